@@ -1,0 +1,1 @@
+"""Run plain Python on records at the speed of a columnar engine."""

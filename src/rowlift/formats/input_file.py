@@ -1,0 +1,202 @@
+"""An input's bytes, decompressed, and cut into pieces that end where a record ends."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import select
+import shutil
+import stat
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pickle import PickleBuffer
+from typing import IO, Any, BinaryIO
+
+from msgspec import Struct
+
+from rowlift.formats.compression import compression_of, wrap
+from rowlift.model.errors import Place, RunError
+from rowlift.model.specs import MIB, Limits, ReadOptions
+
+_PATIENCE_SECONDS = 0.1
+"""How long records from a pipe wait for their piece to fill."""
+
+
+class Held(Struct, frozen=True):
+    """Bytes that travel with their chunk."""
+
+    data: Any
+    size: int
+
+    def read(self) -> bytes:
+        return bytes(self.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Held, (PickleBuffer(self.data), self.size)
+
+
+class Stored(Struct, frozen=True):
+    """Bytes that a worker reads from the file for itself."""
+
+    path: str
+    identity: tuple[int, int]
+    offset: int
+    size: int
+
+    def read(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                data = os.pread(file.fileno(), self.size, self.offset)
+                if len(data) == self.size and _identity(file) == self.identity:
+                    return data
+        except OSError:
+            pass
+        raise RunError(
+            "the file was replaced or cut short during the run",
+            "run again once it is complete",
+            Place(self.path),
+        )
+
+
+Piece = Held | Stored
+Boundary = Callable[[bytearray, bool], int]
+"""Given bytes that start at a record, where the last whole record ends; 0 if none does.
+
+The flag says that the bytes have reached the record limit, so no more will be offered.
+"""
+
+
+def _identity(file: IO[bytes]) -> tuple[int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_dev, status.st_ino
+
+
+class InputFile:
+    """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
+
+    def __init__(self, path: str, options: ReadOptions, limits: Limits) -> None:
+        """`options.format` is set."""
+        self.name = "standard input" if path == "-" else path
+        self.options, self.limits = options, limits
+        with self.failures():
+            self._file = open(
+                sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-"
+            )
+            status = os.fstat(self._file.fileno())
+        self.stream = not stat.S_ISREG(status.st_mode)
+        """Whether bytes arrive over time, as on a pipe."""
+        self.size = None if self.stream else status.st_size
+        compression = compression_of(path, options.compression)
+        self._bytes: BinaryIO = wrap(self._file, compression, "rb") if compression else self._file
+        plain = path != "-" and not self.stream and not compression
+        self.path = os.path.realpath(path) if plain else None
+        """Where a worker can read the same bytes, if anywhere."""
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._buffer = bytearray()
+        self._offset = 0
+        self._reported = 0
+        self.ended = False
+        """Whether nothing follows the bytes that `peek` has given."""
+
+    def as_text(self) -> None:
+        """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
+        encoding = codecs.lookup(self.options.encoding)
+        if encoding.name not in ("utf-8", "utf-8-sig"):
+            self._decoder, self.path = encoding.incrementaldecoder("surrogateescape"), None
+        if self.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8):
+            self.discard(len(codecs.BOM_UTF8))
+
+    def peek(self, size: int, *, patient: bool = True) -> bytearray:
+        """The unconsumed bytes, at least `size` of them unless the input ends first.
+
+        When not `patient`, a pipe that has gone quiet gives what it has. The result is the
+        file's own buffer: it must not be changed, and lasts until the next call.
+        """
+        deadline = None if patient or not self.stream else time.monotonic() + _PATIENCE_SECONDS
+        while len(self._buffer) < size and not self.ended:
+            if deadline and self._buffer and not self._readable_by(deadline):
+                break
+            with self.failures():
+                data = self._bytes.read(max(size - len(self._buffer), 1 << 16))
+                self.ended = not data
+                if self._decoder:
+                    data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")
+            self._buffer += data
+        return self._buffer
+
+    def _readable_by(self, deadline: float) -> bool:
+        wait = deadline - time.monotonic()
+        return wait > 0 and bool(select.select([self._file], [], [], wait)[0])
+
+    def discard(self, size: int) -> None:
+        del self._buffer[:size]
+        self._offset += size
+
+    def pieces(self, boundary: Boundary) -> Iterator[Piece]:
+        """The rest of the input. The last piece ends where the input does."""
+        size = self.limits.chunk_bytes
+        while data := self.peek(size, patient=False):
+            at_limit = len(data) > self.limits.record_bytes
+            if self.ended and len(data) <= size and not at_limit:
+                end = len(data)
+            else:
+                end = boundary(data if len(data) <= size else data[:size], at_limit)
+            if end:
+                yield self.take(end)
+                size = self.limits.chunk_bytes
+            elif len(data) < size and not self.ended:
+                self.peek(len(data) + 1)
+            elif size > self.limits.record_bytes:
+                raise self.too_long()
+            else:
+                size = min(size * 2, self.limits.record_bytes + 1)
+
+    def take(self, size: int) -> Piece:
+        """Consume bytes that `peek` has given."""
+        piece: Piece
+        if self.path:
+            piece = Stored(self.path, _identity(self._file), self._offset, size)
+        else:
+            position = self._offset + size if self.stream else self._file.tell()
+            piece = Held(self._buffer[:size], position - self._reported)
+            self._reported = position
+        self.discard(size)
+        return piece
+
+    def too_long(self) -> RunError:
+        limit = self.limits.record_bytes
+        shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
+        return RunError(
+            f"the record at byte {self._offset:,} is longer than the limit of {shown}",
+            "check the file's format, or raise limits.record_bytes",
+            Place(self.name),
+        )
+
+    def seekable(self) -> IO[bytes]:
+        """The whole input as a file that can seek, spooled if it is a pipe or compressed."""
+        if self.path:
+            return self._file
+        with self.failures():
+            spool = tempfile.TemporaryFile()
+            shutil.copyfileobj(self._bytes, spool)
+            spool.seek(0)
+        return spool
+
+    def close(self) -> None:
+        self._file.close()
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            cause, fix = f"the text is not {self.options.encoding}: {error}", "set input.encoding"
+            raise RunError(cause, fix, Place(self.name)) from error
+        # Each decompressor has its own exceptions for a damaged file.
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            fix = "check the path, and that the file is whole and is what its name says"
+            raise RunError(f"cannot read: {cause}", fix, Place(self.name)) from error

@@ -1,0 +1,197 @@
+"""An output that appears whole or not at all.
+
+Bytes go to a file with no name, so a kill leaves nothing behind. `prepare` syncs it and `commit`
+renames it over the target. Standard output, pipes and devices are written as they go.
+"""
+
+from __future__ import annotations
+
+import codecs
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, TYPE_CHECKING, BinaryIO
+
+from rowlift.formats.compression import compression_of, wrap
+from rowlift.model.errors import Place, RunError
+from rowlift.model.specs import MIB, Limits, WriteOptions
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_WRITE_BACK_BYTES = 8 * MIB
+
+
+class OutputFile:
+    def __init__(
+        self, path: str, options: WriteOptions, limits: Limits, *, mode: int | None = None
+    ) -> None:
+        """`options.format` is set. `mode` is for a file whose permissions are not the usual."""
+        self.name = "standard output" if path == "-" else path
+        self.options, self.limits = options, limits
+        self._target = os.path.realpath(path)
+        self._mode = mode
+        self._compression = compression_of(path, options.compression)
+        self._temporary: str | None = None
+        self.immediate = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+        self._file: BinaryIO
+        with self.failures():
+            if self.immediate:
+                self._file = open(
+                    sys.stdout.fileno() if path == "-" else path, "wb", closefd=path != "-"
+                )
+            else:
+                self._file = open(self._create(), "w+b")
+            self._start()
+
+    def _create(self) -> int:
+        folder = os.path.dirname(self._target)
+        os.makedirs(folder, exist_ok=True)
+        mode = 0o600 if self._mode is not None or os.path.exists(self._target) else 0o666
+        # Not every system or file system has files with no name.
+        with suppress(AttributeError, OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
+        self._temporary = self._temporary_name()
+        return os.open(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode)
+
+    def _temporary_name(self) -> str:
+        return os.path.join(os.path.dirname(self._target), f".rowlift-{os.urandom(6).hex()}.tmp")
+
+    def _start(self) -> None:
+        self.stream: BinaryIO = (
+            wrap(self._file, self._compression, "wb") if self._compression else self._file
+        )
+        """For libraries that write to a file object. Use it inside `failures()`."""
+        encoding = codecs.lookup(self.options.encoding)
+        self._encoder = None if encoding.name == "utf-8" else encoding.incrementalencoder()
+        self._written_back = 0
+
+    def write(self, data: ReadableBuffer) -> None:
+        with self.failures():
+            self.stream.write(data)
+            if self.immediate:
+                self._file.flush()
+            elif (end := self._file.tell()) - self._written_back >= _WRITE_BACK_BYTES:
+                self._start_write_back(end)
+
+    def write_text(self, utf8: ReadableBuffer) -> None:
+        """Write whole UTF-8 characters in the output's encoding, which must hold them all."""
+        self.write(self._encoder.encode(str(utf8, "utf-8")) if self._encoder else utf8)
+
+    def _start_write_back(self, end: int) -> None:
+        # The disk works while the run does, which leaves little for the final sync to wait for.
+        if hasattr(os, "posix_fadvise"):
+            start, self._written_back = self._written_back, end
+            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+
+    def spool(self) -> IO[bytes]:
+        """A scratch file with no name, on the output's disk."""
+        with self.failures():
+            folder = None if self.immediate else os.path.dirname(self._target)
+            return tempfile.TemporaryFile(dir=folder)
+
+    @property
+    def rewindable(self) -> bool:
+        """Whether `restart` can hand back the bytes exactly as they were given."""
+        return not (self.immediate or self._compression or self._encoder)
+
+    def restart(self) -> BinaryIO:
+        """Begin again with an empty file. The caller reads the old one, then closes it."""
+        with self.failures():
+            old = self._file
+            old.seek(0)
+            self._remove_temporary()
+            self._file = open(self._create(), "w+b")
+            self._start()
+            return old
+
+    def prepare(self) -> None:
+        with self.failures():
+            if self.stream is not self._file:
+                self.stream.close()
+            self._file.flush()
+            if not self.immediate:
+                self._copy_permissions()
+                os.fsync(self._file.fileno())
+
+    def _copy_permissions(self) -> None:
+        if self._mode is not None:
+            os.fchmod(self._file.fileno(), self._mode)
+        elif os.path.exists(self._target):
+            old = os.stat(self._target)
+            with suppress(PermissionError):
+                os.fchown(self._file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(self._file.fileno(), stat.S_IMODE(old.st_mode))
+
+    def commit(self) -> None:
+        with self.failures():
+            if not self.immediate:
+                self._publish()
+            self._file.close()
+
+    def _publish(self) -> None:
+        folder = os.open(os.path.dirname(self._target), os.O_RDONLY)
+        try:
+            if self._temporary is None:
+                self._temporary = self._temporary_name()
+                # With a folder given this is linkat, which follows the link to the open file.
+                os.link(f"/proc/self/fd/{self._file.fileno()}", self._temporary, src_dir_fd=folder)
+            os.replace(self._temporary, self._target)
+            self._temporary = None
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    def abort(self) -> None:
+        for stream in self.stream, self._file:
+            with suppress(OSError, ValueError):
+                stream.close()
+        self._remove_temporary()
+
+    def _remove_temporary(self) -> None:
+        if self._temporary:
+            with suppress(OSError):
+                os.unlink(self._temporary)
+            self._temporary = None
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """Report a failed write, to the file or a spool, as an error that names the output."""
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise RunError(
+                f"cannot write: {error.strerror or error}",
+                "check the path, its permissions and the free space, then run again",
+                Place(self.name),
+            ) from error
+
+
+class FileSink:
+    """The part of a `Sink` that all formats share. A format adds `encoder` and `write`."""
+
+    def __init__(self, file: OutputFile) -> None:
+        self.file = file
+
+    @property
+    def immediate(self) -> bool:
+        return self.file.immediate
+
+    def finish(self) -> None:
+        """Write whatever had to wait for the last record."""
+
+    def prepare(self) -> None:
+        with self.file.failures():
+            self.finish()
+        self.file.prepare()
+
+    def commit(self) -> None:
+        self.file.commit()
+
+    def abort(self) -> None:
+        self.file.abort()

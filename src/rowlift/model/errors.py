@@ -1,0 +1,106 @@
+"""What can go wrong: with a pipeline, with a run, or with one record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Place(Struct, frozen=True):
+    """A position in a file that a person wrote. Lines and columns count from 1; 0 is unknown."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    width: int = 0
+    text: str = ""
+    """The line as written, for the excerpt under a message."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class RowliftError(Exception):
+    """A failure that is shown as place, cause and fix, with no traceback."""
+
+    status = 1
+
+    def __init__(self, cause: str, fix: str = "", place: Place | None = None) -> None:
+        super().__init__(cause, fix, place)
+        self.cause, self.fix, self.place = cause, fix, place
+
+    def __str__(self) -> str:
+        place = self.place
+        lines = [f"{place}: {self.cause}" if place else self.cause]
+        if place and place.text:
+            lines.append(f"  {place.line} | {place.text}")
+            if place.column:
+                margin = " " * len(str(place.line))
+                lines.append(f"  {margin} | {' ' * (place.column - 1)}{'^' * max(place.width, 1)}")
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+
+class PipelineError(RowliftError):
+    """The pipeline or the command is wrong, so nothing was read."""
+
+    status = 2
+
+
+class RunError(RowliftError):
+    """The run cannot go on. No output file is replaced.
+
+    Raised under a step or while decoding a chunk, it stops the run rather than rejecting the
+    record. Raised with no place, it is given the record's file and line.
+    """
+
+
+class Problem(Struct, frozen=True):
+    """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""
+
+    field: str | None
+    code: str
+    message: str
+
+
+class Invalid(ValueError):
+    """Rejects the record with stable codes. Any other exception rejects it as `exception`.
+
+    The fields of its problems are relative to the value under work: None is that value,
+    `[1].qty` and `qty` are parts of it.
+    """
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    @classmethod
+    def because(cls, code: str, message: str) -> Invalid:
+        return cls(Problem(None, code, message))
+
+    def under(self, parent: str | None) -> list[Problem]:
+        """The problems, with paths that start at `parent`."""
+        return [
+            Problem(_join(parent, problem.field), problem.code, problem.message)
+            for problem in self.problems
+        ]
+
+    def __str__(self) -> str:
+        return "; ".join(problem.message for problem in self.problems)
+
+
+def _join(parent: str | None, child: str | None) -> str | None:
+    if parent is None or child is None:
+        return child if parent is None else parent
+    return parent + child if child.startswith("[") else f"{parent}.{child}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None

@@ -1,0 +1,170 @@
+"""How records move: from a source in chunks, through a worker, to sinks in parts.
+
+Sources and sinks live in the supervising process. Chunks, encoders and parts are picklable and
+cross to and from workers, which do all decoding and encoding. Bulk bytes inside them are wrapped
+in `pickle.PickleBuffer`, so that they cross through shared memory; they arrive as a buffer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from rowlift.model.errors import Problem
+from rowlift.model.types import Row, Type
+
+
+class Wanted(Struct, frozen=True):
+    """What the pipeline expects of its input."""
+
+    names: tuple[str, ...] = ()
+    """The top-level fields that it mentions. Matching header cells take these spellings."""
+    positions: dict[int, str] = {}
+    """Names for the columns of a file that has no header."""
+    sample_rows: int = 0
+    """How many of the first records a sample should hold."""
+
+
+class Sample(Struct, frozen=True):
+    """The start of one input, which `bind` fits the plan to."""
+
+    source: str
+    columns: tuple[str, ...] | None = None
+    """None where records name their own fields, as in JSON."""
+    types: dict[str, Type] = {}
+    rows: Sequence[Row] = ()
+    first_line: int = 1
+    """The number of the first line of the first chunk."""
+    skipped: int = 0
+    """Lines above that one which were neither header nor record."""
+    size: int | None = None
+    """What the `size` of its chunks add up to, if known."""
+    stream: bool = False
+    """Whether records arrive over time, so that no spelling may be inferred from `rows`."""
+    spellings: dict[str, str] | None = None
+    """Spellings settled by an earlier run, when replaying its rejects."""
+
+
+class Original(Struct, frozen=True):
+    """A record as the source had it: JSON text in `record`, or bytes in `raw` if unreadable."""
+
+    line: int
+    """Where it starts, counted from 0 at the start of the chunk."""
+    record: bytes | None = None
+    raw: bytes | None = None
+    context: dict[str, Any] | None = None
+    """What else a replay needs to read it as the first run did: a header, or column types."""
+    source: str | None = None
+    """Set by a replay, to the first run's source. `line` is then the line in that source."""
+
+
+class Replay(Struct, frozen=True):
+    """What is left to do for a record that an earlier run partly delivered."""
+
+    destinations: frozenset[str] | None = None
+    child: tuple[int, ...] = ()
+
+
+class Decoded(Protocol):
+    """One chunk's content. Readable records are numbered from 0, and that is their origin."""
+
+    @property
+    def records(self) -> list[Row] | Columnar:
+        """Handed over: the engine changes rows in place, and no two may share a container."""
+
+    @property
+    def unreadable(self) -> Sequence[tuple[Original, Problem]]: ...
+
+    @property
+    def skipped(self) -> int:
+        """Blank lines."""
+
+    @property
+    def line_count(self) -> int:
+        """Physical lines, or records in a format that has no lines."""
+
+    @property
+    def replays(self) -> Mapping[int, Replay]: ...
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        """Rebuild records from the source, unaffected by what steps did. Origins ascend."""
+
+
+class Chunk(Protocol):
+    @property
+    def size(self) -> int:
+        """Its share of the input, in bytes as stored."""
+
+    def decode(self, columnar: bool) -> Decoded:
+        """Give a table only if `columnar`; otherwise Polars is not imported."""
+
+
+class Columnar(Protocol):
+    """What layers that must not import Polars know of a `rowlift.columns.Table`."""
+
+    def __len__(self) -> int: ...
+
+    def rows(self) -> list[Row]: ...
+
+
+class Shape(Struct, frozen=True):
+    """What is known, before the run, of the records that reach a port."""
+
+    columns: tuple[str, ...] = ()
+    """The expected fields, which give an empty output its header."""
+    fixed: bool = False
+    """Whether every record is sure to have exactly those fields."""
+    types: dict[str, Type] = {}
+    computed: frozenset[str] | None = None
+    """The only fields that can hold what no JSON reader gives, such as NaN. None means any."""
+
+
+class Part(Struct, frozen=True):
+    """Encoded records, for the sink whose encoder made them."""
+
+    data: Any
+    count: int
+    """The records in `data`, which leaves out those refused."""
+    columns: tuple[str, ...] = ()
+    refused: Sequence[tuple[int, Problem]] = ()
+    """Records that the format cannot hold, by their position among those given."""
+
+
+class Encoder(Protocol):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        """Leaves the records unchanged. Equal records give equal output, as rows or as a table."""
+
+
+class Source(Protocol):
+    def probe(self, wanted: Wanted) -> Sample:
+        """Open the first input."""
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        """May never end. A sample marks the start of another input."""
+
+    def ack(self, chunk: Chunk) -> None:
+        """Called in order, once the chunk's records are safely delivered or rejected."""
+
+    def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    @property
+    def encoder(self) -> Encoder: ...
+
+    @property
+    def immediate(self) -> bool:
+        """Whether `write` delivers at once, as on a pipe, so that `abort` cannot take it back."""
+
+    def write(self, part: Part) -> None:
+        """Called in input order."""
+
+    def prepare(self) -> None:
+        """Do all that can fail, short of publishing. Every sink prepares before any commits."""
+
+    def commit(self) -> None: ...
+
+    def abort(self) -> None:
+        """Leave what was there before. Never raises."""

@@ -1,0 +1,87 @@
+"""The ways to name a function, as plain data that a worker can load."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rowlift.model.errors import Place
+
+Role = Literal["field", "condition", "filter", "record"]
+"""Where a function stands in a pipeline, which fixes its name and its arguments."""
+
+ROLE_NAMES: dict[Role, str] = {
+    "field": "transform",
+    "condition": "filter",
+    "filter": "filter",
+    "record": "transform",
+}
+ROLE_ARGUMENTS: dict[Role, tuple[str, ...]] = {
+    "field": ("value", "row"),
+    "condition": ("value", "row"),
+    "filter": ("row",),
+    "record": ("row",),
+}
+
+
+class Code(Struct, frozen=True):
+    """Source text that defines the function named by its role."""
+
+    source: str
+    file: str
+    first_line: int = 1
+    """The line of `file` on which the source starts, so that errors point into that file."""
+
+
+class Named(Struct, frozen=True):
+    """`module:name`."""
+
+    module: str
+    name: str
+    folders: tuple[str, ...] = ()
+    """Searched before the installed packages."""
+
+
+class Entry(Struct, frozen=True):
+    """A catalogue entry. Resolving it makes the version exact and sets `location`."""
+
+    key: str
+    version: str | None = None
+    location: str | None = None
+    """Where a worker finds it: a module's name, or the path of a plugin's file."""
+
+
+class Pickled(Struct, frozen=True):
+    """A function object from the caller's process."""
+
+    data: bytes
+    sources: tuple[tuple[str, str], ...] = ()
+    """File name and text of code that a worker could not read, such as a notebook cell."""
+    folders: tuple[str, ...] = ()
+    """The caller's import path."""
+
+
+class Function(Struct, frozen=True):
+    origin: Code | Named | Entry | Pickled
+    parameters: dict[str, Any] | None = None
+    """As written: secrets are still `$NAME`."""
+    parallel: bool | None = None
+    """Overrides whether the function is taken to keep state between records."""
+    envelope: bool = False
+    """Whether a record function expects DataCater's `key`, `value` and `metadata`."""
+    folder: str = "."
+    """Where relative paths among the parameters start."""
+    place: Place | None = None
+
+
+class Loaded(Struct, frozen=True):
+    """A function in this process. It is called with its role's arguments, then `extra`."""
+
+    call: Callable[..., Any]
+    extra: tuple[Any, ...] = ()
+    edits: bool = False
+    """A field function that is called with (row, key) and changes the row, as a rename does."""
+    observe: Callable[..., None] | None = None
+    """If set, it gets every record, in order, before `call` gets the first."""

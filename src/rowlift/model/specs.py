@@ -1,0 +1,117 @@
+"""A pipeline as its author described it, whichever YAML family or builder it came from."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rowlift.model.entity import Schema
+from rowlift.model.errors import Place
+from rowlift.model.functions import Function
+
+MIB = 1 << 20
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    record_bytes: int = 64 * MIB
+    nesting: int = 200
+    pipeline_bytes: int = 4 * MIB
+    chunk_bytes: int = 4 * MIB
+    """How much input a worker takes at a time. It never changes the output."""
+
+
+class ReadOptions(Struct, frozen=True, kw_only=True):
+    format: str | None = None
+    compression: Literal["gzip", "zstd", "none"] | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header: bool = True
+    skip: int | None = None
+    """Lines above the header."""
+    short_rows: Literal["reject", "pad"] = "reject"
+    records: str | None = None
+    """The path of the array in a JSON document, such as `data.items`."""
+    sheet: str | int | None = None
+    widths: dict[str, int] | None = None
+    """The columns of a fixed-width file, in order."""
+
+
+class WriteOptions(Struct, frozen=True, kw_only=True):
+    format: str | None = None
+    compression: Literal["gzip", "zstd", "none"] | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header: bool = True
+    line_end: Literal["lf", "crlf"] = "lf"
+    decimal: Literal[".", ","] = "."
+    date_pattern: str | None = None
+    datetime_pattern: str | None = None
+    spreadsheet: bool = False
+    """Whether text that a spreadsheet would run as a formula is defused."""
+    records: str | None = None
+    sheet: str | None = None
+    widths: dict[str, int] | None = None
+
+
+class Endpoint(Struct, frozen=True):
+    """A source or a destination from the catalogue. `{path: ...}` is short for the type `file`."""
+
+    type: str = "file"
+    version: str | None = None
+    parameters: dict[str, Any] = {}
+    folder: str = "."
+    """Where relative paths among the parameters start."""
+    place: Place | None = None
+
+
+class FieldRule(Struct, frozen=True):
+    name: str
+    """A key, or a path such as `customer.email` or `items[].sku`."""
+    function: Function
+    when: Function | None = None
+    new: bool = False
+    optional: bool = False
+    skip_nulls: bool = False
+    returns: str | None = None
+    """A schema type, `array` or `any`, which replaces the field's declared type."""
+    literal: bool = False
+    """Whether the name is never read as a path."""
+    place: Place | None = None
+
+
+class SchemaStep(Struct, frozen=True):
+    name: str
+    schema: Schema
+
+
+class FilterStep(Struct, frozen=True):
+    name: str
+    function: Function
+    field: str | None = None
+    """If set, the function is a condition on this key, which reads as null where absent."""
+
+
+class FieldsStep(Struct, frozen=True):
+    name: str
+    rules: tuple[FieldRule, ...]
+
+
+class RecordStep(Struct, frozen=True):
+    """With both parts, only the destination sees the transformed records."""
+
+    name: str
+    transformer: Function | None = None
+    destination: Endpoint | None = None
+
+
+Step = SchemaStep | FilterStep | FieldsStep | RecordStep
+"""An unnamed step is called `step N`, from 1. Neighbours with one name count as one step."""
+
+
+class PipelineSpec(Struct, frozen=True):
+    name: str
+    steps: tuple[Step, ...] = ()
+    input: Endpoint | None = None
+    output: Endpoint | None = None
+    limits: Limits = Limits()

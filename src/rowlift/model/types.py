@@ -1,0 +1,46 @@
+"""The declared type of a field, from a schema or from a typed file."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+Row = dict[str, Any]
+
+PYTHON_CLASSES: dict[str, type] = {
+    "string": str,
+    "char": str,
+    "byte": int,
+    "short": int,
+    "int": int,
+    "long": int,
+    "big_integer": int,
+    "float": float,
+    "double": float,
+    "decimal": Decimal,
+    "boolean": bool,
+    "date": date,
+    "time": time,
+    "datetime": datetime,
+    "bytes": bytes,
+    "record": dict,
+    "array": list,
+}
+"""What a function receives for each kind. The kind `any` has no class."""
+
+
+class Type(Struct, frozen=True):
+    """Writers take a type as a hint: they use it where the values fit and widen where not."""
+
+    kind: str
+    item: Type | None = None
+    """The type of an array's elements."""
+    fields: tuple[tuple[str, Type], ...] = ()
+    """The declared fields of a record."""
+    precision: int | None = None
+    scale: int | None = None
+    native: bytes | None = None
+    """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
