@@ -1,0 +1,23 @@
+"""What the engine needs to know of a function before it schedules it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rowlift.model.errors import Place
+
+
+class Behaviour(Struct, frozen=True):
+    kind: Literal["pure", "unknown", "stateful"]
+    reason: str = ""
+    """Why it is not pure, as words that follow "it": "changes the global `seen`"."""
+    place: Place | None = None
+    """The line that the reason is about."""
+    row_reads: tuple[str, ...] | None = None
+    """The only top-level keys that it can read from `row`. None if it may need them all."""
+    changes_row: bool = True
+    """False only if it provably leaves `row`, and all that is nested in it, unchanged."""
+    names: tuple[str, ...] = ()
+    """The constant keys that it reads from `row`, whatever else it does with it."""
