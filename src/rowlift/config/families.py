@@ -1,0 +1,67 @@
+"""Telling the families of pipeline file apart by their shape."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from rowlift import document
+from rowlift.config import datacater, native
+from rowlift.config.limits import read_limits
+from rowlift.config.overrides import apply_overrides
+from rowlift.document import Node
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.specs import PipelineSpec
+
+Family = Callable[[Node, str], PipelineSpec]
+"""Given a document and the path of its file."""
+
+
+def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> PipelineSpec:
+    """`overrides` are texts such as `input.encoding=cp1252`, applied as if written in the file."""
+    file = os.fspath(path)
+    # The limit on the file's own size has to be known before the file is read.
+    limits = read_limits(
+        apply_overrides(
+            Node({}, Place(file)), [text for text in overrides if text.startswith("limits")]
+        ).get("limits")
+    )
+    root = document.read(file, limits.pipeline_bytes)
+    if root.is_blank:
+        raise PipelineError("the file is empty", 'start with "steps:"', Place(file))
+    if not root.is_mapping:
+        fix = 'a pipeline has "steps:" at its top, with the list of steps under it'
+        raise root.error("this is not a pipeline file", fix)
+    family = next((family for fits, family in _FAMILIES if fits(root)), native.read_pipeline)
+    return family(apply_overrides(root, overrides), file)
+
+
+def _is_data_caterer(root: Node) -> bool:
+    steps = root.get("steps")
+    return bool(root.get("tasks") or root.get("dataSources")) or any(
+        step.get("options") or step.get("count") or (step.get("type") and step.get("fields"))
+        for step in (steps.sequence() if steps and steps.is_list else ())
+    )
+
+
+def _refuse_data_caterer(root: Node, file: str) -> PipelineSpec:
+    raise PipelineError(
+        "this is a Data Caterer task, plan or unified file, and those are not supported",
+        "give a rowlift pipeline or a DataCater spec.steps file",
+        Place(file),
+    )
+
+
+def _refuse_routing(root: Node, file: str) -> PipelineSpec:
+    raise root.require("filter").error(
+        'a top-level "filter", with which a Golioth pipeline routes messages, is not supported',
+        'remove it. To remove records, write "- filter:" under "steps"',
+    )
+
+
+_FAMILIES: tuple[tuple[Callable[[Node], object], Family], ...] = (
+    (lambda root: root.get("spec"), datacater.read_pipeline),
+    (_is_data_caterer, _refuse_data_caterer),
+    (lambda root: root.get("filter"), _refuse_routing),
+)
+"""The first whose shape fits reads the file. Anything else is in the native form."""

@@ -1,0 +1,116 @@
+"""rowlift's own form of pipeline file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+
+from rowlift.config.endpoints import read_endpoint
+from rowlift.config.functions import folder_of, read_function
+from rowlift.config.limits import read_limits
+from rowlift.config.schemas import read_schema, read_type
+from rowlift.document import Node, keys_of, quoted, within
+from rowlift.model.errors import PipelineError
+from rowlift.model.specs import (
+    FieldRule,
+    FieldsStep,
+    FilterStep,
+    Limits,
+    PipelineSpec,
+    ReadOptions,
+    RecordStep,
+    SchemaStep,
+    Step,
+    WriteOptions,
+)
+from rowlift.model.types import PYTHON_CLASSES
+
+StepReader = Callable[[Node, str, str, Limits], Iterable[Step]]
+"""Given a step's node, its name, the pipeline's folder and its limits."""
+
+_ACTIONS = ("schema", "filter", "fields", "transformer", "destination")
+_RULE_KEYS = ("when", "new", "optional", "nulls", "returns")
+
+
+def read_pipeline(root: Node, file: str) -> PipelineSpec:
+    entries = root.mapping((*keys_of(PipelineSpec), "description", "version"))
+    for key in "description", "version":
+        if key in entries and not entries[key].is_null:
+            entries[key].text()
+    return assemble(root, file, entries.get("steps"), _step)
+
+
+def assemble(root: Node, file: str, steps: Node | None, read_step: StepReader) -> PipelineSpec:
+    """What all families share: a name, the endpoints, limits and a list of named steps."""
+    folder, limits = folder_of(file), read_limits(root.get("limits"))
+    source, sink = root.get("input"), root.get("output")
+    source_endpoint = read_endpoint(source, ReadOptions, folder) if source else None
+    sink_endpoint = read_endpoint(sink, WriteOptions, folder) if sink else None
+    lowered: list[Step] = []
+    taken = {"input", "output"}
+    for number, node in enumerate(steps.sequence() if steps and not steps.is_null else (), 1):
+        given = _name(node)
+        name = given or f"step {number}"
+        # Counts and rejects are kept by the step's name, so no two may share one.
+        while name in taken:
+            name = f"{name} (step {number})"
+        taken.add(name)
+        with within(f"step {quoted(given) if given else number}"):
+            lowered += read_step(node, name, folder, limits)
+    name = _name(root) or os.path.splitext(os.path.basename(file))[0]
+    return PipelineSpec(name, tuple(lowered), source_endpoint, sink_endpoint, limits)
+
+
+def _name(node: Node) -> str | None:
+    name = node.get("name")
+    return name.text() if name and not name.is_null else None
+
+
+def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
+    fix = f"give it one of {', '.join(_ACTIONS)}"
+    if not node.is_mapping:
+        raise node.expected("a mapping", fix)
+    for key, entry in node.mapping().items():
+        if key in _ACTIONS and entry.is_blank:
+            raise entry.expected("a mapping", f"indent its lines further than {entry.label}")
+    entries = node.mapping(("name", *_ACTIONS))
+    actions = [key for key in entries if key != "name"]
+    if not actions:
+        raise node.error("it does nothing", fix)
+    if len(actions) > 1 and set(actions) != {"transformer", "destination"}:
+        raise PipelineError(
+            f'"{actions[-1]}" cannot share a step with "{actions[0]}"',
+            'start a new step by putting "- " before it',
+            entries[actions[-1]].heading,
+        )
+
+    if "schema" in entries:
+        return [SchemaStep(name, read_schema(entries["schema"], folder, limits))]
+    if "filter" in entries:
+        return [FilterStep(name, read_function(entries["filter"], folder))]
+    if "fields" in entries:
+        fields = entries["fields"].mapping()
+        return [FieldsStep(name, tuple(_rule(key, item, folder) for key, item in fields.items()))]
+    transformer, destination = entries.get("transformer"), entries.get("destination")
+    return [
+        RecordStep(
+            name,
+            read_function(transformer, folder) if transformer else None,
+            read_endpoint(destination, WriteOptions, folder) if destination else None,
+        )
+    ]
+
+
+def _rule(name: str, node: Node, folder: str) -> FieldRule:
+    function = read_function(node, folder, _RULE_KEYS)
+    when, new, optional, nulls, returns = map(node.get, _RULE_KEYS)
+    return FieldRule(
+        name,
+        function,
+        when=read_function(when, folder) if when else None,
+        new=new.flag() if new else False,
+        optional=optional.flag() if optional else False,
+        skip_nulls=nulls.choice(("skip", "pass")) == "skip" if nulls else False,
+        returns=read_type(returns, [*PYTHON_CLASSES, "any"]) if returns else None,
+        place=node.heading,
+    )

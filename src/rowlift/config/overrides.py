@@ -1,0 +1,107 @@
+"""`--set KEY=VALUE`: changes made to the document before it is read, so all checks apply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rowlift import document
+from rowlift.config.endpoints import ENTRY_KEYS
+from rowlift.document import Node, quoted, suggest
+from rowlift.model.errors import PipelineError, Place
+
+_ENDPOINTS = ("input", "output", "destination")
+_PART = r'"[^"]+"|[^."=][^.=]*'
+
+
+def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
+    for text in overrides:
+        place = Place(f"--set {text}")
+        found = re.fullmatch(rf"((?:(?:{_PART})\.)*(?:{_PART}))=(.*)", text, re.DOTALL)
+        if not found:
+            raise PipelineError("expected KEY=VALUE", "write it like input.encoding=cp1252", place)
+        path = [part.strip('"') for part in re.findall(_PART, found[1])]
+        if path[0] == "steps" and root.get("spec"):
+            path.insert(0, "spec")
+        root = _set(root, [], path, _value(found[2], place))
+    return root
+
+
+def _value(text: str, place: Place) -> Node:
+    """Signs such as `,` and `|` are common values here, so only brackets and quotes mean YAML."""
+    if len(text) < 2 or text[0] not in "[{\"'":
+        return Node(text, place, "plain" if text else "quoted")
+    try:
+        return _moved(document.parse(text, place.file), place)
+    except PipelineError as error:
+        raise PipelineError(error.cause, error.fix, place) from None
+
+
+def _moved(node: Node, place: Place) -> Node:
+    content = node.content
+    if isinstance(content, dict):
+        content = {key: _moved(item, place) for key, item in content.items()}
+    elif isinstance(content, list):
+        content = [_moved(item, place) for item in content]
+    return replace(node, content=content, place=place, key_place=node.key_place and place)
+
+
+def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
+    """A changed copy, since an alias elsewhere may share the node."""
+    if not path:
+        return value
+    place = value.place
+    if len(above) > document.DEEPEST:
+        raise document.too_deep(place)
+    is_endpoint = bool(above) and above[-1] in _ENDPOINTS and above[-2:-1] != ["fields"]
+    if node.is_list and not is_endpoint:
+        items = node.sequence()
+        index = _index(node, path[0], place)
+        items[index] = _set(items[index], [*above, str(index + 1)], path[1:], value)
+        return replace(node, content=items)
+
+    entries = dict(_in_full(node, above, is_endpoint, place))
+    if is_endpoint and "type" in entries and path[0] not in ENTRY_KEYS:
+        path = ["parameters", *path]
+    # A key may have dots in it, as the field `customer.email` does.
+    length = next((n for n in range(len(path), 1, -1) if ".".join(path[:n]) in entries), 1)
+    key = ".".join(path[:length])
+    old = entries.get(key, Node("", place))
+    new = _set(old, [*above, key], path[length:], value)
+    entries[key] = replace(new, key=key, key_place=old.heading if path[length:] else place)
+    return replace(node, content=entries)
+
+
+def _in_full(node: Node, above: list[str], is_endpoint: bool, place: Place) -> dict[str, Node]:
+    """The entries of a mapping, or of the mapping that a short form stands for."""
+    if node.is_mapping:
+        return node.mapping()
+    if node.is_null:
+        return {}
+    if is_endpoint:
+        return {"path": node}
+    if "schema" in above and above[-2:-1] == ["fields"]:
+        return {"type": node}
+    raise PipelineError(
+        f"{node.label} is {quoted(node.text())}, which has no keys to set",
+        f"set {'.'.join(above)} as a whole",
+        place,
+    )
+
+
+def _index(node: Node, part: str, place: Place) -> int:
+    """An item of a list is picked by its name, or else by its number from 1."""
+    names = [name.content if (name := item.get("name")) else None for item in node.sequence()]
+    if names.count(part) == 1:
+        return names.index(part)
+    numbers = [str(number) for number in range(1, len(names) + 1)]
+    if part in names:
+        cause, fix = f"has more than one item called {quoted(part)}", "use its number, from 1"
+    elif part in numbers:
+        return int(part) - 1
+    else:
+        known = [name for name in names if isinstance(name, str)] + numbers
+        cause, fix = f"has no item {quoted(part)}", suggest(part, known)
+    raise PipelineError(f"{node.label} {cause}", fix, place)

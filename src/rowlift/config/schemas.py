@@ -1,0 +1,138 @@
+"""Schemas, written in a step or in a file of their own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from rowlift import document
+from rowlift.config.functions import folder_of, read_function
+from rowlift.document import Node, keys_of, quoted, settings
+from rowlift.model.entity import Entity, FieldDef, Rule, Schema
+from rowlift.model.errors import PipelineError
+from rowlift.model.specs import Limits
+from rowlift.model.types import PYTHON_CLASSES
+
+_FIELD_TYPES = [kind for kind in PYTHON_CLASSES if kind != "array"]
+_TYPES_ELSEWHERE = {
+    "integer": '"int"',
+    "bigint": '"long"',
+    "str": '"string"',
+    "text": '"string"',
+    "varchar": '"string"',
+    "number": '"double" or "decimal"',
+    "numeric": '"decimal"',
+    "timestamp": '"datetime"',
+    "object": '"record"',
+    "dict": '"record"',
+    "array": 'the type of its elements, with "array: true"',
+    "list": 'the type of its elements, with "array: true"',
+}
+"""Names from other tools, for which the nearest spelling would be the wrong advice."""
+_NESTED_KEYS = keys_of(Entity, "name", "description")
+_FIELD_KEYS = (*keys_of(FieldDef, "name"), *_NESTED_KEYS)
+
+
+def load_schema(path: str | os.PathLike[str]) -> Schema:
+    return _schema(document.read(path), folder_of(os.fspath(path)))
+
+
+def read_schema(node: Node, folder: str, limits: Limits) -> Schema:
+    """A schema in place, or the path of one."""
+    if node.is_mapping:
+        return _schema(node, folder)
+    if node.is_list or node.is_null:
+        raise node.expected("a mapping or a path", 'write "fields:" indented under it')
+    path = os.path.normpath(os.path.join(folder, node.text()))
+    if not os.path.isfile(path):
+        fix = "check the path, which starts at the pipeline's folder"
+        raise node.error(f"there is no schema file {quoted(node.text())}", fix)
+    return _schema(document.read(path, limits.pipeline_bytes), folder_of(path))
+
+
+def read_type(node: Node, known: list[str]) -> str:
+    name = node.text()
+    if name not in known and name.lower() in _TYPES_ELSEWHERE:
+        fix = f"use {_TYPES_ELSEWHERE[name.lower()]}"
+        raise node.error(f"{node.label} cannot be {quoted(name)}", fix)
+    return node.choice(known)
+
+
+def _schema(node: Node, folder: str) -> Schema:
+    from rowlift.schema import validate_schema
+
+    def entities(node: Node) -> tuple[Entity, ...]:
+        return tuple(
+            _entity(item, item.mapping(keys_of(Entity, "name")), folder, name=name)
+            for name, item in node.mapping().items()
+        )
+
+    entries = _mapping(node, (*keys_of(Entity), *keys_of(Schema, "root")))
+    root = _entity(node, entries, folder)
+    schema = Schema(root, **settings(entries, Schema, {"entities": entities}))
+    validate_schema(schema)
+    return schema
+
+
+def _mapping(node: Node, known: tuple[str, ...]) -> dict[str, Node]:
+    for key, item in node.mapping().items():
+        if key not in known and (item.get("type") or item.content in _FIELD_TYPES):
+            fix = 'if it is a field, indent it under "fields"'
+            raise PipelineError(f"unknown key {quoted(key)}", fix, item.heading)
+    return node.mapping(known)
+
+
+def _entity(node: Node, entries: dict[str, Node], folder: str, **given: str) -> Entity:
+    readers: dict[str, Callable[[Node], Any]] = {
+        "fields": lambda node: tuple(
+            _field(name, item, folder) for name, item in node.mapping().items()
+        ),
+        "rules": lambda node: tuple(_rule(item, folder) for item in node.sequence()),
+    }
+    return Entity(**given, **settings(entries, Entity, readers), place=node.heading)
+
+
+def _rule(node: Node, folder: str) -> Rule:
+    name = node.get("name")
+    return Rule(read_function(node, folder, ("name",)), name.text() if name else None)
+
+
+def _field(name: str, node: Node, folder: str) -> FieldDef:
+    if node.is_blank or node.is_list:
+        raise node.expected("a type or a mapping", "write a type, such as string or {type: int}")
+    if not node.is_mapping:
+        return FieldDef(name=name, type=read_type(node, _FIELD_TYPES), place=node.heading)
+
+    entries = node.mapping(_FIELD_KEYS)
+    nested = {key: item for key, item in entries.items() if key in _NESTED_KEYS}
+    if nested and "entity" in entries:
+        raise PipelineError(
+            f'"entity" cannot stand beside {quoted(next(iter(nested)))}',
+            'to add to a named entity, write "extends" in place of "entity"',
+            entries["entity"].heading,
+        )
+    kind = "record" if nested or "entity" in entries else "string"
+    if "type" in entries:
+        kind = read_type(entries["type"], _FIELD_TYPES)
+    readers: dict[str, Callable[[Node], Any]] = {
+        "entity": Node.text,
+        "allowed": lambda node: tuple(_constant(item, kind) for item in node.sequence()),
+        **dict.fromkeys(("default", "min", "max"), lambda node: _constant(node, kind)),
+    }
+    values = settings(entries, FieldDef, readers) | {"type": kind}
+    if nested:
+        values["entity"] = _entity(node, nested, folder)
+    return FieldDef(name=name, **values, place=node.heading)
+
+
+def _constant(node: Node, kind: str) -> Any:
+    """A value for a field of this type. Every digit is kept, and text stays as written."""
+    if node.is_blank:
+        raise node.expected("a value")
+    if node.is_list:
+        return [_constant(item, kind) for item in node.sequence()]
+    if node.is_mapping or node.is_null or PYTHON_CLASSES[kind] in (int, float, Decimal, bool):
+        return node.value(exact=True)
+    return node.text()

@@ -1,0 +1,19 @@
+"""YAML 1.2 with positions, so that every complaint about a file can point into it."""
+
+from rowlift.document.compose import parse, read
+from rowlift.document.node import Node, quoted, suggest, within
+from rowlift.document.structs import keys_of, settings
+from rowlift.document.syntax import DEEPEST, too_deep
+
+__all__ = [
+    "DEEPEST",
+    "Node",
+    "keys_of",
+    "parse",
+    "quoted",
+    "read",
+    "settings",
+    "suggest",
+    "too_deep",
+    "within",
+]
