@@ -1,1 +1,5 @@
-"""."""
+"""One versioned catalogue of transforms, filters, sources and destinations."""
+
+from rowlift.catalog.catalog import Catalog
+
+__all__ = ["Catalog"]

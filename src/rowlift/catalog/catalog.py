@@ -1,0 +1,175 @@
+"""Looking entries up, and checking all that can be checked without running user code."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from msgspec.structs import replace
+
+from rowlift.catalog.declaration import KINDS, Declaration, Use, built_in
+from rowlift.catalog.modules import find_module, read_code
+from rowlift.catalog.signatures import check_code
+from rowlift.catalog.values import FieldName, Source
+from rowlift.catalog.versions import latest, parse_version, version_text
+from rowlift.model import flow
+from rowlift.model.errors import PipelineError, Place, nearest
+from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Role
+from rowlift.model.specs import Endpoint, Limits
+
+if TYPE_CHECKING:
+    from rowlift.catalog.plugins import Plugins
+
+_PLUGIN_SPACES = ("transform", "filter")
+_VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS_PATH")
+
+
+class Catalog:
+    """Nothing is scanned or imported until an entry is asked for."""
+
+    def __init__(self, folders: Sequence[str] = ()) -> None:
+        inherited = (it for name in _VARIABLES for it in os.getenv(name, "").split(os.pathsep))
+        named = [os.path.expanduser(folder) for folder in (*folders, *inherited) if folder]
+        self.folders = tuple(dict.fromkeys(map(os.path.abspath, named)))
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        from rowlift.catalog.plugins import scan
+
+        return scan(self.folders)
+
+    def entries(self, space: str) -> list[Declaration]:
+        """Every usable version of every key. Of two with one key and version, the first wins."""
+        plugins = self.plugins.entries if space in _PLUGIN_SPACES else []
+        package = next(kind.package for kind in KINDS.values() if kind.space == space)
+        found: dict[str, Declaration] = {}
+        for entry in (*plugins, *built_in(package)):
+            if KINDS[entry.use].space == space:
+                found.setdefault(entry.label, entry)
+        return list(found.values())
+
+    def find(self, space: str, key: str, version: str | None, place: Place | None) -> Declaration:
+        prefix = () if version is None else parse_version(version)
+        if prefix is None:
+            cause = f'"{version}" is not a version'
+            raise PipelineError(cause, "write it as v1, v1.0 or v1.0.0", place)
+        versions = {entry.version: entry for entry in self.entries(space) if entry.key == key}
+        chosen = latest(versions, prefix)
+        if space in _PLUGIN_SPACES:
+            self.plugins.refuse_broken(space, key, prefix, versions[chosen] if chosen else None)
+        if chosen:
+            return versions[chosen]
+        if versions:
+            known = ", ".join(map(version_text, sorted(versions)))
+            raise PipelineError(f"{key} has no version {version}", f"use one of {known}", place)
+        raise PipelineError(f'there is no {space} "{key}"', self._suggest(space, key), place)
+
+    def _suggest(self, space: str, key: str) -> str:
+        for kind in KINDS.values():
+            uses = (it.use for it in self.entries(kind.space) if it.key == key)
+            if use := next(uses, None):
+                return _belongs(key, use)
+        if close := nearest(key, (entry.key for entry in self.entries(space))):
+            return f'use "{close}"'
+        fix = "to see what there is, run: rowlift describe"
+        if space in _PLUGIN_SPACES and self.plugins.broken:
+            fix += f". Some plugins did not load, such as {self.plugins.broken[0].error.place}"
+        return fix
+
+    def resolve(self, function: Function, role: Role) -> Function:
+        """The function as a worker can load it. Raises PipelineError for one that cannot work."""
+        origin, configured = function.origin, bool(function.parameters)
+        match origin:
+            case Code():
+                check_code(origin, ROLE_NAMES[role], role, configured=configured)
+            case Named():
+                return replace(function, origin=self._resolve_named(function, origin, role))
+            case Entry():
+                return self._resolve_entry(function, origin, role)
+        return function
+
+    def _resolve_named(self, function: Function, origin: Named, role: Role) -> Named:
+        folders = tuple(dict.fromkeys((*map(os.path.abspath, origin.folders), *self.folders)))
+        if not all(part.isidentifier() for part in origin.name.split(".")) or not all(
+            origin.module.split(".")
+        ):
+            cause = f'"{origin.module}:{origin.name}" does not name a function'
+            raise PipelineError(cause, 'write it as "module:name"', function.place)
+        if find_module(origin.module.partition(".")[0], folders) is None:
+            beside = [name[:-3] for it in folders for name in _listed(it) if name.endswith(".py")]
+            close = nearest(origin.module, beside)
+            fix = f"put {origin.module}.py beside the pipeline or in a plugin folder, or install it"
+            cause = f'there is no module "{origin.module}"'
+            raise PipelineError(cause, f'use "{close}"' if close else fix, function.place)
+        spec = find_module(origin.module, folders)
+        if spec and spec.origin and spec.origin.endswith(".py") and "." not in origin.name:
+            code = read_code(spec.origin)
+            check_code(code, origin.name, role, configured=bool(function.parameters))
+        return replace(origin, folders=folders)
+
+    def _resolve_entry(self, function: Function, origin: Entry, role: Role) -> Function:
+        place, written = function.place, function.parameters or {}
+        entry = self.find(KINDS[role].space, origin.key, origin.version, place)
+        inline = any(parameter.annotation is Source for parameter in entry.parameters)
+        if entry.use != role and (inline or (entry.use, role) != ("condition", "filter")):
+            cause = f"{entry.key} cannot stand under {KINDS[role].key}"
+            raise PipelineError(cause, _belongs(entry.key, entry.use), place)
+        if inline and set(written) == {"code"} and isinstance(written["code"], str):
+            code = Code(written["code"], f"<the code at {place}>" if place else "<code>")
+            own = replace(function, origin=code, parameters=None, envelope=entry.envelope)
+            return self.resolve(own, role)
+        with entry.blamed(place):
+            entry.verify(role, written, function.folder)
+        if entry.function is None:
+            from rowlift.catalog.plugins import check_plugin
+
+            check_plugin(entry, configured=any(name != "field" for name in written))
+        exact = Entry(entry.key, version_text(entry.version), entry.location)
+        return replace(function, origin=exact)
+
+    def fields_read(self, function: Function, role: Role) -> tuple[str, ...]:
+        """The fields that a resolved entry's parameters name, for matching them to a header."""
+        origin, written = function.origin, function.parameters or {}
+        if not isinstance(origin, Entry):
+            return ()
+        entry = self.find(KINDS[role].space, origin.key, origin.version, function.place)
+        names: list[str] = []
+        for parameter in entry.parameters_for(role):
+            if value := written.get(parameter.name):
+                if parameter.annotation is FieldName:
+                    names.append(value)
+                elif parameter.annotation == tuple[FieldName, ...]:
+                    names.extend(parameter.type.read(value))
+        return tuple(name for name in names if not name.startswith("$"))
+
+    def resolve_endpoint(
+        self, endpoint: Endpoint, kind: Literal["source", "destination"]
+    ) -> Endpoint:
+        """With its exact version. Touches nothing."""
+        entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
+        with entry.blamed(endpoint.place):
+            entry.verify(kind, endpoint.parameters, endpoint.folder)
+        return replace(endpoint, version=version_text(entry.version))
+
+    def open_source(self, endpoint: Endpoint, limits: Limits) -> flow.Source:
+        return cast(flow.Source, self._open("source", endpoint, limits))
+
+    def open_sink(self, endpoint: Endpoint, shape: flow.Shape, limits: Limits) -> flow.Sink:
+        return cast(flow.Sink, self._open("destination", endpoint, shape, limits))
+
+    def _open(self, kind: Use, endpoint: Endpoint, *arguments: Any) -> object:
+        entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
+        assert entry.function
+        with entry.blamed(endpoint.place):
+            config = entry.configure(kind, endpoint.parameters, endpoint.folder)
+            return entry.function(config, endpoint.folder, *arguments)
+
+
+def _belongs(key: str, use: Use) -> str:
+    return f"{key} is a {KINDS[use].noun}, so write it under {KINDS[use].key}"
+
+
+def _listed(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []

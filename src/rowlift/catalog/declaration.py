@@ -1,0 +1,181 @@
+"""An entry is declared once. Validation, `rowlift describe` and the reference derive from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rowlift import secrets
+from rowlift.catalog.parameters import (
+    BadParameter,
+    Parameter,
+    check_names,
+    convert,
+    parameters_of,
+)
+from rowlift.catalog.paths import path_from
+from rowlift.catalog.values import FieldName, Path, value_type
+from rowlift.catalog.versions import Version, version_text
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.functions import Role
+
+Use = Role | Literal["source", "destination"]
+
+
+class Kind(Struct, frozen=True):
+    """Where an entry stands in a pipeline."""
+
+    space: str
+    """Keys are unique within a space, so a transform and a filter may share one."""
+    noun: str
+    key: str
+    """The key of a step, or of the pipeline, under which it is written."""
+    package: str
+    """The package whose modules declare the built-ins, each in its `ENTRIES`."""
+
+
+KINDS: dict[Use, Kind] = {
+    "field": Kind("transform", "field transform", "fields", "rowlift.transforms"),
+    "record": Kind("transform", "record transform", "transformer", "rowlift.transforms"),
+    "condition": Kind("filter", "condition", "when", "rowlift.transforms"),
+    "filter": Kind("filter", "record filter", "filter", "rowlift.transforms"),
+    "source": Kind("source", "source", "input", "rowlift.connectors"),
+    "destination": Kind("destination", "destination", "output", "rowlift.connectors"),
+}
+
+FIELD = Parameter(
+    "field", value_type(FieldName), "The field that a `filter` step tests.", annotation=FieldName
+)
+"""What a condition takes, besides its own parameters, when it filters whole records."""
+
+
+class Rejected(Struct, frozen=True):
+    """As the result of an example: the record is rejected with this code."""
+
+    code: str
+
+
+class Example(Struct, frozen=True):
+    """`given` is a value; a record for entries that take one; a list of records for `dedupe`."""
+
+    title: str
+    given: Any
+    parameters: dict[str, Any] = {}
+    gives: Any = None
+    row: dict[str, Any] = {}
+    """The record's other fields."""
+    files: dict[str, str] = {}
+
+
+class Declaration(Struct, frozen=True, kw_only=True):
+    key: str
+    use: Use
+    version: Version = (1, 0, 0)
+    description: str = ""
+    parameters: tuple[Parameter, ...] = ()
+    open_ended: bool = False
+    """Whether undeclared parameters pass, as for a plugin whose spec has no `config`."""
+    location: str
+    """A built-in's module, or the path of a plugin's code."""
+    envelope: bool = False
+    facts: dict[str, str] = {}
+    """What a plugin says about itself: name, licence, author and so on."""
+    examples: tuple[Example, ...] = ()
+
+    function: Callable[..., Any] | None = None
+    """None for a plugin, whose code only a worker loads."""
+    check: Callable[[Any], None] | None = None
+    """Raises BadParameter for values that do not go together. It touches nothing."""
+    setup: Callable[[Any], Any] | None = None
+    """Turns the parameters into the function's `config`, once, in the worker."""
+    observer: Callable[[Any], Callable[..., None] | None] | None = None
+    """Gives `Loaded.observe` for a `config`."""
+    edits: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.key}@{version_text(self.version)}"
+
+    def parameters_for(self, use: Use) -> tuple[Parameter, ...]:
+        return self.parameters if use == self.use else (FIELD, *self.parameters)
+
+    def verify(self, use: Use, written: Mapping[str, Any], folder: str) -> None:
+        """Check all but the values that hold a secret."""
+        plain = {name: it for name, it in written.items() if not secrets.names({name: it})}
+        if len(plain) == len(written):
+            self.configure(use, written, folder)
+            return
+        declared = self.parameters_for(use)
+        if not self.open_ended:
+            check_names(declared, written)
+        known = tuple(it for it in declared if it.name in plain or it.name not in written)
+        convert(known, secrets.resolve(plain))
+
+    def configure(self, use: Use, written: Mapping[str, Any], folder: str) -> dict[str, Any] | None:
+        """The parameters with secrets, types and defaults. None if there is nothing to do."""
+        declared = self.parameters_for(use)
+        if not self.open_ended:
+            check_names(declared, written)
+        config = convert(declared, secrets.resolve(dict(written)))
+        if config is not None:
+            for parameter in declared:
+                if parameter.annotation is Path and parameter.name in config:
+                    config[parameter.name] = path_from(folder, config[parameter.name])
+            if self.check:
+                self.check(config)
+        return config
+
+    @contextmanager
+    def blamed(self, place: Place | None) -> Iterator[None]:
+        """Report what is wrong with the parameters at `place`, where the entry is used."""
+        try:
+            yield
+        except BadParameter as error:
+            more = f"see every parameter, run: rowlift describe {self.key}"
+            fix = f"{error.fix}. To {more}" if error.fix else f"to {more}"
+            cause = secrets.redact(f"{self.label} {error.cause}")
+            raise PipelineError(cause, secrets.redact(fix), place) from None
+        except PipelineError as error:
+            raise PipelineError(error.cause, error.fix, error.place or place) from None
+
+
+def declare(
+    key: str,
+    use: Use,
+    function: Callable[..., Any],
+    *examples: Example,
+    parameters: tuple[Parameter, ...] | None = None,
+    **details: Any,
+) -> Declaration:
+    """A built-in, which the function's docstring describes.
+
+    Its parameters are the keys of the `config` that `setup` takes or, without one, the function.
+    """
+    if parameters is None:
+        config = details.get("setup", function).__annotations__.get("config")
+        parameters = parameters_of(config) if config else ()
+    lines = (function.__doc__ or "").strip().splitlines()
+    return Declaration(
+        key=key,
+        use=use,
+        description="\n".join(line.strip() for line in lines),
+        parameters=parameters,
+        location=function.__module__,
+        function=function,
+        examples=examples,
+        **details,
+    )
+
+
+def declared_in(module: str) -> list[Declaration]:
+    return list(import_module(module).ENTRIES)
+
+
+def built_in(package: str) -> list[Declaration]:
+    """Modules are found by name, since they stand in a layer above this one."""
+    modules = import_module(package).MODULES
+    return [entry for module in modules for entry in declared_in(f"{package}.{module}")]

@@ -1,0 +1,14 @@
+"""Paths as a person would type them, since they end up in messages and rejects."""
+
+import os
+
+
+def shown(path: str) -> str:
+    """The path from the working directory, if it lies below it."""
+    return path.removeprefix(os.path.join(os.getcwd(), "")).removeprefix("./")
+
+
+def path_from(folder: str, path: str) -> str:
+    """Where `path` leads when it is written in a file that stands in `folder`."""
+    path = os.path.expanduser(path)
+    return path if os.path.isabs(path) else shown(os.path.join(folder, path))

@@ -1,0 +1,174 @@
+"""Whether code defines the function that a role needs, read from the text without running it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from rowlift.catalog.paths import shown
+from rowlift.model.errors import PipelineError, Place, nearest
+from rowlift.model.functions import ROLE_ARGUMENTS, Code, Role
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+class Signature(Struct, frozen=True):
+    positional: tuple[str, ...]
+    required: int
+    variadic: bool = False
+    keywords: tuple[str, ...] = ()
+    """Those that are keyword-only and have no default."""
+
+    def takes_config(self, role: Role) -> bool:
+        """A further argument with a default of its own, such as `seen=set()`, is left to it."""
+        count = len(ROLE_ARGUMENTS[role])
+        return self.required > count or self.positional[count : count + 1] == ("config",)
+
+    def check(self, name: str, role: Role, place: Place | None, *, configured: bool) -> None:
+        arguments = ROLE_ARGUMENTS[role]
+        listed = ", ".join(arguments)
+        too_few = len(self.positional) < len(arguments) and not self.variadic
+        if too_few or self.required > len(arguments) + 1 or self.keywords:
+            own = ", ".join(self.positional + (("*", *self.keywords) if self.keywords else ()))
+            cause = f"{name} takes ({own}), but here it is called with ({listed})"
+            raise PipelineError(cause, f"make it {name}({listed})", place)
+        if configured and not self.takes_config(role):
+            cause = f"parameters are given, but {name} has no argument to receive them"
+            raise PipelineError(cause, f"make it {name}({listed}, config)", place)
+
+
+def signature_of(function: Callable[..., Any]) -> Signature:
+    import inspect
+
+    try:
+        found = inspect.signature(function).parameters.values()
+    # Some functions written in C do not say.
+    except ValueError:
+        return Signature((), 0, variadic=True)
+    positional = [it for it in found if it.kind <= it.POSITIONAL_OR_KEYWORD]
+    return Signature(
+        tuple(it.name for it in positional),
+        sum(it.default is it.empty for it in positional),
+        any(it.kind is it.VAR_POSITIONAL for it in found),
+        tuple(it.name for it in found if it.kind is it.KEYWORD_ONLY and it.default is it.empty),
+    )
+
+
+def padded(code: Code) -> str:
+    """The source, moved down so that its line numbers are those of its file."""
+    return "\n" * (code.first_line - 1) + code.source
+
+
+def place_in(code: Code, line: int, column: int = 0, width: int = 0) -> Place:
+    lines = code.source.split("\n")
+    index = line - code.first_line
+    text = lines[index] if 0 <= index < len(lines) else ""
+    return Place(shown(code.file), line, column, width, text)
+
+
+def syntax_error(code: Code, error: SyntaxError) -> PipelineError:
+    line, column = error.lineno or code.first_line, error.offset or 0
+    width = (error.end_offset or 0) - column if error.end_lineno == line else 0
+    place = place_in(code, line, column, max(width, 0))
+    return PipelineError(f"{type(error).__name__}: {error.msg}", "correct the Python code", place)
+
+
+def compiled(code: Code, flags: int = 0) -> Any:
+    try:
+        return compile(padded(code), code.file, "exec", flags, dont_inherit=True)
+    except SyntaxError as error:
+        raise syntax_error(code, error) from None
+    # The parser's ways to refuse a null byte, a lone surrogate or very deep nesting.
+    except (ValueError, RecursionError, MemoryError) as error:
+        cause = f"Python cannot compile this code: {error}"
+        raise PipelineError(cause, "", Place(code.file, code.first_line)) from None
+
+
+def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
+    """Raise PipelineError for what is sure to be wrong, and leave the rest to loading."""
+    compiled(code)
+    tree: ast.Module = compiled(code, ast.PyCF_ONLY_AST)
+    bindings = [(bound, node) for node in _in_scope(tree) if (bound := _bound_by(node))]
+    names = {bound for bound, _ in bindings}
+    if name not in names:
+        hidden = any(isinstance(it, ast.Global) and name in it.names for it in ast.walk(tree))
+        if not (hidden or names & {"*", "__getattr__"}):
+            defined = [bound for bound, node in bindings if isinstance(node, ast.FunctionDef)]
+            raise undefined(name, role, defined, place_in(code, code.first_line))
+        return
+    last = max((node for bound, node in bindings if bound == name), key=_position)
+    if function := _plain_definition(tree, last):
+        _check_definition(function, name, role, place_in(code, function.lineno), configured)
+
+
+def undefined(name: str, role: Role, defined: list[str], place: Place | None) -> PipelineError:
+    fix = f"add def {name}({', '.join(ROLE_ARGUMENTS[role])}):"
+    if close := nearest(name, defined) or (defined[0] if len(defined) == 1 else None):
+        fix += f' (the code defines "{close}")'
+    return PipelineError(f'the code defines no function "{name}"', fix, place)
+
+
+def _position(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a module or function, short of the insides of what it defines."""
+    waiting = list(ast.iter_child_nodes(scope))
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, _SCOPES):
+            waiting.extend(ast.iter_child_nodes(node))
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+        case ast.Name(ctx=ast.Store()):
+            return node.id
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+    return None
+
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def _plain_definition(tree: ast.Module, binding: ast.AST) -> _Definition | None:
+    """The function, unless a branch, a decorator or a call decides what the name holds."""
+    for statement in tree.body:
+        match statement:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() if statement is binding:
+                return None if statement.decorator_list else statement
+            case ast.Assign(value=ast.Lambda() as function) if binding in statement.targets:
+                return function
+    return None
+
+
+def _check_definition(
+    function: _Definition, name: str, role: Role, place: Place, configured: bool
+) -> None:
+    if isinstance(function, ast.AsyncFunctionDef):
+        raise PipelineError(f"{name} is async, and nothing awaits it", "remove async", place)
+    given = function.args
+    positional = tuple(argument.arg for argument in given.posonlyargs + given.args)
+    keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    Signature(
+        positional,
+        len(positional) - len(given.defaults),
+        given.vararg is not None,
+        tuple(argument.arg for argument, default in keywords if default is None),
+    ).check(name, role, place, configured=configured)
+    if isinstance(function, ast.Lambda):
+        return
+    body = list(_in_scope(function))
+    wanted = {"field": "the new value", "record": "the record, or a list of records"}
+    fix = f"return {wanted.get(role, 'True or False')}"
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in body):
+        raise PipelineError(f"{name} yields, but its result is what it returns", fix, place)
+    if not any(isinstance(node, ast.Return) and node.value for node in body):
+        raise PipelineError(f"{name} has no return, so it would always give None", fix, place)

@@ -1,0 +1,148 @@
+"""The types that a parameter can have, and how a written value becomes one.
+
+DataCater's designer and every secret give text, so numbers and booleans are also read from text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from types import NoneType, UnionType
+from typing import Any, Literal, NewType, Union, get_args, get_origin
+
+import msgspec
+
+FieldName = NewType("FieldName", str)
+"""A top-level field that the entry reads."""
+Word = NewType("Word", str)
+"""Text that is not empty."""
+Path = NewType("Path", str)
+"""A file, which is found from the pipeline's folder."""
+Count = NewType("Count", int)
+Source = NewType("Source", str)
+"""Python code."""
+
+
+class Unset(ValueError):
+    """The value is null or empty where the type has no use for that."""
+
+
+class ValueType(msgspec.Struct, frozen=True):
+    label: str
+    read: Callable[[Any], Any]
+    """Raises ValueError, with a cause that completes "the parameter ..."."""
+
+
+def plain_number(value: Any) -> int | Decimal | None:
+    """The finite number that a value spells, digit for digit."""
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    if not number.is_finite():
+        return None
+    return int(number) if str(value).strip().lstrip("+-").isdigit() else number
+
+
+def _converted(value: Any, annotation: Any) -> Any:
+    try:
+        return msgspec.convert(value, annotation, strict=False)
+    except msgspec.ValidationError:
+        if value is None or value == "":
+            raise Unset from None
+        raise ValueError(f"must be {_label(annotation)}") from None
+
+
+def _word(value: Any) -> str:
+    if not (text := _converted(value, str)):
+        raise Unset
+    return str(text)
+
+
+def _count(value: Any) -> int:
+    if (count := _converted(value, int)) < 0:
+        raise ValueError("must be 0 or more")
+    return int(count)
+
+
+def _number(value: Any) -> int | Decimal:
+    if value is None or value == "":
+        raise Unset
+    if (number := plain_number(value)) is None:
+        raise ValueError("must be a number")
+    return number
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = [name.strip() for name in value.split(",") if name.strip()]
+    if not (names := tuple(_converted(value, list[str]))):
+        raise Unset
+    if len(set(names)) < len(names):
+        raise ValueError("must name each field once")
+    return names
+
+
+def _pattern(value: Any) -> re.Pattern[str]:
+    try:
+        return re.compile(_converted(value, str))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"must be a regular expression ({error})") from None
+
+
+def _anything(value: Any) -> Any:
+    if value is None:
+        raise Unset
+    return value
+
+
+_TYPES: dict[Any, ValueType] = {
+    Any: ValueType("any value", _anything),
+    FieldName: ValueType("a field name", _word),
+    Word: ValueType("text", _word),
+    Path: ValueType("a path", _word),
+    Source: ValueType("Python code", lambda value: _converted(value or 0, str)),
+    Count: ValueType("a whole number", _count),
+    int | Decimal: ValueType("a number", _number),
+    tuple[FieldName, ...]: ValueType("a list of field names", _names),
+    re.Pattern[str]: ValueType("a regular expression", _pattern),
+}
+_LABELS = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    Any: "values",
+}
+
+
+def _label(annotation: Any) -> str:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return "one of " + ", ".join(f'"{part}"' for part in parts)
+    if origin in (Union, UnionType):
+        return " or ".join(_label(part) for part in parts if part is not NoneType)
+    if origin is list:
+        return f"a list of {_label(parts[0])}"
+    if origin is dict:
+        return f"a map from names to {_label(parts[1])}"
+    return _LABELS[annotation]
+
+
+def value_type(annotation: Any) -> ValueType:
+    return _TYPES.get(annotation) or ValueType(
+        _label(annotation), lambda value: _converted(value, annotation)
+    )
+
+
+def choice(options: list[Any]) -> ValueType:
+    """One of a plugin's `options`, which is passed on as the pipeline wrote it."""
+    label = "one of " + ", ".join(f'"{option}"' for option in options)
+
+    def read(value: Any) -> Any:
+        if value in options or str(value) in map(str, options):
+            return value
+        raise Unset if value is None or value == "" else ValueError(f"must be {label}")
+
+    return ValueType(label, read)

@@ -1,0 +1,217 @@
+"""Files, folders and the standard streams, in any format."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import fields, replace
+
+from rowlift.catalog.declaration import declare
+from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
+from rowlift.catalog.paths import path_from
+from rowlift.catalog.values import value_type
+from rowlift.connectors.file_names import expand
+from rowlift.formats.input_file import InputFile
+from rowlift.formats.output_file import OutputFile
+from rowlift.formats.registry import FORMATS, format_of, reader_of, writer_of
+from rowlift.model.errors import PipelineError, Place, nearest
+from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
+from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions
+
+Config = dict[str, Any]
+
+
+class FileSource:
+    """Reads a file, a list of files, a glob, a folder, or standard input (`-`).
+
+    Files are read one at a time, and those of a glob or a folder in sorted order. A folder includes
+    its subfolders. Hidden files, Excel's lock files, rejects files and the run's own output are
+    left out; any other file of unknown format stops the run.
+    """
+
+    def __init__(self, config: Config, folder: str, limits: Limits) -> None:
+        self.exclude: Collection[str] = ()
+        """Paths that a glob or a folder does not stand for. Set it before `probe`."""
+        self._config, self._folder, self._limits = config, folder, limits
+        self._file: InputFile | None = None
+        self._items: Iterator[Sample | Chunk] = iter(())
+
+    def probe(self, wanted: Wanted) -> Sample:
+        paths = _paths(self._config, self._folder, self.exclude)
+        formats = [_format(self._config, path, "--from", "standard input") for path in paths]
+        _check_options(self._config, formats, "input")
+        self._items = self._read(list(zip(paths, formats, strict=True)), wanted)
+        sample = next(self._items)
+        assert isinstance(sample, Sample)
+        return sample
+
+    def _read(self, inputs: list[tuple[str, str]], wanted: Wanted) -> Iterator[Sample | Chunk]:
+        options = ReadOptions(**_options(self._config))
+        for path, name in inputs:
+            reader = reader_of(name)
+            self._file = InputFile(path, replace(options, format=name), self._limits)
+            yield from reader.read(self._file, wanted)
+            self._file.close()
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        return self._items
+
+    def ack(self, chunk: Chunk) -> None:
+        """A file has no position to move."""
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:
+    """Writes a file, which appears whole or not at all, or standard output (`-`)."""
+    written = config.get("path", "-")
+    path = written if written == "-" else path_from(folder, written)
+    name = _format(config, path, "--to", "standard output")
+    _check_options(config, [name], "output")
+    writer = writer_of(name)
+    file = OutputFile(path, replace(WriteOptions(**_options(config)), format=name), limits)
+    try:
+        return writer.write(file, shape)
+    except BaseException:
+        file.abort()
+        raise
+
+
+def input_paths(endpoint: Endpoint, exclude: Collection[str] = ()) -> list[str]:
+    """The files that a `file` source reads, in order."""
+    return _paths(_configured(endpoint), endpoint.folder, exclude)
+
+
+def input_format(endpoint: Endpoint, exclude: Collection[str] = ()) -> str | None:
+    """The format that is set, or else the one that the first input's name means."""
+    config = _configured(endpoint)
+    return config.get("format") or format_of(_paths(config, endpoint.folder, exclude)[0])
+
+
+def _configured(endpoint: Endpoint) -> Config:
+    with _SOURCE.blamed(endpoint.place):
+        return _SOURCE.configure("source", endpoint.parameters, endpoint.folder) or {}
+
+
+def _paths(config: Config, folder: str, exclude: Collection[str]) -> list[str]:
+    if not (written := config.get("path")):
+        raise PipelineError("there is no input", "give one with -i, or set input.path")
+    names = [written] if isinstance(written, str) else written
+    if names.count("-") > 1:
+        raise PipelineError("standard input can be read only once", "give - once")
+    rejects = config.get("format") == "rejects"
+    return [path for name in names for path in expand(name, folder, exclude, rejects=rejects)]
+
+
+def _options(config: Config) -> Config:
+    return {name: value for name, value in config.items() if name != "path"}
+
+
+def _format(config: Config, path: str, flag: str, stream: str) -> str:
+    if name := config.get("format") or format_of(path):
+        return name
+    known = ", ".join(_formats(reading=flag == "--from"))
+    fix = f"name it with {flag}, or with the key format: one of {known}"
+    if path == "-":
+        raise PipelineError(f"the format of {stream} is not known", fix)
+    raise PipelineError("the file's name does not tell its format", fix, Place(path))
+
+
+def _formats(*, reading: bool) -> list[str]:
+    return [name for name, known in FORMATS.items() if (known.reader if reading else known.writer)]
+
+
+def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
+    taken = {"path", "format", "compression"}.union(*(FORMATS[name].options for name in formats))
+    for option in config:
+        if option not in taken:
+            users = ", ".join(name for name, known in FORMATS.items() if option in known.options)
+            names = " or ".join(dict.fromkeys(formats))
+            cause = f"{side}.{option} does not apply to the format {names}"
+            raise PipelineError(cause, f"remove it, or use a format that takes it: {users}")
+
+
+def _check_values(config: Config, *, reading: bool) -> None:
+    known = _formats(reading=reading)
+    if (name := config.get("format")) is not None and name not in known:
+        close = nearest(name, known)
+        fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"
+        verb = "read" if reading else "write"
+        raise BadParameter("format", f'cannot {verb} the format "{name}"', fix)
+    if (encoding := config.get("encoding")) is not None:
+        try:
+            "a".encode(codecs.lookup(encoding).name)
+        except (LookupError, ValueError):
+            fix = "use a name such as utf-8, cp1252, latin-1 or utf-16"
+            raise BadParameter("encoding", f'knows no encoding "{encoding}"', fix) from None
+    if (config.get("skip") or 0) < 0:
+        raise BadParameter("skip", "cannot skip fewer than 0 lines")
+    if any(width < 1 for width in (config.get("widths") or {}).values()):
+        raise BadParameter("widths", "needs every width to be 1 or more")
+
+
+def _check_source(config: Config) -> None:
+    _check_values(config, reading=True)
+    written = config.get("path")
+    if written == "" or (isinstance(written, list) and "" in written):
+        raise BadParameter("path", "cannot read an empty path", "name a file, a glob or a folder")
+
+
+def _check_destination(config: Config) -> None:
+    _check_values(config, reading=False)
+    if (path := config.get("path")) == "":
+        raise BadParameter("path", "cannot write to an empty path", "name a file")
+    if name := config.get("format") or format_of(path or "-"):
+        _check_options(config, [name], "output")
+
+
+_DESCRIPTIONS = {
+    "format": "By default, what the file's name ends in.",
+    "compression": "By default, what the file's name ends in.",
+    "encoding": "UTF-8 by default. It is never detected.",
+    "delimiter": "What separates the cells.",
+    "header": "Whether there is a row of names. True by default.",
+    "skip": "The number of lines above the header.",
+    "short_rows": "Whether a row with too few cells is rejected, the default, or padded with nulls.",
+    "records": "The path of the array in a JSON document, such as `data.items`.",
+    "sheet": "The sheet of a workbook.",
+    "widths": "The columns of a fixed-width file, in order.",
+    "line_end": "`lf` by default.",
+    "decimal": "The decimal mark, a point by default.",
+    "date_pattern": "Java letters, such as `dd/MM/yyyy`. ISO 8601 by default.",
+    "datetime_pattern": "Java letters, such as `dd/MM/yyyy HH:mm`. ISO 8601 by default.",
+    "spreadsheet": "Whether to defuse text that a spreadsheet would run as a formula.",
+}
+
+
+def _parameters(path: Any, about: str, options: type[Any]) -> tuple[Parameter, ...]:
+    own = (
+        Parameter(it.name, value_type(it.type), _DESCRIPTIONS[it.name], ABSENT)
+        for it in fields(options)
+    )
+    return (Parameter("path", value_type(path), about, ABSENT), *own)
+
+
+_SOURCE = declare(
+    "file",
+    "source",
+    FileSource,
+    parameters=_parameters(
+        str | list[str], "Files, globs or folders. `-i` replaces it.", ReadOptions
+    ),
+    check=_check_source,
+)
+ENTRIES = [
+    _SOURCE,
+    declare(
+        "file",
+        "destination",
+        open_sink,
+        parameters=_parameters(str, "Standard output by default. `-o` replaces it.", WriteOptions),
+        check=_check_destination,
+    ),
+]

@@ -1,0 +1,117 @@
+"""Reshaping whole records."""
+
+from typing import Annotated, Any, Literal, TypedDict
+
+from rowlift.catalog.declaration import Example, Rejected, declare
+from rowlift.catalog.parameters import Default
+from rowlift.catalog.values import FieldName, Word
+from rowlift.model.errors import Invalid
+from rowlift.model.types import Row
+from rowlift.transforms.common import absent, choice_with_null, copied, wrong_type
+
+
+class Select(TypedDict):
+    fields: Annotated[tuple[FieldName, ...], "The fields, in the order wanted."]
+    others: Annotated[
+        Literal["drop", "keep"], "Whether the other fields go, or follow these.", Default("drop")
+    ]
+    missing: Annotated[
+        str,
+        "What an absent field gives: a null, nothing, or a reject.",
+        Default("reject"),
+        choice_with_null("skip", "reject"),
+    ]
+
+
+def select(row: Row, config: Select) -> Row:
+    """Keep some fields, or put them first, in the order given."""
+    selected = {}
+    for name in config["fields"]:
+        if name in row:
+            selected[name] = row[name]
+        elif config["missing"] == "null":
+            selected[name] = None
+        elif config["missing"] == "reject":
+            raise absent(name)
+    return {**selected, **row} if config["others"] == "keep" else selected
+
+
+class Flatten(TypedDict):
+    separator: Annotated[Word, "What joins the parts of a name.", Default(".")]
+
+
+def _flatten_into(flat: Row, record: Row, prefix: str, separator: str) -> None:
+    for key, value in record.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and value:
+            _flatten_into(flat, value, name + separator, separator)
+        elif name in flat:
+            raise Invalid.because("duplicate_field", f'two fields would be named "{name}"')
+        else:
+            flat[name] = value
+
+
+def flatten(row: Row, config: Flatten) -> Row:
+    """Bring the fields of nested records to the top. Lists and empty records stay as they are."""
+    flat: Row = {}
+    _flatten_into(flat, row, "", config["separator"])
+    return flat
+
+
+class Explode(TypedDict):
+    field: Annotated[FieldName, "The list. A record without the field is left alone."]
+    empty: Annotated[
+        Literal["keep", "drop"],
+        "Whether a null or an empty list gives one record with a null, or counts as filtered.",
+        Default("keep"),
+    ]
+
+
+def explode(row: Row, config: Explode) -> Row | list[Row]:
+    """Give one record for each item of a list."""
+    name = config["field"]
+    if name not in row:
+        return row
+    items: Any = row[name]
+    if items is not None and not isinstance(items, list):
+        raise wrong_type(items, f'a list in "{name}"')
+    rest = {**row, name: None}
+    if not items:
+        return rest if config["empty"] == "keep" else []
+    return [{**copied(rest), name: item} for item in items]
+
+
+ENTRIES = [
+    declare(
+        "select",
+        "record",
+        select,
+        Example("Two fields", {"a": 1, "b": 2, "c": 3}, {"fields": ["c", "a"]}, {"c": 3, "a": 1}),
+        Example(
+            "Move a field to the front",
+            {"a": 1, "b": 2},
+            {"fields": ["b"], "others": "keep"},
+            {"b": 2, "a": 1},
+        ),
+        Example("A field is absent", {"a": 1}, {"fields": ["b"]}, Rejected("missing_field")),
+    ),
+    declare(
+        "flatten",
+        "record",
+        flatten,
+        Example("Two levels", {"a": {"b": {"c": 1}}, "d": [2]}, gives={"a.b.c": 1, "d": [2]}),
+        Example("Two names clash", {"a": {"b": 1}, "a.b": 2}, gives=Rejected("duplicate_field")),
+    ),
+    declare(
+        "explode",
+        "record",
+        explode,
+        Example(
+            "Two items",
+            {"id": 1, "tag": ["x", "y"]},
+            {"field": "tag"},
+            [{"id": 1, "tag": "x"}, {"id": 1, "tag": "y"}],
+        ),
+        Example("No items", {"id": 1, "tag": []}, {"field": "tag"}, {"id": 1, "tag": None}),
+    ),
+]
