@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import repeat
 from typing import Any, Protocol
 
 import polars as pl
 
 from rowlift.columns.values import to_series, to_values
+from rowlift.model.rows import rows_from
 from rowlift.model.types import Row
 
 
@@ -83,4 +83,4 @@ class Table:
         if not self.columns:
             return [{} for _ in range(self.height)]
         cells = zip(*(column.values() for column in self.columns.values()), strict=True)
-        return list(map(dict, map(zip, repeat(tuple(self.columns)), cells)))
+        return rows_from(tuple(self.columns), cells)

@@ -33,20 +33,28 @@ class Format(Struct, frozen=True):
     writer: str | None
     options: tuple[str, ...] = ()
     """Those it takes besides `format` and `compression`."""
+    columnar: bool = False
+    """Whether its chunks can decode to tables."""
 
 
 _CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
 _DELIMITED = (*_CELLS, "delimiter", "short_rows", "spreadsheet")
 
 FORMATS = {
-    "csv": Format((".csv", ".txt"), "delimited.reader", "delimited.writer", _DELIMITED),
-    "tsv": Format((".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED),
+    "csv": Format(
+        (".csv", ".txt"), "delimited.reader", "delimited.writer", _DELIMITED, columnar=True
+    ),
+    "tsv": Format(
+        (".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED, columnar=True
+    ),
     "fixed": Format((".fwf",), "fixed", "fixed", (*_CELLS, "widths", "short_rows")),
     "jsonl": Format((".jsonl", ".ndjson"), "json.lines", "json.writer", ("encoding", "line_end")),
     "json": Format((".json",), "json.array", "json.writer", ("encoding", "line_end", "records")),
     "cbor": Format((".cbor", ".cbors"), "cbor", "cbor"),
-    "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet"),
-    "arrow": Format((".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc"),
+    "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet", columnar=True),
+    "arrow": Format(
+        (".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc", columnar=True
+    ),
     "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
     "console": Format((), None, "console"),
     "rejects": Format((), "rejects.replay", None),

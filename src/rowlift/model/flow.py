@@ -43,6 +43,8 @@ class Sample(Struct, frozen=True):
     """What the `size` of its chunks add up to, if known."""
     stream: bool = False
     """Whether records arrive over time, so that no spelling may be inferred from `rows`."""
+    plain: bool = False
+    """Whether it can hold only what JSON can, which spares writers some checks."""
     spellings: dict[str, str] | None = None
     """Spellings settled by an earlier run, when replaying its rejects."""
 
@@ -144,8 +146,8 @@ class Source(Protocol):
     def chunks(self) -> Iterator[Chunk | Sample]:
         """May never end. A sample marks the start of another input."""
 
-    def ack(self, chunk: Chunk) -> None:
-        """Called in order, once the chunk's records are safely delivered or rejected."""
+    def ack(self, count: int) -> None:
+        """The records of the first `count` chunks are safely delivered or rejected."""
 
     def close(self) -> None: ...
 

@@ -1,0 +1,3 @@
+from rowlift.cli import main
+
+main()

@@ -1,0 +1,20 @@
+"""`rowlift describe`."""
+
+from __future__ import annotations
+
+import click
+
+from rowlift.cli.options import catalog_of, project_options
+
+
+@click.command()
+@click.argument("name", required=False, metavar="[NAME[@VERSION]]")
+@project_options
+def command(name: str | None, plugins: tuple[str, ...], project: str) -> None:
+    """List the catalogue, or show one entry with its parameters and examples."""
+    from rowlift.catalog import describe
+    from rowlift.cli.terminal import printable
+
+    catalog = catalog_of(plugins, project)
+    text = describe.page(catalog, name) if name else describe.listing(catalog)
+    click.echo(printable(text.rstrip("\n")))

@@ -1,0 +1,67 @@
+"""`rowlift explain`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+
+if TYPE_CHECKING:
+    from rowlift.runtime.report import FunctionReport
+
+
+@click.command()
+@click.argument("pipeline")
+@input_options
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@timeout_option(10)
+@project_options
+def command(
+    pipeline: str,
+    overrides: tuple[str, ...],
+    as_json: bool,
+    plugins: tuple[str, ...],
+    project: str,
+    **options: Any,
+) -> None:
+    """Say which functions are lifted, and what keeps the others in Python.
+
+    It runs the pipeline on the first chunk of the input, as a preview, and delivers nothing.
+    """
+    import msgspec
+
+    from rowlift.cli.terminal import counted, printable
+    from rowlift.config import load_pipeline
+    from rowlift.runtime.job import Options
+    from rowlift.runtime.pool import WorkerPool
+    from rowlift.runtime.rehearsal import explain
+
+    spec = load_pipeline(pipeline, overrides)
+    with WorkerPool(1, "preview") as pool:
+        report = explain(spec, catalog_of(plugins, project), Options(**options), pool)
+    if as_json:
+        found = {
+            "records": report.read,
+            "functions": [it for it in report.functions if it.kind != "schema"],
+            "schemas": [it for it in report.functions if it.kind == "schema"],
+        }
+        click.echo(msgspec.json.format(msgspec.json.encode(found)))
+        return
+    click.echo(printable(f"{report.pipeline}, on the first {counted(report.read, 'record')}"))
+    width = max((len(_label(function)) for function in report.functions), default=0)
+    for function in report.functions:
+        click.echo(printable(f"  {_label(function):<{width}}  {_verdict(function, width + 4)}"))
+
+
+def _label(function: FunctionReport) -> str:
+    return f"{function.step}: {function.field or function.kind}"
+
+
+def _verdict(function: FunctionReport, margin: int) -> str:
+    if function.lifted:
+        share = function.fallback
+        return f"lifted; {max(share, 0.001):.1%} of rows fell back to Python" if share else "lifted"
+    line = ": ".join(filter(None, (function.place, function.code)))
+    return f"Python: {function.reason}" + (f"\n{' ' * margin}{line}" if line else "")

@@ -1,0 +1,84 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from rowlift.catalog import Catalog
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_FOLDER = click.Path(exists=True, file_okay=False)
+
+project_options = _all_of(
+    click.option(
+        "--plugins",
+        multiple=True,
+        type=_FOLDER,
+        metavar="DIR",
+        help="A folder of plugins, searched before those in ROWLIFT_PLUGINS. Repeatable.",
+    ),
+    click.option(
+        "--project",
+        default=".",
+        type=_FOLDER,
+        metavar="DIR",
+        help="The project, whose plugins/ folder is searched too. Default: the working directory.",
+    ),
+)
+
+input_options = _all_of(
+    click.option(
+        "-i",
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="INPUT",
+        help="A file, glob or folder, or - for standard input. Repeatable.",
+    ),
+    click.option(
+        "--from",
+        "input_format",
+        metavar="FORMAT",
+        help="The input's format, if its name does not tell. `rejects` replays a rejects file.",
+    ),
+    click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Override any key of the pipeline, such as input.encoding=cp1252. Repeatable.",
+    ),
+)
+
+
+def timeout_option(default: float) -> Callable[[Command], Command]:
+    return click.option(
+        "--timeout",
+        type=click.FloatRange(min=0, min_open=True),
+        default=default,
+        metavar="SECONDS",
+        help=f"How long one call to a function may take. Default: {default:g}.",
+    )
+
+
+def catalog_of(plugins: Sequence[str], project: str) -> Catalog:
+    from rowlift.catalog import Catalog
+
+    own = os.path.normpath(os.path.join(project, "plugins"))
+    return Catalog([*plugins, own] if os.path.isdir(own) else plugins)

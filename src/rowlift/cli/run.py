@@ -1,0 +1,94 @@
+"""`rowlift run`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+from rowlift.runtime.process import WorkerProcess, usable_cores
+
+if TYPE_CHECKING:
+    from rowlift.runtime.job import Job
+    from rowlift.runtime.pool import Pool
+
+DONE_WITH_REJECTS = 3
+
+
+@click.command()
+@click.argument("pipeline")
+@input_options
+@click.option("-o", "--output", metavar="OUTPUT", help="A file, or - for standard output.")
+@click.option(
+    "--to",
+    "output_format",
+    metavar="FORMAT",
+    help="The output's format, if its name does not tell.",
+)
+@click.option("--rejects", metavar="FILE", help="Default: OUTPUT.rejects.jsonl.")
+@click.option(
+    "--max-rejects",
+    metavar="N|N%",
+    help="Succeed with up to this many rejects, and fail with more.",
+)
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: one a core.")
+@click.option(
+    "--no-lift", is_flag=True, help="Run every function as Python. The output is the same."
+)
+@timeout_option(60)
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
+@click.option("--report", metavar="FILE", help="Also write the summary as JSON.")
+@project_options
+def command(
+    pipeline: str,
+    overrides: tuple[str, ...],
+    max_rejects: str | None,
+    workers: int | None,
+    no_lift: bool,
+    quiet: bool,
+    report: str | None,
+    plugins: tuple[str, ...],
+    project: str,
+    **options: Any,
+) -> None:
+    """Run a pipeline on its input.
+
+    Exits with 0 when done, 3 when done with rejects, 1 on failure, in which case no output file
+    was replaced, and 2 for a bad command or pipeline.
+    """
+    # The first worker starts up while this process imports the rest.
+    first = WorkerProcess("production")
+
+    from rowlift.config import load_pipeline
+    from rowlift.runtime.job import Job, Options
+    from rowlift.runtime.pool import WorkerPool
+    from rowlift.runtime.pump import Tolerance
+
+    with WorkerPool(workers or usable_cores(), "production", [first]) as pool:
+        spec = load_pipeline(pipeline, overrides)
+        chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
+        job = Job(spec, catalog_of(plugins, project), chosen)
+        _run(job, pool, quiet, report)
+    sys.exit(DONE_WITH_REJECTS if job.report.rejected and max_rejects is None else 0)
+
+
+def _run(job: Job, pool: Pool, quiet: bool, report: str | None) -> None:
+    from rowlift.cli.progress import progress
+    from rowlift.cli.terminal import printable
+    from rowlift.runtime.report_file import report_file
+    from rowlift.runtime.summary import summary
+
+    failed = True
+    with report_file(report, job.report):
+        try:
+            with progress(job, quiet) as advance:
+                job.run(pool, advance)
+            failed = False
+        except BrokenPipeError:
+            failed, quiet = False, True
+            raise
+        finally:
+            if job.report.destinations and (failed or not quiet):
+                click.echo(printable(summary(job.report, failed=failed)), err=True)

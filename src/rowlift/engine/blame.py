@@ -1,0 +1,93 @@
+"""Turns what a function raised, or wrongly returned, into the reasons for a reject."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from datetime import date, datetime
+from functools import cache
+from traceback import walk_tb
+from typing import Any
+
+import rowlift
+from rowlift import secrets
+from rowlift.engine.watch import Overtime
+from rowlift.model.errors import Invalid, Problem, RunError
+from rowlift.model.types import PYTHON_CLASSES
+
+_LONGEST_MESSAGE = 1000
+
+
+def problems_of(error: BaseException, field: str | None, *, null: bool = False) -> list[Problem]:
+    """`null` says that the function was given a null. Errors that end the run are raised again."""
+    if isinstance(error, RunError | KeyboardInterrupt):
+        raise error
+    if isinstance(error, Invalid):
+        return [
+            Problem(problem.field, problem.code, secrets.redact(problem.message))
+            for problem in error.under(field)
+        ]
+    if isinstance(error, Overtime):
+        return [Problem(field, "timeout", f"{error}{_where(error)}")]
+    # Cutting first could leave half a secret that is no longer recognised.
+    message = secrets.redact(_describe(error))[:_LONGEST_MESSAGE] + _where(error)
+    if null:
+        message += "; the value is null, and `nulls: skip` would leave it alone"
+    return [Problem(field, "exception", message)]
+
+
+def _describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        return type(error).__name__
+
+
+def _where(error: BaseException) -> str:
+    """The innermost line of the user's own code, or failing that the outermost of a library's."""
+    lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    foreign = [(file, line) for file, line in lines if not file.startswith(_own_files())]
+    users = [(file, line) for file, line in foreign if not file.startswith(_library_files())]
+    if not foreign:
+        return ""
+    file, line = users[-1] if users else foreign[0]
+    return f" ({_shown(file)}:{line})"
+
+
+@cache
+def _own_files() -> tuple[str, ...]:
+    return os.path.dirname(rowlift.__file__) + os.sep, "<rowlift"
+
+
+@cache
+def _library_files() -> tuple[str, ...]:
+    return *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen"
+
+
+@cache
+def _shown(file: str) -> str:
+    return file.removeprefix(os.getcwd() + os.sep)
+
+
+def conform(result: Any, old: Any, kind: str, named: bool) -> Any:
+    """The result as a value of a field of that kind. `named` says that `returns` gave the kind."""
+    expected = PYTHON_CLASSES[kind]
+    if result is None or _is_a(result, expected):
+        return result
+    if expected is float and _is_a(result, int) and _exact_as_float(result):
+        return float(result)
+    # An exempt step, such as a catalogue entry, has already given this value another type.
+    if not named and old is not None and not _is_a(old, expected):
+        return result
+    found = type(result).__name__
+    fix = "" if named else "; set `returns` to change its type"
+    raise Invalid.because("type", f"the function returned {found} for a field of type {kind}{fix}")
+
+
+def _is_a(value: Any, expected: type) -> bool:
+    unlike = {int: bool, date: datetime}.get(expected, ())
+    return isinstance(value, expected) and not isinstance(value, unlike)
+
+
+def _exact_as_float(number: int) -> bool:
+    return number.bit_length() < 1024 and float(number) == number

@@ -1,0 +1,185 @@
+"""Runs operations on a table, and hands the row lane whatever a kernel cannot vouch for.
+
+Operations run one at a time, so a doubtful row costs one Python call rather than a trip through
+its neighbours too. Python is given only the columns that it can read.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from rowlift.columns import Column, SeriesColumn, Table, column_of
+from rowlift.columns.values import NULL, to_series
+from rowlift.engine.kernels import Kernels
+from rowlift.engine.ledger import Ledger
+from rowlift.engine.paths import root_of
+from rowlift.engine.plan import Check, Emit, Keep, Plan, Set
+from rowlift.engine.row_lane import RowLane
+from rowlift.engine.watch import Mark
+from rowlift.lift import Outcome
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.engine.result import Lifting
+
+Batch = tuple[Table, pl.Series]
+"""Records and their numbers."""
+Rows = tuple[list[Row], list[int]]
+
+
+class ColumnLane:
+    """One chunk's trip."""
+
+    def __init__(
+        self, plan: Plan, kernels: Kernels, rows: RowLane, ledger: Ledger, mark: Mark
+    ) -> None:
+        self._plan, self._kernels, self._rows = plan, kernels, rows
+        self._ledger, self._mark = ledger, mark
+        self.lifting: dict[int, Lifting] = {}
+
+    def run(self, table: Table, stop: int) -> tuple[int, Table | list[Row], pl.Series | list[int]]:
+        """Go as far as `stop`, or until the records no longer make a table.
+
+        Gives the index of the next operation, the records and their numbers.
+        """
+        records: Table | list[Row] = table
+        numbers: pl.Series | list[int] = _positions(table.height)
+        index = 0
+        while index < stop and isinstance(records, Table) and isinstance(numbers, pl.Series):
+            span = self._span(index, stop)
+            records, numbers = self._apply(span, records, numbers)
+            index = span.stop
+        return index, records, numbers
+
+    def _span(self, index: int, stop: int) -> range:
+        """Stateful functions may share their state, so each record meets them all in turn."""
+        traits = self._plan.traits
+        if not traits[index].stateful:
+            return range(index, index + 1)
+        return range(index, max(it for it in range(index, stop) if traits[it].stateful) + 1)
+
+    def _apply(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+        index, op = span.start, self._plan.ops[span.start]
+        if not table.height:
+            return table, numbers
+        if len(span) > 1 or self._plan.traits[index].stateful:
+            return self._in_python(span, table, numbers)
+        if isinstance(op, Emit):
+            if op.function:
+                self._in_python(span, table, numbers)
+            else:
+                self._ledger.deliver(index, table, numbers)
+            return table, numbers
+        if isinstance(op, Set) and op.rule.name in table.columns:
+            self._ledger.found[index] = True
+        elif isinstance(op, Set) and not op.rule.new and root_of(op.rule) not in table.columns:
+            self._ledger.missed[index] = True
+            return table, numbers
+        outcome, self.lifting[index] = self._kernels.run(index, table)
+        if outcome is None:
+            return self._in_python(span, table, numbers)
+        return self._settle(span, table, numbers, outcome)
+
+    def _in_python(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+        reads, writes = self._footprint(span, table)
+        rows, kept = self._replay(span, table.select(reads), numbers)
+        if writes is None:
+            return _as_batch(rows, kept)
+        if len(kept) < table.height:
+            alive = numbers.is_in(pl.Series(kept, dtype=numbers.dtype).implode()).arg_true()
+            table, numbers = table.take(alive), numbers.gather(alive)
+        written = {name: column_of([row[name] for row in rows]) for name in writes}
+        return Table(table.columns | written, table.height), numbers
+
+    def _settle(self, span: range, old: Table, numbers: pl.Series, new: Outcome) -> Batch | Rows:
+        """Combine a kernel's outcome with Python's for the doubtful rows."""
+        table, keep = new.table, new.keep
+        if new.doubtful is not None:
+            keep = ~new.doubtful if keep is None else keep & ~new.doubtful
+        doubts = new.doubtful.arg_true() if new.doubtful is not None else _positions(0)
+        if keep is None:
+            return table, numbers
+        self._ledger.filtered[span.start] += old.height - int(keep.sum()) - len(doubts)
+        if len(doubts):
+            reads, writes = self._footprint(span, old)
+            replayed = numbers.gather(doubts)
+            rows, kept = self._replay(span, old.select(reads).take(doubts), replayed)
+            if kept:
+                position_of = dict(zip(replayed.to_list(), doubts.to_list(), strict=True))
+                keys = list(table.columns)
+                if writes is None and not all(
+                    number in position_of and list(row) == keys
+                    for row, number in zip(rows, kept, strict=True)
+                ):
+                    return self._merge(table, numbers, keep, (rows, kept))
+                positions = pl.Series([position_of[it] for it in kept], dtype=numbers.dtype)
+                patched = {
+                    name: _patch(table.columns[name], positions, [row[name] for row in rows])
+                    for name in (keys if writes is None else writes)
+                }
+                table = Table(table.columns | patched, table.height)
+                keep = keep.clone().scatter(positions, True)
+        if keep.all():
+            return table, numbers
+        alive = keep.arg_true()
+        return table.take(alive), numbers.gather(alive)
+
+    def _merge(self, table: Table, numbers: pl.Series, keep: pl.Series, replayed: Rows) -> Rows:
+        alive = keep.arg_true()
+        rows = table.take(alive).rows() + replayed[0]
+        merged = numbers.gather(alive).to_list() + replayed[1]
+        order = sorted(range(len(rows)), key=lambda it: self._ledger.lineage(merged[it]))
+        return [rows[it] for it in order], [merged[it] for it in order]
+
+    def _replay(self, span: range, table: Table, numbers: pl.Series) -> Rows:
+        return self._rows.run(span, table.rows(), numbers.to_list(), self._ledger, self._mark)
+
+    def _footprint(self, span: range, table: Table) -> tuple[list[str], list[str] | None]:
+        """The columns that Python needs, and those it sets. None means that it may set any."""
+        op, traits = self._plan.ops[span.start], self._plan.traits[span.start]
+        everything = list(table.columns)
+        if len(span) > 1 or traits.reshapes or not isinstance(op, Set | Keep | Check):
+            return everything, None
+        if isinstance(op, Check):
+            checks = self._kernels.checks[span.start]
+            if checks.extra_fields != "keep":
+                return everything, None
+            own = [it.name for it in checks.fields if it.fill_absent or it.name in table.columns]
+            writes = own
+        elif isinstance(op, Keep):
+            own, writes = [] if op.field is None else [op.field], []
+        else:
+            name = op.rule.name if op.rule.name in table.columns else root_of(op.rule)
+            if name != op.rule.name and name not in table.columns:
+                return everything, None
+            own = writes = [name]
+        return everything if traits.reads is None else [*own, *traits.reads], writes
+
+
+def _positions(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=pl.UInt32, eager=True)
+
+
+def _as_batch(rows: list[Row], numbers: list[int]) -> Batch | Rows:
+    keys = list(rows[0]) if rows else []
+    if (
+        not keys
+        or any(type(key) is not str for key in keys)
+        or any(list(it) != keys for it in rows)
+    ):
+        return rows, numbers
+    columns = {key: column_of([row[key] for row in rows]) for key in keys}
+    return Table(columns, len(rows)), pl.Series(numbers, dtype=pl.UInt32)
+
+
+def _patch(column: Column, positions: pl.Series, values: list[object]) -> Column:
+    old, new = column.series(), to_series(values)
+    if old is not None and new is not None and (old.dtype == new.dtype or new.dtype == NULL):
+        order = _positions(len(old)).scatter(positions, _positions(len(new)) + len(old))
+        return SeriesColumn(pl.concat([old, new.cast(old.dtype)]).gather(order))
+    merged = column.values()
+    for position, value in zip(positions.to_list(), values, strict=True):
+        merged[position] = value
+    return column_of(merged)

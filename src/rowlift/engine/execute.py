@@ -1,0 +1,233 @@
+"""Runs a plan on one chunk: decode, operate, encode. It delivers nothing."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rowlift.engine.functions import Functions
+from rowlift.engine.ledger import Halt, Ledger
+from rowlift.engine.paths import has_field, paths_in
+from rowlift.engine.plan import Check, Emit, Plan, Set, Traits
+from rowlift.engine.result import (
+    Lifting,
+    Paused,
+    Result,
+    Trace,
+    reasons_of,
+    rejects_of,
+    tallies_of,
+)
+from rowlift.engine.row_lane import RowLane
+from rowlift.engine.watch import Mark
+from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Chunk, Decoded
+from rowlift.model.functions import Function, Loaded
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.engine.kernels import Kernels
+    from rowlift.schema import Checks
+
+_ROWS_FOR_SUGGESTIONS = 50
+
+
+class Engine:
+    """One process's loaded code and compiled lanes, which last from chunk to chunk.
+
+    Each public method is a task for a pool. It takes a plan, and the mark to note calls in.
+    """
+
+    def __init__(self) -> None:
+        self._functions: Functions | None = None
+        self._program: _Program | None = None
+
+    def survey(self, plan: Plan, mark: Mark) -> tuple[Traits, ...]:
+        return self._load(plan, mark).traits(plan)
+
+    def reshape(
+        self, plan: Plan, mark: Mark, index: int, columns: tuple[str, ...]
+    ) -> dict[str, str | None] | None:
+        return self._load(plan, mark).reshape(plan, index, columns)
+
+    def execute(
+        self,
+        plan: Plan,
+        mark: Mark,
+        chunk: Chunk | Paused,
+        found: Collection[int] = (),
+        trace: bool = False,
+    ) -> Result | Paused:
+        """`found` are the operations whose field the input is already known to have.
+
+        A RunError about a record has a place with no file, and a line that counts from 1 at the
+        start of the chunk.
+        """
+        program = self._program
+        if program is None or program.plan is not plan or program.trace != trace:
+            program = self._program = _Program(plan, self._load(plan, mark).loaded, trace)
+        return _Trip(program, mark, chunk).run(found)
+
+    def warm(self, plan: Plan, mark: Mark) -> None:
+        """Import the column lane while the supervisor is still looking at the input."""
+        import rowlift.engine.column_lane  # noqa: F401
+
+    def _load(self, plan: Plan, mark: Mark) -> Functions:
+        if self._functions is None or self._functions.run != plan.run:
+            self._functions = Functions(plan, mark)
+        return self._functions
+
+
+class _Program:
+    def __init__(self, plan: Plan, loaded: list[list[Loaded]], trace: bool) -> None:
+        self.plan, self.loaded, self.trace = plan, loaded, trace
+        self.checks = {
+            index: _compile(op, loaded[index])
+            for index, op in enumerate(plan.ops)
+            if isinstance(op, Check)
+        }
+        self.rows = RowLane(plan, loaded, self.checks, trace)
+        self.kernels: Kernels | None = None
+
+
+def _compile(op: Check, loaded: list[Loaded]) -> Checks:
+    from rowlift.schema import compile_schema
+
+    written = [pair[0] for pair in op.nested]
+
+    def load(function: Function) -> Loaded:
+        return loaded[len(op.rules) + written.index(function)]
+
+    return compile_schema(op.schema, op.spellings, load)
+
+
+class _Trip:
+    """One chunk's way through a program."""
+
+    def __init__(self, program: _Program, mark: Mark, chunk: Chunk | Paused) -> None:
+        self._program, self._plan, self._mark = program, program.plan, mark
+        self._records: Any
+        self._numbers: Any
+        self._lifting: dict[int, Lifting] = {}
+        self._resumed = isinstance(chunk, Paused)
+        if isinstance(chunk, Paused):
+            state = pickle.loads(chunk.state)
+            self._chunk, self._ledger, self._index, self._records, self._numbers = state[:-1]
+            self._ledger.plan, self._lifting = self._plan, state[-1]
+            self._decoded: Decoded = self._chunk.decode(False)
+            return
+        columnar = self._plan.lift and not program.trace and chunk.size >= self._plan.columnar_bytes
+        self._chunk, self._decoded, self._index = chunk, chunk.decode(columnar), 0
+        self._records = self._decoded.records
+        self._numbers = range(len(self._records))
+        self._ledger = Ledger(self._plan, len(self._records), self._decoded.replays)
+        if program.trace:
+            for number, row in enumerate(self._records):
+                self._ledger.note(number, -1, row)
+
+    def run(self, found: Collection[int]) -> Result | Paused:
+        for index in found:
+            self._ledger.found[index] = True
+        ops, traits = self._plan.ops, self._plan.traits
+        ahead = range(self._index + self._resumed, len(ops))
+        pause = next((index for index in ahead if traits[index].observes), None)
+        # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
+        direct = bool(ops) and isinstance(ops[-1], Emit) and not ops[-1].function
+        direct &= not self._ledger.replays
+        try:
+            self._advance(len(ops) - direct if pause is None else pause, pause is not None)
+        except Halt as halt:
+            (original,) = self._decoded.originals([halt.origin])
+            place = Place(original.source or "", original.line + (not original.source))
+            raise RunError(halt.error.cause, halt.error.fix, halt.error.place or place) from None
+        if pause is not None:
+            return self._paused(pause)
+        for index, (rows, numbers) in self._ledger.waiting.items():
+            self._ledger.deliver(index, rows, numbers)
+        if direct and len(self._records):
+            self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
+        return self._result()
+
+    def _advance(self, stop: int, observe: bool) -> None:
+        program = self._program
+        if not isinstance(self._records, list):
+            from rowlift.engine.column_lane import ColumnLane
+            from rowlift.engine.kernels import Kernels
+
+            program.kernels = program.kernels or Kernels(self._plan, program.loaded, program.checks)
+            lane = ColumnLane(self._plan, program.kernels, program.rows, self._ledger, self._mark)
+            self._index, self._records, self._numbers = lane.run(self._records, stop)
+            self._lifting = lane.lifting
+        if self._index == stop and not observe:
+            return
+        if not isinstance(self._records, list):
+            self._records, self._numbers = self._records.rows(), self._numbers.to_list()
+        self._records, self._numbers = program.rows.run(
+            range(self._index, stop),
+            self._records,
+            self._numbers,
+            self._ledger,
+            self._mark,
+            observe=observe,
+        )
+
+    def _paused(self, index: int) -> Paused:
+        state = self._chunk, self._ledger, index, self._records, self._numbers, self._lifting
+        try:
+            return Paused(pickle.PickleBuffer(pickle.dumps(state, 5)))
+        except Exception as error:
+            raise RunError(
+                f'step "{self._plan.ops[index].step}" cannot hold a record on disk: {error}',
+                "have the steps before it return plain values",
+            ) from None
+
+    def _result(self) -> Result:
+        ledger, decoded = self._ledger, self._decoded
+        placed = rejects_of(ledger, decoded)
+        rejects = [reject for _, reject in placed]
+        packed = trace = None
+        if rejects:
+            from rowlift.formats.rejects import pack
+
+            packed = pack(rejects, self._plan.spellings)
+        if self._program.trace:
+            lines = [original.line for original in decoded.originals(range(ledger.origins))]
+            trace = Trace(lines, ledger.trails, placed)
+        missed = self._missed()
+        return Result(
+            parts=ledger.parts,
+            tallies=tallies_of(ledger, len(decoded.unreadable)),
+            read=ledger.origins + len(decoded.unreadable),
+            skipped=decoded.skipped,
+            line_count=decoded.line_count,
+            size=self._chunk.size,
+            rejected=len(rejects),
+            rejects=packed,
+            reasons=reasons_of(rejects),
+            lifting=self._lifting,
+            found=frozenset(index for index, found in enumerate(ledger.found) if found),
+            missed=missed,
+            trace=trace,
+        )
+
+    def _missed(self) -> dict[int, frozenset[str]]:
+        """A field counts as found if only records that an earlier step removed have it."""
+        ledger, missed = self._ledger, {}
+        rows: Sequence[Row] | None = None
+        for index, op in enumerate(self._plan.ops):
+            if not isinstance(op, Set) or op.rule.new or op.rule.optional or ledger.found[index]:
+                continue
+            if rows is None:
+                records = self._chunk.decode(False).records
+                rows = records if isinstance(records, list) else records.rows()
+            reshaped = any(traits.reshapes for traits in self._plan.traits[:index])
+            # After a rename, say, the input's names no longer tell what the step could meet.
+            if not (reshaped and ledger.missed[index]) and any(
+                has_field(it, op.rule) for it in rows
+            ):
+                ledger.found[index] = True
+            elif ledger.missed[index]:
+                first = rows[:_ROWS_FOR_SUGGESTIONS]
+                missed[index] = frozenset(path for row in first for path in paths_in(row))
+        return missed

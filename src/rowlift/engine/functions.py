@@ -1,0 +1,110 @@
+"""Loads a plan's functions in this process, and works out how each operation behaves."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from rowlift.analysis import Behaviour, analyse
+from rowlift.catalog.loading import load
+from rowlift.engine.paths import path_of
+from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of
+from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
+from rowlift.model.errors import Invalid, PipelineError
+from rowlift.model.functions import Entry, Function, Loaded
+
+
+class Functions:
+    """The loaded functions of one run, by operation, in the order of `functions_of`."""
+
+    def __init__(self, plan: Plan, mark: Mark) -> None:
+        self.run = plan.run
+        self.loaded = [_load(index, op, mark) for index, op in enumerate(plan.ops)]
+
+    def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
+        written = [functions_of(op) for op in plan.ops]
+        pairs = [
+            (loaded, role)
+            for op_written, op_loaded in zip(written, self.loaded, strict=True)
+            for (_, role), loaded in zip(op_written, op_loaded, strict=True)
+        ]
+        found = iter(analyse(pairs))
+        return [[_overridden(next(found), function) for function, _ in it] for it in written]
+
+    def traits(self, plan: Plan) -> tuple[Traits, ...]:
+        return tuple(map(_traits, plan.ops, self.loaded, self.behaviours(plan)))
+
+    def reshape(
+        self, plan: Plan, index: int, columns: tuple[str, ...]
+    ) -> dict[str, str | None] | None:
+        """Follow the columns through a catalogue entry that moves them without reading them."""
+        op = plan.ops[index]
+        function = op.function if isinstance(op, Map) else None
+        key: tuple[str, ...] = ()
+        if isinstance(op, Set) and not (op.rule.when or op.rule.skip_nulls):
+            if not self.loaded[index][0].edits or len(path_of(op.rule)) > 1:
+                return None
+            function, key = op.rule.function, (op.rule.name,)
+        if not (function and isinstance(function.origin, Entry) and plan.traits[index].pure):
+            return None
+        loaded = self.loaded[index][0]
+        row = {name: _Cell(name) for name in columns}
+        try:
+            result = loaded.call(row, *key, *loaded.extra)
+            after = row if key else result
+            return {new: it.name if type(it) is _Cell else None for new, it in after.items()}
+        except Exception:
+            return None
+
+
+class _Cell:
+    """A value that can be moved, but fails any attempt to look at it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _refuse(self, *_: object) -> bool:
+        raise TypeError
+
+    __bool__ = __eq__ = _refuse
+    # isinstance() falls back on this attribute.
+    __class__ = property(_refuse)  # type: ignore[assignment]
+
+
+def _load(index: int, op: Op, mark: Mark) -> list[Loaded]:
+    loaded = []
+    for function, role in functions_of(op):
+        try:
+            mark[RECORD] = LOADING
+            mark[OP] = index
+            loaded.append(load(function, role))
+        except (Invalid, Overtime) as error:
+            cause = f'step "{op.step}": the code did not finish loading: {error}'
+            fix = "check what it does outside its functions, or raise --timeout"
+            raise PipelineError(cause, fix, function.place) from None
+        finally:
+            mark[OP] = IDLE
+    return loaded
+
+
+def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:
+    if function.parallel is False and behaviour.kind != "stateful":
+        return replace(behaviour, kind="stateful", reason="`parallel: false`", place=function.place)
+    if function.parallel and behaviour.kind == "stateful":
+        return replace(behaviour, kind="unknown")
+    return behaviour
+
+
+def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
+    reads = [behaviour.row_reads for behaviour in behaviours]
+    observes = any(function.observe for function in loaded)
+    stateful = [behaviour for behaviour in behaviours if behaviour.kind == "stateful"]
+    changes = any(it.changes_row for it in behaviours) or any(it.edits for it in loaded)
+    return Traits(
+        stateful=observes or bool(stateful),
+        pure=all(behaviour.kind == "pure" for behaviour in behaviours),
+        reads=None if None in reads else tuple(name for it in reads for name in it or ()),
+        names=tuple(name for behaviour in behaviours for name in behaviour.names),
+        reshapes=not isinstance(op, Emit) and (changes or isinstance(op, Map)),
+        observes=observes,
+        state=(stateful[0].reason, stateful[0].place) if stateful else None,
+    )

@@ -1,0 +1,122 @@
+"""Lifts each operation when it first meets a table, and keeps the kernel while it pays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial, reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from rowlift.columns import Table, column_of
+from rowlift.engine.paths import path_of
+from rowlift.engine.plan import Check, Keep, Plan, Set
+from rowlift.engine.result import Lifting
+from rowlift.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
+from rowlift.model.functions import Loaded
+from rowlift.model.types import PYTHON_CLASSES
+
+if TYPE_CHECKING:
+    from rowlift.schema import Checks, FieldCheck
+
+_HOPELESS_SHARE = 0.6
+"""With more of its rows doubtful than this, a kernel costs more than it saves."""
+_REST_CHUNKS = 15
+"""How many chunks pass before a function that did not lift, or did not pay, is tried again."""
+
+
+class Kernels:
+    def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
+        self._plan, self._loaded, self.checks = plan, loaded, checks
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
+
+    def run(self, index: int, table: Table) -> tuple[Outcome | None, Lifting]:
+        """The outcome is None where the whole operation is left to Python."""
+        try:
+            outcome = self._operation(index, table)
+        except NotLiftable as refusal:
+            return None, Lifting(table.height, table.height, refusal.reason, refusal.place)
+        doubts = 0 if outcome.doubtful is None else int(outcome.doubtful.sum())
+        return outcome, Lifting(table.height, doubts)
+
+    def _operation(self, index: int, table: Table) -> Outcome:
+        op, loaded = self._plan.ops[index], self._loaded[index]
+        if isinstance(op, Check):
+            return self._check(index, op, table)
+        if isinstance(op, Keep):
+            return self._run(index, partial(lift_filter, loaded[0], field=op.field), table)
+        if not isinstance(op, Set):
+            return self._run(index, partial(lift_record, loaded[0]), table)
+        rule = op.rule
+        if rule.name not in table.columns and len(path_of(rule)) > 1:
+            raise NotLiftable("the field is inside a nested value", rule.place)
+        lift = partial(
+            lift_field,
+            loaded[0],
+            rule.name,
+            when=loaded[1] if rule.when else None,
+            skip_nulls=rule.skip_nulls,
+            expect=PYTHON_CLASSES[op.expect] if op.expect else None,
+        )
+        return self._run(index, lift, table)
+
+    def _run(self, key: Hashable, lift: Callable[[Table], Kernel], table: Table) -> Outcome:
+        if rest := self._resting.pop(key, None):
+            if rest[0]:
+                self._resting[key] = rest[0] - 1, rest[1]
+            raise rest[1].with_traceback(None)
+        try:
+            kernel = self._kernels.get(key)
+            if kernel is None or not kernel.fits(table):
+                kernel = self._kernels[key] = lift(table)
+            outcome = kernel.run(table)
+        except NotLiftable as refusal:
+            self._resting[key] = _REST_CHUNKS, refusal
+            raise
+        # Python defines the answer, so it can always take over.
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise NotLiftable(f"Polars failed on it: {error}", None) from None
+        if outcome.doubtful is not None and outcome.doubtful.sum() > _HOPELESS_SHARE * table.height:
+            self._resting[key] = _REST_CHUNKS, NotLiftable("most of its rows need Python", None)
+        return outcome
+
+    def _check(self, index: int, op: Check, table: Table) -> Outcome:
+        """A row with any problem is doubtful, so that Python alone words the reject."""
+        checks = self.checks[index]
+        if op.nested:
+            raise NotLiftable("a nested record has rules", op.nested[0][0].place)
+        declared = [field.name for field in checks.fields]
+        if checks.extra_fields == "reject" and not set(declared).issuperset(table.columns):
+            raise NotLiftable("the records have fields that the schema refuses", None)
+        if checks.extra_fields == "drop":
+            table = table.select(declared)
+        doubts: list[pl.Series | None] = []
+        for field in checks.fields:
+            if field.fill_absent or field.name in table.columns:
+                outcome = self._field((index, field.name), field, table)
+                table = outcome.table
+                doubts.append(outcome.doubtful)
+        for number, rule in enumerate(self._loaded[index]):
+            outcome = self._run((index, number), partial(lift_filter, rule), table)
+            table = outcome.table
+            doubts += [outcome.doubtful, None if outcome.keep is None else ~outcome.keep]
+        masks = [mask for mask in doubts if mask is not None]
+        return Outcome(table, None, reduce(or_, masks) if masks else None)
+
+    def _field(self, key: Hashable, field: FieldCheck, table: Table) -> Outcome:
+        """One field that does not lift is converted value by value, and spares the others."""
+        try:
+            return self._run(key, partial(lift_field, Loaded(field.convert), field.name), table)
+        except NotLiftable:
+            column = table.columns.get(field.name)
+        values: list[Any] = column.values() if column else [None] * table.height
+        failed = [False] * table.height
+        for position, value in enumerate(values):
+            try:
+                values[position] = field.convert(value, {})
+            except Exception:
+                values[position], failed[position] = None, True
+        converted = Table(table.columns | {field.name: column_of(values)}, table.height)
+        return Outcome(converted, None, pl.Series(failed) if any(failed) else None)

@@ -1,0 +1,144 @@
+"""What comes back from one chunk."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from rowlift.engine.ledger import Ledger, Trail
+from rowlift.engine.plan import Emit
+from rowlift.model.errors import Place
+from rowlift.model.flow import Decoded, Part
+from rowlift.model.rejects import Reject
+
+if TYPE_CHECKING:
+    from rowlift.formats.rejects import Packed
+
+INPUT = "input"
+"""The step of a reject that could not be read."""
+
+_INDEX = re.compile(r"\[\d+\]")
+
+Reason = tuple[str, str | None, str]
+"""A step, a field and a code."""
+
+
+class Tally(Struct):
+    """One port's account: read + added = written + filtered + rejected."""
+
+    written: int = 0
+    filtered: int = 0
+    rejected: int = 0
+    added: int = 0
+    """Records gained by fanning out."""
+
+
+class Lifting(Struct, frozen=True):
+    """How an operation fared in the column lane."""
+
+    rows: int
+    in_python: int
+    reason: str | None = None
+    """Why it was not lifted, if it was not."""
+    place: Place | None = None
+
+
+class Trace(Struct, frozen=True):
+    """Each record's way through the steps, for a preview."""
+
+    lines: list[int]
+    """By origin, counted from 0 at the start of the chunk."""
+    trails: list[Trail]
+    rejects: list[tuple[int | None, Reject]]
+    """Each with its origin, which is None for a record that could not be read."""
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    parts: dict[int, Part]
+    tallies: list[Tally]
+    read: int
+    skipped: int
+    line_count: int
+    size: int
+    rejected: int
+    rejects: Packed | None
+    reasons: dict[Reason, tuple[int, str]]
+    """How often each arose, with the first message."""
+    lifting: dict[int, Lifting]
+    found: frozenset[int]
+    """The operations whose field some record has."""
+    missed: dict[int, frozenset[str]]
+    """Those whose field no record has, with the fields that there are."""
+    trace: Trace | None = None
+
+
+class Paused(Struct, frozen=True):
+    """A chunk that waits until every other has been observed. It resumes in place of a chunk."""
+
+    state: Any
+
+
+def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
+    tallies = []
+    rejected = Counter(failure.op for failure in ledger.failures)
+    line = Tally(rejected=unreadable)
+    for index, op in enumerate(ledger.plan.ops):
+        here = Tally(
+            filtered=line.filtered + ledger.filtered[index],
+            rejected=line.rejected + rejected[index],
+            added=line.added + ledger.added[index],
+        )
+        if isinstance(op, Emit):
+            here.written = ledger.parts[op.port].count if op.port in ledger.parts else 0
+            tallies.append(here)
+        else:
+            line = here
+    return tallies
+
+
+def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Reject]]:
+    """In input order, each with its origin."""
+    failures = sorted(ledger.failures, key=lambda failure: (failure.lineage, failure.op))
+    origins = list(dict.fromkeys(failure.lineage[0] for failure in failures))
+    originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
+    missed_by = {index: _ports_missed(ledger, index) for index in {it.op for it in failures}}
+    rejects: list[tuple[int | None, Reject]] = []
+    for failure in failures:
+        origin, child = failure.lineage
+        missed = missed_by[failure.op]
+        if replay := ledger.replays.get(origin):
+            # What the first run delivered stays delivered, wherever this one fails.
+            child = max(child, replay.child, key=len)
+            if replay.destinations is not None:
+                missed = tuple(
+                    sorted(replay.destinations.intersection(missed or replay.destinations))
+                )
+        step = ledger.plan.ops[failure.op].step
+        reject = Reject(originals[origin], step, tuple(failure.problems), child, missed)
+        rejects.append((origin, reject))
+    if decoded.unreadable:
+        rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in decoded.unreadable]
+        rejects.sort(key=lambda pair: pair[1].original.line)
+    return rejects
+
+
+def _ports_missed(ledger: Ledger, index: int) -> tuple[str, ...] | None:
+    ops, ports = ledger.plan.ops, ledger.plan.ports
+    beyond = ops[index : index + 1] if isinstance(ops[index], Emit) else ops[index:]
+    missed = tuple(ports[op.port].name for op in beyond if isinstance(op, Emit))
+    return None if len(missed) == len(ports) else missed
+
+
+def reasons_of(rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
+    reasons: dict[Reason, tuple[int, str]] = {}
+    for reject in rejects:
+        for problem in reject.errors:
+            field = problem.field
+            if field and "[" in field:
+                field = _INDEX.sub("[]", field)
+            count, message = reasons.get((reject.step, field, problem.code), (0, problem.message))
+            reasons[reject.step, field, problem.code] = count + 1, message
+    return reasons

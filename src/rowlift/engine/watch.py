@@ -1,0 +1,51 @@
+"""Notes which call is in progress, where a supervisor can read it even if this process hangs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from rowlift.model.errors import Invalid, Problem
+
+RECORD, OP = 0, 1
+"""The slots of a mark."""
+IDLE = -1
+"""In the slot OP: no user code is running."""
+LOADING = -1
+"""In the slot RECORD: the operation's top-level code is running."""
+
+Call = tuple[int, int]
+"""A record's number in its chunk, and an operation's index."""
+
+
+class Mark(Protocol):
+    def __getitem__(self, slot: int, /) -> int: ...
+
+    def __setitem__(self, slot: int, value: int, /) -> None: ...
+
+
+def unwatched() -> Mark:
+    return [LOADING, IDLE]
+
+
+class Overtime(BaseException):
+    """Raised into a call that has had its time. `except Exception` does not swallow it."""
+
+
+class Avoiding:
+    """A mark that fails, instead of repeating, the calls which cost an earlier attempt its process."""
+
+    def __init__(self, mark: Mark, fatal: Mapping[Call, Problem]) -> None:
+        self._mark, self._fatal = mark, fatal
+
+    def __getitem__(self, slot: int) -> int:
+        return self._mark[slot]
+
+    def __setitem__(self, slot: int, value: int) -> None:
+        self._mark[slot] = value
+        if slot == OP and (problem := self._fatal.get((self._mark[RECORD], value))):
+            raise Invalid(problem)
+
+
+def overtime(seconds: float) -> Problem:
+    return Problem(None, "timeout", f"the call took longer than {seconds:g} s")

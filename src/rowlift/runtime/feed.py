@@ -1,0 +1,170 @@
+"""Keeps a pool busy with a source's chunks, and gives back their results in input order."""
+
+from __future__ import annotations
+
+import pickle
+import queue
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.engine.bind import bind, missing_field, wanted_by
+from rowlift.engine.plan import Plan, Set
+from rowlift.engine.result import Paused, Result
+from rowlift.model.errors import RunError
+from rowlift.model.flow import Chunk, Encoder, Sample, Source
+from rowlift.runtime.pool import Pool
+
+_CHUNKS_AHEAD_PER_WORKER = 2
+
+
+class Opened(Struct, frozen=True):
+    """The results that follow are from this input."""
+
+    sample: Sample
+    plan: Plan
+
+
+Event = Opened | Result
+
+
+class Feed:
+    def __init__(self, plan: Plan, source: Source, pool: Pool, *, trace: bool = False) -> None:
+        """Opens the first input. `plan` is surveyed but not bound."""
+        self._plan, self._source, self._pool, self._trace = plan, source, pool, trace
+        self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
+        self.first = self._open(source.probe(wanted_by(plan)))
+
+    def _open(self, sample: Sample) -> Opened:
+        return Opened(replace(sample, rows=()), bind(self._plan, sample, self._reshape))
+
+    def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
+        if (index, columns) not in self._shapes:
+            future = self._pool.submit("reshape", self._plan, index, columns)
+            self._shapes[index, columns] = future.result()
+        return self._shapes[index, columns]
+
+    def events(self, encoders: Iterable[Encoder], *, careful: bool) -> Iterator[Event]:
+        """If `careful`, results are held back while a field of the pipeline has not been seen."""
+        given = list(encoders)
+
+        def with_encoders(opened: Opened) -> Opened:
+            pairs = zip(opened.plan.ports, given, strict=True)
+            ports = tuple(replace(port, encoder=encoder) for port, encoder in pairs)
+            return Opened(opened.sample, replace(opened.plan, ports=ports))
+
+        items: Iterator[Any] = (
+            with_encoders(self._open(item)) if isinstance(item, Sample) else item
+            for item in self._source.chunks()
+        )
+        items = self._results(chain([with_encoders(self.first)], items))
+        for _ in range(sum(traits.observes for traits in self._plan.traits)):
+            items = self._results(_after_all(items))
+        return _with_fields_confirmed(items, careful)
+
+    def _results(self, items: Iterator[Opened | Chunk | Paused]) -> Iterator[Any]:
+        """A thread reads ahead, since a source may block while results wait to be delivered."""
+        ahead: queue.Queue[Any] = queue.Queue(self._pool.size * _CHUNKS_AHEAD_PER_WORKER)
+        stopped = threading.Event()
+
+        def submit() -> None:
+            try:
+                plan = self._plan
+                found: set[int] = set()
+                for item in items:
+                    if stopped.is_set():
+                        return
+                    if isinstance(item, Opened):
+                        # Workers recompile for each new plan, so many like files share one.
+                        plan, found = plan if item.plan == plan else item.plan, set()
+                        ahead.put((item, found))
+                    else:
+                        ahead.put(self._pool.submit("execute", plan, item, set(found), self._trace))
+                ahead.put(None)
+            except BaseException as error:
+                ahead.put(error)
+
+        threading.Thread(target=submit, daemon=True).start()
+        try:
+            while (entry := ahead.get()) is not None:
+                if isinstance(entry, BaseException):
+                    raise entry
+                if isinstance(entry, Future):
+                    event = entry.result()
+                    found.update(getattr(event, "found", ()))
+                else:
+                    event, found = entry
+                yield event
+        finally:
+            stopped.set()
+            while not ahead.empty():
+                if isinstance(entry := ahead.get(), Future):
+                    entry.cancel()
+
+
+class _Spool:
+    """Events that wait on disk."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()
+        self._count = 0
+
+    def add(self, event: object) -> None:
+        try:
+            pickle.dump(event, self._file, 5)
+            self._file.flush()
+        except OSError as error:
+            cause = f"cannot hold records in {tempfile.gettempdir()}: {error.strerror}"
+            raise RunError(cause, "free some space, or set TMPDIR") from error
+        self._count += 1
+
+    def drain(self) -> Iterator[Any]:
+        self._file.seek(0)
+        with self._file:
+            for _ in range(self._count):
+                yield pickle.load(self._file)
+
+
+def _after_all(events: Iterator[Any]) -> Iterator[Any]:
+    spool = _Spool()
+    for event in events:
+        spool.add(event)
+    yield from spool.drain()
+
+
+def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
+    """Fail on an input in which no record has a field, which a typo would otherwise leave as is."""
+    opened: Opened | None = None
+    found: set[int] = set()
+    missed: dict[int, frozenset[str]] = {}
+    held: _Spool | None = None
+    with closing(events):
+        for event in chain(events, [None]):
+            if isinstance(event, Result):
+                found |= event.found
+                missed = {op: it for op, it in (event.missed | missed).items() if op not in found}
+            elif opened and missed:
+                index = min(missed)
+                op = opened.plan.ops[index]
+                assert isinstance(op, Set)
+                source, name = opened.sample.source, op.rule.name
+                cause = f'step "{op.step}": no record of {source} has the field "{name}"'
+                raise missing_field(op.rule, cause, sorted(missed[index]))
+            else:
+                opened, found = event, set()
+            if careful and missed:
+                held = held or _Spool()
+                held.add(event)
+                continue
+            if held:
+                yield from held.drain()
+                held = None
+            if event is not None:
+                yield event

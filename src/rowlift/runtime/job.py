@@ -1,0 +1,206 @@
+"""One run of a pipeline on its inputs: chooses the files, then pumps."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift import secrets
+from rowlift.catalog import Catalog
+from rowlift.catalog.paths import path_from
+from rowlift.connectors.file import FileSource, input_format, input_paths
+from rowlift.engine.lower import lower
+from rowlift.engine.plan import Plan, functions_of
+from rowlift.engine.result import Result
+from rowlift.formats.registry import FORMATS, format_of
+from rowlift.formats.rejects import RejectsFile
+from rowlift.model.errors import PipelineError, Place, RowliftError
+from rowlift.model.flow import Shape, Sink, Source
+from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.runtime.pool import Pool
+from rowlift.runtime.pump import Tolerance, pump, survey
+from rowlift.runtime.report import Report
+
+_LEAST_SHARE_OF_A_CHUNK = 4
+"""An input under this part of a chunk's size finishes as rows before Polars would have loaded."""
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What a command or a caller may say about one run."""
+
+    inputs: Sequence[str] = ()
+    output: str | None = None
+    input_format: str | None = None
+    output_format: str | None = None
+    rejects: str | None = None
+    tolerance: Tolerance = Tolerance()
+    lift: bool = True
+    timeout: float = 60
+
+
+class Inputs:
+    """The source that a pipeline and its options name."""
+
+    def __init__(
+        self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
+    ) -> None:
+        self._spec, self._catalog, self._exclude = spec, catalog, exclude
+        endpoint = _redirected(spec.input, options.inputs, options.input_format)
+        if options.input_format == "rejects":
+            # The options describe the first run's input, not the file of its rejects.
+            kept = {key: it for key, it in endpoint.parameters.items() if key in ("path", "format")}
+            endpoint = replace(endpoint, parameters=kept)
+        self.endpoint = catalog.resolve_endpoint(endpoint, "source")
+        is_file = self.endpoint.type == "file"
+        self.paths = input_paths(self.endpoint, exclude) if is_file else []
+        self.format = input_format(self.endpoint, exclude) if is_file else None
+        sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
+        self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
+        """In bytes, if known."""
+
+    def open(self) -> Source:
+        source = self._catalog.open_source(self.endpoint, self._spec.limits)
+        if isinstance(source, FileSource):
+            source.exclude = self._exclude
+        return source
+
+
+class Job:
+    def __init__(self, spec: PipelineSpec, catalog: Catalog, options: Options) -> None:
+        """Raises for all that can be known to be wrong without reading or running anything."""
+        self._spec, self._catalog, self._options = spec, catalog, options
+        asked = options.output or options.output_format or spec.output
+        has_output = bool(asked) or not any(
+            isinstance(step, RecordStep) and step.destination for step in spec.steps
+        )
+        plan = lower(spec, catalog, output=has_output)
+        self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
+        output = _redirected(spec.output, options.output, options.output_format)
+        files = [_output_path(it) for it in (*self._endpoints, output) if it.type == "file"]
+        self.inputs = Inputs(spec, catalog, options, files)
+        if has_output:
+            output = _with_format(output, self.inputs.format)
+            self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
+        self.output = _output_path(output) if has_output and output.type == "file" else None
+        self._rejects = options.rejects or _beside(self.output) or f"{spec.name}.rejects.jsonl"
+        self._refuse_clashes()
+        require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
+        least = spec.limits.chunk_bytes // _LEAST_SHARE_OF_A_CHUNK
+        self._large = len(self.inputs.paths) == 1 and (self.inputs.size or 0) >= least
+        self._plan = replace(
+            plan,
+            lift=options.lift,
+            timeout=options.timeout,
+            columnar_bytes=0 if self._large else least,
+        )
+        self.report = Report(pipeline=spec.name)
+
+    def _refuse_clashes(self) -> None:
+        files = [_output_path(it) for it in self._endpoints if it.type == "file"]
+        replay = self.inputs.format == "rejects"
+        seen = {os.path.realpath(self._rejects)} if _beside(self._rejects) else set()
+        if not replay and seen.intersection(map(os.path.realpath, self.inputs.paths)):
+            fix = "add --from rejects to replay it, or name another file with --rejects"
+            raise PipelineError(
+                "this is both an input and the rejects file", fix, Place(self._rejects)
+            )
+        for path in files:
+            if (real := os.path.realpath(path)) in seen:
+                fix = "give each destination, and the rejects, a path of its own"
+                raise PipelineError("two things would be written here", fix, Place(path))
+            if os.path.isdir(path):
+                raise PipelineError("the output is a folder", "name a file in it", Place(path))
+            if replay and os.path.isfile(path):
+                cause = "a replay would replace the records that are already here"
+                raise PipelineError(cause, "name a new file for the replayed records", Place(path))
+            seen.add(real)
+
+    def run(self, pool: Pool, on_result: Callable[[Result], None] | None = None) -> Report:
+        """`self.report` holds the account even if this raises."""
+        rejects = RejectsFile(self._rejects)
+        try:
+            plan = survey(self._plan, pool)
+            self._warm(plan, pool)
+            sinks = [partial(self._open_sink, endpoint) for endpoint in self._endpoints]
+            tolerance = self._options.tolerance
+            pump(plan, self.inputs.open(), pool, sinks, rejects, self.report, tolerance, on_result)
+        except RowliftError as error:
+            self.report.error = str(error)
+            raise
+        finally:
+            self.report.rejects_file = rejects.path if rejects.written else None
+            self.report.moved_aside = rejects.moved_aside
+        return self.report
+
+    def _warm(self, plan: Plan, pool: Pool) -> None:
+        """Have workers start, and import Polars, while this process samples the input."""
+        columnar = self.inputs.format in FORMATS and FORMATS[self.inputs.format].columnar
+        chunks = -(-(self.inputs.size or 0) // self._spec.limits.chunk_bytes)
+        if self._large and plan.lift and columnar:
+            for _ in range(1 if plan.stateful else min(pool.size, chunks)):
+                pool.submit("warm", plan)
+
+    def _open_sink(self, endpoint: Endpoint, shape: Shape) -> Sink:
+        # A later input may have other columns.
+        shape = replace(shape, fixed=shape.fixed and len(self.inputs.paths) <= 1)
+        return self._catalog.open_sink(endpoint, shape, self._spec.limits)
+
+
+def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, Place | None]]:
+    functions = [function for op in plan.ops for function, _ in functions_of(op)]
+    holders = [*functions, *endpoints]
+    return [(holder.parameters, holder.place) for holder in holders if holder.parameters]
+
+
+def require_secrets(plan: Plan, endpoints: Sequence[Endpoint]) -> None:
+    """Also teaches this process what to hide in its own messages."""
+    for parameters, place in secrets_of(plan, endpoints):
+        try:
+            secrets.resolve(parameters)
+        except PipelineError as error:
+            raise PipelineError(error.cause, error.fix, error.place or place) from None
+
+
+def _redirected(
+    endpoint: Endpoint | None, paths: str | Sequence[str] | None, format: str | None
+) -> Endpoint:
+    """The endpoint with another path or format. A path given here is no secret's name."""
+    if endpoint is None or (paths and endpoint.type != "file"):
+        endpoint = Endpoint()
+    given: dict[str, object] = {"format": format} if format else {}
+    if paths:
+        given["path"] = _literal(paths) if isinstance(paths, str) else list(map(_literal, paths))
+    folder = "." if paths else endpoint.folder
+    return replace(endpoint, parameters=endpoint.parameters | given, folder=folder)
+
+
+def _literal(path: str) -> str:
+    return path.replace("$", "$$")
+
+
+def _output_path(endpoint: Endpoint) -> str:
+    path: str = secrets.resolve(endpoint.parameters).get("path", "-")
+    return path if path == "-" else path_from(endpoint.folder, path)
+
+
+def _with_format(output: Endpoint, like: str | None) -> Endpoint:
+    """A stream has no name to tell its format, so it takes the input's if that is text."""
+    if output.type != "file" or "format" in output.parameters:
+        return output
+    if format_of(path := _output_path(output)) or _beside(path):
+        return output
+    chosen = like if like in ("csv", "tsv", "json") else "jsonl"
+    return replace(output, parameters=output.parameters | {"format": chosen})
+
+
+def _beside(output: str | None) -> str | None:
+    """Where the rejects go by default, unless the output is a stream or a device."""
+    if output is None or output == "-" or output.startswith(("/dev/fd/", "/dev/std", "/proc/")):
+        return None
+    if os.path.exists(output) and not os.path.isfile(output):
+        return None
+    return f"{output}.rejects.jsonl"

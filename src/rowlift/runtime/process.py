@@ -1,0 +1,105 @@
+"""Starts and ends a worker process. Imports little, so that a worker can start before the rest."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Literal
+
+from rowlift.runtime.channel import Channel, memory_file
+
+Environment = Literal["preview", "production"]
+
+LATE_RECORD, LATE_OP = 2, 3
+"""Slots after those of the mark, where the supervisor names the call whose time is up."""
+MARK_BYTES = 4 * 8
+TIME_IS_UP = signal.SIGUSR1
+
+_START = """\
+import gc, sys
+gc.disable()
+descriptors, sys.path[:] = map(int, sys.argv[1:5]), sys.argv[5:]
+del sys.argv[1:]
+from rowlift.runtime.worker import main
+main(*descriptors)
+"""
+
+
+def _variables(environment: Environment) -> dict[str, str]:
+    # Each worker has a core to itself, so a library's own threads would only contend.
+    threads = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    return {
+        **threads,
+        **os.environ,
+        # The order of a set must not depend on which worker built it.
+        "PYTHONHASHSEED": seed if seed.isdecimal() else "0",
+        "ROWLIFT_ENVIRONMENT": environment,
+        "DATACATER_ENVIRONMENT": environment,
+    }
+
+
+class WorkerProcess:
+    def __init__(self, environment: Environment) -> None:
+        ours, theirs = socket.socketpair()
+        memory, marks = memory_file(), memory_file()
+        lifeline, self._lifeline = os.pipe()
+        os.ftruncate(marks, MARK_BYTES)
+        self.mark = memoryview(mmap.mmap(marks, MARK_BYTES)).cast("q")
+        for slot in range(len(self.mark)):
+            self.mark[slot] = -1
+        self.channel = Channel(ours, memory)
+        descriptors = theirs.fileno(), memory, marks, lifeline
+        self._process = subprocess.Popen(
+            [sys.executable, "-u", "-P", "-c", _START, *map(str, descriptors), *sys.path],
+            stdin=subprocess.DEVNULL,
+            # What a function prints must not land among records on standard output.
+            stdout=2,
+            pass_fds=descriptors,
+            env=_variables(environment),
+            # Ctrl-C then reaches only the supervisor, and one signal ends all that a worker began.
+            start_new_session=True,
+        )
+        theirs.close()
+        os.close(marks)
+        os.close(lifeline)
+
+    def answers_within(self, seconds: float) -> bool:
+        """True also once it has died, when receiving raises EOFError."""
+        poll = select.poll()
+        poll.register(self.channel, select.POLLIN)
+        return bool(poll.poll(seconds * 1000))
+
+    def interrupt(self, record: int, op: int) -> None:
+        self.mark[LATE_RECORD], self.mark[LATE_OP] = record, op
+        os.kill(self._process.pid, TIME_IS_UP)
+
+    def kill(self) -> None:
+        """Safe from any thread. The process is not reaped before `end`, so its id is still its own."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def end(self, grace: float = 0) -> str:
+        """Release everything, and say how the process ended. Grace lets it flush its own files."""
+        if grace:
+            with suppress(OSError):
+                self.channel.hang_up()
+            self.answers_within(grace)
+        self.kill()
+        status = self._process.wait()
+        self.channel.close()
+        os.close(self._lifeline)
+        if status >= 0:
+            return f"exit status {status}"
+        return signal.strsignal(-status) or f"signal {-status}"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

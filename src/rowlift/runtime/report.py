@@ -1,0 +1,143 @@
+"""The account of a run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct, field, to_builtins
+
+from rowlift.engine.plan import Plan, field_of, functions_of
+from rowlift.engine.result import Lifting, Reason, Result, Tally
+
+
+class FunctionReport(Struct, frozen=True):
+    """How one operation ran."""
+
+    step: str
+    field: str | None
+    kind: str
+    """`schema`, `filter`, `field` or `transformer`."""
+    lifted: bool
+    reason: str | None
+    """Why it was not lifted."""
+    place: str | None = None
+    code: str | None = None
+    """The line at that place."""
+    fallback: float | None = None
+    """The share of its rows that Python had to take, if it was lifted."""
+    stateful: bool = False
+
+
+class Report(Struct, kw_only=True):
+    """For each destination, read + added = written + filtered + rejected."""
+
+    pipeline: str
+    read: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    """Blank lines and titles."""
+    destinations: dict[str, Tally] = field(default_factory=dict)
+    published: list[str] = field(default_factory=list)
+    """The destinations that hold what was written: all of them, unless the run failed."""
+    reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By input and field, the spellings of numbers and dates that the data settled."""
+    versions: list[str] = field(default_factory=list)
+    functions: list[FunctionReport] = field(default_factory=list)
+    rejects_file: str | None = None
+    moved_aside: str | None = None
+    """Where an earlier rejects file went."""
+    bytes_read: int = 0
+    seconds: float = 0
+    error: str | None = None
+
+    @property
+    def _last(self) -> Tally:
+        return next(reversed(self.destinations.values()), Tally())
+
+    @property
+    def written(self) -> int:
+        """At the output, or at the last destination if there is no output."""
+        return self._last.written
+
+    @property
+    def filtered(self) -> int:
+        return self._last.filtered
+
+    def add(self, result: Result) -> None:
+        self.read += result.read
+        self.rejected += result.rejected
+        self.skipped += result.skipped
+        self.bytes_read += result.size
+        for total, tally in zip(self.destinations.values(), result.tallies, strict=True):
+            total.written += tally.written
+            total.filtered += tally.filtered
+            total.rejected += tally.rejected
+            total.added += tally.added
+        for reason, (count, message) in result.reasons.items():
+            before, first = self.reasons.get(reason, (0, message))
+            self.reasons[reason] = before + count, first
+
+    def commonest(self, most: int | None = None) -> list[dict[str, Any]]:
+        ranked = sorted(self.reasons.items(), key=lambda item: -item[1][0])[:most]
+        return [
+            {"count": count, "step": step, "field": name, "code": code, "example": message}
+            for (step, name, code), (count, message) in ranked
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__struct_fields__}
+        plain |= {"written": self.written, "filtered": self.filtered, "reasons": self.commonest()}
+        return dict(to_builtins(plain))
+
+
+_KINDS = {"Check": "schema", "Keep": "filter", "Set": "field"}
+
+
+class Liftings:
+    """Adds up, chunk by chunk, how each operation fared."""
+
+    def __init__(self) -> None:
+        self._lifted: dict[int, tuple[int, int]] = {}
+        self._refused: dict[int, Lifting] = {}
+
+    def add(self, liftings: dict[int, Lifting]) -> None:
+        for index, lifting in liftings.items():
+            if lifting.reason:
+                self._refused.setdefault(index, lifting)
+            if not lifting.reason or index in self._lifted:
+                rows, in_python = self._lifted.get(index, (0, 0))
+                self._lifted[index] = rows + lifting.rows, in_python + lifting.in_python
+
+    def reports(self, plan: Plan, otherwise: str) -> list[FunctionReport]:
+        """`otherwise` is the reason for an operation that no table ever reached."""
+        reports = []
+        for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
+            kind = _KINDS.get(type(op).__name__, "transformer")
+            if kind != "schema" and not functions_of(op):
+                continue
+            if index in self._lifted:
+                rows, in_python = self._lifted[index]
+                share = in_python / rows
+                reports.append(
+                    FunctionReport(op.step, field_of(op), kind, True, None, fallback=share)
+                )
+                continue
+            refusal = self._refused.get(index)
+            reason, place = (refusal.reason, refusal.place) if refusal else (otherwise, None)
+            if traits.state:
+                why, place = traits.state
+                reason = f"it keeps state ({why}), so it runs in one process, in input order"
+            reports.append(
+                FunctionReport(
+                    op.step,
+                    field_of(op),
+                    kind,
+                    lifted=False,
+                    reason=reason,
+                    place=str(place) if place else None,
+                    code=place.text.strip() or None if place else None,
+                    stateful=traits.stateful,
+                )
+            )
+        return reports

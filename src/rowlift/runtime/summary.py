@@ -1,0 +1,56 @@
+"""A run's report in words."""
+
+from __future__ import annotations
+
+from rowlift.engine.plan import OUTPUT
+from rowlift.runtime.report import Report
+
+_MOST_REASONS = 5
+_MOST_SPELLINGS = 10
+_LONGEST_EXAMPLE = 240
+
+
+def summary(report: Report, *, failed: bool = False) -> str:
+    counts = [("read", report.read, "")]
+    for name, tally in report.destinations.items():
+        at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
+        counts += [("added", tally.added, f"by fanning out {at}")] if tally.added else []
+        lost = "but not published" if failed and name not in report.published else ""
+        counts += [("filtered", tally.filtered, at)]
+        counts += [("written", tally.written, f"{at} {lost if tally.written else ''}")]
+    kept = f"in {report.rejects_file}" if report.rejects_file else ""
+    counts += [("rejected", report.rejected, kept), ("skipped", report.skipped, "lines")]
+    width = max(len(f"{count:,}") for _, count, _ in counts)
+    lines = [f"{report.pipeline}: {'failed after' if failed else 'done in'} {report.seconds:.2f} s"]
+    lines += [f"  {label:<9}{count:>{width},} {note.strip()}" for label, count, note in counts]
+    lines += _notes(report)
+    if report.reasons:
+        lines.append("commonest reasons")
+    for reason in report.commonest(_MOST_REASONS):
+        where = ", ".join(filter(None, (reason["step"], reason["field"])))
+        example = " ".join(reason["example"].split())
+        if len(example) > _LONGEST_EXAMPLE:
+            example = f"{example[:_LONGEST_EXAMPLE]}..."
+        lines.append(f"  {reason['count']:>{width},} {where}: {example}")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _notes(report: Report) -> list[str]:
+    notes = []
+    functions = [it for it in report.functions if it.kind != "schema"]
+    if lifted := sum(it.lifted for it in functions):
+        notes.append(f"  lifted   {lifted} of {len(functions)} functions")
+    if any(it.stateful for it in report.functions):
+        notes.append("  ran in one process, since a function keeps state")
+    several = len(report.spellings) > 1
+    spellings = [
+        f"  read {field} as {spelling}{f' in {source}' if several else ''}"
+        for source, settled in report.spellings.items()
+        for field, spelling in settled.items()
+    ]
+    notes += spellings[:_MOST_SPELLINGS]
+    if len(spellings) > _MOST_SPELLINGS:
+        notes.append(f"  and {len(spellings) - _MOST_SPELLINGS:,} more spellings: see --report")
+    if report.moved_aside:
+        notes.append(f"  earlier rejects are now in {report.moved_aside}")
+    return notes

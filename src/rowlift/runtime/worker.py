@@ -1,0 +1,99 @@
+"""The process that loads and runs user code. It does one task at a time, until hung up on."""
+
+from __future__ import annotations
+
+import fcntl
+import gc
+import mmap
+import os
+import signal
+import socket
+import threading
+import traceback
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from rowlift import secrets
+from rowlift.engine.execute import Engine
+from rowlift.engine.row_lane import LOOP_FILE
+from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
+from rowlift.model.errors import RowliftError, RunError
+from rowlift.runtime.channel import Channel
+from rowlift.runtime.process import LATE_OP, LATE_RECORD, MARK_BYTES, TIME_IS_UP
+
+if TYPE_CHECKING:
+    from rowlift.engine.plan import Plan
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+"""A chunk's rows are many, short-lived and free of cycles, so scanning them often is waste."""
+
+
+def main(connection: int, memory: int, marks: int, lifeline: int) -> None:
+    for descriptor in connection, memory, marks, lifeline:
+        os.set_inheritable(descriptor, False)
+    _die_with_supervisor(lifeline)
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    # The socket is a duplicate, so the supervisor sees it close only when the process has ended.
+    _Worker(Channel(socket.socket(fileno=os.dup(connection)), memory), marks).serve()
+
+
+def _die_with_supervisor(lifeline: int) -> None:
+    """The lifeline is a pipe that only the supervisor holds open."""
+    if hasattr(fcntl, "F_SETSIG"):
+        # The kernel kills the whole group when it closes, even while C code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        return
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class _Worker:
+    def __init__(self, channel: Channel, marks: int) -> None:
+        self._channel = channel
+        self._mark = memoryview(mmap.mmap(marks, MARK_BYTES)).cast("q")
+        self._engine = Engine()
+        self._plan: Plan
+        signal.signal(TIME_IS_UP, self._interrupt)
+
+    def _interrupt(self, _: int, frame: FrameType | None) -> None:
+        mark = self._mark
+        still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
+        if still_there and frame and frame.f_code.co_filename != LOOP_FILE:
+            raise Overtime(overtime(self._plan.timeout).message)
+
+    def serve(self) -> None:
+        while True:
+            try:
+                task, plan, arguments, fatal = self._channel.receive()
+            except (EOFError, ConnectionError):
+                return
+            self._plan = plan or self._plan
+            mark = Avoiding(self._mark, fatal) if fatal else self._mark
+            try:
+                self._channel.send(self._attempt(task, mark, arguments))
+            except ConnectionError:
+                return
+            except Exception as error:
+                self._channel.send(RunError(f"a result cannot leave its worker: {error}"))
+
+    def _attempt(self, task: str, mark: Any, arguments: tuple[Any, ...]) -> Any:
+        """The result, or the error to raise in its place."""
+        try:
+            return getattr(self._engine, task)(self._plan, mark, *arguments)
+        except RowliftError as error:
+            return type(error)(secrets.redact(error.cause), secrets.redact(error.fix), error.place)
+        except MemoryError:
+            return RunError("a worker ran out of memory", "use fewer --workers")
+        except BaseException:
+            detail = secrets.redact(traceback.format_exc())
+            return RuntimeError(f"a worker met a fault in rowlift itself:\n{detail}")
+        finally:
+            self._mark[OP] = IDLE
