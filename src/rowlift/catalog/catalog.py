@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import KINDS, Declaration, Use, built_in
 from rowlift.catalog.modules import find_module, read_code
+from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
+from rowlift.catalog.pointing import version_place
 from rowlift.catalog.signatures import check_code
 from rowlift.catalog.values import FieldName, Source
 from rowlift.catalog.versions import latest, parse_version, version_text
@@ -19,10 +21,6 @@ from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Role
 from rowlift.model.specs import Endpoint, Limits
 
-if TYPE_CHECKING:
-    from rowlift.catalog.plugins import Plugins
-
-_PLUGIN_SPACES = ("transform", "filter")
 _VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS_PATH")
 
 
@@ -36,13 +34,11 @@ class Catalog:
 
     @cached_property
     def plugins(self) -> Plugins:
-        from rowlift.catalog.plugins import scan
-
         return scan(self.folders)
 
     def entries(self, space: str) -> list[Declaration]:
         """Every usable version of every key. Of two with one key and version, the first wins."""
-        plugins = self.plugins.entries if space in _PLUGIN_SPACES else []
+        plugins = self.plugins.entries if space in PLUGIN_SPACES else []
         package = next(kind.package for kind in KINDS.values() if kind.space == space)
         found: dict[str, Declaration] = {}
         for entry in (*plugins, *built_in(package)):
@@ -54,16 +50,17 @@ class Catalog:
         prefix = () if version is None else parse_version(version)
         if prefix is None:
             cause = f'"{version}" is not a version'
-            raise PipelineError(cause, "write it as v1, v1.0 or v1.0.0", place)
+            raise PipelineError(cause, "write it as v1, v1.0 or v1.0.0", version_place(place))
         versions = {entry.version: entry for entry in self.entries(space) if entry.key == key}
         chosen = latest(versions, prefix)
-        if space in _PLUGIN_SPACES:
+        if space in PLUGIN_SPACES:
             self.plugins.refuse_broken(space, key, prefix, versions[chosen] if chosen else None)
         if chosen:
             return versions[chosen]
         if versions:
             known = ", ".join(map(version_text, sorted(versions)))
-            raise PipelineError(f"{key} has no version {version}", f"use one of {known}", place)
+            cause = f"{key} has no version {version}"
+            raise PipelineError(cause, f"use one of {known}", version_place(place))
         raise PipelineError(f'there is no {space} "{key}"', self._suggest(space, key), place)
 
     def _suggest(self, space: str, key: str) -> str:
@@ -74,8 +71,8 @@ class Catalog:
         if close := nearest(key, (entry.key for entry in self.entries(space))):
             return f'use "{close}"'
         fix = "to see what there is, run: rowlift describe"
-        if space in _PLUGIN_SPACES and self.plugins.broken:
-            fix += f". Some plugins did not load, such as {self.plugins.broken[0].error.place}"
+        if space in PLUGIN_SPACES and self.plugins.broken:
+            fix += f". Not every plugin loaded: {str(self.plugins.broken[0].error).splitlines()[0]}"
         return fix
 
     def resolve(self, function: Function, role: Role) -> Function:
@@ -122,10 +119,9 @@ class Catalog:
             return self.resolve(own, role)
         with entry.blamed(place):
             entry.verify(role, written, function.folder)
-        if entry.function is None:
-            from rowlift.catalog.plugins import check_plugin
-
-            check_plugin(entry, configured=any(name != "field" for name in written))
+        if entry.is_plugin:
+            own_parameters = set(written) - ({"field"} if entry.use != role else set())
+            check_plugin(entry, configured=bool(own_parameters))
         exact = Entry(entry.key, version_text(entry.version), entry.location)
         return replace(function, origin=exact)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
@@ -18,6 +19,7 @@ from rowlift.catalog.parameters import (
     parameters_of,
 )
 from rowlift.catalog.paths import path_from
+from rowlift.catalog.pointing import parameter_place
 from rowlift.catalog.values import FieldName, Path, value_type
 from rowlift.catalog.versions import Version, version_text
 from rowlift.model.errors import PipelineError, Place
@@ -87,14 +89,18 @@ class Declaration(Struct, frozen=True, kw_only=True):
     examples: tuple[Example, ...] = ()
 
     function: Callable[..., Any] | None = None
-    """None for a plugin, whose code only a worker loads."""
-    check: Callable[[Any], None] | None = None
+    """None where the code is the user's, which only a worker loads."""
+    check: Callable[[Any], object] | None = None
     """Raises BadParameter for values that do not go together. It touches nothing."""
     setup: Callable[[Any], Any] | None = None
     """Turns the parameters into the function's `config`, once, in the worker."""
     observer: Callable[[Any], Callable[..., None] | None] | None = None
-    """Gives `Loaded.observe` for a `config`."""
+    """Gives `Loaded.observe`, if this `config` needs one."""
     edits: bool = False
+
+    @property
+    def is_plugin(self) -> bool:
+        return os.path.isabs(self.location)
 
     @property
     def label(self) -> str:
@@ -138,7 +144,9 @@ class Declaration(Struct, frozen=True, kw_only=True):
             more = f"see every parameter, run: rowlift describe {self.key}"
             fix = f"{error.fix}. To {more}" if error.fix else f"to {more}"
             cause = secrets.redact(f"{self.label} {error.cause}")
-            raise PipelineError(cause, secrets.redact(fix), place) from None
+            raise PipelineError(
+                cause, secrets.redact(fix), parameter_place(place, error.name)
+            ) from None
         except PipelineError as error:
             raise PipelineError(error.cause, error.fix, error.place or place) from None
 

@@ -9,9 +9,10 @@ from typing import Any
 from rowlift import secrets
 from rowlift.catalog import adapters, modules
 from rowlift.catalog.declaration import KINDS, Declaration, declared_in
+from rowlift.catalog.plugins import plugin_at
 from rowlift.catalog.signatures import signature_of, undefined
 from rowlift.catalog.versions import version_text
-from rowlift.model.errors import PipelineError, Place
+from rowlift.model.errors import Place
 from rowlift.model.functions import (
     ROLE_NAMES,
     Code,
@@ -29,10 +30,7 @@ def load(function: Function, role: Role) -> Loaded:
     origin, place = function.origin, function.place
     if isinstance(origin, Entry):
         return _load_entry(function, origin, role)
-    try:
-        config = secrets.resolve(function.parameters or {})
-    except PipelineError as error:
-        raise PipelineError(error.cause, error.fix, error.place or place) from None
+    config = secrets.resolve(function.parameters or {}, place)
     match origin:
         case Code():
             name = ROLE_NAMES[role]
@@ -81,7 +79,7 @@ def _unpickle(origin: Pickled, place: Place | None) -> Any:
 
 
 def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
-    entry = declaration_of(origin, role)
+    entry = _declaration_of(origin, role)
     with entry.blamed(function.place):
         config = entry.configure(role, function.parameters or {}, function.folder)
         if config is None:
@@ -99,13 +97,11 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
     return adapters.on_field(loaded, field) if field else loaded
 
 
-def declaration_of(origin: Entry, role: Role) -> Declaration:
+def _declaration_of(origin: Entry, role: Role) -> Declaration:
     """The declaration of a resolved entry, read from its location alone."""
     if origin.location is None:
         raise ValueError(f"{origin.key} has not been resolved by a catalogue")
     if os.path.isabs(origin.location):
-        from rowlift.catalog.plugins import plugin_at
-
         return plugin_at(origin.location)
     return next(
         entry

@@ -16,7 +16,7 @@ class IfUnset(Enum):
     """What stands in the place of a default."""
 
     REQUIRED = "required"
-    IDLE = "the entry does nothing"
+    IDLE = "without it, the entry does nothing"
     ABSENT = "optional"
 
 

@@ -9,6 +9,7 @@ MODULES = (
     "arithmetic",
     "two_fields",
     "casting",
+    "dates",
     "privacy",
     "fields",
     "json_text",

@@ -7,17 +7,15 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import Default
 from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
+from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
 from rowlift.transforms.common import NUMBERS, wrong_type
-
-_TRUE_WORDS = ("true", "t", "yes", "y", "1")
-_FALSE_WORDS = ("false", "f", "no", "n", "0")
 
 
 def truth_of(value: Any) -> bool | None:
     """None for a value that says neither."""
     if isinstance(value, str):
         word = value.strip().lower()
-        return True if word in _TRUE_WORDS else False if word in _FALSE_WORDS else None
+        return True if word in TRUE_WORDS else False if word in FALSE_WORDS else None
     if isinstance(value, NUMBERS):
         return True if value == 1 else False if value == 0 else None
     return None
@@ -45,7 +43,7 @@ def cast_data_type(value: Any, row: Row, config: Cast) -> Any:
     """Convert to another type. Null stays null.
 
     A fraction is cut towards zero to make a whole number. Lists and records become JSON text.
-    The booleans are 1, true, t, yes and y, and 0, false, f, no and n, in any case.
+    The booleans are 1, true, t, yes, y and on, and 0, false, f, no, n and off, in any case.
     """
     kind = config["toDataType"]
     if value is None:

@@ -44,15 +44,6 @@ def field_of(row: Row, name: str) -> Any:
     raise absent(name)
 
 
-def copied(value: Any) -> Any:
-    """Later steps change lists and records in place, so no two fields may share one."""
-    if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [copied(item) for item in value]
-    return value
-
-
 def choice_with_null(*others: str) -> ValueType:
     """A choice of words, one of which is `null`, which YAML does not read as a word."""
     words = value_type(Literal[("null", *others)])

@@ -91,9 +91,12 @@ def _with_keys(config: Dedupe) -> dict[str, Any]:
     return {"keys": Keys(config["fields"]), "keep": config["keep"], "position": 0}
 
 
-def _observer(config: dict[str, Any]) -> Callable[[Row], None] | None:
-    keys: Keys = config["keys"]
-    return keys.observe if config["keep"] == "last" else None
+def _observe(row: Row, config: dict[str, Any]) -> None:
+    config["keys"].observe(row)
+
+
+def _observer(config: dict[str, Any]) -> Callable[..., None] | None:
+    return _observe if config["keep"] == "last" else None
 
 
 def dedupe(row: Row, config: dict[str, Any]) -> Any:

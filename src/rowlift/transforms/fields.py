@@ -6,8 +6,9 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import IDLE, Default
 from rowlift.catalog.values import Word
 from rowlift.model.errors import Invalid
+from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
-from rowlift.transforms.common import absent, copied
+from rowlift.transforms.common import absent
 
 
 class Constant(TypedDict):
@@ -16,7 +17,7 @@ class Constant(TypedDict):
 
 def replace_constant(value: Any, row: Row, config: Constant) -> Any:
     """Replace any value with a constant."""
-    return copied(config["value"])
+    return snapshot(config["value"])
 
 
 class Fallback(TypedDict):
@@ -27,7 +28,7 @@ class Fallback(TypedDict):
 def default(value: Any, row: Row, config: Fallback) -> Any:
     """Replace null with a constant. With `new: true` it fills an absent field too."""
     if value is None or (config["blank"] and isinstance(value, str) and value.strip() == ""):
-        return copied(config["value"])
+        return snapshot(config["value"])
     return value
 
 
@@ -38,7 +39,7 @@ class NewField(TypedDict):
 def new_field(row: Row, key: str, config: NewField) -> None:
     """Add the field. A record that already has it keeps its own value."""
     if key not in row:
-        row[key] = copied(config["defaultValue"])
+        row[key] = snapshot(config["defaultValue"])
 
 
 def drop_field(row: Row, key: str) -> None:

@@ -10,9 +10,10 @@ from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import FieldName, Path, Word
 from rowlift.model.errors import Invalid, PipelineError, Place, RunError, nearest
 from rowlift.model.flow import Sample, Wanted
+from rowlift.model.rows import snapshot
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.model.types import Row
-from rowlift.transforms.common import choice_with_null, copied, field_of
+from rowlift.transforms.common import choice_with_null, field_of
 
 
 class Lookup(TypedDict):
@@ -41,7 +42,7 @@ def lookup(value: Any, row: Row, config: dict[str, Any]) -> Any:
         return None
     text = str(key)
     if text in config["table"]:
-        return copied(config["table"][text]) if config["nested"] else config["table"][text]
+        return snapshot(config["table"][text]) if config["nested"] else config["table"][text]
     if config["missing"] == "reject":
         raise Invalid.because("lookup", f'"{text}" is not in {config["file"]}')
     return value if config["missing"] == "keep" else None

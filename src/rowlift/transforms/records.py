@@ -6,8 +6,9 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import FieldName, Word
 from rowlift.model.errors import Invalid
+from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
-from rowlift.transforms.common import absent, choice_with_null, copied, wrong_type
+from rowlift.transforms.common import absent, choice_with_null, wrong_type
 
 
 class Select(TypedDict):
@@ -78,7 +79,7 @@ def explode(row: Row, config: Explode) -> Row | list[Row]:
     rest = {**row, name: None}
     if not items:
         return rest if config["empty"] == "keep" else []
-    return [{**copied(rest), name: item} for item in items]
+    return [{**snapshot(rest), name: item} for item in items]
 
 
 ENTRIES = [

@@ -7,9 +7,10 @@ from typing import Annotated, Any, TypedDict
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import IDLE
 from rowlift.catalog.values import FieldName
+from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
 from rowlift.transforms.arithmetic import remainder
-from rowlift.transforms.common import NUMBERS, copied, field_of, only_null, wrong_type
+from rowlift.transforms.common import NUMBERS, field_of, only_null, wrong_type
 
 _NUMERAL = re.compile(r" *[-+]?[0-9.,]+ *")
 
@@ -36,7 +37,7 @@ def add_field(value: Any, row: Row, config: Other) -> Any:
     if value is None or other is None:
         return None
     if isinstance(value, list) and isinstance(other, list):
-        return value + copied(other)
+        return value + snapshot(other)
     if isinstance(value, str) and isinstance(other, str):
         if _NUMERAL.fullmatch(value) and _NUMERAL.fullmatch(other):
             raise wrong_type(value, "a number")
@@ -100,7 +101,7 @@ def prepend_field(value: Any, row: Row, config: Other) -> Any:
 
 def replace_field(value: Any, row: Row, config: Other) -> Any:
     """Take another field's value."""
-    return copied(field_of(row, config["fieldName"]))
+    return snapshot(field_of(row, config["fieldName"]))
 
 
 _B = {"fieldName": "b"}

@@ -1,0 +1,109 @@
+"""One plugin folder: a `spec.yml`, in DataCater's documented or shipped form, beside the code."""
+
+from __future__ import annotations
+
+import os
+from decimal import Decimal
+from typing import Any
+
+from rowlift import document
+from rowlift.catalog.declaration import Declaration
+from rowlift.catalog.parameters import ABSENT, REQUIRED, Default, IfUnset, Parameter
+from rowlift.catalog.paths import shown
+from rowlift.catalog.values import ValueType, choice, value_type
+from rowlift.catalog.versions import Version, parse_version
+from rowlift.document import Node
+from rowlift.model.errors import PipelineError
+from rowlift.model.functions import Role
+
+_FACTS = ("name", "license", "website", "author", "labels")
+_KEYS = ("kind", "key", "version", "description", "config", *_FACTS)
+_PARAMETER_KEYS = ("name", "label", "type", "options", "description", "default", "required")
+_USES: dict[str, dict[str, Role]] = {
+    "Field": {"transform": "field", "filter": "condition"},
+    "Record": {"transform": "record", "filter": "filter"},
+    "Row": {"transform": "record", "filter": "filter"},
+}
+"""By `kind`, then by the name of the code's file and function."""
+
+
+def _int_or_float(value: Any) -> int | float:
+    number = value_type(int | Decimal).read(value)
+    return number if isinstance(number, int) else float(number)
+
+
+_AS_WRITTEN = ValueType("any value", lambda value: value)
+_TYPES = {
+    "integer": value_type(int),
+    "number": ValueType("a number", _int_or_float),
+    "boolean": value_type(bool),
+}
+
+
+def read_spec(path: str) -> Node:
+    return document.read(shown(path))
+
+
+def version_of(spec: Node) -> Version:
+    if not (node := _given(spec, "version")):
+        return (1, 0, 0)
+    if not (version := parse_version(node.text())):
+        raise node.expected("a version such as 1.0.0")
+    return (*version, 0, 0)[:3]
+
+
+def declaration_of(spec: Node, code: str) -> Declaration:
+    """`code` is the path of the `transform.py` or `filter.py` beside the spec."""
+    spec.mapping(_KEYS)
+    key = spec.require("key")
+    if key.is_null or not key.text().strip() or "@" in key.text():
+        raise key.expected("a name with no @ in it")
+    kind = node.choice(_USES) if (node := _given(spec, "kind")) else "Field"
+    config, description = _given(spec, "config"), _given(spec, "description")
+    parameters: dict[str, Parameter] = {}
+    for item in config.sequence() if config else ():
+        parameter = _parameter(item)
+        if parameters.setdefault(parameter.name, parameter) is not parameter:
+            raise PipelineError(f'"{parameter.name}" is declared twice', "remove one", item.place)
+    return Declaration(
+        key=key.text(),
+        use=_USES[kind][os.path.basename(code).removesuffix(".py")],
+        version=version_of(spec),
+        description=description.text().strip() if description else "",
+        parameters=tuple(parameters.values()),
+        open_ended=config is None,
+        location=code,
+        envelope=kind == "Record",
+        facts={name: _prose(fact) for name in _FACTS if (fact := _given(spec, name))},
+    )
+
+
+def _given(parent: Node, key: str) -> Node | None:
+    node = parent.get(key)
+    return None if node is None or node.is_null else node
+
+
+def _parameter(item: Node) -> Parameter:
+    item.mapping(_PARAMETER_KEYS)
+    options, named = _given(item, "options"), _given(item, "type")
+    if options:
+        kind = choice([option.value() for option in options.sequence()])
+    else:
+        kind = _TYPES.get(named.text(), _AS_WRITTEN) if named else _AS_WRITTEN
+    required = _given(item, "required")
+    default: Default | IfUnset = REQUIRED if required and required.flag() else ABSENT
+    if node := _given(item, "default"):
+        try:
+            default = Default(kind.read(node.value()))
+        except ValueError:
+            raise node.expected(kind.label) from None
+    about = _given(item, "description") or _given(item, "label")
+    return Parameter(item.require("name").text(), kind, about.text() if about else "", default)
+
+
+def _prose(node: Node) -> str:
+    if isinstance(node.content, dict):
+        return "; ".join(f"{key}: {_prose(item)}" for key, item in node.content.items())
+    if isinstance(node.content, list):
+        return ", ".join(map(_prose, node.content))
+    return node.content
