@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterable
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from itertools import chain
 from math import isfinite
 from typing import Any
@@ -18,15 +19,13 @@ from uuid import UUID
 
 import msgspec
 
-from rowlift.model.errors import Invalid, Problem
+from rowlift.model.errors import Invalid
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
 
 NESTING = Limits().nesting
 FAILURES = (ValueError, RecursionError, msgspec.MsgspecError)
 """What the decoders and the encoder raise for a value that they cannot take."""
-
-_REMEMBERED_FRACTIONS = 1 << 14
 
 
 class Number(float):
@@ -44,17 +43,15 @@ class Number(float):
         return Number, (self.text,)
 
 
-class _Fractions(dict[str, float]):
-    """Fractions by their text. One that was seen lately costs no Python call."""
+_remembered_number = lru_cache(maxsize=4096)(Number)
 
-    def __missing__(self, text: str) -> float:
-        value = float(text)
-        if _encode(value).decode() != text:
-            value = Number(text)
-        if len(self) >= _REMEMBERED_FRACTIONS:
-            self.clear()
-        self[text] = value
+
+def _fraction(text: str) -> float:
+    value = float(text)
+    # Fifteen digits always survive a float. This test costs less than a look in a cache that misses.
+    if value > 1e-4 and len(text) < 16 and text[-1] != "0" and "e" not in text and "E" not in text:
         return value
+    return value if _encode(value) == text.encode() else _remembered_number(text)
 
 
 def _verbatim(value: object) -> msgspec.Raw:
@@ -66,7 +63,6 @@ def _verbatim(value: object) -> msgspec.Raw:
 ENCODER = msgspec.json.Encoder(enc_hook=_verbatim, decimal_format="number")
 """Right only for values that `are_plain` accepts or `make_plain` gives."""
 _encode = ENCODER.encode
-_fraction = _Fractions().__getitem__
 _VALUE = msgspec.json.Decoder(float_hook=_fraction)
 RECORD = msgspec.json.Decoder(Row, float_hook=_fraction)
 RECORDS = msgspec.json.Decoder(list[Row], float_hook=_fraction)
@@ -160,7 +156,7 @@ def dumps(value: Any, nesting: int = NESTING) -> bytes:
         raise Invalid.because("unwritable", cause) from None
 
 
-_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UUID})
+_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, timedelta, bytes, UUID})
 _PLAIN_WITH_CARE = _PLAIN | {float, datetime, dict, list}
 
 
@@ -247,6 +243,7 @@ _BASES: dict[type, Callable[[Any], Any]] = {
     float: float.__float__,
     Decimal: Decimal,
     date: lambda value: date(value.year, value.month, value.day),
+    timedelta: lambda value: timedelta(value.days, value.seconds, value.microseconds),
     bytes: bytes,
     bytearray: bytes,
     memoryview: bytes,
@@ -263,6 +260,8 @@ def builtin(value: Any) -> Any:
             raise _half_a_pair() from None
     if kind in _PLAIN or kind is float or isinstance(value, datetime | time):
         return value
+    if isinstance(value, timedelta) and hasattr(value, "isoformat"):
+        return value.isoformat()
     if isinstance(value, Enum):
         return builtin(value.value)
     for base, convert in _BASES.items():
@@ -276,4 +275,4 @@ def builtin(value: Any) -> Any:
         return builtin(value.item() if value.dtype.kind != "f" else float(value))
     advice = "a sorted list" if isinstance(value, set | frozenset) else "text, a number or a dict"
     cause = f"a value of type {kind.__name__} cannot be written; make it {advice}"
-    raise Invalid(Problem(None, "unwritable", cause))
+    raise Invalid.because("unwritable", cause)

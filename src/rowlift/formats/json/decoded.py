@@ -1,0 +1,54 @@
+"""What the readers of formats whose records name their own fields have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from rowlift.formats.input_file import InputFile
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.specs import MIB
+from rowlift.model.types import Row
+
+_MOST_SAMPLED_BYTES = 64 * MIB
+
+
+class Rows(Struct, frozen=True):
+    """A `Decoded` that holds dicts."""
+
+    records: list[Row]
+    unreadable: Sequence[tuple[Original, Problem]]
+    line_count: int
+    rebuild: Callable[[Sequence[int]], list[Original]]
+    skipped: int = 0
+    replays: Mapping[int, Replay] = {}
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        return self.rebuild(origins) if origins else []
+
+
+class RowChunk(Chunk, Protocol):
+    def first(self, count: int) -> list[Row]:
+        """Its first records."""
+
+
+def sampled(
+    file: InputFile, wanted: Wanted, chunks: Iterator[RowChunk], *, plain: bool = True
+) -> Iterator[Sample | Chunk]:
+    """A sample, then the chunks, including those that the sample came from."""
+    held: list[RowChunk] = []
+    rows: list[Row] = []
+    for chunk in chunks if wanted.sample_rows else ():
+        held.append(chunk)
+        rows += chunk.first(wanted.sample_rows - len(rows))
+        enough = len(rows) == wanted.sample_rows
+        if enough or file.stream or len(held) * file.limits.chunk_bytes >= _MOST_SAMPLED_BYTES:
+            break
+    yield Sample(file.name, rows=rows, size=file.size, stream=file.stream, plain=plain)
+    del rows
+    while held:
+        yield held.pop(0)
+    yield from chunks

@@ -1,0 +1,64 @@
+"""Records as lines of JSON: in bulk where msgspec is known to be right, and singly where not."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from operator import itemgetter
+from typing import Any
+
+from rowlift.formats.json.codec import ENCODER, FAILURES, are_plain, dumps, make_plain
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.types import Row
+
+_BATCH = 256
+"""Few enough that the check finds them in the processor's cache, and one odd record costs little."""
+
+Refused = list[tuple[int, Problem]]
+
+
+def encode_lines(
+    values: list[Any], nesting: int, computed: Collection[str] | None = None
+) -> tuple[bytes, Refused]:
+    """A line for each value that JSON can hold. With `computed`, values are records."""
+    lines: list[bytes] = []
+    refused: Refused = []
+    for start in range(0, len(values), _BATCH):
+        batch = values[start : start + _BATCH]
+        if (data := _in_bulk(batch, nesting, computed)) is not None:
+            lines.append(data)
+            continue
+        for position, value in enumerate(batch, start):
+            try:
+                lines.append(dumps(value, nesting) + b"\n")
+            except Invalid as invalid:
+                refused.append((position, invalid.problems[0]))
+    return b"".join(lines), refused
+
+
+def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -> bytes | None:
+    try:
+        data = ENCODER.encode_lines(batch)
+        if computed is None:
+            if are_plain(batch, nesting):
+                return data
+            computed = set().union(*batch) if all(type(it) is dict for it in batch) else ()
+            if not computed or len(computed) > _BATCH or {str} != set(map(type, computed)):
+                return None
+        odd = [name for name in computed if not are_plain(_column(batch, name), nesting - 1)]
+        if not odd:
+            return data
+        copies = list(map(dict, batch))
+        for name in odd:
+            for copy in copies:
+                if name in copy:
+                    copy[name] = make_plain(copy[name], nesting - 1)
+        return ENCODER.encode_lines(copies)
+    except (*FAILURES, TypeError):
+        return None
+
+
+def _column(rows: list[Row], name: str) -> list[Any]:
+    try:
+        return list(map(itemgetter(name), rows))
+    except KeyError:
+        return [row.get(name) for row in rows]

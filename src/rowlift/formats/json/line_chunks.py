@@ -1,0 +1,106 @@
+"""Chunks of JSON Lines. A line is one record, one reject or a blank, whatever its neighbours are."""
+
+from __future__ import annotations
+
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import islice
+
+from msgspec import Struct
+
+from rowlift.formats.input_file import InputFile, Piece
+from rowlift.formats.json.codec import FAILURES, RECORD, deeper_than, load_record, too_deep
+from rowlift.formats.json.decoded import Rows
+from rowlift.formats.json.structure import SPACE
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import Original
+from rowlift.model.types import Row
+
+CONTEXT = {"format": "json"}
+"""Tells a replay how to read a reject's `raw`."""
+
+
+class LinesChunk(Struct, frozen=True):
+    piece: Piece
+    line_end: bytes
+    nesting: int
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def _lines(self, data: bytes) -> BytesIO:
+        return BytesIO(data if self.line_end == b"\n" else data.replace(self.line_end, b"\n"))
+
+    def first(self, count: int) -> list[Row]:
+        lines, rows = self._lines(self.piece.read()), list[Row]()
+        while some := list(islice(lines, count - len(rows))):
+            rows += _parse(some, self.nesting)[0]
+        return rows
+
+    def decode(self, columnar: bool) -> Rows:
+        data = self.piece.read()
+        rows, others = _parse(self._lines(data), self.nesting)
+        line_count = len(rows) + len(others)
+
+        def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+            lines, position = self._lines(data), 0
+            for number in numbers:
+                yield number, next(islice(lines, number - position, None))
+                position = number + 1
+
+        def originals(origins: Sequence[int]) -> list[Original]:
+            if others:
+                readable = [number for number in range(line_count) if number not in others]
+                origins = [readable[origin] for origin in origins]
+            return [Original(number, _trimmed(text)) for number, text in texts(origins)]
+
+        problems = {number: problem for number, problem in sorted(others.items()) if problem}
+        unreadable = [
+            (Original(number, raw=text.rstrip(b"\r\n"), context=CONTEXT), problems[number])
+            for number, text in texts(problems)
+        ]
+        return Rows(rows, unreadable, line_count, originals, len(others) - len(problems))
+
+
+def _trimmed(line: bytes) -> bytes:
+    # Files that were joined end to end have a byte-order mark at each seam.
+    return line.removeprefix(BOM_UTF8).strip(SPACE)
+
+
+def _parse(lines: Iterable[bytes], nesting: int) -> tuple[list[Row], dict[int, Problem | None]]:
+    """The records, and by number the lines that are not: with a problem, or None if blank."""
+    rows: list[Row] = []
+    others: dict[int, Problem | None] = {}
+    decode, keep = RECORD.decode, rows.append
+    for line in lines:
+        try:
+            keep(decode(line))
+        except FAILURES:
+            try:
+                if text := _trimmed(line):
+                    keep(load_record(text, nesting))
+                else:
+                    others[len(rows) + len(others)] = None
+            except Invalid as invalid:
+                others[len(rows) + len(others)] = invalid.problems[0]
+    if not deeper_than(rows, nesting):
+        return rows, others
+    numbers = [number for number in range(len(rows) + len(others)) if number not in others]
+    shallow = []
+    for number, row in zip(numbers, rows, strict=True):
+        if deeper_than([row], nesting):
+            others[number] = too_deep(nesting).problems[0]
+        else:
+            shallow.append(row)
+    return shallow, others
+
+
+def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
+    limits = file.limits
+
+    def last_line_end(data: bytearray, at_limit: bool) -> int:
+        return data.rfind(line_end, 0, limits.record_bytes + 1) + 1
+
+    return (LinesChunk(piece, line_end, limits.nesting) for piece in file.pieces(last_line_end))
