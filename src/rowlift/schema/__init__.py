@@ -1,1 +1,28 @@
-"""."""
+"""Schemas: convert each record's values to declared types, then validate them."""
+
+from rowlift.schema.checks import Checks, FieldCheck, compile_schema
+from rowlift.schema.entities import (
+    declared_types,
+    nested_rules,
+    positions,
+    required_names,
+    rules_of,
+)
+from rowlift.schema.json_schema import to_json_schema
+from rowlift.schema.settling import needs_sample, settle
+from rowlift.schema.validation import validate_schema
+
+__all__ = [
+    "Checks",
+    "FieldCheck",
+    "compile_schema",
+    "declared_types",
+    "needs_sample",
+    "nested_rules",
+    "positions",
+    "required_names",
+    "rules_of",
+    "settle",
+    "to_json_schema",
+    "validate_schema",
+]

@@ -237,7 +237,7 @@ def _part_regex(token: Token, crowded: bool) -> str:
         return names.get(part, OFFSET)
     if part == "year":
         return r"\d\d" if width == 2 else r"\d{4}"
-    widest = _LETTERS[token.text[0]][1]
+    widest = {"fraction": 9, "day_of_year": 3}.get(part, 2)
     if crowded:
         return rf"\d{{{width if part == 'fraction' else widest}}}"
     return rf"\d{{1,{widest}}}"

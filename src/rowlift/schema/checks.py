@@ -1,0 +1,263 @@
+"""Compiles a schema into the check of a whole record, and a function for each of its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import cached_property, partial
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rowlift.model.entity import Entity, FieldDef, Rule, Schema
+from rowlift.model.errors import Invalid, Problem, RunError
+from rowlift.model.functions import Function, Loaded
+from rowlift.model.types import Row
+from rowlift.schema.containers import as_array, as_record
+from rowlift.schema.entities import Entities, is_array, kind_of
+from rowlift.schema.scalars import Scalar, unfit
+from rowlift.schema.shortcuts import shortcuts
+from rowlift.schema.source import Namespace, indented
+from rowlift.spelling.faults import Ambiguous, Unfit
+
+ExtraFields = Literal["keep", "drop", "reject"]
+Problems = tuple[Problem, ...]
+
+
+class FieldCheck(Struct, frozen=True):
+    name: str
+    convert: Callable[[Any, Row], Any]
+    """Gives the converted value, or raises where `Checks.record` would. Changes nothing."""
+    fill_absent: bool
+    """Whether an absent field is converted as a null, and stored."""
+
+
+class Checks(Struct, frozen=True):
+    record: Callable[[Row], None]
+    """Converts and validates in place. Raises Invalid, or RunError for an ambiguous value."""
+    fields: tuple[FieldCheck, ...]
+    extra_fields: ExtraFields
+
+
+def compile_schema(
+    schema: Schema, spellings: Mapping[str, str], load: Callable[[Function], Loaded]
+) -> Checks:
+    """`spellings` are those that `settle` gave. `load` is asked only for nested rules."""
+    compiler = Compiler(schema, spellings, load)
+    root = Record(compiler, compiler.entities.root, "")
+    fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
+    return Checks(root.check, tuple(fields), root.extra_fields)
+
+
+class Compiler:
+    def __init__(
+        self, schema: Schema, spellings: Mapping[str, str], load: Callable[[Function], Loaded]
+    ) -> None:
+        self.mode, self.spellings, self.load = schema.mode, spellings, load
+        self.converts, self.validates = schema.mode != "validate", schema.mode != "convert"
+        self.entities = Entities(schema)
+        self.names = Namespace()
+        self._records: dict[tuple[int, str | None], Record] = {}
+
+    def nested(self, entity: Entity, prefix: str | None) -> Record:
+        """Wherever no spelling is settled, all uses of an entity share one check."""
+        if prefix is not None and not any(path.startswith(prefix) for path in self.spellings):
+            prefix = None
+        if (id(entity), prefix) not in self._records:
+            self._records[id(entity), prefix] = Record(self, entity, prefix)
+        return self._records[id(entity), prefix]
+
+
+class _TwoReadings(RunError):
+    """Gains its field's path on the way out of nested records."""
+
+    def within(self, name: str) -> _TwoReadings:
+        return _TwoReadings(self.cause.replace('field "', f'field "{name}.', 1), self.fix)
+
+
+class Field:
+    def __init__(
+        self, compiler: Compiler, field: FieldDef, prefix: str | None, add_missing: bool = False
+    ) -> None:
+        self._compiler, self._field, self.name = compiler, field, field.name
+        self._path = None if prefix is None else prefix + field.name
+        self._step = field.name + ("[]" if is_array(field) else "")
+        self._inner_prefix = None if prefix is None else f"{prefix}{self._step}."
+        self._required = field.required and compiler.validates
+        self._default = field.default if compiler.converts else None
+        self._minds_null = self._required or self._default is not None
+        self.fill_absent = self._minds_null or (add_missing and compiler.converts)
+        self._scalar: Scalar | None = None
+        self._single: Callable[[Any], Any] = self._record
+        if kind_of(field) != "record":
+            spelling = None if self._path is None else compiler.spellings.get(self._path)
+            self._scalar = Scalar(field, compiler.names, compiler.mode, spelling)
+            self._single = self._scalar.check
+        self._flat = None if is_array(field) else self._scalar
+        self._whole = self._array if is_array(field) else self._single
+
+    @cached_property
+    def default(self) -> Any:
+        written = self._default
+        if self._scalar is None:
+            return self._whole(written)
+        if self._flat:
+            return self._flat.setting(written)
+        return self._array(list(map(self._scalar.setting, as_array(written, self._field) or ())))
+
+    def convert(self, value: Any, row: Row | None = None) -> Any:
+        if (value := self._whole(value)) is not None:
+            return value
+        if self._default is not None:
+            return self.default if self._flat else deepcopy(self.default)
+        if self._required:
+            raise Invalid.because("required", f"{self.name} is required")
+        return None
+
+    def _record(self, value: Any) -> Row | None:
+        try:
+            record = as_record(value, self._field, self._compiler.converts)
+        except Unfit as error:
+            raise unfit(self.name, error, value) from None
+        if record is not None and self._nested:
+            record = dict(record)
+            try:
+                self._nested(record)
+            except _TwoReadings as error:
+                raise error.within(self._step) from None
+        return record
+
+    @cached_property
+    def _nested(self) -> Callable[[Row], None] | None:
+        """Compiled on first use, since an entity may hold itself."""
+        entity = self._compiler.entities.of(self._field)
+        return entity and self._compiler.nested(entity, self._inner_prefix).check
+
+    def _array(self, value: Any) -> list[Any] | None:
+        try:
+            elements = as_array(value, self._field, self._compiler.converts)
+        except Unfit as error:
+            raise unfit(self.name, error, value) from None
+        if elements is None:
+            return None
+        converted, problems = [], self._count_problems(len(elements))
+        for index, element in enumerate(elements):
+            try:
+                converted.append(self._single(element))
+            except Invalid as invalid:
+                problems += invalid.under(f"[{index}]")
+        if problems:
+            raise Invalid(*problems)
+        return converted
+
+    def _count_problems(self, count: int) -> list[Problem]:
+        least, most = self._field.min_elements, self._field.max_elements
+        if not self._compiler.validates:
+            return []
+        if least is not None and count < least:
+            code, cause = "min_elements", f"too few elements; expected at least {least}"
+        elif most is not None and count > most:
+            code, cause = "max_elements", f"too many elements; expected at most {most}"
+        else:
+            return []
+        return [Problem(None, code, f"{self.name} has {cause}, found {count}")]
+
+    def update(self, row: Row) -> Problems:
+        """The thorough way to convert the field in a record."""
+        try:
+            row[self.name] = self.convert(row.get(self.name))
+        except Invalid as invalid:
+            return tuple(invalid.under(self.name))
+        except Ambiguous as error:
+            raise _TwoReadings(f'in the field "{self.name}", {error}', error.fix) from None
+        return ()
+
+    def inline(self) -> list[str]:
+        """Statements that deal with ordinary values at once, and leave the rest to `update`."""
+        key = repr(self.name)
+        thorough = f"problems += {self._compiler.names.constant(self.update)}(row)"
+        branches: list[tuple[str, list[str]]] = []
+        if scalar := self._flat:
+            fails = " or ".join(filter(None, (scalar.is_sentinel, scalar.fails)))
+            for applies, result in shortcuts(scalar):
+                if result is None:
+                    body = [f"if {fails}: {thorough}" if fails else "pass"]
+                elif fails:
+                    body = [f"value = {result}", f"if {fails}: raise ValueError"]
+                    body.append(f"row[{key}] = value")
+                else:
+                    body = [f"row[{key}] = {result}"]
+                if result is not None:
+                    body = ["try:", *indented(body), "except ValueError:", f"    {thorough}"]
+                branches.append((applies, body))
+        left = f"value is not None or {key} not in row" if self.fill_absent else "value is not None"
+        branches.append(("True" if self._minds_null else left, [thorough]))
+        lines = [f"kind = type(value := row.get({key}))"]
+        for number, (applies, body) in enumerate(branches):
+            lines += [f"{'elif' if number else 'if'} {applies}:", *indented(body)]
+        return lines
+
+    def liftable(self) -> Callable[[Any, Row], Any]:
+        """`convert` as straight-line source, where the field is flat."""
+        scalar, names = self._flat, self._compiler.names
+        if scalar is None:
+            return self.convert
+        if self._default is not None:
+            on_null = f"return {names.constant(self.default)}"
+        else:
+            on_null = "raise Unfit('is required')" if self._required else "return None"
+        lines = list(scalar.reading)
+        if scalar.fails or self._minds_null:
+            lines += ["if value is None:", f"    {on_null}"]
+        if scalar.fails:
+            lines += [f"if {scalar.fails}:", "    raise Unfit('breaks a constraint')"]
+        return names.function("convert", "value, row", [*lines, "return value"])
+
+
+class Record:
+    def __init__(self, compiler: Compiler, entity: Entity, prefix: str | None) -> None:
+        """`prefix` starts the paths of its fields in the spellings, and is empty at the top."""
+        self.fields = [Field(compiler, it, prefix, entity.add_missing) for it in entity.fields]
+        self._declared = frozenset(field.name for field in entity.fields)
+        applies = {"keep": True, "drop": compiler.converts, "reject": compiler.validates}
+        self.extra_fields = entity.extra_fields if applies[entity.extra_fields] else "keep"
+        constant = compiler.names.constant
+        lines = ["problems = ()", *(line for field in self.fields for line in field.inline())]
+        if self.extra_fields != "keep":
+            handle = self._drop if self.extra_fields == "drop" else self._refuse
+            lines.append(f"if not {constant(self._declared.issuperset)}(row):")
+            lines.append(f"    problems += {constant(handle)}(row)")
+        for number, rule in enumerate(entity.rules if prefix != "" else (), 1):
+            if compiler.validates:
+                obey = partial(_obey, rule, number, compiler.load(rule.function))
+                lines.append(f"problems += {constant(obey)}(row, problems)")
+        lines += ["if problems:", f"    raise {constant(Invalid)}(*problems)"]
+        self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
+
+    def _drop(self, row: Row) -> Problems:
+        for name in row.keys() - self._declared:
+            del row[name]
+        return ()
+
+    def _refuse(self, row: Row) -> Problems:
+        extra = ", ".join(str(name) for name in row if name not in self._declared)
+        missing = ", ".join(field.name for field in self.fields if field.name not in row)
+        also = f"is missing field(s) [{missing}] and " if missing else ""
+        return (Problem(None, "extra_fields", f"Record {also}has unexpected field(s) [{extra}]"),)
+
+
+def _obey(rule: Rule, number: int, loaded: Loaded, row: Row, earlier: Problems) -> Problems:
+    name = rule.name or f"rule {number}"
+    try:
+        if loaded.call(row, *loaded.extra):
+            return ()
+    except RunError:
+        raise
+    except Invalid as invalid:
+        return invalid.problems
+    except Exception as error:
+        # A value that could not be converted is likely to upset a rule, and is reported already.
+        if earlier:
+            return ()
+        return (Problem(None, "exception", f"{name} raised {type(error).__name__}: {error}"),)
+    return (Problem(None, "rule", f"Record failed validation rule, expected: {name}"),)

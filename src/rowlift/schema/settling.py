@@ -1,0 +1,121 @@
+"""Settles how a file spells its numbers and dates, column by column, from its first records.
+
+A value proves a reading when it has no other. A reading is settled when a tenth of the values
+prove it and none proves the opposite one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date, datetime
+from itertools import islice
+from typing import Any
+
+from rowlift.model.entity import Entity, FieldDef, Schema
+from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.schema.containers import as_array, as_record
+from rowlift.schema.entities import Entities, is_array, kind_of
+from rowlift.schema.scalars import NUMBER_SPELLINGS, NUMBERS
+from rowlift.spelling.faults import Unfit
+from rowlift.spelling.moments import readings_of
+from rowlift.spelling.numbers import read
+from rowlift.spelling.shapes import has_short_year, order_of
+
+SAMPLE_ROWS = 10_000
+_PROOF_ONE_IN = 10
+_TWO_POINTS = re.compile(r"\.\d{3}\.")
+_LINE_THAT_IS_NOT_ISO = re.compile(r"\n(?!\d{4}-\d)")
+
+
+def _is_open(field: FieldDef) -> bool:
+    """Whether the schema leaves the field's spelling to the file."""
+    spelt = PYTHON_CLASSES[kind_of(field)] in (*NUMBERS, date, datetime)
+    return spelt and field.pattern is None and field.decimal is None
+
+
+def needs_sample(schema: Schema) -> bool:
+    entities = Entities(schema)
+    every = (entities.root, *entities.under(entities.root))
+    return schema.mode != "validate" and any(_is_open(it) for each in every for it in each.fields)
+
+
+def settle(schema: Schema, rows: Sequence[Row], exclude: Collection[str]) -> dict[str, str]:
+    """Spellings by path, such as `lines[].price`. `exclude` names top-level fields to leave out."""
+    if not needs_sample(schema):
+        return {}
+    entities = Entities(schema)
+    spellings = {}
+    sample = list(islice(rows, SAMPLE_ROWS))
+    for path, field, values in _columns(entities, entities.root, sample, "", exclude):
+        if spelling := spelling_of(field, values):
+            spellings[path] = spelling
+    return spellings
+
+
+def _columns(
+    entities: Entities, entity: Entity, rows: list[Row], prefix: str, exclude: Collection[str] = ()
+) -> Iterator[tuple[str, FieldDef, list[Any]]]:
+    for field in entity.fields:
+        nested, name = entities.of(field), field.name
+        if name in exclude or not (nested or _is_open(field)):
+            continue
+        values = [value for row in rows if (value := row.get(name)) is not None]
+        if is_array(field):
+            values = [it for array in _opened(as_array, values, field) for it in array]
+        if not nested:
+            yield prefix + name, field, values
+        elif records := _opened(as_record, values, field):
+            inner = f"{prefix}{name}{'[]' if is_array(field) else ''}."
+            yield from _columns(entities, nested, records, inner)
+
+
+def _opened(reader: Any, values: list[Any], field: FieldDef) -> list[Any]:
+    opened = []
+    for value in values:
+        try:
+            opened.append(reader(value, field))
+        except Unfit:
+            continue
+    return list(filter(None, opened))
+
+
+def spelling_of(field: FieldDef, values: list[Any]) -> str | None:
+    texts = [value for value in values if type(value) is str]
+    joined = "\n".join(["", *texts])
+    numeric = PYTHON_CLASSES[field.type] in NUMBERS
+    if numeric and "," not in joined and not _TWO_POINTS.search(joined):
+        return None
+    if not numeric and not _LINE_THAT_IS_NOT_ISO.search(joined):
+        return None
+    counts = Counter(map(str.strip, texts))
+    nulls = sum(counts.pop(word.strip(), 0) for word in ("", *field.null_values))
+    needed = (len(values) - values.count(None) - nulls) / _PROOF_ONE_IN
+    return _number_spelling(counts, needed) if numeric else _date_spelling(counts, needed)
+
+
+def _number_spelling(counts: Counter[str], needed: float) -> str | None:
+    proofs: Counter[str] = Counter()
+    for text, count in counts.items():
+        marks = [mark for mark in NUMBER_SPELLINGS if read(text, mark) is not None]
+        if len(marks) == 1:
+            proofs[marks[0]] += count
+    if len(proofs) != 1 or proofs.total() < needed:
+        return None
+    return NUMBER_SPELLINGS[next(iter(proofs))]
+
+
+def _date_spelling(counts: Counter[str], needed: float) -> str | None:
+    """The commonest pattern among those proved. Two-digit years prove nothing."""
+    by_order: dict[str | None, Counter[str]] = {}
+    for text, count in counts.items():
+        if len(readings := readings_of(text)) == 1:
+            (pattern,) = readings
+            if not has_short_year(pattern) and not pattern.startswith("yyyy-MM-dd"):
+                by_order.setdefault(order_of(pattern), Counter())[pattern] += count
+    unordered = by_order.pop(None, Counter())
+    for proofs in (*by_order.values(), unordered) if len(by_order) == 1 else (unordered,):
+        if proofs and proofs.total() >= needed:
+            return proofs.most_common(1)[0][0]
+    return None

@@ -1,0 +1,88 @@
+"""Quick ways to the result of a conversion, for the values that are commonest in practice.
+
+A shortcut gives exactly what the field's full conversion would, or raises ValueError. Whatever no
+shortcut takes goes through that conversion.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from rowlift.schema.scalars import NUMBERS, Scalar, boolean_words
+from rowlift.spelling.moments import to_date
+from rowlift.spelling.numbers import EXACT_FLOATS
+
+_REMEMBERED_DATES = 1 << 14
+_AFTER_SECONDS = re.compile(r"(?:\.\d{1,6})?(?:Z|[+-]\d\d:[0-5]\d)?", re.ASCII).fullmatch
+
+
+class Shortcut(NamedTuple):
+    applies: str
+    """A test of `value`, whose class is in `kind`."""
+    result: str | None = None
+    """None where the value stays as it is."""
+
+
+def shortcuts(scalar: Scalar) -> Iterator[Shortcut]:
+    held_as = scalar.held_as
+    if scalar.mode == "validate":
+        yield Shortcut(f"kind is {held_as.__name__}")
+        return
+    text = "kind is str"
+    if scalar.null_words:
+        text += f" and value.strip() not in {scalar.null_words!r}"
+    if held_as is str:
+        yield Shortcut(text)
+    elif held_as in NUMBERS:
+        yield from _numbers(scalar, text)
+    elif held_as is bool:
+        yield Shortcut("kind is bool")
+        trues, falses = boolean_words(scalar.field)
+        meanings = dict.fromkeys(falses, False) | dict.fromkeys(trues, True)
+        words = scalar.names.constant(meanings)
+        yield Shortcut(f"{text} and value.lower() in {words}", f"{words}[value.lower()]")
+    else:
+        yield from _moments(scalar, text)
+
+
+def _numbers(scalar: Scalar, text: str) -> Iterator[Shortcut]:
+    held_as = scalar.held_as
+    name = held_as.__name__
+    if held_as is not Decimal:
+        yield Shortcut(f"kind is {name}")
+    if held_as is not int:
+        yield Shortcut(f"kind is int and abs(value) < {EXACT_FLOATS}", f"{name}(value)")
+        digits = "Decimal(getattr(value, 'text', None) or repr(float(value)))"
+        ordinary = "isinstance(value, float) and 1e-9 < abs(value) < 1e15"
+        yield Shortcut(ordinary, "float(value)" if held_as is float else digits)
+    if scalar.field.pattern is None:
+        unsigned = "value.removeprefix('-')"
+        if held_as is not int:
+            unsigned += f".replace({scalar.mark or '.'!r}, '', 1)"
+        plain = "value.replace(',', '.')" if scalar.mark == "," else "value"
+        yield Shortcut(f"{text} and len(value) < 16 and {unsigned}.isdecimal()", f"{name}({plain})")
+
+
+def _moments(scalar: Scalar, text: str) -> Iterator[Shortcut]:
+    held_as, pattern, constant = scalar.held_as, scalar.pattern, scalar.names.constant
+    if held_as is date and pattern in (None, "yyyy-MM-dd"):
+        iso = "len(value) == 10 and value[7] == '-'"
+        yield Shortcut(f"{text} and {iso}", f"{constant(date.fromisoformat)}(value)")
+    elif held_as is date:
+        read = partial(to_date, pattern=pattern, strict=scalar.field.pattern is not None)
+        remembered = constant(lru_cache(_REMEMBERED_DATES)(read))
+        yield Shortcut(f"{text} and len(value) < 32 and value.strip()", f"{remembered}(value)")
+    if scalar.field.timezone is not None:
+        return
+    if held_as is datetime and pattern is None:
+        # From Python 3.14, `fromisoformat` takes the hour 24.
+        iso = "value[4:17:3] in ('--T::', '-- ::') and value[11:13] < '24' and len(value) > 18"
+        iso += f" and value[17:19].isdigit() and {constant(_AFTER_SECONDS)}(value, 19)"
+        yield Shortcut(f"{text} and {iso}", f"{constant(datetime.fromisoformat)}(value)")
+    if held_as in (date, datetime, time, bytes):
+        yield Shortcut(f"kind is {held_as.__name__}")
