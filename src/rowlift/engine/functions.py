@@ -67,7 +67,7 @@ class _Cell:
 
     __bool__ = __eq__ = _refuse
     # isinstance() falls back on this attribute.
-    __class__ = property(_refuse)  # type: ignore[assignment]
+    __class__ = property(_refuse)
 
 
 def _load(index: int, op: Op, mark: Mark) -> list[Loaded]:

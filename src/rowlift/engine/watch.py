@@ -33,7 +33,7 @@ class Overtime(BaseException):
 
 
 class Avoiding:
-    """A mark that fails, instead of repeating, the calls which cost an earlier attempt its process."""
+    """A mark that fails the calls which cost an earlier attempt its process."""
 
     def __init__(self, mark: Mark, fatal: Mapping[Call, Problem]) -> None:
         self._mark, self._fatal = mark, fatal

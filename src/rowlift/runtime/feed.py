@@ -92,6 +92,7 @@ class Feed:
                 ahead.put(error)
 
         threading.Thread(target=submit, daemon=True).start()
+        found: set[int] = set()
         try:
             while (entry := ahead.get()) is not None:
                 if isinstance(entry, BaseException):

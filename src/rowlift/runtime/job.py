@@ -20,6 +20,7 @@ from rowlift.formats.registry import FORMATS, format_of
 from rowlift.formats.rejects import RejectsFile
 from rowlift.model.errors import PipelineError, Place, RowliftError
 from rowlift.model.flow import Shape, Sink, Source
+from rowlift.model.functions import Function
 from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import Tolerance, pump, survey
@@ -152,7 +153,7 @@ class Job:
 
 def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, Place | None]]:
     functions = [function for op in plan.ops for function, _ in functions_of(op)]
-    holders = [*functions, *endpoints]
+    holders: list[Function | Endpoint] = [*functions, *endpoints]
     return [(holder.parameters, holder.place) for holder in holders if holder.parameters]
 
 

@@ -75,14 +75,18 @@ class WorkerPool:
     def _serve(self, supervisor: Supervisor, first: bool) -> None:
         while job := self._next_job(first):
             try:
-                outcome, settle = supervisor.perform(*job[:3]), job.future.set_result
+                job.future.set_result(self._perform(supervisor, job))
             except BaseException as error:
-                outcome, settle = error, job.future.set_exception
+                job.future.set_exception(error)
+        supervisor.close()
+
+    def _perform(self, supervisor: Supervisor, job: _Job) -> Any:
+        try:
+            return supervisor.perform(job.task, job.plan, job.arguments)
+        finally:
+            # Before the caller wakes, or its next task would start a worker needlessly.
             with self._changed:
                 self._idle += 1
-            settle(outcome)
-            del job, outcome, settle
-        supervisor.close()
 
     def _next_job(self, first: bool) -> _Job | None:
         with self._changed:
@@ -120,7 +124,7 @@ class WorkerPool:
 
 
 class InlinePool:
-    """Runs each task at once in the calling process, with no timeout and no shelter from a crash."""
+    """Runs each task at once in the calling process, with no timeout or shelter from a crash."""
 
     size = 1
 

@@ -81,7 +81,7 @@ class WorkerProcess:
         os.kill(self._process.pid, TIME_IS_UP)
 
     def kill(self) -> None:
-        """Safe from any thread. The process is not reaped before `end`, so its id is still its own."""
+        """The process is not reaped before `end`, so its id cannot have been reused."""
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)

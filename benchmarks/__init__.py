@@ -1,0 +1,1 @@
+"""Times rowlift beside other tools on seeded inputs. Run `python -m benchmarks --help`."""

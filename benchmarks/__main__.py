@@ -1,0 +1,31 @@
+"""Times rowlift beside other tools, checks that their results agree, and prints the ratios."""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks import pipelines
+from benchmarks.measure import ROOT
+from benchmarks.workloads import WORKLOADS
+
+SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
+parser.add_argument("--repeat", type=int, default=3, help="timed runs of each command")
+parser.add_argument("--seed", type=int, default=1, help="another seed gives other inputs")
+parser.add_argument("--tools", nargs="+", help="only the tools whose names hold one of these words")
+parser.add_argument(
+    "--inputs", type=Path, default=ROOT / "build/inputs", help="where they are kept"
+)
+settings = parser.parse_args()
+if unknown := set(settings.suites) - set(SUITES):
+    parser.error(f"there is no suite {', '.join(unknown)}")
+settings.inputs = settings.inputs.resolve()
+settings.inputs.mkdir(parents=True, exist_ok=True)
+for suite in settings.suites or SUITES:
+    with tempfile.TemporaryDirectory(dir=settings.inputs) as scratch:
+        settings.scratch = Path(scratch)
+        SUITES[suite](settings)

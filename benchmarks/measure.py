@@ -1,0 +1,51 @@
+"""Wall time and peak memory of a whole command."""
+
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+_DONE = (0, 3)
+
+
+def _start(command):
+    return subprocess.Popen(list(map(str, command)), cwd=ROOT, stdout=subprocess.DEVNULL)
+
+
+def _finish(process):
+    if process.wait() not in _DONE:
+        raise SystemExit(f"this failed: {' '.join(process.args)}")
+
+
+def seconds(command):
+    started = time.perf_counter()
+    _finish(_start(command))
+    return time.perf_counter() - started
+
+
+def peak_mib(command):
+    """The resident memory of all its processes together, counting shared pages in each.
+
+    Sampling takes processor time, so this is a run of its own.
+    """
+    process, peak = _start(command), 0
+    top = psutil.Process(process.pid)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [top, *top.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.005)
+    _finish(process)
+    return peak / 2**20
+
+
+def race(commands, repeat):
+    """The median seconds of each command. They take turns, so that drift affects all alike."""
+    times = {name: [] for name in commands}
+    for _ in range(repeat):
+        for name, command in commands.items():
+            times[name].append(seconds(command))
+    return {name: sorted(taken)[(len(taken) - 1) // 2] for name, taken in times.items()}
