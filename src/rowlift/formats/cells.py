@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 from rowlift.model.specs import WriteOptions
@@ -24,11 +25,28 @@ Speller = Callable[[Any], str]
 
 def cell_text(value: object, options: WriteOptions) -> str | None:
     """None for a null. Raises `Invalid` for a value that has no text."""
-    return None if value is None else speller(type(value), options)(value)
+    return None if value is None else _speller(type(value), options)(value)
 
 
-def speller(kind: type, options: WriteOptions) -> Speller:
-    """What `cell_text` does to values of one class."""
+def cell_texts(values: list[Any], options: WriteOptions) -> list[str | None]:
+    """`cell_text` of each value. The result may be the list that was given."""
+    kinds = set(map(type, values))
+    spellers = {kind: _speller(kind, options) for kind in kinds - {NoneType}}
+    if len(spellers) != 1:
+        return [None if value is None else spellers[type(value)](value) for value in values]
+    ((kind, spell),) = spellers.items()
+    if kind is str and not options.spreadsheet:
+        return values
+    if NoneType in kinds:
+        return [None if value is None else spell(value) for value in values]
+    return list(map(spell, values))
+
+
+def line_end_of(options: WriteOptions) -> str:
+    return "\r\n" if options.line_end == "crlf" else "\n"
+
+
+def _speller(kind: type, options: WriteOptions) -> Speller:
     if issubclass(kind, str):
         return _defused if options.spreadsheet else str.__str__
     if kind is bool:
@@ -85,5 +103,5 @@ def _through_json(value: object, options: WriteOptions) -> str:
 
     text = dumps(value)
     if text.startswith(b'"'):
-        return speller(str, options)(loads(text))
+        return _speller(str, options)(loads(text))
     return text.decode()

@@ -40,7 +40,7 @@ def read_header(head: Head, options: ReadOptions, wanted: Wanted, source: str) -
         _refuse_title(rows, source)
     # Empty cells at the end of the header are trailing separators, unless values stand under them.
     width = max([reach(cells), *(reach(row) for row in below if len(row) <= len(cells))])
-    return Header(_named(cells[:width], wanted, Place(source, line)), line)
+    return Header(named(cells[:width], wanted, Place(source, line)), line)
 
 
 def header_index(rows: Head, wanted: Wanted) -> int:
@@ -113,7 +113,8 @@ def _lettered(cells: Cells) -> list[str]:
     return names
 
 
-def _named(cells: Cells, wanted: Wanted, place: Place) -> tuple[str, ...]:
+def named(cells: Cells, wanted: Wanted, place: Place) -> tuple[str, ...]:
+    """The names of the columns under these cells. Raises `RunError` if one is repeated."""
     names = respell(_lettered(cells), wanted.names)
     seen: dict[str, int] = {}
     for position, name in enumerate(names, 1):

@@ -135,18 +135,26 @@ class InputFile:
         del self._buffer[:size]
         self._offset += size
 
+    @property
+    def remaining(self) -> int | None:
+        """What the sizes of the pieces still to come add up to, if known."""
+        if self.size is None:
+            return None
+        return self.size - (self._offset if self.path else self._reported)
+
     def pieces(self, boundary: Boundary) -> Iterator[Piece]:
         """The rest of the input. The last piece ends where the input does."""
-        size = self.limits.chunk_bytes
+        size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1)
         while data := self.peek(size, patient=False):
-            at_limit = len(data) > self.limits.record_bytes
+            at_limit = min(len(data), size) > self.limits.record_bytes
             if self.ended and len(data) <= size and not at_limit:
-                end = len(data)
+                # After a long search for a record's end, the rest may be many pieces.
+                end = (len(data) > usual and boundary(data, False)) or len(data)
             else:
                 end = boundary(data if len(data) <= size else data[:size], at_limit)
             if end:
                 yield self.take(end)
-                size = self.limits.chunk_bytes
+                size = usual
             elif len(data) < size and not self.ended:
                 self.peek(len(data) + 1)
             elif size > self.limits.record_bytes:

@@ -1,0 +1,129 @@
+"""Delimited text through Polars, with the Python codec's results.
+
+Polars pads short rows, reads a blank line as nulls and has its own ideas about stray quotes and
+carriage returns. So its reading of a chunk stands only if every byte is accounted for. Otherwise
+the Python codec takes the odd records, and Polars reads the regular lines that result.
+"""
+
+from __future__ import annotations
+
+import polars as pl
+
+from rowlift.columns.values import TEXT
+from rowlift.formats.delimited.dialect import Dialect, quoted
+from rowlift.formats.delimited.records import scan, tightened
+from rowlift.formats.text_frame import decoded_table
+from rowlift.formats.text_table import DecodedText, Ledger, to_text
+
+_QUOTE, _CR, _LF = b'"\r\n'
+# Polars takes these for a byte-order mark or a compressed stream when they start its input.
+_MAGIC = (b"\xef", b"\x1f", b"x", b"(")
+
+
+def read_table(data: bytes, dialect: Dialect) -> DecodedText:
+    ledger = Ledger(dialect.context())
+    frame = None if dialect.spaced else _vouched(data, dialect, ledger)
+    if frame is None:
+        lines = [
+            tightened(found, dialect)
+            if isinstance(found, str)
+            else dialect.delimiter.join(["" if it is None else quoted(it) for it in found]) + "\n"
+            for found in scan(to_text(data), dialect, ledger)
+        ]
+        frame = _parse("".join(lines).encode(), dialect)
+    columns = frame.rechunk().get_columns()[: len(dialect.columns)]
+    return decoded_table(dialect.columns, columns, ledger)
+
+
+def _parse(data: bytes, dialect: Dialect) -> pl.DataFrame:
+    schema = dict.fromkeys(map(str, range(dialect.span)), TEXT)
+    if not data:
+        return pl.DataFrame(schema=schema)
+    guarded = data.startswith(_MAGIC)
+    return pl.read_csv(
+        b"\n" + data if guarded else data,
+        skip_lines=int(guarded),
+        has_header=False,
+        schema=schema,
+        separator=dialect.delimiter,
+        quote_char='"' if _QUOTE in data else None,
+    )
+
+
+def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | None:
+    """Polars' own reading, entered in the ledger, if the Python codec's would be the same."""
+    if not data.endswith(b"\n"):
+        data += b"\n"
+    markup = _Markup(data, dialect) if _QUOTE in data or _CR in data else None
+    if markup and not markup.sound:
+        return None
+    try:
+        frame = _parse(data, dialect)
+    except pl.exceptions.PolarsError:
+        return None
+    columns = frame.get_columns()
+    # A short row or a blank line has fewer separators than this sum gives it.
+    size = sum(int(column.str.len_bytes().sum()) for column in columns) + frame.height * frame.width
+    if size + (markup.size if markup else 0) != len(data):
+        return None
+    if any(spare.null_count() < frame.height for spare in columns[len(dialect.columns) :]):
+        return None
+    if dialect.span == 1:
+        if columns[0][-1] is None:
+            return None
+    elif all(column.has_nulls() for column in columns):
+        if frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return None
+    for origin, lines in markup.long_records() if markup else ():
+        ledger.keep(origin - ledger.records, origin - ledger.records)
+        ledger.keep(1, lines)
+    ledger.keep(frame.height - ledger.records, frame.height - ledger.records)
+    return frame
+
+
+class _Markup:
+    """The quotes and carriage returns of bytes that end in a line feed."""
+
+    def __init__(self, data: bytes, dialect: Dialect) -> None:
+        array = pl.Series([data]).bin.reinterpret(dtype=pl.Array(pl.UInt8, len(data)))
+        self._bytes = array.explode()
+        self._quotes = self._find(_QUOTE)
+        self.size = 0
+        """How many of them are not part of any value."""
+        self.sound = self._check_quotes(ord(dialect.delimiter)) and (
+            _CR not in data or self._check_returns()
+        )
+        """Whether quotes stand only around cells or doubled in them, and each CR before a LF."""
+
+    def _find(self, byte: int) -> pl.Series:
+        return (self._bytes == byte).arg_true()
+
+    def _quoted(self, positions: pl.Series) -> pl.Series:
+        return self._quotes.search_sorted(positions) % 2 == 1
+
+    def _check_quotes(self, delimiter: int) -> bool:
+        if len(self._quotes) % 2:
+            return False
+        opening, closing = self._quotes.gather_every(2), self._quotes.gather_every(2, 1)
+        # For a quote at the very start this wraps round to the final line feed.
+        before = self._bytes.gather(opening.cast(pl.Int64) - 1)
+        after = self._bytes.gather(closing + 1)
+        doubled = before == _QUOTE
+        self.size += len(self._quotes) - int(doubled.sum())
+        opens = doubled | (before == delimiter) | (before == _LF)
+        closes = (after == delimiter) | (after == _LF) | (after == _QUOTE) | (after == _CR)
+        return bool(opens.all() and closes.all())
+
+    def _check_returns(self) -> bool:
+        returns = self._find(_CR)
+        self.size += len(returns) - int(self._quoted(returns).sum())
+        return bool((self._bytes.gather(returns + 1) == _LF).all())
+
+    def long_records(self) -> list[tuple[int, int]]:
+        """The origin and line count of each record that has several lines."""
+        if self._quotes.is_empty():
+            return []
+        last_lines = (~self._quoted(self._find(_LF))).arg_true().cast(pl.Int64)
+        lines = last_lines - last_lines.shift(fill_value=-1)
+        origins = (lines > 1).arg_true()
+        return list(zip(origins.to_list(), lines.gather(origins).to_list(), strict=True))

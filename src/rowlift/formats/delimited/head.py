@@ -1,0 +1,155 @@
+"""Reading a file's dialect and column names from its first lines."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import Struct, structs
+
+from rowlift.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of, grammar_of
+from rowlift.formats.delimited.records import UNCLOSED, Cells, Framer, split_record
+from rowlift.formats.header import HEAD_ROWS, header_index, matches, reach, read_header, usual_width
+from rowlift.formats.input_file import InputFile
+from rowlift.formats.text_table import bad_bytes, count_lines, heads, skip_lines, start_text
+from rowlift.model.errors import Place, Problem, RunError
+from rowlift.model.flow import Wanted
+from rowlift.model.specs import ReadOptions
+
+_EXCEL_HINT = re.compile(r'("?)sep=([^\w"\r\n])\1\2*(?:[\r\n]|\Z)', re.IGNORECASE)
+
+
+class Start(Struct, frozen=True):
+    dialect: Dialect | None
+    """None if the file has no rows."""
+    first_line: int
+    skipped: int
+
+
+class _Row(Struct, frozen=True):
+    line: int
+    text: str
+    cells: Cells
+    problem: Problem | None
+
+
+def read_start(file: InputFile, wanted: Wanted) -> Start:
+    """Consume all that stands above the first record."""
+    options = file.options
+    start_text(file)
+    hint = _EXCEL_HINT.match(next(text for text, last in heads(file) if text or last))
+    above = skip_lines(file, max(options.skip or 0, bool(hint)))
+    given = options.delimiter or (hint[2] if hint else None)
+    usual = delimiter_of(given, options.format)
+    for text, last in heads(file):
+        others = [] if given else [mark for mark in DELIMITERS if mark != usual and mark in text]
+        readings = {
+            mark: _rows(text, above, Dialect(mark, spaced=mark != " ")) for mark in (usual, *others)
+        }
+        delimiter = max(readings, key=lambda mark: _merit(readings[mark], options, wanted))
+        rows = readings[delimiter]
+        if last or (len(rows) > options.header and rows[0].problem is not UNCLOSED):
+            break
+
+    dialect = Dialect(delimiter, pad=options.short_rows == "pad")
+    if rows and _spaced(
+        [rows[_header_at(rows, options, wanted)]] if options.header else rows, dialect
+    ):
+        dialect = structs.replace(dialect, spaced=True)
+    rows = _rows(text, above, dialect)
+    if rows and options.header:
+        _refuse_unreadable(rows[_header_at(rows, options, wanted)], file.name)
+    header = read_header(_numbered(rows), options, wanted, file.name)
+    if header is None:
+        lines = above + skip_lines(file, count_lines(text))
+        return Start(None, lines + 1, lines)
+
+    width = len(header.columns)
+    below = [row.cells for row in rows if row.line > header.line]
+    if not options.header:
+        trailing, skipped, header_lines = 0, above, 0
+    else:
+        row = next(row for row in rows if row.line == header.line)
+        trailing = _trailing(len(row.cells) - width, width, below)
+        skipped, header_lines = header.line - 1, count_lines(row.text)
+    skip_lines(file, skipped + header_lines - above)
+    dialect = structs.replace(dialect, columns=header.columns, trailing=trailing)
+    return Start(dialect, skipped + header_lines + 1, skipped)
+
+
+def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
+    """The first rows that are not blank."""
+    framer, blank = Framer(text, dialect), grammar_of(dialect).blank
+    rows: list[_Row] = []
+    start, line = 0, above + 1
+    while start < len(text) and len(rows) < HEAD_ROWS:
+        end, following, problem = framer.frame(start)
+        record = text[start:end]
+        if not blank.fullmatch(record):
+            cells = split_record(record.replace('"', "") if problem else record, dialect)
+            if reach(cells):
+                rows.append(_Row(line, record, cells, problem))
+        start, line = following, line + (count_lines(record) or 1)
+    return rows
+
+
+def _numbered(rows: list[_Row]) -> list[tuple[int, Cells]]:
+    return [(row.line, row.cells) for row in rows]
+
+
+def _header_at(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> int:
+    return header_index(_numbered(rows), wanted) if options.header and options.skip is None else 0
+
+
+def _merit(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> tuple[int, ...]:
+    """How well one delimiter explains the first rows. Earlier items count for more."""
+    if not rows:
+        return ()
+    at = _header_at(rows, options, wanted)
+    header, below = rows[at], rows[at + 1 :]
+    named, width = matches(header.cells, wanted), len(header.cells)
+    if width == 1 or header.problem:
+        # With no names to go by, a lone cell may be a title, which the table under it will show.
+        titled = below and not named and options.header and options.skip is None
+        return (named, not header.problem, 0, usual_width(_numbered(below)) if titled else 0)
+    agreeing = sum(len(row.cells) == width and not row.problem for row in below)
+    stray_quotes = sum(cell.count('"') for cell in header.cells if cell)
+    if stray_quotes and not agreeing and header.text.endswith('"'):
+        return (named, True, -1)
+    return (named, True, 1, agreeing, -stray_quotes, width)
+
+
+def _spaced(rows: list[_Row], dialect: Dialect) -> bool:
+    mark = dialect.delimiter
+    bare = ["".join(row.text.split('"')[::2] if '"' in row.text else row.text) for row in rows]
+    inner = "\n".join(
+        text if row.text.endswith('"') else text.rstrip(mark)
+        for row, text in zip(rows, bare, strict=True)
+    )
+    return mark != " " and 0 < inner.count(mark) == inner.count(mark + " ")
+
+
+def _trailing(in_header: int, width: int, below: list[Cells]) -> int:
+    """How many separators end a row.
+
+    It has to be the file's habit: in a file without it, one empty cell too many is more likely
+    an unquoted separator in a row whose last value is null.
+    """
+    longer = [cells for cells in below if len(cells) > width >= reach(cells)]
+    if in_header:
+        return in_header if longer or not below else 0
+    habit = 2 * len(longer) > len(below) and all(len(cells) != width for cells in below)
+    return len(longer[0]) - width if habit else 0
+
+
+def _refuse_unreadable(header: _Row, source: str) -> None:
+    place = Place(source, header.line)
+    if bad_bytes(header.text):
+        raise RunError(
+            "the header holds bytes that are not text in this encoding",
+            "set input.encoding to the file's own, such as cp1252, or check input.format",
+            place,
+        )
+    if header.problem:
+        cause, fix = header.problem.message.split("; ")
+        fix += f"; if this line is a title, set input.skip to {header.line}"
+        raise RunError(f"in the header, {cause}", fix, place)

@@ -1,0 +1,182 @@
+"""The codec that defines how delimited text is read.
+
+A record is cells up to a line end outside quotes. If a quote is never closed, or is followed by
+more text, the record is its first physical line and is unreadable. Regular lines are passed on in
+runs, to be split in bulk here or by Polars; every other record is parsed on its own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+from rowlift.formats.delimited.dialect import Dialect, grammar_of
+from rowlift.formats.text_table import (
+    BAD_BYTE,
+    CellColumns,
+    Ledger,
+    bad_bytes,
+    count_lines,
+    has_bad_bytes,
+    with_newlines,
+)
+from rowlift.model.errors import Problem
+
+Cells = list[str | None]
+
+# One message for every fault beyond the first line: a chunk may end before the fault itself.
+UNCLOSED = Problem(
+    None,
+    "quote",
+    "a quote opens a cell and is not closed at the end of one, within limits.record_bytes; "
+    "close it, and double any quotes inside the cell",
+)
+TEXT_AFTER_QUOTE = Problem(
+    None,
+    "quote",
+    "text follows a cell's closing quote; quote the whole cell, and double the quotes inside it",
+)
+
+_LINE = re.compile(r"[^\r\n]*+")
+
+
+class Framer:
+    """Finds where records end, in time linear in the text however its quotes are broken."""
+
+    def __init__(self, text: str, dialect: Dialect) -> None:
+        self._text = text
+        self._record = grammar_of(dialect).record
+        # A broken record was inside quotes at every line end before this place. A later record
+        # that is inside quotes at one of them would break in the same way.
+        self._broken_at = 0
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether a record has run into the end of the text inside quotes."""
+        return self._broken_at == len(self._text)
+
+    def frame(self, start: int) -> tuple[int, int, Problem | None]:
+        """Where a record's text ends, where the next starts, and what is wrong with its quotes."""
+        text, problem = self._text, None
+        line_end = end_of(_LINE, text, start, len(text))
+        stop = line_end if line_end < self._broken_at else len(text)
+        end = end_of(self._record, text, start, stop)
+        if end < stop and text[end] not in "\r\n":
+            unclosed = text[end] == '"'
+            self._broken_at = max(self._broken_at, stop if unclosed else end)
+            problem = UNCLOSED if unclosed or end > line_end else TEXT_AFTER_QUOTE
+            end = line_end
+        return end, min(end + 1 + text.startswith("\r\n", end), len(text)), problem
+
+
+def end_of(pattern: re.Pattern[str], text: str, start: int, stop: int) -> int:
+    found = pattern.match(text, start, stop)
+    return found.end() if found else start
+
+
+def split_record(record: str, dialect: Dialect) -> Cells:
+    """The cells of one well-framed record."""
+    if '"' in record or dialect.spaced:
+        # A space that starts a record follows no separator, so it needs one to spare.
+        lead = dialect.delimiter + " " * dialect.spaced
+        return _unquoted(grammar_of(dialect).cells.findall(lead + record))
+    return [cell or None for cell in record.split(dialect.delimiter)]
+
+
+def _unquoted(cells: list[str]) -> Cells:
+    return [
+        (cell[1:-1].replace('""', '"') if cell[0] == '"' else cell) if cell else None
+        for cell in cells
+    ]
+
+
+def fit(record: str, dialect: Dialect) -> Cells | Problem:
+    """One cell for each column."""
+    if problem := bad_bytes(record):
+        return problem
+    cells, width = split_record(record, dialect), len(dialect.columns)
+    count = len(cells)
+    if width <= count <= dialect.span and all(cell is None for cell in cells[width:]):
+        # Where rows end in a separator, one that ends in a separator too soon has lost a cell.
+        if count == dialect.span or count > width or cells[-1] is not None or dialect.pad:
+            return cells[:width]
+        count -= 1
+    if count < width and dialect.pad:
+        return cells + [None] * (width - count)
+    found = f"the row has {count} cell{'s' * (count != 1)} and the table has {width}"
+    if count < width:
+        fix = "add the missing cells, or set input.short_rows to pad"
+        return Problem(None, "too_few_cells", f"{found}; {fix}")
+    fix = f"put quotes around a value that holds {dialect.delimiter!r}"
+    return Problem(None, "too_many_cells", f"{found}; {fix}")
+
+
+def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | Cells]:
+    """The readable records in order, as runs of regular lines or as the cells of one."""
+    if '"' not in text:
+        text = with_newlines(text)
+    grammar, framer = grammar_of(dialect), Framer(text, dialect)
+    # In a one-column file, a blank line with a value after it is a null.
+    nulls_until = len(text.rstrip("\r\n")) if dialect.span == 1 else 0
+    start, clean_until = 0, -1 if has_bad_bytes(text) else len(text)
+    while start < len(text):
+        if clean_until < start:
+            bad = BAD_BYTE.search(text, start)
+            clean_until = bad.start() if bad else len(text)
+        if (end := end_of(grammar.regular_lines, text, start, clean_until)) > start:
+            lines = text.count("\n", start, end)
+            ledger.keep(lines, lines)
+            yield text[start:end]
+            if (start := end) == len(text):
+                return
+        end, following, problem = framer.frame(start)
+        record = text[start:end]
+        if (record or start >= nulls_until) and grammar.blank.fullmatch(record):
+            ledger.skip()
+        elif isinstance(cells := problem or fit(record, dialect), Problem):
+            ledger.reject(record, cells)
+        else:
+            ledger.keep(1, count_lines(record) or 1)
+            yield cells + [None] * dialect.trailing
+        start = following
+
+
+def read_cells(text: str, dialect: Dialect, ledger: Ledger) -> CellColumns:
+    cells: Cells = []
+    for found in scan(text, dialect, ledger):
+        if isinstance(found, str):
+            written = split_lines(tightened(found, dialect), dialect.delimiter)
+            cells += _unquoted(written) if '"' in found else [cell or None for cell in written]
+        else:
+            cells += found
+    return [cells[at :: dialect.span] for at in range(len(dialect.columns))]
+
+
+def tightened(lines: str, dialect: Dialect) -> str:
+    """Regular lines without the spaces that belong to their separators."""
+    if not dialect.spaced:
+        return lines
+    mark = dialect.delimiter
+    return _outside_quotes(lines, lambda text: text.replace(mark + " ", mark))
+
+
+def split_lines(lines: str, delimiter: str) -> list[str]:
+    """Every cell, quotes and all, of whole records whose quotes stand only around cells."""
+    cut = delimiter
+    if '"' in lines:
+        # No decoded text holds this surrogate, but it makes the string wider and slower.
+        cut = "\ud800" if "\0" in lines else "\0"
+    marked = _outside_quotes(
+        lines, lambda text: with_newlines(text).replace("\n", cut).replace(delimiter, cut)
+    )
+    cells = marked.split(cut)
+    del cells[-1]
+    return cells
+
+
+def _outside_quotes(lines: str, change: Callable[[str], str]) -> str:
+    if '"' not in lines:
+        return change(lines)
+    parts = lines.split('"')
+    parts[::2] = change('"'.join(parts[::2])).split('"')
+    return '"'.join(parts)

@@ -1,0 +1,121 @@
+"""Cells of text to and from Polars. Importing this module imports Polars."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import polars as pl
+
+from rowlift.columns import Column, SeriesColumn, Table
+from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, NULL, TEXT, to_values
+from rowlift.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts
+from rowlift.formats.text_table import CellColumns, DecodedText, Ledger
+from rowlift.model.specs import WriteOptions
+
+
+def decoded_table(
+    names: Sequence[str], columns: Sequence[pl.Series], ledger: Ledger
+) -> DecodedText:
+    def gather(origins: Sequence[int]) -> CellColumns:
+        positions = pl.Series(origins, dtype=pl.UInt32)
+        return [column.gather(positions).to_list() for column in columns]
+
+    table = Table(dict(zip(names, map(SeriesColumn, columns), strict=True)), ledger.records)
+    return DecodedText(table, ledger, names, gather)
+
+
+def sliced(lines: list[str], spans: Sequence[slice]) -> list[pl.Series]:
+    """The same part of each line, without its padding. Null where that leaves nothing."""
+    text = pl.Series(lines, dtype=TEXT).str
+    cells = [text.slice(span.start, span.stop - span.start).str.strip_chars(" ") for span in spans]
+    return [column.set(column == "", None) for column in cells]
+
+
+def printable(column: Column, options: WriteOptions) -> pl.Series:
+    """A series that Polars' CSV writer spells as `cell_text` spells the column's values."""
+    series = column.series()
+    if series is not None and (spell := _SPELLERS.get(series.dtype)):
+        return spell(series, options)
+    return _in_python(column.values(), options)
+
+
+def _in_python(values: list[Any], options: WriteOptions) -> pl.Series:
+    return pl.Series(cell_texts(values, options), dtype=TEXT)
+
+
+def _marked(digits: pl.Series, options: WriteOptions) -> pl.Series:
+    if options.decimal == ".":
+        return digits
+    return digits.cast(TEXT).str.replace(".", ",", literal=True)
+
+
+def _text(series: pl.Series, options: WriteOptions) -> pl.Series:
+    if not options.spreadsheet:
+        return series
+    risky = series.str.contains(FORMULA) & ~series.str.contains(rf"\A{SIGNED_NUMBER}\z")
+    return ("'" + series).zip_with(risky.fill_null(False), series)
+
+
+def _float(series: pl.Series, options: WriteOptions) -> pl.Series:
+    # Polars writes NaN, 0.00001 and 1e-7 where Python writes nan, 1e-05 and 1e-07.
+    differing = (series.is_nan() | ((series.abs() < 1e-4) & (series != 0))).arg_true()
+    if len(differing):
+        texts = _in_python(series.gather(differing).to_list(), options)
+        series = series.cast(TEXT).scatter(differing, texts)
+    return _marked(series, options)
+
+
+def _decimal(series: pl.Series, options: WriteOptions) -> pl.Series:
+    units, scale = pl.col("units"), pl.col("scale").cast(INT)
+    digits = units.cast(TEXT).str.strip_prefix("-").str.zfill(scale + 1)
+    point = digits.str.len_bytes().cast(INT) - scale
+    text = pl.concat_str(
+        pl.when(units < 0).then(pl.lit("-")).otherwise(pl.lit("")),
+        digits.str.head(point),
+        pl.when(scale > 0).then(pl.lit(options.decimal)).otherwise(pl.lit("")),
+        digits.str.slice(point),
+    )
+    return series.struct.unnest().select(text).to_series()
+
+
+def _each_distinct(series: pl.Series, spell: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    distinct = series.drop_nulls().unique()
+    if distinct.is_empty():
+        return series.cast(TEXT)
+    return series.replace_strict(distinct, spell(distinct), return_dtype=TEXT)
+
+
+def _date(series: pl.Series, options: WriteOptions) -> pl.Series:
+    if not options.date_pattern:
+        return series
+    return _each_distinct(series, lambda days: _in_python(days.to_list(), options))
+
+
+def _datetime(series: pl.Series, options: WriteOptions) -> pl.Series:
+    if options.datetime_pattern:
+        return _in_python(to_values(series), options)
+    local, offset = series.struct.unnest().get_columns()
+    clock = local.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f").str.strip_suffix(".000000")
+    if offset.null_count() == len(offset):
+        return clock
+    return clock + _each_distinct(offset, _offsets).fill_null("")
+
+
+def _offsets(seconds: pl.Series) -> pl.Series:
+    zones = (timezone(timedelta(seconds=east)) for east in seconds)
+    naive = datetime.min.isoformat()
+    return pl.Series([datetime.min.replace(tzinfo=it).isoformat()[len(naive) :] for it in zones])
+
+
+_SPELLERS: dict[pl.DataType, Callable[[pl.Series, WriteOptions], pl.Series]] = {
+    TEXT: _text,
+    INT: lambda series, _: series,
+    BOOL: lambda series, _: series,
+    NULL: lambda series, _: series.cast(TEXT),
+    FLOAT: _float,
+    DECIMAL: _decimal,
+    DATE: _date,
+    DATETIME: _datetime,
+}

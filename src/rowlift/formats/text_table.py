@@ -1,0 +1,238 @@
+"""What the readers of delimited and fixed-width text share.
+
+Text is decoded with `surrogateescape`, so a bad byte spoils only the record that holds it.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import msgspec
+from msgspec import Struct
+
+from rowlift.formats.input_file import InputFile
+from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.flow import Columnar, Original, Replay, Wanted
+from rowlift.model.specs import MIB
+from rowlift.model.types import Row
+
+BAD_BYTE = re.compile("[\udc80-\udcff]")
+LINE_END = re.compile(rb"\r\n?|\n")
+
+_HEAD_BYTES = 1 << 16
+_SAMPLE_BYTES = 32 * MIB
+
+CellColumns = Sequence[Sequence[str | None]]
+
+
+def to_text(data: bytes | bytearray) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def has_bad_bytes(text: str) -> bool:
+    try:
+        return not (text.isascii() or text.encode())
+    except UnicodeEncodeError:
+        return True
+
+
+def bad_bytes(text: str) -> Problem | None:
+    if text.isascii() or not (found := BAD_BYTE.search(text)):
+        return None
+    return Problem(
+        None,
+        "encoding",
+        f"byte 0x{to_bytes(found[0])[0]:02X} is not text in this encoding; set input.encoding "
+        "to the file's own, such as cp1252",
+    )
+
+
+def count_lines(text: str) -> int:
+    ends = text.count("\n")
+    if "\r" in text:
+        ends += text.count("\r") - text.count("\r\n")
+    return ends + (text[-1:] not in "\r\n")
+
+
+def with_newlines(text: str) -> str:
+    """The text with every kind of line end as a line feed."""
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def last_line_end(data: bytes | bytearray, stop: int) -> int:
+    """Where the last whole line before `stop` ends. A final CR may be half of a CRLF."""
+    feed = data.rfind(b"\n", 0, stop)
+    return max(feed, data.rfind(b"\r", feed + 1, min(stop, len(data) - 1))) + 1
+
+
+def start_text(file: InputFile) -> None:
+    file.as_text()
+    start = file.peek(0)[:64]
+    if codecs.lookup(file.options.encoding).name.startswith(("utf-16", "utf-32")):
+        return
+    marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if marked or (len(start) > 3 and not (any(start[::2]) and any(start[1::2]))):
+        raise RunError(
+            f"the file is not {file.options.encoding}: it looks like UTF-16",
+            "set input.encoding to utf-16",
+            Place(file.name, 1),
+        )
+
+
+def skip_lines(file: InputFile, count: int) -> int:
+    """Discard lines, and say how many there were."""
+    for done in range(count):
+        size = 1
+        while True:
+            data = file.peek(size)
+            found = LINE_END.search(data)
+            if file.ended or (found and (found.end() < len(data) or found[0] != b"\r")):
+                break
+            if len(data) > file.limits.record_bytes:
+                raise file.too_long()
+            size = len(data) + 1 if file.stream else 2 * len(data)
+        if not data:
+            return done
+        file.discard(found.end() if found else len(data))
+    return count
+
+
+def heads(file: InputFile) -> Iterator[tuple[str, bool]]:
+    """Ever more whole lines from the start, and whether they are all that can be had."""
+    size = _HEAD_BYTES
+    while True:
+        data = file.peek(size, patient=False)[:size]
+        whole = file.ended and len(data) < size
+        end = len(data) if whole else last_line_end(data, size)
+        last = whole or len(data) > file.limits.record_bytes
+        if last and not whole and not data[:end].strip():
+            raise file.too_long()
+        yield to_text(data[:end]), last
+        if len(data) < size:
+            file.peek(len(data) + 1)
+        else:
+            size = min(4 * size, file.limits.record_bytes + 1)
+
+
+def sample_rows(
+    file: InputFile,
+    wanted: Wanted,
+    names: Sequence[str],
+    parse: Callable[[str], CellColumns],
+) -> list[Row]:
+    """The first records, with only the wanted columns if any are named. Never waits on a pipe."""
+    if not wanted.sample_rows:
+        return []
+    start = file.peek(0 if file.stream else _HEAD_BYTES)[:_HEAD_BYTES]
+    line_bytes = len(start) / (max(start.count(b"\n"), start.count(b"\r")) or 1)
+    size = int(1.05 * line_bytes * wanted.sample_rows) + _HEAD_BYTES
+    while True:
+        size = min(size, _SAMPLE_BYTES)
+        data = file.peek(0 if file.stream else size)[:size]
+        whole = file.ended and len(data) < size
+        columns = parse(to_text(data if whole else data[: last_line_end(data, size)]))
+        if len(columns[0]) >= wanted.sample_rows or len(data) < size or size == _SAMPLE_BYTES:
+            break
+        size *= 2
+    kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
+    return rows_of([names[at] for at in kept], [columns[at][: wanted.sample_rows] for at in kept])
+
+
+def rows_of(names: Sequence[str], columns: CellColumns) -> list[Row]:
+    return _row_builder(tuple(names))(columns)
+
+
+@lru_cache(maxsize=16)
+def _row_builder(names: tuple[str, ...]) -> Callable[[CellColumns], list[Row]]:
+    # A dict display is twice as fast as dict(zip()). Only numbers go into the source text.
+    cells = "".join(f"c{at}," for at in range(len(names)))
+    pairs = ",".join(f"n{at}:c{at}" for at in range(len(names)))
+    scope = {f"n{at}": name for at, name in enumerate(names)}
+    builder = eval(f"lambda columns: [{{{pairs}}} for {cells} in zip(*columns)]", scope)
+    return cast(Callable[[CellColumns], list[Row]], builder)
+
+
+class Ledger:
+    """What became of each line of a chunk."""
+
+    def __init__(self, context: dict[str, Any]) -> None:
+        self._context = context
+        self.records = self.lines = self.skipped = 0
+        self.unreadable: list[tuple[Original, Problem]] = []
+        # From each of these records on, lines run ahead of origins by the matching amount.
+        self._origins, self._leads = [0], [0]
+
+    def keep(self, records: int, lines: int) -> None:
+        """Note one record of any length, or several of one line each."""
+        if (lead := self.lines - self.records) != self._leads[-1]:
+            self._origins.append(self.records)
+            self._leads.append(lead)
+        self.records += records
+        self.lines += lines
+
+    def skip(self) -> None:
+        self.skipped += 1
+        self.lines += 1
+
+    def reject(self, raw: str, problem: Problem) -> None:
+        original = Original(self.lines, raw=to_bytes(raw), context=self._context)
+        self.unreadable.append((original, problem))
+        self.lines += count_lines(raw)
+
+    def lines_of(self, origins: Sequence[int]) -> Sequence[int]:
+        if len(self._leads) == 1:
+            return origins
+        return [at + self._leads[bisect_right(self._origins, at) - 1] for at in origins]
+
+
+class DecodedText(Struct, frozen=True):
+    records: list[Row] | Columnar
+    ledger: Ledger
+    names: Sequence[str]
+    gather: Callable[[Sequence[int]], CellColumns]
+    """The cells of some records, as they were read."""
+
+    @classmethod
+    def of_cells(cls, names: Sequence[str], columns: CellColumns, ledger: Ledger) -> DecodedText:
+        def gather(origins: Sequence[int]) -> CellColumns:
+            return [[column[at] for at in origins] for column in columns]
+
+        return cls(rows_of(names, columns), ledger, names, gather)
+
+    @property
+    def unreadable(self) -> Sequence[tuple[Original, Problem]]:
+        return self.ledger.unreadable
+
+    @property
+    def skipped(self) -> int:
+        return self.ledger.skipped
+
+    @property
+    def line_count(self) -> int:
+        return self.ledger.lines
+
+    @property
+    def replays(self) -> Mapping[int, Replay]:
+        return {}
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        records = map(msgspec.json.encode, rows_of(self.names, self.gather(origins)))
+        return list(map(Original, self.ledger.lines_of(origins), records))
+
+
+def only_row(decoded: DecodedText) -> Row:
+    """The record of text that should hold exactly one. Raises `Invalid`."""
+    if decoded.unreadable:
+        raise Invalid(decoded.unreadable[0][1])
+    if (count := len(decoded.records)) != 1:
+        raise Invalid.because("syntax", f"the text holds {count} rows; give each reject one")
+    return cast(list[Row], decoded.records)[0]
