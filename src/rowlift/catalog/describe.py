@@ -22,7 +22,7 @@ _SPACES = tuple(dict.fromkeys(kind.space for kind in KINDS.values()))
 _INTRODUCTION = """\
 # The catalogue
 
-<!-- Generated from the entries. To refresh: python -m rowlift.catalog.describe > docs/catalog.md -->
+<!-- Generated from the entries by: python -m rowlift.catalog.describe > docs/catalog.md -->
 
 An entry is named by `type`, with an optional `version` and `parameters`. `rowlift describe NAME`
 prints its part of this page. [Plugins](plugins.md) covers versions and adding your own.
@@ -35,8 +35,9 @@ steps:
   - transformer: {type: select, parameters: {fields: [id, phone]}}
 ```
 
-A condition stands under `when`. With a `field` parameter, which may be a dotted path, it also stands
-under `filter`. A number or a boolean may be written as text, and any parameter may be a `$SECRET`.
+A condition stands under `when`. With a `field` parameter, which may be a dotted path, it also
+stands under `filter`. A number or a boolean may be written as text, and any parameter may be a
+`$SECRET`.
 """
 
 

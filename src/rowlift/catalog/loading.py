@@ -115,5 +115,5 @@ def _load_plugin(entry: Declaration, config: dict[str, Any], place: Place | None
     assert entry.use in ROLE_NAMES
     name = ROLE_NAMES[entry.use]
     code = modules.read_code(entry.location)
-    module = modules.execute(code, place, os.path.dirname(entry.location))
+    module = modules.execute(code, folder=os.path.dirname(entry.location))
     return _with_config(_member(module, name, entry.use, place), name, entry.use, config, place)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import decode_source, find_spec, module_from_spec
+from itertools import count
 from types import ModuleType
 
 from rowlift import secrets
@@ -19,8 +20,9 @@ from rowlift.model.functions import Code
 _EXTRAS = {"langdetect": "langdetect"}
 """The extra of rowlift that installs each optional module."""
 
-_executed: dict[Hashable, ModuleType] = {}
+_executed: dict[tuple[Code, Place | None], ModuleType] = {}
 _aliases: dict[str, str] = {}
+_numbers = count()
 
 
 def find_module(name: str, folders: Sequence[str] = ()) -> ModuleSpec | None:
@@ -53,10 +55,13 @@ def read_code(path: str) -> Code:
         raise PipelineError(cause, "save it as a UTF-8 Python file", Place(shown(path))) from None
 
 
-def execute(code: Code, identity: Hashable, folder: str | None = None) -> ModuleType:
-    """The module that the code makes. With a `folder`, it may use `from . import sibling`."""
-    if (code, identity) not in _executed:
-        module = ModuleType(f"_rowlift_code_{len(_executed)}")
+def execute(code: Code, place: Place | None = None, folder: str | None = None) -> ModuleType:
+    """The module that the code makes, one for each `place` where a pipeline gives that code.
+
+    With a `folder`, the code may use `from . import sibling`.
+    """
+    if (code, place) not in _executed:
+        module = ModuleType(f"_rowlift_code_{next(_numbers)}")
         if folder:
             vars(module).update(__file__=code.file, __path__=[folder], __package__=module.__name__)
         vars(module)["__rowlift_source__"] = padded(code)
@@ -65,8 +70,8 @@ def execute(code: Code, identity: Hashable, folder: str | None = None) -> Module
         sys.modules[module.__name__] = module
         with failures(None, code):
             exec(program, vars(module))
-        _executed[code, identity] = module
-    return _executed[code, identity]
+        _executed[code, place] = module
+    return _executed[code, place]
 
 
 def extend_path(folders: Sequence[str]) -> None:
@@ -92,7 +97,7 @@ def _under_alias(path: str) -> str:
     from importlib.util import spec_from_file_location
 
     if path not in _aliases:
-        spec = spec_from_file_location(f"_rowlift_module_{len(_aliases)}", path)
+        spec = spec_from_file_location(f"_rowlift_module_{next(_numbers)}", path)
         assert spec and spec.loader
         sys.modules[spec.name] = module = module_from_spec(spec)
         spec.loader.exec_module(module)

@@ -101,7 +101,9 @@ def _read(path: str) -> Iterator[Declaration | Broken]:
     from rowlift.catalog.plugin_spec import declaration_of, read_spec, version_of
 
     folder = os.path.dirname(path)
-    spaces = [it for it in PLUGIN_SPACES if os.path.isfile(os.path.join(folder, f"{it}.py"))]
+    spaces: list[str | None] = [
+        it for it in PLUGIN_SPACES if os.path.isfile(os.path.join(folder, f"{it}.py"))
+    ]
     for space in spaces or [None]:
         version = None
         try:

@@ -23,6 +23,9 @@ Count = NewType("Count", int)
 Source = NewType("Source", str)
 """Python code."""
 
+_LARGEST_EXPONENT = 307
+"""Beyond it, a constant would be infinite or zero as a float."""
+
 
 class Unset(ValueError):
     """The value is null or empty where the type has no use for that."""
@@ -40,7 +43,7 @@ def plain_number(value: Any) -> int | Decimal | None:
         number = Decimal(str(value))
     except InvalidOperation:
         return None
-    if not number.is_finite():
+    if not number.is_finite() or abs(number.adjusted()) > _LARGEST_EXPONENT:
         return None
     return int(number) if str(value).strip().lstrip("+-").isdigit() else number
 

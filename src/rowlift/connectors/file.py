@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -70,6 +70,8 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     """Writes a file, which appears whole or not at all, or standard output (`-`)."""
     written = config.get("path", "-")
     path = written if written == "-" else path_from(folder, written)
+    if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):
+        raise PipelineError("the output is a folder", "name a file in it", Place(path))
     name = _format(config, path, "--to", "standard output")
     _check_options(config, [name], "output")
     writer = writer_of(name)
@@ -144,10 +146,14 @@ def _check_values(config: Config, *, reading: bool) -> None:
         raise BadParameter("format", f'cannot {verb} the format "{name}"', fix)
     if (encoding := config.get("encoding")) is not None:
         try:
-            "a".encode(codecs.lookup(encoding).name)
+            "a".encode(encoding)
         except (LookupError, ValueError):
             fix = "use a name such as utf-8, cp1252, latin-1 or utf-16"
             raise BadParameter("encoding", f'knows no encoding "{encoding}"', fix) from None
+    if (delimiter := config.get("delimiter")) is not None and (
+        len(delimiter) != 1 or delimiter in '"\r\n'
+    ):
+        raise BadParameter("delimiter", "needs a delimiter of one character, and not a quote")
     if (config.get("skip") or 0) < 0:
         raise BadParameter("skip", "cannot skip fewer than 0 lines")
     if any(width < 1 for width in (config.get("widths") or {}).values()):
@@ -165,6 +171,14 @@ def _check_destination(config: Config) -> None:
     _check_values(config, reading=False)
     if (path := config.get("path")) == "":
         raise BadParameter("path", "cannot write to an empty path", "name a file")
+    for option in "date_pattern", "datetime_pattern":
+        if pattern := config.get(option):
+            from rowlift.spelling.patterns import formatter
+
+            try:
+                formatter(pattern)
+            except ValueError as error:
+                raise BadParameter(option, f'cannot use this "{option}": {error}') from None
     if name := config.get("format") or format_of(path or "-"):
         _check_options(config, [name], "output")
 
@@ -176,7 +190,7 @@ _DESCRIPTIONS = {
     "delimiter": "What separates the cells.",
     "header": "Whether there is a row of names. True by default.",
     "skip": "The number of lines above the header.",
-    "short_rows": "Whether a row with too few cells is rejected, the default, or padded with nulls.",
+    "short_rows": "A row with too few cells is rejected by default; `pad` fills it with nulls.",
     "records": "The path of the array in a JSON document, such as `data.items`.",
     "sheet": "The sheet of a workbook.",
     "widths": "The columns of a fixed-width file, in order.",

@@ -1,4 +1,4 @@
-"""DataCater's names for inline code. Resolving one that has `code` gives that code as the function."""
+"""DataCater's names for inline code. Resolving one gives its `code` as the function."""
 
 from typing import Annotated, TypedDict
 

@@ -44,7 +44,7 @@ def lookup(value: Any, row: Row, config: dict[str, Any]) -> Any:
     if text in config["table"]:
         return snapshot(config["table"][text]) if config["nested"] else config["table"][text]
     if config["missing"] == "reject":
-        raise Invalid.because("lookup", f'"{text}" is not in {config["file"]}')
+        raise Invalid.because("lookup", f"the key is not in {config['file']}")
     return value if config["missing"] == "keep" else None
 
 

@@ -26,7 +26,7 @@ class Select(TypedDict):
 
 def select(row: Row, config: Select) -> Row:
     """Keep some fields, or put them first, in the order given."""
-    selected = {}
+    selected: Row = {}
     for name in config["fields"]:
         if name in row:
             selected[name] = row[name]

@@ -15,7 +15,7 @@ class Extract(TypedDict):
     pattern: Annotated[re.Pattern[str], "It may match anywhere in the text."]
     group: Annotated[
         int | str | None,
-        "A group's number or name. By default the first group, or the whole match if there is none.",
+        "A group's number or name. By default the first, or with none, the whole match.",
         Default(None),
     ]
     missing: Annotated[
