@@ -7,6 +7,7 @@ from typing import Any
 
 from rowlift.config.functions import read_parameters, read_version
 from rowlift.document import Node, keys_of, quoted, settings
+from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, ReadOptions, WriteOptions
 
 ENTRY_KEYS = ("type", "version", "parameters")
@@ -17,6 +18,10 @@ _Options = type[ReadOptions] | type[WriteOptions]
 def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
     """A path, `{path: ..., <options>}`, or a catalogue entry."""
     if not node.is_mapping:
+        keys = tuple(f"{key}:" for key in ("path", "type", *keys_of(options)))
+        if isinstance(node.content, str) and node.content.startswith(keys):
+            cause = f"{quoted(node.content)} would be read as a path"
+            raise node.error(cause, "put a space after the colon")
         return Endpoint("file", None, {"path": _path(node, options)}, folder, node.heading)
     if not node.get("type"):
         return Endpoint("file", None, _file_parameters(node, options), folder, node.heading)
@@ -37,6 +42,13 @@ def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
 
 
 def _file_parameters(node: Node, options: _Options) -> dict[str, Any]:
+    side, other = ("input", WriteOptions) if options is ReadOptions else ("output", ReadOptions)
+    for key, entry in node.mapping().items():
+        if key in keys_of(other) and key not in keys_of(options):
+            fix = "remove it"
+            if key in ("decimal", "date_pattern", "datetime_pattern"):
+                fix = 'to read a spelling, set "decimal" or "pattern" on the field in a schema'
+            raise PipelineError(f"{entry.label} is not an option of an {side}", fix, entry.heading)
     entries = node.mapping(("path", *keys_of(options)))
     readers: dict[str, Callable[[Node], Any]] = {
         "format": lambda node: _format(node, options),

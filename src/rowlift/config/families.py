@@ -37,11 +37,18 @@ def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -
 
 
 def _is_data_caterer(root: Node) -> bool:
-    steps = root.get("steps")
     return bool(root.get("tasks") or root.get("dataSources")) or any(
-        step.get("options") or step.get("count") or (step.get("type") and step.get("fields"))
-        for step in (steps.sequence() if steps and steps.is_list else ())
+        step.get("options")
+        or step.get("count")
+        or (step.get("type") and step.get("fields"))
+        or any(field.get("options") for field in _listed(step, "fields"))
+        for step in _listed(root, "steps")
     )
+
+
+def _listed(node: Node, key: str) -> list[Node]:
+    found = node.get(key)
+    return found.sequence() if found and found.is_list else []
 
 
 def _refuse_data_caterer(root: Node, file: str) -> PipelineSpec:

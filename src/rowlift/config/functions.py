@@ -18,6 +18,8 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
     fix = 'give it "code: |" with Python under it, "function: module:name" or "type: NAME"'
     if not node.is_mapping:
         raise node.expected("a mapping that gives a function", fix)
+    # Read first, because lines of code that are not indented would show up as unknown keys.
+    code = read_code(node.require("code")) if node.get("code") else None
     entries = node.mapping((*_KEYS, *other_keys))
     ways = [key for key in entries if key in _WAYS]
     if not ways:
@@ -37,13 +39,13 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
         cause = '"version" is for a catalogue entry, which "type" names'
         raise PipelineError(cause, "remove it", entries["version"].heading)
     else:
-        origin = read_code(given) if ways == ["code"] else _named(given, folder)
+        origin = code or _named(given, folder)
     return Function(
         origin,
         parameters=read_parameters(entries.get("parameters")),
         parallel=entries["parallel"].flag() if "parallel" in entries else None,
         folder=folder,
-        place=given.heading if ways == ["code"] else given.place,
+        place=given.heading if code else given.place,
     )
 
 

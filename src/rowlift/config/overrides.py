@@ -12,7 +12,6 @@ from rowlift.config.endpoints import ENTRY_KEYS
 from rowlift.document import Node, quoted, suggest
 from rowlift.model.errors import PipelineError, Place
 
-_ENDPOINTS = ("input", "output", "destination")
 _PART = r'"[^"]+"|[^."=][^.=]*'
 
 
@@ -25,7 +24,7 @@ def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
         path = [part.strip('"') for part in re.findall(_PART, found[1])]
         if path[0] == "steps" and root.get("spec"):
             path.insert(0, "spec")
-        root = _set(root, [], path, _value(found[2], place))
+        root = _set(root, [], path, _moved(_value(found[2], place), place, len(path)))
     return root
 
 
@@ -34,17 +33,19 @@ def _value(text: str, place: Place) -> Node:
     if len(text) < 2 or text[0] not in "[{\"'":
         return Node(text, place, "plain" if text else "quoted")
     try:
-        return _moved(document.parse(text, place.file), place)
+        return document.parse(text, place.file)
     except PipelineError as error:
         raise PipelineError(error.cause, error.fix, place) from None
 
 
-def _moved(node: Node, place: Place) -> Node:
+def _moved(node: Node, place: Place, depth: int) -> Node:
+    if depth > document.DEEPEST:
+        raise document.too_deep(place)
     content = node.content
     if isinstance(content, dict):
-        content = {key: _moved(item, place) for key, item in content.items()}
+        content = {key: _moved(item, place, depth + 1) for key, item in content.items()}
     elif isinstance(content, list):
-        content = [_moved(item, place) for item in content]
+        content = [_moved(item, place, depth + 1) for item in content]
     return replace(node, content=content, place=place, key_place=node.key_place and place)
 
 
@@ -53,9 +54,7 @@ def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
     if not path:
         return value
     place = value.place
-    if len(above) > document.DEEPEST:
-        raise document.too_deep(place)
-    is_endpoint = bool(above) and above[-1] in _ENDPOINTS and above[-2:-1] != ["fields"]
+    is_endpoint = above in (["input"], ["output"]) or above[2:] == ["destination"]
     if node.is_list and not is_endpoint:
         items = node.sequence()
         index = _index(node, path[0], place)

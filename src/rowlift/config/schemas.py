@@ -61,8 +61,6 @@ def read_type(node: Node, known: list[str]) -> str:
 
 
 def _schema(node: Node, folder: str) -> Schema:
-    from rowlift.schema import validate_schema
-
     def entities(node: Node) -> tuple[Entity, ...]:
         return tuple(
             _entity(item, item.mapping(keys_of(Entity, "name")), folder, name=name)
@@ -72,6 +70,9 @@ def _schema(node: Node, folder: str) -> Schema:
     entries = _mapping(node, (*keys_of(Entity), *keys_of(Schema, "root")))
     root = _entity(node, entries, folder)
     schema = Schema(root, **settings(entries, Schema, {"entities": entities}))
+    # Imported late, so that a pipeline with no schema starts without the parsers of values.
+    from rowlift.schema import validate_schema
+
     validate_schema(schema)
     return schema
 
@@ -84,7 +85,7 @@ def _mapping(node: Node, known: tuple[str, ...]) -> dict[str, Node]:
     return node.mapping(known)
 
 
-def _entity(node: Node, entries: dict[str, Node], folder: str, **given: str) -> Entity:
+def _entity(node: Node, entries: dict[str, Node], folder: str, **given: Any) -> Entity:
     readers: dict[str, Callable[[Node], Any]] = {
         "fields": lambda node: tuple(
             _field(name, item, folder) for name, item in node.mapping().items()
@@ -121,7 +122,8 @@ def _field(name: str, node: Node, folder: str) -> FieldDef:
         "allowed": lambda node: tuple(_constant(item, kind) for item in node.sequence()),
         **dict.fromkeys(("default", "min", "max"), lambda node: _constant(node, kind)),
     }
-    values = settings(entries, FieldDef, readers) | {"type": kind}
+    values = settings(entries, FieldDef, readers)
+    values["type"] = kind
     if nested:
         values["entity"] = _entity(node, nested, folder)
     return FieldDef(name=name, **values, place=node.heading)

@@ -94,6 +94,8 @@ class _Composer:
         if isinstance(event, events.AliasEvent):
             anchored = self._anchored(event.anchor, place)
             self._count(anchored.size, depth + anchored.height, place)
+            if self._size > self._max_bytes:
+                raise _too_large("with its aliases written out, the file", self._max_bytes, place)
             return anchored.node
         _check_tag(event.tag, place)
         if event.anchor:
@@ -134,8 +136,6 @@ class _Composer:
         self._deepest = max(self._deepest, depth)
         if depth > syntax.DEEPEST:
             raise syntax.too_deep(place)
-        if self._size > self._max_bytes:
-            raise _too_large("with its aliases written out, the file", self._max_bytes, place)
 
 
 def _check_tag(tag: str | None, place: Place) -> None:

@@ -51,7 +51,7 @@ class Node(Struct, frozen=True):
     def label(self) -> str:
         if self.key is None:
             return "the document"
-        return quoted(self.key) if self.key_place else f"an item of {quoted(self.key)}"
+        return quoted(self.key) if self.key_place else f"this item of {quoted(self.key)}"
 
     @property
     def first_line(self) -> int:
