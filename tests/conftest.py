@@ -20,3 +20,10 @@ def shared():
     if not folder.is_dir():
         pytest.skip("there is no shared/ folder of outside test data beside the checkout")
     return folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    from tests.support import Folder
+
+    return Folder(tmp_path)

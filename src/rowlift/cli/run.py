@@ -48,7 +48,6 @@ def command(
     workers: int | None,
     no_lift: bool,
     quiet: bool,
-    report: str | None,
     plugins: tuple[str, ...],
     project: str,
     **options: Any,
@@ -70,25 +69,23 @@ def command(
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
         job = Job(spec, catalog_of(plugins, project), chosen)
-        _run(job, pool, quiet, report)
+        _run(job, pool, quiet)
     sys.exit(DONE_WITH_REJECTS if job.report.rejected and max_rejects is None else 0)
 
 
-def _run(job: Job, pool: Pool, quiet: bool, report: str | None) -> None:
+def _run(job: Job, pool: Pool, quiet: bool) -> None:
     from rowlift.cli.progress import progress
     from rowlift.cli.terminal import printable
-    from rowlift.runtime.report_file import report_file
     from rowlift.runtime.summary import summary
 
     failed = True
-    with report_file(report, job.report):
-        try:
-            with progress(job, quiet) as advance:
-                job.run(pool, advance)
-            failed = False
-        except BrokenPipeError:
-            failed, quiet = False, True
-            raise
-        finally:
-            if job.report.destinations and (failed or not quiet):
-                click.echo(printable(summary(job.report, failed=failed)), err=True)
+    try:
+        with progress(job, quiet) as advance:
+            job.run(pool, advance)
+        failed = False
+    except BrokenPipeError:
+        failed, quiet = False, True
+        raise
+    finally:
+        if job.report.destinations and (failed or not quiet):
+            click.echo(printable(summary(job.report, failed=failed)), err=True)

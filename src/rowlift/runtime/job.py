@@ -25,6 +25,7 @@ from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import Tolerance, pump, survey
 from rowlift.runtime.report import Report
+from rowlift.runtime.report_file import report_file
 
 _LEAST_SHARE_OF_A_CHUNK = 4
 """An input under this part of a chunk's size finishes as rows before Polars would have loaded."""
@@ -38,6 +39,7 @@ class Options(Struct, frozen=True, kw_only=True):
     input_format: str | None = None
     output_format: str | None = None
     rejects: str | None = None
+    report: str | None = None
     tolerance: Tolerance = Tolerance()
     lift: bool = True
     timeout: float = 60
@@ -82,7 +84,7 @@ class Job:
         self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
         output = _redirected(spec.output, options.output, options.output_format)
         files = [_output_path(it) for it in (*self._endpoints, output) if it.type == "file"]
-        self.inputs = Inputs(spec, catalog, options, files)
+        self.inputs = Inputs(spec, catalog, options, [*files, options.report or "-"])
         if has_output:
             output = _with_format(output, self.inputs.format)
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
@@ -101,27 +103,38 @@ class Job:
         self.report = Report(pipeline=spec.name)
 
     def _refuse_clashes(self) -> None:
-        files = [_output_path(it) for it in self._endpoints if it.type == "file"]
+        """Only an output may replace an input, and nothing may replace another result."""
+        outputs = [_output_path(it) for it in self._endpoints if it.type == "file"]
         replay = self.inputs.format == "rejects"
-        seen = {os.path.realpath(self._rejects)} if _beside(self._rejects) else set()
-        if not replay and seen.intersection(map(os.path.realpath, self.inputs.paths)):
-            fix = "add --from rejects to replay it, or name another file with --rejects"
-            raise PipelineError(
-                "this is both an input and the rejects file", fix, Place(self._rejects)
-            )
-        for path in files:
-            if (real := os.path.realpath(path)) in seen:
-                fix = "give each destination, and the rejects, a path of its own"
-                raise PipelineError("two things would be written here", fix, Place(path))
+        inputs = set(map(os.path.realpath, self.inputs.paths))
+        written: dict[str, str] = {}
+        for what, path in [
+            *(("an output", path) for path in outputs),
+            ("the rejects file", self._rejects),
+            ("the report", self._options.report),
+        ]:
+            if path is None:
+                continue
+            real = os.path.realpath(path)
             if os.path.isdir(path):
-                raise PipelineError("the output is a folder", "name a file in it", Place(path))
-            if replay and os.path.isfile(path):
+                raise PipelineError(f"{what} cannot be a folder", "name a file in it", Place(path))
+            if replay and path in outputs and os.path.isfile(path):
                 cause = "a replay would replace the records that are already here"
                 raise PipelineError(cause, "name a new file for the replayed records", Place(path))
-            seen.add(real)
+            may_be_input = what == "an output" or (replay and what == "the rejects file")
+            other = written.get(real) or ("an input" if real in inputs and not may_be_input else "")
+            if other and real != os.devnull and not (path == "-" and other == "an input"):
+                fix = "give each a path of its own"
+                raise PipelineError(f"this is both {other} and {what}", fix, Place(path))
+            written[real] = what
 
     def run(self, pool: Pool, on_result: Callable[[Result], None] | None = None) -> Report:
         """`self.report` holds the account even if this raises."""
+        with report_file(self._options.report, self.report):
+            self._run(pool, on_result)
+        return self.report
+
+    def _run(self, pool: Pool, on_result: Callable[[Result], None] | None) -> None:
         rejects = RejectsFile(self._rejects)
         try:
             plan = survey(self._plan, pool)
@@ -135,7 +148,6 @@ class Job:
         finally:
             self.report.rejects_file = rejects.path if rejects.written else None
             self.report.moved_aside = rejects.moved_aside
-        return self.report
 
     def _warm(self, plan: Plan, pool: Pool) -> None:
         """Have workers start, and import Polars, while this process samples the input."""
