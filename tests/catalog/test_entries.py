@@ -109,6 +109,18 @@ def test_a_condition_filters_records_by_a_field(field, row, expected):
     assert loaded.call(row, *loaded.extra) is expected
 
 
+@pytest.mark.parametrize(
+    ("key", "role", "parameters", "names"),
+    [
+        ("equal", "filter", {"field": "a", "value": "b"}, ("a",)),
+        ("select", "record", {"fields": "a, b"}, ("a", "b")),
+        ("add-field", "field", {"fieldName": "$NAME"}, ()),
+    ],
+)
+def test_the_fields_that_an_entry_reads(key, role, parameters, names):
+    assert Catalog().fields_read(resolve(key, role, **parameters), role) == names
+
+
 def test_a_condition_under_when_takes_no_field():
     with pytest.raises(PipelineError, match='has no parameter "field"'):
         resolve("empty", "condition", field="a")
@@ -118,7 +130,7 @@ def test_a_condition_under_when_takes_no_field():
     ("origin", "unwanted"),
     [
         ("Code('transform = lambda v, r: v', 'p.yaml')", "rowlift.transforms"),
-        ("Entry('trim')", "rowlift.connectors"),
+        ("Entry('trim')", "rowlift.transforms.lookup"),
     ],
 )
 def test_start_up_imports_little(origin, unwanted):
@@ -140,6 +152,7 @@ def test_every_module_with_entries_is_listed_and_no_key_repeats(package):
     folder = Path(sys.modules[package].__file__).parent
     declaring = {path.stem for path in folder.glob("*.py") if "\nENTRIES = " in path.read_text()}
     assert declaring == set(sys.modules[package].MODULES)
+    assert all(entry in built_in(package, entry.key) for entry in entries)
     assert len({(KINDS[it.use].space, it.label) for it in entries}) == len(entries)
 
 

@@ -36,13 +36,13 @@ class Catalog:
     def plugins(self) -> Plugins:
         return scan(self.folders)
 
-    def entries(self, space: str) -> list[Declaration]:
-        """Every usable version of every key. Of two with one key and version, the first wins."""
+    def entries(self, space: str, key: str | None = None) -> list[Declaration]:
+        """The versions of one key, or of all. Of two with one key and version, the first wins."""
         plugins = self.plugins.entries if space in PLUGIN_SPACES else []
         package = next(kind.package for kind in KINDS.values() if kind.space == space)
         found: dict[str, Declaration] = {}
-        for entry in (*plugins, *built_in(package)):
-            if KINDS[entry.use].space == space:
+        for entry in (*plugins, *built_in(package, key)):
+            if KINDS[entry.use].space == space and key in (None, entry.key):
                 found.setdefault(entry.label, entry)
         return list(found.values())
 
@@ -51,7 +51,7 @@ class Catalog:
         if prefix is None:
             cause = f'"{version}" is not a version'
             raise PipelineError(cause, "write it as v1, v1.0 or v1.0.0", version_place(place))
-        versions = {entry.version: entry for entry in self.entries(space) if entry.key == key}
+        versions = {entry.version: entry for entry in self.entries(space, key)}
         chosen = latest(versions, prefix)
         if space in PLUGIN_SPACES:
             self.plugins.refuse_broken(space, key, prefix, versions[chosen] if chosen else None)
@@ -65,9 +65,8 @@ class Catalog:
 
     def _suggest(self, space: str, key: str) -> str:
         for kind in KINDS.values():
-            uses = (it.use for it in self.entries(kind.space) if it.key == key)
-            if use := next(uses, None):
-                return _belongs(key, use)
+            if elsewhere := self.entries(kind.space, key):
+                return _belongs(key, elsewhere[0].use)
         if close := nearest(key, (entry.key for entry in self.entries(space))):
             return f'use "{close}"'
         fix = "to see what there is, run: rowlift describe"

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -183,7 +185,21 @@ def declared_in(module: str) -> list[Declaration]:
     return list(import_module(module).ENTRIES)
 
 
-def built_in(package: str) -> list[Declaration]:
-    """Modules are found by name, since they stand in a layer above this one."""
-    modules = import_module(package).MODULES
-    return [entry for module in modules for entry in declared_in(f"{package}.{module}")]
+def built_in(package: str, key: str | None = None) -> list[Declaration]:
+    """All of a package's entries, or those of one key.
+
+    Modules are found by name, since they stand in a layer above this one.
+    """
+    modules = [f"{package}.{name}" for name in import_module(package).MODULES]
+    if key is None:
+        return [entry for module in modules for entry in declared_in(module)]
+    likely = [module for module in modules if _may_declare(module, key)]
+    return [entry for module in likely for entry in declared_in(module) if entry.key == key]
+
+
+def _may_declare(module: str, key: str) -> bool:
+    """Reading a module's text costs a small part of importing it, and start-up time counts."""
+    spec = find_spec(module)
+    if not (spec and isinstance(spec.loader, SourceFileLoader)):
+        return True
+    return f'"{key}",' in spec.loader.get_data(spec.loader.path).decode()

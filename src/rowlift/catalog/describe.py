@@ -18,6 +18,7 @@ from rowlift.catalog.versions import version_text
 from rowlift.model.errors import PipelineError, nearest
 
 _WIDTH = 100
+_KEY_WIDTH = 19
 _SPACES = tuple(dict.fromkeys(kind.space for kind in KINDS.values()))
 _INTRODUCTION = """\
 # The catalogue
@@ -48,16 +49,14 @@ def listing(catalog: Catalog) -> str:
     for entry in entries:
         if error := _fault(entry):
             errors.append(error)
-    width = max(len(entry.key) for entry in entries)
     sections = []
     for use, kind in KINDS.items():
         lines = [f"{kind.noun.capitalize()}s, under {kind.key}:"]
         for entry in sorted(entries, key=lambda entry: (entry.key, entry.version)):
             if entry.use == use:
                 mark = "(plugin) " if entry.is_plugin else ""
-                start = f"  {entry.key:<{width}}  {version_text(entry.version)}  {mark}"
-                room = max(_WIDTH - len(start), 30)
-                lines.append((start + textwrap.shorten(_summary(entry), room)).rstrip())
+                start = f"  {entry.key:<{_KEY_WIDTH}}  {version_text(entry.version)}  {mark}"
+                lines.append((start + _summary(entry)).rstrip())
         sections.append("\n".join(lines))
     if errors:
         shown_errors = (textwrap.indent(str(error), "  ") for error in errors)
@@ -98,7 +97,7 @@ def page(catalog: Catalog, name: str) -> str:
         except PipelineError as error:
             errors.append(error)
         else:
-            versions = sorted(it.version for it in catalog.entries(space) if it.key == key)
+            versions = sorted(it.version for it in catalog.entries(space, key))
             pages.append("\n".join(_page(entry, ", ".join(map(version_text, versions)))))
     if not pages:
         raise errors[0]

@@ -2,7 +2,7 @@
 
 A source's function is called with its parameters, the pipeline's folder and the limits, and a
 destination's with the shape of the records as well. Import a client library inside that function:
-every module here is imported to look any entry up.
+the module is also imported to describe the entry and to check its parameters.
 """
 
 MODULES = ("file",)

@@ -24,7 +24,7 @@ Config = dict[str, Any]
 
 
 class FileSource:
-    """Reads a file, a list of files, a glob, a folder, or standard input (`-`).
+    """Read files, globs, folders or standard input (`-`).
 
     Files are read one at a time, and those of a glob or a folder in sorted order. A folder includes
     its subfolders. Hidden files, Excel's lock files, rejects files and the run's own output are
@@ -67,7 +67,7 @@ class FileSource:
 
 
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:
-    """Writes a file, which appears whole or not at all, or standard output (`-`)."""
+    """Write a file or standard output (`-`). A file appears whole or not at all."""
     written = config.get("path", "-")
     path = written if written == "-" else path_from(folder, written)
     if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):

@@ -1,6 +1,6 @@
 """The built-in transforms and filters: plain Python, lifted like any user's function.
 
-Every module here is imported to look any entry up, so each imports what is heavy only in set-up.
+The supervisor imports a module to check its parameters, so what is heavy waits for set-up.
 """
 
 MODULES = (

@@ -65,8 +65,11 @@ class Keys:
         )
 
     def _run(self, statement: str, row: Row, position: int) -> Any:
-        key = row if self._fields is None else [field_of(row, name) for name in self._fields]
-        digest = self._hash(repr(_canonical(key)).encode(), digest_size=16).digest()
+        if self._fields is None:
+            key = _canonical(row)
+        else:
+            key = [_canonical(field_of(row, name)) for name in self._fields]
+        digest = self._hash(repr(key).encode(), digest_size=16).digest()
         try:
             return self._cursor.execute(statement, (digest, position))
         except self._error as error:

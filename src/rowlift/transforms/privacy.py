@@ -58,7 +58,7 @@ def _signer(config: Hmac) -> dict[str, Any]:
 
 
 def hmac_text(value: Any, row: Row, config: dict[str, Any]) -> Any:
-    """Give a keyed hash, in hexadecimal: a stable pseudonym that only the key's holder can test."""
+    """Give a keyed hash in hexadecimal. It is a pseudonym that only the key's holder can test."""
     if isinstance(value, str):
         return config["digest"](config["key"], value.encode(), config["algorithm"]).hex()
     return only_null(value, "text")
