@@ -92,8 +92,9 @@ def test_fields_may_be_named_like_keys(load):
     assert [field.name for field in fields] == ["type", "fields", "name", "null"]
 
 
-def test_the_schema_is_validated(refusal):
-    error = refusal("steps:\n- schema:\n    fields:\n      home: {entity: Nowhere}")
+@pytest.mark.parametrize("text", ["{entity: Nowhere}", "Nowhere", "{type: Nowhere, min: 1}"])
+def test_the_schema_is_validated(refusal, text):
+    error = refusal(f"steps:\n- schema:\n    fields:\n      home: {text}")
     assert error.startswith("p.yaml:4: step 1: ")
     assert "Nowhere" in error.splitlines()[0]
 

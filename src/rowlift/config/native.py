@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.functions import folder_of, read_function
 from rowlift.config.limits import read_limits
-from rowlift.config.schemas import read_schema, read_type
+from rowlift.config.schemas import read_schema
 from rowlift.document import Node, keys_of, quoted, within
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import (
@@ -111,6 +111,6 @@ def _rule(name: str, node: Node, folder: str) -> FieldRule:
         new=new.flag() if new else False,
         optional=optional.flag() if optional else False,
         skip_nulls=nulls.choice(("skip", "pass")) == "skip" if nulls else False,
-        returns=read_type(returns, [*PYTHON_CLASSES, "any"]) if returns else None,
+        returns=returns.choice([*PYTHON_CLASSES, "any"]) if returns else None,
         place=node.heading,
     )

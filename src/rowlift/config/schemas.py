@@ -15,22 +15,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Limits
 from rowlift.model.types import PYTHON_CLASSES
 
-_FIELD_TYPES = [kind for kind in PYTHON_CLASSES if kind != "array"]
-_TYPES_ELSEWHERE = {
-    "integer": '"int"',
-    "bigint": '"long"',
-    "str": '"string"',
-    "text": '"string"',
-    "varchar": '"string"',
-    "number": '"double" or "decimal"',
-    "numeric": '"decimal"',
-    "timestamp": '"datetime"',
-    "object": '"record"',
-    "dict": '"record"',
-    "array": 'the type of its elements, with "array: true"',
-    "list": 'the type of its elements, with "array: true"',
-}
-"""Names from other tools, for which the nearest spelling would be the wrong advice."""
+_NOT_TEXT = (int, float, Decimal, bool)
 _NESTED_KEYS = keys_of(Entity, "name", "description")
 _FIELD_KEYS = (*keys_of(FieldDef, "name"), *_NESTED_KEYS)
 
@@ -52,14 +37,6 @@ def read_schema(node: Node, folder: str, limits: Limits) -> Schema:
     return _schema(document.read(path, limits.pipeline_bytes), folder_of(path))
 
 
-def read_type(node: Node, known: list[str]) -> str:
-    name = node.text()
-    if name not in known and name.lower() in _TYPES_ELSEWHERE:
-        fix = f"use {_TYPES_ELSEWHERE[name.lower()]}"
-        raise node.error(f"{node.label} cannot be {quoted(name)}", fix)
-    return node.choice(known)
-
-
 def _schema(node: Node, folder: str) -> Schema:
     def entities(node: Node) -> tuple[Entity, ...]:
         return tuple(
@@ -79,7 +56,7 @@ def _schema(node: Node, folder: str) -> Schema:
 
 def _mapping(node: Node, known: tuple[str, ...]) -> dict[str, Node]:
     for key, item in node.mapping().items():
-        if key not in known and (item.get("type") or item.content in _FIELD_TYPES):
+        if key not in known and (item.get("type") or item.content in [*PYTHON_CLASSES]):
             fix = 'if it is a field, indent it under "fields"'
             raise PipelineError(f"unknown key {quoted(key)}", fix, item.heading)
     return node.mapping(known)
@@ -104,7 +81,7 @@ def _field(name: str, node: Node, folder: str) -> FieldDef:
     if node.is_blank or node.is_list:
         raise node.expected("a type or a mapping", "write a type, such as string or {type: int}")
     if not node.is_mapping:
-        return FieldDef(name=name, type=read_type(node, _FIELD_TYPES), place=node.heading)
+        return FieldDef(name=name, type=node.text(), place=node.heading)
 
     entries = node.mapping(_FIELD_KEYS)
     nested = {key: item for key, item in entries.items() if key in _NESTED_KEYS}
@@ -116,7 +93,7 @@ def _field(name: str, node: Node, folder: str) -> FieldDef:
         )
     kind = "record" if nested or "entity" in entries else "string"
     if "type" in entries:
-        kind = read_type(entries["type"], _FIELD_TYPES)
+        kind = entries["type"].text()
     readers: dict[str, Callable[[Node], Any]] = {
         "entity": Node.text,
         "allowed": lambda node: tuple(_constant(item, kind) for item in node.sequence()),
@@ -135,6 +112,6 @@ def _constant(node: Node, kind: str) -> Any:
         raise node.expected("a value")
     if node.is_list:
         return [_constant(item, kind) for item in node.sequence()]
-    if node.is_mapping or node.is_null or PYTHON_CLASSES[kind] in (int, float, Decimal, bool):
+    if node.is_mapping or node.is_null or PYTHON_CLASSES.get(kind) in _NOT_TEXT:
         return node.value(exact=True)
     return node.text()
