@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
+import json
 import math
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from rowlift.formats.arrow.moments import NanoDatetime, NanoTime, duration_text, to_nanos
-from rowlift.formats.json.codec import dumps
+from rowlift.formats.arrow.moments import duration_text, to_nanos
+from rowlift.formats.json.codec import NESTING, Number, dumps, too_deep
 
 
 def json_text(value: Any) -> str:
     """NaN, infinities and durations become JSON strings. Raises Invalid."""
-    return dumps(spelled_out(value)).decode()
+    try:
+        return dumps(_spelled_out(value)).decode()
+    except RecursionError:
+        raise too_deep(NESTING) from None
 
 
-def spelled_out(value: Any) -> Any:
+def json_bytes(value: Any) -> bytes:
+    """A value that has text which is not UTF-8, with those bytes as they were."""
+    text = json.dumps(_spelled_out(value), ensure_ascii=False, default=_as_json)
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _as_json(value: Any) -> str:
+    return json_text(value).strip('"')
+
+
+def _spelled_out(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: spelled_out(item) for key, item in value.items()}
+        return {key: _spelled_out(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(spelled_out, value))
-    if isinstance(value, float) and not math.isfinite(value):
+        return list(map(_spelled_out, value))
+    if isinstance(value, float) and not math.isfinite(value) and not isinstance(value, Number):
         return str(Decimal(value))
     if isinstance(value, Decimal) and not value.is_finite():
         return str(value)
     if isinstance(value, timedelta):
         return duration_text(to_nanos(value))
-    return value.isoformat() if isinstance(value, NanoDatetime | NanoTime) else value
+    return value

@@ -11,12 +11,14 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import chain
+from math import isinf
 from types import NoneType
 from typing import Any
 
 from msgspec import Struct
 
 from rowlift.formats.arrow.moments import extra_nanos, name_of_zone, to_nanos
+from rowlift.formats.json.codec import Number
 from rowlift.model.types import Type
 
 MAX_DEPTH = 24
@@ -86,6 +88,10 @@ def kind_of(cls: type) -> str:
     return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), "json")
 
 
+def is_builtin(cls: type) -> bool:
+    return cls in _KINDS
+
+
 def observe(values: Sequence[Any], depth: int = 0) -> Seen:
     classes = set(map(type, values))
     present = classes - {NoneType}
@@ -104,6 +110,8 @@ def _observe_alike(kind: str, values: Sequence[Any], depth: int) -> Seen:
     kinds = frozenset({kind})
     if kind == "long":
         return Seen(kinds, min(values), max(values))
+    if kind == "double" and any(_is_rounded(it) for it in values if type(it) is not float):
+        return _UNTYPED
     if kind == "decimal":
         if not all(map(Decimal.is_finite, values)):
             return _UNTYPED
@@ -127,6 +135,14 @@ def _observe_alike(kind: str, values: Sequence[Any], depth: int) -> Seen:
     return Seen(kinds)
 
 
+def _is_rounded(value: float) -> bool:
+    """Whether this is a JSON number that says more than a double can."""
+    if not isinstance(value, Number) or (len(value.text) < 16 and "e" not in value.text.lower()):
+        return False
+    digits = len(value.text.lower().partition("e")[0].replace(".", "").strip("-0"))
+    return digits > 17 or isinf(value) or (digits > 0 and not value)
+
+
 def _observe_moments(kind: str, values: Sequence[Any]) -> Seen:
     zones: frozenset[str | None] = frozenset()
     if kind == "time" and any(value.tzinfo for value in values):
@@ -148,6 +164,7 @@ def join(a: Seen, b: Seen) -> Seen:
         return _UNTYPED
     for key in a.fields.keys() & b.fields.keys():
         fields[key] = join(a.fields[key], b.fields[key])
+    reordered = "record" in a.kinds & b.kinds and list(a.fields) != list(b.fields)
     return Seen(
         a.kinds | b.kinds,
         min(a.low, b.low),
@@ -157,7 +174,7 @@ def join(a: Seen, b: Seen) -> Seen:
         a.zones | b.zones,
         a.nanos or b.nanos,
         a.distant or b.distant,
-        a.irregular or b.irregular,
+        a.irregular or b.irregular or reordered,
         join(a.item, b.item) if a.item and b.item else a.item or b.item,
         fields,
     )

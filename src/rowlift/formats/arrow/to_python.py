@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from rowlift.formats.arrow.arrays import as_list
 from rowlift.formats.arrow.moments import from_nanos, zone_named
 from rowlift.formats.arrow.types import (
     Array,
@@ -54,8 +55,7 @@ def values_of(array: Array) -> list[Any]:
         children = list(map(values_of, array.flatten()))
         return _nulled(array, _records([field.name for field in kind], children, len(array)))
     if types.is_map(kind):
-        entries = pa.struct([kind.key_field, kind.item_field])
-        lists = values_of(array.view(pa.list_(entries)))
+        lists = values_of(as_list(array))
         return [None if pairs is None else _mapping(pairs) for pairs in lists]
     if is_list(kind):
         items = iter(values_of(array.flatten()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -147,6 +147,12 @@ def rewritten(kind: DataType, change: Callable[[DataType], DataType]) -> DataTyp
     if is_list(kind):
         return (pa.list_ if types.is_list(kind) else pa.large_list)(inner(kind.value_field))
     return kind
+
+
+def types_within(kind: DataType) -> Iterator[DataType]:
+    yield kind
+    for position in range(kind.num_fields):
+        yield from types_within(kind.field(position).type)
 
 
 def carried_type(kind: DataType) -> DataType:

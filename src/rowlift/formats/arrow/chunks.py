@@ -1,0 +1,193 @@
+"""What a worker does with a chunk of a typed file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from rowlift.formats.arrow.json_text import json_bytes, json_text
+from rowlift.formats.input_file import Held
+from rowlift.model.errors import Invalid, Place, Problem, RowliftError, RunError
+from rowlift.model.flow import Columnar, Original, Replay
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from rowlift.columns import Table
+
+Stamp = tuple[int, int, int, int]
+
+
+class Origin(Struct, frozen=True):
+    """What the chunks of one file share."""
+
+    source: str
+    format: str
+    names: tuple[str, ...]
+    context: dict[str, Any]
+
+    def failures(self) -> AbstractContextManager[None]:
+        return damage(self.source, self.format)
+
+
+@contextmanager
+def damage(source: str, format: str) -> Iterator[None]:
+    try:
+        yield
+    except RowliftError:
+        raise
+    # pyarrow reports a damaged file as any of a dozen classes.
+    except Exception as error:
+        detail = " ".join(str(error).split()) or type(error).__name__
+        fix = "check that the file is whole and is what its name says, or set input.format"
+        raise RunError(f"cannot read it as {format}: {detail}", fix, Place(source)) from error
+
+
+class Batch:
+    """Decoded records, which keep the columns that they came from."""
+
+    skipped = 0
+    replays: Mapping[int, Replay] = {}
+
+    def __init__(self, origin: Origin, data: Table | pa.RecordBatch, columnar: bool) -> None:
+        self._origin, self._data = origin, data
+        self.line_count = len(data)
+        self.unreadable: list[tuple[Original, Problem]] = []
+        self._lines: Sequence[int] = range(len(data))
+        self.records: list[Row] | Columnar = self._copy() if columnar else self._rows(None)
+
+    def _copy(self) -> Table:
+        from rowlift.columns import Table
+
+        assert isinstance(self._data, Table)
+        return self._data.select(self._data.columns)
+
+    def _rows(self, lines: list[int] | None) -> list[Row]:
+        data: Any = self._data
+        if hasattr(data, "rows"):
+            import polars as pl
+
+            return list(data.take(pl.Series(lines, dtype=pl.UInt32)).rows())
+        import pyarrow as pa
+
+        from rowlift.formats.arrow.from_python import array_of
+        from rowlift.formats.arrow.to_python import rows_of
+
+        return rows_of(data if lines is None else data.take(array_of(pa.int64(), lines)))
+
+    def set_aside_bad_text(self) -> None:
+        assert isinstance(self.records, list)
+        rows, self.records, self._lines = self.records, [], []
+        for line, row in enumerate(rows):
+            try:
+                json_text(row)
+            except Invalid as invalid:
+                problem = Problem(invalid.problems[0].field, "encoding", "the text is not UTF-8")
+                self.unreadable.append((Original(line, raw=json_bytes(row)), problem))
+            else:
+                self.records.append(row)
+                self._lines.append(line)
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        lines = [self._lines[origin] for origin in origins]
+        return [
+            Original(line, json_text(row).encode(), context=self._origin.context)
+            for line, row in zip(lines, self._rows(lines) if lines else (), strict=True)
+        ]
+
+
+def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:
+    import pyarrow as pa
+
+    from rowlift.formats.arrow.arrays import is_sound
+    from rowlift.formats.arrow.to_python import carried
+
+    sound = [is_sound(array) for column in data.columns for array in column.chunks]
+    batch = pa.RecordBatch.from_arrays(list(map(carried, data.columns)), names=list(origin.names))
+    if columnar and all(sound):
+        from rowlift.formats.arrow.column import table_of
+
+        return Batch(origin, table_of(batch), True)
+    decoded = Batch(origin, batch, False)
+    if not all(sound):
+        decoded.set_aside_bad_text()
+    return decoded
+
+
+class HeldChunk(Struct, frozen=True):
+    """Records that the supervisor read, as an Arrow IPC stream."""
+
+    origin: Origin
+    data: Held
+    size: int
+
+    def decode(self, columnar: bool) -> Batch:
+        from rowlift.formats.arrow.arrays import unpacked
+
+        with self.origin.failures():
+            return _decoded(self.origin, unpacked(self.data.data), columnar)
+
+
+class ParquetFile(Struct, frozen=True):
+    origin: Origin
+    path: str
+    stamp: Stamp
+    int96_unit: str
+    plain: bool
+    """Whether Polars reads every column just as pyarrow does. It takes a third of the time."""
+
+
+def stamp_of(file: IO[bytes]) -> Stamp:
+    status = os.fstat(file.fileno())
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class ParquetChunk(Struct, frozen=True):
+    """Records that a worker reads from the file for itself."""
+
+    file: ParquetFile
+    groups: range
+    skip: int
+    """The records of those row groups that come before the chunk's."""
+    start: int
+    """Counted from the start of the file."""
+    count: int
+    size: int
+
+    def decode(self, columnar: bool) -> Batch:
+        origin = self.file.origin
+        with origin.failures(), open(self.file.path, "rb", buffering=0) as file:
+            if stamp_of(file) != self.file.stamp:
+                cause = "the file was changed during the run"
+                raise RunError(cause, "run again once it is complete", Place(origin.source))
+            if columnar and self.file.plain and (table := self._with_polars(file)) is not None:
+                return Batch(origin, table, True)
+            from rowlift.formats.arrow.parquet import read_span
+
+            return _decoded(origin, read_span(file, self), columnar)
+
+    def _with_polars(self, file: IO[bytes]) -> Table | None:
+        """None leaves whatever is amiss for pyarrow to find."""
+        import polars as pl
+
+        from rowlift.columns import SeriesColumn, Table
+        from rowlift.formats.arrow.series import are_python_dates
+
+        try:
+            frame = pl.scan_parquet(file).slice(self.start, self.count).collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            return None
+        columns = [
+            it.cast(pl.Int64) if it.dtype.is_integer() else it for it in frame.rechunk()
+        ]
+        if frame.shape != (self.count, len(self.file.origin.names)) or not all(
+            are_python_dates(it) for it in columns if it.dtype == pl.Date
+        ):
+            return None
+        named = zip(self.file.origin.names, map(SeriesColumn, columns), strict=True)
+        return Table(dict(named), self.count)

@@ -1,0 +1,168 @@
+"""Records as Arrow columns, in a worker.
+
+Each column takes the type that suits this chunk. The type of the whole output is known only
+later, so a column that does not give back its very values travels with a copy of them.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterable
+from contextlib import suppress
+from io import BytesIO
+from itertools import chain
+from types import NoneType
+from typing import TYPE_CHECKING, Any, cast
+from uuid import UUID
+
+from msgspec import Struct
+
+from rowlift.formats.arrow.json_text import json_text
+from rowlift.formats.arrow.layout import Seen, is_builtin, is_exact, kind_of, observe, settle
+from rowlift.formats.json.codec import builtin, make_plain
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import Columnar, Part, Shape
+from rowlift.model.types import Row, Type
+
+if TYPE_CHECKING:
+    from rowlift.columns import Column, Table
+
+
+class Encoded(Struct, frozen=True):
+    """One column of a part."""
+
+    stream: Any
+    """An Arrow IPC stream of one column."""
+    seen: Seen | None
+    """None if the values are in the type that their own file gave them."""
+    copy: Any = None
+    """A pickled list of the values, or a pickled `Column`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        copy = None if self.copy is None else pickle.PickleBuffer(self.copy)
+        return Encoded, (pickle.PickleBuffer(self.stream), self.seen, copy)
+
+
+class ArrowEncoder(Struct, frozen=True):
+    """The `data` of its parts is a list of `Encoded`, one for each of their `columns`."""
+
+    hints: dict[str, Type]
+    special: frozenset[str]
+    """The columns whose native type is not one that `settle` can arrive at."""
+
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        try:
+            return self._encoded(records)
+        # Which records are at fault is worked out only when some are.
+        except (ValueError, TypeError, RecursionError):
+            kept: list[Row] = []
+            refused: list[tuple[int, Problem]] = []
+            for position, row in enumerate(records if isinstance(records, list) else records.rows()):
+                try:
+                    json_text(row)
+                    kept.append(row)
+                except Invalid as invalid:
+                    refused.append((position, invalid.problems[0]))
+            part = self._encoded(kept)
+            return Part(part.data, part.count, part.columns, refused)
+
+    def _encoded(self, records: list[Row] | Columnar) -> Part:
+        if not len(records):
+            return Part([], 0)
+        if not isinstance(records, list):
+            columns = cast("Table", records).columns
+            _check_names(columns)
+            data = [self._column(name, column) for name, column in columns.items()]
+            return Part(data, len(records), tuple(columns))
+        names = dict.fromkeys(chain.from_iterable(records))
+        if any(type(name) is not str for name in names):
+            records = list(map(_with_text_keys, records))
+            names = dict.fromkeys(chain.from_iterable(records))
+        _check_names(names)
+        data = [self._values(name, [row.get(name) for row in records]) for name in names]
+        return Part(data, len(records), tuple(names))
+
+    def _column(self, name: str, column: Column) -> Encoded:
+        from rowlift.formats.arrow.series import laid_out, stream_of
+
+        hint, array = self.hints.get(name), getattr(column, "array", None)
+        if array is not None and hint and hint.native and array.type == _native_type(hint.native):
+            return Encoded(_stream_of(array), None)
+        series = None if name in self.special else column.series()
+        if series is None or not (laid := laid_out(series, hint)):
+            return self._values(name, column.values())
+        seen, layout, series = laid
+        copy = None if is_exact(seen, layout) else pickle.dumps(column, 5)
+        return Encoded(stream_of(series), seen, copy)
+
+    def _values(self, name: str, values: list[Any]) -> Encoded:
+        from rowlift.formats.arrow.from_python import Unfit, array_in, array_of
+
+        hint, values = self.hints.get(name), _without_strangers(values)
+        if name in self.special and hint and hint.native:
+            with suppress(Unfit):
+                array = array_of(_native_type(hint.native), values)
+                return Encoded(_stream_of(array), None, _pickled(values))
+        seen = observe(values)
+        layout = settle(seen, hint)
+        stream = _stream_of(array_in(layout, values))
+        return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
+
+
+def _check_names(names: Iterable[str]) -> None:
+    """Raises UnicodeEncodeError for half of a surrogate pair."""
+    "".join(names).encode()
+
+
+def _with_text_keys(row: Row) -> Row:
+    return dict(zip(make_plain(dict.fromkeys(row), 1), row.values(), strict=True))
+
+
+def _without_strangers(values: list[Any]) -> list[Any]:
+    """NumPy's numbers, enumerations and UUIDs as the plain values that they stand for."""
+    strange = {cls for cls in set(map(type, values)) - {NoneType} if kind_of(cls) == "json"}
+    if not strange:
+        return values
+    plain = (builtin(value) if type(value) in strange else value for value in values)
+    return [str(value) if isinstance(value, UUID) else value for value in plain]
+
+
+def _native_type(native: bytes) -> Any:
+    from rowlift.formats.arrow.types import carried_type, native_field
+
+    return carried_type(native_field(native).type)
+
+
+def _stream_of(array: Any) -> Any:
+    import pyarrow as pa
+
+    from rowlift.formats.arrow.arrays import packed
+
+    return packed(pa.RecordBatch.from_arrays([array], names=["v"]))
+
+
+class _PlainPickler(pickle.Pickler):
+    """Leaves out the user's own classes, whose code the reading process does not load."""
+
+    def reducer_override(self, value: Any) -> Any:
+        cls = type(value)
+        if is_builtin(cls) or isinstance(value, type) or cls.__module__.startswith("rowlift."):
+            return NotImplemented
+        if isinstance(value, dict):
+            return dict, (list(value.items()),)
+        if isinstance(value, list | tuple):
+            return list, (list(value),)
+        with suppress(Invalid):
+            if (plain := builtin(value)) is not value:
+                return _same, (plain,)
+        return NotImplemented
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _pickled(values: list[Any]) -> memoryview:
+    out = BytesIO()
+    _PlainPickler(out, 5).dump(values)
+    return out.getbuffer()

@@ -1,0 +1,107 @@
+"""What the supervisor does alike for Parquet and Arrow IPC: name the columns and cut chunks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+from pyarrow import types
+
+from rowlift.formats.arrow.arrays import packed, weight_of
+from rowlift.formats.arrow.chunks import HeldChunk, Origin
+from rowlift.formats.arrow.originals import context_of
+from rowlift.formats.arrow.to_python import carried, rows_of
+from rowlift.formats.arrow.types import (
+    carried_type,
+    declared_types,
+    is_ordered,
+    types_within,
+    with_categories,
+)
+from rowlift.formats.input_file import Held, InputFile
+from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Sample, Wanted
+from rowlift.model.names import respell
+
+PROBE_ROWS = 256
+"""How many records show the size of the rest."""
+
+
+def chunk_weight(file: InputFile) -> int:
+    """The decoded bytes in a chunk. Columns need less room to work on than the same in text."""
+    return 4 * file.limits.chunk_bytes
+
+
+def named(schema: pa.Schema, wanted: Wanted, source: str) -> pa.Schema:
+    """The schema under the pipeline's spellings. A name that would hide another is an error."""
+    names = respell(schema.names, wanted.names)
+    inner = (kind for field in schema for kind in types_within(carried_type(field.type)))
+    for group in names, *([it.name for it in kind] for kind in inner if types.is_struct(kind)):
+        for name, count in Counter(group).items():
+            if count > 1:
+                cause = f'{count} columns are called "{name}"'
+                raise RunError(cause, "rename all but one where the file is made", Place(source))
+    return pa.schema([field.with_name(name) for field, name in zip(schema, names, strict=True)])
+
+
+def begin(
+    file: InputFile,
+    format: str,
+    schema: pa.Schema,
+    head: list[pa.RecordBatch],
+    wanted: Wanted,
+    size: int | None,
+) -> tuple[Sample, Origin]:
+    """`head` is the first records of the file."""
+    if head:
+        pairs = zip(schema, head[0].columns, strict=True)
+        schema = pa.schema(
+            with_categories(field, array.dictionary) if is_ordered(field.type) else field
+            for field, array in pairs
+        )
+    schema = named(schema, wanted, file.name)
+    rows: list[dict[str, object]] = []
+    for batch in head:
+        rows += rows_of(batch[: wanted.sample_rows - len(rows)].rename_columns(schema.names))
+    names = tuple(schema.names)
+    sample = Sample(file.name, names, declared_types(schema), rows, size=size)
+    return sample, Origin(file.name, format, names, context_of(schema))
+
+
+def row_weight(batch: pa.RecordBatch) -> int:
+    start = batch[:PROBE_ROWS]
+    return sum(weight_of(carried(array)) for array in start.columns) // max(len(start), 1) + 1
+
+
+def held_chunks(
+    origin: Origin, batches: Iterable[tuple[pa.RecordBatch, int]], limit: int
+) -> Iterator[HeldChunk]:
+    """Cut and join batches, each given with its share of the input, to about `limit` bytes."""
+    waiting: list[pa.RecordBatch] = []
+    weight = share = 0
+
+    def chunk() -> HeldChunk:
+        data = packed(waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting))
+        return HeldChunk(origin, Held(data, share), share)
+
+    for batch, size in batches:
+        rows = len(batch)
+        each = row_weight(batch)
+        step = max(limit // each, 1)
+        for start in range(0, rows, step):
+            piece = batch[start : start + step]
+            if waiting and weight + each * len(piece) > limit:
+                yield chunk()
+                waiting, weight, share = [], 0, 0
+            arrays = list(map(carried, piece.columns))
+            waiting.append(pa.RecordBatch.from_arrays(arrays, names=list(origin.names)))
+            weight += each * len(piece)
+            share += share_of(size, rows, start, start + len(piece))
+    if waiting:
+        yield chunk()
+
+
+def share_of(size: int, rows: int, start: int, stop: int) -> int:
+    """The part of `size` for some of the rows, rounded so that the parts add up."""
+    return size * stop // rows - size * start // rows

@@ -1,0 +1,283 @@
+"""One schema for all the parts of an output, and each part converted to it."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+from pyarrow import types
+
+from rowlift.formats.arrow.arrays import unpacked
+from rowlift.formats.arrow.encoder import ArrowEncoder, Encoded
+from rowlift.formats.arrow.from_python import array_in, array_of
+from rowlift.formats.arrow.layout import NOTHING, Layout, Seen, is_exact, join, observe, settle
+from rowlift.formats.arrow.to_python import carried, values_of
+from rowlift.formats.arrow.types import (
+    CATEGORIES,
+    TEXTS,
+    Array,
+    DataType,
+    Field,
+    arrow_type,
+    carried_type,
+    native_field,
+    rewritten,
+    types_within,
+)
+from rowlift.model.flow import Part, Shape
+from rowlift.model.types import Type
+
+MAX_CATEGORIES = 1 << 17
+"""A dictionary column with more distinct values is written plain, to keep memory flat."""
+
+
+class Piece(Struct, frozen=True):
+    """An `Encoded`, opened."""
+
+    array: Array
+    seen: Seen | None
+    copy: Any = None
+
+    def values(self) -> list[Any]:
+        if self.copy is None:
+            return values_of(self.array)
+        copy = pickle.loads(self.copy)
+        values: list[Any] = copy if isinstance(copy, list) else copy.values()
+        return values
+
+
+class Block(Struct, frozen=True):
+    pieces: dict[str, Piece]
+    count: int
+
+
+class _Column:
+    """What the parts so far have held under one name."""
+
+    def __init__(self, name: str, hint: Type | None, special: bool) -> None:
+        self.name, self.hint, self._special = name, hint, special
+        self.native = native_field(hint.native).with_name(name) if hint and hint.native else None
+        self.seen, self.nulls, self.unobserved = NOTHING, False, False
+        self.layout = settle(NOTHING, hint)
+        self.categories: Array | None = None
+        self.preset = 0
+        """How many categories the input declared."""
+        if self.native and types.is_dictionary(self.native.type):
+            order = json.loads((self.native.metadata or {}).get(CATEGORIES, "[]"))
+            self.categories = array_of(carried_type(self.native.type), order)
+            self.preset = len(order)
+
+    def add(self, piece: Piece) -> None:
+        self.nulls |= bool(piece.array.null_count)
+        if piece.seen is None:
+            self.unobserved = True
+        else:
+            self.note(piece.seen)
+        if self.categories is not None and self.stays_native:
+            self._add_categories(self.converted(piece))
+
+    def note(self, seen: Seen) -> None:
+        self.seen = join(self.seen, seen)
+        self.layout = settle(self.seen, self.hint)
+
+    def _add_categories(self, array: Array) -> None:
+        import pyarrow.compute as pc
+
+        assert self.native
+        distinct = array.unique().drop_null()
+        new = distinct.filter(pc.invert(pc.is_in(distinct, value_set=self.categories)))
+        self.categories = pa.concat_arrays([self.categories, new])
+        index = self.native.type.index_type
+        room = 2 ** (index.bit_width - types.is_signed_integer(index)) - 1
+        if len(self.categories) > min(room, MAX_CATEGORIES):
+            self.categories = None
+
+    @property
+    def stays_native(self) -> bool:
+        if self.native is None or not self.seen.kinds:
+            return self.native is not None
+        return not self._special and _holds(self.layout, carried_type(self.native.type))
+
+    @property
+    def field(self) -> Field:
+        if not (self.native and self.stays_native):
+            return pa.field(self.name, arrow_type(self.layout))
+        kind, metadata = self.native.type, dict(self.native.metadata or {})
+        metadata.pop(CATEGORIES, None)
+        if types.is_dictionary(kind) and self.categories is None:
+            kind, metadata = carried_type(kind), {}
+        return pa.field(self.name, kind, self.native.nullable or self.nulls, metadata or None)
+
+    def converted(self, piece: Piece) -> Array:
+        """The piece in the carried type of `field`."""
+        kind = carried_type(self.field.type)
+        if piece.array.null_count == len(piece.array):
+            return array_of(kind, [None] * len(piece.array))
+        if self.stays_native if piece.seen is None else settle(piece.seen, self.hint) == self.layout:
+            return _retyped(piece.array, kind)
+        return _retyped(array_in(self.layout, piece.values()), kind)
+
+
+def _holds(layout: Layout, kind: DataType) -> bool:
+    return layout.kind == "string" if kind in TEXTS else arrow_type(layout) == kind
+
+
+def _retyped(array: Array, kind: DataType) -> Array:
+    """Polars sends decimals and datetimes as the integers that they are stored as."""
+    if array.type == kind:
+        return array
+    stored = types.is_decimal(kind) or (types.is_timestamp(kind) and array.type == pa.int64())
+    return array.view(kind) if stored else array.cast(kind)
+
+
+def _usable(hint: Type) -> Type:
+    """The hint, with a native type that both Parquet and `array_of` can hold, or with none."""
+    if not hint.native:
+        return hint
+    field = native_field(hint.native)
+    for kind in types_within(carried_type(field.type)):
+        hollow = types.is_struct(kind) and not kind.num_fields
+        if hollow or types.is_union(kind) or types.is_interval(kind):
+            return replace(hint, native=None)
+    flat = not types.is_nested(carried_type(field.type))
+    if flat and not types.is_run_end_encoded(field.type):
+        return hint
+    if isinstance(field.type, pa.BaseExtensionType):
+        return hint
+    unwrapped = pa.schema([field.with_type(rewritten(field.type, _unencoded))])
+    return replace(hint, native=unwrapped.serialize().to_pybytes())
+
+
+def _unencoded(kind: DataType) -> DataType:
+    views = types.is_list_view(kind) or types.is_large_list_view(kind)
+    encoded = types.is_dictionary(kind) or types.is_run_end_encoded(kind)
+    return carried_type(kind) if views or encoded else kind
+
+
+def _is_special(hint: Type) -> bool:
+    if not hint.native:
+        return False
+    kind = carried_type(native_field(hint.native).type)
+    if types.is_timestamp(kind):
+        return kind.unit != "us" or kind.tz not in (None, "UTC")
+    simple = not types.is_nested(kind) and not types.is_time(kind)
+    return not (simple and _holds(settle(NOTHING, hint), kind))
+
+
+class Unifier:
+    """Give it every part, in order. Then `schema` holds them all, and `arrays` converts each."""
+
+    def __init__(self, shape: Shape) -> None:
+        hints = {name: _usable(hint) for name, hint in shape.types.items()}
+        special = frozenset(name for name, hint in hints.items() if _is_special(hint))
+        self.encoder = ArrowEncoder(hints, special)
+        self._expected = shape.columns
+        self._columns: dict[str, _Column] = {}
+        self.count = 0
+        self._copies = False
+
+    def _new(self, name: str) -> _Column:
+        return _Column(name, self.encoder.hints.get(name), name in self.encoder.special)
+
+    def open(self, part: Part) -> Block:
+        columns: list[Encoded] = part.data
+        pieces = {}
+        for name, column in zip(part.columns, columns, strict=True):
+            array = carried(unpacked(column.stream).column(0))
+            # So that `Piece.values` reads them as what they are.
+            if column.seen and column.seen.kinds & {"decimal", "datetime"}:
+                layout = settle(column.seen, self.encoder.hints.get(name))
+                array = _retyped(array, arrow_type(layout))
+            pieces[name] = Piece(array, column.seen, column.copy)
+        return Block(pieces, part.count)
+
+    def add(self, block: Block) -> None:
+        for name, piece in block.pieces.items():
+            if name not in self._columns:
+                self._columns[name] = self._new(name)
+                self._columns[name].nulls = self.count > 0
+            self._columns[name].add(piece)
+            self._copies |= piece.copy is not None
+        for name in self._columns.keys() - block.pieces.keys():
+            self._columns[name].nulls = True
+        self.count += block.count
+
+    def _unsettled(self) -> list[_Column]:
+        return [it for it in self._columns.values() if it.unobserved and not it.stays_native]
+
+    def settle(self, blocks: Callable[[], Iterable[Block]]) -> None:
+        """Once all are added: look again at columns that have outgrown their native types."""
+        if not self.count:
+            self._columns = {name: self._new(name) for name in self._expected}
+        if unsettled := self._unsettled():
+            for column in unsettled:
+                column.seen = NOTHING
+            for block in blocks():
+                for column in unsettled:
+                    if piece := block.pieces.get(column.name):
+                        column.note(observe(piece.values()))
+
+    @property
+    def reversible(self) -> bool:
+        """Whether what `arrays` has given so far is all that a later change of schema needs."""
+        columns = self._columns.values()
+        exact = all(is_exact(column.seen, column.layout) for column in columns)
+        return exact and not self._copies and not self._unsettled()
+
+    @property
+    def seen(self) -> dict[str, Seen | None]:
+        """What a piece that held everything so far would say of itself."""
+        return {name: None if it.unobserved else it.seen for name, it in self._columns.items()}
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([column.field for column in self._columns.values()])
+
+    def arrays(self, block: Block) -> list[Array]:
+        """In the carried types of `schema`."""
+        absent = Piece(pa.nulls(block.count), NOTHING)
+        return [it.converted(block.pieces.get(name, absent)) for name, it in self._columns.items()]
+
+    def dresser(self, schema: pa.Schema) -> Callable[[list[Array]], pa.RecordBatch]:
+        """Turns successive `arrays` into batches of the schema, whose dictionaries only grow."""
+        columns = {name: self._columns[name] for name in schema.names}
+        known: dict[str, Array] = {}
+        used = {name: column.preset for name, column in columns.items()}
+
+        def dress(field: Field, array: Array) -> Array:
+            kind, name = field.type, field.name
+            if not types.is_dictionary(kind):
+                return array if array.type == kind else array.cast(kind)
+            import pyarrow.compute as pc
+
+            if columns[name].categories is not None:
+                known[name] = columns[name].categories
+            indices = pc.index_in(array, value_set=known[name])
+            # Categories that only later records have wait for their batch.
+            if (last := pc.max(indices).as_py()) is not None:
+                used[name] = max(used[name], last + 1)
+            values = pa.concat_arrays([known[name][: used[name]]]).cast(kind.value_type)
+            return pa.DictionaryArray.from_arrays(
+                indices.cast(kind.index_type), values, ordered=kind.ordered
+            )
+
+        known.update((name, column.categories) for name, column in columns.items())
+        return lambda arrays: pa.RecordBatch.from_arrays(
+            list(map(dress, schema, arrays)), schema=schema
+        )
+
+
+def to_table(unifier: Unifier, parts: Iterable[Part]) -> pa.Table:
+    """Parts that the unifier's encoder made, as one table in memory."""
+    blocks = [unifier.open(part) for part in parts if part.count]
+    for block in blocks:
+        unifier.add(block)
+    unifier.settle(lambda: blocks)
+    schema = unifier.schema
+    dress = unifier.dresser(schema)
+    return pa.Table.from_batches([dress(unifier.arrays(block)) for block in blocks], schema)
