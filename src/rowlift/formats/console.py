@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from rowlift.formats.cells import cell_text
 from rowlift.formats.json.codec import builtin, rebuild
+from rowlift.formats.json.encoding import each_encoded
 from rowlift.formats.output_file import FileSink, OutputFile
-from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import PYTHON_CLASSES, Row, Type
@@ -102,15 +102,13 @@ class ConsoleEncoder(Struct, frozen=True):
     nesting: int
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        dumps: list[bytes] = []
-        refused: list[tuple[int, Problem]] = []
-        for position, row in enumerate(records if isinstance(records, list) else records.rows()):
-            try:
-                fields = rebuild(row, self.nesting, builtin, builtin).items()
-                lines = [_field(n, *it, shape.types.get(it[0])) for n, it in enumerate(fields)]
-                dumps.append("".join(lines).encode())
-            except Invalid as invalid:
-                refused.append((position, invalid.problems[0]))
+        def dump(row: Row) -> bytes:
+            fields = enumerate(rebuild(row, self.nesting, builtin, builtin).items())
+            return "".join(
+                _field(n, key, it, shape.types.get(key)) for n, (key, it) in fields
+            ).encode()
+
+        dumps, refused = each_encoded(records, dump)
         return Part(PickleBuffer(_BETWEEN_RECORDS.join(dumps)), len(dumps), refused=refused)
 
 

@@ -48,7 +48,7 @@ _remembered_number = lru_cache(maxsize=4096)(Number)
 
 def _fraction(text: str) -> float:
     value = float(text)
-    # Fifteen digits always survive a float. This test costs less than a look in a cache that misses.
+    # Fifteen digits always survive a float. Testing for that is cheaper than a cache's miss.
     if value > 1e-4 and len(text) < 16 and text[-1] != "0" and "e" not in text and "E" not in text:
         return value
     return value if _encode(value) == text.encode() else _remembered_number(text)
@@ -156,7 +156,7 @@ def dumps(value: Any, nesting: int = NESTING) -> bytes:
         raise Invalid.because("unwritable", cause) from None
 
 
-_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, timedelta, bytes, UUID})
+_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UUID})
 _PLAIN_WITH_CARE = _PLAIN | {float, datetime, dict, list}
 
 
@@ -243,7 +243,6 @@ _BASES: dict[type, Callable[[Any], Any]] = {
     float: float.__float__,
     Decimal: Decimal,
     date: lambda value: date(value.year, value.month, value.day),
-    timedelta: lambda value: timedelta(value.days, value.seconds, value.microseconds),
     bytes: bytes,
     bytearray: bytes,
     memoryview: bytes,
@@ -260,8 +259,10 @@ def builtin(value: Any) -> Any:
             raise _half_a_pair() from None
     if kind in _PLAIN or kind is float or isinstance(value, datetime | time):
         return value
-    if isinstance(value, timedelta) and hasattr(value, "isoformat"):
-        return value.isoformat()
+    if isinstance(value, timedelta):
+        from rowlift.formats.arrow.moments import duration_text, to_nanos
+
+        return duration_text(to_nanos(value))
     if isinstance(value, Enum):
         return builtin(value.value)
     for base, convert in _BASES.items():

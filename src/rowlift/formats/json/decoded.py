@@ -52,3 +52,19 @@ def sampled(
     while held:
         yield held.pop(0)
     yield from chunks
+
+
+def windows(file: InputFile) -> Iterator[tuple[bytearray, bool]]:
+    """Ever more of the unconsumed bytes, and whether they are the last, up to the record limit."""
+    most = file.limits.record_bytes + 1
+    size, least, last = min(file.limits.chunk_bytes, most), 1, False
+    while not last:
+        file.peek(least)
+        data = file.peek(size, patient=False)
+        last = file.ended and len(data) <= size
+        if len(data) > size:
+            data = data[:size]
+        yield data, last
+        if len(data) >= most:
+            raise file.too_long()
+        size, least = min(max(size, 2 * len(data)), most), len(data) + 1

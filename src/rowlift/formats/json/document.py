@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.json.codec import loads
+from rowlift.formats.json.decoded import windows
 from rowlift.formats.json.structure import (
     BETWEEN,
     CLOSERS,
@@ -39,7 +40,7 @@ class Document:
             raise self._unexpected("a record")
 
     def arrays(self, path: tuple[str, ...]) -> Iterator[ValuesChunk]:
-        """Each top-level value, of which there is usually one, has records in an array at `path`."""
+        """Each top-level value, usually the only one, has its records in an array at `path`."""
         while self._next():
             yield from self._descend(path, 0)
 
@@ -54,7 +55,7 @@ class Document:
             yield from self._chunks(in_array=True)
             self._expect(b"]")
             return
-        keys, found, line = [], False, self._line
+        keys, found, line = list[str](), False, self._line
         for key in self._members():
             # A key may have dots of its own.
             steps = tuple(key.split("."))
@@ -110,22 +111,10 @@ class Document:
         """The length of the next run of whole values, or 0 if there are no more."""
         if self._next() in CLOSERS:
             return 0
-        file = self._file
-        most = file.limits.record_bytes + 1
-        size, least = min(file.limits.chunk_bytes, most), 1
-        while True:
-            file.peek(least)
-            data = file.peek(size, patient=False)
-            last = file.ended and len(data) <= size
-            if len(data) > size:
-                data = data[:size]
+        for data, last in windows(self._file):
             if end := self._end_of_values(data, in_array, last):
                 return end
-            if last:
-                raise self._cut_short()
-            if len(data) >= most:
-                raise file.too_long()
-            size, least = min(max(size, 2 * len(data)), most), len(data) + 1
+        raise self._cut_short()
 
     def _end_of_values(self, data: bytearray, in_array: bool, last: bool) -> int:
         end, guessed = 0, False

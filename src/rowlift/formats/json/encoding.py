@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from operator import itemgetter
 from typing import Any
 
 from rowlift.formats.json.codec import ENCODER, FAILURES, are_plain, dumps, make_plain
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import Columnar
 from rowlift.model.types import Row
 
 _BATCH = 256
-"""Few enough that the check finds them in the processor's cache, and one odd record costs little."""
+"""Few enough to be checked in the processor's cache, and for one odd record to cost little."""
 
 Refused = list[tuple[int, Problem]]
 
@@ -27,12 +28,24 @@ def encode_lines(
         if (data := _in_bulk(batch, nesting, computed)) is not None:
             lines.append(data)
             continue
-        for position, value in enumerate(batch, start):
-            try:
-                lines.append(dumps(value, nesting) + b"\n")
-            except Invalid as invalid:
-                refused.append((position, invalid.problems[0]))
+        written, problems = each_encoded(batch, lambda value: dumps(value, nesting) + b"\n")
+        lines += written
+        refused += [(start + position, problem) for position, problem in problems]
     return b"".join(lines), refused
+
+
+def each_encoded(
+    values: list[Any] | Columnar, encode: Callable[[Any], bytes]
+) -> tuple[list[bytes], Refused]:
+    """Encode one value at a time, refusing those for which `encode` raises Invalid."""
+    written: list[bytes] = []
+    refused: Refused = []
+    for position, value in enumerate(values if isinstance(values, list) else values.rows()):
+        try:
+            written.append(encode(value))
+        except Invalid as invalid:
+            refused.append((position, invalid.problems[0]))
+    return written, refused
 
 
 def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -> bytes | None:

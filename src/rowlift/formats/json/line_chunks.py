@@ -1,4 +1,4 @@
-"""Chunks of JSON Lines. A line is one record, one reject or a blank, whatever its neighbours are."""
+"""Chunks of JSON Lines. A line is one record, one reject or a blank, whatever lies around it."""
 
 from __future__ import annotations
 

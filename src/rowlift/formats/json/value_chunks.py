@@ -77,7 +77,7 @@ class ValuesChunk(Struct, frozen=True):
             yield from spans(data, whole=True)
             return
         end = 0
-        for element in map(memoryview, elements):
-            start = data.index(element[0], end)
+        for element in elements:
+            start = data.index(memoryview(element)[0], end)
             end = start + len(element)
             yield start, end

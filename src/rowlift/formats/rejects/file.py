@@ -99,7 +99,7 @@ class RejectsFile:
         except OSError as error:
             raise RunError(
                 f"cannot write the rejects: {error.strerror or error}",
-                "check the folder's permissions and free space, or name another file with --rejects",
+                "check the permissions and the free space, or name another file with --rejects",
                 Place(self.path),
             ) from error
 

@@ -1,0 +1,191 @@
+"""Reads a file of rejects as the records they were, for `--from rejects`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from io import BytesIO
+from itertools import count, groupby
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from rowlift.formats.input_file import Held, InputFile
+from rowlift.formats.json.codec import FAILURES, dumps, load_record
+from rowlift.formats.json.decoded import Rows
+from rowlift.formats.json.structure import SPACE
+from rowlift.formats.rejects.entries import FORMAT, shown
+from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.types import Row, Type
+
+_REREADERS = {"csv": "delimited.reader", "fixed": "fixed"}
+_RESTORERS = ("arrow", "xlsx")
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Entry(_Versioned, gc=False):
+    source: str
+    line: int
+    record: Raw = Raw()
+    raw: str | None = None
+    raw_base64: bytes | None = None
+    child: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    destinations: frozenset[str] | None = None
+    spellings: dict[str, str] = {}
+    context: dict[str, Any] | None = None
+
+    @property
+    def kind(self) -> str:
+        return str((self.context or {}).get("format", "json"))
+
+    def original(self) -> Original:
+        if self.record:
+            return Original(self.line, bytes(self.record), None, self.context, self.source)
+        unedited = self.raw_base64 is not None and self.raw in (None, shown(self.raw_base64))
+        raw = self.raw_base64 if unedited else (self.raw or "").encode()
+        return Original(self.line, None, raw, self.context, self.source)
+
+
+_ENTRY = msgspec.json.Decoder(_Entry)
+
+
+class ReplayChunk(Struct, frozen=True):
+    piece: Held
+    """Held, because the run moves the file aside if it puts its own rejects at the same path."""
+    nesting: int
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def decode(self, columnar: bool) -> Rows:
+        rows: list[Row] = []
+        kept: list[Original] = []
+        unreadable: list[tuple[Original, Problem]] = []
+        replays: dict[int, Replay] = {}
+        entries = _ENTRY.decode_lines(self.piece.read())
+        for entry in entries:
+            original = entry.original()
+            try:
+                row = _row(original, entry.kind, self.nesting)
+            except Invalid as invalid:
+                unreadable.append((original, invalid.problems[0]))
+                continue
+            if entry.child or entry.destinations is not None:
+                replays[len(rows)] = Replay(entry.destinations, entry.child)
+            if original.record is None and entry.kind != "cbor":
+                original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
+            rows.append(row)
+            kept.append(original)
+
+        def originals(origins: Sequence[int]) -> list[Original]:
+            return [kept[origin] for origin in origins]
+
+        return Rows(rows, unreadable, len(entries), originals, replays=replays)
+
+
+def _row(original: Original, kind: str, nesting: int) -> Row:
+    context, raw = original.context or {}, original.raw or b""
+    row: Row
+    try:
+        if original.record is not None:
+            row = load_record(original.record, nesting)
+            if kind == "cbor" and "item" in context:
+                row = _format(kind).restore(row, context, nesting)
+            elif kind in _RESTORERS:
+                row = _format(kind).restore(row, context)
+        elif kind == "json":
+            row = load_record(raw, nesting)
+        elif kind == "cbor":
+            row = _format(kind).reread(raw, nesting)
+        elif kind in _REREADERS:
+            row = _format(_REREADERS[kind]).reread(raw, context)
+        else:
+            raise Invalid.because("malformed", 'put the values in "record", in place of "raw"')
+    except Invalid:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f'the "context" kept with this reject is damaged: {error}'
+        raise Invalid.because("malformed", cause) from None
+    return row
+
+
+def _format(module: str) -> Any:
+    return import_module(f"rowlift.formats.{module}")
+
+
+def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
+    file.as_text()
+    current = None
+    for origin, lines in _runs(file):
+        data = b"\n".join(lines)
+        chunk = ReplayChunk(Held(data, len(data) + 1), file.limits.nesting)
+        if origin != current:
+            current = origin
+            rows = chunk.decode(False).records[: wanted.sample_rows] if wanted.sample_rows else []
+            yield Sample(origin.source, None, origin.types(), rows, spellings=origin.spellings)
+        yield chunk
+    if current is None:
+        yield Sample(file.name, size=0, spellings={})
+
+
+class _Origin(Struct, frozen=True):
+    """What the first run had settled about one input."""
+
+    source: str
+    spellings: dict[str, str]
+    arrow_context: dict[str, Any] | None
+
+    def types(self) -> dict[str, Type]:
+        return _format("arrow").types_of(self.arrow_context) if self.arrow_context else {}
+
+
+def _runs(file: InputFile) -> Iterator[tuple[_Origin, list[bytes]]]:
+    """Neighbouring lines that have one origin, a piece's worth at most."""
+    numbers = count(1)
+    size = file.limits.chunk_bytes
+    # A line holds a record, perhaps twice and escaped, so it may be well over the record limit.
+    longest = 8 * file.limits.record_bytes + size
+    while data := file.peek(size):
+        if not (end := len(data) if file.ended else data.rfind(b"\n") + 1):
+            if len(data) > longest:
+                raise file.too_long()
+            size = 2 * len(data)
+            continue
+        lines = BytesIO(data[:end])
+        file.discard(end)
+        size = file.limits.chunk_bytes
+        checked = [
+            (_origin(line, file.name, number), line.strip(SPACE))
+            for line, number in zip(lines, numbers, strict=False)
+            if line.strip(SPACE)
+        ]
+        for origin, run in groupby(checked, key=lambda pair: pair[0]):
+            yield origin, [line for _, line in run]
+
+
+def _origin(line: bytes, name: str, number: int) -> _Origin:
+    try:
+        entry = _ENTRY.decode(line)
+        if entry.format != FORMAT:
+            raise ValueError
+        if not entry.record and entry.raw is None and entry.raw_base64 is None:
+            raise ValueError('it has neither "record" nor "raw"')
+    except FAILURES as error:
+        raise _not_a_reject(line, error, Place(name, number)) from None
+    return _Origin(entry.source, entry.spellings, entry.context if entry.kind == "arrow" else None)
+
+
+def _not_a_reject(line: bytes, error: Exception, place: Place) -> RunError:
+    with suppress(*FAILURES):
+        if (version := msgspec.json.decode(line, type=_Versioned).format) != FORMAT:
+            cause = f"these rejects are in format {version}, and this rowlift reads format {FORMAT}"
+            return RunError(cause, "replay them with the rowlift that wrote them", place)
+    fix = "correct or remove the line; for a file of plain records, leave out --from rejects"
+    return RunError(f"this line is not a reject: {error}", fix, place)
