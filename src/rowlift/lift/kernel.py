@@ -1,0 +1,217 @@
+"""Lifted functions, in each of the roles that a pipeline gives them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+import polars as pl
+from msgspec import Struct
+
+from rowlift.columns import Column, Table
+from rowlift.lift.calls import call
+from rowlift.lift.containers import Items, Record, Slot, record_of
+from rowlift.lift.dispatch import apply, truth
+from rowlift.lift.errors import Dead, NoForm, NotLiftable
+from rowlift.lift.masks import Mask, both, either, flags_of, opposite, without
+from rowlift.lift.registry import load_primitives
+from rowlift.lift.results import table_of
+from rowlift.lift.rows import Rows
+from rowlift.lift.source import place_of
+from rowlift.lift.values import NONE, Const, Stored, Value, Vec, value_of
+from rowlift.model.functions import Loaded
+
+Program = Callable[[Rows, Record], tuple[Record | None, Mask | None]]
+"""Runs a function on the row. Gives the record that results, if any, and the rows to keep."""
+
+
+class Outcome(Struct, frozen=True):
+    table: Table
+    keep: pl.Series | None = None
+    doubtful: pl.Series | None = None
+    """The rows that Python has to run. What `table` and `keep` hold for them means nothing."""
+
+
+class Kernel:
+    def __init__(self, program: Program, function: Loaded, table: Table) -> None:
+        _load()
+        self._program = program
+        self._lasting: dict[Any, Any] = {}
+        self._names = tuple(table.columns)
+        try:
+            self._dtypes = self._try(table)
+        except NotLiftable as refusal:
+            refusal.place = refusal.place or place_of(function.call)
+            raise
+
+    def fits(self, table: Table) -> bool:
+        for name, dtype in self._dtypes.items():
+            series = table.columns[name].series() if name in table.columns else None
+            if series is None or series.dtype != dtype:
+                return False
+        try:
+            return tuple(table.columns) == self._names or self._try(table) == self._dtypes
+        except NotLiftable:
+            return False
+
+    def run(self, table: Table) -> Outcome:
+        if not table.height:
+            return self._outcome(Rows(0), table, {})
+        rows = Rows(table.height)
+        rows.lasting = self._lasting
+        try:
+            return self._outcome(rows, table, {})
+        except (NotLiftable, RecursionError):
+            # The data led where the trial did not, such as to a longer loop.
+            return Outcome(table, None, flags_of(True, table.height))
+
+    def _try(self, table: Table) -> dict[str, pl.DataType]:
+        """Run on no rows, and give the dtypes of the columns that were read."""
+        rows, dtypes = Rows(0), dict[str, pl.DataType]()
+        rows.lasting = self._lasting
+        try:
+            self._outcome(rows, table, dtypes)
+        except RecursionError:
+            raise NotLiftable("it nests too deeply") from None
+        return dtypes
+
+    def _outcome(self, rows: Rows, table: Table, dtypes: dict[str, pl.DataType]) -> Outcome:
+        def read(name: str, column: Column) -> Value:
+            series = column.series()
+            if series is None:
+                raise NotLiftable(f'the values of "{name}" are of mixed or unusual types')
+            dtypes[name] = series.dtype
+            return value_of(series.clear() if rows.trial else series)
+
+        row = Record(
+            Slot(name, True, Stored(column, partial(read, name, column)))
+            for name, column in table.columns.items()
+        )
+        try:
+            record, keep = self._program(rows, row)
+            rows.doubtful = either(rows.doubtful, opposite(rows.active))
+            rows.active = rows.vouched if not rows.trial else rows.active
+            if keep is not None and record is not None:
+                rows.active = both(rows.active, keep)
+            if record is not None and rows.active is not False:
+                table = table_of(rows, record)
+        except Dead:
+            keep, rows.doubtful = False, True
+        doubtful = None if rows.trial or rows.doubtful is False else rows.doubtful
+        return Outcome(
+            table,
+            None if keep is None else flags_of(keep, rows.height),
+            None if doubtful is None else flags_of(doubtful, rows.height),
+        )
+
+
+@cache
+def _load() -> None:
+    for part in ("expressions", "statements", "comprehensions", "matching"):
+        import_module(f"rowlift.lift.{part}")
+    load_primitives()
+
+
+def _call(rows: Rows, function: Loaded, *arguments: Any) -> Value:
+    return call(rows, Const(function.call), *arguments, *map(Const, function.extra))
+
+
+def lift_field(
+    function: Loaded,
+    field: str,
+    table: Table,
+    *,
+    when: Loaded | None = None,
+    skip_nulls: bool = False,
+    expect: type | None = None,
+) -> Kernel:
+    """Set `field` to what the function gives, in the rows that `when` and `skip_nulls` allow."""
+
+    def change(rows: Rows, row: Record, value: Value) -> None:
+        if function.edits:
+            _call(rows, function, row, Const(field))
+        else:
+            result = _call(rows, function, value, row)
+            result = _expected(rows, result, expect) if expect else result
+            apply(rows, operator.setitem, row, field, result)
+
+    def change_if(rows: Rows, row: Record, value: Value) -> None:
+        chosen = truth(rows, _call(rows, when, value, row)) if when else True
+        rows.within(chosen, partial(change, rows, row, value))
+
+    def program(rows: Rows, row: Record) -> tuple[Record, None]:
+        value, absent = row.get(field), row.has(field) is False
+        null = truth(rows, apply(rows, operator.is_, value, NONE)) if skip_nulls else False
+        if rows.trial and skip_nulls:
+            value = next((part for _, part in rows.split(value)), value)
+        rows.within(opposite(null), partial(change_if, rows, row, value))
+        if absent and not function.edits:
+            row.put(field, NONE, without(rows.active, row.has(field)))
+        return row, None
+
+    return Kernel(program, function, table)
+
+
+def _expected(rows: Rows, result: Value, expect: type) -> Value:
+    def checked(part: Value) -> Value:
+        if part.kind is int and expect is float:
+            return apply(rows, float, part)
+        if part.kind is not expect and part.kind is not type(None):
+            rows.stop()
+        return part
+
+    cases = rows.merge(result)
+    if all(part.kind is expect for _, part in cases):
+        return result
+    return rows.cases((mask, partial(checked, part)) for mask, part in rows.split(result))
+
+
+def lift_filter(function: Loaded, table: Table, *, field: str | None = None) -> Kernel:
+    """Keep the rows where a function of the row, or of `field` and the row, is true."""
+
+    def program(rows: Rows, row: Record) -> tuple[Record, Mask]:
+        arguments = (row,) if field is None else (row.get(field), row)
+        return row, truth(rows, _call(rows, function, *arguments))
+
+    return Kernel(program, function, table)
+
+
+def lift_record(function: Loaded, table: Table) -> Kernel:
+    """Replace each row with the dict that the function returns, or drop it for `[]`."""
+
+    def program(rows: Rows, row: Record) -> tuple[Record, Mask | None]:
+        cases = rows.split(_call(rows, function, row))
+        records: list[tuple[Mask, Record]] = []
+        dropped: Mask = False
+        for mask, part in cases:
+            found = rows.within(mask, partial(_records, rows, part))
+            records += [(both(mask, where), record) for where, record in found or ()]
+            if found is not None:
+                kept: Mask = False
+                for where, _ in found:
+                    kept = either(kept, where)
+                dropped = either(dropped, without(mask, kept))
+        result = records[0][1] if len(records) == 1 else Record()
+        for mask, record in records if len(records) > 1 else ():
+            result.update(record, mask)
+        return result, None if dropped is False else opposite(dropped)
+
+    return Kernel(program, function, table)
+
+
+def _records(rows: Rows, result: Value) -> list[tuple[Mask, Record]]:
+    if isinstance(result, Const) and result.kind is dict:
+        result = record_of(result.value)
+    if isinstance(result, Record):
+        return [(True, result)]
+    if isinstance(result, Const) and result.kind is list and not result.value:
+        return []
+    if isinstance(result, Items) and result.kind is list and len(result.entries) < 2:
+        if all(isinstance(item, Record) for _, item in result.entries):
+            return [(mask, item) for mask, item in result.entries if isinstance(item, Record)]
+    if result.kind is list or not isinstance(result, Const | Vec):
+        raise NoForm("it may return several records for one")
+    rows.stop()

@@ -1,0 +1,1 @@
+"""Operations that have a Polars form. `lift.registry` says how to add one."""

@@ -1,0 +1,130 @@
+"""The row, and dicts that a function builds."""
+
+import operator
+from functools import partial
+from types import MappingProxyType
+
+from rowlift.lift.containers import Container, Items, Record, View, record_of
+from rowlift.lift.dispatch import CHANGING, UNFOLDED, is_plain
+from rowlift.lift.errors import NoForm
+from rowlift.lift.expressions import boolean, key_of
+from rowlift.lift.iteration import Lazy, steps, unpack
+from rowlift.lift.masks import opposite, without
+from rowlift.lift.registry import primitive, pure
+from rowlift.lift.rows import Rows
+from rowlift.lift.values import NONE, Const, Value, choose
+
+Key = Const | Items
+_NOTHING = Const(())
+
+CHANGING.update((operator.setitem, operator.delitem, dict.pop, dict.update))
+CHANGING.update((dict.setdefault, dict.clear))
+UNFOLDED.update((dict, dict.copy))
+pure(dict.fromkeys, MappingProxyType.get, MappingProxyType.items, MappingProxyType.keys)
+
+
+@primitive(operator.getitem)
+def read(rows: Rows, record: Record, key: Key, /) -> Value:
+    name = key_of(rows, key)
+    rows.fail(opposite(record.has(name)), KeyError)
+    return record.get(name)
+
+
+@primitive(dict.get)
+def read_or_default(rows: Rows, record: Record, key: Key, default: Value = NONE, /) -> Value:
+    name = key_of(rows, key)
+    present = record.has(name)
+    return choose([(present, record.get(name)), (opposite(present), default)])
+
+
+@primitive(operator.contains)
+def has_key(rows: Rows, record: Record, key: Key, /) -> Value:
+    return boolean(record.has(key_of(rows, key)))
+
+
+@primitive(operator.setitem)
+def write(rows: Rows, record: Record, key: Key, value: Value, /) -> None:
+    record.put(key_of(rows, key), value, rows.active)
+
+
+@primitive(operator.delitem)
+def delete(rows: Rows, record: Record, key: Key, /) -> None:
+    pop(rows, record, key)
+
+
+@primitive(dict.pop)
+def pop(rows: Rows, record: Record, key: Key, *default: Value) -> Value:
+    value = read_or_default(rows, record, key, *default) if default else read(rows, record, key)
+    record.remove(key_of(rows, key), rows.active)
+    return value
+
+
+@primitive(dict.setdefault)
+def set_default(rows: Rows, record: Record, key: Key, default: Value = NONE, /) -> Value:
+    name = key_of(rows, key)
+    if (lacking := without(rows.active, record.has(name))) is not False:
+        record.put(name, default, lacking)
+    return record.get(name)
+
+
+@primitive(dict.clear)
+def clear(rows: Rows, record: Record, /) -> None:
+    for slot in record.slots:
+        record.remove(slot.key, rows.active)
+
+
+@primitive(dict.update)
+def update(
+    rows: Rows,
+    record: Record,
+    other: Const | Container | View | Lazy = _NOTHING,
+    /,
+    **named: Value,
+) -> None:
+    def put_pair(pair: Value) -> None:
+        key, value = unpack(rows, pair, 2, None)
+        record.put(key_of(rows, key), value, rows.active)
+
+    if isinstance(other, Const) and other.kind in (dict, MappingProxyType):
+        if not all(map(is_plain, other.value)):
+            raise NoForm("a dict with such keys has no lifted form")
+        other = record_of(other.value)
+    if isinstance(other, Record):
+        record.update(other, rows.active)
+    else:
+        for mask, pair in steps(rows, other):
+            rows.within(mask, partial(put_pair, pair))
+    record.update(record_of(named), rows.active)
+
+
+@primitive(dict)
+def build(rows: Rows, *other: Const | Container | View | Lazy, **named: Value) -> Value:
+    if len(other) == 1 and isinstance(other[0], Record) and not named:
+        return other[0].copy()
+    update(rows, record := Record(), *other, **named)
+    return record
+
+
+@primitive(dict.copy)
+def copy(rows: Rows, record: Const | Record, /) -> Value:
+    return build(rows, record)
+
+
+@primitive(operator.or_)
+def union(rows: Rows, left: Const | Record, right: Const | Record, /) -> Value:
+    if left.kind is not dict or right.kind is not dict:
+        raise NoForm(f"| has no lifted form for {left.kind.__name__} and {right.kind.__name__}")
+    record = build(rows, left)
+    assert isinstance(record, Record)
+    update(rows, record, right)
+    return record
+
+
+def _view(part: str) -> None:
+    @primitive((dict, part))
+    def view(rows: Rows, record: Record, /) -> Value:
+        return View(record, part)
+
+
+for _part in ("keys", "values", "items"):
+    _view(_part)
