@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rowlift import secrets
 from rowlift.config.functions import read_parameters, read_version
 from rowlift.document import Node, keys_of, quoted, settings
 from rowlift.model.errors import PipelineError
@@ -17,6 +18,7 @@ _Options = type[ReadOptions] | type[WriteOptions]
 
 def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
     """A path, `{path: ..., <options>}`, or a catalogue entry."""
+    _check_secrets(node)
     if not node.is_mapping:
         keys = tuple(f"{key}:" for key in ("path", "type", *keys_of(options)))
         if isinstance(node.content, str) and node.content.startswith(keys):
@@ -39,6 +41,17 @@ def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
     else:
         parameters = read_parameters(given) or {}
     return Endpoint(kind.text(), read_version(node), parameters, folder, kind.place)
+
+
+def _check_secrets(node: Node) -> None:
+    if not isinstance(node.content, str):
+        for child in node.sequence() if node.is_list else node.mapping().values():
+            _check_secrets(child)
+    elif wrong := secrets.misspelt(node.content):
+        raise node.error(
+            "within other text, a secret's name needs braces",
+            f"write '{wrong[0][1]}', or $$ for a plain dollar sign",
+        )
 
 
 def _file_parameters(node: Node, options: _Options) -> dict[str, Any]:

@@ -167,6 +167,8 @@ def _explain(source: Text, error: MarkedYAMLError) -> PipelineError:
     written = source.lines[line]
     place = source.place(line, column)
 
+    if written.startswith("```"):
+        return PipelineError("this is a Markdown fence, not YAML", "remove the ``` lines", place)
     if tab := _stray_tab(source, line, column):
         return PipelineError("a tab cannot stand here in YAML", "replace tabs with spaces", tab)
     if found := re.search(f"(^ *-?|:)([{_ODD_SPACES}])", written):
