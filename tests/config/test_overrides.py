@@ -52,6 +52,12 @@ def test_options_of_an_entry_are_its_parameters(load):
     assert spec.steps[2].destination.parameters == {"url": "$URL", "n": 2}
 
 
+def test_an_entry_is_blamed_where_its_parameter_was_set(load):
+    text = "steps.clean.fields.name.parameters.sid=left"
+    changed, other = load(PIPELINE, text).steps[1].rules
+    assert (str(changed.function.place), str(other.function.place)) == (f"--set {text}", "p.yaml:6")
+
+
 def test_the_size_limit_applies_to_the_file_itself(refusal):
     assert refusal(PIPELINE, "limits.pipeline_bytes=20").startswith(
         "p.yaml: the file is larger than the limit of 20 bytes\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rowlift.config.functions import read_code, read_parameters
+from rowlift.config.functions import entry_place, read_code, read_parameters
 from rowlift.config.native import assemble
 from rowlift.document import Node, keys_of, quoted
 from rowlift.model.errors import PipelineError
@@ -140,7 +140,8 @@ def _function(owner: Node, kind: str, part: str, folder: str) -> Function | None
     config = node.mapping(("key", "config")).get("config")
     key = node.require("key")
     if key.text() not in _INLINE.values():
-        return Function(Entry(key.text()), read_parameters(config), folder=folder, place=key.place)
+        place = entry_place(key, config)
+        return Function(Entry(key.text()), read_parameters(config), folder=folder, place=place)
     if key.text() != _INLINE[kind, part]:
         cause = f"{quoted(key.text())} cannot be the {part} of a {kind} step"
         raise key.error(cause, f'use "{_INLINE[kind, part]}"')

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rowlift import secrets
-from rowlift.config.functions import read_parameters, read_version
+from rowlift.config.functions import entry_place, read_parameters, read_version
 from rowlift.document import Node, keys_of, quoted, settings
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, ReadOptions, WriteOptions
@@ -40,7 +40,7 @@ def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
         parameters = _file_parameters(given, options)
     else:
         parameters = read_parameters(given) or {}
-    return Endpoint(kind.text(), read_version(node), parameters, folder, kind.place)
+    return Endpoint(kind.text(), read_version(node), parameters, folder, entry_place(kind, given))
 
 
 def _check_secrets(node: Node) -> None:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from rowlift.document import Node
-from rowlift.model.errors import PipelineError
+from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Entry, Function, Named
 
 _WAYS = ("type", "code", "function")
@@ -45,7 +45,7 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
         parameters=read_parameters(entries.get("parameters")),
         parallel=entries["parallel"].flag() if "parallel" in entries else None,
         folder=folder,
-        place=given.heading if code else given.place,
+        place=given.heading if code else entry_place(given, entries.get("parameters")),
     )
 
 
@@ -67,6 +67,12 @@ def read_parameters(node: Node | None) -> dict[str, Any] | None:
     if node is None or node.is_null:
         return None
     return {key: item.value() for key, item in node.mapping().items()}
+
+
+def entry_place(name: Node, parameters: Node | None) -> Place:
+    """Where the catalogue's complaints point: at the name, or at a `--set` of a parameter."""
+    given = parameters.mapping().values() if parameters and parameters.is_mapping else ()
+    return next((it.place for it in given if it.place.file != name.place.file), name.place)
 
 
 def _named(node: Node, folder: str) -> Named:
