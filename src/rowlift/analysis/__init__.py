@@ -1,12 +1,11 @@
-"""Whether a function is pure, unknown or stateful, and which fields it reads."""
+"""Whether a function is pure, unknown or stateful, and which fields it reads.
 
-from collections.abc import Sequence
+The function is never called. Its bytecode is followed with sets of possibilities in place of
+objects, into the user's own helpers and classes; a library's code is judged by its name.
+Rows are taken to hold plain data.
+"""
 
 from rowlift.analysis.behaviour import Behaviour
-from rowlift.model.functions import Loaded, Role
+from rowlift.analysis.verdicts import analyse
 
 __all__ = ["Behaviour", "analyse"]
-
-
-def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
-    return [Behaviour("stateful", "is not known to be free of state") for _ in functions]

@@ -11,6 +11,7 @@ from rowlift.model.errors import Place
 
 class Behaviour(Struct, frozen=True):
     kind: Literal["pure", "unknown", "stateful"]
+    """A pure function may still change the row that it is given: see `changes_row`."""
     reason: str = ""
     """Why it is not pure, as words that follow "it": "changes the global `seen`"."""
     place: Place | None = None
