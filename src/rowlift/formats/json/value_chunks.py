@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import msgspec
@@ -17,7 +17,7 @@ from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original
 from rowlift.model.types import Row
 
-_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_RAW, _RAWS = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class ValuesChunk(Struct, frozen=True):
@@ -70,14 +70,17 @@ class ValuesChunk(Struct, frozen=True):
             counted = start
             yield line, data[start:end]
 
-    def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+    def _spans(self, data: bytes) -> Iterable[tuple[int, int]]:
+        """The scanner's answer, taken from msgspec where the values are all valid objects."""
         try:
-            elements = _ELEMENTS.decode(b"[%b]" % data)
+            values = _RAWS.decode(b"[%b]" % data) if self.in_array else _RAW.decode_lines(data)
         except FAILURES:
-            yield from spans(data, whole=True)
-            return
-        end = 0
-        for element in elements:
-            start = data.index(memoryview(element)[0], end)
-            end = start + len(element)
-            yield start, end
+            return spans(data, whole=True)
+        if any(memoryview(value)[0] != ord("{") for value in values):
+            return spans(data, whole=True)
+        found, end = [], 0
+        for value in values:
+            start = data.index(b"{", end)
+            end = start + len(value)
+            found.append((start, end))
+        return found
