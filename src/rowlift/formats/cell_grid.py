@@ -92,7 +92,7 @@ def _name_of(key: object, row: Row) -> str:
         return str.__str__(key)
     name = cell_text(key, WriteOptions()) or ""
     if name in row:
-        raise Invalid.because("unwritable", f'two keys are both written "{name}"; rename one')
+        raise Invalid.because("repeated_key", f'two keys are both written "{name}"; rename one')
     return name
 
 

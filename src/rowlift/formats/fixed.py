@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from pickle import PickleBuffer
 from typing import Any
@@ -82,17 +82,22 @@ class Layout(Struct, frozen=True):
                 ledger.keep(1, 1)
         return readable
 
-    def cells(self, lines: list[str]) -> CellColumns:
-        return [[line[span].strip(" ") or None for line in lines] for span in self.spans]
+    def cells(self, text: str, places: Sequence[int]) -> CellColumns:
+        spans = self.spans
+        return _cells(self.readable_lines(text, Ledger({})), [spans[at] for at in places])
 
     def decode(self, data: bytes, columnar: bool) -> DecodedText:
         ledger = Ledger({"format": "fixed", **msgspec.to_builtins(self)})
         lines = self.readable_lines(to_text(data), ledger)
         if not columnar:
-            return DecodedText.of_cells(self.columns, self.cells(lines), ledger)
+            return DecodedText.of_cells(self.columns, _cells(lines, self.spans), ledger)
         from rowlift.formats.text_frame import decoded_table, sliced
 
         return decoded_table(self.columns, sliced(lines, self.spans), ledger)
+
+
+def _cells(lines: list[str], spans: list[slice]) -> CellColumns:
+    return [[line[span].strip(" ") or None for line in lines] for span in spans]
 
 
 def _misfit(line: str, shortest: int, longest: int) -> Problem | None:
@@ -131,9 +136,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     if options.header:
         above, header_lines = _find_header(file, layout, skipped)
         skipped += skip_lines(file, above + header_lines) - header_lines
-    rows = sample_rows(
-        file, wanted, columns, lambda text: layout.cells(layout.readable_lines(text, Ledger({})))
-    )
+    rows = sample_rows(file, wanted, columns, layout.cells)
     yield Sample(
         file.name,
         columns,
@@ -150,8 +153,8 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
 def _find_header(file: InputFile, layout: Layout, skipped: int) -> tuple[int, int]:
     """The lines above the header, and its own. Taking a record for it would lose that record."""
     text = next(text for text, last in heads(file) if text.strip() or last)
-    lines = with_newlines(text).split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    filled = [at for at, line in enumerate(lines) if line.strip()]
+    lines = with_newlines(text).split("\n")
+    filled = [at for at, line in enumerate(lines) if line.strip()][:HEAD_ROWS]
     if not filled:
         return 0, 0
     titles = [fold(name[:width]) for name, width in zip(layout.columns, layout.widths, strict=True)]

@@ -37,7 +37,7 @@ def read_header(head: Head, options: ReadOptions, wanted: Wanted, source: str) -
     line, cells = rows[index]
     below = [row for _, row in rows[index + 1 :]]
     if options.skip is None and not matches(cells, wanted):
-        _refuse_title(rows, source)
+        refuse_title(rows, source)
     # Empty cells at the end of the header are trailing separators, unless values stand under them.
     width = max([reach(cells), *(reach(row) for row in below if len(row) <= len(cells))])
     return Header(named(cells[:width], wanted, Place(source, line)), line)
@@ -72,7 +72,8 @@ def usual_width(rows: Head) -> int:
     return Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
 
 
-def _refuse_title(rows: Head, source: str) -> None:
+def refuse_title(rows: Head, source: str) -> None:
+    """Raise `RunError` if the first row is too narrow to be the header of those below it."""
     (line, first), below = rows[0], rows[1:]
     wider = [(number, cells) for number, cells in below if reach(cells) > reach(first)]
     # A spreadsheet pads a title with empty cells, so most of such a row has no text.

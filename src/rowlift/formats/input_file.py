@@ -23,6 +23,8 @@ from rowlift.model.specs import MIB, Limits, ReadOptions
 
 _PATIENCE_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
+_READ_BYTES = 1 << 18
+"""A larger read needs fresh pages from the system, which cost more than the copying does."""
 
 
 class Held(Struct, frozen=True):
@@ -120,7 +122,9 @@ class InputFile:
             if deadline and self._buffer and not self._readable_by(deadline):
                 break
             with self.failures():
-                data = self._bytes.read(max(size - len(self._buffer), 1 << 16))
+                # Stopping exactly at a large size spares `pieces` a copy of the buffer.
+                missing = size - len(self._buffer) if size > _READ_BYTES else _READ_BYTES
+                data = self._bytes.read(min(missing, _READ_BYTES))
                 self.ended = not data
                 if self._decoder:
                     data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")

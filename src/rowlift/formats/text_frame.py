@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -11,19 +13,23 @@ import polars as pl
 from rowlift.columns import Column, SeriesColumn, Table
 from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, NULL, TEXT, to_values
 from rowlift.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts
-from rowlift.formats.text_table import CellColumns, DecodedText, Ledger
+from rowlift.formats.text_table import DecodedText, Ledger
 from rowlift.model.specs import WriteOptions
 
 
 def decoded_table(
     names: Sequence[str], columns: Sequence[pl.Series], ledger: Ledger
 ) -> DecodedText:
-    def gather(origins: Sequence[int]) -> CellColumns:
-        positions = pl.Series(origins, dtype=pl.UInt32)
-        return [column.gather(positions).to_list() for column in columns]
+    named = dict(zip(names, columns, strict=True))
 
-    table = Table(dict(zip(names, map(SeriesColumn, columns), strict=True)), ledger.records)
-    return DecodedText(table, ledger, names, gather)
+    def as_json(origins: Sequence[int]) -> list[bytes]:
+        positions, buffer = pl.Series(origins, dtype=pl.UInt32), io.BytesIO()
+        gathered = {name: column.gather(positions) for name, column in named.items()}
+        pl.DataFrame(gathered).write_ndjson(buffer)
+        return buffer.getvalue().splitlines()
+
+    table = Table({name: SeriesColumn(column) for name, column in named.items()}, ledger.records)
+    return DecodedText(table, ledger, as_json)
 
 
 def sliced(lines: list[str], spans: Sequence[slice]) -> list[pl.Series]:
@@ -68,6 +74,10 @@ def _float(series: pl.Series, options: WriteOptions) -> pl.Series:
 
 
 def _decimal(series: pl.Series, options: WriteOptions) -> pl.Series:
+    parts = series.struct.unnest()
+    if len(scales := parts["scale"].drop_nulls().unique()) == 1:
+        step = pl.Series([Decimal(f"1E-{scales[0]}")], dtype=pl.Decimal(38, scales[0]))
+        return _marked((parts["units"].cast(pl.Decimal(38, 0)) * step).cast(TEXT), options)
     units, scale = pl.col("units"), pl.col("scale").cast(INT)
     digits = units.cast(TEXT).str.strip_prefix("-").str.zfill(scale + 1)
     point = digits.str.len_bytes().cast(INT) - scale
@@ -77,7 +87,7 @@ def _decimal(series: pl.Series, options: WriteOptions) -> pl.Series:
         pl.when(scale > 0).then(pl.lit(options.decimal)).otherwise(pl.lit("")),
         digits.str.slice(point),
     )
-    return series.struct.unnest().select(text).to_series()
+    return parts.select(text).to_series()
 
 
 def _each_distinct(series: pl.Series, spell: Callable[[pl.Series], pl.Series]) -> pl.Series:

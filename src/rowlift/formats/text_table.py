@@ -8,8 +8,7 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import msgspec
@@ -18,6 +17,7 @@ from msgspec import Struct
 from rowlift.formats.input_file import InputFile
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Original, Replay, Wanted
+from rowlift.model.rows import rows_from
 from rowlift.model.specs import MIB
 from rowlift.model.types import Row
 
@@ -91,18 +91,18 @@ def start_text(file: InputFile) -> None:
 def skip_lines(file: InputFile, count: int) -> int:
     """Discard lines, and say how many there were."""
     for done in range(count):
-        size = 1
+        searched = 0
         while True:
-            data = file.peek(size)
-            found = LINE_END.search(data)
-            if file.ended or (found and (found.end() < len(data) or found[0] != b"\r")):
-                break
-            if len(data) > file.limits.record_bytes:
+            data = file.peek(searched + 1)
+            found = LINE_END.search(data, max(searched - 1, 0))
+            searched = found.end() if found else len(data)
+            if searched > file.limits.record_bytes + 1:
                 raise file.too_long()
-            size = len(data) + 1 if file.stream else 2 * len(data)
+            if file.ended or searched < len(data) or (found and found[0] != b"\r"):
+                break
         if not data:
             return done
-        file.discard(found.end() if found else len(data))
+        file.discard(searched)
     return count
 
 
@@ -113,10 +113,7 @@ def heads(file: InputFile) -> Iterator[tuple[str, bool]]:
         data = file.peek(size, patient=False)[:size]
         whole = file.ended and len(data) < size
         end = len(data) if whole else last_line_end(data, size)
-        last = whole or len(data) > file.limits.record_bytes
-        if last and not whole and not data[:end].strip():
-            raise file.too_long()
-        yield to_text(data[:end]), last
+        yield to_text(data[:end]), whole or len(data) > file.limits.record_bytes
         if len(data) < size:
             file.peek(len(data) + 1)
         else:
@@ -127,11 +124,12 @@ def sample_rows(
     file: InputFile,
     wanted: Wanted,
     names: Sequence[str],
-    parse: Callable[[str], CellColumns],
+    parse: Callable[[str, Sequence[int]], CellColumns],
 ) -> list[Row]:
     """The first records, with only the wanted columns if any are named. Never waits on a pipe."""
     if not wanted.sample_rows:
         return []
+    kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
     start = file.peek(0 if file.stream else _HEAD_BYTES)[:_HEAD_BYTES]
     line_bytes = len(start) / (max(start.count(b"\n"), start.count(b"\r")) or 1)
     size = int(1.05 * line_bytes * wanted.sample_rows) + _HEAD_BYTES
@@ -139,26 +137,15 @@ def sample_rows(
         size = min(size, _SAMPLE_BYTES)
         data = file.peek(0 if file.stream else size)[:size]
         whole = file.ended and len(data) < size
-        columns = parse(to_text(data if whole else data[: last_line_end(data, size)]))
+        columns = parse(to_text(data if whole else data[: last_line_end(data, size)]), kept)
         if len(columns[0]) >= wanted.sample_rows or len(data) < size or size == _SAMPLE_BYTES:
             break
         size *= 2
-    kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
-    return rows_of([names[at] for at in kept], [columns[at][: wanted.sample_rows] for at in kept])
+    return rows_of([names[at] for at in kept], [it[: wanted.sample_rows] for it in columns])
 
 
 def rows_of(names: Sequence[str], columns: CellColumns) -> list[Row]:
-    return _row_builder(tuple(names))(columns)
-
-
-@lru_cache(maxsize=16)
-def _row_builder(names: tuple[str, ...]) -> Callable[[CellColumns], list[Row]]:
-    # A dict display is twice as fast as dict(zip()). Only numbers go into the source text.
-    cells = "".join(f"c{at}," for at in range(len(names)))
-    pairs = ",".join(f"n{at}:c{at}" for at in range(len(names)))
-    scope = {f"n{at}": name for at, name in enumerate(names)}
-    builder = eval(f"lambda columns: [{{{pairs}}} for {cells} in zip(*columns)]", scope)
-    return cast(Callable[[CellColumns], list[Row]], builder)
+    return rows_from(names, zip(*columns, strict=True))
 
 
 class Ledger:
@@ -197,16 +184,16 @@ class Ledger:
 class DecodedText(Struct, frozen=True):
     records: list[Row] | Columnar
     ledger: Ledger
-    names: Sequence[str]
-    gather: Callable[[Sequence[int]], CellColumns]
-    """The cells of some records, as they were read."""
+    as_json: Callable[[Sequence[int]], Iterable[bytes]]
+    """Some of the records, as they were read."""
 
     @classmethod
     def of_cells(cls, names: Sequence[str], columns: CellColumns, ledger: Ledger) -> DecodedText:
-        def gather(origins: Sequence[int]) -> CellColumns:
-            return [[column[at] for at in origins] for column in columns]
+        def as_json(origins: Sequence[int]) -> Iterable[bytes]:
+            cells = [[column[at] for at in origins] for column in columns]
+            return map(msgspec.json.encode, rows_of(names, cells))
 
-        return cls(rows_of(names, columns), ledger, names, gather)
+        return cls(rows_of(names, columns), ledger, as_json)
 
     @property
     def unreadable(self) -> Sequence[tuple[Original, Problem]]:
@@ -225,8 +212,7 @@ class DecodedText(Struct, frozen=True):
         return {}
 
     def originals(self, origins: Sequence[int]) -> list[Original]:
-        records = map(msgspec.json.encode, rows_of(self.names, self.gather(origins)))
-        return list(map(Original, self.ledger.lines_of(origins), records))
+        return list(map(Original, self.ledger.lines_of(origins), self.as_json(origins)))
 
 
 def only_row(decoded: DecodedText) -> Row:

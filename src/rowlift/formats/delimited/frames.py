@@ -25,9 +25,7 @@ def read_table(data: bytes, dialect: Dialect) -> DecodedText:
     frame = None if dialect.spaced else _vouched(data, dialect, ledger)
     if frame is None:
         lines = [
-            tightened(found, dialect)
-            if isinstance(found, str)
-            else dialect.delimiter.join(["" if it is None else quoted(it) for it in found]) + "\n"
+            tightened(found, dialect) if isinstance(found, str) else _regular_line(found, dialect)
             for found in scan(to_text(data), dialect, ledger)
         ]
         frame = _parse("".join(lines).encode(), dialect)
@@ -35,19 +33,22 @@ def read_table(data: bytes, dialect: Dialect) -> DecodedText:
     return decoded_table(dialect.columns, columns, ledger)
 
 
+def _regular_line(written: list[str], dialect: Dialect) -> str:
+    cells = [quoted(cell) if '"' in cell and cell[0] != '"' else cell for cell in written]
+    return dialect.delimiter.join(cells) + "\n"
+
+
 def _parse(data: bytes, dialect: Dialect) -> pl.DataFrame:
     schema = dict.fromkeys(map(str, range(dialect.span)), TEXT)
-    if not data:
-        return pl.DataFrame(schema=schema)
-    guarded = data.startswith(_MAGIC)
-    return pl.read_csv(
-        b"\n" + data if guarded else data,
-        skip_lines=int(guarded),
+    guarded = not data or data.startswith(_MAGIC)
+    frame = pl.read_csv(
+        _regular_line(["0"] * dialect.span, dialect).encode() + data if guarded else data,
         has_header=False,
         schema=schema,
         separator=dialect.delimiter,
         quote_char='"' if _QUOTE in data else None,
     )
+    return frame.slice(1) if guarded else frame
 
 
 def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | None:
@@ -68,26 +69,29 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
         return None
     if any(spare.null_count() < frame.height for spare in columns[len(dialect.columns) :]):
         return None
-    if dialect.span == 1:
-        if columns[0][-1] is None:
-            return None
-    elif all(column.has_nulls() for column in columns):
-        if frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return None
-    for origin, lines in markup.long_records() if markup else ():
+    if _has_blank_row(frame):
+        return None
+    for origin, lines in markup.long_records(frame.height) if markup else ():
         ledger.keep(origin - ledger.records, origin - ledger.records)
         ledger.keep(1, lines)
     ledger.keep(frame.height - ledger.records, frame.height - ledger.records)
     return frame
 
 
+def _has_blank_row(frame: pl.DataFrame) -> bool:
+    if frame.width == 1:
+        return frame.item(-1, 0) is None
+    if not all(column.has_nulls() for column in frame.get_columns()):
+        return False
+    return bool(frame.select(pl.all_horizontal(pl.all().is_null()).any()).item())
+
+
 class _Markup:
     """The quotes and carriage returns of bytes that end in a line feed."""
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
-        array = pl.Series([data]).bin.reinterpret(dtype=pl.Array(pl.UInt8, len(data)))
-        self._bytes = array.explode()
-        self._quotes = self._find(_QUOTE)
+        self._bytes = pl.Series([data]).cast(pl.List(pl.UInt8)).explode()
+        self._quotes = self._find(_QUOTE) if _QUOTE in data else pl.Series(dtype=pl.UInt32)
         self.size = 0
         """How many of them are not part of any value."""
         self.sound = self._check_quotes(ord(dialect.delimiter)) and (
@@ -119,9 +123,9 @@ class _Markup:
         self.size += len(returns) - int(self._quoted(returns).sum())
         return bool((self._bytes.gather(returns + 1) == _LF).all())
 
-    def long_records(self) -> list[tuple[int, int]]:
+    def long_records(self, height: int) -> list[tuple[int, int]]:
         """The origin and line count of each record that has several lines."""
-        if self._quotes.is_empty():
+        if (self._bytes == _LF).sum() == height:
             return []
         last_lines = (~self._quoted(self._find(_LF))).arg_true().cast(pl.Int64)
         lines = last_lines - last_lines.shift(fill_value=-1)

@@ -7,8 +7,15 @@ import re
 from msgspec import Struct, structs
 
 from rowlift.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of, grammar_of
-from rowlift.formats.delimited.records import UNCLOSED, Cells, Framer, split_record
-from rowlift.formats.header import HEAD_ROWS, header_index, matches, reach, read_header, usual_width
+from rowlift.formats.delimited.records import UNCLOSED, Cells, Framer, split_record, values_of
+from rowlift.formats.header import (
+    HEAD_ROWS,
+    header_index,
+    matches,
+    reach,
+    read_header,
+    refuse_title,
+)
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.text_table import bad_bytes, count_lines, heads, skip_lines, start_text
 from rowlift.model.errors import Place, Problem, RunError
@@ -38,7 +45,33 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     start_text(file)
     hint = _EXCEL_HINT.match(next(text for text, last in heads(file) if text or last))
     above = skip_lines(file, max(options.skip or 0, bool(hint)))
-    given = options.delimiter or (hint[2] if hint else None)
+    text, dialect = _separators(file, wanted, above, options.delimiter or (hint and hint[2]))
+    rows = _rows(text, above, dialect)
+    if rows and options.header:
+        _refuse_unreadable(rows[_header_at(rows, options, wanted)], file.name)
+    header = read_header(_numbered(rows), options, wanted, file.name)
+    if header is None:
+        lines = above + skip_lines(file, count_lines(text))
+        if file.peek(1):
+            raise file.too_long()
+        return Start(None, lines + 1, lines)
+
+    trailing, skipped, header_lines = 0, above, 0
+    if options.header:
+        row, *below = (row for row in rows if row.line >= header.line)
+        trailing = _trailing(row.cells, len(header.columns), [row.cells for row in below])
+        skipped, header_lines = header.line - 1, count_lines(row.text)
+    skip_lines(file, skipped + header_lines - above)
+    pad = options.short_rows == "pad"
+    dialect = structs.replace(dialect, columns=header.columns, trailing=trailing, pad=pad)
+    return Start(dialect, skipped + header_lines + 1, skipped)
+
+
+def _separators(
+    file: InputFile, wanted: Wanted, above: int, given: str | None
+) -> tuple[str, Dialect]:
+    """Enough of the text to hold the header and a record, and what separates its cells."""
+    options = file.options
     usual = delimiter_of(given, options.format)
     for text, last in heads(file):
         others = [] if given else [mark for mark in DELIMITERS if mark != usual and mark in text]
@@ -49,31 +82,15 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
         rows = readings[delimiter]
         if last or (len(rows) > options.header and rows[0].problem is not UNCLOSED):
             break
-
-    dialect = Dialect(delimiter, pad=options.short_rows == "pad")
-    if rows and _spaced(
-        [rows[_header_at(rows, options, wanted)]] if options.header else rows, dialect
-    ):
-        dialect = structs.replace(dialect, spaced=True)
-    rows = _rows(text, above, dialect)
     if rows and options.header:
-        _refuse_unreadable(rows[_header_at(rows, options, wanted)], file.name)
-    header = read_header(_numbered(rows), options, wanted, file.name)
-    if header is None:
-        lines = above + skip_lines(file, count_lines(text))
-        return Start(None, lines + 1, lines)
-
-    width = len(header.columns)
-    below = [row.cells for row in rows if row.line > header.line]
-    if not options.header:
-        trailing, skipped, header_lines = 0, above, 0
-    else:
-        row = next(row for row in rows if row.line == header.line)
-        trailing = _trailing(len(row.cells) - width, width, below)
-        skipped, header_lines = header.line - 1, count_lines(row.text)
-    skip_lines(file, skipped + header_lines - above)
-    dialect = structs.replace(dialect, columns=header.columns, trailing=trailing)
-    return Start(dialect, skipped + header_lines + 1, skipped)
+        at = _header_at(rows, options, wanted)
+        lone = any(len(row.cells) == 1 and not row.problem for row in rows[at : at + 2])
+        if lone and options.skip is None and not matches(rows[at].cells, wanted):
+            # This may be a title over a table that has another delimiter.
+            for reading in filter(None, readings.values()):
+                refuse_title(_numbered(reading), file.name)
+        rows = [rows[at]]
+    return text, Dialect(delimiter, spaced=_spaced(rows, delimiter))
 
 
 def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
@@ -85,7 +102,7 @@ def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
         end, following, problem = framer.frame(start)
         record = text[start:end]
         if not blank.fullmatch(record):
-            cells = split_record(record.replace('"', "") if problem else record, dialect)
+            cells = values_of(split_record(record.replace('"', "") if problem else record, dialect))
             if reach(cells):
                 rows.append(_Row(line, record, cells, problem))
         start, line = following, line + (count_lines(record) or 1)
@@ -108,35 +125,27 @@ def _merit(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> tuple[int,
     header, below = rows[at], rows[at + 1 :]
     named, width = matches(header.cells, wanted), len(header.cells)
     if width == 1 or header.problem:
-        # With no names to go by, a lone cell may be a title, which the table under it will show.
-        titled = below and not named and options.header and options.skip is None
-        return (named, not header.problem, 0, usual_width(_numbered(below)) if titled else 0)
+        return (named, width > 1)
     agreeing = sum(len(row.cells) == width and not row.problem for row in below)
     stray_quotes = sum(cell.count('"') for cell in header.cells if cell)
-    if stray_quotes and not agreeing and header.text.endswith('"'):
-        return (named, True, -1)
-    return (named, True, 1, agreeing, -stray_quotes, width)
+    return (named, 2, agreeing, -stray_quotes, width)
 
 
-def _spaced(rows: list[_Row], dialect: Dialect) -> bool:
-    mark = dialect.delimiter
-    bare = ["".join(row.text.split('"')[::2] if '"' in row.text else row.text) for row in rows]
-    inner = "\n".join(
-        text if row.text.endswith('"') else text.rstrip(mark)
-        for row, text in zip(rows, bare, strict=True)
-    )
-    return mark != " " and 0 < inner.count(mark) == inner.count(mark + " ")
+def _spaced(rows: list[_Row], mark: str) -> bool:
+    """Whether a space follows every separator outside quotes, other than a trailing one."""
+    bare = "\n".join('"'.join(row.text.rstrip(mark).split('"')[::2]) for row in rows)
+    return mark != " " and 0 < bare.count(mark) == bare.count(mark + " ")
 
 
-def _trailing(in_header: int, width: int, below: list[Cells]) -> int:
+def _trailing(header: Cells, width: int, below: list[Cells]) -> int:
     """How many separators end a row.
 
     It has to be the file's habit: in a file without it, one empty cell too many is more likely
     an unquoted separator in a row whose last value is null.
     """
     longer = [cells for cells in below if len(cells) > width >= reach(cells)]
-    if in_header:
-        return in_header if longer or not below else 0
+    if len(header) > width:
+        return len(header) - width if longer or not below else 0
     habit = 2 * len(longer) > len(below) and all(len(cells) != width for cells in below)
     return len(longer[0]) - width if habit else 0
 

@@ -36,7 +36,8 @@ def decode(data: bytes, dialect: Dialect, columnar: bool) -> DecodedText:
 
         return read_table(data, dialect)
     ledger = Ledger(dialect.context())
-    return DecodedText.of_cells(dialect.columns, read_cells(to_text(data), dialect, ledger), ledger)
+    columns = read_cells(to_text(data), dialect, ledger, range(len(dialect.columns)))
+    return DecodedText.of_cells(dialect.columns, columns, ledger)
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
@@ -49,7 +50,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         yield sample
         return
     rows = sample_rows(
-        file, wanted, dialect.columns, lambda text: read_cells(text, dialect, Ledger({}))
+        file, wanted, dialect.columns, lambda text, at: read_cells(text, dialect, Ledger({}), at)
     )
     yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
 

@@ -8,7 +8,8 @@ runs, to be split in bulk here or by Polars; every other record is parsed on its
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 from rowlift.formats.delimited.dialect import Dialect, grammar_of
 from rowlift.formats.text_table import (
@@ -37,6 +38,8 @@ TEXT_AFTER_QUOTE = Problem(
     "text follows a cell's closing quote; quote the whole cell, and double the quotes inside it",
 )
 
+_RUN_CHARACTERS = 1 << 16
+"""The cells of so short a run stay in the processor's cache while they are sorted into columns."""
 _LINE = re.compile(r"[^\r\n]*+")
 
 
@@ -74,35 +77,35 @@ def end_of(pattern: re.Pattern[str], text: str, start: int, stop: int) -> int:
     return found.end() if found else start
 
 
-def split_record(record: str, dialect: Dialect) -> Cells:
-    """The cells of one well-framed record."""
-    if '"' in record or dialect.spaced:
+def split_record(record: str, dialect: Dialect) -> list[str]:
+    """The cells of one well-framed record, as written."""
+    mark = dialect.delimiter
+    if dialect.spaced or record.startswith('"') or mark + '"' in record:
         # A space that starts a record follows no separator, so it needs one to spare.
-        lead = dialect.delimiter + " " * dialect.spaced
-        return _unquoted(grammar_of(dialect).cells.findall(lead + record))
-    return [cell or None for cell in record.split(dialect.delimiter)]
+        return grammar_of(dialect).cells.findall(mark + " " * dialect.spaced + record)
+    return record.split(mark)
 
 
-def _unquoted(cells: list[str]) -> Cells:
+def values_of(written: list[str]) -> Cells:
+    if '"' not in "".join(written):
+        return cast(Cells, written) if all(written) else [cell or None for cell in written]
     return [
         (cell[1:-1].replace('""', '"') if cell[0] == '"' else cell) if cell else None
-        for cell in cells
+        for cell in written
     ]
 
 
-def fit(record: str, dialect: Dialect) -> Cells | Problem:
-    """One cell for each column."""
+def fit(record: str, dialect: Dialect) -> list[str] | Problem:
+    """The cells of a record as written, as many as a regular line has."""
     if problem := bad_bytes(record):
         return problem
     cells, width = split_record(record, dialect), len(dialect.columns)
     count = len(cells)
-    if width <= count <= dialect.span and all(cell is None for cell in cells[width:]):
-        # Where rows end in a separator, one that ends in a separator too soon has lost a cell.
-        if count == dialect.span or count > width or cells[-1] is not None or dialect.pad:
-            return cells[:width]
+    # Where rows end in a separator, one whose last column is that empty cell has lost a cell.
+    if dialect.trailing and count == width and not cells[-1]:
         count -= 1
-    if count < width and dialect.pad:
-        return cells + [None] * (width - count)
+    if (width <= count or dialect.pad) and count <= dialect.span and not any(cells[width:]):
+        return cells + [""] * (dialect.span - len(cells))
     found = f"the row has {count} cell{'s' * (count != 1)} and the table has {width}"
     if count < width:
         fix = "add the missing cells, or set input.short_rows to pad"
@@ -111,8 +114,8 @@ def fit(record: str, dialect: Dialect) -> Cells | Problem:
     return Problem(None, "too_many_cells", f"{found}; {fix}")
 
 
-def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | Cells]:
-    """The readable records in order, as runs of regular lines or as the cells of one."""
+def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str]]:
+    """The readable records in order, as runs of regular lines or as the written cells of one."""
     if '"' not in text:
         text = with_newlines(text)
     grammar, framer = grammar_of(dialect), Framer(text, dialect)
@@ -123,7 +126,8 @@ def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | Cells]:
         if clean_until < start:
             bad = BAD_BYTE.search(text, start)
             clean_until = bad.start() if bad else len(text)
-        if (end := end_of(grammar.regular_lines, text, start, clean_until)) > start:
+        stop = min(clean_until, start + _RUN_CHARACTERS)
+        if (end := end_of(grammar.regular_lines, text, start, stop)) > start:
             lines = text.count("\n", start, end)
             ledger.keep(lines, lines)
             yield text[start:end]
@@ -137,19 +141,30 @@ def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | Cells]:
             ledger.reject(record, cells)
         else:
             ledger.keep(1, count_lines(record) or 1)
-            yield cells + [None] * dialect.trailing
+            yield cells
         start = following
 
 
-def read_cells(text: str, dialect: Dialect, ledger: Ledger) -> CellColumns:
-    cells: Cells = []
+def read_cells(text: str, dialect: Dialect, ledger: Ledger, places: Sequence[int]) -> CellColumns:
+    """The values of the columns at these places."""
+    columns: list[Cells] = [[] for _ in places]
+    written: list[str] = []
+
+    def sort_into_columns() -> None:
+        for column, place in zip(columns, places, strict=True):
+            column.extend(values_of(written[place :: dialect.span]))
+        written.clear()
+
     for found in scan(text, dialect, ledger):
-        if isinstance(found, str):
-            written = split_lines(tightened(found, dialect), dialect.delimiter)
-            cells += _unquoted(written) if '"' in found else [cell or None for cell in written]
-        else:
-            cells += found
-    return [cells[at :: dialect.span] for at in range(len(dialect.columns))]
+        written += (
+            split_lines(tightened(found, dialect), dialect.delimiter)
+            if isinstance(found, str)
+            else found
+        )
+        if len(written) > 100 * dialect.span:
+            sort_into_columns()
+    sort_into_columns()
+    return columns
 
 
 def tightened(lines: str, dialect: Dialect) -> str:

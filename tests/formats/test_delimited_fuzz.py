@@ -1,0 +1,148 @@
+"""The codec against a reader too simple to be wrong, in both lanes and at any chunk size."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rowlift.formats.delimited import frames
+from rowlift.formats.delimited.cuts import cut
+from rowlift.formats.delimited.dialect import Dialect
+from rowlift.formats.delimited.reader import decode
+from rowlift.model.specs import Limits
+from tests.formats.text_files import outcome, read
+
+NOISE = [b'"', b'"', b'""', b",", b",", b", ", b"\n", b"\n", b"\r\n", b"\r", b"a", b" ", b"\0"]
+NOISE += [b"x^", b"\xff", b"\xef\xbb\xbf", "é".encode(), b'","', b'"\n"', b"a,b\n"]
+CELLS = [b"", b"a", b"bc", b" ", b'""', b'"a"', b'"a,"', b'"\n"', b'"a\r\nb"', b'"""a"""', b"x^"]
+
+noise = st.lists(st.sampled_from(NOISE), max_size=30).map(b"".join)
+dialects = st.builds(
+    Dialect,
+    st.just(","),
+    spaced=st.sampled_from([False, False, False, True]),
+    columns=st.sampled_from([("a",), ("a", "b"), ("a", "b", "c")]),
+    trailing=st.sampled_from([0, 0, 0, 1]),
+    pad=st.booleans(),
+)
+
+
+@st.composite
+def nearly_regular(draw, span):
+    """Good rows with a little damage, which is what might fool the checks on Polars."""
+    end = draw(st.sampled_from([b"\n", b"\r\n"]))
+    row = st.lists(st.sampled_from(CELLS), min_size=span, max_size=span).map(b",".join)
+    data = b"".join(line + end for line in draw(st.lists(row, min_size=1, max_size=6)))
+    for _ in range(draw(st.integers(0, 2))):
+        at = draw(st.integers(0, len(data)))
+        data = data[:at] + draw(st.sampled_from([b"", *NOISE])) + data[at + draw(st.booleans()) :]
+    return data
+
+
+@st.composite
+def bodies(draw):
+    dialect = draw(dialects)
+    return draw(noise | nearly_regular(dialect.span)), dialect
+
+
+def simple_record(text, at, spaced):
+    """The cells of the record at a place, and where they end. No cells if a quote is wrong."""
+    cells = []
+    while True:
+        cell = ""
+        if text[at : at + 1] == '"':
+            at += 1
+            while text[at : at + 1] != '"' or text[at : at + 2] == '""':
+                if at >= len(text):
+                    return None, at
+                cell += text[at]
+                at += 2 if text[at] == '"' else 1
+            at += 1
+            cells.append(cell)
+        else:
+            while text[at : at + 1] not in ("", ",", "\r", "\n"):
+                cell += text[at]
+                at += 1
+            cells.append(cell or None)
+        if text[at : at + 1] != ",":
+            return (cells if text[at : at + 1] in "\r\n" else None), at
+        at += 2 if spaced and text[at : at + 2] == ", " else 1
+
+
+def simple_records(text, spaced):
+    """Each record's start, line, text and cells."""
+    at = 0
+    while at < len(text):
+        cells, end = simple_record(text, at, spaced)
+        if cells is None:
+            end = re.compile(r"[^\r\n]*").match(text, at).end()
+        yield at, len(re.findall(r"\r\n?|\n", text[:at])), text[at:end], cells
+        at = end + (2 if text[end : end + 2] == "\r\n" else 1)
+
+
+def summary(decoded):
+    rows = decoded.records if isinstance(decoded.records, list) else decoded.records.rows()
+    originals = decoded.originals(range(len(rows)))
+    return rows, originals, decoded.unreadable, decoded.skipped, decoded.line_count
+
+
+@given(noise | nearly_regular(2), st.booleans())
+def test_python_codec_equals_the_simple_reader(data, spaced):
+    kept, rejected, skipped = [], [], 0
+    for _, line, raw, cells in simple_records(data.decode(errors="surrogateescape"), spaced):
+        if not raw.strip(" ") or (cells and set(cells) == {None}):
+            skipped += 1
+        elif cells and len(cells) == 2 and not re.search("[\udc80-\udcff]", raw):
+            kept.append((line, dict(zip("ab", cells, strict=True))))
+        else:
+            rejected.append((line, raw.encode(errors="surrogateescape")))
+    rows, originals, unreadable, blank, lines = summary(
+        decode(data, Dialect(",", spaced, ("a", "b")), columnar=False)
+    )
+    assert [(it.line, row) for it, row in zip(originals, rows, strict=True)] == kept
+    assert [(it.line, it.raw) for it, _ in unreadable] == rejected
+    assert (blank, lines) == (skipped, len(data.splitlines()))
+
+
+@given(bodies())
+def test_polars_equals_python(body):
+    assert summary(decode(*body, columnar=True)) == summary(decode(*body, columnar=False))
+
+
+@given(bodies(), st.data())
+def test_a_cut_is_where_the_whole_file_ends_a_record(body, draws):
+    data, dialect = body
+    text = data.decode("latin-1")
+    starts = {at for at, *_ in simple_records(text, dialect.spaced)} | {0, len(data)}
+    window = data[: draws.draw(st.integers(0, len(data)))]
+    assert cut(window, dialect, at_limit=False, at_end=False) in starts
+    assert cut(data, dialect, at_limit=False, at_end=True) in starts
+
+
+@given(bodies(), st.integers(1, 24), st.booleans())
+def test_chunk_size_changes_nothing(body, size, columnar):
+    data, dialect = body
+    separator = ", " if dialect.spaced else ","
+    data = (separator.join(dialect.columns) + "," * dialect.trailing + "\n").encode() + data
+    chunked = read(data, skip=0, columnar=columnar, limits=Limits(chunk_bytes=size))
+    assert outcome(chunked) == outcome(read(data, skip=0))
+    assert sum(chunked.sizes) == chunked.sample.size
+
+
+@given(st.lists(noise.map(lambda it: it[:12]), max_size=12), st.integers(1, 40))
+def test_chunk_size_changes_nothing_near_the_record_limit(lines, size):
+    data = b"a,b\n" + b"\n".join(lines)
+    chunked = read(data, skip=0, limits=Limits(chunk_bytes=size, record_bytes=20))
+    assert outcome(chunked) == outcome(read(data, skip=0, limits=Limits(record_bytes=20)))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"1,2\n3,\n", b"1,2\r\n3,4", b'"a ""b""",""\n"c\r\nd",e\r\n', b"x^,2\n", b"\xef\xbb\xbf,2\n"],
+)
+def test_sound_chunks_need_no_python(data, monkeypatch):
+    dialect = Dialect(",", columns=("a", "b"))
+    expected = summary(decode(data, dialect, columnar=False))
+    monkeypatch.delattr(frames, "scan")
+    assert summary(decode(data, dialect, columnar=True)) == expected
