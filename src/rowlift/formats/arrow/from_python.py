@@ -9,7 +9,6 @@ from __future__ import annotations
 import struct
 from array import array as packed
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 from itertools import accumulate, chain, repeat
 from operator import is_not
@@ -22,7 +21,7 @@ from pyarrow import types
 
 from rowlift.formats.arrow.json_text import json_text
 from rowlift.formats.arrow.layout import Layout, kind_of
-from rowlift.formats.arrow.moments import Distant, Kind, parse_nanos, to_nanos
+from rowlift.formats.arrow.moments import Kind, has_offset, to_nanos
 from rowlift.formats.arrow.types import Array, DataType, Field, arrow_type, is_list, moment_of
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
@@ -94,8 +93,7 @@ def _array(kind: DataType, values: Sequence[Any]) -> Array:
     if types.is_decimal(kind):
         return made(_decimals(kind, filled(0, "decimal", "long")))
     if moment := moment_of(kind):
-        counts = (0 if value is None else _count(kind, *moment, value) for value in values)
-        return made(packed(_INTEGER_CODES[kind.bit_width], counts))
+        return made(packed(_INTEGER_CODES[kind.bit_width], _counts(kind, *moment, values, classes)))
     if kind in (pa.string(), pa.large_string()):
         texts = filled("", "string")
         joined = "".join(texts)
@@ -174,15 +172,14 @@ def _decimals(kind: DataType, values: Sequence[Any]) -> bytes:
     return b"".join(it.to_bytes(width, "little", signed=True) for it in units)
 
 
-def _count(kind: DataType, moment: Kind, step: int, value: Any) -> int:
-    if isinstance(value, Distant):
-        nanos = parse_nanos(moment, value)
-    else:
-        found = kind_of(type(value))
-        _require(found == moment or (found, moment) == ("date", "datetime"))
-        aware = value.utcoffset() if isinstance(value, datetime) else getattr(value, "tzinfo", None)
-        _require((aware is None) == (not getattr(kind, "tz", None)))
-        nanos = to_nanos(value)
-    count, rest = divmod(nanos, step)
-    _require(not rest)
-    return count
+def _counts(
+    kind: DataType, moment: Kind, step: int, values: Sequence[Any], classes: set[type]
+) -> list[int]:
+    zoned = bool(getattr(kind, "tz", None))
+    allowed = {moment, "date"} if moment == "datetime" and not zoned else {moment}
+    _require(set(map(kind_of, classes)) <= allowed)
+    if moment in ("datetime", "time"):
+        _require(all(has_offset(value) == zoned for value in values if value is not None))
+    nanos = [0 if value is None else to_nanos(value) for value in values]
+    _require(not any(count % step for count in nanos))
+    return [count // step for count in nanos]

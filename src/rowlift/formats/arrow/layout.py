@@ -17,7 +17,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowlift.formats.arrow.moments import extra_nanos, name_of_zone, to_nanos
+from rowlift.formats.arrow.moments import Distant, has_offset, name_of_zone, to_nanos
 from rowlift.formats.json.codec import Number
 from rowlift.model.types import Type
 
@@ -85,6 +85,8 @@ _JSON = Layout("json")
 
 @cache
 def kind_of(cls: type) -> str:
+    if issubclass(cls, Distant):
+        return cls.kind
     return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), "json")
 
 
@@ -145,17 +147,19 @@ def _is_rounded(value: float) -> bool:
 
 def _observe_moments(kind: str, values: Sequence[Any]) -> Seen:
     zones: frozenset[str | None] = frozenset()
-    if kind == "time" and any(value.tzinfo for value in values):
+    if kind == "time" and any(map(has_offset, values)):
         return _UNTYPED
     if kind == "datetime":
         zones = frozenset(map(name_of_zone, values))
         if "" in zones and len(zones) > 1:
             return _UNTYPED
-    low, high = to_nanos(min(values)), to_nanos(max(values))
-    if max(-low, high) // 1000 >= 2**63:
+    usual = set(map(type, values)) <= _KINDS.keys()
+    counts = list(map(to_nanos, (min(values), max(values)) if usual else values))
+    largest = max(map(abs, counts))
+    if largest // 1000 >= 2**63:
         return _UNTYPED
-    nanos = not set(map(type, values)) <= _KINDS.keys() and any(map(extra_nanos, values))
-    return Seen(frozenset({kind}), zones=zones, nanos=nanos, distant=max(-low, high) >= 2**63)
+    nanos = any(count % 1000 for count in counts)
+    return Seen(frozenset({kind}), zones=zones, nanos=nanos, distant=largest >= 2**63)
 
 
 def join(a: Seen, b: Seen) -> Seen:

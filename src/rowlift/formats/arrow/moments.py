@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
-from typing import Any, Literal, SupportsIndex
+from typing import Any, ClassVar, Literal, SupportsIndex
 from zoneinfo import ZoneInfo
 
 Kind = Literal["date", "time", "datetime", "duration"]
@@ -55,6 +55,23 @@ class Distant(str):
     """The ISO text of a value that Python cannot hold, such as a date in the year 10000."""
 
     __slots__ = ()
+    kind: ClassVar[Kind]
+
+
+class DistantDate(Distant):
+    kind = "date"
+
+
+class DistantTime(Distant):
+    kind = "time"
+
+
+class DistantDatetime(Distant):
+    kind = "datetime"
+
+
+class DistantDuration(Distant):
+    kind = "duration"
 
 
 @cache
@@ -69,8 +86,16 @@ def zone_named(name: str) -> tzinfo:
         return UTC
 
 
-def name_of_zone(value: datetime) -> str | None:
+def has_offset(value: date | time | Distant) -> bool:
+    if isinstance(value, datetime | time):
+        return value.utcoffset() is not None
+    return isinstance(value, Distant) and value.endswith("+00:00")
+
+
+def name_of_zone(value: datetime | Distant) -> str | None:
     """Arrow's name for the value's zone: empty if it is naive, None if Arrow has no name."""
+    if isinstance(value, Distant):
+        return "UTC" if has_offset(value) else ""
     offset = value.utcoffset()
     if offset is None:
         return ""
@@ -99,7 +124,7 @@ def from_nanos(kind: Kind, nanos: int, zone: tzinfo | None = None) -> Any:
             return (_EPOCH + span).date()
         elif kind == "time":
             if span.days:
-                return Distant(_clock_text(nanos))
+                return DistantTime(_clock_text(nanos))
             at = (_EPOCH + span).time()
             if not extra:
                 return at
@@ -109,13 +134,15 @@ def from_nanos(kind: Kind, nanos: int, zone: tzinfo | None = None) -> Any:
         else:
             return span
     except OverflowError:
-        return Distant(_distant_text(kind, nanos, zone))
+        return _distant(kind, nanos, zone)
     fine.nanosecond = extra
     return fine
 
 
-def to_nanos(value: date | time | timedelta) -> int:
+def to_nanos(value: date | time | timedelta | Distant) -> int:
     """Counted from 1970 for dates and datetimes, in UTC if they have an offset."""
+    if isinstance(value, Distant):
+        return parse_nanos(value.kind, value)
     if isinstance(value, datetime):
         span = datetime.__sub__(value, _EPOCH if value.utcoffset() is None else _UTC_EPOCH)
     elif isinstance(value, date):
@@ -124,12 +151,9 @@ def to_nanos(value: date | time | timedelta) -> int:
         span = datetime.combine(_EPOCH, value, None) - _EPOCH
     else:
         span = value
-    return span // _MICROSECOND * 1000 + extra_nanos(value)
-
-
-def extra_nanos(value: object) -> int:
     # pandas has both spellings: one on Timestamp and one on Timedelta.
-    return getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    extra: int = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    return span // _MICROSECOND * 1000 + extra
 
 
 def duration_text(nanos: int) -> str:
@@ -156,13 +180,16 @@ def parse_nanos(kind: Kind, text: str) -> int:
     return to_nanos(read(f"{2000 + year}{text[year_end:]}")) + eras * _ERA + fraction
 
 
-def _distant_text(kind: Kind, nanos: int, zone: tzinfo | None) -> str:
-    if kind in ("time", "duration"):
-        return _clock_text(nanos) if kind == "time" else duration_text(nanos)
+def _distant(kind: Kind, nanos: int, zone: tzinfo | None) -> Distant:
+    if kind == "time":
+        return DistantTime(_clock_text(nanos))
+    if kind == "duration":
+        return DistantDuration(duration_text(nanos))
     eras, rest = divmod(nanos, _ERA)
     near = from_nanos(kind, rest, zone and UTC)
     year = near.year + 400 * eras
-    return format(year, "04" if 0 <= year <= 9999 else "+05") + str(near.isoformat()[4:])
+    text = format(year, "04" if 0 <= year <= 9999 else "+05") + near.isoformat()[4:]
+    return DistantDate(text) if kind == "date" else DistantDatetime(text)
 
 
 def _clock_text(nanos: int) -> str:

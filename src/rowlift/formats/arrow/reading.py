@@ -10,7 +10,7 @@ from pyarrow import types
 
 from rowlift.formats.arrow.arrays import packed, weight_of
 from rowlift.formats.arrow.chunks import HeldChunk, Origin
-from rowlift.formats.arrow.originals import context_of
+from rowlift.formats.arrow.originals import context_of, schema_in
 from rowlift.formats.arrow.to_python import carried, rows_of
 from rowlift.formats.arrow.types import (
     carried_type,
@@ -65,8 +65,9 @@ def begin(
     for batch in head:
         rows += rows_of(batch[: wanted.sample_rows - len(rows)].rename_columns(schema.names))
     names = tuple(schema.names)
-    sample = Sample(file.name, names, declared_types(schema), rows, size=size)
-    return sample, Origin(file.name, format, names, context_of(schema))
+    context = context_of(schema)
+    sample = Sample(file.name, names, declared_types(schema_in(context)), rows, size=size)
+    return sample, Origin(file.name, format, names, context)
 
 
 def row_weight(batch: pa.RecordBatch) -> int:
