@@ -157,9 +157,7 @@ def _construct(trace: Trace, maker: Known, arguments: Arguments) -> Value:
     if any(isinstance(it, Known) and type(it.real) is FunctionType for it in new):
         result |= call(trace, new, arguments.after(just(maker)))
     bases = [base for base in kind.__mro__ if not library.is_own(base, trace.shared.packages)]
-    if any(
-        library.module_of(base) not in ("builtins", "abc", "typing", "msgspec") for base in bases
-    ):
+    if not all(map(library.is_plain_base, bases)):
         call_unknown(trace, f"`{maker.name}`", arguments.after(just(made)))
     if methods:
         call(trace, just(methods[0]), arguments)

@@ -50,7 +50,7 @@ PURE_MODULES = _words("""
     math cmath re string unicodedata datetime decimal fractions statistics hashlib hmac base64
     binascii json html textwrap urllib.parse ipaddress struct calendar zoneinfo difflib fnmatch
     shlex colorsys sha1 sha2 sha256 sha512 sha3 md5 blake2 pydatetime pydecimal json.decoder
-    json.encoder
+    json.encoder msgspec.json
 """)
 """Their functions give new data and change nothing. A C module's `_` is left off."""
 IMPURE_FUNCTIONS = _words("""
@@ -164,6 +164,11 @@ def is_constant(real: Any) -> bool:
 
 
 _MUTABLE_CLASSES = _words("Context SequenceMatcher shlex SRE_Scanner unpack_iterator")
+
+
+def is_plain_base(kind: type) -> bool:
+    """Whether making an instance of a class that extends it does no more than store values."""
+    return _under(module_of(kind), ("builtins", "abc", "typing", "msgspec", *PURE_MODULES))
 
 
 def is_generator_module(module: str) -> bool:
