@@ -1,6 +1,7 @@
 """Schemas: convert each record's values to declared types, then validate them."""
 
 from rowlift.schema.checks import Checks, FieldCheck, compile_schema
+from rowlift.schema.drafting import draft
 from rowlift.schema.entities import (
     declared_types,
     nested_rules,
@@ -17,6 +18,7 @@ __all__ = [
     "FieldCheck",
     "compile_schema",
     "declared_types",
+    "draft",
     "needs_sample",
     "nested_rules",
     "positions",

@@ -173,7 +173,7 @@ class Field:
         return ()
 
     def inline(self) -> list[str]:
-        """Statements that deal with ordinary values at once, and leave the rest to `update`."""
+        """Statements that deal with an ordinary `value` at once, and leave the rest to `update`."""
         key = repr(self.name)
         thorough = f"problems += {self._compiler.names.constant(self.update)}(row)"
         branches: list[tuple[str, list[str]]] = []
@@ -192,7 +192,7 @@ class Field:
                 branches.append((applies, body))
         left = f"value is not None or {key} not in row" if self.fill_absent else "value is not None"
         branches.append(("True" if self._minds_null else left, [thorough]))
-        lines = [f"kind = type(value := row.get({key}))"]
+        lines = []
         for number, (applies, body) in enumerate(branches):
             lines += [f"{'elif' if number else 'if'} {applies}:", *indented(body)]
         return lines
@@ -222,7 +222,9 @@ class Record:
         applies = {"keep": True, "drop": compiler.converts, "reject": compiler.validates}
         self.extra_fields = entity.extra_fields if applies[entity.extra_fields] else "keep"
         constant = compiler.names.constant
-        lines = ["problems = ()", *(line for field in self.fields for line in field.inline())]
+        lines = ["problems = ()", *self._fetching(constant([]))]
+        for number, field in enumerate(self.fields):
+            lines += [f"value = value_{number}", *field.inline()]
         if self.extra_fields != "keep":
             handle = self._drop if self.extra_fields == "drop" else self._refuse
             lines.append(f"if not {constant(self._declared.issuperset)}(row):")
@@ -233,6 +235,16 @@ class Record:
                 lines.append(f"problems += {constant(obey)}(row, problems)")
         lines += ["if problems:", f"    raise {constant(Invalid)}(*problems)"]
         self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
+
+    def _fetching(self, sparse: str) -> list[str]:
+        """Indexing is much quicker than `get`, so it is used until a record lacks a field."""
+        keys = [(f"value_{number}", repr(field.name)) for number, field in enumerate(self.fields)]
+        if not keys:
+            return []
+        by_index = ["try:", *(f"    {name} = row[{key}]" for name, key in keys)]
+        by_get = [f"{name} = row.get({key})" for name, key in keys]
+        giving_up = ["except KeyError:", f"    {sparse}.append(True)", *indented(by_get)]
+        return [f"if {sparse}:", *indented(by_get), "else:", *indented(by_index + giving_up)]
 
     def _drop(self, row: Row) -> Problems:
         for name in row.keys() - self._declared:

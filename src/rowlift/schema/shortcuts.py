@@ -23,7 +23,7 @@ _AFTER_SECONDS = re.compile(r"(?:\.\d{1,6})?(?:Z|[+-]\d\d:[0-5]\d)?", re.ASCII).
 
 class Shortcut(NamedTuple):
     applies: str
-    """A test of `value`, whose class is in `kind`."""
+    """A test of `value`."""
     result: str | None = None
     """None where the value stays as it is."""
 
@@ -31,9 +31,9 @@ class Shortcut(NamedTuple):
 def shortcuts(scalar: Scalar) -> Iterator[Shortcut]:
     held_as = scalar.held_as
     if scalar.mode == "validate":
-        yield Shortcut(f"kind is {held_as.__name__}")
+        yield Shortcut(f"type(value) is {held_as.__name__}")
         return
-    text = "kind is str"
+    text = "type(value) is str"
     if scalar.null_words:
         text += f" and value.strip() not in {scalar.null_words!r}"
     if held_as is str:
@@ -41,7 +41,7 @@ def shortcuts(scalar: Scalar) -> Iterator[Shortcut]:
     elif held_as in NUMBERS:
         yield from _numbers(scalar, text)
     elif held_as is bool:
-        yield Shortcut("kind is bool")
+        yield Shortcut("type(value) is bool")
         trues, falses = boolean_words(scalar.field)
         meanings = dict.fromkeys(falses, False) | dict.fromkeys(trues, True)
         words = scalar.names.constant(meanings)
@@ -54,18 +54,22 @@ def _numbers(scalar: Scalar, text: str) -> Iterator[Shortcut]:
     held_as = scalar.held_as
     name = held_as.__name__
     if held_as is not Decimal:
-        yield Shortcut(f"kind is {name}")
+        yield Shortcut(f"type(value) is {name}")
     if held_as is not int:
-        yield Shortcut(f"kind is int and abs(value) < {EXACT_FLOATS}", f"{name}(value)")
+        yield Shortcut(f"type(value) is int and abs(value) < {EXACT_FLOATS}", f"{name}(value)")
         digits = "Decimal(getattr(value, 'text', None) or repr(float(value)))"
         ordinary = "isinstance(value, float) and 1e-9 < abs(value) < 1e15"
         yield Shortcut(ordinary, "float(value)" if held_as is float else digits)
     if scalar.field.pattern is None:
-        unsigned = "value.removeprefix('-')"
-        if held_as is not int:
-            unsigned += f".replace({scalar.mark or '.'!r}, '', 1)"
-        plain = "value.replace(',', '.')" if scalar.mark == "," else "value"
-        yield Shortcut(f"{text} and len(value) < 16 and {unsigned}.isdecimal()", f"{name}({plain})")
+        mark = scalar.mark or "."
+        simple = {
+            int: "(value.isdecimal() or value.removeprefix('-').isdecimal())",
+            # Any wrong arrangement of these characters makes `float` raise ValueError.
+            float: f"not value.strip('-{mark}0123456789')",
+            Decimal: f"value.removeprefix('-').replace({mark!r}, '', 1).isdecimal()",
+        }
+        plain = "value.replace(',', '.')" if mark == "," and held_as is not int else "value"
+        yield Shortcut(f"{text} and len(value) < 16 and {simple[held_as]}", f"{name}({plain})")
 
 
 def _moments(scalar: Scalar, text: str) -> Iterator[Shortcut]:
@@ -85,4 +89,4 @@ def _moments(scalar: Scalar, text: str) -> Iterator[Shortcut]:
         iso += f" and value[17:19].isdigit() and {constant(_AFTER_SECONDS)}(value, 19)"
         yield Shortcut(f"{text} and {iso}", f"{constant(datetime.fromisoformat)}(value)")
     if held_as in (date, datetime, time, bytes):
-        yield Shortcut(f"kind is {held_as.__name__}")
+        yield Shortcut(f"type(value) is {held_as.__name__}")

@@ -48,7 +48,10 @@ _OTHER_NAMES = {
     **dict.fromkeys(("number", "real", "float64"), "double"),
     **dict.fromkeys(("big_decimal", "numeric", "money"), "decimal"),
     **dict.fromkeys(("object", "dict", "struct"), "record"),
-    **{"bool": "boolean", "timestamp": "datetime", "blob": "bytes", "binary": "bytes"},
+    "bool": "boolean",
+    "timestamp": "datetime",
+    "blob": "bytes",
+    "binary": "bytes",
 }
 _UNSET = FieldDef(name="")
 

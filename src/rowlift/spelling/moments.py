@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, time, timezone
 from typing import Any
 
 from rowlift.spelling.faults import Ambiguous, Unfit
+from rowlift.spelling.nanoseconds import nanoseconds_of, with_nanoseconds
 from rowlift.spelling.patterns import FIRST_SHORT_YEAR, parser
 from rowlift.spelling.shapes import has_short_year, is_iso, order_of, patterns_of
 
@@ -21,7 +22,7 @@ def to_date(value: Any, pattern: str | None, strict: bool) -> date | None:
     moment = _moment(value, pattern, strict, "date")
     if moment is None:
         return None
-    if moment.time() != time.min or getattr(moment, "nanosecond", 0):
+    if moment.time() != time.min or nanoseconds_of(moment):
         raise Unfit("has a time of day", "use the type datetime")
     return moment.date()
 
@@ -31,7 +32,7 @@ def to_datetime(value: Any, pattern: str | None, strict: bool, zone: str | None)
     moment = _moment(value, pattern, strict, "datetime")
     if moment is None or zone is None or moment.tzinfo is not None:
         return moment
-    return moment.replace(tzinfo=offset_in(zone, moment))
+    return with_nanoseconds(moment.replace(tzinfo=offset_in(zone, moment)), nanoseconds_of(moment))
 
 
 def offset_in(zone: str, clock: datetime) -> timezone:
@@ -53,7 +54,7 @@ def to_time(value: Any, pattern: str | None) -> time | None:
             return None
         for candidate in (pattern,) if pattern else patterns_of(text):
             if not parser(candidate).has_date and (moment := _read(text, candidate, "time")):
-                return moment.timetz()
+                return with_nanoseconds(moment.timetz(), nanoseconds_of(moment))
     raise Unfit(f"is not a time of the form {pattern or 'HH:mm:ss'}")
 
 

@@ -30,7 +30,7 @@ def _grammar(mark: str) -> re.Pattern[str]:
         rf"(?P<whole>\d*+|[1-9]\d{{0,2}}(?P<group>[{other}{GROUP_MARKS}])\d{{3}}"
         rf"(?:(?P=group)\d{{3}})*{lakhs})"
         rf"(?:[{mark}](?P<fraction>\d*+))?"
-        r"(?:(?P<exponent>[eE][-+]?\d{1,9})[dDfF]?)?"
+        r"(?:(?P<exponent>[eE][-+]?0*\d{1,9})[dDfF]?)?"
     )
 
 
@@ -112,7 +112,9 @@ def to_int(value: Any, mark: str | None) -> int | None:
         raise Unfit("has lost digits, as long numbers do when a spreadsheet saves them")
     whole = int(number)
     if whole != number:
-        raise Unfit("is not a whole number")
+        grouped = mark is None and isinstance(value, str) and read(value.strip(), ",")
+        hint = 'set decimal: "," if points group thousands' if grouped else ""
+        raise Unfit("is not a whole number", hint)
     return whole
 
 
@@ -157,7 +159,7 @@ def affixes_of(pattern: str) -> tuple[tuple[str, str], ...]:
         re.fullmatch(r"([^#0]*)[#0](?:[#0,. ]*[#0])?([^#0]*)", form) for form in pattern.split(";")
     ]
     affixes = tuple((form[1].strip(), form[2].strip()) for form in forms if form)
-    if len(affixes) != len(forms) or len(forms) > 2:
+    if len(affixes) != len(forms) or len(forms) > 2 or re.search(r"[][{}\\|1-9]", pattern):
         raise ValueError('a number pattern looks like "$#,##0.00", or "#,##0;(#,##0)"')
     if "%" in pattern:
         raise ValueError("a percentage could be read as 5 or as 0.05; convert it in a function")

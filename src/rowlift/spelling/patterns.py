@@ -8,6 +8,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rowlift.spelling.nanoseconds import nanoseconds_of, with_nanoseconds
+
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
@@ -123,7 +125,7 @@ def _writer(token: Token) -> Callable[[Any], str]:
         case "meridiem":
             return lambda value: "AM" if value.hour < 12 else "PM"
         case "fraction":
-            return lambda v: f"{v.microsecond:06}{getattr(v, 'nanosecond', 0):03}"[:width]
+            return lambda v: f"{v.microsecond:06}{nanoseconds_of(v):03}"[:width]
         case "offset":
             return lambda value: _write_offset(value, text)
     return lambda value: str(getattr(value, part)).zfill(width)
@@ -194,9 +196,7 @@ class Parser:
         if match is None:
             return None
         found = match.groupdict()
-        fraction = found.get("fraction", "").ljust(6, "0")
-        if fraction[6:].strip("0"):
-            raise ValueError("it is finer than a microsecond")
+        fraction = found.get("fraction", "").ljust(9, "0")
         month = found.get("month", "1")
         moment = datetime(
             _year(found.get("year", "1")),
@@ -206,7 +206,7 @@ class Parser:
             int(found.get("minute", 0)),
             int(found.get("second", 0)),
             int(fraction[:6]),
-            _zone(found["offset"].upper()) if "offset" in found else None,
+            zone_of(found["offset"].upper()) if "offset" in found else None,
         )
         if "day_of_year" in found:
             day = int(found["day_of_year"])
@@ -215,7 +215,7 @@ class Parser:
             moment += timedelta(day - 1)
         if "weekday" in found and found["weekday"][:3].title() != WEEKDAYS[moment.weekday()][:3]:
             raise ValueError(f"that day is a {WEEKDAYS[moment.weekday()]}")
-        return moment
+        return with_nanoseconds(moment, int(fraction[6:]))
 
     def _hour(self, found: dict[str, str]) -> int:
         if "hour" not in found:
@@ -250,7 +250,7 @@ def _year(digits: str) -> int:
 
 
 @lru_cache(maxsize=256)
-def _zone(text: str) -> timezone:
+def zone_of(text: str) -> timezone:
     signed = text.lstrip("UTCGMZ")
     if not signed:
         return UTC

@@ -8,8 +8,9 @@ distinct text. What is still unread then, and is not blank, is in doubt.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Annotated, Any
@@ -43,14 +44,19 @@ _ISO = "yyyy-MM-dd"
 _CLOCK = pl.Datetime("us")
 _REMEMBERED_TEXTS = 1 << 16
 _SHAPES_TRIED = 4
+_EXAMPLES = 9
 _FEW_ROWS = 30
 """Python reads this many texts in the time that a reader takes to start."""
+
+
+def _nulls(dtype: pl.DataType, height: int) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, height)
 
 
 def _where(series: pl.Series, keep: pl.Series) -> pl.Series:
     if keep.all():
         return series
-    return series.zip_with(keep.fill_null(False), pl.Series([None], dtype=series.dtype))
+    return series.zip_with(keep.fill_null(False), _nulls(series.dtype, 1))
 
 
 def _struct(dtype: pl.Struct, first: pl.Series, second: pl.Series | int | None) -> pl.Series:
@@ -106,7 +112,7 @@ def _python(dtype: pl.DataType, convert: Callable[..., Any], *settings: Any) -> 
         distinct = given.unique()
         answers = to_series([attempt(each) for each in distinct.to_list()])
         if answers is None or answers.dtype == pl.Null:
-            return pl.Series([None], dtype=dtype).new_from_index(0, len(given))
+            return _nulls(dtype, len(given))
         places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
         return answers.gather(given.replace_strict(distinct, places, return_dtype=pl.UInt32))
 
@@ -294,12 +300,13 @@ def to_boolean(
 
 # Dates and times
 
+_TWO_DIGITS = "[0-9]{2}"
 _DIRECTIVES = {
     "year": ("%Y", "[1-9][0-9]{3}"),
-    "month": ("%m", "[0-9]{2}"),
-    "day": ("%d", "[0-9]{2}"),
-    "hour": ("%H", "[0-9]{2}"),
-    "minute": ("%M", "[0-9]{2}"),
+    "month": ("%m", _TWO_DIGITS),
+    "day": ("%d", _TWO_DIGITS),
+    "hour": ("%H", _TWO_DIGITS),
+    "minute": ("%M", _TWO_DIGITS),
     # Polars takes a leap second.
     "second": ("%S", "[0-5][0-9]"),
     "meridiem": ("%p", "[AP]M"),
@@ -330,7 +337,7 @@ def _strptime_form(pattern: str) -> tuple[str, str] | None:
         elif part in _DIRECTIVES and text[0] not in "kK" and text not in ("yy", "uu"):
             directive, shape = _DIRECTIVES[part]
             directive = "%I" if text[0] == "h" else directive
-            if part in ("month", "day", "hour") and not (before.numeric or after.numeric):
+            if shape == _TWO_DIGITS and not (before.numeric or after.numeric):
                 shape = "[0-9]{1,2}"
         else:
             return None
@@ -338,32 +345,41 @@ def _strptime_form(pattern: str) -> tuple[str, str] | None:
     return form, regex
 
 
-def _seconds_east(text: str | None) -> int | None:
-    return text and zone_of(text).utcoffset(None) // timedelta(seconds=1)  # type: ignore[return-value]
+def _seconds_east(zone: timezone) -> int:
+    return zone.utcoffset(None) // timedelta(seconds=1)
 
 
-def _like_the_first(text: pl.Series, pattern: str | None, strict: bool) -> pl.Series:
-    """The datetimes that are written in the same pattern as the first of them."""
-    example = text.drop_nulls().first()
-    example = example if isinstance(example, str) else ""
+def _written_offset(text: str | None) -> int | None:
+    return None if text is None else _seconds_east(zone_of(text))
+
+
+def _shape_of(text: str, pattern: str | None, strict: bool) -> tuple[str, str, str] | None:
+    """The format and regular expression for texts like this, and the shape of their offset."""
     if not strict:
-        pattern = next((it for it in patterns_of(example) if it.startswith(_ISO)), pattern)
-    unread = pl.Series([None], dtype=DATETIME).new_from_index(0, len(text))
+        pattern = next((it for it in patterns_of(text) if it.startswith(_ISO)), pattern)
     if pattern is None or (native := _strptime_form(pattern)) is None:
-        return unread
-    form, regex = native
-    tail = ""
-    if "offset" in parser(pattern).letters:
-        if not (offset := _TRAILING_OFFSET.search(example)):
-            return unread
-        tail = offset[0]
-    regex += re.sub("[0-9]", "[0-9]", re.sub("[+-]", "[+-]", tail))
+        return None
+    if "offset" not in parser(pattern).letters:
+        return *native, ""
+    offset = _TRAILING_OFFSET.search(text)
+    return offset and (*native, re.sub("[0-9]", "0", offset[0]).replace("-", "+"))
+
+
+def _commonest_shape(text: pl.Series, pattern: str | None, strict: bool) -> pl.Series:
+    """The datetimes that are written as most of a few examples are."""
+    present = text.drop_nulls()
+    examples = present.gather_every(len(present) // _EXAMPLES + 1).to_list()
+    shapes = Counter(filter(None, (_shape_of(each, pattern, strict) for each in examples)))
+    if not shapes:
+        return _nulls(DATETIME, len(text))
+    form, regex, tail = shapes.most_common(1)[0][0]
+    regex += tail.replace("0", "[0-9]").replace("+", "[+-]")
     text = _where(text, text.str.contains(f"^{regex}$"))
     clock = text.str.head(-len(tail)) if tail else text
     local = clock.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     if tail in ("", "Z"):
         return _struct(DATETIME, local, 0 if tail else None)
-    east = _python(INT, _seconds_east)(text.str.tail(len(tail)))
+    east = _python(INT, _written_offset)(text.str.tail(len(tail)))
     return _struct(DATETIME, _where(local, east.is_not_null()), east)
 
 
@@ -376,7 +392,7 @@ def _midnights(value: pl.Series) -> pl.Series:
 @lru_cache(maxsize=64)
 def _date_reader(pattern: str | None, strict: bool) -> Reader:
     def native(text: pl.Series) -> pl.Series:
-        return _midnights(_like_the_first(text, pattern, strict))
+        return _midnights(_commonest_shape(text, pattern, strict))
 
     return _Remembering(DATE, native, _python(DATE, moments.to_date, pattern, strict))
 
@@ -400,7 +416,7 @@ def to_datetime(
     zone: str | None,
 ) -> pl.Series:
     if value.dtype == TEXT:
-        native = [partial(_like_the_first, pattern=pattern, strict=strict)] * _SHAPES_TRIED
+        native = [partial(_commonest_shape, pattern=pattern, strict=strict)] * _SHAPES_TRIED
         last = _python(DATETIME, moments.to_datetime, pattern, strict, None)
         value = _vouch(rows, value, _in_turn(value, *native, last))
     elif value.dtype == DATE:
@@ -419,5 +435,5 @@ def _offset_all_day(day: date | None, zone: str) -> int | None:
     if day is None:
         return None
     ends = (moments.offset_in(zone, datetime.combine(day, at)) for at in (time.min, time.max))
-    first, last = (end.utcoffset(None) // timedelta(seconds=1) for end in ends)
+    first, last = (_seconds_east(end) for end in ends)
     return first if first == last else None

@@ -1,0 +1,49 @@
+"""Moments that are finer than the microseconds which Python's own classes hold."""
+
+from __future__ import annotations
+
+from datetime import datetime, time
+from typing import Any, SupportsIndex, TypeVar
+
+Moment = TypeVar("Moment", datetime, time)
+
+
+class _Fine:
+    nanosecond = 0
+    """From 0 to 999, after the microseconds. Arithmetic and `replace` leave it behind."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return (*super().__reduce_ex__(protocol)[:2], vars(self))
+
+    def _extended(self, text: str) -> str:
+        end = text.index(".") + 7
+        return f"{text[:end]}{self.nanosecond:03}{text[end:]}"
+
+
+class NanoDatetime(_Fine, datetime):
+    def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
+        if timespec != "auto" or not self.nanosecond:
+            return super().isoformat(sep, timespec)
+        return self._extended(super().isoformat(sep, "microseconds"))
+
+
+class NanoTime(_Fine, time):
+    def isoformat(self, timespec: str = "auto") -> str:
+        if timespec != "auto" or not self.nanosecond:
+            return super().isoformat(timespec)
+        return self._extended(super().isoformat("microseconds"))
+
+
+def nanoseconds_of(value: object) -> int:
+    return getattr(value, "nanosecond", 0)
+
+
+def with_nanoseconds(value: Moment, nanoseconds: int) -> Moment:
+    if not nanoseconds:
+        return value
+    if isinstance(value, datetime):
+        fine = NanoDatetime.combine(value, value.timetz())
+    else:
+        fine = NanoTime(value.hour, value.minute, value.second, value.microsecond, value.tzinfo)
+    fine.nanosecond = nanoseconds
+    return fine
