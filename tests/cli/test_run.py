@@ -87,7 +87,7 @@ def test_the_report_names_exact_versions(folder):
     done = folder.command(f"{RUN} --report r.json --quiet")
     assert (done.returncode, done.stderr) == (0, "")
     report = json.loads(folder.read("r.json"))
-    assert (report["versions"], report["written"]) == (["uppercase@1.0.0"], 5)
+    assert (report["versions"], report["written"]) == (["uppercase@v1.0.0"], 5)
 
 
 def test_standard_input_and_output(folder):

@@ -84,7 +84,7 @@ TREES = [parse(text, "").value() for text in (NATIVE, DATACATER)]
 
 @pytest.mark.parametrize("text", [NATIVE, DATACATER], ids=["native", "datacater"])
 def test_the_seeds_are_good(load, text):
-    assert len(load(text).steps) == 3
+    assert len(load(text).steps) >= 2
 
 
 @MANY

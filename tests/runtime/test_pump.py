@@ -109,7 +109,7 @@ def test_an_endless_source_is_delivered_in_order_and_acknowledged_as_it_goes(run
     log = []
     source, side, output = Counting(log), Collecting(log, True), Collecting(log, True)
 
-    def stop_after_fifty_chunks(result):
+    def stop_after_fifty_chunks(*_):
         assert log[-1] == ("ack", output.values[-1] // PER_CHUNK + 1)
         if log[-1] == ("ack", 50):
             raise Enough

@@ -62,7 +62,7 @@ def test_the_timeout_is_for_each_call(folder):
 
 
 def test_a_function_that_always_crashes_fails_the_run(folder):
-    folder.pipeline(field_step("n", "import os; os._exit(1)"))
+    folder.pipeline(field_step("n", "import os; return os._exit(1)"))
     done = folder.command("run p.yaml -i in.csv -o out.jsonl --workers 1")
     assert done.returncode == 1 and "records in a row" in done.stderr
 

@@ -42,15 +42,7 @@ project_options = _all_of(
     ),
 )
 
-input_options = _all_of(
-    click.option(
-        "-i",
-        "--input",
-        "inputs",
-        multiple=True,
-        metavar="INPUT",
-        help="A file, glob or folder, or - for standard input. Repeatable.",
-    ),
+reading_options = _all_of(
     click.option(
         "--from",
         "input_format",
@@ -64,6 +56,18 @@ input_options = _all_of(
         metavar="KEY=VALUE",
         help="Override any key of the pipeline, such as input.encoding=cp1252. Repeatable.",
     ),
+)
+
+input_options = _all_of(
+    click.option(
+        "-i",
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="INPUT",
+        help="A file, glob or folder, or - for standard input. Repeatable.",
+    ),
+    reading_options,
 )
 
 

@@ -17,7 +17,7 @@ _SECONDS_BEFORE_SHOWING = 0.3
 
 
 @contextmanager
-def progress(job: Job, quiet: bool) -> Iterator[Callable[[object], None] | None]:
+def progress(job: Job, quiet: bool) -> Iterator[Callable[..., None] | None]:
     """Gives a function to call whenever the job's report has moved on."""
     records_on_screen = job.output == "-" and sys.stdout.isatty()
     if quiet or records_on_screen or not sys.stderr.isatty():
@@ -26,7 +26,7 @@ def progress(job: Job, quiet: bool) -> Iterator[Callable[[object], None] | None]
     due = time.monotonic() + _SECONDS_BEFORE_SHOWING
     bar: Progress | None = None
 
-    def advance(_: object) -> None:
+    def advance(*_: object) -> None:
         nonlocal bar
         if bar is None:
             if time.monotonic() < due:

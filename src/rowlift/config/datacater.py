@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from rowlift.config.functions import entry_place, read_code, read_parameters
 from rowlift.config.native import assemble
 from rowlift.document import Node, keys_of, quoted
 from rowlift.model.errors import PipelineError
-from rowlift.model.functions import Code, Entry, Function
+from rowlift.model.functions import Entry, Function
 from rowlift.model.specs import (
     FieldRule,
     FieldsStep,
@@ -31,17 +29,6 @@ _INLINE = {
 }
 _SECOND_PASS = ("cast-data-type", "drop-field", "new-field", "rename-field")
 _CREATING = ("new-field", "replace-constant", "replace-field")
-
-_NOTE_CONDITION = """
-def transform(record):
-    record["value"]["rowlift:condition"] = bool(filter(record))
-    return record
-"""
-_OBEY_CONDITION = """
-_unconditional = transform
-def transform(record):
-    return _unconditional(record) if record["value"].pop("rowlift:condition") else record
-"""
 
 
 def read_pipeline(root: Node, file: str) -> PipelineSpec:
@@ -105,27 +92,12 @@ def _field_step(fields: Node, name: str, folder: str) -> Iterator[Step]:
 def _record_step(node: Node, name: str, folder: str) -> Iterator[Step]:
     condition = _function(node, "Record", "filter", folder)
     function = _function(node, "Record", "transform", folder)
-    if function and condition:
-        yield from _conditional(name, condition, function)
-    elif function:
-        yield RecordStep(name, function)
+    if function:
+        yield RecordStep(name, function, when=condition)
     elif condition and not _given(node.get("transform")):
         yield FilterStep(name, condition)
     else:
         yield FieldsStep(name, ())
-
-
-def _conditional(name: str, condition: Function, function: Function) -> Iterator[Step]:
-    """Two steps, so that each piece of code keeps its own names, lines and state."""
-    for part, ending in (condition, _NOTE_CONDITION), (function, _OBEY_CONDITION):
-        if not isinstance(part.origin, Code):
-            raise PipelineError(
-                "a Record step with both a filter and a transform takes only user-defined ones",
-                "make the test inside the transform, or use the filter in a step of its own",
-                part.place,
-            )
-        code = replace(part.origin, source=part.origin.source + ending)
-        yield RecordStep(name, replace(part, origin=code))
 
 
 def _given(node: Node | None) -> bool:

@@ -36,6 +36,13 @@ def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     return family(apply_overrides(root, overrides), file)
 
 
+def blank_pipeline(name: str, overrides: Sequence[str] = ()) -> PipelineSpec:
+    """A pipeline with no steps, and only what the overrides say."""
+    place = Place(name)
+    root = apply_overrides(Node({"steps": Node([], place)}, place), overrides)
+    return native.read_pipeline(root, name)
+
+
 def _is_data_caterer(root: Node) -> bool:
     return bool(root.get("tasks") or root.get("dataSources")) or any(
         step.get("options")

@@ -52,12 +52,7 @@ class Engine:
         return self._load(plan, mark).reshape(plan, index, columns)
 
     def execute(
-        self,
-        plan: Plan,
-        mark: Mark,
-        chunk: Chunk | Paused,
-        found: Collection[int] = (),
-        trace: bool = False,
+        self, plan: Plan, mark: Mark, chunk: Chunk | Paused, found: Collection[int] = ()
     ) -> Result | Paused:
         """`found` are the operations whose field the input is already known to have.
 
@@ -65,8 +60,8 @@ class Engine:
         start of the chunk.
         """
         program = self._program
-        if program is None or program.plan is not plan or program.trace != trace:
-            program = self._program = _Program(plan, self._load(plan, mark).loaded, trace)
+        if program is None or program.plan is not plan:
+            program = self._program = _Program(plan, self._load(plan, mark).loaded)
         return _Trip(program, mark, chunk).run(found)
 
     def warm(self, plan: Plan, mark: Mark) -> None:
@@ -80,14 +75,14 @@ class Engine:
 
 
 class _Program:
-    def __init__(self, plan: Plan, loaded: list[list[Loaded]], trace: bool) -> None:
-        self.plan, self.loaded, self.trace = plan, loaded, trace
+    def __init__(self, plan: Plan, loaded: list[list[Loaded]]) -> None:
+        self.plan, self.loaded = plan, loaded
         self.checks = {
             index: _compile(op, loaded[index])
             for index, op in enumerate(plan.ops)
             if isinstance(op, Check)
         }
-        self.rows = RowLane(plan, loaded, self.checks, trace)
+        self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
 
 
@@ -117,12 +112,14 @@ class _Trip:
             self._ledger.plan, self._lifting = self._plan, state[-1]
             self._decoded: Decoded = self._chunk.decode(False)
             return
-        columnar = self._plan.lift and not program.trace and chunk.size >= self._plan.columnar_bytes
+        columnar = (
+            self._plan.lift and not self._plan.trace and chunk.size >= self._plan.columnar_bytes
+        )
         self._chunk, self._decoded, self._index = chunk, chunk.decode(columnar), 0
         self._records = self._decoded.records
         self._numbers = range(len(self._records))
         self._ledger = Ledger(self._plan, len(self._records), self._decoded.replays)
-        if program.trace:
+        if self._plan.trace:
             for number, row in enumerate(self._records):
                 self._ledger.note(number, -1, row)
 
@@ -191,7 +188,7 @@ class _Trip:
             from rowlift.formats.rejects import pack
 
             packed = pack(rejects, self._plan.spellings)
-        if self._program.trace:
+        if self._plan.trace:
             lines = [original.line for original in decoded.originals(range(ledger.origins))]
             trace = Trace(lines, ledger.trails, placed)
         missed = self._missed()

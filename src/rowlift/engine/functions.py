@@ -38,7 +38,7 @@ class Functions:
     ) -> dict[str, str | None] | None:
         """Follow the columns through a catalogue entry that moves them without reading them."""
         op = plan.ops[index]
-        function = op.function if isinstance(op, Map) else None
+        function = op.function if isinstance(op, Map) and not op.when else None
         key: tuple[str, ...] = ()
         if isinstance(op, Set) and not (op.rule.when or op.rule.skip_nulls):
             if not self.loaded[index][0].edits or len(path_of(op.rule)) > 1:

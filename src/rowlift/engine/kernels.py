@@ -48,6 +48,8 @@ class Kernels:
         if isinstance(op, Keep):
             return self._run(index, partial(lift_filter, loaded[0], field=op.field), table)
         if not isinstance(op, Set):
+            if len(loaded) > 1:
+                raise NotLiftable("it is a record transform with a condition", None)
             return self._run(index, partial(lift_record, loaded[0]), table)
         rule = op.rule
         if rule.name not in table.columns and len(path_of(rule)) > 1:

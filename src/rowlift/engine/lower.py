@@ -42,7 +42,7 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
             yield Emit(step.name, len(ports), transformer)
             ports.append(Port(name, catalog.resolve_endpoint(step.destination, "destination")))
         elif transformer:
-            yield Map(step.name, transformer)
+            yield Map(step.name, transformer, step.when and catalog.resolve(step.when, "filter"))
 
 
 def _check(step: SchemaStep, catalog: Catalog) -> Check:

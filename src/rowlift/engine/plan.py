@@ -50,6 +50,7 @@ class Map(Struct, frozen=True):
 
     step: str
     function: Function
+    when: Function | None = None
 
 
 class Emit(Struct, frozen=True):
@@ -73,6 +74,8 @@ def functions_of(op: Op) -> list[tuple[Function, Role]]:
             return [(function, "filter") for function in own + [pair[1] for pair in op.nested]]
         case Keep():
             return [(op.function, "filter" if op.field is None else "condition")]
+        case Map(when=Function() as when):
+            return [(op.function, "record"), (when, "filter")]
         case _:
             return [(op.function, "record")] if op.function else []
 
@@ -115,6 +118,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     timeout: float = 60
     """Seconds for each call to a function."""
     lift: bool = True
+    trace: bool = False
+    """Whether results show each record after each operation. It keeps to the row lane."""
+    partial: bool = False
+    """Whether it sees only part of an input, so that a field may yet be in the rest."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
 

@@ -50,10 +50,8 @@ def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
 
 
 class RowLane:
-    def __init__(
-        self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks], trace: bool
-    ) -> None:
-        self._plan, self._loaded, self._checks, self._trace = plan, loaded, checks, trace
+    def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
+        self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
         self._names: dict[str, Any] = {"snapshot": snapshot, "slots": slots, "Halt": Halt}
 
@@ -77,7 +75,7 @@ class RowLane:
             lines = []
             for index in range(start, stop):
                 lines += [f"mark[{OP}] = {index}", *self._operation(index, stop, observe)]
-                if self._trace:
+                if self._plan.trace:
                     lines.append(f"ledger.note(number, {index}, row)")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", self._observation(stop)]
@@ -167,11 +165,13 @@ class RowLane:
     def _map(self, index: int, rest: Callable[[], Loop]) -> list[str]:
         note = f"    for each in zip(*children): ledger.note(each[1], {index}, each[0])"
         copy = "snapshot" if self._plan.traits[index].stateful else "dict"
+        function, *when = self._loaded[index]
+        unless = "".join(f"row if not {self._call(it, 'row')} else " for it in when)
         return [
-            f"result = {self._call(self._loaded[index][0], 'row')}",
+            f"result = {unless}{self._call(function, 'row')}",
             "if type(result) is not dict:",
             f"    children = ledger.fan_out(number, {index}, result)",
-            *([note] if self._trace else []),
+            *([note] if self._plan.trace else []),
             f"    {self._name(rest)}()(*children, ledger, mark, kept_rows, kept_numbers)",
             "    continue",
             # Another dict may be one that the function keeps, and later steps change rows.

@@ -56,6 +56,13 @@ class RunError(RowliftError):
     record. Raised with no place, it is given the record's file and line.
     """
 
+    def placed(self, source: str, first_line: int) -> RunError:
+        """With the file, and the line in it, that a worker with one chunk could not know."""
+        if self.place and self.place.file:
+            return self
+        line = first_line + self.place.line - 1 if self.place and self.place.line else 0
+        return RunError(self.cause, self.fix, Place(source, line))
+
 
 class Problem(Struct, frozen=True):
     """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""

@@ -103,6 +103,8 @@ class RecordStep(Struct, frozen=True):
     name: str
     transformer: Function | None = None
     destination: Endpoint | None = None
+    when: Function | None = None
+    """A filter whose false leaves the record as it is. Only for a transformer alone."""
 
 
 Step = SchemaStep | FilterStep | FieldsStep | RecordStep

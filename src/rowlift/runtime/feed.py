@@ -36,9 +36,9 @@ Event = Opened | Result
 
 
 class Feed:
-    def __init__(self, plan: Plan, source: Source, pool: Pool, *, trace: bool = False) -> None:
+    def __init__(self, plan: Plan, source: Source, pool: Pool) -> None:
         """Opens the first input. `plan` is surveyed but not bound."""
-        self._plan, self._source, self._pool, self._trace = plan, source, pool, trace
+        self._plan, self._source, self._pool = plan, source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
         self.first = self._open(source.probe(wanted_by(plan)))
 
@@ -67,7 +67,7 @@ class Feed:
         items = self._results(chain([with_encoders(self.first)], items))
         for _ in range(sum(traits.observes for traits in self._plan.traits)):
             items = self._results(_after_all(items))
-        return _with_fields_confirmed(items, careful)
+        return items if self._plan.partial else _with_fields_confirmed(items, careful)
 
     def _results(self, items: Iterator[Opened | Chunk | Paused]) -> Iterator[Any]:
         """A thread reads ahead, since a source may block while results wait to be delivered."""
@@ -86,7 +86,7 @@ class Feed:
                         plan, found = plan if item.plan == plan else item.plan, set()
                         ahead.put((item, found))
                     else:
-                        ahead.put(self._pool.submit("execute", plan, item, set(found), self._trace))
+                        ahead.put(self._pool.submit("execute", plan, item, set(found)))
                 ahead.put(None)
             except BaseException as error:
                 ahead.put(error)

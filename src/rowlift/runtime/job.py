@@ -128,13 +128,13 @@ class Job:
                 raise PipelineError(f"this is both {other} and {what}", fix, Place(path))
             written[real] = what
 
-    def run(self, pool: Pool, on_result: Callable[[Result], None] | None = None) -> Report:
+    def run(self, pool: Pool, on_result: Callable[[Result, int], None] | None = None) -> Report:
         """`self.report` holds the account even if this raises."""
         with report_file(self._options.report, self.report):
             self._run(pool, on_result)
         return self.report
 
-    def _run(self, pool: Pool, on_result: Callable[[Result], None] | None) -> None:
+    def _run(self, pool: Pool, on_result: Callable[[Result, int], None] | None) -> None:
         rejects = RejectsFile(self._rejects)
         try:
             plan = survey(self._plan, pool)

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from rowlift.engine.lower import versions_of
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result, Tally
-from rowlift.model.errors import PipelineError, Place, RunError
+from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.runtime.feed import Feed, Opened
 from rowlift.runtime.pool import Pool
@@ -73,10 +73,12 @@ def pump(
     rejects: Rejects,
     report: Report,
     tolerance: Tolerance = Tolerance(),  # noqa: B008
-    on_result: Callable[[Result], None] | None = None,
-    trace: bool = False,
+    on_result: Callable[[Result, int], None] | None = None,
 ) -> None:
-    """`plan` is surveyed, and `sinks` opens each of its ports. `report` holds even on failure."""
+    """`plan` is surveyed, and `sinks` opens each of its ports. `report` holds even on failure.
+
+    `on_result` is given each result once it is written, with its chunk's first line.
+    """
     started = time.perf_counter()
     report.destinations = {port.name: Tally() for port in plan.ports}
     report.versions = versions_of(plan)
@@ -84,7 +86,7 @@ def pump(
     try:
         with closing(source), ExitStack() as on_failure:
             on_failure.callback(rejects.close)
-            feed = Feed(plan, source, pool, trace=trace)
+            feed = Feed(plan, source, pool)
             opened = []
             for open_sink, port in zip(sinks, feed.first.plan.ports, strict=True):
                 opened.append(open_sink(port.shape))
@@ -98,11 +100,12 @@ def pump(
                     if isinstance(event, Opened):
                         delivery.begin(event)
                         continue
+                    first_line = delivery.line
                     delivery.write(event)
                     liftings.add(event.lifting)
                     _judge(report, tolerance, final=False)
                     if on_result:
-                        on_result(event)
+                        on_result(event, first_line)
             except RunError as error:
                 raise delivery.placed(error) from error.__cause__
             _judge(report, tolerance, final=True)
@@ -146,33 +149,31 @@ class _Delivery:
     def __init__(self, source: Source, sinks: list[Sink], rejects: Rejects, report: Report) -> None:
         self._source, self._sinks, self._rejects, self._report = source, sinks, rejects, report
         self._immediate = all(sink.immediate for sink in sinks)
-        self._input, self._line, self._chunks = "", 1, 0
+        self._input, self.line, self._chunks = "", 1, 0
         self._named = list(zip(report.destinations, sinks, strict=True))
         report.published = [name for name, sink in self._named if sink.immediate]
 
     def begin(self, opened: Opened) -> None:
-        self._input, self._line = opened.sample.source, opened.sample.first_line
+        self._input, self.line = opened.sample.source, opened.sample.first_line
         self._report.skipped += opened.sample.skipped
         if spellings := opened.plan.spellings:
             self._report.spellings[self._input] = spellings
 
     def write(self, result: Result) -> None:
         if result.rejects:
-            self._rejects.write(result.rejects, self._input, self._line)
+            self._rejects.write(result.rejects, self._input, self.line)
         for port, part in result.parts.items():
             self._sinks[port].write(part)
         self._report.add(result)
-        self._line += result.line_count
+        self.line += result.line_count
         self._chunks += 1
         if self._immediate:
             self._source.ack(self._chunks)
 
     def placed(self, error: RunError) -> RunError:
-        """The error with the file and line that a worker could not know."""
-        if isinstance(error, _Refusal) or (error.place and error.place.file):
+        if isinstance(error, _Refusal) or not self._input:
             return error
-        line = self._line + error.place.line - 1 if error.place and error.place.line else 0
-        return RunError(error.cause, error.fix, Place(self._input, line) if self._input else None)
+        return error.placed(self._input, self.line)
 
     def commit(self) -> None:
         for sink in self._sinks:

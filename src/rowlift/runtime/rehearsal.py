@@ -1,35 +1,45 @@
-"""Runs a pipeline on the start of its input and delivers nothing, to show what would happen."""
+"""Runs a pipeline and delivers nothing, to show what would happen."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice, takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
-from rowlift.model.flow import Chunk, Columnar, Part, Sample, Shape, Source, Wanted
+from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Source, Wanted
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
+from rowlift.runtime.head import Head
 from rowlift.runtime.job import Inputs, Options, require_secrets
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import Tolerance, pump, survey
 from rowlift.runtime.report import Report
 
 
+class Rehearsal(Struct, frozen=True):
+    plan: Plan
+    report: Report
+    results: list[tuple[int, Result]]
+    """Each with the number of its chunk's first line."""
+
+
+class _Count(Struct, frozen=True):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        return Part(None, len(records))
+
+
 class Discard:
-    """A sink, its encoder and a rejects file, which all keep nothing."""
+    """A sink, or a rejects file, that keeps nothing."""
 
     immediate = False
 
-    def __init__(self, shape: Shape | None = None) -> None:
-        self.encoder = self
-
-    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        return Part(None, len(records))
+    def __init__(self, shape: Shape | None = None, encoder: Encoder | None = None) -> None:
+        self.encoder = encoder or _Count()
 
     def write(self, *_: object) -> None: ...
 
@@ -42,15 +52,21 @@ class Discard:
     def close(self, *, retire: bool = False) -> None: ...
 
 
-class _FirstChunk:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+class _Start:
+    """A source's first chunk, or as much of it as holds some number of records."""
+
+    def __init__(self, source: Source, records: int | None) -> None:
+        self._source, self._records = source, records
 
     def probe(self, wanted: Wanted) -> Sample:
         return self._source.probe(wanted)
 
     def chunks(self) -> Iterator[Chunk | Sample]:
-        return islice(takewhile(lambda it: not isinstance(it, Sample), self._source.chunks()), 1)
+        for item in self._source.chunks():
+            if not isinstance(item, Sample):
+                yield item if self._records is None else Head(item, self._records)
+                return
+            yield item
 
     def ack(self, count: int) -> None:
         """Nothing was delivered, so the source must not move on."""
@@ -60,20 +76,34 @@ class _FirstChunk:
 
 
 def rehearse(
-    name: str, plan: Plan, source: Source, pool: Pool, *, trace: bool = False
-) -> tuple[Report, list[Result]]:
-    report, results = Report(pipeline=name), list[Result]()
-    plan = survey(replace(plan, columnar_bytes=0), pool)
-    sinks = [Discard] * len(plan.ports)
-    everything = Tolerance(everything=True)
+    name: str, plan: Plan, source: Source, pool: Pool, encoder: Encoder | None = None
+) -> Rehearsal:
+    """The parts in the results are whatever `encoder` makes of the records."""
+    done = Rehearsal(survey(replace(plan, columnar_bytes=0), pool), Report(pipeline=name), [])
     pump(
-        plan, _FirstChunk(source), pool, sinks, Discard(), report, everything, results.append, trace
+        done.plan,
+        source,
+        pool,
+        [lambda shape: Discard(shape, encoder)] * len(plan.ports),
+        Discard(),
+        done.report,
+        Tolerance(everything=True),
+        lambda result, first_line: done.results.append((first_line, result)),
     )
-    return report, results
+    return done
+
+
+def start_of(source: Source, records: int | None = None) -> Source:
+    return _Start(source, records)
+
+
+def prepare(spec: PipelineSpec, catalog: Catalog, options: Options) -> tuple[Plan, Source]:
+    plan = replace(lower(spec, catalog), timeout=options.timeout, partial=True)
+    inputs = Inputs(spec, catalog, options)
+    require_secrets(replace(plan, ports=()), [inputs.endpoint])
+    return plan, inputs.open()
 
 
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
-    plan = replace(lower(spec, catalog), timeout=options.timeout)
-    inputs = Inputs(spec, catalog, options)
-    require_secrets(plan, [inputs.endpoint])
-    return rehearse(spec.name, plan, inputs.open(), pool)[0]
+    plan, source = prepare(spec, catalog, options)
+    return rehearse(spec.name, plan, start_of(source), pool).report

@@ -1,0 +1,40 @@
+"""`rowlift preview`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+
+
+@click.command()
+@click.argument("pipeline")
+@input_options
+@click.option("--step", type=click.IntRange(min=1), metavar="N", help="Show only step N, from 1.")
+@click.option(
+    "--rows", type=click.IntRange(min=1), default=10, metavar="N", help="How many. Default: 10."
+)
+@timeout_option(10)
+@project_options
+def command(
+    pipeline: str,
+    overrides: tuple[str, ...],
+    step: int | None,
+    rows: int,
+    plugins: tuple[str, ...],
+    project: str,
+    **options: Any,
+) -> None:
+    """Show what each step does to the first records of the input. Nothing is delivered."""
+    from rowlift.cli.preview_tables import show
+    from rowlift.config import load_pipeline
+    from rowlift.runtime.job import Options
+    from rowlift.runtime.pool import WorkerPool
+    from rowlift.runtime.preview import preview
+
+    spec, catalog = load_pipeline(pipeline, overrides), catalog_of(plugins, project)
+    with WorkerPool(1, "preview") as pool:
+        steps = preview(spec, catalog, Options(**options), pool, records=rows, last_step=step)
+    show(steps[-1:] if step else steps)

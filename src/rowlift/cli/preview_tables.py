@@ -1,0 +1,120 @@
+"""Draws a preview: a table for each step, with `old → new` in every cell that changed."""
+
+from __future__ import annotations
+
+import json
+import sys
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from rowlift import secrets
+from rowlift.cli.terminal import printable
+from rowlift.runtime.preview import Change, StepPreview, differs
+
+_WIDTH_WHEN_PIPED = 160
+_LONGEST_VALUE = 60
+_ABSENT = "(absent)"
+
+
+def show(steps: list[StepPreview]) -> None:
+    width = None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED
+    console = Console(width=width, markup=False, highlight=False, emoji=False)
+    if not steps:
+        console.print("there is nothing to show: the input has no records, or there are no steps")
+    for count, step in enumerate(steps):
+        if count:
+            console.print()
+        console.print(Text(_heading(step), "bold"))
+        hidden = 0
+        if any(change.before or change.after for change in step.changes):
+            table, hidden = _table(step, console.width)
+            console.print(table)
+        for note, style in _notes(step, hidden):
+            console.print(Text(printable(f"  {note}"), style), soft_wrap=True)
+
+
+def _heading(step: StepPreview) -> str:
+    counts = {
+        "changed": sum(
+            it.after is not None and differs(it.before, it.after) for it in step.changes
+        ),
+        "filtered": sum(it.outcome == "filtered" for it in step.changes),
+        "rejected": sum(it.outcome == "rejected" for it in step.changes),
+    }
+    told = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    numbered = step.number and step.name != f"step {step.number}"
+    title = f"step {step.number}, {step.name}" if numbered else step.name
+    return printable(f"{title}: {told or 'no change'}")
+
+
+def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
+    notes = [(f"unchanged columns not shown: {hidden}", "dim")] if hidden else []
+    for change in step.changes:
+        for problem in change.problems:
+            where = ", ".join(filter(None, (f"line {change.line}", problem.field)))
+            notes.append((f"{where}: {problem.message}", "red"))
+    for name in step.absent:
+        notes.append(
+            (f'none of these records has "{name}"; a run fails if no other does', "yellow")
+        )
+    if step.delivers:
+        notes.append(("its destination gets nothing in a preview", "dim"))
+    return notes
+
+
+def _table(step: StepPreview, room: int) -> tuple[Table, int]:
+    """Unchanged columns are shown as far as there is room. Also gives how many are not."""
+    keys = dict.fromkeys(key for it in step.changes for key in (*it.before, *(it.after or ())))
+    cells = {key: [_cell(change, key) for change in step.changes] for key in keys}
+    widths = {key: 2 + max(len(str(key)), *(it.cell_len for it in cells[key])) for key in keys}
+    blamed = {problem.field for change in step.changes for problem in change.problems}
+    shown = {key for key in keys if key in blamed or any(cell.spans for cell in cells[key])}
+    room -= len("  line  rejected  ") + sum(widths[key] for key in shown)
+    for key in keys:
+        if key not in shown and widths[key] <= room:
+            shown.add(key)
+            room -= widths[key]
+    columns = [key for key in keys if key in shown]
+    marked = any(change.outcome != "kept" for change in step.changes)
+    table = Table(box=None, padding=(0, 0, 0, 2))
+    table.add_column("line", justify="right", no_wrap=True)
+    if marked:
+        table.add_column("", no_wrap=True)
+    for key in columns:
+        table.add_column(Text(printable(str(key))), overflow="fold")
+    for row, change in enumerate(step.changes):
+        outcome = [change.outcome.replace("kept", "")] if marked else []
+        style = {"kept": "", "filtered": "dim", "rejected": "red"}[change.outcome]
+        table.add_row(
+            str(change.line), *outcome, *(cells[key][row] for key in columns), style=style
+        )
+    return table, len(keys) - len(columns)
+
+
+def _cell(change: Change, key: str) -> Text:
+    before, after = change.before, change.before if change.after is None else change.after
+    if key not in before and key not in after:
+        return Text()
+    old, new = (_value(row[key]) if key in row else _ABSENT for row in (before, after))
+    if key in before and key in after and not differs(before[key], after[key]):
+        return Text(old)
+    return Text.assemble((f"{old} → ", "dim"), (new, "bold green"))
+
+
+def _value(value: Any) -> str:
+    """Only text is quoted, so that a change of type shows."""
+    if isinstance(value, date | time):
+        text = value.isoformat()
+    elif isinstance(value, Decimal | bytes):
+        text = str(value)
+    else:
+        text = getattr(value, "text", None) or json.dumps(
+            value, ensure_ascii=False, default=str, skipkeys=True
+        )
+    text = secrets.redact(text)
+    return printable(text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…")

@@ -1,0 +1,39 @@
+"""`rowlift test`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from rowlift.cli.options import catalog_of, project_options, timeout_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True)
+@timeout_option(60)
+@project_options
+def command(paths: tuple[str, ...], timeout: float, plugins: tuple[str, ...], project: str) -> None:
+    """Run test cases from files, or from the *.test.yaml files in folders. Nothing is delivered.
+
+    Exits with 1 if any case fails.
+    """
+    from rowlift.cli.terminal import printable
+    from rowlift.config import load_pipeline
+    from rowlift.config.cases import case_files, load_cases
+    from rowlift.runtime.pool import WorkerPool
+    from rowlift.runtime.trials import faults
+
+    cases = [case for path in paths for file in case_files(path) for case in load_cases(file)]
+    specs = {path: load_pipeline(path) for path in dict.fromkeys(it.pipeline for it in cases)}
+    catalog, failed = catalog_of(plugins, project), 0
+    for case in cases:
+        # A worker of its own, so that no case sees what an earlier one left in a function's state.
+        with WorkerPool(1, "production") as pool:
+            lines = faults(case, specs[case.pipeline], catalog, pool, timeout)
+        failed += bool(lines)
+        verdict = click.style("FAIL", fg="red") if lines else click.style("ok  ", fg="green")
+        told = "\n       ".join([f"{case.place}: {case.name}", *lines])
+        click.echo(f"{verdict} {printable(told)}")
+    click.echo(f"{len(cases) - failed} passed, {failed} failed")
+    sys.exit(1 if failed else 0)

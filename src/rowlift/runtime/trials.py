@@ -1,0 +1,134 @@
+"""Runs a user's test case, and says how the outcome differs from what it expects."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from decimal import Decimal
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.config.cases import Case
+from rowlift.formats.json.codec import dumps
+from rowlift.model.errors import Invalid, RunError
+from rowlift.model.flow import Columnar, Part, Shape
+from rowlift.model.specs import PipelineSpec
+from rowlift.model.types import Row
+from rowlift.runtime.job import Options
+from rowlift.runtime.pool import Pool
+from rowlift.runtime.rehearsal import Rehearsal, prepare, rehearse
+
+
+class _AsJson(Struct, frozen=True):
+    """Records are compared as JSON would have them, so a date is its ISO text."""
+
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        texts, refused = [], []
+        for position, row in enumerate(records if isinstance(records, list) else records.rows()):
+            try:
+                texts.append(dumps(row))
+            except Invalid as error:
+                refused.append((position, error.problems[0]))
+        return Part(texts, len(texts), refused=refused)
+
+
+def faults(
+    case: Case, spec: PipelineSpec, catalog: Catalog, pool: Pool, timeout: float
+) -> list[str]:
+    """The lines of a report on what went wrong. None means that the case passes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = case.input if isinstance(case.input, str) else os.path.join(scratch, "input.jsonl")
+        try:
+            if isinstance(case.input, list):
+                spec = replace(spec, input=None)
+                with open(path, "wb") as file:
+                    file.writelines(dumps(record) + b"\n" for record in case.input)
+            plan, source = prepare(spec, catalog, Options(inputs=[path], timeout=timeout))
+            done = rehearse(spec.name, replace(plan, lift=False), source, pool, _AsJson())
+        except (Invalid, RunError) as error:
+            return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
+    return [*_record_faults(case, done), *_reject_faults(case, done)]
+
+
+def _record_faults(case: Case, done: Rehearsal) -> Iterator[str]:
+    ports = [port.name for port in done.plan.ports]
+    for name, expected in case.records.items():
+        if name not in ports:
+            yield f'there is no destination "{name}", only {", ".join(ports)}'
+            continue
+        parts = (result.parts.get(ports.index(name)) for _, result in done.results)
+        actual = [json.loads(it, parse_float=Decimal) for part in parts if part for it in part.data]
+        matcher = SequenceMatcher(None, list(map(_key, expected)), list(map(_key, actual)), False)
+        for verb, start, end, first, last in matcher.get_opcodes():
+            pairs = zip_longest(expected[start:end], actual[first:last]) if verb != "equal" else ()
+            for offset, (wanted, got) in enumerate(pairs):
+                if wanted is None:
+                    yield f"{name}, record {first + offset + 1}: not expected: {_shown(got)}"
+                elif got is None:
+                    yield f"{name}, expected record {start + offset + 1}: missing: {_shown(wanted)}"
+                else:
+                    yield f"{name}, record {first + offset + 1}:"
+                    yield from (f"  {line}" for line in _differences(wanted, got, ""))
+
+
+def _key(value: Any) -> Any:
+    """Equal for equal values of one type, whatever the order of their keys."""
+    if isinstance(value, dict):
+        return frozenset((key, _key(item)) for key, item in value.items())
+    return tuple(map(_key, value)) if isinstance(value, list) else (type(value), value)
+
+
+def _differences(wanted: Any, got: Any, path: str) -> Iterator[str]:
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        for key in wanted | got:
+            inner = f"{path}.{key}" if path else key
+            yield from _differences(wanted.get(key, ...), got.get(key, ...), inner)
+    elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        for index, pair in enumerate(zip(wanted, got, strict=True)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif _key(wanted) != _key(got):
+        yield f"{path}: expected {_shown(wanted)}, got {_shown(got)}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return str(value)
+    return "no such field" if value is ... else dumps(value).decode()
+
+
+def _reject_faults(case: Case, done: Rehearsal) -> Iterator[str]:
+    actual = [
+        json.loads(line)
+        for first_line, result in done.results
+        if result.rejects
+        for line in result.rejects.placed("", first_line).splitlines()
+    ]
+    for wanted in case.rejects:
+        if (found := next((it for it in actual if _matches(wanted, it)), None)) is None:
+            yield f"no reject matches {_shown(wanted)}"
+        else:
+            actual.remove(found)
+    for reject in actual:
+        yield f"line {reject['line']} was rejected by {reject['step']}:"
+        for error in reject["errors"]:
+            yield f"  {error['field'] or 'the record'}: {error['code']}: {error['message']}"
+
+
+def _matches(wanted: dict[str, Any], reject: dict[str, Any]) -> bool:
+    """Only the keys that the case gives count, and a message need only hold its text."""
+    return any(
+        all(
+            str(value) in error[key]
+            if key == "message"
+            else str((reject | error)[key]) == str(value)
+            for key, value in wanted.items()
+        )
+        for error in reject["errors"]
+    )
