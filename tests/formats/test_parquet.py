@@ -445,7 +445,9 @@ KINDS = [
     st.text(max_size=20),
     st.binary(max_size=3),
     st.decimals(-1000, 1000, places=2),
-    st.builds(lambda units, scale: Decimal(units).scaleb(-scale), st.integers(), st.integers(-2, 20)),
+    st.builds(
+        lambda units, scale: Decimal(units).scaleb(-scale), st.integers(), st.integers(-2, 20)
+    ),
     st.dates(),
     st.times(),
     st.timedeltas(),

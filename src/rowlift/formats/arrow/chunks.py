@@ -48,6 +48,11 @@ def damage(source: str, format: str) -> Iterator[None]:
         raise RunError(f"cannot read it as {format}: {detail}", fix, Place(source)) from error
 
 
+def share_of(size: int, rows: int, start: int, stop: int) -> int:
+    """The part of `size` for some of the rows, rounded so that the parts add up."""
+    return size * stop // rows - size * start // rows
+
+
 class Batch:
     """Decoded records, which keep the columns that they came from."""
 
@@ -182,9 +187,7 @@ class ParquetChunk(Struct, frozen=True):
             frame = pl.scan_parquet(file).slice(self.start, self.count).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             return None
-        columns = [
-            it.cast(pl.Int64) if it.dtype.is_integer() else it for it in frame.rechunk()
-        ]
+        columns = [it.cast(pl.Int64) if it.dtype.is_integer() else it for it in frame.rechunk()]
         if frame.shape != (self.count, len(self.file.origin.names)) or not all(
             are_python_dates(it) for it in columns if it.dtype == pl.Date
         ):

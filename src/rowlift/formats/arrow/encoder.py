@@ -17,9 +17,9 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from rowlift.formats.arrow.json_text import json_text
+from rowlift.formats.arrow.json_text import json_text, with_text_keys
 from rowlift.formats.arrow.layout import Seen, is_builtin, is_exact, kind_of, observe, settle
-from rowlift.formats.json.codec import builtin, make_plain
+from rowlift.formats.json.codec import builtin
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.types import Row, Type
@@ -57,7 +57,9 @@ class ArrowEncoder(Struct, frozen=True):
         except (ValueError, TypeError, RecursionError):
             kept: list[Row] = []
             refused: list[tuple[int, Problem]] = []
-            for position, row in enumerate(records if isinstance(records, list) else records.rows()):
+            for position, row in enumerate(
+                records if isinstance(records, list) else records.rows()
+            ):
                 try:
                     json_text(row)
                     kept.append(row)
@@ -76,7 +78,7 @@ class ArrowEncoder(Struct, frozen=True):
             return Part(data, len(records), tuple(columns))
         names = dict.fromkeys(chain.from_iterable(records))
         if any(type(name) is not str for name in names):
-            records = list(map(_with_text_keys, records))
+            records = list(map(with_text_keys, records))
             names = dict.fromkeys(chain.from_iterable(records))
         _check_names(names)
         data = [self._values(name, [row.get(name) for row in records]) for name in names]
@@ -112,10 +114,6 @@ class ArrowEncoder(Struct, frozen=True):
 def _check_names(names: Iterable[str]) -> None:
     """Raises UnicodeEncodeError for half of a surrogate pair."""
     "".join(names).encode()
-
-
-def _with_text_keys(row: Row) -> Row:
-    return dict(zip(make_plain(dict.fromkeys(row), 1), row.values(), strict=True))
 
 
 def _without_strangers(values: list[Any]) -> list[Any]:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import json
 import math
-from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from rowlift.formats.arrow.moments import duration_text, to_nanos
-from rowlift.formats.json.codec import NESTING, Number, dumps, too_deep
+from rowlift.formats.json.codec import NESTING, Number, dumps, make_plain, too_deep
+from rowlift.model.types import Row
 
 
 def json_text(value: Any) -> str:
-    """NaN, infinities and durations become JSON strings. Raises Invalid."""
+    """NaN and the infinities become JSON strings. Raises Invalid."""
     try:
         return dumps(_spelled_out(value)).decode()
     except RecursionError:
@@ -24,6 +23,10 @@ def json_bytes(value: Any) -> bytes:
     """A value that has text which is not UTF-8, with those bytes as they were."""
     text = json.dumps(_spelled_out(value), ensure_ascii=False, default=_as_json)
     return text.encode("utf-8", "surrogateescape")
+
+
+def with_text_keys(row: Row) -> Row:
+    return dict(zip(make_plain(dict.fromkeys(row), 1), row.values(), strict=True))
 
 
 def _as_json(value: Any) -> str:
@@ -39,6 +42,4 @@ def _spelled_out(value: Any) -> Any:
         return str(Decimal(value))
     if isinstance(value, Decimal) and not value.is_finite():
         return str(value)
-    if isinstance(value, timedelta):
-        return duration_text(to_nanos(value))
     return value

@@ -11,14 +11,20 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowlift.formats.arrow.chunks import ParquetChunk, ParquetFile, Stamp, damage, stamp_of
+from rowlift.formats.arrow.chunks import (
+    ParquetChunk,
+    ParquetFile,
+    Stamp,
+    damage,
+    share_of,
+    stamp_of,
+)
 from rowlift.formats.arrow.reading import (
     PROBE_ROWS,
     begin,
     chunk_weight,
     held_chunks,
     row_weight,
-    share_of,
 )
 from rowlift.formats.arrow.sink import ArrowSink, Container
 from rowlift.formats.arrow.types import TEXTS
@@ -28,7 +34,16 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 from rowlift.model.specs import MIB
 
-_PLAIN = (*TEXTS, pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64(), pa.bool_(), pa.date32())
+_PLAIN = (
+    *TEXTS,
+    pa.int8(),
+    pa.int16(),
+    pa.int32(),
+    pa.int64(),
+    pa.float64(),
+    pa.bool_(),
+    pa.date32(),
+)
 _MOST_SLICES = 16
 """A worker skips over the start of a row group to reach its slice, so there must be few."""
 _MOST_COLUMN_CHUNKS = 50_000
@@ -154,7 +169,9 @@ def _int96_unit(data: IO[bytes], source: str) -> str:
     coarse = _open(data, "us", fine.metadata)
     distant = nanos = False
     for group in range(fine.num_row_groups):
-        readers: Any = (it.reader.iter_batches(1 << 16, [group], old, False) for it in (fine, coarse))
+        readers: Any = (
+            it.reader.iter_batches(1 << 16, [group], old, False) for it in (fine, coarse)
+        )
         for pair in zip(*readers, strict=True):
             for in_ns, in_us in zip(*(_timestamps(it.columns) for it in pair), strict=True):
                 # Both readings wrap alike in 64 bits, which leaves the nanoseconds between them.

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from rowlift.formats.arrow.arrays import packed, weight_of
-from rowlift.formats.arrow.chunks import HeldChunk, Origin
+from rowlift.formats.arrow.chunks import HeldChunk, Origin, share_of
 from rowlift.formats.arrow.originals import context_of, schema_in
 from rowlift.formats.arrow.to_python import carried, rows_of
 from rowlift.formats.arrow.types import (
@@ -101,8 +101,3 @@ def held_chunks(
             share += share_of(size, rows, start, start + len(piece))
     if waiting:
         yield chunk()
-
-
-def share_of(size: int, rows: int, start: int, stop: int) -> int:
-    """The part of `size` for some of the rows, rounded so that the parts add up."""
-    return size * stop // rows - size * start // rows

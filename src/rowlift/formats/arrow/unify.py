@@ -118,7 +118,11 @@ class _Column:
         kind = carried_type(self.field.type)
         if piece.array.null_count == len(piece.array):
             return array_of(kind, [None] * len(piece.array))
-        if self.stays_native if piece.seen is None else settle(piece.seen, self.hint) == self.layout:
+        if (
+            self.stays_native
+            if piece.seen is None
+            else settle(piece.seen, self.hint) == self.layout
+        ):
             return _retyped(piece.array, kind)
         return _retyped(array_in(self.layout, piece.values()), kind)
 
