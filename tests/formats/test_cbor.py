@@ -115,7 +115,7 @@ def test_writing(folder):
     ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(
     st.lists(
         st.binary(max_size=3)

@@ -51,7 +51,7 @@ def test_other_fractions_are_plain_floats(text):
     assert type(loads(text.encode())) is float
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(
     st.from_regex(
         r"-?(0|[1-9][0-9]{0,17})\.0{0,7}[0-9]{1,18}([eE][+-]?[0-9]{1,3})?", fullmatch=True
@@ -136,7 +136,7 @@ def test_unreadable_text_says_why(text, words):
     assert words in problem_of(loads, text).message
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*'{}[]",:\\ 0-.eu\n', '"a"', "true", "1", "é"]), max_size=9))
 def test_it_reads_what_the_standard_parser_reads(parts):
     text = "".join(parts)

@@ -141,6 +141,11 @@ def test_lines_that_hold_arrays_are_records_or_pages(folder):
     assert (pages.rows, pages.lines) == ([A, B, A, B], [1, 1, 2, 2])
 
 
+def test_a_wrapped_array_is_noticed_after_long_metadata(folder):
+    data = json.dumps({"about": "x" * 1_500_000, "rows": [A]}).encode()
+    assert "input.records to rows" in failure(folder / "in.json", data).fix
+
+
 def test_a_wrapper_past_the_record_limit_still_names_its_path(folder):
     data = json.dumps({"rows": [{"a": "x" * 1000}] * 1200}).encode()
     assert "rows" in failure(folder / "in.json", data, limits={"record_bytes": 2000}).fix
@@ -201,7 +206,7 @@ def test_any_array_reads_the_same_however_it_is_cut(folder, rows, indent, chunk_
         line += text.count(b"\n") + bool(indent)
 
 
-@settings(max_examples=250)
+@settings(max_examples=300)
 @given(records, st.data(), st.sampled_from(["in.json", "in.jsonl"]))
 def test_damage_gives_one_outcome_and_no_invented_record(folder, rows, draw, name):
     rows *= draw.draw(st.sampled_from([1, 12]))

@@ -63,6 +63,7 @@ def test_odd_records_are_refused_alone_and_none_is_changed(tmp_path, computed):
 
 
 offsets = st.integers(-86399, 86399).map(lambda seconds: timezone(timedelta(seconds=seconds)))
+NAMES = st.text(max_size=3) | st.sampled_from(["*", "^a.*$", "literal", "\ud800"])
 KINDS = [
     st.text(),
     st.text(st.sampled_from('a"\\\n\x00\x7f,\ud800')),
@@ -84,7 +85,7 @@ KINDS = [
 
 
 @settings(max_examples=300)
-@given(st.data(), st.integers(0, 4), st.lists(st.text(max_size=3), unique=True, max_size=3))
+@given(st.data(), st.integers(0, 4), st.lists(NAMES, unique=True, max_size=3))
 def test_a_table_gives_the_bytes_of_its_rows(draw, height, names):
     def column():
         kind = draw.draw(st.sampled_from(KINDS))
@@ -98,5 +99,8 @@ def test_a_table_gives_the_bytes_of_its_rows(draw, height, names):
 def test_polars_agrees_on_every_character_and_size_of_float():
     floats = [digits * 10.0**power for power in range(-323, 15) for digits in (1, -1.5, 10 / 3)]
     for values in ["".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))], floats:
-        table = Table({"a": column_of(values)}, len(values))
-        assert encode_table(table, 200) == encode_lines(table.rows(), 200)
+        # Beside a decimal, a column is spelled piecemeal and not by Polars' JSON writer.
+        for other in 1, Decimal(1):
+            columns = {"a": column_of(values), "b": column_of([other] * len(values))}
+            table = Table(columns, len(values))
+            assert encode_table(table, 200) == encode_lines(table.rows(), 200)

@@ -281,7 +281,7 @@ def _enter_array(file: InputFile) -> tuple[bool, int | None]:
 
 def _whole_items(file: InputFile, done: int) -> tuple[int, int]:
     """The length and the count of the next run of items."""
-    for data, _ in windows(file):
+    for data, _ in windows(file, file.limits.chunk_bytes):
         end = count = 0
         try:
             if data[0] == _BREAK:

@@ -189,6 +189,8 @@ def _only(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:
 
 def make_plain(value: Any, nesting: int) -> Any:
     """A copy that ENCODER writes as the data rules say. Raises Invalid with the part's path."""
+    if type(value) is datetime:
+        return value.isoformat()
     return rebuild(value, nesting, _plain_scalar, _plain_key)
 
 

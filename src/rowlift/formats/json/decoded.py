@@ -54,10 +54,10 @@ def sampled(
     yield from chunks
 
 
-def windows(file: InputFile) -> Iterator[tuple[bytearray, bool]]:
+def windows(file: InputFile, size: int) -> Iterator[tuple[bytearray, bool]]:
     """Ever more of the unconsumed bytes, and whether they are the last, up to the record limit."""
     most = file.limits.record_bytes + 1
-    size, least, last = min(file.limits.chunk_bytes, most), 1, False
+    size, least, last = min(size, file.limits.chunk_bytes, most), 1, False
     while not last:
         file.peek(least)
         data = file.peek(size, patient=False)

@@ -20,7 +20,7 @@ from rowlift.formats.json.structure import (
 from rowlift.formats.json.value_chunks import ValuesChunk
 from rowlift.model.errors import Invalid, Place, RunError, nearest
 
-_FIRST_LOOK = 256
+_FIRST_LOOK, _GROWTH = 1 << 14, 16
 _ANY_BUT_LINE_END = re.compile(rb"[^\r\n]{1,20}")
 _MOST_KEYS_KEPT = 1000
 
@@ -91,7 +91,7 @@ class Document:
                 self._skip_value(depth + 1)
         elif byte == b"[":
             self._expect(b"[")
-            while end := self._cut(in_array=True):
+            for end in self._cuts(in_array=True):
                 self._discard(end)
             self._expect(b"]")
         elif byte in CLOSERS:
@@ -101,34 +101,34 @@ class Document:
 
     def _chunks(self, in_array: bool) -> Iterator[ValuesChunk]:
         file = self._file
-        while end := self._cut(in_array):
+        for end in self._cuts(in_array):
             above = self._line - self._line_handed_on
             self._line += file.peek(end).count(self._line_end, 0, end)
             self._line_handed_on = self._line
             yield ValuesChunk(file.take(end), in_array, self._line_end, above, file.limits.nesting)
 
-    def _cut(self, in_array: bool) -> int:
-        """The length of the next run of whole values, or 0 if there are no more."""
-        if self._next() in CLOSERS:
-            return 0
-        for data, last in windows(self._file):
-            if end := self._end_of_values(data, in_array, last):
-                return end
-        raise self._cut_short()
+    def _cuts(self, in_array: bool) -> Iterator[int]:
+        """The lengths of runs of whole values, each of which the caller consumes."""
+        # Most arrays are short, and each must cost in proportion to its own size.
+        size = _FIRST_LOOK
+        while self._next() not in CLOSERS:
+            for data, last in windows(self._file, size):
+                if end := guess_cut(data, in_array, last) or self._scanned_cut(data, last):
+                    break
+            else:
+                raise self._cut_short()
+            yield end
+            size = min(size * _GROWTH, self._file.limits.chunk_bytes)
 
-    def _end_of_values(self, data: bytearray, in_array: bool, last: bool) -> int:
-        end, guessed = 0, False
+    def _scanned_cut(self, data: bytearray, last: bool) -> int:
+        cut = 0
         try:
             for _, end in spans(data, whole=last):
-                # A short array ends before a guess, which takes a pass over all the data, pays.
-                if end > _FIRST_LOOK and not guessed:
-                    guessed = True
-                    if cut := guess_cut(data, in_array, last):
-                        return cut
+                cut = end
         except Broken as broken:
-            if not end:
+            if not cut:
                 raise self._broken(data, broken) from None
-        return end
+        return cut
 
     def _scalar(self) -> bytes:
         file, size = self._file, _FIRST_LOOK

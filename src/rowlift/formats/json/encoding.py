@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from operator import itemgetter
+from io import BytesIO
 from typing import Any
 
 from rowlift.formats.json.codec import ENCODER, FAILURES, are_plain, dumps, make_plain
@@ -21,17 +21,17 @@ def encode_lines(
     values: list[Any], nesting: int, computed: Collection[str] | None = None
 ) -> tuple[bytes, Refused]:
     """A line for each value that JSON can hold. With `computed`, values are records."""
-    lines: list[bytes] = []
+    output = BytesIO()
     refused: Refused = []
     for start in range(0, len(values), _BATCH):
         batch = values[start : start + _BATCH]
         if (data := _in_bulk(batch, nesting, computed)) is not None:
-            lines.append(data)
+            output.write(data)
             continue
         written, problems = each_encoded(batch, lambda value: dumps(value, nesting) + b"\n")
-        lines += written
+        output.writelines(written)
         refused += [(start + position, problem) for position, problem in problems]
-    return b"".join(lines), refused
+    return output.getvalue(), refused
 
 
 def each_encoded(
@@ -57,7 +57,9 @@ def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -
             computed = set().union(*batch) if all(type(it) is dict for it in batch) else ()
             if not computed or len(computed) > _BATCH or {str} != set(map(type, computed)):
                 return None
-        odd = [name for name in computed if not are_plain(_column(batch, name), nesting - 1)]
+        # Rows share their key objects, and a lookup by that same object compares no text.
+        names = {key for key in batch[0] if key in computed}.union(computed)
+        odd = [name for name in names if not are_plain(_column(batch, name), nesting - 1)]
         if not odd:
             return data
         copies = list(map(dict, batch))
@@ -72,6 +74,6 @@ def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -
 
 def _column(rows: list[Row], name: str) -> list[Any]:
     try:
-        return list(map(itemgetter(name), rows))
+        return [row[name] for row in rows]
     except KeyError:
         return [row.get(name) for row in rows]

@@ -19,7 +19,7 @@ ITSELF = "."
 """The `records` setting which says that the top-level values are the records."""
 
 _HEAD_BYTES = MIB
-"""How much is looked at. It is fixed, so that the chunk size cannot change the answer."""
+"""How much is looked at first. It is fixed, so that the chunk size cannot change the answer."""
 _SPACES = re.compile(rb"[ \t\r\n]*+")
 _LINE_END = re.compile(rb"\r*+\n|\r(?=[^\n])")
 _REST_OF_LINE = re.compile(rb"[ \t]*+[\r\n]")
@@ -33,6 +33,7 @@ class _Head:
 
     def __init__(self, file: InputFile) -> None:
         self._file = file
+        self._most = _HEAD_BYTES
         self.data = b""
         self.until(lambda data: after(_SPACES, data, 0) < len(data))
         self.start = after(_SPACES, self.data, 0)
@@ -40,13 +41,17 @@ class _Head:
 
     def until(self, enough: Callable[[bytes], object]) -> bool:
         while not enough(self.data):
-            if len(self.data) == _HEAD_BYTES or len(self._file.peek(len(self.data) + 1)) == len(
-                self.data
-            ):
+            held = len(self.data)
+            if held == self._most or len(self._file.peek(held + 1)) == held:
                 return False
-            size = min(2 * len(self.data) + 1, _HEAD_BYTES)
-            self.data = bytes(self._file.peek(size, patient=False)[:_HEAD_BYTES])
+            size = min(2 * held + 1, self._most)
+            self.data = bytes(self._file.peek(size, patient=False)[: self._most])
         return True
+
+    def widen(self) -> bool:
+        """Allow a longer look, unless it already covers the longest record."""
+        self._most *= 4
+        return len(self.data) <= self._file.limits.record_bytes
 
     def line_end(self) -> bytes:
         self.until(_LINE_END.search)
@@ -61,7 +66,7 @@ class _Head:
         except Broken:
             return b""
         if end is None:
-            return None if len(self.data) == _HEAD_BYTES else b""
+            return None if len(self.data) == self._most else b""
         return self.data[self.start : end]
 
     def has_more_after(self, value: bytes) -> bool:
@@ -118,7 +123,10 @@ def _holds_objects(file: InputFile, head: _Head, wanted: Wanted, named_lines: bo
     if value and head.has_more_after(value):
         return pretty or not _REST_OF_LINE.match(head.data, head.start + len(value))
     if file.options.records is None:
-        _refuse_wrapper(file, seen, wanted)
+        paths = _arrays_of_objects(seen)
+        if not paths and value is None and head.widen():
+            return _holds_objects(file, head, wanted, named_lines)
+        _refuse_wrapper(file, paths, wanted)
     return pretty or value is not None
 
 
@@ -126,9 +134,8 @@ def _is_one_line(text: bytes) -> bool:
     return b"\n" not in text and b"\r" not in text
 
 
-def _refuse_wrapper(file: InputFile, text: bytes, wanted: Wanted) -> None:
+def _refuse_wrapper(file: InputFile, paths: list[tuple[str, ...]], wanted: Wanted) -> None:
     """A lone object with an array of objects in it may be one record or many."""
-    paths = _arrays_of_objects(text)
     if paths and not any(path[0] in wanted.names for path in paths):
         names = list(dict.fromkeys(".".join(path) for path in paths))[:10]
         raise RunError(

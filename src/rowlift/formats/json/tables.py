@@ -30,6 +30,10 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
         keys = [dumps(name).decode() for name in table.columns]
     except Invalid:
         return encode_lines(table.rows(), nesting)
+    held = {name: column.series() for name, column in table.columns.items()}
+    if all(series is not None and _is_native(series) for series in held.values()):
+        pl.DataFrame(held).write_ndjson(output)
+        return output.getvalue(), []
     parts: list[pl.Expr] = []
     refused: set[int] = set()
     for key, column in zip(keys, table.columns.values(), strict=True):
@@ -42,6 +46,14 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
     lines.write_csv(output, include_header=False, quote_style="never")
     problems = encode_lines(table.take(positions).rows(), nesting)[1] if refused else []
     return output.getvalue(), [(positions[index], problem) for index, problem in problems]
+
+
+def _is_native(series: pl.Series) -> bool:
+    """Whether Polars' own JSON writer, which is the quickest way, is right for it."""
+    if series.dtype == FLOAT:
+        # From 1e16 on, Polars puts a plus in the exponent. NaN, its greatest value, fails too.
+        return (series.abs() < 1e16).all()
+    return _in_calendar(series) if series.dtype == DATE else series.dtype in (TEXT, INT, BOOL)
 
 
 def _spelled(column: Column, nesting: int, refused: set[int]) -> list[pl.Expr]:
@@ -76,8 +88,7 @@ def _cast(series: pl.Series) -> list[pl.Expr]:
 
 
 def _float(series: pl.Series) -> list[pl.Expr] | None:
-    # From 1e16 on, Polars puts a plus in the exponent. NaN, being its greatest value, fails too.
-    return _cast(series) if (series.abs() < 1e16).all() else None
+    return _cast(series) if _is_native(series) else None
 
 
 def _in_calendar(series: pl.Series) -> bool:
