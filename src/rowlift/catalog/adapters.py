@@ -34,31 +34,40 @@ IDLE_FUNCTIONS: dict[Role, Loaded] = {
 
 def enveloped(inner: Loaded, role: Role) -> Loaded:
     """Give the function DataCater's record, of which the row is the `value`."""
-    function = inner.call
+    function, config = inner.call, _config_of(inner)
 
-    def call(row: Row, *extra: Any) -> Any:
-        return function({"key": None, "value": row, "metadata": {}}, *extra)
+    def call(row: Row) -> Any:
+        record = {"key": None, "value": row, "metadata": {}}
+        return function(record) if config is None else function(record, config)
 
-    def transform(row: Row, *extra: Any) -> Any:
-        record = function({"key": None, "value": row, "metadata": {}}, *extra)
+    def transform(row: Row) -> Any:
+        record = call(row)
         return None if record is None else record["value"]
 
-    return Loaded(transform if role == "record" else call, inner.extra)
+    return Loaded(transform if role == "record" else call)
 
 
 def on_field(inner: Loaded, field: str) -> Loaded:
     """Filter whole records by a condition on one field, which reads as null where absent."""
-    condition, parts = inner.call, tuple(field.split("."))
+    condition, config, parts = inner.call, _config_of(inner), tuple(field.split("."))
 
-    def on_key(row: Row, *extra: Any) -> Any:
-        return condition(row.get(field), row, *extra)
+    def test(value: Any, row: Row) -> Any:
+        return condition(value, row) if config is None else condition(value, row, config)
 
-    def on_path(row: Row, *extra: Any) -> Any:
+    def on_key(row: Row) -> Any:
+        return test(row.get(field), row)
+
+    def on_path(row: Row) -> Any:
         if field in row:
-            return condition(row[field], row, *extra)
+            return test(row[field], row)
         value: Any = row
         for part in parts:
             value = value.get(part) if isinstance(value, dict) else None
-        return condition(value, row, *extra)
+        return test(value, row)
 
-    return Loaded(on_path if len(parts) > 1 else on_key, inner.extra)
+    return Loaded(on_path if len(parts) > 1 else on_key)
+
+
+def _config_of(inner: Loaded) -> Any:
+    """Passed by position rather than as `*extra`, so that analysis can tell it from the row."""
+    return inner.extra[0] if inner.extra else None

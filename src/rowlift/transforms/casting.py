@@ -5,28 +5,17 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import Default
+from rowlift.formats.json.codec import dumps
 from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
-from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
 from rowlift.transforms.common import NUMBERS, wrong_type
-
-
-def truth_of(value: Any) -> bool | None:
-    """None for a value that says neither."""
-    if isinstance(value, str):
-        word = value.strip().lower()
-        return True if word in TRUE_WORDS else False if word in FALSE_WORDS else None
-    if isinstance(value, NUMBERS):
-        return True if value == 1 else False if value == 0 else None
-    return None
+from rowlift.transforms.conditions import truth_of
 
 
 def _text_of(value: Any) -> str:
     if isinstance(value, (date, time)):
         return value.isoformat()
     if isinstance(value, (list, dict, bytes)):
-        from rowlift.formats.json.codec import dumps
-
         return dumps(value).decode().strip('"')
     return str(value)
 

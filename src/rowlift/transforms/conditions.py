@@ -11,8 +11,8 @@ from rowlift.catalog.parameters import IDLE
 from rowlift.catalog.values import plain_number
 from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
-from rowlift.transforms.casting import truth_of
-from rowlift.transforms.common import wrong_type
+from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
+from rowlift.transforms.common import NUMBERS, wrong_type
 
 
 def empty(value: Any, row: Row) -> bool:
@@ -29,6 +29,16 @@ class Constant(TypedDict):
     value: Annotated[
         Any, "The constant. It is read as a number, boolean or ISO date if the field is one.", IDLE
     ]
+
+
+def truth_of(value: Any) -> bool | None:
+    """None for a value that says neither."""
+    if isinstance(value, str):
+        word = value.strip().lower()
+        return True if word in TRUE_WORDS else False if word in FALSE_WORDS else None
+    if isinstance(value, NUMBERS):
+        return True if value == 1 else False if value == 0 else None
+    return None
 
 
 def _parsed(parse: Callable[[str], Any], constant: Any) -> Any:
@@ -54,7 +64,7 @@ def _readings(config: Constant) -> dict[str, Any]:
 
 
 def _constant_for(value: Any, readings: dict[str, Any]) -> Any:
-    if isinstance(value, str):
+    if isinstance(value, (str, list, dict)):
         return readings["written"]
     if isinstance(value, bool):
         constant = readings["boolean"]
@@ -69,7 +79,7 @@ def _constant_for(value: Any, readings: dict[str, Any]) -> Any:
     elif isinstance(value, time):
         constant = readings["time"]
     else:
-        return readings["written"]
+        constant = None
     if constant is None:
         raise Invalid.because("type", f"the constant cannot be read as {type(value).__name__}")
     return constant
