@@ -188,9 +188,10 @@ def test_arrow_types_come_back(tmp_path):
     from rowlift.formats.arrow.originals import context_of
 
     context = context_of(pyarrow.schema({"at": pyarrow.timestamp("us", "UTC")}))
-    original = Original(0, b'{"at":"2024-01-02T00:00:00+00:00"}', context=context)
-    got = replay(rejected(tmp_path / "r", [original]))
-    assert got.rows == [{"at": datetime(2024, 1, 2, tzinfo=UTC)}]
+    text = b'{"at":"2024-01-02T00:00:00+00:00"}'
+    originals = [Original(0, text, context=context), Original(1, raw=text, context=context)]
+    got = replay(rejected(tmp_path / "r", originals))
+    assert got.rows == [{"at": datetime(2024, 1, 2, tzinfo=UTC)}] * 2
     assert got.samples[0].types["at"].kind == "datetime"
 
 

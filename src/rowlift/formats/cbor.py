@@ -18,9 +18,9 @@ import cbor2
 from msgspec import Struct
 
 from rowlift.formats.arrow.moments import from_nanos, parse_nanos
-from rowlift.formats.input_file import InputFile, Piece
+from rowlift.formats.input_file import InputFile
 from rowlift.formats.json.codec import Number, builtin, dumps, loads, rebuild, too_deep
-from rowlift.formats.json.decoded import Rows, sampled, windows
+from rowlift.formats.json.decoded import RowChunk, Rows, sampled, windows
 from rowlift.formats.json.encoding import each_encoded
 from rowlift.formats.output_file import FileSink, OutputFile
 from rowlift.model.errors import Invalid, Place, Problem, RunError
@@ -154,17 +154,7 @@ def reread(raw: bytes, nesting: int) -> Row:
     return _record(value, nesting)
 
 
-class CborChunk(Struct, frozen=True):
-    piece: Piece
-    nesting: int
-
-    @property
-    def size(self) -> int:
-        return self.piece.size
-
-    def first(self, count: int) -> list[Row]:
-        return self.decode(False).records[:count]
-
+class CborChunk(RowChunk, frozen=True):
     def decode(self, columnar: bool) -> Rows:
         data, start = self.piece.read(), 0
         rows: list[Row] = []

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
-from rowlift.formats.input_file import InputFile
+from rowlift.formats.input_file import InputFile, Piece
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
 from rowlift.model.specs import MIB
@@ -30,9 +29,21 @@ class Rows(Struct, frozen=True):
         return self.rebuild(origins) if origins else []
 
 
-class RowChunk(Chunk, Protocol):
+class RowChunk(Struct, frozen=True):
+    """A `Chunk` that always decodes to dicts."""
+
+    piece: Piece
+    nesting: int
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def decode(self, columnar: bool) -> Rows:
+        raise NotImplementedError
+
     def first(self, count: int) -> list[Row]:
-        """Its first records."""
+        return self.decode(False).records[:count]
 
 
 def sampled(

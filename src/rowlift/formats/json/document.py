@@ -105,7 +105,7 @@ class Document:
             above = self._line - self._line_handed_on
             self._line += file.peek(end).count(self._line_end, 0, end)
             self._line_handed_on = self._line
-            yield ValuesChunk(file.take(end), in_array, self._line_end, above, file.limits.nesting)
+            yield ValuesChunk(file.take(end), file.limits.nesting, in_array, self._line_end, above)
 
     def _cuts(self, in_array: bool) -> Iterator[int]:
         """The lengths of runs of whole values, each of which the caller consumes."""

@@ -7,11 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import islice
 
-from msgspec import Struct
-
-from rowlift.formats.input_file import InputFile, Piece
+from rowlift.formats.input_file import InputFile
 from rowlift.formats.json.codec import FAILURES, RECORD, deeper_than, load_record, too_deep
-from rowlift.formats.json.decoded import Rows
+from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original
@@ -21,14 +19,8 @@ CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
 
 
-class LinesChunk(Struct, frozen=True):
-    piece: Piece
+class LinesChunk(RowChunk, frozen=True):
     line_end: bytes
-    nesting: int
-
-    @property
-    def size(self) -> int:
-        return self.piece.size
 
     def _lines(self, data: bytes) -> BytesIO:
         return BytesIO(data if self.line_end == b"\n" else data.replace(self.line_end, b"\n"))
@@ -103,4 +95,4 @@ def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
     def last_line_end(data: bytearray, at_limit: bool) -> int:
         return data.rfind(line_end, 0, limits.record_bytes + 1) + 1
 
-    return (LinesChunk(piece, line_end, limits.nesting) for piece in file.pieces(last_line_end))
+    return (LinesChunk(piece, limits.nesting, line_end) for piece in file.pieces(last_line_end))

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import msgspec
-from msgspec import Struct
 
-from rowlift.formats.input_file import Piece
 from rowlift.formats.json.codec import FAILURES, RECORD, RECORDS, deeper_than, load_record
-from rowlift.formats.json.decoded import Rows
+from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.line_chunks import CONTEXT
 from rowlift.formats.json.structure import spans
 from rowlift.model.errors import Invalid, Problem
@@ -20,21 +18,13 @@ from rowlift.model.types import Row
 _RAW, _RAWS = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(list[msgspec.Raw])
 
 
-class ValuesChunk(Struct, frozen=True):
-    piece: Piece
-    """Starts where a value starts, and ends where one ends."""
+class ValuesChunk(RowChunk, frozen=True):
+    """Its piece starts where a value starts, and ends where one ends."""
+
     in_array: bool
     line_end: bytes
     lines_above: int
     """Line ends between the last chunk's piece and this one."""
-    nesting: int
-
-    @property
-    def size(self) -> int:
-        return self.piece.size
-
-    def first(self, count: int) -> list[Row]:
-        return self.decode(False).records[:count]
 
     def decode(self, columnar: bool) -> Rows:
         data = self.piece.read()

@@ -14,7 +14,7 @@ from msgspec import Meta, Raw, Struct
 
 from rowlift.formats.input_file import Held, InputFile
 from rowlift.formats.json.codec import FAILURES, dumps, load_record
-from rowlift.formats.json.decoded import Rows
+from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
 from rowlift.formats.rejects.entries import FORMAT, shown
 from rowlift.model.errors import Invalid, Place, Problem, RunError
@@ -55,14 +55,8 @@ class _Entry(_Versioned, gc=False):
 _ENTRY = msgspec.json.Decoder(_Entry)
 
 
-class ReplayChunk(Struct, frozen=True):
-    piece: Held
-    """Held, because the run moves the file aside if it puts its own rejects at the same path."""
-    nesting: int
-
-    @property
-    def size(self) -> int:
-        return self.piece.size
+class ReplayChunk(RowChunk, frozen=True):
+    """Its piece is held, since the run moves the file aside if its own rejects go to that path."""
 
     def decode(self, columnar: bool) -> Rows:
         rows: list[Row] = []
@@ -79,7 +73,7 @@ class ReplayChunk(Struct, frozen=True):
                 continue
             if entry.child or entry.destinations is not None:
                 replays[len(rows)] = Replay(entry.destinations, entry.child)
-            if original.record is None and entry.kind != "cbor":
+            if original.record is None and entry.kind in ("json", *_REREADERS):
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
             rows.append(row)
             kept.append(original)
@@ -94,20 +88,16 @@ def _row(original: Original, kind: str, nesting: int) -> Row:
     context, raw = original.context or {}, original.raw or b""
     row: Row
     try:
-        if original.record is not None:
-            row = load_record(original.record, nesting)
+        if original.record is None and kind == "cbor":
+            row = _format(kind).reread(raw, nesting)
+        elif original.record is None and kind in _REREADERS:
+            row = _format(_REREADERS[kind]).reread(raw, context)
+        else:
+            row = load_record(original.record or raw, nesting)
             if kind == "cbor" and "item" in context:
                 row = _format(kind).restore(row, context, nesting)
             elif kind in _RESTORERS:
                 row = _format(kind).restore(row, context)
-        elif kind == "json":
-            row = load_record(raw, nesting)
-        elif kind == "cbor":
-            row = _format(kind).reread(raw, nesting)
-        elif kind in _REREADERS:
-            row = _format(_REREADERS[kind]).reread(raw, context)
-        else:
-            raise Invalid.because("malformed", 'put the values in "record", in place of "raw"')
     except Invalid:
         raise
     except (LookupError, TypeError, ValueError) as error:
@@ -128,7 +118,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         chunk = ReplayChunk(Held(data, len(data) + 1), file.limits.nesting)
         if origin != current:
             current = origin
-            rows = chunk.decode(False).records[: wanted.sample_rows] if wanted.sample_rows else []
+            rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []
             yield Sample(origin.source, None, origin.types(), rows, spellings=origin.spellings)
         yield chunk
     if current is None:
