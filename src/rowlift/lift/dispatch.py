@@ -68,9 +68,10 @@ def apply(rows: Rows, key: Any, /, *arguments: Any, **keywords: Any) -> Value:
     """`key(*arguments, **keywords)` in each active row. Series and constants count as values."""
     rows.step()
     given = [value_of(argument) for argument in (*arguments, *keywords.values())]
-    whole = _unexamined(key)
     options = [
-        [(True, value)] if position in whole and position < len(arguments) else rows.split(value)
+        [(True, value)]
+        if position < len(arguments) and _is_unexamined(key, position)
+        else rows.split(value)
         for position, value in enumerate(given)
     ]
     arms = [
@@ -143,13 +144,14 @@ def name_of(key: Any) -> str:
 
 
 @cache
-def _unexamined(key: Any) -> frozenset[int]:
-    """The positions at which every form of the key takes a value as it is."""
-    positions = [
-        {at for at, forms in enumerate(entry.forms.values()) if forms == [(Value, ())]}
+def _is_unexamined(key: Any, position: int) -> bool:
+    """Whether every form of the key takes the argument at this position as it is."""
+    taking = [
+        entry.forms[parameters[position]]
         for entry in PRIMITIVES.get(key, ())
+        if position < len(parameters := entry.positional(position + 1))
     ]
-    return frozenset(set.intersection(*positions) if positions else ())
+    return bool(taking) and all(forms == [(Value, ())] for forms in taking)
 
 
 def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...]) -> Value:
@@ -158,7 +160,7 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
         if constants is not None:
             return _fold(rows, key, constants, names)
     if _worth_narrowing(rows, values):
-        return _narrowed(rows, key, values, names)
+        return on_active_rows(rows, values, lambda few, own: _apply_once(few, key, own, names))
     positional = len(values) - len(names)
     refusal = None
     for entry in PRIMITIVES.get(key, ()):
@@ -170,7 +172,7 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
             except NoForm as declined:
                 refusal = refusal or declined
     kinds = [getattr(value, "kind", object) for value in values]
-    if key in CHANGING and kinds[0] in _COLLECTIONS and isinstance(values[0], Const):
+    if key in CHANGING and values and kinds[0] in _COLLECTIONS and isinstance(values[0], Const):
         raise NotLiftable(f"it changes a {kinds[0].__name__} that may outlive the call")
     if NoneType in kinds and not refusal and key in _REFUSE_NONE and PLAIN.issuperset(kinds):
         rows.stop(TypeError)
@@ -268,25 +270,16 @@ def _worth_narrowing(rows: Rows, values: list[Value]) -> bool:
     )
 
 
-def _narrowed(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...]) -> Value:
+def on_active_rows(
+    rows: Rows, values: list[Value], work: Callable[[Rows, list[Value]], Value]
+) -> Value:
+    """Do the work on a table of the active rows alone."""
     active = rows.active
-    assert isinstance(active, pl.Series)
+    if isinstance(active, bool):
+        return work(rows, values)
     places = rows.fact(active, _places)
-    few = Rows(count(active, rows.height), rows)
-
-    def widened(mask: Mask) -> Mask:
-        return mask if isinstance(mask, bool) else mask_of(mask.gather(places))
-
-    failures: list[tuple[Mask, type[BaseException]]] = []
-    if rows.catcher:
-        few.catcher = lambda mask, error: failures.append((mask, error))
     narrow = [rearrange(value, lambda series: series.filter(active)) for value in values]
-    try:
-        result = _apply_once(few, key, narrow, names)
-    finally:
-        rows.doubt(widened(few.doubtful))
-        for mask, error in failures:
-            rows.fail(widened(mask), error)
+    result = rows.through(count(active, rows.height), places, lambda few: work(few, narrow))
     return rearrange(result, lambda series: series.gather(places))
 
 

@@ -86,7 +86,7 @@ class Frame:
             scope = scope.outer
         if not isinstance(scope, Frame):
             return self._global(scope, name)
-        value = _bring(scope.variables.get(name, UNBOUND), scope.rows, self.rows)
+        value = self.rows.bring(scope.variables.get(name, UNBOUND), scope.rows)
         for mask, part in value.cases if isinstance(value, Mixed) else [(True, value)]:
             if isinstance(part, Unusable):
                 raise NotLiftable(f"`{name}` cannot be used here on whole columns")
@@ -189,11 +189,3 @@ class Frame:
             )
             for cases in product(*(options[name] for name in chosen))
         ]
-
-
-def _bring(value: Value, home: Rows, rows: Rows) -> Value:
-    if rows is home or isinstance(value, Const):
-        return value
-    if rows.parent is None:
-        raise NotLiftable("a function that is made inside a loop is used outside it")
-    return rows.inherit(_bring(value, home, rows.parent))

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from rowlift.lift.characters import Spelled
 from rowlift.lift.containers import Container, Items, Record, View, tuple_of
 from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import NoForm, NotLiftable
@@ -36,7 +37,11 @@ class Lazy(Value):
         rows: Rows,
         items: Callable[[], Iterator[Case]],
         whole: Callable[[], Value | None] = lambda: None,
+        *,
+        even: bool = False,
     ) -> None:
+        self.even = even
+        """Whether every row has its nth item at the nth turn."""
         self.items = items
         self.whole = whole
         """All the items at once, where that is faster than taking turns."""
@@ -66,7 +71,7 @@ def _steps(rows: Rows, value: Value) -> Iterator[Case]:
         case Lazy():
             value.spend(rows)
             yield from value.items()
-        case Items() if value.kind is not set:
+        case Items():
             yield from _undisturbed(value, value.entries)
         case Record():
             yield from _steps(rows, View(value, "keys"))
@@ -82,7 +87,7 @@ def _steps(rows: Rows, value: Value) -> Iterator[Case]:
         case Vec() if value.kind is str:
             lengths = value.series.str.len_chars()
             yield from counted(rows, lengths, lambda at: value.series.str.slice(at, 1))
-        case Vec() if value.kind is list:
+        case Vec() if value.kind in (list, dict):
             lengths = value.series.list.len()
             yield from counted(rows, lengths, partial(value.series.list.get, null_on_oob=True))
         case _ if value.kind in (type(None), int, float, bool):
@@ -125,17 +130,21 @@ def collect(rows: Rows, value: Value) -> Value:
     def one(part: Value) -> Value:
         if isinstance(part, Vec) and part.kind in (list, str):
             return part
+        if isinstance(part, Vec) and part.kind is dict:
+            return Vec(list, part.series)
         if isinstance(part, Lazy) and (whole := part.whole()) is not None:
             part.spend(rows)
             return whole
         return Items(list, list(steps(rows, part)))
 
+    if isinstance(value, Spelled):
+        return value
     return some_cases(rows, [(mask, partial(one, part)) for mask, part in rows.split(value)])
 
 
 def fixed_items(rows: Rows, value: Value) -> list[Value]:
     """The items of something that has as many in every row."""
-    if isinstance(value, Items) and value.kind is not set:
+    if isinstance(value, Items):
         items = value.fixed(rows)
     else:
         items = Items(list, list(steps(rows, value))).fixed(rows)

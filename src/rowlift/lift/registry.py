@@ -77,6 +77,14 @@ class Primitive:
         whole = inspect.signature(self.function, eval_str=True)
         return whole.replace(parameters=list(whole.parameters.values())[1:])
 
+    def positional(self, most: int) -> list[str]:
+        """The parameters that take the first arguments."""
+        names = []
+        for name, parameter in self.signature.parameters.items():
+            if parameter.kind <= parameter.VAR_POSITIONAL:
+                names += [name] * (most if parameter.kind is parameter.VAR_POSITIONAL else 1)
+        return names[:most]
+
     @cached_property
     def forms(self) -> dict[str, list[Form]]:
         """What each parameter accepts, constants first."""

@@ -53,7 +53,7 @@ def column_of(rows: Rows, value: Value) -> Column:
         if without(rows.active, mask) is not False:
             series = series.zip_with(flags_of(mask, rows.height), series.clear(1))
         return SeriesColumn(series)
-    return ObjectColumn(_objects(rows, value))
+    return ObjectColumn(objects_of(rows, value))
 
 
 def _is_none(rows: Rows, case: Case) -> bool:
@@ -67,7 +67,7 @@ def _series(rows: Rows, value: Value) -> pl.Series | None:
     if value.kind in _STORABLE:
         return series_of(value, rows.height)
     if isinstance(value, Vec):
-        return value.series if value.series.dtype == TEXT_LIST else None
+        return value.series if value.kind is list and value.series.dtype == TEXT_LIST else None
     if value.kind is list:
         return text_list(rows, _thawed(value))
     return None
@@ -102,7 +102,7 @@ def _thawed(value: Value) -> Value:
     return value
 
 
-def _objects(rows: Rows, value: Value) -> list[Any]:
+def objects_of(rows: Rows, value: Value) -> list[Any]:
     """The Python object of each active row."""
     cases = [(mask, _objects_of_one_kind(rows, mask, part)) for mask, part in rows.merge(value)]
     objects = cases.pop()[1] if cases else [None] * rows.height
@@ -120,7 +120,8 @@ def _objects_of_one_kind(rows: Rows, mask: Mask, value: Value) -> list[Any]:
         return [value.value] * rows.height
     if isinstance(value, Vec) and (value.kind in DTYPES or value.kind is list):
         # Other rows may hold what Python cannot, such as the year 0.
-        wanted = flags_of(both(rows.active, mask), rows.height)
+        if isinstance(wanted := both(rows.active, mask), bool):
+            return to_values(value.series)
         return to_values(value.series.zip_with(wanted, value.series.clear(1)))
     if isinstance(value, Items) and value.kind in (list, tuple):
         return list(map(value.kind, _parts(rows, mask, value.entries)))
@@ -137,7 +138,7 @@ def _parts(rows: Rows, mask: Mask, entries: list[Case]) -> Any:
     for present, item in entries:
         rows.active = both(both(active, mask), present)
         if rows.active is not False:
-            columns.append(_objects(rows, item))
+            columns.append(objects_of(rows, item))
             presence.append(present)
     rows.active = active
     if not columns:

@@ -92,6 +92,13 @@ class Rows:
         """`find(subject)`, worked out once for this table."""
         return _remember(self._facts, subject, find)
 
+    def note(self, subject: Any, topic: Any, fact: Any) -> None:
+        self._facts[id(subject), topic] = subject, fact
+
+    def known(self, subject: Any, topic: Any) -> Any:
+        """What was noted or worked out, or None."""
+        return self._facts.get((id(subject), topic), (None, None))[1]
+
     def prepared(self, constant: Any, prepare: Callable[[Any], T]) -> T:
         """`prepare(constant)`, kept from table to table while it is the same object."""
         return _remember(self.lasting, constant, prepare)
@@ -127,6 +134,44 @@ class Rows:
             return None
         self.active = either(waiting, self.active)
         return result
+
+    def surviving(self, work: Callable[[], object]) -> Mask:
+        """The rows that reach the end of the work, which may be none."""
+        try:
+            work()
+        except Dead:
+            return False
+        return self.active
+
+    def resume(self, mask: Mask) -> None:
+        if mask is False:
+            raise Dead
+        self.active = mask
+
+    def through(self, height: int, places: pl.Series, work: Callable[[Rows], T]) -> T:
+        """Do the work on a smaller table, in which `places` gives the row for each of these."""
+
+        def widened(mask: Mask) -> Mask:
+            return mask if isinstance(mask, bool) else mask_of(mask.gather(places))
+
+        few = Rows(height, self)
+        failures: list[tuple[Mask, type[BaseException]]] = []
+        if self.catcher:
+            few.catcher = lambda mask, error: failures.append((mask, error))
+        try:
+            return work(few)
+        finally:
+            self.doubt(widened(few.doubtful))
+            for mask, error in failures:
+                self.fail(widened(mask), error)
+
+    def bring(self, value: Value, home: Rows) -> Value:
+        """A value of an enclosing set of rows, as these rows see it."""
+        if self is home or isinstance(value, Const):
+            return value
+        if self.parent is None:
+            raise NotLiftable("a function that is made inside a loop is used outside it")
+        return self.inherit(self.parent.bring(value, home))
 
     def merge(self, value: Value) -> list[Case]:
         """The cases that active rows have, with one column for each class. Nulls stay in them."""

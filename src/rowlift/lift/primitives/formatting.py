@@ -1,0 +1,230 @@
+"""Numbers to text and back: `str`, `int`, `float`, format specs, `str.format` and `%`."""
+
+import operator
+import re
+from string import Formatter
+from typing import Annotated, Any
+
+import polars as pl
+
+from rowlift.columns.values import FLOAT, INT, TEXT
+from rowlift.lift.containers import Items, Record, record_of, tuple_of
+from rowlift.lift.dispatch import apply
+from rowlift.lift.errors import NoForm
+from rowlift.lift.expressions import CONVERSIONS
+from rowlift.lift.iteration import fixed_items
+from rowlift.lift.per_value import except_where, last_resort
+from rowlift.lift.primitives.numbers import beyond, magnitude, scaled
+from rowlift.lift.primitives.text import literal
+from rowlift.lift.registry import Bools, Floats, Ints, Texts, primitive
+from rowlift.lift.rows import Rows
+from rowlift.lift.values import Value, Vec
+
+_SPEC = (
+    r"(?s)(?:(?P<fill>.)?(?P<align>[<>]))?(?P<sign>[-+ ])?(?P<zero>0)?(?P<width>[1-9][0-9]{0,2})?"
+    r"(?P<group>[,_])?(?:\.(?P<places>[0-9]{1,2}))?(?P<type>[sdf%])?"
+)
+_PERCENT = r"(?s)([^%]*)(?:%(?:\(([^()]*)\))?([-+0]?)([1-9][0-9]*)?(\.[0-9]+)?(.))?"
+
+
+@primitive(str)
+def same_text(rows: Rows, text: Texts, /) -> pl.Series:
+    return text
+
+
+@primitive(str, repr)
+def int_text(rows: Rows, number: Ints, /) -> pl.Series:
+    return number.cast(TEXT)
+
+
+@primitive(str, repr)
+def bool_text(rows: Rows, flags: Bools, /) -> pl.Series:
+    return pl.Series(["False", "True"]).gather(flags.cast(pl.UInt32))
+
+
+@primitive(str, repr)
+def float_text(rows: Rows, number: Floats, /) -> Value:
+    # Outside this range the two disagree on exponents, and on the names of NaN and infinity.
+    odd = ~number.abs().is_between(1e-4, 1e16, closed="left") & (number != 0)
+    return except_where(rows, odd, number.cast(TEXT), repr, number)
+
+
+def _reading(cls: type, dtype: pl.DataType) -> None:
+    @primitive(cls)
+    def read_number(rows: Rows, text: Texts, /) -> Value:
+        # Python takes all that Polars does, and also spaces, underscores and other scripts' digits.
+        numbers = text.cast(dtype, strict=False)
+        if numbers.null_count() > text.null_count():
+            numbers = text.str.strip_chars(" ").cast(dtype, strict=False)
+        return except_where(rows, numbers.is_null(), numbers, cls, text)
+
+
+_reading(int, INT)
+_reading(float, FLOAT)
+
+
+@primitive(format)
+def unformatted(
+    rows: Rows, value: Annotated[Vec, str, int, float, bool], spec: str = "", /
+) -> Value:
+    if spec:
+        raise NoForm(f"the format {spec!r} has no lifted form")
+    return apply(rows, str, value)
+
+
+def _parse(spec: str, types: tuple[str | None, ...], *refused: str) -> re.Match[str]:
+    parts = re.fullmatch(_SPEC, literal(spec))
+    if not parts or parts["type"] not in types or any(parts[name] for name in refused):
+        raise NoForm(f"the format {spec!r} has no lifted form")
+    if parts["zero"] and (parts["align"] or parts["group"]):
+        raise NoForm(f"the format {spec!r} has no lifted form")
+    return parts
+
+
+def _aligned(text: pl.Series, parts: re.Match[str], usual: str) -> pl.Series:
+    if not parts["width"]:
+        return text
+    pad = text.str.pad_end if (parts["align"] or usual) == "<" else text.str.pad_start
+    return pad(int(parts["width"]), parts["fill"] or " ")
+
+
+@primitive(format)
+def format_text(rows: Rows, text: Texts, spec: str, /) -> pl.Series:
+    parts = _parse(spec, (None, "s"), "sign", "zero", "group")
+    return _aligned(text.str.head(int(parts["places"])) if parts["places"] else text, parts, "<")
+
+
+def _digits(number: pl.Series, size: int) -> pl.Series:
+    return (number + 10**size).cast(TEXT).str.slice(1)
+
+
+def _grouped(number: pl.Series, mark: str | None) -> pl.Series:
+    if not mark or magnitude(number) < 1000:
+        return number.cast(TEXT)
+    powers = range((len(str(magnitude(number))) - 1) // 3, -1, -1)
+    groups = [pl.lit(_digits(number // 1000**power % 1000, 3)) for power in powers]
+    whole = pl.concat_str(groups, separator=mark).str.strip_chars_start("0" + mark)
+    return pl.select(whole.str.pad_start(1, "0")).to_series()
+
+
+def _number(parts: re.Match[str], negative: pl.Series, *pieces: pl.Series | str) -> pl.Series:
+    text = pl.select(pl.concat_str(map(pl.lit, pieces))).to_series() if pieces[1:] else pieces[0]
+    assert isinstance(text, pl.Series)
+    plus = (parts["sign"] or "").strip("-")
+    if plus or negative.any():
+        text = pl.Series([plus, "-"]).gather(negative.cast(pl.UInt32)) + text
+    if parts["zero"] and parts["width"]:
+        if plus:
+            raise NoForm("a sign with leading zeros has no lifted form")
+        return text.str.zfill(int(parts["width"]))
+    return _aligned(text, parts, ">")
+
+
+@primitive(format)
+def format_int(rows: Rows, number: Ints, spec: str, /) -> pl.Series | Value:
+    if spec.endswith(("f", "%")):
+        return apply(rows, format, number.cast(FLOAT), spec)
+    parts = _parse(spec, (None, "d"), "places")
+    rows.doubt(beyond(number, 2**63 - 1))
+    return _number(parts, number < 0, _grouped(number.abs(), parts["group"]))
+
+
+@primitive(format)
+def format_float(rows: Rows, number: Floats, spec: str, /) -> pl.Series:
+    parts = _parse(spec, ("f", "%"))
+    places, percent = int(parts["places"] or 6), parts["type"] == "%"
+    if places > 12:
+        raise NoForm(f"the format {spec!r} has no lifted form")
+    units = (
+        scaled(rows, number * 100.0 if percent else number, places).abs().cast(INT, strict=False)
+    )
+    pieces: list[pl.Series | str] = [_grouped(units // 10**places, parts["group"])]
+    pieces += [".", _digits(units % 10**places, places)] if places else []
+    negative = number.reinterpret(dtype=INT) < 0
+    return _number(parts, negative, *pieces, *(["%"] if percent else []))
+
+
+@primitive(str.format)
+def fill_in(rows: Rows, template: str, /, *given: Value, **named: Value) -> Value:
+    return _filled(rows, template, given, record_of(named))
+
+
+@primitive(str.format_map)
+def fill_in_from(rows: Rows, template: str, named: Record, /) -> Value:
+    return _filled(rows, template, (), named)
+
+
+def _filled(rows: Rows, template: str, given: tuple[Value, ...], named: Record) -> Value:
+    try:
+        fields = list(Formatter().parse(template))
+    except ValueError:
+        rows.stop()
+    names = [name for _, name, _, _ in fields if name is not None]
+    if "" in names and any(map(str.isdigit, names)):
+        rows.stop()
+    pieces: list[Any] = []
+    positions = iter(range(len(names)))
+    for text, name, spec, conversion in fields:
+        pieces.append(text)
+        if name is None:
+            continue
+        if (
+            re.search(r"[.\[]", name)
+            or "{" in (spec or "")
+            or (conversion or "s") not in CONVERSIONS
+        ):
+            raise NoForm(f"the field {{{name}}} of a template has no lifted form")
+        if name and not name.isdecimal():
+            value = apply(rows, operator.getitem, named, name)
+        else:
+            position = int(name) if name else next(positions)
+            value = given[position] if position < len(given) else rows.stop()
+        if conversion:
+            value = apply(rows, CONVERSIONS[conversion], value)
+        pieces.append(apply(rows, format, value, spec))
+    return apply(rows, str.join, "", tuple_of(*pieces))
+
+
+@primitive(operator.mod)
+def interpolate(rows: Rows, template: str, given: Vec | Items | Record, /) -> Value:
+    several = isinstance(given, Items) and given.kind is tuple
+    waiting = fixed_items(rows, given) if several else [given]
+    fields = re.findall(_PERCENT, template)
+    if "".join(found[0] for found in re.finditer(_PERCENT, template)) != template:
+        rows.stop()
+    pieces: list[Any] = []
+    # Which of a template's faults Python meets first is left to it.
+    with rows.catching(None):
+        for text, name, flag, width, places, code in fields:
+            pieces.append(text)
+            if code == "%" and not (name or flag or width or places):
+                pieces.append("%")
+            elif code and name and isinstance(given, Record):
+                value, waiting = apply(rows, operator.getitem, given, name), []
+                pieces.append(_converted(rows, value, flag, width, places, code))
+            elif code:
+                value = waiting.pop(0) if waiting and not name else rows.stop()
+                pieces.append(_converted(rows, value, flag, width, places, code))
+    if waiting:
+        rows.stop()
+    return apply(rows, str.join, "", tuple_of(*pieces))
+
+
+def _converted(rows: Rows, value: Value, flag: str, width: str, places: str, code: str) -> Value:
+    if code in CONVERSIONS:
+        value = apply(rows, CONVERSIONS[code], value)
+        return apply(rows, format, value, ("<" if flag == "-" else ">") + width + places)
+    whole = code in "dixXo"
+    if not (code in "feg" or (whole and not places)):
+        raise NoForm(f"the format %{places}{code} has no lifted form")
+    allowed = (int, bool) if code in "xXo" else (int, bool, float)
+    for mask, part in rows.split(value):
+        if part.kind not in (*allowed, str, type(None)):
+            raise NoForm(f"the format %{code} has no lifted form for a {part.kind.__name__}")
+        rows.doubt(mask if part.kind not in allowed else False)
+    spec = flag.replace("-", "<") + width + places + code.replace("i", "d")
+    return apply(rows, format, apply(rows, int if whole else float, value), spec)
+
+
+last_resort(str, format, str, repr, ascii, bin, hex, oct)
+last_resort(int, int)

@@ -1,0 +1,150 @@
+"""Cutting text into parts, and joining parts into text."""
+
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from rowlift.columns.values import TEXT, TEXT_LIST
+from rowlift.lift.characters import BOUNDARY, WHITESPACE, Pieces, Spelled, part_of, rewrite
+from rowlift.lift.containers import Items, tuple_of
+from rowlift.lift.dispatch import some_cases
+from rowlift.lift.errors import NoForm
+from rowlift.lift.iteration import collect
+from rowlift.lift.masks import Mask, flags_of, mask_of, without
+from rowlift.lift.per_value import last_resort
+from rowlift.lift.primitives.text import lengths_of, literal
+from rowlift.lift.registry import Texts, primitive
+from rowlift.lift.rows import Rows
+from rowlift.lift.values import Const, Value, Vec, series_of
+
+_MAX_SPLITS = 8
+
+
+def _single_spaced(whole: str) -> str:
+    for space in filter(whole.__contains__, WHITESPACE[1:]):
+        whole = whole.replace(space, " ")
+    while "  " in whole:
+        whole = whole.replace("  ", " ")
+    return whole.replace(" " + BOUNDARY, BOUNDARY).replace(BOUNDARY + " ", BOUNDARY).strip(" ")
+
+
+def _words(rows: Rows, text: pl.Series) -> Value:
+    lists = text.str.split(" ")
+    if (text == "").any():
+        lists = lists.zip_with(text != "", pl.Series([[]], dtype=TEXT_LIST))
+    return Vec(list, part_of(rows, text, lists))
+
+
+@primitive(str.split)
+def split(rows: Rows, text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Value:
+    if sep is None and maxsplit == -1:
+        spaced = rewrite(rows, text, _single_spaced)
+        return Pieces(spaced, " ", partial(_words, rows, spaced))
+    if not sep or not -1 <= maxsplit <= _MAX_SPLITS:
+        raise NoForm("this use of split() has no lifted form")
+    if maxsplit == -1:
+        return Pieces(
+            text, literal(sep), lambda: Vec(list, part_of(rows, text, text.str.split(sep)))
+        )
+    first, *rest = _first_parts(rows, text, sep, maxsplit + 1)
+    later = [(mask_of(part.is_not_null()), Vec(str, part, nullable=False)) for part in rest]
+    return Items(list, [(True, Vec(str, first, nullable=False)), *later])
+
+
+def _first_parts(rows: Rows, text: pl.Series, sep: str, most: int) -> list[pl.Series]:
+    parts = text.str.splitn(literal(sep), most).struct.unnest().get_columns()
+    return [part_of(rows, text, part) for part in parts]
+
+
+def _around_last(text: pl.Series, sep: str) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Whether the separator occurs, and what stands before and after its last occurrence."""
+    if any(sep.startswith(sep[at:]) for at in range(1, len(sep))) or not literal(sep):
+        raise NoForm("a separator that can overlap itself is found from the left")
+    parts = text.str.split(sep)
+    after = parts.list.last()
+    return parts.list.len() > 1, text.str.head(-lengths_of(after) - len(sep)), after
+
+
+@primitive(str.rsplit)
+def split_last(rows: Rows, text: Texts, /, sep: str, maxsplit: int) -> Value:
+    if maxsplit != 1:
+        raise NoForm("this use of rsplit() has no lifted form")
+    found, before, after = _around_last(text, sep)
+    return Items(list, [(mask_of(found), Vec(str, before)), (True, Vec(str, after))])
+
+
+def _if_found(found: pl.Series, sep: str) -> pl.Series:
+    return pl.Series(["", sep]).gather(found.cast(pl.UInt32))
+
+
+@primitive(str.partition)
+def partition(rows: Rows, text: Texts, sep: str, /) -> Value:
+    if not sep:
+        rows.stop(ValueError)
+    before, after = _first_parts(rows, text, sep, 2)
+    return tuple_of(before, _if_found(after.is_not_null(), sep), after.fill_null(""))
+
+
+@primitive(str.rpartition)
+def partition_last(rows: Rows, text: Texts, sep: str, /) -> Value:
+    found, before, after = _around_last(text, sep)
+    return tuple_of(before, _if_found(found, sep), after)
+
+
+@primitive(str.join)
+def join(rows: Rows, sep: str, parts: Value, /) -> Value | pl.Series:
+    parts = parts if isinstance(parts, Pieces) else collect(rows, parts)
+    if isinstance(parts, Pieces):
+        same = literal(sep) == parts.separator
+        return (
+            parts.text if same else parts.text.str.replace_all(parts.separator, sep, literal=True)
+        )
+    if isinstance(parts, Spelled) and parts.dtype == TEXT and not sep:
+        return parts.spell(parts.items)
+    return some_cases(rows, [(at, partial(_join, rows, sep, it)) for at, it in rows.split(parts)])
+
+
+def _join(rows: Rows, sep: str, parts: Value) -> Value:
+    if isinstance(parts, Vec):
+        lists = parts.series.str.split("") if parts.kind is str else parts.series
+        if lists.dtype != TEXT_LIST:
+            rows.doubt(lists.list.len() > 0)
+            return Const("")
+        rows.doubt(
+            lists.list.contains(None)
+            if lists.explode(empty_as_null=False, keep_nulls=False).has_nulls()
+            else False
+        )
+        return Vec(str, lists.list.join(literal(sep)))
+    if not isinstance(parts, Items):
+        rows.stop()
+    texts = [found for entry in parts.entries if (found := _text_of(rows, *entry)) is not None]
+    if all(isinstance(text, str) for text in texts):
+        return Const(sep.join(texts))  # type: ignore[arg-type]
+    if len(texts) == 1 and not texts[0].has_nulls():
+        return Vec(str, texts[0])
+    pieces = [pl.lit(literal(text) if isinstance(text, str) else text) for text in texts]
+    whole = pl.concat_str(pieces, separator=literal(sep), ignore_nulls=True)
+    return Vec(str, pl.select(whole).to_series())
+
+
+def _text_of(rows: Rows, present: Mask, item: Value) -> Any:
+    """The item as a constant, or as a series that is null where it is absent."""
+    cases = rows.within(present, partial(rows.split, item)) or []
+    texts = [(mask, part) for mask, part in cases if part.kind is str]
+    rows.doubt(without(present, texts[0][0] if texts else False))
+    if not texts:
+        return None
+    part, everywhere = texts[0][1], without(rows.active, present) is False
+    if everywhere and isinstance(part, Const):
+        return part.value
+    series = series_of(part, rows.height)
+    if series is None:
+        raise NoForm("text with a lone surrogate has no lifted form")
+    return (
+        series if everywhere else series.zip_with(flags_of(present, rows.height), series.clear(1))
+    )
+
+
+last_resort(list, str.split, str.rsplit, str.splitlines)
