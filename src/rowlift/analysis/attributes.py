@@ -109,10 +109,13 @@ def _attribute(trace: Trace, atom: Atom, name: str) -> Value:
         return union(_bind(trace, it, receiver, kind, name, not of_class) for it in inherited)
     if kind := class_of(atom):
         assert isinstance(atom, Fresh)
-        result = trace.get(atom, name, ANY) | _hooks(trace, atom, name)
+        members = _members(kind, name)[:1]
+        result = trace.get(atom, name) | _hooks(trace, atom, name)
+        if not any(map(callable, members)):
+            result |= trace.get(atom, ANY)
         if name == "__dict__":
             return just(atom)
-        for member in _members(kind, name)[:1]:
+        for member in members:
             result |= _bind(trace, member, atom, kind, name, instance=True)
         return result
     if isinstance(atom, Method) and isinstance(atom.receiver, Known):
@@ -191,7 +194,7 @@ def _bind(trace: Trace, member: Any, owner: Atom, kind: type, name: str, instanc
         if is_a(member, classmethod):
             return just(Bound(target, Known(kind, kind.__name__)))
         return just(Bound(target, owner) if instance and function is member else target)
-    if any(method == "__get__" for method, _ in own_methods(trace, Known(member, label))):
+    if "__get__" in own_methods(trace, Known(member, label)):
         return special(trace, Known(member, label), ("__get__",), just(owner), just(OPAQUE))
     if instance and isinstance(owner, Fresh) and (getter or not callable(member)):
         return trace.held(owner) | just(DATA)

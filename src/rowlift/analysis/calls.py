@@ -29,6 +29,7 @@ from rowlift.analysis.methods import (
     gather,
 )
 from rowlift.analysis.objects import (
+    bound,
     callables,
     class_of,
     contents,
@@ -84,6 +85,8 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     if type(real) is FunctionType and library.is_own(real, packages):
         if real.__name__ == "message" and library.module_of(real).startswith("rowlift"):
             return call_reader(trace, "rowlift.message", arguments)
+        if library.module_of(real).startswith(library.OWN_CODECS):
+            return call_pure(trace, arguments)
         return enter_function(trace, real, arguments)
     if is_a(real, partial):
         keywords = {key: known(value, key) for key, value in real.keywords.items()}
@@ -107,7 +110,7 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
         use(trace, arguments.everything(), ordered=False)
         if library.module_of(real) not in library.PURE_MODULES:
             return call_cached(trace, Known(real.__wrapped__, name), atom, arguments)
-    elif any(method == "__call__" for method, _ in own_methods(trace, atom)):
+    elif "__call__" in own_methods(trace, atom):
         return call(trace, attribute(trace, just(atom), "__call__"), arguments)
     elif wrapped := _wrapped_functions(trace, real):
         call_unknown(trace, f"`{name}` through a library's decorator", arguments)
@@ -152,7 +155,7 @@ def _construct(trace: Trace, maker: Known, arguments: Arguments) -> Value:
         return just(*(Known(member, maker.name) for member in kind.__members__.values()))
     made = trace.fresh("instance", maker=maker)
     result = just(made) | special(trace, maker, ("__call__",), given)
-    methods = [method for name, method in own_methods(trace, made) if name == "__init__"]
+    methods = bound(trace, made, ["__init__"])
     new = attribute(trace, just(maker), "__new__")
     if any(isinstance(it, Known) and type(it.real) is FunctionType for it in new):
         result |= call(trace, new, arguments.after(just(maker)))
@@ -160,7 +163,7 @@ def _construct(trace: Trace, maker: Known, arguments: Arguments) -> Value:
     if not all(map(library.is_plain_base, bases)):
         call_unknown(trace, f"`{maker.name}`", arguments.after(just(made)))
     if methods:
-        call(trace, just(methods[0]), arguments)
+        call(trace, methods, arguments)
     else:
         trace.put(made, ANY, given)
         if issubclass(kind, library.CONTAINERS):
@@ -184,9 +187,11 @@ def _call_library(trace: Trace, atom: Known, arguments: Arguments) -> Value:
         raise Unreadable(f"calls `{name}`")
     if name in library.CHANGING_FUNCTIONS:
         mutate(trace, first, NOTHING if name == "next" else arguments.rest().everything())
+    if name == "typing.cast":
+        return arguments.at(1)
     if name == "next":
         return iterate(trace, first) | arguments.at(1)
-    if name == "type" and len(arguments.positional) == 1:
+    if name == "type" and len(arguments.positional) < 2:
         kinds = [class_of(it) for it in first]
         return just(*(Known(kind, kind.__name__) if kind else DATA for kind in kinds))
     if name in library.ORDERLESS_FUNCTIONS:
@@ -213,7 +218,7 @@ def _any_attribute(trace: Trace, value: Value) -> Value:
     use(trace, value)
     result = just(OPAQUE)
     for atom in value:
-        result |= just(*(it for name, it in own_methods(trace, atom) if not name.startswith("__")))
+        result |= bound(trace, atom, [it for it in own_methods(trace, atom) if it[:2] != "__"])
         if isinstance(atom, Known):
             result |= just(Within(atom), Method(atom, "an attribute"))
             result |= _wrapped_functions(trace, atom.real)

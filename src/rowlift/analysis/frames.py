@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import or_
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -21,6 +22,7 @@ from rowlift.analysis.values import (
     union,
 )
 
+_SEPARATE_CALLS = 4
 _TAKES_REST, _TAKES_KEYWORDS = 0x04, 0x08
 
 
@@ -61,7 +63,7 @@ def _enter(
     variables = _bind(trace, code, defaults, arguments)
     own = len({*code.co_varnames, *code.co_cellvars})
     variables += [NOTHING] * (own - len(variables)) + list(cells)
-    key = (id(code), id(namespace), trace.filling_cache, *variables)
+    key = (id(code), id(namespace), trace.filling_cache, *_widened(trace, code, variables))
     # A recursive call gets the result so far, and another pass follows if that was too little.
     if trace.first_visit(key):
         result = Frame(trace, code, namespace).run(variables, step)
@@ -72,6 +74,17 @@ def _enter(
         trace.first_visit("again", key)
     trace.code, trace.line, trace.offset = caller
     return trace.results.get(key, NOTHING)
+
+
+def _widened(trace: Trace, code: CodeType, variables: list[Value]) -> list[Value]:
+    """After a few different calls, one call with all later arguments stands for the rest."""
+    calls = trace.calls.setdefault(id(code), set())
+    if len(calls) < _SEPARATE_CALLS:
+        calls.add(tuple(variables))
+    if tuple(variables) not in calls:
+        merged = trace.merged_calls.get(id(code), variables)
+        variables[:] = trace.merged_calls[id(code)] = list(map(or_, merged, variables))
+    return variables
 
 
 def _bind(

@@ -41,7 +41,6 @@ _PLAIN = {
         "RETURN_GENERATOR MATCH_MAPPING MATCH_SEQUENCE WITH_EXCEPT_START": (0, 1),
         "CHECK_EXC_MATCH": (1, 1),
         "IS_OP END_SEND": (2, 1),
-        "PUSH_EXC_INFO": (1, 2),
         "CLEANUP_THROW": (3, 2),
         "END_FOR": (2 if _VERSION == (3, 12) else 1, 0),
     }.items()
@@ -301,8 +300,11 @@ def _control(frame: Frame, it: Instruction, arg: int) -> bool:
         case "RAISE_VARARGS":
             raised = union(frame.pop(arg))
             objects.use(trace, raised)
-            # A handler sees a plain value, through which it can reach the exception's arguments.
-            trace.put_loose(union(trace.held(it) for it in raised if isinstance(it, Fresh)))
+            trace.grew |= not raised <= trace.raised
+            trace.raised |= raised
+        case "PUSH_EXC_INFO":
+            stack[-1] = _DATA
+            frame.push(_DATA | just(*(it for it in trace.raised if isinstance(it, Fresh))))
         case "BEFORE_WITH":
             manager = stack.pop()
             frame.push(attributes.attribute(trace, manager, "__exit__"))

@@ -53,6 +53,8 @@ PURE_MODULES = _words("""
     json.encoder msgspec.json
 """)
 """Their functions give new data and change nothing. A C module's `_` is left off."""
+OWN_CODECS = ("rowlift.spelling.", "rowlift.formats.json.codec")
+"""Pure, and too long to read again at the start of every run."""
 IMPURE_FUNCTIONS = _words("""
     decimal.getcontext decimal.setcontext decimal.localcontext json.dump json.load
     hashlib.file_digest struct.pack_into calendar.setfirstweekday
@@ -70,7 +72,7 @@ SEQUENCE_FUNCTIONS = _words("list tuple sorted reversed iter filter set frozense
 """They give a new container of the items of their arguments."""
 GATHERING_FUNCTIONS = _words("""
     dict zip enumerate map min max sum next collections.Counter collections.OrderedDict
-    collections.defaultdict collections.deque functools.reduce copy.copy typing.cast operator.add
+    collections.defaultdict collections.deque functools.reduce copy.copy operator.add
     operator.mul operator.getitem
 """)
 """They may give their arguments or the items of those, bare or in new containers."""

@@ -32,10 +32,20 @@ from rowlift.analysis.values import (
 )
 
 _FOLLOWED_ITEMS = 64
-_SET_UP = ("__init__", "__new__", "__post_init__", "__del__", "__init_subclass__")
+_SET_UP = (
+    "__reduce__",
+    "__reduce_ex__",
+    "__getstate__",
+    "__setstate__",
+    "__init__",
+    "__new__",
+    "__post_init__",
+    "__del__",
+    "__init_subclass__",
+)
 _NOT_OPERATORS = frozenset(_SET_UP).union(
     library.CHANGING_METHODS - {"__next__"},
-    ("__call__", "__getattr__", "__getattribute__", "__setstate__", "__enter__", "__exit__"),
+    ("__call__", "__getattr__", "__getattribute__", "__enter__", "__exit__"),
 )
 HASH_ORDER = "depends on the order of a set"
 
@@ -46,22 +56,28 @@ def class_of(atom: Atom) -> type | None:
     return type(atom.real) if isinstance(atom, Known) else None
 
 
-def own_methods(trace: Trace, atom: Atom) -> list[tuple[str, Bound]]:
-    kind, packages = class_of(atom), trace.shared.packages
-    if kind is None or not library.is_own(kind, packages):
-        return []
-    return [
-        (name, Bound(Known(member, name), atom))
-        for base in kind.__mro__
-        for name, member in vars(base).items()
-        if type(member) is FunctionType and library.is_own(member, packages)
-    ]
+def own_methods(trace: Trace, atom: Atom) -> dict[str, Known]:
+    """The methods that the user wrote for its class."""
+    kind, shared = class_of(atom), trace.shared
+    if id(kind) not in shared.methods:
+        found = shared.methods[id(kind)] = {}
+        for base in kind.__mro__ if kind and library.is_own(kind, shared.packages) else ():
+            for name, member in vars(base).items():
+                if type(member) is FunctionType and library.is_own(member, shared.packages):
+                    found.setdefault(name, Known(member, name))
+    return shared.methods[id(kind)]
+
+
+def bound(trace: Trace, atom: Atom, names: Iterable[str]) -> Value:
+    methods = own_methods(trace, atom)
+    return just(*(Bound(methods[name], atom) for name in names if name in methods))
 
 
 def special(trace: Trace, atom: Atom, names: Iterable[str], *operands: Value) -> Value:
     """Call whichever of these methods the user's class defines."""
-    methods = [method for name, method in own_methods(trace, atom) if name in names]
-    return trace.call(just(*methods), Arguments(operands))
+    if not own_methods(trace, atom):
+        return NOTHING
+    return trace.call(bound(trace, atom, names), Arguments(operands))
 
 
 def as_data(value: Value) -> Value:
@@ -204,7 +220,7 @@ def operate(trace: Trace, value: Value, other: Value) -> Value:
 
 
 def _operators(trace: Trace, atom: Atom, other: Value) -> Value:
-    names = [name for name, _ in own_methods(trace, atom) if name.startswith("__")]
+    names = [name for name in own_methods(trace, atom) if name.startswith("__")]
     return special(trace, atom, set(names) - _NOT_OPERATORS, other) if names else NOTHING
 
 
@@ -255,8 +271,8 @@ def escape(trace: Trace, value: Value) -> None:
         if not trace.first_visit("escape", atom, offered):
             continue
         trace.changes_row |= atom in (ROW, PART)
-        methods = [method for name, method in own_methods(trace, atom) if name not in _SET_UP]
-        trace.call(callables(just(atom)) | just(*methods), Arguments(spread=offered))
+        methods = bound(trace, atom, own_methods(trace, atom).keys() - _SET_UP)
+        trace.call(callables(just(atom)) | methods, Arguments(spread=offered))
         if isinstance(atom, Fresh) and atom.kind != "function":
             escape(trace, trace.held(atom))
             trace.put(atom, ANY, just(OPAQUE))

@@ -30,6 +30,7 @@ class Shared:
         """What any of them changes: an object's id, or a namespace's id and a name in it."""
         self.grown: set[Known] = set()
         """Default dicts that gain a key by being read."""
+        self.methods: dict[int, dict[str, Known]] = {}
         self.samples: dict[tuple[Known, bool], Value] = {}
 
 
@@ -51,10 +52,13 @@ class Trace:
         self.heap: dict[Fresh, dict[Hashable, Value]] = {}
         self.loose = NOTHING
         """What was put into plain data, where it cannot be told apart."""
+        self.raised = NOTHING
         self.cached: dict[Fresh, Known] = {}
         """Objects that a cache hands to later calls too."""
         self.filling_cache = False
         self.results: dict[Hashable, Value] = {}
+        self.calls: dict[int, set[tuple[Value, ...]]] = {}
+        self.merged_calls: dict[int, list[Value]] = {}
         self.visited: set[Hashable] = set()
         self.grew = False
         """Whether this pass learned something that an earlier instruction may have needed."""
