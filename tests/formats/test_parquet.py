@@ -59,9 +59,11 @@ def rows_in(path, columnar=False, **limits):
     return [row for it in batches for row in (it if isinstance(it, list) else it.rows())]
 
 
-def write(path, batches, shape=None):
+def write(path, batches, shape=None, **options):
     name, shape = format_of(str(path)), shape or Shape()
-    out = writer_of(name).write(OutputFile(str(path), WriteOptions(format=name), Limits()), shape)
+    out = writer_of(name).write(
+        OutputFile(str(path), WriteOptions(format=name, **options), Limits()), shape
+    )
     refused = []
     for records in batches:
         part = shipped(shipped(out.encoder).encode(records, shape))
@@ -266,6 +268,13 @@ def test_a_compressed_file_is_read_and_written(tmp_path, suffix):
     write(path, [[{"a": 1}], [{"a": 2, "b": "x"}]])
     assert gzip.decompress(path.read_bytes())[:4] in (b"PAR1", b"ARRO")
     assert rows_in(path) == [{"a": 1, "b": None}, {"a": 2, "b": "x"}]
+
+
+def test_the_compression_option_chooses_parquets_own_codec(tmp_path):
+    path = tmp_path / "out.parquet"
+    for option, codec in (None, "SNAPPY"), ("zstd", "ZSTD"), ("none", "UNCOMPRESSED"):
+        write(path, [[{"a": 1}]], compression=option)
+        assert pq.read_metadata(path).row_group(0).column(0).compression == codec
 
 
 @both_formats
@@ -504,3 +513,43 @@ print(*sorted({"pandas", "polars", "pyarrow"} & set(sys.modules)))
         job = pickle.dumps((encoder, chunk, columnar))
         output = subprocess.check_output([sys.executable, "-c", script], input=job)
         assert output.decode().strip() == expected
+
+
+def unusual_arrays():
+    texts = pa.array([["a", None], None, ["more than twelve bytes"]])
+    required = pa.struct([pa.field("n", pa.int8(), nullable=False)])
+    tensor = pa.fixed_shape_tensor(pa.int8(), [2])
+    yield texts.cast(pa.list_(pa.dictionary(pa.int8(), pa.string()))), pa.list_(pa.string())
+    yield texts.cast(pa.list_(pa.string_view())), None
+    yield texts.cast(pa.list_(pa.json_())), None
+    yield pa.array([[1], None, [2]], pa.list_view(pa.int8())), pa.large_list(pa.int8())
+    yield pa.array([[bytes(16)], None, []], pa.list_(pa.binary(16))).cast(pa.list_(pa.uuid())), None
+    yield pa.array([{"n": 1}, None, {"n": 2}], required), None
+    yield tensor.wrap_array(pa.array([[1, 2], [3, 4], [5, 6]], tensor.storage_type)), None
+    yield pa.array([[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)), None
+    yield pa.array([1, 1, None], pa.run_end_encoded(pa.int32(), pa.int8())), pa.int8()
+    yield pa.array([7, None, 7]).dictionary_encode(), None
+    yield pa.array([None] * 3, pa.dictionary(pa.int8(), pa.string())), None
+    yield pa.array([b"a", None, b"more than twelve bytes"], pa.binary_view()), None
+    yield counts(pa.timestamp("s", "+01:00"), 1, None, 2**40), None
+    yield counts(pa.timestamp("us"), 2**63 - 1, None, 0), None
+    yield counts(pa.date64(), 86_400_000, None, 0), None
+    yield counts(pa.time64("us"), 86_400_000_000, None, 0), None
+    yield counts(pa.duration("s"), 2**62, None, -1), None
+    yield pa.array([{}, None, {}], pa.struct([])), pa.string()
+    parts = pa.struct([(name, pa.int64()) for name in ("months", "days", "nanoseconds")])
+    yield pa.array([(1, 2, 3), None, (0, 0, 0)], pa.month_day_nano_interval()), parts
+    choice = pa.array([0, 1, 0], pa.int8())
+    yield pa.UnionArray.from_sparse(choice, [pa.array([1, 2, 3]), pa.array(list("abc"))]), pa.utf8()
+
+
+@pytest.mark.parametrize(("array", "becomes"), list(unusual_arrays()))
+def test_unusual_types_are_written_alike_by_both_lanes(tmp_path, array, becomes):
+    source = save(pa.table({"v": array}), tmp_path / "in.arrow")
+    for target in tmp_path / "out.parquet", tmp_path / "out.arrow":
+        first = copy(source, target, True)
+        assert copy(source, target, False, chunk_bytes=1) == first
+        assert copy(source, target, True, chunk_bytes=1) == first
+        assert len(rows_in(target)) == 3
+    assert load(target)["v"].type == (becomes or array.type)
+    assert becomes == pa.string() or rows_in(target) == rows_in(source)

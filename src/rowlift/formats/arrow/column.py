@@ -79,7 +79,7 @@ def _decimals(array: Array) -> pl.Series | None:
 
 def _datetimes(array: Array) -> pl.Series | None:
     zone = zone_named(array.type.tz) if array.type.tz else None
-    if zone and not isinstance(zone, timezone):
+    if not isinstance(zone, timezone | None):
         return None
     _, step = moment_of(array.type) or ("", 1)
     counts = pl.Series(array.view(pa.int64()))

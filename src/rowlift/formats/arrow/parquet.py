@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from rowlift.formats.arrow.chunks import (
     ParquetChunk,
@@ -177,8 +178,8 @@ def _int96_unit(data: IO[bytes], source: str) -> str:
                 # Both readings wrap alike in 64 bits, which leaves the nanoseconds between them.
                 scaled = in_us.cast(pa.timestamp("ns"), safe=False).view(pa.int64())
                 nanos |= bool(pc.any(pc.not_equal(in_ns.view(pa.int64()), scaled)).as_py())
-                ends = pc.min_max(in_us.view(pa.int64())).as_py().values()
-                distant |= any(abs(end or 0) >= 2**63 // 1000 for end in ends)
+                ends: Any = pc.min_max(in_us.view(pa.int64())).as_py()
+                distant |= any(abs(end or 0) >= 2**63 // 1000 for end in ends.values())
     if distant and nanos:
         raise RunError(
             "its INT96 timestamps have nanoseconds and also years outside 1677 to 2262, "
@@ -217,8 +218,17 @@ def read_span(file: IO[bytes], chunk: ParquetChunk) -> pa.Table:
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
+    codec: Any = file.options.compression or "snappy"
+    if file.options.compression:
+        # The option means Parquet's own codec, since other tools cannot read a wrapped file.
+        file.abort()
+        path = "-" if file.name == "standard output" else file.name
+        file = OutputFile(path, replace(file.options, compression=None), file.limits)
+
     def writer(outlet: Any, schema: pa.Schema) -> pq.ParquetWriter:
         # Filling a large dictionary for a column of distinct values is a third of the work.
-        return pq.ParquetWriter(outlet, schema, dictionary_pagesize_limit=MIB // 16)
+        return pq.ParquetWriter(
+            outlet, schema, compression=codec, dictionary_pagesize_limit=MIB // 16
+        )
 
     return ArrowSink(file, shape, Container(writer, lambda data: _batches(_open(data), 1 << 14)))

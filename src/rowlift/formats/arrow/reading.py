@@ -13,6 +13,7 @@ from rowlift.formats.arrow.chunks import HeldChunk, Origin, share_of
 from rowlift.formats.arrow.originals import context_of, schema_in
 from rowlift.formats.arrow.to_python import carried, rows_of
 from rowlift.formats.arrow.types import (
+    Array,
     carried_type,
     declared_types,
     is_ordered,
@@ -55,7 +56,8 @@ def begin(
 ) -> tuple[Sample, Origin]:
     """`head` is the first records of the file."""
     if head:
-        pairs = zip(schema, head[0].columns, strict=True)
+        arrays: list[Array] = head[0].columns
+        pairs = zip(schema, arrays, strict=True)
         schema = pa.schema(
             with_categories(field, array.dictionary) if is_ordered(field.type) else field
             for field, array in pairs
@@ -83,7 +85,7 @@ def held_chunks(
     weight = share = 0
 
     def chunk() -> HeldChunk:
-        data = packed(waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting))
+        data = packed(waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting))  # type: ignore[attr-defined]
         return HeldChunk(origin, Held(data, share), share)
 
     for batch, size in batches:

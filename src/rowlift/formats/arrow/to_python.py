@@ -9,15 +9,21 @@ import pyarrow as pa
 from pyarrow import types
 
 from rowlift.formats.arrow.arrays import as_list
+from rowlift.formats.arrow.from_python import array_of
 from rowlift.formats.arrow.moments import from_nanos, zone_named
 from rowlift.formats.arrow.types import (
     Array,
     carried_type,
     counter_of,
     is_list,
+    is_list_view,
     moment_of,
+    types_within,
 )
+from rowlift.model.rows import rows_from
 from rowlift.model.types import Row
+
+_INTERVAL = ("months", "days", "nanoseconds")
 
 
 def carried(array: Array) -> Array:
@@ -37,7 +43,10 @@ def carried(array: Array) -> Array:
     if types.is_run_end_encoded(array.type):
         import pyarrow.compute as pc
 
-        return carried(pc.run_end_decode(array))
+        return carried(pc.call_function("run_end_decode", [array]))
+    # pyarrow's cast from a list view gives wrong offsets.
+    if any(map(is_list_view, types_within(array.type))):
+        return array_of(target, values_of(array))
     return array.cast(target)
 
 
@@ -52,19 +61,19 @@ def values_of(array: Array) -> list[Any]:
     if moment := moment_of(kind):
         return _moments(array, *moment)
     if types.is_struct(kind):
-        children = list(map(values_of, array.flatten()))
+        children = [values_of(carried(child)) for child in array.flatten()]
         return _nulled(array, _records([field.name for field in kind], children, len(array)))
     if types.is_map(kind):
         lists = values_of(as_list(array))
         return [None if pairs is None else _mapping(pairs) for pairs in lists]
-    if is_list(kind):
-        items = iter(values_of(array.flatten()))
+    if is_list(kind) or is_list_view(kind):
+        items = iter(values_of(carried(array.flatten())))
         lengths = array.value_lengths().to_pylist()
         return [None if length is None else list(islice(items, length)) for length in lengths]
     if kind == pa.uuid():
         return [value and str(value) for value in array.to_pylist()]
     if types.is_interval(kind):
-        return [value and value._asdict() for value in array.to_pylist()]
+        return [it and dict(zip(_INTERVAL, it, strict=True)) for it in array.to_pylist()]
     try:
         values: list[Any] = array.to_pylist()
     except UnicodeDecodeError:
@@ -82,8 +91,7 @@ def _moments(array: Array, kind: Any, step: int) -> list[Any]:
 
 
 def _records(names: list[str], columns: list[list[Any]], count: int) -> list[Row]:
-    cells = zip(*columns, strict=True) if columns else repeat((), count)
-    return list(map(dict, map(zip, repeat(names), cells)))
+    return rows_from(names, zip(*columns, strict=True) if columns else repeat((), count))
 
 
 def _nulled(array: Array, values: list[Any]) -> list[Any]:

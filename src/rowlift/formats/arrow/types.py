@@ -131,6 +131,10 @@ def is_list(kind: DataType) -> bool:
     return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 
+def is_list_view(kind: DataType) -> bool:
+    return types.is_list_view(kind) or types.is_large_list_view(kind)
+
+
 def rewritten(kind: DataType, change: Callable[[DataType], DataType]) -> DataType:
     """The type with `change` applied to it, and then to each type inside it."""
 
@@ -165,7 +169,7 @@ def _unwrapped(kind: DataType) -> DataType:
         return _unwrapped(kind.storage_type)
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
         return _unwrapped(kind.value_type)
-    if types.is_list_view(kind) or types.is_large_list_view(kind):
+    if is_list_view(kind):
         return pa.large_list(kind.value_field)
     if types.is_string_view(kind):
         return pa.large_string()

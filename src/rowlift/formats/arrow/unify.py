@@ -25,6 +25,7 @@ from rowlift.formats.arrow.types import (
     Field,
     arrow_type,
     carried_type,
+    is_list_view,
     native_field,
     rewritten,
     types_within,
@@ -64,7 +65,8 @@ class _Column:
         self.native = native_field(hint.native).with_name(name) if hint and hint.native else None
         self.seen, self.nulls, self.unobserved = NOTHING, False, False
         self.layout = settle(NOTHING, hint)
-        self.categories: Array | None = None
+        self.categories: Array = None
+        """The distinct values of a dictionary column, or None."""
         self.preset = 0
         """How many categories the input declared."""
         if self.native and types.is_dictionary(self.native.type):
@@ -158,9 +160,8 @@ def _usable(hint: Type) -> Type:
 
 
 def _unencoded(kind: DataType) -> DataType:
-    views = types.is_list_view(kind) or types.is_large_list_view(kind)
     encoded = types.is_dictionary(kind) or types.is_run_end_encoded(kind)
-    return carried_type(kind) if views or encoded else kind
+    return carried_type(kind) if encoded or is_list_view(kind) else kind
 
 
 def _is_special(hint: Type) -> bool:
@@ -261,9 +262,10 @@ class Unifier:
 
             if columns[name].categories is not None:
                 known[name] = columns[name].categories
-            indices = pc.index_in(array, value_set=known[name])
+            indices: Array = pc.index_in(array, value_set=known[name])
             # Categories that only later records have wait for their batch.
-            if (last := pc.max(indices).as_py()) is not None:
+            last: int | None = pc.max(indices).as_py()
+            if last is not None:
                 used[name] = max(used[name], last + 1)
             values = pa.concat_arrays([known[name][: used[name]]]).cast(kind.value_type)
             return pa.DictionaryArray.from_arrays(

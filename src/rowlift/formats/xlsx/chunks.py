@@ -11,6 +11,7 @@ from msgspec import Struct
 from rowlift.formats.arrow.json_text import json_text
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Columnar, Original, Replay
+from rowlift.model.rows import rows_from
 from rowlift.model.types import Row
 
 _KINDS = {date: "date", datetime: "datetime", time: "time", timedelta: "duration"}
@@ -74,16 +75,17 @@ class SheetRows:
             self.records = self.rows()
 
     def rows(self) -> list[Row]:
-        return [self._record(self._chunk.rows[line]) for line in self._lines]
+        return self._records(self._lines)
 
-    def _record(self, cells: list[Any]) -> Row:
-        return dict(zip(self._chunk.columns, with_integers(cells), strict=True))
+    def _records(self, lines: list[int]) -> list[Row]:
+        cells = (with_integers(self._chunk.rows[line]) for line in lines)
+        return rows_from(self._chunk.columns, cells)
 
     def originals(self, origins: Sequence[int]) -> list[Original]:
         return [self._original(self._lines[origin]) for origin in origins]
 
     def _original(self, line: int) -> Original:
-        row = self._record(self._chunk.rows[line])
+        (row,) = self._records([line])
         context: dict[str, Any] = {"format": "xlsx"}
         for name, value in row.items():
             if isinstance(value, Fault):

@@ -100,7 +100,8 @@ class Package:
         """The part in pieces that end with `ending`, checked against its stated size."""
         longer = copy(part)
         longer.file_size += 1
-        size, held = 0, []
+        size = 0
+        held: list[bytes] = []
         with self._zip.open(longer) as stream:
             while data := stream.read(MIB):
                 size += len(data)
@@ -177,8 +178,9 @@ def _note_numbers(block: bytes, doubts: Doubts) -> None:
 
 
 def _attributes_before(block: bytes, position: int) -> bytes:
-    """Those of the cell that is open at the position."""
-    while (position := block.rfind(b"<", 0, position)) >= 0:
+    """Those of the cell that is open at the position, at most a formula and a value back."""
+    for _ in range(4):
+        position = max(block.rfind(b"<", 0, position), 0)
         if found := _CELL.match(block, position):
             return found[1] or b""
     return b""

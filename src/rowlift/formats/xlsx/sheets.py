@@ -112,7 +112,8 @@ def _named(sheet: str | int, names: list[str], source: str) -> str:
 
 def _likeliest(sheets: Iterator[Sheet], file: InputFile, wanted: Wanted) -> Sheet:
     """The only sheet with cells, or else the only one with the most of the pipeline's names."""
-    best, top, tied = None, -2, []
+    best, top = None, -2
+    tied: list[str] = []
     for sheet in sheets:
         score = max((matches(cells, wanted) for _, cells in sheet.head(0)), default=-1)
         if score > top:

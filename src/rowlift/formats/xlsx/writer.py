@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
 from rowlift.formats.output_file import FileSink, OutputFile
 from rowlift.formats.xlsx.cells import Cell, SheetEncoder
@@ -20,6 +21,7 @@ from rowlift.model.flow import Part, Shape
 MOST_ROWS = 1 << 20
 MOST_COLUMNS = 1 << 14
 _SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')")
+_UNSAFE = re.compile(r"_(?=x[0-9A-Fa-f]{4})|[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 _NARROWEST, _WIDEST = 10, 50
 
 
@@ -28,6 +30,24 @@ class _Exact(float):
 
     def __format__(self, spec: str) -> str:
         return float.__repr__(self)
+
+
+def _escaped(text: object) -> str:
+    """In place of XlsxWriter's own escaping, which alters text such as `_x0041_x0042_`."""
+    return _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(text))
+
+
+class _Lent:
+    """A file that can be swapped for another behind its borrower's back.
+
+    After a failure XlsxWriter leaves its zip open, and that writes again when it is collected.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
 
 
 class SheetSink(FileSink):
@@ -74,18 +94,22 @@ class SheetSink(FileSink):
 
         # The zip is built in a file that can seek, or its bytes would differ on a pipe.
         with self._spool, self.file.spool() as packed, tempfile.TemporaryDirectory() as folder:
-            book = Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+            lent = _Lent(packed)
+            book = Workbook(lent, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
             book.set_properties({"created": datetime(1980, 1, 31)})
             self._fill(book, book.add_worksheet(self.file.options.sheet))
             try:
                 book.close()
             except FileCreateError as error:
                 raise error.args[0] from None
+            finally:
+                lent.file = BytesIO()
             packed.seek(0)
             shutil.copyfileobj(packed, self.file)
 
     def _fill(self, book: Any, sheet: Any) -> None:
         names, header = list(self._columns or self._expected), self.file.options.header
+        sheet._escape_control_characters = _escaped
         style = cache(lambda form: book.add_format({"num_format": form}))
         widths = [max(len(name) * header, _NARROWEST) for name in names]
         if header:
@@ -123,7 +147,6 @@ class SheetSink(FileSink):
 def write(file: OutputFile, shape: Shape) -> SheetSink:
     name = file.options.sheet
     if name is not None and not _SHEET_NAME.fullmatch(name):
-        file.abort()
         fix = "use 1 to 31 characters, with none of [ ] : * ? / \\ and no ' at either end"
         raise PipelineError(f'a sheet cannot be called "{name}"', fix)
     return SheetSink(file, shape)
