@@ -68,6 +68,7 @@ def test_a_title_with_no_names_to_go_by(title):
     [
         ("name;price (EUR, net)\nnut;1\n", ("name", "price (EUR, net)")),
         ('x,"a;b;c"\n', ("x", "a;b;c")),
+        ('x,"a;b"\n1;2,3,4\n', ("x", "a;b")),
         ('"two\nlines",b\n1,2\n', ("two\nlines", "b")),
         (",a,\n0,1,2\n", ("A_", "a", "C")),
         ("tag\na;b\n", ("tag",)),
@@ -231,3 +232,8 @@ def test_rows_need_no_polars():
     )
     root = os.path.join(os.path.dirname(__file__), "..", "..")
     assert subprocess.run([sys.executable, "-c", code], cwd=root).returncode == 0
+
+
+def test_titles_above_a_very_long_header():
+    result = read(f"Staff\nMay\nid,name,{'x' * 100_000}\n1,2,3\n", wanted=NAMES)
+    assert (result.lines, result.rejects) == ([4], [])

@@ -66,3 +66,8 @@ def test_positions():
 
 def test_no_rows():
     assert header(",/ ") is None
+
+
+def test_padded_rows_are_as_wide_as_the_widest():
+    assert header("1/2/3,4", header=False).columns == ("A",)
+    assert header("1/2/3,4", header=False, short_rows="pad").columns == ("A", "B")

@@ -32,7 +32,7 @@ def read_header(head: Head, options: ReadOptions, wanted: Wanted, source: str) -
     if not rows:
         return None
     if not options.header:
-        return Header(_by_position(rows, wanted), options.skip or 0)
+        return Header(_by_position(rows, options, wanted), options.skip or 0)
     index = 0 if options.skip is not None else header_index(rows, wanted)
     line, cells = rows[index]
     below = [row for _, row in rows[index + 1 :]]
@@ -95,8 +95,9 @@ def refuse_title(rows: Head, source: str) -> None:
         )
 
 
-def _by_position(rows: Head, wanted: Wanted) -> tuple[str, ...]:
-    width = usual_width(rows)
+def _by_position(rows: Head, options: ReadOptions, wanted: Wanted) -> tuple[str, ...]:
+    padded = options.short_rows == "pad"
+    width = max(len(cells) for _, cells in rows) if padded else usual_width(rows)
     given = [wanted.positions.get(position) for position in range(width)]
     return tuple(respell(_lettered(given), wanted.names))
 

@@ -20,7 +20,7 @@ from rowlift.formats.input_file import InputFile
 from rowlift.formats.text_table import bad_bytes, count_lines, heads, skip_lines, start_text
 from rowlift.model.errors import Place, Problem, RunError
 from rowlift.model.flow import Wanted
-from rowlift.model.specs import ReadOptions
+from rowlift.model.specs import MIB, ReadOptions
 
 _EXCEL_HINT = re.compile(r'("?)sep=([^\w"\r\n])\1\2*(?:[\r\n]|\Z)', re.IGNORECASE)
 
@@ -80,7 +80,8 @@ def _separators(
         }
         delimiter = max(readings, key=lambda mark: _merit(readings[mark], options, wanted))
         rows = readings[delimiter]
-        if last or (len(rows) > options.header and rows[0].problem is not UNCLOSED):
+        usable = len(rows) > options.header and rows[0].problem is not UNCLOSED
+        if last or (usable and (file.stream or len(rows) == HEAD_ROWS or len(text) > MIB)):
             break
     if rows and options.header:
         at = _header_at(rows, options, wanted)
@@ -128,7 +129,7 @@ def _merit(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> tuple[int,
         return (named, width > 1)
     agreeing = sum(len(row.cells) == width and not row.problem for row in below)
     stray_quotes = sum(cell.count('"') for cell in header.cells if cell)
-    return (named, 2, agreeing, -stray_quotes, width)
+    return (named, 2, -stray_quotes, agreeing, width)
 
 
 def _spaced(rows: list[_Row], mark: str) -> bool:
