@@ -1,0 +1,1 @@
+"""Made-up records, from Data Caterer task, plan and unified files."""

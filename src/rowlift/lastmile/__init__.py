@@ -1,0 +1,1 @@
+"""Transformations of a file after it has been written."""
