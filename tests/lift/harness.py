@@ -27,7 +27,7 @@ from rowlift.lift.masks import flags_of, mask_of
 from rowlift.lift.registry import PRIMITIVES, load_primitives
 from rowlift.lift.results import column_of as result_column
 from rowlift.lift.rows import Rows
-from rowlift.lift.values import DTYPES, Const, Vec
+from rowlift.lift.values import DTYPES, Const, Value, Vec
 from rowlift.model.functions import Loaded
 
 AWKWARD = (
@@ -165,12 +165,15 @@ def check_primitive(entry, data, **strategies):
             optional and data.draw(st.booleans(), label=f"without {name}")
         ):
             break
-        shape, kinds = data.draw(st.sampled_from(entry.forms[name]), label=f"form of {name}")
+        forms = [it for it in entry.forms[name] if it[1] or not issubclass(it[0], Value)]
+        shape, kinds = data.draw(
+            st.sampled_from(forms or entry.forms[name]), label=f"form of {name}"
+        )
         cls = data.draw(st.sampled_from(kinds), label=f"class of {name}") if kinds else shape
         values = strategies[name] if name in strategies and cls is not NoneType else STRATEGIES[cls]
         if kinds and data.draw(st.integers(0, 3)):
-            column = st.lists(values | values | st.none(), min_size=height, max_size=height)
-            arguments.append(_column(cls, data.draw(column, label=name)))
+            cells = st.lists(values | values | st.none(), min_size=height, max_size=height)
+            arguments.append(_column(cls, data.draw(cells, label=name)))
         else:
             constant = data.draw(values, label=name)
             arguments.append((Const(constant), [constant] * height))

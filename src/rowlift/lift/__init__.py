@@ -5,6 +5,7 @@ control flow. Lifting is the same walk over no rows, which enters every branch.
 """
 
 from rowlift.lift.errors import NotLiftable
-from rowlift.lift.kernel import Kernel, Outcome, lift_field, lift_filter, lift_record
+from rowlift.lift.kernel import Kernel, lift_field, lift_filter, lift_record
+from rowlift.lift.results import Outcome
 
 __all__ = ["Kernel", "NotLiftable", "Outcome", "lift_field", "lift_filter", "lift_record"]

@@ -26,7 +26,7 @@ from rowlift.lift.frames import Frame
 from rowlift.lift.masks import any_of
 from rowlift.lift.registry import PLAIN
 from rowlift.lift.rows import Rows
-from rowlift.lift.source import Definition, Source, definition_of, local_names
+from rowlift.lift.source import Definition, Source, changed_names, definition_of, local_names
 from rowlift.lift.values import NONE, Bound, Const, Value, Vec, choose, value_of
 
 Keywords = dict[str, Value]
@@ -142,7 +142,7 @@ def _interpret(rows: Rows, closure: Closure, arguments: list[Value], keywords: K
         raise NotLiftable(f"it calls {name} with arguments that it does not take")
     names = local_names(closure.source, node) | variables.keys()
     frame = Frame(rows, closure.source, closure.outer, names)
-    frame.variables = variables
+    frame.variables, frame.changed = variables, changed_names(node)
     rows.depth += 1
     try:
         if isinstance(node, ast.Lambda):

@@ -1,8 +1,7 @@
-"""A column of text as one Python string.
+"""Which characters a column of text has, so that one check a table replaces a guard a row.
 
-Joining a column and cutting it up again costs less than most of Polars' own text operations. In
-between, CPython can tell at once which characters occur, and can change their case by the Unicode
-tables of the running version, with nothing left to prove.
+CPython is asked about each distinct character, by the Unicode tables of the running version.
+Where Polars would treat one differently, the column is changed as a single Python string.
 """
 
 from __future__ import annotations
@@ -25,37 +24,32 @@ WHITESPACE = " \t\n\r\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\
 )
 
 
-def _joined(text: pl.Series) -> str:
-    filled = text.fill_null("") if text.has_nulls() else text
-    whole: str = filled.str.join(BOUNDARY).item()
-    return whole
+def _census(text: pl.Series) -> str:
+    data: bytes = text.str.join("").cast(pl.Binary).item()
+    common = bytes(filter(data.__contains__, range(128))).decode()
+    if data.isascii():
+        return common
+    return common + "".join(set(data.translate(None, ASCII.encode()).decode()))
 
 
-def joined(rows: Rows, text: pl.Series) -> str:
-    return rows.fact(text, _joined)
+def alphabet(rows: Rows, text: pl.Series) -> str:
+    """Every character of the column, once each, and perhaps a few more."""
+    return rows.fact(text, _census)
 
 
-def cover(rows: Rows, text: pl.Series) -> str:
-    """A string that has every character of the column, and perhaps others."""
-    return rows.known(text, cover) or joined(rows, text)
+def surely_lacks(rows: Rows, text: pl.Series, part: str) -> bool:
+    """Whether an alphabet that is at hand already rules the part out."""
+    known = rows.known(text, _census)
+    return known is not None and not all(map(known.__contains__, part))
 
 
-def part_of(rows: Rows, whole: pl.Series, part: pl.Series) -> pl.Series:
-    """Note that `part` has no character that `whole` lacks."""
-    if known := rows.known(whole, cover) or rows.known(whole, _joined):
-        rows.note(part, cover, known)
+def part_of(
+    rows: Rows, whole: pl.Series, part: pl.Series, more: Callable[[str], str] = str
+) -> pl.Series:
+    """Note that `part` has no character beyond those of `whole` and what `more` makes of them."""
+    if (known := rows.known(whole, _census)) is not None:
+        rows.note(part, _census, "".join(dict.fromkeys(known + more(known))))
     return part
-
-
-def alphabet(rows: Rows, text: pl.Series, *, exact: bool = False) -> str:
-    """The column's characters, once each. Unless `exact`, all of ASCII is among them."""
-    whole = joined(rows, text) if exact else cover(rows, text)
-    common = "".join(filter(whole.__contains__, ASCII)) if exact else ASCII
-    return common if whole.isascii() else common + rows.fact(whole, _beyond_ascii)
-
-
-def _beyond_ascii(whole: str) -> str:
-    return "".join(sorted(set(whole.encode().translate(None, ASCII.encode()).decode())))
 
 
 def one_of(characters: Iterable[str]) -> str:
@@ -66,48 +60,51 @@ def one_of(characters: Iterable[str]) -> str:
 
 def rewrite(rows: Rows, text: pl.Series, change: Callable[[str], str]) -> pl.Series:
     """Apply to all rows at once a change that keeps `BOUNDARY` and does not look across it."""
-    whole = joined(rows, text)
+    if rows.trial:
+        return text
+    whole: str = (text.fill_null("") if text.has_nulls() else text).str.join(BOUNDARY).item()
+    if whole.count(BOUNDARY) >= len(text):
+        rows.doubt(mask_of(text.str.contains(BOUNDARY, literal=True)))
+        return rewrite(rows, text.str.replace_all(BOUNDARY, "", literal=True), change)
     changed = change(whole)
     if changed == whole:
         return text
-    result = pl.Series([changed], dtype=pl.String).str.split(BOUNDARY).explode(empty_as_null=False)
-    if len(result) == len(text):
-        rows.note(result, _joined, changed)
-        return result
-    odd = text.str.contains(BOUNDARY, literal=True)
-    rows.doubt(mask_of(odd))
-    return rewrite(rows, text.str.replace_all(BOUNDARY, "", literal=True), change)
+    return pl.Series([changed], dtype=pl.String).str.split(BOUNDARY).explode(empty_as_null=False)
 
 
 def translate(rows: Rows, text: pl.Series, changes: dict[str, str]) -> pl.Series:
     """Replace characters, all in one pass."""
     changes = {old: new for old, new in changes.items() if old != new}
-    if any(BOUNDARY in new for new in changes.values()):
-        return text.str.replace_many(changes)
-    if changes.pop(BOUNDARY, None) is not None and joined(rows, text).count(BOUNDARY) >= len(text):
-        rows.doubt(mask_of(text.str.contains(BOUNDARY, literal=True)))
-    return rewrite(rows, text, partial(_translate, changes))
+    if not changes:
+        return text
+    added = "".join(changes.values())
+    if BOUNDARY in added or BOUNDARY in changes:
+        result = text.str.replace_many(changes)
+    else:
+        result = rewrite(rows, text, partial(_translate, changes))
+    return part_of(rows, text, result, lambda known: added)
 
 
 def _translate(changes: dict[str, str], whole: str) -> str:
-    changes = {old: new for old, new in changes.items() if old in whole}
-    simple = whole.isascii() and all(len(new) < 2 and new.isascii() for new in changes.values())
-    independent = not any(old in new for old in changes for new in set(changes.values()))
-    # `translate` is quick only from ASCII to ASCII; otherwise a few passes of `replace` beat it.
-    if simple or not independent or len(changes) > 40:
-        table = {ord(character): character for character in ASCII}
-        return whole.translate(table | {ord(old): new or None for old, new in changes.items()})
-    for old, new in changes.items():
-        whole = whole.replace(old, new)
-    return whole
+    # Only on bytes is translation quick, and there it cannot lengthen a character.
+    simple = {old: new for old, new in changes.items() if len(new) < 2 and (old + new).isascii()}
+    others = {old: new for old, new in changes.items() if old not in simple}
+    if len(others) > 24 or not others.keys().isdisjoint("".join(changes.values())):
+        return whole.translate(str.maketrans(changes))
+    swaps = {old: new for old, new in simple.items() if new}
+    table = bytes.maketrans("".join(swaps).encode(), "".join(swaps.values()).encode())
+    data = whole.encode().translate(table, "".join(simple.keys() - swaps.keys()).encode())
+    for old, new in others.items():
+        data = data.replace(old.encode(), new.encode())
+    return data.decode()
 
 
 class Pieces(Stored):
     """The result of `split`, which is not cut up if it is only joined again."""
 
-    def __init__(self, text: pl.Series, separator: str, read: Callable[[], Value]) -> None:
+    def __init__(self, read: Callable[[], Value], join: Callable[[str], pl.Series]) -> None:
         super().__init__(None, read)
-        self.text, self.separator = text, separator
+        self.join = join
 
 
 class Spelled(Stored):

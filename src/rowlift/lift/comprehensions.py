@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from rowlift.lift.characters import BOUNDARY, Spelled, alphabet, joined, one_of, part_of
+from rowlift.lift.characters import Spelled, alphabet, one_of, part_of
 from rowlift.lift.containers import Items, Record, rearrange
 from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import Dead, NoForm
@@ -92,9 +92,7 @@ def _by_alphabet(rows: Rows, text: pl.Series, expand: Expand) -> Value:
             raise NoForm("the result for a character differs from row to row")
         return value
 
-    letters = "" if rows.trial else alphabet(rows, text, exact=True)
-    if not rows.trial and joined(rows, text).count(BOUNDARY) < len(text):
-        letters = letters.replace(BOUNDARY, "") or " "
+    letters = "" if rows.trial else alphabet(rows, text) or " "
     inner = Rows(len(letters), rows)
     inner.inherit = constants_only
     column = Vec(str, pl.Series(list(letters), dtype=pl.String), nullable=False)

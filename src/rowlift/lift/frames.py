@@ -60,6 +60,7 @@ class Frame:
     ) -> None:
         self.rows, self.source, self.outer, self.names = rows, source, outer, names
         self.variables: dict[str, Value] = {}
+        self.changed: frozenset[str] = frozenset()
         self.returns: list[Case] = []
         self.loops: list[Loop] = []
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 from types import GeneratorType, MappingProxyType
 from typing import Any
 
@@ -20,6 +21,7 @@ from rowlift.lift.values import NONE, Const, Value, Vec, choose, value_of
 
 MAX_CONSTANT_ITEMS = 1000
 MAX_TURNS = 100
+_MAX_CHANGEABLE = 16
 _STRAGGLERS = 0.002
 """A turn of a loop costs about as much as running this share of a table in Python."""
 
@@ -140,6 +142,22 @@ def collect(rows: Rows, value: Value) -> Value:
     if isinstance(value, Spelled):
         return value
     return some_cases(rows, [(mask, partial(one, part)) for mask, part in rows.split(value)])
+
+
+def changeable(rows: Rows, value: Value) -> Value:
+    """A new list, held item by item so that it can be changed in place."""
+
+    def one(part: Value) -> Value:
+        if not isinstance(part, Vec) or part.kind is not list:
+            return part
+        lengths = part.series.list.len()
+        rows.doubt(lengths > _MAX_CHANGEABLE)
+        having = (mask_of(lengths > at) for at in range(_MAX_CHANGEABLE))
+        present = takewhile(lambda mask: both(rows.vouched, mask) is not False, having)
+        item = partial(part.series.list.get, null_on_oob=True)
+        return Items(list, [(mask, value_of(item(at))) for at, mask in enumerate(present)])
+
+    return rows.cases((mask, partial(one, part)) for mask, part in rows.split(value))
 
 
 def fixed_items(rows: Rows, value: Value) -> list[Value]:

@@ -9,16 +9,16 @@ from importlib import import_module
 from typing import Any
 
 import polars as pl
-from msgspec import Struct
 
 from rowlift.columns import Column, Table
 from rowlift.lift.calls import call
 from rowlift.lift.containers import Items, Record, Slot, record_of
 from rowlift.lift.dispatch import apply, truth
+from rowlift.lift.distinct import Chooser
 from rowlift.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.lift.masks import Mask, both, either, flags_of, opposite, without
 from rowlift.lift.registry import load_primitives
-from rowlift.lift.results import table_of
+from rowlift.lift.results import Outcome, table_of
 from rowlift.lift.rows import Rows
 from rowlift.lift.source import place_of
 from rowlift.lift.values import NONE, Const, Stored, Value, Vec, value_of
@@ -26,13 +26,6 @@ from rowlift.model.functions import Loaded
 
 Program = Callable[[Rows, Record], tuple[Record | None, Mask | None]]
 """Runs a function on the row. Gives the record that results, if any, and the rows to keep."""
-
-
-class Outcome(Struct, frozen=True):
-    table: Table
-    keep: pl.Series | None = None
-    doubtful: pl.Series | None = None
-    """The rows that Python has to run. What `table` and `keep` hold for them means nothing."""
 
 
 class Kernel:
@@ -46,6 +39,7 @@ class Kernel:
         except NotLiftable as refusal:
             refusal.place = refusal.place or place_of(function.call)
             raise
+        self._chooser = Chooser(self._run_on_all, self._dtypes)
 
     def fits(self, table: Table) -> bool:
         for name, dtype in self._dtypes.items():
@@ -58,8 +52,9 @@ class Kernel:
             return False
 
     def run(self, table: Table) -> Outcome:
-        if not table.height:
-            return self._outcome(Rows(0), table, {})
+        return self._chooser.run(table) if table.height else self._outcome(Rows(0), table, {})
+
+    def _run_on_all(self, table: Table) -> Outcome:
         rows = Rows(table.height)
         rows.lasting = self._lasting
         try:

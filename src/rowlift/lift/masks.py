@@ -12,13 +12,14 @@ from functools import reduce
 import polars as pl
 
 Mask = pl.Series | bool
+_YES, _NO = pl.Series([True]), pl.Series([False])
 
 
 def mask_of(flags: Mask, *, null: bool = False) -> Mask:
     if isinstance(flags, bool) or flags.is_empty():
         return flags
     if flags.has_nulls():
-        flags = flags.fill_null(null)
+        flags = flags.ne_missing(_NO) if null else flags.eq_missing(_YES)
     if not flags.any():
         return False
     return True if flags.all() else flags
@@ -53,7 +54,7 @@ def any_of(masks: Iterable[Mask]) -> Mask:
 
 
 def flags_of(mask: Mask, height: int) -> pl.Series:
-    return pl.Series([mask]).new_from_index(0, height) if isinstance(mask, bool) else mask
+    return (_YES if mask else _NO).new_from_index(0, height) if isinstance(mask, bool) else mask
 
 
 def count(mask: Mask, height: int) -> int:

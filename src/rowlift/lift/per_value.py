@@ -16,6 +16,7 @@ import polars as pl
 from rowlift.columns.values import to_series
 from rowlift.lift.containers import Items, rearrange
 from rowlift.lift.dispatch import is_plain, on_active_rows
+from rowlift.lift.distinct import distinct_values
 from rowlift.lift.errors import NoForm
 from rowlift.lift.masks import Mask, mask_of, opposite
 from rowlift.lift.registry import primitive
@@ -76,10 +77,9 @@ def _distinct(
 ) -> Value:
     varying = [value for value in values if not isinstance(value, Const)]
     column = varying[0] if len(varying) == 1 else None
-    if isinstance(column, Vec) and column.kind in (str, int) and rows.height > 64:
-        distinct = column.series.unique()
-        if len(distinct) < rows.height / 2:
-            places = column.series.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    if isinstance(column, Vec) and column.kind in (str, int):
+        if found := distinct_values(column.series):
+            distinct, places = found
             few = [Vec(column.kind, distinct) if value is column else value for value in values]
             work = partial(_each, function, kinds, values=few)
             return rearrange(

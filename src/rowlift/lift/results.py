@@ -6,6 +6,7 @@ from itertools import compress, repeat
 from typing import Any
 
 import polars as pl
+from msgspec import Struct
 
 from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table
 from rowlift.columns.values import NULL, TEXT, TEXT_LIST, to_values
@@ -14,10 +15,14 @@ from rowlift.lift.dispatch import is_plain
 from rowlift.lift.errors import NotLiftable
 from rowlift.lift.masks import Mask, both, count, flags_of, mask_of, without
 from rowlift.lift.rows import Case, Rows
-from rowlift.lift.values import DTYPES, Const, Mixed, Stored, Value, Vec, series_of
+from rowlift.lift.values import DTYPES, STORABLE, Const, Mixed, Stored, Value, Vec, series_of
 
-_STORABLE = frozenset(DTYPES)
-"""Taken before any primitive adds a kind that only the lifter knows."""
+
+class Outcome(Struct, frozen=True):
+    table: Table
+    keep: pl.Series | None = None
+    doubtful: pl.Series | None = None
+    """The rows that Python has to run. What `table` and `keep` hold for them means nothing."""
 
 
 def table_of(rows: Rows, record: Record) -> Table:
@@ -64,7 +69,7 @@ def _is_none(rows: Rows, case: Case) -> bool:
 
 
 def _series(rows: Rows, value: Value) -> pl.Series | None:
-    if value.kind in _STORABLE:
+    if value.kind in STORABLE:
         return series_of(value, rows.height)
     if isinstance(value, Vec):
         return value.series if value.kind is list and value.series.dtype == TEXT_LIST else None

@@ -191,3 +191,18 @@ def local_names(source: Source, definition: Definition) -> frozenset[str]:
                 f"it changes `{name}`, which outlives the call", source.place(statement)
             )
     return frozenset(name for name in names if name)
+
+
+@lru_cache(maxsize=1024)
+def changed_names(definition: Definition) -> frozenset[str]:
+    """The names that a function treats as lists to be changed in place."""
+    names = set()
+    for node in ast.walk(definition):
+        match node:
+            case (
+                ast.Subscript(ast.Name(name), ctx=ast.Store() | ast.Del())
+                | ast.Attribute(ast.Name(name), "append" | "extend" | "insert" | "pop")
+                | ast.AugAssign(ast.Name(name), ast.Add(), ast.List())
+            ):
+                names.add(name)
+    return frozenset(names)

@@ -16,7 +16,7 @@ from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.lift.expressions import OPERATORS, closure_of
 from rowlift.lift.frames import UNBOUND, Frame, Loop, State, Unusable, handles
-from rowlift.lift.iteration import another_turn, steps, unpack
+from rowlift.lift.iteration import another_turn, changeable, steps, unpack
 from rowlift.lift.masks import Mask, any_of, without
 from rowlift.lift.rows import Rows
 from rowlift.lift.values import NONE, Const, Value
@@ -46,8 +46,20 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
 @handles(ast.Assign)
 def _assign(frame: Frame, node: ast.Assign) -> None:
     value = frame.evaluate(node.value)
+    names = {target.id for target in node.targets if isinstance(target, ast.Name)}
+    if _makes_new_list(node.value) and not names.isdisjoint(frame.changed):
+        value = changeable(frame.rows, value)
     for target in node.targets:
         assign(frame, target, value)
+
+
+def _makes_new_list(node: ast.expr) -> bool:
+    match node:
+        case ast.ListComp() | ast.Subscript(slice=ast.Slice()):
+            return True
+        case ast.Call(ast.Attribute(attr="split" | "rsplit" | "splitlines" | "findall")):
+            return True
+    return False
 
 
 @handles(ast.AnnAssign)

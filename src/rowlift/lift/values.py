@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
@@ -25,6 +25,8 @@ DTYPES: dict[type, pl.DataType] = {
     datetime: DATETIME,
 }
 """The classes that a column can hold. Any Polars list holds `list`."""
+STORABLE = frozenset(DTYPES)
+"""Those that a table can hold, before primitives add kinds that only the lifter knows."""
 
 
 class Value:
@@ -124,11 +126,20 @@ def single(constant: Const) -> pl.Series | None:
     """A series of just this constant, if a dtype holds it exactly."""
     if constant.kind not in DTYPES:
         return None
-    if constant.kind in (str, int, float, bool, date, Decimal, datetime):
-        return to_series([constant.value])
+    # Equal constants can still differ, as 0.0 and -0.0 do, or 1.0 and 1.00.
+    spelling = None if constant.kind in (str, int) else repr(constant.value)
+    return (
+        _single(constant.kind, spelling, constant.value) if "sNaN" not in (spelling or "") else None
+    )
+
+
+@lru_cache(maxsize=512)
+def _single(kind: type, spelling: str | None, value: Any) -> pl.Series | None:
+    if kind in STORABLE:
+        return to_series([value])
     try:
-        series = pl.Series([constant.value], dtype=DTYPES[constant.kind])
-        return series if series.item() == constant.value else None
+        series = pl.Series([value], dtype=DTYPES[kind])
+        return series if series.item() == value else None
     except (OverflowError, TypeError, ValueError):
         return None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.lift.characters import alphabet, cover, one_of, rewrite, translate
+from rowlift.lift.characters import ASCII, alphabet, one_of, part_of, rewrite, translate
 from rowlift.lift.comprehensions import mapped
 from rowlift.lift.dispatch import apply
 from rowlift.lift.errors import NoForm
@@ -19,33 +19,60 @@ from rowlift.lift.rows import Rows
 from rowlift.lift.values import Value, Vec
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+_NATIVE: dict[Callable[[str], str], str] = {
+    str.lower: "to_lowercase",
+    str.upper: "to_uppercase",
+    str.title: "to_titlecase",
+}
+_AGREED: dict[str, set[str]] = {}
+
+
+def _agree(change: Callable[[str], str], native: str, letters: str) -> bool:
+    """Whether Polars treats each of the letters as Python does, after a letter and after none."""
+    agreed = _AGREED.setdefault(native, set(ASCII))
+    # A sigma's lower case depends on letters further off.
+    if (new := set(letters) - agreed) and "Σ" not in new:
+        probes = [f"{letter}a a{letter}a" for letter in new]
+        results = getattr(pl.Series(probes).str, native)()
+        agreed.update(
+            probe[0] for probe, it in zip(probes, results, strict=True) if it == change(probe)
+        )
+    return agreed.issuperset(letters)
+
+
+def recase(rows: Rows, change: Callable[[str], str], text: pl.Series) -> pl.Series:
+    native = _NATIVE.get(change)
+    if native and _agree(change, native, alphabet(rows, text)):
+        result: pl.Series = getattr(text.str, native)()
+    else:
+        result = rewrite(rows, text, change)
+    return part_of(rows, text, result, _in_every_case)
+
+
+def _in_every_case(letters: str) -> str:
+    titled = "".join(map(str.title, letters))
+    sigmas = "σς" if "Σ" in letters else ""
+    return letters.lower() + letters.upper() + letters.casefold() + titled + sigmas
 
 
 def _recasing(change: Callable[[str], str]) -> None:
     @primitive(change)
-    def recase(rows: Rows, text: Texts, /) -> pl.Series:
-        return rewrite(rows, text, change)
+    def change_case(rows: Rows, text: Texts, /) -> pl.Series:
+        return recase(rows, change, text)
 
 
-for _change in (str.lower, str.upper, str.casefold, str.swapcase):
+for _change in (str.lower, str.upper, str.title, str.casefold, str.swapcase):
     _recasing(_change)
-
-
-@primitive(str.title)
-def title(rows: Rows, text: Texts, /) -> pl.Series:
-    if cover(rows, text).isascii():
-        return text.str.to_titlecase()
-    return rewrite(rows, text, str.title)
 
 
 @primitive(str.capitalize)
 def capitalise(rows: Rows, text: Texts, /) -> pl.Series | Value:
-    whole = cover(rows, text)
-    first = rewrite(rows, text.str.head(1), str.title)
-    usual = first + rewrite(rows, text.str.slice(1), str.lower)
+    letters = alphabet(rows, text)
+    first, rest = (part_of(rows, text, part) for part in (text.str.head(1), text.str.slice(1)))
+    usual = recase(rows, str.title, first) + recase(rows, str.lower, rest)
     # A sigma's lower case depends on the letter before it.
-    odd = text.str.slice(1).str.contains("Σ", literal=True) if "Σ" in whole else False
-    return except_where(rows, odd, usual, str.capitalize, text)
+    odd = rest.str.contains("Σ", literal=True) if "Σ" in letters else False
+    return except_where(rows, odd, part_of(rows, text, usual, _in_every_case), str.capitalize, text)
 
 
 @primitive(string.capwords)
@@ -55,10 +82,15 @@ def capitalise_words(rows: Rows, s: Texts, sep: str | None = None) -> Value:
     return apply(rows, str.join, sep or " ", each)
 
 
+def _letters(rows: Rows, text: pl.Series) -> list[str]:
+    """The same from table to table where possible, so that Polars compiles a pattern once."""
+    return sorted({*ASCII, *alphabet(rows, text)})
+
+
 def _every_character(test: Callable[[str], bool]) -> None:
     @primitive(test)
     def is_made_of(rows: Rows, text: Texts, /) -> pl.Series:
-        passing = one_of(filter(test, alphabet(rows, text)))
+        passing = one_of(filter(test, _letters(rows, text)))
         return text.str.contains(f"^{passing}{'*' if test('') else '+'}$")
 
 
@@ -71,7 +103,7 @@ for _test in (str.isnumeric, str.isprintable, str.isspace):
 def _one_case(test: Callable[[str], bool], letter: str) -> None:
     @primitive(test)
     def is_in_case(rows: Rows, text: Texts, /) -> pl.Series:
-        letters = alphabet(rows, text)
+        letters = _letters(rows, text)
         allowed = one_of(character for character in letters if test(character + letter))
         return text.str.contains(f"^{allowed}*{one_of(filter(test, letters))}{allowed}*$")
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import TEXT, TEXT_LIST
-from rowlift.lift.characters import BOUNDARY, WHITESPACE, Pieces, Spelled, part_of, rewrite
+from rowlift.lift.characters import WHITESPACE, Pieces, Spelled, alphabet, part_of, translate
 from rowlift.lift.containers import Items, tuple_of
 from rowlift.lift.dispatch import some_cases
 from rowlift.lift.errors import NoForm
@@ -21,31 +21,34 @@ from rowlift.lift.values import Const, Value, Vec, series_of
 _MAX_SPLITS = 8
 
 
-def _single_spaced(whole: str) -> str:
-    for space in filter(whole.__contains__, WHITESPACE[1:]):
-        whole = whole.replace(space, " ")
-    while "  " in whole:
-        whole = whole.replace("  ", " ")
-    return whole.replace(" " + BOUNDARY, BOUNDARY).replace(BOUNDARY + " ", BOUNDARY).strip(" ")
-
-
 def _words(rows: Rows, text: pl.Series) -> Value:
     lists = text.str.split(" ")
-    if (text == "").any():
-        lists = lists.zip_with(text != "", pl.Series([[]], dtype=TEXT_LIST))
+    if (lists.explode() == "").any():
+        lists = lists.list.filter(pl.element() != "")
     return Vec(list, part_of(rows, text, lists))
+
+
+def _spaced_by(text: pl.Series, sep: str) -> pl.Series:
+    gap = "  +" if sep == " " else " +"
+    return text.str.strip_chars(" ").str.replace_all(gap, sep.replace("$", "$$"))
+
+
+def _parted_by(text: pl.Series, old: str, sep: str) -> pl.Series:
+    return text if sep == old else text.str.replace_all(old, sep, literal=True)
 
 
 @primitive(str.split)
 def split(rows: Rows, text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Value:
     if sep is None and maxsplit == -1:
-        spaced = rewrite(rows, text, _single_spaced)
-        return Pieces(spaced, " ", partial(_words, rows, spaced))
+        spaces = filter(alphabet(rows, text).__contains__, WHITESPACE)
+        spaced = translate(rows, text, dict.fromkeys(spaces, " "))
+        return Pieces(partial(_words, rows, spaced), partial(_spaced_by, spaced))
     if not sep or not -1 <= maxsplit <= _MAX_SPLITS:
         raise NoForm("this use of split() has no lifted form")
     if maxsplit == -1:
         return Pieces(
-            text, literal(sep), lambda: Vec(list, part_of(rows, text, text.str.split(sep)))
+            lambda: Vec(list, part_of(rows, text, text.str.split(sep))),
+            partial(_parted_by, text, literal(sep)),
         )
     first, *rest = _first_parts(rows, text, sep, maxsplit + 1)
     later = [(mask_of(part.is_not_null()), Vec(str, part, nullable=False)) for part in rest]
@@ -96,10 +99,7 @@ def partition_last(rows: Rows, text: Texts, sep: str, /) -> Value:
 def join(rows: Rows, sep: str, parts: Value, /) -> Value | pl.Series:
     parts = parts if isinstance(parts, Pieces) else collect(rows, parts)
     if isinstance(parts, Pieces):
-        same = literal(sep) == parts.separator
-        return (
-            parts.text if same else parts.text.str.replace_all(parts.separator, sep, literal=True)
-        )
+        return parts.join(literal(sep))
     if isinstance(parts, Spelled) and parts.dtype == TEXT and not sep:
         return parts.spell(parts.items)
     return some_cases(rows, [(at, partial(_join, rows, sep, it)) for at, it in rows.split(parts)])
@@ -111,11 +111,8 @@ def _join(rows: Rows, sep: str, parts: Value) -> Value:
         if lists.dtype != TEXT_LIST:
             rows.doubt(lists.list.len() > 0)
             return Const("")
-        rows.doubt(
-            lists.list.contains(None)
-            if lists.explode(empty_as_null=False, keep_nulls=False).has_nulls()
-            else False
-        )
+        if lists.explode(empty_as_null=False, keep_nulls=False).has_nulls():
+            rows.doubt(lists.list.contains(None))
         return Vec(str, lists.list.join(literal(sep)))
     if not isinstance(parts, Items):
         rows.stop()

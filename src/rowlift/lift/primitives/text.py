@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import INT
-from rowlift.lift.characters import WHITESPACE, cover, part_of
+from rowlift.lift.characters import WHITESPACE, alphabet, part_of, surely_lacks
 from rowlift.lift.containers import Items
 from rowlift.lift.dispatch import apply, truth
 from rowlift.lift.errors import NoForm
@@ -104,7 +104,7 @@ def _stripping(key: Any, method: str) -> None:
     def strip(rows: Rows, text: Texts, chars: str | None = None, /) -> pl.Series:
         # Polars' idea of a space is narrower, and it is fastest with a single character.
         if chars is None:
-            chars = "".join(filter(cover(rows, text).__contains__, WHITESPACE))
+            chars = "".join(filter(alphabet(rows, text).__contains__, WHITESPACE))
         if not literal(chars):
             return text
         return part_of(rows, text, getattr(text.str, method)(chars))
@@ -119,10 +119,12 @@ _stripping(str.rstrip, "strip_chars_end")
 def replace(rows: Rows, text: Texts, old: str, new: Texts | str, count: int = -1, /) -> pl.Series:
     if not literal(old) or not (-_FAR < count < 0 or count == 1):
         raise NoForm("this use of replace() has no lifted form")
-    value: Any = literal(new) if isinstance(new, str) else new.fill_null("")
-    if count == 1:
-        return text.str.replace(old, value, literal=True)
-    return text.str.replace_all(old, value, literal=True)
+    change = text.str.replace if count == 1 else text.str.replace_all
+    if not isinstance(new, str):
+        return change(old, new.fill_null("") if new.has_nulls() else new, literal=True)  # type: ignore[arg-type]
+    if surely_lacks(rows, text, old):
+        return text
+    return part_of(rows, text, change(old, literal(new), literal=True), lambda known: new)
 
 
 @primitive(str.count)
@@ -134,7 +136,7 @@ def count(rows: Rows, text: Texts, part: str, /) -> pl.Series:
 
 @primitive(str.find)
 def find(rows: Rows, text: Texts, part: str, /) -> pl.Series:
-    if not literal(part) or cover(rows, text).isascii():
+    if not literal(part) or alphabet(rows, text).isascii():
         return text.str.find(part, literal=True).cast(INT).fill_null(-1)
     # Polars counts bytes.
     before, after = text.str.splitn(part, 2).struct.unnest().get_columns()
