@@ -80,7 +80,7 @@ def test_follows_nested_json_and_leaves_mixed_fields_alone(drafted):
 
 
 def test_keeps_the_input_options(drafted):
-    options = {"path": "my #1 file.csv", "delimiter": "\t", "header": False, "skip": 2}
+    options = {"path": ["my #1 file.csv", "b.csv"], "delimiter": "\t", "header": False, "skip": 2}
     assert drafted([], ("A",), options)[2].input.parameters == options
 
 

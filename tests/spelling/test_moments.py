@@ -78,7 +78,23 @@ def test_any_pattern_and_text_give_a_moment_or_a_value_error(pattern, text):
     assert all(moment is None or isinstance(moment, datetime) for moment in moments)
 
 
-PIECES = ["2024", "24", "3", "12", "31", "00", "Jan", "sept", "Tue", "PM", "Z", "T", " at ", "+01"]
+PIECES = [
+    "2024",
+    "24",
+    "3",
+    "12",
+    "31",
+    "00",
+    "Jan",
+    "sept",
+    "th",
+    "Tue",
+    "PM",
+    "Z",
+    "T",
+    " at ",
+    "+01",
+]
 
 
 @given(st.lists(st.sampled_from([*PIECES, *"-/.:, \u202f"]), max_size=12).map("".join))
@@ -100,6 +116,7 @@ def test_any_text_has_sound_patterns_and_gives_a_moment_or_a_known_fault(text):
         ("31. 1. 2024", "2024-01-31T00:00:00"),
         ("31 Jan 2024, 12:00 am", "2024-01-31T00:00:00"),
         ("31-JAN-2024", "2024-01-31T00:00:00"),
+        ("January 31st, 2024", "2024-01-31T00:00:00"),
         ("31Jan2024", "2024-01-31T00:00:00"),
         ("Sept. 3, 2024 at 3 p.m.", "2024-09-03T15:00:00"),
         ("2024/1/31", "2024-01-31T00:00:00"),
@@ -120,6 +137,7 @@ def test_shapes_with_one_reading(text, expected):
         ("2024-01-31 00:00:00", None, False),
         (datetime(2024, 1, 31), None, False),
         ("31/1/2024", "dd/MM/yyyy", True),
+        ("1/31/2024 12:00:00 AM", "M/d/yyyy", True),
         (20240131, "yyyyMMdd", True),
         ("31/01/2024 0:00", "dd/MM/yyyy", False),
         ("31.01.2024", "dd/MM/yyyy", False),

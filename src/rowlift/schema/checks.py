@@ -131,7 +131,7 @@ class Field:
     def _nested(self) -> Callable[[Row], None] | None:
         """Compiled on first use, since an entity may hold itself."""
         entity = self._compiler.entities.of(self._field)
-        return entity and self._compiler.nested(entity, self._inner_prefix).check
+        return self._compiler.nested(entity, self._inner_prefix).check if entity else None
 
     def _array(self, value: Any) -> list[Any] | None:
         try:

@@ -87,6 +87,8 @@ def _field(name: str, profile: Profile, records: int, declared: Type | None) -> 
 def _yaml(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_yaml(key)}: {_yaml(it)}" for key, it in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_yaml, value))}]"
     if value is None or isinstance(value, bool | int):
         return "null" if value is None else str(value).lower()
     return str(value) if _BARE.fullmatch(str(value)) else _quoted(str(value))

@@ -82,7 +82,8 @@ class Scalar:
         self.field, self.names, self.mode = field, names, mode
         self.held_as = PYTHON_CLASSES[field.type]
         settled = (mark for mark, name in NUMBER_SPELLINGS.items() if name == spelling)
-        self.mark = field.decimal or ("." if field.pattern else next(settled, None))
+        unset = "." if field.pattern else next(settled, None)
+        self.mark: str | None = field.decimal or unset
         self.pattern = field.pattern or spelling
         self.null_words = tuple(word.strip() for word in field.null_values)
 

@@ -7,6 +7,7 @@ reading under that order is taken too. With no pattern, text must be in an ISO 8
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, date, datetime, time, timezone
 from typing import Any
 
@@ -14,6 +15,9 @@ from rowlift.spelling.faults import Ambiguous, Unfit
 from rowlift.spelling.nanoseconds import nanoseconds_of, with_nanoseconds
 from rowlift.spelling.patterns import FIRST_SHORT_YEAR, parser
 from rowlift.spelling.shapes import has_short_year, is_iso, order_of, patterns_of
+
+_MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0{1,9})?)?|12:00(?::00)?\sAM)$")
+"""What a spreadsheet or a database may add to a date."""
 
 
 def to_date(value: Any, pattern: str | None, strict: bool) -> date | None:
@@ -67,6 +71,9 @@ def _moment(value: Any, pattern: str | None, strict: bool, kind: str) -> datetim
         if pattern and (moment := _read(text, pattern, kind)):
             return moment
         if not strict and (moment := _by_shape(text, pattern, kind)):
+            return moment
+        bare = strict and _MIDNIGHT.sub("", text)
+        if pattern and bare and bare != text and (moment := _read(bare, pattern, kind)):
             return moment
         hint = "" if strict else "set pattern if the whole column is written another way"
         raise Unfit(f"is not a {kind} of the form {pattern or 'yyyy-MM-dd'}", hint)

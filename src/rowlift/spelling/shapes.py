@@ -13,6 +13,7 @@ _FLAGS = re.IGNORECASE | re.ASCII
 _YEAR = "(?P<y>0000|00)"
 _NAME = f"(?P<MMM>{MONTH_NAME})"
 _DAY = "(?P<dd>00?)"
+_ORDINAL = f"{_DAY}(?:st|nd|rd|th)?"
 _GAP = r"(?:[-/]|[.,]? ?)"
 _DATES = [
     re.compile(rf"(?:(?P<EEE>{WEEKDAY_NAME}),? )?{date}(?!0)", _FLAGS)
@@ -20,8 +21,8 @@ _DATES = [
         rf"(?P<y>0000)([-/.])(?P<MM>00?)\3{_DAY}",
         r"(?P<y>0000)(?P<MM>00)(?P<dd>00)",
         rf"{_DAY}([-/]|\. ?)(?P<MM>00?)\3{_YEAR}",
-        rf"{_DAY}{_GAP}{_NAME}{_GAP}{_YEAR}",
-        rf"{_NAME}{_GAP}{_DAY}(?:[-/]|,? |,){_YEAR}",
+        rf"{_ORDINAL}{_GAP}{_NAME}{_GAP}{_YEAR}",
+        rf"{_NAME}{_GAP}{_ORDINAL}(?:[-/]|,? |,){_YEAR}",
         rf"(?P<y>0000)[-/ ]{_NAME}[-/ ]{_DAY}",
     )
 ]

@@ -45,7 +45,7 @@ _CLOCK = pl.Datetime("us")
 _REMEMBERED_TEXTS = 1 << 16
 _SHAPES_TRIED = 4
 _EXAMPLES = 9
-_FEW_ROWS = 30
+_FEW_ROWS = 200
 """Python reads this many texts in the time that a reader takes to start."""
 
 
@@ -77,6 +77,10 @@ def _in_turn(text: pl.Series, *readers: Reader) -> pl.Series:
     late = _in_turn(rest, *(readers[1:] if len(rest) > _FEW_ROWS else readers[-1:]))
     if len(rest) == len(text):
         return late
+    if late.null_count() == len(late):
+        return result
+    if not result.dtype.is_nested():
+        return result.scatter(unread.arg_true(), late)
     places = unread.cum_sum().clip(lower_bound=1) - 1
     return late.gather(places).zip_with(unread, result)
 
@@ -84,7 +88,11 @@ def _in_turn(text: pl.Series, *readers: Reader) -> pl.Series:
 def _vouch(rows: Rows, given: pl.Series, result: pl.Series) -> pl.Series:
     if result.null_count() > given.null_count():
         unread = result.is_null() & given.is_not_null()
-        rows.doubt(unread & (given.str.strip_chars() != "") if given.dtype == TEXT else unread)
+        if given.dtype == TEXT:
+            blank = given.filter(unread).str.strip_chars() == ""
+            if blank.any():
+                unread = unread.scatter(unread.arg_true().filter(blank), False)
+        rows.doubt(unread)
     return result
 
 
