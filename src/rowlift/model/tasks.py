@@ -1,0 +1,161 @@
+"""What to generate, as data: plans, tasks, steps and their fields."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+
+from rowlift.model.errors import Place
+from rowlift.model.specs import PipelineSpec
+from rowlift.model.transformation import Transformation
+
+
+class DataType(Struct, frozen=True):
+    """A SQL-style type.
+
+    The kinds are `string`, `byte`, `short`, `int`, `long`, `float`, `double`, `decimal`,
+    `boolean`, `date`, `timestamp`, `binary`, `array`, `map` and `struct`. In a frame, a
+    timestamp is `Datetime("us", "UTC")` and a map is a list of structs of `key` and `value`.
+    """
+
+    kind: str = "string"
+    precision: int = 10
+    scale: int = 0
+    item: DataType | None = None
+    """The elements of an array, or the values of a map."""
+    key: DataType | None = None
+    fields: tuple[FieldSpec, ...] = ()
+    """The members of a struct, each with its own options."""
+
+
+class FieldSpec(Struct, frozen=True):
+    name: str
+    type: DataType = DataType()
+    options: dict[str, Any] = {}
+    """By their names in a task file, `static` and `sql` among them. Scalars may be text."""
+    place: Place | None = None
+    option_places: dict[str, Place] = {}
+
+    @property
+    def sql(self) -> str | None:
+        written = self.options.get("sql")
+        return None if written is None else str(written)
+
+    @property
+    def children(self) -> tuple[FieldSpec, ...]:
+        """The members of the struct that this field is, or holds in arrays or maps."""
+        inner = self.type
+        while inner.item:
+            inner = inner.item
+        return inner.fields
+
+    def place_of(self, option: str) -> Place | None:
+        return self.option_places.get(option, self.place)
+
+
+class PerField(Struct, frozen=True):
+    """Turns each record into a group of rows that share the named fields."""
+
+    field_names: tuple[str, ...]
+    count: int = 10
+    options: dict[str, Any] = {}
+    """`min` and `max`, or `oneOf`: the size of each group, in place of `count`."""
+    place: Place | None = None
+
+
+class Count(Struct, frozen=True):
+    records: int = 1000
+    options: dict[str, Any] = {}
+    """`min` and `max`, or `oneOf`: one total is drawn, in place of `records`."""
+    per_field: PerField | None = None
+    place: Place | None = None
+
+
+class StepSpec(Struct, frozen=True, kw_only=True):
+    """One output: a file, or a folder of parts."""
+
+    name: str
+    type: str = "json"
+    """The format, unless `options` has `format`."""
+    enabled: bool = True
+    options: dict[str, Any] = {}
+    """`path`, `header`, `saveMode` and so on, by their names in a task file."""
+    count: Count = Count()
+    fields: tuple[FieldSpec, ...] = ()
+    pipeline: PipelineSpec | None = None
+    """The records pass through its steps before they are written."""
+    transformation: Transformation | None = None
+    """Replaces the task's."""
+    place: Place | None = None
+    option_places: dict[str, Place] = {}
+
+    def place_of(self, option: str) -> Place | None:
+        return self.option_places.get(option, self.place)
+
+
+class TaskSpec(Struct, frozen=True, kw_only=True):
+    name: str
+    steps: tuple[StepSpec, ...] = ()
+    data_source: str | None = None
+    """What foreign keys call it. Its name, by default."""
+    enabled: bool = True
+    transformation: Transformation | None = None
+    place: Place | None = None
+
+
+class KeyFields(Struct, frozen=True, kw_only=True):
+    """One end of a foreign key."""
+
+    step: str
+    fields: tuple[str, ...]
+    """Names or dotted paths, which pair by position with those of the other end."""
+    data_source: str | None = None
+    """May be left out where only one step has that name."""
+    place: Place | None = None
+
+
+class Cardinality(Struct, frozen=True, kw_only=True):
+    """How many children each parent has: `ratio`, or from `min` to `max`."""
+
+    ratio: float | None = None
+    min: int | None = None
+    max: int | None = None
+    distribution: str = "uniform"
+
+
+class Nullability(Struct, frozen=True, kw_only=True):
+    share: float = 0.0
+    """Of the children, from 0 to 1, whose key is null."""
+    strategy: str = "random"
+    """Or `head` or `tail`."""
+
+
+class Reference(Struct, frozen=True, kw_only=True):
+    """The child's side of a foreign key."""
+
+    target: KeyFields
+    cardinality: Cardinality | None = None
+    nullability: Nullability | None = None
+    mode: str = "all-exist"
+    """Or `partial` or `all-combinations`."""
+
+
+class ForeignKey(Struct, frozen=True):
+    source: KeyFields
+    references: tuple[Reference, ...]
+
+
+class PlanSpec(Struct, frozen=True, kw_only=True):
+    """What a task, plan or unified file asks for."""
+
+    name: str
+    tasks: tuple[TaskSpec, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    seed: int | None = None
+    locale: str | None = None
+    fail_on_error: bool = True
+    """Whether a transformation that fails stops the run."""
+    warnings: tuple[str, ...] = ()
+    """What its file has that takes no effect."""
+    place: Place | None = None
