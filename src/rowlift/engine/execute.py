@@ -20,6 +20,7 @@ from rowlift.engine.result import (
     tallies_of,
 )
 from rowlift.engine.row_lane import RowLane
+from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Decoded
@@ -63,6 +64,11 @@ class Engine:
         if program is None or program.plan is not plan:
             program = self._program = _Program(plan, self._load(plan, mark).loaded)
         return _Trip(program, mark, chunk).run(found)
+
+    def sources(self, plan: Plan, mark: Mark) -> list[str]:
+        """The files of the user's own modules that loading the plan has imported."""
+        self._load(plan, mark)
+        return user_files()
 
     def warm(self, plan: Plan, mark: Mark) -> None:
         """Import the column lane while the supervisor is still looking at the input."""

@@ -117,6 +117,9 @@ class Ledger:
         port = self.plan.ports[op.port]
         assert port.encoder
         self.parts[op.port] = part = port.encoder.encode(records, port.shape)
+        if port.origins:
+            origins = [self.lineage(it)[0] for it in numbers] if self._children else numbers
+            self.parts[op.port] = Part((part.data, origins), part.count, part.columns, part.refused)
         for position, problem in part.refused:
             self.failures.append(Failure(self.lineage(numbers[position]), index, (problem,)))
 

@@ -90,6 +90,8 @@ class Port(Struct, frozen=True):
     """None for the output, which the caller chooses."""
     shape: Shape = Shape()
     encoder: Encoder | None = None
+    origins: bool = False
+    """Whether a part's `data` comes paired with the origin of each record given to the encoder."""
 
 
 class Traits(Struct, frozen=True):

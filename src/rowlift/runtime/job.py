@@ -73,7 +73,9 @@ class Inputs:
 
 
 class Job:
-    def __init__(self, spec: PipelineSpec, catalog: Catalog, options: Options) -> None:
+    def __init__(
+        self, spec: PipelineSpec, catalog: Catalog, options: Options, inputs: Inputs | None = None
+    ) -> None:
         """Raises for all that can be known to be wrong without reading or running anything."""
         self._spec, self._catalog, self._options = spec, catalog, options
         asked = options.output or options.output_format or spec.output
@@ -84,7 +86,7 @@ class Job:
         self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
         output = _redirected(spec.output, options.output, options.output_format)
         files = [_output_path(it) for it in (*self._endpoints, output) if it.type == "file"]
-        self.inputs = Inputs(spec, catalog, options, [*files, options.report or "-"])
+        self.inputs = inputs or Inputs(spec, catalog, options, [*files, options.report or "-"])
         if has_output:
             output = _with_format(output, self.inputs.format)
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))

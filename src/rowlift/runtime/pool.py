@@ -11,7 +11,7 @@ from rowlift.engine.plan import Plan
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.supervisor import Supervisor
 
-Task = Literal["survey", "reshape", "warm", "execute"]
+Task = Literal["survey", "reshape", "sources", "warm", "execute"]
 """A method of `rowlift.engine.execute.Engine`."""
 
 
@@ -32,7 +32,7 @@ class _Job(NamedTuple):
     @property
     def needs_first_worker(self) -> bool:
         # A survey loads the functions, and so begins whatever state they keep.
-        return self.task == "survey" or self.plan.stateful
+        return self.task in ("survey", "sources") or self.plan.stateful
 
 
 class WorkerPool:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from rowlift import secrets
 from rowlift.engine.execute import Engine
 from rowlift.engine.row_lane import LOOP_FILE
+from rowlift.engine.user_modules import forget
 from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
 from rowlift.model.errors import RowliftError, RunError
 from rowlift.runtime.channel import Channel
@@ -75,6 +76,8 @@ class _Worker:
                 task, plan, arguments, fatal = self._channel.receive()
             except (EOFError, ConnectionError):
                 return
+            if plan and hasattr(self, "_plan") and plan.run != self._plan.run:
+                forget()
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark
             try:

@@ -1,0 +1,75 @@
+"""A builder's arguments as the nodes of a document, so that one reader judges YAML and Python."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any, Literal, TypedDict
+
+from rowlift.catalog.paths import shown
+from rowlift.document import Node
+from rowlift.model.errors import Place
+
+Path = str | os.PathLike[str]
+
+_OWN_FILES = os.path.dirname(__file__) + os.sep
+
+
+class _FileOptions(TypedDict, total=False):
+    format: str
+    compression: Literal["gzip", "zstd", "none"]
+    encoding: str
+    delimiter: str
+    header: bool
+    records: str
+    widths: Mapping[str, int]
+
+
+class InputOptions(_FileOptions, total=False):
+    skip: int
+    short_rows: Literal["reject", "pad"]
+    sheet: str | int
+
+
+class OutputOptions(_FileOptions, total=False):
+    line_end: Literal["lf", "crlf"]
+    decimal: Literal[".", ","]
+    date_pattern: str
+    datetime_pattern: str
+    spreadsheet: bool
+    sheet: str
+
+
+class LimitOptions(TypedDict, total=False):
+    record_bytes: int | str
+    nesting: int
+    pipeline_bytes: int | str
+    chunk_bytes: int | str
+
+
+def calling_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_OWN_FILES):
+        frame = frame.f_back
+    return frame
+
+
+def caller() -> Place:
+    """The line of the user's code that is calling the API."""
+    frame = calling_frame()
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return Place(shown(file), line, text=linecache.getline(file, line).rstrip())
+
+
+def node_of(value: Any, place: Place, key: str | None = None) -> Node:
+    if isinstance(value, Mapping):
+        entries = {str(name): node_of(item, place, str(name)) for name, item in value.items()}
+        return Node(entries, place, "plain", key, place)
+    if isinstance(value, list | tuple | set | frozenset):
+        return Node([node_of(item, place, key) for item in value], place, "plain", key, place)
+    if isinstance(value, str | os.PathLike):
+        return Node(os.fspath(value), place, "quoted", key, place)
+    return Node("null" if value is None else str(value), place, "plain", key, place)

@@ -1,0 +1,118 @@
+"""A pandas frame. Each result keeps the index label of the row that it came from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from rowlift.api.frames.arrow import type_of
+from rowlift.api.frames.frame import Frame, Made
+from rowlift.formats.arrow.types import Array
+from rowlift.model.types import Type
+
+
+class PandasFrame(Frame):
+    def __init__(self, data: pd.DataFrame, rows: Any = None) -> None:
+        """With `rows` it is those rows of `data`, gathered only for the columns that are used."""
+        self._data, self._rows = data, rows
+        self._columns: dict[int, Any] = {}
+        super().__init__(data.columns, len(data if rows is None else rows))
+
+    def _column(self, number: int) -> Any:
+        if number not in self._columns:
+            self._columns[number] = self._data[self.labels[number]].array
+        return self._columns[number]
+
+    def type_at(self, number: int) -> Type | None:
+        cells = _cells(self._column(number)[:1])
+        return None if isinstance(cells, list) else type_of(cells.type)
+
+    def cells(self, number: int, start: int, stop: int) -> Any:
+        return _cells(self._part(number, start, stop))
+
+    def _part(self, number: int, start: int, stop: int) -> Any:
+        column = self._column(number)
+        return column[start:stop] if self._rows is None else column.take(self._rows[start:stop])
+
+    def taken(self, positions: pl.Series) -> PandasFrame:
+        frame = PandasFrame(self._data, positions.to_numpy().astype(np.intp))
+        frame._columns = self._columns
+        return frame
+
+    def originals(self, positions: list[int]) -> Any:
+        # Unlike the other kinds, this table can be changed in place before the rejects are read.
+        return Frame.originals(PandasFrame(self._data.take(positions)), list(range(len(positions))))
+
+    def build(self, columns: dict[Any, Any]) -> pd.DataFrame:
+        arrays = [
+            self._array(it) if isinstance(it, Made) else self._part(it, 0, len(self))
+            for it in columns.values()
+        ]
+        index = self._data.index.take(self._rows)
+        # Left to itself, the frame would infer another dtype for objects that are all text.
+        named = {
+            number: pd.Series(it, dtype=object, copy=False) if _holds_objects(it) else it
+            for number, it in enumerate(arrays)
+        }
+        frame = pd.DataFrame(named, index=pd.RangeIndex(len(self)), copy=False)
+        same = list(columns) == self.labels
+        frame.columns = self._data.columns if same else pd.Index(list(columns))
+        frame.index, frame.attrs = index, self._data.attrs
+        return frame
+
+    def _array(self, made: Made) -> Any:
+        old = None if made.replaces is None else self._column(made.replaces)
+        if old is not None and _holds_objects(old) and made.hint is None:
+            return _objects(made.values())
+        series = made.series()
+        array = made.typed_array() if series is None else series.to_arrow()
+        dtype = None if old is None else old.dtype
+        if array is not None and isinstance(dtype, pd.ArrowDtype):
+            keeps = series is not None and made.native is not None
+            return pd.arrays.ArrowExtensionArray(array.cast(made.native) if keeps else array)
+        if array is None or pa.types.is_nested(array.type):
+            return _objects(made.values())
+        return _from_arrow(array, dtype)
+
+
+def _holds_objects(array: Any) -> bool:
+    return str(array.dtype) == "object"
+
+
+def _cells(array: Any) -> Any:
+    """NaN, NA and NaT become nulls, except a NaN in a dtype that has a null of its own."""
+    dtype = array.dtype
+    inner = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    if isinstance(inner, pd.ArrowDtype | pd.StringDtype) or (
+        inner.kind in "biufmM" and not isinstance(inner, pd.SparseDtype)
+    ):
+        if isinstance(array, pd.arrays.NumpyExtensionArray) and inner.kind != "O":
+            array = array.to_numpy()
+        return pa.array(array, from_pandas=True)
+    values: list[Any] = np.asarray(array, dtype=object).tolist()
+    for position in np.flatnonzero(np.asarray(array.isna())):
+        values[position] = None
+    return values
+
+
+def _objects(values: list[Any]) -> Any:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _from_arrow(array: Array, old: Any) -> Any:
+    kind = array.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        text = old if isinstance(old, pd.StringDtype) else pd.StringDtype(na_value=np.nan)
+        return text.__from_arrow__(array)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
+        masked = getattr(old, "na_value", None) is pd.NA
+        # NumPy has no null for these but NaN, which would round large integers.
+        if masked or (array.null_count and not pa.types.is_floating(kind)):
+            empty = pd.array(np.empty(0, kind.to_pandas_dtype()))
+            return empty.dtype.__from_arrow__(array)
+        return np.array(array)
+    return array.to_pandas().array

@@ -1,0 +1,74 @@
+"""A Polars frame. A lazy one is collected, and its result made lazy again."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from rowlift.api.frames.frame import Frame, Made
+from rowlift.columns.values import BOOL, FLOAT, INT, TEXT
+from rowlift.formats.arrow.types import declared_types
+from rowlift.model.types import Type
+
+_NARROW = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
+
+
+class PolarsFrame(Frame):
+    def __init__(self, data: pl.DataFrame | pl.LazyFrame, rows: pl.Series | None = None) -> None:
+        """With `rows` it is those rows of `data`, gathered only for the columns that are used."""
+        self._lazy = isinstance(data, pl.LazyFrame)
+        self._data = data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
+        self._rows = rows
+        super().__init__(self._data.columns, self._data.height if rows is None else len(rows))
+
+    def type_at(self, number: int) -> Type | None:
+        return _type_of(self._data.to_series(number).dtype)
+
+    def cells(self, number: int, start: int, stop: int) -> Any:
+        whole = self._data.to_series(number)
+        if self._rows is None:
+            series = whole.slice(start, stop - start)
+        else:
+            series = whole.gather(self._rows.slice(start, stop - start))
+        if (dtype := series.dtype) in (TEXT, INT, FLOAT, BOOL):
+            return series
+        if dtype in _NARROW:
+            return series.cast(INT)
+        return series.to_list() if _type_of(dtype) is None else series.to_arrow()
+
+    def taken(self, positions: pl.Series) -> PolarsFrame:
+        frame = PolarsFrame(self._data, positions)
+        frame._lazy = self._lazy
+        return frame
+
+    def build(self, columns: dict[Any, Any]) -> pl.DataFrame | pl.LazyFrame:
+        numbers = sorted({it for it in columns.values() if isinstance(it, int)})
+        own = (
+            self._data[:, numbers][self._rows] if numbers and self._rows is not None else self._data
+        )
+        frame = pl.DataFrame(
+            [
+                (_series(it) if isinstance(it, Made) else own[self.labels[it]]).alias(str(label))
+                for label, it in columns.items()
+            ]
+        )
+        return frame.lazy() if self._lazy else frame
+
+
+@lru_cache(maxsize=256)
+def _type_of(dtype: pl.DataType) -> Type | None:
+    """None for a dtype that Arrow lacks."""
+    if any(name in str(dtype).partition("categories")[0] for name in ("Object", "Int128")):
+        return None
+    return declared_types(pl.DataFrame(schema={"v": dtype}).to_arrow().schema)["v"]
+
+
+def _series(made: Made) -> pl.Series:
+    if (series := made.series()) is not None:
+        return series
+    array = made.typed_array()
+    if array is None or "decimal256" in str(array.type):
+        return pl.Series(made.values(), dtype=pl.Object)
+    return pl.Series(array)

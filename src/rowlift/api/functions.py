@@ -1,0 +1,82 @@
+"""The ways to give a function in Python."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from rowlift.api.arguments import node_of
+from rowlift.api.shipping import Live, Slot
+from rowlift.catalog import Catalog
+from rowlift.catalog.signatures import check_code, signature_of
+from rowlift.config.functions import read_function
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.functions import Code, Function, Role
+
+
+class Use(Struct, frozen=True):
+    what: str | Callable[..., Any]
+    version: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+def use(what: str | Callable[..., Any], version: str | None = None, /, **parameters: Any) -> Use:
+    """A catalogue entry, `module:name` or a function of your own, with its parameters.
+
+    For example `use("tokenize", "v1", token=",")`. Your own function gets them as `config`.
+    """
+    given = {
+        key: os.fspath(it) if isinstance(it, os.PathLike) else it for key, it in parameters.items()
+    }
+    return Use(what, version, given or None)
+
+
+def function_of(
+    given: object, role: Role, place: Place, live: Live, catalog: Catalog, parallel: bool | None
+) -> Function:
+    """Raises for one that cannot work. A function object is added to `live`."""
+    chosen = given if isinstance(given, Use) else Use(given)  # type: ignore[arg-type]
+    what = chosen.what
+    if parallel is not None:
+        parallel = node_of(parallel, place, "parallel").flag()
+    if isinstance(what, str):
+        keys = {"function" if ":" in what else "type": what}
+        keys |= {"version": chosen.version} if chosen.version else {}
+        origin = read_function(node_of(keys, place), ".").origin
+        function = Function(origin, chosen.parameters, parallel, place=place)
+        catalog.resolve(function, role)
+        return function
+    if not callable(what):
+        fix = 'give a function, the name of a catalogue entry, "module:name" or rowlift.use(...)'
+        raise PipelineError(f"{type(what).__name__} is not a function", fix, place)
+    if chosen.version:
+        raise PipelineError("a version is for a catalogue entry", "remove it", place)
+    _check(what, role, place, configured=bool(chosen.parameters))
+    live[id(what)] = what
+    return Function(Slot(b"", key=id(what)), chosen.parameters, parallel, place=place)
+
+
+def _check(function: Callable[..., Any], role: Role, place: Place, *, configured: bool) -> None:
+    name = getattr(function, "__name__", "the function").replace("<lambda>", "lambda")
+    signature_of(function).check(name, role, place, configured=configured)
+    if name == "lambda" or not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        return
+    try:
+        lines, first = inspect.getsourcelines(function)
+    except OSError:
+        return
+    # A file that was edited after it was loaded may hold anything at that line.
+    if lines[0].lstrip().startswith((f"def {name}(", f"async def {name}(")):
+        margin = len(lines[0]) - len(lines[0].lstrip())
+        source = "".join(line[margin:] if line[:margin].isspace() else line for line in lines)
+        try:
+            compile(source, name, "exec", dont_inherit=True)
+        # `nonlocal` means nothing outside the enclosing function.
+        except SyntaxError:
+            return
+        code = Code(source, function.__code__.co_filename, first)
+        check_code(code, name, role, configured=configured)

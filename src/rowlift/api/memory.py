@@ -1,0 +1,270 @@
+"""The caller's records as a source, and sinks that keep what comes out."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from rowlift.api.arguments import caller
+from rowlift.api.results import Entry, Rejects
+from rowlift.api.shipping import packed
+from rowlift.engine.bind import wanted_by
+from rowlift.engine.plan import Check, Emit, Plan
+from rowlift.formats.arrow.json_text import json_text
+from rowlift.formats.json.codec import RECORD
+from rowlift.formats.rejects import Packed
+from rowlift.model.errors import Invalid, PipelineError, Problem, RunError
+from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Wanted
+from rowlift.model.specs import Limits
+from rowlift.model.types import Row
+from rowlift.runtime.process import usable_cores
+
+_ROW_BYTES = 32
+"""What a record in memory counts as, in a chunk's size."""
+LEAST_COLUMNAR_BYTES = 1000 * _ROW_BYTES
+"""Fewer records finish as rows before Polars has planned its queries."""
+_LEAST_SHARED_ROWS = 1000
+"""Fewer are not worth a second worker."""
+
+Unreadable = list[tuple[int, Problem]]
+
+
+class Slice(Protocol):
+    """Consecutive records of the caller's. It can be pickled."""
+
+    def records(self, columnar: bool, deep: bool) -> tuple[list[Row] | Columnar, Unreadable]:
+        """Copies. With `deep`, also of what is neither dict nor list, since steps may change it."""
+
+    def originals(self, positions: Sequence[int]) -> list[Any]: ...
+
+
+class Piece(Struct, frozen=True):
+    """What one chunk gave a port."""
+
+    records: list[Row] | Columnar
+    start: int
+    origins: Any
+    """For each record, the position after `start` of the one that it came from."""
+
+
+class Held(Protocol):
+    """The caller's records, of whatever kind."""
+
+    source: str
+    columnar: bool
+    suits_threads: bool
+    """Whether pure functions finish with it sooner here than in workers."""
+
+    def __len__(self) -> int: ...
+
+    def sample(self, wanted: Wanted, needed: set[str] | None, limits: Limits) -> Sample:
+        """Comes first. `needed` are the only fields that steps can see, if that is known."""
+
+    def slice(self, start: int, stop: int) -> Slice: ...
+
+    def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
+        """The records as they are now, to be had later."""
+
+    def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...
+
+
+def held(data: Any) -> Held:
+    # A table's library is already imported, so nothing is imported to recognise one.
+    if (pl := sys.modules.get("polars")) and isinstance(data, pl.DataFrame | pl.LazyFrame):
+        from rowlift.api.frames.polars import PolarsFrame
+
+        return PolarsFrame(data)
+    if (pd := sys.modules.get("pandas")) and isinstance(data, pd.DataFrame):
+        from rowlift.api.frames.pandas import PandasFrame
+
+        return PandasFrame(data)
+    if (pa := sys.modules.get("pyarrow")) and isinstance(data, pa.Table | pa.RecordBatch):
+        from rowlift.api.frames.arrow import ArrowFrame
+
+        return ArrowFrame(data)
+    if isinstance(data, list | tuple | Iterator):
+        from rowlift.api.records import Records
+
+        return Records(data if isinstance(data, list) else list(data))
+    fix = "give a list of dicts, or a Polars, pandas or Arrow table"
+    if isinstance(data, str | os.PathLike):
+        fix = "for a file, call run(input, output)"
+    elif isinstance(data, Mapping):
+        fix = "put the record in a list"
+    raise PipelineError(
+        f"a pipeline cannot take its records from {type(data).__name__}", fix, caller()
+    )
+
+
+class MemorySource:
+    def __init__(
+        self, data: Held, limits: Limits, plan: Plan | None = None, workers: int | None = None
+    ) -> None:
+        """A surveyed `plan` says that results stay in memory, beside the records they came from."""
+        self.data, self._limits, self._plan = data, limits, plan
+        share = max(-(-len(data) // (workers or usable_cores())), _LEAST_SHARED_ROWS)
+        most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar else 8)
+        self._starts = range(0, len(data), max(min(share, most), 1))
+        self.chunk_count = len(self._starts)
+
+    def probe(self, wanted: Wanted) -> Sample:
+        return self.data.sample(wanted, self._plan and _needed(self._plan), self._limits)
+
+    def chunks(self) -> Iterator[_Chunk]:
+        plan = self._plan
+        deep = plan is not None and _needed(plan) is None
+        for start in self._starts:
+            stop = min(start + self._starts.step, len(self.data))
+            yield _Chunk(self.data.slice(start, stop), stop - start, deep, spelled=plan is None)
+
+    def ack(self, count: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _needed(plan: Plan) -> set[str] | None:
+    names = set(wanted_by(plan).names)
+    for op, traits in zip(plan.ops, plan.traits, strict=True):
+        strict = isinstance(op, Check) and op.schema.root.extra_fields != "keep"
+        rebuilds = traits.reshapes or (isinstance(op, Emit) and op.function)
+        if strict or rebuilds or traits.reads is None:
+            return None
+        names.update(traits.reads)
+    return names
+
+
+class _Chunk(Struct):
+    content: Any
+    """A slice, or the pickle of one, which may need classes that come with the functions."""
+    count: int
+    deep: bool
+    spelled: bool
+    """Whether a reject needs its record as JSON."""
+
+    @property
+    def size(self) -> int:
+        return self.count * _ROW_BYTES
+
+    def decode(self, columnar: bool) -> _Decoded:
+        if not hasattr(self.content, "records"):
+            self.content = pickle.loads(self.content)
+        return _Decoded(self, *self.content.records(columnar, self.deep))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker has its own copy of everything.
+        return _Chunk, (_sendable(self.content), self.count, False, self.spelled)
+
+
+def _sendable(content: object) -> pickle.PickleBuffer:
+    try:
+        return packed(content)
+    except Exception as error:
+        cause = f"a record holds something that cannot pass between processes: {error}"
+        raise RunError(cause, "leave that field out, or give it a plain value") from None
+
+
+class _Decoded:
+    skipped = 0
+    replays: Mapping[int, Replay] = {}
+
+    def __init__(self, chunk: _Chunk, records: list[Row] | Columnar, bad: Unreadable) -> None:
+        self._chunk, self.records, self.line_count = chunk, records, chunk.count
+        lines = [line for line, _ in bad]
+        self._lines = sorted(set(range(chunk.count)) - set(lines)) if bad else range(chunk.count)
+        self.unreadable = list(zip(self._at(lines), (problem for _, problem in bad), strict=True))
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        return self._at([self._lines[origin] for origin in origins])
+
+    def _at(self, lines: list[int]) -> list[Original]:
+        if not (self._chunk.spelled and lines):
+            return [Original(line, b"null") for line in lines]
+        return list(map(_spelled, lines, self._chunk.content.originals(lines)))
+
+
+def _spelled(line: int, record: Any) -> Original:
+    try:
+        return Original(line, json_text(record).encode())
+    except Invalid:
+        try:
+            return Original(line, raw=ascii(record).encode())
+        except RecursionError:
+            return Original(line, raw=b"...")
+
+
+class _Kept(Struct):
+    records: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (_sendable(self.records),)
+
+
+def _unpacked(data: bytes) -> _Kept:
+    return _Kept(pickle.loads(data))
+
+
+class _Keeper(Struct, frozen=True):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        if not isinstance(records, list):
+            from rowlift.api.frames.columns import without_untouched
+
+            records = without_untouched(records)  # type: ignore[arg-type]
+        return Part(_Kept(records), len(records))
+
+
+class MemorySink:
+    encoder = _Keeper()
+    immediate = False
+
+    def __init__(self, data: Held, start: Callable[[], int]) -> None:
+        """`start` gives the position of the first record of the chunk being written."""
+        self._data, self._start = data, start
+        self._pieces: list[Piece] = []
+        self._shape = Shape()
+
+    def open(self, shape: Shape) -> MemorySink:
+        self._shape = shape
+        return self
+
+    def write(self, part: Part) -> None:
+        kept, origins = part.data
+        if part.count:
+            self._pieces.append(Piece(kept.records, self._start(), origins))
+
+    def prepare(self) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+    def data(self) -> Any:
+        return self._data.assemble(self._pieces, self._shape)
+
+
+class HeldRejects:
+    def __init__(self) -> None:
+        self._batches: list[tuple[Packed, str, int]] = []
+
+    def write(self, packed: Packed, source: str, first_line: int) -> None:
+        self._batches.append((packed, source, first_line))
+
+    def close(self, *, retire: bool = False) -> None: ...
+
+    def of(self, data: Held) -> Rejects:
+        batches = self._batches
+        positions = [first - 1 + line for it, _, first in batches for line in it.lines]
+        originals: Callable[[], Iterable[Any]] = data.originals(positions) if positions else list
+
+        def entries() -> list[Entry]:
+            lines = b"".join(it.placed(name, first) for it, name, first in batches).splitlines()
+            return [
+                RECORD.decode(line) | {"record": record, "position": position}
+                for line, record, position in zip(lines, originals(), positions, strict=True)
+            ]
+
+        return Rejects(len(positions), entries)

@@ -1,0 +1,337 @@
+"""A pipeline, loaded from a file or built step by step."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from msgspec.structs import replace
+
+from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions, Path, caller, node_of
+from rowlift.api.functions import Use, function_of
+from rowlift.api.results import Explanation, Report, Result
+from rowlift.api.running import Runner
+from rowlift.api.schemas import KINDS, Schema, schema_of
+from rowlift.api.shipping import Live
+from rowlift.catalog import Catalog
+from rowlift.config import load_pipeline, load_schema
+from rowlift.config.endpoints import read_endpoint
+from rowlift.config.limits import read_limits
+from rowlift.document import quoted, within
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.functions import Function, Role
+from rowlift.model.specs import (
+    Endpoint,
+    FieldRule,
+    FieldsStep,
+    FilterStep,
+    PipelineSpec,
+    ReadOptions,
+    RecordStep,
+    SchemaStep,
+    Step,
+    WriteOptions,
+)
+from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.runtime.job import Options
+from rowlift.runtime.pump import Tolerance
+
+FieldFunction = Callable[[Any, Row], Any] | str | Use
+RowFunction = Callable[[Row], Any] | str | Use
+Frame = TypeVar("Frame")
+
+
+class RuleOptions(TypedDict, total=False):
+    when: FieldFunction
+    new: bool
+    optional: bool
+    nulls: Literal["pass", "skip"]
+    returns: str | type
+    parallel: bool
+
+
+def load(path: Path, *overrides: str, plugins: Path | Sequence[Path] = ()) -> Pipeline:
+    """The pipeline in a file. Overrides are as for `--set`: `"input.encoding=cp1252"`."""
+    spec = load_pipeline(path, overrides)
+    pipeline = Pipeline(plugins=plugins)._with(spec)
+    pipeline._runner.check()
+    return pipeline
+
+
+class Pipeline:
+    """Immutable: each method that adds to a pipeline gives a new one."""
+
+    __slots__ = ("_runner",)
+
+    def __init__(self, name: str = "pipeline", *, plugins: Path | Sequence[Path] = ()) -> None:
+        """`plugins` are folders, searched before those in ROWLIFT_PLUGINS."""
+        if not isinstance(name, str):
+            fix = "add steps with its methods, as in Pipeline().schema(...)"
+            raise PipelineError("a pipeline's name must be text", fix, caller())
+        folders = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+        self._runner = Runner(PipelineSpec(name), {}, {}, tuple(map(os.path.abspath, folders)))
+
+    @property
+    def spec(self) -> PipelineSpec:
+        return self._runner.spec
+
+    def __repr__(self) -> str:
+        steps = ", ".join(dict.fromkeys(step.name for step in self.spec.steps))
+        return f"<Pipeline {self.spec.name}: {steps or 'no steps'}>"
+
+    def _with(self, spec: PipelineSpec, draft: _Draft | None = None) -> Pipeline:
+        old, new = self._runner, Pipeline()
+        live = draft.live if draft else {}
+        places = dict.fromkeys(live, draft.place) if draft else {}
+        new._runner = Runner(spec, old.live | live, old.places | places, old.plugins)
+        return new
+
+    def _step(self, given: str | None, make: Callable[[str, _Draft], Step]) -> Pipeline:
+        taken = {step.name for step in self.spec.steps}
+        number = len(taken) + 1
+        name = given or f"step {number}"
+        while name in (*taken, "input", "output"):
+            name = f"{name} (step {number})"
+        draft = self._draft()
+        with within(f"step {quoted(given) if given else number}"):
+            step = make(name, draft)
+        return self._with(replace(self.spec, steps=(*self.spec.steps, step)), draft)
+
+    def _draft(self) -> _Draft:
+        return _Draft(Catalog(self._runner.plugins), caller())
+
+    def schema(self, schema: type[Schema] | Path, /, *, name: str | None = None) -> Pipeline:
+        """Convert, then validate, by a Schema class or a schema file."""
+
+        def make(name: str, draft: _Draft) -> Step:
+            if isinstance(schema, str | os.PathLike):
+                return SchemaStep(name, load_schema(schema))
+            if not (
+                isinstance(schema, type) and issubclass(schema, Schema) and schema is not Schema
+            ):
+                fix = "give a subclass of rowlift.Schema, or the path of a schema file"
+                raise PipelineError("this is not a schema", fix, draft.place)
+            return SchemaStep(name, schema_of(schema, draft.live))
+
+        return self._step(name, make)
+
+    def filter(
+        self, function: RowFunction, /, *, parallel: bool | None = None, name: str | None = None
+    ) -> Pipeline:
+        """Keep the records for which `function(row)` is true."""
+        return self._step(
+            name, lambda name, draft: FilterStep(name, draft.function(function, "filter", parallel))
+        )
+
+    def field(
+        self,
+        field: str,
+        function: FieldFunction,
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[RuleOptions],
+    ) -> Pipeline:
+        """Give a field, or a path such as `items[].sku`, the result of `function(value, row)`."""
+        return self.fields({field: function}, name=name, **options)
+
+    def fields(
+        self,
+        functions: Mapping[str, FieldFunction],
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[RuleOptions],
+    ) -> Pipeline:
+        """Several fields in one step, in written order. The options hold for each."""
+
+        def make(name: str, draft: _Draft) -> Step:
+            if not isinstance(functions, Mapping) or not all(type(it) is str for it in functions):
+                fix = 'give each name with its function, as in {"email": mask}'
+                raise PipelineError("fields are named by text", fix, draft.place)
+            return FieldsStep(name, tuple(draft.rule(*it, options) for it in functions.items()))
+
+        return self._step(name, make)
+
+    def transformer(
+        self, function: RowFunction, /, *, parallel: bool | None = None, name: str | None = None
+    ) -> Pipeline:
+        """Replace each record with `function(row)`: a dict, or a list of dicts to fan out."""
+        return self._step(
+            name, lambda name, draft: RecordStep(name, draft.function(function, "record", parallel))
+        )
+
+    def destination(
+        self,
+        target: Path | Use,
+        /,
+        *,
+        transformer: RowFunction | None = None,
+        parallel: bool | None = None,
+        name: str | None = None,
+        **options: Unpack[OutputOptions],
+    ) -> Pipeline:
+        """Deliver each record as it stands, and pass it on. Only `target` sees `transformer`."""
+
+        def make(name: str, draft: _Draft) -> Step:
+            own = None if transformer is None else draft.function(transformer, "record", parallel)
+            return RecordStep(name, own, draft.endpoint("destination", target, options))
+
+        return self._step(name, make)
+
+    def input(
+        self, source: Path | Sequence[Path] | Use | None = None, /, **options: Unpack[InputOptions]
+    ) -> Pipeline:
+        """What `run` reads by default, and how it reads files."""
+        endpoint = self._draft().endpoint("source", source, options)
+        return self._with(replace(self.spec, input=endpoint))
+
+    def output(
+        self, target: Path | Use | None = None, /, **options: Unpack[OutputOptions]
+    ) -> Pipeline:
+        """Where `run` writes by default, and how it writes files."""
+        endpoint = self._draft().endpoint("destination", target, options)
+        return self._with(replace(self.spec, output=endpoint))
+
+    def limits(self, **limits: Unpack[LimitOptions]) -> Pipeline:
+        """Change the named limits. A size is a number of bytes, or text such as `128MiB`."""
+        read = read_limits(node_of(limits, caller()))
+        changed = replace(self.spec.limits, **{key: getattr(read, key) for key in limits})
+        return self._with(replace(self.spec, limits=changed))
+
+    def run(
+        self,
+        input: Any = None,
+        output: Path | None = None,
+        *,
+        input_format: str | None = None,
+        output_format: str | None = None,
+        rejects: Path | None = None,
+        max_rejects: int | str | None = None,
+        workers: int | None = None,
+        lift: bool = True,
+        timeout: float = 60,
+    ) -> Report:
+        """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
+
+        Raises RunFailed, which holds the report, if no output file was replaced.
+        """
+        paths, data = _paths_or_data(input)
+        options = Options(
+            inputs=paths,
+            output=None if output is None else os.fspath(output),
+            input_format=input_format,
+            output_format=output_format,
+            rejects=None if rejects is None else os.fspath(rejects),
+            tolerance=Tolerance.of(max_rejects),
+            lift=lift,
+            timeout=_checked(timeout, workers),
+        )
+        return self._runner.run(data, options, workers)
+
+    @overload
+    def apply(  # type: ignore[overload-overlap]
+        self,
+        data: Sequence[Mapping[str, Any]],
+        *,
+        max_rejects: int | str | None = None,
+        workers: int | None = None,
+        lift: bool = True,
+        timeout: float = 60,
+    ) -> Result[list[Row]]: ...
+
+    @overload
+    def apply(
+        self,
+        data: Frame,
+        *,
+        max_rejects: int | str | None = None,
+        workers: int | None = None,
+        lift: bool = True,
+        timeout: float = 60,
+    ) -> Result[Frame]: ...
+
+    def apply(
+        self,
+        data: Any,
+        *,
+        max_rejects: int | str | None = None,
+        workers: int | None = None,
+        lift: bool = True,
+        timeout: float = 60,
+    ) -> Result[Any]:
+        """Run on a list of dicts, or a Polars, pandas or Arrow table, which is left unchanged.
+
+        Nothing is written or delivered. The result's `data` is of the same kind.
+        """
+        tolerance = replace(Tolerance.of(max_rejects), everything=True)
+        options = Options(tolerance=tolerance, lift=lift, timeout=_checked(timeout, workers))
+        return self._runner.apply(data, options, workers)
+
+    def explain(
+        self, input: Any = None, *, input_format: str | None = None, timeout: float = 10
+    ) -> Explanation:
+        """Which functions are lifted on the start of this input, and what stops the others."""
+        paths, data = _paths_or_data(input)
+        options = Options(inputs=paths, input_format=input_format, timeout=_checked(timeout, None))
+        return self._runner.explain(data, options)
+
+
+def _paths_or_data(given: Any) -> tuple[list[str], Any]:
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)], None
+    if isinstance(given, Iterable) and iter(given) is given:
+        given = list(given)
+    listed = isinstance(given, list | tuple) and given
+    if listed and all(isinstance(it, str | os.PathLike) for it in given):
+        return list(map(os.fspath, given)), None
+    return [], given
+
+
+def _checked(timeout: float, workers: int | None) -> float:
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise PipelineError("timeout must be more than 0", "give it in seconds", caller())
+    if workers is not None and not (isinstance(workers, int) and workers > 0):
+        raise PipelineError("workers must be 1 or more", "leave it out for one a core", caller())
+    return timeout
+
+
+class _Draft:
+    """Turns the arguments of one call into specs, and gathers their function objects."""
+
+    def __init__(self, catalog: Catalog, place: Place) -> None:
+        self._catalog, self.place = catalog, place
+        self.live: Live = {}
+
+    def function(self, given: object, role: Role, parallel: bool | None = None) -> Function:
+        return function_of(given, role, self.place, self.live, self._catalog, parallel)
+
+    def rule(self, name: str, given: object, options: RuleOptions) -> FieldRule:
+        written: dict[str, Any] = {key: it for key, it in options.items() if it is not None}
+        if isinstance(returns := written.get("returns"), type):
+            written["returns"] = KINDS.get(returns, returns.__name__)
+        nodes = node_of(written, self.place).mapping(tuple(RuleOptions.__annotations__))
+        return FieldRule(
+            name,
+            self.function(given, "field", written.get("parallel")),
+            when=self.function(written["when"], "condition") if "when" in written else None,
+            new="new" in nodes and nodes["new"].flag(),
+            optional="optional" in nodes and nodes["optional"].flag(),
+            skip_nulls="nulls" in nodes and nodes["nulls"].choice(("skip", "pass")) == "skip",
+            returns=nodes["returns"].choice([*PYTHON_CLASSES, "any"]) if returns else None,
+            place=self.place,
+        )
+
+    def endpoint(
+        self, kind: Literal["source", "destination"], given: object, options: Mapping[str, object]
+    ) -> Endpoint:
+        keys = dict(options)
+        if isinstance(given, Use):
+            keys |= {"type": given.what, "version": given.version, "parameters": given.parameters}
+        elif given is not None:
+            keys["path"] = given
+        side = ReadOptions if kind == "source" else WriteOptions
+        endpoint = read_endpoint(node_of(keys, self.place), side, ".")
+        self._catalog.resolve_endpoint(endpoint, kind)
+        return endpoint

@@ -1,0 +1,101 @@
+"""A list of dicts. Like JSON, it runs as rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import chain
+from types import NoneType
+from typing import Any, cast
+
+from msgspec import Struct
+
+from rowlift.api.memory import Piece, Unreadable
+from rowlift.formats.json.codec import too_deep
+from rowlift.model.errors import Invalid
+from rowlift.model.flow import Sample, Shape, Wanted
+from rowlift.model.specs import Limits
+from rowlift.model.types import Row
+
+IMMUTABLE = frozenset(
+    (str, int, float, bool, NoneType, bytes, Decimal, date, datetime, time, timedelta)
+)
+_MOST_ROWS_HERE = 100_000
+
+
+def copied(value: Any, deep: bool, nesting: int) -> Any:
+    """A copy of its dicts and lists and, if `deep`, of other objects. Raises Invalid."""
+
+    def visit(value: Any, room: int) -> Any:
+        if type(value) in IMMUTABLE:
+            return value
+        if isinstance(value, dict | list):
+            if not room:
+                raise too_deep(nesting)
+            if isinstance(value, list):
+                return [visit(item, room - 1) for item in value]
+            return {key: visit(item, room - 1) for key, item in value.items()}
+        if deep:
+            # What cannot be copied, such as a lock, is not data that a pure function changes.
+            with suppress(TypeError):
+                return deepcopy(value)
+        return value
+
+    try:
+        return visit(value, nesting)
+    except RecursionError:
+        raise too_deep(nesting) from None
+
+
+class _Slice(Struct, frozen=True):
+    items: list[Any]
+    nesting: int
+
+    def records(self, columnar: bool, deep: bool) -> tuple[list[Row], Unreadable]:
+        items = self.items
+        if set(map(type, items)) == {dict} and IMMUTABLE.issuperset(
+            map(type, chain.from_iterable(map(dict.values, items)))
+        ):
+            return list(map(dict.copy, items)), []
+        rows, unreadable = [], []
+        for position, item in enumerate(items):
+            try:
+                if not isinstance(item, Mapping):
+                    raise Invalid.because(
+                        "type", f"a record must be a dict, not {type(item).__name__}"
+                    )
+                rows.append(copied(dict(item), deep, self.nesting))
+            except Invalid as invalid:
+                unreadable.append((position, invalid.problems[0]))
+        return rows, unreadable
+
+    def originals(self, positions: Sequence[int]) -> list[Any]:
+        return [self.items[position] for position in positions]
+
+
+class Records:
+    source = "the list"
+    columnar = False
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items, self._nesting = items, 0
+        self.suits_threads = len(items) <= _MOST_ROWS_HERE
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def sample(self, wanted: Wanted, needed: set[str] | None, limits: Limits) -> Sample:
+        self._nesting = limits.nesting
+        return Sample(self.source, rows=self.slice(0, wanted.sample_rows).records(False, False)[0])
+
+    def slice(self, start: int, stop: int) -> _Slice:
+        return _Slice(self._items[start:stop], self._nesting)
+
+    def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
+        return [self._items[position] for position in positions].copy
+
+    def assemble(self, pieces: list[Piece], shape: Shape) -> list[Row]:
+        return [row for piece in pieces for row in cast(list[Row], piece.records)]

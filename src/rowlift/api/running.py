@@ -1,0 +1,141 @@
+"""Runs a pipeline for a caller in Python: to files, to memory, or only to explain it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift import secrets
+from rowlift.api.memory import LEAST_COLUMNAR_BYTES, HeldRejects, MemorySink, MemorySource, held
+from rowlift.api.pools import leased
+from rowlift.api.prepared import Prepared
+from rowlift.api.printing import Printed
+from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
+from rowlift.api.shipping import Bundle, Live, Slot
+from rowlift.catalog import Catalog
+from rowlift.engine.lower import lower
+from rowlift.engine.plan import OUTPUT, Plan
+from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Shape, Sink, Source
+from rowlift.model.functions import Function, Role
+from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.runtime.job import Inputs, Job, Options, require_secrets
+from rowlift.runtime.pump import pump
+from rowlift.runtime.rehearsal import explain, rehearse
+
+
+class Runner:
+    def __init__(
+        self, spec: PipelineSpec, live: Live, places: dict[int, Place], plugins: tuple[str, ...]
+    ) -> None:
+        self.spec, self.live, self.places, self.plugins = spec, live, places, plugins
+        self._prepared: list[Prepared] = []
+        """Those that no thread is using."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (self.spec, self.live, self.places, self.plugins)
+
+    def _catalog(self, bundle: Bundle | None = None) -> _Catalog:
+        return _Catalog(self.plugins, bundle or Bundle.of(self.live, self.places))
+
+    def check(self) -> None:
+        lower(self.spec, self._catalog())
+
+    def run(self, data: Any, options: Options, workers: int | None) -> Report:
+        inputs = None if data is None else _InMemory(MemorySource(held(data), self.spec.limits))
+        job = Job(self.spec, self._catalog(), options, inputs)
+        report = job.report = Report(pipeline=self.spec.name)
+        with _failures(report), leased(workers) as pool:
+            job.run(pool)
+        report.bytes_read = 0 if inputs else report.bytes_read
+        return report
+
+    def explain(self, data: Any, options: Options) -> Explanation:
+        catalog = self._catalog()
+        with leased(1, "preview") as pool:
+            if data is None:
+                return Explanation(explain(self.spec, catalog, options, pool))
+            plan = replace(lower(self.spec, catalog), timeout=options.timeout)
+            require_secrets(plan, [])
+            source = MemorySource(held(data), self.spec.limits)
+            return Explanation(rehearse(self.spec.name, plan, source, pool)[0])
+
+    def apply(self, data: Any, options: Options, workers: int | None) -> Result[Any]:
+        given = held(data)
+        prepared = self._take_prepared(options, workers)
+        plan = replace(prepared.plan(), lift=options.lift, timeout=options.timeout)
+        local = prepared.local and given.suits_threads
+        source = MemorySource(given, self.spec.limits, plan, workers)
+        report, rejects = Report(pipeline=self.spec.name), HeldRejects()
+        sinks = {port.name: MemorySink(given, lambda: report.read) for port in plan.ports}
+        # Rows hold the interpreter's lock, so more threads would not help them.
+        chunks = source.chunk_count if given.columnar or not local else 1
+        with (
+            _failures(report, partial(rejects.of, given)),
+            prepared.pool(local=local, chunks=chunks, workers=workers) as pool,
+        ):
+            openers = [sink.open for sink in sinks.values()]
+            pump(plan, source, pool, openers, rejects, report, options.tolerance)
+            results = {name: sink.data() for name, sink in sinks.items()}
+        self._prepared.append(prepared)
+        report.bytes_read = 0
+        return Result(results.pop(OUTPUT), rejects.of(given), report, results)
+
+    def _take_prepared(self, options: Options, workers: int | None) -> Prepared:
+        bundle = Bundle.of(self.live, self.places)
+        with suppress(IndexError):
+            if (prepared := self._prepared.pop()).is_current(bundle):
+                return prepared
+        plan = lower(self.spec, self._catalog(bundle))
+        return Prepared(_for_memory(plan, options.timeout), bundle, workers)
+
+
+def _for_memory(plan: Plan, timeout: float) -> Plan:
+    ports = tuple(replace(port, origins=True) for port in plan.ports)
+    return replace(plan, ports=ports, timeout=timeout, columnar_bytes=LEAST_COLUMNAR_BYTES)
+
+
+@contextmanager
+def _failures(report: Report, rejects: partial[Rejects] | None = None) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        report.error = secrets.redact(str(error))
+        failure = RunFailed(secrets.redact(error.cause), secrets.redact(error.fix), error.place)
+        failure.report, failure.rejects = report, rejects() if rejects else None
+        raise failure from None
+
+
+class _Catalog(Catalog):
+    """Also knows the caller's function objects, and where its `print` goes."""
+
+    def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:
+        super().__init__(folders)
+        self._bundle = bundle
+
+    def resolve(self, function: Function, role: Role) -> Function:
+        if isinstance(function.origin, Slot):
+            return replace(function, origin=self._bundle.fill(function.origin))
+        return super().resolve(function, role)
+
+    def open_sink(self, endpoint: Endpoint, shape: Shape, limits: Limits) -> Sink:
+        opener = super().open_sink
+        if endpoint.type == "file" and endpoint.parameters.get("path", "-") == "-":
+            sys.stdout.flush()
+            if sys.stdout is not sys.__stdout__:
+                return Printed(endpoint, lambda target: opener(target, shape, limits))
+        return opener(endpoint, shape, limits)
+
+
+class _InMemory(Inputs):
+    def __init__(self, source: MemorySource) -> None:
+        self._source = source
+        self.endpoint, self.paths, self.format, self.size = Endpoint("memory"), [], None, None
+
+    def open(self) -> Source:
+        return self._source

@@ -1,0 +1,232 @@
+"""Takes the caller's functions and objects to a worker, and its results back.
+
+A pipeline's functions are pickled together, so what they share here they share there. The user's
+own modules go by value, which gives a worker the code and the globals that the caller has now,
+whatever is on disk. A class that comes back from a worker is the caller's class, not a copy.
+"""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from io import BytesIO
+from types import FunctionType, ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
+
+import cloudpickle
+
+from rowlift.engine.user_modules import is_users
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.functions import Pickled
+
+Live = dict[int, Callable[..., Any]]
+"""A pipeline's function objects, by the keys of their slots."""
+
+_bundles: WeakValueDictionary[str, Bundle] = WeakValueDictionary()
+_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
+_tokens: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+_copies: WeakSet[type] = WeakSet()
+_registering = threading.RLock()
+_MODULE_IDENTITY = ("__name__", "__file__", "__package__", "__path__")
+_CACHED = type(functools.cache(len))
+
+
+class Slot(Pickled, frozen=True):
+    """Stands for a function object. It can be loaded once a `Bundle` has filled it."""
+
+    key: int = 0
+    bundle: Bundle | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sources = self.bundle.sources if self.bundle else ()
+        return Slot, (self.data, sources, (), self.key, self.bundle)
+
+
+class Bundle:
+    """The functions of a pipeline, as they were at one moment."""
+
+    def __init__(self, token: str, data: bytes, live: Live | None = None) -> None:
+        self.token, self.data, self._live = token, data, live
+        self.files: set[str] = set()
+        self.whole = True
+        """False if a worker must import some of the user's modules for itself."""
+        _bundles[token] = self
+
+    @classmethod
+    def of(cls, live: Live, places: Mapping[int, Place]) -> Bundle:
+        try:
+            pickler = _CodePickler(live, whole=True)
+        # A module may hold a lock or a connection, which importing it makes anew.
+        except Exception:
+            try:
+                pickler = _CodePickler(live, whole=False)
+            except Exception as error:
+                raise _unpicklable(live, places, error) from None
+        bundle = cls(os.urandom(8).hex(), pickler.data, live)
+        bundle.files, bundle.whole = pickler.files, pickler.whole
+        return bundle
+
+    @functools.cached_property
+    def sources(self) -> tuple[tuple[str, str], ...]:
+        texts = ((file, "".join(linecache.getlines(file))) for file in sorted(self.files))
+        return tuple((file, text) for file, text in texts if text)
+
+    def fill(self, slot: Slot) -> Slot:
+        data = pickle.dumps(_Call(_function, self.token, slot.key))
+        return Slot(data, key=slot.key, bundle=self)
+
+    def function(self, key: int) -> Callable[..., Any]:
+        if self._live is None:
+            self._live = _unpacked(self.data)
+        return self._live[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bundle, (self.token, self.data)
+
+
+def _function(token: str, key: int) -> Callable[..., Any]:
+    return _bundles[token].function(key)
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, code: object, *, whole: bool) -> None:
+        super().__init__(out := BytesIO(), 5)
+        self.whole = whole
+        self.files: set[str] = set()
+        self._seen: list[type] = []
+        self._shells: dict[int, _Call] = {}
+        self.dump(code)
+        self.dump({_token_of(cls): cls for cls in self._seen})
+        self.data = out.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is _CACHED and self._by_value(value.__module__):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if kind is ModuleType and self._by_value(value.__name__):
+            members = {key: it for key, it in vars(value).items() if not key.startswith("__")}
+            return _same, (self._shell(vars(value)),), members, None, None, _fill_module
+        if kind is not FunctionType and not issubclass(kind, type):
+            return super().reducer_override(value)
+        own = self._by_value(value.__module__)
+        if kind is FunctionType and (own or "<" in value.__qualname__):
+            self.files.add(value.__code__.co_filename)
+            self._shell(value.__globals__)
+        elif own or "<locals>" in value.__qualname__:
+            self._seen.append(value)
+        module = sys.modules.get(value.__module__) if own else None
+        if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+            return super().reducer_override(value)
+        with _registering:
+            cloudpickle.register_pickle_by_value(module)
+            try:
+                return super().reducer_override(value)
+            finally:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def _by_value(self, module: str) -> bool:
+        return module == "__main__" or (self.whole and is_users(sys.modules.get(module)))
+
+    def _shell(self, namespace: dict[str, Any]) -> _Call:
+        """An empty module, whose namespace its functions take for their globals."""
+        if id(namespace) not in self._shells:
+            identity = {key: namespace[key] for key in _MODULE_IDENTITY if key in namespace}
+            shell = self._shells[id(namespace)] = _Call(_new_module, identity)
+            self.globals_ref.setdefault(id(namespace), _Call(vars, shell))
+        return self._shells[id(namespace)]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _new_module(identity: dict[str, Any]) -> ModuleType:
+    _fill_module(module := ModuleType(""), identity)
+    return module
+
+
+def _fill_module(module: ModuleType, members: dict[str, Any]) -> None:
+    vars(module).update(members)
+
+
+def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    return functools.lru_cache(**settings)(function)
+
+
+def _token_of(cls: type) -> str:
+    token = _tokens.setdefault(cls, os.urandom(8).hex())
+    _classes[token] = cls
+    return token
+
+
+def _unpacked(data: bytes) -> Any:
+    unpickler = pickle.Unpickler(BytesIO(data))
+    code = unpickler.load()
+    for token, cls in unpickler.load().items():
+        _classes[token], _tokens[cls] = cls, token
+        _copies.add(cls)
+    return code
+
+
+def _unpicklable(live: Live, places: Mapping[int, Place], error: Exception) -> PipelineError:
+    key = next((key for key, it in live.items() if not _pickles(it)), next(iter(live)))
+    function = live[key]
+    used: dict[str, Any] = {}
+    if isinstance(function, FunctionType):
+        code, known = function.__code__, function.__globals__
+        used = {name: known[name] for name in code.co_names if name in known}
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        used |= {name: cell.cell_contents for name, cell in cells}
+    name = next((name for name, value in used.items() if not _pickles(value)), None)
+    holder = f'"{name}", which the function uses,' if name else "the function"
+    return PipelineError(
+        f"{holder} cannot be copied to a worker: {error}",
+        "create that object inside the function, or move both to a module that can be imported",
+        places.get(key),
+    )
+
+
+def _pickles(value: object) -> bool:
+    try:
+        _CodePickler(value, whole=False)
+    except Exception:
+        return False
+    return True
+
+
+class _DataPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if issubclass(type(value), type):
+            if value in _copies:
+                return _class_for, (_tokens[value], b"")
+            nameless = value.__module__ == "__main__" or "<locals>" in value.__qualname__
+            if nameless or value in _tokens:
+                return _class_for, (_token_of(value), _CodePickler(value, whole=True).data)
+        return super().reducer_override(value)
+
+
+def _class_for(token: str, data: bytes) -> Any:
+    # Unpickling a class that this process already has would reset its attributes.
+    return _classes.get(token) or _unpacked(data)
+
+
+def packed(records: object) -> pickle.PickleBuffer:
+    """Records that may hold any object, for `pickle.loads` in the other process."""
+    _DataPickler(out := BytesIO(), 5).dump(records)
+    return pickle.PickleBuffer(out.getbuffer())

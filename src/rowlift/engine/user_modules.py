@@ -1,0 +1,50 @@
+"""The user's own modules, which a worker that outlives a run must not carry into the next."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from contextlib import suppress
+from types import ModuleType
+
+from rowlift.analysis.library import is_library_file
+from rowlift.catalog import modules
+
+
+def _file_of(module: object) -> str:
+    return (vars(module).get("__file__") if isinstance(module, ModuleType) else None) or ""
+
+
+def is_users(module: ModuleType | None) -> bool:
+    file = _file_of(module)
+    if module is None or not file.endswith(".py") or is_library_file(file):
+        return False
+    return module.__name__.partition(".")[0] != "rowlift"
+
+
+def user_files() -> list[str]:
+    return [_file_of(module) for module in list(sys.modules.values()) if is_users(module)]
+
+
+def forget() -> None:
+    """Have the next run load the user's code afresh, with none of the state that it kept."""
+    loaded = {name: it for name, it in sys.modules.items() if not is_library_file(_file_of(it))}
+    # An extension module cannot be loaded twice, and so neither can its package.
+    compiled = {name.partition(".")[0] for name, it in loaded.items() if _file_of(it)[-3:] == ".so"}
+    for name, module in loaded.items():
+        own = name.startswith("_rowlift_") or is_users(module)
+        if own and name.partition(".")[0] not in compiled:
+            del sys.modules[name]
+            _drop_stale_bytecode(module)
+    modules._executed.clear()
+    modules._aliases.clear()
+    linecache.clearcache()
+
+
+def _drop_stale_bytecode(module: ModuleType) -> None:
+    """Python compares whole seconds, and so misses a quick edit that keeps the file's size."""
+    with suppress(OSError):
+        cached = vars(module).get("__cached__") or ""
+        if os.stat(cached).st_mtime_ns <= os.stat(_file_of(module)).st_mtime_ns:
+            os.unlink(cached)
