@@ -4,7 +4,10 @@ from copy import deepcopy
 
 import pytest
 
+from rowlift.analysis import analyse
 from rowlift.catalog.declaration import Rejected, built_in
+from rowlift.columns import Table, column_of
+from rowlift.lift import NotLiftable, lift_field, lift_filter, lift_record
 from rowlift.model.errors import Invalid
 
 ENTRIES = built_in("rowlift.transforms")
@@ -64,3 +67,61 @@ def test_all_of_datacaters_keys_exist():
     assert (len(transforms.split()), len(filters.split())) == (35, 12)
     assert {it.key for it in ENTRIES if it.use in ("field", "record")} >= set(transforms.split())
     assert {it.key for it in ENTRIES if it.use in ("condition", "filter")} >= set(filters.split())
+
+
+MAY_NOT_LIFT = {
+    "hash": "Polars has no cryptographic hashes",
+    "hmac": "Polars has no cryptographic hashes",
+    "rename-key-json-structure": "it parses JSON of any shape",
+    "flatten": "nested records have no column form",
+    "explode": "it gives several records for one",
+    "dedupe": "it keeps state between records",
+    "format-date": "the pattern writer calls getattr, which has no lifted form",
+}
+
+
+def lift(declared, loaded, example):
+    """The example's result, or None if its row is left to Python."""
+    on_value = declared.use in ("field", "condition") and not loaded.edits
+    given = example.given[0] if declared.key == "dedupe" else example.given
+    row = {"a": given, **example.row} if on_value else given
+    table = Table({name: column_of([value]) for name, value in row.items()}, 1)
+    if declared.use == "field":
+        kernel = lift_field(loaded, "a", table)
+    elif declared.use == "record":
+        kernel = lift_record(loaded, table)
+    else:
+        kernel = lift_filter(loaded, table, field="a" if on_value else None)
+    outcome = kernel.run(table)
+    if outcome.doubtful is not None and outcome.doubtful.any():
+        return None
+    if declared.use in ("condition", "filter"):
+        return repr(outcome.keep.item())
+    (after,) = outcome.table.rows()
+    return repr(after["a"] if on_value else after)
+
+
+@pytest.mark.parametrize(("declared", "example"), EXAMPLES)
+def test_lifted(declared, example, loaded):
+    try:
+        result = lift(declared, loaded, example)
+    except NotLiftable:
+        if declared.key not in MAY_NOT_LIFT and not isinstance(example.gives, Rejected):
+            raise
+    else:
+        assert result == (None if isinstance(example.gives, Rejected) else repr(example.gives))
+
+
+@pytest.mark.parametrize("declared", ENTRIES, ids=lambda declared: declared.key)
+def test_only_dedupe_keeps_state(declared, entry, tmp_path):
+    example = declared.examples[0]
+    for name, text in example.files.items():
+        (tmp_path / name).write_text(text)
+    loaded = entry(declared.key, declared.use, **example.parameters)
+    (behaviour,) = analyse([(loaded, declared.use)])
+    assert (behaviour.kind == "stateful") is (declared.key == "dedupe"), behaviour.reason
+
+
+def test_a_condition_on_a_field_names_only_that_field(entry):
+    (behaviour,) = analyse([(entry("equal", "filter", field="country", value=1), "filter")])
+    assert behaviour.names == behaviour.row_reads == ("country",)
