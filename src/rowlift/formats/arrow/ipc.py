@@ -69,7 +69,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         batches = [batch for batch, _ in head]
         sample, origin = begin(file, "Arrow", mapped.schema, batches, wanted, mapped.size)
         yield sample
-        for chunk in held_chunks(origin, chain(head, mapped.batches), chunk_weight(file)):
+        for chunk in held_chunks(origin, chain(head, mapped.batches), chunk_weight(file) // 2):
             mapped.release()
             yield chunk
 

@@ -106,8 +106,9 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                     size = share(start + low, start + high)
                     yield ParquetChunk(shared, span, low, start + low, high - low, size)
             else:
-                batches = _shared_out(_batches(parquet, step, span), start, rows, share)
-                yield from held_chunks(origin, batches, limit)
+                # Several of these wait in the supervisor at once, so they are smaller.
+                batches = _shared_out(_batches(parquet, step // 2 or 1, span), start, rows, share)
+                yield from held_chunks(origin, batches, limit // 2)
             start += rows
 
 

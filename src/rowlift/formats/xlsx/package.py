@@ -29,8 +29,11 @@ _LONG_TEXT = 256
 _TAG = rb"<(?:\w+:)?"
 _END = rb"</(?:\w+:)?"
 _REFERENCE = rb"""\br=["']([A-Z]+)(\d+)"""
-_FILLED = re.compile(rb"""\sr=["']([A-Z]+)(\d+)["'][^>/]*>""")
-_ROW = re.compile(rb"""row\s[^>]*?\br=["'](\d+)[^>]*>\s*""" + _TAG + rb"c(?:>|\s(?![^>]*\br=))")
+_FILLED_COLUMN = re.compile(rb"""r=["']([A-Z]+)\d+["'][^>/]*>""")
+_FILLED_ROW = re.compile(rb"""r=["'][A-Z]+(\d+)["'][^>/]*>""")
+_ROW_OF_UNPLACED = re.compile(
+    rb"""row\s[^>]*?\br=["'](\d+)[^>]*>\s*""" + _TAG + rb"c(?:>|\s(?![^>]*\br=))"
+)
 _CELL = re.compile(_TAG + rb"c(\s[^>]*)?>")
 _FORMULA = re.compile(
     _TAG + rb"f(?:\s[^>]*?)?(?:/>|>([^<]*)" + _END + rb"f>)\s*"
@@ -137,11 +140,9 @@ class Package:
         rows, text = 0, 0
         long_texts = max(self._text_sizes, default=0) > _LONG_TEXT
         for block in self._blocks(self._parts[self._sheets[sheet]], b"row>"):
-            if filled := _FILLED.findall(block):
-                columns, numbers = map(set, zip(*filled, strict=True))
-                letters |= columns
-                rows = max(rows, *map(int, numbers))
-            rows = max(rows, 0, *map(int, _ROW.findall(block)))
+            letters.update(_FILLED_COLUMN.findall(block))
+            numbers = {*_FILLED_ROW.findall(block), *_ROW_OF_UNPLACED.findall(block)}
+            rows = max(rows, 0, *map(int, numbers))
             if long_texts:
                 text += sum(self._text_sizes[int(index)] for index in _SHARED.findall(block))
             self._note_formulas(block, doubts, sheet)
