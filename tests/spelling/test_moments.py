@@ -207,6 +207,7 @@ def test_times():
     texts = ["9:30:00", "9:30 pm", "12 AM", "23:59:59.123456789+01:00"]
     read = [to_time(text, None).isoformat() for text in texts]
     assert read == ["09:30:00", "21:30:00", "00:00:00", "23:59:59.123456789+01:00"]
+    assert [to_time(text, None) for text in ("09:30", "23:59:07")] == [time(9, 30), time(23, 59, 7)]
     assert to_time("0930", "HHmm") == time(9, 30)
     for text in ["24:00", "13:00 PM", "930", "2024-01-31 09:30", "09:30:60"]:
         with pytest.raises(Unfit):

@@ -16,7 +16,8 @@ from rowlift.spelling.nanoseconds import nanoseconds_of, with_nanoseconds
 from rowlift.spelling.patterns import FIRST_SHORT_YEAR, parser
 from rowlift.spelling.shapes import has_short_year, is_iso, order_of, patterns_of
 
-_MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0{1,9})?)?|12:00(?::00)?\sAM)$")
+_PLAIN_TIME = "(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){1,2}"
+_MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0{1,9})?)?|12:00(?::00)?\sAM)$"
 """What a spreadsheet or a database may add to a date."""
 
 
@@ -56,6 +57,8 @@ def to_time(value: Any, pattern: str | None) -> time | None:
     if isinstance(value, str):
         if not (text := value.strip()):
             return None
+        if pattern is None and re.fullmatch(_PLAIN_TIME, text):
+            return time.fromisoformat(text)
         for candidate in (pattern,) if pattern else patterns_of(text):
             if not parser(candidate).has_date and (moment := _read(text, candidate, "time")):
                 return with_nanoseconds(moment.timetz(), nanoseconds_of(moment))
@@ -72,7 +75,7 @@ def _moment(value: Any, pattern: str | None, strict: bool, kind: str) -> datetim
             return moment
         if not strict and (moment := _by_shape(text, pattern, kind)):
             return moment
-        bare = strict and _MIDNIGHT.sub("", text)
+        bare = strict and re.sub(_MIDNIGHT, "", text)
         if pattern and bare and bare != text and (moment := _read(bare, pattern, kind)):
             return moment
         hint = "" if strict else "set pattern if the whole column is written another way"

@@ -16,7 +16,7 @@ _DAY = "(?P<dd>00?)"
 _ORDINAL = f"{_DAY}(?:st|nd|rd|th)?"
 _GAP = r"(?:[-/]|[.,]? ?)"
 _DATES = [
-    re.compile(rf"(?:(?P<EEE>{WEEKDAY_NAME}),? )?{date}(?!0)", _FLAGS)
+    rf"(?:(?P<EEE>{WEEKDAY_NAME}),? )?{date}(?!0)"
     for date in (
         rf"(?P<y>0000)([-/.])(?P<MM>00?)\3{_DAY}",
         r"(?P<y>0000)(?P<MM>00)(?P<dd>00)",
@@ -30,9 +30,8 @@ _CLOCK = (
     r"(?P<HH>00?)(?::(?P<mm>00)(?::(?P<ss>00)(?:[.,](?P<SSS>0{1,9}))?)?|(?= ?[AP]))"
     rf"(?: ?(?P<a>{MERIDIEM}))?(?: ?(?P<XXX>{OFFSET}))?"
 )
-_TIME = re.compile(_CLOCK, _FLAGS)
-_TIME_AFTER_DATE = re.compile(rf"(?:T|,? | at ){_CLOCK}", _FLAGS)
-_BASIC_TIME = re.compile(rf"T(?P<HH>00)(?P<mm>00)(?P<ss>00)(?P<XXX>{OFFSET})?", _FLAGS)
+_TIME_AFTER_DATE = rf"(?:T|,? | at ){_CLOCK}"
+_BASIC_TIME = rf"T(?P<HH>00)(?P<mm>00)(?P<ss>00)(?P<XXX>{OFFSET})?"
 
 
 def patterns_of(text: str) -> tuple[str, ...]:
@@ -43,13 +42,13 @@ def patterns_of(text: str) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def _patterns(shape: str) -> tuple[str, ...]:
     shape = re.sub(f"{SPACE}+", " ", shape)
-    if clock := _TIME.fullmatch(shape):
+    if clock := _whole(_CLOCK, shape):
         return (_spell(clock),)
     for form in _DATES:
-        if not (day := form.match(shape)):
+        if not (day := re.match(form, shape, _FLAGS)):
             continue
         pattern, rest = _spell(day), shape[day.end() :]
-        if clock := _TIME_AFTER_DATE.fullmatch(rest) or _BASIC_TIME.fullmatch(rest):
+        if clock := _whole(_TIME_AFTER_DATE, rest) or _whole(_BASIC_TIME, rest):
             pattern += _spell(clock)
         elif rest:
             continue
@@ -57,6 +56,11 @@ def _patterns(shape: str) -> tuple[str, ...]:
             return pattern, re.sub(r"dd(\W+)MM", r"MM\1dd", pattern)
         return (pattern,)
     return ()
+
+
+def _whole(form: str, shape: str) -> re.Match[str] | None:
+    """Compiled on first use, so that a run with only ISO dates starts sooner."""
+    return re.fullmatch(form, shape, _FLAGS)
 
 
 def _spell(match: re.Match[str]) -> str:

@@ -308,13 +308,12 @@ def to_boolean(
 
 # Dates and times
 
-_TWO_DIGITS = "[0-9]{2}"
 _DIRECTIVES = {
     "year": ("%Y", "[1-9][0-9]{3}"),
-    "month": ("%m", _TWO_DIGITS),
-    "day": ("%d", _TWO_DIGITS),
-    "hour": ("%H", _TWO_DIGITS),
-    "minute": ("%M", _TWO_DIGITS),
+    "month": ("%m", "[0-9]{2}"),
+    "day": ("%d", "[0-9]{2}"),
+    "hour": ("%H", "[0-9]{2}"),
+    "minute": ("%M", "[0-9]{2}"),
     # Polars takes a leap second.
     "second": ("%S", "[0-5][0-9]"),
     "meridiem": ("%p", "[AP]M"),
@@ -345,7 +344,7 @@ def _strptime_form(pattern: str) -> tuple[str, str] | None:
         elif part in _DIRECTIVES and text[0] not in "kK" and text not in ("yy", "uu"):
             directive, shape = _DIRECTIVES[part]
             directive = "%I" if text[0] == "h" else directive
-            if shape == _TWO_DIGITS and not (before.numeric or after.numeric):
+            if part in ("month", "day", "hour") and not (before.numeric or after.numeric):
                 shape = "[0-9]{1,2}"
         else:
             return None
