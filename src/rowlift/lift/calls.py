@@ -7,6 +7,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Sequence
+from enum import Enum, EnumType
 from functools import lru_cache, partial
 from types import (
     BuiltinFunctionType,
@@ -148,13 +149,15 @@ def _interpret(rows: Rows, closure: Closure, arguments: list[Value], keywords: K
         if isinstance(node, ast.Lambda):
             return frame.evaluate(node.body)
         frame.execute(node.body)
-        frame.returns.append((rows.active, NONE))
+        frame.leave(NONE)
     except Dead:
         pass
     finally:
         rows.depth -= 1
     if not frame.returns:
         raise Dead
+    if frame.exits:
+        frame.join(frame.exits)
     rows.active = any_of(mask for mask, _ in frame.returns)
     return frame.returns[0][1] if len(frame.returns) == 1 else choose(frame.returns)
 
@@ -211,6 +214,10 @@ def _attribute_of_object(rows: Rows, owner: Const, name: str) -> Value:
     thing = owner.value
     if isinstance(thing, ModuleType) and hasattr(thing, name):
         return Const(getattr(thing, name))
+    if isinstance(thing, EnumType) and name in thing.__members__:
+        return Const(thing.__members__[name])
+    if isinstance(thing, Enum) and name in ("name", "value"):
+        return Const(getattr(thing, f"_{name}_"))
     member = inspect.getattr_static(thing, name, _MISSING)
     hook = _class_member(owner.kind, "__getattribute__")
     if member is not _MISSING and not isinstance(hook, FunctionType):

@@ -139,6 +139,7 @@ def _generate(
     targets = (node for clause in clauses for node in ast.walk(clause.target))
     names = leaked | {node.id for node in targets if isinstance(node, ast.Name)}
     frames: dict[Rows, Frame] = {}
+    outer.capture()
 
     def expand(rows: Rows, item: Value, level: int = 0) -> Iterator[Case]:
         # One frame for all turns, since a lambda made in one sees the variables of the last.

@@ -127,6 +127,15 @@ def record_of(pairs: dict[Any, Any]) -> Record:
     return Record(Slot(key, True, value_of(value)) for key, value in pairs.items())
 
 
+def thawed(value: Value) -> Value:
+    """A constant list, tuple or dict as a copy that is held part by part."""
+    if isinstance(value, Const) and value.kind in (list, tuple):
+        return sequence_of(value.kind, value.value)
+    if isinstance(value, Const) and value.kind is dict:
+        return record_of(value.value)
+    return value
+
+
 def freeze(rows: Rows, value: Value) -> Const | None:
     """A copy of the value as it is now, if it is the same in every active row."""
     if isinstance(value, Const):

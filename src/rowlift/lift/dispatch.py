@@ -7,7 +7,15 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from inspect import Parameter
 from itertools import product
-from types import MappingProxyType, NoneType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MappingProxyType,
+    MethodDescriptorType,
+    MethodType,
+    NoneType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import polars as pl
@@ -59,6 +67,10 @@ _COLLECTIONS = (
 _LOOKUPS = {operator.getitem, dict.get, dict.keys, dict.values, dict.items, len, bool}
 _REFUSE_NONE = set(SYMBOLS) - {operator.eq, operator.ne, operator.is_, operator.contains}
 _REFUSE_NONE -= {operator.getitem, operator.mod}
+_CALLABLES = (
+    *(type, FunctionType, BuiltinFunctionType, MethodType, type(cache(len))),
+    *(MethodDescriptorType, WrapperDescriptorType),
+)
 _MISS = object()
 _SPARSE = 0.4
 """Below this share of active rows, work on text is done on those rows alone."""
@@ -136,11 +148,13 @@ def is_plain(thing: Any) -> bool:
 
 
 def is_pure(function: Any) -> bool:
-    return type(function).__hash__ is not None and function in PURE
+    # Hashing an object of the user's could run their code.
+    return isinstance(function, _CALLABLES) and function in PURE
 
 
 def name_of(key: Any) -> str:
-    return SYMBOLS.get(key) or f"{getattr(key, '__name__', type(key).__name__)}()"
+    name = getattr(key, "__name__", type(key).__name__)
+    return f"`{SYMBOLS[key]}`" if key in SYMBOLS else f"{name}()" if callable(key) else f"`.{name}`"
 
 
 @cache
@@ -174,9 +188,9 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
     kinds = [getattr(value, "kind", object) for value in values]
     if key in CHANGING and values and kinds[0] in _COLLECTIONS and isinstance(values[0], Const):
         raise NotLiftable(f"it changes a {kinds[0].__name__} that may outlive the call")
-    if NoneType in kinds and not refusal and key in _REFUSE_NONE and PLAIN.issuperset(kinds):
+    if NoneType in kinds and key in _REFUSE_NONE and PLAIN.issuperset(kinds):
         rows.stop(TypeError)
-    if NoneType in kinds and not refusal and all(map(_harmless, values)):
+    if NoneType in (kinds[:1] if key in CHANGING else kinds) and all(map(_harmless, values)):
         rows.stop()
     listed = " and ".join(dict.fromkeys(kind.__name__ for kind in kinds))
     raise refusal or NoForm(f"{name_of(key)} has no lifted form for this use of {listed}")

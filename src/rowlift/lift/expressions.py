@@ -201,7 +201,7 @@ def closure_of(frame: Frame, node: ast.Lambda | ast.FunctionDef) -> Value:
     defaults = [frame.evaluate(default) for default in node.args.defaults]
     named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
     by_name = {argument.arg: frame.evaluate(default) for argument, default in named if default}
-    return Closure(frame.source, node, frame, defaults, by_name)
+    return Closure(frame.source, node, frame.capture(), defaults, by_name)
 
 
 @handles(ast.List, ast.Tuple, ast.Set)

@@ -62,6 +62,8 @@ class Frame:
         self.variables: dict[str, Value] = {}
         self.changed: frozenset[str] = frozenset()
         self.returns: list[Case] = []
+        self.exits: list[State] | None = None
+        """Kept once a closure or a generator may read the variables after the call."""
         self.loops: list[Loop] = []
 
     def evaluate(self, node: ast.AST) -> Value:
@@ -110,6 +112,15 @@ class Frame:
                 if name in namespace:
                     return Const(namespace[name])
         raise NotLiftable(f"`{name}` is not defined")
+
+    def leave(self, result: Value) -> None:
+        self.returns.append((self.rows.active, result))
+        if self.exits is not None:
+            self.exits += self.state()
+
+    def capture(self) -> Frame:
+        self.exits = self.exits or []
+        return self
 
     def state(self, mask: Mask = True) -> list[State]:
         """The active rows in the mask, as a list that is empty if there are none."""

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.lift.characters import Spelled
-from rowlift.lift.containers import Container, Items, Record, View, tuple_of
+from rowlift.lift.containers import Container, Items, Record, View, thawed, tuple_of
 from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import NoForm, NotLiftable
 from rowlift.lift.masks import Mask, both, count, either, mask_of, without
@@ -149,7 +149,7 @@ def changeable(rows: Rows, value: Value) -> Value:
 
     def one(part: Value) -> Value:
         if not isinstance(part, Vec) or part.kind is not list:
-            return part
+            return thawed(part) if part.kind is list else part
         lengths = part.series.list.len()
         rows.doubt(lengths > _MAX_CHANGEABLE)
         having = (mask_of(lengths > at) for at in range(_MAX_CHANGEABLE))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,26 +13,28 @@ import polars as pl
 
 from rowlift.columns import Column, Table
 from rowlift.lift.calls import call
-from rowlift.lift.containers import Items, Record, Slot, record_of
+from rowlift.lift.containers import Items, Record, Slot, thawed
 from rowlift.lift.dispatch import apply, truth
 from rowlift.lift.distinct import Chooser
 from rowlift.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.lift.masks import Mask, both, either, flags_of, opposite, without
 from rowlift.lift.registry import load_primitives
-from rowlift.lift.results import Outcome, table_of
+from rowlift.lift.results import Outcome, nulls, table_of
 from rowlift.lift.rows import Rows
 from rowlift.lift.source import place_of
 from rowlift.lift.values import NONE, Const, Stored, Value, Vec, value_of
 from rowlift.model.functions import Loaded
 
-Program = Callable[[Rows, Record], tuple[Record | None, Mask | None]]
-"""Runs a function on the row. Gives the record that results, if any, and the rows to keep."""
+Program = Callable[[Rows, Record], tuple[Record, Mask | None]]
+"""Runs a function on the row. Gives the record that results, and the rows to keep."""
 
 
 class Kernel:
-    def __init__(self, program: Program, function: Loaded, table: Table) -> None:
+    def __init__(
+        self, program: Program, function: Loaded, table: Table, adds: str | None = None
+    ) -> None:
         _load()
-        self._program = program
+        self._program, self._adds = program, adds
         self._lasting: dict[Any, Any] = {}
         self._names = tuple(table.columns)
         try:
@@ -52,7 +55,7 @@ class Kernel:
             return False
 
     def run(self, table: Table) -> Outcome:
-        return self._chooser.run(table) if table.height else self._outcome(Rows(0), table, {})
+        return self._chooser.run(table) if table.height else self._all_doubtful(table)
 
     def _run_on_all(self, table: Table) -> Outcome:
         rows = Rows(table.height)
@@ -61,7 +64,12 @@ class Kernel:
             return self._outcome(rows, table, {})
         except (NotLiftable, RecursionError):
             # The data led where the trial did not, such as to a longer loop.
-            return Outcome(table, None, flags_of(True, table.height))
+            return self._all_doubtful(table)
+
+    def _all_doubtful(self, table: Table) -> Outcome:
+        if self._adds is not None and self._adds not in table.columns:
+            table = Table(table.columns | {self._adds: nulls(table.height)}, table.height)
+        return Outcome(table, None, flags_of(True, table.height) if table.height else None)
 
     def _try(self, table: Table) -> dict[str, pl.DataType]:
         """Run on no rows, and give the dtypes of the columns that were read."""
@@ -79,7 +87,7 @@ class Kernel:
             if series is None:
                 raise NotLiftable(f'the values of "{name}" are of mixed or unusual types')
             dtypes[name] = series.dtype
-            return value_of(series.clear() if rows.trial else series)
+            return value_of((series.clear() if rows.trial else series).alias(""))
 
         row = Record(
             Slot(name, True, Stored(column, partial(read, name, column)))
@@ -88,18 +96,16 @@ class Kernel:
         try:
             record, keep = self._program(rows, row)
             rows.doubtful = either(rows.doubtful, opposite(rows.active))
-            rows.active = rows.vouched if not rows.trial else rows.active
-            if keep is not None and record is not None:
-                rows.active = both(rows.active, keep)
-            if record is not None and rows.active is not False:
-                table = table_of(rows, record)
+            rows.resume(rows.vouched)
         except Dead:
-            keep, rows.doubtful = False, True
-        doubtful = None if rows.trial or rows.doubtful is False else rows.doubtful
+            return self._all_doubtful(table)
+        rows.active = both(rows.active, True if keep is None else keep)
+        if rows.active is not False:
+            table = table_of(rows, record)
         return Outcome(
             table,
             None if keep is None else flags_of(keep, rows.height),
-            None if doubtful is None else flags_of(doubtful, rows.height),
+            None if rows.trial or rows.doubtful is False else flags_of(rows.doubtful, rows.height),
         )
 
 
@@ -147,7 +153,7 @@ def lift_field(
             row.put(field, NONE, without(rows.active, row.has(field)))
         return row, None
 
-    return Kernel(program, function, table)
+    return Kernel(program, function, table, None if function.edits else field)
 
 
 def _expected(rows: Rows, result: Value, expect: type) -> Value:
@@ -178,17 +184,13 @@ def lift_record(function: Loaded, table: Table) -> Kernel:
     """Replace each row with the dict that the function returns, or drop it for `[]`."""
 
     def program(rows: Rows, row: Record) -> tuple[Record, Mask | None]:
-        cases = rows.split(_call(rows, function, row))
         records: list[tuple[Mask, Record]] = []
         dropped: Mask = False
-        for mask, part in cases:
-            found = rows.within(mask, partial(_records, rows, part))
-            records += [(both(mask, where), record) for where, record in found or ()]
-            if found is not None:
-                kept: Mask = False
-                for where, _ in found:
-                    kept = either(kept, where)
-                dropped = either(dropped, without(mask, kept))
+        for mask, part in rows.split(_call(rows, function, row)):
+            if found := rows.within(mask, partial(_one_or_none, rows, part)):
+                present, record = found
+                records += [(both(mask, present), record)] if present is not False else []
+                dropped = either(dropped, without(mask, present))
         result = records[0][1] if len(records) == 1 else Record()
         for mask, record in records if len(records) > 1 else ():
             result.update(record, mask)
@@ -197,16 +199,15 @@ def lift_record(function: Loaded, table: Table) -> Kernel:
     return Kernel(program, function, table)
 
 
-def _records(rows: Rows, result: Value) -> list[tuple[Mask, Record]]:
-    if isinstance(result, Const) and result.kind is dict:
-        result = record_of(result.value)
-    if isinstance(result, Record):
-        return [(True, result)]
-    if isinstance(result, Const) and result.kind is list and not result.value:
-        return []
-    if isinstance(result, Items) and result.kind is list and len(result.entries) < 2:
-        if all(isinstance(item, Record) for _, item in result.entries):
-            return [(mask, item) for mask, item in result.entries if isinstance(item, Record)]
+def _one_or_none(rows: Rows, result: Value) -> tuple[Mask, Record]:
+    """The record that a result holds, and the rows in which it holds one."""
+    match thawed(result):
+        case Record() as record:
+            return True, record
+        case Items(kind=builtins.list, entries=[]):
+            return False, Record()
+        case Items(kind=builtins.list, entries=[(present, Record() as record)]):
+            return present, record
     if result.kind is list or not isinstance(result, Const | Vec):
         raise NoForm("it may return several records for one")
     rows.stop()

@@ -59,3 +59,8 @@ def flags_of(mask: Mask, height: int) -> pl.Series:
 
 def count(mask: Mask, height: int) -> int:
     return height * mask if isinstance(mask, bool) else int(mask.sum())
+
+
+def only_in(mask: Mask, series: pl.Series) -> pl.Series:
+    """The series, with nulls outside the mask."""
+    return series if mask is True else series.zip_with(flags_of(mask, len(series)), series.clear(1))

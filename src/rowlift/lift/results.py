@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import compress, repeat
 from typing import Any
 
@@ -9,13 +10,13 @@ import polars as pl
 from msgspec import Struct
 
 from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table
-from rowlift.columns.values import NULL, TEXT, TEXT_LIST, to_values
-from rowlift.lift.containers import Items, Record, record_of, sequence_of
+from rowlift.columns.values import NULL, TEXT_LIST, to_values
+from rowlift.lift.containers import Items, Record, sequence_of, thawed
 from rowlift.lift.dispatch import is_plain
 from rowlift.lift.errors import NotLiftable
-from rowlift.lift.masks import Mask, both, count, flags_of, mask_of, without
+from rowlift.lift.masks import Mask, both, count, flags_of, mask_of, only_in, without
 from rowlift.lift.rows import Case, Rows
-from rowlift.lift.values import DTYPES, STORABLE, Const, Mixed, Stored, Value, Vec, series_of
+from rowlift.lift.values import DTYPES, NONE, STORABLE, Const, Mixed, Stored, Value, Vec, series_of
 
 
 class Outcome(Struct, frozen=True):
@@ -44,6 +45,10 @@ def table_of(rows: Rows, record: Record) -> Table:
     return Table(columns, rows.height)
 
 
+def nulls(height: int) -> Column:
+    return SeriesColumn(pl.Series([None], dtype=NULL).new_from_index(0, height))
+
+
 def column_of(rows: Rows, value: Value) -> Column:
     if isinstance(value, Mixed):
         present = [part for mask, part in value.cases if both(rows.active, mask) is not False]
@@ -52,11 +57,13 @@ def column_of(rows: Rows, value: Value) -> Column:
         return value.column
     cases = [case for case in rows.merge(value) if not _is_none(rows, case)]
     if not cases:
-        return SeriesColumn(pl.Series([None], dtype=NULL).new_from_index(0, rows.height))
+        return nulls(rows.height)
     mask, part = cases[0]
     if len(cases) == 1 and (series := _series(rows, part)) is not None:
-        if without(rows.active, mask) is not False:
-            series = series.zip_with(flags_of(mask, rows.height), series.clear(1))
+        # Rows that do not count may hold what Python cannot, such as the year 0.
+        risky = series.dtype.is_temporal() or isinstance(series.dtype, pl.Struct)
+        if risky or without(rows.active, mask) is not False:
+            series = only_in(both(rows.active, mask), series)
         return SeriesColumn(series)
     return ObjectColumn(objects_of(rows, value))
 
@@ -73,38 +80,40 @@ def _series(rows: Rows, value: Value) -> pl.Series | None:
         return series_of(value, rows.height)
     if isinstance(value, Vec):
         return value.series if value.kind is list and value.series.dtype == TEXT_LIST else None
-    if value.kind is list:
-        return text_list(rows, _thawed(value))
+    items = thawed(value)
+    if isinstance(items, Items) and items.kind is list and _kinds_in(rows, items) <= {str}:
+        return text_list(rows, items)
     return None
 
 
+def _cases_in(rows: Rows, items: Items) -> list[Case]:
+    return [
+        (both(present, mask), part)
+        for present, item in items.entries
+        for mask, part in rows.within(present, partial(rows.split, item)) or ()
+    ]
+
+
+def _kinds_in(rows: Rows, items: Items) -> set[type]:
+    return {part.kind for _, part in _cases_in(rows, items)}
+
+
 def text_list(rows: Rows, items: Value) -> pl.Series | None:
-    """A list that the function built as a column, if it holds nothing but text."""
+    """A list of text that the function built, as a column. Rows with None in it are doubtful."""
     if not isinstance(items, Items):
         return None
     parts = []
-    for present, item in items.entries:
-        cases = rows.within(present, lambda item=item: rows.split(item))  # type: ignore[misc]
-        for mask, part in cases or ():
-            series = series_of(part, rows.height) if part.kind is str else None
-            if series is None:
-                return None
-            parts.append(
-                series.zip_with(flags_of(both(present, mask), rows.height), series.clear(1))
-            )
+    for mask, part in _cases_in(rows, items):
+        if part is NONE:
+            rows.doubt(mask)
+        elif part.kind is str and (series := series_of(part, rows.height)) is not None:
+            parts.append(only_in(mask, series))
+        else:
+            return None
     if not parts:
         return pl.Series([[]], dtype=TEXT_LIST).new_from_index(0, rows.height)
-    lists = pl.select(pl.concat_list(pl.lit(part, dtype=TEXT) for part in parts)).to_series()
+    lists = pl.select(pl.concat_list(map(pl.lit, parts))).to_series()
     return lists.list.drop_nulls() if any(part.has_nulls() for part in parts) else lists
-
-
-def _thawed(value: Value) -> Value:
-    """A constant container as one that each row gets a copy of."""
-    if isinstance(value, Const) and value.kind in (list, tuple):
-        return sequence_of(value.kind, value.value)
-    if isinstance(value, Const) and value.kind is dict:
-        return record_of(value.value)
-    return value
 
 
 def objects_of(rows: Rows, value: Value) -> list[Any]:
@@ -120,14 +129,11 @@ def objects_of(rows: Rows, value: Value) -> list[Any]:
 
 
 def _objects_of_one_kind(rows: Rows, mask: Mask, value: Value) -> list[Any]:
-    value = _thawed(value)
+    value = thawed(value)
     if isinstance(value, Const) and is_plain(value.value) and value.kind.__hash__ is not None:
         return [value.value] * rows.height
     if isinstance(value, Vec) and (value.kind in DTYPES or value.kind is list):
-        # Other rows may hold what Python cannot, such as the year 0.
-        if isinstance(wanted := both(rows.active, mask), bool):
-            return to_values(value.series)
-        return to_values(value.series.zip_with(wanted, value.series.clear(1)))
+        return to_values(only_in(both(rows.active, mask), value.series))
     if isinstance(value, Items) and value.kind in (list, tuple):
         return list(map(value.kind, _parts(rows, mask, value.entries)))
     if isinstance(value, Record):

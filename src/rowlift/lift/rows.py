@@ -45,7 +45,7 @@ class Rows:
     @property
     def vouched(self) -> Mask:
         """The active rows that are not in doubt."""
-        return without(self.active, self.doubtful)
+        return self.active if self.trial else without(self.active, self.doubtful)
 
     def unknown(self) -> Mask:
         """In a trial, a set of rows of which nothing is known."""

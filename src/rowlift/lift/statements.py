@@ -119,7 +119,7 @@ def _nothing(frame: Frame, node: ast.stmt) -> None:
 @handles(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> None:
     value = frame.evaluate(node.value) if node.value else NONE
-    frame.returns.append((frame.rows.active, value))
+    frame.leave(value)
     raise Dead
 
 
@@ -169,7 +169,7 @@ def _while(frame: Frame, node: ast.While) -> None:
         yes, no = frame.fork(node.test)
         finished += no
         rows.active = any_of(state.active for state in yes)
-        if not another_turn(rows, rows.active if rows.trial else rows.vouched, turn):
+        if not another_turn(rows, rows.vouched, turn):
             # A trial stops early, but what follows the loop has still to be tried.
             finished += yes if rows.trial and not isinstance(node.test, ast.Constant) else []
             break

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import sys
 from string import Formatter
 from typing import Annotated, Any
 
@@ -54,6 +55,7 @@ def _reading(cls: type, dtype: pl.DataType) -> None:
     def read_number(rows: Rows, text: Texts, /) -> Value:
         # Python takes all that Polars does, and also spaces, underscores and other scripts' digits.
         numbers = text.cast(dtype, strict=False)
+        rows.doubt(text.str.len_bytes() > sys.int_info.str_digits_check_threshold)
         if numbers.null_count() > text.null_count():
             numbers = text.str.strip_chars(" ").cast(dtype, strict=False)
         return except_where(rows, numbers.is_null(), numbers, cls, text)

@@ -8,10 +8,11 @@ from typing import Any, get_args
 
 import polars as pl
 
-from rowlift.lift.containers import Container, Items, Record, View
+from rowlift.lift.containers import Container, Items, Record, View, thawed
 from rowlift.lift.dispatch import UNFOLDED, apply, is_plain, truth
 from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import boolean
+from rowlift.lift.iteration import fixed_items
 from rowlift.lift.masks import Mask, any_of, both, either, mask_of, opposite
 from rowlift.lift.registry import Bools, plain, primitive, pure
 from rowlift.lift.rows import Rows
@@ -24,7 +25,7 @@ _APART = (str, NoneType, list, tuple, dict, bytes)
 """Classes whose instances equal those of no other built-in class."""
 
 plain(UnionType)
-pure(issubclass, callable)
+pure(issubclass, callable, operator.itemgetter)
 UNFOLDED.update((operator.is_, isinstance, type))
 
 
@@ -153,3 +154,27 @@ def same(rows: Rows, left: Value, right: Value) -> Mask:
 
 _register_equality(operator.eq, lambda mask: mask)
 _register_equality(operator.ne, opposite)
+
+
+def _ordering(compare: Callable[[Any, Any], bool]) -> None:
+    @primitive(compare)
+    def compare_in_turn(rows: Rows, left: Items | Const, right: Items | Const, /) -> Value:
+        sides = [thawed(left), thawed(right)]
+        if left.kind is not right.kind or left.kind not in (list, tuple):
+            raise NoForm(
+                f"comparing {left.kind.__name__} with {right.kind.__name__} has no lifted form"
+            )
+        first, second = (fixed_items(rows, side) for side in sides)
+
+        def rest(at: int) -> Value:
+            if at == min(len(first), len(second)):
+                return Const(compare(len(first), len(second)))
+            tied = same(rows, first[at], second[at])
+            decide = partial(apply, rows, compare, first[at], second[at])
+            return rows.cases([(opposite(tied), decide), (tied, partial(rest, at + 1))])
+
+        return rest(0)
+
+
+for _compare in (operator.lt, operator.le, operator.gt, operator.ge):
+    _ordering(_compare)

@@ -1,21 +1,24 @@
 """The row, and dicts that a function builds."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from types import MappingProxyType
+from typing import Any
 
 from rowlift.lift.containers import Container, Items, Record, View, record_of
-from rowlift.lift.dispatch import CHANGING, UNFOLDED, is_plain
+from rowlift.lift.dispatch import CHANGING, UNFOLDED, apply, is_plain, truth
 from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import boolean, key_of
 from rowlift.lift.iteration import Lazy, steps, unpack
-from rowlift.lift.masks import opposite, without
-from rowlift.lift.registry import primitive, pure
+from rowlift.lift.masks import any_of, opposite, without
+from rowlift.lift.registry import Texts, primitive, pure
 from rowlift.lift.rows import Rows
-from rowlift.lift.values import NONE, Const, Value, choose
+from rowlift.lift.values import NONE, Const, Value, Vec, choose
 
 Key = Const | Items
 _NOTHING = Const(())
+_MAX_TRIED = 32
 
 CHANGING.update((operator.setitem, operator.delitem, dict.pop, dict.update))
 CHANGING.update((dict.setdefault, dict.clear))
@@ -42,8 +45,25 @@ def has_key(rows: Rows, record: Record, key: Key, /) -> Value:
     return boolean(record.has(key_of(rows, key)))
 
 
+def _by_varying_key(key: Any, otherwise: Callable[..., Value]) -> None:
+    @primitive(key)
+    def try_each_key(rows: Rows, record: Record, sought: Texts, /, *default: Value) -> Value:
+        names = [name for name in dict.fromkeys(it.key for it in record.slots) if type(name) is str]
+        if len(names) > _MAX_TRIED or len(default) > (key is dict.get):
+            raise NoForm("a key that differs from row to row has no lifted form")
+        masks = [truth(rows, apply(rows, operator.eq, sought, name)) for name in names]
+        arms = [partial(apply, rows, key, record, name, *default) for name in names]
+        unknown = opposite(any_of(masks)), partial(otherwise, rows, *default)
+        return rows.cases([*zip(masks, arms, strict=True), unknown])
+
+
+_by_varying_key(operator.getitem, lambda rows: rows.stop(KeyError))
+_by_varying_key(dict.get, lambda rows, default=NONE: default)
+_by_varying_key(operator.contains, lambda rows: Const(False))
+
+
 @primitive(operator.setitem)
-def write(rows: Rows, record: Record, key: Key, value: Value, /) -> None:
+def write(rows: Rows, record: Record, key: Key | Vec, value: Value, /) -> None:
     record.put(key_of(rows, key), value, rows.active)
 
 

@@ -11,7 +11,7 @@ from rowlift.lift.containers import Items, tuple_of
 from rowlift.lift.dispatch import some_cases
 from rowlift.lift.errors import NoForm
 from rowlift.lift.iteration import collect
-from rowlift.lift.masks import Mask, flags_of, mask_of, without
+from rowlift.lift.masks import Mask, mask_of, only_in, without
 from rowlift.lift.per_value import last_resort
 from rowlift.lift.primitives.text import lengths_of, literal
 from rowlift.lift.registry import Texts, primitive
@@ -139,9 +139,7 @@ def _text_of(rows: Rows, present: Mask, item: Value) -> Any:
     series = series_of(part, rows.height)
     if series is None:
         raise NoForm("text with a lone surrogate has no lifted form")
-    return (
-        series if everywhere else series.zip_with(flags_of(present, rows.height), series.clear(1))
-    )
+    return series if everywhere else only_in(present, series)
 
 
 last_resort(list, str.split, str.rsplit, str.splitlines)
