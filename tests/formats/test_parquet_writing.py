@@ -85,6 +85,7 @@ DECIMAL_9_2 = Type("decimal", precision=9, scale=2)
         ),
         (None, [{"a": 1}, {"b": None}, 3], pa.string(), ['{"a":1}', '{"b":null}', "3"]),
         (None, [{}], pa.string(), ["{}"]),
+        (None, [[None, None], [], [1]], pa.list_(pa.int64()), None),
     ],
 )
 @pytest.mark.parametrize("lane", [list, as_table])

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from rowlift.formats.arrow.arrays import weight_of
 from rowlift.formats.arrow.layout import Seen
-from rowlift.formats.arrow.to_python import carried
+from rowlift.formats.arrow.to_python import carried, cast_to
 from rowlift.formats.arrow.types import Array, carried_type
 from rowlift.formats.arrow.unify import Block, Piece, Unifier
 from rowlift.formats.output_file import FileSink, OutputFile
@@ -168,7 +168,9 @@ class ArrowSink(FileSink):
             early.seek(0)
             for batch in self._container.batches(early):
                 pieces = {
-                    it.name: Piece(carried(array).cast(carried_type(it.type)), self._seen[it.name])
+                    it.name: Piece(
+                        cast_to(carried_type(it.type), carried(array)), self._seen[it.name]
+                    )
                     for it, array in zip(schema, batch.columns, strict=True)
                 }
                 yield Block(pieces, batch.num_rows)

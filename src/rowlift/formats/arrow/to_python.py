@@ -13,6 +13,7 @@ from rowlift.formats.arrow.from_python import array_of
 from rowlift.formats.arrow.moments import from_nanos, zone_named
 from rowlift.formats.arrow.types import (
     Array,
+    DataType,
     carried_type,
     counter_of,
     is_list,
@@ -44,8 +45,14 @@ def carried(array: Array) -> Array:
         import pyarrow.compute as pc
 
         return carried(pc.call_function("run_end_decode", [array]))
-    # pyarrow's cast from a list view gives wrong offsets.
-    if any(map(is_list_view, types_within(array.type))):
+    return cast_to(target, array)
+
+
+def cast_to(target: DataType, array: Array) -> Array:
+    if array.type == target:
+        return array
+    # pyarrow's casts give wrong lengths for list views, and for lists of the null type.
+    if any(is_list_view(it) or types.is_null(it) for it in types_within(array.type)):
         return array_of(target, values_of(array))
     return array.cast(target)
 

@@ -16,7 +16,7 @@ from rowlift.formats.arrow.arrays import unpacked
 from rowlift.formats.arrow.encoder import ArrowEncoder, Encoded
 from rowlift.formats.arrow.from_python import array_in, array_of
 from rowlift.formats.arrow.layout import NOTHING, Layout, Seen, is_exact, join, observe, settle
-from rowlift.formats.arrow.to_python import carried, values_of
+from rowlift.formats.arrow.to_python import carried, cast_to, values_of
 from rowlift.formats.arrow.types import (
     CATEGORIES,
     TEXTS,
@@ -138,7 +138,7 @@ def _retyped(array: Array, kind: DataType) -> Array:
     if array.type == kind:
         return array
     stored = types.is_decimal(kind) or (types.is_timestamp(kind) and array.type == pa.int64())
-    return array.view(kind) if stored else array.cast(kind)
+    return array.view(kind) if stored else cast_to(kind, array)
 
 
 def _usable(hint: Type) -> Type:
