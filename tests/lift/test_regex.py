@@ -9,11 +9,9 @@ from tests.lift.harness import AWKWARD, agree, define
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
-ATOMS = st.sampled_from(
-    r"a b A 1 é ß k ſ \. \$ \  \n . \d \D \w \W \s \S [ab] [^a] [a-z] [^\W\d] [\s,] [^\s\S] 😀".replace(
-        r"\  ", "\\x20 "
-    ).split()
-)
+_LITERALS = r"a b A 1 é ß k ſ 😀 \. \$ \x20 \n"
+_CLASSES = r". \d \D \w \W \s \S [ab] [^a] [a-z] [^\W\d] [\s,] [^\s\S]"
+ATOMS = st.sampled_from(f"{_LITERALS} {_CLASSES}".split())
 ANCHORS = st.sampled_from(["^", "$", r"\b", r"\A", r"\Z", "", r"\B", "(?=a)", "(?<!b)"])
 REPEATS = st.sampled_from(["*", "+", "?", "*?", "+?", "??", "{2}", "{1,2}", "{,2}?", "{2,}"])
 
@@ -99,6 +97,14 @@ def lifted(expression, *values):
 def test_everyday_uses_lift_for_every_row(expression):
     assert lifted(expression, "Café 1.5", "aaB, 22x", "", "٣ É\u2003z", "a\x1cb") == 1
     assert lifted(expression, "Cafe 1.5", "aaB, 22x", "", "a\x1cb") == 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [(r"a+c|a+a|a+.", "aaab"), (r"(.*c|.*\b|.*a??)", "ab "), (r"(?:c\w|c.*).a??|(a+|a+b)", "caab")],
+)
+def test_branches_that_start_alike_keep_their_order(pattern, text):
+    assert lifted(f"re.search({pattern!r}, value)[0]", text) == 1
 
 
 def test_a_dollar_matches_before_a_last_line_break():

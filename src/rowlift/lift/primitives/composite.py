@@ -1,4 +1,4 @@
-"""What the primitives for dates, decimals and matches share: they are built from simpler columns."""
+"""What the forms for dates, decimals and matches share, being built from simpler columns."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """`strptime` and `fromisoformat`, through the readers that a schema's dates go through."""
 
-import _strptime
+import _strptime  # type: ignore[import-not-found]
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -73,7 +73,7 @@ def _strptime_reader(form: str) -> tuple[str, Reader]:
         text = where(text, text.str.ends_with("Z")).str.strip_suffix("Z") if ending else text
         return _commonest_shape(text, java, True)
 
-    readers = [native] * (2 if "z" in directives else 1) if java else []
+    readers: list[Reader] = [native] * (2 if "z" in directives else 1) if java else []
     readers.append(_in_python(DATETIME, partial(_strptime_with, form=form)))
     if directives.isdisjoint(_CLOCK_LETTERS):
         return patterns.pattern(form), _Remembering(DATETIME, *readers)

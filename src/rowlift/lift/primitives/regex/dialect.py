@@ -22,6 +22,7 @@ from rowlift.lift.rows import Rows
 
 _ASCII, _WIDE = 0x80, 0x20000
 """Where each alphabet ends. Scanning the rare planes above would take nine times as long."""
+_NOTHING = r"[^\x00-\x{10ffff}]"
 _ANCHORS = {
     "AT_BEGINNING": r"\A",
     "AT_BEGINNING_STRING": r"\A",
@@ -66,7 +67,7 @@ def _class(operation: Any, operand: Any, flags: int, end: int) -> str:
         for start, stop in ((0, 0xD800), (0xE000, end))
         for run in find(_every_character(end), start, stop)
     )
-    return f"[{ranges}]" if ranges else r"[^\x00-\x{10ffff}]"
+    return f"[{ranges}]" if ranges else _NOTHING
 
 
 def _word_class(end: int) -> str:
@@ -92,7 +93,10 @@ class _Writer:
                 return _class(operation, operand, flags, self.end)
             case "BRANCH":
                 self.choices = True
-                return f"(?:{'|'.join(self.write(branch, flags) for branch in operand[1])})"
+                branches = [self.write(branch, flags) for branch in operand[1]]
+                # Polars reads `a+b|a+c` as `a+(?:b|c)`, which prefers other matches, unless a
+                # branch starts differently.
+                return f"(?:{'|'.join(branches)}|{_NOTHING})"
             case "SUBPATTERN":
                 group, added, removed, body = operand
                 if added & (re.ASCII | re.UNICODE):
@@ -100,7 +104,8 @@ class _Writer:
                 inside = self.write(body, (flags | added) & ~removed)
                 return f"(?P<g{group}>{inside})" if group else f"(?:{inside})"
             case "MAX_REPEAT" | "MIN_REPEAT":
-                return self._repeat(*operand, flags, lazy=operation.name == "MIN_REPEAT")
+                least, most, body = operand
+                return self._repeat(least, most, body, flags, lazy=operation.name == "MIN_REPEAT")
             case "AT":
                 return self._anchor(operand.name, flags)
         raise _refuse(_FEATURES.get(operation.name, "an unusual part"))
