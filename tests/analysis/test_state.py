@@ -120,6 +120,7 @@ f = lambda v, r: str({v, "a"})
 f = lambda v, r: [k for k in r.keys() & {"a", "b"}]
 words = {"a", "b"} ~ f = lambda v, r: next(w for w in words if w in v)
 f = lambda v, r: v.frobnicate()
+thread = threading.current_thread() ~ f = lambda v, r: thread.name
 f = lambda v, r: not_defined(v)
 context = decimal.Context(prec=5) ~ f = lambda v, r: context.create_decimal(v)
 def f(v, r): ~  with decimal.localcontext() as c: c.prec = 3; return +v

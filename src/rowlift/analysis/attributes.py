@@ -166,6 +166,8 @@ def _of_known(trace: Trace, atom: Known, name: str) -> Value:
             return changed | known(object.__getattribute__(real, "__dict__")[name], label)
     if members:
         return changed | _bind(trace, members[0], atom, type(real), name, instance=True)
+    if "__getattr__" not in own_methods(trace, atom) and hasattr(type(real), "__getattr__"):
+        trace.doubt(f"reads `{label}`")
     return changed | _hooks(trace, atom, name) | just(Method(atom, name))
 
 
@@ -203,6 +205,8 @@ def _bind(trace: Trace, member: Any, owner: Atom, kind: type, name: str, instanc
     constant = isinstance(owner, Known) and library.is_constant(owner.real)
     if (getter or type(member) is GetSetDescriptorType) and (constant or name.endswith("name__")):
         return just(DATA)
+    if instance and not callable(member) and not is_a(member, (staticmethod, classmethod)):
+        trace.doubt(f"reads `{label}`")
     return just(Method(owner, name))
 
 
