@@ -21,6 +21,9 @@ LATE_RECORD, LATE_OP = 2, 3
 MARK_BYTES = 4 * 8
 TIME_IS_UP = signal.SIGUSR1
 
+REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+"""glibc would return each chunk's buffers to the kernel, and fault them in again for the next."""
+
 _START = """\
 import gc, sys
 gc.disable()
@@ -37,6 +40,7 @@ def _variables(environment: Environment) -> dict[str, str]:
     seed = os.environ.get("PYTHONHASHSEED", "")
     return {
         **threads,
+        **REUSE_MEMORY,
         **os.environ,
         # The order of a set must not depend on which worker built it.
         "PYTHONHASHSEED": seed if seed.isdecimal() else "0",

@@ -10,6 +10,7 @@ import signal
 import socket
 import threading
 import traceback
+from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 """A chunk's rows are many, short-lived and free of cycles, so scanning them often is waste."""
+_TASKS_BETWEEN_FULL_COLLECTIONS = 100
 
 
 def main(connection: int, memory: int, marks: int, lifeline: int) -> None:
@@ -71,7 +73,7 @@ class _Worker:
             raise Overtime(overtime(self._plan.timeout).message)
 
     def serve(self) -> None:
-        while True:
+        for done in count(1):
             try:
                 task, plan, arguments, fatal = self._channel.receive()
             except (EOFError, ConnectionError):
@@ -86,6 +88,8 @@ class _Worker:
                 return
             except Exception as error:
                 self._channel.send(RunError(f"a result cannot leave its worker: {error}"))
+            # A few small objects in a cycle can hold a chunk's columns, which no count reflects.
+            gc.collect(1 if done % _TASKS_BETWEEN_FULL_COLLECTIONS else 2)
 
     def _attempt(self, task: str, mark: Any, arguments: tuple[Any, ...]) -> Any:
         """The result, or the error to raise in its place."""
