@@ -34,7 +34,8 @@ GRAMMAR = {
         | if A:B | if A:B;else:B | try:B;except ValueError:B | try:B;except Exception:B
         | for t in L:B | for t in L:B;    if A: break | for m in (1, 2):B;    if A: continue
         | row['other'] = T | row['new'] = A | row.pop('n', None) | s, t = L | parts.append(T)
-        | parts[K] = T | if A: raise KeyError | match A:;    case 0: return 1;    case [t, _]: s = t""",
+        | parts[K] = T | if A: raise KeyError
+        | match A:;    case 0: return 1;    case [t, _]: s = t""",
 }
 RULES = {
     symbol: [rule.strip() for rule in re.split(r"\s\|\s", text)] for symbol, text in GRAMMAR.items()

@@ -21,7 +21,7 @@ from types import (
 from typing import Any
 
 from rowlift.lift.containers import Container, record_of, tuple_of
-from rowlift.lift.dispatch import apply, is_plain, is_pure, some_cases
+from rowlift.lift.dispatch import COLLECTIONS, apply, is_plain, is_pure, some_cases
 from rowlift.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.lift.frames import Frame
 from rowlift.lift.masks import any_of
@@ -190,7 +190,7 @@ def attribute(rows: Rows, owner: Value, name: str) -> Value:
 
 
 def _attribute(rows: Rows, owner: Value, name: str) -> Value:
-    if isinstance(owner, Const) and not (owner.kind in PLAIN or is_collection(owner.kind)):
+    if isinstance(owner, Const) and not (owner.kind in PLAIN or owner.kind in COLLECTIONS):
         return _attribute_of_object(rows, owner, name)
     member = _class_member(owner.kind, name)
     if member is _MISSING:
@@ -203,10 +203,6 @@ def _attribute(rows: Rows, owner: Value, name: str) -> Value:
     if inspect.ismethoddescriptor(member) or isinstance(member, FunctionType):
         return Bound(member, owner)
     return Const(member)
-
-
-def is_collection(cls: type) -> bool:
-    return cls in (list, tuple, dict, set, frozenset)
 
 
 def _attribute_of_object(rows: Rows, owner: Const, name: str) -> Value:

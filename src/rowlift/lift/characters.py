@@ -22,25 +22,22 @@ ASCII = "".join(map(chr, range(128)))
 WHITESPACE = " \t\n\r\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
+_LOOKED_FOR = BOUNDARY + "".join(filter(str.isascii, WHITESPACE))
+_ASSUMED = "".join(it for it in ASCII if it not in _LOOKED_FOR)
 
 
 def _census(text: pl.Series) -> str:
     data: bytes = text.str.join("").cast(pl.Binary).item()
-    common = bytes(filter(data.__contains__, range(128))).decode()
+    # Looking for a character takes a pass, which is worth it only for those that change the plan.
+    common = _ASSUMED + "".join(it for it in _LOOKED_FOR if ord(it) in data)
     if data.isascii():
         return common
     return common + "".join(set(data.translate(None, ASCII.encode()).decode()))
 
 
 def alphabet(rows: Rows, text: pl.Series) -> str:
-    """Every character of the column, once each, and perhaps a few more."""
+    """Every character of the column, once each, and most of ASCII besides."""
     return rows.fact(text, _census)
-
-
-def surely_lacks(rows: Rows, text: pl.Series, part: str) -> bool:
-    """Whether an alphabet that is at hand already rules the part out."""
-    known = rows.known(text, _census)
-    return known is not None and not all(map(known.__contains__, part))
 
 
 def part_of(
@@ -88,9 +85,9 @@ def translate(rows: Rows, text: pl.Series, changes: dict[str, str]) -> pl.Series
 def _translate(changes: dict[str, str], whole: str) -> str:
     # Only on bytes is translation quick, and there it cannot lengthen a character.
     simple = {old: new for old, new in changes.items() if len(new) < 2 and (old + new).isascii()}
-    others = {old: new for old, new in changes.items() if old not in simple}
+    others = {old: new for old, new in changes.items() if old not in simple and old in whole}
     if len(others) > 24 or not others.keys().isdisjoint("".join(changes.values())):
-        return whole.translate(str.maketrans(changes))
+        return whole.translate(str.maketrans(simple | others))
     swaps = {old: new for old, new in simple.items() if new}
     table = bytes.maketrans("".join(swaps).encode(), "".join(swaps.values()).encode())
     data = whole.encode().translate(table, "".join(simple.keys() - swaps.keys()).encode())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+from _collections_abc import dict_items, dict_keys, dict_values
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from functools import cache, partial
 from inspect import Parameter
 from itertools import product
 from types import (
@@ -22,7 +23,7 @@ import polars as pl
 
 from rowlift.lift.containers import Container, freeze, rearrange
 from rowlift.lift.errors import Dead, NoForm, NotLiftable
-from rowlift.lift.masks import Mask, any_of, both, count, mask_of
+from rowlift.lift.masks import Mask, all_of, any_of, both, count, mask_of
 from rowlift.lift.registry import PLAIN, PRIMITIVES, PURE, Form, Primitive
 from rowlift.lift.rows import Rows
 from rowlift.lift.values import Const, Value, Vec, series_of, value_of
@@ -60,9 +61,16 @@ CHANGING: set[Any] = set()
 UNFOLDED: set[Any] = set()
 """Primitives that take constants too, because a copy or an iterator would give a wrong answer."""
 
-_COLLECTIONS = (
-    *(tuple, list, set, frozenset, dict, MappingProxyType),
-    *map(type, ({}.keys(), {}.values(), {}.items())),
+COLLECTIONS = (
+    tuple,
+    list,
+    set,
+    frozenset,
+    dict,
+    MappingProxyType,
+    dict_keys,
+    dict_values,
+    dict_items,
 )
 _LOOKUPS = {operator.getitem, dict.get, dict.keys, dict.values, dict.items, len, bool}
 _REFUSE_NONE = set(SYMBOLS) - {operator.eq, operator.ne, operator.is_, operator.contains}
@@ -88,7 +96,7 @@ def apply(rows: Rows, key: Any, /, *arguments: Any, **keywords: Any) -> Value:
     ]
     arms = [
         (
-            reduce(both, (mask for mask, _ in combination), True),
+            all_of(mask for mask, _ in combination),
             partial(_apply_once, rows, key, [value for _, value in combination], tuple(keywords)),
         )
         for combination in product(*options)
@@ -142,7 +150,7 @@ def is_plain(thing: Any) -> bool:
         return True
     if cls in (dict, MappingProxyType):
         return all(map(is_plain, thing)) and all(map(is_plain, thing.values()))
-    if cls in _COLLECTIONS:
+    if cls in COLLECTIONS:
         return set(map(type, thing)) <= PLAIN or all(map(is_plain, thing))
     return callable(thing) and is_pure(thing) and thing not in CHANGING
 
@@ -186,7 +194,7 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
             except NoForm as declined:
                 refusal = refusal or declined
     kinds = [getattr(value, "kind", object) for value in values]
-    if key in CHANGING and values and kinds[0] in _COLLECTIONS and isinstance(values[0], Const):
+    if key in CHANGING and values and kinds[0] in COLLECTIONS and isinstance(values[0], Const):
         raise NotLiftable(f"it changes a {kinds[0].__name__} that may outlive the call")
     if NoneType in kinds and key in _REFUSE_NONE and PLAIN.issuperset(kinds):
         rows.stop(TypeError)
@@ -210,7 +218,7 @@ def _constants(rows: Rows, key: Any, values: list[Value]) -> list[Any] | None:
     constants = [constant.value for constant in frozen if constant]
     if len(constants) < len(values):
         return None
-    shallow = key in _LOOKUPS and constants and type(constants[0]) in _COLLECTIONS
+    shallow = key in _LOOKUPS and constants and type(constants[0]) in COLLECTIONS
     return constants if all(map(is_plain, constants[1:] if shallow else constants)) else None
 
 

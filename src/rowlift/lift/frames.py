@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import reduce
 from itertools import product
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 from rowlift.lift.dispatch import truth
 from rowlift.lift.errors import Dead, NotLiftable
-from rowlift.lift.masks import Mask, any_of, both, without
+from rowlift.lift.masks import Mask, all_of, any_of, both, without
 from rowlift.lift.rows import Case, Rows
 from rowlift.lift.source import Source
 from rowlift.lift.values import Const, Mixed, Stored, Value, Vec, choose
@@ -196,7 +195,7 @@ class Frame:
         chosen = [name for name, cases in options.items() if len(cases) > 1][:_MAX_NARROWED]
         return [
             State(
-                reduce(both, (mask for mask, _ in cases), self.rows.active),
+                both(self.rows.active, all_of(mask for mask, _ in cases)),
                 self.variables | {name: case[1] for name, case in zip(chosen, cases, strict=True)},
             )
             for cases in product(*(options[name] for name in chosen))

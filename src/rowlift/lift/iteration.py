@@ -6,14 +6,14 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
-from types import GeneratorType, MappingProxyType
+from types import GeneratorType
 from typing import Any
 
 import polars as pl
 
 from rowlift.lift.characters import Spelled
 from rowlift.lift.containers import Container, Items, Record, View, thawed, tuple_of
-from rowlift.lift.dispatch import apply, some_cases
+from rowlift.lift.dispatch import COLLECTIONS, apply, some_cases
 from rowlift.lift.errors import NoForm, NotLiftable
 from rowlift.lift.masks import Mask, both, count, either, mask_of, without
 from rowlift.lift.rows import Case, Rows
@@ -25,8 +25,7 @@ _MAX_CHANGEABLE = 16
 _STRAGGLERS = 0.002
 """A turn of a loop costs about as much as running this share of a table in Python."""
 
-_ITERABLE = {tuple, list, set, frozenset, dict, MappingProxyType, str, range}
-_ITERABLE |= {type(view) for view in ({}.keys(), {}.values(), {}.items())}
+_ITERABLE = (*COLLECTIONS, str, range)
 
 
 class Lazy(Value):

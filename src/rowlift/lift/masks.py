@@ -7,7 +7,6 @@ stands for an unknown set, which is what makes lifting enter every branch.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
 
 import polars as pl
 
@@ -50,7 +49,17 @@ def without(first: Mask, second: Mask) -> Mask:
 
 
 def any_of(masks: Iterable[Mask]) -> Mask:
-    return reduce(either, masks, False)
+    union: Mask = False
+    for mask in masks:
+        union = either(union, mask)
+    return union
+
+
+def all_of(masks: Iterable[Mask]) -> Mask:
+    common: Mask = True
+    for mask in masks:
+        common = both(common, mask)
+    return common
 
 
 def flags_of(mask: Mask, height: int) -> pl.Series:

@@ -35,7 +35,8 @@ def per_value(
     values = [value_of(argument) for argument in arguments]
     if rows.trial:
         for value in values:
-            objects_of(rows, value) if not isinstance(value, Const) else None
+            if not isinstance(value, Const):
+                objects_of(rows, value)
         return choose((rows.unknown(), _column(kind, [])) for kind in kinds)
     # A row in doubt may hold a number that would take for ever, as a width or an exponent.
     rows.active = rows.vouched
@@ -76,15 +77,16 @@ def _distinct(
     function: Callable[..., Any], kinds: tuple[type, ...], rows: Rows, values: list[Value]
 ) -> Value:
     varying = [value for value in values if not isinstance(value, Const)]
-    column = varying[0] if len(varying) == 1 else None
-    if isinstance(column, Vec) and column.kind in (str, int):
-        if found := distinct_values(column.series):
-            distinct, places = found
-            few = [Vec(column.kind, distinct) if value is column else value for value in values]
-            work = partial(_each, function, kinds, values=few)
-            return rearrange(
-                rows.through(len(distinct), places, work), lambda it: it.gather(places)
-            )
+    column = (
+        varying[0]
+        if len(varying) == 1 and getattr(varying[0], "kind", None) in (str, int)
+        else None
+    )
+    if isinstance(column, Vec) and (found := distinct_values(column.series)):
+        distinct, places = found
+        few = [Vec(column.kind, distinct) if value is column else value for value in values]
+        result = rows.through(len(distinct), places, partial(_each, function, kinds, values=few))
+        return rearrange(result, lambda series: series.gather(places))
     return _each(function, kinds, rows, values)
 
 

@@ -184,13 +184,12 @@ class Rows:
             if both(self.active, mask) is not False:
                 for inner, plain in self.merge(part):
                     groups.setdefault(_group(plain), []).append((both(mask, inner), plain))
-        return [
-            group[0] if len(group) == 1 else self._one_column(value, group)
-            for group in groups.values()
-        ]
+        return [self._one_column(value, group) for group in groups.values()]
 
     def _one_column(self, whole: Mixed, group: list[Case]) -> Case:
         key = tuple(id(part) for _, part in group)
+        if len(set(key)) == 1:
+            return any_of(mask for mask, _ in group), group[0][1]
         if key not in whole.merged:
             parts = [part for _, part in group]
             series = _form(parts[-1])

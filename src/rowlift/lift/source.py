@@ -16,6 +16,8 @@ from rowlift.model.errors import Place
 
 Definition = ast.FunctionDef | ast.Lambda
 
+_PICKLED = "<dynamic-code>"
+"""What cloudpickle puts in place of the name of a function's file."""
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SIGNATURE_FLAGS = (
     inspect.CO_VARARGS
@@ -39,10 +41,10 @@ class Source:
 def definition_of(function: FunctionType) -> tuple[Source, Definition]:
     code = function.__code__
     reason = "its source cannot be found"
-    for text in _texts(function):
+    for file, text in _texts(function):
         if text:
             reason = "its source has changed since it was loaded"
-            if found := _find(code, code.co_filename, text):
+            if found := _find(code, file, text):
                 return found
     raise NotLiftable(reason, Place(code.co_filename, code.co_firstlineno))
 
@@ -60,16 +62,19 @@ def place_of(function: object) -> Place:
     return source.place(node)
 
 
-def _texts(function: FunctionType) -> Iterator[str | None]:
-    file = function.__code__.co_filename
-    yield function.__globals__.get("__rowlift_source__")
-    yield _cached_text(file, function)
+def _texts(function: FunctionType) -> Iterator[tuple[str, str | None]]:
+    code, names = function.__code__, function.__globals__
+    file = code.co_filename
+    yield file, names.get("__rowlift_source__")
+    yield file, "".join(linecache.getlines(file, names))
     linecache.checkcache(file)
-    yield _cached_text(file, function)
-
-
-def _cached_text(file: str, function: FunctionType) -> str:
-    return "".join(linecache.getlines(file, function.__globals__))
+    yield file, "".join(linecache.getlines(file, names))
+    if file == _PICKLED:
+        # Any text will do that compiles to the same code on the same line.
+        start = ("@", "lambda" if code.co_name == "<lambda>" else code.co_name)
+        for other in [names.get("__file__", file), *reversed(list(linecache.cache))]:
+            if any(word in linecache.getline(other, code.co_firstlineno) for word in start):
+                yield other, "".join(linecache.getlines(other))
 
 
 @lru_cache(maxsize=32)

@@ -71,12 +71,13 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 @handles(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     rows, target, op = frame.rows, node.target, OPERATORS[type(node.op)]
+    store: Callable[[Value], object]
     if isinstance(target, ast.Subscript):
         owner, key = frame.evaluate(target.value), frame.evaluate(target.slice)
         old = apply(rows, operator.getitem, owner, key)
         store = partial(apply, rows, operator.setitem, owner, key)
     else:
-        old, store = frame.evaluate(target), partial(assign, frame, target)  # type: ignore[arg-type]
+        old, store = frame.evaluate(target), partial(assign, frame, target)
     change = frame.evaluate(node.value)
     arms = [(mask, partial(_in_place, rows, op, part, change)) for mask, part in rows.split(old)]
     store(some_cases(rows, arms))
@@ -85,10 +86,12 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
 def _in_place(rows: Rows, op: object, old: Value, change: Value) -> Value:
     if old.kind not in (list, dict, set):
         return apply(rows, op, old, change)
-    method = {(list, operator.add): list.extend, (dict, operator.or_): dict.update}
-    if (old.kind, op) not in method:
+    if old.kind is list and op is operator.add:
+        apply(rows, list.extend, old, change)
+    elif old.kind is dict and op is operator.or_:
+        apply(rows, dict.update, old, change)
+    else:
         raise NotLiftable(f"this change to a {old.kind.__name__} has no lifted form")
-    apply(rows, method[old.kind, op], old, change)  # type: ignore[index]
     return old
 
 

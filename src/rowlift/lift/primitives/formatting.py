@@ -97,7 +97,8 @@ def format_text(rows: Rows, text: Texts, spec: str, /) -> pl.Series:
 
 
 def _digits(number: pl.Series, size: int) -> pl.Series:
-    return (number + 10**size).cast(TEXT).str.slice(1)
+    marked: pl.Series = number + 10**size
+    return marked.cast(TEXT).str.slice(1)
 
 
 def _grouped(number: pl.Series, mark: str | None) -> pl.Series:

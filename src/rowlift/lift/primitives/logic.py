@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 from types import NoneType, UnionType
-from typing import Any, get_args
+from typing import Any, NoReturn, get_args
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import boolean
 from rowlift.lift.iteration import fixed_items
 from rowlift.lift.masks import Mask, any_of, both, either, mask_of, opposite
-from rowlift.lift.registry import Bools, plain, primitive, pure
+from rowlift.lift.registry import PLAIN, Bools, plain, primitive, pure
 from rowlift.lift.rows import Rows
 from rowlift.lift.values import Const, Value, Vec
 
@@ -73,12 +73,20 @@ def _identical(first: Value, second: Value) -> Mask:
             part.series if isinstance(part, Vec) else _raw(part) for part in (first, second)
         )
         return mask_of(left == right)
-    if isinstance(first, Container) or isinstance(second, Container):
-        if first.kind is not tuple and not (first.locked or second.locked):  # type: ignore[attr-defined]
-            return first is second
-    elif isinstance(first, Const) and isinstance(second, Const):
-        if first.value is second.value or first.kind.__eq__ is object.__eq__:
-            return first.value is second.value
+    own = [part for part in (first, second) if isinstance(part, Container)]
+    if own and first.kind is not tuple and not any(part.locked for part in own):
+        return first is second
+    if isinstance(first, Const) and isinstance(second, Const):
+        # Where equal values may or may not be one object, only Python knows.
+        return first.value is second.value if _has_identity(first, second) else _unknown(first)
+    return _unknown(first)
+
+
+def _has_identity(first: Const, second: Const) -> bool:
+    return first.value is second.value or first.kind not in (*PLAIN, tuple, frozenset)
+
+
+def _unknown(first: Value) -> NoReturn:
     raise NoForm(f"`is` between two {first.kind.__name__} values depends on where they are stored")
 
 

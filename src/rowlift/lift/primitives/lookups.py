@@ -1,6 +1,7 @@
 """Looking a column up in a constant dict, set, list or tuple."""
 
 import operator
+from _collections_abc import dict_keys, dict_values
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -19,8 +20,7 @@ from rowlift.lift.values import DTYPES, NONE, Const, Value, Vec, choose, value_o
 
 Mapping = dict[Any, Any] | MappingProxyType[Any, Any]
 Sequence = list[Any] | tuple[Any, ...]
-Keys = type({}.keys())
-Contents = type({}.values())
+Group = set[Any] | frozenset[Any] | dict_keys | dict_values  # type: ignore[type-arg]
 
 _MAX_COMPARED = 64
 """How many keys are tried one by one, and how many values that no column holds are told apart."""
@@ -97,7 +97,7 @@ def _items_at(rows: Rows, items: Any, positions: pl.Series) -> list[Case]:
 @primitive(operator.contains)
 def is_among(
     rows: Rows,
-    keys: Mapping | Sequence | set[Any] | frozenset[Any] | Keys | Contents,  # type: ignore[valid-type]
+    keys: Mapping | Sequence | Group,
     key: Vec | Items,
     /,
 ) -> pl.Series:

@@ -17,7 +17,7 @@ from rowlift.lift.dispatch import UNFOLDED, apply, some_cases, truth
 from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import boolean
 from rowlift.lift.iteration import Lazy, collect, counted, fold, steps
-from rowlift.lift.masks import Mask, any_of, both, either, mask_of, opposite, without
+from rowlift.lift.masks import Mask, all_of, any_of, both, either, mask_of, opposite, without
 from rowlift.lift.per_value import per_value
 from rowlift.lift.primitives.numbers import beyond, magnitude
 from rowlift.lift.registry import Ints, primitive
@@ -88,8 +88,7 @@ def pair_items(rows: Rows, *sources: Value, strict: bool = False) -> Value:
 
     def items() -> Iterator[Case]:
         for turn in zip(*(steps(rows, source) for source in sources), strict=False):
-            everywhere = opposite(any_of(opposite(mask) for mask, _ in turn))
-            yield everywhere, tuple_of(*(item for _, item in turn))
+            yield all_of(mask for mask, _ in turn), tuple_of(*(item for _, item in turn))
 
     return Lazy(rows, items, even=True)
 
@@ -198,9 +197,9 @@ def total(rows: Rows, source: Value, /, start: Value = _ZERO) -> Value:
 
     with rows.catching(None):
         items = collect(rows, source)
-        if isinstance(items, Spelled) and start is _ZERO and items.dtype in (INT, BOOL):
-            if set(items.items.values()) <= {0, 1}:
-                return value_of(items.keeping(bool).str.len_chars().cast(INT))
+        counting = isinstance(items, Spelled) and items.dtype in (INT, BOOL) and start is _ZERO
+        if counting and isinstance(items, Spelled) and set(items.items.values()) <= {0, 1}:
+            return value_of(items.keeping(bool).str.len_chars().cast(INT))
         return some_cases(rows, [(mask, partial(add_up, part)) for mask, part in rows.split(items)])
 
 

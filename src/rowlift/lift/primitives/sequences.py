@@ -80,7 +80,7 @@ def _located(rows: Rows, items: Items, position: int) -> list[tuple[Mask, int]]:
     wanted = position if position >= 0 else ~position
     # The rows that have had exactly so many items up to here.
     having: list[Mask] = [rows.active] + [False] * min(wanted, len(order))
-    found = []
+    found: list[tuple[Mask, int]] = []
     for at, (present, _) in order:
         if wanted < len(having) and (here := both(having[wanted], present)) is not False:
             found.append((here, at))
@@ -149,9 +149,9 @@ def insert_first(rows: Rows, items: Items, position: int, value: Value, /) -> No
 @primitive(operator.getitem)
 def cut_items(rows: Rows, items: Items, cut: slice | Items, /) -> Value:
     bounds, known = bounds_of(rows, cut), _sequence(items).fixed(rows)
-    if known is not None and not any(isinstance(it, pl.Series) or it == 0 for it in bounds[2:]):
-        if not any(isinstance(bound, pl.Series) for bound in bounds):
-            return Items(items.kind, [(True, value) for value in known[slice(*bounds)]])
+    constant = not any(isinstance(bound, pl.Series) for bound in bounds)
+    if known is not None and constant and bounds[2] != 0:
+        return Items(items.kind, [(True, value) for value in known[slice(*bounds)]])
     lists = text_list(rows, items) if items.kind is list else None
     if lists is None:
         raise NoForm("this slice has no lifted form")

@@ -118,7 +118,7 @@ def _join(rows: Rows, sep: str, parts: Value) -> Value:
         rows.stop()
     texts = [found for entry in parts.entries if (found := _text_of(rows, *entry)) is not None]
     if all(isinstance(text, str) for text in texts):
-        return Const(sep.join(texts))  # type: ignore[arg-type]
+        return Const(sep.join(texts))
     if len(texts) == 1 and not texts[0].has_nulls():
         return Vec(str, texts[0])
     pieces = [pl.lit(literal(text) if isinstance(text, str) else text) for text in texts]

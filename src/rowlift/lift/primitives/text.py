@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import INT
-from rowlift.lift.characters import WHITESPACE, alphabet, part_of, surely_lacks
+from rowlift.lift.characters import WHITESPACE, alphabet, part_of
 from rowlift.lift.containers import Items
 from rowlift.lift.dispatch import apply, truth
 from rowlift.lift.errors import NoForm
@@ -64,7 +64,7 @@ def length(rows: Rows, text: Texts, /) -> pl.Series:
 
 @primitive(operator.contains)
 def contains(rows: Rows, text: Texts, part: Texts | str, /) -> pl.Series:
-    return text.str.contains(literal(part) if isinstance(part, str) else part, literal=True)
+    return text.str.contains(literal(part) if isinstance(part, str) else pl.lit(part), literal=True)
 
 
 @primitive(str.startswith)
@@ -122,8 +122,6 @@ def replace(rows: Rows, text: Texts, old: str, new: Texts | str, count: int = -1
     change = text.str.replace if count == 1 else text.str.replace_all
     if not isinstance(new, str):
         return change(old, new.fill_null("") if new.has_nulls() else new, literal=True)  # type: ignore[arg-type]
-    if surely_lacks(rows, text, old):
-        return text
     return part_of(rows, text, change(old, literal(new), literal=True), lambda known: new)
 
 
