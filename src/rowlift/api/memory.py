@@ -107,17 +107,18 @@ class MemorySource:
     ) -> None:
         """A surveyed `plan` says that results stay in memory, beside the records they came from."""
         self.data, self._limits, self._plan = data, limits, plan
+        self._needed = _needed(plan) if plan else None
         share = max(-(-len(data) // (workers or usable_cores())), _LEAST_SHARED_ROWS)
         most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar else 8)
         self._starts = range(0, len(data), max(min(share, most), 1))
         self.chunk_count = len(self._starts)
 
     def probe(self, wanted: Wanted) -> Sample:
-        return self.data.sample(wanted, self._plan and _needed(self._plan), self._limits)
+        return self.data.sample(wanted, self._needed, self._limits)
 
     def chunks(self) -> Iterator[_Chunk]:
         plan = self._plan
-        deep = plan is not None and _needed(plan) is None
+        deep = plan is not None and self._needed is None
         for start in self._starts:
             stop = min(start + self._starts.step, len(self.data))
             yield _Chunk(self.data.slice(start, stop), stop - start, deep, spelled=plan is None)

@@ -231,7 +231,7 @@ class Pipeline:
         return self._runner.run(data, options, workers)
 
     @overload
-    def apply(  # type: ignore[overload-overlap]
+    def apply(
         self,
         data: Sequence[Mapping[str, Any]],
         *,

@@ -30,7 +30,7 @@ class Prepared:
     """For one run at a time."""
 
     def __init__(self, plan: Plan, bundle: Bundle, workers: int | None) -> None:
-        require_secrets(plan, [])
+        require_secrets(replace(plan, ports=()), [])
         self._bundle = bundle
         self._functions = [function for op in plan.ops for function, _ in functions_of(op)]
         self._inline = InlinePool()

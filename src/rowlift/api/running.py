@@ -26,7 +26,7 @@ from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
 from rowlift.runtime.job import Inputs, Job, Options, require_secrets
 from rowlift.runtime.pump import pump
-from rowlift.runtime.rehearsal import explain, rehearse
+from rowlift.runtime.rehearsal import explain, rehearse, start_of
 
 
 class Runner:
@@ -60,10 +60,10 @@ class Runner:
         with leased(1, "preview") as pool:
             if data is None:
                 return Explanation(explain(self.spec, catalog, options, pool))
-            plan = replace(lower(self.spec, catalog), timeout=options.timeout)
-            require_secrets(plan, [])
-            source = MemorySource(held(data), self.spec.limits)
-            return Explanation(rehearse(self.spec.name, plan, source, pool)[0])
+            plan = replace(lower(self.spec, catalog), timeout=options.timeout, partial=True)
+            require_secrets(replace(plan, ports=()), [])
+            source = start_of(MemorySource(held(data), self.spec.limits, workers=1))
+            return Explanation(rehearse(self.spec.name, plan, source, pool).report)
 
     def apply(self, data: Any, options: Options, workers: int | None) -> Result[Any]:
         given = held(data)

@@ -228,7 +228,7 @@ class _Lowering:
     def _field(self, cls: type[Schema], key: str, hint: Any) -> model.FieldDef:
         given = vars(cls).get(key, ...)
         place = given.place if isinstance(given, _Field) else cls.__rowlift__.place
-        found = {"name": key, "place": place} | self._settings(hint, key, place)
+        found: dict[str, Any] = {"name": key, "place": place, **self._settings(hint, key, place)}
         if isinstance(given, _Field):
             found |= given.settings
         elif given is not ...:

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import functools
 import linecache
+import marshal
 import os
 import pickle
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from io import BytesIO
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
@@ -34,6 +35,8 @@ _tokens: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 _copies: WeakSet[type] = WeakSet()
 _registering = threading.RLock()
 _MODULE_IDENTITY = ("__name__", "__file__", "__package__", "__path__")
+_MARSHAL_WITHOUT_REFERENCES = 2
+"""Later versions give other bytes for the same code, depending on who else holds its constants."""
 _CACHED = type(functools.cache(len))
 
 
@@ -111,6 +114,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.files: set[str] = set()
         self._seen: list[type] = []
         self._shells: dict[int, _Call] = {}
+        self._cells: dict[int, _Call] = {}
         self.dump(code)
         self.dump({_token_of(cls): cls for cls in self._seen})
         self.data = out.getvalue()
@@ -124,16 +128,25 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _same, (self._shell(vars(value)),), members, None, None, _fill_module
         if kind is not FunctionType and not issubclass(kind, type):
             return super().reducer_override(value)
-        own = self._by_value(value.__module__)
-        if kind is FunctionType and (own or "<" in value.__qualname__):
-            self.files.add(value.__code__.co_filename)
-            self._shell(value.__globals__)
-        elif own or "<locals>" in value.__qualname__:
-            self._seen.append(value)
-        module = sys.modules.get(value.__module__) if own else None
-        if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
-            return super().reducer_override(value)
+        reduced = self._reduced(value)
+        if reduced is NotImplemented:
+            return reduced
+        if kind is not FunctionType:
+            # Some built-in classes, such as that of None, are reduced too, but have no state.
+            self._seen += [value] if len(reduced) > 2 else []
+            return reduced
+        # cloudpickle would drop the code's file name, and give each function cells of its own.
+        self.files.add(value.__code__.co_filename)
+        code = marshal.dumps(value.__code__, _MARSHAL_WITHOUT_REFERENCES)
+        cells = [self._cells.setdefault(id(it), _Call(_new_cell)) for it in value.__closure__ or ()]
+        return _new_function, (code, self._shell(value.__globals__), cells), *reduced[2:]
+
+    def _reduced(self, value: Any) -> Any:
+        name = value.__module__
+        module = sys.modules.get(name) if self._by_value(name) else None
         with _registering:
+            if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+                return super().reducer_override(value)
             cloudpickle.register_pickle_by_value(module)
             try:
                 return super().reducer_override(value)
@@ -147,13 +160,20 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         """An empty module, whose namespace its functions take for their globals."""
         if id(namespace) not in self._shells:
             identity = {key: namespace[key] for key in _MODULE_IDENTITY if key in namespace}
-            shell = self._shells[id(namespace)] = _Call(_new_module, identity)
-            self.globals_ref.setdefault(id(namespace), _Call(vars, shell))
+            self._shells[id(namespace)] = _Call(_new_module, identity)
         return self._shells[id(namespace)]
 
 
 def _same(value: Any) -> Any:
     return value
+
+
+def _new_cell() -> CellType:
+    return CellType()
+
+
+def _new_function(code: bytes, module: ModuleType, cells: list[CellType]) -> FunctionType:
+    return FunctionType(marshal.loads(code), vars(module), None, None, tuple(cells))
 
 
 def _new_module(identity: dict[str, Any]) -> ModuleType:
@@ -197,7 +217,7 @@ def _unpicklable(live: Live, places: Mapping[int, Place], error: Exception) -> P
     holder = f'"{name}", which the function uses,' if name else "the function"
     return PipelineError(
         f"{holder} cannot be copied to a worker: {error}",
-        "create that object inside the function, or move both to a module that can be imported",
+        "create that object inside the function, or define both at the top of an importable module",
         places.get(key),
     )
 

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.paths import path_of, root_of, type_at
 from rowlift.engine.plan import Check, Emit, Keep, Map, Op, Plan, Set, Traits
+from rowlift.model.entity import Schema
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry, Loaded
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
+
+if TYPE_CHECKING:
+    from rowlift.schema import Checks
 
 SPELLING_ROWS = 10_000
 
@@ -97,7 +104,7 @@ class _Outline:
         if spellings is None:
             rows = () if self.sample.stream else self.sample.rows
             spellings = schema.settle(op.schema, rows, self.written)
-        checks = schema.compile_schema(op.schema, {}, _not_loaded)
+        checks = _checks_of(id(op.schema), _Unhashed(op.schema))
         if checks.extra_fields == "drop":
             self.columns = {name: None for name in self.columns if name in declared}
         for check in checks.fields:
@@ -156,6 +163,23 @@ class _Outline:
 
 def _refines(known: Type, declared: Type) -> bool:
     return known.kind == declared.kind and declared == Type(declared.kind)
+
+
+class _Unhashed(Struct, frozen=True):
+    """Keeps a schema alive in a cache whose key is its identity."""
+
+    schema: Schema
+
+    def __hash__(self) -> int:
+        return 0
+
+
+@lru_cache(maxsize=32)
+def _checks_of(identity: int, held: _Unhashed) -> Checks:
+    """Compiling takes longer than a small input does, so many such inputs share the work."""
+    from rowlift.schema import compile_schema
+
+    return compile_schema(held.schema, {}, _not_loaded)
 
 
 def _not_loaded(function: object) -> Loaded:

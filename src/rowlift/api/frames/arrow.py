@@ -45,7 +45,8 @@ class ArrowFrame(Frame):
                 field.with_name(str(label)).with_nullable(field.nullable or array.null_count > 0)
             )
             arrays.append(array)
-        schema = pa.schema(fields, self._data.schema.metadata)
+        metadata: Any = self._data.schema.metadata
+        schema = pa.schema(fields, metadata)
         if isinstance(self._data, pa.Table):
             return pa.Table.from_arrays(arrays, schema=schema)
         whole = [it.combine_chunks() if isinstance(it, pa.ChunkedArray) else it for it in arrays]
@@ -71,7 +72,8 @@ def _taken(column: Array, rows: Array) -> Array:
         if pa.types.is_run_end_encoded(column.type):
             import pyarrow.compute as pc
 
-            return pc.run_end_encode(plain, run_end_type=column.type.run_end_type)
+            options = pc.RunEndEncodeOptions(column.type.run_end_type)
+            return pc.call_function("run_end_encode", [plain], options)
         return plain.cast(column.type)
 
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import date
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -27,6 +29,8 @@ from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 
 _PLAIN = {TEXT: "string", INT: "long", FLOAT: "double", BOOL: "boolean"}
+_EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
+"""Classes whose equal values do not differ."""
 _SPELLED_KINDS = ("string", "record", "array", "any")
 
 
@@ -183,17 +187,19 @@ def _same(old: Any, new: Any) -> bool:
         return True
     if type(old) is not type(new):
         return False
-    if type(old) in (str, int, bytes):
+    if type(old) in _EXACT:
         return bool(old == new)
     if type(old) in (list, tuple):
-        return len(old) == len(new) and all(map(_same, old, new))
+        classes = list(map(type, old))
+        if classes != list(map(type, new)):
+            return False
+        return bool(old == new) if _EXACT.issuperset(classes) else all(map(_same, old, new))
     if type(old) is dict:
         return _same(list(old.items()), list(new.items()))
     if type(old) is float:
         return old.hex() == new.hex()
-    return type(old).__module__.startswith(("datetime", "decimal", "rowlift.")) and (
-        (repr(old), str(old)) == (repr(new), str(new))
-    )
+    # An array's `==` gives an array, which counts as a change.
+    return (old == new) is True and (repr(old), str(old)) == (repr(new), str(new))
 
 
 class Made:

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from rowlift.api.frames.frame import Frame, Made
-from rowlift.columns.values import BOOL, FLOAT, INT, TEXT
+from rowlift.columns.values import BOOL, DATE, FLOAT, INT, TEXT
+from rowlift.formats.arrow.series import are_python_dates
 from rowlift.formats.arrow.types import declared_types
 from rowlift.model.types import Type
 
@@ -34,7 +35,9 @@ class PolarsFrame(Frame):
             series = whole.gather(self._rows.slice(start, stop - start))
         if (dtype := series.dtype) in (TEXT, INT, FLOAT, BOOL):
             return series
-        if dtype in _NARROW:
+        if dtype == DATE and are_python_dates(series):
+            return series
+        if type(dtype) in _NARROW:
             return series.cast(INT)
         return series.to_list() if _type_of(dtype) is None else series.to_arrow()
 
