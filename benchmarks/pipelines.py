@@ -32,7 +32,10 @@ def pipeline_file(name, folder):
     if workload.unless:
         code = "def filter(row): return row[{!r}] != {!r}".format(*workload.unless)
         steps.append({"filter": {"code": code}})
-    fields = {it.field: {"function": it.function, "returns": it.gives} for it in workload.steps}
+    fields = {step.field: {"function": step.function} for step in workload.steps}
+    for step in workload.steps:
+        if step.field in types and types[step.field]["type"] != step.gives:
+            fields[step.field]["returns"] = step.gives
     path = Path(folder, f"{name}.yaml")
     path.write_text(json.dumps({"steps": [*steps, {"fields": fields}]}, indent=1))
     return path

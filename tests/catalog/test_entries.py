@@ -113,7 +113,7 @@ def test_a_condition_filters_records_by_a_field(field, row, expected):
     ("key", "role", "parameters", "names"),
     [
         ("equal", "filter", {"field": "a", "value": "b"}, ("a",)),
-        ("select", "record", {"fields": "a, b"}, ("a", "b")),
+        ("dedupe", "filter", {"fields": "a, b"}, ("a", "b")),
         ("add-field", "field", {"fieldName": "$NAME"}, ()),
     ],
 )

@@ -148,8 +148,7 @@ def test_stateful_functions_meet_each_record_in_turn(folder):
 
 
 def test_a_result_does_not_change_with_the_state_that_it_came_from(people):
-    code = "seen = []\ndef transform(value, row):\n    seen.append(1)\n    del seen[:-3]\n    return seen"
-    code = code.replace("seen.append(1)", "seen.append(value)")
+    code = "seen = []\ndef transform(v, row):\n  seen[:] = [*seen[-2:], v]\n  return seen"
     records, _ = people(
         {"fields": {"name": {"code": code}}}, row_step("filter", "return row['age'] == '7'")
     )
@@ -225,6 +224,20 @@ class TestAMissingField:
         folder.pipeline(field_step("email", "return '*'"))
         with pytest.raises(RunError, match=r"2\.jsonl"):
             folder.run("in")
+
+    @pytest.mark.parametrize("source", ["in.csv", "in.jsonl"])
+    @pytest.mark.parametrize(
+        "entry",
+        [
+            {"type": "not-equal", "parameters": {"field": "nmae", "value": "ann"}},
+            {"type": "dedupe", "parameters": {"fields": ["nmae"]}},
+        ],
+    )
+    def test_fails_when_a_parameter_names_it(self, folder, source, entry):
+        folder.write(source, PEOPLE if source == "in.csv" else [{"name": "ann"}])
+        folder.pipeline({"filter": entry})
+        with pytest.raises(RunError, match='did you mean "name"'):
+            folder.run(source)
 
     def test_passes_if_optional(self, people):
         records, _ = people(field_step("phone", "return '*'", optional=True))

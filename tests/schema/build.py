@@ -1,7 +1,10 @@
 """Short ways to write and run a schema in a test."""
 
+from functools import partial
+
 import pytest
 
+from rowlift.engine.blame import problems_of
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import Invalid
 from rowlift.model.functions import Code, Function, Loaded
@@ -24,7 +27,12 @@ def rule(expression, name=None):
 
 def checks_of(declared, spellings=None):
     validate_schema(declared)
-    return compile_schema(declared, spellings or {}, lambda it: Loaded(eval(it.origin.source)))
+    return compile_schema(
+        declared,
+        spellings or {},
+        lambda it: Loaded(eval(it.origin.source)),
+        partial(problems_of, field=None),
+    )
 
 
 def converted(declared, row, spellings=None):

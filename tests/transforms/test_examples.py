@@ -76,7 +76,6 @@ MAY_NOT_LIFT = {
     "flatten": "nested records have no column form",
     "explode": "it gives several records for one",
     "dedupe": "it keeps state between records",
-    "format-date": "the pattern writer calls getattr, which has no lifted form",
 }
 
 

@@ -125,7 +125,7 @@ class Catalog:
         return replace(function, origin=exact)
 
     def fields_read(self, function: Function, role: Role) -> tuple[str, ...]:
-        """The fields that a resolved entry's parameters name, for matching them to a header."""
+        """The fields that a resolved entry's parameters name, and that the input must have."""
         origin, written = function.origin, function.parameters or {}
         if not isinstance(origin, Entry):
             return ()

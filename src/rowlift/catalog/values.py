@@ -109,6 +109,7 @@ _TYPES: dict[Any, ValueType] = {
     Count: ValueType("a whole number", _count),
     int | Decimal: ValueType("a number", _number),
     tuple[FieldName, ...]: ValueType("a list of field names", _names),
+    tuple[Word, ...]: ValueType("a list of field names", _names),
     re.Pattern[str]: ValueType("a regular expression", _pattern),
 }
 _LABELS = {

@@ -12,9 +12,9 @@ from rowlift.cli.options import catalog_of, project_options
 @project_options
 def command(name: str | None, plugins: tuple[str, ...], project: str) -> None:
     """List the catalogue, or show one entry with its parameters and examples."""
-    from rowlift.catalog import describe
+    from rowlift.catalog.describe import listing, page
     from rowlift.cli.terminal import printable
 
     catalog = catalog_of(plugins, project)
-    text = describe.page(catalog, name) if name else describe.listing(catalog)
+    text = page(catalog, name) if name else listing(catalog)
     click.echo(printable(text.rstrip("\n")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, Protocol
 
 import polars as pl
@@ -72,6 +73,17 @@ class Table:
     def take(self, positions: pl.Series) -> Table:
         taken = {name: column.take(positions) for name, column in self.columns.items()}
         return Table(taken, len(positions))
+
+    def filter(self, mask: pl.Series) -> Table:
+        """Where most rows stay, this is several times as fast as `take`."""
+        positions = cache(mask.arg_true)
+        kept = {
+            name: SeriesColumn(column.series().filter(mask))
+            if type(column) is SeriesColumn
+            else column.take(positions())
+            for name, column in self.columns.items()
+        }
+        return Table(kept, int(mask.sum()))
 
     def select(self, names: Iterable[str]) -> Table:
         """The named columns that exist, in the table's order."""

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.paths import path_of, root_of, type_at
-from rowlift.engine.plan import Check, Emit, Keep, Map, Op, Plan, Set, Traits
-from rowlift.model.entity import Schema
+from rowlift.engine.plan import Check, Emit, Keep, Map, Need, Op, Plan, Set, Traits
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
-from rowlift.model.functions import Entry, Loaded
-from rowlift.model.specs import FieldRule
+from rowlift.model.functions import Entry
 from rowlift.model.types import PYTHON_CLASSES, Type
 
-if TYPE_CHECKING:
-    from rowlift.schema import Checks
-
 SPELLING_ROWS = 10_000
+_SAFE_IN_JSON = {"string", "char", "byte", "short", "int", "long", "big_integer", "boolean", "date"}
 
 Reshape = Callable[[int, tuple[str, ...]], dict[str, str | None] | None]
 """Given an operation and its columns: each column after it, with the one that it was, if known."""
@@ -40,9 +33,8 @@ def wanted_by(plan: Plan) -> Wanted:
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
         elif isinstance(op, Set):
             names += (op.rule.name, root_of(op.rule))
-        elif isinstance(op, Keep) and op.field is not None:
-            names.append(op.field)
         names += traits.names
+    names += (name for need in plan.needs for name in (need.name, need.path[0]) if name)
     return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows)
 
 
@@ -51,7 +43,9 @@ def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
     outline = _Outline(sample, reshape)
     ops: list[Op] = []
     ports = list(plan.ports)
+    needs: list[Need] = []
     for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
+        needs += [it for it in plan.needs if it.op == index and not outline.settles(plan, it)]
         if isinstance(op, Emit):
             shape = outline.shape()
             if op.function:
@@ -60,13 +54,16 @@ def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
         else:
             op = outline.follow(index, op, traits)
         ops.append(op)
-    return replace(plan, ops=tuple(ops), ports=tuple(ports))
+    return replace(plan, ops=tuple(ops), ports=tuple(ports), needs=tuple(needs))
 
 
-def missing_field(rule: FieldRule, cause: str, known: Iterable[str]) -> RunError:
-    close = nearest(rule.name, known)
-    fix = "add `new: true` to create it, or `optional: true` to let it be absent"
-    return RunError(cause, f'did you mean "{close}"? If not, {fix}' if close else fix, rule.place)
+def missing_field(plan: Plan, need: Need, cause: str, known: Iterable[str]) -> RunError:
+    close = nearest(need.name, known)
+    fix = "check the name"
+    if need.is_set:
+        fix = "add `new: true` to create it, or `optional: true` to let it be absent"
+    fix = f'did you mean "{close}"? If not, {fix}' if close else fix
+    return RunError(f'step "{plan.ops[need.op].step}": {cause}', fix, need.place)
 
 
 class _Outline:
@@ -78,11 +75,28 @@ class _Outline:
         self.fixed = sample.columns is not None
         self.types = dict(sample.types)
         self.written: set[str] = set()
-        self.computed_anywhere = not sample.plain
+        self.reshaped = False
+        self.computed: set[str] | None = set() if sample.plain else None
 
     def shape(self) -> Shape:
-        computed = None if self.computed_anywhere else frozenset(self.written)
+        computed = None if self.computed is None else frozenset(self.computed)
         return Shape(tuple(self.columns), self.fixed, dict(self.types), computed)
+
+    def settles(self, plan: Plan, need: Need) -> bool:
+        """Whether nothing is left to check as records arrive. Raises if the header lacks it."""
+        if self.fixed and not (need.name in self.columns or need.path[0] in self.columns):
+            cause = f'{self.sample.source} has no field "{need.name}"'
+            raise missing_field(plan, need, cause, self.columns)
+        if self.fixed and need.name in self.columns:
+            return True
+        # A name in a parameter is looked for in the input, which shows nothing that steps made.
+        return not need.is_set and (self.reshaped or need.path[0] in self.written)
+
+    def _wrote(self, name: str, kind: str | None) -> None:
+        """`kind` is what the value is sure to be, if anything."""
+        self.written.add(name)
+        if self.computed is not None and kind not in _SAFE_IN_JSON:
+            self.computed.add(name)
 
     def follow(self, index: int, op: Set | Check | Keep | Map, traits: Traits) -> Op:
         if isinstance(op, Check):
@@ -97,24 +111,21 @@ class _Outline:
         from rowlift import schema
 
         declared = schema.declared_types(op.schema)
-        for name in schema.required_names(op.schema) if op.schema.mode != "convert" else ():
+        for name in schema.required_names(op.schema):
             if self.fixed and name not in self.columns:
                 raise self._missing_required(op, name)
         spellings = self.sample.spellings
         if spellings is None:
             rows = () if self.sample.stream else self.sample.rows
             spellings = schema.settle(op.schema, rows, self.written)
-        checks = _checks_of(id(op.schema), _Unhashed(op.schema))
-        if checks.extra_fields == "drop":
-            self.columns = {name: None for name in self.columns if name in declared}
-        for check in checks.fields:
-            if check.fill_absent or self.sample.columns is None:
-                self.columns.setdefault(check.name)
+        known = self.columns if self.sample.columns is not None else [*self.columns, *declared]
+        self.columns = dict.fromkeys(schema.columns_after(op.schema, known))
         for name, kind in declared.items():
             # A file's own type, such as a timestamp's unit, says more than the schema's word.
             if name not in self.types or not _refines(self.types[name], kind):
                 self.types[name] = kind
-        self.written.update(name for name, kind in declared.items() if kind.kind != "string")
+            if kind.kind != "string":
+                self._wrote(name, kind.kind)
         return replace(op, spellings=spellings)
 
     def _missing_required(self, op: Check, name: str) -> RunError:
@@ -129,17 +140,10 @@ class _Outline:
     def _set(self, op: Set) -> Set:
         rule = op.rule
         name = rule.name if rule.name in self.columns else root_of(rule)
-        if self.fixed and name not in self.columns and not (rule.new or rule.optional):
-            cause = f'step "{op.step}": {self.sample.source} has no field "{rule.name}"'
-            raise missing_field(rule, cause, self.columns)
         if rule.new:
             # A path through a list creates nothing in a record that lacks the list.
             self.fixed &= name in self.columns or None not in path_of(rule)
             self.columns.setdefault(name)
-        elif self.fixed and name == rule.name:
-            # The header has vouched for it, so nothing is left to check as records arrive.
-            op = replace(op, rule=replace(rule, optional=True))
-        self.written.update((name, rule.name))
         declared = type_at(self.types, rule)
         expect = rule.returns or (declared.kind if declared else None)
         if rule.returns == "any":
@@ -147,41 +151,22 @@ class _Outline:
         elif rule.returns and name == rule.name and (not declared or declared.kind != expect):
             self.types[name] = Type(rule.returns)
         exempt = isinstance(rule.function.origin, Entry) and not rule.returns
-        return replace(op, expect=expect if expect in PYTHON_CLASSES and not exempt else None)
+        expect = expect if expect in PYTHON_CLASSES and not exempt else None
+        for written in {name, rule.name}:
+            self._wrote(written, expect)
+        return replace(op, expect=expect)
 
     def _reshape(self, index: int) -> None:
         after = self.reshape(index, tuple(self.columns | dict.fromkeys(self.types)))
+        self.reshaped, self.computed = True, None
         if after is None:
-            self.fixed, self.computed_anywhere = False, True
+            self.fixed = False
             return
         real = {new: old for new, old in after.items() if old is None or old in self.columns}
         self.types = {new: self.types[old] for new, old in after.items() if old in self.types}
         self.written.update(new for new, old in after.items() if new != old)
         self.columns = dict.fromkeys(real)
-        self.computed_anywhere |= self.sample.columns is None
 
 
 def _refines(known: Type, declared: Type) -> bool:
     return known.kind == declared.kind and declared == Type(declared.kind)
-
-
-class _Unhashed(Struct, frozen=True):
-    """Keeps a schema alive in a cache whose key is its identity."""
-
-    schema: Schema
-
-    def __hash__(self) -> int:
-        return 0
-
-
-@lru_cache(maxsize=32)
-def _checks_of(identity: int, held: _Unhashed) -> Checks:
-    """Compiling takes longer than a small input does, so many such inputs share the work."""
-    from rowlift.schema import compile_schema
-
-    return compile_schema(held.schema, {}, _not_loaded)
-
-
-def _not_loaded(function: object) -> Loaded:
-    """Stands in for the rules of nested records, since user code loads only in workers."""
-    return Loaded(bool)

@@ -88,8 +88,8 @@ class ColumnLane:
         if writes is None:
             return _as_batch(rows, kept)
         if len(kept) < table.height:
-            alive = numbers.is_in(pl.Series(kept, dtype=numbers.dtype).implode()).arg_true()
-            table, numbers = table.take(alive), numbers.gather(alive)
+            alive = numbers.is_in(pl.Series(kept, dtype=numbers.dtype).implode())
+            table, numbers = table.filter(alive), numbers.filter(alive)
         written = {name: column_of([row[name] for row in rows]) for name in writes}
         return Table(table.columns | written, table.height), numbers
 
@@ -123,13 +123,11 @@ class ColumnLane:
                 keep = keep.clone().scatter(positions, True)
         if keep.all():
             return table, numbers
-        alive = keep.arg_true()
-        return table.take(alive), numbers.gather(alive)
+        return table.filter(keep), numbers.filter(keep)
 
     def _merge(self, table: Table, numbers: pl.Series, keep: pl.Series, replayed: Rows) -> Rows:
-        alive = keep.arg_true()
-        rows = table.take(alive).rows() + replayed[0]
-        merged = numbers.gather(alive).to_list() + replayed[1]
+        rows = table.filter(keep).rows() + replayed[0]
+        merged = numbers.filter(keep).to_list() + replayed[1]
         order = sorted(range(len(rows)), key=lambda it: self._ledger.lineage(merged[it]))
         return [rows[it] for it in order], [merged[it] for it in order]
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Halt, Ledger
 from rowlift.engine.paths import has_field, paths_in
-from rowlift.engine.plan import Check, Emit, Plan, Set, Traits
+from rowlift.engine.plan import Check, Emit, Need, Plan, Traits
 from rowlift.engine.result import (
     Lifting,
     Paused,
@@ -53,9 +55,9 @@ class Engine:
         return self._load(plan, mark).reshape(plan, index, columns)
 
     def execute(
-        self, plan: Plan, mark: Mark, chunk: Chunk | Paused, found: Collection[int] = ()
+        self, plan: Plan, mark: Mark, chunk: Chunk | Paused, found: Collection[Need] = ()
     ) -> Result | Paused:
-        """`found` are the operations whose field the input is already known to have.
+        """`found` are the plan's needs that the input is already known to meet.
 
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
@@ -95,12 +97,12 @@ class _Program:
 def _compile(op: Check, loaded: list[Loaded]) -> Checks:
     from rowlift.schema import compile_schema
 
-    written = [pair[0] for pair in op.nested]
+    written = [pair[0] for pair in op.rules + op.nested]
 
     def load(function: Function) -> Loaded:
-        return loaded[len(op.rules) + written.index(function)]
+        return loaded[written.index(function)]
 
-    return compile_schema(op.schema, op.spellings, load)
+    return compile_schema(op.schema, op.spellings, load, partial(problems_of, field=None))
 
 
 class _Trip:
@@ -129,9 +131,7 @@ class _Trip:
             for number, row in enumerate(self._records):
                 self._ledger.note(number, -1, row)
 
-    def run(self, found: Collection[int]) -> Result | Paused:
-        for index in found:
-            self._ledger.found[index] = True
+    def run(self, found: Collection[Need]) -> Result | Paused:
         ops, traits = self._plan.ops, self._plan.traits
         ahead = range(self._index + self._resumed, len(ops))
         pause = next((index for index in ahead if traits[index].observes), None)
@@ -150,7 +150,7 @@ class _Trip:
             self._ledger.deliver(index, rows, numbers)
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
-        return self._result()
+        return self._result(found)
 
     def _advance(self, stop: int, observe: bool) -> None:
         program = self._program
@@ -185,7 +185,7 @@ class _Trip:
                 "have the steps before it return plain values",
             ) from None
 
-    def _result(self) -> Result:
+    def _result(self, known: Collection[Need]) -> Result:
         ledger, decoded = self._ledger, self._decoded
         placed = rejects_of(ledger, decoded)
         rejects = [reject for _, reject in placed]
@@ -197,7 +197,7 @@ class _Trip:
         if self._plan.trace:
             lines = [original.line for original in decoded.originals(range(ledger.origins))]
             trace = Trace(lines, ledger.trails, placed)
-        missed = self._missed()
+        found, missed = self._look_for_needs(known)
         return Result(
             parts=ledger.parts,
             tallies=tallies_of(ledger, len(decoded.unreadable)),
@@ -209,28 +209,32 @@ class _Trip:
             rejects=packed,
             reasons=reasons_of(rejects),
             lifting=self._lifting,
-            found=frozenset(index for index, found in enumerate(ledger.found) if found),
+            found=frozenset(found),
             missed=missed,
             trace=trace,
         )
 
-    def _missed(self) -> dict[int, frozenset[str]]:
-        """A field counts as found if only records that an earlier step removed have it."""
-        ledger, missed = self._ledger, {}
+    def _look_for_needs(
+        self, known: Collection[Need]
+    ) -> tuple[set[Need], dict[Need, frozenset[str]]]:
+        """The needs that this chunk meets, and those it fails to, with the fields that it has."""
+        ledger, found, missed = self._ledger, set(), {}
         rows: Sequence[Row] | None = None
-        for index, op in enumerate(self._plan.ops):
-            if not isinstance(op, Set) or op.rule.new or op.rule.optional or ledger.found[index]:
+        for need in self._plan.needs:
+            if need in known or (need.is_set and ledger.found[need.op]):
+                found.add(need)
                 continue
             if rows is None:
                 records = self._chunk.decode(False).records
                 rows = records if isinstance(records, list) else records.rows()
-            reshaped = any(traits.reshapes for traits in self._plan.traits[:index])
-            # After a rename, say, the input's names no longer tell what the step could meet.
-            if not (reshaped and ledger.missed[index]) and any(
-                has_field(it, op.rule) for it in rows
+            lacked = ledger.missed[need.op] if need.is_set else bool(rows)
+            # Records that an earlier step removed count too, unless a step may have renamed it.
+            reshaped = any(traits.reshapes for traits in self._plan.traits[: need.op])
+            if not (reshaped and lacked) and any(
+                has_field(it, need.name, need.path) for it in rows
             ):
-                ledger.found[index] = True
-            elif ledger.missed[index]:
+                found.add(need)
+            elif lacked:
                 first = rows[:_ROWS_FOR_SUGGESTIONS]
-                missed[index] = frozenset(path for row in first for path in paths_in(row))
-        return missed
+                missed[need] = frozenset(path for row in first for path in paths_in(row))
+        return found, missed

@@ -8,8 +8,22 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.plan import OUTPUT, Check, Emit, Keep, Map, Op, Plan, Port, Set, functions_of
-from rowlift.model.functions import Entry
+from rowlift.engine.paths import path_of, split_path
+from rowlift.engine.plan import (
+    OUTPUT,
+    Check,
+    Emit,
+    Keep,
+    Map,
+    Need,
+    Op,
+    Plan,
+    Port,
+    Set,
+    functions_of,
+)
+from rowlift.model.entity import Rule
+from rowlift.model.functions import Entry, Function
 from rowlift.model.specs import FieldsStep, FilterStep, PipelineSpec, SchemaStep, Step
 
 
@@ -20,7 +34,25 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
     if output:
         ops.append(Emit(OUTPUT, len(ports)))
         ports.append(Port(OUTPUT))
-    return Plan(run=os.urandom(8).hex(), ops=tuple(ops), ports=tuple(ports))
+    return Plan(
+        run=os.urandom(8).hex(),
+        ops=tuple(ops),
+        ports=tuple(ports),
+        needs=tuple(_needs(ops, catalog)),
+    )
+
+
+def _needs(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
+    for index, op in enumerate(ops):
+        if isinstance(op, Set) and op.rule.optional:
+            continue
+        if isinstance(op, Set) and not op.rule.new:
+            yield Need(index, op.rule.name, path_of(op.rule), op.rule.place, is_set=True)
+        if isinstance(op, Keep) and op.field is not None:
+            yield Need(index, op.field, (op.field,), op.function.place)
+        for function, role in functions_of(op):
+            for name in catalog.fields_read(function, role):
+                yield Need(index, name, split_path(name), function.place)
 
 
 def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
@@ -48,14 +80,12 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
 def _check(step: SchemaStep, catalog: Catalog) -> Check:
     from rowlift.schema import nested_rules, rules_of
 
+    def resolved(rules: tuple[Rule, ...]) -> tuple[tuple[Function, Function], ...]:
+        return tuple((rule.function, catalog.resolve(rule.function, "filter")) for rule in rules)
+
     schema = step.schema
     rules = () if schema.mode == "convert" else rules_of(schema)
-    return Check(
-        step.name,
-        schema,
-        tuple(replace(rule, function=catalog.resolve(rule.function, "filter")) for rule in rules),
-        tuple((it.function, catalog.resolve(it.function, "filter")) for it in nested_rules(schema)),
-    )
+    return Check(step.name, schema, resolved(rules), resolved(nested_rules(schema)))
 
 
 def versions_of(plan: Plan) -> list[str]:

@@ -17,16 +17,18 @@ Slot = tuple[Any, str | int, str]
 
 
 def path_of(rule: FieldRule) -> Path:
+    return (rule.name,) if rule.literal else split_path(rule.name)
+
+
+def split_path(name: str) -> Path:
     """A name that is not a well-formed path is a single key."""
-    if rule.literal:
-        return (rule.name,)
     path: list[str | None] = []
-    for part in rule.name.split("."):
+    for part in name.split("."):
         depth = 0
         while part.endswith("[]"):
             part, depth = part[:-2], depth + 1
         if not part:
-            return (rule.name,)
+            return (name,)
         path += [part, *[EACH] * depth]
     return tuple(path)
 
@@ -81,5 +83,5 @@ def type_at(types: dict[str, Type], rule: FieldRule) -> Type | None:
     return found
 
 
-def has_field(row: Row, rule: FieldRule) -> bool:
-    return rule.name in row or any(slots(dict(row), path_of(rule), create=False))
+def has_field(row: Row, name: str, path: Path) -> bool:
+    return name in row or (path[0] in row and any(slots(dict(row), path, create=False)))

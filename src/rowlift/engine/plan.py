@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from rowlift.model.entity import Rule, Schema
+from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Role
@@ -31,9 +31,10 @@ class Check(Struct, frozen=True):
 
     step: str
     schema: Schema
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[tuple[Function, Function], ...] = ()
+    """Each as the schema has it, and as resolved."""
     nested: tuple[tuple[Function, Function], ...] = ()
-    """The rules of nested records, as the schema has them and as resolved."""
+    """Likewise, the rules of nested records."""
     spellings: dict[str, str] = {}
 
 
@@ -70,8 +71,7 @@ def functions_of(op: Op) -> list[tuple[Function, Role]]:
             condition: list[tuple[Function, Role]] = [(rule.when, "condition")] if rule.when else []
             return [(rule.function, "field"), *condition]
         case Check():
-            own = [rule.function for rule in op.rules]
-            return [(function, "filter") for function in own + [pair[1] for pair in op.nested]]
+            return [(resolved, "filter") for _, resolved in op.rules + op.nested]
         case Keep():
             return [(op.function, "filter" if op.field is None else "condition")]
         case Map(when=Function() as when):
@@ -82,6 +82,17 @@ def functions_of(op: Op) -> list[tuple[Function, Role]]:
 
 def field_of(op: Op) -> str | None:
     return op.rule.name if isinstance(op, Set) else op.field if isinstance(op, Keep) else None
+
+
+class Need(Struct, frozen=True):
+    """A field that the input must have, since a typo in its name would otherwise go unnoticed."""
+
+    op: int
+    name: str
+    path: tuple[str | None, ...]
+    place: Place | None
+    is_set: bool = False
+    """Whether the operation sets it, rather than only naming it in a parameter."""
 
 
 class Port(Struct, frozen=True):
@@ -116,6 +127,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Plans with one `run` share loaded functions, and so their state."""
     ops: tuple[Op, ...]
     ports: tuple[Port, ...]
+    needs: tuple[Need, ...] = ()
+    """Once bound, only those that no header could vouch for."""
     traits: tuple[Traits, ...] = ()
     timeout: float = 60
     """Seconds for each call to a function."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from rowlift.engine.ledger import Ledger, Trail
-from rowlift.engine.plan import Emit
+from rowlift.engine.plan import Emit, Need
 from rowlift.model.errors import Place
 from rowlift.model.flow import Decoded, Part
 from rowlift.model.rejects import Reject
@@ -68,10 +68,10 @@ class Result(Struct, frozen=True, kw_only=True):
     reasons: dict[Reason, tuple[int, str]]
     """How often each arose, with the first message."""
     lifting: dict[int, Lifting]
-    found: frozenset[int]
-    """The operations whose field some record has."""
-    missed: dict[int, frozenset[str]]
-    """Those whose field no record has, with the fields that there are."""
+    found: frozenset[Need]
+    """The plan's needs that some record meets."""
+    missed: dict[Need, frozenset[str]]
+    """Those that none does, with the fields that there are."""
     trace: Trace | None = None
 
 

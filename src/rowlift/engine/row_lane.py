@@ -11,12 +11,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rowlift.engine.blame import conform, problems_of
+from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
 from rowlift.engine.paths import path_of, slots
 from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
-from rowlift.model.errors import Invalid, Problem
 from rowlift.model.functions import Loaded
 from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
@@ -98,7 +97,7 @@ class RowLane:
             case Set():
                 return self._set(index, op)
             case Check():
-                return self._check(index, op)
+                return [f"{self._name(self._checks[index].record)}(row)"]
             case Keep():
                 test = self._call(self._loaded[index][0], *self._keep_arguments(op))
                 return [f"if not {test}:", f"    filtered[{index}] += 1", "    continue"]
@@ -154,14 +153,6 @@ class RowLane:
             lines += ["else:", f"    {holder}.setdefault({key})"]
         return [f"value = {holder}.get({key})" if creates else f"value = {slot}", *lines]
 
-    def _check(self, index: int, op: Check) -> list[str]:
-        fields = self._checks[index].record
-        if not op.rules:
-            return [f"{self._name(fields)}(row)"]
-        names = [rule.name or f"rule {count}" for count, rule in enumerate(op.rules, 1)]
-        rules = list(zip(names, self._loaded[index], strict=False))
-        return [f"{self._name(partial(_check_with_rules, fields, rules))}(row)"]
-
     def _map(self, index: int, rest: Callable[[], Loop]) -> list[str]:
         note = f"    for each in zip(*children): ledger.note(each[1], {index}, each[0])"
         copy = "snapshot" if self._plan.traits[index].stateful else "dict"
@@ -197,25 +188,3 @@ class RowLane:
 
 def _indent(lines: list[str], levels: int = 1) -> list[str]:
     return ["    " * levels + line for line in lines]
-
-
-def _check_with_rules(
-    fields: Callable[[Row], None], rules: list[tuple[str, Loaded]], row: Row
-) -> None:
-    problems: list[Problem] = []
-    try:
-        fields(row)
-    except Invalid as error:
-        problems += error.problems
-    fields_failed = bool(problems)
-    for name, rule in rules:
-        try:
-            if not rule.call(row, *rule.extra):
-                problems.append(Problem(None, "rule", f'the record fails the rule "{name}"'))
-        except Exception as error:
-            raised = problems_of(error, None)
-            # A rule that trips over a field which is already reported has nothing to add.
-            if not fields_failed or isinstance(error, Invalid):
-                problems += raised
-    if problems:
-        raise Invalid(*problems)

@@ -34,7 +34,9 @@ class OutputFile:
         self.options, self.limits = options, limits
         self._target = os.path.realpath(path)
         self._mode = mode
-        self._compression = compression_of(path, options.compression)
+        # For Parquet the option names its own codec, since other tools cannot read a wrapped file.
+        option = None if options.format == "parquet" else options.compression
+        self._compression = compression_of(path, option)
         self._temporary: str | None = None
         self.immediate = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
         self._file: BinaryIO

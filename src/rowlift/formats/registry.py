@@ -48,7 +48,9 @@ FORMATS = {
         (".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED, columnar=True
     ),
     "fixed": Format((".fwf",), "fixed", "fixed", (*_CELLS, "widths", "short_rows"), columnar=True),
-    "jsonl": Format((".jsonl", ".ndjson"), "json.lines", "json.writer", ("encoding", "line_end", "records")),
+    "jsonl": Format(
+        (".jsonl", ".ndjson"), "json.lines", "json.writer", ("encoding", "line_end", "records")
+    ),
     "json": Format((".json",), "json.array", "json.writer", ("encoding", "line_end", "records")),
     "cbor": Format((".cbor", ".cbors"), "cbor", "cbor"),
     "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet", columnar=True),

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.bind import bind, missing_field, wanted_by
-from rowlift.engine.plan import Plan, Set
+from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Encoder, Sample, Source
@@ -77,7 +77,7 @@ class Feed:
         def submit() -> None:
             try:
                 plan = self._plan
-                found: set[int] = set()
+                found: set[Need] = set()
                 for item in items:
                     if stopped.is_set():
                         return
@@ -92,7 +92,7 @@ class Feed:
                 ahead.put(error)
 
         threading.Thread(target=submit, daemon=True).start()
-        found: set[int] = set()
+        found: set[Need] = set()
         try:
             while (entry := ahead.get()) is not None:
                 if isinstance(entry, BaseException):
@@ -143,21 +143,20 @@ def _after_all(events: Iterator[Any]) -> Iterator[Any]:
 def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
     """Fail on an input in which no record has a field, which a typo would otherwise leave as is."""
     opened: Opened | None = None
-    found: set[int] = set()
-    missed: dict[int, frozenset[str]] = {}
+    found: set[Need] = set()
+    missed: dict[Need, frozenset[str]] = {}
     held: _Spool | None = None
     with closing(events):
         for event in chain(events, [None]):
             if isinstance(event, Result):
                 found |= event.found
-                missed = {op: it for op, it in (event.missed | missed).items() if op not in found}
+                missed = {
+                    key: it for key, it in (event.missed | missed).items() if key not in found
+                }
             elif opened and missed:
-                index = min(missed)
-                op = opened.plan.ops[index]
-                assert isinstance(op, Set)
-                source, name = opened.sample.source, op.rule.name
-                cause = f'step "{op.step}": no record of {source} has the field "{name}"'
-                raise missing_field(op.rule, cause, sorted(missed[index]))
+                need = min(missed, key=lambda it: it.op)
+                cause = f'no record of {opened.sample.source} has the field "{need.name}"'
+                raise missing_field(opened.plan, need, cause, sorted(missed[need]))
             else:
                 opened, found = event, set()
             if careful and missed:

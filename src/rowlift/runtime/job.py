@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -15,7 +15,6 @@ from rowlift.catalog.paths import path_from
 from rowlift.connectors.file import FileSource, input_format, input_paths
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Plan, functions_of
-from rowlift.engine.result import Result
 from rowlift.formats.registry import FORMATS, format_of
 from rowlift.formats.rejects import RejectsFile
 from rowlift.model.errors import PipelineError, Place, RowliftError
@@ -23,7 +22,7 @@ from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function
 from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.pump import Tolerance, pump, survey
+from rowlift.runtime.pump import OnResult, Tolerance, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 
@@ -130,13 +129,13 @@ class Job:
                 raise PipelineError(f"this is both {other} and {what}", fix, Place(path))
             written[real] = what
 
-    def run(self, pool: Pool, on_result: Callable[[Result, int], None] | None = None) -> Report:
+    def run(self, pool: Pool, on_result: OnResult | None = None) -> Report:
         """`self.report` holds the account even if this raises."""
         with report_file(self._options.report, self.report):
             self._run(pool, on_result)
         return self.report
 
-    def _run(self, pool: Pool, on_result: Callable[[Result, int], None] | None) -> None:
+    def _run(self, pool: Pool, on_result: OnResult | None) -> None:
         rejects = RejectsFile(self._rejects)
         try:
             plan = survey(self._plan, pool)

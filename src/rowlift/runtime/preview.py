@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.ledger import Lineage
-from rowlift.engine.plan import Emit, Plan, field_of
+from rowlift.engine.plan import Emit, Plan
 from rowlift.engine.result import INPUT, Result
 from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.specs import PipelineSpec
@@ -61,7 +61,7 @@ def preview(
     spec = replace(spec, steps=tuple(step for step in spec.steps if step.name in names))
     plan, source = prepare(spec, catalog, options)
     done = rehearse(spec.name, replace(plan, trace=True), start_of(source, records), pool)
-    return [step for line, result in done.results for step in _steps(names, plan, result, line)]
+    return [it for line, result in done.results for it in _steps(names, done.plan, result, line)]
 
 
 def _steps(names: list[str], plan: Plan, result: Result, first_line: int) -> list[StepPreview]:
@@ -86,7 +86,7 @@ def _steps(names: list[str], plan: Plan, result: Result, first_line: int) -> lis
             if origin is not None and reject.step == name
         }
         changes = _changes(before, after, failed, [first_line + it for it in trace.lines])
-        absent = [field_of(plan.ops[index]) or "" for index in ops if index in result.missed]
+        absent = [need.name for need in result.missed if need.op in ops]
         delivers = any(isinstance(plan.ops[index], Emit) for index in ops)
         steps.append(StepPreview(number, name, changes, absent, delivers))
         before = after

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from rowlift.formats.rejects import Packed
 
 
+OnResult = Callable[[Result, int], None]
+
+
 class Rejects(Protocol):
     def write(self, packed: Packed, source: str, first_line: int) -> None: ...
 
@@ -73,7 +76,7 @@ def pump(
     rejects: Rejects,
     report: Report,
     tolerance: Tolerance = Tolerance(),  # noqa: B008
-    on_result: Callable[[Result, int], None] | None = None,
+    on_result: OnResult | None = None,
 ) -> None:
     """`plan` is surveyed, and `sinks` opens each of its ports. `report` holds even on failure.
 

@@ -3,6 +3,7 @@
 from rowlift.schema.checks import Checks, FieldCheck, compile_schema
 from rowlift.schema.drafting import draft
 from rowlift.schema.entities import (
+    columns_after,
     declared_types,
     nested_rules,
     positions,
@@ -16,6 +17,7 @@ from rowlift.schema.validation import validate_schema
 __all__ = [
     "Checks",
     "FieldCheck",
+    "columns_after",
     "compile_schema",
     "declared_types",
     "draft",

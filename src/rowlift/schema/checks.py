@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,13 +14,19 @@ from rowlift.model.errors import Invalid, Problem, RunError
 from rowlift.model.functions import Function, Loaded
 from rowlift.model.types import Row
 from rowlift.schema.containers import as_array, as_record
-from rowlift.schema.entities import Entities, is_array, kind_of
+from rowlift.schema.entities import (
+    Entities,
+    ExtraFields,
+    extra_fields_of,
+    fills_absent,
+    is_array,
+    kind_of,
+)
 from rowlift.schema.scalars import Scalar, unfit
 from rowlift.schema.shortcuts import shortcuts
 from rowlift.schema.source import Namespace, indented
 from rowlift.spelling.faults import Ambiguous, Unfit
 
-ExtraFields = Literal["keep", "drop", "reject"]
 Problems = tuple[Problem, ...]
 
 
@@ -39,11 +45,15 @@ class Checks(Struct, frozen=True):
     extra_fields: ExtraFields
 
 
+Load = Callable[[Function], Loaded]
+Blame = Callable[[Exception], Iterable[Problem]]
+
+
 def compile_schema(
-    schema: Schema, spellings: Mapping[str, str], load: Callable[[Function], Loaded]
+    schema: Schema, spellings: Mapping[str, str], load: Load, blame: Blame
 ) -> Checks:
-    """`spellings` are those that `settle` gave. `load` is asked only for nested rules."""
-    compiler = Compiler(schema, spellings, load)
+    """`spellings` come from `settle`. `load` gives the rules, and `blame` words their errors."""
+    compiler = Compiler(schema, spellings, load, blame)
     root = Record(compiler, compiler.entities.root, "")
     fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
     return Checks(root.check, tuple(fields), root.extra_fields)
@@ -51,9 +61,9 @@ def compile_schema(
 
 class Compiler:
     def __init__(
-        self, schema: Schema, spellings: Mapping[str, str], load: Callable[[Function], Loaded]
+        self, schema: Schema, spellings: Mapping[str, str], load: Load, blame: Blame
     ) -> None:
-        self.mode, self.spellings, self.load = schema.mode, spellings, load
+        self.mode, self.spellings, self.load, self.blame = schema.mode, spellings, load, blame
         self.converts, self.validates = schema.mode != "validate", schema.mode != "convert"
         self.entities = Entities(schema)
         self.names = Namespace()
@@ -86,7 +96,7 @@ class Field:
         self._required = field.required and compiler.validates
         self._default = field.default if compiler.converts else None
         self._minds_null = self._required or self._default is not None
-        self.fill_absent = self._minds_null or (add_missing and compiler.converts)
+        self.fill_absent = fills_absent(field, add_missing, compiler.mode)
         self._scalar: Scalar | None = None
         self._single: Callable[[Any], Any] = self._record
         if kind_of(field) != "record":
@@ -219,8 +229,7 @@ class Record:
         """`prefix` starts the paths of its fields in the spellings, and is empty at the top."""
         self.fields = [Field(compiler, it, prefix, entity.add_missing) for it in entity.fields]
         self._declared = frozenset(field.name for field in entity.fields)
-        applies = {"keep": True, "drop": compiler.converts, "reject": compiler.validates}
-        self.extra_fields = entity.extra_fields if applies[entity.extra_fields] else "keep"
+        self.extra_fields = extra_fields_of(entity, compiler.mode)
         constant = compiler.names.constant
         lines = ["problems = ()", *self._fetching(constant([]))]
         for number, field in enumerate(self.fields):
@@ -229,9 +238,9 @@ class Record:
             handle = self._drop if self.extra_fields == "drop" else self._refuse
             lines.append(f"if not {constant(self._declared.issuperset)}(row):")
             lines.append(f"    problems += {constant(handle)}(row)")
-        for number, rule in enumerate(entity.rules if prefix != "" else (), 1):
+        for number, rule in enumerate(entity.rules, 1):
             if compiler.validates:
-                obey = partial(_obey, rule, number, compiler.load(rule.function))
+                obey = partial(_obey, rule, number, compiler.load(rule.function), compiler.blame)
                 lines.append(f"problems += {constant(obey)}(row, problems)")
         lines += ["if problems:", f"    raise {constant(Invalid)}(*problems)"]
         self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
@@ -258,18 +267,15 @@ class Record:
         return (Problem(None, "extra_fields", f"Record {also}has unexpected field(s) [{extra}]"),)
 
 
-def _obey(rule: Rule, number: int, loaded: Loaded, row: Row, earlier: Problems) -> Problems:
-    name = rule.name or f"rule {number}"
+def _obey(
+    rule: Rule, number: int, loaded: Loaded, blame: Blame, row: Row, earlier: Problems
+) -> Problems:
     try:
         if loaded.call(row, *loaded.extra):
             return ()
-    except RunError:
-        raise
-    except Invalid as invalid:
-        return invalid.problems
     except Exception as error:
+        problems = tuple(blame(error))
         # A value that could not be converted is likely to upset a rule, and is reported already.
-        if earlier:
-            return ()
-        return (Problem(None, "exception", f"{name} raised {type(error).__name__}: {error}"),)
+        return problems if isinstance(error, Invalid) or not earlier else ()
+    name = rule.name or f"rule {number}"
     return (Problem(None, "rule", f"Record failed validation rule, expected: {name}"),)

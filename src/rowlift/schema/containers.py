@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
 from typing import Any
 
-import msgspec
-
+from rowlift.formats.json.codec import loads
 from rowlift.model.entity import FieldDef
 from rowlift.spelling.faults import Unfit
-
-
-def _fraction(text: str) -> float | Decimal:
-    number = float(text)
-    return number if repr(number) == text else Decimal(text)
-
-
-_decode = msgspec.json.Decoder(float_hook=_fraction).decode
 
 
 def _from_cell(text: str, field: FieldDef) -> Any:
@@ -24,8 +14,8 @@ def _from_cell(text: str, field: FieldDef) -> Any:
     if not text or text in field.null_values:
         return None
     try:
-        return _decode(text)
-    except (ArithmeticError, RecursionError, ValueError, msgspec.MsgspecError):
+        return loads(text)
+    except ValueError:
         raise Unfit("is not valid JSON") from None
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.types import Type
+
+ExtraFields = Literal["keep", "drop", "reject"]
 
 
 def is_array(field: FieldDef) -> bool:
@@ -108,6 +111,28 @@ def required_names(schema: Schema) -> tuple[str, ...]:
         for field in Entities(schema).root.fields
         if field.required and (field.default is None or schema.mode == "validate")
     )
+
+
+def fills_absent(field: FieldDef, add_missing: bool, mode: str) -> bool:
+    """Whether an absent field is checked as a null, and stored."""
+    if mode != "convert" and field.required:
+        return True
+    return mode != "validate" and (add_missing or field.default is not None)
+
+
+def extra_fields_of(entity: Entity, mode: str) -> ExtraFields:
+    idle = {"drop": "validate", "reject": "convert"}.get(entity.extra_fields) == mode
+    return "keep" if idle else entity.extra_fields
+
+
+def columns_after(schema: Schema, columns: Iterable[str]) -> list[str]:
+    """The fields of a record that had these, once it has passed."""
+    root = Entities(schema).root
+    declared = {field.name for field in root.fields}
+    drops = extra_fields_of(root, schema.mode) == "drop"
+    kept = [name for name in columns if name in declared or not drops]
+    filled = [it.name for it in root.fields if fills_absent(it, root.add_missing, schema.mode)]
+    return list(dict.fromkeys(kept + filled))
 
 
 def positions(schema: Schema) -> dict[int, str]:

@@ -59,7 +59,7 @@ _UNSET = FieldDef(name="")
 def validate_schema(schema: Schema) -> None:
     """Raises PipelineError for the first mistake."""
     _once_each(schema.entities, lambda entity: entity.name, "the entity {} is declared twice")
-    compiler = Compiler(replace(schema, mode="both"), {}, _always_true)
+    compiler = Compiler(replace(schema, mode="both"), {}, _always_true, lambda error: ())
     entities = compiler.entities
     named = [entities.root, *map(entities.resolve, schema.entities)]
     resolved = [*named, *entities.under(*named)]

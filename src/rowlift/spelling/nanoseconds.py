@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeVar
 Moment = TypeVar("Moment", datetime, time)
 
 
-class _Fine:
+class Fine:
     nanosecond = 0
     """From 0 to 999, after the microseconds. Arithmetic and `replace` leave it behind."""
 
@@ -20,14 +20,14 @@ class _Fine:
         return f"{text[:end]}{self.nanosecond:03}{text[end:]}"
 
 
-class NanoDatetime(_Fine, datetime):
+class NanoDatetime(Fine, datetime):
     def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
         if timespec != "auto" or not self.nanosecond:
             return super().isoformat(sep, timespec)
         return self._extended(super().isoformat(sep, "microseconds"))
 
 
-class NanoTime(_Fine, time):
+class NanoTime(Fine, time):
     def isoformat(self, timespec: str = "auto") -> str:
         if timespec != "auto" or not self.nanosecond:
             return super().isoformat(timespec)

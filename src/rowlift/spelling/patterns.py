@@ -104,6 +104,16 @@ def formatter(pattern: str) -> Callable[[date | datetime | time], str]:
     return write
 
 
+# Functions rather than attribute names, so that the lifter can follow them.
+_NUMBERS: dict[str, Callable[[Any], int]] = {
+    "year": lambda value: value.year,
+    "month": lambda value: value.month,
+    "day": lambda value: value.day,
+    "minute": lambda value: value.minute,
+    "second": lambda value: value.second,
+}
+
+
 def _writer(token: Token) -> Callable[[Any], str]:
     part, text = token
     width = len(text)
@@ -128,7 +138,8 @@ def _writer(token: Token) -> Callable[[Any], str]:
             return lambda v: f"{v.microsecond:06}{nanoseconds_of(v):03}"[:width]
         case "offset":
             return lambda value: _write_offset(value, text)
-    return lambda value: str(getattr(value, part)).zfill(width)
+    number = _NUMBERS[part]
+    return lambda value: str(number(value)).zfill(width)
 
 
 def _write_offset(value: datetime | time, letters: str) -> str:

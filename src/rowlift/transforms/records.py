@@ -12,7 +12,7 @@ from rowlift.transforms.common import absent, choice_with_null, wrong_type
 
 
 class Select(TypedDict):
-    fields: Annotated[tuple[FieldName, ...], "The fields, in the order wanted."]
+    fields: Annotated[tuple[Word, ...], "The fields, in the order wanted."]
     others: Annotated[
         Literal["drop", "keep"], "Whether the other fields go, or follow these.", Default("drop")
     ]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
-from typing import Any, ClassVar, Literal, SupportsIndex
+from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
+
+from rowlift.spelling.nanoseconds import Fine, NanoDatetime, NanoTime
 
 Kind = Literal["date", "time", "datetime", "duration"]
 
@@ -22,32 +24,7 @@ _ERA = 146_097 * DAY
 _FRACTION = re.compile(r"\.(\d+)")
 
 
-class _Nanoseconds:
-    nanosecond = 0
-    """From 0 to 999, after the microseconds. Arithmetic and `replace` leave it behind."""
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return (*super().__reduce_ex__(protocol)[:2], {"nanosecond": self.nanosecond})
-
-    def _with_nanoseconds(self, text: str) -> str:
-        return _FRACTION.sub(rf"\g<0>{self.nanosecond:03}", text, count=1)
-
-
-class NanoDatetime(_Nanoseconds, datetime):
-    def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
-        if timespec == "auto" and self.nanosecond:
-            return self._with_nanoseconds(super().isoformat(sep, "microseconds"))
-        return super().isoformat(sep, timespec)
-
-
-class NanoTime(_Nanoseconds, time):
-    def isoformat(self, timespec: str = "auto") -> str:
-        if timespec == "auto" and self.nanosecond:
-            return self._with_nanoseconds(super().isoformat("microseconds"))
-        return super().isoformat(timespec)
-
-
-class NanoDuration(_Nanoseconds, timedelta):
+class NanoDuration(Fine, timedelta):
     pass
 
 

@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from msgspec.structs import replace
 
 from rowlift.formats.arrow.chunks import (
     ParquetChunk,
@@ -220,11 +219,6 @@ def read_span(file: IO[bytes], chunk: ParquetChunk) -> pa.Table:
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
     codec: Any = file.options.compression or "snappy"
-    if file.options.compression:
-        # The option means Parquet's own codec, since other tools cannot read a wrapped file.
-        file.abort()
-        path = "-" if file.name == "standard output" else file.name
-        file = OutputFile(path, replace(file.options, compression=None), file.limits)
 
     def writer(outlet: Any, schema: pa.Schema) -> pq.ParquetWriter:
         # Filling a large dictionary for a column of distinct values is a third of the work.
