@@ -174,6 +174,14 @@ def scale(number, by=2, *, add=n):
     return number * by + add
 return scale(3), scale(n, add=1), scale(*[1, 2], **{"add": 0})
 --
+def make(high):
+    if high:
+        step = 1
+        return lambda: step
+    step = 2
+    return lambda: step
+return make(n > 2)()
+--
 def gather(*given, **named):
     return len(given) + named["k"]
 return gather(s, n, k=n)

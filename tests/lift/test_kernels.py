@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from rowlift.columns import ObjectColumn, SeriesColumn
+from rowlift.columns import ObjectColumn, SeriesColumn, Table
 from rowlift.lift import NotLiftable, distinct, lift_field, lift_filter, lift_record
 from rowlift.model.functions import Loaded
 from tests.lift.harness import agree, agree_filter, agree_record, compare, exactly, table_of
@@ -62,9 +62,20 @@ def test_any_column_name(name):
     assert run_field(function, name, table) == (["X Y003", "Z001"], None)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda v, r: [it + "!" for it in v], lambda v, r: "".join(v), lambda v, r: sorted(v)],
+)
+def test_lists_with_none_in_them(function):
+    table = Table({"value": SeriesColumn(pl.Series([["b", None], ["b", "a"], []]))}, 3)
+    kernel = lift_field(Loaded(function), "value", table)
+    assert compare(kernel, table, lambda row: {"value": function(row["value"], row)}) > 0.6
+
+
 def test_a_column_of_nulls():
     assert agree(lambda value, row: value or "none", value=[None, None]) == 1
     assert agree(lambda value, row: value.strip(), value=[None, None]) == 0
+    assert run_field(lambda value, row: value + 1, "new", table_of(a=[1])) == ([None], [True])
 
 
 def test_when_and_skip_nulls_leave_the_value():

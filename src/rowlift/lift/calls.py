@@ -92,7 +92,7 @@ def _call(rows: Rows, callee: Value, arguments: list[Value], keywords: Keywords)
         return found[0] if len(found) == 1 else tuple_of(*found)
     if type(method := _class_member(cls, "__call__")) is FunctionType and not _is_standard(method):
         return call(rows, method, callee, *arguments, **keywords)
-    name = getattr(function, "__qualname__", cls.__name__)
+    name = getattr(function, "__qualname__", cls.__name__).removeprefix("openssl_")
     raise NotLiftable(f"it calls {name}(), which has no lifted form")
 
 

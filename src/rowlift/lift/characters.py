@@ -75,7 +75,7 @@ def translate(rows: Rows, text: pl.Series, changes: dict[str, str]) -> pl.Series
     if not changes:
         return text
     added = "".join(changes.values())
-    if BOUNDARY in added or BOUNDARY in changes:
+    if BOUNDARY in added or BOUNDARY in alphabet(rows, text):
         result = text.str.replace_many(changes)
     else:
         result = rewrite(rows, text, partial(_translate, changes))

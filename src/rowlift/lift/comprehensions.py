@@ -14,7 +14,7 @@ from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import Dead, NoForm
 from rowlift.lift.expressions import key_of
 from rowlift.lift.frames import Frame, Unusable, handles
-from rowlift.lift.iteration import Lazy, collect, restricted, steps
+from rowlift.lift.iteration import Lazy, collect, holding_none, restricted, steps
 from rowlift.lift.masks import Mask, any_of, both, flags_of, mask_of, without
 from rowlift.lift.rows import Case, Rows
 from rowlift.lift.statements import assign
@@ -110,6 +110,8 @@ def _flattened(rows: Rows, lists: pl.Series, expand: Expand) -> Value:
     numbered = pl.DataFrame({"item": lists}).with_row_index("owner")
     flat = numbered.explode("item", empty_as_null=True, keep_nulls=True)
     owners, items = flat["owner"], part_of(rows, lists, flat["item"])
+    if items.has_nulls():
+        rows.doubt(holding_none(lists))
     inner = Rows(len(items), rows)
     inner.inherit = lambda value: rearrange(value, lambda it: it.gather(owners), lock=True)
     active = rows.active if isinstance(rows.active, bool) else mask_of(rows.active.gather(owners))

@@ -15,6 +15,7 @@ _SAMPLE = 2048
 _MOST_DISTINCT = 0.7
 """A sample with no greater share of distinct values comes from a few thousand at most."""
 _FEWEST_ROWS = 100
+_FIRST_RUN_MARGIN = 3
 _SECONDS_A_ROW = 35e-9
 """About what it costs to find the distinct values and to spread their results again."""
 
@@ -24,10 +25,10 @@ def distinct_values(series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     sample = series.gather_every(len(series) // _SAMPLE + 1)
     if len(series) < _FEWEST_ROWS or sample.n_unique() > _MOST_DISTINCT * len(sample):
         return None
-    distinct = series.unique(maintain_order=True)
-    return distinct, series.replace_strict(
-        distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-    )
+    numbered = pl.DataFrame({"value": series}).with_row_index("row")
+    firsts = numbered.select(pl.col("row").first().over("value")).to_series()
+    is_first = firsts == numbered["row"]
+    return series.filter(is_first), (is_first.cum_sum() - 1).gather(firsts)
 
 
 class Chooser:
@@ -43,8 +44,9 @@ class Chooser:
         self._costs: list[float] = []
 
     def run(self, table: Table) -> Outcome:
-        # The first run also pays for what is done only once, so it takes two to know.
-        costly = len(self._costs) > 1 and min(self._costs) > _SECONDS_A_ROW
+        # The first run also pays for what is done only once, so it has to be far over.
+        margin = _FIRST_RUN_MARGIN if len(self._costs) < 2 else 1
+        costly = min(self._costs, default=0) > margin * _SECONDS_A_ROW
         if (
             costly
             and self._name is not None

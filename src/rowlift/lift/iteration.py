@@ -125,6 +125,13 @@ def another_turn(rows: Rows, going: Mask, turn: int) -> bool:
     return False
 
 
+def holding_none(lists: pl.Series) -> Mask:
+    """The lists that have None among their items."""
+    if not lists.explode(empty_as_null=False, keep_nulls=False).has_nulls():
+        return False
+    return mask_of(lists.list.contains(None))
+
+
 def collect(rows: Rows, value: Value) -> Value:
     """The items, taken all at once: a list of them, unless the value is a column already."""
 

@@ -26,6 +26,14 @@ _MAX_COMPARED = 64
 """How many keys are tried one by one, and how many values that no column holds are told apart."""
 
 
+def _is_whole(key: Any) -> bool:
+    """Whether the key equals an int that a column can hold, as 1.0 and True do."""
+    try:
+        return bool(key == int(key.real) and -(2**63) <= key.real < 2**63)
+    except (ArithmeticError, AttributeError, TypeError, ValueError):
+        return False
+
+
 def _index(kind: type, keys: Any) -> tuple[pl.Series, pl.Series]:
     """The keys that can equal a text or an int, and where each first stands."""
     if not all(map(is_plain, keys)):
@@ -34,12 +42,7 @@ def _index(kind: type, keys: Any) -> tuple[pl.Series, pl.Series]:
     for at, key in enumerate(keys):
         if kind is str and type(key) is str:
             found.setdefault(key, at)
-        elif (
-            kind is int
-            and hasattr(key, "imag")
-            and -(2**63) <= key.real < 2**63
-            and key == int(key.real)
-        ):
+        elif kind is int and _is_whole(key):
             found.setdefault(int(key.real), at)
     series = to_series(list(found))
     if series is None:
@@ -54,7 +57,10 @@ def _positions(rows: Rows, keys: Any, key: Value) -> pl.Series:
     """Where the key first stands among these, or null."""
     if isinstance(key, Vec) and key.kind in _INDEXERS:
         known, places = rows.prepared(keys, _INDEXERS[key.kind])
-        return key.series.replace_strict(known, places, default=None, return_dtype=INT)
+        if key.kind is int:
+            return key.series.replace_strict(known, places, default=None, return_dtype=INT)
+        codes = key.series.cast(rows.prepared(known, pl.Enum), strict=False).to_physical()
+        return places.gather(codes.cast(pl.UInt32))
     unhashable = key.kind.__hash__ is None and not isinstance(keys, list | tuple)
     if len(keys) > _MAX_COMPARED or unhashable or not all(map(is_plain, keys)):
         raise NoForm(f"looking up a {key.kind.__name__} among these keys has no lifted form")

@@ -12,7 +12,7 @@ from rowlift.lift.containers import Items, Record, View
 from rowlift.lift.dispatch import CHANGING, UNFOLDED, some_cases
 from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import boolean
-from rowlift.lift.iteration import collect, steps
+from rowlift.lift.iteration import collect, holding_none, steps
 from rowlift.lift.masks import Mask, any_of, both, either, without
 from rowlift.lift.per_value import last_resort
 from rowlift.lift.primitives.logic import same
@@ -25,7 +25,7 @@ from rowlift.lift.values import Const, Value, Vec, choose, value_of
 Collections = Annotated[pl.Series, list, set, dict]
 """A set or a dict is held as the list of its distinct texts."""
 
-CHANGING.update((list.append, list.extend, list.insert, list.pop, list.reverse))
+CHANGING.update((list.append, list.extend, list.insert, list.pop))
 UNFOLDED.update((list, list.copy))
 pure(frozenset, slice, tuple.count, list.count)
 for _cls in (set, frozenset):
@@ -38,6 +38,10 @@ def _sequence(items: Items) -> Items:
     return items
 
 
+def _sizes(lists: pl.Series) -> pl.Series:
+    return lists.list.len().cast(INT)
+
+
 def _tally(rows: Rows, masks: list[Mask]) -> Value:
     masks = [True if without(rows.active, mask) is False else mask for mask in masks]
     varying = [mask.cast(INT) for mask in masks if not isinstance(mask, bool)]
@@ -46,12 +50,12 @@ def _tally(rows: Rows, masks: list[Mask]) -> Value:
 
 @primitive(len)
 def size_of_column(rows: Rows, lists: Collections, /) -> pl.Series:
-    return lists.list.len().cast(INT)
+    return rows.fact(lists, _sizes)
 
 
 @primitive(bool)
 def has_items(rows: Rows, lists: Collections, /) -> pl.Series:
-    return lists.list.len() > 0
+    return size_of_column(rows, lists) > 0
 
 
 @primitive(len)
@@ -64,7 +68,7 @@ def size(rows: Rows, container: Items | Record | View, /) -> Value:
 
 @primitive(operator.getitem)
 def item_of_column(rows: Rows, lists: Lists, position: Ints | int, /) -> pl.Series:
-    sizes = lists.list.len().cast(INT)
+    sizes = size_of_column(rows, lists)
     if isinstance(position, int):
         position = max(-(2**31), min(position, 2**31 - 1))
         rows.fail(sizes <= (position if position >= 0 else ~position), IndexError)
@@ -165,7 +169,7 @@ def cut_column(rows: Rows, lists: Lists, cut: slice | Items, /) -> pl.Series:
         return lists.list.reverse()
     if step is not None:
         raise NoForm("a slice of a list with a step has no lifted form")
-    offset, size = window(lists.list.len().cast(INT), start, stop)
+    offset, size = window(size_of_column(rows, lists), start, stop)
     return part_of(rows, lists, lists.list.slice(pl.lit(offset), pl.lit(size)))
 
 
@@ -237,6 +241,7 @@ def sort(rows: Rows, source: Value, /, *, reverse: bool = False) -> pl.Series:
     lists = source.series if unordered else as_column(rows, source)  # type: ignore[attr-defined]
     if lists.dtype not in (TEXT_LIST, pl.List(INT)):
         raise NoForm("sorted() is lifted only on text or ints")
+    rows.doubt(holding_none(lists))
     return lists.list.sort(descending=reverse)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import TEXT, TEXT_LIST
-from rowlift.lift.characters import WHITESPACE, Pieces, Spelled, alphabet, part_of, translate
+from rowlift.lift.characters import WHITESPACE, Pieces, Spelled, alphabet, one_of, part_of
 from rowlift.lift.containers import Items, tuple_of
 from rowlift.lift.dispatch import some_cases
 from rowlift.lift.errors import NoForm
-from rowlift.lift.iteration import collect
+from rowlift.lift.iteration import collect, holding_none
 from rowlift.lift.masks import Mask, mask_of, only_in, without
 from rowlift.lift.per_value import last_resort
 from rowlift.lift.primitives.text import lengths_of, literal
@@ -40,8 +40,10 @@ def _parted_by(text: pl.Series, old: str, sep: str) -> pl.Series:
 @primitive(str.split)
 def split(rows: Rows, text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Value:
     if sep is None and maxsplit == -1:
-        spaces = filter(alphabet(rows, text).__contains__, WHITESPACE)
-        spaced = translate(rows, text, dict.fromkeys(spaces, " "))
+        spaced = text
+        if others := [it for it in WHITESPACE if it != " " and it in alphabet(rows, text)]:
+            spaced = text.str.replace_all(one_of(others), " ")
+            part_of(rows, text, spaced, lambda known: " ")
         return Pieces(partial(_words, rows, spaced), partial(_spaced_by, spaced))
     if not sep or not -1 <= maxsplit <= _MAX_SPLITS:
         raise NoForm("this use of split() has no lifted form")
@@ -111,8 +113,7 @@ def _join(rows: Rows, sep: str, parts: Value) -> Value:
         if lists.dtype != TEXT_LIST:
             rows.doubt(lists.list.len() > 0)
             return Const("")
-        if lists.explode(empty_as_null=False, keep_nulls=False).has_nulls():
-            rows.doubt(lists.list.contains(None))
+        rows.doubt(holding_none(lists))
         return Vec(str, lists.list.join(literal(sep)))
     if not isinstance(parts, Items):
         rows.stop()
