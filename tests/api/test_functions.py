@@ -91,6 +91,25 @@ def test_edited_code_is_loaded_again(folder):
     assert values(pipeline) == values(pipeline) == [1, 2]
 
 
+def test_top_level_code_sees_a_workers_environment(folder):
+    code = "import os\nE = os.environ['ROWLIFT_ENVIRONMENT']\ndef transform(value, row): return E"
+    pipeline = rowlift.load(folder.pipeline({"fields": {"a": {"code": code}}}))
+    assert values(pipeline) == ["production"] * 2
+
+
+def test_a_module_imported_by_a_call_is_loaded_again(folder, monkeypatch):
+    def late(value, row):
+        import imported_late
+
+        return imported_late.N
+
+    monkeypatch.syspath_prepend(folder.path)
+    pipeline = Pipeline().field("a", late)
+    for number in 1, 2:
+        folder.write("imported_late.py", f"N = {number}")
+        assert values(pipeline) == [number] * 2
+
+
 def test_a_reject_names_the_line_of_the_function():
     pipeline = Pipeline().field("a", lambda value, row: value / 0, parallel=False)
     assert "test_functions.py:" in pipeline.apply(RECORDS).rejects[0]["errors"][0]["message"]

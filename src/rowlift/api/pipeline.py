@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
@@ -281,7 +281,7 @@ class Pipeline:
 def _paths_or_data(given: Any) -> tuple[list[str], Any]:
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)], None
-    if isinstance(given, Iterable) and iter(given) is given:
+    if isinstance(given, Iterator):
         given = list(given)
     listed = isinstance(given, list | tuple) and given
     if listed and all(isinstance(it, str | os.PathLike) for it in given):

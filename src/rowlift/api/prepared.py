@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,12 +13,12 @@ from msgspec.structs import replace
 from rowlift import secrets
 from rowlift.api.pools import leased
 from rowlift.api.shipping import Bundle, Slot
-from rowlift.api.termination import all_return, has_risky_pattern
+from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
 from rowlift.engine.functions import Functions
 from rowlift.engine.plan import Check, Plan, functions_of
 from rowlift.engine.watch import unwatched
-from rowlift.model.functions import Entry, Function
+from rowlift.model.functions import Code, Entry, Function
 from rowlift.runtime.job import require_secrets
 from rowlift.runtime.pool import InlinePool, Pool, Task
 from rowlift.runtime.process import usable_cores
@@ -33,30 +32,39 @@ class Prepared:
         require_secrets(replace(plan, ports=()), [])
         self._bundle = bundle
         self._functions = [function for op in plan.ops for function, _ in functions_of(op)]
-        self._inline = InlinePool()
+        self._engines = [InlinePool()]
         self._bound = _Bound()
-        imported: list[str] = []
-        if bundle.whole and all(map(_loads_no_code, self._functions)):
-            self._plan = survey(plan, self._inline)
+        self._stamps = {path: _stamp(path) for path in _named_files(self._functions)}
+        self._surroundings = self._look_around()
+        loads_here = bundle.whole and all(map(_loads_harmlessly, self._functions))
+        if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
+            self._plan = survey(plan, self._engines[0])
         else:
             with leased(workers) as pool:
                 self._plan = survey(plan, pool)
-                imported = pool.submit("sources", self._plan).result()
-        self.local = bundle.whole and not imported and _needs_no_supervisor(self._plan)
+                self._watch_imports(self._plan, pool)
+        self.local = loads_here and _needs_no_supervisor(self._plan)
         """Whether it may run in the calling process."""
-        self._files = [*imported, *_named_files(self._functions)]
-        self._surroundings = self._look_around()
 
     def _look_around(self) -> object:
-        parameters = [secrets.resolve(it.parameters, it.place) for it in self._functions]
-        return list(map(_stamp, self._files)), parameters, os.getcwd()
+        return [secrets.resolve(it.parameters, it.place) for it in self._functions], os.getcwd()
+
+    def _watch_imports(self, plan: Plan, pool: Pool) -> None:
+        imported = pool.submit("sources", plan).result()
+        self._stamps |= {path: _stamp(path) for path in imported if path not in self._stamps}
 
     def is_current(self, bundle: Bundle) -> bool:
-        return bundle.data == self._bundle.data and self._look_around() == self._surroundings
+        return (
+            bundle.data == self._bundle.data
+            and self._look_around() == self._surroundings
+            and all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+        )
 
     def plan(self) -> Plan:
         """For the next run. Under a new name, its functions are loaded again with fresh state."""
-        return replace(self._plan, run=os.urandom(8).hex()) if self._plan.stateful else self._plan
+        if self._plan.stateful or any(it.parallel for it in self._functions):
+            return replace(self._plan, run=os.urandom(8).hex())
+        return self._plan
 
     @contextmanager
     def pool(self, *, local: bool, chunks: int, workers: int | None) -> Iterator[Pool]:
@@ -64,20 +72,26 @@ class Prepared:
         if not local:
             with leased(workers) as pool:
                 yield self._bound.over(pool)
+                # A function may import a module only once it is called.
+                if chunks and self._bound.plan:
+                    self._watch_imports(self._bound.plan, pool)
         elif threads > 1:
             executor = ThreadPoolExecutor(threads, "rowlift")
             try:
-                yield _ThreadPool(executor, threads)
+                yield self._bound.over(_ThreadPool(executor, threads, self._engines))
             finally:
                 executor.shutdown(wait=False, cancel_futures=True)
         else:
-            yield self._bound.over(self._inline)
+            yield self._bound.over(self._engines[0])
 
 
-def _loads_no_code(function: Function) -> bool:
-    origin = function.origin
-    built_in = isinstance(origin, Entry) and not os.path.isabs(origin.location or "")
-    return built_in or isinstance(origin, Slot)
+def _loads_harmlessly(function: Function) -> bool:
+    match origin := function.origin:
+        case Entry():
+            return not os.path.isabs(origin.location or "")
+        case Code():
+            return only_defines(origin.source)
+    return isinstance(origin, Slot)
 
 
 def _needs_no_supervisor(plan: Plan) -> bool:
@@ -111,7 +125,7 @@ class _Bound:
 
     def __init__(self) -> None:
         self._pool: Pool
-        self._plan: Plan | None = None
+        self.plan: Plan | None = None
 
     def over(self, pool: Pool) -> Pool:
         self._pool, self.size = pool, pool.size
@@ -119,21 +133,23 @@ class _Bound:
 
     def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
         if task == "execute":
-            plan = self._plan = self._plan if self._plan == plan else plan
+            plan = self.plan = self.plan if self.plan == plan else plan
         return self._pool.submit(task, plan, *arguments)
 
 
 class _ThreadPool:
     """Polars lets go of the interpreter's lock, so lifted slices of a table run side by side."""
 
-    def __init__(self, executor: ThreadPoolExecutor, size: int) -> None:
-        self._executor, self.size = executor, size
-        self._own = threading.local()
+    def __init__(self, executor: ThreadPoolExecutor, size: int, idle: list[InlinePool]) -> None:
+        self._executor, self.size, self._idle = executor, size, idle
+        idle += (InlinePool() for _ in range(size - len(idle)))
 
     def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
         return self._executor.submit(self._perform, task, plan, *arguments)
 
     def _perform(self, task: Task, plan: Plan, *arguments: Any) -> Any:
-        if not hasattr(self._own, "pool"):
-            self._own.pool = InlinePool()
-        return self._own.pool.submit(task, plan, *arguments).result()
+        engine = self._idle.pop()
+        try:
+            return engine.submit(task, plan, *arguments).result()
+        finally:
+            self._idle.append(engine)

@@ -32,12 +32,13 @@ def copied(value: Any, deep: bool, nesting: int) -> Any:
     def visit(value: Any, room: int) -> Any:
         if type(value) in IMMUTABLE:
             return value
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list) or type(value) is tuple:
             if not room:
                 raise too_deep(nesting)
-            if isinstance(value, list):
-                return [visit(item, room - 1) for item in value]
-            return {key: visit(item, room - 1) for key, item in value.items()}
+            if isinstance(value, dict):
+                return {key: visit(item, room - 1) for key, item in value.items()}
+            items = [visit(item, room - 1) for item in value]
+            return tuple(items) if type(value) is tuple else items
         if deep:
             # What cannot be copied, such as a lock, is not data that a pure function changes.
             with suppress(TypeError):

@@ -80,9 +80,10 @@ class Rejects(Sequence[Entry]):
 
 
 def _errors(entry: Entry) -> str:
-    return "; ".join(
-        ": ".join(filter(None, (it["field"], it["message"]))) for it in entry["errors"]
-    )
+    def told(field: str | None, message: str) -> str:
+        return message if message.startswith(field or "") else f"{field}: {message}"
+
+    return "; ".join(told(it["field"], it["message"]) for it in entry["errors"])
 
 
 class Result(Generic[Data]):

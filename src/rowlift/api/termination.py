@@ -5,6 +5,7 @@ It errs on the side of no. The only cost of that is a trip to a worker.
 
 from __future__ import annotations
 
+import ast
 import dis
 import re
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,27 @@ def all_return(values: Iterable[object]) -> bool:
     # A cell that is still empty, or data that is nested very deeply.
     except (ValueError, RecursionError):
         return False
+
+
+def only_defines(source: str) -> bool:
+    """Whether top-level code is the same in any process: it calls nothing and reads nothing."""
+    waiting: list[ast.AST] = [ast.parse(source)]
+    for node in waiting:
+        match node:
+            case (
+                ast.Call() | ast.While() | ast.ClassDef() | ast.FunctionDef(decorator_list=[_, *_])
+            ):
+                return False
+            case ast.Import() | ast.ImportFrom():
+                names = [it.name for it in node.names]
+                modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else names
+                if not library.PURE_MODULES.issuperset(modules):
+                    return False
+            case ast.FunctionDef() | ast.Lambda():
+                waiting.append(node.args)
+            case _:
+                waiting.extend(ast.iter_child_nodes(node))
+    return True
 
 
 def has_risky_pattern(schema: Schema) -> bool:

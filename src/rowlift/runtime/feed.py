@@ -7,7 +7,7 @@ import queue
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -23,6 +23,7 @@ from rowlift.model.flow import Chunk, Encoder, Sample, Source
 from rowlift.runtime.pool import Pool
 
 _CHUNKS_AHEAD_PER_WORKER = 2
+_SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 
 
 class Opened(Struct, frozen=True):
@@ -98,6 +99,9 @@ class Feed:
                 if isinstance(entry, BaseException):
                     raise entry
                 if isinstance(entry, Future):
+                    # A Ctrl-C that lands just before a wait, or on another thread, does not end it.
+                    while not entry.done():
+                        wait([entry], _SECONDS_BETWEEN_SIGNAL_CHECKS)
                     event = entry.result()
                     found.update(getattr(event, "found", ()))
                 else:

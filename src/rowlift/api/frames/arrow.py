@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from rowlift.api.frames.frame import Frame, Made
+from rowlift.api.frames.frame import Frame
+from rowlift.api.frames.made import Made
 from rowlift.formats.arrow.to_python import carried
 from rowlift.formats.arrow.types import Array, DataType, Field, declared_types
 from rowlift.model.errors import RunError
@@ -31,20 +32,30 @@ class ArrowFrame(Frame):
     def taken(self, positions: pl.Series) -> ArrowFrame:
         return ArrowFrame(self._data, positions.rechunk().to_arrow())
 
-    def build(self, columns: dict[Any, Any]) -> pa.Table | pa.RecordBatch:
+    def own(self, number: int) -> Array:
+        return self.cells(number, 0, len(self))
+
+    def made(self, made: Made) -> Array:
+        if (series := made.series()) is not None:
+            array = series.to_arrow(compat_level=pl.CompatLevel.oldest())
+            kind = made.native or (pa.string() if series.dtype == pl.String else array.type)
+            return array.cast(kind) if array.nbytes < 2**31 else array
+        if (array := made.array()) is None:
+            cause = f'the field "{made.name}" has a value that an Arrow table cannot hold'
+            raise RunError(cause, "have its function return text, numbers, dates, lists or dicts")
+        return array
+
+    def build(
+        self, labels: list[Any], columns: list[tuple[int | None, Any]]
+    ) -> pa.Table | pa.RecordBatch:
         fields: list[Field] = []
-        arrays: list[Array] = []
-        for label, column in columns.items():
-            made = isinstance(column, Made)
-            array = _array(column) if made else self.cells(column, 0, len(self))
-            number = column.replaces if made else column
-            field = pa.field("", array.type) if number is None else self._data.schema.field(number)
-            if field.type != array.type:
+        for label, (number, array) in zip(labels, columns, strict=True):
+            field = None if number is None else self._data.schema.field(number)
+            if field is None or field.type != array.type:
                 field = pa.field("", array.type)
-            fields.append(
-                field.with_name(str(label)).with_nullable(field.nullable or array.null_count > 0)
-            )
-            arrays.append(array)
+            nullable = field.nullable or array.null_count > 0
+            fields.append(field.with_name(str(label)).with_nullable(nullable))
+        arrays = [array for _, array in columns]
         metadata: Any = self._data.schema.metadata
         schema = pa.schema(fields, metadata)
         if isinstance(self._data, pa.Table):
@@ -75,14 +86,3 @@ def _taken(column: Array, rows: Array) -> Array:
             options = pc.RunEndEncodeOptions(column.type.run_end_type)
             return pc.call_function("run_end_encode", [plain], options)
         return plain.cast(column.type)
-
-
-def _array(made: Made) -> Array:
-    if (series := made.series()) is not None:
-        array = series.to_arrow(compat_level=pl.CompatLevel.oldest())
-        kind = made.native or (pa.string() if series.dtype == pl.String else array.type)
-        return array.cast(kind) if array.nbytes < 2**31 else array
-    if (array := made.array()) is None:
-        cause = f'the field "{made.name}" has a value that an Arrow table cannot hold'
-        raise RunError(cause, "have its function return text, numbers, dates, lists or dicts")
-    return array

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from itertools import chain
 from types import NoneType
@@ -17,20 +18,20 @@ from typing import Any
 import polars as pl
 
 from rowlift.api.frames.columns import FrameSlice, Untouched, column_over
+from rowlift.api.frames.made import Made
 from rowlift.api.memory import Piece
 from rowlift.columns import Column, ObjectColumn, Table
-from rowlift.columns.values import BOOL, FLOAT, INT, TEXT
-from rowlift.formats.arrow.types import native_field
-from rowlift.formats.arrow.unify import Unifier, to_table
+from rowlift.columns.values import FLOAT
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.names import respell
 from rowlift.model.specs import Limits
 from rowlift.model.types import Type
+from rowlift.runtime.process import usable_cores
 
-_PLAIN = {TEXT: "string", INT: "long", FLOAT: "double", BOOL: "boolean"}
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """Classes whose equal values do not differ."""
+_LEAST_ROWS_FOR_THREADS = 50_000
 _SPELLED_KINDS = ("string", "record", "array", "any")
 
 
@@ -56,11 +57,16 @@ class Frame(ABC):
         """Those rows, in a table that the caller's later changes cannot reach."""
 
     @abstractmethod
-    def build(self, columns: dict[Any, Any]) -> Any:
-        """A table of this kind and height.
+    def own(self, number: int) -> Any:
+        """One of its columns, whole."""
 
-        A column is the number of one of this table's, or a `Made`.
-        """
+    @abstractmethod
+    def made(self, made: Made) -> Any:
+        """A new column of the same sort."""
+
+    @abstractmethod
+    def build(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> Any:
+        """A table of this kind. Each column comes with the number of the one it stands for."""
 
     def __len__(self) -> int:
         return self._height
@@ -109,31 +115,38 @@ class Frame(ABC):
         tables = [_as_table(piece.records) for piece in pieces]
         hidden = self._numbers.keys() - self._needed
         found = [name for table in tables for name in table.columns]
-        columns: dict[Any, Any] = {}
-        for name in dict.fromkeys([*shape.columns, *found] if hidden or not tables else found):
-            number, hint = self._numbers.get(name), shape.types.get(name)
-            label = (
-                name if number is None or str(self.labels[number]) != name else self.labels[number]
-            )
+        names = dict.fromkeys([*shape.columns, *found] if hidden or not tables else found)
+
+        def finish(name: str) -> tuple[int | None, Any]:
             if name in hidden and name not in found:
-                columns[label] = number
-                continue
-            parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
-            sources = {it.name if isinstance(it, Untouched) else None for it in parts}
-            source = sources.pop() if len(sources) == 1 else None
-            if source is not None and not _retyped(self._types.get(source), hint):
-                columns[label] = self._numbers[source]
-                continue
-            parts = kept._with_values(parts, tables, self._numbers)
-            if (
-                number is not None
-                and not _retyped(self._types.get(name), hint)
-                and kept._holds(number, parts, tables)
-            ):
-                columns[label] = number
-            else:
-                columns[label] = Made(str(name), parts, list(map(len, tables)), hint, number)
-        return kept.build(columns)
+                return self._numbers[name], kept.own(self._numbers[name])
+            column = self._outcome(name, shape.types.get(name), tables, kept)
+            if isinstance(column, Made):
+                return column.replaces, kept.made(column)
+            return column, kept.own(column)
+
+        if len(kept) < _LEAST_ROWS_FOR_THREADS:
+            columns = list(map(finish, names))
+        else:
+            with ThreadPoolExecutor(usable_cores(), "rowlift") as threads:
+                columns = list(threads.map(finish, names))
+        labels = {str(label): label for label in self.labels}
+        return kept.build([labels.get(name, name) for name in names], columns)
+
+    def _outcome(
+        self, name: str, hint: Type | None, tables: list[Table], kept: Frame
+    ) -> int | Made:
+        """The number of the caller's column that has these very values, if one has."""
+        parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
+        sources = {it.name if isinstance(it, Untouched) else None for it in parts}
+        source = sources.pop() if len(sources) == 1 else None
+        if source is not None and not _retyped(self._types.get(source), hint):
+            return self._numbers[source]
+        parts, number = kept._with_values(parts, tables, self._numbers), self._numbers.get(name)
+        same_type = not _retyped(self._types.get(name), hint)
+        if number is not None and same_type and kept._holds(number, parts, tables):
+            return number
+        return Made(str(name), parts, list(map(len, tables)), hint, number)
 
     def _with_values(
         self, parts: list[Column], tables: list[Table], numbers: dict[str, int]
@@ -200,67 +213,3 @@ def _same(old: Any, new: Any) -> bool:
         return old.hex() == new.hex()
     # An array's `==` gives an array, which counts as a change.
     return (old == new) is True and (repr(old), str(old)) == (repr(new), str(new))
-
-
-class Made:
-    """A column that steps wrote. `replaces` is the number of the one that had its name."""
-
-    def __init__(
-        self,
-        name: str,
-        parts: list[Column],
-        heights: list[int],
-        hint: Type | None,
-        replaces: int | None,
-    ) -> None:
-        self.name, self._parts, self._heights = name, parts, heights
-        self.hint, self.replaces = hint, replaces
-
-    def values(self) -> list[Any]:
-        return [value for part in self._parts for value in part.values()]
-
-    def series(self) -> pl.Series | None:
-        """The values, if they are all of one plain type that needs no conversion."""
-        found = [_plain_series(part) for part in self._parts]
-        parts = [part for part in found if part is not None]
-        if len(parts) < len(found) or len({part.dtype for part in parts}) != 1:
-            return None
-        kind = _PLAIN.get(parts[0].dtype)
-        if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
-            return None
-        return pl.concat(parts)
-
-    def _is_wrapped(self) -> bool:
-        kind = self.native
-        return kind is not None and (hasattr(kind, "index_type") or hasattr(kind, "storage_type"))
-
-    @property
-    def native(self) -> Any:
-        """The Arrow type that the field has in the caller's table, if it still holds."""
-        return native_field(self.hint.native).type if self.hint and self.hint.native else None
-
-    def array(self) -> Any:
-        """As Arrow data, with values whose types clash as JSON text. None if one has no JSON."""
-        shape = Shape(("v",), True, {"v": self.hint} if self.hint else {})
-        unifier = Unifier(shape)
-        parts = [
-            unifier.encoder.encode(Table({"v": part}, height), shape)
-            for part, height in zip(self._parts, self._heights, strict=True)
-        ]
-        return None if any(it.refused for it in parts) else to_table(unifier, parts).column(0)
-
-    def typed_array(self) -> Any:
-        """As `array`, but None also where values would turn into text."""
-        array = self.array()
-        if array is None or not str(getattr(array.type, "value_type", array.type)).endswith(
-            "string"
-        ):
-            return array
-        texts = (str, list) if array.type.num_fields else (str,)
-        return array if all(it is None or isinstance(it, texts) for it in self.values()) else None
-
-
-def _plain_series(column: Column) -> pl.Series | None:
-    return (
-        column_over(column.values()).series() if type(column) is ObjectColumn else column.series()
-    )

@@ -10,7 +10,8 @@ import polars as pl
 import pyarrow as pa
 
 from rowlift.api.frames.arrow import type_of
-from rowlift.api.frames.frame import Frame, Made
+from rowlift.api.frames.frame import Frame
+from rowlift.api.frames.made import Made
 from rowlift.formats.arrow.types import Array
 from rowlift.model.types import Type
 
@@ -47,24 +48,22 @@ class PandasFrame(Frame):
         # Unlike the other kinds, this table can be changed in place before the rejects are read.
         return Frame.originals(PandasFrame(self._data.take(positions)), list(range(len(positions))))
 
-    def build(self, columns: dict[Any, Any]) -> pd.DataFrame:
-        arrays = [
-            self._array(it) if isinstance(it, Made) else self._part(it, 0, len(self))
-            for it in columns.values()
-        ]
+    def own(self, number: int) -> Any:
+        return self._part(number, 0, len(self))
+
+    def build(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> pd.DataFrame:
         index = self._data.index.take(self._rows)
         # Left to itself, the frame would infer another dtype for objects that are all text.
         named = {
             number: pd.Series(it, dtype=object, copy=False) if _holds_objects(it) else it
-            for number, it in enumerate(arrays)
+            for number, (_, it) in enumerate(columns)
         }
         frame = pd.DataFrame(named, index=pd.RangeIndex(len(self)), copy=False)
-        same = list(columns) == self.labels
-        frame.columns = self._data.columns if same else pd.Index(list(columns))
+        frame.columns = self._data.columns if labels == self.labels else pd.Index(labels)
         frame.index, frame.attrs = index, self._data.attrs
         return frame
 
-    def _array(self, made: Made) -> Any:
+    def made(self, made: Made) -> Any:
         old = None if made.replaces is None else self._column(made.replaces)
         if old is not None and _holds_objects(old) and made.hint is None:
             return _objects(made.values())
@@ -80,7 +79,7 @@ class PandasFrame(Frame):
 
 
 def _holds_objects(array: Any) -> bool:
-    return str(array.dtype) == "object"
+    return bool(array.dtype.type is np.object_)
 
 
 def _cells(array: Any) -> Any:

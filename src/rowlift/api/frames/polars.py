@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.api.frames.frame import Frame, Made
+from rowlift.api.frames.frame import Frame
+from rowlift.api.frames.made import Made
 from rowlift.columns.values import BOOL, DATE, FLOAT, INT, TEXT
 from rowlift.formats.arrow.series import are_python_dates
 from rowlift.formats.arrow.types import declared_types
@@ -46,17 +47,23 @@ class PolarsFrame(Frame):
         frame._lazy = self._lazy
         return frame
 
-    def build(self, columns: dict[Any, Any]) -> pl.DataFrame | pl.LazyFrame:
-        numbers = sorted({it for it in columns.values() if isinstance(it, int)})
-        own = (
-            self._data[:, numbers][self._rows] if numbers and self._rows is not None else self._data
-        )
-        frame = pl.DataFrame(
-            [
-                (_series(it) if isinstance(it, Made) else own[self.labels[it]]).alias(str(label))
-                for label, it in columns.items()
-            ]
-        )
+    def own(self, number: int) -> pl.Series:
+        whole = self._data.to_series(number)
+        return whole if self._rows is None else whole.gather(self._rows)
+
+    def made(self, made: Made) -> pl.Series:
+        if (series := made.series()) is not None:
+            return series
+        array = made.typed_array()
+        if array is None or "decimal256" in str(array.type):
+            return pl.Series(made.values(), dtype=pl.Object)
+        return pl.Series(array)
+
+    def build(
+        self, labels: list[Any], columns: list[tuple[int | None, Any]]
+    ) -> pl.DataFrame | pl.LazyFrame:
+        named = zip(map(str, labels), columns, strict=True)
+        frame = pl.DataFrame([series.alias(name) for name, (_, series) in named])
         return frame.lazy() if self._lazy else frame
 
 
@@ -66,12 +73,3 @@ def _type_of(dtype: pl.DataType) -> Type | None:
     if any(name in str(dtype).partition("categories")[0] for name in ("Object", "Int128")):
         return None
     return declared_types(pl.DataFrame(schema={"v": dtype}).to_arrow().schema)["v"]
-
-
-def _series(made: Made) -> pl.Series:
-    if (series := made.series()) is not None:
-        return series
-    array = made.typed_array()
-    if array is None or "decimal256" in str(array.type):
-        return pl.Series(made.values(), dtype=pl.Object)
-    return pl.Series(array)

@@ -1,0 +1,81 @@
+"""A column that steps wrote, and the type that holds its values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from rowlift.api.frames.columns import column_over
+from rowlift.columns import Column, ObjectColumn, Table
+from rowlift.columns.values import BOOL, FLOAT, INT, TEXT
+from rowlift.formats.arrow.types import native_field
+from rowlift.formats.arrow.unify import Unifier, to_table
+from rowlift.model.flow import Shape
+from rowlift.model.types import Type
+
+_PLAIN = {TEXT: "string", INT: "long", FLOAT: "double", BOOL: "boolean"}
+
+
+class Made:
+    """`replaces` is the number of the caller's column that had its name."""
+
+    def __init__(
+        self,
+        name: str,
+        parts: list[Column],
+        heights: list[int],
+        hint: Type | None,
+        replaces: int | None,
+    ) -> None:
+        self.name, self._parts, self._heights = name, parts, heights
+        self.hint, self.replaces = hint, replaces
+
+    def values(self) -> list[Any]:
+        return [value for part in self._parts for value in part.values()]
+
+    def series(self) -> pl.Series | None:
+        """The values, if they are all of one plain type that needs no conversion."""
+        found = [_plain_series(part) for part in self._parts]
+        parts = [part for part in found if part is not None]
+        if len(parts) < len(found) or len({part.dtype for part in parts}) != 1:
+            return None
+        kind = _PLAIN.get(parts[0].dtype)
+        if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
+            return None
+        return pl.concat(parts)
+
+    def _is_wrapped(self) -> bool:
+        kind = self.native
+        return kind is not None and (hasattr(kind, "index_type") or hasattr(kind, "storage_type"))
+
+    @property
+    def native(self) -> Any:
+        """The Arrow type that the field has in the caller's table, if it still holds."""
+        return native_field(self.hint.native).type if self.hint and self.hint.native else None
+
+    def array(self) -> Any:
+        """As Arrow data, with values whose types clash as JSON text. None if one has no JSON."""
+        shape = Shape(("v",), True, {"v": self.hint} if self.hint else {})
+        unifier = Unifier(shape)
+        parts = [
+            unifier.encoder.encode(Table({"v": part}, height), shape)
+            for part, height in zip(self._parts, self._heights, strict=True)
+        ]
+        return None if any(it.refused for it in parts) else to_table(unifier, parts).column(0)
+
+    def typed_array(self) -> Any:
+        """As `array`, but None also where values would turn into text."""
+        array = self.array()
+        if array is None or not str(getattr(array.type, "value_type", array.type)).endswith(
+            "string"
+        ):
+            return array
+        texts = (str, list) if array.type.num_fields else (str,)
+        return array if all(it is None or isinstance(it, texts) for it in self.values()) else None
+
+
+def _plain_series(column: Column) -> pl.Series | None:
+    return (
+        column_over(column.values()).series() if type(column) is ObjectColumn else column.series()
+    )
