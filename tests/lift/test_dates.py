@@ -164,7 +164,7 @@ def transform(value, row, read, *form):
 """
 FORMS = """%Y-%m-%d|%m/%d/%y|%Y%m%d|%d %b %Y|%B %d, %Y|%a %d.%m.%Y|%Y-%j|%Y-%m|%Y-%m-%d %H:%M:%S
 |%d/%m/%Y %I:%M %p|%Y-%m-%dT%H:%M:%S.%fZ|%Y-%m-%dT%H:%M:%S%z|%Y%m%d%H%M%S|%d %b %Y %H:%M %z|%H:%M
-|%d/%m/%y %H:%M""".replace("\n", "").split("|")
+|%d/%m/%y %H:%M|%a, %d %B %Y %I:%M:%S %p %z|%Y%m%d %H:%M:%S""".replace("\n", "").split("|")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -203,3 +203,10 @@ def test_dates_that_polars_would_forgive():
     assert agree(define(READING), datetime.strptime, "%Y-%m-%d", value=texts) == 1
     texts = ["2016-12-31 23:59:60", "2024-01-05 24:00:00", "2024-01-05  1:2:3"] * 12
     assert agree(define(READING), datetime.strptime, "%Y-%m-%d %H:%M:%S", value=texts) == 1
+
+
+@pytest.mark.parametrize("offset", ["+0160", "+2400", "+2359", "-00:00", "+01:30:15", "z"])
+def test_odd_offsets(offset):
+    texts = [f"2024-01-01T00:00:{second:02}{offset}" for second in range(50)]
+    assert agree(define(READING), datetime.strptime, "%Y-%m-%dT%H:%M:%S%z", value=texts) == 1
+    assert agree(define(READING), datetime.fromisoformat, value=texts) == 1

@@ -3,7 +3,6 @@
 import _strptime  # type: ignore[import-not-found]
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache, partial
 
@@ -12,16 +11,22 @@ import polars as pl
 from rowlift.columns.values import DATE, DATETIME
 from rowlift.lift.errors import NoForm
 from rowlift.lift.masks import flags_of
-from rowlift.lift.primitives.composite import per_distinct, settle_unread, where
-from rowlift.lift.primitives.parsers import Reader, _commonest_shape, _in_turn, _Remembering
+from rowlift.lift.primitives.composite import parts, per_distinct, settle_unread, struct, where
+from rowlift.lift.primitives.dates.counts import DAY
+from rowlift.lift.primitives.parsers import (
+    Reader,
+    _commonest_shape,
+    _in_turn,
+    _Remembering,
+    _strptime_form,
+)
 from rowlift.lift.primitives.regex.dialect import translated
 from rowlift.lift.registry import Texts, primitive
 from rowlift.lift.rows import Rows
-from rowlift.spelling.patterns import parser
 
-_DAY_LETTERS = {"Y": "yyyy", "y": "yy", "m": "MM", "b": "MMM", "B": "MMMM", "d": "dd"}
-_CLOCK_LETTERS = {"H": "HH", "I": "hh", "M": "mm", "S": "ss", "f": "SSSSSS", "p": "a", "z": "XXX"}
-_OTHER_DIRECTIVES = "aAj%"
+_OF_DAY, _OF_CLOCK = set("YymbBdaAj%"), set("HIMSfpz")
+_LETTERS = {"Y": "yyyy", "m": "MM", "b": "MMM", "d": "dd", "H": "HH", "I": "hh", "M": "mm"}
+_LETTERS |= {"S": "ss", "f": "SSSSSS", "p": "a", "z": "XXX"}
 _ISO_FORM = (
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
     r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?(?:Z|[+-][0-9]{2}:[0-9]{2})?)?$"
@@ -38,46 +43,75 @@ def _strptime_with(text: str, form: str) -> datetime:
     return datetime.strptime(text, form)
 
 
-def _java_pattern(form: str) -> str | None:
-    """The same format in the letters that schemas use, if they can say it."""
-    letters = _DAY_LETTERS | _CLOCK_LETTERS
-    with suppress(KeyError, ValueError):
-        if re.fullmatch(r"(?:%[^%]|[-/.,: T])+Z?", form):
-            pieces = re.findall("%.|.", form)
-            pattern = "".join(
-                letters[piece[1]] if piece[0] == "%" else f"'{piece}'" if piece in "TZ" else piece
-                for piece in pieces
-            )
-            parser(pattern)
-            return pattern
-    return None
+def _directives(form: str) -> set[str]:
+    return set(re.findall("%(.?)", form))
+
+
+def _native(form: str) -> Reader | None:
+    """A schema's reader, if its pattern letters can say the same and it reads them in columns."""
+    # A schema reads `Z` as an offset, and here it is only a letter.
+    bare = form.removesuffix("Z")
+    if not re.fullmatch(r"(?:%[YmbdHIMSfpz]|[-/.,: T])+", bare):
+        return None
+    pattern = re.sub("%(.)", lambda directive: _LETTERS[directive[1]], bare.replace("T", "'T'"))
+    try:
+        if _strptime_form(pattern) is None:
+            return None
+    except ValueError:
+        return None
+
+    def read(text: pl.Series) -> pl.Series:
+        if bare != form:
+            text = where(text, text.str.ends_with("Z")).str.strip_suffix("Z")
+        return _commonest_shape(text, pattern, True)
+
+    return read
+
+
+def _clock_alone(form: str) -> Reader | None:
+    read = _native("%Y-%m-%d " + form) if _directives(form) <= _OF_CLOCK else None
+    return read and (lambda text: read("1900-01-01 " + text))
+
+
+def _day_then_clock(form: str) -> Reader | None:
+    """Days repeat, so Python can read each once, however it is spelled."""
+    halves = re.fullmatch(r"(.*\S) (%[HI]\S*(?: \S+)*)", form)
+    if not halves or not _directives(halves[1]) <= _OF_DAY:
+        return None
+    read_day, read_clock = _strptime_reader(halves[1])[1], _clock_alone(halves[2])
+    cut = rf"^(.*\S) (\S+(?: \S+){{{halves[2].count(' ')}}})$"
+    if read_clock is None:
+        return None
+
+    def read(text: pl.Series) -> pl.Series:
+        day, rest = text.str.extract_groups(cut).struct.unnest().get_columns()
+        clock, offset = parts(read_clock(rest))
+        return struct(DATETIME, parts(read_day(day))[0] + clock % DAY, offset)
+
+    return read
 
 
 @lru_cache(maxsize=64)
 def _strptime_reader(form: str) -> tuple[str, Reader]:
     """A regular expression that every readable text matches, and a reader for those that do."""
-    directives = set(re.findall("%(.?)", form))
-    if unknown := directives - {*_DAY_LETTERS, *_CLOCK_LETTERS, *_OTHER_DIRECTIVES}:
+    directives = _directives(form)
+    if unknown := directives - _OF_DAY - _OF_CLOCK:
         raise NoForm(f"%{min(unknown)} in a date format has no lifted form")
     patterns = _strptime.TimeRE()
-    patterns["z"] = _ANY_OFFSET
     try:
-        _strptime.TimeRE().compile(form)
+        patterns.compile(form)
     except re.error:
         raise NoForm("a date format that repeats a part has no lifted form") from None
-    # A schema reads `Z` as an offset, and here it is only a letter.
-    ending = "Z" if form.endswith("Z") else ""
-    java = _java_pattern(form.removesuffix(ending))
-
-    def native(text: pl.Series) -> pl.Series:
-        text = where(text, text.str.ends_with("Z")).str.strip_suffix("Z") if ending else text
-        return _commonest_shape(text, java, True)
-
-    readers: list[Reader] = [native] * (2 if "z" in directives else 1) if java else []
-    readers.append(_in_python(DATETIME, partial(_strptime_with, form=form)))
-    if directives.isdisjoint(_CLOCK_LETTERS):
-        return patterns.pattern(form), _Remembering(DATETIME, *readers)
-    return patterns.pattern(form), lambda text: _in_turn(text, *readers)
+    patterns["z"] = _ANY_OFFSET
+    last = _in_python(DATETIME, partial(_strptime_with, form=form))
+    if directives <= _OF_DAY:
+        return patterns.pattern(form), _Remembering(DATETIME, *filter(None, (_native(form), last)))
+    first = _native(form) or _clock_alone(form) or _day_then_clock(form)
+    if first is None:
+        raise NoForm(f"reading a date and time as {form} has no lifted form")
+    # Each turn reads offsets of one shape.
+    turns = [first] * (2 if "z" in directives else 1)
+    return patterns.pattern(form), lambda text: _in_turn(text, *turns, last)
 
 
 @primitive(datetime.strptime)
