@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
+# pip compiles what it installs, but not an editable checkout, and Python may be told not to.
+COMPILE := $(BIN)/python -m compileall -q src
 
 .PHONY: demo test lint bench lock
 
 # Status 3 means done, with rejects, and the example's input has flaws on purpose.
 demo: .venv/.installed build/orders.csv
+	@$(COMPILE)
 	$(BIN)/rowlift run examples/orders/pipeline.yaml -i build/orders.csv -o build/clean.csv || [ $$? = 3 ]
 
 test: .venv/.installed-dev
+	@$(COMPILE)
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/.installed-dev

@@ -1,6 +1,7 @@
 """Times rowlift beside other tools, checks that their results agree, and prints the ratios."""
 
 import argparse
+import compileall
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,9 @@ if unknown := set(settings.suites) - set(SUITES):
     parser.error(f"there is no suite {', '.join(unknown)}")
 settings.inputs = settings.inputs.resolve()
 settings.inputs.mkdir(parents=True, exist_ok=True)
+# Installed code has its bytecode, so a checkout should not be timed compiling it.
+for code in "src", "benchmarks", "tests/corpus":
+    compileall.compile_dir(ROOT / code, quiet=1)
 for suite in settings.suites or SUITES:
     with tempfile.TemporaryDirectory(dir=settings.inputs) as scratch:
         settings.scratch = Path(scratch)
