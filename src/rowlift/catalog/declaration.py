@@ -27,7 +27,7 @@ from rowlift.catalog.versions import Version, version_text
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Role
 
-Use = Role | Literal["source", "destination"]
+Use = Role | Literal["source", "destination", "transformation"]
 
 
 class Kind(Struct, frozen=True):
@@ -49,6 +49,9 @@ KINDS: dict[Use, Kind] = {
     "filter": Kind("filter", "record filter", "filter", "rowlift.transforms"),
     "source": Kind("source", "source", "input", "rowlift.connectors"),
     "destination": Kind("destination", "destination", "output", "rowlift.connectors"),
+    "transformation": Kind(
+        "transformation", "ready transformer", "transformation", "rowlift.lastmile.ready"
+    ),
 }
 
 FIELD = Parameter(

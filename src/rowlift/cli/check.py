@@ -35,6 +35,7 @@ def _verdict(file: str, catalog: Catalog) -> str:
     from rowlift import secrets
     from rowlift.config import load_pipeline
     from rowlift.engine.lower import lower
+    from rowlift.lastmile.job import check_files
     from rowlift.runtime.job import secrets_of
 
     spec = load_pipeline(file)
@@ -44,5 +45,6 @@ def _verdict(file: str, catalog: Catalog) -> str:
         endpoints.append(catalog.resolve_endpoint(spec.input, "source"))
     if spec.output:
         endpoints.append(catalog.resolve_endpoint(spec.output, "destination"))
+    check_files(endpoints, catalog)
     unset = {name for it, _ in secrets_of(plan, endpoints) for name in secrets.missing(it)}
     return f"ok, but these secrets are not set: {', '.join(sorted(unset))}" if unset else "ok"

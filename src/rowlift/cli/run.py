@@ -61,7 +61,8 @@ def command(
     first = WorkerProcess("production")
 
     from rowlift.config import load_pipeline
-    from rowlift.runtime.job import Job, Options
+    from rowlift.lastmile.job import Job
+    from rowlift.runtime.job import Options
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.pump import Tolerance
 

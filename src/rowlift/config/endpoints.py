@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from rowlift import secrets
 from rowlift.config.functions import entry_place, read_parameters, read_version
+from rowlift.config.transformations import read_transformation
 from rowlift.document import Node, keys_of, quoted, settings
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, ReadOptions, WriteOptions
@@ -18,6 +21,12 @@ _Options = type[ReadOptions] | type[WriteOptions]
 
 def read_endpoint(node: Node, options: _Options, folder: str) -> Endpoint:
     """A path, `{path: ..., <options>}`, or a catalogue entry."""
+    if options is WriteOptions and (block := node.get("transformation")):
+        rest = {key: entry for key, entry in node.mapping().items() if entry is not block}
+        endpoint = read_endpoint(replace(node, content=rest), options, folder)
+        if endpoint.type != "file":
+            raise block.error('only a file can have a "transformation"', "remove it")
+        return replace(endpoint, transformation=read_transformation(block, folder))
     _check_secrets(node)
     if not node.is_mapping:
         keys = tuple(f"{key}:" for key in ("path", "type", *keys_of(options)))
@@ -62,7 +71,8 @@ def _file_parameters(node: Node, options: _Options) -> dict[str, Any]:
             if key in ("decimal", "date_pattern", "datetime_pattern"):
                 fix = 'to read a spelling, set "decimal" or "pattern" on the field in a schema'
             raise PipelineError(f"{entry.label} is not an option of an {side}", fix, entry.heading)
-    entries = node.mapping(("path", *keys_of(options)))
+    last = ("transformation",) if options is WriteOptions and node.key != "parameters" else ()
+    entries = node.mapping(("path", *keys_of(options), *last))
     readers: dict[str, Callable[[Node], Any]] = {
         "format": lambda node: _format(node, options),
         "encoding": _encoding,

@@ -62,7 +62,7 @@ def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
         return replace(node, content=items)
 
     entries = dict(_in_full(node, above, is_endpoint, place))
-    if is_endpoint and "type" in entries and path[0] not in ENTRY_KEYS:
+    if is_endpoint and "type" in entries and path[0] not in (*ENTRY_KEYS, "transformation"):
         path = ["parameters", *path]
     # A key may have dots in it, as the field `customer.email` does.
     length = next((n for n in range(len(path), 1, -1) if ".".join(path[:n]) in entries), 1)

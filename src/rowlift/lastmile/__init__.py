@@ -1,1 +1,17 @@
-"""Transformations of a file after it has been written."""
+"""Last-mile transformations: a class of the user's, or a ready one, reshapes a written file."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rowlift.lastmile.checks import check
+    from rowlift.lastmile.existing import apply, transform
+
+__all__ = ["apply", "check", "transform"]
+
+
+def __getattr__(name: str) -> object:
+    """Workers and plain runs import this package, and need none of the supervising code."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{'checks' if name == 'check' else 'existing'}"), name)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.functions import Function
+from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
 
@@ -63,6 +64,8 @@ class Endpoint(Struct, frozen=True):
     folder: str = "."
     """Where relative paths among the parameters start."""
     place: Place | None = None
+    transformation: Transformation | None = None
+    """For a file that is written: what is done to it before it is published."""
 
 
 class FieldRule(Struct, frozen=True):

@@ -23,3 +23,18 @@ class Transformation(Struct, frozen=True, kw_only=True):
     folder: str = "."
     """Where `output_path` starts, and a place to look for the class."""
     place: Place | None = None
+
+
+class Transformed(Struct, frozen=True):
+    """What a transformation did."""
+
+    class_name: str
+    path: str
+    """Where the result is."""
+    dropped: int = 0
+    """Records for which a per-record method returned None."""
+
+    def __str__(self) -> str:
+        dropped = f", and dropped {self.dropped:,} of its records" if self.dropped else ""
+        where = "standard output" if self.path == "-" else self.path
+        return f"{self.class_name} wrote {where}{dropped}"

@@ -25,6 +25,7 @@ from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import OnResult, Tolerance, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
+from rowlift.runtime.result_path import result_path
 
 _LEAST_SHARE_OF_A_CHUNK = 4
 """An input under this part of a chunk's size finishes as rows before Polars would have loaded."""
@@ -84,12 +85,12 @@ class Job:
         plan = lower(spec, catalog, output=has_output)
         self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
         output = _redirected(spec.output, options.output, options.output_format)
-        files = [_output_path(it) for it in (*self._endpoints, output) if it.type == "file"]
+        files = _paths_written([*self._endpoints, output])
         self.inputs = inputs or Inputs(spec, catalog, options, [*files, options.report or "-"])
         if has_output:
             output = _with_format(output, self.inputs.format)
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
-        self.output = _output_path(output) if has_output and output.type == "file" else None
+        self.output = output_path(output) if has_output and output.type == "file" else None
         self._rejects = options.rejects or _beside(self.output) or f"{spec.name}.rejects.jsonl"
         self._refuse_clashes()
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
@@ -105,7 +106,7 @@ class Job:
 
     def _refuse_clashes(self) -> None:
         """Only an output may replace an input, and nothing may replace another result."""
-        outputs = [_output_path(it) for it in self._endpoints if it.type == "file"]
+        outputs = _paths_written(self._endpoints)
         replay = self.inputs.format == "rejects"
         inputs = set(map(os.path.realpath, self.inputs.paths))
         written: dict[str, str] = {}
@@ -167,7 +168,11 @@ class Job:
 def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, Place | None]]:
     functions = [function for op in plan.ops for function, _ in functions_of(op)]
     holders: list[Function | Endpoint] = [*functions, *endpoints]
-    return [(holder.parameters, holder.place) for holder in holders if holder.parameters]
+    last = [it.transformation for it in endpoints if it.transformation]
+    return [
+        *((holder.parameters, holder.place) for holder in holders if holder.parameters),
+        *((it.options, it.place) for it in last if it.enabled),
+    ]
 
 
 def require_secrets(plan: Plan, endpoints: Sequence[Endpoint]) -> None:
@@ -196,16 +201,24 @@ def _literal(path: str) -> str:
     return path.replace("$", "$$")
 
 
-def _output_path(endpoint: Endpoint) -> str:
+def output_path(endpoint: Endpoint) -> str:
     path: str = secrets.resolve(endpoint.parameters).get("path", "-")
     return path if path == "-" else path_from(endpoint.folder, path)
+
+
+def _paths_written(endpoints: Sequence[Endpoint]) -> list[str]:
+    paths = []
+    for endpoint in (it for it in endpoints if it.type == "file"):
+        path, last = output_path(endpoint), endpoint.transformation
+        paths += dict.fromkeys([path, result_path(last, path) if last and last.enabled else path])
+    return paths
 
 
 def _with_format(output: Endpoint, like: str | None) -> Endpoint:
     """A stream has no name to tell its format, so it takes the input's if that is text."""
     if output.type != "file" or "format" in output.parameters:
         return output
-    if format_of(path := _output_path(output)) or _beside(path):
+    if format_of(path := output_path(output)) or _beside(path):
         return output
     chosen = like if like in ("csv", "tsv", "json") else "jsonl"
     return replace(output, parameters=output.parameters | {"format": chosen})

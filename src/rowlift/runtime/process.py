@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import mmap
 import os
 import select
@@ -9,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from typing import Literal
 
@@ -29,7 +31,7 @@ import gc, sys
 gc.disable()
 descriptors, sys.path[:] = map(int, sys.argv[1:5]), sys.argv[5:]
 del sys.argv[1:]
-from rowlift.runtime.worker import main
+from {module} import main
 main(*descriptors)
 """
 
@@ -50,7 +52,8 @@ def _variables(environment: Environment) -> dict[str, str]:
 
 
 class WorkerProcess:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, module: str = "rowlift.runtime.worker") -> None:
+        start = _START.format(module=module)
         ours, theirs = socket.socketpair()
         memory, marks = memory_file(), memory_file()
         lifeline, self._lifeline = os.pipe()
@@ -61,7 +64,7 @@ class WorkerProcess:
         self.channel = Channel(ours, memory)
         descriptors = theirs.fileno(), memory, marks, lifeline
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-P", "-c", _START, *map(str, descriptors), *sys.path],
+            [sys.executable, "-u", "-P", "-c", start, *map(str, descriptors), *sys.path],
             stdin=subprocess.DEVNULL,
             # What a function prints must not land among records on standard output.
             stdout=2,
@@ -97,12 +100,39 @@ class WorkerProcess:
                 self.channel.hang_up()
             self.answers_within(grace)
         self.kill()
-        status = self._process.wait()
-        self.channel.close()
-        os.close(self._lifeline)
+        if (status := self._process.returncode) is None:
+            status = self._process.wait()
+            self.channel.close()
+            os.close(self._lifeline)
         if status >= 0:
             return f"exit status {status}"
         return signal.strsignal(-status) or f"signal {-status}"
+
+
+def attach(connection: int, memory: int, marks: int, lifeline: int) -> tuple[Channel, memoryview]:
+    """In a worker: its channel and its mark, from the descriptors that its `main` is given."""
+    for descriptor in connection, memory, marks, lifeline:
+        os.set_inheritable(descriptor, False)
+    _die_with_supervisor(lifeline)
+    # The socket is a duplicate, so the supervisor sees it close only when the process has ended.
+    channel = Channel(socket.socket(fileno=os.dup(connection)), memory)
+    return channel, memoryview(mmap.mmap(marks, MARK_BYTES)).cast("q")
+
+
+def _die_with_supervisor(lifeline: int) -> None:
+    """The lifeline is a pipe that only the supervisor holds open."""
+    if hasattr(fcntl, "F_SETSIG"):
+        # The kernel kills the whole group when it closes, even while C code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        return
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def usable_cores() -> int:

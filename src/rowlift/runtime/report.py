@@ -8,6 +8,7 @@ from msgspec import Struct, field, to_builtins
 
 from rowlift.engine.plan import Plan, field_of, functions_of
 from rowlift.engine.result import Lifting, Reason, Result, Tally
+from rowlift.model.transformation import Transformed
 
 
 class FunctionReport(Struct, frozen=True):
@@ -39,6 +40,7 @@ class Report(Struct, kw_only=True):
     destinations: dict[str, Tally] = field(default_factory=dict)
     published: list[str] = field(default_factory=list)
     """The destinations that hold what was written: all of them, unless the run failed."""
+    transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     """By input and field, the spellings of numbers and dates that the data settled."""

@@ -51,6 +51,7 @@ def _notes(report: Report) -> list[str]:
     notes += spellings[:_MOST_SPELLINGS]
     if len(spellings) > _MOST_SPELLINGS:
         notes.append(f"  and {len(spellings) - _MOST_SPELLINGS:,} more spellings: see --report")
+    notes += [f"  {it}" for it in report.transformed]
     if report.moved_aside:
         notes.append(f"  earlier rejects are now in {report.moved_aside}")
     return notes

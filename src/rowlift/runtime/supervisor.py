@@ -57,7 +57,7 @@ class Supervisor:
             # A plan may hold large closures, so it is sent only when it changes.
             process.channel.send((task, None if plan is self._plan else plan, arguments, fatal))
             self._plan = plan
-            if timed_out := not _answers(process, plan.timeout):
+            if timed_out := not answers(process, plan.timeout):
                 raise EOFError
             reply = process.channel.receive()
         except (EOFError, ConnectionError):
@@ -97,7 +97,7 @@ class Supervisor:
             self._process = None
 
 
-def _answers(process: WorkerProcess, timeout: float) -> bool:
+def answers(process: WorkerProcess, timeout: float) -> bool:
     """Wait for the task to end. False if a call has outlasted its time and will not yield."""
     call, since, interrupted = (LOADING, IDLE), 0.0, False
     while not process.answers_within(min(timeout / 10, 0.25)):

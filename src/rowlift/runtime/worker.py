@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import fcntl
 import gc
-import mmap
-import os
 import signal
-import socket
-import threading
 import traceback
 from itertools import count
 from types import FrameType
@@ -21,7 +16,7 @@ from rowlift.engine.user_modules import forget
 from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
 from rowlift.model.errors import RowliftError, RunError
 from rowlift.runtime.channel import Channel
-from rowlift.runtime.process import LATE_OP, LATE_RECORD, MARK_BYTES, TIME_IS_UP
+from rowlift.runtime.process import LATE_OP, LATE_RECORD, TIME_IS_UP, attach
 
 if TYPE_CHECKING:
     from rowlift.engine.plan import Plan
@@ -31,37 +26,18 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 _TASKS_BETWEEN_FULL_COLLECTIONS = 100
 
 
-def main(connection: int, memory: int, marks: int, lifeline: int) -> None:
-    for descriptor in connection, memory, marks, lifeline:
-        os.set_inheritable(descriptor, False)
-    _die_with_supervisor(lifeline)
+def main(*descriptors: int) -> None:
+    channel, mark = attach(*descriptors)
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()
-    # The socket is a duplicate, so the supervisor sees it close only when the process has ended.
-    _Worker(Channel(socket.socket(fileno=os.dup(connection)), memory), marks).serve()
-
-
-def _die_with_supervisor(lifeline: int) -> None:
-    """The lifeline is a pipe that only the supervisor holds open."""
-    if hasattr(fcntl, "F_SETSIG"):
-        # The kernel kills the whole group when it closes, even while C code holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        return
-
-    def wait() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=wait, daemon=True).start()
+    _Worker(channel, mark).serve()
 
 
 class _Worker:
-    def __init__(self, channel: Channel, marks: int) -> None:
+    def __init__(self, channel: Channel, mark: memoryview) -> None:
         self._channel = channel
-        self._mark = memoryview(mmap.mmap(marks, MARK_BYTES)).cast("q")
+        self._mark = mark
         self._engine = Engine()
         self._plan: Plan
         signal.signal(TIME_IS_UP, self._interrupt)

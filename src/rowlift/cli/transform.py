@@ -1,0 +1,145 @@
+"""`rowlift transform`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rowlift.cli.options import catalog_of, project_options, timeout_option
+from rowlift.runtime.process import WorkerProcess
+
+if TYPE_CHECKING:
+    from rowlift.model.specs import ReadOptions
+    from rowlift.model.transformation import Transformation
+
+
+@click.command()
+@click.argument("file")
+@click.argument("block", required=False, metavar="[YAML]")
+@click.option("--class", "className", metavar="NAME", help="Your class, or a ready transformer.")
+@click.option("--mode", metavar="MODE", help="per-record or whole-file.")
+@click.option("--method", "methodName", metavar="NAME", help="The method, if not the usual one.")
+@click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="Repeatable.")
+@click.option("--skip-header", "skipHeader", is_flag=True, help="Leave the first line as it is.")
+@click.option("-o", "--output", metavar="OUTPUT", help="A file, or -. Default: replace FILE.")
+@click.option("--delete-original", "deleteOriginal", is_flag=True, help="Once the result is safe.")
+@click.option("--from", "format", metavar="FORMAT", help="The format, if the name does not tell.")
+@click.option("--encoding", default="utf-8", metavar="NAME", help="Default: utf-8.")
+@click.option("--no-header", is_flag=True, help="The first line of this CSV is a record.")
+@click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a key of the block, such as transformation.enabled=true. Repeatable.",
+)
+@timeout_option(60)
+@click.option("-q", "--quiet", is_flag=True, help="Say nothing on success.")
+@project_options
+def command(
+    file: str,
+    block: str | None,
+    output: str | None,
+    format: str | None,
+    encoding: str,
+    no_header: bool,
+    overrides: tuple[str, ...],
+    timeout: float,
+    quiet: bool,
+    plugins: tuple[str, ...],
+    project: str,
+    **keys: Any,
+) -> None:
+    """Apply a last-mile transformation to a file, or to a folder of parts.
+
+    Name it with --class, or give a YAML file that has a `transformation` block.
+    """
+    with ExitStack() as stack:
+        # The worker starts up while this process imports the rest.
+        process = WorkerProcess("production", "rowlift.lastmile.worker")
+        stack.callback(process.end)
+
+        from rowlift.cli.terminal import printable
+        from rowlift.lastmile.existing import transform
+
+        transformation = _transformation(file, block, keys, overrides, output)
+        options = _options(file, format, encoding, no_header, transformation.skip_header)
+        catalog = catalog_of(plugins, project)
+        done = transform(transformation, file, options, catalog, timeout=timeout, process=process)
+    if not quiet:
+        click.echo(printable(str(done or "the transformation is switched off")), err=True)
+
+
+def _transformation(
+    file: str,
+    block: str | None,
+    keys: dict[str, Any],
+    overrides: tuple[str, ...],
+    output: str | None,
+) -> Transformation:
+    import os
+
+    from msgspec.structs import replace
+
+    from rowlift import document
+    from rowlift.config.functions import folder_of
+    from rowlift.config.overrides import apply_overrides
+    from rowlift.config.transformations import read_transformation
+    from rowlift.document import Node
+    from rowlift.model.errors import PipelineError, Place
+
+    place = Place("the command line")
+
+    def node(content: str | dict[str, Node], key: str) -> Node:
+        return Node(content, place, "quoted", key, place)
+
+    given: dict[str, Node] = {}
+    if block:
+        root = document.read(block)
+        root = root.get("output") or root
+        given = dict((root if root.get("className") else root.require("transformation")).mapping())
+    options = dict(given["options"].mapping()) if "options" in given else {}
+    for pair in keys.pop("options"):
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as KEY=VALUE", param_hint="--option")
+        options[name] = node(value, name)
+    given |= {key: node(str(value), key) for key, value in keys.items() if value}
+    given["options"] = node(options, "options")
+    root = apply_overrides(node({"transformation": node(given, "transformation")}, ""), overrides)
+    if not (block or keys["className"]):
+        raise click.UsageError("give --class, or a YAML file with a transformation block")
+    inner = root.mapping(("transformation",))["transformation"]
+    found = read_transformation(inner, folder_of(block) if block else ".")
+    assert found
+    if output:
+        path = output if output == "-" else os.path.join(os.getcwd(), output)
+        found = replace(found, output_path=path)
+    if os.path.isdir(file) and not found.output_path:
+        raise PipelineError("a folder's parts become one file", "name it with -o", Place(file))
+    return found
+
+
+def _options(
+    file: str, format: str | None, encoding: str, no_header: bool, skip_header: bool
+) -> ReadOptions:
+    import os
+
+    from rowlift.connectors.file_names import expand
+    from rowlift.formats.registry import FORMATS, format_of
+    from rowlift.model.specs import ReadOptions
+
+    if format and format not in (
+        known := [*(key for key, it in FORMATS.items() if it.suffixes), "text"]
+    ):
+        raise click.BadParameter(f"use one of {', '.join(known)}", param_hint="--from")
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise click.BadParameter("use a name such as cp1252", param_hint="--encoding") from None
+    files = expand(file, ".", (), rejects=False) if os.path.isdir(file) else [file]
+    format = format or next(filter(None, map(format_of, files)), None)
+    header = not no_header and (skip_header or format in ("csv", "tsv", "fixed"))
+    return ReadOptions(format=format, encoding=encoding, header=header)

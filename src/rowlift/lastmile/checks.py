@@ -1,0 +1,77 @@
+"""All that can be known to be wrong with a transformation without running user code."""
+
+from __future__ import annotations
+
+import ast
+from typing import Final
+
+from rowlift import secrets
+from rowlift.catalog import Catalog
+from rowlift.catalog.declaration import Declaration
+from rowlift.catalog.signatures import compiled
+from rowlift.lastmile.classes import Location, choose, locate, source_of
+from rowlift.lastmile.orders import BINARY, refuse_binary
+from rowlift.model.errors import PipelineError, nearest
+from rowlift.model.transformation import Transformation
+
+_SPACE: Final = "transformation"
+
+
+def check(transformation: Transformation, format: str | None, catalog: Catalog) -> None:
+    """Raises PipelineError. A secret that is not set is no fault yet."""
+    if transformation.enabled:
+        resolve(transformation, format, catalog)
+
+
+def resolve(
+    transformation: Transformation, format: str | None, catalog: Catalog
+) -> Location | Declaration:
+    """The user's class, or else the ready transformer of that name."""
+    name = transformation.class_name
+    ready = None if "." in name else catalog.entries(_SPACE, name)
+    if ready:
+        found: Location | Declaration = ready[0]
+        _check_ready(ready[0], transformation)
+        per_record = True
+    else:
+        found = locate(transformation, catalog.folders) or _refuse_unknown(transformation, catalog)
+        methods = _methods(found, name.rpartition(".")[2])
+        per_record = transformation.mode == "per-record"
+        per_record = per_record if methods is None else choose(transformation, methods)[1]
+    if per_record and format in BINARY:
+        raise refuse_binary(transformation, format)
+    return found
+
+
+def _check_ready(entry: Declaration, transformation: Transformation) -> None:
+
+    key = transformation.options.get("key")
+    if key and not secrets.names(key):
+        fix = "put it in an environment variable or a secret's file, and write key: $ITS_NAME"
+        raise PipelineError("the key must be a secret", fix, transformation.place)
+    with entry.blamed(transformation.place):
+        entry.verify(_SPACE, transformation.options, transformation.folder)
+
+
+def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> Location:
+    name = transformation.class_name
+    package, _, own = name.rpartition(".")
+    files = " or ".join(f"{it.replace('.', '/')}.py" for it in (package, name) if it)
+    fix = f"put {files} beside this file or on the plugin path, or install it"
+    if close := nearest(own, (entry.key for entry in catalog.entries(_SPACE))):
+        fix += f'; or use the ready transformer "{close}"'
+    raise PipelineError(f'there is no class "{name}"', fix, transformation.place)
+
+
+def _methods(location: Location, name: str) -> list[str] | None:
+    """None unless the source alone shows them all."""
+    if (code := source_of(location)) is None:
+        return None
+    tree: ast.Module = compiled(code, ast.PyCF_ONLY_AST)
+    found = [it for it in tree.body if isinstance(it, ast.ClassDef) and it.name == name]
+    if len(found) != 1 or found[0].bases or found[0].decorator_list or found[0].keywords:
+        return None
+    body = [it for it in found[0].body if not isinstance(it, ast.Expr | ast.Pass)]
+    names = [it.name for it in body if isinstance(it, ast.FunctionDef)]
+    # An assignment, or `__init__`, may add others.
+    return names if len(names) == len(body) and "__init__" not in names else None

@@ -1,0 +1,52 @@
+"""What the supervisor and the worker of a transformation tell each other."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from rowlift.catalog.paths import shown
+from rowlift.model.errors import PipelineError
+from rowlift.model.specs import Limits, ReadOptions
+from rowlift.model.transformation import Transformation
+
+BINARY = ("cbor", "parquet", "arrow", "xlsx", "orc")
+
+
+class Original(Struct, frozen=True):
+    """What is to be transformed."""
+
+    name: str
+    """The path of the file or folder, as the user knows it."""
+    parts: tuple[str, ...]
+    options: ReadOptions
+    limits: Limits = Limits()
+    is_folder: bool = False
+    """Otherwise it has one part, which may be an unpublished file with another path."""
+
+    def name_of(self, part: int) -> str:
+        return shown(self.parts[part]) if self.is_folder and self.parts else self.name
+
+
+class Order(Struct, frozen=True):
+    original: Original
+    output: str
+    """In an empty private folder."""
+    compression: str | None
+    spare: str
+    """Another such folder."""
+
+
+class Done(Struct, frozen=True):
+    path: str
+    """Of the result, in the output's folder."""
+    dropped: int = 0
+    emptied: bool = False
+    """Whether nothing is left of the original's records."""
+
+
+def refuse_binary(transformation: Transformation, format: str | None) -> PipelineError:
+    return PipelineError(
+        f"{transformation.class_name} works on lines, and the format {format} has none",
+        "write a text format, or use a whole-file method",
+        transformation.place,
+    )

@@ -1,0 +1,157 @@
+"""Field encryption. A value becomes the base64 of a 12-byte nonce, its ciphertext and its tag."""
+
+import os
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, TypedDict
+
+from rowlift import secrets
+from rowlift.catalog.declaration import declare
+from rowlift.catalog.parameters import ABSENT, BadParameter, Default
+from rowlift.catalog.values import FieldName, Word
+from rowlift.engine.paths import path_of, paths_in, slots
+from rowlift.engine.watch import IDLE, OP
+from rowlift.formats.delimited.dialect import quoted
+from rowlift.formats.delimited.records import values_of
+from rowlift.formats.json.codec import dumps, load_record, loads
+from rowlift.lastmile.ready.cells import (
+    cells_of,
+    column_names,
+    no_field,
+    positions_of,
+    require_fields,
+)
+from rowlift.lastmile.records import Records
+from rowlift.model.errors import Invalid, RunError
+from rowlift.model.functions import Entry, Function
+from rowlift.model.specs import FieldRule
+
+_NONCE_BYTES = 12
+_USUAL_KEY = "$ROWLIFT_ENCRYPTION_KEY"
+
+
+class Encryption(TypedDict):
+    fields: Annotated[
+        tuple[FieldName, ...],
+        "With commas between them. In JSON they may be paths; with no header, numbers from 1.",
+    ]
+    key: Annotated[
+        Word,
+        f"A secret of 16, 24 or 32 bytes, in hexadecimal or base64. `{_USUAL_KEY}` by default.",
+        ABSENT,
+    ]
+    algorithm: Annotated[Literal["AES", "AES-GCM"], "Both mean AES-GCM.", Default("AES-GCM")]
+
+
+class _Cipher:
+    def __init__(self, config: Encryption) -> None:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        self.fields = config["fields"]
+        key = (config.get("key") or secrets.resolve(_USUAL_KEY)).strip()
+        try:
+            hexadecimal = re.fullmatch("[0-9a-fA-F]+", key)
+            self._aes = AESGCM(bytes.fromhex(key) if hexadecimal else b64decode(key, validate=True))
+        except ValueError:
+            cause = "needs a key of 16, 24 or 32 bytes, in hexadecimal or base64"
+            raise BadParameter("key", cause, "make one with: openssl rand -hex 32") from None
+
+    def seal(self, name: str, data: bytes) -> str:
+        nonce = os.urandom(_NONCE_BYTES)
+        return b64encode(nonce + self._aes.encrypt(nonce, data, name.encode())).decode()
+
+    def open(self, name: str, text: Any) -> bytes:
+        try:
+            data = b64decode(text, validate=True)
+            return self._aes.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name.encode())
+        # Text that is not base64, a value that is not text, and a tag that does not match.
+        except Exception:
+            cause = f"{name} was not encrypted with this key under this name, or has been changed"
+            raise Invalid.because("decryption", cause) from None
+
+
+def _cipher(config: Encryption) -> _Cipher:
+    return _Cipher(config)
+
+
+def encrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
+    """Encrypt fields of CSV or JSON Lines with AES-GCM.
+
+    Each value has a random nonce, and its field's name as associated data. Null stays null.
+    """
+    if records.delimited:
+        return _in_csv(records, config.fields, lambda name, it: config.seal(name, it.encode()))
+    return _in_json(records, config.fields, lambda name, it: config.seal(name, dumps(it)))
+
+
+def decrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
+    """Undo EncryptFields. A value that has been changed, or has another key, is an error."""
+    if records.delimited:
+        return _in_csv(records, config.fields, lambda name, it: config.open(name, it).decode())
+    return _in_json(records, config.fields, lambda name, it: loads(config.open(name, it)))
+
+
+def _in_csv(
+    records: Records, names: tuple[str, ...], change: Callable[[str, str], str]
+) -> Iterator[str]:
+    header = column_names(records)
+    if records.header is not None:
+        yield records.header
+    mark = records.dialect.delimiter
+    separator, special = (
+        mark + " " * records.dialect.spaced,
+        re.compile(f'[{re.escape(mark)}"\r\n]'),
+    )
+    chosen: dict[int, str] = {}
+    for record in records:
+        if not record:
+            yield record
+            continue
+        cells = cells_of(record, records, len(header) if header else None)
+        if header is None:
+            header = [str(number) for number in range(1, len(cells) + 1)]
+            if not set(names) <= set(header):
+                fix = f"write a header, or give the fields as numbers from 1 to {len(cells)}"
+                raise RunError("the file has no header to name its fields", fix)
+        chosen = chosen or _chosen(names, header)
+        values = values_of(cells)
+        for at, name in chosen.items():
+            if (value := values[at]) is not None:
+                text = change(name, value)
+                cells[at] = quoted(text) if not text or special.search(text) else text
+        yield separator.join(cells)
+
+
+def _chosen(names: tuple[str, ...], header: list[str]) -> dict[int, str]:
+    return {at: name for name in names for at in positions_of(name, header)}
+
+
+def _in_json(
+    records: Records, names: tuple[str, ...], change: Callable[[str, Any], Any]
+) -> Iterator[str]:
+    require_fields(records)
+    paths = {name: path_of(FieldRule(name, Function(Entry("")))) for name in names}
+    unseen, first = set(names), None
+    for record in records:
+        if not record.strip():
+            yield record
+            continue
+        row = load_record(record.encode())
+        first = first or row
+        for name, path in paths.items():
+            for container, key, _ in slots(row, (name,) if name in row else path, create=False):
+                unseen.discard(name)
+                if container[key] is not None:
+                    container[key] = change(name, container[key])
+        yield dumps(row).decode()
+    # A slip in a name must not leave its field readable.
+    if unseen and first:
+        records.mark[OP] = IDLE
+        raise no_field(min(unseen), paths_in(first))
+
+
+ENTRIES = [
+    declare("EncryptFields", "transformation", encrypt_fields, setup=_cipher),
+    declare("DecryptFields", "transformation", decrypt_fields, setup=_cipher),
+]
