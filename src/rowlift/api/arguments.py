@@ -41,6 +41,7 @@ class OutputOptions(_FileOptions, total=False):
     datetime_pattern: str
     spreadsheet: bool
     sheet: str
+    transformation: Mapping[str, Any]
 
 
 class LimitOptions(TypedDict, total=False):

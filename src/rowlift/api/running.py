@@ -11,7 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift import secrets
-from rowlift.api.memory import LEAST_COLUMNAR_BYTES, HeldRejects, MemorySink, MemorySource, held
+from rowlift.api.memory import (
+    LEAST_COLUMNAR_BYTES,
+    LEAST_ROWS_FOR_THREADS,
+    HeldRejects,
+    MemorySink,
+    MemorySource,
+    held,
+)
 from rowlift.api.pools import leased
 from rowlift.api.prepared import Prepared
 from rowlift.api.printing import Printed
@@ -20,11 +27,12 @@ from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan
+from rowlift.lastmile.job import Job
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
-from rowlift.runtime.job import Inputs, Job, Options, require_secrets
+from rowlift.runtime.job import Inputs, Options, require_secrets
 from rowlift.runtime.pump import pump
 from rowlift.runtime.rehearsal import explain, rehearse, start_of
 
@@ -70,6 +78,7 @@ class Runner:
         prepared = self._take_prepared(options, workers)
         plan = replace(prepared.plan(), lift=options.lift, timeout=options.timeout)
         local = prepared.local and given.suits_threads
+        workers = 1 if local and len(given) < LEAST_ROWS_FOR_THREADS else workers
         source = MemorySource(given, self.spec.limits, plan, workers)
         report, rejects = Report(pipeline=self.spec.name), HeldRejects()
         sinks = {port.name: MemorySink(given, lambda: report.read) for port in plan.ports}
