@@ -6,12 +6,13 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import frames, pipelines
+from benchmarks import frames, lastmile, pipelines
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
 SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
 SUITES["frames"] = frames.run
+SUITES["lastmile"] = lastmile.run
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
