@@ -72,6 +72,11 @@ def test_lists_with_none_in_them(function):
     assert compare(kernel, table, lambda row: {"value": function(row["value"], row)}) > 0.6
 
 
+def test_a_lookup_in_a_large_table():
+    codes = {str(number): number for number in range(60_000)}
+    assert agree(lambda v, r: (codes.get(v), v in codes), value=["59999", "x", None]) == 1
+
+
 def test_a_column_of_nulls():
     assert agree(lambda value, row: value or "none", value=[None, None]) == 1
     assert agree(lambda value, row: value.strip(), value=[None, None]) == 0

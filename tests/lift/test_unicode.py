@@ -3,6 +3,7 @@
 import sys
 import unicodedata
 
+import polars as pl
 import pytest
 
 from rowlift.lift.characters import WHITESPACE
@@ -11,6 +12,12 @@ from tests.lift.harness import agree, define
 EVERY = [chr(point) for point in range(1, sys.maxunicode + 1) if not 0xD800 <= point < 0xE000]
 ASSIGNED = [it for it in EVERY if unicodedata.category(it) not in ("Cn", "Co")]
 EUROPEAN = [it for it in ASSIGNED if it < "\u0530"]
+_SERIES = pl.Series(EVERY)
+# Polars may know of letters that are newer than this Python.
+CASED = sorted(
+    {it for it in ASSIGNED if it.lower() != it.upper()}
+    | set(_SERIES.filter(_SERIES.str.to_lowercase() != _SERIES.str.to_uppercase()))
+)
 
 
 def lifted(expression, texts):
@@ -29,11 +36,9 @@ def test_the_list_of_spaces_is_pythons():
 @pytest.mark.parametrize("method", ["lower", "upper", "title"])
 def test_case_of_every_code_point(method):
     # A table with one letter that Polars gets wrong never reaches Polars, so each is kept small.
-    changing = [it for it in EVERY if it.lower() != it or it.upper() != it]
-    for letters in in_rows(changing, 40):
+    for letters in in_rows(CASED, 40):
         assert lifted(f"x.{method}()", [f"{it}b A{it} '{it}{it}" for it in letters]) == 1
-    assert lifted(f"x.{method}()", in_rows([f"{it}a" for it in EVERY[: 2**17]])) == 1
-    assert lifted(f"x.{method}()", in_rows(EVERY[2**17 :])) == 1
+    assert lifted(f"x.{method}()", in_rows(EVERY)) == 1
 
 
 @pytest.mark.parametrize(

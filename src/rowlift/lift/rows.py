@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, NoReturn, TypeVar
 
 import polars as pl
@@ -32,15 +33,11 @@ class Rows:
         self.parent = parent
         self.inherit: Callable[[Value], Value] = lambda value: value
         """Brings a value of the parent's rows to these."""
-        self.root: Rows = parent.root if parent else self
-        self.steps = 0
+        self.trial: bool = parent.trial if parent else height == 0
+        self._steps: Iterator[int] = parent._steps if parent else count()
         self.depth: int = parent.depth if parent else 0
         self.lasting: dict[Any, tuple[Any, Any]] = parent.lasting if parent else {}
         self._facts: dict[Any, tuple[Any, Any]] = {}
-
-    @property
-    def trial(self) -> bool:
-        return self.root.height == 0
 
     @property
     def vouched(self) -> Mask:
@@ -84,8 +81,7 @@ class Rows:
             self.catcher = outer
 
     def step(self) -> None:
-        self.root.steps += 1
-        if self.root.steps > MAX_STEPS:
+        if next(self._steps) > MAX_STEPS:
             raise NotLiftable("it takes too many steps to gain from lifting")
 
     def fact(self, subject: Any, find: Callable[[Any], T]) -> T:

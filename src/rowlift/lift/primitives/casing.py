@@ -24,20 +24,18 @@ _NATIVE: dict[Callable[[str], str], str] = {
     str.upper: "to_uppercase",
     str.title: "to_titlecase",
 }
-_AGREED: dict[str, set[str]] = {}
+_VERDICTS: dict[str, tuple[set[str], set[str]]] = {}
 
 
 def _agree(change: Callable[[str], str], native: str, letters: str) -> bool:
     """Whether Polars treats each of the letters as Python does, after a letter and after none."""
-    agreed = _AGREED.setdefault(native, set(ASCII))
-    # A sigma's lower case depends on letters further off.
-    if (new := set(letters) - agreed) and "Σ" not in new:
+    # A sigma's lower case depends on letters further off than a probe shows.
+    agreed, disputed = _VERDICTS.setdefault(native, (set(ASCII), {"Σ"}))
+    if disputed.isdisjoint(letters) and (new := set(letters) - agreed):
         probes = [f"{letter}a a{letter}a" for letter in new]
-        results = getattr(pl.Series(probes).str, native)()
-        agreed.update(
-            probe[0] for probe, it in zip(probes, results, strict=True) if it == change(probe)
-        )
-    return agreed.issuperset(letters)
+        for probe, result in zip(probes, getattr(pl.Series(probes).str, native)(), strict=True):
+            (agreed if result == change(probe) else disputed).add(probe[0])
+    return disputed.isdisjoint(letters)
 
 
 def recase(rows: Rows, change: Callable[[str], str], text: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import operator
 from _collections_abc import dict_keys, dict_values
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -22,6 +22,8 @@ Mapping = dict[Any, Any] | MappingProxyType[Any, Any]
 Sequence = list[Any] | tuple[Any, ...]
 Group = set[Any] | frozenset[Any] | dict_keys | dict_values  # type: ignore[type-arg]
 
+_MAX_REHASHED = 50_000
+"""Polars hashes all the keys anew for each table, so beyond this a dict is faster."""
 _MAX_COMPARED = 64
 """How many keys are tried one by one, and how many values that no column holds are told apart."""
 
@@ -34,33 +36,47 @@ def _is_whole(key: Any) -> bool:
         return False
 
 
-def _index(kind: type, keys: Any) -> tuple[pl.Series, pl.Series]:
+class _Index:
     """The keys that can equal a text or an int, and where each first stands."""
-    if not all(map(is_plain, keys)):
-        raise NoForm("a lookup among such keys has no lifted form")
-    found: dict[Any, int] = {}
-    for at, key in enumerate(keys):
-        if kind is str and type(key) is str:
-            found.setdefault(key, at)
-        elif kind is int and _is_whole(key):
-            found.setdefault(int(key.real), at)
-    series = to_series(list(found))
-    if series is None:
-        raise NoForm("text with a lone surrogate has no lifted form")
-    return series.cast(DTYPES[kind]), pl.Series(list(found.values()), dtype=INT)
+
+    def __init__(self, kind: type, keys: Any) -> None:
+        if not all(map(is_plain, keys)):
+            raise NoForm("a lookup among such keys has no lifted form")
+        self._found: dict[Any, int] = {}
+        for at, key in enumerate(keys):
+            if kind is str and type(key) is str:
+                self._found.setdefault(key, at)
+            elif kind is int and _is_whole(key):
+                self._found.setdefault(int(key.real), at)
+        known = to_series(list(self._found))
+        if known is None:
+            raise NoForm("text with a lone surrogate has no lifted form")
+        self._known = known.cast(DTYPES[kind])
+        self._places = pl.Series(list(self._found.values()), dtype=INT)
+
+    @cached_property
+    def _categories(self) -> pl.Enum:
+        return pl.Enum(self._known)
+
+    def positions(self, sought: pl.Series) -> pl.Series:
+        if len(self._found) > _MAX_REHASHED:
+            return pl.Series(list(map(self._found.get, sought.to_list())), dtype=INT)
+        if sought.dtype == INT:
+            return sought.replace_strict(self._known, self._places, default=None, return_dtype=INT)
+        codes = sought.cast(self._categories, strict=False).to_physical()
+        return self._places.gather(codes.cast(pl.UInt32))
+
+    def has(self, sought: pl.Series) -> pl.Series:
+        return sought.is_in(self._known.implode())
 
 
-_INDEXERS = {kind: partial(_index, kind) for kind in (str, int)}
+_INDEXERS = {kind: partial(_Index, kind) for kind in (str, int)}
 
 
 def _positions(rows: Rows, keys: Any, key: Value) -> pl.Series:
     """Where the key first stands among these, or null."""
     if isinstance(key, Vec) and key.kind in _INDEXERS:
-        known, places = rows.prepared(keys, _INDEXERS[key.kind])
-        if key.kind is int:
-            return key.series.replace_strict(known, places, default=None, return_dtype=INT)
-        codes = key.series.cast(rows.prepared(known, pl.Enum), strict=False).to_physical()
-        return places.gather(codes.cast(pl.UInt32))
+        return rows.prepared(keys, _INDEXERS[key.kind]).positions(key.series)
     unhashable = key.kind.__hash__ is None and not isinstance(keys, list | tuple)
     if len(keys) > _MAX_COMPARED or unhashable or not all(map(is_plain, keys)):
         raise NoForm(f"looking up a {key.kind.__name__} among these keys has no lifted form")
@@ -108,7 +124,7 @@ def is_among(
     /,
 ) -> pl.Series:
     if isinstance(key, Vec) and key.kind in _INDEXERS:
-        return key.series.is_in(rows.prepared(keys, _INDEXERS[key.kind])[0].implode())
+        return rows.prepared(keys, _INDEXERS[key.kind]).has(key.series)
     return _positions(rows, keys, key).is_not_null()
 
 
