@@ -145,6 +145,19 @@ def test_untouched_columns_keep_their_dtypes(step, times, parallel):
     assert found.drop_columns("n")[:2].equals(table.drop_columns("n")[1:3])
 
 
+@pytest.mark.parametrize("kind", ["polars", "pandas", "arrow"])
+def test_a_large_table_keeps_its_order_across_slices(kind):
+    frame = pl.select(n=pl.int_range(70_000)).with_columns(text=pl.col("n").cast(pl.String))
+    pipeline = Pipeline().limits(chunk_bytes="512KiB").field("n", lambda v, row: 7 // (v % 9999))
+    result = pipeline.apply(KINDS[kind](frame), workers=2)
+    expected = frame.filter(pl.col("n") % 9999 > 0).with_columns(n=7 // (pl.col("n") % 9999))
+    assert_frame_equal(as_polars(result.data), expected)
+    failed = list(range(0, 70_000, 9999))
+    assert [(it["position"], it["record"]["n"]) for it in result.rejects] == [
+        (n, n) for n in failed
+    ]
+
+
 def test_what_pandas_calls_missing_is_none(times):
     frame = odd_pandas(times).assign(text=lambda it: it["texts"].astype("str"))
     frame["mixed"] = np.array([1, pd.NaT, pd.NA] * times, dtype=object)

@@ -26,8 +26,9 @@ from rowlift.runtime.process import usable_cores
 
 _ROW_BYTES = 32
 """What a record in memory counts as, in a chunk's size."""
-LEAST_COLUMNAR_BYTES = 1000 * _ROW_BYTES
+LEAST_COLUMNAR_BYTES = 3000 * _ROW_BYTES
 """Fewer records finish as rows before Polars has planned its queries."""
+LEAST_ROWS_FOR_THREADS = 50_000
 _LEAST_SHARED_ROWS = 1000
 """Fewer are not worth a second worker."""
 

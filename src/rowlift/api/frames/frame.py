@@ -19,7 +19,7 @@ import polars as pl
 
 from rowlift.api.frames.columns import FrameSlice, Untouched, column_over
 from rowlift.api.frames.made import Made
-from rowlift.api.memory import Piece
+from rowlift.api.memory import LEAST_ROWS_FOR_THREADS, Piece
 from rowlift.columns import Column, ObjectColumn, Table
 from rowlift.columns.values import FLOAT
 from rowlift.model.errors import Place, RunError
@@ -31,7 +31,6 @@ from rowlift.runtime.process import usable_cores
 
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """Classes whose equal values do not differ."""
-_LEAST_ROWS_FOR_THREADS = 50_000
 _SPELLED_KINDS = ("string", "record", "array", "any")
 
 
@@ -125,7 +124,7 @@ class Frame(ABC):
                 return column.replaces, kept.made(column)
             return column, kept.own(column)
 
-        if len(kept) < _LEAST_ROWS_FOR_THREADS:
+        if len(kept) < LEAST_ROWS_FOR_THREADS:
             columns = list(map(finish, names))
         else:
             with ThreadPoolExecutor(usable_cores(), "rowlift") as threads:
@@ -210,6 +209,6 @@ def _same(old: Any, new: Any) -> bool:
     if type(old) is dict:
         return _same(list(old.items()), list(new.items()))
     if type(old) is float:
-        return old.hex() == new.hex()
+        return bool(old.hex() == new.hex())
     # An array's `==` gives an array, which counts as a change.
     return (old == new) is True and (repr(old), str(old)) == (repr(new), str(new))
