@@ -6,13 +6,14 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import frames, lastmile, pipelines
+from benchmarks import formats, frames, lastmile, pipelines
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
 SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
 SUITES["frames"] = frames.run
 SUITES["lastmile"] = lastmile.run
+SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
