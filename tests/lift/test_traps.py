@@ -63,6 +63,10 @@ def test_nan_is_unordered(expression):
     assert lifted(expression, [NAN, 2.0, -math.inf, math.inf]) == 1
 
 
+def test_rounding_keeps_nan_and_infinity():
+    assert lifted("round(x, 1)", [NAN, -math.inf, 0.25, None]) == 0.75
+
+
 def test_none_compares_and_does_not_add():
     assert lifted("x != 3", [None, 3, 4]) == 1
     assert lifted("'a' if x == None else 'b'", [None, 3]) == 1

@@ -284,6 +284,9 @@ def scaled(rows: Rows, number: pl.Series, places: int) -> pl.Series:
 
 @primitive(round)
 def round_float(rows: Rows, number: Floats, ndigits: int) -> pl.Series:
+    if not (finite := number.is_finite()).all():
+        usual = round_float(rows, number.zip_with(finite, pl.Series([0.0])), ndigits)
+        return usual.zip_with(finite, number)
     if -15 <= ndigits < 0:
         step = pl.Series([10.0**-ndigits]).new_from_index(0, rows.height)
         ratio = quotient(number, step)
