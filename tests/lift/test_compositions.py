@@ -4,6 +4,7 @@ import math
 import re
 from textwrap import indent
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -79,6 +80,7 @@ def cells(values):
 WORDS = TEXTS | st.sampled_from(["1", "a,b", " 2.5", "a b", "3,4"])
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @settings(max_examples=settings().max_examples * 2)
 @given(st.randoms(use_true_random=True), cells(WORDS), cells(WORDS), cells(INTS), cells(FLOATS))
 def test_generated_functions_agree(random, value, other, n, f):
