@@ -1,0 +1,163 @@
+"""What names mean at one place in a record, and the random draws and clock that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import blake2b
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.generate.sql.nested import element_at
+from rowlift.generate.sql.values import (
+    DATE,
+    DOUBLE,
+    LONG,
+    STRING,
+    TIMESTAMP,
+    Path,
+    Value,
+    constant,
+    describe,
+    each,
+    fill,
+    member,
+    text,
+    typed,
+)
+from rowlift.model.errors import PipelineError, nearest
+from rowlift.model.tasks import FieldSpec
+
+ROW, KEY, NOW = Value("the_row", LONG), Value("the_key", LONG), Value("the_time", TIMESTAMP)
+"""Columns beside the fields: the row's number, that number mixed with the seed, and the time."""
+
+
+class Scope(Struct, frozen=True):
+    fields: Sequence[FieldSpec]
+    path: Path
+    """Of the field being computed."""
+    columns: dict[Path, Value]
+    """Fields that are reached through structs alone. Each is passed as a column by itself."""
+    read: set[Path]
+    read_whole: set[Path]
+    draws: Iterator[int]
+    elements: dict[Path, Value] = {}
+    """The current element of each array that the field is in."""
+    parameters: dict[str, Value] = {}
+    positions: tuple[Value, ...] = ()
+
+    def inside(self, position: Value, parameters: dict[str, Value]) -> Scope:
+        positions = (*self.positions, position)
+        return replace(self, positions=positions, parameters=self.parameters | parameters)
+
+    def column(self, path: Path, field: FieldSpec) -> Value:
+        new = Value(f"the_field_{len(self.columns)}_", field.type, origin=path)
+        return self.columns.setdefault(path, new)
+
+    def resolve(self, names: Sequence[str]) -> Value:
+        if value := self.parameters.get(names[0].lower()):
+            for name in names[1:]:
+                value = self.member(value, name)
+            return value
+        field = self._find(names[0], self.fields, ())
+        value = self.column((field.name,), field)
+        self.read.add((field.name,))
+        for name in names[1:]:
+            value = self.member(self.elements.get(value.origin or (), value), name)
+        return value
+
+    def member(self, value: Value, name: str) -> Value:
+        """Of an array, it is the array of its elements' members."""
+        type, origin = value.type, value.origin
+        if type.kind == "array":
+            found = each(value, lambda element, _: self.member(element, name))
+            return replace(found, origin=origin and (*origin, self._spelling(name, value)))
+        if type.kind == "map":
+            return replace(element_at(value, text(name)), origin=origin)
+        if type.kind != "struct":
+            raise PipelineError(f'{describe(type)} has no member "{name}"')
+        field = self._find(name, type.fields, origin or ())
+        if origin is None:
+            return member(value, field)
+        path = (*origin, field.name)
+        self.read.add(path)
+        if self.columns.get(origin) is value:
+            return self.column(path, field)
+        return replace(member(value, field), origin=path)
+
+    def _spelling(self, name: str, value: Value) -> str:
+        return self._find(name, FieldSpec("", value.type).children, ()).name
+
+    def _find(self, name: str, fields: Sequence[FieldSpec], parent: Path) -> FieldSpec:
+        alike = [field for field in fields if field.name.lower() == name.lower()]
+        if alike:
+            return next((field for field in alike if field.name == name), alike[0])
+        written = ".".join((*parent, name))
+        everywhere = [path for path, _ in walk(self.fields)]
+        elsewhere = (".".join(it) for it in everywhere if it[-1].lower() == name.lower())
+        close = nearest(name, (field.name for field in fields))
+        if found := next(elsewhere, None):
+            fix = f'did you mean "{found}"? Paths start at the top of the record'
+        elif close:
+            fix = f'did you mean "{".".join((*parent, close))}"?'
+        else:
+            fix = f"use one of: {', '.join(field.name for field in fields)}; text needs 'quotes'"
+        raise PipelineError(f'there is no field "{written}"', fix)
+
+    def bits(self, seed: Value | None = None, part: int = 0) -> Value:
+        """64 random bits, apart for each call, row and element. A seed replaces the run's."""
+        call = constant(seed, "the seed") if seed else (self.path, next(self.draws))
+        sql = f"hash(xor(hash({(ROW if seed else KEY).sql}), {mixed((call, part))}::UBIGINT))"
+        for position in self.positions:
+            sql = f"hash(xor({sql}, {position.sql}::UBIGINT))"
+        return Value(sql)
+
+
+def walk(fields: Sequence[FieldSpec], parent: Path = ()) -> Iterator[tuple[Path, FieldSpec]]:
+    """An expression gives the whole of its field, so the members of one are left out."""
+    for field in fields:
+        yield (*parent, field.name), field
+        if field.sql is None:
+            yield from walk(field.children, (*parent, field.name))
+
+
+def mixed(seed: object) -> int:
+    return int.from_bytes(blake2b(repr(seed).encode(), digest_size=8).digest()) >> 1
+
+
+def _rand(scope: Scope, seed: Value | None = None) -> Value:
+    return _fraction(scope.bits(seed))
+
+
+def _fraction(bits: Value) -> Value:
+    return fill(f"($0 >> 11)::DOUBLE / {2**53}::DOUBLE", DOUBLE, bits)
+
+
+def _randn(scope: Scope, seed: Value | None = None) -> Value:
+    draws = (_fraction(scope.bits(seed, part)) for part in (1, 2))
+    return fill("sqrt(-2 * ln(1 - $0)) * cos(2 * pi() * $1)", DOUBLE, *draws)
+
+
+def _uuid(scope: Scope) -> Value:
+    """Version 4."""
+    high = f"($0 & {0xFFFFFFFFFFFF0FFF}::UBIGINT | {0x4000}::UBIGINT)::UHUGEINT"
+    low = f"($1 >> 2 | {1 << 63}::UBIGINT)::UHUGEINT"
+    return fill(
+        f"(({high} << 64::UHUGEINT) | {low})::UUID::VARCHAR", STRING, scope.bits(), scope.bits()
+    )
+
+
+def _shuffle(scope: Scope, elements: Value) -> Value:
+    order = each(elements, lambda _, position: scope.inside(position, {}).bits())
+    return fill("list_select($0, list_grade_up($1))", elements.type, elements, order)
+
+
+SUPPLIED: dict[str, Callable[..., Value]] = {
+    **dict.fromkeys(("rand", "random"), _rand),
+    "randn": _randn,
+    "uuid": _uuid,
+    "shuffle": _shuffle,
+    "monotonically_increasing_id": lambda scope: ROW,
+    **dict.fromkeys(("current_date", "curdate"), lambda scope: typed(NOW, DATE)),
+    **dict.fromkeys(("current_timestamp", "now", "localtimestamp"), lambda scope: NOW),
+}

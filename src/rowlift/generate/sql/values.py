@@ -1,0 +1,186 @@
+"""DuckDB expressions that carry their Spark type, and the templates that combine them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from msgspec import Struct
+
+from rowlift.model.errors import PipelineError
+from rowlift.model.tasks import DataType, FieldSpec
+
+Path = tuple[str, ...]
+
+NULL, STRING, BOOLEAN = DataType("null"), DataType("string"), DataType("boolean")
+INT, LONG, DOUBLE = DataType("int"), DataType("long"), DataType("double")
+DATE, TIMESTAMP = DataType("date"), DataType("timestamp")
+
+BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
+FLOATS = ("float", "double")
+NUMBERS = (*BITS, "decimal", *FLOATS)
+"""From the narrowest to the widest."""
+MOMENTS = ("date", "timestamp")
+INTERVALS = ("month interval", "day interval", "time interval")
+"""Each is a count: of months, days or microseconds."""
+NESTED = ("array", "map", "struct")
+
+# Timestamps have no zone inside DuckDB, so nothing depends on the machine's.
+_DUCKDB_TYPES = {
+    "null": "INTEGER",
+    "string": "VARCHAR",
+    "binary": "BLOB",
+    "byte": "TINYINT",
+    "short": "SMALLINT",
+    "int": "INTEGER",
+    "long": "BIGINT",
+    **dict.fromkeys(INTERVALS, "BIGINT"),
+}
+_LONGEST_REPEATED = 100
+_PLACEHOLDER = re.compile(r"\$(\d+)")
+_numbers = count()
+
+
+class Value(Struct, frozen=True):
+    sql: str
+    type: DataType = NULL
+    constant: str | None = None
+    """What a literal says."""
+    origin: Path | None = None
+    """The field that this is, or is some elements of."""
+
+
+def text(content: str) -> Value:
+    quoted = "'" + content.replace("'", "''") + "'"
+    if "\0" in content:
+        quoted = "(" + quoted.replace("\0", "' || chr(0) || '") + ")"
+    return Value(quoted, STRING, content)
+
+
+def variable(type: DataType, origin: Path | None = None) -> Value:
+    return Value(f"v{next(_numbers)}", type, origin=origin)
+
+
+def shared(value: Value, use: Callable[[Value], Value]) -> Value:
+    """Names a long expression that `use` repeats, or nested calls would grow exponentially."""
+    if len(value.sql) <= _LONGEST_REPEATED or value.constant is not None:
+        return use(value)
+    name = variable(value.type)
+    body = use(name)
+    return Value(f"list_transform([{value.sql}], lambda {name.sql}: {body.sql})[1]", body.type)
+
+
+def fill(template: str, type: DataType, *values: Value) -> Value:
+    """`$0` is the first value. A user's text goes among the values, never into the template."""
+    used = _PLACEHOLDER.findall(template)
+
+    def bind(bound: tuple[Value, ...]) -> Value:
+        if len(bound) == len(values):
+            return Value(f"({_PLACEHOLDER.sub(lambda it: bound[int(it[1])].sql, template)})", type)
+        value = values[len(bound)]
+        if used.count(str(len(bound))) > 1:
+            return shared(value, lambda name: bind((*bound, name)))
+        return bind((*bound, value))
+
+    return bind(())
+
+
+def listed(values: Iterable[Value], separator: str = ", ") -> Value:
+    return Value(separator.join(value.sql for value in values))
+
+
+def unless_null(value: Value, use: Callable[[Value], Value]) -> Value:
+    def guarded(name: Value) -> Value:
+        body = use(name)
+        return fill("CASE WHEN $0 IS NOT NULL THEN $1 END", body.type, name, body)
+
+    return shared(value, guarded)
+
+
+def constant(value: Value, what: str) -> str:
+    if value.constant is None:
+        raise PipelineError(f"{what} must be a literal", "write it out in the expression")
+    return value.constant
+
+
+def whole_constant(value: Value, what: str) -> int:
+    if value.type.kind != "int":
+        raise PipelineError(f"{what} must be an int, not {describe(value.type)}")
+    return int(constant(value, what))
+
+
+def decimal(precision: int, scale: int) -> DataType:
+    return DataType("decimal", min(precision, 38), scale)
+
+
+def array_of(item: DataType) -> DataType:
+    return DataType("array", item=item)
+
+
+def struct_of(members: Iterable[tuple[str, DataType]]) -> DataType:
+    return DataType("struct", fields=tuple(FieldSpec(name, type) for name, type in members))
+
+
+def element_type(type: DataType) -> DataType:
+    """Of an array, or of a map, which is held as a list of entries."""
+    if type.kind == "map":
+        return struct_of([("key", type.key or STRING), ("value", type.item or STRING)])
+    if type.kind != "array":
+        raise PipelineError(f"an array is needed, not {describe(type)}")
+    return type.item or STRING
+
+
+def each(array: Value, use: Callable[[Value, Value], Value], by: str = "list_transform") -> Value:
+    """The array of what `use` makes of each element and its position, which counts from 1."""
+    element, position = variable(element_type(array.type), array.origin), variable(LONG)
+    body = use(element, position)
+    sql = f"{by}({array.sql}, lambda {element.sql}, {position.sql}: {body.sql})"
+    return Value(sql, array_of(body.type))
+
+
+def member(struct: Value, field: FieldSpec) -> Value:
+    return Value(f"struct_extract({struct.sql}, {text(field.name).sql})", field.type)
+
+
+def members(struct: Value) -> list[Value]:
+    return [member(struct, field) for field in struct.type.fields]
+
+
+def pack(named: list[tuple[str, Value]]) -> Value:
+    pairs = ", ".join(f"{identifier(name)} := {value.sql}" for name, value in named)
+    return Value(f"struct_pack({pairs})", struct_of((name, value.type) for name, value in named))
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def duckdb_type(type: DataType) -> str:
+    match type.kind:
+        case "decimal":
+            return f"DECIMAL({type.precision}, {type.scale})"
+        case "array" | "map":
+            return duckdb_type(element_type(type)) + "[]"
+        case "struct":
+            inner = (f"{identifier(it.name)} {duckdb_type(it.type)}" for it in type.fields)
+            return f"STRUCT({', '.join(inner)})"
+    return _DUCKDB_TYPES.get(type.kind, type.kind.upper())
+
+
+def typed(value: Value, type: DataType) -> Value:
+    """DuckDB's own cast, for a value that is known to fit."""
+    return Value(f"CAST({value.sql} AS {duckdb_type(type)})", type)
+
+
+def describe(type: DataType) -> str:
+    match type.kind:
+        case "decimal":
+            return f"decimal({type.precision},{type.scale})"
+        case "array":
+            return f"array<{describe(element_type(type))}>"
+        case "map":
+            return f"map<{','.join(describe(it.type) for it in element_type(type).fields)}>"
+        case "struct":
+            return f"struct<{','.join(f'{it.name}:{describe(it.type)}' for it in type.fields)}>"
+    return type.kind

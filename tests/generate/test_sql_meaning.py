@@ -1,0 +1,98 @@
+"""Expressions against the answers of Spark 3.5, with ANSI mode off and UTC as its zone.
+
+Each line of test_sql_meaning.txt is an expression, ` ==> `, and as JSON what Spark gave for
+`cast((expression) as string)` on the record below.
+"""
+
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from rowlift.generate.sql import evaluate_sql
+from rowlift.model.tasks import DataType, FieldSpec
+
+TEXT, INT, DOUBLE = DataType(), DataType("int"), DataType("double")
+TEXTS = DataType("array", item=TEXT)
+
+
+def struct(**members):
+    return DataType("struct", fields=tuple(FieldSpec(*member) for member in members.items()))
+
+
+def line(qty, price):
+    return {"qty": qty, "price": price}
+
+
+RECORD = {
+    "name": (TEXT, "Ada Lovelace"),
+    "email": (TEXT, "ada@example.org"),
+    "qty": (INT, 7),
+    "big": (DataType("long"), 9_000_000_000),
+    "price": (DOUBLE, 19.75),
+    "amount": (DataType("decimal", 8, 2), Decimal("12.50")),
+    "flag": (DataType("boolean"), True),
+    "day": (DataType("date"), date(2024, 3, 9)),
+    "at": (DataType("timestamp"), datetime(2024, 3, 9, 14, 5, 6, 789000, UTC)),
+    "tags": (TEXTS, ["red", "green", "blue"]),
+    "counts": (
+        DataType("map", key=TEXT, item=INT),
+        [{"key": "a", "value": 1}, {"key": "b", "value": 2}],
+    ),
+    "customer": (
+        struct(age=INT, nickname=TEXT, address=struct(city=TEXT)),
+        {"age": 36, "nickname": None, "address": {"city": "London"}},
+    ),
+    "lines": (DataType("array", item=struct(qty=INT, price=DOUBLE)), [line(2, 1.5), line(5, 4.25)]),
+    "no_text": (TEXT, None),
+    "no_int": (INT, None),
+    "no_tags": (TEXTS, None),
+}
+NOW = datetime(2025, 6, 30, 23, 30, tzinfo=UTC)
+
+
+def dtype_of(type):
+    match type.kind:
+        case "array":
+            return pl.List(dtype_of(type.item))
+        case "map":
+            return pl.List(dtype_of(struct(key=type.key, value=type.item)))
+        case "struct":
+            return pl.Struct({field.name: dtype_of(field.type) for field in type.fields})
+        case "decimal":
+            return pl.Decimal(type.precision, type.scale)
+    return {
+        "string": pl.String,
+        "int": pl.Int32,
+        "long": pl.Int64,
+        "double": pl.Float64,
+        "boolean": pl.Boolean,
+        "date": pl.Date,
+        "timestamp": pl.Datetime("us", "UTC"),
+        "binary": pl.Binary,
+        "byte": pl.Int8,
+    }[type.kind]
+
+
+def computed(fields, rows, seed=1, first_row=0, now=NOW):
+    frame = pl.DataFrame(rows, schema={field.name: dtype_of(field.type) for field in fields})
+    result = evaluate_sql(fields, frame, seed=seed, first_row=first_row, now=now)
+    assert result.schema == frame.schema
+    return result
+
+
+def value_of(sql, type=TEXT, **more):
+    fields = [FieldSpec(name, type) for name, (type, _) in RECORD.items()]
+    fields.append(FieldSpec("result", type, {"sql": sql}))
+    return computed(fields, [{name: it for name, (_, it) in RECORD.items()}], **more).row(0)[-1]
+
+
+CASES = [it.split(" ==> ") for it in Path(__file__).with_suffix(".txt").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("sql", "answer"), CASES)
+def test_gives_what_spark_gives(sql, answer):
+    assert value_of(sql) == json.loads(answer)
