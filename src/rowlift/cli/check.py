@@ -32,12 +32,15 @@ def command(files: tuple[str, ...], plugins: tuple[str, ...], project: str) -> N
 
 
 def _verdict(file: str, catalog: Catalog) -> str:
-    from rowlift import secrets
+    from rowlift import document, secrets
     from rowlift.config import load_pipeline
+    from rowlift.config.families import is_data_caterer
     from rowlift.engine.lower import lower
     from rowlift.lastmile.job import check_files
     from rowlift.runtime.job import secrets_of
 
+    if is_data_caterer(document.read(file)):
+        return _verdict_on_tasks(file, catalog)
     spec = load_pipeline(file)
     plan = lower(spec, catalog)
     endpoints = [port.endpoint for port in plan.ports if port.endpoint]
@@ -48,3 +51,11 @@ def _verdict(file: str, catalog: Catalog) -> str:
     check_files(endpoints, catalog)
     unset = {name for it, _ in secrets_of(plan, endpoints) for name in secrets.missing(it)}
     return f"ok, but these secrets are not set: {', '.join(sorted(unset))}" if unset else "ok"
+
+
+def _verdict_on_tasks(file: str, catalog: Catalog) -> str:
+    from rowlift import generate
+    from rowlift.config.tasks import load_plan
+
+    warnings = generate.check(load_plan(file), catalog)
+    return "\n  ".join(["ok, with warnings:", *warnings]) if warnings else "ok"

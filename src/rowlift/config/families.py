@@ -43,7 +43,7 @@ def blank_pipeline(name: str, overrides: Sequence[str] = ()) -> PipelineSpec:
     return native.read_pipeline(root, name)
 
 
-def _is_data_caterer(root: Node) -> bool:
+def is_data_caterer(root: Node) -> bool:
     return bool(root.get("tasks") or root.get("dataSources")) or any(
         step.get("options")
         or step.get("count")
@@ -60,8 +60,8 @@ def _listed(node: Node, key: str) -> list[Node]:
 
 def _refuse_data_caterer(root: Node, file: str) -> PipelineSpec:
     raise PipelineError(
-        "this is a Data Caterer task, plan or unified file, and those are not supported",
-        "give a rowlift pipeline or a DataCater spec.steps file",
+        "this is a Data Caterer task, plan or unified file, which describes data to generate",
+        f"use: rowlift generate {file}",
         Place(file),
     )
 
@@ -75,7 +75,7 @@ def _refuse_routing(root: Node, file: str) -> PipelineSpec:
 
 _FAMILIES: tuple[tuple[Callable[[Node], object], Family], ...] = (
     (lambda root: root.get("spec"), datacater.read_pipeline),
-    (_is_data_caterer, _refuse_data_caterer),
+    (is_data_caterer, _refuse_data_caterer),
     (lambda root: root.get("filter"), _refuse_routing),
 )
 """The first whose shape fits reads the file. Anything else is in the native form."""

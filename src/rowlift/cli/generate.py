@@ -1,0 +1,96 @@
+"""`rowlift generate`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rowlift.cli.options import catalog_of, project_options
+
+if TYPE_CHECKING:
+    from rowlift.generate import GenerationReport, StepReport
+
+_DONE_WITH_REJECTS = 3
+
+
+@click.command()
+@click.argument("file")
+@click.option("--seed", type=int, metavar="N", help="Default: the plan's, or else a drawn one.")
+@click.option(
+    "--now", metavar="TIME", help="The present, for dates. Default: the start of today in UTC."
+)
+@click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override any key, such as steps.orders.count.records=10. Repeatable.",
+)
+@click.option(
+    "--tasks",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Where a plan's task files are.",
+)
+@click.option(
+    "--max-rejects", metavar="N|N%", help="The most that a step's pipeline may reject and succeed."
+)
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: one a core.")
+@click.option("-q", "--quiet", is_flag=True, help="Show only warnings, errors and a drawn seed.")
+@project_options
+def command(
+    file: str,
+    overrides: tuple[str, ...],
+    tasks: str | None,
+    quiet: bool,
+    plugins: tuple[str, ...],
+    project: str,
+    **options: Any,
+) -> None:
+    """Generate data from a Data Caterer task, plan or unified file."""
+    # Nothing here multiplies matrices, and starting those threads slows NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from rowlift import generate
+    from rowlift.cli.terminal import printable
+    from rowlift.config.tasks import load_plan
+
+    plan = load_plan(file, overrides, tasks)
+    drawn = options["seed"] is None and plan.seed is None
+
+    def show(report: GenerationReport) -> None:
+        lines = (
+            _outcome(report.steps[-1], quiet) if report.steps else _opening(report, drawn, quiet)
+        )
+        for line in lines:
+            click.echo(printable(line), err=True)
+
+    report = generate.run(plan, catalog_of(plugins, project), on_progress=show, **options)
+    sys.exit(_DONE_WITH_REJECTS if report.rejected and options["max_rejects"] is None else 0)
+
+
+def _opening(report: GenerationReport, drawn: bool, quiet: bool) -> list[str]:
+    now = report.now.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
+    again = f"{report.plan}: to repeat this, use --seed {report.seed} --now {now}"
+    return [f"warning: {it}" for it in report.warnings] + ([again] if drawn or not quiet else [])
+
+
+def _outcome(step: StepReport, quiet: bool) -> list[str]:
+    from rowlift.cli.terminal import counted
+    from rowlift.runtime.summary import summary
+
+    run, warnings = step.run, [f"warning: {step.error}"] if step.error else []
+    if step.skipped:
+        return [] if quiet else [f"{step.name}: skipped, since {step.path} already has data"]
+    if not run.published or run.error:
+        return [summary(run, failed=True)] if run.read else []
+    if quiet:
+        return warnings
+    line = f"{step.name}: {counted(run.written, 'record')} in {step.path}"
+    if step.transformed:
+        line += ", transformed" + (f" to {step.transformed}" * (step.transformed != step.path))
+    is_plain = run.read == run.written and not run.rejected and len(run.destinations) == 1
+    return [line, *([] if is_plain else summary(run).splitlines()[1:]), *warnings]

@@ -1,0 +1,107 @@
+"""Tells a task, a plan and a unified file apart, and reads each into a plan."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rowlift import document
+from rowlift.config.overrides import apply_overrides
+from rowlift.config.tasks.keys import read_foreign_key
+from rowlift.config.tasks.lookup import with_tasks
+from rowlift.config.tasks.reading import Entries, Reading, is_enabled, listed, options_in, text
+from rowlift.config.tasks.steps import read_step, transformation_in
+from rowlift.document import Node, quoted
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.tasks import PlanSpec, TaskSpec
+
+_PLAN_KEYS = ("name", "description", "version", "sinkOptions", "foreignKeys", "config")
+_TASK_KEYS = ("name", "description", "enabled", "steps", "transformation")
+_IDLE = ("validations", "runId", "testType", "loadPattern")
+_FLAGS = ("enableFailOnError", "enableGenerateData")
+_ALWAYS_ON = ("enableCount", "enableUniqueCheck", "enableFastGeneration")
+"""Flags for what is done in any case."""
+
+
+def load_plan(
+    path: str | os.PathLike[str], overrides: Sequence[str] = (), tasks: str | None = None
+) -> PlanSpec:
+    """`tasks` is the folder of a plan's task files."""
+    file = os.fspath(path)
+    root = document.read(file)
+    if not any(map(root.get, ("dataSources", "tasks", "steps"))):
+        fix = 'such a file has "steps:", "tasks:" or "dataSources:" at its top'
+        raise PipelineError("this is no task, plan or unified file", fix, Place(file))
+    if root.get("tasks") and not root.get("dataSources"):
+        # So that an override reaches into a task's own file.
+        root = with_tasks(root, file, tasks, overrides)
+    root = apply_overrides(root, overrides)
+    reading = Reading(lenient=bool(root.get("dataSources")))
+    stem = os.path.splitext(os.path.basename(file))[0]
+    if sources := root.get("dataSources"):
+        entries = reading.entries(root, (*_PLAN_KEYS, "dataSources"), _IDLE)
+        found = [_data_source(node, file, reading) for node in listed(sources)]
+    elif named := root.get("tasks"):
+        entries = reading.entries(root, (*_PLAN_KEYS, "tasks"), _IDLE)
+        found = [_planned(node, file, reading) for node in listed(named)]
+    else:
+        entries = reading.entries(root, (*_PLAN_KEYS, *_TASK_KEYS), _IDLE)
+        found = [_task(text(entries, "name", stem), entries, file, reading)]
+    sink = reading.entries(entries.get("sinkOptions"), ("seed", "locale", "foreignKeys"))
+    keys = [*listed(entries.get("foreignKeys")), *listed(sink.get("foreignKeys"))]
+    flags = _flags(entries.get("config"), reading)
+    if not is_enabled(flags, "enableGenerateData"):
+        found = [replace(task, enabled=False) for task in found]
+    return PlanSpec(
+        name=text(entries, "name", stem),
+        tasks=tuple(found),
+        foreign_keys=tuple(read_foreign_key(node, reading) for node in keys),
+        seed=_seed(sink["seed"]) if "seed" in sink else None,
+        locale=text(sink, "locale", "") or None,
+        fail_on_error=is_enabled(flags, "enableFailOnError"),
+        warnings=tuple(reading.warnings),
+        place=Place(file),
+    )
+
+
+def _seed(node: Node) -> int:
+    if not re.fullmatch("-?[0-9]{1,40}", node.text()):
+        raise node.expected("a whole number")
+    return int(node.text())
+
+
+def _flags(node: Node | None, reading: Reading) -> Entries:
+    config = reading.entries(node, ("flags",), ("generation", "folders", "metadata", "validation"))
+    flags = {key: it for key, it in options_in(config.get("flags")).items() if not it.is_null}
+    for key, flag in flags.items():
+        if key not in (*_FLAGS, *_ALWAYS_ON) and flag.flag():
+            reading.warn(flag, f"the flag {quoted(key)} is not supported, and takes no effect")
+    return flags
+
+
+def _task(name: str, entries: Entries, file: str, reading: Reading) -> TaskSpec:
+    connection = reading.entries(entries.get("connection"), ("name", "type", "options"))
+    steps = listed(entries.get("steps"))
+    return TaskSpec(
+        name=name,
+        steps=tuple(read_step(node, connection, file, reading) for node in steps),
+        data_source=text(entries, "dataSourceName", name),
+        enabled=is_enabled(entries),
+        transformation=transformation_in(entries, file),
+        place=entries["name"].place if "name" in entries else Place(file),
+    )
+
+
+def _planned(node: Node, file: str, reading: Reading) -> TaskSpec:
+    entries = reading.entries(node, (*_TASK_KEYS, "dataSourceName", "connection"), _IDLE)
+    own_file = entries["steps"].heading.file if "steps" in entries else file
+    return _task(node.require("name").text(), entries, own_file, reading)
+
+
+def _data_source(node: Node, file: str, reading: Reading) -> TaskSpec:
+    entries = reading.entries(node, (*_TASK_KEYS, "connection"), _IDLE)
+    name = node.require("name").text()
+    return replace(_task(f"{name}_task", entries, file, reading), data_source=name)

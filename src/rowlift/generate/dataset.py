@@ -1,0 +1,185 @@
+"""The records of all the steps of a plan, for one seed and one moment."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+from msgspec import Struct
+
+from rowlift.document import quoted, suggest
+from rowlift.generate.draws import key_of
+from rowlift.generate.expand import expand
+from rowlift.generate.fields import Context
+from rowlift.generate.links import Link
+from rowlift.generate.literals import to_timestamp
+from rowlift.generate.paths import Fields, Path, find, walk
+from rowlift.generate.records import Records
+from rowlift.generate.sieve import Constraint
+from rowlift.generate.steps import StepRecords
+from rowlift.generate.tables import visible, written_fields
+from rowlift.generate.vocabulary import locale_named
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.tasks import KeyFields, PlanSpec, Reference, StepSpec, TaskSpec
+
+
+class _Relation(Struct, frozen=True):
+    parent: int
+    child: int
+    source: KeyFields
+    reference: Reference
+
+
+class Dataset:
+    """Steps are known by their position in `steps`, which has the enabled ones."""
+
+    def __init__(self, plan: PlanSpec, seed: int, now: datetime, scratch: str | None) -> None:
+        """With no `scratch` folder, steps can be checked but give no rows."""
+        self.plan, self.seed, self.now, self._scratch = plan, seed, now, scratch
+        self.warnings = dict.fromkeys(plan.warnings)
+        self._locale = locale_named(plan.locale, plan.place)
+        every = [(task, step) for task in plan.tasks for step in task.steps]
+        self.steps = [(task, step) for task, step in every if task.enabled and step.enabled]
+        self._fields: dict[int, Fields] = {}
+        self._built: dict[int, StepRecords] = {}
+        self._relations = list(self._relate(every))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_worker, (_Recipe(self),)
+
+    def warn(self, text: str, place: Place | None) -> None:
+        self.warnings[f"{place}: {text}" if place else text] = None
+
+    def _relate(self, every: list[tuple[TaskSpec, StepSpec]]) -> Iterator[_Relation]:
+        for key in self.plan.foreign_keys:
+            parent = self._position(key.source, every)
+            for reference in key.references:
+                target = reference.target
+                if (child := self._position(target, every)) is None:
+                    continue
+                if parent is None:
+                    cause = f"step {quoted(target.step)} points at a step that is disabled"
+                    raise PipelineError(cause, "enable both, or neither", key.source.place)
+                if not target.fields or len(target.fields) != len(key.source.fields):
+                    cause = "the two ends of a foreign key must have the same number of fields"
+                    raise PipelineError(cause, "they pair by position", target.place)
+                if self.steps[parent][1].pipeline:
+                    text = "children take the keys as generated, before the parent's pipeline"
+                    self.warn(text, key.source.place)
+                yield _Relation(parent, child, key.source, reference)
+
+    def _position(self, end: KeyFields, every: list[tuple[TaskSpec, StepSpec]]) -> int | None:
+        """None for a step that is disabled."""
+
+        def is_named(task: TaskSpec, step: StepSpec) -> bool:
+            return step.name == end.step and end.data_source in (None, task.data_source, task.name)
+
+        found = [at for at, pair in enumerate(self.steps) if is_named(*pair)]
+        if len(found) > 1:
+            cause = f"more than one step is called {quoted(end.step)}"
+            raise PipelineError(cause, 'rename one, or tell them apart by "dataSource"', end.place)
+        # The file of a disabled task need not exist, so its steps may be unknown.
+        idle = [it.data_source for it in self.plan.tasks if not (it.enabled or it.steps)]
+        if found or any(is_named(*pair) for pair in every) or end.data_source in idle:
+            return found[0] if found else None
+        known = [f"{task.data_source or task.name}.{step.name}" for task, step in every]
+        name = f"{end.data_source}.{end.step}" if end.data_source else end.step
+        raise PipelineError(f"there is no step {quoted(name)}", suggest(name, known), end.place)
+
+    def order(self) -> list[int]:
+        """As written, but with parents before their children."""
+        done: dict[int, None] = {}
+        while len(done) < len(self.steps):
+            waiting = [it for it in self._relations if it.parent not in done]
+            blocked = {it.child for it in waiting}.union(done)
+            ready = next((at for at in range(len(self.steps)) if at not in blocked), None)
+            if ready is None:
+                names = ", ".join(dict.fromkeys(quoted(it.source.step) for it in waiting))
+                cause = f"the foreign keys of {names} form a cycle"
+                raise PipelineError(cause, "remove one of them", waiting[0].source.place)
+            done[ready] = None
+        return list(done)
+
+    def fields(self, step: int) -> Fields:
+        if step not in self._fields:
+            self._fields[step] = expand(self.steps[step][1], self.warn)
+        return self._fields[step]
+
+    def written(self, step: int) -> Fields:
+        return written_fields(self.steps[step][1], self.fields(step))
+
+    def _paths(self, step: int, end: KeyFields) -> tuple[Path, ...]:
+        return tuple(find(self.fields(step), name, end.step, end.place) for name in end.fields)
+
+    def _link(self, relation: _Relation, key: int) -> Link:
+        paths = self._paths(relation.child, relation.reference.target)
+        parents = self._step(relation.parent).keys(self._paths(relation.parent, relation.source))
+        specs = dict(walk(self.fields(relation.child)))
+        return Link(
+            relation.reference, {at: specs[at] for at in paths}, parents, key_of(key, paths)
+        )
+
+    def _step(self, at: int) -> StepRecords:
+        if at not in self._built:
+            task, step = self.steps[at]
+            namesakes = sum((t.name, s.name) == (task.name, step.name) for t, s in self.steps[:at])
+            key = key_of(self.seed, task.name, step.name, namesakes)
+            context = Context(key=key, now=self.now, locale=self._locale, warn=self.warn)
+            links = [self._link(it, key) for it in self._relations if it.child == at]
+            sources = [it.source for it in self._relations if it.parent == at]
+            keys = [Constraint(self._paths(at, source), source.place) for source in sources]
+            built = StepRecords(step, self.fields(at), context, self._scratch, links, keys)
+            self._built[at] = built
+        return self._built[at]
+
+    def records(self, step: int) -> Records:
+        return self._step(step).records
+
+    def rows(self, step: int, start: int, stop: int) -> pl.DataFrame:
+        """The written fields of some rows, as a run with this seed has them before any pipeline."""
+        return visible(self.records(step).rows(start, stop), self.written(step))
+
+
+class _Recipe:
+    """What a worker needs to make the same dataset. One scratch folder means one dataset."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.arguments = dataset.plan, dataset.seed, dataset.now
+        self.scratch = dataset._scratch
+
+    def __hash__(self) -> int:
+        return hash(self.scratch)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Recipe) and other.scratch == self.scratch
+
+
+@lru_cache(maxsize=1)
+def _in_worker(recipe: _Recipe) -> Dataset:
+    return Dataset(*recipe.arguments, recipe.scratch)
+
+
+def moment_of(now: datetime | str | None) -> datetime:
+    """By default the start of today in UTC, so that a seed gives one result all day."""
+    try:
+        return to_timestamp(str(now or datetime.now(UTC).date()))
+    except ValueError as error:
+        raise PipelineError(f"the present {error}, not {quoted(str(now))}") from None
+
+
+@contextmanager
+def open_dataset(
+    plan: PlanSpec, seed: int | None = None, now: datetime | str | None = None
+) -> Iterator[Dataset]:
+    """`seed` replaces the plan's. With neither, one is drawn."""
+    seed = next(it for it in (seed, plan.seed, int.from_bytes(os.urandom(4))) if it is not None)
+    with tempfile.TemporaryDirectory(prefix="rowlift-") as scratch:
+        dataset = Dataset(plan, seed, moment_of(now), scratch)
+        dataset.order()
+        yield dataset

@@ -1,0 +1,255 @@
+"""The generator that a field's type and options ask for."""
+
+from __future__ import annotations
+
+import string
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from hashlib import md5
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.generate import ranges
+from rowlift.generate.draws import Draws, Values, choice, key_of, shuffled
+from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, first_of
+from rowlift.generate.literals import (
+    INTEGER_BITS,
+    LARGEST_FLOATS,
+    dtype_of,
+    edge_cases,
+    largest_units,
+    literal,
+)
+from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
+from rowlift.generate.paths import Path, without
+from rowlift.generate.patterns import characters
+from rowlift.generate.placeholders import UUID, from_expression
+from rowlift.generate.regexes import from_regex
+from rowlift.model.errors import RunError
+from rowlift.model.tasks import DataType, FieldSpec
+
+_LETTERS = f"{string.ascii_letters}{string.digits} "
+_SQL_WEIGHT = 32
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    key: int
+    now: datetime
+    locale: str
+    warn: Warn
+    rows: int = 0
+    """How far a counter gets."""
+    by_group: bool = False
+    """Whether a counter moves on with each group, rather than with each row."""
+    given: Mapping[Path, Values] = {}
+    """Generators that replace a field's own."""
+
+
+def values_of(field: FieldSpec, path: Path, context: Context) -> Values:
+    if path in context.given:
+        return context.given[path]
+    options = Options.of(field)
+    own_seed = options.get("seed", to_whole, 0)
+    key = key_of(own_seed) if "seed" in options else key_of(context.key, path)
+    values = _chosen(field, path, context)
+    if options.flag("enableNull"):
+        share = options.get("nullProb", to_share, 0.1)
+        values = values.nulled(lambda draws: draws.fork("null").fractions() < share)
+    return values.keyed(key)
+
+
+def source_of(field: FieldSpec) -> str | None:
+    return next((name for name in SOURCES if name in field.options), None)
+
+
+def lengths_of(field: FieldSpec) -> tuple[int, int]:
+    """Of an array or a map."""
+    names = ("mapMinSize", "mapMaxSize") if field.type.key else ("arrayMinLen", "arrayMaxLen")
+    return Options.of(field).lengths(*names, 0, 5)
+
+
+def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
+    kind, source, options = field.type, source_of(field), Options.of(field)
+    if source == "sql":
+        dtype = dtype_of(kind)
+        return Values(lambda draws: pl.Series(dtype=dtype).clear(len(draws)), 0, _SQL_WEIGHT)
+    if kind.item and source != "static":
+        return _collection(field, kind.item, path, context)
+    if kind.fields and source not in ("static", "oneOf"):
+        if source:
+            raise options.error(source, f'"{source}" cannot fill a struct', "put it on a member")
+        members = {it.name: values_of(it, (*path, it.name), context) for it in kind.fields}
+        return Values(
+            lambda draws: frame_of(members, draws).to_struct(),
+            weight=sum(member.weight for member in members.values()),
+        )
+    values = _SOURCES[source](options, kind, context)
+    if options.flag("enableEdgeCase") and (extremes := edge_cases(kind)):
+        share = options.get("edgeCaseProb", to_share, 0.5)
+        return _now_and_then(values, choice(pl.Series(extremes, dtype=dtype_of(kind))), share)
+    return values
+
+
+def frame_of(columns: Mapping[str, Values], draws: Draws) -> pl.DataFrame:
+    return pl.DataFrame({name: values.draw(draws) for name, values in columns.items()})
+
+
+def _now_and_then(usual: Values, other: Values, share: float) -> Values:
+    def draw(draws: Draws) -> pl.Series:
+        keep = pl.Series(draws.fork("when").fractions() >= share)
+        return usual.draw(draws).zip_with(keep, other.draw(draws.fork("other")))
+
+    return Values(draw, weight=usual.weight)
+
+
+def _collection(field: FieldSpec, item: DataType, path: Path, context: Context) -> Values:
+    (least, most), options = lengths_of(field), Options.of(field)
+    element = replace(without(field, *OF_THE_WHOLE), type=item)
+    items = _chosen(element, path, replace(context, rows=context.rows * most))
+    keys = field.type.key and _random(Options("", {}, None), field.type.key, context)
+    if keys and keys.size < most:
+        raise options.error("mapMaxSize", f"its keys have too few values for {most} entries")
+    dtype = dtype_of(field.type)
+
+    def draw(draws: Draws) -> pl.Series:
+        lengths = draws.fork("length").between(least, most)
+        inner, position, owner = draws.elements(lengths, most)
+        flat = items.draw(inner)
+        if keys:
+            # Neighbours in a shuffled order, so that no map has one key twice.
+            codes = (draws.fork("key").below(keys.size)[owner] + position) % keys.size
+            drawn = keys.draw(inner.fork("key", shuffled(codes, keys.size, draws.key)))
+            flat = pl.DataFrame({"key": drawn, "value": flat}).to_struct()
+        owned = pl.DataFrame({"owner": pl.Series(owner).set_sorted(), "item": flat})
+        filled = owned.group_by("owner", maintain_order=True).agg("item")["item"]
+        lists = pl.concat([pl.Series([[]], dtype=dtype), filled], rechunk=True)
+        return lists.gather(np.cumsum(lengths > 0) * (lengths > 0))
+
+    return Values(draw, weight=8 + most * (items.weight + (keys.weight if keys else 0)))
+
+
+def _text(options: Options, name: str, kind: DataType, build: Callable[[], Values]) -> Values:
+    """Text, read as the field's type."""
+    try:
+        values = build()
+    except ValueError as error:
+        raise options.error(name, f'"{name}" {error}') from None
+    if kind.kind in ("string", "binary"):
+        return values.then(lambda texts: texts.cast(dtype_of(kind)))
+
+    def read(texts: pl.Series) -> pl.Series:
+        typed = texts.cast(dtype_of(kind), strict=False) if kind.kind in INTEGER_BITS else None
+        if typed is not None and not typed.has_nulls():
+            return typed
+        distinct = texts.unique(maintain_order=True)
+        try:
+            parsed = [literal(text := it, kind) for it in distinct]
+        except ValueError as error:
+            wrong = options.error(name, f'what "{name}" gives {error}, not "{text}"')
+            raise RunError(wrong.cause, "change it, or use the type string", wrong.place) from None
+        return texts.replace_strict(distinct, pl.Series(parsed, dtype=dtype_of(kind)))
+
+    # Texts that differ, such as 7 and 07, may be one number.
+    return Values(values.draw).then(read)
+
+
+def _random(options: Options, kind: DataType, context: Context) -> Values:
+    if kind.kind in ("string", "binary"):
+        lengths = options.lengths("minLen", "maxLen", 1, 20)
+        return _text(options, "maxLen", kind, lambda: characters(_LETTERS, *lengths))
+    if kind.kind in ("date", "timestamp"):
+        return ranges.moments(options, kind, context.now)
+    if kind.kind in LARGEST_FLOATS:
+        return ranges.floats(options, kind)
+    if kind.kind == "boolean":
+        return choice(pl.Series([False, True]))
+    return ranges.exact_numbers(options, kind, context.warn)
+
+
+def _counter(options: Options, kind: DataType, context: Context, start: int, step: int) -> Values:
+    exact = kind if kind.kind in (*INTEGER_BITS, "decimal") else DataType("long")
+    limit = min(largest_units(exact) // 10**exact.scale, 2**63 - 1)
+    if max(abs(start), abs(step), abs(start + step * max(context.rows - 1, 0))) > limit:
+        cause = f"counting {context.rows:,} rows from {start} goes beyond the type {exact.kind}"
+        raise options.error("incremental", cause, "use a wider type, or start lower")
+    if kind.kind in ("boolean", "date", "timestamp", "binary", "float"):
+        raise options.error("incremental", f"a {kind.kind} cannot count", "use the type long")
+
+    def draw(draws: Draws) -> pl.Series:
+        index = draws.group if context.by_group else draws.row
+        return pl.Series(index.view(np.int64) * step + start).cast(dtype_of(kind))
+
+    return Values(draw, serial=bool(step))
+
+
+def _incremental(options: Options, kind: DataType, context: Context) -> Values:
+    return _counter(options, kind, context, first_of(options), 1)
+
+
+def _sequence(options: Options, kind: DataType, context: Context) -> Values:
+    own = options.inner("sequence", ("start", "step", "prefix", "suffix", "padding"))
+    plain = not isinstance(options.written["sequence"], dict | bool)
+    start = (
+        options.get("sequence", lambda it: 1 if it == "true" else to_whole(it), 1) if plain else 1
+    )
+    start, step = own.get("start", to_whole, start), own.get("step", to_whole, 1)
+    values = _counter(options, kind, context, start, step)
+    prefix, suffix = own.get("prefix", str, ""), own.get("suffix", str, "")
+    padding = min(own.get("padding", to_count, 0), 100)
+    if kind.kind == "string":
+        return values.then(lambda texts: prefix + texts.str.zfill(padding) + suffix)
+    if prefix or suffix or padding:
+        raise options.error("sequence", "a prefix, a suffix or padding needs the type string")
+    return values
+
+
+def _digests(texts: pl.Series) -> pl.Series:
+    hexes = pl.Series(
+        [md5(it.encode(), usedforsecurity=False).hexdigest() for it in texts.to_list()],
+        dtype=pl.String,
+    )
+    pieces = [hexes.str.slice(*span) for span in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return pl.select(pl.concat_str(pieces, separator="-")).to_series()
+
+
+def _uuid(options: Options, kind: DataType, context: Context) -> Values:
+    if kind.kind != "string":
+        raise options.error("uuid", '"uuid" needs the type string')
+    if "incremental" in options:
+        return replace(_incremental(options, kind, context).then(_digests), weight=36)
+    return from_regex(UUID)
+
+
+def _static(options: Options, kind: DataType, _: Context) -> Values:
+    value = options.convert("static", options.written["static"], lambda it: literal(it, kind))
+    return choice(pl.Series([value], dtype=dtype_of(kind)), weight=len(str(value)))
+
+
+def _one_of(options: Options, kind: DataType, _: Context) -> Values:
+    values, weights = options.choices(lambda written: literal(written, kind))
+    longest = max(len(str(value)) for value in values)
+    return choice(pl.Series(values, dtype=dtype_of(kind)), weights, longest)
+
+
+def _regex(options: Options, kind: DataType, _: Context) -> Values:
+    return _text(options, "regex", kind, lambda: from_regex(options.get("regex", str, "")))
+
+
+def _expression(options: Options, kind: DataType, context: Context) -> Values:
+    written = options.get("expression", str, "")
+    return _text(options, "expression", kind, lambda: from_expression(written, context.locale))
+
+
+_SOURCES: dict[str | None, Callable[[Options, DataType, Context], Values]] = {
+    "uuid": _uuid,
+    "incremental": _incremental,
+    "sequence": _sequence,
+    "static": _static,
+    "oneOf": _one_of,
+    "regex": _regex,
+    "expression": _expression,
+    None: _random,
+}

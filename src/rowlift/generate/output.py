@@ -1,0 +1,189 @@
+"""Where a step's records go, and in what format."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.document import quoted, suggest
+from rowlift.formats.compression import COMPRESSIONS
+from rowlift.formats.registry import FORMATS, format_of
+from rowlift.generate.expand import FILTERS
+from rowlift.generate.folder import FolderSink
+from rowlift.generate.json_lines import JsonLinesSink
+from rowlift.generate.options import Options, Warn, to_count, to_flag
+from rowlift.generate.paths import Fields, walk
+from rowlift.generate.source import Form
+from rowlift.model.flow import Shape, Sink
+from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.tasks import DataType, StepSpec
+
+_WRITERS = {name: name for name, known in FORMATS.items() if known.writer}
+_WRITERS |= {"json": "jsonl", "json-array": "json"}
+_SPARK_NAMES = {
+    "sep": "delimiter",
+    "charset": "encoding",
+    "dateFormat": "date_pattern",
+    "timestampFormat": "datetime_pattern",
+}
+_OWN = (
+    *("path", "format", "saveMode", "partitions", "numPartitions", "partitionBy"),
+    *("allCombinations", "unwrapTopLevelArray", *FILTERS),
+)
+_SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
+_READING_ONLY = ("skip", "short_rows")
+_CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
+_PARSERS: dict[str, Callable[[str], Any]] = {"header": to_flag, "spreadsheet": to_flag}
+_TEXT_FORMATS = ("csv", "tsv", "fixed", "json", "jsonl")
+
+
+class Output:
+    def __init__(self, step: StepSpec, fields: Fields, catalog: Catalog, warn: Warn) -> None:
+        """`fields` are those that are written."""
+        self._step, self._fields, self._catalog = step, fields, catalog
+        self._options = options = Options.of(step)
+        self._named = options.get("format", str, step.type).lower()
+        if self._named not in _WRITERS:
+            cause = f"writing to {quoted(self._named)} is not supported"
+            raise options.error("format", cause, f"use one of {', '.join(_WRITERS)}")
+        self.format = _WRITERS[self._named]
+        self.path = os.path.expanduser(options.get("path", str, "-" * (self.format == "console")))
+        if not self.path or "\0" in self.path:
+            fix = 'add "options: {path: ...}". Connections in application.conf are not read'
+            raise options.error("path", "it has no path", fix)
+        self.is_stream = self.path == "-" or self.path.startswith(
+            ("/dev/fd/", "/dev/std", "/dev/null")
+        )
+        is_file = format_of(self.path) or self.path.lower().endswith((".orc", ".xml"))
+        self.is_folder = self.path.endswith(os.sep) or not (self.is_stream or is_file)
+        self.path = self.path.rstrip(os.sep) or os.sep
+        self.save_mode = options.get("saveMode", str.lower, "append")
+        if self.save_mode not in _SAVE_MODES:
+            cause = f'"saveMode" cannot be {quoted(self.save_mode)}'
+            raise options.error("saveMode", cause, suggest(self.save_mode, _SAVE_MODES))
+        self._files = max(1, options.get("partitions", to_count, 1))
+        self.partition_by = self._partition_names()
+        self.parameters = self._parameters(warn)
+        self._unwrap = self._unwraps(warn)
+        endpoint = Endpoint(parameters=self.parameters, place=step.place)
+        self._endpoint = catalog.resolve_endpoint(endpoint, "destination")
+
+    def _partition_names(self) -> tuple[str, ...]:
+        options, known = self._options, [field.name for field in self._fields]
+        names = tuple(dict.fromkeys(map(str, options.items("partitionBy"))))
+        if names and not self.is_folder:
+            cause = '"partitionBy" makes subfolders, but the path names one file'
+            raise options.error("partitionBy", cause, "give the path of a folder")
+        if not self._step.pipeline:
+            self._check_partitions(names, known)
+        return names
+
+    def _check_partitions(self, names: tuple[str, ...], known: list[str]) -> None:
+        for name in (name for name in names if name not in known):
+            cause = f"it writes no field {quoted(name)} to partition by"
+            raise self._options.error("partitionBy", cause, suggest(name, known))
+        if len(names) == len(known):
+            raise self._options.error("partitionBy", "no field would be left in the files")
+
+    def _parameters(self, warn: Warn) -> dict[str, Any]:
+        options, taken = self._options, set(FORMATS[self.format].options) - set(_READING_ONLY)
+        known = {name: name for name in sorted(taken)}
+        known |= {theirs: ours for theirs, ours in _SPARK_NAMES.items() if ours in taken}
+        parameters: dict[str, Any] = {"format": self.format}
+        if "header" in taken:
+            parameters["header"] = self.format == "xlsx"
+        for name in (name for name in known if name in options):
+            value = options.written[name]
+            if name == "widths" and isinstance(value, dict):
+                widths = options.inner(name, value)
+                parameters[name] = {column: widths.get(column, to_count, 0) for column in value}
+            else:
+                parameters[known[name]] = options.get(name, _PARSERS.get(name, str), None)
+        if parameters.get("delimiter") == "\\t":
+            parameters["delimiter"] = "\t"
+        codec = _CODECS.get(options.get("compression", str.lower, ""))
+        # Spark's option names a codec inside Parquet, where rowlift's wraps the whole file.
+        if codec and self.format in _TEXT_FORMATS:
+            parameters["compression"], known["compression"] = codec, ""
+        options.warn_of_others([*_OWN, *known], warn)
+        # Nothing here is a secret's name.
+        return {k: v.replace("$", "$$") if isinstance(v, str) else v for k, v in parameters.items()}
+
+    def _unwraps(self, warn: Warn) -> bool:
+        name = "unwrapTopLevelArray"
+        asking = [it for it in (self._options, *map(Options.of, self._fields)) if it.flag(name)]
+        fits = [it.type.kind for it in self._fields] == ["array"] and self._named == "json"
+        if asking and fits and self._step.pipeline:
+            raise asking[0].error(name, f'"{name}" cannot be used with a pipeline', "remove one")
+        if asking and not fits:
+            asking[0].note(warn, name, f'"{name}" needs a json step whose only field is an array')
+        return bool(asking) and fits
+
+    @property
+    def form(self) -> Form:
+        if self.format in ("parquet", "arrow"):
+            return "arrow"
+        as_it_is = not (self._step.pipeline or "datetime_pattern" in self.parameters)
+        return "text" if as_it_is and self.format in _TEXT_FORMATS else "values"
+
+    @property
+    def is_vectorised(self) -> bool:
+        """Whether it is encoded with no Python for each value, and so with no need of the GIL."""
+        flat = not any(
+            it.type.item or it.type.fields or it.type.kind == "binary" for it in self._fields
+        )
+        if self.partition_by or self.format in ("fixed", "cbor", "xlsx", "console"):
+            return False
+        return flat or self.form == "arrow" or self._is_native_json
+
+    @property
+    def _is_native_json(self) -> bool:
+        """Polars writes decimals as text, has no form for bytes, and makes null of a NaN."""
+        fields = [field for _, field in walk(self._fields)]
+        return (
+            self._named == "json"
+            and self.parameters.keys() <= {"format", "compression"}
+            and not any(_holds(it.type, "decimal|binary") for it in fields)
+            and not any(it.sql is not None and _holds(it.type, "float|double") for it in fields)
+        )
+
+    def _open_file(self, path: str, shape: Shape) -> Sink:
+        parameters = self.parameters | {"path": path.replace("$", "$$")}
+        sink = self._catalog.open_sink(
+            replace(self._endpoint, parameters=parameters), shape, Limits()
+        )
+        if self._named != "json":
+            return sink
+        return JsonLinesSink(sink, native=self._is_native_json, unwrap=self._unwrap)
+
+    def open(self, path: str, shape: Shape) -> Sink:
+        if not self.is_folder:
+            return self._open_file(path, shape)
+        if shape.fixed:
+            self._check_partitions(self.partition_by, list(shape.columns))
+        suffix = ".json" if self._named == "json" else (*FORMATS[self.format].suffixes, ".txt")[0]
+        codec = self.parameters.get("compression")
+        return FolderSink(
+            path,
+            self._open_file,
+            shape,
+            suffix=suffix + next((end for end, it in COMPRESSIONS.items() if it == codec), ""),
+            names=self.partition_by,
+            files=self._files,
+            overwrite=self.save_mode == "overwrite",
+        )
+
+
+def _holds(kind: DataType | None, kinds: str) -> bool:
+    if kind is None:
+        return False
+    inner = (kind.item, *(field.type for field in kind.fields))
+    is_odd_map = bool(kind.key and kind.key.kind != "string")
+    return (
+        is_odd_map or bool(re.fullmatch(kinds, kind.kind)) or any(_holds(it, kinds) for it in inner)
+    )

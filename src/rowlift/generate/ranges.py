@@ -1,0 +1,182 @@
+"""Numbers, dates and timestamps between two bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rowlift.generate.draws import MOST_CODES, Draws, Values
+from rowlift.generate.literals import (
+    LARGEST_FLOATS,
+    TIMESTAMP,
+    dtype_of,
+    largest_units,
+    to_date,
+    to_timestamp,
+)
+from rowlift.generate.options import Options, Warn, to_count, to_number
+from rowlift.model.tasks import DataType
+
+Bound = TypeVar("Bound", int, Fraction)
+Reals = Callable[[Draws], NDArray[np.float64]]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY_MS = 86_400_000
+_DEFAULT_SPANS = {"byte": 127, "short": 1000}
+_MOST_PLACES = 38
+
+
+def _bounds(
+    options: Options, parse: Callable[[str], Bound], low: Bound, high: Bound
+) -> tuple[Bound, Bound]:
+    """A default that is on the wrong side of the written bound moves, and keeps its distance."""
+    least, most = options.get("min", parse, low), options.get("max", parse, high)
+    if least >= most and "max" not in options:
+        most = least + high - low
+    elif least > most and "min" not in options:
+        least = most - high + low
+    if least > most:
+        raise options.error("min", '"min" is above "max"', "swap them")
+    return least, most
+
+
+def _whole(low: int, high: int) -> Values:
+    size = high - low + 1
+    if size <= MOST_CODES and -(2**63) <= low <= high < 2**63:
+        return Values(lambda draws: pl.Series(draws.between(low, high)), size)
+    stride = -(-size // MOST_CODES)
+    half = size // stride // 2
+    middle, step = (pl.Series([it], dtype=pl.Int128) for it in (low + half * stride, stride))
+
+    def draw(draws: Draws) -> pl.Series:
+        # Counted from the middle, since the whole span may not fit even in 128 bits.
+        steps = pl.Series(draws.below(size // stride).view(np.int64) - half).cast(pl.Int128)
+        rest = pl.Series(draws.fork("rest").below(min(stride, MOST_CODES))).cast(pl.Int128)
+        return steps * step + middle + rest
+
+    return Values(draw, size // stride, 16)
+
+
+def _distribution(options: Options, low: float, high: float) -> Reals | None:
+    """None for a uniform one."""
+    normal = "mean" in options or "stddev" in options
+    name = options.get("distribution", str.lower, "normal" if normal else "uniform")
+    if name == "normal":
+        mean = float(options.get("mean", to_number, Decimal(0)))
+        spread = float(options.get("stddev", to_number, Decimal(1)))
+        return lambda draws: mean + spread * draws.normals()
+    if name == "exponential":
+        if (rate := float(options.get("distributionRateParam", to_number, Decimal(1)))) <= 0:
+            raise options.error("distributionRateParam", "the rate must be above 0")
+        share = math.expm1(-rate * (high - low))
+        return lambda draws: low - np.log1p(share * draws.fractions()) / rate
+    if name != "uniform":
+        fix = "use uniform, normal or exponential"
+        raise options.error("distribution", f'there is no distribution "{name}"', fix)
+    return None
+
+
+def _number_bounds(options: Options, kind: DataType) -> tuple[Fraction, Fraction]:
+    span = Fraction(_DEFAULT_SPANS.get(kind.kind, 100_000))
+    return _bounds(options, lambda text: Fraction(to_number(text)), Fraction(0), span)
+
+
+def _ends(options: Options, low: Fraction, high: Fraction, places: int) -> tuple[int, int]:
+    """In units of the last decimal place."""
+    least, most = math.ceil(low * 10**places), math.floor(high * 10**places)
+    if least > most:
+        cause = f"no number of its type, with {places} decimal places, lies within its bounds"
+        raise options.error("min", cause, "widen the bounds or the type")
+    return least, most
+
+
+def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
+    """Integers and decimals."""
+    scale = kind.scale if kind.kind == "decimal" else 0
+    places = min(scale, options.get("round", to_count, scale))
+    top = Fraction(largest_units(kind), 10**scale)
+    bottom = -top if kind.kind == "decimal" else -top - 1
+    low, high = _number_bounds(options, kind)
+    for name, beyond in ("min", low < bottom), ("max", high > top):
+        if beyond and name in options:
+            options.note(warn, name, f'"{name}" is beyond its type, whose limit holds instead')
+    least, most = _ends(options, max(low, bottom), min(high, top), places)
+    units = _whole(least, most)
+    if reals := _distribution(options, least / 10**places, most / 10**places):
+        floor, ceiling = _ends(options, bottom, top, places)
+
+        def draw(draws: Draws) -> pl.Series:
+            rounded = np.rint(reals(draws) * 10.0**places).clip(-1e38, 1e38)
+            ends = (pl.lit(end, pl.Int128) for end in (floor, ceiling))
+            return pl.Series(rounded).cast(pl.Int128).clip(*ends)
+
+        units = Values(draw)
+    if kind.kind != "decimal":
+        return units.then(lambda series: series.cast(dtype_of(kind)))
+    step = pl.Series([Decimal(f"1E-{places}")], dtype=pl.Decimal(38, places))
+    return units.then(lambda series: (series.cast(pl.Decimal(38, 0)) * step).cast(dtype_of(kind)))
+
+
+def floats(options: Options, kind: DataType) -> Values:
+    limit, dtype = Fraction(LARGEST_FLOATS[kind.kind]), dtype_of(kind)
+    exact_low, exact_high = _number_bounds(options, kind)
+    if max(-exact_low, exact_high) > limit:
+        raise options.error("max", f"its bounds do not fit the type {kind.kind}", "narrow them")
+    low, high = float(exact_low), float(exact_high)
+    name = "round" if "round" in options else "scale"
+    places = min(options.get(name, to_count, -1), _MOST_PLACES)
+    if reals := _distribution(options, low, high):
+        values = Values(lambda draws: pl.Series(reals(draws)))
+        return values.then(lambda it: (it if places < 0 else it.round(places)).cast(dtype))
+    width = np.float32 if kind.kind == "float" else np.float64
+    gap = math.ulp(max(-low, high)) * (2**29 if kind.kind == "float" else 1)
+    if places >= 0 and 10.0**-places > 2 * gap:
+        least, most = _ends(options, exact_low, exact_high, places)
+        most -= least < most and most == exact_high * 10**places
+        # NumPy divides exactly, where Polars multiplies by a reciprocal.
+        return Values(
+            lambda draws: pl.Series((draws.between(least, most) / 10.0**places).astype(width)),
+            most - least + 1,
+        )
+    # Codes stand far enough apart for rounding to keep them different.
+    size = max(1, int((high / 8 - low / 8) / gap))
+    last = np.nextafter(width(high), width(low))
+
+    def draw(draws: Draws) -> pl.Series:
+        share = draws.fractions() if draws.codes is None else draws.codes / size
+        return pl.Series((low * (1 - share) + high * share).astype(width).clip(width(low), last))
+
+    return Values(draw, size)
+
+
+def _milliseconds(moment: datetime) -> int:
+    return -((_EPOCH - moment) // timedelta(milliseconds=1))
+
+
+def moments(options: Options, kind: DataType, now: datetime) -> Values:
+    """They never reach `max`, unless it is also `min`."""
+    is_date = kind.kind == "date"
+    day = 1 if is_date else _DAY_MS
+
+    def parse(text: str) -> int:
+        if is_date:
+            return (to_date(text) - _EPOCH.date()).days
+        return _milliseconds(to_timestamp(text))
+
+    today = parse(now.isoformat())
+    past = options.get("withinDays", to_count, 0 if "futureDays" in options else 365)
+    future = options.get("futureDays", to_count, 0)
+    low, high = _bounds(options, parse, today - past * day, today + future * day)
+    high = max(low, high - 1)
+    units = _whole(max(low, parse(str(date.min))), min(high, parse(str(date.max)) + day - 1))
+    if is_date:
+        return units.then(lambda days: days.cast(pl.Int32).cast(pl.Date))
+    return units.then(lambda counts: (counts * 1000).cast(TIMESTAMP))

@@ -1,0 +1,100 @@
+"""Text that matches a regular expression."""
+
+from __future__ import annotations
+
+import re
+import string
+import warnings
+from collections.abc import Callable
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift.generate.patterns import Pattern, either, repeated, sequence, words
+
+_PRINTABLE = "".join(map(chr, range(32, 127)))
+_CATEGORIES = {
+    "DIGIT": string.digits,
+    "WORD": f"{string.ascii_letters}{string.digits}_",
+    "SPACE": " ",
+}
+_OPEN_ENDED = 5
+"""The most repeats for `*` and `+`."""
+_SURROGATES = range(0xD800, 0xE000)
+_REFUSED = {
+    "AT": "an anchor or a word boundary inside it",
+    "ASSERT": "a lookaround",
+    "ASSERT_NOT": "a lookaround",
+    "GROUPREF": "a back-reference",
+}
+
+
+def from_regex(regex: str) -> Pattern:
+    """Raises ValueError with what is wrong."""
+    try:
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            parsed = _parser.parse(regex)
+        if parsed.state.flags & re.IGNORECASE:
+            raise ValueError("has the flag i, which is not supported")
+        pattern = _sequence(list(parsed), True, True)
+    except (re.error, FutureWarning, OverflowError, RecursionError) as error:
+        raise ValueError(f"cannot be read: {error}") from None
+    is_counter = re.fullmatch(r"\^?[\w -]*(\[0-9\]|\\d)\{\d+\}\$?", regex)
+    return replace(pattern, ordered=bool(is_counter))
+
+
+def _sequence(items: list[Any], first: bool = False, last: bool = False) -> Pattern:
+    """`first` and `last` say whether it touches the ends of the text, where anchors are idle."""
+    names = [str(operand) if str(operation) == "AT" else "" for operation, operand in items]
+    start = int(first and bool(items) and names[0].startswith("AT_BEGINNING"))
+    stop = len(items) - (last and bool(items) and names[-1].startswith("AT_END"))
+    return sequence(
+        [
+            _item(*items[at], first and at == start, last and at == stop - 1)
+            for at in range(start, stop)
+        ]
+    )
+
+
+def _item(operation: Any, operand: Any, first: bool, last: bool) -> Pattern:
+    name = str(operation)
+    if name == "BRANCH":
+        return either([_sequence(list(branch), first, last) for branch in operand[1]])
+    if name == "SUBPATTERN" and not operand[1] & re.IGNORECASE:
+        return _sequence(list(operand[3]), first, last)
+    if name in ("MAX_REPEAT", "MIN_REPEAT"):
+        least, most, inner = operand
+        most = max(_OPEN_ENDED, least + _OPEN_ENDED - 1) if most == _parser.MAXREPEAT else most
+        return repeated(_sequence(list(inner)), least, int(most))
+    if name not in _SETS:
+        what = _REFUSED.get(name, "a flag, a condition or a possessive part")
+        raise ValueError(f"has {what}, which is not supported")
+    if not (letters := [it for it in _SETS[name](operand) if ord(it) not in _SURROGATES]):
+        raise ValueError("has a class that leaves no printable character")
+    return words(letters)
+
+
+def _others(letters: str) -> str:
+    return "".join(sorted(set(_PRINTABLE).difference(letters)))
+
+
+def _category(category: Any) -> str:
+    letters = _CATEGORIES[str(category).rpartition("_")[2]]
+    return _others(letters) if "_NOT_" in str(category) else letters
+
+
+def _class(members: list[Any]) -> str:
+    letters = "".join(_SETS[str(operation)](operand) for operation, operand in members)
+    return _others(letters) if str(members[0][0]) == "NEGATE" else letters
+
+
+_SETS: dict[str, Callable[[Any], str]] = {
+    "LITERAL": chr,
+    "NOT_LITERAL": lambda code: _others(chr(code)),
+    "ANY": lambda _: _PRINTABLE,
+    "RANGE": lambda ends: "".join(map(chr, range(ends[0], ends[1] + 1))),
+    "CATEGORY": _category,
+    "NEGATE": lambda _: "",
+    "IN": _class,
+}

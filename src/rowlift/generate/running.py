@@ -1,0 +1,95 @@
+"""Checks and runs a plan."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import datetime
+from itertools import permutations
+
+from rowlift.catalog import Catalog
+from rowlift.generate.dataset import Dataset, moment_of, open_dataset
+from rowlift.generate.report import GenerationReport
+from rowlift.generate.step_job import StepJob
+from rowlift.generate.threads import ThreadPool
+from rowlift.model.errors import PipelineError
+from rowlift.model.tasks import PlanSpec
+from rowlift.runtime.pool import WorkerPool
+from rowlift.runtime.process import usable_cores
+from rowlift.runtime.pump import Tolerance
+
+
+def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:
+    """Raises PipelineError, or gives the warnings. Generates nothing, and runs no user code."""
+    dataset = Dataset(plan, plan.seed or 0, moment_of(None), None)
+    _jobs(dataset, catalog or Catalog())
+    return list(dataset.warnings)
+
+
+def run(
+    plan: PlanSpec,
+    catalog: Catalog | None = None,
+    *,
+    seed: int | None = None,
+    now: datetime | str | None = None,
+    workers: int | None = None,
+    max_rejects: int | str | None = None,
+    on_progress: Callable[[GenerationReport], None] | None = None,
+) -> GenerationReport:
+    """Every step is checked before any writes. Each is then published as it ends.
+
+    `on_progress` is called before the first step, and after each, even one that fails.
+    """
+    tolerance, size = Tolerance.of(max_rejects), workers or usable_cores()
+    tell = on_progress or (lambda _: None)
+    with (
+        open_dataset(plan, seed, now) as dataset,
+        closing(ThreadPool(size)) as threads,
+        WorkerPool(size, "production") as processes,
+    ):
+        jobs = _jobs(dataset, catalog or Catalog())
+        for job in jobs:
+            job.look_ahead()
+        report = GenerationReport(
+            plan=plan.name, seed=dataset.seed, now=dataset.now, warnings=list(dataset.warnings)
+        )
+        tell(report)
+        for job in jobs:
+            report.steps.append(job.report)
+            try:
+                job.run(processes if job.needs_processes else threads, tolerance)
+            finally:
+                tell(report)
+    return report
+
+
+def _jobs(dataset: Dataset, catalog: Catalog) -> list[StepJob]:
+    jobs = [StepJob(dataset, index, catalog) for index in dataset.order()]
+    if not jobs:
+        dataset.warn("no step is enabled, so nothing is generated", dataset.plan.place)
+    _refuse_clashes([job for job in jobs if not job.output.is_stream])
+    return jobs
+
+
+def _refuse_clashes(jobs: Sequence[StepJob]) -> None:
+    """Steps may add to one folder. Anything else that they share would lose records."""
+    real = {
+        path: os.path.realpath(path) for it in jobs for path in (it.output.path, it.result) if path
+    }
+    for one, other in permutations(jobs, 2):
+        own, theirs = real[one.output.path], real[other.output.path]
+        only_adds = one.output.is_folder and one.output.save_mode == "append" and not one.consumes
+        if one.result not in (None, "-") and real[one.result or ""] in (
+            theirs,
+            real.get(other.result or ""),
+        ):
+            path, place = one.result, one.transformation and one.transformation.place
+        elif (own == theirs and not only_adds) or (
+            one.consumes and theirs.startswith(own + os.sep)
+        ):
+            path, place = one.output.path, one.step.place_of("path")
+        else:
+            continue
+        cause = f'the steps "{one.step.name}" and "{other.step.name}" both write {path}'
+        raise PipelineError(cause, "give each a path of its own", place)

@@ -1,0 +1,161 @@
+"""One step's run: its records through its pipeline to its output, then its transformation."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.engine.lower import lower
+from rowlift.formats.rejects import RejectsFile
+from rowlift.generate.dataset import Dataset
+from rowlift.generate.folder import contents
+from rowlift.generate.options import Options
+from rowlift.generate.output import Output
+from rowlift.generate.report import StepReport
+from rowlift.generate.source import StepSource
+from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
+from rowlift.model.specs import PipelineSpec, ReadOptions
+from rowlift.model.transformation import Transformation
+from rowlift.runtime.pool import Pool
+from rowlift.runtime.pump import Tolerance, pump, survey
+from rowlift.runtime.report import Report
+from rowlift.runtime.result_path import result_path
+
+_BLOCKS_WORTH_A_PROCESS = 4
+
+
+class StepJob:
+    def __init__(self, dataset: Dataset, index: int, catalog: Catalog) -> None:
+        """Raises for all that is wrong with the step as written."""
+        self._dataset, self._index, self._catalog = dataset, index, catalog
+        task, self.step = dataset.steps[index]
+        step, self._options = self.step, Options.of(self.step)
+        self._records = dataset.records(index)
+        self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
+        self._pipeline = step.pipeline or PipelineSpec(step.name)
+        self._plan = lower(self._pipeline, catalog)
+        self._endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
+        for endpoint in (*self._endpoints, self._pipeline.output):
+            if endpoint and endpoint.transformation:
+                cause = "a transformation inside a step's pipeline is not supported"
+                raise PipelineError(cause, "put it on the step", endpoint.transformation.place)
+        chosen = step.transformation or task.transformation
+        self.transformation = chosen if chosen and chosen.enabled else None
+        self.result = None
+        """Where the transformation writes."""
+        if self.transformation:
+            self.result = result_path(self.transformation, output.path)
+            self._check_transformation(self.transformation)
+        self.report = StepReport(
+            task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)
+        )
+
+    @property
+    def consumes(self) -> bool:
+        """Whether its transformation removes what it reads."""
+        last = self.transformation
+        return bool(last and (last.delete_original or self.result == self.output.path))
+
+    def _check_transformation(self, transformation: Transformation) -> None:
+        from rowlift import lastmile
+
+        lastmile.check(transformation, self.output.format, self._catalog)
+        if self.output.is_stream:
+            raise self._options.error("path", "a stream cannot be transformed", "name a file")
+        if self.output.partition_by and self.consumes:
+            cause = "the transformation would lose the values that name the partitions"
+            fix = 'keep the folder: set "outputPath", and not "deleteOriginal"'
+            raise self._options.error("partitionBy", cause, fix)
+
+    @property
+    def needs_processes(self) -> bool:
+        """User code always runs in them. Other Python repays their start only on a large step."""
+        in_python = self._records.has_sql or not self.output.is_vectorised
+        large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
+        return bool(self._pipeline.steps) or (in_python and large)
+
+    def look_ahead(self) -> None:
+        """Raises for what is missing or in the way, before any step has written."""
+        output, path = self.output, self.output.path
+        if self._pipeline.steps or self.transformation:
+            from rowlift import secrets
+            from rowlift.runtime.job import require_secrets
+
+            require_secrets(self._plan, self._endpoints)
+            secrets.resolve(self.transformation.options if self.transformation else {})
+        if not output.is_folder:
+            if os.path.isdir(path):
+                raise self._options.error("path", f"{path} is a folder", "remove or rename it")
+            return
+        if os.path.isfile(path) and self.result != path:
+            cause = f"{path} is a file, where a folder of parts is to go"
+            raise self._options.error(
+                "path", cause, "for one file, end the path in .csv or the like"
+            )
+        ours, others = contents(path)
+        others = [
+            it for it in others if os.path.realpath(it) != os.path.realpath(self.result or "")
+        ]
+        taken = bool(ours or others or os.path.isfile(path))
+        if taken and output.save_mode.startswith("error"):
+            raise RunError("it already has data", 'remove it, or change "saveMode"', Place(path))
+        self.report.skipped = taken and output.save_mode == "ignore"
+        if others and self.consumes and not self.report.skipped:
+            cause = "rowlift did not write this, and the transformation would remove it"
+            raise RunError(cause, "move it, or give the step another folder", Place(others[0]))
+        if others and output.save_mode == "overwrite":
+            text = f"files that it did not write, such as {others[0]}, are not overwritten"
+            self._options.note(self._dataset.warn, "saveMode", text)
+
+    def run(self, pool: Pool, tolerance: Tolerance) -> None:
+        if self.report.skipped:
+            return
+        path, transformation = self.output.path, self.transformation
+        with ExitStack() as stack:
+            # An earlier run's transformation has put its result where the folder was.
+            if transformation and self.output.is_folder and os.path.isfile(path):
+                transformation = replace(transformation, output_path=os.path.abspath(path))
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowlift-"))
+                path = os.path.join(scratch, os.path.basename(path))
+            self._write(path, pool, tolerance)
+            try:
+                self.report.transformed = transformation and self._transform(transformation, path)
+            except RowliftError as error:
+                if self._dataset.plan.fail_on_error:
+                    raise RunError(error.cause, error.fix, error.place) from None
+                self.report.error = str(error)
+
+    def _write(self, path: str, pool: Pool, tolerance: Tolerance) -> None:
+        report, output, limits = self.report.run, self.output, self._pipeline.limits
+        stem = self.step.name.replace(os.sep, "_") if output.is_stream else output.path
+        rejects = RejectsFile(f"{stem}.rejects.jsonl")
+        sinks = [partial(self._catalog.open_sink, it, limits=limits) for it in self._endpoints]
+        source = StepSource(self._dataset, self._index, output.form)
+        try:
+            plan = survey(self._plan, pool)
+            pump(
+                plan, source, pool, [*sinks, partial(output.open, path)], rejects, report, tolerance
+            )
+        except RowliftError as error:
+            report.error = str(error)
+            raise
+        finally:
+            report.rejects_file = rejects.path if rejects.written else None
+            report.moved_aside = rejects.moved_aside
+
+    def _transform(self, transformation: Transformation, path: str) -> str | None:
+        from rowlift import lastmile
+
+        written = self.output.parameters
+        shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}
+        has_header = written.get("header", False) and self.output.format != "xlsx"
+        options = ReadOptions(format=self.output.format, header=has_header, **shared)
+        label = f'step "{self.step.name}"'
+        done = lastmile.transform(transformation, path, options, self._catalog, step=label)
+        self.report.run.transformed += [done] if done else []
+        return done and done.path

@@ -1,0 +1,120 @@
+"""From the frames of the generators to the tables that pipelines and encoders take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import polars as pl
+
+from rowlift.columns import Column, SeriesColumn, Table
+from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT
+from rowlift.generate.literals import dtype_of
+from rowlift.generate.options import Options
+from rowlift.generate.paths import Fields, edited
+from rowlift.model.tasks import DataType, StepSpec
+from rowlift.model.types import Type
+
+Changes = Mapping[str, Callable[[pl.Expr], pl.Expr]]
+"""What is done to the scalars of each kind."""
+
+# By way of text, so that a float's 0.1 does not become 0.10000000149.
+AS_VALUES: Changes = {"float": lambda it: it.cast(TEXT).cast(FLOAT)}
+AS_TEXT: Changes = {
+    **AS_VALUES,
+    "timestamp": lambda it: it.dt.replace_time_zone(None).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
+}
+_KINDS = {"timestamp": "datetime", "binary": "bytes", "struct": "record", "map": "record"}
+
+
+def written_fields(step: StepSpec, fields: Fields) -> Fields:
+    kept = edited(fields, lambda _, field: None if Options.of(field).flag("omit") else field)
+    if not kept:
+        raise Options.of(step).error("", "no field is left to write", "omit or exclude fewer")
+    return kept
+
+
+def visible(frame: pl.DataFrame, fields: Fields, changes: Changes | None = None) -> pl.DataFrame:
+    """Only these fields, at any depth, with maps as Polars' own maps."""
+    names = [field.name for field in fields]
+    # Names never go through pl.col, to which some are patterns.
+    columns = [
+        frame[field.name].to_frame("v").select(_shaped(pl.first(), field.type, changes or {}))
+        if field.type.item or field.type.fields or field.type.kind in (changes or {})
+        else frame[field.name].to_frame()
+        for field in fields
+    ]
+    return pl.DataFrame({name: it.to_series() for name, it in zip(names, columns, strict=True)})
+
+
+def _shaped(value: pl.Expr, kind: DataType, changes: Changes) -> pl.Expr:
+    if kind.item and kind.key:
+        inner = {"key": kind.key, "value": kind.item}.items()
+        parts = [_shaped(pl.element().struct[name], it, changes).alias(name) for name, it in inner]
+        return value.list.eval(pl.struct(parts)).list.to_map()
+    if kind.item:
+        return value.list.eval(_shaped(pl.element(), kind.item, changes))
+    if kind.fields:
+        parts = [
+            _shaped(value.struct[it.name], it.type, changes).alias(it.name) for it in kind.fields
+        ]
+        return pl.when(value.is_not_null()).then(pl.struct(parts))
+    return changes[kind.kind](value) if kind.kind in changes else value
+
+
+def declared(kind: DataType) -> Type:
+    name = _KINDS.get(kind.kind, kind.kind)
+    if kind.kind == "decimal":
+        return Type(name, precision=kind.precision, scale=kind.scale)
+    if kind.item and not kind.key:
+        return Type(name, item=declared(kind.item))
+    return Type(name, fields=tuple((it.name, declared(it.type)) for it in kind.fields))
+
+
+class _OpaqueColumn:
+    """In a dtype that the column lane does not compute with."""
+
+    def __init__(self, series: pl.Series) -> None:
+        self._series = series
+
+    def series(self) -> None:
+        return None
+
+    def values(self) -> list[Any]:
+        return self._series.to_list()
+
+    def take(self, positions: pl.Series) -> _OpaqueColumn:
+        return _OpaqueColumn(self._series.gather(positions))
+
+
+def _pairs(first: pl.Series, second: int, dtype: pl.Struct) -> Column:
+    one, other = dtype.fields
+    both = pl.struct(pl.first().alias(one.name), pl.lit(second, other.dtype).alias(other.name))
+    paired = first.to_frame("v").select(pl.when(pl.first().is_not_null()).then(both))
+    return SeriesColumn(paired.to_series())
+
+
+def _column(series: pl.Series) -> Column:
+    dtype = series.dtype
+    if dtype in (TEXT, FLOAT, BOOL, DATE):
+        return SeriesColumn(series)
+    if dtype.is_integer():
+        return SeriesColumn(series.cast(INT))
+    if dtype == dtype_of(DataType("timestamp")):
+        return _pairs(series.dt.replace_time_zone(None), 0, DATETIME)
+    if isinstance(dtype, pl.Decimal) and dtype.scale <= MAX_SCALE:
+        units = series.to_physical().cast(INT, strict=False)
+        if units.null_count() == series.null_count():
+            return _pairs(units, dtype.scale, DECIMAL)
+    return _OpaqueColumn(series)
+
+
+class FrameTable(Table):
+    """Keeps its frame, which an encoder may write in one call."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        super().__init__({series.name: _column(series) for series in frame}, frame.height)
+        self.frame = frame
+
+    def take(self, positions: pl.Series) -> FrameTable:
+        return FrameTable(self.frame[positions])
