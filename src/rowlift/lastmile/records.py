@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
+from rowlift.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.output_file import OutputFile
 from rowlift.formats.text_table import (
@@ -24,10 +25,8 @@ from rowlift.formats.text_table import (
 )
 from rowlift.lastmile.orders import Original
 from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Wanted
 from rowlift.model.specs import WriteOptions
-
-if TYPE_CHECKING:
-    from rowlift.formats.delimited.dialect import Dialect
 
 _BATCH_BYTES = 1 << 17
 """So small a batch stays in the processor's cache from reading to writing."""
@@ -54,6 +53,9 @@ class Records:
         """Whether the text starts with a byte-order mark."""
         self.ends_line = True
         """Whether a line end follows the last record that has been read."""
+        self._only_lines = False
+        marks = self.options.delimiter or DELIMITERS
+        self._open_quote = re.compile(_open_quote(marks).encode())
         filled = (
             (part, batch) for part in range(len(original.parts)) for batch in self._read(part, True)
         )
@@ -62,9 +64,7 @@ class Records:
 
     @cached_property
     def dialect(self) -> Dialect:
-        from rowlift.formats.delimited.dialect import Dialect, delimiter_of
         from rowlift.formats.delimited.head import read_start
-        from rowlift.model.flow import Wanted
 
         if not self.options.delimiter:
             options = replace(self.options, header=False, skip=0)
@@ -111,12 +111,19 @@ class Records:
                     self.line_end = end[0].decode()
                 text = self._decoded(data, part, line)
                 self.ends_line = text[-1] in "\r\n"
-                batch = self._split(text, line)
+                # The last piece may not have been shown to `_boundary`.
+                batch = self._split(text, line, self._only_lines or self._has_only_lines(data))
+                self._only_lines = False
                 line = batch.lines[-1] + (count_lines(batch.records[-1]) or 1)
                 yield batch
 
+    def _has_only_lines(self, data: bytes | bytearray) -> bool:
+        """Whether no record can run past its line, which spares nearly every batch its framing."""
+        return not (self.delimited and b'"' in data and self._open_quote.search(data))
+
     def _boundary(self, file: InputFile, data: bytearray, at_limit: bool) -> int:
-        if not (self.delimited and b'"' in data):
+        self._only_lines = self._has_only_lines(data)
+        if self._only_lines:
             return last_line_end(data, len(data))
         from rowlift.formats.delimited.cuts import cut
 
@@ -131,11 +138,11 @@ class Records:
             place = self._place(part, line + len(LINE_END.findall(data, 0, error.start)))
             raise RunError(cause, "name the file's own encoding, such as cp1252", place) from None
 
-    def _split(self, text: str, line: int) -> Batch:
-        records = _csv_records(text, self.dialect) if self.delimited and '"' in text else None
-        if records is None:
+    def _split(self, text: str, line: int, only_lines: bool) -> Batch:
+        if only_lines:
             records = _lines(text)
             return Batch(range(line, line + len(records)), records)
+        records = _csv_records(text, self.dialect)
         heights = (count_lines(record) or 1 for record in records[:-1])
         return Batch(list(accumulate(heights, initial=line)), records)
 
@@ -147,23 +154,23 @@ def _lines(text: str) -> list[str]:
     return lines
 
 
-def _csv_records(text: str, dialect: Dialect) -> list[str] | None:
-    """None if no record runs past its line, which one quick search shows."""
-    mark = re.escape(dialect.delimiter)
-    may_stay_open = re.compile(rf'"(?<![^{mark} \r\n]")[^"\r\n]*+(?:""[^"\r\n]*+)*+[\r\n]')
-    if not (found := may_stay_open.search(text)):
-        return None
+def _csv_records(text: str, dialect: Dialect) -> list[str]:
     from rowlift.formats.delimited.records import Framer
 
     framer, done = Framer(text, dialect), 0
+    open_quote = re.compile(_open_quote(dialect.delimiter))
     records: list[str] = []
-    while found:
+    while found := open_quote.search(text, done):
         start = max(done, *(text.rfind(end, done, found.start()) + 1 for end in "\r\n"))
         records += _lines(text[done:start])
         end, done, _ = framer.frame(start)
         records.append(text[start:end])
-        found = may_stay_open.search(text, done)
     return records + _lines(text[done:])
+
+
+def _open_quote(delimiters: str) -> str:
+    """The pattern of a quote that may start a cell, and is not closed on its line."""
+    return rf'"(?<![^{re.escape(delimiters)} \r\n]")[^"\r\n]*+(?:""[^"\r\n]*+)*+[\r\n]'
 
 
 class Lines:

@@ -1,0 +1,106 @@
+import base64
+import json
+import os
+
+import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from rowlift.model.errors import RowliftError
+
+KEY = bytes(range(32))
+CSV = 'id;SSN;note\n1;"1;""2""\n3";"kept"\n2;;x\n3;"";y\n'
+LINES = '{"n":1.10,"ssn":123,"cards":[{"no":"é"},{"no":null}]}\n{"n":2}\n'
+WIDTHS = {"n_width": "4", "n_align": "right", "n_pad": "0", "s_width": "3"}
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("ROWLIFT_ENCRYPTION_KEY", KEY.hex())
+    monkeypatch.setenv("IN_BASE64", base64.b64encode(KEY).decode())
+    monkeypatch.setenv("SHORT", "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "file", "text", "expected"),
+    [
+        ("JsonArray", {}, "a.jsonl", '{"a":1.10}\n\n[2]\n', '[\n  {"a":1.10},\n  [2]\n]\n'),
+        ("JsonArray", {"minify": "true"}, "a.jsonl", "1\n" * 600, f"[{'1,' * 599}1]"),
+        ("JsonArray", {}, "a.jsonl", "", "[\n]\n"),
+        (
+            "CsvHeader",
+            {"header": "H{count:3}{x}", "trailer": "T{count}", "keepHeader": "false"},
+            "a.csv",
+            'h\r\n"a\nb"\r\nc\r\n',
+            'H002{x}\r\n"a\nb"\r\nc\r\nT2\r\n',
+        ),
+        ("FixedWidth", WIDTHS, "a.csv", 'S,n\n"a,é",-5\n\n,7\n', "-005a,é\n0007   \n"),
+        ("FixedWidth", WIDTHS | {"header": "true"}, "a.jsonl", '{"n":1.5}\n', "   ns  \n01.5   \n"),
+        ("UpperCase", {}, "a.jsonl", '{"a":"é\\n","b":true}\n', '{"A":"É\\n","B":true}\n'),
+    ],
+    ids=lambda it: str(it)[:12],
+)
+def test_results(folder, run, name, options, file, text, expected):
+    folder.write(file, text.encode())
+    run(file, name, options=options)
+    assert folder.read(file) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "file", "text", "message"),
+    [
+        ("JsonArray", {}, "a.jsonl", "1\n{\n", "a.jsonl:2: JsonArray: not valid JSON"),
+        ("FixedWidth", WIDTHS, "a.csv", "n,s\n1,a\n2,long\n", "a.csv:3: .*s has 4 characters"),
+        ("FixedWidth", WIDTHS, "a.csv", 'n,s\n1,"\n"\n', "a.csv:2: .*line break"),
+        ("FixedWidth", WIDTHS, "a.csv", "n,s,t\n1,a,b\n", '"t" has no width'),
+        ("EncryptFields", {"fields": "snn"}, "a.csv", CSV, 'no field "snn"\n.*"SSN"'),
+        ("EncryptFields", {"fields": "snn"}, "a.jsonl", LINES, '^a.jsonl: .*no field "snn"'),
+        ("EncryptFields", {"fields": "s"}, "a.csv", "n,s\n1,a\n1,2,3\n", "a.csv:3: .*3 cells"),
+        ("EncryptFields", {"fields": "s"}, "a.csv", 'n,s\n1,a\n1,"a"b\n', "a.csv:3: .*quote"),
+        ("EncryptFields", {"fields": "s", "key": "$SHORT"}, "a.csv", CSV, "16, 24 or 32 bytes"),
+        ("DecryptFields", {"fields": "ssn"}, "a.jsonl", LINES, "a.jsonl:1: .*not encrypted"),
+    ],
+    ids=lambda it: str(it)[:12],
+)
+def test_refusals(folder, run, name, options, file, text, message):
+    folder.write(file, text.encode())
+    with pytest.raises(RowliftError, match=message):
+        run(file, name, options=options)
+    assert folder.read(file) == text
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "fields", "header"),
+    [
+        ("a.csv", CSV, "ssn", True),
+        ("a.csv", "1,a\n2,b\n", "2", False),
+        ("a.jsonl", LINES, "ssn, cards[].no", False),
+    ],
+)
+def test_decryption_undoes_encryption(folder, run, file, text, fields, header):
+    folder.write(file, text.encode())
+    run(
+        file,
+        "EncryptFields",
+        options={"fields": fields, "algorithm": "AES"},
+        read={"header": header},
+    )
+    assert folder.read(file) != text
+    run(
+        file,
+        "DecryptFields",
+        options={"fields": fields, "key": "$IN_BASE64"},
+        read={"header": header},
+    )
+    assert folder.read(file) == text
+
+
+def test_a_value_is_bound_to_its_field_and_never_repeats(folder, run):
+    folder.write("a.jsonl", [{"a": "x"}, {"a": "x"}])
+    run("a.jsonl", "EncryptFields", options={"fields": "a"})
+    first, second = (base64.b64decode(it["a"]) for it in folder.records("a.jsonl"))
+    assert first[:12] != second[:12]
+    assert json.loads(AESGCM(KEY).decrypt(first[:12], first[12:], b"a")) == "x"
+    folder.write("a.jsonl", folder.read("a.jsonl").replace('"a"', '"b"'))
+    with pytest.raises(RowliftError, match="under this name"):
+        run("a.jsonl", "DecryptFields", options={"fields": "b"})
+    assert os.listdir() == ["a.jsonl"]
