@@ -111,3 +111,18 @@ def test_check_finds_the_class_and_lists_its_secrets(folder, define):
     assert 'there is no class "mine.T"' in folder.command("check p.yaml").stderr
     define("transformRecord(r)", "return r")
     assert "not set: NOT_SET" in folder.command("check p.yaml").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("in.csv p.yaml -o new/", "cannot be a folder"),
+        ("in.csv p.yaml --set transformation=null", "must be a mapping"),
+        ("absent.csv p.yaml", "no such file"),
+        (". p.yaml", "name it with -o"),
+    ],
+)
+def test_a_bad_command_changes_nothing(folder, words, message):
+    pipeline(folder, className="UpperCase")
+    assert message in folder.command(f"transform {words}").stderr
+    assert (folder.read("in.csv"), folder.names()) == (TEXT, ["in.csv", "out.csv", "p.yaml"])

@@ -48,7 +48,8 @@ def test_results(folder, run, name, options, file, text, expected):
 @pytest.mark.parametrize(
     ("name", "options", "file", "text", "message"),
     [
-        ("JsonArray", {}, "a.jsonl", "1\n{\n", "a.jsonl:2: JsonArray: not valid JSON"),
+        ("JsonArray", {}, "a.jsonl", "1\n{1\n", "a.jsonl:2: JsonArray: not valid JSON"),
+        ("JsonArray", {}, "a.json", "[\n1\n]\n", "not JSON Lines"),
         ("FixedWidth", WIDTHS, "a.csv", "n,s\n1,a\n2,long\n", "a.csv:3: .*s has 4 characters"),
         ("FixedWidth", WIDTHS, "a.csv", 'n,s\n1,"\n"\n', "a.csv:2: .*line break"),
         ("FixedWidth", WIDTHS, "a.csv", "n,s,t\n1,a,b\n", '"t" has no width'),

@@ -113,7 +113,8 @@ def _transformation(
         raise click.UsageError("give --class, or a YAML file with a transformation block")
     inner = root.mapping(("transformation",))["transformation"]
     found = read_transformation(inner, folder_of(block) if block else ".")
-    assert found
+    if found is None:
+        raise inner.expected("a mapping", "to switch it off, set transformation.enabled=false")
     if output:
         path = output if output == "-" else os.path.join(os.getcwd(), output)
         found = replace(found, output_path=path)

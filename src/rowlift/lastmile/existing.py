@@ -113,8 +113,9 @@ def _parts(path: str, target: str, consumes: bool) -> tuple[str, ...]:
     if consumes and target != path and is_stream(target):
         cause = "the original cannot be deleted, since a stream does not keep the result"
         raise PipelineError(cause, "write the result to a file", Place(path))
+    if not os.path.exists(path):
+        raise RunError("there is no such file", "check the path", Place(path))
     if not os.path.isdir(path):
-        _state(path)
         return (path,)
     found = [it for it in expand(path, ".", (), rejects=False) if not _is_marker(it)]
     parts = tuple(it for it in found if os.path.realpath(it) != os.path.realpath(target))

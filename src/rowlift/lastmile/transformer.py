@@ -59,6 +59,8 @@ class Transformer:
 
     def run(self, original: Original, target: str) -> Done:
         """The result and whatever else the method wrote beside it, in a private folder."""
+        if target != original.name and (target.endswith(os.sep) or os.path.isdir(target)):
+            raise _a_folder(target)
         private = self._stack.enter_context(private_folder(target))
         with failures("write", target):
             for name in "out", "spare":
@@ -104,6 +106,10 @@ class Transformer:
         return Place(self._original.name_of(part), line)
 
 
+def _a_folder(target: str) -> RunError:
+    return RunError("the result cannot be a folder", "name a file in it", Place(target))
+
+
 def places_of(done: Done, target: str) -> dict[str, str]:
     """By its private path, where each file of the result goes. The result itself is the last.
 
@@ -127,7 +133,7 @@ def prepared(places: dict[str, str], stack: ExitStack, mode: int | None = None) 
     files = []
     for staged, target in places.items():
         if os.path.isdir(target):
-            raise RunError("the result cannot be a folder", "name a file in it", Place(target))
+            raise _a_folder(target)
         files.append(Staged(staged, target, None if os.path.exists(target) else mode))
         stack.callback(files[-1].abort)
         files[-1].prepare()

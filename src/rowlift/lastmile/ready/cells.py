@@ -1,8 +1,8 @@
-"""The cells of CSV records, for the transformers that look inside them."""
+"""The cells of CSV and the lines of JSON, for the transformers that look inside them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rowlift.formats.delimited.records import Framer, split_record, values_of
 from rowlift.lastmile.records import Records
@@ -14,6 +14,15 @@ def require_fields(records: Records) -> None:
     if not records.delimited and records.options.format not in ("json", "jsonl"):
         cause = "only the fields of CSV, TSV and JSON Lines are known"
         raise RunError(cause, "name the format, if the file is one of those")
+
+
+def json_lines(records: Records) -> Iterator[str]:
+    """Those that are not blank."""
+    for record in filter(str.strip, records):
+        if records.delimited or record.strip() in ("[", "{"):
+            fix = 'if a pipeline writes it, set its "format" to jsonl'
+            raise RunError("the file is not JSON Lines", fix)
+        yield record
 
 
 def cells_of(record: str, records: Records, count: int | None = None) -> list[str]:

@@ -18,6 +18,7 @@ from rowlift.formats.json.codec import dumps, load_record, loads
 from rowlift.lastmile.ready.cells import (
     cells_of,
     column_names,
+    json_lines,
     no_field,
     positions_of,
     require_fields,
@@ -133,10 +134,7 @@ def _in_json(
     require_fields(records)
     paths = {name: path_of(FieldRule(name, Function(Entry("")))) for name in names}
     unseen, first = set(names), None
-    for record in records:
-        if not record.strip():
-            yield record
-            continue
+    for record in json_lines(records):
         row = load_record(record.encode())
         first = first or row
         for name, path in paths.items():

@@ -9,7 +9,13 @@ from rowlift.catalog.parameters import BadParameter, Default, parameters_of
 from rowlift.formats.cells import cell_text
 from rowlift.formats.delimited.records import values_of
 from rowlift.formats.json.codec import load_record
-from rowlift.lastmile.ready.cells import cells_of, column_names, positions_of, require_fields
+from rowlift.lastmile.ready.cells import (
+    cells_of,
+    column_names,
+    json_lines,
+    positions_of,
+    require_fields,
+)
 from rowlift.lastmile.records import Records
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.specs import WriteOptions
@@ -103,7 +109,7 @@ def _from_csv(records: Records, names: list[str]) -> Iterator[Sequence[str | Non
 
 def _from_json(records: Records, names: list[str]) -> Iterator[Sequence[str | None]]:
     options = WriteOptions()
-    for record in filter(str.strip, records):
+    for record in json_lines(records):
         row = load_record(record.encode())
         texts = [cell_text(row.pop(name, None), options) for name in names]
         for name in row:

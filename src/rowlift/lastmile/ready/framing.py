@@ -7,8 +7,8 @@ from typing import Annotated, TypedDict
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.formats.json.codec import dumps, loads
+from rowlift.lastmile.ready.cells import json_lines
 from rowlift.lastmile.records import Records
-from rowlift.model.errors import RunError
 
 _COUNT = re.compile(r"\{count(?::([0-9]{1,2}))?\}")
 
@@ -19,14 +19,12 @@ class JsonArray(TypedDict):
 
 def json_array(records: Records, config: JsonArray) -> Iterator[str]:
     """Turn JSON Lines into one array. Each value keeps its text."""
-    if records.delimited:
-        raise RunError("the file is not JSON Lines", "name its format, if it is")
     margin = "" if config["minify"] else "  "
     if config["minify"]:
         records.line_end = ""
     yield "["
     waiting = None
-    for record in filter(str.strip, records):
+    for record in json_lines(records):
         loads(record)
         if waiting:
             yield f"{waiting},"
