@@ -110,7 +110,7 @@ class MemorySource:
         self.data, self._limits, self._plan = data, limits, plan
         self._needed = _needed(plan) if plan else None
         share = max(-(-len(data) // (workers or usable_cores())), _LEAST_SHARED_ROWS)
-        most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar else 8)
+        most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar else 16)
         self._starts = range(0, len(data), max(min(share, most), 1))
         self.chunk_count = len(self._starts)
 

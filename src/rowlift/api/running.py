@@ -146,5 +146,5 @@ class _InMemory(Inputs):
         self._source = source
         self.endpoint, self.paths, self.format, self.size = Endpoint("memory"), [], None, None
 
-    def open(self) -> Source:
+    def open(self, limits: Limits) -> Source:
         return self._source

@@ -74,6 +74,12 @@ def execute(code: Code, place: Place | None = None, folder: str | None = None) -
     return _executed[code, place]
 
 
+def forget() -> None:
+    """Have `execute` run all code again."""
+    _executed.clear()
+    _aliases.clear()
+
+
 def extend_path(folders: Sequence[str]) -> None:
     """At the end, so that a stray `csv.py` cannot replace a module that rowlift imports later."""
     sys.path.extend(folder for folder in folders if folder not in sys.path)

@@ -37,8 +37,7 @@ def forget() -> None:
         if own and name.partition(".")[0] not in compiled:
             del sys.modules[name]
             _drop_stale_bytecode(module)
-    modules._executed.clear()
-    modules._aliases.clear()
+    modules.forget()
     linecache.clearcache()
 
 

@@ -21,6 +21,9 @@ from rowlift.formats.compression import compression_of, wrap
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions
 
+_MOST_LINES = 1 << 17
+"""In a piece, roughly. A record costs memory however short it is."""
+_LINES_MEASURED_IN = 1 << 16
 _PATIENCE_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
 _READ_BYTES = 1 << 18
@@ -148,7 +151,10 @@ class InputFile:
 
     def pieces(self, boundary: Boundary) -> Iterator[Piece]:
         """The rest of the input. The last piece ends where the input does."""
-        size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1)
+        start = self.peek(_LINES_MEASURED_IN, patient=False)[:_LINES_MEASURED_IN]
+        lines = max(start.count(b"\n"), start.count(b"\r"), 1)
+        narrow = _MOST_LINES * max(len(start) // lines, 1)
+        size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
         while data := self.peek(size, patient=False):
             at_limit = min(len(data), size) > self.limits.record_bytes
             if self.ended and len(data) <= size and not at_limit:

@@ -18,8 +18,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     record_bytes: int = 64 * MIB
     nesting: int = 200
     pipeline_bytes: int = 4 * MIB
-    chunk_bytes: int = 4 * MIB
-    """How much input a worker takes at a time. It never changes the output."""
+    chunk_bytes: int = 8 * MIB
+    """The most input that a worker takes at a time. It never changes the output."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from rowlift.catalog import Catalog
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Source, Wanted
-from rowlift.model.specs import PipelineSpec
+from rowlift.model.specs import MIB, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.job import Inputs, Options
 from rowlift.schema import draft
@@ -20,7 +22,7 @@ def draft_pipeline(spec: PipelineSpec, catalog: Catalog, options: Options) -> st
     settings = dict(inputs.endpoint.parameters)
     if len(settings["path"]) == 1:
         (settings["path"],) = settings["path"]
-    with closing(inputs.open()) as source:
+    with closing(inputs.open(replace(spec.limits, chunk_bytes=MIB))) as source:
         reading = _Reading(source)
         text = draft(reading.first, reading.rows(), spec.name, settings)
     if reading.first_fault and not reading.count:

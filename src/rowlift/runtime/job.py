@@ -20,15 +20,13 @@ from rowlift.formats.rejects import RejectsFile
 from rowlift.model.errors import PipelineError, Place, RowliftError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function
-from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.model.specs import Endpoint, Limits, PipelineSpec, RecordStep
+from rowlift.runtime.pace import pace_of
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import OnResult, Tolerance, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 from rowlift.runtime.result_path import result_path
-
-_LEAST_SHARE_OF_A_CHUNK = 4
-"""An input under this part of a chunk's size finishes as rows before Polars would have loaded."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -51,7 +49,7 @@ class Inputs:
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
     ) -> None:
-        self._spec, self._catalog, self._exclude = spec, catalog, exclude
+        self._catalog, self._exclude = catalog, exclude
         endpoint = _redirected(spec.input, options.inputs, options.input_format)
         if options.input_format == "rejects":
             # The options describe the first run's input, not the file of its rejects.
@@ -65,8 +63,8 @@ class Inputs:
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
         """In bytes, if known."""
 
-    def open(self) -> Source:
-        source = self._catalog.open_source(self.endpoint, self._spec.limits)
+    def open(self, limits: Limits) -> Source:
+        source = self._catalog.open_source(self.endpoint, limits)
         if isinstance(source, FileSource):
             source.exclude = self._exclude
         return source
@@ -94,14 +92,7 @@ class Job:
         self._rejects = options.rejects or _beside(self.output) or f"{spec.name}.rejects.jsonl"
         self._refuse_clashes()
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
-        least = spec.limits.chunk_bytes // _LEAST_SHARE_OF_A_CHUNK
-        self._large = len(self.inputs.paths) == 1 and (self.inputs.size or 0) >= least
-        self._plan = replace(
-            plan,
-            lift=options.lift,
-            timeout=options.timeout,
-            columnar_bytes=0 if self._large else least,
-        )
+        self._plan = replace(plan, lift=options.lift, timeout=options.timeout)
         self.report = Report(pipeline=spec.name)
 
     def _refuse_clashes(self) -> None:
@@ -139,11 +130,10 @@ class Job:
     def _run(self, pool: Pool, on_result: OnResult | None) -> None:
         rejects = RejectsFile(self._rejects)
         try:
-            plan = survey(self._plan, pool)
-            self._warm(plan, pool)
+            plan, source = self._paced(survey(self._plan, pool), pool)
             sinks = [partial(self._open_sink, endpoint) for endpoint in self._endpoints]
             tolerance = self._options.tolerance
-            pump(plan, self.inputs.open(), pool, sinks, rejects, self.report, tolerance, on_result)
+            pump(plan, source, pool, sinks, rejects, self.report, tolerance, on_result)
         except RowliftError as error:
             self.report.error = str(error)
             raise
@@ -151,13 +141,17 @@ class Job:
             self.report.rejects_file = rejects.path if rejects.written else None
             self.report.moved_aside = rejects.moved_aside
 
-    def _warm(self, plan: Plan, pool: Pool) -> None:
-        """Have workers start, and import Polars, while this process samples the input."""
-        columnar = self.inputs.format in FORMATS and FORMATS[self.inputs.format].columnar
-        chunks = -(-(self.inputs.size or 0) // self._spec.limits.chunk_bytes)
-        if self._large and plan.lift and columnar:
-            for _ in range(1 if plan.stateful else min(pool.size, chunks)):
-                pool.submit("warm", plan)
+    def _paced(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
+        inputs, limits = self.inputs, self._spec.limits
+        columnar = inputs.format not in FORMATS or FORMATS[inputs.format].columnar
+        pace = pace_of(
+            plan, inputs.size, len(inputs.paths), columnar, limits.chunk_bytes, pool.size
+        )
+        plan = replace(plan, columnar_bytes=pace.columnar_bytes)
+        # Workers start, and import Polars, while this process samples the input.
+        for _ in range(0 if pace.columnar_bytes else pace.workers):
+            pool.submit("warm", plan)
+        return plan, inputs.open(replace(limits, chunk_bytes=pace.chunk_bytes))
 
     def _open_sink(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.

@@ -23,8 +23,12 @@ LATE_RECORD, LATE_OP = 2, 3
 MARK_BYTES = 4 * 8
 TIME_IS_UP = signal.SIGUSR1
 
-REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
-"""glibc would return each chunk's buffers to the kernel, and fault them in again for the next."""
+_REUSE_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "_RJEM_MALLOC_CONF": "oversize_threshold:0,narenas:1,dirty_decay_ms:10000",
+}
+"""glibc, and Polars' jemalloc, would give back each chunk's memory and fault it in for the next."""
 
 _START = """\
 import gc, sys
@@ -42,8 +46,8 @@ def _variables(environment: Environment) -> dict[str, str]:
     seed = os.environ.get("PYTHONHASHSEED", "")
     return {
         **threads,
-        **REUSE_MEMORY,
         **os.environ,
+        **_REUSE_MEMORY,
         # The order of a set must not depend on which worker built it.
         "PYTHONHASHSEED": seed if seed.isdecimal() else "0",
         "ROWLIFT_ENVIRONMENT": environment,

@@ -115,16 +115,15 @@ def pump(
             delivery.commit()
             on_failure.pop_all()
     finally:
-        report.functions = liftings.reports(plan, _why_rows(plan, report))
+        report.functions = liftings.reports(plan, _why_rows(plan))
         report.seconds = time.perf_counter() - started
 
 
-def _why_rows(plan: Plan, report: Report) -> str:
+def _why_rows(plan: Plan) -> str:
     if not plan.lift:
         return "lifting is switched off"
-    if report.bytes_read < plan.columnar_bytes:
-        return "the input is small enough to finish sooner in Python"
-    return "no table reached it: JSON, CBOR and records of differing shapes run as rows"
+    small = "small inputs, " if plan.columnar_bytes else ""
+    return f"{small}JSON, CBOR and records of differing shapes run as rows"
 
 
 def _judge(report: Report, tolerance: Tolerance, *, final: bool) -> None:

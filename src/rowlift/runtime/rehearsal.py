@@ -101,7 +101,7 @@ def prepare(spec: PipelineSpec, catalog: Catalog, options: Options) -> tuple[Pla
     plan = replace(lower(spec, catalog), timeout=options.timeout, partial=True)
     inputs = Inputs(spec, catalog, options)
     require_secrets(replace(plan, ports=()), [inputs.endpoint])
-    return plan, inputs.open()
+    return plan, inputs.open(spec.limits)
 
 
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:

@@ -31,7 +31,7 @@ PROBE_ROWS = 256
 
 def chunk_weight(file: InputFile) -> int:
     """The decoded bytes in a chunk. Columns need less room to work on than the same in text."""
-    return 4 * file.limits.chunk_bytes
+    return 2 * file.limits.chunk_bytes
 
 
 def named(schema: pa.Schema, wanted: Wanted, source: str) -> pa.Schema:

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import islice
 
+import msgspec
+
 from rowlift.formats.input_file import InputFile
-from rowlift.formats.json.codec import FAILURES, RECORD, deeper_than, load_record, too_deep
+from rowlift.formats.json.codec import ENCODER, FAILURES, RECORD, deeper_than, load_record, too_deep
 from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
@@ -17,6 +19,9 @@ from rowlift.model.types import Row
 
 CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
+
+_BARE = msgspec.json.Decoder(Row)
+_TRIAL_BYTES = 1 << 15
 
 
 class LinesChunk(RowChunk, frozen=True):
@@ -33,7 +38,7 @@ class LinesChunk(RowChunk, frozen=True):
 
     def decode(self, columnar: bool) -> Rows:
         data = self.piece.read()
-        rows, others = _parse(self._lines(data), self.nesting)
+        rows, others = _as_written(data, self.nesting) or _parse(self._lines(data), self.nesting)
         line_count = len(rows) + len(others)
 
         def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -59,6 +64,22 @@ class LinesChunk(RowChunk, frozen=True):
 def _trimmed(line: bytes) -> bytes:
     # Files that were joined end to end have a byte-order mark at each seam.
     return line.removeprefix(BOM_UTF8).strip(SPACE)
+
+
+def _as_written(data: bytes, nesting: int) -> tuple[list[Row], dict[int, Problem | None]] | None:
+    """The records, if writing them gives these very bytes, which proves that nothing was lost.
+
+    That is quicker than looking at each line and fraction. The first lines show whether to try.
+    """
+    rows: list[Row] = []
+    for lines in data[: data.find(b"\n", _TRIAL_BYTES) + 1], data:
+        try:
+            rows = _BARE.decode_lines(lines)
+            if ENCODER.encode_lines(rows) != lines:
+                return None
+        except FAILURES:
+            return None
+    return None if deeper_than(rows, nesting) else (rows, {})
 
 
 def _parse(lines: Iterable[bytes], nesting: int) -> tuple[list[Row], dict[int, Problem | None]]:
