@@ -59,7 +59,7 @@ def scan(folders: Sequence[str]) -> Plugins:
     visited: set[str] = set()
     taken: set[tuple[str | None, str, Version | None]] = set()
     for root in *folders, *_installed_folders(plugins):
-        if not os.path.isdir(root):
+        if not os.path.exists(root):
             error = PipelineError("there is no such plugin folder", "", Place(shown(root)))
             plugins.broken.append(Broken(error))
         here: dict[tuple[str | None, str, Version | None], Declaration | Broken] = {}

@@ -23,20 +23,18 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-_FOLDER = click.Path(exists=True, file_okay=False)
-
 project_options = _all_of(
     click.option(
         "--plugins",
         multiple=True,
-        type=_FOLDER,
+        type=click.Path(exists=True),
         metavar="DIR",
-        help="A folder of plugins, searched before those in ROWLIFT_PLUGINS. Repeatable.",
+        help="A folder, wheel or zip of plugins, searched before ROWLIFT_PLUGINS. Repeatable.",
     ),
     click.option(
         "--project",
         default=".",
-        type=_FOLDER,
+        type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="The project, whose plugins/ folder is searched too. Default: the working directory.",
     ),
