@@ -237,3 +237,9 @@ def test_a_terminal_shows_progress(folder):
                 shown += data
     os.close(screen)
     assert re.search(rb"100%.*100 read, 0 rejected.*done in", shown, re.DOTALL)
+
+
+def test_different_exceptions_are_different_reasons(folder):
+    folder.pipeline(field_step("qty", "return [1 / int(value), 1, 1][int(value)]"))
+    said = folder.command(RUN).stderr
+    assert "2 step 1, qty: IndexError" in said and "1 step 1, qty: ZeroDivisionError" in said

@@ -3,6 +3,7 @@
 import pytest
 
 from rowlift.model.errors import RunError
+from rowlift.runtime.summary import summary
 from tests.support import SMALL_CHUNKS, field_step, row_step
 
 PEOPLE = "name,age\n" + "ann,30\nbob,\ncy,7\n" * 5
@@ -265,3 +266,19 @@ def test_an_empty_output_has_the_header_that_records_would_have(folder):
     folder.pipeline(drop, field_step("tag", "return 1", new=True), row_step("filter", "return 0"))
     folder.run("in.csv", "out.csv")
     assert folder.read("out.csv") == "name,tag\n"
+
+
+@pytest.mark.parametrize("header", ["e-mail", "emails", "E_Mail"])
+def test_a_schema_field_that_the_header_spells_otherwise_fails_the_run(folder, header):
+    folder.write("in.csv", f"id,{header}\n1,a\n")
+    folder.pipeline({"schema": {"fields": {"email": "string"}, "extra_fields": "drop"}})
+    with pytest.raises(RunError, match=f'rename the field to "{header}"'):
+        folder.run("in.csv")
+
+
+def test_other_absent_schema_fields_are_named_in_the_summary(folder):
+    folder.write("in.csv", "address1,quantity\na,x\n")
+    folder.pipeline({"schema": {"fields": {"address2": "string", "qty": "int"}}})
+    assert "lacks these optional fields of the schema: address2, qty" in summary(
+        folder.run("in.csv")
+    )

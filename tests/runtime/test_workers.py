@@ -20,6 +20,7 @@ MISHAPS = {
         "timeout",
     ),
     "hangs in C with the GIL": (HANGS_IN_C, "timeout"),
+    "interrupts itself": ("raise KeyboardInterrupt", "exception"),
     "aborts": ("os.abort()", "crash"),
     "segfaults": ("ctypes.string_at(0)", "crash"),
     "exits": ("os._exit(0)", "crash"),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -119,14 +120,30 @@ class _Outline:
             rows = () if self.sample.stream else self.sample.rows
             spellings = schema.settle(op.schema, rows, self.written)
         known = self.columns if self.sample.columns is not None else [*self.columns, *declared]
-        self.columns = dict.fromkeys(schema.columns_after(op.schema, known))
+        columns = dict.fromkeys(schema.columns_after(op.schema, known))
+        absent = tuple(name for name in declared if name not in columns) if self.fixed else ()
+        for name in absent:
+            self._refuse_misspelt(op, name, declared)
+        self.columns = columns
         for name, kind in declared.items():
             # A file's own type, such as a timestamp's unit, says more than the schema's word.
             if name not in self.types or not _refines(self.types[name], kind):
                 self.types[name] = kind
             if kind.kind != "string":
                 self._wrote(name, kind.kind)
-        return replace(op, spellings=spellings)
+        return replace(op, spellings=spellings, absent=absent)
+
+    def _refuse_misspelt(self, op: Check, name: str, declared: Collection[str]) -> None:
+        """An optional field may be absent, but not if it is plainly there by another spelling."""
+        numbered = re.findall(r"\d+", name)
+        others = [it for it in self.columns if it not in declared]
+        close = nearest(name, [it for it in others if re.findall(r"\d+", it) == numbered], 0.85)
+        if close:
+            raise RunError(
+                f'step "{op.step}" declares "{name}", which the header lacks, but not "{close}"',
+                f'rename the field to "{close}" or, if they are different fields, declare both',
+                Place(self.sample.source),
+            )
 
     def _missing_required(self, op: Check, name: str) -> RunError:
         close = nearest(name, self.columns)

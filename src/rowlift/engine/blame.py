@@ -6,6 +6,7 @@ import os
 import sysconfig
 from datetime import date, datetime
 from functools import cache
+from signal import SIG_DFL, SIGINT, getsignal
 from traceback import walk_tb
 from typing import Any
 
@@ -20,7 +21,9 @@ _LONGEST_MESSAGE = 1000
 
 def problems_of(error: BaseException, field: str | None, *, null: bool = False) -> list[Problem]:
     """`null` says that the function was given a null. Errors that end the run are raised again."""
-    if isinstance(error, RunError | KeyboardInterrupt):
+    # In a worker, Ctrl-C raises nothing, so that exception can only be the function's own.
+    pressed = isinstance(error, KeyboardInterrupt) and getsignal(SIGINT) is not SIG_DFL
+    if pressed or isinstance(error, RunError):
         raise error
     if isinstance(error, Invalid):
         return [

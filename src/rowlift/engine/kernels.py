@@ -31,13 +31,19 @@ class Kernels:
         self._plan, self._loaded, self.checks = plan, loaded, checks
         self._kernels: dict[Hashable, Kernel] = {}
         self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
+        self._unlifted: list[str] = []
+        """The schema fields of the current operation that had no kernel."""
 
     def run(self, index: int, table: Table) -> tuple[Outcome | None, Lifting]:
         """The outcome is None where the whole operation is left to Python."""
+        self._unlifted.clear()
         try:
             outcome = self._operation(index, table)
         except NotLiftable as refusal:
             return None, Lifting(table.height, table.height, refusal.reason, refusal.place)
+        if self._unlifted:
+            reason = f"only partly: {', '.join(self._unlifted)} must be converted value by value"
+            return outcome, Lifting(table.height, table.height, reason)
         doubts = 0 if outcome.doubtful is None else int(outcome.doubtful.sum())
         return outcome, Lifting(table.height, doubts)
 
@@ -112,7 +118,8 @@ class Kernels:
         try:
             return self._run(key, partial(lift_field, Loaded(field.convert), field.name), table)
         except NotLiftable:
-            column = table.columns.get(field.name)
+            self._unlifted.append(field.name)
+        column = table.columns.get(field.name)
         values: list[Any] = column.values() if column else [None] * table.height
         failed = [False] * table.height
         for position, value in enumerate(values):

@@ -36,6 +36,8 @@ class Check(Struct, frozen=True):
     nested: tuple[tuple[Function, Function], ...] = ()
     """Likewise, the rules of nested records."""
     spellings: dict[str, str] = {}
+    absent: tuple[str, ...] = ()
+    """The optional fields that the input's header lacks."""
 
 
 class Keep(Struct, frozen=True):

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 INPUT = "input"
 """The step of a reject that could not be read."""
 
+_VAGUE_CODES = ("exception", "crash")
+_LONGEST_KIND = 80
 _INDEX = re.compile(r"\[\d+\]")
 
-Reason = tuple[str, str | None, str]
-"""A step, a field and a code."""
+Reason = tuple[str, str | None, str, str]
+"""A step, a field, a code, and the class of an exception or the manner of a crash."""
 
 
 class Tally(Struct):
@@ -139,6 +141,8 @@ def reasons_of(rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
             field = problem.field
             if field and "[" in field:
                 field = _INDEX.sub("[]", field)
-            count, message = reasons.get((reject.step, field, problem.code), (0, problem.message))
-            reasons[reject.step, field, problem.code] = count + 1, message
+            kind = problem.message.partition(":")[0] if problem.code in _VAGUE_CODES else ""
+            reason = reject.step, field, problem.code, kind[:_LONGEST_KIND]
+            count, message = reasons.get(reason, (0, problem.message))
+            reasons[reason] = count + 1, message
     return reasons

@@ -49,8 +49,6 @@ def _told(error: BaseException) -> RowliftError:
 
     if isinstance(error, RowliftError):
         return type(error)(secrets.redact(error.cause), secrets.redact(error.fix), error.place)
-    if isinstance(error, KeyboardInterrupt):
-        return RunError("the code raised KeyboardInterrupt")
     fix = "mend the code, or raise the timeout" if isinstance(error, Overtime) else ""
     return RunError("; ".join(it.message for it in problems_of(error, None)), fix)
 

@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from typing import Any
 
@@ -95,13 +95,10 @@ class Feed:
         threading.Thread(target=submit, daemon=True).start()
         found: set[Need] = set()
         try:
-            while (entry := ahead.get()) is not None:
+            while (entry := _next_of(ahead)) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
                 if isinstance(entry, Future):
-                    # A Ctrl-C that lands just before a wait, or on another thread, does not end it.
-                    while not entry.done():
-                        wait([entry], _SECONDS_BETWEEN_SIGNAL_CHECKS)
                     event = entry.result()
                     found.update(getattr(event, "found", ()))
                 else:
@@ -112,6 +109,20 @@ class Feed:
             while not ahead.empty():
                 if isinstance(entry := ahead.get(), Future):
                     entry.cancel()
+
+
+def _next_of(ahead: queue.Queue[Any]) -> Any:
+    """The next entry, once it is done if it is a future.
+
+    A Ctrl-C that lands just before a wait, or on another thread, does not end it, so each is short.
+    """
+    while True:
+        with suppress(queue.Empty):
+            entry = ahead.get(timeout=_SECONDS_BETWEEN_SIGNAL_CHECKS)
+            break
+    while isinstance(entry, Future) and not entry.done():
+        wait([entry], _SECONDS_BETWEEN_SIGNAL_CHECKS)
+    return entry
 
 
 class _Spool:

@@ -118,6 +118,7 @@ def attach(connection: int, memory: int, marks: int, lifeline: int) -> tuple[Cha
     for descriptor in connection, memory, marks, lifeline:
         os.set_inheritable(descriptor, False)
     _die_with_supervisor(lifeline)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The socket is a duplicate, so the supervisor sees it close only when the process has ended.
     channel = Channel(socket.socket(fileno=os.dup(connection)), memory)
     return channel, memoryview(mmap.mmap(marks, MARK_BYTES)).cast("q")

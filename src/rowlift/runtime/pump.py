@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.lower import versions_of
-from rowlift.engine.plan import Plan
+from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result, Tally
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Shape, Sink, Source
@@ -160,6 +160,8 @@ class _Delivery:
         self._report.skipped += opened.sample.skipped
         if spellings := opened.plan.spellings:
             self._report.spellings[self._input] = spellings
+        if absent := [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]:
+            self._report.absent[self._input] = absent
 
     def write(self, result: Result) -> None:
         if result.rejects:

@@ -44,6 +44,8 @@ class Report(Struct, kw_only=True):
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     """By input and field, the spellings of numbers and dates that the data settled."""
+    absent: dict[str, list[str]] = field(default_factory=dict)
+    """By input, the optional fields of a schema that its header lacks."""
     versions: list[str] = field(default_factory=list)
     functions: list[FunctionReport] = field(default_factory=list)
     rejects_file: str | None = None
@@ -84,7 +86,7 @@ class Report(Struct, kw_only=True):
         ranked = sorted(self.reasons.items(), key=lambda item: -item[1][0])[:most]
         return [
             {"count": count, "step": step, "field": name, "code": code, "example": message}
-            for (step, name, code), (count, message) in ranked
+            for (step, name, code, _), (count, message) in ranked
         ]
 
     def as_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from rowlift.engine.plan import OUTPUT
 from rowlift.runtime.report import Report
 
 _MOST_REASONS = 5
-_MOST_SPELLINGS = 10
+_MOST_NOTES = 10
 _LONGEST_EXAMPLE = 240
 
 
@@ -43,15 +43,18 @@ def _notes(report: Report) -> list[str]:
     if any(it.stateful for it in report.functions):
         notes.append("  ran in one process, since a function keeps state")
     several = len(report.spellings) > 1
-    spellings = [
+    about_inputs = [
         f"  read {field} as {spelling}{f' in {source}' if several else ''}"
         for source, settled in report.spellings.items()
         for field, spelling in settled.items()
     ]
-    notes += spellings[:_MOST_SPELLINGS]
-    if len(spellings) > _MOST_SPELLINGS:
-        notes.append(f"  and {len(spellings) - _MOST_SPELLINGS:,} more spellings: see --report")
-    notes += [f"  {it}" for it in report.transformed]
+    about_inputs += [
+        f"  {source} lacks these optional fields of the schema: {', '.join(names)}"
+        for source, names in report.absent.items()
+    ]
+    notes += about_inputs[:_MOST_NOTES]
+    if len(about_inputs) > _MOST_NOTES:
+        notes.append(f"  and {len(about_inputs) - _MOST_NOTES:,} more such notes: see --report")
     if report.moved_aside:
         notes.append(f"  earlier rejects are now in {report.moved_aside}")
     return notes
