@@ -1,5 +1,7 @@
 """What each kind of step does, in both lanes."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from rowlift.model.errors import RunError
@@ -282,3 +284,21 @@ def test_other_absent_schema_fields_are_named_in_the_summary(folder):
     assert "lacks these optional fields of the schema: address2, qty" in summary(
         folder.run("in.csv")
     )
+
+
+@pytest.mark.parametrize("source", ["in.csv", "in.jsonl"])
+@pytest.mark.parametrize("name, fails", [("emial", True), ("email_id", False), ("email2", False)])
+def test_datacater_code_creates_a_field_unless_its_name_is_a_slip(folder, source, name, fails):
+    folder.write(source, "email\na\n" if source == "in.csv" else [{"email": "a"}])
+    code = {"code": "def transform(value, row): return '*'"}
+    field = {"transform": {"key": "user-defined-transformation", "config": code}}
+    folder.write("p.yaml", [{"spec": {"steps": [{"kind": "Field", "fields": {name: field}}]}}])
+    with pytest.raises(RunError, match='has "email"') if fails else nullcontext():
+        folder.run(source)
+    assert folder.records("out.jsonl") == ([] if fails else [{"email": "a", name: "*"}])
+
+
+def test_a_numpy_scalar_stands_for_its_python_value(people):
+    clip = field_step("age", "import numpy; return numpy.clip(value, 0, 9)", nulls="skip")
+    records, _ = people(AGE, clip)
+    assert column(records, "age") == [9, None, 7]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from rowlift.model.functions import Entry
 from rowlift.model.types import PYTHON_CLASSES, Type
 
 SPELLING_ROWS = 10_000
+_NAME_ROWS = 1000
 _SAFE_IN_JSON = {"string", "char", "byte", "short", "int", "long", "big_integer", "boolean", "date"}
 
 Reshape = Callable[[int, tuple[str, ...]], dict[str, str | None] | None]
@@ -34,6 +34,7 @@ def wanted_by(plan: Plan) -> Wanted:
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
         elif isinstance(op, Set):
             names += (op.rule.name, root_of(op.rule))
+            sample_rows = max(sample_rows, _NAME_ROWS * _may_be_a_typo(op.rule))
         names += traits.names
     names += (name for need in plan.needs for name in (need.name, need.path[0]) if name)
     return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows)
@@ -135,9 +136,7 @@ class _Outline:
 
     def _refuse_misspelt(self, op: Check, name: str, declared: Collection[str]) -> None:
         """An optional field may be absent, but not if it is plainly there by another spelling."""
-        numbered = re.findall(r"\d+", name)
-        others = [it for it in self.columns if it not in declared]
-        close = nearest(name, [it for it in others if re.findall(r"\d+", it) == numbered], 0.85)
+        close = slip_for(name, (it for it in self.columns if it not in declared))
         if close:
             raise RunError(
                 f'step "{op.step}" declares "{name}", which the header lacks, but not "{close}"',
@@ -157,6 +156,8 @@ class _Outline:
     def _set(self, op: Set) -> Set:
         rule = op.rule
         name = rule.name if rule.name in self.columns else root_of(rule)
+        if _may_be_a_typo(rule):
+            self._refuse_near_miss(op)
         if rule.new:
             # A path through a list creates nothing in a record that lacks the list.
             self.fixed &= name in self.columns or None not in path_of(rule)
@@ -173,6 +174,16 @@ class _Outline:
             self._wrote(written, expect)
         return replace(op, expect=expect)
 
+    def _refuse_near_miss(self, op: Set) -> None:
+        known = set(self.columns).union(*self.sample.rows)
+        if (name := op.rule.name) in known or not (close := slip_for(name, known - self.written)):
+            return
+        raise RunError(
+            f'step "{op.step}": {self.sample.source} has no field "{name}", but has "{close}"',
+            f'rename it to "{close}" or, to create it, use new-field in an earlier step',
+            op.rule.place,
+        )
+
     def _reshape(self, index: int) -> None:
         after = self.reshape(index, tuple(self.columns | dict.fromkeys(self.types)))
         self.reshaped, self.computed = True, None
@@ -187,3 +198,11 @@ class _Outline:
 
 def _refines(known: Type, declared: Type) -> bool:
     return known.kind == declared.kind and declared == Type(declared.kind)
+
+
+def _may_be_a_typo(rule: FieldRule) -> bool:
+    """DataCater's code creates a field without being asked to, so nothing says that it is new."""
+    origin = rule.function.origin
+    return (
+        rule.new and rule.literal and not (isinstance(origin, Entry) and origin.key == "new-field")
+    )

@@ -75,6 +75,8 @@ def _shown(file: str) -> str:
 def conform(result: Any, old: Any, kind: str, named: bool) -> Any:
     """The result as a value of a field of that kind. `named` says that `returns` gave the kind."""
     expected = PYTHON_CLASSES[kind]
+    if type(result).__module__ == "numpy" and getattr(result, "shape", None) == ():
+        result = result.item()
     if result is None or _is_a(result, expected):
         return result
     if expected is float and _is_a(result, int) and _exact_as_float(result):

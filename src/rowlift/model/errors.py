@@ -104,10 +104,10 @@ def _join(parent: str | None, child: str | None) -> str | None:
     return parent + child if child.startswith("[") else f"{parent}.{child}"
 
 
-def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a slip for."""
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    close = get_close_matches(name.casefold(), by_folded, 1, likeness)
+    close = get_close_matches(name.casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None

@@ -1,5 +1,6 @@
 """How names in a pipeline find fields in the data."""
 
+import os
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -19,6 +20,27 @@ def respell(header: Sequence[str], wanted: Iterable[str]) -> list[str]:
     exact = set(header).intersection(names)
     loose = {fold(name): name for name in reversed(names) if name not in exact}
     return [cell if cell in exact else loose.get(fold(cell), cell) for cell in header]
+
+
+def slip_for(name: str, known: Iterable[str]) -> str | None:
+    """A known name that is surely meant: the same but for punctuation and one slip of a letter."""
+    wanted = _letters(name)
+    return next((it for it in sorted(known) if _one_slip_apart(wanted, _letters(it))), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, fold(name)))
+
+
+def _one_slip_apart(one: str, other: str) -> bool:
+    """Equal, or with two letters swapped or one left out. Short names are too alike to tell."""
+    if one == other:
+        return True
+    long, short = sorted((one, other), key=len, reverse=True)
+    at = len(os.path.commonprefix((long, short)))
+    left_out = long[at + 1 :] == short[at:]
+    swapped = long[at : at + 2] == short[at : at + 2][::-1] and long[at + 2 :] == short[at + 2 :]
+    return len(long) > 4 and long[at].isalpha() and (left_out or swapped)
 
 
 def column_letters(position: int) -> str:
