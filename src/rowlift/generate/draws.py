@@ -97,18 +97,18 @@ class Draws(Struct, frozen=True):
 
     def fractions(self) -> NDArray[np.float64]:
         """From 0 up to, but never, 1."""
-        return (self.bits() >> 11).view(np.int64) * 2.0**-53
+        return (self.bits() >> 11).view(np.int64).astype(np.float64) * 2.0**-53
 
     def normals(self) -> NDArray[np.float64]:
         radius = np.sqrt(-2 * np.log1p(-self.fractions()))
-        return radius * np.cos(2 * np.pi * self.fork("angle").fractions())
+        return np.asarray(radius * np.cos(2 * np.pi * self.fork("angle").fractions()))
 
     def weighted(self, weights: Sequence[float]) -> NDArray[Any]:
         """Positions in `weights`."""
         if self.codes is not None or len(set(weights)) == 1:
             return self.below(len(weights))
         ends = np.cumsum(weights)
-        return np.searchsorted(ends[:-1], self.fractions() * ends[-1], side="right")
+        return np.asarray(np.searchsorted(ends[:-1], self.fractions() * ends[-1], side="right"))
 
     def elements(self, lengths: NDArray[np.int64], longest: int) -> tuple[Draws, Numbers, Any]:
         """Draws for the elements of arrays, with each element's position and its array's."""
@@ -198,4 +198,6 @@ def _feistel(codes: Numbers, size: int, key: int) -> Numbers:
     for turn in range(_FEISTEL_ROUNDS):
         left ^= _mixed(right + key_of(key, turn)) >> (64 - left_bits)
         left, right, left_bits, right_bits = right, left, right_bits, left_bits
-    return (left << right_bits) | right
+    left <<= right_bits
+    left |= right
+    return left

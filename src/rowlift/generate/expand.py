@@ -42,6 +42,9 @@ _EVERYWHERE = (*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb")
 
 def expand(step: StepSpec, warn: Warn) -> Fields:
     options = Options.of(step)
+    for name in (name for name in options.written if name.startswith("metadataSource")):
+        fix = 'remove it, and list the step\'s "fields"'
+        raise options.error(name, "metadata sources are not supported", fix)
     if not step.fields:
         raise options.error("fields", "it has no fields", 'list them under "fields"')
     for path, count in Counter(path for path, _ in walk(step.fields)).items():
@@ -80,11 +83,15 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
         return None
     known = [name for kind in kinds for name in _BY_KIND.get(kind.kind, ())]
     options.warn_of_others([*_EVERYWHERE, *known, *_SHORTHANDS], warn)
-    if "sql" in options and options.flag("enableNull"):
-        share = options.get("nullProb", to_share, 0.1)
-        sql = f"IF(RAND() < {share}, NULL, ({options.get('sql', str, '')}\n))"
-        return _adding(without(field, "enableNull"), sql=sql)
     return field
+
+
+def with_nulls_in_sql(field: FieldSpec) -> FieldSpec:
+    options = Options.of(field)
+    if not ("sql" in options and options.flag("enableNull")):
+        return field
+    share = options.get("nullProb", to_share, 0.1)
+    return _adding(field, sql=f"IF(RAND() < {share}, NULL, ({field.sql}\n))")
 
 
 def _typed(kind: DataType, options: Options) -> DataType:

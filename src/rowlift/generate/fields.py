@@ -84,7 +84,7 @@ def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
         members = {it.name: values_of(it, (*path, it.name), context) for it in kind.fields}
         return Values(
             lambda draws: frame_of(members, draws).to_struct(),
-            weight=sum(member.weight for member in members.values()),
+            weight=sum(len(name) + it.weight for name, it in members.items()),
         )
     values = _SOURCES[source](options, kind, context)
     if options.flag("enableEdgeCase") and (extremes := edge_cases(kind)):

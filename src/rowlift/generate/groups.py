@@ -65,19 +65,19 @@ class Groups:
         self, count: int, sizes: Sizes | None = None, key: int = 0, place: Place | None = None
     ) -> None:
         self.count, self.sizes, self._key = count, sizes or sizes_between(1, 1), key
-        self._is_even = self.sizes.least == self.sizes.most
+        self.is_even = self.sizes.least == self.sizes.most
         if count < 0 or not 0 <= count * self.sizes.most < _MOST_ROWS:
             raise PipelineError(f"a count must be from 0 to below {_MOST_ROWS:,} rows", "", place)
-        pages = () if self._is_even else range(-(-count // _PAGE))
+        pages = () if self.is_even else range(-(-count // _PAGE))
         self._starts = np.cumsum([0, *(self._page(page).sum() for page in pages)])
-        self.rows = count * self.sizes.most if self._is_even else int(self._starts[-1])
+        self.rows = count * self.sizes.most if self.is_even else int(self._starts[-1])
 
     def _page(self, page: int) -> NDArray[np.int64]:
         groups = numbers(page * _PAGE, min((page + 1) * _PAGE, self.count))
         return self.sizes.draw(Draws.of(groups).fork(self._key))
 
     def of(self, rows: Numbers) -> Numbers:
-        if self._is_even:
+        if self.is_even:
             return rows // self.sizes.most if self.sizes.most > 1 else rows
         signed, groups = rows.view(np.int64), np.empty_like(rows)
         pages = np.searchsorted(self._starts, signed, side="right") - 1

@@ -14,9 +14,10 @@ from rowlift.model.flow import Columnar, Encoder, Part, Shape, Sink
 from rowlift.model.types import Row
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
-# Every other string is matched too, and put back, so that no match can start inside one.
-_NULL_MEMBERS = f",{_STRING}:null|{_STRING}:null,?|({_STRING})"
-_ONLY_MEMBER = rf"(?mR)^\{{{_STRING}:(.*)\}}$"
+_NULL_MEMBER = f",{_STRING}:null|{_STRING}:null,?"
+_NULL_IN_TEXT = r'[,:\[{\\]":null'
+"""Where `":null` may be part of a string, rather than the end of a key."""
+_AROUND_ONLY_MEMBER = rf"(?mR)^\{{{_STRING}:|\}}$"
 
 
 class JsonLines(Struct, frozen=True):
@@ -33,18 +34,18 @@ class JsonLines(Struct, frozen=True):
         else:
             part = self.inner.encode(records, shape)
             data = bytes(part.data)
-        if self.unwrap:
-            data = _reduced(data, _ONLY_MEMBER)
-        if b":null" in data:
-            data = _reduced(data, _NULL_MEMBERS)
+        if self.unwrap or b'":null' in data:
+            text = pl.Series([data]).cast(pl.String)
+            text = text.str.replace_all(_AROUND_ONLY_MEMBER, "") if self.unwrap else text
+            data = _without_nulls(text).cast(pl.Binary).item()
         return replace(part, data=PickleBuffer(data))
 
 
-def _reduced(data: bytes, pattern: str) -> bytes:
-    """With each match replaced by its first group."""
-    texts = pl.Series([data]).cast(pl.String).str.replace_all(pattern, "${1}")
-    reduced: bytes = texts.cast(pl.Binary).item()
-    return reduced
+def _without_nulls(text: pl.Series) -> pl.Series:
+    if not text.str.contains(_NULL_IN_TEXT).item():
+        return text.str.replace_all(_NULL_MEMBER, "")
+    # Ten times slower: every other string is matched and put back, so no match starts inside one.
+    return text.str.replace_all(f"{_NULL_MEMBER}|({_STRING})", "${1}")
 
 
 class JsonLinesSink:

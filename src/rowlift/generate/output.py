@@ -39,6 +39,7 @@ _SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
 _READING_ONLY = ("skip", "short_rows")
 _CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
 _PARSERS: dict[str, Callable[[str], Any]] = {"header": to_flag, "spreadsheet": to_flag}
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _TEXT_FORMATS = ("csv", "tsv", "fixed", "json", "jsonl")
 
 
@@ -52,7 +53,8 @@ class Output:
             cause = f"writing to {quoted(self._named)} is not supported"
             raise options.error("format", cause, f"use one of {', '.join(_WRITERS)}")
         self.format = _WRITERS[self._named]
-        self.path = os.path.expanduser(options.get("path", str, "-" * (self.format == "console")))
+        written = options.get("path", str, "-" if self.format == "console" else "")
+        self.path = os.path.expanduser(_VARIABLE.sub(self._variable, written))
         if not self.path or "\0" in self.path:
             fix = 'add "options: {path: ...}". Connections in application.conf are not read'
             raise options.error("path", "it has no path", fix)
@@ -72,6 +74,12 @@ class Output:
         self._unwrap = self._unwraps(warn)
         endpoint = Endpoint(parameters=self.parameters, place=step.place)
         self._endpoint = catalog.resolve_endpoint(endpoint, "destination")
+
+    def _variable(self, found: re.Match[str]) -> str:
+        if not (given := os.getenv(found[1]) or found[2]):
+            fix = f"set it, or write ${{{found[1]}:-a/default}}"
+            raise self._options.error("path", f"the variable {found[1]} is not set", fix)
+        return given
 
     def _partition_names(self) -> tuple[str, ...]:
         options, known = self._options, [field.name for field in self._fields]

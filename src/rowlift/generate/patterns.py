@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, count, pairwise
+from functools import lru_cache
+from itertools import accumulate, count, pairwise, product
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,9 @@ LONGEST = 1 << 20
 """The most characters in one value."""
 MOST_PARTS = 2000
 _ENOUGH_CODES = 1 << 40
-_LARGEST_TABLE = 1000
+_LARGEST_TABLE = 4096
+_MOST_TABLES = 4
+"""Joining texts from this many tables is quicker than spelling each character."""
 
 
 class Pattern(Values, frozen=True):
@@ -26,6 +29,8 @@ class Pattern(Values, frozen=True):
     parts: int = 1
     listed: tuple[str, ...] = ()
     """All that it gives, if that is a list of equally likely texts."""
+    pieces: tuple[Pattern, ...] = ()
+    """What it joins, if it is a plain sequence. A longer sequence joins them itself."""
 
     @property
     def is_fixed(self) -> bool:
@@ -51,15 +56,17 @@ def words(texts: Iterable[str]) -> Pattern:
     )
 
 
+@lru_cache(maxsize=256)
 def characters(alphabet: str, least: int, most: int) -> Pattern:
     """The alphabet has no NUL, which pads the shorter values."""
     _limited(most, 1)
     base = len(alphabet)
-    if least == most and most < _LARGEST_TABLE.bit_length() and base**most <= _LARGEST_TABLE:
-        listed = [""]
-        for _ in range(most):
-            listed = [start + letter for start in listed for letter in alphabet]
-        return words(listed)
+    tabled = max(n for n in range(_LARGEST_TABLE.bit_length()) if base**n <= _LARGEST_TABLE)
+    if least == most <= tabled:
+        return words(map("".join, product(alphabet, repeat=most)))
+    if least == most <= tabled * _MOST_TABLES:
+        widths = [min(tabled, most - start) for start in range(0, most, tabled)]
+        return sequence([characters(alphabet, width, width) for width in reversed(widths)])
     is_ascii = alphabet.isascii()
     letters = np.array(list(map(ord, alphabet)), np.uint8 if is_ascii else np.uint32)
     by_lane = letters[np.arange(1 << 16, dtype=np.int64) * base >> 16]
@@ -89,7 +96,7 @@ def characters(alphabet: str, least: int, most: int) -> Pattern:
 
 
 def _joined(columns: Sequence[pl.Series | pl.Expr]) -> pl.Series:
-    return pl.select(pl.concat_str(columns, ignore_nulls=True)).to_series()
+    return pl.select(pl.concat_str(columns)).to_series()
 
 
 def _merged(parts: Iterable[Pattern]) -> list[Pattern]:
@@ -107,6 +114,8 @@ def _merged(parts: Iterable[Pattern]) -> list[Pattern]:
 
 def _splits_one_way(parts: Sequence[Pattern]) -> bool:
     """Whether a text shows where each part ends, so that different parts give different texts."""
+    if not all(part.size for part in parts):
+        return False
     varying = [index for index, part in enumerate(parts) if not part.is_fixed]
     middle = parts[varying[0] : varying[-1] + 1] if varying else []
     return all(
@@ -117,11 +126,11 @@ def _splits_one_way(parts: Sequence[Pattern]) -> bool:
 
 def sequence(written: Sequence[Pattern]) -> Pattern:
     _limited(sum(part.weight for part in written), sum(part.parts for part in written))
-    parts = _merged(written) or [words([""])]
+    parts = _merged(it for part in written for it in part.pieces or [part]) or [words([""])]
     if len(parts) == 1:
         return parts[0]
     size, places = place_values([part.size for part in parts])
-    provable = all(part.size for part in parts) and any(map(_splits_one_way, (written, parts)))
+    provable = any(map(_splits_one_way, (written, parts)))
 
     def column(index: int, draws: Draws) -> pl.Series | pl.Expr:
         part, codes = parts[index], None
@@ -138,6 +147,7 @@ def sequence(written: Sequence[Pattern]) -> Pattern:
         shortest=sum(part.shortest for part in parts),
         alphabet=frozenset().union(*(part.alphabet for part in parts)),
         parts=sum(part.parts for part in parts),
+        pieces=tuple(parts),
     )
 
 
@@ -176,7 +186,12 @@ def repeated(part: Pattern, least: int, most: int) -> Pattern:
 
     def draw(draws: Draws) -> pl.Series:
         times = pl.lit(pl.Series(draws.between(least, most)))
-        return _joined([pl.when(times > n).then(part.draw(draws.fork(n))) for n in range(most)])
+        return _joined(
+            [
+                pl.when(times > n).then(part.draw(draws.fork(n))).otherwise(pl.lit(""))
+                for n in range(most)
+            ]
+        )
 
     return replace(
         part,
@@ -186,4 +201,5 @@ def repeated(part: Pattern, least: int, most: int) -> Pattern:
         shortest=part.shortest * least,
         parts=part.parts * most,
         listed=(),
+        pieces=(),
     )

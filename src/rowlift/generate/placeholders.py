@@ -145,7 +145,7 @@ def _card(_: str, network: str = "") -> Pattern:
             total += digit if position % 2 else 2 * digit - 9 * (digit > 4)
         return texts + pl.Series(-total % 10).cast(pl.String)
 
-    return replace(body, draw=draw, weight=body.weight + 1, shortest=body.shortest + 1)
+    return replace(body, draw=draw, weight=body.weight + 1, shortest=body.shortest + 1, pieces=())
 
 
 def _sentence(locale: str) -> Pattern:

@@ -126,9 +126,9 @@ def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
 
 
 def floats(options: Options, kind: DataType) -> Values:
-    limit, dtype = Fraction(LARGEST_FLOATS[kind.kind]), dtype_of(kind)
     exact_low, exact_high = _number_bounds(options, kind)
-    if max(-exact_low, exact_high) > limit:
+    limit, dtype = LARGEST_FLOATS[kind.kind], dtype_of(kind)
+    if max(-exact_low, exact_high) > max(Fraction(limit), Fraction(repr(limit))):
         raise options.error("max", f"its bounds do not fit the type {kind.kind}", "narrow them")
     low, high = float(exact_low), float(exact_high)
     name = "round" if "round" in options else "scale"
@@ -137,22 +137,23 @@ def floats(options: Options, kind: DataType) -> Values:
         values = Values(lambda draws: pl.Series(reals(draws)))
         return values.then(lambda it: (it if places < 0 else it.round(places)).cast(dtype))
     width = np.float32 if kind.kind == "float" else np.float64
-    gap = math.ulp(max(-low, high)) * (2**29 if kind.kind == "float" else 1)
-    if places >= 0 and 10.0**-places > 2 * gap:
+    last = np.nextafter(width(high), width(low))
+    # Codes stand far enough apart for rounding to keep them different.
+    gap = 8 * math.ulp(max(-low, high)) * (2**29 if kind.kind == "float" else 1)
+
+    def fitted(drawn: NDArray[np.floating]) -> pl.Series:
+        return pl.Series(drawn.astype(width).clip(width(low), last))
+
+    if places >= 0 and max(-low, high) * 10.0**places < MOST_CODES // 2:
         least, most = _ends(options, exact_low, exact_high, places)
         most -= least < most and most == exact_high * 10**places
-        # NumPy divides exactly, where Polars multiplies by a reciprocal.
-        return Values(
-            lambda draws: pl.Series((draws.between(least, most) / 10.0**places).astype(width)),
-            most - least + 1,
-        )
-    # Codes stand far enough apart for rounding to keep them different.
-    size = max(1, int((high / 8 - low / 8) / gap))
-    last = np.nextafter(width(high), width(low))
+        size = most - least + 1 if 10.0**-places > gap else 0
+        return Values(lambda draws: fitted(draws.between(least, most) / 10.0**places), size)
+    size = max(1, int(high / gap - low / gap))
 
     def draw(draws: Draws) -> pl.Series:
         share = draws.fractions() if draws.codes is None else draws.codes / size
-        return pl.Series((low * (1 - share) + high * share).astype(width).clip(width(low), last))
+        return fitted(low * (1 - share) + high * share)
 
     return Values(draw, size)
 
@@ -175,8 +176,9 @@ def moments(options: Options, kind: DataType, now: datetime) -> Values:
     past = options.get("withinDays", to_count, 0 if "futureDays" in options else 365)
     future = options.get("futureDays", to_count, 0)
     low, high = _bounds(options, parse, today - past * day, today + future * day)
-    high = max(low, high - 1)
-    units = _whole(max(low, parse(str(date.min))), min(high, parse(str(date.max)) + day - 1))
+    first, last = parse(str(date.min)), parse(str(date.max)) + day - 1
+    low = min(max(low, first), last)
+    units = _whole(low, max(low, min(high - 1, last)))
     if is_date:
         return units.then(lambda days: days.cast(pl.Int32).cast(pl.Date))
     return units.then(lambda counts: (counts * 1000).cast(TIMESTAMP))

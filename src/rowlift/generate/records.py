@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.draws import Draws, Numbers, Values, key_of, numbers, place_values, shuffled
+from rowlift.generate.expand import with_nulls_in_sql
 from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, values_of
 from rowlift.generate.groups import Groups
 from rowlift.generate.literals import INTEGER_BITS
@@ -59,9 +60,8 @@ class Records:
         self._given = {path: values for unit in given for path, values in unit.items()}
         self._units = {path: tuple(unit) for unit in given for path in unit}
         taken = list(self._given)
-        self.fields = edited(
-            fields, lambda at, it: without(it, "sql") if is_under(at, taken) else it
-        )
+        own = edited(fields, lambda at, it: without(it, "sql") if is_under(at, taken) else it)
+        self.fields = edited(own, lambda _, field: with_nulls_in_sql(field))
         self._specs = dict(walk(self.fields))
         self._context = replace(context, rows=self.count, given=self._given)
         self._settled: set[Path] = set()
@@ -197,7 +197,7 @@ class Records:
         computed = any(is_under(it, paths) for it in self._sql) or any(
             is_under(path, self._sql) or self._is_inside_one_value(path) for path in paths
         )
-        if not (computed or distinct or self._sifted):
+        if self._groups.is_even and not (computed or distinct or self._sifted):
             return Keys(self.count, [self._recomputed(path) for path in paths])
         file = self._file(paths, distinct)
         if self._scratch and not os.path.exists(file):

@@ -51,14 +51,14 @@ def _sequence(items: list[Any], first: bool = False, last: bool = False) -> Patt
     stop = len(items) - (last and bool(items) and names[-1].startswith("AT_END"))
     return sequence(
         [
-            _item(*items[at], first and at == start, last and at == stop - 1)
+            _item(items[at], first and at == start, last and at == stop - 1)
             for at in range(start, stop)
         ]
     )
 
 
-def _item(operation: Any, operand: Any, first: bool, last: bool) -> Pattern:
-    name = str(operation)
+def _item(item: tuple[Any, Any], first: bool, last: bool) -> Pattern:
+    name, operand = str(item[0]), item[1]
     if name == "BRANCH":
         return either([_sequence(list(branch), first, last) for branch in operand[1]])
     if name == "SUBPATTERN" and not operand[1] & re.IGNORECASE:

@@ -13,7 +13,7 @@ from rowlift.generate.dataset import Dataset, moment_of, open_dataset
 from rowlift.generate.report import GenerationReport
 from rowlift.generate.step_job import StepJob
 from rowlift.generate.threads import ThreadPool
-from rowlift.model.errors import PipelineError
+from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec
 from rowlift.runtime.pool import WorkerPool
 from rowlift.runtime.process import usable_cores
@@ -74,22 +74,19 @@ def _jobs(dataset: Dataset, catalog: Catalog) -> list[StepJob]:
 
 def _refuse_clashes(jobs: Sequence[StepJob]) -> None:
     """Steps may add to one folder. Anything else that they share would lose records."""
-    real = {
-        path: os.path.realpath(path) for it in jobs for path in (it.output.path, it.result) if path
-    }
     for one, other in permutations(jobs, 2):
-        own, theirs = real[one.output.path], real[other.output.path]
-        only_adds = one.output.is_folder and one.output.save_mode == "append" and not one.consumes
-        if one.result not in (None, "-") and real[one.result or ""] in (
-            theirs,
-            real.get(other.result or ""),
-        ):
-            path, place = one.result, one.transformation and one.transformation.place
-        elif (own == theirs and not only_adds) or (
-            one.consumes and theirs.startswith(own + os.sep)
-        ):
-            path, place = one.output.path, one.step.place_of("path")
-        else:
-            continue
-        cause = f'the steps "{one.step.name}" and "{other.step.name}" both write {path}'
-        raise PipelineError(cause, "give each a path of its own", place)
+        if clash := _clash(one, other):
+            cause = f'the steps "{one.step.name}" and "{other.step.name}" both write {clash[0]}'
+            raise PipelineError(cause, "give each a path of its own", clash[1])
+
+
+def _clash(one: StepJob, other: StepJob) -> tuple[str, Place | None] | None:
+    real = os.path.realpath
+    own, theirs = real(one.output.path), real(other.output.path)
+    taken = theirs, other.result and real(other.result)
+    if one.transformation and one.result and one.result != "-" and real(one.result) in taken:
+        return one.result, one.transformation.place
+    only_adds = one.output.is_folder and one.output.save_mode == "append" and not one.consumes
+    if (own == theirs and not only_adds) or (one.consumes and theirs.startswith(own + os.sep)):
+        return one.output.path, one.step.place_of("path")
+    return None

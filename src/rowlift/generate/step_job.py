@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.catalog.paths import shown
 from rowlift.engine.lower import lower
 from rowlift.formats.rejects import RejectsFile
 from rowlift.generate.dataset import Dataset
@@ -124,7 +125,8 @@ class StepJob:
                 path = os.path.join(scratch, os.path.basename(path))
             self._write(path, pool, tolerance)
             try:
-                self.report.transformed = transformation and self._transform(transformation, path)
+                if transformation:
+                    self._transform(transformation, path)
             except RowliftError as error:
                 if self._dataset.plan.fail_on_error:
                     raise RunError(error.cause, error.fix, error.place) from None
@@ -148,7 +150,7 @@ class StepJob:
             report.rejects_file = rejects.path if rejects.written else None
             report.moved_aside = rejects.moved_aside
 
-    def _transform(self, transformation: Transformation, path: str) -> str | None:
+    def _transform(self, transformation: Transformation, path: str) -> None:
         from rowlift import lastmile
 
         written = self.output.parameters
@@ -157,5 +159,6 @@ class StepJob:
         options = ReadOptions(format=self.output.format, header=has_header, **shared)
         label = f'step "{self.step.name}"'
         done = lastmile.transform(transformation, path, options, self._catalog, step=label)
-        self.report.run.transformed += [done] if done else []
-        return done and done.path
+        if done:
+            self.report.transformed = shown(done.path)
+            self.report.run.transformed.append(done)

@@ -84,11 +84,11 @@ def _flags(node: Node | None, reading: Reading) -> Entries:
 
 def _task(name: str, entries: Entries, file: str, reading: Reading) -> TaskSpec:
     connection = reading.entries(entries.get("connection"), ("name", "type", "options"))
-    steps = listed(entries.get("steps"))
+    steps, source = listed(entries.get("steps")), text(entries, "dataSourceName", "")
     return TaskSpec(
         name=name,
-        steps=tuple(read_step(node, connection, file, reading) for node in steps),
-        data_source=text(entries, "dataSourceName", name),
+        steps=tuple(read_step(node, connection, source, file, reading) for node in steps),
+        data_source=source or name,
         enabled=is_enabled(entries),
         transformation=transformation_in(entries, file),
         place=entries["name"].place if "name" in entries else Place(file),

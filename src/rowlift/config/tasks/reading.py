@@ -61,7 +61,8 @@ def options_in(node: Node | None) -> Entries:
 def as_written(options: Entries) -> tuple[dict[str, Any], dict[str, Place]]:
     """With every scalar as its text, so that `007` and `1.10` stay whole. Then their places."""
     values = {
-        key: "" if it.is_blank and key == "uuid" else _plain(it) for key, it in options.items()
+        key: "" if it.is_blank and key in ("uuid", "incremental") else _plain(it)
+        for key, it in options.items()
     }
     scalar = {key for key, it in options.items() if isinstance(it.content, str) and it.content}
     return values, {key: it.place if key in scalar else it.heading for key, it in options.items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 
 from msgspec.structs import replace
 
@@ -22,7 +21,7 @@ from rowlift.config.tasks.reading import (
 from rowlift.config.tasks.types import parse_type, with_members
 from rowlift.config.transformations import read_transformation
 from rowlift.document import Node
-from rowlift.formats.registry import format_of
+from rowlift.formats.registry import FORMATS, format_of
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.tasks import Count, FieldSpec, PerField, StepSpec
 from rowlift.model.transformation import Transformation
@@ -32,24 +31,22 @@ _STEP_KEYS = (
     *("pipeline", "transformation"),
 )
 _FIELD_KEYS = ("name", "description", "type", "options", "fields", "static", "nullable")
-_METADATA = ("metadataSourceType", "metadataSourceName", "metadataSource")
 
 
-def read_step(node: Node, connection: Entries, file: str, reading: Reading) -> StepSpec:
-    """`connection` gives the format and the default options."""
+def read_step(
+    node: Node, connection: Entries, source: str, file: str, reading: Reading
+) -> StepSpec:
+    """`connection` gives the format and the default options. `source` is its name."""
     entries = reading.entries(node, _STEP_KEYS, ("validations",))
     options = {**options_in(connection.get("options")), **options_in(entries.get("options"))}
-    for key in (key for key in _METADATA if key in options and is_enabled(entries)):
-        cause = "metadata sources are not supported"
-        raise options[key].error(cause, 'remove it, and list the step\'s "fields"')
     values, places = as_written(options)
-    if isinstance(values.get("path"), str) and is_enabled(entries):
-        values["path"] = _with_variables(options["path"])
     named = connection.get("type") or entries.get("type")
     places.setdefault("format", named.place if named else node.heading)
+    # Data Caterer's own connections are named for their formats.
+    implied = source if source in FORMATS else format_of(str(values.get("path")))
     return StepSpec(
         name=node.require("name").text(),
-        type=named.text() if named else format_of(str(values.get("path"))) or "json",
+        type=named.text() if named else implied or "json",
         enabled=is_enabled(entries),
         options=values,
         count=_count(entries.get("count"), reading),
@@ -67,16 +64,6 @@ def transformation_in(entries: Entries, file: str) -> Transformation | None:
     if found and found.output_path and found.output_path != "-":
         return replace(found, output_path=os.path.abspath(os.path.expanduser(found.output_path)))
     return found
-
-
-def _with_variables(node: Node) -> str:
-    def value(found: re.Match[str]) -> str:
-        if not (given := os.getenv(found[1]) or found[2]):
-            fix = f"set it, or write ${{{found[1]}:-a/default}}"
-            raise node.error(f"the environment variable {found[1]} is not set", fix)
-        return given
-
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, node.text())
 
 
 def _pipeline(node: Node, file: str) -> PipelineSpec:

@@ -45,7 +45,7 @@ def with_members(kind: DataType, fields: tuple[FieldSpec, ...]) -> DataType:
 class _Parser:
     def __init__(self, text: str, place: Place | None) -> None:
         self._text, self._place = text, place
-        self.tokens = deque(re.findall(r"`[^`]+`|\w+|\S", text))
+        self.tokens: deque[str] = deque(re.findall(r"`[^`]+`|\w+|\S", text))
 
     def misread(self) -> PipelineError:
         fix = "write it like decimal(8,2), array<string>, map<string,int> or struct<a: int>"

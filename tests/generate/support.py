@@ -1,0 +1,33 @@
+"""Builds plans from specs, and gives their rows without writing a file."""
+
+import polars as pl
+
+from rowlift import generate
+from rowlift.config.tasks import parse_type, with_members
+from rowlift.model.tasks import Count, FieldSpec, PerField, PlanSpec, StepSpec, TaskSpec
+
+NOW = "2026-06-15"
+
+
+def field(name, type="string", *members, **options):
+    kind = parse_type(type)
+    return FieldSpec(name, with_members(kind, members) if members else kind, options)
+
+
+def step(name, records, *fields, per=None, **options):
+    """`per` is the names of a perField, then its options."""
+    count = Count(records, per_field=per and PerField(tuple(per[:-1]), options=per[-1]))
+    return StepSpec(name=name, count=count, fields=fields, options={"path": name} | options)
+
+
+def plan(*steps, **more):
+    return PlanSpec(name="plan", tasks=(TaskSpec(name="task", steps=steps),), **more)
+
+
+def frames(*steps, seed=1, **more):
+    with generate.open_dataset(plan(*steps, **more), seed, NOW) as dataset:
+        return [dataset.rows(index, 0, 10**9) for index in range(len(steps))]
+
+
+def column(type="string", rows=300, seed=1, **options) -> pl.Series:
+    return frames(step("s", rows, field("v", type, **options)), seed=seed)[0]["v"]

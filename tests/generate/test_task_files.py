@@ -1,0 +1,112 @@
+"""The three forms of file."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rowlift import generate
+from rowlift.config.tasks import load_plan, parse_type
+from rowlift.generate.literals import dtype_of
+from rowlift.model.errors import PipelineError
+from rowlift.model.tasks import DataType, FieldSpec
+
+EXAMPLES = Path(__file__).parents[2] / "examples/generate"
+TASK = """
+    name: shop
+    steps:
+      - name: orders
+        options: {path: out}
+        count: {records: "2"}
+        fields: [{name: code, static: 007}]
+"""
+
+
+@pytest.fixture(autouse=True)
+def here(folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+
+
+def test_a_plan_finds_its_tasks_by_name_and_overrides_reach_them(folder):
+    folder.write("task/deep/any.yaml", TASK)
+    folder.write("task/broken.yaml", "a: [")
+    folder.write(
+        "plan/p.yaml",
+        """
+        tasks:
+          - {name: shop, dataSourceName: csv}
+          - {name: absent, dataSourceName: x, enabled: false}
+        sinkOptions: {seed: "7"}
+    """,
+    )
+    report = generate.run(load_plan("plan/p.yaml", ["tasks.shop.steps.orders.count.records=3"]))
+    assert report.seed == 7 and folder.read("out/part-00000-rowlift.csv") == "007\n" * 3
+    with pytest.raises(
+        PipelineError, match=r'broken\.yaml.* no task file under task is called "absent"'
+    ):
+        load_plan("plan/p.yaml", ["tasks.absent.enabled=true"])
+
+
+def test_a_unified_file_takes_its_connection_and_names_what_is_not_supported(folder, monkeypatch):
+    monkeypatch.setenv("OUT", "there")
+    folder.write(
+        "u.yaml",
+        """
+        version: "1.0"
+        colour: blue
+        config: {flags: {enableValidation: true, enableAlerts: false}}
+        dataSources:
+          - name: files
+            connection: {type: csv, options: {header: "true", path: nowhere, sep: ";"}}
+            steps:
+              - name: people
+                options: {path: "${OUT}/${NAME:-people}.csv", quoteAll: true}
+                count: {records: 1}
+                fields: [{name: a, static: x}, {name: b, type: double, static: "1"}]
+                validations: [{expr: "a != ''"}]
+          - {name: db, enabled: false, connection: {type: postgres}, steps: [{name: t}]}
+    """,
+    )
+    warnings = generate.run(load_plan("u.yaml")).warnings
+    assert folder.read("there/people.csv") == "a;b\nx;1.0\n"
+    named = [(it.split(": ")[0], it.split('"')[-2]) for it in sorted(warnings)]
+    assert named == [
+        ("u.yaml:12", "validations"),
+        ("u.yaml:2", "colour"),
+        ("u.yaml:3", "enableValidation"),
+        ("u.yaml:9", "quoteAll"),
+    ]
+
+
+def test_check_points_at_the_option_and_writes_nothing(folder):
+    folder.write("good.yaml", TASK)
+    folder.write("bad.yaml", TASK.replace("static: 007", "type: int, options: {min: x}"))
+    folder.write("key.yaml", TASK.replace("count", "cuont"))
+    done = folder.command("check good.yaml bad.yaml key.yaml")
+    assert (done.returncode, done.stdout) == (2, "good.yaml: ok\n")
+    assert 'bad.yaml:6: field "code": "min" must be a number, not "x"' in done.stderr
+    assert 'key.yaml:5: unknown key "cuont"' in done.stderr and "out" not in folder.names()
+
+
+def test_the_examples_run(folder):
+    shutil.copytree(EXAMPLES, folder.path, dirs_exist_ok=True)
+    for file in "plan/shop.yaml", "bank.yaml":
+        report = generate.run(load_plan(file))
+        assert not report.warnings and all(step.written for step in report.steps)
+
+
+def test_type_text():
+    members = FieldSpec("a b", DataType("decimal", 8, 2)), FieldSpec("c", DataType("long"))
+    inner = DataType("array", item=DataType("struct", fields=members))
+    assert parse_type("MAP<varchar(9), array<struct<`a b`: decimal(8, 2), c bigint>>>") == DataType(
+        "map", key=DataType(), item=inner
+    )
+
+
+@given(st.lists(st.sampled_from(["array", "map", "struct", "int", "decimal", *"<>(),:2a"])))
+def test_any_type_text_is_read_or_refused(tokens):
+    with suppress(PipelineError):
+        assert dtype_of(parse_type(" ".join(tokens))) is not None
