@@ -339,3 +339,11 @@ def test_a_wrong_step_stops_the_run_before_any_writes(run, folder, steps, cause)
     with pytest.raises(PipelineError, match=cause):
         run(*steps)
     assert folder.names() == ["t.yaml", "tags.py"]
+
+
+def test_no_name_is_read_as_a_pattern(run, folder):
+    names = "*", "^a.*$", "a.b", ""
+    members = [field(name, "float", static="0.1") for name in names]
+    run(step("o.json", "json", 1, [*members, {"name": "s", "fields": members}]))
+    record = dict.fromkeys(names, 0.1)
+    assert folder.records("o.json") == [record | {"s": record}]

@@ -1,5 +1,8 @@
 """The three forms of file."""
 
+import json
+import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -110,3 +113,40 @@ def test_type_text():
 def test_any_type_text_is_read_or_refused(tokens):
     with suppress(PipelineError):
         assert dtype_of(parse_type(" ".join(tokens))) is not None
+
+
+TRANSFORMERS = """
+    from pathlib import Path
+
+    class MyPerRecordTransformer:
+        def transformRecord(self, record, options):
+            return options.get("prefix", "<") + record + options.get("suffix", "")
+
+    class JsonArrayWrapperTransformer:
+        def transformFile(self, source, target, options):
+            Path(target).write_text(f"[{','.join(Path(source).read_text().splitlines())}]")
+
+    class MyTransformer:
+        def transformFile(self, source, target, options):
+            Path(target).write_text(options["format"])
+
+    Transformer = MyPerRecordTransformer
+"""
+
+
+def test_the_yaml_of_data_caterer_s_guide_runs(folder, shared):
+    page = (shared / "originals/data-caterer-custom-transformations.txt").read_text()
+    page = page.replace('"/tmp/', '"').replace('"/path/to/', '"')
+    rest = "options: {path: own.csv}\n    count: {records: 2}\n    fields: [{name: a, static: x}]"
+    folder.write("com/example.py", TRANSFORMERS)
+    results = []
+    for text in re.findall(r"^(?:name: \"|transformation:).*\n(?:.+\n)+", page, re.MULTILINE):
+        text += "" if "steps:" in text else "steps:\n  - name: s\n    # ..."
+        folder.write("task.yaml", text.replace("# ...", rest))
+        (step,) = generate.run(load_plan("task.yaml")).steps
+        results.append((folder.read(step.transformed or step.path), os.path.exists(step.path)))
+    accounts, transactions, whole, moved, disabled, sample = results
+    assert re.fullmatch(r"(BANK_.+,.+_VERIFIED\n?){100}", accounts[0])
+    assert (len(json.loads(transactions[0])), len(json.loads(sample[0]))) == (200, 10)
+    assert (whole, disabled) == (("custom", True), ("x\nx\n", True))
+    assert (moved[0].split(), moved[1]) == (["<x", "<x"], False)

@@ -57,6 +57,7 @@ def command(
     from rowlift import generate
     from rowlift.cli.terminal import printable
     from rowlift.config.tasks import load_plan
+    from rowlift.model.errors import RunError
 
     plan = load_plan(file, overrides, tasks)
     drawn = options["seed"] is None and plan.seed is None
@@ -68,7 +69,10 @@ def command(
         for line in lines:
             click.echo(printable(line), err=True)
 
-    report = generate.run(plan, catalog_of(plugins, project), on_progress=show, **options)
+    try:
+        report = generate.run(plan, catalog_of(plugins, project), on_progress=show, **options)
+    except KeyboardInterrupt:
+        raise RunError("interrupted; only the steps that had ended are published") from None
     sys.exit(_DONE_WITH_REJECTS if report.rejected and options["max_rejects"] is None else 0)
 
 
@@ -85,8 +89,8 @@ def _outcome(step: StepReport, quiet: bool) -> list[str]:
     run, warnings = step.run, [f"warning: {step.error}"] if step.error else []
     if step.skipped:
         return [] if quiet else [f"{step.name}: skipped, since {step.path} already has data"]
-    if not run.published or run.error:
-        return [summary(run, failed=True)] if run.read else []
+    if not step.published:
+        return [summary(run, failed=True)] if run.read and step.path != "-" else []
     if quiet:
         return warnings
     line = f"{step.name}: {counted(run.written, 'record')} in {step.path}"

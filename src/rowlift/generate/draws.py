@@ -198,6 +198,4 @@ def _feistel(codes: Numbers, size: int, key: int) -> Numbers:
     for turn in range(_FEISTEL_ROUNDS):
         left ^= _mixed(right + key_of(key, turn)) >> (64 - left_bits)
         left, right, left_bits, right_bits = right, left, right_bits, left_bits
-    left <<= right_bits
-    left |= right
-    return left
+    return np.asarray(left << right_bits | right, np.uint64)

@@ -61,11 +61,11 @@ class FolderSink:
         self._home = self._path if os.path.isdir(self._path) else os.path.dirname(self._path)
         self._stage = os.path.join(self._home, f".rowlift-{os.urandom(6).hex()}.tmp")
         self._offsets: dict[File, list[int]] = {}
-        # It is never written, and only shows how each file wants its records.
-        model = open_file(self._stage, self._shape)
-        model.abort()
-        self.encoder = Splitter(model.encoder, names, files)
         with self._failures():
+            # It is never written, and only shows how each file wants its records.
+            model = open_file(self._stage, self._shape)
+            model.abort()
+            self.encoder = Splitter(model.encoder, names, files)
             self._spool = tempfile.TemporaryFile(dir=self._home)
 
     def write(self, part: Part) -> None:
@@ -127,6 +127,9 @@ class FolderSink:
     def _failures(self) -> Iterator[None]:
         try:
             yield
+        except RunError as error:
+            # Its place is a hidden file, which will be gone.
+            raise RunError(error.cause, error.fix, Place(self._name)) from error
         except OSError as error:
             fix = "check the path, its permissions and the free space, then run again"
             cause = f"cannot write the folder: {error.strerror or error}"

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
-from rowlift.document import quoted
+from rowlift.document import Node, quoted
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.tasks import FieldSpec, StepSpec
 
 Value = TypeVar("Value")
 Warn = Callable[[str, Place | None], None]
 
-_LARGEST_EXPONENT = 400
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LARGEST_EXPONENT = 324
 
 
 def text_of(value: object) -> str:
@@ -29,7 +29,7 @@ def to_number(text: str) -> Decimal:
         number = Decimal(text)
     except InvalidOperation:
         raise ValueError("must be a number") from None
-    if not number.is_finite() or abs(number.adjusted()) > _LARGEST_EXPONENT:
+    if not number.is_finite() or math.isinf(number) or abs(number.adjusted()) > _LARGEST_EXPONENT:
         raise ValueError("must be a number of a usual size")
     return number
 
@@ -53,9 +53,10 @@ def to_share(text: str) -> float:
 
 
 def to_flag(text: str) -> bool:
-    if text.lower() not in _FLAGS:
-        raise ValueError("must be true or false")
-    return _FLAGS[text.lower()]
+    try:
+        return Node(text, Place("")).flag()
+    except PipelineError:
+        raise ValueError("must be true or false") from None
 
 
 class Options:

@@ -36,7 +36,7 @@ _OWN = (
     *("allCombinations", "unwrapTopLevelArray", *FILTERS),
 )
 _SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
-_READING_ONLY = ("skip", "short_rows")
+_READING_ONLY = ("skip", "short_rows", "quoting")
 _CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
 _PARSERS: dict[str, Callable[[str], Any]] = {"header": to_flag, "spreadsheet": to_flag}
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")

@@ -114,7 +114,7 @@ def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
         floor, ceiling = _ends(options, bottom, top, places)
 
         def draw(draws: Draws) -> pl.Series:
-            rounded = np.rint(reals(draws) * 10.0**places).clip(-1e38, 1e38)
+            rounded = np.rint(reals(draws).clip(float(bottom), float(top)) * 10.0**places)
             ends = (pl.lit(end, pl.Int128) for end in (floor, ceiling))
             return pl.Series(rounded).cast(pl.Int128).clip(*ends)
 
@@ -134,7 +134,7 @@ def floats(options: Options, kind: DataType) -> Values:
     name = "round" if "round" in options else "scale"
     places = min(options.get(name, to_count, -1), _MOST_PLACES)
     if reals := _distribution(options, low, high):
-        values = Values(lambda draws: pl.Series(reals(draws)))
+        values = Values(lambda draws: pl.Series(reals(draws).clip(-limit, limit)))
         return values.then(lambda it: (it if places < 0 else it.round(places)).cast(dtype))
     width = np.float32 if kind.kind == "float" else np.float64
     last = np.nextafter(width(high), width(low))

@@ -15,6 +15,7 @@ class StepReport(Struct, kw_only=True):
     path: str
     run: Report
     """What was generated is what it `read`."""
+    published: bool = False
     skipped: bool = False
     """Whether its folder was left as it was, for `saveMode: ignore`."""
     transformed: str | None = None

@@ -36,7 +36,7 @@ class Constraint(Struct, frozen=True):
 
 def columns_at(frame: pl.DataFrame, paths: Sequence[Path]) -> pl.DataFrame:
     """Named by their positions."""
-    found = (reduce(lambda it, name: it.struct.field(name), p[1:], frame[p[0]]) for p in paths)
+    found = (reduce(lambda it, name: it.struct.unnest()[name], p[1:], frame[p[0]]) for p in paths)
     return pl.DataFrame({str(position): series for position, series in enumerate(found)})
 
 

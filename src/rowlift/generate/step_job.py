@@ -124,6 +124,7 @@ class StepJob:
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowlift-"))
                 path = os.path.join(scratch, os.path.basename(path))
             self._write(path, pool, tolerance)
+            self.report.published = True
             try:
                 if transformation:
                     self._transform(transformation, path)

@@ -9,10 +9,10 @@ import polars as pl
 
 from rowlift.columns import Column, SeriesColumn, Table
 from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT
-from rowlift.generate.literals import dtype_of
+from rowlift.generate.literals import TIMESTAMP
 from rowlift.generate.options import Options
 from rowlift.generate.paths import Fields, edited
-from rowlift.model.tasks import DataType, StepSpec
+from rowlift.model.tasks import DataType, FieldSpec, StepSpec
 from rowlift.model.types import Type
 
 Changes = Mapping[str, Callable[[pl.Expr], pl.Expr]]
@@ -36,28 +36,30 @@ def written_fields(step: StepSpec, fields: Fields) -> Fields:
 
 def visible(frame: pl.DataFrame, fields: Fields, changes: Changes | None = None) -> pl.DataFrame:
     """Only these fields, at any depth, with maps as Polars' own maps."""
-    names = [field.name for field in fields]
-    # Names never go through pl.col, to which some are patterns.
-    columns = [
-        frame[field.name].to_frame("v").select(_shaped(pl.first(), field.type, changes or {}))
-        if field.type.item or field.type.fields or field.type.kind in (changes or {})
-        else frame[field.name].to_frame()
-        for field in fields
-    ]
-    return pl.DataFrame({name: it.to_series() for name, it in zip(names, columns, strict=True)})
+    return pl.DataFrame(
+        {it.name: _visible(frame[it.name], it.type, changes or {}) for it in fields}
+    )
 
 
-def _shaped(value: pl.Expr, kind: DataType, changes: Changes) -> pl.Expr:
+def _visible(series: pl.Series, kind: DataType, changes: Changes) -> pl.Series:
+    if not (kind.item or kind.fields or kind.kind in changes):
+        return series
+    return series.to_frame("v").select(_shaped(pl.first(), series.dtype, kind, changes)).to_series()
+
+
+def _shaped(value: pl.Expr, dtype: Any, kind: DataType, changes: Changes) -> pl.Expr:
     if kind.item and kind.key:
-        inner = {"key": kind.key, "value": kind.item}.items()
-        parts = [_shaped(pl.element().struct[name], it, changes).alias(name) for name, it in inner]
-        return value.list.eval(pl.struct(parts)).list.to_map()
+        entry = DataType(
+            "struct", fields=(FieldSpec("key", kind.key), FieldSpec("value", kind.item))
+        )
+        return value.list.eval(_shaped(pl.element(), dtype.inner, entry, changes)).list.to_map()
     if kind.item:
-        return value.list.eval(_shaped(pl.element(), kind.item, changes))
+        return value.list.eval(_shaped(pl.element(), dtype.inner, kind.item, changes))
     if kind.fields:
-        parts = [
-            _shaped(value.struct[it.name], it.type, changes).alias(it.name) for it in kind.fields
-        ]
+        # By position, since Polars reads some names as patterns.
+        plain = value.struct.rename_fields([str(at) for at in range(len(dtype.fields))])
+        held = {it.name: (plain.struct[str(at)], it.dtype) for at, it in enumerate(dtype.fields)}
+        parts = [_shaped(*held[it.name], it.type, changes).alias(it.name) for it in kind.fields]
         return pl.when(value.is_not_null()).then(pl.struct(parts))
     return changes[kind.kind](value) if kind.kind in changes else value
 
@@ -100,7 +102,7 @@ def _column(series: pl.Series) -> Column:
         return SeriesColumn(series)
     if dtype.is_integer():
         return SeriesColumn(series.cast(INT))
-    if dtype == dtype_of(DataType("timestamp")):
+    if dtype == TIMESTAMP:
         return _pairs(series.dt.replace_time_zone(None), 0, DATETIME)
     if isinstance(dtype, pl.Decimal) and dtype.scale <= MAX_SCALE:
         units = series.to_physical().cast(INT, strict=False)
