@@ -11,6 +11,8 @@ from rowlift.engine.plan import Check, Emit, Keep, Map, Need, Op, Plan, Set, Tra
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry
+from rowlift.model.names import slip_for
+from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
 
 SPELLING_ROWS = 10_000

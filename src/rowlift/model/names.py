@@ -1,6 +1,5 @@
 """How names in a pipeline find fields in the data."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -37,7 +36,7 @@ def _one_slip_apart(one: str, other: str) -> bool:
     if one == other:
         return True
     long, short = sorted((one, other), key=len, reverse=True)
-    at = len(os.path.commonprefix((long, short)))
+    at = next(at for at, letter in enumerate(long) if letter != short[at : at + 1])
     left_out = long[at + 1 :] == short[at:]
     swapped = long[at : at + 2] == short[at : at + 2][::-1] and long[at + 2 :] == short[at + 2 :]
     return len(long) > 4 and long[at].isalpha() and (left_out or swapped)
