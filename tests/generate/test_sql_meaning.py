@@ -1,7 +1,7 @@
 """Expressions against the answers of Spark 3.5, with ANSI mode off and UTC as its zone.
 
 Each line of test_sql_meaning.txt is an expression, ` ==> `, and as JSON what Spark gave for
-`cast((expression) as string)` on the record below.
+`cast((expression) as string)`: on the record below and, if it reads fields, on the odd records.
 """
 
 import json
@@ -51,6 +51,39 @@ RECORD = {
     "no_int": (INT, None),
     "no_tags": (TEXTS, None),
 }
+ODD_RECORDS = [
+    {
+        "name": "ñ ß-x  y",
+        "email": "no at sign",
+        "qty": -13,
+        "big": -123456789012345678,
+        "price": -0.000123456,
+        "amount": Decimal("-999999.99"),
+        "flag": False,
+        "day": date(1969, 12, 31),
+        "at": datetime(1969, 12, 31, 0, 0, 0, 1, UTC),
+        "tags": [],
+        "counts": [{"key": "b", "value": None}],
+        "lines": [line(None, 123456789.5)],
+        "customer": {"age": None, "nickname": '"q"', "address": None},
+    },
+    {
+        "name": "",
+        "email": "@",
+        "qty": 0,
+        "big": 0,
+        "price": 2.675,
+        "amount": Decimal("0.05"),
+        "flag": True,
+        "day": date(2024, 12, 31),
+        "at": datetime(2024, 2, 29, 12, tzinfo=UTC),
+        "tags": ["a", None, "a"],
+        "counts": [{"key": "a", "value": 0}],
+        "lines": [],
+        "customer": {"age": 1, "nickname": "", "address": {"city": None}},
+    },
+    {},
+]
 NOW = datetime(2025, 6, 30, 23, 30, tzinfo=UTC)
 
 
@@ -84,15 +117,24 @@ def computed(fields, rows, seed=1, first_row=0, now=NOW):
     return result
 
 
-def value_of(sql, type=TEXT, **more):
+def values_of(sql, type, records, **more):
+    """On the record, and then on `records`."""
     fields = [FieldSpec(name, type) for name, (type, _) in RECORD.items()]
     fields.append(FieldSpec("result", type, {"sql": sql}))
-    return computed(fields, [{name: it for name, (_, it) in RECORD.items()}], **more).row(0)[-1]
+    rows = [{name: it for name, (_, it) in RECORD.items()}, *records]
+    return computed(fields, rows, **more)["result"].to_list()
 
 
-CASES = [it.split(" ==> ") for it in Path(__file__).with_suffix(".txt").read_text().splitlines()]
+def value_of(sql, type=TEXT, **more):
+    return values_of(sql, type, [], **more)[0]
 
 
-@pytest.mark.parametrize(("sql", "answer"), CASES)
-def test_gives_what_spark_gives(sql, answer):
-    assert value_of(sql) == json.loads(answer)
+CASES = [
+    it.split(" ==> ") for it in Path(__file__).with_suffix(".txt").read_text("utf-8").splitlines()
+]
+
+
+@pytest.mark.parametrize(("sql", "answers"), CASES, ids=[sql for sql, _ in CASES])
+def test_gives_what_spark_gives(sql, answers):
+    expected = json.loads(answers)
+    assert values_of(sql, TEXT, ODD_RECORDS[: len(expected) - 1]) == expected

@@ -77,7 +77,7 @@ def _with_decimals(operator: str, left: Value, right: Value) -> Value:
     # Past 38 digits Spark gives up places, but keeps six.
     type = decimal(whole + scale, min(scale, max(38 - whole, 6)))
     if operator == "/":
-        return shared(left, lambda a: shared(right, lambda b: _quotient(a, b, type)))
+        return shared(lambda a, b: _quotient(a, b, type), left, right)
     if whole + scale > 18:
         # DuckDB keeps a result of two 64-bit decimals in 64 bits.
         left, right = typed(left, decimal(38, s1)), typed(right, decimal(38, s2))

@@ -59,7 +59,7 @@ _FROM_TEXT = {
 def cast(value: Value, to: DataType, misfit: Misfit = "wrap") -> Value:
     source = value.type
     if source.kind == "null":
-        return typed(Value("NULL"), to)
+        return typed(value, to)
     if describe(source) == describe(to):
         return value
     if to.kind == "string":
@@ -77,7 +77,7 @@ def cast(value: Value, to: DataType, misfit: Misfit = "wrap") -> Value:
             text(f'" does not fit the type {describe(to)}'),
         )
 
-    return shared(value, checked)
+    return shared(checked, value)
 
 
 def _nested(value: Value, to: DataType, misfit: Misfit) -> Value:

@@ -223,7 +223,8 @@ def _format_string(pattern: Value, *values: Value) -> Value:
             if piece[-1] == "f":
                 places = piece[:-1].partition(".")[2] or "6"
                 value = arithmetic.rounded(value, Value(places, INT, places))
-            parts.append(fill("coalesce(printf($0, $1), 'null')", STRING, text(piece), value))
+            null = text(re.sub(r",|\.\d+", "", f"{piece[:-1]}s") % "null")
+            parts.append(fill("coalesce(printf($0, $1), $2)", STRING, text(piece), value, null))
     return _concat(*parts)
 
 
@@ -269,11 +270,11 @@ def _keeping_type(template: str, value: Value) -> Value:
 
 
 def _pmod(left: Value, right: Value) -> Value:
-    def positive(rest: Value) -> Value:
-        raised = calculate("%", calculate("+", rest, right), right)
+    def positive(rest: Value, divisor: Value) -> Value:
+        raised = calculate("%", calculate("+", rest, divisor), divisor)
         return choose([fill("$0 < 0", BOOLEAN, rest)], [cast(raised, rest.type), rest])
 
-    return shared(calculate("%", left, right), positive)
+    return shared(lambda a, b: shared(positive, calculate("%", a, b), b), left, right)
 
 
 def _reverse(value: Value) -> Value:
@@ -329,7 +330,9 @@ _BY_NAMES: dict[str, Callable[..., Value]] = {
     "if": lambda test, then, otherwise: choose([test], [then, otherwise]),
     "coalesce nvl ifnull": partial(_alike, "coalesce"),
     "nvl2": lambda it, then, otherwise: choose([FUNCTIONS["isnotnull"](it)], [then, otherwise]),
-    "nullif": lambda it, other: choose([compare("=", it, other)], [Value("NULL"), it]),
+    "nullif": lambda value, other: shared(
+        lambda it, its: choose([compare("=", it, its)], [Value("NULL"), it]), value, other
+    ),
     "isnull": lambda it: fill("$0 IS NULL", BOOLEAN, it),
     "isnotnull": lambda it: fill("$0 IS NOT NULL", BOOLEAN, it),
     "greatest": partial(_alike, "greatest"),
@@ -403,4 +406,6 @@ _BY_NAMES: dict[str, Callable[..., Value]] = {
     "forall": partial(nested.any_is, "false"),
     "aggregate reduce": nested.aggregate,
 }
-FUNCTIONS = {name: build for names, build in _BY_NAMES.items() for name in names.split()}
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    name: build for names, build in _BY_NAMES.items() for name in names.split()
+}

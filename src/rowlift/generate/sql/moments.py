@@ -118,7 +118,7 @@ def to_date(value: Value, pattern: Value | None = None) -> Value:
 
 
 def unix_timestamp(value: Value, pattern: Value = _STANDARD) -> Value:
-    return cast(to_timestamp(value, pattern), LONG)
+    return fill("epoch_us($0) // 1000000", LONG, to_timestamp(value, pattern))
 
 
 def from_unixtime(seconds: Value, pattern: Value = _STANDARD) -> Value:

@@ -135,6 +135,10 @@ def flatten(arrays: Value) -> Value:
 
 
 def sequence(start: Value, stop: Value, step: Value | None = None) -> Value:
+    return shared(lambda first, last: _sequence(first, last, step), start, stop)
+
+
+def _sequence(start: Value, stop: Value, step: Value | None) -> Value:
     type = wider(start.type, stop.type)
     if type.kind == "date" and step is None:
         days = sequence(Value("0", INT), fill("$1 - $0", INT, start, stop))
@@ -172,4 +176,4 @@ def aggregate(elements: Value, start: Value, merge: Lambda, finish: Lambda | Non
     body = cast(merge.body(position, total, element), type)
     sql = f"list_reduce($0, lambda {total.sql}, {element.sql}, {position.sql}: $1, $2)"
     result = typed(fill(sql, type, elements, body, cast(start, type)), type)
-    return shared(result, lambda it: finish.body(Value("0"), it)) if finish else result
+    return shared(lambda it: finish.body(Value("0"), it), result) if finish else result

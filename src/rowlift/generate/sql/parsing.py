@@ -9,7 +9,7 @@ from sqlglot import exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.spark import SparkParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from rowlift.generate.sql.values import array_of, decimal, struct_of
 from rowlift.model.errors import PipelineError
@@ -85,7 +85,7 @@ def _expression(tokens: list[Token], sql: str) -> exp.Expr:
 def type_of(node: exp.Expr) -> DataType:
     name, inner = getattr(node.this, "name", ""), node.expressions
     match name, len(inner):
-        case "DECIMAL", 0 | 1 | 2:
+        case "DECIMAL", 0 | 1 | 2 if all(it.name.isdecimal() for it in inner):
             precision, scale = [*(int(it.name) for it in inner), *(10, 0)[len(inner) :]]
             if 0 < precision <= 38 and scale <= precision:
                 return decimal(precision, scale)

@@ -13,6 +13,7 @@ from rowlift.generate.sql.values import (
     fill,
     listed,
     members,
+    shared,
     text,
     typed,
     unless_null,
@@ -25,7 +26,7 @@ def as_text(value: Value) -> Value:
         case "string":
             return value
         case "float" | "double":
-            return _float_text(value)
+            return shared(_float_text, value)
         case "decimal" if value.type.precision == value.type.scale:
             # DuckDB leaves out the zero before the point where the type has no room for it.
             return fill(r"regexp_replace($0::VARCHAR, '^(-?)\.', '\10.')", STRING, value)
@@ -60,12 +61,9 @@ def as_json(value: Value) -> Value:
         case "struct":
             return unless_null(value, _struct_json)
     if kind in FLOATS:
-        return fill(
-            "CASE WHEN isfinite($0) THEN $1 ELSE to_json($1)::VARCHAR END",
-            STRING,
-            value,
-            as_text(value),
-        )
+        # NaN and Infinity are written as text.
+        template = "CASE WHEN right($0, 1) IN ('N', 'y') THEN to_json($0)::VARCHAR ELSE $0 END"
+        return fill(template, STRING, as_text(value))
     return as_text(value)
 
 

@@ -130,11 +130,7 @@ def _construct(node: exp.Expr, scope: Scope) -> Value:
         case exp.Not():
             return fill("NOT $0", BOOLEAN, nested.condition(part("this")))
         case exp.Between():
-            low, high = part("low"), part("high")
-            both = _OPERATORS[exp.And]
-            return shared(
-                part("this"), lambda it: both(compare(">=", it, low), compare("<=", it, high))
-            )
+            return shared(_between, part("this"), part("low"), part("high"))
         case exp.In() if node.expressions:
             first, *more = unified(*(translate(it, scope) for it in (node.this, *node.expressions)))
             return fill("$0 IN ($1)", BOOLEAN, first, listed(more))
@@ -153,6 +149,10 @@ def _construct(node: exp.Expr, scope: Scope) -> Value:
             return interval(part("this"), node.unit.name)
     what = "a subquery" if node.find(exp.Query) else f'"{node.sql("spark")}"'
     raise PipelineError(f"{what} is not supported", ONE_EXPRESSION)
+
+
+def _between(value: Value, low: Value, high: Value) -> Value:
+    return fill("$0 AND $1", BOOLEAN, compare(">=", value, low), compare("<=", value, high))
 
 
 def _path(node: exp.Expr) -> list[str] | None:
@@ -194,7 +194,7 @@ def _case(node: exp.Case, scope: Scope) -> Value:
     if node.this is None:
         return choose(tests, results)
     subject = translate(node.this, scope)
-    return shared(subject, lambda it: choose([compare("=", it, test) for test in tests], results))
+    return shared(lambda it: choose([compare("=", it, test) for test in tests], results), subject)
 
 
 def _call(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> Value:

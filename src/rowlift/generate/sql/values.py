@@ -37,7 +37,10 @@ _DUCKDB_TYPES = {
     "long": "BIGINT",
     **dict.fromkeys(INTERVALS, "BIGINT"),
 }
+_LONGEST = 4 << 20
 _LONGEST_REPEATED = 100
+_REPEATING_MACROS = ("nullif(", "array_to_string(", "split_part(")
+"""DuckDB itself repeats the arguments of these."""
 _PLACEHOLDER = re.compile(r"\$(\d+)")
 _numbers = count()
 
@@ -62,28 +65,31 @@ def variable(type: DataType, origin: Path | None = None) -> Value:
     return Value(f"v{next(_numbers)}", type, origin=origin)
 
 
-def shared(value: Value, use: Callable[[Value], Value]) -> Value:
-    """Names a long expression that `use` repeats, or nested calls would grow exponentially."""
-    if len(value.sql) <= _LONGEST_REPEATED or value.constant is not None:
-        return use(value)
-    name = variable(value.type)
-    body = use(name)
-    return Value(f"list_transform([{value.sql}], lambda {name.sql}: {body.sql})[1]", body.type)
+def shared(use: Callable[..., Value], *values: Value) -> Value:
+    """Names the long expressions that `use` repeats, or nested calls would grow exponentially."""
+    names = [
+        it if len(it.sql) <= _LONGEST_REPEATED or it.constant else variable(it.type)
+        for it in values
+    ]
+    body = use(*names)
+    if not (named := [pair for pair in zip(names, values, strict=True) if pair[0] is not pair[1]]):
+        return body
+    parameters, arguments = (listed(side).sql for side in zip(*named, strict=True))
+    return Value(f"invoke(lambda {parameters}: {body.sql}, {arguments})", body.type)
 
 
 def fill(template: str, type: DataType, *values: Value) -> Value:
     """`$0` is the first value. A user's text goes among the values, never into the template."""
+
+    def filled(*given: Value) -> Value:
+        sql = _PLACEHOLDER.sub(lambda it: given[int(it[1])].sql, template)
+        if len(sql) > _LONGEST:
+            raise PipelineError("it is too large", "split it into several fields")
+        return Value(f"({sql})", type)
+
     used = _PLACEHOLDER.findall(template)
-
-    def bind(bound: tuple[Value, ...]) -> Value:
-        if len(bound) == len(values):
-            return Value(f"({_PLACEHOLDER.sub(lambda it: bound[int(it[1])].sql, template)})", type)
-        value = values[len(bound)]
-        if used.count(str(len(bound))) > 1:
-            return shared(value, lambda name: bind((*bound, name)))
-        return bind((*bound, value))
-
-    return bind(())
+    repeats = len(set(used)) < len(used) or any(it in template for it in _REPEATING_MACROS)
+    return shared(filled, *values) if repeats else filled(*values)
 
 
 def listed(values: Iterable[Value], separator: str = ", ") -> Value:
@@ -95,7 +101,7 @@ def unless_null(value: Value, use: Callable[[Value], Value]) -> Value:
         body = use(name)
         return fill("CASE WHEN $0 IS NOT NULL THEN $1 END", body.type, name, body)
 
-    return shared(value, guarded)
+    return shared(guarded, value)
 
 
 def constant(value: Value, what: str) -> str:
