@@ -26,6 +26,10 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
+    if name == "tasks":
+        import rowlift.api.tasks
+
+        return rowlift.api.tasks
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module
