@@ -10,6 +10,7 @@ import pytest
 from rowlift import lastmile
 from rowlift.catalog import Catalog
 from rowlift.model.errors import PipelineError, RunError
+from rowlift.model.specs import ReadOptions
 from rowlift.model.transformation import Transformation
 
 TAG = "class Tag:\n    def transformRecord(self, record):\n        return 'T' + record\n"
@@ -102,7 +103,7 @@ def test_skipping_the_header_of_a_file_that_has_none_skips_nothing(folder, defin
     define("transformRecord(r)", "return r.upper()")
     folder.write("a.csv", "a\nb\n")
     block = Transformation(class_name="mine.T", skip_header=True)
-    assert lastmile.apply(block, "a.csv", "csv", Catalog(), header=False) == "a.csv"
+    assert lastmile.transform(block, "a.csv", ReadOptions(format="csv", header=False), Catalog())
     assert folder.read("a.csv") == "A\nB\n"
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rowlift.lastmile.checks import check
-    from rowlift.lastmile.existing import apply, transform
+    from rowlift.lastmile.existing import transform
 
-__all__ = ["apply", "check", "transform"]
+__all__ = ["check", "transform"]
 
 
 def __getattr__(name: str) -> object:

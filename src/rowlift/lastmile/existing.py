@@ -22,24 +22,6 @@ from rowlift.runtime.process import WorkerProcess
 from rowlift.runtime.result_path import result_path
 
 
-def apply(
-    transformation: Transformation,
-    path: str,
-    format: str | None,
-    catalog: Catalog,
-    *,
-    header: bool,
-    step: str | None = None,
-) -> str:
-    """The result's path. Raises RunError. `transform` also takes a delimiter, and counts drops."""
-    options = ReadOptions(format=format, header=header and format in ("csv", "tsv", "fixed"))
-    try:
-        done = transform(transformation, path, options, catalog, step=step)
-    except PipelineError as error:
-        raise RunError(error.cause, error.fix, error.place) from None
-    return done.path if done else path
-
-
 def transform(
     transformation: Transformation,
     path: str,

@@ -166,9 +166,9 @@ class _Delivery:
     def write(self, result: Result) -> None:
         if result.rejects:
             self._rejects.write(result.rejects, self._input, self.line)
+        self._report.add(result)
         for port, part in result.parts.items():
             self._sinks[port].write(part)
-        self._report.add(result)
         self.line += result.line_count
         self._chunks += 1
         if self._immediate:
