@@ -125,6 +125,7 @@ def test_odd_names_stay_names():
         ("'2024-03-09'", TIMESTAMP, datetime(2024, 3, 9, tzinfo=UTC)),
         ("array(at)", DataType("array", item=TIMESTAMP), [RECORD["at"][1]]),
         ("name", DataType("binary"), b"Ada Lovelace"),
+        ("to_binary(at, 'utf-8')", DataType("binary"), b"2024-03-09 14:05:06.789"),
         ("null", struct(a=INT), None),
         ("lines.price", DataType("array", item=INT), [1, 4]),
         ("map(1, 2)", DataType("map", key=TEXT, item=DOUBLE), [{"key": "1", "value": 2.0}]),

@@ -250,7 +250,7 @@ def _to_binary(value: Value, format: Value | None = None) -> Value:
     written = constant(format, "the format").lower() if format else "hex"
     if written not in readers:
         raise PipelineError(f'"{written}" is not a format', "use hex, base64 or utf-8")
-    return FUNCTIONS[readers[written]](value)
+    return FUNCTIONS[readers[written]](_argument(value, "string"))
 
 
 def _sha2(value: Value, bits: Value) -> Value:

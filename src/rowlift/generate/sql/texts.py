@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from rowlift.generate.sql.values import (
+    BOOLEAN,
     FLOATS,
     INTERVALS,
     STRING,
@@ -79,14 +80,16 @@ def _float_text(value: Value) -> Value:
         STRING,
         plain,
     )
-    return fill(
-        "CASE WHEN $0 = 0 OR abs($0) >= 1e-3 AND abs($0) < 1e7 THEN $0::VARCHAR"
-        " WHEN isnan($0) THEN 'NaN'"
+    rare = fill(
+        "CASE WHEN $0 = 0 THEN $0::VARCHAR WHEN isnan($0) THEN 'NaN'"
         " ELSE if($0 < 0, '-', '') || if(isinf($0), 'Infinity', $1) END",
         STRING,
         value,
         scientific,
     )
+    # A template that repeats a value computes all of its values first, for every row.
+    usual = fill("abs($0) >= 1e-3 AND abs($0) < 1e7", BOOLEAN, value)
+    return fill("CASE WHEN $0 THEN $1::VARCHAR ELSE $2 END", STRING, usual, value, rare)
 
 
 def _or_null(written: Value) -> Value:
