@@ -6,11 +6,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import formats, frames, generation, lastmile, pipelines
+from benchmarks import corpus, formats, frames, generation, lastmile, pipelines
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
 SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
+SUITES["corpus"] = corpus.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["lastmile"] = lastmile.run

@@ -1,13 +1,17 @@
 """The corpus of everyday functions: every one that lifts equals CPython, and most lift."""
 
 import copy
-from functools import cache
+import gc
+from contextlib import suppress
+from functools import cache, partial
 
+import polars as pl
 import pytest
 
+from benchmarks.corpus import kernel_for
 from rowlift.lift import NotLiftable
 from tests.corpus import CASES
-from tests.lift.harness import agree, agree_filter, agree_record
+from tests.lift.harness import agree, agree_filter, agree_record, table_of
 
 
 @cache
@@ -50,3 +54,21 @@ def test_most_functions_lift_with_most_of_their_rows():
     ]
     assert len(CASES) >= 150
     assert len(lifted) >= 0.85 * len(CASES)
+
+
+def test_a_run_leaves_no_column_for_the_garbage_collector():
+    runs = []
+    for case in CASES:
+        table = table_of(**{name: [row[name] for row in case.rows] for name in case.rows[0]})
+        with suppress(NotLiftable):
+            runs.append(partial(kernel_for(case, table).run, table))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        for run in runs:
+            run()
+        gc.collect()
+        assert not [it for it in gc.garbage if isinstance(it, pl.Series)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

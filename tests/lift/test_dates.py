@@ -210,3 +210,13 @@ def test_odd_offsets(offset):
     texts = [f"2024-01-01T00:00:{second:02}{offset}" for second in range(50)]
     assert agree(define(READING), datetime.strptime, "%Y-%m-%dT%H:%M:%S%z", value=texts) == 1
     assert agree(define(READING), datetime.fromisoformat, value=texts) == 1
+
+
+@pytest.mark.parametrize("first", [date.min, date(1969, 6, 1), date(9998, 1, 1)])
+def test_a_run_of_days_is_written_and_read_again(first):
+    days = [first + timedelta(at) for at in range(730)]
+    assert agree(lambda value, row: value.strftime("%a %d/%m/%Y"), value=days) == 1
+    texts = [f"{day.day}/{day.month}/{day.year:04}" for day in days]
+    for column in texts, [*texts, None], [*texts, "31/2/2000"]:
+        share = agree(lambda value, row: datetime.strptime(value, "%d/%m/%Y"), value=column)
+        assert round(share * len(column)) == len(days)

@@ -181,3 +181,13 @@ def test_distinct_values_give_the_same_outcome(monkeypatch, result):
         )
     values = kernel.run(table).table.columns["value"].values()
     assert isinstance(values[0], str) or values[0] is not values[3]
+
+
+@pytest.mark.parametrize("kinds", [1, 5, 50])
+@pytest.mark.parametrize("rare", [[], ["rare"], [None]])
+def test_distinct_values_and_their_places_give_back_the_column(kinds, rare):
+    values = [str(at % kinds) for at in range(5000)]
+    values[1:1] = rare
+    found, places = distinct.distinct_values(table_of(a=values).columns["a"].series())
+    assert len(found) == kinds + len(rare)
+    assert found.gather(places).to_list() == values

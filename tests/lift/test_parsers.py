@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.lift.primitives import parsers
+from rowlift.lift.primitives import clock_shapes, composite, parsers, readers
 from rowlift.lift.values import Const
 from rowlift.spelling.patterns import formatter
 from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
@@ -57,7 +57,7 @@ SETTINGS = {
 @pytest.fixture(autouse=True)
 def every_reader_runs(monkeypatch):
     """Columns this short would otherwise go from the first reader straight to Python."""
-    monkeypatch.setattr(parsers, "_FEW_ROWS", 0)
+    monkeypatch.setattr(readers, "_FEW_ROWS", 0)
 
 
 def compare_entry(entry, data):
@@ -147,14 +147,14 @@ def test_validating_alone_lifts():
 @pytest.fixture
 def without_python(monkeypatch):
     """The last reader is slow, so bulk spellings must not depend on it."""
-    python = parsers._python
+    python = readers.per_distinct
 
     def only_for_offsets(dtype, convert, *settings):
-        if convert.__module__ == parsers.__name__:
+        if convert.__module__ in (parsers.__name__, clock_shapes.__name__):
             return python(dtype, convert, *settings)
-        return lambda text: parsers._nulls(dtype, len(text))
+        return lambda text: composite.nulls_of(dtype, len(text))
 
-    monkeypatch.setattr(parsers, "_python", only_for_offsets)
+    monkeypatch.setattr(parsers, "per_distinct", only_for_offsets)
 
 
 @pytest.mark.parametrize("pattern", [it for it in PATTERNS if "MMMM" not in it and "yyyy" in it])
@@ -172,7 +172,7 @@ def test_grouped_numbers_are_read_by_polars(without_python, kind, text):
 
 
 def test_dates_stay_right_when_the_memory_of_them_is_full(monkeypatch):
-    monkeypatch.setattr(parsers, "_REMEMBERED_TEXTS", 4)
+    monkeypatch.setattr(readers, "_REMEMBERED_TEXTS", 4)
     for start in (1, 3, 9, 1):
         texts = [f"{day}_1_2024" for day in range(start, start + 4)]
         assert share_vouched({"type": "date", "pattern": "d_M_yyyy"}, texts) == 1

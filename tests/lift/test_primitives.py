@@ -124,3 +124,9 @@ def test_functions_of_a_number_that_python_is_asked_for(key, values):
 @given(columns(TEXTS))
 def test_functions_of_text_that_python_is_asked_for(key, values):
     check(key, values * 30)
+
+
+@pytest.mark.parametrize("low", [-(2**63), -1020, -20, 980, 999_980, 2**63 - 40])
+@pytest.mark.parametrize("spec", ["", ",", "+08", ",.2f"])
+def test_numbers_that_lie_close_together(low, spec):
+    check(format, list(range(low, low + 40)) * 5, (spec,))

@@ -139,3 +139,11 @@ def transform(value, row):
 def test_a_refusal_names_the_feature(expression, reason):
     with pytest.raises(NotLiftable, match=reason):
         lifted(expression, "a")
+
+
+def test_a_group_of_a_match_or_none():
+    def first_number(value, row):
+        found = re.search(r"(\d+)", value)
+        return found and found.group(1)
+
+    assert agree(first_number, value=["a1", "b", "22"]) == 1

@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from rowlift.lift.characters import Spelled, alphabet, one_of, part_of
+from rowlift.lift.characters import Spelled, part_of
 from rowlift.lift.containers import Items, Record, rearrange
 from rowlift.lift.dispatch import apply, some_cases
 from rowlift.lift.errors import Dead, NoForm
@@ -18,6 +18,8 @@ from rowlift.lift.iteration import Lazy, collect, holding_none, restricted, step
 from rowlift.lift.masks import Mask, any_of, both, flags_of, mask_of, without
 from rowlift.lift.rows import Case, Rows
 from rowlift.lift.statements import assign
+from rowlift.lift.tape import ASCII, BOUNDARY
+from rowlift.lift.texts import Pieces, lists_of, tape_of
 from rowlift.lift.values import Const, Stored, Value, Vec, series_of
 
 Expand = Callable[[Rows, Value], Iterator[Case]]
@@ -58,33 +60,37 @@ def _at_once(rows: Rows, source: Value, expand: Expand) -> Value:
         with rows.catching(None):
             return Items(list, list(mapped(rows, source, expand).items()))
     if source.kind is list:
-        return _flattened(rows, source.series, expand)
+        return _each_item(rows, source, expand)
     try:
-        return _by_alphabet(rows, source.series, expand)
+        return _by_alphabet(rows, source, expand)
     except NoForm:
-        return _flattened(rows, source.series.str.split(""), expand)
+        return _each_item(rows, Vec(list, source.series.str.split("")), expand)
 
 
-def _results(inner: Rows, items: Value, expand: Expand) -> tuple[Mask, pl.Series]:
+def _results(inner: Rows, items: Value, expand: Expand) -> tuple[Mask, Vec]:
     """The items that have a result, and the results."""
     try:
         found = list(restricted(inner, True, expand(inner, items)))
     except Dead:
         found = []
     if not found:
-        return False, pl.Series([None], dtype=pl.String).new_from_index(0, inner.height)
+        return False, Vec(str, pl.Series([""]).new_from_index(0, inner.height))
     ((kept, result),) = found
     inner.active = kept
     cases = inner.split(result)
     usable = [case for case in cases if case[1].kind in _ITEM_KINDS]
-    series = series_of(usable[0][1], inner.height) if len(usable) == 1 else None
-    if series is None or any(part.kind not in (*_ITEM_KINDS, type(None)) for _, part in cases):
+    column = usable[0][1] if len(usable) == 1 else None
+    if isinstance(column, Const) and (series := series_of(column, inner.height)) is not None:
+        column = Vec(column.kind, series)
+    if not isinstance(column, Vec) or any(
+        part.kind not in (*_ITEM_KINDS, type(None)) for _, part in cases
+    ):
         raise NoForm("a list of such items has no lifted form")
     inner.doubt(without(kept, usable[0][0]))
-    return both(kept, usable[0][0]), series
+    return both(kept, usable[0][0]), column
 
 
-def _by_alphabet(rows: Rows, text: pl.Series, expand: Expand) -> Value:
+def _by_alphabet(rows: Rows, text: Vec, expand: Expand) -> Value:
     """Work out the result for each distinct character, if nothing else goes into it."""
 
     def constants_only(value: Value) -> Value:
@@ -92,43 +98,50 @@ def _by_alphabet(rows: Rows, text: pl.Series, expand: Expand) -> Value:
             raise NoForm("the result for a character differs from row to row")
         return value
 
-    letters = "" if rows.trial else alphabet(rows, text) or " "
+    tape = tape_of(rows, text)
+    letters = "" if rows.trial else ASCII.replace(BOUNDARY, "") + tape.wide_letters
     inner = Rows(len(letters), rows)
     inner.inherit = constants_only
     column = Vec(str, pl.Series(list(letters), dtype=pl.String), nullable=False)
     kept, results = _results(inner, column, expand)
     if inner.doubtful is not False:
         doubted = column.series.filter(flags_of(inner.doubtful, inner.height))
-        rows.doubt(text.str.contains(one_of(doubted)))
+        rows.doubt(tape.counts(tape.among("".join(doubted))) > 0)
     wanted = flags_of(without(kept, inner.doubtful), inner.height)
-    items = dict(zip(column.series.filter(wanted), results.filter(wanted), strict=True))
-    return Spelled(rows, text, items, results.dtype)
+    items = dict(zip(column.series.filter(wanted), results.series.filter(wanted), strict=True))
+    return Spelled(tape, items, results.series.dtype)
 
 
-def _flattened(rows: Rows, lists: pl.Series, expand: Expand) -> Value:
+def _each_item(rows: Rows, lists: Vec, expand: Expand) -> Value:
     """Give each item a row of its own. An empty list has an inactive one, to keep its place."""
+    items: Vec
+    if isinstance(lists, Pieces):
+        owners, items, real = lists.owners, lists.items, lists.real()
+    else:
+        owners, items, real = _exploded(rows, lists.series)
+    inner = Rows(len(owners), rows)
+    inner.inherit = lambda value: rearrange(value, lambda it: it.gather(owners), lock=True)
+    active = rows.active if isinstance(rows.active, bool) else mask_of(rows.active.gather(owners))
+    inner.active = both(active, real)
+    kept, results = _results(inner, items, expand)
+    if isinstance(lists, Pieces) and results.kind is str:
+        gathered: Vec = lists.with_items(tape_of(inner, results), kept)
+    else:
+        gathered = lists_of(owners, results.series, kept)
+    if inner.doubtful is not False:
+        doubted = owners.filter(flags_of(inner.doubtful, inner.height))
+        rows.doubt(flags_of(False, rows.height).scatter(doubted, True))
+    return gathered
+
+
+def _exploded(rows: Rows, lists: pl.Series) -> tuple[pl.Series, Vec, Mask]:
     numbered = pl.DataFrame({"item": lists}).with_row_index("owner")
     flat = numbered.explode("item", empty_as_null=True, keep_nulls=True)
     owners, items = flat["owner"], part_of(rows, lists, flat["item"])
     if items.has_nulls():
         rows.doubt(holding_none(lists))
-    inner = Rows(len(items), rows)
-    inner.inherit = lambda value: rearrange(value, lambda it: it.gather(owners), lock=True)
-    active = rows.active if isinstance(rows.active, bool) else mask_of(rows.active.gather(owners))
-    inner.active = both(active, mask_of(items.is_not_null()))
-    kept, results = _results(inner, Vec(_kind_of(items), items, nullable=False), expand)
-    if inner.doubtful is not False:
-        doubted = owners.filter(flags_of(inner.doubtful, inner.height))
-        rows.doubt(numbered["owner"].is_in(doubted.implode()))
-    flat = pl.DataFrame({"owner": owners.set_sorted(), "item": results})
-    item = pl.col("item")
-    if kept is not True:
-        flat, item = flat.with_columns(kept=flags_of(kept, inner.height)), item.filter("kept")
-    return Vec(list, flat.group_by("owner", maintain_order=True).agg(item)["item"])
-
-
-def _kind_of(items: pl.Series) -> type:
-    return items.dtype.to_python()
+    column = Vec(items.dtype.to_python(), items, nullable=False)
+    return owners, column, mask_of(items.is_not_null())
 
 
 def _generate(
@@ -140,25 +153,30 @@ def _generate(
     outer.variables.update(dict.fromkeys(leaked, Unusable()))
     targets = (node for clause in clauses for node in ast.walk(clause.target))
     names = leaked | {node.id for node in targets if isinstance(node, ast.Name)}
-    frames: dict[Rows, Frame] = {}
-    outer.capture()
+    expand = _Clauses(outer.capture(), clauses, element, names).expand
+    return mapped(outer.rows, outer.evaluate(clauses[0].iter), expand, single=len(clauses) == 1)
 
-    def expand(rows: Rows, item: Value, level: int = 0) -> Iterator[Case]:
+
+class _Clauses:
+    def __init__(
+        self, outer: Frame, clauses: Sequence[ast.comprehension], element: ast.expr, names: set[str]
+    ) -> None:
+        self._outer, self._clauses, self._element, self._names = outer, clauses, element, names
+        self._frames: dict[Rows, Frame] = {}
+
+    def expand(self, rows: Rows, item: Value, level: int = 0) -> Iterator[Case]:
+        outer, (clause, *later) = self._outer, self._clauses[level:]
         # One frame for all turns, since a lambda made in one sees the variables of the last.
-        frame = frames.setdefault(rows, Frame(rows, outer.source, outer, names))
-        assign(frame, clauses[level].target, item)
-        chosen = _passing(frame, clauses[level].ifs)
-        last = level + 1 == len(clauses)
-        found = rows.within(
-            chosen, partial(frame.evaluate, element if last else clauses[level + 1].iter)
-        )
-        if found and last:
+        frame = self._frames.setdefault(rows, Frame(rows, outer.source, outer, self._names))
+        assign(frame, clause.target, item)
+        chosen = _passing(frame, clause.ifs)
+        following = later[0].iter if later else self._element
+        found = rows.within(chosen, partial(frame.evaluate, following))
+        if found and not later:
             yield chosen, found
         elif found:
             for mask, part in restricted(rows, chosen, steps(rows, found)):
-                yield from restricted(rows, mask, expand(rows, part, level + 1))
-
-    return mapped(outer.rows, outer.evaluate(clauses[0].iter), expand, single=len(clauses) == 1)
+                yield from restricted(rows, mask, self.expand(rows, part, level + 1))
 
 
 def _passing(frame: Frame, tests: list[ast.expr]) -> Mask:

@@ -26,7 +26,10 @@ from rowlift.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.lift.masks import Mask, all_of, any_of, both, count, mask_of
 from rowlift.lift.registry import PLAIN, PRIMITIVES, PURE, Form, Primitive
 from rowlift.lift.rows import Rows
+from rowlift.lift.tape import Tape
+from rowlift.lift.texts import Taped
 from rowlift.lift.values import Const, Value, Vec, series_of, value_of
+from rowlift.model.errors import Place
 
 SYMBOLS: dict[Any, str] = {
     operator.add: "+",
@@ -108,14 +111,14 @@ def some_cases(rows: Rows, arms: Sequence[tuple[Mask, Callable[[], Value]]]) -> 
     """Like `rows.cases`, but an arm with no lifted form is left to Python if another has one."""
     if len(arms) == 1 and arms[0][0] is True:
         return arms[0][1]()
-    declined: list[NoForm] = []
+    declined: list[tuple[str, Place | None]] = []
     lifted: list[Value] = []
 
     def attempt(work: Callable[[], Value]) -> Value:
         try:
             value = work()
         except NoForm as refusal:
-            declined.append(refusal)
+            declined.append((refusal.reason, refusal.place))
             rows.stop()
         # What happens to None or a default says nothing of whether the operation lifts.
         if not isinstance(value, Const):
@@ -128,7 +131,7 @@ def some_cases(rows: Rows, arms: Sequence[tuple[Mask, Callable[[], Value]]]) -> 
         if not (declined and rows.trial):
             raise
     if declined and rows.trial and not lifted:
-        raise declined[0]
+        raise NoForm(*declined[0])
     return result
 
 
@@ -192,7 +195,7 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
                 keywords = dict(zip(names, bound[positional:], strict=True))
                 return value_of(entry.function(rows, *bound[:positional], **keywords))
             except NoForm as declined:
-                refusal = refusal or declined
+                refusal = refusal or declined.reason
     kinds = [getattr(value, "kind", object) for value in values]
     if key in CHANGING and values and kinds[0] in COLLECTIONS and isinstance(values[0], Const):
         raise NotLiftable(f"it changes a {kinds[0].__name__} that may outlive the call")
@@ -201,7 +204,7 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
     if NoneType in (kinds[:1] if key in CHANGING else kinds) and all(map(_harmless, values)):
         rows.stop()
     listed = " and ".join(dict.fromkeys(kind.__name__ for kind in kinds))
-    raise refusal or NoForm(f"{name_of(key)} has no lifted form for this use of {listed}")
+    raise NoForm(refusal or f"{name_of(key)} has no lifted form for this use of {listed}")
 
 
 def _harmless(value: Value) -> bool:
@@ -269,12 +272,15 @@ def _parameters(entry: Primitive, positional: int, names: tuple[str, ...]) -> li
 def _convert(rows: Rows, form: Form, value: Value) -> Any:
     shape, kinds = form
     if kinds:
-        series = series_of(value, rows.height) if getattr(value, "kind", None) in kinds else None
-        if series is None:
+        if getattr(value, "kind", None) not in kinds:
             return _MISS
-        if shape is pl.Series:
-            return series
-        return value if isinstance(value, Vec) else Vec(value.kind, series)
+        if shape is Vec and isinstance(value, Vec):
+            return value
+        if (series := series_of(value, rows.height)) is None:
+            return _MISS
+        if isinstance(value, Taped):
+            rows.note(series, Tape.of, value.tape)
+        return series if shape is pl.Series else Vec(value.kind, series)
     if isinstance(shape, type) and issubclass(shape, Value):
         return value if isinstance(value, shape) else _MISS
     if shape is not object and shape is not Any and getattr(value, "kind", None) is not shape:

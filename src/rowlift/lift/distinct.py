@@ -10,12 +10,16 @@ import polars as pl
 from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table
 from rowlift.columns.values import DATE, INT, TEXT
 from rowlift.lift.results import Outcome
+from rowlift.lift.tape import byte
 
 _SAMPLE = 2048
 _MOST_DISTINCT = 0.7
 """A sample with no greater share of distinct values comes from a few thousand at most."""
 _FEWEST_ROWS = 100
-_FIRST_RUN_MARGIN = 3
+_MOST_COMPARED = 8
+"""Comparing a column with so few values is quicker than hashing it."""
+_RESTING_TABLES = 8
+"""How many pass before a column that did not repeat is sampled again."""
 _SECONDS_A_ROW = 35e-9
 """About what it costs to find the distinct values and to spread their results again."""
 
@@ -23,12 +27,23 @@ _SECONDS_A_ROW = 35e-9
 def distinct_values(series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     """The distinct values and where each row's stands among them, unless there are many."""
     sample = series.gather_every(len(series) // _SAMPLE + 1)
-    if len(series) < _FEWEST_ROWS or sample.n_unique() > _MOST_DISTINCT * len(sample):
+    if len(series) < _FEWEST_ROWS or (seen := sample.n_unique()) > _MOST_DISTINCT * len(sample):
         return None
+    if seen <= _MOST_COMPARED and (found := _among(sample.unique(), series)):
+        return found
     numbered = pl.DataFrame({"value": series}).with_row_index("row")
     firsts = numbered.select(pl.col("row").first().over("value")).to_series()
-    is_first = firsts == numbered["row"]
-    return series.filter(is_first), (is_first.cum_sum() - 1).gather(firsts)
+    chosen = firsts.filter(firsts == numbered["row"])
+    ranks = numbered["row"].scatter(chosen, numbered["row"].head(len(chosen)))
+    return series.gather(chosen), ranks.gather(firsts)
+
+
+def _among(few: pl.Series, series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """None if the series has some other value."""
+    places = pl.Series([len(few)], dtype=pl.UInt8).new_from_index(0, len(series))
+    for at in range(len(few)):
+        places = byte(at).zip_with(series.eq_missing(few.slice(at, 1)), places)
+    return None if places.max() == len(few) else (few, places.cast(pl.UInt32))
 
 
 class Chooser:
@@ -42,21 +57,33 @@ class Chooser:
         usable = len(read) == 1 and all(dtype in (TEXT, INT, DATE) for dtype in read.values())
         self._name = next(iter(read)) if usable else None
         self._costs: list[float] = []
+        self._distinct_costs: list[float] = []
+        self._resting = 0
 
     def run(self, table: Table) -> Outcome:
-        # The first run also pays for what is done only once, so it has to be far over.
-        margin = _FIRST_RUN_MARGIN if len(self._costs) < 2 else 1
-        costly = min(self._costs, default=0) > margin * _SECONDS_A_ROW
-        if (
-            costly
-            and self._name is not None
-            and (outcome := on_distinct(self._run, table, self._name))
-        ):
-            return outcome
         start = process_time()
+        if self._name is not None and self._is_promising():
+            outcome = on_distinct(self._run, table, self._name)
+            if outcome is not None:
+                self._distinct_costs = _with_cost(self._distinct_costs, start, table)
+                return outcome
+            self._resting, start = _RESTING_TABLES, process_time()
         outcome = self._run(table)
-        self._costs = [*self._costs[-1:], (process_time() - start) / table.height]
+        self._costs = _with_cost(self._costs, start, table)
         return outcome
+
+    def _is_promising(self) -> bool:
+        self._resting -= 1
+        # The first run of either way also pays for what is done only once.
+        if self._resting >= 0 or len(self._costs) < 2:
+            return False
+        known = self._distinct_costs
+        return min(self._costs) > (min(known) if known[1:] else _SECONDS_A_ROW)
+
+
+def _with_cost(costs: list[float], start: float, table: Table) -> list[float]:
+    """The seconds a row of the last few runs."""
+    return [*costs[-2:], (process_time() - start) / table.height]
 
 
 def on_distinct(run: Callable[[Table], Outcome], table: Table, name: str) -> Outcome | None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from rowlift.lift.calls import Closure, attribute, call
@@ -109,28 +111,36 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
 
 @handles(ast.BoolOp)
 def _and_or(frame: Frame, node: ast.BoolOp) -> Value:
-    def rest(operands: Sequence[ast.expr]) -> Value:
-        value = frame.evaluate(operands[0])
-        if len(operands) == 1:
-            return value
-        yes, no = frame.part(truth(frame.rows, value))
-        going, decided = (yes, no) if isinstance(node.op, ast.And) else (no, yes)
-        return either_way(frame, (decided, lambda: value), (going, lambda: rest(operands[1:])))
+    return _operands(frame, node.op, node.values)
 
-    return rest(node.values)
+
+def _operands(frame: Frame, op: ast.boolop, operands: Sequence[ast.expr]) -> Value:
+    value = frame.evaluate(operands[0])
+    if len(operands) == 1:
+        return value
+    yes, no = frame.part(truth(frame.rows, value))
+    kinds = {part.kind for _, part in frame.rows.merge(value)}
+    going, decided = (yes, no) if isinstance(op, ast.And) else (no, yes)
+    rest = partial(_operands, frame, op, operands[1:])
+    if isinstance(op, ast.And) and kinds <= {re.Match, NoneType}:
+        # A match is true, so the rows that stop here hold None. A trial cannot see that.
+        value = NONE
+    return either_way(frame, (decided, lambda: value), (going, rest))
 
 
 @handles(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Value:
-    def rest(left: Value, at: int) -> Value:
-        right = frame.evaluate(node.comparators[at])
-        result = _comparison(frame.rows, node.ops[at], left, right)
-        if at == len(node.ops) - 1:
-            return result
-        yes, no = frame.part(truth(frame.rows, result))
-        return either_way(frame, (no, lambda: result), (yes, lambda: rest(right, at + 1)))
+    return _links(frame, node, frame.evaluate(node.left), 0)
 
-    return rest(frame.evaluate(node.left), 0)
+
+def _links(frame: Frame, node: ast.Compare, left: Value, at: int) -> Value:
+    right = frame.evaluate(node.comparators[at])
+    result = _comparison(frame.rows, node.ops[at], left, right)
+    if at == len(node.ops) - 1:
+        return result
+    yes, no = frame.part(truth(frame.rows, result))
+    rest = partial(_links, frame, node, right, at + 1)
+    return either_way(frame, (no, lambda: result), (yes, rest))
 
 
 def _comparison(rows: Rows, op: ast.cmpop, left: Value, right: Value) -> Value:

@@ -107,7 +107,7 @@ class Frame:
             with suppress(ValueError):
                 return Const(cells[name].cell_contents)
         else:
-            for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined]
+            for namespace in (function.__globals__, function.__builtins__):
                 if name in namespace:
                     return Const(namespace[name])
         raise NotLiftable(f"`{name}` is not defined")
@@ -118,7 +118,9 @@ class Frame:
             self.exits += self.state()
 
     def capture(self) -> Frame:
-        self.exits = self.exits or []
+        if self.exits is None:
+            self.exits = []
+            self.rows.hold(self)
         return self
 
     def state(self, mask: Mask = True) -> list[State]:

@@ -65,6 +65,8 @@ class Kernel:
         except (NotLiftable, RecursionError):
             # The data led where the trial did not, such as to a longer loop.
             return self._all_doubtful(table)
+        finally:
+            rows.release()
 
     def _all_doubtful(self, table: Table) -> Outcome:
         if self._adds is not None and self._adds not in table.columns:
@@ -79,6 +81,8 @@ class Kernel:
             self._outcome(rows, table, dtypes)
         except RecursionError:
             raise NotLiftable("it nests too deeply") from None
+        finally:
+            rows.release()
         return dtypes
 
     def _outcome(self, rows: Rows, table: Table, dtypes: dict[str, pl.DataType]) -> Outcome:

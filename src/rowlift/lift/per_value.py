@@ -6,9 +6,9 @@ Polars form leaves over. The rest of the function stays on columns.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import polars as pl
@@ -18,10 +18,11 @@ from rowlift.lift.containers import Items, rearrange
 from rowlift.lift.dispatch import is_plain, on_active_rows
 from rowlift.lift.distinct import distinct_values
 from rowlift.lift.errors import NoForm
-from rowlift.lift.masks import Mask, mask_of, opposite
+from rowlift.lift.masks import Mask, mask_of, only_in, opposite
 from rowlift.lift.registry import primitive
 from rowlift.lift.results import objects_of
 from rowlift.lift.rows import Rows
+from rowlift.lift.texts import lists_of
 from rowlift.lift.values import DTYPES, Const, Value, Vec, choose, value_of
 
 _SIMPLE = (str, int, float, bool, list, tuple, slice, type(None))
@@ -46,7 +47,7 @@ def per_value(
 
 
 def except_where(
-    rows: Rows, odd: Mask, usual: pl.Series, function: Callable[..., Any], *arguments: Any
+    rows: Rows, odd: Mask, usual: pl.Series | Vec, function: Callable[..., Any], *arguments: Any
 ) -> Value:
     """`usual`, but for the odd rows, where the function is called."""
     odd, result = mask_of(odd), value_of(usual)
@@ -125,9 +126,21 @@ def _each(
 
 def _column(kind: type, values: list[Any]) -> Vec:
     """Null stands for a value that the dtype cannot hold."""
-    dtype = pl.List(pl.String) if kind is list else DTYPES[kind]
+    if kind is list:
+        return _lists(values)
     series = to_series(values)
     if series is None:
         series = to_series([it if to_series([it]) is not None else None for it in values])
     assert series is not None
-    return Vec(kind, series.cast(dtype))
+    return Vec(kind, series.cast(DTYPES[kind]))
+
+
+def _lists(values: list[list[str] | None]) -> Vec:
+    """Polars takes microseconds to convert each list, so it is given their items."""
+    filled: list[Sequence[str | None]] = [it or (None,) for it in values]
+    items = _column(str, list(chain.from_iterable(filled))).series
+    sizes = pl.Series(list(map(len, filled)), dtype=pl.UInt32)
+    owners = pl.int_range(len(values), eager=True).repeat_by(sizes).explode(empty_as_null=False)
+    lists = lists_of(owners, items, items.is_not_null()).series
+    expected = pl.Series([-1 if it is None else len(it) for it in values], dtype=pl.Int64)
+    return Vec(list, only_in(lists.list.len() == expected, lists))

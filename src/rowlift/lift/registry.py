@@ -14,7 +14,7 @@ first whose parameters accept the call is used. Names, defaults and `/` must mat
 
     Annotation                      The argument arrives as
     Annotated[pl.Series, date]      a series of `rows.height` dates; a constant is repeated
-    Annotated[Vec, re.Match]        the `Vec`, for its `detail`
+    Annotated[Vec, re.Match]        the `Vec`, for its `detail` or to leave a `Deferred` unbuilt
     str, None, re.Pattern, object   a constant of exactly that class; `object` is any constant
     Texts | str                     the constant if it is one, or else the series
     Value                           whatever it is, unexamined
@@ -29,6 +29,7 @@ Return a series in the exact dtype of its class (null is None), a constant, or a
 differ from Python's or Python may raise, or `rows.fail(mask, ValueError)` where it is certain to.
 Raise `NoForm(reason)` to decline constants, such as a pattern. `dispatch.apply(rows, key, *args)`
 runs another primitive, and `rows.fact(series, find)` remembers something about a column.
+Text is quickest as bytes: take a `TextColumn`, work on `texts.tape_of` it, and return a `Taped`.
 
 To add a class of values, call `kind(timedelta, pl.Duration("us"))`; those of `columns.values`
 are there already. A class with no dtype of its own is returned as `Vec(re.Match, series, detail)`.
@@ -49,9 +50,10 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import polars as pl
 
 from rowlift.lift import primitives
-from rowlift.lift.values import DTYPES
+from rowlift.lift.values import DTYPES, Vec
 
 Texts = Annotated[pl.Series, str]
+TextColumn = Annotated[Vec, str]
 Ints = Annotated[pl.Series, int]
 Floats = Annotated[pl.Series, float]
 Bools = Annotated[pl.Series, bool]

@@ -38,6 +38,18 @@ class Rows:
         self.depth: int = parent.depth if parent else 0
         self.lasting: dict[Any, tuple[Any, Any]] = parent.lasting if parent else {}
         self._facts: dict[Any, tuple[Any, Any]] = {}
+        self._held: list[object] = parent._held if parent else []
+
+    def hold(self, part: object) -> None:
+        """Note a part of this run that may end up in a cycle, as a frame and its closures do."""
+        self._held.append(part)
+
+    def release(self) -> None:
+        """End the run, so that its columns are freed now and not by the garbage collector."""
+        held = self._held
+        while held:
+            vars(held.pop()).clear()
+        self._facts.clear()
 
     @property
     def vouched(self) -> Mask:
@@ -175,11 +187,18 @@ class Rows:
             value = value.content
         if not isinstance(value, Mixed):
             return [(True, value)]
+        present = [
+            (both(mask, inner), plain)
+            for mask, part in value.cases
+            if both(self.active, mask) is not False
+            for inner, plain in self.merge(part)
+        ]
+        # Telling which columns go together would build them.
+        if len({part.kind for _, part in present}) == len(present):
+            return present
         groups: dict[object, list[Case]] = {}
-        for mask, part in value.cases:
-            if both(self.active, mask) is not False:
-                for inner, plain in self.merge(part):
-                    groups.setdefault(_group(plain), []).append((both(mask, inner), plain))
+        for case in present:
+            groups.setdefault(_group(case[1]), []).append(case)
         return [self._one_column(value, group) for group in groups.values()]
 
     def _one_column(self, whole: Mixed, group: list[Case]) -> Case:

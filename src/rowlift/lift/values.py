@@ -56,6 +56,23 @@ class Vec(Value):
         self.kind, self.series, self.detail, self.nullable = kind, series, detail, nullable
 
 
+class Deferred(Vec):
+    """A column with no None, held in a cheaper form until something asks for its series."""
+
+    detail, nullable = None, False
+
+    def build(self) -> pl.Series:
+        raise NotImplementedError
+
+    @cached_property
+    def series(self) -> pl.Series:  # type: ignore[override]
+        return self.build()
+
+    @property
+    def is_built(self) -> bool:
+        return "series" in vars(self)
+
+
 class Stored(Value):
     """A column of the table. Until something looks at its values, it needs no Polars form."""
 

@@ -8,55 +8,64 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.lift.characters import ASCII, alphabet, one_of, part_of, rewrite, translate
+from rowlift.lift.characters import translate
 from rowlift.lift.comprehensions import mapped
 from rowlift.lift.dispatch import apply
 from rowlift.lift.errors import NoForm
-from rowlift.lift.per_value import except_where, last_resort
-from rowlift.lift.primitives.text import literal
-from rowlift.lift.registry import Texts, primitive
+from rowlift.lift.masks import mask_of
+from rowlift.lift.per_value import except_where, last_resort, per_value
+from rowlift.lift.primitives.text import fits_tape
+from rowlift.lift.registry import TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
+from rowlift.lift.tape import ASCII, Tape, byte, codes_of, moved, positions, text_of
+from rowlift.lift.texts import Taped, on_tape, tape_of
 from rowlift.lift.values import Value, Vec
 
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
-_NATIVE: dict[Callable[[str], str], str] = {
-    str.lower: "to_lowercase",
-    str.upper: "to_uppercase",
-    str.title: "to_titlecase",
-}
-_VERDICTS: dict[str, tuple[set[str], set[str]]] = {}
+_CASE_BIT = byte(0x20)
 
 
-def _agree(change: Callable[[str], str], native: str, letters: str) -> bool:
-    """Whether Polars treats each of the letters as Python does, after a letter and after none."""
-    # A sigma's lower case depends on letters further off than a probe shows.
-    agreed, disputed = _VERDICTS.setdefault(native, (set(ASCII), {"Σ"}))
-    if disputed.isdisjoint(letters) and (new := set(letters) - agreed):
-        probes = [f"{letter}a a{letter}a" for letter in new]
-        for probe, result in zip(probes, getattr(pl.Series(probes).str, native)(), strict=True):
-            (agreed if result == change(probe) else disputed).add(probe[0])
-    return disputed.isdisjoint(letters)
+def _to_flip(change: Callable[[str], str], tape: Tape) -> pl.Series:
+    """The ASCII letters whose case changes, if all the text is ASCII."""
+    if change is str.upper:
+        return tape.between(ord("a"), ord("z"))
+    big = tape.between(ord("A"), ord("Z"))
+    if change in (str.lower, str.casefold):
+        return big
+    letters = big | tape.between(ord("a"), ord("z"))
+    return letters if change is str.swapcase else letters & ~(big ^ moved(letters, 1))
 
 
-def recase(rows: Rows, change: Callable[[str], str], text: pl.Series) -> pl.Series:
-    native = _NATIVE.get(change)
-    if native and _agree(change, native, alphabet(rows, text)):
-        result: pl.Series = getattr(text.str, native)()
-    else:
-        result = rewrite(rows, text, change)
-    return part_of(rows, text, result, _in_every_case)
+def _flipped(tape: Tape, flags: pl.Series) -> Tape:
+    if not flags.any():
+        return tape
+    return tape.recoded((tape.codes ^ _CASE_BIT).zip_with(flags, tape.codes))
 
 
-def _in_every_case(letters: str) -> str:
-    titled = "".join(map(str.title, letters))
-    sigmas = "σς" if "Σ" in letters else ""
-    return letters.lower() + letters.upper() + letters.casefold() + titled + sigmas
+def _recased(change: Callable[[str], str], tape: Tape) -> Tape:
+    """Python is shown only the characters beyond ASCII, and their neighbours."""
+    simple = _flipped(tape, _to_flip(change, tape))
+    if tape.is_ascii:
+        return simple
+    affected = tape.wide | moved(tape.wide, 1)
+    shown = affected | moved(tape.wide, -1)
+    old = tape.codes.filter(shown)
+    changed = change(excerpt := text_of(old))
+    new = codes_of(changed.encode())
+    in_place = len(changed) == len(excerpt) and (new > 127).equals(old > 127)
+    # A sigma's lower case depends on letters further off.
+    if not in_place or "Σ" in excerpt:
+        return tape.rewritten(change)
+    differing = affected.filter(shown) & (new != simple.codes.filter(shown))
+    places = positions(shown).filter(differing)
+    return tape.recoded(simple.codes.clone().scatter(places, new.filter(differing)))
 
 
 def _recasing(change: Callable[[str], str]) -> None:
     @primitive(change)
-    def change_case(rows: Rows, text: Texts, /) -> pl.Series:
-        return recase(rows, change, text)
+    def change_case(rows: Rows, text: TextColumn, /) -> Value:
+        tape = tape_of(rows, text)
+        return on_tape(text, tape, _recased(change, tape))
 
 
 for _change in (str.lower, str.upper, str.title, str.casefold, str.swapcase):
@@ -64,13 +73,14 @@ for _change in (str.lower, str.upper, str.title, str.casefold, str.swapcase):
 
 
 @primitive(str.capitalize)
-def capitalise(rows: Rows, text: Texts, /) -> pl.Series | Value:
-    letters = alphabet(rows, text)
-    first, rest = (part_of(rows, text, part) for part in (text.str.head(1), text.str.slice(1)))
-    usual = recase(rows, str.title, first) + recase(rows, str.lower, rest)
-    # A sigma's lower case depends on the letter before it.
-    odd = rest.str.contains("Σ", literal=True) if "Σ" in letters else False
-    return except_where(rows, odd, part_of(rows, text, usual, _in_every_case), str.capitalize, text)
+def capitalise(rows: Rows, text: TextColumn, /) -> Value:
+    tape = tape_of(rows, text)
+    lowered = _recased(str.lower, tape)
+    firsts = moved(lowered.boundaries, 1, True)
+    usual = Taped(_flipped(lowered, firsts & _to_flip(str.upper, lowered)))
+    wide_firsts = tape.wide & moved(tape.boundaries, 1, True)
+    odd = wide_firsts.any() and mask_of(tape.counts(wide_firsts) > 0)
+    return except_where(rows, odd, usual, str.capitalize, text)
 
 
 @primitive(string.capwords)
@@ -80,16 +90,12 @@ def capitalise_words(rows: Rows, s: Texts, sep: str | None = None) -> Value:
     return apply(rows, str.join, sep or " ", each)
 
 
-def _letters(rows: Rows, text: pl.Series) -> list[str]:
-    """The same from table to table where possible, so that Polars compiles a pattern once."""
-    return sorted({*ASCII, *alphabet(rows, text)})
-
-
 def _every_character(test: Callable[[str], bool]) -> None:
     @primitive(test)
-    def is_made_of(rows: Rows, text: Texts, /) -> pl.Series:
-        passing = one_of(filter(test, _letters(rows, text)))
-        return text.str.contains(f"^{passing}{'*' if test('') else '+'}$")
+    def is_made_of(rows: Rows, text: TextColumn, /) -> pl.Series:
+        tape = tape_of(rows, text)
+        clean = tape.counts(~tape.passing(test)) == 0
+        return clean if test("") else clean & (tape.sizes > 0)
 
 
 for _test in (str.isalnum, str.isalpha, str.isascii, str.isdecimal, str.isdigit):
@@ -100,10 +106,10 @@ for _test in (str.isnumeric, str.isprintable, str.isspace):
 
 def _one_case(test: Callable[[str], bool], letter: str) -> None:
     @primitive(test)
-    def is_in_case(rows: Rows, text: Texts, /) -> pl.Series:
-        letters = _letters(rows, text)
-        allowed = one_of(character for character in letters if test(character + letter))
-        return text.str.contains(f"^{allowed}*{one_of(filter(test, letters))}{allowed}*$")
+    def is_in_case(rows: Rows, text: TextColumn, /) -> pl.Series:
+        tape = tape_of(rows, text)
+        allowed = tape.passing(lambda character: test(character + letter))
+        return (tape.counts(~allowed) == 0) & (tape.counts(tape.passing(test)) > 0)
 
 
 _one_case(str.isupper, "A")
@@ -111,33 +117,41 @@ _one_case(str.islower, "a")
 
 
 @primitive(str.translate)
-def translate_by_table(rows: Rows, text: Texts, table: dict[int, Any], /) -> pl.Series:
+def translate_by_table(rows: Rows, text: TextColumn, table: dict[int, Any], /) -> Value:
     if not all(type(new) in (int, str, type(None)) for new in table.values()):
         raise NoForm("translate() is lifted only with a table of characters")
-    letters = alphabet(rows, text)
+    tape = tape_of(rows, text)
     try:
-        changes = {letter: literal(letter.translate(table)) for letter in letters}
+        changes = {it: it.translate(table) for it in ASCII[1:] + tape.wide_letters}
     except ValueError:
         raise NoForm("translate() is lifted only with a table of characters") from None
-    return translate(rows, text, changes)
+    if not fits_tape("".join(changes.values())):
+        return per_value(rows, str.translate, str, text, table)
+    return on_tape(text, tape, translate(tape, changes))
 
 
 @primitive(unicodedata.normalize)
-def normalise(rows: Rows, form: str, text: Texts, /) -> pl.Series:
+def normalise(rows: Rows, form: str, text: TextColumn, /) -> Value:
     if form not in _FORMS:
         raise NoForm(f"{form} is not a normal form")
-    return rewrite(rows, text, partial(unicodedata.normalize, form))  # type: ignore[arg-type]
+    tape = tape_of(rows, text)
+    if tape.is_ascii:
+        return text
+    return Taped(tape.rewritten(partial(unicodedata.normalize, form)))  # type: ignore[arg-type]
 
 
 @primitive(str.encode)
-def encode(rows: Rows, text: Texts, /, encoding: str = "utf-8", errors: str = "strict") -> Value:
+def encode(
+    rows: Rows, text: TextColumn, /, encoding: str = "utf-8", errors: str = "strict"
+) -> Value:
     """Bytes are held as the text that they decode to, with their encoding."""
     name = encoding.lower().replace("-", "").replace("_", "")
     if name == "ascii" and errors in ("ignore", "replace"):
-        text = rewrite(rows, text, lambda whole: whole.encode("ascii", errors).decode())
+        tape = tape_of(rows, text)
+        text = on_tape(text, tape, tape.marking_each(tape.wide).filled("?" * (errors == "replace")))
     elif name != "utf8":
         raise NoForm(f"encoding text as {encoding} has no lifted form")
-    return Vec(bytes, text, name)
+    return Vec(bytes, text.series, name)
 
 
 @primitive(bytes.decode)

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import polars as pl
 
-from rowlift.columns.values import BOOL, INT
+from rowlift.columns.values import INT
 from rowlift.lift.dispatch import apply
-from rowlift.lift.primitives.parsers import _python as per_distinct
-from rowlift.lift.primitives.parsers import _struct as struct
-from rowlift.lift.primitives.parsers import _where as where
 from rowlift.lift.registry import PRIMITIVES
 from rowlift.lift.rows import Rows
 from rowlift.lift.values import Vec
-
-__all__ = ["per_distinct", "struct", "where"]
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
@@ -49,29 +42,29 @@ def take_precedence(key: Any) -> None:
     PRIMITIVES[key].insert(0, PRIMITIVES[key].pop())
 
 
-def _raises(text: str, parse: Callable[[str], object], error: type[Exception]) -> bool:
-    try:
-        parse(text)
-    except error:
-        return True
-    return False
+def nulls_of(dtype: pl.DataType, height: int) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, height)
 
 
-def settle_unread(
-    rows: Rows,
-    candidates: pl.Series,
-    result: pl.Series,
-    parse: Callable[[str], object],
-    error: type[Exception],
-) -> pl.Series:
-    """Deal with the rows that have no result. Those that were not even candidates are errors."""
-    if not result.has_nulls() and not rows.trial:
-        return result
-    refused = result.is_null()
-    if rows.catcher and result.null_count() > candidates.null_count():
-        # Python may give a value that no column holds, such as a decimal NaN.
-        ask = per_distinct(BOOL, partial(_raises, parse=parse, error=error))
-        unread = refused & candidates.is_not_null()
-        rows.doubt(unread & ~ask(candidates.zip_with(unread, pl.Series([""])).fill_null("")))
-    rows.fail(refused, error)
-    return result
+def where(series: pl.Series, keep: pl.Series) -> pl.Series:
+    if keep.all():
+        return series
+    return series.zip_with(keep.fill_null(False), nulls_of(series.dtype, 1))
+
+
+def struct(dtype: pl.Struct, first: pl.Series, second: pl.Series | int | None) -> pl.Series:
+    """Null where `first` is."""
+    if not isinstance(second, pl.Series):
+        second = pl.Series([second]).new_from_index(0, len(first))
+    named = zip(dtype.fields, (first, second), strict=True)
+    frame = pl.DataFrame([part.cast(field.dtype).alias(field.name) for field, part in named])
+    return where(frame.to_struct(), first.is_not_null())
+
+
+def trimmed(
+    units: pl.Series, scale: pl.Series, least: pl.Series | int = 0
+) -> tuple[pl.Series, pl.Series]:
+    """Without the zeros that end it, down to the scale `least`."""
+    while (spare := ((scale > least) & (units % 10 == 0)).fill_null(False)).any():
+        units, scale = (units // 10).zip_with(spare, units), scale - spare.cast(INT)
+    return units, scale

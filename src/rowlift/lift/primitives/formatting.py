@@ -15,27 +15,23 @@ from rowlift.lift.errors import NoForm
 from rowlift.lift.expressions import CONVERSIONS
 from rowlift.lift.iteration import fixed_items
 from rowlift.lift.per_value import except_where, last_resort
-from rowlift.lift.primitives.numbers import beyond, magnitude, scaled
-from rowlift.lift.primitives.text import literal
-from rowlift.lift.registry import Bools, Floats, Ints, Texts, primitive
+from rowlift.lift.primitives.numbers import beyond, scaled
+from rowlift.lift.primitives.numerals import digits, grouped, numeral, padded, parse_spec
+from rowlift.lift.registry import Bools, Floats, Ints, TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
 from rowlift.lift.values import Value, Vec
 
-_SPEC = (
-    r"(?s)(?:(?P<fill>.)?(?P<align>[<>]))?(?P<sign>[-+ ])?(?P<zero>0)?(?P<width>[1-9][0-9]{0,2})?"
-    r"(?P<group>[,_])?(?:\.(?P<places>[0-9]{1,2}))?(?P<type>[sdf%])?"
-)
 _PERCENT = r"(?s)([^%]*)(?:%(?:\(([^()]*)\))?([-+0]?)([1-9][0-9]*)?(\.[0-9]+)?(.))?"
 
 
 @primitive(str)
-def same_text(rows: Rows, text: Texts, /) -> pl.Series:
+def same_text(rows: Rows, text: TextColumn, /) -> Value:
     return text
 
 
 @primitive(str, repr)
 def int_text(rows: Rows, number: Ints, /) -> pl.Series:
-    return number.cast(TEXT)
+    return grouped(number)
 
 
 @primitive(str, repr)
@@ -74,77 +70,34 @@ def unformatted(
     return apply(rows, str, value)
 
 
-def _parse(spec: str, types: tuple[str | None, ...], *refused: str) -> re.Match[str]:
-    parts = re.fullmatch(_SPEC, literal(spec))
-    if not parts or parts["type"] not in types or any(parts[name] for name in refused):
-        raise NoForm(f"the format {spec!r} has no lifted form")
-    if parts["zero"] and (parts["align"] or parts["group"]):
-        raise NoForm(f"the format {spec!r} has no lifted form")
-    return parts
-
-
-def _aligned(text: pl.Series, parts: re.Match[str], usual: str) -> pl.Series:
-    if not parts["width"]:
-        return text
-    pad = text.str.pad_end if (parts["align"] or usual) == "<" else text.str.pad_start
-    return pad(int(parts["width"]), parts["fill"] or " ")
-
-
 @primitive(format)
 def format_text(rows: Rows, text: Texts, spec: str, /) -> pl.Series:
-    parts = _parse(spec, (None, "s"), "sign", "zero", "group")
-    return _aligned(text.str.head(int(parts["places"])) if parts["places"] else text, parts, "<")
-
-
-def _digits(number: pl.Series, size: int) -> pl.Series:
-    marked: pl.Series = number + 10**size
-    return marked.cast(TEXT).str.slice(1)
-
-
-def _grouped(number: pl.Series, mark: str | None) -> pl.Series:
-    if not mark or magnitude(number) < 1000:
-        return number.cast(TEXT)
-    powers = range((len(str(magnitude(number))) - 1) // 3, -1, -1)
-    groups = [pl.lit(_digits(number // 1000**power % 1000, 3)) for power in powers]
-    whole = pl.concat_str(groups, separator=mark).str.strip_chars_start("0" + mark)
-    return pl.select(whole.str.pad_start(1, "0")).to_series()
-
-
-def _number(parts: re.Match[str], negative: pl.Series, *pieces: pl.Series | str) -> pl.Series:
-    text = pl.select(pl.concat_str(map(pl.lit, pieces))).to_series() if pieces[1:] else pieces[0]
-    assert isinstance(text, pl.Series)
-    plus = (parts["sign"] or "").strip("-")
-    if plus or negative.any():
-        text = pl.Series([plus, "-"]).gather(negative.cast(pl.UInt32)) + text
-    if parts["zero"] and parts["width"]:
-        if plus:
-            raise NoForm("a sign with leading zeros has no lifted form")
-        return text.str.zfill(int(parts["width"]))
-    return _aligned(text, parts, ">")
+    parts = parse_spec(spec, (None, "s"), "sign", "zero", "group")
+    return padded(text.str.head(int(parts["places"])) if parts["places"] else text, parts, "<")
 
 
 @primitive(format)
 def format_int(rows: Rows, number: Ints, spec: str, /) -> pl.Series | Value:
     if spec.endswith(("f", "%")):
         return apply(rows, format, number.cast(FLOAT), spec)
-    parts = _parse(spec, (None, "d"), "places")
+    parts = parse_spec(spec, (None, "d"), "places")
     rows.doubt(beyond(number, 2**63 - 1))
-    return _number(parts, number < 0, _grouped(number.abs(), parts["group"]))
+    return numeral(parts, number < 0, grouped(number.abs(), parts["group"]))
 
 
 @primitive(format)
 def format_float(rows: Rows, number: Floats, spec: str, /) -> pl.Series:
-    parts = _parse(spec, ("f", "%"))
+    parts = parse_spec(spec, ("f", "%"))
     places, percent = int(parts["places"] or 6), parts["type"] == "%"
     if places > 12:
         raise NoForm(f"the format {spec!r} has no lifted form")
     units = (
         scaled(rows, number * 100.0 if percent else number, places).abs().cast(INT, strict=False)
     )
-    pieces: list[pl.Series | str] = [_grouped(units // 10**places, parts["group"])]
-    pieces += [".", _digits(units % 10**places, places)] if places else []
+    pieces: list[pl.Series | str] = [grouped(units // 10**places, parts["group"])]
+    pieces += [".", digits(units % 10**places, places)] if places else []
     negative = number.reinterpret(dtype=INT) < 0
-    return _number(parts, negative, *pieces, *(["%"] if percent else []))
+    return numeral(parts, negative, *pieces, *(["%"] if percent else []))
 
 
 @primitive(str.format)

@@ -173,15 +173,18 @@ def _ordering(compare: Callable[[Any, Any], bool]) -> None:
                 f"comparing {left.kind.__name__} with {right.kind.__name__} has no lifted form"
             )
         first, second = (fixed_items(rows, side) for side in sides)
+        return _in_order(rows, compare, first, second)
 
-        def rest(at: int) -> Value:
-            if at == min(len(first), len(second)):
-                return Const(compare(len(first), len(second)))
-            tied = same(rows, first[at], second[at])
-            decide = partial(apply, rows, compare, first[at], second[at])
-            return rows.cases([(opposite(tied), decide), (tied, partial(rest, at + 1))])
 
-        return rest(0)
+def _in_order(
+    rows: Rows, compare: Callable[[Any, Any], bool], first: list[Value], second: list[Value]
+) -> Value:
+    if not first or not second:
+        return Const(compare(len(first), len(second)))
+    tied = same(rows, first[0], second[0])
+    decide = partial(apply, rows, compare, first[0], second[0])
+    rest = partial(_in_order, rows, compare, first[1:], second[1:])
+    return rows.cases([(opposite(tied), decide), (tied, rest)])
 
 
 for _compare in (operator.lt, operator.le, operator.gt, operator.ge):

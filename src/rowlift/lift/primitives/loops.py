@@ -10,7 +10,7 @@ import polars as pl
 
 from rowlift.columns.values import BOOL, INT
 from rowlift.lift.calls import call
-from rowlift.lift.characters import Spelled, one_of
+from rowlift.lift.characters import Spelled
 from rowlift.lift.comprehensions import mapped
 from rowlift.lift.containers import Items, tuple_of
 from rowlift.lift.dispatch import UNFOLDED, apply, some_cases, truth
@@ -153,8 +153,7 @@ def _some_item(rows: Rows, source: Value, sought: bool) -> Mask:
         source.spend(rows)
         source = whole
     if isinstance(source, Spelled):
-        letters = (letter for letter, item in source.items.items() if bool(item) is sought)
-        return mask_of(source.text.str.contains(one_of(letters)))
+        return mask_of(source.count(lambda item: bool(item) is sought) > 0)
     if (
         isinstance(source, Vec)
         and source.series.dtype == pl.List(BOOL)
@@ -199,7 +198,7 @@ def total(rows: Rows, source: Value, /, start: Value = _ZERO) -> Value:
         items = collect(rows, source)
         counting = isinstance(items, Spelled) and items.dtype in (INT, BOOL) and start is _ZERO
         if counting and isinstance(items, Spelled) and set(items.items.values()) <= {0, 1}:
-            return value_of(items.keeping(bool).str.len_chars().cast(INT))
+            return value_of(items.count(bool))
         return some_cases(rows, [(mask, partial(add_up, part)) for mask, part in rows.split(items)])
 
 

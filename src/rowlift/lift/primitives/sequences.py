@@ -20,6 +20,7 @@ from rowlift.lift.primitives.text import bounds_of, window
 from rowlift.lift.registry import Ints, Lists, Texts, primitive, pure
 from rowlift.lift.results import text_list
 from rowlift.lift.rows import Rows
+from rowlift.lift.texts import Pieces
 from rowlift.lift.values import Const, Value, Vec, choose, value_of
 
 Collections = Annotated[pl.Series, list, set, dict]
@@ -49,12 +50,12 @@ def _tally(rows: Rows, masks: list[Mask]) -> Value:
 
 
 @primitive(len)
-def size_of_column(rows: Rows, lists: Collections, /) -> pl.Series:
-    return rows.fact(lists, _sizes)
+def size_of_column(rows: Rows, lists: Annotated[Vec, list, set, dict], /) -> pl.Series:
+    return lists.sizes if isinstance(lists, Pieces) else rows.fact(lists.series, _sizes)
 
 
 @primitive(bool)
-def has_items(rows: Rows, lists: Collections, /) -> pl.Series:
+def has_items(rows: Rows, lists: Annotated[Vec, list, set, dict], /) -> pl.Series:
     return size_of_column(rows, lists) > 0
 
 
@@ -67,15 +68,17 @@ def size(rows: Rows, container: Items | Record | View, /) -> Value:
 
 
 @primitive(operator.getitem)
-def item_of_column(rows: Rows, lists: Lists, position: Ints | int, /) -> pl.Series:
+def item_of_column(rows: Rows, lists: Annotated[Vec, list], position: Ints | int, /) -> pl.Series:
     sizes = size_of_column(rows, lists)
     if isinstance(position, int):
         position = max(-(2**31), min(position, 2**31 - 1))
         rows.fail(sizes <= (position if position >= 0 else ~position), IndexError)
+        if isinstance(lists, Pieces) and not lists.is_built:
+            return lists.item(position)
     else:
         rows.fail((sizes <= position) | (-sizes > position), IndexError)
         position = position.clip(-(2**31), 2**31 - 1).fill_null(0)
-    return part_of(rows, lists, lists.list.get(position, null_on_oob=True))
+    return part_of(rows, lists.series, lists.series.list.get(position, null_on_oob=True))
 
 
 def _located(rows: Rows, items: Items, position: int) -> list[tuple[Mask, int]]:
@@ -169,7 +172,7 @@ def cut_column(rows: Rows, lists: Lists, cut: slice | Items, /) -> pl.Series:
         return lists.list.reverse()
     if step is not None:
         raise NoForm("a slice of a list with a step has no lifted form")
-    offset, size = window(size_of_column(rows, lists), start, stop)
+    offset, size = window(rows.fact(lists, _sizes), start, stop)
     return part_of(rows, lists, lists.list.slice(pl.lit(offset), pl.lit(size)))
 
 

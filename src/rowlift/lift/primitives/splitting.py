@@ -6,55 +6,45 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import TEXT, TEXT_LIST
-from rowlift.lift.characters import WHITESPACE, Pieces, Spelled, alphabet, one_of, part_of
+from rowlift.lift.characters import WHITESPACE, Spelled, part_of
 from rowlift.lift.containers import Items, tuple_of
 from rowlift.lift.dispatch import some_cases
 from rowlift.lift.errors import NoForm
 from rowlift.lift.iteration import collect, holding_none
 from rowlift.lift.masks import Mask, mask_of, only_in, without
 from rowlift.lift.per_value import last_resort
-from rowlift.lift.primitives.text import lengths_of, literal
-from rowlift.lift.registry import Texts, primitive
+from rowlift.lift.primitives.text import fits_tape, lengths_of, literal
+from rowlift.lift.registry import TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
+from rowlift.lift.tape import MARK, byte, moved, overlaps_itself
+from rowlift.lift.texts import Pieces, Taped, concatenated, tape_of, words_of
 from rowlift.lift.values import Const, Value, Vec, series_of
 
 _MAX_SPLITS = 8
-
-
-def _words(rows: Rows, text: pl.Series) -> Value:
-    lists = text.str.split(" ")
-    if (lists.explode() == "").any():
-        lists = lists.list.filter(pl.element() != "")
-    return Vec(list, part_of(rows, text, lists))
-
-
-def _spaced_by(text: pl.Series, sep: str) -> pl.Series:
-    gap = "  +" if sep == " " else " +"
-    return text.str.strip_chars(" ").str.replace_all(gap, sep.replace("$", "$$"))
-
-
-def _parted_by(text: pl.Series, old: str, sep: str) -> pl.Series:
-    return text if sep == old else text.str.replace_all(old, sep, literal=True)
+_LINE_BREAKS = "".join(it for it in WHITESPACE if it.splitlines() == [""])
 
 
 @primitive(str.split)
-def split(rows: Rows, text: Texts, /, sep: str | None = None, maxsplit: int = -1) -> Value:
+def split(rows: Rows, text: TextColumn, /, sep: str | None = None, maxsplit: int = -1) -> Value:
     if sep is None and maxsplit == -1:
-        spaced = text
-        if others := [it for it in WHITESPACE if it != " " and it in alphabet(rows, text)]:
-            spaced = text.str.replace_all(one_of(others), " ")
-            part_of(rows, text, spaced, lambda known: " ")
-        return Pieces(partial(_words, rows, spaced), partial(_spaced_by, spaced))
-    if not sep or not -1 <= maxsplit <= _MAX_SPLITS:
+        tape = tape_of(rows, text)
+        return words_of(tape, tape.among(WHITESPACE))
+    if not sep or not -1 <= maxsplit <= _MAX_SPLITS or not fits_tape(sep):
         raise NoForm("this use of split() has no lifted form")
     if maxsplit == -1:
-        return Pieces(
-            lambda: Vec(list, part_of(rows, text, text.str.split(sep))),
-            partial(_parted_by, text, literal(sep)),
-        )
-    first, *rest = _first_parts(rows, text, sep, maxsplit + 1)
+        return Pieces(tape_of(rows, text).marking(sep))
+    first, *rest = _first_parts(rows, text.series, sep, maxsplit + 1)
     later = [(mask_of(part.is_not_null()), Vec(str, part, nullable=False)) for part in rest]
     return Items(list, [(True, Vec(str, first, nullable=False)), *later])
+
+
+@primitive(str.splitlines)
+def split_lines(rows: Rows, text: TextColumn, /) -> Value:
+    whole = tape_of(rows, text)
+    tape = whole.without(whole.among("\r") & moved(whole.among("\n"), -1))
+    marked = tape.marking_each(tape.among(_LINE_BREAKS))
+    last_break = (marked.codes == byte(MARK)) & moved(marked.boundaries, -1, True)
+    return Pieces(marked.without(last_break), mask_of(whole.sizes == 0))
 
 
 def _first_parts(rows: Rows, text: pl.Series, sep: str, most: int) -> list[pl.Series]:
@@ -64,7 +54,7 @@ def _first_parts(rows: Rows, text: pl.Series, sep: str, most: int) -> list[pl.Se
 
 def _around_last(text: pl.Series, sep: str) -> tuple[pl.Series, pl.Series, pl.Series]:
     """Whether the separator occurs, and what stands before and after its last occurrence."""
-    if any(sep.startswith(sep[at:]) for at in range(1, len(sep))) or not literal(sep):
+    if overlaps_itself(sep) or not literal(sep):
         raise NoForm("a separator that can overlap itself is found from the left")
     parts = text.str.split(sep)
     after = parts.list.last()
@@ -99,15 +89,16 @@ def partition_last(rows: Rows, text: Texts, sep: str, /) -> Value:
 
 @primitive(str.join)
 def join(rows: Rows, sep: str, parts: Value, /) -> Value | pl.Series:
-    parts = parts if isinstance(parts, Pieces) else collect(rows, parts)
-    if isinstance(parts, Pieces):
-        return parts.join(literal(sep))
-    if isinstance(parts, Spelled) and parts.dtype == TEXT and not sep:
-        return parts.spell(parts.items)
+    parts = collect(rows, parts)
+    spelled = isinstance(parts, Spelled) and parts.dtype == TEXT and not sep
+    if spelled and isinstance(parts, Spelled) and fits_tape("".join(parts.items.values())):
+        return Taped(parts.joined())
     return some_cases(rows, [(at, partial(_join, rows, sep, it)) for at, it in rows.split(parts)])
 
 
 def _join(rows: Rows, sep: str, parts: Value) -> Value:
+    if isinstance(parts, Pieces) and fits_tape(sep):
+        return Taped(parts.tape.filled(sep))
     if isinstance(parts, Vec):
         lists = parts.series.str.split("") if parts.kind is str else parts.series
         if lists.dtype != TEXT_LIST:
@@ -120,8 +111,10 @@ def _join(rows: Rows, sep: str, parts: Value) -> Value:
     texts = [found for entry in parts.entries if (found := _text_of(rows, *entry)) is not None]
     if all(isinstance(text, str) for text in texts):
         return Const(sep.join(texts))
-    if len(texts) == 1 and not texts[0].has_nulls():
-        return Vec(str, texts[0])
+    if not any(isinstance(text, pl.Series) and text.has_nulls() for text in texts):
+        spaced = [it for text in texts for it in (sep, text)][1:]
+        given = (it for it in spaced if not isinstance(it, str) or literal(it))
+        return Vec(str, concatenated(*given))
     pieces = [pl.lit(literal(text) if isinstance(text, str) else text) for text in texts]
     whole = pl.concat_str(pieces, separator=literal(sep), ignore_nulls=True)
     return Vec(str, pl.select(whole).to_series())

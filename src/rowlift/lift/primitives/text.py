@@ -15,13 +15,17 @@ from rowlift.lift.expressions import boolean
 from rowlift.lift.iteration import fixed_items
 from rowlift.lift.masks import any_of
 from rowlift.lift.per_value import except_where, last_resort, per_value
-from rowlift.lift.registry import Ints, Texts, primitive, pure
+from rowlift.lift.primitives.numbers import magnitude
+from rowlift.lift.registry import Ints, TextColumn, Texts, primitive, pure
 from rowlift.lift.rows import Rows
+from rowlift.lift.tape import BOUNDARY, Tape
+from rowlift.lift.texts import Concatenation, Taped, on_tape, tape_of
 from rowlift.lift.values import Const, Value, Vec, single
 
 MAX_WIDTH = 10_000
 """Python takes the rows that pad or repeat beyond this, so a stray number cannot fill memory."""
 _FAR = 2**31 - 1
+_SHORT_RUN = 100
 
 pure(*(getattr(str, name) for name in dir(str) if not name.startswith("_")), ord, chr)
 
@@ -37,10 +41,16 @@ def lengths_of(text: pl.Series) -> pl.Series:
     return text.str.len_chars().cast(INT)
 
 
+def fits_tape(*constants: str) -> bool:
+    return not any(BOUNDARY in literal(constant) for constant in constants)
+
+
 def _comparison(compare: Callable[[Any, Any], Any]) -> None:
     @primitive(compare)
-    def compare_text(rows: Rows, left: Texts, right: Texts | str, /) -> Any:
-        return compare(left, literal(right) if isinstance(right, str) else right)
+    def compare_text(rows: Rows, left: TextColumn, right: Texts | str, /) -> Any:
+        if isinstance(left, Taped) and isinstance(right, str) and not right:
+            return compare(left.tape.sizes, 0)
+        return compare(left.series, literal(right) if isinstance(right, str) else right)
 
 
 for _compare in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
@@ -48,17 +58,25 @@ for _compare in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq
 
 
 @primitive(operator.add)
-def concatenate(rows: Rows, left: Texts, right: Texts, /) -> pl.Series:
-    return left + right
+def concatenate(rows: Rows, left: TextColumn | str, right: TextColumn | str, /) -> Value:
+    return Concatenation(*(literal(it) if isinstance(it, str) else it for it in (left, right)))
 
 
 @primitive(bool)
-def not_empty(rows: Rows, text: Texts, /) -> pl.Series:
-    return text != ""
+def not_empty(rows: Rows, text: TextColumn, /) -> pl.Series:
+    return text.tape.sizes > 0 if isinstance(text, Taped) else text.series != ""
 
 
 @primitive(len)
-def length(rows: Rows, text: Texts, /) -> pl.Series:
+def length_of_column(rows: Rows, text: TextColumn, /) -> pl.Series:
+    return text.tape.lengths() if isinstance(text, Taped) else length(rows, text.series)
+
+
+def length(rows: Rows, text: pl.Series) -> pl.Series:
+    tape = rows.known(text, Tape.of)
+    if tape is not None and tape.spoiled is False and tape.is_ascii:
+        sizes: pl.Series = tape.sizes
+        return sizes
     return rows.fact(text, lengths_of)
 
 
@@ -99,30 +117,31 @@ def remove_suffix(rows: Rows, text: Texts, suffix: Texts, /) -> pl.Series:
     return part_of(rows, text, text.str.strip_suffix(suffix))
 
 
-def _stripping(key: Any, method: str) -> None:
+def _stripping(key: Any, *steps: int) -> None:
     @primitive(key)
-    def strip(rows: Rows, text: Texts, chars: str | None = None, /) -> pl.Series:
-        # Polars' idea of a space is narrower, and it is fastest with a single character.
-        if chars is None:
-            chars = "".join(filter(alphabet(rows, text).__contains__, WHITESPACE))
-        if not literal(chars):
-            return text
-        return part_of(rows, text, getattr(text.str, method)(chars))
+    def strip(rows: Rows, text: TextColumn, chars: str | None = None, /) -> Value:
+        tape = tape_of(rows, text)
+        flags = tape.among(WHITESPACE if chars is None else chars)
+        return on_tape(text, tape, tape.stripped(flags, steps))
 
 
-_stripping(str.strip, "strip_chars")
-_stripping(str.lstrip, "strip_chars_start")
-_stripping(str.rstrip, "strip_chars_end")
+_stripping(str.strip, 1, -1)
+_stripping(str.lstrip, 1)
+_stripping(str.rstrip, -1)
 
 
 @primitive(str.replace)
-def replace(rows: Rows, text: Texts, old: str, new: Texts | str, count: int = -1, /) -> pl.Series:
+def replace(
+    rows: Rows, text: TextColumn, old: str, new: Texts | str, count: int = -1, /
+) -> pl.Series | Value:
     if not literal(old) or not (-_FAR < count < 0 or count == 1):
         raise NoForm("this use of replace() has no lifted form")
-    change = text.str.replace if count == 1 else text.str.replace_all
-    if not isinstance(new, str):
-        return change(old, new.fill_null("") if new.has_nulls() else new, literal=True)  # type: ignore[arg-type]
-    return part_of(rows, text, change(old, literal(new), literal=True), lambda known: new)
+    if isinstance(new, str) and fits_tape(new, old) and count < 0:
+        tape = tape_of(rows, text)
+        return on_tape(text, tape, tape.marking(old).filled(new))
+    change = text.series.str.replace if count == 1 else text.series.str.replace_all
+    new = new if isinstance(new, str) or not new.has_nulls() else new.fill_null("")
+    return change(old, new, literal=True)  # type: ignore[arg-type]
 
 
 @primitive(str.count)
@@ -217,6 +236,8 @@ def cut_text(rows: Rows, text: Texts, cut: slice | Items, /) -> pl.Series | Valu
 
 
 def _width(rows: Rows, width: pl.Series) -> pl.Series:
+    if width.is_between(0, MAX_WIDTH).all():
+        return width
     rows.doubt(width > MAX_WIDTH)
     return width.zip_with(width <= MAX_WIDTH, pl.Series([0])).clip(0)
 
@@ -246,7 +267,10 @@ def pad_with_zeros(rows: Rows, text: Texts, width: Ints, /) -> Value:
 @primitive(operator.mul)
 def repeat(rows: Rows, text: Texts | str, times: Ints | int, /) -> pl.Series | Value:
     if isinstance(text, str) and isinstance(times, pl.Series) and len(text) == 1:
-        return pad_left(rows, pl.Series([""]).new_from_index(0, rows.height), times, text)
+        times, fill = _width(rows, times), _filler(text)
+        if (most := magnitude(times)) < _SHORT_RUN:
+            return pl.Series([fill * size for size in range(most + 1)]).gather(times)
+        return pl.Series([""]).new_from_index(0, rows.height).str.pad_start(times, fill)
     if isinstance(times, int) and 0 < times <= 8:
         return pl.select(pl.concat_str([pl.lit(text)] * times)).to_series()
     rows.doubt(times > MAX_WIDTH)

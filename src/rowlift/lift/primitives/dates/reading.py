@@ -11,14 +11,19 @@ import polars as pl
 from rowlift.columns.values import DATE, DATETIME
 from rowlift.lift.errors import NoForm
 from rowlift.lift.masks import flags_of
-from rowlift.lift.primitives.composite import parts, per_distinct, settle_unread, struct, where
+from rowlift.lift.primitives.clock_shapes import SHAPES_TRIED, commonest_shape, strptime_form
+from rowlift.lift.primitives.composite import (
+    parts,
+    struct,
+    where,
+)
 from rowlift.lift.primitives.dates.counts import DAY
-from rowlift.lift.primitives.parsers import (
+from rowlift.lift.primitives.readers import (
     Reader,
-    _commonest_shape,
-    _in_turn,
-    _Remembering,
-    _strptime_form,
+    Remembering,
+    in_turn,
+    per_distinct,
+    settle_unread,
 )
 from rowlift.lift.primitives.regex.dialect import translated
 from rowlift.lift.registry import Texts, primitive
@@ -32,7 +37,6 @@ _ISO_FORM = (
     r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?(?:Z|[+-][0-9]{2}:[0-9]{2})?)?$"
 )
 _ANY_OFFSET = r"(?:Z|[+-][\d:.]+)"
-_SHAPES_TRIED = 4
 
 
 def _in_python(dtype: pl.DataType, parse: Callable[[str], object]) -> Reader:
@@ -55,7 +59,7 @@ def _native(form: str) -> Reader | None:
         return None
     pattern = re.sub("%(.)", lambda directive: _LETTERS[directive[1]], bare.replace("T", "'T'"))
     try:
-        if _strptime_form(pattern) is None:
+        if strptime_form(pattern) is None:
             return None
     except ValueError:
         return None
@@ -63,7 +67,7 @@ def _native(form: str) -> Reader | None:
     def read(text: pl.Series) -> pl.Series:
         if bare != form:
             text = where(text, text.str.ends_with("Z")).str.strip_suffix("Z")
-        return _commonest_shape(text, pattern, True)
+        return commonest_shape(text, pattern, True)
 
     return read
 
@@ -105,18 +109,24 @@ def _strptime_reader(form: str) -> tuple[str, Reader]:
     patterns["z"] = _ANY_OFFSET
     last = _in_python(DATETIME, partial(_strptime_with, form=form))
     if directives <= _OF_DAY:
-        return patterns.pattern(form), _Remembering(DATETIME, *filter(None, (_native(form), last)))
+        return patterns.pattern(form), Remembering(DATETIME, *filter(None, (_native(form), last)))
     first = _native(form) or _clock_alone(form) or _day_then_clock(form)
     if first is None:
         raise NoForm(f"reading a date and time as {form} has no lifted form")
     # Each turn reads offsets of one shape.
     turns = [first] * (2 if "z" in directives else 1)
-    return patterns.pattern(form), lambda text: _in_turn(text, *turns, last)
+    return patterns.pattern(form), lambda text: in_turn(text, *turns, last)
 
 
 @primitive(datetime.strptime)
 def parse(rows: Rows, text: Texts, form: str, /) -> pl.Series:
     shape, read = _strptime_reader(form)
+    if (
+        isinstance(read, Remembering)
+        and not rows.trial
+        and (known := read.recall(text)) is not None
+    ):
+        return known
     source, unsure = translated(re.compile(shape, re.IGNORECASE)).source_for(rows, text)
     rows.doubt(unsure)
     candidates = where(text, text.str.contains(rf"\A{source}\z"))
@@ -127,7 +137,7 @@ def parse(rows: Rows, text: Texts, form: str, /) -> pl.Series:
 
 
 def _common_iso(text: pl.Series) -> pl.Series:
-    return _commonest_shape(text, None, False)
+    return commonest_shape(text, None, False)
 
 
 def _may_be_iso(text: pl.Series) -> pl.Series:
@@ -138,10 +148,10 @@ def _may_be_iso(text: pl.Series) -> pl.Series:
 def parse_iso_datetime(rows: Rows, text: Texts, /) -> pl.Series:
     def native(text: pl.Series) -> pl.Series:
         usual = where(text, text.str.contains(_ISO_FORM))
-        return _in_turn(usual, *[_common_iso] * _SHAPES_TRIED, last)
+        return in_turn(usual, *[_common_iso] * SHAPES_TRIED, last)
 
     last = _in_python(DATETIME, datetime.fromisoformat)
-    result = _in_turn(text, native, lambda rest: last(_may_be_iso(rest)))
+    result = in_turn(text, native, lambda rest: last(_may_be_iso(rest)))
     candidates = _may_be_iso(text) if result.has_nulls() else text
     return settle_unread(rows, candidates, result, datetime.fromisoformat, ValueError)
 
@@ -153,7 +163,7 @@ def _iso_date_reader() -> Reader:
         return _common_iso(usual).struct.field("local").dt.date()
 
     last = _in_python(DATE, date.fromisoformat)
-    return _Remembering(DATE, native, last)
+    return Remembering(DATE, native, last)
 
 
 @primitive(date.fromisoformat)

@@ -7,25 +7,33 @@ platform and locale do. The time of day is put together from tables.
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import methodcaller
+from typing import Any
 
 import polars as pl
 
 from rowlift.columns.values import DATE, TEXT
 from rowlift.lift.errors import NoForm
-from rowlift.lift.primitives.composite import parts, per_distinct
+from rowlift.lift.primitives.composite import (
+    parts,
+)
 from rowlift.lift.primitives.dates.counts import (
     DAY,
     EPOCH,
+    FIRST_DAY,
+    LAST_DAY,
     SECOND,
     Dates,
     Datetimes,
     Moments,
     days_of,
 )
+from rowlift.lift.primitives.numerals import digits
+from rowlift.lift.primitives.readers import per_distinct
 from rowlift.lift.registry import primitive
 from rowlift.lift.rows import Rows
+from rowlift.lift.texts import concatenated
 
 _PIECE = re.compile(
     r"(?P<day>(?:%-?[aAbBCdDeFgGhjmuUVwWyY%]|[^%])+)"
@@ -36,6 +44,10 @@ _TIMESPECS = {"hours": "%H", "minutes": "%H:%M"} | dict.fromkeys(
     ("auto", "seconds", "milliseconds", "microseconds"), "%H:%M:"
 )
 _MINUTE = 60 * SECOND
+_BLOCK = 512
+"""How many days are written, and kept, at a time."""
+_KEPT_BLOCKS = 256
+_DAYS_A_ROW = 4
 
 
 @lru_cache(maxsize=1 << 16)
@@ -52,13 +64,23 @@ def _minutes(form: str) -> pl.Series:
     return pl.Series([time(*divmod(minute, 60)).strftime(form) for minute in range(1440)])
 
 
-@cache
-def _padded(width: int) -> pl.Series:
-    return pl.int_range(10**width, eager=True).cast(TEXT).str.zfill(width)
+def _by_day(moment: pl.Series, write: Callable[..., str | None], *settings: str) -> pl.Series:
+    days = days_of(moment)
+    low: Any = days.min()
+    high: Any = days.max()
+    most = min(_DAYS_A_ROW * len(days), _BLOCK * _KEPT_BLOCKS // 4)
+    if low is None or low < FIRST_DAY or high > LAST_DAY or high - low > most:
+        return per_distinct(TEXT, write, *settings)(days)
+    blocks = range(low // _BLOCK, high // _BLOCK + 1)
+    table = pl.concat([_block(it, write, settings) for it in blocks], rechunk=True)
+    return table.gather(days - blocks[0] * _BLOCK)
 
 
-def _joined(pieces: list[pl.Series]) -> pl.Series:
-    return pieces[0] if len(pieces) == 1 else pl.select(pl.concat_str(pieces)).to_series()
+@lru_cache(maxsize=_KEPT_BLOCKS)
+def _block(number: int, write: Callable[..., str | None], settings: tuple[str, ...]) -> pl.Series:
+    days = range(number * _BLOCK, (number + 1) * _BLOCK)
+    texts = [write(it, *settings) if FIRST_DAY <= it <= LAST_DAY else None for it in days]
+    return pl.Series(texts, dtype=TEXT)
 
 
 def _clock_and_offset(moment: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -70,7 +92,7 @@ def _clock_and_offset(moment: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _fraction(clock: pl.Series) -> list[pl.Series]:
-    return [_padded(3).gather(clock // size % 1000) for size in (1000, 1)]
+    return [digits(clock // size % 1000, 3) for size in (1000, 1)]
 
 
 @primitive(date.strftime)
@@ -82,18 +104,18 @@ def formatted(rows: Rows, moment: Moments, /, format: str) -> pl.Series:
     for piece in _PIECE.finditer(re.sub("%.", _spelled_out, format)):
         form = piece[0]
         if piece.lastgroup == "day":
-            pieces.append(per_distinct(TEXT, _day_text, form)(days_of(moment)))
+            pieces.append(_by_day(moment, _day_text, form))
         elif piece.lastgroup == "minute":
             pieces.append(_minutes(form).gather(clock // _MINUTE))
         elif form == "%S":
-            pieces.append(_padded(2).gather(clock // SECOND % 60))
+            pieces.append(digits(clock // SECOND % 60, 2))
         elif form == "%f":
             pieces += _fraction(clock)
         elif form in ("%z", "%Z"):
             pieces.append(per_distinct(TEXT, _offset_text, methodcaller("strftime", form))(offset))
         else:
             raise NoForm(f"{form} in a date format has no lifted form")
-    return _joined(pieces)
+    return concatenated(*pieces)
 
 
 def _spelled_out(directive: re.Match[str]) -> str:
@@ -113,19 +135,19 @@ def iso_datetime(
         raise NoForm("these arguments of isoformat() have no lifted form")
     clock, offset = _clock_and_offset(moment)
     pieces = [
-        per_distinct(TEXT, _iso_day)(days_of(moment)),
+        _by_day(moment, _iso_day),
         _minutes(sep.replace("%", "%%") + _TIMESPECS[timespec]).gather(clock // _MINUTE),
     ]
     if timespec not in ("hours", "minutes"):
-        pieces.append(_padded(2).gather(clock // SECOND % 60))
+        pieces.append(digits(clock // SECOND % 60, 2))
     if timespec in ("milliseconds", "microseconds"):
         milliseconds, rest = _fraction(clock)
         pieces += ["." + milliseconds, rest][: 1 if timespec == "milliseconds" else 2]
     elif timespec == "auto" and (inexact := clock % SECOND != 0).any():
-        pieces.append(("." + _joined(_fraction(clock))).zip_with(inexact, pl.Series([""])))
+        pieces.append(concatenated(".", *_fraction(clock)).zip_with(inexact, pl.Series([""])))
     if offset.null_count() < len(offset):
         pieces.append(per_distinct(TEXT, _offset_text, lambda at: at.isoformat()[8:])(offset))
-    return _joined(pieces)
+    return concatenated(*pieces)
 
 
 @lru_cache(maxsize=1 << 16)

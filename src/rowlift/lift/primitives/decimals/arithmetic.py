@@ -8,7 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.lift.primitives.composite import COMPARISONS, on_numbers, parts, repeated
+from rowlift.lift.primitives.composite import (
+    COMPARISONS,
+    on_numbers,
+    parts,
+    trimmed,
+)
 from rowlift.lift.primitives.decimals.units import (
     Decimals,
     Exact,
@@ -16,7 +21,6 @@ from rowlift.lift.primitives.decimals.units import (
     context,
     decimals_of,
     power,
-    trimmed,
     units_of,
 )
 from rowlift.lift.primitives.numbers import EXACT, beyond, quotient
@@ -115,7 +119,7 @@ def to_float(rows: Rows, number: Decimals, /) -> pl.Series:
 @primitive(Decimal.normalize)
 def normalize(rows: Rows, number: Decimals, /) -> pl.Series:
     context()
-    units, scale = trimmed(*parts(number), repeated(rows, 0))
+    units, scale = trimmed(*parts(number))
     # Python goes on to write 100 as 1E+2.
     rows.doubt((scale == 0) & (units % 10 == 0) & (units != 0))
     return decimals_of(rows, units, scale)

@@ -11,7 +11,12 @@ from typing import Annotated
 import polars as pl
 
 from rowlift.columns.values import MAX_SCALE
-from rowlift.lift.primitives.composite import on_numbers, parts, take_precedence
+from rowlift.lift.primitives.composite import (
+    on_numbers,
+    parts,
+    take_precedence,
+    trimmed,
+)
 from rowlift.lift.primitives.decimals.arithmetic import between_decimals
 from rowlift.lift.primitives.decimals.units import (
     Decimals,
@@ -19,7 +24,6 @@ from rowlift.lift.primitives.decimals.units import (
     aligned,
     context,
     decimals_of,
-    trimmed,
     units_of,
 )
 from rowlift.lift.primitives.numbers import beyond

@@ -9,15 +9,13 @@ from rowlift.lift.errors import NoForm
 from rowlift.lift.primitives.composite import (
     on_numbers,
     parts,
-    per_distinct,
     repeated,
-    settle_unread,
     where,
 )
 from rowlift.lift.primitives.decimals.rounding import Roundable, rounded
 from rowlift.lift.primitives.decimals.units import Decimals, context, power
-from rowlift.lift.primitives.formatting import _grouped, _number, _parse
-from rowlift.lift.primitives.parsers import _decimals, _in_turn
+from rowlift.lift.primitives.numerals import grouped, numeral, parse_spec
+from rowlift.lift.primitives.readers import in_turn, per_distinct, read_decimals, settle_unread
 from rowlift.lift.registry import Texts, primitive
 from rowlift.lift.rows import Rows
 
@@ -39,10 +37,10 @@ def _candidates(text: pl.Series) -> pl.Series:
 @primitive(Decimal)
 def from_text(rows: Rows, value: Texts, /) -> pl.Series:
     context()
-    result = _in_turn(
+    result = in_turn(
         value,
-        _decimals,
-        lambda rest: _decimals(rest.str.strip_chars()),
+        read_decimals,
+        lambda rest: read_decimals(rest.str.strip_chars()),
         lambda rest: per_distinct(DECIMAL, _finite)(_candidates(rest)),
     )
     candidates = _candidates(value) if rows.catcher and result.has_nulls() else value
@@ -50,7 +48,7 @@ def from_text(rows: Rows, value: Texts, /) -> pl.Series:
 
 
 def _positional(size: pl.Series, scale: pl.Series, negative: pl.Series, spec: str) -> pl.Series:
-    layout = _parse(spec, ("f",))
+    layout = parse_spec(spec, ("f",))
     if layout["group"] == "_":
         raise NoForm(f"the format {spec!r} has no lifted form")
     unit = power(scale)
@@ -58,7 +56,7 @@ def _positional(size: pl.Series, scale: pl.Series, negative: pl.Series, spec: st
     # The leading 1 keeps the fraction's leading zeros, and then gives way to the point.
     fraction = (size - whole * unit + unit).cast(TEXT).str.slice(1)
     point = pl.Series(["", "."]).gather((scale > 0).cast(pl.UInt32))
-    return _number(layout, negative, _grouped(whole, layout["group"]), point, fraction)
+    return numeral(layout, negative, grouped(whole, layout["group"]), point, fraction)
 
 
 @primitive(str)
@@ -72,7 +70,7 @@ def to_text(rows: Rows, number: Decimals, /) -> pl.Series:
 
 @primitive(format)
 def formatted(rows: Rows, number: Roundable, spec: str = "", /) -> pl.Series:
-    if spec and (places := _parse(spec, ("f",))["places"]):
+    if spec and (places := parse_spec(spec, ("f",))["places"]):
         size, negative = rounded(rows, number, int(places), None)
         return _positional(size, repeated(rows, int(places)), negative, spec)
     if number.kind is not Decimal:

@@ -64,10 +64,3 @@ def decimals_of(
         rows.doubt(negative & (units == 0))
     rows.doubt(~scale.is_between(0, MAX_SCALE))
     return struct(DECIMAL, units, scale.clip(0, MAX_SCALE))
-
-
-def trimmed(units: pl.Series, scale: pl.Series, least: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Without the zeros that end it, down to the scale `least`."""
-    while (spare := ((scale > least) & (units % 10 == 0)).fill_null(False)).any():
-        units, scale = (units // 10).zip_with(spare, units), scale - spare.cast(INT)
-    return units, scale

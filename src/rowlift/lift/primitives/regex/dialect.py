@@ -169,15 +169,25 @@ class Translation:
     def source_for(self, rows: Rows, text: pl.Series) -> tuple[str, Mask]:
         """The pattern to use on these texts, and the rows where it may not agree with Python."""
         # Python's `$` also matches before a last line break.
-        characters = alphabet(rows, text)
-        unsure = self._dollar and "\n" in characters and mask_of(text.str.ends_with("\n"))
-        if characters.isascii():
+        unsure = self._dollar and mask_of(text.str.ends_with("\n"))
+        if alphabet(rows, text).isascii():
             return self._narrow, unsure
         source, disputed = self._wide
         return source, either(unsure, mask_of(text.str.contains(disputed)))
 
 
 translated = lru_cache(maxsize=256)(Translation)
+
+
+@lru_cache(maxsize=256)
+def class_repeats(pattern: re.Pattern[str]) -> bool | None:
+    """Whether a pattern that is one class of characters has a `+`. None for any other pattern."""
+    tree = _parser.parse(pattern.pattern, pattern.flags & ~re.DEBUG)
+    repeats = len(tree) == 1 and tree[0][0].name == "MAX_REPEAT"
+    if repeats and tree[0][1][:2] == (1, _parser.MAXREPEAT):
+        tree = tree[0][1][2]
+    alone = len(tree) == 1 and tree[0][0].name in ("LITERAL", "NOT_LITERAL", "ANY", "IN")
+    return repeats if alone and isinstance(pattern.pattern, str) else None
 
 
 def compiled(pattern: str | re.Pattern[str], flags: int) -> re.Pattern[str]:

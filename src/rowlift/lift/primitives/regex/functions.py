@@ -12,10 +12,18 @@ import polars as pl
 from rowlift.lift.errors import NoForm
 from rowlift.lift.masks import Mask, either, mask_of
 from rowlift.lift.per_value import except_where, per_value
-from rowlift.lift.primitives.regex.dialect import compiled, replacement_of, translated
+from rowlift.lift.primitives.regex.dialect import (
+    class_repeats,
+    compiled,
+    replacement_of,
+    translated,
+)
 from rowlift.lift.primitives.regex.matches import matches_of
-from rowlift.lift.registry import Texts, plain, primitive, pure
+from rowlift.lift.primitives.text import fits_tape
+from rowlift.lift.registry import TextColumn, Texts, plain, primitive, pure
 from rowlift.lift.rows import Rows
+from rowlift.lift.tape import Tape
+from rowlift.lift.texts import Pieces, on_tape, tape_of, words_of
 from rowlift.lift.values import Value, Vec
 
 Pattern = str | re.Pattern[str]
@@ -79,55 +87,69 @@ def _or_python(
     return except_where(rows, unsure, result, method, *arguments)
 
 
+def _marked(pattern: re.Pattern[str], tape: Tape) -> Tape:
+    """With a mark for each match of a pattern that is one class of characters."""
+    flags = tape.passing(pattern.match)
+    return tape.marking_runs(flags) if class_repeats(pattern) else tape.marking_each(flags)
+
+
 @primitive(re.sub)
 def substitute(
-    rows: Rows, pattern: Pattern, repl: str, string: Texts, count: Flags = 0, flags: Flags = 0
+    rows: Rows, pattern: Pattern, repl: str, string: TextColumn, count: Flags = 0, flags: Flags = 0
 ) -> Value:
     return substitute_compiled(rows, compiled(pattern, flags), repl, string, int(count))
 
 
 @primitive(re.Pattern.sub)
 def substitute_compiled(
-    rows: Rows, pattern: re.Pattern[str], /, repl: str, string: Texts, count: int = 0
+    rows: Rows, pattern: re.Pattern[str], /, repl: str, string: TextColumn, count: int = 0
 ) -> Value:
     template = replacement_of(pattern, repl)
-    lifted = partial(_replace, rows, pattern, string, template, count)
+    if class_repeats(pattern) is not None and not count and "\\" not in repl and fits_tape(repl):
+        tape = tape_of(rows, string)
+        return on_tape(string, tape, _marked(pattern, tape).filled(repl))
+    lifted = partial(_replace, rows, pattern, string.series, template, count)
     return _or_python(rows, lifted, str, pattern.sub, repl, string, count)
 
 
 @primitive(re.split)
 def split(
-    rows: Rows, pattern: Pattern, string: Texts, maxsplit: int = 0, flags: Flags = 0
+    rows: Rows, pattern: Pattern, string: TextColumn, maxsplit: int = 0, flags: Flags = 0
 ) -> Value:
     return split_compiled(rows, compiled(pattern, flags), string, maxsplit)
 
 
 @primitive(re.Pattern.split)
 def split_compiled(
-    rows: Rows, pattern: re.Pattern[str], /, string: Texts, maxsplit: int = 0
+    rows: Rows, pattern: re.Pattern[str], /, string: TextColumn, maxsplit: int = 0
 ) -> Value:
     if pattern.groups:
         raise NoForm("splitting at a regular expression with groups has no lifted form")
-    lifted = partial(_pieces, rows, pattern, string, _CUT, maxsplit)
+    if class_repeats(pattern) is not None and not maxsplit:
+        return Pieces(_marked(pattern, tape_of(rows, string)))
+    lifted = partial(_pieces, rows, pattern, string.series, _CUT, maxsplit)
     return _or_python(rows, lifted, list, pattern.split, string, maxsplit)
 
 
 @primitive(re.findall)
-def find_all(rows: Rows, pattern: Pattern, string: Texts, flags: Flags = 0) -> Value:
+def find_all(rows: Rows, pattern: Pattern, string: TextColumn, flags: Flags = 0) -> Value:
     return find_all_compiled(rows, compiled(pattern, flags), string)
 
 
 @primitive(re.Pattern.findall)
-def find_all_compiled(rows: Rows, pattern: re.Pattern[str], /, string: Texts) -> Value:
+def find_all_compiled(rows: Rows, pattern: re.Pattern[str], /, string: TextColumn) -> Value:
     if pattern.groups > 1:
         raise NoForm("findall() with several groups has no lifted form")
+    if class_repeats(pattern):
+        tape = tape_of(rows, string)
+        return words_of(tape, ~(tape.passing(pattern.match) | tape.boundaries))
 
     def lifted() -> tuple[pl.Series, Mask]:
         if pattern.groups or translated(pattern).can_be_empty:
             kept = "${g1}" if pattern.groups else "${0}"
-            pieces, unsure = _pieces(rows, pattern, string, _CUT + kept + _CUT, 0)
+            pieces, unsure = _pieces(rows, pattern, string.series, _CUT + kept + _CUT, 0)
             return pieces.list.gather_every(2, 1), unsure
-        source, unsure = translated(pattern).source_for(rows, string)
-        return string.str.extract_all(source), unsure
+        source, unsure = translated(pattern).source_for(rows, string.series)
+        return string.series.str.extract_all(source), unsure
 
     return _or_python(rows, lifted, list, pattern.findall, string)
