@@ -26,10 +26,6 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
-    if name == "tasks":
-        from importlib import import_module
-
-        return import_module(f"{__name__}.api.tasks")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module

@@ -13,7 +13,7 @@ import pytest
 
 import rowlift
 from rowlift import PipelineError, RunError, tasks
-from rowlift.api.tasks import count, csv, field, plan, task
+from rowlift.tasks import count, csv, field, plan, task
 
 SAME = {"seed": 7, "now": "2025-01-01"}
 TRANSFORMERS = """

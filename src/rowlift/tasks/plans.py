@@ -10,13 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.api.arguments import Path, caller
-from rowlift.api.tasks.builder import checked, written
-from rowlift.api.tasks.lowering import Lowering, Runnable
-from rowlift.api.tasks.steps import Step, Task
 from rowlift.config.tasks import load_plan
 from rowlift.config.tasks.keys import read_foreign_key
 from rowlift.config.tasks.reading import Reading
 from rowlift.model.tasks import PlanSpec
+from rowlift.tasks.builder import checked, written
+from rowlift.tasks.lowering import Lowering, Runnable
+from rowlift.tasks.steps import Step, Task
 
 
 class Plan(Struct, Runnable, frozen=True):

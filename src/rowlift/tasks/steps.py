@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from rowlift.api.arguments import Path, caller
 from rowlift.api.pipeline import Pipeline, load
-from rowlift.api.tasks.builder import Builder, camel_case, checked, written
-from rowlift.api.tasks.fields import Count, Field
-from rowlift.api.tasks.lowering import GIVEN_MODULE, Lowering, Runnable
 from rowlift.config.tasks.reading import Reading, is_enabled
 from rowlift.config.tasks.steps import read_step, transformation_in
 from rowlift.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
+from rowlift.tasks.builder import Builder, camel_case, checked, written
+from rowlift.tasks.fields import Count, Field
+from rowlift.tasks.lowering import GIVEN_MODULE, Lowering, Runnable
 
 Transformer = str | Callable[..., Any]
 """The name of a class or of a ready transformer, or else a class or a function itself."""

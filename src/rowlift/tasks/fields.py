@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Self
 
-from rowlift.api.tasks.builder import Builder, camel_case, written
+from rowlift.tasks.builder import Builder, camel_case, written
 
 Bound = int | float | Decimal | date | str
 Choices = Sequence[Any] | Mapping[Any, float]

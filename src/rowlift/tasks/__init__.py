@@ -1,8 +1,8 @@
 """Builds, loads and runs tasks that generate data. Each method gives a new, changed builder."""
 
-from rowlift.api.tasks.fields import Count, Field, count, field
-from rowlift.api.tasks.plans import Plan, load, plan
-from rowlift.api.tasks.steps import Step, Task, task
+from rowlift.tasks.fields import Count, Field, count, field
+from rowlift.tasks.plans import Plan, load, plan
+from rowlift.tasks.steps import Step, Task, task
 
 csv, tsv, fixed = Step.maker("csv"), Step.maker("tsv"), Step.maker("fixed")
 json, jsonl, json_array = Step.maker("json"), Step.maker("jsonl"), Step.maker("json-array")
