@@ -167,3 +167,16 @@ def test_any_value_is_hidden_inside_a_repr(value, neighbour):
         patch.setenv("TOKEN", value)
         shown = secrets.redact(repr(secrets.resolve("<${TOKEN}>" + neighbour)))
     assert set(shown[shown.index("<") + 1 : shown.index(">")]) == {"*"}
+
+
+def test_any_eight_characters_of_a_secret_are_hidden(give):
+    token = "".join(f"k{n:02}" for n in range(81))
+    give(token)
+    with pytest.raises(ValueError, match="k00k01") as caught:
+        int(token)
+    assert secrets.redact(str(caught.value)).endswith("'***")
+    assert secrets.redact(f"<{token[50:58]}> <{token[50:57]}>") == f"<***> <{token[50:57]}>"
+
+
+def test_printable_escapes_what_a_terminal_acts_on():
+    assert secrets.printable("é\x1b[2J\u202e\n") == "é\\x1b[2J\\u202e\n"

@@ -23,6 +23,9 @@ _REFERENCE = re.compile(rf"\$\$|\A\$({_NAME})\Z|\$\{{({_NAME})\}}")
 _BARE_REFERENCE = rf"\$\$|\$([A-Z_][A-Z0-9_]*)\b|(?<=\s)\$({_NAME})"
 _SHORTEST_FRAGMENT = 6
 """A shorter piece of base64 would match text that has nothing to do with the secret."""
+_RUN = 8
+"""This many characters of a secret are hidden on their own, since messages quote values in part."""
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _Parameters = TypeVar("_Parameters")
 _given: set[str] = set()
@@ -74,22 +77,24 @@ def resolve(parameters: _Parameters, place: Place | None = None) -> _Parameters:
 
 
 def redact(text: str) -> str:
-    """Hide every value that `resolve` has given in this process, plain or escaped."""
+    """Hide every value that `resolve` has given in this process: plain, escaped or cut short."""
     if not _given:
         return text
+    short, runs = _telltales(frozenset(_given))
     # All spans are found first, so that hiding one secret cannot break up another.
-    spans = sorted(
-        (start, start + len(form))
-        for form in _forms(frozenset(_given))
-        if form in text
-        for start in _occurrences(form, text)
-    )
+    spans = [(at, at + len(it)) for it in short if it in text for at in _occurrences(it, text)]
+    spans += [(at, at + _RUN) for at in range(len(text) - _RUN + 1) if text[at : at + _RUN] in runs]
     pieces, done = [], 0
-    for start, end in spans:
+    for start, end in sorted(spans):
         if start >= done:
             pieces += [text[done:start], HIDDEN]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+def printable(text: str) -> str:
+    """With secrets hidden, and what a terminal would act on escaped, except line feeds and tabs."""
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], redact(text))
 
 
 def _occurrences(form: str, text: str) -> Iterator[int]:
@@ -135,6 +140,13 @@ def _texts(parameters: object) -> list[str]:
 
 
 @lru_cache(maxsize=1)
+def _telltales(values: frozenset[str]) -> tuple[list[str], set[str]]:
+    """The forms that are shorter than a run, and every run in the others."""
+    forms = _forms(values)
+    runs = {form[at : at + _RUN] for form in forms for at in range(len(form) - _RUN + 1)}
+    return [form for form in forms if len(form) < _RUN], runs
+
+
 def _forms(values: frozenset[str]) -> frozenset[str]:
     plain = values | {value.strip() for value in values}
     once = {form for value in plain for form in _escaped(value)}

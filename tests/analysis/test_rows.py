@@ -81,7 +81,7 @@ match r: ~   case {"x": x}: return x
 )
 def test_any_other_use_needs_the_whole_row(use):
     start = (
-        "key = 'a' ~ keys = ['a'] ~ many = list(map(str, range(999))) ~ def f(v, r): ~  r['a'] ~  "
+        "key = 'a' ~ keys = ['a'] ~ many = list(map(str, range(9999))) ~ def f(v, r): ~  r['a'] ~  "
     )
     behaviour = judge(start + use)
     assert behaviour.row_reads is None

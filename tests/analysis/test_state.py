@@ -91,6 +91,13 @@ class C: ~  def on_a(self): self.n = 1 ~ c = C() ~ f = lambda v, r: getattr(c, "
 class C: ~  @functools.cached_property ~  def seen(self): return set() ~ c = C() ~ f = lambda v, r: c.seen.add(v)
 log = [] ~ class C: ~  def __init__(self, xs): self.xs = xs ~ f = lambda v, r: C(log).xs.append(v)
 f = lambda v, r: eval(v)
+@functools.cache ~ def token(v): return uuid.uuid4().hex ~ f = lambda v, r: token(v)
+@functools.lru_cache ~ def f(v, r): return secrets.token_hex()
+@functools.cache ~ def f(v, r): return secrets.choice("ab")
+@functools.cache ~ def f(v, r): return os.urandom(8)
+@functools.cache ~ def f(v, r): return time.time()
+def now(): return datetime.datetime.now() ~ @functools.cache ~ def f(v, r): return now()
+class C: ~  @functools.cached_property ~  def id(self): return uuid.uuid4() ~ c = C() ~ f = lambda v, r: c.id
 """)
 
 UNKNOWN = cases("""
@@ -113,6 +120,8 @@ f = lambda v, r: secrets.token_hex()
 f = lambda v, r: secrets.choice("ab")
 f = lambda v, r: random.Random(v).random()
 f = lambda v, r: hash(v)
+@functools.cache ~ def f(v, r): return open(v).read()
+@functools.cache ~ def g(v): return v ~ f = lambda v, r: g(v) + uuid.uuid4().hex
 f = lambda v, r: open(v).read()
 f = lambda v, r: ",".join(set(v))
 f = lambda v, r: list({v, "a"})
@@ -189,11 +198,21 @@ def test_pure(source):
         "rng = np.random.default_rng(1) ~ f = lambda v, r: rng.normal()",
         "np.random.seed ~ f = lambda v, r: np.random.rand()",
         "sums = np.zeros(3) ~ def f(v, r): sums[0] += v",
+        "a = np.zeros(3) ~ f = lambda v, r: np.add(a, 1, out=a)",
+        "a = np.zeros(3) ~ f = lambda v, r: np.add(a, 1, out=(a,))",
+        "a = np.zeros(3) ~ f = lambda v, r: np.add(a, 1, a)",
+        "a = np.zeros(3) ~ f = lambda v, r: np.cumsum(v, out=a)",
+        "a = np.zeros(3) ~ f = lambda v, r: np.copyto(a, v)",
     ],
 )
 def test_numpy_state(source):
     pytest.importorskip("numpy")
     assert judge("import numpy as np ~ " + source).kind == "stateful"
+
+
+def test_reading_an_array_is_not_state():
+    source = "import numpy as np ~ a = np.zeros(3) ~ f = lambda v, r: np.add(a, 1, out=np.zeros(3))"
+    assert judge(source).kind == "unknown"
 
 
 def test_config_is_state_only_when_changed():

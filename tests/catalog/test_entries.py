@@ -89,9 +89,9 @@ def test_inline_code_in_an_entry_has_no_secrets():
     assert load(function, "field").call(1, {}) == "${A}$$"
 
 
-def test_an_inline_entry_with_no_code_does_nothing():
-    assert load(resolve("user-defined-transformation"), "field").call(1, {}) == 1
-    assert load(resolve("user-defined-record-filter", "filter"), "filter").call({}) is True
+def test_an_inline_entry_needs_its_code():
+    with pytest.raises(PipelineError, match='needs the parameter "code"'):
+        resolve("user-defined-transformation")
 
 
 @pytest.mark.parametrize(

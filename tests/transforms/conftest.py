@@ -2,15 +2,16 @@ import pytest
 
 from rowlift.catalog import Catalog
 from rowlift.catalog.loading import load
-from rowlift.model.functions import Entry, Function
+from rowlift.catalog.parameters import DataCaterEntry
+from rowlift.model.functions import Function
 
 
 @pytest.fixture
 def entry(tmp_path):
-    """Loads a built-in, with relative paths starting at the test's folder."""
+    """Loads a built-in, as a DataCater file would, with relative paths from the test's folder."""
 
     def loaded(key, role="field", /, **parameters):
-        function = Function(Entry(key), parameters, folder=str(tmp_path))
+        function = Function(DataCaterEntry(key), parameters, folder=str(tmp_path))
         return load(Catalog().resolve(function, role), role)
 
     return loaded

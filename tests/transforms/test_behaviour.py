@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from rowlift.catalog.declaration import built_in
 from rowlift.model.errors import Invalid, PipelineError
+from rowlift.spelling.nanoseconds import with_nanoseconds
 from rowlift.transforms import arithmetic, json_text
 
 REJECT = object()
@@ -111,6 +112,22 @@ def test_two_fields(entry, key, value, other, expected):
         ("greater-than", "2024-01-01", datetime(2024, 1, 1, 1), True),
         ("less-than", "12:00", time(11), True),
         ("less-than", "b", "B", True),
+        ("greater-than", "6", "10", REJECT),
+        ("less-than", "6", "10", REJECT),
+        ("less-than", "-1", "-2", REJECT),
+        ("greater-than", "6", "6.0", REJECT),
+        ("greater-than", "6", "7", True),
+        ("greater-than", "6", "5", False),
+        ("greater-than", "6", "x", True),
+        ("equal", 5, "5", REJECT),
+        ("not-equal", 5, "5.0", REJECT),
+        ("equal", True, "true", REJECT),
+        ("equal", date(2024, 1, 31), "2024-01-31", REJECT),
+        ("equal", 5, "6", False),
+        ("equal", "7", "007", False),
+        ("not-equal", "7", "007", True),
+        ("equal", "12:00:00.0000001", with_nanoseconds(time(12), 100), True),
+        ("equal", "12:00", with_nanoseconds(time(12), 100), False),
         ("contain", "a", {"a": 1}, True),
         ("contain", "1", 1, REJECT),
         ("start-with", "1", 12, REJECT),

@@ -1,14 +1,25 @@
 import os
 import subprocess
 import sys
-from datetime import datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rowlift.formats.json.codec import loads
 from rowlift.model.errors import Invalid
+from rowlift.spelling.nanoseconds import with_nanoseconds
+
+NOON = datetime(2024, 1, 1, 12)
+
+
+class Plain:
+    def __init__(self, held):
+        self.held = held
 
 
 def kept(loaded, rows):
@@ -35,6 +46,21 @@ def test_it_agrees_with_a_dict(entry, keys):
         (float("nan"), float("nan"), True),
         ({"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, True),
         (*map(datetime.fromisoformat, ("2024-01-01T01:00+01:00", "2024-01-01T00:00Z")), True),
+        (with_nanoseconds(NOON, 1), pd.Timestamp("2024-01-01 12:00:00.000000001"), True),
+        ({0, 8}, {8, 0}, True),
+        (Plain(1), Plain(1), True),
+        (Plain(1), Plain(2), False),
+        *(
+            (with_nanoseconds(it, 100), with_nanoseconds(it, other), False)
+            for it in (NOON, NOON.replace(tzinfo=UTC), time(12))
+            for other in (0, 900)
+        ),
+        (pd.Timedelta(100), pd.Timedelta(900), False),
+        ((with_nanoseconds(NOON, 1),), (NOON,), False),
+        (NOON, NOON.replace(tzinfo=UTC), False),
+        (NOON, NOON.isoformat("T", "microseconds"), False),
+        (*loads(b"[0.1, 0.10000000000000000001]"), False),
+        (np.array([0.1]), np.array([0.1 + 1e-12]), False),
         (1, True, False),
         (1, "1", False),
         (None, "", False),
@@ -61,9 +87,9 @@ def test_keys_go_to_a_file_that_has_no_name(tmp_path):
 import os, sys
 from rowlift.transforms import dedupe
 dedupe._CACHE_KIB = 64
-keys = dedupe.Keys(None)
-assert all(keys.is_first({"k": n}, n) for n in range(20_000))
-assert not keys.is_first({"k": 0}, 0)
+keys = dedupe.Keys()
+assert all(keys.is_first(n.to_bytes(16)) for n in range(20_000))
+assert not keys.is_first(bytes(16))
 links = [os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd")]
 print(sum(link.startswith(sys.argv[1]) for link in links), os.listdir(sys.argv[1]))
 """

@@ -124,3 +124,17 @@ def test_only_dedupe_keeps_state(declared, entry, tmp_path):
 def test_a_condition_on_a_field_names_only_that_field(entry):
     (behaviour,) = analyse([(entry("equal", "filter", field="country", value=1), "filter")])
     assert behaviour.names == behaviour.row_reads == ("country",)
+
+
+@pytest.mark.parametrize(
+    ("key", "role", "parameters", "kind"),
+    [
+        ("cast-data-type", "field", {"toDataType": "int"}, "pure"),
+        ("parse-date", "field", {"pattern": "dd/MM/yyyy"}, "pure"),
+        ("dedupe", "filter", {}, "stateful"),
+        ("dedupe", "filter", {"fields": ["a"], "keep": "last"}, "stateful"),
+    ],
+)
+def test_these_are_seen_to_leave_the_row_alone(entry, key, role, parameters, kind):
+    (behaviour,) = analyse([(entry(key, role, **parameters), role)])
+    assert (behaviour.kind, behaviour.changes_row) == (kind, False)

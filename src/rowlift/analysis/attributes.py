@@ -52,6 +52,7 @@ _ENVIRONMENT_MODULES = ("sys", "os", "time")
 
 
 def load_global(trace: Trace, namespace: dict[str, Any], name: str) -> Value:
+    trace.read_global(namespace, name)
     owner = Known(namespace, name)
     changed = later(trace, owner, (id(namespace), name)) | later(trace, owner)
     if changed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from enum import Enum
 from functools import partial
 from operator import itemgetter
@@ -59,6 +60,9 @@ from rowlift.analysis.values import (
     union,
 )
 
+_OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "catalog", "")
+"""That of the adapters which stand between rowlift and a function."""
+
 
 def call(trace: Trace, callee: Value, arguments: Arguments) -> Value:
     return union(_call(trace, atom, arguments) for atom in callee)
@@ -82,6 +86,8 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     real, name, packages = atom.real, atom.name, trace.shared.packages
     if not callable(real):
         return NOTHING
+    if trace.code is None or trace.code.co_filename.startswith(_OWN_FOLDER):
+        _note_origin(trace, real)
     if type(real) is FunctionType and library.is_own(real, packages):
         if real.__name__ == "message" and library.module_of(real).startswith("rowlift"):
             return call_reader(trace, "rowlift.message", arguments)
@@ -118,6 +124,14 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     elif not hasattr(real, "__name__"):
         return call_method(trace, atom, "__call__", arguments)
     return _call_library(trace, atom, arguments)
+
+
+def _note_origin(trace: Trace, function: Any) -> None:
+    """rowlift holds the function itself, and so reads none of the globals that name it."""
+    for real in function, *([function.__self__] if type(function) is MethodType else []):
+        if trace.first_visit("origin", id(real)) and not is_a(real, (type, BuiltinFunctionType)):
+            for namespace, name in trace.shared.chance.named(real):
+                trace.read_global(namespace, name)
 
 
 def _call_bound(trace: Trace, atom: Known, arguments: Arguments) -> Value:
@@ -187,6 +201,9 @@ def _call_library(trace: Trace, atom: Known, arguments: Arguments) -> Value:
         raise Unreadable(f"calls `{name}`")
     if name in library.CHANGING_FUNCTIONS:
         mutate(trace, first, NOTHING if name == "next" else arguments.rest().everything())
+    if type(atom.real).__name__ == "ufunc":
+        mutate(trace, union(arguments.positional[atom.real.nin :]))
+    trace.draw(name)
     if name == "typing.cast":
         return arguments.at(1)
     if name == "next":

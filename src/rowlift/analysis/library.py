@@ -43,6 +43,7 @@ SCALAR_METHODS = ORDERLESS_METHODS.union(
         if not name.startswith("_") and callable(member)
     ),
     _words("digest hexdigest geturl substitute safe_substitute total pack unpack unpack_from"),
+    _words("tolist"),
 )
 DATA_METHODS = CHANGING_METHODS | READING_METHODS | SCALAR_METHODS
 
@@ -79,7 +80,8 @@ GATHERING_FUNCTIONS = _words("""
 CHANGING_FUNCTIONS = _words("""
     next setattr delattr heapq.heappush heapq.heappop heapq.heappushpop heapq.heapreplace
     heapq.heapify bisect.insort_left bisect.insort_right operator.setitem operator.delitem
-    operator.iadd operator.ior operator.iconcat struct.pack_into
+    operator.iadd operator.ior operator.iconcat struct.pack_into numpy.copyto numpy.put
+    numpy.place numpy.putmask numpy.put_along_axis numpy.fill_diagonal
 """)
 """They change their first argument."""
 READING_FUNCTIONS = _words("print warnings.warn pprint.pprint pprint.pformat id hash")
@@ -105,6 +107,11 @@ _READS = re.compile(
     r"|convert|normali[sz]e|locali[sz]e|validate|detect|classify|lookup|tokeni[sz]e|stem|clean"
     r"|lemmati[sz]e|keys|values|items|copy|count|index|call|enter|exit|contains|len)"
     r"(s|all|iter|item)?(_|$)"
+)
+_CHANCE = re.compile(
+    r"^(random|numpy\.random|secrets|tempfile|faker|mimesis|ulid|nanoid)\.(?!compare_digest)"
+    r"|^time\.(time|monotonic|perf_counter|process_time|localtime|gmtime|ctime|asctime|strftime)"
+    r"|\.(now|today|utcnow|urandom|getrandom|getpid|uuid[14678]|gensalt|generate_\w*key)$"
 )
 _IMMUTABLE_CLASS = 1 << 8
 """The flag of classes written in C."""
@@ -175,6 +182,11 @@ def is_plain_base(kind: type) -> bool:
 
 def is_generator_module(module: str) -> bool:
     return _under(module, _GENERATORS)
+
+
+def is_chance(dotted: str) -> bool:
+    """Whether what has this name draws on chance or the clock."""
+    return bool(_CHANCE.search(dotted))
 
 
 def is_console(real: Any) -> bool:

@@ -42,6 +42,8 @@ _ADDING_ONE = ("append", "appendleft", "add", "insert")
 
 def call_unknown(trace: Trace, name: str, arguments: Arguments) -> Value:
     trace.doubt(f"calls {name}")
+    if out := dict(arguments.keywords).get("out"):
+        mutate(trace, out | just(*(it for it in contents(trace, out) if isinstance(it, Known))))
     escape(trace, arguments.everything())
     return just(OPAQUE)
 
@@ -107,6 +109,7 @@ def _of_scalar(trace: Trace, name: str, arguments: Arguments) -> Value:
     zone_given = len(arguments.positional) + len(arguments.keywords) > 1
     if name in library.CLOCK_METHODS:
         trace.doubt("reads the clock")
+        trace.draw(f"datetime.{name}")
     elif name in library.LOCAL_ZONE_METHODS or (name == "fromtimestamp" and not zone_given):
         trace.doubt("may depend on the local time zone")
     return call_pure(trace, arguments, ordered=name not in library.ORDERLESS_METHODS)
@@ -172,6 +175,7 @@ def _of_class(trace: Trace, owner: Known, name: str, arguments: Arguments) -> Va
         return gather(trace, arguments)
     if issubclass(kind, library.SCALARS) or library.module_of(kind) in library.PURE_MODULES:
         return _of_scalar(trace, name, arguments)
+    trace.draw(f"{library.name_of(kind)}.{name}")
     if library.is_generator_module(library.module_of(kind)):
         trace.change(owner, "seeds")
     return call_unknown(trace, f"`{owner.name}.{name}`", arguments)
@@ -187,6 +191,7 @@ def _of_library_object(trace: Trace, owner: Known, name: str, arguments: Argumen
     trace.is_changed(owner)
     if library.module_of(type(real)) == "logging" or library.is_console(real):
         return call_reader(trace, label, arguments)
+    trace.draw(f"{library.name_of(type(real))}.{name}")
     if verb := library.state_verb(real):
         trace.change(owner, verb)
     elif not (library.is_harmless(real) or library.only_reads(name)):

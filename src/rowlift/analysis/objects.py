@@ -32,6 +32,8 @@ from rowlift.analysis.values import (
 )
 
 _FOLLOWED_ITEMS = 64
+_FOLLOWED_NAMES = 2000
+"""A list of texts may name fields, which a header is matched to only if they are seen."""
 _SET_UP = (
     "__reduce__",
     "__reduce_ex__",
@@ -111,7 +113,8 @@ def _sample(trace: Trace, owner: Known, keys: bool) -> Value:
         base: Any = next(kind for kind in CONTAINERS if is_a(real, kind))
         items = list(base.values(real) if base in MAPPINGS and not keys else base.__iter__(real))
         extra = NOTHING
-        if len(items) > _FOLLOWED_ITEMS:
+        names = base in (list, tuple) and all(type(it) is str for it in items[:_FOLLOWED_NAMES])
+        if len(items) > (_FOLLOWED_NAMES if names else _FOLLOWED_ITEMS):
             kinds = {kind for kind in set(map(type, items)) if not issubclass(kind, SCALARS)}
             others = [item for item in items if type(item) in kinds] if kinds else []
             items = list({id(it) if callable(it) else type(it): it for it in others}.values())

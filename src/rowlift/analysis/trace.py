@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from types import CodeType
 from typing import Any
 
+from rowlift.analysis.chance import Chance
+from rowlift.analysis.library import is_chance
 from rowlift.analysis.values import NOTHING, Arguments, Fresh, Kind, Known, Value, just, union
 
 ANY = ("any",)
@@ -26,6 +28,7 @@ class Shared:
     def __init__(self, packages: set[str]) -> None:
         self.packages = packages
         """The installed packages that count as the user's own code."""
+        self.chance = Chance(packages)
         self.changed: dict[Hashable, Any] = {}
         """What any of them changes: an object's id, or a namespace's id and a name in it."""
         self.grown: set[Known] = set()
@@ -79,6 +82,15 @@ class Trace:
 
     def keep_state(self, reason: str) -> None:
         self.changes = self.changes or self.here(reason)
+
+    def draw(self, name: str) -> None:
+        """Note a call. Of chance or the clock, each process would cache another value."""
+        if self.filling_cache and is_chance(name):
+            self.keep_state(f"caches a result that comes from `{name}`")
+
+    def read_global(self, namespace: dict[str, Any], name: str) -> None:
+        if source := self.shared.chance.source_of(namespace, name):
+            self.keep_state(f"uses `{name}`, which `{source}` makes different in each process")
 
     def change(self, target: Known, verb: str = "changes", key: Hashable = None) -> None:
         self.keep_state(f"{verb} `{target.name}`")

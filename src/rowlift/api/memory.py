@@ -74,16 +74,16 @@ class Held(Protocol):
     def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...
 
 
-def held(data: Any) -> Held:
+def held(data: Any, *, to_file: bool = False) -> Held:
     # A table's library is already imported, so nothing is imported to recognise one.
     if (pl := sys.modules.get("polars")) and isinstance(data, pl.DataFrame | pl.LazyFrame):
         from rowlift.api.frames.polars import PolarsFrame
 
         return PolarsFrame(data)
     if (pd := sys.modules.get("pandas")) and isinstance(data, pd.DataFrame):
-        from rowlift.api.frames.pandas import PandasFrame
+        from rowlift.api.frames.pandas import PandasFrame, with_index
 
-        return PandasFrame(data)
+        return PandasFrame(with_index(data) if to_file else data)
     if (pa := sys.modules.get("pyarrow")) and isinstance(data, pa.Table | pa.RecordBatch):
         from rowlift.api.frames.arrow import ArrowFrame
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from decimal import getcontext, localcontext, setcontext
 from typing import Any
 
 from msgspec.structs import replace
@@ -55,7 +56,7 @@ class Prepared:
 
     def is_current(self, bundle: Bundle) -> bool:
         return (
-            bundle.data == self._bundle.data
+            (bundle.data, bundle.decimals) == (self._bundle.data, self._bundle.decimals)
             and self._look_around() == self._surroundings
             and all(_stamp(path) == stamp for path, stamp in self._stamps.items())
         )
@@ -76,7 +77,7 @@ class Prepared:
                 if chunks and self._bound.plan:
                     self._watch_imports(self._bound.plan, pool)
         elif threads > 1:
-            executor = ThreadPoolExecutor(threads, "rowlift")
+            executor = ThreadPoolExecutor(threads, "rowlift", setcontext, (getcontext(),))
             try:
                 yield self._bound.over(_ThreadPool(executor, threads, self._engines))
             finally:
@@ -128,13 +129,15 @@ class _Bound:
         self.plan: Plan | None = None
 
     def over(self, pool: Pool) -> Pool:
-        self._pool, self.size = pool, pool.size
+        self._pool, self.size, self._decimals = pool, pool.size, getcontext()
         return self
 
     def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
         if task == "execute":
             plan = self.plan = self.plan if self.plan == plan else plan
-        return self._pool.submit(task, plan, *arguments)
+        # The feed submits from a thread of its own, where an inline pool then calls the functions.
+        with localcontext(self._decimals):
+            return self._pool.submit(task, plan, *arguments)
 
 
 class _ThreadPool:

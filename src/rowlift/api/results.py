@@ -8,10 +8,10 @@ from functools import cached_property
 from html import escape
 from typing import Any, Generic, TypeVar, overload
 
-from rowlift import secrets
 from rowlift.model.errors import RunError
 from rowlift.runtime import report as runtime
-from rowlift.runtime.summary import summary
+from rowlift.runtime.summary import summary, verdict
+from rowlift.secrets import printable
 
 Data = TypeVar("Data")
 Entry = dict[str, Any]
@@ -27,7 +27,7 @@ class Report(runtime.Report, kw_only=True):
     """The account of a run. For each destination, read + added = written + filtered + rejected."""
 
     def __repr__(self) -> str:
-        return "\n".join(map(_inert, summary(self, failed=bool(self.error)).split("\n")))
+        return printable(summary(self, failed=bool(self.error)))
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
@@ -110,23 +110,18 @@ class Explanation:
         """How many it was tried on."""
         self.functions = [it for it in report.functions if it.kind != "schema"]
         self.schemas = [it for it in report.functions if it.kind == "schema"]
-        rows = [(it.step, it.field or it.kind, *_verdict(it)) for it in report.functions]
+        rows = [
+            (it.step, it.field or it.kind, *verdict(it).partition("\n")[::2])
+            for it in report.functions
+        ]
         title = f"{report.pipeline}, tried on {report.read:,} of its records"
-        self._table = _Table(title, ("step", "function", "runs", "because"), rows, len(rows))
+        self._table = _Table(title, ("step", "function", "runs", "at"), rows, len(rows))
 
     def __repr__(self) -> str:
         return self._table.text()
 
     def _repr_html_(self) -> str:
         return self._table.html()
-
-
-def _verdict(function: runtime.FunctionReport) -> tuple[str, str]:
-    if not function.lifted:
-        where = f" ({function.place})" if function.place else ""
-        return "in Python", f"{function.reason}{where}"
-    share = function.fallback
-    return "lifted", f"but {max(share, 0.001):.1%} of rows needed Python" if share else ""
 
 
 class RunFailed(RunError):
@@ -141,17 +136,12 @@ class RunFailed(RunError):
         return f"{told}\n{self.report!r}" if self.report.reasons else told
 
 
-def _inert(text: str) -> str:
-    """With secrets hidden, and nothing that a terminal would act on."""
-    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in secrets.redact(text))
-
-
 class _Table:
     def __init__(
         self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]], total: int
     ) -> None:
-        self._title, self._header = _inert(title), header
-        texts = [[_inert(str(cell)) for cell in row] for row in rows]
+        self._title, self._header = printable(title), header
+        texts = [[printable(str(cell)).replace("\n", r"\n") for cell in row] for row in rows]
         self._rows = [
             [it if len(it) <= _LONGEST_CELL else f"{it[:_LONGEST_CELL]}..." for it in row]
             for row in texts

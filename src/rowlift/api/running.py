@@ -5,15 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from decimal import localcontext
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rowlift import secrets
 from rowlift.api.memory import (
     LEAST_COLUMNAR_BYTES,
     LEAST_ROWS_FOR_THREADS,
+    Held,
     HeldRejects,
     MemorySink,
     MemorySource,
@@ -25,6 +27,7 @@ from rowlift.api.printing import Printed
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
+from rowlift.catalog.decimals import Decimals, WithDecimals
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.lastmile.job import Job
@@ -51,21 +54,31 @@ class Runner:
     def _catalog(self, bundle: Bundle | None = None) -> _Catalog:
         return _Catalog(self.plugins, bundle or Bundle.of(self.live, self.places))
 
+    @contextmanager
+    def _bundled(self) -> Iterator[Bundle]:
+        """The functions and their decimal context as they are now. rowlift's own then holds."""
+        bundle = Bundle.of(self.live, self.places)
+        with localcontext(bundle.decimals.for_the_run.context()):
+            yield bundle
+
     def check(self) -> None:
-        lower(self.spec, self._catalog())
+        with self._bundled() as bundle:
+            lower(self.spec, self._catalog(bundle))
 
     def run(self, data: Any, options: Options, workers: int | None) -> Report:
-        inputs = None if data is None else _InMemory(MemorySource(held(data), self.spec.limits))
-        job = Job(self.spec, self._catalog(), options, inputs)
-        report = job.report = Report(pipeline=self.spec.name)
-        with _failures(report), leased(workers) as pool:
-            job.run(pool)
+        given = None if data is None else held(data, to_file=True)
+        inputs = None if given is None else _InMemory(MemorySource(given, self.spec.limits))
+        with self._bundled() as bundle:
+            job = Job(self.spec, self._catalog(bundle), options, inputs)
+            report = job.report = Report(pipeline=self.spec.name)
+            with _failures(report), leased(workers) as pool:
+                job.run(pool)
         report.bytes_read = 0 if inputs else report.bytes_read
         return report
 
     def explain(self, data: Any, options: Options) -> Explanation:
-        catalog = self._catalog()
-        with leased(1, "preview") as pool:
+        with self._bundled() as bundle, leased(1, "preview") as pool:
+            catalog = self._catalog(bundle)
             if data is None:
                 return Explanation(explain(self.spec, catalog, options, pool))
             plan = replace(lower(self.spec, catalog), timeout=options.timeout, partial=True)
@@ -75,13 +88,24 @@ class Runner:
 
     def apply(self, data: Any, options: Options, workers: int | None) -> Result[Any]:
         given = held(data)
-        prepared = self._take_prepared(options, workers)
+        with self._bundled() as bundle:
+            return self._apply(given, bundle, options, workers)
+
+    def _apply(
+        self, given: Held, bundle: Bundle, options: Options, workers: int | None
+    ) -> Result[Any]:
+        prepared = self._take_prepared(bundle, options, workers)
         plan = replace(prepared.plan(), lift=options.lift, timeout=options.timeout)
         local = prepared.local and given.suits_threads
         workers = 1 if local and len(given) < LEAST_ROWS_FOR_THREADS else workers
         source = MemorySource(given, self.spec.limits, plan, workers)
         report, rejects = Report(pipeline=self.spec.name), HeldRejects()
-        sinks = {port.name: MemorySink(given, lambda: report.read) for port in plan.ports}
+        starts = [0]
+        sinks = {port.name: MemorySink(given, lambda: starts[-1]) for port in plan.ports}
+
+        def written(*_: object) -> None:
+            starts.append(report.read)
+
         # Rows hold the interpreter's lock, so more threads would not help them.
         chunks = source.chunk_count if given.columnar or not local else 1
         with (
@@ -89,14 +113,13 @@ class Runner:
             prepared.pool(local=local, chunks=chunks, workers=workers) as pool,
         ):
             openers = [sink.open for sink in sinks.values()]
-            pump(plan, source, pool, openers, rejects, report, options.tolerance)
+            pump(plan, source, pool, openers, rejects, report, options.tolerance, written)
             results = {name: sink.data() for name, sink in sinks.items()}
         self._prepared.append(prepared)
         report.bytes_read = 0
         return Result(results.pop(OUTPUT), rejects.of(given), report, results)
 
-    def _take_prepared(self, options: Options, workers: int | None) -> Prepared:
-        bundle = Bundle.of(self.live, self.places)
+    def _take_prepared(self, bundle: Bundle, options: Options, workers: int | None) -> Prepared:
         with suppress(IndexError):
             if (prepared := self._prepared.pop()).is_current(bundle):
                 return prepared
@@ -121,13 +144,15 @@ def _failures(report: Report, rejects: partial[Rejects] | None = None) -> Iterat
 
 
 class _Catalog(Catalog):
-    """Also knows the caller's function objects, and where its `print` goes."""
+    """Also knows the caller's function objects and decimal context, and where its `print` goes."""
 
     def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:
         super().__init__(folders)
         self._bundle = bundle
 
     def resolve(self, function: Function, role: Role) -> Function:
+        if self._bundle.decimals != Decimals():
+            function = replace(WithDecimals(**asdict(function)), decimals=self._bundle.decimals)
         if isinstance(function.origin, Slot):
             return replace(function, origin=self._bundle.fill(function.origin))
         return super().resolve(function, role)

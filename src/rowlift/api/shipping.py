@@ -22,6 +22,7 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import cloudpickle
 
+from rowlift.catalog.decimals import Decimals
 from rowlift.engine.user_modules import is_users
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Pickled
@@ -59,6 +60,7 @@ class Bundle:
         self.files: set[str] = set()
         self.whole = True
         """False if a worker must import some of the user's modules for itself."""
+        self.decimals = Decimals.current()
         _bundles[token] = self
 
     @classmethod

@@ -114,17 +114,18 @@ class Declaration(Struct, frozen=True, kw_only=True):
     def parameters_for(self, use: Use) -> tuple[Parameter, ...]:
         return self.parameters if use == self.use else (FIELD, *self.parameters)
 
-    def verify(self, use: Use, written: Mapping[str, Any], folder: str) -> None:
+    def verify(
+        self, use: Use, written: Mapping[str, Any], folder: str, *, may_idle: bool = False
+    ) -> None:
         """Check all but the values that hold a secret."""
         plain = {name: it for name, it in written.items() if not secrets.names({name: it})}
-        if len(plain) == len(written):
-            self.configure(use, written, folder)
-            return
         declared = self.parameters_for(use)
         if not self.open_ended:
             check_names(declared, written)
         known = tuple(it for it in declared if it.name in plain or it.name not in written)
-        convert(known, secrets.resolve(plain))
+        convert(known, secrets.resolve(plain), may_idle=may_idle)
+        if len(plain) == len(written):
+            self.configure(use, written, folder)
 
     def configure(self, use: Use, written: Mapping[str, Any], folder: str) -> dict[str, Any] | None:
         """The parameters with secrets, types and defaults. None if there is nothing to do."""

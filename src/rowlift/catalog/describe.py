@@ -38,7 +38,8 @@ steps:
 
 A condition stands under `when`. With a `field` parameter, which may be a dotted path, it also
 stands under `filter`. A number or a boolean may be written as text, and any parameter may be a
-`$SECRET`.
+`$SECRET`. A missing required parameter stops the load. In a DataCater file, where a table below
+says so, it makes the entry do nothing.
 """
 
 

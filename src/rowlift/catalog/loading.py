@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import decimal
 import os
 from types import ModuleType
 from typing import Any
 
 from rowlift import secrets
 from rowlift.catalog import adapters, modules
+from rowlift.catalog.decimals import WithDecimals, called_in
 from rowlift.catalog.declaration import KINDS, Declaration, declared_in
 from rowlift.catalog.plugins import plugin_at
 from rowlift.catalog.signatures import signature_of, undefined
@@ -27,6 +29,18 @@ from rowlift.model.functions import (
 
 def load(function: Function, role: Role) -> Loaded:
     """Top-level code runs once per process. An entry's own state is new with every call."""
+    if not isinstance(function, WithDecimals):
+        return _load(function, role)
+    origin, decimals = function.origin, function.decimals
+    decimal.getcontext().rounding = decimals.rounding
+    built_in = isinstance(origin, Entry) and not os.path.isabs(origin.location or "")
+    if built_in or decimals == decimals.for_the_run:
+        return _load(function, role)
+    with decimal.localcontext(decimals.context()) as context:
+        return called_in(context, _load(function, role), role)
+
+
+def _load(function: Function, role: Role) -> Loaded:
     origin, place = function.origin, function.place
     if isinstance(origin, Entry):
         return _load_entry(function, origin, role)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from decimal import setcontext
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import decode_source, find_spec, module_from_spec
@@ -12,6 +13,7 @@ from itertools import count
 from types import ModuleType
 
 from rowlift import secrets
+from rowlift.catalog.decimals import Decimals
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import compiled, padded, place_in, syntax_error
 from rowlift.model.errors import PipelineError, Place
@@ -75,7 +77,8 @@ def execute(code: Code, place: Place | None = None, folder: str | None = None) -
 
 
 def forget() -> None:
-    """Have `execute` run all code again."""
+    """Have `execute` run all code again, under the decimal context that a process starts with."""
+    setcontext(Decimals().context())
     _executed.clear()
     _aliases.clear()
 

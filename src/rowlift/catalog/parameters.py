@@ -10,17 +10,22 @@ from msgspec import Struct
 
 from rowlift.catalog.values import Unset, ValueType, value_type
 from rowlift.model.errors import nearest
+from rowlift.model.functions import Entry
 
 
 class IfUnset(Enum):
     """What stands in the place of a default."""
 
     REQUIRED = "required"
-    IDLE = "without it, the entry does nothing"
+    IDLE = "required, except in a DataCater file"
     ABSENT = "optional"
 
 
 REQUIRED, IDLE, ABSENT = IfUnset
+
+
+class DataCaterEntry(Entry, frozen=True):
+    """Its designer saves an entry before the parameters are set, and it then changes nothing."""
 
 
 class Default(Struct, frozen=True):
@@ -66,7 +71,9 @@ def check_names(declared: tuple[Parameter, ...], given: Mapping[str, Any]) -> No
             raise BadParameter(name, f'has no parameter "{name}"', fix)
 
 
-def convert(declared: tuple[Parameter, ...], given: Mapping[str, Any]) -> dict[str, Any] | None:
+def convert(
+    declared: tuple[Parameter, ...], given: Mapping[str, Any], *, may_idle: bool = True
+) -> dict[str, Any] | None:
     """The given values in their types, with defaults. None if the entry has nothing to do."""
     config = dict(given)
     idle = False
@@ -79,7 +86,7 @@ def convert(declared: tuple[Parameter, ...], given: Mapping[str, Any]) -> dict[s
         except Unset:
             if isinstance(default, Default):
                 config[name] = default.value
-            elif default is REQUIRED:
+            elif default is REQUIRED or (default is IDLE and not may_idle):
                 fix = f"set {name} to {parameter.type.label}"
                 raise BadParameter(name, f'needs the parameter "{name}"', fix) from None
             else:

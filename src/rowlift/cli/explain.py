@@ -37,6 +37,7 @@ def command(
     from rowlift.runtime.job import Options
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.rehearsal import explain
+    from rowlift.runtime.summary import verdict
 
     spec = load_pipeline(pipeline, overrides)
     with WorkerPool(1, "preview") as pool:
@@ -52,16 +53,9 @@ def command(
     click.echo(printable(f"{report.pipeline}, on the first {counted(report.read, 'record')}"))
     width = max((len(_label(function)) for function in report.functions), default=0)
     for function in report.functions:
-        click.echo(printable(f"  {_label(function):<{width}}  {_verdict(function, width + 4)}"))
+        told = verdict(function).replace("\n", "\n" + " " * (width + 4))
+        click.echo(printable(f"  {_label(function):<{width}}  {told}"))
 
 
 def _label(function: FunctionReport) -> str:
     return f"{function.step}: {function.field or function.kind}"
-
-
-def _verdict(function: FunctionReport, margin: int) -> str:
-    if function.lifted:
-        share = function.fallback
-        return f"lifted; {max(share, 0.001):.1%} of rows fell back to Python" if share else "lifted"
-    line = ": ".join(filter(None, (function.place, function.code)))
-    return f"Python: {function.reason}" + (f"\n{' ' * margin}{line}" if line else "")

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 import click
 
-from rowlift import secrets
 from rowlift.model.errors import RowliftError
+from rowlift.secrets import printable
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """With secrets hidden and control characters, other than line feeds and tabs, escaped."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], secrets.redact(text))
+__all__ = ["complain", "counted", "printable"]
 
 
 def complain(error: RowliftError) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rowlift.catalog.parameters import DataCaterEntry
 from rowlift.config.functions import entry_place, read_code, read_parameters
 from rowlift.config.native import assemble
 from rowlift.document import Node, keys_of, quoted
@@ -113,7 +114,8 @@ def _function(owner: Node, kind: str, part: str, folder: str) -> Function | None
     key = node.require("key")
     if key.text() not in _INLINE.values():
         place = entry_place(key, config)
-        return Function(Entry(key.text()), read_parameters(config), folder=folder, place=place)
+        entry = DataCaterEntry(key.text())
+        return Function(entry, read_parameters(config), folder=folder, place=place)
     if key.text() != _INLINE[kind, part]:
         cause = f"{quoted(key.text())} cannot be the {part} of a {kind} step"
         raise key.error(cause, f'use "{_INLINE[kind, part]}"')

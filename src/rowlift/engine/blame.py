@@ -27,7 +27,11 @@ def problems_of(error: BaseException, field: str | None, *, null: bool = False) 
         raise error
     if isinstance(error, Invalid):
         return [
-            Problem(problem.field, problem.code, secrets.redact(problem.message))
+            Problem(
+                problem.field and secrets.redact(problem.field),
+                secrets.redact(str(problem.code)),
+                secrets.redact(problem.message),
+            )
             for problem in error.under(field)
         ]
     if isinstance(error, Overtime):

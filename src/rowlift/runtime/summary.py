@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rowlift.engine.plan import OUTPUT
-from rowlift.runtime.report import Report
+from rowlift.runtime.report import FunctionReport, Report
 
 _MOST_REASONS = 5
 _MOST_NOTES = 10
@@ -33,6 +33,15 @@ def summary(report: Report, *, failed: bool = False) -> str:
             example = f"{example[:_LONGEST_EXAMPLE]}..."
         lines.append(f"  {reason['count']:>{width},} {where}: {example}")
     return "\n".join(line.rstrip() for line in lines)
+
+
+def verdict(function: FunctionReport) -> str:
+    """How it ran and, on a second line, the code that kept it in Python."""
+    if function.lifted:
+        share = function.fallback
+        return f"lifted; {max(share, 0.001):.1%} of rows fell back to Python" if share else "lifted"
+    line = ": ".join(filter(None, (function.place, function.code)))
+    return f"Python: {function.reason}" + (f"\n{line}" if line else "")
 
 
 def _notes(report: Report) -> list[str]:

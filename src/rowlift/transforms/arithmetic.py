@@ -1,7 +1,7 @@
 """A number and a constant, and rounding. A decimal stays exact, and null stays null."""
 
 import math
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Decimal
 from typing import Annotated, Any, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
@@ -91,8 +91,15 @@ class Precision(TypedDict):
     precision: Annotated[int, "Digits after the point; below 0, digits before it.", IDLE]
 
 
-def round_to(value: Any, row: Row, config: Precision) -> Any:
+def _with_step(config: Precision) -> dict[str, Any]:
+    return {**config, "step": Decimal(f"1E{-config['precision']}")}
+
+
+def round_to(value: Any, row: Row, config: dict[str, Any]) -> Any:
     """Round as Python does, with ties going to the even digit. The type is kept."""
+    if isinstance(value, Decimal):
+        # `round` would follow the decimal context of a caller in Python.
+        return value.quantize(config["step"], ROUND_HALF_EVEN)
     if isinstance(value, NUMBERS):
         return round(value, config["precision"])
     return only_null(value, "a number")
@@ -149,5 +156,7 @@ ENTRIES = [
         Example("Two places", 3.14159, {"precision": 2}, 3.14),
         Example("A tie", 2.5, {"precision": 0}, 2.0),
         Example("Hundreds", 1251, {"precision": "-2"}, 1300),
+        Example("A decimal", Decimal("0.125"), {"precision": 2}, Decimal("0.12")),
+        setup=_with_step,
     ),
 ]

@@ -11,6 +11,7 @@ from rowlift.catalog.parameters import IDLE
 from rowlift.catalog.values import plain_number
 from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
+from rowlift.spelling.nanoseconds import with_nanoseconds
 from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
 from rowlift.transforms.common import NUMBERS, wrong_type
 
@@ -43,9 +44,11 @@ def truth_of(value: Any) -> bool | None:
 
 def _parsed(parse: Callable[[str], Any], constant: Any) -> Any:
     try:
-        return parse(str(constant))
+        moment = parse(str(constant))
     except ValueError:
         return None
+    finer = re.search(r"[.,][0-9]{6}([0-9]{1,3})", str(constant))
+    return with_nanoseconds(moment, int(finer[1].ljust(3, "0"))) if finer else moment
 
 
 def _readings(config: Constant) -> dict[str, Any]:
@@ -85,30 +88,62 @@ def _constant_for(value: Any, readings: dict[str, Any]) -> Any:
     return constant
 
 
+def _spells_constant(text: str, readings: dict[str, Any]) -> bool:
+    written = readings["written"]
+    if isinstance(written, bool):
+        return truth_of(text) == written
+    if isinstance(written, NUMBERS):
+        return readings["decimal"] is not None and plain_number(text) == readings["decimal"]
+    return isinstance(written, (date, time)) and text == written.isoformat()
+
+
+def _is_equal(value: Any, readings: dict[str, Any]) -> Any:
+    if isinstance(value, str) and _spells_constant(value, readings):
+        raise wrong_type(value, "a value of the constant's type")
+    return value == _constant_for(value, readings)
+
+
 def _bound_for(value: Any, readings: dict[str, Any]) -> Any:
     if isinstance(value, str) and not isinstance(readings["written"], str):
         raise wrong_type(value, "a number")
     return _constant_for(value, readings)
 
 
+def _is_beyond(value: Any, readings: dict[str, Any], above: bool) -> Any:
+    bound = _bound_for(value, readings)
+    answer = value > bound if above else value < bound
+    if isinstance(value, str) and readings["decimal"] is not None:
+        number, limit = plain_number(value), readings["decimal"]
+        if number is not None and answer != (number > limit if above else number < limit):
+            raise wrong_type(value, "a number")
+    return answer
+
+
 def equal(value: Any, row: Row, config: dict[str, Any]) -> Any:
-    """The value equals a constant. Text equals only text, so quote digits to match a CSV cell."""
-    return value is not None and value == _constant_for(value, config)
+    """The value equals a constant. Text equals only text, so quote digits to match a CSV cell.
+
+    Text that spells a constant of another type, as `"5"` does 5, rejects the record.
+    """
+    return value is not None and _is_equal(value, config)
 
 
 def not_equal(value: Any, row: Row, config: dict[str, Any]) -> Any:
     """The opposite of `equal`."""
-    return value is None or value != _constant_for(value, config)
+    return value is None or not _is_equal(value, config)
 
 
 def greater_than(value: Any, row: Row, config: dict[str, Any]) -> Any:
-    """The value is above a constant. Text is ordered by code point."""
-    return value is not None and value > _bound_for(value, config)
+    """The value is above a constant.
+
+    Text is ordered by code point. Where both read as numbers, and the numbers would give the
+    other answer, the record is rejected.
+    """
+    return value is not None and _is_beyond(value, config, True)
 
 
 def less_than(value: Any, row: Row, config: dict[str, Any]) -> Any:
-    """The value is below a constant. Text is ordered by code point."""
-    return value is not None and value < _bound_for(value, config)
+    """The value is below a constant. Text is treated as by `greater-than`."""
+    return value is not None and _is_beyond(value, config, False)
 
 
 def _false_if_null(value: Any, wanted: str) -> bool:
@@ -173,7 +208,8 @@ ENTRIES = [
         Example("A constant written as text", 42, {"value": "42"}, True),
         Example("A fraction is not cut", 2, {"value": 2.9}, False),
         Example("A boolean", True, {"value": "yes"}, True),
-        Example("Text is not a number", "42", {"value": 42}, False),
+        Example("A number that is still text", "42", {"value": 42}, Rejected("type")),
+        Example("Codes are compared as text", "007", {"value": "7"}, False),
         setup=_readings,
     ),
     declare(
@@ -192,6 +228,7 @@ ENTRIES = [
         Example("A date", date(2024, 2, 1), {"value": "2024-01-31"}, True),
         Example("Null", None, {"value": 0}, False),
         Example("A number that is still text", "10", {"value": 9}, Rejected("type")),
+        Example("Text that is ordered unlike its number", "10", {"value": "6"}, Rejected("type")),
         setup=_readings,
     ),
     declare(

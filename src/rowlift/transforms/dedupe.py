@@ -5,8 +5,10 @@ Only a 128-bit hash of each key is stored, so rows stay small and no personal da
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
+from hashlib import blake2b
+from itertools import count
 from typing import Annotated, Any, Literal, TypedDict
 
 from rowlift.catalog.declaration import Example, declare
@@ -14,9 +16,12 @@ from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import FieldName
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.types import Row
+from rowlift.spelling.nanoseconds import nanoseconds_of
+from rowlift.spelling.numbers import written
 from rowlift.transforms.common import field_of
 
 _CACHE_KIB = 32 * 1024
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Dedupe(TypedDict):
@@ -27,75 +32,98 @@ class Dedupe(TypedDict):
 
 
 def _canonical(value: Any) -> Any:
-    """A form whose `repr` is equal for equal values, though true is not 1."""
+    """A form whose `repr` is equal just for equal values, though true is not 1."""
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, (float, Decimal)):
-        number = Decimal(str(value))
-        if not number.is_finite():
-            return float(number)
-        sign, digits, exponent = number.as_tuple()
-        if number == number.to_integral_value() and number.adjusted() < 1000:
-            return int(number)
-        significant = bytes(digits).rstrip(b"\0")
-        return sign, significant, int(exponent) + len(digits) - len(significant)
+        return _number(Decimal(written(value)) if isinstance(value, float) else value)
     if isinstance(value, dict):
         return {key: _canonical(value[key]) for key in sorted(value, key=str)}
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return [_canonical(item) for item in value]
-    if isinstance(value, datetime) and value.tzinfo:
-        return value.astimezone(UTC)
+    if isinstance(value, (datetime, time, timedelta)):
+        return _moment(value), nanoseconds_of(value)
+    if isinstance(value, (set, frozenset)):
+        return "set", sorted(repr(_canonical(item)) for item in value)
+    # The text of an array leaves out items and digits.
+    if hasattr(value, "tolist"):
+        return _canonical(value.tolist())
+    # That of a plain object has only its address, which another may be given.
+    if hasattr(value, "__dict__") and " at 0x" in repr(value):
+        return type(value), _canonical(vars(value))
     return value
 
 
-class Keys:
-    """For each key, the position of the record that stays."""
+def _number(number: Decimal) -> Any:
+    if not number.is_finite():
+        return float(number)
+    if number == number.to_integral_value() and number.adjusted() < 1000:
+        return int(number)
+    sign, digits, exponent = number.as_tuple()
+    significant = bytes(digits).rstrip(b"\0")
+    return sign, significant, int(exponent) + len(digits) - len(significant)
 
-    def __init__(self, fields: tuple[str, ...] | None) -> None:
-        import hashlib
+
+def _moment(value: datetime | time | timedelta) -> Any:
+    if isinstance(value, time):
+        return value.isoformat("microseconds")
+    if isinstance(value, timedelta):
+        return value.days, value.seconds, value.microseconds
+    if value.utcoffset() is None:
+        return value.isoformat("T", "microseconds")
+    return "UTC", _moment(value - _EPOCH)
+
+
+def _digest(row: Row, fields: tuple[str, ...] | None) -> bytes:
+    key = _canonical(row if fields is None else [field_of(row, name) for name in fields])
+    return blake2b(repr(key).encode(), digest_size=16).digest()
+
+
+class Keys:
+    """For each key, the position of the record that stays.
+
+    No attribute is assigned twice, which lets analysis see that no part of a row is kept here.
+    """
+
+    def __init__(self) -> None:
         import sqlite3
 
-        self._fields, self._hash, self._error = fields, hashlib.blake2b, sqlite3.Error
-        self._observed = 0
+        self._error = sqlite3.Error
+        self._observed, self._asked = count(), count()
         # A database with no name is unlinked as it is made, so even a kill leaves nothing behind.
-        self._cursor = sqlite3.connect("", isolation_level=None, check_same_thread=False).cursor()
-        self._cursor.executescript(
+        cursor = sqlite3.connect("", isolation_level=None, check_same_thread=False).cursor()
+        cursor.executescript(
             f"PRAGMA cache_size = -{_CACHE_KIB}; PRAGMA journal_mode = OFF;"
             "CREATE TABLE keys (hash BLOB PRIMARY KEY, position INTEGER) WITHOUT ROWID; BEGIN"
         )
+        self._execute = cursor.execute
 
-    def _run(self, statement: str, row: Row, position: int) -> Any:
-        if self._fields is None:
-            key = _canonical(row)
-        else:
-            key = [_canonical(field_of(row, name)) for name in self._fields]
-        digest = self._hash(repr(key).encode(), digest_size=16).digest()
+    def _run(self, statement: str, key: bytes, position: int) -> Any:
         try:
-            return self._cursor.execute(statement, (digest, position))
+            return self._execute(statement, (key, int(position)))
         except self._error as error:
             fix = "free some space in the temporary folder, or set TMPDIR to a larger disk"
             raise RunError(f"dedupe cannot store its keys: {error}", fix) from None
 
-    def is_first(self, row: Row, position: int) -> bool:
-        return bool(self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", row, position).rowcount)
+    def is_first(self, key: bytes) -> bool:
+        return bool(self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", key, 0).rowcount)
 
-    def observe(self, row: Row) -> None:
-        self._observed += 1
-        # A record without the key is rejected when its turn comes.
-        with suppress(Invalid):
-            self._run("REPLACE INTO keys VALUES (?, ?)", row, self._observed)
+    def observe(self, key: bytes) -> None:
+        self._run("REPLACE INTO keys VALUES (?, ?)", key, next(self._observed))
 
-    def is_last(self, row: Row, position: int) -> bool:
+    def is_last(self, key: bytes) -> bool:
         statement = "SELECT 1 FROM keys WHERE hash = ? AND position > ?"
-        return self._run(statement, row, position).fetchone() is None
+        return self._run(statement, key, next(self._asked)).fetchone() is None
 
 
 def _with_keys(config: Dedupe) -> dict[str, Any]:
-    return {"keys": Keys(config["fields"]), "keep": config["keep"], "position": 0}
+    return {**config, "keys": Keys()}
 
 
 def _observe(row: Row, config: dict[str, Any]) -> None:
-    config["keys"].observe(row)
+    # A record without the key is rejected when its turn comes.
+    with suppress(Invalid):
+        config["keys"].observe(_digest(row, config["fields"]))
 
 
 def _observer(config: dict[str, Any]) -> Callable[..., None] | None:
@@ -108,10 +136,8 @@ def dedupe(row: Row, config: dict[str, Any]) -> Any:
     Numbers compare by value, and nulls equal each other. A record that lacks a key field is
     rejected. Keeping the last needs the whole input before anything is written.
     """
-    config["position"] += 1
-    if config["keep"] == "last":
-        return config["keys"].is_last(row, config["position"])
-    return config["keys"].is_first(row, config["position"])
+    key = _digest(row, config["fields"])
+    return config["keys"].is_last(key) if config["keep"] == "last" else config["keys"].is_first(key)
 
 
 _A, _B, _C = {"id": 1, "n": "a"}, {"id": 2, "n": "b"}, {"id": 1, "n": "c"}

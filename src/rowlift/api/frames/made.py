@@ -56,6 +56,21 @@ class Made:
 
     def array(self) -> Any:
         """As Arrow data, with values whose types clash as JSON text. None if one has no JSON."""
+        array = self._unified()
+        if array is not None and self._loses_integers(array):
+            import pyarrow as pa
+
+            values = self.values()
+            if all(it is None or (type(it) is int and 0 <= it < 2**64) for it in values):
+                return pa.chunked_array([values], pa.uint64())
+        return array
+
+    def _loses_integers(self, array: Any) -> bool:
+        """A file holds an integer that is too large for 64 signed bits as a decimal."""
+        declared = self.hint is not None and self.hint.kind == "decimal"
+        return "decimal" in str(array.type) and not declared and _has_large_integer(self.values())
+
+    def _unified(self) -> Any:
         shape = Shape(("v",), True, {"v": self.hint} if self.hint else {})
         unifier = Unifier(shape)
         parts = [
@@ -65,14 +80,20 @@ class Made:
         return None if any(it.refused for it in parts) else to_table(unifier, parts).column(0)
 
     def typed_array(self) -> Any:
-        """As `array`, but None also where values would turn into text."""
+        """As `array`, but None also where values would become text, or integers decimals."""
         array = self.array()
-        if array is None or not str(getattr(array.type, "value_type", array.type)).endswith(
-            "string"
-        ):
+        if array is None or self._loses_integers(array):
+            return None
+        if not str(getattr(array.type, "value_type", array.type)).endswith("string"):
             return array
         texts = (str, list) if array.type.num_fields else (str,)
         return array if all(it is None or isinstance(it, texts) for it in self.values()) else None
+
+
+def _has_large_integer(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_large_integer, value.values() if isinstance(value, dict) else value))
+    return type(value) is int and not -(2**63) <= value < 2**63
 
 
 def _plain_series(column: Column) -> pl.Series | None:

@@ -78,6 +78,17 @@ class PandasFrame(Frame):
         return _from_arrow(array, dtype)
 
 
+def with_index(data: pd.DataFrame) -> pd.DataFrame:
+    """The named levels of its index become columns, except one that is a column already."""
+    levels = [
+        level
+        for level, name in enumerate(data.index.names)
+        if name is not None
+        and not (name in data and data.index.get_level_values(level).equals(pd.Index(data[name])))
+    ]
+    return data.reset_index(levels, allow_duplicates=True) if levels else data
+
+
 def _holds_objects(array: Any) -> bool:
     return bool(array.dtype.type is np.object_)
 

@@ -55,9 +55,11 @@ class PolarsFrame(Frame):
         if (series := made.series()) is not None:
             return series
         array = made.typed_array()
-        if array is None or "decimal256" in str(array.type):
-            return pl.Series(made.values(), dtype=pl.Object)
-        return pl.Series(array)
+        if array is not None and "decimal256" not in str(array.type):
+            return pl.Series(array)
+        values = made.values()
+        whole = all(it is None or (type(it) is int and -(2**127) <= it < 2**127) for it in values)
+        return pl.Series(values, dtype=pl.Int128 if whole else pl.Object)
 
     def build(
         self, labels: list[Any], columns: list[tuple[int | None, Any]]

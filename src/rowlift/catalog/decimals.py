@@ -1,0 +1,63 @@
+"""Giving functions the decimal context of a caller in Python.
+
+rowlift converts values without rounding, and the lifter follows the rounding in force, so that
+setting holds for a whole run. The others could change a conversion, and hold only during a call.
+"""
+
+from __future__ import annotations
+
+import decimal
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from rowlift.model.functions import ROLE_ARGUMENTS, Function, Loaded, Role
+
+
+class Decimals(Struct, frozen=True):
+    """The settings of a context. The defaults are Python's."""
+
+    rounding: str = decimal.ROUND_HALF_EVEN
+    prec: int = 28
+    Emin: int = -999_999
+    Emax: int = 999_999
+    capitals: int = 1
+    clamp: int = 0
+    traps: frozenset[Any] = frozenset(
+        (decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow)
+    )
+
+    @classmethod
+    def current(cls) -> Decimals:
+        context = decimal.getcontext()
+        settings = {name: getattr(context, name) for name in cls.__struct_fields__}
+        settings["traps"] = frozenset(signal for signal, on in context.traps.items() if on)
+        return cls(**settings)
+
+    def context(self) -> decimal.Context:
+        settings = asdict(self)
+        settings["traps"] = list(self.traps)
+        return decimal.Context(**settings)
+
+    @property
+    def for_the_run(self) -> Decimals:
+        return Decimals(self.rounding)
+
+
+class WithDecimals(Function, frozen=True):
+    decimals: Decimals = Decimals()
+
+
+def called_in(context: decimal.Context, inner: Loaded, role: Role) -> Loaded:
+    function, extra = inner.call, inner.extra
+
+    def of_row(row: Any) -> Any:
+        with decimal.localcontext(context):
+            return function(row, extra[0]) if extra else function(row)
+
+    def of_value(value: Any, row: Any) -> Any:
+        with decimal.localcontext(context):
+            return function(value, row, extra[0]) if extra else function(value, row)
+
+    return replace(inner, call=of_row if len(ROLE_ARGUMENTS[role]) == 1 else of_value, extra=())
