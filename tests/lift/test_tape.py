@@ -27,6 +27,8 @@ X.split()[1] | X.split('a')[-2] | '+'.join(w.title() for w in X.split())
 X.encode('ascii', 'replace').decode() | re.sub(r'\s+', ' ', X) | re.sub(r'[^a-z]+', '-', X)
 re.sub(r'\W', '..', X) | re.sub('(?i)[k-sé]', '', X) | re.sub('.+', 'é', X)
 '+'.join(re.split(r'[\d,]', X)) | '+'.join(re.split('a+', X)) | '+'.join(re.findall(r'\w+', X))
+'+'.join(X.split(',')[:-1]) | '+'.join(X.split()[len(x) % 3:-1]) | X.split('a')[1:][0]
+'+'.join(X.split()[1:] if 'b' in x else X.split(',')) | max(X.split(' '), key=len)
 """
 ENDS = """
 X | len(X) | (X == '') | (X > '') | bool(X) | X.split() | X.split(',') | len(X.split())

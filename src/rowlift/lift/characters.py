@@ -5,7 +5,7 @@ CPython is asked about each distinct character, by the Unicode tables of the run
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -34,12 +34,6 @@ def part_of(rows: Rows, whole: pl.Series, part: pl.Series) -> pl.Series:
     if (known := rows.known(whole, alphabet)) is not None:
         rows.note(part, alphabet, known)
     return part
-
-
-def one_of(characters: Iterable[str]) -> str:
-    """A regular expression, for Polars, that matches any of the characters."""
-    listed = "".join(f"\\x{{{ord(character):x}}}" for character in characters)
-    return f"[{listed}]" if listed else r"[^\s\S]"
 
 
 def translate(tape: Tape, changes: dict[str, str]) -> Tape:

@@ -107,7 +107,7 @@ class Frame:
             with suppress(ValueError):
                 return Const(cells[name].cell_contents)
         else:
-            for namespace in (function.__globals__, function.__builtins__):
+            for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined, unused-ignore]
                 if name in namespace:
                     return Const(namespace[name])
         raise NotLiftable(f"`{name}` is not defined")

@@ -17,6 +17,7 @@ from rowlift.lift.dispatch import COLLECTIONS, apply, some_cases
 from rowlift.lift.errors import NoForm, NotLiftable
 from rowlift.lift.masks import Mask, both, count, either, mask_of, without
 from rowlift.lift.rows import Case, Rows
+from rowlift.lift.texts import Pieces
 from rowlift.lift.values import NONE, Const, Value, Vec, choose, value_of
 
 MAX_CONSTANT_ITEMS = 1000
@@ -85,6 +86,8 @@ def _steps(rows: Rows, value: Value) -> Iterator[Case]:
             if len(value.value) > MAX_CONSTANT_ITEMS:
                 raise NoForm(f"it loops over more than {MAX_CONSTANT_ITEMS} items")
             yield from ((True, Const(item)) for item in value.value)
+        case Pieces():
+            yield from counted(rows, value.sizes, value.item)
         case Vec() if value.kind is str:
             lengths = value.series.str.len_chars()
             yield from counted(rows, lengths, lambda at: value.series.str.slice(at, 1))

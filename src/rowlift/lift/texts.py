@@ -135,6 +135,12 @@ class Pieces(Deferred):
         first = self._lasts + 1 if position < 0 else self._lasts - self._spans + 1
         return self.items.series.gather((first + position).clip(0, max(self.flat.height - 1, 0)))
 
+    def window(self, offset: pl.Series, size: pl.Series) -> Pieces:
+        """`size` items of each list, from `offset` on. Every list must have them."""
+        first = (self._lasts - self._spans + 1 + offset).gather(self.owners)
+        at = pl.int_range(self.flat.height, eager=True) - first
+        return self.with_items(self.flat, mask_of((at >= 0) & (at < size.gather(self.owners))))
+
     def with_items(self, items: Tape, kept: Mask) -> Pieces:
         """Lists of a new text for each row of `flat` that is kept."""
         last, flags = self._is_last, flags_of(kept, items.height)

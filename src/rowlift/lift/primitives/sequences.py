@@ -162,18 +162,20 @@ def cut_items(rows: Rows, items: Items, cut: slice | Items, /) -> Value:
     lists = text_list(rows, items) if items.kind is list else None
     if lists is None:
         raise NoForm("this slice has no lifted form")
-    return Vec(list, cut_column(rows, lists, cut))
+    return cut_column(rows, Vec(list, lists), cut)
 
 
 @primitive(operator.getitem)
-def cut_column(rows: Rows, lists: Lists, cut: slice | Items, /) -> pl.Series:
+def cut_column(rows: Rows, lists: Annotated[Vec, list], cut: slice | Items, /) -> Value:
     start, stop, step = bounds_of(rows, cut)
     if isinstance(step, int) and step == -1 and start is None and stop is None:
-        return lists.list.reverse()
+        return Vec(list, lists.series.list.reverse())
     if step is not None:
         raise NoForm("a slice of a list with a step has no lifted form")
-    offset, size = window(rows.fact(lists, _sizes), start, stop)
-    return part_of(rows, lists, lists.list.slice(pl.lit(offset), pl.lit(size)))
+    offset, size = window(size_of_column(rows, lists), start, stop)
+    if isinstance(lists, Pieces):
+        return lists.window(offset, size)
+    return Vec(list, lists.series.list.slice(pl.lit(offset), pl.lit(size)))
 
 
 @primitive(operator.add)

@@ -18,7 +18,7 @@ from rowlift.lift.registry import TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
 from rowlift.lift.tape import MARK, byte, moved, overlaps_itself
 from rowlift.lift.texts import Pieces, Taped, concatenated, tape_of, words_of
-from rowlift.lift.values import Const, Value, Vec, series_of
+from rowlift.lift.values import Const, Mixed, Value, Vec, series_of
 
 _MAX_SPLITS = 8
 _LINE_BREAKS = "".join(it for it in WHITESPACE if it.splitlines() == [""])
@@ -88,7 +88,9 @@ def partition_last(rows: Rows, text: Texts, sep: str, /) -> Value:
 
 
 @primitive(str.join)
-def join(rows: Rows, sep: str, parts: Value, /) -> Value | pl.Series:
+def join(rows: Rows, sep: str, parts: Value, /) -> Value:
+    if isinstance(parts, Mixed) and all(isinstance(it, Pieces) for _, it in parts.cases):
+        return some_cases(rows, [(at, partial(_join, rows, sep, it)) for at, it in parts.cases])
     parts = collect(rows, parts)
     spelled = isinstance(parts, Spelled) and parts.dtype == TEXT and not sep
     if spelled and isinstance(parts, Spelled) and fits_tape("".join(parts.items.values())):
