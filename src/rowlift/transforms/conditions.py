@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
@@ -88,12 +88,20 @@ def _constant_for(value: Any, readings: dict[str, Any]) -> Any:
     return constant
 
 
+def _number_in(text: str) -> Decimal | None:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
+
+
 def _spells_constant(text: str, readings: dict[str, Any]) -> bool:
     written = readings["written"]
     if isinstance(written, bool):
         return truth_of(text) == written
     if isinstance(written, NUMBERS):
-        return readings["decimal"] is not None and plain_number(text) == readings["decimal"]
+        return readings["decimal"] is not None and _number_in(text) == readings["decimal"]
     return isinstance(written, (date, time)) and text == written.isoformat()
 
 
@@ -113,7 +121,7 @@ def _is_beyond(value: Any, readings: dict[str, Any], above: bool) -> Any:
     bound = _bound_for(value, readings)
     answer = value > bound if above else value < bound
     if isinstance(value, str) and readings["decimal"] is not None:
-        number, limit = plain_number(value), readings["decimal"]
+        number, limit = _number_in(value), readings["decimal"]
         if number is not None and answer != (number > limit if above else number < limit):
             raise wrong_type(value, "a number")
     return answer
