@@ -30,10 +30,11 @@ def define(folder):
 
 @pytest.fixture
 def run():
-    def run(path, class_name="mine.T", *, plugins=(), timeout=60, read=None, **keys):
+    def run(path, class_name="mine.T", *, plugins=(), timeout=60, read=None, columns=(), **keys):
         format = format_of(path) or "csv"
         options = ReadOptions(**{"format": format, "header": format == "csv"} | (read or {}))
         transformation = Transformation(class_name=class_name, **keys)
-        return transform(transformation, path, options, Catalog(plugins), timeout=timeout)
+        catalog = Catalog(plugins)
+        return transform(transformation, path, options, catalog, columns=columns, timeout=timeout)
 
     return run

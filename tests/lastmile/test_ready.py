@@ -5,7 +5,10 @@ import os
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from rowlift.model.errors import RowliftError
+from rowlift import lastmile
+from rowlift.catalog import Catalog
+from rowlift.model.errors import PipelineError, RowliftError
+from rowlift.model.transformation import Transformation
 
 KEY = bytes(range(32))
 CSV = 'id;SSN;note\n1;"1;""2""\n3";"kept"\n2;;x\n3;"";y\n'
@@ -58,6 +61,9 @@ def test_results(folder, run, name, options, file, text, expected):
         ("EncryptFields", {"fields": "s"}, "a.csv", "n,s\n1,a\n1,2,3\n", "a.csv:3: .*3 cells"),
         ("EncryptFields", {"fields": "s"}, "a.csv", 'n,s\n1,a\n1,"a"b\n', "a.csv:3: .*quote"),
         ("EncryptFields", {"fields": "s", "key": "$SHORT"}, "a.csv", CSV, "16, 24 or 32 bytes"),
+        ("EncryptFields", {"fields": "l.snn"}, "a.jsonl", '{"l":[{"ssn":1}]}', 'no field "l.snn"'),
+        ("EncryptFields", {"fields": "s"}, "a.jsonl", "{}\n", 'no field "s"'),
+        ("EncryptFields", {"fields": "t"}, "a.csv", "n,s\n", 'no field "t"'),
         ("DecryptFields", {"fields": "ssn"}, "a.jsonl", LINES, "a.jsonl:1: .*not encrypted"),
     ],
     ids=lambda it: str(it)[:12],
@@ -105,3 +111,44 @@ def test_a_value_is_bound_to_its_field_and_never_repeats(folder, run):
     with pytest.raises(RowliftError, match="under this name"):
         run("a.jsonl", "DecryptFields", options={"fields": "b"})
     assert os.listdir() == ["a.jsonl"]
+
+
+@pytest.mark.parametrize("fields", ["l.ssn", "l[].ssn", "l.ssn[]", "l.ssn, l"])
+def test_a_path_reaches_through_arrays_and_past_their_absence(folder, run, fields):
+    one = {"ssn": "in the clear"}
+    rows = [{"l": one}, {"l": [one, None, {}]}, {"l": [[one]]}, {"l": {"ssn": [one]}}]
+    rows.append({"l": one, fields.split(",")[0]: one})
+    folder.write("a.jsonl", rows)
+    run("a.jsonl", "EncryptFields", options={"fields": fields})
+    assert "in the clear" not in folder.read("a.jsonl")
+    run("a.jsonl", "DecryptFields", options={"fields": fields})
+    assert folder.records("a.jsonl") == rows
+
+
+def test_the_columns_of_a_file_with_no_header_can_be_named(folder, run):
+    folder.write("a.csv", "Ann,7\n")
+    known = {"read": {"header": False}, "columns": ["s", "n"]}
+    for field in "s", "1":
+        run("a.csv", "EncryptFields", options={"fields": field}, **known)
+        sealed, number = folder.read("a.csv").split(",")
+        assert (len(base64.b64decode(sealed)), number) == (12 + 3 + 16, "7\n")
+        run("a.csv", "DecryptFields", options={"fields": field}, **known)
+    run("a.csv", "FixedWidth", options=WIDTHS, **known)
+    assert folder.read("a.csv") == "0007Ann\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "format", "good", "bad", "message"),
+    [
+        ("EncryptFields", {"fields": "s", "key": "$UNSET"}, "csv", "nS", "nt", 'no field "s"'),
+        ("DecryptFields", {"fields": "2"}, "tsv", "ns", "n", 'no field "2"'),
+        ("EncryptFields", {"fields": "l[].s"}, "jsonl", "l", "s", "no field"),
+        ("FixedWidth", WIDTHS, "csv", "sn", "nst", '"t" has no width'),
+        ("FixedWidth", WIDTHS, "json", "n", "nt", '"t" has no width'),
+    ],
+)
+def test_known_columns_are_checked_beforehand(name, options, format, good, bad, message):
+    block = Transformation(class_name=name, options=options)
+    lastmile.check(block, format, Catalog(), columns=list(good))
+    with pytest.raises(PipelineError, match=message):
+        lastmile.check(block, format, Catalog(), columns=list(bad))

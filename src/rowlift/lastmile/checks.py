@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Final
 
 from rowlift import secrets
@@ -11,16 +13,26 @@ from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.signatures import compiled
 from rowlift.lastmile.classes import Location, choose, locate, source_of
 from rowlift.lastmile.orders import BINARY, refuse_binary
-from rowlift.model.errors import PipelineError, nearest
+from rowlift.model.errors import PipelineError, RunError, nearest
 from rowlift.model.transformation import Transformation
 
 _SPACE: Final = "transformation"
 
 
-def check(transformation: Transformation, format: str | None, catalog: Catalog) -> None:
-    """Raises PipelineError. A secret that is not set is no fault yet."""
-    if transformation.enabled:
-        resolve(transformation, format, catalog)
+def check(
+    transformation: Transformation,
+    format: str | None,
+    catalog: Catalog,
+    *,
+    columns: Sequence[str] = (),
+) -> None:
+    """Raises PipelineError. A secret that is not set is no fault yet.
+
+    `columns` are the fields that the file will have, in order, if they are known.
+    """
+    found = resolve(transformation, format, catalog) if transformation.enabled else None
+    if columns and isinstance(found, Declaration):
+        _check_columns(found, transformation, format, list(columns))
 
 
 def resolve(
@@ -44,13 +56,25 @@ def resolve(
 
 
 def _check_ready(entry: Declaration, transformation: Transformation) -> None:
-
     key = transformation.options.get("key")
     if key and not secrets.names(key):
         fix = "put it in an environment variable or a secret's file, and write key: $ITS_NAME"
         raise PipelineError("the key must be a secret", fix, transformation.place)
     with entry.blamed(transformation.place):
         entry.verify(_SPACE, transformation.options, transformation.folder)
+
+
+def _check_columns(
+    entry: Declaration, transformation: Transformation, format: str | None, columns: list[str]
+) -> None:
+    check_columns = getattr(import_module(entry.location), "check_columns", None)
+    options = {name: it for name, it in transformation.options.items() if name != "key"}
+    if check_columns and not secrets.names(options):
+        try:
+            check_columns(entry.configure(_SPACE, options, transformation.folder), format, columns)
+        except RunError as error:
+            cause = f"{entry.key}: {error.cause}"
+            raise PipelineError(cause, error.fix, transformation.place) from None
 
 
 def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> Location:

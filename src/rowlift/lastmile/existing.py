@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from rowlift.catalog import Catalog
@@ -28,11 +29,15 @@ def transform(
     options: ReadOptions,
     catalog: Catalog,
     *,
+    columns: Sequence[str] = (),
     step: str | None = None,
     timeout: float = 60,
     process: WorkerProcess | None = None,
 ) -> Transformed | None:
-    """None if it is switched off. `step` starts each message, as in `step "accounts"`."""
+    """None if it is switched off.
+
+    `columns` name the cells of a file with no header. `step` starts each message.
+    """
     if not transformation.enabled:
         return None
     target = result_path(transformation, path)
@@ -49,9 +54,10 @@ def transform(
             timeout=timeout,
             process=process,
         )
-        done = transformer.run(
-            Original(path, parts, options, is_folder=os.path.isdir(path)), target
+        original = Original(
+            path, parts, options, is_folder=os.path.isdir(path), columns=tuple(columns)
         )
+        done = transformer.run(original, target)
         if consumes and done.emptied:
             cause = f"{transformation.class_name} left no record, and the original would be lost"
             fix = 'check what the method returns or writes, or keep the original with "outputPath"'

@@ -22,6 +22,8 @@ class Original(Struct, frozen=True):
     limits: Limits = Limits()
     is_folder: bool = False
     """Otherwise it has one part, which may be an unpublished file with another path."""
+    columns: tuple[str, ...] = ()
+    """The names of its cells, if it has no header and its writer knows them."""
 
     def name_of(self, part: int) -> str:
         return shown(self.parts[part]) if self.is_folder and self.parts else self.name

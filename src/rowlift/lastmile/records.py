@@ -28,6 +28,8 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Wanted
 from rowlift.model.specs import WriteOptions
 
+DELIMITED = ("csv", "tsv")
+
 _BATCH_BYTES = 1 << 17
 """So small a batch stays in the processor's cache from reading to writing."""
 
@@ -46,7 +48,7 @@ class Records:
         self.skip_header = skip_header
         """Whether the header is to reach the result as it is."""
         self.options = original.options
-        self.delimited = self.options.format in ("csv", "tsv")
+        self.delimited = self.options.format in DELIMITED
         self.line_end = "\n"
         """That of the first line. It stands between the lines of the result."""
         self.marked = False

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from rowlift.formats.delimited.records import Framer, split_record, values_of
-from rowlift.lastmile.records import Records
+from rowlift.lastmile.records import DELIMITED, Records
 from rowlift.model.errors import Invalid, RunError, nearest
 from rowlift.model.names import fold
 
 
-def require_fields(records: Records) -> None:
-    if not records.delimited and records.options.format not in ("json", "jsonl"):
+def require_fields(format: str | None) -> None:
+    if format not in (*DELIMITED, "json", "jsonl"):
         cause = "only the fields of CSV, TSV and JSON Lines are known"
         raise RunError(cause, "name the format, if the file is one of those")
 
@@ -37,7 +37,7 @@ def cells_of(record: str, records: Records, count: int | None = None) -> list[st
 
 def column_names(records: Records) -> list[str] | None:
     if records.header is None:
-        return None
+        return list(records.original.columns) or None
     return [name or "" for name in values_of(cells_of(records.header, records))]
 
 

@@ -10,7 +10,7 @@ from rowlift import secrets
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.values import FieldName, Word
-from rowlift.engine.paths import path_of, paths_in, slots
+from rowlift.engine.paths import EACH, Path, paths_in, split_path
 from rowlift.engine.watch import IDLE, OP
 from rowlift.formats.delimited.dialect import quoted
 from rowlift.formats.delimited.records import values_of
@@ -23,10 +23,8 @@ from rowlift.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.lastmile.records import Records
+from rowlift.lastmile.records import DELIMITED, Records
 from rowlift.model.errors import Invalid, RunError
-from rowlift.model.functions import Entry, Function
-from rowlift.model.specs import FieldRule
 
 _NONCE_BYTES = 12
 _USUAL_KEY = "$ROWLIFT_ENCRYPTION_KEY"
@@ -90,7 +88,18 @@ def decrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
     """Undo EncryptFields. A value that has been changed, or has another key, is an error."""
     if records.delimited:
         return _in_csv(records, config.fields, lambda name, it: config.open(name, it).decode())
-    return _in_json(records, config.fields, lambda name, it: loads(config.open(name, it)))
+    # One field may lie inside another.
+    return _in_json(records, config.fields[::-1], lambda name, it: loads(config.open(name, it)))
+
+
+def check_columns(config: Encryption, format: str | None, columns: list[str]) -> None:
+    require_fields(format)
+    if format in DELIMITED:
+        _chosen(config["fields"], columns, numbered=True)
+        return
+    for name in config["fields"]:
+        if name not in columns and split_path(name)[0] not in columns:
+            raise no_field(name, columns)
 
 
 def _in_csv(
@@ -104,7 +113,7 @@ def _in_csv(
         mark + " " * records.dialect.spaced,
         re.compile(f'[{re.escape(mark)}"\r\n]'),
     )
-    chosen: dict[int, str] = {}
+    chosen = _chosen(names, header, numbered=records.header is None) if header else {}
     for record in records:
         if not record:
             yield record
@@ -115,7 +124,7 @@ def _in_csv(
             if not set(names) <= set(header):
                 fix = f"write a header, or give the fields as numbers from 1 to {len(cells)}"
                 raise RunError("the file has no header to name its fields", fix)
-        chosen = chosen or _chosen(names, header)
+            chosen = _chosen(names, header, numbered=True)
         values = values_of(cells)
         for at, name in chosen.items():
             if (value := values[at]) is not None:
@@ -124,27 +133,48 @@ def _in_csv(
         yield separator.join(cells)
 
 
-def _chosen(names: tuple[str, ...], header: list[str]) -> dict[int, str]:
-    return {at: name for name in names for at in positions_of(name, header)}
+def _chosen(names: tuple[str, ...], header: list[str], *, numbered: bool) -> dict[int, str]:
+    numbers = {str(at + 1): [at] for at in range(len(header)) if numbered}
+    numbers = {number: at for number, at in numbers.items() if number not in header}
+    return {at: name for name in names for at in numbers.get(name) or positions_of(name, header)}
+
+
+def _slots(container: Any, key: str | int, path: Path) -> Iterator[tuple[Any, str | int]]:
+    """Where `path` leads from `container[key]`.
+
+    A value must not stay readable because one record has an array where another has none, so
+    arrays are entered whether or not the path says `[]`, and a lone value is an array of one.
+    """
+    value = container[key]
+    if not path:
+        yield container, key
+    elif isinstance(value, list):
+        for at in range(len(value)):
+            yield from _slots(value, at, path[1:] if path[0] is EACH else path)
+    elif path[0] is EACH:
+        yield from _slots(container, key, path[1:])
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _slots(value, path[0], path[1:])
 
 
 def _in_json(
     records: Records, names: tuple[str, ...], change: Callable[[str, Any], Any]
 ) -> Iterator[str]:
-    require_fields(records)
-    paths = {name: path_of(FieldRule(name, Function(Entry("")))) for name in names}
+    require_fields(records.options.format)
+    # A name with a dot may be a key as well as a path.
+    paths = dict.fromkeys((name, path) for name in names for path in ((name,), split_path(name)))
     unseen, first = set(names), None
     for record in json_lines(records):
         row = load_record(record.encode())
         first = first or row
-        for name, path in paths.items():
-            for container, key, _ in slots(row, (name,) if name in row else path, create=False):
+        for name, path in paths:
+            for container, key in _slots([row], 0, path):
                 unseen.discard(name)
                 if container[key] is not None:
                     container[key] = change(name, container[key])
         yield dumps(row).decode()
     # A slip in a name must not leave its field readable.
-    if unseen and first:
+    if unseen and first is not None:
         records.mark[OP] = IDLE
         raise no_field(min(unseen), paths_in(first))
 

@@ -16,7 +16,7 @@ from rowlift.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.lastmile.records import Records
+from rowlift.lastmile.records import DELIMITED, Records
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.specs import WriteOptions
 
@@ -76,9 +76,9 @@ def fixed_width(records: Records, config: dict[str, Any]) -> Iterator[str]:
 
     `NAME_width` gives a field's width in characters, and these options give the columns' order.
     `NAME_align` is `left` or `right`, and `NAME_pad` is a character, by default a space. A file
-    with no header has its cells taken in that order.
+    whose columns have no names has its cells taken in that order.
     """
-    require_fields(records)
+    require_fields(records.options.format)
     columns = _columns(config)
     names = [column.name for column in columns]
     if records.skip_header and records.header is not None:
@@ -96,11 +96,25 @@ def _no_width(name: str) -> RunError:
     return RunError(f'the field "{name}" has no width', f"set {name}_width")
 
 
-def _from_csv(records: Records, names: list[str]) -> Iterator[Sequence[str | None]]:
-    header = column_names(records) or names
+def check_columns(config: dict[str, Any], format: str | None, columns: list[str]) -> None:
+    require_fields(format)
+    names = [column.name for column in _columns(config)]
+    if format in DELIMITED:
+        _positions(names, columns)
+    elif left := [it for it in columns if it not in names]:
+        raise _no_width(left[0])
+
+
+def _positions(names: list[str], header: list[str]) -> list[int]:
     positions = [positions_of(name, header)[0] for name in names]
     for at in set(range(len(header))) - set(positions):
         raise _no_width(header[at])
+    return positions
+
+
+def _from_csv(records: Records, names: list[str]) -> Iterator[Sequence[str | None]]:
+    header = column_names(records) or names
+    positions = _positions(names, header)
     for record in records:
         if record or len(header) == 1:
             values = values_of(cells_of(record, records, len(header)))
