@@ -15,7 +15,7 @@ from rowlift.model.errors import Place
 
 Path = str | os.PathLike[str]
 
-_OWN_FILES = os.path.dirname(__file__) + os.sep
+_OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _FileOptions(TypedDict, total=False):
@@ -31,6 +31,7 @@ class _FileOptions(TypedDict, total=False):
 class InputOptions(_FileOptions, total=False):
     skip: int
     short_rows: Literal["reject", "pad"]
+    quoting: Literal["standard", "backslash", "none"]
     sheet: str | int
 
 
