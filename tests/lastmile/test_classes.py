@@ -44,6 +44,16 @@ def test_one_package_may_be_spread_over_folders_wheels_and_zips(folder, run):
     assert folder.read("a.csv") == "abx\n"
 
 
+@pytest.mark.parametrize("file", ["com/z/Tag.py", "com/z.py"])
+def test_an_archive_needs_no_entries_for_its_folders(folder, run, file):
+    code = "from org.deep import far\nfrom org import near\n" + TAG.replace("'T'", "near.A + far.B")
+    archive(folder.path / "lib/one.whl", {file: code, "org/deep/far.py": "B = 'b'"})
+    folder.write("org/near.py", "A = 'a'\n")
+    folder.write("a.csv", "x\n")
+    run("a.csv", "com.z.Tag", plugins=["lib"])
+    assert folder.read("a.csv") == "abx\n"
+
+
 def test_an_installed_class_is_found(folder, run, monkeypatch):
     folder.write("site/org/acme/tags.py", TAG)
     monkeypatch.syspath_prepend(folder.path / "site")

@@ -130,3 +130,50 @@ def test_a_kill_leaves_the_original_and_no_file_or_process(folder, define, line,
     wait_until(lambda: [it.pid for it in processes_in(folder)] == [os.getpid()])
     assert folder.read("a.csv") == TEXT
     assert folder.names() == ["a.csv", "begun", "mine.py", "p.yaml", "parts"]
+
+
+@pytest.mark.parametrize("ending", ["", "; return side"])
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("transform a.csv --class mine.T -o b.csv", "a.csv"),
+        ("transform a.csv --class mine.T -o b.csv --delete-original", "link.csv"),
+        ("transform parts --class mine.T -o parts/all.csv", "part-0.csv"),
+        ("run p.yaml -i parts/part-0.csv -o a.csv", "a.csv"),
+    ],
+)
+def test_a_side_file_never_replaces_the_original(folder, define, line, name, ending):
+    os.symlink("a.csv", "link.csv")
+    side = f"side = pathlib.Path(o).with_name('{name}'); side.write_text('side')"
+    define("transformFile(i, o)", f"os.rename(i, o); {side}{ending}")
+    folder.write("p.yaml", "output: {transformation: {className: mine.T, outputPath: b.csv}}")
+    done = folder.command(line)
+    assert (done.returncode, "would replace this original" in done.stderr) == (1, True)
+    assert (folder.read("a.csv"), folder.read("parts/part-0.csv")) == (TEXT, TEXT)
+    assert "b.csv" not in folder.names()
+
+
+@pytest.mark.parametrize("name", ["CsvHeader --option header={count}", "mine.T", "whole.T"])
+def test_headers_that_were_left_out_are_counted(folder, define, name):
+    define("transformRecord(r)", "return r")
+    folder.write("whole.py", "import os\nclass T:\n    def transform(_, i, o): os.rename(i, o)")
+    folder.write("parts/part-1.csv", "")
+    folder.write("parts/part-2.csv", "h\n")
+    done = folder.command(f"transform parts --class {name} -o b.csv")
+    assert done.stderr.endswith("wrote b.csv, leaving out 2 repeated header lines\n")
+
+
+@pytest.mark.parametrize("rest", ["-o b.csv --delete-original", "-o ./parts"])
+def test_parts_are_not_deleted_on_the_assumption_of_a_header(folder, rest):
+    done = folder.command(f"transform parts --class UpperCase {rest}")
+    assert (done.returncode, "--no-header" in done.stderr) == (2, True)
+    assert folder.read("parts/sub/part-1.csv") == "h\nb\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [("--header", "H\nA\nB\n"), ("--skip-header", "h\nA\nB\n"), ("--no-header", "H\nA\nH\nB\n")],
+)
+def test_parts_are_deleted_once_the_header_is_known(folder, answer, expected):
+    folder.command(f"transform parts --class UpperCase -o b.csv --delete-original {answer}")
+    assert (folder.read("b.csv"), folder.names()) == (expected, ["a.csv", "b.csv"])

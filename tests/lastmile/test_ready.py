@@ -152,3 +152,11 @@ def test_known_columns_are_checked_beforehand(name, options, format, good, bad, 
     lastmile.check(block, format, Catalog(), columns=list(good))
     with pytest.raises(PipelineError, match=message):
         lastmile.check(block, format, Catalog(), columns=list(bad))
+
+
+def test_a_pipeline_names_the_columns_that_it_writes_with_no_header(folder):
+    folder.write("a.jsonl", [{"s": "a"}, {"n": 7, "s": "b"}])
+    block = {"className": "FixedWidth", "options": WIDTHS}
+    folder.write("p.yaml", json.dumps({"output": {"header": False, "transformation": block}}))
+    folder.command("run p.yaml -i a.jsonl -o b.csv")
+    assert folder.read("b.csv") == "0000a  \n0007b  \n"

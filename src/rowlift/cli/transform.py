@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option("--delete-original", "deleteOriginal", is_flag=True, help="Once the result is safe.")
 @click.option("--from", "format", metavar="FORMAT", help="The format, if the name does not tell.")
 @click.option("--encoding", default="utf-8", metavar="NAME", help="Default: utf-8.")
-@click.option("--no-header", is_flag=True, help="The first line of this CSV is a record.")
+@click.option("--header/--no-header", default=None, help="Whether each file starts with a header.")
 @click.option(
     "--set",
     "overrides",
@@ -44,7 +44,7 @@ def command(
     output: str | None,
     format: str | None,
     encoding: str,
-    no_header: bool,
+    header: bool | None,
     overrides: tuple[str, ...],
     timeout: float,
     quiet: bool,
@@ -65,7 +65,7 @@ def command(
         from rowlift.lastmile.existing import transform
 
         transformation = _transformation(file, block, keys, overrides, output)
-        options = _options(file, format, encoding, no_header, transformation.skip_header)
+        options = _options(file, format, encoding, header, transformation)
         catalog = catalog_of(plugins, project)
         done = transform(transformation, file, options, catalog, timeout=timeout, process=process)
     if not quiet:
@@ -124,13 +124,19 @@ def _transformation(
 
 
 def _options(
-    file: str, format: str | None, encoding: str, no_header: bool, skip_header: bool
+    file: str,
+    format: str | None,
+    encoding: str,
+    header: bool | None,
+    transformation: Transformation,
 ) -> ReadOptions:
     import os
 
     from rowlift.connectors.file_names import expand
     from rowlift.formats.registry import FORMATS, format_of
+    from rowlift.model.errors import PipelineError, Place
     from rowlift.model.specs import ReadOptions
+    from rowlift.runtime.result_path import result_path
 
     if format and format not in (
         known := [*(key for key, it in FORMATS.items() if it.suffixes), "text"]
@@ -142,5 +148,14 @@ def _options(
         raise click.BadParameter("use a name such as cp1252", param_hint="--encoding") from None
     files = expand(file, ".", (), rejects=False) if os.path.isdir(file) else [file]
     format = format or next(filter(None, map(format_of, files)), None)
-    header = not no_header and (skip_header or format in ("csv", "tsv", "fixed"))
+    if header is False and format == "xlsx" and len(files) > 1:
+        raise click.BadParameter("xlsx parts are joined by their headers", param_hint="--no-header")
+    if header is None:
+        header = transformation.skip_header or format in ("csv", "tsv", "fixed", "xlsx")
+        assumed = header and transformation.enabled and not transformation.skip_header
+        consumes = transformation.delete_original or result_path(transformation, file) == file
+        if assumed and consumes and os.path.isdir(file):
+            cause = "the parts would be deleted, and a record taken for a header would be lost"
+            fix = "say whether each starts with a header: --header, --skip-header or --no-header"
+            raise PipelineError(cause, fix, Place(file))
     return ReadOptions(format=format, encoding=encoding, header=header)

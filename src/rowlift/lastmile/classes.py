@@ -133,6 +133,10 @@ def load(transformation: Transformation, location: Location) -> Method:
 
 
 def _imported(location: Location, place: Place | None) -> object:
+    if archives := list(filter(os.path.isfile, location.roots)):
+        from rowlift.lastmile.archives import find_namespace_packages
+
+        find_namespace_packages(archives)
     modules.extend_path(location.roots)
     root, parts = location.root, location.module.split(".")
     if root and len(parts) == 1 and os.path.isfile(location.origin):

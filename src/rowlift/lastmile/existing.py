@@ -23,6 +23,16 @@ from rowlift.runtime.process import WorkerProcess
 from rowlift.runtime.result_path import result_path
 
 
+class Joined(Transformed, frozen=True):
+    """Of a folder whose parts each start with the header."""
+
+    headers_left_out: int = 0
+
+    def __str__(self) -> str:
+        lines = f"{self.headers_left_out:,} repeated header line{'s' * (self.headers_left_out > 1)}"
+        return f"{super().__str__()}, leaving out {lines}"
+
+
 def transform(
     transformation: Transformation,
     path: str,
@@ -62,7 +72,7 @@ def transform(
             cause = f"{transformation.class_name} left no record, and the original would be lost"
             fix = 'check what the method returns or writes, or keep the original with "outputPath"'
             raise RunError(cause, fix, Place(path))
-        places = places_of(done, target)
+        places = places_of(done, original, target)
         result = places[done.path]
         mode = stat.S_IMODE(os.stat(path).st_mode) & 0o666
         if over_folder := result == path and os.path.isdir(path):
@@ -80,6 +90,8 @@ def transform(
         elif transformation.delete_original:
             with failures(f"delete the original, though the result is in {result}", path):
                 _delete(path, parts, [it for it in places.values() if it != "-"])
+    if done.headers_left_out:
+        return Joined(transformation.class_name, result, done.dropped, done.headers_left_out)
     return Transformed(transformation.class_name, result, done.dropped)
 
 

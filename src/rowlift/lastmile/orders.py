@@ -44,6 +44,8 @@ class Done(Struct, frozen=True):
     dropped: int = 0
     emptied: bool = False
     """Whether nothing is left of the original's records."""
+    headers_left_out: int = 0
+    """Those of the parts after the first."""
 
 
 def refuse_binary(transformation: Transformation, format: str | None) -> PipelineError:

@@ -55,6 +55,8 @@ class Records:
         """Whether the text starts with a byte-order mark."""
         self.ends_line = True
         """Whether a line end follows the last record that has been read."""
+        self.repeating_header: set[int] = set()
+        """The parts whose header has been left out."""
         self._only_lines = False
         marks = self.options.delimiter or DELIMITERS
         self._open_quote = re.compile(_open_quote(marks).encode())
@@ -90,7 +92,10 @@ class Records:
                 if lines[0] == 1 and self.header is not None:
                     if records[0] != self.header:
                         cause = "the header is not that of the parts before it"
-                        raise RunError(cause, "transform them apart", self._place(part, 1))
+                        fix = "transform them apart, or give --no-header if they have none"
+                        raise RunError(cause, fix, self._place(part, 1))
+                    if part != self._first_part:
+                        self.repeating_header.add(part)
                     if not (header and part == self._first_part):
                         lines, records = lines[1:], records[1:]
                 yield Batch(lines, records)

@@ -39,6 +39,8 @@ class TransformedSink:
         options = _as_read(replace(endpoint, parameters=secrets.resolve(endpoint.parameters)))
         self._target = result_path(self._transformation, path)
         self._files: list[Staged] = []
+        self._columns: dict[str, None] = {}
+        """In the order in which they first appear, which is that of a CSV's cells."""
         with ExitStack() as stack:
             # Loaded now, so that a fault in the class does not wait for the last record.
             self._transformer = Transformer(
@@ -54,13 +56,15 @@ class TransformedSink:
 
     def write(self, part: Part) -> None:
         self._sink.write(part)
+        if part.count:
+            self._columns |= dict.fromkeys(part.columns)
 
     def prepare(self) -> None:
         self._sink.prepare()
         self._sink.commit()
-        original = self._original
+        original = replace(self._original, columns=tuple(self._columns))
         done = self._transformer.run(original, self._target)
-        places = places_of(done, self._target)
+        places = places_of(done, original, self._target)
         self._done = Transformed(self._transformation.class_name, places[done.path], done.dropped)
         if original.name not in places.values() and not self._transformation.delete_original:
             places[original.parts[0]] = original.name

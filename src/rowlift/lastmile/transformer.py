@@ -110,7 +110,7 @@ def _a_folder(target: str) -> RunError:
     return RunError("the result cannot be a folder", "name a file in it", Place(target))
 
 
-def places_of(done: Done, target: str) -> dict[str, str]:
+def places_of(done: Done, original: Original, target: str) -> dict[str, str]:
     """By its private path, where each file of the result goes. The result itself is the last.
 
     Files that a method wrote beside its output, such as a checksum, keep their names.
@@ -122,10 +122,21 @@ def places_of(done: Done, target: str) -> dict[str, str]:
     own = os.path.basename(os.path.abspath(target))
     beside = os.path.dirname(target if os.path.basename(target) == own else os.path.abspath(target))
     paths = [*filter(os.path.isfile, (os.path.join(folder, it) for it in others)), done.path]
-    return {
+    places = {
         path: target if (name := os.path.basename(path)) == own else os.path.join(beside, name)
         for path in paths
     }
+    for place in set(places.values()) - {target}:
+        if any(_same(place, it) for it in (original.name, *original.parts)):
+            cause = "the method wrote a file beside its output that would replace this original"
+            raise RunError(cause, "have it give that file another name", Place(place))
+    return places
+
+
+def _same(one: str, other: str) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def prepared(places: dict[str, str], stack: ExitStack, mode: int | None = None) -> list[Staged]:

@@ -15,7 +15,7 @@ from rowlift.model.errors import RunError
 
 def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: Order) -> Done:
     original, output = order.original, order.output
-    source = _one_file(original, order.spare, mark)
+    source, headers_left_out = _one_file(original, order.spare, mark)
     format = original.options.format or "text"
     # Data Caterer's name for JSON Lines, which its transformers expect.
     if format == "jsonl" and format_of(original.name) != "jsonl":
@@ -32,14 +32,15 @@ def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: O
     if os.path.dirname(os.path.realpath(result)) != os.path.dirname(output):
         copy = shutil.copyfile(result, os.path.join(order.spare, f"{os.urandom(6).hex()}.tmp"))
         os.replace(copy, result := output)
-    return Done(os.path.realpath(result))
+    return Done(os.path.realpath(result), headers_left_out=headers_left_out)
 
 
-def _one_file(original: Original, folder: str, mark: Mark) -> str:
+def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
+    """Its path, and how many headers it lacks."""
     parts, format = original.parts, original.options.format
     name = os.path.basename(os.path.abspath(original.name))
     if not original.is_folder:
-        return shutil.copyfile(parts[0], os.path.join(folder, name))
+        return shutil.copyfile(parts[0], os.path.join(folder, name)), 0
     path = os.path.join(folder, name + (FORMATS[format].suffixes[0] if format in FORMATS else ""))
     if format not in BINARY:
         records = Records(original, mark)
@@ -47,11 +48,12 @@ def _one_file(original: Original, folder: str, mark: Mark) -> str:
         for batch in records.batches(header=True):
             lines.write(batch.records)
         lines.close()
-    elif len(parts) == 1:
+        return path, len(records.repeating_header)
+    if len(parts) == 1:
         shutil.copyfile(parts[0], path)
     else:
         _merge(original, path)
-    return path
+    return path, len(parts[1:]) if format == "xlsx" else 0
 
 
 def _merge(original: Original, path: str) -> None:

@@ -88,7 +88,7 @@ def _run_ready(
     while batch := list(islice(made, _LINES_A_WRITE)):
         lines.write(batch)
     lines.close()
-    return Done(order.output)
+    return Done(order.output, headers_left_out=len(records.repeating_header))
 
 
 def _run_per_record(
@@ -112,7 +112,7 @@ def _run_per_record(
             dropped += len(results) - len(kept)
             lines.write(kept)
     lines.close()
-    return Done(order.output, dropped, emptied=0 < read == dropped)
+    return Done(order.output, dropped, 0 < read == dropped, len(records.repeating_header))
 
 
 def _kept(results: list[Any], batch: Batch, records: Records) -> list[str]:
