@@ -14,9 +14,10 @@ from rowlift.model.specs import Limits
 from tests.formats.text_files import outcome, read
 
 NOISE = [b'"', b'"', b'""', b",", b",", b", ", b"\n", b"\n", b"\r\n", b"\r", b"a", b" ", b"\0"]
-NOISE += [b"x^", b"\xff", b"\xef\xbb\xbf", "é".encode(), b'","', b'"\n"', b"a,b\n"]
+NOISE += [b"x^", b"\xff", b"\xef\xbb\xbf", "é".encode(), b'","', b'"\n"', b"a,b\n", b"\\", b'\\"']
 CELLS = [b"", b"a", b"bc", b" ", b'""', b'"a"', b'"a,"', b'"\n"', b'"a\r\nb"', b'"""a"""', b"x^"]
 
+quotings = st.sampled_from(["standard", "standard", "backslash", "none"])
 noise = st.lists(st.sampled_from(NOISE), max_size=30).map(b"".join)
 dialects = st.builds(
     Dialect,
@@ -25,6 +26,7 @@ dialects = st.builds(
     columns=st.sampled_from([("a",), ("a", "b"), ("a", "b", "c")]),
     trailing=st.sampled_from([0, 0, 0, 1]),
     pad=st.booleans(),
+    quoting=quotings,
 )
 
 
@@ -46,18 +48,20 @@ def bodies(draw):
     return draw(noise | nearly_regular(dialect.span)), dialect
 
 
-def simple_record(text, at, spaced):
+def simple_record(text, at, spaced, quoting):
     """The cells of the record at a place, and where they end. No cells if a quote is wrong."""
     cells = []
+    escapes = ('""',) if quoting == "standard" else ('\\"', "\\\\")
     while True:
         cell = ""
-        if text[at : at + 1] == '"':
+        if text[at : at + 1] == '"' and quoting != "none":
             at += 1
-            while text[at : at + 1] != '"' or text[at : at + 2] == '""':
+            while text[at : at + 1] != '"' or text.startswith(escapes, at):
                 if at >= len(text):
                     return None, at
+                at += text.startswith(escapes, at)
                 cell += text[at]
-                at += 2 if text[at] == '"' else 1
+                at += 1
             at += 1
             cells.append(cell)
         else:
@@ -70,11 +74,11 @@ def simple_record(text, at, spaced):
         at += 2 if spaced and text[at : at + 2] == ", " else 1
 
 
-def simple_records(text, spaced):
+def simple_records(text, spaced, quoting):
     """Each record's start, line, text and cells."""
     at = 0
     while at < len(text):
-        cells, end = simple_record(text, at, spaced)
+        cells, end = simple_record(text, at, spaced, quoting)
         if cells is None:
             end = re.compile(r"[^\r\n]*").match(text, at).end()
         yield at, len(re.findall(r"\r\n?|\n", text[:at])), text[at:end], cells
@@ -87,10 +91,12 @@ def summary(decoded):
     return rows, originals, decoded.unreadable, decoded.skipped, decoded.line_count
 
 
-@given(noise | nearly_regular(2), st.booleans())
-def test_python_codec_equals_the_simple_reader(data, spaced):
+@given(noise | nearly_regular(2), st.booleans(), quotings)
+def test_python_codec_equals_the_simple_reader(data, spaced, quoting):
     kept, rejected, skipped = [], [], 0
-    for _, line, raw, cells in simple_records(data.decode(errors="surrogateescape"), spaced):
+    for _, line, raw, cells in simple_records(
+        data.decode(errors="surrogateescape"), spaced, quoting
+    ):
         if not raw.strip(" ") or (cells and set(cells) == {None}):
             skipped += 1
         elif cells and len(cells) == 2 and not re.search("[\udc80-\udcff]", raw):
@@ -98,7 +104,7 @@ def test_python_codec_equals_the_simple_reader(data, spaced):
         else:
             rejected.append((line, raw.encode(errors="surrogateescape")))
     rows, originals, unreadable, blank, lines = summary(
-        decode(data, Dialect(",", spaced, ("a", "b")), columnar=False)
+        decode(data, Dialect(",", spaced, ("a", "b"), quoting=quoting), columnar=False)
     )
     assert [(it.line, row) for it, row in zip(originals, rows, strict=True)] == kept
     assert [(it.line, it.raw) for it, _ in unreadable] == rejected
@@ -114,7 +120,10 @@ def test_polars_equals_python(body):
 def test_a_cut_is_where_the_whole_file_ends_a_record(body, draws):
     data, dialect = body
     text = data.decode("latin-1")
-    starts = {at for at, *_ in simple_records(text, dialect.spaced)} | {0, len(data)}
+    starts = {at for at, *_ in simple_records(text, dialect.spaced, dialect.quoting)} | {
+        0,
+        len(data),
+    }
     window = data[: draws.draw(st.integers(0, len(data)))]
     assert cut(window, dialect, at_limit=False, at_end=False) in starts
     assert cut(data, dialect, at_limit=False, at_end=True) in starts
@@ -125,16 +134,20 @@ def test_chunk_size_changes_nothing(body, size, columnar):
     data, dialect = body
     separator = ", " if dialect.spaced else ","
     data = (separator.join(dialect.columns) + "," * dialect.trailing + "\n").encode() + data
-    chunked = read(data, skip=0, columnar=columnar, limits=Limits(chunk_bytes=size))
-    assert outcome(chunked) == outcome(read(data, skip=0))
+    chunked = read(
+        data, skip=0, quoting=dialect.quoting, columnar=columnar, limits=Limits(chunk_bytes=size)
+    )
+    assert outcome(chunked) == outcome(read(data, skip=0, quoting=dialect.quoting))
     assert sum(chunked.sizes) == chunked.sample.size
 
 
-@given(st.lists(noise.map(lambda it: it[:12]), max_size=12), st.integers(1, 40))
-def test_chunk_size_changes_nothing_near_the_record_limit(lines, size):
+@given(st.lists(noise.map(lambda it: it[:12]), max_size=12), st.integers(1, 40), quotings)
+def test_chunk_size_changes_nothing_near_the_record_limit(lines, size, quoting):
     data = b"a,b\n" + b"\n".join(lines)
-    chunked = read(data, skip=0, limits=Limits(chunk_bytes=size, record_bytes=20))
-    assert outcome(chunked) == outcome(read(data, skip=0, limits=Limits(record_bytes=20)))
+    chunked = read(data, skip=0, quoting=quoting, limits=Limits(chunk_bytes=size, record_bytes=20))
+    assert outcome(chunked) == outcome(
+        read(data, skip=0, quoting=quoting, limits=Limits(record_bytes=20))
+    )
 
 
 @pytest.mark.parametrize(

@@ -237,3 +237,42 @@ def test_rows_need_no_polars():
 def test_titles_above_a_very_long_header():
     result = read(f"Staff\nMay\nid,name,{'x' * 100_000}\n1,2,3\n", wanted=NAMES)
     assert (result.lines, result.rejects) == ([4], [])
+
+
+@pytest.mark.parametrize("columnar", [False, True])
+@pytest.mark.parametrize(
+    ("quoting", "line", "cells"),
+    [
+        ("backslash", r'"say \"hi\", ok",c:\d', ['say "hi", ok', r"c:\d"]),
+        ("backslash", '"a\\\\","\\n\n"', ["a\\", "\\n\n"]),
+        ("none", '"Big" deal,""', ['"Big" deal', '""']),
+        ("none", '"a,b"', ['"a', 'b"']),
+    ],
+)
+def test_other_ways_of_quoting(quoting, line, cells, columnar):
+    result = read(f"a,b\n{line}\n1,2\n", quoting=quoting, columnar=columnar)
+    assert [list(row.values()) for row in result.rows] == [cells, ["1", "2"]]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_long_run_of_nulls_is_many_chunks_and_no_long_record(end):
+    data = f"a{end}1{end * 70_002}2{end * 70_001}"
+    result = read(data, limits=Limits(record_bytes=1000))
+    assert [row["a"] for row in result.rows] == ["1", *[None] * 70_001, "2"]
+    assert (result.lines[-1], result.skipped) == (70_004, 70_000)
+    assert max(result.sizes) <= 1 << 16
+
+
+@pytest.mark.parametrize("first", ["1", '"1"'])
+def test_a_row_of_countless_cells_is_not_split_to_its_end(first):
+    line = first + "," * (1 << 21)
+    (reject,) = read(f"a,b\n1,2\n{line}\n").rejects
+    assert reject.problem.message.startswith("the row has over 1048576 cells")
+    assert reject.raw == line.encode()
+    with pytest.raises(RunError, match="more than 1,048,576 columns"):
+        read(line)
+
+
+def test_compressed_bytes_get_advice_about_compression():
+    with pytest.raises(RunError, match=r"input\.compression"):
+        read(gzip.compress(b"a,b\n1,2\n", mtime=0))

@@ -137,7 +137,7 @@ def test_text_that_is_not_utf8_rejects_its_record(tmp_path, suffix, columnar):
 def test_row_groups_of_any_size_make_even_chunks(tmp_path, columnar, group, kind, expected):
     path = tmp_path / "in.parquet"
     pq.write_table(pa.table({"n": pa.array(range(5000), kind)}), path, row_group_size=group)
-    sample, chunks = read(path, chunk_bytes=400)
+    sample, chunks = read(path, chunk_bytes=800)
     assert {type(chunk) for chunk in chunks} == {expected}
     assert sum(chunk.size for chunk in chunks) == sample.size == path.stat().st_size
     assert all(50 < chunk.decode(columnar).line_count < 250 for chunk in chunks[:3])

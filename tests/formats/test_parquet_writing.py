@@ -74,7 +74,7 @@ DECIMAL_9_2 = Type("decimal", precision=9, scale=2)
             None,
             [NOON, NOON.replace(tzinfo=PLUS_TWO)],
             pa.string(),
-            ['"2024-01-31T12:00:00"', '"2024-01-31T12:00:00+02:00"'],
+            ["2024-01-31T12:00:00", "2024-01-31T12:00:00+02:00"],
         ),
         (None, [NOON.date(), NOON], pa.timestamp("us"), [NOON.replace(hour=0), NOON]),
         (
@@ -103,7 +103,7 @@ def test_native_types_widen_when_values_outgrow_them(tmp_path, suffix):
     columns = {name: every_type()[name] for name in ("tiny", "single", "kind", "key", "nanos")}
     source = save(pa.table(columns), tmp_path / f"in.{suffix}")
     sample, (chunk,) = read(source)
-    late = [{"tiny": 300, "single": 0.1, "kind": f"k{n}", "nanos": "soon"} for n in range(200)]
+    late = [{"tiny": 300, "single": 1 / 3, "kind": f"k{n}", "nanos": "soon"} for n in range(200)]
     shape, path = Shape(types=sample.types), tmp_path / f"out.{suffix}"
     write(path, [chunk.decode(False).records + late], shape)
     first = path.read_bytes()
@@ -112,7 +112,7 @@ def test_native_types_widen_when_values_outgrow_them(tmp_path, suffix):
     table = load(path)
     assert table.schema.types == [pa.int64(), pa.float64(), pa.string(), pa.int64(), pa.string()]
     assert table["nanos"][0].as_py() == '"2023-11-14T22:13:20.123456789+00:00"'
-    assert table["single"].to_pylist()[:4] == [0.10000000149011612, None, math.inf, 0.1]
+    assert table["single"].to_pylist()[:4] == [0.1, None, math.inf, 1 / 3]
 
 
 def test_what_no_column_holds_is_refused_alone(tmp_path):

@@ -50,6 +50,8 @@ def drafted(tmp_path_factory):
             for code in ["00731", "+4400", "4E21", "89310410106543789301", "555 123 456"]
         ),
         (["1,234", None], "{type: string}  # numbers, but 1,234 has two readings"),
+        (["1.500", "250", None], "{type: string}  # numbers, but 1.500 has two readings"),
+        (["1.500", "0.25", None], '{type: decimal, decimal: "."}'),
         (["03/04/2024", None], "{type: string}  # day and month could swap"),
         (["31/01/24", None], "{type: string}  # the century is not given"),
         (["1"] * 11_000 + ["n/a"], "{type: string, required: true}  # longest: 3"),

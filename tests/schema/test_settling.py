@@ -2,7 +2,9 @@ from datetime import date
 
 import pytest
 
+from rowlift.model.errors import RunError
 from rowlift.schema import needs_sample, settle
+from rowlift.schema.scalars import POINT_IN_DOUBT
 from tests.schema.build import converted, entity, schema
 
 
@@ -14,10 +16,10 @@ from tests.schema.build import converted, entity, schema
         ("double", ["1,234", "0.5"], "1,234.5"),
         ("double", ["1,234", "5,678"], None),
         ("double", ["0,123", "5,678"], "1.234,5"),
-        ("double", ["1,5"] * 20 + ["1.5"], None),
+        ("double", ["1,5"] * 20 + ["1.5"], POINT_IN_DOUBT),
         ("double", ["1,5"] + ["2"] * 9 + [None, "", "NA"], "1.234,5"),
-        ("double", ["1,5"] + ["2"] * 10, None),
-        ("double", ["1,5"] + [2.5] * 10, None),
+        ("double", ["1,5"] + ["2"] * 10, POINT_IN_DOUBT),
+        ("double", ["1,5"] + [2.5] * 10, POINT_IN_DOUBT),
         ("int", ["1.234.567", "1.000"], "1.234,5"),
         ("decimal", ["1\u00a0234,50", "junk"], "1.234,5"),
         ("date", ["2024-01-31"], None),
@@ -28,6 +30,7 @@ from tests.schema.build import converted, entity, schema
         ("date", ["31/01/2024"] + ["03/04/2024"] * 10, None),
         ("date", ["31 Jan 2024", "1 February 2024"], "dd MMM yyyy"),
         ("date", ["31/01/24"], None),
+        ("date", ["01/31/2024", "03/04/2024", "31/01/24"], None),
         ("datetime", ["1/31/2024 9:05 PM"], "MM/dd/yyyy hh:mm a"),
     ],
 )
@@ -62,3 +65,29 @@ def test_each_path_has_its_own_spelling():
         "legs": [{"on": date(2024, 3, 4)}],
         "sizes": [1234.0],
     }
+
+
+@pytest.mark.parametrize("lift", [False, True])
+@pytest.mark.parametrize("kind", ["decimal", "double", "int"])
+@pytest.mark.parametrize(
+    ("data", "p"),
+    [
+        ("p;q\n1.234,50;1.500\n12,25;250\n", {}),
+        ("p;q\n1,234;1.500\n", {"decimal": ","}),
+        ("p;q\n" + "1;2\n" * 20 + "1;12,50\n1; 1.500\n", {}),
+        ("p;q\n" + "1,5;2\n" * 10_001 + "1;1.500\n", {}),
+    ],
+    ids=["beside", "declared", "within", "late"],
+)
+def test_a_decimal_comma_anywhere_puts_a_point_in_doubt(folder, data, p, kind, lift):
+    folder.write("in.csv", data)
+    folder.pipeline({"schema": {"fields": {"p": {"type": "decimal", **p}, "q": {"type": kind}}}})
+    with pytest.raises(RunError, match=r'(?s)"1.500" could be 1.500 or 1500.*set decimal'):
+        folder.run("in.csv", "out.csv", f"limits.chunk_bytes={len(data) // 2}", lift=lift)
+
+
+def test_a_column_that_proves_its_point_keeps_it(folder):
+    folder.write("in.csv", "p;q;r\n" + "1,5;1.500;2\n2;0.25;3\n" * 5)
+    folder.pipeline({"schema": {"fields": {name: {"type": "double"} for name in "pqr"}}})
+    rows = [{"p": 1.5, "q": 1.5, "r": 2}, {"p": 2, "q": 0.25, "r": 3}]
+    assert folder.both_lanes("in.csv") == (rows * 5, [])

@@ -74,7 +74,8 @@ def test_two_readings_are_not_chosen_between(convert, text):
         ("1e+05", 100000),
         (12.0, 12),
         (Decimal("12.00"), 12),
-        (2.0**62, 2**62),
+        (2.0**53, 2**53),
+        ("1.234567890123456789E+18", 1234567890123456789),
         (Number("9007199254740993.0"), 2**53 + 1),
         ("  ", None),
     ],
@@ -89,6 +90,13 @@ def test_whole_numbers(value, expected):
 def test_ints_are_never_rounded(value):
     with pytest.raises(Unfit):
         to_int(value, None)
+
+
+@pytest.mark.parametrize("held_as", [str, float, Number])
+@pytest.mark.parametrize("text", ["1.23456789012346e18", "-1.23456789012346E+18", "1E+16"])
+def test_digits_are_never_invented(text, held_as):
+    with pytest.raises(Unfit, match="has lost digits"):
+        to_int(held_as(text), None)
 
 
 def test_a_fraction_that_may_be_thousands_names_the_setting():

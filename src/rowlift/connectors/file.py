@@ -12,23 +12,26 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.values import value_type
-from rowlift.connectors.file_names import expand
+from rowlift.connectors.file_names import expand, partition_of
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.output_file import OutputFile
+from rowlift.formats.provenance import Partition, with_provenance
 from rowlift.formats.registry import FORMATS, format_of, reader_of, writer_of
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
 from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions
 
 Config = dict[str, Any]
+Found = list[tuple[str, Partition]]
 
 
 class FileSource:
     """Read files, globs, folders or standard input (`-`).
 
     Files are read one at a time, and those of a glob or a folder in sorted order. A folder includes
-    its subfolders. Hidden files, Excel's lock files, rejects files and the run's own output are
-    left out; any other file of unknown format stops the run.
+    its subfolders. Hidden files, Excel's lock files, Spark's markers, rejects files and the run's
+    own output are left out; any other file of unknown format stops the run. Subfolders named
+    `key=value` become text columns.
     """
 
     def __init__(self, config: Config, folder: str, limits: Limits) -> None:
@@ -39,20 +42,23 @@ class FileSource:
         self._items: Iterator[Sample | Chunk] = iter(())
 
     def probe(self, wanted: Wanted) -> Sample:
-        paths = _paths(self._config, self._folder, self.exclude)
-        formats = [_format(self._config, path, "--from", "standard input") for path in paths]
+        found = _found(self._config, self._folder, self.exclude)
+        formats = [_format(self._config, path, "--from", "standard input") for path, _ in found]
         _check_options(self._config, formats, "input")
-        self._items = self._read(list(zip(paths, formats, strict=True)), wanted)
+        self._items = self._read(found, formats, wanted)
         sample = next(self._items)
         assert isinstance(sample, Sample)
         return sample
 
-    def _read(self, inputs: list[tuple[str, str]], wanted: Wanted) -> Iterator[Sample | Chunk]:
+    def _read(self, found: Found, formats: list[str], wanted: Wanted) -> Iterator[Sample | Chunk]:
         options = ReadOptions(**_options(self._config))
-        for path, name in inputs:
+        for (path, partition), name in zip(found, formats, strict=True):
             reader = reader_of(name)
             self._file = InputFile(path, replace(options, format=name), self._limits)
-            yield from reader.read(self._file, wanted)
+            items = reader.read(self._file, wanted)
+            if name != "rejects":
+                items = with_provenance(items, wanted, partition, self._file.encoding)
+            yield from items
             self._file.close()
 
     def chunks(self) -> Iterator[Chunk | Sample]:
@@ -85,13 +91,13 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
 
 def input_paths(endpoint: Endpoint, exclude: Collection[str] = ()) -> list[str]:
     """The files that a `file` source reads, in order."""
-    return _paths(_configured(endpoint), endpoint.folder, exclude)
+    return [path for path, _ in _found(_configured(endpoint), endpoint.folder, exclude)]
 
 
 def input_format(endpoint: Endpoint, exclude: Collection[str] = ()) -> str | None:
     """The format that is set, or else the one that the first input's name means."""
     config = _configured(endpoint)
-    return config.get("format") or format_of(_paths(config, endpoint.folder, exclude)[0])
+    return config.get("format") or format_of(input_paths(endpoint, exclude)[0])
 
 
 def _configured(endpoint: Endpoint) -> Config:
@@ -99,14 +105,18 @@ def _configured(endpoint: Endpoint) -> Config:
         return _SOURCE.configure("source", endpoint.parameters, endpoint.folder) or {}
 
 
-def _paths(config: Config, folder: str, exclude: Collection[str]) -> list[str]:
+def _found(config: Config, folder: str, exclude: Collection[str]) -> Found:
     if not (written := config.get("path")):
         raise PipelineError("there is no input", "give one with -i, or set input.path")
     names = [written] if isinstance(written, str) else written
     if names.count("-") > 1:
         raise PipelineError("standard input can be read only once", "give - once")
     rejects = config.get("format") == "rejects"
-    return [path for name in names for path in expand(name, folder, exclude, rejects=rejects)]
+    return [
+        (path, partition_of(path, name, folder))
+        for name in names
+        for path in expand(name, folder, exclude, rejects=rejects)
+    ]
 
 
 def _options(config: Config) -> Config:
@@ -191,6 +201,8 @@ _DESCRIPTIONS = {
     "header": "Whether there is a row of names. True by default.",
     "skip": "The number of lines above the header.",
     "short_rows": "A row with too few cells is rejected by default; `pad` fills it with nulls.",
+    "quoting": "A quote in a quoted cell is doubled by default. Spark writes `backslash`. "
+    "With `none`, a quote is a character like any other.",
     "records": "The path of the array in a JSON document, such as `data.items`.",
     "sheet": "The sheet of a workbook.",
     "widths": "The columns of a fixed-width file, in order.",

@@ -5,13 +5,24 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
 
 from rowlift.catalog.paths import path_from
 from rowlift.model.errors import Place, RunError, nearest
 
 _REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
 """Also matches an earlier file that was moved aside."""
+_BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
+"""What Excel, Spark and Hadoop leave beside the data."""
+_WILDCARD = re.compile(r"[*?\[]")
+_TABLE_LOGS = {
+    "_delta_log": "a Delta",
+    "metadata/v[0-9]*.metadata.json": "an Iceberg",
+    "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json": "an Iceberg",
+}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool) -> list[str]:
@@ -24,7 +35,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
         return [path]
     if os.path.isdir(path):
         matches, cause = [path], "the folder has no input files"
-    elif re.search(r"[*?\[]", written):
+    elif _WILDCARD.search(written):
         # The folder is given apart, since its own name may hold a bracket.
         found = glob.glob(os.path.expanduser(written), root_dir=folder or ".", recursive=True)
         matches, cause = [path_from(folder, it) for it in found], "no input file matches"
@@ -35,14 +46,47 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
         file
         for match in matches
         for file in _files_in(match, ())
-        if not os.path.basename(file).startswith("~$")
+        if not _BOOKKEEPING.fullmatch(os.path.basename(file))
         and (rejects or not _REJECTS.search(file))
         and os.path.realpath(file) not in excluded
     }
     if not files:
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
         raise RunError(cause, fix, Place(path))
+    _refuse_tables(files)
     return sorted(files, key=lambda file: file.split(os.sep))
+
+
+def _refuse_tables(files: Iterable[str]) -> None:
+    folders = {os.path.dirname(os.path.abspath(file)) for file in files}
+    for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
+        for log, kind in _TABLE_LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
+                fix = "export the table to Parquet with a tool that reads its log"
+                raise RunError(cause, fix, Place(str(folder)))
+
+
+def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
+    """The `key=value` folders between a folder, or the fixed start of a glob, and a file in it."""
+    if "=" not in file:
+        return {}
+    from urllib.parse import unquote
+
+    if not os.path.exists(root := path_from(folder, written)):
+        fixed = takewhile(lambda part: not _WILDCARD.search(part), Path(written).parts)
+        root = path_from(folder, str(Path(*fixed)))
+    partition = {}
+    for name in Path(os.path.relpath(file, root)).parts[:-1]:
+        key, equals, value = name.partition("=")
+        if key and equals:
+            try:
+                key, value = (unquote(it.encode(), errors="strict") for it in (key, value))
+            except UnicodeError:
+                cause = "a key=value folder above this file has a name that is not UTF-8"
+                raise RunError(cause, "rename the folder", Place(file)) from None
+            partition[key] = None if value == _NULL_PARTITION else value
+    return partition
 
 
 def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:

@@ -79,6 +79,15 @@ def _identity(file: IO[bytes]) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def too_long(record: str, limit: int, source: str) -> RunError:
+    shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
+    return RunError(
+        f"{record} is longer than the limit of {shown}",
+        "check the file's format, or raise limits.record_bytes",
+        Place(source),
+    )
+
+
 class InputFile:
     """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
 
@@ -99,6 +108,9 @@ class InputFile:
         plain = path != "-" and not self.stream and not compression
         self.path = os.path.realpath(path) if plain else None
         """Where a worker can read the same bytes, if anywhere."""
+        codec = codecs.lookup(options.encoding).name
+        self.encoding = None if codec in ("utf-8", "utf-8-sig") else codec
+        """What text is converted from, if it is not UTF-8 already."""
         self._decoder: codecs.IncrementalDecoder | None = None
         self._buffer = bytearray()
         self._offset = 0
@@ -108,9 +120,9 @@ class InputFile:
 
     def as_text(self) -> None:
         """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
-        encoding = codecs.lookup(self.options.encoding)
-        if encoding.name not in ("utf-8", "utf-8-sig"):
-            self._decoder, self.path = encoding.incrementaldecoder("surrogateescape"), None
+        if self.encoding:
+            self._decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
+            self.path = None
         if self.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8):
             self.discard(len(codecs.BOM_UTF8))
 
@@ -185,13 +197,7 @@ class InputFile:
         return piece
 
     def too_long(self) -> RunError:
-        limit = self.limits.record_bytes
-        shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
-        return RunError(
-            f"the record at byte {self._offset:,} is longer than the limit of {shown}",
-            "check the file's format, or raise limits.record_bytes",
-            Place(self.name),
-        )
+        return too_long(f"the record at byte {self._offset:,}", self.limits.record_bytes, self.name)
 
     def seekable(self) -> IO[bytes]:
         """The whole input as a file that can seek, spooled if it is a pipe or compressed."""

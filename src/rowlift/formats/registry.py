@@ -38,7 +38,7 @@ class Format(Struct, frozen=True):
 
 
 _CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
-_DELIMITED = (*_CELLS, "delimiter", "short_rows", "spreadsheet")
+_DELIMITED = (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet")
 
 FORMATS = {
     "csv": Format(
@@ -59,7 +59,7 @@ FORMATS = {
     ),
     "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
     "console": Format((), None, "console"),
-    "rejects": Format((), "rejects.replay", None),
+    "rejects": Format((), "rejects.replay", None, ("encoding", "short_rows", "quoting")),
 }
 
 

@@ -166,9 +166,9 @@ class Ledger:
         self.records += records
         self.lines += lines
 
-    def skip(self) -> None:
-        self.skipped += 1
-        self.lines += 1
+    def skip(self, lines: int = 1) -> None:
+        self.skipped += lines
+        self.lines += lines
 
     def reject(self, raw: str, problem: Problem) -> None:
         original = Original(self.lines, raw=to_bytes(raw), context=self._context)

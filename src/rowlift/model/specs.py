@@ -31,6 +31,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     skip: int | None = None
     """Lines above the header."""
     short_rows: Literal["reject", "pad"] = "reject"
+    quoting: Literal["standard", "backslash", "none"] = "standard"
     records: str | None = None
     """The path of the array in a JSON document, such as `data.items`."""
     sheet: str | int | None = None

@@ -52,8 +52,9 @@ class Inputs:
         self._catalog, self._exclude = catalog, exclude
         endpoint = _redirected(spec.input, options.inputs, options.input_format)
         if options.input_format == "rejects":
-            # The options describe the first run's input, not the file of its rejects.
-            kept = {key: it for key, it in endpoint.parameters.items() if key in ("path", "format")}
+            # The other options describe the first run's file, and say nothing of one raw record.
+            taken = ("path", "format", *FORMATS["rejects"].options)
+            kept = {key: it for key, it in endpoint.parameters.items() if key in taken}
             endpoint = replace(endpoint, parameters=kept)
         self.endpoint = catalog.resolve_endpoint(endpoint, "source")
         is_file = self.endpoint.type == "file"

@@ -6,6 +6,7 @@ from typing import Any
 
 from rowlift.formats.json.codec import loads
 from rowlift.model.entity import FieldDef
+from rowlift.model.errors import Invalid
 from rowlift.spelling.faults import Unfit
 
 
@@ -15,8 +16,9 @@ def _from_cell(text: str, field: FieldDef) -> Any:
         return None
     try:
         return loads(text)
-    except ValueError:
-        raise Unfit("is not valid JSON") from None
+    except Invalid as invalid:
+        repeated = invalid.problems[0].code == "repeated_key"
+        raise Unfit("is not valid JSON", str(invalid) if repeated else "") from None
 
 
 def as_array(value: Any, field: FieldDef, converts: bool = True) -> list[Any] | None:

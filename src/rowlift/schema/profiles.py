@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 from rowlift.schema.scalars import WHOLE_RANGES
 from rowlift.spelling.moments import readings_of, to_datetime, to_time
-from rowlift.spelling.numbers import GROUP_MARKS, read, to_decimal, to_float, written
+from rowlift.spelling.numbers import (
+    GROUP_MARKS,
+    POINT_OR_GROUP,
+    read,
+    to_decimal,
+    to_float,
+    written,
+)
 from rowlift.spelling.patterns import parser
 from rowlift.spelling.shapes import has_short_year, patterns_of
 
@@ -71,7 +78,9 @@ class _Texts:
         # Where a format has numbers and booleans of its own, text that looks like one is text.
         self._words: set[str] | None = set() if cells else None
         self._marks = {".": _Numbers(), ",": _Numbers()} if cells else {}
-        self._commas = self._spaced = self._code = self._clock = False
+        self._spaced = self._code = self._clock = False
+        self._marked = ""
+        """A number whose reading could depend on the decimal mark."""
         self._times = True
         self._patterns: list[str] | None = None
 
@@ -99,7 +108,8 @@ class _Texts:
         self._times = self._times and _takes(to_time, text, None)
 
     def _add_number(self, text: str) -> None:
-        self._commas |= "," in text
+        if "," in text or POINT_OR_GROUP.fullmatch(text):
+            self._marked = self._marked or text
         self._spaced |= any(mark in text for mark in GROUP_MARKS)
         for mark, numbers in list(self._marks.items()):
             number = read(text, mark)
@@ -138,9 +148,10 @@ class _Texts:
         kind = "decimal" if numbers.fractions else numbers.whole_type()
         if self._code or kind == "big_integer" or (self._spaced and not numbers.fractions):
             return _text("looks like a code, which a number would spoil")
-        if self._commas and len(self._marks) > 1:
-            return _text('numbers, but 1,234 has two readings: set type and decimal: "." or ","')
-        return Guess({"type": kind} | ({"decimal": mark} if self._commas or mark == "," else {}))
+        if self._marked and len(self._marks) > 1:
+            fix = 'set type and decimal: "." or ","'
+            return _text(f"numbers, but {self._marked} has two readings: {fix}")
+        return Guess({"type": kind} | ({"decimal": mark} if self._marked or mark == "," else {}))
 
     def _guess_moment(self, patterns: list[str]) -> Guess:
         kind = "datetime" if self._clock else "date"

@@ -18,10 +18,13 @@ from rowlift.model.errors import Invalid, Problem
 from rowlift.model.types import PYTHON_CLASSES
 from rowlift.schema.source import Namespace
 from rowlift.spelling.faults import Unfit
+from rowlift.spelling.numbers import POINT_OR_GROUP, two_readings
 from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS, to_text
 
 NUMBER_SPELLINGS = {".": "1,234.5", ",": "1.234,5"}
 """How each decimal mark is named when it is settled from a file."""
+POINT_IN_DOUBT = "1234.5 (1.234 has two readings)"
+"""The spelling of an unsettled column in a file that has decimal commas."""
 WHOLE_RANGES = {
     kind: (-(1 << bits - 1), (1 << bits - 1) - 1)
     for kind, bits in {"byte": 8, "short": 16, "int": 32, "long": 64}.items()
@@ -84,6 +87,7 @@ class Scalar:
         settled = (mark for mark, name in NUMBER_SPELLINGS.items() if name == spelling)
         unset = "." if field.pattern else next(settled, None)
         self.mark: str | None = field.decimal or unset
+        self.in_doubt = spelling == POINT_IN_DOUBT and self.mark is None
         self.pattern = field.pattern or spelling
         self.null_words = tuple(word.strip() for word in field.null_values)
 
@@ -106,6 +110,9 @@ class Scalar:
     def setting(self, written: Any) -> Any:
         """A bound, choice or default, in the field's own spelling or the plain one."""
         own, plain = self._setting_readers
+        if self.held_as is int and isinstance(written, float):
+            # In a schema, 1e18 means just that.
+            written = Decimal(repr(written))
         try:
             return own(written)
         except Unfit:
@@ -141,6 +148,12 @@ class Scalar:
         if self.null_words:
             listed = f"value.strip() in {self.null_words!r}"
             lines += [f"if isinstance(value, str) and {listed}:", "    value = None"]
+        if self.in_doubt:
+            regex, error = map(self.names.constant, (POINT_OR_GROUP, two_readings))
+            lines += [
+                f"if isinstance(value, str) and {regex}.fullmatch(value.strip()):",
+                f"    raise {error}(value.strip())",
+            ]
         lines.append(f"value = {self.conversion(self.pattern, self.mark)}")
         if self.is_sentinel:
             lines += [f"if value is not None and {self.is_sentinel}:", "    value = None"]

@@ -1,7 +1,8 @@
 """Settles how a file spells its numbers and dates, column by column, from its first records.
 
 A value proves a reading when it has no other. A reading is settled when a tenth of the values
-prove it and none proves the opposite one.
+prove it and none proves the opposite one. Any sign of a decimal comma, in any numeric column, puts
+`1.500` in doubt in the columns that stay unsettled.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.types import PYTHON_CLASSES, Row
 from rowlift.schema.containers import as_array, as_record
 from rowlift.schema.entities import Entities, is_array, kind_of
-from rowlift.schema.scalars import NUMBER_SPELLINGS, NUMBERS
+from rowlift.schema.scalars import NUMBER_SPELLINGS, NUMBERS, POINT_IN_DOUBT
 from rowlift.spelling.faults import Unfit
 from rowlift.spelling.moments import readings_of
 from rowlift.spelling.numbers import read
@@ -25,7 +26,6 @@ from rowlift.spelling.shapes import has_short_year, order_of
 
 SAMPLE_ROWS = 10_000
 _PROOF_ONE_IN = 10
-_TWO_POINTS = re.compile(r"\.\d{3}\.")
 _LINE_THAT_IS_NOT_ISO = re.compile(r"\n(?!\d{4}-\d)")
 
 
@@ -46,12 +46,25 @@ def settle(schema: Schema, rows: Sequence[Row], exclude: Collection[str]) -> dic
     if not needs_sample(schema):
         return {}
     entities = Entities(schema)
-    spellings = {}
     sample = list(islice(rows, SAMPLE_ROWS))
-    for path, field, values in _columns(entities, entities.root, sample, "", exclude):
-        if spelling := spelling_of(field, values):
-            spellings[path] = spelling
-    return spellings
+    columns = list(_columns(entities, entities.root, sample, "", exclude))
+    every = (entities.root, *entities.under(entities.root))
+    commas = any(field.decimal == "," for each in every for field in each.fields) or any(
+        _proves_comma(values) for _, field, values in columns if _is_numeric(field)
+    )
+    found = {path: spelling_of(field, values, commas) for path, field, values in columns}
+    # A summary has room for only a few, and a doubt says the least.
+    paths = sorted(found, key=lambda path: found[path] == POINT_IN_DOUBT)
+    return {path: spelling for path in paths if (spelling := found[path])}
+
+
+def _is_numeric(field: FieldDef) -> bool:
+    return PYTHON_CLASSES[field.type] in NUMBERS
+
+
+def _proves_comma(values: list[Any]) -> bool:
+    texts = {it.strip() for it in values if type(it) is str and ("," in it or it.count(".") > 1)}
+    return any(read(text, ".") is None and read(text, ",") is not None for text in texts)
 
 
 def _columns(
@@ -81,18 +94,21 @@ def _opened(reader: Any, values: list[Any], field: FieldDef) -> list[Any]:
     return list(filter(None, opened))
 
 
-def spelling_of(field: FieldDef, values: list[Any]) -> str | None:
+def spelling_of(field: FieldDef, values: list[Any], commas: bool) -> str | None:
+    """`commas` says whether the file has decimal commas anywhere."""
     texts = [value for value in values if type(value) is str]
     joined = "\n".join(["", *texts])
-    numeric = PYTHON_CLASSES[field.type] in NUMBERS
-    if numeric and "," not in joined and not _TWO_POINTS.search(joined):
+    numeric = _is_numeric(field)
+    if numeric and not commas and "," not in joined:
         return None
     if not numeric and not _LINE_THAT_IS_NOT_ISO.search(joined):
         return None
     counts = Counter(map(str.strip, texts))
     nulls = sum(counts.pop(word.strip(), 0) for word in ("", *field.null_values))
     needed = (len(values) - values.count(None) - nulls) / _PROOF_ONE_IN
-    return _number_spelling(counts, needed) if numeric else _date_spelling(counts, needed)
+    if not numeric:
+        return _date_spelling(counts, needed)
+    return _number_spelling(counts, needed) or (POINT_IN_DOUBT if commas else None)
 
 
 def _number_spelling(counts: Counter[str], needed: float) -> str | None:
@@ -107,13 +123,14 @@ def _number_spelling(counts: Counter[str], needed: float) -> str | None:
 
 
 def _date_spelling(counts: Counter[str], needed: float) -> str | None:
-    """The commonest pattern among those proved. Two-digit years prove nothing."""
+    """The commonest pattern among those proved. Two-digit years can only contradict."""
     by_order: dict[str | None, Counter[str]] = {}
     for text, count in counts.items():
         if len(readings := readings_of(text)) == 1:
             (pattern,) = readings
+            proofs = by_order.setdefault(order_of(pattern), Counter())
             if not has_short_year(pattern) and not pattern.startswith("yyyy-MM-dd"):
-                by_order.setdefault(order_of(pattern), Counter())[pattern] += count
+                proofs[pattern] += count
     unordered = by_order.pop(None, Counter())
     for proofs in (*by_order.values(), unordered) if len(by_order) == 1 else (unordered,):
         if proofs and proofs.total() >= needed:

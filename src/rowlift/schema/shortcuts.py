@@ -62,6 +62,8 @@ def _numbers(scalar: Scalar, text: str) -> Iterator[Shortcut]:
         yield Shortcut(ordinary, "float(value)" if held_as is float else digits)
     if scalar.field.pattern is None:
         mark = scalar.mark or "."
+        if scalar.in_doubt:
+            text += " and value[-4:-3] != '.'"
         simple = {
             int: "(value.isdecimal() or value.removeprefix('-').isdecimal())",
             # Any wrong arrangement of these characters makes `float` raise ValueError.

@@ -36,6 +36,9 @@ def _grammar(mark: str) -> re.Pattern[str]:
 
 _GRAMMARS = {mark: _grammar(mark).fullmatch for mark in OTHER_MARK}
 _ROUNDED_BY_SPREADSHEET = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
+_SPREADSHEET_DIGITS = 15
+POINT_OR_GROUP = re.compile(r"[-+\u2212]?[1-9]\d{0,2}\.\d{3}")
+"""Numbers such as 1.500, whose point would group thousands beside a decimal comma."""
 
 
 def read(text: str, mark: str) -> Decimal | None:
@@ -50,14 +53,19 @@ def read(text: str, mark: str) -> Decimal | None:
     return Decimal(f"{'-' if sign.strip('+') else ''}{whole}.{fraction}{exponent}")
 
 
+def two_readings(text: str) -> Ambiguous:
+    point, comma = read(text, "."), read(text, ",")
+    fix = f'set decimal: "." on the field for {point:f}, or decimal: "," for {comma:f}'
+    return Ambiguous(text, f"{point:f} or {comma:f}", fix)
+
+
 def _parse(text: str, mark: str | None, whole: bool = False) -> Decimal:
     number = read(text, mark or ".")
     # Were its point a decimal point, a count of 1.000 would be the one value that is not rejected.
     if mark is None and ("," in text or (whole and text.endswith(".000"))):
         other = read(text, ",")
         if number is not None and other is not None and number != other:
-            fix = 'set decimal: "{}" on the field for {:f}, or decimal: "{}" for {:f}'
-            raise Ambiguous(text, f"{number:f} or {other:f}", fix.format(".", number, ",", other))
+            raise two_readings(text)
     if number is None:
         other_mark = OTHER_MARK[mark or "."]
         if read(text, other_mark) is None:
@@ -102,20 +110,27 @@ def to_decimal(value: Any, mark: str | None) -> Decimal | None:
 def to_int(value: Any, mark: str | None) -> int | None:
     if type(value) is int:
         return value
-    if isinstance(value, float) and abs(value) > EXACT_FLOATS and not hasattr(value, "text"):
-        # Here the shortest digits that identify the float are not the digits of its value.
-        value = Decimal(value)
     number = _exact(value, mark, whole=True)
     if number is None:
         return None
-    if isinstance(value, str) and _ROUNDED_BY_SPREADSHEET.fullmatch(value.strip()):
-        raise Unfit("has lost digits, as long numbers do when a spreadsheet saves them")
+    if _has_lost_digits(value, number):
+        raise Unfit("has lost digits, as long numbers do in a spreadsheet or a float")
     whole = int(number)
     if whole != number:
         grouped = mark is None and isinstance(value, str) and read(value.strip(), ",")
         hint = 'set decimal: "," if points group thousands' if grouped else ""
         raise Unfit("is not a whole number", hint)
     return whole
+
+
+def _has_lost_digits(value: Any, number: Decimal) -> bool:
+    """Whether the last digits of the whole number would have to be made up."""
+    text = value if isinstance(value, str) else getattr(value, "text", None)
+    if text is None:
+        return isinstance(value, float) and abs(value) > EXACT_FLOATS
+    if number and number.adjusted() >= _SPREADSHEET_DIGITS:
+        return int(number.as_tuple().exponent) > 0
+    return _ROUNDED_BY_SPREADSHEET.fullmatch(text.strip()) is not None
 
 
 def to_float(value: Any, mark: str | None) -> float | None:

@@ -51,6 +51,24 @@ def weight_of(array: Array) -> int:
     return len(array) * (kind.byte_width if types.is_fixed_size_binary(kind) else 8)
 
 
+def heavier_row(arrays: list[Array], limit: int) -> bool:
+    """Whether some one row of these carried arrays weighs more than `limit`."""
+    if sum(map(weight_of, arrays)) <= limit:
+        return False
+    half = len(arrays[0]) // 2
+    parts = slice(half), slice(half, None)
+    return not half or any(heavier_row([it[part] for it in arrays], limit) for part in parts)
+
+
+def refloated(array: Array, kind: DataType) -> Array:
+    """Floats in another width, by way of their shortest digits: a float32 0.1 is the double 0.1."""
+    import pyarrow.compute as pc
+
+    # Text would lose the sign and the payload of a NaN.
+    by_digits = array.cast(pa.large_string()).cast(kind)
+    return pc.if_else(pc.is_nan(array), array.cast(kind), by_digits)
+
+
 def as_list(array: Array) -> Array:
     """A map as a list of its entries, or else the array itself."""
     if not types.is_map(array.type):

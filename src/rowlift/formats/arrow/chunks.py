@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from msgspec import Struct
 
 from rowlift.formats.arrow.json_text import json_bytes, json_text
-from rowlift.formats.input_file import Held
+from rowlift.formats.input_file import Held, too_long
 from rowlift.model.errors import Invalid, Place, Problem, RowliftError, RunError
 from rowlift.model.flow import Columnar, Original, Replay
 from rowlift.model.types import Row
@@ -30,6 +30,14 @@ class Origin(Struct, frozen=True):
     format: str
     names: tuple[str, ...]
     context: dict[str, Any]
+    record_bytes: int
+
+    def refuse_long_records(self, batch: pa.RecordBatch) -> None:
+        """The batch is of carried arrays."""
+        from rowlift.formats.arrow.arrays import heavier_row
+
+        if heavier_row(batch.columns, self.record_bytes):
+            raise too_long("a record", self.record_bytes, self.source)
 
     def failures(self) -> AbstractContextManager[None]:
         return damage(self.source, self.format)
@@ -45,6 +53,8 @@ def damage(source: str, format: str) -> Iterator[None]:
     except Exception as error:
         detail = " ".join(str(error).split()) or type(error).__name__
         fix = "check that the file is whole and is what its name says, or set input.format"
+        if isinstance(error, NotImplementedError):
+            fix = "if the file is whole, give that column another type where the file is made"
         raise RunError(f"cannot read it as {format}: {detail}", fix, Place(source)) from error
 
 
@@ -114,6 +124,7 @@ def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:
 
     sound = [is_sound(array) for column in data.columns for array in column.chunks]
     batch = pa.RecordBatch.from_arrays(list(map(carried, data.columns)), names=list(origin.names))
+    origin.refuse_long_records(batch)
     if columnar and all(sound):
         from rowlift.formats.arrow.column import table_of
 
@@ -186,6 +197,8 @@ class ParquetChunk(Struct, frozen=True):
         try:
             frame = pl.scan_parquet(file).slice(self.start, self.count).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            return None
+        if frame.estimated_size() > self.file.origin.record_bytes // 2:
             return None
         columns = [it.cast(pl.Int64) if it.dtype.is_integer() else it for it in frame.rechunk()]
         if frame.shape != (self.count, len(self.file.origin.names)) or not all(

@@ -11,6 +11,7 @@ from pyarrow import types
 
 from rowlift.columns import Table
 from rowlift.columns.values import BOOL, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT, TEXT_LIST
+from rowlift.formats.arrow.arrays import refloated
 from rowlift.formats.arrow.moments import DAY, zone_named
 from rowlift.formats.arrow.series import FIRST_DAY, LAST_DAY, are_python_dates
 from rowlift.formats.arrow.to_python import carried, values_of
@@ -50,6 +51,8 @@ def _exact_series(array: Array) -> pl.Series | None:
         return pl.Series(array).cast(TEXT)
     if types.is_integer(kind):
         return _if_whole(pl.Series(array).cast(INT, strict=False), array)
+    if types.is_float32(kind):
+        return pl.Series(refloated(array, pa.float64()))
     if types.is_floating(kind):
         return pl.Series(array).cast(FLOAT)
     if types.is_date32(kind):

@@ -19,6 +19,7 @@ from uuid import UUID
 import pyarrow as pa
 from pyarrow import types
 
+from rowlift.formats.arrow.arrays import refloated
 from rowlift.formats.arrow.json_text import json_text
 from rowlift.formats.arrow.layout import Layout, kind_of
 from rowlift.formats.arrow.moments import Kind, has_offset, to_nanos
@@ -26,7 +27,7 @@ from rowlift.formats.arrow.types import Array, DataType, Field, arrow_type, is_l
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
 _INTEGER_CODES = {8: "b", 16: "h", 32: "i", 64: "q"}
-_FLOAT_CODES = {16: "e", 32: "f", 64: "d"}
+_FLOAT_CODES = {16: "e", 64: "d"}
 
 
 class Unfit(ValueError):
@@ -41,7 +42,9 @@ def array_in(layout: Layout, values: Sequence[Any]) -> Array:
 def _conformed(layout: Layout, values: Sequence[Any]) -> Sequence[Any]:
     if layout.kind == "json":
         return [None if value is None else json_text(value) for value in values]
-    if not _has_json(layout):
+    if layout.kind == "iso":
+        return [None if value is None else json_text(value).strip('"') for value in values]
+    if not _has_text(layout):
         return values
     if item := layout.item:
         return [None if value is None else _conformed(item, value) for value in values]
@@ -51,9 +54,9 @@ def _conformed(layout: Layout, values: Sequence[Any]) -> Sequence[Any]:
     ]
 
 
-def _has_json(layout: Layout) -> bool:
+def _has_text(layout: Layout) -> bool:
     inner = [layout.item] if layout.item else [part for _, part in layout.fields]
-    return layout.kind == "json" or any(map(_has_json, inner))
+    return layout.kind in ("json", "iso") or any(map(_has_text, inner))
 
 
 def array_of(kind: DataType, values: Sequence[Any]) -> Array:
@@ -88,6 +91,8 @@ def _array(kind: DataType, values: Sequence[Any]) -> Array:
         code = _INTEGER_CODES[kind.bit_width]
         signed = types.is_signed_integer(kind)
         return made(packed(code if signed else code.upper(), filled(0, "long")))
+    if types.is_float32(kind):
+        return _singles(_array(pa.float64(), values))
     if types.is_floating(kind):
         return made(_floats(kind, filled(0.0, "double", "long"), classes))
     if types.is_decimal(kind):
@@ -163,6 +168,17 @@ def _floats(kind: DataType, values: Sequence[Any], classes: set[type]) -> bytes:
     if kind.bit_width < 64 or classes != {float}:
         _require(all(a == b or a != a for a, b in zip(form.unpack(data), values, strict=True)))
     return data
+
+
+def _singles(doubles: Array) -> Array:
+    """A float32 holds the double that it is read as, and the one that it equals."""
+    import pyarrow.compute as pc
+
+    singles = refloated(doubles, pa.float32())
+    read, exact = refloated(singles, doubles.type), singles.cast(doubles.type)
+    altered = pc.and_(pc.not_equal(read, doubles), pc.not_equal(exact, doubles))
+    _require(not pc.any(pc.and_not(altered, pc.is_nan(doubles))).as_py())
+    return singles
 
 
 def _decimals(kind: DataType, values: Sequence[Any]) -> bytes:

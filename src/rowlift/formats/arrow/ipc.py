@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rowlift.formats.arrow.arrays import is_sound, tidied
 from rowlift.formats.arrow.chunks import damage
-from rowlift.formats.arrow.reading import begin, chunk_weight, held_chunks
+from rowlift.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
 from rowlift.formats.arrow.sink import ArrowSink, Container
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.output_file import OutputFile
@@ -60,18 +60,30 @@ class _Mapped:
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     with file.seekable() as data, damage(file.name, "Arrow"):
         mapped = _Mapped(data)
+        schema, pairs = mapped.schema, mapped.batches
+        if index := RangeIndex.of(schema, lambda: sum(len(it) for it, _ in _Mapped(data).batches)):
+            schema, pairs = schema.append(index.field), _indexed(pairs, index)
         head, rows = [], 0
-        for pair in mapped.batches:
+        for pair in pairs:
             head.append(pair)
             rows += len(pair[0])
             if rows >= wanted.sample_rows:
                 break
         batches = [batch for batch, _ in head]
-        sample, origin = begin(file, "Arrow", mapped.schema, batches, wanted, mapped.size)
+        sample, origin = begin(file, "Arrow", schema, batches, wanted, mapped.size)
         yield sample
-        for chunk in held_chunks(origin, chain(head, mapped.batches), chunk_weight(file) // 2):
+        for chunk in held_chunks(origin, chain(head, pairs), chunk_weight(file) // 2):
             mapped.release()
             yield chunk
+
+
+def _indexed(
+    pairs: Iterator[tuple[pa.RecordBatch, int]], index: RangeIndex
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    start = 0
+    for batch, size in pairs:
+        yield index.added_to(batch, start), size
+        start += len(batch)
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:

@@ -67,7 +67,7 @@ class Seen(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """A column type. The kinds are those of a schema, with `duration` and `json` (text)."""
+    """A column type. The kinds are those of a schema, `duration`, and text: `json` or `iso`."""
 
     kind: str
     precision: int = 0
@@ -81,6 +81,8 @@ class Layout(Struct, frozen=True):
 NOTHING = Seen()
 _UNTYPED = Seen(frozenset({"json"}))
 _JSON = Layout("json")
+_ISO = Layout("iso")
+"""For moments of one kind that no column of that kind holds."""
 
 
 @cache
@@ -148,11 +150,11 @@ def _is_rounded(value: float) -> bool:
 def _observe_moments(kind: str, values: Sequence[Any]) -> Seen:
     zones: frozenset[str | None] = frozenset()
     if kind == "time" and any(map(has_offset, values)):
-        return _UNTYPED
+        return Seen(frozenset({kind}), zones=frozenset({None}))
     if kind == "datetime":
         zones = frozenset(map(name_of_zone, values))
         if "" in zones and len(zones) > 1:
-            return _UNTYPED
+            return Seen(frozenset({kind}), zones=zones)
     usual = set(map(type, values)) <= _KINDS.keys()
     counts = list(map(to_nanos, (min(values), max(values)) if usual else values))
     largest = max(map(abs, counts))
@@ -191,16 +193,16 @@ def settle(seen: Seen, hint: Type | None) -> Layout:
     kinds = seen.kinds or {"long" if hinted in INTEGER_BITS else hinted}
     if kinds <= {"long", "double", "decimal"}:
         return _settle_numbers(set(kinds), seen, hint, hinted)
-    if seen.nanos and seen.distant:
+    if len(kinds) > 1 and kinds != {"date", "datetime"}:
         return _JSON
+    if (seen.nanos and seen.distant) or ("time" in kinds and seen.zones):
+        return _ISO
     if "datetime" in kinds:
         zones = seen.zones | ({""} if "date" in kinds else set())
-        if not kinds <= {"date", "datetime"} or ("" in zones and len(zones) > 1):
-            return _JSON
+        if "" in zones and len(zones) > 1:
+            return _ISO
         zone = "UTC" if len(zones) > 1 or None in zones else next(iter(zones), "")
         return Layout("datetime", zone=zone or "", nanos=seen.nanos)
-    if len(kinds) > 1:
-        return _JSON
     (kind,) = kinds
     if kind == "array":
         return Layout(kind, item=settle(seen.item or NOTHING, hint.item))

@@ -21,6 +21,7 @@ from rowlift.formats.arrow.chunks import (
 )
 from rowlift.formats.arrow.reading import (
     PROBE_ROWS,
+    RangeIndex,
     begin,
     chunk_weight,
     held_chunks,
@@ -28,7 +29,7 @@ from rowlift.formats.arrow.reading import (
 )
 from rowlift.formats.arrow.sink import ArrowSink, Container
 from rowlift.formats.arrow.types import TEXTS
-from rowlift.formats.input_file import InputFile
+from rowlift.formats.input_file import InputFile, too_long
 from rowlift.formats.output_file import OutputFile
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
@@ -50,6 +51,11 @@ _MOST_COLUMN_CHUNKS = 50_000
 """Polars reads the whole footer again for every chunk."""
 _CHECKSUMMED = re.compile(rb"(?:\x15[\x80-\xff]*[\x00-\x7f]){4}")
 """A page header, in Thrift's compact form, that has its fourth field."""
+_NUMBER = rb"\x15([\x80-\xff]*[\x00-\x7f])"
+_DICTIONARY_PAGE = re.compile(rb"\x15\x04%b(?:%b){1,2}[\x3c\x4c]%b" % ((_NUMBER,) * 3))
+"""A page header that gives a dictionary's decompressed size first, and its length last."""
+_COLUMN_OVERHEAD = 1 << 15
+"""Room for the headers and statistics that a row group's size includes."""
 
 _footers: dict[Stamp, Any] = {}
 
@@ -81,7 +87,12 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         total = sum(group.num_rows for group in groups)
         stored = file.size or os.fstat(data.fileno()).st_size
+        for group in groups:
+            if _shows_long_record(data, group, file.limits.record_bytes):
+                raise too_long("a record", file.limits.record_bytes, file.name)
         head = _head(parquet, wanted.sample_rows)
+        if index := RangeIndex.of(schema, lambda: total):
+            schema, head = schema.append(index.field), list(index.added(head))
         sample, origin = begin(file, "Parquet", schema, head, wanted, stored if total else 0)
         yield sample
         if not total:
@@ -99,16 +110,35 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         for span, rows, weight in _spans(groups, probed, limit):
             step = max(rows * limit // weight, 1)
             slices = 1 if weight <= 2 * limit else -(-rows // step)
-            if file.path and slices <= (_MOST_SLICES if plain else 1):
+            if file.path and not index and slices <= (_MOST_SLICES if plain else 1):
                 for at in range(slices):
                     low, high = rows * at // slices, rows * (at + 1) // slices
                     size = share(start + low, start + high)
                     yield ParquetChunk(shared, span, low, start + low, high - low, size)
             else:
                 # Several of these wait in the supervisor at once, so they are smaller.
-                batches = _shared_out(_batches(parquet, step // 2 or 1, span), start, rows, share)
-                yield from held_chunks(origin, batches, limit // 2)
+                batches = _batches(parquet, step // 2 or 1, span)
+                batches = index.added(batches, start) if index else batches
+                yield from held_chunks(origin, _shared_out(batches, start, rows, share), limit // 2)
             start += rows
+
+
+def _shows_long_record(data: IO[bytes], group: Any, limit: int) -> bool:
+    """Whether the average record, or the average value in a dictionary, is past the limit."""
+    if group.total_byte_size <= limit:
+        return False
+    if group.total_byte_size > limit * group.num_rows + _COLUMN_OVERHEAD * group.num_columns:
+        return True
+    for column in map(group.column, range(group.num_columns)):
+        start = column.dictionary_page_offset or column.data_page_offset
+        if header := _DICTIONARY_PAGE.match(os.pread(data.fileno(), 32, start)):
+            size, _, count = (
+                sum((byte & 0x7F) << 7 * at for at, byte in enumerate(number)) // 2
+                for number in header.groups()
+            )
+            if size > limit * count:
+                return True
+    return False
 
 
 def _head(parquet: pq.ParquetFile, rows: int) -> list[pa.RecordBatch]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import pyarrow as pa
+from msgspec import Struct
 from pyarrow import types
 
 from rowlift.formats.arrow.arrays import packed, weight_of
 from rowlift.formats.arrow.chunks import HeldChunk, Origin, share_of
+from rowlift.formats.arrow.from_python import array_of
 from rowlift.formats.arrow.originals import context_of, schema_in
 from rowlift.formats.arrow.to_python import carried, rows_of
 from rowlift.formats.arrow.types import (
     Array,
+    Field,
     carried_type,
     declared_types,
     is_ordered,
@@ -46,6 +51,32 @@ def named(schema: pa.Schema, wanted: Wanted, source: str) -> pa.Schema:
     return pa.schema([field.with_name(name) for field, name in zip(schema, names, strict=True)])
 
 
+class RangeIndex(Struct, frozen=True):
+    """A named pandas index of evenly spaced integers, which is stored only as metadata."""
+
+    field: Field
+    numbers: range
+
+    @classmethod
+    def of(cls, schema: pa.Schema, count: Callable[[], int]) -> RangeIndex | None:
+        """`count` gives the file's records. If it was cut or joined since, the index is stale."""
+        with suppress(LookupError, TypeError, ValueError, OverflowError):
+            (index,) = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
+            name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
+            if name is not None and str(name) not in schema.names and len(numbers) == count():
+                return cls(pa.field(str(name), pa.int64()), numbers)
+        return None
+
+    def added(self, batches: Iterable[pa.RecordBatch], start: int = 0) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield self.added_to(batch, start)
+            start += len(batch)
+
+    def added_to(self, batch: pa.RecordBatch, start: int) -> pa.RecordBatch:
+        numbers = array_of(self.field.type, self.numbers[start : start + len(batch)])
+        return batch.append_column(self.field, numbers)
+
+
 def begin(
     file: InputFile,
     format: str,
@@ -63,13 +94,20 @@ def begin(
             for field, array in pairs
         )
     schema = named(schema, wanted, file.name)
+    names, context = tuple(schema.names), context_of(schema)
+    origin = Origin(file.name, format, names, context, file.limits.record_bytes)
     rows: list[dict[str, object]] = []
     for batch in head:
-        rows += rows_of(batch[: wanted.sample_rows - len(rows)].rename_columns(schema.names))
-    names = tuple(schema.names)
-    context = context_of(schema)
+        rows += rows_of(_checked(origin, batch[: wanted.sample_rows - len(rows)]))
     sample = Sample(file.name, names, declared_types(schema_in(context)), rows, size=size)
-    return sample, Origin(file.name, format, names, context)
+    return sample, origin
+
+
+def _checked(origin: Origin, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """In carried types and the pipeline's names, with no record past the limit."""
+    batch = pa.RecordBatch.from_arrays(list(map(carried, batch.columns)), names=list(origin.names))
+    origin.refuse_long_records(batch)
+    return batch
 
 
 def row_weight(batch: pa.RecordBatch) -> int:
@@ -97,8 +135,7 @@ def held_chunks(
             if waiting and weight + each * len(piece) > limit:
                 yield chunk()
                 waiting, weight, share = [], 0, 0
-            arrays = list(map(carried, piece.columns))
-            waiting.append(pa.RecordBatch.from_arrays(arrays, names=list(origin.names)))
+            waiting.append(_checked(origin, piece))
             weight += each * len(piece)
             share += share_of(size, rows, start, start + len(piece))
     if waiting:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from rowlift.formats.arrow.arrays import as_list
+from rowlift.formats.arrow.arrays import as_list, refloated
 from rowlift.formats.arrow.from_python import array_of
 from rowlift.formats.arrow.moments import from_nanos, zone_named
 from rowlift.formats.arrow.types import (
@@ -19,7 +19,9 @@ from rowlift.formats.arrow.types import (
     is_list,
     is_list_view,
     moment_of,
+    rewritten,
     types_within,
+    without_views,
 )
 from rowlift.model.rows import rows_from
 from rowlift.model.types import Row
@@ -54,7 +56,7 @@ def cast_to(target: DataType, array: Array) -> Array:
     # pyarrow's casts give wrong lengths for list views, and for lists of the null type.
     if any(is_list_view(it) or types.is_null(it) for it in types_within(array.type)):
         return array_of(target, values_of(array))
-    return array.cast(target)
+    return array.cast(rewritten(array.type, without_views)).cast(target)
 
 
 def rows_of(data: pa.RecordBatch | pa.Table) -> list[Row]:
@@ -77,6 +79,8 @@ def values_of(array: Array) -> list[Any]:
         items = iter(values_of(carried(array.flatten())))
         lengths = array.value_lengths().to_pylist()
         return [None if length is None else list(islice(items, length)) for length in lengths]
+    if types.is_float32(kind):
+        array = refloated(array, pa.float64())
     if kind == pa.uuid():
         return [value and str(value) for value in array.to_pylist()]
     if types.is_interval(kind):

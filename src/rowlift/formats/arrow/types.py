@@ -93,7 +93,7 @@ def type_of(kind: DataType) -> Type:
 def arrow_type(layout: Layout) -> DataType:
     unit: Any = "ns" if layout.nanos else "us"
     match layout.kind:
-        case "json":
+        case "json" | "iso":
             return pa.string()
         case "decimal":
             make = pa.decimal128 if layout.precision <= 38 else pa.decimal256
@@ -162,6 +162,13 @@ def types_within(kind: DataType) -> Iterator[DataType]:
 def carried_type(kind: DataType) -> DataType:
     """The type in which values are worked on: without dictionaries, views or other wrapping."""
     return rewritten(kind, _unwrapped)
+
+
+def without_views(kind: DataType) -> DataType:
+    """Polars keeps categories as a dictionary of views, which pyarrow cannot decode or write."""
+    if not types.is_dictionary(kind):
+        return kind
+    return pa.dictionary(kind.index_type, carried_type(kind.value_type), kind.ordered)
 
 
 def _unwrapped(kind: DataType) -> DataType:

@@ -29,6 +29,7 @@ from rowlift.formats.arrow.types import (
     native_field,
     rewritten,
     types_within,
+    without_views,
 )
 from rowlift.model.flow import Part, Shape
 from rowlift.model.types import Type
@@ -150,13 +151,12 @@ def _usable(hint: Type) -> Type:
         hollow = types.is_struct(kind) and not kind.num_fields
         if hollow or types.is_union(kind) or types.is_interval(kind):
             return replace(hint, native=None)
-    flat = not types.is_nested(carried_type(field.type))
-    if flat and not types.is_run_end_encoded(field.type):
-        return hint
-    if isinstance(field.type, pa.BaseExtensionType):
-        return hint
-    unwrapped = pa.schema([field.with_type(rewritten(field.type, _unencoded))])
-    return replace(hint, native=unwrapped.serialize().to_pybytes())
+    kind = field.type
+    if types.is_dictionary(kind) and not types.is_nested(carried_type(kind)):
+        kind = without_views(kind)
+    elif not isinstance(kind, pa.BaseExtensionType):
+        kind = rewritten(kind, _unencoded)
+    return replace(hint, native=pa.schema([field.with_type(kind)]).serialize().to_pybytes())
 
 
 def _unencoded(kind: DataType) -> DataType:

@@ -2,7 +2,8 @@
 
 An even run of quotes never changes whether a cell is open, and an odd run opens one only at the
 start of a cell. So a line end is outside quotes, whatever came before, if the last odd run ahead
-of it stands anywhere else. That settles nearly every cut from its last few bytes.
+of it stands anywhere else. That settles nearly every cut from its last few bytes. With
+backslash quoting, every record is framed instead.
 """
 
 from __future__ import annotations
@@ -20,11 +21,18 @@ _STEPS_BACK = 16
 def cut(data: bytes | bytearray, dialect: Dialect, *, at_limit: bool, at_end: bool) -> int:
     """The end of a whole record, late in bytes that start at one; 0 if there is none yet."""
     stop = len(data) if at_end else last_line_end(data, len(data))
-    end = _looking_back(data, stop, dialect) or _framing(data[:stop], dialect)
+    if dialect.quoting == "backslash":
+        end = _framing(data[:stop], dialect)
+    elif dialect.quoting == "standard":
+        end = _looking_back(data, stop, dialect) or _framing(data[:stop], dialect)
+    else:
+        end = stop
     if not end and stop and (at_limit or at_end):
         # The first record's quote will not be closed, nor will any that opens on the lines after
         # it. Past the last of them, the text is ordinary again.
-        end = _line_end_after(data, _last_odd_run(data, stop), stop)
+        standard = dialect.quoting == "standard"
+        last = _last_odd_run(data, stop) if standard else data.rfind(b'"', 0, stop)
+        end = _line_end_after(data, last, stop)
     if dialect.span == 1:
         # Blank lines go with the value after them, which shows that they are nulls.
         last_value = len(data[:end].rstrip(b"\r\n"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -13,8 +13,17 @@ from rowlift.model.errors import PipelineError
 DELIMITERS = ",;\t|"
 """Those that a header can show."""
 
-_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
-_QUOTED_ON_ONE_LINE = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
+_DOUBLING = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
+_QUOTED = {
+    "standard": (r'"[^"]*+(?:""[^"]*+)*+"', _DOUBLING, _DOUBLING),
+    "backslash": (
+        r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"',
+        r'"[^"\\\r\n]*+(?:\\[^\r\n][^"\\\r\n]*+)*+"',
+        r'"[^"\\\r\n]*+"',
+    ),
+    "none": ("(?!)",) * 3,
+}
+"""A quoted cell: any, one on a single line, and one of those that standard quoting reads alike."""
 
 
 class Dialect(Struct, frozen=True):
@@ -25,6 +34,7 @@ class Dialect(Struct, frozen=True):
     trailing: int = 0
     """How many separators follow the last cell of a row."""
     pad: bool = False
+    quoting: Literal["standard", "backslash", "none"] = "standard"
 
     @property
     def span(self) -> int:
@@ -54,26 +64,31 @@ class Grammar:
     def __init__(self, dialect: Dialect) -> None:
         mark = re.escape(dialect.delimiter)
         separator = f"{mark} ?+" if dialect.spaced else mark
-        unquoted = rf'[^"{mark}\r\n][^{mark}\r\n]*+'
+        anywhere, on_one_line, regular = _QUOTED[dialect.quoting]
+        opener = "" if dialect.quoting == "none" else '"'
+        unquoted = rf"[^{opener}{mark}\r\n][^{mark}\r\n]*+"
+        # A repeat of one character is many times as fast as a repeat of a group.
+        separators = f"{mark}++ ?+" if dialect.spaced else f"{mark}++"
 
-        cell = f"(?:{_QUOTED}|{unquoted}|)"
-        self.record = re.compile(f"{cell}(?:{separator}{cell})*+")
+        cell = f"(?:{anywhere}|{unquoted}|)"
+        self.record = re.compile(f"{cell}(?:{separators}{cell})*+")
         """Stops short of the line's end at a quote that is not closed, or is followed by text."""
         self.cells = re.compile(f"{separator}({cell})")
         """Finds the cells of a record that has a separator put before it."""
 
-        cell = f"(?:{_QUOTED_ON_ONE_LINE}|{unquoted}|)"
-        self.closed_lines = re.compile(rf"(?:{cell}(?:{separator}{cell})*+(?:\r\n?|\n))*+")
+        cell = f"(?:{on_one_line}|{unquoted}|)"
+        self.closed_lines = re.compile(rf"(?:{cell}(?:{separators}{cell})*+(?:\r\n?|\n))*+")
         """A run of lines that are each a whole record."""
 
         spaces = "" if dialect.span == 1 else r"|[ \t]*+"
-        self.blank = re.compile(f"(?:{separator})*+{spaces}")
+        self.blank = re.compile(f"(?:{separators})*+{spaces}")
 
         plain = rf'[^"{mark}\r\n]*+'
-        inner = f"(?:{_QUOTED_ON_ONE_LINE}{separator}|{plain}{separator})"
+        inner = f"(?:{regular}{separator}|{plain}{separator})"
+        filled = "" if dialect.span == 1 else rf"(?!(?:{separator})*+[\r\n])"
         self.regular_lines = re.compile(
-            rf"(?:(?!(?:{separator})*+[\r\n])"
-            rf"{inner}{{{max(len(dialect.columns) - 1, 0)}}}(?:{_QUOTED_ON_ONE_LINE}|{plain})"
+            rf"(?:{filled}"
+            rf"{inner}{{{max(len(dialect.columns) - 1, 0)}}}(?:{regular}|{plain})"
             rf"(?:{separator}){{{dialect.trailing}}}\r?\n)*+"
         )
         """A run of lines with the right number of cells, and quotes only around cells."""

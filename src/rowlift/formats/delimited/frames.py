@@ -22,7 +22,8 @@ _MAGIC = (b"\xef", b"\x1f", b"x", b"(")
 
 def read_table(data: bytes, dialect: Dialect) -> DecodedText:
     ledger = Ledger(dialect.context())
-    frame = None if dialect.spaced else _vouched(data, dialect, ledger)
+    standard = not dialect.spaced and (dialect.quoting == "standard" or _QUOTE not in data)
+    frame = _vouched(data, dialect, ledger) if standard else None
     if frame is None:
         lines = [
             tightened(found, dialect) if isinstance(found, str) else _regular_line(found, dialect)

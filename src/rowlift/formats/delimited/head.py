@@ -7,7 +7,16 @@ import re
 from msgspec import Struct, structs
 
 from rowlift.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of, grammar_of
-from rowlift.formats.delimited.records import UNCLOSED, Cells, Framer, split_record, values_of
+from rowlift.formats.delimited.records import (
+    EMPTY_LINES,
+    MOST_CELLS,
+    UNCLOSED,
+    Cells,
+    Framer,
+    end_of,
+    split_record,
+    values_of,
+)
 from rowlift.formats.header import (
     HEAD_ROWS,
     header_index,
@@ -47,8 +56,13 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     above = skip_lines(file, max(options.skip or 0, bool(hint)))
     text, dialect = _separators(file, wanted, above, options.delimiter or (hint and hint[2]))
     rows = _rows(text, above, dialect)
-    if rows and options.header:
-        _refuse_unreadable(rows[_header_at(rows, options, wanted)], file.name)
+    # With no header, any of these rows may set the width.
+    for row in [rows[_header_at(rows, options, wanted)]] if rows and options.header else rows:
+        if options.header:
+            _refuse_unreadable(row, file.name)
+        if len(row.cells) > MOST_CELLS:
+            cause = f"the table has more than {MOST_CELLS:,} columns"
+            raise RunError(cause, "check input.delimiter", Place(file.name, row.line))
     header = read_header(_numbered(rows), options, wanted, file.name)
     if header is None:
         lines = above + skip_lines(file, count_lines(text))
@@ -76,7 +90,8 @@ def _separators(
     for text, last in heads(file):
         others = [] if given else [mark for mark in DELIMITERS if mark != usual and mark in text]
         readings = {
-            mark: _rows(text, above, Dialect(mark, spaced=mark != " ")) for mark in (usual, *others)
+            mark: _rows(text, above, Dialect(mark, mark != " ", quoting=options.quoting))
+            for mark in (usual, *others)
         }
         delimiter = max(readings, key=lambda mark: _merit(readings[mark], options, wanted))
         rows = readings[delimiter]
@@ -91,7 +106,7 @@ def _separators(
             for reading in filter(None, readings.values()):
                 refuse_title(_numbered(reading), file.name)
         rows = [rows[at]]
-    return text, Dialect(delimiter, spaced=_spaced(rows, delimiter))
+    return text, Dialect(delimiter, _spaced(rows, delimiter), quoting=options.quoting)
 
 
 def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
@@ -106,7 +121,8 @@ def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
             cells = values_of(split_record(record.replace('"', "") if problem else record, dialect))
             if reach(cells):
                 rows.append(_Row(line, record, cells, problem))
-        start, line = following, line + (count_lines(record) or 1)
+        start = end_of(EMPTY_LINES, text, following, len(text))
+        line += (count_lines(record) or 1) + count_lines(text[following:start])
     return rows
 
 
@@ -156,7 +172,8 @@ def _refuse_unreadable(header: _Row, source: str) -> None:
     if bad_bytes(header.text):
         raise RunError(
             "the header holds bytes that are not text in this encoding",
-            "set input.encoding to the file's own, such as cp1252, or check input.format",
+            "set input.encoding to the file's own, such as cp1252, or input.compression if it is "
+            "gzip or zstd, or check input.format",
             place,
         )
     if header.problem:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,9 +14,18 @@ from rowlift.formats.delimited.dialect import Dialect
 from rowlift.formats.delimited.head import read_start
 from rowlift.formats.delimited.records import read_cells
 from rowlift.formats.input_file import InputFile, Piece
-from rowlift.formats.text_table import DecodedText, Ledger, only_row, sample_rows, to_text
+from rowlift.formats.text_table import (
+    DecodedText,
+    Ledger,
+    count_lines,
+    only_row,
+    sample_rows,
+    to_text,
+)
 from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.types import Row
+
+_EMPTY_LINES = re.compile(rb"[\r\n]{1,65536}")
 
 
 class DelimitedChunk(Struct, frozen=True):
@@ -28,6 +38,35 @@ class DelimitedChunk(Struct, frozen=True):
 
     def decode(self, columnar: bool) -> DecodedText:
         return decode(self.piece.read(), self.dialect, columnar)
+
+
+class EmptyLines(Struct, frozen=True):
+    """Part of a run of empty lines in a one-column file."""
+
+    columns: tuple[str, ...]
+    count: int
+    size: int
+    nulls: bool
+    """Whether a value follows the run."""
+
+    def decode(self, columnar: bool) -> DecodedText:
+        ledger = Ledger({})
+        if self.nulls:
+            ledger.keep(self.count, self.count)
+        else:
+            ledger.skip(self.count)
+        return DecodedText.of_cells(self.columns, [[None] * ledger.records], ledger)
+
+
+def _empty_lines(file: InputFile, dialect: Dialect) -> list[EmptyLines]:
+    """Consume those that come next. Only their count is kept until their meaning is known."""
+    runs = []
+    while dialect.span == 1 and (found := _EMPTY_LINES.match(file.peek(2))):
+        text = found[0].decode()
+        # A final CR may be half of a CRLF.
+        text = text.removesuffix("\r") or text
+        runs.append((count_lines(text), file.take(len(text)).size))
+    return [EmptyLines(dialect.columns, *run, nulls=bool(file.peek(1))) for run in runs]
 
 
 def decode(data: bytes, dialect: Dialect, columnar: bool) -> DecodedText:
@@ -58,8 +97,10 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         at_end = not at_limit and file.ended and len(data) == len(file.peek(0))
         return cut(data, dialect, at_limit=at_limit, at_end=at_end)
 
+    yield from _empty_lines(file, dialect)
     for piece in file.pieces(boundary):
         yield DelimitedChunk(piece, dialect)
+        yield from _empty_lines(file, dialect)
 
 
 def reread(raw: bytes, context: Mapping[str, Any]) -> Row:

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import cast
 
-from rowlift.formats.delimited.dialect import Dialect, grammar_of
+from rowlift.formats.delimited.dialect import Dialect, grammar_of, quoted
 from rowlift.formats.text_table import (
     BAD_BYTE,
     CellColumns,
@@ -25,22 +26,29 @@ from rowlift.model.errors import Problem
 
 Cells = list[str | None]
 
+MOST_CELLS = 1 << 20
+"""A row is split no further, since each cell costs many times its separator."""
+EMPTY_LINES = re.compile(r"[\r\n]*+")
+_OTHER_QUOTING = 'or set input.quoting to backslash (for \\") or none'
+
 # One message for every fault beyond the first line: a chunk may end before the fault itself.
 UNCLOSED = Problem(
     None,
     "quote",
     "a quote opens a cell and is not closed at the end of one, within limits.record_bytes; "
-    "close it, and double any quotes inside the cell",
+    f"close it and double any quotes inside the cell, {_OTHER_QUOTING}",
 )
 TEXT_AFTER_QUOTE = Problem(
     None,
     "quote",
-    "text follows a cell's closing quote; quote the whole cell, and double the quotes inside it",
+    "text follows a cell's closing quote; "
+    f"quote the whole cell and double the quotes inside it, {_OTHER_QUOTING}",
 )
 
 _RUN_CHARACTERS = 1 << 16
 """The cells of so short a run stay in the processor's cache while they are sorted into columns."""
 _LINE = re.compile(r"[^\r\n]*+")
+_ESCAPE = re.compile(r'\\(["\\])')
 
 
 class Framer:
@@ -63,9 +71,10 @@ class Framer:
         text, problem = self._text, None
         line_end = end_of(_LINE, text, start, len(text))
         stop = line_end if line_end < self._broken_at else len(text)
-        end = end_of(self._record, text, start, stop)
+        quotes = text.find('"', start, line_end) >= 0
+        end = end_of(self._record, text, start, stop) if quotes else line_end
         if end < stop and text[end] not in "\r\n":
-            unclosed = text[end] == '"'
+            unclosed = text[end] == '"' and not text.endswith('"', start, end)
             self._broken_at = max(self._broken_at, stop if unclosed else end)
             problem = UNCLOSED if unclosed or end > line_end else TEXT_AFTER_QUOTE
             end = line_end
@@ -78,12 +87,26 @@ def end_of(pattern: re.Pattern[str], text: str, start: int, stop: int) -> int:
 
 
 def split_record(record: str, dialect: Dialect) -> list[str]:
-    """The cells of one well-framed record, as written."""
+    """The cells of one well-framed record, as standard quoting writes them.
+
+    Of more than `MOST_CELLS`, it gives only enough to show that.
+    """
     mark = dialect.delimiter
-    if dialect.spaced or record.startswith('"') or mark + '"' in record:
-        # A space that starts a record follows no separator, so it needs one to spare.
-        return grammar_of(dialect).cells.findall(mark + " " * dialect.spaced + record)
-    return record.split(mark)
+    if not (dialect.spaced or record.startswith('"') or mark + '"' in record):
+        return record.split(mark, MOST_CELLS)
+    # A space that starts a record follows no separator, so it needs one to spare.
+    pattern, record = grammar_of(dialect).cells, mark + " " * dialect.spaced + record
+    if len(record) <= MOST_CELLS:
+        cells = pattern.findall(record)
+    else:
+        cells = [found[1] for found in islice(pattern.finditer(record), MOST_CELLS + 1)]
+    if dialect.quoting == "standard":
+        return cells
+    escaped = dialect.quoting == "backslash"
+    return [
+        quoted(_ESCAPE.sub(r"\1", cell[1:-1]) if escaped else cell) if cell[:1] == '"' else cell
+        for cell in cells
+    ]
 
 
 def values_of(written: list[str]) -> Cells:
@@ -106,7 +129,8 @@ def fit(record: str, dialect: Dialect) -> list[str] | Problem:
         count -= 1
     if (width <= count or dialect.pad) and count <= dialect.span and not any(cells[width:]):
         return cells + [""] * (dialect.span - len(cells))
-    found = f"the row has {count} cell{'s' * (count != 1)} and the table has {width}"
+    counted = f"over {MOST_CELLS}" if count > MOST_CELLS else count
+    found = f"the row has {counted} cell{'s' * (count != 1)} and the table has {width}"
     if count < width:
         fix = "add the missing cells, or set input.short_rows to pad"
         return Problem(None, "too_few_cells", f"{found}; {fix}")
@@ -121,21 +145,27 @@ def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str
     grammar, framer = grammar_of(dialect), Framer(text, dialect)
     # In a one-column file, a blank line with a value after it is a null.
     nulls_until = len(text.rstrip("\r\n")) if dialect.span == 1 else 0
+    regular_until = nulls_until if dialect.span == 1 else len(text)
     start, clean_until = 0, -1 if has_bad_bytes(text) else len(text)
     while start < len(text):
         if clean_until < start:
             bad = BAD_BYTE.search(text, start)
             clean_until = bad.start() if bad else len(text)
-        stop = min(clean_until, start + _RUN_CHARACTERS)
+        stop = min(clean_until, regular_until, start + _RUN_CHARACTERS)
         if (end := end_of(grammar.regular_lines, text, start, stop)) > start:
             lines = text.count("\n", start, end)
             ledger.keep(lines, lines)
             yield text[start:end]
             if (start := end) == len(text):
                 return
+        if text[start] in "\r\n" and start >= nulls_until:
+            end = end_of(EMPTY_LINES, text, start, len(text))
+            ledger.skip(count_lines(text[start:end]))
+            start = end
+            continue
         end, following, problem = framer.frame(start)
         record = text[start:end]
-        if (record or start >= nulls_until) and grammar.blank.fullmatch(record):
+        if record and grammar.blank.fullmatch(record):
             ledger.skip()
         elif isinstance(cells := problem or fit(record, dialect), Problem):
             ledger.reject(record, cells)

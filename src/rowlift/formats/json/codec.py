@@ -1,12 +1,14 @@
 """One JSON value to and from Python, with nothing lost on the way.
 
-msgspec does the work. What it would get wrong is dealt with here: it rounds long fractions, writes
-NaN as null and sets as arrays, rounds offsets to minutes, and has no limit on nesting.
+msgspec does the work. What it would get wrong is dealt with here: it rounds long fractions, keeps
+the last of a repeated key, writes NaN as null and sets as arrays, rounds offsets to minutes, and
+has no limit on nesting.
 """
 
 from __future__ import annotations
 
 import gc
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -63,6 +65,7 @@ def _verbatim(value: object) -> msgspec.Raw:
 ENCODER = msgspec.json.Encoder(enc_hook=_verbatim, decimal_format="number")
 """Right only for values that `are_plain` accepts or `make_plain` gives."""
 _encode = ENCODER.encode
+_encode_roughly = msgspec.json.Encoder(enc_hook=bool).encode
 _VALUE = msgspec.json.Decoder(float_hook=_fraction)
 RECORD = msgspec.json.Decoder(Row, float_hook=_fraction)
 RECORDS = msgspec.json.Decoder(list[Row], float_hook=_fraction)
@@ -79,7 +82,35 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
         raise _unreadable(text, error) from None
     if len(data) > 2 * nesting and deeper_than([value], nesting):
         raise too_deep(nesting)
+    if isinstance(value, dict | list):
+        refuse_repeated_keys(data.encode() if isinstance(data, str) else bytes(data), value)
     return value
+
+
+def colons_in(data: bytes) -> int:
+    """At least as many as the JSON has, in its strings and after its keys."""
+    escaped = b"\\" in data and data.count(b"\\u003a") + data.count(b"\\u003A")
+    return data.count(b":") + escaped
+
+
+def has_every_key(value: Any, colons: int) -> bool:
+    """True proves that no key was repeated: the decoder drops a colon with each one that is."""
+    return _encode_roughly(value).count(b":") == colons
+
+
+def refuse_repeated_keys(data: bytes, value: Any) -> None:
+    """`value` is what `data` decoded to."""
+    if has_every_key(value, colons_in(data)):
+        return
+    import json
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                cause = f'an object has the key "{key}" {count} times; keep one, or rename them'
+                raise Invalid.because("repeated_key", cause)
+
+    json.loads(data, object_pairs_hook=check, parse_int=str)
 
 
 def load_record(data: bytes, nesting: int = NESTING) -> Row:
@@ -102,7 +133,8 @@ def _unreadable(data: bytes, error: Exception) -> Invalid:
     try:
         json.loads(data.decode(), parse_constant=refuse, parse_int=str)
     except UnicodeDecodeError as bad:
-        cause = f"byte 0x{data[bad.start]:02x} is not valid in this encoding; set input.encoding"
+        fix = "set input.encoding, or input.compression if the input is gzip or zstd"
+        cause = f"byte 0x{data[bad.start]:02x} is not valid in this encoding; {fix}"
         return Invalid.because("encoding", cause)
     except json.JSONDecodeError as bad:
         what = bad.msg.removesuffix(" at").replace("Extra data", "more text follows the value")

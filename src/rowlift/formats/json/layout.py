@@ -89,7 +89,7 @@ def chunks_of(file: InputFile, wanted: Wanted, *, named_lines: bool) -> Iterator
         found = head.data[head.start : head.start + 20].decode("utf-8", "replace")
         raise RunError(
             f"JSON records start with [ or {{, and this starts with {found!r}",
-            "set input.format or input.encoding to what the file is, or remove the text",
+            "set input.format, input.encoding or input.compression, or remove the text",
             Place(file.name, 1 + head.data.count(line_end, 0, head.start)),
         )
     return line_chunks(file, line_end)

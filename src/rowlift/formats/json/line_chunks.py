@@ -10,7 +10,17 @@ from itertools import islice
 import msgspec
 
 from rowlift.formats.input_file import InputFile
-from rowlift.formats.json.codec import ENCODER, FAILURES, RECORD, deeper_than, load_record, too_deep
+from rowlift.formats.json.codec import (
+    ENCODER,
+    FAILURES,
+    RECORD,
+    colons_in,
+    deeper_than,
+    has_every_key,
+    load_record,
+    refuse_repeated_keys,
+    too_deep,
+)
 from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
@@ -33,7 +43,7 @@ class LinesChunk(RowChunk, frozen=True):
     def first(self, count: int) -> list[Row]:
         lines, rows = self._lines(self.piece.read()), list[Row]()
         while some := list(islice(lines, count - len(rows))):
-            rows += _parse(some, self.nesting)[0]
+            rows += _parse(BytesIO(b"".join(some)), self.nesting)[0]
         return rows
 
     def decode(self, columnar: bool) -> Rows:
@@ -82,11 +92,12 @@ def _as_written(data: bytes, nesting: int) -> tuple[list[Row], dict[int, Problem
     return None if deeper_than(rows, nesting) else (rows, {})
 
 
-def _parse(lines: Iterable[bytes], nesting: int) -> tuple[list[Row], dict[int, Problem | None]]:
+def _parse(lines: BytesIO, nesting: int) -> tuple[list[Row], dict[int, Problem | None]]:
     """The records, and by number the lines that are not: with a problem, or None if blank."""
     rows: list[Row] = []
     others: dict[int, Problem | None] = {}
     decode, keep = RECORD.decode, rows.append
+    colons = colons_in(lines.getvalue())
     for line in lines:
         try:
             keep(decode(line))
@@ -98,16 +109,21 @@ def _parse(lines: Iterable[bytes], nesting: int) -> tuple[list[Row], dict[int, P
                     others[len(rows) + len(others)] = None
             except Invalid as invalid:
                 others[len(rows) + len(others)] = invalid.problems[0]
-    if not deeper_than(rows, nesting):
+                colons -= colons_in(line)
+    if not deeper_than(rows, nesting) and has_every_key(rows, colons):
         return rows, others
-    numbers = [number for number in range(len(rows) + len(others)) if number not in others]
-    shallow = []
-    for number, row in zip(numbers, rows, strict=True):
-        if deeper_than([row], nesting):
-            others[number] = too_deep(nesting).problems[0]
-        else:
-            shallow.append(row)
-    return shallow, others
+    lines.seek(0)
+    readable = [pair for pair in enumerate(lines) if pair[0] not in others]
+    sound = []
+    for (number, line), row in zip(readable, rows, strict=True):
+        try:
+            if deeper_than([row], nesting):
+                raise too_deep(nesting)
+            refuse_repeated_keys(line, row)
+            sound.append(row)
+        except Invalid as invalid:
+            others[number] = invalid.problems[0]
+    return sound, others
 
 
 def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:

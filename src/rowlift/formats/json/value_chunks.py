@@ -7,7 +7,15 @@ from functools import cache
 
 import msgspec
 
-from rowlift.formats.json.codec import FAILURES, RECORD, RECORDS, deeper_than, load_record
+from rowlift.formats.json.codec import (
+    FAILURES,
+    RECORD,
+    RECORDS,
+    colons_in,
+    deeper_than,
+    has_every_key,
+    load_record,
+)
 from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.line_chunks import CONTEXT
 from rowlift.formats.json.structure import spans
@@ -50,7 +58,8 @@ class ValuesChunk(RowChunk, frozen=True):
             rows = RECORDS.decode(b"[%b]" % data) if self.in_array else RECORD.decode_lines(data)
         except FAILURES:
             return None
-        return None if deeper_than(rows, self.nesting) else rows
+        sound = not deeper_than(rows, self.nesting) and has_every_key(rows, colons_in(data))
+        return rows if sound else None
 
     def _locate(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Each value's line and text."""

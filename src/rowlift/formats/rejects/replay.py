@@ -16,9 +16,12 @@ from rowlift.formats.input_file import Held, InputFile
 from rowlift.formats.json.codec import FAILURES, dumps, load_record
 from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
+from rowlift.formats.provenance import fill
 from rowlift.formats.rejects.entries import FORMAT, shown
+from rowlift.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
 
 _REREADERS = {"csv": "delimited.reader", "fixed": "fixed"}
@@ -58,6 +61,8 @@ _ENTRY = msgspec.json.Decoder(_Entry)
 class ReplayChunk(RowChunk, frozen=True):
     """Its piece is held, since the run moves the file aside if its own rejects go to that path."""
 
+    options: ReadOptions
+
     def decode(self, columnar: bool) -> Rows:
         rows: list[Row] = []
         kept: list[Original] = []
@@ -67,7 +72,7 @@ class ReplayChunk(RowChunk, frozen=True):
         for entry in entries:
             original = entry.original()
             try:
-                row = _row(original, entry.kind, self.nesting)
+                row = _row(original, entry.kind, self.nesting, self.options)
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
@@ -84,20 +89,23 @@ class ReplayChunk(RowChunk, frozen=True):
         return Rows(rows, unreadable, len(entries), originals, replays=replays)
 
 
-def _row(original: Original, kind: str, nesting: int) -> Row:
+def _row(original: Original, kind: str, nesting: int, options: ReadOptions) -> Row:
     context, raw = original.context or {}, original.raw or b""
     row: Row
     try:
+        if context.get("format") in ("json", *_REREADERS):
+            raw = _recoded(raw, context.get("encoding", "utf-8"), options.encoding)
         if original.record is None and kind == "cbor":
             row = _format(kind).reread(raw, nesting)
         elif original.record is None and kind in _REREADERS:
-            row = _format(_REREADERS[kind]).reread(raw, context)
+            row = _format(_REREADERS[kind]).reread(raw, context | _mended(options))
         else:
             row = load_record(original.record or raw, nesting)
             if kind == "cbor" and "item" in context:
                 row = _format(kind).restore(row, context, nesting)
             elif kind in _RESTORERS:
                 row = _format(kind).restore(row, context)
+        fill([row], dict(context.get("partition", ())))
     except Invalid:
         raise
     except (LookupError, TypeError, ValueError) as error:
@@ -106,16 +114,32 @@ def _row(original: Original, kind: str, nesting: int) -> Row:
     return row
 
 
+def _recoded(raw: bytes, first: str, encoding: str) -> bytes:
+    """Text with bytes that the first run's encoding lacked, read again from the file's bytes."""
+    if has_bad_bytes(text := to_text(raw)):
+        with suppress(UnicodeError):
+            return to_bytes(text.encode(first, "surrogateescape").decode(encoding))
+    return raw
+
+
+def _mended(options: ReadOptions) -> dict[str, Any]:
+    """What the replay's options change in the way that the first run read a row."""
+    padded = {"pad": True} if options.short_rows == "pad" else {}
+    return padded | ({} if options.quoting == "standard" else {"quoting": options.quoting})
+
+
 def _format(module: str) -> Any:
     return import_module(f"rowlift.formats.{module}")
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
+    # The option is about the raw records. The file itself is always UTF-8.
+    file.encoding = None
     file.as_text()
     current = None
     for origin, lines in _runs(file):
         data = b"\n".join(lines)
-        chunk = ReplayChunk(Held(data, len(data) + 1), file.limits.nesting)
+        chunk = ReplayChunk(Held(data, len(data) + 1), file.limits.nesting, file.options)
         if origin != current:
             current = origin
             rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []
