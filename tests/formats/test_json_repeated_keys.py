@@ -24,6 +24,15 @@ def test_a_repeated_key_rejects_its_record(folder, layout, text):
     assert (reject["line"], reject["raw"], reject["errors"][0]["code"]) == (2, text, "repeated_key")
 
 
+@pytest.mark.parametrize(
+    "last", ['{"t": "1:2", "t": "3:4"}', '{"t": 1, "t": ":"}', '{"a": 1, "a": 2}']
+)
+def test_colons_in_text_do_not_hide_it(folder, last):
+    folder.write("in.jsonl", f'{{"t": "12:00"}}\n{last}\n')
+    folder.pipeline()
+    assert folder.run("in.jsonl").rejected == 1
+
+
 def test_it_is_found_among_blank_and_broken_lines(folder):
     folder.write("in.jsonl", b'{"a":1}\n\n{"a":\n\xef\xbb\xbf{"a":2}\n{"a":3,"a":4}\n')
     folder.pipeline()

@@ -198,7 +198,8 @@ class ParquetChunk(Struct, frozen=True):
             frame = pl.scan_parquet(file).slice(self.start, self.count).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             return None
-        if frame.estimated_size() > self.file.origin.record_bytes // 2:
+        # `weight_of` gives a cell up to eight bytes more than Polars does.
+        if frame.estimated_size() + 8 * frame.width > self.file.origin.record_bytes:
             return None
         columns = [it.cast(pl.Int64) if it.dtype.is_integer() else it for it in frame.rechunk()]
         if frame.shape != (self.count, len(self.file.origin.names)) or not all(

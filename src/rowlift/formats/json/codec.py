@@ -10,12 +10,14 @@ from __future__ import annotations
 import gc
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import chain
 from math import isfinite
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -93,14 +95,20 @@ def colons_in(data: bytes) -> int:
     return data.count(b":") + escaped
 
 
-def has_every_key(value: Any, colons: int) -> bool:
+def has_every_key(rows: list[Row], colons: int) -> bool:
     """True proves that no key was repeated: the decoder drops a colon with each one that is."""
-    return _encode_roughly(value).count(b":") == colons
+    # Flat rows that are like the first account for every colon without being encoded.
+    with suppress(LookupError, TypeError):
+        keys = [key for key, value in rows[0].items() if type(value) is str and ":" in value]
+        within = sum("".join(map(itemgetter(key), rows)).count(":") for key in keys)
+        if sum(map(len, rows)) + within == colons:
+            return True
+    return _encode_roughly(rows).count(b":") == colons
 
 
 def refuse_repeated_keys(data: bytes, value: Any) -> None:
     """`value` is what `data` decoded to."""
-    if has_every_key(value, colons_in(data)):
+    if _encode_roughly(value).count(b":") == colons_in(data):
         return
     import json
 
