@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
-from rowlift.runtime.job import Job, Options
+from rowlift.runtime.job import Job
+from rowlift.runtime.options import Options
 from rowlift.runtime.pool import InlinePool
 from rowlift.runtime.pump import Tolerance
 

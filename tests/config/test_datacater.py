@@ -1,7 +1,6 @@
 import pytest
 
-from rowlift.catalog.parameters import DataCaterEntry
-from rowlift.model.functions import Code
+from rowlift.model.functions import Code, Entry
 from rowlift.model.specs import FieldsStep, FilterStep, RecordStep
 
 
@@ -47,9 +46,9 @@ def test_two_passes_each_in_written_order(load):
     assert [type(step) for step in steps] == [FieldsStep, FilterStep, FieldsStep]
     assert {step.name for step in steps} == {"step 1"}
     assert [rule.name for rule in steps[0].rules] == ["b"]
-    assert (steps[1].field, steps[1].function.origin) == ("c", DataCaterEntry("not-empty"))
+    assert (steps[1].field, steps[1].function.origin) == ("c", Entry("not-empty", may_idle=True))
     assert [rule.name for rule in steps[2].rules] == ["e", "a", "d", "f", "g"]
-    assert steps[2].rules[1].when.origin == DataCaterEntry("not-empty")
+    assert steps[2].rules[1].when.origin == Entry("not-empty", may_idle=True)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,7 @@ import pytest
 
 from rowlift.catalog import Catalog
 from rowlift.catalog.loading import load
-from rowlift.catalog.parameters import DataCaterEntry
-from rowlift.model.functions import Function
+from rowlift.model.functions import Entry, Function
 
 
 @pytest.fixture
@@ -11,7 +10,7 @@ def entry(tmp_path):
     """Loads a built-in, as a DataCater file would, with relative paths from the test's folder."""
 
     def loaded(key, role="field", /, **parameters):
-        function = Function(DataCaterEntry(key), parameters, folder=str(tmp_path))
+        function = Function(Entry(key, may_idle=True), parameters, folder=str(tmp_path))
         return load(Catalog().resolve(function, role), role)
 
     return loaded

@@ -34,7 +34,7 @@ from rowlift.model.specs import (
     WriteOptions,
 )
 from rowlift.model.types import PYTHON_CLASSES, Row
-from rowlift.runtime.job import Options
+from rowlift.runtime.options import Options
 from rowlift.runtime.pump import Tolerance
 
 FieldFunction = Callable[[Any, Row], Any] | str | Use

@@ -20,10 +20,10 @@ from rowlift.engine.functions import Functions
 from rowlift.engine.plan import Check, Plan, functions_of
 from rowlift.engine.watch import unwatched
 from rowlift.model.functions import Code, Entry, Function
-from rowlift.runtime.job import require_secrets
 from rowlift.runtime.pool import InlinePool, Pool, Task
 from rowlift.runtime.process import usable_cores
 from rowlift.runtime.pump import survey
+from rowlift.runtime.run_secrets import require_secrets
 
 
 class Prepared:

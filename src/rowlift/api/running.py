@@ -35,9 +35,11 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
-from rowlift.runtime.job import Inputs, Options, require_secrets
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
 from rowlift.runtime.pump import pump
 from rowlift.runtime.rehearsal import explain, rehearse, start_of
+from rowlift.runtime.run_secrets import require_secrets
 
 
 class Runner:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from rowlift.catalog.declaration import KINDS, Declaration, Use, built_in
 from rowlift.catalog.modules import find_module, read_code
-from rowlift.catalog.parameters import DataCaterEntry
 from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
 from rowlift.catalog.pointing import version_place
 from rowlift.catalog.signatures import check_code
@@ -118,7 +117,7 @@ class Catalog:
             own = replace(function, origin=code, parameters=None, envelope=entry.envelope)
             return self.resolve(own, role)
         with entry.blamed(place):
-            entry.verify(role, written, function.folder, may_idle=type(origin) is DataCaterEntry)
+            entry.verify(role, written, function.folder, may_idle=origin.may_idle)
         if entry.is_plugin:
             own_parameters = set(written) - ({"field"} if entry.use != role else set())
             check_plugin(entry, configured=bool(own_parameters))

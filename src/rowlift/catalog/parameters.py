@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from rowlift.catalog.values import Unset, ValueType, value_type
 from rowlift.model.errors import nearest
-from rowlift.model.functions import Entry
 
 
 class IfUnset(Enum):
@@ -22,10 +21,6 @@ class IfUnset(Enum):
 
 
 REQUIRED, IDLE, ABSENT = IfUnset
-
-
-class DataCaterEntry(Entry, frozen=True):
-    """Its designer saves an entry before the parameters are set, and it then changes nothing."""
 
 
 class Default(Struct, frozen=True):

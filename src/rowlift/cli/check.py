@@ -37,7 +37,7 @@ def _verdict(file: str, catalog: Catalog) -> str:
     from rowlift.config.families import is_data_caterer
     from rowlift.engine.lower import lower
     from rowlift.lastmile.job import check_files
-    from rowlift.runtime.job import secrets_of
+    from rowlift.runtime.run_secrets import secrets_of
 
     if is_data_caterer(document.read(file)):
         return _verdict_on_tasks(file, catalog)

@@ -23,7 +23,7 @@ def command(
     """Print a starter pipeline whose schema accepts every record of the input."""
     from rowlift.config import blank_pipeline
     from rowlift.runtime.drafts import draft_pipeline
-    from rowlift.runtime.job import Options
+    from rowlift.runtime.options import Options
 
     stem = PurePath(inputs[0]).name.partition(".")[0].strip("-*?")
     spec = blank_pipeline(f"{stem or 'draft'}.yaml", overrides)

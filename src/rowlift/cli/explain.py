@@ -34,7 +34,7 @@ def command(
 
     from rowlift.cli.terminal import counted, printable
     from rowlift.config import load_pipeline
-    from rowlift.runtime.job import Options
+    from rowlift.runtime.options import Options
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.rehearsal import explain
     from rowlift.runtime.summary import verdict

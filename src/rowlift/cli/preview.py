@@ -30,7 +30,7 @@ def command(
     """Show what each step does to the first records of the input. Nothing is delivered."""
     from rowlift.cli.preview_tables import show
     from rowlift.config import load_pipeline
-    from rowlift.runtime.job import Options
+    from rowlift.runtime.options import Options
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.preview import preview
 

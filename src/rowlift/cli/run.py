@@ -62,7 +62,7 @@ def command(
 
     from rowlift.config import load_pipeline
     from rowlift.lastmile.job import Job
-    from rowlift.runtime.job import Options
+    from rowlift.runtime.options import Options
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.pump import Tolerance
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rowlift.catalog.parameters import DataCaterEntry
 from rowlift.config.functions import entry_place, read_code, read_parameters
 from rowlift.config.native import assemble
 from rowlift.document import Node, keys_of, quoted
@@ -114,7 +113,7 @@ def _function(owner: Node, kind: str, part: str, folder: str) -> Function | None
     key = node.require("key")
     if key.text() not in _INLINE.values():
         place = entry_place(key, config)
-        entry = DataCaterEntry(key.text())
+        entry = Entry(key.text(), may_idle=True)
         return Function(entry, read_parameters(config), folder=folder, place=place)
     if key.text() != _INLINE[kind, part]:
         cause = f"{quoted(key.text())} cannot be the {part} of a {kind} step"

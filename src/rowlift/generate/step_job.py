@@ -85,7 +85,7 @@ class StepJob:
         output, path = self.output, self.output.path
         if self._pipeline.steps or self.transformation:
             from rowlift import secrets
-            from rowlift.runtime.job import require_secrets
+            from rowlift.runtime.run_secrets import require_secrets
 
             require_secrets(self._plan, self._endpoints)
             secrets.resolve(self.transformation.options if self.transformation else {})

@@ -10,6 +10,8 @@ from rowlift.formats.registry import format_of
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime import job
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
 
 
 def format_written(endpoint: Endpoint) -> str | None:
@@ -28,8 +30,8 @@ class Job(job.Job):
         self,
         spec: PipelineSpec,
         catalog: Catalog,
-        options: job.Options,
-        inputs: job.Inputs | None = None,
+        options: Options,
+        inputs: Inputs | None = None,
     ) -> None:
         super().__init__(spec, catalog, options, inputs)
         check_files(self._endpoints, catalog)

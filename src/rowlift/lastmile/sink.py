@@ -17,7 +17,7 @@ from rowlift.lastmile.transformer import Transformer, places_of, prepared
 from rowlift.model.flow import Part, Sink
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
-from rowlift.runtime.job import output_path
+from rowlift.runtime.endpoints import output_path
 from rowlift.runtime.result_path import result_path
 
 

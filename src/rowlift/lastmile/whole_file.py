@@ -60,7 +60,8 @@ def _merge(original: Original, path: str) -> None:
     """The bytes of binary parts cannot be joined, so their records go through a pipeline."""
     from rowlift.catalog import Catalog
     from rowlift.model.specs import PipelineSpec
-    from rowlift.runtime.job import Job, Options
+    from rowlift.runtime.job import Job
+    from rowlift.runtime.options import Options
     from rowlift.runtime.pool import InlinePool
     from rowlift.runtime.pump import Tolerance
 

@@ -51,6 +51,8 @@ class Entry(Struct, frozen=True):
     version: str | None = None
     location: str | None = None
     """Where a worker finds it: a module's name, or the path of a plugin's file."""
+    may_idle: bool = False
+    """Whether an unset parameter makes it do nothing, as in DataCater, and is no error."""
 
 
 class Pickled(Struct, frozen=True):

@@ -12,7 +12,8 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Source, Wanted
 from rowlift.model.specs import MIB, PipelineSpec
 from rowlift.model.types import Row
-from rowlift.runtime.job import Inputs, Options
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
 from rowlift.schema import draft
 
 

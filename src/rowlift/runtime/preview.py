@@ -15,7 +15,7 @@ from rowlift.engine.result import INPUT, Result
 from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
-from rowlift.runtime.job import Options
+from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.rehearsal import prepare, rehearse, start_of
 

@@ -14,11 +14,13 @@ from rowlift.engine.result import Result
 from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Source, Wanted
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
+from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.head import Head
-from rowlift.runtime.job import Inputs, Options, require_secrets
+from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import Tolerance, pump, survey
 from rowlift.runtime.report import Report
+from rowlift.runtime.run_secrets import require_secrets
 
 
 class Rehearsal(Struct, frozen=True):

@@ -21,7 +21,7 @@ from rowlift.model.errors import Invalid, RunError
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
-from rowlift.runtime.job import Options
+from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.rehearsal import Rehearsal, prepare, rehearse
 

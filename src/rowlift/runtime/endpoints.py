@@ -1,0 +1,122 @@
+"""What a run reads and writes, once its options are laid over its pipeline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rowlift import secrets
+from rowlift.catalog import Catalog
+from rowlift.catalog.paths import path_from
+from rowlift.connectors.file import FileSource, input_format, input_paths
+from rowlift.formats.registry import FORMATS, format_of
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.flow import Source
+from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.runtime.options import Options
+from rowlift.runtime.result_path import result_path
+
+
+class Inputs:
+    """The source that a pipeline and its options name."""
+
+    def __init__(
+        self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
+    ) -> None:
+        self._catalog, self._exclude = catalog, exclude
+        endpoint = redirected(spec.input, options.inputs, options.input_format)
+        if options.input_format == "rejects":
+            # The other options describe the first run's file, and say nothing of one raw record.
+            taken = ("path", "format", *FORMATS["rejects"].options)
+            kept = {key: it for key, it in endpoint.parameters.items() if key in taken}
+            endpoint = replace(endpoint, parameters=kept)
+        self.endpoint = catalog.resolve_endpoint(endpoint, "source")
+        is_file = self.endpoint.type == "file"
+        self.paths = input_paths(self.endpoint, exclude) if is_file else []
+        self.format = input_format(self.endpoint, exclude) if is_file else None
+        sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
+        self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
+        """In bytes, if known."""
+
+    def open(self, limits: Limits) -> Source:
+        source = self._catalog.open_source(self.endpoint, limits)
+        if isinstance(source, FileSource):
+            source.exclude = self._exclude
+        return source
+
+
+def redirected(
+    endpoint: Endpoint | None, paths: str | Sequence[str] | None, format: str | None
+) -> Endpoint:
+    """The endpoint with another path or format. A path given here is no secret's name."""
+    if endpoint is None or (paths and endpoint.type != "file"):
+        endpoint = Endpoint()
+    given: dict[str, object] = {"format": format} if format else {}
+    if paths:
+        given["path"] = _literal(paths) if isinstance(paths, str) else list(map(_literal, paths))
+    folder = "." if paths else endpoint.folder
+    return replace(endpoint, parameters=endpoint.parameters | given, folder=folder)
+
+
+def _literal(path: str) -> str:
+    return path.replace("$", "$$")
+
+
+def output_path(endpoint: Endpoint) -> str:
+    path: str = secrets.resolve(endpoint.parameters).get("path", "-")
+    return path if path == "-" else path_from(endpoint.folder, path)
+
+
+def paths_written(endpoints: Sequence[Endpoint]) -> list[str]:
+    paths: list[str] = []
+    for endpoint in (it for it in endpoints if it.type == "file"):
+        path, last = output_path(endpoint), endpoint.transformation
+        paths += dict.fromkeys([path, result_path(last, path) if last and last.enabled else path])
+    return paths
+
+
+def with_format(output: Endpoint, like: str | None) -> Endpoint:
+    """A stream has no name to tell its format, so it takes the input's if that is text."""
+    if output.type != "file" or "format" in output.parameters:
+        return output
+    if format_of(path := output_path(output)) or rejects_beside(path):
+        return output
+    chosen = like if like in ("csv", "tsv", "json") else "jsonl"
+    return replace(output, parameters=output.parameters | {"format": chosen})
+
+
+def rejects_beside(output: str | None) -> str | None:
+    """Where the rejects go by default, unless the output is a stream or a device."""
+    if output is None or output == "-" or output.startswith(("/dev/fd/", "/dev/std", "/proc/")):
+        return None
+    if os.path.exists(output) and not os.path.isfile(output):
+        return None
+    return f"{output}.rejects.jsonl"
+
+
+def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str | None) -> None:
+    """Only an output may replace an input, and nothing may replace another result."""
+    replay = inputs.format == "rejects"
+    read = set(map(os.path.realpath, inputs.paths))
+    written: dict[str, str] = {}
+    for what, path in [
+        *(("an output", path) for path in outputs),
+        ("the rejects file", rejects),
+        ("the report", report),
+    ]:
+        if path is None:
+            continue
+        real = os.path.realpath(path)
+        if os.path.isdir(path):
+            raise PipelineError(f"{what} cannot be a folder", "name a file in it", Place(path))
+        if replay and path in outputs and os.path.isfile(path):
+            cause = "a replay would replace the records that are already here"
+            raise PipelineError(cause, "name a new file for the replayed records", Place(path))
+        may_be_input = what == "an output" or (replay and what == "the rejects file")
+        other = written.get(real) or ("an input" if real in read and not may_be_input else "")
+        if other and real != os.devnull and not (path == "-" and other == "an input"):
+            fix = "give each a path of its own"
+            raise PipelineError(f"this is both {other} and {what}", fix, Place(path))
+        written[real] = what

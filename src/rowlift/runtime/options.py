@@ -1,0 +1,21 @@
+"""What a command or a caller may say about one run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from rowlift.runtime.pump import Tolerance
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    inputs: Sequence[str] = ()
+    output: str | None = None
+    input_format: str | None = None
+    output_format: str | None = None
+    rejects: str | None = None
+    report: str | None = None
+    tolerance: Tolerance = Tolerance()
+    lift: bool = True
+    timeout: float = 60
