@@ -36,6 +36,8 @@ class Order(Struct, frozen=True):
     compression: str | None
     spare: str
     """Another such folder."""
+    timeout: float
+    """For one record."""
 
 
 class Done(Struct, frozen=True):

@@ -30,7 +30,7 @@ from rowlift.model.specs import WriteOptions
 
 DELIMITED = ("csv", "tsv")
 
-_BATCH_BYTES = 1 << 17
+BATCH_BYTES = 1 << 17
 """So small a batch stays in the processor's cache from reading to writing."""
 
 
@@ -104,7 +104,7 @@ class Records:
         return Place(self.original.name_of(part), line)
 
     def _read(self, part: int, learning: bool = False) -> Iterator[Batch]:
-        limits = replace(self.original.limits, chunk_bytes=_BATCH_BYTES)
+        limits = replace(self.original.limits, chunk_bytes=BATCH_BYTES)
         with closing(InputFile(self.original.parts[part], self.options, limits)) as file:
             # Pieces then carry their bytes, rather than being read a second time.
             file.name, file.path = self.original.name_of(part), None
@@ -119,17 +119,17 @@ class Records:
                 text = self._decoded(data, part, line)
                 self.ends_line = text[-1] in "\r\n"
                 # The last piece may not have been shown to `_boundary`.
-                batch = self._split(text, line, self._only_lines or self._has_only_lines(data))
+                batch = self._split(text, line, self._only_lines or self.has_only_lines(data))
                 self._only_lines = False
                 line = batch.lines[-1] + (count_lines(batch.records[-1]) or 1)
                 yield batch
 
-    def _has_only_lines(self, data: bytes | bytearray) -> bool:
+    def has_only_lines(self, data: bytes | bytearray) -> bool:
         """Whether no record can run past its line, which spares nearly every batch its framing."""
         return not (self.delimited and b'"' in data and self._open_quote.search(data))
 
     def _boundary(self, file: InputFile, data: bytearray, at_limit: bool) -> int:
-        self._only_lines = self._has_only_lines(data)
+        self._only_lines = self.has_only_lines(data)
         if self._only_lines:
             return last_line_end(data, len(data))
         from rowlift.formats.delimited.cuts import cut
@@ -147,14 +147,14 @@ class Records:
 
     def _split(self, text: str, line: int, only_lines: bool) -> Batch:
         if only_lines:
-            records = _lines(text)
+            records = lines_of(text)
             return Batch(range(line, line + len(records)), records)
         records = _csv_records(text, self.dialect)
         heights = (count_lines(record) or 1 for record in records[:-1])
         return Batch(list(accumulate(heights, initial=line)), records)
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     lines = with_newlines(text).split("\n")
     if not lines[-1]:
         del lines[-1]
@@ -169,10 +169,10 @@ def _csv_records(text: str, dialect: Dialect) -> list[str]:
     records: list[str] = []
     while found := open_quote.search(text, done):
         start = max(done, *(text.rfind(end, done, found.start()) + 1 for end in "\r\n"))
-        records += _lines(text[done:start])
+        records += lines_of(text[done:start])
         end, done, _ = framer.frame(start)
         records.append(text[start:end])
-    return records + _lines(text[done:])
+    return records + lines_of(text[done:])
 
 
 def _open_quote(delimiters: str) -> str:

@@ -74,6 +74,7 @@ class Transformer:
             os.path.join(private, "out", name),
             compression_of(target, option),
             os.path.join(private, "spare"),
+            self._timeout,
         )
         self._original = original
         shares = 1 if self._per_record else 1 + size // _BYTES_A_TIMEOUT

@@ -14,6 +14,7 @@ from rowlift.catalog.declaration import declared_in
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.lastmile.classes import Location, Method, load
 from rowlift.lastmile.orders import Done, Order
+from rowlift.lastmile.ranges import in_ranges
 from rowlift.lastmile.records import Batch, Lines, Records
 from rowlift.model.errors import Invalid, RowliftError, RunError
 from rowlift.model.transformation import Transformation
@@ -74,15 +75,15 @@ def _loaded(
     return partial(run_whole_file, method, options, mark), False
 
 
-def _opened(order: Order, skip_header: bool, mark: Mark) -> tuple[Records, Lines]:
-    records = Records(order.original, mark, skip_header=skip_header)
-    return records, Lines(order.output, order.compression, records, order.original.name)
+def _output(order: Order, records: Records) -> Lines:
+    return Lines(order.output, order.compression, records, order.original.name)
 
 
 def _run_ready(
     stream: Callable[[Records], Iterator[str]], skip_header: bool, mark: Mark, order: Order
 ) -> Done:
-    records, lines = _opened(order, skip_header, mark)
+    records = Records(order.original, mark, skip_header=skip_header)
+    lines = _output(order, records)
     mark[RECORD], mark[OP] = 1, 0
     made = stream(records)
     while batch := list(islice(made, _LINES_A_WRITE)):
@@ -94,7 +95,10 @@ def _run_ready(
 def _run_per_record(
     method: Method, options: dict[str, str], skip_header: bool, mark: Mark, order: Order
 ) -> Done:
-    records, lines = _opened(order, skip_header, mark)
+    records = Records(order.original, mark, skip_header=skip_header)
+    if done := in_ranges(method, options, records, order):
+        return done
+    lines = _output(order, records)
     if skip_header and records.header is not None:
         lines.write([records.header])
     call, read, dropped = method.call, 0, 0
