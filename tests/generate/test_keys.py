@@ -169,10 +169,45 @@ def test_children_take_random_parents(key):
 def test_each_parent_gets_a_group():
     keys, child = family(per=["id", {"min": 3, "max": 3}])
     assert Counter(child["id"]) == dict.fromkeys(keys, 3)
-    keys, child = family(cardinality=Cardinality(ratio=2.9))
+    keys, child = family(cardinality=Cardinality(ratio=2))
     assert Counter(child["id"]) == dict.fromkeys(keys, 2) and child["own"].is_unique().all()
     keys, child = family(cardinality=Cardinality(min=0, max=2))
     assert {Counter(child["id"])[key] for key in keys} == {0, 1, 2} and set(child["id"]) < keys
+
+
+@pytest.mark.parametrize(("ratio", "sizes"), [(0.5, {0, 1}), (3.5, {3, 4}), (2.9, {2, 3})])
+def test_a_ratio_with_a_fraction_is_the_mean(ratio, sizes):
+    keys, child = family(cardinality=Cardinality(ratio=ratio))
+    counts = Counter(child["id"])
+    assert len(child) == round(200 * ratio) and {counts[key] for key in keys} == sizes
+
+
+def test_zipf_gives_most_parents_few_children():
+    keys, child = family(cardinality=Cardinality(min=1, max=10, distribution="zipf"))
+    sizes = Counter(Counter(child["id"]).values())
+    assert set(child["id"]) == keys and max(sizes) == 10 and sizes[1] > sizes[3] > sizes[10]
+
+
+def test_the_first_cardinality_sets_the_count_and_the_others_are_named():
+    child = step("c", 1000, field("a"), field("b"), per=["a", {"min": 9, "max": 9}])
+    steps = step("a", 4, field("id")), step("b", 7, field("id")), child
+    keys = tuple(
+        link(it, "c", into=(it,), cardinality=Cardinality(ratio=n))
+        for it, n in [("a", 2), ("b", 30)]
+    )
+    _, b, c = frames(*steps, foreign_keys=keys)
+    assert len(c) == 8 and set(c["b"]) <= set(b["id"])
+    second, groups = generate.check(plan(*steps, foreign_keys=keys))
+    assert '"cardinality" has no effect' in second and '"perField" has no effect' in groups
+
+
+def test_nulls_take_no_combination_away():
+    fields = field("a", oneOf="x,y", enableNull=True, nullProb=1), field("b", oneOf="1,2")
+    spec = step("s", 1000, *fields, allCombinations=True)
+    assert sorted(frames(spec)[0].rows()) == [("x", "1"), ("x", "2"), ("y", "1"), ("y", "2")]
+    assert generate.check(plan(spec)) == [
+        'field "a": "enableNull" has no effect with "allCombinations"'
+    ]
 
 
 @pytest.mark.parametrize("strategy", ["random", "head", "tail"])

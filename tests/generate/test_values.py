@@ -172,8 +172,8 @@ def test_shorthands():
     for card in (*column(creditCard=True), *column(creditCard={"cardType": "amex"})):
         doubled = "".join(str(int(it) * (1 + at % 2)) for at, it in enumerate(card[::-1]))
         assert sum(map(int, doubled)) % 10 == 0
-    mapping = {"sourceField": "n", "mappings": {"1": "it's one"}, "default": "more"}
-    cases = {"cases": [{"when": "n > 1", "then": "big"}], "else": "small"}
+    mapping = {"sourceField": "n", "mappings": {"1": "it's one"}, "defaultValue": "more"}
+    cases = {"cases": [{"when": "n > 1", "then": "big"}], "elseValue": "small"}
     fields = (
         field("n", "int", min=1, max=2),
         field("m", mapping=mapping),
@@ -290,6 +290,15 @@ def test_omitted_and_filtered_fields_are_not_written():
         ("string", {"regex": "(?=a)b"}, "has a lookaround"),
         ("string", {"regex": "(a{9999}){9999}"}, "more than 1,048,576 characters"),
         ("string", {"expression": "#{Name.frstName}"}, 'did you mean "Name.firstName"'),
+        ("string", {"regex": "[a-z&&[^aeiou]]"}, "has && or [ inside a class"),
+        ("string", {"regex": "[a-c[x-z]]"}, "has && or [ inside a class"),
+        ("string", {"regex": r"\p{IsGreek}"}, r"has Java's class \p{IsGreek}"),
+        ("string", {"phone": "Mars"}, 'no phone format "MARS"'),
+        ("string", {"mapping": {"default": "x"}}, '"mapping" has no "default"'),
+        ("int", {"min": ["3", "2"]}, 'must be a single value, not "[3, 2]"'),
+        ("int", {"mean": 5, "min": 10}, '"mean" is outside'),
+        ("struct", {"sql": "struct(1)"}, "cannot fill a struct that has no fields"),
+        ("date", {"min": "2024-03-09", "max": "2024-03-11", "excludeWeekends": True}, "no weekday"),
         ("string", {"oneOf": []}, "nothing to choose"),
         ("string", {"enableNull": True, "nullProb": 10}, "must be from 0 to 1"),
         ("array<string>", {"arrayMaxLen": 10**9}, "larger than 64 MiB"),
@@ -297,8 +306,9 @@ def test_omitted_and_filtered_fields_are_not_written():
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(type, options, cause):
-    with pytest.raises(RowliftError, match=re.escape(cause)):
+    with pytest.raises(RowliftError, match=re.escape(cause)) as caught:
         column(type, **options)
+    assert caught.value.fix
 
 
 OPTION_NAMES = st.sampled_from(
@@ -307,6 +317,7 @@ OPTION_NAMES = st.sampled_from(
         *("distributionRateParam", "minLen", "maxLen", "static", "oneOf", "regex", "expression"),
         *("uuid", "incremental", "sequence", "isUnique", "isPrimaryKey", "enableNull", "email"),
         *("enableEdgeCase", "withinDays", "futureDays", "arrayMinLen", "mapMaxSize"),
+        *("excludeWeekends", "phone", "mapping", "conditionalValue"),
     ]
 )
 OPTION_VALUES = st.sampled_from(
@@ -341,6 +352,7 @@ def test_any_options_give_rows_or_a_clear_error(type, options):
         assert len(frames(spec)[0].to_dicts()) == 3
     except RowliftError as error:
         assert '"v"' in error.cause or '"s"' in error.cause
+        assert error.fix and "['" not in error.cause
 
 
 def test_options_that_take_no_effect_are_named():

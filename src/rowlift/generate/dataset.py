@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from rowlift.document import quoted, suggest
 from rowlift.generate.draws import key_of
+from rowlift.generate.existing import is_existing, keys_in
 from rowlift.generate.expand import expand
 from rowlift.generate.fields import Context
 from rowlift.generate.links import Link
@@ -22,6 +23,7 @@ from rowlift.generate.literals import to_timestamp
 from rowlift.generate.paths import Fields, Path, find, walk
 from rowlift.generate.records import Records
 from rowlift.generate.sieve import Constraint
+from rowlift.generate.sql import with_sql_digits
 from rowlift.generate.steps import StepRecords
 from rowlift.generate.tables import visible, written_fields
 from rowlift.generate.vocabulary import locale_named
@@ -37,7 +39,10 @@ class _Relation(Struct, frozen=True):
 
 
 class Dataset:
-    """Steps are known by their position in `steps`, which has the enabled ones."""
+    """Steps are known by their position in `steps`, which has the ones that are generated.
+
+    Those of `existing`, which are only read, are numbered after them.
+    """
 
     def __init__(self, plan: PlanSpec, seed: int, now: datetime, scratch: str | None) -> None:
         """With no `scratch` folder, steps can be checked but give no rows."""
@@ -45,10 +50,15 @@ class Dataset:
         self.warnings = dict.fromkeys(plan.warnings)
         self._locale = locale_named(plan.locale, plan.place)
         every = [(task, step) for task in plan.tasks for step in task.steps]
-        self.steps = [(task, step) for task, step in every if task.enabled and step.enabled]
+        enabled = [(task, step) for task, step in every if task.enabled and step.enabled]
+        self.steps = [pair for pair in enabled if not is_existing(pair[1])]
+        self.existing = [pair for pair in enabled if is_existing(pair[1])]
         self._fields: dict[int, Fields] = {}
         self._built: dict[int, StepRecords] = {}
         self._relations = list(self._relate(every))
+        for at, (_, step) in enumerate(self.existing, len(self.steps)):
+            if all(it.parent != at for it in self._relations):
+                self.warn(f"step {quoted(step.name)} is neither generated nor read", step.place)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _in_worker, (_Recipe(self),)
@@ -63,13 +73,16 @@ class Dataset:
                 target = reference.target
                 if (child := self._position(target, every)) is None:
                     continue
+                if child >= len(self.steps):
+                    self.warn("a foreign key has no effect on a step that is read", target.place)
+                    continue
                 if parent is None:
                     cause = f"step {quoted(target.step)} points at a step that is disabled"
                     raise PipelineError(cause, "enable both, or neither", key.source.place)
                 if not target.fields or len(target.fields) != len(key.source.fields):
                     cause = "the two ends of a foreign key must have the same number of fields"
                     raise PipelineError(cause, "they pair by position", target.place)
-                if self.steps[parent][1].pipeline:
+                if (self.steps + self.existing)[parent][1].pipeline:
                     text = "children take the keys as generated, before the parent's pipeline"
                     self.warn(text, key.source.place)
                 yield _Relation(parent, child, key.source, reference)
@@ -80,7 +93,7 @@ class Dataset:
         def is_named(task: TaskSpec, step: StepSpec) -> bool:
             return step.name == end.step and end.data_source in (None, task.data_source, task.name)
 
-        found = [at for at, pair in enumerate(self.steps) if is_named(*pair)]
+        found = [at for at, pair in enumerate(self.steps + self.existing) if is_named(*pair)]
         if len(found) > 1:
             cause = f"more than one step is called {quoted(end.step)}"
             raise PipelineError(cause, 'rename one, or tell them apart by "dataSource"', end.place)
@@ -97,6 +110,7 @@ class Dataset:
         done: dict[int, None] = {}
         while len(done) < len(self.steps):
             waiting = [it for it in self._relations if it.parent not in done]
+            waiting = [it for it in waiting if it.parent < len(self.steps)]
             blocked = {it.child for it in waiting}.union(done)
             ready = next((at for at in range(len(self.steps)) if at not in blocked), None)
             if ready is None:
@@ -108,7 +122,7 @@ class Dataset:
 
     def fields(self, step: int) -> Fields:
         if step not in self._fields:
-            self._fields[step] = expand(self.steps[step][1], self.warn)
+            self._fields[step] = with_sql_digits(expand(self.steps[step][1], self.warn))
         return self._fields[step]
 
     def written(self, step: int) -> Fields:
@@ -119,11 +133,15 @@ class Dataset:
 
     def _link(self, relation: _Relation, key: int) -> Link:
         paths = self._paths(relation.child, relation.reference.target)
-        parents = self._step(relation.parent).keys(self._paths(relation.parent, relation.source))
-        specs = dict(walk(self.fields(relation.child)))
-        return Link(
-            relation.reference, {at: specs[at] for at in paths}, parents, key_of(key, paths)
-        )
+        specs, source = dict(walk(self.fields(relation.child))), relation.source
+        key = key_of(key, paths)
+        if relation.parent < len(self.steps):
+            parents = self._step(relation.parent).keys(self._paths(relation.parent, source))
+        else:
+            step = self.existing[relation.parent - len(self.steps)][1]
+            held = self._scratch and os.path.join(self._scratch, f"{key:x}.keys")
+            parents = keys_in(step, source, [specs[at] for at in paths], held)
+        return Link(relation.reference, {at: specs[at] for at in paths}, parents, key)
 
     def _step(self, at: int) -> StepRecords:
         if at not in self._built:
@@ -170,7 +188,8 @@ def moment_of(now: datetime | str | None) -> datetime:
     try:
         return to_timestamp(str(now or datetime.now(UTC).date()))
     except ValueError as error:
-        raise PipelineError(f"the present {error}, not {quoted(str(now))}") from None
+        cause = f"the present {error}, not {quoted(str(now))}"
+        raise PipelineError(cause, "correct --now, or leave it out") from None
 
 
 @contextmanager

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from rowlift.document import quoted
 from rowlift.generate.literals import INTEGER_BITS, LARGEST_FLOATS, SCALARS
-from rowlift.generate.options import Options, Warn, text_of, to_count, to_share, to_whole
+from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
+from rowlift.generate.shorthands import SHORTHANDS, reference
 from rowlift.model.tasks import DataType, FieldSpec, StepSpec
 
 FILTERS = ("includeFields", "includeFieldPatterns", "excludeFields", "excludeFieldPatterns")
@@ -26,13 +27,18 @@ _ALIASES = {
     "maxValue": "max",
     "arrayMinLength": "arrayMinLen",
     "arrayMaxLength": "arrayMaxLen",
+    "unwrapTopLevel": "unwrapTopLevelArray",
 }
-_NUMERIC = ("min", "max", "round", "scale", "precision", "mean", "stddev", "distribution")
+_NUMERIC = ("min", "max", "round", "mean", "stddev", "distribution", "distributionRateParam")
+_DAYS = ("withinDays", "futureDays")
+_MOMENTARY = ("min", "max", *_DAYS, "excludeWeekends")
+_OF_RANDOM_VALUES = (*_NUMERIC, *_MOMENTARY, "minLen", "maxLen")
+_SIZES = ("arrayMinLen", "arrayMaxLen", "mapMinSize", "mapMaxSize")
 _BY_KIND = {
-    **dict.fromkeys(
-        (*INTEGER_BITS, *LARGEST_FLOATS, "decimal"), (*_NUMERIC, "distributionRateParam")
-    ),
-    **dict.fromkeys(("date", "timestamp"), ("min", "max", "withinDays", "futureDays")),
+    **dict.fromkeys(INTEGER_BITS, _NUMERIC),
+    **dict.fromkeys(LARGEST_FLOATS, (*_NUMERIC, "scale")),
+    "decimal": (*_NUMERIC, "scale", "precision"),
+    **dict.fromkeys(("date", "timestamp"), _MOMENTARY),
     **dict.fromkeys(("string", "binary"), ("minLen", "maxLen")),
     "array": ("arrayMinLen", "arrayMaxLen", "unwrapTopLevelArray"),
     "map": ("mapMinSize", "mapMaxSize"),
@@ -66,24 +72,54 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
         options={_ALIASES.get(k, k): v for k, v in field.options.items() if v is not None},
         option_places={_ALIASES.get(k, k): v for k, v in field.option_places.items()},
     )
-    options = Options.of(field)
-    for name, (settings, rewrite) in _SHORTHANDS.items():
-        if name in options:
-            field = without(field, name)
-            if isinstance(options.written[name], dict) or options.flag(name):
-                field = replace(
-                    field, options=rewrite(options.inner(name, settings)) | field.options
-                )
-    field = _with_uuid(replace(field, type=_typed(field.type, options)))
+    off = [it for it in (*SHORTHANDS, "uuid") if str(field.options.get(it)).lower() == "false"]
+    field = without(replace(field, type=_typed(field.type, Options.of(without(field, *off)))), *off)
     options, kinds = Options.of(field), [field.type]
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
+    basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
+    sources = [name for name in (*SOURCES, *basic) if name in options]
+    sources.sort(key=lambda name: SOURCES.index(basic[name][0] if name in basic else name))
     if kinds[-1].kind == "struct" and not kinds[-1].fields:
+        if sources:
+            cause = f'"{sources[0]}" cannot fill a struct that has no fields'
+            raise options.error(sources[0], cause, 'list its members under "fields"')
         options.note(warn, "", "it is a struct with no fields, so it is left out")
         return None
-    known = [name for kind in kinds for name in _BY_KIND.get(kind.kind, ())]
-    options.warn_of_others([*_EVERYWHERE, *known, *_SHORTHANDS], warn)
-    return field
+    known = [*_EVERYWHERE, *SHORTHANDS, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))]
+    options.warn_of_others(known, warn)
+    for name, why in dict(_idle(options, sources, kinds[-1])).items():
+        if name in options and name in known:
+            options.note_idle(warn, name, why)
+            field = without(field, name)
+    for name, (option, value) in basic.items():
+        if name in field.options:
+            places = field.option_places
+            places = places | {option: places[name]} if name in places else places
+            field = replace(_adding(without(field, name), **{option: value}), option_places=places)
+    return _with_uuid(field)
+
+
+def _idle(options: Options, sources: list[str], kind: DataType) -> Iterator[tuple[str, str]]:
+    """The options that others leave with nothing to do, and why. The first source wins."""
+    distribution = options.get("distribution", str.lower, "")
+    for names, why, holds in (
+        (("nullProb",), 'without "enableNull"', not options.flag("enableNull")),
+        (("edgeCaseProb",), 'without "enableEdgeCase"', not options.flag("enableEdgeCase")),
+        (("mean", "stddev"), "on this distribution", distribution not in ("", "normal")),
+        (("distributionRateParam",), "on this distribution", distribution != "exponential"),
+        (_DAYS, 'beside "min" or "max"', "min" in options or "max" in options),
+        (("scale",), 'beside "round"', "round" in options and kind.kind != "decimal"),
+    ):
+        yield from ((name, why) for name in names if holds)
+    if sources:
+        first, *others = sources
+        idle = [it for it in others if (first, it) != ("uuid", "incremental")]
+        idle += [*_OF_RANDOM_VALUES, *["scale"] * (kind.kind != "decimal")]
+        if first in ("sql", "mapping", "conditionalValue"):
+            idle += [*_SIZES, "enableEdgeCase", "edgeCaseProb", "seed"]
+        idle += _SIZES if first == "static" else ()
+        yield from ((name, f'beside "{first}"') for name in idle)
 
 
 def with_nulls_in_sql(field: FieldSpec) -> FieldSpec:
@@ -100,7 +136,7 @@ def _typed(kind: DataType, options: Options) -> DataType:
     if "incremental" in options and "uuid" not in options and kind.kind == "string":
         return DataType("int" if abs(first_of(options)) < 2**30 else "long")
     if kind.kind not in (*SCALARS, "decimal", "struct"):
-        raise options.error("type", f"there is no type {quoted(kind.kind)}")
+        raise options.error("type", f"there is no type {quoted(kind.kind)}", "use a SQL type")
     if kind.kind != "decimal":
         return kind
     precision = options.get("precision", to_count, kind.precision)
@@ -108,7 +144,8 @@ def _typed(kind: DataType, options: Options) -> DataType:
     if not (1 <= precision <= 38 and 0 <= scale <= precision):
         fix = "use a precision from 1 to 38, and a scale no greater"
         raise options.error("precision", f"there is no type decimal({precision},{scale})", fix)
-    return replace(kind, precision=precision, scale=scale)
+    is_bare = kind.is_bare and not ("precision" in options or "scale" in options)
+    return replace(kind, precision=precision, scale=scale, is_bare=is_bare)
 
 
 def first_of(options: Options) -> int:
@@ -119,68 +156,12 @@ def first_of(options: Options) -> int:
 def _with_uuid(field: FieldSpec) -> FieldSpec:
     options = Options.of(field)
     named = options.get("uuid", str, "")
-    if named == "false":
-        return without(field, "uuid")
-    if named in ("", "true") or "incremental" in options or "sql" in options:
+    if named in ("", "true") or "incremental" in options:
         return field
-    digest = f"MD5(CAST({_reference(named)} AS STRING))"
+    digest = f"MD5(CAST({reference(named)} AS STRING))"
     spans = (1, 8), (9, 4), (13, 4), (17, 4), (21, 12)
     pieces = ", '-', ".join(f"SUBSTR({digest}, {start}, {size})" for start, size in spans)
     return _adding(field, sql=f"CONCAT({pieces})")
-
-
-def _reference(path: str) -> str:
-    return ".".join(f"`{name.replace('`', '``')}`" for name in path.split("."))
-
-
-def _sql_text(options: Options, value: Any) -> str:
-    if value is None:
-        return "NULL"
-    text = options.convert("value", value, text_of)
-    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
-
-
-def _cases(options: Options, cases: list[tuple[str, Any]], otherwise: str) -> dict[str, str]:
-    branches = " ".join(f"WHEN {test} THEN {_sql_text(options, it)}" for test, it in cases)
-    return {"sql": f"CASE {branches} ELSE {_sql_text(options, options.written.get(otherwise))} END"}
-
-
-def _mapping(options: Options) -> dict[str, str]:
-    pairs = options.written.get("mappings")
-    if not (pairs and isinstance(pairs, dict) and "sourceField" in options):
-        fix = "write it like {sourceField: code, mappings: {A: Active}, default: Other}"
-        raise options.error("", '"mapping" needs "sourceField" and "mappings"', fix)
-    source = f"CAST({_reference(options.get('sourceField', str, ''))} AS STRING)"
-    cases = [(f"{source} = {_sql_text(options, key)}", value) for key, value in pairs.items()]
-    return _cases(options, cases, "default")
-
-
-def _conditional(options: Options) -> dict[str, str]:
-    cases = options.items("cases")
-    if not cases or not all(isinstance(it, dict) and it.keys() == {"when", "then"} for it in cases):
-        fix = 'write it like {cases: [{when: "total > 100", then: large}], else: small}'
-        raise options.error("", '"conditionalValue" needs "cases" of "when" and "then"', fix)
-    return _cases(options, [(str(case["when"]), case["then"]) for case in cases], "else")
-
-
-def _expression(template: str, **defaults: str) -> tuple[tuple[str, ...], Callable[..., Any]]:
-    def rewrite(options: Options) -> dict[str, str]:
-        settings = {name: options.get(name, str, default) for name, default in defaults.items()}
-        return {"expression": template % settings}
-
-    return tuple(defaults), rewrite
-
-
-_SHORTHANDS: dict[str, tuple[tuple[str, ...], Callable[[Options], dict[str, str]]]] = {
-    "email": _expression("#{Name.username}@%(domain)s", domain="#{Internet.emailDomain}"),
-    "phone": _expression("#{PhoneNumber.phoneNumber}"),
-    "url": _expression("%(protocol)s://www.#{Internet.domainName}", protocol="https"),
-    "ipv4": _expression("#{Internet.ipV4Address}"),
-    "ipv6": _expression("#{Internet.ipV6Address}"),
-    "creditCard": _expression("#{Finance.creditCard '%(cardType)s'}", cardType=""),
-    "mapping": (("sourceField", "mappings", "default"), _mapping),
-    "conditionalValue": (("cases", "else"), _conditional),
-}
 
 
 def _filtered_out(options: Options, paths: list[Path], warn: Warn) -> set[Path]:
@@ -190,7 +171,8 @@ def _filtered_out(options: Options, paths: list[Path], warn: Warn) -> set[Path]:
             try:
                 pattern = re.compile(item if name.endswith("Patterns") else re.escape(item))
             except re.error as error:
-                raise options.error(name, f"{quoted(item)} is no regex: {error}") from None
+                cause = f"{quoted(item)} is no regex: {error.msg}"
+                raise options.error(name, cause, "use Python's syntax for it") from None
             if not (hits := [path for path in paths if pattern.fullmatch(".".join(path))]):
                 options.note(warn, name, f"{quoted(item)} in {name} matches no field")
             found += hits

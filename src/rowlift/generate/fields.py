@@ -33,6 +33,11 @@ from rowlift.model.tasks import DataType, FieldSpec
 
 _LETTERS = f"{string.ascii_letters}{string.digits} "
 _SQL_WEIGHT = 32
+_FIXES = {
+    "regex": "keep to literals, plain classes such as [b-df-h], groups, | and repeats",
+    "expression": "use placeholders that rowlift has, such as #{Name.name}, or a regex",
+    "maxLen": "lower it",
+}
 
 
 class Context(Struct, frozen=True, kw_only=True):
@@ -111,7 +116,8 @@ def _collection(field: FieldSpec, item: DataType, path: Path, context: Context) 
     items = _chosen(element, path, replace(context, rows=context.rows * most))
     keys = field.type.key and _random(Options("", {}, None), field.type.key, context)
     if keys and keys.size < most:
-        raise options.error("mapMaxSize", f"its keys have too few values for {most} entries")
+        cause = f"its keys have too few values for {most} entries"
+        raise options.error("mapMaxSize", cause, 'lower "mapMaxSize"')
     dtype = dtype_of(field.type)
 
     def draw(draws: Draws) -> pl.Series:
@@ -136,7 +142,7 @@ def _text(options: Options, name: str, kind: DataType, build: Callable[[], Value
     try:
         values = build()
     except ValueError as error:
-        raise options.error(name, f'"{name}" {error}') from None
+        raise options.error(name, f'"{name}" {error}', _FIXES[name]) from None
     if kind.kind in ("string", "binary"):
         return values.then(lambda texts: texts.cast(dtype_of(kind)))
 
@@ -148,8 +154,9 @@ def _text(options: Options, name: str, kind: DataType, build: Callable[[], Value
         try:
             parsed = [literal(text := it, kind) for it in distinct]
         except ValueError as error:
-            wrong = options.error(name, f'what "{name}" gives {error}, not "{text}"')
-            raise RunError(wrong.cause, "change it, or use the type string", wrong.place) from None
+            cause = f'what "{name}" gives {error}, not "{text}"'
+            wrong = options.error(name, cause, "change it, or use the type string")
+            raise RunError(wrong.cause, wrong.fix, wrong.place) from None
         return texts.replace_strict(distinct, pl.Series(parsed, dtype=dtype_of(kind)))
 
     # Texts that differ, such as 7 and 07, may be one number.
@@ -202,7 +209,8 @@ def _sequence(options: Options, kind: DataType, context: Context) -> Values:
     if kind.kind == "string":
         return values.then(lambda texts: prefix + texts.str.zfill(padding) + suffix)
     if prefix or suffix or padding:
-        raise options.error("sequence", "a prefix, a suffix or padding needs the type string")
+        cause = "a prefix, a suffix or padding needs the type string"
+        raise options.error("sequence", cause, 'remove "type"')
     return values
 
 
@@ -217,7 +225,7 @@ def _digests(texts: pl.Series) -> pl.Series:
 
 def _uuid(options: Options, kind: DataType, context: Context) -> Values:
     if kind.kind != "string":
-        raise options.error("uuid", '"uuid" needs the type string')
+        raise options.error("uuid", '"uuid" needs the type string', 'remove "type"')
     if "incremental" in options:
         return replace(_incremental(options, kind, context).then(_digests), weight=36)
     return from_regex(UUID)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 from msgspec import Struct
@@ -31,6 +32,8 @@ def sizes_of(options: Options, default: int, warn: Warn) -> Sizes:
     """From the options of a `count` or a `perField`."""
     options.warn_of_others(("min", "max", "oneOf"), warn)
     if "oneOf" in options:
+        for name in (name for name in ("min", "max") if name in options):
+            options.note_idle(warn, name, 'beside "oneOf"')
         sizes, weights = options.choices(lambda written: to_count(text_of(written)))
         return Sizes(min(sizes), max(sizes), lambda it: np.array(sizes)[it.weighted(weights)])
     if "min" in options or "max" in options:
@@ -38,22 +41,38 @@ def sizes_of(options: Options, default: int, warn: Warn) -> Sizes:
     return sizes_between(default, default)
 
 
-def children_of(cardinality: Cardinality, place: Place | None) -> Sizes:
-    least, most, ratio = cardinality.min, cardinality.max, cardinality.ratio
-    if ratio is not None and 0 <= ratio < _MOST_ROWS:
-        least = most = int(ratio)
-    if least is None or most is None or not 0 <= least <= most:
-        fix = 'give "ratio", or "min" and a "max" that is no smaller'
-        raise PipelineError("the cardinality does not say how many children", fix, place)
-    if cardinality.distribution.lower() == "uniform":
-        return sizes_between(least, most)
-    if cardinality.distribution.lower() != "normal":
-        cause = f'the distribution "{cardinality.distribution}" is not supported'
-        raise PipelineError(cause, "use uniform or normal", place)
+def _by_ratio(ratio: float) -> Sizes:
+    """Its fraction is spread evenly, so that 3.5 gives 3 and 4 by turns."""
+    whole, rest = divmod(Fraction(ratio).limit_denominator(10**6), 1)
+    top, bottom = rest.as_integer_ratio()
 
     def draw(draws: Draws) -> NDArray[np.int64]:
-        bell = (least + most) / 2 + (most - least) / 6 * draws.normals()
-        return np.asarray(np.rint(bell).clip(least, most), np.int64)
+        return whole + (draws.row.view(np.int64) % bottom * top % bottom < top).astype(np.int64)
+
+    return Sizes(whole, whole + bool(rest), draw)
+
+
+def children_of(cardinality: Cardinality, place: Place | None, warn: Warn) -> Sizes:
+    least, most, ratio = cardinality.min, cardinality.max, cardinality.ratio
+    if (name := cardinality.distribution.lower()) not in ("uniform", "normal", "zipf"):
+        cause = f'the distribution "{cardinality.distribution}" is not supported'
+        raise PipelineError(cause, "use uniform, normal or zipf", place)
+    if ratio is not None and 0 <= ratio < _MOST_ROWS:
+        if (least, most, name) != (None, None, "uniform"):
+            warn('"min", "max" and "distribution" have no effect beside "ratio"', place)
+        return _by_ratio(ratio)
+    if ratio is not None or least is None or most is None or not 0 <= least <= most:
+        fix = 'give a "ratio" from 0, or "min" and a "max" that is no smaller'
+        raise PipelineError("the cardinality does not say how many children", fix, place)
+    if name == "uniform":
+        return sizes_between(least, most)
+
+    def draw(draws: Draws) -> NDArray[np.int64]:
+        if name == "zipf":
+            sizes = least - 1 + np.floor(float(most - least + 2) ** draws.fractions())
+        else:
+            sizes = np.rint((least + most) / 2 + (most - least) / 6 * draws.normals())
+        return np.asarray(sizes.clip(least, most), np.int64)
 
     return Sizes(least, most, draw)
 
@@ -67,7 +86,8 @@ class Groups:
         self.count, self.sizes, self._key = count, sizes or sizes_between(1, 1), key
         self.is_even = self.sizes.least == self.sizes.most
         if count < 0 or not 0 <= count * self.sizes.most < _MOST_ROWS:
-            raise PipelineError(f"a count must be from 0 to below {_MOST_ROWS:,} rows", "", place)
+            cause = f"a count must be from 0 to below {_MOST_ROWS:,} rows"
+            raise PipelineError(cause, "ask for fewer", place)
         pages = () if self.is_even else range(-(-count // _PAGE))
         self._starts = np.cumsum([0, *(self._page(page).sum() for page in pages)])
         self.rows = count * self.sizes.most if self.is_even else int(self._starts[-1])

@@ -40,7 +40,7 @@ class Link(Struct, frozen=True):
         if nulls and not 0 <= nulls.share <= 1:
             raise self.error('"nullPercentage" must be from 0 to 1', "write 0.2 for 20%")
 
-    def error(self, cause: str, fix: str = "") -> PipelineError:
+    def error(self, cause: str, fix: str) -> PipelineError:
         return PipelineError(cause, fix, self.reference.target.place)
 
     @property

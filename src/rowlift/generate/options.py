@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -81,11 +82,14 @@ class Options:
     def place(self, name: str) -> Place | None:
         return self._places.get(name, self._place)
 
-    def error(self, name: str, cause: str, fix: str = "") -> PipelineError:
+    def error(self, name: str, cause: str, fix: str) -> PipelineError:
         return PipelineError(f"{self._owner}: {cause}", fix, self.place(name))
 
     def note(self, warn: Warn, name: str, text: str) -> None:
         warn(f"{self._owner}: {text}", self.place(name))
+
+    def note_idle(self, warn: Warn, name: str, why: str) -> None:
+        self.note(warn, name, f"{quoted(name)} has no effect {why}")
 
     def warn_of_others(self, known: Collection[str], warn: Warn) -> None:
         for name in self.written:
@@ -98,7 +102,10 @@ class Options:
         try:
             return parse(value)
         except ValueError as error:
-            raise self.error(name, f'"{name}" {error}, not {quoted(str(value))}') from None
+            nested = isinstance(value, list | tuple | dict)
+            shown = json.dumps(value, default=str).replace('"', "") if nested else text_of(value)
+            cause = f'"{name}" {error}, not {quoted(shown)}'
+            raise self.error(name, cause, "change the value, or remove the option") from None
 
     def get(self, name: str, parse: Callable[[str], Value], default: Value) -> Value:
         if name not in self:
@@ -122,6 +129,13 @@ class Options:
         for key in written.keys() - set(known):
             raise self.error(name, f'"{name}" has no {quoted(key)}', f"use {', '.join(known)}")
         return Options(self._owner, written, self.place(name))
+
+    def setting(self, name: str, key: str, parse: Callable[[str], Value], default: Value) -> Value:
+        """Of an option that is written as its value, as `{key: value}`, or as `true`."""
+        value = self.written[name]
+        if isinstance(value, dict):
+            return self.inner(name, (key,)).get(key, parse, default)
+        return default if str(value).lower() in ("", "true") else self.get(name, parse, default)
 
     def lengths(self, least: str, most: str, low: int, high: int) -> tuple[int, int]:
         """A default gives way to the end that is written."""

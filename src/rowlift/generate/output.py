@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,33 +12,25 @@ from rowlift.catalog import Catalog
 from rowlift.document import quoted, suggest
 from rowlift.formats.compression import COMPRESSIONS
 from rowlift.formats.registry import FORMATS, format_of
+from rowlift.generate.existing import SWITCHES
 from rowlift.generate.expand import FILTERS
 from rowlift.generate.folder import FolderSink
 from rowlift.generate.json_lines import JsonLinesSink
-from rowlift.generate.options import Options, Warn, to_count, to_flag
+from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
+from rowlift.generate.options import Options, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.model.tasks import DataType, StepSpec
 
-_WRITERS = {name: name for name, known in FORMATS.items() if known.writer}
-_WRITERS |= {"json": "jsonl", "json-array": "json"}
-_SPARK_NAMES = {
-    "sep": "delimiter",
-    "charset": "encoding",
-    "dateFormat": "date_pattern",
-    "timestampFormat": "datetime_pattern",
-}
 _OWN = (
     *("path", "format", "saveMode", "partitions", "numPartitions", "partitionBy"),
-    *("allCombinations", "unwrapTopLevelArray", *FILTERS),
+    *("allCombinations", "unwrapTopLevelArray", *FILTERS, *SWITCHES),
 )
 _SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
 _READING_ONLY = ("skip", "short_rows", "quoting")
 _CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
-_PARSERS: dict[str, Callable[[str], Any]] = {"header": to_flag, "spreadsheet": to_flag}
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _TEXT_FORMATS = ("csv", "tsv", "fixed", "json", "jsonl")
 
 
@@ -48,16 +39,8 @@ class Output:
         """`fields` are those that are written."""
         self._step, self._fields, self._catalog = step, fields, catalog
         self._options = options = Options.of(step)
-        self._named = options.get("format", str, step.type).lower()
-        if self._named not in _WRITERS:
-            cause = f"writing to {quoted(self._named)} is not supported"
-            raise options.error("format", cause, f"use one of {', '.join(_WRITERS)}")
-        self.format = _WRITERS[self._named]
-        written = options.get("path", str, "-" if self.format == "console" else "")
-        self.path = os.path.expanduser(_VARIABLE.sub(self._variable, written))
-        if not self.path or "\0" in self.path:
-            fix = 'add "options: {path: ...}". Connections in application.conf are not read'
-            raise options.error("path", "it has no path", fix)
+        self._named, self.format = format_of_step(step)
+        self.path = path_of(step, "-" if self.format == "console" else "")
         self.is_stream = self.path == "-" or self.path.startswith(
             ("/dev/fd/", "/dev/std", "/dev/null")
         )
@@ -75,12 +58,6 @@ class Output:
         endpoint = Endpoint(parameters=self.parameters, place=step.place)
         self._endpoint = catalog.resolve_endpoint(endpoint, "destination")
 
-    def _variable(self, found: re.Match[str]) -> str:
-        if not (given := os.getenv(found[1]) or found[2]):
-            fix = f"set it, or write ${{{found[1]}:-a/default}}"
-            raise self._options.error("path", f"the variable {found[1]} is not set", fix)
-        return given
-
     def _partition_names(self) -> tuple[str, ...]:
         options, known = self._options, [field.name for field in self._fields]
         names = tuple(dict.fromkeys(map(str, options.items("partitionBy"))))
@@ -96,24 +73,16 @@ class Output:
             cause = f"it writes no field {quoted(name)} to partition by"
             raise self._options.error("partitionBy", cause, suggest(name, known))
         if len(names) == len(known):
-            raise self._options.error("partitionBy", "no field would be left in the files")
+            cause = "no field would be left in the files"
+            raise self._options.error("partitionBy", cause, "partition by fewer")
 
     def _parameters(self, warn: Warn) -> dict[str, Any]:
         options, taken = self._options, set(FORMATS[self.format].options) - set(_READING_ONLY)
-        known = {name: name for name in sorted(taken)}
-        known |= {theirs: ours for theirs, ours in _SPARK_NAMES.items() if ours in taken}
+        known = spellings(taken)
         parameters: dict[str, Any] = {"format": self.format}
         if "header" in taken:
             parameters["header"] = self.format == "xlsx"
-        for name in (name for name in known if name in options):
-            value = options.written[name]
-            if name == "widths" and isinstance(value, dict):
-                widths = options.inner(name, value)
-                parameters[name] = {column: widths.get(column, to_count, 0) for column in value}
-            else:
-                parameters[known[name]] = options.get(name, _PARSERS.get(name, str), None)
-        if parameters.get("delimiter") == "\\t":
-            parameters["delimiter"] = "\t"
+        parameters |= format_settings(options, known)
         codec = _CODECS.get(options.get("compression", str.lower, ""))
         # Spark's option names a codec inside Parquet, where rowlift's wraps the whole file.
         if codec and self.format in _TEXT_FORMATS:

@@ -23,7 +23,12 @@ Provider = Callable[..., Pattern]
 """Given the locale, then the placeholder's arguments."""
 
 UUID = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
-CARDS = {"visa": "4[0-9]{14}", "mastercard": "5[1-5][0-9]{13}", "amex": "3[47][0-9]{12}"}
+CARDS = {
+    "visa": "4[0-9]{14}",
+    "mastercard": "5[1-5][0-9]{13}",
+    "amex": "3[47][0-9]{12}",
+    "discover": "6011[0-9]{11}",
+}
 _PLACEHOLDER = re.compile(r"#\{([\w.]+)((?: *,? *'[^']*')*) *\}")
 
 

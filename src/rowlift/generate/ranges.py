@@ -26,12 +26,14 @@ from rowlift.generate.options import Options, Warn, to_count, to_number
 from rowlift.model.tasks import DataType
 
 Bound = TypeVar("Bound", int, Fraction)
+Real = TypeVar("Real", int, float)
 Reals = Callable[[Draws], NDArray[np.float64]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY_MS = 86_400_000
 _DEFAULT_SPANS = {"byte": 127, "short": 1000}
 _MOST_PLACES = 38
+_REDRAWS = 16
 
 
 def _bounds(
@@ -65,17 +67,41 @@ def _whole(low: int, high: int) -> Values:
     return Values(draw, size // stride, 16)
 
 
+def _held(
+    options: Options, ends: tuple[Real, Real], widest: tuple[Real, Real]
+) -> tuple[Real, Real]:
+    """A distribution keeps to the bounds that are written, and not to the default ones."""
+    return (ends if "min" in options else widest)[0], (ends if "max" in options else widest)[1]
+
+
+def _normal(options: Options, low: float, high: float) -> Reals:
+    """With bounds and no mean, its bell spans them."""
+    spans = "mean" not in options and ("min" in options or "max" in options)
+    mean = float(options.get("mean", to_number, Decimal(low / 2 + high / 2 if spans else 0)))
+    spread = float(options.get("stddev", to_number, Decimal(high / 6 - low / 6 if spans else 1)))
+    least, most = _held(options, (low, high), (-math.inf, math.inf))
+    if not least <= mean <= most:
+        raise options.error("mean", '"mean" is outside "min" and "max"', "move it between them")
+
+    def draw(draws: Draws) -> NDArray[np.float64]:
+        drawn = mean + spread * draws.normals()
+        for attempt in range(_REDRAWS):
+            outside = np.flatnonzero((drawn < least) | (drawn > most))
+            drawn[outside] = mean + spread * draws.only(outside).fork(attempt).normals()
+        return drawn
+
+    return draw
+
+
 def _distribution(options: Options, low: float, high: float) -> Reals | None:
     """None for a uniform one."""
     normal = "mean" in options or "stddev" in options
     name = options.get("distribution", str.lower, "normal" if normal else "uniform")
     if name == "normal":
-        mean = float(options.get("mean", to_number, Decimal(0)))
-        spread = float(options.get("stddev", to_number, Decimal(1)))
-        return lambda draws: mean + spread * draws.normals()
+        return _normal(options, low, high)
     if name == "exponential":
         if (rate := float(options.get("distributionRateParam", to_number, Decimal(1)))) <= 0:
-            raise options.error("distributionRateParam", "the rate must be above 0")
+            raise options.error("distributionRateParam", "the rate must be above 0", "try 1")
         share = math.expm1(-rate * (high - low))
         return lambda draws: low - np.log1p(share * draws.fractions()) / rate
     if name != "uniform":
@@ -111,7 +137,7 @@ def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
     least, most = _ends(options, max(low, bottom), min(high, top), places)
     units = _whole(least, most)
     if reals := _distribution(options, least / 10**places, most / 10**places):
-        floor, ceiling = _ends(options, bottom, top, places)
+        floor, ceiling = _held(options, (least, most), _ends(options, bottom, top, places))
 
         def draw(draws: Draws) -> pl.Series:
             rounded = np.rint(reals(draws).clip(float(bottom), float(top)) * 10.0**places)
@@ -133,11 +159,16 @@ def floats(options: Options, kind: DataType) -> Values:
     low, high = float(exact_low), float(exact_high)
     name = "round" if "round" in options else "scale"
     places = min(options.get(name, to_count, -1), _MOST_PLACES)
-    if reals := _distribution(options, low, high):
-        values = Values(lambda draws: pl.Series(reals(draws).clip(-limit, limit)))
-        return values.then(lambda it: (it if places < 0 else it.round(places)).cast(dtype))
     width = np.float32 if kind.kind == "float" else np.float64
     last = np.nextafter(width(high), width(low))
+    if reals := _distribution(options, low, high):
+        ends = low, float(last)
+        if places >= 0:
+            least, most = _ends(options, exact_low, exact_high, places)
+            ends = least / 10**places, most / 10**places
+        ends = _held(options, ends, (-limit, limit))
+        values = Values(lambda draws: pl.Series(reals(draws).clip(*ends)))
+        return values.then(lambda it: (it if places < 0 else it.round(places)).cast(dtype))
     # Codes stand far enough apart for rounding to keep them different.
     gap = 8 * math.ulp(max(-low, high)) * (2**29 if kind.kind == "float" else 1)
 
@@ -162,6 +193,19 @@ def _milliseconds(moment: datetime) -> int:
     return -((_EPOCH - moment) // timedelta(milliseconds=1))
 
 
+def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
+    """Drawn on a calendar of five-day weeks. Its first Monday is three days before the epoch."""
+
+    def shortened(moment: int) -> int:
+        weeks, rest = divmod(moment + 3 * day, 7 * day)
+        return weeks * 5 * day + min(rest, 5 * day)
+
+    if shortened(low) == shortened(high + 1):
+        raise options.error("excludeWeekends", "no weekday lies within its bounds", "widen them")
+    units = _whole(shortened(low), shortened(high + 1) - 1)
+    return units.then(lambda it: it + it // (5 * day) * 2 * day - 3 * day)
+
+
 def moments(options: Options, kind: DataType, now: datetime) -> Values:
     """They never reach `max`, unless it is also `min`."""
     is_date = kind.kind == "date"
@@ -173,12 +217,18 @@ def moments(options: Options, kind: DataType, now: datetime) -> Values:
         return _milliseconds(to_timestamp(text))
 
     today = parse(now.isoformat())
-    past = options.get("withinDays", to_count, 0 if "futureDays" in options else 365)
-    future = options.get("futureDays", to_count, 0)
+    past, future = 0 if "futureDays" in options else 365, 0
+    if "withinDays" in options:
+        past = options.setting("withinDays", "days", to_count, 30)
+    if "futureDays" in options:
+        future = options.setting("futureDays", "days", to_count, 90)
     low, high = _bounds(options, parse, today - past * day, today + future * day)
     first, last = parse(str(date.min)), parse(str(date.max)) + day - 1
     low = min(max(low, first), last)
-    units = _whole(low, max(low, min(high - 1, last)))
+    high = max(low, min(high - 1, last))
+    units = (
+        _weekdays(options, low, high, day) if options.flag("excludeWeekends") else _whole(low, high)
+    )
     if is_date:
         return units.then(lambda days: days.cast(pl.Int32).cast(pl.Date))
     return units.then(lambda counts: (counts * 1000).cast(TIMESTAMP))

@@ -19,6 +19,17 @@ _CATEGORIES = {
     "WORD": f"{string.ascii_letters}{string.digits}_",
     "SPACE": " ",
 }
+_JAVA_CLASSES = {
+    **dict.fromkeys(("Alpha", "L"), "A-Za-z"),
+    **dict.fromkeys(("Upper", "Lu"), "A-Z"),
+    **dict.fromkeys(("Lower", "Ll"), "a-z"),
+    **dict.fromkeys(("Digit", "N", "Nd"), "0-9"),
+    **dict.fromkeys(("Space", "Blank"), " "),
+    "Alnum": "A-Za-z0-9",
+    "XDigit": "0-9A-Fa-f",
+    "Punct": re.escape(string.punctuation),
+}
+_JAVA_TOKEN = re.compile(r"(?s)\\Q(.*?)(?:\\E|$)|\\[pP](\{\w*\}|\w)|\(\?<(?=\w)|\\.|&&|\[\^?\]?|\]")
 _OPEN_ENDED = 5
 """The most repeats for `*` and `+`."""
 _SURROGATES = range(0xD800, 0xE000)
@@ -33,15 +44,37 @@ _REFUSED = {
 def from_regex(regex: str) -> Pattern:
     """Raises ValueError with what is wrong."""
     try:
-        with warnings.catch_warnings(action="error", category=FutureWarning):
-            parsed = _parser.parse(regex)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            parsed = _parser.parse(_from_java(regex))
         if parsed.state.flags & re.IGNORECASE:
             raise ValueError("has the flag i, which is not supported")
         pattern = _sequence(list(parsed), True, True)
-    except (re.error, FutureWarning, OverflowError, RecursionError) as error:
-        raise ValueError(f"cannot be read: {error}") from None
+    except re.error as error:
+        raise ValueError(f"cannot be read: {error.msg}") from None
+    except (OverflowError, RecursionError):
+        raise ValueError("repeats too often, or is nested too deeply") from None
     is_counter = re.fullmatch(r"\^?[\w -]*(\[0-9\]|\\d)\{\d+\}\$?", regex)
     return replace(pattern, ordered=bool(is_counter))
+
+
+def _from_java(regex: str) -> str:
+    """In Python's syntax, which would take a class inside a class for plain characters."""
+    in_class = False
+
+    def token(found: re.Match[str]) -> str:
+        nonlocal in_class
+        if found[1] is not None:
+            return re.escape(found[1])
+        if found[2]:
+            if found[0][1] == "P" or not (letters := _JAVA_CLASSES.get(found[2].strip("{}"))):
+                raise ValueError(f"has Java's class {found[0]}, which is not supported")
+            return letters if in_class else f"[{letters}]"
+        if in_class and found[0][0] in "[&":
+            raise ValueError("has && or [ inside a class, which is not supported")
+        in_class = found[0][0] == "[" or (in_class and found[0] != "]")
+        return "(?P<" if found[0] == "(?<" and not in_class else found[0]
+
+    return _JAVA_TOKEN.sub(token, regex)
 
 
 def _sequence(items: list[Any], first: bool = False, last: bool = False) -> Pattern:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from itertools import permutations
 
 from rowlift.catalog import Catalog
 from rowlift.generate.dataset import Dataset, moment_of, open_dataset
+from rowlift.generate.location import path_of
 from rowlift.generate.report import GenerationReport
 from rowlift.generate.step_job import StepJob
 from rowlift.generate.threads import ThreadPool
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.tasks import PlanSpec
+from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.runtime.pool import WorkerPool
 from rowlift.runtime.process import usable_cores
 from rowlift.runtime.pump import Tolerance
@@ -69,7 +70,26 @@ def _jobs(dataset: Dataset, catalog: Catalog) -> list[StepJob]:
     if not jobs:
         dataset.warn("no step is enabled, so nothing is generated", dataset.plan.place)
     _refuse_clashes([job for job in jobs if not job.output.is_stream])
+    for _, step in dataset.existing:
+        _protect(step, jobs)
     return jobs
+
+
+def _protect(existing: StepSpec, jobs: Sequence[StepJob]) -> None:
+    """No step may write to, into or over what another only reads."""
+    kept = None
+    # One with no local path, such as a database's, has nothing here to lose.
+    with suppress(PipelineError):
+        kept = os.path.realpath(path_of(existing))
+    for job in jobs if kept else ():
+        replaces = job.consumes or job.output.save_mode == "overwrite"
+        for path in map(os.path.realpath, filter(None, (job.output.path, job.result))):
+            common = os.path.commonpath([path, kept or ""])
+            if common == kept or (common == path and replaces):
+                cause = (
+                    f'step "{job.step.name}" would change what step "{existing.name}" only reads'
+                )
+                raise PipelineError(cause, "give it a path of its own", job.step.place_of("path"))
 
 
 def _refuse_clashes(jobs: Sequence[StepJob]) -> None:

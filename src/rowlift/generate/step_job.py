@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
 from rowlift.engine.lower import lower
 from rowlift.formats.rejects import RejectsFile
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.folder import contents
+from rowlift.generate.location import local_path
 from rowlift.generate.options import Options
 from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
+from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import PipelineSpec, ReadOptions
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.pool import Pool
@@ -45,10 +49,11 @@ class StepJob:
             if endpoint and endpoint.transformation:
                 cause = "a transformation inside a step's pipeline is not supported"
                 raise PipelineError(cause, "put it on the step", endpoint.transformation.place)
-        chosen = step.transformation or task.transformation
-        self.transformation = chosen if chosen and chosen.enabled else None
+        self.transformation = self._chosen(step.transformation, task.transformation)
         self.result = None
         """Where the transformation writes."""
+        self._columns: list[str] = []
+        """Those of its files, once they are known."""
         if self.transformation:
             self.result = result_path(self.transformation, output.path)
             self._check_transformation(self.transformation)
@@ -56,16 +61,43 @@ class StepJob:
             task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)
         )
 
+    def _chosen(
+        self, own: Transformation | None, shared: Transformation | None
+    ) -> Transformation | None:
+        """With its `outputPath` starting, as the step's path does, at the working directory."""
+        if not ((chosen := own or shared) and chosen.enabled):
+            return None
+        if not chosen.class_name:
+            if not (shared and shared.class_name):
+                self._dataset.warn("there is no transformation to enable", chosen.place)
+                return None
+            chosen = replace(shared, enabled=True)
+        if chosen.output_path in (None, "-"):
+            return chosen
+        path = local_path(chosen.output_path or "", chosen.place)
+        return replace(chosen, output_path=os.path.abspath(path))
+
     @property
     def consumes(self) -> bool:
         """Whether its transformation removes what it reads."""
         last = self.transformation
         return bool(last and (last.delete_original or self.result == self.output.path))
 
-    def _check_transformation(self, transformation: Transformation) -> None:
+    def _check_columns(self, transformation: Transformation, names: Sequence[str]) -> None:
         from rowlift import lastmile
 
-        lastmile.check(transformation, self.output.format, self._catalog)
+        self._columns = [name for name in names if name not in self.output.partition_by]
+        lastmile.check(transformation, self.output.format, self._catalog, columns=self._columns)
+
+    def _open(self, path: str, shape: Shape) -> Sink:
+        """What a pipeline leaves is known only now, which is still before anything is written."""
+        if self.transformation and self._pipeline.steps and shape.fixed:
+            self._check_columns(self.transformation, shape.columns)
+        return self.output.open(path, shape)
+
+    def _check_transformation(self, transformation: Transformation) -> None:
+        written = () if self._pipeline.steps else self._dataset.written(self._index)
+        self._check_columns(transformation, [field.name for field in written])
         if self.output.is_stream:
             raise self._options.error("path", "a stream cannot be transformed", "name a file")
         if self.output.partition_by and self.consumes:
@@ -80,6 +112,15 @@ class StepJob:
         large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
         return bool(self._pipeline.steps) or (in_python and large)
 
+    def _set_up(self, transformation: Transformation) -> None:
+        """A ready transformer that refuses its key must do so before plain text is published."""
+        from rowlift.lastmile.checks import resolve
+
+        entry = resolve(transformation, self.output.format, self._catalog)
+        if isinstance(entry, Declaration) and entry.setup:
+            with entry.blamed(transformation.place):
+                entry.setup(entry.configure("transformation", transformation.options, "."))
+
     def look_ahead(self) -> None:
         """Raises for what is missing or in the way, before any step has written."""
         output, path = self.output, self.output.path
@@ -88,7 +129,9 @@ class StepJob:
             from rowlift.runtime.run_secrets import require_secrets
 
             require_secrets(self._plan, self._endpoints)
-            secrets.resolve(self.transformation.options if self.transformation else {})
+            if self.transformation:
+                secrets.resolve(self.transformation.options)
+                self._set_up(self.transformation)
         if not output.is_folder:
             if os.path.isdir(path):
                 raise self._options.error("path", f"{path} is a folder", "remove or rename it")
@@ -142,7 +185,7 @@ class StepJob:
         try:
             plan = survey(self._plan, pool)
             pump(
-                plan, source, pool, [*sinks, partial(output.open, path)], rejects, report, tolerance
+                plan, source, pool, [*sinks, partial(self._open, path)], rejects, report, tolerance
             )
         except RowliftError as error:
             report.error = str(error)
@@ -159,7 +202,9 @@ class StepJob:
         has_header = written.get("header", False) and self.output.format != "xlsx"
         options = ReadOptions(format=self.output.format, header=has_header, **shared)
         label = f'step "{self.step.name}"'
-        done = lastmile.transform(transformation, path, options, self._catalog, step=label)
+        done = lastmile.transform(
+            transformation, path, options, self._catalog, columns=self._columns, step=label
+        )
         if done:
             self.report.transformed = shown(done.path)
             self.report.run.transformed.append(done)

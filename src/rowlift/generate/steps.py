@@ -47,8 +47,14 @@ class StepRecords:
         self._fields = fields
         primary = self._primary_key()
         keyed = [path for key in (*primary, *parent_keys) for path in key.paths]
-        self._fields = fields = edited(fields, lambda path, it: _never_null(it, path, keyed))
         combined, self._shared = self._combined(), self._named_by_per_field()
+        self._drop_nulls(keyed, "on a key")
+        self._drop_nulls(combined, 'with "allCombinations"')
+        fields = self._fields
+        for path, field in self._marked("enableNull").items():
+            if is_under(path, self._linked):
+                why = 'on a foreign key, which takes "nullability"'
+                Options.of(field).note_idle(context.warn, "enableNull", why)
         self._shared += [it for it in combined if self._shared and not is_under(it, self._shared)]
         of_groups = [it for it in links if any(is_under(at, self._shared) for at in it.fields)]
         self._shared += [
@@ -91,6 +97,18 @@ class StepRecords:
         may_repeat = self._is_shared(paths) or not set(paths).isdisjoint(self._linked)
         return self.records.keys(paths, distinct=may_repeat)
 
+    def _drop_nulls(self, paths: Sequence[Path], why: str) -> None:
+        """From these fields, and from the structs around them."""
+
+        def never_null(path: Path, field: FieldSpec) -> FieldSpec:
+            if not any(is_under(it, [path]) for it in paths):
+                return field
+            if Options.of(field).flag("enableNull"):
+                Options.of(field).note_idle(self._context.warn, "enableNull", why)
+            return without(field, "enableNull")
+
+        self._fields = edited(self._fields, never_null)
+
     def _is_shared(self, paths: Sequence[Path]) -> bool:
         return all(is_under(path, self._shared) for path in paths)
 
@@ -125,15 +143,16 @@ class StepRecords:
             if not (field.type.item or arrays_above(self._fields, path))
         ]
         if not paths:
-            raise self._options.error("allCombinations", "no field has a oneOf to combine")
+            cause = "no field has a oneOf to combine"
+            raise self._options.error("allCombinations", cause, "give one a oneOf, or remove it")
         return paths
 
     def _leading(self, of_groups: Sequence[Link]) -> Link | None:
         """The link whose parents get a group of children each."""
         counted = [link for link in self._links if link.reference.cardinality]
-        if len(counted) > 1:
-            cause = "two foreign keys set how many rows this step has"
-            raise counted[1].error(cause, "keep one cardinality")
+        for link in counted[1:]:
+            text = f'an earlier foreign key sets the count of step "{self._step.name}"'
+            self._context.warn(f'"cardinality" has no effect: {text}', link.reference.target.place)
         leader = next(iter([*counted, *of_groups]), None)
         if leader and self._options.flag("allCombinations"):
             raise leader.error("this and allCombinations both set the count", "remove one")
@@ -149,7 +168,9 @@ class StepRecords:
             sized = [values_of(specs[path], path, self._context).size for path in combined]
             if not (total := math.prod(sized)):
                 cause = "allCombinations cannot be used with edge cases"
-                raise self._options.error("allCombinations", cause)
+                raise self._options.error("allCombinations", cause, "remove one")
+            if count.options or count.records not in (total, Count().records):
+                warn(f'"allCombinations" sets the count of step "{self._step.name}"', count.place)
         elif self._links:
             link = self._leader or self._links[0]
             asked, total = (
@@ -159,8 +180,10 @@ class StepRecords:
             if asked not in (total, Count().records):
                 warn(f'its foreign key sets the count of step "{self._step.name}"', count.place)
         if self._leader and (cardinality := self._leader.reference.cardinality):
-            sizes = children_of(cardinality, self._leader.reference.target.place)
+            sizes = children_of(cardinality, self._leader.reference.target.place, warn)
             total = self._leader.parents.count
+            if per_field:
+                warn('the count of "perField" has no effect beside "cardinality"', per_field.place)
         elif per_field:
             options = Options("perField", per_field.options, per_field.place)
             sizes = sizes_of(options, per_field.count, warn)
@@ -169,10 +192,6 @@ class StepRecords:
     def _unit(self, link: Link, groups: Groups) -> Unit:
         in_order = link is self._leader
         return link.unit(groups.rows, in_order=in_order, one_each=groups.sizes.most == 1)
-
-
-def _never_null(field: FieldSpec, path: Path, keys: Sequence[Path]) -> FieldSpec:
-    return without(field, "enableNull") if any(is_under(key, [path]) for key in keys) else field
 
 
 def _by_group(paths: Sequence[Path], heads: Keys) -> list[Unit]:

@@ -27,6 +27,8 @@ class DataType(Struct, frozen=True):
     key: DataType | None = None
     fields: tuple[FieldSpec, ...] = ()
     """The members of a struct, each with its own options."""
+    is_bare: bool = False
+    """Whether it is a decimal whose digits were not written, which `sql` may then decide."""
 
 
 class FieldSpec(Struct, frozen=True):
@@ -86,7 +88,7 @@ class StepSpec(Struct, frozen=True, kw_only=True):
     pipeline: PipelineSpec | None = None
     """The records pass through its steps before they are written."""
     transformation: Transformation | None = None
-    """Replaces the task's."""
+    """Replaces the task's. One that is enabled and names no class switches the task's on."""
     place: Place | None = None
     option_places: dict[str, Place] = {}
 

@@ -79,7 +79,7 @@ class _Transformable(Builder, Runnable, frozen=True):
 
     def _transformation(self, lowering: Lowering) -> Transformation | None:
         found = transformation_in(self._node.mapping(), self._node.place.file)
-        if not (found and found.enabled and self._transformer):
+        if not (found and found.class_name and self._transformer):
             return found
         name, place = found.class_name.rpartition(".")[2], found.place or self._node.place
         file = lowering.module_with(self._transformer, name, place)

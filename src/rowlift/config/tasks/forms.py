@@ -14,13 +14,19 @@ from rowlift.config.tasks.keys import read_foreign_key
 from rowlift.config.tasks.lookup import with_tasks
 from rowlift.config.tasks.reading import Entries, Reading, is_enabled, listed, options_in, text
 from rowlift.config.tasks.steps import read_step, transformation_in
-from rowlift.document import Node, quoted
+from rowlift.document import Node, quoted, suggest
+from rowlift.formats.registry import format_of
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.tasks import PlanSpec, TaskSpec
+from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 
-_PLAN_KEYS = ("name", "description", "version", "sinkOptions", "foreignKeys", "config")
+_PLAN_KEYS = (
+    *("name", "description", "version", "sinkOptions", "foreignKeys"),
+    *("config", "configuration"),
+)
 _TASK_KEYS = ("name", "description", "enabled", "steps", "transformation")
 _IDLE = ("validations", "runId", "testType", "loadPattern")
+_IDLE_CONFIG = ("generation", "folders", "metadata", "validation", "alert", "runtime", "sink")
+_IDLE_CONNECTION = ("url", "driver", "user", "password")
 _FLAGS = ("enableFailOnError", "enableGenerateData")
 _ALWAYS_ON = ("enableCount", "enableUniqueCheck", "enableFastGeneration")
 """Flags for what is done in any case."""
@@ -45,14 +51,16 @@ def load_plan(
         entries = reading.entries(root, (*_PLAN_KEYS, "dataSources"), _IDLE)
         found = [_data_source(node, file, reading) for node in listed(sources)]
     elif named := root.get("tasks"):
-        entries = reading.entries(root, (*_PLAN_KEYS, "tasks"), _IDLE)
-        found = [_planned(node, file, reading) for node in listed(named)]
+        entries = reading.entries(root, (*_PLAN_KEYS, "tasks", "connections"), _IDLE)
+        shared = {it.require("name").text(): it for it in listed(entries.get("connections"))}
+        found = [_planned(node, shared, file, reading) for node in listed(named)]
     else:
         entries = reading.entries(root, (*_PLAN_KEYS, *_TASK_KEYS), _IDLE)
         found = [_task(text(entries, "name", stem), entries, file, reading)]
     sink = reading.entries(entries.get("sinkOptions"), ("seed", "locale", "foreignKeys"))
     keys = [*listed(entries.get("foreignKeys")), *listed(sink.get("foreignKeys"))]
-    flags = _flags(entries.get("config"), reading)
+    flags = _flags(entries.get("configuration"), reading) | _flags(entries.get("config"), reading)
+    found = _with_folders_apart(found, reading)
     if not is_enabled(flags, "enableGenerateData"):
         found = [replace(task, enabled=False) for task in found]
     return PlanSpec(
@@ -74,7 +82,7 @@ def _seed(node: Node) -> int:
 
 
 def _flags(node: Node | None, reading: Reading) -> Entries:
-    config = reading.entries(node, ("flags",), ("generation", "folders", "metadata", "validation"))
+    config = reading.entries(node, ("flags",), _IDLE_CONFIG)
     flags = {key: it for key, it in options_in(config.get("flags")).items() if not it.is_null}
     for key, flag in flags.items():
         if key not in (*_FLAGS, *_ALWAYS_ON) and flag.flag():
@@ -83,8 +91,11 @@ def _flags(node: Node | None, reading: Reading) -> Entries:
 
 
 def _task(name: str, entries: Entries, file: str, reading: Reading) -> TaskSpec:
-    connection = reading.entries(entries.get("connection"), ("name", "type", "options"))
-    steps, source = listed(entries.get("steps")), text(entries, "dataSourceName", "")
+    connection = reading.entries(
+        entries.get("connection"), ("name", "type", "options"), _IDLE_CONNECTION
+    )
+    steps = listed(entries.get("steps"))
+    source = text(entries, "dataSourceName", "") or text(connection, "name", "")
     return TaskSpec(
         name=name,
         steps=tuple(read_step(node, connection, source, file, reading) for node in steps),
@@ -95,8 +106,15 @@ def _task(name: str, entries: Entries, file: str, reading: Reading) -> TaskSpec:
     )
 
 
-def _planned(node: Node, file: str, reading: Reading) -> TaskSpec:
+def _planned(node: Node, connections: Entries, file: str, reading: Reading) -> TaskSpec:
     entries = reading.entries(node, (*_TASK_KEYS, "dataSourceName", "connection"), _IDLE)
+    named = entries.get("connection") or entries.get("dataSourceName")
+    if named and not named.is_mapping:
+        if named.text() in connections:
+            entries["connection"] = connections[named.text()]
+        elif "connection" in entries:
+            fix = suggest(named.text(), connections) if connections else 'add it to "connections"'
+            raise named.error(f"there is no connection {quoted(named.text())}", fix)
     own_file = entries["steps"].heading.file if "steps" in entries else file
     return _task(node.require("name").text(), entries, own_file, reading)
 
@@ -105,3 +123,23 @@ def _data_source(node: Node, file: str, reading: Reading) -> TaskSpec:
     entries = reading.entries(node, (*_TASK_KEYS, "connection"), _IDLE)
     name = node.require("name").text()
     return replace(_task(f"{name}_task", entries, file, reading), data_source=name)
+
+
+def _with_folders_apart(tasks: list[TaskSpec], reading: Reading) -> list[TaskSpec]:
+    """Steps that inherit one folder, and do not just add to it, get a subfolder each."""
+    heirs: dict[Place | None, list[StepSpec]] = {}
+    for step in (step for task in tasks for step in task.steps if step.options.get("path")):
+        heirs.setdefault(step.place_of("path"), []).append(step)
+
+    def apart(step: StepSpec) -> StepSpec:
+        path, place = str(step.options.get("path")), step.place_of("path")
+        modes = [str(it.options.get("saveMode") or "append").lower() for it in heirs.get(place, ())]
+        if len(modes) < 2 or set(modes) == {"append"} or format_of(path) or path == "-":
+            return step
+        own = os.path.join(path, re.sub(r"[/=]|^\.", "_", step.name))
+        reading.warnings.append(
+            f"{place}: steps share this folder, so {quoted(step.name)} has {own}"
+        )
+        return replace(step, options=step.options | {"path": own})
+
+    return [replace(task, steps=tuple(map(apart, task.steps))) for task in tasks]

@@ -26,7 +26,7 @@ class Reading:
         """Those that have a value. An `idle` key is Data Caterer's, but not supported."""
         if node is None or node.is_null:
             return {}
-        found = node.mapping(None if self._lenient else (*known, *idle))
+        found = node.mapping(None if self._lenient else dict.fromkeys((*known, *idle)))
         given = {key: it for key, it in found.items() if not it.is_null}
         for key, entry in given.items():
             if key not in known and entry.content:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from msgspec.structs import replace
 
 from rowlift.config import load_pipeline, native
@@ -22,6 +20,7 @@ from rowlift.config.tasks.types import parse_type, with_members
 from rowlift.config.transformations import read_transformation
 from rowlift.document import Node
 from rowlift.formats.registry import FORMATS, format_of
+from rowlift.model.errors import PipelineError
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.tasks import Count, FieldSpec, PerField, StepSpec
 from rowlift.model.transformation import Transformation
@@ -37,6 +36,7 @@ def read_step(
     node: Node, connection: Entries, source: str, file: str, reading: Reading
 ) -> StepSpec:
     """`connection` gives the format and the default options. `source` is its name."""
+    _refuse_old_form(node)
     entries = reading.entries(node, _STEP_KEYS, ("validations",))
     options = {**options_in(connection.get("options")), **options_in(entries.get("options"))}
     values, places = as_written(options)
@@ -58,12 +58,25 @@ def read_step(
     )
 
 
+def _refuse_old_form(node: Node) -> None:
+    for key in ("schema", "generator"):
+        if old := node.mapping().get(key):
+            raise PipelineError(
+                f'"{key}" is from Data Caterer\'s older form of task, which is not read',
+                'move "fields" out of "schema", and "options" out of "generator"',
+                old.heading,
+            )
+
+
 def transformation_in(entries: Entries, file: str) -> Transformation | None:
-    """Its class is looked for beside the file, but its path starts at the working directory."""
-    found = read_transformation(entries.get("transformation"), folder_of(file))
-    if found and found.output_path and found.output_path != "-":
-        return replace(found, output_path=os.path.abspath(os.path.expanduser(found.output_path)))
-    return found
+    """A block that has only `enabled` names no class, and is a switch for the task's."""
+    node = entries.get("transformation")
+    if node and options_in(node).keys() == {"enabled"}:
+        # The reader takes any block with no class as switched off.
+        named = node.mapping() | {"className": Node("switch", node.heading)}
+        switch = read_transformation(replace(node, content=named), "")
+        return switch and replace(switch, class_name="")
+    return read_transformation(node, folder_of(file))
 
 
 def _pipeline(node: Node, file: str) -> PipelineSpec:
@@ -91,10 +104,13 @@ def _fields(node: Node | None, reading: Reading) -> tuple[FieldSpec, ...]:
 
 
 def _field(node: Node, reading: Reading) -> FieldSpec:
+    _refuse_old_form(node)
     entries, name = reading.entries(node, _FIELD_KEYS), node.require("name")
-    if "nullable" in entries:
-        entries["nullable"].flag()
     options = dict(options_in(entries.get("options")))
+    if not is_enabled(entries, "nullable") and "enableNull" in options:
+        if not options["enableNull"].is_null and options["enableNull"].flag():
+            reading.warn(options["enableNull"], '"enableNull" has no effect with "nullable: false"')
+        options = {key: it for key, it in options.items() if key not in ("enableNull", "nullProb")}
     if "static" in entries:
         options["static"] = entries["static"]
     kind = parse_type(text(entries, "type", "string"), entries.get("type", name).place)

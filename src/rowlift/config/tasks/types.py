@@ -68,14 +68,15 @@ class _Parser:
                 f"there is no type {quoted(name)}", suggest(name, _KINDS), self._place
             )
         if depth > _DEEPEST:
-            raise PipelineError(f"a type may be {_DEEPEST} levels deep at most", "", self._place)
+            cause = f"a type may be {_DEEPEST} levels deep at most"
+            raise PipelineError(cause, "flatten it", self._place)
         if kind in ("decimal", "string") and self._takes("("):
             precision = int(self._next("[0-9]{1,9}"))
             scale = int(self._next("[0-9]{1,9}")) if self._takes(",") else 0
             self._next(r"\)")
             return DataType(kind, precision, scale) if kind == "decimal" else DataType()
         if kind not in ("array", "map", "struct"):
-            return DataType(kind)
+            return DataType(kind, is_bare=kind == "decimal")
         plain = DataType(kind, item=None if kind == "struct" else DataType())
         if not self._takes("<") or self._takes(">"):
             return replace(plain, key=DataType() if kind == "map" else None)
@@ -88,7 +89,8 @@ class _Parser:
             return DataType(kind, item=self.type(depth))
         if kind == "map":
             if (key := self.type(depth)).kind in ("array", "map", "struct"):
-                raise PipelineError("the keys of a map must be scalars", "", self._place)
+                cause = "the keys of a map must be scalars"
+                raise PipelineError(cause, "use an array of structs", self._place)
             self._next(",")
             return DataType(kind, key=key, item=self.type(depth))
         fields: list[FieldSpec] = []

@@ -23,6 +23,15 @@ def check_sql(fields: Sequence[FieldSpec]) -> None:
         program_of(fields)
 
 
+def with_sql_digits(fields: tuple[FieldSpec, ...]) -> tuple[FieldSpec, ...]:
+    """With each bare decimal that `sql` fills given a type that holds the expression's digits."""
+    if not _has_sql(fields):
+        return fields
+    from rowlift.generate.sql.digits import with_digits
+
+    return with_digits(fields)
+
+
 def evaluate_sql(
     fields: Sequence[FieldSpec], frame: pl.DataFrame, *, seed: int, first_row: int, now: datetime
 ) -> pl.DataFrame:

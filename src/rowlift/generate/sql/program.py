@@ -27,7 +27,7 @@ from rowlift.generate.sql.values import (
     unless_null,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import FieldSpec
+from rowlift.model.tasks import DataType, FieldSpec
 
 
 class Assignment(Struct, frozen=True):
@@ -38,6 +38,8 @@ class Assignment(Struct, frozen=True):
     expression: str
     columns: dict[str, Path]
     needs: tuple[Path, ...]
+    gives: DataType
+    """The expression's own type, before it is cast to the field's."""
 
 
 _programs: dict[str, list[Assignment]] = {}
@@ -61,7 +63,7 @@ def _ordered(fields: Sequence[FieldSpec]) -> list[Assignment]:
         try:
             assignments[path] = _assignment(fields, path, computed)
         except PipelineError as error:
-            raise _about(path, field, error.cause, error.fix) from None
+            raise _about(path, field, error.cause, error.fix or "rewrite it") from None
         except RecursionError:
             raise _about(path, field, "it is nested too deeply", "split it into fields") from None
     sorter = TopologicalSorter({path: it.needs for path, it in assignments.items()})
@@ -86,7 +88,8 @@ def _assignment(
     depth, holder = 1, _named(fields, path[0])
     while depth < len(path) and holder.type.kind == "struct":
         depth, holder = depth + 1, _named(holder.children, path[depth])
-    result = _replaced(scope.column(path[:depth], holder), depth, field, scope)
+    given_types: list[DataType] = []
+    result = _replaced(scope.column(path[:depth], holder), depth, field, scope, given_types)
     used = {it.sql: at for at, it in scope.columns.items() if it.sql in result.sql}
     given = (ROW, KEY, NOW, *scope.columns.values())
     check_expression(result.sql, {it.sql: duckdb_type(it.type) for it in given})
@@ -95,18 +98,21 @@ def _assignment(
         for other in computed
         if other in scope.read or any(other[: len(it)] == it for it in scope.read_whole)
     )
-    return Assignment(path, field, path[:depth], result.sql, used, needs)
+    return Assignment(path, field, path[:depth], result.sql, used, needs, given_types[0])
 
 
 def _named(fields: Sequence[FieldSpec], name: str) -> FieldSpec:
     return next(field for field in fields if field.name == name)
 
 
-def _replaced(value: Value, depth: int, field: FieldSpec, scope: Scope) -> Value:
+def _replaced(
+    value: Value, depth: int, field: FieldSpec, scope: Scope, gives: list[DataType]
+) -> Value:
     """`value`, which is `depth` names along the field's path, with the field filled in."""
     if depth == len(scope.path):
         names = {path[-1].lower() for path, _ in walk(scope.fields)}
         result = translate(parse(field.sql or "", names), scope)
+        gives.append(result.type)
         try:
             return cast(result, field.type, "fail")
         except PipelineError as error:
@@ -115,7 +121,7 @@ def _replaced(value: Value, depth: int, field: FieldSpec, scope: Scope) -> Value
 
     def updated(struct: Value) -> Value:
         child = _named(struct.type.fields, scope.path[depth])
-        new = _replaced(member(struct, child), depth + 1, field, scope)
+        new = _replaced(member(struct, child), depth + 1, field, scope, gives)
         return Value(
             f"struct_update({struct.sql}, {identifier(child.name)} := {new.sql})", value.type
         )
@@ -123,7 +129,7 @@ def _replaced(value: Value, depth: int, field: FieldSpec, scope: Scope) -> Value
     def within(element: Value, position: Value) -> Value:
         current = {here: replace(element, origin=here)}
         inner = replace(scope.inside(position, {}), elements=scope.elements | current)
-        return _replaced(element, depth, field, inner)
+        return _replaced(element, depth, field, inner, gives)
 
     def entry(pair: Value, position: Value) -> Value:
         key, item = members(pair)

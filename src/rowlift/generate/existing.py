@@ -1,0 +1,97 @@
+"""Steps that stand for data that is already there. They are read for their keys, never written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from functools import reduce
+from typing import Any
+
+import polars as pl
+
+from rowlift.document import quoted
+from rowlift.formats.registry import FORMATS
+from rowlift.generate.literals import dtype_of, literal
+from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
+from rowlift.generate.options import Options, to_flag
+from rowlift.generate.records import Keys
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.flow import Sample, Wanted
+from rowlift.model.specs import Limits
+from rowlift.model.tasks import FieldSpec, KeyFields, StepSpec
+from rowlift.model.types import Row
+
+SWITCHES = ("enableDataGeneration", "enableReferenceMode")
+_FOR_READING = {"header", "delimiter", "encoding", "widths", "sheet", "records"}
+
+
+def is_existing(step: StepSpec) -> bool:
+    options = Options.of(step)
+    return options.flag(SWITCHES[1]) or not options.get(SWITCHES[0], to_flag, True)
+
+
+def keys_in(step: StepSpec, end: KeyFields, into: list[FieldSpec], held: str | None) -> Keys:
+    """Each different key once, in the types of the child's fields. Workers find them in `held`."""
+    if held and os.path.exists(held):
+        frame = pl.read_ipc(held)
+    else:
+        frame = _keys(step, end, into)
+        if held:
+            frame.write_ipc(held)
+    return Keys(frame.height, [column.gather for column in frame.rechunk()])
+
+
+def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame:
+    def column(rows: list[Row], name: str, field: FieldSpec) -> pl.Series:
+        try:
+            values = [literal(value := _at(row, name), field.type) for row in rows]
+        except ValueError as error:
+            cause = f"a key in {path_of(step)} {error}, not {quoted(str(value))}"
+            raise Options.of(field).error("", cause, "give it the type of the keys") from None
+        return pl.Series(values, dtype=dtype_of(field.type))
+
+    pairs = list(enumerate(zip(end.fields, into, strict=True)))
+    frames = [
+        pl.DataFrame({str(at): column(rows, *pair) for at, pair in pairs}).drop_nulls()
+        for rows in _chunks(step, end.fields)
+    ]
+    if not any(frame.height for frame in frames):
+        cause = f"no record in {path_of(step)} has {' and '.join(map(quoted, end.fields))}"
+        fix = 'check the names. A CSV file needs "header: true", or the step\'s "fields" in order'
+        raise PipelineError(cause, fix, end.place)
+    return pl.concat(frames).unique(maintain_order=True)
+
+
+def _at(row: Row, name: str) -> Any:
+    def member(value: Any, key: str) -> Any:
+        return value.get(key) if isinstance(value, dict) else None
+
+    value = row[name] if name in row else reduce(member, name.split("."), row)
+    return None if value == "" else value
+
+
+def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
+    from rowlift.connectors.file import FileSource
+
+    options, format, path = Options.of(step), format_of_step(step)[1], path_of(step)
+    if not os.path.exists(path):
+        fix = "put the data there, or let the step generate it"
+        raise options.error("path", f"it is only read, but there is no {path}", fix)
+    taken = _FOR_READING.intersection(FORMATS[format].options)
+    config = {"header": format == "xlsx"} if "header" in taken else {}
+    config |= format_settings(options, spellings(taken))
+    unnamed = () if config.get("header", True) else step.fields
+    wanted = Wanted(names, {at: field.name for at, field in enumerate(unnamed)})
+    with closing(FileSource(config | {"path": path, "format": format}, ".", Limits())) as source:
+        file = source.probe(wanted).source
+        for chunk in source.chunks():
+            if isinstance(chunk, Sample):
+                file = chunk.source
+                continue
+            decoded = chunk.decode(False)
+            for _, problem in decoded.unreadable:
+                cause = f"a record of step {quoted(step.name)} is unreadable: {problem.message}"
+                raise PipelineError(cause, 'mend it, or set the step\'s "format"', Place(file))
+            assert isinstance(decoded.records, list)
+            yield decoded.records

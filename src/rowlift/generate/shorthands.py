@@ -1,0 +1,84 @@
+"""Data Caterer's shorthands, each rewritten as one basic option."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rowlift.document import quoted
+from rowlift.generate.options import Options, text_of
+from rowlift.generate.placeholders import UUID
+
+Rewritten = tuple[str, str]
+"""An option and its value."""
+
+_PHONES = {
+    "US": r"\([2-9][0-9]{2}\) [2-9][0-9]{2}-[0-9]{4}",
+    "UK": r"\+44 20 [378][0-9]{3} [0-9]{4}",
+    "AU": r"\+61 [2378] [5-9][0-9]{3} [0-9]{4}",
+}
+
+
+def reference(path: str) -> str:
+    return ".".join(f"`{name.replace('`', '``')}`" for name in path.split("."))
+
+
+def _sql_text(options: Options, name: str, value: Any) -> str:
+    if value in (None, "NULL"):
+        return "NULL"
+    text = options.convert(name, value, text_of)
+    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
+
+
+def _cases(options: Options, cases: list[tuple[str, Any]], otherwise: str) -> Rewritten:
+    branches = " ".join(f"WHEN {test} THEN {_sql_text(options, 'then', it)}" for test, it in cases)
+    last = _sql_text(options, otherwise, options.written.get(otherwise))
+    return "sql", f"CASE {branches} ELSE {last} END"
+
+
+def _mapping(outer: Options) -> Rewritten:
+    options = outer.inner("mapping", ("sourceField", "mappings", "defaultValue"))
+    pairs = options.written.get("mappings")
+    if not (pairs and isinstance(pairs, dict) and "sourceField" in options):
+        fix = "write it like {sourceField: code, mappings: {A: Active}, defaultValue: Other}"
+        raise options.error("", '"mapping" needs "sourceField" and "mappings"', fix)
+    source = f"CAST({reference(options.get('sourceField', str, ''))} AS STRING)"
+    cases = [(f"{source} = {_sql_text(options, 'mappings', key)}", it) for key, it in pairs.items()]
+    return _cases(options, cases, "defaultValue")
+
+
+def _conditional(outer: Options) -> Rewritten:
+    options = outer.inner("conditionalValue", ("cases", "elseValue", "else"))
+    cases = options.items("cases")
+    if not cases or not all(isinstance(it, dict) and it.keys() == {"when", "then"} for it in cases):
+        fix = 'write it like {cases: [{when: "total > 100", then: large}], elseValue: small}'
+        raise options.error("", '"conditionalValue" needs "cases" of "when" and "then"', fix)
+    otherwise = "else" if "else" in options else "elseValue"
+    return _cases(options, [(str(case["when"]), case["then"]) for case in cases], otherwise)
+
+
+def _phone(options: Options) -> Rewritten:
+    if not (country := options.setting("phone", "format", str.upper, "")):
+        return "expression", "#{PhoneNumber.phoneNumber}"
+    if country not in _PHONES:
+        cause = f"there is no phone format {quoted(country)}"
+        raise options.error("phone", cause, f"use {', '.join(_PHONES)}")
+    return "regex", _PHONES[country]
+
+
+def _expression(template: str, name: str, key: str, default: str) -> Callable[[Options], Rewritten]:
+    return lambda options: ("expression", template % options.setting(name, key, str, default))
+
+
+SHORTHANDS: dict[str, Callable[[Options], Rewritten]] = {
+    "email": _expression("#{Name.username}@%s", "email", "domain", "#{Internet.emailDomain}"),
+    "url": _expression("%s://#{Internet.domainName}", "url", "protocol", "https"),
+    "creditCard": _expression("#{Finance.creditCard '%s'}", "creditCard", "cardType", "visa"),
+    "phone": _phone,
+    "ipv4": lambda _: ("expression", "#{Internet.ipV4Address}"),
+    "ipv6": lambda _: ("expression", "#{Internet.ipV6Address}"),
+    "uuidPattern": lambda _: ("regex", UUID),
+    "ssnPattern": lambda _: ("regex", "[0-9]{3}-[0-9]{2}-[0-9]{4}"),
+    "mapping": _mapping,
+    "conditionalValue": _conditional,
+}

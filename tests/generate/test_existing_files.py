@@ -1,0 +1,154 @@
+"""What task files say of data that is there already, of paths and of connections."""
+
+import base64
+import json
+import os
+
+import pytest
+
+from rowlift import generate
+from rowlift.config.tasks import load_plan
+from rowlift.model.errors import PipelineError, RowliftError
+
+LINK = {
+    "source": {"step": "known", "fields": ["id"]},
+    "generate": [{"step": "s", "fields": ["a"], "cardinality": {"ratio": 1}}],
+}
+
+
+@pytest.fixture(autouse=True)
+def here(folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+
+
+def step(path="out.csv", name="s", field=None, **keys):
+    fields = [{"name": "a", **(field or {"static": "x"})}]
+    options = {"path": path} if path else {}
+    return {"name": name, "options": options, "count": {"records": 2}, "fields": fields, **keys}
+
+
+def run(*overrides, **document):
+    with open("t.yaml", "w") as file:
+        json.dump(document, file, indent=1)
+    return generate.run(load_plan("t.yaml", overrides))
+
+
+@pytest.mark.parametrize("switch", [{"enableDataGeneration": False}, {"enableReferenceMode": True}])
+@pytest.mark.parametrize(
+    ("path", "content", "more"),
+    [
+        ("k.csv", "n;id\nx;7\ny;9\nz;7\nw;\n", {"header": True, "sep": ";"}),
+        ("k.csv", "x,7\ny,9\n", {}),
+        ("k.json", '{"id": 7}\n{"id": 9}\n{}\n', {}),
+        ("k/part-1.json", '{"id": 7}\n{"id": 9}\n', {"path": "k"}),
+    ],
+)
+def test_a_reference_file_gives_its_keys_and_is_never_written(folder, switch, path, content, more):
+    folder.write(path, content)
+    fields = [{"name": "n"}, {"name": "id"}]
+    known = {"name": "known", "options": {"path": path, **switch, **more}, "fields": fields}
+    child = step(
+        field={"type": "int"}, pipeline=[{"filter": {"code": "def filter(row): return True"}}]
+    )
+    run(steps=[child, known], foreignKeys=[LINK])
+    assert folder.read("out.csv") == "7\n9\n"
+    assert "neither generated nor read" in run(steps=[step(), known]).warnings[0]
+    with pytest.raises(PipelineError, match='would change what step "known" only reads'):
+        run(steps=[step(f"./{path}"), known])
+    assert folder.read(path) == content
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "there is no k.json"),
+        ('{"di": 1}\n', 'no record in k.json has "id"'),
+        ('{"id": "x"}\n', 'must be a number, not "x"'),
+        ('{"id": 1}\n{"id"\n{"id": 2}\n', "is unreadable"),
+    ],
+)
+def test_a_reference_file_that_cannot_give_keys_stops_the_run(folder, content, cause):
+    if content:
+        folder.write("k.json", content)
+    known = {"name": "known", "options": {"path": "k.json", "enableReferenceMode": True}}
+    with pytest.raises(RowliftError, match=cause):
+        run(steps=[step(field={"type": "int"}), known], foreignKeys=[LINK])
+    assert "out.csv" not in folder.names()
+
+
+@pytest.mark.parametrize("scheme", ["file://", "file:", "FILE://localhost"])
+def test_a_file_uri_is_a_path(folder, scheme):
+    upper = {"className": "UpperCase", "outputPath": f"{scheme}{folder.path}/b.csv"}
+    run(steps=[step(f"{scheme}{folder.path}/a.csv", transformation=upper)])
+    assert (folder.names(), folder.read("b.csv")) == (["a.csv", "b.csv", "t.yaml"], "X\nX\n")
+
+
+@pytest.mark.parametrize("start", ["s3a://bucket", "hdfs:/", "file://host"])
+def test_other_schemes_are_refused(folder, start):
+    with pytest.raises(PipelineError, match=f'"{start}" is not on this machine'):
+        run(steps=[step(f"{start.rstrip('/')}/a.csv")])
+
+
+@pytest.mark.parametrize("key", ["connection", "dataSourceName"])
+def test_steps_that_inherit_a_folder_do_not_overwrite_each_other(folder, key):
+    options = {"path": "o", "header": True, "saveMode": "overwrite"}
+    tasks = [{"name": it, key: "files", "steps": [step(None, it)]} for it in "pq"]
+    report = run(connections=[{"name": "files", "type": "csv", "options": options}], tasks=tasks)
+    assert [folder.read(f"o/{it}/part-00000-rowlift.csv") for it in "pq"] == ["a\nx\nx\n"] * 2
+    assert len(report.warnings) == 2
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"steps": [{"name": "s", "schema": {"fields": []}}]}, "older form"),
+        ({"steps": [step(field={"generator": {"type": "random"}})]}, "older form"),
+        ({"tasks": [{"name": "t", "connection": "c", "steps": []}]}, 'no connection "c"'),
+    ],
+)
+def test_what_is_not_read_is_named(document, cause):
+    with pytest.raises(PipelineError, match=cause):
+        run(**document)
+
+
+def test_known_keys_are_listed_once():
+    with pytest.raises(PipelineError) as caught:
+        run(steps=[step()], zzz=1)
+    assert caught.value.fix.count("description") == 1
+
+
+def test_a_field_that_is_not_nullable_has_no_nulls(folder):
+    field = {"static": "x", "nullable": False, "options": {"enableNull": True, "nullProb": 1}}
+    (warning,) = run(steps=[step(field=field)]).warnings
+    assert folder.read("out.csv") == "x\nx\n" and warning.startswith("t.yaml:")
+
+
+def test_unwrap_top_level(folder):
+    field = {"type": "array<int>", "static": [1], "options": {"unwrapTopLevel": True}}
+    run(steps=[step("o.json", field=field)])
+    assert folder.read("o.json") == "[1]\n[1]\n"
+
+
+@pytest.mark.parametrize("of_task", [True, False])
+@pytest.mark.parametrize(("of_step", "written"), [("true", "X\nX\n"), ("false", "x\nx\n")])
+def test_a_step_switches_its_task_s_transformation(folder, of_task, of_step, written):
+    upper = {"className": "UpperCase", "enabled": of_task}
+    run(f"steps.s.transformation.enabled={of_step}", steps=[step()], transformation=upper)
+    assert folder.read("out.csv") == written
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"pipeline": [{"filter": {"code": "def filter(row): return True"}}]}]
+)
+def test_encryption_needs_no_header_and_is_refused_before_any_plain_text(folder, monkeypatch, more):
+    def encrypt(name, key):
+        monkeypatch.setenv("KEY", base64.b64encode(key).decode())
+        block = {"className": "EncryptFields", "options": {"fields": name, "key": "$KEY"}}
+        run(steps=[step(field={"static": "plain text"}, transformation=block, **more)])
+
+    for wrong in ("b", os.urandom(32)), ("a", os.urandom(5)):
+        with pytest.raises(RowliftError):
+            encrypt(*wrong)
+        assert folder.names() == ["t.yaml"]
+    encrypt("a", os.urandom(32))
+    assert len(folder.read("out.csv").split()) == 2 and "plain text" not in folder.read("out.csv")
