@@ -74,7 +74,11 @@ def require_encodable(text: str, encoding: str) -> None:
         text.encode(encoding)
     except UnicodeEncodeError as error:
         point = ord(error.object[error.start])
-        fix = "it is half of a character" if 0xD800 <= point <= 0xDFFF else "set output.encoding"
+        fix = (
+            "it is half of a character"
+            if 0xD800 <= point <= 0xDFFF
+            else 'choose another "encoding"'
+        )
         message = f"U+{point:04X} cannot be written in {encoding}; {fix}"
         raise Invalid.because("encoding", message) from None
 
