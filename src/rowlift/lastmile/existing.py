@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from rowlift.catalog import Catalog
+from rowlift.connectors.file_names import expand
 from rowlift.lastmile.orders import Original
 from rowlift.lastmile.staging import failures, is_stream, replace_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
@@ -116,8 +117,6 @@ def _parts(path: str, target: str, consumes: bool) -> tuple[str, ...]:
         raise RunError("there is no such file", "check the path", Place(path))
     if not os.path.isdir(path):
         return (path,)
-    from rowlift.connectors.file_names import expand
-
     found = [it for it in expand(path, ".", (), rejects=False) if not _is_marker(it)]
     parts = tuple(it for it in found if os.path.realpath(it) != os.path.realpath(target))
     # Among files that are all called part-*, one that is not is an earlier result.

@@ -132,7 +132,8 @@ class _Attempt:
         """The result of a range, and how many records were read and dropped."""
         call, options, records = self._method.call, self._options, self._records
         spare_header = records.skip_header and records.header is not None
-        made, read, dropped = [], 0, 0
+        made: list[bytes] = []
+        read = dropped = 0
         for data in self._batches(source, start):
             lines = lines_of(data.decode())
             if spare_header and start == len(self._start) and not made:
