@@ -64,6 +64,7 @@ def _notes(report: Report) -> list[str]:
     notes += about_inputs[:_MOST_NOTES]
     if len(about_inputs) > _MOST_NOTES:
         notes.append(f"  and {len(about_inputs) - _MOST_NOTES:,} more such notes: see --report")
+    notes += [f"  {it}" for it in report.transformed]
     if report.moved_aside:
         notes.append(f"  earlier rejects are now in {report.moved_aside}")
     return notes
