@@ -1,5 +1,6 @@
 """Output and rejects never depend on the lane or the chunk size, and the counts always add up."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rowlift.model.errors import RunError
 from tests.support import Folder, field_step, row_step
 
 STEPS = [
@@ -43,23 +45,35 @@ GOOD_LINE = st.builds("{},{},{}".format, TEXT, INTEGER, FRACTION)
 LINE = GOOD_LINE | GOOD_LINE | st.sampled_from(["", "short", "a,1,2,3", '"open,1,2', '"a"b,1,2'])
 
 
+RECORD = st.fixed_dictionaries(
+    {
+        "s": st.sampled_from(["a", "n", "", " é ß", "a,b", "x\ny", None]),
+        "n": st.sampled_from([0, 1, 7, -9, None, 2**63 - 1]),
+        "x": st.sampled_from([0.0, 2.5, -0.0, 0.001, None]),
+    }
+).map(lambda record: json.dumps(record, ensure_ascii=False))
+INPUTS = st.one_of(
+    st.tuples(st.just("in.csv"), st.lists(LINE, min_size=5, max_size=25).map(["s,n,x"].__add__)),
+    st.tuples(st.just("in.jsonl"), st.lists(RECORD, min_size=5, max_size=25)),
+)
+
+
 @pytest.mark.parametrize("output", ["out.csv", "out.jsonl", "out.parquet"])
 @given(
-    lines=st.lists(LINE, min_size=5, max_size=25),
+    file=INPUTS,
     steps=st.lists(st.sampled_from(STEPS), max_size=4, unique_by=id),
-    chunk_bytes=st.integers(8, 160),
+    chunk_bytes=st.integers(8, 400),
 )
-def test_lanes_and_chunk_sizes_agree(output, lines, steps, chunk_bytes):
-    from rowlift.model.errors import RunError
-
+def test_lanes_and_chunk_sizes_agree(output, file, steps, chunk_bytes):
+    source, lines = file
     with tempfile.TemporaryDirectory() as scratch:
         folder = Folder(Path(scratch))
-        folder.write("in.csv", ("s,n,x\n" + "\n".join(lines) + "\n").encode())
+        folder.write(source, ("\n".join(lines) + "\n").encode())
         folder.pipeline(*steps)
 
         def outcome(*overrides, lift):
             try:
-                report = folder.run("in.csv", output, *overrides, lift=lift)
+                report = folder.run(source, output, *overrides, lift=lift)
             except RunError as error:
                 return str(error)
             for tally in report.destinations.values():

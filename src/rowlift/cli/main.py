@@ -11,7 +11,17 @@ from typing import cast
 
 import click
 
-COMMANDS = ("run", "check", "explain", "preview", "test", "draft", "generate", "transform", "describe")
+COMMANDS = (
+    "run",
+    "check",
+    "explain",
+    "preview",
+    "test",
+    "draft",
+    "generate",
+    "transform",
+    "describe",
+)
 """Each is `command` in the module of that name."""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rowlift.runtime.pool import Pool
 
 DONE_WITH_REJECTS = 3
+_BYTES_WORTH_A_WORKER = 8 << 20
 
 
 @click.command()
@@ -57,8 +59,11 @@ def command(
     Exits with 0 when done, 3 when done with rejects, 1 on failure, in which case no output file
     was replaced, and 2 for a bad command or pipeline.
     """
-    # The first worker starts up while this process imports the rest.
-    first = WorkerProcess("production")
+    # Workers start up while this process imports the rest. The pool adds more as it needs them.
+    workers = workers or usable_cores()
+    size = sum(os.path.getsize(path) for path in options["inputs"] if os.path.isfile(path))
+    early = min(workers, 1 + size // _BYTES_WORTH_A_WORKER)
+    started = [WorkerProcess("production") for _ in range(early)]
 
     from rowlift.config import load_pipeline
     from rowlift.lastmile.job import Job
@@ -66,7 +71,7 @@ def command(
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.pump import Tolerance
 
-    with WorkerPool(workers or usable_cores(), "production", [first]) as pool:
+    with WorkerPool(workers, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
         job = Job(spec, catalog_of(plugins, project), chosen)

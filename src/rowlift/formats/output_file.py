@@ -85,8 +85,9 @@ class OutputFile:
 
     def _start_write_back(self, end: int) -> None:
         # The disk works while the run does, which leaves little for the final sync to wait for.
+        # Advising the bytes before these again frees their pages, now clean, for the next write.
         if hasattr(os, "posix_fadvise"):
-            start, self._written_back = self._written_back, end
+            start, self._written_back = max(self._written_back - 4 * _WRITE_BACK_BYTES, 0), end
             os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
 
     def spool(self) -> IO[bytes]:

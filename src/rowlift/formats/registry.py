@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import PurePath
-from typing import Protocol, cast
+from typing import Literal, Protocol, cast
 
 from msgspec import Struct
 
@@ -33,7 +33,7 @@ class Format(Struct, frozen=True):
     writer: str | None
     options: tuple[str, ...] = ()
     """Those it takes besides `format` and `compression`."""
-    columnar: bool = False
+    tables: Literal["never", "sometimes", "always"] = "never"
     """Whether its chunks can decode to tables."""
 
 
@@ -42,20 +42,26 @@ _DELIMITED = (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet")
 
 FORMATS = {
     "csv": Format(
-        (".csv", ".txt"), "delimited.reader", "delimited.writer", _DELIMITED, columnar=True
+        (".csv", ".txt"), "delimited.reader", "delimited.writer", _DELIMITED, tables="always"
     ),
     "tsv": Format(
-        (".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED, columnar=True
+        (".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED, tables="always"
     ),
-    "fixed": Format((".fwf",), "fixed", "fixed", (*_CELLS, "widths", "short_rows"), columnar=True),
+    "fixed": Format(
+        (".fwf",), "fixed", "fixed", (*_CELLS, "widths", "short_rows"), tables="always"
+    ),
     "jsonl": Format(
-        (".jsonl", ".ndjson"), "json.lines", "json.writer", ("encoding", "line_end", "records")
+        (".jsonl", ".ndjson"),
+        "json.lines",
+        "json.writer",
+        ("encoding", "line_end", "records"),
+        tables="sometimes",
     ),
     "json": Format((".json",), "json.array", "json.writer", ("encoding", "line_end", "records")),
     "cbor": Format((".cbor", ".cbors"), "cbor", "cbor"),
-    "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet", columnar=True),
+    "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet", tables="always"),
     "arrow": Format(
-        (".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc", columnar=True
+        (".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc", tables="always"
     ),
     "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
     "console": Format((), None, "console"),

@@ -81,13 +81,13 @@ class Job:
 
     def _paced(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
-        columnar = inputs.format not in FORMATS or FORMATS[inputs.format].columnar
+        tables = FORMATS[inputs.format].tables if inputs.format in FORMATS else "sometimes"
         pace = pace_of(
-            plan, inputs.size, len(inputs.paths), columnar, limits.chunk_bytes, pool.size
+            plan, inputs.size, len(inputs.paths), tables != "never", limits.chunk_bytes, pool.size
         )
         plan = replace(plan, columnar_bytes=pace.columnar_bytes)
         # Workers start, and import Polars, while this process samples the input.
-        for _ in range(0 if pace.columnar_bytes else pace.workers):
+        for _ in range(pace.workers if tables == "always" and not pace.columnar_bytes else 0):
             pool.submit("warm", plan)
         return plan, inputs.open(replace(limits, chunk_bytes=pace.chunk_bytes))
 

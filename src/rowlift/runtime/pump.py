@@ -122,8 +122,8 @@ def pump(
 def _why_rows(plan: Plan) -> str:
     if not plan.lift:
         return "lifting is switched off"
-    small = "small inputs, " if plan.columnar_bytes else ""
-    return f"{small}JSON, CBOR and records of differing shapes run as rows"
+    small = "a small input, " if plan.columnar_bytes else ""
+    return f"it got rows, not a table, as from {small}nested or uneven JSON, or CBOR"
 
 
 def _judge(report: Report, tolerance: Tolerance, *, final: bool) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import cast
 
 from msgspec import Struct
 
 from rowlift.formats.input_file import InputFile, Piece
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.flow import Chunk, Columnar, Original, Replay, Sample, Wanted
 from rowlift.model.specs import MIB
 from rowlift.model.types import Row
 
@@ -16,9 +17,9 @@ _MOST_SAMPLED_BYTES = 64 * MIB
 
 
 class Rows(Struct, frozen=True):
-    """A `Decoded` that holds dicts."""
+    """A `Decoded` whose records name their own fields."""
 
-    records: list[Row]
+    records: list[Row] | Columnar
     unreadable: Sequence[tuple[Original, Problem]]
     line_count: int
     rebuild: Callable[[Sequence[int]], list[Original]]
@@ -30,7 +31,7 @@ class Rows(Struct, frozen=True):
 
 
 class RowChunk(Struct, frozen=True):
-    """A `Chunk` that always decodes to dicts."""
+    """A `Chunk` of such records."""
 
     piece: Piece
     nesting: int
@@ -43,7 +44,7 @@ class RowChunk(Struct, frozen=True):
         raise NotImplementedError
 
     def first(self, count: int) -> list[Row]:
-        return self.decode(False).records[:count]
+        return cast(list[Row], self.decode(False).records)[:count]
 
 
 def sampled(

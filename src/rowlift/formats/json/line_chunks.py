@@ -22,9 +22,10 @@ from rowlift.formats.json.codec import (
     too_deep,
 )
 from rowlift.formats.json.decoded import RowChunk, Rows
+from rowlift.formats.json.flat_lines import classes_of, compact, read_table
 from rowlift.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.flow import Original
+from rowlift.model.flow import Columnar, Original
 from rowlift.model.types import Row
 
 CONTEXT = {"format": "json"}
@@ -32,6 +33,7 @@ CONTEXT = {"format": "json"}
 
 _BARE = msgspec.json.Decoder(Row)
 _TRIAL_BYTES = 1 << 15
+_REST_CHUNKS = 7
 
 
 class LinesChunk(RowChunk, frozen=True):
@@ -48,7 +50,12 @@ class LinesChunk(RowChunk, frozen=True):
 
     def decode(self, columnar: bool) -> Rows:
         data = self.piece.read()
-        rows, others = _as_written(data, self.nesting) or _parse(self._lines(data), self.nesting)
+        rows: list[Row] | Columnar | None = _TABLES.of(data, self.nesting) if columnar else None
+        others: dict[int, Problem | None] = {}
+        if rows is None:
+            rows, others = _as_written(data, self.nesting) or _parse(
+                self._lines(data), self.nesting
+            )
         line_count = len(rows) + len(others)
 
         def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -69,6 +76,27 @@ class LinesChunk(RowChunk, frozen=True):
             for number, text in texts(problems)
         ]
         return Rows(rows, unreadable, line_count, originals, len(others) - len(problems))
+
+
+class _Tables:
+    """A failed attempt costs a quarter of a chunk's time, so the next few chunks make none."""
+
+    resting = 0
+
+    def of(self, data: bytes, nesting: int) -> Columnar | None:
+        if self.resting:
+            self.resting -= 1
+            return None
+        # These few lines decide whether Polars is worth importing.
+        start = _as_written(compact(data[: data.find(b"\n", _TRIAL_BYTES) + 1] or data), nesting)
+        if not (classes := start and classes_of(start[0])):
+            return None
+        table = read_table(data, classes, nesting)
+        self.resting = _REST_CHUNKS if table is None else 0
+        return table
+
+
+_TABLES = _Tables()
 
 
 def _trimmed(line: bytes) -> bytes:

@@ -1,0 +1,84 @@
+"""JSON Lines becomes a table only where the rows would have been the same."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rowlift.formats.input_file import Held
+from rowlift.formats.json import line_chunks
+from rowlift.formats.json.codec import dumps
+
+REGULAR = b'{"n":1,"x":1.5,"s":"a","b":true}\n' * 1200
+"""More than the lines that are tried first, so that what follows is left to the final check."""
+
+
+def decoded(data, columnar):
+    line_chunks._TABLES.resting = 0
+    return line_chunks.LinesChunk(Held(data, len(data)), 200, b"\n").decode(columnar)
+
+
+def outcome(data, columnar):
+    found = decoded(data, columnar)
+    rows = found.records if isinstance(found.records, list) else found.records.rows()
+    kinds = [list(map(type, row.values())) for row in rows]
+    originals = found.originals(range(len(rows)))
+    return list(map(dumps, rows)), kinds, originals, found.unreadable, found.line_count
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_flat_records_make_a_table(separators, line_end):
+    rows = [{"n": n, "x": n / 7, "s": 'é "q"\n' if n else None, "*": None} for n in range(9)]
+    lines = (json.dumps(row, separators=separators, ensure_ascii=False) for row in rows)
+    table = decoded(line_end.join(lines).encode(), True).records
+    assert not isinstance(table, list) and table.rows() == rows
+
+
+VALUES = st.sampled_from(
+    [
+        *("1", "-0", "1.0", "1.50", "1e2", "1e+16", "1e16", "1e-7", "0.00001", "-0.0", "NaN"),
+        *(str(2**63), str(-(2**63)), "0.1234567890123456789", "1e999", "null", "true", "01"),
+        *(
+            '"a"',
+            '""',
+            '"1"',
+            r'"\u00e9"',
+            r'"\ud800"',
+            r'"\/"',
+            r'"\u0000"',
+            '"\t"',
+            '"x, "',
+            "[]",
+        ),
+    ]
+)
+ODD_LINES = st.sampled_from(
+    [
+        *("", "{}", "[1]", "{", '{"n":1}', '{"x":1.5,"n":1,"s":"a","b":true}'),
+        '{"n":1,"n":2,"x":1.5,"s":"a","b":true}',
+        '{"n":1,"x":1.5,"s":"a","b":true,"more":1}',
+        '{"n":1,"x":1.5,"s":"a","b":true}{"n":1,"x":1.5,"s":"a","b":true}',
+        '{"n":1,"x":1.5,\n"s":"a","b":true}',
+    ]
+)
+ONE_ODD_VALUE = st.builds(
+    lambda old, new: '{"n":1,"x":2.5,"s":"a","b":true}'.replace(old, new, 1),
+    st.sampled_from(["1", "2.5", '"a"', "true"]),
+    VALUES,
+)
+
+
+@given(ONE_ODD_VALUE | ONE_ODD_VALUE | ODD_LINES, st.booleans())
+def test_any_late_line_gives_what_the_rows_give(line, spaced):
+    data = REGULAR + line.encode() + b"\n"
+    data = data.replace(b'":', b'": ').replace(b',"', b', "') if spaced else data
+    assert outcome(data, True) == outcome(data, False)
+
+
+@pytest.mark.parametrize("opening, closing", [(b"[", b"]"), (b'{"a":', b"}")])
+def test_a_late_record_of_great_depth_is_one_reject(opening, closing):
+    deep = b'{"n":' + opening * 300_000 + b"1" + closing * 300_000 + b"}\n"
+    found = decoded(REGULAR + deep, True)
+    assert (len(found.records), len(found.unreadable)) == (1200, 1)
