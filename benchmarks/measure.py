@@ -43,9 +43,14 @@ def peak_mib(command):
 
 
 def race(commands, repeat):
-    """The median seconds of each command. They take turns, so that drift affects all alike."""
-    times = {name: [] for name in commands}
-    for _ in range(repeat):
+    """The median seconds of each command. They take turns, so that drift affects all alike.
+
+    One that is far behind the middle of the field is not worth timing again.
+    """
+    times = {name: [seconds(command)] for name, command in commands.items()}
+    middle = sorted(first for (first,) in times.values())[len(times) // 2]
+    for _ in range(repeat - 1):
         for name, command in commands.items():
-            times[name].append(seconds(command))
+            if times[name][0] < 2 * middle:
+                times[name].append(seconds(command))
     return {name: sorted(taken)[(len(taken) - 1) // 2] for name, taken in times.items()}

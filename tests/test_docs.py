@@ -19,7 +19,8 @@ from rowlift.cli.main import COMMANDS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(
-    r'^(?P<margin> *)```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n(?P<body>.*?)^(?P=margin)```$'
+    r'^(?P<margin> *)```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n'
+    r"(?P<body>.*?)^(?P=margin)```$"
     r"(?:\n+```text\n(?P<prints>.*?)^```$)?",
     re.MULTILINE | re.DOTALL,
 )

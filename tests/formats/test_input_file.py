@@ -26,7 +26,7 @@ def pieces(path, data, limits=None, boundary=line_end, **options):
     [
         ("a", "é\nlonger\nc".encode("utf-8-sig"), "utf-8"),
         ("a", "é\nlonger\nc".encode("utf-16"), "utf-16"),
-        ("a.gz", gzip.compress("é\nlonger\nc".encode("cp1252")), "cp1252"),
+        ("a.gz", gzip.compress("é\nlonger\nc".encode("cp1252"), mtime=0), "cp1252"),
     ],
 )
 def test_pieces_are_whole_records_in_utf8(tmp_path, name, data, encoding):
