@@ -18,6 +18,7 @@ from benchmarks.workloads import ORDERS
 
 MAP_ELEMENTS, PANDAS, LOOP = "Polars map_elements", "pandas apply", "plain loop"
 FLOORS = {MAP_ELEMENTS: 2, PANDAS: 10}
+ENOUGH_SECONDS = 30
 SMALL_CALLS = 50
 
 
@@ -96,6 +97,8 @@ def race(calls, repeat):
     times = {name: [] for name in calls}
     for _ in range(repeat):
         for name, call in calls.items():
+            if sum(times[name]) > ENOUGH_SECONDS:
+                continue
             started = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - started)

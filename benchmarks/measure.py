@@ -1,5 +1,6 @@
 """Wall time and peak memory of a whole command."""
 
+import os
 import subprocess
 import time
 from contextlib import suppress
@@ -21,6 +22,8 @@ def _finish(process):
 
 
 def seconds(command):
+    # Or it would pay for writing back the output that the command before it left unsynced.
+    os.sync()
     started = time.perf_counter()
     _finish(_start(command))
     return time.perf_counter() - started

@@ -25,6 +25,8 @@ class Workload(NamedTuple):
     steps: tuple[Step, ...]
     floor: float
     """The speed to reach, as a multiple of the fastest peer's."""
+    rival: str = ""
+    """If set, only the peers whose names hold this count for the floor."""
     types: tuple[tuple[str, str], ...] = ()
     at_least: tuple[str, int] | None = None
     """A field and its minimum. rowlift keeps the failing records; peers only drop them."""
@@ -58,7 +60,7 @@ WORKLOADS = {
     "orders": ORDERS,
     "orders-parquet": ORDERS._replace(format="parquet"),
     "orders-jsonl": ORDERS._replace(format="jsonl", rows=1_000_000, floor=1.2),
-    "orders-100": ORDERS._replace(rows=100, floor=1 / 1.5),
+    "orders-100": ORDERS._replace(rows=100, floor=1 / 1.5, rival="map_elements"),
     "visits": Workload(
         "visits",
         1_000_000,

@@ -110,6 +110,9 @@ def to_decimal(value: Any, mark: str | None) -> Decimal | None:
 def to_int(value: Any, mark: str | None) -> int | None:
     if type(value) is int:
         return value
+    short = type(value) is str and len(value) < _SPREADSHEET_DIGITS and value.isascii()
+    if short and value.removeprefix("-").isdigit():
+        return int(value)
     number = _exact(value, mark, whole=True)
     if number is None:
         return None

@@ -65,7 +65,7 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
         return None
     columns = frame.get_columns()
     # A short row or a blank line has fewer separators than this sum gives it.
-    size = sum(int(column.str.len_bytes().sum()) for column in columns) + frame.height * frame.width
+    size = sum(frame.select(pl.all().str.len_bytes().sum()).row(0)) + frame.height * frame.width
     if size + (markup.size if markup else 0) != len(data):
         return None
     if any(spare.null_count() < frame.height for spare in columns[len(dialect.columns) :]):
