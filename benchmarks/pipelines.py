@@ -92,7 +92,9 @@ def run(name, settings):
     memory = {tool: peak_mib(command) for tool, (command, _) in tools.items()}
     compare(workload, {tool: target for tool, (_, target) in tools.items()})
     times = race({tool: command for tool, (command, _) in tools.items()}, settings.repeat)
-    fastest = min(taken for tool, taken in times.items() if tool in PEERS and workload.rival in tool)
+    fastest = min(
+        taken for tool, taken in times.items() if tool in PEERS and workload.rival in tool
+    )
     size = source.stat().st_size / 1e6
     print(f"\n{name}: {rows:,} rows, {size:,.1f} MB of {workload.format}; the results agree")
     for tool, taken in sorted(times.items(), key=lambda item: item[1]):

@@ -63,6 +63,8 @@ def rowlift() -> None:
 def main() -> None:
     # Start-up allocates much and frees little.
     gc.set_threshold(50_000)
+    # pyarrow imports NumPy, which would start a pool of threads that nothing here uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         rowlift(prog_name="rowlift")

@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
+import msgspec
 import polars as pl
 
 TEXT = pl.String()
@@ -43,7 +44,9 @@ def to_series(values: list[Any]) -> pl.Series | None:
         if kind is datetime:
             return _struct(values, _datetime_parts, DATETIME)
         if kind is list and all(type(item) is str for value in values for item in value or ()):
-            return pl.Series(values, dtype=TEXT_LIST)
+            # Given Python lists, Polars makes a series of each one, which is many times slower.
+            whole = pl.Series([msgspec.json.encode(values)]).cast(TEXT)
+            return whole.str.json_decode(pl.List(TEXT_LIST)).explode()
     # Too large for the dtype, or text with a lone surrogate.
     except (OverflowError, TypeError, ValueError):
         pass

@@ -23,16 +23,6 @@ from rowlift.runtime.process import WorkerProcess
 from rowlift.runtime.result_path import result_path
 
 
-class Joined(Transformed, frozen=True):
-    """Of a folder whose parts each start with the header."""
-
-    headers_left_out: int = 0
-
-    def __str__(self) -> str:
-        lines = f"{self.headers_left_out:,} repeated header line{'s' * (self.headers_left_out > 1)}"
-        return f"{super().__str__()}, leaving out {lines}"
-
-
 def transform(
     transformation: Transformation,
     path: str,
@@ -90,9 +80,7 @@ def transform(
         elif transformation.delete_original:
             with failures(f"delete the original, though the result is in {result}", path):
                 _delete(path, parts, [it for it in places.values() if it != "-"])
-    if done.headers_left_out:
-        return Joined(transformation.class_name, result, done.dropped, done.headers_left_out)
-    return Transformed(transformation.class_name, result, done.dropped)
+    return Transformed(transformation.class_name, result, done.dropped, done.headers_left_out)
 
 
 def _state(path: str) -> tuple[int, ...]:

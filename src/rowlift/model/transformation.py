@@ -33,8 +33,14 @@ class Transformed(Struct, frozen=True):
     """Where the result is."""
     dropped: int = 0
     """Records for which a per-record method returned None."""
+    headers_left_out: int = 0
+    """Of a folder whose parts each start with the header."""
 
     def __str__(self) -> str:
         dropped = f", and dropped {self.dropped:,} of its records" if self.dropped else ""
         where = "standard output" if self.path == "-" else self.path
-        return f"{self.class_name} wrote {where}{dropped}"
+        count = self.headers_left_out
+        headers = (
+            f", leaving out {count:,} repeated header line{'s' * (count > 1)}" if count else ""
+        )
+        return f"{self.class_name} wrote {where}{dropped}{headers}"

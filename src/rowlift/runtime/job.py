@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 
 from msgspec.structs import replace
@@ -52,7 +53,9 @@ class Job:
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
         self.output = output_path(output) if has_output and output.type == "file" else None
         self._rejects = (
-            options.rejects or rejects_beside(self.output) or f"{spec.name}.rejects.jsonl"
+            options.rejects
+            or rejects_beside(self.output)
+            or f"{spec.name.replace(os.sep, '-')}.rejects.jsonl"
         )
         refuse_clashes(self.inputs, paths_written(self._endpoints), self._rejects, options.report)
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])

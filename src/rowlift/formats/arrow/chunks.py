@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from rowlift.formats.arrow.json_text import json_bytes, json_text
+from rowlift.formats.arrow.json_text import json_bytes, json_text, json_texts
 from rowlift.formats.input_file import Held, too_long
 from rowlift.model.errors import Invalid, Place, Problem, RowliftError, RunError
 from rowlift.model.flow import Columnar, Original, Replay
@@ -110,10 +110,9 @@ class Batch:
 
     def originals(self, origins: Sequence[int]) -> list[Original]:
         lines = [self._lines[origin] for origin in origins]
-        return [
-            Original(line, json_text(row).encode(), context=self._origin.context)
-            for line, row in zip(lines, self._rows(lines) if lines else (), strict=True)
-        ]
+        texts = json_texts(self._rows(lines) if lines else [])
+        pairs = zip(lines, texts, strict=True)
+        return [Original(line, text, context=self._origin.context) for line, text in pairs]
 
 
 def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:

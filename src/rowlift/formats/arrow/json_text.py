@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.formats.json.codec import NESTING, Number, dumps, make_plain, too_deep
+from rowlift.formats.json.encoding import encode_lines
 from rowlift.model.types import Row
 
 
@@ -17,6 +18,11 @@ def json_text(value: Any) -> str:
         return dumps(_spelled_out(value)).decode()
     except RecursionError:
         raise too_deep(NESTING) from None
+
+
+def json_texts(rows: list[Row]) -> list[bytes]:
+    data, refused = encode_lines(rows, NESTING)
+    return [json_text(row).encode() for row in rows] if refused else data.split(b"\n")[:-1]
 
 
 def json_bytes(value: Any) -> bytes:
