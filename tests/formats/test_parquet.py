@@ -163,7 +163,8 @@ def test_the_compression_option_chooses_parquets_own_codec(tmp_path):
 def test_names_take_the_pipelines_spelling_and_may_not_repeat(tmp_path, suffix):
     path = save(pa.table({" Name": ["a"], "*": [1]}), tmp_path / f"in.{suffix}")
     sample, (chunk,) = read(path, Wanted(("name",), sample_rows=5))
-    assert sample.rows == chunk.decode(True).records.rows() == [{"name": "a", "*": 1}]
+    assert sample.rows == [{"name": "a"}]
+    assert chunk.decode(True).records.rows() == [{"name": "a", "*": 1}]
     save(pa.table([[1], [2]], names=["a", "a"]), path)
     with pytest.raises(RunError, match='2 columns are called "a"'):
         read(path)

@@ -40,7 +40,5 @@ class Transformed(Struct, frozen=True):
         dropped = f", and dropped {self.dropped:,} of its records" if self.dropped else ""
         where = "standard output" if self.path == "-" else self.path
         count = self.headers_left_out
-        headers = (
-            f", leaving out {count:,} repeated header line{'s' * (count > 1)}" if count else ""
-        )
-        return f"{self.class_name} wrote {where}{dropped}{headers}"
+        headers = f", leaving out {count:,} repeated header line{'s' * (count > 1)}"
+        return f"{self.class_name} wrote {where}{dropped}{headers if count else ''}"

@@ -97,10 +97,9 @@ def begin(
     names, context = tuple(schema.names), context_of(schema)
     origin = Origin(file.name, format, names, context, file.limits.record_bytes)
     rows: list[dict[str, object]] = []
-    # A number or a date that the file has typed has no spelling to settle.
-    mentioned = (it for it in schema if it.name in wanted.names and not types.is_primitive(it.type))
-    kept = [it.name for it in mentioned] if wanted.names else list(names)
-    for batch in head if kept else ():
+    # Only fields that the pipeline names have a spelling to settle.
+    kept = [name for name in names if name in wanted.names] or list(names)
+    for batch in head:
         rows += rows_of(_checked(origin, batch[: wanted.sample_rows - len(rows)]).select(kept))
     sample = Sample(file.name, names, declared_types(schema_in(context)), rows, size=size)
     return sample, origin
