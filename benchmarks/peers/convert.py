@@ -33,8 +33,8 @@ def read_xlsx():
     from python_calamine import CalamineWorkbook
 
     header, *rows = (
-        CalamineWorkbook.from_path(source, load_merged_cells=False)
-        .get_sheet_by_index(0)
+        CalamineWorkbook.from_path(source)
+        .get_sheet_by_index(0, load_merged_cells=False)
         .to_python()
     )
     return pl.LazyFrame(rows, header, orient="row")
