@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rowlift import secrets
 from rowlift.engine.plan import Plan, functions_of
-from rowlift.model.errors import PipelineError, Place
+from rowlift.model.errors import Place
 from rowlift.model.functions import Function
 from rowlift.model.specs import Endpoint
 
@@ -24,7 +24,4 @@ def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, 
 def require_secrets(plan: Plan, endpoints: Sequence[Endpoint]) -> None:
     """Also teaches this process what to hide in its own messages."""
     for parameters, place in secrets_of(plan, endpoints):
-        try:
-            secrets.resolve(parameters)
-        except PipelineError as error:
-            raise PipelineError(error.cause, error.fix, error.place or place) from None
+        secrets.resolve(parameters, place)
