@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from rowlift.catalog.signatures import check_code
 from rowlift.catalog.values import FieldName, Source
 from rowlift.catalog.versions import latest, parse_version, version_text
 from rowlift.model import flow
+from rowlift.model.delivery import Project, Site, Writer
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Role
 from rowlift.model.specs import Endpoint, Limits
@@ -27,7 +28,11 @@ _VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS
 class Catalog:
     """Nothing is scanned or imported until an entry is asked for."""
 
-    def __init__(self, folders: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folders: Sequence[str] = (), project: str = ".", project_id: str | None = None
+    ) -> None:
+        name = os.path.basename(os.path.abspath(project))
+        self.project = Project(project, project_id or os.getenv("ROWLIFT_PROJECT_ID") or name)
         inherited = (it for name in _VARIABLES for it in os.getenv(name, "").split(os.pathsep))
         named = [os.path.expanduser(folder) for folder in (*folders, *inherited) if folder]
         self.folders = tuple(dict.fromkeys(map(os.path.abspath, named)))
@@ -148,18 +153,28 @@ class Catalog:
             entry.verify(kind, endpoint.parameters, endpoint.folder)
         return replace(endpoint, version=version_text(entry.version))
 
+    def deals_in_messages(self, endpoint: Endpoint, kind: Literal["source", "destination"]) -> bool:
+        return self.find(kind, endpoint.type, endpoint.version, endpoint.place).messages
+
     def open_source(self, endpoint: Endpoint, limits: Limits) -> flow.Source:
         return cast(flow.Source, self._open("source", endpoint, limits))
 
     def open_sink(self, endpoint: Endpoint, shape: flow.Shape, limits: Limits) -> flow.Sink:
-        return cast(flow.Sink, self._open("destination", endpoint, shape, limits))
+        """For a destination of records."""
+        return cast(flow.Sink, self._open("destination", endpoint, limits, shape))
 
-    def _open(self, kind: Use, endpoint: Endpoint, *arguments: Any) -> object:
+    def open_writer(self, endpoint: Endpoint, limits: Limits) -> Writer:
+        """For a destination of messages."""
+        return cast(Writer, self._open("destination", endpoint, limits))
+
+    def _open(self, kind: Use, endpoint: Endpoint, limits: Limits, *shape: flow.Shape) -> object:
         entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
         assert entry.function
         with entry.blamed(endpoint.place):
             config = entry.configure(kind, endpoint.parameters, endpoint.folder)
-            return entry.function(config, endpoint.folder, *arguments)
+            if entry.messages:
+                return entry.function(config, Site(endpoint.folder, self.project, limits))
+            return entry.function(config, endpoint.folder, *shape, limits)
 
 
 def _belongs(key: str, use: Use) -> str:

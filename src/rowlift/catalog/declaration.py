@@ -102,6 +102,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     observer: Callable[[Any], Callable[..., None] | None] | None = None
     """Gives `Loaded.observe`, if this `config` needs one."""
     edits: bool = False
+    messages: bool = False
+    """Whether a connector deals in messages. Its function then takes its config and a `Site`."""
 
     @property
     def is_plugin(self) -> bool:

@@ -79,8 +79,8 @@ def timeout_option(default: float) -> Callable[[Command], Command]:
     )
 
 
-def catalog_of(plugins: Sequence[str], project: str) -> Catalog:
+def catalog_of(plugins: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
     from rowlift.catalog import Catalog
 
     own = os.path.normpath(os.path.join(project, "plugins"))
-    return Catalog([*plugins, own] if os.path.isdir(own) else plugins)
+    return Catalog([*plugins, own] if os.path.isdir(own) else plugins, project, project_id)

@@ -33,7 +33,8 @@ _RULE_KEYS = ("when", "new", "optional", "nulls", "returns")
 
 
 def read_pipeline(root: Node, file: str) -> PipelineSpec:
-    entries = root.mapping((*keys_of(PipelineSpec), "description", "version"))
+    keys = [key for key in keys_of(PipelineSpec) if key != "route"]
+    entries = root.mapping((*keys, "description", "version"))
     for key in "description", "version":
         if key in entries and not entries[key].is_null:
             entries[key].text()

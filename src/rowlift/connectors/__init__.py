@@ -2,7 +2,11 @@
 
 A source's function is called with its parameters, the pipeline's folder and the limits, and a
 destination's with the shape of the records as well. Import a client library inside that function:
-the module is also imported to describe the entry and to check its parameters.
+the module is also imported to describe the entry and to check its parameters. A connector that is
+declared with `messages=True` is called with its parameters and a `Site`, and a destination of that
+kind gives a `Writer`.
 """
 
-MODULES = ("file",)
+MODULES = (
+    "file",
+)  # fmt: skip

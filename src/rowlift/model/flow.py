@@ -47,6 +47,10 @@ class Sample(Struct, frozen=True):
     """Whether it can hold only what JSON can, which spares writers some checks."""
     spellings: dict[str, str] | None = None
     """Spellings settled by an earlier run, when replaying its rejects."""
+    messages: bool = False
+    """Whether its chunks hold messages, which may be in any format, rather than records."""
+    endless: bool = False
+    """Whether it goes on until it is stopped, as a broker's topic does."""
 
 
 class Original(Struct, frozen=True):
@@ -121,6 +125,8 @@ class Shape(Struct, frozen=True):
     types: dict[str, Type] = {}
     computed: frozenset[str] | None = None
     """The only fields that can hold what no JSON reader gives, such as NaN. None means any."""
+    endless: bool = False
+    """Whether there may never be a commit, so that each write must be safe when it returns."""
 
 
 class Part(Struct, frozen=True):

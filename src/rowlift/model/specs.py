@@ -9,6 +9,7 @@ from msgspec import Struct
 from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.functions import Function
+from rowlift.model.messages import Route
 from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
@@ -16,6 +17,7 @@ MIB = 1 << 20
 
 class Limits(Struct, frozen=True, kw_only=True):
     record_bytes: int = 64 * MIB
+    message_bytes: int = 8 * MIB
     nesting: int = 200
     pipeline_bytes: int = 4 * MIB
     chunk_bytes: int = 8 * MIB
@@ -121,3 +123,4 @@ class PipelineSpec(Struct, frozen=True):
     input: Endpoint | None = None
     output: Endpoint | None = None
     limits: Limits = Limits()
+    route: Route = Route()

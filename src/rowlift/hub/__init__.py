@@ -1,0 +1,1 @@
+"""Takes accepted messages through their pipelines to their destinations, and loses none."""

@@ -1,0 +1,20 @@
+"""Vendors' clients, which are extras and are imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rowlift.model.errors import PipelineError
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of a library that only that extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PipelineError(
+            f"this needs the Python package {error.name}, which is not installed",
+            f"in rowlift's clone, run: pip install '.[{extra}]'",
+        ) from None

@@ -1,0 +1,67 @@
+"""A message from a device or a broker, and the rule that routes it to a pipeline."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+JSON = "application/json"
+CBOR = "application/cbor"
+BINARY = "application/octet-stream"
+TEXT = "text/plain"
+
+
+class Message(Struct, frozen=True, gc=False):
+    payload: bytes
+    content_type: str = JSON
+    """A media type in lower case, without its parameters."""
+    device: str | None = None
+    """None for a record of a file."""
+    path: str = "/"
+    time: int = 0
+    """Nanoseconds since 1970 in UTC: its arrival, unless a step took another from the payload."""
+    id: str = ""
+    """The event's UUID."""
+    project: str = ""
+    depth: int = 0
+    """How many splits of a batch it came through."""
+    via: str = ""
+    """The pipeline and the step that sent it to a destination, once one has."""
+
+    @property
+    def key(self) -> str:
+        """Equal for every attempt at one delivery, and different for any other delivery."""
+        return derived_id(self.id, self.via)
+
+
+def derived_id(parent: str, detail: str) -> str:
+    """A UUID of version 8 that depends only on the two."""
+    import hashlib
+
+    text = f"{parent}\0{detail}".encode(errors="surrogatepass")
+    return as_uuid(hashlib.blake2b(text, digest_size=16).hexdigest(), "8")
+
+
+def as_uuid(digits: str, version: str = "4") -> str:
+    """From 32 hexadecimal digits, at a fraction of the cost of the `uuid` module."""
+    return f"{digits[:8]}-{digits[8:12]}-{version}{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+
+
+def media_type(header: str) -> str:
+    return header.partition(";")[0].strip().lower()
+
+
+class Route(Struct, frozen=True):
+    """A pipeline's top-level `filter`. What is None matches everything."""
+
+    path: str | None = None
+    """Exact but for trailing slashes, or a prefix if it ends in `*`."""
+    content_type: str | None = None
+
+    def matches(self, path: str, content_type: str) -> bool:
+        if self.content_type not in (None, content_type):
+            return False
+        if self.path is None:
+            return True
+        if self.path.endswith("*"):
+            return path.startswith(self.path[:-1])
+        return path.rstrip("/") == self.path.rstrip("/")

@@ -1,0 +1,1 @@
+"""Calling out over HTTP, and the CloudEvent that a message travels in."""

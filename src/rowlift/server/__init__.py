@@ -1,0 +1,1 @@
+"""HTTP: ingest, queries, samples and the designer."""
