@@ -1,0 +1,24 @@
+"""Why a message was not accepted. A store that cannot be written raises `StoreError`."""
+
+from __future__ import annotations
+
+from rowlift.model.errors import RunError
+
+
+class Backlogged(RunError):
+    """A backlog that the message would join is full."""
+
+    def __init__(self, after: int, what: str = "a pipeline") -> None:
+        super().__init__(f"too many messages are waiting for {what}", "send it again later")
+        self.after = after
+        """The seconds to wait before sending it again."""
+
+
+class Conflict(RunError):
+    """The device has used the idempotency key for another message."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "this Idempotency-Key was already used for another message",
+            "give each message a key of its own",
+        )

@@ -1,0 +1,27 @@
+"""What the operator of a server chooses."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from rowlift.model.specs import MIB
+
+
+class Settings(Struct, frozen=True):
+    folder: str = "."
+    """The project: it holds pipelines/, plugins/ and the store."""
+    project_id: str | None = None
+    """None means ROWLIFT_PROJECT_ID, or else the folder's name."""
+    plugins: tuple[str, ...] = ()
+    """Searched before the project's own plugins/."""
+    timeout: float = 60
+    """Seconds for each call to a function."""
+    message_bytes: int = 8 * MIB
+    backlog: int = 1_000_000
+    """The most messages that may wait for one pipeline, or for one destination."""
+    backlog_bytes: int = 1024 * MIB
+    """Likewise, of their payloads."""
+    retention: float | None = None
+    """Seconds after which stored messages, logs and rejects are deleted. None keeps them."""
+    reload_seconds: float = 1
+    """How often the project's files are looked at."""

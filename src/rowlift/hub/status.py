@@ -1,0 +1,51 @@
+"""What a hub says of itself. Counters start at 0 with the process; backlogs are those on disk."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+DestinationState = Literal["flowing", "retrying", "paused"]
+
+
+class PipelineStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    file: str
+    input: str | None = None
+    """The type of its source. None if it takes what devices send."""
+    running: bool = True
+    """False if no version of it has loaded, or if it only runs on files."""
+    error: str | None = None
+    """Why its file, as it now is, does not load, or why its input fails."""
+    backlog: int = 0
+    backlog_bytes: int = 0
+    processed: int = 0
+    filtered: int = 0
+    rejected: int = 0
+
+
+class DestinationStatus(Struct, frozen=True, kw_only=True):
+    pipeline: str
+    name: str
+    """The step that sends to it, or `output`."""
+    type: str
+    state: DestinationState = "flowing"
+    error: str | None = None
+    """The last failure, until a delivery succeeds."""
+    backlog: int = 0
+    backlog_bytes: int = 0
+    delivered: int = 0
+    retried: int = 0
+    rejected: int = 0
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    healthy: bool
+    """False while a file is broken, a destination is paused or the store cannot be written."""
+    accepted: int = 0
+    unmatched: int = 0
+    """Messages that became rejects because no pipeline takes them."""
+    store_error: str | None = None
+    pipelines: list[PipelineStatus] = []
+    destinations: list[DestinationStatus] = []
