@@ -25,31 +25,49 @@ from rowlift.generate.source import StepSource
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import PipelineSpec, ReadOptions
+from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.pool import Pool
+from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.pump import Tolerance, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
 
 _BLOCKS_WORTH_A_PROCESS = 4
+_SECONDS_A_CALL = {"production": 60, "preview": 10}
+
+
+def transformation_of(task: TaskSpec, step: StepSpec) -> Transformation | None:
+    """The one in force. It has no class if the step switches on a task's that is not there."""
+    shared = task.transformation
+    if not ((chosen := step.transformation or shared) and chosen.enabled):
+        return None
+    return replace(shared, enabled=True) if shared and not chosen.class_name else chosen
 
 
 class StepJob:
-    def __init__(self, dataset: Dataset, index: int, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        index: int,
+        catalog: Catalog,
+        environment: Environment = "production",
+    ) -> None:
         """Raises for all that is wrong with the step as written."""
+        self._environment, self._timeout = environment, _SECONDS_A_CALL[environment]
         self._dataset, self._index, self._catalog = dataset, index, catalog
         task, self.step = dataset.steps[index]
         step, self._options = self.step, Options.of(self.step)
         self._records = dataset.records(index)
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
         self._pipeline = step.pipeline or PipelineSpec(step.name)
-        self._plan = lower(self._pipeline, catalog)
+        self._plan = replace(lower(self._pipeline, catalog), timeout=self._timeout)
         self._endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
         for endpoint in (*self._endpoints, self._pipeline.output):
             if endpoint and endpoint.transformation:
                 cause = "a transformation inside a step's pipeline is not supported"
                 raise PipelineError(cause, "put it on the step", endpoint.transformation.place)
-        self.transformation = self._chosen(step.transformation, task.transformation)
+        self.transformation = self._placed(transformation_of(task, step))
         self.result = None
         """Where the transformation writes."""
         self._columns: list[str] = []
@@ -61,18 +79,12 @@ class StepJob:
             task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)
         )
 
-    def _chosen(
-        self, own: Transformation | None, shared: Transformation | None
-    ) -> Transformation | None:
+    def _placed(self, chosen: Transformation | None) -> Transformation | None:
         """With its `outputPath` starting, as the step's path does, at the working directory."""
-        if not ((chosen := own or shared) and chosen.enabled):
+        if chosen and not chosen.class_name:
+            self._dataset.warn("there is no transformation to enable", chosen.place)
             return None
-        if not chosen.class_name:
-            if not (shared and shared.class_name):
-                self._dataset.warn("there is no transformation to enable", chosen.place)
-                return None
-            chosen = replace(shared, enabled=True)
-        if chosen.output_path in (None, "-"):
+        if chosen is None or chosen.output_path in (None, "-"):
             return chosen
         path = local_path(chosen.output_path or "", chosen.place)
         return replace(chosen, output_path=os.path.abspath(path))
@@ -196,15 +208,27 @@ class StepJob:
 
     def _transform(self, transformation: Transformation, path: str) -> None:
         from rowlift import lastmile
+        from rowlift.lastmile.transformer import WORKER
 
         written = self.output.parameters
         shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}
         has_header = written.get("header", False) and self.output.format != "xlsx"
         options = ReadOptions(format=self.output.format, header=has_header, **shared)
         label = f'step "{self.step.name}"'
-        done = lastmile.transform(
-            transformation, path, options, self._catalog, columns=self._columns, step=label
-        )
+        process = WorkerProcess(self._environment, WORKER)
+        try:
+            done = lastmile.transform(
+                transformation,
+                path,
+                options,
+                self._catalog,
+                columns=self._columns,
+                step=label,
+                timeout=self._timeout,
+                process=process,
+            )
+        finally:
+            process.end()
         if done:
             self.report.transformed = shown(done.path)
             self.report.run.transformed.append(done)

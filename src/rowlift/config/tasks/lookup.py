@@ -40,7 +40,7 @@ def _task_folder(file: str) -> str:
     return next(filter(os.path.isdir, near), here)
 
 
-def _yaml_files(folder: str) -> Iterator[str]:
+def yaml_files(folder: str) -> Iterator[str]:
     for above, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
@@ -53,7 +53,7 @@ class _Tasks:
         self._folder = folder
         self._by_name: dict[str, list[Node]] = {}
         self._broken: list[PipelineError] = []
-        for file in _yaml_files(folder):
+        for file in yaml_files(folder):
             try:
                 root = document.read(file)
                 if root.get("steps") and (name := root.get("name")):

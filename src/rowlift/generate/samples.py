@@ -1,0 +1,151 @@
+"""A few records of some steps, written and transformed in a temporary folder and nowhere else."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.document import quoted
+from rowlift.formats.registry import FORMATS
+from rowlift.generate.dataset import Dataset, open_dataset
+from rowlift.generate.existing import is_existing
+from rowlift.generate.location import format_of_step
+from rowlift.generate.options import Options
+from rowlift.generate.step_job import StepJob, transformation_of
+from rowlift.model.errors import PipelineError, RunError
+from rowlift.model.specs import MIB, PipelineSpec, RecordStep
+from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
+from rowlift.runtime.pool import InlinePool, WorkerPool
+from rowlift.runtime.pump import Tolerance
+
+MOST_RECORDS = 100
+MOST_ROWS = 100_000
+"""Groups, children and combinations multiply a step's records."""
+MOST_BYTES = 64 * MIB
+
+_SHAPE_THE_FOLDER = ("saveMode", "partitions", "numPartitions", "partitionBy", "compression")
+
+
+class StepSample(Struct, frozen=True, kw_only=True):
+    task: str
+    step: str
+    data: bytes
+    format: str
+    """Of what was generated. A transformation may have made anything of it."""
+    settings: dict[str, object]
+    """Those that it was written with."""
+    transformed: bool
+    records: int
+    rejected: int
+
+
+def sample(
+    plan: PlanSpec,
+    steps: Collection[StepSpec],
+    catalog: Catalog,
+    *,
+    size: int | None = None,
+    related: bool = False,
+    as_json: bool = False,
+) -> list[StepSample]:
+    """`steps` are among the plan's, and are sampled even if disabled.
+
+    `related` applies the plan's foreign keys. `as_json` writes JSON Lines wherever no
+    transformation depends on the step's own format.
+    """
+    with tempfile.TemporaryDirectory(prefix="rowlift-sample-") as folder:
+        wanted: list[StepSpec] = []
+
+        def reduced(task: TaskSpec, step: StepSpec) -> StepSpec:
+            if is_existing(step):
+                return step
+            small = _small(step, size)
+            if any(step is it for it in steps):
+                path = os.path.join(folder, str(len(wanted)))
+                wanted.append(small := _redirected(task, small, path, as_json))
+                return small
+            return replace(small, enabled=related)
+
+        tasks = tuple(
+            replace(task, enabled=True, steps=tuple(reduced(task, it) for it in task.steps))
+            if task.steps
+            else task
+            for task in plan.tasks
+        )
+        keys = plan.foreign_keys if related else ()
+        tasks = tuple(replace(task, transformation=None) for task in tasks)
+        small_plan = replace(plan, tasks=tasks, foreign_keys=keys, fail_on_error=True)
+        with open_dataset(small_plan) as dataset, WorkerPool(1, "preview") as processes:
+            return [
+                _made(dataset, index, catalog, processes)
+                for index, (_, step) in enumerate(dataset.steps)
+                if any(step is it for it in wanted)
+            ]
+
+
+def _small(step: StepSpec, size: int | None) -> StepSpec:
+    records = min(max(step.count.records if size is None else size, 1), MOST_RECORDS)
+    return replace(step, enabled=True, count=replace(step.count, records=records, options={}))
+
+
+def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> StepSpec:
+    last = transformation_of(task, step)
+    last = last if last and last.class_name else None
+    options = {key: it for key, it in step.options.items() if key not in _SHAPE_THE_FOLDER}
+    format = ""
+    # A database's or a queue's step has no file, and is shown as JSON.
+    with suppress(PipelineError):
+        format = format_of_step(step)[1]
+    if format in ("", "console") or (as_json and not last):
+        options["format"], format = "json", "jsonl"
+    if as_json and not last:
+        options["unwrapTopLevelArray"] = False
+        options.pop("encoding", options.pop("charset", None))
+    if format in ("csv", "tsv"):
+        options["header"] = not last or "header" not in options or Options.of(step).flag("header")
+    os.mkdir(folder)
+    # Any suffix of a format makes the path one file's, and the step's own options say which.
+    suffix = ".json" if format == "jsonl" else (*FORMATS[format].suffixes, ".csv")[0]
+    options["path"] = os.path.join(folder, f"sample{suffix}")
+    return replace(
+        step,
+        options=options,
+        pipeline=step.pipeline and _undelivered(step.pipeline),
+        transformation=last and replace(last, output_path=None, delete_original=False),
+    )
+
+
+def _undelivered(pipeline: PipelineSpec) -> PipelineSpec:
+    steps = (it for it in pipeline.steps if not (isinstance(it, RecordStep) and it.destination))
+    return replace(pipeline, steps=tuple(steps), output=None)
+
+
+def _made(dataset: Dataset, index: int, catalog: Catalog, processes: WorkerPool) -> StepSample:
+    task, step = dataset.steps[index]
+    if (rows := dataset.records(index).count) > MOST_ROWS:
+        cause = f"step {quoted(step.name)} would have {rows:,} rows, and a sample has {MOST_ROWS:,}"
+        raise PipelineError(cause, "ask for a smaller sampleSize", step.place)
+    job = StepJob(dataset, index, catalog, "preview")
+    job.look_ahead()
+    job.run(processes if job.needs_processes else InlinePool(), Tolerance(everything=True))
+    path = Path(job.output.path)
+    if path.stat().st_size > MOST_BYTES:
+        cause = f"the sample of step {quoted(step.name)} is over {MOST_BYTES // MIB} MiB"
+        raise RunError(cause, "ask for a smaller sampleSize", step.place)
+    return StepSample(
+        task=task.name,
+        step=step.name,
+        data=path.read_bytes(),
+        format=job.output.format,
+        settings=job.output.parameters,
+        transformed=bool(job.transformation),
+        records=job.report.run.written,
+        rejected=job.report.run.rejected,
+    )

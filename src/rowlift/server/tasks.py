@@ -1,0 +1,92 @@
+"""A project's task and plan files, read again when they change."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from rowlift.config.tasks import load_plan
+from rowlift.config.tasks.lookup import yaml_files
+from rowlift.document import quoted, suggest
+from rowlift.model.errors import PipelineError, RowliftError
+from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
+
+Found = tuple[PlanSpec, TaskSpec]
+
+
+class TaskFiles:
+    """A file that no longer loads keeps its last good version."""
+
+    def __init__(self, project: str) -> None:
+        self._tasks = os.path.normpath(os.path.join(project, "tasks"))
+        self._plans = os.path.normpath(os.path.join(project, "plans"))
+        self._lock = threading.Lock()
+        self._seen: dict[str, tuple[int, int, int]] = {}
+        self._loaded: dict[str, PlanSpec] = {}
+        self._broken: dict[str, RowliftError] = {}
+
+    def tasks(self) -> list[Found]:
+        """Those with files of their own first, then those written inside plans."""
+        return [(plan, task) for plan in self._current().values() for task in plan.tasks]
+
+    def plan(self, name: str) -> PlanSpec:
+        """By its name, or else its file's."""
+        files = {at: it for at, it in self._current().items() if at.startswith(self._plans)}
+        by_stem = {os.path.splitext(os.path.basename(at))[0]: it for at, it in files.items()}
+        plans = by_stem | {plan.name: plan for plan in reversed(files.values())}
+        if name not in plans:
+            raise self._unknown("plan", name, plans)
+        return plans[name]
+
+    def task(self, name: str, plan: PlanSpec | None = None) -> Found:
+        known = [(plan, task) for task in plan.tasks] if plan else self.tasks()
+        for found in known:
+            if found[1].name == name:
+                return found
+        raise self._unknown("task", name, (task.name for _, task in known))
+
+    def step(self, name: str, within: Found | None = None) -> tuple[PlanSpec, StepSpec]:
+        """The first of that name."""
+        tasks = [within] if within else self.tasks()
+        known = [(plan, step) for plan, task in tasks for step in task.steps]
+        for found in known:
+            if found[1].name == name:
+                return found
+        raise self._unknown("step", name, (step.name for _, step in known))
+
+    def _unknown(self, kind: str, name: str, known: Iterable[str]) -> PipelineError:
+        names = list(dict.fromkeys(known))
+        cause = f"there is no {kind} {quoted(name)}"
+        if names:
+            cause += f"; the {kind}s are {', '.join(names)}"
+        for error in self._broken.values():
+            cause += f". It may be in a file that does not load: {error.cause}"
+            return PipelineError(cause, error.fix, error.place)
+        folder = "plans" if kind == "plan" else "tasks"
+        return PipelineError(cause, suggest(name, names) if names else f"put its file in {folder}/")
+
+    def _current(self) -> dict[str, PlanSpec]:
+        with self._lock:
+            seen = {}
+            for file in (*yaml_files(self._tasks), *yaml_files(self._plans)):
+                with suppress(OSError):
+                    status = os.stat(file)
+                    seen[file] = status.st_ino, status.st_size, status.st_mtime_ns
+            # A plan holds its tasks, so a change to any file may change another.
+            if seen != self._seen:
+                self._seen = seen
+                self._load(seen)
+            return self._loaded
+
+    def _load(self, files: Iterable[str]) -> None:
+        loaded, broken = {}, {}
+        for file in files:
+            try:
+                loaded[file] = load_plan(file, tasks=self._tasks)
+            except RowliftError as error:
+                broken[file] = error
+                if file in self._loaded:
+                    loaded[file] = self._loaded[file]
+        self._loaded, self._broken = loaded, broken
