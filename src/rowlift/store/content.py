@@ -1,0 +1,54 @@
+"""What every store asks of a message. Each check raises Invalid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rowlift.formats.json.codec import load_record, loads
+from rowlift.model.delivery import Refusal
+from rowlift.model.errors import Invalid
+from rowlift.model.messages import JSON, Message
+
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+"""SQLite's integers, which as nanoseconds reach from 1677 to 2262."""
+
+
+def take_each(messages: Sequence[Message], take: Callable[[Message], None]) -> list[Refusal]:
+    refusals = []
+    for position, message in enumerate(messages):
+        try:
+            _check(message)
+            take(message)
+        except Invalid as invalid:
+            refusals.append(Refusal(position, invalid.problems[0]))
+    return refusals
+
+
+def _check(message: Message) -> None:
+    if message.content_type != JSON:
+        raise Invalid.because(
+            "content_type",
+            f"this store takes {JSON}, and the message is {message.content_type};"
+            " convert it first, as cbor-to-json does",
+        )
+    if not EARLIEST <= message.time <= LATEST:
+        cause = "the message's time is outside the years 1678 to 2261, which the store can hold"
+        raise Invalid.because("time_range", cause)
+    if message.device and not message.device.isprintable():
+        raise Invalid.because("device", "the device's id has a character that cannot be printed")
+
+
+def value_of(message: Message) -> Any:
+    return loads(message.payload)
+
+
+def object_of(message: Message) -> dict[str, Any]:
+    return load_record(message.payload)
+
+
+def device_of(message: Message) -> str:
+    if not message.device:
+        cause = "this store keeps one entry for each device, and the message comes from none"
+        raise Invalid.because("device", cause)
+    return message.device

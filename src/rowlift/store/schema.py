@@ -1,0 +1,45 @@
+"""The store's tables, and the way from each released format to the next.
+
+A change to any module's `TABLES` after a release needs a new `FORMAT` and an entry in `MIGRATIONS`.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from importlib import import_module
+
+APPLICATION_ID = int.from_bytes(b"rwlf")
+FORMAT = 1
+
+MODULES = (
+    "stream",
+    "state",
+    "logs",
+    "locations",
+)  # fmt: skip
+"""Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""
+
+MIGRATIONS: dict[int, str] = {}
+"""The statements that bring a store to each format from the one before."""
+
+
+def upgrade(connection: sqlite3.Connection, found: int) -> None:
+    """Within the caller's transaction. An empty file has format 0."""
+    if found:
+        scripts = [MIGRATIONS[version] for version in range(found + 1, FORMAT + 1)]
+    else:
+        scripts = [import_module(f"{__package__}.{name}").TABLES for name in MODULES]
+    for script in scripts:
+        _run(connection, script)
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _run(connection: sqlite3.Connection, script: str) -> None:
+    """`executescript` would commit first, and a crash could then leave half of the tables."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += piece + ";"
+        if sqlite3.complete_statement(statement):
+            connection.execute(statement)
+            statement = ""

@@ -1,0 +1,40 @@
+"""The stream store: every message as it came, by time."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Sequence
+
+from rowlift.model.delivery import Refusal
+from rowlift.model.messages import Message
+from rowlift.store.bulk import insert_many
+from rowlift.store.content import take_each, value_of
+
+# Live feeds follow `id`, so none is used twice. A message from no device has an empty `device`.
+TABLES = """
+CREATE TABLE stream (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    stored INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    device TEXT NOT NULL,
+    data TEXT NOT NULL
+);
+CREATE INDEX stream_by_time ON stream (time);
+CREATE INDEX stream_by_device ON stream (device, time);
+"""
+
+
+def append(
+    connection: sqlite3.Connection, config: object, messages: Sequence[Message]
+) -> list[Refusal]:
+    now = time.time_ns()
+    values: list[object] = []
+
+    def take(message: Message) -> None:
+        value_of(message)
+        values.extend((now, message.time, message.device or "", message.payload.decode()))
+
+    refusals = take_each(messages, take)
+    insert_many(connection, "INSERT INTO stream (stored, time, device, data)", 4, values)
+    return refusals
