@@ -1,0 +1,60 @@
+"""A session fixture for each server, and what to do about a program that is missing."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.services import servers
+from tests.services.gate import Gate
+from tests.services.programs import Missing, find, keep_clients_local
+
+keep_clients_local()
+
+
+def unavailable(reason):
+    """Skip the test, or fail it where everything is meant to be installed."""
+    if os.environ.get("ROWLIFT_REQUIRE_SERVICES") == "1":
+        pytest.fail(f"{reason}, and ROWLIFT_REQUIRE_SERVICES is set", pytrace=False)
+    pytest.skip(reason)
+
+
+def program(name):
+    """The path of a program, such as chromium or helm, which the test cannot do without."""
+    try:
+        return find(name)
+    except Missing as missing:
+        unavailable(str(missing))
+
+
+def _fixture(server, otherwise=unavailable):
+    @pytest.fixture(scope="session", name=server.__name__)
+    def fixture():
+        with ExitStack() as stack:
+            try:
+                service = stack.enter_context(server())
+            except Missing as missing:
+                otherwise(str(missing))
+            yield service
+
+    return fixture
+
+
+postgres = _fixture(servers.postgres)
+mosquitto = _fixture(servers.mosquitto)
+influxdb = _fixture(servers.influxdb)
+mongodb = _fixture(servers.mongodb)
+kafka = _fixture(servers.kafka)
+moto = _fixture(servers.moto)
+s3 = _fixture(servers.s3)
+azurite = _fixture(servers.azurite)
+gcs = _fixture(servers.gcs)
+# No distribution packages it, so it cannot be required.
+pubsub = _fixture(servers.pubsub, pytest.skip)
+
+
+@pytest.fixture
+def gate_to():
+    """Gives a `Gate` in front of a service."""
+    with ExitStack() as stack:
+        yield lambda service: stack.enter_context(Gate(service.port))

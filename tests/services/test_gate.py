@@ -1,0 +1,32 @@
+import socket
+
+import pytest
+
+from tests.services.fixtures import program
+from tests.services.gate import Gate
+from tests.services.programs import HOST
+
+
+def test_a_gate_relays_until_it_is_shut_and_again_once_open():
+    with socket.create_server((HOST, 0)) as server, Gate(server.getsockname()[1]) as gate:
+        for _ in range(2):
+            with socket.create_connection((HOST, gate.port)) as client, server.accept()[0] as peer:
+                gate.shut_after(6)
+                client.sendall(b"ping")
+                assert peer.recv(9) == b"ping"
+                peer.sendall(b"pong")
+                assert client.recv(9) == b"pong"
+                client.sendall(b"lost")
+                assert peer.recv(9) == b""
+            with socket.create_connection((HOST, gate.port)) as client:
+                assert client.recv(9) == b""
+            gate.open()
+        assert gate.turned_away == 2
+
+
+@pytest.mark.parametrize(("required", "outcome"), [("", pytest.skip), ("1", pytest.fail)])
+def test_a_missing_program_skips_unless_it_is_required(monkeypatch, required, outcome):
+    monkeypatch.setenv("ROWLIFT_REQUIRE_SERVICES", required)
+    with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="PATH") as caught:
+        program("no-such-program")
+    assert caught.type is outcome.Exception
