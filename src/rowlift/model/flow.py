@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Problem
 from rowlift.model.types import Row, Type
 
@@ -166,8 +167,12 @@ class Sink(Protocol):
     def immediate(self) -> bool:
         """Whether `write` delivers at once, as on a pipe, so that `abort` cannot take it back."""
 
-    def write(self, part: Part) -> None:
-        """Called in input order."""
+    def write(self, part: Part) -> Sequence[Refusal] | None:
+        """Called in input order. Gives the records that it will never take, by place in the part.
+
+        Raises Outage if the same part may be given again later. Only a sink that sets `refuses`
+        gives any.
+        """
 
     def prepare(self) -> None:
         """Do all that can fail, short of publishing. Every sink prepares before any commits."""
