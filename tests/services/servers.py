@@ -64,7 +64,8 @@ def _answers(port, path="/"):
 @contextmanager
 def postgres():
     """The user and the database `postgres`, with no password."""
-    programs = Path(find("initdb", *sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True))).parent
+    debian = sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True)
+    programs = Path(find("initdb", *debian)).resolve().parent
     # PostgreSQL refuses to run as root.
     user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
     with _scratch() as folder:

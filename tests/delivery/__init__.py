@@ -1,0 +1,1 @@
+"""The one suite that every destination passes. Each has a `Target` in a file under targets/."""
