@@ -9,4 +9,7 @@ kind gives a `Writer`.
 
 MODULES = (
     "file",
+    "embedded",
+    "batch",
+    "webhook",
 )  # fmt: skip

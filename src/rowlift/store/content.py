@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rowlift.formats.json.codec import load_record, loads
+from rowlift.formats.json.codec import builtin, loads
 from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import JSON, Message
@@ -35,16 +35,14 @@ def _check(message: Message) -> None:
     if not EARLIEST <= message.time <= LATEST:
         cause = "the message's time is outside the years 1678 to 2261, which the store can hold"
         raise Invalid.because("time_range", cause)
-    if message.device and not message.device.isprintable():
-        raise Invalid.because("device", "the device's id has a character that cannot be printed")
+    if message.device and not message.device.isascii():
+        builtin(message.device)  # SQLite cannot take half of a surrogate pair.
 
 
-def value_of(message: Message) -> Any:
-    return loads(message.payload)
-
-
-def object_of(message: Message) -> dict[str, Any]:
-    return load_record(message.payload)
+def fields_of(message: Message, needed: str) -> dict[str, Any]:
+    if not isinstance(fields := loads(message.payload), dict):
+        raise Invalid.because("not_a_record", f"the payload must be a JSON object with {needed}")
+    return fields
 
 
 def device_of(message: Message) -> str:

@@ -35,11 +35,19 @@ _RESTORE = f"restore {FOLDER} from a backup, or move it aside to start with an e
 
 class StoreError(RunError):
     def __init__(
-        self, cause: str, fix: str = "", place: Place | None = None, *, full: bool = False
+        self,
+        cause: str,
+        fix: str = "",
+        place: Place | None = None,
+        *,
+        full: bool = False,
+        locked: bool = False,
     ) -> None:
         super().__init__(cause, fix, place)
         self.full = full
         """Whether the disk has no room."""
+        self.locked = locked
+        """Whether another process held the store for too long."""
 
 
 class Database:
@@ -190,7 +198,6 @@ class Database:
                 self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _give_back(self, connection: sqlite3.Connection) -> None:
-        connection.set_progress_handler(None, 0)
         connection.rollback()
         with self._pooling:
             if not self._closed and len(self._idle) < _IDLE_READERS:
@@ -202,8 +209,8 @@ class Database:
         if self._closed:
             raise self._error("the store has been closed", "")
 
-    def _error(self, cause: str, fix: str, *, full: bool = False) -> StoreError:
-        return StoreError(cause, fix, Place(self.path), full=full)
+    def _error(self, cause: str, fix: str, **kind: bool) -> StoreError:
+        return StoreError(cause, fix, Place(self.path), **kind)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -226,7 +233,8 @@ class Database:
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return self._error(f"the store is damaged: {error}", _RESTORE)
         if code == sqlite3.SQLITE_BUSY:
-            return self._error("another program keeps the store locked", "stop it, or try again")
+            cause = "another program keeps the store locked"
+            return self._error(cause, "stop it, or try again", locked=True)
         reason = error.strerror if isinstance(error, OSError) else error
         fix = f"check that the project's folder exists, and that you may write to {FOLDER} in it"
         return self._error(f"cannot use the store: {reason}", fix)

@@ -1,1 +1,140 @@
-TABLES = ""
+"""The state store: one JSON object for each device, with no history.
+
+A path is keys between slashes. It leads through objects only, so an array is one value.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rowlift.formats.json.codec import ENCODER, NESTING, RECORD, dumps, loads, too_deep
+from rowlift.model.delivery import Refusal
+from rowlift.model.errors import Invalid
+from rowlift.model.messages import Message
+from rowlift.model.specs import MIB
+from rowlift.store.content import device_of, take_each
+
+# `version` counts the changes. A row outlives its content, so that the count never starts again.
+TABLES = """
+CREATE TABLE state (
+    device TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    data TEXT NOT NULL
+);
+"""
+
+DOCUMENT_BYTES = MIB
+
+
+def update(
+    connection: sqlite3.Connection, config: Mapping[str, Any] | None, messages: Sequence[Message]
+) -> list[Refusal]:
+    """Each device's document is read and written once, however many messages it sent."""
+    path = (config or {}).get("path")
+    positions = defaultdict(list)
+    for position, message in enumerate(messages):
+        positions[message.device].append(position)
+    refusals = [
+        Refusal(own[refusal.position], refusal.problem)
+        for own in positions.values()
+        for refusal in _update_device(connection, path, [messages[at] for at in own])
+    ]
+    return sorted(refusals, key=lambda refusal: refusal.position)
+
+
+def _update_device(
+    connection: sqlite3.Connection, path: str | None, messages: Sequence[Message]
+) -> list[Refusal]:
+    document: Document | None = None
+
+    def take(message: Message) -> None:
+        nonlocal document
+        document = document or Document(connection, device_of(message))
+        document.merge(message.path if path is None else path, message.payload)
+
+    refusals = take_each(messages, take)
+    if document:
+        document.save()
+    return refusals
+
+
+def version_of(connection: sqlite3.Connection, device: str) -> int:
+    row = connection.execute("SELECT version FROM state WHERE device = ?", (device,)).fetchone()
+    return int(row[0]) if row else 0
+
+
+class Document:
+    """One device's state, within a transaction. A change that raises leaves it as it was."""
+
+    def __init__(self, connection: sqlite3.Connection, device: str) -> None:
+        self._connection, self._device = connection, device
+        row = connection.execute("SELECT version, data FROM state WHERE device = ?", (device,))
+        self._saved, text = row.fetchone() or (0, "{}")
+        self.version: int = self._saved
+        self._text: bytes = text.encode()
+        self._tree = RECORD.decode(self._text)
+
+    def get(self, path: str) -> bytes | None:
+        """JSON, or None if there is nothing at the path."""
+        if not (keys := _keys(path)):
+            return self._text if self.version else None
+        parent = self._parent(keys)
+        return ENCODER.encode(parent[keys[-1]]) if keys[-1] in parent else None
+
+    def merge(self, path: str, payload: bytes) -> None:
+        """Objects merge at every depth, and any other value replaces what was there."""
+        if len(keys := _keys(path)) > NESTING:
+            raise too_deep(NESTING)
+        patch = loads(payload)
+        for key in reversed(keys):
+            patch = {key: patch}
+        if not isinstance(patch, dict):
+            cause = "the top of a device's state must be an object; give a path for this value"
+            raise Invalid.because("not_a_record", cause)
+        dumps(patch)  # With the path's keys, it may be too deep or unwritable.
+        tree = _merged(self._tree, patch)
+        if len(text := ENCODER.encode(tree)) > DOCUMENT_BYTES:
+            raise Invalid.because(
+                "too_large",
+                f"the device's state would pass {DOCUMENT_BYTES // MIB} MiB;"
+                " delete part of it, or send history to lightdb-stream",
+            )
+        self._become(tree, text)
+
+    def delete(self, path: str) -> None:
+        """The parent stays, even if it is left empty."""
+        if keys := _keys(path):
+            self._parent(keys).pop(keys[-1], None)
+        else:
+            self._tree.clear()
+        if (text := ENCODER.encode(self._tree)) != self._text:
+            self._become(self._tree, text)
+
+    def save(self) -> None:
+        if self.version != self._saved:
+            row = self._device, self.version, self._text.decode()
+            self._connection.execute("REPLACE INTO state VALUES (?, ?, ?)", row)
+
+    def _become(self, tree: dict[str, Any], text: bytes) -> None:
+        if text != self._text or not self.version:
+            self._tree, self._text, self.version = tree, text, self.version + 1
+
+    def _parent(self, keys: list[str]) -> dict[str, Any]:
+        node: Any = self._tree
+        for key in keys[:-1]:
+            if not isinstance(node := node.get(key), dict):
+                return {}
+        return node  # type: ignore[no-any-return]
+
+
+def _keys(path: str) -> list[str]:
+    return [key for key in path.split("/") if key]
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -6,10 +6,15 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
+from msgspec import Raw
+
+from rowlift.formats.json.codec import ENCODER, dumps, loads
 from rowlift.model.delivery import Refusal
 from rowlift.model.messages import Message
 from rowlift.store.bulk import insert_many
-from rowlift.store.content import take_each, value_of
+from rowlift.store.content import take_each
+from rowlift.store.scans import Selection, Span
+from rowlift.store.times import time_text
 
 # Live feeds follow `id`, so none is used twice. A message from no device has an empty `device`.
 TABLES = """
@@ -32,9 +37,20 @@ def append(
     values: list[object] = []
 
     def take(message: Message) -> None:
-        value_of(message)
-        values.extend((now, message.time, message.device or "", message.payload.decode()))
+        value = loads(payload := message.payload)
+        if b"\\u" in payload or b"\\/" in payload:
+            # SQLite matches keys as they are written, so each text must have one spelling.
+            payload = dumps(value)
+        values.extend((now, message.time, message.device or "", payload.decode()))
 
     refusals = take_each(messages, take)
     insert_many(connection, "INSERT INTO stream (stored, time, device, data)", 4, values)
     return refusals
+
+
+def select(devices: Sequence[str], span: Span) -> Selection:
+    return Selection("stream", "data", show, devices, span)
+
+
+def show(time: int, device: str, data: str) -> bytes:
+    return ENCODER.encode({"time": time_text(time), "device_id": device or None, "data": Raw(data)})
