@@ -14,12 +14,14 @@ from rowlift.api.arguments import caller
 from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
+from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Check, Emit, Plan
 from rowlift.formats.arrow.json_text import json_text
 from rowlift.formats.json.codec import RECORD
 from rowlift.formats.rejects import Packed
 from rowlift.model.errors import Invalid, PipelineError, Problem, RunError
 from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Wanted
+from rowlift.model.messages import Message
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
 from rowlift.runtime.process import usable_cores
@@ -130,6 +132,8 @@ class MemorySource:
 
 
 def _needed(plan: Plan) -> set[str] | None:
+    if plan.first_on_messages is not None:
+        return None
     names = set(wanted_by(plan).names)
     for op, traits in zip(plan.ops, plan.traits, strict=True):
         strict = isinstance(op, Check) and op.schema.root.extra_fields != "keep"
@@ -228,15 +232,19 @@ class MemorySink:
         self._data, self._start = data, start
         self._pieces: list[Piece] = []
         self._shape = Shape()
+        self.messages: list[Message] = []
+        """What a destination of messages gets, in place of `data`."""
 
     def open(self, shape: Shape) -> MemorySink:
         self._shape = shape
         return self
 
     def write(self, part: Part) -> None:
-        kept, origins = part.data
-        if part.count:
-            self._pieces.append(Piece(kept.records, self._start(), origins))
+        if isinstance(part.data, list):
+            self.messages += part.data
+        elif part.count:
+            assert isinstance(part.lineages, Lineages)
+            self._pieces.append(Piece(part.data.records, self._start(), part.lineages.origins))
 
     def prepare(self) -> None: ...
 

@@ -116,7 +116,10 @@ class Runner:
         ):
             openers = [sink.open for sink in sinks.values()]
             pump(plan, source, pool, openers, rejects, report, options.tolerance, written)
-            results = {name: sink.data() for name, sink in sinks.items()}
+            results = {
+                port.name: sink.messages if port.messages else sink.data()
+                for port, sink in zip(plan.ports, sinks.values(), strict=True)
+            }
         self._prepared.append(prepared)
         report.bytes_read = 0
         return Result(results.pop(OUTPUT), rejects.of(given), report, results)

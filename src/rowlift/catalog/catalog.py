@@ -91,6 +91,14 @@ class Catalog:
                 return self._resolve_entry(function, origin, role)
         return function
 
+    def payload_entry(self, function: Function) -> Declaration | None:
+        """The entry that a step's transformer names, if it works on payloads and not on records."""
+        origin = function.origin
+        if not isinstance(origin, Entry):
+            return None
+        entry = self.find("transform", origin.key, origin.version, function.place)
+        return entry if entry.use == "payload" else None
+
     def _resolve_named(self, function: Function, origin: Named, role: Role) -> Named:
         folders = tuple(dict.fromkeys((*map(os.path.abspath, origin.folders), *self.folders)))
         if not all(part.isidentifier() for part in origin.name.split(".")) or not all(

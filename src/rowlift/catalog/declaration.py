@@ -45,6 +45,7 @@ class Kind(Struct, frozen=True):
 KINDS: dict[Use, Kind] = {
     "field": Kind("transform", "field transform", "fields", "rowlift.transforms"),
     "record": Kind("transform", "record transform", "transformer", "rowlift.transforms"),
+    "payload": Kind("transform", "payload transformer", "transformer", "rowlift.transforms"),
     "condition": Kind("filter", "condition", "when", "rowlift.transforms"),
     "filter": Kind("filter", "record filter", "filter", "rowlift.transforms"),
     "source": Kind("source", "source", "input", "rowlift.connectors"),
@@ -67,7 +68,10 @@ class Rejected(Struct, frozen=True):
 
 
 class Example(Struct, frozen=True):
-    """`given` is a value; a record for entries that take one; a list of records for `dedupe`."""
+    """`given` is a value; a record for entries that take one; a list of records for `dedupe`.
+
+    For a payload transformer, `given` and `gives` are messages.
+    """
 
     title: str
     given: Any
@@ -104,6 +108,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     edits: bool = False
     messages: bool = False
     """Whether a connector deals in messages. Its function then takes its config and a `Site`."""
+    calls_out: bool = False
+    """Whether a payload transformer uses the network, which a preview or a test must not."""
 
     @property
     def is_plugin(self) -> bool:

@@ -26,7 +26,16 @@ def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -
             Node({}, Place(file)), [text for text in overrides if text.startswith("limits")]
         ).get("limits")
     )
-    root = document.read(file, limits.pipeline_bytes)
+    return _pipeline(document.read(file, limits.pipeline_bytes), file, overrides)
+
+
+def load_pipeline_text(text: str, path: str | os.PathLike[str]) -> PipelineSpec:
+    """Unsaved YAML, as if it were the file at `path`."""
+    file = os.fspath(path)
+    return _pipeline(document.parse(text, file), file, ())
+
+
+def _pipeline(root: Node, file: str, overrides: Sequence[str]) -> PipelineSpec:
     if root.is_blank:
         raise PipelineError("the file is empty", 'start with "steps:"', Place(file))
     if not root.is_mapping:
@@ -66,16 +75,8 @@ def _refuse_data_caterer(root: Node, file: str) -> PipelineSpec:
     )
 
 
-def _refuse_routing(root: Node, file: str) -> PipelineSpec:
-    raise root.require("filter").error(
-        'a top-level "filter", with which a Golioth pipeline routes messages, is not supported',
-        'remove it. To remove records, write "- filter:" under "steps"',
-    )
-
-
 _FAMILIES: tuple[tuple[Callable[[Node], object], Family], ...] = (
     (lambda root: root.get("spec"), datacater.read_pipeline),
     (is_data_caterer, _refuse_data_caterer),
-    (lambda root: root.get("filter"), _refuse_routing),
 )
 """The first whose shape fits reads the file. Anything else is in the native form."""

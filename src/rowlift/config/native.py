@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.functions import folder_of, read_function
 from rowlift.config.limits import read_limits
+from rowlift.config.routes import read_route
 from rowlift.config.schemas import read_schema
 from rowlift.document import Node, keys_of, quoted, within
 from rowlift.model.errors import PipelineError
@@ -34,11 +37,13 @@ _RULE_KEYS = ("when", "new", "optional", "nulls", "returns")
 
 def read_pipeline(root: Node, file: str) -> PipelineSpec:
     keys = [key for key in keys_of(PipelineSpec) if key != "route"]
-    entries = root.mapping((*keys, "description", "version"))
+    entries = root.mapping((*keys, "filter", "description", "version"))
     for key in "description", "version":
         if key in entries and not entries[key].is_null:
             entries[key].text()
-    return assemble(root, file, entries.get("steps"), _step)
+    route = read_route(entries.get("filter"))
+    enabled = entries["enabled"].flag() if "enabled" in entries else True
+    return replace(assemble(root, file, entries.get("steps"), _step), route=route, enabled=enabled)
 
 
 def assemble(root: Node, file: str, steps: Node | None, read_step: StepReader) -> PipelineSpec:

@@ -7,7 +7,19 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec.structs import replace
 
 from rowlift.engine.paths import path_of, root_of, type_at
-from rowlift.engine.plan import Check, Emit, Keep, Map, Need, Op, Plan, Set, Traits
+from rowlift.engine.plan import (
+    Check,
+    Emit,
+    Keep,
+    Map,
+    Need,
+    Op,
+    Plan,
+    Set,
+    Traits,
+    functions_of,
+    on_payload,
+)
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry
@@ -44,6 +56,12 @@ def wanted_by(plan: Plan) -> Wanted:
 
 def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
     """Raises RunError if the header lacks a field that the pipeline needs."""
+    _refuse_endless_wait(plan, sample)
+    plan = replace(plan, messages=sample.messages)
+    if sample.messages:
+        # Devices send what they have, so no field is owed, and no sample proves a spelling.
+        plan, sample = replace(plan, needs=()), replace(sample, stream=True, rows=(), plain=False)
+    splits = any(map(plan.splits, range(len(plan.ops))))
     outline = _Outline(sample, reshape)
     ops: list[Op] = []
     ports = list(plan.ports)
@@ -52,13 +70,27 @@ def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
         needs += [it for it in plan.needs if it.op == index and not outline.settles(plan, it)]
         if isinstance(op, Emit):
             shape = outline.shape()
-            if op.function:
+            if on_payload(op):
+                shape = Shape()
+            elif op.function or splits:
                 shape = replace(shape, fixed=False, computed=None)
             ports[op.port] = replace(ports[op.port], shape=shape)
         else:
             op = outline.follow(index, op, traits)
         ops.append(op)
     return replace(plan, ops=tuple(ops), ports=tuple(ports), needs=tuple(needs))
+
+
+def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
+    for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
+        returning = any(map(plan.splits, range(index, len(plan.ops))))
+        if traits.observes and (sample.endless or returning):
+            why = "this input never ends" if sample.endless else "batch sends more after it"
+            raise RunError(
+                f'step "{op.step}" must see every record before it passes one, and {why}',
+                "keep the first of each instead",
+                functions_of(op)[0][0].place,
+            )
 
 
 def missing_field(plan: Plan, need: Need, cause: str, known: Iterable[str]) -> RunError:
@@ -107,7 +139,10 @@ class _Outline:
             op = self._check(op)
         elif isinstance(op, Set):
             op = self._set(op)
-        if traits.reshapes:
+        if on_payload(op):
+            self.columns, self.types = {}, {}
+            self.fixed, self.reshaped, self.computed = False, True, None
+        elif traits.reshapes:
             self._reshape(index)
         return op
 

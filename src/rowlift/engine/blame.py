@@ -13,9 +13,11 @@ from typing import Any
 import rowlift
 from rowlift import secrets
 from rowlift.engine.watch import Overtime
-from rowlift.model.errors import Invalid, Problem, RunError
+from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.types import PYTHON_CLASSES
 
+SHIPPED_VARIABLE = "ROWLIFT_SHIPPED_TO"
+"""On a cluster's node: the folder under which the user's files have their original paths."""
 _LONGEST_MESSAGE = 1000
 
 
@@ -51,14 +53,19 @@ def _describe(error: BaseException) -> str:
 
 
 def _where(error: BaseException) -> str:
+    place = place_of(error)
+    return f" ({place})" if place else ""
+
+
+def place_of(error: BaseException) -> Place | None:
     """The innermost line of the user's own code, or failing that the outermost of a library's."""
     lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
     foreign = [(file, line) for file, line in lines if not file.startswith(_own_files())]
     users = [(file, line) for file, line in foreign if not file.startswith(_library_files())]
     if not foreign:
-        return ""
+        return None
     file, line = users[-1] if users else foreign[0]
-    return f" ({_shown(file)}:{line})"
+    return Place(_shown(file), line)
 
 
 @cache
@@ -73,7 +80,8 @@ def _library_files() -> tuple[str, ...]:
 
 @cache
 def _shown(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)
+    root = os.environ.get(SHIPPED_VARIABLE, "")
+    return file.removeprefix(root).removeprefix(os.getcwd().removeprefix(root) + os.sep)
 
 
 def conform(result: Any, old: Any, kind: str, named: bool) -> Any:

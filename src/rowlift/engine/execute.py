@@ -8,32 +8,40 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import problems_of
+from rowlift.engine.current import CURRENT
 from rowlift.engine.functions import Functions
-from rowlift.engine.ledger import Halt, Ledger
+from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
 from rowlift.engine.paths import has_field, paths_in
 from rowlift.engine.plan import Check, Emit, Need, Plan, Traits
 from rowlift.engine.result import (
     Lifting,
     Paused,
+    Reason,
     Result,
     Trace,
+    dropped_by,
+    filtered_by,
     reasons_of,
     rejects_of,
+    step_of,
     tallies_of,
 )
 from rowlift.engine.row_lane import RowLane
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
-from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Chunk, Decoded
+from rowlift.model.errors import Place, Problem, RunError
+from rowlift.model.flow import Chunk, Decoded, Lineage
 from rowlift.model.functions import Function, Loaded
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     from rowlift.engine.kernels import Kernels
+    from rowlift.formats.rejects import Packed
     from rowlift.schema import Checks
 
 _ROWS_FOR_SUGGESTIONS = 50
+_MOST_SERVED = 256
+"""How many served pipelines keep their loaded code, and so their state, in one process."""
 
 
 class Engine:
@@ -45,6 +53,7 @@ class Engine:
     def __init__(self) -> None:
         self._functions: Functions | None = None
         self._program: _Program | None = None
+        self._served: dict[str, _Program] = {}
 
     def survey(self, plan: Plan, mark: Mark) -> tuple[Traits, ...]:
         return self._load(plan, mark).traits(plan)
@@ -62,10 +71,35 @@ class Engine:
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
         """
-        program = self._program
-        if program is None or program.plan is not plan:
-            program = self._program = _Program(plan, self._load(plan, mark).loaded)
-        return _Trip(program, mark, chunk).run(found)
+        try:
+            return _Trip(self._compiled(plan, mark), mark, chunk).run(found)
+        finally:
+            CURRENT[0] = None
+
+    def refuse(
+        self, plan: Plan, mark: Mark, chunk: Chunk, refused: Sequence[tuple[int, Lineage, Problem]]
+    ) -> tuple[Packed, dict[Reason, tuple[int, str]]]:
+        """The rejects for records of an executed chunk that ports refused. Calls no function."""
+        from rowlift.formats.rejects import pack
+
+        decoded = chunk.decode(False)
+        ledger = Ledger(plan, len(decoded.records), decoded.replays)
+        emits = {op.port: index for index, op in enumerate(plan.ops) if isinstance(op, Emit)}
+        ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
+        rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
+        return pack(rejects, plan.spellings), reasons_of(rejects)
+
+    def _compiled(self, plan: Plan, mark: Mark) -> _Program:
+        program = self._served.pop(plan.run, None) if plan.served else self._program
+        if program is None or not (plan.served or program.plan is plan):
+            program = _Program(plan, self._load(plan, mark).loaded)
+        if not plan.served:
+            self._program = program
+            return program
+        self._served[plan.run] = program
+        if len(self._served) > _MOST_SERVED:
+            del self._served[next(iter(self._served))]
+        return program
 
     def sources(self, plan: Plan, mark: Mark) -> list[str]:
         """The files of the user's own modules that loading the plan has imported."""
@@ -92,6 +126,13 @@ class _Program:
         }
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
+        self.first_on_messages = plan.first_on_messages
+        self.ledger, self.messages = Ledger, self.rows
+        if self.first_on_messages is not None:
+            from rowlift.engine.message_lane import MessageLane
+            from rowlift.engine.message_ledger import MessageLedger
+
+            self.ledger, self.messages = MessageLedger, MessageLane(plan, loaded, self.checks)
 
 
 def _compile(op: Check, loaded: list[Loaded]) -> Checks:
@@ -120,16 +161,18 @@ class _Trip:
             self._ledger.plan, self._lifting = self._plan, state[-1]
             self._decoded: Decoded = self._chunk.decode(False)
             return
-        columnar = (
-            self._plan.lift and not self._plan.trace and chunk.size >= self._plan.columnar_bytes
-        )
+        columnar = self._plan.lift and not self._plan.trace and program.first_on_messages != 0
+        columnar = columnar and chunk.size >= self._plan.columnar_bytes
         self._chunk, self._decoded, self._index = chunk, chunk.decode(columnar), 0
         self._records = self._decoded.records
         self._numbers = range(len(self._records))
-        self._ledger = Ledger(self._plan, len(self._records), self._decoded.replays)
-        if self._plan.trace:
+        self._ledger = program.ledger(self._plan, len(self._records), self._decoded.replays)
+        if self._plan.messages:
+            self._numbers = self._ledger.admit(self._records)
+            self._records = [None] * len(self._numbers)
+        elif self._plan.trace:
             for number, row in enumerate(self._records):
-                self._ledger.note(number, -1, row)
+                self._ledger.note(number, INPUT_OP, row)
 
     def run(self, found: Collection[Need]) -> Result | Paused:
         ops, traits = self._plan.ops, self._plan.traits
@@ -137,7 +180,7 @@ class _Trip:
         pause = next((index for index in ahead if traits[index].observes), None)
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
         direct = bool(ops) and isinstance(ops[-1], Emit) and not ops[-1].function
-        direct &= not self._ledger.replays
+        direct &= not self._ledger.replays and self._program.first_on_messages is None
         try:
             self._advance(len(ops) - direct if pause is None else pause, pause is not None)
         except Halt as halt:
@@ -146,13 +189,20 @@ class _Trip:
             raise RunError(halt.error.cause, halt.error.fix, halt.error.place or place) from None
         if pause is not None:
             return self._paused(pause)
-        for index, (rows, numbers) in self._ledger.waiting.items():
-            self._ledger.deliver(index, rows, numbers)
+        self._ledger.deliver_all()
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
         return self._result(found)
 
     def _advance(self, stop: int, observe: bool) -> None:
+        program, first = self._program, self._program.first_on_messages
+        if first is None or (first >= stop and first > 0):
+            return self._as_records(stop, observe)
+        if self._index < first:
+            self._as_records(first, False)
+        return self._loop(program.messages, stop, observe)
+
+    def _as_records(self, stop: int, observe: bool) -> None:
         program = self._program
         if not isinstance(self._records, list):
             from rowlift.engine.column_lane import ColumnLane
@@ -162,11 +212,13 @@ class _Trip:
             lane = ColumnLane(self._plan, program.kernels, program.rows, self._ledger, self._mark)
             self._index, self._records, self._numbers = lane.run(self._records, stop)
             self._lifting = lane.lifting
-        if self._index == stop and not observe:
-            return
+        if self._index < stop or observe:
+            self._loop(program.rows, stop, observe)
+
+    def _loop(self, lane: RowLane, stop: int, observe: bool) -> None:
         if not isinstance(self._records, list):
             self._records, self._numbers = self._records.rows(), self._numbers.to_list()
-        self._records, self._numbers = program.rows.run(
+        self._records, self._numbers = lane.run(
             range(self._index, stop),
             self._records,
             self._numbers,
@@ -174,6 +226,7 @@ class _Trip:
             self._mark,
             observe=observe,
         )
+        self._index = stop
 
     def _paused(self, index: int) -> Paused:
         state = self._chunk, self._ledger, index, self._records, self._numbers, self._lifting
@@ -187,7 +240,8 @@ class _Trip:
 
     def _result(self, known: Collection[Need]) -> Result:
         ledger, decoded = self._ledger, self._decoded
-        placed = rejects_of(ledger, decoded)
+        dropped = dropped_by(ledger) if self._plan.served else []
+        placed = [] if self._plan.served else rejects_of(ledger, decoded)
         rejects = [reject for _, reject in placed]
         packed = trace = None
         if rejects:
@@ -196,7 +250,11 @@ class _Trip:
             packed = pack(rejects, self._plan.spellings)
         if self._plan.trace:
             lines = [original.line for original in decoded.originals(range(ledger.origins))]
-            trace = Trace(lines, ledger.trails, placed)
+            failed = ledger.failures
+            places = {
+                (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
+            }
+            trace = Trace(lines, ledger.trails, placed, places, ledger.arrays)
         found, missed = self._look_for_needs(known)
         return Result(
             parts=ledger.parts,
@@ -205,13 +263,15 @@ class _Trip:
             skipped=decoded.skipped,
             line_count=decoded.line_count,
             size=self._chunk.size,
-            rejected=len(rejects),
+            rejected=len(rejects) + len(dropped),
             rejects=packed,
             reasons=reasons_of(rejects),
             lifting=self._lifting,
             found=frozenset(found),
             missed=missed,
             trace=trace,
+            dropped=dropped,
+            filtered=filtered_by(ledger),
         )
 
     def _look_for_needs(

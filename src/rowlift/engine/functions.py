@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rowlift.analysis import Behaviour, analyse
 from rowlift.catalog.loading import load
 from rowlift.engine.paths import path_of
-from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of
+from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of, on_payload
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded
@@ -21,11 +21,12 @@ class Functions:
         self.loaded = [_load(index, op, mark) for index, op in enumerate(plan.ops)]
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
-        written = [functions_of(op) for op in plan.ops]
+        """A payload transformer has none: its declaration says all that matters."""
+        written = [[] if on_payload(op) else functions_of(op) for op in plan.ops]
         pairs = [
             (loaded, role)
             for op_written, op_loaded in zip(written, self.loaded, strict=True)
-            for (_, role), loaded in zip(op_written, op_loaded, strict=True)
+            for (_, role), loaded in zip(op_written, op_loaded, strict=False)
         ]
         found = iter(analyse(pairs))
         return [[_overridden(next(found), function) for function, _ in it] for it in written]
@@ -95,6 +96,8 @@ def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:
 
 
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
+    if isinstance(op, Map | Emit) and on_payload(op):
+        return Traits(pure=not op.calls_out, reads=None, reshapes=isinstance(op, Map))
     reads = [behaviour.row_reads for behaviour in behaviours]
     observes = any(function.observe for function in loaded)
     stateful = [behaviour for behaviour in behaviours if behaviour.kind == "stateful"]

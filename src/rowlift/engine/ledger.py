@@ -10,30 +10,39 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from rowlift.engine.blame import problems_of
+from rowlift.engine.blame import place_of, problems_of
+from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Emit, Plan, Set, field_of
-from rowlift.model.errors import Invalid, Problem, RunError
-from rowlift.model.flow import Columnar, Part, Replay
+from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.flow import Columnar, Lineage, Part, Replay
+from rowlift.model.messages import Message
 from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
 
-Lineage = tuple[int, tuple[int, ...]]
-"""A record's origin, and its index at each fan-out since. Records are in order of lineage."""
+INPUT_OP = -1
+"""In place of an operation's index: before the first."""
 
 
 class Failure(Struct, frozen=True):
     lineage: Lineage
     op: int
     problems: Sequence[Problem]
+    missed_from: int | None = None
+    """The operation from which on every port misses the record, where `op` does not tell."""
+    place: Place | None = None
+    """In a trace: the line of code that failed."""
 
 
 class Trail(Struct, frozen=True):
-    """A record as it left an operation. The input is operation -1."""
+    """A record as it left an operation."""
 
     lineage: Lineage
     op: int
     row: Row
+    """Empty if the payload is not a record."""
+    message: Message | None = None
 
 
 class Halt(Exception):
@@ -51,6 +60,10 @@ class Ledger:
         self.parts: dict[int, Part] = {}
         count = len(plan.ops)
         self.filtered, self.added = [0] * count, [0] * count
+        self.left, self.joined = [0] * (count + 1), [0] * (count + 1)
+        """By operation: records filtered, and gained, just before it, by a route or a batch."""
+        self.arrays: set[tuple[Lineage, int]] = set()
+        """In a trace: what was split, and by which operation."""
         self.found, self.missed = [False] * count, [False] * count
         """By operation: whether some record had its field, and whether some record did not."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
@@ -59,6 +72,21 @@ class Ledger:
 
     def lineage(self, number: int) -> Lineage:
         return (number, ()) if number < self.origins else self._children[number - self.origins]
+
+    def lineages(self, numbers: Any) -> Lineages:
+        if not self._children:
+            return Lineages(numbers)
+        pairs = list(map(self.lineage, numbers))
+        return Lineages([origin for origin, _ in pairs], [child for _, child in pairs])
+
+    def children(self, parent: Lineage, positions: Sequence[int]) -> list[int]:
+        """The numbers of new records."""
+        first = self.origins + len(self._children)
+        self._children += [(parent[0], (*parent[1], position)) for position in positions]
+        return list(range(first, first + len(positions)))
+
+    def replay_of(self, lineage: Lineage) -> Replay | None:
+        return self.replays.get(lineage[0])
 
     def fail(
         self, number: int, index: int, error: BaseException, value: Any = ..., path: str = ""
@@ -69,8 +97,12 @@ class Ledger:
         try:
             problems = problems_of(error, path or field_of(op), null=null)
         except RunError as stop:
-            raise Halt(stop, self.lineage(number)[0]) from None
-        self.failures.append(Failure(self.lineage(number), index, problems))
+            if not self.plan.served:
+                raise Halt(stop, self.lineage(number)[0]) from None
+            told = Invalid.because("exception", "; ".join(filter(None, (stop.cause, stop.fix))))
+            problems = problems_of(told, path or field_of(op))
+        place = place_of(error) if self.plan.trace else None
+        self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
     def note(self, number: int, index: int, row: Row) -> None:
         self.trails.append(Trail(self.lineage(number), index, snapshot(row)))
@@ -81,18 +113,16 @@ class Ledger:
             return [snapshot(result)], [number]
         if not isinstance(result, list | tuple) or not all(isinstance(it, dict) for it in result):
             raise Invalid.because("type", _not_records(result))
-        origin, path = self.lineage(number)
+        lineage = _, path = self.lineage(number)
         positions: Sequence[int] = range(len(result))
-        if (replay := self.replays.get(origin)) and len(replay.child) > len(path):
-            positions = _replayed(replay.child[len(path)], len(result))
+        if (replay := self.replay_of(lineage)) and len(replay.child) > len(path):
+            positions = replayed(replay.child[len(path)], len(result))
         rows = [snapshot(result[position]) for position in positions]
         if not rows:
             self.filtered[index] += 1
             return [], []
         self.added[index] += len(rows) - 1
-        first = self.origins + len(self._children)
-        self._children += [(origin, (*path, position)) for position in positions]
-        return rows, list(range(first, first + len(rows)))
+        return rows, self.children(lineage, positions)
 
     def emit(self, index: int, rows: list[Row], numbers: list[int]) -> None:
         """Keep rows, which nothing may change afterwards, for `deliver`."""
@@ -102,13 +132,21 @@ class Ledger:
 
     def owes(self, number: int, index: int) -> bool:
         """False, and counted as filtered, if an earlier run delivered this record to this port."""
-        op, replay = self.plan.ops[index], self.replays.get(self.lineage(number)[0])
+        op = self.plan.ops[index]
         assert isinstance(op, Emit)
-        missed = replay.destinations if replay else None
-        if missed is None or self.plan.ports[op.port].name in missed:
+        if self.is_owed(number, op.port):
             return True
         self.filtered[index] += 1
         return False
+
+    def is_owed(self, number: int, port: int) -> bool:
+        replay = self.replay_of(self.lineage(number))
+        missed = replay.destinations if replay else None
+        return missed is None or self.plan.ports[port].name in missed
+
+    def deliver_all(self) -> None:
+        for index, (rows, numbers) in self.waiting.items():
+            self.deliver(index, rows, numbers)
 
     def deliver(self, index: int, records: list[Row] | Columnar, numbers: Any) -> None:
         """Encode all that an operation emits from this chunk. `numbers` can be indexed."""
@@ -118,13 +156,14 @@ class Ledger:
         assert port.encoder
         self.parts[op.port] = part = port.encoder.encode(records, port.shape)
         if port.origins:
-            origins = [self.lineage(it)[0] for it in numbers] if self._children else numbers
-            self.parts[op.port] = Part((part.data, origins), part.count, part.columns, part.refused)
+            out = {position for position, _ in part.refused}
+            kept = [it for at, it in enumerate(numbers) if at not in out] if out else numbers
+            self.parts[op.port] = replace(part, lineages=self.lineages(kept))
         for position, problem in part.refused:
             self.failures.append(Failure(self.lineage(numbers[position]), index, (problem,)))
 
 
-def _replayed(child: int, count: int) -> list[int]:
+def replayed(child: int, count: int) -> list[int]:
     if child >= count:
         message = f"the reject is record {child + 1} of a fan-out that now gives only {count}"
         raise Invalid.because("replay", message)

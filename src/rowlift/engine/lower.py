@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.paths import path_of, split_path
 from rowlift.engine.plan import (
+    BATCH,
     OUTPUT,
     Check,
     Emit,
@@ -23,14 +24,18 @@ from rowlift.engine.plan import (
     functions_of,
 )
 from rowlift.model.entity import Rule
-from rowlift.model.functions import Entry, Function
-from rowlift.model.specs import FieldsStep, FilterStep, PipelineSpec, SchemaStep, Step
+from rowlift.model.errors import PipelineError
+from rowlift.model.functions import Entry, Function, Role
+from rowlift.model.specs import FieldsStep, FilterStep, PipelineSpec, RecordStep, SchemaStep, Step
 
 
 def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
     """A plan that is not yet bound to an input. Runs no user code."""
     ports: list[Port] = []
     ops = [op for step in spec.steps for op in _ops(step, catalog, ports)]
+    if spec.output and spec.output.type == BATCH:
+        fix = 'write it as a step: "- destination: {type: batch}"'
+        raise PipelineError("batch cannot be the output", fix, spec.output.place)
     if output:
         ops.append(Emit(OUTPUT, len(ports)))
         ports.append(Port(OUTPUT))
@@ -39,7 +44,20 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
         ops=tuple(ops),
         ports=tuple(ports),
         needs=tuple(_needs(ops, catalog)),
+        name=spec.name,
+        project=catalog.project.id,
+        route=spec.route,
+        limits=spec.limits,
     )
+
+
+def without_calls(plan: Plan) -> Plan:
+    """The plan with every transformer that uses the network skipped. Comes before the survey."""
+    ops = (
+        replace(op, skipped=True) if isinstance(op, Map | Emit) and op.calls_out else op
+        for op in plan.ops
+    )
+    return replace(plan, ops=tuple(ops))
 
 
 def _needs(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
@@ -67,14 +85,28 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
             when = catalog.resolve(rule.when, "condition") if rule.when else None
             yield Set(step.name, replace(rule, function=function, when=when))
     else:
-        transformer = catalog.resolve(step.transformer, "record") if step.transformer else None
-        if step.destination:
-            taken = {OUTPUT, *(port.name for port in ports)}
-            name = f"{step.name} ({len(ports) + 1})" if step.name in taken else step.name
-            yield Emit(step.name, len(ports), transformer)
-            ports.append(Port(name, catalog.resolve_endpoint(step.destination, "destination")))
-        elif transformer:
-            yield Map(step.name, transformer, step.when and catalog.resolve(step.when, "filter"))
+        yield from _record_ops(step, catalog, ports)
+
+
+def _record_ops(step: RecordStep, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
+    entry = catalog.payload_entry(step.transformer) if step.transformer and not step.when else None
+    role: Role = "payload" if entry else "record"
+    calls_out = bool(entry and entry.calls_out)
+    transformer = catalog.resolve(step.transformer, role) if step.transformer else None
+    if step.destination:
+        endpoint = catalog.resolve_endpoint(step.destination, "destination")
+        if endpoint.type == BATCH and transformer and not entry:
+            cause = f'step "{step.name}": this transformer gives records, and batch splits arrays'
+            fix = "remove batch: a function that returns a list fans out by itself"
+            raise PipelineError(cause, fix, endpoint.place)
+        taken = {OUTPUT, *(port.name for port in ports)}
+        name = f"{step.name} ({len(ports) + 1})" if step.name in taken else step.name
+        yield Emit(step.name, len(ports), transformer, role=role, calls_out=calls_out)
+        messages = catalog.deals_in_messages(endpoint, "destination")
+        ports.append(Port(name, endpoint, messages=messages))
+    elif transformer:
+        when = step.when and catalog.resolve(step.when, "filter")
+        yield Map(step.name, transformer, when, role=role, calls_out=calls_out)
 
 
 def _check(step: SchemaStep, catalog: Catalog) -> Check:

@@ -11,10 +11,13 @@ from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Role
-from rowlift.model.specs import Endpoint, FieldRule
+from rowlift.model.messages import Route
+from rowlift.model.specs import Endpoint, FieldRule, Limits
 
 OUTPUT = "output"
 """The port that receives what leaves the last step."""
+BATCH = "batch"
+"""The type of destination that splits an array."""
 
 
 class Set(Struct, frozen=True):
@@ -48,7 +51,15 @@ class Keep(Struct, frozen=True):
     field: str | None = None
 
 
-class Map(Struct, frozen=True):
+class _Transforming(Struct, frozen=True, kw_only=True):
+    role: Role = "record"
+    """`payload` for a function that takes a message and gives one."""
+    calls_out: bool = False
+    skipped: bool = False
+    """Whether its function is neither loaded nor called, and the message passes as it is."""
+
+
+class Map(_Transforming, frozen=True):
     """Replace each record with none, one or several."""
 
     step: str
@@ -56,7 +67,7 @@ class Map(Struct, frozen=True):
     when: Function | None = None
 
 
-class Emit(Struct, frozen=True):
+class Emit(_Transforming, frozen=True):
     """Send a copy of each record to a port, through a function if there is one."""
 
     step: str
@@ -79,7 +90,11 @@ def functions_of(op: Op) -> list[tuple[Function, Role]]:
         case Map(when=Function() as when):
             return [(op.function, "record"), (when, "filter")]
         case _:
-            return [(op.function, "record")] if op.function else []
+            return [(op.function, op.role)] if op.function and not op.skipped else []
+
+
+def on_payload(op: Op) -> bool:
+    return isinstance(op, Map | Emit) and op.role == "payload"
 
 
 def field_of(op: Op) -> str | None:
@@ -104,7 +119,11 @@ class Port(Struct, frozen=True):
     shape: Shape = Shape()
     encoder: Encoder | None = None
     origins: bool = False
-    """Whether a part's `data` comes paired with the origin of each record given to the encoder."""
+    """Whether its parts have `lineages`."""
+    messages: bool = False
+    """Whether a part's `data` is a list of messages, which needs no encoder."""
+    objects: bool = False
+    """Whether each of those messages must be a JSON object."""
 
 
 class Traits(Struct, frozen=True):
@@ -141,6 +160,30 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether it sees only part of an input, so that a field may yet be in the rest."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
+    name: str = ""
+    project: str = ""
+    route: Route = Route()
+    limits: Limits = Limits()
+    messages: bool = False
+    """Once bound: whether the input's chunks hold messages."""
+    served: bool = False
+    """Whether other pipelines run beside it, and no record may stop it."""
+
+    def splits(self, index: int) -> bool:
+        op = self.ops[index]
+        endpoint = self.ports[op.port].endpoint if isinstance(op, Emit) else None
+        return endpoint is not None and endpoint.type == BATCH
+
+    @property
+    def first_on_messages(self) -> int | None:
+        """The operation from which on records go as messages, if any needs them to."""
+        if self.messages or any(map(self.splits, range(len(self.ops)))):
+            return 0
+        for index, op in enumerate(self.ops):
+            if on_payload(op) or (isinstance(op, Emit) and self.ports[op.port].messages):
+                # Stateful functions may share their state, so each record meets them all in turn.
+                return next((it for it in range(index) if self.traits[it].stateful), index)
+        return None
 
     @property
     def stateful(self) -> bool:

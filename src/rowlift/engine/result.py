@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from rowlift.engine.ledger import Ledger, Trail
-from rowlift.engine.plan import Emit, Need
-from rowlift.model.errors import Place
-from rowlift.model.flow import Decoded, Part
+from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
+from rowlift.engine.plan import Emit, Need, Plan
+from rowlift.model.errors import Place, Problem
+from rowlift.model.flow import Decoded, Lineage, Part
 from rowlift.model.rejects import Reject
 
 if TYPE_CHECKING:
@@ -56,6 +56,20 @@ class Trace(Struct, frozen=True):
     trails: list[Trail]
     rejects: list[tuple[int | None, Reject]]
     """Each with its origin, which is None for a record that could not be read."""
+    places: dict[tuple[Lineage, str], Place]
+    """By record and step, the line of code that failed."""
+    arrays: set[tuple[Lineage, int]]
+    """What was split, and by which operation."""
+
+
+class Dropped(Struct, frozen=True):
+    """A reject, with its origin in place of the original."""
+
+    origin: int
+    step: str
+    errors: tuple[Problem, ...]
+    child: tuple[int, ...] = ()
+    destinations: tuple[str, ...] | None = None
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -75,6 +89,10 @@ class Result(Struct, frozen=True, kw_only=True):
     missed: dict[Need, frozenset[str]]
     """Those that none does, with the fields that there are."""
     trace: Trace | None = None
+    dropped: list[Dropped] = []
+    """For a plan that is served, in place of `rejects`."""
+    filtered: int = 0
+    """By the route, or by a step that is not one destination's own."""
 
 
 class Paused(Struct, frozen=True):
@@ -85,9 +103,13 @@ class Paused(Struct, frozen=True):
 
 def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
     tallies = []
-    rejected = Counter(failure.op for failure in ledger.failures)
+    rejected = Counter(it.op for it in ledger.failures if it.missed_from is None)
+    stopped = Counter(it.missed_from for it in ledger.failures)
     line = Tally(rejected=unreadable)
     for index, op in enumerate(ledger.plan.ops):
+        line.filtered += ledger.left[index]
+        line.rejected += stopped[index]
+        line.added += ledger.joined[index]
         here = Tally(
             filtered=line.filtered + ledger.filtered[index],
             rejected=line.rejected + rejected[index],
@@ -101,37 +123,57 @@ def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
     return tallies
 
 
-def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Reject]]:
-    """In input order, each with its origin."""
-    failures = sorted(ledger.failures, key=lambda failure: (failure.lineage, failure.op))
-    origins = list(dict.fromkeys(failure.lineage[0] for failure in failures))
-    originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
-    missed_by = {index: _ports_missed(ledger, index) for index in {it.op for it in failures}}
-    rejects: list[tuple[int | None, Reject]] = []
-    for failure in failures:
+def filtered_by(ledger: Ledger) -> int:
+    counts = zip(ledger.plan.ops, ledger.filtered, strict=True)
+    return ledger.left[0] + sum(count for op, count in counts if not isinstance(op, Emit))
+
+
+def step_of(plan: Plan, index: int) -> str:
+    return INPUT if index == INPUT_OP else plan.ops[index].step
+
+
+def dropped_by(ledger: Ledger) -> list[Dropped]:
+    """In input order."""
+    plan, dropped = ledger.plan, []
+    kinds = {(it.op, it.missed_from) for it in ledger.failures}
+    missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
+    for failure in sorted(ledger.failures, key=lambda failure: (failure.lineage, failure.op)):
         origin, child = failure.lineage
-        missed = missed_by[failure.op]
-        if replay := ledger.replays.get(origin):
+        missed = missed_by[failure.op, failure.missed_from]
+        if replay := ledger.replay_of(failure.lineage):
             # What the first run delivered stays delivered, wherever this one fails.
             child = max(child, replay.child, key=len)
             if replay.destinations is not None:
                 missed = tuple(
                     sorted(replay.destinations.intersection(missed or replay.destinations))
                 )
-        step = ledger.plan.ops[failure.op].step
-        reject = Reject(originals[origin], step, tuple(failure.problems), child, missed)
-        rejects.append((origin, reject))
+        step = step_of(plan, failure.op)
+        dropped.append(Dropped(origin, step, tuple(failure.problems), child, missed))
+    return dropped
+
+
+def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Reject]]:
+    """In input order, each with its origin."""
+    dropped = dropped_by(ledger)
+    origins = list(dict.fromkeys(it.origin for it in dropped))
+    originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
+    rejects: list[tuple[int | None, Reject]] = [
+        (it.origin, Reject(originals[it.origin], it.step, it.errors, it.child, it.destinations))
+        for it in dropped
+    ]
     if decoded.unreadable:
         rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in decoded.unreadable]
         rejects.sort(key=lambda pair: pair[1].original.line)
     return rejects
 
 
-def _ports_missed(ledger: Ledger, index: int) -> tuple[str, ...] | None:
-    ops, ports = ledger.plan.ops, ledger.plan.ports
-    beyond = ops[index : index + 1] if isinstance(ops[index], Emit) else ops[index:]
-    missed = tuple(ports[op.port].name for op in beyond if isinstance(op, Emit))
-    return None if len(missed) == len(ports) else missed
+def _ports_missed(plan: Plan, index: int, start: int | None) -> tuple[str, ...] | None:
+    if start is not None:
+        beyond = plan.ops[start:]
+    else:
+        beyond = plan.ops[index : index + 1 if isinstance(plan.ops[index], Emit) else None]
+    missed = tuple(plan.ports[op.port].name for op in beyond if isinstance(op, Emit))
+    return None if len(missed) == len(plan.ports) else missed
 
 
 def reasons_of(rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:

@@ -31,6 +31,7 @@ _LOOP = f"""
 def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
     found, missed, filtered = ledger.found, ledger.missed, ledger.filtered
     value, where = ..., ''
+    {{setup}}
     for row, number in zip(rows, numbers):
         mark[{RECORD}] = number
         try:
@@ -49,6 +50,11 @@ def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
 
 
 class RowLane:
+    _SETUP = ""
+    _ARRIVAL: tuple[str, ...] = ()
+    """The lines that each record starts with."""
+    _NOTED = "row"
+
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
@@ -71,14 +77,14 @@ class RowLane:
 
     def _loop(self, start: int, stop: int, observe: bool) -> Loop:
         if (start, stop, observe) not in self._loops:
-            lines = []
+            lines = list(self._ARRIVAL)
             for index in range(start, stop):
                 lines += [f"mark[{OP}] = {index}", *self._operation(index, stop, observe)]
                 if self._plan.trace:
-                    lines.append(f"ledger.note(number, {index}, row)")
+                    lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
-                lines += [f"mark[{OP}] = {stop}", self._observation(stop)]
-            source = _LOOP.format(body="\n".join(_indent(lines or ["pass"], 3)))
+                lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
+            source = _LOOP.format(setup=self._SETUP, body="\n".join(indent(lines or ["pass"], 3)))
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]
         return self._loops[start, stop, observe]
@@ -109,23 +115,23 @@ class RowLane:
     def _keep_arguments(self, op: Keep) -> list[str]:
         return ["row"] if op.field is None else [f"row.get({self._name(op.field)})", "row"]
 
-    def _observation(self, index: int) -> str:
+    def _observation(self, index: int) -> list[str]:
         op, function = self._plan.ops[index], self._loaded[index][0]
         assert function.observe
         arguments = self._keep_arguments(op) if isinstance(op, Keep) else ["row"]
-        return self._call(Loaded(function.observe, function.extra), *arguments)
+        return [self._call(Loaded(function.observe, function.extra), *arguments)]
 
     def _set(self, index: int, op: Set) -> list[str]:
         name, path = self._name(op.rule.name), path_of(op.rule)
         direct = self._assignment(index, op, "row", name)
         if len(path) == 1 and op.rule.new:
             return direct
-        lines = [f"if {name} in row:", f"    found[{index}] = True", *_indent(direct), "else:"]
+        lines = [f"if {name} in row:", f"    found[{index}] = True", *indent(direct), "else:"]
         lines.append(f"    missed[{index}] = True")
         if len(path) > 1:
             places = f"slots(row, {self._name(path)}, {op.rule.new})"
             nested = [f"found[{index}] = True", *self._assignment(index, op, "holder", "key")]
-            lines += _indent([f"for holder, key, where in {places}:", *_indent(nested)])
+            lines += indent([f"for holder, key, where in {places}:", *indent(nested)])
             lines += ["    where = ''"]
         return lines
 
@@ -147,7 +153,7 @@ class RowLane:
         tests = ["value is not None"] if rule.skip_nulls else []
         tests += [self._call(condition, "value", "row") for condition in when]
         if tests:
-            lines = [f"if {' and '.join(tests)}:", *_indent(lines)]
+            lines = [f"if {' and '.join(tests)}:", *indent(lines)]
         creates = rule.new and (holder == "row" or path_of(rule)[-1] is not None)
         if tests and creates and not function.edits:
             lines += ["else:", f"    {holder}.setdefault({key})"]
@@ -176,15 +182,16 @@ class RowLane:
             lines = [f"ledger.emit({index}, [{copy}], [number])"]
         else:
             result = self._call(self._loaded[index][0], copy)
-            lines = [
-                "try:",
-                f"    ledger.emit({index}, *ledger.fan_out(number, {index}, {result}))",
-                "except BaseException as error:",
-                f"    mark[{OP}] = {IDLE}",
-                f"    ledger.fail(number, {index}, error)",
-            ]
-        return [f"if ledger.owes(number, {index}):", *_indent(lines)]
+            emit = f"ledger.emit({index}, *ledger.fan_out(number, {index}, {result}))"
+            lines = isolated(index, [emit])
+        return [f"if ledger.owes(number, {index}):", *indent(lines)]
 
 
-def _indent(lines: list[str], levels: int = 1) -> list[str]:
+def isolated(index: int, lines: list[str]) -> list[str]:
+    """Lines whose failure rejects the record for one port, and lets it go on to the others."""
+    failed = [f"mark[{OP}] = {IDLE}", f"ledger.fail(number, {index}, error)"]
+    return ["try:", *indent(lines), "except BaseException as error:", *indent(failed)]
+
+
+def indent(lines: list[str], levels: int = 1) -> list[str]:
     return ["    " * levels + line for line in lines]

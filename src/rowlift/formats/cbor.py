@@ -181,7 +181,7 @@ def _original(line: int, item: bytes, nesting: int) -> Original:
     row = reread(item, nesting)
     try:
         text = dumps(_view(row, nesting), nesting)
-        if _encode(loads(text, nesting), nesting) == _encode(row, nesting):
+        if encode_item(loads(text, nesting), nesting) == encode_item(row, nesting):
             return Original(line, text)
     except Invalid:
         return Original(line, raw=item, context=_CONTEXT)
@@ -311,7 +311,7 @@ def _key(key: Any) -> Any:
     return key if isinstance(key, tuple | cbor2.frozendict) else _scalar(key)
 
 
-def _encode(row: Row, nesting: int) -> bytes:
+def encode_item(row: Row, nesting: int) -> bytes:
     if _is_flat(row):
         with suppress(UnicodeEncodeError, cbor2.CBOREncodeError):
             return cbor2.dumps(row)
@@ -325,7 +325,7 @@ class CborEncoder(Struct, frozen=True):
     nesting: int
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        items, refused = each_encoded(records, partial(_encode, nesting=self.nesting))
+        items, refused = each_encoded(records, partial(encode_item, nesting=self.nesting))
         return Part(PickleBuffer(b"".join(items)), len(items), refused=refused)
 
 

@@ -130,6 +130,10 @@ class Shape(Struct, frozen=True):
     """Whether there may never be a commit, so that each write must be safe when it returns."""
 
 
+Lineage = tuple[int, tuple[int, ...]]
+"""A record's origin, and its index at each fan-out since. Records are in order of lineage."""
+
+
 class Part(Struct, frozen=True):
     """Encoded records, for the sink whose encoder made them."""
 
@@ -139,6 +143,8 @@ class Part(Struct, frozen=True):
     columns: tuple[str, ...] = ()
     refused: Sequence[tuple[int, Problem]] = ()
     """Records that the format cannot hold, by their position among those given."""
+    lineages: Sequence[Lineage] = ()
+    """Of each record in `data`, in order, if its port asked for origins."""
 
 
 class Encoder(Protocol):

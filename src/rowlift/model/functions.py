@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from rowlift.model.errors import Place
 
-Role = Literal["field", "condition", "filter", "record"]
+Role = Literal["field", "condition", "filter", "record", "payload"]
 """Where a function stands in a pipeline, which fixes its name and its arguments."""
 
 ROLE_NAMES: dict[Role, str] = {
@@ -17,12 +17,14 @@ ROLE_NAMES: dict[Role, str] = {
     "condition": "filter",
     "filter": "filter",
     "record": "transform",
+    "payload": "transform",
 }
 ROLE_ARGUMENTS: dict[Role, tuple[str, ...]] = {
     "field": ("value", "row"),
     "condition": ("value", "row"),
     "filter": ("row",),
     "record": ("row",),
+    "payload": ("message",),
 }
 
 

@@ -22,6 +22,10 @@ class Limits(Struct, frozen=True, kw_only=True):
     pipeline_bytes: int = 4 * MIB
     chunk_bytes: int = 8 * MIB
     """The most input that a worker takes at a time. It never changes the output."""
+    batch_depth: int = 4
+    """How many splits of a batch a message may come through."""
+    batch_elements: int = 100_000
+    """How many elements one message may make in a pipeline, at all depths together."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -124,3 +128,5 @@ class PipelineSpec(Struct, frozen=True):
     output: Endpoint | None = None
     limits: Limits = Limits()
     route: Route = Route()
+    enabled: bool = True
+    """Whether a server runs it."""

@@ -11,7 +11,7 @@ from rowlift.engine.plan import Plan
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.supervisor import Supervisor
 
-Task = Literal["survey", "reshape", "sources", "warm", "execute"]
+Task = Literal["survey", "reshape", "sources", "warm", "execute", "refuse"]
 """A method of `rowlift.engine.execute.Engine`."""
 
 

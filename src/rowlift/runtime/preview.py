@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.ledger import Lineage
 from rowlift.engine.plan import Emit, Plan
 from rowlift.engine.result import INPUT, Result
 from rowlift.model.errors import PipelineError, Problem
+from rowlift.model.flow import Lineage
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.options import Options

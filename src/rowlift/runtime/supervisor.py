@@ -27,8 +27,11 @@ class _Lost(Exception):
 
 
 class Supervisor:
-    def __init__(self, environment: Environment, process: WorkerProcess | None = None) -> None:
-        self._environment = environment
+    def __init__(
+        self, environment: Environment, process: WorkerProcess | None = None, *, relay: bool = False
+    ) -> None:
+        """`relay` says that results are for another process."""
+        self._environment, self._relay = environment, relay
         self._process = process
         self._plan: Plan | None = None
         self._cancelled = False
@@ -42,7 +45,8 @@ class Supervisor:
                 return self._attempt(task, plan, arguments, fatal)
             except _Lost as lost:
                 fatal[lost.call] = lost.problem
-                self._refuse_to_go_on(plan, lost, fatal)
+                if not plan.served:
+                    self._refuse_to_go_on(plan, lost, fatal)
 
     def _attempt(
         self, task: str, plan: Plan, arguments: tuple[Any, ...], fatal: dict[Call, Problem]
@@ -59,7 +63,7 @@ class Supervisor:
             self._plan = plan
             if timed_out := not answers(process, plan.timeout):
                 raise EOFError
-            reply = process.channel.receive()
+            reply = process.channel.receive(relay=self._relay)
         except (EOFError, ConnectionError):
             self._process = None
             ending = process.end()

@@ -1,0 +1,28 @@
+"""Where each record of a part came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+from rowlift.model.flow import Lineage
+
+
+class Lineages(Sequence[Lineage]):
+    """Holds no pair for each record, since most are never asked for."""
+
+    def __init__(self, origins: Any, children: list[tuple[int, ...]] | None = None) -> None:
+        """`origins` is a range, a list or a Polars series. No `children` means no fan-out."""
+        self.origins, self._children = origins, children
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[it] for it in range(len(self))[position]]
+        return self.origins[position], self._children[position] if self._children else ()
+
+    def __iter__(self) -> Iterator[Lineage]:
+        return zip(self.origins, self._children or repeat(()), strict=False)

@@ -1,0 +1,108 @@
+"""The row lane for records that are, or must become, messages.
+
+Beside `row`, its loop holds `message` and `stale`. `row` is None until a step needs the payload as
+a record. `stale` says that the record has changed since, so that a step or a port that needs the
+payload must have it encoded again. A payload that no step touches is never rewritten.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rowlift.engine.current import CURRENT
+from rowlift.engine.message_ledger import carrying, within_limit
+from rowlift.engine.plan import Emit, Keep, Map, Plan, Set, on_payload
+from rowlift.engine.row_lane import RowLane, indent, isolated
+from rowlift.formats.messages import record_of
+from rowlift.model.functions import Entry, Loaded
+
+if TYPE_CHECKING:
+    from rowlift.schema import Checks
+
+_DECODE = ["if row is None:", "    row = record_of(message, limits.nesting)"]
+_ENCODE = [
+    "if stale:",
+    "    messages[number] = message = carrying(row, message, limits)",
+    "    stale = False",
+]
+
+
+class MessageLane(RowLane):
+    _SETUP = "messages, outgoing, replays = ledger.messages, ledger.outgoing, ledger.replays"
+    _ARRIVAL = ("current[0] = message = messages[number]", "stale = row is not None")
+    _NOTED = "row if stale else None"
+
+    def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
+        super().__init__(plan, loaded, checks)
+        self._names |= {it.__name__: it for it in (record_of, carrying, within_limit)}
+        self._names |= {"current": CURRENT, "limits": plan.limits}
+
+    def _operation(self, index: int, stop: int, observe: bool) -> list[str]:
+        op = self._plan.ops[index]
+        if isinstance(op, Emit):
+            return (
+                self._split(index, stop, observe) if self._plan.splits(index) else self._emit(index)
+            )
+        if on_payload(op):
+            changed = f"current[0] = messages[number] = message = {self._transformed(index)}"
+            return [*_ENCODE, changed, "row = None"]
+        lines = [*_DECODE, *super()._operation(index, stop, observe)]
+        reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes
+        return lines if reads_only or isinstance(op, Set) else [*lines, "stale = True"]
+
+    def _observation(self, index: int) -> list[str]:
+        return [*_DECODE, *super()._observation(index)]
+
+    def _assignment(self, index: int, op: Set, holder: str, key: str) -> list[str]:
+        return ["stale = True", *super()._assignment(index, op, holder, key)]
+
+    def _transformed(self, index: int) -> str:
+        if not self._loaded[index] or self._is_json_already(index):
+            return "message"
+        return f"within_limit({self._call(self._loaded[index][0], 'message')}, limits)"
+
+    def _is_json_already(self, index: int) -> bool:
+        """A file's reader has done the work of `cbor-to-json`, whatever the file's format."""
+        op, earlier = self._plan.ops[index], self._plan.ops[:index]
+        assert isinstance(op, Map | Emit)
+        origin = op.function and op.function.origin
+        return (
+            isinstance(origin, Entry)
+            and origin.key == "cbor-to-json"
+            and not self._plan.messages
+            and not any(isinstance(it, Map) and on_payload(it) for it in earlier)
+        )
+
+    def _emit(self, index: int) -> list[str]:
+        op = self._plan.ops[index]
+        assert isinstance(op, Emit)
+        send = f"outgoing[{index}].append"
+        if on_payload(op):
+            lines = isolated(
+                index, [*_ENCODE, f"{send}((number, {self._transformed(index)}, None))"]
+            )
+        elif op.function:
+            result = self._call(self._loaded[index][0], "snapshot(row)")
+            post = f"ledger.post({index}, *ledger.fan_out(number, {index}, {result}))"
+            lines = isolated(index, [*_DECODE, post])
+        else:
+            row = "row" if index == len(self._plan.ops) - 1 else "snapshot(row)"
+            unless = " if stale else None" if self._plan.ports[op.port].messages else ""
+            lines = [f"{send}((number, message, {row}{unless}))"]
+        return [f"if not replays or ledger.owes(number, {index}):", *indent(lines)]
+
+    def _split(self, index: int, stop: int, observe: bool) -> list[str]:
+        from_the_top = self._name(partial(self._loop, 0, stop, observe))
+        split = f"elements = ledger.split(number, {index}, {self._transformed(index)})"
+        return [
+            "elements = None",
+            f"if not replays or ledger.owes(number, {index}):",
+            *indent(isolated(index, [*_ENCODE, split])),
+            f"elif ledger.settled(number, {index}):",
+            "    continue",
+            "if elements is not None:",
+            "    undecoded = [None] * len(elements)",
+            f"    {from_the_top}()(undecoded, elements, ledger, mark, kept_rows, kept_numbers)",
+            "    continue",
+        ]

@@ -1,0 +1,309 @@
+"""The ledger of a chunk that needs messages: each record's message, and what each port is sent."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail, replayed
+from rowlift.engine.plan import Emit, Plan
+from rowlift.formats.json.codec import FAILURES, loads, too_deep
+from rowlift.formats.json.encoding import encode_lines
+from rowlift.formats.json.structure import SPACE
+from rowlift.formats.messages import Messages, payload_of, record_of, syntax_of
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import Lineage, Part, Replay
+from rowlift.model.messages import JSON, Message, Route, as_uuid, derived_id
+from rowlift.model.rows import snapshot
+from rowlift.model.specs import Limits
+from rowlift.model.types import Row
+
+Outgoing = tuple[int, Message, Row | None]
+"""A record's number and message and, if the message's payload is out of date, the record."""
+
+_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_UNROUTED = Problem(
+    None,
+    "no_route",
+    "an element is JSON, which this pipeline's filter does not match, and a run has no other"
+    " pipeline; serve it beside one that takes application/json",
+)
+
+
+class _Carriers(dict[int, Message]):
+    """By number. A file's record gets its message when first needed, with no payload as yet."""
+
+    project = ""
+
+    def __missing__(self, number: int) -> Message:
+        event = as_uuid(os.urandom(16).hex())
+        self[number] = made = Message(b"", time=time.time_ns(), id=event, project=self.project)
+        return made
+
+
+def within_limit(message: Message, limits: Limits) -> Message:
+    if len(message.payload) > limits.message_bytes:
+        raise Invalid(_too_large(message.payload, limits))
+    return message
+
+
+def _too_large(payload: bytes, limits: Limits) -> Problem:
+    cause = f"the payload has {len(payload):,} bytes, over the limit of {limits.message_bytes:,}"
+    return Problem(None, "too_large", f"{cause}; see limits.message_bytes")
+
+
+def carrying(row: Row, message: Message, limits: Limits) -> Message:
+    payload = payload_of(row, message.content_type, limits.nesting)
+    return within_limit(replace(message, payload=payload), limits)
+
+
+class MessageLedger(Ledger):
+    def __init__(self, plan: Plan, origins: int, replays: Mapping[int, Replay]) -> None:
+        super().__init__(plan, origins, replays)
+        self.messages = _Carriers()
+        self.messages.project = plan.project
+        self.outgoing: list[list[Outgoing]] = [[] for _ in plan.ops]
+        """By operation."""
+        self._arrivals: Sequence[Message] = ()
+        self._elements: Counter[int] = Counter()
+        self._element_bytes: Counter[int] = Counter()
+        """By origin, what all of its splits have made."""
+        self._unsent: set[Lineage] = set()
+        """Elements that a replay split off for the first time, which every port is owed."""
+        splits = [index for index in range(len(plan.ops)) if plan.splits(index)]
+        self._last_split = max(splits, default=-1)
+
+    def admit(self, messages: list[Message]) -> list[int]:
+        """The numbers of those that the route matches, and that are not too large."""
+        plan = self.plan
+        route = plan.route if plan.route != Route() else None
+        self._arrivals, admitted = messages, []
+        for number, message in enumerate(messages):
+            if not message.project:
+                message = replace(message, project=plan.project)
+            self.messages[number] = message
+            if plan.trace:
+                self.note(number, INPUT_OP, None)
+            if route and not route.matches(message.path, message.content_type):
+                self.left[0] += 1
+            elif len(message.payload) > plan.limits.message_bytes:
+                problem = _too_large(message.payload, plan.limits)
+                self.failures.append(Failure((number, ()), INPUT_OP, (problem,), 0))
+            else:
+                admitted.append(number)
+        return admitted
+
+    def note(self, number: int, index: int, row: Row | None) -> None:
+        """Without a `row`, the message's payload is all there is."""
+        message = self.messages[number] if self.plan.messages else self.messages.get(number)
+        shown = snapshot(row)
+        with suppress(Invalid):
+            if message and row is None:
+                shown = record_of(message, self.plan.limits.nesting)
+            elif message and row is not None:
+                message = carrying(row, message, self.plan.limits)
+        self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
+
+    def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
+        rows, numbers = super().fan_out(number, index, result)
+        if not isinstance(result, dict):
+            parent = self.messages[number]
+            for child in numbers:
+                self.messages[child] = replace(parent, id=self._id_of(child, parent, index))
+        return rows, numbers
+
+    def _id_of(self, child: int, parent: Message, index: int) -> str:
+        """The same in a replay, so that a destination can tell a repeat."""
+        position = self.lineage(child)[1][-1]
+        return derived_id(parent.id, f"{self.plan.name}/{self.plan.ops[index].step}/{position}")
+
+    def post(self, index: int, rows: list[Row], numbers: list[int]) -> None:
+        self.outgoing[index] += zip(
+            numbers, map(self.messages.__getitem__, numbers), rows, strict=True
+        )
+
+    def replay_of(self, lineage: Lineage) -> Replay | None:
+        origin, path = lineage
+        if any((origin, path[: depth + 1]) in self._unsent for depth in range(len(path))):
+            return None
+        return self.replays.get(origin)
+
+    def _descending(self, number: int) -> int | None:
+        """In a replay of one of this record's descendants: the index of the child to follow."""
+        replay, depth = self.replay_of(lineage := self.lineage(number)), len(lineage[1])
+        return replay.child[depth] if replay and len(replay.child) > depth else None
+
+    def owes(self, number: int, index: int) -> bool:
+        op = self.plan.ops[index]
+        assert isinstance(op, Emit)
+        if self._descending(number) is not None:
+            if self.plan.splits(index):
+                return True
+            # The array passes this port on its way to the element, which will pass it too.
+            if index < self._last_split and not (op.function and op.role == "record"):
+                self.filtered[index] += 1
+                return False
+        return super().owes(number, index)
+
+    def settled(self, number: int, index: int) -> bool:
+        """True, and counted as filtered, if a replay owes no port after this operation."""
+        ports = (op.port for op in self.plan.ops[index + 1 :] if isinstance(op, Emit))
+        if any(self.is_owed(number, port) for port in ports):
+            return False
+        self.left[index + 1] += 1
+        return True
+
+    def split(self, number: int, index: int, message: Message) -> list[int] | None:
+        """The numbers of the elements that start over in this pipeline. None if it is no array."""
+        op = self.plan.ops[index]
+        assert isinstance(op, Emit)
+        try:
+            elements = _elements_of(message, self.plan.limits)
+        except Invalid:
+            if self.is_owed(number, op.port):
+                raise
+            elements = None
+        if elements is None:
+            self.filtered[index] += 1
+            return None
+        lineage, followed = self.lineage(number), self._descending(number)
+        try:
+            positions = (
+                range(len(elements)) if followed is None else replayed(followed, len(elements))
+            )
+            self._spend(lineage[0], message, len(elements))
+        except Invalid as invalid:
+            self.failures.append(Failure(lineage, index, invalid.problems, index))
+            return []
+        numbers = self.children(lineage, positions)
+        for child, position in zip(numbers, positions, strict=True):
+            self.messages[child] = replace(
+                message,
+                payload=bytes(elements[position]),
+                content_type=JSON,
+                id=self._id_of(child, message, index),
+                depth=message.depth + 1,
+            )
+        if followed is None and self.replay_of(lineage):
+            self._unsent.update(map(self.lineage, numbers))
+        if self.plan.trace:
+            self.arrays.add((lineage, index))
+        return self._send_round(index, message, numbers, again=followed is not None)
+
+    def _spend(self, origin: int, array: Message, count: int) -> None:
+        limits = self.plan.limits
+        if array.depth >= limits.batch_depth:
+            cause = f"this array came out of {array.depth} splits already, and may be in a loop"
+            raise Invalid.because("batch_depth", f"{cause}; see limits.batch_depth")
+        if self._elements[origin] + count > limits.batch_elements:
+            cause = f"one message would make more than {limits.batch_elements:,} elements"
+            raise Invalid.because("batch_size", f"{cause}; see limits.batch_elements")
+        # Each level of an honest nest holds what the one above did. An element from another
+        # pipeline gets no fresh allowance, or two pipelines could multiply each other's work.
+        arrival = self._arrivals[origin] if self._arrivals else None
+        level = len(arrival.payload) if arrival and arrival.depth else limits.message_bytes
+        if self._element_bytes[origin] + len(array.payload) > (most := level * limits.batch_depth):
+            cause = f"the steps before it grow one message into over {most:,} bytes of elements"
+            raise Invalid.because("batch_size", f"{cause}; put batch before those steps")
+        self._elements[origin] += count
+        self._element_bytes[origin] += len(array.payload)
+
+    def _send_round(
+        self, index: int, array: Message, numbers: list[int], *, again: bool
+    ) -> list[int]:
+        """With `again`, other pipelines were given these elements in an earlier run."""
+        plan = self.plan
+        ours = plan.route.matches(array.path, JSON)
+        if numbers and not again and (ours or plan.served):
+            self.added[index] += len(numbers) - 1
+            self.outgoing[index] += [(it, self.messages[it], None) for it in numbers]
+        else:
+            self.filtered[index] += 1
+        if not numbers or (plan.served and not ours):
+            self.left[index + 1] += 1
+            return []
+        # For the ports after this one, the elements take the array's place.
+        self.joined[0] += len(numbers)
+        self.joined[index + 1] -= 1
+        if not ours:
+            self.failures += [Failure(self.lineage(it), index, (_UNROUTED,), 0) for it in numbers]
+            return []
+        for number in numbers if plan.trace else ():
+            self.note(number, INPUT_OP, None)
+        return numbers
+
+    def deliver_all(self) -> None:
+        super().deliver_all()
+        for index, entries in enumerate(self.outgoing):
+            op = self.plan.ops[index]
+            if not (entries and isinstance(op, Emit)):
+                continue
+            port = self.plan.ports[op.port]
+            if port.objects or not port.messages:
+                entries = list(self._as_records(index, entries, as_json=port.objects))
+            if port.messages:
+                self.parts[op.port] = self._part(index, op.port, entries)
+            elif entries:
+                rows: list[Any] = [row for _, _, row in entries]
+                self.deliver(index, rows, [number for number, _, _ in entries])
+
+    def _as_records(self, index: int, entries: list[Outgoing], as_json: bool) -> Iterator[Outgoing]:
+        for number, message, row in entries:
+            if row is None:
+                try:
+                    record = record_of(message, self.plan.limits.nesting)
+                except Invalid as invalid:
+                    self._refuse(number, index, invalid.problems)
+                    continue
+                row = None if as_json and syntax_of(message.content_type) == JSON else record
+            if as_json and message.content_type != JSON:
+                message = replace(message, content_type=JSON)
+            yield number, message, row
+
+    def _part(self, index: int, port: int, entries: list[Outgoing]) -> Part:
+        limits, via = self.plan.limits, f"{self.plan.name}/{self.plan.ports[port].name}"
+        rows = [
+            it[2] for it in entries if it[2] is not None and syntax_of(it[1].content_type) == JSON
+        ]
+        data, refused = encode_lines(rows, limits.nesting)
+        # The few chunks in which one fails are encoded one record at a time, to tell which.
+        lines = None if refused else iter(data.split(b"\n"))
+        messages, numbers = Messages(), []
+        for number, message, row in entries:
+            try:
+                if row is None:
+                    payload = message.payload
+                elif lines and syntax_of(message.content_type) == JSON:
+                    payload = next(lines)
+                else:
+                    payload = payload_of(row, message.content_type, limits.nesting)
+                messages.append(within_limit(replace(message, payload=payload, via=via), limits))
+                numbers.append(number)
+            except Invalid as invalid:
+                self._refuse(number, index, invalid.problems)
+        lineages = self.lineages(numbers) if self.plan.ports[port].origins else ()
+        return Part(messages, len(messages), lineages=lineages)
+
+    def _refuse(self, number: int, index: int, problems: Sequence[Problem]) -> None:
+        self.fail(number, index, Invalid(*problems))
+
+
+def _elements_of(message: Message, limits: Limits) -> list[msgspec.Raw] | None:
+    """Each as it was written."""
+    if syntax_of(message.content_type) != JSON:
+        cause = f"batch takes JSON, and the payload is {message.content_type}"
+        raise Invalid.because("content_type", f"{cause}; convert it first, as cbor-to-json does")
+    if not message.payload.lstrip(SPACE).startswith(b"["):
+        return None
+    try:
+        return _ELEMENTS.decode(message.payload)
+    except FAILURES:
+        loads(message.payload, limits.nesting)
+        raise too_deep(limits.nesting) from None

@@ -1,0 +1,115 @@
+"""One pipeline, loaded and ready for batches of messages. It delivers nothing itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.engine.bind import bind
+from rowlift.engine.lower import lower
+from rowlift.engine.plan import Emit, Map, Plan, Port
+from rowlift.engine.result import INPUT, Dropped, Result
+from rowlift.formats.messages import MessageChunk
+from rowlift.model.errors import PipelineError, Problem, RunError
+from rowlift.model.flow import Lineage, Replay, Sample
+from rowlift.model.messages import Message
+from rowlift.model.specs import Endpoint, PipelineSpec
+from rowlift.runtime.pool import Pool
+from rowlift.runtime.run_secrets import require_secrets
+
+__all__ = ["Dropped", "Flow", "Outlet", "Routed"]
+
+
+class Outlet(NamedTuple):
+    name: str
+    endpoint: Endpoint
+    """With its exact version. Secrets are still `$NAME`."""
+
+
+class Routed(Struct):
+    """What became of one batch. An origin is a message's position in it."""
+
+    deliveries: dict[int, list[Message]] = field(default_factory=dict)
+    """By port, in order. A port that gets nothing is left out."""
+    lineages: dict[int, list[Lineage]] = field(default_factory=dict)
+    rejects: list[Dropped] = field(default_factory=list)
+    filtered: int = 0
+    """By the route or by a step. What only one destination's transformer removes is left out."""
+
+
+class Flow:
+    def __init__(self, spec: PipelineSpec, catalog: Catalog, pool: Pool, *, timeout: float) -> None:
+        """Loads the code in a worker. Raises PipelineError. Needs no destination's secrets."""
+        self.name, self.route, self._pool = spec.name, spec.route, pool
+        plan = lower(spec, catalog, output=spec.output is not None)
+        _require_an_effect(plan)
+        ports = tuple(_served(port, spec, catalog) for port in plan.ports)
+        self.ports = tuple(Outlet(it.name, it.endpoint) for it in ports if it.endpoint)
+        plan = replace(plan, ports=ports, timeout=timeout, served=True, lift=False)
+        require_secrets(plan, [])
+        try:
+            plan = replace(plan, traits=pool.submit("survey", plan).result())
+            sample = Sample(spec.name, stream=True, messages=True, endless=True)
+            self._plan = bind(plan, sample, lambda index, columns: None)
+        except RunError as error:
+            raise PipelineError(error.cause, error.fix, error.place) from None
+
+    def run(self, messages: Sequence[Message], replays: Mapping[int, Replay] = {}) -> Routed:
+        """Blocks. What a message or a call does costs only that message.
+
+        Raises PipelineError if a new worker can no longer load the code, and CancelledError once
+        the pool is closed. No message of the batch has been dealt with then.
+        """
+        routed = Routed()
+        if messages:
+            self._run(list(messages), dict(replays), 0, routed)
+        return routed
+
+    def _run(
+        self, messages: list[Message], replays: dict[int, Replay], start: int, routed: Routed
+    ) -> None:
+        """A worker that fails outside any call names no message, so halving finds the one."""
+        # A worker may have died while it had nothing to do, so one failure proves nothing.
+        for _ in range(2):
+            try:
+                future = self._pool.submit("execute", self._plan, MessageChunk(messages, replays))
+                return _add(future.result(), start, routed)
+            except (RunError, RuntimeError) as error:
+                problem = Problem(None, "crash", str(error))
+        if len(messages) == 1:
+            left = replays.get(0, Replay())
+            owed = None if left.destinations is None else tuple(sorted(left.destinations))
+            return routed.rejects.append(Dropped(start, INPUT, (problem,), left.child, owed))
+        half = len(messages) // 2
+        later = {origin - half: it for origin, it in replays.items() if origin >= half}
+        earlier = {origin: it for origin, it in replays.items() if origin < half}
+        self._run(messages[:half], earlier, start, routed)
+        return self._run(messages[half:], later, start + half, routed)
+
+
+def _add(result: Result, start: int, routed: Routed) -> None:
+    for port, part in sorted(result.parts.items()):
+        if part.count:
+            moved = ((origin + start, child) for origin, child in part.lineages)
+            routed.deliveries.setdefault(port, []).extend(part.data)
+            routed.lineages.setdefault(port, []).extend(moved if start else part.lineages)
+    routed.rejects += [replace(it, origin=it.origin + start) for it in result.dropped]
+    routed.filtered += result.filtered
+
+
+def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:
+    endpoint = port.endpoint or catalog.resolve_endpoint(spec.output or Endpoint(), "destination")
+    objects = not catalog.deals_in_messages(endpoint, "destination")
+    return replace(port, endpoint=endpoint, origins=True, messages=True, objects=objects)
+
+
+def _require_an_effect(plan: Plan) -> None:
+    if not any(isinstance(op, Emit) or (isinstance(op, Map) and op.calls_out) for op in plan.ops):
+        raise PipelineError(
+            f'the pipeline "{plan.name}" has no destination, so its messages would be lost',
+            'add a step such as "- destination: {type: lightdb-stream}"',
+        )
