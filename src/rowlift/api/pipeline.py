@@ -212,6 +212,7 @@ class Pipeline:
         workers: int | None = None,
         lift: bool = True,
         timeout: float = 60,
+        retry_for: float = 60,
     ) -> Report:
         """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
 
@@ -227,6 +228,7 @@ class Pipeline:
             tolerance=Tolerance.of(max_rejects),
             lift=lift,
             timeout=_checked(timeout, workers),
+            retry_for=retry_for,
         )
         return self._runner.run(data, options, workers)
 

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+from rowlift.cli.options import (
+    catalog_of,
+    input_options,
+    project_options,
+    timeout_option,
+    workers_options,
+)
 from rowlift.runtime.process import WorkerProcess, usable_cores
 
 if TYPE_CHECKING:
@@ -35,11 +41,18 @@ _BYTES_WORTH_A_WORKER = 8 << 20
     metavar="N|N%",
     help="Succeed with up to this many rejects, and fail with more.",
 )
-@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: one a core.")
+@workers_options
 @click.option(
     "--no-lift", is_flag=True, help="Run every function as Python. The output is the same."
 )
 @timeout_option(60)
+@click.option(
+    "--retry-for",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long a destination may take nothing before the run fails. Default: 60.",
+)
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
 @click.option("--report", metavar="FILE", help="Also write the summary as JSON.")
 @project_options
@@ -48,6 +61,7 @@ def command(
     overrides: tuple[str, ...],
     max_rejects: str | None,
     workers: int | None,
+    on: str,
     no_lift: bool,
     quiet: bool,
     plugins: tuple[str, ...],
@@ -57,12 +71,12 @@ def command(
     """Run a pipeline on its input.
 
     Exits with 0 when done, 3 when done with rejects, 1 on failure, in which case no output file
-    was replaced, and 2 for a bad command or pipeline.
+    was replaced, and 2 for a bad command or pipeline. On a broker, it runs until Ctrl-C.
     """
     # Workers start up while this process imports the rest. The pool adds more as it needs them.
-    workers = workers or usable_cores()
+    cores = workers or usable_cores()
     size = sum(os.path.getsize(path) for path in options["inputs"] if os.path.isfile(path))
-    early = min(workers, 1 + size // _BYTES_WORTH_A_WORKER)
+    early = min(cores, 1 + size // _BYTES_WORTH_A_WORKER) if on == "local" else 0
     started = [WorkerProcess("production") for _ in range(early)]
 
     from rowlift.config import load_pipeline
@@ -71,11 +85,17 @@ def command(
     from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.pump import Tolerance
 
-    with WorkerPool(workers, "production", started) as pool:
+    with WorkerPool(cores, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
-        job = Job(spec, catalog_of(plugins, project), chosen)
-        _run(job, pool, quiet)
+        job = Job(spec, catalog := catalog_of(plugins, project), chosen)
+        if on == "local":
+            _run(job, pool, quiet)
+        else:
+            from rowlift.cluster.pool import pool_for
+
+            with pool_for(job, workers, catalog.folders) as nodes:
+                _run(job, nodes, quiet)
     sys.exit(DONE_WITH_REJECTS if job.report.rejected and max_rejects is None else 0)
 
 
@@ -85,6 +105,7 @@ def _run(job: Job, pool: Pool, quiet: bool) -> None:
     from rowlift.runtime.summary import summary
 
     failed = True
+    job.on_wait = None if quiet else lambda text: click.echo(printable(text), err=True)
     try:
         with progress(job, quiet) as advance:
             job.run(pool, advance)

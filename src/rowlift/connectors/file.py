@@ -64,7 +64,7 @@ class FileSource:
     def chunks(self) -> Iterator[Chunk | Sample]:
         return self._items
 
-    def ack(self, chunk: Chunk) -> None:
+    def ack(self, count: int) -> None:
         """A file has no position to move."""
 
     def close(self) -> None:
@@ -73,15 +73,25 @@ class FileSource:
 
 
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:
-    """Write a file or standard output (`-`). A file appears whole or not at all."""
+    """Write a file or standard output (`-`). A file appears whole or not at all.
+
+    From a broker, or under the server, whole lines of JSON Lines or CSV are appended and synced.
+    """
     written = config.get("path", "-")
     path = written if written == "-" else path_from(folder, written)
     if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):
         raise PipelineError("the output is a folder", "name a file in it", Place(path))
+    if shape.endless and path == "-":
+        config = {"format": "jsonl"} | config
     name = _format(config, path, "--to", "standard output")
     _check_options(config, [name], "output")
+    options = replace(WriteOptions(**_options(config)), format=name)
+    if shape.endless:
+        from rowlift.connectors.file_append import open_appending
+
+        return open_appending(path, options, limits)
     writer = writer_of(name)
-    file = OutputFile(path, replace(WriteOptions(**_options(config)), format=name), limits)
+    file = OutputFile(path, options, limits)
     try:
         return writer.write(file, shape)
     except BaseException:

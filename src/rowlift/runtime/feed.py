@@ -6,7 +6,7 @@ import pickle
 import queue
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from itertools import chain
@@ -18,8 +18,9 @@ from msgspec.structs import replace
 from rowlift.engine.bind import bind, missing_field, wanted_by
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Paused, Result
-from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Encoder, Sample, Source
+from rowlift.model.errors import PipelineError, RunError
+from rowlift.model.flow import Chunk, Sample, Sink, Source
+from rowlift.runtime.outlets import refuses
 from rowlift.runtime.pool import Pool
 
 _CHUNKS_AHEAD_PER_WORKER = 2
@@ -33,7 +34,8 @@ class Opened(Struct, frozen=True):
     plan: Plan
 
 
-Event = Opened | Result
+Event = tuple[Opened | Result, Chunk | None]
+"""A result comes with its chunk if a sink may refuse records, whose originals are there."""
 
 
 class Feed:
@@ -44,6 +46,12 @@ class Feed:
         self.first = self._open(source.probe(wanted_by(plan)))
 
     def _open(self, sample: Sample) -> Opened:
+        for op, traits in zip(self._plan.ops, self._plan.traits, strict=True):
+            if sample.endless and traits.observes:
+                raise PipelineError(
+                    f'step "{op.step}" must see every record first, and {sample.source} never ends',
+                    "remove the step, or have it decide on each record as it comes",
+                )
         return Opened(replace(sample, rows=()), bind(self._plan, sample, self._reshape))
 
     def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
@@ -52,25 +60,32 @@ class Feed:
             self._shapes[index, columns] = future.result()
         return self._shapes[index, columns]
 
-    def events(self, encoders: Iterable[Encoder], *, careful: bool) -> Iterator[Event]:
-        """If `careful`, results are held back while a field of the pipeline has not been seen."""
-        given = list(encoders)
+    def events(self, sinks: Sequence[Sink]) -> Iterator[Event]:
+        """What a sink could not take back waits while a field of the pipeline has not been seen."""
+        given = [(sink.encoder, refuses(sink)) for sink in sinks]
+        traceable = any(traced for _, traced in given)
 
         def with_encoders(opened: Opened) -> Opened:
-            pairs = zip(opened.plan.ports, given, strict=True)
-            ports = tuple(replace(port, encoder=encoder) for port, encoder in pairs)
+            ports = tuple(
+                replace(port, encoder=encoder, origins=port.origins or traced)
+                for port, (encoder, traced) in zip(opened.plan.ports, given, strict=True)
+            )
             return Opened(opened.sample, replace(opened.plan, ports=ports))
 
         items: Iterator[Any] = (
-            with_encoders(self._open(item)) if isinstance(item, Sample) else item
+            (with_encoders(self._open(item)), None)
+            if isinstance(item, Sample)
+            else (item, item if traceable else None)
             for item in self._source.chunks()
         )
-        items = self._results(chain([with_encoders(self.first)], items))
+        items = self._results(chain([(with_encoders(self.first), None)], items))
         for _ in range(sum(traits.observes for traits in self._plan.traits)):
             items = self._results(_after_all(items))
-        return items if self._plan.partial else _with_fields_confirmed(items, careful)
+        if self._plan.partial or self.first.sample.endless:
+            return items
+        return _with_fields_confirmed(items, careful=any(sink.immediate for sink in sinks))
 
-    def _results(self, items: Iterator[Opened | Chunk | Paused]) -> Iterator[Any]:
+    def _results(self, items: Iterator[tuple[Opened | Chunk | Paused, Any]]) -> Iterator[Any]:
         """A thread reads ahead, since a source may block while results wait to be delivered."""
         ahead: queue.Queue[Any] = queue.Queue(self._pool.size * _CHUNKS_AHEAD_PER_WORKER)
         stopped = threading.Event()
@@ -79,15 +94,15 @@ class Feed:
             try:
                 plan = self._plan
                 found: set[Need] = set()
-                for item in items:
+                for item, chunk in items:
                     if stopped.is_set():
                         return
                     if isinstance(item, Opened):
                         # Workers recompile for each new plan, so many like files share one.
                         plan, found = plan if item.plan == plan else item.plan, set()
-                        ahead.put((item, found))
+                        ahead.put((Opened(item.sample, plan), found))
                     else:
-                        ahead.put(self._pool.submit("execute", plan, item, set(found)))
+                        ahead.put((self._pool.submit("execute", plan, item, set(found)), chunk))
                 ahead.put(None)
             except BaseException as error:
                 ahead.put(error)
@@ -98,17 +113,21 @@ class Feed:
             while (entry := _next_of(ahead)) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
-                if isinstance(entry, Future):
-                    event = entry.result()
+                if isinstance(entry[0], Future):
+                    event, chunk = entry[0].result(), entry[1]
                     found.update(getattr(event, "found", ()))
                 else:
-                    event, found = entry
-                yield event
+                    (event, found), chunk = entry, None
+                yield event, chunk
         finally:
             stopped.set()
             while not ahead.empty():
-                if isinstance(entry := ahead.get(), Future):
-                    entry.cancel()
+                if future := _future_of(ahead.get()):
+                    future.cancel()
+
+
+def _future_of(entry: object) -> Future[Any] | None:
+    return entry[0] if isinstance(entry, tuple) and isinstance(entry[0], Future) else None
 
 
 def _next_of(ahead: queue.Queue[Any]) -> Any:
@@ -120,8 +139,9 @@ def _next_of(ahead: queue.Queue[Any]) -> Any:
         with suppress(queue.Empty):
             entry = ahead.get(timeout=_SECONDS_BETWEEN_SIGNAL_CHECKS)
             break
-    while isinstance(entry, Future) and not entry.done():
-        wait([entry], _SECONDS_BETWEEN_SIGNAL_CHECKS)
+    future = _future_of(entry)
+    while future and not future.done():
+        wait([future], _SECONDS_BETWEEN_SIGNAL_CHECKS)
     return entry
 
 
@@ -162,7 +182,7 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
     missed: dict[Need, frozenset[str]] = {}
     held: _Spool | None = None
     with closing(events):
-        for event in chain(events, [None]):
+        for event, chunk in chain(events, [(None, None)]):
             if isinstance(event, Result):
                 found |= event.found
                 missed = {
@@ -176,10 +196,10 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
                 opened, found = event, set()
             if careful and missed:
                 held = held or _Spool()
-                held.add(event)
+                held.add((event, chunk))
                 continue
             if held:
                 yield from held.drain()
                 held = None
             if event is not None:
-                yield event
+                yield event, chunk

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,8 +12,8 @@ from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Plan
 from rowlift.formats.registry import FORMATS
-from rowlift.formats.rejects import RejectsFile
-from rowlift.model.errors import RowliftError
+from rowlift.formats.rejects import Packed, RejectsFile
+from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
 from rowlift.runtime.endpoints import (
@@ -25,7 +26,9 @@ from rowlift.runtime.endpoints import (
     with_format,
 )
 from rowlift.runtime.options import Options
+from rowlift.runtime.outlets import MessageSink
 from rowlift.runtime.pace import pace_of
+from rowlift.runtime.patience import Patience
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import OnResult, pump, survey
 from rowlift.runtime.report import Report
@@ -58,9 +61,13 @@ class Job:
             or f"{spec.name.replace(os.sep, '-')}.rejects.jsonl"
         )
         refuse_clashes(self.inputs, paths_written(self._endpoints), self._rejects, options.report)
+        if self.inputs.format == "rejects":
+            _refuse_replacing(self._endpoints)
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
         self._plan = replace(plan, lift=options.lift, timeout=options.timeout)
         self.report = Report(pipeline=spec.name)
+        self.on_wait: Callable[[str], object] | None = None
+        """Is told when a destination keeps the run waiting."""
 
     def run(self, pool: Pool, on_result: OnResult | None = None) -> Report:
         """`self.report` holds the account even if this raises."""
@@ -69,12 +76,13 @@ class Job:
         return self.report
 
     def _run(self, pool: Pool, on_result: OnResult | None) -> None:
-        rejects = RejectsFile(self._rejects)
+        rejects = _Rejects(self._rejects)
         try:
             plan, source = self._paced(survey(self._plan, pool), pool)
-            sinks = [partial(self._open_sink, endpoint) for endpoint in self._endpoints]
+            sinks = [partial(self._open, endpoint, rejects) for endpoint in self._endpoints]
+            patience = Patience(self._options.retry_for, self.on_wait)
             tolerance = self._options.tolerance
-            pump(plan, source, pool, sinks, rejects, self.report, tolerance, on_result)
+            pump(plan, source, pool, sinks, rejects, self.report, tolerance, on_result, patience)
         except RowliftError as error:
             self.report.error = str(error)
             raise
@@ -94,7 +102,48 @@ class Job:
             pool.submit("warm", plan)
         return plan, inputs.open(replace(limits, chunk_bytes=pace.chunk_bytes))
 
+    def _open(self, endpoint: Endpoint, rejects: _Rejects, shape: Shape) -> Sink:
+        rejects.endless = shape.endless
+        if self._catalog.deals_in_messages(endpoint, "destination"):
+            return MessageSink(self._catalog.open_writer(endpoint, self._spec.limits))
+        if shape.endless and endpoint.transformation and endpoint.transformation.enabled:
+            cause = "a transformation needs a finished file, and this input never ends"
+            raise PipelineError(cause, "remove it, and use rowlift transform", endpoint.place)
+        return self._open_sink(endpoint, shape)
+
     def _open_sink(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.
         shape = replace(shape, fixed=shape.fixed and len(self.inputs.paths) <= 1)
         return self._catalog.open_sink(endpoint, shape, self._spec.limits)
+
+
+def _refuse_replacing(endpoints: list[Endpoint]) -> None:
+    for endpoint in endpoints:
+        if endpoint.parameters.get("mode") == "replace":
+            cause = "a replay would replace the rows that are already in the table"
+            fix = "replay with the mode append or upsert, as in --set output.mode=append"
+            raise PipelineError(cause, fix, endpoint.place)
+
+
+class _Rejects(RejectsFile):
+    endless = False
+    """If so, the source moves on after each write, which must therefore be synced."""
+
+    def write(self, packed: Packed, source: str, first_line: int) -> None:
+        first = not self.written
+        super().write(packed, source, first_line)
+        if self.endless and os.path.isfile(self.path):
+            self._sync(self.path)
+            if first:
+                self._sync(os.path.dirname(os.path.realpath(self.path)))
+
+    def _sync(self, path: str) -> None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            cause = f"cannot sync the rejects: {error.strerror}"
+            raise RunError(cause, "check the disk", Place(self.path)) from error

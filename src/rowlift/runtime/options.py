@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from rowlift.runtime.patience import RETRY_SECONDS
 from rowlift.runtime.pump import Tolerance
 
 
@@ -19,3 +20,5 @@ class Options(Struct, frozen=True, kw_only=True):
     tolerance: Tolerance = Tolerance()
     lift: bool = True
     timeout: float = 60
+    retry_for: float = RETRY_SECONDS
+    """How long a destination may take nothing before the run fails."""

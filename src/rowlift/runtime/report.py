@@ -30,7 +30,7 @@ class FunctionReport(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """For each destination, read + added = written + filtered + rejected."""
+    """For each destination, read + added = written + filtered + rejected + undelivered."""
 
     pipeline: str
     read: int = 0
@@ -40,6 +40,8 @@ class Report(Struct, kw_only=True):
     destinations: dict[str, Tally] = field(default_factory=dict)
     published: list[str] = field(default_factory=list)
     """The destinations that hold what was written: all of them, unless the run failed."""
+    undelivered: dict[str, int] = field(default_factory=dict)
+    """By destination, the records that were read and that a failed run could not deliver."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)

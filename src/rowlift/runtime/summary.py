@@ -18,6 +18,7 @@ def summary(report: Report, *, failed: bool = False) -> str:
         lost = "but not published" if failed and name not in report.published else ""
         counts += [("filtered", tally.filtered, at)]
         counts += [("written", tally.written, f"{at} {lost if tally.written else ''}")]
+        counts += [("unsent", report.undelivered[name], at)] if name in report.undelivered else []
     kept = f"in {report.rejects_file}" if report.rejects_file else ""
     counts += [("rejected", report.rejected, kept), ("skipped", report.skipped, "lines")]
     width = max(len(f"{count:,}") for _, count, _ in counts)

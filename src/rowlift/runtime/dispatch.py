@@ -1,0 +1,141 @@
+"""Gives each result to the sinks, and keeps the account of what they did with it."""
+
+from __future__ import annotations
+
+import heapq
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec.structs import replace
+
+from rowlift.engine.plan import Check, Plan
+from rowlift.engine.result import Result
+from rowlift.model.errors import RunError
+from rowlift.model.flow import Chunk, Sink, Source
+from rowlift.runtime.feed import Opened
+from rowlift.runtime.outlets import Receipt, deliver
+from rowlift.runtime.patience import Patience, Verdict
+from rowlift.runtime.pool import Pool
+from rowlift.runtime.report import Report
+
+if TYPE_CHECKING:
+    from rowlift.formats.rejects import Packed
+
+
+class Rejects(Protocol):
+    def write(self, packed: Packed, source: str, first_line: int) -> None: ...
+
+    def close(self, *, retire: bool = False) -> None:
+        """Make them safe. `retire` says that the run succeeded, so an older run's are stale."""
+
+
+class Dispatch:
+    def __init__(
+        self,
+        source: Source,
+        sinks: list[Sink],
+        rejects: Rejects,
+        report: Report,
+        pool: Pool,
+        patience: Patience,
+    ) -> None:
+        self._source, self._rejects, self._report = source, rejects, report
+        self._pool, self._patience = pool, patience
+        self._immediate = all(sink.immediate for sink in sinks)
+        self._input, self.line, self._chunks = "", 1, 0
+        self._plan: Plan
+        self.midway = False
+        """Whether a result was begun and not finished."""
+        self._named = list(zip(report.destinations, sinks, strict=True))
+        report.published = [name for name, sink in self._named if sink.immediate]
+
+    def begin(self, opened: Opened) -> None:
+        self._input, self.line = opened.sample.source, opened.sample.first_line
+        self._plan = opened.plan
+        self._report.skipped += opened.sample.skipped
+        if spellings := opened.plan.spellings:
+            self._report.spellings[self._input] = spellings
+        if absent := [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]:
+            self._report.absent[self._input] = absent
+
+    def write(self, result: Result, chunk: Chunk | None) -> None:
+        self.midway = True
+        receipts = {port: Receipt() for port in sorted(result.parts)}
+        try:
+            for port, receipt in receipts.items():
+                deliver(*self._named[port], result.parts[port], self._patience, receipt)
+        except KeyboardInterrupt:
+            # Tracing a refusal would wait for a worker, which may be in a long call.
+            self._account(result, None, {port: Receipt(it.taken) for port, it in receipts.items()})
+            raise
+        except Exception:
+            self._account(result, chunk, receipts)
+            raise
+        self._account(result, chunk, receipts)
+        self.line += result.line_count
+        self._chunks += 1
+        if self._immediate:
+            self._source.ack(self._chunks)
+        self.midway = False
+
+    def _account(self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]) -> None:
+        if any(receipt.refused for receipt in receipts.values()):
+            result = self._with_refusals(result, chunk, receipts)
+        for port, receipt in receipts.items():
+            tally, (name, sink) = result.tallies[port], self._named[port]
+            if sink.immediate and (left := tally.written - receipt.taken):
+                tally.written, self._report.undelivered[name] = receipt.taken, left
+        self._report.add(result)
+        if result.rejects:
+            self._rejects.write(result.rejects, self._input, self.line)
+
+    def _with_refusals(
+        self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]
+    ) -> Result:
+        refused = [
+            (port, result.parts[port].lineages[position], problem)
+            for port, receipt in receipts.items()
+            for position, problem in receipt.refused
+        ]
+        packed, reasons = self._pool.submit("refuse", self._plan, chunk, refused).result()
+        for port, receipt in receipts.items():
+            result.tallies[port].written -= len(receipt.refused)
+            result.tallies[port].rejected += len(receipt.refused)
+        for reason, (count, message) in result.reasons.items():
+            reasons[reason] = count + reasons.get(reason, (0, ""))[0], message
+        rejects = _merged(result.rejects, packed) if result.rejects else packed
+        return replace(result, rejects=rejects, rejected=len(rejects), reasons=reasons)
+
+    def placed(self, error: RunError) -> RunError:
+        if isinstance(error, Verdict) or not self._input:
+            return error
+        return error.placed(self._input, self.line)
+
+    def commit(self) -> None:
+        for _, sink in self._named:
+            sink.prepare()
+        self._rejects.close(retire=True)
+        for name, sink in self._named:
+            sink.commit()
+            if not sink.immediate:
+                self._report.published.append(name)
+        self._source.ack(self._chunks)
+
+
+def _merged(first: Packed, second: Packed) -> Packed:
+    """In order of line, and of fan-out within one."""
+    from msgspec import defstruct
+    from msgspec.json import Decoder
+
+    child_of = Decoder(defstruct("Child", [("child", tuple[int, ...], ())])).decode
+    shared = set(first.lines).intersection(second.lines)
+    each = (
+        zip(it.lines, it.sources, bytes(it.bodies).split(b"\n"), strict=False)
+        for it in (first, second)
+    )
+    lines, sources, bodies = zip(
+        *heapq.merge(
+            *each, key=lambda it: (it[0], child_of(it[2]).child if it[0] in shared else ())
+        ),
+        strict=True,
+    )
+    return type(first)(b"\n".join([*bodies, b""]), list(lines), list(sources))
