@@ -29,3 +29,12 @@ def folder(tmp_path):
     from tests.support import Folder
 
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A `rowlift serve` of the same folder as `folder`, which starts on first use."""
+    from tests.server.support import Server
+
+    with Server(tmp_path) as started:
+        yield started

@@ -21,6 +21,8 @@ COMMANDS = (
     "generate",
     "transform",
     "describe",
+    "serve",
+    "device",
 )
 """Each is `command` in the module of that name."""
 

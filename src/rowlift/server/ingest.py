@@ -1,0 +1,175 @@
+"""`POST /.s/{path}`, as bare ASGI: a framework would cost more than all the rest of a message."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from functools import lru_cache
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Message as Event
+from starlette.types import Receive, Scope, Send
+
+from rowlift.hub import Hub
+from rowlift.model.messages import BINARY, Message, media_type
+from rowlift.server.access import Access, headers_of
+from rowlift.server.errors import ApiError, too_large
+from rowlift.server.metrics import Traffic
+from rowlift.store.devices import checked_id
+
+PREFIX = "/.s"
+PATH_LENGTH = 1024
+KEY_LENGTH = 255
+
+_REMEMBERED = 4096
+_KEY = re.compile(rb"[ -~]{1,%d}" % KEY_LENGTH)
+_MEDIA_TYPE = re.compile(r"[\w!#$&^.+-]{1,127}/[\w!#$&^.+-]{1,127}", re.ASCII)
+_GZIP = (b"gzip", b"x-gzip")
+_GZIP_MEMBERS = 64
+_REPLY = b'{"id":"%s"}'
+_UUID_LENGTH = 36
+_ACCEPTED: Event = {
+    "type": "http.response.start",
+    "status": 202,
+    "headers": [
+        (b"content-type", b"application/json"),
+        (b"content-length", b"%d" % (len(_REPLY % b"") + _UUID_LENGTH)),
+    ],
+}
+
+
+class Ingest:
+    """Raises for a message that it does not accept, and leaves that answer to its caller."""
+
+    def __init__(self, hub: Hub, access: Access, traffic: Traffic) -> None:
+        self._accept, self._sender, self._count = hub.accept, access.sender, traffic.accepted
+        self._limit = hub.settings.message_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = perf_counter()
+        headers = headers_of(scope["headers"])
+        owner, named = self._sender(headers), headers.get(b"x-device-id")
+        if scope["method"] != "POST":
+            allow = {"Allow": "POST"}
+            raise ApiError(405, "method_not_allowed", "messages are posted", "use POST", allow)
+        device = owner if owner and named is None else _device(owner, named)
+        path, content_type = _path(scope["path"]), _content_type(headers.get(b"content-type"))
+        key = _checked_key(headers[b"idempotency-key"]) if b"idempotency-key" in headers else None
+        packed = b"content-encoding" in headers and _is_gzip(headers[b"content-encoding"])
+        limit = self._limit
+        # The parser has seen to it that this is a number.
+        if float(headers.get(b"content-length", 0)) > limit:
+            raise too_large(limit)
+
+        event = await receive()
+        payload = event.get("body", b"")
+        if event.get("more_body", True) or len(payload) > limit:
+            payload = await _whole_body(event, receive, limit)
+        if packed:
+            payload = _unpacked(payload, limit)
+
+        event_id = await self._accept(Message(payload, content_type, device, path), key)
+        await send(_ACCEPTED)
+        await send({"type": "http.response.body", "body": _REPLY % event_id.encode()})
+        self._count(perf_counter() - started)
+
+
+async def _whole_body(event: Event, receive: Receive, limit: int) -> bytes:
+    body = bytearray()
+    while event["type"] == "http.request":
+        body += event.get("body", b"")
+        if len(body) > limit:
+            raise too_large(limit)
+        if not event.get("more_body"):
+            return bytes(body)
+        event = await receive()
+    raise ClientDisconnect
+
+
+@lru_cache(_REMEMBERED)
+def _device(owner: str | None, named: bytes | None) -> str:
+    if named is None:
+        raise ApiError(
+            400,
+            "no_device_id",
+            "the admin token does not say which device a message is from",
+            "name it in the header X-Device-Id, or use the device's own key",
+        )
+    device = checked_id(named.decode(errors="surrogateescape"))
+    if owner not in (None, device):
+        raise ApiError(
+            403, "forbidden", "this key is another device's", "leave out the header X-Device-Id"
+        )
+    return device
+
+
+@lru_cache(_REMEMBERED)
+def _path(address: str) -> str:
+    path = address[len(PREFIX) :] or "/"
+    # U+FFFD is what became of bytes that were not UTF-8.
+    readable = path.isprintable() and "\ufffd" not in path
+    if not readable or len(path) > PATH_LENGTH or {".", ".."} & set(path.split("/")):
+        raise ApiError(
+            400,
+            "bad_path",
+            "that is not a message's path",
+            f"use up to {PATH_LENGTH:,} printable characters in UTF-8, with no . or .. segment",
+        )
+    return path
+
+
+@lru_cache(256)
+def _content_type(header: bytes | None) -> str:
+    if not header:
+        return BINARY
+    if not _MEDIA_TYPE.fullmatch(named := media_type(header.decode("latin-1"))):
+        cause = "the Content-Type is not a media type"
+        raise ApiError(400, "bad_content_type", cause, "write it as application/json")
+    return named
+
+
+def _checked_key(header: bytes) -> str:
+    if not _KEY.fullmatch(header):
+        raise ApiError(
+            400,
+            "bad_idempotency_key",
+            "that is not an Idempotency-Key",
+            f"use 1 to {KEY_LENGTH} printable ASCII characters",
+        )
+    return header.decode()
+
+
+def _is_gzip(header: bytes) -> bool:
+    if header.lower() not in (*_GZIP, b"identity", b""):
+        raise ApiError(
+            415,
+            "unsupported_encoding",
+            "that Content-Encoding is not supported",
+            "use gzip, or none",
+            {"Accept-Encoding": "gzip"},
+        )
+    return header.lower() in _GZIP
+
+
+def _unpacked(packed: bytes, limit: int) -> bytes:
+    """Each member costs a copy of the rest, so their number is bounded as their size is."""
+    payload = bytearray()
+    for _ in range(_GZIP_MEMBERS):
+        stream = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        try:
+            payload += stream.decompress(packed, limit + 1 - len(payload))
+        except zlib.error:
+            break
+        if len(payload) > limit:
+            raise too_large(limit)
+        if not stream.eof:
+            break
+        if not (packed := stream.unused_data):
+            return bytes(payload)
+    raise ApiError(
+        400,
+        "bad_encoding",
+        f"the body is not whole gzip data of at most {_GZIP_MEMBERS} members",
+        "compress it in one piece, or leave out Content-Encoding",
+    )

@@ -1,0 +1,97 @@
+"""The socket, its certificate, and how each connection is read."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import ssl
+
+from msgspec import Struct
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from rowlift.model.errors import PipelineError, Place, RunError
+from rowlift.server.gate import ENDLESS
+
+HEAD_BYTES = 64 * 1024
+
+_BIND_FIXES = {
+    errno.EADDRINUSE: "stop the program that has that port, or choose another with --port",
+    errno.EACCES: "choose a port above 1023 with --port",
+}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        # `localhost` may have both kinds of address, and IPv4 is the one that every client tries.
+        family, _, _, _, address = min(found, key=lambda it: it[0] != socket.AF_INET)
+        return socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+    except (OSError, ValueError) as error:
+        cause = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
+        fix = _BIND_FIXES.get(getattr(error, "errno", 0), "give --host an address of this machine")
+        raise RunError(f"cannot listen on {host}, port {port}: {cause}", fix) from None
+
+
+class Tls(Struct, frozen=True):
+    certificate: str
+    key: str | None = None
+    """None if it is in the certificate's file."""
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.certificate, self.key, self._refuse_to_ask)
+        except ssl.SSLError as error:
+            mismatch = error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
+            cause = "the key is another certificate's" if mismatch else "cannot read a PEM pair"
+            raise self._error(cause) from None
+        except OSError as error:
+            raise self._error(error.strerror or str(error)) from None
+        return context
+
+    def names(self) -> list[str]:
+        """Those that the certificate is for."""
+        from cryptography import x509
+
+        with open(self.certificate, "rb") as file:
+            extensions = x509.load_pem_x509_certificates(file.read())[0].extensions
+        return [
+            name
+            for it in extensions
+            if isinstance(it.value, x509.SubjectAlternativeName)
+            for name in it.value.get_values_for_type(x509.DNSName)
+        ]
+
+    def _refuse_to_ask(self) -> str:
+        raise self._error("the key has a passphrase")
+
+    def _error(self, cause: str) -> PipelineError:
+        return PipelineError(
+            f"cannot use the certificate and its key: {cause}",
+            "give --tls-cert the chain and --tls-key its unencrypted key, both as PEM",
+            Place(self.certificate),
+        )
+
+
+class Connection(HttpToolsProtocol):
+    """Adds what uvicorn lacks: a limit on headers, and an end to live feeds when it stops."""
+
+    _head_bytes: int | None = None
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is not None and self.cycle.scope is self.scope:
+            self._head_bytes = None
+        elif self._head_bytes is None:
+            # This first piece may be mostly the body of the request before.
+            self._head_bytes = 0
+        else:
+            self._head_bytes += len(data)
+            if self._head_bytes > HEAD_BYTES and not self.transport.is_closing():
+                self.send_400_response("The address and the headers are too large.")
+
+    def shutdown(self) -> None:
+        if self.cycle is not None and self.cycle.scope.get(ENDLESS):
+            self.transport.close()
+        else:
+            super().shutdown()

@@ -1,0 +1,1 @@
+"""The API. Each module has a `router`, which `server.app.ROUTERS` lists."""

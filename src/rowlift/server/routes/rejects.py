@@ -1,0 +1,68 @@
+"""Messages that were dropped, and sending them through again."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from rowlift.formats.messages import original_of
+from rowlift.server.context import TheHub
+from rowlift.server.paging import DEFAULT_LIMIT, MOST, Cursor, Limit, decode_cursor, page
+from rowlift.server.replies import Json
+from rowlift.store.rejects import StoredReject
+from rowlift.store.times import time_text
+
+router = APIRouter(prefix="/api/rejects", tags=["rejects"])
+
+_Id = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+
+
+# A misspelt key must not turn a replay of a few into a replay of all.
+class Selection(BaseModel, extra="forbid"):
+    ids: Annotated[list[_Id], Field(max_length=MOST)] | None = None
+    pipeline: Annotated[str, Field(min_length=1)] | None = None
+
+
+@router.get("")
+def list_rejects(
+    hub: TheHub,
+    pipeline: str | None = None,
+    device: str | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Oldest first, each with its pipeline, step, reason and message."""
+    (after,) = decode_cursor(cursor) or (None,)
+    found = hub.rejects(after, limit, pipeline or None, device or None)
+    return page([_shown(reject) for reject in found.items], found.next)
+
+
+@router.post("/replay")
+def replay_rejects(hub: TheHub, selection: Selection | None = None) -> Response:
+    """Queue them again: all, or those with these `ids`, or those of one `pipeline`."""
+    selection = selection or Selection()
+    return Json({"replayed": hub.replay(selection.ids, selection.pipeline)})
+
+
+def _shown(reject: StoredReject) -> dict[str, object]:
+    message = reject.message
+    return {
+        "id": reject.id,
+        "time": time_text(reject.time),
+        "pipeline": reject.pipeline,
+        "step": reject.step,
+        "reason": "; ".join(problem.message for problem in reject.errors),
+        "errors": reject.errors,
+        "event_id": message.id,
+        "device_id": message.device,
+        "path": message.path,
+        "content_type": message.content_type,
+    } | (
+        {"data": msgspec.Raw(message.payload)}
+        if original_of(message, 0).record
+        else {"data_base64": b64encode(message.payload).decode()}
+    )
