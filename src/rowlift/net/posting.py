@@ -1,0 +1,86 @@
+"""A `Writer` that makes one request for each message: devices side by side, each in order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from rowlift.model.delivery import Batching, Outage, Refusal
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.messages import Message
+from rowlift.net.http import CONNECTIONS, Client, Interrupted, Reply
+
+STARTING_SECONDS = 10.0
+"""A call of `send` starts no request later than this, which keeps it to about half a minute."""
+
+
+class Poster:
+    batching = Batching(count=256)
+
+    def __init__(self, client: Client, post: Callable[[Message], Reply]) -> None:
+        """`post` raises Invalid for a message that the service has no way to take."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._client, self._post = client, post
+        self._threads = ThreadPoolExecutor(CONNECTIONS, "rowlift-post")
+
+    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        by_device: dict[str | None, list[int]] = {}
+        for position, message in enumerate(messages):
+            by_device.setdefault(message.device, []).append(position)
+        call = _Call(self._client, self._post, messages)
+        each = self._threads.map if len(by_device) > 1 else map
+        refusals = [it for refused in each(call.send, by_device.values()) for it in refused]
+        # Once some are settled, only refusals can say which, and so spare them a repeat.
+        if call.outage and not call.settled:
+            raise call.outage
+        return sorted(refusals, key=lambda refusal: refusal.position)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._client.close()
+
+
+class _Call:
+    """What the threads of one `send` share."""
+
+    def __init__(
+        self, client: Client, post: Callable[[Message], Reply], messages: Sequence[Message]
+    ) -> None:
+        self._client, self._post, self._messages = client, post, messages
+        self._deadline = time.monotonic() + STARTING_SECONDS
+        self.outage: Outage | None = None
+        self.settled = False
+
+    def send(self, positions: list[int]) -> list[Refusal]:
+        """One device's messages. None overtakes one that will be tried again."""
+        refusals: list[Refusal] = []
+        for position in positions:
+            blocked = refusals and refusals[-1].retry
+            if blocked or self.outage or time.monotonic() > self._deadline:
+                refusals.append(postponed(position, self.outage))
+                continue
+            refusal = self._attempt(position)
+            if refusal:
+                refusals.append(refusal)
+            if not (refusal and refusal.retry):
+                self.settled = True
+        return refusals
+
+    def _attempt(self, position: int) -> Refusal | None:
+        try:
+            reply = self._post(self._messages[position])
+            return None if reply.ok else self._client.refusal(reply, position)
+        except Invalid as invalid:
+            return Refusal(position, invalid.problems[0])
+        except Interrupted as silence:
+            return Refusal(position, Problem(None, "no_answer", silence.cause), True)
+        except Outage as outage:
+            self.outage = outage
+            return postponed(position, outage)
+
+
+def postponed(position: int, outage: Outage | None) -> Refusal:
+    """Through no fault of the message, which is what naming a wait tells the retry policy."""
+    outage = outage or Outage("the server is slow, or did not take an earlier message")
+    return Refusal(position, Problem(None, "not_sent", outage.cause), True, outage.after or 0)

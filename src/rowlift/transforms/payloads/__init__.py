@@ -1,0 +1,1 @@
+"""Payload transformers, which take a whole message and give another."""
