@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options
+from rowlift.cli.options import catalog_of, project_options, workers_options
 
 if TYPE_CHECKING:
     from rowlift.generate import GenerationReport, StepReport
@@ -38,7 +38,7 @@ _DONE_WITH_REJECTS = 3
 @click.option(
     "--max-rejects", metavar="N|N%", help="The most that a step's pipeline may reject and succeed."
 )
-@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: one a core.")
+@workers_options
 @click.option("-q", "--quiet", is_flag=True, help="Show only warnings, errors and a drawn seed.")
 @project_options
 def command(

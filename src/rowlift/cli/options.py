@@ -69,6 +69,17 @@ input_options = _all_of(
 )
 
 
+workers_options = _all_of(
+    click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: one a core."),
+    click.option(
+        "--on",
+        type=click.Choice(["local", "ray"]),
+        default="local",
+        help="Where workers run. `ray` joins the cluster at RAY_ADDRESS.",
+    ),
+)
+
+
 def timeout_option(default: float) -> Callable[[Command], Command]:
     return click.option(
         "--timeout",

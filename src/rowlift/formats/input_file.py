@@ -47,7 +47,7 @@ class Stored(Struct, frozen=True):
     """Bytes that a worker reads from the file for itself."""
 
     path: str
-    identity: tuple[int, int]
+    identity: int
     offset: int
     size: int
 
@@ -74,9 +74,9 @@ The flag says that the bytes have reached the record limit, so no more will be o
 """
 
 
-def _identity(file: IO[bytes]) -> tuple[int, int]:
-    status = os.fstat(file.fileno())
-    return status.st_dev, status.st_ino
+def _identity(file: IO[bytes]) -> int:
+    # Not its device, which each machine that mounts a shared disk numbers for itself.
+    return os.fstat(file.fileno()).st_ino
 
 
 def too_long(record: str, limit: int, source: str) -> RunError:

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, BinaryIO
 
 from rowlift.formats.compression import compression_of, wrap
+from rowlift.formats.parked import append
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB, Limits, WriteOptions
 
@@ -73,7 +74,10 @@ class OutputFile:
 
     def write(self, data: ReadableBuffer) -> None:
         with self.failures():
-            self.stream.write(data)
+            if self.immediate or self._compression:
+                self.stream.write(data)
+            else:
+                append(self._file, data)
             if self.immediate:
                 self._file.flush()
             elif (end := self._file.tell()) - self._written_back >= _WRITE_BACK_BYTES:

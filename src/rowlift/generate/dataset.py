@@ -194,11 +194,14 @@ def moment_of(now: datetime | str | None) -> datetime:
 
 @contextmanager
 def open_dataset(
-    plan: PlanSpec, seed: int | None = None, now: datetime | str | None = None
+    plan: PlanSpec,
+    seed: int | None = None,
+    now: datetime | str | None = None,
+    within: str | None = None,
 ) -> Iterator[Dataset]:
-    """`seed` replaces the plan's. With neither, one is drawn."""
+    """`seed` replaces the plan's. With neither, one is drawn. Scratch files go in `within`."""
     seed = next(it for it in (seed, plan.seed, int.from_bytes(os.urandom(4))) if it is not None)
-    with tempfile.TemporaryDirectory(prefix="rowlift-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="rowlift-", dir=within) as scratch:
         dataset = Dataset(plan, seed, moment_of(now), scratch)
         dataset.order()
         yield dataset

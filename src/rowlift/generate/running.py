@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from itertools import permutations
+from typing import Literal
 
 from rowlift.catalog import Catalog
 from rowlift.generate.dataset import Dataset, moment_of, open_dataset
@@ -16,7 +17,7 @@ from rowlift.generate.step_job import StepJob
 from rowlift.generate.threads import ThreadPool
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
-from rowlift.runtime.pool import WorkerPool
+from rowlift.runtime.pool import Pool, WorkerPool
 from rowlift.runtime.process import usable_cores
 from rowlift.runtime.pump import Tolerance
 
@@ -35,6 +36,7 @@ def run(
     seed: int | None = None,
     now: datetime | str | None = None,
     workers: int | None = None,
+    on: Literal["local", "ray"] = "local",
     max_rejects: int | str | None = None,
     on_progress: Callable[[GenerationReport], None] | None = None,
 ) -> GenerationReport:
@@ -44,12 +46,20 @@ def run(
     """
     tolerance, size = Tolerance.of(max_rejects), workers or usable_cores()
     tell = on_progress or (lambda _: None)
-    with (
-        open_dataset(plan, seed, now) as dataset,
-        closing(ThreadPool(size)) as threads,
-        WorkerPool(size, "production") as processes,
-    ):
-        jobs = _jobs(dataset, catalog or Catalog())
+    catalog, scratch = catalog or Catalog(), None
+    threads: Pool
+    processes: Pool
+    with ExitStack() as stack:
+        if on == "ray":
+            from rowlift.cluster.pool import ray_pool
+
+            nodes = stack.enter_context(ray_pool(workers, catalog.folders, shares_scratch=True))
+            threads, processes, scratch = nodes, nodes, nodes.scratch
+        dataset = stack.enter_context(open_dataset(plan, seed, now, scratch))
+        if on == "local":
+            threads = stack.enter_context(closing(ThreadPool(size)))
+            processes = stack.enter_context(WorkerPool(size, "production"))
+        jobs = _jobs(dataset, catalog)
         for job in jobs:
             job.look_ahead()
         report = GenerationReport(

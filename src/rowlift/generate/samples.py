@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.document import quoted
+from rowlift.formats.json.codec import dumps
 from rowlift.formats.registry import FORMATS
 from rowlift.generate.dataset import Dataset, open_dataset
 from rowlift.generate.existing import is_existing
 from rowlift.generate.location import format_of_step
 from rowlift.generate.options import Options
+from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
@@ -37,11 +39,10 @@ class StepSample(Struct, frozen=True, kw_only=True):
     task: str
     step: str
     data: bytes
+    """The file or, if JSON was asked for, an array."""
     format: str
     """Of what was generated. A transformation may have made anything of it."""
-    settings: dict[str, object]
-    """Those that it was written with."""
-    transformed: bool
+    encoding: str
     records: int
     rejected: int
 
@@ -57,8 +58,8 @@ def sample(
 ) -> list[StepSample]:
     """`steps` are among the plan's, and are sampled even if disabled.
 
-    `related` applies the plan's foreign keys. `as_json` writes JSON Lines wherever no
-    transformation depends on the step's own format.
+    `related` applies the plan's foreign keys. With `as_json`, a step is written in its own format
+    only if it has a transformation, which depends on that.
     """
     with tempfile.TemporaryDirectory(prefix="rowlift-sample-") as folder:
         wanted: list[StepSpec] = []
@@ -84,7 +85,7 @@ def sample(
         small_plan = replace(plan, tasks=tasks, foreign_keys=keys, fail_on_error=True)
         with open_dataset(small_plan) as dataset, WorkerPool(1, "preview") as processes:
             return [
-                _made(dataset, index, catalog, processes)
+                _made(dataset, index, catalog, processes, as_json)
                 for index, (_, step) in enumerate(dataset.steps)
                 if any(step is it for it in wanted)
             ]
@@ -107,7 +108,7 @@ def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> S
         options["format"], format = "json", "jsonl"
     if as_json and not last:
         options["unwrapTopLevelArray"] = False
-        options.pop("encoding", options.pop("charset", None))
+        options = {key: it for key, it in options.items() if key not in ("encoding", "charset")}
     if format in ("csv", "tsv"):
         options["header"] = not last or "header" not in options or Options.of(step).flag("header")
     os.mkdir(folder)
@@ -127,7 +128,9 @@ def _undelivered(pipeline: PipelineSpec) -> PipelineSpec:
     return replace(pipeline, steps=tuple(steps), output=None)
 
 
-def _made(dataset: Dataset, index: int, catalog: Catalog, processes: WorkerPool) -> StepSample:
+def _made(
+    dataset: Dataset, index: int, catalog: Catalog, processes: WorkerPool, as_json: bool
+) -> StepSample:
     task, step = dataset.steps[index]
     if (rows := dataset.records(index).count) > MOST_ROWS:
         cause = f"step {quoted(step.name)} would have {rows:,} rows, and a sample has {MOST_ROWS:,}"
@@ -142,10 +145,15 @@ def _made(dataset: Dataset, index: int, catalog: Catalog, processes: WorkerPool)
     return StepSample(
         task=task.name,
         step=step.name,
-        data=path.read_bytes(),
+        data=_listed(path, job) if as_json else path.read_bytes(),
         format=job.output.format,
-        settings=job.output.parameters,
-        transformed=bool(job.transformation),
+        encoding=job.output.parameters.get("encoding", "utf-8"),
         records=job.report.run.written,
         rejected=job.report.run.rejected,
     )
+
+
+def _listed(path: Path, job: StepJob) -> bytes:
+    if job.transformation:
+        return dumps(records_in(path, job.output.parameters))
+    return b"[%b]" % b",".join(path.read_bytes().splitlines())

@@ -41,14 +41,15 @@ class Channel:
         lengths = [len(views), *map(len, views)]
         self._connection.sendall(b"".join(it.to_bytes(_LENGTH_BYTES) for it in lengths))
 
-    def receive(self) -> Any:
-        """Raises EOFError if the other side has gone."""
+    def receive(self, *, relay: bool = False) -> Any:
+        """Raises EOFError if the other side has gone. `relay` keeps buffers fit to be sent on."""
         lengths = [self._length() for _ in range(self._length())]
         pieces, offset = [], 0
         for length in lengths:
             pieces.append(os.pread(self._memory, length, offset))
             offset += length
-        return pickle.loads(pieces[0], buffers=pieces[1:])
+        buffers = map(pickle.PickleBuffer, pieces[1:]) if relay else pieces[1:]
+        return pickle.loads(pieces[0], buffers=buffers)
 
     def _length(self) -> int:
         data = self._connection.recv(_LENGTH_BYTES, socket.MSG_WAITALL)

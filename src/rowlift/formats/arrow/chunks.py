@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from rowlift.columns import Table
 
-Stamp = tuple[int, int, int, int]
+Stamp = tuple[int, int, int]
 
 
 class Origin(Struct, frozen=True):
@@ -159,7 +159,7 @@ class ParquetFile(Struct, frozen=True):
 
 def stamp_of(file: IO[bytes]) -> Stamp:
     status = os.fstat(file.fileno())
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class ParquetChunk(Struct, frozen=True):

@@ -1,0 +1,46 @@
+"""A sample's file as a list for JSON, whatever its transformation made of it."""
+
+from __future__ import annotations
+
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from rowlift.catalog import Catalog
+from rowlift.model.errors import RowliftError
+from rowlift.model.flow import Sample, Wanted
+from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.types import Row
+
+_SHARED_WITH_READERS = ("encoding", "delimiter", "header", "widths")
+
+
+def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | list[bytes]:
+    """Its records if it is still in its format; otherwise its lines, or at worst its bytes."""
+    format = written["format"]
+    shared = {key: written[key] for key in _SHARED_WITH_READERS if key in written}
+    for candidate in ("jsonl", "json") if format in ("jsonl", "json") else (format,):
+        parameters = shared | {"format": candidate, "path": str(path).replace("$", "$$")}
+        with suppress(RowliftError):
+            if (records := _read(Endpoint(parameters=parameters))) is not None:
+                return records
+    data = path.read_bytes()
+    try:
+        return [line.decode(written.get("encoding", "utf-8")) for line in data.splitlines()]
+    except UnicodeError:
+        return [data]
+
+
+def _read(endpoint: Endpoint) -> list[Row] | None:
+    """None unless every line is accounted for as a record."""
+    rows: list[Row] = []
+    with closing(Catalog().open_source(endpoint, Limits())) as source:
+        if source.probe(Wanted()).skipped:
+            return None
+        for chunk in source.chunks():
+            assert not isinstance(chunk, Sample)
+            if (decoded := chunk.decode(False)).unreadable:
+                return None
+            records = decoded.records
+            rows += records if isinstance(records, list) else records.rows()
+    return rows or None

@@ -1,0 +1,175 @@
+"""`--on ray`, on two real nodes. They share this machine's disk."""
+
+import importlib.util
+import json
+import subprocess
+
+import pytest
+
+from tests.services.fixtures import unavailable
+from tests.services.programs import free_port, wait_for
+from tests.services.ray_nodes import ray_cluster
+from tests.support import field_step
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if importlib.util.find_spec("ray") is None:
+        unavailable("Ray is not installed; it is in the extra named ray")
+    with ray_cluster() as running:
+        yield running
+
+
+def people(count):
+    lines = (f'{n},"Name\n{n}",{"NO" if n % 3 else "DE"},{n % 97}\n' for n in range(count))
+    return "id,name,country,age\n" + "".join(lines)
+
+
+@pytest.fixture
+def project(folder):
+    folder.write("in.csv", people(60_000))
+    folder.write("tables/countries.csv", "code,name\nDE,Germany\nNO,Norway\n")
+    folder.write("rules/__init__.py", "")
+    folder.write("rules/limits.py", "OLDEST = 95\n")
+    folder.write(
+        "own.py",
+        """
+        def check(value, row):
+            from rules import limits
+            if value > limits.OLDEST:
+                raise ValueError("too old")
+            return value
+        """,
+    )
+    folder.write("plugins/shout/spec.yml", "key: shout\nname: Shout\n")
+    folder.write("plugins/shout/transform.py", "def transform(value, row): return value.upper()")
+    countries = {"file": "tables/countries.csv", "key": "code", "value": "name"}
+    signed = "def transform(value, row, config): return value + str(len(config['key']))"
+    folder.pipeline(
+        {"schema": {"fields": {"age": {"type": "int", "min": 1}}}},
+        {
+            "fields": {
+                "age": {"function": "own:check"},
+                "name": {"type": "shout"},
+                "country": {"type": "lookup", "parameters": countries},
+                "id": {"code": signed, "parameters": {"key": "$ONLY_ON_THE_DRIVER"}},
+            }
+        },
+    )
+    return folder
+
+
+@pytest.mark.parametrize("output", ["csv", "parquet"])
+def test_output_and_rejects_equal_the_local_runs(cluster, project, output):
+    env = cluster.env | {"ONLY_ON_THE_DRIVER": "twelve chars"}
+    for on in "local", "ray":
+        line = (
+            f"run p.yaml -i in.csv -o {on}/out.{output} --on {on} --set limits.chunk_bytes=512KiB"
+        )
+        done = project.command(line, env=env)
+        assert done.returncode == 3, done.stderr
+    local, ray = project.path / "local", project.path / "ray"
+    assert sorted(it.name for it in ray.iterdir()) == sorted(it.name for it in local.iterdir())
+    for file in local.iterdir():
+        assert (ray / file.name).read_bytes() == file.read_bytes()
+    assert "too old (own.py:4)" in project.read(f"ray/out.{output}.rejects.jsonl")
+
+
+def test_nodes_run_their_own_copy_of_the_code_and_print_beside_the_records(cluster, folder):
+    folder.write("own.py", "def where(value, row):\n    print('noise')\n    return __file__")
+    folder.write("in.csv", "a\n1\n")
+    folder.pipeline({"fields": {"a": {"function": "own:where"}}})
+    done = folder.command("run p.yaml -i in.csv --to jsonl --on ray", env=cluster.env)
+    where = json.loads(done.stdout)["a"]
+    assert where.endswith(str(folder.path / "own.py"))
+    assert "rowlift-node-" in where
+
+
+def test_a_stateful_function_sees_every_record_in_order(cluster, folder):
+    code = "seen = []\ndef transform(value, row):\n    seen.append(1)\n    return str(len(seen))"
+    folder.write("in.csv", people(2000))
+    folder.pipeline({"fields": {"age": {"code": code}}})
+    line = "run p.yaml -i in.csv -o out.jsonl --on ray --set limits.chunk_bytes=8KiB"
+    assert folder.command(line, env=cluster.env).returncode == 0
+    assert [int(it["age"]) for it in folder.records("out.jsonl")] == list(range(1, 2001))
+
+
+def test_a_call_that_hangs_or_crashes_costs_one_record(cluster, folder):
+    body = """
+        import os
+        if value == "1":
+            os._exit(1)
+        while value == "2":
+            pass
+        return value
+    """
+    folder.write("in.csv", "a\n0\n1\n2\n3\n")
+    folder.pipeline(field_step("a", body))
+    folder.command("run p.yaml -i in.csv -o out.csv --on ray --timeout 1", env=cluster.env)
+    assert folder.read("out.csv") == "a\n0\n3\n"
+    rejects = folder.records("out.csv.rejects.jsonl")
+    assert [it["errors"][0]["code"] for it in rejects] == ["crash", "timeout"]
+
+
+def test_generation_equals_the_local_one(cluster, folder):
+    fields = [
+        {"name": "id", "options": {"regex": "[A-Z]{2}[0-9]{4}", "isUnique": True}},
+        {"name": "name", "options": {"expression": "#{Name.name}"}},
+    ]
+    step = {"name": "s", "type": "csv", "count": {"records": 150_000}, "fields": fields}
+    for on in "local", "ray":
+        task = {"name": "t", "steps": [step | {"options": {"path": f"{on}.csv"}}]}
+        folder.write("task.yaml", json.dumps(task))
+        done = folder.command(f"generate task.yaml --seed 4 --on {on}", env=cluster.env)
+        assert done.returncode == 0, done.stderr
+    assert folder.read("ray.csv") == folder.read("local.csv")
+    assert folder.names() == ["local.csv", "ray.csv", "task.yaml"]
+
+
+_HELD_ON_THE_SECOND_NODE = """
+    import os, pathlib, time
+    if os.environ["TEST_NODE"] == "second":
+        pathlib.Path("reached").touch()
+        time.sleep(50)
+    while not os.path.exists("reached"):
+        time.sleep(0.05)
+    return value + "!"
+"""
+
+
+def test_losing_a_node_costs_a_retry_and_no_record(cluster, folder):
+    folder.write("in.csv", people(5000))
+    folder.pipeline(field_step("id", _HELD_ON_THE_SECOND_NODE))
+    line = "run p.yaml -i in.csv --to jsonl --on ray --set limits.chunk_bytes=16KiB"
+    with folder.start(line, env=cluster.env, stdout=subprocess.PIPE) as run:
+        wait_for((folder.path / "reached").exists, "a chunk on the second node")
+        cluster.kill_second()
+        records = list(map(json.loads, run.stdout))
+    cluster.start_second()
+    assert run.returncode == 0
+    assert [it["id"] for it in records] == [f"{n}!" for n in range(5000)]
+
+
+def test_losing_a_stateful_functions_actor_fails_the_run_by_name(cluster, folder):
+    code = (
+        "import os\nseen = []\ndef transform(value, row):\n    seen.append(1)\n"
+        "    if len(seen) == 1500:\n        os.kill(os.getppid(), 9)\n    return value"
+    )
+    folder.write("in.csv", people(2000))
+    folder.pipeline({"name": "count", "fields": {"age": {"code": code}}})
+    line = "run p.yaml -i in.csv -o out.csv --on ray --set limits.chunk_bytes=8KiB"
+    done = folder.command(line, env=cluster.env)
+    assert done.returncode == 1
+    assert 'step "count" keeps state between records' in done.stderr
+    assert folder.names() == ["in.csv", "p.yaml"]
+
+
+def test_with_no_cluster_it_says_how_to_name_one(cluster, folder):
+    folder.write("in.csv", "a\n1\n")
+    folder.pipeline()
+    env = cluster.env | {"RAY_ADDRESS": f"127.0.0.1:{free_port()}"}
+    done = folder.command("run p.yaml -i in.csv --on ray", env=env)
+    assert done.returncode == 1
+    assert "RAY_ADDRESS" in done.stderr
