@@ -18,4 +18,11 @@ MODULES = (
     "conditions",
     "dedupe",
     "inline",
+    "payloads.cbor",
+    "payloads.metadata",
+    "payloads.patch",
+    "payloads.structs",
+    "payloads.encodings",
+    "payloads.calls",
+    "payloads.location",
 )
