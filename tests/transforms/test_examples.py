@@ -16,6 +16,7 @@ EXAMPLES = [
     for declared in ENTRIES
     for example in declared.examples
 ]
+ON_RECORDS = [it for it in ENTRIES if it.use != "payload"]
 
 
 @pytest.fixture
@@ -32,14 +33,16 @@ def interpret(declared, loaded, example):
         return given
     if declared.use in ("field", "condition"):
         return loaded.call(given, {"a": given, **example.row}, *loaded.extra)
-    if isinstance(given, dict):
+    if isinstance(given, dict) or declared.use == "payload":
         return loaded.call(given, *loaded.extra)
     for row in given if loaded.observe else ():
         loaded.observe(row, *loaded.extra)
     return [row for row in given if loaded.call(row, *loaded.extra)]
 
 
-@pytest.mark.parametrize(("declared", "example"), EXAMPLES)
+@pytest.mark.parametrize(
+    ("declared", "example"), [it for it in EXAMPLES if not it.values[0].calls_out]
+)
 def test_interpreted(declared, example, loaded):
     try:
         result = interpret(declared, loaded, example)
@@ -51,7 +54,9 @@ def test_interpreted(declared, example, loaded):
 
 @pytest.mark.parametrize("declared", ENTRIES, ids=lambda declared: declared.key)
 def test_every_entry_is_described(declared):
-    assert declared.description.endswith(".") and declared.examples
+    assert declared.description.endswith(".")
+    # An example of one that uses the network could not be run.
+    assert declared.examples or declared.calls_out
     assert all(parameter.description.endswith(".") for parameter in declared.parameters)
 
 
@@ -100,7 +105,9 @@ def lift(declared, loaded, example):
     return repr(after["a"] if on_value else after)
 
 
-@pytest.mark.parametrize(("declared", "example"), EXAMPLES)
+@pytest.mark.parametrize(
+    ("declared", "example"), [it for it in EXAMPLES if it.values[0] in ON_RECORDS]
+)
 def test_lifted(declared, example, loaded):
     try:
         result = lift(declared, loaded, example)
@@ -111,7 +118,7 @@ def test_lifted(declared, example, loaded):
         assert result == (None if isinstance(example.gives, Rejected) else repr(example.gives))
 
 
-@pytest.mark.parametrize("declared", ENTRIES, ids=lambda declared: declared.key)
+@pytest.mark.parametrize("declared", ON_RECORDS, ids=lambda declared: declared.key)
 def test_only_dedupe_keeps_state(declared, entry, tmp_path):
     example = declared.examples[0]
     for name, text in example.files.items():

@@ -47,9 +47,12 @@ class OutputOptions(_FileOptions, total=False):
 
 class LimitOptions(TypedDict, total=False):
     record_bytes: int | str
+    message_bytes: int | str
     nesting: int
     pipeline_bytes: int | str
     chunk_bytes: int | str
+    batch_depth: int
+    batch_elements: int
 
 
 def calling_frame() -> FrameType:

@@ -48,7 +48,8 @@ def function_of(
         keys |= {"version": chosen.version} if chosen.version else {}
         origin = read_function(node_of(keys, place), ".").origin
         function = Function(origin, chosen.parameters, parallel, place=place)
-        catalog.resolve(function, role)
+        on_payloads = role == "record" and catalog.payload_entry(function)
+        catalog.resolve(function, "payload" if on_payloads else role)
         return function
     if not callable(what):
         fix = 'give a function, the name of a catalogue entry, "module:name" or rowlift.use(...)'

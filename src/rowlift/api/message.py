@@ -1,8 +1,13 @@
 """What a function can know about the message that its record came in."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
+
+from rowlift.model.current import CURRENT
+from rowlift.model.messages import JSON
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Message(Struct, frozen=True):
@@ -14,4 +19,8 @@ class Message(Struct, frozen=True):
 
 def message() -> Message:
     """The current message. A record of a file or a table is JSON, from no device, arriving now."""
-    return Message(None, None, datetime.now(UTC), "application/json")
+    if (current := CURRENT.message) is None:
+        return Message(None, None, datetime.now(UTC), JSON)
+    time = _EPOCH + timedelta(microseconds=current.time // 1000)
+    path = None if CURRENT.from_file else current.path
+    return Message(current.device, path, time, current.content_type)

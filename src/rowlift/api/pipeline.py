@@ -18,6 +18,7 @@ from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline, load_schema
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.limits import read_limits
+from rowlift.config.routes import read_route
 from rowlift.document import quoted, within
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Function, Role
@@ -193,6 +194,12 @@ class Pipeline:
         """Where `run` writes by default, and how it writes files."""
         endpoint = self._draft().endpoint("destination", target, options)
         return self._with(replace(self.spec, output=endpoint))
+
+    def route(self, path: str | None = None, content_type: str | None = None) -> Pipeline:
+        """Take only the messages that match, as the top-level `filter` of a file does."""
+        given = {"path": path, "content_type": content_type}
+        node = node_of({key: it for key, it in given.items() if it is not None}, caller())
+        return self._with(replace(self.spec, route=read_route(node)))
 
     def limits(self, **limits: Unpack[LimitOptions]) -> Pipeline:
         """Change the named limits. A size is a number of bytes, or text such as `128MiB`."""

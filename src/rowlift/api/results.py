@@ -95,7 +95,10 @@ class Result(Generic[Data]):
         self.rejects = rejects
         self.report = report
         self.destinations = destinations
-        """What each destination step would have delivered, by its name."""
+        """What each destination step would have delivered, by its name.
+
+        For a destination of messages, that is a list of them.
+        """
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, [self.report, self.rejects] if self.rejects else [self.report]))

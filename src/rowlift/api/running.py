@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,8 +39,7 @@ from rowlift.model.specs import Endpoint, Limits, PipelineSpec
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
 from rowlift.runtime.pump import pump
-from rowlift.runtime.rehearsal import explain, rehearse, start_of
-from rowlift.runtime.run_secrets import require_secrets
+from rowlift.runtime.rehearsal import explain, explain_source
 
 
 class Runner:
@@ -83,10 +83,9 @@ class Runner:
             catalog = self._catalog(bundle)
             if data is None:
                 return Explanation(explain(self.spec, catalog, options, pool))
-            plan = replace(lower(self.spec, catalog), timeout=options.timeout, partial=True)
-            require_secrets(replace(plan, ports=()), [])
-            source = start_of(MemorySource(held(data), self.spec.limits, workers=1))
-            return Explanation(rehearse(self.spec.name, plan, source, pool).report)
+            source = MemorySource(held(data), self.spec.limits, workers=1)
+            report = explain_source(self.spec, catalog, source, pool, timeout=options.timeout)
+            return Explanation(report)
 
     def apply(self, data: Any, options: Options, workers: int | None) -> Result[Any]:
         given = held(data)
@@ -152,7 +151,7 @@ class _Catalog(Catalog):
     """Also knows the caller's function objects and decimal context, and where its `print` goes."""
 
     def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:
-        super().__init__(folders)
+        super().__init__(folders, os.getcwd())
         self._bundle = bundle
 
     def resolve(self, function: Function, role: Role) -> Function:

@@ -16,6 +16,7 @@ from rowlift.catalog.paths import shown
 from rowlift.catalog.plugins import check_plugin
 from rowlift.catalog.versions import version_text
 from rowlift.model.errors import PipelineError, nearest
+from rowlift.model.messages import BINARY, CBOR, Message
 
 _WIDTH = 100
 _KEY_WIDTH = 19
@@ -108,7 +109,10 @@ def page(catalog: Catalog, name: str) -> str:
 def _page(entry: Declaration, versions: str) -> Iterator[str]:
     kind = KINDS[entry.use]
     also = ', or under filter with the parameter "field"' if entry.use == "condition" else ""
+    also += ", or under a step's destination" if entry.use == "destination" else ""
     yield f"{entry.label}: a {kind.noun}, written under {kind.key}{also}"
+    if entry.calls_out:
+        yield "It uses the network, so a preview or a test calls it only with --call-out."
     if entry.description:
         yield from ("", entry.description)
     if entry.parameters:
@@ -151,6 +155,8 @@ def _literal(value: Any) -> str:
     match value:
         case Rejected():
             return f"a reject ({value.code})"
+        case Message():
+            return _message(value)
         case dict():
             return "{" + ", ".join(f"{key}: {_literal(it)}" for key, it in value.items()) + "}"
         case list():
@@ -160,6 +166,20 @@ def _literal(value: Any) -> str:
         case date() | time():
             return f"{type(value).__name__} {value.isoformat()}"
     return json.dumps(value, ensure_ascii=False)
+
+
+def _message(message: Message) -> str:
+    """Its payload, and whatever else is not as for a record of a file."""
+    payload, usual = message.payload, Message(b"")
+    text = payload.decode(errors="replace")
+    binary = message.content_type in (BINARY, CBOR) or not text.isprintable() or "\ufffd" in text
+    facts = [
+        f"{name} {getattr(message, name)}"
+        for name in ("content_type", "device", "path", "time", "project")
+        if getattr(message, name) != getattr(usual, name)
+    ]
+    shown_payload = f"hex {payload.hex(' ')}" if binary else text
+    return f"{shown_payload} ({', '.join(facts)})" if facts else shown_payload
 
 
 def reference() -> str:

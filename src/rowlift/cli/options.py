@@ -90,6 +90,11 @@ def timeout_option(default: float) -> Callable[[Command], Command]:
     )
 
 
+call_out_option = click.option(
+    "--call-out", is_flag=True, help="Call the transformers that use the network, such as webhook."
+)
+
+
 def catalog_of(plugins: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
     from rowlift.catalog import Catalog
 

@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+from rowlift.cli.options import (
+    call_out_option,
+    catalog_of,
+    input_options,
+    project_options,
+    timeout_option,
+)
 
 
 @click.command()
@@ -16,6 +22,7 @@ from rowlift.cli.options import catalog_of, input_options, project_options, time
 @click.option(
     "--rows", type=click.IntRange(min=1), default=10, metavar="N", help="How many. Default: 10."
 )
+@call_out_option
 @timeout_option(10)
 @project_options
 def command(
@@ -23,6 +30,7 @@ def command(
     overrides: tuple[str, ...],
     step: int | None,
     rows: int,
+    call_out: bool,
     plugins: tuple[str, ...],
     project: str,
     **options: Any,
@@ -36,5 +44,7 @@ def command(
 
     spec, catalog = load_pipeline(pipeline, overrides), catalog_of(plugins, project)
     with WorkerPool(1, "preview") as pool:
-        steps = preview(spec, catalog, Options(**options), pool, records=rows, last_step=step)
+        steps = preview(
+            spec, catalog, Options(**options), pool, records=rows, last_step=step, call_out=call_out
+        )
     show(steps[-1:] if step else steps)

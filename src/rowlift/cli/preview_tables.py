@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import sys
+from base64 import b64decode
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from rowlift import secrets
 from rowlift.cli.terminal import printable
-from rowlift.runtime.preview import Change, StepPreview, differs
+from rowlift.net.cloudevents import rfc3339
+from rowlift.runtime.preview import Body, Change, StepPreview, differs
 
 _WIDTH_WHEN_PIPED = 160
 _LONGEST_VALUE = 60
@@ -30,7 +33,7 @@ def show(steps: list[StepPreview]) -> None:
         if count:
             console.print()
         console.print(Text(_heading(step), "bold"))
-        hidden = 0
+        hidden, step = 0, _with_payloads(step)
         if any(change.before or change.after for change in step.changes):
             table, hidden = _table(step, console.width)
             console.print(table)
@@ -38,11 +41,43 @@ def show(steps: list[StepPreview]) -> None:
             console.print(Text(printable(f"  {note}"), style), soft_wrap=True)
 
 
+def _with_payloads(step: StepPreview) -> StepPreview:
+    """Where fields would not tell what happened, a message's parts stand in their place."""
+    opaque = any(it.before_message and not it.before for it in step.changes)
+    if not (opaque or step.on_payloads):
+        return step
+    changes = [
+        replace(
+            it,
+            before=_parts(it.before_message),
+            after=None if it.after is None else _parts(it.after_message),
+        )
+        for it in step.changes
+    ]
+    return replace(step, changes=changes)
+
+
+class _Verbatim(str):
+    __slots__ = ()
+
+
+def _parts(body: Body | None) -> dict[str, Any]:
+    if body is None:
+        return {}
+    parts = {"payload": _payload(body), "content type": body.content_type, "path": body.path}
+    return {key: _Verbatim(it) for key, it in (parts | {"time": rfc3339(body.time)}).items()}
+
+
+def _payload(body: Body) -> str:
+    if body.text is not None:
+        return body.text
+    return f"hex {b64decode(body.base64 or '').hex(' ')}"
+
+
 def _heading(step: StepPreview) -> str:
     counts = {
-        "changed": sum(
-            it.after is not None and differs(it.before, it.after) for it in step.changes
-        ),
+        "changed": sum(it.changed for it in step.changes),
+        "split": sum(it.outcome == "split" for it in step.changes),
         "filtered": sum(it.outcome == "filtered" for it in step.changes),
         "rejected": sum(it.outcome == "rejected" for it in step.changes),
     }
@@ -62,8 +97,15 @@ def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
         notes.append(
             (f'none of these records has "{name}"; a run fails if no other does', "yellow")
         )
+    if step.not_called:
+        notes.append(("its transformer uses the network, so only --call-out calls it", "yellow"))
     if step.delivers:
         notes.append(("its destination gets nothing in a preview", "dim"))
+    for item in step.delivered:
+        if isinstance(item, Body):
+            notes.append(
+                (f"it would get: {_value(_Verbatim(_payload(item)), _WIDTH_WHEN_PIPED)}", "dim")
+            )
     return notes
 
 
@@ -89,7 +131,7 @@ def _table(step: StepPreview, room: int) -> tuple[Table, int]:
         table.add_column(Text(printable(str(key))), overflow="fold")
     for row, change in enumerate(step.changes):
         outcome = [change.outcome.replace("kept", "")] if marked else []
-        style = {"kept": "", "filtered": "dim", "rejected": "red"}[change.outcome]
+        style = {"kept": "", "filtered": "dim", "split": "dim", "rejected": "red"}[change.outcome]
         table.add_row(
             str(change.line), *outcome, *(cells[key][row] for key in columns), style=style
         )
@@ -106,15 +148,15 @@ def _cell(change: Change, key: str) -> Text:
     return Text.assemble((f"{old} → ", "dim"), (new, "bold green"))
 
 
-def _value(value: Any) -> str:
+def _value(value: Any, most: int = _LONGEST_VALUE) -> str:
     """Only text is quoted, so that a change of type shows."""
     if isinstance(value, date | time):
         text = value.isoformat()
-    elif isinstance(value, Decimal | bytes):
+    elif isinstance(value, Decimal | bytes | _Verbatim):
         text = str(value)
     else:
         text = getattr(value, "text", None) or json.dumps(
             value, ensure_ascii=False, default=str, skipkeys=True
         )
     text = secrets.redact(text)
-    return printable(text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…")
+    return printable(text if len(text) <= most else f"{text[: most - 1]}…")

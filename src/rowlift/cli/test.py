@@ -6,14 +6,17 @@ import sys
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options, timeout_option
+from rowlift.cli.options import call_out_option, catalog_of, project_options, timeout_option
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True)
+@call_out_option
 @timeout_option(60)
 @project_options
-def command(paths: tuple[str, ...], timeout: float, plugins: tuple[str, ...], project: str) -> None:
+def command(
+    paths: tuple[str, ...], call_out: bool, timeout: float, plugins: tuple[str, ...], project: str
+) -> None:
     """Run test cases from files, or from the *.test.yaml files in folders. Nothing is delivered.
 
     Exits with 1 if any case fails.
@@ -30,7 +33,7 @@ def command(paths: tuple[str, ...], timeout: float, plugins: tuple[str, ...], pr
     for case in cases:
         # A worker of its own, so that no case sees what an earlier one left in a function's state.
         with WorkerPool(1, "production") as pool:
-            lines = faults(case, specs[case.pipeline], catalog, pool, timeout)
+            lines = faults(case, specs[case.pipeline], catalog, pool, timeout, call_out=call_out)
         failed += bool(lines)
         verdict = click.style("FAIL", fg="red") if lines else click.style("ok  ", fg="green")
         told = "\n       ".join([f"{case.place}: {case.name}", *lines])

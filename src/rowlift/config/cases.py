@@ -24,6 +24,8 @@ class Case(Struct, frozen=True):
     records: dict[str, list[Any]]
     """What is expected, by destination. Fractions are decimals."""
     rejects: list[dict[str, Any]]
+    messages: bool = False
+    """Whether the input is in the format `messages`."""
 
 
 def case_files(path: str) -> list[str]:
@@ -57,8 +59,10 @@ def load_cases(file: str) -> list[Case]:
 
 
 def _case(node: Node, number: int, file: str, pipeline: str) -> Case:
-    keys = node.mapping(("name", "input", "output", "destinations", "rejects"))
-    given = node.require("input")
+    keys = node.mapping(("name", "input", "messages", "output", "destinations", "rejects"))
+    if "input" in keys and "messages" in keys:
+        raise keys["messages"].error('a case has "input" or "messages", not both', "remove one")
+    given = keys.get("messages") or node.require("input")
     expected = dict(keys["destinations"].mapping()) if "destinations" in keys else {}
     if "output" in keys:
         expected["output"] = keys["output"]
@@ -72,6 +76,7 @@ def _case(node: Node, number: int, file: str, pipeline: str) -> Case:
         _records(given) if given.is_list else _beside(file, given.text()),
         {name: _records(records) for name, records in expected.items()},
         [{key: it.value() for key, it in each.mapping(_REJECT_KEYS).items()} for each in rejects],
+        "messages" in keys,
     )
 
 

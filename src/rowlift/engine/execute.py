@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import problems_of
-from rowlift.engine.current import CURRENT
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
 from rowlift.engine.paths import has_field, paths_in
@@ -29,6 +28,7 @@ from rowlift.engine.result import (
 from rowlift.engine.row_lane import RowLane
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
+from rowlift.model.current import CURRENT
 from rowlift.model.errors import Place, Problem, RunError
 from rowlift.model.flow import Chunk, Decoded, Lineage
 from rowlift.model.functions import Function, Loaded
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from rowlift.schema import Checks
 
 _ROWS_FOR_SUGGESTIONS = 50
+_ON_MESSAGES = "records are messages here, and those go one at a time"
 _MOST_SERVED = 256
 """How many served pipelines keep their loaded code, and so their state, in one process."""
 
@@ -71,10 +72,11 @@ class Engine:
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
         """
+        CURRENT.from_file, CURRENT.limits = not plan.messages, plan.limits
         try:
             return _Trip(self._compiled(plan, mark), mark, chunk).run(found)
         finally:
-            CURRENT[0] = None
+            CURRENT.message = None
 
     def refuse(
         self, plan: Plan, mark: Mark, chunk: Chunk, refused: Sequence[tuple[int, Lineage, Problem]]
@@ -200,6 +202,9 @@ class _Trip:
             return self._as_records(stop, observe)
         if self._index < first:
             self._as_records(first, False)
+        if self._plan.lift:
+            for index in range(first, stop):
+                self._lifting[index] = Lifting(0, 0, _ON_MESSAGES)
         return self._loop(program.messages, stop, observe)
 
     def _as_records(self, stop: int, observe: bool) -> None:
@@ -254,7 +259,7 @@ class _Trip:
             places = {
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
             }
-            trace = Trace(lines, ledger.trails, placed, places, ledger.arrays)
+            trace = Trace(lines, ledger.trails, placed, places, ledger.arrays, ledger.unrouted)
         found, missed = self._look_for_needs(known)
         return Result(
             parts=ledger.parts,

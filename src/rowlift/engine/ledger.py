@@ -64,6 +64,8 @@ class Ledger:
         """By operation: records filtered, and gained, just before it, by a route or a batch."""
         self.arrays: set[tuple[Lineage, int]] = set()
         """In a trace: what was split, and by which operation."""
+        self.unrouted: set[Lineage] = set()
+        """In a trace: what the route passed over."""
         self.found, self.missed = [False] * count, [False] * count
         """By operation: whether some record had its field, and whether some record did not."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}

@@ -10,11 +10,11 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rowlift.engine.current import CURRENT
 from rowlift.engine.message_ledger import carrying, within_limit
 from rowlift.engine.plan import Emit, Keep, Map, Plan, Set, on_payload
 from rowlift.engine.row_lane import RowLane, indent, isolated
 from rowlift.formats.messages import record_of
+from rowlift.model.current import CURRENT
 from rowlift.model.functions import Entry, Loaded
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _ENCODE = [
 
 class MessageLane(RowLane):
     _SETUP = "messages, outgoing, replays = ledger.messages, ledger.outgoing, ledger.replays"
-    _ARRIVAL = ("current[0] = message = messages[number]", "stale = row is not None")
+    _ARRIVAL = ("current.message = message = messages[number]", "stale = row is not None")
     _NOTED = "row if stale else None"
 
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
@@ -45,7 +45,7 @@ class MessageLane(RowLane):
                 self._split(index, stop, observe) if self._plan.splits(index) else self._emit(index)
             )
         if on_payload(op):
-            changed = f"current[0] = messages[number] = message = {self._transformed(index)}"
+            changed = f"current.message = messages[number] = message = {self._transformed(index)}"
             return [*_ENCODE, changed, "row = None"]
         lines = [*_DECODE, *super()._operation(index, stop, observe)]
         reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes

@@ -93,6 +93,8 @@ class MessageLedger(Ledger):
                 self.note(number, INPUT_OP, None)
             if route and not route.matches(message.path, message.content_type):
                 self.left[0] += 1
+                if plan.trace:
+                    self.unrouted.add((number, ()))
             elif len(message.payload) > plan.limits.message_bytes:
                 problem = _too_large(message.payload, plan.limits)
                 self.failures.append(Failure((number, ()), INPUT_OP, (problem,), 0))
@@ -102,12 +104,11 @@ class MessageLedger(Ledger):
 
     def note(self, number: int, index: int, row: Row | None) -> None:
         """Without a `row`, the message's payload is all there is."""
-        message = self.messages[number] if self.plan.messages else self.messages.get(number)
-        shown = snapshot(row)
+        message, shown = self.messages[number], snapshot(row)
         with suppress(Invalid):
-            if message and row is None:
+            if row is None:
                 shown = record_of(message, self.plan.limits.nesting)
-            elif message and row is not None:
+            else:
                 message = carrying(row, message, self.plan.limits)
         self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
 

@@ -60,6 +60,8 @@ class Trace(Struct, frozen=True):
     """By record and step, the line of code that failed."""
     arrays: set[tuple[Lineage, int]]
     """What was split, and by which operation."""
+    unrouted: set[Lineage]
+    """What the route passed over."""
 
 
 class Dropped(Struct, frozen=True):

@@ -31,6 +31,8 @@ def with_provenance(
     partition = dict(zip(respell(list(partition), wanted.names), partition.values(), strict=True))
     for item in items:
         if isinstance(item, Sample):
+            # A message is not a record, so it has no fields to add to.
+            partition = {} if item.messages else partition
             fill(item.rows, partition)
             columns = item.columns and tuple(dict.fromkeys([*item.columns, *partition]))
             yield replace(item, columns=columns)

@@ -64,6 +64,7 @@ FORMATS = {
         (".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc", tables="always"
     ),
     "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
+    "messages": Format((".messages",), "message_lines", None),
     "console": Format((), None, "console"),
     "rejects": Format((), "rejects.replay", None, ("encoding", "short_rows", "quoting")),
 }

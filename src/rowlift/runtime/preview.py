@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from itertools import groupby
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift import secrets
 from rowlift.catalog import Catalog
-from rowlift.engine.plan import Emit, Plan
+from rowlift.engine.ledger import INPUT_OP, Trail
+from rowlift.engine.plan import Emit, Map, Plan
 from rowlift.engine.result import INPUT, Result
-from rowlift.model.errors import PipelineError, Problem
-from rowlift.model.flow import Lineage
+from rowlift.formats.messages import syntax_of
+from rowlift.model.errors import PipelineError, Place, Problem
+from rowlift.model.flow import Columnar, Lineage, Part, Shape, Source
+from rowlift.model.messages import JSON, Message
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.rehearsal import prepare, rehearse, start_of
+from rowlift.runtime.rehearsal import rehearse, rehearsed, source_of, start_of
+
+Outcome = Literal["kept", "filtered", "rejected", "split"]
+
+
+class Body(Struct, frozen=True):
+    """A message as it can be shown, with secrets hidden. It has either `text` or `base64`."""
+
+    content_type: str
+    device: str | None
+    path: str
+    time: int
+    """Nanoseconds since 1970."""
+    size: int
+    text: str | None = None
+    base64: str | None = None
 
 
 class Change(Struct, frozen=True):
@@ -25,24 +45,63 @@ class Change(Struct, frozen=True):
 
     line: int
     before: Row
+    """Empty where the payload is not a record, as is `after`."""
     after: Row | None
-    outcome: Literal["kept", "filtered", "rejected"] = "kept"
+    outcome: Outcome = "kept"
+    """An array that is `split` ends here, and its elements start at the first step."""
     problems: tuple[Problem, ...] = ()
+    place: Place | None = None
+    """The line of the user's code that failed."""
+    before_message: Body | None = None
+    """None where neither the input nor any step deals in messages."""
+    after_message: Body | None = None
+
+    @property
+    def changed(self) -> bool:
+        if self.after is None:
+            return False
+        old, new = self.before_message, self.after_message
+        if old and new and self.before:
+            # A record that is only written again, with other spacing, has not changed.
+            old = replace(old, size=new.size, text=new.text, base64=new.base64)
+        return differs(self.before, self.after) or old != new
 
 
 class StepPreview(Struct, frozen=True):
     number: int
-    """From 1. The input is 0, and shows only the records that could not be read."""
+    """From 1. The input is 0, and shows only what could not be read or the route passed over."""
     name: str
     changes: list[Change]
     absent: list[str] = []
     """Its fields that none of these records has."""
     delivers: bool = False
+    delivered: list[Row | Body] = []
+    """What its destination would receive: records, or messages if it takes those."""
+    not_called: bool = False
+    """Whether its transformer uses the network, and so passed each message on unchanged."""
+    on_payloads: bool = False
+    """Whether it works on whole payloads, and not on their fields."""
 
 
 def differs(before: Any, after: Any) -> bool:
     """Unlike `!=`, tells 1 from 1.0 and True, and 1.5 from 1.50, and finds NaN unchanged."""
     return repr(before) != repr(after)
+
+
+def body_of(message: Message) -> Body:
+    kind, payload = message.content_type, message.payload
+    body = Body(kind, message.device, message.path, message.time, len(payload))
+    text = payload.decode(errors="surrogateescape")
+    hidden = secrets.redact(text)
+    readable = text == payload.decode(errors="replace")
+    if readable and (syntax_of(kind) == JSON or kind.startswith("text/")):
+        return replace(body, text=hidden)
+    return replace(body, base64=b64encode(hidden.encode(errors="surrogateescape")).decode())
+
+
+class _AsRows(Struct, frozen=True):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        return Part(records, len(records))
 
 
 def preview(
@@ -53,63 +112,128 @@ def preview(
     *,
     records: int,
     last_step: int | None = None,
+    call_out: bool = False,
 ) -> list[StepPreview]:
+    """On the input that the pipeline and the options name."""
+    return preview_source(
+        spec,
+        catalog,
+        source_of(spec, catalog, options),
+        pool,
+        records=records,
+        timeout=options.timeout,
+        last_step=last_step,
+        call_out=call_out,
+    )
+
+
+def preview_source(
+    spec: PipelineSpec,
+    catalog: Catalog,
+    source: Source,
+    pool: Pool,
+    *,
+    records: int,
+    timeout: float,
+    last_step: int | None = None,
+    call_out: bool = False,
+) -> list[StepPreview]:
+    """Delivers nothing. Only with `call_out` is a transformer that uses the network called."""
     names = [name for name, _ in groupby(step.name for step in spec.steps)]
     if last_step is not None and last_step > len(names):
         raise PipelineError(f"there is no step {last_step}", f"the steps are 1 to {len(names)}")
     names = names[:last_step]
     spec = replace(spec, steps=tuple(step for step in spec.steps if step.name in names))
-    plan, source = prepare(spec, catalog, options)
-    done = rehearse(spec.name, replace(plan, trace=True), start_of(source, records), pool)
-    return [it for line, result in done.results for it in _steps(names, done.plan, result, line)]
+    plan = replace(rehearsed(spec, catalog, timeout, output=False, call_out=call_out), trace=True)
+    done = rehearse(spec.name, plan, start_of(source, records), pool, _AsRows())
+    return [it for line, result in done.results for it in _Told(done.plan, result, line).of(names)]
 
 
-def _steps(names: list[str], plan: Plan, result: Result, first_line: int) -> list[StepPreview]:
-    trace = result.trace
-    assert trace
-    rows_after: dict[int, dict[Lineage, Row]] = {}
-    for trail in trace.trails:
-        rows_after.setdefault(trail.op, {})[trail.lineage] = trail.row
-    unreadable = [
-        Change(first_line + reject.original.line, {}, None, "rejected", reject.errors)
-        for origin, reject in trace.rejects
-        if origin is None
-    ]
-    steps = [StepPreview(0, INPUT, unreadable)] if unreadable else []
-    before = rows_after.get(-1, {})
-    for number, name in enumerate(names, 1):
-        ops = [index for index, op in enumerate(plan.ops[:-1]) if op.step == name]
-        after = rows_after.get(ops[-1], {}) if ops else before
-        failed = {
+class _Told:
+    """One chunk's trace, step by step."""
+
+    def __init__(self, plan: Plan, result: Result, first_line: int) -> None:
+        assert result.trace
+        self._plan, self._result, self._trace = plan, result, result.trace
+        self._first_line = first_line
+        self._after: dict[int, dict[Lineage, Trail]] = {}
+        for trail in self._trace.trails:
+            self._after.setdefault(trail.op, {})[trail.lineage] = trail
+
+    def of(self, names: list[str]) -> list[StepPreview]:
+        before = self._after.get(INPUT_OP, {})
+        turned_away = self._trace.unrouted | self._failed(INPUT).keys()
+        changes = [
+            Change(self._first_line + reject.original.line, {}, None, "rejected", reject.errors)
+            for origin, reject in self._trace.rejects
+            if origin is None
+        ] + self._changes(INPUT, {it: before[it] for it in turned_away}, {}, set())
+        changes.sort(key=lambda change: change.line)
+        steps = [StepPreview(0, INPUT, changes)] if changes else []
+        before = {lineage: it for lineage, it in before.items() if lineage not in turned_away}
+        for number, name in enumerate(names, 1):
+            ops = [index for index, op in enumerate(self._plan.ops) if op.step == name]
+            after = self._after.get(ops[-1], {}) if ops else before
+            arrays = {lineage for lineage, index in self._trace.arrays if index in ops}
+            step = StepPreview(number, name, self._changes(name, before, after, arrays))
+            steps.append(self._described(step, ops))
+            before = after
+        return steps
+
+    def _described(self, step: StepPreview, indices: list[int]) -> StepPreview:
+        ops = [op for it in indices if isinstance(op := self._plan.ops[it], Map | Emit)]
+        ports = [op.port for op in ops if isinstance(op, Emit)]
+        parts = [self._result.parts[port] for port in ports if port in self._result.parts]
+        given = [item for part in parts for item in part.data]
+        return replace(
+            step,
+            absent=[need.name for need in self._result.missed if need.op in indices],
+            delivers=bool(ports),
+            delivered=[body_of(it) if isinstance(it, Message) else it for it in given],
+            not_called=any(op.skipped for op in ops),
+            on_payloads=any(op.role == "payload" for op in ops),
+        )
+
+    def _failed(self, step: str) -> dict[Lineage, tuple[Problem, ...]]:
+        return {
             (origin, reject.child): reject.errors
-            for origin, reject in trace.rejects
-            if origin is not None and reject.step == name
+            for origin, reject in self._trace.rejects
+            if origin is not None and reject.step == step
         }
-        changes = _changes(before, after, failed, [first_line + it for it in trace.lines])
-        absent = [need.name for need in result.missed if need.op in ops]
-        delivers = any(isinstance(plan.ops[index], Emit) for index in ops)
-        steps.append(StepPreview(number, name, changes, absent, delivers))
-        before = after
-    return steps
+
+    def _changes(
+        self,
+        step: str,
+        before: dict[Lineage, Trail],
+        after: dict[Lineage, Trail],
+        arrays: set[Lineage],
+    ) -> list[Change]:
+        failed = self._failed(step)
+        heirs: dict[Lineage, list[Lineage]] = {}
+        for origin, child in sorted(after.keys() | failed.keys()):
+            ancestry = ((origin, child[:depth]) for depth in range(len(child), -1, -1))
+            # A replay's reject names a child, whose parent may be the one that failed now.
+            if parent := next((it for it in ancestry if it in before), None):
+                heirs.setdefault(parent, []).append((origin, child))
+        changes = []
+        for lineage in sorted(before):
+            old = before[lineage]
+            line = self._first_line + self._trace.lines[lineage[0]]
+            ended = Change(line, old.row, None, "filtered", before_message=_body(old))
+            if lineage in arrays:
+                changes.append(replace(ended, outcome="split"))
+            elif lineage not in heirs:
+                changes.append(ended)
+            for heir in heirs.get(lineage, ()):
+                if heir in failed:
+                    place = self._trace.places.get((heir, step))
+                    change = replace(ended, outcome="rejected", problems=failed[heir], place=place)
+                else:
+                    new = after[heir]
+                    change = replace(ended, outcome="kept", after=new.row, after_message=_body(new))
+                changes.append(change)
+        return changes
 
 
-def _changes(
-    before: dict[Lineage, Row],
-    after: dict[Lineage, Row],
-    failed: dict[Lineage, tuple[Problem, ...]],
-    lines: list[int],
-) -> list[Change]:
-    heirs: dict[Lineage, list[Lineage]] = {}
-    for origin, child in sorted(after.keys() | failed.keys()):
-        ancestry = ((origin, child[:depth]) for depth in range(len(child), -1, -1))
-        heirs.setdefault(next(it for it in ancestry if it in before), []).append((origin, child))
-    changes = []
-    for lineage, row in sorted(before.items()):
-        line = lines[lineage[0]]
-        changes += [
-            Change(line, row, None, "rejected", failed[heir])
-            if heir in failed
-            else Change(line, row, after[heir])
-            for heir in heirs.get(lineage, ())
-        ] or [Change(line, row, None, "filtered")]
-    return changes
+def _body(trail: Trail) -> Body | None:
+    return trail.message and body_of(trail.message)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.lower import lower
+from rowlift.engine.lower import lower, without_calls
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Source, Wanted
@@ -61,7 +61,7 @@ class _Start:
         self._source, self._records = source, records
 
     def probe(self, wanted: Wanted) -> Sample:
-        return self._source.probe(wanted)
+        return replace(self._source.probe(wanted), endless=False)
 
     def chunks(self) -> Iterator[Chunk | Sample]:
         for item in self._source.chunks():
@@ -99,13 +99,35 @@ def start_of(source: Source, records: int | None = None) -> Source:
     return _Start(source, records)
 
 
-def prepare(spec: PipelineSpec, catalog: Catalog, options: Options) -> tuple[Plan, Source]:
-    plan = replace(lower(spec, catalog), timeout=options.timeout, partial=True)
-    inputs = Inputs(spec, catalog, options)
-    require_secrets(replace(plan, ports=()), [inputs.endpoint])
-    return plan, inputs.open(spec.limits)
+def rehearsed(
+    spec: PipelineSpec,
+    catalog: Catalog,
+    timeout: float,
+    *,
+    output: bool = True,
+    call_out: bool = False,
+) -> Plan:
+    """It needs the secrets of the functions that it calls, and none of a destination."""
+    plan = replace(lower(spec, catalog, output=output), timeout=timeout, partial=True)
+    if output and spec.output and catalog.deals_in_messages(spec.output, "destination"):
+        plan = replace(plan, ports=(*plan.ports[:-1], replace(plan.ports[-1], messages=True)))
+    plan = plan if call_out else without_calls(plan)
+    require_secrets(plan, [])
+    return plan
+
+
+def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
+    return Inputs(spec, catalog, options).open(spec.limits)
 
 
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
-    plan, source = prepare(spec, catalog, options)
-    return rehearse(spec.name, plan, start_of(source), pool).report
+    """On the input that the pipeline and the options name."""
+    plan = rehearsed(spec, catalog, options.timeout)
+    return rehearse(spec.name, plan, start_of(source_of(spec, catalog, options)), pool).report
+
+
+def explain_source(
+    spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
+) -> Report:
+    """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
+    return rehearse(spec.name, rehearsed(spec, catalog, timeout), start_of(source), pool).report

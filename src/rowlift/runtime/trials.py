@@ -16,14 +16,17 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.config.cases import Case
+from rowlift.engine.plan import OUTPUT
 from rowlift.formats.json.codec import dumps
+from rowlift.formats.message_lines import as_data
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.flow import Columnar, Part, Shape
-from rowlift.model.specs import PipelineSpec
+from rowlift.model.messages import Message
+from rowlift.model.specs import PipelineSpec, RecordStep
 from rowlift.model.types import Row
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.rehearsal import Rehearsal, prepare, rehearse
+from rowlift.runtime.rehearsal import Rehearsal, rehearse, rehearsed, source_of
 
 
 class _AsJson(Struct, frozen=True):
@@ -40,21 +43,46 @@ class _AsJson(Struct, frozen=True):
 
 
 def faults(
-    case: Case, spec: PipelineSpec, catalog: Catalog, pool: Pool, timeout: float
+    case: Case,
+    spec: PipelineSpec,
+    catalog: Catalog,
+    pool: Pool,
+    timeout: float,
+    *,
+    call_out: bool = False,
 ) -> list[str]:
     """The lines of a report on what went wrong. None means that the case passes."""
     with tempfile.TemporaryDirectory() as scratch:
         path = case.input if isinstance(case.input, str) else os.path.join(scratch, "input.jsonl")
         try:
-            if isinstance(case.input, list):
+            if case.messages or isinstance(case.input, list):
                 spec = replace(spec, input=None)
+            if isinstance(case.input, list):
                 with open(path, "wb") as file:
                     file.writelines(dumps(record) + b"\n" for record in case.input)
-            plan, source = prepare(spec, catalog, Options(inputs=[path], timeout=timeout))
+            output = _has_output(case, spec)
+            plan = rehearsed(spec, catalog, timeout, output=output, call_out=call_out)
+            options = Options(inputs=[path], input_format="messages" if case.messages else None)
+            source = source_of(spec, catalog, options)
             done = rehearse(spec.name, replace(plan, lift=False), source, pool, _AsJson())
         except (Invalid, RunError) as error:
             return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
     return [*_record_faults(case, done), *_reject_faults(case, done)]
+
+
+def _has_output(case: Case, spec: PipelineSpec) -> bool:
+    """What no output would get in a run, such as a binary payload, must not be rejected there."""
+    asked = OUTPUT in case.records or any(it.get("step") == OUTPUT for it in case.rejects)
+    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
+    return asked or spec.output is not None or not delivers
+
+
+def _compared(given: bytes | Message) -> Any:
+    """A message stands as its payload if that is a JSON object, and else as it would be given."""
+    if isinstance(given, Message):
+        shown = as_data(given)
+        given = dumps(shown["data"] if isinstance(shown.get("data"), dict) else shown)
+    return json.loads(given, parse_float=Decimal)
 
 
 def _record_faults(case: Case, done: Rehearsal) -> Iterator[str]:
@@ -64,7 +92,7 @@ def _record_faults(case: Case, done: Rehearsal) -> Iterator[str]:
             yield f'there is no destination "{name}", only {", ".join(ports)}'
             continue
         parts = (result.parts.get(ports.index(name)) for _, result in done.results)
-        actual = [json.loads(it, parse_float=Decimal) for part in parts if part for it in part.data]
+        actual = [_compared(it) for part in parts if part for it in part.data]
         matcher = SequenceMatcher(None, list(map(_key, expected)), list(map(_key, actual)), False)
         for verb, start, end, first, last in matcher.get_opcodes():
             pairs = zip_longest(expected[start:end], actual[first:last]) if verb != "equal" else ()

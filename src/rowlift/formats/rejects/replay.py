@@ -16,11 +16,14 @@ from rowlift.formats.input_file import Held, InputFile
 from rowlift.formats.json.codec import FAILURES, dumps, load_record
 from rowlift.formats.json.decoded import RowChunk, Rows
 from rowlift.formats.json.structure import SPACE
+from rowlift.formats.message_lines import LINE, Arrival
+from rowlift.formats.messages import MESSAGE, DecodedMessages, original_of, restored
 from rowlift.formats.provenance import fill
 from rowlift.formats.rejects.entries import FORMAT, shown
 from rowlift.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.messages import Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
 
@@ -89,6 +92,54 @@ class ReplayChunk(RowChunk, frozen=True):
         return Rows(rows, unreadable, len(entries), originals, replays=replays)
 
 
+class MessagesChunk(Struct, frozen=True):
+    """Rejects that were messages, and are again."""
+
+    piece: Held
+    nesting: int
+    arrival: Arrival
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def decode(self, columnar: bool) -> DecodedMessages:
+        found: list[tuple[Message, int, str]] = []
+        unreadable: list[tuple[Original, Problem]] = []
+        replays: dict[int, Replay] = {}
+        entries = _ENTRY.decode_lines(self.piece.read())
+        for number, entry in enumerate(entries):
+            try:
+                message = self._message(entry, number)
+            except Invalid as invalid:
+                unreadable.append((entry.original(), invalid.problems[0]))
+                continue
+            if entry.child or entry.destinations is not None:
+                replays[len(found)] = Replay(entry.destinations, entry.child)
+            found.append((message, entry.line, entry.source))
+        return DecodedMessages(
+            [message for message, _, _ in found],
+            len(entries),
+            lambda origin: original_of(*found[origin]),
+            unreadable,
+            replays=replays,
+        )
+
+    def _message(self, entry: _Entry, number: int) -> Message:
+        original = entry.original()
+        if entry.kind == LINE:
+            text = original.record or original.raw or b""
+            return self.arrival.message(text, number, self.nesting)
+        try:
+            return restored(original)
+        except ValueError as error:
+            raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> Invalid:
+    return Invalid.because("malformed", f'the "context" kept with this reject is damaged: {error}')
+
+
 def _row(original: Original, kind: str, nesting: int, options: ReadOptions) -> Row:
     context, raw = original.context or {}, original.raw or b""
     row: Row
@@ -109,8 +160,7 @@ def _row(original: Original, kind: str, nesting: int, options: ReadOptions) -> R
     except Invalid:
         raise
     except (LookupError, TypeError, ValueError) as error:
-        cause = f'the "context" kept with this reject is damaged: {error}'
-        raise Invalid.because("malformed", cause) from None
+        raise _damaged(error) from None
     return row
 
 
@@ -139,7 +189,14 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     current = None
     for origin, lines in _runs(file):
         data = b"\n".join(lines)
-        chunk = ReplayChunk(Held(data, len(data) + 1), file.limits.nesting, file.options)
+        piece = Held(data, len(data) + 1)
+        if origin.messages:
+            if origin != current:
+                current = origin
+                yield Sample(origin.source, stream=True, messages=True)
+            yield MessagesChunk(piece, file.limits.nesting, Arrival.now())
+            continue
+        chunk = ReplayChunk(piece, file.limits.nesting, file.options)
         if origin != current:
             current = origin
             rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []
@@ -155,6 +212,7 @@ class _Origin(Struct, frozen=True):
     source: str
     spellings: dict[str, str]
     arrow_context: dict[str, Any] | None
+    messages: bool
 
     def types(self) -> dict[str, Type]:
         return _format("arrow").types_of(self.arrow_context) if self.arrow_context else {}
@@ -193,7 +251,8 @@ def _origin(line: bytes, name: str, number: int) -> _Origin:
             raise ValueError('it has neither "record" nor "raw"')
     except FAILURES as error:
         raise _not_a_reject(line, error, Place(name, number)) from None
-    return _Origin(entry.source, entry.spellings, entry.context if entry.kind == "arrow" else None)
+    arrow_context = entry.context if entry.kind == "arrow" else None
+    return _Origin(entry.source, entry.spellings, arrow_context, entry.kind in (MESSAGE, LINE))
 
 
 def _not_a_reject(line: bytes, error: Exception, place: Place) -> RunError:
