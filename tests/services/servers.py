@@ -1,11 +1,9 @@
 """Each server as a context manager, which raises `Missing` if its program is not installed."""
 
-import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager
 from glob import glob
@@ -14,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tests.services.kafka_mock import mock_cluster
 from tests.services.programs import HOST, Missing, find, free_port, free_ports, listens, running
 
 AZURE_ACCOUNT, AZURE_KEY = "test", "dGVzdA=="
@@ -136,26 +135,11 @@ def _log(folder):
     return (folder / "log").read_bytes()
 
 
-_KAFKA = """
-import json, os, signal, confluent_kafka
-mock = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 3})
-with open("ports.part", "w") as file:
-    json.dump([it.port for it in mock.list_topics().brokers.values()], file)
-os.rename("ports.part", "ports")
-signal.pause()
-"""
-
-
 @contextmanager
 def kafka():
-    """librdkafka's mock. A topic appears on first use, with 4 partitions that keep 5 MB each.
-
-    It tells clients its own port, so a gate stops only a client's first connection.
-    """
-    with _scratch() as folder:
-        ports = folder / "ports"
-        with running([sys.executable, "-c", _KAFKA], folder, ports.exists):
-            yield Service(json.loads(ports.read_text())[0], "{}")
+    """A test that needs a gate or a failure starts a `mock_cluster` of its own."""
+    with mock_cluster() as cluster:
+        yield Service(cluster.port, "{}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ kind gives a `Writer`.
 
 MODULES = (
     "file",
+    "kafka", "kafka_source", "mongodb", "mqtt", "mqtt_source",
     "embedded",
     "batch",
     "webhook",

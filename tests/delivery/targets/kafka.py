@@ -1,19 +1,30 @@
 import json
+from datetime import UTC, datetime
+from uuid import uuid4
 
 from tests.delivery.harness import Target
+from tests.services.broker_clients import KafkaTopic
+from tests.services.kafka_mock import mock_cluster
+from tests.services.servers import Service
+
+NOT_ENOUGH_REPLICAS = 19
 
 
 class Kafka(Target):
-    type = server = "kafka"
+    type = "kafka"
     oversized = 1_100_000
 
     def prepare(self, stack):
-        from tests.connectors.brokers import Topic
-
-        self.topic = stack.enter_context(Topic(self.service, self.name))
+        self.cluster = stack.enter_context(mock_cluster())
+        self.service = Service(self.cluster.port)
+        self.topic = stack.enter_context(KafkaTopic(self.service, self.name))
 
     def parameters(self, service):
+        self.cluster.advertise(service.port)
         return {"brokers": [service.address], "topic": self.name}
+
+    def stumble(self):
+        self.cluster.fail_produce(NOT_ENOUGH_REPLICAS)
 
     def received(self):
         return [json.loads(record.value()) for record in self.topic.records()]
@@ -34,8 +45,16 @@ class Kafka(Target):
                 "on_delivery": lambda error, _: errors.append(error),
             }
         )
+        fixed = {
+            "ce_specversion": "1.0",
+            "ce_source": "rowlift",
+            "ce_type": "io.golioth.data.v1/.s/",
+            "content-type": "application/json",
+        }
         for start in range(0, len(payloads), 10_000):
+            headers = fixed | {"ce_time": datetime.now(UTC).isoformat()}
             for payload in payloads[start : start + 10_000]:
-                producer.produce(parameters["topic"], payload)
+                headers["ce_id"] = str(uuid4())
+                producer.produce(parameters["topic"], payload, headers=headers)
             producer.flush()
         assert not errors, errors[0]

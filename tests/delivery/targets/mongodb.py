@@ -1,4 +1,5 @@
 import json
+from uuid import uuid4
 
 from tests.delivery.harness import Target
 
@@ -31,13 +32,15 @@ class MongoDB(Target):
 
         with MongoClient(parameters["conn_str"]) as client:
             collection = client[parameters["database"]][parameters["collection"]]
-            for start in range(0, len(payloads), 1000):
-                collection.insert_many(map(json.loads, payloads[start : start + 1000]))
+            for start in range(0, len(payloads), 5000):
+                # Without an id of its own, a batch that is sent again is stored twice.
+                batch = payloads[start : start + 5000]
+                documents = [{"_id": str(uuid4()), **json.loads(it)} for it in batch]
+                collection.insert_many(documents, ordered=False)
 
 
 class MongoDBTimeSeries(Target):
     type = server = "mongodb"
-    repeats = False
     ordered = False
     oversized = 17_000_000
     refused = {"text": 10**40 + 1}

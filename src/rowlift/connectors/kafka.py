@@ -1,0 +1,149 @@
+"""Kafka as a destination."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from rowlift.catalog.declaration import declare
+from rowlift.catalog.parameters import parameters_of
+from rowlift.connectors.kafka_client import (
+    TOMBSTONE,
+    Cluster,
+    check_cluster,
+    headers_of,
+    is_denial,
+    open_client,
+)
+from rowlift.model.delivery import Batching, Outage, Refusal, Site
+from rowlift.model.errors import Problem
+from rowlift.model.extras import needs_extra
+from rowlift.model.messages import Message
+from rowlift.model.specs import MIB
+
+_SECONDS = 20
+_CODES = {
+    "MSG_SIZE_TOO_LARGE": "too_large",
+    "RECORD_LIST_TOO_LARGE": "too_large",
+    "INVALID_RECORD": "refused",
+    "_INVALID_DIFFERENT_RECORD": "refused",
+    "INVALID_MSG": "refused",
+}
+"""The errors that are about records. Every other one is about the cluster or the topic."""
+
+
+class KafkaWriter:
+    """Write each message as a Kafka record.
+
+    The value is the payload and the key is the device, placed by murmur2 as Java's client does.
+    The `ce_*` headers hold the CloudEvent's attributes.
+    """
+
+    batching = Batching(count=10_000, bytes=4 * MIB)
+
+    def __init__(self, config: Cluster, site: Site) -> None:
+        with needs_extra("kafka"):
+            from confluent_kafka import Producer
+
+        self._topic = config["topic"]
+        self._trouble: list[Any] = []
+        """What the client has reported during this call, apart from verdicts on records."""
+        self._proven = False
+        settings = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "message.timeout.ms": _SECONDS * 1000,
+            "error_cb": self._trouble.append,
+        }
+        self._open = partial(open_client, Producer, config, settings)
+        self._producer: Producer | None = None
+
+    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        self._trouble.clear()
+        try:
+            return self._send(messages, range(len(messages)))
+        except BaseException:
+            # Or what it still holds could arrive after the next attempt.
+            self.close()
+            raise
+
+    def _send(self, messages: Sequence[Message], positions: Sequence[int]) -> list[Refusal]:
+        from confluent_kafka import KafkaException
+
+        if self._producer is None:
+            self._producer = self._open()
+        failed: dict[int, Any] = {}
+
+        def verdict(position: int, error: Any, _: object) -> None:
+            if error is not None:
+                failed[position] = error
+
+        refusals = []
+        produce, topic = self._producer.produce, self._topic
+        for at in positions:
+            message = messages[at]
+            value = None if message.content_type == TOMBSTONE else message.payload
+            done = partial(verdict, at)
+            try:
+                produce(topic, value, message.device, -1, done, headers=headers_of(message))
+            except KafkaException as error:
+                refusals.append(self._refusal(at, error.args[0]))
+            except BufferError:
+                fix = "raise queue.buffering.max.messages or .kbytes"
+                raise Outage(f"a batch does not fit the queue of Kafka's client; {fix}") from None
+        self._flush(self._producer)
+        refused = [self._refusal(at, error) for at, error in sorted(failed.items())]
+        self._proven = self._proven or len(refusals) < len(positions)
+        if len(positions) == 1 or not refused:
+            return refusals + refused
+        # A broker refuses all the records that travelled with a bad one.
+        again, half = sorted(failed), len(failed) // 2
+        parts = filter(None, (again[:half], again[half:]))
+        return refusals + [it for part in parts for it in self._send(messages, part)]
+
+    def _flush(self, producer: Any) -> None:
+        from confluent_kafka import KafkaException
+
+        deadline = time.monotonic() + _SECONDS + 5
+        try:
+            while producer.flush(0.1):
+                # Once it works, the client is left to mend a connection, which repeats nothing.
+                unreachable = any(it.name() == "_ALL_BROKERS_DOWN" for it in self._trouble)
+                if (unreachable and not self._proven) or time.monotonic() > deadline:
+                    raise self._outage("no broker answers")
+        except KafkaException as error:
+            raise self._outage(error.args[0].str()) from None
+
+    def _refusal(self, position: int, error: Any) -> Refusal:
+        if not (code := _CODES.get(error.name())):
+            self._trouble.append(error)
+            raise self._outage(error.str())
+        return Refusal(position, Problem(None, code, f"Kafka refuses it: {error.str()}"))
+
+    def _outage(self, cause: str) -> Outage:
+        first = self._trouble[0].str() if self._trouble else cause
+        detail = "" if first == cause else f" ({first})"
+        denied = any(map(is_denial, self._trouble))
+        return Outage(f"cannot write to Kafka's {self._topic}: {cause}{detail}", denied=denied)
+
+    def close(self) -> None:
+        from confluent_kafka import KafkaException
+
+        producer, self._producer, self._proven = self._producer, None, False
+        if producer is not None:
+            with suppress(KafkaException):
+                producer.purge()
+                producer.flush(0)
+
+
+ENTRIES = [
+    declare(
+        "kafka",
+        "destination",
+        KafkaWriter,
+        parameters=parameters_of(Cluster),
+        check=check_cluster,
+        messages=True,
+    )
+]

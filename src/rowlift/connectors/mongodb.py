@@ -1,0 +1,195 @@
+"""MongoDB as a destination."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal, DecimalException
+from typing import Annotated, Any, TypedDict
+
+from rowlift.catalog.declaration import declare
+from rowlift.catalog.parameters import ABSENT, BadParameter, parameters_of
+from rowlift.catalog.values import Word
+from rowlift.formats.json.codec import Number, load_record, loads, rebuild
+from rowlift.formats.messages import syntax_of
+from rowlift.model.delivery import Batching, Outage, Refusal, Site
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.extras import needs_extra
+from rowlift.model.messages import JSON, Message
+from rowlift.model.specs import MIB
+
+_LARGEST = 16 * MIB
+_NESTING = 99
+"""MongoDB promises 100 levels, and a time series takes one."""
+_DUPLICATE, _EXISTS = 11000, 48
+_DENIALS = {13, 18, 8000}
+_PERMANENT = {2, 14, 15, 22, 52, 53, 56, 57, 121, 171, 10334, 16755, 17280, _DUPLICATE}
+"""Faults of one document: its values, names, size or id, a validator, or an index."""
+_NUMERALS = bytes.maketrans(b"123456789.E+-", b"0000000000e00")
+
+
+class Config(TypedDict, total=False):
+    conn_str: Annotated[Word, "A `mongodb://` or `mongodb+srv://` connection string."]
+    database: Annotated[Word, "The database."]
+    collection: Annotated[Word, "It is created if absent."]
+    time_field: Annotated[Word, "For a time series, the field of the message's time.", ABSENT]
+    meta_field: Annotated[Word, "For a time series, the field of its device and project.", ABSENT]
+
+
+class MongoWriter:
+    """Insert each JSON message as a document.
+
+    With `time_field`, it is a document of a time series, with the payload under `data`. Otherwise
+    the payload is the document, and a delivery that is tried again is stored once.
+    """
+
+    batching = Batching(count=5000)
+
+    def __init__(self, config: Config, site: Site) -> None:
+        with needs_extra("mongodb"):
+            import bson.raw_bson
+            import pymongo
+
+        self._bson, self._pymongo, self._config = bson, pymongo, config
+        self._client: Any = None
+        self._collection: Any = None
+
+    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        refusals, documents, positions = [], [], []
+        for position, message in enumerate(messages):
+            try:
+                documents.append(self._encoded(message))
+                positions.append(position)
+            except Invalid as invalid:
+                refusals.append(Refusal(position, invalid.problems[0]))
+        try:
+            failures = self._insert(documents) if documents else []
+        except self._pymongo.errors.PyMongoError as error:
+            cause = str(error).partition(", Timeout:")[0].partition(", full error:")[0]
+            denied = getattr(error, "code", None) in _DENIALS
+            raise Outage(f"cannot write to MongoDB: {cause}", denied=denied) from None
+        for failure in failures:
+            code = "duplicate" if failure["code"] == _DUPLICATE else "refused"
+            problem = Problem(None, code, f"MongoDB refuses it: {failure['errmsg'][:300]}")
+            retry = failure["code"] not in _PERMANENT
+            refusals.append(Refusal(positions[failure["index"]], problem, retry))
+        return refusals
+
+    def _encoded(self, message: Message) -> Any:
+        if syntax_of(message.content_type) != JSON:
+            cause = f"MongoDB takes {JSON}, and the message is {message.content_type}"
+            raise Invalid.because("content_type", f"{cause}; convert it in an earlier step")
+        config, bson, payload = self._config, self._bson, message.payload
+        value = (loads if "time_field" in config else load_record)(payload, _NESTING)
+        # BSON holds every number of under 16 characters that has no long exponent.
+        if b"0" * 16 in (numerals := payload.translate(_NUMERALS)) or b"0e000" in numerals:
+            value = rebuild(value, _NESTING, _exact, str)
+        if "time_field" in config:
+            value = {"data": value, config["time_field"]: bson.DatetimeMS(message.time // 10**6)}
+            if name := config.get("meta_field"):
+                value[name] = {"device_id": message.device, "project_id": message.project}
+        if "_id" not in value:
+            value["_id"] = message.key
+        try:
+            data = bson.encode(value)
+        except bson.errors.InvalidDocument:
+            raise Invalid.because("unwritable", "MongoDB takes no NUL in a field's name") from None
+        if len(data) > _LARGEST:
+            cause = f"the document has {len(data):,} bytes, and MongoDB takes {_LARGEST:,}"
+            raise Invalid.because("too_large", cause)
+        return bson.raw_bson.RawBSONDocument(data)
+
+    def _insert(self, documents: list[Any]) -> list[dict[str, Any]]:
+        if self._collection is None:
+            self._collection = self._open()
+        try:
+            self._collection.insert_many(documents, ordered=False)
+        except self._pymongo.errors.BulkWriteError as error:
+            for concern in error.details["writeConcernErrors"]:
+                raise Outage(f"MongoDB cannot confirm the write: {concern['errmsg']}") from None
+            failures = error.details["writeErrors"]
+        else:
+            return []
+        # What an earlier attempt stored is done. Another document with the same key is not.
+        ids = [documents[it["index"]]["_id"] for it in failures if it["code"] == _DUPLICATE]
+        stored = {it.raw for it in self._collection.find({"_id": {"$in": ids}})} if ids else ()
+        return [it for it in failures if documents[it["index"]].raw not in stored]
+
+    def _open(self) -> Any:
+        config, pymongo = self._config, self._pymongo
+        if self._client is None:
+            waits = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
+            waits = {k: v for k, v in waits.items() if k.lower() not in config["conn_str"].lower()}
+            try:
+                self._client = pymongo.MongoClient(
+                    config["conn_str"], document_class=self._bson.raw_bson.RawBSONDocument, **waits
+                )
+            except (ValueError, OSError, pymongo.errors.InvalidURI):
+                # The client's own words may quote part of the password.
+                fix = "check its options and files, and percent-encode the password"
+                raise Outage(f"MongoDB's client cannot use conn_str; {fix}", denied=True) from None
+        database, name = self._client[config["database"]], config["collection"]
+        if "time_field" in config:
+            series = {"timeField": config["time_field"]}
+            if "meta_field" in config:
+                series["metaField"] = config["meta_field"]
+            try:
+                database.create_collection(name, check_exists=False, timeseries=series)
+            except pymongo.errors.OperationFailure as error:
+                # An account that may only insert still can, into a collection made for it.
+                if error.code not in (_EXISTS, *_DENIALS):
+                    raise
+        return database[name]
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
+
+
+def _exact(value: Any) -> Any:
+    """A number that an integer of 64 bits or a double would change becomes a decimal."""
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        text = str(value)
+    elif type(value) is Number:
+        text = value.text
+    else:
+        return value
+    from bson import Decimal128
+
+    try:
+        same = type(value) is Number and Decimal(repr(float(value))) == Decimal(text)
+        return value if same else Decimal128(text)
+    except DecimalException:
+        cause = "MongoDB cannot hold this number, only 34 digits of one; make it text"
+        raise Invalid.because("unwritable", cause) from None
+
+
+def _check(config: Config) -> None:
+    address = config["conn_str"]
+    if not address.startswith(("mongodb://", "mongodb+srv://")):
+        raise BadParameter("conn_str", "needs conn_str to start with mongodb:// or mongodb+srv://")
+    if re.search(r"[?&;]w=0(?:[&;]|$)", address, re.IGNORECASE):
+        raise BadParameter("conn_str", "cannot tell what is stored with w=0", "remove that option")
+    if re.search(r'[/\\. "$\0]', config["database"]):
+        raise BadParameter("database", "cannot use a space or any of /\\.\"$ in a database's name")
+    if re.search(r"[$\0]|\.\.|\A\.|\.\Z", config["collection"]):
+        raise BadParameter("collection", "cannot use $ or an empty part in a collection's name")
+    if "meta_field" in config and "time_field" not in config:
+        raise BadParameter("meta_field", 'needs "time_field" beside "meta_field"')
+    taken = {"_id", "data"}
+    for parameter, name in config.items():
+        if parameter.endswith("_field"):
+            if name in taken or re.search(r"\A\$|[.\0]", str(name)):
+                fix = "use a plain name other than _id, data and the other field's"
+                raise BadParameter(parameter, f'cannot use this "{parameter}"', fix)
+            taken.add(str(name))
+
+
+ENTRIES = [
+    declare(
+        "mongodb",
+        "destination",
+        MongoWriter,
+        parameters=parameters_of(Config),
+        check=_check,
+        messages=True,
+    )
+]
