@@ -9,12 +9,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowlift.hub import Hub
 from rowlift.server.access import Access, headers_of
+from rowlift.server.connection import ENDLESS
 from rowlift.server.errors import EXPECTED, ApiError, response_to, too_large
 from rowlift.server.ingest import PREFIX, Ingest
 from rowlift.server.metrics import Traffic
-
-ENDLESS = "rowlift.endless"
-"""A key of the scope, set once the response is known to be a live feed."""
 
 _UNDER_PREFIX = PREFIX + "/"
 _POLICY_VIOLATION = 1008

@@ -8,12 +8,14 @@ from functools import lru_cache
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import Message as Event
 from starlette.types import Receive, Scope, Send
 
 from rowlift.hub import Hub
-from rowlift.model.messages import BINARY, Message, media_type
+from rowlift.model.messages import BINARY, JSON, Message, media_type
 from rowlift.server.access import Access, headers_of
+from rowlift.server.connection import ACCEPT_AT_ONCE
 from rowlift.server.errors import ApiError, too_large
 from rowlift.server.metrics import Traffic
 from rowlift.store.devices import checked_id
@@ -27,16 +29,6 @@ _KEY = re.compile(rb"[ -~]{1,%d}" % KEY_LENGTH)
 _MEDIA_TYPE = re.compile(r"[\w!#$&^.+-]{1,127}/[\w!#$&^.+-]{1,127}", re.ASCII)
 _GZIP = (b"gzip", b"x-gzip")
 _GZIP_MEMBERS = 64
-_REPLY = b'{"id":"%s"}'
-_UUID_LENGTH = 36
-_ACCEPTED: Event = {
-    "type": "http.response.start",
-    "status": 202,
-    "headers": [
-        (b"content-type", b"application/json"),
-        (b"content-length", b"%d" % (len(_REPLY % b"") + _UUID_LENGTH)),
-    ],
-}
 
 
 class Ingest:
@@ -70,8 +62,10 @@ class Ingest:
             payload = _unpacked(payload, limit)
 
         event_id = await self._accept(Message(payload, content_type, device, path), key)
-        await send(_ACCEPTED)
-        await send({"type": "http.response.body", "body": _REPLY % event_id.encode()})
+        reply = b'{"id":"%s"}' % event_id.encode()
+        at_once = scope["state"].get(ACCEPT_AT_ONCE) if "state" in scope else None
+        if not (at_once and at_once(scope, reply)):
+            await Response(reply, 202, media_type=JSON)(scope, receive, send)
         self._count(perf_counter() - started)
 
 

@@ -1,4 +1,4 @@
-"""The socket, its certificate, and how each connection is read."""
+"""The socket and its certificate."""
 
 from __future__ import annotations
 
@@ -7,12 +7,8 @@ import socket
 import ssl
 
 from msgspec import Struct
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rowlift.model.errors import PipelineError, Place, RunError
-from rowlift.server.gate import ENDLESS
-
-HEAD_BYTES = 64 * 1024
 
 _BIND_FIXES = {
     errno.EADDRINUSE: "stop the program that has that port, or choose another with --port",
@@ -71,27 +67,3 @@ class Tls(Struct, frozen=True):
             "give --tls-cert the chain and --tls-key its unencrypted key, both as PEM",
             Place(self.certificate),
         )
-
-
-class Connection(HttpToolsProtocol):
-    """Adds what uvicorn lacks: a limit on headers, and an end to live feeds when it stops."""
-
-    _head_bytes: int | None = None
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self.cycle is not None and self.cycle.scope is self.scope:
-            self._head_bytes = None
-        elif self._head_bytes is None:
-            # This first piece may be mostly the body of the request before.
-            self._head_bytes = 0
-        else:
-            self._head_bytes += len(data)
-            if self._head_bytes > HEAD_BYTES and not self.transport.is_closing():
-                self.send_400_response("The address and the headers are too large.")
-
-    def shutdown(self) -> None:
-        if self.cycle is not None and self.cycle.scope.get(ENDLESS):
-            self.transport.close()
-        else:
-            super().shutdown()

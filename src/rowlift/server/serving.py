@@ -16,15 +16,14 @@ from rowlift.hub import Hub
 from rowlift.hub.settings import Settings
 from rowlift.server.access import Access
 from rowlift.server.app import create_app
+from rowlift.server.connection import IDLE_SECONDS, Connection
 from rowlift.server.credentials import admin_token
 from rowlift.server.hosts import Hosts, is_loopback
-from rowlift.server.listening import Connection, Tls, listen
+from rowlift.server.listening import Tls, listen
 from rowlift.server.logs import start_logging
 from rowlift.store.devices import Devices
 
 _GRACE_SECONDS = 10
-_IDLE_SECONDS = 75
-"""Longer than the minute for which proxies keep a connection, so that they close it first."""
 _STRONG_TOKEN = 16
 
 log = logging.getLogger(__name__)
@@ -71,7 +70,7 @@ def serve(
                 access_log=False,
                 proxy_headers=False,
                 server_header=False,
-                timeout_keep_alive=_IDLE_SECONDS,
+                timeout_keep_alive=IDLE_SECONDS,
                 timeout_graceful_shutdown=_GRACE_SECONDS,
                 ssl_context_factory=(lambda *_: context) if context else None,
             )
