@@ -24,6 +24,9 @@ ROUTERS = (
     "routes.status",
     "routes.devices",
     "routes.rejects",
+    "routes.stores",
+    "routes.state",
+    "routes.samples",
 )  # fmt: skip
 """Each is `router` in that module of this package."""
 

@@ -12,6 +12,7 @@ import errno
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -26,6 +27,8 @@ LOG_BYTES = 256 * MIB
 WAIT_SECONDS = 20.0
 """For a lock that another connection holds."""
 
+_BLOCKED = 1
+"""The answer of a checkpoint that could not finish."""
 _IDLE_READERS = 4
 _CHECKPOINT_PAGES = 4096
 _KEPT_LOG_BYTES = 32 * MIB
@@ -145,8 +148,8 @@ class Database:
     def _prepare(self) -> None:
         # Before any setting is changed, so that a file which is not ours is left as it was.
         found = self._format()
+        self._insist("journal_mode = WAL")
         for setting in (
-            "journal_mode = WAL",
             "synchronous = FULL",
             f"wal_autocheckpoint = {_CHECKPOINT_PAGES}",
             f"journal_size_limit = {_KEPT_LOG_BYTES}",
@@ -195,7 +198,28 @@ class Database:
             elif size > self._log_limit:
                 # A reader that never lets go must not cost every commit the whole wait.
                 self._log_limit = 2 * size
-                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._insist("wal_checkpoint(TRUNCATE)")
+
+    def _insist(self, pragma: str) -> None:
+        """Try until nothing is in the way, for the two that SQLite's own waiting does not serve.
+
+        A change of journal mode does not wait at all, and a checkpoint waits for one slot, which
+        readers may hand on to each other for ever.
+        """
+        deadline = time.monotonic() + WAIT_SECONDS
+        self._writer.execute("PRAGMA busy_timeout = 0")
+        try:
+            while True:
+                late = time.monotonic() > deadline
+                try:
+                    if self._writer.execute(f"PRAGMA {pragma}").fetchone()[0] != _BLOCKED or late:
+                        return
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or late:
+                        raise
+                time.sleep(0.005)
+        finally:
+            self._writer.execute(f"PRAGMA busy_timeout = {round(WAIT_SECONDS * 1000)}")
 
     def _give_back(self, connection: sqlite3.Connection) -> None:
         connection.rollback()

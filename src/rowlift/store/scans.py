@@ -115,18 +115,16 @@ def page_statements(
     source, values = selection.source()
     start = f"SELECT id, time, device, {selection.columns} {source} AND "
     beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
-    end = f" ORDER BY time {order}, id {order} LIMIT :limit"
+    by_id = f"id {order} LIMIT :limit"
     span, values = selection.span, values | {"limit": limit}
     if after:
         time, row = after
         if span.first <= time <= span.last:
-            yield (
-                f"{start}time = :time AND id {beyond} :id{end}",
-                values | {"time": time, "id": row},
-            )
+            sql = f"{start}time = :time AND id {beyond} :id ORDER BY {by_id}"
+            yield sql, values | {"time": time, "id": row}
         span = span.within(last=time - 1) if newest_first else span.within(first=time + 1)
-    bounds = {"first": span.first, "last": span.last}
-    yield f"{start}time BETWEEN :first AND :last{end}", values | bounds
+    sql = f"{start}time BETWEEN :first AND :last ORDER BY time {order}, {by_id}"
+    yield sql, values | {"first": span.first, "last": span.last}
 
 
 def newest(connection: sqlite3.Connection, selection: Selection) -> bytes | None:

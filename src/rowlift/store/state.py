@@ -53,12 +53,26 @@ def _update_device(
     def take(message: Message) -> None:
         nonlocal document
         document = document or Document(connection, device_of(message))
-        document.merge(message.path if path is None else path, message.payload)
+        document.merge(patch_of(message.path if path is None else path, message.payload))
 
     refusals = take_each(messages, take)
     if document:
         document.save()
     return refusals
+
+
+def patch_of(path: str, payload: bytes) -> dict[str, Any]:
+    """The payload under the path's keys."""
+    if len(keys := _keys(path)) > NESTING:
+        raise too_deep(NESTING)
+    patch = loads(payload)
+    for key in reversed(keys):
+        patch = {key: patch}
+    if not isinstance(patch, dict):
+        cause = "the top of a device's state must be an object; give a path for this value"
+        raise Invalid.because("not_a_record", cause)
+    dumps(patch)  # With the path's keys, it may be too deep or unwritable.
+    return patch
 
 
 def version_of(connection: sqlite3.Connection, device: str) -> int:
@@ -84,17 +98,8 @@ class Document:
         parent = self._parent(keys)
         return ENCODER.encode(parent[keys[-1]]) if keys[-1] in parent else None
 
-    def merge(self, path: str, payload: bytes) -> None:
+    def merge(self, patch: dict[str, Any]) -> None:
         """Objects merge at every depth, and any other value replaces what was there."""
-        if len(keys := _keys(path)) > NESTING:
-            raise too_deep(NESTING)
-        patch = loads(payload)
-        for key in reversed(keys):
-            patch = {key: patch}
-        if not isinstance(patch, dict):
-            cause = "the top of a device's state must be an object; give a path for this value"
-            raise Invalid.because("not_a_record", cause)
-        dumps(patch)  # With the path's keys, it may be too deep or unwritable.
         tree = _merged(self._tree, patch)
         if len(text := ENCODER.encode(tree)) > DOCUMENT_BYTES:
             raise Invalid.because(
@@ -123,11 +128,10 @@ class Document:
             self._tree, self._text, self.version = tree, text, self.version + 1
 
     def _parent(self, keys: list[str]) -> dict[str, Any]:
-        node: Any = self._tree
+        node: dict[str, Any] = self._tree
         for key in keys[:-1]:
-            if not isinstance(node := node.get(key), dict):
-                return {}
-        return node  # type: ignore[no-any-return]
+            node = child if isinstance(child := node.get(key), dict) else {}
+        return node
 
 
 def _keys(path: str) -> list[str]:
