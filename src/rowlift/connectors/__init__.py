@@ -9,8 +9,12 @@ kind gives a `Writer`.
 
 MODULES = (
     "file",
+    "sqlite",
+    "postgres",
     "kafka", "kafka_source", "mongodb", "mqtt", "mqtt_source",
     "embedded",
     "batch",
     "webhook",
+    "influxdb",
+    "memfault",
 )  # fmt: skip

@@ -5,6 +5,8 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec import Struct
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from rowlift.engine.plan import Check, Plan
@@ -12,7 +14,7 @@ from rowlift.engine.result import Result
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sink, Source
 from rowlift.runtime.feed import Opened
-from rowlift.runtime.outlets import Receipt, deliver
+from rowlift.runtime.outlets import Receipt, deliver, refuses
 from rowlift.runtime.patience import Patience, Verdict
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.report import Report
@@ -114,19 +116,21 @@ class Dispatch:
         for _, sink in self._named:
             sink.prepare()
         self._rejects.close(retire=True)
-        for name, sink in self._named:
+        # A database may still fail to commit, and then no file should have been replaced.
+        for name, sink in sorted(self._named, key=lambda it: not refuses(it[1])):
             sink.commit()
             if not sink.immediate:
                 self._report.published.append(name)
         self._source.ack(self._chunks)
 
 
+class _Child(Struct):
+    child: tuple[int, ...] = ()
+
+
 def _merged(first: Packed, second: Packed) -> Packed:
     """In order of line, and of fan-out within one."""
-    from msgspec import defstruct
-    from msgspec.json import Decoder
-
-    child_of = Decoder(defstruct("Child", [("child", tuple[int, ...], ())])).decode
+    child_of = Decoder(_Child).decode
     shared = set(first.lines).intersection(second.lines)
     each = (
         zip(it.lines, it.sources, bytes(it.bodies).split(b"\n"), strict=False)

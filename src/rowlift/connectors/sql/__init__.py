@@ -1,0 +1,1 @@
+"""What the two databases share, as sources and as destinations, and where they differ."""

@@ -1,0 +1,96 @@
+"""Rows that Postgres gave in COPY's text format, which workers read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from rowlift.connectors.sql.blocks import NULL, unescaped
+from rowlift.connectors.sql.source import RowsChunk, Unreadable
+from rowlift.formats.json.codec import loads
+from rowlift.model.errors import Invalid
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rowlift.columns import Column
+
+_JSON = ("any", "array")
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("short", "int", "long"), int),
+    **dict.fromkeys(("float", "double"), float),
+    **dict.fromkeys(_JSON, loads),
+    "decimal": Decimal,
+    "boolean": "t".__eq__,
+    "date": date.fromisoformat,
+    # From 3.14 on, Python reads the end of a day as its start.
+    "time": lambda text: text if text.startswith("24") else time.fromisoformat(text),
+    "datetime": datetime.fromisoformat,
+    "bytes": lambda text: bytes.fromhex(text[2:]),
+}
+
+
+class CopyChunk(RowsChunk, frozen=True):
+    def _kinds(self) -> list[str]:
+        return [self.heading.types[name].kind for name in self.heading.names]
+
+    def may_be_unreadable(self) -> bool:
+        return any(kind in _JSON for kind in self._kinds())
+
+    def cells(self) -> list[Sequence[Any]]:
+        kinds = self._kinds()
+        cells = self.data.read().decode().replace("\n", "\t").split("\t")[:-1]
+        columns = (_read(kind, cells[at :: len(kinds)]) for at, kind in enumerate(kinds))
+        return list(zip(*columns, strict=True))
+
+    def columns(self) -> list[Column] | None:
+        import polars as pl
+
+        if self.may_be_unreadable():
+            return None
+        kinds = self._kinds()
+        lines = pl.Series([self.data.read()[:-1]]).cast(pl.String).str.split("\n").explode()
+        texts = lines.str.split_exact("\t", len(kinds) - 1).struct.unnest().get_columns()
+        return list(map(_column, kinds, texts))
+
+
+def _read(kind: str, cells: list[str]) -> list[Any]:
+    texts = unescaped(cells)
+    if not (read := _READERS.get(kind)):
+        return texts
+    try:
+        return [None if it is None else read(it) for it in texts]
+    except ValueError:
+        return [None if it is None else _read_or_keep(read, it) for it in texts]
+
+
+def _read_or_keep(read: Callable[[str], Any], text: str) -> Any:
+    try:
+        return read(text)
+    except Invalid as invalid:
+        return Unreadable(text, invalid)
+    # What Python has no value for, such as the date infinity, stays text.
+    except ValueError:
+        return text
+
+
+def _column(kind: str, texts: pl.Series) -> Column:
+    import polars as pl
+
+    from rowlift.columns import SeriesColumn, column_of
+
+    cells = texts.set(texts == NULL, None)  # type: ignore[arg-type]
+    series = None
+    if kind == "string" and not cells.str.contains("\\", literal=True).any():
+        series = cells
+    elif kind == "boolean":
+        series = cells == "t"
+    elif _READERS.get(kind) in (int, float):
+        series = cells.cast(pl.Int64 if _READERS[kind] is int else pl.Float64, strict=False)
+    elif kind == "date" and (cells.str.len_bytes() == len("2000-01-01")).all():
+        series = cells.str.to_date("%Y-%m-%d", strict=False)
+    if series is not None and series.null_count() == cells.null_count():
+        return SeriesColumn(series)
+    return column_of(_read(kind, texts.to_list()))

@@ -1,0 +1,112 @@
+import json
+
+import pytest
+
+from rowlift.model.errors import RunError
+from tests.support import field_step, row_step
+
+EVERY_TYPE = r"""
+    SELECT n, 1.50::numeric(9,2) AS price, 12345678901234567890.10 AS big, 0.1::float8 AS ratio,
+           n = 1 AS ok, '2024-02-29'::date AS day, '2024-01-01 10:00:00.5+02'::timestamptz AS at,
+           '10:30'::time AS clock, '\x00ff'::bytea AS data, E'a\tb\\N\n' AS text, '' AS blank,
+           NULL::int AS nothing, 'infinity'::date AS never, interval '90 min' AS span
+    FROM generate_series(1, 30) n ORDER BY n;
+"""
+AS_JSON = (
+    '{"n":1,"price":1.50,"big":12345678901234567890.10,"ratio":0.1,"ok":true,"day":"2024-02-29",'
+    '"at":"2024-01-01T08:00:00.500000+00:00","clock":"10:30:00","data":"AP8=",'
+    r'"text":"a\tb\\N\n","blank":"","nothing":null,"never":"infinity","span":"PT1H30M"}'
+)
+SHOW = row_step("transformer", "return {key: repr(value) for key, value in row.items()}")
+
+
+def read(db, query, *steps, chunk=None, **options):
+    pipeline = {"input": db.endpoint(query=query), "steps": steps, "output": "out.jsonl"}
+    db.run(pipeline, chunk, **options)
+    return db.folder.read("out.jsonl").splitlines()
+
+
+def test_every_type_in_both_lanes(pg):
+    lines = read(pg, EVERY_TYPE)
+    assert (lines[0], len(lines)) == (AS_JSON, 30)
+    assert read(pg, EVERY_TYPE, chunk=512) == lines
+
+
+def test_a_lone_column_keeps_blanks_and_odd_floats(pg):
+    query = "SELECT (ARRAY['', NULL, 'a', ''])[n % 4 + 1] AS v FROM generate_series(0, 99) n"
+    assert read(pg, query, chunk=64) == ['{"v":""}', '{"v":null}', '{"v":"a"}', '{"v":""}'] * 25
+    query = "SELECT unnest('{NaN,Infinity,-Infinity,1e-320,-0}'::float8[]) AS v"
+    shown = [json.loads(it)["v"] for it in read(pg, query, SHOW, chunk=8)]
+    assert shown == ["nan", "inf", "-inf", "1e-320", "-0.0"]
+
+
+def test_json_and_arrays_are_nested(pg):
+    query = (
+        """SELECT unnest(ARRAY['{"a":1,"a":2}', '{"a":1.10}'])::json AS j, ARRAY[1, NULL] AS l"""
+    )
+    assert read(pg, query) == ['{"j":{"a":1.10},"l":[1,null]}']
+    assert pg.rejects() == [(1, "repeated_key")]
+
+
+def test_types_reach_a_typed_output(pg):
+    import pyarrow.parquet as pq
+
+    query = "SELECT 1::int2 AS n, 1.5::numeric(9,2) AS price, NULL::date AS day"
+    pg.run({"input": pg.endpoint(query=query), "output": "out.parquet"})
+    types = pq.read_schema(pg.folder.path / "out.parquet").types
+    assert list(map(str, types)) == ["int16", "decimal128(9, 2)", "date32[day]"]
+
+
+@pytest.mark.parametrize("chunk", [None, 512])
+def test_rejects_replay_with_their_types(db, chunk):
+    query = EVERY_TYPE.replace("AS span", "AS span, 'NaN'::numeric AS nan, '10:30+02'::timetz AS z")
+    if db.kind == "sqlite":
+        query = (
+            "SELECT column1 AS n, x'00ff' AS data, 9e999 AS inf, 0.1 AS r FROM (VALUES (1), (2))"
+        )
+    expected = read(db, query, SHOW)[1]
+    read(db, query, field_step("n", "return value // (value != 2)"), chunk=chunk)
+    assert (2, "exception") in db.rejects()
+    lines = [it for it in db.folder.read("rejects.jsonl").splitlines() if '"exception"' in it]
+    kept = db.folder.write("kept.jsonl", lines[0])
+    (db.folder.path / "out.jsonl").unlink()
+    assert read(db, query, SHOW, inputs=[str(kept)], input_format="rejects") == [expected]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM t RETURNING n",
+        "SELECT 1; DELETE FROM t",
+        "SELECT 1) q; COMMIT; DELETE FROM t; SELECT * FROM (SELECT 1",
+        "SELECT n, n FROM t",
+        "SELECT missing FROM t",
+    ],
+)
+def test_a_query_only_reads(db, query):
+    db.load([{"n": 1}])
+    with pytest.raises(RunError):
+        read(db, query)
+    assert db.rows() == [{"n": 1}]
+
+
+def test_a_missing_file_is_not_created(lite):
+    with pytest.raises(RunError, match="unable to open"):
+        lite.run({"input": lite.endpoint(path="other.db"), "output": "out.jsonl"})
+    assert "other.db" not in lite.folder.names()
+
+
+@pytest.mark.parametrize("mode", ["replace", "append"])
+def test_one_run_reads_and_writes_one_table(db, mode):
+    count = 3000
+    db.load([{"n": n, "pad": "x" * 2000} for n in range(count)])
+    steps = [{"schema": {"fields": {"n": "int"}}}, field_step("n", f"return value + {count}")]
+    db.run({"input": db.endpoint(), "steps": steps, "output": db.endpoint(mode=mode)}, 200_000)
+    first = 0 if mode == "append" else count
+    assert db.sql("SELECT n FROM t ORDER BY n") == [(n,) for n in range(first, 2 * count)]
+
+
+def test_the_command_prints_json_lines(db):
+    db.load([{"n": 1}, {"n": 2}])
+    db.folder.write("p.yaml", json.dumps({"input": db.endpoint(), "steps": []}))
+    assert db.folder.command("run p.yaml").stdout == '{"n":1}\n{"n":2}\n'
