@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from math import inf
 from typing import Annotated, Any, TypedDict
 
 from msgspec.structs import replace
@@ -9,12 +10,13 @@ from msgspec.structs import replace
 from rowlift.catalog.declaration import Example, declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.web import HEADERS, URL
+from rowlift.model.current import CURRENT
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import BINARY, JSON, TEXT, Message, derived_id
 from rowlift.net import cloudevents
 from rowlift.net.http import Client, Reply
-from rowlift.transforms.payloads.common import check_size, json_text, limits, with_json
+from rowlift.transforms.payloads.common import check_size, json_text, with_json
 
 _TIMEOUT = 30.0
 _WAITS = (0.1, 0.5)
@@ -27,7 +29,7 @@ def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
     deadline, waits = time.monotonic() + _PATIENCE, iter(_WAITS)
     while True:
         try:
-            reply = client.post(body, headers, most=limits().message_bytes)
+            reply = client.post(body, headers, most=CURRENT.limits.message_bytes)
             if reply.ok:
                 check_size(len(reply.body))
                 if reply.whole:
@@ -38,8 +40,8 @@ def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
         except Outage as outage:
             problem = Problem(None, "denied" if outage.denied else "unavailable", outage.cause)
             retry, after = not outage.denied, outage.after
-        wait = max(next(waits, _PATIENCE), after or 0)
-        if not retry or time.monotonic() + wait >= deadline:
+        wait = max(next(waits, inf), after or 0)
+        if not retry or time.monotonic() + wait > deadline:
             raise Invalid(problem)
         time.sleep(wait)
 

@@ -7,10 +7,12 @@ from io import BytesIO
 from typing import Any
 
 from rowlift.catalog.declaration import Example, Rejected, declare
+from rowlift.formats.content_types import expect
 from rowlift.formats.json.codec import dumps, too_deep
+from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import CBOR, JSON, Message
-from rowlift.transforms.payloads.common import expect, limits, with_payload
+from rowlift.transforms.payloads.common import with_payload
 
 
 def _content(value: Any, immutable: bool) -> Any:
@@ -51,7 +53,7 @@ _ADVICE = {
 
 def cbor_to_json(message: Message) -> Message:
     """Turn a CBOR payload into JSON. Integer keys become text, and byte strings base64."""
-    nesting = limits().nesting
+    nesting = CURRENT.limits.nesting
     value = _decoded(expect(message, CBOR), nesting)
     try:
         text = dumps(value, nesting)

@@ -14,9 +14,10 @@ from msgspec import Raw
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.values import Unset, ValueType
 from rowlift.formats.json.codec import loads, too_deep
+from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import Message
-from rowlift.transforms.payloads.common import check_size, json_text, limits, with_json
+from rowlift.transforms.payloads.common import check_size, json_text, with_json
 
 Node = Raw | dict[str, Any] | list[Any]
 Pointer = tuple[str, ...]
@@ -225,7 +226,7 @@ def json_patch(message: Message, config: Patch) -> Message:
     except _Unfit as unfit:
         raise Invalid.because("patch", f"{operation.label} failed: {unfit}") from None
     except RecursionError:
-        raise too_deep(limits().nesting) from None
+        raise too_deep(CURRENT.limits.nesting) from None
 
 
 _READING = Message(b'{"id":7,"temp":21.50}')

@@ -8,10 +8,11 @@ import msgspec
 
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.values import Unset, ValueType
+from rowlift.formats.content_types import expect
 from rowlift.formats.json.codec import ENCODER
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import BINARY, JSON, Message
-from rowlift.transforms.payloads.common import expect, with_payload
+from rowlift.transforms.payloads.common import with_payload
 
 _INTEGERS = dict(
     zip(("u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64"), "BbHhIiQq", strict=True)
