@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, formats, frames, generation, lastmile, pipelines
+from benchmarks import corpus, formats, frames, generation, lastmile, pipelines, store
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
@@ -15,6 +15,7 @@ SUITES["corpus"] = corpus.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["lastmile"] = lastmile.run
+SUITES["store"] = store.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
