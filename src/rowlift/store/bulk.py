@@ -12,7 +12,7 @@ _MOST_ROWS = 512
 def insert_many(
     connection: sqlite3.Connection, into: str, width: int, values: Sequence[object]
 ) -> None:
-    """`into` is such as `INSERT INTO t (a, b)`, and `values` has `width` of them for each row.
+    """`into` is such as `table (a, b)`, and `values` has `width` of them for each row.
 
     `executemany` gives up the GIL for every row, and beside a busy thread waits each time to get
     it back. Counts that are powers of two keep the prepared statements few.
@@ -26,4 +26,6 @@ def insert_many(
 
 @cache
 def _statement(into: str, width: int, rows: int) -> str:
-    return f"{into} VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)
+    # The whole transaction is undone on failure. OR FAIL spares SQLite from copying each page to a
+    # temporary file so that it could undo this statement alone.
+    return f"INSERT OR FAIL INTO {into} VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)

@@ -54,7 +54,7 @@ def append(
         values.extend((now, message.time, message.device or "", known, module, text, metadata))
 
     refusals = take_each(messages, take)
-    insert_many(connection, f"INSERT INTO logs (stored, time, device, {_COLUMNS})", 7, values)
+    insert_many(connection, f"logs (stored, time, device, {_COLUMNS})", 7, values)
     return refusals
 
 

@@ -86,9 +86,9 @@ class Document:
     def __init__(self, connection: sqlite3.Connection, device: str) -> None:
         self._connection, self._device = connection, device
         row = connection.execute("SELECT version, data FROM state WHERE device = ?", (device,))
-        self._saved, text = row.fetchone() or (0, "{}")
-        self.version: int = self._saved
-        self._text: bytes = text.encode()
+        found: tuple[int, str] = row.fetchone() or (0, "{}")
+        self.version = self._saved = found[0]
+        self._text = found[1].encode()
         self._tree = RECORD.decode(self._text)
 
     def get(self, path: str) -> bytes | None:

@@ -44,7 +44,7 @@ def append(
         values.extend((now, message.time, message.device or "", payload.decode()))
 
     refusals = take_each(messages, take)
-    insert_many(connection, "INSERT INTO stream (stored, time, device, data)", 4, values)
+    insert_many(connection, "stream (stored, time, device, data)", 4, values)
     return refusals
 
 
