@@ -150,7 +150,8 @@ print(*sys.modules)
 def test_every_module_with_entries_is_listed_and_no_key_repeats(package):
     entries = built_in(package)
     folder = Path(sys.modules[package].__file__).parent
-    declaring = {path.stem for path in folder.glob("*.py") if "\nENTRIES = " in path.read_text()}
+    files = [path for path in folder.rglob("*.py") if "\nENTRIES = " in path.read_text()]
+    declaring = {".".join(path.relative_to(folder).with_suffix("").parts) for path in files}
     assert declaring == set(sys.modules[package].MODULES)
     assert all(entry in built_in(package, entry.key) for entry in entries)
     assert len({(KINDS[it.use].space, it.label) for it in entries}) == len(entries)

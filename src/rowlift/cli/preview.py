@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from rowlift.cli.options import (
+    PATH,
     call_out_option,
     catalog_of,
     input_options,
@@ -16,7 +17,7 @@ from rowlift.cli.options import (
 
 
 @click.command()
-@click.argument("pipeline")
+@click.argument("pipeline", type=PATH)
 @input_options
 @click.option("--step", type=click.IntRange(min=1), metavar="N", help="Show only step N, from 1.")
 @click.option(

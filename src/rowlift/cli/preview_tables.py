@@ -102,10 +102,9 @@ def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
     if step.delivers:
         notes.append(("its destination gets nothing in a preview", "dim"))
     for item in step.delivered:
-        if isinstance(item, Body):
-            notes.append(
-                (f"it would get: {_value(_Verbatim(_payload(item)), _WIDTH_WHEN_PIPED)}", "dim")
-            )
+        if isinstance(item, Body) or step.on_payloads:
+            given = _Verbatim(_payload(item)) if isinstance(item, Body) else item
+            notes.append((f"it would get: {_value(given, _WIDTH_WHEN_PIPED)}", "dim"))
     return notes
 
 

@@ -6,11 +6,11 @@ import sys
 
 import click
 
-from rowlift.cli.options import call_out_option, catalog_of, project_options, timeout_option
+from rowlift.cli.options import PATH, call_out_option, catalog_of, project_options, timeout_option
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", type=PATH, nargs=-1, required=True)
 @call_out_option
 @timeout_option(60)
 @project_options

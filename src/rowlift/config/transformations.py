@@ -13,7 +13,7 @@ from rowlift.model.errors import Place
 from rowlift.model.transformation import Transformation
 
 _SWITCH = "ROWLIFT_TRANSFORMATIONS"
-_KEYS = (
+TRANSFORMATION_KEYS = (
     "className",
     "methodName",
     "mode",
@@ -31,7 +31,7 @@ def read_transformation(node: Node | None, folder: str) -> Transformation | None
     """A block that names no class is one that is switched off, and so still replaces a task's."""
     if node is None or node.is_null:
         return None
-    given = {key: it for key, it in node.mapping(_KEYS).items() if not it.is_null}
+    given = {key: it for key, it in node.mapping(TRANSFORMATION_KEYS).items() if not it.is_null}
     texts = {key: it.text() for key, it in given.items() if key != "options"}
     if not texts.get("className"):
         if not node.get("className") and set(given) - {"enabled"} and _enabled(given):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
@@ -14,7 +15,18 @@ class Lineages(Sequence[Lineage]):
 
     def __init__(self, origins: Any, children: list[tuple[int, ...]] | None = None) -> None:
         """`origins` is a range, a list or a Polars series. No `children` means no fan-out."""
-        self.origins, self._children = origins, children
+        self._origins, self._children = origins, children
+
+    @property
+    def origins(self) -> Any:
+        if isinstance(self._origins, bytes):
+            self._origins = pickle.loads(self._origins)
+        return self._origins
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Unpacked on first use, since a series would have the supervisor import Polars.
+        packed = self._origins if isinstance(self._origins, bytes) else pickle.dumps(self._origins)
+        return Lineages, (packed, self._children)
 
     def __len__(self) -> int:
         return len(self.origins)

@@ -26,7 +26,15 @@ from rowlift.engine.plan import (
 from rowlift.model.entity import Rule
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function, Role
-from rowlift.model.specs import FieldsStep, FilterStep, PipelineSpec, RecordStep, SchemaStep, Step
+from rowlift.model.specs import (
+    Endpoint,
+    FieldsStep,
+    FilterStep,
+    PipelineSpec,
+    RecordStep,
+    SchemaStep,
+    Step,
+)
 
 
 def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
@@ -49,6 +57,12 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
         route=spec.route,
         limits=spec.limits,
     )
+
+
+def with_output(plan: Plan, endpoint: Endpoint, catalog: Catalog) -> Plan:
+    """The plan with its output port fitted to where the caller sends it."""
+    messages = catalog.deals_in_messages(endpoint, "destination")
+    return replace(plan, ports=(*plan.ports[:-1], replace(plan.ports[-1], messages=messages)))
 
 
 def without_calls(plan: Plan) -> Plan:

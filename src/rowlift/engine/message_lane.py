@@ -79,18 +79,16 @@ class MessageLane(RowLane):
         assert isinstance(op, Emit)
         send = f"outgoing[{index}].append"
         if on_payload(op):
-            lines = isolated(
-                index, [*_ENCODE, f"{send}((number, {self._transformed(index)}, None))"]
-            )
+            lines = [*_ENCODE, f"{send}((number, {self._transformed(index)}, None))"]
         elif op.function:
             result = self._call(self._loaded[index][0], "snapshot(row)")
             post = f"ledger.post({index}, *ledger.fan_out(number, {index}, {result}))"
-            lines = isolated(index, [*_DECODE, post])
+            lines = [*_DECODE, post]
         else:
             row = "row" if index == len(self._plan.ops) - 1 else "snapshot(row)"
             unless = " if stale else None" if self._plan.ports[op.port].messages else ""
             lines = [f"{send}((number, message, {row}{unless}))"]
-        return [f"if not replays or ledger.owes(number, {index}):", *indent(lines)]
+        return [f"if not replays or ledger.owes(number, {index}):", *indent(isolated(index, lines))]
 
     def _split(self, index: int, stop: int, observe: bool) -> list[str]:
         from_the_top = self._name(partial(self._loop, 0, stop, observe))

@@ -221,7 +221,7 @@ class MessageLedger(Ledger):
     ) -> list[int]:
         """With `again`, other pipelines were given these elements in an earlier run."""
         plan = self.plan
-        ours = plan.route.matches(array.path, JSON)
+        ours = not plan.messages or plan.route.matches(array.path, JSON)
         if numbers and not again and (ours or plan.served):
             self.added[index] += len(numbers) - 1
             self.outgoing[index] += [(it, self.messages[it], None) for it in numbers]

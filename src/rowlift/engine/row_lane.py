@@ -79,7 +79,9 @@ class RowLane:
         if (start, stop, observe) not in self._loops:
             lines = list(self._ARRIVAL)
             for index in range(start, stop):
-                lines += [f"mark[{OP}] = {index}", *self._operation(index, stop, observe)]
+                if not isinstance(self._plan.ops[index], Emit):
+                    lines.append(f"mark[{OP}] = {index}")
+                lines += self._operation(index, stop, observe)
                 if self._plan.trace:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
@@ -179,16 +181,17 @@ class RowLane:
     def _emit(self, index: int) -> list[str]:
         copy = "snapshot(row)"
         if not self._loaded[index]:
-            lines = [f"ledger.emit({index}, [{copy}], [number])"]
+            emit = f"ledger.emit({index}, [{copy}], [number])"
         else:
             result = self._call(self._loaded[index][0], copy)
             emit = f"ledger.emit({index}, *ledger.fan_out(number, {index}, {result}))"
-            lines = isolated(index, [emit])
-        return [f"if ledger.owes(number, {index}):", *indent(lines)]
+        return [f"if ledger.owes(number, {index}):", *indent(isolated(index, [emit]))]
 
 
 def isolated(index: int, lines: list[str]) -> list[str]:
     """Lines whose failure rejects the record for one port, and lets it go on to the others."""
+    # Setting the mark is what fails a call that cost an earlier attempt its process.
+    lines = [f"mark[{OP}] = {index}", *lines]
     failed = [f"mark[{OP}] = {IDLE}", f"ledger.fail(number, {index}, error)"]
     return ["try:", *indent(lines), "except BaseException as error:", *indent(failed)]
 

@@ -311,8 +311,8 @@ def _key(key: Any) -> Any:
     return key if isinstance(key, tuple | cbor2.frozendict) else _scalar(key)
 
 
-def encode_item(row: Row, nesting: int) -> bytes:
-    if _is_flat(row):
+def encode_item(row: Any, nesting: int) -> bytes:
+    if isinstance(row, dict) and _is_flat(row):
         with suppress(UnicodeEncodeError, cbor2.CBOREncodeError):
             return cbor2.dumps(row)
     try:

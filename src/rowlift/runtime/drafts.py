@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.model.errors import Place, RunError
+from rowlift.formats.json.codec import NESTING
+from rowlift.formats.messages import record_of
+from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.flow import Sample, Source, Wanted
+from rowlift.model.messages import Message
 from rowlift.model.specs import MIB, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.endpoints import Inputs
@@ -54,7 +58,17 @@ class _Reading:
             for original, problem in decoded.unreadable[: not self.first_fault]:
                 self.first_fault = RunError(problem.message, "", Place(name, line + original.line))
             records = decoded.records
+            if isinstance(records, list) and records and isinstance(records[0], Message):
+                records = list(self._payloads(records, name))
             self.count += len(records)
             self.unreadable += len(decoded.unreadable)
             line += decoded.line_count
             yield from records if isinstance(records, list) else records.rows()
+
+    def _payloads(self, messages: list[Any], name: str) -> Iterator[Row]:
+        for message in messages:
+            try:
+                yield record_of(message, NESTING)
+            except Invalid as invalid:
+                self.unreadable += 1
+                self.first_fault = self.first_fault or RunError(str(invalid), "", Place(name))

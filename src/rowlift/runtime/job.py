@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.lower import lower
+from rowlift.engine.lower import lower, with_output
 from rowlift.engine.plan import Plan
 from rowlift.formats.registry import FORMATS
 from rowlift.formats.rejects import Packed, RejectsFile
@@ -54,6 +54,7 @@ class Job:
         if has_output:
             output = with_format(output, self.inputs.format)
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
+            plan = with_output(plan, output, catalog)
         self.output = output_path(output) if has_output and output.type == "file" else None
         self._rejects = (
             options.rejects

@@ -236,4 +236,4 @@ class _Told:
 
 
 def _body(trail: Trail) -> Body | None:
-    return trail.message and body_of(trail.message)
+    return body_of(trail.message) if trail.message else None

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.lower import lower, without_calls
+from rowlift.engine.lower import lower, with_output, without_calls
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Source, Wanted
@@ -109,8 +109,8 @@ def rehearsed(
 ) -> Plan:
     """It needs the secrets of the functions that it calls, and none of a destination."""
     plan = replace(lower(spec, catalog, output=output), timeout=timeout, partial=True)
-    if output and spec.output and catalog.deals_in_messages(spec.output, "destination"):
-        plan = replace(plan, ports=(*plan.ports[:-1], replace(plan.ports[-1], messages=True)))
+    if output and spec.output:
+        plan = with_output(plan, spec.output, catalog)
     plan = plan if call_out else without_calls(plan)
     require_secrets(plan, [])
     return plan

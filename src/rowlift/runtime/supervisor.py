@@ -44,6 +44,8 @@ class Supervisor:
             try:
                 return self._attempt(task, plan, arguments, fatal)
             except _Lost as lost:
+                if lost.call in fatal:
+                    raise RunError(f"a worker was lost twice: {lost.problem.message}") from None
                 fatal[lost.call] = lost.problem
                 if not plan.served:
                     self._refuse_to_go_on(plan, lost, fatal)

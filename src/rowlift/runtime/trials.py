@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.config.cases import Case
-from rowlift.engine.plan import OUTPUT
+from rowlift.engine.plan import OUTPUT, Emit, Map
 from rowlift.formats.json.codec import dumps
 from rowlift.formats.message_lines import as_data
 from rowlift.model.errors import Invalid, RunError
@@ -67,7 +67,10 @@ def faults(
             done = rehearse(spec.name, replace(plan, lift=False), source, pool, _AsJson())
         except (Invalid, RunError) as error:
             return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
-    return [*_record_faults(case, done), *_reject_faults(case, done)]
+    found = [*_record_faults(case, done), *_reject_faults(case, done)]
+    skipped = [op.step for op in plan.ops if isinstance(op, Map | Emit) and op.skipped]
+    notes = [f'step "{it}" uses the network, so only --call-out calls it' for it in skipped]
+    return found + notes if found else []
 
 
 def _has_output(case: Case, spec: PipelineSpec) -> bool:

@@ -1,0 +1,20 @@
+import json
+
+import pytest
+
+from rowlift.catalog import Catalog
+from rowlift.config import load_pipeline_text
+from rowlift.runtime.pool import InlinePool
+from rowlift.runtime.routing import Flow
+
+
+@pytest.fixture
+def flow(tmp_path):
+    """Makes the Flow of some steps and top-level keys, which runs in this process by default."""
+
+    def make(*steps, pool=None, timeout=10, **keys):
+        text = json.dumps({"steps": steps, **keys}, indent=1)
+        spec = load_pipeline_text(text, tmp_path / "p.yaml")
+        return Flow(spec, Catalog(project_id="plant"), pool or InlinePool(), timeout=timeout)
+
+    return make
