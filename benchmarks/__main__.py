@@ -6,14 +6,16 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, formats, frames, generation, lastmile, pipelines, store
+from benchmarks import corpus, databases, formats, frames, generation, ingest, lastmile, pipelines, store
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
 SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
 SUITES["corpus"] = corpus.run
+SUITES["postgres"] = databases.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
+SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
 SUITES["store"] = store.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
