@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options
+from rowlift.cli.options import PATH, catalog_of, project_options
 
 if TYPE_CHECKING:
     from rowlift.catalog import Catalog
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True)
+@click.argument("files", type=PATH, nargs=-1, required=True)
 @project_options
 def command(files: tuple[str, ...], plugins: tuple[str, ...], project: str) -> None:
     """Load and validate pipelines, without running their code or touching their data."""

@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options, reading_options
+from rowlift.cli.options import PATH, catalog_of, project_options, reading_options
 
 
 @click.command()
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.argument("inputs", type=PATH, nargs=-1, required=True, metavar="INPUT...")
 @reading_options
 @project_options
 def command(

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import catalog_of, input_options, project_options, timeout_option
+from rowlift.cli.options import PATH, catalog_of, input_options, project_options, timeout_option
 
 if TYPE_CHECKING:
     from rowlift.runtime.report import FunctionReport
 
 
 @click.command()
-@click.argument("pipeline")
+@click.argument("pipeline", type=PATH)
 @input_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @timeout_option(10)

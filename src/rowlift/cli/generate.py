@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options, workers_options
+from rowlift.cli.options import PATH, catalog_of, project_options, workers_options
 
 if TYPE_CHECKING:
     from rowlift.generate import GenerationReport, StepReport
@@ -17,7 +17,7 @@ _DONE_WITH_REJECTS = 3
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", type=PATH)
 @click.option("--seed", type=int, metavar="N", help="Default: the plan's, or else a drawn one.")
 @click.option(
     "--now", metavar="TIME", help="The present, for dates. Default: the start of today in UTC."

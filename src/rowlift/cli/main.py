@@ -21,6 +21,7 @@ COMMANDS = (
     "generate",
     "transform",
     "describe",
+    "completion",
     "serve",
     "device",
 )

@@ -13,6 +13,16 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+PATH = click.Path(readable=False)
+"""Checks nothing, since a path may be a glob or an address, but has shells complete file names."""
+
+
+def format_names(_: click.Context, option: click.Parameter, start: str) -> list[str]:
+    from rowlift.formats.registry import FORMATS
+
+    side = "writer" if "--to" in option.opts else "reader"
+    return [name for name, it in FORMATS.items() if getattr(it, side) and name.startswith(start)]
+
 
 def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
@@ -45,6 +55,7 @@ reading_options = _all_of(
         "--from",
         "input_format",
         metavar="FORMAT",
+        shell_complete=format_names,
         help="The input's format, if its name does not tell. `rejects` replays a rejects file.",
     ),
     click.option(
@@ -62,6 +73,7 @@ input_options = _all_of(
         "--input",
         "inputs",
         multiple=True,
+        type=PATH,
         metavar="INPUT",
         help="A file, glob or folder, or - for standard input. Repeatable.",
     ),

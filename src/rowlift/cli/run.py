@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rowlift.cli.options import (
+    PATH,
     catalog_of,
+    format_names,
     input_options,
     project_options,
     timeout_option,
@@ -26,16 +28,19 @@ _BYTES_WORTH_A_WORKER = 8 << 20
 
 
 @click.command()
-@click.argument("pipeline")
+@click.argument("pipeline", type=PATH)
 @input_options
-@click.option("-o", "--output", metavar="OUTPUT", help="A file, or - for standard output.")
+@click.option(
+    "-o", "--output", type=PATH, metavar="OUTPUT", help="A file, or - for standard output."
+)
 @click.option(
     "--to",
     "output_format",
     metavar="FORMAT",
+    shell_complete=format_names,
     help="The output's format, if its name does not tell.",
 )
-@click.option("--rejects", metavar="FILE", help="Default: OUTPUT.rejects.jsonl.")
+@click.option("--rejects", type=PATH, metavar="FILE", help="Default: OUTPUT.rejects.jsonl.")
 @click.option(
     "--max-rejects",
     metavar="N|N%",
@@ -54,7 +59,7 @@ _BYTES_WORTH_A_WORKER = 8 << 20
     help="How long a destination may take nothing before the run fails. Default: 60.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
-@click.option("--report", metavar="FILE", help="Also write the summary as JSON.")
+@click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
 @project_options
 def command(
     pipeline: str,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import catalog_of, project_options, timeout_option
+from rowlift.cli.options import PATH, catalog_of, project_options, timeout_option
 from rowlift.runtime.process import WorkerProcess
 
 if TYPE_CHECKING:
@@ -16,14 +16,16 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file")
-@click.argument("block", required=False, metavar="[YAML]")
+@click.argument("file", type=PATH)
+@click.argument("block", type=PATH, required=False, metavar="[YAML]")
 @click.option("--class", "className", metavar="NAME", help="Your class, or a ready transformer.")
 @click.option("--mode", metavar="MODE", help="per-record or whole-file.")
 @click.option("--method", "methodName", metavar="NAME", help="The method, if not the usual one.")
 @click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="Repeatable.")
 @click.option("--skip-header", "skipHeader", is_flag=True, help="Leave the first line as it is.")
-@click.option("-o", "--output", metavar="OUTPUT", help="A file, or -. Default: replace FILE.")
+@click.option(
+    "-o", "--output", type=PATH, metavar="OUTPUT", help="A file, or -. Default: replace FILE."
+)
 @click.option("--delete-original", "deleteOriginal", is_flag=True, help="Once the result is safe.")
 @click.option("--from", "format", metavar="FORMAT", help="The format, if the name does not tell.")
 @click.option("--encoding", default="utf-8", metavar="NAME", help="Default: utf-8.")
