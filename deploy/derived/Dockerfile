@@ -1,0 +1,12 @@
+# An image with your own transformers, their dependencies and your plans.
+ARG ROWLIFT_IMAGE=rowlift:0.1.0
+
+FROM ${ROWLIFT_IMAGE} AS build
+USER 0
+COPY transformers /opt/transformers
+RUN pip install --quiet --no-cache-dir --disable-pip-version-check --target /opt/built /opt/transformers
+
+FROM ${ROWLIFT_IMAGE}
+# For a wheel that is already built, or plain files, this one stage is enough.
+COPY --from=build /opt/built /opt/app/custom
+COPY plans /opt/app/project/plans
