@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.document import quoted
 from rowlift.formats.json.codec import dumps
@@ -21,7 +22,7 @@ from rowlift.generate.location import format_of_step
 from rowlift.generate.options import Options
 from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
-from rowlift.model.errors import PipelineError, RunError
+from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.runtime.pool import InlinePool, WorkerPool
@@ -141,11 +142,11 @@ def _made(
     path = Path(job.output.path)
     if path.stat().st_size > MOST_BYTES:
         cause = f"the sample of step {quoted(step.name)} is over {MOST_BYTES // MIB} MiB"
-        raise RunError(cause, "ask for a smaller sampleSize", step.place)
+        raise PipelineError(cause, "ask for a smaller sampleSize", step.place)
     return StepSample(
         task=task.name,
         step=step.name,
-        data=_listed(path, job) if as_json else path.read_bytes(),
+        data=_without_secrets(_listed(path, job) if as_json else path.read_bytes(), step),
         format=job.output.format,
         encoding=job.output.parameters.get("encoding", "utf-8"),
         records=job.report.run.written,
@@ -157,3 +158,10 @@ def _listed(path: Path, job: StepJob) -> bytes:
     if job.transformation:
         return dumps(records_in(path, job.output.parameters))
     return b"[%b]" % b",".join(path.read_bytes().splitlines())
+
+
+def _without_secrets(data: bytes, step: StepSpec) -> bytes:
+    """Its own code may have copied a parameter into the records, and anyone may ask for these."""
+    if not (step.pipeline or step.transformation):
+        return data
+    return secrets.redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -6,10 +6,12 @@ import os
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from rowlift.config.tasks import load_plan
 from rowlift.config.tasks.lookup import yaml_files
 from rowlift.document import quoted, suggest
+from rowlift.hub import Hub
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 
@@ -90,3 +92,8 @@ class TaskFiles:
                 if file in self._loaded:
                     loaded[file] = self._loaded[file]
         self._loaded, self._broken = loaded, broken
+
+
+@cache
+def task_files(hub: Hub) -> TaskFiles:
+    return TaskFiles(hub.settings.folder)

@@ -1,0 +1,176 @@
+"""Data Caterer's five sample endpoints."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, Query
+from starlette.responses import Response
+
+from rowlift.hub import Hub
+from rowlift.model.errors import PipelineError, RunError
+from rowlift.model.tasks import PlanSpec, StepSpec
+from rowlift.server.context import TheHub
+from rowlift.server.errors import ApiError
+from rowlift.server.replies import Json
+from rowlift.server.tasks import task_files
+
+if TYPE_CHECKING:
+    from rowlift.generate.samples import StepSample
+
+router = APIRouter(prefix="/sample", tags=["samples"])
+
+_Chosen = tuple[PlanSpec, Sequence[StepSpec]]
+_TEXT_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "fixed": "text/plain"}
+_RAW: dict[int | str, dict[str, Any]] = {
+    200: {"content": {it: {} for it in (*_TEXT_TYPES.values(), "application/octet-stream")}}
+}
+_at_once = threading.BoundedSemaphore(2)
+"""A sample may start two processes, and these routes need no token on loopback."""
+_SECONDS_IN_LINE = 20
+
+
+class _Asked(msgspec.Struct, frozen=True):
+    size: int | None
+    fast: bool
+    related: bool
+
+
+async def _asked(
+    size: Annotated[
+        str | None, Query(alias="sampleSize", description="Records for each step, from 1 to 100.")
+    ] = None,
+    fast: Annotated[str, Query(alias="fastMode", description="Changes nothing.")] = "true",
+    related: Annotated[
+        str, Query(alias="enableRelationships", description="Whether foreign keys hold.")
+    ] = "false",
+) -> _Asked:
+    # Read here, since Data Caterer's clients expect 400 where FastAPI would answer 422.
+    if size is not None and not re.fullmatch("-?[0-9]{1,18}", size):
+        raise ApiError(400, "invalid_request", "sampleSize is no whole number", "use 1 to 100")
+    for name, flag in ("fastMode", fast), ("enableRelationships", related):
+        if flag.lower() not in ("true", "false"):
+            raise ApiError(400, "invalid_request", f"{name} is no flag", "use true or false")
+    return _Asked(int(size) if size else None, fast.lower() == "true", related.lower() == "true")
+
+
+Asked = Annotated[_Asked, Depends(_asked)]
+
+
+@router.get("/plans/{plan}")
+def sample_plan(hub: TheHub, plan: str, asked: Asked) -> Response:
+    """Records of every step of a plan."""
+
+    def choose() -> _Chosen:
+        found = task_files(hub).plan(plan)
+        return found, [step for task in found.tasks for step in task.steps]
+
+    return _envelope(hub, "GENERATION_ERROR", choose, asked, f"{plan}/")
+
+
+@router.get("/plans/{plan}/tasks/{task}")
+def sample_plan_task(hub: TheHub, plan: str, task: str, asked: Asked) -> Response:
+    """Records of every step of one of a plan's tasks."""
+
+    def choose() -> _Chosen:
+        found, within = task_files(hub).task(task, task_files(hub).plan(plan))
+        return found, within.steps
+
+    return _envelope(hub, "GENERATION_ERROR", choose, asked, f"{plan}/")
+
+
+@router.get("/plans/{plan}/tasks/{task}/steps/{step}", responses=_RAW)
+def sample_plan_step(hub: TheHub, plan: str, task: str, step: str, asked: Asked) -> Response:
+    """The file that one of a plan's steps would write."""
+
+    def choose() -> _Chosen:
+        files = task_files(hub)
+        found, one = files.step(step, files.task(task, files.plan(plan)))
+        return found, [one]
+
+    return _raw(hub, "GENERATION_ERROR", choose, asked)
+
+
+@router.get("/tasks/{task}")
+def sample_task(hub: TheHub, task: str, asked: Asked) -> Response:
+    """Records of every step of a task."""
+
+    def choose() -> _Chosen:
+        found, within = task_files(hub).task(task)
+        return found, within.steps
+
+    return _envelope(hub, "TASK_SAMPLE_ERROR", choose, asked, "")
+
+
+@router.get("/steps/{step}", responses=_RAW)
+def sample_step(hub: TheHub, step: str, asked: Asked) -> Response:
+    """The file that the first step of this name would write."""
+
+    def choose() -> _Chosen:
+        found, one = task_files(hub).step(step)
+        return found, [one]
+
+    return _raw(hub, "STEP_SAMPLE_ERROR", choose, asked)
+
+
+def _samples(
+    hub: Hub, code: str, choose: Callable[[], _Chosen], asked: _Asked, *, as_json: bool
+) -> list[StepSample]:
+    if not _at_once.acquire(timeout=_SECONDS_IN_LINE):
+        raise ApiError(429, code, "other samples are being made", "ask again", {"Retry-After": "5"})
+    try:
+        plan, steps = choose()
+        from rowlift.generate.samples import sample
+
+        made = sample(
+            plan, steps, hub.catalog, size=asked.size, related=asked.related, as_json=as_json
+        )
+        if not made:
+            raise PipelineError("no step here generates records", "give one some fields")
+        return made
+    except (PipelineError, RunError) as error:
+        cause = f"{error.place}: {error.cause}" if error.place else error.cause
+        # What fails only when it runs is the project's own code.
+        raise ApiError(400 if error.status == 2 else 500, code, cause, error.fix) from None
+    finally:
+        _at_once.release()
+
+
+def _raw(hub: Hub, code: str, choose: Callable[[], _Chosen], asked: _Asked) -> Response:
+    (made,) = _samples(hub, code, choose, asked, as_json=False)
+    media_type = "application/json" if "json" in made.format else "application/octet-stream"
+    if made.format in _TEXT_TYPES:
+        media_type = f"{_TEXT_TYPES[made.format]}; charset={made.encoding.upper()}"
+    headers = {"X-Rejected-Records": str(made.rejected)}
+    return Response(made.data, headers=headers, media_type=media_type)
+
+
+def _envelope(
+    hub: Hub, code: str, choose: Callable[[], _Chosen], asked: _Asked, prefix: str
+) -> Response:
+    started = time.perf_counter()
+    made = _samples(hub, code, choose, asked, as_json=True)
+    samples: dict[str, msgspec.Raw] = {}
+    for one in made:
+        key = f"{prefix}{one.step}"
+        while key in samples:
+            key += f" ({one.task})"
+        samples[key] = msgspec.Raw(one.data)
+    metadata = {
+        "sampleSize": 10 if asked.size is None else asked.size,
+        "actualRecords": sum(it.records for it in made),
+        "rejectedRecords": sum(it.rejected for it in made),
+        "generatedInMs": round((time.perf_counter() - started) * 1000),
+        "fastModeEnabled": asked.fast,
+        "relationshipsEnabled": asked.related,
+    }
+    identity = os.urandom(4).hex()
+    return Json(
+        {"success": True, "executionId": identity, "samples": samples, "metadata": metadata}
+    )
