@@ -22,6 +22,7 @@ COMMANDS = (
     "transform",
     "describe",
     "completion",
+    "design",
     "serve",
     "device",
 )

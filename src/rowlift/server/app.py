@@ -27,6 +27,8 @@ ROUTERS = (
     "routes.stores",
     "routes.state",
     "routes.samples",
+    "routes.preview",
+    "designer",
 )  # fmt: skip
 """Each is `router` in that module of this package."""
 

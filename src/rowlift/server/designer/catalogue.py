@@ -1,0 +1,78 @@
+"""The catalogue as data, from which the page derives its lists and forms."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from rowlift.catalog import Catalog
+from rowlift.catalog.declaration import FIELD, KINDS, Declaration, Example, Rejected
+from rowlift.catalog.parameters import ABSENT, Default, Parameter
+from rowlift.catalog.versions import version_text
+from rowlift.formats.message_lines import as_data
+from rowlift.model.messages import Message
+from rowlift.model.types import PYTHON_CLASSES
+from rowlift.server.designer.values import as_cell, as_json
+
+_CONTROLS = {
+    "text": "text",
+    "a path": "text",
+    "a regular expression": "text",
+    "a field name": "field",
+    "Python code": "code",
+}
+"""By a type's label, which plugins' parameters have too. Any other is typed as `--set` takes it."""
+
+
+def catalogue(catalog: Catalog) -> dict[str, Any]:
+    spaces = dict.fromkeys(kind.space for use, kind in KINDS.items() if use != "transformation")
+    entries = [entry for space in spaces for entry in catalog.entries(space)]
+    return {
+        "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],
+        "field": _parameter(FIELD),
+        "types": [kind for kind in PYTHON_CLASSES if kind != "array"],
+    }
+
+
+def _entry(entry: Declaration) -> dict[str, Any]:
+    return {
+        "key": entry.key,
+        "use": entry.use,
+        "version": version_text(entry.version),
+        "description": entry.description,
+        "plugin": entry.is_plugin,
+        "open": entry.open_ended,
+        "parameters": [_parameter(it) for it in entry.parameters],
+        "examples": [_example(it) for it in entry.examples],
+    }
+
+
+def _parameter(parameter: Parameter) -> dict[str, Any]:
+    label, default = parameter.type.label, parameter.default
+    options = re.findall(r'"(.*?)"(?:, |$)', label) if label.startswith("one of ") else []
+    options = ["true", "false"] if label == "true or false" else options
+    fallback = default.value if isinstance(default, Default) else None
+    return {
+        "name": parameter.name,
+        "label": label,
+        "description": parameter.description,
+        "kind": "choice" if options else _CONTROLS.get(label, "typed"),
+        "options": options,
+        "required": not isinstance(default, Default) and default is not ABSENT,
+        "fallback": None if fallback in (None, {}, ()) else as_cell(fallback)[1],
+    }
+
+
+def _example(example: Example) -> dict[str, str | None]:
+    return {
+        "title": example.title,
+        "parameters": _written(example.parameters) if example.parameters else None,
+        "given": _written(example.given),
+        "gives": _written(example.gives),
+    }
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Rejected):
+        return f"a reject ({value.code})"
+    return bytes(as_json(as_data(value) if isinstance(value, Message) else value)).decode()

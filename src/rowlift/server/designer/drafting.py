@@ -1,0 +1,42 @@
+"""A schema step that accepts the records that reach it."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from textwrap import dedent
+
+from rowlift.catalog import Catalog
+from rowlift.model.errors import PipelineError
+from rowlift.model.flow import Sample, Wanted
+from rowlift.model.specs import MIB, PipelineSpec
+from rowlift.runtime.drafts import draft_pipeline
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
+from rowlift.schema import draft
+from rowlift.server.designer.benches import Bench
+from rowlift.server.designer.previews import previewed
+from rowlift.server.designer.requests import MOST_RECORDS
+
+_MOST_READ_WHOLE = 8 * MIB
+
+
+def drafted_step(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> str:
+    """To follow the spec's steps. As a first step it is drafted from all of a small file."""
+    inputs = Inputs(spec, catalog, Options())
+    with closing(inputs.open(spec.limits)) as source:
+        first = source.probe(Wanted())
+    if not (spec.steps or first.messages) and (inputs.size or 0) <= _MOST_READ_WHOLE:
+        return _schema_in(draft_pipeline(spec, catalog, Options()))
+    changes = previewed(spec, catalog, bench, MOST_RECORDS).steps[-1].changes
+    if not (rows := [change.after for change in changes if change.after]):
+        raise PipelineError("no record of the sample gets this far", "choose another sample")
+    names = tuple(dict.fromkeys(name for row in rows for name in row))
+    cells = all(isinstance(it, str | None) for row in rows for it in row.values())
+    later = Sample(first.source, names if cells and first.columns is not None else None)
+    return _schema_in(draft(later if spec.steps else first, rows, spec.name, {}))
+
+
+def _schema_in(pipeline: str) -> str:
+    """The first step's lines, which end at a blank one, without their dash."""
+    step = pipeline.partition("\nsteps:\n")[2].partition("\n\n")[0]
+    return dedent(step.replace("-", " ", 1))

@@ -1,0 +1,141 @@
+"""Runs a preview, or finds what is lifted, on a warm worker that stops when the asker leaves."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+
+from rowlift.catalog import Catalog
+from rowlift.engine.result import INPUT
+from rowlift.model.errors import PipelineError
+from rowlift.model.flow import Sample, Wanted
+from rowlift.model.specs import FieldsStep, PipelineSpec
+from rowlift.runtime.options import Options
+from rowlift.runtime.preview import Change, StepPreview, differs, preview
+from rowlift.runtime.rehearsal import explain, source_of
+from rowlift.runtime.report import FunctionReport
+from rowlift.server.designer.benches import CALL_SECONDS, PREVIEW_SECONDS, Bench, Benches
+
+_Answer = TypeVar("_Answer")
+
+_OPTIONS = Options(timeout=CALL_SECONDS)
+_FIRST_BYTES_A_RECORD = 512
+_GROWTH = 8
+_LIFTING_BYTES = 16 << 10
+_SECONDS_TO_FINISH_UNASKED = 0.5
+"""Most previews end sooner than a new worker would start."""
+
+
+class Preview(Struct, frozen=True):
+    steps: list[StepPreview]
+    """The first is the input, with every record."""
+    stopped: str | None = None
+    """Why the later records of the sample were not tried."""
+
+
+async def on_a_bench(
+    request: Request, turns: asyncio.Semaphore, benches: Benches, work: Callable[[Bench], _Answer]
+) -> _Answer:
+    """The request's body must have been read."""
+    lent: list[Bench] = []
+
+    def perform() -> _Answer:
+        with benches.lend() as bench:
+            lent.append(bench)
+            try:
+                return work(bench)
+            finally:
+                lent.clear()
+
+    async def stop_when_left() -> None:
+        await request.receive()
+        while True:
+            await asyncio.sleep(_SECONDS_TO_FINISH_UNASKED)
+            for bench in lent[:]:
+                bench.cancel()
+
+    async with turns:
+        if await request.is_disconnected():
+            raise ClientDisconnect
+        watch = asyncio.create_task(stop_when_left())
+        try:
+            return await run_in_threadpool(perform)
+        finally:
+            watch.cancel()
+
+
+def previewed(
+    spec: PipelineSpec, catalog: Catalog, bench: Bench, records: int, last_step: int | None = None
+) -> Preview:
+    count = len(dict.fromkeys(step.name for step in spec.steps))
+    if last_step is not None and last_step > count:
+        raise PipelineError(f"there is no step {last_step}", f"the pipeline has {count}")
+    # A step that does nothing shows the input, of which a preview has only what was turned away.
+    spec = replace(_reading_enough(spec, catalog, records), steps=(FieldsStep("", ()), *spec.steps))
+    last = 1 + (count if last_step is None else last_step)
+    found = preview(spec, catalog, _OPTIONS, bench, records=records, last_step=last)
+    read = [change for step in found if step.number <= 1 for change in step.changes]
+    steps = [StepPreview(0, INPUT, sorted(read, key=lambda change: change.line))]
+    steps += [replace(step, number=step.number - 1) for step in found if step.number > 1]
+    return _cut_short(steps, bench) if bench.hurry else Preview(steps)
+
+
+def _reading_enough(spec: PipelineSpec, catalog: Catalog, records: int) -> PipelineSpec:
+    """A preview decodes one whole chunk, so that should hold the sample and little more."""
+    size = records * _FIRST_BYTES_A_RECORD
+    while size < spec.limits.chunk_bytes:
+        small = replace(spec, limits=replace(spec.limits, chunk_bytes=size))
+        if _first_chunk_suffices(small, catalog, records):
+            return small
+        size *= _GROWTH
+    return spec
+
+
+def _first_chunk_suffices(spec: PipelineSpec, catalog: Catalog, records: int) -> bool:
+    with closing(source_of(spec, catalog, _OPTIONS)) as source:
+        size = source.probe(Wanted()).size
+        if size is not None and size <= spec.limits.chunk_bytes:
+            return True
+        chunk = next((it for it in source.chunks() if not isinstance(it, Sample)), None)
+        decoded = chunk and chunk.decode(False)
+        return not decoded or len(decoded.records) + len(decoded.unreadable) >= records
+
+
+def _cut_short(steps: list[StepPreview], bench: Bench) -> Preview:
+    late = [change.line for step in steps for change in step.changes if _timed_out(change)]
+    if not late:
+        return Preview(steps)
+    if bench.hurry == "timeout":
+        last, why = min(late), f"A call took longer than {CALL_SECONDS:g} s"
+    else:
+        last, why = min(late) - 1, f"The preview took longer than {PREVIEW_SECONDS:g} s"
+    kept = [
+        replace(step, changes=[it for it in step.changes if it.line <= last], delivered=[])
+        for step in steps[1:]
+    ]
+    return Preview([steps[0], *kept], f"{why}, so the records after line {last} were not tried.")
+
+
+def _timed_out(change: Change) -> bool:
+    return any(problem.code == "timeout" for problem in change.problems)
+
+
+def changed_fields(change: Change) -> list[str]:
+    """Those that were set, added or dropped."""
+    before, after = change.before, change.after
+    if after is None or after is before:
+        return []
+    names = dict.fromkeys([*after, *before])
+    return [it for it in names if differs(before.get(it, ...), after.get(it, ...))]
+
+
+def liftings(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> list[FunctionReport]:
+    small = replace(spec, limits=replace(spec.limits, chunk_bytes=_LIFTING_BYTES))
+    return explain(small, catalog, _OPTIONS, bench).functions

@@ -1,0 +1,81 @@
+"""What the page says of a pipeline and its sample, and the spec that this comes to."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec.structs import replace
+from pydantic import BaseModel, Field
+
+from rowlift.config import load_pipeline_text
+from rowlift.connectors.file import input_paths
+from rowlift.document import quoted
+from rowlift.model.errors import PipelineError
+from rowlift.model.specs import Endpoint, PipelineSpec
+from rowlift.runtime.endpoints import redirected
+from rowlift.server.designer.project import LARGEST
+
+if TYPE_CHECKING:
+    from rowlift.server.designer.workspace import Workspace
+
+MOST_RECORDS = 1000
+
+
+class Strict(BaseModel, extra="forbid", str_max_length=LARGEST):
+    """The limit also has every text checked for halves of surrogate pairs."""
+
+
+class OwnInput(Strict):
+    kind: Literal["input"]
+
+
+class ProjectFile(Strict):
+    kind: Literal["file"]
+    path: str
+
+
+class Uploaded(Strict):
+    kind: Literal["upload"]
+    id: str
+
+
+Source = Annotated[OwnInput | ProjectFile | Uploaded, Field(discriminator="kind")]
+
+
+class Draft(Strict):
+    """A pipeline's text, which need not be what its file holds."""
+
+    path: str
+    yaml: str
+    sample: Source | None = None
+
+    def spec(self, workspace: Workspace, text: str | None = None) -> PipelineSpec:
+        """With the sample for its input."""
+        file = workspace.files.pipeline(self.path)
+        spec = load_pipeline_text(self.yaml if text is None else text, file)
+        return replace(spec, input=_input(workspace, spec.input, self.sample))
+
+
+def _input(workspace: Workspace, own: Endpoint | None, sample: Source | None) -> Endpoint | None:
+    match sample:
+        case Uploaded():
+            upload = workspace.uploads.find(sample.id)
+            return redirected(None if upload.format else own, [upload.path], upload.format)
+        case ProjectFile():
+            if not os.path.isfile(path := workspace.files.inside(sample.path)):
+                raise PipelineError(f"there is no file {quoted(sample.path)}", "choose another")
+            return redirected(own, [str(path)], None)
+        case OwnInput():
+            return confined(workspace, own)
+    return None
+
+
+def confined(workspace: Workspace, own: Endpoint | None) -> Endpoint:
+    """A pipeline's input, if reading it touches only files of the project."""
+    if own is None or own.type != "file" or "-" in (paths := input_paths(own)):
+        raise PipelineError("the pipeline's input is not a file", "choose a sample")
+    for path in paths:
+        if not os.path.isfile(workspace.files.inside(os.path.abspath(path))):
+            raise PipelineError(f"{quoted(path)} is not a plain file", "choose a sample")
+    return own

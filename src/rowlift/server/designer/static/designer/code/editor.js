@@ -1,0 +1,83 @@
+// A code editor: a transparent text area over a highlighted copy of its text.
+
+import { fill, h } from "../../lib/dom.js";
+import { coloured } from "./colour.js";
+import { indenting } from "./indenting.js";
+
+const UNITS = { python: 4, yaml: 2 };
+
+export function codeEditor({ label, language, value, oninput }) {
+  const gutter = h("pre.gutter", { "aria-hidden": true });
+  const copy = h("pre.copy", { "aria-hidden": true });
+  const bands = h(".bands");
+  const area = h("textarea", {
+    value,
+    wrap: "off",
+    spellcheck: "false",
+    autocapitalize: "off",
+    autocomplete: "off",
+    "aria-label": label,
+    "aria-description": "Tab indents. To leave, press Escape and then Tab.",
+  });
+  const scroller = h(".scroller", gutter, h(".sheet", bands, copy, area));
+  // Tab indents only once the editor is being used, so tabbing through a form passes it by.
+  let engaged = false;
+  const engage = (on) => element.classList.toggle("engaged", (engaged = on));
+
+  function paint() {
+    fill(copy, coloured(area.value, language), "\n");
+    gutter.textContent = area.value.split("\n").map((_, index) => index + 1).join("\n");
+  }
+
+  area.addEventListener("input", () => {
+    paint();
+    area.scrollTo(0, 0);
+    oninput(area.value, area);
+  });
+  area.addEventListener("pointerdown", () => engage(true));
+  area.addEventListener("blur", () => engage(false));
+  area.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.key === "Shift") return;
+    if (event.key !== "Tab") engage(event.key !== "Escape");
+    const change = engaged && indenting(event, area, UNITS[language]);
+    if (!change) return;
+    event.preventDefault();
+    area.setRangeText(change.text, change.start, change.end, change.select ? "select" : "end");
+    area.dispatchEvent(new Event("input"));
+    const line = area.value.slice(0, area.selectionEnd).split("\n").length;
+    reveal(line, "nearest");
+  });
+
+  function reveal(line, block) {
+    const spot = h(".band", { style: { "--row": line - 1 } });
+    bands.append(spot);
+    spot.scrollIntoView({ block, inline: "start" });
+    spot.remove();
+  }
+
+  const element = h(".editor.code", scroller, h("span.escape.hint", h("kbd", "Esc"), " then ", h("kbd", "Tab"), " to leave"));
+  paint();
+  return {
+    element,
+    area,
+    /** Keeps the caret at the place where the two texts part. */
+    setValue(text) {
+      const old = area.value;
+      if (text === old) return;
+      let tail = 0;
+      while (tail < Math.min(old.length, text.length) && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+      area.value = text;
+      area.setSelectionRange(text.length - tail, text.length - tail);
+      paint();
+    },
+    /** `marks` are pairs of a line, from 1, and its tone. */
+    mark(marks) {
+      fill(bands, marks.map(([line, { tone }]) => h(`.band.${tone}`, { "data-line": line, style: { "--row": line - 1 } })));
+    },
+    goTo(line) {
+      const position = area.value.split("\n", line - 1).reduce((sum, text) => sum + text.length + 1, 0);
+      area.setSelectionRange(position, position);
+      reveal(line, "center");
+    },
+  };
+}

@@ -1,0 +1,27 @@
+// The editor for inline code, with the lines that failed marked and explained.
+
+import { fill, h } from "../../lib/dom.js";
+import { codeEditor } from "../code/editor.js";
+import { marksOf } from "../previewing.js";
+
+export function pythonInput(holder, key) {
+  const { form, session } = holder;
+  const editor = codeEditor({
+    label: "Python code",
+    language: "python",
+    value: holder.get(key)?.text?.replace(/\n$/, "") ?? "",
+    oninput: (code, area) => holder.set(key, { text: `${code.trimEnd()}\n` }, { typing: area }),
+  });
+  const notes = h(".line-notes");
+  form.watch(() => {
+    const node = holder.get(key);
+    if (node?.text === undefined || session.view?.text !== session.text) return;
+    const count = node.text.trimEnd().split("\n").length;
+    const marks = [...marksOf(session)]
+      .map(([line, mark]) => [line - node.line + 1, mark])
+      .filter(([line]) => line >= 1 && line <= count);
+    editor.mark(marks);
+    fill(notes, marks.map(([line, { tone, message }]) => h(`p.${tone}`, h("b", `Line ${line} `), message)));
+  });
+  return h("div", editor.element, notes);
+}

@@ -1,0 +1,28 @@
+// Undo and redo. The text is the whole state, so both are stacks of texts.
+
+const MOST_TEXTS = 500;
+const PAUSE_MILLISECONDS = 1000;
+
+export class History {
+  past = [];
+  future = [];
+  #burst = {};
+
+  /** Call before `text` is replaced. Typing in one `control` without a pause is one change. */
+  note(text, control) {
+    const time = performance.now();
+    const continues = control && control === this.#burst.control && time - this.#burst.time < PAUSE_MILLISECONDS;
+    if (!continues) this.past = [...this.past.slice(-MOST_TEXTS), text];
+    this.future = [];
+    this.#burst = { control, time };
+  }
+
+  /** The text before or after this one, or the same if there is none. */
+  travel(text, backwards) {
+    const [from, to] = backwards ? [this.past, this.future] : [this.future, this.past];
+    if (!from.length) return text;
+    this.#burst = {};
+    to.push(text);
+    return from.pop();
+  }
+}

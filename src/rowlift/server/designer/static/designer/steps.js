@@ -1,0 +1,81 @@
+// The list of steps, with what becomes of the sample at each.
+
+import { h, refill } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
+import { addStep, moveStep, removeStep } from "./adding.js";
+import { INPUT, OUTPUT } from "./session.js";
+import { at, endpointLabel, stepAtLine, summaryOf, textAt } from "./tree.js";
+
+export function stepList(session) {
+  const list = h("ol", { role: "listbox", "aria-label": "Steps", tabindex: 0, onkeydown });
+  const order = () => [INPUT, ...session.steps.map((_, index) => index + 1), OUTPUT];
+  let dragged = null;
+
+  function onkeydown(event) {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const number = session.selected;
+    if (step && event.altKey) moveStep(session, number, number + step);
+    else if (step) session.select(order()[order().indexOf(number) + step] ?? number);
+    else if (event.key === "Delete" || event.key === "Backspace") removeStep(session, number);
+    else if (event.key === "Enter") session.emit("enter");
+    else return;
+    event.preventDefault();
+  }
+
+  function dragging(number) {
+    return {
+      draggable: "true",
+      ondragstart: () => (dragged = number),
+      ondragend: () => (dragged = null),
+      ondragover: (event) => {
+        if (!dragged || dragged === number) return;
+        event.preventDefault();
+        event.currentTarget.dataset.drop = dragged < number ? "below" : "above";
+      },
+      ondragleave: (event) => delete event.currentTarget.dataset.drop,
+      ondrop: () => dragged && moveStep(session, dragged, number),
+    };
+  }
+
+  function item(number, title, detail) {
+    const isStep = number !== INPUT && number !== OUTPUT;
+    const broken = isStep && session.error?.line && stepAtLine(session.tree, session.error.line) === number;
+    return h("li", {
+      role: "option",
+      id: `step-${number}`,
+      "aria-selected": number === session.selected,
+      onclick: () => session.select(number),
+      ...(isStep && dragging(number)),
+    },
+    h("span.ordinal", { class: isStep ? null : "end" }, isStep && number),
+    h(".grow", h(".row", h("b.clip.grow", title), counts(session, number, "kept")), h(".muted.clip.small", detail),
+      h(".row.tight.outcomes", broken ? h("span.badge.bad", "error") : [counts(session, number, "filtered"), counts(session, number, "rejected")])));
+  }
+
+  function render() {
+    const output = at(session.tree, "output");
+    refill(list,
+      item(INPUT, "Input", session.sample?.label ?? "No sample yet"),
+      session.steps.map((step, index) => {
+        const [kind, detail] = summaryOf(step);
+        const name = textAt(step, "name");
+        return item(index + 1, name || kind, name ? [kind, detail].filter(Boolean).join(": ") : detail);
+      }),
+      item(OUTPUT, "Output", output ? endpointLabel(output) : "Not set"));
+    list.setAttribute("aria-activedescendant", `step-${session.selected}`);
+  }
+
+  session.on("outline sample preview select", render);
+  session.on("select added", () => list.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" }));
+  render();
+  const add = h("button.adder", { onclick: () => addStep(session), title: "Add a step after the selected one (Ctrl+K)" }, icon("add"), "Add a step");
+  return h("aside.steps", list, add);
+}
+
+function counts({ view, error }, number, outcome) {
+  if (number === OUTPUT && (error || outcome !== "kept")) return null;
+  const rows = (number === OUTPUT ? view?.steps.at(-1) : view?.steps[number])?.rows;
+  const count = rows?.filter((row) => row.outcome === outcome).length;
+  if (outcome === "kept") return rows && h("span.muted.small.number", { title: "Records that come out" }, count);
+  return count > 0 && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", `${count} ${outcome}`);
+}

@@ -1,0 +1,45 @@
+// Calls the server. Paths are relative, so the page also works under a proxy's prefix.
+
+export class ApiError extends Error {
+  constructor(status, { code, message, fix }) {
+    super(message ?? `the server answered with status ${status}`);
+    Object.assign(this, { status, code, fix });
+  }
+}
+
+/**
+ * `api("POST", "api/rejects/replay", {query, body, signal})` gives the JSON answer, or throws
+ * an ApiError. A body is sent as JSON, unless it is a file. Empty query values are left out.
+ */
+export async function api(method, path, { query, body, signal } = {}) {
+  const json = body !== undefined && !(body instanceof Blob);
+  let response, text;
+  try {
+    response = await fetch(address(path, query), {
+      method,
+      signal,
+      body: json ? JSON.stringify(body) : body,
+      headers: { "Content-Type": json ? "application/json" : "application/octet-stream" },
+    });
+    text = await response.text();
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    throw new ApiError(0, { message: "the server does not answer", fix: "check that it is running" });
+  }
+  const isJson = text && response.headers.get("Content-Type")?.includes("json");
+  const answer = isJson ? JSON.parse(text, keepDigits) : null;
+  if (response.status === 401) dispatchEvent(new Event("signedout"));
+  if (!response.ok) throw new ApiError(response.status, answer ?? {});
+  return answer;
+}
+
+export function address(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** A number that a double would round stays as written, for `JSON.stringify` to show in full. */
+function keepDigits(_, value, context) {
+  const long = typeof value === "number" && context?.source.length > 15;
+  return long && String(value) !== context.source ? JSON.rawJSON(context.source) : value;
+}

@@ -1,0 +1,93 @@
+// The shell: signs in, then shows the page that the address names.
+// A page is a module whose `mount(element, project)` returns a function that unmounts it.
+
+import { api } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { errorNotice, iconButton } from "./lib/widgets.js";
+import { signIn } from "./sign-in.js";
+
+const PAGES = {
+  designer: { title: "Designer", load: () => import("./designer/index.js") },
+  operations: { title: "Operations", load: () => import("./operations/index.js"), needsServer: true },
+};
+
+const frame = h(".page");
+const gate = h(".page", { hidden: true });
+let project, shown, signingIn;
+
+/** The frame is only hidden meanwhile, so an ended session loses no unsaved work. */
+function requireSignIn() {
+  for (const open of document.querySelectorAll("dialog")) open.close();
+  [frame.hidden, gate.hidden] = [true, false];
+  signingIn ??= signIn(gate).then(() => {
+    [frame.hidden, gate.hidden, signingIn] = [false, true, null];
+    fill(gate);
+  });
+  return signingIn;
+}
+
+async function signOut() {
+  await api("DELETE", "api/session");
+  requireSignIn();
+}
+
+function switchTheme() {
+  const now = localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  localStorage.theme = document.documentElement.dataset.theme = now === "dark" ? "light" : "dark";
+}
+
+function available() {
+  return Object.keys(PAGES).filter((name) => project.serving || !PAGES[name].needsServer);
+}
+
+function topBar(current) {
+  const link = (name) =>
+    h("a", { href: `#/${name}`, "aria-current": name === current ? "page" : null }, PAGES[name].title);
+  return h("header.top.row",
+    h(".brand.row", h("img", { src: "static/icon.svg", alt: "", width: 18, height: 18 }), "rowlift"),
+    h("nav", { "aria-label": "Pages" }, available().map(link)),
+    h("span.grow"),
+    h("span.muted.clip", { title: "The project" }, project.name),
+    iconButton("theme", "Switch between light and dark", switchTheme),
+    project.serving && h("button.quiet", { onclick: signOut }, "Sign out"));
+}
+
+async function route() {
+  const asked = location.hash.match(/^#\/(\w+)/)?.[1];
+  const name = available().includes(asked) ? asked : "designer";
+  if (shown?.name === name) return;
+  shown?.unmount?.();
+  const mine = (shown = { name });
+  const page = h("main.page");
+  fill(frame, topBar(name), page);
+  document.title = `${PAGES[name].title} · rowlift`;
+  try {
+    const { mount } = await PAGES[name].load();
+    if (shown !== mine) return;
+    mine.unmount = await mount(page, project);
+    if (shown !== mine) mine.unmount();
+  } catch (error) {
+    fill(page, h(".empty", errorNotice(error)));
+  }
+}
+
+/** `rowlift design` puts a code that works once in the address. A used one leaves it to the cookie. */
+async function redeemCode() {
+  const token = location.hash.match(/^#code=(.+)/)?.[1];
+  if (!token) return;
+  history.replaceState(null, "", "#/designer");
+  await api("POST", "api/session", { body: { token } }).catch(() => {});
+}
+
+async function start() {
+  if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+  document.body.append(frame, gate, h(".toasts", { role: "status" }));
+  await redeemCode();
+  addEventListener("signedout", requireSignIn);
+  const ask = () => api("GET", "api/designer/project");
+  project = await ask().catch((error) => (error.status === 401 ? requireSignIn().then(ask) : Promise.reject(error)));
+  addEventListener("hashchange", route);
+  await route();
+}
+
+start().catch((error) => fill(frame, h(".empty", errorNotice(error))));

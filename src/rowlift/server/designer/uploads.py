@@ -1,0 +1,76 @@
+"""Samples that are no file of the project. They are kept in a temporary folder while it runs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from rowlift.document import quoted
+from rowlift.model.errors import PipelineError
+from rowlift.model.specs import MIB
+from rowlift.server.errors import ApiError
+
+UPLOAD_BYTES = 1024 * MIB
+
+_MOST_KEPT = 16
+_LONGEST_NAME = 200
+
+
+class Upload(Struct, frozen=True):
+    id: str
+    path: str
+    format: str | None = None
+    """Set for what rowlift wrote itself, to which a pipeline's options for reading do not apply."""
+
+
+class Uploads:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir()
+        self._lock = threading.Lock()
+        self._kept: dict[str, Upload] = {}
+        self._given: dict[str, Upload] = {}
+
+    def give(self, path: str) -> Upload:
+        """A file that the person who started the designer named, wherever it is."""
+        upload = Upload(os.urandom(8).hex(), path)
+        self._given[upload.id] = upload
+        return upload
+
+    @contextmanager
+    def adding(self, name: str, format: str | None = None) -> Iterator[Upload]:
+        """Write its path inside the block. If that fails, nothing is kept."""
+        if "/" in name or not name.strip(".") or not name.isprintable():
+            raise PipelineError(f"{quoted(name)} is not a file's name", "rename the file")
+        if len(name.encode()) > _LONGEST_NAME:
+            raise PipelineError(f"the name {quoted(name)} is too long", "rename the file")
+        folder = self.folder / os.urandom(8).hex()
+        upload = Upload(folder.name, str(folder / name), format)
+        try:
+            folder.mkdir()
+            yield upload
+        except BaseException as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            if isinstance(error, OSError):
+                cause = f"cannot keep the sample: {error.strerror}"
+                raise ApiError(507, "disk_full", cause, "free some space, or set TMPDIR") from None
+            raise
+        with self._lock:
+            self._kept[upload.id] = upload
+            if len(self._kept) > _MOST_KEPT:
+                unused = self._kept.pop(next(iter(self._kept)))
+                shutil.rmtree(self.folder / unused.id, ignore_errors=True)
+
+    def find(self, id: str) -> Upload:
+        with self._lock:
+            if upload := self._kept.pop(id, None):
+                self._kept[id] = upload
+        if not (upload := upload or self._given.get(id)):
+            raise ApiError(404, "not_found", "that sample is no longer kept", "choose it again")
+        return upload

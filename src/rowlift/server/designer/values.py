@@ -1,0 +1,61 @@
+"""Any value that a function can give, as JSON or as text: with every digit, and no secret."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Raw
+
+from rowlift import secrets
+from rowlift.formats.json.codec import ENCODER, NESTING, dumps, rebuild
+from rowlift.model.errors import Invalid
+
+_TYPES: tuple[tuple[Any, str], ...] = (
+    (str, "string"),
+    (type(None), "null"),
+    (bool, "boolean"),
+    (int, "int"),
+    (float, "float"),
+    (Decimal, "decimal"),
+    (datetime, "datetime"),
+    (date, "date"),
+    (time, "time"),
+    (bytes | bytearray, "bytes"),
+    (dict, "record"),
+    (list | tuple, "array"),
+)
+
+
+def safe_text(text: str) -> str:
+    return secrets.redact(text).encode(errors="backslashreplace").decode()
+
+
+def as_json(value: Any) -> Raw:
+    """What JSON cannot hold, such as NaN or a set, becomes the text that Python prints for it."""
+    try:
+        return Raw(ENCODER.encode(rebuild(value, NESTING, _scalar, lambda it: safe_text(str(it)))))
+    except Invalid as invalid:
+        return Raw(ENCODER.encode(f"<{safe_text(str(invalid))}>"))
+
+
+def _scalar(value: Any) -> str | Raw:
+    if isinstance(value, str):
+        return safe_text(str.__str__(value))
+    try:
+        text = dumps(value).decode()
+    except Invalid as invalid:
+        return f"<{invalid}>" if isinstance(value, int) else safe_text(repr(value))
+    return Raw(text) if secrets.redact(text) == text else secrets.HIDDEN
+
+
+def as_cell(value: Any) -> tuple[str, str]:
+    """The name of its type, and its text."""
+    if type(value) is str:
+        return "string", safe_text(value)
+    kind = next((name for it, name in _TYPES if isinstance(value, it)), type(value).__name__)
+    if kind in ("record", "array"):
+        return kind, bytes(as_json(value)).decode()
+    shown = _scalar(value)
+    return kind, shown if isinstance(shown, str) else bytes(shown).decode().strip('"')

@@ -1,0 +1,86 @@
+"""What the designer works with, for as long as the server runs."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, cast
+
+from fastapi import Depends, FastAPI
+from msgspec import Struct
+from starlette.requests import HTTPConnection
+
+from rowlift.catalog import Catalog
+from rowlift.hub import Hub
+from rowlift.secrets import printable
+from rowlift.server.designer.benches import Benches
+from rowlift.server.designer.project import ProjectFiles
+from rowlift.server.designer.runs import Runs
+from rowlift.server.designer.uploads import Uploads
+from rowlift.server.tasks import TaskFiles
+
+_PREVIEWS_AT_ONCE = 4
+
+
+class Opening(Struct, frozen=True):
+    """A project that is only designed, and not served."""
+
+    folder: str
+    catalog: Callable[[], Catalog]
+    pipeline: str | None = None
+    input: str | None = None
+
+
+OPENING: ContextVar[Opening | None] = ContextVar("opening", default=None)
+"""Set around a server of an empty folder, so that the project's own pipelines stay idle."""
+
+
+class Workspace:
+    def __init__(self, hub: Hub, opening: Opening | None, scratch: Path) -> None:
+        self.hub = None if opening else hub
+        self.opening = opening or Opening(hub.settings.folder, lambda: hub.catalog)
+        self.catalog = self.opening.catalog
+        self.scratch = scratch
+        self.files = ProjectFiles(self.opening.folder)
+        self.tasks = TaskFiles(self.opening.folder)
+        self.uploads = Uploads(scratch / "samples")
+        self.given = self.uploads.give(self.opening.input) if self.opening.input else None
+        self.runs = Runs(scratch / "runs")
+        self.previews, self.liftings = Benches(), Benches()
+        """Apart, since a badge takes Polars and may take a while, and a preview must not wait."""
+        self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
+        folders = (
+            rf"{re.escape(str(scratch))}/\w+/\w+/|{re.escape(os.path.join(self.files.root, ''))}"
+        )
+        self._folders = re.compile(rf"(?<![\w/])(?:{folders})(?=\S)")
+
+    def shown(self, text: str) -> str:
+        """A message with secrets hidden, and with files named as the page names them."""
+        return self._folders.sub("", printable(text))
+
+    def close(self) -> None:
+        for part in self.previews, self.liftings, self.runs:
+            part.close()
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with tempfile.TemporaryDirectory(prefix="rowlift-designer-") as scratch:
+        app.state.workspace = workspace = Workspace(app.state.hub, OPENING.get(), Path(scratch))
+        try:
+            yield
+        finally:
+            workspace.close()
+
+
+async def _workspace(connection: HTTPConnection) -> Workspace:
+    return cast(Workspace, connection.app.state.workspace)
+
+
+TheWorkspace = Annotated[Workspace, Depends(_workspace)]

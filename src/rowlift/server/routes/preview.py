@@ -1,0 +1,226 @@
+"""`POST /api/preview`: what each step of a pipeline does to some records or messages."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Any, Literal, Self
+
+import msgspec
+from fastapi import APIRouter, Request
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+from pydantic import BaseModel, Field, model_validator
+
+from rowlift.config import load_pipeline, load_pipeline_text
+from rowlift.document import quoted
+from rowlift.formats.json.codec import FAILURES
+from rowlift.model.errors import RowliftError
+from rowlift.model.specs import PipelineSpec
+from rowlift.runtime.endpoints import redirected
+from rowlift.runtime.preview import Body, Change, StepPreview
+from rowlift.server.designer.benches import Bench
+from rowlift.server.designer.previews import Preview, changed_fields, on_a_bench, previewed
+from rowlift.server.designer.project import YAML
+from rowlift.server.designer.requests import MOST_RECORDS, Strict, confined
+from rowlift.server.designer.values import as_json, safe_text
+from rowlift.server.designer.workspace import TheWorkspace, Workspace
+from rowlift.server.errors import ApiError
+from rowlift.server.replies import Json
+from rowlift.store.times import time_text
+
+router = APIRouter(tags=["preview"])
+
+_UNSAVED = os.path.join("pipelines", "preview.yaml")
+_OWN_INPUT_RECORDS = 100
+
+
+class GivenMessage(Strict):
+    """It has either `data` or `data_base64`."""
+
+    data: Any = None
+    data_base64: str | None = None
+    content_type: str | None = None
+    device: str | None = None
+    path: str = "/"
+    time: str | None = None
+    id: str | None = None
+
+
+class PreviewRequest(Strict):
+    """It has either `pipeline` or `yaml`. With no records or messages, the input file is read."""
+
+    pipeline: str | dict[str, Any] | None = Field(
+        None, description="The name of one in pipelines/, or a pipeline written as JSON."
+    )
+    yaml: str | None = Field(None, description="A pipeline's text.")
+    records: list[Any] | None = Field(None, max_length=MOST_RECORDS)
+    messages: list[GivenMessage] | None = Field(None, max_length=MOST_RECORDS)
+    step: int | None = Field(None, ge=0, description="The last step to run, from 1.")
+    previewStep: int | None = Field(None, description="As in DataCater: likewise, but from 0.")
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if (self.pipeline is None) == (self.yaml is None):
+            raise ValueError("give either pipeline or yaml")
+        if self.records is not None and self.messages is not None:
+            raise ValueError("give either records or messages")
+        return self
+
+
+class ShownMessage(BaseModel):
+    content_type: str
+    device: str | None
+    path: str
+    time: str
+    text: str | None
+    base64: str | None
+
+
+class ShownError(BaseModel):
+    field: str | None
+    code: str
+    message: str
+    line: int | None = Field(description="Of the code that failed.")
+
+
+class ShownRecord(BaseModel):
+    line: int = Field(description="Its position among those given, from 1, or its line in a file.")
+    outcome: Literal["kept", "filtered", "rejected", "split"]
+    record: Any = Field(description="As it left the step or, if it did not, as it entered.")
+    message: ShownMessage | None
+    changed: list[str]
+    errors: list[ShownError]
+
+
+class ShownStep(BaseModel):
+    number: int = Field(description="From 1. The input is 0.")
+    name: str
+    records: list[ShownRecord]
+    delivered: list[Any] | None = Field(description="What its destination would receive.")
+    absent: list[str] = Field(description="Its fields that no record has.")
+    not_called: bool = Field(description="Its transformer uses the network, and was left out.")
+
+
+class PreviewAnswer(BaseModel):
+    steps: list[ShownStep]
+    stopped: str | None = Field(description="Why the later records were not tried.")
+
+
+class _Verbatim(Struct):
+    """The request once more, since the first reading rounded its fractions."""
+
+    pipeline: Raw = Raw()
+    records: list[Raw] | None = None
+    messages: list[Raw] | None = None
+
+
+class _Envelope(Struct, forbid_unknown_fields=True):
+    value: Raw
+    key: Raw = Raw()
+    metadata: Raw = Raw()
+
+
+@router.post("/api/preview", response_model=PreviewAnswer)
+async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Request) -> Json:
+    """Show what each step does. Nothing is delivered or stored, and each call has 10 seconds."""
+    body = await request.body()
+
+    def work(bench: Bench) -> Json:
+        try:
+            done = _previewed(workspace, asked, body, bench)
+        except RowliftError as error:
+            place = error.place and replace(error.place, file=workspace.shown(error.place.file))
+            error.place, error.cause = place, workspace.shown(error.cause)
+            raise
+        return Json({"steps": [_step(workspace, it) for it in done.steps], "stopped": done.stopped})
+
+    return await on_a_bench(request, workspace.turns, workspace.previews, work)
+
+
+def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: Bench) -> Preview:
+    try:
+        exact = msgspec.json.decode(body, type=_Verbatim)
+    except FAILURES as error:
+        raise ApiError(422, "invalid_request", f"the body is not valid JSON: {error}") from None
+    spec, last = _pipeline(workspace, asked, exact), asked.step
+    if asked.previewStep in range(len({step.name for step in spec.steps})):
+        last = asked.previewStep + 1
+    given = exact.messages if exact.records is None else exact.records
+    if given is None:
+        spec = replace(spec, input=confined(workspace, spec.input))
+        return previewed(spec, workspace.catalog(), bench, _OWN_INPUT_RECORDS, last)
+    if exact.records and isinstance(asked.pipeline, dict) and "spec" in asked.pipeline:
+        given = [_unwrapped(record) for record in given]
+    format = "messages" if exact.records is None else "jsonl"
+    with tempfile.TemporaryDirectory(dir=workspace.uploads.folder) as folder:
+        path = os.path.join(folder, "messages" if exact.records is None else "records")
+        with open(path, "wb") as file:
+            # In JSON, a line break can only be space between values.
+            file.writelines(bytes(it).translate(None, b"\r\n") + b"\n" for it in given)
+        spec = replace(spec, input=redirected(None, [path], format))
+        return previewed(spec, workspace.catalog(), bench, len(given) or 1, last)
+
+
+def _pipeline(workspace: Workspace, asked: PreviewRequest, exact: _Verbatim) -> PipelineSpec:
+    if not isinstance(name := asked.pipeline, str):
+        text = bytes(exact.pipeline).decode() if asked.yaml is None else asked.yaml
+        return load_pipeline_text(text, workspace.files.root / _UNSAVED)
+    for suffix in YAML:
+        if os.path.isfile(path := workspace.files.inside(f"pipelines/{name}{suffix}")):
+            return load_pipeline(path)
+    if workspace.hub and (spec := workspace.hub.specs().get(name)):
+        return spec
+    fix = "name a file of pipelines/ without its ending, or send the text as yaml"
+    raise ApiError(404, "not_found", f"there is no pipeline {quoted(name)}", fix)
+
+
+def _unwrapped(record: Raw) -> Raw:
+    """DataCater sends each record as the `value` of an envelope."""
+    try:
+        return msgspec.json.decode(record, type=_Envelope).value
+    except FAILURES:
+        return record
+
+
+def _step(workspace: Workspace, step: StepPreview) -> dict[str, Any]:
+    delivered = [_message(it) if isinstance(it, Body) else as_json(it) for it in step.delivered]
+    return {
+        "number": step.number,
+        "name": step.name,
+        "records": [_record(workspace, change) for change in step.changes],
+        "delivered": delivered if step.delivers else None,
+        "absent": step.absent,
+        "not_called": step.not_called,
+    }
+
+
+def _record(workspace: Workspace, change: Change) -> dict[str, Any]:
+    body = change.after_message or change.before_message
+    return {
+        "line": change.line,
+        "outcome": change.outcome,
+        "record": as_json(change.before if change.after is None else change.after),
+        "message": body and _message(body),
+        "changed": [safe_text(str(name)) for name in changed_fields(change)],
+        "errors": [
+            {
+                "field": problem.field and safe_text(problem.field),
+                "code": safe_text(problem.code),
+                "message": workspace.shown(problem.message),
+                "line": change.place and change.place.line,
+            }
+            for problem in change.problems
+        ],
+    }
+
+
+def _message(body: Body) -> dict[str, Any]:
+    return {
+        "content_type": safe_text(body.content_type),
+        "device": body.device and safe_text(body.device),
+        "path": safe_text(body.path),
+        "time": time_text(body.time),
+        "text": body.text,
+        "base64": body.base64,
+    }
