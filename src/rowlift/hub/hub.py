@@ -1,27 +1,87 @@
-"""The heart of the server."""
+"""The parts of a server, put together, started and stopped."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 
+from rowlift.catalog import Catalog
+from rowlift.hub import retention
+from rowlift.hub.committer import Committer
+from rowlift.hub.couriers import Couriers
+from rowlift.hub.intake import Intake
+from rowlift.hub.lock import locked
+from rowlift.hub.pipeline import Pipeline
+from rowlift.hub.pipeline_file import PipelineFile
+from rowlift.hub.pipelines import Pipelines
+from rowlift.hub.project import Project, catalog_for
+from rowlift.hub.replay import Replayer
+from rowlift.hub.reporting import described, log
+from rowlift.hub.router import Router
 from rowlift.hub.settings import Settings
-from rowlift.hub.status import Status
+from rowlift.hub.status import PipelineStatus, Status
+from rowlift.hub.workers import Abandoned
+from rowlift.model.errors import Place, RunError
 from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
+from rowlift.store import rejects
+from rowlift.store.database import Database, StoreError
 from rowlift.store.rejects import RejectPage
+
+_DRAIN_SECONDS = 3.0
+_SEND_SECONDS = 5.0
+"""For a delivery that is under way at a stop. One that takes longer is repeated after the start."""
 
 
 class Hub:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._stop = threading.Event()
+        self._running = ExitStack()
 
     def start(self) -> None:
-        """Blocks. Takes the folder's lock, opens `database` and loads `catalog`."""
-        raise NotImplementedError
+        """Returns with every pipeline loaded or found broken. A hub starts only once."""
+        with ExitStack() as stack:
+            self.database = Database(self.settings.folder)
+            stack.callback(self.database.close)
+            stack.enter_context(locked(self.database.folder))
+            self._committer = committer = Committer(self.database)
+            stack.callback(committer.close)
+            catalog = catalog_for(self.settings)
+            self._couriers = couriers = Couriers(catalog, committer)
+            stack.callback(lambda: couriers.stop(time.monotonic() + _SEND_SECONDS))
+            self._router = router = Router(self.settings, couriers)
+            self._pipelines = pipelines = Pipelines(router, couriers, committer)
+            stack.callback(lambda: pipelines.stop(time.monotonic() + 1))
+            self._project = project = Project(self.settings, pipelines, router, couriers, committer)
+            stack.callback(self._drain)
+            stack.callback(lambda: project.unsubscribe(time.monotonic() + _DRAIN_SECONDS))
+            self._intake = Intake(catalog.project.id, router, committer)
+            self._replayer = Replayer(pipelines, router, committer)
+            try:
+                project.refresh()
+            except OSError as error:
+                cause, place = f"cannot read: {error.strerror}", Place(str(error.filename))
+                raise RunError(cause, "check the folder's permissions", place) from None
+            for chore in project.refresh, self._sweep:
+                thread = threading.Thread(target=self._repeat, args=(chore,), daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+            stack.callback(project.cancel)
+            self._running = stack.pop_all()
 
     def stop(self) -> None:
-        """Blocks."""
-        raise NotImplementedError
+        """Takes a few seconds to finish what is flowing. The rest waits for the next start."""
+        self._stop.set()
+        self._running.close()
+
+    @property
+    def catalog(self) -> Catalog:
+        """A new one after each reload."""
+        return self._project.catalog
 
     async def accept(self, message: Message, idempotency_key: str | None = None) -> str:
         """The event's id, once the message is synced.
@@ -29,20 +89,88 @@ class Hub:
         The caller gives the payload, content type, device and path. The hub stamps the time, the
         id and the project. Raises Backlogged, Conflict or StoreError.
         """
-        raise NotImplementedError
-
-    def status(self) -> Status:
-        raise NotImplementedError
+        return await self._intake.accept(message, idempotency_key)
 
     def rejects(
         self, cursor: int | None, limit: int, pipeline: str | None = None, device: str | None = None
     ) -> RejectPage:
         """Oldest first. Blocks."""
-        raise NotImplementedError
+        with self.database.read() as connection:
+            return rejects.page(connection, cursor or 0, limit, pipeline, device)
 
     def replay(self, ids: Sequence[int] | None = None, pipeline: str | None = None) -> int:
-        """Queue those rejects again, and say how many. Blocks."""
-        raise NotImplementedError
+        """Queue those rejects again, and say how many had somewhere to go. Blocks."""
+        count = self._replayer.replay(ids, pipeline)
+        log(logging.INFO, "rejects replayed", count=count)
+        return count
+
+    def abandon(self, destination: str) -> bool:
+        """Have what waits for the destination of this id made rejects. False if there is none."""
+        if courier := self._couriers.get(destination):
+            courier.abandon()
+        return courier is not None
 
     def specs(self) -> dict[str, PipelineSpec]:
-        raise NotImplementedError
+        """The last good version of each file, by the pipeline's name."""
+        specs = [file.spec for file in self._project.files.values()]
+        return {spec.name: spec for spec in specs if spec}
+
+    def status(self) -> Status:
+        left = {it.name: it for it in self._pipelines.all()}
+        pipelines = [
+            _status_of(file, left.pop(claim.name, None) if (claim := file.claim) else None)
+            for file in self._project.files.values()
+            if not (file.is_schema or file.is_unread)
+        ]
+        pipelines += [_status_of(None, it) for it in left.values() if it.count]
+        current = self._project.destinations()
+        destinations = [each for it in self._pipelines.all() for each in it.embedded()]
+        destinations += [it.status(it.destination.id in current) for it in self._couriers.all()]
+        destinations.sort(key=lambda it: (it.pipeline, not it.current))
+        store_error = self._committer.error
+        troubles = [it.error for it in pipelines] + [it.state == "paused" for it in destinations]
+        return Status(
+            healthy=not (store_error or any(troubles)),
+            accepted=self._intake.accepted,
+            unmatched=self._router.unmatched,
+            store_error=store_error,
+            pipelines=pipelines,
+            destinations=destinations,
+        )
+
+    def _repeat(self, chore: Callable[[], None]) -> None:
+        last = None
+        with suppress(Abandoned):
+            while not self._stop.wait(self.settings.reload_seconds):
+                try:
+                    chore()
+                    last = None
+                except Exception as error:
+                    if last != (last := described(error)):
+                        log(logging.ERROR, "upkeep failed", error=last)
+
+    def _sweep(self) -> None:
+        # The committer reports the store's failures.
+        with suppress(StoreError):
+            retention.sweep(self._committer, self.settings.retention, self._stop)
+
+    def _drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while time.monotonic() < deadline and not self._committer.error:
+            busy = [it.count for it in self._pipelines.all() if it.version and not it.faults]
+            if not any(busy + [it.count for it in self._couriers.all() if it.is_flowing]):
+                return
+            time.sleep(0.01)
+
+
+def _status_of(file: PipelineFile | None, pipeline: Pipeline | None) -> PipelineStatus:
+    spec = file.spec if file else None
+    about = PipelineStatus(
+        name=pipeline.name if pipeline else spec.name if spec else file.stem if file else "",
+        file=file.shown if file else "",
+        input=spec.input.type if spec and spec.input else None,
+        running=bool(file and file.version),
+        error=file.error if file else None,
+        note=file.note if file else "its file is gone",
+    )
+    return pipeline.status(about) if pipeline else about

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from rowlift.model.specs import MIB
 
+PIPELINES = "pipelines"
+"""The folder of a project that holds its pipeline files."""
+
 
 class Settings(Struct, frozen=True):
     folder: str = "."

@@ -17,7 +17,9 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
     running: bool = True
     """False if no version of it has loaded, or if it only runs on files."""
     error: str | None = None
-    """Why its file, as it now is, does not load, or why its input fails."""
+    """Why its file, as it now is, does not load, or why its input or its worker fails."""
+    note: str | None = None
+    """Why it takes no messages although it loads."""
     backlog: int = 0
     backlog_bytes: int = 0
     processed: int = 0
@@ -26,10 +28,14 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
 
 
 class DestinationStatus(Struct, frozen=True, kw_only=True):
+    id: str = ""
+    """Empty for an embedded store, for which nothing ever waits."""
     pipeline: str
     name: str
     """The step that sends to it, or `output`."""
     type: str
+    current: bool = True
+    """False if it only drains what an earlier version of the pipeline left for it."""
     state: DestinationState = "flowing"
     error: str | None = None
     """The last failure, until a delivery succeeds."""

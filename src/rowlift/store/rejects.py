@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+import json
+import time
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+
+from msgspec import Struct, msgpack
 
 from rowlift.model.errors import Problem
+from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
+from rowlift.model.specs import MIB
+from rowlift.store.queues import insert_rows, keep_originals, unpack
+
+_PAGE_BYTES = 32 * MIB
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    step: str
+    errors: tuple[Problem, ...]
+    child: tuple[int, ...] = ()
+    """Which of the records fanned out from the original."""
+    destinations: tuple[str, ...] | None = None
+    """Those that missed it, where others did not. None means all."""
+    unrouted: bool = False
+    """Whether no pipeline took it, so that a replay has to look for one."""
 
 
 class StoredReject(Struct, frozen=True):
@@ -18,9 +39,86 @@ class StoredReject(Struct, frozen=True):
     errors: tuple[Problem, ...]
     message: Message
     """As its pipeline received it."""
+    child: tuple[int, ...] = ()
+    destinations: tuple[str, ...] | None = None
+    unrouted: bool = False
+
+    @property
+    def replay(self) -> Replay | None:
+        """What is left to do, unless that is everything."""
+        if self.destinations is None:
+            return Replay(None, self.child) if self.child else None
+        return Replay(frozenset(self.destinations), self.child)
 
 
 class RejectPage(Struct, frozen=True):
     items: list[StoredReject]
     next: int | None
     """The cursor of the next page, if there is one."""
+
+
+def add(
+    connection: Connection, pipeline: str | None, rejects: Iterable[tuple[str | None, int, Reason]]
+) -> None:
+    """Each with its device and the id of its original."""
+    now = time.time_ns()
+    rows = [(now, pipeline, device, it, msgpack.encode(reason)) for device, it, reason in rejects]
+    insert_rows(connection, "rejects (time, pipeline, device, original, reason)", rows)
+
+
+def add_unmatched(
+    connection: Connection, pipeline: str | None, step: str, messages: Sequence[Message]
+) -> None:
+    rejects = []
+    for message, original in zip(messages, keep_originals(connection, messages), strict=True):
+        cause = f"no pipeline takes {message.content_type} at {message.path}"
+        reason = Reason(step, (Problem(None, "unmatched", cause),), unrouted=True)
+        rejects.append((message.device, original, reason))
+    add(connection, pipeline, rejects)
+
+
+def page(
+    connection: Connection,
+    after: int,
+    limit: int,
+    pipeline: str | None = None,
+    device: str | None = None,
+    ids: Sequence[int] | None = None,
+) -> RejectPage:
+    """Oldest first. A page of large messages holds fewer than `limit`."""
+    tests = {
+        "rejects.id > ?": after,
+        "pipeline = ?": pipeline,
+        "device = ?": device,
+        "rejects.id IN (SELECT value FROM json_each(?))": None if ids is None else json.dumps(ids),
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    rows = connection.execute(
+        "SELECT rejects.id, time, pipeline, reason, message"
+        " FROM rejects CROSS JOIN originals ON originals.id = original"
+        f" WHERE {' AND '.join(given)} ORDER BY rejects.id",
+        list(given.values()),
+    )
+    items: list[StoredReject] = []
+    room = _PAGE_BYTES
+    for number, when, name, packed, data in rows:
+        if items and (len(items) >= limit or room < len(data)):
+            return RejectPage(items, items[-1].id)
+        room -= len(data)
+        why, (message,) = msgpack.decode(packed, type=Reason), unpack(data)
+        owed = why.child, why.destinations, why.unrouted
+        items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
+    return RejectPage(items, None)
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(
+        "DELETE FROM rejects WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(ids),)
+    )
+
+
+def expire(connection: Connection, before_ns: int, limit: int) -> int:
+    return connection.execute(
+        "DELETE FROM rejects WHERE time < ? AND id IN (SELECT id FROM rejects ORDER BY id LIMIT ?)",
+        (before_ns, limit),
+    ).rowcount

@@ -16,6 +16,7 @@ MODULES = (
     "state",
     "logs",
     "locations",
+    "queues",
     "devices",
 )  # fmt: skip
 """Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""

@@ -1,0 +1,67 @@
+"""A courier for each destination that a pipeline names, or that a message still waits for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from rowlift.catalog import Catalog
+from rowlift.hub.committer import Committer, Transaction
+from rowlift.hub.courier import Courier
+from rowlift.model.messages import Message
+from rowlift.store import outbox
+from rowlift.store.outbox import Backlog, Destination
+
+
+class Couriers:
+    def __init__(self, catalog: Catalog, committer: Committer) -> None:
+        self._catalog, self._committer = catalog, committer
+        self._lock = threading.Lock()
+        with committer.database.read() as connection:
+            backlogs = outbox.backlogs(connection)
+        self._by_id = {it.destination.id: Courier(it, catalog, committer) for it in backlogs}
+
+    def all(self) -> list[Courier]:
+        with self._lock:
+            return list(self._by_id.values())
+
+    def get(self, destination: str) -> Courier | None:
+        return self._by_id.get(destination)
+
+    def hire(self, destination: Destination, count: int = 0, size: int = 0) -> None:
+        with self._lock:
+            if destination.id not in self._by_id:
+                backlog = Backlog(destination, 0, 0, 0, None)
+                self._by_id[destination.id] = Courier(backlog, self._catalog, self._committer)
+            self._by_id[destination.id].destination = destination
+            if count:
+                self._by_id[destination.id].added(count, size)
+
+    def add(
+        self,
+        transaction: Transaction,
+        destination: Destination,
+        deliveries: Sequence[tuple[Message, int, tuple[int, ...]]],
+    ) -> None:
+        outbox.add(transaction.connection, destination, deliveries)
+        size = sum(len(delivery[0].payload) for delivery in deliveries)
+        transaction.after(partial(self.hire, destination, len(deliveries), size))
+
+    def stop(self, deadline: float) -> None:
+        for courier in self.all():
+            courier.stop()
+        for courier in self.all():
+            courier.join(deadline)
+
+    def dismiss_all_but(self, current: Collection[str]) -> None:
+        """Those that have something left to deliver stay."""
+        with self._lock:
+            done = [key for key, it in self._by_id.items() if key not in current and not it.count]
+            for key in done:
+                self._by_id.pop(key).stop()
+                self._committer.submit(partial(_forget, key))
+
+
+def _forget(destination: str, transaction: Transaction) -> None:
+    outbox.forget(transaction.connection, destination)

@@ -1,0 +1,171 @@
+"""Accepts messages, a group at a time.
+
+- A caller hears that its message is accepted only after the sync that holds it, for every
+  pipeline that takes it, together with its idempotency key. Any other answer stored nothing.
+- An event loop has one group with the committer, and gathers the next meanwhile. So messages are
+  stored in the order of the calls, and a group costs one wake-up of each thread.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+
+from rowlift.hub.committer import Committer, Transaction
+from rowlift.hub.errors import Backlogged, Conflict
+from rowlift.hub.pipeline import Pipeline
+from rowlift.hub.router import Room, Router
+from rowlift.model.messages import Message, as_uuid
+from rowlift.store import idempotency, rejects
+
+ROUTING = "routing"
+"""The step of a reject that no pipeline took."""
+
+_RETRY_AFTER = 5
+_IDS_AT_A_TIME = 512
+
+_ids: list[str] = []
+
+
+def new_id() -> str:
+    try:
+        return _ids.pop()
+    except IndexError:
+        digits = os.urandom(16 * _IDS_AT_A_TIME).hex()
+        _ids.extend([as_uuid(digits[at : at + 32]) for at in range(32, len(digits), 32)])
+        return as_uuid(digits[:32])
+
+
+def storable(text: str) -> str:
+    """Half of a surrogate pair would fail the whole group that it was stored with."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.keys: dict[int, str] = {}
+        self.answers: list[asyncio.Future[str]] = []
+
+
+class Intake:
+    def __init__(self, project: str, router: Router, committer: Committer) -> None:
+        self._project, self._router, self._committer = project, router, committer
+        self._gathering: dict[asyncio.AbstractEventLoop, _Group] = {}
+        self.accepted = 0
+
+    def accept(self, message: Message, key: str | None) -> asyncio.Future[str]:
+        loop = asyncio.get_running_loop()
+        if (group := self._gathering.get(loop)) is None:
+            group = self._gathering[loop] = _Group()
+            loop.call_soon(self._hand_over, loop)
+        kind, device, path = message.content_type, message.device, message.path
+        if not f"{kind}{device}{path}".isascii():
+            kind, device, path = storable(kind), device and storable(device), storable(path)
+        if key is not None:
+            group.keys[len(group.messages)] = key
+        group.messages.append(
+            Message(message.payload, kind, device, path, time.time_ns(), new_id(), self._project)
+        )
+        group.answers.append(answer := loop.create_future())
+        return answer
+
+    def _hand_over(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not (group := self._gathering[loop]).messages:
+            del self._gathering[loop]
+            return
+        self._gathering[loop] = _Group()
+
+        def wake(done: Future[dict[int, str | Exception]]) -> None:
+            # The loop has closed if all its callers gave up.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(self._answer, loop, group, done)
+
+        self._committer.submit(partial(self._store, group)).add_done_callback(wake)
+
+    def _answer(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        group: _Group,
+        done: Future[dict[int, str | Exception]],
+    ) -> None:
+        self._hand_over(loop)
+        results: list[str | BaseException] = [message.id for message in group.messages]
+        if error := done.exception():
+            results = [error] * len(results)
+        else:
+            for position, other in done.result().items():
+                results[position] = other
+        for answer, result in zip(group.answers, results, strict=True):
+            if answer.done():
+                continue
+            if isinstance(result, str):
+                answer.set_result(result)
+            else:
+                answer.set_exception(result)
+
+    def _store(self, group: _Group, transaction: Transaction) -> dict[int, str | Exception]:
+        """The answers for those that it does not store, by position."""
+        connection, keys = transaction.connection, group.keys
+        shares = _Shares(self._router)
+        others: dict[int, str | Exception] = {}
+        for position, message in enumerate(group.messages):
+            key = keys.get(position) if keys else None
+            if (
+                key is not None
+                and (first := idempotency.claim(connection, key, message)) != message.id
+            ):
+                others[position] = first or Conflict()
+            elif full := shares.place(message):
+                others[position] = Backlogged(_RETRY_AFTER, full.what)
+                if key is not None:
+                    idempotency.release(connection, key, message)
+        for pipeline, messages in shares.taken.items():
+            if messages:
+                pipeline.inboxes[False].add(transaction, messages)
+        if shares.unmatched:
+            rejects.add_unmatched(connection, None, ROUTING, shares.unmatched)
+        count = len(group.messages) - len(others)
+        transaction.after(partial(self._stored, count, len(shares.unmatched)))
+        return others
+
+    def _stored(self, count: int, unmatched: int) -> None:
+        self.accepted += count
+        self._router.count_unmatched(unmatched)
+
+
+class _Shares:
+    """One group's messages, by the pipelines that take them."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self.taken: dict[Pipeline, list[Message]] = {}
+        self.unmatched: list[Message] = []
+        self._rooms: dict[Pipeline, Room] = {}
+        self._ways: dict[tuple[str, str], tuple[list[list[Message]], list[Room]]] = {}
+
+    def place(self, message: Message) -> Room | None:
+        """Or else give the backlog that is full."""
+        way = message.path, message.content_type
+        shares, rooms = self._ways.get(way) or self._find(*way)
+        for room in rooms:
+            if room.count <= 0 or room.bytes <= 0:
+                return room
+        for room in rooms:
+            room.count -= 1
+            room.bytes -= len(message.payload)
+        for share in shares:
+            share.append(message)
+        return None
+
+    def _find(self, path: str, content_type: str) -> tuple[list[list[Message]], list[Room]]:
+        takers = self._router.takers(path, content_type)
+        joined = self._router.joined(takers, path)
+        self._rooms |= {it: self._router.room(it) for it in joined if it not in self._rooms}
+        shares = [self.taken.setdefault(it, []) for it in takers] or [self.unmatched]
+        found = self._ways[path, content_type] = shares, [self._rooms[it] for it in joined]
+        return found

@@ -1,0 +1,128 @@
+"""Writes what a pipeline made of a batch, within the transaction that finishes that batch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from rowlift.hub.committer import Transaction
+from rowlift.hub.couriers import Couriers
+from rowlift.hub.pipeline import Pipeline
+from rowlift.hub.reporting import Mask
+from rowlift.hub.router import Router
+from rowlift.hub.version import Version
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Replay
+from rowlift.model.messages import Message
+from rowlift.runtime.routing import Routed
+from rowlift.store import rejects
+from rowlift.store.queues import keep_originals
+from rowlift.store.rejects import Reason
+
+_INPUT = "input"
+
+
+class Results:
+    def __init__(self, pipeline: Pipeline, router: Router, couriers: Couriers) -> None:
+        self._pipeline, self._router, self._couriers = pipeline, router, couriers
+
+    def write(
+        self,
+        transaction: Transaction,
+        version: Version,
+        messages: Sequence[Message],
+        routed: Routed,
+    ) -> list[Reason]:
+        """Gives the reasons of its rejects."""
+        dropped = [
+            (it.origin, Reason(it.step, it.errors, it.child, it.destinations))
+            for it in routed.rejects
+        ]
+        dropped += self._store(transaction, version, routed)
+        dropped.sort(key=lambda it: it[0])
+        queued = [port for port in routed.deliveries if port in version.destinations]
+        origins = {origin for port in queued for origin, _ in routed.lineages[port]}
+        kept = sorted(origins.union(origin for origin, _ in dropped))
+        ids = keep_originals(transaction.connection, [messages[it] for it in kept]) if kept else ()
+        originals = dict(zip(kept, ids, strict=True))
+        for port, sent in routed.deliveries.items():
+            if port in version.destinations:
+                pairs = zip(sent, routed.lineages[port], strict=True)
+                rows = [(it, originals[origin], child) for it, (origin, child) in pairs]
+                self._couriers.add(transaction, version.destinations[port], rows)
+            elif port not in version.stores:
+                self._pass_on(transaction, version, version.names[port], sent)
+        rows_of_rejects = [
+            (messages[origin].device, originals[origin], _masked(reason, version.mask))
+            for origin, reason in dropped
+        ]
+        rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
+        transaction.after(partial(self._count, len(messages), routed.filtered, len(dropped)))
+        return [reason for _, _, reason in rows_of_rejects]
+
+    def reject_whole(
+        self,
+        transaction: Transaction,
+        messages: Sequence[Message],
+        replays: Mapping[int, Replay],
+        problem: Problem,
+    ) -> list[Reason]:
+        """Messages that were not run. Each still owes just what it did."""
+        rows = []
+        for at, original in enumerate(keep_originals(transaction.connection, messages)):
+            left = replays.get(at, Replay())
+            owed = None if left.destinations is None else tuple(sorted(left.destinations))
+            rows.append(
+                (messages[at].device, original, Reason(_INPUT, (problem,), left.child, owed))
+            )
+        rejects.add(transaction.connection, self._pipeline.name, rows)
+        transaction.after(partial(self._count, len(messages), 0, len(messages)))
+        return [reason for _, _, reason in rows]
+
+    def _store(
+        self, transaction: Transaction, version: Version, routed: Routed
+    ) -> list[tuple[int, Reason]]:
+        dropped: list[tuple[int, Reason]] = []
+        stored: Counter[str] = Counter()
+        refused: Counter[str] = Counter()
+        for port, (_, store, config) in version.stores.items():
+            if sent := routed.deliveries.get(port):
+                name, refusals = version.names[port], store(transaction.connection, config, sent)
+                for refusal in refusals:
+                    origin, child = routed.lineages[port][refusal.position]
+                    dropped.append((origin, Reason(name, (refusal.problem,), child, (name,))))
+                stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
+        transaction.after(partial(self._pipeline.stored.update, stored))
+        transaction.after(partial(self._pipeline.refused.update, refused))
+        return dropped
+
+    def _pass_on(
+        self, transaction: Transaction, version: Version, step: str, elements: list[Message]
+    ) -> None:
+        """To the other pipelines. This one has already had those that it matches."""
+        shares: dict[Pipeline, list[Message]] = {}
+        unmatched = []
+        for element in (replace(it, via="") for it in elements):
+            way = element.path, element.content_type
+            others = [it for it in self._router.takers(*way) if it is not self._pipeline]
+            for pipeline in others:
+                shares.setdefault(pipeline, []).append(element)
+            if not others and not version.spec.route.matches(*way):
+                unmatched.append(element)
+        for pipeline, share in shares.items():
+            pipeline.inboxes[False].add(transaction, share)
+        if unmatched:
+            rejects.add_unmatched(transaction.connection, self._pipeline.name, step, unmatched)
+            transaction.after(partial(self._router.count_unmatched, len(unmatched)))
+
+    def _count(self, processed: int, filtered: int, rejected: int) -> None:
+        self._pipeline.processed += processed
+        self._pipeline.filtered += filtered
+        self._pipeline.rejected += rejected
+
+
+def _masked(reason: Reason, mask: Mask) -> Reason:
+    return replace(reason, errors=tuple(map(mask.problem, reason.errors)))
