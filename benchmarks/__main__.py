@@ -6,7 +6,18 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, databases, formats, frames, generation, ingest, lastmile, pipelines, store
+from benchmarks import (
+    cluster,
+    corpus,
+    databases,
+    formats,
+    frames,
+    generation,
+    ingest,
+    lastmile,
+    pipelines,
+    store,
+)
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
@@ -17,6 +28,7 @@ SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
+SUITES["ray"] = cluster.run
 SUITES["store"] = store.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 

@@ -1,6 +1,8 @@
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+
+import psutil
 
 from tests.delivery.harness import Target
 
@@ -57,6 +59,22 @@ class SQLite(Target):
 
     def count(self):
         return self.connection.execute("SELECT count(*) FROM readings").fetchall()[0][0]
+
+    def go_down(self):
+        self.connection.execute("BEGIN IMMEDIATE")
+        self.was_open = False
+
+    def was_missed(self):
+        """A writer keeps the file open while it waits for the lock, and closes it on giving up."""
+        is_open = False
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                is_open |= any(it.path == self.path for it in process.open_files())
+        self.was_open |= is_open
+        return self.was_open and not is_open
+
+    def come_back(self):
+        self.connection.execute("ROLLBACK")
 
     @staticmethod
     def client_loop(parameters, payloads):
