@@ -85,7 +85,8 @@ class Engine:
         from rowlift.formats.rejects import pack
 
         decoded = chunk.decode(False)
-        ledger = Ledger(plan, len(decoded.records), decoded.replays)
+        # A port was owed whatever it refused, so what a replay had left to do no longer matters.
+        ledger = Ledger(plan, len(decoded.records), {})
         emits = {op.port: index for index, op in enumerate(plan.ops) if isinstance(op, Emit)}
         ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
         rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
