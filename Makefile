@@ -4,12 +4,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c r
 # pip compiles what it installs, but not an editable checkout, and Python may be told not to.
 COMPILE := $(BIN)/python -m compileall -q src
 
-.PHONY: demo test lint bench lock
+.PHONY: demo serve test lint bench lock
 
 # Status 3 means done, with rejects, and the example's input has flaws on purpose.
 demo: .venv/.installed build/orders.csv
 	@$(COMPILE)
 	$(BIN)/rowlift run examples/orders/pipeline.yaml -i build/orders.csv -o build/clean.csv || [ $$? = 3 ]
+
+serve: .venv/.installed
+	@$(COMPILE)
+	$(BIN)/python examples/devices/simulate.py $(ARGS)
 
 test: .venv/.installed-dev
 	@$(COMPILE)

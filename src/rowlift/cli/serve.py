@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,8 @@ def command(folder: str | None, project: str, **given: Any) -> None:
     """
     if given["tls_key"] and not given["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert")
+    if not math.isfinite(given["timeout"]):
+        raise click.UsageError("--timeout must be a number of seconds")
 
     from rowlift.hub.settings import Settings
     from rowlift.server.listening import Tls

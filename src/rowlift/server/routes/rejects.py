@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from rowlift.formats.messages import original_of
+from rowlift.formats.json.codec import dumps, loads
+from rowlift.formats.messages import syntax_of
+from rowlift.model.errors import Invalid
+from rowlift.model.messages import JSON, Message
 from rowlift.server.context import TheHub
 from rowlift.server.paging import DEFAULT_LIMIT, MOST, Cursor, Limit, decode_cursor, page
 from rowlift.server.replies import Json
@@ -57,12 +61,17 @@ def _shown(reject: StoredReject) -> dict[str, object]:
         "step": reject.step,
         "reason": "; ".join(problem.message for problem in reject.errors),
         "errors": reject.errors,
+        "destinations": reject.destinations,
         "event_id": message.id,
         "device_id": message.device,
         "path": message.path,
         "content_type": message.content_type,
-    } | (
-        {"data": msgspec.Raw(message.payload)}
-        if original_of(message, 0).record
-        else {"data_base64": b64encode(message.payload).decode()}
-    )
+        **_payload(message),
+    }
+
+
+def _payload(message: Message) -> dict[str, object]:
+    if syntax_of(message.content_type) == JSON:
+        with suppress(Invalid):
+            return {"data": msgspec.Raw(dumps(loads(message.payload)))}
+    return {"data_base64": b64encode(message.payload).decode()}
