@@ -259,6 +259,8 @@ class Database:
         if code == sqlite3.SQLITE_BUSY:
             cause = "another program keeps the store locked"
             return self._error(cause, "stop it, or try again", locked=True)
+        if code == sqlite3.SQLITE_ERROR:
+            return self._error(f"the store is not as rowlift expects: {error}", _RESTORE)
         reason = error.strerror if isinstance(error, OSError) else error
         fix = f"check that the project's folder exists, and that you may write to {FOLDER} in it"
         return self._error(f"cannot use the store: {reason}", fix)
