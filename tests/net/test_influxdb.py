@@ -55,6 +55,7 @@ def test_a_request_to_version_1(stub):
         ({"a.b": 1, "a": {"b": 2}}, "repeated_key"),
         ({"a": "x\ny"}, "unwritable"),
         ({"a": "é" * 40_000}, "too_large"),
+        ({"k" * 70_000: 1}, "too_large"),
         ({"time": 1, "a": 2}, "unwritable"),
         ({"_a": 1}, "unwritable"),
         ({"a\\": 1}, "unwritable"),

@@ -1,10 +1,18 @@
 import gzip
+import random
 import socket
+import ssl
 import threading
 import traceback
+from datetime import UTC, datetime
 from email.utils import formatdate
+from ipaddress import ip_address
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from msgspec.structs import replace
 
 from rowlift.model.delivery import Outage
@@ -196,3 +204,37 @@ def test_a_proxy_serves_all_but_loopback(monkeypatch, stub):
     (request,) = proxy.requests
     assert (stub.bodies, request.path) == ([b"a1"], "http://hooks.invalid/in")
     assert request.headers["Proxy-Authorization"] == "Basic bWU6cHc="
+
+
+@pytest.mark.parametrize("proxy", ["socks5://me:pw@127.0.0.1:1", "http://me:pw@127.0.0.1:x"])
+def test_a_proxy_that_cannot_be_used(monkeypatch, proxy):
+    monkeypatch.setenv("https_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(PipelineError, match="https_proxy is not") as caught:
+        writer("webhook", url="https://hooks.invalid/in")
+    assert "pw" not in str(caught.value)
+
+
+@pytest.mark.parametrize("size", [0, 200_001])
+def test_a_body_of_any_size(stub, hook, size):
+    payload = random.Random(1).randbytes(size)
+    assert (hook.send([Message(payload, id="e")]), stub.bodies) == ([], [payload])
+
+
+def test_a_certificate_must_be_trusted(monkeypatch, tmp_path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=stub")
+    years = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, *years)
+    certificate = draft.add_extension(names, critical=False).sign(key, SHA256())
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (file := tmp_path / "stub.pem").write_bytes(certificate.public_bytes(Encoding.PEM) + private)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Stub()
+    context.load_cert_chain(file)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        url = server.url.replace("http", "https")
+        with pytest.raises(Outage, match="certificate verify failed"):
+            writer("webhook", url=url).send(sent("a1"))
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
+        assert (writer("webhook", url=url).send(sent("a2")), server.bodies) == ([], [b"a2"])

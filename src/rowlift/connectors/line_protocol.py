@@ -114,8 +114,10 @@ def _json(value: Any) -> str:
     return dumps(value).decode()
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _key(name: str) -> str:
+    if len(name) > _LONGEST_TEXT:
+        raise Invalid.because("too_large", "InfluxDB holds names of less than 64 KiB")
     if name in ("", "time") or name.startswith("_"):
         fix = "rename it, or use extract-timestamp"
         raise _unwritable(name, f'a name cannot be empty or "time", or start with _; {fix}')

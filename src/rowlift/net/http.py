@@ -9,13 +9,14 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from rowlift import secrets
 from rowlift.model.delivery import Outage, Refusal
-from rowlift.model.errors import Problem
+from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.messages import media_type
 
 if TYPE_CHECKING:
@@ -96,8 +97,9 @@ class Client:
             response = self._pool.urlopen(
                 "POST",
                 target,
-                body,
-                {**headers, **self._headers},
+                # A socket's timeout covers one whole write, which a large body could outlast.
+                (body[at : at + _BLOCK] for at in range(0, len(body), _BLOCK)),
+                {**headers, **self._headers, "Content-Length": str(len(body))},
                 retries=False,
                 redirect=False,
                 assert_same_host=False,
@@ -221,12 +223,17 @@ def _manager(address: Url, seconds: float) -> PoolManager:
     timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds)
     if not (proxy := _proxy_for(address)):
         return urllib3.PoolManager(maxsize=CONNECTIONS, timeout=timeout)
-    via = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    return urllib3.ProxyManager(
-        via._replace(auth=None).url,
-        proxy_headers=_basic_auth(via, "Proxy-Authorization"),
-        maxsize=CONNECTIONS,
-        timeout=timeout,
+    with suppress(ValueError):
+        via = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        return urllib3.ProxyManager(
+            via._replace(auth=None).url,
+            proxy_headers=_basic_auth(via, "Proxy-Authorization"),
+            maxsize=CONNECTIONS,
+            timeout=timeout,
+        )
+    raise PipelineError(
+        f"the variable {address.scheme}_proxy is not the address of an HTTP proxy",
+        "correct it, or list this server in no_proxy",
     )
 
 
