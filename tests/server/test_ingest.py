@@ -153,6 +153,11 @@ def test_damaged_gzip_is_refused(server, stores_nothing, packed):
     assert server.ingest(packed, headers={"Content-Encoding": "gzip"}).status_code == 400
 
 
+def test_a_transfer_coding_that_would_stay_in_the_payload_is_refused(server, stores_nothing, wire):
+    wire.sendall(head(server, "Transfer-Encoding: gzip, chunked") + b"2\r\n{}\r\n0\r\n\r\n")
+    assert answer_on(wire)[0] == 415
+
+
 def test_a_declared_size_is_refused_before_the_body(server, stores_nothing, wire):
     wire.sendall(head(server, f"Content-Length: {LIMIT + 1}", "Expect: 100-continue"))
     assert wire.recv(4096).startswith(b"HTTP/1.1 413")
@@ -192,6 +197,24 @@ def test_pipelined_requests_are_answered_in_order_and_a_close_is_heeded(server, 
     assert [it[:3] for it in answers] == [b"202", b"400", b"202"]
     stored = server.wait_for_items("/api/stream", 2, device="piped")
     assert [it["data"]["n"] for it in stored] == [1, 3]
+
+
+@pytest.mark.parametrize("early", [0, 3, 99])
+@pytest.mark.parametrize(
+    ("framing", "body"),
+    [
+        ("Content-Length: 7", b'{"n":1}'),
+        ("Transfer-Encoding: chunked", b'7\r\n{"n":1}\r\n0\r\n\r\n'),
+    ],
+)
+def test_an_offer_of_http2_does_not_lose_the_body(server, wire, framing, body, early):
+    device = f"h2c {len(body)} {early}"
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "Expect: 100-continue"
+    wire.sendall(head(server, framing, *offer, device=device) + body[:early])
+    assert wire.recv(len(go_on := b"HTTP/1.1 100 Continue\r\n\r\n")) == go_on
+    wire.sendall(body[early:])
+    assert answer_on(wire)[0] == 202
+    assert server.wait_for_items("/api/stream", 1, device=device)[0]["data"] == {"n": 1}
 
 
 @pytest.mark.parametrize("trailer", [False, True])

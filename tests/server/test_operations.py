@@ -98,7 +98,14 @@ def test_trouble_shows_without_failing_the_probe_or_leaking_a_secret(server):
         assert figure(server, "http_requests_total", area="ingest", status="429") == 1
         assert figure(server, "ingest_seconds_count") == status["accepted"]
 
-        told = [server.get(it).text for it in ("/api/status", "/metrics", "/api/rejects")]
+        assert server.post("/api/destinations/absent/abandon").status_code == 404
+        given_up = server.post(f"/api/destinations/{status['destinations'][0]['id']}/abandon")
+        assert given_up.status_code == 202
+        server.wait_for_items("/api/rejects", 1, pipeline="hooked")
+
+        told = [json.dumps(status)] + [
+            server.get(it).text for it in ("/api/status", "/metrics", "/api/rejects")
+        ]
         told += [server.post("/api/session", json={"token": it}).text for it in ([token], key)]
         told += [
             server.get(f"/api/stream?limit={token}", headers=bearer(key + "x")).text,
@@ -114,8 +121,14 @@ def test_trouble_shows_without_failing_the_probe_or_leaking_a_secret(server):
     assert any(it["level"] in ("warning", "error") for it in lines)
 
 
-def test_other_routes_have_a_body_limit(server):
+def test_bodies_that_are_too_large_and_names_that_are_not_text(server):
+    server.pipeline("caf\udce9", "steps: [{nonsense: 1}]")
+    assert server.get("/api/status").json()["healthy"] is False
+    assert figure(server, "pipeline_broken") == 1
     headers = {"Content-Type": "application/json"}
+    for path, key in ("rejects/replay", "pipeline"), ("devices", "id"), ("session", "token"):
+        half = server.post(f"/api/{path}", content=json.dumps({key: "\ud800"}), headers=headers)
+        assert half.is_client_error, half.text
     for path, size in ("/api/session", 4096), ("/api/devices", 16 * 2**20):
         for content in b" " * (size + 1), iter([b" " * size, b" "]):
             refused = server.post(path, content=content, headers=headers)

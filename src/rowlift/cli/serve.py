@@ -21,7 +21,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 
 def _setting(name: str, metavar: str, meaning: str, **more: Any) -> Callable[[Any], Any]:
     variable = "ROWLIFT_" + name.upper().replace("-", "_")
-    more = {"envvar": variable, "show_envvar": True, "show_default": True} | more
+    more |= {"envvar": variable, "show_envvar": True, "show_default": True}
     return click.option(f"--{name}", metavar=metavar, help=meaning, **more)
 
 

@@ -1,15 +1,19 @@
 """uvicorn's HTTP connection, with what it lacks.
 
-That is a limit on headers, an end to a client that falls silent, an end to live feeds when the
-server stops, and a 202 in one write where ASGI takes two writes and a timer.
+- A limit on headers, and an end to a client that falls silent.
+- The body of a request that offers HTTP/2, as Java's client and `curl --http2` do.
+- An end to live feeds when the server stops.
+- A 202 in one write, where ASGI takes two writes and a timer.
 """
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 ENDLESS = "rowlift.endless"
@@ -21,6 +25,7 @@ HEAD_BYTES = 64 * 1024
 IDLE_SECONDS = 75
 """Longer than the minute for which proxies keep a connection, so that they close it first."""
 
+_FRAMING = (b"content-length", b"transfer-encoding")
 _ACCEPTED = (
     b"HTTP/1.1 202 Accepted\r\ndate: %s\r\n"
     b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
@@ -43,7 +48,16 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         before, self._active = self.cycle, True
         self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("That is not an HTTP/1.1 request.")
+        except httptools.HttpParserUpgrade as upgrade:
+            if self._should_upgrade():
+                self.handle_websocket_upgrade()
+            else:
+                self._decline_upgrade(data[upgrade.args[0] :])
         if self.cycle is not before:
             self._head_bytes = 0
         elif self._head_bytes > HEAD_BYTES and not self.transport.is_closing():
@@ -72,6 +86,17 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
         else:
             super().shutdown()
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """The parser took the request to end at its headers, so another one reads the body."""
+        self.cycle.more_body, self.cycle.keep_alive = True, False
+        self.cycle.message_event.clear()
+        body_only = SimpleNamespace(
+            on_body=self.on_body, on_message_complete=self.on_message_complete
+        )
+        self.parser = httptools.HttpRequestParser(body_only)
+        framing = b"".join(b"%s: %s\r\n" % pair for pair in self.headers if pair[0] in _FRAMING)
+        self.data_received(b"POST / HTTP/1.1\r\nconnection: close\r\n%s\r\n%s" % (framing, rest))
 
     def _close_if_silent(self) -> None:
         cycle = self.cycle

@@ -96,4 +96,6 @@ def _explained(error: Exception) -> ApiError:
             return ApiError(status, code, str(error.detail), _FIXES.get(status, ""), error.headers)
         case ClientDisconnect():
             return ApiError(400, "disconnected", "the request ended before its body did")
-    return ApiError(500, "internal", "rowlift has a fault", "the server's log has the details")
+    fix = "the server's log has the details"
+    # uvicorn hangs up after an exception, which the client's next request would run into.
+    return ApiError(500, "internal", "rowlift has a fault", fix, {"Connection": "close"})

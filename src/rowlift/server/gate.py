@@ -8,6 +8,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowlift.hub import Hub
+from rowlift.model.messages import JSON
 from rowlift.server.access import Access, headers_of
 from rowlift.server.connection import ENDLESS
 from rowlift.server.errors import EXPECTED, ApiError, response_to, too_large
@@ -89,7 +90,7 @@ def _explaining_size(scope: Scope, receive: Receive, send: Send) -> Send:
 
     async def explaining(event: Message) -> None:
         nonlocal replaced
-        if event.get("status") == 413 and "json" not in MutableHeaders(scope=event)["content-type"]:
+        if event.get("status") == 413 and (b"content-type", JSON.encode()) not in event["headers"]:
             replaced = True
             await response_to(too_large())(scope, receive, send)
         elif not replaced:

@@ -49,6 +49,9 @@ class Ingest:
         path, content_type = _path(scope["path"]), _content_type(headers.get(b"content-type"))
         key = _checked_key(headers[b"idempotency-key"]) if b"idempotency-key" in headers else None
         packed = b"content-encoding" in headers and _is_gzip(headers[b"content-encoding"])
+        # The parser undoes only the chunks of `gzip, chunked`, and says nothing of the rest.
+        if headers.get(b"transfer-encoding", b"chunked").lower() != b"chunked":
+            raise _unsupported_encoding()
         limit = self._limit
         # The parser has seen to it that this is a number.
         if float(headers.get(b"content-length", 0)) > limit:
@@ -136,14 +139,13 @@ def _checked_key(header: bytes) -> str:
 
 def _is_gzip(header: bytes) -> bool:
     if header.lower() not in (*_GZIP, b"identity", b""):
-        raise ApiError(
-            415,
-            "unsupported_encoding",
-            "that Content-Encoding is not supported",
-            "use gzip, or none",
-            {"Accept-Encoding": "gzip"},
-        )
+        raise _unsupported_encoding()
     return header.lower() in _GZIP
+
+
+def _unsupported_encoding() -> ApiError:
+    cause, fix = "that encoding is not supported", "use Content-Encoding: gzip, or none"
+    return ApiError(415, "unsupported_encoding", cause, fix, {"Accept-Encoding": "gzip"})
 
 
 def _unpacked(packed: bytes, limit: int) -> bytes:

@@ -18,6 +18,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from rowlift.hub.status import DestinationState, Status
+from rowlift.secrets import printable
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -90,7 +91,7 @@ def _of_status(status: Status) -> Iterator[Metric]:
         "rowlift_unmatched", "Messages that no pipeline takes.", status.unmatched
     )
     # A file that does not load may claim the name of one that does.
-    pipelines = [((it.name, it.file), it) for it in status.pipelines]
+    pipelines = [((printable(it.name), printable(it.file)), it) for it in status.pipelines]
     yield from _table("pipeline", ("pipeline", "file"), _OF_PIPELINES, pipelines)
     broken = GaugeMetricFamily(
         "rowlift_pipeline_broken", "1 if its file or input fails.", labels=("pipeline", "file")
@@ -100,14 +101,17 @@ def _of_status(status: Status) -> Iterator[Metric]:
     yield broken
 
     names = ("pipeline", "destination", "type")
-    destinations = [((it.pipeline, it.name, it.type), it) for it in status.destinations]
+    destinations = [
+        ((printable(it.pipeline), printable(it.name), it.type), it) for it in status.destinations
+    ]
     yield from _table("destination", names, _OF_DESTINATIONS, destinations)
     states = GaugeMetricFamily(
         "rowlift_destination_state", "1 for the state that it is in.", labels=(*names, "state")
     )
-    for named, destination in destinations:
+    held = {(*named, it.state) for named, it in destinations}
+    for named in dict(destinations):
         for state in get_args(DestinationState):
-            states.add_metric((*named, state), destination.state == state)
+            states.add_metric((*named, state), (*named, state) in held)
     yield states
 
 

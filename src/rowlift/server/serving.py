@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import resource
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -48,8 +49,10 @@ def serve(
 ) -> None:
     """Returns after SIGTERM or Ctrl-C. Port 0 takes any free one. `on_ready` must not block."""
     formatter = start_logging(log_level)
+    _allow_many_connections()
     context = tls.context() if tls else None
-    with listen(host, port) as listener:
+    # uvicorn raises the signal again once it has stopped, and one may also come before it starts.
+    with suppress(KeyboardInterrupt), listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         names = [host, *allowed_hosts, *(tls.names() if tls else ())]
         hosts = Hosts(names, loopback=is_loopback(address))
@@ -74,12 +77,17 @@ def serve(
                 timeout_graceful_shutdown=_GRACE_SECONDS,
                 ssl_context_factory=(lambda *_: context) if context else None,
             )
-            # uvicorn raises the signal again once it has stopped.
-            with suppress(KeyboardInterrupt):
-                _Server(config, Ready(url, token_place, access), on_ready).run([listener])
+            _Server(config, Ready(url, token_place, access), on_ready).run([listener])
         finally:
             hub.stop()
     log.info("stopped")
+
+
+def _allow_many_connections() -> None:
+    """Each takes a descriptor, and the usual soft limit of 1,024 would starve the store of them."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _warn_of_exposure(access: Access, tls: Tls | None) -> None:

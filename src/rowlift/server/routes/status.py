@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import PlainTextResponse
 
 from rowlift.server.access import PROBE
 from rowlift.server.context import TheHub
+from rowlift.server.errors import ApiError
 from rowlift.server.metrics import exposition
 from rowlift.server.replies import Json
 
@@ -35,7 +38,16 @@ async def health(
 @router.get("/api/status")
 async def status(hub: TheHub) -> Response:
     """Each pipeline and destination, with its backlog, counters and last error."""
-    return Json(hub.status())
+    # A file's name may not be UTF-8, which only escapes can carry.
+    return Response(json.dumps(msgspec.to_builtins(hub.status())), media_type=Json.media_type)
+
+
+@router.post("/api/destinations/{id}/abandon", status_code=202)
+def abandon(hub: TheHub, id: str) -> Response:
+    """Turn what waits for a destination into rejects, which a replay sends as now configured."""
+    if not hub.abandon(id):
+        raise ApiError(404, "not_found", "no destination has that id", "see /api/status")
+    return Response(status_code=202)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
