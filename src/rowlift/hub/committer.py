@@ -11,16 +11,19 @@ from __future__ import annotations
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from rowlift.hub.reporting import described, log
+from rowlift.hub.reporting import described, log, log_fault
 from rowlift.store.database import Database, StoreError
 
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.5
+_SECONDS_TO_RECOVER = 2.0
+"""On a disk that is nearly full, small writes succeed between the failures."""
 _FAULTS_OF_A_JOB = sqlite3.DataError, sqlite3.IntegrityError, sqlite3.ProgrammingError
 
 
@@ -42,6 +45,7 @@ class Committer:
         self.database = database
         self.error: str | None = None
         """Why the store cannot be written, until a write succeeds."""
+        self._failed_at = 0.0
         self._jobs: list[tuple[Callable[[Transaction], Any], Future[Any]]] = []
         self._changed = threading.Condition(threading.Lock())
         self._closed = False
@@ -98,13 +102,18 @@ class Committer:
                     self._commit([each])
                 return
             if is_outage(error):
+                self._failed_at = time.monotonic()
                 self._note(described(error))
             jobs[0][1].set_exception(error)
             return
-        if wrote and self.error:
+        if wrote and self.error and time.monotonic() > self._failed_at + _SECONDS_TO_RECOVER:
             self._note(None)
         for effect in transaction.effects:
-            effect()
+            try:
+                effect()
+            except Exception as error:
+                # The transaction stands, and every other thread depends on this one.
+                log_fault(error)
         for (_, future), result in zip(jobs, results, strict=True):
             future.set_result(result)
 

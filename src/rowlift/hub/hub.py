@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from rowlift.catalog import Catalog
@@ -14,8 +14,6 @@ from rowlift.hub.committer import Committer
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.intake import Intake
 from rowlift.hub.lock import locked
-from rowlift.hub.pipeline import Pipeline
-from rowlift.hub.pipeline_file import PipelineFile
 from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.project import Project, catalog_for
 from rowlift.hub.replay import Replayer
@@ -112,17 +110,10 @@ class Hub:
 
     def specs(self) -> dict[str, PipelineSpec]:
         """The last good version of each file, by the pipeline's name."""
-        specs = [file.spec for file in self._project.files.values()]
-        return {spec.name: spec for spec in specs if spec}
+        return self._project.specs
 
     def status(self) -> Status:
-        left = {it.name: it for it in self._pipelines.all()}
-        pipelines = [
-            _status_of(file, left.pop(claim.name, None) if (claim := file.claim) else None)
-            for file in self._project.files.values()
-            if not (file.is_schema or file.is_unread)
-        ]
-        pipelines += [_status_of(None, it) for it in left.values() if it.count]
+        pipelines = list(self._of_pipelines())
         current = self._project.destinations()
         destinations = [each for it in self._pipelines.all() for each in it.embedded()]
         destinations += [it.status(it.destination.id in current) for it in self._couriers.all()]
@@ -137,6 +128,18 @@ class Hub:
             pipelines=pipelines,
             destinations=destinations,
         )
+
+    def _of_pipelines(self) -> Iterator[PipelineStatus]:
+        left = {it.name: it for it in self._pipelines.all()}
+        for about, has_name in self._project.reports:
+            if has_name and (pipeline := left.pop(about.name, None)):
+                yield pipeline.status(about, self._project.input_fault(about.name))
+            else:
+                yield about
+        for name, pipeline in left.items():
+            if pipeline.count:
+                gone = PipelineStatus(name=name, file="", running=False, note="its file is gone")
+                yield pipeline.status(gone, None)
 
     def _repeat(self, chore: Callable[[], None]) -> None:
         last = None
@@ -161,16 +164,3 @@ class Hub:
             if not any(busy + [it.count for it in self._couriers.all() if it.is_flowing]):
                 return
             time.sleep(0.01)
-
-
-def _status_of(file: PipelineFile | None, pipeline: Pipeline | None) -> PipelineStatus:
-    spec = file.spec if file else None
-    about = PipelineStatus(
-        name=pipeline.name if pipeline else spec.name if spec else file.stem if file else "",
-        file=file.shown if file else "",
-        input=spec.input.type if spec and spec.input else None,
-        running=bool(file and file.version),
-        error=file.error if file else None,
-        note=file.note if file else "its file is gone",
-    )
-    return pipeline.status(about) if pipeline else about

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rowlift.hub.inbox import Inbox
 from rowlift.hub.status import DestinationStatus, PipelineStatus
 from rowlift.hub.version import Version
+from rowlift.model.messages import Route
 from rowlift.store.database import Database
 from rowlift.store.inbox import Address
 
@@ -25,10 +26,12 @@ class Pipeline:
         )
         """Its own queue, and that of the devices which are set aside."""
         self.version: Version | None = None
+        self.route: Route | None = None
+        """None if it takes nothing from devices."""
         self.wanted = True
         """Whether some file still asks for it. If not, and with no version, nothing will run it."""
         self.faults: dict[str, str] = {}
-        """Why a worker or its input fails at present, by which."""
+        """Why a lane is stalled, by its name."""
 
         # Only the committer changes these.
         self.aside: Counter[str | None] = Counter()
@@ -50,11 +53,11 @@ class Pipeline:
         for event in self.wakes:
             event.set()
 
-    def status(self, about: PipelineStatus) -> PipelineStatus:
+    def status(self, about: PipelineStatus, input_fault: str | None) -> PipelineStatus:
         """What its file says of it, with what it has done."""
         return replace(
             about,
-            error=about.error or next(iter(list(self.faults.values())), None),
+            error=about.error or next(iter(list(self.faults.values())), input_fault),
             backlog=self.count,
             backlog_bytes=self.bytes,
             processed=self.processed,

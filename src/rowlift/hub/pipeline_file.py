@@ -16,6 +16,7 @@ from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
 from rowlift.hub.reporting import Mask, log, log_fault
 from rowlift.hub.settings import PIPELINES, Settings
+from rowlift.hub.status import PipelineStatus
 from rowlift.hub.version import Version
 from rowlift.hub.watching import Stamp, secret_files, stamp, stamps
 from rowlift.hub.workers import Workers
@@ -33,7 +34,6 @@ class PipelineFile:
     def __init__(self, path: str, settings: Settings, claim: Claim | None) -> None:
         self.path, self._settings = path, settings
         self.shown = os.path.join(PIPELINES, os.path.basename(path))
-        self.stem = os.path.splitext(os.path.basename(path))[0]
         self.claim = claim
         """Its name and route: those of its version, or else the best that is known."""
         self.spec: PipelineSpec | None = None
@@ -50,6 +50,17 @@ class PipelineFile:
     def is_wanted(self) -> bool:
         """Whether it has a version, or may have one once it is mended."""
         return bool(self.claim and (self.version or (self.error and not self.spec)))
+
+    def status(self) -> PipelineStatus:
+        named, spec = self.claim or self.spec, self.spec
+        return PipelineStatus(
+            name=named.name if named else os.path.splitext(os.path.basename(self.path))[0],
+            file=self.shown,
+            input=spec.input.type if spec and spec.input else None,
+            running=self.version is not None,
+            error=self.error,
+            note=self.note,
+        )
 
     def has_changed(self) -> bool:
         """True only once it has stayed the same since the last look, so is not half written."""

@@ -18,11 +18,13 @@ from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.reporting import log
 from rowlift.hub.router import Router
 from rowlift.hub.settings import PIPELINES, Settings
+from rowlift.hub.status import PipelineStatus
 from rowlift.hub.subscriber import Subscriber
 from rowlift.hub.version import Version
 from rowlift.hub.watching import Stamp
 from rowlift.hub.workers import Abandoned, Workers
 from rowlift.model.errors import PipelineError, RowliftError
+from rowlift.model.specs import PipelineSpec
 from rowlift.store import routes
 from rowlift.store.database import StoreError
 
@@ -54,7 +56,10 @@ class Project:
         self.catalog = catalog_for(settings)
         self._folder = os.path.join(self.catalog.project.folder, PIPELINES)
         self._own_plugins = os.path.join(self.catalog.project.folder, "plugins")
-        self.files: dict[str, PipelineFile] = {}
+        self._files: dict[str, PipelineFile] = {}
+        self.specs: dict[str, PipelineSpec] = {}
+        self.reports: list[tuple[PipelineStatus, bool]] = []
+        """Each file's, and whether its name is its own. Both change only after the routes have."""
         with committer.database.read() as connection:
             self._remembered = routes.read(connection)
         self._tree: dict[str, Stamp] | None = None
@@ -76,7 +81,7 @@ class Project:
         if settled := starting or (tree == before and tree != self._applied):
             self._applied, self.catalog = tree, catalog_for(self._settings)
         self._list_files()
-        due = [it for it in self.files.values() if self._is_due(it, settled) or starting]
+        due = [it for it in self._files.values() if self._is_due(it, settled) or starting]
         # A name stays with the file that had it.
         due.sort(key=lambda it: it.claim is None)
         self._scout = Workers() if len(due) > _FEW_FILES else None
@@ -97,16 +102,16 @@ class Project:
     def _list_files(self) -> None:
         names = watching.pipeline_files(self._folder)
         # An editor may remove a file just before it writes it again.
-        absent = self.files.keys() - names
+        absent = self._files.keys() - names
         for name in absent & self._missing:
-            log(logging.INFO, "pipeline removed", file=self.files[name].shown)
-        kept = {name: it for name, it in self.files.items() if name not in absent & self._missing}
+            log(logging.INFO, "pipeline removed", file=self._files[name].shown)
+        kept = {name: it for name, it in self._files.items() if name not in absent & self._missing}
         self._missing = absent - self._missing
         for name in names:
             if name not in kept:
                 path, claim = os.path.join(self._folder, name), self._remembered.get(name)
                 kept[name] = PipelineFile(path, self._settings, claim)
-        self.files = dict(sorted(kept.items()))
+        self._files = dict(sorted(kept.items()))
 
     def _is_due(self, file: PipelineFile, settled: bool) -> bool:
         if file.has_changed():
@@ -123,21 +128,21 @@ class Project:
     def _load(self, file: PipelineFile) -> None:
         if self._cancelled:
             raise Abandoned
-        others = (it for it in self.files.values() if it is not file)
+        others = (it for it in self._files.values() if it is not file)
         taken = {it.spec.name: it.shown for it in others if it.spec}
         file.load(self.catalog, taken, self._scout)
 
     def _apply(self) -> None:
         # Of two files with one name, the one that has loaded comes last and wins.
-        files = sorted(self.files.values(), key=lambda it: it.version is not None)
+        files = sorted(self._files.values(), key=lambda it: it.version is not None)
         wanted = {it.claim.name: it for it in files if it.claim and it.is_wanted}
         # A file that has yet to be read may be where a pipeline has moved to.
         unread = any(it.is_unread for it in files)
         retired: list[Version | None] = []
         for name, file in wanted.items():
+            assert file.claim
             pipeline = self._pipelines.named(name)
-            pipeline.wanted = True
-            self._leaving.pop(pipeline, None)
+            pipeline.wanted, pipeline.route = True, file.claim.route
             if file.version and file.version is not pipeline.version:
                 for destination in file.version.destinations.values():
                     self._couriers.hire(destination)
@@ -147,11 +152,11 @@ class Project:
         for pipeline in self._pipelines.all():
             if pipeline.name not in wanted and not unread:
                 retired.append(self._see_off(pipeline))
-        claims = (it.claim for it in wanted.values() if it.claim)
-        self._router.replace(
-            (it.route, self._pipelines.named(it.name)) for it in claims if it.route
-        )
+        self._router.replace((it.route, it) for it in self._pipelines.all() if it.route)
         self._subscribe({name: it.version for name, it in wanted.items() if it.version})
+        shown = [it for it in self._files.values() if not (it.is_schema or it.is_unread)]
+        self.reports = [(it.status(), it.claim is not None) for it in shown]
+        self.specs = {it.spec.name: it.spec for it in shown if it.spec}
         for version in filter(None, retired):
             version.retire(time.monotonic() + _GRACE_SECONDS)
         self._couriers.dismiss_all_but(self.destinations())
@@ -160,7 +165,7 @@ class Project:
         """Gives its version once that has had its time."""
         if pipeline.wanted:
             self._leaving[pipeline] = time.monotonic() + _FAREWELL_SECONDS
-            pipeline.wanted = False
+            pipeline.wanted, pipeline.route = False, None
             pipeline.wake()
         if not pipeline.version or time.monotonic() < self._leaving[pipeline]:
             return None
@@ -186,8 +191,12 @@ class Project:
             subscriber = Subscriber(pipeline, spec, self.catalog, self._router, self._committer)
             self._subscribers[name] = inputs[name], subscriber
 
+    def input_fault(self, name: str) -> str | None:
+        entry = self._subscribers.get(name)
+        return entry[1].fault if entry else None
+
     def _remember(self) -> None:
-        claims = {name: it.claim for name, it in self.files.items() if it.claim}
+        claims = {name: it.claim for name, it in self._files.items() if it.claim}
         if claims != self._remembered:
             # The next call tries again.
             with suppress(StoreError):
@@ -199,7 +208,7 @@ class Project:
         self._cancelled = True
         if scout := self._scout:
             scout.close()
-        for version in filter(None, [it.loading for it in self.files.values()]):
+        for version in filter(None, [it.loading for it in self._files.values()]):
             version.retire(0)
 
     def unsubscribe(self, deadline: float) -> None:

@@ -18,8 +18,9 @@ def sweep(committer: Committer, retention: float | None, stop: threading.Event) 
     def expire(transaction: Transaction) -> int:
         connection, now = transaction.connection, time.time_ns()
         if committer.error:
-            # Already expired. Only a write can show that the store has recovered.
+            # Only a write can show that the store has recovered.
             idempotency.claim(connection, "", Message(b""))
+            idempotency.release(connection, "", Message(b""))
         deleted = idempotency.expire(connection, now, _AT_A_TIME)
         if retention is not None:
             before = max(now - int(min(retention * 1e9, now)), 0)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.retry import backoff
 
 _ROOM_SECONDS = 0.1
-_FAULT = "input"
+_SECONDS_TO_TRUST = 20.0
 
 
 class Subscriber:
@@ -40,40 +41,61 @@ class Subscriber:
         self._catalog, self._router, self._committer = catalog, router, committer
         self._mask = Mask([spec.input.parameters])
         self._failures = 0
+        self._fault: str | None = None
+        self._trusted_at = math.inf
+        self._source: Source | None = None
+        self._handling = threading.Lock()
+        """Held from a chunk's arrival to its acknowledgement, so that a stop repeats nothing."""
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="subscriber", daemon=True)
+        self._closer = threading.Thread(target=self._close, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
+        """Returns at once."""
         self._stop.set()
+        # Only closing a source ends the wait for its next chunk, and that may itself wait.
+        self._closer.start()
 
     def join(self, deadline: float) -> None:
-        self._thread.join(max(deadline - time.monotonic(), 0))
-        self._pipeline.faults.pop(_FAULT, None)
+        for thread in self._closer, self._thread:
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def _serve(self) -> None:
         with suppress(Stopping):
             while not self._stop.is_set():
                 try:
-                    with closing(self._catalog.open_source(self._endpoint, self._limits)) as source:
+                    self._source = source = self._catalog.open_source(self._endpoint, self._limits)
+                    if not self._stop.is_set():
                         self._follow(source)
                 except Exception as error:
                     self._note(self._mask.error(error))
+                finally:
+                    self._close()
                 self._failures += 1
                 self._stop.wait(backoff(self._failures))
 
+    def _close(self) -> None:
+        with self._handling:
+            source, self._source = self._source, None
+        if source:
+            with suppress(Exception):
+                source.close()
+
     def _follow(self, source: Source) -> None:
+        self._trusted_at = time.monotonic() + _SECONDS_TO_TRUST
         source.probe(Wanted())
         chunks = (it for it in source.chunks() if not isinstance(it, Sample))
         for count, chunk in enumerate(chunks, 1):
             assert isinstance(chunk, MessageChunk)
-            if self._stop.is_set():
-                return
-            if chunk.messages:
-                self._wait_for_room()
-                messages = list(map(self._stamped, chunk.messages))
-                self._committer.insist(partial(self._store, messages), self._stop)
-            source.ack(count)
+            with self._handling:
+                if self._stop.is_set():
+                    return
+                if chunk.messages:
+                    self._wait_for_room()
+                    messages = list(map(self._stamped, chunk.messages))
+                    self._committer.insist(partial(self._store, messages), self._stop)
+                source.ack(count)
             self._failures = 0
             self._note(None)
 
@@ -96,13 +118,17 @@ class Subscriber:
     def _store(self, messages: list[Message], transaction: Transaction) -> None:
         self._pipeline.inboxes[False].add(transaction, messages)
 
+    @property
+    def fault(self) -> str | None:
+        """A quiet topic gives no sign that a connection works, other than not failing again."""
+        return self._fault if time.monotonic() < self._trusted_at else None
+
     def _note(self, fault: str | None) -> None:
-        faults, name = self._pipeline.faults, self._pipeline.name
-        if self._stop.is_set() or fault == faults.get(_FAULT):
+        name, self._trusted_at = self._pipeline.name, math.inf
+        if self._stop.is_set() or fault == self._fault:
             return
+        self._fault = fault
         if fault is None:
-            faults.pop(_FAULT, None)
             log(logging.INFO, "input recovered", pipeline=name)
         else:
-            faults[_FAULT] = fault
             log(logging.WARNING, "input failed", pipeline=name, error=fault)
