@@ -17,7 +17,7 @@ serve: .venv/.installed
 
 test: .venv/.installed-dev
 	@$(COMPILE)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

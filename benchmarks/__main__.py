@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     cluster,
+    connectors,
     corpus,
     databases,
     formats,
@@ -22,6 +23,7 @@ from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
 SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
+SUITES["connectors"] = connectors.run
 SUITES["corpus"] = corpus.run
 SUITES["postgres"] = databases.run
 SUITES["frames"] = frames.run

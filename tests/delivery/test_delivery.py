@@ -25,7 +25,7 @@ HOSTILE = (
     " ",
 )
 HOSTILE_NAMES = ('x"; DROP TABLE y; --', "$set", "a.b", "c,d e=f", "%s", "数 '", "</b>")
-DEVICES = ("d1", "..", "a+b#c", "$d'\";--")
+DEVICES = ("d1", "..%2F.. x", "a+b#c", "$d'\";--")
 PATHS = ("/", "/a/b", "/%23/+/%22x%27", "/%E6%95%B0%20,=")
 
 

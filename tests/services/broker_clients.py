@@ -11,8 +11,10 @@ class KafkaTopic:
 
         self.name = name
         self._settings = {"bootstrap.servers": service.address, "log_level": 0}
+        self._settings["reconnect.backoff.max.ms"] = 200
         self._producer = Producer(self._settings | {"partitioner": "murmur2_random"})
-        self._reader = Consumer(self._settings | {"group.id": "reader", "fetch.wait.max.ms": 10})
+        reading = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        self._reader = Consumer(self._settings | reading)
         self._numbers = list(self._producer.list_topics(name, 30).topics[name].partitions)
         self._records = []
 
@@ -57,6 +59,17 @@ class KafkaTopic:
 
         with Consumer(self._settings | {"group.id": group}) as member:
             return sum(max(it.offset, 0) for it in member.committed(self._partitions(), 30))
+
+
+def open_session(service, client_id, filter):
+    """From now on, the MQTT broker keeps those messages for that client."""
+    from paho.mqtt import client as mqtt
+
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, client_id, clean_session=False)
+    client.on_subscribe = lambda *_: client.disconnect()
+    client.connect(service.host, service.port)
+    client.subscribe(filter, 1)
+    client.loop_forever()
 
 
 class MqttPeer:

@@ -71,9 +71,11 @@ def wait_for(condition, what, seconds=90):
 def running(command, folder, ready, *, stop=signal.SIGKILL, env=None, **more):
     """A process and its children, from when `ready()` is true. Its output is in folder/log."""
     log = folder / "log"
+    # So that it ends even if this process is killed.
+    tie = ["setpriv", "--pdeathsig", stop.name] if shutil.which("setpriv") else []
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [str(word) for word in command],
+            [*tie, *map(str, command)],
             cwd=folder,
             env=os.environ | KEEP_LOCAL | (env or {}),
             stdin=subprocess.DEVNULL,

@@ -26,11 +26,12 @@ _FILES = {
     "cert_file": "ssl.certificate.location",
     "key_file": "ssl.key.location",
 }
-_FIXED = frozenset(
-    "acks request.required.acks enable.idempotence transactional.id delivery.report.only.error"
-    " group.id enable.auto.commit enable.auto.offset.store enable.partition.eof"
-    " partition.assignment.strategy message.timeout.ms delivery.timeout.ms".split()
-)  # fmt: skip
+_FIXED = frozenset({
+    "acks", "request.required.acks", "enable.idempotence", "transactional.id",
+    "delivery.report.only.error", "message.timeout.ms", "delivery.timeout.ms", "group.id",
+    "enable.auto.commit", "enable.auto.offset.store", "enable.partition.eof",
+    "partition.assignment.strategy",
+})  # fmt: skip
 
 
 class Cluster(Access, total=False):

@@ -122,7 +122,7 @@ class MqttWriter:
         return True
 
     def _topic(self, message: Message) -> str:
-        topic, size = _topic(self._config["topic"], message.device, message.path)
+        topic, size = topic_of(self._config["topic"], message.device, message.path)
         if size + len(message.payload) + _FRAMING > self._largest:
             cause = f"the MQTT broker takes packets of at most {self._largest:,} bytes"
             raise Invalid.because("too_large", cause)
@@ -134,7 +134,7 @@ class MqttWriter:
 
 
 @lru_cache(maxsize=4096)
-def _topic(template: str, device: str | None, path: str) -> tuple[str, int]:
+def topic_of(template: str, device: str | None, path: str) -> tuple[str, int]:
     """With its size in bytes."""
     if device is None and DEVICE in template:
         cause = f"the topic holds {DEVICE}, and this message has no device"

@@ -50,7 +50,7 @@ class MqttSource:
     def __init__(self, config: Config, site: Site) -> None:
         self._config, self._site = config, site
         self._content_type = media_type(config["content_type"])
-        self._pattern = _pattern(config["topic"])
+        self._pattern = pattern_of(config["topic"])
         self._client = new_client(config, config["client_id"])
         self._client.on_message = self._receive
         self._client.on_subscribe = self._subscribed
@@ -194,7 +194,7 @@ class MqttSource:
         return many and not self._closed
 
 
-def _pattern(topic: str) -> re.Pattern[str]:
+def pattern_of(topic: str) -> re.Pattern[str]:
     *levels, last = topic.split("/")
     rest = {PATH: "(?P<path>.*)", "#": ".*"}.get(last)
     exact = "/".join(_LEVELS.get(it, re.escape(it)) for it in (levels if rest else [*levels, last]))

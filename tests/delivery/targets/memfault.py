@@ -9,7 +9,6 @@ class Memfault(Webhook):
         {"transformer": {"type": "change-content-type", "parameters": {"content_type": BINARY}}},
     )
     needs_device = True
-    client_loop = None
 
     def respond(self, request):
         if request.headers["Memfault-Project-Key"] != self.name:
@@ -20,3 +19,13 @@ class Memfault(Webhook):
 
     def parameters(self, service):
         return {"project_key": self.name, "endpoint": service.url}
+
+    @staticmethod
+    def client_loop(parameters, payloads):
+        import urllib3
+
+        headers = {"Memfault-Project-Key": parameters["project_key"], "Content-Type": BINARY}
+        with urllib3.connection_from_url(parameters["endpoint"]) as pool:
+            for n, payload in enumerate(payloads):
+                reply = pool.urlopen("POST", f"/api/v0/chunks/d{n % 999}", payload, headers)
+                assert reply.status == 202

@@ -1,0 +1,137 @@
+import json
+import uuid
+from contextlib import closing
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+
+from rowlift.model.errors import PipelineError
+from rowlift.model.messages import CBOR, Message
+from tests.connectors.brokers import writer_of
+
+pymongo = pytest.importorskip("pymongo")
+SERIES = {"time_field": "at", "meta_field": "from"}
+BOTH_KINDS = pytest.mark.parametrize("kind", [{}, SERIES], ids=["plain", "series"])
+
+
+@pytest.fixture
+def collection(mongodb):
+    with pymongo.MongoClient(mongodb.url) as client:
+        yield client["test"][uuid.uuid4().hex]
+
+
+@pytest.fixture
+def send(folder, mongodb, collection):
+    """Gives the code of each refusal, by position."""
+
+    def send(*messages, **more):
+        place = {"conn_str": mongodb.url, "database": "test", "collection": collection.name}
+        messages = [
+            Message(it.encode(), id=str(n)) if isinstance(it, str) else it
+            for n, it in enumerate(messages)
+        ]
+        with closing(writer_of(folder, "mongodb", **place, **more)) as writer:
+            refusals = writer.send(messages)
+        assert not any(it.retry for it in refusals), refusals
+        return {it.position: it.problem.code for it in refusals}
+
+    return send
+
+
+def stored(collection, kind):
+    return [it["data"] if kind else it for it in collection.find({}, {"_id": False})]
+
+
+def test_a_time_series_has_the_document_of_golioth(send, collection):
+    message = Message(b"[1]", device="d1", time=1_700_000_000_123_999_999, id="e", project="p1")
+    assert send(message, **SERIES) == {}
+    assert collection.find_one() == {
+        "_id": message.key,
+        "data": [1],
+        "at": datetime(2023, 11, 14, 22, 13, 20, 123000),
+        "from": {"device_id": "d1", "project_id": "p1"},
+    }
+    assert collection.options()["timeseries"]["metaField"] == "from"
+    assert send("2", **SERIES) == {}
+    assert collection.count_documents({}) == 2
+
+
+def test_a_repeat_is_stored_once_and_a_clash_is_a_reject(send, collection):
+    collection.create_index("u", unique=True)
+    first = '{"u": 1}', '{"u": 2, "_id": 7}'
+    assert send(*first) == send(*first) == {}
+    clashes = '{"u": 3, "_id": 7}', '{"u": 1}', '{"_id": [1]}'
+    assert send(*first, *clashes, '{"u": 4}') == {2: "duplicate", 3: "duplicate", 4: "refused"}
+    assert stored(collection, {}) == [{"u": 1}, {"u": 2}, {"u": 4}]
+    assert collection.find_one(7)["u"] == 2
+
+
+@BOTH_KINDS
+def test_operators_and_dots_stay_data(send, collection, kind):
+    record = {"$set": {"$ne": 1}, "a.b": {"$date": 0, "$oid": "x"}, "": {"$ref": "c", "$id": 1}}
+    assert send(json.dumps(record), **kind) == {}
+    (found,) = stored(collection, kind)
+    assert found | {"": found[""].as_doc()} == record
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize(
+    ("text", "type"),
+    [
+        ("9223372036854775807", "long"),
+        ("-9223372036854775809", "decimal"),
+        ("1.10", "double"),
+        ("0.30000000000000004", "double"),
+        ("0.12345678901234567890123", "decimal"),
+        ("1E+400", "decimal"),
+        ("1.5e-400", "decimal"),
+    ],
+)
+def test_a_number_keeps_its_value(send, collection, kind, text, type):
+    assert send(f'{{"a": [{text}]}}', **kind) == {}
+    assert Decimal(str(stored(collection, kind)[0]["a"][0])) == Decimal(text)
+    assert collection.count_documents({"data.a" if kind else "a": {"$type": type}}) == 1
+
+
+@BOTH_KINDS
+def test_what_bson_cannot_hold_is_one_reject(send, collection, kind):
+    bad = {
+        '{"a\\u0000": 1}': "unwritable",
+        '{"a": %s}' % ("1" * 35): "unwritable",
+        '{"a": 1e99999999999999999999}': "unwritable",
+        '{"a":' * 150 + "1" + "}" * 150: "nesting",
+        '{"a": 1, "a": 2}': "repeated_key",
+        "{": "malformed",
+        Message(b"\xa0", CBOR): "content_type",
+    }
+    assert send(*bad, '{"a": 1}', **kind) == dict(enumerate(bad.values()))
+    assert stored(collection, kind) == [{"a": 1}]
+
+
+def test_a_wrong_password_is_not_shown(folder, mongodb, monkeypatch):
+    monkeypatch.setenv("MONGO", f"mongodb://ann:p%40ss-word@{mongodb.address}")
+    place = {"conn_str": "$MONGO", "database": "d", "collection": "c"}
+    folder.pipeline({"destination": {"type": "mongodb", "parameters": place}})
+    folder.write("in.jsonl", [{"a": 1}])
+    done = folder.command("run p.yaml -i in.jsonl --retry-for 0.1")
+    assert done.returncode == 1
+    assert "Authentication failed" in done.stderr
+    assert "ss-word" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ({"conn_str": "localhost"}, "start with mongodb://"),
+        ({"conn_str": "mongodb://127.0.0.1/?w=0"}, "w=0"),
+        ({"database": "a.b"}, "database's name"),
+        ({"meta_field": "m"}, 'needs "time_field"'),
+        ({"time_field": "data"}, 'this "time_field"'),
+        ({"time_field": "t", "meta_field": "t"}, 'this "meta_field"'),
+    ],
+)
+def test_bad_parameters_are_named(folder, more, cause):
+    place = {"conn_str": "mongodb://127.0.0.1", "database": "d", "collection": "c"}
+    with pytest.raises(PipelineError, match=cause):
+        writer_of(folder, "mongodb", **place | more)
