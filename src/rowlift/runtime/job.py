@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower, with_output
 from rowlift.engine.plan import Plan
@@ -85,7 +86,7 @@ class Job:
             tolerance = self._options.tolerance
             pump(plan, source, pool, sinks, rejects, self.report, tolerance, on_result, patience)
         except RowliftError as error:
-            self.report.error = str(error)
+            self.report.error = secrets.redact(str(error))
             raise
         finally:
             self.report.rejects_file = rejects.path if rejects.written else None

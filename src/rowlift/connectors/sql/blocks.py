@@ -197,7 +197,8 @@ def _of_table(table: Table) -> Block:
         dtypes.DATETIME: by_offset,
     }
     require_encodable("".join(table.columns), "utf-8")
-    fields, cells = [], {}
+    fields = []
+    cells: dict[str, pl.Series] = {}
     for name, column in table.columns.items():
         series, kind = column.series(), None
         if series is not None and series.dtype in kinds and series.null_count() < len(series):
@@ -208,11 +209,11 @@ def _of_table(table: Table) -> Block:
         else:
             fields.append(_field(name, column.values()))
 
-    frame, special = pl.DataFrame(cells), list(_SPECIAL)
+    frame = pl.DataFrame(cells)
     frame = frame.with_columns(
         it.str.replace_many(_SPECIAL)
         for it in frame.select(pl.col(pl.String)).get_columns()
-        if it.str.contains_any(special).any()
+        if any(map(it.str.join("").item().__contains__, _SPECIAL))
     )
     buffer = io.BytesIO()
     frame.write_csv(

@@ -81,7 +81,7 @@ def _column(kind: str, texts: pl.Series) -> Column:
 
     from rowlift.columns import SeriesColumn, column_of
 
-    cells = texts.set(texts == NULL, None)  # type: ignore[arg-type]
+    cells = texts.set(texts == NULL, None)
     series = None
     if kind == "string" and not cells.str.contains("\\", literal=True).any():
         series = cells

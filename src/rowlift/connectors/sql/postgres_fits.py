@@ -124,9 +124,8 @@ def _as_float(single: bool, cell: str) -> str:
         (stored,) = struct.unpack("f", packed)
         if stored != number:
             spellings = (float(f"{stored:.{digits}g}") for digits in range(1, 10))
-            number = next(
-                it for it in spellings if abs(it) < 3.4e38 and struct.pack("f", it) == packed
-            )
+            in_range = (it for it in spellings if abs(it) < 3.4e38)
+            number = next((it for it in in_range if struct.pack("f", it) == packed), stored)
     if not is_exact(cell, number):
         raise _lossy("it would round this number; round it first, or change the column")
     return cell

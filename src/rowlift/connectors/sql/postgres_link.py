@@ -30,6 +30,9 @@ _FIXES = {"42P10": "give the table a primary key or a unique index on just the k
 
 
 class Link:
+    label = "PostgreSQL"
+    """Any part of the URL may be a secret."""
+
     def __init__(self, url: str) -> None:
         # The parser quotes what it cannot read, and takes the end of such a password for a host.
         stray = re.match(r"\w+://[^/@]*(?:@[^/?]*@|:[^/?@]*[^\d/?@\]][^/@]*/.*@|:\d*/[^?]*@)", url)
@@ -42,10 +45,9 @@ class Link:
                 "the url cannot be read",
                 "write it as postgresql://USER:PASSWORD@HOST/DATABASE, with any @ / : ? % or space"
                 " in the password percent-encoded, as in %40",
-                Place("postgres"),
+                Place(self.label),
             )
         self._settings: dict[str, Any] = {**_DEFAULTS, **settings, "client_encoding": "UTF8"}
-        self.label = f"postgres://{settings.get('host', '')}/{settings.get('dbname', '')}"
 
     def connect(self) -> psycopg.Connection[Any]:
         # A pooler may hand each transaction another session, which lacks prepared statements.

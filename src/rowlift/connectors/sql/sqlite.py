@@ -6,12 +6,12 @@ import os
 import re
 import sqlite3
 from binascii import a2b_base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from itertools import compress, groupby
+from itertools import groupby, repeat
 from math import isnan
-from operator import length_hint
+from operator import itemgetter, length_hint
 from typing import Any
 
 from rowlift.connectors.sql.blocks import is_exact
@@ -155,19 +155,20 @@ class SQLite:
 
     def insert(self, load: Load) -> None:
         columns = {index: load.column(index) for index in load.fields}
-        kept = [at not in load.refused for at in range(load.block.height)]
-        positions = list(compress(range(len(kept)), kept))
-        if (given := load.given()) is None and columns:
-            rows = list(compress(zip(*columns.values(), strict=True), kept))
-            self._insert(load, tuple(columns), positions, rows)
-            return
-        for indexes, run in groupby(positions, given.__getitem__ if given else lambda _: ()):
+        positions: Sequence[int] = range(load.block.height)
+        if load.refused:
+            positions = [at for at in positions if at not in load.refused]
+        given = load.given()
+        runs = groupby(positions, given.__getitem__) if given else [(tuple(columns), positions)]
+        for indexes, run in runs:
             chosen = list(run)
-            rows = [tuple(columns[index][at] for index in indexes) for at in chosen]
-            self._insert(load, indexes, chosen, rows)
+            cells: list[Iterable[Any]] = [columns[index] for index in indexes]
+            if len(chosen) < load.block.height:
+                cells = [map(columns[index].__getitem__, chosen) for index in indexes]
+            self._insert(load, indexes, chosen, zip(*cells, strict=True) if cells else repeat(()))
 
     def _insert(
-        self, load: Load, indexes: tuple[int, ...], positions: list[int], rows: list[Any]
+        self, load: Load, indexes: tuple[int, ...], positions: list[int], rows: Iterator[Any]
     ) -> None:
         names = [column.name for _, column in map(load.fields.__getitem__, indexes)]
         values = f"({listed(names)}) VALUES ({', '.join('?' * len(names))})"
@@ -175,7 +176,8 @@ class SQLite:
         statement = f"INSERT OR ABORT INTO {quoted(*load.table.name)} "
         statement += values + on_conflict(names, load.key) if names else "DEFAULT VALUES"
         # Each row is a statement, so a refused one is the last that was taken from the iterator.
-        rest = iter(rows)
+        left = iter(positions)
+        rest = map(itemgetter(1), zip(left, rows, strict=False))
         while True:
             try:
                 self._connection.executemany(statement, rest)
@@ -183,7 +185,7 @@ class SQLite:
             except (sqlite3.IntegrityError, sqlite3.DataError) as error:
                 if not self._connection.in_transaction:
                     raise
-                position = positions[len(rows) - length_hint(rest) - 1]
+                position = positions[-1 - length_hint(left)]
                 load.refused[position] = Problem(None, "refused", f"SQLite refused it: {error}")
 
 
@@ -205,7 +207,12 @@ def _float(cell: str) -> float:
     return number
 
 
-_NATIVE: dict[str, Fit] = {"int": int, "long": int, "float": _float, "bool": "true".__eq__}
+_NATIVE: dict[str, Fit] = {
+    "int": int,
+    "long": int,
+    "float": _float,
+    "bool": ("false", "true").index,
+}
 
 
 def _as_float(cell: str) -> float:

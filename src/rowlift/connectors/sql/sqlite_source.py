@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rowlift import secrets
 from rowlift.connectors.sql.sink import is_being_written
 from rowlift.connectors.sql.source import Heading, RowsChunk, statement_of
 from rowlift.connectors.sql.sqlite import affinity_of
@@ -54,7 +55,7 @@ def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
                 for name, (_, _, spelt, *_) in zip(names, declared, strict=True)
                 if (kind := "bytes" if spelt == "BLOB" else _KINDS.get(affinity_of(spelt)))
             }
-            yield (heading := Heading(path, names, types))
+            yield (heading := Heading(secrets.redact(path), names, types))
             chunks = _chunks(cursor, heading, limits.chunk_bytes)
             for chunk in chunks:
                 if is_being_written(str(file)):
