@@ -18,6 +18,7 @@ from benchmarks import (
     lastmile,
     pipelines,
     store,
+    wide,
 )
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
@@ -32,6 +33,7 @@ SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
 SUITES["ray"] = cluster.run
 SUITES["store"] = store.run
+SUITES["wide"] = wide.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -40,6 +42,7 @@ parser.add_argument("--scale", type=float, default=1, help="multiplies the numbe
 parser.add_argument("--repeat", type=int, default=3, help="timed runs of each command")
 parser.add_argument("--seed", type=int, default=1, help="another seed gives other inputs")
 parser.add_argument("--tools", nargs="+", help="only the tools whose names hold one of these words")
+parser.add_argument("--cases", nargs="+", help="for wide: only these cases, sizes and interfaces")
 parser.add_argument(
     "--inputs", type=Path, default=ROOT / "build/inputs", help="where they are kept"
 )

@@ -26,7 +26,7 @@ TRANSFORMERS = """
         def transformRecord(self, line):
             raise ValueError("no")
 """
-ID = {"name": "id", "options": {"regex": "[0-9]{9}", "isUnique": True}}
+ID = {"name": "id", "options": {"regex": "[0-9]{9}"}}
 
 
 def step(name, **more):

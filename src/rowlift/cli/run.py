@@ -93,13 +93,13 @@ def command(
     with WorkerPool(cores, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
-        job = Job(spec, catalog := catalog_of(plugins, project), chosen)
+        job = Job(spec, catalog_of(plugins, project), chosen)
         if on == "local":
             _run(job, pool, quiet)
         else:
             from rowlift.cluster.pool import pool_for
 
-            with pool_for(job, workers, catalog.folders) as nodes:
+            with pool_for(job, workers) as nodes:
                 _run(job, nodes, quiet)
     sys.exit(DONE_WITH_REJECTS if job.report.rejected and max_rejects is None else 0)
 

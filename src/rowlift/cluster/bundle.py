@@ -20,9 +20,9 @@ Bundle = dict[str, bytes]
 """Files by their absolute paths."""
 
 
-def bundle_of(plan: Plan, plugins: tuple[str, ...]) -> Bundle:
+def bundle_of(plan: Plan) -> Bundle:
     functions = [function for op in plan.ops for function, _ in functions_of(op)]
-    paths = sorted({file for it in functions for file in _files_of(it, plugins)})
+    paths = sorted({file for it in functions for file in _files_of(it)})
     if sum(map(os.path.getsize, paths)) > MOST_BYTES:
         raise PipelineError(
             f"the code and its files are over the {MOST_BYTES // MIB} MiB that is sent to nodes",
@@ -41,12 +41,11 @@ def _content(path: str) -> bytes:
         raise PipelineError(cause, "make it readable, or move it away", Place(path)) from None
 
 
-def _files_of(function: Function, plugins: tuple[str, ...]) -> Iterator[str]:
+def _files_of(function: Function) -> Iterator[str]:
     origin = function.origin
-    for folder in origin.folders if isinstance(origin, Named) else ():
-        assert isinstance(origin, Named)
-        whole = folder in plugins or os.path.isfile(folder)
-        yield from _under(folder) if whole else _modules(folder, origin.module.partition(".")[0])
+    if isinstance(origin, Named):
+        for folder in origin.folders:
+            yield from _modules(folder, origin.module.partition(".")[0])
     if location := _plugin_location(function):
         yield from _under(os.path.dirname(location))
     for value in (function.parameters or {}).values():
@@ -61,7 +60,9 @@ def _plugin_location(function: Function) -> str | None:
 
 
 def _modules(folder: str, named: str) -> Iterator[str]:
-    """What can be imported from a pipeline's folder, which may hold much else, such as its data."""
+    """What can be imported from an archive, or from a folder that may also hold much data."""
+    if os.path.isfile(folder):
+        yield folder
     for entry in os.scandir(folder) if os.path.isdir(folder) else ():
         if entry.name == named or os.path.isfile(os.path.join(entry.path, "__init__.py")):
             yield from _under(entry.path)

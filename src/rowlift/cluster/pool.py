@@ -45,14 +45,12 @@ class _Actor:
 
 
 class RayPool:
-    def __init__(
-        self, size: int | None, plugins: tuple[str, ...], scratch: str, shared: Sequence[str]
-    ) -> None:
+    def __init__(self, size: int | None, scratch: str, shared: Sequence[str]) -> None:
         import ray
 
         self._ray: Any = ray
         self.size = size or max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
-        self.scratch, self._plugins = scratch, plugins
+        self.scratch = scratch
         terms = Terms(
             software=software(),
             working_folder=os.getcwd(),
@@ -155,7 +153,7 @@ class RayPool:
                 if self._assigned and self._assigned[0].run == plan.run:
                     given = Assignment(plan, self._assigned[1].bundle, self._assigned[1].variables)
                 else:
-                    given = Assignment(plan, bundle_of(plan, self._plugins), _variables(plan))
+                    given = Assignment(plan, bundle_of(plan), _variables(plan))
                 self._assigned = plan, given, pickle.dumps(given, 5)
             return self._assigned[2]
 
@@ -198,7 +196,6 @@ def _state_lost(plan: Plan) -> RunError:
 @contextmanager
 def ray_pool(
     size: int | None,
-    plugins: tuple[str, ...],
     *,
     beside: str = ".",
     inputs: Sequence[str] = (),
@@ -218,20 +215,17 @@ def ray_pool(
             raise RunError(f"cannot write: {error.strerror}", fix, Place(within)) from None
         try:
             shared = [*inputs, scratch] if shares_scratch else inputs
-            with closing(RayPool(size, plugins, scratch, shared)) as pool:
+            with closing(RayPool(size, scratch, shared)) as pool:
                 yield pool
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def pool_for(
-    job: Job, size: int | None, plugins: tuple[str, ...]
-) -> AbstractContextManager[RayPool]:
+def pool_for(job: Job, size: int | None) -> AbstractContextManager[RayPool]:
     output = job.output or "-"
     is_file = rejects_beside(output) and "://" not in output
     return ray_pool(
         size,
-        plugins,
         beside=os.path.dirname(os.path.abspath(output)) if is_file else ".",
         inputs=list(filter(os.path.isfile, job.inputs.paths)),
     )

@@ -53,7 +53,7 @@ def run(
         if on == "ray":
             from rowlift.cluster.pool import ray_pool
 
-            nodes = stack.enter_context(ray_pool(workers, catalog.folders, shares_scratch=True))
+            nodes = stack.enter_context(ray_pool(workers, shares_scratch=True))
             threads, processes, scratch = nodes, nodes, nodes.scratch
         dataset = stack.enter_context(open_dataset(plan, seed, now, scratch))
         if on == "local":

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
-from rowlift.engine.lower import lower
+from rowlift.engine.lower import lower, without_calls
 from rowlift.formats.rejects import RejectsFile
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.folder import contents
@@ -24,9 +24,10 @@ from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import PipelineSpec, ReadOptions
+from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
+from rowlift.runtime.outlets import MessageSink
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.pump import Tolerance, pump, survey
@@ -62,6 +63,8 @@ class StepJob:
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
         self._pipeline = step.pipeline or PipelineSpec(step.name)
         self._plan = replace(lower(self._pipeline, catalog), timeout=self._timeout)
+        if environment == "preview":
+            self._plan = without_calls(self._plan)
         self._endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
         for endpoint in (*self._endpoints, self._pipeline.output):
             if endpoint and endpoint.transformation:
@@ -106,6 +109,11 @@ class StepJob:
         if self.transformation and self._pipeline.steps and shape.fixed:
             self._check_columns(self.transformation, shape.columns)
         return self.output.open(path, shape)
+
+    def _open_destination(self, endpoint: Endpoint, shape: Shape) -> Sink:
+        if self._catalog.deals_in_messages(endpoint, "destination"):
+            return MessageSink(self._catalog.open_writer(endpoint, self._pipeline.limits))
+        return self._catalog.open_sink(endpoint, shape, self._pipeline.limits)
 
     def _check_transformation(self, transformation: Transformation) -> None:
         written = () if self._pipeline.steps else self._dataset.written(self._index)
@@ -189,10 +197,10 @@ class StepJob:
                 self.report.error = str(error)
 
     def _write(self, path: str, pool: Pool, tolerance: Tolerance) -> None:
-        report, output, limits = self.report.run, self.output, self._pipeline.limits
+        report, output = self.report.run, self.output
         stem = self.step.name.replace(os.sep, "_") if output.is_stream else output.path
         rejects = RejectsFile(f"{stem}.rejects.jsonl")
-        sinks = [partial(self._catalog.open_sink, it, limits=limits) for it in self._endpoints]
+        sinks = [partial(self._open_destination, it) for it in self._endpoints]
         source = StepSource(self._dataset, self._index, output.form)
         try:
             plan = survey(self._plan, pool)
