@@ -55,6 +55,8 @@ def command(
         if not path.is_relative_to(os.path.realpath(project)):
             project = str(path.parent)
         pipeline = ProjectFiles(project).read(str(path)).path
+    # Workers would leave a __pycache__ beside each of the project's modules.
+    os.environ.setdefault("PYTHONDONTWRITEBYTECODE", "1")
     catalog = partial(catalog_of, plugins, project)
     OPENING.set(Opening(project, catalog, pipeline, sample and os.path.abspath(sample)))
 

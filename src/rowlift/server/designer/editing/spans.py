@@ -61,11 +61,9 @@ def _span(text: str, event: Any, stream: Iterator[Any], opening: int) -> Span:
     while not isinstance(child := next(stream), events.CollectionEndEvent):
         key: str | int = len(span.entries)
         if not listed:
-            key, at, key_end = (
-                getattr(child, "value", ""),
-                child.start_mark.index,
-                child.end_mark.index,
-            )
+            # JSON writes one character past U+FFFF as two escapes.
+            key = getattr(child, "value", "").encode("utf-16", "surrogatepass").decode("utf-16")
+            at, key_end = child.start_mark.index, child.end_mark.index
             colon = _skip(text, key_end)
             opening = colon + 1 if text.startswith(":", colon) else key_end
             child = next(stream)

@@ -16,7 +16,7 @@ const PATHS = {
   file: "M3.5 1.5h6l3 3v10h-9zM9.5 1.5v3h3",
   upload: "M8 10.5v-8M5 5.5l3-3 3 3M2.5 10.5v3h11v-3",
   download: "M8 2.5v8M5 7.5l3 3 3-3M2.5 10.5v3h11v-3",
-  theme: "M8 2a6 6 0 0 0 0 12A6 6 0 0 0 8 2v12M8 5h5M8 8h6M8 11h5",
+  theme: "M13.5 9.5A5.8 5.8 0 1 1 6.5 2.5a5 5 0 0 0 7 7z",
   keys: "M1.5 4h13v8h-13zM5 9.5h6M4.5 6.5h0M7 6.5h0M9.5 6.5h0M12 6.5h0",
 };
 

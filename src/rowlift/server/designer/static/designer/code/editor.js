@@ -22,11 +22,16 @@ export function codeEditor({ label, language, value, oninput }) {
   const scroller = h(".scroller", gutter, h(".sheet", bands, copy, area));
   // Tab indents only once the editor is being used, so tabbing through a form passes it by.
   let engaged = false;
+  let firstLine = 1;
   const engage = (on) => element.classList.toggle("engaged", (engaged = on));
 
   function paint() {
     fill(copy, coloured(area.value, language), "\n");
-    gutter.textContent = area.value.split("\n").map((_, index) => index + 1).join("\n");
+    number();
+  }
+
+  function number() {
+    gutter.textContent = area.value.split("\n").map((_, index) => firstLine + index).join("\n");
   }
 
   area.addEventListener("input", () => {
@@ -70,9 +75,14 @@ export function codeEditor({ label, language, value, oninput }) {
       area.setSelectionRange(text.length - tail, text.length - tail);
       paint();
     },
-    /** `marks` are pairs of a line, from 1, and its tone. */
+    /** Lines are numbered as in the file, since errors are. */
+    startAt(line) {
+      firstLine = line;
+      number();
+    },
+    /** `marks` are pairs of a line and its tone. */
     mark(marks) {
-      fill(bands, marks.map(([line, { tone }]) => h(`.band.${tone}`, { "data-line": line, style: { "--row": line - 1 } })));
+      fill(bands, marks.map(([line, { tone }]) => h(`.band.${tone}`, { "data-line": line, style: { "--row": line - firstLine } })));
     },
     goTo(line) {
       const position = area.value.split("\n", line - 1).reduce((sum, text) => sum + text.length + 1, 0);

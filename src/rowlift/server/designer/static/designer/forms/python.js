@@ -15,11 +15,11 @@ export function pythonInput(holder, key) {
   const notes = h(".line-notes");
   form.watch(() => {
     const node = holder.get(key);
-    if (node?.text === undefined || session.view?.text !== session.text) return;
+    if (node?.text === undefined) return;
+    editor.startAt(node.line);
+    if (session.view?.text !== session.text) return;
     const count = node.text.trimEnd().split("\n").length;
-    const marks = [...marksOf(session)]
-      .map(([line, mark]) => [line - node.line + 1, mark])
-      .filter(([line]) => line >= 1 && line <= count);
+    const marks = [...marksOf(session)].filter(([line]) => line >= node.line && line < node.line + count);
     editor.mark(marks);
     fill(notes, marks.map(([line, { tone, message }]) => h(`p.${tone}`, h("b", `Line ${line} `), message)));
   });

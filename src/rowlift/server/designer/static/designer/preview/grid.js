@@ -50,16 +50,17 @@ export function grid(lines, allColumns, { inspect, transform }) {
 }
 
 function heading({ name, fate, types, nulls, absent }, transform) {
-  const facts = [fate === "dropped" ? null : types.join(" | ") || "null", nulls && `${nulls} null`, absent && fate !== "dropped" && `${absent} absent`];
+  const facts = [fate === "dropped" ? null : types.join(" | "), nulls && `${nulls} null`, absent && fate !== "dropped" && `${absent} absent`];
   const add = transform && fate !== "dropped" && iconButton("add", `Transform ${name}`, () => transform(name), { tabindex: -1 });
   return h("th", { scope: "col", class: fate },
     h(".row.tight", h("span.name.clip", { title: name }, name), fate && h(fate === "new" ? "span.badge.good" : "span.badge", fate), h("span.grow"), add),
     h(".facts.clip", facts.filter(Boolean).join(" · ")));
 }
 
-function topValues({ top }) {
+function topValues({ top, distinct }) {
+  if (distinct > top.length && top[0].count === 1) return h("td", h(".common.clip", "all different"));
   return h("td", top.map(({ text, count, share }) =>
-    h(".top.row", { title: `${Math.round(share * 100)}% of the records`, style: { "--share": `${share * 100}%` } },
+    h(".common.row", { title: `${Math.round(share * 100)}% of the records`, style: { "--share": `${share * 100}%` } },
       h("span.clip.grow", text.slice(0, LONGEST_CELL) || '""'), h("span.number", count))));
 }
 

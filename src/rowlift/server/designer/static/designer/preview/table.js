@@ -37,6 +37,7 @@ function profile(name, lines) {
   return {
     types: ranked(types).map(([type]) => type),
     top: ranked(values).slice(0, MOST_TOP_VALUES).map(([text, count]) => ({ text, count, share: count / lines.length })),
+    distinct: values.size,
     nulls,
     absent,
   };
