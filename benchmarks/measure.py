@@ -21,11 +21,15 @@ def _finish(process):
         raise SystemExit(f"this failed: {' '.join(process.args)}")
 
 
+def execute(command):
+    _finish(_start(command))
+
+
 def seconds(command):
     # Or it would pay for writing back the output that the command before it left unsynced.
     os.sync()
     started = time.perf_counter()
-    _finish(_start(command))
+    execute(command)
     return time.perf_counter() - started
 
 

@@ -23,8 +23,7 @@ BY_HAND = "Polars by hand (no peer)"
 ROWLIFT = [Path(sys.executable).with_name("rowlift")]
 
 
-def pipeline_file(name, folder):
-    workload = WORKLOADS[name]
+def checking_steps(workload):
     types = {field: {"type": kind} for field, kind in workload.types}
     if workload.at_least:
         types[workload.at_least[0]]["min"] = workload.at_least[1]
@@ -32,9 +31,15 @@ def pipeline_file(name, folder):
     if workload.unless:
         code = "def filter(row): return row[{!r}] != {!r}".format(*workload.unless)
         steps.append({"filter": {"code": code}})
+    return steps
+
+
+def pipeline_file(name, folder):
+    workload = WORKLOADS[name]
+    steps, types = checking_steps(workload), dict(workload.types)
     fields = {step.field: {"function": step.function} for step in workload.steps}
     for step in workload.steps:
-        if step.field in types and types[step.field]["type"] != step.gives:
+        if step.field in types and types[step.field] != step.gives:
             fields[step.field]["returns"] = step.gives
     path = Path(folder, f"{name}.yaml")
     path.write_text(json.dumps({"steps": [*steps, {"fields": fields}]}, indent=1))
