@@ -185,6 +185,7 @@ def test_no_secret_is_stored_shown_or_logged(site, stub, monkeypatch, caplog):
     "parameters",
     [
         {"password": "p@ss-word"},
+        {"password": "p@ss-word", "partition_key": "refused"},
         {"access_secret": "p@ss-word"},
         {"headers": {"Authorization": "Bearer p@ss-word"}},
         {"conn_str": "mongodb://me:p%40ss-word@127.0.0.1/db"},

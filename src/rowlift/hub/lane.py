@@ -33,7 +33,7 @@ from rowlift.model.messages import Message, Route
 from rowlift.runtime.retry import backoff
 from rowlift.store.rejects import Reason
 
-_FIRST_BATCH, _LARGEST_BATCH = 64, 4096
+_FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5
 _GATHER_SECONDS = 0.02
 """Batches start no closer than this unless they are full, since each has a fixed cost."""

@@ -13,7 +13,9 @@ from rowlift.model.errors import Problem, RowliftError
 
 _LOG = logging.getLogger("rowlift")
 _PRIVATE_NAME = re.compile(
-    "pass|secret|token|_key|credential|authorization|cookie|api-key|service_account", re.I
+    "pass(word|wd|phrase)|secret|token|credential|authorization|cookie|service_account"
+    "|(access|account|api|private|project)_?key|-key",
+    re.I,
 )
 _PRIVATE_PART = re.compile(
     r"://[^/:@\s]*:([^/\s]+)@|(?:pass|pwd|secret|token|key|sig|code)\w{0,12} ?= ?'?([^&;'\s]+)",
@@ -71,7 +73,7 @@ def _credentials(value: object, private: bool) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _credentials(item, private)
-    elif isinstance(value, str | int):
+    elif type(value) in (str, int):
         text = _storable(str(value))
         parts = [match[1] or match[2] for match in _PRIVATE_PART.finditer(text)]
         if private:
