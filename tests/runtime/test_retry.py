@@ -82,6 +82,18 @@ def test_nothing_is_rejected_while_everything_fails(devices):
     assert world.calls < 1200
 
 
+def test_failures_during_an_outage_are_not_held_against_a_message():
+    stumbles = [True, True]
+
+    def answer(world, n):
+        if world.now < 3600:
+            return True
+        return stumbles.pop() if n == 0 and stumbles else None
+
+    world = World("ab", answer).run()
+    assert (world.rejected, sorted(world.taken)) == ([], [0, 1])
+
+
 def test_an_outage_waits_as_long_as_it_asks():
     def answer(world, _):
         if world.calls <= 2 * TRIES:

@@ -2,8 +2,8 @@
 
 - An outage holds everything back, for a wait that doubles, or for as long as was asked.
 - A message that is refused for now holds back only its own device.
-- It becomes a reject once it has failed `TRIES` times while others passed. If there are no others,
-  one from behind it is tried. It is never sent after that one, so its device's order holds.
+- It becomes a reject once it has failed `TRIES` times, some of them while others passed. With no
+  others, one from behind it is tried. It is never sent after that one, so its device's order holds.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ LONGEST_WAIT = 30.0
 LONGEST_ASKED = 300.0
 """The most of a Retry-After that is heeded."""
 _MOST_OVERTAKEN = 3
+_STRIKES = 4
 
 _jitter = random.SystemRandom().uniform
 
@@ -54,6 +55,8 @@ class _Suspect(Struct):
 
     passes: int
     """How many messages the destination had taken before this one first failed."""
+    strikes: int = 0
+    """Its failures since others began to pass. Those of an outage say nothing against it."""
     due: float = 0
     problem: Problem | None = None
     overtake: bool = False
@@ -161,12 +164,14 @@ class Sender:
             return
         waiting[0].failures += 1
         suspect.due = self._clock() + backoff(waiting[0].failures)
+        others_pass = self._passes > suspect.passes and not self._setbacks
+        suspect.strikes += others_pass
         if waiting[0].failures < TRIES:
             return
-        if self._passes > suspect.passes and not self._setbacks:
+        if others_pass and suspect.strikes >= _STRIKES:
             outcome.rejected.append(_given_up(waiting.popleft(), suspect))
             self._acquit(device)
-        elif len(waiting) > 1:
+        elif len(waiting) > 1 and not others_pass:
             # At once, which leaves the destination little time to recover in between.
             suspect.overtake, suspect.due = True, 0
 
