@@ -28,6 +28,7 @@ ROUTERS = (
     "routes.state",
     "routes.samples",
     "routes.preview",
+    "routes.operations",
     "designer",
 )  # fmt: skip
 """Each is `router` in that module of this package."""

@@ -1,0 +1,96 @@
+// The operations page: a tab for each view, and the one poll that drives them all.
+// A view is a function of the address's query. It gives its `element` and perhaps:
+//   wake()          called once the server answers, and again after each interruption
+//   update(status)  called after each poll
+//   sleep()         called when the page is hidden, the server is lost or the view is left
+
+import { api } from "../lib/api.js";
+import { fill, h, refill, stylesheet } from "../lib/dom.js";
+import { counted, tabs } from "../lib/widgets.js";
+import { devices } from "./devices.js";
+import { overview } from "./overview.js";
+import { poll } from "./polling.js";
+import { rejects } from "./rejects.js";
+import { locations, logs, messages, state } from "./stores.js";
+
+const VIEWS = {
+  overview: ["Overview", overview],
+  rejects: ["Rejects", rejects],
+  messages: ["Messages", messages],
+  logs: ["Logs", logs],
+  state: ["State", state],
+  locations: ["Locations", locations],
+  devices: ["Device keys", devices],
+};
+const SHEETS = ["../designer/styles/code.css", "operations.css"];
+
+export async function mount(element) {
+  await Promise.all(SHEETS.map((sheet) => stylesheet(new URL(sheet, import.meta.url))));
+  const [menu, body] = [h("div"), h(".view")];
+  const health = h("span", { role: "status" });
+  const lost = h(".notice.bad", { role: "alert", hidden: true });
+  const root = h(".operations", h(".row.wrap", menu, h("span.grow"), health), lost, body);
+  let view, awake, answered;
+
+  function sleep() {
+    view?.sleep?.();
+    awake = false;
+  }
+
+  function say(kind, text) {
+    if (health.textContent !== text) fill(health, h(`span.badge.${kind}`, text));
+  }
+
+  async function tick(signal) {
+    try {
+      const status = await api("GET", "api/status", { signal });
+      [answered, lost.hidden, root.dataset.stale] = [new Date(), true, false];
+      say(...verdict(status));
+      if (!awake) view.wake?.();
+      awake = true;
+      await view.update?.(status, signal);
+    } catch (error) {
+      if (signal.reason?.name === "AbortError") return;
+      sleep();
+      const cause = signal.aborted ? "the server does not answer" : error.message;
+      const age = answered ? ` What you see is from ${answered.toLocaleTimeString()}.` : "";
+      const text = `Not up to date: ${cause}.${age} Trying again…`;
+      if (lost.textContent !== text) fill(lost, text);
+      [lost.hidden, root.dataset.stale] = [false, true];
+      say("bad", "Disconnected");
+    }
+  }
+
+  function route() {
+    const [, page, asked, query] = location.hash.match(/^#\/(\w+)\/?(\w*)\??(.*)/) ?? [];
+    if (page !== "operations") return;
+    const name = Object.hasOwn(VIEWS, asked) ? asked : "overview";
+    sleep();
+    view = VIEWS[name][1](Object.fromEntries(new URLSearchParams(query)), polling.now);
+    const titles = Object.entries(VIEWS).map(([key, [title]]) => [key, title]);
+    refill(menu, tabs("Operations", titles, name, (key) => (location.hash = `#/operations/${key}`)));
+    fill(body, view.element);
+    polling.now();
+  }
+
+  fill(element, root);
+  const polling = poll(root, tick, sleep);
+  addEventListener("hashchange", route);
+  route();
+  return () => {
+    removeEventListener("hashchange", route);
+    polling.stop();
+  };
+}
+
+function verdict({ store_error, pipelines, destinations }) {
+  const inState = (state) => destinations.filter((it) => it.state === state).length;
+  const [broken, paused, retrying] = [pipelines.filter((it) => it.error).length, inState("paused"), inState("retrying")];
+  const faults = [
+    store_error && "The store cannot be written",
+    broken && `${counted(broken, "pipeline")} failing`,
+    paused && `${counted(paused, "destination")} paused`,
+  ].filter(Boolean);
+  const all = retrying ? [...faults, `${counted(retrying, "destination")} retrying`] : faults;
+  return all.length ? [faults.length ? "bad" : "warn", all.join(" · ")] : ["good", "Healthy"];
+}

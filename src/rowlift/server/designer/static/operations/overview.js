@@ -1,0 +1,108 @@
+// Throughput, and the state of each pipeline and destination.
+
+import { address, api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { confirmed, counted, empty, sized, tabs, toast } from "../lib/widgets.js";
+import { chart } from "./chart.js";
+import { renew, table, textCell } from "./parts.js";
+
+const SPANS = new Map([[300, "5 minutes"], [3600, "1 hour"]]);
+const SERIES = { accepted: "Accepted", delivered: "Delivered", rejected: "Rejected" };
+const COUNT = ".number.narrow";
+const STATES = {
+  flowing: { kind: "good", label: "Flowing" },
+  retrying: { kind: "warn", label: "Retrying", meaning: "Its messages wait on disk, and are sent once it takes them again." },
+  paused: { kind: "bad", label: "Paused", meaning: "Its messages wait on disk. Check its credentials and settings: waiting is unlikely to mend this." },
+};
+
+export function overview(_, pollNow) {
+  const charts = Object.entries(SERIES).map(([series, title]) => chart(series, title));
+  const [store, lists] = [h(".notice.bad", { hidden: true }), h(".stack")];
+  let [span] = SPANS.keys();
+  const choose = (seconds) => {
+    span = seconds;
+    pollNow();
+  };
+
+  async function update(status, signal) {
+    const history = await api("GET", "api/operations/throughput", { query: { seconds: span }, signal });
+    for (const { draw } of charts) draw(history, span, SPANS.get(span));
+    store.hidden = !status.store_error;
+    renew(store, h("b", "The store cannot be written, so messages are refused. "), status.store_error);
+    renew(lists, pipelines(status), destinations(status));
+  }
+
+  const element = h(".stack", store,
+    h(".row", h("h2.grow", "Throughput"), tabs("Period", [...SPANS], span, choose)),
+    h(".charts", charts.map((it) => it.element)), lists);
+  return { element, update };
+}
+
+function pipelines({ pipelines, unmatched }) {
+  const columns = { Pipeline: "", Takes: ".wide", State: ".state", Backlog: ".number.backlog", Processed: COUNT, Filtered: COUNT, Rejected: COUNT };
+  const row = (it) => {
+    const [kind, label] = it.error ? ["bad", it.running ? "Running, with an error" : "Not loaded"] : it.running ? ["good", "Running"] : ["idle", "Idle"];
+    return [
+      h("tr", named(it.name, it.file), textCell(it.input ?? (it.running ? "device messages" : null)), h("td", h(`span.badge.${kind}`, label), it.note && h("p.hint", it.note)),
+        backlog(it), count(it.processed), count(it.filtered), rejected(it.rejected, it.name, it.file)),
+      it.error && trouble("bad", h("pre", it.error)),
+    ];
+  };
+  const none = empty("No pipelines yet", h("p", "Save one in ", h("code", "pipelines/"), ", or ", h("a", { href: "#/designer" }, "write it in the designer"), ". It starts at once."));
+  return [
+    h(".row.heading", h("h2", "Pipelines"), h("span.hint.grow", "Counts are since the server started."),
+      unmatched > 0 && h("a", { href: "#/operations/rejects", "data-key": "unmatched" }, `${counted(unmatched, "message")} matched no pipeline`)),
+    h(".card", pipelines.length ? table("Pipelines", columns, worstFirst(pipelines).map(row)) : none),
+  ];
+}
+
+function destinations({ destinations }) {
+  const columns = { Destination: "", Type: ".wide", State: ".state", Backlog: ".number.backlog", Delivered: COUNT, Retried: COUNT, Rejected: COUNT };
+  const row = (it) => {
+    const { kind, label, meaning } = STATES[it.state];
+    const key = `${it.pipeline}/${it.name}/${it.id}`;
+    return [
+      h("tr", named(it.pipeline, it.name), textCell(it.type),
+        h("td", h(`span.badge.${kind}`, label), !it.current && h("p.hint", "Left by an earlier version")),
+        backlog(it), count(it.delivered), count(it.retried), rejected(it.rejected, it.pipeline, key)),
+      (it.error || meaning) && trouble(meaning ? kind : "warn",
+        h(".grow", h("pre", it.error), meaning && h("p.fix", meaning)),
+        it.backlog > 0 && h("button", { "data-key": `abandon/${key}`, onclick: () => abandon(it) }, "Give up…")),
+    ];
+  };
+  return destinations.length > 0 && [
+    h(".row.heading", h("h2", "Destinations")),
+    h(".card", table("Destinations", columns, worstFirst(destinations).map(row))),
+  ];
+}
+
+async function abandon({ id, pipeline, name, backlog }) {
+  const text = `What waits for "${name}" in "${pipeline}" (${counted(backlog, "message")}) will become rejects. You can replay those once the pipeline is mended.`;
+  if (!(await confirmed("Give up on this backlog?", text, "Make them rejects"))) return;
+  await api("POST", `api/destinations/${encodeURIComponent(id)}/abandon`).then(() => toast("The backlog is becoming rejects."), toast);
+}
+
+function worstFirst(items) {
+  return items.toSorted((a, b) => Boolean(b.error) - Boolean(a.error));
+}
+
+function named(name, more) {
+  return h("td.clip", { title: `${name}\n${more}` }, h("b", name), h("span.muted.more", more));
+}
+
+function count(number) {
+  return h(number ? "td.number" : "td.number.muted", number.toLocaleString("en"));
+}
+
+function backlog({ backlog, backlog_bytes }) {
+  return backlog ? h("td.number", h("b", backlog.toLocaleString("en")), h("span.muted", ` · ${sized(backlog_bytes)}`)) : count(0);
+}
+
+function rejected(number, pipeline, key) {
+  const link = { href: address("#/operations/rejects", { pipeline }), title: "Show this pipeline's rejects", "data-key": `rejects/${key}` };
+  return number ? h("td.number", h("a", link, number.toLocaleString("en"))) : count(0);
+}
+
+function trouble(kind, ...content) {
+  return h("tr.trouble", h("td", { colspan: 7 }, h(`.notice.row.${kind}`, content)));
+}
