@@ -196,3 +196,24 @@ def test_no_secret_is_stored_shown_or_logged(site, stub, monkeypatch, caplog):
 )
 def test_a_credential_that_is_written_out_is_masked(parameters):
     assert Mask([parameters]).text("127.0.0.1 refused p@ss-word") == "127.0.0.1 refused ***"
+
+
+def test_a_destination_keeps_its_order_when_its_step_is_renamed(site, stub):
+    stub.script(answer(503))
+    site.pipeline("p", webhook(stub.url))
+    site.send(*numbered(3))
+    site.wait_for(lambda: site.destination().backlog == 3)
+    site.reloaded("p", lambda: site.pipeline("p", webhook(stub.url, "renamed")))
+    site.send({"n": 3})
+    site.wait_for(lambda: site.destination("renamed").backlog == 4)
+    taken = taking(stub)
+    site.settle()
+    assert taken == {"d1": [0, 1, 2, 3]}
+
+
+def test_two_steps_with_one_address_deliver_twice(site, stub):
+    site.pipeline("p", webhook(stub.url), webhook(stub.url, "again"))
+    site.send({"n": 0})
+    site.settle()
+    assert [it.delivered for it in site.hub.status().destinations] == [1, 1]
+    assert len({it.headers["Idempotency-Key"] for it in stub.requests}) == 2

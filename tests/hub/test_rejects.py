@@ -159,3 +159,16 @@ def test_only_a_retention_deletes_and_never_what_waits(site, stub):
     site.settle()
     assert received(stub)[-2:] == [0, 2]
     assert site.query("SELECT * FROM originals") == []
+
+
+def test_a_replay_finds_its_destination_when_unnamed_steps_have_moved(site, stub):
+    stub.respond = lambda request: answer(400 if request.path == "/b" else 200)
+    first, second = ({"destination": webhook(stub.url + it)["destination"]} for it in ("/a", "/b"))
+    site.pipeline("p", first, second)
+    site.send({"n": 0})
+    site.settle()
+    stub.script(answer())
+    site.reloaded("p", lambda: site.pipeline("p", EVEN_ONLY, first, second))
+    assert site.hub.replay() == 1
+    site.settle()
+    assert sorted(it.path for it in stub.requests) == ["/a", "/b", "/b"]

@@ -30,13 +30,15 @@ class Couriers:
         return self._by_id.get(destination)
 
     def hire(self, destination: Destination, count: int = 0, size: int = 0) -> None:
+        """For a version that has just loaded or, with a count, for messages that were added."""
         with self._lock:
             if destination.id not in self._by_id:
                 backlog = Backlog(destination, 0, 0, 0, None)
                 self._by_id[destination.id] = Courier(backlog, self._catalog, self._committer)
-            self._by_id[destination.id].destination = destination
             if count:
                 self._by_id[destination.id].added(count, size)
+            else:
+                self._by_id[destination.id].destination = destination
 
     def add(
         self,

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 from rowlift.hub.committer import Committer, Transaction
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.router import Router
+from rowlift.model.flow import Replay
+from rowlift.model.messages import Message
 from rowlift.store import rejects
 from rowlift.store.queues import last_id
 from rowlift.store.rejects import StoredReject
@@ -41,26 +44,34 @@ class Replayer:
         transaction: Transaction,
     ) -> tuple[int, int | None]:
         page = rejects.page(transaction.connection, after, _AT_A_TIME, name, ids=ids)
-        shares: dict[Pipeline, list[StoredReject]] = {}
+        shares: dict[Pipeline, list[tuple[Message, Replay]]] = {}
         moved = []
         for reject in page.items:
-            if reject.id <= last and (takers := self._takers(reject)):
+            if reject.id <= last and (ways := self._ways(reject)):
                 moved.append(reject.id)
-                for pipeline in takers:
-                    shares.setdefault(pipeline, []).append(reject)
+                for pipeline, left in ways:
+                    shares.setdefault(pipeline, []).append((reject.message, left))
         for pipeline, share in shares.items():
-            replays = {at: left for at, it in enumerate(share) if (left := it.replay)}
-            pipeline.inboxes[False].add(transaction, [it.message for it in share], replays)
+            replays = {at: left for at, (_, left) in enumerate(share) if left != Replay()}
+            pipeline.inboxes[False].add(transaction, [message for message, _ in share], replays)
         rejects.remove(transaction.connection, moved)
         return len(moved), page.next
 
-    def _takers(self, reject: StoredReject) -> Sequence[Pipeline]:
-        """With none, it stays a reject."""
+    def _ways(self, reject: StoredReject) -> list[tuple[Pipeline, Replay]]:
+        """The pipelines to take it, and what is left to do. With none, it stays a reject."""
         if reject.unrouted:
-            return self._router.takers(reject.message.path, reject.message.content_type)
+            takers = self._router.takers(reject.message.path, reject.message.content_type)
+            return [(pipeline, Replay()) for pipeline in takers]
         pipeline = self._pipelines.get(reject.pipeline or "")
         if pipeline is None or not pipeline.wanted:
-            return ()
-        # Run without the step that it is owed to, it would go nowhere and leave no trace.
-        names = version.names if (version := pipeline.version) else []
-        return [pipeline] if set(reject.destinations or ()).issubset(names) else ()
+            return []
+        if reject.destinations is None:
+            return [(pipeline, Replay(None, reject.child))]
+        if (version := pipeline.version) is None:
+            return []
+        owed = zip_longest(reject.destinations, reject.destination_ids)
+        names = {version.name_of(*each) for each in owed}
+        # Run without a step that it is owed to, it would go nowhere and leave no trace.
+        if None in names:
+            return []
+        return [(pipeline, Replay(frozenset(filter(None, names)), reject.child))]

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from rowlift.hub.committer import Transaction
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.pipeline import Pipeline
-from rowlift.hub.reporting import Mask
 from rowlift.hub.router import Router
 from rowlift.hub.version import Version
 from rowlift.model.errors import Problem
@@ -56,7 +55,7 @@ class Results:
             elif port not in version.stores:
                 self._pass_on(transaction, version, version.names[port], sent)
         rows_of_rejects = [
-            (messages[origin].device, originals[origin], _masked(reason, version.mask))
+            (messages[origin].device, originals[origin], _as_kept(reason, version))
             for origin, reason in dropped
         ]
         rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
@@ -124,5 +123,6 @@ class Results:
         self._pipeline.rejected += rejected
 
 
-def _masked(reason: Reason, mask: Mask) -> Reason:
-    return replace(reason, errors=tuple(map(mask.problem, reason.errors)))
+def _as_kept(reason: Reason, version: Version) -> Reason:
+    errors = tuple(map(version.mask.problem, reason.errors))
+    return replace(reason, errors=errors, destination_ids=version.ids_of(reason.destinations or ()))

@@ -44,6 +44,7 @@ class Version:
         self._flows: list[Flow | None] = [None, None]
         self._busy = threading.Lock(), threading.Lock()
         self.names: list[str] = []
+        self._ids: list[str] = []
         self.stores: dict[int, Embedded] = {}
         self.destinations: dict[int, Destination] = {}
         """With `names` and `stores`, by port. A port that is in neither splits batches."""
@@ -69,7 +70,6 @@ class Version:
         if modules and scouted:
             workers.submit("sources", workers.surveyed).result()
         for port, (name, endpoint) in enumerate(flow.ports):
-            self.names.append(name)
             self._connect(port, name, endpoint)
 
     def _rests_on_others(self) -> bool:
@@ -79,6 +79,9 @@ class Version:
         )
 
     def _connect(self, port: int, name: str, endpoint: Endpoint) -> None:
+        destination = Destination.of(self.spec.name, name, endpoint, self.spec.limits, self._ids)
+        self.names.append(name)
+        self._ids.append(destination.id)
         if endpoint.type in STORES:
             entry = self._catalog.find("destination", endpoint.type, endpoint.version, None)
             with entry.blamed(endpoint.place):
@@ -87,9 +90,21 @@ class Version:
         elif endpoint.type != BATCH:
             # One that can never work is better refused now than once messages wait for it.
             open_writer(self._catalog, endpoint, self.spec.limits).close()
-            self.destinations[port] = Destination.of(
-                self.spec.name, name, endpoint, self.spec.limits
-            )
+            self.destinations[port] = destination
+
+    def ids_of(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Of those ports, if it has them all."""
+        by_name = dict(zip(self.names, self._ids, strict=True))
+        return tuple(by_name[it] for it in names) if by_name.keys() >= set(names) else ()
+
+    def name_of(self, name: str, destination: str | None) -> str | None:
+        """Of an earlier version's port: that with its endpoint, or else its name and its type."""
+        if destination in self._ids:
+            return self.names[self._ids.index(destination)]
+        for own_name, own in zip(self.names, self._ids, strict=True):
+            if own_name == name and (destination or own).split(".")[0] == own.split(".")[0]:
+                return name
+        return None
 
     @property
     def splits(self) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from hashlib import blake2b
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -30,13 +30,18 @@ class Destination(Struct, frozen=True):
     limits: Limits
 
     @classmethod
-    def of(cls, pipeline: str, name: str, endpoint: Endpoint, limits: Limits) -> Destination:
-        """Its id outlasts any edit that leaves the step's name and the endpoint as they are."""
+    def of(
+        cls, pipeline: str, name: str, endpoint: Endpoint, limits: Limits, earlier: Sequence[str]
+    ) -> Destination:
+        """`earlier` are the ids of the pipeline's other destinations, which may be just the same.
+
+        The id outlasts any edit that leaves the endpoint alone, even one that renames its step.
+        """
+        identity = msgpack.encode([pipeline, endpoint.type, endpoint.parameters])
+        while (key := f"{endpoint.type}.{blake2b(identity, digest_size=8).hexdigest()}") in earlier:
+            identity += b"+"
         # With no folder, relative paths follow a project that is moved or copied.
-        endpoint = replace(endpoint, place=None, folder="")
-        identity = msgpack.encode([pipeline, name, endpoint.type, endpoint.parameters])
-        digest = hashlib.blake2b(identity, digest_size=8).hexdigest()
-        return cls(digest, pipeline, name, endpoint, limits)
+        return cls(key, pipeline, name, replace(endpoint, place=None, folder=""), limits)
 
 
 class Backlog(NamedTuple):
@@ -120,7 +125,9 @@ def reject(connection: Connection, destination: Destination, problems: dict[int,
     )
     refused = []
     for number, device, original, child in rows:
-        reason = rejects.Reason(name, (problems[number],), tuple(msgpack.decode(child)), (name,))
+        reason = rejects.Reason(
+            name, (problems[number],), tuple(msgpack.decode(child)), (name,), (destination.id,)
+        )
         refused.append((device, original, reason))
     rejects.add(connection, destination.pipeline, refused)
     remove(connection, ids)

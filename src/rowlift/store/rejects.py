@@ -10,7 +10,6 @@ from sqlite3 import Connection
 from msgspec import Struct, msgpack
 
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 from rowlift.store.queues import insert_rows, keep_originals, unpack
@@ -25,6 +24,8 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """Which of the records fanned out from the original."""
     destinations: tuple[str, ...] | None = None
     """Those that missed it, where others did not. None means all."""
+    destination_ids: tuple[str, ...] = ()
+    """Of the same, if known. An edit may give a step another's name, as `step 2` often does."""
     unrouted: bool = False
     """Whether no pipeline took it, so that a replay has to look for one."""
 
@@ -41,14 +42,8 @@ class StoredReject(Struct, frozen=True):
     """As its pipeline received it."""
     child: tuple[int, ...] = ()
     destinations: tuple[str, ...] | None = None
+    destination_ids: tuple[str, ...] = ()
     unrouted: bool = False
-
-    @property
-    def replay(self) -> Replay | None:
-        """What is left to do, unless that is everything."""
-        if self.destinations is None:
-            return Replay(None, self.child) if self.child else None
-        return Replay(frozenset(self.destinations), self.child)
 
 
 class RejectPage(Struct, frozen=True):
@@ -106,7 +101,7 @@ def page(
             return RejectPage(items, items[-1].id)
         room -= len(data)
         why, (message,) = msgpack.decode(packed, type=Reason), unpack(data)
-        owed = why.child, why.destinations, why.unrouted
+        owed = why.child, why.destinations, why.destination_ids, why.unrouted
         items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
     return RejectPage(items, None)
 
