@@ -149,8 +149,9 @@ def test_a_password_goes_over_tls_unless_told_otherwise(more, protocol):
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_a_broker_without_tls_is_never_given_a_password(folder, place, topic, mechanism):
     account = {"username": "u", "password": "p", "sasl_mechanism": mechanism}
-    with closing(writer_of(folder, "kafka", **place, **account)) as writer:
-        pytest.raises(Outage, writer.send, [EVENT]).match("SSL")
+    writer = writer_of(folder, "kafka", **place, **account)
+    with closing(writer), pytest.raises(Outage, match="SSL"):
+        writer.send([EVENT])
     assert topic.count() == 0
 
 
@@ -214,6 +215,37 @@ def test_two_members_share_a_topic_and_lose_nothing_unacknowledged(
         assert numbers(first.take(kept) + second.take(64 - kept)) == list(range(64, 128))
 
 
+@pytest.mark.parametrize("stop_at_end", [False, True])
+def test_the_latest_start_is_fixed_once(folder, member, topic, stop_at_end):
+    fill(topic, range(20))
+    member |= {"start": "latest", "stop_at_end": stop_at_end}
+    with ThreadPoolExecutor() as pool, Reading(source_of(folder, "kafka", **member)) as reading:
+        first = pool.submit(list, reading.chunks)
+        wait_for(lambda: topic.committed("g") == 20 or first.done(), "the start")
+    assert first.result() == []
+    fill(topic, range(20, 25))
+    with Reading(source_of(folder, "kafka", **member)) as reading:
+        assert numbers(reading.take(5)) == list(range(20, 25))
+
+
+def test_an_outage_in_the_middle_is_outlasted(folder, cluster, member, topic, gate_to, caplog):
+    gate = gate_to(Service(cluster.port))
+    cluster.advertise(gate.port)
+    member["brokers"] = f"127.0.0.1:{gate.port}"
+    fill(topic, range(10))
+    with Reading(source_of(folder, "kafka", **member)) as reading:
+        seen = set(numbers(reading.take(10)))
+        gate.shut()
+        reading.ack()
+        wait_for(lambda: "trying again" in caplog.text, "a warning", 30)
+        gate.open()
+        fill(topic, range(10, 20))
+        while len(seen) < 20:
+            seen.update(numbers(reading.take(1)))
+        reading.ack()
+        wait_for(lambda: topic.committed("g") == 20, "the commit", 30)
+
+
 def test_closing_ends_a_wait_for_records(folder, member, topic):
     fill(topic, [1])
     with ThreadPoolExecutor() as pool, Reading(source_of(folder, "kafka", **member)) as reading:
@@ -226,8 +258,11 @@ def test_a_broker_that_is_down_at_the_start_is_an_error(folder, member, monkeypa
     monkeypatch.setattr(kafka_source, "_ANSWER", 0.5)
     (gate := gate_to(Service(int(member["brokers"][0].split(":")[1])))).shut()
     member["brokers"] = f"127.0.0.1:{gate.port}"
-    with Reading(source_of(folder, "kafka", **member)) as reading:
-        pytest.raises(RunError, reading.take, 1).match("cannot read Kafka's t")
+    with (
+        Reading(source_of(folder, "kafka", **member)) as reading,
+        pytest.raises(RunError, match="cannot read Kafka's t"),
+    ):
+        reading.take(1)
 
 
 def test_a_batch_job_reads_to_the_end_and_the_next_goes_on_from_there(folder, member, topic):

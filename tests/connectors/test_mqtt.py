@@ -105,7 +105,7 @@ def guarded_broker():
 
 
 def test_tls_a_password_and_a_forbidden_topic(folder, mosquitto):
-    messages = [Message(b"1", path=path) for path in ("/open/a", "/shut", "/open/b")]
+    messages = [Message(b"1", path=path) for path in ("/open/a", "/open/b", "/shut")]
     with guarded_broker() as access:
 
         def send(**changes):
@@ -116,13 +116,17 @@ def test_tls_a_password_and_a_forbidden_topic(folder, mosquitto):
                 return it.send(messages)
 
         (refusal,) = send()
-        assert (refusal.position, refusal.retry) == (1, False)
+        assert (refusal.position, refusal.retry) == (2, False)
         assert "Not authorized" in refusal.problem.message
         with Reading(source_of(folder, "mqtt", **access, topic="open/#", client_id="c")) as reading:
             assert sorted(it.path for it in reading.take(2)) == ["/open/a", "/open/b"]
-        assert pytest.raises(Outage, send, password="wrong").value.denied
-        pytest.raises(Outage, send, ca_file=None).match("CERTIFICATE_VERIFY_FAILED")
-        pytest.raises(Outage, send, ca_file=None, broker=mosquitto.address).match("over TLS")
+        with pytest.raises(Outage) as caught:
+            send(password="wrong")
+        assert caught.value.denied
+        with pytest.raises(Outage, match="CERTIFICATE_VERIFY_FAILED"):
+            send(ca_file=None)
+        with pytest.raises(Outage, match="over TLS"):
+            send(ca_file=None, broker=mosquitto.address)
 
 
 @pytest.mark.parametrize(
@@ -190,8 +194,11 @@ def test_a_lost_connection_is_mended(folder, mosquitto, session, peer, root, gat
         fill(peer, root, [4])
         assert numbers(reading.take(1))[0] == 0
     gate.shut()
-    with Reading(source_of(folder, "mqtt", **session)) as reading:
-        pytest.raises(RunError, reading.take, 1).match("cannot connect to the MQTT broker")
+    with (
+        Reading(source_of(folder, "mqtt", **session)) as reading,
+        pytest.raises(RunError, match="cannot connect to the MQTT broker"),
+    ):
+        reading.take(1)
 
 
 def test_clients_of_a_group_share_the_messages(folder, mosquitto, peer, root):

@@ -89,9 +89,9 @@ def postgres():
 def mosquitto(*settings):
     """Holds any number of messages for a slow client, where the default drops those over 1,000."""
     program, port = find("mosquitto", "/usr/sbin"), free_port()
-    lines = [f"listener {port} {HOST}", "allow_anonymous true", "max_queued_messages 0", *settings]
+    lines = [f"listener {port} {HOST}", "allow_anonymous true", "max_queued_messages 9999999"]
     with _scratch() as folder:
-        (folder / "conf").write_text("\n".join([*lines, "set_tcp_nodelay true", ""]))
+        (folder / "conf").write_text("\n".join([*lines, "set_tcp_nodelay true", *settings, ""]))
         with running([program, "-c", "conf"], folder, lambda: listens(port)):
             yield Service(port, "mqtt://{}")
 

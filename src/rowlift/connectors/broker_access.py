@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypedDict
 
 from rowlift import secrets
-from rowlift.catalog.parameters import ABSENT, BadParameter
+from rowlift.catalog.parameters import ABSENT, REQUIRED, BadParameter, Parameter, parameters_of
 from rowlift.catalog.values import Path, Word
 
 
@@ -15,6 +15,11 @@ class Access(TypedDict, total=False):
     ca_file: Annotated[Path, "Authorities to trust in place of the system's, as PEM.", ABSENT]
     cert_file: Annotated[Path, "The client's own certificate, as PEM.", ABSENT]
     key_file: Annotated[Path, "That certificate's key, as PEM.", ABSENT]
+
+
+def required_first(config: type) -> tuple[Parameter, ...]:
+    """Or the inherited, optional ones would head the list."""
+    return tuple(sorted(parameters_of(config), key=lambda it: it.default is not REQUIRED))
 
 
 def uses_tls(config: Mapping[str, Any]) -> bool:

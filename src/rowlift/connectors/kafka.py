@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from rowlift.catalog.declaration import declare
-from rowlift.catalog.parameters import parameters_of
+from rowlift.connectors.broker_access import required_first
 from rowlift.connectors.kafka_client import (
     TOMBSTONE,
     Cluster,
@@ -54,6 +54,7 @@ class KafkaWriter:
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
             "message.timeout.ms": _SECONDS * 1000,
+            "delivery.report.only.error": True,
             "error_cb": self._trouble.append,
         }
         self._open = partial(open_client, Producer, config, settings)
@@ -75,18 +76,18 @@ class KafkaWriter:
             self._producer = self._open()
         failed: dict[int, Any] = {}
 
-        def verdict(position: int, error: Any, _: object) -> None:
-            if error is not None:
-                failed[position] = error
+        def fail(position: int, error: Any, _: object) -> None:
+            failed[position] = error
 
         refusals = []
         produce, topic = self._producer.produce, self._topic
         for at in positions:
             message = messages[at]
             value = None if message.content_type == TOMBSTONE else message.payload
-            done = partial(verdict, at)
+            report = partial(fail, at)
             try:
-                produce(topic, value, message.device, -1, done, headers=headers_of(message))
+                # By position, since the client is slow to read keywords.
+                produce(topic, value, message.device, -1, report, None, 0, headers_of(message))
             except KafkaException as error:
                 refusals.append(self._refusal(at, error.args[0]))
             except BufferError:
@@ -142,7 +143,7 @@ ENTRIES = [
         "kafka",
         "destination",
         KafkaWriter,
-        parameters=parameters_of(Cluster),
+        parameters=required_first(Cluster),
         check=check_cluster,
         messages=True,
     )

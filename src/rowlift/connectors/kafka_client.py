@@ -98,19 +98,18 @@ def is_denial(error: Any) -> bool:
 def headers_of(message: Message) -> list[tuple[str, str | bytes | None]]:
     """The binary mode of the CloudEvents binding for Kafka."""
     shared = _headers(message.content_type, message.device, message.path, message.project)
-    return [("ce_id", message.id), ("ce_time", _time_text(message.time)), *shared]
-
-
-_time_text = lru_cache(maxsize=1)(cloudevents.rfc3339)
+    return [("ce_id", message.id), ("ce_time", cloudevents.rfc3339(message.time)), *shared]
 
 
 @lru_cache(maxsize=4096)
 def _headers(
     content_type: str, device: str | None, path: str, project: str
-) -> list[tuple[str, str]]:
+) -> list[tuple[str, bytes]]:
     found = cloudevents.attributes(Message(b"", device=device, path=path, project=project))
     own = [(f"ce_{name}", text) for name, text in found.items() if name not in ("id", "time")]
-    return own if content_type == TOMBSTONE else [*own, ("content-type", content_type)]
+    if content_type != TOMBSTONE:
+        own.append(("content-type", content_type))
+    return [(name, text.encode(errors="backslashreplace")) for name, text in own]
 
 
 def message_of(record: Any, topic: str, content_type: str, project: str) -> Message:

@@ -16,9 +16,9 @@ from typing import Annotated, Any, Literal
 
 from rowlift import secrets
 from rowlift.catalog.declaration import declare
-from rowlift.catalog.parameters import Default, parameters_of
+from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import Word
-from rowlift.connectors.broker_access import warn
+from rowlift.connectors.broker_access import required_first, warn
 from rowlift.connectors.kafka_client import (
     Cluster,
     check_cluster,
@@ -143,7 +143,7 @@ class KafkaSource:
     def _settings(self) -> dict[str, Any]:
         return {
             "group.id": self._config["group"],
-            "auto.offset.reset": self._config["start"],
+            "auto.offset.reset": "earliest",
             "enable.auto.offset.store": False,
             "auto.commit.interval.ms": 500,
             "enable.partition.eof": self._config["stop_at_end"],
@@ -184,13 +184,27 @@ class KafkaSource:
             return
         # Outside the group's rebalances, or jobs could each end and leave a partition to another.
         partitions = [self._kafka.TopicPartition(self._topic, it) for it in topic.partitions]
-        lasts = [self._partition(it, self._kafka.OFFSET_END) for it in topic.partitions]
-        ends = consumer.offsets_for_times(lasts, _ANSWER)
-        for end in ends:
-            if end.error:
-                raise self._error(end.error.str())
-        self._ends = {it.partition: it.offset for it in ends}
+        self._anchor(consumer, partitions)
+        self._ends = {it.partition: it.offset for it in self._ends_of(consumer, partitions)}
         consumer.assign(partitions)
+
+    def _ends_of(self, consumer: Any, partitions: list[Any]) -> list[Any]:
+        lasts = [self._partition(it.partition, self._kafka.OFFSET_END) for it in partitions]
+        return self._sound(consumer.offsets_for_times(lasts, _ANSWER))
+
+    def _sound(self, partitions: list[Any]) -> list[Any]:
+        for it in partitions:
+            if it.error:
+                raise self._error(it.error.str())
+        return partitions
+
+    def _anchor(self, consumer: Any, partitions: list[Any]) -> None:
+        """Commit what `latest` means now. Or after a restart it would mean later, and skip some."""
+        if self._config["start"] == "latest" and partitions:
+            committed = self._sound(consumer.committed(partitions, _ANSWER))
+            if new := [it for it in committed if it.offset < 0]:
+                ends = self._ends_of(consumer, new)
+                self._sound(consumer.commit(offsets=ends, asynchronous=False))
 
     def _partition(self, number: int, offset: int) -> Any:
         return self._kafka.TopicPartition(self._topic, number, offset)
@@ -268,6 +282,7 @@ class KafkaSource:
                     raise
 
     def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
+        self._anchor(consumer, partitions)
         consumer.incremental_assign(partitions)
         # A partition remembers having been paused, even while another member had it.
         (consumer.pause if self._paused else consumer.resume)(partitions)
@@ -302,7 +317,7 @@ ENTRIES = [
         "kafka",
         "source",
         KafkaSource,
-        parameters=parameters_of(Config),
+        parameters=required_first(Config),
         check=check_cluster,
         messages=True,
     )

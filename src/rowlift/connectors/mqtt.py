@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 from rowlift.catalog.declaration import declare
-from rowlift.catalog.parameters import BadParameter, Default, parameters_of
+from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import Word
+from rowlift.connectors.broker_access import required_first
 from rowlift.connectors.mqtt_client import (
     ANSWER_SECONDS,
     DEVICE,
@@ -18,6 +19,7 @@ from rowlift.connectors.mqtt_client import (
     check_broker,
     connect,
     new_client,
+    speaks_5,
 )
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
@@ -107,7 +109,7 @@ class MqttWriter:
             raise Outage("the MQTT broker does not offer QoS 1", denied=True)
         self._largest = getattr(properties, "MaximumPacketSize", _LARGEST_PACKET)
         # MQTT 3 cannot state its window, and 20 is the usual one.
-        unstated = _IN_FLIGHT if self._config["protocol"] == 5 else 20
+        unstated = _IN_FLIGHT if speaks_5(self._config) else 20
         self._window = min(getattr(properties, "ReceiveMaximum", unstated), _IN_FLIGHT)
 
     def _wait(self, waiting: dict[int, int], most: int) -> bool:
@@ -165,7 +167,7 @@ ENTRIES = [
         "mqtt",
         "destination",
         MqttWriter,
-        parameters=parameters_of(Config),
+        parameters=required_first(Config),
         check=_check,
         messages=True,
     )

@@ -3,11 +3,11 @@
 import re
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from rowlift import secrets
 from rowlift.catalog.parameters import BadParameter, Default
-from rowlift.catalog.values import Word
+from rowlift.catalog.values import Word, choice
 from rowlift.connectors.broker_access import Access, check_access, uses_tls
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import PipelineError
@@ -27,7 +27,11 @@ _DENIALS = {0x86, 0x87, 0x8A, 0x8C}
 
 class Broker(Access, total=False):
     broker: Annotated[Word, "`host:port`. The port is 1883 by default, or 8883 with TLS."]
-    protocol: Annotated[Literal[5, "3.1.1"], "The version of MQTT.", Default(5)]
+    protocol: Annotated[int | str, "The version of MQTT.", Default(5), choice([5, "3.1.1"])]
+
+
+def speaks_5(config: Mapping[str, Any]) -> bool:
+    return str(config["protocol"]) == "5"
 
 
 def check_broker(config: Mapping[str, Any]) -> None:
@@ -48,7 +52,7 @@ def new_client(config: Mapping[str, Any], client_id: str = "") -> Any:
         from paho.mqtt import client as mqtt
         from paho.mqtt.enums import CallbackAPIVersion
 
-    five = config["protocol"] == 5
+    five = speaks_5(config)
     client = mqtt.Client(
         CallbackAPIVersion.VERSION2,
         client_id,

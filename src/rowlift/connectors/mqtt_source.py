@@ -16,10 +16,18 @@ from typing import Annotated, Any
 
 from rowlift import secrets
 from rowlift.catalog.declaration import declare
-from rowlift.catalog.parameters import ABSENT, BadParameter, Default, parameters_of
+from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.values import Word
-from rowlift.connectors.broker_access import warn
-from rowlift.connectors.mqtt_client import DEVICE, PATH, Broker, check_broker, connect, new_client
+from rowlift.connectors.broker_access import required_first, warn
+from rowlift.connectors.mqtt_client import (
+    DEVICE,
+    PATH,
+    Broker,
+    check_broker,
+    connect,
+    new_client,
+    speaks_5,
+)
 from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
@@ -111,8 +119,8 @@ class MqttSource:
         from paho.mqtt.properties import Properties
 
         options = {}
-        if self._config["protocol"] == 5:
-            properties: Any = Properties(PacketTypes.CONNECT)
+        if speaks_5(self._config):
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.SessionExpiryInterval, properties.ReceiveMaximum = _FOR_EVER, _WINDOW
             options = {"clean_start": False, "properties": properties}
         try:
@@ -134,7 +142,7 @@ class MqttSource:
         topic = self._config["topic"].replace(DEVICE, "+").replace(PATH, "#")
         if group := self._config.get("group"):
             topic = f"$share/{group}/{topic}"
-        if self._config["protocol"] == 5:
+        if speaks_5(self._config):
             once = SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
             self._client.subscribe(topic, options=SubscribeOptions(1, retainHandling=once))
         else:
@@ -219,7 +227,7 @@ ENTRIES = [
         "mqtt",
         "source",
         MqttSource,
-        parameters=parameters_of(Config),
+        parameters=required_first(Config),
         check=_check,
         messages=True,
     )
