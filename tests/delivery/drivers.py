@@ -28,8 +28,8 @@ def ingest(server, record, **more):
     assert answer.status_code == 202, answer.text
 
 
-def deliver(target, records, meanwhile=lambda: None):
-    """The rejects, once every record is settled. `meanwhile` is called when it has begun."""
+def deliver(target, records, meanwhile=lambda process: None):
+    """The rejects, once every record is settled. `meanwhile` is given rowlift while it works."""
     parameters = target.gated_parameters()
     return (_serve if target.needs_device else _run)(target, parameters, records, meanwhile)
 
@@ -42,7 +42,7 @@ def _run(target, parameters, records, meanwhile):
     line = "run p.yaml -i in.jsonl --rejects rejects.jsonl"
     with folder.start(line, env=environment, stderr=subprocess.PIPE, text=True) as run:
         try:
-            meanwhile()
+            meanwhile(run)
             summary = run.communicate(timeout=120)[1]
         finally:
             run.kill()
@@ -56,7 +56,7 @@ def _serve(target, parameters, records, meanwhile):
     with serving(target, parameters) as server:
         for record in records:
             ingest(server, record)
-        meanwhile()
+        meanwhile(server.process)
 
         def settled():
             taken = {it["n"] for it in target.received()}

@@ -56,8 +56,9 @@ def test_each_record_arrives_once(target):
 
 
 def test_an_outage_is_outlasted(target):
-    def recover():
-        wait_for(target.was_missed, "an attempt to reach the destination")
+    def recover(process):
+        wait_for(lambda: target.was_missed() or process.poll() is not None, "an attempt")
+        assert target.was_missed()
         target.come_back()
 
     records = plain(target, 20)
