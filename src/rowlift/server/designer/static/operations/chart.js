@@ -1,11 +1,12 @@
 // A rate over time, as an area.
 
 import { fill, h, svg } from "../lib/dom.js";
+import { counted } from "../lib/widgets.js";
 
 const [WIDTH, HEIGHT] = [600, 100];
 const MOST_POINTS = 120;
 
-/** `draw(history, span)` shows the last `span` seconds of the samples' `series`. */
+/** `draw(history, longest)` shows the samples' `series`, over as many minutes as they cover. */
 export function chart(series, title) {
   const [reading, total, plot, top, start] = [h("span"), h("span.muted"), h(".plot"), h("span"), h("span")];
   const cursor = h(".cursor", { hidden: true });
@@ -27,8 +28,11 @@ export function chart(series, title) {
     read();
   }
 
-  function draw({ now, samples }, span, spanName) {
+  function draw({ now, samples }, longest) {
     const end = samples.at(-1)?.time ?? now;
+    const covered = samples.length ? end - samples[0].time + samples[0].seconds : 1;
+    const span = Math.min(Math.ceil(covered / 60) * 60, longest);
+    const spanName = counted(span / 60, "minute");
     const place = (time) => Math.max(1 - (end - time) / span, 0);
     const sum = (some, key) => some.reduce((all, it) => all + it[key], 0);
     points = [...Map.groupBy(samples, ({ time }) => Math.floor(time / (span / MOST_POINTS))).values()].map((some) => {

@@ -1,9 +1,10 @@
 // The newest rows of a live feed. However fast they come, it keeps and draws only so many.
 
 import { address } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { empty } from "../lib/widgets.js";
-import { renew } from "./parts.js";
+import { inUse } from "./parts.js";
+import { parsed } from "./reading.js";
 
 const KEPT = 100;
 const DRAW_MILLISECONDS = 300;
@@ -15,9 +16,11 @@ export function feed(path, query, draw) {
   let source, drawing;
 
   function show() {
-    drawing = null;
-    const items = texts.map((text) => text && JSON.parse(text, asWritten)).reverse();
-    renew(rows, items.length ? draw(items) : empty("Waiting…", h("p", "Whatever is stored from now on appears here.")));
+    clearTimeout(drawing);
+    drawing = source && inUse(rows) ? setTimeout(show, DRAW_MILLISECONDS) : null;
+    if (drawing) return;
+    const items = texts.map((text) => text && parsed(text)).reverse();
+    refill(rows, items.length ? draw(items) : empty("Waiting…", h("p", "Whatever is stored from now on appears here.")));
   }
 
   function add(text) {
@@ -49,8 +52,4 @@ export function feed(path, query, draw) {
   }
 
   return { element: h(".card.listing", rows, state), open, close, restart };
-}
-
-function asWritten(_, value, context) {
-  return typeof value === "number" ? JSON.rawJSON(context.source) : value;
 }

@@ -12,7 +12,7 @@ const COUNT = ".number.narrow";
 const STATES = {
   flowing: { kind: "good", label: "Flowing" },
   retrying: { kind: "warn", label: "Retrying", meaning: "Its messages wait on disk, and are sent once it takes them again." },
-  paused: { kind: "bad", label: "Paused", meaning: "Its messages wait on disk. Check its credentials and settings: waiting is unlikely to mend this." },
+  paused: { kind: "bad", label: "Paused", meaning: "Its messages wait on disk. Mend its credentials or settings, and it goes on by itself." },
 };
 
 export function overview(_, pollNow) {
@@ -26,7 +26,7 @@ export function overview(_, pollNow) {
 
   async function update(status, signal) {
     const history = await api("GET", "api/operations/throughput", { query: { seconds: span }, signal });
-    for (const { draw } of charts) draw(history, span, SPANS.get(span));
+    for (const { draw } of charts) draw(history, span);
     store.hidden = !status.store_error;
     renew(store, h("b", "The store cannot be written, so messages are refused. "), status.store_error);
     renew(lists, pipelines(status), destinations(status));

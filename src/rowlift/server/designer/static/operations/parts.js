@@ -3,6 +3,7 @@
 import { address, api } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { errorNotice } from "../lib/widgets.js";
+import { read } from "./reading.js";
 
 export const PAGE_SIZE = 50;
 const SUGGESTED_DEVICES = 1000;
@@ -30,10 +31,16 @@ export function facts(pairs) {
   return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
 }
 
-/** As `refill`, but it waits while text there is selected, which could otherwise never be copied. */
-export function renew(element, ...children) {
+/** Whether drawing it again would lose a selection, a click, or the focus that a dialog gives back. */
+export function inUse(element) {
   const selection = getSelection();
-  if (selection.isCollapsed || !element.contains(selection.anchorNode)) refill(element, children);
+  const selected = !selection.isCollapsed && element.contains(selection.anchorNode);
+  return element.hasChildNodes() && (selected || element.matches(":active") || document.querySelector("dialog[open]") !== null);
+}
+
+/** As `refill`, for what the next poll draws anyway. */
+export function renew(element, ...children) {
+  if (!inUse(element)) refill(element, children);
 }
 
 /** A form whose named controls start from `query`, and write to it and to the address. */
@@ -69,20 +76,24 @@ export async function seenDevices() {
 export function listing(path, query, draw, [back, onward] = ["Newer", "Older"]) {
   const element = h(".card.listing", h(".empty", "Loading…"));
   let cursors = [null];
-  let loading;
+  let loading, drawn;
 
-  async function load(wanted = cursors, show = refill) {
+  async function load(wanted = cursors, unasked = false) {
     loading?.abort();
     const { signal } = (loading = new AbortController());
     try {
-      const { items, next } = await api("GET", path, { signal, query: { ...query(), limit: PAGE_SIZE, cursor: wanted.at(-1) } });
+      const { items, next } = await read(path, { signal, query: { ...query(), limit: PAGE_SIZE, cursor: wanted.at(-1) } });
       if (!items.length && wanted.length > 1) return await load(wanted.slice(0, -1));
+      const content = JSON.stringify([items, next]);
+      if (unasked && (content === drawn || inUse(element))) return;
       const top = wanted.length === cursors.length ? element.querySelector(".rows")?.scrollTop : 0;
-      cursors = wanted;
-      show(element, h(".rows", { tabindex: items.length ? 0 : null, "data-key": "rows" }, draw(items)), (next || cursors.length > 1) && pager(next));
+      [cursors, drawn] = [wanted, content];
+      refill(element, h(".rows", { tabindex: items.length ? 0 : null, "data-key": "rows" }, draw(items)), (next || cursors.length > 1) && pager(next));
       element.querySelector(".rows").scrollTop = top;
     } catch (error) {
-      if (!signal.aborted) fill(element, h(".empty", errorNotice(error), h("button", { onclick: () => load(wanted) }, "Try again")));
+      if (signal.aborted) return;
+      drawn = null;
+      fill(element, h(".empty", errorNotice(error), h("button", { onclick: () => load(wanted) }, "Try again")));
     } finally {
       if (!signal.aborted) loading = null;
     }
@@ -101,6 +112,6 @@ export function listing(path, query, draw, [back, onward] = ["Newer", "Older"]) 
     element,
     reload: () => load(),
     restart: () => load([null]),
-    follow: () => loading || load(cursors, renew),
+    follow: () => void (loading || load(cursors, true)),
   };
 }

@@ -18,7 +18,7 @@ export function rejects(query) {
   const some = h("button", { type: "button", disabled: true, onclick: () => replay(chosen.size, () => send({ ids: [...chosen] })) }, "Replay selected");
   const all = h("button", { type: "button", disabled: true, onclick: () => replayAll().catch(toast) }, "Replay all…");
   const everyRow = h("input", { type: "checkbox", "aria-label": "Select all on this page", "data-key": "all", onchange: () => choose([...boxes.keys()], everyRow.checked) });
-  let [chosen, boxes] = [new Set(), new Map()];
+  let [chosen, boxes, replaying] = [new Set(), new Map(), false];
 
   function choose(ids, wanted) {
     for (const id of ids) chosen[wanted ? "add" : "delete"](id);
@@ -29,7 +29,7 @@ export function rejects(query) {
   }
 
   function draw(items) {
-    const box = (id) => h("input", { type: "checkbox", "aria-label": `Select reject ${id}`, onchange: ({ target }) => choose([id], target.checked) });
+    const box = (id) => h("input", { type: "checkbox", "aria-label": `Select reject ${id}`, "data-key": `select/${id}`, onchange: ({ target }) => choose([id], target.checked) });
     boxes = new Map(items.map(({ id }) => [id, box(id)]));
     chosen = chosen.intersection(boxes);
     choose([]);
@@ -42,7 +42,7 @@ export function rejects(query) {
     }
     const row = (it) =>
       h("tr", h("td", boxes.get(it.id)), h("td", moment(it.time)), textCell(it.pipeline), textCell(it.reason.step), textCell(it.device_id),
-        h("td", h("button.opens.clip", { title: "Show the details", onclick: () => inspect(it) }, it.reason.errors.map(sentence).join("; ").slice(0, 300))));
+        h("td", h("button.opens.clip", { title: "Show the details", "data-key": it.id, onclick: () => inspect(it) }, it.reason.errors.map(sentence).join("; ").slice(0, 300))));
     const columns = [[everyRow, ".tick"], ["Rejected", ".time"], ["Pipeline", ".name"], ["Step", ".narrow"], ["Device", ".name"], ["Reason", ""]];
     return table("Rejects", columns, items.map(row));
   }
@@ -60,7 +60,7 @@ export function rejects(query) {
   }
 
   async function replay(asked, sending) {
-    some.disabled = all.disabled = true;
+    replaying = some.disabled = all.disabled = true;
     try {
       const done = await sending();
       const left = `Replayed ${done.toLocaleString("en")} of ${counted(asked, "reject")}. The rest have no pipeline or destination to go to.`;
@@ -68,6 +68,7 @@ export function rejects(query) {
     } catch (error) {
       toast(error);
     }
+    replaying = false;
     await list.reload();
     if (document.activeElement === document.body) (list.element.querySelector(".rows[tabindex]") ?? refresh).focus();
   }
@@ -78,7 +79,11 @@ export function rejects(query) {
   return {
     element: h(".stack.filling", form, list.element),
     wake: () => Promise.allSettled([list.reload(), seenDevices().then(devices.suggest)]),
-    update: (status) => pipelines.suggest([...new Set(status.pipelines.map((it) => it.name))]),
+    update(status) {
+      pipelines.suggest([...new Set(status.pipelines.map((it) => it.name))]);
+      // Rows that are being chosen must stand still.
+      if (!chosen.size && !replaying) list.follow();
+    },
   };
 }
 
@@ -100,7 +105,7 @@ async function sendEach(filter) {
 }
 
 function sentence({ field, message }) {
-  return field ? `${field}: ${message}` : message;
+  return field && !message.startsWith(field) ? `${field}: ${message}` : message;
 }
 
 /** Resolves to true if it is to be replayed. */

@@ -1,12 +1,12 @@
 // The four embedded stores: messages, logs, state and locations.
 
 import { coloured } from "../designer/code/colour.js";
-import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dialog, empty, errorNotice, field, select } from "../lib/widgets.js";
 import { feed } from "./live.js";
 import { facts, filters, listing, moment, renew, seenDevices, suggesting, table, textCell } from "./parts.js";
 import { laidOut } from "./payload.js";
+import { read } from "./reading.js";
 
 const LONGEST_LINE = 300;
 const LEVELS = { debug: "idle", info: "idle", warn: "warn", error: "bad" };
@@ -82,10 +82,10 @@ export function state(query, pollNow) {
   const form = filters("state", query, pollNow, field("Device", devices.control), h("span.grow"), h("span.muted", "Kept up to date"));
   let known, last;
 
-  async function read(signal) {
+  async function current(signal) {
     if (!query.device) return nothing({}, "lightdb-state");
     try {
-      return laidOut(JSON.stringify(await api("GET", `api/state/${encodeURIComponent(query.device)}`, { signal })));
+      return laidOut(JSON.stringify(await read(`api/state/${encodeURIComponent(query.device)}`, { signal })));
     } catch (error) {
       if (!(error.status >= 400) || error.status === 401) throw error;
       return error.status === 404 ? nothing({}, "lightdb-state", "This device has no state") : h(".empty", errorNotice(error));
@@ -97,7 +97,7 @@ export function state(query, pollNow) {
       devices.suggest((known = await seenDevices()));
       if (known.length && !query.device) form.elements.device.value = query.device = known[0];
     }
-    const fresh = await read(signal);
+    const fresh = await current(signal);
     if (last?.isEqualNode(fresh)) return;
     renew(shown, fresh);
     last = shown.firstChild;
@@ -117,7 +117,7 @@ export function locations(query) {
   return {
     element: h(".stack.filling", form, list.element),
     wake: () => Promise.allSettled([seenDevices().then(devices.suggest)]),
-    update: () => void list.follow(),
+    update: list.follow,
   };
 }
 
