@@ -17,6 +17,7 @@ from benchmarks import (
     ingest,
     lastmile,
     pipelines,
+    preview,
     store,
     wide,
 )
@@ -31,6 +32,7 @@ SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
+SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
 SUITES["store"] = store.run
 SUITES["wide"] = wide.run

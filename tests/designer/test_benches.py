@@ -92,6 +92,21 @@ def test_a_worker_is_kept_warm_in_the_preview_environment(benches, preview):
     assert [environment for _, environment in seen] == ["preview"]
 
 
+def test_a_sample_is_read_again_only_when_its_file_changes(benches, folder):
+    folder.write("in.csv", "n\n1\n")
+    step = {"schema": {"fields": {"n": "int"}}}
+    spec = load_pipeline(folder.pipeline(step), [f"input.path={folder.path / 'in.csv'}"])
+    seen = []
+    for text in None, None, "n\n2\n":
+        if text:
+            folder.write("new.csv", text).replace(folder.path / "in.csv")
+        with benches.lend() as bench:
+            (change,) = previews.previewed(spec, Catalog(), bench, 100).steps[1].changes
+            seen.append((change.after["n"], next(bench.beginning.chunks())))
+    assert [number for number, _ in seen] == [1, 1, 2]
+    assert seen[0][1] is seen[1][1]
+
+
 def test_wide_records_still_fill_the_sample(benches, preview):
     with benches.lend() as bench:
         done = preview(bench, "return 1", 60, [{"n": "x" * 9000}] * 150)

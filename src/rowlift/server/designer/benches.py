@@ -9,7 +9,7 @@ from __future__ import annotations
 import pickle
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from rowlift.model.errors import RunError
 from rowlift.runtime.pool import Task
 from rowlift.runtime.process import WorkerProcess
 from rowlift.runtime.supervisor import Supervisor
+from rowlift.server.designer.beginning import Beginning
 
 CALL_SECONDS = 10.0
 PREVIEW_SECONDS = 20.0
@@ -38,7 +39,7 @@ class _Impatient(WorkerProcess):
         self.hurry: Hurry | None = None
         self.late_op: int | None = None
         self.lost = False
-        self.on_loss: Any = None
+        self.on_loss: Callable[[], None] | None = None
 
     def interrupt(self, record: int, op: int) -> None:
         if not self.hurry:
@@ -79,6 +80,7 @@ class Bench:
         self._process.on_loss = self.cancel
         self._cancelled = False
         self._working = threading.Lock()
+        self.beginning = Beginning()
 
     @property
     def hurry(self) -> Hurry | None:
@@ -125,6 +127,7 @@ class Bench:
         self.cancel()
         with self._working:
             self._supervisor.close()
+        self.beginning.release()
 
 
 class Benches:

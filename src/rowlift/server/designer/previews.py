@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import closing
 from typing import TypeVar
 
 from msgspec import Struct
@@ -15,19 +14,17 @@ from starlette.requests import ClientDisconnect, Request
 from rowlift.catalog import Catalog
 from rowlift.engine.result import INPUT
 from rowlift.model.errors import PipelineError
-from rowlift.model.flow import Sample, Wanted
 from rowlift.model.specs import FieldsStep, PipelineSpec
+from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
-from rowlift.runtime.preview import Change, StepPreview, differs, preview
-from rowlift.runtime.rehearsal import explain, source_of
+from rowlift.runtime.preview import Change, StepPreview, differs, preview_source
+from rowlift.runtime.rehearsal import explain
 from rowlift.runtime.report import FunctionReport
 from rowlift.server.designer.benches import CALL_SECONDS, PREVIEW_SECONDS, Bench, Benches
 
 _Answer = TypeVar("_Answer")
 
 _OPTIONS = Options(timeout=CALL_SECONDS)
-_FIRST_BYTES_A_RECORD = 512
-_GROWTH = 8
 _LIFTING_BYTES = 16 << 10
 _SECONDS_TO_FINISH_UNASKED = 0.5
 """Most previews end sooner than a new worker would start."""
@@ -78,34 +75,16 @@ def previewed(
     if last_step is not None and last_step > count:
         raise PipelineError(f"there is no step {last_step}", f"the pipeline has {count}")
     # A step that does nothing shows the input, of which a preview has only what was turned away.
-    spec = replace(_reading_enough(spec, catalog, records), steps=(FieldsStep("", ()), *spec.steps))
+    spec = replace(spec, steps=(FieldsStep("", ()), *spec.steps))
     last = 1 + (count if last_step is None else last_step)
-    found = preview(spec, catalog, _OPTIONS, bench, records=records, last_step=last)
+    source = bench.beginning.of(Inputs(spec, catalog, _OPTIONS), spec.limits, records)
+    found = preview_source(
+        spec, catalog, source, bench, records=records, timeout=_OPTIONS.timeout, last_step=last
+    )
     read = [change for step in found if step.number <= 1 for change in step.changes]
     steps = [StepPreview(0, INPUT, sorted(read, key=lambda change: change.line))]
     steps += [replace(step, number=step.number - 1) for step in found if step.number > 1]
     return _cut_short(steps, bench) if bench.hurry else Preview(steps)
-
-
-def _reading_enough(spec: PipelineSpec, catalog: Catalog, records: int) -> PipelineSpec:
-    """A preview decodes one whole chunk, so that should hold the sample and little more."""
-    size = records * _FIRST_BYTES_A_RECORD
-    while size < spec.limits.chunk_bytes:
-        small = replace(spec, limits=replace(spec.limits, chunk_bytes=size))
-        if _first_chunk_suffices(small, catalog, records):
-            return small
-        size *= _GROWTH
-    return spec
-
-
-def _first_chunk_suffices(spec: PipelineSpec, catalog: Catalog, records: int) -> bool:
-    with closing(source_of(spec, catalog, _OPTIONS)) as source:
-        size = source.probe(Wanted()).size
-        if size is not None and size <= spec.limits.chunk_bytes:
-            return True
-        chunk = next((it for it in source.chunks() if not isinstance(it, Sample)), None)
-        decoded = chunk and chunk.decode(False)
-        return not decoded or len(decoded.records) + len(decoded.unreadable) >= records
 
 
 def _cut_short(steps: list[StepPreview], bench: Bench) -> Preview:

@@ -50,10 +50,14 @@ class Draft(Strict):
     yaml: str
     sample: Source | None = None
 
-    def spec(self, workspace: Workspace, text: str | None = None) -> PipelineSpec:
-        """With the sample for its input."""
+    def written(self, workspace: Workspace, text: str | None = None) -> PipelineSpec:
         file = workspace.files.pipeline(self.path)
-        spec = load_pipeline_text(self.yaml if text is None else text, file)
+        return load_pipeline_text(self.yaml if text is None else text, file)
+
+    def spec(self, workspace: Workspace, text: str | None = None) -> PipelineSpec:
+        return self.on_sample(workspace, self.written(workspace, text))
+
+    def on_sample(self, workspace: Workspace, spec: PipelineSpec) -> PipelineSpec:
         return replace(spec, input=_input(workspace, spec.input, self.sample))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import re
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -64,6 +65,7 @@ def _pasted(pasted: Pasted) -> list[dict[str, Any]]:
     shared = {
         "content_type": pasted.content_type,
         "device": pasted.device,
+        "time": time_text(time.time_ns() // 10**9 * 10**9),
         "path": "/" + pasted.path.removeprefix("/"),
     }
     return [
@@ -96,8 +98,12 @@ def _stored(workspace: Workspace, device: str | None) -> list[dict[str, Any]]:
         if database:
             connection, room = stack.enter_context(database.read()), _MOST_STORED_BYTES
             query += f" ORDER BY time DESC LIMIT {MOST_RECORDS}"
-            for time, sender, data in connection.execute(query, [device] if device else []):
-                message = {"device": sender or None, "time": time_text(time), "content_type": JSON}
+            for moment, sender, data in connection.execute(query, [device] if device else []):
+                message = {
+                    "device": sender or None,
+                    "time": time_text(moment),
+                    "content_type": JSON,
+                }
                 messages.append(message | {"data_base64": data.encode()})
                 if (room := room - len(data)) < 0:
                     break

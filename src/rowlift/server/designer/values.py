@@ -14,8 +14,6 @@ from rowlift.model.errors import Invalid
 
 _TYPES: tuple[tuple[Any, str], ...] = (
     (str, "string"),
-    (type(None), "null"),
-    (bool, "boolean"),
     (int, "int"),
     (float, "float"),
     (Decimal, "decimal"),
@@ -26,10 +24,13 @@ _TYPES: tuple[tuple[Any, str], ...] = (
     (dict, "record"),
     (list | tuple, "array"),
 )
+_SHOWN_AS_PRINTED = {int: "int", float: "float", Decimal: "decimal", date: "date"}
+_CONSTANTS = {None: ("null", "null"), True: ("boolean", "true"), False: ("boolean", "false")}
 
 
 def safe_text(text: str) -> str:
-    return secrets.redact(text).encode(errors="backslashreplace").decode()
+    text = secrets.redact(text)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def as_json(value: Any) -> Raw:
@@ -54,6 +55,10 @@ def as_cell(value: Any) -> tuple[str, str]:
     """The name of its type, and its text."""
     if type(value) is str:
         return "string", safe_text(value)
+    if type(value) in _SHOWN_AS_PRINTED and (type(value) is not int or value.bit_length() < 64):
+        return _SHOWN_AS_PRINTED[type(value)], secrets.redact(str(value))
+    if value is None or type(value) is bool:
+        return _CONSTANTS[value]
     kind = next((name for it, name in _TYPES if isinstance(value, it)), type(value).__name__)
     if kind in ("record", "array"):
         return kind, bytes(as_json(value)).decode()

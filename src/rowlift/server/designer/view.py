@@ -13,7 +13,7 @@ from rowlift.engine.lower import lower
 from rowlift.formats.messages import record_of
 from rowlift.model.errors import Invalid, Place, RowliftError
 from rowlift.model.messages import Message
-from rowlift.model.specs import Limits
+from rowlift.model.specs import Limits, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.preview import Body, Change, StepPreview
 from rowlift.runtime.report import FunctionReport
@@ -37,29 +37,41 @@ class Viewer:
         self._workspace, self._draft = workspace, draft
         self._file = str(workspace.files.pipeline(draft.path))
         self._records: list[Shown] = []
+        self._cells: dict[tuple[object, int], tuple[object, tuple[str, str, str]]] = {}
         self._positions: dict[tuple[int, Body | None], int] = {}
 
     def view(self, bench: Bench, records: int) -> Shown:
         """After an error, it still shows the steps above the one that has it."""
         try:
-            return self._shown(self._preview(None, bench, records))
+            spec = self._draft.written(self._workspace)
+            return self._shown(self._preview(spec, bench, records)) | self._endpoint_error(spec)
         except RowliftError as error:
             failure = self.error(error)
         with suppress(RowliftError):
             if self._draft.sample and bench.reusable:
                 text = without_steps_from(self._draft.yaml, failure["line"] or 0)
-                return self._shown(self._preview(text, bench, records)) | {"error": failure}
+                spec = self._draft.written(self._workspace, text)
+                return self._shown(self._preview(spec, bench, records)) | {"error": failure}
         return self._shown(Preview([])) | {"error": failure}
 
-    def _preview(self, text: str | None, bench: Bench, records: int) -> Preview:
-        spec, catalog = self._draft.spec(self._workspace, text), self._workspace.catalog()
-        if text is None and spec.output:
-            # A preview has no use for it, and would pass over a mistake in it.
-            catalog.resolve_endpoint(spec.output, "destination")
+    def _preview(self, written: PipelineSpec, bench: Bench, records: int) -> Preview:
+        spec, catalog = self._draft.on_sample(self._workspace, written), self._workspace.catalog()
         if spec.input:
             return previewed(spec, catalog, bench, records)
         lower(spec, catalog)
         return Preview([])
+
+    def _endpoint_error(self, spec: PipelineSpec) -> Shown:
+        """A preview has no use for the output, and reads a sample in place of the input."""
+        catalog = self._workspace.catalog()
+        try:
+            if spec.input:
+                catalog.resolve_endpoint(spec.input, "source")
+            if spec.output:
+                catalog.resolve_endpoint(spec.output, "destination")
+        except RowliftError as error:
+            return {"error": self.error(error)}
+        return {}
 
     def _shown(self, preview: Preview) -> Shown:
         steps = [self._step(step) for step in preview.steps]
@@ -120,15 +132,27 @@ class Viewer:
             row = record_of(Message(payload, given.content_type), Limits().nesting)
         except Invalid:
             row = {}
-        self._records.append(_described(row, given))
+        self._records.append(self._described(row, given))
         return len(self._records) - 1
 
     def _record(self, row: Row, body: Body | None) -> int:
         """What one step leaves is what the next finds, and is sent once."""
         if (id(row), body) not in self._positions:
             self._positions[id(row), body] = len(self._records)
-            self._records.append(_described(row, body))
+            self._records.append(self._described(row, body))
         return self._positions[id(row), body]
+
+    def _described(self, row: Row, body: Body | None) -> Shown:
+        fields = [self._cell(*pair) for pair in row.items()]
+        return {"fields": fields, **(_message(body) if body else {})}
+
+    def _cell(self, name: object, value: object) -> tuple[str, str, str]:
+        """Most values pass most steps as the same object, which is spelt once."""
+        if not (known := self._cells.get((name, id(value)))):
+            kind, text = as_cell(value)
+            # Holding the value keeps its id from passing to another.
+            known = self._cells[name, id(value)] = value, (safe_text(str(name)), kind, _cut(text))
+        return known[1]
 
     def error(self, error: RowliftError) -> Shown:
         shown, place = self._workspace.shown, error.place
@@ -154,18 +178,14 @@ class Viewer:
         }
 
 
-def _described(row: Row, body: Body | None) -> Shown:
-    cells = ((safe_text(str(name)), *as_cell(value)) for name, value in row.items())
-    record: Shown = {"fields": [(name, kind, _cut(text)) for name, kind, text in cells]}
-    if body:
-        about = body.device, body.path, body.content_type, f"{body.size:,} B"
-        when = time_text(body.time) if 0 < body.time < 2**63 else None
-        record["about"] = [safe_text(fact) for fact in (*about, when) if fact]
-        if body.text is None:
-            record["payload"] = {"hex": b64decode(body.base64 or "")[: _LONGEST_TEXT // 4].hex()}
-        else:
-            record["payload"] = {"text": _cut(body.text)}
-    return record
+def _message(body: Body) -> Shown:
+    when = time_text(body.time) if 0 < body.time < 2**63 else None
+    facts = body.device, body.path, body.content_type, f"{body.size:,} B", when
+    if body.text is None:
+        payload = {"hex": b64decode(body.base64 or "")[: _LONGEST_TEXT // 4].hex()}
+    else:
+        payload = {"text": _cut(body.text)}
+    return {"about": [safe_text(fact) for fact in facts if fact], "payload": payload}
 
 
 def _cut(text: str) -> str:

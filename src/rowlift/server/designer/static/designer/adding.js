@@ -31,9 +31,16 @@ export async function addField(session, name) {
   session.emit("added");
 }
 
-export function moveStep(session, number, to) {
-  if (number < 1 || to < 1 || Math.max(number, to) > session.steps.length) return null;
-  return session.edit([{ op: "move", path: [...stepsPath(session.tree), number - 1], index: to - 1 }], { select: to });
+/** The selected step, unless `number` names another. A held key may ask again before it has moved. */
+export function moveStep(session, distance, number) {
+  let to;
+  const edits = (tree) => {
+    const from = number ?? session.selected;
+    if (Math.min(from, from + distance) < 1 || Math.max(from, from + distance) > session.steps.length) return [];
+    to = from + distance;
+    return [{ op: "move", path: [...stepsPath(tree), from - 1], index: to - 1 }];
+  };
+  return session.edit(edits, { select: () => to });
 }
 
 export async function removeStep(session, number) {
@@ -59,7 +66,7 @@ function isEditable({ tree, syntaxError }) {
 
 async function insertStep(session, value) {
   const index = Math.min(session.selected, session.steps.length);
-  const error = await session.edit([{ op: "insert", path: ["steps", index], ...value }], { select: index + 1 });
+  const error = await session.edit([{ op: "insert", path: ["steps", index], ...value }], { select: () => index + 1 });
   if (!error) session.emit("added");
 }
 

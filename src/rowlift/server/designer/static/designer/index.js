@@ -15,6 +15,7 @@ import { Session } from "./session.js";
 import { stepList } from "./steps.js";
 
 const SHEETS = ["layout", "forms", "code", "records", "dialogs"];
+const COMMAND = navigator.platform.startsWith("Mac") ? "metaKey" : "ctrlKey";
 const KEYS = [
   ["Ctrl+K", "Add a step"],
   ["Ctrl+S", "Save"],
@@ -57,9 +58,9 @@ export async function mount(element, project) {
     const key = event.key?.toLowerCase();
     if (document.querySelector("dialog") || !element.checkVisibility()) return;
     if (key === "f6") nextPane(panes, event.shiftKey ? -1 : 1);
-    else if ((event.ctrlKey || event.metaKey) && !event.altKey && Object.hasOwn(actions, key)) {
+    else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key)) {
       // A name that is being typed is taken when its control is left.
-      if (key === "s" && event.target.matches("input.name")) event.target.blur();
+      if (event.target.matches("input.name")) event.target.blur();
       act(key, event.shiftKey);
     } else return;
     event.preventDefault();
@@ -105,13 +106,13 @@ function toolbar(act) {
 
 function showKeys() {
   const rows = KEYS.map(([keys, what]) => h("tr", h("td", what), h("td", h("kbd", keys))));
-  return dialog("Keyboard shortcuts", () => [h("table.table", h("tbody", rows)), h("p.hint", "On a Mac, ⌘ also stands for Ctrl.")]);
+  return dialog("Keyboard shortcuts", () => [h("table.table", h("tbody", rows)), h("p.hint", "On a Mac, ⌘ stands for Ctrl.")]);
 }
 
 function nextPane(panes, step) {
   const next = panes.at((panes.findIndex((pane) => pane.contains(document.activeElement)) + step) % panes.length);
   if (next.matches(".inspector")) session.emit("enter");
-  else (next.querySelector('ol, .grid') ?? next.querySelector("button"))?.focus();
+  else (next.querySelector("ol, .grid") ?? next.querySelector("button"))?.focus();
 }
 
 function acceptFiles(element) {

@@ -72,7 +72,7 @@ export function inspector(session) {
     if (number && number !== session.selected && !session.syntaxError) session.select(number);
   }
 
-  yaml.area.addEventListener("keyup", selectAtCaret);
+  yaml.area.addEventListener("keyup", ({ key }) => /^(Arrow|Page|Home|End)/.test(key) && selectAtCaret());
   yaml.area.addEventListener("click", selectAtCaret);
   session.on("text", () => asYaml && yaml.setValue(session.text));
   session.on("outline", (change) => (change.rebuild || shown !== session.selected ? rebuild() : follow()));

@@ -59,11 +59,16 @@ export class Session {
   }
 
   get sample() {
+    return this.chosenSample ?? this.ownSample;
+  }
+
+  /** The pipeline's input, if that is a file. */
+  get ownSample() {
     const input = at(this.tree, "input");
     const isFile = ["", "file"].includes(at(input, "type")?.text ?? "");
     const path = input && isFile && (at(input, "path") ?? at(input, "parameters", "path") ?? input);
     const label = path?.text || path?.items?.map((it) => it.text).join(", ");
-    return this.chosenSample ?? (label ? { label, source: { kind: "input" } } : null);
+    return label ? { label, source: { kind: "input" } } : null;
   }
 
   /** What every request that runs the pipeline says. */
@@ -108,7 +113,7 @@ export class Session {
 
   /**
    * `edits` may be a function of the tree, called once earlier edits are in. Resolves to the error,
-   * if any. `typing` is the control that is being typed in, and `select` the step to show afterwards.
+   * if any. `typing` is the control that is being typed in, and `select()` gives the step to show then.
    */
   edit(edits, { typing, select } = {}) {
     const last = this.#waiting.at(-1);
@@ -163,7 +168,7 @@ export class Session {
     if (edits.length && answer.error) return answer.error;
     this.syntaxError = answer.error;
     this.tree = answer.tree ?? this.tree;
-    this.selected = job.select ?? this.selected;
+    this.selected = job.select?.() ?? this.selected;
     if (edits.length && answer.text !== text) {
       this.history.note(text, job.typing);
       this.text = answer.text;

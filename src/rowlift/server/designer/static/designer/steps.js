@@ -14,7 +14,7 @@ export function stepList(session) {
   function onkeydown(event) {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     const number = session.selected;
-    if (step && event.altKey) moveStep(session, number, number + step);
+    if (step && event.altKey) moveStep(session, step);
     else if (step) session.select(order()[order().indexOf(number) + step] ?? number);
     else if (event.key === "Delete" || event.key === "Backspace") removeStep(session, number);
     else if (event.key === "Enter") session.emit("enter");
@@ -33,7 +33,7 @@ export function stepList(session) {
         event.currentTarget.dataset.drop = dragged < number ? "below" : "above";
       },
       ondragleave: (event) => delete event.currentTarget.dataset.drop,
-      ondrop: () => dragged && moveStep(session, dragged, number),
+      ondrop: () => dragged && moveStep(session, number - dragged, dragged),
     };
   }
 

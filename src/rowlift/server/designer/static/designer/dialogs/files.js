@@ -16,6 +16,7 @@ export async function openAnother(session) {
   const text = `${session.path} has changes that are not saved.`;
   if (session.unsaved && !(await confirmed("Discard the changes?", text, "Discard"))) return;
   await session.open(chosen.label);
+  if (session.ownSample) session.useSample(null);
 }
 
 export async function save(session) {

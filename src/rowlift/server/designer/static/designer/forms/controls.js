@@ -81,7 +81,7 @@ export function checkbox(holder, key, { on = "true", ...attributes } = {}) {
 
 /** The control for a parameter as the catalogue describes it. */
 export function parameterInput(holder, { name, kind, options, required, fallback, label, description }) {
-  const placeholder = fallback ?? (/^a map/.test(label) ? "{name: value}" : /^a list/.test(label) ? "[a, b]" : required ? label : "");
+  const placeholder = fallback ?? (/^a map/.test(label) ? "{name: value}" : /^a list/.test(label) ? "[a, b]" : required && label !== "text" ? label : "");
   const unset = ["", fallback ? `${fallback} (default)` : required ? "Choose…" : "Not set"];
   const control = kind === "choice"
     ? choiceInput(holder, name, [unset, ...options], { "aria-required": required })

@@ -33,7 +33,7 @@ function sampleCard(form) {
     session.limit = Number(target.value);
     session.emit("sample");
   };
-  const own = session.chosenSample && at(session.tree, "input");
+  const own = session.chosenSample && session.ownSample;
   return h("section.card.stack.rule", { "aria-label": "Sample" },
     h(".row", icon("file"), label, h("span.grow"),
       select(LIMITS.map((it) => [it, `${it} records`]), String(session.limit), { "aria-label": "Size of the sample", onchange })),

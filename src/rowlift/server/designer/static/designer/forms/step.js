@@ -35,8 +35,8 @@ function heading(form, path) {
   const number = session.selected;
   const name = textInput(new Holder(form, path), "name", { placeholder: `step ${number}`, "aria-label": "Name of the step", class: "grow title", index: 0 });
   return h(".row.tight", name,
-    iconButton("up", "Move the step up", () => moveStep(session, number, number - 1), { disabled: number === 1, "data-key": "up" }),
-    iconButton("down", "Move the step down", () => moveStep(session, number, number + 1), { disabled: number === session.steps.length, "data-key": "down" }),
+    iconButton("up", "Move the step up", () => moveStep(session, -1), { disabled: number === 1, "data-key": "up" }),
+    iconButton("down", "Move the step down", () => moveStep(session, 1), { disabled: number === session.steps.length, "data-key": "down" }),
     iconButton("remove", "Delete the step", () => removeStep(session, number)));
 }
 

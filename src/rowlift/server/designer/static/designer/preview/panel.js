@@ -20,7 +20,7 @@ export function previewPanel(session, refresh) {
   const [bar, notices, body] = [h("header.bar.row"), h(".notices"), h(".records")];
   const detail = h(".detail", { hidden: true });
   const element = h("section.preview", { "aria-label": "Preview" }, bar, notices, body, detail);
-  const chosen = { layout: null, shown: "all", side: "delivered" };
+  const chosen = { layout: "grid", shown: "all", side: "delivered" };
   const choose = (key) => (value) => {
     chosen[key] = value;
     render();
@@ -53,14 +53,14 @@ export function previewPanel(session, refresh) {
     const { lines, columns } = tableOf(receives ? step.delivered : selected === OUTPUT ? passing : step.rows, view.records);
     const counts = Object.entries(SHOWN).map(([key, test]) => [key, lines.filter(test).length]);
     const shown = counts.find(([key, count]) => key === chosen.shown && count)?.[0] ?? "all";
-    const layout = chosen.layout ?? (lines.some((it) => it.record?.payload) && !columns.length ? "raw" : "grid");
+    const layout = columns.length || !lines.length ? chosen.layout : "raw";
     const title = number === INPUT && selected !== OUTPUT ? "The sample" : selected === OUTPUT && reached ? "What the output receives" : `After ${number ? step.name : "the input"}`;
     const options = counts.filter(([key, count]) => count || key === "all").map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count} ${key}`]);
     refill(bar,
       delivers ? tabs("Side", [["delivered", "What it would receive"], ["passed", "What passes on"]], chosen.side, choose("side")) : h("h2.clip", title),
       h("span.grow"),
       select(options, shown, { "aria-label": "Records to show", "data-key": "shown", onchange: ({ target }) => choose("shown")(target.value) }),
-      tabs("Layout", [["grid", "Grid"], ["raw", "Raw"]], layout, choose("layout")),
+      columns.length > 0 && tabs("Layout", [["grid", "Grid"], ["raw", "Raw"]], layout, choose("layout")),
       again);
     const some = lines.filter(SHOWN[shown]);
     const inspect = (line, column) => (fill(detail, cellDetail(line, column)).hidden = false);
