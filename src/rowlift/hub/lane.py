@@ -35,7 +35,7 @@ from rowlift.store.rejects import Reason
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.04
 """Batches start no closer than this unless they are full, since each has a fixed cost."""
 _SECONDS_TO_START = 5.0
 _TRIES = 3
