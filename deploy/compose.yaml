@@ -3,7 +3,7 @@ name: rowlift
 services:
   rowlift:
     build: ..
-    image: rowlift:0.1.0
+    image: rowlift:0.2.0
     init: true
     restart: unless-stopped
     stop_grace_period: 90s

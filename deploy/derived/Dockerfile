@@ -1,5 +1,5 @@
 # An image with your own transformers, their dependencies and your plans.
-ARG ROWLIFT_IMAGE=rowlift:0.1.0
+ARG ROWLIFT_IMAGE=rowlift:0.2.0
 
 FROM ${ROWLIFT_IMAGE} AS build
 USER 0

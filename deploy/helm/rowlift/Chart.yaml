@@ -1,5 +1,5 @@
 apiVersion: v2
 name: rowlift
 description: Runs plain Python on device messages and generated files, and accounts for every record.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
