@@ -65,7 +65,7 @@ def rowlift(folder, **pipeline):
 
 
 def write(kind, service, count, folder, ours):
-    with kind.opened(service, folder) as target, ExitStack() as stack:
+    with kind.opened(service, folder) as target:
         parameters, file = target.parameters(target.service), folder / "in.jsonl"
         file.write_bytes(b"\n".join([*payloads(count, target.record), b""]))
         source = {"path": str(file)}
@@ -73,8 +73,10 @@ def write(kind, service, count, folder, ours):
         command += [kind.__module__, kind.__name__]
         if ours:
             if kind.needs_device:
-                topic = stack.enter_context(filled_kafka(count)) | {"stop_at_end": True}
-                source = {"type": "kafka", "parameters": topic}
+                lines = enumerate(file.read_bytes().splitlines())
+                line = b'{"device":"d%d","data":%b}\n'
+                file.write_bytes(b"".join(line % (n % 999, it) for n, it in lines))
+                source["format"] = "messages"
             last = {"destination": {"type": kind.type, "parameters": parameters}}
             command = rowlift(folder, input=source, steps=[*kind.steps, last])
         taken = timed(command, target.environment)
