@@ -105,7 +105,7 @@ async function sendEach(filter) {
 }
 
 function sentence({ field, message }) {
-  return field && !message.startsWith(field) ? `${field}: ${message}` : message;
+  return field && !message.startsWith(`${field} `) ? `${field}: ${message}` : message;
 }
 
 /** Resolves to true if it is to be replayed. */
