@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
 from rowlift.catalog.paths import shown
+from rowlift.model.credentials import masked
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.functions import ROLE_ARGUMENTS, Code, Role
 
@@ -65,7 +67,7 @@ def padded(code: Code) -> str:
 def place_in(code: Code, line: int, column: int = 0, width: int = 0) -> Place:
     lines = code.source.split("\n")
     index = line - code.first_line
-    text = lines[index] if 0 <= index < len(lines) else ""
+    text = masked(lines[index]) if 0 <= index < len(lines) else ""
     return Place(shown(code.file), line, column, width, text)
 
 
@@ -87,11 +89,17 @@ def compiled(code: Code, flags: int = 0) -> Any:
         raise PipelineError(cause, "", Place(code.file, code.first_line)) from None
 
 
-def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
-    """Raise PipelineError for what is sure to be wrong, and leave the rest to loading."""
+@lru_cache(maxsize=8)
+def _parsed(code: Code) -> tuple[ast.Module, list[tuple[str, ast.AST]]]:
+    """Its tree, and the names that it binds. Many steps may name functions of one module."""
     compiled(code)
     tree: ast.Module = compiled(code, ast.PyCF_ONLY_AST)
-    bindings = [(bound, node) for node in _in_scope(tree) if (bound := _bound_by(node))]
+    return tree, [(bound, node) for node in _in_scope(tree) if (bound := _bound_by(node))]
+
+
+def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
+    """Raise PipelineError for what is sure to be wrong, and leave the rest to loading."""
+    tree, bindings = _parsed(code)
     names = {bound for bound, _ in bindings}
     if name not in names:
         hidden = any(isinstance(it, ast.Global) and name in it.names for it in ast.walk(tree))

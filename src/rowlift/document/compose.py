@@ -126,7 +126,7 @@ class _Composer:
         if name in self._anchors:
             raise PipelineError(f"*{name} stands inside its own anchor", "write it out", place)
         raise PipelineError(
-            f"there is no anchor {quoted('&' + name)} above this alias",
+            f"there is no anchor {_if_shown(name, '&' + name, place)}above this alias",
             "define it first, or put the value in quotes if it is text, such as a glob",
             place,
         )
@@ -140,11 +140,17 @@ class _Composer:
 
 def _check_tag(tag: str | None, place: Place) -> None:
     if tag is not None and not (tag.startswith(_STANDARD_TAG) and tag.split(":")[-1] in _TAGS):
+        written = tag.replace(_STANDARD_TAG, "!!")
         raise PipelineError(
-            f"the tag {quoted(tag.replace(_STANDARD_TAG, '!!'))} is not supported",
+            f"the tag {_if_shown(written, written, place)}is not supported",
             'remove it, or put the value in quotes if it is text that starts with "!"',
             place,
         )
+
+
+def _if_shown(written: str, name: str, place: Place) -> str:
+    """A password that starts with * or ! is read as an alias or a tag, and the excerpt hides it."""
+    return f"{quoted(name)} " if written in place.text else ""
 
 
 def _scalar(event: Any, place: Place) -> Node:

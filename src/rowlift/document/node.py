@@ -16,6 +16,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.model.credentials import is_private, masked
 from rowlift.model.errors import PipelineError, Place, nearest
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -84,7 +85,7 @@ class Node(Struct, frozen=True):
         if self.is_blank:
             return self.error(f"{self.label} has no value", fix or f"give it {wanted}")
         if isinstance(self.content, str):
-            found = quoted(self.content)
+            found = "what is written" if is_private(self.key or "") else quoted(self.content)
         else:
             found = "a list" if self.is_list else "a mapping"
         return self.error(f"{self.label} must be {wanted}, not {found}", fix)
@@ -197,7 +198,7 @@ def quoted(text: str) -> str:
     """Text for a message: short, on one line, with invisible characters spelled out."""
     shown = "".join(
         character if character.isprintable() else ascii(character)[1:-1]
-        for character in text[:_LONGEST_QUOTE]
+        for character in masked(text)[:_LONGEST_QUOTE]
     )
     return f'"{shown}..."' if len(text) > _LONGEST_QUOTE else f'"{shown}"'
 

@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
+from rowlift.model.credentials import masked_lines
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import Limits
 
@@ -64,10 +65,11 @@ class Text:
         self.text = text.replace("\r\n", "\n").replace("\r", "\n")
         self.file = file
         self.lines = self.text.split("\n")
+        self._shown = list(masked_lines(self.lines))
 
     def place(self, line: int, column: int, width: int = 1) -> Place:
         """From a line and column that count from 0."""
-        written = self.lines[line]
+        written = self._shown[line]
         if len(written) > _EXCERPT_WIDTH:
             start = max(column - _EXCERPT_WIDTH // 2, 0)
             written, column = written[start : start + _EXCERPT_WIDTH], column - start

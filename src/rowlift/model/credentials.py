@@ -1,0 +1,107 @@
+"""Recognises credentials that are written out in a file, so that an excerpt need not show them.
+
+A line with an error may be no valid YAML, so this goes by its looks. Each hidden character becomes
+an asterisk, which keeps a marker under the right column.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+_PRIVATE_NAME = (
+    "pass(word|wd|phrase)|secret|token|credential|authorization|cookie|service_account"
+    "|(access|account|api|private|project)_?key|[-_]key$|-key|conn_str|^p(ass|wd)$"
+)
+_MISTYPED = ("password", "token", "secret", "authorization", "serviceaccount", "connstr")
+_LONGEST_NAME = 64
+
+_NAME = r"""(?<![\w$-])(?<!\$\{)(?<!://)([\w-]++)["']?(?:[ \t]*+([:=])[ \t]*+|[ \t]++)"""
+_QUOTED = r""""((?:[^"\\]|\\.)*+)"?|'((?:[^']|'')*+)'?"""
+_PASSWORD_IN_ADDRESS = r"://[^/:@\s]*+:((?:(?!://)\S)+)@"
+_IN_QUERY = r"""(?i)[?&;](?:key|sig|signature|code|auth)=([^&;"'\s]+)"""
+_REFERENCE = r"(\w+ )?\$(\{\w+\}|[A-Z_][A-Z0-9_]*)|\$[a-z_][a-z0-9_]*"
+_OPENS_BLOCK = r"[ \t-]*+([\w-]++):[ \t]*+(?:([|>])[-+\d]*+)?[ \t]*+(?:#.*)?"
+
+
+@lru_cache(maxsize=1024)
+def is_private(name: str) -> bool:
+    """Whether a key's name says that its value is a credential."""
+    return bool(re.search(_PRIVATE_NAME, name, re.I))
+
+
+def masked(line: str) -> str:
+    """With the passwords of addresses hidden, and the values of keys that name a credential."""
+    pieces, done = [], 0
+    for start, end in sorted(_private_spans(line)):
+        if end > done and not re.fullmatch(_REFERENCE, line[start:end].rstrip()):
+            pieces += [line[done:start], "*" * (end - max(start, done))]
+            done = end
+    return "".join([*pieces, line[done:]])
+
+
+def masked_lines(lines: Iterable[str]) -> Iterator[str]:
+    """Likewise for a document, in which such a value may stand on the lines under its key."""
+    depth, is_text = None, False
+    for line in lines:
+        text = line.lstrip()
+        indent = len(line) - len(text)
+        if depth is not None and (indent > depth or not text):
+            # A mapping is no credential, but perhaps the rule for a field of that name.
+            if is_text or not re.match(r"[\w-]+:(\s|$)|[{#]", text):
+                yield line[:indent] + "*" * len(text)
+                continue
+        opening = re.fullmatch(_OPENS_BLOCK, line)
+        depth = opening.start(1) if opening and _looks_private(opening[1]) else None
+        is_text = bool(opening and opening[2])
+        yield masked(line)
+
+
+def _private_spans(line: str) -> Iterator[tuple[int, int]]:
+    if "://" in line:
+        for pattern in _PASSWORD_IN_ADDRESS, _IN_QUERY:
+            yield from (found.span(1) for found in re.finditer(pattern, line))
+    margin, done = len(line) - len(line.lstrip(" \t-")), 0
+    for found in re.finditer(_NAME, line):
+        # With no colon it counts only at the start, where the colon may have been forgotten.
+        is_key = found.start() >= done and (found[2] or found.start() == margin)
+        if is_key and _looks_private(found[1]) and (span := _value(line, found, margin)):
+            done = span[1]
+            yield span
+
+
+def _value(line: str, key: re.Match[str], margin: int) -> tuple[int, int] | None:
+    start = key.end()
+    if quoted := re.compile(_QUOTED).match(line, start):
+        return quoted.span(quoted.lastindex or 0)
+    if key[2] == "=":
+        # With spaces around the sign it is code, whose value is no literal.
+        pattern = r"""[^&;"'\s]+""" if line[start - 1] == "=" else None
+    elif re.compile(r"\{[\w\"' -]*+:|[|>][-+\d]*+\s*+$").match(line, start):
+        pattern = None
+    else:
+        pattern = ".+" if key.start() == margin else r"(?:\$\{\w+\}|\[[^\]]*+|[^,}])++"
+    plain = re.compile(pattern).match(line, start) if pattern else None
+    return plain.span() if plain else None
+
+
+def _looks_private(name: str) -> bool:
+    """A slip in the name is the likeliest reason to show its line."""
+    return len(name) <= _LONGEST_NAME and (is_private(name) or _is_mistyped(name))
+
+
+@lru_cache(maxsize=1024)
+def _is_mistyped(name: str) -> bool:
+    words = re.findall("[a-z]+", name.lower())
+    return any(not _slips().isdisjoint(_shortened(it)) for it in (*words, "".join(words)))
+
+
+@lru_cache(maxsize=1)
+def _slips() -> set[str]:
+    return {form for word in _MISTYPED for form in _shortened(word)}
+
+
+def _shortened(word: str) -> set[str]:
+    """Two words that differ by one slip share one of these."""
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
