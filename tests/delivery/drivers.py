@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from base64 import b64decode
 from contextlib import contextmanager
 
 from tests.server.support import Server
@@ -63,4 +64,7 @@ def _serve(target, parameters, records, meanwhile):
             return len(taken) + len(server.items("/api/rejects")) >= len(records)
 
         wait_for(settled, lambda: server.log)
-        return server.items("/api/rejects")
+        return [
+            it | {"record": it.get("data") or json.loads(b64decode(it["data_base64"]))}
+            for it in server.items("/api/rejects")
+        ]

@@ -45,7 +45,7 @@ def assert_holds(target, records, *, tried_again=False):
 
 
 def assert_rejected(rejects, records):
-    assert [it.get("record") or json.loads(it["raw"]) for it in rejects] == records
+    assert [it["record"] for it in rejects] == records
     assert all(error["code"] and error["message"] for it in rejects for error in it["errors"])
 
 
