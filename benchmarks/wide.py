@@ -158,13 +158,26 @@ def on_files(name, source, pipeline, interfaces, server, settings):
     return times
 
 
-def in_memory(name, source, pipeline, settings):
+def built(case, folder):
+    """With function objects, as a caller in Python has them."""
+    path = folder / "schema.yaml"
+    path.write_text(json.dumps({"steps": checking_steps(case._replace(unless=None))}))
+    pipeline = rowlift.load(path)
+    if case.unless:
+        tested, unwanted = case.unless
+        pipeline = pipeline.filter(lambda row: row[tested] != unwanted)
+    for step in case.steps:
+        pipeline = pipeline.field(step.field, step.load())
+    return pipeline
+
+
+def in_memory(name, source, settings):
     """A frame of flat records, or a list of the others."""
-    case, loaded = CASES[name], rowlift.load(pipeline, plugins=[ROOT])
+    case, pipeline = CASES[name], built(CASES[name], settings.scratch)
     frame = wide_polars.read(case, source).collect()
 
     def with_rowlift(data):
-        applied = loaded.apply(data)
+        applied = pipeline.apply(data)
         return applied.data, len(applied.rejects)
 
     def with_polars():
@@ -208,7 +221,7 @@ def run(settings):
                 if whole := [it for it in interfaces if it != "apply"]:
                     races.append(on_files(name, source, pipeline, whole, server, settings))
                 if "apply" in interfaces and source.is_file():
-                    races.append(in_memory(name, source, pipeline, settings))
+                    races.append(in_memory(name, source, settings))
                 for times in races:
                     peers = {it: times.pop(it) for it in (POLARS, LOOP) if it in times}
                     lines += [Line(name, rows, *it, peers) for it in times.items()]

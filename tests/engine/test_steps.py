@@ -302,3 +302,21 @@ def test_a_numpy_scalar_stands_for_its_python_value(people):
     clip = field_step("age", "import numpy; return numpy.clip(value, 0, 9)", nulls="skip")
     records, _ = people(AGE, clip)
     assert column(records, "age") == [9, None, 7]
+
+
+@pytest.mark.parametrize(
+    "steps, field",
+    [
+        ([field_step("a.b.c", "return float('nan')")], "a.b.c"),
+        ([field_step("a.b.c", "return {1}"), field_step("a.d", "return 1.5")], "a.b.c"),
+        ([field_step("a", "return value | {'d': {1}}"), field_step("a.b.c", "return 2.5")], "a.d"),
+        ([field_step("a.b.c", "return 2.5"), field_step("a", "return value | {'d': {1}}")], "a.d"),
+        ([field_step("a.b.c", "row['a']['d'] = float('inf'); return 1")], "a.d"),
+        ([field_step("a.e[]", "return float('nan')"), field_step("a.d", "return 1.5")], "a.e[0]"),
+    ],
+)
+def test_what_json_cannot_hold_is_found_wherever_a_nested_step_put_it(folder, steps, field):
+    folder.write("in.jsonl", '{"a":{"b":{"c":1},"d":2,"e":[3]}}\n')
+    folder.pipeline(*steps)
+    records, (reject,) = folder.both_lanes("in.jsonl")
+    assert (records, reject["errors"][0]["field"]) == ([], field)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowlift.api.arguments import caller
 from rowlift.api.results import Entry, Rejects
@@ -117,7 +118,7 @@ class MemorySource:
         self.chunk_count = len(self._starts)
 
     def probe(self, wanted: Wanted) -> Sample:
-        return self.data.sample(wanted, self._needed, self._limits)
+        return replace(self.data.sample(wanted, self._needed, self._limits), at_hand=True)
 
     def chunks(self) -> Iterator[_Chunk]:
         plan = self._plan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from datetime import date, datetime, time, timedelta
@@ -28,27 +28,32 @@ _MOST_ROWS_HERE = 100_000
 
 def copied(value: Any, deep: bool, nesting: int) -> Any:
     """A copy of its dicts and lists and, if `deep`, of other objects. Raises Invalid."""
+    try:
+        return value if type(value) in IMMUTABLE else _copy(value, deep, nesting)
+    except RecursionError:
+        raise too_deep(nesting) from None
 
-    def visit(value: Any, room: int) -> Any:
-        if type(value) in IMMUTABLE:
-            return value
-        if isinstance(value, dict | list) or type(value) is tuple:
-            if not room:
-                raise too_deep(nesting)
-            if isinstance(value, dict):
-                return {key: visit(item, room - 1) for key, item in value.items()}
-            items = [visit(item, room - 1) for item in value]
-            return tuple(items) if type(value) is tuple else items
+
+def _copy(value: Any, deep: bool, room: int) -> Any:
+    copy: Any
+    parts: Iterable[tuple[Any, Any]]
+    if isinstance(value, dict):
+        copy = value.copy() if type(value) is dict else dict(value.items())
+        parts = copy.items()
+    elif isinstance(value, list) or type(value) is tuple:
+        parts = enumerate(copy := list(value))
+    else:
         if deep:
             # What cannot be copied, such as a lock, is not data that a pure function changes.
             with suppress(TypeError):
                 return deepcopy(value)
         return value
-
-    try:
-        return visit(value, nesting)
-    except RecursionError:
-        raise too_deep(nesting) from None
+    if not room:
+        raise RecursionError
+    for key, item in parts:
+        if type(item) not in IMMUTABLE:
+            copy[key] = _copy(item, deep, room - 1)
+    return tuple(copy) if type(value) is tuple else copy
 
 
 class _Slice(Struct, frozen=True):
@@ -64,7 +69,7 @@ class _Slice(Struct, frozen=True):
         rows, unreadable = [], []
         for position, item in enumerate(items):
             try:
-                if not isinstance(item, Mapping):
+                if not isinstance(item, (dict, Mapping)):
                     raise Invalid.because(
                         "type", f"a record must be a dict, not {type(item).__name__}"
                     )

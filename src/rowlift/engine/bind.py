@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.paths import path_of, root_of, type_at
+from rowlift.engine.paths import EACH, Path, path_of, root_of, type_at
 from rowlift.engine.plan import (
     Check,
     Emit,
@@ -25,14 +27,17 @@ from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry
 from rowlift.model.names import slip_for
 from rowlift.model.specs import FieldRule
-from rowlift.model.types import PYTHON_CLASSES, Type
+from rowlift.model.types import PYTHON_CLASSES, Row, Type
 
 SPELLING_ROWS = 10_000
 _NAME_ROWS = 1000
 _SAFE_IN_JSON = {"string", "char", "byte", "short", "int", "long", "big_integer", "boolean", "date"}
 
+_Answer = TypeVar("_Answer")
 Reshape = Callable[[int, tuple[str, ...]], dict[str, str | None] | None]
 """Given an operation and its columns: each column after it, with the one that it was, if known."""
+_Reading = tuple[Callable[[Sequence[Row]], Any], Any]
+"""A question that was put to a sample's rows, and the answer."""
 
 
 def wanted_by(plan: Plan) -> Wanted:
@@ -56,11 +61,34 @@ def wanted_by(plan: Plan) -> Wanted:
 
 def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
     """Raises RunError if the header lacks a field that the pipeline needs."""
+    return _bind(plan, sample, reshape)[0]
+
+
+class Binder:
+    """Gives the very same plan for inputs that are alike, at little cost."""
+
+    def __init__(self, plan: Plan, reshape: Reshape) -> None:
+        self._plan, self._reshape = plan, reshape
+        self._last: tuple[Sample, Plan, list[_Reading]] | None = None
+
+    def bind(self, sample: Sample) -> Plan:
+        outward = replace(sample, source="", rows=(), first_line=1, skipped=0, size=None)
+        if self._last:
+            last, plan, readings = self._last
+            if last == outward and all(read(sample.rows) == found for read, found in readings):
+                return plan
+        plan, readings = _bind(self._plan, sample, self._reshape)
+        self._last = outward, plan, readings
+        return plan
+
+
+def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Reading]]:
     _refuse_endless_wait(plan, sample)
     plan = replace(plan, messages=sample.messages)
     if sample.messages:
         # Devices send what they have, so no field is owed, and no sample proves a spelling.
-        plan, sample = replace(plan, needs=()), replace(sample, stream=True, rows=(), plain=False)
+        plan = replace(plan, needs=(), watched=plan.needs)
+        sample = replace(sample, stream=True, rows=(), plain=False)
     splits = any(map(plan.splits, range(len(plan.ops))))
     outline = _Outline(sample, reshape)
     ops: list[Op] = []
@@ -78,7 +106,7 @@ def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
         else:
             op = outline.follow(index, op, traits)
         ops.append(op)
-    return replace(plan, ops=tuple(ops), ports=tuple(ports), needs=tuple(needs))
+    return replace(plan, ops=tuple(ops), ports=tuple(ports), needs=tuple(needs)), outline.readings
 
 
 def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
@@ -113,10 +141,18 @@ class _Outline:
         self.written: set[str] = set()
         self.reshaped = False
         self.computed: set[str] | None = set() if sample.plain else None
+        self.within: dict[str, frozenset[tuple[str, ...]]] = {}
+        self.readings: list[_Reading] = []
+
+    def _ask(self, question: Callable[[Sequence[Row]], _Answer]) -> _Answer:
+        """The only way to the sample's rows."""
+        answer = question(self.sample.rows)
+        self.readings.append((question, answer))
+        return answer
 
     def shape(self) -> Shape:
         computed = None if self.computed is None else frozenset(self.computed)
-        return Shape(tuple(self.columns), self.fixed, dict(self.types), computed)
+        return Shape(tuple(self.columns), self.fixed, dict(self.types), computed, dict(self.within))
 
     def settles(self, plan: Plan, need: Need) -> bool:
         """Whether nothing is left to check as records arrive. Raises if the header lacks it."""
@@ -128,11 +164,15 @@ class _Outline:
         # A name in a parameter is looked for in the input, which shows nothing that steps made.
         return not need.is_set and (self.reshaped or need.path[0] in self.written)
 
-    def _wrote(self, name: str, kind: str | None) -> None:
-        """`kind` is what the value is sure to be, if anything."""
+    def _wrote(self, name: str, kind: str | None, inner: Path = ()) -> None:
+        """`kind` is what the value is sure to be, if anything, and `inner` its path there."""
         self.written.add(name)
-        if self.computed is not None and kind not in _SAFE_IN_JSON:
-            self.computed.add(name)
+        if self.computed is None or kind in _SAFE_IN_JSON:
+            return
+        parts = self.within.pop(name, None) if name in self.computed else frozenset()
+        if parts is not None and inner and EACH not in inner:
+            self.within[name] = parts | {cast(tuple[str, ...], inner)}
+        self.computed.add(name)
 
     def follow(self, index: int, op: Set | Check | Keep | Map, traits: Traits) -> Op:
         if isinstance(op, Check):
@@ -155,8 +195,8 @@ class _Outline:
                 raise self._missing_required(op, name)
         spellings = self.sample.spellings
         if spellings is None:
-            rows = () if self.sample.stream else self.sample.rows
-            spellings = schema.settle(op.schema, rows, self.written)
+            settle = partial(schema.settle, op.schema, exclude=frozenset(self.written))
+            spellings = settle(()) if self.sample.stream else self._ask(settle)
         known = self.columns if self.sample.columns is not None else [*self.columns, *declared]
         columns = dict.fromkeys(schema.columns_after(op.schema, known))
         absent = tuple(name for name in declared if name not in columns) if self.fixed else ()
@@ -207,12 +247,13 @@ class _Outline:
             self.types[name] = Type(rule.returns)
         exempt = isinstance(rule.function.origin, Entry) and not rule.returns
         expect = expect if expect in PYTHON_CLASSES and not exempt else None
-        for written in {name, rule.name}:
-            self._wrote(written, expect)
+        self._wrote(rule.name, expect)
+        if name != rule.name:
+            self._wrote(name, expect, path_of(rule)[1:])
         return replace(op, expect=expect)
 
     def _refuse_near_miss(self, op: Set) -> None:
-        known = set(self.columns).union(*self.sample.rows)
+        known = self._ask(lambda rows: set[str]().union(*rows)).union(self.columns)
         if (name := op.rule.name) in known or not (close := slip_for(name, known - self.written)):
             return
         raise RunError(

@@ -7,7 +7,6 @@ import sysconfig
 from datetime import date, datetime
 from functools import cache
 from signal import SIG_DFL, SIGINT, getsignal
-from traceback import walk_tb
 from typing import Any
 
 import rowlift
@@ -59,23 +58,25 @@ def _where(error: BaseException) -> str:
 
 def place_of(error: BaseException) -> Place | None:
     """The innermost line of the user's own code, or failing that the outermost of a library's."""
-    lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-    foreign = [(file, line) for file, line in lines if not file.startswith(_own_files())]
-    users = [(file, line) for file, line in foreign if not file.startswith(_library_files())]
-    if not foreign:
-        return None
-    file, line = users[-1] if users else foreign[0]
-    return Place(_shown(file), line)
-
-
-@cache
-def _own_files() -> tuple[str, ...]:
-    return os.path.dirname(rowlift.__file__) + os.sep, "<rowlift"
+    found, step = None, error.__traceback__
+    while step:
+        owner = _owner_of(step.tb_frame.f_code.co_filename)
+        if owner == "user" or (owner == "library" and not found):
+            found = step
+        step = step.tb_next
+    return Place(_shown(found.tb_frame.f_code.co_filename), found.tb_lineno) if found else None
 
 
 @cache
 def _library_files() -> tuple[str, ...]:
     return *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen"
+
+
+@cache
+def _owner_of(file: str) -> str:
+    if file.startswith((os.path.dirname(rowlift.__file__) + os.sep, "<rowlift")):
+        return "rowlift"
+    return "library" if file.startswith(_library_files()) else "user"
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
+from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
 from rowlift.engine.paths import has_field, paths_in
 from rowlift.engine.plan import Check, Emit, Need, Plan, Traits
@@ -188,6 +189,8 @@ class _Trip:
             self._advance(len(ops) - direct if pause is None else pause, pause is not None)
         except Halt as halt:
             (original,) = self._decoded.originals([halt.origin])
+            if isinstance(self._decoded, GatheredRows):
+                original = self._decoded.placed(original)
             place = Place(original.source or "", original.line + (not original.source))
             raise RunError(halt.error.cause, halt.error.fix, halt.error.place or place) from None
         if pause is not None:
@@ -275,6 +278,7 @@ class _Trip:
             lifting=self._lifting,
             found=frozenset(found),
             missed=missed,
+            sightings={self._plan.watched[at]: it for at, it in ledger.sightings.items()},
             trace=trace,
             dropped=dropped,
             filtered=filtered_by(ledger),

@@ -52,7 +52,8 @@ class Kernels:
         if isinstance(op, Check):
             return self._check(index, op, table)
         if isinstance(op, Keep):
-            return self._run(index, partial(lift_filter, loaded[0], field=op.field), table)
+            lift = partial(lift_filter, loaded[0], field=op.field)
+            return self._run_within(self._seen_by(index, op.field), index, lift, table)
         if not isinstance(op, Set):
             if len(loaded) > 1:
                 raise NotLiftable("it is a record transform with a condition", None)
@@ -68,7 +69,24 @@ class Kernels:
             skip_nulls=rule.skip_nulls,
             expect=PYTHON_CLASSES[op.expect] if op.expect else None,
         )
-        return self._run(index, lift, table)
+        return self._run_within(self._seen_by(index, rule.name), index, lift, table)
+
+    def _seen_by(self, index: int, field: str | None) -> list[str] | None:
+        traits = self._plan.traits[index]
+        if traits.reshapes or traits.reads is None:
+            return None
+        return [*traits.reads] if field is None else [field, *traits.reads]
+
+    def _run_within(
+        self, names: list[str] | None, key: Hashable, lift: Callable[[Table], Kernel], table: Table
+    ) -> Outcome:
+        """A kernel spends time on each column, so it gets only those that it can read or set."""
+        if names is None:
+            return self._run(key, lift, table)
+        seen = {name: table.columns[name] for name in names if name in table.columns}
+        outcome = self._run(key, lift, Table(seen, table.height))
+        whole = Table(table.columns | outcome.table.columns, table.height)
+        return Outcome(whole, outcome.keep, outcome.doubtful)
 
     def _run(self, key: Hashable, lift: Callable[[Table], Kernel], table: Table) -> Outcome:
         if rest := self._resting.pop(key, None):
@@ -116,7 +134,8 @@ class Kernels:
     def _field(self, key: Hashable, field: FieldCheck, table: Table) -> Outcome:
         """One field that does not lift is converted value by value, and spares the others."""
         try:
-            return self._run(key, partial(lift_field, Loaded(field.convert), field.name), table)
+            lift = partial(lift_field, Loaded(field.convert), field.name)
+            return self._run_within([field.name], key, lift, table)
         except NotLiftable:
             self._unlifted.append(field.name)
         column = table.columns.get(field.name)

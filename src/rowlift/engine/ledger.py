@@ -67,6 +67,8 @@ class Ledger:
         self.unrouted: set[Lineage] = set()
         """In a trace: what the route passed over."""
         self.found, self.missed = [False] * count, [False] * count
+        self.sightings: dict[int, frozenset[str] | None] = {}
+        """By position among the plan's watched fields."""
         """By operation: whether some record had its field, and whether some record did not."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
         """By operation: the rows that it has emitted, and their numbers."""

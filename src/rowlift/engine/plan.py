@@ -150,6 +150,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     ports: tuple[Port, ...]
     needs: tuple[Need, ...] = ()
     """Once bound, only those that no header could vouch for."""
+    watched: tuple[Need, ...] = ()
+    """In place of `needs` for messages, which owe no field: their absence is only reported."""
     traits: tuple[Traits, ...] = ()
     timeout: float = 60
     """Seconds for each call to a function."""
@@ -160,6 +162,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether it sees only part of an input, so that a field may yet be in the rest."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
+    gathered_bytes: int = 0
+    """How much of several small inputs may share a chunk."""
     name: str = ""
     project: str = ""
     route: Route = Route()

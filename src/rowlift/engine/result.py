@@ -7,7 +7,9 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Emit, Need, Plan
 from rowlift.model.errors import Place, Problem
@@ -26,6 +28,9 @@ _INDEX = re.compile(r"\[\d+\]")
 
 Reason = tuple[str, str | None, str, str]
 """A step, a field, a code, and the class of an exception or the manner of a crash."""
+
+Sighting = frozenset[str] | None
+"""Of a watched field: None if a message had it, or else the fields of the first that did not."""
 
 
 class Tally(Struct):
@@ -90,6 +95,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """The plan's needs that some record meets."""
     missed: dict[Need, frozenset[str]]
     """Those that none does, with the fields that there are."""
+    sightings: dict[Need, Sighting] = {}
+    """For each watched field whose step a message reached."""
     trace: Trace | None = None
     dropped: list[Dropped] = []
     """For a plan that is served, in place of `rejects`."""
@@ -166,6 +173,8 @@ def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Rejec
     if decoded.unreadable:
         rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in decoded.unreadable]
         rejects.sort(key=lambda pair: pair[1].original.line)
+    if isinstance(decoded, GatheredRows):
+        return [(at, replace(it, original=decoded.placed(it.original))) for at, it in rejects]
     return rejects
 
 

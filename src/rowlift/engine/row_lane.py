@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.paths import path_of, slots
+from rowlift.engine.paths import EACH, holder_of, path_of, slots
 from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.model.functions import Loaded
@@ -58,7 +58,7 @@ class RowLane:
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
-        self._names: dict[str, Any] = {"snapshot": snapshot, "slots": slots, "Halt": Halt}
+        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, slots, holder_of, Halt)}
 
     def run(
         self,
@@ -130,11 +130,17 @@ class RowLane:
             return direct
         lines = [f"if {name} in row:", f"    found[{index}] = True", *indent(direct), "else:"]
         lines.append(f"    missed[{index}] = True")
-        if len(path) > 1:
+        if len(path) == 1:
+            return lines
+        nested = [f"found[{index}] = True", *self._assignment(index, op, "holder", "key")]
+        if EACH in path:
             places = f"slots(row, {self._name(path)}, {op.rule.new})"
-            nested = [f"found[{index}] = True", *self._assignment(index, op, "holder", "key")]
-            lines += indent([f"for holder, key, where in {places}:", *indent(nested)])
-            lines += ["    where = ''"]
+            lines += indent([f"for holder, key, where in {places}:", *indent(nested), "where = ''"])
+        else:
+            holder = f"holder_of(row, {self._name(path[:-1])}, {op.rule.new})"
+            present = "holder is not None" + ("" if op.rule.new else " and key in holder")
+            finding = f"holder, key = {holder}, {self._name(path[-1])}"
+            lines += indent([finding, f"if {present}:", *indent(nested)])
         return lines
 
     def _assignment(self, index: int, op: Set, holder: str, key: str) -> list[str]:

@@ -52,6 +52,8 @@ class Sample(Struct, frozen=True):
     """Whether its chunks hold messages, which may be in any format, rather than records."""
     endless: bool = False
     """Whether it goes on until it is stopped, as a broker's topic does."""
+    at_hand: bool = False
+    """Whether its chunks are in memory already, so that nothing is gained by reading ahead."""
 
 
 class Original(Struct, frozen=True):
@@ -126,6 +128,8 @@ class Shape(Struct, frozen=True):
     types: dict[str, Type] = {}
     computed: frozenset[str] | None = None
     """The only fields that can hold what no JSON reader gives, such as NaN. None means any."""
+    computed_within: dict[str, frozenset[tuple[str, ...]]] = {}
+    """For those of them that are records with only parts computed, the keys down to each part."""
     endless: bool = False
     """Whether there may never be a commit, so that each write must be safe when it returns."""
 

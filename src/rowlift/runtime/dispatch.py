@@ -13,7 +13,7 @@ from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sink, Source
-from rowlift.runtime.feed import Opened
+from rowlift.runtime.gathering import Opened
 from rowlift.runtime.outlets import Receipt, deliver, refuses
 from rowlift.runtime.patience import Patience, Verdict
 from rowlift.runtime.pool import Pool
@@ -53,11 +53,16 @@ class Dispatch:
     def begin(self, opened: Opened) -> None:
         self._input, self.line = opened.sample.source, opened.sample.first_line
         self._plan = opened.plan
-        self._report.skipped += opened.sample.skipped
-        if spellings := opened.plan.spellings:
-            self._report.spellings[self._input] = spellings
-        if absent := [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]:
-            self._report.absent[self._input] = absent
+        if opened.others:
+            self._input += f" to {opened.others[-1].source}"
+        spellings = opened.plan.spellings
+        absent = [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]
+        for sample in opened.sample, *opened.others:
+            self._report.skipped += sample.skipped
+            if spellings:
+                self._report.spellings[sample.source] = spellings
+            if absent:
+                self._report.absent[sample.source] = absent
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
         self.midway = True

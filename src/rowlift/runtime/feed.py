@@ -6,36 +6,37 @@ import pickle
 import queue
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.engine.bind import bind, missing_field, wanted_by
+from rowlift.engine.bind import Binder, missing_field, wanted_by
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
+from rowlift.runtime.gathering import Opened, gathered, may_share
 from rowlift.runtime.outlets import refuses
 from rowlift.runtime.pool import Pool
+from rowlift.runtime.unseen import UnseenFields
+from rowlift.secrets import printable
 
 _CHUNKS_AHEAD_PER_WORKER = 2
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
-
-
-class Opened(Struct, frozen=True):
-    """The results that follow are from this input."""
-
-    sample: Sample
-    plan: Plan
+"""A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
+_ROWS_TO_SHOW_FIELDS = 4
 
 
 Event = tuple[Opened | Result, Chunk | None]
 """A result comes with its chunk if a sink may refuse records, whose originals are there."""
+_Items = Iterator[tuple[Opened | Chunk | Paused, Any]]
+_Entry = tuple[Any, Any]
+"""An input and the needs that it is known to meet, or a future and its chunk."""
 
 
 class Feed:
@@ -43,7 +44,11 @@ class Feed:
         """Opens the first input. `plan` is surveyed but not bound."""
         self._plan, self._source, self._pool = plan, source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
-        self.first = self._open(source.probe(wanted_by(plan)))
+        self._binder = Binder(plan, self._reshape)
+        wanted = wanted_by(plan)
+        if plan.gathered_bytes and plan.needs:
+            wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
+        self.first = self._open(source.probe(wanted))
 
     def _open(self, sample: Sample) -> Opened:
         for op, traits in zip(self._plan.ops, self._plan.traits, strict=True):
@@ -52,7 +57,8 @@ class Feed:
                     f'step "{op.step}" must see every record first, and {sample.source} never ends',
                     "remove the step, or have it decide on each record as it comes",
                 )
-        return Opened(replace(sample, rows=()), bind(self._plan, sample, self._reshape))
+        plan = self._binder.bind(sample)
+        return Opened(replace(sample, rows=()), plan, alone=not may_share(plan, sample))
 
     def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
         if (index, columns) not in self._shapes:
@@ -65,84 +71,108 @@ class Feed:
         given = [(sink.encoder, refuses(sink)) for sink in sinks]
         traceable = any(traced for _, traced in given)
 
-        def with_encoders(opened: Opened) -> Opened:
-            ports = tuple(
-                replace(port, encoder=encoder, origins=port.origins or traced)
-                for port, (encoder, traced) in zip(opened.plan.ports, given, strict=True)
-            )
-            return Opened(opened.sample, replace(opened.plan, ports=ports))
+        bound = encoding = self._plan
 
-        items: Iterator[Any] = (
-            (with_encoders(self._open(item)), None)
-            if isinstance(item, Sample)
-            else (item, item if traceable else None)
-            for item in self._source.chunks()
+        def with_encoders(opened: Opened) -> Opened:
+            nonlocal bound, encoding
+            if opened.plan is not bound:
+                ports = tuple(
+                    replace(port, encoder=encoder, origins=port.origins or traced)
+                    for port, (encoder, traced) in zip(opened.plan.ports, given, strict=True)
+                )
+                bound, encoding = opened.plan, replace(opened.plan, ports=ports)
+            return replace(opened, plan=encoding)
+
+        rest = (self._open(it) if isinstance(it, Sample) else it for it in self._source.chunks())
+        read = (
+            with_encoders(it) if isinstance(it, Opened) else it for it in chain([self.first], rest)
         )
-        items = self._results(chain([(with_encoders(self.first), None)], items))
+        items: Iterator[Any] = self._results(
+            (it, it if traceable and not isinstance(it, Opened) else None) for it in gathered(read)
+        )
         for _ in range(sum(traits.observes for traits in self._plan.traits)):
             items = self._results(_after_all(items))
         if self._plan.partial or self.first.sample.endless:
             return items
         return _with_fields_confirmed(items, careful=any(sink.immediate for sink in sinks))
 
-    def _results(self, items: Iterator[tuple[Opened | Chunk | Paused, Any]]) -> Iterator[Any]:
-        """A thread reads ahead, since a source may block while results wait to be delivered."""
-        ahead: queue.Queue[Any] = queue.Queue(self._pool.size * _CHUNKS_AHEAD_PER_WORKER)
-        stopped = threading.Event()
-
-        def submit() -> None:
-            try:
-                plan = self._plan
-                found: set[Need] = set()
-                for item, chunk in items:
-                    if stopped.is_set():
-                        return
-                    if isinstance(item, Opened):
-                        # Workers recompile for each new plan, so many like files share one.
-                        plan, found = plan if item.plan == plan else item.plan, set()
-                        ahead.put((Opened(item.sample, plan), found))
-                    else:
-                        ahead.put((self._pool.submit("execute", plan, item, set(found)), chunk))
-                ahead.put(None)
-            except BaseException as error:
-                ahead.put(error)
-
-        threading.Thread(target=submit, daemon=True).start()
+    def _results(self, items: _Items) -> Iterator[Any]:
+        lead = _in_turn if self.first.sample.at_hand else _on_a_thread
+        stopped, most = threading.Event(), self._pool.size * _CHUNKS_AHEAD_PER_WORKER
+        entries = lead(self._submitted(items, stopped), most, stopped)
         found: set[Need] = set()
-        try:
-            while (entry := _next_of(ahead)) is not None:
-                if isinstance(entry, BaseException):
-                    raise entry
-                if isinstance(entry[0], Future):
-                    event, chunk = entry[0].result(), entry[1]
-                    found.update(getattr(event, "found", ()))
+        with closing(entries):
+            for head, tail in entries:
+                if isinstance(head, Future):
+                    while not head.done():
+                        wait([head], _SECONDS_BETWEEN_SIGNAL_CHECKS)
+                    found.update(getattr(head.result(), "found", ()))
+                    yield head.result(), tail
                 else:
-                    (event, found), chunk = entry, None
-                yield event, chunk
-        finally:
-            stopped.set()
-            while not ahead.empty():
-                if future := _future_of(ahead.get()):
-                    future.cancel()
+                    found = tail
+                    yield head, None
+
+    def _submitted(self, items: _Items, stopped: threading.Event) -> Iterator[_Entry]:
+        plan = self._plan
+        found: set[Need] = set()
+        for item, chunk in items:
+            if stopped.is_set():
+                return
+            if isinstance(item, Opened):
+                # Workers recompile for each new plan, so many like files share one.
+                plan = plan if item.plan == plan else item.plan
+                found = set() if item.alone else set(plan.needs)
+                yield replace(item, plan=plan), found
+            else:
+                yield self._pool.submit("execute", plan, item, set(found)), chunk
 
 
-def _future_of(entry: object) -> Future[Any] | None:
-    return entry[0] if isinstance(entry, tuple) and isinstance(entry[0], Future) else None
+def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:
+    ahead = deque(islice(entries, most))
+    try:
+        while ahead:
+            yield ahead.popleft()
+            ahead += islice(entries, 1)
+    finally:
+        _cancel(ahead)
+
+
+def _on_a_thread(
+    entries: Iterator[_Entry], most: int, stopped: threading.Event
+) -> Generator[_Entry, None, None]:
+    """Reads ahead, since a source may block while results wait to be delivered."""
+    ahead: queue.Queue[Any] = queue.Queue(most)
+
+    def read() -> None:
+        try:
+            for entry in entries:
+                ahead.put(entry)
+            ahead.put(None)
+        except BaseException as error:
+            ahead.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    try:
+        while (entry := _next_of(ahead)) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield entry
+    finally:
+        stopped.set()
+        while not ahead.empty():
+            _cancel([ahead.get()])
+
+
+def _cancel(entries: Iterable[object]) -> None:
+    for entry in entries:
+        if isinstance(entry, tuple) and isinstance(entry[0], Future):
+            entry[0].cancel()
 
 
 def _next_of(ahead: queue.Queue[Any]) -> Any:
-    """The next entry, once it is done if it is a future.
-
-    A Ctrl-C that lands just before a wait, or on another thread, does not end it, so each is short.
-    """
     while True:
         with suppress(queue.Empty):
-            entry = ahead.get(timeout=_SECONDS_BETWEEN_SIGNAL_CHECKS)
-            break
-    future = _future_of(entry)
-    while future and not future.done():
-        wait([future], _SECONDS_BETWEEN_SIGNAL_CHECKS)
-    return entry
+            return ahead.get(timeout=_SECONDS_BETWEEN_SIGNAL_CHECKS)
 
 
 class _Spool:
@@ -175,15 +205,25 @@ def _after_all(events: Iterator[Any]) -> Iterator[Any]:
     yield from spool.drain()
 
 
+def _warn(warnings: list[str]) -> None:
+    import logging
+
+    for text in warnings:
+        logging.getLogger("rowlift").warning(printable(text))
+
+
 def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
     """Fail on an input in which no record has a field, which a typo would otherwise leave as is."""
     opened: Opened | None = None
     found: set[Need] = set()
     missed: dict[Need, frozenset[str]] = {}
     held: _Spool | None = None
+    unseen = UnseenFields()
     with closing(events):
         for event, chunk in chain(events, [(None, None)]):
             if isinstance(event, Result):
+                if opened and event.sightings:
+                    _warn(unseen.note(opened.plan, event.sightings))
                 found |= event.found
                 missed = {
                     key: it for key, it in (event.missed | missed).items() if key not in found

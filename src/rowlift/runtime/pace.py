@@ -11,6 +11,7 @@ _COLUMNAR_SHARE = 8
 _ROWS_SHARE = 4
 """Rows take several times the memory of columns, and gain nothing from a large chunk."""
 _CHUNKS_PER_WORKER = 2
+_MOST_GATHERED_BYTES = 256 << 10
 _LEAST_PURE_BYTES = 64 << 10
 _LEAST_IMPURE_BYTES = 2 << 10
 """A function that may wait on something is worth sharing out even over a few records."""
@@ -22,6 +23,8 @@ class Pace(Struct, frozen=True):
     """As in a plan. 0 means that every chunk takes the column lane."""
     workers: int
     """How many will have work, if that is known."""
+    gathered_bytes: int = 0
+    """As in a plan."""
 
 
 def pace_of(
@@ -40,4 +43,5 @@ def pace_of(
         chunk = min(chunk, max(size // (workers * _CHUNKS_PER_WORKER) + 1, floor))
     # Many tiny files stay rows, since each table has a fixed cost.
     threshold = most_bytes if not tables else 0 if files == 1 else least // _COLUMNAR_SHARE
-    return Pace(chunk, threshold, min(workers, max(files, -(-size // chunk))))
+    gathered = min(chunk, _MOST_GATHERED_BYTES) if files > 1 else 0
+    return Pace(chunk, threshold, min(workers, max(files, -(-size // chunk))), gathered)

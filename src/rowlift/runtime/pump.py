@@ -25,7 +25,8 @@ from rowlift.engine.result import Result, Tally
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.runtime.dispatch import Dispatch, Rejects
-from rowlift.runtime.feed import Feed, Opened
+from rowlift.runtime.feed import Feed
+from rowlift.runtime.gathering import Opened
 from rowlift.runtime.patience import Patience, Verdict
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.report import Liftings, Report

@@ -15,6 +15,7 @@ from rowlift.formats.arrow.types import declared_types
 from rowlift.model.types import Type
 
 _NARROW = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
+_FEW_ROWS = 2000
 
 
 class PolarsFrame(Frame):
@@ -43,7 +44,9 @@ class PolarsFrame(Frame):
         return series.to_list() if _type_of(dtype) is None else series.to_arrow()
 
     def taken(self, positions: pl.Series) -> PolarsFrame:
-        frame = PolarsFrame(self._data, positions)
+        # Each gathering has a fixed cost, which is all that counts for a few rows.
+        few = len(positions) <= _FEW_ROWS and self._data.width
+        frame = PolarsFrame(self._data[positions]) if few else PolarsFrame(self._data, positions)
         frame._lazy = self._lazy
         return frame
 

@@ -91,7 +91,7 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
 
 def colons_in(data: bytes) -> int:
     """At least as many as the JSON has, in its strings and after its keys."""
-    escaped = b"\\" in data and data.count(b"\\u003a") + data.count(b"\\u003A")
+    escaped = b"\\" in data and b"u003" in data and data.count(b"\\u003a") + data.count(b"\\u003A")
     return data.count(b":") + escaped
 
 

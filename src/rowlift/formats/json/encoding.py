@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from io import BytesIO
 from typing import Any
 
@@ -15,17 +15,21 @@ _BATCH = 256
 """Few enough to be checked in the processor's cache, and for one odd record to cost little."""
 
 Refused = list[tuple[int, Problem]]
+_Within = Mapping[str, Collection[tuple[str, ...]]]
 
 
 def encode_lines(
-    values: list[Any], nesting: int, computed: Collection[str] | None = None
+    values: list[Any],
+    nesting: int,
+    computed: Collection[str] | None = None,
+    within: _Within | None = None,
 ) -> tuple[bytes, Refused]:
-    """A line for each value that JSON can hold. With `computed`, values are records."""
+    """A line for each value that JSON can hold. With a shape's `computed`, they are records."""
     output = BytesIO()
     refused: Refused = []
     for start in range(0, len(values), _BATCH):
         batch = values[start : start + _BATCH]
-        if (data := _in_bulk(batch, nesting, computed)) is not None:
+        if (data := _in_bulk(batch, nesting, computed, within or {})) is not None:
             output.write(data)
             continue
         written, problems = each_encoded(batch, lambda value: dumps(value, nesting) + b"\n")
@@ -48,7 +52,9 @@ def each_encoded(
     return written, refused
 
 
-def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -> bytes | None:
+def _in_bulk(
+    batch: list[Any], nesting: int, computed: Collection[str] | None, within: _Within
+) -> bytes | None:
     try:
         data = ENCODER.encode_lines(batch)
         if computed is None:
@@ -59,7 +65,13 @@ def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -
                 return None
         # Rows share their key objects, and a lookup by that same object compares no text.
         names = {key for key in batch[0] if key in computed}.union(computed)
-        odd = [name for name in names if not are_plain(_column(batch, name), nesting - 1)]
+        odd = {
+            name
+            for name in names
+            for keys in within.get(name, [()])
+            if len(keys) >= nesting
+            or not are_plain(_column(batch, name, keys), nesting - 1 - len(keys))
+        }
         if not odd:
             return data
         copies = list(map(dict, batch))
@@ -72,8 +84,11 @@ def _in_bulk(batch: list[Any], nesting: int, computed: Collection[str] | None) -
         return None
 
 
-def _column(rows: list[Row], name: str) -> list[Any]:
+def _column(rows: list[Row], name: str, inner: tuple[str, ...]) -> list[Any]:
     try:
-        return [row[name] for row in rows]
+        values = [row[name] for row in rows]
     except KeyError:
-        return [row.get(name) for row in rows]
+        values = [row.get(name) for row in rows]
+    for key in inner:
+        values = [it.get(key) for it in values if isinstance(it, dict)]
+    return values

@@ -8,6 +8,7 @@ from io import BytesIO
 from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.json.codec import (
@@ -32,8 +33,14 @@ CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
 
 _BARE = msgspec.json.Decoder(Row)
-_TRIAL_BYTES = 1 << 15
+_BLOCK_BYTES = 1 << 15
+"""So few records stay in the processor's cache while they are checked."""
+_MOST_BYTES_AS_ROWS = 1 << 19
+"""Rows take ten times the memory of their text, and are slower the more there are at once."""
 _REST_CHUNKS = 7
+
+_Lines = tuple[list[Row], dict[int, Problem | None]]
+"""The records, and by number the lines that are not: with a problem, or None if blank."""
 
 
 class LinesChunk(RowChunk, frozen=True):
@@ -53,9 +60,7 @@ class LinesChunk(RowChunk, frozen=True):
         rows: list[Row] | Columnar | None = _TABLES.of(data, self.nesting) if columnar else None
         others: dict[int, Problem | None] = {}
         if rows is None:
-            rows, others = _as_written(data, self.nesting) or _parse(
-                self._lines(data), self.nesting
-            )
+            rows, others = _read(self._lines(data).getvalue(), self.nesting)
         line_count = len(rows) + len(others)
 
         def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -87,9 +92,7 @@ class _Tables:
         if self.resting:
             self.resting -= 1
             return None
-        # These few lines decide whether Polars is worth importing.
-        start = _as_written(compact(data[: data.find(b"\n", _TRIAL_BYTES) + 1] or data), nesting)
-        if not (classes := start and classes_of(start[0])):
+        if not (classes := _classes_at_start(data, nesting)):
             return None
         table = read_table(data, classes, nesting)
         self.resting = _REST_CHUNKS if table is None else 0
@@ -99,29 +102,53 @@ class _Tables:
 _TABLES = _Tables()
 
 
+def _classes_at_start(data: bytes, nesting: int) -> dict[str, type] | None:
+    """These few lines decide whether a table is worth trying, and Polars worth importing."""
+    start = _as_written(compact(next(_blocks(data), b"")), nesting)
+    return classes_of(start[0]) if start else None
+
+
+def _blocks(data: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        yield data[start:end]
+        start = end
+
+
 def _trimmed(line: bytes) -> bytes:
     # Files that were joined end to end have a byte-order mark at each seam.
     return line.removeprefix(BOM_UTF8).strip(SPACE)
 
 
-def _as_written(data: bytes, nesting: int) -> tuple[list[Row], dict[int, Problem | None]] | None:
+def _read(data: bytes, nesting: int) -> _Lines:
+    rows: list[Row] = []
+    others: dict[int, Problem | None] = {}
+    exact = True
+    for block in _blocks(data):
+        found = _as_written(block, nesting) if exact else None
+        exact = found is not None
+        some, odd = found or _parse(BytesIO(block), nesting)
+        others |= {len(rows) + len(others) + number: it for number, it in odd.items()}
+        rows += some
+    return rows, others
+
+
+def _as_written(data: bytes, nesting: int) -> _Lines | None:
     """The records, if writing them gives these very bytes, which proves that nothing was lost.
 
-    That is quicker than looking at each line and fraction. The first lines show whether to try.
+    That is quicker than looking at each line and fraction.
     """
-    rows: list[Row] = []
-    for lines in data[: data.find(b"\n", _TRIAL_BYTES) + 1], data:
-        try:
-            rows = _BARE.decode_lines(lines)
-            if ENCODER.encode_lines(rows) != lines:
-                return None
-        except FAILURES:
+    try:
+        rows = _BARE.decode_lines(data)
+        if ENCODER.encode_lines(rows) != data:
             return None
+    except FAILURES:
+        return None
     return None if deeper_than(rows, nesting) else (rows, {})
 
 
-def _parse(lines: BytesIO, nesting: int) -> tuple[list[Row], dict[int, Problem | None]]:
-    """The records, and by number the lines that are not: with a problem, or None if blank."""
+def _parse(lines: BytesIO, nesting: int) -> _Lines:
     rows: list[Row] = []
     others: dict[int, Problem | None] = {}
     decode, keep = RECORD.decode, rows.append
@@ -156,6 +183,10 @@ def _parse(lines: BytesIO, nesting: int) -> tuple[list[Row], dict[int, Problem |
 
 def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
     limits = file.limits
+    if min(limits.chunk_bytes, file.size or 0) > _MOST_BYTES_AS_ROWS:
+        start = bytes(file.peek(2 * _BLOCK_BYTES)[: 2 * _BLOCK_BYTES])
+        if not _classes_at_start(start[: start.rfind(b"\n") + 1], limits.nesting):
+            file.limits = replace(limits, chunk_bytes=_MOST_BYTES_AS_ROWS)
 
     def last_line_end(data: bytearray, at_limit: bool) -> int:
         return data.rfind(line_end, 0, limits.record_bytes + 1) + 1

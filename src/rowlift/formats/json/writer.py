@@ -39,7 +39,8 @@ class JsonEncoder(Struct, frozen=True):
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if isinstance(records, list):
-            data, refused = encode_lines(records, self.nesting, shape.computed)
+            within = {} if shape.computed is None else shape.computed_within
+            data, refused = encode_lines(records, self.nesting, shape.computed, within)
         else:
             from rowlift.formats.json.tables import encode_table
 

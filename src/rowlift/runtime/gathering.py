@@ -1,0 +1,89 @@
+"""Puts small inputs that follow one another, and have the same plan, into one chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rowlift.engine.gathered import Gathered, WholeInput
+from rowlift.engine.paths import has_field
+from rowlift.engine.plan import Plan
+from rowlift.model.flow import Chunk, Sample
+
+
+class Opened(Struct, frozen=True):
+    """The results that follow are from this input."""
+
+    sample: Sample
+    plan: Plan
+    alone: bool = True
+    """Whether it must have results of its own."""
+    others: Sequence[Sample] = ()
+    """The inputs after it that are in the same result."""
+
+
+def may_share(plan: Plan, sample: Sample) -> bool:
+    """Only if the sample has every field that its results would otherwise have to show."""
+    if not plan.gathered_bytes or sample.messages:
+        return False
+    return all(
+        any(has_field(row, need.name, need.path) for row in sample.rows)
+        and not any(traits.reshapes for traits in plan.traits[: need.op])
+        for need in plan.needs
+    )
+
+
+def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
+    group = _Group()
+    held: Opened | None = None
+    """An input that may yet end while it is small."""
+    chunks: list[Chunk] = []
+    try:
+        for item in items:
+            if isinstance(item, Opened):
+                if held:
+                    yield from group.add(held, chunks)
+                held, chunks = item, []
+            elif held:
+                chunks.append(item)
+            else:
+                yield item
+            if held and (held.alone or not _are_small(chunks, held.plan)):
+                yield from (*group.take(), held, *chunks)
+                held = None
+    except Exception:
+        # What was read before a fault is delivered, and may hold an earlier one.
+        yield from (*group.take(), *([held, *chunks] if held else ()))
+        raise
+    if held:
+        yield from group.add(held, chunks)
+    yield from group.take()
+
+
+def _are_small(chunks: list[Chunk], plan: Plan) -> bool:
+    return sum(chunk.size for chunk in chunks) < min(plan.gathered_bytes // 2, plan.columnar_bytes)
+
+
+class _Group:
+    def __init__(self) -> None:
+        self._members: list[tuple[Opened, list[Chunk]]] = []
+        self._size = 0
+
+    def add(self, opened: Opened, chunks: list[Chunk]) -> Sequence[Opened | Chunk]:
+        """Gives the earlier inputs, if this one cannot join them."""
+        size = sum(chunk.size for chunk in chunks)
+        fits = self._size + size <= opened.plan.gathered_bytes
+        joins = not self._members or (fits and self._members[0][0].plan == opened.plan)
+        done = () if joins else self.take()
+        self._members.append((opened, chunks))
+        self._size += size
+        return done
+
+    def take(self) -> Sequence[Opened | Chunk]:
+        members, size, self._members, self._size = self._members, self._size, [], 0
+        if len(members) < 2:
+            return [item for opened, chunks in members for item in (opened, *chunks)]
+        first, *others = (opened.sample for opened, _ in members)
+        inputs = [WholeInput(it.sample.source, it.sample.first_line, own) for it, own in members]
+        return Opened(first, members[0][0].plan, False, others), Gathered(inputs, size)
