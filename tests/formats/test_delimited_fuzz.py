@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.formats.delimited import frames
+from rowlift.formats.delimited import frames, head, reader
 from rowlift.formats.delimited.cuts import cut
 from rowlift.formats.delimited.dialect import Dialect
 from rowlift.formats.delimited.reader import decode
+from rowlift.model.errors import RunError
+from rowlift.model.flow import Wanted
 from rowlift.model.specs import Limits
 from tests.formats.text_files import outcome, read
 
@@ -159,3 +161,30 @@ def test_sound_chunks_need_no_python(data, monkeypatch):
     expected = summary(decode(data, dialect, columnar=False))
     monkeypatch.delattr(frames, "scan")
     assert summary(decode(data, dialect, columnar=True)) == expected
+
+
+def whole_reading(data, wanted, quoting):
+    try:
+        result = read(data, wanted=wanted, quoting=quoting)
+    except RunError as error:
+        return error.cause
+    return result.sample.columns, result.sample.rows, outcome(result)
+
+
+@given(
+    st.sampled_from([b"a,bc", b"A,x^", b"a,a", b"a, bc", b"a,", b"a\rb,c", b"a;bc,d", b"\xff,a"]),
+    st.sampled_from([b"\n", b"\r\n", b"\n\n", b"\r"]),
+    nearly_regular(2) | st.just(b""),
+    st.sampled_from([(), ("a",), ("a", "bc"), ("z",)]),
+    quotings,
+)
+def test_the_quick_ways_to_a_header_and_a_sample_agree_with_the_slow(
+    header, end, body, names, quoting
+):
+    arguments = header + end + body, Wanted(names, sample_rows=5), quoting
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reader, "_CELLS_WORTH_POLARS", 0)
+        quick = whole_reading(*arguments)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(head, "_plain_dialect", lambda *_: None)
+        assert whole_reading(*arguments) == quick

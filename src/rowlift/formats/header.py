@@ -45,7 +45,11 @@ def read_header(head: Head, options: ReadOptions, wanted: Wanted, source: str) -
 
 def header_index(rows: Head, wanted: Wanted) -> int:
     """The first row, unless the pipeline's names show that a later one is the header."""
-    scores = [matches(cells, wanted) for _, cells in rows] if wanted.names else [0]
+    first = rows[0][1] if rows else ()
+    widest = max((len(cells) for _, cells in rows), default=0)
+    if not wanted.names or (reach(first) == widest and matches(first, wanted)):
+        return 0
+    scores = [matches(cells, wanted) for _, cells in rows]
     best = scores.index(max(scores))
     if scores[best] > 1 and not scores[0]:
         return best

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 def fold(name: str) -> str:
     """The form in which names compare regardless of case, outer spaces and Unicode form."""
+    if name.isascii():
+        return name.strip().lower()
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name.strip()).casefold())
 
 

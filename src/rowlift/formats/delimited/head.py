@@ -21,6 +21,7 @@ from rowlift.formats.header import (
     HEAD_ROWS,
     header_index,
     matches,
+    named,
     reach,
     read_header,
     refuse_title,
@@ -52,7 +53,10 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     """Consume all that stands above the first record."""
     options = file.options
     start_text(file)
-    hint = _EXCEL_HINT.match(next(text for text, last in heads(file) if text or last))
+    text, whole = next(head for head in heads(file) if any(head))
+    hint = _EXCEL_HINT.match(text)
+    if whole and not hint and (dialect := _plain_dialect(text, file, wanted)):
+        return Start(dialect, skip_lines(file, 1) + 1, 0)
     above = skip_lines(file, max(options.skip or 0, bool(hint)))
     text, dialect = _separators(file, wanted, above, options.delimiter or (hint and hint[2]))
     rows = _rows(text, above, dialect)
@@ -79,6 +83,26 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     pad = options.short_rows == "pad"
     dialect = structs.replace(dialect, columns=header.columns, trailing=trailing, pad=pad)
     return Start(dialect, skipped + header_lines + 1, skipped)
+
+
+def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None:
+    """Of a whole text that leaves nothing to weigh: a full row of names, then regular lines."""
+    options = file.options
+    mark = delimiter_of(options.delimiter, options.format)
+    line = text[: text.find("\n") + 1].rstrip("\r\n")
+    cells = line.split(mark)
+    rivals = "" if options.delimiter else DELIMITERS.replace(mark, "")
+    if not (options.header and options.skip is None and len(cells) > 1 and not bad_bytes(line)):
+        return None
+    if '"' in line or not all(cell and cell == cell.strip() for cell in cells):
+        return None
+    if any(it in text for it in rivals) or (wanted.names and not matches(cells, wanted)):
+        return None
+    pad = options.short_rows == "pad"
+    dialect = Dialect(mark, columns=tuple(cells), pad=pad, quoting=options.quoting)
+    if not grammar_of(dialect).regular_lines.fullmatch(text.rstrip("\n") + "\n"):
+        return None
+    return structs.replace(dialect, columns=named(cells, wanted, Place(file.name, 1)))
 
 
 def _separators(
@@ -140,12 +164,12 @@ def _merit(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> tuple[int,
         return ()
     at = _header_at(rows, options, wanted)
     header, below = rows[at], rows[at + 1 :]
-    named, width = matches(header.cells, wanted), len(header.cells)
+    known, width = matches(header.cells, wanted), len(header.cells)
     if width == 1 or header.problem:
-        return (named, width > 1)
+        return (known, width > 1)
     agreeing = sum(len(row.cells) == width and not row.problem for row in below)
     stray_quotes = sum(cell.count('"') for cell in header.cells if cell)
-    return (named, 2, -stray_quotes, agreeing, width)
+    return (known, 2, -stray_quotes, agreeing, width)
 
 
 def _spaced(rows: list[_Row], mark: str) -> bool:

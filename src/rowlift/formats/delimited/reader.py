@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -15,17 +16,24 @@ from rowlift.formats.delimited.head import read_start
 from rowlift.formats.delimited.records import read_cells
 from rowlift.formats.input_file import InputFile, Piece
 from rowlift.formats.text_table import (
+    CellColumns,
     DecodedText,
     Ledger,
     count_lines,
     only_row,
     sample_rows,
+    to_bytes,
     to_text,
 )
 from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.types import Row
 
+if TYPE_CHECKING:
+    from rowlift.columns import Table
+
 _EMPTY_LINES = re.compile(rb"[\r\n]{1,65536}")
+_CELLS_WORTH_POLARS = 2_000_000
+"""Python takes longer to split so many than Polars does to load."""
 
 
 class DelimitedChunk(Struct, frozen=True):
@@ -79,6 +87,13 @@ def decode(data: bytes, dialect: Dialect, columnar: bool) -> DecodedText:
     return DecodedText.of_cells(dialect.columns, columns, ledger)
 
 
+def _sampled(dialect: Dialect, text: str, places: Sequence[int]) -> CellColumns:
+    if dialect.span * text.count("\n") < _CELLS_WORTH_POLARS or not dialect.delimiter.isascii():
+        return read_cells(text, dialect, Ledger({}), places)
+    table = cast("Table", decode(to_bytes(text), dialect, columnar=True).records)
+    return [table.columns[dialect.columns[at]].values() for at in places]
+
+
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     start = read_start(file, wanted)
     dialect = start.dialect
@@ -88,9 +103,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     if dialect is None:
         yield sample
         return
-    rows = sample_rows(
-        file, wanted, dialect.columns, lambda text, at: read_cells(text, dialect, Ledger({}), at)
-    )
+    rows = sample_rows(file, wanted, dialect.columns, partial(_sampled, dialect))
     yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
 
     def boundary(data: bytearray, at_limit: bool) -> int:
