@@ -81,7 +81,8 @@ def write(kind, service, count, folder, ours):
             command = rowlift(folder, input=source, steps=[*kind.steps, last])
         taken = timed(command, target.environment)
         if target.count() != count:
-            raise SystemExit(f"{kind.__name__} holds {target.count()} of {count} records")
+            writer = "rowlift" if ours else "the loop"
+            raise SystemExit(f"{kind.__name__} has {target.count()} of {count} from {writer}")
         return taken
 
 
