@@ -41,6 +41,14 @@ def test_elements_of_cbor_are_for_other_pipelines(flow):
     assert (payloads(routed, 1), routed.rejects) == ([b"\x03"], [])
 
 
+def test_what_is_no_array_and_has_nowhere_to_go_is_rejected(flow):
+    splitting = flow(payload_step("cbor-to-json"), BATCH, filter={"content_type": CBOR})
+    routed = splitting.run([sent(cbor2.dumps(it), CBOR) for it in ([1], {"n": 2}, [])])
+    assert (payloads(routed), codes(routed)) == ([b"1"], [(1, "not_an_array")])
+    assert routed.rejects[0].destinations is None
+    assert codes(flow(BATCH).run([sent([1, [2]])])) == []
+
+
 def test_what_batch_cannot_read_goes_on_to_later_steps(flow):
     routed = flow(BATCH, HOOK).run([sent(b"[1,"), sent(b"\x81\x01", CBOR), sent(b"[" * 9999)])
     assert codes(routed) == [(0, "malformed"), (1, "content_type"), (2, "nesting")]

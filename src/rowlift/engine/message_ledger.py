@@ -7,13 +7,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail, replayed
-from rowlift.engine.plan import Emit, Plan
+from rowlift.engine.paths import has_field, paths_in
+from rowlift.engine.plan import Emit, Map, Plan
 from rowlift.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.formats.json.encoding import encode_lines
 from rowlift.formats.json.structure import SPACE
@@ -29,6 +31,12 @@ Outgoing = tuple[int, Message, Row | None]
 """A record's number and message and, if the message's payload is out of date, the record."""
 
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_PATHS_FOR_SUGGESTIONS = 200
+_NO_ARRAY = Problem(
+    None,
+    "not_an_array",
+    "batch splits only arrays, and this pipeline has no other destination; add one after it",
+)
 _UNROUTED = Problem(
     None,
     "no_route",
@@ -79,6 +87,8 @@ class MessageLedger(Ledger):
         """Elements that a replay split off for the first time, which every port is owed."""
         splits = [index for index in range(len(plan.ops)) if plan.splits(index)]
         self._last_split = max(splits, default=-1)
+        calls_out = any(isinstance(op, Map) and op.calls_out for op in plan.ops)
+        self._only_splits = len(plan.ports) == 1 and not calls_out
 
     def admit(self, messages: list[Message]) -> list[int]:
         """The numbers of those that the route matches, and that are not too large."""
@@ -111,6 +121,13 @@ class MessageLedger(Ledger):
             else:
                 message = carrying(row, message, self.plan.limits)
         self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
+
+    def look_for(self, position: int, row: Row) -> None:
+        need = self.plan.watched[position]
+        if has_field(row, need.name, need.path):
+            self.sightings[position] = None
+        elif position not in self.sightings:
+            self.sightings[position] = frozenset(islice(paths_in(row), _PATHS_FOR_SUGGESTIONS))
 
     def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
         rows, numbers = super().fan_out(number, index, result)
@@ -171,6 +188,9 @@ class MessageLedger(Ledger):
             if self.is_owed(number, op.port):
                 raise
             elements = None
+        if elements is None and self._only_splits and not message.depth:
+            self.failures.append(Failure(self.lineage(number), index, (_NO_ARRAY,), index))
+            return []
         if elements is None:
             self.filtered[index] += 1
             return None

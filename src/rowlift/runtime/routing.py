@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import Emit, Map, Plan, Port
-from rowlift.engine.result import INPUT, Dropped, Result
+from rowlift.engine.plan import Emit, Map, Need, Plan, Port
+from rowlift.engine.result import INPUT, Dropped, Result, Sighting
 from rowlift.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
@@ -39,6 +39,7 @@ class Routed(Struct):
     rejects: list[Dropped] = field(default_factory=list)
     filtered: int = 0
     """By the route or by a step. What only one destination's transformer removes is left out."""
+    sightings: dict[Need, Sighting] = field(default_factory=dict)
 
 
 class Flow:
@@ -99,6 +100,8 @@ def _add(result: Result, start: int, routed: Routed) -> None:
             routed.lineages.setdefault(port, []).extend(moved if start else part.lineages)
     routed.rejects += [replace(it, origin=it.origin + start) for it in result.dropped]
     routed.filtered += result.filtered
+    seen = {need: None for need, others in routed.sightings.items() if others is None}
+    routed.sightings |= result.sightings | seen
 
 
 def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:

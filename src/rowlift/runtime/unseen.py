@@ -1,0 +1,37 @@
+"""Notices a field that no message has had. A stream has no end at which to fail for a typo."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+
+from rowlift.engine.bind import missing_field
+from rowlift.engine.plan import Need, Plan
+from rowlift.engine.result import Sighting
+
+
+class UnseenFields:
+    def __init__(self) -> None:
+        self._warnings: dict[Need, str | None] = {}
+        """None for a field that has been seen."""
+        self._lock = threading.Lock()
+
+    def note(self, plan: Plan, sightings: Mapping[Need, Sighting]) -> list[str]:
+        """Gives the warnings that are new."""
+        new = []
+        with self._lock:
+            for need, others in sightings.items():
+                if others is None:
+                    self._warnings[need] = None
+                elif need not in self._warnings:
+                    cause = f'no message so far has had the field "{need.name}"'
+                    error = missing_field(plan, need, cause, sorted(others))
+                    where = f"{error.place}: " if error.place else ""
+                    self._warnings[need] = text = f"{where}{error.cause} (fix: {error.fix})"
+                    new.append(text)
+        return new
+
+    @property
+    def warnings(self) -> list[str]:
+        with self._lock:
+            return [text for text in self._warnings.values() if text]
