@@ -201,8 +201,37 @@ def test_the_description_matches_the_answers(server, database):
     for path in "stream", "stream/latest", "logs", "locations", "seen-devices":
         content = described["paths"][f"/api/{path}"]["get"]["responses"]["200"]["content"]
         schema = content["application/json"]["schema"] | {"components": described["components"]}
-        jsonschema.validate(server.get(f"/api/{path}?device=described").json(), schema)
+        asked = {} if path == "seen-devices" else {"device": "described"}
+        jsonschema.validate(server.get(f"/api/{path}", params=asked).json(), schema)
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate({"items": [{}], "next": None}, schema)
     live = described["paths"]["/api/live/logs"]["get"]["responses"]["200"]
     assert list(live["content"]) == ["text/event-stream"]
+
+
+@pytest.mark.parametrize(
+    ("method", "address", "fix"),
+    [
+        ("get", "/api/stream?device_id=d1", 'rename it to "device"'),
+        ("get", "/api/live/logs?levels=error", 'rename it to "level"'),
+        ("get", "/api/rejects?step=a", "use pipeline, device, limit, cursor"),
+        ("post", "/api/rejects/replay?pipeline=s", "it takes none"),
+        ("delete", "/api/state/d1?path=a", "it takes none"),
+    ],
+)
+def test_an_unknown_parameter_does_not_widen_a_request(server, method, address, fix):
+    answer = getattr(server, method)(address)
+    assert answer.status_code == 422
+    assert answer.json()["fix"].startswith(fix)
+
+
+def test_a_body_that_is_not_marked_as_json_is_told_so(server):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = server.post("/api/stream/query", content=b"{}", headers=form)
+    assert (answer.status_code, answer.json()["message"]) == (422, "the body is not marked as JSON")
+
+
+def test_a_stores_reject_names_its_field(server):
+    server.ingest(b'{"lat": 1}', "/where", "nowhere")
+    (reject,) = server.wait_for_items("/api/rejects", 1, device="nowhere")
+    assert reject["reason"].startswith("latitude is missing")

@@ -47,11 +47,11 @@ def masked_lines(lines: Iterable[str]) -> Iterator[str]:
     for line in lines:
         text = line.lstrip()
         indent = len(line) - len(text)
-        if depth is not None and (indent > depth or not text):
-            # A mapping is no credential, but perhaps the rule for a field of that name.
-            if is_text or not re.match(r"[\w-]+:(\s|$)|[{#]", text):
-                yield line[:indent] + "*" * len(text)
-                continue
+        is_under = depth is not None and (indent > depth or not text)
+        # A mapping is no credential, but perhaps the rule for a field of that name.
+        if is_under and (is_text or not re.match(r"[\w-]+:(\s|$)|[{#]", text)):
+            yield line[:indent] + "*" * len(text)
+            continue
         opening = re.fullmatch(_OPENS_BLOCK, line)
         depth = opening.start(1) if opening and _looks_private(opening[1]) else None
         is_text = bool(opening and opening[2])

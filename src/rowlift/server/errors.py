@@ -81,13 +81,16 @@ def _explained(error: Exception) -> ApiError:
             status, code = next(it[1:] for it in _KINDS if isinstance(error, it[0]))
             cause = f"{error.place}: {error.cause}" if error.place else error.cause
             return ApiError(status, code, cause, error.fix)
+        case RequestValidationError(body=bytes()):
+            fix = "send Content-Type: application/json, as curl does with --json"
+            return ApiError(422, "invalid_request", "the body is not marked as JSON", fix)
         case RequestValidationError():
             # The input is left out, since it may be a token.
             problems = (
                 f"{'.'.join(map(str, it['loc']))}: {it['msg']}"
                 for it in error.errors()[:_PROBLEMS_SHOWN]
             )
-            fix = "see /openapi.json for what this takes; a JSON body needs its Content-Type"
+            fix = "see /openapi.json for what this takes"
             return ApiError(422, "invalid_request", "; ".join(problems), fix)
         case HTTPException(status_code=413):
             return too_large()

@@ -55,13 +55,13 @@ def update(
 
 def _number(position: dict[str, Any], key: str, least: float, most: float, unit: str) -> str:
     if (value := position.get(key)) is None:
-        raise Invalid(Problem(key, "required", f"is missing; give a number of {unit}"))
+        raise Invalid(Problem(key, "required", f"{key} is missing; give a number of {unit}"))
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise Invalid(Problem(key, "type", f"must be a number of {unit}"))
+        raise Invalid(Problem(key, "type", f"{key} must be a number of {unit}"))
     if not least <= value <= most:
-        raise Invalid(Problem(key, "range", f"must be a number of {unit}"))
+        raise Invalid(Problem(key, "range", f"{key} must be a number of {unit}"))
     if len(text := ENCODER.encode(value).decode()) > _LONGEST_NUMBER:
-        raise Invalid(Problem(key, "range", f"has more than {_LONGEST_NUMBER} digits"))
+        raise Invalid(Problem(key, "range", f"{key} has more than {_LONGEST_NUMBER} digits"))
     return text
 
 

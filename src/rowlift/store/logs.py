@@ -49,7 +49,7 @@ def append(
         entry = fields_of(message, "level, module and msg")
         level, module, text = (_take_text(entry, key) for key in ("level", "module", "msg"))
         if (known := _LEVELS.get(level.lower())) is None:
-            raise Invalid(Problem("level", "allowed", "must be debug, info, warn or error"))
+            raise Invalid(Problem("level", "allowed", "level must be debug, info, warn or error"))
         metadata = ENCODER.encode(entry).decode()
         values.extend((now, message.time, message.device or "", known, module, text, metadata))
 
@@ -60,7 +60,7 @@ def append(
 
 def _take_text(entry: dict[str, Any], key: str) -> str:
     if not isinstance(value := entry.pop(key, None), str | None):
-        raise Invalid(Problem(key, "type", "must be text"))
+        raise Invalid(Problem(key, "type", f"{key} must be text"))
     return value or ""
 
 

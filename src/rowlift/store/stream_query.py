@@ -299,7 +299,7 @@ def _threshold(test: Filter) -> float:
         with suppress(ValueError, OverflowError):
             if math.isfinite(number := float(test.value)):
                 return test.value if isinstance(test.value, float) else number
-    raise QueryError(f'"{test.op}" compares numbers, and its value is not one')
+    raise QueryError(f'"{test.op}" compares numbers, and its value is not one', 'use "=" for text')
 
 
 def _finite(number: float) -> float | None:

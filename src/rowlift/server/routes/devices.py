@@ -8,10 +8,11 @@ from fastapi import APIRouter, Body, Response
 
 from rowlift.server.context import TheAccess
 from rowlift.server.paging import DEFAULT_LIMIT, Cursor, Limit, decode_cursor, page
+from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
 from rowlift.store.times import time_text
 
-router = APIRouter(prefix="/api/devices", tags=["devices"])
+router = APIRouter(prefix="/api/devices", tags=["devices"], dependencies=NO_OTHERS)
 
 
 @router.get("")

@@ -16,11 +16,12 @@ from rowlift.model.errors import Invalid
 from rowlift.model.messages import JSON, Message
 from rowlift.server.context import TheHub
 from rowlift.server.paging import DEFAULT_LIMIT, MOST, Cursor, Limit, decode_cursor, page
+from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
 from rowlift.store.rejects import StoredReject
 from rowlift.store.times import time_text
 
-router = APIRouter(prefix="/api/rejects", tags=["rejects"])
+router = APIRouter(prefix="/api/rejects", tags=["rejects"], dependencies=NO_OTHERS)
 
 _Id = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 

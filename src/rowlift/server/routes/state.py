@@ -12,11 +12,12 @@ from rowlift.model.messages import JSON
 from rowlift.server import feeds
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
+from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
 from rowlift.store.devices import checked_id
 from rowlift.store.state import Document, patch_of
 
-router = APIRouter(prefix="/api", tags=["state"])
+router = APIRouter(prefix="/api", tags=["state"], dependencies=NO_OTHERS)
 
 _WHOLE, _PART = "/state/{device}", "/state/{device}/{path:path}"
 _ANY_JSON = {"requestBody": {"required": True, "content": {JSON: {"schema": {}}}}}

@@ -13,6 +13,7 @@ from rowlift.server import feeds, paging
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
 from rowlift.server.paging import DEFAULT_LIMIT, Cursor, Limit
+from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
 from rowlift.server.store_shapes import (
     Devices,
@@ -30,7 +31,7 @@ from rowlift.server.store_shapes import (
 from rowlift.store import embedded, locations, logs, scans, stream, stream_query, times
 from rowlift.store.scans import Page, Position, Selection, Span
 
-router = APIRouter(prefix="/api", tags=["stores"])
+router = APIRouter(prefix="/api", tags=["stores"], dependencies=NO_OTHERS)
 
 _QUERY_WINDOW = "4h"
 
