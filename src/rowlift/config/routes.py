@@ -9,6 +9,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.messages import Route
 
 _MEDIA_TYPE = r"[\w!#$&^.+-]+/[\w!#$&^.+-]+"
+_INGEST = "/.s"
 
 
 def read_route(node: Node | None) -> Route:
@@ -42,6 +43,9 @@ def _path(node: Node) -> str:
     if path != "*" and not path.startswith("/"):
         cause = f"a message's path starts with a slash, so {quoted(path)} would match none"
         raise node.error(cause, f'write {quoted("/" + path)}, or "*" for every path')
+    if path == _INGEST or path.startswith(f"{_INGEST}/"):
+        cause = f'a message\'s path is what follows "{_INGEST}" in the address that it is sent to'
+        raise node.error(cause, f"write {quoted(path.removeprefix(_INGEST) or '/')}")
     return path
 
 
