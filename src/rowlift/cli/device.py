@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,9 @@ def add(device: str, project: str, **_: Any) -> None:
     with _devices(project) as devices:
         click.echo(devices.add(device))
     click.echo(f"added {device}; keep its key, which is not shown again", err=True)
+    if not os.path.isdir(os.path.join(project, "pipelines")):
+        where = os.path.abspath(project)
+        click.echo(f"{where} has no pipelines/; for another project, use --project", err=True)
 
 
 @command.command(name="list")
