@@ -12,7 +12,7 @@ from rowlift.catalog import Catalog
 from rowlift.hub import retention
 from rowlift.hub.committer import Committer
 from rowlift.hub.couriers import Couriers
-from rowlift.hub.intake import Intake
+from rowlift.hub.intake import Answer, Intake
 from rowlift.hub.lock import locked
 from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.project import Project, catalog_for
@@ -88,6 +88,10 @@ class Hub:
         id and the project. Raises Backlogged, Conflict or StoreError.
         """
         return await self._intake.accept(message, idempotency_key)
+
+    def offer(self, message: Message, idempotency_key: str | None, answer: Answer) -> None:
+        """As `accept`, with no task: the running loop later calls `answer` with the id or error."""
+        self._intake.offer(message, idempotency_key, answer)
 
     def rejects(
         self, cursor: int | None, limit: int, pipeline: str | None = None, device: str | None = None

@@ -11,6 +11,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -18,9 +19,12 @@ from functools import partial
 from rowlift.hub.committer import Committer, Transaction
 from rowlift.hub.errors import Backlogged, Conflict
 from rowlift.hub.pipeline import Pipeline
+from rowlift.hub.reporting import log_fault
 from rowlift.hub.router import Room, Router
 from rowlift.model.messages import Message, as_uuid
 from rowlift.store import idempotency, rejects
+
+Answer = Callable[[str | Exception], None]
 
 ROUTING = "routing"
 """The step of a reject that no pipeline took."""
@@ -45,11 +49,20 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def _settle(future: asyncio.Future[str], result: str | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(result, str):
+        future.set_result(result)
+    else:
+        future.set_exception(result)
+
+
 class _Group:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.keys: dict[int, str] = {}
-        self.answers: list[asyncio.Future[str]] = []
+        self.answers: list[Answer] = []
 
 
 class Intake:
@@ -59,6 +72,11 @@ class Intake:
         self.accepted = 0
 
     def accept(self, message: Message, key: str | None) -> asyncio.Future[str]:
+        future = asyncio.get_running_loop().create_future()
+        self.offer(message, key, partial(_settle, future))
+        return future
+
+    def offer(self, message: Message, key: str | None, answer: Answer) -> None:
         loop = asyncio.get_running_loop()
         if (group := self._gathering.get(loop)) is None:
             group = self._gathering[loop] = _Group()
@@ -71,8 +89,7 @@ class Intake:
         group.messages.append(
             Message(message.payload, kind, device, path, time.time_ns(), new_id(), self._project)
         )
-        group.answers.append(answer := loop.create_future())
-        return answer
+        group.answers.append(answer)
 
     def _hand_over(self, loop: asyncio.AbstractEventLoop) -> None:
         if not (group := self._gathering[loop]).messages:
@@ -94,19 +111,18 @@ class Intake:
         done: Future[dict[int, str | Exception]],
     ) -> None:
         self._hand_over(loop)
-        results: list[str | BaseException] = [message.id for message in group.messages]
-        if error := done.exception():
+        results: list[str | Exception] = [message.id for message in group.messages]
+        if isinstance(error := done.exception(), Exception):
             results = [error] * len(results)
         else:
             for position, other in done.result().items():
                 results[position] = other
         for answer, result in zip(group.answers, results, strict=True):
-            if answer.done():
-                continue
-            if isinstance(result, str):
-                answer.set_result(result)
-            else:
-                answer.set_exception(result)
+            try:
+                answer(result)
+            except Exception as fault:
+                # The rest of the group must still hear.
+                log_fault(fault)
 
     def _store(self, group: _Group, transaction: Transaction) -> dict[int, str | Exception]:
         """The answers for those that it does not store, by position."""

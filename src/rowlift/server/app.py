@@ -9,7 +9,6 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
 
 from rowlift.hub import Hub
 from rowlift.model.specs import MIB
@@ -37,7 +36,7 @@ BODY_BYTES = 16 * MIB
 """For every route that gives no `max_body_size` of its own."""
 
 
-def create_app(hub: Hub, access: Access) -> ASGIApp:
+def create_app(hub: Hub, access: Access) -> Gate:
     """The hub must have started."""
     api, traffic = create_api(), Traffic()
     api.state.hub, api.state.access, api.state.traffic = hub, access, traffic

@@ -3,7 +3,6 @@
 - A limit on headers, and an end to a client that falls silent.
 - The body of a request that offers HTTP/2, as Java's client and `curl --http2` do.
 - An end to live feeds when the server stops.
-- A 202 in one write, where ASGI takes two writes and a timer.
 """
 
 from __future__ import annotations
@@ -18,24 +17,17 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 ENDLESS = "rowlift.endless"
 """A key of the scope, which is true once the response is known to be a live feed."""
-ACCEPT_AT_ONCE = "rowlift.accept_at_once"
-"""The key of that method in the scope's `state`."""
 
 HEAD_BYTES = 64 * 1024
 IDLE_SECONDS = 75
 """Longer than the minute for which proxies keep a connection, so that they close it first."""
 
 _FRAMING = (b"content-length", b"transfer-encoding")
-_ACCEPTED = (
-    b"HTTP/1.1 202 Accepted\r\ndate: %s\r\n"
-    b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
-)
 
 
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app_state = self.app_state | {ACCEPT_AT_ONCE: self.accept_at_once}
         self._head_bytes = 0
         """Read since the last sign of a body or a request, so trailers count as headers do."""
         self._active = False
@@ -66,16 +58,6 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         super().on_body(body)
-
-    def accept_at_once(self, scope: object, body: bytes) -> bool:
-        """Answer 202 with this JSON. Declines unless all is plain, and then sends nothing."""
-        cycle, flow, dates = self.cycle, self.flow, self.server_state.default_headers
-        hindered = flow.write_paused or flow.read_paused or self.transport.is_closing()
-        if hindered or cycle.scope is not scope or not cycle.keep_alive or not dates:
-            return False
-        cycle.response_started = cycle.response_complete = self._active = True
-        self.transport.write(_ACCEPTED % (dates[0][1], len(body), body))
-        return True
 
     def handle_websocket_upgrade(self) -> None:
         self._watch.cancel()

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class Gate:
     def __init__(self, api: ASGIApp, hub: Hub, access: Access, traffic: Traffic) -> None:
         self._api, self._access, self._traffic = api, access, traffic
-        self._ingest = Ingest(hub, access, traffic)
+        self.ingest = Ingest(hub, access, traffic)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -46,15 +46,19 @@ class Gate:
             if not (path.startswith(_UNDER_PREFIX) or path == PREFIX):
                 return await self._request(scope, receive, send)
             try:
-                await self._ingest(scope, receive, send)
+                await self.ingest(scope, receive, send)
             except Exception as error:
-                if not isinstance(error, EXPECTED):
-                    log.exception("a message could not be taken")
-                await response_to(error)(scope, receive, self._reply("ingest", scope, send))
+                await self.refuse(error, scope, receive, send)
         elif scope["type"] == "websocket":
             await self._websocket(scope, receive, send)
         else:
             await self._api(scope, receive, send)
+
+    async def refuse(self, error: Exception, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer for a message that was not accepted."""
+        if not isinstance(error, EXPECTED):
+            log.error("a message could not be taken", exc_info=error)
+        await response_to(error)(scope, receive, self._reply("ingest", scope, send))
 
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         send = self._reply("api", scope, send)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Callable
 from functools import lru_cache
 from time import perf_counter
 
+from msgspec import Struct
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Message as Event
 from starlette.types import Receive, Scope, Send
 
 from rowlift.hub import Hub
 from rowlift.model.messages import BINARY, JSON, Message, media_type
-from rowlift.server.access import Access, headers_of
-from rowlift.server.connection import ACCEPT_AT_ONCE
+from rowlift.server.access import Access, Headers, headers_of
 from rowlift.server.errors import ApiError, too_large
 from rowlift.server.metrics import Traffic
 from rowlift.store.devices import checked_id
@@ -31,56 +31,82 @@ _GZIP = (b"gzip", b"x-gzip")
 _GZIP_MEMBERS = 64
 
 
+class Envelope(Struct, frozen=True, gc=False):
+    """What the head of a request says of its message."""
+
+    content_type: str
+    device: str
+    path: str
+    key: str | None
+    packed: bool
+    size: float
+    """0 if it is not declared."""
+    started: float
+
+    def around(self, payload: bytes) -> Message:
+        return Message(payload, self.content_type, self.device, self.path)
+
+
 class Ingest:
     """Raises for a message that it does not accept, and leaves that answer to its caller."""
 
     def __init__(self, hub: Hub, access: Access, traffic: Traffic) -> None:
-        self._accept, self._sender, self._count = hub.accept, access.sender, traffic.accepted
+        self._hub, self._sender, self._traffic = hub, access.sender, traffic
         self._limit = hub.settings.message_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        envelope = self.read(scope["method"], scope["path"], headers_of(scope["headers"]))
+        payload = await _whole_body(receive, self._limit)
+        if envelope.packed:
+            payload = _unpacked(payload, self._limit)
+        event_id = await self._hub.accept(envelope.around(payload), envelope.key)
+        self.count(envelope.started)
+        await respond(event_id, scope, receive, send)
+
+    def read(self, method: str, address: str, headers: Headers) -> Envelope:
         started = perf_counter()
-        headers = headers_of(scope["headers"])
         owner, named = self._sender(headers), headers.get(b"x-device-id")
-        if scope["method"] != "POST":
+        if method != "POST":
             allow = {"Allow": "POST"}
             raise ApiError(405, "method_not_allowed", "messages are posted", "use POST", allow)
         device = owner if owner and named is None else _device(owner, named)
-        path, content_type = _path(scope["path"]), _content_type(headers.get(b"content-type"))
+        path, content_type = _path(address), _content_type(headers.get(b"content-type"))
         key = _checked_key(headers[b"idempotency-key"]) if b"idempotency-key" in headers else None
         packed = b"content-encoding" in headers and _is_gzip(headers[b"content-encoding"])
         # The parser undoes only the chunks of `gzip, chunked`, and says nothing of the rest.
         if headers.get(b"transfer-encoding", b"chunked").lower() != b"chunked":
             raise _unsupported_encoding()
-        limit = self._limit
         # The parser has seen to it that this is a number.
-        if float(headers.get(b"content-length", 0)) > limit:
-            raise too_large(limit)
+        if (size := float(headers.get(b"content-length", 0))) > self._limit:
+            raise too_large(self._limit)
+        return Envelope(content_type, device, path, key, packed, size, started)
 
-        event = await receive()
-        payload = event.get("body", b"")
-        if event.get("more_body", True) or len(payload) > limit:
-            payload = await _whole_body(event, receive, limit)
-        if packed:
-            payload = _unpacked(payload, limit)
+    def offer(
+        self, envelope: Envelope, payload: bytes, answer: Callable[[str | Exception], None]
+    ) -> None:
+        """For a payload that is not packed, and has the size that was declared."""
+        self._hub.offer(envelope.around(payload), envelope.key, answer)
 
-        event_id = await self._accept(Message(payload, content_type, device, path), key)
-        reply = b'{"id":"%s"}' % event_id.encode()
-        at_once = scope["state"].get(ACCEPT_AT_ONCE) if "state" in scope else None
-        if not (at_once and at_once(scope, reply)):
-            await Response(reply, 202, media_type=JSON)(scope, receive, send)
-        self._count(perf_counter() - started)
+    def count(self, started: float) -> None:
+        self._traffic.accepted(perf_counter() - started)
 
 
-async def _whole_body(event: Event, receive: Receive, limit: int) -> bytes:
+def receipt(event_id: str) -> bytes:
+    return b'{"id":"%s"}' % event_id.encode()
+
+
+async def respond(event_id: str, scope: Scope, receive: Receive, send: Send) -> None:
+    await Response(receipt(event_id), 202, media_type=JSON)(scope, receive, send)
+
+
+async def _whole_body(receive: Receive, limit: int) -> bytes:
     body = bytearray()
-    while event["type"] == "http.request":
+    while (event := await receive())["type"] == "http.request":
         body += event.get("body", b"")
         if len(body) > limit:
             raise too_large(limit)
         if not event.get("more_body"):
             return bytes(body)
-        event = await receive()
     raise ClientDisconnect
 
 

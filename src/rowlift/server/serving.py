@@ -9,6 +9,8 @@ import resource
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import cast
 
 import uvicorn
 from msgspec import Struct
@@ -17,8 +19,9 @@ from rowlift.hub import Hub
 from rowlift.hub.settings import Settings
 from rowlift.server.access import Access
 from rowlift.server.app import create_app
-from rowlift.server.connection import IDLE_SECONDS, Connection
+from rowlift.server.connection import IDLE_SECONDS
 from rowlift.server.credentials import admin_token
+from rowlift.server.express import Express
 from rowlift.server.hosts import Hosts, is_loopback
 from rowlift.server.listening import Tls, listen
 from rowlift.server.logs import start_logging
@@ -63,10 +66,11 @@ def serve(
             formatter.token, token_place = admin_token(hub.database.folder)
             access = Access(formatter.token, Devices(hub.database), hosts)
             _warn_of_exposure(access, tls)
+            gate = create_app(hub, access)
             config = uvicorn.Config(
-                create_app(hub, access),
+                gate,
                 loop="uvloop",
-                http=Connection,
+                http=cast(type[Express], partial(Express, gate)),
                 interface="asgi3",
                 lifespan="on",
                 log_config=None,
