@@ -24,7 +24,6 @@ from rowlift.runtime.gathering import Opened, gathered, may_share
 from rowlift.runtime.outlets import refuses
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.unseen import UnseenFields
-from rowlift.secrets import printable
 
 _CHUNKS_AHEAD_PER_WORKER = 2
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
@@ -209,7 +208,7 @@ def _warn(warnings: list[str]) -> None:
     import logging
 
     for text in warnings:
-        logging.getLogger("rowlift").warning(printable(text))
+        logging.getLogger("rowlift").warning(text)
 
 
 def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:

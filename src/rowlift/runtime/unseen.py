@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from rowlift.engine.bind import missing_field
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Sighting
+from rowlift.secrets import printable
 
 
 class UnseenFields:
@@ -27,7 +28,8 @@ class UnseenFields:
                     cause = f'no message so far has had the field "{need.name}"'
                     error = missing_field(plan, need, cause, sorted(others))
                     where = f"{error.place}: " if error.place else ""
-                    self._warnings[need] = text = f"{where}{error.cause} (fix: {error.fix})"
+                    text = printable(f"{where}{error.cause} (fix: {error.fix})")
+                    self._warnings[need] = text
                     new.append(text)
         return new
 
