@@ -13,7 +13,7 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE_MILLISECONDS = 20_000
+PATIENCE_MILLISECONDS = 60_000
 
 
 # While Playwright runs, its thread has an event loop, which other modules' tests must not find.

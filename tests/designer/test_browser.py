@@ -272,3 +272,50 @@ def test_a_message_pipeline_is_designed_on_a_server_and_then_runs(tab, server, f
     server.wait_for(lambda: "readings" in server.get("/api/status").text)
     server.ingest(b"\xa1at\x02", content_type="application/cbor")
     assert server.wait_for_items("/api/stream", 1)[0]["data"] == {"t": 21}
+
+
+def test_each_form_writes_what_a_person_would(tab, design, folder):
+    folder.write("in.csv", "id;tag\n7;a\n12;\n")
+    folder.write("p.yaml", "steps:\n  - schema:\n      fields:\n        id: long  # a key\n")
+    page = tab.open(design("p.yaml").link)
+    page.get_by_role("textbox", name=re.compile("^path")).first.fill("in.csv")
+    expect(column(page, 1)).to_have_text(["7", "12"])
+    page.get_by_text("More options").click()
+    page.get_by_role("textbox", name=re.compile("^delimiter")).fill(";")
+
+    step(page, 1).click()
+    page.get_by_label("Settings of id").click()
+    page.get_by_label("max", exact=True).fill("10")
+    expect(column(page, 1, "rejected")).to_have_text(["12"])
+    page.get_by_label("allowed").fill("[7")
+    expect(page.get_by_label("allowed")).to_have_attribute("aria-invalid", "true")
+    page.get_by_label("allowed").fill("")
+
+    column(page, 2).click()
+    page.keyboard.press("Enter")
+    choose(page, "python")
+    expect(code(page)).to_be_focused()
+    page.get_by_text("Condition and result type").click()
+    page.get_by_role("button", name="Only when").click()
+    choose(page, "not-empty")
+    expect(page.get_by_role("button", name="not-empty")).to_be_visible()
+    page.get_by_role("button", name="Python").click()
+    choose(page, "tokenize")
+    page.get_by_role("textbox", name=re.compile("^token")).fill(",")
+    expect(column(page, 2)).to_have_text(['["a"]'])
+    step(page, 2).drag_to(step(page, 1))
+    expect(step(page, 2)).to_contain_text("Schema")
+
+    saved(page)
+    assert folder.read("p.yaml") == (
+        'input: {path: in.csv, delimiter: ";"}\n'
+        "steps:\n"
+        "  - fields:\n"
+        "      tag:\n"
+        "        type: tokenize\n"
+        "        when: {type: not-empty}\n"
+        '        parameters: {token: ","}\n'
+        "  - schema:\n"
+        "      fields:\n"
+        "        id: {type: long, max: 10}  # a key\n"
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rowlift.document import parse
 from rowlift.model.errors import PipelineError
-from rowlift.server.designer.editing import Edit, edited, outline, without_steps_from
+from rowlift.server.designer.editing import Edit, edited, outline, steps_above
 
 PIPELINE = """\
 # Orders.
@@ -147,10 +147,10 @@ def test_a_rename_does_not_swallow_another_key():
 
 
 def test_the_steps_from_a_line_on_are_blanked_in_place():
-    shorter = without_steps_from(PIPELINE, 16)
+    shorter = steps_above(PIPELINE, 16)
     assert shorter.count("\n") == PIPELINE.count("\n")
     assert [list(step) for step in parse(shorter, "").value()["steps"]] == [["schema"]]
-    assert parse(without_steps_from(PIPELINE, 2), "").value()["steps"] is None
+    assert parse(steps_above(PIPELINE, 2), "").value()["steps"] is None
 
 
 TEXTS = st.text() | st.text("ab #:-|>'\"\\{}[],\n\t&*!1.", max_size=12)

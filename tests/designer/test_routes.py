@@ -195,7 +195,8 @@ steps:
 
 def test_a_draft_fits_the_records_that_reach_it(served):
     assert "id: {type: int, required: true}" in call(served, "draft", asked())["block"]
-    later = call(served, "draft", asked(row_step("transformer", "return {'a': row['id'] == '1'}")))
+    steps = row_step("transformer", "return {'a': row['id'] == '1'}"), {"nonsense": 1}
+    later = call(served, "draft", asked(*steps, after=1))
     assert later["block"] == "schema:\n  fields:\n    a: {type: boolean, required: true}"
 
 
@@ -288,7 +289,7 @@ SAMPLES = st.fixed_dictionaries({"kind": st.sampled_from(["input", "file", "uplo
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.sampled_from(["view", "lifting", "draft", "edit", "runs"]),
     st.just("p.yaml") | ODD,

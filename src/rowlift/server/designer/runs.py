@@ -15,7 +15,7 @@ from rowlift.catalog import Catalog
 from rowlift.formats.registry import FORMATS
 from rowlift.lastmile.job import Job
 from rowlift.model.errors import RowliftError, RunError
-from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.model.specs import MIB, Endpoint, PipelineSpec, RecordStep
 from rowlift.runtime.endpoints import redirected
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import WorkerPool
@@ -29,6 +29,8 @@ State = Literal["running", "done", "failed", "cancelled"]
 _MOST_AT_ONCE = 2
 _MOST_KEPT = 4
 _SECONDS_TO_STOP = 5
+_CHUNK_BYTES = 2 * MIB
+"""Progress moves a chunk at a time."""
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,9 @@ class Run:
         steps = [it for it in spec.steps if deliver or not _delivers(it)]
         output = _download(spec.output, str(self.files["output"]), format)
         options = Options(rejects=str(self.files["rejects"]), tolerance=Tolerance(everything=True))
-        self.job = Job(replace(spec, steps=tuple(steps), output=output), catalog, options)
+        limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, _CHUNK_BYTES))
+        spec = replace(spec, steps=tuple(steps), output=output, limits=limits)
+        self.job = Job(spec, catalog, options)
         self.job.on_wait = self._note
         self._pool = WorkerPool(usable_cores(), "production")
         self._cancelled = False

@@ -18,7 +18,7 @@ from rowlift.model.types import Row
 from rowlift.runtime.preview import Body, Change, StepPreview
 from rowlift.runtime.report import FunctionReport
 from rowlift.server.designer.benches import Bench
-from rowlift.server.designer.editing import without_steps_from
+from rowlift.server.designer.editing import steps_above
 from rowlift.server.designer.previews import Preview, changed_fields, previewed
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.values import as_cell, safe_text
@@ -49,7 +49,7 @@ class Viewer:
             failure = self.error(error)
         with suppress(RowliftError):
             if self._draft.sample and bench.reusable:
-                text = without_steps_from(self._draft.yaml, failure["line"] or 0)
+                text = steps_above(self._draft.yaml, failure["line"] or 0)
                 spec = self._draft.written(self._workspace, text)
                 return self._shown(self._preview(spec, bench, records)) | {"error": failure}
         return self._shown(Preview([])) | {"error": failure}
@@ -93,7 +93,8 @@ class Viewer:
 
     def _row(self, change: Change, number: int) -> Shown:
         row: Shown = {"line": change.line, "outcome": change.outcome}
-        if number or change.after is None:
+        # What could not be read has no record, and what was read has nothing before it.
+        if number or (change.after is None and (change.before or change.before_message)):
             row["before"] = self._record(change.before, change.before_message)
         if change.after is not None:
             row["after"] = self._record(change.after, change.after_message)

@@ -144,7 +144,8 @@ def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: 
     except FAILURES as error:
         raise ApiError(422, "invalid_request", f"the body is not valid JSON: {error}") from None
     spec, last = _pipeline(workspace, asked, exact), asked.step
-    if asked.previewStep in range(len({step.name for step in spec.steps})):
+    count = len({step.name for step in spec.steps})
+    if asked.previewStep is not None and 0 <= asked.previewStep < count:
         last = asked.previewStep + 1
     given = exact.messages if exact.records is None else exact.records
     if given is None:

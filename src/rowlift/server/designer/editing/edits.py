@@ -177,20 +177,3 @@ def _entry(text: str, span: Span, key: Key, value: Node, block: str | None) -> s
 
 def _child(node: Node, key: Key) -> Node:
     return node.sequence()[key] if isinstance(key, int) else node.require(key)
-
-
-def without_steps_from(text: str, line: int) -> str:
-    """With the step at that line and those after it blanked, or all steps if none is there."""
-    text = Text(text, "").text
-    parse(text, "")
-    span = spans_of(text)
-    for key in "spec", "steps":
-        if span and (at := span.find(key)) is not None:
-            span = span.entries[at].value
-    if not span or span.kind != "list" or span.flow:
-        return text
-    start, end = span.entries[0].start, span.end
-    if line <= text.count("\n", 0, end) + 1:
-        above = (it.start for it in span.entries if text.count("\n", 0, it.start) < line)
-        start = max(above, default=start)
-    return text[:start] + "\n" * text.count("\n", start, end) + text[end:]

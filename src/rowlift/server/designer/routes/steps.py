@@ -13,7 +13,7 @@ from rowlift.model.errors import RowliftError
 from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.catalogue import catalogue
 from rowlift.server.designer.drafting import drafted_step
-from rowlift.server.designer.editing import Edit, edited, outline, without_steps_from
+from rowlift.server.designer.editing import Edit, edited, first_steps, outline
 from rowlift.server.designer.previews import liftings, on_a_bench
 from rowlift.server.designer.requests import MOST_RECORDS, Draft, Source
 from rowlift.server.designer.view import Viewer
@@ -33,8 +33,8 @@ class Viewing(Draft):
 
 class Drafting(Draft):
     sample: Source
-    line: int | None = None
-    """Of the step that the schema is to stand before or in place of. None after the last."""
+    after: int = Field(0, ge=0)
+    """How many steps are to stand above the schema."""
 
 
 @router.get("/catalog")
@@ -78,8 +78,7 @@ async def lifting(workspace: TheWorkspace, asked: Draft, request: Request) -> Js
 async def draft(workspace: TheWorkspace, asked: Drafting, request: Request) -> Json:
     def work(bench: Bench) -> Json:
         try:
-            above = without_steps_from(asked.yaml, asked.line) if asked.line else None
-            spec = asked.spec(workspace, above)
+            spec = asked.spec(workspace, first_steps(asked.yaml, asked.after))
             return Json({"block": drafted_step(spec, workspace.catalog(), bench)})
         except RowliftError as error:
             return Json({"error": Viewer(workspace, asked).error(error)})

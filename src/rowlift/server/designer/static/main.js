@@ -8,7 +8,11 @@ import { signIn } from "./sign-in.js";
 
 const PAGES = {
   designer: { title: "Designer", load: () => import("./designer/index.js") },
-  operations: { title: "Operations", load: () => import("./operations/index.js"), needsServer: true },
+  operations: {
+    title: "Operations",
+    load: () => import("./operations/index.js"),
+    needsServer: true,
+  },
 };
 
 const frame = h(".page");
@@ -32,7 +36,8 @@ async function signOut() {
 }
 
 function switchTheme() {
-  const now = localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  const now =
+    localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   localStorage.theme = document.documentElement.dataset.theme = now === "dark" ? "light" : "dark";
 }
 
@@ -42,14 +47,24 @@ function available() {
 
 function topBar(current) {
   const link = (name) =>
-    h("a", { href: `#/${name}`, "aria-current": name === current ? "page" : null }, PAGES[name].title);
-  return h("header.top.row",
-    h(".brand.row", h("img", { src: "static/icon.svg", alt: "", width: 18, height: 18 }), "rowlift"),
+    h(
+      "a",
+      { href: `#/${name}`, "aria-current": name === current ? "page" : null },
+      PAGES[name].title,
+    );
+  return h(
+    "header.top.row",
+    h(
+      ".brand.row",
+      h("img", { src: "static/icon.svg", alt: "", width: 18, height: 18 }),
+      "rowlift",
+    ),
     h("nav", { "aria-label": "Pages" }, available().map(link)),
     h("span.grow"),
     h("span.muted.clip", { title: "The project" }, project.name),
     iconButton("theme", "Switch between light and dark", switchTheme),
-    project.serving && h("button.quiet", { onclick: signOut }, "Sign out"));
+    project.serving && h("button.quiet", { onclick: signOut }, "Sign out"),
+  );
 }
 
 async function route() {
@@ -85,7 +100,9 @@ async function start() {
   await redeemCode();
   addEventListener("signedout", requireSignIn);
   const ask = () => api("GET", "api/designer/project");
-  project = await ask().catch((error) => (error.status === 401 ? requireSignIn().then(ask) : Promise.reject(error)));
+  project = await ask().catch((error) =>
+    error.status === 401 ? requireSignIn().then(ask) : Promise.reject(error),
+  );
   addEventListener("hashchange", route);
   await route();
 }

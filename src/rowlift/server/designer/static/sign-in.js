@@ -7,7 +7,11 @@ import { errorNotice, field } from "./lib/widgets.js";
 /** Shows the form in `element`, and resolves once it has succeeded. */
 export function signIn(element) {
   return new Promise((done) => {
-    const token = h("input", { type: "password", required: true, autocomplete: "current-password" });
+    const token = h("input", {
+      type: "password",
+      required: true,
+      autocomplete: "current-password",
+    });
     const failure = h("div", { hidden: true });
     const onsubmit = async (event) => {
       event.preventDefault();
@@ -19,13 +23,31 @@ export function signIn(element) {
         token.select();
       }
     };
-    fill(element, h("form.card.stack.sign-in", { onsubmit },
-      h(".row", h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }), h("h1", "Sign in to rowlift")),
-      field("Admin token", token),
-      h("p.hint", "It is ", h("code", "ROWLIFT_TOKEN"), " or, if that is not set, the text of ",
-        h("code", ".rowlift/token"), " in the project. Under ", h("code", "rowlift design"), ", paste a new link from its terminal."),
-      failure,
-      h("button.primary", "Sign in")));
+    fill(
+      element,
+      h(
+        "form.card.stack.sign-in",
+        { onsubmit },
+        h(
+          ".row",
+          h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }),
+          h("h1", "Sign in to rowlift"),
+        ),
+        field("Admin token", token),
+        h(
+          "p.hint",
+          "It is ",
+          h("code", "ROWLIFT_TOKEN"),
+          " or, if that is not set, the text of ",
+          h("code", ".rowlift/token"),
+          " in the project. Under ",
+          h("code", "rowlift design"),
+          ", paste a new link from its terminal.",
+        ),
+        failure,
+        h("button.primary", "Sign in"),
+      ),
+    );
     token.focus();
   });
 }

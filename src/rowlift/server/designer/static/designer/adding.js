@@ -26,7 +26,8 @@ export async function addField(session, name) {
   const chosen = name && (await pickFunction(session, "field"));
   if (!chosen) return;
   const rule = ruleFor(chosen, name, known);
-  if (!taken || taken.includes(name)) return insertStep(session, { typed: JSON.stringify({ fields: { [name]: rule } }) });
+  if (!taken || taken.includes(name))
+    return insertStep(session, { typed: JSON.stringify({ fields: { [name]: rule } }) });
   await session.edit([{ op: "set", path: [...path, name], typed: JSON.stringify(rule) }]);
   session.emit("added");
 }
@@ -36,7 +37,11 @@ export function moveStep(session, distance, number) {
   let to;
   const edits = (tree) => {
     const from = number ?? session.selected;
-    if (Math.min(from, from + distance) < 1 || Math.max(from, from + distance) > session.steps.length) return [];
+    if (
+      Math.min(from, from + distance) < 1 ||
+      Math.max(from, from + distance) > session.steps.length
+    )
+      return [];
     to = from + distance;
     return [{ op: "move", path: [...stepsPath(tree), from - 1], index: to - 1 }];
   };
@@ -45,28 +50,35 @@ export function moveStep(session, distance, number) {
 
 export async function removeStep(session, number) {
   if (number < 1 || number === OUTPUT) return;
-  const error = await session.edit([{ op: "remove", path: [...stepsPath(session.tree), number - 1] }]);
+  const error = await session.edit([
+    { op: "remove", path: [...stepsPath(session.tree), number - 1] },
+  ]);
   if (!error) toast("Deleted the step. Undo brings it back.");
 }
 
 /** The lines of a schema step that accepts the sample as it is after that many steps, or null. */
 export async function draftedStep(session, after) {
-  const body = { ...session.request, line: session.steps[after]?.line };
-  const { block, error } = await api("POST", "api/designer/draft", { body }).catch((error) => ({ error }));
+  const body = { ...session.request, after: Math.min(after, session.steps.length) };
+  const { block, error } = await api("POST", "api/designer/draft", { body }).catch((error) => ({
+    error,
+  }));
   if (error) toast(error);
   return block ?? null;
 }
 
 function isEditable({ tree, syntaxError }) {
   if (syntaxError) toast({ message: "the YAML has an error", fix: "mend it first" });
-  else if (at(tree, "spec")) toast({ message: "this is a DataCater file", fix: "add its steps in the YAML view" });
+  else if (at(tree, "spec"))
+    toast({ message: "this is a DataCater file", fix: "add its steps in the YAML view" });
   else return true;
   return false;
 }
 
 async function insertStep(session, value) {
   const index = Math.min(session.selected, session.steps.length);
-  const error = await session.edit([{ op: "insert", path: ["steps", index], ...value }], { select: () => index + 1 });
+  const error = await session.edit([{ op: "insert", path: ["steps", index], ...value }], {
+    select: () => index + 1,
+  });
   if (!error) session.emit("added");
 }
 

@@ -11,7 +11,8 @@ export class History {
   /** Call before `text` is replaced. Typing in one `control` without a pause is one change. */
   note(text, control) {
     const time = performance.now();
-    const continues = control && control === this.#burst.control && time - this.#burst.time < PAUSE_MILLISECONDS;
+    const continues =
+      control && control === this.#burst.control && time - this.#burst.time < PAUSE_MILLISECONDS;
     if (!continues) this.past = [...this.past.slice(-MOST_TEXTS), text];
     this.future = [];
     this.#burst = { control, time };

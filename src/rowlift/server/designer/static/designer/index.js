@@ -25,8 +25,11 @@ const KEYS = [
   ["Ctrl+Enter", "Run the preview again"],
   ["Ctrl+Shift+Enter", "Run on the whole file"],
   ["F6", "Go to the next pane"],
-  ["↑ ↓, Alt+↑ ↓, Enter, Delete", "Among the steps: select, move, edit, delete"],
-  ["Arrows, Enter", "In the grid: inspect a cell, transform its field"],
+  ["↑ ↓", "Select a step"],
+  ["Alt+↑ ↓", "Move it"],
+  ["Enter, Delete", "Edit it, delete it"],
+  ["Arrows", "Inspect a cell of the grid"],
+  ["Enter", "Add a function for its field"],
   ["Esc, then Tab", "Leave a code editor"],
 ];
 
@@ -54,17 +57,21 @@ export async function mount(element, project) {
   const act = (key, shift = false) => actions[key](shift).catch(toast);
   fill(element, toolbar(act), h(".panes", panes));
 
-  addEventListener("keydown", (event) => {
-    const key = event.key?.toLowerCase();
-    if (document.querySelector("dialog") || !element.checkVisibility()) return;
-    if (key === "f6") nextPane(panes, event.shiftKey ? -1 : 1);
-    else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key)) {
-      // A name that is being typed is taken when its control is left.
-      if (event.target.matches("input.name")) event.target.blur();
-      act(key, event.shiftKey);
-    } else return;
-    event.preventDefault();
-  }, { signal });
+  addEventListener(
+    "keydown",
+    (event) => {
+      const key = event.key?.toLowerCase();
+      if (document.querySelector("dialog") || !element.checkVisibility()) return;
+      if (key === "f6") nextPane(panes, event.shiftKey ? -1 : 1);
+      else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key)) {
+        // A name that is being typed is taken when its control is left.
+        if (event.target.matches("input.name")) event.target.blur();
+        act(key, event.shiftKey);
+      } else return;
+      event.preventDefault();
+    },
+    { signal },
+  );
   addEventListener("focus", () => followDisk(session).catch(() => {}), { signal });
   acceptFiles(element);
   refresh();
@@ -89,28 +96,48 @@ function toolbar(act) {
   const redo = iconButton("redo", "Redo", () => act("y"));
   const update = () => {
     path.textContent = sessionStorage.pipeline = session.path;
-    state.textContent = session.unsaved ? "Unsaved changes" : session.revision ? "Saved" : "New file";
+    state.textContent = session.unsaved
+      ? "Unsaved changes"
+      : session.revision
+        ? "Saved"
+        : "New file";
     state.classList.toggle("warn", session.unsaved);
     undo.disabled = !session.history.past.length;
     redo.disabled = !session.history.future.length;
   };
   session.on("text saved", update);
   update();
-  return h(".toolbar.row",
-    h("button.chooser", { title: "Open or start a pipeline (Ctrl+O)", onclick: () => act("o") }, icon("file"), path, icon("more")),
-    state, h("span.grow"), undo, redo,
+  return h(
+    ".toolbar.row",
+    h(
+      "button.chooser",
+      { title: "Open or start a pipeline (Ctrl+O)", onclick: () => act("o") },
+      icon("file"),
+      path,
+      icon("more"),
+    ),
+    state,
+    h("span.grow"),
+    undo,
+    redo,
     iconButton("keys", "Keyboard shortcuts", showKeys),
     h("button", { onclick: () => act("enter", true) }, icon("run"), "Run on the whole file"),
-    h("button.primary", { title: "Ctrl+S", onclick: () => act("s") }, "Save"));
+    h("button.primary", { title: "Ctrl+S", onclick: () => act("s") }, "Save"),
+  );
 }
 
 function showKeys() {
   const rows = KEYS.map(([keys, what]) => h("tr", h("td", what), h("td", h("kbd", keys))));
-  return dialog("Keyboard shortcuts", () => [h("table.table", h("tbody", rows)), h("p.hint", "On a Mac, ⌘ stands for Ctrl.")]);
+  return dialog("Keyboard shortcuts", () => [
+    h("table.table", h("tbody", rows)),
+    h("p.hint", "On a Mac, ⌘ stands for Ctrl."),
+  ]);
 }
 
 function nextPane(panes, step) {
-  const next = panes.at((panes.findIndex((pane) => pane.contains(document.activeElement)) + step) % panes.length);
+  const next = panes.at(
+    (panes.findIndex((pane) => pane.contains(document.activeElement)) + step) % panes.length,
+  );
   if (next.matches(".inspector")) session.emit("enter");
   else (next.querySelector("ol, .grid") ?? next.querySelector("button"))?.focus();
 }

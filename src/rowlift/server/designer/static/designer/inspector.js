@@ -15,10 +15,30 @@ export function inspector(session) {
   const [title, switcher] = [h("h2.grow.clip"), h("div")];
   const names = h("datalist", { id: FIELD_NAMES });
   const formPane = h(".form.stack");
-  const yaml = codeEditor({ label: "Pipeline YAML", language: "yaml", value: session.text, oninput: (text, area) => session.type(text, area) });
-  const element = h("section.inspector", { "aria-label": "Editor" }, h("header.bar.row", title, switcher), formPane, yaml.element, names);
-  let asYaml = false, watchers = [], shown;
-  const form = { session, opened: new Map(), rebuild, watch: (callback) => watchers.push(callback), showYaml: () => show(true, true) };
+  const yaml = codeEditor({
+    label: "Pipeline YAML",
+    language: "yaml",
+    value: session.text,
+    oninput: (text, area) => session.type(text, area),
+  });
+  const element = h(
+    "section.inspector",
+    { "aria-label": "Editor" },
+    h("header.bar.row", title, switcher),
+    formPane,
+    yaml.element,
+    names,
+  );
+  let asYaml = false,
+    watchers = [],
+    shown;
+  const form = {
+    session,
+    opened: new Map(),
+    rebuild,
+    watch: (callback) => watchers.push(callback),
+    showYaml: () => show(true, true),
+  };
 
   function rebuild() {
     watchers = [];
@@ -26,8 +46,18 @@ export function inspector(session) {
     const { selected } = session;
     shown = selected;
     const step = session.steps[selected - 1];
-    fill(title, selected === INPUT ? "Input" : selected === OUTPUT ? "Output" : `Step ${selected} · ${summaryOf(step)[0]}`);
-    const content = fill(h("div"), session.syntaxError ? onlyAsYaml(form, "The YAML has an error") : selectedForm(form));
+    fill(
+      title,
+      selected === INPUT
+        ? "Input"
+        : selected === OUTPUT
+          ? "Output"
+          : `Step ${selected} · ${summaryOf(step)[0]}`,
+    );
+    const content = fill(
+      h("div"),
+      session.syntaxError ? onlyAsYaml(form, "The YAML has an error") : selectedForm(form),
+    );
     content.querySelectorAll(CONTROLS).forEach((control, index) => (control.dataset.key ??= index));
     refill(formPane, [...content.childNodes]);
     follow();
@@ -38,7 +68,10 @@ export function inspector(session) {
     if (asYaml) yaml.mark([...marksOf(session)]);
     const known = session.fieldsBefore(session.selected);
     if (known.join("\n") !== [...names.options].map((it) => it.value).join("\n")) {
-      fill(names, known.map((value) => h("option", { value })));
+      fill(
+        names,
+        known.map((value) => h("option", { value })),
+      );
     }
   }
 
@@ -46,7 +79,18 @@ export function inspector(session) {
     asYaml = wanted;
     [formPane.hidden, yaml.element.hidden] = [asYaml, !asYaml];
     element.classList.toggle("as-yaml", asYaml);
-    refill(switcher, tabs("View", [[false, "Form"], [true, "YAML"]], asYaml, (it) => session.settled().then(() => show(it))));
+    refill(
+      switcher,
+      tabs(
+        "View",
+        [
+          [false, "Form"],
+          [true, "YAML"],
+        ],
+        asYaml,
+        (it) => session.settled().then(() => show(it)),
+      ),
+    );
     yaml.setValue(session.text);
     rebuild();
     follow();
@@ -61,7 +105,8 @@ export function inspector(session) {
 
   function enter(last = false) {
     const card = (last && [...formPane.querySelectorAll(":scope > .rule")].at(-1)) || formPane;
-    const wanted = card.querySelector('textarea, [aria-required="true"]') ?? card.querySelector(CONTROLS);
+    const wanted =
+      card.querySelector('textarea, [aria-required="true"]') ?? card.querySelector(CONTROLS);
     (asYaml ? yaml.area : wanted)?.focus();
   }
 
@@ -72,10 +117,15 @@ export function inspector(session) {
     if (number && number !== session.selected && !session.syntaxError) session.select(number);
   }
 
-  yaml.area.addEventListener("keyup", ({ key }) => /^(Arrow|Page|Home|End)/.test(key) && selectAtCaret());
+  yaml.area.addEventListener(
+    "keyup",
+    ({ key }) => /^(Arrow|Page|Home|End)/.test(key) && selectAtCaret(),
+  );
   yaml.area.addEventListener("click", selectAtCaret);
   session.on("text", () => asYaml && yaml.setValue(session.text));
-  session.on("outline", (change) => (change.rebuild || shown !== session.selected ? rebuild() : follow()));
+  session.on("outline", (change) =>
+    change.rebuild || shown !== session.selected ? rebuild() : follow(),
+  );
   session.on("sample", rebuild);
   session.on("preview", follow);
   session.on("added", () => enter(true));

@@ -19,16 +19,20 @@ export function keepPreviewing(session) {
     cancel();
     const { signal } = (current = new AbortController());
     const body = { ...session.request, limit: session.limit };
-    asked = JSON.stringify(body);
+    asked = session.syntaxError ? null : JSON.stringify(body);
     session.previewing = !session.syntaxError;
     session.emit("preview");
     if (session.syntaxError) return;
-    const view = await api("POST", "api/designer/view", { body, signal })
-      .catch((error) => ({ error, steps: [], records: [] }));
+    const view = await api("POST", "api/designer/view", { body, signal }).catch((error) => ({
+      error,
+      steps: [],
+      records: [],
+    }));
     if (signal.aborted) return;
     Object.assign(session, { view: { ...view, text: body.yaml }, previewing: false });
     session.emit("preview");
-    if (body.sample && !view.error && !view.stopped) timer = setTimeout(badges, BADGE_MILLISECONDS, signal);
+    if (body.sample && !view.error && !view.stopped)
+      timer = setTimeout(badges, BADGE_MILLISECONDS, signal);
   }
 
   async function badges(signal) {
@@ -40,7 +44,8 @@ export function keepPreviewing(session) {
   }
 
   session.on("outline", ({ rebuild }) => {
-    if (session.view && asked === JSON.stringify({ ...session.request, limit: session.limit })) return;
+    if (session.view && asked === JSON.stringify({ ...session.request, limit: session.limit }))
+      return;
     cancel();
     asked = null;
     timer = setTimeout(refresh, rebuild ? 0 : TYPING_MILLISECONDS);
@@ -59,7 +64,8 @@ export function marksOf({ text, view, lifting, syntaxError }) {
     }
   }
   const fresh = view?.text === text ? view : null;
-  const problems = fresh?.steps.flatMap((step) => step.rows.flatMap((row) => row.errors ?? [])) ?? [];
+  const problems =
+    fresh?.steps.flatMap((step) => step.rows.flatMap((row) => row.errors ?? [])) ?? [];
   for (const { line, message } of [...problems.reverse(), syntaxError ?? fresh?.error ?? {}]) {
     if (line) marks.set(line, { tone: "bad", message });
   }

@@ -85,7 +85,9 @@ export class Session {
   fieldsBefore(number) {
     const { steps = [], records } = this.view ?? {};
     const rows = steps[Math.min(number, steps.length) - 1]?.rows ?? [];
-    return [...new Set(rows.flatMap((row) => records[row.after]?.fields.map(([name]) => name) ?? []))];
+    return [
+      ...new Set(rows.flatMap((row) => records[row.after]?.fields.map(([name]) => name) ?? [])),
+    ];
   }
 
   async open(path) {
@@ -93,7 +95,13 @@ export class Session {
     const file = await api("GET", "api/designer/pipeline", { query: { path } });
     const text = file.revision ? file.text : STARTER;
     if (file.path !== this.path) {
-      Object.assign(this, { history: new History(), selected: INPUT, view: null, lifting: null, tree: null });
+      Object.assign(this, {
+        history: new History(),
+        selected: INPUT,
+        view: null,
+        lifting: null,
+        tree: null,
+      });
     } else if (text !== this.text) {
       this.history.note(this.text);
     }
@@ -148,7 +156,7 @@ export class Session {
   async #work() {
     let rebuild = false;
     const finished = [];
-    for (let job; (job = this.#waiting.shift()); ) {
+    for (let job; (job = this.#waiting.shift());) {
       const error = await this.#apply(job).catch((failure) => failure);
       if (error && (!job.typing || error instanceof Error)) toast(error);
       rebuild ||= !job.typing;
@@ -163,7 +171,9 @@ export class Session {
   async #apply(job) {
     const text = this.text;
     const edits = typeof job.edits === "function" ? job.edits(this.tree) : job.edits;
-    const answer = await api("POST", "api/designer/edit", { body: { path: this.path, yaml: text, edits } });
+    const answer = await api("POST", "api/designer/edit", {
+      body: { path: this.path, yaml: text, edits },
+    });
     if (text !== this.text) return edits.length ? this.#apply(job) : null;
     if (edits.length && answer.error) return answer.error;
     this.syntaxError = answer.error;

@@ -39,36 +39,62 @@ export function stepList(session) {
 
   function item(number, title, detail) {
     const isStep = number !== INPUT && number !== OUTPUT;
-    const broken = isStep && session.error?.line && stepAtLine(session.tree, session.error.line) === number;
-    return h("li", {
-      role: "option",
-      id: `step-${number}`,
-      "aria-selected": number === session.selected,
-      onclick: () => session.select(number),
-      ...(isStep && dragging(number)),
-    },
-    h("span.ordinal", { class: isStep ? null : "end" }, isStep && number),
-    h(".grow", h(".row", h("b.clip.grow", title), counts(session, number, "kept")), h(".muted.clip.small", detail),
-      h(".row.tight.outcomes", broken ? h("span.badge.bad", "error") : [counts(session, number, "filtered"), counts(session, number, "rejected")])));
+    const broken =
+      isStep && session.error?.line && stepAtLine(session.tree, session.error.line) === number;
+    return h(
+      "li",
+      {
+        role: "option",
+        id: `step-${number}`,
+        "aria-selected": number === session.selected,
+        onclick: () => session.select(number),
+        ...(isStep && dragging(number)),
+      },
+      h("span.ordinal", { class: isStep ? null : "end" }, isStep && number),
+      h(
+        ".grow",
+        h(".row", h("b.clip.grow", title), counts(session, number, "kept")),
+        h(".muted.clip.small", detail),
+        h(
+          ".row.tight.outcomes",
+          broken
+            ? h("span.badge.bad", "error")
+            : [counts(session, number, "filtered"), counts(session, number, "rejected")],
+        ),
+      ),
+    );
   }
 
   function render() {
     const output = at(session.tree, "output");
-    refill(list,
+    refill(
+      list,
       item(INPUT, "Input", session.sample?.label ?? "No sample yet"),
       session.steps.map((step, index) => {
         const [kind, detail] = summaryOf(step);
         const name = textAt(step, "name");
-        return item(index + 1, name || kind, name ? [kind, detail].filter(Boolean).join(": ") : detail);
+        return item(
+          index + 1,
+          name || kind,
+          name ? [kind, detail].filter(Boolean).join(": ") : detail,
+        );
       }),
-      item(OUTPUT, "Output", output ? endpointLabel(output) : "Not set"));
+      item(OUTPUT, "Output", output ? endpointLabel(output) : "Not set"),
+    );
     list.setAttribute("aria-activedescendant", `step-${session.selected}`);
   }
 
   session.on("outline sample preview select", render);
-  session.on("select added", () => list.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" }));
+  session.on("select added", () =>
+    list.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" }),
+  );
   render();
-  const add = h("button.adder", { onclick: () => addStep(session), title: "Add a step after the selected one (Ctrl+K)" }, icon("add"), "Add a step");
+  const add = h(
+    "button.adder",
+    { onclick: () => addStep(session), title: "Add a step after the selected one (Ctrl+K)" },
+    icon("add"),
+    "Add a step",
+  );
   return h("aside.steps", list, add);
 }
 
@@ -76,6 +102,9 @@ function counts({ view, error }, number, outcome) {
   if (number === OUTPUT && (error || outcome !== "kept")) return null;
   const rows = (number === OUTPUT ? view?.steps.at(-1) : view?.steps[number])?.rows;
   const count = rows?.filter((row) => row.outcome === outcome).length;
-  if (outcome === "kept") return rows && h("span.muted.small.number", { title: "Records that come out" }, count);
-  return count > 0 && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", `${count} ${outcome}`);
+  if (outcome === "kept")
+    return rows && h("span.muted.small.number", { title: "Records that come out" }, count);
+  return (
+    count > 0 && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", `${count} ${outcome}`)
+  );
 }

@@ -2,7 +2,10 @@
 
 export function at(node, ...path) {
   for (const key of path) {
-    node = typeof key === "number" ? node?.items?.[key] : node?.entries?.find(([name]) => name === key)?.[1];
+    node =
+      typeof key === "number"
+        ? node?.items?.[key]
+        : node?.entries?.find(([name]) => name === key)?.[1];
   }
   return node;
 }
@@ -39,7 +42,9 @@ export function stepsOf(tree) {
 /** The number, from 1, of the step that has this line, or 0. */
 export function stepAtLine(tree, line) {
   const section = tree?.entries?.findLast(([, node]) => node.line <= line)?.[0];
-  return section === stepsPath(tree)[0] ? stepsOf(tree).findLastIndex((step) => step.line <= line) + 1 : 0;
+  return section === stepsPath(tree)[0]
+    ? stepsOf(tree).findLastIndex((step) => step.line <= line) + 1
+    : 0;
 }
 
 export function functionLabel(node) {
@@ -52,14 +57,22 @@ export function endpointLabel(node) {
 
 /** What kind of step it is, and a few words on what it holds. */
 export function summaryOf(step) {
-  const [schema, filter, fields, transformer, destination] =
-    ["schema", "filter", "fields", "transformer", "destination"].map((key) => at(step, key));
+  const [schema, filter, fields, transformer, destination] = [
+    "schema",
+    "filter",
+    "fields",
+    "transformer",
+    "destination",
+  ].map((key) => at(step, key));
   const names = (node) => node?.entries?.map(([name]) => name).join(", ") ?? "";
   if (schema) return ["Schema", schema.text ?? names(at(schema, "fields"))];
   if (fields) return ["Fields", names(fields)];
   if (filter) return ["Filter", functionLabel(filter)];
   if (destination) {
-    return ["Destination", [functionLabel(transformer), endpointLabel(destination)].filter(Boolean).join(" → ")];
+    return [
+      "Destination",
+      [functionLabel(transformer), endpointLabel(destination)].filter(Boolean).join(" → "),
+    ];
   }
   return transformer ? ["Transformer", functionLabel(transformer)] : ["Step", ""];
 }

@@ -24,7 +24,10 @@ export async function api(method, path, { query, body, signal } = {}) {
     text = await response.text();
   } catch (error) {
     if (signal?.aborted) throw error;
-    throw new ApiError(0, { message: "the server does not answer", fix: "check that it is running" });
+    throw new ApiError(0, {
+      message: "the server does not answer",
+      fix: "check that it is running",
+    });
   }
   const isJson = text && response.headers.get("Content-Type")?.includes("json");
   const answer = isJson ? JSON.parse(text, keepDigits) : null;

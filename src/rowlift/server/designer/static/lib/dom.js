@@ -56,7 +56,8 @@ function build(element, classes, rest) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (PROPERTIES.has(name)) element[name] = value;
     // The page's policy forbids the attribute, and allows the object.
-    else if (name === "style") for (const it of Object.entries(value)) element.style.setProperty(...it);
+    else if (name === "style")
+      for (const it of Object.entries(value)) element.style.setProperty(...it);
     else if (name.startsWith("aria-")) element.setAttribute(name, value);
     else if (value !== false) element.setAttribute(name, value === true ? "" : value);
   }

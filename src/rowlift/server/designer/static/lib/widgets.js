@@ -18,7 +18,11 @@ export function field(label, control, hint) {
 export function select(options, value, attributes = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   if (!pairs.some(([known]) => known === value)) pairs.push([value, value]);
-  return h("select", { ...attributes, value }, pairs.map(([it, label]) => h("option", { value: it }, label)));
+  return h(
+    "select",
+    { ...attributes, value },
+    pairs.map(([it, label]) => h("option", { value: it }, label)),
+  );
 }
 
 /** One stop for Tab, with arrow keys between the pairs of a value and a label. */
@@ -34,16 +38,21 @@ export function tabs(label, pairs, chosen, choose) {
     choose(pairs[at][0]);
   };
   const buttons = pairs.map(([value, text], at) =>
-    h("button", {
-      type: "button",
-      role: "tab",
-      "data-key": `${label}/${value}`,
-      onclick: () => pick(at),
-      onkeydown: ({ key }) => {
-        const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-        if (step) pick((at + step + pairs.length) % pairs.length);
+    h(
+      "button",
+      {
+        type: "button",
+        role: "tab",
+        "data-key": `${label}/${value}`,
+        onclick: () => pick(at),
+        onkeydown: ({ key }) => {
+          const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+          if (step) pick((at + step + pairs.length) % pairs.length);
+        },
       },
-    }, text));
+      text,
+    ),
+  );
   mark(pairs.findIndex(([value]) => value === chosen));
   return h(".tabs", { role: "tablist", "aria-label": label }, buttons);
 }
@@ -54,7 +63,13 @@ export function empty(title, ...content) {
 
 /** For an ApiError, or anything with a `message` and perhaps a `fix`. */
 export function errorNotice({ message, fix }, ...more) {
-  return h(".notice.bad", { role: "alert" }, h("p", message), fix ? h("p.fix", `Fix: ${fix}`) : null, more);
+  return h(
+    ".notice.bad",
+    { role: "alert" },
+    h("p", message),
+    fix ? h("p.fix", `Fix: ${fix}`) : null,
+    more,
+  );
 }
 
 /** Shows what `content(close)` gives. Resolves to what `close` is given; Escape gives undefined. */
@@ -65,9 +80,16 @@ export function dialog(title, content, { wide = false } = {}) {
       element.remove();
       resolve(answer);
     };
-    const element = h(wide ? "dialog.wide" : "dialog", { "aria-label": title, onclose: () => close() },
-      h("header.row", h("h2.grow.clip", title), iconButton("close", "Close", () => close())),
-      h(".stack", content(close)));
+    const element = h(
+      wide ? "dialog.wide" : "dialog",
+      { "aria-label": title, onclose: () => close() },
+      h(
+        "header.row",
+        h("h2.grow.clip", title),
+        iconButton("close", "Close", () => close()),
+      ),
+      h(".stack", content(close)),
+    );
     document.body.append(element);
     element.showModal();
   });
@@ -77,9 +99,11 @@ export function dialog(title, content, { wide = false } = {}) {
 export function confirmed(title, text, action) {
   return dialog(title, (close) => [
     h("p", text),
-    h(".actions",
+    h(
+      ".actions",
       h("button", { autofocus: true, onclick: () => close(false) }, "Cancel"),
-      h("button.danger", { onclick: () => close(true) }, action)),
+      h("button.danger", { onclick: () => close(true) }, action),
+    ),
   ]);
 }
 

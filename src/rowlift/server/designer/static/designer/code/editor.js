@@ -31,7 +31,10 @@ export function codeEditor({ label, language, value, oninput }) {
   }
 
   function number() {
-    gutter.textContent = area.value.split("\n").map((_, index) => firstLine + index).join("\n");
+    gutter.textContent = area.value
+      .split("\n")
+      .map((_, index) => firstLine + index)
+      .join("\n");
   }
 
   area.addEventListener("input", () => {
@@ -42,7 +45,14 @@ export function codeEditor({ label, language, value, oninput }) {
   area.addEventListener("pointerdown", () => engage(true));
   area.addEventListener("blur", () => engage(false));
   area.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.key === "Shift") return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.isComposing ||
+      event.key === "Shift"
+    )
+      return;
     if (event.key !== "Tab") engage(event.key !== "Escape");
     const change = engaged && indenting(event, area, UNITS[language]);
     if (!change) return;
@@ -60,7 +70,11 @@ export function codeEditor({ label, language, value, oninput }) {
     spot.remove();
   }
 
-  const element = h(".editor.code", scroller, h("span.escape.hint", h("kbd", "Esc"), " then ", h("kbd", "Tab"), " to leave"));
+  const element = h(
+    ".editor.code",
+    scroller,
+    h("span.escape.hint", h("kbd", "Esc"), " then ", h("kbd", "Tab"), " to leave"),
+  );
   paint();
   return {
     element,
@@ -70,7 +84,8 @@ export function codeEditor({ label, language, value, oninput }) {
       const old = area.value;
       if (text === old) return;
       let tail = 0;
-      while (tail < Math.min(old.length, text.length) && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+      while (tail < Math.min(old.length, text.length) && old.at(-1 - tail) === text.at(-1 - tail))
+        tail++;
       area.value = text;
       area.setSelectionRange(text.length - tail, text.length - tail);
       paint();
@@ -82,10 +97,17 @@ export function codeEditor({ label, language, value, oninput }) {
     },
     /** `marks` are pairs of a line and its tone. */
     mark(marks) {
-      fill(bands, marks.map(([line, { tone }]) => h(`.band.${tone}`, { "data-line": line, style: { "--row": line - firstLine } })));
+      fill(
+        bands,
+        marks.map(([line, { tone }]) =>
+          h(`.band.${tone}`, { "data-line": line, style: { "--row": line - firstLine } }),
+        ),
+      );
     },
     goTo(line) {
-      const position = area.value.split("\n", line - 1).reduce((sum, text) => sum + text.length + 1, 0);
+      const position = area.value
+        .split("\n", line - 1)
+        .reduce((sum, text) => sum + text.length + 1, 0);
       area.setSelectionRange(position, position);
       reveal(line, "center");
     },

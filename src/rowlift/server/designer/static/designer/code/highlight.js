@@ -1,10 +1,12 @@
 // Splits text into tokens, each a pair of a class (or null) and its text.
 
-const KEYWORDS = "and as assert async await break case class continue def del elif else except finally for from"
-  + " global if import in is lambda match nonlocal not or pass raise return try while with yield";
+const KEYWORDS =
+  "and as assert async await break case class continue def del elif else except finally for from" +
+  " global if import in is lambda match nonlocal not or pass raise return try while with yield";
 const PYTHON = lexer({
   comment: /#.*/,
-  string: /\b[rRbBfFuU]{1,2}(?=["'])|"""[^]*?(?:"""|$)|'''[^]*?(?:'''|$)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?/,
+  string:
+    /\b[rRbBfFuU]{1,2}(?=["'])|"""[^]*?(?:"""|$)|'''[^]*?(?:'''|$)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?/,
   keyword: new RegExp(`(?<!\\.)\\b(?:${KEYWORDS.replaceAll(" ", "|")})\\b`),
   number: /\b(?:True|False|None|\d[\w.]*)/,
   name: /\b[A-Za-z_]\w*(?=\()|@[\w.]+/,
@@ -27,12 +29,20 @@ export const LANGUAGES = { python: PYTHON, json: JSON_TEXT, yaml: yamlWithPython
 
 function lexer(rules) {
   const classes = Object.keys(rules);
-  const pattern = new RegExp(Object.values(rules).map(({ source }) => `(${source})`).join("|"), "g");
+  const pattern = new RegExp(
+    Object.values(rules)
+      .map(({ source }) => `(${source})`)
+      .join("|"),
+    "g",
+  );
   return (text) => {
     const tokens = [];
     let done = 0;
     for (const match of text.matchAll(pattern)) {
-      tokens.push([null, text.slice(done, match.index)], [classes[match.slice(1).findIndex(Boolean)], match[0]]);
+      tokens.push(
+        [null, text.slice(done, match.index)],
+        [classes[match.slice(1).findIndex(Boolean)], match[0]],
+      );
       done = match.index + match[0].length;
     }
     return [...tokens, [null, text.slice(done)]];

@@ -2,7 +2,11 @@
 
 const LEAVES_BLOCK = /^\s*(return|raise|pass|break|continue)\b(?!.*[([{,\\]\s*$)/;
 
-export function indenting({ key, shiftKey }, { value, selectionStart: start, selectionEnd: end }, unit) {
+export function indenting(
+  { key, shiftKey },
+  { value, selectionStart: start, selectionEnd: end },
+  unit,
+) {
   const lineStart = start && value.lastIndexOf("\n", start - 1) + 1;
   const before = value.slice(lineStart, start);
   if (key === "Enter") {
@@ -15,10 +19,13 @@ export function indenting({ key, shiftKey }, { value, selectionStart: start, sel
     return { start: start - (before.length % unit || unit), end, text: "" };
   }
   if (key !== "Tab") return null;
-  if (start === end && !shiftKey) return { start, end, text: " ".repeat(unit - (before.length % unit)) };
+  if (start === end && !shiftKey)
+    return { start, end, text: " ".repeat(unit - (before.length % unit)) };
   const found = value.indexOf("\n", end > start ? end - 1 : end);
   const lineEnd = found < 0 ? value.length : found;
   const lines = value.slice(lineStart, lineEnd);
-  const text = shiftKey ? lines.replace(new RegExp(`^ {1,${unit}}`, "gm"), "") : lines.replace(/^(?=.)/gm, " ".repeat(unit));
+  const text = shiftKey
+    ? lines.replace(new RegExp(`^ {1,${unit}}`, "gm"), "")
+    : lines.replace(/^(?=.)/gm, " ".repeat(unit));
   return { start: lineStart, end: lineEnd, text, select: end > start };
 }

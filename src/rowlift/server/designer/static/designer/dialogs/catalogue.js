@@ -12,19 +12,44 @@ export const USES = {
   filter: ["filter", "condition"],
   transformer: ["record", "payload"],
 };
-const TAGS = { field: "field", condition: "condition", filter: "filter", record: "record", payload: "payload", destination: "destination", source: "source" };
+const TAGS = {
+  field: "field",
+  condition: "condition",
+  filter: "filter",
+  record: "record",
+  payload: "payload",
+  destination: "destination",
+  source: "source",
+};
 const PYTHON = {
-  field: ["Python for a field", "Gives one field a new value.", "def transform(value, row):\n    return value\n"],
-  condition: ["Python condition", "Where it is false, the value is left as it is.", "def filter(value, row):\n    return value is not None\n"],
-  filter: ["Python filter", "Keeps the records for which it is true.", "def filter(row):\n    return True\n"],
-  record: ["Python for a record", "Returns the record, or a list of them to fan out.", "def transform(row):\n    return row\n"],
+  field: [
+    "Python for a field",
+    "Gives one field a new value.",
+    "def transform(value, row):\n    return value\n",
+  ],
+  condition: [
+    "Python condition",
+    "Where it is false, the value is left as it is.",
+    "def filter(value, row):\n    return value is not None\n",
+  ],
+  filter: [
+    "Python filter",
+    "Keeps the records for which it is true.",
+    "def filter(row):\n    return True\n",
+  ],
+  record: [
+    "Python for a record",
+    "Returns the record, or a list of them to fan out.",
+    "def transform(row):\n    return row\n",
+  ],
 };
 const SCHEMA = {
   label: "Schema",
   use: "schema",
   tag: "schema",
   words: "types validate convert draft",
-  description: "Converts fields to their types and validates them. It starts as a draft that accepts the sample.",
+  description:
+    "Converts fields to their types and validates them. It starts as a draft that accepts the sample.",
 };
 const NAMED = {
   label: "Function in a module",
@@ -34,11 +59,21 @@ const NAMED = {
 
 export function pickStep(session) {
   const uses = ["field", "record", "payload", "filter", "condition", "destination"];
-  return browse("Add a step", [SCHEMA, ...["field", "filter", "record"].map(python), ...entries(session, uses)]);
+  return browse("Add a step", [
+    SCHEMA,
+    ...["field", "filter", "record"].map(python),
+    ...entries(session, uses),
+  ]);
 }
 
 export async function pickFunction(session, role) {
-  return (await browse("Choose a function", [python(USES[role][0]), NAMED, ...entries(session, USES[role])]))?.value;
+  return (
+    await browse("Choose a function", [
+      python(USES[role][0]),
+      NAMED,
+      ...entries(session, USES[role]),
+    ])
+  )?.value;
 }
 
 export async function pickEndpoint(session, use) {
@@ -49,7 +84,13 @@ export async function pickEndpoint(session, use) {
 export async function pickField(known, taken = []) {
   const invent = (label) => !taken.includes(label) && { label, note: "a new field, or a path" };
   const options = { placeholder: "Field name", invent, nothing: "Type the name of a field." };
-  return (await pick("Which field?", known.map((label) => ({ label })), options))?.label;
+  return (
+    await pick(
+      "Which field?",
+      known.map((label) => ({ label })),
+      options,
+    )
+  )?.label;
 }
 
 function python(use) {
@@ -59,14 +100,25 @@ function python(use) {
 
 /** The latest version of each. Entries that only hold code are what the Python items are for. */
 function entries({ catalog }, uses) {
-  const fitting = catalog.entries.filter((it) => uses.includes(it.use) && !it.parameters.some(({ kind }) => kind === "code"));
+  const fitting = catalog.entries.filter(
+    (it) => uses.includes(it.use) && !it.parameters.some(({ kind }) => kind === "code"),
+  );
   return [...new Map(fitting.map((it) => [`${it.use} ${it.key}`, it])).values()]
-    .map((it) => ({ ...it, label: it.key, tag: TAGS[it.use], words: it.description, value: { type: it.key } }))
+    .map((it) => ({
+      ...it,
+      label: it.key,
+      tag: TAGS[it.use],
+      words: it.description,
+      value: { type: it.key },
+    }))
     .sort((a, b) => uses.indexOf(a.use) - uses.indexOf(b.use) || a.key.localeCompare(b.key));
 }
 
 function browse(title, items) {
-  const noted = items.map((it) => ({ ...it, note: it.description.split(/\.(?:\s|$)/)[0].replaceAll("`", "") }));
+  const noted = items.map((it) => ({
+    ...it,
+    note: it.description.split(/\.(?:\s|$)/)[0].replaceAll("`", ""),
+  }));
   return pick(title, noted, { placeholder: "Search the catalogue", describe });
 }
 
@@ -75,10 +127,19 @@ function describe({ label, version, plugin, description, parameters = [], exampl
     h("dt", h("code", it.name), h("span.muted", ` ${it.label}${it.required ? ", required" : ""}`)),
     h("dd.hint", withCode(it.description)),
   ];
-  const example = (it) => h("div", h("p.hint", it.title, it.parameters && [" with ", h("code", it.parameters)]),
-    h("pre.code.snippet", coloured(`${it.given} → ${it.gives}`, "json")));
+  const example = (it) =>
+    h(
+      "div",
+      h("p.hint", it.title, it.parameters && [" with ", h("code", it.parameters)]),
+      h("pre.code.snippet", coloured(`${it.given} → ${it.gives}`, "json")),
+    );
   return [
-    h(".row", h("h2.clip", label), version && h("span.badge", version), plugin && h("span.badge", "plugin")),
+    h(
+      ".row",
+      h("h2.clip", label),
+      version && h("span.badge", version),
+      plugin && h("span.badge", "plugin"),
+    ),
     description.split("\n\n").map((paragraph) => h("p", withCode(paragraph))),
     value?.code && h("pre.code.snippet", coloured(value.code, "python")),
     parameters.length > 0 && [h("h3", "Parameters"), h("dl", parameters.map(parameter))],

@@ -7,11 +7,15 @@ import { pick } from "./picker.js";
 
 export async function openAnother(session) {
   const { pipelines } = await api("GET", "api/designer/files");
-  const chosen = await pick("Open a pipeline", pipelines.map((label) => ({ label })), {
-    placeholder: "Search, or name a new pipeline",
-    invent: (name) => ({ label: pathFor(session, name), tag: "new" }),
-    nothing: "There are none yet. Type a name to start one.",
-  });
+  const chosen = await pick(
+    "Open a pipeline",
+    pipelines.map((label) => ({ label })),
+    {
+      placeholder: "Search, or name a new pipeline",
+      invent: (name) => ({ label: pathFor(session, name), tag: "new" }),
+      nothing: "There are none yet. Type a name to start one.",
+    },
+  );
   if (!chosen || chosen.label === session.path) return;
   const text = `${session.path} has changes that are not saved.`;
   if (session.unsaved && !(await confirmed("Discard the changes?", text, "Discard"))) return;
@@ -25,7 +29,8 @@ export async function save(session) {
   const path = untitled ? await askName(session) : session.path;
   if (!path) return;
   if (session.error && session.project.serving) {
-    const text = "It has an error. If it does not load, the server keeps running its last good version.";
+    const text =
+      "It has an error. If it does not load, the server keeps running its last good version.";
     if (!(await confirmed("Save this pipeline?", text, "Save anyway"))) return;
   }
   await write(session, path, session.revision);
@@ -35,7 +40,13 @@ export async function save(session) {
 export async function followDisk(session) {
   const { path, revision } = session;
   const file = await api("GET", "api/designer/pipeline", { query: { path } });
-  if (session.path !== path || session.revision !== revision || !file.revision || file.revision === revision) return;
+  if (
+    session.path !== path ||
+    session.revision !== revision ||
+    !file.revision ||
+    file.revision === revision
+  )
+    return;
   await session.settled();
   if (session.unsaved) return;
   await session.open(path);
@@ -59,31 +70,60 @@ async function settleConflict(session, path) {
   const disk = await api("GET", "api/designer/pipeline", { query: { path } });
   const side = (title, text, other) => {
     const theirs = new Set(other.split("\n"));
-    const lines = text.split("\n").map((line) => h(theirs.has(line) ? "div" : "div.differs", line || " "));
-    return h(".stack", h("h3", title), h("pre.snippet.version-text", { tabindex: 0, "aria-label": title }, lines));
+    const lines = text
+      .split("\n")
+      .map((line) => h(theirs.has(line) ? "div" : "div.differs", line || " "));
+    return h(
+      ".stack",
+      h("h3", title),
+      h("pre.snippet.version-text", { tabindex: 0, "aria-label": title }, lines),
+    );
   };
-  const what = !disk.revision ? "was deleted" : session.revision ? "changed on disk" : "already exists";
-  const choice = await dialog(`${path} ${what}`, (close) => [
-    h("p", "Nothing has been saved. Lines that only one version has are marked."),
-    h(".pair", side("On disk", disk.text, session.text), side("Yours", session.text, disk.text)),
-    h(".actions",
-      h("button", { autofocus: true, onclick: () => close() }, "Cancel"),
-      disk.revision && h("button", { onclick: () => close("theirs") }, "Take the version on disk"),
-      h("button.danger", { onclick: () => close("mine") }, "Overwrite it with mine")),
-  ], { wide: true });
+  const what = !disk.revision
+    ? "was deleted"
+    : session.revision
+      ? "changed on disk"
+      : "already exists";
+  const choice = await dialog(
+    `${path} ${what}`,
+    (close) => [
+      h("p", "Nothing has been saved. Lines that only one version has are marked."),
+      h(".pair", side("On disk", disk.text, session.text), side("Yours", session.text, disk.text)),
+      h(
+        ".actions",
+        h("button", { autofocus: true, onclick: () => close() }, "Cancel"),
+        disk.revision &&
+          h("button", { onclick: () => close("theirs") }, "Take the version on disk"),
+        h("button.danger", { onclick: () => close("mine") }, "Overwrite it with mine"),
+      ),
+    ],
+    { wide: true },
+  );
   if (choice === "theirs") await session.open(path);
   if (choice === "mine") await write(session, path, disk.revision);
 }
 
 function askName(session) {
-  const name = h("input", { required: true, autofocus: true, spellcheck: "false", placeholder: "tidy-orders" });
-  const hint = session.project.serving ? "The server runs a file in pipelines/ as soon as it is saved." : null;
+  const name = h("input", {
+    required: true,
+    autofocus: true,
+    spellcheck: "false",
+    placeholder: "tidy-orders",
+  });
+  const hint = session.project.serving
+    ? "The server runs a file in pipelines/ as soon as it is saved."
+    : null;
   return dialog("Save the pipeline", (close) => {
     const onsubmit = (event) => {
       event.preventDefault();
       close(pathFor(session, name.value.trim()));
     };
-    return h("form.stack", { onsubmit }, field("Name", name, hint), h(".actions", h("button.primary", "Save")));
+    return h(
+      "form.stack",
+      { onsubmit },
+      field("Name", name, hint),
+      h(".actions", h("button.primary", "Save")),
+    );
   });
 }
 

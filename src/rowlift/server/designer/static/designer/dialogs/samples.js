@@ -6,15 +6,40 @@ import { icon } from "../../lib/icons.js";
 import { counted, dialog, errorNotice, field, select, sized, toast } from "../../lib/widgets.js";
 import { pick } from "./picker.js";
 
-const CONTENT_TYPES = ["application/json", "application/cbor", "application/octet-stream", "text/plain"];
-const ENCODINGS = [["text", "Text"], ["hex", "Hexadecimal"], ["base64", "Base64"]];
-const pasted = { payloads: "", content_type: CONTENT_TYPES[0], encoding: "text", device: "sample-device", path: "/" };
+const CONTENT_TYPES = [
+  "application/json",
+  "application/cbor",
+  "application/octet-stream",
+  "text/plain",
+];
+const ENCODINGS = [
+  ["text", "Text"],
+  ["hex", "Hexadecimal"],
+  ["base64", "Base64"],
+];
+const pasted = {
+  payloads: "",
+  content_type: CONTENT_TYPES[0],
+  encoding: "text",
+  device: "sample-device",
+  path: "/",
+};
 
 export function sampleButtons(session, primary = false) {
-  const button = (choose, ...label) => h("button", { onclick: () => choose(session).catch(toast) }, label);
-  const file = h("input", { type: "file", hidden: true, onchange: () => file.files[0] && upload(session, file.files[0]) });
+  const button = (choose, ...label) =>
+    h("button", { onclick: () => choose(session).catch(toast) }, label);
+  const file = h("input", {
+    type: "file",
+    hidden: true,
+    onchange: () => file.files[0] && upload(session, file.files[0]),
+  });
   return [
-    h(primary ? "button.primary" : "button", { onclick: () => file.click() }, icon("upload"), "Upload a file"),
+    h(
+      primary ? "button.primary" : "button",
+      { onclick: () => file.click() },
+      icon("upload"),
+      "Upload a file",
+    ),
     file,
     button(projectFile, "Project file"),
     button(paste, "Paste messages"),
@@ -26,11 +51,17 @@ export function sampleButtons(session, primary = false) {
 export async function upload(session, file) {
   const most = session.project.upload_bytes;
   if (file.size > most) {
-    return toast({ message: `${file.name} is larger than the limit of ${sized(most)}`, fix: "put it in the project's folder, and choose it there" });
+    return toast({
+      message: `${file.name} is larger than the limit of ${sized(most)}`,
+      fix: "put it in the project's folder, and choose it there",
+    });
   }
   toast(`Uploading ${file.name}…`);
   try {
-    const { id } = await api("POST", "api/designer/uploads", { query: { name: file.name }, body: file });
+    const { id } = await api("POST", "api/designer/uploads", {
+      query: { name: file.name },
+      body: file,
+    });
     session.useSample({ label: file.name, source: { kind: "upload", id } });
     toast(`Uploaded ${file.name}, ${sized(file.size)}.`);
   } catch (error) {
@@ -40,18 +71,29 @@ export async function upload(session, file) {
 
 async function projectFile(session) {
   const { data } = await api("GET", "api/designer/files");
-  const chosen = await pick("A file of the project", data.map(({ path, size }) => ({ label: path, tag: sized(size) })), {
-    placeholder: "Search, or type a path",
-    invent: (label) => ({ label, note: "a path in the project" }),
-    nothing: "The project has no data files.",
-  });
-  if (chosen) session.useSample({ label: chosen.label, source: { kind: "file", path: chosen.label } });
+  const chosen = await pick(
+    "A file of the project",
+    data.map(({ path, size }) => ({ label: path, tag: sized(size) })),
+    {
+      placeholder: "Search, or type a path",
+      invent: (label) => ({ label, note: "a path in the project" }),
+      nothing: "The project has no data files.",
+    },
+  );
+  if (chosen)
+    session.useSample({ label: chosen.label, source: { kind: "file", path: chosen.label } });
 }
 
 async function task(session) {
   const steps = await api("GET", "api/designer/tasks");
-  const items = steps.map((it) => ({ label: it.step, note: `of the task ${it.task}`, recipe: { kind: "task", ...it } }));
-  const chosen = await pick("Generate a sample", items, { nothing: "There are no steps to show. Tasks are read from tasks/ and plans/." });
+  const items = steps.map((it) => ({
+    label: it.step,
+    note: `of the task ${it.task}`,
+    recipe: { kind: "task", ...it },
+  }));
+  const chosen = await pick("Generate a sample", items, {
+    nothing: "There are no steps to show. Tasks are read from tasks/ and plans/.",
+  });
   if (chosen) await take(session, `${chosen.label} (generated)`, chosen.recipe);
 }
 
@@ -73,33 +115,76 @@ function ask(title, controls, submit) {
         fill(failure, errorNotice(error)).hidden = false;
       }
     };
-    return h("form.stack", { onsubmit }, controls, failure, h(".actions", h("button.primary", "Use as the sample")));
+    return h(
+      "form.stack",
+      { onsubmit },
+      controls,
+      failure,
+      h(".actions", h("button.primary", "Use as the sample")),
+    );
   });
 }
 
 function stored(session) {
-  return ask("Recent stored messages", [
-    h("p.muted", "The newest messages in the stream store, as pipelines left them there."),
-    field("Device", h("input", { name: "device", placeholder: "All devices", autofocus: true })),
-  ], ({ device }) => take(session, device ? `Stored messages of ${device}` : "Stored messages", { kind: "stored", device }));
+  return ask(
+    "Recent stored messages",
+    [
+      h("p.muted", "The newest messages in the stream store, as pipelines left them there."),
+      field("Device", h("input", { name: "device", placeholder: "All devices", autofocus: true })),
+    ],
+    ({ device }) =>
+      take(session, device ? `Stored messages of ${device}` : "Stored messages", {
+        kind: "stored",
+        device,
+      }),
+  );
 }
 
 function paste(session) {
-  const input = (name, more) => h("input", { name, value: pasted[name], required: true, spellcheck: "false", ...more });
-  return ask("Paste messages", [
-    field("Payloads", h("textarea.mono", { name: "payloads", value: pasted.payloads, rows: 9, required: true, autofocus: true, spellcheck: "false", placeholder: '{"temp": 21.5}\n{"temp": 22.0}' }),
-      "One message a line. One JSON value may also take several lines."),
-    h(".pair",
-      field("Content type", input("content_type", { list: "content-types" })),
-      field("Written as", select(ENCODINGS, pasted.encoding, { name: "encoding" })),
-      field("Device", input("device")),
-      field("Path", input("path"))),
-    h("datalist", { id: "content-types" }, CONTENT_TYPES.map((value) => h("option", { value }))),
-  ], (values) => {
-    const { payloads: text, encoding } = Object.assign(pasted, values);
-    const payloads = encoding === "text" && isJson(text) ? [text.trim()] : text.split(/\r?\n/).filter((it) => it.trim());
-    return take(session, counted(payloads.length, "pasted message"), { ...values, kind: "pasted", payloads });
-  });
+  const input = (name, more) =>
+    h("input", { name, value: pasted[name], required: true, spellcheck: "false", ...more });
+  return ask(
+    "Paste messages",
+    [
+      field(
+        "Payloads",
+        h("textarea.mono", {
+          name: "payloads",
+          value: pasted.payloads,
+          rows: 9,
+          required: true,
+          autofocus: true,
+          spellcheck: "false",
+          placeholder: '{"temp": 21.5}\n{"temp": 22.0}',
+        }),
+        "One message a line. One JSON value may also take several lines.",
+      ),
+      h(
+        ".pair",
+        field("Content type", input("content_type", { list: "content-types" })),
+        field("Written as", select(ENCODINGS, pasted.encoding, { name: "encoding" })),
+        field("Device", input("device")),
+        field("Path", input("path")),
+      ),
+      h(
+        "datalist",
+        { id: "content-types" },
+        CONTENT_TYPES.map((value) => h("option", { value })),
+      ),
+    ],
+    (values) => {
+      const { payloads: text, encoding } = Object.assign(pasted, values);
+      const payloads =
+        encoding === "text" && isJson(text)
+          ? [text.trim()]
+          : text.split(/\r?\n/).filter((it) => it.trim());
+      return take(session, counted(payloads.length, "pasted message"), {
+        ...values,
+        kind: "pasted",
+        payloads,
+      });
+    },
+  );
 }
 
 function isJson(text) {

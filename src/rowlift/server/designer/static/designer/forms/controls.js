@@ -24,18 +24,23 @@ export class Holder {
 
   /** `value` is `{text}` or `{typed}`, or null to remove the key. Resolves to the error, if any. */
   set(key, value, { typing, index } = {}) {
-    return this.session.edit((tree) => this.#edits(at(tree, ...this.path), key, value, index), { typing });
+    return this.session.edit((tree) => this.#edits(at(tree, ...this.path), key, value, index), {
+      typing,
+    });
   }
 
   #edits(node, key, value, index) {
     const { path, shorthand } = this;
     const short = shorthand && (node?.text || node?.items);
-    if (short && key === shorthand) return [value ? { op: "set", path, ...value } : { op: "remove", path }];
+    if (short && key === shorthand)
+      return [value ? { op: "set", path, ...value } : { op: "remove", path }];
     if (!value) {
       const last = this.optional && node?.entries?.every(([name]) => name === key);
       return [{ op: "remove", path: last ? path : [...path, key] }];
     }
-    const expand = short ? [{ op: "set", path, typed: `{${shorthand}: ${node.inline ?? typed(node)}}` }] : [];
+    const expand = short
+      ? [{ op: "set", path, typed: `{${shorthand}: ${node.inline ?? typed(node)}}` }]
+      : [];
     const above = !node && path.length === 1 && path[0] !== "output" ? [this.#aboveSteps()] : [];
     return [...above, ...expand, { op: "set", path: [...path, key], ...value, index }];
   }
@@ -52,7 +57,13 @@ export function textInput(holder, key, { exact = true, index, ...attributes } = 
   // One line cannot show a line break or a tab, so such a text is edited in quotes.
   exact &&= !node || (node.text !== undefined && !/[\n\r\t]/.test(node.text));
   const value = exact ? (node?.text ?? "") : typed(node);
-  const input = h("input", { type: "text", spellcheck: "false", autocomplete: "off", ...attributes, value });
+  const input = h("input", {
+    type: "text",
+    spellcheck: "false",
+    autocomplete: "off",
+    ...attributes,
+    value,
+  });
   input.addEventListener("input", async () => {
     const given = input.value ? { [exact ? "text" : "typed"]: input.value } : null;
     const error = await holder.set(key, given, { typing: input, index });
@@ -64,7 +75,8 @@ export function textInput(holder, key, { exact = true, index, ...attributes } = 
 
 /** The first of `options` with an empty value removes the key. */
 export function choiceInput(holder, key, options, { index, ...attributes } = {}) {
-  const onchange = ({ target }) => holder.set(key, target.value ? { typed: target.value } : null, { index });
+  const onchange = ({ target }) =>
+    holder.set(key, target.value ? { typed: target.value } : null, { index });
   return select(options, holder.get(key)?.text ?? "", { ...attributes, onchange });
 }
 
@@ -80,13 +92,34 @@ export function checkbox(holder, key, { on = "true", ...attributes } = {}) {
 }
 
 /** The control for a parameter as the catalogue describes it. */
-export function parameterInput(holder, { name, kind, options, required, fallback, label, description }) {
-  const placeholder = fallback ?? (/^a map/.test(label) ? "{name: value}" : /^a list/.test(label) ? "[a, b]" : required && label !== "text" ? label : "");
+export function parameterInput(
+  holder,
+  { name, kind, options, required, fallback, label, description },
+) {
+  const placeholder =
+    fallback ??
+    (/^a map/.test(label)
+      ? "{name: value}"
+      : /^a list/.test(label)
+        ? "[a, b]"
+        : required && label !== "text"
+          ? label
+          : "");
   const unset = ["", fallback ? `${fallback} (default)` : required ? "Choose…" : "Not set"];
-  const control = kind === "choice"
-    ? choiceInput(holder, name, [unset, ...options], { "aria-required": required })
-    : textInput(holder, name, { exact: kind !== "typed", placeholder, "aria-required": required, list: kind === "field" ? FIELD_NAMES : null });
-  return field([name, required && h("span.required", " required")], control, description && withCode(description));
+  const control =
+    kind === "choice"
+      ? choiceInput(holder, name, [unset, ...options], { "aria-required": required })
+      : textInput(holder, name, {
+          exact: kind !== "typed",
+          placeholder,
+          "aria-required": required,
+          list: kind === "field" ? FIELD_NAMES : null,
+        });
+  return field(
+    [name, required && h("span.required", " required")],
+    control,
+    description && withCode(description),
+  );
 }
 
 /** The catalogue's prose, in which backticks mark code. */
@@ -98,5 +131,10 @@ export function withCode(text) {
 export function folded(form, key, summary, content, open = false) {
   const id = JSON.stringify(key);
   const ontoggle = ({ target }) => form.opened.set(id, target.open);
-  return h("details", { open: form.opened.get(id) ?? open, ontoggle }, h("summary", summary), h(".stack", content));
+  return h(
+    "details",
+    { open: form.opened.get(id) ?? open, ontoggle },
+    h("summary", summary),
+    h(".stack", content),
+  );
 }

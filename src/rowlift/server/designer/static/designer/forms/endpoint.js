@@ -17,13 +17,26 @@ export function endpointForm(form, path, use) {
     if (!key || key === (type || "file")) return;
     const removed = key === "file" && atTop;
     const index = path[0] === "input" && !at(session.tree, "input") ? 0 : undefined;
-    session.edit([removed ? { op: "remove", path } : { op: "set", path, typed: JSON.stringify({ type: key }), index }]);
+    session.edit([
+      removed
+        ? { op: "remove", path }
+        : { op: "set", path, typed: JSON.stringify({ type: key }), index },
+    ]);
   };
   const holder = new Holder(form, path, { shorthand: "path", optional: atTop });
-  const file = versionsOf(session.catalog, "file", [use]).at(-1).parameters
-    .map((it) => (it.name === "path" ? { ...it, kind: "text" } : it));
+  const file = versionsOf(session.catalog, "file", [use])
+    .at(-1)
+    .parameters.map((it) => (it.name === "path" ? { ...it, kind: "text" } : it));
   return [
-    h(".row", h("button.chooser", { title: `Change the ${use}`, onclick: change }, h("span.clip", type || "file"), icon("more"))),
+    h(
+      ".row",
+      h(
+        "button.chooser",
+        { title: `Change the ${use}`, onclick: change },
+        h("span.clip", type || "file"),
+        icon("more"),
+      ),
+    ),
     type ? entryForm(form, path, [use]) : parametersForm(holder, file),
   ];
 }

@@ -15,15 +15,24 @@ const FUNCTION_KEYS = ["type", "version", "parameters", "code", "function"];
 export function functionForm(form, path, role, { before, after } = {}) {
   const holder = new Holder(form, path);
   const label = functionLabel(at(form.session.tree, ...path)) || "Choose a function";
-  const change = h("button.chooser", { title: "Change the function", onclick: () => chooseFunction(form, path, role) },
-    h("span.clip", label), icon("more"));
-  const named = field("function", textInput(holder, "function", { placeholder: "module:name" }),
-    "Found beside the pipeline, among the plugins, or installed.");
+  const change = h(
+    "button.chooser",
+    { title: "Change the function", onclick: () => chooseFunction(form, path, role) },
+    h("span.clip", label),
+    icon("more"),
+  );
+  const named = field(
+    "function",
+    textInput(holder, "function", { placeholder: "module:name" }),
+    "Found beside the pipeline, among the plugins, or installed.",
+  );
   return [
     h(".row", before, change, after),
     holder.get("code") && pythonInput(holder, "code"),
     holder.get("function") && named,
-    holder.get("type") ? entryForm(form, path, USES[role]) : (holder.get("function") || holder.get("parameters")) && freeParameters(holder),
+    holder.get("type")
+      ? entryForm(form, path, USES[role])
+      : (holder.get("function") || holder.get("parameters")) && freeParameters(holder),
   ];
 }
 
@@ -32,7 +41,8 @@ export async function chooseFunction({ session }, path, role, index) {
   const chosen = await pickFunction(session, role);
   if (!chosen) return;
   const node = at(session.tree, ...path);
-  if (!node?.entries) return session.edit([{ op: "set", path, typed: JSON.stringify(chosen), index }]);
+  if (!node?.entries)
+    return session.edit([{ op: "set", path, typed: JSON.stringify(chosen), index }]);
   const [[key, text]] = Object.entries(chosen);
   if (key === "type" ? at(node, key)?.text === text : at(node, key)) return;
   const stale = FUNCTION_KEYS.filter((it) => it !== key && at(node, it));
@@ -48,14 +58,20 @@ export function liftingOf(form, name = null) {
   const [badge, why] = [h("span.badge", { hidden: true }), h("p.hint", { hidden: true })];
   form.watch(() => {
     const step = session.view?.steps[session.selected]?.name;
-    const found = session.lifting?.functions.find((it) => it.step === step && (name === null || it.field === name));
+    const found = session.lifting?.functions.find(
+      (it) => it.step === step && (name === null || it.field === name),
+    );
     badge.hidden = !found || Boolean(session.error);
     why.hidden = badge.hidden || found.lifted || Boolean(found.line);
     if (!found) return;
-    const share = found.fallback ? `, but ${Math.ceil(found.fallback * 100)}% of rows need Python` : "";
+    const share = found.fallback
+      ? `, but ${Math.ceil(found.fallback * 100)}% of rows need Python`
+      : "";
     badge.className = `badge ${found.lifted ? "good" : "warn"}${session.lifting.text === session.text ? "" : " stale"}`;
     badge.textContent = found.lifted ? "lifted" : "not lifted";
-    badge.title = found.lifted ? `Runs on whole columns${share}` : `Runs in Python: ${found.reason}`;
+    badge.title = found.lifted
+      ? `Runs on whole columns${share}`
+      : `Runs in Python: ${found.reason}`;
     fill(why, `Not lifted: ${found.reason}`);
   });
   return { badge, why };

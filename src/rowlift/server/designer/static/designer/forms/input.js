@@ -16,12 +16,25 @@ export function inputForm(form) {
   return [
     sampleCard(form),
     h("h3", "The pipeline's input"),
-    h("p.hint", "Its options also apply to a sample file. A pipeline for devices' messages needs none."),
+    h(
+      "p.hint",
+      "Its options also apply to a sample file. A pipeline for devices' messages needs none.",
+    ),
     endpointForm(form, ["input"], "source"),
-    folded(form, ["filter"], "Which messages it takes", [
-      field("path", textInput(route, "path", { placeholder: "Any" }), withCode("Exact, or a prefix if it ends in `*`.")),
-      field("content_type", textInput(route, "content_type", { placeholder: "Any" })),
-    ], Boolean(at(session.tree, "filter"))),
+    folded(
+      form,
+      ["filter"],
+      "Which messages it takes",
+      [
+        field(
+          "path",
+          textInput(route, "path", { placeholder: "Any" }),
+          withCode("Exact, or a prefix if it ends in `*`."),
+        ),
+        field("content_type", textInput(route, "content_type", { placeholder: "Any" })),
+      ],
+      Boolean(at(session.tree, "filter")),
+    ),
   ];
 }
 
@@ -34,10 +47,25 @@ function sampleCard(form) {
     session.emit("sample");
   };
   const own = session.chosenSample && session.ownSample;
-  return h("section.card.stack.rule", { "aria-label": "Sample" },
-    h(".row", icon("file"), label, h("span.grow"),
-      select(LIMITS.map((it) => [it, `${it} records`]), String(session.limit), { "aria-label": "Size of the sample", onchange })),
-    h(".row.wrap.sources", sampleButtons(session),
-      own && h("button", { onclick: () => session.useSample(null) }, "The pipeline's input")),
-    h("p.hint", "The sample is only for designing, and is not saved in the pipeline."));
+  return h(
+    "section.card.stack.rule",
+    { "aria-label": "Sample" },
+    h(
+      ".row",
+      icon("file"),
+      label,
+      h("span.grow"),
+      select(
+        LIMITS.map((it) => [it, `${it} records`]),
+        String(session.limit),
+        { "aria-label": "Size of the sample", onchange },
+      ),
+    ),
+    h(
+      ".row.wrap.sources",
+      sampleButtons(session),
+      own && h("button", { onclick: () => session.useSample(null) }, "The pipeline's input"),
+    ),
+    h("p.hint", "The sample is only for designing, and is not saved in the pipeline."),
+  );
 }

@@ -19,9 +19,14 @@ export function pythonInput(holder, key) {
     editor.startAt(node.line);
     if (session.view?.text !== session.text) return;
     const count = node.text.trimEnd().split("\n").length;
-    const marks = [...marksOf(session)].filter(([line]) => line >= node.line && line < node.line + count);
+    const marks = [...marksOf(session)].filter(
+      ([line]) => line >= node.line && line < node.line + count,
+    );
     editor.mark(marks);
-    fill(notes, marks.map(([line, { tone, message }]) => h(`p.${tone}`, h("b", `Line ${line} `), message)));
+    fill(
+      notes,
+      marks.map(([line, { tone, message }]) => h(`p.${tone}`, h("b", `Line ${line} `), message)),
+    );
   });
   return h("div", editor.element, notes);
 }

@@ -25,24 +25,52 @@ const OF_NUMBERS = ["min", "max", "decimal"];
 const OF_VALUES = ["allowed", "default", "null_values"];
 const CHOICES = { allow_blank: ["true", "false"], array: ["true", "false"], decimal: [".", ","] };
 const EXACT = ["pattern", "timezone", "description"];
-const EXAMPLES = { allowed: "[a, b]", null_values: "[NA, n/a]", true_values: "[Y]", false_values: "[N]", timezone: "Europe/Oslo" };
+const EXAMPLES = {
+  allowed: "[a, b]",
+  null_values: "[NA, n/a]",
+  true_values: "[Y]",
+  false_values: "[N]",
+  timezone: "Europe/Oslo",
+};
 const ON_THE_LINE = ["type", "required", "fields", "rules"];
 
 export function schemaForm(form, path) {
   const { session } = form;
   const holder = new Holder(form, path);
   if (at(session.tree, ...path).text) {
-    return field("Schema file", textInput(new Holder(form, path.slice(0, -1)), "schema"), "Its path starts at the pipeline's folder.");
+    return field(
+      "Schema file",
+      textInput(new Holder(form, path.slice(0, -1)), "schema"),
+      "Its path starts at the pipeline's folder.",
+    );
   }
   const { badge, why } = liftingOf(form);
   return [
-    h(".row", h("h3", "Fields"), badge, h("span.grow"),
-      h("button", { disabled: !session.sample, title: "Replace this step with a schema that accepts the sample", onclick: () => redraft(session, path.slice(0, -1)) }, "Draft from the sample")),
+    h(
+      ".row",
+      h("h3", "Fields"),
+      badge,
+      h("span.grow"),
+      h(
+        "button",
+        {
+          disabled: !session.sample,
+          title: "Replace this step with a schema that accepts the sample",
+          onclick: () => redraft(session, path.slice(0, -1)),
+        },
+        "Draft from the sample",
+      ),
+    ),
     why,
     fieldList(form, [...path, "fields"]),
-    h(".pair",
-      field("extra_fields", choiceInput(holder, "extra_fields", [["", "keep (default)"], "drop", "reject"])),
-      field("mode", choiceInput(holder, "mode", [["", "both (default)"], "convert", "validate"]))),
+    h(
+      ".pair",
+      field(
+        "extra_fields",
+        choiceInput(holder, "extra_fields", [["", "keep (default)"], "drop", "reject"]),
+      ),
+      field("mode", choiceInput(holder, "mode", [["", "both (default)"], "convert", "validate"])),
+    ),
     rules(form, [...path, "rules"]),
   ];
 }
@@ -62,13 +90,25 @@ function fieldList(form, path) {
   const names = at(session.tree, ...path)?.entries?.map(([name]) => name) ?? [];
   const add = async () => {
     const known = path.length > 4 ? [] : session.fieldsBefore(session.selected);
-    const name = await pickField(known.filter((it) => !names.includes(it)), names);
+    const name = await pickField(
+      known.filter((it) => !names.includes(it)),
+      names,
+    );
     if (name) session.edit([{ op: "set", path: [...path, name], typed: "{type: string}" }]);
   };
-  return h(".schema",
-    names.length > 0 && h(".line.heads", { "aria-hidden": true }, h("span", "Name"), h("span", "Type"), h("span", "Required")),
+  return h(
+    ".schema",
+    names.length > 0 &&
+      h(
+        ".line.heads",
+        { "aria-hidden": true },
+        h("span", "Name"),
+        h("span", "Type"),
+        h("span", "Required"),
+      ),
     names.map((name) => fieldLine(form, [...path, name])),
-    h("button.adder", { onclick: add }, icon("add"), "Add a field"));
+    h("button.adder", { onclick: add }, icon("add"), "Add a field"),
+  );
 }
 
 function fieldLine(form, path) {
@@ -77,31 +117,51 @@ function fieldLine(form, path) {
   const holder = new Holder(form, path, { shorthand: "type" });
   const implied = holder.get("fields") || holder.get("entity") ? "record" : "string";
   const type = holder.get("type")?.text || implied;
-  const set = at(session.tree, ...path).entries?.map(([key]) => key).filter((key) => !ON_THE_LINE.includes(key)) ?? [];
+  const set =
+    at(session.tree, ...path)
+      .entries?.map(([key]) => key)
+      .filter((key) => !ON_THE_LINE.includes(key)) ?? [];
   const id = JSON.stringify(path);
   const open = form.opened.get(id) ?? false;
   const toggle = () => {
     form.opened.set(id, !open);
     form.rebuild();
   };
-  const types = holder.get("type") ? session.catalog.types : [["", implied], ...session.catalog.types];
+  const types = holder.get("type")
+    ? session.catalog.types
+    : [["", implied], ...session.catalog.types];
   const keys = type === "record" ? [] : [...(SETTINGS[type] ?? OF_NUMBERS), ...OF_VALUES];
   return [
-    h(".line", { role: "group", "aria-label": `Field ${name}` },
+    h(
+      ".line",
+      { role: "group", "aria-label": `Field ${name}` },
       nameInput(session, path),
       choiceInput(holder, "type", types, { "aria-label": "Type", index: 0 }),
       checkbox(holder, "required", { "aria-label": "Required" }),
-      iconButton("more", `Settings of ${name}`, toggle, { "aria-expanded": open, class: set.length ? "has-settings" : null }),
-      iconButton("remove", `Remove ${name}`, () => session.edit([{ op: "remove", path }]))),
-    open && h(".settings.stack",
-      h(".pair", [...new Set([...keys, "array", ...set, "description"])].map((key) => setting(holder, key, type))),
-      type === "record" && !holder.get("entity") && fieldList(form, [...path, "fields"])),
+      iconButton("more", `Settings of ${name}`, toggle, {
+        "aria-expanded": open,
+        class: set.length ? "has-settings" : null,
+      }),
+      iconButton("remove", `Remove ${name}`, () => session.edit([{ op: "remove", path }])),
+    ),
+    open &&
+      h(
+        ".settings.stack",
+        h(
+          ".pair",
+          [...new Set([...keys, "array", ...set, "description"])].map((key) =>
+            setting(holder, key, type),
+          ),
+        ),
+        type === "record" && !holder.get("entity") && fieldList(form, [...path, "fields"]),
+      ),
   ];
 }
 
 function setting(holder, key, type) {
   if (CHOICES[key]) return field(key, choiceInput(holder, key, [["", "Not set"], ...CHOICES[key]]));
-  const placeholder = key === "pattern" ? (type === "string" ? "[A-Z]{2}\\d+" : "dd/MM/yyyy") : EXAMPLES[key];
+  const placeholder =
+    key === "pattern" ? (type === "string" ? "[A-Z]{2}\\d+" : "dd/MM/yyyy") : EXAMPLES[key];
   return field(key, textInput(holder, key, { exact: EXACT.includes(key), placeholder }));
 }
 
@@ -110,15 +170,32 @@ function rules(form, path) {
   const items = at(session.tree, ...path)?.items ?? [];
   const add = async () => {
     const chosen = await pickFunction(session, "filter");
-    if (chosen) session.edit([{ op: "insert", path: [...path, items.length], typed: JSON.stringify(chosen) }]);
+    if (chosen)
+      session.edit([
+        { op: "insert", path: [...path, items.length], typed: JSON.stringify(chosen) },
+      ]);
   };
   const card = (_, index) => {
-    const remove = () => session.edit([{ op: "remove", path: items.length > 1 ? [...path, index] : path }]);
-    const name = textInput(new Holder(form, [...path, index]), "name", { placeholder: "Name", "aria-label": "Name of the rule", class: "grow", index: 0 });
-    return h("section.card.stack.rule", functionForm(form, [...path, index], "filter", { after: [name, iconButton("remove", "Remove the rule", remove)] }));
+    const remove = () =>
+      session.edit([{ op: "remove", path: items.length > 1 ? [...path, index] : path }]);
+    const name = textInput(new Holder(form, [...path, index]), "name", {
+      placeholder: "Name",
+      "aria-label": "Name of the rule",
+      class: "grow",
+      index: 0,
+    });
+    return h(
+      "section.card.stack.rule",
+      functionForm(form, [...path, index], "filter", {
+        after: [name, iconButton("remove", "Remove the rule", remove)],
+      }),
+    );
   };
-  return folded(form, path, `Rules on the whole record (${items.length})`, [
-    items.map(card),
-    h("button.adder", { onclick: add }, icon("add"), "Add a rule"),
-  ], items.length > 0);
+  return folded(
+    form,
+    path,
+    `Rules on the whole record (${items.length})`,
+    [items.map(card), h("button.adder", { onclick: add }, icon("add"), "Add a rule")],
+    items.length > 0,
+  );
 }

@@ -18,12 +18,18 @@ export function selectedForm(form) {
   if (session.selected === INPUT) return inputForm(form);
   if (session.selected === OUTPUT) {
     return [
-      h("p.hint", "The output receives what leaves the last step. The designer never writes to it."),
+      h(
+        "p.hint",
+        "The output receives what leaves the last step. The designer never writes to it.",
+      ),
       endpointForm(form, ["output"], "destination"),
     ];
   }
   const path = [...stepsPath(session.tree), session.selected - 1];
-  return [heading(form, path), path[0] === "spec" ? onlyAsYaml(form, "This is a DataCater step") : body(form, path)];
+  return [
+    heading(form, path),
+    path[0] === "spec" ? onlyAsYaml(form, "This is a DataCater step") : body(form, path),
+  ];
 }
 
 export function onlyAsYaml(form, title) {
@@ -33,11 +39,25 @@ export function onlyAsYaml(form, title) {
 function heading(form, path) {
   const { session } = form;
   const number = session.selected;
-  const name = textInput(new Holder(form, path), "name", { placeholder: `step ${number}`, "aria-label": "Name of the step", class: "grow title", index: 0 });
-  return h(".row.tight", name,
-    iconButton("up", "Move the step up", () => moveStep(session, -1), { disabled: number === 1, "data-key": "up" }),
-    iconButton("down", "Move the step down", () => moveStep(session, 1), { disabled: number === session.steps.length, "data-key": "down" }),
-    iconButton("remove", "Delete the step", () => removeStep(session, number)));
+  const name = textInput(new Holder(form, path), "name", {
+    placeholder: `step ${number}`,
+    "aria-label": "Name of the step",
+    class: "grow title",
+    index: 0,
+  });
+  return h(
+    ".row.tight",
+    name,
+    iconButton("up", "Move the step up", () => moveStep(session, -1), {
+      disabled: number === 1,
+      "data-key": "up",
+    }),
+    iconButton("down", "Move the step down", () => moveStep(session, 1), {
+      disabled: number === session.steps.length,
+      "data-key": "down",
+    }),
+    iconButton("remove", "Delete the step", () => removeStep(session, number)),
+  );
 }
 
 function body(form, path) {
@@ -45,7 +65,12 @@ function body(form, path) {
   if (has("schema")) return schemaForm(form, [...path, "schema"]);
   if (has("fields")) return fieldsForm(form, [...path, "fields"]);
   if (has("filter")) return lifted(form, [...path, "filter"], "filter");
-  if (has("destination")) return [ownTransformer(form, [...path, "transformer"]), h("h3", "Destination"), endpointForm(form, [...path, "destination"], "destination")];
+  if (has("destination"))
+    return [
+      ownTransformer(form, [...path, "transformer"]),
+      h("h3", "Destination"),
+      endpointForm(form, [...path, "destination"], "destination"),
+    ];
   if (has("transformer")) return lifted(form, [...path, "transformer"], "transformer");
   return onlyAsYaml(form, "This step does nothing yet");
 }
@@ -58,9 +83,21 @@ function lifted(form, path, role, ...more) {
 function ownTransformer(form, path) {
   const { session } = form;
   if (!at(session.tree, ...path)) {
-    const index = at(session.tree, ...path.slice(0, -1)).entries.findIndex(([key]) => key === "destination");
-    return h("button.adder", { onclick: () => chooseFunction(form, path, "transformer", index) }, icon("add"), "Transform for this destination only");
+    const index = at(session.tree, ...path.slice(0, -1)).entries.findIndex(
+      ([key]) => key === "destination",
+    );
+    return h(
+      "button.adder",
+      { onclick: () => chooseFunction(form, path, "transformer", index) },
+      icon("add"),
+      "Transform for this destination only",
+    );
   }
-  const remove = iconButton("remove", "Remove the transformer", () => session.edit([{ op: "remove", path }]));
-  return [h("h3", "Transformer, for this destination only"), lifted(form, path, "transformer", h("span.grow"), remove)];
+  const remove = iconButton("remove", "Remove the transformer", () =>
+    session.edit([{ op: "remove", path }]),
+  );
+  return [
+    h("h3", "Transformer, for this destination only"),
+    lifted(form, path, "transformer", h("span.grow"), remove),
+  ];
 }

@@ -6,7 +6,16 @@ import { isNumber, problemOf, valueOf } from "./values.js";
 
 const MOST_COLUMNS = 200;
 const LONGEST_CELL = 120;
-const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1], PageUp: [-10, 0], PageDown: [10, 0], Home: [0, -Infinity], End: [0, Infinity] };
+const MOVES = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
+};
 
 /** `inspect(line, column)` hears of the selected cell, and `transform(name)` of a wish to change a column. */
 export function grid(lines, allColumns, { inspect, transform }) {
@@ -38,40 +47,98 @@ export function grid(lines, allColumns, { inspect, transform }) {
     const cell = target.closest("tr[data-row] > td");
     if (cell) choose(Number(cell.parentElement.dataset.row), cell.cellIndex - 1);
   };
-  const reasons = (line) => line.errors && h("tr.reasons", h("td", { colspan: columns.length + 2 }, h("div", line.errors.map(problemOf))));
+  const reasons = (line) =>
+    line.errors &&
+    h("tr.reasons", h("td", { colspan: columns.length + 2 }, h("div", line.errors.map(problemOf))));
   const more = allColumns.length - columns.length;
-  const table = h("table.grid", { role: "grid", tabindex: 0, "aria-label": "Records", "data-key": "grid", onkeydown, onclick },
-    h("thead",
-      h("tr.names", h("th.line", h("span.unseen", "Line")), columns.map((it) => heading(it, transform)),
-        h("td.rest.muted", more > 0 && `${more} more columns are in the raw view`)),
-      h("tr.profiles", h("td.line"), columns.map(topValues), h("td.rest"))),
-    h("tbody", lines.map((line, index) => [rows[index], reasons(line)])));
+  const table = h(
+    "table.grid",
+    { role: "grid", tabindex: 0, "aria-label": "Records", "data-key": "grid", onkeydown, onclick },
+    h(
+      "thead",
+      h(
+        "tr.names",
+        h("th.line", h("span.unseen", "Line")),
+        columns.map((it) => heading(it, transform)),
+        h("td.rest.muted", more > 0 && `${more} more columns are in the raw view`),
+      ),
+      h("tr.profiles", h("td.line"), columns.map(topValues), h("td.rest")),
+    ),
+    h(
+      "tbody",
+      lines.map((line, index) => [rows[index], reasons(line)]),
+    ),
+  );
   return table;
 }
 
 function heading({ name, fate, types, nulls, absent }, transform) {
-  const facts = [fate === "dropped" ? null : types.join(" | "), nulls && `${nulls} null`, absent && fate !== "dropped" && `${absent} absent`];
-  const add = transform && fate !== "dropped" && iconButton("add", `Transform ${name}`, () => transform(name), { tabindex: -1 });
-  return h("th", { scope: "col", class: fate },
-    h(".row.tight", h("span.name.clip", { title: name }, name), fate && h(fate === "new" ? "span.badge.good" : "span.badge", fate), h("span.grow"), add),
-    h(".facts.clip", facts.filter(Boolean).join(" · ")));
+  const facts = [
+    fate === "dropped" ? null : types.join(" | "),
+    nulls && `${nulls} null`,
+    absent && fate !== "dropped" && `${absent} absent`,
+  ];
+  const add =
+    transform &&
+    fate !== "dropped" &&
+    iconButton("add", `Transform ${name}`, () => transform(name), { tabindex: -1 });
+  return h(
+    "th",
+    { scope: "col", class: fate },
+    h(
+      ".row.tight",
+      h("span.name.clip", { title: name }, name),
+      fate && h(fate === "new" ? "span.badge.good" : "span.badge", fate),
+      h("span.grow"),
+      add,
+    ),
+    h(".facts.clip", facts.filter(Boolean).join(" · ")),
+  );
 }
 
 function topValues({ top, distinct }) {
-  if (distinct > top.length && top[0].count === 1) return h("td", h(".common.clip", "all different"));
-  return h("td", top.map(({ text, count, share }) =>
-    h(".common.row", { title: `${Math.round(share * 100)}% of the records`, style: { "--share": `${share * 100}%` } },
-      h("span.clip.grow", text.slice(0, LONGEST_CELL) || '""'), h("span.number", count))));
+  if (distinct > top.length && top[0].count === 1)
+    return h("td", h(".common.clip", "all different"));
+  return h(
+    "td",
+    top.map(({ text, count, share }) =>
+      h(
+        ".common.row",
+        {
+          title: `${Math.round(share * 100)}% of the records`,
+          style: { "--share": `${share * 100}%` },
+        },
+        h("span.clip.grow", text.slice(0, LONGEST_CELL) || '""'),
+        h("span.number", count),
+      ),
+    ),
+  );
 }
 
 function row({ line, outcome, cells, changed, errors }, columns, index) {
-  const blamed = (name) => errors?.some(({ field }) => field === name || field?.startsWith(`${name}.`) || field?.startsWith(`${name}[`));
+  const blamed = (name) =>
+    errors?.some(
+      ({ field }) =>
+        field === name || field?.startsWith(`${name}.`) || field?.startsWith(`${name}[`),
+    );
   const cell = ({ name }) => {
     const value = cells.get(name);
-    const classes = [isNumber(value?.[1]) && "number", value && changed.has(name) && "changed", blamed(name) && "blamed"];
-    return h("td", { class: classes.filter(Boolean).join(" ") || null }, valueOf(value, LONGEST_CELL));
+    const classes = [
+      isNumber(value?.[1]) && "number",
+      value && changed.has(name) && "changed",
+      blamed(name) && "blamed",
+    ];
+    return h(
+      "td",
+      { class: classes.filter(Boolean).join(" ") || null },
+      valueOf(value, LONGEST_CELL),
+    );
   };
-  return h(`tr.${outcome}`, { "data-row": index },
+  return h(
+    `tr.${outcome}`,
+    { "data-row": index },
     h("th.line", { scope: "row" }, line, outcome !== "kept" && h("span.unseen", ` ${outcome}`)),
-    columns.map(cell), h("td.rest"));
+    columns.map(cell),
+    h("td.rest"),
+  );
 }

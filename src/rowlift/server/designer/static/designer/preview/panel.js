@@ -42,31 +42,85 @@ export function previewPanel(session, refresh) {
     detail.hidden = true;
     body.classList.toggle("stale", Boolean(session.syntaxError) || (!reached && Boolean(error)));
     fill(notices, error && failure(session, error), step && warnings(view, step));
-    const again = iconButton("refresh", "Run the preview again (Ctrl+Enter)", refresh, { "data-key": "again" });
+    const again = iconButton("refresh", "Run the preview again (Ctrl+Enter)", refresh, {
+      "data-key": "again",
+    });
     if (!step) {
       refill(bar, h("h2.grow", "Preview"), session.sample && again);
       return void refill(body, placeholder(session));
     }
     const delivers = Boolean(step.delivered) && selected !== OUTPUT;
     const receives = delivers && chosen.side === "delivered";
-    const passing = step.rows.filter((row) => row.outcome === "kept").map(({ line, outcome, after }) => ({ line, outcome, after }));
-    const { lines, columns } = tableOf(receives ? step.delivered : selected === OUTPUT ? passing : step.rows, view.records);
+    const passing = step.rows
+      .filter((row) => row.outcome === "kept")
+      .map(({ line, outcome, after }) => ({ line, outcome, after }));
+    const refused = step.rows.filter((row) => row.outcome === "rejected");
+    const { lines, columns } = tableOf(
+      receives ? [...refused, ...step.delivered] : selected === OUTPUT ? passing : step.rows,
+      view.records,
+    );
     const counts = Object.entries(SHOWN).map(([key, test]) => [key, lines.filter(test).length]);
     const shown = counts.find(([key, count]) => key === chosen.shown && count)?.[0] ?? "all";
     const layout = columns.length || !lines.length ? chosen.layout : "raw";
-    const title = number === INPUT && selected !== OUTPUT ? "The sample" : selected === OUTPUT && reached ? "What the output receives" : `After ${number ? step.name : "the input"}`;
-    const options = counts.filter(([key, count]) => count || key === "all").map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count} ${key}`]);
-    refill(bar,
-      delivers ? tabs("Side", [["delivered", "What it would receive"], ["passed", "What passes on"]], chosen.side, choose("side")) : h("h2.clip", title),
+    const title =
+      number === INPUT && selected !== OUTPUT
+        ? "The sample"
+        : selected === OUTPUT && reached
+          ? "What the output receives"
+          : `After ${number ? step.name : "the input"}`;
+    const options = counts
+      .filter(([key, count]) => count || key === "all")
+      .map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count} ${key}`]);
+    refill(
+      bar,
+      delivers
+        ? tabs(
+            "Side",
+            [
+              ["delivered", "What it would receive"],
+              ["passed", "What passes on"],
+            ],
+            chosen.side,
+            choose("side"),
+          )
+        : h("h2.clip", title),
       h("span.grow"),
-      select(options, shown, { "aria-label": "Records to show", "data-key": "shown", onchange: ({ target }) => choose("shown")(target.value) }),
-      columns.length > 0 && tabs("Layout", [["grid", "Grid"], ["raw", "Raw"]], layout, choose("layout")),
-      again);
+      select(options, shown, {
+        "aria-label": "Records to show",
+        "data-key": "shown",
+        onchange: ({ target }) => choose("shown")(target.value),
+      }),
+      columns.length > 0 &&
+        tabs(
+          "Layout",
+          [
+            ["grid", "Grid"],
+            ["raw", "Raw"],
+          ],
+          layout,
+          choose("layout"),
+        ),
+      again,
+    );
     const some = lines.filter(SHOWN[shown]);
     const inspect = (line, column) => (fill(detail, cellDetail(line, column)).hidden = false);
-    if (!some.length) refill(body, empty("No records", h("p", selected === INPUT ? "The sample is empty." : "None of the sample gets this far.")));
+    if (!some.length)
+      refill(
+        body,
+        empty(
+          "No records",
+          h("p", selected === INPUT ? "The sample is empty." : "None of the sample gets this far."),
+        ),
+      );
     else if (layout === "raw") refill(body, rawList(some));
-    else refill(body, grid(some, columns, { inspect, transform: receives ? null : (name) => addField(session, name) }));
+    else
+      refill(
+        body,
+        grid(some, columns, {
+          inspect,
+          transform: receives ? null : (name) => addField(session, name),
+        }),
+      );
   }
 
   session.on("preview select outline sample", update);
@@ -76,17 +130,33 @@ export function previewPanel(session, refresh) {
 
 function placeholder(session) {
   if (!session.sample) {
-    return empty("Start with a sample",
-      h("p", "Each step shows what it does to your data while you write it. Drop a CSV, JSON, Excel or Parquet file here, or choose below."),
-      h(".row.wrap.centred", sampleButtons(session, true)));
+    return empty(
+      "Start with a sample",
+      h(
+        "p",
+        "Each step shows what it does to your data while you write it. Drop a CSV, JSON, Excel or Parquet file here, or choose below.",
+      ),
+      h(".row.wrap.centred", sampleButtons(session, true)),
+    );
   }
-  return session.error ? empty("There is nothing to show", h("p", "The preview returns once the error is mended.")) : h(".empty", "Reading the sample…");
+  return session.error
+    ? empty("There is nothing to show", h("p", "The preview returns once the error is mended."))
+    : h(".empty", "Reading the sample…");
 }
 
 function failure(session, { line, column, width, excerpt, place, ...error }) {
   const start = Math.max(column - 1, 0);
-  const quoted = excerpt && h("code.clip", excerpt.slice(0, start).trimStart(), h("mark", excerpt.slice(start, start + width)), excerpt.slice(start + width));
-  const where = line ? h("button", { onclick: () => session.emit("line", { line }) }, `Line ${line}`) : place && h("code", place);
+  const quoted =
+    excerpt &&
+    h(
+      "code.clip",
+      excerpt.slice(0, start).trimStart(),
+      h("mark", excerpt.slice(start, start + width)),
+      excerpt.slice(start + width),
+    );
+  const where = line
+    ? h("button", { onclick: () => session.emit("line", { line }) }, `Line ${line}`)
+    : place && h("code", place);
   return errorNotice(error, where && h(".row.where", where, quoted));
 }
 
@@ -94,9 +164,21 @@ function warnings({ stopped, steps }, { absent, hidden, not_called: notCalled })
   const unrouted = steps[0].rows.filter((row) => row.outcome === "filtered").length;
   return [
     stopped && h(".notice.warn", stopped),
-    unrouted > 0 && h(".notice.warn", `The pipeline's filter would not take ${counted(unrouted, "message")} of this sample.`),
-    notCalled && h(".notice", "This transformer uses the network, so a preview does not call it. Messages pass it unchanged."),
+    unrouted > 0 &&
+      h(
+        ".notice.warn",
+        `The pipeline's filter would not take ${counted(unrouted, "message")} of this sample.`,
+      ),
+    notCalled &&
+      h(
+        ".notice",
+        "This transformer uses the network, so a preview does not call it. Messages pass it unchanged.",
+      ),
     hidden > 0 && h(".notice", `${counted(hidden, "more record")} of this step are not shown.`),
-    absent.length > 0 && h(".notice.warn", `No record of the sample has ${absent.join(", ")}. A run fails if no record of the file does.`),
+    absent.length > 0 &&
+      h(
+        ".notice.warn",
+        `No record of the sample has ${absent.join(", ")}. A run fails if no record of the file does.`,
+      ),
   ];
 }

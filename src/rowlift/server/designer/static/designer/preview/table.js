@@ -4,18 +4,34 @@ const MOST_TOP_VALUES = 3;
 
 /** `rows` name their records by position in `records`. */
 export function tableOf(rows, records) {
-  const cellsOf = (index) => (index == null ? null : new Map(records[index].fields.map((cell) => [cell[0], cell])));
+  const cellsOf = (index) =>
+    index == null ? null : new Map(records[index].fields.map((cell) => [cell[0], cell]));
   const lines = rows.map((row) => {
     const [before, after] = [cellsOf(row.before), cellsOf(row.after)];
     const changed = new Set(row.changed);
-    return { ...row, before, changed, record: records[row.after ?? row.before], cells: after ?? before ?? new Map() };
+    return {
+      ...row,
+      before,
+      changed,
+      record: records[row.after ?? row.before],
+      cells: after ?? before ?? new Map(),
+    };
   });
   const kept = lines.filter((line) => line.outcome === "kept");
   const namesIn = (some, part) => some.flatMap((line) => [...(line[part]?.keys() ?? [])]);
-  const [present, earlier] = [new Set(namesIn(kept, "cells")), new Set(namesIn(lines, "before"))];
+  const [present, earlier] = [
+    new Set(namesIn(kept, "cells")),
+    new Set(namesIn(kept.length ? kept : lines, "before")),
+  ];
   const columns = [...new Set([...present, ...earlier])].map((name) => ({
     name,
-    fate: !kept.length ? null : !present.has(name) ? "dropped" : earlier.size && !earlier.has(name) ? "new" : null,
+    fate: !kept.length
+      ? null
+      : !present.has(name)
+        ? "dropped"
+        : kept[0].before && !earlier.has(name)
+          ? "new"
+          : null,
     ...profile(name, kept.length ? kept : lines),
   }));
   return { lines, columns };
@@ -23,7 +39,8 @@ export function tableOf(rows, records) {
 
 function profile(name, lines) {
   const [types, values] = [new Map(), new Map()];
-  let nulls = 0, absent = 0;
+  let nulls = 0,
+    absent = 0;
   for (const { cells } of lines) {
     const cell = cells.get(name);
     if (!cell) absent++;
@@ -36,7 +53,9 @@ function profile(name, lines) {
   const ranked = (counts) => [...counts].sort((a, b) => b[1] - a[1]);
   return {
     types: ranked(types).map(([type]) => type),
-    top: ranked(values).slice(0, MOST_TOP_VALUES).map(([text, count]) => ({ text, count, share: count / lines.length })),
+    top: ranked(values)
+      .slice(0, MOST_TOP_VALUES)
+      .map(([text, count]) => ({ text, count, share: count / lines.length })),
     distinct: values.size,
     nulls,
     absent,
