@@ -81,6 +81,11 @@ steps:
     assert len(served.post("/api/preview", json=body | {"step": 1}).json()["steps"]) == 2
 
 
+def test_no_given_record_is_left_out_whatever_the_size_of_a_chunk(served):
+    body = {"yaml": "limits: {chunk_bytes: 64}", "records": [{"a": "x" * 2000}] * 9}
+    assert len(served.post("/api/preview", json=body).json()["steps"][0]["records"]) == 9
+
+
 def test_every_digit_comes_back(served):
     record = '{"big":123456789012345678901234567890,\n"fine":0.1000000000000000000000010}'
     body = f'{{"yaml": "steps: []", "records": [{record}]}}'
@@ -125,12 +130,15 @@ def test_no_secret_is_shown(served):
 
 
 def test_values_that_json_cannot_hold_are_still_shown(served):
-    body = "return {'nan': float('nan'), 'set': {1}, 'half': '\\ud800', 'huge': 10**5000, 1: b'x'}"
+    body = """
+        huge = 10**5000
+        return {'nan': float('nan'), 'set': {1}, 'half': '\\ud800', 'huge': huge, huge: b'x'}
+    """
     step = row_step("transformer", body)
     assert previewed(served, step, records=[{}])[1]["records"][0]["record"]["nan"] == "nan"
     nan, listed, half, huge, numbered = cells(call(served, "view", asked(step)))[0]
     assert (nan, listed) == (["nan", "float", "nan"], ["set", "set", "{1}"])
-    assert (half[2], huge[1], numbered) == ("\\ud800", "int", ["1", "bytes", "eA=="])
+    assert (half[2], huge[1], numbered[1:]) == ("\\ud800", "int", ["bytes", "eA=="])
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def drafted_step(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> str:
     changes = previewed(spec, catalog, bench, MOST_RECORDS).steps[-1].changes
     if not (rows := [change.after for change in changes if change.after]):
         raise PipelineError("no record of the sample gets this far", "choose another sample")
+    rows = [{key: it for key, it in row.items() if isinstance(key, str)} for row in rows]
     names = tuple(dict.fromkeys(name for row in rows for name in row))
     cells = all(isinstance(it, str | None) for row in rows for it in row.values())
     later = Sample(first.source, names if cells and first.columns is not None else None)

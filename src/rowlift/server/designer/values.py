@@ -36,7 +36,7 @@ def safe_text(text: str) -> str:
 def as_json(value: Any) -> Raw:
     """What JSON cannot hold, such as NaN or a set, becomes the text that Python prints for it."""
     try:
-        return Raw(ENCODER.encode(rebuild(value, NESTING, _scalar, lambda it: safe_text(str(it)))))
+        return Raw(ENCODER.encode(rebuild(value, NESTING, _scalar, as_name)))
     except Invalid as invalid:
         return Raw(ENCODER.encode(f"<{safe_text(str(invalid))}>"))
 
@@ -46,9 +46,20 @@ def _scalar(value: Any) -> str | Raw:
         return safe_text(str.__str__(value))
     try:
         text = dumps(value).decode()
-    except Invalid as invalid:
-        return f"<{invalid}>" if isinstance(value, int) else safe_text(repr(value))
+    except Invalid:
+        return _printed(value)
     return Raw(text) if secrets.redact(text) == text else secrets.HIDDEN
+
+
+def _printed(value: Any) -> str:
+    try:
+        return safe_text(repr(value))
+    except Exception as error:
+        return safe_text(f"<{type(value).__name__}: {error}>")
+
+
+def as_name(key: object) -> str:
+    return safe_text(key) if isinstance(key, str) else _printed(key)
 
 
 def as_cell(value: Any) -> tuple[str, str]:

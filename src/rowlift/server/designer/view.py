@@ -21,7 +21,7 @@ from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.editing import steps_above
 from rowlift.server.designer.previews import Preview, changed_fields, previewed
 from rowlift.server.designer.requests import Draft
-from rowlift.server.designer.values import as_cell, safe_text
+from rowlift.server.designer.values import as_cell, as_name, safe_text
 from rowlift.server.designer.workspace import Workspace
 from rowlift.store.times import time_text
 
@@ -98,7 +98,7 @@ class Viewer:
             row["before"] = self._record(change.before, change.before_message)
         if change.after is not None:
             row["after"] = self._record(change.after, change.after_message)
-            row["changed"] = [safe_text(str(name)) for name in changed_fields(change)]
+            row["changed"] = [as_name(name) for name in changed_fields(change)]
         if change.problems:
             where = self._code_at(change.place)
             suffix = f" ({change.place})" if where.get("line") else ""
@@ -152,7 +152,7 @@ class Viewer:
         if not (known := self._cells.get((name, id(value)))):
             kind, text = as_cell(value)
             # Holding the value keeps its id from passing to another.
-            known = self._cells[name, id(value)] = value, (safe_text(str(name)), kind, _cut(text))
+            known = self._cells[name, id(value)] = value, (as_name(name), kind, _cut(text))
         return known[1]
 
     def error(self, error: RowliftError) -> Shown:

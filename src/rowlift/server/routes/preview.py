@@ -23,7 +23,7 @@ from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.previews import Preview, changed_fields, on_a_bench, previewed
 from rowlift.server.designer.project import YAML
 from rowlift.server.designer.requests import MOST_RECORDS, Strict, confined
-from rowlift.server.designer.values import as_json, safe_text
+from rowlift.server.designer.values import as_json, as_name, safe_text
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
 from rowlift.server.errors import ApiError
 from rowlift.server.replies import Json
@@ -159,7 +159,9 @@ def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: 
         with open(path, "wb") as file:
             # In JSON, a line break can only be space between values.
             file.writelines(bytes(it).translate(None, b"\r\n") + b"\n" for it in given)
-        spec = replace(spec, input=redirected(None, [path], format))
+        # A preview takes one chunk, and none of those given may be left out.
+        limits = replace(spec.limits, chunk_bytes=len(body) + 1)
+        spec = replace(spec, input=redirected(None, [path], format), limits=limits)
         return previewed(spec, workspace.catalog(), bench, len(given) or 1, last)
 
 
@@ -203,7 +205,7 @@ def _record(workspace: Workspace, change: Change) -> dict[str, Any]:
         "outcome": change.outcome,
         "record": as_json(change.before if change.after is None else change.after),
         "message": body and _message(body),
-        "changed": [safe_text(str(name)) for name in changed_fields(change)],
+        "changed": [as_name(name) for name in changed_fields(change)],
         "errors": [
             {
                 "field": problem.field and safe_text(problem.field),
