@@ -9,4 +9,6 @@ RUN pip install --quiet --no-cache-dir --disable-pip-version-check --target /opt
 FROM ${ROWLIFT_IMAGE}
 # For a wheel that is already built, or plain files, this one stage is enough.
 COPY --from=build /opt/built /opt/app/custom
-COPY plans /opt/app/project/plans
+# Outside the project, where a volume would hide them or keep an older copy.
+COPY plans /opt/app/plans
+RUN ln -s /opt/app/plans /opt/app/project/plans

@@ -93,6 +93,15 @@ def test_a_job_runs_a_plan_with_plugins_from_an_init_container(render):
     assert mounts["/opt/app/custom"] == {"emptyDir": {}}
 
 
+def test_probes_follow_the_servers_port_and_tls(render):
+    env = {"ROWLIFT_PORT": "8443", "ROWLIFT_TLS_CERT": "/opt/app/secrets/tls.pem"}
+    for values, port, scheme in ({}, 9898, "HTTP"), ({"env": env}, 8443, "HTTPS"):
+        (server,) = render(values)[1]["containers"]
+        assert server["ports"] == [{"name": "http", "containerPort": port}]
+        for probe in "startupProbe", "readinessProbe", "livenessProbe":
+            assert server[probe]["httpGet"] == {"path": "/health", "port": "http", "scheme": scheme}
+
+
 def test_a_secret_that_yaml_took_for_a_number_is_refused(helm):
     assert "put it in quotes" in helm("template", {"secrets": {"values": {"PIN": 12345678}}}).stderr
 

@@ -5,6 +5,9 @@
 {{- $service := printf "%s.%s" $name .Release.Namespace -}}
 {{- $hosts := concat (list $name $service (printf "%s.svc" $service) (printf "%s.svc.*" $service)) .Values.allowHosts -}}
 {{- $settings := dict "ROWLIFT_PROJECT_ID" .Release.Name "ROWLIFT_ALLOW_HOST" (join " " $hosts) -}}
+{{- $port := .Values.env.ROWLIFT_PORT | default 9898 | int -}}
+{{- $scheme := empty .Values.env.ROWLIFT_TLS_CERT | ternary "HTTP" "HTTPS" -}}
+{{- $health := dict "path" "/health" "port" "http" "scheme" $scheme | toJson -}}
 {{- $maps := dict -}}
 {{- range $folder := list "pipelines" "tasks" "plans" -}}
   {{- $given := get $.Values $folder -}}
@@ -19,6 +22,8 @@ spec:
   # A Service called rowlift would otherwise set ROWLIFT_PORT to an address.
   enableServiceLinks: false
   automountServiceAccountToken: false
+  # Makes process 1 one that reaps what a killed worker leaves behind.
+  shareProcessNamespace: true
   terminationGracePeriodSeconds: 90
   restartPolicy: {{ empty .Values.job.args | ternary "Always" "Never" }}
   imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -58,10 +63,10 @@ spec:
       {{- if .Values.job.args }}
       args: {{ toStrings .Values.job.args | toJson }}
       {{- else }}
-      ports: [{name: http, containerPort: 9898}]
-      startupProbe: {httpGet: {path: /health, port: http}, periodSeconds: 2, failureThreshold: 150}
-      readinessProbe: {httpGet: {path: /health, port: http}, timeoutSeconds: 5}
-      livenessProbe: {httpGet: {path: /health, port: http}, timeoutSeconds: 5, failureThreshold: 6}
+      ports: [{name: http, containerPort: {{ $port }}}]
+      startupProbe: {httpGet: {{ $health }}, periodSeconds: 2, failureThreshold: 150}
+      readinessProbe: {httpGet: {{ $health }}, timeoutSeconds: 5}
+      livenessProbe: {httpGet: {{ $health }}, timeoutSeconds: 5, failureThreshold: 6}
       {{- end }}
       volumeMounts:
         - {name: project, mountPath: /opt/app/project}
