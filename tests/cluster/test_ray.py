@@ -3,6 +3,8 @@
 import importlib.util
 import json
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,37 @@ def test_nodes_run_their_own_copy_of_the_code_and_print_beside_the_records(clust
     where = json.loads(done.stdout)["a"]
     assert where.endswith(str(folder.path / "own.py"))
     assert "rowlift-node-" in where
+    copy = Path(where.removesuffix(str(folder.path / "own.py")))
+    wait_for(lambda: not copy.exists(), "the copy to go")
+
+
+def test_a_busy_nodes_copy_goes_when_the_run_is_stopped(cluster, folder):
+    wait = (
+        "import os, time\ndef wait(value, row):\n    os.symlink(__file__, 'at')\n    time.sleep(50)"
+    )
+    folder.write("own.py", wait)
+    folder.write("in.csv", "a\n1\n")
+    folder.pipeline({"fields": {"a": {"function": "own:wait"}}})
+    link = folder.path / "at"
+    with folder.start("run p.yaml -i in.csv -o out.csv --on ray", env=cluster.env) as run:
+        wait_for(link.exists, "the call")
+        run.terminate()
+    wait_for(lambda: not link.exists(), "the copy to go")
+
+
+@pytest.mark.parametrize("within", [".", "elsewhere"])
+def test_rejects_name_a_lookup_table_and_not_its_copy(cluster, folder, within):
+    folder.write("tables/lands.csv", "code,name\nDE,Germany\n")
+    folder.write("elsewhere/in.csv", "a\nDE\nXX\n")
+    table = {"file": "tables/lands.csv", "key": "code", "value": "name"}
+    folder.pipeline({"fields": {"a": {"type": "lookup", "parameters": table}}})
+    up = "" if within == "." else "../"
+    for on in "local", "ray":
+        line = f"run {up}p.yaml -i {up}elsewhere/in.csv -o {up}{on}.csv --on {on}"
+        command = [sys.executable, "-m", "rowlift", *line.split()]
+        subprocess.run(command, cwd=folder.path / within, env=cluster.env)
+    assert f"is not in {up}tables/lands.csv" in folder.read("ray.csv.rejects.jsonl")
+    assert folder.read("ray.csv.rejects.jsonl") == folder.read("local.csv.rejects.jsonl")
 
 
 def test_a_stateful_function_sees_every_record_in_order(cluster, folder):

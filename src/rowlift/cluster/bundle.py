@@ -98,7 +98,10 @@ def relocated(value: Any, root: str, working_folder: str) -> Any:
             origin = replace(origin, folders=tuple(root + it for it in origin.folders))
         elif isinstance(origin, Entry) and (location := _plugin_location(value)):
             origin = replace(origin, location=root + location)
-        folder = os.path.normpath(os.path.join(working_folder, value.folder))
+        # As it was written, which is how rejects show it, unless that would climb out of `root`.
+        folder = os.path.join(working_folder, value.folder)
+        if os.path.relpath(root + folder, root).split(os.sep)[0] == os.pardir:
+            folder = os.path.normpath(folder)
         os.makedirs(root + folder, exist_ok=True)
         return replace(value, origin=origin, folder=root + folder)
     if isinstance(value, Struct):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import pickle
-import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -14,9 +14,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.catalog.shipped import SHIPPED_VARIABLE
 from rowlift.cluster.bundle import Bundle, relocated, unpack
 from rowlift.cluster.parcel import Parcel, pack
-from rowlift.engine.blame import SHIPPED_VARIABLE
 from rowlift.engine.plan import Plan
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.runtime.supervisor import Supervisor
@@ -54,10 +54,23 @@ class _Sealed(Struct, frozen=True):
         return pickle.loads, (pickle.PickleBuffer(self.data),)
 
 
+def _janitor(folder: str) -> subprocess.Popen[bytes]:
+    """Deletes the folder once this process has gone, since Ray kills an actor without notice.
+
+    Ray kills its children too, so the one that waits is a grandchild in a session of its own.
+    """
+    script = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") >/dev/null 2>&1 &'
+    command = ["/bin/sh", "-c", script, folder]
+    shell = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    shell.wait()
+    return shell
+
+
 class Node:
     def __init__(self, terms: bytes) -> None:
         self._terms: Terms = pickle.loads(terms)
         self._root = os.path.realpath(tempfile.mkdtemp(prefix="rowlift-node-"))
+        self._janitor = _janitor(self._root)
         self._scratch = self._terms.scratch if os.access(self._terms.scratch, os.W_OK) else None
         self._supervisor = Supervisor("production", relay=True)
         self._assignment: Assignment | None = None
@@ -108,4 +121,3 @@ class Node:
 
     def close(self) -> None:
         self._supervisor.close()
-        shutil.rmtree(self._root, ignore_errors=True)

@@ -11,12 +11,11 @@ from typing import Any
 
 import rowlift
 from rowlift import secrets
+from rowlift.catalog.shipped import shown_at_home, unshipped
 from rowlift.engine.watch import Overtime
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.types import PYTHON_CLASSES
 
-SHIPPED_VARIABLE = "ROWLIFT_SHIPPED_TO"
-"""On a cluster's node: the folder under which the user's files have their original paths."""
 _LONGEST_MESSAGE = 1000
 
 
@@ -38,7 +37,7 @@ def problems_of(error: BaseException, field: str | None, *, null: bool = False) 
     if isinstance(error, Overtime):
         return [Problem(field, "timeout", f"{error}{_where(error)}")]
     # Cutting first could leave half a secret that is no longer recognised.
-    message = secrets.redact(_describe(error))[:_LONGEST_MESSAGE] + _where(error)
+    message = secrets.redact(unshipped(_describe(error)))[:_LONGEST_MESSAGE] + _where(error)
     if null:
         message += "; the value is null, and `nulls: skip` would leave it alone"
     return [Problem(field, "exception", message)]
@@ -79,10 +78,7 @@ def _owner_of(file: str) -> str:
     return "library" if file.startswith(_library_files()) else "user"
 
 
-@cache
-def _shown(file: str) -> str:
-    root = os.environ.get(SHIPPED_VARIABLE, "")
-    return file.removeprefix(root).removeprefix(os.getcwd().removeprefix(root) + os.sep)
+_shown = cache(shown_at_home)
 
 
 def conform(result: Any, old: Any, kind: str, named: bool) -> Any:

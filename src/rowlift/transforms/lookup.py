@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypedDict
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import BadParameter, Default
+from rowlift.catalog.shipped import shown_at_home, unshipped
 from rowlift.catalog.values import FieldName, Path, Word
 from rowlift.model.errors import Invalid, PipelineError, Place, RunError, nearest
 from rowlift.model.flow import Sample, Wanted
@@ -44,7 +45,7 @@ def lookup(value: Any, row: Row, config: dict[str, Any]) -> Any:
     if text in config["table"]:
         return snapshot(config["table"][text]) if config["nested"] else config["table"][text]
     if config["missing"] == "reject":
-        raise Invalid.because("lookup", f"the key is not in {config['file']}")
+        raise Invalid.because("lookup", f"the key is not in {config['shown']}")
     return value if config["missing"] == "keep" else None
 
 
@@ -64,7 +65,9 @@ def _with_table(config: Lookup) -> dict[str, Any]:
             fix = f'use "{close}"' if close else f"use one of {', '.join(columns)}"
             raise BadParameter(parameter, f'finds no column "{column}" in {config["file"]}', fix)
     nested = any(isinstance(value, list | dict) for value in table.values())
-    return {**config, "table": table, "nested": nested}
+    file = config["file"]
+    shown = file if unshipped(file) == file else shown_at_home(file).removeprefix("./")
+    return {**config, "table": table, "nested": nested, "shown": shown}
 
 
 def _rows(config: Lookup) -> Iterator[Row]:
