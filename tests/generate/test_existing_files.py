@@ -83,7 +83,7 @@ def test_a_file_uri_is_a_path(folder, scheme):
     assert (folder.names(), folder.read("b.csv")) == (["a.csv", "b.csv", "t.yaml"], "X\nX\n")
 
 
-@pytest.mark.parametrize("start", ["s3a://bucket", "hdfs:/", "file://host"])
+@pytest.mark.parametrize("start", ["abfss://bucket", "hdfs:/", "file://host"])
 def test_other_schemes_are_refused(folder, start):
     with pytest.raises(PipelineError, match=f'"{start}" is not on this machine'):
         run(steps=[step(f"{start.rstrip('/')}/a.csv")])

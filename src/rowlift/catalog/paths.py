@@ -2,6 +2,8 @@
 
 import os
 
+from rowlift.model.specs import is_address
+
 
 def shown(path: str) -> str:
     """The path from the working directory, if it lies below it."""
@@ -10,5 +12,7 @@ def shown(path: str) -> str:
 
 def path_from(folder: str, path: str) -> str:
     """Where `path` leads when it is written in a file that stands in `folder`."""
+    if is_address(path):
+        return f"s3:{path[4:]}" if path.startswith("s3a:") else path
     path = os.path.expanduser(path)
     return path if os.path.isabs(path) else shown(os.path.join(folder, path))

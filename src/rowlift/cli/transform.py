@@ -118,7 +118,9 @@ def _transformation(
     if found is None:
         raise inner.expected("a mapping", "to switch it off, set transformation.enabled=false")
     if output:
-        path = output if output == "-" else os.path.join(os.getcwd(), output)
+        from rowlift.model.specs import is_address
+
+        path = output if output == "-" or is_address(output) else os.path.join(os.getcwd(), output)
         found = replace(found, output_path=path)
     if os.path.isdir(file) and not found.output_path:
         raise PipelineError("a folder's parts become one file", "name it with -o", Place(file))

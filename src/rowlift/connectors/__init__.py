@@ -17,4 +17,5 @@ MODULES = (
     "webhook",
     "influxdb",
     "memfault",
+    "aws", "event_hubs", "object_stores", "pubsub",
 )  # fmt: skip

@@ -19,7 +19,7 @@ from rowlift.formats.provenance import Partition, with_provenance
 from rowlift.formats.registry import FORMATS, format_of, reader_of, writer_of
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
-from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions
+from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions, is_address
 
 Config = dict[str, Any]
 Found = list[tuple[str, Partition]]
@@ -31,7 +31,7 @@ class FileSource:
     Files are read one at a time, and those of a glob or a folder in sorted order. A folder includes
     its subfolders. Hidden files, Excel's lock files, Spark's markers, rejects files and the run's
     own output are left out; any other file of unknown format stops the run. Subfolders named
-    `key=value` become text columns.
+    `key=value` become text columns. A path may be an `s3://`, `gs://` or `az://` address.
     """
 
     def __init__(self, config: Config, folder: str, limits: Limits) -> None:
@@ -81,6 +81,10 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     path = written if written == "-" else path_from(folder, written)
     if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):
         raise PipelineError("the output is a folder", "name a file in it", Place(path))
+    if shape.endless and is_address(path):
+        cause = "records that never end cannot be added to an object"
+        fix = "use the destination aws-s3, gcp-cloud-storage or azure-blob-storage, or a file"
+        raise PipelineError(cause, fix, Place(path))
     if shape.endless and path == "-":
         config = {"format": "jsonl"} | config
     name = _format(config, path, "--to", "standard output")

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from rowlift.catalog.paths import path_from
 from rowlift.model.errors import Place, RunError, nearest
+from rowlift.model.specs import is_address
 
 _REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
 """Also matches an earlier file that was moved aside."""
 _BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
 """What Excel, Spark and Hadoop leave beside the data."""
-_WILDCARD = re.compile(r"[*?\[]")
-_TABLE_LOGS = {
+WILDCARD = re.compile(r"[*?\[]")
+TABLE_LOGS = {
     "_delta_log": "a Delta",
     "metadata/v[0-9]*.metadata.json": "an Iceberg",
     "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json": "an Iceberg",
@@ -33,9 +34,16 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     path = written if written == "-" else path_from(folder, written)
     if path == "-" or (os.path.exists(path) and not os.path.isdir(path)):
         return [path]
-    if os.path.isdir(path):
+    if is_address(path):
+        from rowlift.connectors.object_names import objects_at
+
+        if (matches := objects_at(path)) is None:
+            return [path]
+        cause = "there is no such object, and no input under or matching this name"
+        exclude = [path_from(".", it) for it in exclude]
+    elif os.path.isdir(path):
         matches, cause = [path], "the folder has no input files"
-    elif _WILDCARD.search(written):
+    elif WILDCARD.search(written):
         # The folder is given apart, since its own name may hold a bracket.
         found = glob.glob(os.path.expanduser(written), root_dir=folder or ".", recursive=True)
         matches, cause = [path_from(folder, it) for it in found], "no input file matches"
@@ -53,18 +61,24 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     if not files:
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
         raise RunError(cause, fix, Place(path))
-    _refuse_tables(files)
+    if not is_address(path):
+        _refuse_tables(files)
     return sorted(files, key=lambda file: file.split(os.sep))
 
 
 def _refuse_tables(files: Iterable[str]) -> None:
     folders = {os.path.dirname(os.path.abspath(file)) for file in files}
     for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
-        for log, kind in _TABLE_LOGS.items():
+        for log, kind in TABLE_LOGS.items():
             if glob.glob(log, root_dir=folder):
-                cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
-                fix = "export the table to Parquet with a tool that reads its log"
-                raise RunError(cause, fix, Place(str(folder)))
+                raise a_table(kind, str(folder))
+
+
+def a_table(kind: str, folder: str) -> RunError:
+    cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
+    return RunError(
+        cause, "export the table to Parquet with a tool that reads its log", Place(folder)
+    )
 
 
 def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
@@ -73,8 +87,12 @@ def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
         return {}
     from urllib.parse import unquote
 
-    if not os.path.exists(root := path_from(folder, written)):
-        fixed = takewhile(lambda part: not _WILDCARD.search(part), Path(written).parts)
+    if is_address(root := path_from(folder, written)):
+        from rowlift.connectors.object_names import root_of
+
+        root = root if root == file else root_of(root)
+    elif not os.path.exists(root):
+        fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
         root = path_from(folder, str(Path(*fixed)))
     partition = {}
     for name in Path(os.path.relpath(file, root)).parts[:-1]:

@@ -10,8 +10,9 @@ from rowlift.catalog.paths import path_from
 from rowlift.catalog.values import Word, value_type
 from rowlift.connectors.sql import parameters
 from rowlift.connectors.sql.parameters import Config
+from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Shape, Sink, Source
-from rowlift.model.specs import Limits
+from rowlift.model.specs import Limits, is_address
 
 _SCHEME = "sqlite:///"
 
@@ -36,7 +37,10 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
 
 
 def _path(config: Config, folder: str) -> str:
-    return path_from(folder, config.get("path") or config["url"].removeprefix(_SCHEME))
+    path = path_from(folder, config.get("path") or config["url"].removeprefix(_SCHEME))
+    if is_address(path):
+        raise PipelineError("SQLite needs a file on this machine", "set path to one")
+    return path
 
 
 def _check(config: Config) -> None:

@@ -13,13 +13,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pickle import PickleBuffer
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, cast
 
 from msgspec import Struct
 
 from rowlift.formats.compression import compression_of, wrap
-from rowlift.model.errors import Place, RunError
-from rowlift.model.specs import MIB, Limits, ReadOptions
+from rowlift.model.errors import Place, RowliftError, RunError
+from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
 
 _MOST_LINES = 1 << 17
 """In a piece, roughly. A record costs memory however short it is."""
@@ -79,6 +79,18 @@ def _identity(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_ino
 
 
+def _open(path: str) -> tuple[BinaryIO, int | None]:
+    """With its size, unless it is a stream."""
+    if is_address(path):
+        from rowlift.formats.objects import ObjectReader
+
+        reader = ObjectReader(path)
+        return cast(BinaryIO, reader), reader.size
+    file = open(sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-")
+    status = os.fstat(file.fileno())
+    return file, status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
 def too_long(record: str, limit: int, source: str) -> RunError:
     shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
     return RunError(
@@ -96,16 +108,12 @@ class InputFile:
         self.name = "standard input" if path == "-" else path
         self.options, self.limits = options, limits
         with self.failures():
-            self._file = open(
-                sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-"
-            )
-            status = os.fstat(self._file.fileno())
-        self.stream = not stat.S_ISREG(status.st_mode)
+            self._file, self.size = _open(path)
+        self.stream = self.size is None
         """Whether bytes arrive over time, as on a pipe."""
-        self.size = None if self.stream else status.st_size
         compression = compression_of(path, options.compression)
         self._bytes: BinaryIO = wrap(self._file, compression, "rb") if compression else self._file
-        plain = path != "-" and not self.stream and not compression
+        plain = path != "-" and not (self.stream or compression or is_address(path))
         self.path = os.path.realpath(path) if plain else None
         """Where a worker can read the same bytes, if anywhere."""
         codec = codecs.lookup(options.encoding).name
@@ -200,7 +208,7 @@ class InputFile:
         return too_long(f"the record at byte {self._offset:,}", self.limits.record_bytes, self.name)
 
     def seekable(self) -> IO[bytes]:
-        """The whole input as a file that can seek, spooled if it is a pipe or compressed."""
+        """The whole input as a file that can seek, spooled if it is not a plain file."""
         if self.path:
             return self._file
         with self.failures():
@@ -216,6 +224,8 @@ class InputFile:
     def failures(self) -> Iterator[None]:
         try:
             yield
+        except RowliftError:
+            raise
         except UnicodeError as error:
             cause, fix = f"the text is not {self.options.encoding}: {error}", "set input.encoding"
             raise RunError(cause, fix, Place(self.name)) from error

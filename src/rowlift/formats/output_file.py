@@ -2,6 +2,7 @@
 
 Bytes go to a file with no name, so a kill leaves nothing behind. `prepare` syncs it and `commit`
 renames it over the target. Standard output, pipes and devices are written as they go.
+An object is uploaded by `prepare`, and appears at `commit`.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from typing import IO, TYPE_CHECKING, BinaryIO
 from rowlift.formats.compression import compression_of, wrap
 from rowlift.formats.parked import append
 from rowlift.model.errors import Place, RunError
-from rowlift.model.specs import MIB, Limits, WriteOptions
+from rowlift.model.specs import MIB, Limits, WriteOptions, is_address
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+    from rowlift.formats.objects import Upload
 
 _WRITE_BACK_BYTES = 8 * MIB
 
@@ -33,7 +36,9 @@ class OutputFile:
         """`options.format` is set. `mode` is for a file whose permissions are not the usual."""
         self.name = "standard output" if path == "-" else path
         self.options, self.limits = options, limits
-        self._target = os.path.realpath(path)
+        self._address = path if is_address(path) else None
+        self._upload: Upload | None = None
+        self._target = _stand_in(path) if self._address else os.path.realpath(path)
         self._mode = mode
         # For Parquet the option names its own codec, since other tools cannot read a wrapped file.
         option = None if options.format == "parquet" else options.compression
@@ -53,7 +58,8 @@ class OutputFile:
     def _create(self) -> int:
         folder = os.path.dirname(self._target)
         os.makedirs(folder, exist_ok=True)
-        mode = 0o600 if self._mode is not None or os.path.exists(self._target) else 0o666
+        private = self._address or self._mode is not None or os.path.exists(self._target)
+        mode = 0o600 if private else 0o666
         # Not every system or file system has files with no name.
         with suppress(AttributeError, OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
@@ -120,7 +126,12 @@ class OutputFile:
             if self.stream is not self._file:
                 self.stream.close()
             self._file.flush()
-            if not self.immediate:
+            if self._address:
+                from rowlift.formats.objects import Upload
+
+                self._upload = Upload(self._address, self._file)
+                self._upload.prepare()
+            elif not self.immediate:
                 self._copy_permissions()
                 os.fsync(self._file.fileno())
 
@@ -135,7 +146,10 @@ class OutputFile:
 
     def commit(self) -> None:
         with self.failures():
-            if not self.immediate:
+            if self._upload:
+                self._upload.complete()
+                self._remove_temporary()
+            elif not self.immediate:
                 self._publish()
             self._file.close()
 
@@ -153,6 +167,8 @@ class OutputFile:
             os.close(folder)
 
     def abort(self) -> None:
+        if self._upload:
+            self._upload.abort()
         for stream in self.stream, self._file:
             with suppress(OSError, ValueError):
                 stream.close()
@@ -177,6 +193,16 @@ class OutputFile:
                 "check the path, its permissions and the free space, then run again",
                 Place(self.name),
             ) from error
+
+
+def _stand_in(address: str) -> str:
+    """A path beside which an object's bytes can wait. A bucket that is out of reach raises now."""
+    from rowlift.formats.objects import exists, split
+
+    if not split(address)[2].rpartition("/")[2]:
+        raise RunError("the output is a folder", "name a file in it", Place(address))
+    exists(address)
+    return os.path.join(tempfile.gettempdir(), "object")
 
 
 class FileSink:

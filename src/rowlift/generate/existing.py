@@ -18,7 +18,7 @@ from rowlift.generate.options import Options, to_flag
 from rowlift.generate.records import Keys
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
-from rowlift.model.specs import Limits
+from rowlift.model.specs import Limits, is_address
 from rowlift.model.tasks import FieldSpec, KeyFields, StepSpec
 from rowlift.model.types import Row
 
@@ -75,7 +75,7 @@ def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
     from rowlift.connectors.file import FileSource
 
     options, format, path = Options.of(step), format_of_step(step)[1], path_of(step)
-    if not os.path.exists(path):
+    if not (os.path.exists(path) or is_address(path)):
         fix = "put the data there, or let the step generate it"
         raise options.error("path", f"it is only read, but there is no {path}", fix)
     taken = _FOR_READING.intersection(FORMATS[format].options)

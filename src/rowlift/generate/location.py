@@ -6,6 +6,7 @@ import os
 import re
 from typing import Any
 
+from rowlift.catalog.paths import path_from
 from rowlift.document import quoted
 from rowlift.formats.registry import FORMATS
 from rowlift.generate.options import Options, to_count
@@ -72,8 +73,12 @@ def path_of(step: StepSpec, default: str = "") -> str:
 
 def local_path(written: str, place: Place | None) -> str:
     """As in Spark, the path after `file:` is not percent-escaped."""
+    if re.match("(s3a?|gs|az)://", written):
+        return path_from(".", written)
     path = re.sub(r"(?i)^file:(//(localhost)?(?=/)|(?!//))", "", written)
     if other := re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/(/[^/]*)?", path):
         cause = f"{quoted(other[0])} is not on this machine, and is not supported"
-        raise PipelineError(cause, "give a plain path, or one that starts with file:///", place)
+        raise PipelineError(
+            cause, "give a path, or a file:///, s3://, gs:// or az:// address", place
+        )
     return os.path.expanduser(path)

@@ -21,7 +21,7 @@ from rowlift.generate.options import Options, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.specs import Endpoint, Limits, is_address
 from rowlift.model.tasks import DataType, StepSpec
 
 _OWN = (
@@ -46,6 +46,9 @@ class Output:
         )
         is_file = format_of(self.path) or self.path.lower().endswith((".orc", ".xml"))
         self.is_folder = self.path.endswith(os.sep) or not (self.is_stream or is_file)
+        if self.is_folder and is_address(self.path):
+            cause = "a folder of parts cannot be written to an object store"
+            raise options.error("path", cause, "for one object, end the path in .csv or the like")
         self.path = self.path.rstrip(os.sep) or os.sep
         self.save_mode = options.get("saveMode", str.lower, "append")
         if self.save_mode not in _SAVE_MODES:

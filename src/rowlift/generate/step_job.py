@@ -24,7 +24,7 @@ from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions
+from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.outlets import MessageSink
@@ -90,7 +90,7 @@ class StepJob:
         if chosen is None or chosen.output_path in (None, "-"):
             return chosen
         path = local_path(chosen.output_path or "", chosen.place)
-        return replace(chosen, output_path=os.path.abspath(path))
+        return replace(chosen, output_path=path if is_address(path) else os.path.abspath(path))
 
     @property
     def consumes(self) -> bool:
@@ -120,6 +120,9 @@ class StepJob:
         self._check_columns(transformation, [field.name for field in written])
         if self.output.is_stream:
             raise self._options.error("path", "a stream cannot be transformed", "name a file")
+        if is_address(self.output.path):
+            fix = 'write a file, and give the address as the transformation\'s "outputPath"'
+            raise self._options.error("path", "an object cannot be transformed where it is", fix)
         if self.output.partition_by and self.consumes:
             cause = "the transformation would lose the values that name the partitions"
             fix = 'keep the folder: set "outputPath", and not "deleteOriginal"'

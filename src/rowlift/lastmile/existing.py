@@ -17,7 +17,7 @@ from rowlift.lastmile.orders import Original
 from rowlift.lastmile.staging import failures, is_stream, replace_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
 from rowlift.model.errors import PipelineError, Place, RunError
-from rowlift.model.specs import ReadOptions
+from rowlift.model.specs import ReadOptions, is_address
 from rowlift.model.transformation import Transformation, Transformed
 from rowlift.runtime.process import WorkerProcess
 from rowlift.runtime.result_path import result_path
@@ -95,6 +95,9 @@ def _is_marker(path: str) -> bool:
 
 
 def _parts(path: str, target: str, consumes: bool) -> tuple[str, ...]:
+    if is_address(path):
+        fix = "download it first, or put the transformation on a pipeline's output"
+        raise PipelineError("an object cannot be transformed where it is", fix, Place(path))
     if is_stream(path):
         fix = "save it to a file first, or put the transformation on a pipeline's output"
         raise PipelineError("a stream cannot be transformed", fix, Place(path))

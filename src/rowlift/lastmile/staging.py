@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from rowlift.formats.output_file import OutputFile
 from rowlift.model.errors import Place, RunError
-from rowlift.model.specs import Limits, WriteOptions
+from rowlift.model.specs import Limits, WriteOptions, is_address
 
 _JANITOR = "import sys; sys.stdin.read(); import shutil; shutil.rmtree(sys.argv[1], True)"
 
@@ -37,9 +37,8 @@ def failures(action: str, path: str) -> Iterator[None]:
 @contextmanager
 def private_folder(target: str) -> Iterator[str]:
     """A hidden, owner-only folder on the target's disk, which not even a kill leaves behind."""
-    parent = (
-        tempfile.gettempdir() if is_stream(target) else os.path.dirname(os.path.realpath(target))
-    )
+    has_disk = not (is_stream(target) or is_address(target))
+    parent = os.path.dirname(os.path.realpath(target)) if has_disk else tempfile.gettempdir()
     folder = os.path.join(os.path.realpath(parent), f".rowlift-{os.urandom(6).hex()}.tmp")
     # User code needs paths, so these files cannot be nameless. They may hold what is yet to be
     # encrypted, so a process waits to remove them as soon as this one has gone.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,6 +14,11 @@ from rowlift.model.messages import Route
 from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
+
+
+def is_address(path: str) -> bool:
+    """Whether it starts as `s3://` does, or as `s3:/`, which is what pathlib makes of that."""
+    return ":/" in path and bool(re.match(r"(?i)[a-z][a-z0-9+.-]+://|(s3a?|gs|az):/", path))
 
 
 class Limits(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from rowlift.connectors.file import FileSource, input_format, input_paths
 from rowlift.formats.registry import FORMATS, format_of
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.flow import Source
-from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.model.specs import Endpoint, Limits, PipelineSpec, is_address
 from rowlift.runtime.options import Options
 from rowlift.runtime.result_path import result_path
 
@@ -108,10 +108,12 @@ def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str
     ]:
         if path is None:
             continue
-        real = os.path.realpath(path)
-        if os.path.isdir(path):
+        real = os.path.realpath(path_from(".", path) if is_address(path) else path)
+        if os.path.isdir(path) or (is_address(path) and path.endswith("/")):
             raise PipelineError(f"{what} cannot be a folder", "name a file in it", Place(path))
-        if replay and path in outputs and os.path.isfile(path):
+        # A bucket that is out of reach stops the run here, before anything is read.
+        taken = _is_object(path) if is_address(path) else os.path.isfile(path)
+        if replay and path in outputs and taken:
             cause = "a replay would replace the records that are already here"
             raise PipelineError(cause, "name a new file for the replayed records", Place(path))
         may_be_input = what == "an output" or (replay and what == "the rejects file")
@@ -120,3 +122,9 @@ def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str
             fix = "give each a path of its own"
             raise PipelineError(f"this is both {other} and {what}", fix, Place(path))
         written[real] = what
+
+
+def _is_object(address: str) -> bool:
+    from rowlift.formats.objects import exists
+
+    return exists(address)

@@ -16,7 +16,7 @@ from rowlift.formats.registry import FORMATS
 from rowlift.formats.rejects import Packed, RejectsFile
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink, Source
-from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep, is_address
 from rowlift.runtime.endpoints import (
     Inputs,
     output_path,
@@ -98,7 +98,9 @@ class Job:
         pace = pace_of(
             plan, inputs.size, len(inputs.paths), tables != "never", limits.chunk_bytes, pool.size
         )
-        plan = replace(plan, columnar_bytes=pace.columnar_bytes)
+        # The records of a replay already have places of their own.
+        gathered = 0 if inputs.format == "rejects" else pace.gathered_bytes
+        plan = replace(plan, columnar_bytes=pace.columnar_bytes, gathered_bytes=gathered)
         # Workers start, and import Polars, while this process samples the input.
         for _ in range(pace.workers if tables == "always" and not pace.columnar_bytes else 0):
             pool.submit("warm", plan)
@@ -106,6 +108,9 @@ class Job:
 
     def _open(self, endpoint: Endpoint, rejects: _Rejects, shape: Shape) -> Sink:
         rejects.endless = shape.endless
+        if shape.endless and is_address(rejects.path):
+            cause = "an input that never ends cannot add to an object, as its rejects would"
+            raise PipelineError(cause, "name files on this machine", Place(rejects.path))
         if self._catalog.deals_in_messages(endpoint, "destination"):
             return MessageSink(self._catalog.open_writer(endpoint, self._spec.limits))
         if shape.endless and endpoint.transformation and endpoint.transformation.enabled:

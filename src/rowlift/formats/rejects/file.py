@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from rowlift.formats.rejects.entries import Packed
 from rowlift.model.errors import Place, RunError
+from rowlift.model.specs import is_address
 
 
 class RejectsFile:
@@ -47,7 +48,9 @@ class RejectsFile:
     def close(self, *, retire: bool = False) -> None:
         """With `retire`, an earlier file is moved aside even if this run rejected nothing."""
         with self._failures():
-            if self._file is None:
+            if is_address(self.path):
+                self._upload(retire)
+            elif self._file is None:
                 if retire and self._is_kept_file():
                     self._move_aside()
             elif not self._file.closed:
@@ -55,6 +58,27 @@ class RejectsFile:
                     if self._created:
                         os.fsync(self._file.fileno())
                         _sync_folder(self._created)
+
+    def _upload(self, retire: bool) -> None:
+        """If that fails, they are saved on this machine."""
+        import shutil
+        import tempfile
+
+        from rowlift.formats.objects import keep
+
+        if self._file is None:
+            self.moved_aside = keep(self.path, None, names_aside) if retire else self.moved_aside
+        elif not self._file.closed:
+            with self._file as file:
+                try:
+                    self.moved_aside = keep(self.path, file, names_aside)
+                except RunError as error:
+                    descriptor, self.path = tempfile.mkstemp(".rejects.jsonl", "rowlift-")
+                    file.seek(0)
+                    with open(descriptor, "wb") as saved:
+                        shutil.copyfileobj(file, saved)
+                    cause = f"{error.cause}. The rejects are in {self.path}"
+                    raise RunError(cause, error.fix, error.place) from None
 
     def _is_kept_file(self) -> bool:
         """Whether `path` is a file, rather than a name for a stream that was redirected to one."""
@@ -65,6 +89,10 @@ class RejectsFile:
         return path in ("/dev/stdout", "/dev/stderr") or path.startswith(("/dev/fd/", "/proc/"))
 
     def _open(self) -> BinaryIO:
+        if is_address(self.path):
+            import tempfile
+
+            return tempfile.TemporaryFile(buffering=0)
         if self._is_kept_file():
             self._move_aside()
         elif os.path.exists(self.path):
@@ -78,10 +106,7 @@ class RejectsFile:
 
     def _move_aside(self) -> None:
         old = os.path.realpath(self.path) if os.path.islink(self.path) else self.path
-        stem, suffix = os.path.splitext(old)
-        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(os.path.getmtime(old)))
-        for attempt in count(1):
-            aside = f"{stem}.{stamp}{f'-{attempt}' if attempt > 1 else ''}{suffix}"
+        for aside in names_aside(old, os.path.getmtime(old)):
             # A rename replaces what it finds, so the name is claimed first.
             try:
                 os.close(os.open(aside, os.O_CREAT | os.O_EXCL, stat.S_IRUSR | stat.S_IWUSR))
@@ -102,6 +127,13 @@ class RejectsFile:
                 "check the permissions and the free space, or name another file with --rejects",
                 Place(self.path),
             ) from error
+
+
+def names_aside(path: str, modified: float) -> Iterator[str]:
+    stem, suffix = os.path.splitext(path)
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(modified))
+    for attempt in count(1):
+        yield f"{stem}.{stamp}{f'-{attempt}' if attempt > 1 else ''}{suffix}"
 
 
 def _sync_folder(path: str) -> None:
