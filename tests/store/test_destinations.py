@@ -48,6 +48,24 @@ def test_bad_messages_are_refused_and_the_rest_are_kept(database, store):
         assert devices_seen(connection, "", 10) == ["good"]
 
 
+@pytest.mark.parametrize(
+    ("bad", "code"),
+    [
+        (message(FITS_ALL, content_type=CBOR), "content_type"),
+        (message(FITS_ALL, time=2**63), "time_range"),
+        (message(FITS_ALL, device="\ud800"), "encoding"),
+        (message("1,2"), "malformed"),
+        (message(b'"\xff"'), "encoding"),
+        (message('[{"a": 1, "a": 2}]'), "repeated_key"),
+        (message("[" * 201 + "]" * 201), "nesting"),
+    ],
+)
+def test_the_stream_finds_one_bad_message_among_many(database, bad, code):
+    good = [message({"n": it}) for it in range(300)]
+    assert put(database, *good[:200], bad, *good[200:]) == {200: code}
+    assert payloads(database) == [{"n": it} for it in range(300)]
+
+
 def test_no_payload_or_path_fails_a_batch(database):
     keys = st.sampled_from(["level", "msg", "module", "latitude", "longitude", "accuracy", "\0"])
     values = st.recursive(

@@ -12,7 +12,7 @@ from rowlift.formats.json.codec import ENCODER, dumps, loads
 from rowlift.model.delivery import Refusal
 from rowlift.model.messages import Message
 from rowlift.store.bulk import insert_many
-from rowlift.store.content import take_each
+from rowlift.store.content import sound_text, take_each
 from rowlift.store.scans import Selection, Span
 from rowlift.store.times import time_text
 
@@ -29,6 +29,8 @@ CREATE INDEX stream_by_time ON stream (time);
 CREATE INDEX stream_by_device ON stream (device, time);
 """
 
+_CHECKED_TOGETHER = 128
+
 
 def append(
     connection: sqlite3.Connection, config: object, messages: Sequence[Message]
@@ -38,14 +40,25 @@ def append(
 
     def take(message: Message) -> None:
         value = loads(payload := message.payload)
-        if b"\\u" in payload or b"\\/" in payload:
-            # SQLite matches keys as they are written, so each text must have one spelling.
+        if _has_other_spellings(payload):
             payload = dumps(value)
         values.extend((now, message.time, message.device or "", payload.decode()))
 
-    refusals = take_each(messages, take)
+    refusals: list[Refusal] = []
+    for start in range(0, len(messages), _CHECKED_TOGETHER):
+        some = messages[start : start + _CHECKED_TOGETHER]
+        if (text := sound_text(some)) and not _has_other_spellings(text):
+            for it in some:
+                values += now, it.time, it.device or "", it.payload.decode()
+        else:
+            refusals += take_each(some, take, start)
     insert_many(connection, "stream (stored, time, device, data)", 4, values)
     return refusals
+
+
+def _has_other_spellings(text: bytes) -> bool:
+    """SQLite matches keys as they are written, so each text must have one spelling."""
+    return b"\\u" in text or b"\\/" in text
 
 
 def select(devices: Sequence[str], span: Span) -> Selection:
