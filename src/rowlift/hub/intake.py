@@ -61,7 +61,7 @@ def _settle(future: asyncio.Future[str], result: str | Exception) -> None:
 class _Group:
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self.keys: dict[int, str] = {}
+        self.keyed: dict[int, tuple[str, Message]] = {}
         self.answers: list[Answer] = []
 
 
@@ -84,11 +84,11 @@ class Intake:
         kind, device, path = message.content_type, message.device, message.path
         if not f"{kind}{device}{path}".isascii():
             kind, device, path = storable(kind), device and storable(device), storable(path)
+        now = time.time_ns()
+        message = Message(message.payload, kind, device, path, now, new_id(), self._project)
         if key is not None:
-            group.keys[len(group.messages)] = key
-        group.messages.append(
-            Message(message.payload, kind, device, path, time.time_ns(), new_id(), self._project)
-        )
+            group.keyed[len(group.messages)] = key, message
+        group.messages.append(message)
         group.answers.append(answer)
 
     def _hand_over(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -126,20 +126,20 @@ class Intake:
 
     def _store(self, group: _Group, transaction: Transaction) -> dict[int, str | Exception]:
         """The answers for those that it does not store, by position."""
-        connection, keys = transaction.connection, group.keys
+        connection, keyed = transaction.connection, group.keyed
         shares = _Shares(self._router)
+        claims = idempotency.Claims(connection, keyed) if keyed else None
         others: dict[int, str | Exception] = {}
         for position, message in enumerate(group.messages):
-            key = keys.get(position) if keys else None
-            if (
-                key is not None
-                and (first := idempotency.claim(connection, key, message)) != message.id
-            ):
+            claim = claims if position in keyed else None
+            if claim and (first := claim.first(position)) != message.id:
                 others[position] = first or Conflict()
             elif full := shares.place(message):
                 others[position] = Backlogged(_RETRY_AFTER, full.what)
-                if key is not None:
-                    idempotency.release(connection, key, message)
+            elif claim:
+                claim.take(position)
+        if claims:
+            claims.write()
         for pipeline, messages in shares.taken.items():
             if messages:
                 pipeline.inboxes[False].add(transaction, messages)

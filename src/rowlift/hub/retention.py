@@ -6,7 +6,6 @@ import threading
 import time
 
 from rowlift.hub.committer import Committer, Transaction
-from rowlift.model.messages import Message
 from rowlift.store import embedded, idempotency, rejects
 
 _AT_A_TIME = 2000
@@ -19,8 +18,7 @@ def sweep(committer: Committer, retention: float | None, stop: threading.Event) 
         connection, now = transaction.connection, time.time_ns()
         if committer.error:
             # Only a write can show that the store has recovered.
-            idempotency.claim(connection, "", Message(b""))
-            idempotency.release(connection, "", Message(b""))
+            idempotency.probe(connection)
         deleted = idempotency.expire(connection, now, _AT_A_TIME)
         if retention is not None:
             before = max(now - int(min(retention * 1e9, now)), 0)

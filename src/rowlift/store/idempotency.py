@@ -5,31 +5,61 @@ from __future__ import annotations
 import hashlib
 from sqlite3 import Connection
 
+from msgspec import json
+
 from rowlift.model.messages import Message
+from rowlift.store.bulk import insert_many
 
 LIFETIME_NS = 24 * 3600 * 10**9
 
-
-def claim(connection: Connection, key: str, message: Message) -> str | None:
-    """The id of the first message with this key, which may be this one. None if they differ."""
-    name, digest = _name(key, message), _digest(message)
-    if connection.execute(
-        "INSERT INTO idempotency (key, time, digest, event) VALUES (?, ?, ?, ?)"
-        " ON CONFLICT (key) DO NOTHING",
-        (name, message.time, digest, message.id),
-    ).rowcount:
-        return message.id
-    time, first, event = connection.execute(
-        "SELECT time, digest, event FROM idempotency WHERE key = ?", (name,)
-    ).fetchone()
-    if time < message.time - LIFETIME_NS:
-        release(connection, key, message)
-        return claim(connection, key, message)
-    return str(event) if first == digest else None
+_NAME_BYTES = 16
+_KNOWN = f"""
+    SELECT key, time, digest, event FROM idempotency
+    WHERE key IN (SELECT substr(?, value, {_NAME_BYTES}) FROM json_each(?))
+"""
+_Row = tuple[bytes, int, bytes, str]
 
 
-def release(connection: Connection, key: str, message: Message) -> None:
-    connection.execute("DELETE FROM idempotency WHERE key = ?", (_name(key, message),))
+class Claims:
+    """The keys of one group of messages, in two statements however many there are."""
+
+    def __init__(self, connection: Connection, keyed: dict[int, tuple[str, Message]]) -> None:
+        """By position in the group."""
+        self._connection = connection
+        self._rows = {
+            at: (_name(key, message), message.time, _digest(message), message.id)
+            for at, (key, message) in keyed.items()
+        }
+        names = b"".join([row[0] for row in self._rows.values()])
+        starts = json.encode(list(range(1, len(names), _NAME_BYTES))).decode()
+        known = connection.execute(_KNOWN, (names, starts)) if names else ()
+        self._first: dict[bytes, _Row] = {row[0]: row for row in known}
+        self._taken: list[object] = []
+
+    def first(self, position: int) -> str | None:
+        """The id of the first message with its key, which may be this one. None if they differ."""
+        name, time, digest, _ = row = self._rows[position]
+        _, then, first_digest, event = self._first.get(name, row)
+        if then < time - LIFETIME_NS:
+            self._connection.execute("DELETE FROM idempotency WHERE key = ?", (name,))
+            del self._first[name]
+            return self.first(position)
+        return event if first_digest == digest else None
+
+    def take(self, position: int) -> None:
+        """For a message that is the first with its key, and is being stored."""
+        row = self._rows[position]
+        self._first[row[0]] = row
+        self._taken += row
+
+    def write(self) -> None:
+        insert_many(self._connection, "idempotency (key, time, digest, event)", 4, self._taken)
+
+
+def probe(connection: Connection) -> None:
+    """Write something, and leave nothing."""
+    connection.execute("INSERT INTO idempotency VALUES (NULL, x'', 0, x'', '')")
+    connection.execute("DELETE FROM idempotency WHERE key = x''")
 
 
 def expire(connection: Connection, now_ns: int, limit: int) -> int:
@@ -41,7 +71,7 @@ def expire(connection: Connection, now_ns: int, limit: int) -> int:
 
 
 def _name(key: str, message: Message) -> bytes:
-    return hashlib.blake2b(ascii((message.device, key)).encode(), digest_size=16).digest()
+    return hashlib.blake2b(ascii((message.device, key)).encode(), digest_size=_NAME_BYTES).digest()
 
 
 def _digest(message: Message) -> bytes:
