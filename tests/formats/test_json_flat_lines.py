@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rowlift.formats.input_file import Held
 from rowlift.formats.json import line_chunks
 from rowlift.formats.json.codec import dumps
+from rowlift.formats.json.flat_table import table_of
 
 REGULAR = b'{"n":1,"x":1.5,"s":"a","b":true}\n' * 1200
 """More than the lines that are tried first, so that what follows is left to the final check."""
@@ -29,9 +30,14 @@ def outcome(data, columnar):
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_flat_records_make_a_table(separators, line_end):
-    rows = [{"n": n, "x": n / 7, "s": 'é "q"\n' if n else None, "*": None} for n in range(9)]
-    lines = (json.dumps(row, separators=separators, ensure_ascii=False) for row in rows)
+@pytest.mark.parametrize("escaped", [False, True])
+def test_flat_records_make_a_table(separators, line_end, escaped):
+    texts = [None, 'é "q"\n', "", "null", "a,", "\\", "😀/", "}", ","]
+    rows = [
+        {"s": text, "n": n or None, "x": n / 7, "é:": n > 3 or None, "*": None, 'a"b': text}
+        for n, text in enumerate(texts)
+    ]
+    lines = (json.dumps(row, separators=separators, ensure_ascii=escaped) for row in rows)
     table = decoded(line_end.join(lines).encode(), True).records
     assert not isinstance(table, list) and table.rows() == rows
 
@@ -51,6 +57,7 @@ VALUES = st.sampled_from(
             '"\t"',
             '"x, "',
             "[]",
+            *('"', '"a', 'a"', '"a"b"', '"a" "b"', r'"a\"', r'"\q"', r"nul\u006c", "", "+1", " 1"),
         ),
     ]
 )
@@ -75,6 +82,30 @@ def test_any_late_line_gives_what_the_rows_give(line, spaced):
     data = REGULAR + line.encode() + b"\n"
     data = data.replace(b'":', b'": ').replace(b',"', b', "') if spaced else data
     assert outcome(data, True) == outcome(data, False)
+
+
+SCRAPS = [b"", *(bytes([it]) for it in b'",:{}\\ \r\n\0-0.eu\xc3\xa9'), b"null", b',"', b'}\n{"s":']
+
+
+@given(
+    st.sampled_from([(",", ":"), (", ", ": ")]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.lists(
+        st.tuples(st.integers(0, 150), st.integers(0, 3), st.sampled_from(SCRAPS)), max_size=3
+    ),
+)
+def test_damaged_lines_make_a_table_only_of_the_same_records(separators, line_end, edits):
+    rows = [{"s": it, "n": 10, "x": 0.5, "b": False, "t": it} for it in ("é", None, "")]
+    lines = [json.dumps(it, separators=separators, ensure_ascii=False) + line_end for it in rows]
+    data = "".join(lines).encode()
+    for at, size, scrap in edits:
+        data = data[:at] + scrap + data[at + size :]
+    table = table_of(data, {"s": str, "n": int, "x": float, "b": bool, "t": str})
+    if table is None:
+        assert edits
+    else:
+        plain = decoded(data, False)
+        assert (repr(table.rows()), table.height) == (repr(plain.records), plain.line_count)
 
 
 @pytest.mark.parametrize("opening, closing", [(b"[", b"]"), (b'{"a":', b"}")])

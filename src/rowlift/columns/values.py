@@ -67,6 +67,17 @@ def to_values(series: pl.Series) -> list[Any]:
     return series.to_list()
 
 
+def spelled_dates(dates: pl.Series) -> pl.Series:
+    """As ISO text. That is slow, so each day is spelled once where there are fewer than rows."""
+    days = dates.to_physical()
+    first: Any = days.min()
+    last: Any = days.max()
+    if first is None or last - first >= len(days):
+        return dates.cast(TEXT)
+    every = pl.int_range(first, last + 1, dtype=pl.Int32, eager=True)
+    return every.cast(DATE).cast(TEXT).gather((days - first).cast(pl.UInt32))
+
+
 def _parts(series: pl.Series) -> zip[tuple[Any, Any]]:
     first, second = series.struct.unnest().get_columns()
     return zip(first.to_list(), second.to_list(), strict=True)

@@ -11,7 +11,18 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns import Column, SeriesColumn, Table
-from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, NULL, TEXT, to_values
+from rowlift.columns.values import (
+    BOOL,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    FLOAT,
+    INT,
+    NULL,
+    TEXT,
+    spelled_dates,
+    to_values,
+)
 from rowlift.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts
 from rowlift.formats.text_table import DecodedText, Ledger
 from rowlift.model.specs import WriteOptions
@@ -99,7 +110,7 @@ def _each_distinct(series: pl.Series, spell: Callable[[pl.Series], pl.Series]) -
 
 def _date(series: pl.Series, options: WriteOptions) -> pl.Series:
     if not options.date_pattern:
-        return series
+        return spelled_dates(series)
     return _each_distinct(series, lambda days: _in_python(days.to_list(), options))
 
 

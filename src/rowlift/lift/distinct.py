@@ -8,9 +8,9 @@ from time import process_time
 import polars as pl
 
 from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table
+from rowlift.columns.codes import byte
 from rowlift.columns.values import DATE, INT, TEXT
 from rowlift.lift.results import Outcome
-from rowlift.lift.tape import byte
 
 _SAMPLE = 2048
 _MOST_DISTINCT = 0.7

@@ -8,14 +8,15 @@ join the texts and once to cut them apart.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import groupby
 from operator import and_, or_
 
 import polars as pl
 
+from rowlift.columns.buffers import texts_from
+from rowlift.columns.codes import BYTES, byte, codes_of, counting, moved, positions, spread
 from rowlift.columns.values import INT
-from rowlift.lift.buffers import texts_from
 from rowlift.lift.masks import Mask, flags_of, mask_of
 
 BOUNDARY = "\0"
@@ -24,23 +25,10 @@ MARK, GAP = 0xFF, 0xFE
 """Bytes that UTF-8 never has. A tape that holds one is on its way to becoming another."""
 ASCII = "".join(map(chr, range(128)))
 
-_BYTES = pl.List(pl.UInt8)
 _WIDE = 0x80
-_BLOCK = 1 << 18
-"""So many positions stay in the processor's cache."""
 _LONGEST_COMPARED = 12
 _FEW_LETTERS = 32
 """Searching for fewer than this is quicker than listing those that there are."""
-
-
-@cache
-def byte(code: int) -> pl.Series:
-    return pl.Series([code], dtype=pl.UInt8)
-
-
-def codes_of(data: bytes) -> pl.Series:
-    codes: pl.Series = pl.Series([data], dtype=pl.Binary).cast(_BYTES)[0]
-    return codes
 
 
 def _binary(codes: pl.Series) -> pl.Series:
@@ -50,41 +38,6 @@ def _binary(codes: pl.Series) -> pl.Series:
 def text_of(codes: pl.Series) -> str:
     text: str = _binary(codes).item().decode()
     return text
-
-
-def moved(flags: pl.Series, by: int, edge: bool = False) -> pl.Series:
-    """Each flag `by` places later, with `edge` in the places that this leaves."""
-    size = min(abs(by), len(flags))
-    kept, filler = flags.slice(0 if by > 0 else size, len(flags) - size), flags_of(edge, size)
-    return (filler.append(kept) if by > 0 else kept.append(filler)).rechunk()
-
-
-def spread(seeds: pl.Series, through: pl.Series, step: int = 1) -> pl.Series:
-    """The seeds, and the runs of `through` that follow them or, with a step of -1, lead to them."""
-    while through.any():
-        seeds = seeds | (through & moved(seeds, step))
-        through, step = through & moved(through, step), 2 * step
-    return seeds
-
-
-@cache
-def _block_numbers() -> pl.Series:
-    return pl.int_range(_BLOCK, dtype=pl.UInt32, eager=True)
-
-
-def _counting(size: int) -> pl.Series:
-    if size <= _BLOCK:
-        return _block_numbers().slice(0, size)
-    return pl.int_range(size, dtype=pl.UInt32, eager=True)
-
-
-def positions(flags: pl.Series) -> pl.Series:
-    """Like `arg_true`, which takes several times as long."""
-    found = _counting(min(len(flags), _BLOCK)).filter(flags.slice(0, _BLOCK))
-    for start in range(_BLOCK, len(flags), _BLOCK):
-        block = flags.slice(start, _BLOCK)
-        found.append(_counting(len(block)).filter(block) + start)
-    return found.rechunk()
 
 
 def steps_between(places: pl.Series) -> pl.Series:
@@ -110,7 +63,7 @@ class Tape:
     @staticmethod
     def of(text: pl.Series) -> Tape:
         solid = text.fill_null("") if text.has_nulls() else text
-        tape = Tape(solid.str.join(BOUNDARY).cast(pl.Binary).cast(_BYTES)[0], len(text))
+        tape = Tape(solid.str.join(BOUNDARY).cast(pl.Binary).cast(BYTES)[0], len(text))
         if tape.boundaries.sum() >= len(text) > 0:
             tape = Tape.of(solid.str.replace_all(BOUNDARY, "", literal=True))
             tape.spoiled = mask_of(solid.str.contains(BOUNDARY, literal=True))
@@ -156,7 +109,7 @@ class Tape:
         return self.sizes if self.is_ascii else self.without(self.between(0x80, 0xBF)).sizes
 
     def texts(self) -> pl.Series:
-        offsets = pl.Series([0]).append(self.ends - _counting(self.height))
+        offsets = pl.Series([0]).append(self.ends - counting(self.height))
         return texts_from(self.codes.filter(~self.boundaries), offsets)
 
     def between(self, low: int, high: int) -> pl.Series:

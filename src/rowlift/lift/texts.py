@@ -6,20 +6,11 @@ from functools import cached_property
 
 import polars as pl
 
+from rowlift.columns.codes import byte, moved, positions, spread
 from rowlift.columns.values import INT
 from rowlift.lift.masks import Mask, flags_of, mask_of, opposite
 from rowlift.lift.rows import Rows
-from rowlift.lift.tape import (
-    BOUNDARY,
-    GAP,
-    MARK,
-    Tape,
-    byte,
-    moved,
-    positions,
-    spread,
-    steps_between,
-)
+from rowlift.lift.tape import BOUNDARY, GAP, MARK, Tape, steps_between
 from rowlift.lift.values import Deferred, Vec
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import polars as pl
 
+from rowlift.columns.codes import byte, codes_of, positions
 from rowlift.columns.values import TEXT
 from rowlift.formats.delimited.dialect import Dialect, quoted
 from rowlift.formats.delimited.records import scan, tightened
@@ -91,7 +92,7 @@ class _Markup:
     """The quotes and carriage returns of bytes that end in a line feed."""
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
-        self._bytes = pl.Series([data]).cast(pl.List(pl.UInt8)).explode()
+        self._bytes = codes_of(data)
         self._quotes = self._find(_QUOTE) if _QUOTE in data else pl.Series(dtype=pl.UInt32)
         self.size = 0
         """How many of them are not part of any value."""
@@ -100,11 +101,11 @@ class _Markup:
         )
         """Whether quotes stand only around cells or doubled in them, and each CR before a LF."""
 
-    def _find(self, byte: int) -> pl.Series:
-        return (self._bytes == byte).arg_true()
+    def _find(self, code: int) -> pl.Series:
+        return positions(self._bytes == byte(code))
 
-    def _quoted(self, positions: pl.Series) -> pl.Series:
-        return self._quotes.search_sorted(positions) % 2 == 1
+    def _quoted(self, places: pl.Series) -> pl.Series:
+        return self._quotes.search_sorted(places) % 2 == 1
 
     def _check_quotes(self, delimiter: int) -> bool:
         if len(self._quotes) % 2:
@@ -126,7 +127,7 @@ class _Markup:
 
     def long_records(self, height: int) -> list[tuple[int, int]]:
         """The origin and line count of each record that has several lines."""
-        if (self._bytes == _LF).sum() == height:
+        if (self._bytes == byte(_LF)).sum() == height:
             return []
         last_lines = (~self._quoted(self._find(_LF))).arg_true().cast(pl.Int64)
         lines = last_lines - last_lines.shift(fill_value=-1)

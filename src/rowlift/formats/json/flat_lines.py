@@ -1,29 +1,34 @@
-"""JSON Lines as a table, where every record has the same keys and each key one plain type.
-
-Polars' reader retypes values and invents nulls. So its reading stands only if writing the table
-gives the same bytes back, which proves that nothing was changed.
-"""
+"""Whether JSON Lines looks flat: every record has the same keys, and each key one plain type."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
 
+import msgspec
+
+from rowlift.formats.json.codec import ENCODER, FAILURES
 from rowlift.model.types import Row
 
-if TYPE_CHECKING:
-    from rowlift.columns import Table
-
-_SPACED = (b'": ', b'":'), (b', "', b',"')
+_LOOSE = (b'": ', b'":'), (b', "', b',"'), (b"\r\n", b"\n")
 """Python's `json` module puts these spaces in by default."""
+_ESCAPES = re.compile(rb"(?:\\(?:u[0-9a-fA-F]{4}|.))+")
 
 
 def compact(data: bytes) -> bytes:
-    """Without the spaces and carriage returns that its first line suggests."""
+    """With the codec's escapes, and no spaces or carriage returns that its first line suggests."""
     first = data[: data.find(b"\n") + 1]
-    for loose, tight in *_SPACED, (b"\r\n", b"\n"):
+    for loose, tight in _LOOSE:
         if loose in first:
             data = data.replace(loose, tight)
+    data = _ESCAPES.sub(_respelled, data)
     return data if data.endswith(b"\n") else data + b"\n"
+
+
+def _respelled(escapes: re.Match[bytes]) -> bytes:
+    try:
+        return ENCODER.encode(msgspec.json.decode(b'"%b"' % escapes[0]))[1:-1]
+    except FAILURES:
+        return escapes[0]
 
 
 def classes_of(rows: list[Row]) -> dict[str, type] | None:
@@ -36,18 +41,3 @@ def classes_of(rows: list[Row]) -> dict[str, type] | None:
     if any(len(kinds) > 1 or not kinds <= {str, int, float, bool} for kinds in classes.values()):
         return None
     return {key: kinds.pop() for key, kinds in classes.items()}
-
-
-def read_table(data: bytes, classes: dict[str, type], nesting: int) -> Table | None:
-    import polars as pl
-
-    from rowlift.columns import SeriesColumn, Table
-    from rowlift.formats.json.tables import encode_table
-
-    try:
-        frame = pl.read_ndjson(data, schema=pl.Schema(classes)).rechunk()
-    except pl.exceptions.PolarsError:
-        return None
-    columns = dict(zip(classes, map(SeriesColumn, frame.get_columns()), strict=True))
-    table = Table(dict(columns), frame.height)
-    return table if encode_table(table, nesting)[0] == compact(data) else None

@@ -23,7 +23,7 @@ from rowlift.formats.json.codec import (
     too_deep,
 )
 from rowlift.formats.json.decoded import RowChunk, Rows
-from rowlift.formats.json.flat_lines import classes_of, compact, read_table
+from rowlift.formats.json.flat_lines import classes_of, compact
 from rowlift.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Original
@@ -35,7 +35,7 @@ CONTEXT = {"format": "json"}
 _BARE = msgspec.json.Decoder(Row)
 _BLOCK_BYTES = 1 << 15
 """So few records stay in the processor's cache while they are checked."""
-_MOST_BYTES_AS_ROWS = 1 << 19
+_MOST_BYTES_AS_ROWS = 1 << 18
 """Rows take ten times the memory of their text, and are slower the more there are at once."""
 _REST_CHUNKS = 7
 
@@ -94,7 +94,9 @@ class _Tables:
             return None
         if not (classes := _classes_at_start(data, nesting)):
             return None
-        table = read_table(data, classes, nesting)
+        from rowlift.formats.json.flat_table import table_of
+
+        table = table_of(data, classes)
         self.resting = _REST_CHUNKS if table is None else 0
         return table
 

@@ -12,7 +12,7 @@ from io import BytesIO
 import polars as pl
 
 from rowlift.columns import Column, Table
-from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT
+from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT, spelled_dates
 from rowlift.formats.json.codec import ENCODER, dumps
 from rowlift.formats.json.encoding import Refused, encode_lines
 from rowlift.model.errors import Invalid
@@ -30,8 +30,8 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
         keys = [dumps(name).decode() for name in table.columns]
     except Invalid:
         return encode_lines(table.rows(), nesting)
-    held = {name: column.series() for name, column in table.columns.items()}
-    if all(series is not None and _is_native(series) for series in held.values()):
+    held = {name: _for_polars(column.series()) for name, column in table.columns.items()}
+    if all(series is not None for series in held.values()):
         pl.DataFrame(held).write_ndjson(output)
         return output.getvalue(), []
     parts: list[pl.Expr] = []
@@ -48,12 +48,19 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
     return output.getvalue(), [(positions[index], problem) for index, problem in problems]
 
 
-def _is_native(series: pl.Series) -> bool:
-    """Whether Polars' own JSON writer, which is the quickest way, is right for it."""
-    if series.dtype == FLOAT:
-        # From 1e16 on, Polars puts a plus in the exponent. NaN, its greatest value, fails too.
-        return (series.abs() < 1e16).all()
-    return _in_calendar(series) if series.dtype == DATE else series.dtype in (TEXT, INT, BOOL)
+def spells_alike(floats: pl.Series) -> bool:
+    """Whether Polars writes these as the codec does."""
+    # From 1e16 on, Polars puts a plus in the exponent. NaN, its greatest value, fails too.
+    return (floats.abs() < 1e16).all()
+
+
+def _for_polars(series: pl.Series | None) -> pl.Series | None:
+    """What to give Polars' own JSON writer, which is the quickest way, if it is right for it."""
+    if series is None or series.dtype in (TEXT, INT, BOOL):
+        return series
+    if series.dtype == DATE and _in_calendar(series):
+        return spelled_dates(series)
+    return series if series.dtype == FLOAT and spells_alike(series) else None
 
 
 def _spelled(column: Column, nesting: int, refused: set[int]) -> list[pl.Expr]:
@@ -88,15 +95,16 @@ def _cast(series: pl.Series) -> list[pl.Expr]:
 
 
 def _float(series: pl.Series) -> list[pl.Expr] | None:
-    return _cast(series) if _is_native(series) else None
+    return _cast(series) if spells_alike(series) else None
 
 
 def _in_calendar(series: pl.Series) -> bool:
-    return series.dt.year().is_between(1, 9999).all()
+    ends = series.to_frame("moment").select(first=pl.all().min(), last=pl.all().max())
+    return all(end.dt.year().is_between(1, 9999).all() for end in ends)
 
 
 def _date(series: pl.Series) -> list[pl.Expr] | None:
-    return _quoted(*_cast(series)) if _in_calendar(series) else None
+    return _quoted(pl.lit(spelled_dates(series))) if _in_calendar(series) else None
 
 
 def _datetime(series: pl.Series) -> list[pl.Expr] | None:

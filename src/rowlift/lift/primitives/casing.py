@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from rowlift.columns.codes import byte, codes_of, moved, positions
 from rowlift.lift.characters import translate
 from rowlift.lift.comprehensions import mapped
 from rowlift.lift.dispatch import apply
@@ -17,7 +18,7 @@ from rowlift.lift.per_value import except_where, last_resort, per_value
 from rowlift.lift.primitives.text import fits_tape
 from rowlift.lift.registry import TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
-from rowlift.lift.tape import ASCII, Tape, byte, codes_of, moved, positions, text_of
+from rowlift.lift.tape import ASCII, Tape, text_of
 from rowlift.lift.texts import Taped, on_tape, tape_of
 from rowlift.lift.values import Value, Vec
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from rowlift.columns.codes import byte, moved
 from rowlift.columns.values import TEXT, TEXT_LIST
 from rowlift.lift.characters import WHITESPACE, Spelled, part_of
 from rowlift.lift.containers import Items, tuple_of
@@ -16,7 +17,7 @@ from rowlift.lift.per_value import last_resort
 from rowlift.lift.primitives.text import fits_tape, lengths_of, literal
 from rowlift.lift.registry import TextColumn, Texts, primitive
 from rowlift.lift.rows import Rows
-from rowlift.lift.tape import MARK, byte, moved, overlaps_itself
+from rowlift.lift.tape import MARK, overlaps_itself
 from rowlift.lift.texts import Pieces, Taped, concatenated, tape_of, words_of
 from rowlift.lift.values import Const, Mixed, Value, Vec, series_of
 

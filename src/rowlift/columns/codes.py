@@ -1,0 +1,62 @@
+"""Bytes as a series, and flags over them, which Polars works through far faster than texts."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import polars as pl
+
+BYTES = pl.List(pl.UInt8)
+_BLOCK = 1 << 18
+"""So many positions stay in the processor's cache."""
+
+
+@cache
+def byte(code: int) -> pl.Series:
+    return pl.Series([code], dtype=pl.UInt8)
+
+
+def codes_of(data: bytes) -> pl.Series:
+    codes: pl.Series = pl.Series([data], dtype=pl.Binary).cast(BYTES)[0]
+    return codes
+
+
+@cache
+def _flag(value: bool) -> pl.Series:
+    return pl.Series([value])
+
+
+def moved(flags: pl.Series, by: int, edge: bool = False) -> pl.Series:
+    """Each flag `by` places later, with `edge` in the places that this leaves."""
+    size = min(abs(by), len(flags))
+    kept = flags.slice(0 if by > 0 else size, len(flags) - size)
+    filler = _flag(edge).new_from_index(0, size)
+    return (filler.append(kept) if by > 0 else kept.append(filler)).rechunk()
+
+
+def spread(seeds: pl.Series, through: pl.Series, step: int = 1) -> pl.Series:
+    """The seeds, and the runs of `through` that follow them or, with a step of -1, lead to them."""
+    while through.any():
+        seeds = seeds | (through & moved(seeds, step))
+        through, step = through & moved(through, step), 2 * step
+    return seeds
+
+
+@cache
+def _block_numbers() -> pl.Series:
+    return pl.int_range(_BLOCK, dtype=pl.UInt32, eager=True)
+
+
+def counting(size: int) -> pl.Series:
+    if size <= _BLOCK:
+        return _block_numbers().slice(0, size)
+    return pl.int_range(size, dtype=pl.UInt32, eager=True)
+
+
+def positions(flags: pl.Series) -> pl.Series:
+    """Like `arg_true`, which takes several times as long."""
+    found = counting(min(len(flags), _BLOCK)).filter(flags.slice(0, _BLOCK))
+    for start in range(_BLOCK, len(flags), _BLOCK):
+        block = flags.slice(start, _BLOCK)
+        found.append(counting(len(block)).filter(block) + start)
+    return found.rechunk()
