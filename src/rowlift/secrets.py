@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from rowlift.model.errors import PipelineError, Place
+from rowlift.model.errors import PipelineError, Place, RowliftError
 
 HIDDEN = "***"
 
@@ -35,6 +36,20 @@ def names(parameters: object) -> list[str]:
     """The secrets named at any depth, each once, in written order."""
     found = (match for text in _texts(parameters) for match in _REFERENCE.finditer(text))
     return list(dict.fromkeys(name for match in found if (name := match[1] or match[2])))
+
+
+def files() -> dict[str, str]:
+    """The paths of the secrets that are kept in files, by name."""
+    if folder := os.environ.get(_FOLDER_VARIABLE):
+        with suppress(OSError):
+            found = (name for name in os.listdir(folder) if name.isidentifier())
+            return {name: os.path.join(folder, name) for name in found}
+    return {}
+
+
+def redacted(error: RowliftError) -> RowliftError:
+    """A copy for another process, which may not know the secrets."""
+    return type(error)(redact(error.cause), redact(error.fix), error.place)
 
 
 def missing(parameters: object) -> list[str]:

@@ -133,7 +133,7 @@ def test_line_numbers_are_those_of_the_pipeline_file():
         ("import json\njson.loads('')", "p.yaml:11: loading the code raised JSONDecodeError"),
         ("raise SystemExit(3)", "p.yaml:10: loading the code raised SystemExit: 3"),
         ("import nowhere", 'p.yaml:10: there is no module "nowhere"'),
-        ("from langdetect import detect", 'pip install "rowlift[langdetect]"'),
+        ("from langdetect import detect", "pip install '.[langdetect]'"),
     ],
 )
 def test_a_failure_while_loading_names_the_users_line(top, message, monkeypatch):

@@ -13,6 +13,7 @@ from tests.support import ROWLIFT
         ("rowlift run p.yaml --max", "--max-rejects"),
         ("rowlift run p.yaml --to par", "parquet"),
         ("rowlift run p.yaml --on r", "ray"),
+        ("rowlift transform a.csv --mode p", "per-record"),
         ("rowlift describe inject-", "inject-metadata inject-path"),
         ("rowlift run p.yaml -i sto", "files"),
         ("rowlift check p", "files"),

@@ -20,6 +20,7 @@ from rowlift.config.endpoints import read_endpoint
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
 from rowlift.document import quoted, within
+from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS, RETRY_SECONDS
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import (
@@ -218,8 +219,8 @@ class Pipeline:
         max_rejects: int | str | None = None,
         workers: int | None = None,
         lift: bool = True,
-        timeout: float = 60,
-        retry_for: float = 60,
+        timeout: float = CALL_SECONDS,
+        retry_for: float = RETRY_SECONDS,
     ) -> Report:
         """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
 
@@ -247,7 +248,7 @@ class Pipeline:
         max_rejects: int | str | None = None,
         workers: int | None = None,
         lift: bool = True,
-        timeout: float = 60,
+        timeout: float = CALL_SECONDS,
     ) -> Result[list[Row]]: ...
 
     @overload
@@ -258,7 +259,7 @@ class Pipeline:
         max_rejects: int | str | None = None,
         workers: int | None = None,
         lift: bool = True,
-        timeout: float = 60,
+        timeout: float = CALL_SECONDS,
     ) -> Result[Frame]: ...
 
     def apply(
@@ -268,7 +269,7 @@ class Pipeline:
         max_rejects: int | str | None = None,
         workers: int | None = None,
         lift: bool = True,
-        timeout: float = 60,
+        timeout: float = CALL_SECONDS,
     ) -> Result[Any]:
         """Run on a list of dicts, or a Polars, pandas or Arrow table, which is left unchanged.
 
@@ -279,7 +280,11 @@ class Pipeline:
         return self._runner.apply(data, options, workers)
 
     def explain(
-        self, input: Any = None, *, input_format: str | None = None, timeout: float = 10
+        self,
+        input: Any = None,
+        *,
+        input_format: str | None = None,
+        timeout: float = PREVIEW_CALL_SECONDS,
     ) -> Explanation:
         """Which functions are lifted on the start of this input, and what stops the others."""
         paths, data = _paths_or_data(input)

@@ -37,6 +37,12 @@ class Catalog:
         named = [os.path.expanduser(folder) for folder in (*folders, *inherited) if folder]
         self.folders = tuple(dict.fromkeys(map(os.path.abspath, named)))
 
+    @staticmethod
+    def of_project(folders: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
+        """The project's own `plugins/` is searched after `folders`."""
+        own = os.path.join(project, "plugins")
+        return Catalog([*folders, own] if os.path.isdir(own) else folders, project, project_id)
+
     @cached_property
     def plugins(self) -> Plugins:
         return scan(self.folders)

@@ -17,6 +17,7 @@ from rowlift.catalog.decimals import Decimals
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import compiled, padded, place_in, syntax_error
 from rowlift.model.errors import PipelineError, Place
+from rowlift.model.extras import install_fix
 from rowlift.model.functions import Code
 
 _EXTRAS = {"langdetect": "langdetect"}
@@ -136,7 +137,7 @@ def _failure(error: BaseException, place: Place | None, code: Code | None) -> Pi
     if isinstance(error, ModuleNotFoundError) and error.name:
         extra = _EXTRAS.get(error.name)
         fix = (
-            f'install the extra: pip install "rowlift[{extra}]"'
+            install_fix(extra)
             if extra
             else "check the name, or install it in the environment that rowlift runs in"
         )

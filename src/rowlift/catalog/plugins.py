@@ -15,6 +15,7 @@ from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import check_code
 from rowlift.catalog.versions import Version
+from rowlift.catalog.walking import walk
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import ROLE_NAMES
 
@@ -22,7 +23,7 @@ PLUGIN_SPACES = ("transform", "filter")
 """Each is also the name of a plugin's code file, and of its function."""
 
 _GROUP = "rowlift.plugins"
-_SPECS = ("spec.yml", "spec.yaml")
+SPEC_NAMES = ("spec.yml", "spec.yaml")
 
 
 class Broken(Struct, frozen=True):
@@ -83,18 +84,13 @@ def scan(folders: Sequence[str]) -> Plugins:
 
 
 def _specs(root: str, visited: set[str]) -> Iterator[str]:
-    for folder, below, files in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited or "pyvenv.cfg" in files:
-            below.clear()
-            continue
-        visited.add(real)
-        below[:] = sorted(name for name in below if not name.startswith((".", "__pycache__")))
+    for folder, _ in walk(root, visited):
         if spec := _spec_in(folder):
             yield spec
 
 
 def _spec_in(folder: str) -> str | None:
-    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in _SPECS)), None)
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in SPEC_NAMES)), None)
 
 
 def _read(path: str) -> Iterator[Declaration | Broken]:
@@ -161,7 +157,7 @@ def plugin_at(code: str) -> Declaration:
     from rowlift.catalog.plugin_spec import declaration_of, read_spec
 
     folder = os.path.dirname(code)
-    return declaration_of(read_spec(_spec_in(folder) or os.path.join(folder, _SPECS[0])), code)
+    return declaration_of(read_spec(_spec_in(folder) or os.path.join(folder, SPEC_NAMES[0])), code)
 
 
 def check_plugin(entry: Declaration, *, configured: bool) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rowlift.cli.options import PATH, catalog_of, input_options, project_options, timeout_option
+from rowlift.model.defaults import PREVIEW_CALL_SECONDS
 
 if TYPE_CHECKING:
     from rowlift.runtime.report import FunctionReport
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument("pipeline", type=PATH)
 @input_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@timeout_option(10)
+@timeout_option(PREVIEW_CALL_SECONDS)
 @project_options
 def command(
     pipeline: str,

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import PATH, catalog_of, project_options, workers_options
+from rowlift.cli.options import PATH, catalog_of, exit_status, project_options, workers_options
 
 if TYPE_CHECKING:
     from rowlift.generate import GenerationReport, StepReport
-
-_DONE_WITH_REJECTS = 3
 
 
 @click.command()
@@ -73,7 +71,7 @@ def command(
         report = generate.run(plan, catalog_of(plugins, project), on_progress=show, **options)
     except KeyboardInterrupt:
         raise RunError("interrupted; only the steps that had ended are published") from None
-    sys.exit(_DONE_WITH_REJECTS if report.rejected and options["max_rejects"] is None else 0)
+    sys.exit(exit_status(report.rejected, options["max_rejects"]))
 
 
 def _opening(report: GenerationReport, drawn: bool, quiet: bool) -> list[str]:

@@ -38,6 +38,14 @@ class _Commands(click.Group):
             return None
         return cast(click.Command, import_module(f"rowlift.cli.{cmd_name}").command)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Click would cut each sentence short to fit one line."""
+        commands = {name: self.get_command(ctx, name) for name in COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, it.get_short_help_str(200)) for name, it in commands.items() if it]
+            )
+
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,15 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
 """Checks nothing, since a path may be a glob or an address, but has shells complete file names."""
+
+
+class Seconds(click.FloatRange):
+    """A range lets NaN through, since no comparison with it holds."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number of seconds.", param, ctx)
+        return seconds
 
 
 def format_names(_: click.Context, option: click.Parameter, start: str) -> list[str]:
@@ -95,7 +104,7 @@ workers_options = _all_of(
 def timeout_option(default: float) -> Callable[[Command], Command]:
     return click.option(
         "--timeout",
-        type=click.FloatRange(min=0, min_open=True),
+        type=Seconds(min=0, min_open=True),
         default=default,
         metavar="SECONDS",
         help=f"How long one call to a function may take. Default: {default:g}.",
@@ -107,8 +116,12 @@ call_out_option = click.option(
 )
 
 
+def exit_status(rejected: int, max_rejects: str | None) -> int:
+    """Of a run that ended well. Rejects that `--max-rejects` allowed are a plain success."""
+    return 3 if rejected and max_rejects is None else 0
+
+
 def catalog_of(plugins: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
     from rowlift.catalog import Catalog
 
-    own = os.path.normpath(os.path.join(project, "plugins"))
-    return Catalog([*plugins, own] if os.path.isdir(own) else plugins, project, project_id)
+    return Catalog.of_project(plugins, project, project_id)

@@ -14,6 +14,7 @@ from rowlift.cli.options import (
     project_options,
     timeout_option,
 )
+from rowlift.model.defaults import PREVIEW_CALL_SECONDS
 
 
 @click.command()
@@ -24,7 +25,7 @@ from rowlift.cli.options import (
     "--rows", type=click.IntRange(min=1), default=10, metavar="N", help="How many. Default: 10."
 )
 @call_out_option
-@timeout_option(10)
+@timeout_option(PREVIEW_CALL_SECONDS)
 @project_options
 def command(
     pipeline: str,

@@ -10,20 +10,22 @@ import click
 
 from rowlift.cli.options import (
     PATH,
+    Seconds,
     catalog_of,
+    exit_status,
     format_names,
     input_options,
     project_options,
     timeout_option,
     workers_options,
 )
+from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
 from rowlift.runtime.process import WorkerProcess, usable_cores
 
 if TYPE_CHECKING:
     from rowlift.runtime.job import Job
     from rowlift.runtime.pool import Pool
 
-DONE_WITH_REJECTS = 3
 _BYTES_WORTH_A_WORKER = 8 << 20
 
 
@@ -50,13 +52,13 @@ _BYTES_WORTH_A_WORKER = 8 << 20
 @click.option(
     "--no-lift", is_flag=True, help="Run every function as Python. The output is the same."
 )
-@timeout_option(60)
+@timeout_option(CALL_SECONDS)
 @click.option(
     "--retry-for",
-    type=click.FloatRange(min=0),
-    default=60,
+    type=Seconds(min=0),
+    default=RETRY_SECONDS,
     metavar="SECONDS",
-    help="How long a destination may take nothing before the run fails. Default: 60.",
+    help=f"How long a destination may take nothing before the run fails. Default: {RETRY_SECONDS}.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
@@ -101,7 +103,7 @@ def command(
 
             with pool_for(job, workers) as nodes:
                 _run(job, nodes, quiet)
-    sys.exit(DONE_WITH_REJECTS if job.report.rejected and max_rejects is None else 0)
+    sys.exit(exit_status(job.report.rejected, max_rejects))
 
 
 def _run(job: Job, pool: Pool, quiet: bool) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rowlift.cli.options import project_options
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _setting(name: str, metavar: str, meaning: str, **more: Any) -> Callable[[An
     "timeout",
     "SECONDS",
     "How long one call to a function may take.",
-    default=60,
+    default=CALL_SECONDS,
     type=click.FloatRange(min=0, min_open=True),
 )
 @_setting(
@@ -100,14 +100,12 @@ def command(folder: str | None, project: str, **given: Any) -> None:
 
 def _size(option: str, text: str) -> int:
     """Spelt as under a pipeline's `limits`."""
-    from rowlift.config.limits import read_limits
-    from rowlift.document import parse
+    from rowlift.config.limits import bytes_in
 
-    try:
-        return read_limits(parse(json.dumps({"message_bytes": text}), option)).message_bytes
-    except PipelineError:
+    if not (size := bytes_in(text)):
         fix = "write a number of bytes above 0, or a size such as 512KiB or 16MiB"
-        raise PipelineError(f"{option} is not a size", fix) from None
+        raise PipelineError(f"{option} is not a size", fix)
+    return size
 
 
 def _seconds(option: str, text: str) -> float:

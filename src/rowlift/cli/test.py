@@ -7,12 +7,13 @@ import sys
 import click
 
 from rowlift.cli.options import PATH, call_out_option, catalog_of, project_options, timeout_option
+from rowlift.model.defaults import CALL_SECONDS
 
 
 @click.command()
 @click.argument("paths", type=PATH, nargs=-1, required=True)
 @call_out_option
-@timeout_option(60)
+@timeout_option(CALL_SECONDS)
 @project_options
 def command(
     paths: tuple[str, ...], call_out: bool, timeout: float, plugins: tuple[str, ...], project: str

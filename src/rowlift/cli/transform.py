@@ -8,18 +8,26 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rowlift.cli.options import PATH, catalog_of, project_options, timeout_option
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.runtime.process import WorkerProcess
 
 if TYPE_CHECKING:
     from rowlift.model.specs import ReadOptions
     from rowlift.model.transformation import Transformation
 
+_MODES = ("per-record", "whole-file")
+
 
 @click.command()
 @click.argument("file", type=PATH)
 @click.argument("block", type=PATH, required=False, metavar="[YAML]")
 @click.option("--class", "className", metavar="NAME", help="Your class, or a ready transformer.")
-@click.option("--mode", metavar="MODE", help="per-record or whole-file.")
+@click.option(
+    "--mode",
+    metavar="MODE",
+    shell_complete=lambda _, __, start: [it for it in _MODES if it.startswith(start)],
+    help=" or ".join(_MODES) + ".",
+)
 @click.option("--method", "methodName", metavar="NAME", help="The method, if not the usual one.")
 @click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="Repeatable.")
 @click.option("--skip-header", "skipHeader", is_flag=True, help="Leave the first line as it is.")
@@ -37,7 +45,7 @@ if TYPE_CHECKING:
     metavar="KEY=VALUE",
     help="Override a key of the block, such as transformation.enabled=true. Repeatable.",
 )
-@timeout_option(60)
+@timeout_option(CALL_SECONDS)
 @click.option("-q", "--quiet", is_flag=True, help="Say nothing on success.")
 @project_options
 def command(

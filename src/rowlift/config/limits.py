@@ -23,8 +23,14 @@ def read_limits(node: Node | None) -> Limits:
 
 
 def _size(node: Node) -> int:
-    pattern = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(?:([kmg])(i?))?b?"
-    found = re.fullmatch(pattern, node.text().lower())
-    if not found or ("." in found[1] and not found[2]):
+    if (size := bytes_in(node.text())) is None:
         raise node.expected("a size", "write a number of bytes, or one such as 512KiB or 128MiB")
+    return size
+
+
+def bytes_in(text: str) -> int | None:
+    """Of a size such as 512KiB. None if it is no size."""
+    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(?:([kmg])(i?))?b?", text.lower())
+    if not found or ("." in found[1] and not found[2]):
+        return None
     return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** _POWERS.get(found[2], 0))

@@ -5,8 +5,11 @@ from rowlift.document.node import Node, quoted, suggest, within
 from rowlift.document.structs import keys_of, settings
 from rowlift.document.syntax import DEEPEST, too_deep
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 __all__ = [
     "DEEPEST",
+    "YAML_SUFFIXES",
     "Node",
     "keys_of",
     "parse",

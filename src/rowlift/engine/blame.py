@@ -14,7 +14,7 @@ from rowlift import secrets
 from rowlift.catalog.shipped import shown_at_home, unshipped
 from rowlift.engine.watch import Overtime
 from rowlift.model.errors import Invalid, Place, Problem, RunError
-from rowlift.model.types import PYTHON_CLASSES
+from rowlift.model.types import PYTHON_CLASSES, is_exact_as_float
 
 _LONGEST_MESSAGE = 1000
 
@@ -88,7 +88,7 @@ def conform(result: Any, old: Any, kind: str, named: bool) -> Any:
         result = result.item()
     if result is None or _is_a(result, expected):
         return result
-    if expected is float and _is_a(result, int) and _exact_as_float(result):
+    if expected is float and _is_a(result, int) and is_exact_as_float(result):
         return float(result)
     # An exempt step, such as a catalogue entry, has already given this value another type.
     if not named and old is not None and not _is_a(old, expected):
@@ -101,7 +101,3 @@ def conform(result: Any, old: Any, kind: str, named: bool) -> Any:
 def _is_a(value: Any, expected: type) -> bool:
     unlike = {int: bool, date: datetime}.get(expected, ())
     return isinstance(value, expected) and not isinstance(value, unlike)
-
-
-def _exact_as_float(number: int) -> bool:
-    return number.bit_length() < 1024 and float(number) == number

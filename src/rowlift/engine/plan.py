@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
@@ -153,7 +154,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     watched: tuple[Need, ...] = ()
     """In place of `needs` for messages, which owe no field: their absence is only reported."""
     traits: tuple[Traits, ...] = ()
-    timeout: float = 60
+    timeout: float = CALL_SECONDS
     """Seconds for each call to a function."""
     lift: bool = True
     trace: bool = False

@@ -10,11 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.document import quoted
-from rowlift.generate.literals import INTEGER_BITS, LARGEST_FLOATS, SCALARS
+from rowlift.generate.literals import LARGEST_FLOATS, SCALARS
 from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
 from rowlift.model.tasks import DataType, FieldSpec, StepSpec
+from rowlift.model.types import INTEGER_BITS
 
 FILTERS = ("includeFields", "includeFieldPatterns", "excludeFields", "excludeFieldPatterns")
 SOURCES = ("sql", "uuid", "incremental", "sequence", "static", "oneOf", "regex", "expression")

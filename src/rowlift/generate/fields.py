@@ -15,14 +15,7 @@ from msgspec.structs import replace
 from rowlift.generate import ranges
 from rowlift.generate.draws import Draws, Values, choice, key_of, shuffled
 from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, first_of
-from rowlift.generate.literals import (
-    INTEGER_BITS,
-    LARGEST_FLOATS,
-    dtype_of,
-    edge_cases,
-    largest_units,
-    literal,
-)
+from rowlift.generate.literals import LARGEST_FLOATS, dtype_of, edge_cases, largest_units, literal
 from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Path, without
 from rowlift.generate.patterns import characters
@@ -30,6 +23,7 @@ from rowlift.generate.placeholders import UUID, from_expression
 from rowlift.generate.regexes import from_regex
 from rowlift.model.errors import RunError
 from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.types import INTEGER_BITS
 
 _LETTERS = f"{string.ascii_letters}{string.digits} "
 _SQL_WEIGHT = 32

@@ -11,12 +11,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.draws import Draws, Numbers, Values, numbers, shuffled
-from rowlift.generate.literals import INTEGER_BITS, dtype_of
+from rowlift.generate.literals import dtype_of
 from rowlift.generate.paths import Path
 from rowlift.generate.records import Keys, Unit
 from rowlift.generate.regexes import from_regex
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.tasks import FieldSpec, Reference
+from rowlift.model.types import INTEGER_BITS
 
 _MODES = ("all-exist", "partial", "all-combinations")
 _STRATEGIES = ("random", "head", "tail")

@@ -12,8 +12,8 @@ import polars as pl
 
 from rowlift.generate.options import text_of, to_flag, to_number, to_whole
 from rowlift.model.tasks import DataType
+from rowlift.model.types import INTEGER_BITS
 
-INTEGER_BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
 LARGEST_FLOATS = {"float": 3.4028234663852886e38, "double": 1.7976931348623157e308}
 TIMESTAMP = pl.Datetime("us", "UTC")
 

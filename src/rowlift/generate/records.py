@@ -16,13 +16,13 @@ from rowlift.generate.draws import Draws, Numbers, Values, key_of, numbers, plac
 from rowlift.generate.expand import with_nulls_in_sql
 from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, values_of
 from rowlift.generate.groups import Groups
-from rowlift.generate.literals import INTEGER_BITS
 from rowlift.generate.options import Options
 from rowlift.generate.paths import Fields, Path, arrays_above, edited, is_under, walk, without
 from rowlift.generate.sieve import Constraint, Sieve, columns_at
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import MIB, Limits
 from rowlift.model.tasks import FieldSpec
+from rowlift.model.types import INTEGER_BITS
 
 _MOST_BLOCK_ROWS = 1 << 16
 _BLOCK_BYTES = 8 * MIB

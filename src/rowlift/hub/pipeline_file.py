@@ -18,7 +18,7 @@ from rowlift.hub.reporting import Mask, log, log_fault
 from rowlift.hub.settings import PIPELINES, Settings
 from rowlift.hub.status import PipelineStatus
 from rowlift.hub.version import Version
-from rowlift.hub.watching import Stamp, secret_files, stamp, stamps
+from rowlift.hub.watching import Stamp, stamp, stamps
 from rowlift.hub.workers import Workers
 from rowlift.model.errors import PipelineError, Place, RowliftError
 from rowlift.model.messages import Route
@@ -84,7 +84,7 @@ class PipelineFile:
                 mask, named = version.mask, secrets.names(version.parameters)
                 version.load(scout)
                 files |= version.files | {
-                    path for it, path in secret_files().items() if it in named
+                    path for it, path in secrets.files().items() if it in named
                 }
                 self.claim, self.spec, self.version, self.note = _claim(spec), spec, version, None
         except Exception as error:

@@ -38,8 +38,7 @@ _FAREWELL_SECONDS = 3.0
 
 def catalog_for(settings: Settings) -> Catalog:
     folder = os.path.abspath(settings.folder)
-    own = filter(os.path.isdir, [os.path.join(folder, "plugins")])
-    return Catalog([*settings.plugins, *own], folder, settings.project_id)
+    return Catalog.of_project(settings.plugins, folder, settings.project_id)
 
 
 class Project:
@@ -74,7 +73,7 @@ class Project:
         """The first call loads everything. Later ones act on what has changed and settled."""
         starting, before = self._tree is None, self._tree
         roots = self._folder, self._own_plugins, *self.catalog.folders
-        paths = [*watching.source_files(roots), *watching.secret_files().values()]
+        paths = [*watching.source_files(roots), *secrets.files().values()]
         self._tree = tree = watching.stamps(paths)
         if not starting:
             watching.drop_bytecode(it for it in tree if tree[it] != self._applied.get(it))

@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from rowlift.engine.result import INPUT
 from rowlift.hub.committer import Transaction
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.pipeline import Pipeline
@@ -20,8 +21,6 @@ from rowlift.runtime.routing import Routed
 from rowlift.store import rejects
 from rowlift.store.queues import keep_originals
 from rowlift.store.rejects import Reason
-
-_INPUT = "input"
 
 
 class Results:
@@ -75,7 +74,7 @@ class Results:
             left = replays.get(at, Replay())
             owed = None if left.destinations is None else tuple(sorted(left.destinations))
             rows.append(
-                (messages[at].device, original, Reason(_INPUT, (problem,), left.child, owed))
+                (messages[at].device, original, Reason(INPUT, (problem,), left.child, owed))
             )
         rejects.add(transaction.connection, self._pipeline.name, rows)
         transaction.after(partial(self._count, len(messages), 0, len(messages)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.specs import MIB
 
 PIPELINES = "pipelines"
@@ -17,7 +18,7 @@ class Settings(Struct, frozen=True):
     """None means ROWLIFT_PROJECT_ID, or else the folder's name."""
     plugins: tuple[str, ...] = ()
     """Searched before the project's own plugins/."""
-    timeout: float = 60
+    timeout: float = CALL_SECONDS
     """Seconds for each call to a function."""
     message_bytes: int = 8 * MIB
     backlog: int = 1_000_000

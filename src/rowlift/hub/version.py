@@ -13,6 +13,7 @@ from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import KINDS
 from rowlift.catalog.paths import path_from
+from rowlift.catalog.plugins import SPEC_NAMES
 from rowlift.catalog.values import Path
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Check, Plan, functions_of
@@ -156,7 +157,7 @@ def _files_loaded(plan: Plan, catalog: Catalog) -> Iterator[str]:
             if entry.is_plugin:
                 yield entry.location
                 folder = os.path.dirname(entry.location)
-                yield from (os.path.join(folder, it) for it in ("spec.yml", "spec.yaml"))
+                yield from (os.path.join(folder, it) for it in SPEC_NAMES)
             given = secrets.resolve(function.parameters or {})
             for parameter in entry.parameters:
                 if parameter.annotation is Path and given.get(parameter.name):

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import cache_from_source
 
+from rowlift.catalog.walking import walk
 from rowlift.config.cases import SUFFIXES as CASE_SUFFIXES
+from rowlift.document import YAML_SUFFIXES
 
 Stamp = tuple[int, int, int, int] | None
 """A file's inode, size and two times, through any links. None if it is not there."""
 
-_YAML = (".yaml", ".yml")
 # Editors' drafts and locks, and the `..data` folders behind a ConfigMap's links.
 _HIDDEN = (".", "#", "~", "__pycache__")
 
@@ -38,7 +39,7 @@ def pipeline_files(folder: str) -> list[str]:
     return [
         name
         for name in names
-        if name.endswith(_YAML)
+        if name.endswith(YAML_SUFFIXES)
         and not name.endswith(CASE_SUFFIXES)
         and not name.startswith(_HIDDEN)
         and os.path.isfile(os.path.join(folder, name))
@@ -49,24 +50,10 @@ def source_files(roots: Iterable[str]) -> Iterator[str]:
     """Only YAML and Python, since a destination may be writing its file among them."""
     visited: set[str] = set()
     for root in roots:
-        for folder, below, names in os.walk(root, followlinks=True):
-            if (real := os.path.realpath(folder)) in visited or "pyvenv.cfg" in names:
-                below.clear()
-                continue
-            visited.add(real)
-            below[:] = [name for name in below if not name.startswith(_HIDDEN)]
+        for folder, names in walk(root, visited, _HIDDEN):
             for name in names:
-                if name.endswith((*_YAML, ".py")) and not name.startswith(_HIDDEN):
+                if name.endswith((*YAML_SUFFIXES, ".py")) and not name.startswith(_HIDDEN):
                     yield os.path.join(folder, name)
-
-
-def secret_files() -> dict[str, str]:
-    """By the secret's name."""
-    if folder := os.environ.get("ROWLIFT_SECRETS_DIR"):
-        with suppress(OSError):
-            names = (name for name in os.listdir(folder) if name.isidentifier())
-            return {name: os.path.join(folder, name) for name in names}
-    return {}
 
 
 def drop_bytecode(paths: Iterable[str]) -> None:

@@ -16,6 +16,7 @@ from rowlift.connectors.file_names import expand
 from rowlift.lastmile.orders import Original
 from rowlift.lastmile.staging import failures, is_stream, replace_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.specs import ReadOptions, is_address
 from rowlift.model.transformation import Transformation, Transformed
@@ -31,7 +32,7 @@ def transform(
     *,
     columns: Sequence[str] = (),
     step: str | None = None,
-    timeout: float = 60,
+    timeout: float = CALL_SECONDS,
     process: WorkerProcess | None = None,
 ) -> Transformed | None:
     """None if it is switched off.

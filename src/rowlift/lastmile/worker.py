@@ -49,7 +49,7 @@ def _told(error: BaseException) -> RowliftError:
     from rowlift.engine.blame import problems_of
 
     if isinstance(error, RowliftError):
-        return type(error)(secrets.redact(error.cause), secrets.redact(error.fix), error.place)
+        return secrets.redacted(error)
     fix = "mend the code, or raise the timeout" if isinstance(error, Overtime) else ""
     return RunError("; ".join(it.message for it in problems_of(error, None)), fix)
 

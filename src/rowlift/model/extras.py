@@ -8,6 +8,10 @@ from contextlib import contextmanager
 from rowlift.model.errors import PipelineError
 
 
+def install_fix(extra: str) -> str:
+    return f"in rowlift's clone, run: pip install '.[{extra}]'"
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Around the import of a library that only that extra installs."""
@@ -16,5 +20,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise PipelineError(
             f"this needs the Python package {error.name}, which is not installed",
-            f"in rowlift's clone, run: pip install '.[{extra}]'",
+            install_fix(extra),
         ) from None

@@ -30,6 +30,12 @@ PYTHON_CLASSES: dict[str, type] = {
     "array": list,
 }
 """What a function receives for each kind. The kind `any` has no class."""
+INTEGER_BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
+NUMBERS = (int, float, Decimal)
+
+
+def is_exact_as_float(number: int) -> bool:
+    return number.bit_length() < 1024 and float(number) == number
 
 
 class Type(Struct, frozen=True):

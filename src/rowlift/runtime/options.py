@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from rowlift.runtime.patience import RETRY_SECONDS
+from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
 from rowlift.runtime.pump import Tolerance
 
 
@@ -19,6 +19,6 @@ class Options(Struct, frozen=True, kw_only=True):
     report: str | None = None
     tolerance: Tolerance = Tolerance()
     lift: bool = True
-    timeout: float = 60
+    timeout: float = CALL_SECONDS
     retry_for: float = RETRY_SECONDS
     """How long a destination may take nothing before the run fails."""

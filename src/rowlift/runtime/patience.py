@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from rowlift.model.defaults import RETRY_SECONDS
 from rowlift.model.errors import RunError
 
-RETRY_SECONDS = 60.0
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 _SECONDS_BEFORE_TELLING = 1.0
 

@@ -72,7 +72,7 @@ class _Worker:
         try:
             return getattr(self._engine, task)(self._plan, mark, *arguments)
         except RowliftError as error:
-            return type(error)(secrets.redact(error.cause), secrets.redact(error.fix), error.place)
+            return secrets.redacted(error)
         except MemoryError:
             return RunError("a worker ran out of memory", "use fewer --workers")
         except BaseException:

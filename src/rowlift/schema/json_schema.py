@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.model.entity import Entity, FieldDef, Schema
-from rowlift.model.types import PYTHON_CLASSES
+from rowlift.model.types import NUMBERS, PYTHON_CLASSES
 from rowlift.schema.entities import Entities, is_array, kind_of
-from rowlift.schema.scalars import NUMBERS, WHOLE_RANGES, Scalar
+from rowlift.schema.scalars import WHOLE_RANGES, Scalar
 from rowlift.schema.source import Namespace
 
 _TYPES = {int: "integer", float: "number", Decimal: "number", bool: "boolean"}

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.types import PYTHON_CLASSES
+from rowlift.model.types import INTEGER_BITS, NUMBERS, PYTHON_CLASSES
 from rowlift.schema.source import Namespace
 from rowlift.spelling.faults import Unfit
 from rowlift.spelling.numbers import POINT_OR_GROUP, two_readings
@@ -26,10 +26,8 @@ NUMBER_SPELLINGS = {".": "1,234.5", ",": "1.234,5"}
 POINT_IN_DOUBT = "1234.5 (1.234 has two readings)"
 """The spelling of an unsettled column in a file that has decimal commas."""
 WHOLE_RANGES = {
-    kind: (-(1 << bits - 1), (1 << bits - 1) - 1)
-    for kind, bits in {"byte": 8, "short": 16, "int": 32, "long": 64}.items()
+    kind: (-(1 << bits - 1), (1 << bits - 1) - 1) for kind, bits in INTEGER_BITS.items()
 }
-NUMBERS = (int, float, Decimal)
 _LARGEST_FLOAT = 3.4028235e38
 _SHOWN_CHARACTERS = 60
 _SHOWN_CHOICES = 10

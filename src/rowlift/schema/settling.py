@@ -15,10 +15,10 @@ from itertools import islice
 from typing import Any
 
 from rowlift.model.entity import Entity, FieldDef, Schema
-from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.model.types import NUMBERS, PYTHON_CLASSES, Row
 from rowlift.schema.containers import as_array, as_record
 from rowlift.schema.entities import Entities, is_array, kind_of
-from rowlift.schema.scalars import NUMBER_SPELLINGS, NUMBERS, POINT_IN_DOUBT
+from rowlift.schema.scalars import NUMBER_SPELLINGS, POINT_IN_DOUBT
 from rowlift.spelling.faults import Unfit
 from rowlift.spelling.moments import readings_of
 from rowlift.spelling.numbers import read

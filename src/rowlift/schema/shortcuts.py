@@ -13,7 +13,8 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from rowlift.schema.scalars import NUMBERS, Scalar, boolean_words
+from rowlift.model.types import NUMBERS
+from rowlift.schema.scalars import Scalar, boolean_words
 from rowlift.spelling.moments import to_date
 from rowlift.spelling.numbers import EXACT_FLOATS
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.errors import Invalid, PipelineError, nearest
 from rowlift.model.functions import Function, Loaded
-from rowlift.model.types import PYTHON_CLASSES
+from rowlift.model.types import NUMBERS, PYTHON_CLASSES
 from rowlift.schema.checks import Compiler, Field
 from rowlift.schema.entities import is_array, kind_of
-from rowlift.schema.scalars import NUMBERS, WHOLE_RANGES, Scalar, boolean_words, show
+from rowlift.schema.scalars import WHOLE_RANGES, Scalar, boolean_words, show
 from rowlift.schema.source import Namespace
 from rowlift.spelling.faults import Ambiguous, Unfit
 from rowlift.spelling.numbers import MAX_DIGITS, affixes_of

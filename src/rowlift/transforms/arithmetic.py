@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import IDLE, BadParameter
-from rowlift.model.types import Row
-from rowlift.transforms.common import NUMBERS, only_null
+from rowlift.model.types import NUMBERS, Row
+from rowlift.transforms.common import only_null
 
 
 class Constant(TypedDict):

@@ -7,8 +7,8 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import Default
 from rowlift.formats.json.codec import dumps
 from rowlift.model.errors import Invalid
-from rowlift.model.types import Row
-from rowlift.transforms.common import NUMBERS, wrong_type
+from rowlift.model.types import NUMBERS, Row
+from rowlift.transforms.common import wrong_type
 from rowlift.transforms.conditions import truth_of
 
 

@@ -1,14 +1,12 @@
 """What several built-ins share."""
 
 from datetime import date, time
-from decimal import Decimal
 from typing import Any, Literal
 
 from rowlift.catalog.values import ValueType, value_type
 from rowlift.model.errors import Invalid
-from rowlift.model.types import Row
+from rowlift.model.types import NUMBERS, Row
 
-NUMBERS = (int, float, Decimal)
 _NOUNS = (
     (type(None), "null"),
     (str, "text"),

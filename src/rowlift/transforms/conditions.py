@@ -10,10 +10,10 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import IDLE
 from rowlift.catalog.values import plain_number
 from rowlift.model.errors import Invalid
-from rowlift.model.types import Row
+from rowlift.model.types import NUMBERS, Row
 from rowlift.spelling.nanoseconds import with_nanoseconds
 from rowlift.spelling.words import FALSE_WORDS, TRUE_WORDS
-from rowlift.transforms.common import NUMBERS, wrong_type
+from rowlift.transforms.common import wrong_type
 
 
 def empty(value: Any, row: Row) -> bool:

@@ -8,9 +8,9 @@ from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import IDLE
 from rowlift.catalog.values import FieldName
 from rowlift.model.rows import snapshot
-from rowlift.model.types import Row
+from rowlift.model.types import NUMBERS, Row
 from rowlift.transforms.arithmetic import remainder
-from rowlift.transforms.common import NUMBERS, field_of, only_null, wrong_type
+from rowlift.transforms.common import field_of, only_null, wrong_type
 
 _NUMERAL = re.compile(r" *[-+]?[0-9.,]+ *")
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rowlift import document
 from rowlift.config.overrides import apply_overrides
 from rowlift.config.tasks.reading import is_enabled, listed
-from rowlift.document import Node, quoted
+from rowlift.document import YAML_SUFFIXES, Node, quoted
 from rowlift.model.errors import PipelineError, nearest
 
 
@@ -44,7 +44,7 @@ def yaml_files(folder: str) -> Iterator[str]:
     for above, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name.endswith((".yaml", ".yml")):
+            if name.endswith(YAML_SUFFIXES):
                 yield os.path.normpath(os.path.join(above, name))
 
 

@@ -19,14 +19,13 @@ from msgspec import Struct
 
 from rowlift.formats.arrow.moments import Distant, has_offset, name_of_zone, to_nanos
 from rowlift.formats.json.codec import Number
-from rowlift.model.types import Type
+from rowlift.model.types import INTEGER_BITS, Type
 
 MAX_DEPTH = 24
 """Deeper values become JSON text, because readers of Arrow and Parquet refuse deep schemas."""
 MAX_FIELDS = 1000
 """Objects with more keys than this among them are maps in disguise, and become JSON text."""
 
-INTEGER_BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
 _KINDS: dict[type, str] = {
     bool: "boolean",
     int: "long",

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT, TEXT_LIST
-from rowlift.formats.arrow.layout import INTEGER_BITS, NOTHING, Layout, Seen, settle
+from rowlift.formats.arrow.layout import NOTHING, Layout, Seen, settle
 from rowlift.formats.arrow.moments import DAY, name_of_offset, to_nanos
-from rowlift.model.types import Type
+from rowlift.model.types import INTEGER_BITS, Type
 
 FIRST_DAY, LAST_DAY = to_nanos(date.min) // DAY, to_nanos(date.max) // DAY
 

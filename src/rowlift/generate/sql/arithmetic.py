@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rowlift.generate.sql.casts import as_decimal, as_number, cast, unified
 from rowlift.generate.sql.values import (
-    BITS,
     DOUBLE,
     FLOATS,
     INT,
@@ -22,6 +21,7 @@ from rowlift.generate.sql.values import (
 )
 from rowlift.model.errors import PipelineError
 from rowlift.model.tasks import DataType
+from rowlift.model.types import INTEGER_BITS
 
 _MONTHS, _DAYS, _TIME = INTERVALS
 _MAKERS = {_MONTHS: "to_months($1::INT)", _DAYS: "to_days($1::INT)", _TIME: "to_microseconds($1)"}
@@ -56,7 +56,7 @@ def calculate(operator: str, left: Value, right: Value) -> Value:
 
 
 def whole_quotient(left: Value, right: Value) -> Value:
-    if left.type.kind in BITS and right.type.kind in BITS:
+    if left.type.kind in INTEGER_BITS and right.type.kind in INTEGER_BITS:
         return fill("$0::BIGINT // nullif($1, 0)", LONG, left, right)
     return cast(calculate("/", left, right), LONG)
 
@@ -131,7 +131,7 @@ def _with_time(operator: str, left: Value, right: Value) -> Value:
         if one in (*MOMENTS, "string") and other in INTERVALS:
             moved = fill(f"$0 {operator} {_MAKERS[other]}", TIMESTAMP, cast(left, TIMESTAMP), right)
             return moved if one == "date" and other == _TIME else cast(moved, left.type)
-        if one == "date" and other in (*BITS, "null"):
+        if one == "date" and other in (*INTEGER_BITS, "null"):
             return fill(f"$0 {operator} $1", left.type, left, cast(right, INT))
     if operator == "-" and {one, other} <= {*MOMENTS, "string"}:
         if "timestamp" not in (one, other):
@@ -165,7 +165,7 @@ def to_whole(function: str, value: Value) -> Value:
     """`floor` or `ceil`."""
     value = as_number(value)
     type = value.type
-    if type.kind in BITS:
+    if type.kind in INTEGER_BITS:
         return cast(value, LONG)
     result = fill(f"{function}($0)", type, value)
     if type.kind == "decimal":

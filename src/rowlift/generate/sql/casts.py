@@ -7,7 +7,6 @@ from typing import Literal
 
 from rowlift.generate.sql.texts import as_text
 from rowlift.generate.sql.values import (
-    BITS,
     DOUBLE,
     FLOATS,
     INT,
@@ -35,6 +34,7 @@ from rowlift.generate.sql.values import (
 )
 from rowlift.model.errors import PipelineError
 from rowlift.model.tasks import DataType
+from rowlift.model.types import INTEGER_BITS
 
 Misfit = Literal["wrap", "null", "fail"]
 """What becomes of a value that does not fit: as in `cast`, as in `try_cast`, or an error."""
@@ -108,7 +108,8 @@ def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
     if source in NUMBERS and target == "boolean":
         return fill("$0 <> 0", to, value)
     if source in NUMBERS and target == "timestamp":
-        micros = f"TRY_CAST(trunc($0{'::HUGEINT' if source in BITS else ''} * 1000000) AS BIGINT)"
+        wide = "::HUGEINT" if source in INTEGER_BITS else ""
+        micros = f"TRY_CAST(trunc($0{wide} * 1000000) AS BIGINT)"
         return fill(f"make_timestamp({micros})", to, value)
     if target not in NUMBERS:
         raise _impossible(value.type, to)
@@ -119,7 +120,7 @@ def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
             value = typed(value, INT)
         case "time interval":
             value = fill("$0 // 1000000", LONG, value)
-        case "timestamp" if target in BITS:
+        case "timestamp" if target in INTEGER_BITS:
             value = fill("epoch_us(date_trunc('second', $0)) // 1000000", LONG, value)
         case "timestamp":
             value = fill("epoch_us($0) / 1e6", DOUBLE, value)
@@ -129,7 +130,7 @@ def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
 
 
 def _parsed_number(value: Value, to: DataType, misfit: Misfit) -> Value:
-    if to.kind in BITS:
+    if to.kind in INTEGER_BITS:
         fraction = r"(?:\.\d*)?" if misfit == "wrap" else r"(?:\.0*)?" if misfit == "fail" else ""
         shape = rf"^\s*([+-]?\d+){fraction}\s*$"
     else:
@@ -144,10 +145,10 @@ def _number(value: Value, to: DataType, misfit: Misfit) -> Value:
     if to.kind == "decimal":
         # Spark rounds the shortest spelling of a float, not its binary value.
         return fill(f"TRY_CAST($0{'::VARCHAR' if source in FLOATS else ''} AS {name})", to, value)
-    bits = BITS[to.kind]
-    if BITS.get(source, 128) <= bits:
+    bits = INTEGER_BITS[to.kind]
+    if INTEGER_BITS.get(source, 128) <= bits:
         return typed(value, to)
-    whole = "$0" if source in BITS else "trunc($0)"
+    whole = "$0" if source in INTEGER_BITS else "trunc($0)"
     if misfit != "wrap":
         return fill(f"TRY_CAST({whole} AS {name})", to, value)
     half = 2 ** (bits - 1)
@@ -167,7 +168,7 @@ def _impossible(source: DataType, to: DataType) -> PipelineError:
 
 
 def as_decimal(type: DataType) -> DataType:
-    return decimal(_DIGITS[type.kind], 0) if type.kind in BITS else type
+    return decimal(_DIGITS[type.kind], 0) if type.kind in INTEGER_BITS else type
 
 
 def as_number(value: Value) -> Value:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from rowlift.model.errors import PipelineError
 from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.types import INTEGER_BITS
 
 Path = tuple[str, ...]
 
@@ -17,9 +18,8 @@ NULL, STRING, BOOLEAN = DataType("null"), DataType("string"), DataType("boolean"
 INT, LONG, DOUBLE = DataType("int"), DataType("long"), DataType("double")
 DATE, TIMESTAMP = DataType("date"), DataType("timestamp")
 
-BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
 FLOATS = ("float", "double")
-NUMBERS = (*BITS, "decimal", *FLOATS)
+NUMBERS = (*INTEGER_BITS, "decimal", *FLOATS)
 """From the narrowest to the widest."""
 MOMENTS = ("date", "timestamp")
 INTERVALS = ("month interval", "day interval", "time interval")

@@ -13,14 +13,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rowlift.document import quoted
+from rowlift.document import YAML_SUFFIXES, quoted
 from rowlift.formats.output_file import OutputFile
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import MIB, Limits, WriteOptions
 from rowlift.server.errors import ApiError
 from rowlift.store.database import FOLDER
 
-YAML = (".yaml", ".yml")
 LARGEST = Limits().pipeline_bytes
 
 _MOST_LISTED = 20_000
@@ -60,7 +59,7 @@ class ProjectFiles:
 
     def pipeline(self, name: str) -> Path:
         path = self.inside(name)
-        if path.suffix not in YAML:
+        if path.suffix not in YAML_SUFFIXES:
             raise PipelineError(f"{quoted(name)} is not a YAML file", "end its name in .yaml")
         return path
 

@@ -6,8 +6,8 @@ import os
 
 from fastapi import APIRouter
 
+from rowlift.document import YAML_SUFFIXES
 from rowlift.formats.registry import format_of
-from rowlift.server.designer.project import YAML
 from rowlift.server.designer.requests import Strict
 from rowlift.server.designer.uploads import UPLOAD_BYTES
 from rowlift.server.designer.workspace import TheWorkspace
@@ -52,7 +52,11 @@ def project(workspace: TheWorkspace) -> Json:
 @router.get("/files")
 def files(workspace: TheWorkspace) -> Json:
     found = workspace.files.listing()
-    yaml = [name for name, _ in found if name.endswith(YAML) and not name.startswith(_GENERATION)]
+    yaml = [
+        name
+        for name, _ in found
+        if name.endswith(YAML_SUFFIXES) and not name.startswith(_GENERATION)
+    ]
     data = [{"path": name, "size": size} for name, size in found if format_of(name)]
     return Json({"pipelines": yaml, "data": data})
 
