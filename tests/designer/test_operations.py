@@ -233,7 +233,7 @@ def test_a_binary_reject_with_nowhere_to_go(served, tab):
     assert download.value.path().read_bytes() == b"\x00\xffAB"
     button(page.get_by_role("dialog"), "Replay").click()
     expect(page.get_by_role("alert")).to_contain_text("Replayed 0 of 1 reject")
-    assert served.get(f"/api/operations/rejects/{2**62}/message").status_code == 404
+    assert served.get(f"/api/rejects/{2**62}/message").status_code == 404
 
 
 def test_stored_messages_are_paged_filtered_and_followed(served, tab):

@@ -52,12 +52,13 @@ def test_rejects_are_listed_and_replayed(server):
     def replay(**body):
         return server.post("/api/rejects/replay", **body)
 
-    for slip in {"id": [1]}, {"ids": [True]}, {"ids": [2**63]}, {"pipeline": ""}:
+    for slip in {"id": [1]}, {"ids": [True]}, {"ids": [2**63]}, {"pipeline": ""}, {"device": ""}:
         assert replay(json=slip).status_code == 422
     assert replay(data={"pipeline": "a"}).status_code == 422
     assert replay(json={"ids": []}).json() == {"replayed": 0}
+    assert replay(json={"pipeline": "b", "device": "d1"}).json() == {"replayed": 0}
     assert replay(json={"ids": [first["id"]]}).json() == {"replayed": 1}
-    assert replay(json={"pipeline": "a"}).json() == {"replayed": 1}
+    assert replay(json={"pipeline": "a", "device": "d2"}).json() == {"replayed": 1}
     assert replay().json() == {"replayed": 2}
     stored = server.wait_for_items("/api/stream", 3)
     assert sorted(it["data"]["n"] for it in stored) == [0, 0, 1]

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from rowlift.formats.syncing import sync
 from rowlift.model.delivery import Outage
 from rowlift.model.specs import MIB
 
@@ -63,11 +64,7 @@ class GrowingFile:
             marker.write("{} {}".format(*_state_of(file)))
             marker.flush()
             os.fsync(marker.fileno())
-        folder = os.open(os.path.dirname(self._path), os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync(os.path.dirname(self._path))
 
     def _began(self, file: BinaryIO) -> int | None:
         with suppress(FileNotFoundError, ValueError), open(self._marker) as marker:

@@ -23,7 +23,7 @@ TABLE_LOGS = {
     "metadata/v[0-9]*.metadata.json": "an Iceberg",
     "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json": "an Iceberg",
 }
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool) -> list[str]:
@@ -103,7 +103,7 @@ def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
             except UnicodeError:
                 cause = "a key=value folder above this file has a name that is not UTF-8"
                 raise RunError(cause, "rename the folder", Place(file)) from None
-            partition[key] = None if value == _NULL_PARTITION else value
+            partition[key] = None if value == NULL_PARTITION else value
     return partition
 
 

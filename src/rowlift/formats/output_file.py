@@ -18,6 +18,7 @@ from typing import IO, TYPE_CHECKING, BinaryIO
 
 from rowlift.formats.compression import compression_of, wrap
 from rowlift.formats.parked import append
+from rowlift.formats.syncing import synced
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB, Limits, WriteOptions, is_address
 
@@ -154,17 +155,13 @@ class OutputFile:
             self._file.close()
 
     def _publish(self) -> None:
-        folder = os.open(os.path.dirname(self._target), os.O_RDONLY)
-        try:
+        with synced(os.path.dirname(self._target)) as folder:
             if self._temporary is None:
                 self._temporary = self._temporary_name()
                 # With a folder given this is linkat, which follows the link to the open file.
                 os.link(f"/proc/self/fd/{self._file.fileno()}", self._temporary, src_dir_fd=folder)
             os.replace(self._temporary, self._target)
             self._temporary = None
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
     def abort(self) -> None:
         if self._upload:

@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from rowlift.formats.syncing import synced
 from rowlift.generate.parts import File, Splitter, narrowed
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Part, Shape, Sink
@@ -95,7 +96,7 @@ class FolderSink:
 
     def commit(self) -> None:
         # Two runs that add to one folder must not choose the same numbers.
-        with self._failures(), _synced(os.path.dirname(self._path)) as parent:
+        with self._failures(), synced(os.path.dirname(self._path)) as parent:
             fcntl.flock(parent, fcntl.LOCK_EX)
             if os.path.isdir(self._path):
                 self._move_in()
@@ -108,7 +109,7 @@ class FolderSink:
         for folder, number in self._offsets:
             target = self._file(self._path, folder, first + number)
             os.makedirs(os.path.dirname(target), exist_ok=True)
-            with _synced(os.path.dirname(target)):
+            with synced(os.path.dirname(target)):
                 os.replace(self._file(self._stage, folder, number), target)
             earlier.pop(target, None)
         for stale in earlier if self._overwrite else ():
@@ -134,13 +135,3 @@ class FolderSink:
             fix = "check the path, its permissions and the free space, then run again"
             cause = f"cannot write the folder: {error.strerror or error}"
             raise RunError(cause, fix, Place(self._name)) from error
-
-
-@contextmanager
-def _synced(folder: str) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

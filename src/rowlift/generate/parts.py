@@ -12,12 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.columns import Table
+from rowlift.connectors.file_names import NULL_PARTITION
 from rowlift.formats.cells import cell_texts
 from rowlift.model.flow import Columnar, Encoder, Part, Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import Row
-
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 File = tuple[str, int]
 """A subfolder, which may be empty, and the number of a part in it."""
@@ -26,7 +25,7 @@ File = tuple[str, int]
 def _segment(name: str, text: str | None) -> str:
     """Escaped as Hive does, so that it is one name, never a hidden one, whatever the value."""
     escaped = quote(name, safe="").replace(".", "%2E")
-    return f"{escaped}={quote(text, safe=' ') if text else _NO_VALUE}"
+    return f"{escaped}={quote(text, safe=' ') if text else NULL_PARTITION}"
 
 
 def narrowed(shape: Shape, names: Sequence[str]) -> Shape:

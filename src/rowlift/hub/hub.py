@@ -100,9 +100,14 @@ class Hub:
         with self.database.read() as connection:
             return rejects.page(connection, cursor or 0, limit, pipeline, device)
 
-    def replay(self, ids: Sequence[int] | None = None, pipeline: str | None = None) -> int:
+    def replay(
+        self,
+        ids: Sequence[int] | None = None,
+        pipeline: str | None = None,
+        device: str | None = None,
+    ) -> int:
         """Queue those rejects again, and say how many had somewhere to go. Blocks."""
-        count = self._replayer.replay(ids, pipeline)
+        count = self._replayer.replay(ids, pipeline, device)
         log(logging.INFO, "rejects replayed", count=count)
         return count
 

@@ -23,14 +23,14 @@ class Replayer:
     def __init__(self, pipelines: Pipelines, router: Router, committer: Committer) -> None:
         self._pipelines, self._router, self._committer = pipelines, router, committer
 
-    def replay(self, ids: Sequence[int] | None, pipeline: str | None) -> int:
+    def replay(self, ids: Sequence[int] | None, pipeline: str | None, device: str | None) -> int:
         # One that fails again gets a later id, and must not be taken a second time.
         with self._committer.database.read() as connection:
             last = last_id(connection, "rejects")
         total = 0
         after: int | None = 0
         while after is not None and after < last:
-            job = partial(self._move, ids, pipeline, after, last)
+            job = partial(self._move, ids, pipeline, device, after, last)
             count, after = self._committer.submit(job).result()
             total += count
         return total
@@ -39,11 +39,12 @@ class Replayer:
         self,
         ids: Sequence[int] | None,
         name: str | None,
+        device: str | None,
         after: int,
         last: int,
         transaction: Transaction,
     ) -> tuple[int, int | None]:
-        page = rejects.page(transaction.connection, after, _AT_A_TIME, name, ids=ids)
+        page = rejects.page(transaction.connection, after, _AT_A_TIME, name, device, ids)
         shares: dict[Pipeline, list[tuple[Message, Replay]]] = {}
         moved = []
         for reject in page.items:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rowlift.formats.output_file import OutputFile
+from rowlift.formats.syncing import sync
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import Limits, WriteOptions, is_address
 
@@ -82,8 +83,4 @@ def replace_folder(folder: str, staged: str) -> None:
         os.rename(folder, aside := f"{folder}.original-{os.urandom(4).hex()}")
         os.rename(staged, folder)
         os.rename(aside, staged)
-    parent = os.open(os.path.dirname(folder), os.O_RDONLY)
-    try:
-        os.fsync(parent)
-    finally:
-        os.close(parent)
+    sync(os.path.dirname(folder))

@@ -14,6 +14,7 @@ from rowlift.engine.lower import lower, with_output
 from rowlift.engine.plan import Plan
 from rowlift.formats.registry import FORMATS
 from rowlift.formats.rejects import Packed, RejectsFile
+from rowlift.formats.syncing import sync
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep, is_address
@@ -146,11 +147,7 @@ class _Rejects(RejectsFile):
 
     def _sync(self, path: str) -> None:
         try:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(path)
         except OSError as error:
             cause = f"cannot sync the rejects: {error.strerror}"
             raise RunError(cause, "check the disk", Place(self.path)) from error

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from rowlift.formats.syncing import sync
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB
 from rowlift.store import schema
@@ -131,11 +132,7 @@ class Database:
         # exists is left to SQLite. Its log takes the same permissions.
         with suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-            parent = os.open(os.path.dirname(self.folder), os.O_RDONLY)
-            try:
-                os.fsync(parent)
-            finally:
-                os.close(parent)
+            sync(os.path.dirname(self.folder))
 
     def _connect(self, *settings: str) -> sqlite3.Connection:
         connection = sqlite3.connect(

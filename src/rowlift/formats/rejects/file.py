@@ -11,6 +11,7 @@ from itertools import count
 from typing import BinaryIO
 
 from rowlift.formats.rejects.entries import Packed
+from rowlift.formats.syncing import sync
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import is_address
 
@@ -137,8 +138,4 @@ def names_aside(path: str, modified: float) -> Iterator[str]:
 
 
 def _sync_folder(path: str) -> None:
-    folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(os.path.dirname(path) or ".")

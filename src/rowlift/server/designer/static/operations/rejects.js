@@ -6,14 +6,13 @@ import { confirmed, counted, dialog, empty, field, toast } from "../lib/widgets.
 import { facts, filters, listing, moment, seenDevices, suggesting, table, textCell } from "./parts.js";
 import { payloadView } from "./payload.js";
 
-const LISTING = "api/operations/rejects";
-const MOST_IDS = 10_000;
+const REJECTS = "api/rejects";
 
 export function rejects(query) {
   const [pipelines, devices] = [suggesting("pipeline", "All"), suggesting("device", "All")];
   const filter = () => ({ pipeline: query.pipeline, device: query.device });
-  const howMany = async () => (await api("GET", `${LISTING}/count`, { query: filter() })).count;
-  const list = listing(LISTING, filter, draw);
+  const howMany = async () => (await api("GET", `${REJECTS}/count`, { query: filter() })).count;
+  const list = listing(`${REJECTS}/summaries`, filter, draw);
   const total = h("span.muted");
   const some = h("button", { type: "button", disabled: true, onclick: () => replay(chosen.size, () => send({ ids: [...chosen] })) }, "Replay selected");
   const all = h("button", { type: "button", disabled: true, onclick: () => replayAll().catch(toast) }, "Replay all…");
@@ -56,7 +55,7 @@ export function rejects(query) {
     const scope = `${pipeline ? ` of the pipeline "${pipeline}"` : ""}${device ? ` from the device "${device}"` : ""}`;
     const text = `${counted(count, "reject")}${scope} will go through again, and on to the destinations. Any that still fail come back here.`;
     if (!(await confirmed("Replay all?", text, "Replay"))) return;
-    await replay(count, () => (device ? sendEach({ pipeline, device }) : send({ pipeline: pipeline || null })));
+    await replay(count, () => send({ pipeline: pipeline || null, device: device || null }));
   }
 
   async function replay(asked, sending) {
@@ -88,20 +87,7 @@ export function rejects(query) {
 }
 
 async function send(body) {
-  return (await api("POST", "api/rejects/replay", { body })).replayed;
-}
-
-/** A replay selects by id or by pipeline only. The oldest go first, to keep a device's order. */
-async function sendEach(filter) {
-  const pages = [];
-  let [cursor, done] = [null, 0];
-  do {
-    const { items, next } = await api("GET", LISTING, { query: { ...filter, cursor, limit: MOST_IDS } });
-    pages.unshift(items.map((it) => it.id));
-    cursor = next;
-  } while (cursor);
-  for (const ids of pages) done += await send({ ids });
-  return done;
+  return (await api("POST", `${REJECTS}/replay`, { body })).replayed;
 }
 
 function sentence({ field, message }) {
@@ -112,7 +98,7 @@ function sentence({ field, message }) {
 async function details({ id, time, pipeline, device_id, reason }) {
   let message;
   try {
-    message = await api("GET", `${LISTING}/${id}/message`);
+    message = await api("GET", `${REJECTS}/${id}/message`);
   } catch (error) {
     return toast(error);
   }
