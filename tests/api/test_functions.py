@@ -15,6 +15,8 @@ import pytest
 
 import rowlift
 from rowlift import Pipeline
+from rowlift.api import running
+from rowlift.api.records import Records
 from rowlift.api.termination import all_return
 
 RECORDS = [{"a": 1}, {"a": 2}]
@@ -43,6 +45,18 @@ def test_pure_functions_start_no_process_and_others_share_one():
     assert children() == before
     pids = {values(Pipeline().field("a", lambda value, row: os.getpid()))[0] for _ in range(5)}
     assert len(pids) == 1 and pids <= children()
+
+
+@pytest.mark.parametrize("seconds_to_send, here", [(1e9, True), (0, False)])
+def test_a_long_list_goes_where_a_trial_finds_it_quicker(monkeypatch, seconds_to_send, here):
+    monkeypatch.setattr(running, "_MOST_ROWS_WITHOUT_TRIAL", 1)
+    monkeypatch.setattr(running, "_TRIAL_ROWS", 1)
+    monkeypatch.setattr(Records, "seconds_to_send", lambda _: seconds_to_send)
+    # The trial's record lacks the field, which must not fail the whole list.
+    text = "long enough not to be shared " * 2
+    result = Pipeline().field("a", lambda value, row: value).apply([{}, {"a": text}], workers=2)
+    assert result.data == [{}, {"a": text}] and result.report.read == 2
+    assert (result.data[1]["a"] is text) == here
 
 
 @pytest.mark.parametrize("parallel", [None, False])

@@ -320,3 +320,31 @@ def test_what_json_cannot_hold_is_found_wherever_a_nested_step_put_it(folder, st
     folder.pipeline(*steps)
     records, (reject,) = folder.both_lanes("in.jsonl")
     assert (records, reject["errors"][0]["field"]) == ([], field)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"schema": {"fields": {"id": "long", "a": {"type": "int", "min": 1}, "b": "date"}}},
+        {
+            "schema": {
+                "fields": {"a": "long"},
+                "rules": [row_step("filter", "return row['b']")["filter"]],
+            }
+        },
+        field_step("a", "return str(1 // int(value)) + row['b']"),
+        row_step("filter", "return 1 // int(row['a']) and row['b'].strip()"),
+    ],
+)
+def test_rows_that_repeat_a_bad_value_each_get_their_own_reject(folder, step):
+    firsts = ["1", "0", "1", "x", "1", "١", "1", "1", "1", " 1_0", "1"]
+    seconds = ["2024-01-31"] * 5 + ["", "2024-02-30"]
+    lines = (f"{n},{firsts[n % 11]},{seconds[n % 7]}\n" for n in range(3000))
+    folder.write("in.csv", "id,a,b\n" + "".join(lines))
+    folder.pipeline(step)
+    outcomes = []
+    for lift in False, True:
+        report = folder.run("in.csv", "out.jsonl", "limits.chunk_bytes=64KiB", lift=lift)
+        outcomes.append((folder.read("out.jsonl"), folder.read("rejects.jsonl"), report.reasons))
+    assert outcomes[0] == outcomes[1]
+    assert report.functions[0].lifted and 500 < report.rejected < 2000

@@ -61,8 +61,6 @@ class Held(Protocol):
 
     source: str
     columnar: bool
-    suits_threads: bool
-    """Whether pure functions finish with it sooner here than in workers."""
 
     def __len__(self) -> int: ...
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
+import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
+from time import thread_time
 from types import NoneType
 from typing import Any, cast
 
 from msgspec import Struct
 
 from rowlift.api.memory import Piece, Unreadable
+from rowlift.api.shipping import packed
 from rowlift.formats.json.codec import too_deep
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Sample, Shape, Wanted
@@ -23,7 +27,6 @@ from rowlift.model.types import Row
 IMMUTABLE = frozenset(
     (str, int, float, bool, NoneType, bytes, Decimal, date, datetime, time, timedelta)
 )
-_MOST_ROWS_HERE = 100_000
 
 
 def copied(value: Any, deep: bool, nesting: int) -> Any:
@@ -88,7 +91,18 @@ class Records:
 
     def __init__(self, items: list[Any]) -> None:
         self._items, self._nesting = items, 0
-        self.suits_threads = len(items) <= _MOST_ROWS_HERE
+
+    def head(self, count: int) -> Records:
+        return Records(self._items[:count])
+
+    def seconds_to_send(self) -> float:
+        """One way. For ever, if they cannot be sent."""
+        started = thread_time()
+        try:
+            pickle.loads(packed(self._items))
+        except Exception:
+            return math.inf
+        return thread_time() - started
 
     def __len__(self) -> int:
         return len(self._items)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import localcontext
 from functools import partial
+from time import thread_time
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -25,6 +26,7 @@ from rowlift.api.memory import (
 from rowlift.api.pools import leased
 from rowlift.api.prepared import Prepared
 from rowlift.api.printing import Printed
+from rowlift.api.records import Records
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
@@ -40,6 +42,11 @@ from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
 from rowlift.runtime.pump import pump
 from rowlift.runtime.rehearsal import explain, explain_source
+
+_MOST_ROWS_WITHOUT_TRIAL = 100_000
+_TRIAL_ROWS = 2000
+_LEAST_WORK_PER_SENDING = 5
+"""Each record is pickled and read twice, and half of that is done by the caller alone."""
 
 
 class Runner:
@@ -97,7 +104,38 @@ class Runner:
     ) -> Result[Any]:
         prepared = self._take_prepared(bundle, options, workers)
         plan = replace(prepared.plan(), lift=options.lift, timeout=options.timeout)
-        local = prepared.local and given.suits_threads
+        local = prepared.local and (
+            workers == 1 or self._is_quicker_here(given, prepared, plan, options)
+        )
+        result = self._pumped(given, prepared, plan, options, workers, local=local)
+        self._prepared.append(prepared)
+        return result
+
+    def _is_quicker_here(
+        self, given: Held, prepared: Prepared, plan: Plan, options: Options
+    ) -> bool:
+        """A long list goes to workers if its functions take much longer than sending it does.
+
+        They are pure, so a trial leaves no trace.
+        """
+        if not isinstance(given, Records) or len(given) <= _MOST_ROWS_WITHOUT_TRIAL:
+            return True
+        trial, started = given.head(_TRIAL_ROWS), thread_time()
+        with suppress(RunError):
+            self._pumped(trial, prepared, plan, options, 1, local=True)
+        working = thread_time() - started
+        return working < _LEAST_WORK_PER_SENDING * trial.seconds_to_send()
+
+    def _pumped(
+        self,
+        given: Held,
+        prepared: Prepared,
+        plan: Plan,
+        options: Options,
+        workers: int | None,
+        *,
+        local: bool,
+    ) -> Result[Any]:
         workers = 1 if local and len(given) < LEAST_ROWS_FOR_THREADS else workers
         source = MemorySource(given, self.spec.limits, plan, workers)
         report, rejects = Report(pipeline=self.spec.name), HeldRejects()
@@ -119,7 +157,6 @@ class Runner:
                 port.name: sink.messages if port.messages else sink.data()
                 for port, sink in zip(plan.ports, sinks.values(), strict=True)
             }
-        self._prepared.append(prepared)
         report.bytes_read = 0
         return Result(results.pop(OUTPUT), rejects.of(given), report, results)
 

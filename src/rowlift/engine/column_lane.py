@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from rowlift.columns import Column, SeriesColumn, Table, column_of
-from rowlift.columns.values import NULL, to_series
+from rowlift.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.engine.kernels import Kernels
-from rowlift.engine.ledger import Ledger
+from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.paths import root_of
 from rowlift.engine.plan import Check, Emit, Keep, Plan, Set
 from rowlift.engine.row_lane import RowLane
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 Batch = tuple[Table, pl.Series]
 """Records and their numbers."""
 Rows = tuple[list[Row], list[int]]
+
+_EXACT = (TEXT, INT, BOOL, DATE)
+"""Dtypes whose equal values do not differ, as 0.0 and -0.0 do."""
+_LEAST_ROWS_TO_COMPARE = 200
 
 
 class ColumnLane:
@@ -105,7 +109,7 @@ class ColumnLane:
         if len(doubts):
             reads, writes = self._footprint(span, old)
             replayed = numbers.gather(doubts)
-            rows, kept = self._replay(span, old.select(reads).take(doubts), replayed)
+            rows, kept = self._replay_doubts(span, old.select(reads).take(doubts), replayed)
             if kept:
                 position_of = dict(zip(replayed.to_list(), doubts.to_list(), strict=True))
                 keys = list(table.columns)
@@ -134,6 +138,27 @@ class ColumnLane:
     def _replay(self, span: range, table: Table, numbers: pl.Series) -> Rows:
         return self._rows.run(span, table.rows(), numbers.to_list(), self._ledger, self._mark)
 
+    def _replay_doubts(self, span: range, table: Table, numbers: pl.Series) -> Rows:
+        """Rows that hold the same bad values fail alike, so only the first of them is run."""
+        firsts = _first_alike(table, self._kernels.deciding)
+        if firsts is None:
+            return self._replay(span, table, numbers)
+        leads, failures = firsts == _positions(table.height), self._ledger.failures
+        earlier = len(failures)
+        rows, kept = self._replay(span, table.filter(leads), numbers.filter(leads))
+        number_of = {self._ledger.lineage(it): it for it in numbers.filter(leads).to_list()}
+        failed = {number_of[it.lineage]: it.problems for it in failures[earlier:]}
+        first_numbers = numbers.gather(firsts)
+        fails = first_numbers.is_in(pl.Series(list(failed), dtype=numbers.dtype).implode())
+        repeats = (it.filter(fails & ~leads).to_list() for it in (numbers, first_numbers))
+        failures += [
+            Failure(self._ledger.lineage(number), span.start, failed[first])
+            for number, first in zip(*repeats, strict=True)
+        ]
+        left = ~(fails | leads)
+        more_rows, more_kept = self._replay(span, table.filter(left), numbers.filter(left))
+        return rows + more_rows, kept + more_kept
+
     def _footprint(self, span: range, table: Table) -> tuple[list[str], list[str] | None]:
         """The columns that Python needs, and those it sets. None means that it may set any."""
         op, traits = self._plan.ops[span.start], self._plan.traits[span.start]
@@ -158,6 +183,19 @@ class ColumnLane:
 
 def _positions(count: int) -> pl.Series:
     return pl.int_range(count, dtype=pl.UInt32, eager=True)
+
+
+def _first_alike(table: Table, names: list[str] | None) -> pl.Series | None:
+    """For each row, the first that has its values in those columns. None if few are alike."""
+    if not names or table.height < _LEAST_ROWS_TO_COMPARE:
+        return None
+    found = [column.series() for column in table.select(names).columns.values()]
+    exact = {str(at): it for at, it in enumerate(found) if it is not None and it.dtype in _EXACT}
+    if not exact or len(exact) < len(found):
+        return None
+    first = pl.col("row").first().over(list(exact))
+    firsts = pl.DataFrame(exact).with_row_index("row").select(first).to_series()
+    return firsts if 2 * firsts.n_unique() <= table.height else None
 
 
 def _as_batch(rows: list[Row], numbers: list[int]) -> Batch | Rows:

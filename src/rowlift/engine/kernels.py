@@ -11,7 +11,7 @@ import polars as pl
 
 from rowlift.columns import Table, column_of
 from rowlift.engine.paths import path_of
-from rowlift.engine.plan import Check, Keep, Plan, Set
+from rowlift.engine.plan import Check, Keep, Plan, Set, field_of
 from rowlift.engine.result import Lifting
 from rowlift.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
 from rowlift.model.functions import Loaded
@@ -33,10 +33,14 @@ class Kernels:
         self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
         self._unlifted: list[str] = []
         """The schema fields of the current operation that had no kernel."""
+        self.deciding: list[str] | None = None
+        """The only fields that can make the last operation fail a row, if that is known."""
 
     def run(self, index: int, table: Table) -> tuple[Outcome | None, Lifting]:
         """The outcome is None where the whole operation is left to Python."""
         self._unlifted.clear()
+        pure = self._plan.traits[index].pure
+        self.deciding = self._seen_by(index, field_of(self._plan.ops[index])) if pure else None
         try:
             outcome = self._operation(index, table)
         except NotLiftable as refusal:
@@ -124,6 +128,8 @@ class Kernels:
                 outcome = self._field((index, field.name), field, table)
                 table = outcome.table
                 doubts.append(outcome.doubtful)
+                if self.deciding is not None and outcome.doubtful is not None:
+                    self.deciding.append(field.name)
         for number, rule in enumerate(self._loaded[index]):
             outcome = self._run((index, number), partial(lift_filter, rule), table)
             table = outcome.table

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -69,7 +70,7 @@ class Trace(Struct, frozen=True):
     """What the route passed over."""
 
 
-class Dropped(Struct, frozen=True):
+class Dropped(Struct, frozen=True, gc=False):
     """A reject, with its origin in place of the original."""
 
     origin: int
@@ -146,7 +147,9 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
     plan, dropped = ledger.plan, []
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
     missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
-    for failure in sorted(ledger.failures, key=lambda failure: (failure.lineage, failure.op)):
+    # Two sorts make no key for each failure, which would keep the garbage collector busy.
+    by_op = sorted(ledger.failures, key=attrgetter("op"))
+    for failure in sorted(by_op, key=attrgetter("lineage")):
         origin, child = failure.lineage
         missed = missed_by[failure.op, failure.missed_from]
         if replay := ledger.replay_of(failure.lineage):

@@ -64,7 +64,7 @@ class RunError(RowliftError):
         return RunError(self.cause, self.fix, Place(source, line))
 
 
-class Problem(Struct, frozen=True):
+class Problem(Struct, frozen=True, gc=False):
     """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""
 
     field: str | None

@@ -56,7 +56,7 @@ class Sample(Struct, frozen=True):
     """Whether its chunks are in memory already, so that nothing is gained by reading ahead."""
 
 
-class Original(Struct, frozen=True):
+class Original(Struct, frozen=True, gc=False):
     """A record as the source had it: JSON text in `record`, or bytes in `raw` if unreadable."""
 
     line: int

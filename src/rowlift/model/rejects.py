@@ -8,7 +8,7 @@ from rowlift.model.errors import Problem
 from rowlift.model.flow import Original
 
 
-class Reject(Struct, frozen=True):
+class Reject(Struct, frozen=True, gc=False):
     original: Original
     step: str
     """A step's name, or `input` or `output`."""

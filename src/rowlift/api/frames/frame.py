@@ -36,7 +36,7 @@ _SPELLED_KINDS = ("string", "record", "array", "any")
 
 class Frame(ABC):
     source = "the table"
-    columnar = suits_threads = True
+    columnar = True
 
     def __init__(self, labels: Sequence[Any], height: int) -> None:
         self.labels, self._height = list(labels), height
