@@ -92,7 +92,7 @@ function heading({ name, fate, types, nulls, absent }, transform) {
       h("span.grow"),
       add,
     ),
-    h(".facts.clip", facts.filter(Boolean).join(" · ")),
+    h(".makeup.clip", facts.filter(Boolean).join(" · ")),
   );
 }
 
