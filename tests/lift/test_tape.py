@@ -73,3 +73,17 @@ def test_texts_outlive_the_tape_that_they_were_cut_from():
     for _ in range(20):
         Tape.of(pl.Series(expected[::-1])).texts()
     assert texts.to_list() == expected
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda value, row: value.replace("aba", "$0é").strip(),
+        lambda value, row: value.lstrip().replace(" ", "").upper(),
+        lambda value, row: value.rstrip().replace("aa", "a").title(),
+    ],
+)
+def test_long_texts_which_take_no_tape_give_the_same(function):
+    bodies = ["ababa aaa " * 90, "é\0aaba" * 90, ""]
+    edges = ["", " \x1c\u3000", "\u200b\ufeff", "\x85\n"]
+    agree(function, value=[None, *(a + it + b for it in bodies for a in edges for b in edges)])

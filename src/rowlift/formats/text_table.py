@@ -166,6 +166,12 @@ class Ledger:
         self.records += records
         self.lines += lines
 
+    def keep_all(self, records: int, origins: list[int], leads: list[int]) -> None:
+        """Note a whole chunk of records. From each of those origins on, lines lead by so many."""
+        self._origins += origins
+        self._leads += leads
+        self.records, self.lines = records, records + self._leads[-1]
+
     def skip(self, lines: int = 1) -> None:
         self.skipped += lines
         self.lines += lines

@@ -73,10 +73,7 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
         return None
     if _has_blank_row(frame):
         return None
-    for origin, lines in markup.long_records(frame.height) if markup else ():
-        ledger.keep(origin - ledger.records, origin - ledger.records)
-        ledger.keep(1, lines)
-    ledger.keep(frame.height - ledger.records, frame.height - ledger.records)
+    ledger.keep_all(frame.height, *(markup.long_records(frame.height) if markup else ([], [])))
     return frame
 
 
@@ -125,11 +122,11 @@ class _Markup:
         self.size += len(returns) - int(self._quoted(returns).sum())
         return bool((self._bytes.gather(returns + 1) == _LF).all())
 
-    def long_records(self, height: int) -> list[tuple[int, int]]:
-        """The origin and line count of each record that has several lines."""
+    def long_records(self, height: int) -> tuple[list[int], list[int]]:
+        """The origin after each record of several lines, and the extra lines up to there."""
         if (self._bytes == byte(_LF)).sum() == height:
-            return []
+            return [], []
         last_lines = (~self._quoted(self._find(_LF))).arg_true().cast(pl.Int64)
         lines = last_lines - last_lines.shift(fill_value=-1)
         origins = (lines > 1).arg_true()
-        return list(zip(origins.to_list(), lines.gather(origins).to_list(), strict=True))
+        return (origins + 1).to_list(), (lines.gather(origins) - 1).cum_sum().to_list()

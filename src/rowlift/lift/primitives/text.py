@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import polars as pl
+from polars.series.string import StringNameSpace
 
 from rowlift.columns.values import INT
 from rowlift.lift.characters import WHITESPACE, alphabet, part_of
@@ -26,6 +27,7 @@ MAX_WIDTH = 10_000
 """Python takes the rows that pad or repeat beyond this, so a stray number cannot fill memory."""
 _FAR = 2**31 - 1
 _SHORT_RUN = 100
+_LONG_BYTES = 200
 
 pure(*(getattr(str, name) for name in dir(str) if not name.startswith("_")), ord, chr)
 
@@ -43,6 +45,13 @@ def lengths_of(text: pl.Series) -> pl.Series:
 
 def fits_tape(*constants: str) -> bool:
     return not any(BOUNDARY in literal(constant) for constant in constants)
+
+
+def _is_long(text: TextColumn) -> bool:
+    """Each step on a tape passes over every byte, which only short texts repay."""
+    if isinstance(text, Taped) or text.series.is_empty():
+        return False
+    return text.series.str.len_bytes().sum() > _LONG_BYTES * len(text.series)
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> None:
@@ -117,17 +126,19 @@ def remove_suffix(rows: Rows, text: Texts, suffix: Texts, /) -> pl.Series:
     return part_of(rows, text, text.str.strip_suffix(suffix))
 
 
-def _stripping(key: Any, *steps: int) -> None:
+def _stripping(key: Any, natively: Callable[..., pl.Series], *steps: int) -> None:
     @primitive(key)
-    def strip(rows: Rows, text: TextColumn, chars: str | None = None, /) -> Value:
+    def strip(rows: Rows, text: TextColumn, chars: str | None = None, /) -> pl.Series | Value:
+        if chars is None and _is_long(text):
+            return part_of(rows, text.series, natively(text.series.str, WHITESPACE))
         tape = tape_of(rows, text)
         flags = tape.among(WHITESPACE if chars is None else chars)
         return on_tape(text, tape, tape.stripped(flags, steps))
 
 
-_stripping(str.strip, 1, -1)
-_stripping(str.lstrip, 1)
-_stripping(str.rstrip, -1)
+_stripping(str.strip, StringNameSpace.strip_chars, 1, -1)
+_stripping(str.lstrip, StringNameSpace.strip_chars_start, 1)
+_stripping(str.rstrip, StringNameSpace.strip_chars_end, -1)
 
 
 @primitive(str.replace)
@@ -137,6 +148,8 @@ def replace(
     if not literal(old) or not (-_FAR < count < 0 or count == 1):
         raise NoForm("this use of replace() has no lifted form")
     if isinstance(new, str) and fits_tape(new, old) and count < 0:
+        if _is_long(text):
+            return text.series.str.replace_many([old], [new])
         tape = tape_of(rows, text)
         return on_tape(text, tape, tape.marking(old).filled(new))
     change = text.series.str.replace if count == 1 else text.series.str.replace_all
