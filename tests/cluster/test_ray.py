@@ -92,10 +92,8 @@ def test_nodes_run_their_own_copy_of_the_code_and_print_beside_the_records(clust
 
 
 def test_a_busy_nodes_copy_goes_when_the_run_is_stopped(cluster, folder):
-    wait = (
-        "import os, time\ndef wait(value, row):\n    os.symlink(__file__, 'at')\n    time.sleep(50)"
-    )
-    folder.write("own.py", wait)
+    body = "os.symlink(__file__, 'at'); return time.sleep(50)"
+    folder.write("own.py", f"import os, time\ndef wait(value, row): {body}")
     folder.write("in.csv", "a\n1\n")
     folder.pipeline({"fields": {"a": {"function": "own:wait"}}})
     link = folder.path / "at"

@@ -11,7 +11,7 @@ from functools import partial
 from time import thread_time
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from rowlift import secrets
 from rowlift.api.memory import (
@@ -30,10 +30,10 @@ from rowlift.api.records import Records
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
-from rowlift.catalog.decimals import Decimals, WithDecimals
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.lastmile.job import Job
+from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
@@ -193,7 +193,7 @@ class _Catalog(Catalog):
 
     def resolve(self, function: Function, role: Role) -> Function:
         if self._bundle.decimals != Decimals():
-            function = replace(WithDecimals(**asdict(function)), decimals=self._bundle.decimals)
+            function = replace(function, decimals=self._bundle.decimals)
         if isinstance(function.origin, Slot):
             return replace(function, origin=self._bundle.fill(function.origin))
         return super().resolve(function, role)

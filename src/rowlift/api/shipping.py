@@ -22,8 +22,8 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import cloudpickle
 
-from rowlift.catalog.decimals import Decimals
 from rowlift.engine.user_modules import is_users
+from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Pickled
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import decimal
 from typing import Any
 
-from rowlift.model.functions import Loaded, Role
+from msgspec.structs import replace
+
+from rowlift.model.functions import ROLE_ARGUMENTS, Loaded, Role
 from rowlift.model.types import Row
 
 
@@ -71,3 +74,17 @@ def on_field(inner: Loaded, field: str) -> Loaded:
 def _config_of(inner: Loaded) -> Any:
     """Passed by position rather than as `*extra`, so that analysis can tell it from the row."""
     return inner.extra[0] if inner.extra else None
+
+
+def called_in(context: decimal.Context, inner: Loaded, role: Role) -> Loaded:
+    function, extra = inner.call, inner.extra
+
+    def of_row(row: Any) -> Any:
+        with decimal.localcontext(context):
+            return function(row, extra[0]) if extra else function(row)
+
+    def of_value(value: Any, row: Any) -> Any:
+        with decimal.localcontext(context):
+            return function(value, row, extra[0]) if extra else function(value, row)
+
+    return replace(inner, call=of_row if len(ROLE_ARGUMENTS[role]) == 1 else of_value, extra=())

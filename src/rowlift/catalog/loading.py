@@ -9,7 +9,6 @@ from typing import Any
 
 from rowlift import secrets
 from rowlift.catalog import adapters, modules
-from rowlift.catalog.decimals import WithDecimals, called_in
 from rowlift.catalog.declaration import KINDS, Declaration, declared_in
 from rowlift.catalog.plugins import plugin_at
 from rowlift.catalog.signatures import signature_of, undefined
@@ -29,7 +28,7 @@ from rowlift.model.functions import (
 
 def load(function: Function, role: Role) -> Loaded:
     """Top-level code runs once per process. An entry's own state is new with every call."""
-    if not isinstance(function, WithDecimals):
+    if function.decimals is None:
         return _load(function, role)
     origin, decimals = function.origin, function.decimals
     decimal.getcontext().rounding = decimals.rounding
@@ -37,7 +36,7 @@ def load(function: Function, role: Role) -> Loaded:
     if built_in or decimals == decimals.for_the_run:
         return _load(function, role)
     with decimal.localcontext(decimals.context()) as context:
-        return called_in(context, _load(function, role), role)
+        return adapters.called_in(context, _load(function, role), role)
 
 
 def _load(function: Function, role: Role) -> Loaded:

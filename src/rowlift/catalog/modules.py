@@ -13,9 +13,9 @@ from itertools import count
 from types import ModuleType
 
 from rowlift import secrets
-from rowlift.catalog.decimals import Decimals
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import compiled, padded, place_in, syntax_error
+from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.extras import install_fix
 from rowlift.model.functions import Code

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place
 
 Role = Literal["field", "condition", "filter", "record", "payload"]
@@ -78,6 +79,8 @@ class Function(Struct, frozen=True):
     folder: str = "."
     """Where relative paths among the parameters start."""
     place: Place | None = None
+    decimals: Decimals | None = None
+    """The context of a caller in Python, where that is not the default."""
 
 
 class Loaded(Struct, frozen=True):
