@@ -1,5 +1,6 @@
 """Pipelines for messages, given files: of records, of recorded messages and of rejects."""
 
+import gzip
 import json
 from base64 import b64encode
 
@@ -39,6 +40,20 @@ def test_a_pipeline_for_cbor_devices_runs_on_a_file(folder, monkeypatch, name, c
     (full,) = folder.records("full.jsonl")
     assert folder.records("out.jsonl") == [full["data"]] == [{"n": 1, "b": "/w=="}]
     assert (full["device_id"], full["project_id"]) == (None, "plant")
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.jsonl.gz", "in.messages"])
+def test_times_are_distinct_and_rise_though_the_clock_stands(folder, monkeypatch, name):
+    monkeypatch.setattr("time.time_ns", lambda: 7 * 10**9)
+    steps = [payload_step("inject-metadata")]
+    folder.write("p.yaml", json.dumps({"limits": {"chunk_bytes": 2000}, "steps": steps}))
+    lines = b'{"data":{}}\n' * 3000
+    folder.write(name, gzip.compress(lines) if name.endswith("gz") else lines)
+    folder.run(name)
+    stamps = [it["timestamp"] for it in folder.records("out.jsonl")]
+    times = [it["seconds"] * 10**9 + it["nanos"] for it in stamps]
+    assert times == sorted(set(times)) and len(times) == 3000
+    assert times[0] == 7 * 10**9 and times[-1] < 8 * 10**9
 
 
 def test_steps_before_the_first_on_payloads_are_lifted(folder):

@@ -8,6 +8,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.messages import Message
 from tests.net.influx import Database
 from tests.net.stub import answer, writer
+from tests.support import row_step
 
 
 def points(*payloads, device="d1"):
@@ -73,6 +74,37 @@ def test_a_point_does_not_overwrite_its_neighbour(stub):
     together = [points(it)[0] for it in ({"a": 1}, {"b": 2}, {"a": 1}, {"b": 3})]
     (refusal,) = version_2(stub).send(together)
     assert (refusal.position, refusal.problem.code) == (3, "same_point")
+
+
+def test_a_point_does_not_overwrite_one_of_an_earlier_request(stub):
+    opened, text = version_2(stub), 'x", y=1 \\'
+    first = [points(it, device="a b")[0] for it in ({"s": text, "a=b": 1}, {"c": 1})]
+    assert opened.send(first) == opened.send(first) == []
+    assert opened.send(points(*[{"n": 1}] * 9_000, device="other")) == []
+    later = [points(it, device="a b")[0] for it in ({"a=b": 2}, {"y": 2}, {"s": "x"}, {"c": 2})]
+    refusals = [(it.problem.code, it.problem.field) for it in opened.send(later)]
+    assert refusals == [("same_point", name) for name in ("a=b", "s", "c")]
+    assert stub.bodies[-1] == b"m,device_id=a\\ b,project_id=p1 y=2 0\n"
+
+
+def test_a_mended_point_takes_the_place_of_a_refused_one(stub):
+    stub.script(answer(400), answer(204))
+    opened = version_2(stub)
+    assert len(opened.send(points({"v": "1"}))) == 1
+    assert opened.send(points({"v": 1})) == []
+
+
+def test_records_that_share_a_time_across_requests_are_rejects(stub, folder):
+    parameters = {"url": stub.url, "bucket": "b", "measurement": "m"}
+    folder.pipeline(
+        row_step("transformer", "return [row, {'n': -1}] if row['n'] == 4999 else row"),
+        {"destination": {"type": "influxdb", "parameters": parameters}},
+    )
+    folder.write("in.jsonl", [{"n": n} for n in range(5001)] + [{"n": "a\nb"}])
+    folder.run("in.jsonl")
+    assert sum(body.count(b"\n") for body in stub.bodies) == 5001
+    rejects = [(it["line"], it["errors"][0]["code"]) for it in folder.records("rejects.jsonl")]
+    assert rejects == [(5000, "same_point"), (5002, "unwritable")]
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])

@@ -13,6 +13,7 @@ from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import Word
 from rowlift.catalog.web import HEADER_VALUE, URL
 from rowlift.connectors.line_protocol import Lines
+from rowlift.connectors.recent_points import RecentPoints
 from rowlift.model.delivery import Batching, Outage, Refusal, Site, Writer
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import Message
@@ -43,7 +44,8 @@ class InfluxWriter:
     def __init__(self, config: InfluxDB, site: Site) -> None:
         from urllib.parse import urlencode
 
-        self._lines = Lines(config["measurement"], config["tags"], site.limits)
+        self.encoder = Lines(config["measurement"], config["tags"], site.limits)
+        self._recent = RecentPoints()
         token = config["token"]
         if config["api"] == "v1":
             database, _, policy = config["bucket"].partition("/")
@@ -57,14 +59,17 @@ class InfluxWriter:
         self._client = Client(config["url"], {"Authorization": credentials} if token else {})
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
-        lines, refusals = self._lines.of(messages)
+        lines, refusals = self.encoder.all_of(messages)
+        refusals += self._recent.admit(lines)
         deadline = time.monotonic() + STARTING_SECONDS
         waiting = [list(lines)] if lines else []
         outage = None
         while waiting and time.monotonic() < deadline:
             positions = waiting[-1]
             try:
-                refusal = self._write(b"".join(map(lines.__getitem__, positions)), positions[0])
+                refusal = self._write(
+                    b"".join([lines[it].payload for it in positions]), positions[0]
+                )
             except Outage as failure:
                 if len(positions) == len(lines):
                     raise
@@ -75,6 +80,7 @@ class InfluxWriter:
                 waiting += [positions[half:], positions[:half]]
             elif refusal:
                 refusals.append(refusal)
+                self._recent.forget(lines[refusal.position])
         refusals += [postponed(position, outage) for rest in waiting for position in rest]
         return sorted(refusals, key=lambda refusal: refusal.position)
 

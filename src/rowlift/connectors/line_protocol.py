@@ -7,8 +7,8 @@ from math import isfinite
 from typing import Any
 
 from rowlift.formats.content_types import expect
-from rowlift.formats.json.codec import dumps, load_record
-from rowlift.model.delivery import Refusal
+from rowlift.formats.json.codec import Number, dumps, load_record
+from rowlift.model.delivery import MessageEncoder
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import JSON, Message
 from rowlift.model.specs import Limits
@@ -16,13 +16,14 @@ from rowlift.model.specs import Limits
 _OWN_TAGS = ("device_id", "project_id")
 _LONGEST_TEXT = 64 * 1024 - 1
 _LIMITS = Limits()
+_SCALARS = frozenset({str, int, float, bool, Number})
 # The server takes a backslash before any of these for an escape, and it has none for a backslash.
 _UNSPELLABLE = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff]|\\(?=[,= "]|\Z)')
 _IN_MEASUREMENT = str.maketrans({",": r"\,", " ": r"\ "})
 _IN_NAME = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
 
 
-class Lines:
+class Lines(MessageEncoder):
     def __init__(self, measurement: str, tags: Sequence[str], limits: Limits = _LIMITS) -> None:
         """Raises Invalid, with the parameter at fault as the field."""
         if measurement.startswith(("#", "_")):
@@ -35,37 +36,32 @@ class Lines:
             self._tags = {tag: _key(tag) for tag in sorted([*tags, *_OWN_TAGS])}
         except Invalid as invalid:
             raise _unwritable("tags", str(invalid)) from None
-        self._chosen, self._limits = tags, limits
+        self._chosen, self._limits = tuple(dict.fromkeys(tags)), limits
+        self._last: tuple[object, str] = (None, "")
+        """The latest series, after the values that it was spelt from."""
 
-    def of(self, messages: Sequence[Message]) -> tuple[dict[int, bytes], list[Refusal]]:
-        """The lines by position, and the messages that have none."""
-        lines, refusals = {}, []
-        points: dict[tuple[str, int], dict[str, str]] = {}
-        for position, message in enumerate(messages):
-            try:
-                series, fields = self._point(message)
-                if (earlier := points.setdefault((series, message.time), fields)) is not fields:
-                    _merge(earlier, fields)
-            except Invalid as invalid:
-                refusals.append(Refusal(position, invalid.problems[0]))
-            else:
-                lines[position] = f"{series} {','.join(fields.values())} {message.time}\n".encode()
-        return lines, refusals
-
-    def _point(self, message: Message) -> tuple[str, dict[str, str]]:
-        """The measurement with its tags, and each field's text by its name."""
-        values: dict[str, Any] = {}
-        record = load_record(expect(message, JSON), self._limits.nesting)
-        _flatten(record, "", values, self._limits.message_bytes)
-        tags = {name: values.pop(name, None) for name in self._chosen}
-        tags["device_id"], tags["project_id"] = message.device, message.project
-        series = self._measurement
-        for name, key in self._tags.items():
-            if (value := tags[name]) is not None and value != "":
-                series += f",{key}={_tag(value if type(value) is str else _json(value), name)}"
+    def bytes_of(self, message: Message) -> bytes:
+        values = load_record(expect(message, JSON), self._limits.nesting)
+        if not _SCALARS.issuperset(map(type, values.values())):
+            record, values = values, {}
+            _flatten(record, "", values, self._limits.message_bytes)
+        tags = [message.device, message.project]
+        for name in self._chosen:
+            value = values.pop(name, None)
+            tags.append(value if value is None or type(value) is str else _json(value))
+        if tags != self._last[0]:
+            self._last = tags, self._series(tags)
         if not values:
             raise Invalid.because("no_fields", "a point needs a value that is not null or a tag")
-        return series, {name: f"{_key(name)}={_field(it, name)}" for name, it in values.items()}
+        fields = ",".join([f"{_key(name)}={_field(it, name)}" for name, it in values.items()])
+        return f"{self._last[1]} {fields} {message.time}\n".encode()
+
+    def _series(self, values: list[str | None]) -> str:
+        tags = dict(zip((*_OWN_TAGS, *self._chosen), values, strict=True))
+        spelt = [
+            f",{key}={_tag(it, name)}" for name, key in self._tags.items() if (it := tags[name])
+        ]
+        return self._measurement + "".join(spelt)
 
 
 def _flatten(container: Any, prefix: str, values: dict[str, Any], room: int) -> int:
@@ -84,20 +80,11 @@ def _flatten(container: Any, prefix: str, values: dict[str, Any], room: int) -> 
     return room
 
 
-def _merge(earlier: dict[str, str], fields: dict[str, str]) -> None:
-    for name, text in fields.items():
-        if earlier.get(name, text) != text:
-            cause = "it would overwrite a value that has the same tags and time"
-            fix = "give each its own time with extract-timestamp, or tell them apart with tags"
-            raise Invalid(Problem(name, "same_point", f"{cause}; {fix}"))
-    earlier.update(fields)
-
-
 def _field(value: Any, name: str) -> str:
     if type(value) is str:
         if "\n" in value:
             raise _unwritable(name, "line protocol cannot hold a line break")
-        if len(value.encode()) > _LONGEST_TEXT:
+        if len(value) > _LONGEST_TEXT // 4 and len(value.encode()) > _LONGEST_TEXT:
             raise Invalid(Problem(name, "too_large", "InfluxDB holds less than 64 KiB of text"))
         return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
     if type(value) is bool:

@@ -10,7 +10,7 @@ from rowlift.catalog.parameters import ABSENT, BadParameter, parameters_of
 from rowlift.catalog.values import Word
 from rowlift.formats.json.codec import Number, load_record, loads, rebuild
 from rowlift.formats.messages import syntax_of
-from rowlift.model.delivery import Batching, Outage, Refusal, Site
+from rowlift.model.delivery import Batching, MessageEncoder, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.extras import needs_extra
 from rowlift.model.messages import JSON, Message
@@ -34,6 +34,40 @@ class Config(TypedDict, total=False):
     meta_field: Annotated[Word, "For a time series, the field of its device and project.", ABSENT]
 
 
+class Documents(MessageEncoder):
+    def __init__(self, config: Config) -> None:
+        self._time_field, self._meta_field = config.get("time_field"), config.get("meta_field")
+
+    def bytes_of(self, message: Message) -> bytes:
+        import bson
+
+        if syntax_of(message.content_type) != JSON:
+            cause = f"MongoDB takes {JSON}, and the message is {message.content_type}"
+            raise Invalid.because("content_type", f"{cause}; convert it in an earlier step")
+        value = (loads if self._time_field else load_record)(message.payload, _NESTING)
+        # BSON holds every number of under 16 characters that has no long exponent.
+        numerals = message.payload.translate(_NUMERALS)
+        if numerals.find(b"0" * 16) >= 0 or numerals.find(b"0e000") >= 0:
+            value = rebuild(value, _NESTING, _exact, str)
+        if self._time_field:
+            value = {"data": value, self._time_field: bson.DatetimeMS(message.time // 10**6)}
+            if self._meta_field:
+                value[self._meta_field] = {
+                    "device_id": message.device,
+                    "project_id": message.project,
+                }
+        if "_id" not in value:
+            value["_id"] = message.key
+        try:
+            data = bson.encode(value)
+        except bson.errors.InvalidDocument:
+            raise Invalid.because("unwritable", "MongoDB takes no NUL in a field's name") from None
+        if len(data) > _LARGEST:
+            cause = f"the document has {len(data):,} bytes, and MongoDB takes {_LARGEST:,}"
+            raise Invalid.because("too_large", cause)
+        return data
+
+
 class MongoWriter:
     """Insert each JSON message as a document.
 
@@ -49,17 +83,14 @@ class MongoWriter:
             import pymongo
 
         self._bson, self._pymongo, self._config = bson, pymongo, config
+        self.encoder = Documents(config)
         self._client: Any = None
         self._collection: Any = None
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
-        refusals, documents, positions = [], [], []
-        for position, message in enumerate(messages):
-            try:
-                documents.append(self._encoded(message))
-                positions.append(position)
-            except Invalid as invalid:
-                refusals.append(Refusal(position, invalid.problems[0]))
+        encoded, refusals = self.encoder.all_of(messages)
+        positions, raw = list(encoded), self._bson.raw_bson.RawBSONDocument
+        documents = [raw(it.payload) for it in encoded.values()]
         try:
             failures = self._insert(documents) if documents else []
         except self._pymongo.errors.PyMongoError as error:
@@ -72,30 +103,6 @@ class MongoWriter:
             retry = failure["code"] not in _PERMANENT
             refusals.append(Refusal(positions[failure["index"]], problem, retry))
         return refusals
-
-    def _encoded(self, message: Message) -> Any:
-        if syntax_of(message.content_type) != JSON:
-            cause = f"MongoDB takes {JSON}, and the message is {message.content_type}"
-            raise Invalid.because("content_type", f"{cause}; convert it in an earlier step")
-        config, bson, payload = self._config, self._bson, message.payload
-        value = (loads if "time_field" in config else load_record)(payload, _NESTING)
-        # BSON holds every number of under 16 characters that has no long exponent.
-        if b"0" * 16 in (numerals := payload.translate(_NUMERALS)) or b"0e000" in numerals:
-            value = rebuild(value, _NESTING, _exact, str)
-        if "time_field" in config:
-            value = {"data": value, config["time_field"]: bson.DatetimeMS(message.time // 10**6)}
-            if name := config.get("meta_field"):
-                value[name] = {"device_id": message.device, "project_id": message.project}
-        if "_id" not in value:
-            value["_id"] = message.key
-        try:
-            data = bson.encode(value)
-        except bson.errors.InvalidDocument:
-            raise Invalid.because("unwritable", "MongoDB takes no NUL in a field's name") from None
-        if len(data) > _LARGEST:
-            cause = f"the document has {len(data):,} bytes, and MongoDB takes {_LARGEST:,}"
-            raise Invalid.because("too_large", cause)
-        return bson.raw_bson.RawBSONDocument(data)
 
     def _insert(self, documents: list[Any]) -> list[dict[str, Any]]:
         if self._collection is None:

@@ -31,7 +31,7 @@ from rowlift.connectors.mqtt_client import (
 from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
-from rowlift.model.messages import JSON, Message, as_uuid, media_type
+from rowlift.model.messages import JSON, Clock, Message, as_uuid, media_type
 
 _WINDOW = 4000
 """The unacknowledged messages that an MQTT 5 broker is invited to send."""
@@ -56,7 +56,7 @@ class MqttSource:
     """
 
     def __init__(self, config: Config, site: Site) -> None:
-        self._config, self._site = config, site
+        self._config, self._site, self._clock = config, site, Clock()
         self._content_type = media_type(config["content_type"])
         self._pattern = pattern_of(config["topic"])
         self._client = new_client(config, config["client_id"])
@@ -182,7 +182,7 @@ class MqttSource:
             media_type(stated) if stated else self._content_type,
             parts.get("device") or None,
             "/" + (parts.get("path", topic) or ""),
-            time.time_ns(),
+            self._clock.take(),
             as_uuid(os.urandom(16).hex()),
             self._site.project.id,
         )

@@ -66,16 +66,23 @@ class Engine:
         return self._load(plan, mark).reshape(plan, index, columns)
 
     def execute(
-        self, plan: Plan, mark: Mark, chunk: Chunk | Paused, found: Collection[Need] = ()
+        self,
+        plan: Plan,
+        mark: Mark,
+        chunk: Chunk | Paused,
+        found: Collection[Need] = (),
+        time: int = 0,
     ) -> Result | Paused:
         """`found` are the plan's needs that the input is already known to meet.
+
+        `time` is that of the first record, if a file's records must become messages.
 
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
         """
         CURRENT.from_file, CURRENT.limits = not plan.messages, plan.limits
         try:
-            return _Trip(self._compiled(plan, mark), mark, chunk).run(found)
+            return _Trip(self._compiled(plan, mark), mark, chunk, time).run(found)
         finally:
             CURRENT.message = None
 
@@ -131,6 +138,12 @@ class _Program:
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
         self.first_on_messages = plan.first_on_messages
+        last = len(plan.ops) - 1
+        self.ends_as_records = self.first_on_messages is None or (
+            self.first_on_messages == last
+            and not (plan.messages or plan.splits(last) or plan.trace)
+        )
+        """Whether no operation before the last needs messages."""
         self.ledger, self.messages = Ledger, self.rows
         if self.first_on_messages is not None:
             from rowlift.engine.message_lane import MessageLane
@@ -153,7 +166,7 @@ def _compile(op: Check, loaded: list[Loaded]) -> Checks:
 class _Trip:
     """One chunk's way through a program."""
 
-    def __init__(self, program: _Program, mark: Mark, chunk: Chunk | Paused) -> None:
+    def __init__(self, program: _Program, mark: Mark, chunk: Chunk | Paused, time: int) -> None:
         self._program, self._plan, self._mark = program, program.plan, mark
         self._records: Any
         self._numbers: Any
@@ -170,7 +183,7 @@ class _Trip:
         self._chunk, self._decoded, self._index = chunk, chunk.decode(columnar), 0
         self._records = self._decoded.records
         self._numbers = range(len(self._records))
-        self._ledger = program.ledger(self._plan, len(self._records), self._decoded.replays)
+        self._ledger = program.ledger(self._plan, len(self._records), self._decoded.replays, time)
         if self._plan.messages:
             self._numbers = self._ledger.admit(self._records)
             self._records = [None] * len(self._numbers)
@@ -184,7 +197,7 @@ class _Trip:
         pause = next((index for index in ahead if traits[index].observes), None)
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
         direct = bool(ops) and isinstance(ops[-1], Emit) and not ops[-1].function
-        direct &= not self._ledger.replays and self._program.first_on_messages is None
+        direct &= not self._ledger.replays and self._program.ends_as_records
         try:
             self._advance(len(ops) - direct if pause is None else pause, pause is not None)
         except Halt as halt:
@@ -202,7 +215,7 @@ class _Trip:
 
     def _advance(self, stop: int, observe: bool) -> None:
         program, first = self._program, self._program.first_on_messages
-        if first is None or (first >= stop and first > 0):
+        if first is None or (first >= stop and (first > 0 or program.ends_as_records)):
             return self._as_records(stop, observe)
         if self._index < first:
             self._as_records(first, False)

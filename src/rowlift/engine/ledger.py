@@ -25,7 +25,7 @@ INPUT_OP = -1
 """In place of an operation's index: before the first."""
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, gc=False):
     lineage: Lineage
     op: int
     problems: Sequence[Problem]
@@ -53,8 +53,12 @@ class Halt(Exception):
 
 
 class Ledger:
-    def __init__(self, plan: Plan, origins: int, replays: Mapping[int, Replay]) -> None:
+    def __init__(
+        self, plan: Plan, origins: int, replays: Mapping[int, Replay], time: int = 0
+    ) -> None:
         self.plan, self.origins, self.replays = plan, origins, replays
+        self.time = time
+        """That of a file's first record here. Each later one is a nanosecond on."""
         self.failures: list[Failure] = []
         self.trails: list[Trail] = []
         self.parts: dict[int, Part] = {}

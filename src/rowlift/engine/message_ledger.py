@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from time import time_ns
 from typing import Any
 
 import msgspec
@@ -20,8 +20,9 @@ from rowlift.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.formats.json.encoding import encode_lines
 from rowlift.formats.json.structure import SPACE
 from rowlift.formats.messages import Messages, payload_of, record_of, syntax_of
+from rowlift.model.delivery import MessageEncoder
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.flow import Lineage, Part, Replay
+from rowlift.model.flow import Columnar, Lineage, Part, Replay
 from rowlift.model.messages import JSON, Message, Route, as_uuid, derived_id
 from rowlift.model.rows import snapshot
 from rowlift.model.specs import Limits
@@ -48,12 +49,22 @@ _UNROUTED = Problem(
 class _Carriers(dict[int, Message]):
     """By number. A file's record gets its message when first needed, with no payload as yet."""
 
-    project = ""
+    def __init__(self, project: str, time: int) -> None:
+        self._project, self._time = project, time
+        self._stem = as_uuid(os.urandom(16).hex())[:-8]
 
     def __missing__(self, number: int) -> Message:
-        event = as_uuid(os.urandom(16).hex())
-        self[number] = made = Message(b"", time=time.time_ns(), id=event, project=self.project)
+        self[number] = made = self.fresh([b""], [number], "")[0]
         return made
+
+    def fresh(self, payloads: list[bytes], origins: Sequence[int], via: str) -> list[Message]:
+        project, time, stem = self._project, self._time, self._stem
+        return [
+            Message(
+                payload, JSON, None, "/", time + it, stem + it.to_bytes(4).hex(), project, 0, via
+            )
+            for payload, it in zip(payloads, origins, strict=True)
+        ]
 
 
 def within_limit(message: Message, limits: Limits) -> Message:
@@ -73,10 +84,11 @@ def carrying(row: Row, message: Message, limits: Limits) -> Message:
 
 
 class MessageLedger(Ledger):
-    def __init__(self, plan: Plan, origins: int, replays: Mapping[int, Replay]) -> None:
-        super().__init__(plan, origins, replays)
-        self.messages = _Carriers()
-        self.messages.project = plan.project
+    def __init__(
+        self, plan: Plan, origins: int, replays: Mapping[int, Replay], time: int = 0
+    ) -> None:
+        super().__init__(plan, origins, replays, time or time_ns())
+        self.messages = _Carriers(plan.project, self.time)
         self.outgoing: list[list[Outgoing]] = [[] for _ in plan.ops]
         """By operation."""
         self._arrivals: Sequence[Message] = ()
@@ -275,6 +287,28 @@ class MessageLedger(Ledger):
                 rows: list[Any] = [row for _, _, row in entries]
                 self.deliver(index, rows, [number for number, _, _ in entries])
 
+    def deliver(self, index: int, records: list[Row] | Columnar, numbers: Any) -> None:
+        """Records that come straight from a file become messages in bulk."""
+        op, limits = self.plan.ops[index], self.plan.limits
+        assert isinstance(op, Emit)
+        if not self.plan.ports[op.port].messages:
+            return super().deliver(index, records, numbers)
+        if not isinstance(records, list):
+            records, numbers = records.rows(), numbers.to_list()
+        if not self.messages:
+            data, refused = encode_lines(records, limits.nesting)
+            payloads = data.split(b"\n")[:-1]
+            if not refused and max(map(len, payloads)) <= limits.message_bytes:
+                messages = self.messages.fresh(payloads, numbers, self._via(op.port))
+                self.parts[op.port] = self._packed(index, op.port, messages, numbers)
+                return None
+        self.post(index, records, numbers)
+        self.parts[op.port] = self._part(index, op.port, self.outgoing[index])
+        return None
+
+    def _via(self, port: int) -> str:
+        return f"{self.plan.name}/{self.plan.ports[port].name}"
+
     def _as_records(self, index: int, entries: list[Outgoing], as_json: bool) -> Iterator[Outgoing]:
         for number, message, row in entries:
             if row is None:
@@ -289,14 +323,14 @@ class MessageLedger(Ledger):
             yield number, message, row
 
     def _part(self, index: int, port: int, entries: list[Outgoing]) -> Part:
-        limits, via = self.plan.limits, f"{self.plan.name}/{self.plan.ports[port].name}"
+        limits, via = self.plan.limits, self._via(port)
         rows = [
             it[2] for it in entries if it[2] is not None and syntax_of(it[1].content_type) == JSON
         ]
         data, refused = encode_lines(rows, limits.nesting)
         # The few chunks in which one fails are encoded one record at a time, to tell which.
         lines = None if refused else iter(data.split(b"\n"))
-        messages, numbers = Messages(), []
+        messages, numbers = [], []
         for number, message, row in entries:
             try:
                 if row is None:
@@ -309,8 +343,19 @@ class MessageLedger(Ledger):
                 numbers.append(number)
             except Invalid as invalid:
                 self._refuse(number, index, invalid.problems)
+        return self._packed(index, port, messages, numbers)
+
+    def _packed(
+        self, index: int, port: int, messages: list[Message], numbers: Sequence[int]
+    ) -> Part:
+        encoder = self.plan.ports[port].encoder
+        if isinstance(encoder, MessageEncoder):
+            encoded, refusals = encoder.all_of(messages)
+            for refusal in refusals:
+                self._refuse(numbers[refusal.position], index, [refusal.problem])
+            messages, numbers = list(encoded.values()), list(map(numbers.__getitem__, encoded))
         lineages = self.lineages(numbers) if self.plan.ports[port].origins else ()
-        return Part(messages, len(messages), lineages=lineages)
+        return Part(Messages(messages), len(messages), lineages=lineages)
 
     def _refuse(self, number: int, index: int, problems: Sequence[Problem]) -> None:
         self.fail(number, index, Invalid(*problems))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,11 +20,13 @@ from rowlift.formats.json.structure import SPACE
 from rowlift.formats.messages import DecodedMessages, original_of, payload_of, syntax_of
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Chunk, Original, Sample, Wanted
-from rowlift.model.messages import BINARY, CBOR, JSON, Message, derived_id, media_type
+from rowlift.model.messages import BINARY, CBOR, JSON, Clock, Message, derived_id, media_type
 
 LINE = "message line"
 """The `format` in the context of a reject whose line is no message."""
 
+_MOST_LINES = 1 << 20
+"""In a chunk. Each has a nanosecond of its own."""
 _TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)"
 
 
@@ -49,8 +50,8 @@ class Arrival(Struct, frozen=True):
     seed: str
 
     @classmethod
-    def now(cls) -> Arrival:
-        return cls(time.time_ns(), os.urandom(16).hex())
+    def now(cls, clock: Clock) -> Arrival:
+        return cls(clock.take(_MOST_LINES), os.urandom(16).hex())
 
     def message(self, text: bytes, number: int, nesting: int) -> Message:
         """Raises Invalid."""
@@ -69,7 +70,7 @@ class Arrival(Struct, frozen=True):
             kind,
             line.device,
             line.path,
-            self.time if line.time is None else _nanoseconds(line.time),
+            self.time + number if line.time is None else _nanoseconds(line.time),
             line.id or derived_id(self.seed, str(number)),
         )
 
@@ -140,6 +141,6 @@ class LinesChunk(Struct, frozen=True):
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     file.as_text()
     yield Sample(file.name, size=file.size, stream=True, messages=True)
-    longest = file.limits.record_bytes + 1
+    longest, clock = file.limits.record_bytes + 1, Clock()
     for piece in file.pieces(lambda data, at_limit: data.rfind(b"\n", 0, longest) + 1):
-        yield LinesChunk(piece, file.limits.nesting, Arrival.now())
+        yield LinesChunk(piece, file.limits.nesting, Arrival.now(clock))

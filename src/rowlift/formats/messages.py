@@ -14,13 +14,16 @@ from msgspec import Struct
 from rowlift.formats.json.codec import dumps, load_record
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original, Replay
-from rowlift.model.messages import CBOR, JSON, Message
+from rowlift.model.messages import CBOR, JSON, Encoded, Message
 from rowlift.model.types import Row
 
 MESSAGE = "message"
 """The `format` in the context of a message's reject."""
 
-_DECODER = msgspec.msgpack.Decoder(list[Message])
+_DECODERS: dict[bool, msgspec.msgpack.Decoder[Sequence[Message]]] = {
+    False: msgspec.msgpack.Decoder(list[Message]),
+    True: msgspec.msgpack.Decoder(list[Encoded]),
+}
 
 
 class Messages(list[Message]):
@@ -30,14 +33,15 @@ class Messages(list[Message]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return _unpacked, (PickleBuffer(msgspec.msgpack.encode(self)),)
+            encoded = bool(self) and isinstance(self[0], Encoded)
+            return _unpacked, (PickleBuffer(msgspec.msgpack.encode(self)), encoded)
         # MessagePack holds neither a time past 64 bits nor half of a surrogate pair.
         except (OverflowError, UnicodeEncodeError):
             return list, (list(self),)
 
 
-def _unpacked(data: bytes) -> list[Message]:
-    return _DECODER.decode(data)
+def _unpacked(data: bytes, encoded: bool) -> Sequence[Message]:
+    return _DECODERS[encoded].decode(data)
 
 
 class DecodedMessages(Struct, frozen=True):

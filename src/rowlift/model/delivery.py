@@ -10,8 +10,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from rowlift.model.errors import Problem
-from rowlift.model.messages import Message
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.messages import Encoded, Message
 from rowlift.model.specs import MIB, Limits
 
 
@@ -47,6 +47,26 @@ class Batching(Struct, frozen=True, kw_only=True):
     """Of payloads. A single message that is larger is sent alone."""
     one_per_device: bool = False
     """For a service that may take a later message of a call and refuse an earlier one."""
+
+
+class MessageEncoder:
+    """The costly part of a writer's work. As a writer's `encoder`, it goes to a run's workers."""
+
+    def bytes_of(self, message: Message) -> bytes:
+        """Raises Invalid."""
+        raise NotImplementedError
+
+    def all_of(self, messages: Sequence[Message]) -> tuple[dict[int, Encoded], list[Refusal]]:
+        """By position, and those that it refuses. What is encoded already passes as it is."""
+        encoded, refusals, bytes_of = {}, [], self.bytes_of
+        for position, it in enumerate(messages):
+            try:
+                if not isinstance(it, Encoded):
+                    it = Encoded(bytes_of(it), "", it.device, "", it.time)
+                encoded[position] = it
+            except Invalid as invalid:
+                refusals.append(Refusal(position, invalid.problems[0]))
+        return encoded, refusals
 
 
 class Writer(Protocol):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from msgspec import Struct
 
 JSON = "application/json"
@@ -31,6 +33,25 @@ class Message(Struct, frozen=True, gc=False):
     def key(self) -> str:
         """Equal for every attempt at one delivery, and different for any other delivery."""
         return derived_id(self.id, self.via)
+
+
+class Encoded(Message, frozen=True, gc=False, array_like=True):
+    """Its payload is in one destination's own format. Only its device and time are kept."""
+
+
+class Clock:
+    """Gives the present time, but never the same nanosecond twice, however coarse the system's is.
+
+    A store of time series keeps only one of two values that have the same time.
+    """
+
+    _unused = 0
+
+    def take(self, count: int = 1) -> int:
+        """The first of that many nanoseconds."""
+        first = max(time.time_ns(), self._unused)
+        self._unused = first + count
+        return first
 
 
 def derived_id(parent: str, detail: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from base64 import b64encode
+from functools import lru_cache
 
 import msgspec
 
@@ -35,9 +36,15 @@ def attributes(message: Message) -> dict[str, str]:
 
 def headers(message: Message) -> dict[str, str]:
     """The binary mode of the HTTP binding."""
-    found = {f"Ce-{name.title()}": _escaped(text) for name, text in attributes(message).items()}
-    found["Content-Type"] = _escaped(message.content_type)
-    return found
+    shared = _headers(message.content_type, message.device, message.path, message.project)
+    return shared | {"Ce-Id": _escaped(message.id), "Ce-Time": rfc3339(message.time)}
+
+
+@lru_cache(maxsize=4096)
+def _headers(content_type: str, device: str | None, path: str, project: str) -> dict[str, str]:
+    event = attributes(Message(b"", device=device, path=path, project=project))
+    found = {f"Ce-{name.title()}": _escaped(text) for name, text in event.items()}
+    return found | {"Content-Type": _escaped(content_type)}
 
 
 def envelope(message: Message) -> bytes:
@@ -52,8 +59,14 @@ def envelope(message: Message) -> bytes:
 
 def rfc3339(nanoseconds: int) -> str:
     seconds, fraction = divmod(nanoseconds, 10**9)
-    clock = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
-    return f"{clock}.{fraction:09}".rstrip("0") + "Z" if fraction else clock + "Z"
+    # The leading 1 keeps the fraction's own zeros, at less cost than a format does.
+    digits = str(10**9 + fraction).rstrip("0")[1:]
+    return f"{_second(seconds)}.{digits}Z" if digits else _second(seconds) + "Z"
+
+
+@lru_cache(maxsize=256)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def _is_json(payload: bytes) -> bool:

@@ -139,8 +139,7 @@ class Client:
 
     def _hide(self, text: str) -> str:
         text = secrets.printable(text)
-        for word in self._hidden:
-            text = text.replace(word, secrets.HIDDEN)
+        text = secrets.without(text, self._hidden)
         return text
 
     def _outage(self, error: Exception) -> Outage:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from rowlift.model.delivery import Batching, Outage, Refusal
@@ -29,8 +30,13 @@ class Poster:
         for position, message in enumerate(messages):
             by_device.setdefault(message.device, []).append(position)
         call = _Call(self._client, self._post, messages)
-        each = self._threads.map if len(by_device) > 1 else map
-        refusals = [it for refused in each(call.send, by_device.values()) for it in refused]
+        waiting = deque(by_device.values())
+        helpers = min(len(waiting), CONNECTIONS) - 1
+        others = [self._threads.submit(call.drain, waiting) for _ in range(helpers)]
+        try:
+            refusals = call.drain(waiting) + [it for other in others for it in other.result()]
+        finally:
+            waiting.clear()
         # Once some are settled, only refusals can say which, and so spare them a repeat.
         if call.outage and not call.settled:
             raise call.outage
@@ -52,7 +58,16 @@ class _Call:
         self.outage: Outage | None = None
         self.settled = False
 
-    def send(self, positions: list[int]) -> list[Refusal]:
+    def drain(self, devices: deque[list[int]]) -> list[Refusal]:
+        refusals: list[Refusal] = []
+        while True:
+            try:
+                positions = devices.popleft()
+            except IndexError:
+                return refusals
+            refusals += self._send(positions)
+
+    def _send(self, positions: list[int]) -> list[Refusal]:
         """One device's messages. None overtakes one that will be tried again."""
         refusals: list[Refusal] = []
         for position in positions:

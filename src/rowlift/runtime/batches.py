@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, KeysView
+from itertools import islice
 
 from msgspec import Struct
 
@@ -24,6 +25,10 @@ class Parcel(Struct, gc=False):
 
 def cut(line: deque[Parcel], batching: Batching) -> list[Parcel]:
     """Take the next batch out of the line. Records of a file have no device to be one of."""
+    if not batching.one_per_device:
+        whole = list(islice(line, batching.count))
+        if sum([len(it.message.payload) for it in whole]) <= batching.bytes:
+            return [line.popleft() for _ in whole]
     batch: list[Parcel] = []
     passed: list[Parcel] = []
     devices: set[str] = set()

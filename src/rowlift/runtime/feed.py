@@ -20,6 +20,7 @@ from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
+from rowlift.model.messages import Clock
 from rowlift.runtime.gathering import Opened, gathered, may_share
 from rowlift.runtime.outlets import refuses
 from rowlift.runtime.pool import Pool
@@ -29,6 +30,7 @@ _CHUNKS_AHEAD_PER_WORKER = 2
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 """A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
 _ROWS_TO_SHOW_FIELDS = 4
+_MOST_ARRIVING_AT_ONCE = 1 << 20
 
 
 Event = tuple[Opened | Result, Chunk | None]
@@ -43,7 +45,7 @@ class Feed:
         """Opens the first input. `plan` is surveyed but not bound."""
         self._plan, self._source, self._pool = plan, source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
-        self._binder = Binder(plan, self._reshape)
+        self._binder, self._clock = Binder(plan, self._reshape), Clock()
         wanted = wanted_by(plan)
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
@@ -123,7 +125,18 @@ class Feed:
                 found = set() if item.alone else set(plan.needs)
                 yield replace(item, plan=plan), found
             else:
-                yield self._pool.submit("execute", plan, item, set(found)), chunk
+                time = 0 if isinstance(item, Paused) else self._time_for(item)
+                yield self._pool.submit("execute", plan, item, set(found), time), chunk
+
+    def _time_for(self, chunk: Chunk) -> int:
+        """Its records take a nanosecond each from then on, and only a worker can count them.
+
+        Compressed, they may outnumber its bytes. A stream has small chunks, and so many that room
+        for a full one each would run ahead of the present.
+        """
+        full = 2 * self._plan.limits.chunk_bytes
+        room = _MOST_ARRIVING_AT_ONCE if self.first.sample.stream else full
+        return self._clock.take(room + chunk.size)
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:

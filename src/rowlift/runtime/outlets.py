@@ -22,13 +22,13 @@ class Receipt(Struct):
 
 
 class MessageSink:
-    """A writer in the place of a sink. Its parts hold messages, so it needs no encoder."""
+    """A writer in the place of a sink. Its parts hold messages."""
 
     immediate = refuses = True
-    encoder: Any = None
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
+        self.encoder: Any = getattr(writer, "encoder", None)
 
     def write(self, part: Part) -> None:
         raise NotImplementedError("its parts go through `deliver`")

@@ -12,7 +12,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, KeysView, Sequence
-from itertools import islice
+from itertools import islice, starmap
 
 from msgspec import Struct, field
 
@@ -88,7 +88,7 @@ class Sender:
 
     def add(self, messages: Iterable[tuple[int, Message]]) -> None:
         """Each with its ticket, in order."""
-        self._line.add(Parcel(ticket, message) for ticket, message in messages)
+        self._line.add(starmap(Parcel, messages))
 
     @property
     def delay(self) -> float:

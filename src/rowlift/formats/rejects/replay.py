@@ -23,7 +23,7 @@ from rowlift.formats.rejects.entries import FORMAT, shown
 from rowlift.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
-from rowlift.model.messages import Message
+from rowlift.model.messages import Clock, Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
 
@@ -186,7 +186,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     # The option is about the raw records. The file itself is always UTF-8.
     file.encoding = None
     file.as_text()
-    current = None
+    current, clock = None, Clock()
     for origin, lines in _runs(file):
         data = b"\n".join(lines)
         piece = Held(data, len(data) + 1)
@@ -194,7 +194,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             if origin != current:
                 current = origin
                 yield Sample(origin.source, stream=True, messages=True)
-            yield MessagesChunk(piece, file.limits.nesting, Arrival.now())
+            yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock))
             continue
         chunk = ReplayChunk(piece, file.limits.nesting, file.options)
         if origin != current:
