@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar, cast
@@ -45,6 +45,13 @@ def files() -> dict[str, str]:
             found = (name for name in os.listdir(folder) if name.isidentifier())
             return {name: os.path.join(folder, name) for name in found}
     return {}
+
+
+def without(text: str, values: Iterable[str | None]) -> str:
+    """For what `redact` cannot know of, such as a password that is part of an address."""
+    for value in filter(None, values):
+        text = text.replace(value, HIDDEN)
+    return text
 
 
 def redacted(error: RowliftError) -> RowliftError:

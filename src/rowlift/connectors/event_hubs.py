@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, TypedDict
 
+from rowlift import secrets
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import BadParameter, Default, parameters_of
 from rowlift.catalog.values import Word
@@ -109,10 +110,9 @@ class EventHubsWriter:
         sent += held
 
     def _without_keys(self, text: str) -> str:
-        for name, value in connection_settings(self._config["conn_str"]).items():
-            if value and name in ("sharedaccesskey", "sharedaccesssignature"):
-                text = text.replace(value, "***")
-        return text
+        settings = connection_settings(self._config["conn_str"])
+        keys = settings.get("sharedaccesskey"), settings.get("sharedaccesssignature")
+        return secrets.without(text, keys)
 
     def close(self) -> None:
         client, self._client = self._client, None

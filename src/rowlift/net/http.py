@@ -138,9 +138,7 @@ class Client:
         self._pool.close()
 
     def _hide(self, text: str) -> str:
-        text = secrets.printable(text)
-        text = secrets.without(text, self._hidden)
-        return text
+        return secrets.without(secrets.printable(text), self._hidden)
 
     def _outage(self, error: Exception) -> Outage:
         from urllib3 import exceptions

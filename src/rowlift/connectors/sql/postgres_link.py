@@ -55,8 +55,7 @@ class Link:
 
     def said(self, error: psycopg.Error) -> str:
         said = error.diag.message_primary or " ".join(str(error).split())
-        password = self._settings.get("password")
-        return secrets.redact(said.replace(password, secrets.HIDDEN) if password else said)
+        return secrets.redact(secrets.without(said, [self._settings.get("password")]))
 
     @contextmanager
     def failures(self) -> Iterator[None]:
