@@ -55,6 +55,20 @@ def test_a_repeated_key_is_stored_once_also_after_a_restart(site):
     assert site.stored("d1") == site.stored("d2") == [{"n": 1}]
 
 
+def test_each_key_of_a_group_finds_its_own_first_message(site):
+    site.pipeline("p", STREAM)
+
+    async def offer(hub, numbers):
+        keyed = ((message({"n": it}), f"key {it}" if it % 3 else None) for it in numbers)
+        return await asyncio.gather(*(hub.accept(*it) for it in keyed))
+
+    first = asyncio.run(offer(site.hub, range(30)))
+    second = asyncio.run(offer(site.hub, range(40)))
+    assert [at for at, it in enumerate(first) if it != second[at]] == list(range(0, 30, 3))
+    site.settle()
+    assert [it["n"] for it in site.stored()] == [*range(30), *range(0, 30, 3), *range(30, 40)]
+
+
 @pytest.mark.parametrize("reload_seconds", [0.05, 3600])
 def test_a_key_is_free_after_a_day_whether_or_not_it_was_swept(site, reload_seconds):
     site.start(reload_seconds=reload_seconds)

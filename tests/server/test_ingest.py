@@ -4,9 +4,11 @@ import asyncio
 import gzip
 import http.client
 import json
+import select
 import socket
+import sqlite3
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -197,6 +199,66 @@ def test_pipelined_requests_are_answered_in_order_and_a_close_is_heeded(server, 
     assert [it[:3] for it in answers] == [b"202", b"400", b"202"]
     stored = server.wait_for_items("/api/stream", 2, device="piped")
     assert [it["data"]["n"] for it in stored] == [1, 3]
+
+
+def test_one_connection_mixes_ordinary_messages_with_all_else(server, wire):
+    def ordinary(number, *more):
+        return head(server, "Content-Length: 7", *more, device="mixed") + b'{"n":%d}' % number
+
+    chunked = head(server, "Transfer-Encoding: chunked", device="mixed")
+    exchanges = [
+        (ordinary(1, "Idempotency-Key: k"), 202),
+        (ordinary(0, "Idempotency-Key: k"), 409),
+        (ordinary(2), 202),
+        (b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n", 200),
+        (ordinary(3), 202),
+        (ordinary(0).replace(b"Bearer ", b"Bearer x"), 401),
+        (chunked + b'7\r\n{"n":4}\r\n0\r\n\r\n', 202),
+        (ordinary(5), 202),
+    ]
+    for request, status in exchanges:
+        wire.sendall(request)
+        assert answer_on(wire)[0] == status
+    stored = server.wait_for_items("/api/stream", 5, device="mixed")
+    assert [it["data"]["n"] for it in stored] == [1, 2, 3, 4, 5]
+
+
+def test_a_message_may_be_cut_anywhere(server, wire):
+    request = head(server, "Content-Length: 7", device="cut") + b'{"n":1}'
+    wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    cuts = range(len(request) - 1, 0, -5)
+    for cut in cuts:
+        wire.sendall(request[:cut])
+        # By its answer, the server has read the first piece.
+        server.get("/health")
+        wire.sendall(request[cut:])
+        assert answer_on(wire)[0] == 202
+    stored = server.wait_for_items("/api/stream", len(cuts), device="cut")
+    assert [it["data"] for it in stored] == [{"n": 1}] * len(cuts)
+
+
+def test_a_message_that_waits_for_the_store_outlasts_its_sender_and_a_stop(tmp_path):
+    with Server(tmp_path) as server:
+        server.pipeline("kept")
+        address, file = ("127.0.0.1", server.port), tmp_path / ".rowlift/store.db"
+        with closing(sqlite3.connect(file)) as store, socket.create_connection(address, 60) as wire:
+            store.execute("BEGIN IMMEDIATE")
+            with socket.create_connection(address) as leaver:
+                leaver.sendall(head(server, "Content-Length: 2", device="leaves") + b"{}")
+            wire.sendall(head(server, "Content-Length: 2", device="stays") + b"{}")
+            with socket.create_connection(address, 60) as idle:
+                server.get("/health")
+                server.process.terminate()
+                assert idle.recv(1) == b""
+            assert not select.select([wire], [], [], 0)[0]
+            store.rollback()
+            answer = wire.makefile("rb").read()
+        assert answer.startswith(b"HTTP/1.1 202")
+        assert b"connection: close" in answer
+        assert server.process.wait(90) == 0
+        assert '"error"' not in server.log.lower()
+        stored = server.restart().wait_for_items("/api/stream", 2)
+        assert sorted(it["device_id"] for it in stored) == ["leaves", "stays"]
 
 
 @pytest.mark.parametrize("early", [0, 3, 99])
