@@ -58,6 +58,7 @@ class Pipeline:
         return replace(
             about,
             error=about.error or next(iter(list(self.faults.values())), input_fault),
+            warnings=version.unseen.warnings if (version := self.version) else [],
             backlog=self.count,
             backlog_bytes=self.bytes,
             processed=self.processed,

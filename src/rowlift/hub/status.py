@@ -20,6 +20,8 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
     """Why its file, as it now is, does not load, or why its input or its worker fails."""
     note: str | None = None
     """Why it takes no messages although it loads."""
+    warnings: list[str] = []
+    """The fields that its steps name, and that no message has had since this version loaded."""
     backlog: int = 0
     backlog_bytes: int = 0
     processed: int = 0

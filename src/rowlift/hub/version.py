@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import threading
@@ -17,7 +18,7 @@ from rowlift.catalog.plugins import SPEC_NAMES
 from rowlift.catalog.values import Path
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Check, Plan, functions_of
-from rowlift.hub.reporting import Mask
+from rowlift.hub.reporting import Mask, log
 from rowlift.hub.workers import Workers
 from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
@@ -26,6 +27,7 @@ from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.delivery import open_writer
 from rowlift.runtime.routing import Flow, Routed
 from rowlift.runtime.run_secrets import require_secrets, secrets_of
+from rowlift.runtime.unseen import UnseenFields
 from rowlift.store.embedded import STORES, Store
 from rowlift.store.outbox import Destination
 
@@ -50,6 +52,7 @@ class Version:
         self.destinations: dict[int, Destination] = {}
         """With `names` and `stores`, by port. A port that is in neither splits batches."""
         self.stateful = False
+        self.unseen = UnseenFields()
         endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
         endpoints += [it for it in (spec.input, spec.output) if it]
         require_secrets(self._plan, endpoints)
@@ -130,7 +133,10 @@ class Version:
                 flow = Flow(self.spec, self._catalog, workers, timeout=self.timeout)
                 self._flows[aside] = flow
             workers.deadline = time.monotonic() + seconds
-            return flow.run(messages, replays)
+            routed = flow.run(messages, replays)
+        for warning in self.unseen.note(self._plan, routed.sightings):
+            log(logging.WARNING, "field never seen", pipeline=self.spec.name, warning=warning)
+        return routed
 
     def rest_aside(self) -> None:
         self._workers[True].rest()
