@@ -163,14 +163,16 @@ def test_a_failed_run_keeps_the_old_output_and_its_own_rejects(folder, bucket):
 def test_rejects_that_cannot_be_uploaded_stay_here_and_hold_back_the_output(folder, bucket):
     code = f"""def transform(row):
         import boto3
-        boto3.client("s3", endpoint_url="{bucket.service.url}").delete_bucket(Bucket="{bucket.name}")
-        raise ValueError"""
+        client = boto3.client("s3", endpoint_url="{bucket.service.url}")
+        client.delete_bucket(Bucket="{bucket.name}")
+        return row['missing']"""
     folder.pipeline({"transformer": {"code": code}})
     folder.write("in.csv", "n\n4\n")
     done = folder.command(
         f"run p.yaml -i in.csv -o o.csv --rejects {bucket.url}/r.jsonl --max-rejects 1",
         env=os.environ | {"TMPDIR": str(folder.path)},
     )
+    assert "The rejects are in" in done.stderr
     [saved] = folder.path.glob("rowlift-*.rejects.jsonl")
     assert (done.returncode, "o.csv" in folder.names()) == (1, False)
     assert f"The rejects are in {saved}" in done.stderr
@@ -219,15 +221,15 @@ def test_other_commands_and_lookups_read_objects(folder, bucket):
     bucket.store.put("names.csv", b"code,name\nNO,Norway\n")
     table = {"file": f"{bucket.url}/names.csv", "key": "code", "value": "name"}
     folder.pipeline({"fields": {"code": {"type": "lookup", "parameters": table}}})
-    source = f"-i {bucket.url}/in.csv"
-    assert printed(folder, source) == [{"code": "Norway"}]
+    source = f"{bucket.url}/in.csv"
+    assert printed(folder, f"-i {source}") == [{"code": "Norway"}]
     for line, shown in (
-        ("preview p.yaml", "Norway"),
-        ("explain p.yaml", "lookup"),
+        ("preview p.yaml -i", "Norway"),
+        ("explain p.yaml -i", "first 1 record"),
         ("draft", "code"),
     ):
         done = folder.command(f"{line} {source}")
-        assert (done.returncode, shown in done.stdout) == (0, True), done.stderr
+        assert (done.returncode, shown in done.stdout) == (0, True), done
 
 
 def test_the_python_api_takes_addresses(folder, bucket):

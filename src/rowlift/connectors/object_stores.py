@@ -82,7 +82,8 @@ class ObjectWriter:
             outage = self._outage(failure)
             if failure.code in _TOO_LARGE or failure.status == 413:
                 return Refusal(position, Problem(None, "too_large", outage.cause))
-            if failure.status in (400, 408, 409, 500):
+            # S3 also answers 400 to an expired token, or to the wrong region.
+            if failure.status in (400, 408, 409, 500) and not re.search("Token|Auth", failure.code):
                 return Refusal(position, Problem(None, "refused", outage.cause), True)
             self._trouble = outage
             return postponed(position, outage)
