@@ -24,6 +24,8 @@ class Chance:
     def __init__(self, packages: set[str]) -> None:
         self._packages = packages
         self._modules: dict[int, _TopLevel] = {}
+        self._loaded = 0
+        self._users: list[dict[str, Any]] = []
 
     def source_of(self, namespace: dict[str, Any], name: str) -> str | None:
         """The call, such as `os.urandom`, that a global comes from."""
@@ -35,9 +37,12 @@ class Chance:
 
     def named(self, real: Any) -> Iterator[tuple[dict[str, Any], str]]:
         """Each global of the user's that is this object."""
-        for module in list(sys.modules.values()):
-            if type(module) is ModuleType and self._is_users(namespace := vars(module)):
-                yield from ((namespace, name) for name, it in list(namespace.items()) if it is real)
+        # Following a function may import more.
+        if len(sys.modules) != self._loaded:
+            loaded = [vars(it) for it in list(sys.modules.values()) if type(it) is ModuleType]
+            self._loaded, self._users = len(sys.modules), list(filter(self._is_users, loaded))
+        for namespace in self._users:
+            yield from ((namespace, name) for name, it in list(namespace.items()) if it is real)
 
     def _is_users(self, namespace: dict[str, Any]) -> bool:
         if "__rowlift_source__" in namespace:
