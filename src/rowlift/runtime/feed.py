@@ -153,7 +153,8 @@ def _on_a_thread(
     entries: Iterator[_Entry], most: int, stopped: threading.Event
 ) -> Generator[_Entry, None, None]:
     """Reads ahead, since a source may block while results wait to be delivered."""
-    ahead: queue.Queue[Any] = queue.Queue(most)
+    # Two more take memory: the one being delivered, and the one that waits for room.
+    ahead: queue.Queue[Any] = queue.Queue(max(most - 2, 1))
 
     def read() -> None:
         try:
