@@ -77,6 +77,8 @@ def main() -> None:
     gc.set_threshold(50_000)
     # pyarrow imports NumPy, which would start a pool of threads that nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Its own allocator holds on to several times the memory that is in use.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         rowlift(prog_name="rowlift")

@@ -19,6 +19,7 @@ from rowlift.formats.arrow.chunks import (
     share_of,
     stamp_of,
 )
+from rowlift.formats.arrow.parquet_writer import ParquetWriter
 from rowlift.formats.arrow.reading import (
     PROBE_ROWS,
     RangeIndex,
@@ -248,12 +249,5 @@ def read_span(file: IO[bytes], chunk: ParquetChunk) -> pa.Table:
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
-    codec: Any = file.options.compression or "snappy"
-
-    def writer(outlet: Any, schema: pa.Schema) -> pq.ParquetWriter:
-        # Filling a large dictionary for a column of distinct values is a third of the work.
-        return pq.ParquetWriter(
-            outlet, schema, compression=codec, dictionary_pagesize_limit=MIB // 16
-        )
-
+    writer = partial(ParquetWriter, codec=file.options.compression or "snappy")
     return ArrowSink(file, shape, Container(writer, lambda data: _batches(_open(data), 1 << 14)))

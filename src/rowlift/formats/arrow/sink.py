@@ -82,7 +82,8 @@ class _Batches:
             rows //= 2
         taken, self._waiting = self._split(rows)
         self._rows, self._weight = max(self._rows - rows, 0), self._weight - weight
-        columns = (pa.concat_arrays(pieces) for pieces in zip(*taken, strict=True))
+        columns = [pa.concat_arrays(pieces) for pieces in zip(*taken, strict=True)]
+        del taken
         self._writer.write_batch(self._dress(list(map(self._container.prepared, columns))))
 
     def _weigh(self, rows: int) -> int:
