@@ -14,11 +14,14 @@ def compression_of(path: str, option: str | None) -> str | None:
 
 def wrap(file: BinaryIO, compression: str, mode: Literal["rb", "wb"]) -> BinaryIO:
     """A stream through the codec. Closing it leaves `file` open."""
-    if compression == "gzip":
-        from gzip import GzipFile
+    if compression == "gzip" and mode == "wb":
+        from rowlift.formats.gzip_writer import GzipWriter
 
-        # No name and no time in the header, so equal records give equal bytes.
-        return cast(BinaryIO, GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0))
+        return cast(BinaryIO, GzipWriter(file))
+    if compression == "gzip":
+        from zlib_ng.gzip_ng import GzipFile
+
+        return cast(BinaryIO, GzipFile(mode=mode, fileobj=file))
     if sys.version_info >= (3, 14):
         from compression.zstd import ZstdFile
     else:
