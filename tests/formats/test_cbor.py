@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rowlift.formats.cbor import CborEncoder, encode_item
 from rowlift.formats.json.codec import dumps, loads
 from rowlift.model.errors import RunError
+from rowlift.model.flow import Shape
 from tests.formats.json_harness import read, write
 
 A, B = {"a": 1}, {"a": 2}
@@ -134,3 +136,14 @@ def test_any_bytes_give_one_outcome(folder, parts):
         return got.originals, got.unreadable, write(folder / "out.cbor", got.rows)
 
     assert outcome(1) == outcome(1000)
+
+
+@pytest.mark.parametrize("count", [1, 23, 24, 255, 256, 600])
+@pytest.mark.parametrize("odd", [None, "\ud800", [1], datetime(2024, 1, 2)])
+def test_records_written_together_are_as_each_alone(count, odd):
+    rows = [{"n": n, "x": n / 3, "day": date(2024, 1, 2), "odd": None} for n in range(count)]
+    rows[-1]["odd"] = odd
+    part = CborEncoder(9).encode(rows, Shape())
+    kept = rows[:-1] if odd == "\ud800" else rows
+    assert bytes(part.data) == b"".join(encode_item(row, 9) for row in kept)
+    assert (part.count, [at for at, _ in part.refused]) == (len(kept), [*range(len(kept), count)])

@@ -1,4 +1,6 @@
 import json
+from datetime import date
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -95,3 +97,32 @@ def test_a_table_and_an_empty_output():
     table = Table({"number": column_of([1, 1000]), "name": column_of(["a", "b"])}, 2)
     assert write(table, **LAYOUT) == write(table.rows(), **LAYOUT)
     assert write(**LAYOUT)[0] == b"numname \n"
+
+
+COLUMNS = st.sampled_from(
+    [
+        ["a", "é😀", "", None],
+        ["=1", "a,b", '"', " x "],
+        ["a", "b\n", "\r", "far too long a value"],
+        [1, -20, None, 2**63 - 1],
+        [1.5, 1e-7, float("nan"), 1e22],
+        [True, False, None, True],
+        [date(1, 1, 1), date(1, 1, 2), date(1, 1, 1), None],
+        [Decimal("1.50"), Decimal("-0.1"), None, Decimal(3)],
+        [None] * 4,
+        [1, "a", [2], "\ud800"],
+    ]
+)
+
+
+@given(
+    st.dictionaries(st.sampled_from("bac"), COLUMNS, max_size=2),
+    st.sampled_from([2, 10, 20]),
+    st.sampled_from(
+        [{}, {"line_end": "crlf"}, {"decimal": ","}, {"encoding": "cp1252"}, {"spreadsheet": True}]
+    ),
+)
+def test_a_table_is_written_as_its_rows_are(columns, width, options):
+    table = Table({name: column_of(values) for name, values in columns.items()}, 4)
+    layout = LAYOUT | {"widths": {"a": width, "b": 20}} | options
+    assert write(table, **layout) == write(table.rows(), **layout)

@@ -10,6 +10,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from io import BytesIO
+from itertools import chain
 from pickle import PickleBuffer
 from typing import Any
 from uuid import UUID
@@ -133,7 +134,9 @@ def _record(value: Any, nesting: int) -> Row:
     raise Invalid.because("not_a_record", "a record must be a CBOR map with text or integer keys")
 
 
-_FLAT = frozenset({str, int, float, bool, bytes, type(None)})
+_FLAT = frozenset({str, int, float, bool, bytes, date, type(None)})
+_BATCH = 256
+"""Few enough for one odd record to cost little."""
 
 
 def _is_flat(row: Row) -> bool:
@@ -321,12 +324,30 @@ def encode_item(row: Any, nesting: int) -> bytes:
         raise Invalid.because("unwritable", f"CBOR cannot hold a value: {error}") from None
 
 
+def _in_bulk(rows: list[Row]) -> bytes | None:
+    """An array less its head, which is as long as its count, is a sequence."""
+    keys, values = chain.from_iterable(rows), chain.from_iterable(map(dict.values, rows))
+    with suppress(TypeError, UnicodeEncodeError, cbor2.CBOREncodeError):
+        if _FLAT.issuperset(map(type, values)) and {str}.issuperset(map(type, keys)):
+            return cbor2.dumps(rows)[len(cbor2.dumps(len(rows))) :]
+    return None
+
+
 class CborEncoder(Struct, frozen=True):
     nesting: int
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        items, refused = each_encoded(records, partial(encode_item, nesting=self.nesting))
-        return Part(PickleBuffer(b"".join(items)), len(items), refused=refused)
+        output, refused = BytesIO(), []
+        rows = records if isinstance(records, list) else records.rows()
+        for start in range(0, len(rows), _BATCH):
+            batch = rows[start : start + _BATCH]
+            if data := _in_bulk(batch):
+                output.write(data)
+                continue
+            items, problems = each_encoded(batch, partial(encode_item, nesting=self.nesting))
+            output.writelines(items)
+            refused += [(start + position, problem) for position, problem in problems]
+        return Part(PickleBuffer(output.getvalue()), len(rows) - len(refused), refused=refused)
 
 
 class CborSink(FileSink):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from pickle import PickleBuffer
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 from msgspec import Struct
 
-from rowlift.formats.cell_grid import Texts, grid_of, require_header_encodable
+from rowlift.formats.cell_grid import Texts, grid_of, require_encodable, require_header_encodable
 from rowlift.formats.cells import line_end_of
 from rowlift.formats.header import HEAD_ROWS, named
 from rowlift.formats.input_file import InputFile, Piece
@@ -34,6 +35,9 @@ from rowlift.model.flow import Chunk, Columnar, Part, Sample, Shape, Wanted
 from rowlift.model.names import fold
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.columns import Table
 
 
 def _checked(widths: dict[str, int] | None, side: str) -> dict[str, int]:
@@ -179,11 +183,27 @@ class FixedEncoder(Struct, frozen=True):
     widths: dict[str, int]
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        rows = records if isinstance(records, list) else records.rows()
-        grid = grid_of(rows, self.options, self._check)
+        if not isinstance(records, list):
+            # Only the rows can tell which records are to blame.
+            with suppress(Invalid, UnicodeEncodeError):
+                if lines := self._table_lines(cast("Table", records)):
+                    return Part(PickleBuffer(lines), len(records), tuple(self.widths))
+            records = records.rows()
+        grid = grid_of(records, self.options, self._check)
         absent: Texts = [None] * grid.height
         data = self.lines([grid.columns.get(name, absent) for name in self.widths])
         return Part(PickleBuffer(data), grid.height, tuple(self.widths), grid.refused)
+
+    def _table_lines(self, table: Table) -> bytes | None:
+        from rowlift.formats.text_frame import padded
+
+        if not (table.height and table.columns and table.columns.keys() <= self.widths.keys()):
+            return None
+        require_encodable("".join(table.columns), self.options.encoding)
+        data = padded(table, self.widths, self.options)
+        if data and self.options.encoding != "utf-8":
+            require_encodable(data.decode(), self.options.encoding)
+        return data
 
     def lines(self, columns: list[Texts]) -> bytes:
         padded = (

@@ -23,7 +23,7 @@ from rowlift.columns.values import (
     spelled_dates,
     to_values,
 )
-from rowlift.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts
+from rowlift.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts, line_end_of
 from rowlift.formats.text_table import DecodedText, Ledger
 from rowlift.model.specs import WriteOptions
 
@@ -35,7 +35,7 @@ def decoded_table(
 
     def as_json(origins: Sequence[int]) -> list[bytes]:
         positions, buffer = pl.Series(origins, dtype=pl.UInt32), io.BytesIO()
-        gathered = {name: column.gather(positions) for name, column in named.items()}
+        gathered = {name: column[positions] for name, column in named.items()}
         pl.DataFrame(gathered).write_ndjson(buffer)
         return buffer.getvalue().splitlines()
 
@@ -48,6 +48,24 @@ def sliced(lines: list[str], spans: Sequence[slice]) -> list[pl.Series]:
     text = pl.Series(lines, dtype=TEXT).str
     cells = [text.slice(span.start, span.stop - span.start).str.strip_chars(" ") for span in spans]
     return [column.set(column == "", None) for column in cells]
+
+
+def padded(table: Table, widths: dict[str, int], options: WriteOptions) -> bytes | None:
+    """Fixed-width lines. None if a cell is too long or holds a line break."""
+    cells = []
+    for name, width in widths.items():
+        if name in table.columns:
+            texts = printable(table.columns[name], options).cast(TEXT).fill_null("")
+            cells.append(pl.lit(texts).str.pad_end(width))
+        else:
+            cells.append(pl.lit(" " * width))
+    lines = pl.select(pl.concat_str(cells))
+    line = lines.to_series().str
+    if (line.len_chars() > sum(widths.values())).any() or line.contains(r"[\r\n]").any():
+        return None
+    buffer, end = io.BytesIO(), line_end_of(options)
+    lines.write_csv(buffer, include_header=False, line_terminator=end, quote_style="never")
+    return buffer.getvalue()
 
 
 def printable(column: Column, options: WriteOptions) -> pl.Series:
@@ -77,8 +95,9 @@ def _text(series: pl.Series, options: WriteOptions) -> pl.Series:
 
 def _float(series: pl.Series, options: WriteOptions) -> pl.Series:
     # Polars writes NaN, 0.00001 and 1e-7 where Python writes nan, 1e-05 and 1e-07.
-    differing = (series.is_nan() | ((series.abs() < 1e-4) & (series != 0))).arg_true()
-    if len(differing):
+    odd = series.is_nan() | ((series < 1e-4) & (series > -1e-4) & (series != 0))
+    if odd.any():
+        differing = odd.arg_true()
         texts = _in_python(series.gather(differing).to_list(), options)
         series = series.cast(TEXT).scatter(differing, texts)
     return _marked(series, options)
