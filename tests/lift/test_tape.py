@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rowlift.lift.tape import Tape
+from rowlift.lift.texts import Pieces
 from tests.lift.harness import TEXTS, agree, define
 
 STEPS = r"""
@@ -87,3 +88,11 @@ def test_long_texts_which_take_no_tape_give_the_same(function):
     bodies = ["ababa aaa " * 90, "é\0aaba" * 90, ""]
     edges = ["", " \x1c\u3000", "\u200b\ufeff", "\x85\n"]
     agree(function, value=[None, *(a + it + b for it in bodies for a in edges for b in edges)])
+
+
+@given(st.lists(st.text("a,é", max_size=3), max_size=4), st.integers(-3, 2))
+def test_an_item_of_lists_that_may_all_be_of_one_size(texts, position):
+    found = Pieces(Tape.of(pl.Series(texts, dtype=pl.String)).marking(",")).item(position)
+    for text, item in zip(texts, found, strict=True):
+        if -len(parts := text.split(",")) <= position < len(parts):
+            assert item == parts[position]

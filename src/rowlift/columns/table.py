@@ -36,7 +36,8 @@ class SeriesColumn:
         return to_values(self._series)
 
     def take(self, positions: pl.Series) -> SeriesColumn:
-        return SeriesColumn(self._series.gather(positions))
+        # Indexing is quicker than `gather`, which plans a query.
+        return SeriesColumn(self._series[positions])
 
 
 class ObjectColumn:

@@ -35,7 +35,7 @@ def distinct_values(series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     firsts = numbered.select(pl.col("row").first().over("value")).to_series()
     chosen = firsts.filter(firsts == numbered["row"])
     ranks = numbered["row"].scatter(chosen, numbered["row"].head(len(chosen)))
-    return series.gather(chosen), ranks.gather(firsts)
+    return series[chosen], ranks[firsts]
 
 
 def _among(few: pl.Series, series: pl.Series) -> tuple[pl.Series, pl.Series] | None:

@@ -59,6 +59,8 @@ class Tape:
         self.codes, self.height = codes, height
         self.spoiled: Mask = False
         """The rows that had a boundary of their own, which was left out."""
+        self._like: pl.Series | None = None
+        """Texts of the same sizes, which tell them sooner than the boundaries do."""
 
     @staticmethod
     def of(text: pl.Series) -> Tape:
@@ -68,7 +70,7 @@ class Tape:
             tape = Tape.of(solid.str.replace_all(BOUNDARY, "", literal=True))
             tape.spoiled = mask_of(solid.str.contains(BOUNDARY, literal=True))
         else:
-            tape.sizes = solid.str.len_bytes().cast(INT)
+            tape._like = solid
         return tape
 
     @cached_property
@@ -94,7 +96,7 @@ class Tape:
 
     @cached_property
     def ends(self) -> pl.Series:
-        if "sizes" in vars(self):
+        if self._like is not None or "sizes" in vars(self):
             return (self.sizes + 1).cum_sum() - 1
         last = pl.Series([len(self.codes)] if self.height else [], dtype=INT)
         return positions(self.boundaries).cast(INT).append(last).rechunk()
@@ -102,6 +104,8 @@ class Tape:
     @cached_property
     def sizes(self) -> pl.Series:
         """In bytes."""
+        if self._like is not None:
+            return self._like.str.len_bytes().cast(INT)
         return steps_between(self.ends) - 1
 
     def lengths(self) -> pl.Series:
@@ -145,7 +149,8 @@ class Tape:
     def recoded(self, codes: pl.Series) -> Tape:
         """With other bytes, and the same boundaries."""
         tape, known = Tape(codes, self.height), vars(self)
-        vars(tape).update({it: known[it] for it in ("boundaries", "sizes", "ends") if it in known})
+        kept = "boundaries", "sizes", "ends", "_like"
+        vars(tape).update({it: known[it] for it in kept if it in known})
         return tape
 
     def without(self, flags: pl.Series) -> Tape:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from rowlift.columns.codes import byte, moved, positions, spread
+from rowlift.columns.codes import byte, counting, moved, positions, spread
 from rowlift.columns.values import INT
 from rowlift.lift.masks import Mask, flags_of, mask_of, opposite
 from rowlift.lift.rows import Rows
@@ -102,7 +102,20 @@ class Pieces(Deferred):
         return positions(self._is_last).cast(INT)
 
     @cached_property
+    def _width(self) -> int | None:
+        """How many rows of `flat` each list has, if all have the same."""
+        width, spare = divmod(self.flat.height, self.tape.height or 1)
+        even = (
+            width
+            and not spare
+            and self._is_last[counting(self.tape.height) * width + (width - 1)].all()
+        )
+        return width if even else None
+
+    @cached_property
     def _spans(self) -> pl.Series:
+        if self._width:
+            return pl.Series([self._width]).new_from_index(0, self.tape.height)
         return steps_between(self._lasts)
 
     @cached_property
@@ -123,6 +136,8 @@ class Pieces(Deferred):
 
     def item(self, position: int) -> pl.Series:
         """In a row that has no item there, it is some other text."""
+        if (width := self._width) and -width <= position < width:
+            return self.items.series[counting(self.tape.height) * width + position % width]
         first = self._lasts + 1 if position < 0 else self._lasts - self._spans + 1
         return self.items.series.gather((first + position).clip(0, max(self.flat.height - 1, 0)))
 

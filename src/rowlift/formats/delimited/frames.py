@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from rowlift.columns.codes import byte, codes_of, positions
+from rowlift.columns.codes import byte, codes_of, counting, positions
 from rowlift.columns.values import TEXT
 from rowlift.formats.delimited.dialect import Dialect, quoted
 from rowlift.formats.delimited.records import scan, tightened
@@ -107,10 +107,10 @@ class _Markup:
     def _check_quotes(self, delimiter: int) -> bool:
         if len(self._quotes) % 2:
             return False
-        opening, closing = self._quotes.gather_every(2), self._quotes.gather_every(2, 1)
+        evens = counting(len(self._quotes) // 2) * 2
+        opening, closing = self._quotes[evens], self._quotes[evens + 1]
         # For a quote at the very start this wraps round to the final line feed.
-        before = self._bytes.gather(opening.cast(pl.Int64) - 1)
-        after = self._bytes.gather(closing + 1)
+        before, after = self._bytes[opening.cast(pl.Int64) - 1], self._bytes[closing + 1]
         doubled = before == _QUOTE
         self.size += len(self._quotes) - int(doubled.sum())
         opens = doubled | (before == delimiter) | (before == _LF)
@@ -120,7 +120,7 @@ class _Markup:
     def _check_returns(self) -> bool:
         returns = self._find(_CR)
         self.size += len(returns) - int(self._quoted(returns).sum())
-        return bool((self._bytes.gather(returns + 1) == _LF).all())
+        return bool((self._bytes[returns + 1] == _LF).all())
 
     def long_records(self, height: int) -> tuple[list[int], list[int]]:
         """The origin after each record of several lines, and the extra lines up to there."""

@@ -54,11 +54,13 @@ def _columns(data: bytes, classes: dict[str, type]) -> list[pl.Series]:
     codes, width = codes_of(data), len(keys)
     quotes = codes == byte(_QUOTE)
     pieces, quoted = _cut(data, codes, quotes, _ends(codes, quotes, comma, line_end), joints)
-    _require((codes < byte(_SPACE)).sum() == len(quoted) // width * len(line_end))
+    height = len(quoted) // width
+    _require((codes < byte(_SPACE)).sum() == height * len(line_end))
     escapes = b"\\" in data or quotes.sum() != 2 * (len(quoted) + quoted.sum())
     columns = []
     for at, kind in enumerate(classes.values()):
-        written, in_quotes = pieces.gather_every(2 * width, 2 * at), quoted.gather_every(width, at)
+        places = counting(height) * width + at
+        written, in_quotes = pieces[places * 2], quoted[places]
         if kind is str:
             texts = _texts(written, in_quotes)
             columns.append(_unescaped(texts) if escapes else texts)
@@ -92,17 +94,17 @@ def _cut(
     count = len(ends)
     _require(count and not count % len(joints))
     field = counting(count) % len(joints)
-    sizes = pl.Series([len(it.encode()) for it in joints], dtype=pl.UInt32).gather(field)
+    sizes = pl.Series([len(it.encode()) for it in joints], dtype=pl.UInt32)[field]
     opening = sizes.head(1) - joints[0].index("{")
     starts = opening.append(ends.head(-1) + sizes.slice(1)).rechunk()
-    quoted = quotes.gather(starts)
+    quoted = quotes[starts]
     inset = quoted.cast(pl.UInt32)
     pieces = cut_at(codes, starts + inset, stops := ends - inset)
     if pieces is None:
         raise ValueError
     forms = [f"{left}{joint}{right}" for joint in joints for left in _SIDES for right in _SIDES]
     form = field * 4 + moved(quoted, 1, quoted[-1]).cast(pl.UInt32) * 2 + inset
-    _require((pieces.gather_every(2, 1) == pl.Series(forms).gather(form.slice(1))).all())
+    _require((pieces[counting(count - 1) * 2 + 1] == pl.Series(forms)[form.slice(1)]).all())
     # The end and the start make one joint, as if the lines went round.
     _require(data[stops[-1] :] + data[: starts[0] + inset[0]] == forms[form[0]].encode())
     return pieces, quoted

@@ -101,7 +101,7 @@ class Remembering:
             places = text.cast(texts, strict=False).to_physical()
             small = texts.categories.str.len_bytes().sum() < 16 * _REMEMBERED_TEXTS
             self._known = (texts, answers) if small else self._nothing
-        return answers.gather(places)
+        return answers[places]
 
 
 def read_decimals(text: pl.Series) -> pl.Series:
