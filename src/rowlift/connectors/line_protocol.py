@@ -12,6 +12,7 @@ from rowlift.model.delivery import MessageEncoder
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import JSON, Message
 from rowlift.model.specs import Limits
+from rowlift.model.types import is_exact_as_float
 
 _OWN_TAGS = ("device_id", "project_id")
 _LONGEST_TEXT = 64 * 1024 - 1
@@ -90,7 +91,7 @@ def _field(value: Any, name: str) -> str:
     if type(value) is bool:
         return _json(value)
     if type(value) is int:
-        if value.bit_length() < 1024 and float(value) == value:
+        if is_exact_as_float(value):
             return str(value)
     elif isfinite(value):
         return float.__repr__(value)

@@ -27,7 +27,7 @@ from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.outlets import MessageSink
+from rowlift.runtime.outlets import message_sink
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.pump import Tolerance, pump, survey
@@ -111,8 +111,8 @@ class StepJob:
         return self.output.open(path, shape)
 
     def _open_destination(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        if self._catalog.deals_in_messages(endpoint, "destination"):
-            return MessageSink(self._catalog.open_writer(endpoint, self._pipeline.limits))
+        if sink := message_sink(self._catalog, endpoint, self._pipeline.limits):
+            return sink
         return self._catalog.open_sink(endpoint, shape, self._pipeline.limits)
 
     def _check_transformation(self, transformation: Transformation) -> None:

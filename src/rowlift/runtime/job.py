@@ -28,7 +28,7 @@ from rowlift.runtime.endpoints import (
     with_format,
 )
 from rowlift.runtime.options import Options
-from rowlift.runtime.outlets import MessageSink
+from rowlift.runtime.outlets import message_sink
 from rowlift.runtime.pace import pace_of
 from rowlift.runtime.patience import Patience
 from rowlift.runtime.pool import Pool
@@ -112,8 +112,8 @@ class Job:
         if shape.endless and is_address(rejects.path):
             cause = "an input that never ends cannot add to an object, as its rejects would"
             raise PipelineError(cause, "name files on this machine", Place(rejects.path))
-        if self._catalog.deals_in_messages(endpoint, "destination"):
-            return MessageSink(self._catalog.open_writer(endpoint, self._spec.limits))
+        if sink := message_sink(self._catalog, endpoint, self._spec.limits):
+            return sink
         if shape.endless and endpoint.transformation and endpoint.transformation.enabled:
             cause = "a transformation needs a finished file, and this input never ends"
             raise PipelineError(cause, "remove it, and use rowlift transform", endpoint.place)

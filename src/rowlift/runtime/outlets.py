@@ -8,9 +8,11 @@ from typing import Any
 from msgspec import Struct, field
 
 from rowlift import secrets
+from rowlift.catalog import Catalog
 from rowlift.model.delivery import Outage, Writer
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Part, Sink
+from rowlift.model.specs import Endpoint, Limits
 from rowlift.runtime.patience import Patience
 
 
@@ -40,6 +42,13 @@ class MessageSink:
         self.writer.close()
 
     abort = commit
+
+
+def message_sink(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink | None:
+    """None for a destination of records, which has a sink of its own."""
+    if not catalog.deals_in_messages(endpoint, "destination"):
+        return None
+    return MessageSink(catalog.open_writer(endpoint, limits))
 
 
 def refuses(sink: Sink) -> bool:
