@@ -121,7 +121,6 @@ def test_feeds_end_when_the_server_stops(tmp_path):
         assert "stopped" in server.log and "timeout graceful shutdown" not in server.log
 
 
-@pytest.mark.xfail(reason="closing a connection waits for its unsent bytes", strict=False)
 def test_a_stalled_feed_does_not_delay_the_stop(tmp_path):
     with closing(Database(tmp_path)) as database:
         put(database, *[message(["x" * 1_000_000])] * 20)

@@ -65,7 +65,8 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         if self.cycle is not None and cast(Mapping[str, object], self.cycle.scope).get(ENDLESS):
-            self.transport.close()
+            # A close would wait for a reader that has stalled to take what is unsent.
+            self.transport.abort()
         else:
             super().shutdown()
 
