@@ -129,6 +129,9 @@ def read(name, count, folder, ours):
 
 
 def compare(title, count, trial, settings):
+    # Or whichever went first would pay for the server's first allocations and compilations.
+    with tempfile.TemporaryDirectory(dir=settings.scratch) as folder:
+        trial(max(100, count // 10), Path(folder), False)
     rounds = {True: [], False: []}
     for _ in range(settings.repeat):
         for ours, taken in rounds.items():

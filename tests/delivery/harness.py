@@ -78,7 +78,7 @@ class Target:
     client_loop = None
     """For the benchmark: a static method `(parameters, payloads)` that sends a list of JSON
     payloads, as bytes, in the fastest plain batched loop of the destination's own client."""
-    benchmark_records = 200_000
+    benchmark_records = 1_000_000
 
     @classmethod
     @contextmanager

@@ -21,6 +21,6 @@ def message() -> Message:
     """The current message. A record of a file or a table is JSON, from no device, arriving now."""
     if (current := CURRENT.message) is None:
         return Message(None, None, datetime.now(UTC), JSON)
-    time = _EPOCH + timedelta(microseconds=current.time // 1000)
+    time = _EPOCH + timedelta(0, 0, current.time // 1000)
     path = None if CURRENT.from_file else current.path
     return Message(current.device, path, time, current.content_type)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail, replayed
 from rowlift.engine.paths import has_field, paths_in
-from rowlift.engine.plan import Emit, Map, Plan
+from rowlift.engine.plan import NOT_AN_ARRAY, Emit, Plan
 from rowlift.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.formats.json.encoding import encode_lines
 from rowlift.formats.json.structure import SPACE
@@ -35,7 +35,7 @@ _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _PATHS_FOR_SUGGESTIONS = 200
 _NO_ARRAY = Problem(
     None,
-    "not_an_array",
+    NOT_AN_ARRAY,
     "batch splits only arrays, and this pipeline has no other destination; add one after it",
 )
 _UNROUTED = Problem(
@@ -99,8 +99,7 @@ class MessageLedger(Ledger):
         """Elements that a replay split off for the first time, which every port is owed."""
         splits = [index for index in range(len(plan.ops)) if plan.splits(index)]
         self._last_split = max(splits, default=-1)
-        calls_out = any(isinstance(op, Map) and op.calls_out for op in plan.ops)
-        self._only_splits = len(plan.ports) == 1 and not calls_out
+        self._dead_end = self._last_split if splits and plan.only_splits else None
 
     def admit(self, messages: list[Message]) -> list[int]:
         """The numbers of those that the route matches, and that are not too large."""
@@ -200,7 +199,7 @@ class MessageLedger(Ledger):
             if self.is_owed(number, op.port):
                 raise
             elements = None
-        if elements is None and self._only_splits and not message.depth:
+        if elements is None and index == self._dead_end:
             self.failures.append(Failure(self.lineage(number), index, (_NO_ARRAY,), index))
             return []
         if elements is None:

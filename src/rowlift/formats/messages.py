@@ -64,7 +64,7 @@ class MessageChunk(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        return sum(len(message.payload) for message in self.messages)
+        return sum([len(message.payload) for message in self.messages])
 
     def decode(self, columnar: bool) -> DecodedMessages:
         messages = self.messages

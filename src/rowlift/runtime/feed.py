@@ -125,7 +125,7 @@ class Feed:
                 found = set() if item.alone else set(plan.needs)
                 yield replace(item, plan=plan), found
             else:
-                time = 0 if isinstance(item, Paused) else self._time_for(item)
+                time = 0 if plan.messages or isinstance(item, Paused) else self._time_for(item)
                 yield self._pool.submit("execute", plan, item, set(found), time), chunk
 
     def _time_for(self, chunk: Chunk) -> int:

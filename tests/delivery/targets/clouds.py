@@ -25,7 +25,7 @@ class Sqs(Target):
     type, server = "aws-sqs", "moto"
     oversized = 1_100_000
     ordered = False
-    benchmark_records = 1000
+    benchmark_records = 500
     suffix, attributes = "", {}
 
     def prepare(self, stack):
@@ -63,7 +63,7 @@ class SqsFifo(Sqs):
 class Kinesis(Target):
     type, server = "aws-kinesis", "moto"
     oversized = 1_100_000
-    benchmark_records = 5000
+    benchmark_records = 50_000
 
     def prepare(self, stack):
         self.client = clients.aws("kinesis", self.service.url)
@@ -79,7 +79,10 @@ class Kinesis(Target):
             start = self.client.get_shard_iterator(
                 StreamName=self.name, ShardId=shard["ShardId"], ShardIteratorType="TRIM_HORIZON"
             )
-            found += self.client.get_records(ShardIterator=start["ShardIterator"])["Records"]
+            page = self.client.get_records(ShardIterator=start["ShardIterator"])
+            while page["Records"]:
+                found += page["Records"]
+                page = self.client.get_records(ShardIterator=page["NextShardIterator"])
         return [json.loads(it["Data"]) for it in found]
 
     @staticmethod
@@ -95,7 +98,7 @@ class PubSub(Target):
     type, server = "gcp-pubsub", "pubsub"
     oversized = 10_100_000
     ordered = False
-    benchmark_records = 50_000
+    benchmark_records = 200_000
 
     def prepare(self, stack):
         self.topic = stack.enter_context(clients.PubSubTopic(self.service, self.name))
@@ -178,7 +181,8 @@ class _Objects(Target):
 
 def _put_all(store, payloads):
     def put(payload):
-        store.put(f"rowlift/{uuid4()}", payload, attributes={"Content-Type": "application/json"})
+        kind = {"Content-Type": "application/json"}
+        store.put(f"rowlift/{uuid4()}", payload, attributes=kind, mode="create")
 
     with ThreadPoolExecutor(32) as threads:
         list(threads.map(put, payloads))

@@ -9,6 +9,7 @@ class MongoDB(Target):
     repeats = False
     oversized = 17_000_000
     refused = {"text": 7}
+    benchmark_records = 500_000
 
     def prepare(self, stack):
         from pymongo import MongoClient

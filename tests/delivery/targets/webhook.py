@@ -1,4 +1,6 @@
 import json
+from datetime import UTC, datetime
+from uuid import uuid4
 
 from tests.delivery.harness import Target
 from tests.net.stub import Stub, answer
@@ -42,7 +44,16 @@ class Webhook(Target):
     def client_loop(parameters, payloads):
         import urllib3
 
+        headers = {
+            "Content-Type": "application/json",
+            "Ce-Specversion": "1.0",
+            "Ce-Source": "rowlift",
+            "Ce-Subject": "p",
+            "Ce-Type": "io.golioth.data.v1/.s/",
+        }
         with urllib3.connection_from_url(parameters["url"]) as pool:
             for payload in payloads:
-                reply = pool.urlopen("POST", "/", payload, {"Content-Type": "application/json"})
+                headers["Ce-Id"] = headers["Idempotency-Key"] = str(uuid4())
+                headers["Ce-Time"] = datetime.now(UTC).isoformat()
+                reply = pool.urlopen("POST", "/", payload, headers)
                 assert reply.status == 202

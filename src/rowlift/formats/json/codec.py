@@ -84,6 +84,9 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
         raise _unreadable(text, error) from None
     if len(data) > 2 * nesting and deeper_than([value], nesting):
         raise too_deep(nesting)
+    # Each key has a colon, so with none to spare no key was dropped.
+    if type(value) is dict and type(data) is bytes and len(value) == data.count(b":"):
+        return value
     if isinstance(value, dict | list):
         refuse_repeated_keys(data.encode() if isinstance(data, str) else bytes(data), value)
     return value
