@@ -46,7 +46,11 @@ def test_what_is_no_array_and_has_nowhere_to_go_is_rejected(flow):
     routed = splitting.run([sent(cbor2.dumps(it), CBOR) for it in ([1], {"n": 2}, [])])
     assert (payloads(routed), codes(routed)) == ([b"1"], [(1, "not_an_array")])
     assert routed.rejects[0].destinations is None
-    assert codes(flow(BATCH).run([sent([1, [2]])])) == []
+    for steps in [BATCH], [BATCH, BATCH]:
+        rejects = flow(*steps).run([sent([1, [2]])]).rejects
+        assert [(it.child, it.errors[0].code) for it in rejects] == [
+            *(((0,), "not_an_array"), ((1, 0), "not_an_array"))
+        ]
 
 
 def test_what_batch_cannot_read_goes_on_to_later_steps(flow):

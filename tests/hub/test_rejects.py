@@ -118,6 +118,26 @@ def test_batch_elements_reach_each_pipeline_once_or_become_rejects(site):
     assert lost == [("cbor", "split", it) for it in numbered(2)]
 
 
+def test_elements_that_are_only_ever_split_wait_for_a_pipeline_that_keeps_them(site):
+    decode = {"transformer": {"type": "cbor-to-json"}}
+    site.pipeline("cbor", decode, BATCH, filter={"content_type": "application/cbor"})
+    site.pipeline("json", BATCH, filter={"content_type": "application/json"})
+    site.send([{"n": 0}, [{"n": 1}]])
+    site.send(bytes.fromhex("81 a1616e02"), content_type="application/cbor")
+    site.settle()
+    lost = [(it.errors[0].code, json.loads(it.message.payload)) for it in site.rejects()]
+    assert sorted(lost, key=str) == [("unmatched", it) for it in numbered(3)]
+
+    objects = row_step("filter", "return True")
+    route = {"content_type": "application/json"}
+    site.reloaded("keep", lambda: site.pipeline("keep", objects, STREAM, filter=route))
+    assert site.hub.replay() == 3
+    site.send(numbered(1, 3))
+    site.settle()
+    assert sorted(it["n"] for it in site.stored()) == [0, 1, 2, 3]
+    assert site.rejects(pipeline="json") == []
+
+
 def test_the_rejects_of_one_array_share_its_original(site):
     site.pipeline("p", BATCH, EVEN_ONLY, STREAM)
     site.send(numbered(200))

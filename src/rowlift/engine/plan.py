@@ -19,6 +19,8 @@ OUTPUT = "output"
 """The port that receives what leaves the last step."""
 BATCH = "batch"
 """The type of destination that splits an array."""
+NOT_AN_ARRAY = "not_an_array"
+"""The code of what a pipeline that only splits has no use for."""
 
 
 class Set(Struct, frozen=True):
@@ -178,6 +180,12 @@ class Plan(Struct, frozen=True, kw_only=True):
         op = self.ops[index]
         endpoint = self.ports[op.port].endpoint if isinstance(op, Emit) else None
         return endpoint is not None and endpoint.type == BATCH
+
+    @property
+    def only_splits(self) -> bool:
+        """Whether what is no array has nowhere to go."""
+        calls_out = any(isinstance(op, Map) and op.calls_out for op in self.ops)
+        return not calls_out and len(self.ports) == sum(map(self.splits, range(len(self.ops))))
 
     @property
     def first_on_messages(self) -> int | None:

@@ -8,14 +8,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from rowlift.engine.result import INPUT
+from rowlift.engine.plan import NOT_AN_ARRAY
+from rowlift.engine.result import INPUT, Dropped
 from rowlift.hub.committer import Transaction
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.router import Router
 from rowlift.hub.version import Version
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Replay
+from rowlift.model.flow import Lineage, Replay
 from rowlift.model.messages import Message
 from rowlift.runtime.routing import Routed
 from rowlift.store import rejects
@@ -35,9 +36,11 @@ class Results:
         routed: Routed,
     ) -> list[Reason]:
         """Gives the reasons of its rejects."""
+        failed = routed.rejects
+        if version.only_splits:
+            failed = self._less_elements(transaction, messages, routed)
         dropped = [
-            (it.origin, Reason(it.step, it.errors, it.child, it.destinations))
-            for it in routed.rejects
+            (it.origin, Reason(it.step, it.errors, it.child, it.destinations)) for it in failed
         ]
         dropped += self._store(transaction, version, routed)
         dropped.sort(key=lambda it: it[0])
@@ -112,9 +115,39 @@ class Results:
                 unmatched.append(element)
         for pipeline, share in shares.items():
             pipeline.inboxes[False].add(transaction, share)
-        if unmatched:
-            rejects.add_unmatched(transaction.connection, self._pipeline.name, step, unmatched)
-            transaction.after(partial(self._router.count_unmatched, len(unmatched)))
+        self._reject_unmatched(transaction, step, unmatched)
+
+    def _less_elements(
+        self, transaction: Transaction, messages: Sequence[Message], routed: Routed
+    ) -> list[Dropped]:
+        """The rejects of a pipeline that only splits, whose elements are meant for others.
+
+        One that no other takes is kept on its own, so that a replay routes it afresh.
+        """
+        elements: dict[Lineage, Message] = {
+            (origin, ()): it for origin, it in enumerate(messages) if it.depth
+        }
+        for port, sent in routed.deliveries.items():
+            elements.update(zip(routed.lineages[port], sent, strict=True))
+        rest = []
+        unmatched: dict[str, list[Message]] = {}
+        for it in routed.rejects:
+            element = elements.get((it.origin, it.child))
+            if element is None or it.errors[0].code != NOT_AN_ARRAY:
+                rest.append(it)
+                continue
+            takers = self._router.takers(element.path, element.content_type)
+            versions = (each.version for each in takers if each is not self._pipeline)
+            if all(version and version.only_splits for version in versions):
+                unmatched.setdefault(it.step, []).append(replace(element, via=""))
+        for step, share in unmatched.items():
+            self._reject_unmatched(transaction, step, share)
+        return rest
+
+    def _reject_unmatched(self, transaction: Transaction, step: str, lost: list[Message]) -> None:
+        if lost:
+            rejects.add_unmatched(transaction.connection, self._pipeline.name, step, lost)
+            transaction.after(partial(self._router.count_unmatched, len(lost)))
 
     def _count(self, processed: int, filtered: int, rejected: int) -> None:
         self._pipeline.processed += processed

@@ -114,6 +114,10 @@ class Version:
     def splits(self) -> bool:
         return len(self.names) > len(self.stores) + len(self.destinations)
 
+    @property
+    def only_splits(self) -> bool:
+        return self.splits and self.spec.output is None and self._plan.only_splits
+
     def resolves_alike(self, catalog: Catalog) -> bool:
         """Whether its steps name the same functions in another catalogue. Raises PipelineError."""
         return lower(self.spec, catalog, output=False).ops == self._plan.ops
