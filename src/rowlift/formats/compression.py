@@ -19,9 +19,9 @@ def wrap(file: BinaryIO, compression: str, mode: Literal["rb", "wb"]) -> BinaryI
 
         return cast(BinaryIO, GzipWriter(file))
     if compression == "gzip":
-        from zlib_ng.gzip_ng import GzipFile
+        from zlib_ng import gzip_ng
 
-        return cast(BinaryIO, GzipFile(mode=mode, fileobj=file))
+        return cast(BinaryIO, gzip_ng.open(file, mode))  # type: ignore[no-untyped-call]
     if sys.version_info >= (3, 14):
         from compression.zstd import ZstdFile
     else:

@@ -64,6 +64,10 @@ class _Worker:
                 return
             except Exception as error:
                 self._channel.send(RunError(f"a result cannot leave its worker: {error}"))
+            if task == "warm":
+                # Makes all that was imported old, without the scan that would find no garbage.
+                gc.freeze()
+                gc.unfreeze()
             # A few small objects in a cycle can hold a chunk's columns, which no count reflects.
             gc.collect(1 if done % _TASKS_BETWEEN_FULL_COLLECTIONS else 2)
 
