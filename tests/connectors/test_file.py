@@ -42,7 +42,7 @@ def test_several_inputs_with_their_own_formats_and_headers():
     Path("a.jsonl.gz").write_bytes(gzip.compress(b'{"z": 3}\n'))
     endpoint = file(["b.csv", "a.jsonl.gz"], delimiter=";")
     assert read(endpoint) == ["b.csv", {"x": "1", "y": "2"}, "a.jsonl.gz", {"z": 3}]
-    assert input_format(endpoint) == "csv"
+    assert input_format(endpoint, input_paths(endpoint)) == "csv"
 
 
 @pytest.mark.parametrize("path", ["in", "in/", "./in", "in/*", "in/**", "in/**/*.*"])

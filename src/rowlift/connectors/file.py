@@ -108,10 +108,9 @@ def input_paths(endpoint: Endpoint, exclude: Collection[str] = ()) -> list[str]:
     return [path for path, _ in _found(_configured(endpoint), endpoint.folder, exclude)]
 
 
-def input_format(endpoint: Endpoint, exclude: Collection[str] = ()) -> str | None:
+def input_format(endpoint: Endpoint, paths: Sequence[str]) -> str | None:
     """The format that is set, or else the one that the first input's name means."""
-    config = _configured(endpoint)
-    return config.get("format") or format_of(input_paths(endpoint, exclude)[0])
+    return _configured(endpoint).get("format") or format_of(paths[0])
 
 
 def _configured(endpoint: Endpoint) -> Config:

@@ -56,7 +56,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
         for file in _files_in(match, ())
         if not _BOOKKEEPING.fullmatch(os.path.basename(file))
         and (rejects or not _REJECTS.search(file))
-        and os.path.realpath(file) not in excluded
+        and not leads_to(file, excluded)
     }
     if not files:
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
@@ -64,6 +64,13 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     if not is_address(path):
         _refuse_tables(files)
     return sorted(files, key=lambda file: file.split(os.sep))
+
+
+def leads_to(file: str, real_paths: Collection[str]) -> bool:
+    """Resolving a path is slow, and changes the file's own name only if that is a link."""
+    name = file.rpartition(os.sep)[2]
+    possible = any(it.endswith(name) for it in real_paths) or os.path.islink(file)
+    return possible and os.path.realpath(file) in real_paths
 
 
 def _refuse_tables(files: Iterable[str]) -> None:

@@ -134,7 +134,7 @@ class _Child(Struct):
 
 
 def _merged(first: Packed, second: Packed) -> Packed:
-    """In order of line, and of fan-out within one."""
+    """In order of input and line, and of fan-out within one."""
     child_of = Decoder(_Child).decode
     shared = set(first.lines).intersection(second.lines)
     each = (
@@ -143,7 +143,8 @@ def _merged(first: Packed, second: Packed) -> Packed:
     )
     lines, sources, bodies = zip(
         *heapq.merge(
-            *each, key=lambda it: (it[0], child_of(it[2]).child if it[0] in shared else ())
+            *each,
+            key=lambda it: (it[1] or "", it[0], child_of(it[2]).child if it[0] in shared else ()),
         ),
         strict=True,
     )

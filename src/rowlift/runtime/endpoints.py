@@ -11,6 +11,7 @@ from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.catalog.paths import path_from
 from rowlift.connectors.file import FileSource, input_format, input_paths
+from rowlift.connectors.file_names import leads_to
 from rowlift.formats.registry import FORMATS, format_of
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.flow import Source
@@ -35,7 +36,7 @@ class Inputs:
         self.endpoint = catalog.resolve_endpoint(endpoint, "source")
         is_file = self.endpoint.type == "file"
         self.paths = input_paths(self.endpoint, exclude) if is_file else []
-        self.format = input_format(self.endpoint, exclude) if is_file else None
+        self.format = input_format(self.endpoint, self.paths) if is_file else None
         sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
         """In bytes, if known."""
@@ -99,7 +100,6 @@ def rejects_beside(output: str | None) -> str | None:
 def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str | None) -> None:
     """Only an output may replace an input, and nothing may replace another result."""
     replay = inputs.format == "rejects"
-    read = set(map(os.path.realpath, inputs.paths))
     written: dict[str, str] = {}
     for what, path in [
         *(("an output", path) for path in outputs),
@@ -117,7 +117,8 @@ def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str
             cause = "a replay would replace the records that are already here"
             raise PipelineError(cause, "name a new file for the replayed records", Place(path))
         may_be_input = what == "an output" or (replay and what == "the rejects file")
-        other = written.get(real) or ("an input" if real in read and not may_be_input else "")
+        is_input = not may_be_input and any(leads_to(it, [real]) for it in inputs.paths)
+        other = written.get(real) or ("an input" if is_input else "")
         if other and real != os.devnull and not (path == "-" and other == "an input"):
             fix = "give each a path of its own"
             raise PipelineError(f"this is both {other} and {what}", fix, Place(path))

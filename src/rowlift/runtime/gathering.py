@@ -83,7 +83,7 @@ class _Group:
     def take(self) -> Sequence[Opened | Chunk]:
         members, size, self._members, self._size = self._members, self._size, [], 0
         if len(members) < 2:
-            return [item for opened, chunks in members for item in (opened, *chunks)]
+            return [members[0][0], *members[0][1]] if members else []
         first, *others = (opened.sample for opened, _ in members)
         inputs = [WholeInput(it.sample.source, it.sample.first_line, own) for it, own in members]
         return Opened(first, members[0][0].plan, False, others), Gathered(inputs, size)
