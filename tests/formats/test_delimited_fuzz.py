@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowlift.formats.delimited import frames, head, reader
-from rowlift.formats.delimited.cuts import cut
+from rowlift.formats.delimited.cuts import cut, cut_in_tail
 from rowlift.formats.delimited.dialect import Dialect
 from rowlift.formats.delimited.reader import decode
 from rowlift.model.errors import RunError
@@ -188,3 +188,16 @@ def test_the_quick_ways_to_a_header_and_a_sample_agree_with_the_slow(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(head, "_plain_dialect", lambda *_: None)
         assert whole_reading(*arguments) == quick
+
+
+@given(dialects, noise, noise)
+def test_a_cut_found_in_the_tail_is_the_cut_of_the_whole(dialect, before, tail):
+    if end := cut_in_tail(tail, dialect):
+        assert len(before) + end == cut(before + tail, dialect, at_limit=False, at_end=False)
+
+
+@pytest.mark.parametrize(
+    "tail, end", [(b'x\n"a",b\nc', 8), (b"x\na,b\n", 0), (b'a",b\n', 0), (b'x\na,"b\nc\n', 0)]
+)
+def test_a_tail_settles_a_cut_only_after_a_closing_quote(tail, end):
+    assert cut_in_tail(tail, Dialect(",", columns=("a", "b"))) == end

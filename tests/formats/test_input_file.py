@@ -63,3 +63,18 @@ def test_a_file_cut_short_during_the_run(tmp_path):
 def test_a_damaged_archive(tmp_path):
     with pytest.raises(RunError, match="cannot read"):
         pieces(tmp_path / "a.gz", gzip.compress(b"a\n" * 100)[:-9])
+
+
+def test_pieces_found_from_their_tails_are_the_same(tmp_path):
+    lines = [b"x" * (100_000 if n % 1500 == 1499 else n % 500) + b"\n" for n in range(9000)]
+    path, limits, ends = tmp_path / "a", Limits(chunk_bytes=460_000), []
+
+    def from_tail(tail):
+        ends.append(line_end(tail, False))
+        return ends[-1]
+
+    expected = pieces(path, b"\xef\xbb\xbf" + b"".join(lines), limits)
+    with closing(InputFile(str(path), ReadOptions(), limits)) as file:
+        file.as_text()
+        assert list(file.pieces(line_end, from_tail)) == expected
+    assert any(ends) and not all(ends)

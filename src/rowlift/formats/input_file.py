@@ -26,6 +26,7 @@ _MOST_LINES = 1 << 17
 _LINES_MEASURED_IN = 1 << 16
 _PATIENCE_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
+_TAIL_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 """A larger read needs fresh pages from the system, which cost more than the copying does."""
 
@@ -169,13 +170,23 @@ class InputFile:
             return None
         return self.size - (self._offset if self.path else self._reported)
 
-    def pieces(self, boundary: Boundary) -> Iterator[Piece]:
-        """The rest of the input. The last piece ends where the input does."""
+    def pieces(
+        self, boundary: Boundary, from_tail: Callable[[bytes], int] | None = None
+    ) -> Iterator[Piece]:
+        """The rest of the input. The last piece ends where the input does.
+
+        `from_tail` finds the same end in a piece's last bytes alone, or gives 0.
+        """
         start = self.peek(_LINES_MEASURED_IN, patient=False)[:_LINES_MEASURED_IN]
         lines = max(start.count(b"\n"), start.count(b"\r"), 1)
         narrow = _MOST_LINES * max(len(start) // lines, 1)
         size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
-        while data := self.peek(size, patient=False):
+        while True:
+            if from_tail and size == usual and (piece := self._unread(size, from_tail)):
+                yield piece
+                continue
+            if not (data := self.peek(size, patient=False)):
+                return
             at_limit = min(len(data), size) > self.limits.record_bytes
             if self.ended and len(data) <= size and not at_limit:
                 # After a long search for a record's end, the rest may be many pieces.
@@ -191,6 +202,20 @@ class InputFile:
                 raise self.too_long()
             else:
                 size = min(size * 2, self.limits.record_bytes + 1)
+
+    def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> Stored | None:
+        """A piece that only its worker reads in full."""
+        skipped = size - _TAIL_BYTES
+        if not self.path or len(self._buffer) > skipped or size >= (self.remaining or 0):
+            return None
+        with self.failures():
+            tail = os.pread(self._file.fileno(), _TAIL_BYTES, self._offset + skipped)
+        if not (end := from_tail(tail)):
+            return None
+        piece = Stored(self.path, _identity(self._file), self._offset, skipped + end)
+        self.discard(piece.size)
+        self._file.seek(self._offset)
+        return piece
 
     def take(self, size: int) -> Piece:
         """Consume bytes that `peek` has given."""

@@ -40,12 +40,29 @@ def cut(data: bytes | bytearray, dialect: Dialect, *, at_limit: bool, at_end: bo
     return end
 
 
-def _looking_back(data: bytes | bytearray, end: int, dialect: Dialect) -> int:
+def cut_in_tail(data: bytes, dialect: Dialect) -> int:
+    """As `cut`, in bytes that start anywhere; 0 if it depends on those before them."""
+    if dialect.span == 1 or dialect.quoting == "backslash":
+        return 0
+    stop = last_line_end(data, len(data))
+    if dialect.quoting != "standard":
+        return stop
+    # Only after a line end are a run of quotes, and what stands before it, seen whole.
+    start = _line_end_after(data, 0, stop)
+    end = _looking_back(data[start:], stop - start, dialect, from_record=False)
+    return end and start + end
+
+
+def _looking_back(
+    data: bytes | bytearray, end: int, dialect: Dialect, *, from_record: bool = True
+) -> int:
     mark = dialect.delimiter.encode()
     before_cell = (b"\n", b"\r", mark, mark + b" " * dialect.spaced)
     for _ in range(_STEPS_BACK):
         run = _last_odd_run(data, end)
-        if run < 0 or (run > 0 and not data.endswith(before_cell, 0, run)):
+        if run < 0:
+            return end if from_record else 0
+        if run > 0 and not data.endswith(before_cell, 0, run):
             return end
         end = last_line_end(data, run)
     return 0

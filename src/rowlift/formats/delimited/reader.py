@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 from msgspec import Struct
 
-from rowlift.formats.delimited.cuts import cut
+from rowlift.formats.delimited.cuts import cut, cut_in_tail
 from rowlift.formats.delimited.dialect import Dialect
 from rowlift.formats.delimited.head import read_start
 from rowlift.formats.delimited.records import read_cells
@@ -111,7 +111,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         return cut(data, dialect, at_limit=at_limit, at_end=at_end)
 
     yield from _empty_lines(file, dialect)
-    for piece in file.pieces(boundary):
+    for piece in file.pieces(boundary, lambda tail: cut_in_tail(tail, dialect)):
         yield DelimitedChunk(piece, dialect)
         yield from _empty_lines(file, dialect)
 

@@ -193,4 +193,5 @@ def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
     def last_line_end(data: bytearray, at_limit: bool) -> int:
         return data.rfind(line_end, 0, limits.record_bytes + 1) + 1
 
-    return (LinesChunk(piece, limits.nesting, line_end) for piece in file.pieces(last_line_end))
+    pieces = file.pieces(last_line_end, lambda tail: tail.rfind(line_end) + 1)
+    return (LinesChunk(piece, limits.nesting, line_end) for piece in pieces)
