@@ -23,6 +23,9 @@ INFLUX = "steps:\n- destination:\n    type: influxdb\n    parameters:\n      "
         INFLUX + "headers: {Authorization: Bearer HUSH, x: [}",
         INFLUX + "headers: {x-api-key: " + "HUSH" * 99 + ", x: [}",
         INFLUX + "tokn: HUSH",
+        INFLUX + "ulr: https://hooks.example.com/services/T0/B0/HUSH",
+        INFLUX + "url: [https://h:1/botHUSH:HUSH/HUSH==?t=HUSH&HUSH#HUSH]",
+        INFLUX + "url: https://h?hook=HUSH,HUSH/${A}HUSH: x",
         INFLUX + "pasword: HUSH, HUSH",
         INFLUX + "token: [HUSH, HUSH]",
         INFLUX + "token: *HUSH",
@@ -45,9 +48,21 @@ def test_a_load_error_hides_them(folder, text):
 
 
 @pytest.mark.parametrize(
+    "setting",
+    ["pasword=HUSH HUSH", "ulr=https://u:HUSH@h/HUSH", "x.Authorization=Bearer HUSH", "token HUSH"],
+)
+def test_an_error_in_an_override_hides_them(folder, setting):
+    file = str(folder.write("p.yaml", INFLUX + "org: o"))
+    overrides = [f"steps.1.destination.{setting}" if "=" in setting else setting]
+    with pytest.raises(PipelineError, match="--set") as caught:
+        lower(load_pipeline(file, overrides), Catalog(), output=False)
+    assert "HUSH" not in str(caught.value).rpartition("--set")[2]
+
+
+@pytest.mark.parametrize(
     ("line", "shown"),
     [
-        ("url: http://ann:p@ss/w@host/a?b=1&sig=xyz", "url: http://ann:******@host/a?b=1&sig=***"),
+        ("url: http://ann:p@ss/w@host/a?b=1&sig=xyz", "url: http://ann:******@host/*?b=*&sig=***"),
         ('{"password": "a\\"b", "user": "ann"}', '{"password": "****", "user": "ann"}'),
         (
             "c: Endpoint=sb://h/;SharedAccessKey=abc;A=b",
@@ -63,6 +78,7 @@ def test_the_rest_of_the_line_stays_in_place(line, shown):
     "text",
     [
         "token: $TOKEN",
+        "{url: https://host:8086/${HOOK}/?a=${B}, org: plant}",
         'headers: {Authorization: "Bearer ${TOKEN}", a: b}',
         "url: postgres://ann:${PASSWORD}@host:5432/db",
         "token: {type: hash, optinal: true}",

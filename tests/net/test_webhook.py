@@ -163,6 +163,12 @@ def test_no_error_has_the_address(monkeypatch, stub):
             assert "tok3n" not in shown and "127.0.0.1" not in shown
 
 
+def test_an_answer_that_echoes_an_address_that_is_written_out(stub):
+    stub.script(answer(404, b"Cannot POST /services/a1B2c3D4e5F6g7H8"))
+    (refusal,) = writer("webhook", url=stub.url + "/services/a1B2c3D4e5F6g7H8").send(sent("a1"))
+    assert refusal.problem.message == "the server answered 404: Cannot POST /services/***"
+
+
 def test_an_answer_that_echoes_a_secret(monkeypatch, stub):
     monkeypatch.setenv("HOOK", stub.url + "/in/p4th")
     monkeypatch.setenv("AUTH", "Bearer t0ken")

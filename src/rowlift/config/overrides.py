@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rowlift import document
 from rowlift.config.endpoints import ENTRY_KEYS
 from rowlift.document import Node, quoted, suggest
+from rowlift.model.credentials import masked
 from rowlift.model.errors import PipelineError, Place
 
 _PART = r'"[^"]+"|[^."=][^.=]*'
@@ -17,7 +18,7 @@ _PART = r'"[^"]+"|[^."=][^.=]*'
 
 def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
     for text in overrides:
-        place = Place(f"--set {text}")
+        place = Place(f"--set {_shown(text)}")
         found = re.fullmatch(rf"((?:(?:{_PART})\.)*(?:{_PART}))=(.*)", text, re.DOTALL)
         if not found:
             raise PipelineError("expected KEY=VALUE", "write it like input.encoding=cp1252", place)
@@ -26,6 +27,13 @@ def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
             path.insert(0, "spec")
         root = _set(root, [], path, _moved(_value(found[2], place), place, len(path)))
     return root
+
+
+def _shown(text: str) -> str:
+    """As a line of YAML, all that follows a credential's name is taken for its value."""
+    key, sign, value = text.partition("=")
+    name = key.rpartition(".")[2].strip('"')
+    return key + sign + masked(f"{name}: {value}")[len(name) + 2 :] if sign else masked(text)
 
 
 def _value(text: str, place: Place) -> Node:

@@ -21,6 +21,9 @@ _NAME = r"""(?<![\w$-])(?<!\$\{)(?<!://)([\w-]++)["']?(?:[ \t]*+([:=])[ \t]*+|[ 
 _QUOTED = r""""((?:[^"\\]|\\.)*+)"?|'((?:[^']|'')*+)'?"""
 _PASSWORD_IN_ADDRESS = r"://[^/:@\s]*+:((?:(?!://)\S)+)@"
 _IN_QUERY = r"""(?i)[?&;](?:key|sig|signature|code|auth)=([^&;"'\s]+)"""
+_AFTER_HOST = r"""(?i)https?://(?:[^/:@\s]*+:(?:(?!://)\S)+@)?+[^/?\s"']*+([^\s"']++)"""
+_PIECE = r"(?<=[?&;])\w++=(?=[^=&])|\$\{\w+\}|((?:(?!\$\{)[^/?&;,}\]])++)"
+"""Of a path or a query. The names in a query, and references to secrets, are passed over."""
 _REFERENCE = r"(\w+ )?\$(\{\w+\}|[A-Z_][A-Z0-9_]*)|\$[a-z_][a-z0-9_]*"
 _OPENS_BLOCK = r"[ \t-]*+([\w-]++):[ \t]*+(?:([|>])[-+\d]*+)?[ \t]*+(?:#.*)?"
 
@@ -32,7 +35,7 @@ def is_private(name: str) -> bool:
 
 
 def masked(line: str) -> str:
-    """With the passwords of addresses hidden, and the values of keys that name a credential."""
+    """Hides what may be secret in addresses, and the values of keys that name a credential."""
     pieces, done = [], 0
     for start, end in sorted(_private_spans(line)):
         if end > done and not re.fullmatch(_REFERENCE, line[start:end].rstrip()):
@@ -62,6 +65,10 @@ def _private_spans(line: str) -> Iterator[tuple[int, int]]:
     if "://" in line:
         for pattern in _PASSWORD_IN_ADDRESS, _IN_QUERY:
             yield from (found.span(1) for found in re.finditer(pattern, line))
+        # Any part of a hook's address may be what lets one post to it.
+        for address in re.finditer(_AFTER_HOST, line):
+            pieces = re.compile(_PIECE).finditer(line, *address.span(1))
+            yield from (found.span(1) for found in pieces if found[1])
     margin, done = len(line) - len(line.lstrip(" \t-")), 0
     for found in re.finditer(_NAME, line):
         # With no colon it counts only at the start, where the colon may have been forgotten.

@@ -28,6 +28,7 @@ _CONNECT_SECONDS = 5.0
 _BLOCK = 64 * 1024
 _EXCERPT = 300
 _WORD = r"[\w.~+%-]{4,}"
+_TOKEN = r"[\w.~+%-]{12,}"
 
 
 class Interrupted(Outage):
@@ -72,6 +73,8 @@ class Client:
         # A server may echo just the token of `Bearer token`, or one segment of the path.
         secret = [text for text in (url, *own.values()) if secrets.redact(text) != text]
         words = {word for text in secret for word in re.findall(_WORD, text)} - {"http", "https"}
+        # A hook's address is its credential, even where it is written out.
+        words.update(re.findall(_TOKEN, f"{self._path}?{self._query}"))
         self._hidden = sorted(words, key=len, reverse=True)
 
     def post(
