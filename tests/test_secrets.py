@@ -178,5 +178,13 @@ def test_any_eight_characters_of_a_secret_are_hidden(give):
     assert secrets.redact(f"<{token[50:58]}> <{token[50:57]}>") == f"<***> <{token[50:57]}>"
 
 
+def test_a_secret_address_leaves_other_addresses_readable(give):
+    for value in (url := "postgresql://ann:hunter2@127.0.0.1:5432/db"), "localhost":
+        give(value)
+    advice = "write postgresql://USER@HOST, or see http://127.0.0.1:9898"
+    assert secrets.redact(advice) == advice
+    assert secrets.redact(f"<{url}> <localhost> <ann:hunter2>") == "<***> <***> <***>"
+
+
 def test_printable_escapes_what_a_terminal_acts_on():
     assert secrets.printable("é\x1b[2J\u202e\n") == "é\\x1b[2J\\u202e\n"

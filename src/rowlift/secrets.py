@@ -26,6 +26,8 @@ _SHORTEST_FRAGMENT = 6
 """A shorter piece of base64 would match text that has nothing to do with the secret."""
 _RUN = 8
 """This many characters of a secret are hidden on their own, since messages quote values in part."""
+_COMMON = r"(?:\A[a-z][a-z+]{1,19}://)?(?:127\.0\.0\.1|localhost):?|\A[a-z][a-z+]{1,19}://"
+"""Parts of an address that give nothing away, and that other text is full of."""
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _Parameters = TypeVar("_Parameters")
@@ -102,9 +104,9 @@ def redact(text: str) -> str:
     """Hide every value that `resolve` has given in this process: plain, escaped or cut short."""
     if not _given:
         return text
-    short, runs = _telltales(frozenset(_given))
+    whole, runs = _telltales(frozenset(_given))
     # All spans are found first, so that hiding one secret cannot break up another.
-    spans = [(at, at + len(it)) for it in short if it in text for at in _occurrences(it, text)]
+    spans = [(at, at + len(it)) for it in whole if it in text for at in _occurrences(it, text)]
     spans += [(at, at + _RUN) for at in range(len(text) - _RUN + 1) if text[at : at + _RUN] in runs]
     pieces, done = [], 0
     for start, end in sorted(spans):
@@ -163,10 +165,15 @@ def _texts(parameters: object) -> list[str]:
 
 @lru_cache(maxsize=1)
 def _telltales(values: frozenset[str]) -> tuple[list[str], set[str]]:
-    """The forms that are shorter than a run, and every run in the others."""
+    """The forms that are sought whole, and the runs that give the others away."""
     forms = _forms(values)
-    runs = {form[at : at + _RUN] for form in forms for at in range(len(form) - _RUN + 1)}
-    return [form for form in forms if len(form) < _RUN], runs
+    common = _runs(part for value in values for part in re.findall(_COMMON, value))
+    whole = [form for form in forms if len(form) < _RUN or not common.isdisjoint(_runs([form]))]
+    return whole, _runs(forms) - common
+
+
+def _runs(texts: Iterable[str]) -> set[str]:
+    return {text[at : at + _RUN] for text in texts for at in range(len(text) - _RUN + 1)}
 
 
 def _forms(values: frozenset[str]) -> frozenset[str]:
