@@ -94,6 +94,13 @@ def test_a_foreign_record_has_an_id_that_only_reading_it_again_repeats(folder, m
     assert (first.device, first.path, first.time) == ("\\xff", "/t", 7_000_000)
 
 
+@pytest.mark.parametrize("time", [b"T00:00:07Z", b"t00:00:07z", b"T01:00:07+0100", b"T01:00:07+01"])
+def test_every_spelling_of_an_offset(time):
+    headers = [("ce_time", b"1970-01-01" + time)]
+    record = confluent_kafka.Message("t", 0, 0, None, b"1", headers, timestamp=(1, 5))
+    assert message_of(record, "t", JSON, "").time == 7 * 10**9
+
+
 NAMES = st.sampled_from(["ce_time", "ce_type", "ce_id", "ce_source", "content-type"])
 TIMES = st.from_regex(rb"\d{4}-[01]\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|-\d\d:\d\d)", fullmatch=True)
 VALUES = st.none() | st.binary() | TIMES | st.just(b"io.golioth.data.v1/.s")

@@ -115,6 +115,16 @@ def arrived(folder, **options):
     return steps[-1].delivered
 
 
+@pytest.mark.parametrize(
+    "time", ["T08:00:00.5+0000", "T02:30:00.5-0530", " 09:00:00.5+01", "t08:00:00.5z"]
+)
+def test_every_spelling_of_an_offset(folder, time):
+    folder.write("in.messages", [{"time": f"2024-03-01{time}", "data": {}}])
+    folder.pipeline(row_step("filter", "return 1 / 0"))
+    folder.run("in.messages")
+    assert folder.records("rejects.jsonl")[0]["context"]["time"] == 1709280000500000000
+
+
 def test_a_reject_keeps_its_message_and_a_replay_brings_it_back(folder):
     folder.write("in.messages", RECORDED)
     folder.pipeline(row_step("filter", "return 1 / 0"))

@@ -20,7 +20,7 @@ TOMBSTONE = "application/x-kafka-tombstone"
 _Client = TypeVar("_Client")
 _BLANK = cloudevents.attributes(Message(b"", path=""))
 _OUR_TYPE, _NO_DEVICE = _BLANK["type"], _BLANK["source"]
-_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d*)?(Z|[+-]\d\d:\d\d)")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d*)?(Z|[+-]\d\d(?::?\d\d)?)")
 _FILES = {
     "ca_file": "ssl.ca.location",
     "cert_file": "ssl.certificate.location",
@@ -141,7 +141,7 @@ def _text(data: bytes | None) -> str:
 @lru_cache(maxsize=1)
 def _nanoseconds(written: bytes) -> int | None:
     """None for what is no time, or one that 64 bits cannot hold."""
-    if not (parts := _TIME.fullmatch(_text(written))):
+    if not (parts := _TIME.fullmatch(_text(written).upper())):
         return None
     try:
         seconds = int(datetime.fromisoformat(parts[1] + parts[3]).timestamp())

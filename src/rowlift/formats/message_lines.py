@@ -27,7 +27,7 @@ LINE = "message line"
 
 _MOST_LINES = 1 << 20
 """In a chunk. Each has a nanosecond of its own."""
-_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)"
+_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d(:?\d\d)?)"
 
 
 class _Line(Struct, forbid_unknown_fields=True, gc=False):
@@ -91,9 +91,9 @@ def _payload(data: Raw, content_type: str, nesting: int) -> bytes:
 
 
 def _nanoseconds(text: str) -> int:
-    if re.fullmatch(_TIME, text, re.ASCII):
+    if re.fullmatch(_TIME, text, re.ASCII | re.IGNORECASE):
         with suppress(ValueError, OverflowError):
-            if abs(nanoseconds := parse_nanos("datetime", text)) < 2**63:
+            if abs(nanoseconds := parse_nanos("datetime", text.upper())) < 2**63:
                 return nanoseconds
     raise _malformed('"time" must be like 2024-03-01T08:00:00Z, in the years 1678 to 2261')
 
