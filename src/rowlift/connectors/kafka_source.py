@@ -72,6 +72,7 @@ class KafkaSource:
         self._acked = 0
         self._closed = self._ended = False
         self._failure: Exception | None = None
+        self.lost: str | None = None
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
 
         # These belong to the thread.
@@ -159,9 +160,9 @@ class KafkaSource:
     def _note(self, error: Any) -> None:
         if not self._trouble:
             self._trouble.append(error)
-        if self._started and len(self._trouble) == 1 and error.name() == "_ALL_BROKERS_DOWN":
-            self._trouble.append(error)
-            warn(f"{self._error('no broker answers').cause}; trying again")
+        if self._started and not self.lost and error.name() == "_ALL_BROKERS_DOWN":
+            self.lost = f"{self._error('no broker answers').cause}; trying again"
+            warn(self.lost)
         if is_denial(error) or error.fatal():
             self._fail(self._error(error.str()))
 
@@ -219,12 +220,23 @@ class KafkaSource:
                 self._paused = not room
                 (consumer.resume if room else consumer.pause)(consumer.assignment())
             self._give(consumer, records := consumer.consume(_CHUNK_RECORDS, _POLL))
+            if self.lost and self._answers(consumer):
+                self.lost = None
+                self._trouble.clear()
             if records or self._paused:
                 heard = time.monotonic()
             if self._config["stop_at_end"] and not self._ends:
                 return self._await_close(consumer)
             if self._ends and time.monotonic() > heard + _SILENCE:
                 raise self._error(f"nothing came for {_SILENCE:g} s")
+
+    def _answers(self, consumer: Any) -> bool:
+        """The client tells of a loss, but a quiet topic gives no sign of its end."""
+        try:
+            consumer.list_topics(self._topic, _STALL)
+        except self._kafka.KafkaException:
+            return False
+        return True
 
     def _has_room(self) -> bool:
         return self._closed or len(self._ready) < _CHUNKS_AHEAD

@@ -73,6 +73,7 @@ class MqttSource:
         self._acked = 0
         self._closed = False
         self._failure: RunError | None = None
+        self.lost: str | None = None
 
     def probe(self, wanted: Wanted) -> Sample:
         name = secrets.redact(f"mqtt:{self._config['topic']}")
@@ -152,6 +153,7 @@ class MqttSource:
         if reason.is_failure:
             self._fail(f"the MQTT broker refuses the client: {reason}", "check the credentials")
         else:
+            self.lost = None
             self._subscribe()
 
     def _subscribed(self, client: Any, userdata: None, mid: int, reasons: Any, _: Any) -> None:
@@ -170,7 +172,8 @@ class MqttSource:
                 numbers.clear()
             if not (self._closed or self._failure):
                 doubt = "Does another process use the same client_id?"
-                warn(f"lost the MQTT broker {self._config['broker']}; trying again. {doubt}")
+                self.lost = f"lost the MQTT broker {self._config['broker']}; trying again. {doubt}"
+                warn(self.lost)
 
     def _receive(self, client: Any, userdata: None, packet: Any) -> None:
         topic, payload = packet.topic, packet.payload

@@ -131,7 +131,7 @@ class Hub:
         troubles = [it.error for it in pipelines] + [it.state == "paused" for it in destinations]
         return Status(
             healthy=not (store_error or any(troubles)),
-            accepted=self._intake.accepted,
+            accepted=self._intake.accepted + self._router.from_brokers,
             unmatched=self._router.unmatched,
             store_error=store_error,
             pipelines=pipelines,

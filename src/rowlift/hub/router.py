@@ -28,7 +28,7 @@ class Router:
         self._settings, self._couriers = settings, couriers
         self.takers: Callable[[str, str], tuple[Pipeline, ...]]
         """Given a path and a content type."""
-        self.unmatched = 0
+        self.unmatched = self.from_brokers = 0
         self.replace([])
 
     def replace(self, routes: Iterable[tuple[Route, Pipeline]]) -> None:
@@ -36,6 +36,9 @@ class Router:
 
     def count_unmatched(self, count: int) -> None:
         self.unmatched += count
+
+    def count_from_brokers(self, count: int) -> None:
+        self.from_brokers += count
 
     def joined(self, takers: tuple[Pipeline, ...], path: str) -> tuple[Pipeline, ...]:
         """The pipelines whose backlogs a message would join, through its batch elements too."""

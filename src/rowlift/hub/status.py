@@ -50,7 +50,7 @@ class DestinationStatus(Struct, frozen=True, kw_only=True):
 
 class Status(Struct, frozen=True, kw_only=True):
     healthy: bool
-    """False while a file is broken, a destination is paused or the store cannot be written."""
+    """False while a file or an input fails, a destination is paused or the store is unwritable."""
     accepted: int = 0
     unmatched: int = 0
     """Messages that became rejects because no pipeline takes them."""

@@ -18,7 +18,7 @@ from rowlift.hub.intake import new_id, storable
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.reporting import Mask, log
 from rowlift.hub.router import Router
-from rowlift.model.flow import Sample, Source, Wanted
+from rowlift.model.flow import Reconnecting, Sample, Source, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.retry import backoff
@@ -117,10 +117,13 @@ class Subscriber:
 
     def _store(self, messages: list[Message], transaction: Transaction) -> None:
         self._pipeline.inboxes[False].add(transaction, messages)
+        transaction.after(partial(self._router.count_from_brokers, len(messages)))
 
     @property
     def fault(self) -> str | None:
         """A quiet topic gives no sign that a connection works, other than not failing again."""
+        if isinstance(source := self._source, Reconnecting) and (lost := source.lost):
+            return self._mask.text(lost)
         return self._fault if time.monotonic() < self._trusted_at else None
 
     def _note(self, fault: str | None) -> None:

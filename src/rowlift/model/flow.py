@@ -8,7 +8,7 @@ in `pickle.PickleBuffer`, so that they cross through shared memory; they arrive 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -167,6 +167,14 @@ class Source(Protocol):
         """The records of the first `count` chunks are safely delivered or rejected."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Reconnecting(Protocol):
+    """A source that outlasts the loss of its broker."""
+
+    lost: str | None
+    """What is wrong, until the broker answers again. Any thread may read it."""
 
 
 class Sink(Protocol):
