@@ -302,3 +302,19 @@ def test_a_password_is_never_shown(postgres, folder, password, status, said):
     done = folder.command("run p.yaml -i in.jsonl --report report.json")
     assert (done.returncode, said in done.stderr) == (status, True)
     assert "hunter2" not in done.stderr + folder.read("report.json")
+
+
+def test_a_column_made_from_nulls_takes_the_offsets_that_come_later(pg):
+    typed = {"schema": {"fields": {"gone": "datetime", "seen": "datetime"}}}
+    pg.load([{"gone": None, "seen": "2024-03-01T08:00:00"}], typed)
+    late = "2024-03-01T09:00:00+01:00"
+    pg.load([{"gone": late, "seen": None}, {"gone": late, "seen": late}], typed)
+    assert pg.rejects() == [(2, "lossy")]
+    assert pg.types() == {"gone": "timestamp with time zone", "seen": "timestamp without time zone"}
+    assert pg.rows()[0]["gone"] == datetime(2024, 3, 1, 8, tzinfo=UTC)
+
+
+def test_a_field_is_not_told_to_take_the_name_of_another(lite):
+    lite.load([{"id": 1, "ID": 2}])
+    (reject,) = lite.folder.records("rejects.jsonl")
+    assert reject["errors"][0]["message"].endswith("add the column, or drop the field")

@@ -99,8 +99,8 @@ class Database(Protocol):
     def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
         """`new` says whether this transaction made the table."""
 
-    def widened(self, column: Column, kinds: frozenset[str]) -> str:
-        """The type for a committed column of an own table, which only numbers ever change."""
+    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+        """The type for a committed column of an own table, which keeps all that it holds."""
 
     def empty(self, table: Table) -> None: ...
 

@@ -124,7 +124,13 @@ class Postgres:
             changes.append(f"ALTER {quoted(name)} TYPE {spelt} USING {text}::{spelt}")
         self.execute(f"ALTER TABLE {quoted(*table.name)} {', '.join(changes)}")
 
-    def widened(self, column: Column, kinds: frozenset[str]) -> str:
+    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+        # Made from nulls alone, a column of moments could not know whether they have offsets.
+        zoned = column.type.replace(" without ", " with ")
+        if zoned != column.type and kinds == _TYPES.get(zoned):
+            held = f"SELECT FROM {quoted(*table.name)} WHERE {quoted(column.name)} IS NOT NULL"
+            if self._connection.execute(f"{held} LIMIT 1".encode()).fetchone() is None:
+                return zoned
         numbers = kinds & NUMBERS
         narrow = column.type in ("bigint", "double precision")
         return "numeric" if narrow and not numbers <= _TYPES[column.type] else column.type

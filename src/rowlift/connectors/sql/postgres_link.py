@@ -26,7 +26,10 @@ _DEFAULTS = {
 _PASSING = ("08", "40", "53", "55P03", "57", "58", "25006")
 """SQLSTATEs: connections, deadlocks, resources, locks, shutdowns, disks, and a standby."""
 _DENIED = re.compile(r'authentication failed|no password|pg_hba\.conf|role ".*" does not exist')
-_FIXES = {"42P10": "give the table a primary key or a unique index on just the key's columns"}
+_FIXES = {
+    "42P10": "give the table a primary key or a unique index on just the key's columns",
+    "42601": "check that the query is one SELECT",
+}
 
 
 class Link:

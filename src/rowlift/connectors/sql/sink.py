@@ -147,7 +147,8 @@ class TableSink:
             if (seen := session.kinds.get((self._name, name))) is not None:
                 wanted = self._type_for(field, seen)
             else:
-                wanted = database.widened(column, field.kinds)
+                assert table
+                wanted = database.widened(table, column, field.kinds)
             if wanted != column.type:
                 changed[name] = wanted
         if table is None:
@@ -185,7 +186,8 @@ class TableSink:
                 load.fields[index] = field, column
                 self._fit(load, index, field, column)
             elif field.kinds or not load.table.own:
-                problem = self._no_column(load.table, field.name)
+                taken = {it.name for it in block.fields if not it.absent}
+                problem = self._no_column(load.table, field.name, taken)
                 for position in set(range(block.height)) - field.absent:
                     load.refused.setdefault(position, problem)
         if table is None:
@@ -204,10 +206,10 @@ class TableSink:
         column = _column_for(load.table, name, {it.name for it in block.fields})
         return column.name if column else name
 
-    def _no_column(self, table: Table, name: str) -> Problem:
+    def _no_column(self, table: Table, name: str, taken: set[str]) -> Problem:
         cause = self._database.objection(name)
         if not cause:
-            close = nearest(name, table.columns)
+            close = nearest(name, [it for it in table.columns if it not in taken])
             fix = f'rename the field to "{close}"' if close else "add the column, or drop the field"
             cause = f'the table {".".join(table.name)} has no column "{name}" to write; {fix}'
         return Problem(name, "unknown_column", cause)

@@ -134,7 +134,7 @@ class SQLite:
             self.execute(f"INSERT INTO {name} SELECT * FROM {old}")
             self.execute(f"DROP TABLE {old}")
 
-    def widened(self, column: Column, kinds: frozenset[str]) -> str:
+    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
         return column.type
 
     def empty(self, table: Table) -> None:
