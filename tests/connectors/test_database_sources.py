@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -88,6 +89,16 @@ def test_a_query_only_reads(db, query):
     with pytest.raises(RunError):
         read(db, query)
     assert db.rows() == [{"n": 1}]
+
+
+def test_a_file_is_read_as_it_was_before_a_writer_was_killed(lite):
+    lite.load([{"n": 1}])
+    for statement in "PRAGMA cache_size = 1", "BEGIN", "UPDATE t SET n = zeroblob(1000000)":
+        lite.sql(statement)
+    for suffix in "", "-journal":
+        shutil.copy(lite.address["path"] + suffix, lite.folder.path / f"killed.db{suffix}")
+    lite.run({"input": lite.endpoint(path="killed.db"), "output": "out.jsonl"})
+    assert lite.folder.records("out.jsonl") == [{"n": 1}]
 
 
 def test_a_missing_file_is_not_created(lite):

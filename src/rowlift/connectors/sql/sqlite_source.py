@@ -1,4 +1,4 @@
-"""A query on a SQLite file, which is opened read-only."""
+"""A query on a SQLite file, which can change nothing in it."""
 
 from __future__ import annotations
 
@@ -42,11 +42,13 @@ class _Chunk(RowsChunk, frozen=True):
 def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
     file = Path(path).resolve()
     try:
-        address = f"{file.as_uri()}?mode=ro"
+        # Read-only, it could not undo what a killed writer left, and so could not read at all.
+        address = f"{file.as_uri()}?mode=rw"
         opened = sqlite3.connect(address, _BUSY_SECONDS, uri=True, check_same_thread=False)
         with closing(opened) as connection:
             # Only a SELECT makes a view, and a view tells the declared types of its columns.
             connection.execute(f"CREATE TEMP VIEW rowlift_query AS {statement_of(query)}")
+            connection.execute("PRAGMA query_only = ON")
             declared = connection.execute("PRAGMA temp.table_info(rowlift_query)").fetchall()
             cursor = connection.execute(query)
             names = tuple(it[0] for it in cursor.description)
