@@ -25,8 +25,6 @@ from rowlift.model.messages import BINARY, CBOR, JSON, Clock, Message, derived_i
 LINE = "message line"
 """The `format` in the context of a reject whose line is no message."""
 
-_MOST_LINES = 1 << 20
-"""In a chunk. Each has a nanosecond of its own."""
 _TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d(:?\d\d)?)"
 
 
@@ -50,8 +48,9 @@ class Arrival(Struct, frozen=True):
     seed: str
 
     @classmethod
-    def now(cls, clock: Clock) -> Arrival:
-        return cls(clock.take(_MOST_LINES), os.urandom(16).hex())
+    def now(cls, clock: Clock, file: InputFile, piece: Piece) -> Arrival:
+        first = clock.take_for_chunk(piece.size, file.limits.chunk_bytes, stream=file.stream)
+        return cls(first, os.urandom(16).hex())
 
     def message(self, text: bytes, number: int, nesting: int) -> Message:
         """Raises Invalid."""
@@ -143,4 +142,4 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     yield Sample(file.name, size=file.size, stream=True, messages=True)
     longest, clock = file.limits.record_bytes + 1, Clock()
     for piece in file.pieces(lambda data, at_limit: data.rfind(b"\n", 0, longest) + 1):
-        yield LinesChunk(piece, file.limits.nesting, Arrival.now(clock))
+        yield LinesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))

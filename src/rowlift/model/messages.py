@@ -11,6 +11,8 @@ CBOR = "application/cbor"
 BINARY = "application/octet-stream"
 TEXT = "text/plain"
 
+_MOST_ARRIVING_AT_ONCE = 1 << 20
+
 
 class Message(Struct, frozen=True, gc=False):
     payload: bytes
@@ -52,6 +54,14 @@ class Clock:
         first = max(time.time_ns(), self._unused)
         self._unused = first + count
         return first
+
+    def take_for_chunk(self, size: int, full_size: int, *, stream: bool) -> int:
+        """A nanosecond for each of its records, which only a worker can count.
+
+        Compressed, they may outnumber its bytes. A stream has small chunks, and so many that room
+        for a full one each would run ahead of the present.
+        """
+        return self.take(size + (_MOST_ARRIVING_AT_ONCE if stream else 2 * full_size))
 
 
 def derived_id(parent: str, detail: str) -> str:

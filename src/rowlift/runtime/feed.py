@@ -30,7 +30,6 @@ _CHUNKS_AHEAD_PER_WORKER = 2
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 """A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
 _ROWS_TO_SHOW_FIELDS = 4
-_MOST_ARRIVING_AT_ONCE = 1 << 20
 
 
 Event = tuple[Opened | Result, Chunk | None]
@@ -129,14 +128,8 @@ class Feed:
                 yield self._pool.submit("execute", plan, item, set(found), time), chunk
 
     def _time_for(self, chunk: Chunk) -> int:
-        """Its records take a nanosecond each from then on, and only a worker can count them.
-
-        Compressed, they may outnumber its bytes. A stream has small chunks, and so many that room
-        for a full one each would run ahead of the present.
-        """
-        full = 2 * self._plan.limits.chunk_bytes
-        room = _MOST_ARRIVING_AT_ONCE if self.first.sample.stream else full
-        return self._clock.take(room + chunk.size)
+        full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
+        return self._clock.take_for_chunk(chunk.size, full, stream=stream)
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:

@@ -194,7 +194,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             if origin != current:
                 current = origin
                 yield Sample(origin.source, stream=True, messages=True)
-            yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock))
+            yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))
             continue
         chunk = ReplayChunk(piece, file.limits.nesting, file.options)
         if origin != current:
