@@ -1,11 +1,13 @@
 import gzip
-import os
 import random
+import subprocess
+import sys
 import zlib
 from io import BytesIO
 
 import pytest
 
+from rowlift.formats import threads
 from rowlift.formats.compression import wrap
 
 BLOCK = 1 << 18
@@ -27,7 +29,7 @@ def test_one_stream_whatever_the_writes_and_the_cores(monkeypatch, size):
     packed = compressed(data, len(TEXT))
     # This reads a single member, as some programs do.
     assert zlib.decompress(packed, wbits=31) == data
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr(threads, "COUNT", 0)
     assert compressed(data, 1001) == packed
 
 
@@ -38,3 +40,17 @@ def test_blocks_cost_little_room():
 def test_members_are_read_in_turn():
     data = gzip.compress(b"a\n") + compressed(b"b\n", 1)
     assert wrap(BytesIO(data), "gzip", "rb").read() == b"a\nb\n"
+
+
+def test_work_is_still_done_after_the_main_thread_has_ended():
+    script = """
+import threading
+from rowlift.formats.threads import started
+
+def late():
+    threading.main_thread().join()
+    print(started(abs, -3)())
+
+threading.Thread(target=late).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"3\n"

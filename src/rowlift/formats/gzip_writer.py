@@ -7,13 +7,14 @@ bytes depend neither on the cores nor on how the writes were cut.
 from __future__ import annotations
 
 import io
-import os
 import struct
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
 
 from zlib_ng import zlib_ng
+
+from rowlift.formats import threads
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -23,7 +24,6 @@ _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LEVEL = 6
 _BLOCK_BYTES = 1 << 18
 _WINDOW_BYTES = 1 << zlib_ng.MAX_WBITS
-_MOST_THREADS = 16
 
 
 def _deflated(block: bytes, before: bytes, last: bool) -> bytes:
@@ -36,9 +36,7 @@ class GzipWriter(io.BufferedIOBase):
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._cores = min(os.cpu_count() or 1, _MOST_THREADS)
-        self._threads = ThreadPoolExecutor(self._cores)
-        self._ahead: deque[Future[bytes]] = deque()
+        self._ahead: deque[Callable[[], bytes]] = deque()
         self._waiting, self._before = bytearray(), b""
         self._size = self._checksum = 0
         file.write(_HEADER)
@@ -56,20 +54,19 @@ class GzipWriter(io.BufferedIOBase):
         while len(self._waiting) >= _BLOCK_BYTES:
             block = bytes(self._waiting[:_BLOCK_BYTES])
             del self._waiting[:_BLOCK_BYTES]
-            self._ahead.append(self._threads.submit(_deflated, block, self._before, False))
+            self._ahead.append(threads.started(_deflated, block, self._before, False))
             self._before = block[-_WINDOW_BYTES:]
-            self._drain(2 * self._cores)
+            self._drain(2 * threads.COUNT)
         return size
 
     def _drain(self, left: int) -> None:
         while len(self._ahead) > left:
-            self._file.write(self._ahead.popleft().result())
+            self._file.write(self._ahead.popleft()())
 
     def close(self) -> None:
         if self.closed:
             return
         super().close()
-        with self._threads:
-            self._drain(0)
+        self._drain(0)
         self._file.write(_deflated(bytes(self._waiting), self._before, True))
         self._file.write(struct.pack("<II", self._checksum, self._size % 2**32))

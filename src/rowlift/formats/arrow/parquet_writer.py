@@ -6,13 +6,13 @@ of a row group is written as a file of its own, and their pages and footers are 
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rowlift.formats.arrow.thrift import STRUCT, Fields, decode, encode
+from rowlift.formats.threads import started
 from rowlift.model.specs import MIB
 
 _MAGIC = b"PAR1"
@@ -32,7 +32,6 @@ class ParquetWriter:
         self._outlet, self._codec = outlet, codec
         self._footer = self._encoded(schema, None)[1]
         self._groups: list[bytes] = []
-        self._threads = ThreadPoolExecutor(pa.cpu_count())
         outlet.write(_MAGIC)
         self._position = len(_MAGIC)
 
@@ -54,9 +53,9 @@ class ParquetWriter:
         """As one row group."""
         step, every = -(-_CELLS_WORTH_A_FILE // len(batch)), range(batch.num_columns)
         shares = [batch.select(list(every[at : at + step])) for at in every[::step]]
-        each = self._threads.map if len(shares) > 1 else map
         group: Fields = {}
-        for pages, footer in each(self._encoded, [it.schema for it in shares], shares):
+        for encoded in [started(self._encoded, it.schema, it) for it in shares]:
+            pages, footer = encoded()
             (share,) = footer[_FILE_GROUPS][_VALUE][_VALUE]
             _move(share, self._position - len(_MAGIC))
             group = _joined(group, share) if group else share
@@ -68,7 +67,6 @@ class ParquetWriter:
         self._footer[_FILE_ROWS][_VALUE] += len(batch)
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
         self._footer[_FILE_GROUPS][_VALUE] = STRUCT, self._groups
         footer = encode(self._footer)
         self._outlet.write(footer + len(footer).to_bytes(_LENGTH_BYTES, "little") + _MAGIC)
