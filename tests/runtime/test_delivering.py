@@ -82,7 +82,7 @@ def test_at_the_deadline_the_summary_says_what_was_delivered(hook, folder):
     done = folder.command("run p.yaml -i in.jsonl -o out.jsonl --retry-for 0.2")
     lines = [" ".join(line.split()) for line in done.stderr.splitlines()]
     assert {"written 2 at hook", "unsent 3 at hook"} < set(lines)
-    assert "written 6 at output but not published" in lines
+    assert {"written 0 at output", "unsaved 6 at output since the run failed"} < set(lines)
     assert (done.returncode, "gave up on hook" in done.stderr) == (1, True)
     assert [it["line"] for it in folder.records("out.jsonl.rejects.jsonl")] == [2]
     assert "out.jsonl" not in folder.names()

@@ -15,9 +15,10 @@ def summary(report: Report, *, failed: bool = False) -> str:
     for name, tally in report.destinations.items():
         at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
         counts += [("added", tally.added, f"by fanning out {at}")] if tally.added else []
-        lost = "but not published" if failed and name not in report.published else ""
+        unsaved = tally.written if failed and name not in report.published else 0
         counts += [("filtered", tally.filtered, at)]
-        counts += [("written", tally.written, f"{at} {lost if tally.written else ''}")]
+        counts += [("written", tally.written - unsaved, at)]
+        counts += [("unsaved", unsaved, f"{at} since the run failed")] if unsaved else []
         counts += [("unsent", report.undelivered[name], at)] if name in report.undelivered else []
     kept = f"in {report.rejects_file}" if report.rejects_file else ""
     counts += [("rejected", report.rejected, kept), ("skipped", report.skipped, "lines")]
