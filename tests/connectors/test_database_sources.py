@@ -101,6 +101,17 @@ def test_a_file_is_read_as_it_was_before_a_writer_was_killed(lite):
     assert lite.folder.records("out.jsonl") == [{"n": 1}]
 
 
+@pytest.mark.parametrize("chunk", [None, 64])
+def test_text_that_is_not_utf8_rejects_only_its_row(lite, chunk):
+    bad = 6, 7, 40
+    lite.load([{"n": n} for n in range(1, 41)])
+    query = f"SELECT n, iif(n IN {bad}, CAST(x'636166e9' AS TEXT), 'é') AS v FROM t ORDER BY n"
+    kept = list(map(json.loads, read(lite, query, chunk=chunk)))
+    assert kept == [{"n": n, "v": "é"} for n in range(1, 41) if n not in bad]
+    assert lite.rejects() == [(n, "encoding") for n in bad]
+    assert lite.folder.records("rejects.jsonl")[0]["record"] == {"n": 6, "v": r"caf\xe9"}
+
+
 def test_a_missing_file_is_not_created(lite):
     with pytest.raises(RunError, match="unable to open"):
         lite.run({"input": lite.endpoint(path="other.db"), "output": "out.jsonl"})

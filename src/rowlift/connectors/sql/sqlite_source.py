@@ -8,14 +8,15 @@ import sqlite3
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rowlift import secrets
 from rowlift.connectors.sql.sink import is_being_written
-from rowlift.connectors.sql.source import Heading, RowsChunk, statement_of
+from rowlift.connectors.sql.source import Heading, RowsChunk, Unreadable, statement_of
 from rowlift.connectors.sql.sqlite import affinity_of
-from rowlift.model.errors import Place, RunError
+from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 
@@ -30,13 +31,37 @@ _KINDS = {"INTEGER": "long", "REAL": "double", "TEXT": "string"}
 class _Chunk(RowsChunk, frozen=True):
     """Its data is a list of marshalled lists of rows."""
 
-    def cells(self) -> list[Sequence[Any]]:
-        return [row for piece in self.data for row in marshal.loads(piece)]
+    suspect: bool
+    """Whether it may hold text that is not UTF-8, as `_text` gives that."""
 
-    def columns(self) -> list[Column]:
+    def cells(self) -> list[Sequence[Any]]:
+        rows = [row for piece in self.data for row in marshal.loads(piece)]
+        if self.suspect:
+            return [[_unreadable(*it) if type(it) is tuple else it for it in row] for row in rows]
+        return rows
+
+    def columns(self) -> list[Column] | None:
         from rowlift.columns import column_of
 
+        if self.suspect:
+            return None
         return [column_of(list(values)) for values in zip(*self.cells(), strict=True)]
+
+    def may_be_unreadable(self) -> bool:
+        return self.suspect
+
+
+def _text(data: bytes) -> str | tuple[bytes]:
+    """The tuple tells bad text from a BLOB, and can be marshalled."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return (data,)
+
+
+def _unreadable(data: bytes) -> Unreadable:
+    cause = "this text is not UTF-8; mend it, or select it with CAST(... AS BLOB)"
+    return Unreadable(data.decode(errors="backslashreplace"), Invalid.because("encoding", cause))
 
 
 def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
@@ -73,15 +98,31 @@ def _chunks(cursor: sqlite3.Cursor, heading: Heading, most: int) -> Iterator[_Ch
     pieces: list[bytes] = []
     size = height = 0
     count = 1
-    while rows := cursor.fetchmany(count):
+    while rows := _fetch(cursor, count):
+        suspect = cursor.connection.text_factory is _text
         pieces.append(piece := marshal.dumps(rows))
         size, height = size + len(piece), height + len(rows)
         count = max(min(2 * count, count * min(_FETCH_BYTES, most) // len(piece)), 1)
         if size >= most:
-            yield _Chunk(heading, pieces, height, size)
+            yield _Chunk(heading, pieces, height, size, suspect)
             pieces, size, height = [], 0, 0
     if pieces:
-        yield _Chunk(heading, pieces, height, size)
+        yield _Chunk(heading, pieces, height, size, suspect)
+
+
+def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
+    """The driver's own decoding is far quicker than `_text`, so it serves until it fails."""
+    rows: list[Any] = []
+    try:
+        # Unlike `fetchmany`, this keeps the rows before a failure.
+        rows.extend(islice(cursor, count))
+    except sqlite3.OperationalError as error:
+        if not str(error).startswith("Could not decode to UTF-8"):
+            raise
+        # The cursor is still on the row that failed.
+        cursor.connection.text_factory = _text
+        rows += cursor.fetchmany(count - len(rows))
+    return rows
 
 
 def _read_ahead(first: _Chunk, rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
