@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -148,6 +149,20 @@ def test_a_read_outlasts_a_broken_connection(bucket, gate_to, monkeypatch):
         gate.shut()
         Thread(target=lambda: wait_for(lambda: gate.turned_away, "a retry") and gate.open()).start()
         assert reader.read() == data
+
+
+def test_a_store_out_of_reach_is_named_with_the_cause_and_the_fix(monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        given = {"endpoint": f"http://ann:hunter2@{host}", "access_key": "a", "access_secret": "b"}
+        store = objects.buckets.s3("b", given, patient=False)
+        monkeypatch.setattr(objects, "_store", lambda *_: store)
+        with pytest.raises(RunError) as caught:
+            objects.exists("s3://b/o.csv")
+    assert caught.value.cause == f"cannot write: no answer from http://{host}: Connection refused"
+    assert str(caught.value.place) == "s3://b/o.csv"
+    assert "its address comes from AWS_ENDPOINT_URL" in caught.value.fix
 
 
 def test_a_failed_run_keeps_the_old_output_and_its_own_rejects(folder, bucket):

@@ -34,6 +34,11 @@ _SETTINGS = {
     buckets.gcs: "GOOGLE_APPLICATION_CREDENTIALS",
     buckets.azure: "AZURE_STORAGE_CONNECTION_STRING",
 }
+_ENDPOINTS = {
+    buckets.s3: "AWS_ENDPOINT_URL or AWS_REGION",
+    buckets.gcs: "STORAGE_EMULATOR_HOST, if that is set",
+    buckets.azure: "AZURE_STORAGE_CONNECTION_STRING",
+}
 
 
 def split(address: str) -> tuple[str, str, str]:
@@ -73,6 +78,9 @@ def failures(action: str, address: str) -> Iterator[None]:
         cause, fix = f"cannot {action}: {failure.cause}", "check the address and its permissions"
         if failure.status == 412:
             cause, fix = "the object was replaced during the run", "run again once it is complete"
+        elif failure.code == buckets.UNREACHED:
+            setting = _ENDPOINTS[_STORES[split(address)[0]]]
+            fix = f"check the network and that the store is up; its address comes from {setting}"
         elif failure.status != 404:
             fix += f", and {_SETTINGS[_STORES[split(address)[0]]]}"
         raise RunError(cause, fix, Place(address)) from None

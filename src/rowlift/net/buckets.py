@@ -21,10 +21,13 @@ NAME = r"[A-Za-z0-9$][A-Za-z0-9._-]*"
 """Of a bucket or a container."""
 _DENIALS = (401, 403)
 _STATUS = re.compile(r"status code: (\d{3})")
+_UNANSWERED = re.compile(r"Error performing \w+ (\w+://)(?:[^/\s]*@)?([^/?\s]+).* - HTTP error: ")
+UNREACHED = "Unreached"
+"""The code of a failure to get any answer."""
 
 
 class Failure(Exception):
-    """What a store or its client said, without the addresses and keys that either may quote."""
+    """What a store or its client said, without the paths and keys that either may quote."""
 
     def __init__(self, cause: str, status: int = 0, code: str = "") -> None:
         super().__init__(cause)
@@ -50,10 +53,17 @@ def answers() -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError, ValueError) as error:
-        raise _failure(str(error).partition("\n\nDebug source")[0]) from None
+        raise _failure(str(error)) from None
 
 
-def _failure(text: str) -> Failure:
+def _failure(whole: str) -> Failure:
+    text, _, details = whole.partition("\n\nDebug source")
+    if server := _UNANSWERED.search(text):
+        # Only the details have the system's own words, and the innermost say most.
+        reasons = re.findall(r'(?:message|error): "([^"\n]+)"', details)
+        plain = "timed out" if "TimedOut" in details else text[server.end() :].partition("\n")[0]
+        reason = reasons[-1] if reasons else plain
+        return Failure(f"no answer from {server[1]}{server[2]}: {reason[:200]}", code=UNREACHED)
     if not (status := _STATUS.search(text)):
         text = re.sub(r"(?s).*Error performing \w+ \S+ in .*? - |\?\S+", "", text)
         return Failure(text.partition("\n")[0][:300])
