@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from rowlift.runtime import process
 from tests.support import SMALL_CHUNKS, field_step
 
 NUMBERS = "n\n" + "".join(f"{n}\n" for n in range(200))
@@ -141,3 +142,24 @@ def test_top_level_code_that_fails_stops_the_load(folder, statement, said):
     done = folder.command("run p.yaml -i in.csv")
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("p.yaml:") and said in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("group", "limits", "cores"),
+    [
+        ("/", {}, 8),
+        ("/", {"": "max"}, 8),
+        ("/", {"": 10_000}, 1),
+        ("/", {"": 250_000}, 3),
+        ("/", {"": 6_400_000}, 8),
+        ("/pod/box", {"pod/": 200_000, "pod/box/": "max"}, 2),
+        ("/pod/box", {"pod/": 400_000, "pod/box/": 300_000}, 3),
+    ],
+)
+def test_the_usable_cores_heed_a_cpu_quota(folder, monkeypatch, group, limits, cores):
+    for name, quota in limits.items():
+        folder.write(f"{name}cpu.max", f"{quota} 100000\n")
+    monkeypatch.setattr(process, "_OWN_CGROUPS", folder.write("own", f"1:cpu:/x\n0::{group}\n"))
+    monkeypatch.setattr(process, "_CGROUPS", folder.path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    assert process.usable_cores() == cores

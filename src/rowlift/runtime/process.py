@@ -22,6 +22,7 @@ LATE_RECORD, LATE_OP = 2, 3
 """Slots after those of the mark, where the supervisor names the call whose time is up."""
 MARK_BYTES = 4 * 8
 TIME_IS_UP = signal.SIGUSR1
+_CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
 _REUSE_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -141,4 +142,20 @@ def _die_with_supervisor(lifeline: int) -> None:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *_quotas()])
+
+
+def _quotas() -> list[int]:
+    """The CPU limits of this process's cgroup (v2) and those above it, in cores, rounded up."""
+    group = ""
+    with suppress(OSError), open(_OWN_CGROUPS, errors="surrogateescape") as lines:
+        group = next((it[3:].rstrip("/\n") for it in lines if it.startswith("0::")), "")
+    parts, quotas = group.split("/"), []
+    for depth in range(len(parts)):
+        path = os.path.join(_CGROUPS, *parts[: depth + 1], "cpu.max")
+        # A group with no limit has no such file, or the word "max" in it.
+        with suppress(OSError, ValueError), open(path) as file:
+            quota, period = map(int, file.read().split())
+            quotas.append(-(-quota // period))
+    return quotas
