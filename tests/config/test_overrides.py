@@ -74,6 +74,11 @@ def test_the_size_limit_applies_to_the_file_itself(refusal):
         ("input={skp: 1}", 'unknown key "skp"', 'rename it to "skip"'),
         ("input.path=[a", "this bracket is never closed", "add the closing bracket"),
         ("steps.claen.name=a", '"steps" has no item "claen"', 'rename it to "clean"'),
+        (
+            "steps[0].name=x",
+            "an item of a list is picked with a point, not brackets",
+            "write steps.1.name; an item goes by its name, or by its number from 1",
+        ),
         ("steps.0.name=a", '"steps" has no item "0"', "use one of clean, 1, 2, 3"),
         (
             "steps.clean.fields.name.nulls=skp",

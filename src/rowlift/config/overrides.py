@@ -23,7 +23,7 @@ def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
         if not found:
             raise PipelineError("expected KEY=VALUE", "write it like input.encoding=cp1252", place)
         path = [part.strip('"') for part in re.findall(_PART, found[1])]
-        if path[0] == "steps" and root.get("spec"):
+        if path[0].partition("[")[0] == "steps" and root.get("spec"):
             path.insert(0, "spec")
         root = _set(root, [], path, _moved(_value(found[2], place), place, len(path)))
     return root
@@ -75,10 +75,24 @@ def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
     # A key may have dots in it, as the field `customer.email` does.
     length = next((n for n in range(len(path), 1, -1) if ".".join(path[:n]) in entries), 1)
     key = ".".join(path[:length])
+    if key not in entries:
+        _refuse_brackets(entries, above, path, place)
     old = entries.get(key, Node("", place))
     new = _set(old, [*above, key], path[length:], value)
     entries[key] = replace(new, key=key, key_place=old.heading if path[length:] else place)
     return replace(node, content=entries)
+
+
+def _refuse_brackets(
+    entries: dict[str, Node], above: list[str], path: list[str], place: Place
+) -> None:
+    """Only after the name of a list, since a field's own name may have brackets."""
+    found = re.fullmatch(r"(.+)\[(\d{1,9}|\D.*)\]", path[0])
+    if found and found[1] in entries and entries[found[1]].is_list:
+        item = str(int(found[2]) + 1) if found[2].isdecimal() else found[2]
+        key = ".".join([*above, found[1], item, *path[1:]])
+        fix = f"write {key}; an item goes by its name, or by its number from 1"
+        raise PipelineError("an item of a list is picked with a point, not brackets", fix, place)
 
 
 def _in_full(node: Node, above: list[str], is_endpoint: bool, place: Place) -> dict[str, Node]:
