@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rowlift.runtime.preview import differs
 from tests.server.support import Server
 from tests.support import field_step, row_step
 
@@ -58,6 +59,30 @@ def cells(view, step=-1):
         view["records"][row["after"]] for row in view["steps"][step]["rows"] if "after" in row
     )
     return [record["fields"] for record in records]
+
+
+@pytest.mark.parametrize("destination", [{"path": "never.csv"}, {"type": "lightdb-stream"}])
+def test_a_last_destination_passes_its_records_on(served, destination):
+    last = previewed(served, SHOUT, {"destination": destination}, records=[{"name": "a"}])[-1]
+    assert [(it["outcome"], it["record"]) for it in last["records"]] == [("kept", {"name": "A"})]
+    assert len(last["delivered"]) == 1
+
+
+def test_what_cannot_be_read_is_shown_as_it_stands_without_secrets(served):
+    served.folder.write("torn.jsonl", b'{"a": 1}\n{"a": \xff ' + SECRET.encode() + b"\n")
+    keyed = {"fields": {"a": {"type": "hmac", "parameters": {"key": "$KEY"}}}}
+    view = call(served, "view", asked(keyed, sample={"kind": "file", "path": "torn.jsonl"}))
+    torn = view["records"][view["steps"][0]["rows"][1]["before"]]
+    assert torn == {"fields": [], "payload": {"text": '{"a": \\xff ***'}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [("N", "N + 0", False), ("N", "N + 1", True), ("[N]", "(N,)", True), ("[N]", "[N, N]", True)]
+    + [("{'a': [N, 1]}", f"{{'a': [N + 0, {it}]}}", it != "1") for it in ("1", "1.0")],
+)
+def test_integers_too_long_to_print_are_compared(old, new, expected):
+    assert differs(*(eval(it, {"N": 10**5000}) for it in (old, new))) is expected
 
 
 def test_a_preview_accounts_for_every_record_at_every_step(served):

@@ -18,6 +18,7 @@ from rowlift.formats.messages import syntax_of
 from rowlift.model.errors import PipelineError, Place, Problem
 from rowlift.model.flow import Columnar, Lineage, Part, Shape, Source
 from rowlift.model.messages import JSON, Message
+from rowlift.model.rejects import Reject
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.options import Options
@@ -55,6 +56,8 @@ class Change(Struct, frozen=True):
     before_message: Body | None = None
     """None where neither the input nor any step deals in messages."""
     after_message: Body | None = None
+    raw: str | None = None
+    """What could not be read as a record, with secrets hidden."""
 
     @property
     def changed(self) -> bool:
@@ -85,7 +88,23 @@ class StepPreview(Struct, frozen=True):
 
 def differs(before: Any, after: Any) -> bool:
     """Unlike `!=`, tells 1 from 1.0 and True, and 1.5 from 1.50, and finds NaN unchanged."""
-    return repr(before) != repr(after)
+    pairs = [(before, after)]
+    while pairs:
+        old, new = pairs.pop()
+        try:
+            if old is not new and repr(old) != repr(new):
+                return True
+        # Python prints neither an integer of thousands of digits nor a very deep list.
+        except (ValueError, RecursionError):
+            if type(old) is not type(new):
+                return True
+            if isinstance(old, dict):
+                old, new = list(old.items()), list(new.items())
+            if isinstance(old, list | tuple) and len(old) == len(new):
+                pairs += zip(old, new, strict=True)
+            elif old != new:
+                return True
+    return False
 
 
 def body_of(message: Message) -> Body:
@@ -164,21 +183,33 @@ class _Told:
         before = self._after.get(INPUT_OP, {})
         turned_away = self._trace.unrouted | self._failed(INPUT).keys()
         changes = [
-            Change(self._first_line + reject.original.line, {}, None, "rejected", reject.errors)
-            for origin, reject in self._trace.rejects
-            if origin is None
+            self._unread(reject) for origin, reject in self._trace.rejects if origin is None
         ] + self._changes(INPUT, {it: before[it] for it in turned_away}, {}, set())
         changes.sort(key=lambda change: change.line)
         steps = [StepPreview(0, INPUT, changes)] if changes else []
         before = {lineage: it for lineage, it in before.items() if lineage not in turned_away}
         for number, name in enumerate(names, 1):
             ops = [index for index, op in enumerate(self._plan.ops) if op.step == name]
-            after = self._after.get(ops[-1], {}) if ops else before
+            after = self._left_by(ops[-1], before) if ops else before
             arrays = {lineage for lineage, index in self._trace.arrays if index in ops}
             step = StepPreview(number, name, self._changes(name, before, after, arrays))
             steps.append(self._described(step, ops))
             before = after
         return steps
+
+    def _unread(self, reject: Reject) -> Change:
+        original = reject.original
+        text = (original.raw or original.record or b"").decode(errors="backslashreplace")
+        raw = secrets.redact(text.rstrip("\r\n")) or None
+        return Change(
+            self._first_line + original.line, {}, None, "rejected", reject.errors, raw=raw
+        )
+
+    def _left_by(self, index: int, before: dict[Lineage, Trail]) -> dict[Lineage, Trail]:
+        op = self._plan.ops[index]
+        # A last destination of records is given them all at once, which leaves no trail.
+        passes_all = isinstance(op, Emit) and not self._plan.ports[op.port].messages
+        return self._after.get(index, before if passes_all else {})
 
     def _described(self, step: StepPreview, indices: list[int]) -> StepPreview:
         ops = [op for it in indices if isinstance(op := self._plan.ops[it], Map | Emit)]

@@ -112,15 +112,7 @@ def changed_fields(change: Change) -> list[str]:
     if after is None or after is before:
         return []
     names = dict.fromkeys([*after, *before])
-    return [it for it in names if _differs(before.get(it, ...), after.get(it, ...))]
-
-
-def _differs(old: object, new: object) -> bool:
-    try:
-        return old is not new and differs(old, new)
-    # Python prints neither an integer of thousands of digits nor a very deep list.
-    except (ValueError, RecursionError):
-        return True
+    return [it for it in names if differs(before.get(it, ...), after.get(it, ...))]
 
 
 def liftings(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> list[FunctionReport]:

@@ -96,6 +96,9 @@ class Viewer:
         # What could not be read has no record, and what was read has nothing before it.
         if number or (change.after is None and (change.before or change.before_message)):
             row["before"] = self._record(change.before, change.before_message)
+        if change.raw:
+            row["before"] = len(self._records)
+            self._records.append({"fields": [], "payload": {"text": _cut(change.raw)}})
         if change.after is not None:
             row["after"] = self._record(change.after, change.after_message)
             row["changed"] = [as_name(name) for name in changed_fields(change)]
