@@ -73,6 +73,7 @@ def test_a_messy_csv_goes_from_upload_to_a_saved_pipeline_and_its_output(tab, de
     upload = {"name": "messy.csv", "mimeType": "text/csv", "buffer": MESSY.encode()}
     page.locator(".preview input[type=file]").set_input_files(upload)
     expect(step(page, 0)).to_contain_text("1 rejected")
+    expect(page.locator("tr.reasons .unread")).to_have_text("3;short")
     expect(page.get_by_role("columnheader", name="name")).to_contain_text("string · 1 null")
 
     page.get_by_role("button", name="Add a step").click()
@@ -170,6 +171,26 @@ def test_data_is_shown_as_text_with_every_digit(tab, design, folder):
     assert page.locator("main script, main img").count() == 0
 
 
+def test_a_wide_sample_comes_in_pages_and_a_redraw_loses_no_click(tab, design, folder):
+    rows = (",".join(f"r{row}c{it}" for it in range(300)) for row in range(26))
+    folder.write("in.csv", "\n".join(rows))
+    folder.write("p.yaml", "")
+    page = tab.open(design("p.yaml", "-i", "in.csv").link)
+    expect(column(page, 300)).to_have_text([f"r{row}c299" for row in range(1, 21)])
+    page.locator("[aria-label=Page]").select_option("20")
+    expect(column(page, 300)).to_have_text([f"r{row}c299" for row in range(21, 26)])
+
+    column(page, 1).first.click()
+    step(page, "Infinity").hover()
+    page.mouse.down()
+    with page.expect_response("**/view"):
+        page.keyboard.press("Control+Enter")
+    expect(page.locator(".preview")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#chosen-cell")).to_have_text("r21c0")
+    page.mouse.up()
+    expect(step(page, "Infinity")).to_have_attribute("aria-selected", "true")
+
+
 def test_forms_and_yaml_stay_in_step_by_keyboard_alone(emails, folder):
     page, press = emails, emails.keyboard.press
     yaml = page.get_by_label("Pipeline YAML")
@@ -219,8 +240,10 @@ def test_a_change_on_disk_is_never_overwritten_unasked(emails, tab, folder):
 
     page.get_by_role("button", name="Undo").click()
     expect(step(page, 1)).to_contain_text("mine")
-    folder.write("p.yaml", "steps: []\n")
+    comment, rest = FAILING.replace("domains", "mine").split("\n", 1)
+    folder.write("p.yaml", f"{rest}{comment}\n")
     page.keyboard.press("Control+s")
+    expect(page.locator("dialog .differs")).to_have_text([comment, comment])
     page.get_by_role("button", name="Overwrite it with mine").click()
     expect(page.locator(".toolbar").get_by_role("status")).to_have_text("Saved")
     assert folder.read("p.yaml") == FAILING.replace("domains", "mine")

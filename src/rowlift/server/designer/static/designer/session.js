@@ -93,7 +93,8 @@ export class Session {
   async open(path) {
     await this.settled();
     const file = await api("GET", "api/designer/pipeline", { query: { path } });
-    const text = file.revision ? file.text : STARTER;
+    const savedText = file.revision ? file.text : STARTER;
+    const text = file.path !== this.path && !savedText.trim() ? STARTER : savedText;
     if (file.path !== this.path) {
       Object.assign(this, {
         history: new History(),
@@ -105,7 +106,7 @@ export class Session {
     } else if (text !== this.text) {
       this.history.note(this.text);
     }
-    Object.assign(this, { path: file.path, savedText: text, revision: file.revision });
+    Object.assign(this, { path: file.path, savedText, revision: file.revision });
     await this.#replace(text);
   }
 

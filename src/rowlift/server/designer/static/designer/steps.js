@@ -1,6 +1,6 @@
 // The list of steps, with what becomes of the sample at each.
 
-import { h, refill } from "../lib/dom.js";
+import { betweenClicks, h, refill } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { addStep, moveStep, removeStep } from "./adding.js";
 import { INPUT, OUTPUT } from "./session.js";
@@ -84,7 +84,8 @@ export function stepList(session) {
     list.setAttribute("aria-activedescendant", `step-${session.selected}`);
   }
 
-  session.on("outline sample preview select", render);
+  session.on("select", render);
+  session.on("outline sample preview", betweenClicks(list, render));
   session.on("select added", () =>
     list.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" }),
   );

@@ -1,5 +1,10 @@
 // Calls the server. Paths are relative, so the page also works under a proxy's prefix.
 
+import { parsedExactly } from "./payloads.js";
+
+const SESSION = "api/session";
+const SIGNED_OUT = { message: "your session has ended, so that was not done", fix: "sign in, and do it again" };
+
 export class ApiError extends Error {
   constructor(status, { code, message, fix }) {
     super(message ?? `the server answered with status ${status}`);
@@ -10,8 +15,9 @@ export class ApiError extends Error {
 /**
  * `api("POST", "api/rejects/replay", {query, body, signal})` gives the JSON answer, or throws
  * an ApiError. A body is sent as JSON, unless it is a file. Empty query values are left out.
+ * `exact` is for users' data, whose numbers are to be shown and not computed with.
  */
-export async function api(method, path, { query, body, signal } = {}) {
+export async function api(method, path, { query, body, signal, exact } = {}) {
   const json = body !== undefined && !(body instanceof Blob);
   let response, text;
   try {
@@ -30,8 +36,9 @@ export async function api(method, path, { query, body, signal } = {}) {
     });
   }
   const isJson = text && response.headers.get("Content-Type")?.includes("json");
-  const answer = isJson ? JSON.parse(text, keepDigits) : null;
+  const answer = isJson ? (exact ? parsedExactly : JSON.parse)(text) : null;
   if (response.status === 401) dispatchEvent(new Event("signedout"));
+  if (response.status === 401 && path !== SESSION) throw new ApiError(401, SIGNED_OUT);
   if (!response.ok) throw new ApiError(response.status, answer ?? {});
   return answer;
 }
@@ -39,10 +46,4 @@ export async function api(method, path, { query, body, signal } = {}) {
 export function address(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
-}
-
-/** A number that a double would round stays as written, for `JSON.stringify` to show in full. */
-function keepDigits(_, value, context) {
-  const long = typeof value === "number" && context?.source.length > 15;
-  return long && String(value) !== context.source ? JSON.rawJSON(context.source) : value;
 }

@@ -40,6 +40,28 @@ export function refill(element, ...children) {
   }
 }
 
+/** `draw`, put off while `element` is pressed: a click is lost if its target is replaced meanwhile. */
+export function betweenClicks(element, draw) {
+  let [press, owed] = [null, false];
+  element.addEventListener("pointerdown", ({ target, button }) => {
+    // A list or a menu that the browser opens keeps the release to itself.
+    if (press || button || target.closest("select")) return;
+    const { signal } = (press = new AbortController());
+    for (const name of ["pointerup", "pointercancel", "contextmenu", "blur"])
+      addEventListener(name, () => setTimeout(release), { signal });
+  });
+  function release() {
+    press?.abort();
+    press = null;
+    if (owed) attempt();
+  }
+  function attempt() {
+    owed = Boolean(press);
+    if (!owed) draw();
+  }
+  return attempt;
+}
+
 /** Loads a sheet once, as in `await stylesheet(new URL("page.css", import.meta.url))`. */
 export function stylesheet(url) {
   if ([...document.styleSheets].some((sheet) => sheet.href === String(url))) return null;

@@ -22,10 +22,9 @@ const VIEWS = {
   locations: ["Locations", locations],
   devices: ["Device keys", devices],
 };
-const SHEETS = ["../designer/styles/code.css", "operations.css"];
 
 export async function mount(element) {
-  await Promise.all(SHEETS.map((sheet) => stylesheet(new URL(sheet, import.meta.url))));
+  await stylesheet(new URL("operations.css", import.meta.url));
   const [menu, body] = [h("div"), h(".view")];
   const health = h("span", { role: "status" });
   const lost = h(".notice.bad", { role: "alert", hidden: true });

@@ -2,9 +2,9 @@
 
 import { address } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
+import { parsedExactly } from "../lib/payloads.js";
 import { empty } from "../lib/widgets.js";
 import { inUse } from "./parts.js";
-import { parsed } from "./reading.js";
 
 const KEPT = 100;
 const DRAW_MILLISECONDS = 300;
@@ -19,7 +19,7 @@ export function feed(path, query, draw) {
     clearTimeout(drawing);
     drawing = source && inUse(rows) ? setTimeout(show, DRAW_MILLISECONDS) : null;
     if (drawing) return;
-    const items = texts.map((text) => text && parsed(text)).reverse();
+    const items = texts.map((text) => text && parsedExactly(text)).reverse();
     refill(rows, items.length ? draw(items) : empty("Waiting…", h("p", "Whatever is stored from now on appears here.")));
   }
 

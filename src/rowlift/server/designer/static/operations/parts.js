@@ -3,7 +3,6 @@
 import { address, api } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { errorNotice } from "../lib/widgets.js";
-import { read } from "./reading.js";
 
 export const PAGE_SIZE = 50;
 const SUGGESTED_DEVICES = 1000;
@@ -82,7 +81,7 @@ export function listing(path, query, draw, [back, onward] = ["Newer", "Older"]) 
     loading?.abort();
     const { signal } = (loading = new AbortController());
     try {
-      const { items, next } = await read(path, { signal, query: { ...query(), limit: PAGE_SIZE, cursor: wanted.at(-1) } });
+      const { items, next } = await api("GET", path, { signal, exact: true, query: { ...query(), limit: PAGE_SIZE, cursor: wanted.at(-1) } });
       if (!items.length && wanted.length > 1) return await load(wanted.slice(0, -1));
       const content = JSON.stringify([items, next]);
       if (unasked && (content === drawn || inUse(element))) return;

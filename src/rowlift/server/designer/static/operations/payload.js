@@ -1,8 +1,8 @@
 // Payloads as JSON, text or hex. Numbers are never read, so they keep every digit.
 
-import { coloured } from "../designer/code/colour.js";
-import { indented, rawOf } from "../designer/preview/values.js";
+import { coloured } from "../lib/colour.js";
 import { fill, h } from "../lib/dom.js";
+import { hexDump, indented } from "../lib/payloads.js";
 import { iconButton, sized, tabs } from "../lib/widgets.js";
 
 const LONGEST_SHOWN = 65_536;
@@ -18,7 +18,7 @@ export function payloadView(bytes, fileName) {
   const forms = {
     ...(isJson && { JSON: () => laidOut(text) }),
     ...(isText && { Text: () => h("pre", text.slice(0, LONGEST_SHOWN)) }),
-    Hex: () => rawOf({ payload: { hex: hex() } }),
+    Hex: () => h("pre", hexDump(hex())),
   };
   const names = Object.keys(forms);
   const shown = h(".payload", { tabindex: 0, role: "region", "aria-label": "Payload" });

@@ -1,12 +1,12 @@
 // The four embedded stores: messages, logs, state and locations.
 
-import { coloured } from "../designer/code/colour.js";
+import { api } from "../lib/api.js";
+import { coloured } from "../lib/colour.js";
 import { h } from "../lib/dom.js";
 import { dialog, empty, errorNotice, field, select } from "../lib/widgets.js";
 import { feed } from "./live.js";
 import { facts, filters, listing, moment, renew, seenDevices, suggesting, table, textCell } from "./parts.js";
 import { laidOut } from "./payload.js";
-import { read } from "./reading.js";
 
 const LONGEST_LINE = 300;
 const LEVELS = { debug: "idle", info: "idle", warn: "warn", error: "bad" };
@@ -85,7 +85,7 @@ export function state(query, pollNow) {
   async function current(signal) {
     if (!query.device) return nothing({}, "lightdb-state");
     try {
-      return laidOut(JSON.stringify(await read(`api/state/${encodeURIComponent(query.device)}`, { signal })));
+      return laidOut(JSON.stringify(await api("GET", `api/state/${encodeURIComponent(query.device)}`, { signal, exact: true })));
     } catch (error) {
       if (!(error.status >= 400) || error.status === 401) throw error;
       return error.status === 404 ? nothing({}, "lightdb-state", "This device has no state") : h(".empty", errorNotice(error));

@@ -1,7 +1,7 @@
 // A code editor: a transparent text area over a highlighted copy of its text.
 
 import { fill, h } from "../../lib/dom.js";
-import { coloured } from "./colour.js";
+import { coloured } from "../../lib/colour.js";
 import { indenting } from "./indenting.js";
 
 const UNITS = { python: 4, yaml: 2 };

@@ -1,7 +1,7 @@
 // Choosing from the catalogue: a step, a function, a connector, or the field to work on.
 
 import { h } from "../../lib/dom.js";
-import { coloured } from "../code/colour.js";
+import { coloured } from "../../lib/colour.js";
 import { withCode } from "../forms/controls.js";
 import { pick } from "./picker.js";
 

@@ -3,6 +3,7 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { confirmed, dialog, field, toast } from "../../lib/widgets.js";
+import { differing } from "./differences.js";
 import { pick } from "./picker.js";
 
 export async function openAnother(session) {
@@ -68,17 +69,20 @@ async function write(session, path, revision) {
 
 async function settleConflict(session, path) {
   const disk = await api("GET", "api/designer/pipeline", { query: { path } });
-  const side = (title, text, other) => {
-    const theirs = new Set(other.split("\n"));
-    const lines = text
-      .split("\n")
-      .map((line) => h(theirs.has(line) ? "div" : "div.differs", line || " "));
+  const texts = [disk.text, session.text].map((text) => text.split("\n"));
+  const marked = differing(...texts);
+  const sides = ["On disk", "Yours"].map((title, side) => {
+    const lines = texts[side].map((line, at) =>
+      h(marked[side].has(at) ? "div.differs" : "div", line || " "),
+    );
+    const first = Math.min(...marked.map(([at = Infinity]) => at), lines.length - 1);
+    requestAnimationFrame(() => lines[first].scrollIntoView({ block: "center" }));
     return h(
       ".stack",
       h("h3", title),
       h("pre.snippet.version-text", { tabindex: 0, "aria-label": title }, lines),
     );
-  };
+  });
   const what = !disk.revision
     ? "was deleted"
     : session.revision
@@ -87,8 +91,8 @@ async function settleConflict(session, path) {
   const choice = await dialog(
     `${path} ${what}`,
     (close) => [
-      h("p", "Nothing has been saved. Lines that only one version has are marked."),
-      h(".pair", side("On disk", disk.text, session.text), side("Yours", session.text, disk.text)),
+      h("p", "Nothing has been saved. The lines that differ are marked."),
+      h(".pair", sides),
       h(
         ".actions",
         h("button", { autofocus: true, onclick: () => close() }, "Cancel"),

@@ -4,6 +4,7 @@ import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { counted, dialog, errorNotice, field, select, sized, toast } from "../../lib/widgets.js";
+import { at } from "../tree.js";
 import { pick } from "./picker.js";
 
 const CONTENT_TYPES = [
@@ -140,7 +141,16 @@ function stored(session) {
   );
 }
 
+/** The form starts with a message that the pipeline's filter takes. */
+function suitRoute({ tree }) {
+  const [path, type] = ["path", "content_type"].map((key) => at(tree, "filter", key)?.text);
+  pasted.path = path?.replace(/\*$/, "") || "/";
+  pasted.content_type = type?.includes("/") && !type.includes("*") ? type : CONTENT_TYPES[0];
+  pasted.encoding = /cbor|octet-stream/.test(pasted.content_type) ? "hex" : "text";
+}
+
 function paste(session) {
+  if (!pasted.payloads) suitRoute(session);
   const input = (name, more) =>
     h("input", { name, value: pasted[name], required: true, spellcheck: "false", ...more });
   return ask(

@@ -4,8 +4,9 @@ import { h } from "../../lib/dom.js";
 import { iconButton } from "../../lib/widgets.js";
 import { isNumber, problemOf, valueOf } from "./values.js";
 
-const MOST_COLUMNS = 200;
+const MOST_COLUMNS = 1000;
 const LONGEST_CELL = 120;
+const LONGEST_PAYLOAD = 300;
 const MOVES = {
   ArrowUp: [-1, 0],
   ArrowDown: [1, 0],
@@ -17,8 +18,11 @@ const MOVES = {
   End: [0, Infinity],
 };
 
-/** `inspect(line, column)` hears of the selected cell, and `transform(name)` of a wish to change a column. */
-export function grid(lines, allColumns, { inspect, transform }) {
+/**
+ * `inspect(line, column)` hears of the selected cell, and `transform(name)` of a wish to change a column.
+ * `selected` is the position of a line and the name of a column to start on.
+ */
+export function grid(lines, allColumns, { inspect, transform, selected }) {
   const columns = allColumns.slice(0, MOST_COLUMNS);
   const rows = lines.map((line, index) => row(line, columns, index));
   let spot = null;
@@ -47,9 +51,13 @@ export function grid(lines, allColumns, { inspect, transform }) {
     const cell = target.closest("tr[data-row] > td");
     if (cell) choose(Number(cell.parentElement.dataset.row), cell.cellIndex - 1);
   };
-  const reasons = (line) =>
-    line.errors &&
-    h("tr.reasons", h("td", { colspan: columns.length + 2 }, h("div", line.errors.map(problemOf))));
+  const reasons = ({ errors, cells, record }) => {
+    const notes = [!cells.size && payloadOf(record), errors?.map(problemOf)].filter(Boolean);
+    return (
+      notes.length > 0 &&
+      h(errors ? "tr.reasons" : "tr.opaque", h("td", { colspan: columns.length + 2 }, h("div", notes)))
+    );
+  };
   const more = allColumns.length - columns.length;
   const table = h(
     "table.grid",
@@ -69,7 +77,16 @@ export function grid(lines, allColumns, { inspect, transform }) {
       lines.map((line, index) => [rows[index], reasons(line)]),
     ),
   );
+  const across = columns.findIndex(({ name }) => name === selected?.name);
+  if (across >= 0 && selected.down < rows.length) choose(selected.down, across);
   return table;
+}
+
+/** What has no fields would otherwise be a blank row. */
+function payloadOf(record) {
+  const { text, hex } = record?.payload ?? {};
+  const shown = text ?? (hex && `hex ${hex.replace(/..(?!$)/g, "$& ")}`);
+  return shown && h("p.mono.clip.unread", valueOf([null, "string", shown], LONGEST_PAYLOAD));
 }
 
 function heading({ name, fate, types, nulls, absent }, transform) {
@@ -108,7 +125,7 @@ function topValues({ top, distinct }) {
           title: `${Math.round(share * 100)}% of the records`,
           style: { "--share": `${share * 100}%` },
         },
-        h("span.clip.grow", text.slice(0, LONGEST_CELL) || '""'),
+        h("span.clip.grow", valueOf([null, "string", text], LONGEST_CELL)),
         h("span.number", count),
       ),
     ),

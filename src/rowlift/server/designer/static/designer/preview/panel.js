@@ -1,6 +1,6 @@
 // The right pane: the sample as the selected step leaves it.
 
-import { fill, h, refill } from "../../lib/dom.js";
+import { betweenClicks, fill, h, refill } from "../../lib/dom.js";
 import { counted, empty, errorNotice, iconButton, select, tabs } from "../../lib/widgets.js";
 import { addField } from "../adding.js";
 import { sampleButtons } from "../dialogs/samples.js";
@@ -9,6 +9,9 @@ import { grid } from "./grid.js";
 import { cellDetail, rawList } from "./raw.js";
 import { tableOf } from "./table.js";
 
+/** A browser takes minutes to lay out a table of all the cells of a wide sample. */
+const CELLS_A_PAGE = 6000;
+const FEWEST_ROWS_A_PAGE = 10;
 const SHOWN = {
   all: () => true,
   changed: (line) => line.changed.size > 0,
@@ -20,12 +23,15 @@ export function previewPanel(session, refresh) {
   const [bar, notices, body] = [h("header.bar.row"), h(".notices"), h(".records")];
   const detail = h(".detail", { hidden: true });
   const element = h("section.preview", { "aria-label": "Preview" }, bar, notices, body, detail);
-  const chosen = { layout: "grid", shown: "all", side: "delivered" };
+  const chosen = { layout: "grid", shown: "all", side: "delivered", start: 0 };
   const choose = (key) => (value) => {
     chosen[key] = value;
+    cell = null;
     render();
   };
   let drawn = [];
+  /** The selected cell, which outlasts a new preview of the same step. */
+  let cell = null;
 
   function update() {
     element.ariaBusy = session.previewing;
@@ -71,6 +77,7 @@ export function previewPanel(session, refresh) {
     const options = counts
       .filter(([key, count]) => count || key === "all")
       .map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count} ${key}`]);
+    const { some, start, pages } = paged(lines.filter(SHOWN[shown]), columns.length, chosen.start);
     refill(
       bar,
       delivers
@@ -90,6 +97,12 @@ export function previewPanel(session, refresh) {
         "data-key": "shown",
         onchange: ({ target }) => choose("shown")(target.value),
       }),
+      pages.length > 1 &&
+        select(pages, String(start), {
+          "aria-label": "Page",
+          "data-key": "page",
+          onchange: ({ target }) => choose("start")(Number(target.value)),
+        }),
       columns.length > 0 &&
         tabs(
           "Layout",
@@ -102,8 +115,10 @@ export function previewPanel(session, refresh) {
         ),
       again,
     );
-    const some = lines.filter(SHOWN[shown]);
-    const inspect = (line, column) => (fill(detail, cellDetail(line, column)).hidden = false);
+    const inspect = (line, column) => {
+      cell = { down: some.indexOf(line), name: column.name };
+      fill(detail, cellDetail(line, column)).hidden = false;
+    };
     if (!some.length)
       refill(
         body,
@@ -118,14 +133,26 @@ export function previewPanel(session, refresh) {
         body,
         grid(some, columns, {
           inspect,
+          selected: cell,
           transform: receives ? null : (name) => addField(session, name),
         }),
       );
   }
 
-  session.on("preview select outline sample", update);
+  session.on("select sample", () => (cell = null));
+  session.on("preview select outline sample", betweenClicks(element, update));
   render();
   return element;
+}
+
+/** The page that has the line at `wanted`, or else the first. */
+function paged(lines, width, wanted) {
+  const size = Math.max(Math.floor(CELLS_A_PAGE / (width || 1)), FEWEST_ROWS_A_PAGE);
+  const start = wanted < lines.length ? wanted - (wanted % size) : 0;
+  const pages = [];
+  for (let at = 0; at < lines.length; at += size)
+    pages.push([String(at), `${at + 1}–${Math.min(at + size, lines.length)}`]);
+  return { some: lines.slice(start, start + size), start, pages };
 }
 
 function placeholder(session) {

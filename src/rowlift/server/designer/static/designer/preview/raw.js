@@ -1,8 +1,9 @@
 // Whole records and payloads, and the detail of one cell.
 
 import { h } from "../../lib/dom.js";
-import { coloured } from "../code/colour.js";
-import { indented, problemOf, rawOf, valueOf } from "./values.js";
+import { coloured } from "../../lib/colour.js";
+import { indented } from "../../lib/payloads.js";
+import { problemOf, rawOf, valueOf } from "./values.js";
 
 export function rawList(lines) {
   const item = ({ line, outcome, record, errors }) =>

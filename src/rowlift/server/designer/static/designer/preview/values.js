@@ -1,11 +1,10 @@
 // How a value, a record and a problem are shown.
 
+import { coloured } from "../../lib/colour.js";
 import { h } from "../../lib/dom.js";
-import { coloured } from "../code/colour.js";
+import { hexDump, indented } from "../../lib/payloads.js";
 
 const UNQUOTED = ["null", "boolean", "int", "float", "decimal", "record", "array"];
-const JSON_TOKEN = /"(?:\\.|[^"\\])*"|\{\}|\[\]|[^]/g;
-const BYTES_A_LINE = 16;
 
 export function isNumber(type) {
   return ["int", "float", "decimal"].includes(type);
@@ -29,39 +28,12 @@ export function valueOf(cell, longest = Infinity) {
   ];
 }
 
-/** Lays JSON out without reading its numbers. */
-export function indented(json) {
-  let depth = 0;
-  const line = () => `\n${"  ".repeat(Math.max(depth, 0))}`;
-  return json.replace(JSON_TOKEN, (token) => {
-    if (token === "{" || token === "[") return (depth++, token + line());
-    if (token === "}" || token === "]") return (depth--, line() + token);
-    return token === "," ? token + line() : token === ":" ? ": " : token;
-  });
-}
-
 export function rawOf({ fields, payload }) {
   if (payload?.hex !== undefined) return h("pre", hexDump(payload.hex));
   if (payload) return h("pre", payload.text);
   const pair = ([name, type, text]) =>
     `${JSON.stringify(name)}:${UNQUOTED.includes(type) ? text : JSON.stringify(text)}`;
   return h("pre.code", coloured(indented(`{${fields.map(pair).join(",")}}`), "json"));
-}
-
-function hexDump(hex) {
-  const bytes = hex.match(/../g) ?? [];
-  const lines = [];
-  for (let at = 0; at < bytes.length; at += BYTES_A_LINE) {
-    const some = bytes.slice(at, at + BYTES_A_LINE);
-    const letters = some
-      .map((it) => String.fromCharCode(parseInt(it, 16)))
-      .join("")
-      .replace(/[^ -~]/g, ".");
-    lines.push(
-      `${at.toString(16).padStart(4, "0")}  ${some.join(" ").padEnd(BYTES_A_LINE * 3)} ${letters}`,
-    );
-  }
-  return lines.join("\n");
 }
 
 export function problemOf({ field, code, message, line, source }) {

@@ -1,6 +1,6 @@
 // Highlighted text, as nodes.
 
-import { h } from "../../lib/dom.js";
+import { h } from "./dom.js";
 import { LANGUAGES } from "./highlight.js";
 
 const LONGEST_COLOURED = 200_000;
