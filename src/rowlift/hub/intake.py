@@ -146,10 +146,10 @@ class Intake:
         if shares.unmatched:
             rejects.add_unmatched(connection, None, ROUTING, shares.unmatched)
         count = len(group.messages) - len(others)
-        transaction.after(partial(self._stored, count, len(shares.unmatched)))
+        transaction.after(partial(self._stored, count, shares.unmatched))
         return others
 
-    def _stored(self, count: int, unmatched: int) -> None:
+    def _stored(self, count: int, unmatched: list[Message]) -> None:
         self.accepted += count
         self._router.count_unmatched(unmatched)
 

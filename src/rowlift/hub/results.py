@@ -147,7 +147,7 @@ class Results:
     def _reject_unmatched(self, transaction: Transaction, step: str, lost: list[Message]) -> None:
         if lost:
             rejects.add_unmatched(transaction.connection, self._pipeline.name, step, lost)
-            transaction.after(partial(self._router.count_unmatched, len(lost)))
+            transaction.after(partial(self._router.count_unmatched, lost))
 
     def _count(self, processed: int, filtered: int, rejected: int) -> None:
         self._pipeline.processed += processed

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
 from msgspec import Struct
 
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.pipeline import Pipeline
+from rowlift.hub.reporting import log
 from rowlift.hub.settings import Settings
-from rowlift.model.messages import JSON, Route
+from rowlift.model.messages import JSON, Message, Route
 
 _PATHS_REMEMBERED = 4096
+_SECONDS_BETWEEN_WARNINGS = 60.0
 
 
 class Room(Struct, gc=False):
@@ -29,13 +33,25 @@ class Router:
         self.takers: Callable[[str, str], tuple[Pipeline, ...]]
         """Given a path and a content type."""
         self.unmatched = self.from_brokers = 0
+        self._warned = float("-inf")
         self.replace([])
 
     def replace(self, routes: Iterable[tuple[Route, Pipeline]]) -> None:
         self.takers = lru_cache(_PATHS_REMEMBERED)(partial(_matching, tuple(routes)))
 
-    def count_unmatched(self, count: int) -> None:
-        self.unmatched += count
+    def count_unmatched(self, messages: Sequence[Message]) -> None:
+        self.unmatched += len(messages)
+        if messages and (now := time.monotonic()) - self._warned >= _SECONDS_BETWEEN_WARNINGS:
+            self._warned, first = now, messages[0]
+            log(
+                logging.WARNING,
+                "no pipeline takes a message",
+                device=first.device,
+                path=first.path,
+                content_type=first.content_type,
+                unmatched=self.unmatched,
+                fix="add a pipeline or change a filter, then replay the rejects",
+            )
 
     def count_from_brokers(self, count: int) -> None:
         self.from_brokers += count
