@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from rowlift.connectors import kafka_source
 from rowlift.connectors.kafka_client import TOMBSTONE, message_of, open_client
@@ -79,7 +80,8 @@ def test_what_is_written_is_read_back_the_same(folder, place, member, topic):
         assert writer.send(sent) == []
     assert {it.key(): it.value() for it in topic.records()}[b"gone"] is None
     with Reading(source_of(folder, "kafka", **member)) as reading:
-        assert sorted(reading.take(3), key=lambda it: it.id) == sent
+        read = [replace(it, position="") for it in reading.take(3)]
+    assert sorted(read, key=lambda it: it.id) == sent
 
 
 def test_a_foreign_record_has_an_id_that_only_reading_it_again_repeats(folder, member, topic):
@@ -284,6 +286,8 @@ def test_a_batch_job_reads_to_the_end_and_the_next_goes_on_from_there(folder, me
     assert sorted(it["n"] for it in folder.records("a.jsonl")) == list(range(50))
     (reject,) = folder.records("a.jsonl.rejects.jsonl")
     assert TOMBSTONE in reject["errors"][0]["message"]
+    (gone,) = [it for it in topic.records() if it.key() == b"gone"]
+    assert reject["context"]["position"] == f"partition {gone.partition()}, offset {gone.offset()}"
 
     fill(topic, [50])
     for name, records in ("b.jsonl", [{"n": 50}]), ("c.jsonl", []):

@@ -129,9 +129,11 @@ def message_of(record: Any, topic: str, content_type: str, project: str) -> Mess
                 device = source
     if payload is None:
         payload, content_type = b"", TOMBSTONE
+    partition, offset = record.partition(), record.offset()
     # With the time, a topic that is made anew does not repeat the ids of the old one.
-    event = event or derived_id(topic, f"{record.partition()} {record.offset()} {time}")
-    return Message(payload, content_type, device, path, time, event, project)
+    event = event or derived_id(topic, f"{partition} {offset} {time}")
+    position = f"partition {partition}, offset {offset}"
+    return Message(payload, content_type, device, path, time, event, project, position=position)
 
 
 def _text(data: bytes | None) -> str:

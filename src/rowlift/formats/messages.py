@@ -127,6 +127,8 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
     payload = message.payload
     context = {"format": MESSAGE} | msgspec.structs.asdict(message)
     del context["payload"], context["via"]
+    if not message.position:
+        del context["position"]
     bare = payload[:1] + payload[-1:] == b"{}" and 10 not in payload and 13 not in payload
     if bare and syntax_of(message.content_type) == JSON:
         with suppress(Invalid):

@@ -30,6 +30,8 @@ class Message(Struct, frozen=True, gc=False):
     """How many splits of a batch it came through."""
     via: str = ""
     """The pipeline and the step that sent it to a destination, once one has."""
+    position: str = ""
+    """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
 
     @property
     def key(self) -> str:

@@ -81,6 +81,7 @@ def rejected_message(hub: TheHub, id: Annotated[int, Path(ge=1, lt=2**63)]) -> R
         raise ApiError(404, "not_found", cause, "refresh the list")
     message = found[0].message
     about = {"event_id": message.id, "path": message.path, "content_type": message.content_type}
+    about |= {"position": message.position} if message.position else {}
     return Json(about | {"data_base64": b64encode(message.payload).decode()})
 
 
@@ -105,6 +106,7 @@ def _shown(reject: StoredReject) -> dict[str, object]:
         "device_id": message.device,
         "path": message.path,
         "content_type": message.content_type,
+        **({"position": message.position} if message.position else {}),
         **_payload(message),
     }
 

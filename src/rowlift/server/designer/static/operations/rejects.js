@@ -114,6 +114,7 @@ async function details({ id, time, pipeline, device_id, reason }) {
       Path: message.path,
       "Content type": message.content_type,
       Event: message.event_id,
+      Position: message.position,
       Part: reason.child?.join("."),
     }),
     h("h3", "Original payload"),
