@@ -46,6 +46,7 @@ function pipelines({ pipelines, unmatched }) {
       h("tr", named(it.name, it.file), textCell(it.input ?? (it.running ? "device messages" : null)), h("td", h(`span.badge.${kind}`, label), it.note && h("p.hint", it.note)),
         backlog(it), count(it.processed), count(it.filtered), rejected(it.rejected, it.name, it.file)),
       it.error && trouble("bad", h("pre", it.error)),
+      ...(it.warnings ?? []).map((warning) => trouble("warn", h("pre", warning))),
     ];
   };
   const none = empty("No pipelines yet", h("p", "Save one in ", h("code", "pipelines/"), ", or ", h("a", { href: "#/designer" }, "write it in the designer"), ". It starts at once."));
