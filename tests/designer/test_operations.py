@@ -162,6 +162,15 @@ def test_overview_makes_trouble_plain(served, tab):
     expect(page.get_by_role("table", name="Rejects").locator("tbody tr")).to_have_count(1)
 
 
+def test_overview_shows_a_pipelines_warnings_as_text(served, tab):
+    status = served.get("/api/status").json()
+    status["pipelines"][0]["warnings"] = [f"no message has had {SCRIPT}"]
+    page = tab.sign_in(served, "operations")
+    page.route("**/api/status", lambda route: route.fulfill(json=status))
+    warning = page.get_by_role("table", name="Pipelines").locator(".notice.warn")
+    expect(warning).to_have_text(f"no message has had {SCRIPT}")
+
+
 def test_the_documented_alerts_name_real_metrics(served):
     manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
     named = set(re.findall(r"rowlift_\w+", manual))
