@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from rowlift.model.delivery import Outage
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import CBOR, Message
 from tests.connectors.brokers import writer_of
@@ -109,6 +110,19 @@ def test_what_bson_cannot_hold_is_one_reject(send, collection, kind):
     assert stored(collection, kind) == [{"a": 1}]
 
 
+def test_a_wrong_password_is_tried_once(folder, mongodb, collection):
+    def failures():
+        log = collection.database.client.admin.command("getLog", "global")["log"]
+        lines = [it for it in log if "Failed to authenticate" in it and '"once"' in it]
+        return len({json.loads(it)["ctx"] for it in lines})
+
+    place = {"conn_str": f"mongodb://once:x@{mongodb.address}", "database": "d", "collection": "c"}
+    writer = writer_of(folder, "mongodb", **place, **SERIES)
+    with closing(writer), pytest.raises(Outage, match="Authentication failed") as caught:
+        writer.send([Message(b"{}", id="e")])
+    assert (caught.value.denied, failures()) == (True, 1)
+
+
 def test_a_wrong_password_is_not_shown(folder, mongodb, monkeypatch):
     monkeypatch.setenv("MONGO", f"mongodb://ann:p%40ss-word@{mongodb.address}")
     place = {"conn_str": "$MONGO", "database": "d", "collection": "c"}
@@ -125,6 +139,9 @@ def test_a_wrong_password_is_not_shown(folder, mongodb, monkeypatch):
     [
         ({"conn_str": "localhost"}, "start with mongodb://"),
         ({"conn_str": "mongodb://127.0.0.1/?w=0"}, "w=0"),
+        ({"conn_str": "mongodb://127.0.0.1:port"}, "conn_str that is malformed"),
+        ({"conn_str": "mongodb://ann:p@ss@127.0.0.1"}, "conn_str that is malformed"),
+        ({"conn_str": "mongodb://"}, "conn_str that is malformed"),
         ({"database": "a.b"}, "database's name"),
         ({"meta_field": "m"}, 'needs "time_field"'),
         ({"time_field": "data"}, 'this "time_field"'),

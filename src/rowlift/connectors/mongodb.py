@@ -84,8 +84,21 @@ class MongoWriter:
 
         self._bson, self._pymongo, self._config = bson, pymongo, config
         self.encoder = Documents(config)
-        self._client: Any = None
+        self._client = self._new_client(config["conn_str"])
         self._collection: Any = None
+
+    def _new_client(self, address: str) -> Any:
+        """It connects at its first use."""
+        waits = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
+        waits = {k: v for k, v in waits.items() if k.lower() not in address.lower()}
+        raw = self._bson.raw_bson.RawBSONDocument
+        try:
+            return self._pymongo.MongoClient(address, document_class=raw, connect=False, **waits)
+        except (ValueError, OSError, self._pymongo.errors.ConfigurationError):
+            # The client's own words may quote part of the password.
+            cause = "has a conn_str that is malformed, or names a file that cannot be read"
+            fix = "check its host, port and options, and percent-encode the user and the password"
+            raise BadParameter("conn_str", cause, fix) from None
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         encoded, refusals = self.encoder.all_of(messages)
@@ -122,17 +135,6 @@ class MongoWriter:
 
     def _open(self) -> Any:
         config, pymongo = self._config, self._pymongo
-        if self._client is None:
-            waits = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
-            waits = {k: v for k, v in waits.items() if k.lower() not in config["conn_str"].lower()}
-            try:
-                self._client = pymongo.MongoClient(
-                    config["conn_str"], document_class=self._bson.raw_bson.RawBSONDocument, **waits
-                )
-            except (ValueError, OSError, pymongo.errors.InvalidURI):
-                # The client's own words may quote part of the password.
-                fix = "check its options and files, and percent-encode the password"
-                raise Outage(f"MongoDB's client cannot use conn_str; {fix}", denied=True) from None
         database, name = self._client[config["database"]], config["collection"]
         if "time_field" in config:
             series = {"timeField": config["time_field"]}
@@ -142,13 +144,15 @@ class MongoWriter:
                 database.create_collection(name, check_exists=False, timeseries=series)
             except pymongo.errors.OperationFailure as error:
                 # An account that may only insert still can, into a collection made for it.
-                if error.code not in (_EXISTS, *_DENIALS):
+                # Atlas has one code for that and for a wrong password, which a second try would
+                # only repeat, after waiting for the client to find the server again.
+                stranger = "authentication failed" in str(error).lower()
+                if stranger or error.code not in (_EXISTS, *_DENIALS):
                     raise
         return database[name]
 
     def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
+        self._client.close()
 
 
 def _exact(value: Any) -> Any:
