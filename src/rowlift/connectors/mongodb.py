@@ -89,7 +89,7 @@ class MongoWriter:
 
     def _new_client(self, address: str) -> Any:
         """It connects at its first use."""
-        waits = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
+        waits: dict[str, Any] = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
         waits = {k: v for k, v in waits.items() if k.lower() not in address.lower()}
         raw = self._bson.raw_bson.RawBSONDocument
         try:
