@@ -85,6 +85,21 @@ def test_integers_too_long_to_print_are_compared(old, new, expected):
     assert differs(*(eval(it, {"N": 10**5000}) for it in (old, new))) is expected
 
 
+def test_an_object_of_the_users_own_class_is_shown_and_passed_on(served):
+    code = (
+        "class Money:\n"
+        "    def __init__(self, cents): self.cents = cents\n"
+        "    def __repr__(self): return f'Money({self.cents})'\n"
+        "def transform(row): return {'m': Money(int(row['id']))}"
+    )
+    steps = {"transformer": {"code": code}}, {"destination": {"path": "never.csv"}}
+    view = call(
+        served, "view", asked(*steps, row_step("transformer", "return {'m': row['m'].cents}"))
+    )
+    assert cells(view, 1)[0] == [["m", "Money", "Money(1)"]]
+    assert cells(view)[0] == [["m", "int", "1"]]
+
+
 def test_a_preview_accounts_for_every_record_at_every_step(served):
     yaml = """\
 steps:

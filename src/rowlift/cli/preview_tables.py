@@ -154,8 +154,12 @@ def _value(value: Any, most: int = _LONGEST_VALUE) -> str:
     elif isinstance(value, Decimal | bytes | _Verbatim):
         text = str(value)
     else:
-        text = getattr(value, "text", None) or json.dumps(
-            value, ensure_ascii=False, default=str, skipkeys=True
-        )
+        try:
+            text = getattr(value, "text", None) or json.dumps(
+                value, ensure_ascii=False, default=str, skipkeys=True
+            )
+        # Python prints no integer of more than 4,300 digits.
+        except ValueError:
+            text = f"({type(value).__name__}, too long to show)"
     text = secrets.redact(text)
     return printable(text if len(text) <= most else f"{text[: most - 1]}…")

@@ -75,7 +75,8 @@ def spelled_dates(dates: pl.Series) -> pl.Series:
     if first is None or last - first >= len(days):
         return dates.cast(TEXT)
     every = pl.int_range(first, last + 1, dtype=pl.Int32, eager=True)
-    return every.cast(DATE).cast(TEXT)[(days - first).cast(pl.UInt32)]
+    positions: pl.Series = (days - first).cast(pl.UInt32)
+    return every.cast(DATE).cast(TEXT)[positions]
 
 
 def _parts(series: pl.Series) -> zip[tuple[Any, Any]]:

@@ -27,6 +27,7 @@ from rowlift.engine.result import (
     tallies_of,
 )
 from rowlift.engine.row_lane import RowLane
+from rowlift.engine.stand_ins import portable
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
@@ -276,7 +277,8 @@ class _Trip:
             places = {
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
             }
-            trace = Trace(lines, ledger.trails, placed, places, ledger.arrays, ledger.unrouted)
+            trails = portable(ledger.trails)
+            trace = Trace(lines, trails, placed, places, ledger.arrays, ledger.unrouted)
         found, missed = self._look_for_needs(known)
         return Result(
             parts=ledger.parts,

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -21,7 +20,7 @@ from rowlift.hub.errors import Backlogged, Conflict
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.reporting import log_fault
 from rowlift.hub.router import Room, Router
-from rowlift.model.messages import Message, as_uuid
+from rowlift.model.messages import Clock, Message, as_uuid
 from rowlift.store import idempotency, rejects
 
 Answer = Callable[[str | Exception], None]
@@ -69,6 +68,7 @@ class Intake:
     def __init__(self, project: str, router: Router, committer: Committer) -> None:
         self._project, self._router, self._committer = project, router, committer
         self._gathering: dict[asyncio.AbstractEventLoop, _Group] = {}
+        self._clock = Clock()
         self.accepted = 0
 
     def accept(self, message: Message, key: str | None) -> asyncio.Future[str]:
@@ -84,7 +84,7 @@ class Intake:
         kind, device, path = message.content_type, message.device, message.path
         if not f"{kind}{device}{path}".isascii():
             kind, device, path = storable(kind), device and storable(device), storable(path)
-        now = time.time_ns()
+        now = self._clock.take()
         message = Message(message.payload, kind, device, path, now, new_id(), self._project)
         if key is not None:
             group.keyed[len(group.messages)] = key, message

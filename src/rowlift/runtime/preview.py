@@ -14,6 +14,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.ledger import INPUT_OP, Trail
 from rowlift.engine.plan import Emit, Map, Plan
 from rowlift.engine.result import INPUT, Result
+from rowlift.engine.stand_ins import portable
 from rowlift.formats.messages import syntax_of
 from rowlift.model.errors import PipelineError, Place, Problem
 from rowlift.model.flow import Columnar, Lineage, Part, Shape, Source
@@ -120,7 +121,7 @@ def body_of(message: Message) -> Body:
 
 class _AsRows(Struct, frozen=True):
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        return Part(records, len(records))
+        return Part(portable(records), len(records))
 
 
 def preview(

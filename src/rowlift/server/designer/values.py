@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from rowlift import secrets
+from rowlift.engine.stand_ins import StandIn
 from rowlift.formats.json.codec import ENCODER, NESTING, dumps, rebuild
 from rowlift.model.errors import Invalid
 
@@ -70,6 +71,8 @@ def as_cell(value: Any) -> tuple[str, str]:
         return _SHOWN_AS_PRINTED[type(value)], secrets.redact(str(value))
     if value is None or type(value) is bool:
         return _CONSTANTS[value]
+    if isinstance(value, StandIn):
+        return safe_text(value.kind), _printed(value)
     kind = next((name for it, name in _TYPES if isinstance(value, it)), type(value).__name__)
     if kind in ("record", "array"):
         return kind, bytes(as_json(value)).decode()
