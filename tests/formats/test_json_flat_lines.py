@@ -113,3 +113,16 @@ def test_a_late_record_of_great_depth_is_one_reject(opening, closing):
     deep = b'{"n":' + opening * 300_000 + b"1" + closing * 300_000 + b"}\n"
     found = decoded(REGULAR + deep, True)
     assert (len(found.records), len(found.unreadable)) == (1200, 1)
+
+
+@pytest.mark.parametrize("before", [0, 5, 100])
+@pytest.mark.parametrize("odd", [b'{"n":1}\n', b'{"n":[1],"x":1.5,"s":"a","b":true}\n'])
+def test_an_early_odd_line_keeps_only_its_own_chunk_in_rows(before, odd):
+    data = b"".join(REGULAR.splitlines(keepends=True)[:before]) + odd + REGULAR
+    assert decoded(data, True).records == list(map(json.loads, data.splitlines()))
+    assert not line_chunks._TABLES.resting
+
+
+def test_a_field_that_starts_with_nulls_takes_its_type_from_later_lines():
+    table = decoded(b'{"n":null}\n' * 500 + b'{"n":1}\n', True).records
+    assert table.rows() == [{"n": None}] * 500 + [{"n": 1}]

@@ -37,7 +37,10 @@ _BLOCK_BYTES = 1 << 15
 """So few records stay in the processor's cache while they are checked."""
 _MOST_BYTES_AS_ROWS = 1 << 18
 """Rows take ten times the memory of their text, and are slower the more there are at once."""
+_GLANCE_BYTES = 1 << 10
 _REST_CHUNKS = 7
+_AS_BRACES = bytes.maketrans(b"[", b"{")
+_NEITHER_OPENER_NOR_END = bytes(set(range(256)) - set(b"{[\n"))
 
 _Lines = tuple[list[Row], dict[int, Problem | None]]
 """The records, and by number the lines that are not: with a problem, or None if blank."""
@@ -106,14 +109,18 @@ _TABLES = _Tables()
 
 def _classes_at_start(data: bytes, nesting: int) -> dict[str, type] | None:
     """These few lines decide whether a table is worth trying, and Polars worth importing."""
-    start = _as_written(compact(next(_blocks(data), b"")), nesting)
-    return classes_of(start[0]) if start else None
+    # Nested or uneven records mostly show it at a glance, and each of their chunks asks.
+    for size in (_GLANCE_BYTES, _BLOCK_BYTES):
+        start = _as_written(compact(next(_blocks(data, size), b"")), nesting)
+        if not (classes := start and classes_of(start[0])):
+            return None
+    return classes
 
 
-def _blocks(data: bytes) -> Iterator[bytes]:
+def _blocks(data: bytes, size: int = _BLOCK_BYTES) -> Iterator[bytes]:
     start = 0
     while start < len(data):
-        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        end = data.find(b"\n", start + size) + 1 or len(data)
         yield data[start:end]
         start = end
 
@@ -147,7 +154,14 @@ def _as_written(data: bytes, nesting: int) -> _Lines | None:
             return None
     except FAILURES:
         return None
-    return None if deeper_than(rows, nesting) else (rows, {})
+    return None if _any_too_deep(data, rows, nesting) else (rows, {})
+
+
+def _any_too_deep(data: bytes, rows: list[Row], nesting: int) -> bool:
+    """Each level takes a bracket, so the rows are walked only if some line has enough of them."""
+    openers = data.translate(_AS_BRACES, _NEITHER_OPENER_NOR_END)
+    crowded = len(openers) > nesting and b"{" * (nesting + 1) in openers
+    return crowded and deeper_than(rows, nesting)
 
 
 def _parse(lines: BytesIO, nesting: int) -> _Lines:
@@ -167,7 +181,7 @@ def _parse(lines: BytesIO, nesting: int) -> _Lines:
             except Invalid as invalid:
                 others[len(rows) + len(others)] = invalid.problems[0]
                 colons -= colons_in(line)
-    if not deeper_than(rows, nesting) and has_every_key(rows, colons):
+    if not _any_too_deep(lines.getvalue(), rows, nesting) and has_every_key(rows, colons):
         return rows, others
     lines.seek(0)
     readable = [pair for pair in enumerate(lines) if pair[0] not in others]
