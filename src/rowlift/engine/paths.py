@@ -61,16 +61,6 @@ def slots(container: Any, path: Path, create: bool, prefix: str = "") -> Iterato
             yield from slots(inner, path[1:], create, where)
 
 
-def holder_of(row: Row, keys: tuple[str, ...], create: bool) -> Row | None:
-    """The record at those keys, copied as by `slots`, which is several times as slow."""
-    for key in keys:
-        inner = row.get(key)
-        if not (isinstance(inner, dict) or (create and inner is None)):
-            return None
-        row[key] = row = {**inner} if inner else {}
-    return row
-
-
 def paths_in(value: Any, prefix: str = "") -> Iterator[str]:
     """Every path that a record has, spelled as a pipeline would."""
     if isinstance(value, dict):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.paths import EACH, holder_of, path_of, slots
+from rowlift.engine.paths import EACH, Path, path_of, slots
 from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.model.functions import Loaded
@@ -58,7 +58,7 @@ class RowLane:
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
-        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, slots, holder_of, Halt)}
+        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, slots, Halt)}
 
     def run(
         self,
@@ -137,10 +137,22 @@ class RowLane:
             places = f"slots(row, {self._name(path)}, {op.rule.new})"
             lines += indent([f"for holder, key, where in {places}:", *indent(nested), "where = ''"])
         else:
-            holder = f"holder_of(row, {self._name(path[:-1])}, {op.rule.new})"
             present = "holder is not None" + ("" if op.rule.new else " and key in holder")
-            finding = f"holder, key = {holder}, {self._name(path[-1])}"
-            lines += indent([finding, f"if {present}:", *indent(nested)])
+            lines += indent([*self._descent(path, op.rule.new), f"if {present}:", *indent(nested)])
+        return lines
+
+    def _descent(self, path: Path, create: bool) -> list[str]:
+        """Lines that find the one place at a path of keys, and copy on the way as `slots` does."""
+        lines = [f"holder, key = row, {self._name(path[-1])}"]
+        for key in map(self._name, path[:-1]):
+            lines += [
+                f"inner = ... if holder is None else holder.get({key})",
+                "if isinstance(inner, dict):",
+                f"    holder[{key}] = holder = {{**inner}}",
+                *(["elif inner is None:", f"    holder[{key}] = holder = {{}}"] if create else []),
+                "else:",
+                "    holder = None",
+            ]
         return lines
 
     def _assignment(self, index: int, op: Set, holder: str, key: str) -> list[str]:
