@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from msgspec.structs import fields, replace
@@ -52,11 +53,12 @@ class FileSource:
 
     def _read(self, found: Found, formats: list[str], wanted: Wanted) -> Iterator[Sample | Chunk]:
         options = ReadOptions(**_options(self._config))
+        reader_for = cache(reader_of)
         for (path, partition), name in zip(found, formats, strict=True):
-            reader = reader_of(name)
+            reader = reader_for(name)
             self._file = InputFile(path, replace(options, format=name), self._limits)
             items = reader.read(self._file, wanted)
-            if name != "rejects":
+            if name != "rejects" and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
             yield from items
             self._file.close()
@@ -151,7 +153,7 @@ def _formats(*, reading: bool) -> list[str]:
 
 
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
-    taken = {"path", "format", "compression"}.union(*(FORMATS[name].options for name in formats))
+    taken = {"path", "format", "compression"}.union(*(FORMATS[it].options for it in {*formats}))
     for option in config:
         if option not in taken:
             users = ", ".join(name for name, known in FORMATS.items() if option in known.options)

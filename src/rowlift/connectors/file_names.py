@@ -74,7 +74,7 @@ def leads_to(file: str, real_paths: Collection[str]) -> bool:
 
 
 def _refuse_tables(files: Iterable[str]) -> None:
-    folders = {os.path.dirname(os.path.abspath(file)) for file in files}
+    folders = set(map(os.path.abspath, set(map(os.path.dirname, files))))
     for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
         for log, kind in TABLE_LOGS.items():
             if glob.glob(log, root_dir=folder):
@@ -120,13 +120,14 @@ def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
     # A link to a folder above would repeat its files without end.
     elif (real := os.path.realpath(path)) not in above:
         try:
-            names = os.listdir(path)
+            entries = list(os.scandir(path))
         except OSError as error:
             fix = "check the folder's permissions"
             raise RunError(f"cannot read: {error.strerror}", fix, Place(path)) from None
-        for name in names:
-            if not name.startswith("."):
-                yield from _files_in(os.path.join(path, name).removeprefix("./"), (*above, real))
+        for entry in entries:
+            if not entry.name.startswith("."):
+                inner, plain = entry.path.removeprefix("./"), entry.is_file(follow_symlinks=False)
+                yield from [inner] if plain else _files_in(inner, (*above, real))
 
 
 def _missing(path: str) -> RunError:

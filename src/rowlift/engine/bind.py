@@ -36,6 +36,7 @@ _SAFE_IN_JSON = {"string", "char", "byte", "short", "int", "long", "big_integer"
 _Answer = TypeVar("_Answer")
 Reshape = Callable[[int, tuple[str, ...]], dict[str, str | None] | None]
 """Given an operation and its columns: each column after it, with the one that it was, if known."""
+_Settle = Callable[[Sequence[Row]], dict[str, str]]
 _Reading = tuple[Callable[[Sequence[Row]], Any], Any]
 """A question that was put to a sample's rows, and the answer."""
 
@@ -196,7 +197,7 @@ class _Outline:
         spellings = self.sample.spellings
         if spellings is None:
             settle = partial(schema.settle, op.schema, exclude=frozenset(self.written))
-            spellings = settle(()) if self.sample.stream else self._ask(settle)
+            spellings = settle(()) if self.sample.stream else self._ask(_sparing(settle, op))
         known = self.columns if self.sample.columns is not None else [*self.columns, *declared]
         columns = dict.fromkeys(schema.columns_after(op.schema, known))
         absent = tuple(name for name in declared if name not in columns) if self.fixed else ()
@@ -272,6 +273,16 @@ class _Outline:
         self.types = {new: self.types[old] for new, old in after.items() if old in self.types}
         self.written.update(new for new, old in after.items() if new != old)
         self.columns = dict.fromkeys(real)
+
+
+def _sparing(settle: _Settle, op: Check) -> _Settle:
+    """Spares splitting a sample whose text shows that there is nothing to settle."""
+    from rowlift import schema
+    from rowlift.formats.text_table import UnsplitRows
+
+    if not schema.needs_sample(op.schema) or (forms := schema.usual_forms(op.schema)) is None:
+        return settle
+    return lambda it: {} if isinstance(it, UnsplitRows) and it.surely_have(forms) else settle(it)
 
 
 def _refines(known: Type, declared: Type) -> bool:

@@ -28,6 +28,10 @@ _HEAD_BYTES = 1 << 16
 _SAMPLE_BYTES = 32 * MIB
 
 CellColumns = Sequence[Sequence[str | None]]
+Parse = Callable[[str, Sequence[int]], CellColumns]
+"""Gives the columns at these places in a text."""
+Forms = tuple[tuple[str, str], ...]
+"""Columns, each with a regular expression that matches no quote, line end or usual delimiter."""
 
 
 def to_text(data: bytes | bytearray) -> str:
@@ -120,28 +124,75 @@ def heads(file: InputFile) -> Iterator[tuple[str, bool]]:
             size = min(4 * size, file.limits.record_bytes + 1)
 
 
-def sample_rows(
-    file: InputFile,
-    wanted: Wanted,
-    names: Sequence[str],
-    parse: Callable[[str, Sequence[int]], CellColumns],
-) -> list[Row]:
-    """The first records, with only the wanted columns if any are named. Never waits on a pipe."""
-    if not wanted.sample_rows:
-        return []
-    kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
+def sample_texts(file: InputFile, rows: int) -> Iterator[tuple[str, bool]]:
+    """Ever more lines, likely to hold so many rows, and whether a sample may have no more.
+
+    Never waits on a pipe.
+    """
     start = file.peek(0 if file.stream else _HEAD_BYTES)[:_HEAD_BYTES]
+    if file.ended and len(start) < _HEAD_BYTES:
+        yield to_text(start), True
+        return
     line_bytes = len(start) / (max(start.count(b"\n"), start.count(b"\r")) or 1)
-    size = int(1.05 * line_bytes * wanted.sample_rows) + _HEAD_BYTES
-    while True:
+    size, last = int(1.05 * line_bytes * rows) + _HEAD_BYTES, False
+    while not last:
         size = min(size, _SAMPLE_BYTES)
         data = file.peek(0 if file.stream else size)[:size]
-        whole = file.ended and len(data) < size
-        columns = parse(to_text(data if whole else data[: last_line_end(data, size)]), kept)
-        if len(columns[0]) >= wanted.sample_rows or len(data) < size or size == _SAMPLE_BYTES:
-            break
+        last = len(data) < size or size == _SAMPLE_BYTES
+        if not (file.ended and len(data) < size):
+            del data[last_line_end(data, size) :]
+        yield to_text(data), last
         size *= 2
+
+
+def sample_rows(file: InputFile, wanted: Wanted, names: Sequence[str], parse: Parse) -> list[Row]:
+    """The first records, with only the wanted columns if any are named."""
+    if not wanted.sample_rows:
+        return []
+    return first_rows(
+        (it for it, _ in sample_texts(file, wanted.sample_rows)), wanted, names, parse
+    )
+
+
+def first_rows(
+    texts: Iterable[str], wanted: Wanted, names: Sequence[str], parse: Parse
+) -> list[Row]:
+    """Of the first text that holds enough, or else of the last."""
+    kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
+    for text in texts:
+        if len((columns := parse(text, kept))[0]) >= wanted.sample_rows:
+            break
     return rows_of([names[at] for at in kept], [it[: wanted.sample_rows] for it in columns])
+
+
+class UnsplitRows(Sequence[Row]):
+    """Rows that stay text until one is asked for."""
+
+    def __init__(self, split: Callable[[], list[Row]], fits: Callable[[Forms], bool]) -> None:
+        self._split, self._fits = split, fits
+        self._rows: list[Row] | None = None
+
+    def surely_have(self, forms: Forms) -> bool:
+        """Whether the text shows that each of these columns holds only its form, or nulls."""
+        # Rows that were handed out may have been changed.
+        return self._rows is None and self._fits(forms)
+
+    def _all(self) -> list[Row]:
+        if self._rows is None:
+            self._rows = self._split()
+        return self._rows
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._all()[at]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._all())
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __eq__(self, other: object) -> bool:
+        return self._all() == other
 
 
 def rows_of(names: Sequence[str], columns: CellColumns) -> list[Row]:

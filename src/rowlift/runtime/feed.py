@@ -16,13 +16,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.engine.bind import Binder, missing_field, wanted_by
+from rowlift.engine.gathered import Gathered
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
 from rowlift.model.messages import Clock
 from rowlift.runtime.gathering import Opened, gathered, may_share
+from rowlift.runtime.joining import Joined
 from rowlift.runtime.outlets import refuses
+from rowlift.runtime.pace import for_input
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.unseen import UnseenFields
 
@@ -42,13 +45,14 @@ _Entry = tuple[Any, Any]
 class Feed:
     def __init__(self, plan: Plan, source: Source, pool: Pool) -> None:
         """Opens the first input. `plan` is surveyed but not bound."""
-        self._plan, self._source, self._pool = plan, source, pool
-        self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
-        self._binder, self._clock = Binder(plan, self._reshape), Clock()
         wanted = wanted_by(plan)
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
-        self.first = self._open(source.probe(wanted))
+        sample = source.probe(wanted)
+        self._plan, self._source, self._pool = for_input(plan, sample), source, pool
+        self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
+        self._binder, self._clock = Binder(self._plan, self._reshape), Clock()
+        self.first = self._open(sample)
 
     def _open(self, sample: Sample) -> Opened:
         for op, traits in zip(self._plan.ops, self._plan.traits, strict=True):
@@ -87,8 +91,11 @@ class Feed:
         read = (
             with_encoders(it) if isinstance(it, Opened) else it for it in chain([self.first], rest)
         )
+        work = (
+            Joined(it.inputs, it.size) if isinstance(it, Gathered) else it for it in gathered(read)
+        )
         items: Iterator[Any] = self._results(
-            (it, it if traceable and not isinstance(it, Opened) else None) for it in gathered(read)
+            (it, it if traceable and not isinstance(it, Opened) else None) for it in work
         )
         for _ in range(sum(traits.observes for traits in self._plan.traits)):
             items = self._results(_after_all(items))

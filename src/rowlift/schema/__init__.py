@@ -11,7 +11,7 @@ from rowlift.schema.entities import (
     rules_of,
 )
 from rowlift.schema.json_schema import to_json_schema
-from rowlift.schema.settling import needs_sample, settle
+from rowlift.schema.settling import needs_sample, settle, usual_forms
 from rowlift.schema.validation import validate_schema
 
 __all__ = [
@@ -28,5 +28,6 @@ __all__ = [
     "rules_of",
     "settle",
     "to_json_schema",
+    "usual_forms",
     "validate_schema",
 ]

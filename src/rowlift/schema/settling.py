@@ -28,6 +28,9 @@ SAMPLE_ROWS = 10_000
 _PROOF_ONE_IN = 10
 _LINE_THAT_IS_NOT_ISO = re.compile(r"\n(?!\d{4}-\d)")
 
+_USUAL_NUMBER = r"-?[0-9]*+\.?[0-9]*+"
+_USUAL_MOMENT = r"[0-9]{4}-[0-9][-+:.0-9TZ ]*+"
+
 
 def _is_open(field: FieldDef) -> bool:
     """Whether the schema leaves the field's spelling to the file."""
@@ -39,6 +42,21 @@ def needs_sample(schema: Schema) -> bool:
     entities = Entities(schema)
     every = (entities.root, *entities.under(entities.root))
     return schema.mode != "validate" and any(_is_open(it) for each in every for it in each.fields)
+
+
+def usual_forms(schema: Schema) -> tuple[tuple[str, str], ...] | None:
+    """Fields with regular expressions. Rows that hold only such text settle nothing."""
+    entities = Entities(schema)
+    fields = entities.root.fields
+    if any(
+        entities.of(it) or it.decimal == "," or (is_array(it) and _is_open(it)) for it in fields
+    ):
+        return None
+    return tuple(
+        (it.name, _USUAL_NUMBER if _is_numeric(it) else _USUAL_MOMENT)
+        for it in fields
+        if _is_open(it)
+    )
 
 
 def settle(schema: Schema, rows: Sequence[Row], exclude: Collection[str]) -> dict[str, str]:

@@ -13,9 +13,9 @@ from rowlift.model.errors import PipelineError
 DELIMITERS = ",;\t|"
 """Those that a header can show."""
 
-_DOUBLING = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
+QUOTED_ON_ONE_LINE = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
 _QUOTED = {
-    "standard": (r'"[^"]*+(?:""[^"]*+)*+"', _DOUBLING, _DOUBLING),
+    "standard": (r'"[^"]*+(?:""[^"]*+)*+"', QUOTED_ON_ONE_LINE, QUOTED_ON_ONE_LINE),
     "backslash": (
         r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"',
         r'"[^"\\\r\n]*+(?:\\[^\r\n][^"\\\r\n]*+)*+"',

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct, structs
 
@@ -21,7 +22,6 @@ from rowlift.formats.header import (
     HEAD_ROWS,
     header_index,
     matches,
-    named,
     reach,
     read_header,
     refuse_title,
@@ -30,6 +30,7 @@ from rowlift.formats.input_file import InputFile
 from rowlift.formats.text_table import bad_bytes, count_lines, heads, skip_lines, start_text
 from rowlift.model.errors import Place, Problem, RunError
 from rowlift.model.flow import Wanted
+from rowlift.model.names import respell
 from rowlift.model.specs import MIB, ReadOptions
 
 _EXCEL_HINT = re.compile(r'("?)sep=([^\w"\r\n])\1\2*(?:[\r\n]|\Z)', re.IGNORECASE)
@@ -88,21 +89,32 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
 def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None:
     """Of a whole text that leaves nothing to weigh: a full row of names, then regular lines."""
     options = file.options
-    mark = delimiter_of(options.delimiter, options.format)
     line = text[: text.find("\n") + 1].rstrip("\r\n")
+    # Widths are for another format, and cannot be hashed.
+    dialect = _named_by(line, structs.replace(options, widths=None), wanted.names)
+    if dialect is None:
+        return None
+    rivals = "" if options.delimiter else DELIMITERS.replace(dialect.delimiter, "")
+    if any(it in text for it in rivals):
+        return None
+    return (
+        dialect if grammar_of(dialect).regular_lines.fullmatch(text.rstrip("\n") + "\n") else None
+    )
+
+
+@lru_cache(maxsize=8)
+def _named_by(line: str, options: ReadOptions, names: tuple[str, ...]) -> Dialect | None:
+    """If the line is plainly a header. Many files often have the same one."""
+    mark, wanted = delimiter_of(options.delimiter, options.format), Wanted(names)
     cells = line.split(mark)
-    rivals = "" if options.delimiter else DELIMITERS.replace(mark, "")
     if not (options.header and options.skip is None and len(cells) > 1 and not bad_bytes(line)):
         return None
     if '"' in line or not all(cell and cell == cell.strip() for cell in cells):
         return None
-    if any(it in text for it in rivals) or (wanted.names and not matches(cells, wanted)):
+    columns = tuple(respell(cells, names))
+    if (names and not matches(cells, wanted)) or len(set(columns)) < len(columns):
         return None
-    pad = options.short_rows == "pad"
-    dialect = Dialect(mark, columns=tuple(cells), pad=pad, quoting=options.quoting)
-    if not grammar_of(dialect).regular_lines.fullmatch(text.rstrip("\n") + "\n"):
-        return None
-    return structs.replace(dialect, columns=named(cells, wanted, Place(file.name, 1)))
+    return Dialect(mark, columns=columns, pad=options.short_rows == "pad", quoting=options.quoting)
 
 
 def _separators(

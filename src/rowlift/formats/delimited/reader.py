@@ -14,6 +14,7 @@ from rowlift.formats.delimited.cuts import cut, cut_in_tail
 from rowlift.formats.delimited.dialect import Dialect
 from rowlift.formats.delimited.head import read_start
 from rowlift.formats.delimited.records import read_cells
+from rowlift.formats.delimited.sample import sample_of
 from rowlift.formats.input_file import InputFile, Piece
 from rowlift.formats.text_table import (
     CellColumns,
@@ -21,7 +22,6 @@ from rowlift.formats.text_table import (
     Ledger,
     count_lines,
     only_row,
-    sample_rows,
     to_bytes,
     to_text,
 )
@@ -46,6 +46,19 @@ class DelimitedChunk(Struct, frozen=True):
 
     def decode(self, columnar: bool) -> DecodedText:
         return decode(self.piece.read(), self.dialect, columnar)
+
+
+def decode_together(chunks: Sequence[Chunk]) -> tuple[DecodedText, list[int]] | None:
+    """One table, and the lines of each chunk, if they share a dialect and each line is a record."""
+    alike = [it for it in chunks if isinstance(it, DelimitedChunk)]
+    if len(alike) < len(chunks) or len({it.dialect for it in alike}) != 1:
+        return None
+    if (dialect := alike[0].dialect).span == 1:
+        return None
+    texts = [it.piece.read().removesuffix(b"\n") for it in alike]
+    lines = [text.count(b"\n") + 1 for text in texts]
+    decoded = decode(b"\n".join([*texts, b""]), dialect, columnar=True)
+    return (decoded, lines) if len(decoded.records) == decoded.line_count == sum(lines) else None
 
 
 class EmptyLines(Struct, frozen=True):
@@ -103,7 +116,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     if dialect is None:
         yield sample
         return
-    rows = sample_rows(file, wanted, dialect.columns, partial(_sampled, dialect))
+    rows = sample_of(file, wanted, dialect, partial(_sampled, dialect))
     yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
 
     def boundary(data: bytearray, at_limit: bool) -> int:
