@@ -1,9 +1,11 @@
 import json
 import sqlite3
+import time
 from contextlib import closing, suppress
 
 import psutil
 
+from rowlift.connectors.sql.sqlite import BUSY_SECONDS
 from tests.delivery.harness import Target
 
 
@@ -62,16 +64,15 @@ class SQLite(Target):
 
     def go_down(self):
         self.connection.execute("BEGIN IMMEDIATE")
-        self.was_open = False
+        self.opened = None
 
     def was_missed(self):
-        """A writer keeps the file open while it waits for the lock, and closes it on giving up."""
-        is_open = False
-        for process in psutil.Process().children(recursive=True):
+        """Whether a writer has had the file open for longer than it waits for the lock."""
+        for process in psutil.Process().children(recursive=True) if self.opened is None else ():
             with suppress(psutil.Error):
-                is_open |= any(it.path == self.path for it in process.open_files())
-        self.was_open |= is_open
-        return self.was_open and not is_open
+                if any(it.path == self.path for it in process.open_files()):
+                    self.opened = time.monotonic()
+        return self.opened is not None and time.monotonic() > self.opened + BUSY_SECONDS + 0.5
 
     def come_back(self):
         self.connection.execute("ROLLBACK")
