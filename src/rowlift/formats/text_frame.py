@@ -87,9 +87,9 @@ def _marked(digits: pl.Series, options: WriteOptions) -> pl.Series:
 
 
 def _text(series: pl.Series, options: WriteOptions) -> pl.Series:
-    if not options.spreadsheet:
+    if not (options.spreadsheet and (starts := series.str.contains(FORMULA)).any()):
         return series
-    risky = series.str.contains(FORMULA) & ~series.str.contains(rf"\A{SIGNED_NUMBER}\z")
+    risky = starts & ~series.str.contains(rf"\A{SIGNED_NUMBER}\z")
     return ("'" + series).zip_with(risky.fill_null(False), series)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,6 +14,9 @@ from rowlift.net.http import CONNECTIONS, Client, Interrupted, Reply
 
 STARTING_SECONDS = 10.0
 """A call of `send` starts no request later than this, which keeps it to about half a minute."""
+_SECONDS_BETWEEN_LOOKS = 0.01
+_BRISK_DEVICES = 10
+"""Served between two looks. A server this near gains nothing from threads, which contend."""
 
 
 class Poster:
@@ -32,11 +36,23 @@ class Poster:
         call = _Call(self._client, self._post, messages)
         waiting = deque(by_device.values())
         helpers = min(len(waiting), CONNECTIONS) - 1
-        others = [self._threads.submit(call.drain, waiting) for _ in range(helpers)]
+        drained = threading.Event()
+
+        def help_if_slow() -> list[Refusal]:
+            left = len(waiting)
+            while not drained.wait(_SECONDS_BETWEEN_LOOKS):
+                if left - (left := len(waiting)) < _BRISK_DEVICES:
+                    others = [self._threads.submit(call.drain, waiting) for _ in range(helpers - 1)]
+                    return call.drain(waiting) + [it for other in others for it in other.result()]
+            return []
+
+        helping = self._threads.submit(help_if_slow) if helpers > 0 else None
         try:
-            refusals = call.drain(waiting) + [it for other in others for it in other.result()]
+            refusals = call.drain(waiting)
         finally:
             waiting.clear()
+            drained.set()
+        refusals += helping.result() if helping else []
         # Once some are settled, only refusals can say which, and so spare them a repeat.
         if call.outage and not call.settled:
             raise call.outage
