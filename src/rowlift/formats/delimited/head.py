@@ -138,8 +138,9 @@ def _separators(
         at = _header_at(rows, options, wanted)
         lone = any(len(row.cells) == 1 and not row.problem for row in rows[at : at + 2])
         if lone and options.skip is None and not matches(rows[at].cells, wanted):
-            # This may be a title over a table that has another delimiter.
-            for reading in filter(None, readings.values()):
+            # This may be a title over a table that has another delimiter. Decimal commas split
+            # its rows too, but not its header, so the reading that splits most rows comes first.
+            for reading in sorted(filter(None, readings.values()), key=_unsplit):
                 refuse_title(_numbered(reading), file.name)
         rows = [rows[at]]
     return text, Dialect(delimiter, _spaced(rows, delimiter), quoting=options.quoting)
@@ -160,6 +161,10 @@ def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
         start = end_of(EMPTY_LINES, text, following, len(text))
         line += (count_lines(record) or 1) + count_lines(text[following:start])
     return rows
+
+
+def _unsplit(rows: list[_Row]) -> int:
+    return sum(len(row.cells) == 1 for row in rows)
 
 
 def _numbered(rows: list[_Row]) -> list[tuple[int, Cells]]:
