@@ -228,6 +228,21 @@ def test_forms_and_yaml_stay_in_step_by_keyboard_alone(emails, folder):
     assert folder.read("p.yaml") == FAILING
 
 
+def test_undo_takes_its_turn_among_edits_that_are_on_their_way(emails):
+    page, held = emails, []
+    page.keyboard.press("Enter")
+    expect(code(page)).to_be_focused()
+    page.route("**/api/designer/edit", lambda route: held.append(route))
+    page.get_by_label("Optional").check()
+    page.keyboard.press("Control+z")
+    page.get_by_label("Skip nulls").check()
+    page.unroute("**/api/designer/edit")
+    page.keyboard.press("Control+e")
+    skipping = FAILING.replace("return domain\n", "return domain\n        nulls: skip\n")
+    expect(page.get_by_label("Pipeline YAML")).to_have_value(skipping)
+    assert held
+
+
 def test_a_change_on_disk_is_never_overwritten_unasked(emails, tab, folder):
     page, tab.refusals = emails, {409}
     page.get_by_label("Name of the step").fill("mine")

@@ -139,9 +139,13 @@ export class Session {
     return this.#replace(text, control);
   }
 
-  async travel(backwards) {
-    await this.settled();
-    await this.#replace(this.history.travel(this.text, backwards));
+  /** It takes its turn among the edits, or it would undo one that was made after it. */
+  travel(backwards) {
+    return this.edit(() => {
+      this.text = this.history.travel(this.text, backwards);
+      this.emit("text");
+      return [];
+    });
   }
 
   async settled() {
@@ -170,8 +174,8 @@ export class Session {
   }
 
   async #apply(job) {
-    const text = this.text;
     const edits = typeof job.edits === "function" ? job.edits(this.tree) : job.edits;
+    const text = this.text;
     const answer = await api("POST", "api/designer/edit", {
       body: { path: this.path, yaml: text, edits },
     });
