@@ -76,13 +76,15 @@ def sample(
             return replace(small, enabled=related)
 
         tasks = tuple(
-            replace(task, enabled=True, steps=tuple(reduced(task, it) for it in task.steps))
-            if task.steps
-            else task
+            replace(
+                task,
+                enabled=task.enabled or bool(task.steps),
+                steps=tuple(reduced(task, it) for it in task.steps),
+                transformation=None,
+            )
             for task in plan.tasks
         )
         keys = plan.foreign_keys if related else ()
-        tasks = tuple(replace(task, transformation=None) for task in tasks)
         small_plan = replace(plan, tasks=tasks, foreign_keys=keys, fail_on_error=True)
         with open_dataset(small_plan) as dataset, WorkerPool(1, "preview") as processes:
             return [

@@ -22,6 +22,7 @@ from rowlift.generate.options import Options
 from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
+from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
@@ -35,7 +36,7 @@ from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
 
 _BLOCKS_WORTH_A_PROCESS = 4
-_SECONDS_A_CALL = {"production": 60, "preview": 10}
+_SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
 
 
 def transformation_of(task: TaskSpec, step: StepSpec) -> Transformation | None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 
 from rowlift.config.tasks import load_plan
 from rowlift.config.tasks.lookup import yaml_files
 from rowlift.document import quoted, suggest
 from rowlift.hub import Hub
+from rowlift.hub.watching import Stamp, stamps
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 
@@ -25,7 +25,7 @@ class TaskFiles:
         self._tasks = os.path.normpath(os.path.join(project, "tasks"))
         self._plans = os.path.normpath(os.path.join(project, "plans"))
         self._lock = threading.Lock()
-        self._seen: dict[str, tuple[int, int, int]] = {}
+        self._seen: dict[str, Stamp] = {}
         self._loaded: dict[str, PlanSpec] = {}
         self._broken: dict[str, RowliftError] = {}
 
@@ -71,11 +71,8 @@ class TaskFiles:
 
     def _current(self) -> dict[str, PlanSpec]:
         with self._lock:
-            seen = {}
-            for file in (*yaml_files(self._tasks), *yaml_files(self._plans)):
-                with suppress(OSError):
-                    status = os.stat(file)
-                    seen[file] = status.st_ino, status.st_size, status.st_mtime_ns
+            found = stamps((*yaml_files(self._tasks), *yaml_files(self._plans)))
+            seen: dict[str, Stamp] = {file: it for file, it in found.items() if it}
             # A plan holds its tasks, so a change to any file may change another.
             if seen != self._seen:
                 self._seen = seen

@@ -50,6 +50,11 @@ class _Entry(_Versioned, gc=False):
     def kind(self) -> str:
         return str((self.context or {}).get("format", "json"))
 
+    def replay(self) -> Replay | None:
+        """None if no part of it was delivered."""
+        partly = self.child or self.destinations is not None
+        return Replay(self.destinations, self.child) if partly else None
+
     def original(self) -> Original:
         if self.record:
             return Original(self.line, bytes(self.record), None, self.context, self.source)
@@ -79,8 +84,8 @@ class ReplayChunk(RowChunk, frozen=True):
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
-            if entry.child or entry.destinations is not None:
-                replays[len(rows)] = Replay(entry.destinations, entry.child)
+            if replay := entry.replay():
+                replays[len(rows)] = replay
             if original.record is None and entry.kind in ("json", *_REREADERS):
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
             rows.append(row)
@@ -114,8 +119,8 @@ class MessagesChunk(Struct, frozen=True):
             except Invalid as invalid:
                 unreadable.append((entry.original(), invalid.problems[0]))
                 continue
-            if entry.child or entry.destinations is not None:
-                replays[len(found)] = Replay(entry.destinations, entry.child)
+            if replay := entry.replay():
+                replays[len(found)] = replay
             found.append((message, entry.line, entry.source))
         return DecodedMessages(
             [message for message, _, _ in found],
