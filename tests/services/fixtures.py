@@ -19,22 +19,27 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def program(name):
-    """The path of a program, such as chromium or helm, which the test cannot do without."""
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    """A program can be found missing anywhere: in a fixture, a helper or the test itself."""
     try:
-        return find(name)
+        return (yield)
     except Missing as missing:
         unavailable(str(missing))
 
 
-def _fixture(server, otherwise=unavailable):
+pytest_runtest_call = pytest_runtest_setup
+
+
+def program(name):
+    """The path of a program, such as chromium or helm, which the test cannot do without."""
+    return find(name)
+
+
+def _fixture(server):
     @pytest.fixture(scope="session", name=server.__name__)
     def fixture():
-        with ExitStack() as stack:
-            try:
-                service = stack.enter_context(server())
-            except Missing as missing:
-                otherwise(str(missing))
+        with server() as service:
             yield service
 
     return fixture
@@ -49,8 +54,16 @@ moto = _fixture(servers.moto)
 s3 = _fixture(servers.s3)
 azurite = _fixture(servers.azurite)
 gcs = _fixture(servers.gcs)
-# No distribution packages it, so it cannot be required.
-pubsub = _fixture(servers.pubsub, pytest.skip)
+
+
+@pytest.fixture(scope="session")
+def pubsub():
+    try:
+        with servers.pubsub() as service:
+            yield service
+    except Missing as missing:
+        # No distribution packages it, so it cannot be required.
+        pytest.skip(str(missing))
 
 
 @pytest.fixture

@@ -35,8 +35,14 @@ def keep_clients_local():
 
 
 def find(name, *folders):
-    """The program on PATH, beside this Python, or in one of the folders."""
-    places = [os.environ.get("PATH", ""), os.path.dirname(sys.executable), *map(str, folders)]
+    """The program on PATH, beside this Python, or in one of the folders.
+
+    With ROWLIFT_NO_SERVICES=1, only what `make test` installs beside this Python is found.
+    """
+    own = os.path.dirname(sys.executable)
+    places = [os.environ.get("PATH", ""), own, *map(str, folders)]
+    if os.environ.get("ROWLIFT_NO_SERVICES") == "1":
+        places = [own]
     if path := shutil.which(name, path=os.pathsep.join(places)):
         return path
     raise Missing(f"{name} is not on PATH; .ci/services installs it")

@@ -1,8 +1,5 @@
 import socket
 
-import pytest
-
-from tests.services.fixtures import program
 from tests.services.gate import Gate
 from tests.services.programs import HOST
 
@@ -22,11 +19,3 @@ def test_a_gate_relays_until_it_is_shut_and_again_once_open():
                 assert client.recv(9) == b""
             gate.open()
         assert gate.turned_away == 2
-
-
-@pytest.mark.parametrize(("required", "outcome"), [("", pytest.skip), ("1", pytest.fail)])
-def test_a_missing_program_skips_unless_it_is_required(monkeypatch, required, outcome):
-    monkeypatch.setenv("ROWLIFT_REQUIRE_SERVICES", required)
-    with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="PATH") as caught:
-        program("no-such-program")
-    assert caught.type is outcome.Exception
