@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest.mock import patch
 
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
@@ -79,11 +80,19 @@ class Folder:
         spec = load_pipeline(str(self.path / "p.yaml"), overrides)
         return Job(spec, Catalog(), options).run(InlinePool())
 
-    def both_lanes(self, source):
-        """The records and the rejects, which must not depend on the lane."""
+    def both_lanes(self, source, columns=True):
+        """The records and the rejects, which must not depend on the lane.
+
+        `columns` says whether the lifted run must take the column lane or must not. Nested and
+        uneven JSON does not, and then the test only compares rows with rows.
+        """
+        from rowlift.engine.column_lane import ColumnLane
+
         outcomes = []
         for lift in False, True:
-            self.run(source, "out.jsonl", SMALL_CHUNKS, lift=lift)
+            with patch.object(ColumnLane, "run", autospec=True, side_effect=ColumnLane.run) as lane:
+                self.run(source, "out.jsonl", SMALL_CHUNKS, lift=lift)
+            assert lane.called == (lift and columns), f"the column lane ran {lane.call_count} times"
             outcomes.append((self.read("out.jsonl"), self.records("rejects.jsonl")))
         assert outcomes[0] == outcomes[1]
         return self.records("out.jsonl"), outcomes[0][1]

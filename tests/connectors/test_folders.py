@@ -18,7 +18,7 @@ def test_partitions_are_columns_of_records_and_rejects(folder, suffix):
     folder.pipeline({"schema": {"fields": SMALL["schema"]["fields"] | {"city": {}}}})
     cities = None, "a/b é"
     for source in f"root=1/**/*.{suffix}", "root=1/City=*", "root=1":
-        records, rejects = folder.both_lanes(source)
+        records, rejects = folder.both_lanes(source, columns=suffix != "cbor")
         assert records == [{"n": 1, "own": "mine", "city": it} for it in cities]
         assert [it["record"]["city"] for it in rejects] == list(cities)
     folder.pipeline()
@@ -38,9 +38,9 @@ def test_pandas_partitions_reach_the_sample_and_a_typed_output(folder):
 
 
 def test_a_file_that_is_named_has_no_partitions(folder):
-    folder.write("c=u/1.csv", "n\n1\n")
+    folder.write("c=u/1.csv", "n\n" + "1\n" * 8)
     folder.pipeline()
-    assert folder.both_lanes("c=u/1.csv") == folder.both_lanes("c=u") == ([{"n": "1"}], [])
+    assert folder.both_lanes("c=u/1.csv") == folder.both_lanes("c=u") == ([{"n": "1"}] * 8, [])
 
 
 def test_an_unreadable_row_keeps_its_partition(folder):
@@ -55,9 +55,9 @@ def test_an_unreadable_row_keeps_its_partition(folder):
 def test_markers_are_left_out(folder):
     markers = "_SUCCESS", "_committed_1", "_started_1", "_metadata", "_common_metadata", "1.csv.crc"
     for name in *markers, "_1.csv":
-        folder.write(f"in/{name}", "n\n1\n")
+        folder.write(f"in/{name}", "n\n" + "1\n" * 8)
     folder.pipeline()
-    assert folder.both_lanes("in") == folder.both_lanes("in/*") == ([{"n": "1"}], [])
+    assert folder.both_lanes("in") == folder.both_lanes("in/*") == ([{"n": "1"}] * 8, [])
 
 
 @pytest.mark.parametrize("source", ["in", "in/t", "in/t/data", "in/t/data/*.csv"])

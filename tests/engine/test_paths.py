@@ -13,7 +13,7 @@ LACKING = [{}, {"a": None}, {"a": {}}, {"a": {"b": None}}, {"a": {"b": {}}}]
 def run(folder, rows, *steps):
     folder.write("in.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
     folder.pipeline(*steps)
-    records, rejects = folder.both_lanes("in.jsonl")
+    records, rejects = folder.both_lanes("in.jsonl", columns=False)
     assert not rejects
     return records
 

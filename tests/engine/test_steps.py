@@ -172,7 +172,7 @@ class TestPaths:
     def run(self, folder, records, *steps):
         folder.write("in.jsonl", records)
         folder.pipeline(*steps)
-        return folder.both_lanes("in.jsonl")
+        return folder.both_lanes("in.jsonl", columns=False)
 
     def test_reach_into_records_and_lists_and_leave_the_rest(self, folder):
         given = [{"a": {"b": [{"c": "x"}, {}, {"c": "y"}]}}, {"a": None}, {"a": {"b": 3}}, {}]
@@ -318,7 +318,7 @@ def test_a_numpy_scalar_stands_for_its_python_value(people):
 def test_what_json_cannot_hold_is_found_wherever_a_nested_step_put_it(folder, steps, field):
     folder.write("in.jsonl", '{"a":{"b":{"c":1},"d":2,"e":[3]}}\n')
     folder.pipeline(*steps)
-    records, (reject,) = folder.both_lanes("in.jsonl")
+    records, (reject,) = folder.both_lanes("in.jsonl", columns=False)
     assert (records, reject["errors"][0]["field"]) == ([], field)
 
 

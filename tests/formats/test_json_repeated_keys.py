@@ -36,6 +36,6 @@ def test_colons_in_text_do_not_hide_it(folder, last):
 def test_it_is_found_among_blank_and_broken_lines(folder):
     folder.write("in.jsonl", b'{"a":1}\n\n{"a":\n\xef\xbb\xbf{"a":2}\n{"a":3,"a":4}\n')
     folder.pipeline()
-    records, rejects = folder.both_lanes("in.jsonl")
+    records, rejects = folder.both_lanes("in.jsonl", columns=False)
     assert records == [{"a": 1}, {"a": 2}]
     assert [it["errors"][0]["code"] for it in rejects] == ["malformed", "repeated_key"]
