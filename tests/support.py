@@ -12,7 +12,7 @@ from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import InlinePool
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 
 ROWLIFT = str(Path(sys.executable).with_name("rowlift"))
 SMALL_CHUNKS = "limits.chunk_bytes=64"

@@ -56,7 +56,9 @@ def test_the_summary_and_the_rejects(folder):
         "  1 clean, item: IndexError: list index out of range (p.yaml:15)\n"
     )
     message = "IndexError: list index out of range (p.yaml:15)"
-    assert folder.records("out.csv.rejects.jsonl")[1] == {
+    first, second = folder.records("out.csv.rejects.jsonl")
+    assert second == {
+        "run": first["run"],
         "format": 1,
         "source": "in.csv",
         "line": 6,

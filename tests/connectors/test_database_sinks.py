@@ -10,7 +10,7 @@ from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.runtime.delivery import open_writer
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 from tests.support import field_step, row_step
 
 CHUNKS = pytest.mark.parametrize("chunk", [None, 64])

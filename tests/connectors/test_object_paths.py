@@ -40,11 +40,12 @@ def printed(folder, line):
 
 
 @everywhere
-def test_a_run_reads_and_writes_objects_with_its_rejects_beside_them(folder, bucket):
+def test_a_run_reads_and_writes_objects_with_its_rejects_where_it_is_told(folder, bucket):
     folder.pipeline(HALVE)
     bucket.store.put("in/a#%41.csv.gz", gzip.compress(b"n\n4\nx\n8\n"))
     url = bucket.url
     line = f"run p.yaml -i {url}/in/a#%41.csv.gz -o {url}/out/o.jsonl --report {url}/report.json"
+    line += f" --rejects {url}/out/o.jsonl.rejects.jsonl"
     assert folder.command(f"{line} --max-rejects 1").returncode == 0
     assert bucket.records("out/o.jsonl") == [{"half": 2}, {"half": 4}]
     first = bucket.read("out/o.jsonl.rejects.jsonl")
@@ -58,10 +59,27 @@ def test_a_run_reads_and_writes_objects_with_its_rejects_beside_them(folder, buc
     assert folder.names() == ["p.yaml"]
 
 
+def test_unmasked_rejects_do_not_follow_the_output_into_its_bucket(folder, bucket):
+    folder.pipeline(HALVE)
+    folder.write("in.csv", "n\n4\nx\n")
+    done = folder.command(f"run p.yaml -i in.csv -o {bucket.url}/o.csv")
+    assert bucket.names() == ["o.csv"] and "1 in p.rejects.jsonl" in done.stderr
+    assert [it["record"] for it in folder.records("p.rejects.jsonl")] == [{"n": "x"}]
+
+
+def test_an_empty_object_does_not_replace_one_that_has_data(folder, bucket):
+    folder.pipeline()
+    bucket.store.put("in.csv", b"")
+    bucket.store.put("o.csv", b"old")
+    done = folder.command(f"run p.yaml -i {bucket.url}/in.csv -o {bucket.url}/o.csv")
+    assert (done.returncode, bucket.read("o.csv")) == (1, b"old") and "is empty" in done.stderr
+
+
 def test_rejects_are_replayed_but_not_over_an_object(folder, bucket):
     folder.pipeline(HALVE)
     folder.write("in.csv", "n\n4\nx\n")
-    assert folder.command(f"run p.yaml -i in.csv -o {bucket.url}/o.csv").returncode == 3
+    places = f"-o {bucket.url}/o.csv --rejects {bucket.url}/o.csv.rejects.jsonl"
+    assert folder.command(f"run p.yaml -i in.csv {places}").returncode == 3
     folder.pipeline()
     replay = f"--from rejects -i {bucket.url}/o.csv.rejects.jsonl"
     assert "would replace" in folder.command(f"run p.yaml {replay} -o {bucket.url}/o.csv").stderr
@@ -171,7 +189,7 @@ def test_a_failed_run_keeps_the_old_output_and_its_own_rejects(folder, bucket):
     bucket.store.put("o.csv", b"old")
     done = folder.command(f"run p.yaml -i in.csv -o {bucket.url}/o.csv --max-rejects 0")
     assert (done.returncode, bucket.read("o.csv")) == (1, b"old")
-    assert len(bucket.records("o.csv.rejects.jsonl")) == 1
+    assert len(folder.records("p.rejects.jsonl")) == 1
 
 
 @pytest.mark.parametrize("bucket", ["gs"], indirect=True)

@@ -93,6 +93,18 @@ def test_a_job_runs_a_plan_with_plugins_from_an_init_container(render):
     assert mounts["/opt/app/custom"] == {"emptyDir": {}}
 
 
+def test_cloud_credentials_come_from_an_identity_or_a_secret(render):
+    keys = [{"secretRef": {"name": "aws-keys"}}]
+    labels = {"azure.workload.identity/use": "true", "app.kubernetes.io/name": "other"}
+    values = {"serviceAccountName": "loader", "envFrom": keys, "podLabels": labels}
+    objects, pod, _ = render(values | {"podAnnotations": {"team": "data"}})
+    assert (pod["serviceAccountName"], pod["containers"][0]["envFrom"]) == ("loader", keys)
+    deployment = objects["Deployment"]["spec"]
+    given = deployment["template"]["metadata"]
+    assert given["labels"] == labels | deployment["selector"]["matchLabels"]
+    assert given["annotations"]["team"] == "data"
+
+
 def test_probes_follow_the_servers_port_and_tls(render):
     env = {"ROWLIFT_PORT": "8443", "ROWLIFT_TLS_CERT": "/opt/app/secrets/tls.pem"}
     for values, port, scheme in ({}, 9898, "HTTP"), ({"env": env}, 8443, "HTTPS"):

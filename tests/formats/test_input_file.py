@@ -56,7 +56,7 @@ def test_the_limit_flag_describes_the_bytes_offered(tmp_path):
 def test_a_file_cut_short_during_the_run(tmp_path):
     (piece,) = pieces(tmp_path / "a", b"a\nb\n")
     (tmp_path / "a").write_bytes(b"a\n")
-    with pytest.raises(RunError, match="replaced or cut short"):
+    with pytest.raises(RunError, match="changed during the run"):
         piece.read()
 
 

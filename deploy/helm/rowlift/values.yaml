@@ -26,6 +26,15 @@ secrets:
 
 # The server's settings, such as ROWLIFT_RETENTION: 30d.
 env: {}
+# More variables, such as a cloud's keys: [{secretRef: {name: aws-keys}}].
+envFrom: []
+
+# An existing service account, and the labels and annotations that a cloud's workload identity
+# asks for. With one, the pod needs no keys.
+serviceAccountName: ""
+podLabels: {}
+podAnnotations: {}
+
 # The names that an ingress serves it by. Those of its Service are allowed already.
 allowHosts: []
 

@@ -33,6 +33,7 @@ class InputOptions(_FileOptions, total=False):
     short_rows: Literal["reject", "pad"]
     quoting: Literal["standard", "backslash", "none"]
     sheet: str | int
+    allow_empty: bool
 
 
 class OutputOptions(_FileOptions, total=False):

@@ -259,7 +259,7 @@ class HeldRejects:
     def __init__(self) -> None:
         self._batches: list[tuple[Packed, str, int]] = []
 
-    def write(self, packed: Packed, source: str, first_line: int) -> None:
+    def write(self, packed: Packed, source: str, first_line: int, run: str) -> None:
         self._batches.append((packed, source, first_line))
 
     def close(self, *, retire: bool = False) -> None: ...

@@ -37,7 +37,7 @@ from rowlift.model.specs import (
 )
 from rowlift.model.types import PYTHON_CLASSES, Row
 from rowlift.runtime.options import Options
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 
 FieldFunction = Callable[[Any, Row], Any] | str | Use
 RowFunction = Callable[[Row], Any] | str | Use

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rowlift.cli.interrupts import finish_despite_interrupt, ignore_interrupts
 from rowlift.cli.options import (
     PATH,
     Seconds,
@@ -90,7 +91,7 @@ def command(
     from rowlift.lastmile.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.pool import WorkerPool
-    from rowlift.runtime.pump import Tolerance
+    from rowlift.runtime.verdicts import Tolerance
 
     with WorkerPool(cores, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
@@ -113,9 +114,11 @@ def _run(job: Job, pool: Pool, quiet: bool) -> None:
 
     failed = True
     job.on_wait = None if quiet else lambda text: click.echo(printable(text), err=True)
+    job.on_commit = finish_despite_interrupt
     try:
         with progress(job, quiet) as advance:
             job.run(pool, advance)
+        ignore_interrupts()
         failed = False
     except BrokenPipeError:
         failed, quiet = False, True

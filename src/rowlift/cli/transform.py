@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rowlift.cli.interrupts import finish_despite_interrupt, ignore_interrupts
 from rowlift.cli.options import PATH, catalog_of, project_options, timeout_option
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.runtime.process import WorkerProcess
@@ -77,7 +78,16 @@ def command(
         transformation = _transformation(file, block, keys, overrides, output)
         options = _options(file, format, encoding, header, transformation)
         catalog = catalog_of(plugins, project)
-        done = transform(transformation, file, options, catalog, timeout=timeout, process=process)
+        done = transform(
+            transformation,
+            file,
+            options,
+            catalog,
+            timeout=timeout,
+            process=process,
+            on_commit=finish_despite_interrupt,
+        )
+        ignore_interrupts()
     if not quiet:
         click.echo(printable(str(done or "the transformation is switched off")), err=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import fields, replace
 
@@ -18,7 +18,7 @@ from rowlift.formats.input_file import InputFile
 from rowlift.formats.output_file import OutputFile
 from rowlift.formats.provenance import Partition, with_provenance
 from rowlift.formats.registry import FORMATS, format_of, reader_of, writer_of
-from rowlift.model.errors import PipelineError, Place, nearest
+from rowlift.model.errors import PipelineError, Place, RunError, nearest
 from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
 from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions, is_address
 
@@ -60,7 +60,18 @@ class FileSource:
             items = reader.read(self._file, wanted)
             if name != "rejects" and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
-            yield from items
+            sample = next(items)
+            # A replay has nothing to do when no reject is left, which is no bad delivery.
+            if self._file.blank and not options.allow_empty and name != "rejects":
+                sample = replace(cast(Sample, sample), blank=True)
+            yield sample
+            try:
+                yield from items
+            except RunError:
+                # A change is the true cause of whatever damage the reader then found.
+                self._file.require_unchanged()
+                raise
+            self._file.require_unchanged()
             self._file.close()
 
     def chunks(self) -> Iterator[Chunk | Sample]:
@@ -153,7 +164,8 @@ def _formats(*, reading: bool) -> list[str]:
 
 
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
-    taken = {"path", "format", "compression"}.union(*(FORMATS[it].options for it in {*formats}))
+    taken = {"path", "format", "compression", "allow_empty"}
+    taken = taken.union(*(FORMATS[it].options for it in {*formats}))
     for option in config:
         if option not in taken:
             users = ", ".join(name for name, known in FORMATS.items() if option in known.options)
@@ -221,6 +233,7 @@ _DESCRIPTIONS = {
     "records": "The path of the array in a JSON document, such as `data.items`.",
     "sheet": "The sheet of a workbook.",
     "widths": "The columns of a fixed-width file, in order.",
+    "allow_empty": "Whether a file with nothing in it, not even a header, may empty the output.",
     "line_end": "`lf` by default.",
     "decimal": "The decimal mark, a point by default.",
     "date_pattern": "Java letters, such as `dd/MM/yyyy`. ISO 8601 by default.",

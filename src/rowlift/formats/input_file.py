@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import select
 import shutil
 import stat
@@ -18,6 +19,7 @@ from typing import IO, Any, BinaryIO, cast
 from msgspec import Struct
 
 from rowlift.formats.compression import compression_of, wrap
+from rowlift.formats.stamps import Stamp, changed, require_unchanged, stamp_of
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
 
@@ -26,6 +28,7 @@ _MOST_LINES = 1 << 17
 _LINES_MEASURED_IN = 1 << 16
 _PATIENCE_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
+_CONTENT = re.compile(rb"[^\s\x1a]")
 _TAIL_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 """A larger read needs fresh pages from the system, which cost more than the copying does."""
@@ -48,7 +51,7 @@ class Stored(Struct, frozen=True):
     """Bytes that a worker reads from the file for itself."""
 
     path: str
-    identity: int
+    stamp: Stamp
     offset: int
     size: int
 
@@ -56,15 +59,10 @@ class Stored(Struct, frozen=True):
         try:
             with open(self.path, "rb", buffering=0) as file:
                 data = os.pread(file.fileno(), self.size, self.offset)
-                if len(data) == self.size and _identity(file) == self.identity:
-                    return data
+                require_unchanged(file.fileno(), self.stamp, self.path)
+                return data
         except OSError:
-            pass
-        raise RunError(
-            "the file was replaced or cut short during the run",
-            "run again once it is complete",
-            Place(self.path),
-        )
+            raise changed(self.path) from None
 
 
 Piece = Held | Stored
@@ -73,11 +71,6 @@ Boundary = Callable[[bytearray, bool], int]
 
 The flag says that the bytes have reached the record limit, so no more will be offered.
 """
-
-
-def _identity(file: IO[bytes]) -> int:
-    # Not its device, which each machine that mounts a shared disk numbers for itself.
-    return os.fstat(file.fileno()).st_ino
 
 
 def _open(path: str) -> tuple[BinaryIO, int | None]:
@@ -112,9 +105,13 @@ class InputFile:
             self._file, self.size = _open(path)
         self.stream = self.size is None
         """Whether bytes arrive over time, as on a pipe."""
+        local = not (self.stream or is_address(path))
+        # A reader may close the file that it was given, so the check has a descriptor of its own.
+        self._watched = os.dup(self._file.fileno()) if local else None
+        self._stamp = (0, 0, 0) if self._watched is None else stamp_of(self._watched)
         compression = compression_of(path, options.compression)
         self._bytes: BinaryIO = wrap(self._file, compression, "rb") if compression else self._file
-        plain = path != "-" and not (self.stream or compression or is_address(path))
+        plain = local and path != "-" and not compression
         self.path = os.path.realpath(path) if plain else None
         """Where a worker can read the same bytes, if anywhere."""
         codec = codecs.lookup(options.encoding).name
@@ -126,6 +123,7 @@ class InputFile:
         self._reported = 0
         self.ended = False
         """Whether nothing follows the bytes that `peek` has given."""
+        self._blank = False
 
     def as_text(self) -> None:
         """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
@@ -134,6 +132,21 @@ class InputFile:
             self.path = None
         if self.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8):
             self.discard(len(codecs.BOM_UTF8))
+        while (found := _CONTENT.search(self._buffer)) is None and not self.ended:
+            if len(self._buffer) > _READ_BYTES:
+                return
+            self.peek(len(self._buffer) + 1)
+        self._blank = found is None
+
+    @property
+    def blank(self) -> bool:
+        """Whether it has no bytes, or only white space. Ask once its reader has given a sample."""
+        return self._blank or self.size == 0 or (self.ended and not (self._offset or self._buffer))
+
+    def require_unchanged(self) -> None:
+        """Vouches for all that was read here. A worker checks the pieces that it reads itself."""
+        if self._watched is not None:
+            require_unchanged(self._watched, self._stamp, self.name)
 
     def peek(self, size: int, *, patient: bool = True) -> bytearray:
         """The unconsumed bytes, at least `size` of them unless the input ends first.
@@ -212,7 +225,7 @@ class InputFile:
             tail = os.pread(self._file.fileno(), _TAIL_BYTES, self._offset + skipped)
         if not (end := from_tail(tail)):
             return None
-        piece = Stored(self.path, _identity(self._file), self._offset, skipped + end)
+        piece = Stored(self.path, self._stamp, self._offset, skipped + end)
         self.discard(piece.size)
         self._file.seek(self._offset)
         return piece
@@ -221,7 +234,7 @@ class InputFile:
         """Consume bytes that `peek` has given."""
         piece: Piece
         if self.path:
-            piece = Stored(self.path, _identity(self._file), self._offset, size)
+            piece = Stored(self.path, self._stamp, self._offset, size)
         else:
             position = self._offset + size if self.stream else self._file.tell()
             piece = Held(self._buffer[:size], position - self._reported)
@@ -232,9 +245,9 @@ class InputFile:
     def too_long(self) -> RunError:
         return too_long(f"the record at byte {self._offset:,}", self.limits.record_bytes, self.name)
 
-    def seekable(self) -> IO[bytes]:
-        """The whole input as a file that can seek, spooled if it is not a plain file."""
-        if self.path:
+    def seekable(self, *, private: bool = False) -> IO[bytes]:
+        """The whole input as a file that can seek: a copy, if `private` or not a plain file."""
+        if self.path and not private:
             return self._file
         with self.failures():
             spool = tempfile.TemporaryFile()
@@ -244,6 +257,9 @@ class InputFile:
 
     def close(self) -> None:
         self._file.close()
+        if (watched := self._watched) is not None:
+            self._watched = None
+            os.close(watched)
 
     @contextmanager
     def failures(self) -> Iterator[None]:

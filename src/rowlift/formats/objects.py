@@ -123,15 +123,25 @@ def is_hidden(failure: Failure) -> bool:
     return failure.code in ("AccessDenied", "AuthorizationPermissionMismatch")
 
 
-def exists(address: str) -> bool:
-    """False too for one that cannot be looked at. Raises if the bucket is out of reach."""
+def _size_of(address: str, hidden: int | None) -> int | None:
+    """None if there is no such object. Raises if the bucket is out of reach."""
     with failures("write", address):
         try:
-            return describe(address) is not None
+            return (describe(address) or {}).get("size")
         except Failure as failure:
             if is_hidden(failure):
-                return False
+                return hidden
             raise
+
+
+def exists(address: str) -> bool:
+    """False too for one that cannot be looked at."""
+    return _size_of(address, hidden=None) is not None
+
+
+def may_hold_data(address: str) -> bool:
+    """True too for one that cannot be looked at."""
+    return bool(_size_of(address, hidden=1))
 
 
 class ObjectReader(io.RawIOBase):

@@ -20,6 +20,7 @@ from rowlift.formats.compression import compression_of, wrap
 from rowlift.formats.parked import append
 from rowlift.formats.syncing import synced
 from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Replaced
 from rowlift.model.specs import MIB, Limits, WriteOptions, is_address
 
 if TYPE_CHECKING:
@@ -145,6 +146,15 @@ class OutputFile:
                 os.fchown(self._file.fileno(), old.st_uid, old.st_gid)
             os.fchmod(self._file.fileno(), stat.S_IMODE(old.st_mode))
 
+    def replaces(self) -> Replaced | None:
+        if self._address:
+            from rowlift.formats.objects import may_hold_data
+
+            taken = may_hold_data(self._address)
+        else:
+            taken = os.path.isfile(self._target) and os.path.getsize(self._target) > 0
+        return Replaced("file", self.name) if taken and not self.immediate else None
+
     def commit(self) -> None:
         with self.failures():
             if self._upload:
@@ -219,6 +229,9 @@ class FileSink:
         with self.file.failures():
             self.finish()
         self.file.prepare()
+
+    def replaces(self) -> Replaced | None:
+        return self.file.replaces()
 
     def commit(self) -> None:
         self.file.commit()

@@ -20,7 +20,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from rowlift.formats.syncing import synced
 from rowlift.generate.parts import File, Splitter, narrowed
 from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Part, Shape, Sink
+from rowlift.model.flow import Part, Replaced, Shape, Sink
 
 _OUR_PART = re.compile(r"part-([0-9]{5,})-rowlift(\.[a-z0-9]+)+")
 
@@ -93,6 +93,10 @@ class FolderSink:
                     sink.prepare()
                     sink.commit()
                     on_failure.pop_all()
+
+    def replaces(self) -> Replaced | None:
+        earlier = contents(self._path)[0] if self._overwrite else {}
+        return Replaced("folder", self._name) if any(map(os.path.getsize, earlier)) else None
 
     def commit(self) -> None:
         # Two runs that add to one folder must not choose the same numbers.

@@ -19,7 +19,7 @@ from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.runtime.pool import Pool, WorkerPool
 from rowlift.runtime.process import usable_cores
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 
 
 def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:

@@ -26,7 +26,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.runtime.pool import InlinePool, WorkerPool
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 
 MOST_RECORDS = 100
 MOST_ROWS = 100_000

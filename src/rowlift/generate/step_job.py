@@ -31,9 +31,10 @@ from rowlift.model.transformation import Transformation
 from rowlift.runtime.outlets import message_sink
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.process import Environment, WorkerProcess
-from rowlift.runtime.pump import Tolerance, pump, survey
+from rowlift.runtime.pump import pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
+from rowlift.runtime.verdicts import Tolerance
 
 _BLOCKS_WORTH_A_PROCESS = 4
 _SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
@@ -190,8 +191,10 @@ class StepJob:
                 transformation = replace(transformation, output_path=os.path.abspath(path))
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowlift-"))
                 path = os.path.join(scratch, os.path.basename(path))
-            self._write(path, pool, tolerance)
-            self.report.published = True
+            try:
+                self._write(path, pool, tolerance)
+            finally:
+                self.report.published = self.report.run.committed
             try:
                 if transformation:
                     self._transform(transformation, path)
@@ -202,7 +205,11 @@ class StepJob:
 
     def _write(self, path: str, pool: Pool, tolerance: Tolerance) -> None:
         report, output = self.report.run, self.output
-        stem = self.step.name.replace(os.sep, "_") if output.is_stream else output.path
+        stem = (
+            self.step.name.replace(os.sep, "_")
+            if output.is_stream or is_address(output.path)
+            else output.path
+        )
         rejects = RejectsFile(f"{stem}.rejects.jsonl")
         sinks = [partial(self._open_destination, it) for it in self._endpoints]
         source = StepSource(self._dataset, self._index, output.form)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from rowlift.catalog import Catalog
 from rowlift.connectors.file_names import expand
+from rowlift.formats.stamps import Stamp, stamp_of
 from rowlift.lastmile.orders import Original
-from rowlift.lastmile.staging import failures, is_stream, replace_folder
+from rowlift.lastmile.staging import Staged, failures, is_stream, replace_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RunError
@@ -34,6 +35,7 @@ def transform(
     step: str | None = None,
     timeout: float = CALL_SECONDS,
     process: WorkerProcess | None = None,
+    on_commit: Callable[[], object] | None = None,
 ) -> Transformed | None:
     """None if it is switched off.
 
@@ -73,6 +75,10 @@ def transform(
             raise RunError(
                 "the original changed meanwhile", "run again once it is whole", Place(path)
             )
+        if not any(size for _, size, _ in before):
+            _keep_earlier_result(files, path)
+        if on_commit:
+            on_commit()
         for file in files:
             file.commit()
         if over_folder:
@@ -84,10 +90,15 @@ def transform(
     return Transformed(transformation.class_name, result, done.dropped, done.headers_left_out)
 
 
-def _state(path: str) -> tuple[int, ...]:
+def _state(path: str) -> Stamp:
     with failures("read", path):
-        status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
+        return stamp_of(path)
+
+
+def _keep_earlier_result(files: Sequence[Staged], path: str) -> None:
+    for old in filter(None, (file.replaces() for file in files)):
+        cause = f"the input is empty, so the file {old.name} was left as it was"
+        raise RunError(cause, "check the delivery; if it is right, remove that file", Place(path))
 
 
 def _is_marker(path: str) -> bool:

@@ -14,7 +14,7 @@ from rowlift.lastmile.job import format_written
 from rowlift.lastmile.orders import Original
 from rowlift.lastmile.staging import Staged, is_stream, private_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
-from rowlift.model.flow import Part, Sink
+from rowlift.model.flow import Part, Replaced, Sink
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import output_path
@@ -69,6 +69,9 @@ class TransformedSink:
         if original.name not in places.values() and not self._transformation.delete_original:
             places[original.parts[0]] = original.name
         self._files = prepared(places, self._stack)
+
+    def replaces(self) -> Replaced | None:
+        return next(filter(None, (file.replaces() for file in self._files)), None)
 
     def commit(self) -> None:
         for file in self._files:

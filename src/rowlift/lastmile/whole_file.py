@@ -63,7 +63,7 @@ def _merge(original: Original, path: str) -> None:
     from rowlift.runtime.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.pool import InlinePool
-    from rowlift.runtime.pump import Tolerance
+    from rowlift.runtime.verdicts import Tolerance
 
     options = Options(
         inputs=original.parts,

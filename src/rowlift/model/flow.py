@@ -8,7 +8,7 @@ in `pickle.PickleBuffer`, so that they cross through shared memory; they arrive 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -54,6 +54,10 @@ class Sample(Struct, frozen=True):
     """Whether it goes on until it is stopped, as a broker's topic does."""
     at_hand: bool = False
     """Whether its chunks are in memory already, so that nothing is gained by reading ahead."""
+    blank: bool = False
+    """Whether it holds nothing, not even a header, and the pipeline does not expect that."""
+    replay_of: str | None = None
+    """In a replay, the id of the run that rejected these records, or "" if that was not kept."""
 
 
 class Original(Struct, frozen=True, gc=False):
@@ -132,6 +136,8 @@ class Shape(Struct, frozen=True):
     """For those of them that are records with only parts computed, the keys down to each part."""
     endless: bool = False
     """Whether there may never be a commit, so that each write must be safe when it returns."""
+    run: str = ""
+    """The id of the run, which its rejects keep. Runs on the same unchanged files share one."""
 
 
 Lineage = tuple[int, tuple[int, ...]]
@@ -149,6 +155,8 @@ class Part(Struct, frozen=True):
     """Records that the format cannot hold, by their position among those given."""
     lineages: Sequence[Lineage] = ()
     """Of each record in `data`, in order, if its port asked for origins."""
+    replay_of: str | None = None
+    """As in the `Sample` of the input that these records came from."""
 
 
 class Encoder(Protocol):
@@ -199,3 +207,16 @@ class Sink(Protocol):
 
     def abort(self) -> None:
         """Leave what was there before. Never raises."""
+
+
+class Replaced(Struct, frozen=True):
+    kind: Literal["file", "table", "folder"]
+    name: str
+
+
+@runtime_checkable
+class Replacing(Protocol):
+    """A sink whose commit can take the place of earlier data."""
+
+    def replaces(self) -> Replaced | None:
+        """Asked after `prepare`. None if there is no such data, or if it is empty."""

@@ -49,6 +49,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     sheet: str | int | None = None
     widths: dict[str, int] | None = None
     """The columns of a fixed-width file, in order."""
+    allow_empty: bool = False
 
 
 class WriteOptions(Struct, frozen=True, kw_only=True):

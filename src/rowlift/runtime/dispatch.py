@@ -12,19 +12,20 @@ from msgspec.structs import replace
 from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Sink, Source
+from rowlift.model.flow import Chunk, Replacing, Sink, Source
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.outlets import Receipt, deliver, refuses
-from rowlift.runtime.patience import Patience, Verdict
+from rowlift.runtime.patience import Patience
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.report import Report
+from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_replacing
 
 if TYPE_CHECKING:
     from rowlift.formats.rejects import Packed
 
 
 class Rejects(Protocol):
-    def write(self, packed: Packed, source: str, first_line: int) -> None: ...
+    def write(self, packed: Packed, source: str, first_line: int, run: str) -> None: ...
 
     def close(self, *, retire: bool = False) -> None:
         """Make them safe. `retire` says that the run succeeded, so an older run's are stale."""
@@ -45,6 +46,7 @@ class Dispatch:
         self._immediate = all(sink.immediate for sink in sinks)
         self._input, self.line, self._chunks = "", 1, 0
         self._plan: Plan
+        self._replay_of: str | None = None
         self.midway = False
         """Whether a result was begun and not finished."""
         self._named = list(zip(report.destinations, sinks, strict=True))
@@ -52,13 +54,15 @@ class Dispatch:
 
     def begin(self, opened: Opened) -> None:
         self._input, self.line = opened.sample.source, opened.sample.first_line
-        self._plan = opened.plan
+        self._plan, self._replay_of = opened.plan, opened.sample.replay_of
         if opened.others:
             self._input += f" to {opened.others[-1].source}"
         spellings = opened.plan.spellings
         absent = [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]
         for sample in opened.sample, *opened.others:
             self._report.skipped += sample.skipped
+            if sample.blank:
+                self._report.blank_inputs.append(sample.source)
             if spellings:
                 self._report.spellings[sample.source] = spellings
             if absent:
@@ -69,7 +73,8 @@ class Dispatch:
         receipts = {port: Receipt() for port in sorted(result.parts)}
         try:
             for port, receipt in receipts.items():
-                deliver(*self._named[port], result.parts[port], self._patience, receipt)
+                part = replace(result.parts[port], replay_of=self._replay_of)
+                deliver(*self._named[port], part, self._patience, receipt)
         except KeyboardInterrupt:
             # Tracing a refusal would wait for a worker, which may be in a long call.
             self._account(result, None, {port: Receipt(it.taken) for port, it in receipts.items()})
@@ -93,7 +98,8 @@ class Dispatch:
                 tally.written, self._report.undelivered[name] = receipt.taken, left
         self._report.add(result)
         if result.rejects:
-            self._rejects.write(result.rejects, self._input, self.line)
+            run = self._report.run if self._replay_of is None else self._replay_of
+            self._rejects.write(result.rejects, self._input, self.line, run)
 
     def _with_refusals(
         self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]
@@ -117,15 +123,23 @@ class Dispatch:
             return error
         return error.placed(self._input, self.line)
 
-    def commit(self) -> None:
-        for _, sink in self._named:
+    def prepare(self, tolerance: Tolerance) -> None:
+        """Do all that can fail short of publishing, and decide whether the run may publish."""
+        judge_rejects(self._report, tolerance, final=True)
+        for name, sink in self._named:
             sink.prepare()
+            doubtful = self._report.blank_inputs or self._report.destinations[name].rejected
+            if doubtful and isinstance(sink, Replacing) and (old := sink.replaces()):
+                judge_replacing(self._report, tolerance, name, old)
+
+    def commit(self) -> None:
         self._rejects.close(retire=True)
         # A database may still fail to commit, and then no file should have been replaced.
         for name, sink in sorted(self._named, key=lambda it: not refuses(it[1])):
             sink.commit()
             if not sink.immediate:
                 self._report.published.append(name)
+        self._report.committed = True
         self._source.ack(self._chunks)
 
 

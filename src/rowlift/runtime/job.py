@@ -60,7 +60,8 @@ class Job:
         self.output = output_path(output) if has_output and output.type == "file" else None
         self._rejects = (
             options.rejects
-            or rejects_beside(self.output)
+            # Rejects hold unmasked originals, so they never follow an output into its bucket.
+            or (not is_address(self.output or "") and rejects_beside(self.output))
             or f"{spec.name.replace(os.sep, '-')}.rejects.jsonl"
         )
         refuse_clashes(self.inputs, paths_written(self._endpoints), self._rejects, options.report)
@@ -69,6 +70,8 @@ class Job:
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
         self._plan = replace(plan, lift=options.lift, timeout=options.timeout)
         self.report = Report(pipeline=spec.name)
+        self.on_commit: Callable[[], object] | None = None
+        """Is called just before the run publishes."""
         self.on_wait: Callable[[str], object] | None = None
         """Is told when a destination keeps the run waiting."""
 
@@ -84,8 +87,19 @@ class Job:
             plan, source = self._paced(survey(self._plan, pool), pool)
             sinks = [partial(self._open, endpoint, rejects) for endpoint in self._endpoints]
             patience = Patience(self._options.retry_for, self.on_wait)
-            tolerance = self._options.tolerance
-            pump(plan, source, pool, sinks, rejects, self.report, tolerance, on_result, patience)
+            self.report.run = _run_id(self._spec.name, self.inputs)
+            pump(
+                plan,
+                source,
+                pool,
+                sinks,
+                rejects,
+                self.report,
+                self._options.tolerance,
+                on_result,
+                patience,
+                self.on_commit,
+            )
         except RowliftError as error:
             self.report.error = secrets.redact(str(error))
             raise
@@ -125,6 +139,17 @@ class Job:
         return self._catalog.open_sink(endpoint, shape, self._spec.limits)
 
 
+def _run_id(pipeline: str, inputs: Inputs) -> str:
+    """Runs on the same unchanged files share an id, so that their rejects are equal too."""
+    if inputs.size is None:
+        return os.urandom(8).hex()
+    from hashlib import blake2b
+
+    files = [(os.path.abspath(path), os.stat(path)) for path in inputs.paths]
+    stamps = [(path, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for path, it in files]
+    return blake2b(repr((pipeline, stamps)).encode(), digest_size=8).hexdigest()
+
+
 def _refuse_replacing(endpoints: list[Endpoint]) -> None:
     for endpoint in endpoints:
         if endpoint.parameters.get("mode") == "replace":
@@ -137,9 +162,9 @@ class _Rejects(RejectsFile):
     endless = False
     """If so, the source moves on after each write, which must therefore be synced."""
 
-    def write(self, packed: Packed, source: str, first_line: int) -> None:
+    def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
         first = not self.written
-        super().write(packed, source, first_line)
+        super().write(packed, source, first_line, run)
         if self.endless and os.path.isfile(self.path):
             self._sync(self.path)
             if first:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 
 
 class Options(Struct, frozen=True, kw_only=True):

@@ -10,14 +10,10 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from rowlift.model.defaults import RETRY_SECONDS
-from rowlift.model.errors import RunError
+from rowlift.runtime.verdicts import Verdict
 
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 _SECONDS_BEFORE_TELLING = 1.0
-
-
-class Verdict(RunError):
-    """A failure of the whole run, which belongs to no place in its input."""
 
 
 class Patience:

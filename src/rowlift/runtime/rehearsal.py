@@ -18,9 +18,10 @@ from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.head import Head
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.pump import Tolerance, pump, survey
+from rowlift.runtime.pump import pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.run_secrets import require_secrets
+from rowlift.runtime.verdicts import Tolerance
 
 
 class Rehearsal(Struct, frozen=True):

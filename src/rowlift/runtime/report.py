@@ -30,9 +30,14 @@ class FunctionReport(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """For each destination, read + added = written + filtered + rejected + undelivered."""
+    """For each destination, read + added = written + filtered + rejected.
+
+    After a failure, the right side also has what is `undelivered` and `unsaved`.
+    """
 
     pipeline: str
+    run: str = ""
+    """The id that its rejects keep."""
     read: int = 0
     rejected: int = 0
     skipped: int = 0
@@ -42,6 +47,12 @@ class Report(Struct, kw_only=True):
     """The destinations that hold what was written: all of them, unless the run failed."""
     undelivered: dict[str, int] = field(default_factory=dict)
     """By destination, the records that were read and that a failed run could not deliver."""
+    unsaved: dict[str, int] = field(default_factory=dict)
+    """By destination, the records of a file or a transaction that a failure undid."""
+    committed: bool = False
+    """Whether every destination has committed, so that nothing can undo the run."""
+    blank_inputs: list[str] = field(default_factory=list)
+    """The inputs that held nothing, not even a header."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -83,6 +94,12 @@ class Report(Struct, kw_only=True):
         for reason, (count, message) in result.reasons.items():
             before, first = self.reasons.get(reason, (0, message))
             self.reasons[reason] = before + count, first
+
+    def count_unsaved(self) -> None:
+        """Stop counting as written what went to a destination that did not commit."""
+        for name, tally in self.destinations.items():
+            if tally.written and name not in self.published:
+                self.unsaved[name], tally.written = tally.written, 0
 
     def commonest(self, most: int | None = None) -> list[dict[str, Any]]:
         ranked = sorted(self.reasons.items(), key=lambda item: -item[1][0])[:most]

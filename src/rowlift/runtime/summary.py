@@ -15,9 +15,9 @@ def summary(report: Report, *, failed: bool = False) -> str:
     for name, tally in report.destinations.items():
         at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
         counts += [("added", tally.added, f"by fanning out {at}")] if tally.added else []
-        unsaved = tally.written if failed and name not in report.published else 0
+        unsaved = report.unsaved.get(name, 0)
         counts += [("filtered", tally.filtered, at)]
-        counts += [("written", tally.written - unsaved, at)]
+        counts += [("written", tally.written, at)]
         counts += [("unsaved", unsaved, f"{at} since the run failed")] if unsaved else []
         counts += [("unsent", report.undelivered[name], at)] if name in report.undelivered else []
     kept = f"in {report.rejects_file}" if report.rejects_file else ""
@@ -59,6 +59,7 @@ def _notes(report: Report) -> list[str]:
         for source, settled in report.spellings.items()
         for field, spelling in settled.items()
     ]
+    about_inputs += [f"  {source} is empty" for source in report.blank_inputs]
     about_inputs += [
         f"  {source} lacks these optional fields of the schema: {', '.join(names)}"
         for source, names in report.absent.items()

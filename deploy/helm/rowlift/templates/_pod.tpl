@@ -14,14 +14,21 @@
   {{- $_ := set $maps $folder ($given.configMap | default (printf "%s-%s" $name $folder)) -}}
 {{- end -}}
 metadata:
-  labels: {{- include "rowlift.labels" . | nindent 4 }}
+  labels: {{ merge (include "rowlift.labels" . | fromYaml) .Values.podLabels | toJson }}
   annotations:
+    {{- range $key, $value := .Values.podAnnotations }}
+    {{ $key | quote }}: {{ $value | quote }}
+    {{- end }}
     # Loaded pipelines keep the secrets that they started with.
     checksum/secrets: {{ toJson .Values.secrets | sha256sum | quote }}
 spec:
   # A Service called rowlift would otherwise set ROWLIFT_PORT to an address.
   enableServiceLinks: false
+  # A cloud's workload identity mounts a token of its own, so it does not need this one.
   automountServiceAccountToken: false
+  {{- with .Values.serviceAccountName }}
+  serviceAccountName: {{ . | quote }}
+  {{- end }}
   # Makes process 1 one that reaps what a killed worker leaves behind.
   shareProcessNamespace: true
   terminationGracePeriodSeconds: 90
@@ -49,6 +56,7 @@ spec:
       imagePullPolicy: {{ .Values.image.pullPolicy }}
       securityContext: {{- include "rowlift.unprivileged" . | nindent 8 }}
       resources: {{ toJson .Values.resources }}
+      envFrom: {{ toJson .Values.envFrom }}
       env:
         {{- range $key, $value := mergeOverwrite $settings .Values.env }}
         - name: {{ $key | quote }}

@@ -84,7 +84,8 @@ class Database(Protocol):
     def close(self) -> None:
         """Undoes what was not committed. Never raises."""
 
-    def execute(self, statement: str) -> object: ...
+    def execute(self, statement: str) -> Any:
+        """Gives a cursor."""
 
     def describe(self, name: Name) -> Table | None: ...
 

@@ -17,7 +17,7 @@ from rowlift.connectors.sql.database import Column, Database, Load, Name, Table,
 from rowlift.connectors.sql.parameters import Config
 from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Invalid, PipelineError, Place, Problem, RunError, nearest
-from rowlift.model.flow import Part, Shape
+from rowlift.model.flow import Part, Replaced, Shape
 
 
 class _Session:
@@ -50,6 +50,7 @@ class TableSink:
         self._key: Sequence[str] = config.get("key", ())
         self._upserts = config["mode"] != "append"
         self._to_empty = config["mode"] == "replace"
+        self._had_rows = False
         if self._to_empty and shape.endless:
             raise PipelineError(
                 "a table cannot be replaced by records that never end",
@@ -80,6 +81,9 @@ class TableSink:
             with self._transaction(patient=False):
                 fields = [Field(name, frozenset()) for name in self._shape.columns]
                 self._table_for(fields)
+
+    def replaces(self) -> Replaced | None:
+        return Replaced("table", ".".join(self._name)) if self._had_rows else None
 
     def commit(self) -> None:
         if self._session.begun:
@@ -126,6 +130,8 @@ class TableSink:
         database, session = self._database, self._session
         table = database.describe(self._name)
         if table and self._to_empty:
+            any_row = database.execute(f"SELECT 1 FROM {quoted(*self._name)} LIMIT 1")
+            self._had_rows = any_row.fetchone() is not None
             database.empty(table)
         self._to_empty = False
         if table and not table.own:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from rowlift.formats.arrow.json_text import json_bytes, json_text, json_texts
 from rowlift.formats.input_file import Held, too_long
+from rowlift.formats.stamps import Stamp, require_unchanged
 from rowlift.model.errors import Invalid, Place, Problem, RowliftError, RunError
 from rowlift.model.flow import Columnar, Original, Replay
 from rowlift.model.types import Row
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from rowlift.columns import Table
-
-Stamp = tuple[int, int, int]
 
 
 class Origin(Struct, frozen=True):
@@ -157,11 +155,6 @@ class ParquetFile(Struct, frozen=True):
     """Whether Polars reads every column just as pyarrow does. It takes a third of the time."""
 
 
-def stamp_of(file: IO[bytes]) -> Stamp:
-    status = os.fstat(file.fileno())
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 class ParquetChunk(Struct, frozen=True):
     """Records that a worker reads from the file for itself."""
 
@@ -177,14 +170,18 @@ class ParquetChunk(Struct, frozen=True):
     def decode(self, columnar: bool) -> Batch:
         origin = self.file.origin
         with origin.failures(), open(self.file.path, "rb", buffering=0) as file:
-            if stamp_of(file) != self.file.stamp:
-                cause = "the file was changed during the run"
-                raise RunError(cause, "run again once it is complete", Place(origin.source))
-            if columnar and self.file.plain and (table := self._with_polars(file)) is not None:
-                return Batch(origin, table, True)
-            from rowlift.formats.arrow.parquet import read_span
+            try:
+                return self._read(file, columnar)
+            finally:
+                # A change is also the true cause of whatever error it led to.
+                require_unchanged(file.fileno(), self.file.stamp, origin.source)
 
-            return _decoded(origin, read_span(file, self), columnar)
+    def _read(self, file: IO[bytes], columnar: bool) -> Batch:
+        if columnar and self.file.plain and (table := self._with_polars(file)) is not None:
+            return Batch(self.file.origin, table, True)
+        from rowlift.formats.arrow.parquet import read_span
+
+        return _decoded(self.file.origin, read_span(file, self), columnar)
 
     def _with_polars(self, file: IO[bytes]) -> Table | None:
         """None leaves whatever is amiss for pyarrow to find."""

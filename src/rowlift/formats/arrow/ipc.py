@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import mmap
+import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any
@@ -17,20 +19,23 @@ from rowlift.formats.arrow.sink import ArrowSink, Container
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.output_file import OutputFile
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
+from rowlift.model.specs import MIB
 
 _FILE_MAGIC = b"ARROW1"
+_LARGEST_READ = 64 * MIB
 
 
-class _Mapped:
-    """A mapped file, so that a batch of any size can be read a slice at a time."""
+class _Batches:
+    """Mapping a file lets a batch of any size be read a slice at a time."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self.size = len(self._map)
-        source = pa.BufferReader(pa.py_buffer(self._map))
+    def __init__(self, file: IO[bytes], *, mapped: bool = True) -> None:
+        descriptor = file.fileno()
+        self.size = os.fstat(descriptor).st_size
+        self._map = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) if mapped else None
+        source = pa.BufferReader(pa.py_buffer(self._map)) if self._map else pa.OSFile(file.name)
         self.batches: Iterator[tuple[pa.RecordBatch, int]]
         """Each with its share of the file."""
-        if self._map[: len(_FILE_MAGIC)] == _FILE_MAGIC:
+        if os.pread(descriptor, len(_FILE_MAGIC), 0) == _FILE_MAGIC:
             whole = pa.ipc.open_file(source)
             count = whole.num_record_batches
             self.schema = whole.schema
@@ -54,14 +59,19 @@ class _Mapped:
 
     def release(self) -> None:
         """Give back the pages that have been read. They return if they are read again."""
-        self._map.madvise(mmap.MADV_DONTNEED)
+        if self._map:
+            self._map.madvise(mmap.MADV_DONTNEED)
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
-    with file.seekable() as data, damage(file.name, "Arrow"):
-        mapped = _Mapped(data)
-        schema, pairs = mapped.schema, mapped.batches
-        if index := RangeIndex.of(schema, lambda: sum(len(it) for it, _ in _Mapped(data).batches)):
+    # Cutting a mapped file short kills its reader, so only a private copy is ever mapped.
+    with damage(file.name, "Arrow"):
+        large = not (file.path and _has_small_batches(file.path))
+    with file.seekable(private=large) as data, damage(file.name, "Arrow"):
+        stored = _Batches(data, mapped=large)
+        schema, pairs = stored.schema, stored.batches
+        again = partial(_Batches, data, mapped=large)
+        if index := RangeIndex.of(schema, lambda: sum(len(it) for it, _ in again().batches)):
             schema, pairs = schema.append(index.field), _indexed(pairs, index)
         head, rows = [], 0
         for pair in pairs:
@@ -70,11 +80,18 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             if rows >= wanted.sample_rows:
                 break
         batches = [batch for batch, _ in head]
-        sample, origin = begin(file, "Arrow", schema, batches, wanted, mapped.size)
+        sample, origin = begin(file, "Arrow", schema, batches, wanted, stored.size)
         yield sample
         for chunk in held_chunks(origin, chain(head, pairs), chunk_weight(file) // 2):
-            mapped.release()
+            stored.release()
             yield chunk
+
+
+def _has_small_batches(path: str) -> bool:
+    with pa.OSFile(path) as file:
+        counted = file.read(len(_FILE_MAGIC)) == _FILE_MAGIC
+        count = pa.ipc.open_file(file).num_record_batches if counted else 1
+        return file.size() <= _LARGEST_READ * max(count, 1)
 
 
 def _indexed(
@@ -94,6 +111,6 @@ def write(file: OutputFile, shape: Shape) -> ArrowSink:
         return (pa.ipc.new_stream if streamed else pa.ipc.new_file)(outlet, schema, options=options)
 
     def batches(data: IO[bytes]) -> Iterator[pa.RecordBatch]:
-        return (batch for batch, _ in _Mapped(data).batches)
+        return (batch for batch, _ in _Batches(data).batches)
 
     return ArrowSink(file, shape, Container(writer, batches, tidied))

@@ -14,10 +14,8 @@ import pyarrow.parquet as pq
 from rowlift.formats.arrow.chunks import (
     ParquetChunk,
     ParquetFile,
-    Stamp,
     damage,
     share_of,
-    stamp_of,
 )
 from rowlift.formats.arrow.parquet_writer import ParquetWriter
 from rowlift.formats.arrow.reading import (
@@ -32,6 +30,7 @@ from rowlift.formats.arrow.sink import ArrowSink, Container
 from rowlift.formats.arrow.types import TEXTS
 from rowlift.formats.input_file import InputFile, too_long
 from rowlift.formats.output_file import OutputFile
+from rowlift.formats.stamps import Stamp, stamp_of
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 from rowlift.model.specs import MIB
@@ -103,7 +102,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             and len(groups) * len(schema) <= _MOST_COLUMN_CHUNKS
             and not _has_checksums(data, groups[0])
         )
-        shared = ParquetFile(origin, file.path or "", stamp_of(data), unit, plain)
+        shared = ParquetFile(origin, file.path or "", stamp_of(data.fileno()), unit, plain)
         limit, probed = chunk_weight(file), row_weight(head[0])
         del head
         share = partial(share_of, stored, total)

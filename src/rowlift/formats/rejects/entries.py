@@ -45,15 +45,16 @@ class Packed(Struct, frozen=True):
     def __reduce__(self) -> tuple[Any, ...]:
         return Packed, (PickleBuffer(self.bodies), self.lines, self.sources)
 
-    def placed(self, source: str, first_line: int) -> bytes:
-        """The finished lines."""
+    def placed(self, source: str, first_line: int, run: str = "") -> bytes:
+        """The finished lines. `run` is the id of the run that first rejected them."""
         opening = _opening(source)
         bodies = bytes(self.bodies).split(b"\n")
+        closing = b',"run":%b}' % ENCODER.encode(run) if run else b"}"
         return b"".join(
             [
-                b"%b%d,%b\n" % (opening, first_line + line, body[1:])
+                b"%b%d,%b%b\n" % (opening, first_line + line, body[1:-1], closing)
                 if earlier is None
-                else b"%b%d,%b\n" % (_opening(earlier), line, body[1:])
+                else b"%b%d,%b%b\n" % (_opening(earlier), line, body[1:-1], closing)
                 for line, earlier, body in zip(self.lines, self.sources, bodies, strict=False)
             ]
         )

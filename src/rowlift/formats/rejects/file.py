@@ -27,10 +27,10 @@ class RejectsFile:
         self._created: str | None = None
         self._whole_bytes = 0
 
-    def write(self, packed: Packed, source: str, first_line: int) -> None:
+    def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
         if not packed:
             return
-        data = memoryview(packed.placed(source, first_line))
+        data = memoryview(packed.placed(source, first_line, run))
         with self._failures():
             file = self._file = self._file or self._open()
             done = 0

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
 
 from rowlift.formats.input_file import Held, InputFile
 from rowlift.formats.json.codec import FAILURES, dumps, load_record
@@ -45,6 +46,7 @@ class _Entry(_Versioned, gc=False):
     destinations: frozenset[str] | None = None
     spellings: dict[str, str] = {}
     context: dict[str, Any] | None = None
+    run: str = ""
 
     @property
     def kind(self) -> str:
@@ -198,14 +200,15 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         if origin.messages:
             if origin != current:
                 current = origin
-                yield Sample(origin.source, stream=True, messages=True)
+                yield Sample(origin.source, stream=True, messages=True, replay_of=origin.run)
             yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))
             continue
         chunk = ReplayChunk(piece, file.limits.nesting, file.options)
         if origin != current:
             current = origin
             rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []
-            yield Sample(origin.source, None, origin.types(), rows, spellings=origin.spellings)
+            sample = Sample(origin.source, None, origin.types(), rows, spellings=origin.spellings)
+            yield replace(sample, replay_of=origin.run)
         yield chunk
     if current is None:
         yield Sample(file.name, size=0, spellings={})
@@ -218,6 +221,7 @@ class _Origin(Struct, frozen=True):
     spellings: dict[str, str]
     arrow_context: dict[str, Any] | None
     messages: bool
+    run: str
 
     def types(self) -> dict[str, Type]:
         return _format("arrow").types_of(self.arrow_context) if self.arrow_context else {}
@@ -257,7 +261,8 @@ def _origin(line: bytes, name: str, number: int) -> _Origin:
     except FAILURES as error:
         raise _not_a_reject(line, error, Place(name, number)) from None
     arrow_context = entry.context if entry.kind == "arrow" else None
-    return _Origin(entry.source, entry.spellings, arrow_context, entry.kind in (MESSAGE, LINE))
+    messages = entry.kind in (MESSAGE, LINE)
+    return _Origin(entry.source, entry.spellings, arrow_context, messages, entry.run)
 
 
 def _not_a_reject(line: bytes, error: Exception, place: Place) -> RunError:

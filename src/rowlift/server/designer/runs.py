@@ -20,7 +20,7 @@ from rowlift.runtime.endpoints import redirected
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import WorkerPool
 from rowlift.runtime.process import usable_cores
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 from rowlift.server.errors import ApiError
 
 Format = Literal["csv", "jsonl", "json", "xlsx", "parquet"]
