@@ -88,7 +88,7 @@ def test_many_may_create_and_write_one_store_at_once(tmp_path):
         ("PRAGMA user_version = 1", "not a rowlift store"),
         (
             f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = 99",
-            "has format 99, and this rowlift reads up to 1\n  fix: upgrade rowlift",
+            "has format 99, and this rowlift reads up to 2\n  fix: upgrade rowlift",
         ),
     ],
 )
@@ -121,15 +121,16 @@ def test_a_missing_folder_and_a_closed_store_are_errors(tmp_path, database):
 def test_a_migration_happens_whole_or_not_at_all(tmp_path, database, monkeypatch):
     put(database, message(1))
     database.close()
-    monkeypatch.setattr(schema, "FORMAT", 3)
-    steps = {2: "UPDATE stream SET data = data || '0';", 3: "DROP TABLE absent;"}
+    last = schema.FORMAT + 2
+    monkeypatch.setattr(schema, "FORMAT", last)
+    steps = {last - 1: "UPDATE stream SET data = data || '0';", last: "DROP TABLE absent;"}
     monkeypatch.setattr(schema, "MIGRATIONS", steps)
     with pytest.raises(StoreError, match="absent"):
         Database(tmp_path)
-    steps[3] = "CREATE TABLE later (mark DEFAULT ';');"
+    steps[last] = "CREATE TABLE later (mark DEFAULT ';');"
     for _ in range(2):
         with closing(Database(tmp_path)) as reopened:
-            assert (payloads(reopened), pragma(reopened, "user_version")) == ([10], 3)
+            assert (payloads(reopened), pragma(reopened, "user_version")) == ([10], last)
 
 
 def test_a_full_database_refuses_and_then_recovers(database):

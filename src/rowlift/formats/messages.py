@@ -126,7 +126,7 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
     """The payload is a `record` only where a line of JSON gives back its very bytes."""
     payload = message.payload
     context = {"format": MESSAGE} | msgspec.structs.asdict(message)
-    del context["payload"], context["via"]
+    del context["payload"], context["via"], context["replayed"]
     if not message.position:
         del context["position"]
     bare = payload[:1] + payload[-1:] == b"{}" and 10 not in payload and 13 not in payload
@@ -140,4 +140,5 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
 def restored(original: Original) -> Message:
     """The message of a reject. Raises ValueError if its context is damaged."""
     payload = original.record or original.raw or b""
-    return msgspec.convert({**(original.context or {}), "payload": payload}, Message)
+    fields = {**(original.context or {}), "payload": payload, "replayed": True}
+    return msgspec.convert(fields, Message)

@@ -14,7 +14,7 @@ TEXT = "text/plain"
 _MOST_ARRIVING_AT_ONCE = 1 << 20
 
 
-class Message(Struct, frozen=True, gc=False):
+class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     payload: bytes
     content_type: str = JSON
     """A media type in lower case, without its parameters."""
@@ -32,6 +32,8 @@ class Message(Struct, frozen=True, gc=False):
     """The pipeline and the step that sent it to a destination, once one has."""
     position: str = ""
     """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
+    replayed: bool = False
+    """Whether it was a reject, so that newer messages may have reached a destination first."""
 
     @property
     def key(self) -> str:

@@ -14,6 +14,7 @@ from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import Message
 from rowlift.store.content import device_of, fields_of, take_each
+from rowlift.store.state_times import unordered
 from rowlift.store.times import time_text
 
 # The numbers are JSON text, which keeps their digits.
@@ -31,12 +32,18 @@ _KEEP_IF_LATEST = """
 REPLACE INTO locations SELECT :device, :time, :latitude, :longitude, :accuracy
 WHERE NOT EXISTS (SELECT 1 FROM locations WHERE device = :device AND time > :time)
 """
+_ANOTHER_AT_THAT_TIME = """
+SELECT 1 FROM locations WHERE device = :device AND time = :time
+    AND (latitude, longitude, accuracy) != (:latitude, :longitude, :accuracy)
+"""
 _LONGEST_NUMBER = 100
 
 
 def update(
     connection: sqlite3.Connection, config: object, messages: Sequence[Message]
 ) -> list[Refusal]:
+    written: set[tuple[str | None, int]] = set()
+
     def take(message: Message) -> None:
         position = fields_of(message, "latitude and longitude")
         row = {
@@ -48,6 +55,11 @@ def update(
         }
         if position.get("accuracy") is not None:
             row["accuracy"] = _number(position, "accuracy", 0, float_info.max, "metres, 0 or more")
+        # The elements of a batch share one time, and come here together and in order.
+        if message.replayed and (key := (message.device, message.time)) not in written:
+            if connection.execute(_ANOTHER_AT_THAT_TIME, row).fetchone():
+                raise unordered(None)
+            written.add(key)
         connection.execute(_KEEP_IF_LATEST, row)
 
     return take_each(messages, take)

@@ -9,7 +9,7 @@ import sqlite3
 from importlib import import_module
 
 APPLICATION_ID = int.from_bytes(b"rwlf")
-FORMAT = 1
+FORMAT = 2
 
 MODULES = (
     "stream",
@@ -21,7 +21,13 @@ MODULES = (
 )  # fmt: skip
 """Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""
 
-MIGRATIONS: dict[int, str] = {}
+MIGRATIONS: dict[int, str] = {
+    2: """
+ALTER TABLE state ADD COLUMN times BLOB NOT NULL DEFAULT x'';
+ALTER TABLE state ADD COLUMN since INTEGER NOT NULL DEFAULT -9223372036854775808;
+UPDATE state SET since = (strftime('%s', 'now') + 1) * 1000000000;
+""",
+}
 """The statements that bring a store to each format from the one before."""
 
 

@@ -6,8 +6,10 @@ A path is keys between slashes. It leads through objects only, so an array is on
 from __future__ import annotations
 
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from rowlift.formats.json.codec import ENCODER, NESTING, RECORD, dumps, loads, too_deep
@@ -15,14 +17,18 @@ from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
-from rowlift.store.content import device_of, take_each
+from rowlift.store.content import EARLIEST, device_of, take_each
+from rowlift.store.state_times import History
 
 # `version` counts the changes. A row outlives its content, so that the count never starts again.
+# `times` and `since` are its History.
 TABLES = """
 CREATE TABLE state (
     device TEXT PRIMARY KEY,
     version INTEGER NOT NULL,
-    data TEXT NOT NULL
+    data TEXT NOT NULL,
+    times BLOB NOT NULL DEFAULT x'',
+    since INTEGER NOT NULL DEFAULT -9223372036854775808
 );
 """
 
@@ -53,7 +59,11 @@ def _update_device(
     def take(message: Message) -> None:
         nonlocal document
         document = document or Document(connection, device_of(message))
-        document.merge(patch_of(message.path if path is None else path, message.payload))
+        patch = patch_of(message.path if path is None else path, message.payload)
+        if message.replayed:
+            document.merge_late(patch, message.time)
+        else:
+            document.merge(patch, message.time)
 
     refusals = take_each(messages, take)
     if document:
@@ -65,10 +75,7 @@ def patch_of(path: str, payload: bytes) -> dict[str, Any]:
     """The payload under the path's keys."""
     if len(keys := _keys(path)) > NESTING:
         raise too_deep(NESTING)
-    patch = loads(payload)
-    for key in reversed(keys):
-        patch = {key: patch}
-    if not isinstance(patch, dict):
+    if not isinstance(patch := _under(keys, loads(payload)), dict):
         cause = "the top of a device's state must be an object; give a path for this value"
         raise Invalid.because("not_a_record", cause)
     dumps(patch)  # With the path's keys, it may be too deep or unwritable.
@@ -87,9 +94,15 @@ class Document:
         self._connection, self._device = connection, device
         row = connection.execute("SELECT version, data FROM state WHERE device = ?", (device,))
         found: tuple[int, str] = row.fetchone() or (0, "{}")
-        self.version = self._saved = found[0]
+        self.version, self._written = found[0], False
         self._text = found[1].encode()
         self._tree = RECORD.decode(self._text)
+
+    @cached_property
+    def _history(self) -> History:
+        query = "SELECT times, since FROM state WHERE device = ?"
+        row = self._connection.execute(query, (self._device,)).fetchone()
+        return History(*row or (b"", EARLIEST))
 
     def get(self, path: str) -> bytes | None:
         """JSON, or None if there is nothing at the path."""
@@ -98,7 +111,7 @@ class Document:
         parent = self._parent(keys)
         return ENCODER.encode(parent[keys[-1]]) if keys[-1] in parent else None
 
-    def merge(self, patch: dict[str, Any]) -> None:
+    def merge(self, patch: dict[str, Any], when: int | None = None) -> None:
         """Objects merge at every depth, and any other value replaces what was there."""
         tree = _merged(self._tree, patch)
         if len(text := ENCODER.encode(tree)) > DOCUMENT_BYTES:
@@ -108,6 +121,12 @@ class Document:
                 " delete part of it, or send history to lightdb-stream",
             )
         self._become(tree, text)
+        self._note(patch, when)
+
+    def merge_late(self, patch: dict[str, Any], when: int) -> None:
+        """Merge only the parts that nothing has written or deleted since that time."""
+        # The elements of a batch share one time. Noting an earlier one lets the next element in.
+        self.merge(self._history.not_overtaken(self._tree, patch, when), max(when - 1, EARLIEST))
 
     def delete(self, path: str) -> None:
         """The parent stays, even if it is left empty."""
@@ -117,11 +136,16 @@ class Document:
             self._tree.clear()
         if (text := ENCODER.encode(self._tree)) != self._text:
             self._become(self._tree, text)
+            self._note(_under(keys, None), None)
 
     def save(self) -> None:
-        if self.version != self._saved:
-            row = self._device, self.version, self._text.decode()
-            self._connection.execute("REPLACE INTO state VALUES (?, ?, ?)", row)
+        if self._written:
+            row = self._device, self.version, self._text.decode(), *self._history.packed()
+            self._connection.execute("REPLACE INTO state VALUES (?, ?, ?, ?, ?)", row)
+
+    def _note(self, value: Any, when: int | None) -> None:
+        self._history.times.note(value, time.time_ns() if when is None else when)
+        self._written = True
 
     def _become(self, tree: dict[str, Any], text: bytes) -> None:
         if text != self._text or not self.version:
@@ -136,6 +160,12 @@ class Document:
 
 def _keys(path: str) -> list[str]:
     return [key for key in path.split("/") if key]
+
+
+def _under(keys: list[str], value: Any) -> Any:
+    for key in reversed(keys):
+        value = {key: value}
+    return value
 
 
 def _merged(old: Any, new: Any) -> Any:
