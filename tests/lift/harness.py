@@ -1,7 +1,7 @@
 """Compares lifted code with CPython.
 
 `agree(function, value=[...], other=[...])` runs a field function both ways and gives the share of
-rows that the lifter vouched for. `check_primitive(entry, data, ...)` does so for one entry of the
+rows that the lifter vouched for. `check_primitive(entry, ...)` does so for one entry of the
 registry, on arguments drawn from its annotations; `entries(module)` lists a module's entries.
 """
 
@@ -14,8 +14,10 @@ from decimal import Decimal
 from inspect import Parameter
 from itertools import count
 from types import NoneType
+from unittest.mock import patch
 
 import polars as pl
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rowlift.columns import Table, column_of
@@ -152,11 +154,29 @@ def label(entry):
     return f"{getattr(entry.key, '__qualname__', entry.key)}-{entry.function.__name__}"
 
 
-def check_primitive(entry, data, **strategies):
-    """Draw arguments for an entry, and compare it with its key on a random set of active rows.
+def check_primitive(entry, **strategies):
+    """Compare an entry with its key on drawn arguments, and require it to answer for some rows.
 
+    An entry that declines every call or doubts every row is never wrong, and of no use.
     A keyword gives the strategy for the values of the parameter of that name.
     """
+    answered = []
+
+    @settings(max_examples=settings().max_examples // 4)
+    @given(st.data())
+    def check(data):
+        arguments, active = _draw_call(entry, data, strategies)
+        with patch.object(entry, "function", wraps=entry.function) as function:
+            rows = check_call(entry.key, arguments, active)
+        # A call with only constants, or one that another entry takes, never reaches this one.
+        answered.append(rows if function.called else 0)
+
+    check()
+    assert any(answered), f"{label(entry)} answered for no row in {len(answered)} calls"
+
+
+def _draw_call(entry, data, strategies):
+    """Arguments that fit an entry, and a random set of active rows."""
     height = data.draw(st.integers(1, 8), label="height")
     arguments = []
     for name, parameter in entry.signature.parameters.items():
@@ -180,7 +200,7 @@ def check_primitive(entry, data, **strategies):
     active = data.draw(
         st.just([True] * height) | st.lists(st.booleans(), min_size=height, max_size=height)
     )
-    check_call(entry.key, arguments, active)
+    return arguments, active
 
 
 def _column(cls, values):
@@ -191,11 +211,14 @@ def _column(cls, values):
 
 
 def check_call(key, arguments, active):
-    """`arguments` pairs each symbolic value with the Python values that it stands for."""
+    """Give the number of rows that got a value from the lifter, each of which was Python's.
+
+    `arguments` pairs each symbolic value with the Python values that it stands for.
+    """
     rows = Rows(len(active))
     rows.active = mask_of(pl.Series(active))
     if rows.active is False:
-        return
+        return 0
     raised = {}
 
     def catch(mask, error):
@@ -207,20 +230,21 @@ def check_call(key, arguments, active):
         rows.active = rows.vouched
         results = result_column(rows, result).values() if rows.active is not False else []
     except NoForm:
-        return
+        return 0
     except Dead:
         rows.active = False
     vouched = flags_of(rows.active, rows.height)
     doubtful = flags_of(rows.doubtful, rows.height)
     function = key if callable(key) else key.__get__
-    for at, given in enumerate(zip(*(values for _, values in arguments), strict=True)):
+    for at, row in enumerate(zip(*(values for _, values in arguments), strict=True)):
         if not active[at] or doubtful[at]:
             continue
-        assert vouched[at] != (at in raised), f"{given} is neither answered nor in doubt"
+        assert vouched[at] != (at in raised), f"{row} is neither answered nor in doubt"
         try:
-            expected = function(*given)
+            expected = function(*row)
         except Exception as error:
-            assert raised.get(at) is type(error), (given, error)
+            assert raised.get(at) is type(error), (row, error)
         else:
-            assert at not in raised, (given, raised[at], expected)
-            assert exactly(results[at]) == exactly(expected), (given, results[at], expected)
+            assert at not in raised, (row, raised[at], expected)
+            assert exactly(results[at]) == exactly(expected), (row, results[at], expected)
+    return int((vouched & ~doubtful).sum())

@@ -62,10 +62,8 @@ FEWER = settings(max_examples=settings().max_examples // 4)
 
 
 @pytest.mark.parametrize("entry", PLAIN, ids=label)
-@FEWER
-@given(data=st.data())
-def test_primitive_agrees_with_python(entry, data):
-    check_primitive(entry, data, **ARGUMENTS)
+def test_primitive_agrees_with_python(entry):
+    check_primitive(entry, **ARGUMENTS)
 
 
 def check(key, *arguments):
