@@ -53,6 +53,33 @@ def test_passing_failures_are_outlasted_in_order(hook, folder):
     assert (folder.run("in.jsonl").rejected, hook.taken) == (0, list(range(6)))
 
 
+@pytest.mark.parametrize("status", [500, 502])
+def test_a_receiver_that_fails_everything_for_a_while_costs_no_record(
+    hook, folder, monkeypatch, status
+):
+    monkeypatch.setattr("rowlift.runtime.retry.LONGEST_WAIT", 0.01)
+    # The receiver recovers just after a record from behind the first was tried, and failed too.
+    failures, tried = [], set()
+
+    def answer(record):
+        if record["n"] < 2 or (len(failures) > 30 and failures[-1] != 2):
+            return 200, {}
+        failures.append(record["n"])
+        tried.add(record["n"])
+        return status, {}
+
+    hook.answer = answer
+    assert (folder.run("in.jsonl").rejected, hook.taken) == (0, list(range(6)))
+    assert len(tried) > 1
+
+
+def test_a_last_record_that_always_fails_is_rejected_when_the_wait_is_over(hook, folder):
+    hook.answer = failing_from(5, 500)
+    assert (folder.run("in.jsonl", retry_for=0.3).rejected, hook.taken) == (1, list(range(5)))
+    (reject,) = folder.records("rejects.jsonl")
+    assert reject["record"] == {"n": 5}
+
+
 def test_refusals_join_the_other_rejects_in_order_and_replay_alone(hook, folder):
     folder.pipeline(
         row_step("transformer", "return [{'n': row['n'] * 10 + it} for it in range(2)]"),

@@ -24,6 +24,7 @@ MISHAPS = {
     "interrupts itself": ("raise KeyboardInterrupt", "exception"),
     "aborts": ("os.abort()", "crash"),
     "segfaults": ("ctypes.string_at(0)", "crash"),
+    "is killed each time": ("os.kill(os.getpid(), 9)", "crash"),
     "exits": ("os._exit(0)", "crash"),
 }
 
@@ -55,6 +56,14 @@ def test_a_call_that_hangs_or_crashes_costs_one_record(folder, mishap, code):
     (reject,) = folder.records("out.jsonl.rejects.jsonl")
     assert (reject["line"], reject["record"]) == (79, {"n": "77"})
     assert (reject["errors"][0]["field"], reject["errors"][0]["code"]) == ("n", code)
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_worker_that_is_killed_from_outside_costs_no_record(folder, name):
+    kill = f"os.system('test -e killed || (touch killed; kill -{name[3:]} %d)' % os.getpid())"
+    folder.pipeline({"fields": {"n": {"code": misbehaving(kill)}}})
+    assert folder.command(IN_CHUNKS).returncode == 0
+    assert "killed" in folder.names() and values(folder) == [str(n) for n in range(200)]
 
 
 def test_the_timeout_is_for_each_call(folder):

@@ -37,6 +37,8 @@ class Refusal(Struct, frozen=True):
     """Whether another attempt may succeed. If not, it becomes a reject."""
     after: float | None = None
     """As in `Outage`."""
+    alone: bool = True
+    """Whether what the same call delivered shows that the destination was up when this failed."""
 
 
 class Batching(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import Message
@@ -56,6 +58,9 @@ class Poster:
         # Once some are settled, only refusals can say which, and so spare them a repeat.
         if call.outage and not call.settled:
             raise call.outage
+        # The server may have gone down after its last success, which then vouches for nothing.
+        last = set(call.failed[call.followed_by_success :])
+        refusals = [replace(it, alone=False) if it.position in last else it for it in refusals]
         return sorted(refusals, key=lambda refusal: refusal.position)
 
     def close(self) -> None:
@@ -73,6 +78,10 @@ class _Call:
         self._deadline = time.monotonic() + STARTING_SECONDS
         self.outage: Outage | None = None
         self.settled = False
+        self.failed: list[int] = []
+        """The positions that will be tried again, in the order in which they failed."""
+        self.followed_by_success = 0
+        """How many of those had failed before some successful request began."""
 
     def drain(self, devices: deque[list[int]]) -> list[Refusal]:
         refusals: list[Refusal] = []
@@ -91,11 +100,15 @@ class _Call:
             if blocked or self.outage or time.monotonic() > self._deadline:
                 refusals.append(postponed(position, self.outage))
                 continue
+            earlier = len(self.failed)
             refusal = self._attempt(position)
             if refusal:
                 refusals.append(refusal)
-            if not (refusal and refusal.retry):
+            if refusal and refusal.retry:
+                self.failed.append(position)
+            else:
                 self.settled = True
+                self.followed_by_success = max(self.followed_by_success, earlier)
         return refusals
 
     def _attempt(self, position: int) -> Refusal | None:

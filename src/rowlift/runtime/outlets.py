@@ -14,6 +14,7 @@ from rowlift.model.errors import Problem
 from rowlift.model.flow import Part, Sink
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.runtime.patience import Patience
+from rowlift.runtime.verdicts import Verdict
 
 
 class Receipt(Struct):
@@ -92,4 +93,11 @@ def _send(name: str, writer: Writer, part: Part, patience: Patience, receipt: Re
             patience.renew()
         error = outcome.error or error
         if sender and (outcome.error or sender.delay):
-            patience.wait(name, error, sender.delay, denied=outcome.denied)
+            try:
+                patience.wait(name, error, sender.delay, denied=outcome.denied)
+            except Verdict:
+                # Nothing follows a part's last message to show whether the fault is its own.
+                if outcome.denied or not receipt.taken or not (last := sender.give_up()):
+                    raise
+                receipt.refused += last
+                return

@@ -22,6 +22,7 @@ LATE_RECORD, LATE_OP = 2, 3
 """Slots after those of the mark, where the supervisor names the call whose time is up."""
 MARK_BYTES = 4 * 8
 TIME_IS_UP = signal.SIGUSR1
+_SENT_BY_OTHERS = signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
 _REUSE_MEMORY = {
@@ -97,6 +98,11 @@ class WorkerProcess:
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+    @property
+    def was_killed(self) -> bool:
+        """Once it has ended: whether by a signal that others send, and that no fault raises."""
+        return -self._process.returncode in _SENT_BY_OTHERS
 
     def end(self, grace: float = 0) -> str:
         """Release everything, and say how the process ended. Grace lets it flush its own files."""

@@ -150,7 +150,7 @@ class Sender:
                 self._acquit(device)
         self._line.hold(firsts)
         for device, refusal in firsts.items():
-            self._suspects.setdefault(device, _Suspect(passes))
+            self._suspects.setdefault(device, _Suspect(passes if refusal.alone else self._passes))
             self._blame(device, refusal, outcome)
         return outcome
 
@@ -196,6 +196,16 @@ class Sender:
         self._acquit(device)
         return outcome
 
+    def give_up(self) -> list[tuple[int, Problem]]:
+        """Reject what is left, if each message is a device's last and was refused itself."""
+        waiting = [self._line.of(device)[0] for device in self._suspects]
+        if len(waiting) < len(self) or not all(it.failures for it in waiting):
+            return []
+        return [
+            _given_up(it, self._suspects[it.message.device], "until the run stopped waiting")
+            for it in waiting
+        ]
+
     def _acquit(self, device: str | None) -> None:
         if self._suspects.pop(device, None):
             self._line.release(device)
@@ -205,9 +215,11 @@ class Sender:
         self._resume = max(self._resume, self._clock() + backoff(self._setbacks, after))
 
 
-def _given_up(parcel: Parcel, suspect: _Suspect) -> tuple[int, Problem]:
+def _given_up(
+    parcel: Parcel, suspect: _Suspect, when: str = "while other messages were taken"
+) -> tuple[int, Problem]:
     assert suspect.problem
-    why = f"{suspect.problem.message}; it kept failing while other messages were taken"
+    why = f"{suspect.problem.message}; it kept failing {when}"
     return parcel.ticket, Problem(suspect.problem.field, suspect.problem.code, why)
 
 

@@ -19,11 +19,17 @@ _LEAST_SECONDS_TO_LOAD = 10.0
 """A short timeout for calls should not fail an ordinary import."""
 _MOST_FATAL_IN_A_ROW = 20
 """Each costs a new process, so a function that always crashes must not be tried on every record."""
+_MOST_KILLS = 20
+"""How often one task is started again because its worker was killed."""
 
 
 class _Lost(Exception):
     def __init__(self, call: Call, problem: Problem) -> None:
         self.call, self.problem = call, problem
+
+
+class _Killed(Exception):
+    """Something outside ended the worker, which says nothing against the call that it was in."""
 
 
 class Supervisor:
@@ -40,9 +46,14 @@ class Supervisor:
     def perform(self, task: str, plan: Plan, arguments: tuple[Any, ...]) -> Any:
         self._ran_impure_code |= not all(traits.pure for traits in plan.traits)
         fatal: dict[Call, Problem] = {}
+        killed_in: set[Call] = set()
         while True:
             try:
-                return self._attempt(task, plan, arguments, fatal)
+                return self._attempt(task, plan, arguments, fatal, killed_in)
+            except _Killed:
+                if len(killed_in) > len(fatal) + _MOST_KILLS:
+                    fix = "if memory ran out, use fewer --workers"
+                    raise RunError("workers keep being killed", fix) from None
             except _Lost as lost:
                 if lost.call in fatal:
                     raise RunError(f"a worker was lost twice: {lost.problem.message}") from None
@@ -51,7 +62,12 @@ class Supervisor:
                     self._refuse_to_go_on(plan, lost, fatal)
 
     def _attempt(
-        self, task: str, plan: Plan, arguments: tuple[Any, ...], fatal: dict[Call, Problem]
+        self,
+        task: str,
+        plan: Plan,
+        arguments: tuple[Any, ...],
+        fatal: dict[Call, Problem],
+        killed_in: set[Call],
     ) -> Any:
         if self._process is None:
             self._process, self._plan = WorkerProcess(self._environment), None
@@ -69,12 +85,18 @@ class Supervisor:
         except (EOFError, ConnectionError):
             self._process = None
             ending = process.end()
+            call = process.mark[RECORD], process.mark[OP]
+            # A new worker would have lost a run's state, which only a served pipeline can bear.
+            repeatable = not (self._cancelled or timed_out) and (plan.served or not plan.stateful)
+            if repeatable and process.was_killed and call not in killed_in:
+                killed_in.add(call)
+                raise _Killed from None
             crash = Problem(None, "crash", f"the call ended its process ({ending})")
             problem = overtime(plan.timeout) if timed_out else crash
             if process.mark[OP] == IDLE or self._cancelled:
                 fix = "if memory ran out, use fewer --workers"
                 raise RunError(f"a worker ended unexpectedly ({ending})", fix) from None
-            raise _Lost((process.mark[RECORD], process.mark[OP]), problem) from None
+            raise _Lost(call, problem) from None
         if isinstance(reply, BaseException):
             raise reply
         return reply
