@@ -122,11 +122,11 @@ def influxdb():
 
 
 @contextmanager
-def mongodb():
+def mongodb(*options):
     program, port = find("mongod"), free_port()
     with _scratch() as folder:
         command = [program, "--dbpath", folder, "--bind_ip", HOST, "--port", port, "--nounixsocket"]
-        command += ["--wiredTigerCacheSizeGB", "0.5"]
+        command += ["--wiredTigerCacheSizeGB", "0.5", *options]
         with running(command, folder, lambda: b"Waiting for connections" in _log(folder)):
             yield Service(port, "mongodb://{}")
 
