@@ -68,3 +68,28 @@ def test_a_field_that_the_sample_lacks_is_pointed_out(preview):
 def test_data_is_neither_markup_nor_control_codes(preview):
     shown = preview([{"[red]k": "[bold]\x1b[2J:smile:"}], row_step("filter", "return True"))
     assert shown[1:] == ["line [red]k", r'1 "[bold]\u001b[2J:smile:"']
+
+
+def test_the_rows_come_from_as_many_files_as_it_takes(folder):
+    for name in "abc":
+        folder.write(f"in/{name}.csv", f"n\n{name}1\n{name}2\n")
+    folder.pipeline(field_step("n", "return value"))
+    shown = folder.command("preview p.yaml -i in --rows 3").stdout.splitlines()
+    assert [line.split() for line in shown[2:]] == [
+        ["in/a.csv:2", '"a1"'],
+        ["in/a.csv:3", '"a2"'],
+        ["in/b.csv:2", '"b1"'],
+    ]
+
+
+def test_what_the_output_would_reject_is_shown(preview):
+    shown = preview([{"n": 1}], field_step("n", "return {value}"))
+    assert "output: 1 rejected" in shown
+
+
+def test_a_case_has_the_rejects_of_the_outputs_format(folder):
+    folder.write("p.yaml", "output: {path: out.csv, encoding: ascii}")
+    case = "{name: euro, input: [{a: €}], output: [], rejects: [{step: output, field: a}]}"
+    folder.write("p.test.yaml", f"cases: [{case}]")
+    done = folder.command("test p.test.yaml")
+    assert done.returncode == 0, done.stdout

@@ -102,7 +102,7 @@ def test_a_sample_is_read_again_only_when_its_file_changes(benches, folder):
             folder.write("new.csv", text).replace(folder.path / "in.csv")
         with benches.lend() as bench:
             (change,) = previews.previewed(spec, Catalog(), bench, 100).steps[1].changes
-            seen.append((change.after["n"], next(bench.beginning.chunks())))
+            seen.append((change.after["n"], bench.beginning.records.heads[0]))
     assert [number for number, _ in seen] == [1, 1, 2]
     assert seen[0][1] is seen[1][1]
 

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from rowlift import secrets
 from rowlift.cli.terminal import printable
+from rowlift.engine.plan import OUTPUT
 from rowlift.net.cloudevents import rfc3339
 from rowlift.runtime.preview import Body, Change, StepPreview, differs
 
@@ -82,7 +83,7 @@ def _heading(step: StepPreview) -> str:
         "rejected": sum(it.outcome == "rejected" for it in step.changes),
     }
     told = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    numbered = step.number and step.name != f"step {step.number}"
+    numbered = step.number and step.name not in (f"step {step.number}", OUTPUT)
     title = f"step {step.number}, {step.name}" if numbered else step.name
     return printable(f"{title}: {told or 'no change'}")
 
@@ -91,7 +92,7 @@ def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
     notes = [(f"unchanged columns not shown: {hidden}", "dim")] if hidden else []
     for change in step.changes:
         for problem in change.problems:
-            where = ", ".join(filter(None, (f"line {change.line}", problem.field)))
+            where = ", ".join(filter(None, (change.source, f"line {change.line}", problem.field)))
             notes.append((f"{where}: {problem.message}", "red"))
     for name in step.absent:
         notes.append(
@@ -115,7 +116,8 @@ def _table(step: StepPreview, room: int) -> tuple[Table, int]:
     widths = {key: 2 + max(len(str(key)), *(it.cell_len for it in cells[key])) for key in keys}
     blamed = {problem.field for change in step.changes for problem in change.problems}
     shown = {key for key in keys if key in blamed or any(cell.spans for cell in cells[key])}
-    room -= len("  line  rejected  ") + sum(widths[key] for key in shown)
+    places = max(len("line"), *(len(_place(it)) for it in step.changes))
+    room -= places + len("    rejected  ") + sum(widths[key] for key in shown)
     for key in keys:
         if key not in shown and widths[key] <= room:
             shown.add(key)
@@ -132,9 +134,13 @@ def _table(step: StepPreview, room: int) -> tuple[Table, int]:
         outcome = [change.outcome.replace("kept", "")] if marked else []
         style = {"kept": "", "filtered": "dim", "split": "dim", "rejected": "red"}[change.outcome]
         table.add_row(
-            str(change.line), *outcome, *(cells[key][row] for key in columns), style=style
+            Text(_place(change)), *outcome, *(cells[key][row] for key in columns), style=style
         )
     return table, len(keys) - len(columns)
+
+
+def _place(change: Change) -> str:
+    return printable(f"{change.source}:{change.line}" if change.source else str(change.line))
 
 
 def _cell(change: Change, key: str) -> Text:

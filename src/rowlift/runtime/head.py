@@ -1,16 +1,35 @@
-"""The first few records of a chunk, as a chunk."""
+"""The first records of an input, as a source, however many chunks and files they are in."""
 
 from __future__ import annotations
 
-from rowlift.model.flow import Chunk, Decoded
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.model.errors import RunError
+from rowlift.model.flow import Chunk, Decoded, Sample, Source, Wanted
+from rowlift.model.specs import Limits
+
+_CHUNK_BYTES_A_RECORD = 512
+"""A chunk is decoded whole, so it should hold the records that are wanted and little more."""
 
 
-class Head:
-    def __init__(self, chunk: Chunk, records: int) -> None:
-        self._chunk, self._records, self.size = chunk, records, chunk.size
+class Head(Struct, frozen=True):
+    """A chunk that knows where it is from, and gives no more than `records`."""
+
+    chunk: Chunk
+    records: int | None
+    source: str
+    first_line: int
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
 
     def decode(self, columnar: bool) -> Decoded:
-        return _Shortened(self._chunk.decode(False), self._records)
+        whole = self.chunk.decode(False)
+        return whole if self.records is None else _Shortened(whole, self.records)
 
 
 class _Shortened:
@@ -24,3 +43,68 @@ class _Shortened:
         self.unreadable = [it for it in whole.unreadable if it[0].line < self.line_count][:most]
         self.records = rows[: most - len(self.unreadable)]
         self.replays, self.originals = whole.replays, whole.originals
+
+
+class FirstRecords:
+    """Reads them once, and serves any number of previews, one at a time, until it is released."""
+
+    def __init__(
+        self, open_source: Callable[[Limits], Source], limits: Limits, records: int
+    ) -> None:
+        chunk_bytes = min(records * _CHUNK_BYTES_A_RECORD, limits.chunk_bytes)
+        self._open, self._limits = open_source, replace(limits, chunk_bytes=chunk_bytes)
+        self._records = records
+        self._wanted: Wanted | None = None
+        self._source: Source | None = None
+        self._first: Sample
+        self._items: list[Head | Sample] = []
+
+    @property
+    def heads(self) -> list[Head]:
+        return [it for it in self._items if isinstance(it, Head)]
+
+    def probe(self, wanted: Wanted) -> Sample:
+        if wanted != self._wanted:
+            self.release()
+            self._source = self._open(self._limits)
+            self._first = self._source.probe(wanted)
+            self._items, self._wanted = list(self._read(self._source)), wanted
+        return replace(self._first, endless=False)
+
+    def _read(self, source: Source) -> Iterator[Head | Sample]:
+        name, line, left = self._first.source, self._first.first_line, self._records
+        for item in source.chunks():
+            if isinstance(item, Sample):
+                name, line = item.source, item.first_line
+                yield item
+                continue
+            try:
+                decoded = item.decode(False)
+            except RunError as error:
+                raise error.placed(name, line) from None
+            count = len(decoded.records) + len(decoded.unreadable)
+            yield Head(item, left if count > left else None, name, 0 if _replays(decoded) else line)
+            line, left = line + decoded.line_count, left - count
+            # A quiet broker might never send the rest.
+            if left <= 0 or (count and self._first.endless):
+                return
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        return iter(self._items)
+
+    def ack(self, count: int) -> None:
+        """Nothing was delivered, so the source must not move on."""
+
+    def close(self) -> None:
+        """A chunk may refer to the open file, and the next preview needs it again."""
+
+    def release(self) -> None:
+        if self._source:
+            self._source.close()
+        self._source, self._wanted, self._items = None, None, []
+
+
+def _replays(decoded: Decoded) -> bool:
+    """Whether its records are rejects, whose lines are those of the first run's input."""
+    originals = decoded.originals([0]) if len(decoded.records) else []
+    return any(it.source for it in (*originals, *(it for it, _ in decoded.unreadable[:1])))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from functools import partial
 from itertools import groupby
 from typing import Any, Literal
 
@@ -12,19 +13,21 @@ from msgspec.structs import replace
 from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.engine.ledger import INPUT_OP, Trail
-from rowlift.engine.plan import Emit, Map, Plan
+from rowlift.engine.plan import OUTPUT, Emit, Map, Need, Plan
 from rowlift.engine.result import INPUT, Result
 from rowlift.engine.stand_ins import portable
 from rowlift.formats.messages import syntax_of
 from rowlift.model.errors import PipelineError, Place, Problem
-from rowlift.model.flow import Columnar, Lineage, Part, Shape, Source
+from rowlift.model.flow import Columnar, Lineage, Part, Shape
 from rowlift.model.messages import JSON, Message
 from rowlift.model.rejects import Reject
-from rowlift.model.specs import PipelineSpec
+from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.model.types import Row
+from rowlift.runtime.endpoints import Inputs, with_format
+from rowlift.runtime.head import FirstRecords, Head
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.rehearsal import rehearse, rehearsed, source_of, start_of
+from rowlift.runtime.rehearsal import has_output, rehearse, rehearsed, stand_ins
 
 Outcome = Literal["kept", "filtered", "rejected", "split"]
 
@@ -59,6 +62,14 @@ class Change(Struct, frozen=True):
     after_message: Body | None = None
     raw: str | None = None
     """What could not be read as a record, with secrets hidden."""
+    source: str | None = None
+    """The input that `line` is in, where the records come from more than one."""
+    chunk: int = 0
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """Orders the records of all inputs."""
+        return self.chunk, self.line
 
     @property
     def changed(self) -> bool:
@@ -73,7 +84,10 @@ class Change(Struct, frozen=True):
 
 class StepPreview(Struct, frozen=True):
     number: int
-    """From 1. The input is 0, and shows only what could not be read or the route passed over."""
+    """From 1. The input is 0, and shows only what could not be read or the route passed over.
+
+    The output follows the last step, and is there only if it rejects a record.
+    """
     name: str
     changes: list[Change]
     absent: list[str] = []
@@ -135,25 +149,35 @@ def preview(
     call_out: bool = False,
 ) -> list[StepPreview]:
     """On the input that the pipeline and the options name."""
-    return preview_source(
-        spec,
-        catalog,
-        source_of(spec, catalog, options),
-        pool,
-        records=records,
-        timeout=options.timeout,
-        last_step=last_step,
-        call_out=call_out,
-    )
+    inputs = Inputs(spec, catalog, options)
+    source = FirstRecords(inputs.open, spec.limits, records)
+    try:
+        return preview_source(
+            with_default_output(spec, inputs),
+            catalog,
+            source,
+            pool,
+            timeout=options.timeout,
+            last_step=last_step,
+            call_out=call_out,
+        )
+    finally:
+        source.release()
+
+
+def with_default_output(spec: PipelineSpec, inputs: Inputs) -> PipelineSpec:
+    """With the output, and the format, that a run would choose where the pipeline names none."""
+    if spec.output or not has_output(spec):
+        return spec
+    return replace(spec, output=with_format(Endpoint(), inputs.format))
 
 
 def preview_source(
     spec: PipelineSpec,
     catalog: Catalog,
-    source: Source,
+    source: FirstRecords,
     pool: Pool,
     *,
-    records: int,
     timeout: float,
     last_step: int | None = None,
     call_out: bool = False,
@@ -162,32 +186,61 @@ def preview_source(
     names = [name for name, _ in groupby(step.name for step in spec.steps)]
     if last_step is not None and last_step > len(names):
         raise PipelineError(f"there is no step {last_step}", f"the steps are 1 to {len(names)}")
-    names = names[:last_step]
+    names, output = names[:last_step], last_step is None and spec.output is not None
     spec = replace(spec, steps=tuple(step for step in spec.steps if step.name in names))
-    plan = replace(rehearsed(spec, catalog, timeout, output=False, call_out=call_out), trace=True)
-    done = rehearse(spec.name, plan, start_of(source, records), pool, _AsRows())
-    return [it for line, result in done.results for it in _Told(done.plan, result, line).of(names)]
+    plan = replace(rehearsed(spec, catalog, timeout, output=output, call_out=call_out), trace=True)
+    done = rehearse(spec.name, plan, source, pool, stand_ins(plan, spec, catalog, _AsRows()))
+    results, heads = [result for _, result in done.results], source.heads
+    several = len({head.source for head in heads}) > 1
+    found = {need for result in results for need in result.found}
+    told = (
+        _Told(done.plan, result, head, chunk, named=several, found=found).of(names, output=output)
+        for chunk, (head, result) in enumerate(zip(heads, results, strict=True))
+    )
+    return [
+        step for parts in zip(*told, strict=True) if _says_anything(step := _joined(parts), names)
+    ]
+
+
+def _joined(parts: tuple[StepPreview, ...]) -> StepPreview:
+    return replace(
+        parts[0],
+        changes=[change for part in parts for change in part.changes],
+        absent=list(dict.fromkeys(name for part in parts for name in part.absent)),
+        delivered=[item for part in parts for item in part.delivered],
+    )
+
+
+def _says_anything(step: StepPreview, names: list[str]) -> bool:
+    if step.number > len(names):
+        return any(change.outcome == "rejected" for change in step.changes)
+    return bool(step.number or step.changes)
 
 
 class _Told:
     """One chunk's trace, step by step."""
 
-    def __init__(self, plan: Plan, result: Result, first_line: int) -> None:
+    def __init__(
+        self, plan: Plan, result: Result, head: Head, chunk: int, *, named: bool, found: set[Need]
+    ) -> None:
+        """`found` are the fields that some chunk has."""
         assert result.trace
         self._plan, self._result, self._trace = plan, result, result.trace
-        self._first_line = first_line
+        self._first_line = head.first_line
+        self._change = partial(Change, source=head.source if named else None, chunk=chunk)
+        self._absent = [need for need in result.missed if need not in found]
         self._after: dict[int, dict[Lineage, Trail]] = {}
         for trail in self._trace.trails:
             self._after.setdefault(trail.op, {})[trail.lineage] = trail
 
-    def of(self, names: list[str]) -> list[StepPreview]:
+    def of(self, names: list[str], *, output: bool) -> list[StepPreview]:
         before = self._after.get(INPUT_OP, {})
         turned_away = self._trace.unrouted | self._failed(INPUT).keys()
         changes = [
             self._unread(reject) for origin, reject in self._trace.rejects if origin is None
         ] + self._changes(INPUT, {it: before[it] for it in turned_away}, {}, set())
         changes.sort(key=lambda change: change.line)
-        steps = [StepPreview(0, INPUT, changes)] if changes else []
+        steps = [StepPreview(0, INPUT, changes)]
         before = {lineage: it for lineage, it in before.items() if lineage not in turned_away}
         for number, name in enumerate(names, 1):
             ops = [index for index, op in enumerate(self._plan.ops) if op.step == name]
@@ -196,13 +249,16 @@ class _Told:
             step = StepPreview(number, name, self._changes(name, before, after, arrays))
             steps.append(self._described(step, ops))
             before = after
+        if output:
+            changes = self._changes(OUTPUT, before, before, set())
+            steps.append(StepPreview(len(names) + 1, OUTPUT, changes))
         return steps
 
     def _unread(self, reject: Reject) -> Change:
         original = reject.original
         text = (original.raw or original.record or b"").decode(errors="backslashreplace")
         raw = secrets.redact(text.rstrip("\r\n")) or None
-        return Change(
+        return self._change(
             self._first_line + original.line, {}, None, "rejected", reject.errors, raw=raw
         )
 
@@ -219,7 +275,7 @@ class _Told:
         given = [item for part in parts for item in part.data]
         return replace(
             step,
-            absent=[need.name for need in self._result.missed if need.op in indices],
+            absent=[need.name for need in self._absent if need.op in indices],
             delivers=bool(ports),
             delivered=[body_of(it) if isinstance(it, Message) else it for it in given],
             not_called=any(op.skipped for op in ops),
@@ -251,7 +307,7 @@ class _Told:
         for lineage in sorted(before):
             old = before[lineage]
             line = self._first_line + self._trace.lines[lineage[0]]
-            ended = Change(line, old.row, None, "filtered", before_message=_body(old))
+            ended = self._change(line, old.row, None, "filtered", before_message=_body(old))
             if lineage in arrays:
                 changes.append(replace(ended, outcome="split"))
             elif lineage not in heirs:

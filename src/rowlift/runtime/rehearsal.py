@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,17 +12,19 @@ from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower, with_output, without_calls
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
-from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Source, Wanted
-from rowlift.model.specs import PipelineSpec
+from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Sink, Source, Wanted
+from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
 from rowlift.model.types import Row
 from rowlift.runtime.endpoints import Inputs
-from rowlift.runtime.head import Head
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.pump import pump, survey
+from rowlift.runtime.refusing import refusing_as
 from rowlift.runtime.report import Report
 from rowlift.runtime.run_secrets import require_secrets
 from rowlift.runtime.verdicts import Tolerance
+
+Sinks = Sequence[Callable[[Shape], Sink]]
 
 
 class Rehearsal(Struct, frozen=True):
@@ -41,7 +44,7 @@ class Discard:
 
     immediate = False
 
-    def __init__(self, shape: Shape | None = None, encoder: Encoder | None = None) -> None:
+    def __init__(self, encoder: Encoder | None = None) -> None:
         self.encoder = encoder or _Count()
 
     def write(self, *_: object) -> None: ...
@@ -55,21 +58,18 @@ class Discard:
     def close(self, *, retire: bool = False) -> None: ...
 
 
-class _Start:
-    """A source's first chunk, or as much of it as holds some number of records."""
-
-    def __init__(self, source: Source, records: int | None) -> None:
-        self._source, self._records = source, records
+class _FirstChunk:
+    def __init__(self, source: Source) -> None:
+        self._source = source
 
     def probe(self, wanted: Wanted) -> Sample:
         return replace(self._source.probe(wanted), endless=False)
 
     def chunks(self) -> Iterator[Chunk | Sample]:
         for item in self._source.chunks():
-            if not isinstance(item, Sample):
-                yield item if self._records is None else Head(item, self._records)
-                return
             yield item
+            if not isinstance(item, Sample):
+                return
 
     def ack(self, count: int) -> None:
         """Nothing was delivered, so the source must not move on."""
@@ -79,15 +79,14 @@ class _Start:
 
 
 def rehearse(
-    name: str, plan: Plan, source: Source, pool: Pool, encoder: Encoder | None = None
+    name: str, plan: Plan, source: Source, pool: Pool, sinks: Sinks | None = None
 ) -> Rehearsal:
-    """The parts in the results are whatever `encoder` makes of the records."""
     done = Rehearsal(survey(replace(plan, columnar_bytes=0), pool), Report(pipeline=name), [])
     pump(
         done.plan,
         source,
         pool,
-        [lambda shape: Discard(shape, encoder)] * len(plan.ports),
+        sinks or [lambda shape: Discard()] * len(plan.ports),
         Discard(),
         done.report,
         Tolerance(everything=True),
@@ -96,8 +95,20 @@ def rehearse(
     return done
 
 
-def start_of(source: Source, records: int | None = None) -> Source:
-    return _Start(source, records)
+def stand_ins(plan: Plan, spec: PipelineSpec, catalog: Catalog, encoder: Encoder) -> Sinks:
+    """Each refuses what its file would, and has `encoder` make its parts of the rest."""
+
+    def open_sink(endpoint: Endpoint, shape: Shape) -> Sink:
+        return Discard(refusing_as(endpoint, catalog, spec.limits, shape, encoder))
+
+    output = spec.output or Endpoint()
+    return [partial(open_sink, port.endpoint or output) for port in plan.ports]
+
+
+def has_output(spec: PipelineSpec) -> bool:
+    """A run with neither an output nor a destination writes to standard output."""
+    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
+    return spec.output is not None or not delivers
 
 
 def rehearsed(
@@ -124,11 +135,11 @@ def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
     """On the input that the pipeline and the options name."""
     plan = rehearsed(spec, catalog, options.timeout)
-    return rehearse(spec.name, plan, start_of(source_of(spec, catalog, options)), pool).report
+    return rehearse(spec.name, plan, _FirstChunk(source_of(spec, catalog, options)), pool).report
 
 
 def explain_source(
     spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
 ) -> Report:
     """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
-    return rehearse(spec.name, rehearsed(spec, catalog, timeout), start_of(source), pool).report
+    return rehearse(spec.name, rehearsed(spec, catalog, timeout), _FirstChunk(source), pool).report

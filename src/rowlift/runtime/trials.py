@@ -22,11 +22,18 @@ from rowlift.formats.message_lines import as_data
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.messages import Message
-from rowlift.model.specs import PipelineSpec, RecordStep
+from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import Pool
-from rowlift.runtime.rehearsal import Rehearsal, rehearse, rehearsed, source_of
+from rowlift.runtime.rehearsal import (
+    Rehearsal,
+    has_output,
+    rehearse,
+    rehearsed,
+    source_of,
+    stand_ins,
+)
 
 
 class _AsJson(Struct, frozen=True):
@@ -64,7 +71,8 @@ def faults(
             plan = rehearsed(spec, catalog, timeout, output=output, call_out=call_out)
             options = Options(inputs=[path], input_format="messages" if case.messages else None)
             source = source_of(spec, catalog, options)
-            done = rehearse(spec.name, replace(plan, lift=False), source, pool, _AsJson())
+            sinks = stand_ins(plan, spec, catalog, _AsJson())
+            done = rehearse(spec.name, replace(plan, lift=False), source, pool, sinks)
         except (Invalid, RunError) as error:
             return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
     found = [*_record_faults(case, done), *_reject_faults(case, done)]
@@ -76,8 +84,7 @@ def faults(
 def _has_output(case: Case, spec: PipelineSpec) -> bool:
     """What no output would get in a run, such as a binary payload, must not be rejected there."""
     asked = OUTPUT in case.records or any(it.get("step") == OUTPUT for it in case.rejects)
-    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
-    return asked or spec.output is not None or not delivers
+    return asked or has_output(spec)
 
 
 def _compared(given: bytes | Message) -> Any:

@@ -60,6 +60,7 @@ class ShownError(BaseModel):
 
 class ShownRecord(BaseModel):
     line: int = Field(description="Its position among those given, from 1, or its line in a file.")
+    source: str | None = Field(description="Its file, if the records are from several.")
     outcome: Literal["kept", "filtered", "rejected", "split"]
     record: Any = Field(description="As it left the step or, if it did not, as it entered.")
     message: ShownMessage | None
@@ -78,4 +79,5 @@ class ShownStep(BaseModel):
 
 class PreviewAnswer(BaseModel):
     steps: list[ShownStep]
+    output: ShownStep | None = Field(description="Only if the output would reject a record.")
     stopped: str | None = Field(description="Why the later records were not tried.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,7 +18,13 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.specs import FieldsStep, PipelineSpec
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
-from rowlift.runtime.preview import Change, StepPreview, differs, preview_source
+from rowlift.runtime.preview import (
+    Change,
+    StepPreview,
+    differs,
+    preview_source,
+    with_default_output,
+)
 from rowlift.runtime.rehearsal import explain
 from rowlift.runtime.report import FunctionReport
 from rowlift.server.designer.benches import CALL_SECONDS, PREVIEW_SECONDS, Bench, Benches
@@ -35,6 +42,8 @@ class Preview(Struct, frozen=True):
     """The first is the input, with every record."""
     stopped: str | None = None
     """Why the later records of the sample were not tried."""
+    output: StepPreview | None = None
+    """Only if the output rejects a record."""
 
 
 async def on_a_bench(
@@ -76,30 +85,38 @@ def previewed(
         raise PipelineError(f"there is no step {last_step}", f"the pipeline has {count}")
     # A step that does nothing shows the input, of which a preview has only what was turned away.
     spec = replace(spec, steps=(FieldsStep("", ()), *spec.steps))
-    last = 1 + (count if last_step is None else last_step)
-    source = bench.beginning.of(Inputs(spec, catalog, _OPTIONS), spec.limits, records)
+    inputs = Inputs(spec, catalog, _OPTIONS)
     found = preview_source(
-        spec, catalog, source, bench, records=records, timeout=_OPTIONS.timeout, last_step=last
+        with_default_output(spec, inputs),
+        catalog,
+        bench.beginning.of(inputs, spec.limits, records),
+        bench,
+        timeout=_OPTIONS.timeout,
+        last_step=None if last_step is None else last_step + 1,
     )
     read = [change for step in found if step.number <= 1 for change in step.changes]
-    steps = [StepPreview(0, INPUT, sorted(read, key=lambda change: change.line))]
+    steps = [StepPreview(0, INPUT, sorted(read, key=lambda change: change.position))]
     steps += [replace(step, number=step.number - 1) for step in found if step.number > 1]
-    return _cut_short(steps, bench) if bench.hurry else Preview(steps)
+    steps, stopped = _cut_short(steps, bench) if bench.hurry else (steps, None)
+    return Preview(steps[: count + 1], stopped, next(iter(steps[count + 1 :]), None))
 
 
-def _cut_short(steps: list[StepPreview], bench: Bench) -> Preview:
-    late = [change.line for step in steps for change in step.changes if _timed_out(change)]
+def _cut_short(steps: list[StepPreview], bench: Bench) -> tuple[list[StepPreview], str | None]:
+    late = [change for step in steps for change in step.changes if _timed_out(change)]
     if not late:
-        return Preview(steps)
+        return steps, None
+    first = min(late, key=lambda change: change.position)
     if bench.hurry == "timeout":
-        last, why = min(late), f"A call took longer than {CALL_SECONDS:g} s"
+        line, why = first.line, f"A call took longer than {CALL_SECONDS:g} s"
     else:
-        last, why = min(late) - 1, f"The preview took longer than {PREVIEW_SECONDS:g} s"
+        line, why = first.line - 1, f"The preview took longer than {PREVIEW_SECONDS:g} s"
+    last = first.chunk, line
     kept = [
-        replace(step, changes=[it for it in step.changes if it.line <= last], delivered=[])
+        replace(step, changes=[it for it in step.changes if it.position <= last], delivered=[])
         for step in steps[1:]
     ]
-    return Preview([steps[0], *kept], f"{why}, so the records after line {last} were not tried.")
+    place = f"line {line} of {os.path.basename(first.source)}" if first.source else f"line {line}"
+    return [steps[0], *kept], f"{why}, so the records after {place} were not tried."
 
 
 def _timed_out(change: Change) -> bool:

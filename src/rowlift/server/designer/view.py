@@ -6,6 +6,7 @@ import linecache
 import os
 import re
 from base64 import b64decode
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +21,7 @@ from rowlift.runtime.report import FunctionReport
 from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.editing import steps_above
 from rowlift.server.designer.previews import Preview, changed_fields, previewed
+from rowlift.server.designer.profiles import Cell, profiles
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.values import as_cell, as_name, safe_text
 from rowlift.server.designer.workspace import Workspace
@@ -29,7 +31,7 @@ Shown = dict[str, Any]
 
 _LONGEST_TEXT = 20_000
 _MOST_ROWS = 2000
-"""A step that fans out can give many more than the sample has."""
+"""Of each kind. A step that fans out can give many more than the sample has."""
 
 
 class Viewer:
@@ -37,7 +39,8 @@ class Viewer:
         self._workspace, self._draft = workspace, draft
         self._file = str(workspace.files.pipeline(draft.path))
         self._records: list[Shown] = []
-        self._cells: dict[tuple[object, int], tuple[object, tuple[str, str, str]]] = {}
+        self._cells: dict[tuple[object, int], tuple[object, Cell]] = {}
+        self._fields: dict[int, tuple[Row, list[Cell]]] = {}
         self._positions: dict[tuple[int, Body | None], int] = {}
 
     def view(self, bench: Bench, records: int) -> Shown:
@@ -75,24 +78,50 @@ class Viewer:
 
     def _shown(self, preview: Preview) -> Shown:
         steps = [self._step(step) for step in preview.steps]
-        return {"steps": steps, "records": self._records, "stopped": preview.stopped}
+        output = preview.output and self._step(preview.output)
+        return {
+            "steps": steps,
+            "output": output,
+            "records": self._records,
+            "stopped": preview.stopped,
+        }
 
     def _step(self, step: StepPreview) -> Shown:
-        delivered = [
-            {"line": number, "outcome": "kept", "after": self._received(it)}
-            for number, it in enumerate(step.delivered[:_MOST_ROWS], 1)
-        ]
+        counts, rows = Counter[str](), []
+        for change in step.changes:
+            changed = changed_fields(change)
+            counts[kind := "changed" if changed else change.outcome] += 1
+            if counts[kind] <= _MOST_ROWS:
+                rows.append(self._row(change, changed, step.number))
+        kept = [it.after for it in step.changes if it.after is not None]
         return {
             "name": step.name,
-            "rows": [self._row(change, step.number) for change in step.changes[:_MOST_ROWS]],
-            "hidden": max(len(step.changes) - _MOST_ROWS, 0),
-            "delivered": delivered if step.delivers else None,
+            "rows": rows,
+            "counts": {"all": len(step.changes), **counts, "kept": len(kept)},
+            "columns": self._profiles(kept or [it.before for it in step.changes]),
+            "delivered": self._delivered(step.delivered) if step.delivers else None,
             "absent": step.absent,
             "not_called": step.not_called,
         }
 
-    def _row(self, change: Change, number: int) -> Shown:
+    def _delivered(self, given: list[Row | Body]) -> Shown:
+        received = [(_row_in(it), it) if isinstance(it, Body) else (it, None) for it in given]
+        return {
+            "rows": [
+                {"line": number, "outcome": "kept", "after": self._record(*pair)}
+                for number, pair in enumerate(received[:_MOST_ROWS], 1)
+            ],
+            "counts": {"all": len(given), "kept": len(given)},
+            "columns": self._profiles([row for row, _ in received]),
+        }
+
+    def _profiles(self, rows: list[Row]) -> list[Shown]:
+        return profiles([self._cells_of(row) for row in rows])
+
+    def _row(self, change: Change, changed: list[str], number: int) -> Shown:
         row: Shown = {"line": change.line, "outcome": change.outcome}
+        if change.source:
+            row["source"] = self._workspace.shown(change.source)
         # What could not be read has no record, and what was read has nothing before it.
         if number or (change.after is None and (change.before or change.before_message)):
             row["before"] = self._record(change.before, change.before_message)
@@ -101,7 +130,7 @@ class Viewer:
             self._records.append({"fields": [], "payload": {"text": _cut(change.raw)}})
         if change.after is not None:
             row["after"] = self._record(change.after, change.after_message)
-            row["changed"] = [as_name(name) for name in changed_fields(change)]
+            row["changed"] = [as_name(name) for name in changed]
         if change.problems:
             where = self._code_at(change.place)
             suffix = f" ({change.place})" if where.get("line") else ""
@@ -128,17 +157,6 @@ class Viewer:
     def _own_line(self, place: Place | None) -> int | None:
         return place.line if place and os.path.abspath(place.file) == self._file else None
 
-    def _received(self, given: Row | Body) -> int:
-        if not isinstance(given, Body):
-            return self._record(given, None)
-        payload = b64decode(given.base64 or "") if given.text is None else given.text.encode()
-        try:
-            row = record_of(Message(payload, given.content_type), Limits().nesting)
-        except Invalid:
-            row = {}
-        self._records.append(self._described(row, given))
-        return len(self._records) - 1
-
     def _record(self, row: Row, body: Body | None) -> int:
         """What one step leaves is what the next finds, and is sent once."""
         if (id(row), body) not in self._positions:
@@ -147,10 +165,15 @@ class Viewer:
         return self._positions[id(row), body]
 
     def _described(self, row: Row, body: Body | None) -> Shown:
-        fields = [self._cell(*pair) for pair in row.items()]
-        return {"fields": fields, **(_message(body) if body else {})}
+        return {"fields": self._cells_of(row), **(_message(body) if body else {})}
 
-    def _cell(self, name: object, value: object) -> tuple[str, str, str]:
+    def _cells_of(self, row: Row) -> list[Cell]:
+        if id(row) not in self._fields:
+            # Holding the row keeps its id from passing to another.
+            self._fields[id(row)] = row, [self._cell(*pair) for pair in row.items()]
+        return self._fields[id(row)][1]
+
+    def _cell(self, name: object, value: object) -> Cell:
         """Most values pass most steps as the same object, which is spelt once."""
         if not (known := self._cells.get((name, id(value)))):
             kind, text = as_cell(value)
@@ -180,6 +203,14 @@ class Viewer:
             "reason": function.reason and self._workspace.shown(function.reason),
             "line": self._own_line(Place(found[1], int(found[2]))) if found else None,
         }
+
+
+def _row_in(body: Body) -> Row:
+    payload = b64decode(body.base64 or "") if body.text is None else body.text.encode()
+    try:
+        return record_of(Message(payload, body.content_type), Limits().nesting)
+    except Invalid:
+        return {}
 
 
 def _message(body: Body) -> Shown:

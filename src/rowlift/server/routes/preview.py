@@ -60,7 +60,9 @@ async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Reque
             place = error.place and replace(error.place, file=workspace.shown(error.place.file))
             error.place, error.cause = place, workspace.shown(error.cause)
             raise
-        return Json({"steps": [_step(workspace, it) for it in done.steps], "stopped": done.stopped})
+        steps = [_step(workspace, it) for it in done.steps]
+        output = done.output and _step(workspace, done.output)
+        return Json({"steps": steps, "output": output, "stopped": done.stopped})
 
     return await on_a_bench(request, workspace.turns, workspace.previews, work)
 
@@ -86,9 +88,7 @@ def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: 
         with open(path, "wb") as file:
             # In JSON, a line break can only be space between values.
             file.writelines(bytes(it).translate(None, b"\r\n") + b"\n" for it in given)
-        # A preview takes one chunk, and none of those given may be left out.
-        limits = replace(spec.limits, chunk_bytes=len(body) + 1)
-        spec = replace(spec, input=redirected(None, [path], format), limits=limits)
+        spec = replace(spec, input=redirected(None, [path], format))
         return previewed(spec, workspace.catalog(), bench, len(given) or 1, last)
 
 
@@ -129,6 +129,7 @@ def _record(workspace: Workspace, change: Change) -> dict[str, Any]:
     body = change.after_message or change.before_message
     return {
         "line": change.line,
+        "source": change.source and workspace.shown(change.source),
         "outcome": change.outcome,
         "record": as_json(change.before if change.after is None else change.after),
         "message": body and _message(body),

@@ -100,11 +100,11 @@ export function stepList(session) {
 }
 
 function counts({ view, error }, number, outcome) {
-  if (number === OUTPUT && (error || outcome !== "kept")) return null;
-  const rows = (number === OUTPUT ? view?.steps.at(-1) : view?.steps[number])?.rows;
-  const count = rows?.filter((row) => row.outcome === outcome).length;
+  if (number === OUTPUT && (error || (outcome !== "kept" && !view?.output))) return null;
+  const step = number === OUTPUT ? (view?.output ?? view?.steps.at(-1)) : view?.steps[number];
+  const count = step?.counts[outcome];
   if (outcome === "kept")
-    return rows && h("span.muted.small.number", { title: "Records that come out" }, count);
+    return step && h("span.muted.small.number", { title: "Records that come out" }, count);
   return (
     count > 0 && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", `${count} ${outcome}`)
   );

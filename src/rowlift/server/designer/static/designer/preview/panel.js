@@ -7,7 +7,7 @@ import { sampleButtons } from "../dialogs/samples.js";
 import { INPUT, OUTPUT } from "../session.js";
 import { grid } from "./grid.js";
 import { cellDetail, rawList } from "./raw.js";
-import { tableOf } from "./table.js";
+import { passing, received, tableOf } from "./table.js";
 
 /** A browser takes minutes to lay out a table of all the cells of a wide sample. */
 const CELLS_A_PAGE = 6000;
@@ -47,7 +47,7 @@ export function previewPanel(session, refresh) {
     const reached = selected === OUTPUT ? !error : number === selected;
     detail.hidden = true;
     body.classList.toggle("stale", Boolean(session.syntaxError) || (!reached && Boolean(error)));
-    fill(notices, error && failure(session, error), step && warnings(view, step));
+    fill(notices, error && failure(session, error), step && warnings(view, step, selected));
     const again = iconButton("refresh", "Run the preview again (Ctrl+Enter)", refresh, {
       "data-key": "again",
     });
@@ -57,15 +57,10 @@ export function previewPanel(session, refresh) {
     }
     const delivers = Boolean(step.delivered) && selected !== OUTPUT;
     const receives = delivers && chosen.side === "delivered";
-    const passing = step.rows
-      .filter((row) => row.outcome === "kept")
-      .map(({ line, outcome, after }) => ({ line, outcome, after }));
-    const refused = step.rows.filter((row) => row.outcome === "rejected");
-    const { lines, columns } = tableOf(
-      receives ? [...refused, ...step.delivered] : selected === OUTPUT ? passing : step.rows,
-      view.records,
-    );
-    const counts = Object.entries(SHOWN).map(([key, test]) => [key, lines.filter(test).length]);
+    const atOutput = () => (reached && view.output) || passing(step);
+    const table = receives ? received(step) : selected === OUTPUT ? atOutput() : step;
+    const { lines, columns } = tableOf(table, view.records);
+    const counts = Object.keys(SHOWN).map((key) => [key, table.counts[key] ?? 0]);
     const shown = counts.find(([key, count]) => key === chosen.shown && count)?.[0] ?? "all";
     const layout = columns.length || !lines.length ? chosen.layout : "raw";
     const title =
@@ -76,8 +71,12 @@ export function previewPanel(session, refresh) {
           : `After ${number ? step.name : "the input"}`;
     const options = counts
       .filter(([key, count]) => count || key === "all")
-      .map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count} ${key}`]);
-    const { some, start, pages } = paged(lines.filter(SHOWN[shown]), columns.length, chosen.start);
+      .map(([key, count]) => [key, key === "all" ? counted(count, "record") : `${count.toLocaleString("en")} ${key}`]);
+    const listed = lines.filter(SHOWN[shown]);
+    const hidden = table.counts[shown] - listed.length;
+    if (hidden > 0)
+      notices.append(h(".notice", `Counted, but too many to list: ${counted(hidden, "more record")}.`));
+    const { some, start, pages } = paged(listed, columns.length, chosen.start);
     refill(
       bar,
       delivers
@@ -187,10 +186,13 @@ function failure(session, { line, column, width, excerpt, place, ...error }) {
   return errorNotice(error, where && h(".row.where", where, quoted));
 }
 
-function warnings({ stopped, steps }, { absent, hidden, not_called: notCalled }) {
-  const unrouted = steps[0].rows.filter((row) => row.outcome === "filtered").length;
+function warnings({ stopped, steps, output }, { absent, not_called: notCalled }, selected) {
+  const unrouted = steps[0].counts.filtered;
+  const unwritten = selected !== OUTPUT && output?.counts.rejected;
   return [
     stopped && h(".notice.warn", stopped),
+    unwritten > 0 &&
+      h(".notice.warn", `The output would reject ${counted(unwritten, "record")}. Select it to see why.`),
     unrouted > 0 &&
       h(
         ".notice.warn",
@@ -201,7 +203,6 @@ function warnings({ stopped, steps }, { absent, hidden, not_called: notCalled })
         ".notice",
         "This transformer uses the network, so a preview does not call it. Messages pass it unchanged.",
       ),
-    hidden > 0 && h(".notice", `${counted(hidden, "more record")} of this step are not shown.`),
     absent.length > 0 &&
       h(
         ".notice.warn",

@@ -5,13 +5,16 @@ import { coloured } from "../../lib/colour.js";
 import { indented } from "../../lib/payloads.js";
 import { problemOf, rawOf, valueOf } from "./values.js";
 
+/** Where the sample has several files, a line comes with its file's name. */
+const placeOf = (line) => (typeof line === "number" ? `#${line}` : line);
+
 export function rawList(lines) {
   const item = ({ line, outcome, record, errors }) =>
     h(
       `li.${outcome}`,
       h(
         ".row.wrap.small.muted",
-        h("b", `#${line}`),
+        h("b", placeOf(line)),
         outcome !== "kept" && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", outcome),
         record?.about?.map((fact) => h("span", fact)),
       ),
@@ -46,7 +49,7 @@ export function cellDetail({ line, cells, before, changed, record }, { name }) {
     h(
       "p.clip",
       h("b", name),
-      h("span.muted", [` in #${line}`, ...(record?.about ?? [])].join(" · ")),
+      h("span.muted", [` in ${placeOf(line)}`, ...(record?.about ?? [])].join(" · ")),
     ),
     h(".sides", sides),
   ];

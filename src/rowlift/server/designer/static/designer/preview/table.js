@@ -1,9 +1,29 @@
 // One step's records as rows and columns. A cell is `[name, type, text]`, so no digit is ever parsed.
 
-const MOST_TOP_VALUES = 3;
+const UNSEEN = { types: [], top: [], distinct: 0, nulls: 0, absent: 0 };
 
-/** `rows` name their records by position in `records`. */
-export function tableOf(rows, records) {
+/** One of a preview's tables, with only the records that come out of it, and no sign of changes. */
+export function passing({ rows, counts, columns }) {
+  return {
+    rows: rows
+      .filter((row) => row.outcome === "kept")
+      .map(({ line, source, outcome, after }) => ({ line, source, outcome, after })),
+    counts: { all: counts.kept, kept: counts.kept },
+    columns: counts.kept ? columns : [],
+  };
+}
+
+/** What a step's destination would receive, after what it rejects. */
+export function received({ rows, counts: { rejected = 0 }, delivered }) {
+  return {
+    rows: [...rows.filter((row) => row.outcome === "rejected"), ...delivered.rows],
+    counts: { all: delivered.counts.all + rejected, rejected },
+    columns: delivered.columns,
+  };
+}
+
+/** `rows` name their records by position in `records`. `columns` also count rows that were not sent. */
+export function tableOf({ rows, columns: profiles }, records) {
   const cellsOf = (index) =>
     index == null ? null : new Map(records[index].fields.map((cell) => [cell[0], cell]));
   const lines = rows.map((row) => {
@@ -11,6 +31,7 @@ export function tableOf(rows, records) {
     const changed = new Set(row.changed);
     return {
       ...row,
+      line: row.source ? `${row.source}:${row.line}` : row.line,
       before,
       changed,
       record: records[row.after ?? row.before],
@@ -20,10 +41,10 @@ export function tableOf(rows, records) {
   const kept = lines.filter((line) => line.outcome === "kept");
   const namesIn = (some, part) => some.flatMap((line) => [...(line[part]?.keys() ?? [])]);
   const [present, earlier] = [
-    new Set(namesIn(kept, "cells")),
+    new Map(profiles.map((it) => [it.name, it])),
     new Set(namesIn(kept.length ? kept : lines, "before")),
   ];
-  const columns = [...new Set([...present, ...earlier])].map((name) => ({
+  const columns = [...new Set([...present.keys(), ...earlier])].map((name) => ({
     name,
     fate: !kept.length
       ? null
@@ -32,32 +53,7 @@ export function tableOf(rows, records) {
         : kept[0].before && !earlier.has(name)
           ? "new"
           : null,
-    ...profile(name, kept.length ? kept : lines),
+    ...(present.get(name) ?? UNSEEN),
   }));
   return { lines, columns };
-}
-
-function profile(name, lines) {
-  const [types, values] = [new Map(), new Map()];
-  let nulls = 0,
-    absent = 0;
-  for (const { cells } of lines) {
-    const cell = cells.get(name);
-    if (!cell) absent++;
-    else if (cell[1] === "null") nulls++;
-    else {
-      types.set(cell[1], (types.get(cell[1]) ?? 0) + 1);
-      values.set(cell[2], (values.get(cell[2]) ?? 0) + 1);
-    }
-  }
-  const ranked = (counts) => [...counts].sort((a, b) => b[1] - a[1]);
-  return {
-    types: ranked(types).map(([type]) => type),
-    top: ranked(values)
-      .slice(0, MOST_TOP_VALUES)
-      .map(([text, count]) => ({ text, count, share: count / lines.length })),
-    distinct: values.size,
-    nulls,
-    absent,
-  };
 }
