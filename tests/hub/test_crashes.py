@@ -14,6 +14,7 @@ from http.client import HTTPConnection, HTTPException
 
 import pytest
 
+from rowlift.store.database import Database, StoreError
 from tests.hub.support import STREAM, received, webhook
 from tests.support import row_step
 
@@ -129,3 +130,22 @@ def test_a_full_disk_refuses_messages_damages_nothing_and_recovers(server, small
     assert [it["data"]["n"] for it in server.items("/api/stream")] == accepted
     assert list(dict.fromkeys(received(stub))) == accepted
     assert_sound(server)
+
+
+def test_the_log_never_takes_the_room_that_the_store_needs(small_disk):
+    """Far more passes through the store than the disk holds, but little stays."""
+
+    def churn():
+        for _ in range(300):
+            with database.write() as connection:
+                connection.execute("REPLACE INTO originals VALUES (1, randomblob(50000))")
+
+    with closing(Database(small_disk.parent)) as database:
+        churn()
+        with suppress(OSError), (small_disk / "ballast").open("wb", buffering=0) as ballast:
+            while True:
+                ballast.write(bytes(4096))
+        with pytest.raises(StoreError, match="full"), database.write() as connection:
+            connection.execute("REPLACE INTO originals VALUES (2, randomblob(4000000))")
+        (small_disk / "ballast").unlink()
+        churn()

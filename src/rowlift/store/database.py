@@ -2,7 +2,8 @@
 
 - A transaction that `write` has left is on the disk. One that failed, for lack of space or any
   other reason, changed nothing, and the next may succeed.
-- Readers see one moment, and hold up no writer until the log passes `LOG_BYTES`.
+- Readers see one moment, and hold up no writer until the log passes `LOG_BYTES` or the disk is
+  nearly full.
 - Other processes may have the same store open.
 """
 
@@ -10,6 +11,7 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -30,6 +32,7 @@ WAIT_SECONDS = 20.0
 
 _BLOCKED = 1
 """The answer of a checkpoint that could not finish."""
+_SECONDS_FOR_READERS = 0.05
 _IDLE_READERS = 4
 _CHECKPOINT_PAGES = 4096
 _KEPT_LOG_BYTES = 32 * MIB
@@ -92,9 +95,11 @@ class Database:
         """One transaction, synced on leaving and undone by any exception. It does not nest."""
         with self._writing, self._explained():
             self._require_open()
-            with self._transaction():
-                yield self._writer
-            self._bound_log()
+            try:
+                with self._transaction():
+                    yield self._writer
+            finally:
+                self._bound_log()
         for listener in self._listeners:
             listener()
 
@@ -145,7 +150,7 @@ class Database:
     def _prepare(self) -> None:
         # Before any setting is changed, so that a file which is not ours is left as it was.
         found = self._format()
-        self._insist("journal_mode = WAL")
+        self._insist("journal_mode = WAL", WAIT_SECONDS)
         for setting in (
             "synchronous = FULL",
             f"wal_autocheckpoint = {_CHECKPOINT_PAGES}",
@@ -187,23 +192,27 @@ class Database:
             raise
 
     def _bound_log(self) -> None:
-        """The transaction is safe by now, so a failure here must not be taken for its own."""
+        """The transaction has ended by now, so a failure here must not be taken for its own."""
         with suppress(OSError, sqlite3.Error):
             size = os.path.getsize(self.path + "-wal")
             if size <= LOG_BYTES:
                 self._log_limit = LOG_BYTES
+                # Emptying the log can need as much room as it holds. One that had filled the disk
+                # could never be emptied, and would refuse every write for good.
+                if 2 * size > shutil.disk_usage(self.folder).free:
+                    self._insist("wal_checkpoint(TRUNCATE)", _SECONDS_FOR_READERS)
             elif size > self._log_limit:
                 # A reader that never lets go must not cost every commit the whole wait.
                 self._log_limit = 2 * size
-                self._insist("wal_checkpoint(TRUNCATE)")
+                self._insist("wal_checkpoint(TRUNCATE)", WAIT_SECONDS)
 
-    def _insist(self, pragma: str) -> None:
+    def _insist(self, pragma: str, seconds: float) -> None:
         """Try until nothing is in the way, for the two that SQLite's own waiting does not serve.
 
         A change of journal mode does not wait at all, and a checkpoint waits for one slot, which
         readers may hand on to each other for ever.
         """
-        deadline = time.monotonic() + WAIT_SECONDS
+        deadline = time.monotonic() + seconds
         self._writer.execute("PRAGMA busy_timeout = 0")
         try:
             while True:
