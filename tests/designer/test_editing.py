@@ -46,7 +46,7 @@ def edit(before, op, path, **more):
 @pytest.mark.parametrize(
     ("op", "path", "more", "old", "new"),
     [
-        ("set", ["input"], {"text": "a: b.csv"}, "   orders.csv ", ' "a: b.csv" '),
+        ("set", ["input"], {"text": "a: b.csv"}, "   orders.csv ", '   "a: b.csv" '),
         ("set", [*QTY, "min"], {"typed": "0.10"}, "min: 1}", "min: 0.10}"),
         ("set", [*QTY, "max"], {"typed": "9" * 30}, "min: 1}", f"min: 1, max: {'9' * 30}}}"),
         ("set", [*QTY, "pattern"], {"text": r"\d+"}, "min: 1}", r"min: 1, pattern: '\d+'}"),
@@ -114,6 +114,97 @@ def test_a_step_moves_with_its_comments():
         moved.index("# email") < moved.index("- filter") < moved.index("# First the types.\n  - sc")
     )
     assert edit(moved, "move", ["steps", 2], index=0) == PIPELINE
+
+
+FIELDS = """\
+fields:
+  # About a.
+  a: 1  # beside a
+  # Gone for now.
+  # old: {type: trim}
+  # b: is described here, in a sentence.
+  b:
+    x: 1
+    # under b
+
+  c: 3
+"""
+A = "  # About a.\n  a: 1  # beside a\n"
+B = FIELDS[FIELDS.index("  # b: is") : FIELDS.index("\n  c: 3")]
+
+
+def test_a_field_takes_its_own_comments_and_no_others():
+    assert edit(FIELDS, "remove", ["fields", "a"]) == FIELDS.replace(A, "")
+    assert edit(FIELDS, "remove", ["fields", "b"]) == FIELDS.replace(B, "")
+    swapped = FIELDS.replace(A, "@").replace(B, A).replace("@", B)
+    assert edit(FIELDS, "move", ["fields", "b"], index=0) == swapped
+
+
+@pytest.mark.parametrize(
+    "parked",
+    [
+        "  # - filter:\n  #     code: |\n  #       def filter(row): return True\n",
+        "#  - name: was here\n#    filter: {type: x}\n",
+        "  # Too slow.\n  #- {filter: {type: x}}\n",
+    ],
+)
+@pytest.mark.parametrize("own", ["", "  # Its own.\n"])
+def test_deleting_a_step_leaves_a_commented_out_one_above_it(parked, own):
+    step, other = f"{own}  - a: 1\n", "  - b: 2\n"
+    before = f"steps:\n{other}{parked}{step}"
+    assert edit(before, "remove", ["steps", 1]) == f"steps:\n{other}{parked}"
+    assert edit(f"steps:\n{parked}{step}", "remove", ["steps", 0]) == f"steps: []\n{parked}"
+
+
+def test_a_setting_that_is_cleared_leaves_its_comments_and_not_its_value():
+    before = "p:\n  # Agreed.\n  password: hunter2  # for now\n  user: ada\n"
+    after = edit(before, "unset", ["p", "password"])
+    assert after == "p:\n  # Agreed.\n  # password:  # for now\n  user: ada\n"
+    assert edit(after, "unset", ["p", "user"]) == "p: {}\n  # Agreed.\n  # password:  # for now\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "typed", "after"),
+    [
+        (
+            "k:\n  - a  # first\n  # second\n  - 'b'\n",
+            "[z, a, b, c]",
+            "k:\n  - z\n  - a  # first\n  # second\n  - 'b'\n  - c\n",
+        ),
+        (
+            "k:\n  10: x  # ten\n  Tpyo: y  # kept\n  2: z\n",
+            "{10: x, Typo: y, 2: w, 1: v}",
+            'k:\n  10: x  # ten\n  Typo: y  # kept\n  2: w\n  "1": v\n',
+        ),
+        (
+            "k: [\n  a,  # first\n  b  # second\n]\n",
+            "[a, b, c]",
+            "k: [\n  a,  # first\n  b,  # second\n  c\n]\n",
+        ),
+        ("k:  # why\n  - a  # first\n", "none", "# first\nk: none  # why\n"),
+    ],
+)
+def test_a_list_or_a_map_that_is_retyped_keeps_its_comments(before, typed, after):
+    assert edit(before, "set", ["k"], typed=typed) == after
+
+
+def test_comments_in_brackets_move_with_their_entries_or_the_edit_is_refused():
+    moved = edit("k: [\n  a,  # A\n  b  # B\n]\n", "move", ["k", 0], index=1)
+    assert moved == "k: [\n  b,  # B\n  a  # A\n]\n"
+    with pytest.raises(PipelineError, match="which entry each comment"):
+        edit("k: [a, b,  # whose?\n  c]\n", "remove", ["k", 1])
+
+
+def test_a_mapping_is_extended_by_lines_with_their_comments():
+    block = "d: {type: int}  # guessed\ne:\n  type: record\n"
+    lines = "  d: {type: int}  # guessed\n  e:\n    type: record\n"
+    assert edit(FIELDS, "extend", ["fields"], block=block) == FIELDS + lines
+    assert edit("fields: {}\n", "extend", ["fields"], block=block) == f"fields:\n{lines}"
+
+
+def test_a_file_needs_no_end_to_its_last_line():
+    assert edit("a: 1\nb: 2", "set", ["a"], typed="3") == "a: 3\nb: 2"
+    assert edit("a: |\n  code", "set", ["b"], typed="1") == "a: |\n  code\nb: 1"
 
 
 @pytest.mark.parametrize("empty", ["steps: []  # none\n", "steps:  # none\n"])
@@ -204,7 +295,7 @@ def test_a_series_of_edits_does_what_it_does_to_plain_data(data, text):
 
 @given(
     st.lists(st.sampled_from([*"a:-?[]{},|\n ", "  ", "a: ", "- ", "\n  ", "&x ", "*x", " #c"])),
-    st.sampled_from(["set", "insert", "remove", "rename", "move"]),
+    st.sampled_from(["set", "unset", "insert", "extend", "remove", "rename", "move"]),
     st.lists(st.sampled_from(["a", "b", 0, 1, -1]), min_size=1, max_size=3),
 )
 def test_odd_documents_are_edited_or_refused(pieces, op, path):

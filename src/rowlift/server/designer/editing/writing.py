@@ -73,7 +73,12 @@ def entry_text(key: str | int, node: Node, indent: int) -> str:
 
 def item_text(block: str, indent: int) -> str:
     """Lines of YAML as an item of a list, whose dash stands in the column `indent`."""
-    return "- " + re.sub(r"\n(?=.)", "\n" + " " * (indent + STEP), block.rstrip())
+    return "- " + indented(block, indent + STEP)
+
+
+def indented(block: str, indent: int) -> str:
+    """Lines of YAML whose first will start in the column `indent`."""
+    return re.sub(r"\n(?=.)", "\n" + " " * indent, block.rstrip())
 
 
 def value_text(key: str | int, node: Node, indent: int, step: int = STEP) -> str:
