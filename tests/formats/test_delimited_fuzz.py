@@ -53,7 +53,7 @@ def bodies(draw):
 def simple_record(text, at, spaced, quoting):
     """The cells of the record at a place, and where they end. No cells if a quote is wrong."""
     cells = []
-    escapes = ('""',) if quoting == "standard" else ('\\"', "\\\\")
+    escapes = ('""',) if quoting == "standard" else ('\\"', "\\\\", "\\\n", "\\\r")
     while True:
         cell = ""
         if text[at : at + 1] == '"' and quoting != "none":

@@ -336,3 +336,48 @@ def test_records_come_back_and_bytes_ignore_the_cuts(path, rows):
     assert path.read_bytes() == first
     back = Read(path, skip=0).rows
     assert [{key: it for key, it in row.items() if it is not None} for row in back] == rows
+
+
+def shown_as(path, code, *numbers):
+    """The records of a column of numbers in one format. The last is a formula's result."""
+    with xlsxwriter.Workbook(path) as book:
+        sheet, style = book.add_worksheet(), book.add_format({"num_format": code})
+        sheet.write_column(0, 0, ["v", *numbers[:-1]], style)
+        sheet.write_formula(len(numbers), 0, "=A2*2", style, numbers[-1])
+    return [row["v"] for row in Read(path).rows]
+
+
+@pytest.mark.parametrize(
+    "code", ["#,##0.00 USD", "CHF #,##0", "0 EUR", "0.0 m;-0.0 m", "General DKK"]
+)
+def test_unquoted_letters_beside_digit_places_make_no_date(path, code):
+    numbers = [1250.123456789, 0.5, 0, -3, 60, 5_000_000, 19]
+    found = shown_as(path, code, *numbers)
+    assert (found, list(map(type, found))) == (numbers, list(map(type, numbers)))
+
+
+@pytest.mark.parametrize("code", ["h:mm", 21, "mm:ss.0", "[$-409]h:mm AM/PM"])
+def test_a_day_or_more_under_a_time_format_is_a_duration(path, code):
+    assert shown_as(path, code, 0.5, 1.25, -0.25, 45000.5, 60, 1) == [
+        time(12),
+        timedelta(hours=30),
+        timedelta(hours=-6),
+        datetime(2023, 3, 15, 12),
+        timedelta(days=60),
+        timedelta(days=1),
+    ]
+
+
+@pytest.mark.parametrize("code", ["yyyy-mm-dd 00:00", "d mmm h:mm:ss.000", '"No. 0" d/m'])
+def test_a_date_format_with_a_zero_stays_one(path, code):
+    assert shown_as(path, code, 400) == [date(1901, 2, 3)]
+
+
+def test_a_replay_takes_an_error_that_is_now_listed_as_null(folder):
+    save(folder.path / "in.xlsx", [["sku", "qty"], ["A1", "#N/A"], ["B2", "#REF!"], ["C3", 2]])
+    folder.pipeline()
+    folder.command("run p.yaml -i in.xlsx -o out.jsonl --rejects first.jsonl")
+    folder.pipeline({"schema": {"fields": {"qty": {"type": "int", "null_values": ["#N/A"]}}}})
+    folder.command("run p.yaml -i first.jsonl --from rejects -o more.jsonl --rejects left.jsonl")
+    assert folder.records("more.jsonl") == [{"sku": "A1", "qty": None}]
+    assert [it["line"] for it in folder.records("left.jsonl")] == [3]

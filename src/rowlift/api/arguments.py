@@ -31,7 +31,7 @@ class _FileOptions(TypedDict, total=False):
 class InputOptions(_FileOptions, total=False):
     skip: int
     short_rows: Literal["reject", "pad"]
-    quoting: Literal["standard", "backslash", "none"]
+    quoting: Literal["standard", "backslash", "mysql", "none"]
     sheet: str | int
     allow_empty: bool
 
@@ -50,6 +50,7 @@ class LimitOptions(TypedDict, total=False):
     record_bytes: int | str
     message_bytes: int | str
     nesting: int
+    columns: int
     pipeline_bytes: int | str
     chunk_bytes: int | str
     batch_depth: int

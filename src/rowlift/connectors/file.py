@@ -229,6 +229,7 @@ _DESCRIPTIONS = {
     "skip": "The number of lines above the header.",
     "short_rows": "A row with too few cells is rejected by default; `pad` fills it with nulls.",
     "quoting": "A quote in a quoted cell is doubled by default. Spark writes `backslash`. "
+    "`mysql` reads MySQL's dumps, which escape and do not quote. "
     "With `none`, a quote is a character like any other.",
     "records": "The path of the array in a JSON document, such as `data.items`.",
     "sheet": "The sheet of a workbook.",

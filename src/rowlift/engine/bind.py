@@ -22,6 +22,7 @@ from rowlift.engine.plan import (
     functions_of,
     on_payload,
 )
+from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry
@@ -43,6 +44,7 @@ _Reading = tuple[Callable[[Sequence[Row]], Any], Any]
 
 def wanted_by(plan: Plan) -> Wanted:
     names: list[str] = []
+    fields: list[FieldDef] = []
     positions: dict[int, str] = {}
     sample_rows = 0
     for op, traits in zip(plan.ops, plan.traits, strict=True):
@@ -50,6 +52,7 @@ def wanted_by(plan: Plan) -> Wanted:
             from rowlift import schema
 
             names += schema.declared_types(op.schema)
+            fields += schema.fields_of(op.schema)
             positions = schema.positions(op.schema) | positions
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
         elif isinstance(op, Set):
@@ -57,7 +60,7 @@ def wanted_by(plan: Plan) -> Wanted:
             sample_rows = max(sample_rows, _NAME_ROWS * _may_be_a_typo(op.rule))
         names += traits.names
     names += (name for need in plan.needs for name in (need.name, need.path[0]) if name)
-    return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows)
+    return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows, tuple(fields))
 
 
 def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
@@ -102,7 +105,8 @@ def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Rea
             if on_payload(op):
                 shape = Shape()
             elif op.function or splits:
-                shape = replace(shape, fixed=False, computed=None)
+                shape = replace(shape, fixed=False, computed=None, written=None)
+            shape = replace(shape, most_columns=plan.limits.columns)
             ports[op.port] = replace(ports[op.port], shape=shape)
         else:
             op = outline.follow(index, op, traits)
@@ -153,7 +157,10 @@ class _Outline:
 
     def shape(self) -> Shape:
         computed = None if self.computed is None else frozenset(self.computed)
-        return Shape(tuple(self.columns), self.fixed, dict(self.types), computed, dict(self.within))
+        shape = Shape(
+            tuple(self.columns), self.fixed, dict(self.types), computed, dict(self.within)
+        )
+        return shape if self.reshaped else replace(shape, written=frozenset(self.written))
 
     def settles(self, plan: Plan, need: Need) -> bool:
         """Whether nothing is left to check as records arrive. Raises if the header lacks it."""

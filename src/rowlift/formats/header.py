@@ -82,7 +82,8 @@ def refuse_title(rows: Head, source: str) -> None:
     wider = [(number, cells) for number, cells in below if reach(cells) > reach(first)]
     # A spreadsheet pads a title with empty cells, so most of such a row has no text.
     padded = 2 * sum(1 for cell in first if cell) <= len(first)
-    wider = [row for row in wider if padded or reach(row[1]) > len(first)]
+    if not (padded or (wider and _starts_table(rows, wider[0][0]))):
+        wider = [row for row in wider if reach(row[1]) > len(first)]
     if not wider:
         return
     width = usual_width(wider)
@@ -93,10 +94,29 @@ def refuse_title(rows: Head, source: str) -> None:
         raise RunError(
             f"line {line} looks like a title: the table below it has {width} columns, "
             f"and this line has names for only {sum(1 for cell in first if cell)}",
-            f"set input.skip to {start - 1} if the header is line {start}, "
-            f"or to {line - 1} if it is line {line}",
+            skip_advice(line, start),
             Place(source, line),
         )
+
+
+def skip_advice(first: int, likelier: int) -> str:
+    return (
+        f"set input.skip to {likelier - 1} if the header is line {likelier}, "
+        f"or to {first - 1} if it is line {first}"
+    )
+
+
+def _starts_table(rows: Head, line: int) -> bool:
+    """Whether the row at this line reads as a header, and not as a record of the first row's."""
+    at = next(at for at, (number, _) in enumerate(rows) if number == line)
+    if rows[at - 1][0] < line - 1:
+        return True
+    numbers_below = any(_has_number(cells) for _, cells in rows[at + 1 : at + 2])
+    return not _has_number(rows[at][1]) and (at > 1 or numbers_below)
+
+
+def _has_number(cells: Cells) -> bool:
+    return any(cell.lstrip(" +-")[:1].isdigit() for cell in cells if cell)
 
 
 def _by_position(rows: Head, options: ReadOptions, wanted: Wanted) -> tuple[str, ...]:

@@ -123,10 +123,11 @@ class InputFile:
         self._reported = 0
         self.ended = False
         """Whether nothing follows the bytes that `peek` has given."""
-        self._blank = False
+        self._blank = self._text = False
 
     def as_text(self) -> None:
         """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
+        self._text = True
         if self.encoding:
             self._decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
             self.path = None
@@ -166,6 +167,9 @@ class InputFile:
                 if self._decoder:
                     data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")
             self._buffer += data
+            # Ctrl-Z marks the end of a DOS text file.
+            while self.ended and self._text and self._buffer.endswith(b"\x1a"):
+                del self._buffer[-1]
         return self._buffer
 
     def _readable_by(self, deadline: float) -> bool:

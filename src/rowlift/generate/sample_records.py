@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rowlift.catalog import Catalog
+from rowlift.formats.delimited.dialect import delimiter_of
 from rowlift.model.errors import RowliftError
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.specs import Endpoint, Limits
@@ -19,6 +20,11 @@ def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | l
     """Its records if it is still in its format; otherwise its lines, or at worst its bytes."""
     format = written["format"]
     shared = {key: written[key] for key in _SHARED_WITH_READERS if key in written}
+    if format in ("csv", "tsv"):
+        shared |= {
+            "delimiter": delimiter_of(shared.get("delimiter"), format),
+            "quoting": "standard",
+        }
     for candidate in ("jsonl", "json") if format in ("jsonl", "json") else (format,):
         parameters = shared | {"format": candidate, "path": str(path).replace("$", "$$")}
         with suppress(RowliftError):

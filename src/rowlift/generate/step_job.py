@@ -231,6 +231,7 @@ class StepJob:
 
         written = self.output.parameters
         shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}
+        shared.setdefault("delimiter", "\t" if self.output.format == "tsv" else ",")
         has_header = written.get("header", False) and self.output.format != "xlsx"
         options = ReadOptions(format=self.output.format, header=has_header, **shared)
         label = f'step "{self.step.name}"'

@@ -7,12 +7,14 @@ in `pickle.PickleBuffer`, so that they cross through shared memory; they arrive 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from rowlift.model.delivery import Refusal
+from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Problem
 from rowlift.model.types import Row, Type
 
@@ -26,6 +28,11 @@ class Wanted(Struct, frozen=True):
     """Names for the columns of a file that has no header."""
     sample_rows: int = 0
     """How many of the first records a sample should hold."""
+    fields: tuple[FieldDef, ...] = ()
+    """The top-level fields of its schemas."""
+
+    def null_values(self, name: str) -> set[str]:
+        return {word.strip() for it in self.fields if it.name == name for word in it.null_values}
 
 
 class Sample(Struct, frozen=True):
@@ -136,6 +143,10 @@ class Shape(Struct, frozen=True):
     """For those of them that are records with only parts computed, the keys down to each part."""
     endless: bool = False
     """Whether there may never be a commit, so that each write must be safe when it returns."""
+    most_columns: int = sys.maxsize
+    """How many columns may be made of keys that are not among `columns` and `types`."""
+    written: frozenset[str] | None = None
+    """The only fields that a step may have given a value of another type. None means any."""
     run: str = ""
     """The id of the run, which its rejects keep. Runs on the same unchanged files share one."""
 

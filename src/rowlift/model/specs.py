@@ -14,6 +14,7 @@ from rowlift.model.messages import Route
 from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
+Quoting = Literal["standard", "backslash", "mysql", "none"]
 
 
 def is_address(path: str) -> bool:
@@ -25,6 +26,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     record_bytes: int = 64 * MIB
     message_bytes: int = 8 * MIB
     nesting: int = 200
+    columns: int = 2000
+    """How many columns an output may make of keys that no header or schema names."""
     pipeline_bytes: int = 4 * MIB
     chunk_bytes: int = 8 * MIB
     """The most input that a worker takes at a time. It never changes the output."""
@@ -43,7 +46,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     skip: int | None = None
     """Lines above the header."""
     short_rows: Literal["reject", "pad"] = "reject"
-    quoting: Literal["standard", "backslash", "none"] = "standard"
+    quoting: Quoting | None = None
+    """None is `standard`, but stops at a quoted cell that looks like several rows."""
     records: str | None = None
     """The path of the array in a JSON document, such as `data.items`."""
     sheet: str | int | None = None

@@ -5,6 +5,7 @@ from rowlift.schema.drafting import draft
 from rowlift.schema.entities import (
     columns_after,
     declared_types,
+    fields_of,
     nested_rules,
     positions,
     required_names,
@@ -21,6 +22,7 @@ __all__ = [
     "compile_schema",
     "declared_types",
     "draft",
+    "fields_of",
     "needs_sample",
     "nested_rules",
     "positions",

@@ -135,9 +135,13 @@ def columns_after(schema: Schema, columns: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(kept + filled))
 
 
+def fields_of(schema: Schema) -> tuple[FieldDef, ...]:
+    """The top-level fields, with those that are inherited."""
+    return Entities(schema).root.fields
+
+
 def positions(schema: Schema) -> dict[int, str]:
-    fields = Entities(schema).root.fields
-    return {field.position: field.name for field in fields if field.position is not None}
+    return {it.position: it.name for it in fields_of(schema) if it.position is not None}
 
 
 def rules_of(schema: Schema) -> tuple[Rule, ...]:

@@ -156,6 +156,11 @@ def _check_number_pattern(field: FieldDef, pattern: str) -> None:
     affixes_of(pattern)
     if field.decimal is None and re.search(r"[#0]\.[#0]*,|,[#0]{1,2}(?![#0,])", pattern):
         raise ValueError('its comma looks like a decimal mark, but "decimal" is not set')
+    # The places of a fraction never have a 0 after a #, nor a second point.
+    if field.decimal != "," and re.search(r"\.[#0]*#0|[#0]\.[#0]+\.[#0]", pattern):
+        raise ValueError('its point looks like a thousands mark, but "decimal" is not ","')
+    if field.decimal is None and re.search(r"#\.###(?![#0])", pattern) and "," not in pattern:
+        raise ValueError('its point could be a thousands mark, but "decimal" is not set')
 
 
 def _check_zone(field: FieldDef, zone: str) -> None:

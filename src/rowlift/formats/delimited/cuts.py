@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 
+from rowlift.formats.delimited import mysql
 from rowlift.formats.delimited.dialect import Dialect, grammar_of
 from rowlift.formats.delimited.records import Framer, end_of
 from rowlift.formats.text_table import LINE_END, last_line_end, to_bytes, to_text
@@ -20,6 +21,8 @@ _STEPS_BACK = 16
 
 def cut(data: bytes | bytearray, dialect: Dialect, *, at_limit: bool, at_end: bool) -> int:
     """The end of a whole record, late in bytes that start at one; 0 if there is none yet."""
+    if dialect.quoting == "mysql":
+        return len(data) if at_end else mysql.last_record_end(data)
     stop = len(data) if at_end else last_line_end(data, len(data))
     if dialect.quoting == "backslash":
         end = _framing(data[:stop], dialect)
@@ -42,7 +45,7 @@ def cut(data: bytes | bytearray, dialect: Dialect, *, at_limit: bool, at_end: bo
 
 def cut_in_tail(data: bytes, dialect: Dialect) -> int:
     """As `cut`, in bytes that start anywhere; 0 if it depends on those before them."""
-    if dialect.span == 1 or dialect.quoting == "backslash":
+    if dialect.span == 1 or dialect.quoting in ("backslash", "mysql"):
         return 0
     stop = last_line_end(data, len(data))
     if dialect.quoting != "standard":

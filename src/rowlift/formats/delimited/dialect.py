@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, structs
 
 from rowlift.model.errors import PipelineError
+from rowlift.model.specs import Quoting, ReadOptions
 
 DELIMITERS = ",;\t|"
 """Those that a header can show."""
@@ -22,6 +23,7 @@ _QUOTED = {
         r'"[^"\\\r\n]*+"',
     ),
     "none": ("(?!)",) * 3,
+    "mysql": ("(?!)",) * 3,
 }
 """A quoted cell: any, one on a single line, and one of those that standard quoting reads alike."""
 
@@ -34,7 +36,11 @@ class Dialect(Struct, frozen=True):
     trailing: int = 0
     """How many separators follow the last cell of a row."""
     pad: bool = False
-    quoting: Literal["standard", "backslash", "none"] = "standard"
+    quoting: Quoting = "standard"
+    crlf: bool = False
+    """Whether the lines of a MySQL dump end in CRLF."""
+    assumed_quoting: bool = False
+    """Whether no option gave `quoting`, so that a cell which looks like whole rows is in doubt."""
 
     @property
     def span(self) -> int:
@@ -42,7 +48,23 @@ class Dialect(Struct, frozen=True):
         return len(self.columns) + self.trailing
 
     def context(self) -> dict[str, Any]:
-        return {"format": "csv", **structs.asdict(self), "columns": list(self.columns)}
+        """What a replay needs to read a rejected row."""
+        context = {"format": "csv", **structs.asdict(self), "columns": list(self.columns)}
+        del context["crlf"], context["assumed_quoting"]
+        return context
+
+    def trusting(self) -> Dialect:
+        """For a reading whose lines are not those of a chunk, and which must not stop the run."""
+        return structs.replace(self, assumed_quoting=False)
+
+
+def dialect_of(delimiter: str, options: ReadOptions) -> Dialect:
+    return Dialect(
+        delimiter,
+        pad=options.short_rows == "pad",
+        quoting=options.quoting or "standard",
+        assumed_quoting=options.quoting is None,
+    )
 
 
 def delimiter_of(option: str | None, format_name: str | None) -> str:
@@ -65,7 +87,7 @@ class Grammar:
         mark = re.escape(dialect.delimiter)
         separator = f"{mark} ?+" if dialect.spaced else mark
         anywhere, on_one_line, regular = _QUOTED[dialect.quoting]
-        opener = "" if dialect.quoting == "none" else '"'
+        opener = "" if dialect.quoting in ("none", "mysql") else '"'
         unquoted = rf"[^{opener}{mark}\r\n][^{mark}\r\n]*+"
         # A repeat of one character is many times as fast as a repeat of a group.
         separators = f"{mark}++ ?+" if dialect.spaced else f"{mark}++"
@@ -83,13 +105,16 @@ class Grammar:
         spaces = "" if dialect.span == 1 else r"|[ \t]*+"
         self.blank = re.compile(f"(?:{separators})*+{spaces}")
 
-        plain = rf'[^"{mark}\r\n]*+'
+        plain, line_end = rf'[^"{mark}\r\n]*+', r"\r?\n"
+        if dialect.quoting == "mysql":
+            # Here an empty cell is not null, so it is not regular.
+            plain, line_end = rf'[^"\\{mark}\r\n]++', line_end if dialect.crlf else r"\n"
         inner = f"(?:{regular}{separator}|{plain}{separator})"
         filled = "" if dialect.span == 1 else rf"(?!(?:{separator})*+[\r\n])"
         self.regular_lines = re.compile(
             rf"(?:{filled}"
             rf"{inner}{{{max(len(dialect.columns) - 1, 0)}}}(?:{regular}|{plain})"
-            rf"(?:{separator}){{{dialect.trailing}}}\r?\n)*+"
+            rf"(?:{separator}){{{dialect.trailing}}}{line_end})*+"
         )
         """A run of lines with the right number of cells, and quotes only around cells."""
 

@@ -12,7 +12,7 @@ import polars as pl
 from rowlift.columns.codes import byte, codes_of, counting, positions
 from rowlift.columns.values import TEXT
 from rowlift.formats.delimited.dialect import Dialect, quoted
-from rowlift.formats.delimited.records import scan, tightened
+from rowlift.formats.delimited.records import refuse_joined_rows, scan, tightened
 from rowlift.formats.text_frame import decoded_table
 from rowlift.formats.text_table import DecodedText, Ledger, to_text
 
@@ -23,8 +23,8 @@ _MAGIC = (b"\xef", b"\x1f", b"x", b"(")
 
 def read_table(data: bytes, dialect: Dialect) -> DecodedText:
     ledger = Ledger(dialect.context())
-    standard = not dialect.spaced and (dialect.quoting == "standard" or _QUOTE not in data)
-    frame = _vouched(data, dialect, ledger) if standard else None
+    alike = dialect.quoting == "standard" or (dialect.quoting != "mysql" and _QUOTE not in data)
+    frame = _vouched(data, dialect, ledger) if alike and not dialect.spaced else None
     if frame is None:
         lines = [
             tightened(found, dialect) if isinstance(found, str) else _regular_line(found, dialect)
@@ -73,7 +73,12 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
         return None
     if _has_blank_row(frame):
         return None
-    ledger.keep_all(frame.height, *(markup.long_records(frame.height) if markup else ([], [])))
+    origins, leads = markup.long_records(frame.height) if markup else ([], [])
+    ledger.keep_all(frame.height, origins, leads)
+    if markup and origins and dialect.assumed_quoting:
+        doubtful, starts, ends = markup.records_with_full_lines(dialect)
+        for line, start, end in zip(ledger.lines_of(doubtful), starts, ends, strict=True):
+            refuse_joined_rows(to_text(data[start:end]), dialect, line)
     return frame
 
 
@@ -121,6 +126,17 @@ class _Markup:
         returns = self._find(_CR)
         self.size += len(returns) - int(self._quoted(returns).sum())
         return bool((self._bytes[returns + 1] == _LF).all())
+
+    def records_with_full_lines(self, dialect: Dialect) -> tuple[list[int], list[int], list[int]]:
+        """The origin, start and end of each record that has a later line as full as a row."""
+        feeds = self._find(_LF)
+        inside = self._quoted(feeds)
+        marks = self._find(ord(dialect.delimiter)).search_sorted(feeds).cast(pl.Int64).diff()
+        full = inside.shift(fill_value=False) & (marks == dialect.span - 1)
+        ends = feeds.filter(~inside).cast(pl.Int64)
+        origins = ends.search_sorted(feeds.filter(full).cast(pl.Int64)).unique().sort()
+        starts = ends.shift(fill_value=-1) + 1
+        return origins.to_list(), starts.gather(origins).to_list(), ends.gather(origins).to_list()
 
     def long_records(self, height: int) -> tuple[list[int], list[int]]:
         """The origin after each record of several lines, and the extra lines up to there."""

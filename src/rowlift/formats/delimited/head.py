@@ -7,7 +7,15 @@ from functools import lru_cache
 
 from msgspec import Struct, structs
 
-from rowlift.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of, grammar_of
+from rowlift.formats.delimited import mysql
+from rowlift.formats.delimited.delimiters import HeadRow, header_at, numbered, possible_delimiters
+from rowlift.formats.delimited.dialect import (
+    DELIMITERS,
+    Dialect,
+    delimiter_of,
+    dialect_of,
+    grammar_of,
+)
 from rowlift.formats.delimited.records import (
     EMPTY_LINES,
     MOST_CELLS,
@@ -20,15 +28,16 @@ from rowlift.formats.delimited.records import (
 )
 from rowlift.formats.header import (
     HEAD_ROWS,
-    header_index,
     matches,
     reach,
     read_header,
     refuse_title,
+    skip_advice,
+    usual_width,
 )
 from rowlift.formats.input_file import InputFile
 from rowlift.formats.text_table import bad_bytes, count_lines, heads, skip_lines, start_text
-from rowlift.model.errors import Place, Problem, RunError
+from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Wanted
 from rowlift.model.names import respell
 from rowlift.model.specs import MIB, ReadOptions
@@ -43,32 +52,26 @@ class Start(Struct, frozen=True):
     skipped: int
 
 
-class _Row(Struct, frozen=True):
-    line: int
-    text: str
-    cells: Cells
-    problem: Problem | None
-
-
 def read_start(file: InputFile, wanted: Wanted) -> Start:
     """Consume all that stands above the first record."""
     options = file.options
     start_text(file)
     text, whole = next(head for head in heads(file) if any(head))
     hint = _EXCEL_HINT.match(text)
-    if whole and not hint and (dialect := _plain_dialect(text, file, wanted)):
+    plain = whole and not hint and options.quoting != "mysql"
+    if plain and (dialect := _plain_dialect(text, file, wanted)):
         return Start(dialect, skip_lines(file, 1) + 1, 0)
     above = skip_lines(file, max(options.skip or 0, bool(hint)))
     text, dialect = _separators(file, wanted, above, options.delimiter or (hint and hint[2]))
     rows = _rows(text, above, dialect)
     # With no header, any of these rows may set the width.
-    for row in [rows[_header_at(rows, options, wanted)]] if rows and options.header else rows:
+    for row in [rows[header_at(rows, options, wanted)]] if rows and options.header else rows:
         if options.header:
             _refuse_unreadable(row, file.name)
         if len(row.cells) > MOST_CELLS:
             cause = f"the table has more than {MOST_CELLS:,} columns"
             raise RunError(cause, "check input.delimiter", Place(file.name, row.line))
-    header = read_header(_numbered(rows), options, wanted, file.name)
+    header = read_header(numbered(rows), options, wanted, file.name)
     if header is None:
         lines = above + skip_lines(file, count_lines(text))
         if file.peek(1):
@@ -78,11 +81,11 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     trailing, skipped, header_lines = 0, above, 0
     if options.header:
         row, *below = (row for row in rows if row.line >= header.line)
-        trailing = _trailing(row.cells, len(header.columns), [row.cells for row in below])
+        if dialect.quoting != "mysql":
+            trailing = _trailing(row.cells, len(header.columns), [row.cells for row in below])
         skipped, header_lines = header.line - 1, count_lines(row.text)
     skip_lines(file, skipped + header_lines - above)
-    pad = options.short_rows == "pad"
-    dialect = structs.replace(dialect, columns=header.columns, trailing=trailing, pad=pad)
+    dialect = structs.replace(dialect, columns=header.columns, trailing=trailing)
     return Start(dialect, skipped + header_lines + 1, skipped)
 
 
@@ -109,12 +112,12 @@ def _named_by(line: str, options: ReadOptions, names: tuple[str, ...]) -> Dialec
     cells = line.split(mark)
     if not (options.header and options.skip is None and len(cells) > 1 and not bad_bytes(line)):
         return None
-    if '"' in line or not all(cell and cell == cell.strip() for cell in cells):
+    if '"' in line or line[0] == "#" or not all(cell and cell == cell.strip() for cell in cells):
         return None
     columns = tuple(respell(cells, names))
     if (names and not matches(cells, wanted)) or len(set(columns)) < len(columns):
         return None
-    return Dialect(mark, columns=columns, pad=options.short_rows == "pad", quoting=options.quoting)
+    return structs.replace(dialect_of(mark, options), columns=columns)
 
 
 def _separators(
@@ -123,33 +126,46 @@ def _separators(
     """Enough of the text to hold the header and a record, and what separates its cells."""
     options = file.options
     usual = delimiter_of(given, options.format)
+    # In a column of decimal commas there is no other delimiter to be seen.
+    unseen = ";" if any(it.decimal == "," for it in wanted.fields) and not options.header else ""
     for text, last in heads(file):
-        others = [] if given else [mark for mark in DELIMITERS if mark != usual and mark in text]
+        dialect = dialect_of(usual, options)
+        if dumped := dialect.quoting == "mysql":
+            dialect = structs.replace(dialect, crlf=mysql.starts_with_crlf_line(text))
+        others = [] if given else [it for it in DELIMITERS if it in text or it == unseen]
         readings = {
-            mark: _rows(text, above, Dialect(mark, mark != " ", quoting=options.quoting))
-            for mark in (usual, *others)
+            mark: _rows(text, above, structs.replace(dialect, delimiter=mark, spaced=mark != " "))
+            for mark in dict.fromkeys((usual, *others))
         }
-        delimiter = max(readings, key=lambda mark: _merit(readings[mark], options, wanted))
+        delimiter, *rivals = possible_delimiters(readings, options, wanted)
         rows = readings[delimiter]
         usable = len(rows) > options.header and rows[0].problem is not UNCLOSED
         if last or (usable and (file.stream or len(rows) == HEAD_ROWS or len(text) > MIB)):
             break
     if rows and options.header:
-        at = _header_at(rows, options, wanted)
-        lone = any(len(row.cells) == 1 and not row.problem for row in rows[at : at + 2])
-        if lone and options.skip is None and not matches(rows[at].cells, wanted):
-            # This may be a title over a table that has another delimiter. Decimal commas split
-            # its rows too, but not its header, so the reading that splits most rows comes first.
-            for reading in sorted(filter(None, readings.values()), key=_unsplit):
-                refuse_title(_numbered(reading), file.name)
+        at = header_at(rows, options, wanted)
+        if options.skip is None and not matches(rows[at].cells, wanted):
+            _refuse_comment(rows, file.name)
+            if any(len(row.cells) == 1 and not row.problem for row in rows[at : at + 2]):
+                # This may be a title over a table that has another delimiter. Decimal commas split
+                # its rows too, but not its header, so the reading that splits most comes first.
+                for reading in sorted(filter(None, readings.values()), key=_unsplit):
+                    refuse_title(numbered(reading), file.name)
         rows = [rows[at]]
-    return text, Dialect(delimiter, _spaced(rows, delimiter), quoting=options.quoting)
+    if rivals:
+        shown = " or ".join("tab" if it == "\t" else f'"{it}"' for it in (delimiter, *rivals))
+        cause = f"the cells could be separated by {shown}"
+        raise RunError(
+            cause, "set input.delimiter to the right one", Place(file.name, rows[0].line)
+        )
+    spaced = not dumped and _spaced(rows, delimiter)
+    return text, structs.replace(dialect, delimiter=delimiter, spaced=spaced)
 
 
-def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
+def _rows(text: str, above: int, dialect: Dialect) -> list[HeadRow]:
     """The first rows that are not blank."""
     framer, blank = Framer(text, dialect), grammar_of(dialect).blank
-    rows: list[_Row] = []
+    rows: list[HeadRow] = []
     start, line = 0, above + 1
     while start < len(text) and len(rows) < HEAD_ROWS:
         end, following, problem = framer.frame(start)
@@ -157,39 +173,32 @@ def _rows(text: str, above: int, dialect: Dialect) -> list[_Row]:
         if not blank.fullmatch(record):
             cells = values_of(split_record(record.replace('"', "") if problem else record, dialect))
             if reach(cells):
-                rows.append(_Row(line, record, cells, problem))
+                rows.append(HeadRow(line, record, cells, problem))
         start = end_of(EMPTY_LINES, text, following, len(text))
         line += (count_lines(record) or 1) + count_lines(text[following:start])
     return rows
 
 
-def _unsplit(rows: list[_Row]) -> int:
+def _unsplit(rows: list[HeadRow]) -> int:
     return sum(len(row.cells) == 1 for row in rows)
 
 
-def _numbered(rows: list[_Row]) -> list[tuple[int, Cells]]:
-    return [(row.line, row.cells) for row in rows]
+def _refuse_comment(rows: list[HeadRow], source: str) -> None:
+    """Raise `RunError` if the first row is a comment. A header such as `#,name` is not."""
+    comments = next((at for at, row in enumerate(rows) if not row.text.startswith("#")), 0)
+    if not comments:
+        return
+    first, header = rows[0], rows[comments]
+    as_wide = 1 < len(first.cells) == usual_width(numbered(rows[comments:]))
+    if comments > 1 or first.text.startswith(("# ", "##")) or not as_wide:
+        raise RunError(
+            f"line {first.line} looks like a comment",
+            skip_advice(first.line, header.line),
+            Place(source, first.line),
+        )
 
 
-def _header_at(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> int:
-    return header_index(_numbered(rows), wanted) if options.header and options.skip is None else 0
-
-
-def _merit(rows: list[_Row], options: ReadOptions, wanted: Wanted) -> tuple[int, ...]:
-    """How well one delimiter explains the first rows. Earlier items count for more."""
-    if not rows:
-        return ()
-    at = _header_at(rows, options, wanted)
-    header, below = rows[at], rows[at + 1 :]
-    known, width = matches(header.cells, wanted), len(header.cells)
-    if width == 1 or header.problem:
-        return (known, width > 1)
-    agreeing = sum(len(row.cells) == width and not row.problem for row in below)
-    stray_quotes = sum(cell.count('"') for cell in header.cells if cell)
-    return (known, 2, -stray_quotes, agreeing, width)
-
-
-def _spaced(rows: list[_Row], mark: str) -> bool:
+def _spaced(rows: list[HeadRow], mark: str) -> bool:
     """Whether a space follows every separator outside quotes, other than a trailing one."""
     bare = "\n".join('"'.join(row.text.rstrip(mark).split('"')[::2]) for row in rows)
     return mark != " " and 0 < bare.count(mark) == bare.count(mark + " ")
@@ -208,7 +217,7 @@ def _trailing(header: Cells, width: int, below: list[Cells]) -> int:
     return len(longer[0]) - width if habit else 0
 
 
-def _refuse_unreadable(header: _Row, source: str) -> None:
+def _refuse_unreadable(header: HeadRow, source: str) -> None:
     place = Place(source, header.line)
     if bad_bytes(header.text):
         raise RunError(

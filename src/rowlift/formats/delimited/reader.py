@@ -53,11 +53,11 @@ def decode_together(chunks: Sequence[Chunk]) -> tuple[DecodedText, list[int]] | 
     alike = [it for it in chunks if isinstance(it, DelimitedChunk)]
     if len(alike) < len(chunks) or len({it.dialect for it in alike}) != 1:
         return None
-    if (dialect := alike[0].dialect).span == 1:
+    if (dialect := alike[0].dialect).span == 1 or dialect.quoting == "mysql":
         return None
     texts = [it.piece.read().removesuffix(b"\n") for it in alike]
     lines = [text.count(b"\n") + 1 for text in texts]
-    decoded = decode(b"\n".join([*texts, b""]), dialect, columnar=True)
+    decoded = decode(b"\n".join([*texts, b""]), dialect.trusting(), columnar=True)
     return (decoded, lines) if len(decoded.records) == decoded.line_count == sum(lines) else None
 
 
@@ -82,12 +82,13 @@ class EmptyLines(Struct, frozen=True):
 def _empty_lines(file: InputFile, dialect: Dialect) -> list[EmptyLines]:
     """Consume those that come next. Only their count is kept until their meaning is known."""
     runs = []
-    while dialect.span == 1 and (found := _EMPTY_LINES.match(file.peek(2))):
+    are_nulls = dialect.span == 1 and dialect.quoting != "mysql"
+    while are_nulls and (found := _EMPTY_LINES.match(file.peek(2))):
         text = found[0].decode()
         # A final CR may be half of a CRLF.
         text = text.removesuffix("\r") or text
         runs.append((count_lines(text), file.take(len(text)).size))
-    return [EmptyLines(dialect.columns, *run, nulls=bool(file.peek(1))) for run in runs]
+    return [EmptyLines(dialect.columns, *run, nulls=bool(file.peek(2))) for run in runs]
 
 
 def decode(data: bytes, dialect: Dialect, columnar: bool) -> DecodedText:
@@ -116,7 +117,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     if dialect is None:
         yield sample
         return
-    rows = sample_of(file, wanted, dialect, partial(_sampled, dialect))
+    rows = sample_of(file, wanted, dialect, partial(_sampled, dialect.trusting()))
     yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
 
     def boundary(data: bytearray, at_limit: bool) -> int:

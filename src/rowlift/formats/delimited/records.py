@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import cast
 
+from rowlift.formats.delimited import mysql
 from rowlift.formats.delimited.dialect import Dialect, grammar_of, quoted
 from rowlift.formats.text_table import (
     BAD_BYTE,
@@ -22,7 +23,7 @@ from rowlift.formats.text_table import (
     has_bad_bytes,
     with_newlines,
 )
-from rowlift.model.errors import Problem
+from rowlift.model.errors import Place, Problem, RunError
 
 Cells = list[str | None]
 
@@ -48,14 +49,14 @@ TEXT_AFTER_QUOTE = Problem(
 _RUN_CHARACTERS = 1 << 16
 """The cells of so short a run stay in the processor's cache while they are sorted into columns."""
 _LINE = re.compile(r"[^\r\n]*+")
-_ESCAPE = re.compile(r'\\(["\\])')
+_ESCAPE = re.compile(r'\\(["\\\r\n])')
 
 
 class Framer:
     """Finds where records end, in time linear in the text however its quotes are broken."""
 
     def __init__(self, text: str, dialect: Dialect) -> None:
-        self._text = text
+        self._text, self._dialect = text, dialect
         self._record = grammar_of(dialect).record
         # A broken record was inside quotes at every line end before this place. A later record
         # that is inside quotes at one of them would break in the same way.
@@ -69,6 +70,8 @@ class Framer:
     def frame(self, start: int) -> tuple[int, int, Problem | None]:
         """Where a record's text ends, where the next starts, and what is wrong with its quotes."""
         text, problem = self._text, None
+        if self._dialect.quoting == "mysql":
+            return *mysql.frame(text, start, self._dialect.crlf), None
         line_end = end_of(_LINE, text, start, len(text))
         stop = line_end if line_end < self._broken_at else len(text)
         quotes = text.find('"', start, line_end) >= 0
@@ -92,6 +95,8 @@ def split_record(record: str, dialect: Dialect) -> list[str]:
     Of more than `MOST_CELLS`, it gives only enough to show that.
     """
     mark = dialect.delimiter
+    if dialect.quoting == "mysql":
+        return mysql.split(record, dialect, MOST_CELLS)
     if not (dialect.spaced or record.startswith('"') or mark + '"' in record):
         return record.split(mark, MOST_CELLS)
     # A space that starts a record follows no separator, so it needs one to spare.
@@ -138,9 +143,32 @@ def fit(record: str, dialect: Dialect) -> list[str] | Problem:
     return Problem(None, "too_many_cells", f"{found}; {fix}")
 
 
+def refuse_joined_rows(record: str, dialect: Dialect, line: int) -> None:
+    """Raise `RunError` if a cell of several lines could as well be rows between two stray quotes.
+
+    `line` is where the record starts, counted from 0 at the start of its chunk.
+    """
+    mark, marks = dialect.delimiter, dialect.span - 1
+    lines = list(filter(None, with_newlines(record).split("\n")))
+    if len(lines) < 2 or not marks or any(it.count(mark) != marks for it in lines[1:-1] or lines):
+        return
+    # A comma in a sentence or an address has a space after it, which no separator here has.
+    inside = "".join(record.split('"')[1::2])
+    if mark != "\t" and not dialect.spaced and inside.count(mark) == inside.count(mark + " ") > 0:
+        return
+    raise RunError(
+        f"a quoted cell runs over {count_lines(record)} lines that look like whole rows",
+        "set input.quoting to none if quotes are plain characters in this file, "
+        "or to standard if this is one cell",
+        Place("", line + 1),
+    )
+
+
 def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str]]:
     """The readable records in order, as runs of regular lines or as the written cells of one."""
-    if '"' not in text:
+    # In a MySQL dump no line is blank, since an empty cell is empty text.
+    blanks = dialect.quoting != "mysql"
+    if blanks and '"' not in text:
         text = with_newlines(text)
     grammar, framer = grammar_of(dialect), Framer(text, dialect)
     # In a one-column file, a blank line with a value after it is a null.
@@ -158,19 +186,22 @@ def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str
             yield text[start:end]
             if (start := end) == len(text):
                 return
-        if text[start] in "\r\n" and start >= nulls_until:
+        if blanks and text[start] in "\r\n" and start >= nulls_until:
             end = end_of(EMPTY_LINES, text, start, len(text))
             ledger.skip(count_lines(text[start:end]))
             start = end
             continue
         end, following, problem = framer.frame(start)
         record = text[start:end]
-        if record and grammar.blank.fullmatch(record):
+        lines = count_lines(record) or 1
+        if lines > 1 and dialect.assumed_quoting:
+            refuse_joined_rows(record, dialect, ledger.lines)
+        if blanks and record and grammar.blank.fullmatch(record):
             ledger.skip()
         elif isinstance(cells := problem or fit(record, dialect), Problem):
             ledger.reject(record, cells)
         else:
-            ledger.keep(1, count_lines(record) or 1)
+            ledger.keep(1, lines)
             yield cells
         start = following
 

@@ -29,7 +29,6 @@ from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
 
 _REREADERS = {"csv": "delimited.reader", "fixed": "fixed"}
-_RESTORERS = ("arrow", "xlsx")
 
 
 class _Versioned(Struct):
@@ -72,6 +71,7 @@ class ReplayChunk(RowChunk, frozen=True):
     """Its piece is held, since the run moves the file aside if its own rejects go to that path."""
 
     options: ReadOptions
+    wanted: Wanted
 
     def decode(self, columnar: bool) -> Rows:
         rows: list[Row] = []
@@ -82,7 +82,7 @@ class ReplayChunk(RowChunk, frozen=True):
         for entry in entries:
             original = entry.original()
             try:
-                row = _row(original, entry.kind, self.nesting, self.options)
+                row = _row(original, entry.kind, self.nesting, self.options, self.wanted)
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
@@ -147,7 +147,7 @@ def _damaged(error: Exception) -> Invalid:
     return Invalid.because("malformed", f'the "context" kept with this reject is damaged: {error}')
 
 
-def _row(original: Original, kind: str, nesting: int, options: ReadOptions) -> Row:
+def _row(original: Original, kind: str, nesting: int, options: ReadOptions, wanted: Wanted) -> Row:
     context, raw = original.context or {}, original.raw or b""
     row: Row
     try:
@@ -161,7 +161,9 @@ def _row(original: Original, kind: str, nesting: int, options: ReadOptions) -> R
             row = load_record(original.record or raw, nesting)
             if kind == "cbor" and "item" in context:
                 row = _format(kind).restore(row, context, nesting)
-            elif kind in _RESTORERS:
+            elif kind == "xlsx":
+                row = _format(kind).restore(row, context, wanted)
+            elif kind == "arrow":
                 row = _format(kind).restore(row, context)
         fill([row], dict(context.get("partition", ())))
     except Invalid:
@@ -182,7 +184,7 @@ def _recoded(raw: bytes, first: str, encoding: str) -> bytes:
 def _mended(options: ReadOptions) -> dict[str, Any]:
     """What the replay's options change in the way that the first run read a row."""
     padded = {"pad": True} if options.short_rows == "pad" else {}
-    return padded | ({} if options.quoting == "standard" else {"quoting": options.quoting})
+    return padded | ({"quoting": options.quoting} if options.quoting else {})
 
 
 def _format(module: str) -> Any:
@@ -203,7 +205,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                 yield Sample(origin.source, stream=True, messages=True, replay_of=origin.run)
             yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))
             continue
-        chunk = ReplayChunk(piece, file.limits.nesting, file.options)
+        chunk = ReplayChunk(piece, file.limits.nesting, file.options, wanted)
         if origin != current:
             current = origin
             rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []

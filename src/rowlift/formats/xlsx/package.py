@@ -10,12 +10,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 from copy import copy
+from datetime import timedelta
 from typing import IO
 from xml.etree import ElementTree
 from zipfile import ZipFile, ZipInfo
 
 from msgspec import Struct
 
+from rowlift.formats.xlsx.number_formats import Meaning, misleading_styles
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB, Limits
 
@@ -25,6 +27,8 @@ MOST_RATIO = 250
 """Sheets shrink some 5 to 30 times when zipped, and deflate's own limit is about 1000."""
 _CELL_BYTES = 32
 _LONG_TEXT = 256
+_LONGEST_DURATION = 10_000
+"""In days. A larger number that is shown as a time of day is a moment since 1927."""
 
 _TAG = rb"<(?:\w+:)?"
 _END = rb"</(?:\w+:)?"
@@ -40,6 +44,8 @@ _FORMULA = re.compile(
     rb"(?:" + _TAG + rb"v\s*(?:/>|>(0?)" + _END + rb"v>)\s*)?" + _END + rb"c>"
 )
 _ODD_NUMBER = re.compile(rb"v>(-[\d.Ee+-]+|60(?:\.\d+)?|\d{16,})</")
+_NUMBER = rb"(-?\d+\.?\d*(?:[Ee][-+]?\d+)?)</"
+_UNDER_A_DAY = rb"0[.<]|[\d.]+[Ee]-"
 _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*""" + _TAG + rb"v>(\d+)")
 _SHARED_END = re.compile(_END + rb"si>|" + _TAG + rb"si\s*/>")
 
@@ -51,6 +57,8 @@ class Doubts(Struct):
     """Those with no saved result."""
     numbers: dict[int, dict[int, str]] = {}
     """The text of long integers, and of numbers that are no date if formatted as one."""
+    undated: dict[int, dict[int, float | timedelta]] = {}
+    """The values of numbers and durations whose format calamine takes for a date's."""
 
 
 class Package:
@@ -69,6 +77,9 @@ class Package:
         calculation = root.find("{*}calcPr")
         asked = calculation is not None and calculation.get("fullCalcOnLoad") in ("1", "true")
         self._placeholders = asked
+        styles = [path for path, kind in links.values() if kind == "styles" and path in self._parts]
+        misleading = misleading_styles(self._tree(styles[0])) if styles else {}
+        self._undated = {it: _cells_in(misleading, it) for it in set(misleading.values())}
         self._text_sizes: list[int] = []
         for path, part in self._parts.items():
             if path.endswith("sharedstrings.xml"):
@@ -147,6 +158,7 @@ class Package:
                 text += sum(self._text_sizes[int(index)] for index in _SHARED.findall(block))
             self._note_formulas(block, doubts, sheet)
             _note_numbers(block, doubts)
+            self._note_undated(block, doubts, sheet)
         width = max(map(_column, letters), default=0) + 1
         if (size := rows * width * _CELL_BYTES + text) > self._most:
             extent = f"{rows:,} rows by {width:,} columns"
@@ -162,11 +174,36 @@ class Package:
             empty_text = has_value and re.search(rb"""\bt=["']str""", attributes)
             if empty_text or (found[2] and not self._placeholders):
                 continue
-            if not (place := re.search(_REFERENCE, attributes)):
-                cause = f'sheet "{sheet}" has formulas with no saved result'
-                raise RunError(cause, "open it in a spreadsheet and save it", Place(self._source))
+            row, column = self._place(attributes, sheet, "formulas with no saved result")
             formula = ElementTree.fromstring(b"<f>=" + (found[1] or b"") + b"</f>").text or ""
-            doubts.formulas.setdefault(int(place[2]) - 1, {})[_column(place[1])] = formula
+            doubts.formulas.setdefault(row, {})[column] = formula
+
+    def _note_undated(self, block: bytes, doubts: Doubts, sheet: str) -> None:
+        for meaning, cells in self._undated.items():
+            for found in cells.finditer(block):
+                number = float(found[1])
+                if meaning == "clock" and abs(number) >= _LONGEST_DURATION:
+                    continue
+                attributes = _attributes_before(block, found.start())
+                row, column = self._place(attributes, sheet, "numbers that are formatted as dates")
+                doubts.undated.setdefault(row, {})[column] = (
+                    number if meaning == "number" else timedelta(milliseconds=round(number * 864e5))
+                )
+
+    def _place(self, attributes: bytes, sheet: str, doubt: str) -> tuple[int, int]:
+        """A cell's row and column. Raises RunError if it leaves them to be counted."""
+        if not (place := re.search(_REFERENCE, attributes)):
+            cause = f'sheet "{sheet}" has {doubt}'
+            raise RunError(cause, "open it in a spreadsheet and save it", Place(self._source))
+        return int(place[2]) - 1, _column(place[1])
+
+
+def _cells_in(styles: dict[int, Meaning], meaning: Meaning) -> re.Pattern[bytes]:
+    """Finds the number in each cell whose style has this meaning, unless it is a time of day."""
+    indices = b"|".join(b"%d" % index for index, it in styles.items() if it == meaning)
+    formula = rb"(?:" + _TAG + rb"f\b[^>]*?(?:/>|>[^<]*" + _END + rb"f>)\s*)?"
+    start = rb"""s=["'](?:%b)["'][^>/]*>\s*""" % indices + formula + _TAG + rb"v>"
+    return re.compile(start + (rb"(?!%b)" % _UNDER_A_DAY if meaning == "clock" else b"") + _NUMBER)
 
 
 def _note_numbers(block: bytes, doubts: Doubts) -> None:

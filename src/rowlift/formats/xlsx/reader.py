@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from rowlift.formats.arrow.chunks import damage, share_of
 from rowlift.formats.header import Cells, named, read_header
 from rowlift.formats.input_file import InputFile
-from rowlift.formats.xlsx.chunks import SheetChunk
+from rowlift.formats.xlsx.chunks import Fault, SheetChunk
 from rowlift.formats.xlsx.sheets import Sheet, open_sheet
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
@@ -35,12 +36,15 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         columns = _columns(sheet, header.line, dict(head)[header.line], wanted, file.name)
     names, count = tuple(columns.values()), sheet.height - header.line
 
+    nulls = {at: words for at, name in enumerate(names) if (words := wanted.null_values(name))}
+
     def chunks(step: int) -> Iterator[SheetChunk]:
         rows = islice(sheet.rows(), header.line, None)
         if len(columns) < len(sheet.columns):
             rows = ([cells[at] for at in columns] for cells in rows)  # type: ignore[assignment]
         for start in range(0, count, step):
             taken = list(islice(rows, step))
+            _spell_listed_errors(taken, nulls)
             yield SheetChunk(names, taken, share_of(size, count, start, start + len(taken)))
 
     step = max(file.limits.chunk_bytes // (_CELL_BYTES * len(names)), 1)
@@ -54,6 +58,14 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         size=size if count else 0,
     )
     yield from chunks(step)
+
+
+def _spell_listed_errors(rows: list[list[Any]], nulls: dict[int, set[str]]) -> None:
+    """An error that a schema lists as null becomes its text, as it would be in a CSV file."""
+    for at, words in nulls.items():
+        for cells in rows:
+            if type(cells[at]) is Fault and cells[at].shown in words:
+                cells[at] = cells[at].shown
 
 
 def _columns(sheet: Sheet, line: int, cells: Cells, wanted: Wanted, source: str) -> dict[int, str]:

@@ -45,6 +45,9 @@ class Sheet:
             if len(cells) < len(self.columns):
                 cells[:0] = repeat(None, before)
                 cells += repeat(None, len(self.columns) - len(cells))
+            for column, value in self._doubts.undated.get(row, {}).items():
+                if isinstance(cells[column - self.columns.start], date | time):
+                    cells[column - self.columns.start] = value
             doubtful = row in self._doubts.numbers or row in self._doubts.formulas
             if doubtful or CellError in map(type, cells):
                 cells = [self._checked(row, *it) for it in zip(self.columns, cells, strict=True)]
