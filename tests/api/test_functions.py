@@ -240,7 +240,8 @@ def test_the_pool_survives_ctrl_c_and_fork_and_leaves_nothing(folder):
         except KeyboardInterrupt:
             print(first, worker())
     """
-    pids = list(map(int, script(folder, text).split()))
+    # From 3.12 on, Python warns of any fork in a process that has threads.
+    pids = list(map(int, script(folder, text, "-Wignore:This process:DeprecationWarning").split()))
     assert len(set(pids)) == 2
     assert not any(map(psutil.pid_exists, pids))
 

@@ -17,7 +17,7 @@ from types import NoneType
 from unittest.mock import patch
 
 import polars as pl
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from rowlift.columns import Table, column_of
@@ -172,7 +172,12 @@ def check_primitive(entry, **strategies):
         answered.append(rows if function.called else 0)
 
     check()
-    assert any(answered), f"{label(entry)} answered for no row in {len(answered)} calls"
+    # Few drawn texts are numbers, for one, so a short run may give an entry nothing to answer.
+    for number in range(40):
+        if any(answered):
+            return
+        seed(number)(check)()
+    raise AssertionError(f"{label(entry)} answered for no row in {len(answered)} calls")
 
 
 def _draw_call(entry, data, strategies):

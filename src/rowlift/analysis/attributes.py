@@ -60,6 +60,9 @@ def load_global(trace: Trace, namespace: dict[str, Any], name: str) -> Value:
         changed = changed - {Within(owner)} | just(Within(Known(rebound, name)))
     for scope in namespace, vars(sys.modules["builtins"]):
         if name in scope:
+            if type(scope[name]).__name__ == "lazy_import":
+                trace.keep_state(f"imports `{name}` lazily, so its code cannot be examined")
+                return just(OPAQUE)
             return known(scope[name], name) | changed
     trace.doubt(f"reads `{name}`, which is not defined yet")
     return just(OPAQUE) | changed

@@ -69,8 +69,9 @@ class Frame:
             trace.line = (it.positions and it.positions.lineno) or self.code.co_firstlineno
             for handler in self.handlers:
                 if handler.start <= it.offset < handler.end:
-                    raised = [just(DATA)] * (1 + handler.lasti)
-                    self.reach(handler.target, self.stack[: handler.depth] + raised)
+                    # A generator's handler also covers its return, when the stack has shrunk.
+                    kept = [*self.stack, *[NOTHING] * handler.depth][: handler.depth]
+                    self.reach(handler.target, kept + [just(DATA)] * (1 + handler.lasti))
             step(self, it)
             if it.opname in _ALWAYS_JUMP:
                 return self.reach(it.argval, self.stack)

@@ -1,6 +1,7 @@
-"""What each bytecode instruction of Python 3.11 to 3.14 does to the stack.
+"""What each bytecode instruction of Python 3.11 to 3.15 does to the stack.
 
-One that is not listed makes the function unreadable, so a new Python is never misread.
+One that is not listed makes the function unreadable. A new Python can also give an old name a new
+meaning, so `requires-python` admits only those that are listed here.
 """
 
 from __future__ import annotations
@@ -31,17 +32,27 @@ from rowlift.analysis.values import (
 CLOSURE, DEFAULTS, GLOBALS = "closure", "defaults", "globals"
 _VERSION = sys.version_info[:2]
 _DATA, _NULL = just(DATA), just(NULL)
+_ITERATOR = 2 if _VERSION >= (3, 15) else 1
+"""The slots that an iterator takes on the stack. The second is for an index."""
+_COMMON_CONSTANTS = (
+    *(AssertionError, NotImplementedError, tuple, all, any, list, set),
+    *(None, "", True, False, -1),
+)
 
 _PLAIN = {
     name: effect
     for names, effect in {
         "NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN DELETE_FAST": (0, 0),
         "JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT": (0, 0),
-        "POP_TOP POP_ITER POP_EXCEPT RERAISE": (1, 0),
+        "POP_TOP POP_EXCEPT RERAISE": (1, 0),
+        "POP_ITER": (_ITERATOR, 0),
+        "GET_ITER": (0, _ITERATOR - 1),
+        "GET_YIELD_FROM_ITER": (0, 0),
         "RETURN_GENERATOR MATCH_MAPPING MATCH_SEQUENCE WITH_EXCEPT_START": (0, 1),
         "CHECK_EXC_MATCH": (1, 1),
-        "IS_OP END_SEND": (2, 1),
-        "CLEANUP_THROW": (3, 2),
+        "IS_OP": (2, 1),
+        "END_SEND": (_ITERATOR + 1, 1),
+        "CLEANUP_THROW": (_ITERATOR + 2, _ITERATOR + 1),
         "END_FOR": (2 if _VERSION == (3, 12) else 1, 0),
     }.items()
     for name in names.split()
@@ -92,8 +103,8 @@ def _variables(frame: Frame, it: Instruction, arg: int) -> bool:
         case "LOAD_ASSERTION_ERROR":
             frame.push(known(AssertionError, "AssertionError"))
         case "LOAD_COMMON_CONSTANT":
-            common = (AssertionError, NotImplementedError, tuple, all, any)[arg]
-            frame.push(known(common, common.__name__))
+            common = _COMMON_CONSTANTS[arg]
+            frame.push(known(common, getattr(common, "__name__", "a constant")))
         case "LOAD_GLOBAL":
             loaded = attributes.load_global(trace, frame.namespace, it.argval)
             frame.push(*[_NULL] * (arg & 1), loaded)
@@ -281,14 +292,11 @@ def _control(frame: Frame, it: Instruction, arg: int) -> bool:
         case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
             frame.reach(it.argval, stack)
             objects.use(trace, stack.pop(), ordered=False)
-        case "GET_ITER":
-            pass
         case "FOR_ITER":
             frame.reach(it.argval, stack[:-1] if _VERSION == (3, 11) else [*stack, NOTHING])
-            frame.push(objects.iterate(trace, stack[-1]))
-        case "GET_YIELD_FROM_ITER":
-            frame.result |= objects.iterate(trace, stack[-1])
+            frame.push(objects.iterate(trace, stack[-_ITERATOR]))
         case "SEND":
+            frame.result |= objects.iterate(trace, stack[-_ITERATOR - 1])
             frame.reach(it.argval, stack[:-1] if _VERSION == (3, 11) else stack)
         case "YIELD_VALUE":
             frame.result |= stack.pop()

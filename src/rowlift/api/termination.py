@@ -20,6 +20,7 @@ from rowlift.schema.entities import Entities
 _UNBOUNDED_NAMES = {"range", "iter", "pow", "factorial", "comb", "perm", "pbkdf2_hmac", "scrypt"}
 _UNBOUNDED_MODULES = {"re", "fnmatch", "difflib"}
 _GROWING_NAMES = {"append", "extend", "insert", "appendleft", "extendleft"}
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _REPEATED_GROUP = re.compile(r"\)[*+{]")
 """Backtracking can take exponential time only where a group repeats."""
 
@@ -132,7 +133,7 @@ def _is_bounded(code: CodeType) -> bool:
         if it.opname == "STORE_SLICE" or (loops and it.argrepr in ("+=", "*=")):
             return False
         if it.opname == "BINARY_OP" and it.argrepr.startswith(("**", "<<")):
-            exponent = before.argval if before.opname in ("LOAD_CONST", "LOAD_SMALL_INT") else None
+            exponent = before.argval if before.opname in _CONSTANT_LOADS else None
             if loops or not isinstance(exponent, int | float) or exponent > 64:
                 return False
     return True

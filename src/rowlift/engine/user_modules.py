@@ -44,6 +44,6 @@ def forget() -> None:
 def _drop_stale_bytecode(module: ModuleType) -> None:
     """Python compares whole seconds, and so misses a quick edit that keeps the file's size."""
     with suppress(OSError):
-        cached = vars(module).get("__cached__") or ""
+        cached = getattr(vars(module).get("__spec__"), "cached", None) or ""
         if os.stat(cached).st_mtime_ns <= os.stat(_file_of(module)).st_mtime_ns:
             os.unlink(cached)

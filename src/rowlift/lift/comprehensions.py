@@ -205,6 +205,8 @@ def _set(frame: Frame, node: ast.SetComp) -> Value:
 
 @handles(ast.DictComp)
 def _dict(frame: Frame, node: ast.DictComp) -> Value:
+    if node.value is None:
+        raise NoForm("`**` in a comprehension has no lifted form")
     rows, record = frame.rows, Record()
     pair = ast.copy_location(ast.Tuple([node.key, node.value]), node)
 

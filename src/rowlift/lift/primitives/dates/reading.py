@@ -106,7 +106,8 @@ def _strptime_reader(form: str) -> tuple[str, Reader]:
         patterns.compile(form)
     except re.error:
         raise NoForm("a date format that repeats a part has no lifted form") from None
-    patterns["z"] = _ANY_OFFSET
+    # From Python 3.15 on, the offset may be left out.
+    patterns["z"] = _ANY_OFFSET + ("?" if re.fullmatch(patterns["z"], "") else "")
     last = _in_python(DATETIME, partial(_strptime_with, form=form))
     if directives <= _OF_DAY:
         return patterns.pattern(form), Remembering(DATETIME, *filter(None, (_native(form), last)))

@@ -41,7 +41,8 @@ def _register_search(function: Callable[..., Any], form: str) -> None:
     def by_function(rows: Rows, pattern: Pattern, string: Texts, flags: Flags = 0) -> Vec:
         return matches_of(rows, translated(compiled(pattern, flags)), string, form)
 
-    @primitive((re.Pattern, function.__name__))
+    # From Python 3.15 on, `match` is also called `prefixmatch`.
+    @primitive(*((re.Pattern, name) for name in re.__all__ if getattr(re, name) is function))
     def by_method(rows: Rows, pattern: re.Pattern[str], /, string: Texts) -> Vec:
         return matches_of(rows, translated(pattern), string, form)
 
