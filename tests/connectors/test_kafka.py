@@ -119,10 +119,10 @@ def test_any_headers_give_a_message(headers):
 
 def test_records_that_travelled_with_a_refused_one_are_sent_again(folder, place, cluster, topic):
     messages = [Message(b"%d" % n, device="d") for n in range(4)]
-    with closing(writer_of(folder, "kafka", **place, options={"linger.ms": 1000})) as writer:
+    with closing(writer_of(folder, "kafka", **place)) as writer:
         writer.send([Message(b"first", device="d")])
         # For all four, then the first two, then the first.
-        cluster.fail_produce(*[ERRORS.MSG_SIZE_TOO_LARGE] * 3)
+        cluster.fail("Produce", *[ERRORS.MSG_SIZE_TOO_LARGE] * 3)
         refusals = writer.send(messages)
     assert {(it.problem.code, it.retry) for it in refusals} == {("too_large", False)}
     refused = {b"%d" % it.position for it in refusals}
@@ -132,8 +132,18 @@ def test_records_that_travelled_with_a_refused_one_are_sent_again(folder, place,
     assert [it.value() for it in topic.records()] == [b"first", *taken]
 
 
+@pytest.mark.parametrize("options", [{}, {"batch.size": 100_000}, {"batch.num.messages": 700}])
+@pytest.mark.parametrize("passing", [1, 2])
+def test_no_record_overtakes_a_refused_batch(folder, place, cluster, topic, options, passing):
+    messages = [Message(b"%600d" % n, device="d") for n in range(3000)]
+    cluster.fail("Produce", *[0] * passing, ERRORS.MSG_SIZE_TOO_LARGE)
+    with closing(writer_of(folder, "kafka", **place, options=options)) as writer:
+        assert writer.send(messages) == []
+    assert [int(it.value()) for it in topic.records()] == list(range(3000))
+
+
 def test_a_denial_is_an_outage_and_rejects_nothing(folder, place, cluster, topic):
-    cluster.fail_produce(ERRORS.TOPIC_AUTHORIZATION_FAILED)
+    cluster.fail("Produce", ERRORS.TOPIC_AUTHORIZATION_FAILED)
     with closing(writer_of(folder, "kafka", **place)) as writer:
         with pytest.raises(Outage) as caught:
             writer.send([EVENT])
@@ -171,6 +181,7 @@ def test_a_broker_without_tls_is_never_given_a_password(folder, place, topic, me
         ({"brokers": []}, "at least one broker"),
         ({"username": "u"}, 'needs "password"'),
         ({"options": {"acks": 0}}, "sets acks itself"),
+        ({"options": {"batch.size": "1 MB"}}, "whole number"),
         ({"options": {"no.such": 1}}, "no.such"),
     ],
 )
@@ -253,6 +264,94 @@ def test_an_outage_in_the_middle_is_outlasted(folder, cluster, member, topic, ga
             seen.update(numbers(reading.take(1)))
         reading.ack()
         wait_for(lambda: topic.committed("g") == 20, "the commit", 30)
+
+
+def test_records_that_expired_unread_stop_the_run(folder, cluster, member, topic):
+    def run(**options):
+        parameters = member | {"stop_at_end": True, "options": options}
+        source = {"type": "kafka", "parameters": parameters}
+        folder.write("p.yaml", json.dumps({"input": source, "steps": []}))
+        return folder.command("run p.yaml -o out.jsonl")
+
+    topic.write([{"value": b'{"n": 0}', "partition": 2}])
+    assert run().returncode == 0
+    for n in range(1, 6):
+        topic.write([{"value": json.dumps({"n": n}), "partition": 2}])
+    cluster.expire("t", 2, 4)
+    for _ in range(2):
+        done = run()
+        assert done.returncode == 1
+        assert "offsets 1 to 3 of partition 2 were deleted before the group g read" in done.stderr
+    assert "auto.offset.reset: earliest" in done.stderr
+    assert run(**{"auto.offset.reset": "earliest"}).returncode == 0
+    assert folder.records("out.jsonl") == [{"n": 4}, {"n": 5}]
+
+
+@pytest.mark.parametrize(("offset", "cause"), [(1, "offsets 1 to 2 of"), (9, "ends at offset 4")])
+def test_a_member_does_not_skip_to_another_offset(folder, cluster, member, topic, offset, cause):
+    for _ in range(4):
+        topic.write([{"value": b"{}", "partition": 0}])
+    cluster.expire("t", 0, 3)
+    settings = {"bootstrap.servers": member["brokers"][0], "group.id": "g"}
+    with confluent_kafka.Consumer(settings) as other:
+        other.commit(offsets=[confluent_kafka.TopicPartition("t", 0, offset)], asynchronous=False)
+    source = source_of(folder, "kafka", **member)
+    with Reading(source) as reading, pytest.raises(RunError, match=cause):
+        reading.take(1)
+
+
+def test_a_new_group_begins_at_the_oldest_record_that_is_left(folder, cluster, member, topic):
+    for n in range(3):
+        topic.write([{"value": json.dumps({"n": n}), "partition": 0}])
+    cluster.expire("t", 0, 2)
+    with Reading(source_of(folder, "kafka", **member)) as reading:
+        assert numbers(reading.take(1)) == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "errors", "more"),
+    [
+        ("Fetch", [ERRORS.NETWORK_EXCEPTION], {}),
+        ("Fetch", [ERRORS.REQUEST_TIMED_OUT], {"stop_at_end": True}),
+        ("ListOffsets", [ERRORS.OFFSET_NOT_AVAILABLE] * 4, {"stop_at_end": True}),
+        ("OffsetFetch", [ERRORS.COORDINATOR_LOAD_IN_PROGRESS] * 4, {}),
+        ("OffsetCommit", [ERRORS.COORDINATOR_LOAD_IN_PROGRESS] * 4, {"stop_at_end": True}),
+    ],
+)
+def test_a_retriable_error_is_outlasted(folder, cluster, member, topic, name, errors, more):
+    fill(topic, range(10))
+    cluster.fail(name, *errors)
+    with Reading(source_of(folder, "kafka", **member, **more)) as reading:
+        assert numbers(reading.take(10)) == list(range(10))
+        reading.ack()
+    assert topic.committed("g") == 10
+
+
+def test_a_topic_that_has_no_leader_yet_is_waited_for(folder, cluster, member, topic):
+    fill(topic, [1])
+    cluster.fail_topic("t", ERRORS.LEADER_NOT_AVAILABLE)
+    (election := threading.Timer(0.5, cluster.fail_topic, ("t", 0))).start()
+    try:
+        with Reading(source_of(folder, "kafka", **member)) as reading:
+            assert numbers(reading.take(1)) == [1]
+    finally:
+        election.join()
+
+
+def test_an_error_that_lasts_ends_the_run(folder, cluster, member, topic):
+    cluster.fail("OffsetFetch", ERRORS.GROUP_AUTHORIZATION_FAILED)
+    source = source_of(folder, "kafka", **member)
+    with Reading(source) as reading, pytest.raises(RunError, match="authorization failed"):
+        reading.take(1)
+
+
+def test_the_newer_group_protocol(folder, member, topic):
+    fill(topic, range(10))
+    member["options"] = {"group.protocol": "consumer"}
+    with Reading(source_of(folder, "kafka", **member)) as reading:
+        assert numbers(reading.take(10)) == list(range(10))
+        reading.ack()
+    assert topic.committed("g") == 10
 
 
 def test_closing_ends_a_wait_for_records(folder, member, topic):

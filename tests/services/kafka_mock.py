@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.services.programs import HOST, Missing
 
-_PRODUCE = 0
+_REQUESTS = {"Produce": 0, "Fetch": 1, "ListOffsets": 2, "OffsetCommit": 8, "OffsetFetch": 9}
 _NODE = 1
 
 
@@ -30,10 +30,18 @@ class MockCluster:
         """Send clients to a gate. They go where the broker says, whatever they were first given."""
         self._call("broker_set_host_port", _NODE, HOST.encode(), port)
 
-    def fail_produce(self, *codes):
-        """Answer the next requests to produce with these errors."""
-        errors = (ctypes.c_int * len(codes))(*codes)
-        self._call("push_request_errors_array", _PRODUCE, ctypes.c_size_t(len(codes)), errors)
+    def fail(self, request, *codes):
+        """Answer the next requests of that name with these errors, of which 0 is none."""
+        count, errors = ctypes.c_size_t(len(codes)), (ctypes.c_int * len(codes))(*codes)
+        self._call("push_request_errors_array", _REQUESTS[request], count, errors)
+
+    def fail_topic(self, name, code):
+        """Give that error for the topic in metadata, until it is 0."""
+        self._call("topic_set_error", name.encode(), code)
+
+    def expire(self, name, partition, before):
+        """Delete the records before an offset, as retention does."""
+        self._call("partition_delete_records", name.encode(), partition, ctypes.c_int64(before))
 
 
 @contextmanager

@@ -1,7 +1,12 @@
-"""Kafka as a destination."""
+"""Kafka as a destination.
+
+A broker takes or refuses a batch as a whole, and the client goes on to the next either way. So the
+client is given only what fits one batch, and a refused one is settled before any record behind it
+is sent. The client's `enable.gapless.guarantee` would cost a new connection for each refusal.
+"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,12 +14,11 @@ from typing import Any
 from rowlift.catalog.declaration import declare
 from rowlift.connectors.broker_access import required_first
 from rowlift.connectors.kafka_client import (
-    TOMBSTONE,
     Cluster,
     check_cluster,
-    headers_of,
     is_denial,
     open_client,
+    record_of,
 )
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
@@ -23,6 +27,7 @@ from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 
 _SECONDS = 20
+_BATCH_BYTES, _BATCH_RECORDS, _BATCH_FRAMING = 1_000_000, 10_000, 1000
 _CODES = {
     "MSG_SIZE_TOO_LARGE": "too_large",
     "RECORD_LIST_TOO_LARGE": "too_large",
@@ -37,7 +42,8 @@ class KafkaWriter:
     """Write each message as a Kafka record.
 
     The value is the payload and the key is the device, placed by murmur2 as Java's client does.
-    The `ce_*` headers hold the CloudEvent's attributes.
+    The `ce_*` headers hold the CloudEvent's attributes. A record that came from Kafka keeps its key
+    and its other headers.
     """
 
     batching = Batching(count=10_000, bytes=4 * MIB)
@@ -50,7 +56,12 @@ class KafkaWriter:
         self._trouble: list[Any] = []
         """What the client has reported during this call, apart from verdicts on records."""
         self._proven = False
+        options = config.get("options", {})
+        self._most_records = int(options.get("batch.num.messages", _BATCH_RECORDS))
+        sizes = (int(options.get(it, _BATCH_BYTES)) for it in ("batch.size", "message.max.bytes"))
+        self._most_bytes = min(sizes) - _BATCH_FRAMING
         settings = {
+            "linger.ms": _SECONDS * 500,
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
             "message.timeout.ms": _SECONDS * 1000,
@@ -63,13 +74,25 @@ class KafkaWriter:
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         self._trouble.clear()
         try:
-            return self._send(messages, range(len(messages)))
+            records = list(map(record_of, messages))
+            return [it for batch in self._batches(records) for it in self._send(records, batch)]
         except BaseException:
             # Or what it still holds could arrive after the next attempt.
             self.close()
             raise
 
-    def _send(self, messages: Sequence[Message], positions: Sequence[int]) -> list[Refusal]:
+    def _batches(self, records: list[Any]) -> Iterator[range]:
+        start = 0
+        while start < len(records):
+            # Until the client knows the partitions, it may send a part of what it was given.
+            last = min(start + (self._most_records if self._proven else 1), len(records))
+            end, room = start + 1, self._most_bytes - records[start][3]
+            while end < last and (room := room - records[end][3]) >= 0:
+                end += 1
+            yield range(start, end)
+            start = end
+
+    def _send(self, records: list[Any], positions: Sequence[int]) -> list[Refusal]:
         from confluent_kafka import KafkaException
 
         if self._producer is None:
@@ -82,12 +105,10 @@ class KafkaWriter:
         refusals = []
         produce, topic = self._producer.produce, self._topic
         for at in positions:
-            message = messages[at]
-            value = None if message.content_type == TOMBSTONE else message.payload
-            report = partial(fail, at)
+            key, value, headers, _ = records[at]
             try:
                 # By position, since the client is slow to read keywords.
-                produce(topic, value, message.device, -1, report, None, 0, headers_of(message))
+                produce(topic, value, key, -1, partial(fail, at), None, 0, headers)
             except KafkaException as error:
                 refusals.append(self._refusal(at, error.args[0]))
             except BufferError:
@@ -101,7 +122,7 @@ class KafkaWriter:
         # A broker refuses all the records that travelled with a bad one.
         again, half = sorted(failed), len(failed) // 2
         parts = filter(None, (again[:half], again[half:]))
-        return refusals + [it for part in parts for it in self._send(messages, part)]
+        return refusals + [it for part in parts for it in self._send(records, part)]
 
     def _flush(self, producer: Any) -> None:
         from confluent_kafka import KafkaException

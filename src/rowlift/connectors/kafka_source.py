@@ -6,12 +6,14 @@
   commits nothing else.
 - A partition that is taken away is first given a moment for its acknowledgements. Those that come
   later are forgotten, and the next owner reads those records again.
+- The client never moves an offset by itself. If the next record is gone, the run stops.
 """
 
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from rowlift import secrets
@@ -42,6 +44,25 @@ _ANSWER = 10.0
 _SILENCE = 60.0
 """How long a read to the end may go without a record."""
 _FIX = "check the brokers, the topic and the credentials"
+_RETRY = 0.2
+_RETRIABLE = frozenset({
+    "_ALL_BROKERS_DOWN", "_RESOLVE", "_TIMED_OUT", "_TIMED_OUT_QUEUE", "_TRANSPORT", "_WAIT_COORD",
+    "BROKER_NOT_AVAILABLE", "COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE",
+    "FENCED_LEADER_EPOCH", "FETCH_SESSION_ID_NOT_FOUND", "INCONSISTENT_TOPIC_ID",
+    "INVALID_FETCH_SESSION_EPOCH", "KAFKA_STORAGE_ERROR", "LEADER_NOT_AVAILABLE",
+    "LISTENER_NOT_FOUND", "NETWORK_EXCEPTION", "NOT_COORDINATOR", "NOT_LEADER_FOR_PARTITION",
+    "OFFSET_NOT_AVAILABLE", "REPLICA_NOT_AVAILABLE", "REQUEST_TIMED_OUT",
+    "THROTTLING_QUOTA_EXCEEDED", "UNKNOWN_LEADER_EPOCH", "UNKNOWN_TOPIC_ID",
+    "UNSTABLE_OFFSET_COMMIT",
+})  # fmt: skip
+"""The client marks only transactions' errors as retriable, and after some others skips records."""
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    # How long a killed process keeps its partitions from the others.
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1000,
+}
+"""With `group.protocol: consumer` the broker decides these, and the client refuses them."""
 
 
 class Config(Cluster, total=False):
@@ -83,6 +104,7 @@ class KafkaSource:
         """With `stop_at_end`, where each unfinished partition ends."""
         self._paused = self._started = False
         self._trouble: list[Any] = []
+        self._failed_at = 0.0
 
     def probe(self, wanted: Wanted) -> Sample:
         name = secrets.redact(f"kafka:{self._topic}")
@@ -137,43 +159,61 @@ class KafkaSource:
             self._failure = error
             self._changed.notify_all()
 
-    def _error(self, cause: str) -> RunError:
+    def _error(self, cause: str, fix: str = _FIX) -> RunError:
         detail = f" ({self._trouble[0].str()})" if self._trouble else ""
-        return RunError(secrets.redact(f"cannot read Kafka's {self._topic}: {cause}{detail}"), _FIX)
+        return RunError(secrets.redact(f"cannot read Kafka's {self._topic}: {cause}{detail}"), fix)
 
     def _settings(self) -> dict[str, Any]:
+        classic = self._config.get("options", {}).get("group.protocol") != "consumer"
         return {
             "group.id": self._config["group"],
-            "auto.offset.reset": "earliest",
+            "auto.offset.reset": "error",
             "enable.auto.offset.store": False,
             "auto.commit.interval.ms": 500,
             "enable.partition.eof": self._config["stop_at_end"],
-            "partition.assignment.strategy": "cooperative-sticky",
-            # How long a killed process keeps its partitions from the others.
-            "session.timeout.ms": 10_000,
-            "heartbeat.interval.ms": 1000,
             # The default leaves the fetcher idle for a second whenever it has run ahead.
             "fetch.queue.backoff.ms": 20,
             "error_cb": self._note,
+            **(_CLASSIC_GROUP if classic else {}),
         }
 
     def _note(self, error: Any) -> None:
         if not self._trouble:
             self._trouble.append(error)
-        if self._started and not self.lost and error.name() == "_ALL_BROKERS_DOWN":
-            self.lost = f"{self._error('no broker answers').cause}; trying again"
-            warn(self.lost)
+        if self._started and error.name() == "_ALL_BROKERS_DOWN":
+            self._report_outage("no broker answers")
         if is_denial(error) or error.fatal():
             self._fail(self._error(error.str()))
 
+    def _report_outage(self, cause: str) -> None:
+        if not self.lost:
+            self.lost = f"{self._error(cause).cause}; trying again"
+            warn(self.lost)
+
+    def _retrying(self, request: Callable[[], list[Any]], seconds: float) -> list[Any]:
+        """The topics or partitions of the first answer in which none has an error."""
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                answer = request()
+                for it in answer:
+                    if it.error:
+                        raise self._kafka.KafkaException(it.error)
+                return answer
+            except self._kafka.KafkaException as error:
+                if error.args[0].name() not in _RETRIABLE or time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY)
+
     def _join(self, consumer: Any) -> None:
+        def describe() -> list[Any]:
+            return [consumer.list_topics(self._topic, _ANSWER).topics[self._topic]]
+
         try:
-            topic = consumer.list_topics(self._topic, _ANSWER).topics[self._topic]
+            (topic,) = self._retrying(describe, _ANSWER)
         finally:
             # Which hands `_note` the reason for a failure.
             consumer.poll(0)
-        if topic.error:
-            raise self._error(topic.error.str())
         self._started = True
         if not self._config["stop_at_end"]:
             consumer.subscribe(
@@ -185,27 +225,15 @@ class KafkaSource:
             return
         # Outside the group's rebalances, or jobs could each end and leave a partition to another.
         partitions = [self._kafka.TopicPartition(self._topic, it) for it in topic.partitions]
-        self._anchor(consumer, partitions)
+        self._assigned(consumer, partitions)
         self._ends = {it.partition: it.offset for it in self._ends_of(consumer, partitions)}
-        consumer.assign(partitions)
 
     def _ends_of(self, consumer: Any, partitions: list[Any]) -> list[Any]:
         lasts = [self._partition(it.partition, self._kafka.OFFSET_END) for it in partitions]
-        return self._sound(consumer.offsets_for_times(lasts, _ANSWER))
+        return self._retrying(lambda: consumer.offsets_for_times(lasts, _ANSWER), _SILENCE)
 
-    def _sound(self, partitions: list[Any]) -> list[Any]:
-        for it in partitions:
-            if it.error:
-                raise self._error(it.error.str())
-        return partitions
-
-    def _anchor(self, consumer: Any, partitions: list[Any]) -> None:
-        """Commit what `latest` means now. Or after a restart it would mean later, and skip some."""
-        if self._config["start"] == "latest" and partitions:
-            committed = self._sound(consumer.committed(partitions, _ANSWER))
-            if new := [it for it in committed if it.offset < 0]:
-                ends = self._ends_of(consumer, new)
-                self._sound(consumer.commit(offsets=ends, asynchronous=False))
+    def _commit(self, consumer: Any) -> None:
+        self._retrying(lambda: consumer.commit(asynchronous=False), _ANSWER / 2)
 
     def _partition(self, number: int, offset: int) -> Any:
         return self._kafka.TopicPartition(self._topic, number, offset)
@@ -220,7 +248,11 @@ class KafkaSource:
                 self._paused = not room
                 (consumer.resume if room else consumer.pause)(consumer.assignment())
             self._give(consumer, records := consumer.consume(_CHUNK_RECORDS, _POLL))
-            if self.lost and self._answers(consumer):
+            if (
+                self.lost
+                and time.monotonic() > self._failed_at + _STALL
+                and self._answers(consumer)
+            ):
                 self.lost = None
                 self._trouble.clear()
             if records or self._paused:
@@ -257,10 +289,7 @@ class KafkaSource:
         for record in records:
             partition, offset = record.partition(), record.offset()
             if (error := record.error()) is not None:
-                if error.name() == "_PARTITION_EOF":
-                    self._ends.pop(partition, None)
-                elif error.name() != "_MAX_POLL_EXCEEDED":
-                    raise self._error(error.str())
+                self._handle_error(consumer, error, partition, offset)
                 continue
             if ends is not None and offset + 1 >= (end := ends.get(partition, 0)):
                 ends.pop(partition, None)
@@ -280,6 +309,30 @@ class KafkaSource:
                 self._ready.extend(messages for messages, _ in chunks)
                 self._changed.notify_all()
 
+    def _handle_error(self, consumer: Any, error: Any, partition: int, offset: int) -> None:
+        if error.name() == "_PARTITION_EOF":
+            self._ends.pop(partition, None)
+        elif error.name() in _RETRIABLE:
+            self._failed_at = time.monotonic()
+            self._report_outage(error.str())
+        elif error.name() == "_AUTO_OFFSET_RESET":
+            raise self._out_of_range(consumer, partition, offset)
+        elif error.name() != "_MAX_POLL_EXCEEDED":
+            raise self._error(error.str())
+
+    def _out_of_range(self, consumer: Any, partition: int, offset: int) -> RunError:
+        first, end = consumer.get_watermark_offsets(self._partition(partition, offset), _ANSWER)
+        group = f"the group {self._config['group']}"
+        if offset < first:
+            gone = f"offsets {offset} to {first - 1} of partition {partition}"
+            cause = f"{gone} were deleted before {group} read them"
+        else:
+            cause = f"partition {partition} ends at offset {end}, and {group} is at {offset}"
+        fix = (
+            "to go on from its oldest record, run once with options: {auto.offset.reset: earliest}"
+        )
+        return self._error(cause, fix)
+
     def _store(self, consumer: Any) -> None:
         offsets: dict[int, int] = {}
         while self._stored < self._acked:
@@ -294,8 +347,21 @@ class KafkaSource:
                     raise
 
     def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
-        self._anchor(consumer, partitions)
-        consumer.incremental_assign(partitions)
+        committed, new = [], []
+        if partitions:
+            committed = self._retrying(lambda: consumer.committed(partitions, _ANSWER), _SILENCE)
+            new = [it for it in committed if it.offset < 0]
+        if latest := bool(new) and self._config["start"] == "latest":
+            starts = self._ends_of(consumer, new)
+        else:
+            starts = [self._partition(it.partition, self._kafka.OFFSET_BEGINNING) for it in new]
+        consumer.incremental_assign([it for it in committed if it.offset >= 0] + starts)
+        if latest:
+            # Commit what `latest` means now, since after a restart it would mean later. If the
+            # broker refuses, as it does during a rebalance, the next timed commit sends them.
+            consumer.store_offsets(offsets=starts)
+            with suppress(self._kafka.KafkaException):
+                self._commit(consumer)
         # A partition remembers having been paused, even while another member had it.
         (consumer.pause if self._paused else consumer.resume)(partitions)
 
@@ -315,7 +381,7 @@ class KafkaSource:
         try:
             self._store(consumer)
             if self._acked:
-                consumer.commit(asynchronous=False)
+                self._commit(consumer)
         except self._kafka.KafkaException as error:
             if error.args[0].name() != "_NO_OFFSET":
                 cause = error.args[0].str()

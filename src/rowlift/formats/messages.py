@@ -129,6 +129,8 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
     del context["payload"], context["via"], context["replayed"]
     if not message.position:
         del context["position"]
+    if kafka := context.pop("kafka"):
+        context["kafka"] = msgspec.to_builtins(kafka)
     bare = payload[:1] + payload[-1:] == b"{}" and 10 not in payload and 13 not in payload
     if bare and syntax_of(message.content_type) == JSON:
         with suppress(Invalid):

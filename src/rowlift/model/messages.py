@@ -34,6 +34,8 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
     replayed: bool = False
     """Whether it was a reject, so that newer messages may have reached a destination first."""
+    kafka: bytes = b""
+    """A Kafka record's key and headers, where they say more than the fields above."""
 
     @property
     def key(self) -> str:
@@ -66,6 +68,15 @@ class Clock:
         for a full one each would run ahead of the present.
         """
         return self.take(size + (_MOST_ARRIVING_AT_ONCE if stream else 2 * full_size))
+
+
+def position_at(partition: int, offset: int) -> str:
+    return f"partition {partition}, offset {offset}"
+
+
+def partition_and_offset(position: str) -> tuple[int, int]:
+    _, partition, _, offset = position.split()
+    return int(partition[:-1]), int(offset)
 
 
 def derived_id(parent: str, detail: str) -> str:

@@ -24,7 +24,7 @@ class Kafka(Target):
         return {"brokers": [service.address], "topic": self.name}
 
     def stumble(self):
-        self.cluster.fail_produce(NOT_ENOUGH_REPLICAS)
+        self.cluster.fail("Produce", NOT_ENOUGH_REPLICAS)
 
     def received(self):
         return [json.loads(record.value()) for record in self.topic.records()]

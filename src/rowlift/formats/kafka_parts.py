@@ -1,0 +1,47 @@
+"""The key and the headers of a Kafka record, as `Message.kafka` holds them.
+
+Most records need none of this: their key is the device, and their headers are rowlift's own.
+"""
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from rowlift.model.messages import Message
+
+Header = tuple[str, bytes | None]
+
+
+class KafkaParts(Struct, frozen=True, array_like=True):
+    """It is stored by position, so a field may be added only at the end."""
+
+    key: bytes | None
+    headers: list[Header] = []
+    """Those that do not follow from the message's other fields."""
+    event: str = ""
+    """The message's id when it was read. A child of a fan-out has another."""
+
+    def packed(self) -> bytes:
+        return msgpack.encode(self)
+
+
+_DECODER = msgpack.Decoder(KafkaParts)
+
+
+def parts_of(message: Message) -> KafkaParts:
+    if message.kafka:
+        return _DECODER.decode(message.kafka)
+    return KafkaParts(None if message.device is None else message.device.encode())
+
+
+def device_of(key: bytes | None) -> str | None:
+    return key.decode(errors="backslashreplace") if key else None
+
+
+def with_key(message: Message, key: bytes | None) -> Message:
+    """A device that came from the old key follows it, or a header would give that key away."""
+    parts = parts_of(message)
+    follows = message.device is None or (
+        message.position and message.device == device_of(parts.key)
+    )
+    device = device_of(key) if follows else message.device
+    return replace(message, device=device, kafka=replace(parts, key=key).packed())

@@ -1,0 +1,77 @@
+"""What a record keeps on its way from one topic to another, and what a function sees of it."""
+
+import json
+
+import pytest
+
+from tests.services.broker_clients import KafkaTopic
+from tests.services.kafka_mock import mock_cluster
+from tests.services.servers import Service
+
+pytest.importorskip("confluent_kafka")
+
+
+class Relay:
+    def __init__(self, folder, service, source, target):
+        self.folder, self.source, self.target = folder, source, target
+        self._brokers = {"brokers": service.address}
+
+    def run(self, pipeline, arguments="", status=0):
+        reading = self._brokers | {"topic": "in", "group": "g", "stop_at_end": True}
+        ends = {
+            "input": {"type": "kafka", "parameters": reading},
+            "output": {"type": "kafka", "parameters": self._brokers | {"topic": "out"}},
+        }
+        self.folder.write("p.yaml", json.dumps(ends | pipeline))
+        done = self.folder.command(f"run p.yaml {arguments or '--rejects rejects.jsonl'}")
+        assert done.returncode == status, done.stderr
+        return sorted(self.target.records(), key=lambda it: json.loads(it.value())["n"])
+
+    def fill(self, *records):
+        self.source.write({"value": json.dumps({"n": n}), **it} for n, it in enumerate(records))
+
+
+@pytest.fixture
+def relay(folder):
+    with mock_cluster() as cluster:
+        service = Service(cluster.port)
+        with KafkaTopic(service, "in") as source, KafkaTopic(service, "out") as target:
+            yield Relay(folder, service, source, target)
+
+
+def native(body):
+    return {"steps": [{"transformer": {"code": f"def transform(row):\n    {body}"}}]}
+
+
+def test_keys_and_headers_are_relayed_byte_for_byte(relay):
+    keys = [b"\xc8", b"\\xc8", b"\0\0\0\1", b"", None, "é".encode()]
+    headers = [("trace", b"\xff\0"), ("twice", b"1"), ("twice", b"2"), ("none", None)]
+    headers.append(("content-type", b"application/json; charset=utf-8"))
+    relay.fill(*({"key": it} for it in keys), *({"key": it, "headers": headers} for it in keys))
+    records = relay.run(native("return row | {'seen': True}"))
+    assert [it.key() for it in records] == keys * 2
+    for record in records[len(keys) :]:
+        assert [it for it in record.headers() if not it[0].startswith("ce_")] == headers
+
+
+def test_a_replay_keeps_them_too(relay):
+    relay.fill({"key": b"\xc8", "headers": [("trace", b"\xff")]}, {})
+    assert len(relay.run(native("return row | {'x': 1 / row['n']}"), status=3)) == 1
+    record, _ = relay.run(native("return row"), "-i rejects.jsonl --from rejects --rejects again")
+    assert (record.key(), dict(record.headers())["trace"]) == (b"\xc8", b"\xff")
+
+
+def test_the_event_of_another_producer_stays_its_own(relay):
+    event = {"ce_specversion": b"1.0", "ce_id": b"7", "ce_source": b"/shop", "ce_type": b"sold"}
+    event |= {"ce_time": b"2023-11-14T22:13:20Z", "content-type": b"application/json"}
+    relay.fill({"headers": event}, {"headers": event})
+    whole, *children = relay.run(native("return [row, row] if row['n'] else row"))
+    assert sorted(whole.headers()) == sorted(event.items())
+    assert len({dict(it.headers())["ce_id"] for it in children} - {b"7"}) == 2
+
+
+def test_a_new_content_type_replaces_the_header(relay):
+    relay.fill({"headers": {"content-type": "application/json; charset=utf-8"}})
+    change = {"type": "change-content-type", "parameters": {"content_type": "text/plain"}}
+    (record,) = relay.run({"steps": [{"transformer": change}]})
+    assert [it for name, it in record.headers() if name == "content-type"] == [b"text/plain"]
