@@ -51,6 +51,11 @@ class PipelineFile:
         """Whether it has a version, or may have one once it is mended."""
         return bool(self.claim and (self.version or (self.error and not self.spec)))
 
+    @property
+    def stamp_read(self) -> Stamp:
+        """That of the file's text when it was last read."""
+        return self._loaded[self.path]
+
     def status(self) -> PipelineStatus:
         named, spec = self.claim or self.spec, self.spec
         return PipelineStatus(

@@ -59,6 +59,7 @@ class Project:
         self.specs: dict[str, PipelineSpec] = {}
         self.reports: list[tuple[PipelineStatus, bool]] = []
         """Each file's, and whether its name is its own. Both change only after the routes have."""
+        self._outcomes: dict[str, tuple[Stamp, PipelineStatus]] = {}
         with committer.database.read() as connection:
             self._remembered = routes.read(connection)
         self._tree: dict[str, Stamp] | None = None
@@ -155,6 +156,7 @@ class Project:
         self._subscribe({name: it.version for name, it in wanted.items() if it.version})
         shown = [it for it in self._files.values() if not (it.is_schema or it.is_unread)]
         self.reports = [(it.status(), it.claim is not None) for it in shown]
+        self._outcomes = {it.path: (it.stamp_read, it.status()) for it in self._files.values()}
         self.specs = {it.spec.name: it.spec for it in shown if it.spec}
         for version in filter(None, retired):
             version.retire(time.monotonic() + _GRACE_SECONDS)
@@ -189,6 +191,16 @@ class Project:
             pipeline, spec = self._pipelines.named(name), versions[name].spec
             subscriber = Subscriber(pipeline, spec, self.catalog, self._router, self._committer)
             self._subscribers[name] = inputs[name], subscriber
+
+    def outcome_of(self, file: str) -> PipelineStatus | None:
+        """What came of loading a file of the project. None until it has been read as it now is."""
+        folder, name = os.path.split(file)
+        if folder != PIPELINES or name not in watching.pipeline_files(self._folder):
+            note = f"it is not one of the pipelines directly in {PIPELINES}/"
+            return PipelineStatus(name=name, file=file, running=False, note=note)
+        path = os.path.join(self._folder, name)
+        stamp, status = self._outcomes.get(path, (None, None))
+        return status if stamp == watching.stamp(path) else None
 
     def input_fault(self, name: str) -> str | None:
         entry = self._subscribers.get(name)

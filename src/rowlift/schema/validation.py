@@ -76,6 +76,11 @@ def validate_schema(schema: Schema) -> None:
             _check_default(field, compiler)
 
 
+def settings_of(kind: str) -> list[str]:
+    """Of the settings that only some types take, those that this type does."""
+    return [key for key, classes in _SUITS.items() if PYTHON_CLASSES[kind] in classes]
+
+
 def _always_true(function: Function) -> Loaded:
     """No user code runs while a schema is validated, so a default is not put to the rules."""
     return Loaded(lambda row: True)
