@@ -39,6 +39,8 @@ class Refusal(Struct, frozen=True):
     """As in `Outage`."""
     alone: bool = True
     """Whether what the same call delivered shows that the destination was up when this failed."""
+    filtered: bool = False
+    """Whether it was left out as the pipeline asks, which makes it no reject."""
 
 
 class Batching(Struct, frozen=True, kw_only=True):

@@ -38,6 +38,19 @@ def is_exact_as_float(number: int) -> bool:
     return number.bit_length() < 1024 and float(number) == number
 
 
+class OutOfRange(str):
+    """A database's text for a moment that neither Python nor a typed file has, such as infinity."""
+
+    kind: str
+    """`date`, `time`, `datetime` or `datetimetz`."""
+
+    @classmethod
+    def of(cls, kind: str, text: str) -> OutOfRange:
+        value = cls(text)
+        value.kind = kind
+        return value
+
+
 class Type(Struct, frozen=True):
     """Writers take a type as a hint: they use it where the values fit and widen where not."""
 
@@ -50,3 +63,7 @@ class Type(Struct, frozen=True):
     scale: int | None = None
     native: bytes | None = None
     """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
+    zoned: bool = False
+    """Whether a datetime is an instant, whatever offset its values are spelt with."""
+    json: str | None = None
+    """The name of the source's JSON column that this is. Text in it is then a JSON string."""

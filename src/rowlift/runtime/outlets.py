@@ -22,6 +22,7 @@ class Receipt(Struct):
 
     taken: int = 0
     refused: list[tuple[int, Problem]] = field(default_factory=list)
+    filtered: int = 0
 
 
 class MessageSink:
@@ -73,7 +74,8 @@ def deliver(name: str, sink: Sink, part: Part, patience: Patience, receipt: Rece
             delay = backoff(failures, outage.after)
         patience.wait(name, error, delay, denied=denied)
     receipt.taken = part.count - len(refusals)
-    if refusals:
+    receipt.filtered = sum(it.filtered for it in refusals)
+    if refusals := [it for it in refusals if not it.filtered]:
         from rowlift.runtime.retry import redacted
 
         receipt.refused = [(it.position, redacted(it.problem)) for it in refusals]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,10 @@ from rowlift.formats.arrow.moments import from_nanos, parse_nanos, zone_named
 from rowlift.formats.arrow.types import DataType, carried_type, is_list, moment_of, type_of
 from rowlift.formats.json.codec import dumps
 from rowlift.model.errors import RunError
-from rowlift.model.types import Row
+from rowlift.model.types import OutOfRange, Row
+
+_OUT_OF_RANGE = re.compile(r"-?infinity|.* BC|24:00:00|\d{5,}-\d\d-\d\d .*")
+"""As Postgres spells the moments that Python lacks."""
 
 
 def context_of(schema: pa.Schema) -> dict[str, Any]:
@@ -79,6 +83,8 @@ def _scalar(kind: DataType, value: Any) -> Any:
         return value
     if moment := moment_of(kind):
         name = getattr(kind, "tz", None)
+        if _OUT_OF_RANGE.fullmatch(value):
+            return OutOfRange.of(moment[0] + "tz" * bool(name), value)
         if moment[0] == "datetime":
             with suppress(ValueError):
                 # An edit that added or dropped the offset must not move the time.

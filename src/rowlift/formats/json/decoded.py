@@ -25,6 +25,8 @@ class Rows(Struct, frozen=True):
     rebuild: Callable[[Sequence[int]], list[Original]]
     skipped: int = 0
     replays: Mapping[int, Replay] = {}
+    json_nulls: Mapping[int, Sequence[str]] = {}
+    """By origin, the JSON columns of a database whose None is JSON's null, and not SQL's."""
 
     def originals(self, origins: Sequence[int]) -> list[Original]:
         return self.rebuild(origins) if origins else []
