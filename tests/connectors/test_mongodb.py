@@ -10,6 +10,7 @@ from rowlift.model.delivery import Outage
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import CBOR, Message
 from tests.connectors.brokers import writer_of
+from tests.services import servers
 
 pymongo = pytest.importorskip("pymongo")
 SERIES = {"time_field": "at", "meta_field": "from"}
@@ -152,3 +153,60 @@ def test_bad_parameters_are_named(folder, more, cause):
     place = {"conn_str": "mongodb://127.0.0.1", "database": "d", "collection": "c"}
     with pytest.raises(PipelineError, match=cause):
         writer_of(folder, "mongodb", **place | more)
+
+
+@pytest.fixture(scope="module")
+def insert_only():
+    """A collection as its owner sees it, and the address of an account that may only insert."""
+    with servers.mongodb("--auth") as service:
+        with pymongo.MongoClient(service.url) as first:
+            first.admin.command("createUser", "owner", pwd="x", roles=["root"])
+        with pymongo.MongoClient(f"mongodb://owner:x@{service.address}") as owner:
+            rights = [{"resource": {"db": "d", "collection": ""}, "actions": ["insert"]}]
+            owner.admin.command("createRole", "feeder", privileges=rights, roles=[])
+            owner.admin.command("createUser", "feed", pwd="x", roles=["feeder"])
+            yield owner["d"], f"mongodb://feed:x@{service.address}"
+
+
+def test_a_duplicate_does_not_stop_an_account_that_may_only_insert(folder, insert_only):
+    database, address = insert_only
+    database["c"].create_index("u", unique=True)
+    payloads = b'{"u": 1}', b'{"u": 1}', b'{"u": 2, "_id": 7}', b'{"u": 3, "_id": 7}'
+    messages = [Message(it, id=str(n)) for n, it in enumerate(payloads)]
+    place = {"conn_str": address, "database": "d", "collection": "c"}
+    with closing(writer_of(folder, "mongodb", **place)) as writer:
+        assert [(it.position, it.retry) for it in writer.send(messages)] == [(1, False), (3, False)]
+        assert [it.problem.code for it in writer.send(messages[:2])] == ["duplicate"]
+    assert stored(database["c"], {}) == [{"u": 1}, {"u": 2}]
+
+
+def test_an_account_that_may_only_insert_writes_a_time_series(folder, insert_only):
+    database, address = insert_only
+    database.create_collection("s", timeseries={"timeField": "at", "metaField": "from"})
+    place = {"conn_str": address, "database": "d", "collection": "s"}
+    with closing(writer_of(folder, "mongodb", **place, **SERIES)) as writer:
+        assert writer.send([Message(b"1", id="e")]) == []
+    assert stored(database["s"], SERIES) == [1]
+
+
+def test_a_time_series_stores_a_repeat_after_a_restart_once(send, collection):
+    assert send("1", "2", **SERIES) == send("1", "2", "3", **SERIES) == {}
+    assert sorted(stored(collection, SERIES)) == [1, 2, 3]
+
+
+def test_a_time_series_stores_a_retry_once(folder, mongodb, collection, monkeypatch):
+    insert = pymongo.collection.Collection.insert_many
+
+    def unanswered(*arguments, **options):
+        insert(*arguments, **options)
+        raise pymongo.errors.AutoReconnect("connection closed")
+
+    messages = [Message(b"%d" % n, time=n * 10**9, id=str(n)) for n in range(4)]
+    place = {"conn_str": mongodb.url, "database": "test", "collection": collection.name}
+    with closing(writer_of(folder, "mongodb", **place, **SERIES)) as writer:
+        assert writer.send(messages[:1]) == []
+        with monkeypatch.context() as patch, pytest.raises(Outage):
+            patch.setattr(pymongo.collection.Collection, "insert_many", unanswered)
+            writer.send(messages[1:3])
+        assert writer.send(messages[1:]) == []
+    assert sorted(stored(collection, SERIES)) == [0, 1, 2, 3]

@@ -13,7 +13,7 @@ from rowlift.formats.messages import syntax_of
 from rowlift.model.delivery import Batching, MessageEncoder, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.extras import needs_extra
-from rowlift.model.messages import JSON, Message
+from rowlift.model.messages import JSON, Encoded, Message
 from rowlift.model.specs import MIB
 
 _LARGEST = 16 * MIB
@@ -23,6 +23,8 @@ _DUPLICATE, _EXISTS = 11000, 48
 _DENIALS = {13, 18, 8000}
 _PERMANENT = {2, 14, 15, 22, 52, 53, 56, 57, 121, 171, 10334, 16755, 17280, _DUPLICATE}
 """Faults of one document: its values, names, size or id, a validator, or an index."""
+_OUR_ID, _THEIR_ID = b"o", b"t"
+"""The byte before an encoded document, which says whether its `_id` stands for the delivery."""
 _NUMERALS = bytes.maketrans(b"123456789.E+-", b"0000000000e00")
 
 
@@ -56,7 +58,7 @@ class Documents(MessageEncoder):
                     "device_id": message.device,
                     "project_id": message.project,
                 }
-        if "_id" not in value:
+        if ours := "_id" not in value:
             value["_id"] = message.key
         try:
             data = bson.encode(value)
@@ -65,14 +67,14 @@ class Documents(MessageEncoder):
         if len(data) > _LARGEST:
             cause = f"the document has {len(data):,} bytes, and MongoDB takes {_LARGEST:,}"
             raise Invalid.because("too_large", cause)
-        return data
+        return (_OUR_ID if ours else _THEIR_ID) + data
 
 
 class MongoWriter:
     """Insert each JSON message as a document.
 
     With `time_field`, it is a document of a time series, with the payload under `data`. Otherwise
-    the payload is the document, and a delivery that is tried again is stored once.
+    the payload is the document. A delivery that is tried again is stored once.
     """
 
     batching = Batching(count=5000)
@@ -86,6 +88,8 @@ class MongoWriter:
         self.encoder = Documents(config)
         self._client = self._new_client(config["conn_str"])
         self._collection: Any = None
+        self._may_repeat = True
+        """Whether a failed attempt or an earlier process may have stored what comes next."""
 
     def _new_client(self, address: str) -> Any:
         """It connects at its first use."""
@@ -102,36 +106,70 @@ class MongoWriter:
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         encoded, refusals = self.encoder.all_of(messages)
-        positions, raw = list(encoded), self._bson.raw_bson.RawBSONDocument
-        documents = [raw(it.payload) for it in encoded.values()]
         try:
-            failures = self._insert(documents) if documents else []
+            failures = self._store(encoded) if encoded else {}
         except self._pymongo.errors.PyMongoError as error:
             cause = str(error).partition(", Timeout:")[0].partition(", full error:")[0]
             denied = getattr(error, "code", None) in _DENIALS
             raise Outage(f"cannot write to MongoDB: {cause}", denied=denied) from None
-        for failure in failures:
+        for position, failure in failures.items():
             code = "duplicate" if failure["code"] == _DUPLICATE else "refused"
             problem = Problem(None, code, f"MongoDB refuses it: {failure['errmsg'][:300]}")
             retry = failure["code"] not in _PERMANENT
-            refusals.append(Refusal(positions[failure["index"]], problem, retry))
+            refusals.append(Refusal(position, problem, retry))
         return refusals
 
-    def _insert(self, documents: list[Any]) -> list[dict[str, Any]]:
+    def _store(self, encoded: dict[int, Encoded]) -> dict[int, dict[str, Any]]:
+        """Gives the failures by position. What an earlier attempt stored is no failure."""
         if self._collection is None:
             self._collection = self._open()
+        raw = self._bson.raw_bson.RawBSONDocument
+        documents = {at: raw(it.payload[1:]) for at, it in encoded.items()}
+        if self._may_repeat and "time_field" in self._config:
+            documents = self._new_to_series(documents, [it.time for it in encoded.values()])
+        self._may_repeat = True
+        failures = self._insert(documents) if documents else {}
+        self._may_repeat = len(documents) < len(encoded)
+        repeats = [at for at, it in failures.items() if it["code"] == _DUPLICATE]
+        if not repeats:
+            return failures
+        found = self._find({"_id": {"$in": [documents[at]["_id"] for at in repeats]}})
+        if found is None:
+            # The documents cannot be compared, but only this delivery has an id of our making.
+            on_id = (at for at in repeats if list(failures[at].get("keyPattern", ())) == ["_id"])
+            done = {at for at in on_id if encoded[at].payload.startswith(_OUR_ID)}
+        else:
+            stored = {it.raw for it in found}
+            done = {at for at in repeats if documents[at].raw in stored}
+        return {at: it for at, it in failures.items() if at not in done}
+
+    def _new_to_series(self, documents: dict[int, Any], times: list[int]) -> dict[int, Any]:
+        """A time series has no unique index. The span of time spares reading all of it."""
+        first, last = (self._bson.DatetimeMS(it // 10**6) for it in (min(times), max(times)))
+        span = {self._config["time_field"]: {"$gte": first, "$lte": last}}
+        ids = {at: it["_id"] for at, it in documents.items()}
+        found = self._find(span | {"_id": {"$in": list(ids.values())}}, {"_id": True})
+        stored = {it["_id"] for it in found or ()}
+        return {at: it for at, it in documents.items() if ids[at] not in stored}
+
+    def _find(self, *query: dict[str, Any]) -> list[Any] | None:
+        """None if the account may only insert."""
         try:
-            self._collection.insert_many(documents, ordered=False)
+            return list(self._collection.find(*query))
+        except self._pymongo.errors.OperationFailure as error:
+            if not _lacks_a_right(error):
+                raise
+            return None
+
+    def _insert(self, documents: dict[int, Any]) -> dict[int, dict[str, Any]]:
+        try:
+            self._collection.insert_many(list(documents.values()), ordered=False)
         except self._pymongo.errors.BulkWriteError as error:
             for concern in error.details["writeConcernErrors"]:
                 raise Outage(f"MongoDB cannot confirm the write: {concern['errmsg']}") from None
-            failures = error.details["writeErrors"]
-        else:
-            return []
-        # What an earlier attempt stored is done. Another document with the same key is not.
-        ids = [documents[it["index"]]["_id"] for it in failures if it["code"] == _DUPLICATE]
-        stored = {it.raw for it in self._collection.find({"_id": {"$in": ids}})} if ids else ()
-        return [it for it in failures if documents[it["index"]].raw not in stored]
+            positions = list(documents)
+            return {positions[it["index"]]: it for it in error.details["writeErrors"]}
+        return {}
 
     def _open(self) -> Any:
         config, pymongo = self._config, self._pymongo
@@ -144,15 +182,17 @@ class MongoWriter:
                 database.create_collection(name, check_exists=False, timeseries=series)
             except pymongo.errors.OperationFailure as error:
                 # An account that may only insert still can, into a collection made for it.
-                # Atlas has one code for that and for a wrong password, which a second try would
-                # only repeat, after waiting for the client to find the server again.
-                stranger = "authentication failed" in str(error).lower()
-                if stranger or error.code not in (_EXISTS, *_DENIALS):
+                if error.code != _EXISTS and not _lacks_a_right(error):
                     raise
         return database[name]
 
     def close(self) -> None:
         self._client.close()
+
+
+def _lacks_a_right(error: Any) -> bool:
+    """Atlas has one code for a missing right and for a wrong password."""
+    return error.code in _DENIALS and "authentication failed" not in str(error).lower()
 
 
 def _exact(value: Any) -> Any:

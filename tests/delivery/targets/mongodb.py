@@ -42,7 +42,7 @@ class MongoDB(Target):
 
 class MongoDBTimeSeries(Target):
     type = server = "mongodb"
-    ordered = False
+    repeats = ordered = False
     oversized = 17_000_000
     refused = {"text": 10**40 + 1}
 
