@@ -142,5 +142,5 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
 def restored(original: Original) -> Message:
     """The message of a reject. Raises ValueError if its context is damaged."""
     payload = original.record or original.raw or b""
-    fields = {**(original.context or {}), "payload": payload, "replayed": True}
-    return msgspec.convert(fields, Message)
+    fields = {**(original.context or {}), "payload": payload}
+    return msgspec.convert(fields, Message).as_replay()

@@ -16,6 +16,7 @@ from msgspec import Struct
 from rowlift.model.delivery import Refusal
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Problem
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.types import Row, Type
 
 
@@ -85,6 +86,10 @@ class Replay(Struct, frozen=True):
 
     destinations: frozenset[str] | None = None
     child: tuple[int, ...] = ()
+    among: tuple[Identity, ...] = ()
+    """All that the pipeline had when `destinations` were named. Without it, names are today's."""
+    siblings: tuple[Siblings, ...] = ()
+    """For each index of `child`. Without it, the child is whichever has that position now."""
 
 
 class Decoded(Protocol):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 JSON = "application/json"
 CBOR = "application/cbor"
@@ -32,15 +33,16 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """The pipeline and the step that sent it to a destination, once one has."""
     position: str = ""
     """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
-    replayed: bool = False
-    """Whether it was a reject, so that newer messages may have reached a destination first."""
-    kafka: bytes = b""
-    """A Kafka record's key and headers, where they say more than the fields above."""
+    replayed: int = 0
+    """If it was a reject, the time that it first had. Newer messages may have overtaken it."""
 
     @property
     def key(self) -> str:
         """Equal for every attempt at one delivery, and different for any other delivery."""
         return derived_id(self.id, self.via)
+
+    def as_replay(self) -> Message:
+        return replace(self, replayed=self.replayed or self.time or 1)
 
 
 class Encoded(Message, frozen=True, gc=False, array_like=True):

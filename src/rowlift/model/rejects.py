@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Original
+from rowlift.model.identities import Identity, Siblings
 
 
 class Reject(Struct, frozen=True, gc=False):
@@ -17,3 +18,6 @@ class Reject(Struct, frozen=True, gc=False):
     """Which of the records fanned out from the original: its index at each fan-out."""
     destinations: tuple[str, ...] | None = None
     """The destinations that missed it, where others did not. None means all."""
+    among: tuple[Identity, ...] = ()
+    siblings: tuple[Siblings, ...] = ()
+    """Both as in `Replay`."""

@@ -13,6 +13,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from rowlift.formats.json.codec import ENCODER, RECORD, rebuild
 from rowlift.model.errors import Problem
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
 FORMAT = 1
@@ -28,6 +29,8 @@ class _Body(Struct, gc=False):
     raw_base64: str | UnsetType = UNSET
     child: tuple[int, ...] | UnsetType = UNSET
     destinations: tuple[str, ...] | UnsetType = UNSET
+    among: tuple[Identity, ...] | UnsetType = UNSET
+    siblings: tuple[Siblings, ...] | UnsetType = UNSET
     spellings: dict[str, str] | UnsetType = UNSET
     context: dict[str, Any] | UnsetType = UNSET
 
@@ -97,6 +100,10 @@ def _body(reject: Reject, spellings: dict[str, str]) -> _Body:
         body.child = reject.child
     if reject.destinations is not None:
         body.destinations = reject.destinations
+    if reject.among:
+        body.among = reject.among
+    if reject.siblings:
+        body.siblings = reject.siblings
     if spellings:
         body.spellings = spellings
     if original.context:
@@ -116,6 +123,7 @@ def _encode_any_text(body: _Body) -> bytes:
     except UnicodeEncodeError:
         parts = {name: it for name, it in msgspec.structs.asdict(body).items() if it is not UNSET}
         parts["errors"] = [msgspec.structs.asdict(error) for error in body.errors]
+        parts |= msgspec.to_builtins({it: parts[it] for it in parts.keys() & {"among", "siblings"}})
         return ENCODER.encode(rebuild(parts, 100, _printable, _printable)) + b"\n"
 
 

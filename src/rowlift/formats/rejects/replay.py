@@ -24,6 +24,7 @@ from rowlift.formats.rejects.entries import FORMAT, shown
 from rowlift.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Clock, Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
@@ -43,6 +44,8 @@ class _Entry(_Versioned, gc=False):
     raw_base64: bytes | None = None
     child: tuple[Annotated[int, Meta(ge=0)], ...] = ()
     destinations: frozenset[str] | None = None
+    among: tuple[Identity, ...] = ()
+    siblings: tuple[Siblings, ...] = ()
     spellings: dict[str, str] = {}
     context: dict[str, Any] | None = None
     run: str = ""
@@ -54,7 +57,7 @@ class _Entry(_Versioned, gc=False):
     def replay(self) -> Replay | None:
         """None if no part of it was delivered."""
         partly = self.child or self.destinations is not None
-        return Replay(self.destinations, self.child) if partly else None
+        return Replay(self.destinations, self.child, self.among, self.siblings) if partly else None
 
     def original(self) -> Original:
         if self.record:
@@ -136,7 +139,7 @@ class MessagesChunk(Struct, frozen=True):
         original = entry.original()
         if entry.kind == LINE:
             text = original.record or original.raw or b""
-            return self.arrival.message(text, number, self.nesting)
+            return self.arrival.message(text, number, self.nesting).as_replay()
         try:
             return restored(original)
         except ValueError as error:

@@ -1,0 +1,41 @@
+"""What a reject keeps so that a replay can recognise its destinations and its child after edits.
+
+Both are stored, so a field may be added only at the end, and with a default.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class Identity(Struct, frozen=True, array_like=True):
+    """One destination of a pipeline. The digests are empty where they were not recorded."""
+
+    name: str
+    type: str
+    settings: str = ""
+    """A digest of its parameters."""
+    address: str = ""
+    """A digest of its parameters other than credentials and headers."""
+    function: str = ""
+    """A digest of its own transformer, if it has one."""
+    id: str = ""
+    """What a server calls it, through every edit."""
+
+
+class Siblings(Struct, frozen=True, array_like=True):
+    """Checksums of the records that one fan-out gave, as seen from one of them."""
+
+    count: int
+    position: Annotated[int, Meta(ge=0)]
+    whole: int
+    keys: tuple[int, ...]
+    """Of the values of each field that tells the records apart."""
+    each: bytes
+    """Four bytes for each record. A large fan-out has only this one's, or none if it has a twin."""
+
+    def __post_init__(self) -> None:
+        if self.position >= self.count:
+            raise ValueError("the position is past the count")
