@@ -35,6 +35,8 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
     replayed: int = 0
     """If it was a reject, the time that it first had. Newer messages may have overtaken it."""
+    kafka: bytes = b""
+    """A Kafka record's key and headers, where they say more than the fields above."""
 
     @property
     def key(self) -> str:
