@@ -4,6 +4,7 @@ import asyncio
 import re
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from fastapi.routing import iter_route_contexts
 
@@ -21,6 +22,7 @@ from tests.server.support import Server, bearer
 
 OPEN = {("GET", "/health"), ("GET", "/"), ("POST", "/api/session"), ("DELETE", "/api/session")}
 FORWARDED = {"X-Forwarded-For": "192.0.2.1"}
+LOOPBACK = (f"127.0.1.{number}" for number in range(1, 255))
 
 
 def every_route():
@@ -67,10 +69,18 @@ def test_the_routes_are_found():
     assert known <= set(GUARDED)
 
 
+@pytest.fixture
+def newcomer(server):
+    """Stands for `server` with a client of its own address, as one may err only so often."""
+    transport = httpx2.HTTPTransport(local_address=next(LOOPBACK), verify=False)
+    with httpx2.Client(base_url=server.url, transport=transport, trust_env=False) as client:
+        yield SimpleNamespace(stranger=client)
+
+
 @pytest.mark.parametrize(("method", "path"), GUARDED)
-def test_every_route_is_guarded(server, key, cookie, method, path):
+def test_every_route_is_guarded(server, newcomer, key, cookie, method, path):
     def status(headers):
-        return verdict(server, method, path, headers | FORWARDED)
+        return verdict(newcomer, method, path, headers | FORWARDED)
 
     assert status({}) == 401
     for wrong in server.token[:-1], server.token + "x", key[:-1], cookie["Cookie"].split("=")[1]:
@@ -148,11 +158,16 @@ def devices(tmp_path):
 
 def test_a_server_on_a_network_answers_to_addresses_and_closes_its_samples(devices):
     access = Access("token", devices, Hosts(loopback=False))
-    access.admit("GET", "/metrics", {b"host": b"10.1.2.3:9898", b"authorization": b"bearer token"})
+    access.admit(
+        "GET",
+        "/metrics",
+        {b"host": b"10.1.2.3:9898", b"authorization": b"bearer token"},
+        "127.0.0.1",
+    )
     with pytest.raises(ApiError, match="needs a token"):
-        access.admit("GET", "/sample/tasks/a", {b"host": b"localhost"})
+        access.admit("GET", "/sample/tasks/a", {b"host": b"localhost"}, "127.0.0.1")
     with pytest.raises(ApiError, match="Host"):
-        access.admit("GET", "/", {b"host": b"other.example"})
+        access.admit("GET", "/", {b"host": b"other.example"}, "127.0.0.1")
 
 
 def test_signing_in_and_out(server):

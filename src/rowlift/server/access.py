@@ -7,11 +7,13 @@ from functools import lru_cache
 from hmac import compare_digest
 
 from starlette.requests import cookie_parser
+from starlette.types import Scope
 
+from rowlift.server.attempts import Attempts, Client
 from rowlift.server.credentials import Passes
 from rowlift.server.errors import ApiError
 from rowlift.server.hosts import Hosts, is_loopback, split_host
-from rowlift.store.devices import Devices
+from rowlift.store.devices import KEY_PREFIX, Devices
 
 Headers = dict[bytes, bytes]
 
@@ -57,6 +59,10 @@ def session_of(headers: Headers) -> str:
     return cookies.get(cookie_name(headers), "")
 
 
+def peer_of(scope: Scope) -> str:
+    return str(scope["client"][0]) if scope.get("client") else ""
+
+
 def unauthorized(cause: str, fix: str) -> ApiError:
     return ApiError(401, "unauthorized", cause, fix, _CHALLENGE)
 
@@ -70,11 +76,21 @@ class Access:
         self._token = token.encode()
         self._bearer = b"Bearer " + self._token
         self._check_host = lru_cache(256)(self._require_host)
+        self._wrong_tokens, self._wrong_keys = Attempts("tokens"), Attempts("keys")
+        """Apart, so that a device whose key was removed cannot keep the admin out."""
 
-    def is_token(self, given: bytes) -> bool:
-        return compare_digest(given, self._token)
+    def is_token(self, given: bytes, headers: Headers, peer: str) -> bool:
+        """Raises for a client that has guessed too often, even if this guess is right."""
+        client = Client.of(peer, headers.get(b"x-forwarded-for", b""))
+        # A key is too long to guess, so only what is not shaped like one needs to be held back.
+        is_key = given.startswith(KEY_PREFIX.encode()) and not self.token.startswith(KEY_PREFIX)
+        attempts = self._wrong_keys if is_key else self._wrong_tokens
+        attempts.require_room(client)
+        if not (right := compare_digest(given, self._token)):
+            attempts.note_wrong(client)
+        return right
 
-    def admit(self, method: str, path: str, headers: Headers) -> None:
+    def admit(self, method: str, path: str, headers: Headers, peer: str) -> None:
         """For all but ingest. The method of a websocket is CONNECT."""
         if path == PROBE and method in _READING:
             return
@@ -83,25 +99,26 @@ class Access:
             return
         if method in _READING and path.startswith(LOCALLY_OPEN) and self._is_local(headers):
             return
-        if self._identify(method, headers) is not None:
+        if self._identify(method, headers, peer) is not None:
             raise ApiError(
                 403, "forbidden", "a device key can only send messages", "use the admin token"
             )
 
-    def sender(self, headers: Headers) -> str | None:
+    def sender(self, headers: Headers, peer: str) -> str | None:
         """The device whose key a message came with, or None for the admin."""
         self._check_site(headers)
-        if compare_digest(headers.get(b"authorization", b""), self._bearer):
+        given = headers.get(b"authorization", b"")
+        if not self._wrong_tokens.windows and compare_digest(given, self._bearer):
             return None
-        return self._identify("POST", headers)
+        return self._identify("POST", headers, peer)
 
-    def _identify(self, method: str, headers: Headers) -> str | None:
+    def _identify(self, method: str, headers: Headers, peer: str) -> str | None:
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
-            if self.is_token(given := given.lstrip()):
-                return None
-            if device := self.devices.owner_of(given):
+            if device := self.devices.owner_of(given := given.lstrip()):
                 return device
+            if self.is_token(given, headers, peer):
+                return None
             raise unauthorized(
                 "that is neither the admin token nor a device's key",
                 "use the token that the server named when it started, or run: rowlift device add",

@@ -17,7 +17,7 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 from rowlift.server.access import headers_of
 from rowlift.server.connection import Connection
 from rowlift.server.gate import Gate
-from rowlift.server.ingest import PREFIX, Envelope, receipt, respond
+from rowlift.server.ingest import PREFIX, REFUSAL, Envelope, receipt, respond
 
 _SMALL_BYTES = 16 * 1024
 _is_plain_address = re.compile(rb"%s(?:/[\w/.~:@+,=-]*)?" % re.escape(PREFIX.encode())).fullmatch
@@ -43,11 +43,17 @@ class Express(Connection):
         self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
-        self._envelope = self._ordinary()
+        refusal = None
+        try:
+            self._envelope = self._ordinary()
+        except Exception as error:
+            # The general way explains it.
+            self._envelope, refusal = None, error
         if self._envelope is None:
             read = self.url, self.headers, self.expect_100_continue
             super().on_message_begin()
             self.url, self.headers[:], self.expect_100_continue = read
+            cast(Any, self.scope)[REFUSAL] = refusal
             super().on_headers_complete()
         else:
             cycle = self.cycle = self._own = self._own or self._new_cycle()
@@ -77,12 +83,9 @@ class Express(Connection):
             and not (self.expect_100_continue or parser.should_upgrade())
         ):
             return None
-        try:
-            method, headers = parser.get_method().decode(), headers_of(self.headers)
-            envelope = self._ingest.read(method, self.url.decode(), headers)
-        except Exception:
-            # The general way meets the same fault, and explains it.
-            return None
+        method, headers = parser.get_method().decode(), headers_of(self.headers)
+        peer = self.client[0] if self.client else ""
+        envelope = self._ingest.read(method, self.url.decode(), headers, peer)
         return None if envelope.packed or not 0 < envelope.size <= _SMALL_BYTES else envelope
 
     def _answer(self, result: str | Exception) -> None:

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowlift.hub import Hub
 from rowlift.model.messages import JSON
-from rowlift.server.access import Access, headers_of
+from rowlift.server.access import Access, headers_of, peer_of
 from rowlift.server.connection import ENDLESS
 from rowlift.server.errors import EXPECTED, ApiError, response_to, too_large
 from rowlift.server.ingest import PREFIX, Ingest
@@ -63,17 +63,20 @@ class Gate:
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         send = self._reply("api", scope, send)
         try:
-            self._access.admit(scope["method"], scope["path"], headers_of(scope["headers"]))
+            self._admit(scope["method"], scope)
         except EXPECTED as error:
             return await response_to(error)(scope, receive, send)
         await self._api(scope, receive, _explaining_size(scope, receive, send))
 
     async def _websocket(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            self._access.admit("CONNECT", scope["path"], headers_of(scope["headers"]))
+            self._admit("CONNECT", scope)
         except ApiError:
             return await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
         await self._api(scope, receive, send)
+
+    def _admit(self, method: str, scope: Scope) -> None:
+        self._access.admit(method, scope["path"], headers_of(scope["headers"]), peer_of(scope))
 
     def _reply(self, area: str, scope: Scope, send: Send) -> Send:
         async def reply(event: Message) -> None:

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from rowlift.hub import Hub
 from rowlift.model.messages import BINARY, JSON, Message, media_type
-from rowlift.server.access import Access, Headers, headers_of
+from rowlift.server.access import Access, Headers, headers_of, peer_of
 from rowlift.server.errors import ApiError, too_large
 from rowlift.server.metrics import Traffic
 from rowlift.store.devices import checked_id
@@ -23,6 +23,8 @@ from rowlift.store.devices import checked_id
 PREFIX = "/.s"
 PATH_LENGTH = 1024
 KEY_LENGTH = 255
+REFUSAL = "rowlift.refusal"
+"""A key of the scope, with the error if `read` has refused the request already."""
 
 _REMEMBERED = 4096
 _KEY = re.compile(rb"[ -~]{1,%d}" % KEY_LENGTH)
@@ -55,7 +57,11 @@ class Ingest:
         self._limit = hub.settings.message_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        envelope = self.read(scope["method"], scope["path"], headers_of(scope["headers"]))
+        # Reading it again would count a wrong key twice.
+        if refusal := scope.get(REFUSAL):
+            raise refusal
+        headers = headers_of(scope["headers"])
+        envelope = self.read(scope["method"], scope["path"], headers, peer_of(scope))
         payload = await _whole_body(receive, self._limit)
         if envelope.packed:
             payload = _unpacked(payload, self._limit)
@@ -63,9 +69,9 @@ class Ingest:
         self.count(envelope.started)
         await respond(event_id, scope, receive, send)
 
-    def read(self, method: str, address: str, headers: Headers) -> Envelope:
+    def read(self, method: str, address: str, headers: Headers, peer: str) -> Envelope:
         started = perf_counter()
-        owner, named = self._sender(headers), headers.get(b"x-device-id")
+        owner, named = self._sender(headers, peer), headers.get(b"x-device-id")
         if method != "POST":
             allow = {"Allow": "POST"}
             raise ApiError(405, "method_not_allowed", "messages are posted", "use POST", allow)

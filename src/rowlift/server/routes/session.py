@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 
-from rowlift.server.access import SESSION, Headers, cookie_name, session_of, unauthorized
+from rowlift.server.access import SESSION, Headers, cookie_name, peer_of, session_of, unauthorized
 from rowlift.server.context import TheAccess
 
 router = APIRouter(tags=["session"], max_body_size=4096)
@@ -17,12 +17,13 @@ async def sign_in(
     token: Annotated[str, Body(embed=True)], request: Request, access: TheAccess
 ) -> Response:
     """Exchange the admin token for a cookie, which works only from the server's own page."""
-    token = token.strip()
-    if not (access.is_token(token.encode(errors="surrogatepass")) or access.tickets.end(token)):
+    token, headers = token.strip(), dict(request.scope["headers"])
+    given, peer = token.encode(errors="surrogatepass"), peer_of(request.scope)
+    if not (access.tickets.end(token) or access.is_token(given, headers, peer)):
         raise unauthorized(
             "that is not the admin token", "the server says where it is when it starts"
         )
-    headers, response = dict(request.scope["headers"]), Response(status_code=204)
+    response = Response(status_code=204)
     response.set_cookie(
         cookie_name(headers),
         access.sessions.issue(),
