@@ -82,7 +82,7 @@ def button(within, name):
 
 def show(page, view):
     page.get_by_role("tab", name=view).click()
-    page.wait_for_url(f"**/{view.lower()}")
+    page.wait_for_url(re.compile(rf"/{view.lower()}(\?|$)"))
 
 
 def enter(page, label, text):
@@ -372,3 +372,64 @@ def test_rowlift_design_has_no_operations(design, tab):
     page.reload()
     expect(pages).to_have_attribute("aria-current", "page")
     expect(page.locator(".operations")).to_have_count(0)
+
+
+def slowly(control):
+    control.click(delay=450)
+
+
+def test_the_device_and_the_time_span_go_from_tab_to_tab(served, tab):
+    tab.refusals.add(404)
+    page = tab.sign_in(served, "operations/messages")
+    device, since = (page.get_by_label(it, exact=True) for it in ("Device", "From"))
+    since.fill("2024-03-01T08:00")
+    device.press_sequentially("boiler", delay=40)
+    for name in "Logs", "Overview", "State", "Rejects", "Messages":
+        slowly(page.get_by_role("tab", name=name))
+        page.wait_for_url(f"**/{name.lower()}*")
+        if name != "Overview":
+            expect(device).to_have_value("boiler")
+    expect(since).to_have_value("2024-03-01T08:00")
+    enter(page, "Device", "")
+    slowly(page.get_by_role("tab", name="Logs"))
+    expect(page.get_by_label("Level")).to_be_visible()
+    expect(device).to_have_value("")
+    expect(since).to_have_value("2024-03-01T08:00")
+
+
+def test_keys_that_look_like_integers_keep_their_order(served, tab):
+    text = '{"b":1.50,"10":{"2":"\\"1\\":","1":[{"z":0,"0":0}]},"__proto__":{"a":1},"9":null}'
+    served.ingest(text.encode(), "/lightdb-stream", "ordered")
+    served.ingest(b'{"b":1,"10":2,"9":3}', "/lightdb-state", "ordered")
+    served.wait_for_items("/api/stream", 1, device="ordered")
+    page = tab.sign_in(served, "operations/messages?device=ordered")
+    expect(page.locator("button.opens")).to_have_text(text)
+    show(page, "State")
+    expect(page.locator(".document")).to_contain_text('{ "b": 1, "10": 2, "9": 3 }')
+
+
+def test_every_tab_fits_a_phone(served, tab, tmp_path):
+    device = "a-device-with-a-name-that-is-far-longer-than-a-phone-is-wide"
+    reject(served, device, 1, tmp_path / "never")
+    served.ingest({"text": "long " * 40}, "/lightdb-stream", device)
+    served.ingest({"text": "long" * 40}, "/lightdb-state", device)
+    served.ingest({"level": "warn", "msg": "long " * 40}, "/logs", device)
+    served.ingest({"latitude": 52.52, "longitude": 13.405}, "/location", device)
+    served.post("/api/devices", json={"id": device})
+    tab.page.set_viewport_size({"width": 360, "height": 740})
+    page = tab.sign_in(served, f"operations/state?device={device}")
+    overflowing = """() => [...document.querySelectorAll(".operations, .view, .view *")]
+      .filter((it) => it.getBoundingClientRect().right > innerWidth && !it.closest(".clip > *"))
+      .map((it) => it.outerHTML.slice(0, 80))"""
+    for name in "State", "Overview", "Rejects", "Messages", "Logs", "Locations", "Device keys":
+        page.get_by_role("tab", name=name).click()
+        content = (
+            page.locator(".document pre")
+            if name == "State"
+            else page.get_by_label({"Overview": "Pipelines"}.get(name, name), exact=True).locator(
+                "td"
+            )
+        )
+        expect(content.first).to_be_visible()
+        assert page.evaluate(overflowing) == [], name
+    served.delete(f"/api/devices/{device}")

@@ -15,21 +15,56 @@ export function svg(selector, ...rest) {
   return build(document.createElementNS(SVG, tag), classes, rest);
 }
 
-/** Replaces the children. Lists are flattened, and null, undefined and false are left out. */
+/** What the pointer is pressing, and the drawings that wait for its release, by element. */
+let pressed = null;
+const postponed = new Map();
+
+addEventListener("pointerdown", ({ target, button }) => {
+  // A list or a menu that the browser opens keeps the release to itself.
+  pressed = button || target.closest("select") ? null : target;
+}, true);
+for (const name of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(name, release, true);
+addEventListener("blur", release);
+
+function release() {
+  pressed = null;
+  // The click follows the release, and must still find its target.
+  setTimeout(() => [...postponed].forEach(([element, draw]) => afterPress(element, draw)));
+}
+
+/** A click is lost if its target is replaced between the press and the release. */
+function afterPress(element, draw) {
+  if (element.contains(pressed)) return void postponed.set(element, draw);
+  postponed.delete(element);
+  draw();
+}
+
+/**
+ * Replaces the children, once none of them is pressed.
+ * Lists are flattened, and null, undefined and false are left out.
+ */
 export function fill(element, ...children) {
+  afterPress(element, () => replace(element, children));
+  return element;
+}
+
+function replace(element, children) {
   const fragment = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) {
     if (child != null && child !== false) fragment.append(child);
   }
   element.replaceChildren(fragment);
-  return element;
 }
 
 /** As `fill`, and the focus goes to the new control that has the old one's `data-key`. */
 export function refill(element, ...children) {
+  afterPress(element, () => replaceKeepingFocus(element, children));
+}
+
+function replaceKeepingFocus(element, children) {
   const old = element.contains(document.activeElement) ? document.activeElement : null;
   const { scrollTop, scrollLeft } = element;
-  fill(element, children);
+  replace(element, children);
   const key = old?.dataset.key;
   const next = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
   element.scrollTo(scrollLeft, scrollTop);
@@ -40,26 +75,10 @@ export function refill(element, ...children) {
   }
 }
 
-/** `draw`, put off while `element` is pressed: a click is lost if its target is replaced meanwhile. */
+/** `draw`, put off while `element` is pressed. For a drawing that does more than one `fill`. */
 export function betweenClicks(element, draw) {
-  let [press, owed] = [null, false];
-  element.addEventListener("pointerdown", ({ target, button }) => {
-    // A list or a menu that the browser opens keeps the release to itself.
-    if (press || button || target.closest("select")) return;
-    const { signal } = (press = new AbortController());
-    for (const name of ["pointerup", "pointercancel", "contextmenu", "blur"])
-      addEventListener(name, () => setTimeout(release), { signal });
-  });
-  function release() {
-    press?.abort();
-    press = null;
-    if (owed) attempt();
-  }
-  function attempt() {
-    owed = Boolean(press);
-    if (!owed) draw();
-  }
-  return attempt;
+  const owner = { contains: (target) => element.contains(target) };
+  return () => afterPress(owner, draw);
 }
 
 /** Loads a sheet once, as in `await stylesheet(new URL("page.css", import.meta.url))`. */
@@ -72,7 +91,7 @@ export function stylesheet(url) {
 
 function build(element, classes, rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  if (rest.length) fill(element, rest);
+  if (rest.length) replace(element, rest);
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);

@@ -1,15 +1,29 @@
 // JSON and bytes as text, with every number as it was written.
 
 const JSON_TOKEN = /"(?:\\.|[^"\\])*"|\{\}|\[\]|[^]/g;
+const STRING_OR_KEY = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
 const BYTES_A_LINE = 16;
 
-/** A number that would not print as it was written, such as 21.50 or 1e400, is kept for `JSON.stringify`. */
+/**
+ * For `JSON.stringify` to give back as it was: a number that would not print as it was written,
+ * such as 21.50 or 1e400, and the order of keys.
+ */
 export function parsedExactly(json) {
-  const asWritten = (_, value, context) =>
-    typeof value === "number" && String(value) !== context.source
-      ? JSON.rawJSON(context.source)
-      : value;
-  return JSON.parse(json, asWritten);
+  // An object puts keys such as "10" first, so each key is read with a mark in front of it.
+  const marked = json.replace(STRING_OR_KEY, (text, colon) => (colon ? `"_${text.slice(1)}` : text));
+  return JSON.parse(marked, (_, value, context) => {
+    if (typeof value === "number")
+      return String(value) === context.source ? value : JSON.rawJSON(context.source);
+    return value && typeof value === "object" && !Array.isArray(value) ? unmarked(value) : value;
+  });
+}
+
+function unmarked(marked) {
+  const entries = Object.entries(marked).map(([key, value]) => [key.slice(1), value]);
+  const object = Object.fromEntries(entries);
+  const keys = entries.map(([key]) => key);
+  const reordered = Object.keys(object).some((key, at) => key !== keys[at]);
+  return reordered ? new Proxy(object, { ownKeys: () => keys }) : object;
 }
 
 /** Lays JSON out without reading its numbers. */

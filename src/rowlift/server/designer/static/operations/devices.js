@@ -5,11 +5,19 @@ import { fill, h } from "../lib/dom.js";
 import { confirmed, empty, errorNotice, field, toast } from "../lib/widgets.js";
 import { listing, moment, table, textCell } from "./parts.js";
 
+/** New keys by device, until Done is pressed or the user signs out. They outlast the view. */
+const uncopied = new Map();
+addEventListener("signout", () => uncopied.clear(), { capture: true });
+addEventListener("beforeunload", (event) => uncopied.size && event.preventDefault());
+
 export function devices() {
   const id = h("input", { required: true, placeholder: "boiler-1", autocomplete: "off", spellcheck: "false" });
   const [failure, keys] = [h("div", { hidden: true }), h(".stack.keys")];
   const list = listing("api/devices", () => ({}), draw, ["Previous", "Next"]);
-  const cards = new Map();
+
+  function drawKeys() {
+    fill(keys, [...uncopied.values()].reverse().map((it) => keyCard(it, () => dismiss(it.id))));
+  }
 
   function draw(items) {
     if (!items.length) return empty("No device has a key", h("p", "A key lets one device send messages as itself, and do nothing else."));
@@ -24,11 +32,10 @@ export function devices() {
     try {
       const added = await api("POST", "api/devices", { body: { id: id.value } });
       // Not a dialog, which Escape or an ended session would close before the key was copied.
-      const card = keyCard(added, () => dismiss(added.id));
-      cards.set(added.id, card);
-      keys.prepend(card);
+      uncopied.set(added.id, added);
+      drawKeys();
       [id.value, failure.hidden] = ["", true];
-      card.querySelector("button").focus();
+      keys.querySelector("button")?.focus();
       list.reload();
     } catch (error) {
       fill(failure, errorNotice(error)).hidden = false;
@@ -36,8 +43,8 @@ export function devices() {
   }
 
   function dismiss(device) {
-    cards.get(device)?.remove();
-    cards.delete(device);
+    uncopied.delete(device);
+    drawKeys();
     id.focus();
   }
 
@@ -55,6 +62,7 @@ export function devices() {
   }
 
   const form = h("form.row.wrap.filters", { onsubmit: add }, field("Device id", id), h("button.primary", "Add a key"));
+  drawKeys();
   return { element: h(".stack.filling", form, failure, keys, list.element), wake: list.reload };
 }
 

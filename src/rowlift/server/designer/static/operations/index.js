@@ -4,7 +4,7 @@
 //   update(status)  called after each poll
 //   sleep()         called when the page is hidden, the server is lost or the view is left
 
-import { api } from "../lib/api.js";
+import { address, api } from "../lib/api.js";
 import { fill, h, refill, stylesheet } from "../lib/dom.js";
 import { counted, tabs } from "../lib/widgets.js";
 import { devices } from "./devices.js";
@@ -13,19 +13,46 @@ import { poll } from "./polling.js";
 import { rejects } from "./rejects.js";
 import { locations, logs, messages, state } from "./stores.js";
 
+/** Each with its title, and the filters that it has in common with others. */
 const VIEWS = {
-  overview: ["Overview", overview],
-  rejects: ["Rejects", rejects],
-  messages: ["Messages", messages],
-  logs: ["Logs", logs],
-  state: ["State", state],
-  locations: ["Locations", locations],
-  devices: ["Device keys", devices],
+  overview: ["Overview", overview, []],
+  rejects: ["Rejects", rejects, ["device"]],
+  messages: ["Messages", messages, ["device", "since", "until"]],
+  logs: ["Logs", logs, ["device", "since", "until"]],
+  state: ["State", state, ["device"]],
+  locations: ["Locations", locations, ["device"]],
+  devices: ["Device keys", devices, []],
 };
+
+/** The filters that each view was left with, and the latest value of each common one. */
+let [left, common] = [{}, {}];
+addEventListener("signout", () => ([left, common] = [{}, {}]));
+
+function asked(url) {
+  const [, page, name, query] = new URL(url).hash.match(/^#\/(\w+)\/?(\w*)\??(.*)/) ?? [];
+  if (page !== "operations") return null;
+  return { name: Object.hasOwn(VIEWS, name) ? name : "overview", query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+/** A view keeps its filters in the address, so that is where they are read as it is left. */
+function note(url) {
+  const { name, query } = asked(url) ?? {};
+  if (!name) return;
+  left[name] = query;
+  for (const key of VIEWS[name][2]) common[key] = query[key];
+}
+
+function switchTo(name) {
+  note(location.href);
+  const shared = Object.fromEntries(VIEWS[name][2].map((key) => [key, common[key]]));
+  location.hash = address(`#/operations/${name}`, { ...left[name], ...shared });
+}
+
+addEventListener("hashchange", ({ oldURL }) => note(oldURL));
 
 export async function mount(element) {
   await stylesheet(new URL("operations.css", import.meta.url));
-  const [menu, body] = [h("div"), h(".view")];
+  const [menu, body] = [h(".menu"), h(".view")];
   const health = h("span", { role: "status" });
   const lost = h(".notice.bad", { role: "alert", hidden: true });
   const root = h(".operations", h(".row.wrap", menu, h("span.grow"), health), lost, body);
@@ -61,23 +88,25 @@ export async function mount(element) {
   }
 
   function route() {
-    const [, page, asked, query] = location.hash.match(/^#\/(\w+)\/?(\w*)\??(.*)/) ?? [];
-    if (page !== "operations") return;
-    const name = Object.hasOwn(VIEWS, asked) ? asked : "overview";
+    const { name, query } = asked(location.href) ?? {};
+    if (!name) return;
     sleep();
-    view = VIEWS[name][1](Object.fromEntries(new URLSearchParams(query)), polling.now);
+    view = VIEWS[name][1](query, polling.now);
     const titles = Object.entries(VIEWS).map(([key, [title]]) => [key, title]);
-    refill(menu, tabs("Operations", titles, name, (key) => (location.hash = `#/operations/${key}`)));
+    refill(menu, tabs("Operations", titles, name, switchTo));
+    menu.querySelector('[aria-selected="true"]').scrollIntoView({ block: "nearest", inline: "nearest" });
     fill(body, view.element);
     polling.now();
   }
 
   fill(element, root);
   const polling = poll(root, tick, sleep);
-  addEventListener("hashchange", route);
+  const lifetime = new AbortController();
+  // A new view shows nothing until it is woken, so a sign-out leaves no data in the page.
+  for (const name of ["hashchange", "signout"]) addEventListener(name, route, { signal: lifetime.signal });
   route();
   return () => {
-    removeEventListener("hashchange", route);
+    lifetime.abort();
     polling.stop();
   };
 }

@@ -11,6 +11,9 @@ const SUGGESTED_DEVICES = 1000;
 export function table(label, columns, rows) {
   const heading = ([title, classes]) => h(`th${classes}`, { scope: "col" }, title);
   const headings = Array.isArray(columns) ? columns : Object.entries(columns);
+  // On a phone there is no row of headings, and each cell shows its own.
+  for (const { cells } of rows.flat(Infinity).filter((row) => row?.cells?.length === headings.length))
+    headings.forEach(([title], at) => typeof title === "string" && (cells[at].dataset.label = title));
   return h("table.table", { "aria-label": label }, h("thead", h("tr", headings.map(heading))), h("tbody", rows));
 }
 
