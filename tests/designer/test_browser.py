@@ -103,14 +103,14 @@ def test_a_messy_csv_goes_from_upload_to_a_saved_pipeline_and_its_output(tab, de
             page.get_by_role("link", name=name).click()
         downloads.append(started.value.path().read_text("utf-8-sig"))
     expected = (
-        "id,name,price,ordered\n1,Ada Lovelace,1234.50,2024-01-31\n2,'=Sum(A1),7.25,2024-02-01\n"
+        "id,name,price,ordered\n1,Ada Lovelace,1234.50,2024-01-31\n2,=Sum(A1),7.25,2024-02-01\n"
     )
     assert downloads[0].replace(";", ",") == expected
     assert [json.loads(line)["line"] for line in downloads[1].splitlines()] == [5, 6]
 
     folder.write("messy.csv", MESSY.encode())
     assert folder.command("run tidy.yaml -i messy.csv -o out.csv").returncode == 3
-    assert folder.read("out.csv") == downloads[0].replace("'", "")
+    assert folder.read("out.csv") == downloads[0]
 
 
 def test_a_failing_function_is_found_and_mended(emails, folder):

@@ -10,6 +10,11 @@ from tests.support import ROWLIFT
 SETTINGS = """
 [checks.not_a_server_error]
 expected-statuses = ["2xx", "3xx", "4xx", "503"]
+
+# Made-up tokens would otherwise get every later request refused.
+[[operations]]
+include-path = "/api/session"
+headers = {X-Forwarded-For = "192.0.2.1"}
 """
 
 
@@ -21,11 +26,14 @@ def test_each_operation_says_who_may_call_it_and_how_it_fails():
     assert paths["/health"]["get"]["security"] == []
     assert paths["/metrics"]["get"]["security"] == [admin]
     assert paths["/sample/tasks/{task}"]["get"]["security"] == [admin, {}]
+    for path, method in ("view", "post"), ("runs/{id}", "get"), ("pipeline", "put"):
+        assert paths[f"/api/designer/{path}"][method]["security"] == [admin]
     assert "ValidationError" not in str(document)
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path_factory):
     server.pipeline("all")
+    server.folder.write("people.csv", "name\n Ada\n")
     server.ingest({"n": 1})
     server.ingest(b"{")
     operations = [
@@ -52,4 +60,5 @@ def test_schemathesis_finds_no_server_error(server, tmp_path_factory):
     )
     assert done.returncode == 0, done.stdout + done.stderr + server.log[-5000:]
     assert f"Tested: {len(operations) - len(endless)}\n" in done.stdout
+    assert '"forwarded_for":null' not in server.log.replace(" ", "")
     assert "Traceback" not in server.log

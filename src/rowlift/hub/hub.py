@@ -16,6 +16,7 @@ from rowlift.hub.intake import Answer, Intake
 from rowlift.hub.lock import locked
 from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.project import Project, catalog_for
+from rowlift.hub.recent import RECENT_SECONDS
 from rowlift.hub.replay import Replayer
 from rowlift.hub.reporting import described, log
 from rowlift.hub.router import Router
@@ -117,6 +118,12 @@ class Hub:
             courier.abandon()
         return courier is not None
 
+    def recent(self, subscriber: str | None) -> list[Message]:
+        """What lately came from that pipeline's broker or, given None, from devices."""
+        pipelines = self._pipelines.all()
+        chosen = (it for it in pipelines if (it.name == subscriber if subscriber else it.route))
+        return [message for it in chosen for message in it.inboxes[False].recent.messages()]
+
     def specs(self) -> dict[str, PipelineSpec]:
         """The last good version of each file, by the pipeline's name."""
         return self._project.specs
@@ -162,6 +169,9 @@ class Hub:
                         log(logging.ERROR, "upkeep failed", error=last)
 
     def _sweep(self) -> None:
+        seconds = min(self.settings.retention or RECENT_SECONDS, RECENT_SECONDS)
+        for pipeline in self._pipelines.all():
+            pipeline.inboxes[False].recent.expire(seconds)
         # The committer reports the store's failures.
         with suppress(StoreError):
             retention.sweep(self._committer, self.settings.retention, self._stop)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from rowlift.hub.committer import Transaction
+from rowlift.hub.recent import Recent
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
@@ -44,6 +45,7 @@ class Inbox:
     ) -> None:
         self._address, self._database, self._ids, self._on_add = address, database, ids, on_add
         self.count = self.bytes = 0
+        self.recent = Recent()
         self._lock = threading.Lock()
         self._groups: deque[Group] = deque()
         self._weight = 0
@@ -84,6 +86,9 @@ class Inbox:
                 self.bytes += group.bytes
         if was_empty:
             self._on_add()
+        for group in groups:
+            if not (group.replays or self._address.aside):
+                self.recent.add(group.messages, group.bytes)
 
     def _keep(self, group: Group) -> None:
         self._groups.append(group)

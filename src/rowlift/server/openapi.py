@@ -20,6 +20,7 @@ _SCHEMES = {
         "description": "May only send messages, as its own device.",
     },
 }
+_DESIGNER = "What the designer's page calls. These change with the page, in any release."
 _NOT_ACCEPTED = {
     "400": "The path or a header is malformed, or the body is not the gzip that it claims to be.",
     "401": "There is no token or key, or a wrong one.",
@@ -27,7 +28,7 @@ _NOT_ACCEPTED = {
     "409": "The device has used this Idempotency-Key for another message.",
     "413": "The message is too large.",
     "415": "The Content-Encoding is not gzip.",
-    "429": "A backlog that it would join is full. Send it again after Retry-After.",
+    "429": "A backlog that it would join is full, or too many wrong keys came. See Retry-After.",
     "503": "The store cannot be written. Send it again after Retry-After.",
     "507": "The disk is full. Send it again after Retry-After.",
 }
@@ -35,6 +36,7 @@ _NOT_ACCEPTED = {
 
 def describe(of_routes: Callable[[], _Object]) -> _Object:
     document = of_routes()
+    document["tags"] = [{"name": "designer", "description": _DESIGNER}]
     components = document.setdefault("components", {})
     components["securitySchemes"] = _SCHEMES
     schemas = components.setdefault("schemas", {})

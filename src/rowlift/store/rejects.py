@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from sqlite3 import Connection
 
 from msgspec import Struct, msgpack
@@ -104,6 +105,20 @@ def page(
         owed = why.child, why.destinations, why.destination_ids, why.unrouted
         items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
     return RejectPage(items, None)
+
+
+def newest_messages(
+    connection: Connection, pipeline: str | None, device: str | None, limit: int
+) -> Iterator[Message]:
+    """Those of a pipeline's rejects or, given None, those that no pipeline took."""
+    rows = connection.execute(
+        "SELECT message FROM rejects CROSS JOIN originals ON originals.id = original"
+        " WHERE pipeline IS ?1 AND (?2 IS NULL OR device = ?2) ORDER BY rejects.id DESC LIMIT ?3",
+        (pipeline, device, limit),
+    )
+    with closing(rows):
+        for (data,) in rows:
+            yield from unpack(data)
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:

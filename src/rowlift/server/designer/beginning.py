@@ -15,7 +15,7 @@ class Beginning:
         self.records: FirstRecords | None = None
 
     def of(self, inputs: Inputs, limits: Limits, records: int) -> FirstRecords:
-        about = inputs.endpoint.parameters, [_stamp(it) for it in inputs.paths], limits, records
+        about = inputs.endpoint.parameters, stamps(inputs), limits, records
         if not self.records or about != self._about:
             self.release()
             self._about, self.records = about, FirstRecords(inputs.open, limits, records)
@@ -25,6 +25,11 @@ class Beginning:
         if self.records:
             self.records.release()
         self.records = None
+
+
+def stamps(inputs: Inputs) -> list[object]:
+    """They differ once any of the files has changed."""
+    return [_stamp(path) for path in inputs.paths]
 
 
 def _stamp(path: str) -> object:

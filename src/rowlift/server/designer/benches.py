@@ -163,6 +163,12 @@ class Benches:
         bench.close()
         self.warm()
 
+    def forget_samples(self) -> None:
+        """A bench would otherwise hold the start of a sample, and its file, after their removal."""
+        with self._lock:
+            for bench in self._idle:
+                bench.beginning.release()
+
     def warm(self) -> None:
         with self._lock:
             if not (self._idle or self._closed):

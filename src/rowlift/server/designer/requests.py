@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rowlift.server.designer.workspace import Workspace
 
 MOST_RECORDS = 1000
+REJECTS = ".rejects.jsonl"
 
 
 class Strict(BaseModel, extra="forbid", str_max_length=LARGEST):
@@ -32,7 +33,7 @@ class OwnInput(Strict):
 
 class ProjectFile(Strict):
     kind: Literal["file"]
-    path: str
+    path: str = Field(examples=["people.csv"])
 
 
 class Uploaded(Strict):
@@ -46,8 +47,8 @@ Source = Annotated[OwnInput | ProjectFile | Uploaded, Field(discriminator="kind"
 class Draft(Strict):
     """A pipeline's text, which need not be what its file holds."""
 
-    path: str
-    yaml: str
+    path: str = Field(examples=["pipelines/draft.yaml"])
+    yaml: str = Field(examples=["steps: [{fields: {name: {type: trim}}}]"])
     sample: Source | None = None
 
     def written(self, workspace: Workspace, text: str | None = None) -> PipelineSpec:
@@ -69,7 +70,7 @@ def _input(workspace: Workspace, own: Endpoint | None, sample: Source | None) ->
         case ProjectFile():
             if not os.path.isfile(path := workspace.files.inside(sample.path)):
                 raise PipelineError(f"there is no file {quoted(sample.path)}", "choose another")
-            return redirected(own, [str(path)], None)
+            return redirected(own, [str(path)], "rejects" if path.name.endswith(REJECTS) else None)
         case OwnInput():
             return confined(workspace, own)
     return None

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import logging
-import os
-import shutil
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.engine.plan import BATCH
 from rowlift.formats.registry import FORMATS
 from rowlift.lastmile.job import Job
-from rowlift.model.errors import RowliftError, RunError
-from rowlift.model.specs import MIB, Endpoint, PipelineSpec, RecordStep
-from rowlift.runtime.endpoints import redirected
+from rowlift.model.errors import PipelineError, RowliftError, RunError
+from rowlift.model.specs import MIB, Endpoint, PipelineSpec, RecordStep, Step
+from rowlift.runtime.endpoints import output_path, redirected
 from rowlift.runtime.options import Options
 from rowlift.runtime.pool import WorkerPool
 from rowlift.runtime.process import usable_cores
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.server.designer.beginning import stamps
+from rowlift.server.designer.kept import Kept
 from rowlift.server.errors import ApiError
 
-Format = Literal["csv", "jsonl", "json", "xlsx", "parquet"]
+Format = Literal["own", "csv", "spreadsheet-csv", "jsonl", "json", "xlsx", "parquet"]
+"""`own` is the pipeline's output file, with all of its options and its transformation."""
 State = Literal["running", "done", "failed", "cancelled"]
 
 _MOST_AT_ONCE = 2
@@ -35,40 +40,67 @@ _CHUNK_BYTES = 2 * MIB
 log = logging.getLogger(__name__)
 
 
+class Asked(Struct, frozen=True):
+    """What a run is of, so that its results are never taken for those of anything else."""
+
+    path: str
+    yaml: str
+    sample: dict[str, str]
+    label: str
+    format: Format
+    deliver: bool
+
+
 class Run:
     def __init__(
-        self, folder: Path, spec: PipelineSpec, catalog: Catalog, format: Format, *, deliver: bool
+        self,
+        folder: Path,
+        spec: PipelineSpec,
+        catalog: Catalog,
+        asked: Asked,
+        on_end: Callable[[Run], None],
     ) -> None:
         self.id, self.folder, self.name = folder.name, folder, spec.name
-        self.files = {"output": folder / f"output.{format}", "rejects": folder / "rejects.jsonl"}
+        self.asked, self.started, self._on_end = asked, time.time_ns(), on_end
+        path, output = _download(spec.output, folder, asked.format)
+        self.files = {"output": path, "rejects": folder / "rejects.jsonl"}
         self.state: State = "running"
         self.error: RowliftError | None = None
         self.waiting: str | None = None
         """Why a destination keeps the run waiting."""
-        steps = [it for it in spec.steps if deliver or not _delivers(it)]
-        output = _download(spec.output, str(self.files["output"]), format)
+        steps = [it for it in spec.steps if asked.deliver or not _delivers(it)]
         options = Options(rejects=str(self.files["rejects"]), tolerance=Tolerance(everything=True))
         limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, _CHUNK_BYTES))
         spec = replace(spec, steps=tuple(steps), output=output, limits=limits)
         self.job = Job(spec, catalog, options)
+        self._stamps = stamps(self.job.inputs)
         self.job.on_wait = self._note
         self._pool = WorkerPool(usable_cores(), "production")
         self._cancelled = False
         self.thread = threading.Thread(target=self._run, daemon=True)
 
+    @property
+    def input_changed(self) -> bool:
+        """An upload never changes, though it may be removed."""
+        return self.asked.sample["kind"] != "upload" and stamps(self.job.inputs) != self._stamps
+
     def _run(self) -> None:
+        self.state = self._outcome()
+        self._on_end(self)
+
+    def _outcome(self) -> State:
         try:
             with self._pool:
                 self.job.run(self._pool, lambda *_: self._note(None))
-            self.state = "done"
         except BaseException as error:
             if self._cancelled:
-                self.state = "cancelled"
-                return
+                return "cancelled"
             if not isinstance(error, RowliftError):
                 log.exception("a run failed")
                 error = RunError("rowlift has a fault", "the server's log has the details")
-            self.error, self.state = error, "failed"
+            self.error = error
+            return "failed"
+        return "done"
 
     def _note(self, waiting: str | None) -> None:
         if self._cancelled:
@@ -80,45 +112,78 @@ class Run:
         self._pool.close()
 
 
-def _delivers(step: object) -> bool:
-    return isinstance(step, RecordStep) and step.destination is not None
+def splits(step: Step) -> bool:
+    return isinstance(step, RecordStep) and getattr(step.destination, "type", None) == BATCH
 
 
-def _download(own: Endpoint | None, path: str, format: Format) -> Endpoint:
-    """With those options of the pipeline's output that this format takes."""
-    written = own.parameters if own and own.type == "file" else {}
-    options = {key: it for key, it in written.items() if key in FORMATS[format].options}
-    if format == "csv":
+def _delivers(step: Step) -> bool:
+    """`batch` is written as a destination, but only hands an array's elements to the steps."""
+    return isinstance(step, RecordStep) and step.destination is not None and not splits(step)
+
+
+def _download(own: Endpoint | None, folder: Path, format: Format) -> tuple[Path, Endpoint]:
+    """Another format takes those options of the pipeline's output that fit it."""
+    file = own if own and own.type == "file" else None
+    if format == "own":
+        return _as_written(file, folder)
+    name = format.removeprefix("spreadsheet-")
+    written = file.parameters if file else {}
+    options = {key: it for key, it in written.items() if key in FORMATS[name].options}
+    if format == "spreadsheet-csv":
         options["spreadsheet"] = True
-    return redirected(Endpoint(parameters=options), path, format)
+    path = folder / f"output.{name}"
+    return path, redirected(Endpoint(parameters=options), str(path), name)
+
+
+def _as_written(file: Endpoint | None, folder: Path) -> tuple[Path, Endpoint]:
+    if file is None or (written := output_path(file)) == "-":
+        raise PipelineError("the pipeline's output is not a file", "choose a format")
+    path = folder / f"output{''.join(Path(written).suffixes[-2:])}"
+    output = redirected(file, str(path), None)
+    if not (last := file.transformation):
+        return path, output
+    if last.enabled and last.output_path:
+        path = folder / f"output{''.join(Path(last.output_path).suffixes[-2:])}"
+    return path, replace(output, transformation=replace(last, output_path=str(path)))
 
 
 class Runs:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.ended = Kept[Run](folder, _MOST_KEPT)
         self._lock = threading.Lock()
-        self._runs: dict[str, Run] = {}
+        self._going: dict[str, Run] = {}
 
-    def start(self, spec: PipelineSpec, catalog: Catalog, format: Format, *, deliver: bool) -> Run:
+    def start(self, spec: PipelineSpec, catalog: Catalog, asked: Asked) -> Run:
         with self._lock:
-            ended = [run for run in self._runs.values() if run.state != "running"]
-            if len(self._runs) - len(ended) >= _MOST_AT_ONCE:
+            if sum(run.state == "running" for run in self._going.values()) >= _MOST_AT_ONCE:
                 cause = f"{_MOST_AT_ONCE} runs are going already"
                 raise ApiError(429, "busy", cause, "wait for one, or cancel it")
-            for old in ended[:-_MOST_KEPT]:
-                shutil.rmtree(self._runs.pop(old.id).folder, ignore_errors=True)
-            run = Run(self._folder / os.urandom(8).hex(), spec, catalog, format, deliver=deliver)
-            run.folder.mkdir(parents=True)
-            self._runs[run.id] = run
+            run = Run(self.ended.new_folder(), spec, catalog, asked, self._keep)
+            run.folder.mkdir()
+            self._going[run.id] = run
             run.thread.start()
         return run
 
+    def _keep(self, run: Run) -> None:
+        with self._lock:
+            self.ended.add(run.id, self._going.pop(run.id))
+
+    def all(self) -> list[Run]:
+        """Newest first."""
+        with self._lock:
+            runs = [*self._going.values(), *self.ended.items()]
+        return sorted(runs, key=lambda run: -run.started)
+
     def find(self, id: str) -> Run:
-        if run := self._runs.get(id):
+        if run := next((it for it in self.all() if it.id == id), None):
             return run
         raise ApiError(404, "not_found", "that run is no longer kept", "run the pipeline again")
 
+    def remove(self, run: Run) -> None:
+        run.cancel()
+        run.thread.join(_SECONDS_TO_STOP)
+        self.ended.remove(run.id)
+
     def close(self) -> None:
-        for run in list(self._runs.values()):
-            run.cancel()
-            run.thread.join(_SECONDS_TO_STOP)
+        for run in self.all():
+            self.remove(run)

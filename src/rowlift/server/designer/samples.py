@@ -1,12 +1,12 @@
-"""Takes a sample of pasted, stored or generated data once, so that it holds still during edits."""
+"""Takes a sample of pasted, arrived or generated data once, so that it holds still during edits."""
 
 from __future__ import annotations
 
 import binascii
+import os
 import re
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,14 +15,20 @@ from pydantic import Field
 
 from rowlift.document import quoted
 from rowlift.model.errors import PipelineError
-from rowlift.model.messages import JSON
-from rowlift.server.designer.requests import MOST_RECORDS, Strict
-from rowlift.server.designer.uploads import Upload
+from rowlift.model.messages import JSON, Message
+from rowlift.model.specs import PipelineSpec
+from rowlift.runtime.endpoints import output_path, rejects_beside
+from rowlift.server.designer import arrived
+from rowlift.server.designer.requests import (
+    MOST_RECORDS,
+    REJECTS,
+    Draft,
+    ProjectFile,
+    Strict,
+    Uploaded,
+)
 from rowlift.server.designer.workspace import Workspace
-from rowlift.store.database import FILE, FOLDER, Database
 from rowlift.store.times import time_text
-
-_MOST_STORED_BYTES = 32 << 20
 
 
 class Pasted(Strict):
@@ -34,9 +40,13 @@ class Pasted(Strict):
     path: str = "/"
 
 
-class Stored(Strict):
-    kind: Literal["stored"]
+class Arrived(Strict):
+    """The newest messages that the pipeline would take, or has rejected."""
+
+    kind: Literal["recent", "rejects"]
+    pipeline: Draft
     device: str | None = None
+    limit: int = Field(100, ge=1, le=MOST_RECORDS)
 
 
 class Generated(Strict):
@@ -45,20 +55,53 @@ class Generated(Strict):
     step: str
 
 
-Recipe = Annotated[Pasted | Stored | Generated, Field(discriminator="kind")]
+Recipe = Annotated[Pasted | Arrived | Generated, Field(discriminator="kind")]
 
 
-def take(workspace: Workspace, recipe: Recipe) -> Upload:
+def take(workspace: Workspace, recipe: Recipe) -> Uploaded | ProjectFile:
     if isinstance(recipe, Generated):
         return _generated(workspace, recipe)
-    messages = _pasted(recipe) if isinstance(recipe, Pasted) else _stored(workspace, recipe.device)
-    return _kept(workspace, "messages", map(msgspec.json.encode, messages))
+    if isinstance(recipe, Pasted):
+        return _kept(workspace, _pasted(recipe))
+    spec, device = recipe.pipeline.written(workspace), recipe.device or None
+    whose = f" of {quoted(device)}" if device else ""
+    if recipe.kind == "recent":
+        if messages := arrived.recent(workspace, spec, device, recipe.limit):
+            return _kept(workspace, map(_line, messages))
+        fix = "send one, or paste some" if workspace.hub else "open the designer of rowlift serve"
+        raise PipelineError(f"no message{whose} that this pipeline takes has come lately", fix)
+    if messages := arrived.rejected(workspace, spec.name, device, recipe.limit):
+        return _kept(workspace, map(_line, messages))
+    if not device and (file := _rejects_file(workspace, spec)):
+        return file
+    fix = f"if a run wrote them elsewhere, choose that {REJECTS} file as a project file"
+    raise PipelineError(f"the pipeline {quoted(spec.name)} has no rejects{whose}", fix)
 
 
-def _kept(workspace: Workspace, format: str, lines: Iterable[bytes]) -> Upload:
-    with workspace.uploads.adding("sample.jsonl", format) as upload:
-        Path(upload.path).write_bytes(b"".join(line + b"\n" for line in lines))
-    return upload
+def _kept(workspace: Workspace, messages: Iterable[dict[str, Any]]) -> Uploaded:
+    with workspace.uploads.adding("sample.jsonl", "messages") as upload:
+        Path(upload.path).write_bytes(msgspec.json.Encoder().encode_lines(messages))
+    return Uploaded(kind="upload", id=upload.id)
+
+
+def _line(message: Message) -> dict[str, Any]:
+    return {
+        "data_base64": message.payload,
+        "content_type": message.content_type,
+        "device": message.device,
+        "path": message.path,
+        "time": time_text(message.time),
+        "id": message.id,
+    }
+
+
+def _rejects_file(workspace: Workspace, spec: PipelineSpec) -> ProjectFile | None:
+    """Where `rowlift run` leaves them, when it is started in the project's folder."""
+    output = output_path(spec.output) if spec.output and spec.output.type == "file" else None
+    places = rejects_beside(output), workspace.files.root / f"{spec.name}{REJECTS}"
+    for path in filter(os.path.isfile, (os.path.abspath(it) for it in places if it)):
+        return ProjectFile(kind="file", path=workspace.files.name_of(workspace.files.inside(path)))
+    return None
 
 
 def _pasted(pasted: Pasted) -> list[dict[str, Any]]:
@@ -86,34 +129,7 @@ def _payload(text: str, encoding: str, number: int) -> bytes:
     return text.encode()
 
 
-def _stored(workspace: Workspace, device: str | None) -> list[dict[str, Any]]:
-    """The newest, newest first."""
-    messages: list[dict[str, Any]] = []
-    query = f"SELECT time, device, data FROM stream {'WHERE device = ?' if device else ''}"
-    with ExitStack() as stack:
-        database = workspace.hub.database if workspace.hub else None
-        # Opening a store would create it.
-        if not database and (workspace.files.root / FOLDER / FILE).is_file():
-            stack.callback((database := Database(workspace.files.root)).close)
-        if database:
-            connection, room = stack.enter_context(database.read()), _MOST_STORED_BYTES
-            query += f" ORDER BY time DESC LIMIT {MOST_RECORDS}"
-            for moment, sender, data in connection.execute(query, [device] if device else []):
-                message = {
-                    "device": sender or None,
-                    "time": time_text(moment),
-                    "content_type": JSON,
-                }
-                messages.append(message | {"data_base64": data.encode()})
-                if (room := room - len(data)) < 0:
-                    break
-    if not messages:
-        cause = f"no message{f' of {quoted(device)}' if device else ''} is stored"
-        raise PipelineError(cause, "a pipeline stores them with the destination lightdb-stream")
-    return messages
-
-
-def _generated(workspace: Workspace, wanted: Generated) -> Upload:
+def _generated(workspace: Workspace, wanted: Generated) -> Uploaded:
     from rowlift.generate import open_dataset
 
     plan, step = workspace.tasks.step(wanted.step, workspace.tasks.task(wanted.task))
@@ -123,6 +139,6 @@ def _generated(workspace: Workspace, wanted: Generated) -> Upload:
                 rows = dataset.rows(index, 0, min(dataset.records(index).count, MOST_RECORDS))
                 with workspace.uploads.adding("sample.parquet", "parquet") as upload:
                     rows.write_parquet(upload.path)
-                return upload
+                return Uploaded(kind="upload", id=upload.id)
     cause = f"step {quoted(step.name)} generates no records"
     raise PipelineError(cause, "enable it and its task, or choose another", step.place)

@@ -1,10 +1,9 @@
-"""Samples that are no file of the project. They are kept in a temporary folder while it runs."""
+"""Samples that are no file of the project. They are kept in a temporary folder for a time."""
 
 from __future__ import annotations
 
 import os
 import shutil
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from msgspec import Struct
 from rowlift.document import quoted
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB
+from rowlift.server.designer.kept import KEPT_HOURS, Kept
 from rowlift.server.errors import ApiError
 
 UPLOAD_BYTES = 1024 * MIB
@@ -31,10 +31,7 @@ class Upload(Struct, frozen=True):
 
 class Uploads:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir()
-        self._lock = threading.Lock()
-        self._kept: dict[str, Upload] = {}
+        self.kept = Kept[Upload](folder, _MOST_KEPT)
         self._given: dict[str, Upload] = {}
 
     def give(self, path: str) -> Upload:
@@ -50,7 +47,7 @@ class Uploads:
             raise PipelineError(f"{quoted(name)} is not a file's name", "rename the file")
         if len(name.encode()) > _LONGEST_NAME:
             raise PipelineError(f"the name {quoted(name)} is too long", "rename the file")
-        folder = self.folder / os.urandom(8).hex()
+        folder = self.kept.new_folder()
         upload = Upload(folder.name, str(folder / name), format)
         try:
             folder.mkdir()
@@ -61,16 +58,10 @@ class Uploads:
                 cause = f"cannot keep the sample: {error.strerror}"
                 raise ApiError(507, "disk_full", cause, "free some space, or set TMPDIR") from None
             raise
-        with self._lock:
-            self._kept[upload.id] = upload
-            if len(self._kept) > _MOST_KEPT:
-                unused = self._kept.pop(next(iter(self._kept)))
-                shutil.rmtree(self.folder / unused.id, ignore_errors=True)
+        self.kept.add(upload.id, upload)
 
     def find(self, id: str) -> Upload:
-        with self._lock:
-            if upload := self._kept.pop(id, None):
-                self._kept[id] = upload
-        if not (upload := upload or self._given.get(id)):
-            raise ApiError(404, "not_found", "that sample is no longer kept", "choose it again")
-        return upload
+        if upload := self.kept.use(id) or self._given.get(id):
+            return upload
+        fix = f"choose it again: a sample lasts {KEPT_HOURS} hours, or until the server stops"
+        raise ApiError(404, "not_found", "that sample is no longer kept", fix)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -14,18 +13,21 @@ from typing import Annotated, cast
 
 from fastapi import Depends, FastAPI
 from msgspec import Struct
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection
 
 from rowlift.catalog import Catalog
 from rowlift.hub import Hub
 from rowlift.secrets import printable
 from rowlift.server.designer.benches import Benches
+from rowlift.server.designer.kept import scratch_folder
 from rowlift.server.designer.project import ProjectFiles
 from rowlift.server.designer.runs import Runs
 from rowlift.server.designer.uploads import Uploads
 from rowlift.server.tasks import TaskFiles
 
 _PREVIEWS_AT_ONCE = 4
+_SECONDS_BETWEEN_SWEEPS = 60
 
 
 class Opening(Struct, frozen=True):
@@ -64,6 +66,11 @@ class Workspace:
         """A message with secrets hidden, and with files named as the page names them."""
         return self._folders.sub("", printable(text))
 
+    def sweep(self) -> None:
+        self.uploads.kept.expire()
+        self.runs.ended.expire()
+        self.previews.forget_samples()
+
     def close(self) -> None:
         for part in self.previews, self.liftings, self.runs:
             part.close()
@@ -71,12 +78,20 @@ class Workspace:
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with tempfile.TemporaryDirectory(prefix="rowlift-designer-") as scratch:
-        app.state.workspace = workspace = Workspace(app.state.hub, OPENING.get(), Path(scratch))
+    with scratch_folder() as scratch:
+        app.state.workspace = workspace = Workspace(app.state.hub, OPENING.get(), scratch)
+        sweeping = asyncio.create_task(_keep_sweeping(workspace))
         try:
             yield
         finally:
+            sweeping.cancel()
             workspace.close()
+
+
+async def _keep_sweeping(workspace: Workspace) -> None:
+    while True:
+        await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
+        await run_in_threadpool(workspace.sweep)
 
 
 async def _workspace(connection: HTTPConnection) -> Workspace:

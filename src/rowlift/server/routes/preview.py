@@ -83,7 +83,7 @@ def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: 
     if exact.records and isinstance(asked.pipeline, dict) and "spec" in asked.pipeline:
         given = [_unwrapped(record) for record in given]
     format = "messages" if exact.records is None else "jsonl"
-    with tempfile.TemporaryDirectory(dir=workspace.uploads.folder) as folder:
+    with tempfile.TemporaryDirectory(dir=workspace.uploads.kept.folder) as folder:
         path = os.path.join(folder, "messages" if exact.records is None else "records")
         with open(path, "wb") as file:
             # In JSON, a line break can only be space between values.

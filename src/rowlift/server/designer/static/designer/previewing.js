@@ -1,6 +1,7 @@
 // Keeps the session's preview, and then its badges, in step with the text and the sample.
 
 import { api } from "../lib/api.js";
+import { rememberSample } from "./sampling.js";
 
 const TYPING_MILLISECONDS = 180;
 const BADGE_MILLISECONDS = 300;
@@ -8,6 +9,7 @@ const BADGE_MILLISECONDS = 300;
 /** Gives the function that refreshes at once. */
 export function keepPreviewing(session) {
   let timer, current, asked;
+  rememberSample(session);
 
   /** The server stops a preview whose request is dropped, so a newer edit ends a hung one. */
   function cancel() {
@@ -51,6 +53,7 @@ export function keepPreviewing(session) {
     timer = setTimeout(refresh, rebuild ? 0 : TYPING_MILLISECONDS);
   });
   session.on("sample", refresh);
+  addEventListener("signedin", refresh, { signal: session.mounted });
   session.mounted.addEventListener("abort", cancel);
   return refresh;
 }

@@ -1,70 +1,121 @@
-// A run on the whole of the sample's file: its choices, its progress and its downloads.
+// A run on the whole of the sample's file, and under it the earlier runs that the server keeps.
+// Only a run that was started from this dialog stands under its title. Any other says what it is of.
 
-import { address, api } from "../../lib/api.js";
-import { fill, h, refill } from "../../lib/dom.js";
+import { api } from "../../lib/api.js";
+import { fill, h, stylesheet } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
-import { counted, dialog, errorNotice, field, select, sized, toast } from "../../lib/widgets.js";
+import { dialog, errorNotice, field, select, toast } from "../../lib/widgets.js";
+import { KEPT_HOURS } from "../sampling.js";
 import { at, endpointLabel } from "../tree.js";
+import { runAccount } from "./run-account.js";
 
-const FORMATS = [
-  ["csv", "CSV"],
-  ["jsonl", "JSON Lines"],
-  ["json", "JSON"],
-  ["xlsx", "Excel"],
-  ["parquet", "Parquet"],
-];
-const POLL_MILLISECONDS = 200;
-
-/** The latest run. Closing the dialog leaves it going, and opening it again shows it. */
-let run = null;
+const FORMATS = {
+  own: ["The pipeline's output", "The bytes that the pipeline would write to its output file."],
+  csv: ["CSV", "Values are written as they are. A spreadsheet may run some as formulas."],
+  "spreadsheet-csv": [
+    "CSV, safe to open in a spreadsheet",
+    "Text that starts with = + - or @ gains an apostrophe, so that it is not run as a formula.",
+  ],
+  jsonl: ["JSON Lines"],
+  json: ["JSON"],
+  xlsx: ["Excel"],
+  parquet: ["Parquet"],
+};
 
 export async function showRun(session) {
   await session.settled();
   if (!session.sample)
     return toast({ message: "there is nothing to run on", fix: "choose a sample" });
-  const body = h(".stack");
-  const watch = async () => {
-    const { id } = run;
-    while (run?.id === id) {
-      refill(
-        body,
-        account(run, () => refill(body, choices(session, start))),
-      );
-      if (!body.contains(document.activeElement) || run.state !== "running")
-        body.querySelector("a, button").focus();
-      if (run.state !== "running" || !body.isConnected) return;
-      await new Promise((wake) => setTimeout(wake, POLL_MILLISECONDS));
-      run = await api("GET", `api/designer/runs/${id}`);
-    }
-  };
-  const failed = (error) => {
-    run = null;
-    fill(body, errorNotice(error), choices(session, start));
-  };
-  const start = async (options) => {
-    for (const button of body.querySelectorAll("button")) button.disabled = true;
+  await stylesheet(new URL("../styles/runs.css", import.meta.url));
+  const { request, sample } = session;
+  const [current, earlier] = [h(".stack"), h("section.stack.earlier", { "aria-label": "Earlier runs" })];
+
+  function offer(error) {
+    fill(current, error && errorNotice(error), choices(session, start));
+    current.querySelector("button").focus();
+    listEarlier().catch(toast);
+  }
+
+  async function listEarlier() {
+    const runs = await api("GET", "api/designer/runs");
+    fill(
+      earlier,
+      runs.length > 0 && [
+        h("h3", "Earlier runs"),
+        h("p.hint", `The server keeps the results of the last few, for ${KEPT_HOURS} hours at most.`),
+        runs.map((run) => earlierRun(run, request, () => listEarlier().catch(toast))),
+      ],
+    );
+  }
+
+  async function start(options) {
+    current.querySelector("button").disabled = true;
     try {
-      run = await api("POST", "api/designer/runs", { body: { ...session.request, ...options } });
-      await watch();
+      const body = { ...request, label: sample.label, ...options };
+      const run = await api("POST", "api/designer/runs", { body });
+      fill(earlier);
+      fill(current, runAccount(run, h("button", { onclick: () => offer() }, "Run again")));
+      current.querySelector("a, button").focus();
     } catch (error) {
-      failed(error);
+      offer(error);
     }
+  }
+
+  dialog(`Run on all of ${sample.label}`, () => [current, earlier]);
+  offer();
+}
+
+function earlierRun(run, request, removed) {
+  const { path, yaml, sample, label, format } = run.asked;
+  const differences = [
+    path !== request.path
+      ? "It is a run of another pipeline."
+      : yaml !== request.yaml && "The pipeline has been edited since.",
+    ["kind", "id", "path"].some((key) => sample[key] !== request.sample[key])
+      ? "It read another input."
+      : run.input_changed && "Its input has changed since.",
+  ].filter(Boolean);
+  const remove = () => api("DELETE", `api/designer/runs/${run.id}/files`).then(removed, toast);
+  const title = `${path} on ${label}`;
+  return h(
+    "section.card.stack",
+    { "aria-label": title },
+    h("p", h("b", title), h("span.muted", ` · ${new Date(run.started).toLocaleTimeString()} · ${FORMATS[format][0]}`)),
+    differences.length > 0 && h(".notice.warn", differences.join(" ")),
+    runAccount(run, h("button.quiet", { onclick: remove }, "Remove")),
+  );
+}
+
+function formatChoice({ tree, sample }) {
+  const output = at(tree, "output");
+  const isFile = output && (at(output, "type")?.text ?? "file") === "file";
+  const file = isFile && (at(output, "path") ?? at(output, "parameters", "path") ?? output).text;
+  const names = Object.keys(FORMATS).filter((name) => name !== "own" || (file && file !== "-"));
+  const ending = sample.label.match(/\.(\w+)(\.gz|\.zst)?$/)?.[1].toLowerCase();
+  const label = (name) => (name === "own" ? `${FORMATS.own[0]}, ${file}` : FORMATS[name][0]);
+  const hint = h("span");
+  const onchange = () => {
+    const skipped = control.value !== "own" && at(output, "transformation");
+    fill(hint, FORMATS[control.value][1], skipped && " The output's transformation is left out.");
   };
-  const unseen = run?.state === "running";
-  if (!unseen) fill(body, choices(session, start));
-  dialog(`Run on all of ${session.sample.label}`, () => body);
-  if (unseen) await watch().catch(failed);
+  const control = select(
+    names.map((name) => [name, label(name)]),
+    ["own", ending, "jsonl"].find((name) => names.includes(name)),
+    { onchange },
+  );
+  onchange();
+  return { control, element: field("Download as", control, hint) };
 }
 
 function choices(session, start) {
   const destinations = session.steps
     .map((step) => at(step, "destination"))
     .filter(Boolean)
-    .map(endpointLabel);
-  const ending = session.sample.label.match(/\.(\w+)(\.gz|\.zst)?$/)?.[1].toLowerCase();
-  const format = select(FORMATS, FORMATS.some(([it]) => it === ending) ? ending : "jsonl");
+    .map(endpointLabel)
+    .filter((label) => label !== "batch");
+  const format = formatChoice(session);
   const promise = h(".notice", { role: "status" });
-  const button = h("button.primary", { autofocus: true });
+  const button = h("button.primary");
   const onchange = () => {
     promise.classList.toggle("warn", deliver.checked);
     promise.textContent = deliver.checked
@@ -76,89 +127,16 @@ function choices(session, start) {
   onchange();
   const onsubmit = (event) => {
     event.preventDefault();
-    start({ format: format.value, deliver: deliver.checked });
+    start({ format: format.control.value, deliver: deliver.checked });
   };
   return h(
     "form.stack",
     { onsubmit },
-    field(
-      "Download as",
-      format,
-      "In CSV, text that a spreadsheet would run as a formula is defused.",
-    ),
+    format.element,
     destinations.length > 0 &&
       h("label.row", deliver, `Also deliver to ${destinations.join(", ")}`),
     promise,
     session.unsaved && h("p.hint", "This runs the text as it stands, with its unsaved changes."),
     h(".actions", button),
   );
-}
-
-function account(
-  {
-    id,
-    state,
-    share,
-    seconds,
-    read,
-    written,
-    filtered,
-    rejected,
-    delivered,
-    waiting,
-    reasons,
-    files,
-    error,
-  },
-  again,
-) {
-  const figure = (label, count, tone) =>
-    h(
-      "div",
-      { class: count && tone ? tone : null },
-      h("dt", label),
-      h("dd", count.toLocaleString("en")),
-    );
-  const download = ({ part, size }) =>
-    h(
-      part === "output" ? "a.button.primary" : "a.button",
-      { href: address(`api/designer/runs/${id}/${part}`), download: true },
-      icon("download"),
-      `${part === "output" ? "Output" : "Rejects"}, ${sized(size)}`,
-    );
-  const reason = (it) =>
-    h(
-      "tr",
-      h("td.number", it.count.toLocaleString("en")),
-      h("td", [it.step, it.field].filter(Boolean).join(", ")),
-      h("td", it.example),
-    );
-  const cancel = () => api("DELETE", `api/designer/runs/${id}`).catch(toast);
-  return [
-    state === "running" &&
-      h("progress", { max: 1, value: share || null, "aria-label": "Progress" }),
-    state === "running" && waiting && h(".notice.warn", waiting),
-    state === "done" && h(".notice.good", `Done in ${seconds.toFixed(2)} s.`),
-    state === "cancelled" && h(".notice.warn", "Cancelled. There is no output."),
-    error && errorNotice(error),
-    h(
-      "dl.figures",
-      figure("Read", read),
-      figure("Written", written),
-      figure("Filtered", filtered),
-      figure("Rejected", rejected, "bad"),
-    ),
-    Object.entries(delivered).map(([name, count]) =>
-      h("p", `Delivered ${counted(count, "record")} at ${name}.`),
-    ),
-    reasons.length > 0 && h("table.table.reasons", h("tbody", reasons.map(reason))),
-    state === "running"
-      ? h(".actions", h("button", { onclick: cancel, "data-key": "cancel" }, "Cancel the run"))
-      : h(
-          ".row",
-          files.map(download),
-          h("span.grow"),
-          h("button", { onclick: again }, "Run again"),
-        ),
-  ];
 }

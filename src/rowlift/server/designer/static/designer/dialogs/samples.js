@@ -4,6 +4,7 @@ import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { counted, dialog, errorNotice, field, select, sized, toast } from "../../lib/widgets.js";
+import { KEPT_HOURS, removeSample, takeSample } from "../sampling.js";
 import { at } from "../tree.js";
 import { pick } from "./picker.js";
 
@@ -26,6 +27,8 @@ const pasted = {
   path: "/",
 };
 
+addEventListener("signout", () => (pasted.payloads = ""));
+
 export function sampleButtons(session, primary = false) {
   const button = (choose, ...label) =>
     h("button", { onclick: () => choose(session).catch(toast) }, label);
@@ -44,9 +47,20 @@ export function sampleButtons(session, primary = false) {
     file,
     button(projectFile, "Project file"),
     button(paste, "Paste messages"),
-    button(stored, "Stored messages"),
+    button(recent, "Recent messages"),
+    button(rejects, "Its rejects"),
     button(task, "Generation task"),
+    isCopy(session) && button(removeSample, "Remove the sample"),
+    h(
+      "p.hint.kept",
+      `Unless it is a file of the project, the server keeps a copy of the sample for ${KEPT_HOURS} hours at most.`,
+    ),
   ];
+}
+
+function isCopy({ chosenSample, project }) {
+  const id = chosenSample?.source.id;
+  return Boolean(id) && id !== project.sample?.source.id;
 }
 
 export async function upload(session, file) {
@@ -59,11 +73,11 @@ export async function upload(session, file) {
   }
   toast(`Uploading ${file.name}…`);
   try {
-    const { id } = await api("POST", "api/designer/uploads", {
+    const source = await api("POST", "api/designer/uploads", {
       query: { name: file.name },
       body: file,
     });
-    session.useSample({ label: file.name, source: { kind: "upload", id } });
+    session.useSample({ label: file.name, source });
     toast(`Uploaded ${file.name}, ${sized(file.size)}.`);
   } catch (error) {
     toast(error);
@@ -95,12 +109,7 @@ async function task(session) {
   const chosen = await pick("Generate a sample", items, {
     nothing: "There are no steps to show. Tasks are read from tasks/ and plans/.",
   });
-  if (chosen) await take(session, `${chosen.label} (generated)`, chosen.recipe);
-}
-
-async function take(session, label, recipe) {
-  const { id } = await api("POST", "api/designer/samples", { body: recipe });
-  session.useSample({ label, source: { kind: "upload", id } });
+  if (chosen) await takeSample(session, `${chosen.label} (generated)`, chosen.recipe);
 }
 
 /** Shows `controls` in a form, which stays open if `submit(values)` throws. */
@@ -126,17 +135,31 @@ function ask(title, controls, submit) {
   });
 }
 
-function stored(session) {
+function recent(session) {
+  const about = session.project.serving
+    ? "The newest messages that this pipeline would take, as they arrived. The server holds the last hour's in memory, up to 1,000 for each pipeline, and stores those that no pipeline took."
+    : "The newest messages that no pipeline of this project's server took, and that this one would. The server's own designer also has those that were taken.";
+  return arrived(session, "recent", "Recent messages", about);
+}
+
+function rejects(session) {
+  const about =
+    "The newest messages that this pipeline rejected under the server, as they arrived, or else the rejects file of its last run. They stay rejects.";
+  return arrived(session, "rejects", "Rejects", about);
+}
+
+function arrived(session, kind, title, about) {
   return ask(
-    "Recent stored messages",
+    title,
     [
-      h("p.muted", "The newest messages in the stream store, as pipelines left them there."),
+      h("p.muted", about),
       field("Device", h("input", { name: "device", placeholder: "All devices", autofocus: true })),
     ],
     ({ device }) =>
-      take(session, device ? `Stored messages of ${device}` : "Stored messages", {
-        kind: "stored",
+      takeSample(session, device ? `${title} of ${device}` : title, {
+        kind,
         device,
+        limit: session.limit,
       }),
   );
 }
@@ -188,7 +211,7 @@ function paste(session) {
         encoding === "text" && isJson(text)
           ? [text.trim()]
           : text.split(/\r?\n/).filter((it) => it.trim());
-      return take(session, counted(payloads.length, "pasted message"), {
+      return takeSample(session, counted(payloads.length, "pasted message"), {
         ...values,
         kind: "pasted",
         payloads,
