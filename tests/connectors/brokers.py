@@ -27,12 +27,12 @@ def spec_of(folder, **pipeline):
 
 def source_of(folder, type, **parameters):
     endpoint = spec_of(folder, input={"type": type, "parameters": parameters}).input
-    return Catalog().open_source(endpoint, Limits())
+    return Catalog(project=str(folder.path)).open_source(endpoint, Limits())
 
 
 def writer_of(folder, type, **parameters):
     endpoint = spec_of(folder, output={"type": type, "parameters": parameters}).output
-    return Catalog().open_writer(endpoint, Limits())
+    return Catalog(project=str(folder.path)).open_writer(endpoint, Limits())
 
 
 class Reading:

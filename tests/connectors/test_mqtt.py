@@ -63,7 +63,8 @@ def test_a_device_or_a_path_cannot_change_the_shape_of_a_topic(folder, mosquitto
     with closing(writer_of(folder, "mqtt", broker=mosquitto.address, topic=topic)) as writer:
         refusals = writer.send(messages)
     assert [(it.position, it.problem.code) for it in refusals] == [(4, "no_device"), (5, "topic")]
-    assert [it.topic for it in peer.packets()] == [f"{root}/out/{it}" for it in cases.values()]
+    topics = sorted(f"{root}/out/{it}" for it in cases.values())
+    assert sorted(it.topic for it in peer.packets()) == topics
     assert {it.qos for it in peer.packets()} == {1}
 
 

@@ -1,19 +1,26 @@
-"""MQTT as a destination."""
+"""MQTT as a destination.
 
+An MQTT 5 broker can refuse one message and take the next, so there a device has only one in flight.
+An older broker can only hang up, which leaves no gap.
+"""
+
+import os
 import re
 import time
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Sequence, Sized
 from functools import lru_cache
 from typing import Annotated, Any
 
 from rowlift.catalog.declaration import declare
-from rowlift.catalog.parameters import BadParameter, Default
+from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.values import Word
 from rowlift.connectors.broker_access import required_first
 from rowlift.connectors.mqtt_client import (
     ANSWER_SECONDS,
     DEVICE,
     PATH,
+    QUOTA_EXCEEDED,
     UNFIT,
     Broker,
     check_broker,
@@ -21,6 +28,7 @@ from rowlift.connectors.mqtt_client import (
     new_client,
     speaks_5,
 )
+from rowlift.connectors.mqtt_session import session_file
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import Message
@@ -32,14 +40,18 @@ _LONGEST_TOPIC = 2**16 - 1
 _FRAMING = 10
 _IN_FLIGHT = 1000
 _IDLE_SECONDS = 20
+_SENDING_SECONDS = 10
 _NOT_AUTHORIZED = 0x87
 _PERMANENT = {_NOT_AUTHORIZED, 0x90, 0x99}
 """The others are a topic's name and a payload's format."""
+_Publication = tuple[int, str]
+"""A message's position and topic."""
 
 
 class Config(Broker, total=False):
     topic: Annotated[Word, "May hold `{device}` and `{path}`, as in `clean/{device}/{path}`."]
     retain: Annotated[bool, "Whether the broker keeps each topic's last message.", Default(False)]
+    client_id: Annotated[Word, "Random by default. One for each process.", ABSENT]
 
 
 class MqttWriter:
@@ -49,8 +61,10 @@ class MqttWriter:
     """
 
     def __init__(self, config: Config, site: Site) -> None:
-        self._config = config
-        self._client = new_client(config)
+        self._config, self._site = config, site
+        # Some brokers refuse an empty id, and all must take one of 23 letters and digits.
+        self._id = config.get("client_id") or f"rowlift{os.urandom(8).hex()}"
+        self._client = new_client(config, self._id)
         self._largest = _LARGEST_PACKET
         self._window = 0
         self._used: float | None = None
@@ -67,44 +81,73 @@ class MqttWriter:
         if self._used is None or time.monotonic() > self._used + _IDLE_SECONDS:
             self._connect()
         refusals: list[Refusal] = []
-        waiting: dict[int, int] = {}
-        alive, retain = True, self._config["retain"]
+        ready = self._queues(messages, refusals)
+        waiting: dict[int, deque[_Publication]] = {}
 
         def answered(client: Any, userdata: None, mid: int, reason: Any, properties: Any) -> None:
-            position = waiting.pop(mid)
+            queue = waiting.pop(mid)
+            position, _ = queue.popleft()
             if reason.is_failure:
                 problem = Problem(None, "refused", f"the MQTT broker refuses it: {reason}")
-                refusals.append(Refusal(position, problem, retry=reason.value not in _PERMANENT))
+                # A quota says nothing against the message, which is what naming a wait means.
+                after = 0 if reason.value == QUOTA_EXCEEDED else None
+                retry = reason.value not in _PERMANENT
+                refusals.append(Refusal(position, problem, retry, after))
+                while retry and queue:
+                    refusals.append(Refusal(queue.popleft()[0], problem, retry, after))
+            if queue:
+                ready.append(queue)
 
         self._client.on_publish = answered
-        unsent = []
+        alive, deadline = True, time.monotonic() + _SENDING_SECONDS
+        while alive and ready and time.monotonic() < deadline:
+            while ready and len(waiting) < self._window:
+                position, topic = (queue := ready.popleft())[0]
+                message = messages[position]
+                # A replayed message must not replace a newer one as the topic's last.
+                retain = self._config["retain"] and not message.replayed
+                waiting[self._client.publish(topic, message.payload, 1, retain).mid] = queue
+            alive = self._wait(waiting, len(waiting) // 2)
+            while alive and waiting and not ready:
+                alive = self._wait(waiting, len(waiting) - 1)
+        self._suspects = max(self._suspects - len(messages), 0)
+        if alive and self._wait(waiting, 0):
+            self._used = time.monotonic()
+            slow = Problem(None, "not_sent", "the MQTT broker is slow")
+            return refusals + [Refusal(at, slow, True, 0) for queue in ready for at, _ in queue]
+        self.close()
+        self._suspects = max(self._suspects, len(waiting))
+        lost = Problem(None, "refused", "the MQTT broker hung up instead of acknowledging it")
+        left = (at for queue in (*waiting.values(), *ready) for at, _ in queue)
+        return refusals + [Refusal(at, lost, retry=True) for at in left]
+
+    def _queues(
+        self, messages: Sequence[Message], refusals: list[Refusal]
+    ) -> deque[deque[_Publication]]:
+        """Each has one message in flight at most. Those that cannot be sent become refusals."""
+        queues: dict[str | int, deque[_Publication]] = defaultdict(deque)
+        pipelined, retain = not speaks_5(self._config), self._config["retain"]
         for position, message in enumerate(messages):
             try:
                 topic = self._topic(message)
             except Invalid as invalid:
                 refusals.append(Refusal(position, invalid.problems[0]))
                 continue
-            if alive and len(waiting) >= self._window:
-                alive = self._wait(waiting, self._window // 2)
-            if alive:
-                waiting[self._client.publish(topic, message.payload, 1, retain).mid] = position
-            else:
-                unsent.append(position)
-        self._suspects = max(self._suspects - len(messages), 0)
-        if alive and self._wait(waiting, 0):
-            self._used = time.monotonic()
-            return refusals
-        self.close()
-        self._suspects = max(self._suspects, len(waiting))
-        lost = Problem(None, "refused", "the MQTT broker hung up instead of acknowledging it")
-        return refusals + [Refusal(at, lost, retry=True) for at in (*waiting.values(), *unsent)]
+            # With no device, order matters in a topic that is retained or came from MQTT.
+            in_order = retain or (message.path != "/" and not message.position)
+            key = message.device or (topic if in_order else position)
+            queues[position if pipelined else key].append((position, topic))
+        return deque(queues.values())
 
     def _connect(self) -> None:
         self.close()
+        if "client_id" in self._config and os.path.exists(session_file(self._config, self._site)):
+            cause = "an MQTT source has this client_id, and connecting would erase its session"
+            raise Outage(f"{cause}; give the destination another", denied=True)
         # An old client would send again what it still holds.
-        self._client = new_client(self._config)
+        self._client = new_client(self._config, self._id)
         self._client.max_inflight_messages = 0
-        properties = connect(self._client, self._config)
+        _, properties = connect(self._client, self._config)
         if getattr(properties, "MaximumQoS", 1) < 1:
             raise Outage("the MQTT broker does not offer QoS 1", denied=True)
         self._largest = getattr(properties, "MaximumPacketSize", _LARGEST_PACKET)
@@ -112,7 +155,7 @@ class MqttWriter:
         unstated = _IN_FLIGHT if speaks_5(self._config) else 20
         self._window = min(getattr(properties, "ReceiveMaximum", unstated), _IN_FLIGHT)
 
-    def _wait(self, waiting: dict[int, int], most: int) -> bool:
+    def _wait(self, waiting: Sized, most: int) -> bool:
         """Whether the connection lasted until at most that many were unanswered."""
         deadline = time.monotonic() + ANSWER_SECONDS
         while len(waiting) > most:

@@ -23,6 +23,9 @@ UNFIT = "\0-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef" + "".join(
 
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::(\d{1,5}))?")
 _DENIALS = {0x86, 0x87, 0x8A, 0x8C}
+QUOTA_EXCEEDED = 0x97
+BUSY = {0x80, 0x83, 0x88, 0x89, QUOTA_EXCEEDED, 0x9F}
+"""Refusals of a connection that pass: unspecified, unavailable, busy, or over a limit."""
 
 
 class Broker(Access, total=False):
@@ -46,8 +49,8 @@ def check_broker(config: Mapping[str, Any]) -> None:
         raise BadParameter("topic", 'cannot use this "topic"', fix)
 
 
-def new_client(config: Mapping[str, Any], client_id: str = "") -> Any:
-    """One with an id keeps its session, and acknowledges a message only when told to."""
+def new_client(config: Mapping[str, Any], client_id: str, *, keeps_session: bool = False) -> Any:
+    """It acknowledges a message only when told to."""
     with needs_extra("mqtt"):
         from paho.mqtt import client as mqtt
         from paho.mqtt.enums import CallbackAPIVersion
@@ -56,7 +59,7 @@ def new_client(config: Mapping[str, Any], client_id: str = "") -> Any:
     client = mqtt.Client(
         CallbackAPIVersion.VERSION2,
         client_id,
-        clean_session=None if five else not client_id,
+        clean_session=None if five else not keeps_session,
         protocol=mqtt.MQTTv5 if five else mqtt.MQTTv311,
         manual_ack=True,
     )
@@ -78,13 +81,13 @@ def _send_at_once(client: Any, userdata: None, connection: Any) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def connect(client: Any, config: Mapping[str, Any], **options: Any) -> Any:
-    """The broker's properties, once it has accepted the client. Raises Outage."""
+def connect(client: Any, config: Mapping[str, Any], **options: Any) -> tuple[Any, Any]:
+    """The broker's flags and properties, once it has accepted the client. Raises Outage."""
     address = _ADDRESS.fullmatch(config["broker"])
     assert address
     port = int(address[3] or (8883 if uses_tls(config) else 1883))
     answers = []
-    client.on_connect = lambda *arguments: answers.append(arguments[3:])
+    client.on_connect = lambda *arguments: answers.append(arguments[2:])
     failure = f"cannot connect to the MQTT broker {config['broker']}"
     try:
         client.connect(address[1] or address[2], port, KEEPALIVE, **options)
@@ -95,8 +98,9 @@ def connect(client: Any, config: Mapping[str, Any], **options: Any) -> Any:
     while not answers:
         if (client.loop(0.1) or time.monotonic() > deadline) and not answers:
             raise Outage(f"{failure}: it does not answer in MQTT {config['protocol']}")
-    reason, properties = answers[0]
+    flags, reason, properties = answers[0]
     if reason.is_failure:
         fix = '; try protocol: "3.1.1"' if reason.value == 0x84 else ""
-        raise Outage(f"{failure}: {reason}{fix}", denied=reason.value in _DENIALS)
-    return properties
+        after = 1 if reason.value in BUSY else None
+        raise Outage(f"{failure}: {reason}{fix}", after=after, denied=reason.value in _DENIALS)
+    return flags, properties

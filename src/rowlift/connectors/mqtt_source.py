@@ -3,6 +3,7 @@
 - The broker keeps the session, and sends again whatever was not acknowledged.
 - A message is acknowledged after its chunk, and only on the connection that brought it: on a later
   one, its number may have come to mean another message.
+- MQTT 3 sends retained messages for every subscription, so one that stands is not made again.
 - A chunk is cut by a short timer, since a broker sends only so many before it waits for those.
 """
 
@@ -20,6 +21,8 @@ from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.values import Word
 from rowlift.connectors.broker_access import required_first, warn
 from rowlift.connectors.mqtt_client import (
+    ANSWER_SECONDS,
+    BUSY,
     DEVICE,
     PATH,
     Broker,
@@ -28,6 +31,7 @@ from rowlift.connectors.mqtt_client import (
     new_client,
     speaks_5,
 )
+from rowlift.connectors.mqtt_session import Session
 from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
@@ -59,7 +63,14 @@ class MqttSource:
         self._config, self._site, self._clock = config, site, Clock()
         self._content_type = media_type(config["content_type"])
         self._pattern = pattern_of(config["topic"])
-        self._client = new_client(config, config["client_id"])
+        self._filter = config["topic"].replace(DEVICE, "+").replace(PATH, "#")
+        if group := config.get("group"):
+            self._filter = f"$share/{group}/{self._filter}"
+        self._session = Session(config, site)
+        self._outdated: list[str] = []
+        """The session's other subscriptions, from before the topic or the group was changed."""
+        self._client = new_client(config, config["client_id"], keeps_session=True)
+        self._client.on_unsubscribe = self._unsubscribed
         self._client.on_message = self._receive
         self._client.on_subscribe = self._subscribed
         self._client.reconnect_delay_set(1, 30)
@@ -106,6 +117,10 @@ class MqttSource:
                 for number in self._given.popleft():
                     self._client.ack(number, 1)
                 self._acked += 1
+            # Only now, since a preview of another topic acknowledges nothing and must end nothing.
+            if self._outdated and self._acked:
+                self._client.unsubscribe(self._outdated)
+                self._outdated = []
 
     def close(self) -> None:
         with self._changed:
@@ -114,6 +129,7 @@ class MqttSource:
         # This is sent behind the last acknowledgements.
         self._client.disconnect()
         self._client.loop_stop()
+        self._session.close()
 
     def _connect(self) -> None:
         from paho.mqtt.packettypes import PacketTypes
@@ -124,42 +140,71 @@ class MqttSource:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.SessionExpiryInterval, properties.ReceiveMaximum = _FOR_EVER, _WINDOW
             options = {"clean_start": False, "properties": properties}
-        try:
-            connect(self._client, self._config, **options)
-        except Outage as outage:
-            if self._closed:
-                return
-            fix = "check the broker and the credentials"
-            raise RunError(secrets.redact(outage.cause), fix) from None
+        self._session.open()
+        deadline, flags = time.monotonic() + ANSWER_SECONDS, None
+        while not (flags or self._closed):
+            try:
+                flags, _ = connect(self._client, self._config, **options)
+            except Outage as outage:
+                if outage.after and time.monotonic() < deadline:
+                    time.sleep(outage.after)
+                elif not self._closed:
+                    fix = "check the broker and the credentials"
+                    raise RunError(secrets.redact(outage.cause), fix) from None
         self._client.on_connect, self._client.on_disconnect = self._reconnected, self._lost
         with self._changed:
-            if not self._closed:
-                self._subscribe()
+            if self._closed:
+                self._session.close()
+            else:
+                self._resume(flags)
                 self._client.loop_start()
 
-    def _subscribe(self) -> None:
+    def _resume(self, flags: Any) -> None:
         from paho.mqtt.subscribeoptions import SubscribeOptions
 
-        topic = self._config["topic"].replace(DEVICE, "+").replace(PATH, "#")
-        if group := self._config.get("group"):
-            topic = f"$share/{group}/{topic}"
+        if self._session.filters and not flags.session_present:
+            self._session.save([])
+            warn(
+                f"the MQTT broker {self._config['broker']} has lost the session of"
+                f" {self._config['client_id']}, and with it the messages since the last connection."
+                " Check the broker's persistence, and its expiry of sessions"
+            )
         if speaks_5(self._config):
             once = SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
-            self._client.subscribe(topic, options=SubscribeOptions(1, retainHandling=once))
+            self._client.subscribe(self._filter, options=SubscribeOptions(1, retainHandling=once))
+        elif self._filter in self._session.filters:
+            self._confirm()
         else:
-            self._client.subscribe(topic, 1)
+            self._client.subscribe(self._filter, 1)
 
     def _reconnected(self, client: Any, userdata: None, flags: Any, reason: Any, _: Any) -> None:
-        if reason.is_failure:
+        if reason.value in BUSY:
+            self._report_outage(f"the MQTT broker refuses the client: {reason}; trying again")
+        elif reason.is_failure:
             self._fail(f"the MQTT broker refuses the client: {reason}", "check the credentials")
         else:
             self.lost = None
-            self._subscribe()
+            self._resume(flags)
 
     def _subscribed(self, client: Any, userdata: None, mid: int, reasons: Any, _: Any) -> None:
-        if reasons[0].value != 1:
+        if reasons[0].value == 1:
+            self._confirm()
+        else:
             cause = f"the MQTT broker refuses a subscription with QoS 1: {reasons[0]}"
             self._fail(cause, "check the topic, and what the account may read")
+
+    def _confirm(self) -> None:
+        with self._changed:
+            self._outdated = [it for it in self._session.filters if it != self._filter]
+            self._session.save([*self._outdated, self._filter])
+
+    def _unsubscribed(self, *answer: Any) -> None:
+        self._session.save([self._filter])
+
+    def _report_outage(self, cause: str) -> None:
+        if cause != self.lost:
+            self.lost = cause
+            warn(cause)
 
     def _fail(self, cause: str, fix: str) -> None:
         with self._changed:
@@ -170,14 +215,13 @@ class MqttSource:
         with self._changed:
             for numbers in self._numbers, *self._given:
                 numbers.clear()
-            if not (self._closed or self._failure):
-                doubt = "Does another process use the same client_id?"
-                self.lost = f"lost the MQTT broker {self._config['broker']}; trying again. {doubt}"
-                warn(self.lost)
+            if not (self._closed or self._failure or self.lost):
+                cause = f"lost the MQTT broker {self._config['broker']}; trying again"
+                self._report_outage(f"{cause}. Does another process use the same client_id?")
 
     def _receive(self, client: Any, userdata: None, packet: Any) -> None:
         topic, payload = packet.topic, packet.payload
-        # The session may still hold a subscription from before the pattern was changed.
+        # The session may still hold messages from before the pattern was changed.
         parts = found.groupdict() if (found := self._pattern.fullmatch(topic)) else {}
         stated = getattr(packet.properties, "ContentType", None)
         message = Message(

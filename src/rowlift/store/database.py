@@ -22,8 +22,9 @@ from rowlift.formats.syncing import sync
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB
 from rowlift.store import schema
+from rowlift.store.folder import FOLDER as FOLDER
+from rowlift.store.folder import make_folder
 
-FOLDER = ".rowlift"
 FILE = "store.db"
 LOG_BYTES = 256 * MIB
 """Past this, the writer waits for the readers that keep SQLite from reusing its log."""
@@ -125,14 +126,7 @@ class Database:
             self._writer.close()
 
     def _make_files(self) -> None:
-        with suppress(FileExistsError):
-            os.mkdir(self.folder, 0o700)
-        if os.stat(self.folder).st_mode & 0o077:
-            os.chmod(self.folder, 0o700)
-        ignore = os.path.join(self.folder, ".gitignore")
-        if not os.path.exists(ignore) or not os.path.getsize(ignore):
-            with open(ignore, "w") as file:
-                file.write("*\n")
+        make_folder(self.folder)
         # Closing a descriptor drops every lock that this process has on the file, so one that
         # exists is left to SQLite. Its log takes the same permissions.
         with suppress(FileExistsError):
