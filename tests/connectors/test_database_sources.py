@@ -109,7 +109,20 @@ def test_text_that_is_not_utf8_rejects_only_its_row(lite, chunk):
     kept = list(map(json.loads, read(lite, query, chunk=chunk)))
     assert kept == [{"n": n, "v": "é"} for n in range(1, 41) if n not in bad]
     assert lite.rejects() == [(n, "encoding") for n in bad]
-    assert lite.folder.records("rejects.jsonl")[0]["record"] == {"n": 6, "v": r"caf\xe9"}
+
+
+@pytest.mark.parametrize("mended", [False, True])
+def test_an_unreadable_value_is_replayed_only_once_it_is_mended(db, mended):
+    value, fault, kept = "CAST(x'636166e9' AS TEXT)", "\ufffd", "caf"
+    if db.kind == "postgres":
+        value, fault, kept = """'{"a":1,"a":2}'::json""", ',"a":2', {"a": 1}
+    read(db, query := f"SELECT 7 AS n, {value} AS v")
+    (reject,) = db.folder.records("rejects.jsonl")
+    reject["raw"] = reject["raw"].replace(fault, "" if mended else fault)
+    file = db.folder.write("kept.jsonl", [reject])
+    (db.folder.path / "out.jsonl").unlink()
+    lines = read(db, query, inputs=[str(file)], input_format="rejects")
+    assert list(map(json.loads, lines)) == ([{"n": 7, "v": kept}] if mended else [])
 
 
 def test_a_missing_file_is_not_created(lite):

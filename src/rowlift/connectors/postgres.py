@@ -9,6 +9,7 @@ from rowlift.catalog.parameters import BadParameter, Parameter
 from rowlift.catalog.values import Word, value_type
 from rowlift.connectors.sql import parameters
 from rowlift.connectors.sql.parameters import LONGEST_NAME, Config
+from rowlift.model.extras import needs_extra
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.specs import Limits
 
@@ -30,7 +31,8 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
 
     The table may be written `schema.table`. Names keep their case.
     """
-    from rowlift.connectors.sql.postgres import Postgres
+    with needs_extra("postgres"):
+        from rowlift.connectors.sql.postgres import Postgres
     from rowlift.connectors.sql.sink import TableSink
 
     url = config["url"]

@@ -173,6 +173,10 @@ class Part(Struct, frozen=True):
     """Of each record in `data`, in order, if its port asked for origins."""
     replay_of: str | None = None
     """As in the `Sample` of the input that these records came from."""
+    replayed: Mapping[int, int] = {}
+    """Under the server, by position, the `replayed` of each message that is a replay."""
+    json_nulls: Mapping[int, Sequence[str]] = {}
+    """By origin, the source's JSON columns in which None stands for JSON's null, and not SQL's."""
 
 
 class Encoder(Protocol):
@@ -223,6 +227,14 @@ class Sink(Protocol):
 
     def abort(self) -> None:
         """Leave what was there before. Never raises."""
+
+
+@runtime_checkable
+class Guarding(Protocol):
+    """A sink that keeps a replay from overwriting newer data."""
+
+    def note_rejects(self) -> None:
+        """Told before `prepare` that the run has rejects, which a replay may bring back."""
 
 
 class Replaced(Struct, frozen=True):

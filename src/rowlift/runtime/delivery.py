@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from rowlift.catalog import Catalog
 from rowlift.formats.json.codec import load_record
 from rowlift.model.delivery import Batching, Outage, Refusal, Writer
@@ -43,8 +45,10 @@ class _RecordWriter:
         unfit = dict(part.refused)
         refusals += [Refusal(positions[at], problem) for at, problem in unfit.items()]
         positions = [it for at, it in enumerate(positions) if at not in unfit]
+        sent = enumerate(map(messages.__getitem__, positions))
+        part = replace(part, replayed={at: it.replayed for at, it in sent if it.replayed})
         try:
-            refused = self._sink.write(part) or ()
+            refused = [it for it in self._sink.write(part) or () if not it.filtered]
         except RunError as error:
             # What would end a run, such as a full disk, can be mended while messages wait.
             raise Outage(" ".join(str(error).split())) from None

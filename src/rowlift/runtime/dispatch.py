@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Replacing, Sink, Source
+from rowlift.model.flow import Chunk, Guarding, Replacing, Sink, Source
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.outlets import Receipt, deliver, refuses
 from rowlift.runtime.patience import Patience
@@ -94,6 +94,8 @@ class Dispatch:
             result = self._with_refusals(result, chunk, receipts)
         for port, receipt in receipts.items():
             tally, (name, sink) = result.tallies[port], self._named[port]
+            tally.written -= receipt.filtered
+            tally.filtered += receipt.filtered
             if sink.immediate and (left := tally.written - receipt.taken):
                 tally.written, self._report.undelivered[name] = receipt.taken, left
         self._report.add(result)
@@ -127,6 +129,8 @@ class Dispatch:
         """Do all that can fail short of publishing, and decide whether the run may publish."""
         judge_rejects(self._report, tolerance, final=True)
         for name, sink in self._named:
+            if self._report.rejected and isinstance(sink, Guarding):
+                sink.note_rejects()
             sink.prepare()
             doubtful = self._report.blank_inputs or self._report.destinations[name].rejected
             if doubtful and isinstance(sink, Replacing) and (old := sink.replaces()):

@@ -23,7 +23,7 @@ from rowlift.formats.json.codec import Number, builtin
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.specs import WriteOptions
-from rowlift.model.types import Row, Type
+from rowlift.model.types import OutOfRange, Row, Type
 from rowlift.spelling.nanoseconds import nanoseconds_of
 
 if TYPE_CHECKING:
@@ -68,6 +68,10 @@ class Field(Struct, frozen=True):
     absent: frozenset[int] = frozenset()
     """The records that lack the key. Their cells are null."""
 
+    def kind_at(self, position: int) -> str | None:
+        """Of a value that is not null."""
+        return self.each[position] if self.each else next(iter(self.kinds), None)
+
 
 class Block(Struct):
     data: Any
@@ -85,7 +89,7 @@ class Block(Struct):
 
 
 def declared_kind(declared: Type | None) -> str | None:
-    return _DECLARED.get(declared.kind) if declared else None
+    return ("datetimetz" if declared.zoned else _DECLARED.get(declared.kind)) if declared else None
 
 
 def unescaped(cells: list[str]) -> list[str | None]:
@@ -157,6 +161,8 @@ def _kind_of(value: Any) -> str:
             return "text"
         kind = "datetime" if isinstance(value, datetime) else "time"
         return kind if value.utcoffset() is None else f"{kind}tz"
+    if type(value) is OutOfRange:
+        return value.kind
     if type(value) is Number:
         return "float" if is_exact(value.text, value) else "decimal"
     if type(value := value if type(value) is int else builtin(value)) is int:

@@ -6,13 +6,16 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from rowlift.connectors.sql.blocks import Block, Field
 from rowlift.model.errors import Problem
 
 OWN = "Made by rowlift, which adds and widens columns as records need them"
 """The comment on a table that a sink made. No other table is ever altered."""
+
+LOG = "rowlift_writes"
+"""The table that says which run last wrote to each of the tables beside it."""
 
 Name = tuple[str, ...]
 """A table, after its schema if it has one."""
@@ -33,6 +36,8 @@ class Table(Struct, frozen=True):
     columns: dict[str, Column]
     """Those that can be written."""
     own: bool
+    generated: tuple[str, ...] = ()
+    """The columns that the database computes."""
 
 
 class Load(Struct):
@@ -47,6 +52,18 @@ class Load(Struct):
     values: dict[int, list[Any]]
     """Likewise, where they differ from the cells."""
     refused: dict[int, Problem]
+    newer_by: Column | None = None
+    """The column in which a record must not be less than the row that it replaces."""
+    older: set[int] = field(default_factory=set)
+    """The records that were left out for being less."""
+
+    def kept(self) -> Sequence[int]:
+        """The records that have not been refused so far."""
+        positions = range(self.block.height)
+        return [at for at in positions if at not in self.refused] if self.refused else positions
+
+    def index_of(self, column: str) -> int:
+        return next(index for index, (_, it) in self.fields.items() if it.name == column)
 
     def column(self, index: int) -> list[Any]:
         return self.values[index] if index in self.values else self.block.cells(index)
@@ -54,9 +71,9 @@ class Load(Struct):
     def given(self) -> list[tuple[int, ...]] | None:
         """The fields to write for each record, if that is not always all of them."""
         uneven = {
-            index: field.absent
-            for index, (field, column) in self.fields.items()
-            if field.absent and (column.has_default or self.key)
+            index: it.absent
+            for index, (it, column) in self.fields.items()
+            if it.absent and (column.has_default or self.key)
         }
         if not uneven:
             return None
@@ -72,6 +89,7 @@ class Database(Protocol):
     label: str
     most_columns: int
     ignores_case: bool
+    has_json: bool
 
     def failures(self) -> AbstractContextManager[None]:
         """Raises Outage for what may pass, and RunError for what will not."""
@@ -109,7 +127,26 @@ class Database(Protocol):
         """None if the cell is fine as it is."""
 
     def insert(self, load: Load) -> None:
-        """Adds to `load.refused`."""
+        """Adds to `load.refused` and `load.older`."""
+
+    def reads_json(self, column: Column) -> bool: ...
+
+    def keeps_as_text(self, column: Column, value: Any) -> bool:
+        """Whether this fitted value is stored as text, which has no order of its own."""
+
+    def present(self, load: Load, positions: Sequence[int]) -> set[int]:
+        """Those of these records whose key has a row that `newer_by` cannot be compared with.
+
+        Nobody else can write to the table from now until the commit.
+        """
+
+    def literal(self, text: str) -> str: ...
+
+    def log_for(self, table: Name, definition: str | None) -> str | None:
+        """The quoted name of the log of writes beside this table, if it can be used.
+
+        With the `definition` of its columns, an absent log is created where that is allowed.
+        """
 
 
 def quoted(*name: str) -> str:
@@ -125,9 +162,9 @@ def definitions(types: dict[str, str], key: Sequence[str]) -> str:
     return ", ".join([*columns, f"PRIMARY KEY ({listed(key)})"] if key else columns)
 
 
-def on_conflict(names: Sequence[str], key: Sequence[str]) -> str:
+def on_conflict(names: Sequence[str], key: Sequence[str], where: str = "") -> str:
     if not key:
         return ""
     changes = [f"{quoted(it)} = excluded.{quoted(it)}" for it in names if it not in key]
-    action = f"UPDATE SET {', '.join(changes)}" if changes else "NOTHING"
+    action = f"UPDATE SET {', '.join(changes)}{where}" if changes else "NOTHING"
     return f" ON CONFLICT ({listed(key)}) DO {action}"

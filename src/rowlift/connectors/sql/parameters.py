@@ -20,6 +20,9 @@ class _Destination(TypedDict):
     key: Annotated[
         tuple[Word, ...], "The fields that identify a row, and a new table's primary key.", ABSENT
     ]
+    newer_by: Annotated[
+        Word, "A row is replaced only by a record that is not less in this field.", ABSENT
+    ]
 
 
 class _Source(TypedDict):
@@ -33,6 +36,10 @@ DESTINATION, SOURCE = parameters_of(_Destination), parameters_of(_Source)
 def check_destination(config: Config) -> None:
     if config["mode"] == "upsert" and "key" not in config:
         raise BadParameter("mode", 'needs a "key" to upsert by', "set key to a field, or a list")
+    if "newer_by" in config and (config["mode"] == "append" or "key" not in config):
+        raise BadParameter("newer_by", "compares only in an upsert", "set mode to upsert, and key")
+    if config.get("newer_by") in config.get("key", ()):
+        raise BadParameter("newer_by", "cannot compare by a part of the key", "name another field")
 
 
 def check_source(config: Config) -> None:

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from psycopg import Connection, errors, sql
 
 from rowlift.connectors.sql import postgres_fits
 from rowlift.connectors.sql.blocks import NUMBERS
-from rowlift.connectors.sql.database import OWN, Column, Fit, Load, Name, Table, definitions, quoted
+from rowlift.connectors.sql.database import (
+    LOG,
+    OWN,
+    Column,
+    Fit,
+    Load,
+    Name,
+    Table,
+    definitions,
+    quoted,
+)
 from rowlift.connectors.sql.parameters import LONGEST_NAME
 from rowlift.connectors.sql.postgres_link import Link
+from rowlift.connectors.sql.postgres_load import Loader
+from rowlift.connectors.sql.postgres_statements import TEXTS
+from rowlift.connectors.sql.postgres_types import Types
 from rowlift.model.errors import Place, RunError
-
-if TYPE_CHECKING:
-    from psycopg import Connection
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _TYPES = {
@@ -33,22 +45,23 @@ _TYPES = {
 _BEGIN = "SET LOCAL lock_timeout = '25s'; SET LOCAL extra_float_digits = 3;"
 _BEGIN += " SET CONSTRAINTS ALL IMMEDIATE"
 _COLUMNS = """
-    WITH RECURSIVE typed AS (
-        SELECT attnum, attname, format_type(atttypid, atttypmod) AS spelt,
-               atthasdef OR attidentity <> '' AS has_default,
-               atttypid AS type, atttypmod AS modifier
-        FROM pg_attribute
-        WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-      UNION ALL
-        SELECT attnum, attname, spelt, has_default OR typdefault IS NOT NULL, typbasetype,
-               greatest(modifier, typtypmod)
-        FROM typed JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd'
-    )
-    SELECT attname, spelt, has_default, coalesce(item.typname, base.typname), modifier,
-           item.oid IS NOT NULL, format_type(type, -1)
-    FROM typed JOIN pg_type base ON base.oid = type AND base.typtype <> 'd'
-    LEFT JOIN pg_type item ON item.typarray = type
-    ORDER BY attnum
+    SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '',
+           atttypid, atttypmod, attgenerated <> ''
+    FROM pg_attribute WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_LOG = """
+    SELECT nspname, log.oid IS NOT NULL,
+           has_table_privilege(log.oid, 'SELECT') AND has_table_privilege(log.oid, 'INSERT')
+           AND has_table_privilege(log.oid, 'DELETE'), has_schema_privilege(space.oid, 'CREATE')
+    FROM pg_class data JOIN pg_namespace space ON space.oid = data.relnamespace
+    LEFT JOIN pg_class log ON log.relnamespace = space.oid AND log.relname = %s
+    WHERE data.oid = to_regclass(%s)
+"""
+# Whoever may write to a table must be able to say so, and nobody else may.
+_SHARE_LOG = """
+    GRANT SELECT, INSERT, DELETE ON {log} TO PUBLIC; ALTER TABLE {log} ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY writers ON {log} USING (has_any_column_privilege(
+        to_regclass(format('%I.%I', {schema}, table_name)), 'INSERT'))
 """
 _CASCADES = """
     SELECT conrelid::regclass::text FROM pg_constraint
@@ -57,7 +70,7 @@ _CASCADES = """
 
 
 class Postgres:
-    most_columns, ignores_case = 1600, False
+    most_columns, ignores_case, has_json = 1600, False, True
 
     def __init__(self, url: str) -> None:
         self._link = Link(url)
@@ -70,7 +83,9 @@ class Postgres:
         return self._open
 
     def begin(self, *, replacing: bool) -> None:
-        self._open = self._open or self._link.connect()
+        if self._open is None:
+            self._open = self._link.connect()
+            self._types = Types(self._open)
         self.execute(_BEGIN)
 
     def commit(self) -> None:
@@ -82,7 +97,7 @@ class Postgres:
                 self._open.close()
             self._open = None
 
-    def execute(self, statement: str) -> object:
+    def execute(self, statement: str) -> Any:
         return self._connection.execute(statement.encode())
 
     def describe(self, name: Name) -> Table | None:
@@ -92,17 +107,22 @@ class Postgres:
         )
         if not (found := ask(about, [quoted(*name)]).fetchone()):
             return None
-        columns = {
-            it: Column(it, spelt, has_default, postgres_fits.Base(*base))
-            for it, spelt, has_default, *base in ask(_COLUMNS, found[:1])
-        }
-        return Table(name, columns, found[1] == OWN)
+        columns, generated = {}, []
+        for it, spelt, default, oid, modifier, computed in ask(_COLUMNS, found[:1]).fetchall():
+            if computed:
+                generated.append(it)
+            else:
+                base = self._types.base(oid, modifier)
+                columns[it] = Column(it, spelt, default or base.has_default, base)
+        return Table(name, columns, found[1] == OWN, tuple(generated))
 
     def objection(self, name: str) -> str | None:
         if name in _SYSTEM_COLUMNS:
             return f'Postgres keeps the name "{name}" for itself; rename the field'
         if "\0" in name or not 0 < len(name.encode()) <= LONGEST_NAME:
             return f"a column's name has 1 to {LONGEST_NAME} bytes and no NUL; rename the field"
+        if self._types.lacking(name):
+            return f"the encoding {self._types.encoding} cannot spell this name; rename the field"
         return None
 
     def type_for(self, kinds: frozenset[str]) -> str:
@@ -144,9 +164,35 @@ class Postgres:
         self.execute(f"DELETE FROM {name}")
 
     def fit(self, column: Column, kind: str) -> Fit | None:
-        return postgres_fits.fit(column.details, kind)
+        return postgres_fits.fit(self._types, column.details, kind)
 
     def insert(self, load: Load) -> None:
-        from rowlift.connectors.sql.postgres_load import Loader
+        Loader(self._connection, self._types, load).run()
 
-        Loader(self._connection, load).run()
+    def reads_json(self, column: Column) -> bool:
+        return column.details.name in ("json", "jsonb")
+
+    def keeps_as_text(self, column: Column, value: Any) -> bool:
+        return column.details.name in TEXTS
+
+    def present(self, load: Load, positions: Sequence[int]) -> set[int]:
+        self.execute(f"LOCK {quoted(*load.table.name)} IN SHARE ROW EXCLUSIVE MODE")
+        return Loader(self._connection, self._types, load).present(positions)
+
+    def literal(self, text: str) -> str:
+        return sql.Literal(text).as_string(self._connection)
+
+    def log_for(self, table: Name, definition: str | None) -> str | None:
+        found = self._connection.execute(_LOG, [LOG, quoted(*table)]).fetchone()
+        schema, exists, usable, creatable = found or ("", False, False, False)
+        log = quoted(schema, LOG)
+        if exists or not (definition and creatable):
+            return log if usable else None
+        # Another run may be creating it at this moment.
+        with (
+            suppress(errors.UniqueViolation, errors.DuplicateTable),
+            self._connection.transaction(),
+        ):
+            self.execute(f"CREATE TABLE {log} ({definition})")
+            self.execute(_SHARE_LOG.format(log=log, schema=self.literal(schema)))
+        return self.log_for(table, None)

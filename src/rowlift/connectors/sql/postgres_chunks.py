@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -11,6 +12,7 @@ from rowlift.connectors.sql.blocks import NULL, unescaped
 from rowlift.connectors.sql.source import RowsChunk, Unreadable
 from rowlift.formats.json.codec import loads
 from rowlift.model.errors import Invalid
+from rowlift.model.types import OutOfRange
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from rowlift.columns import Column
 
 _JSON = ("any", "array")
+_JSON_NULL = re.compile(rb"null *[\t\n]")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("short", "int", "long"), int),
     **dict.fromkeys(("float", "double"), float),
@@ -25,16 +28,29 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "decimal": Decimal,
     "boolean": "t".__eq__,
     "date": date.fromisoformat,
-    # From 3.14 on, Python reads the end of a day as its start.
-    "time": lambda text: text if text.startswith("24") else time.fromisoformat(text),
-    "datetime": datetime.fromisoformat,
+    # From 3.14 on, Python reads the end of a day as its start, so that is made unreadable.
+    "time": lambda text: time.fromisoformat(text.replace("24:00:00", "")),
+    **dict.fromkeys(("datetime", "datetimetz"), datetime.fromisoformat),
     "bytes": lambda text: bytes.fromhex(text[2:]),
 }
 
 
 class CopyChunk(RowsChunk, frozen=True):
     def _kinds(self) -> list[str]:
-        return [self.heading.types[name].kind for name in self.heading.names]
+        types = map(self.heading.types.__getitem__, self.heading.names)
+        return ["datetimetz" if it.zoned else it.kind for it in types]
+
+    def json_nulls(self) -> dict[int, list[str]]:
+        nulls: dict[int, list[str]] = {}
+        kinds, data = self._kinds(), self.data.read()
+        if "any" in kinds and _JSON_NULL.search(data):
+            for line, text in enumerate(bytes(data).split(b"\n")[:-1]):
+                for name, kind, cell in zip(
+                    self.heading.names, kinds, text.split(b"\t"), strict=True
+                ):
+                    if kind == "any" and cell.strip() == b"null":
+                        nulls.setdefault(line, []).append(name)
+        return nulls
 
     def may_be_unreadable(self) -> bool:
         return any(kind in _JSON for kind in self._kinds())
@@ -63,17 +79,17 @@ def _read(kind: str, cells: list[str]) -> list[Any]:
     try:
         return [None if it is None else read(it) for it in texts]
     except ValueError:
-        return [None if it is None else _read_or_keep(read, it) for it in texts]
+        return [None if it is None else _read_or_keep(kind, it) for it in texts]
 
 
-def _read_or_keep(read: Callable[[str], Any], text: str) -> Any:
+def _read_or_keep(kind: str, text: str) -> Any:
     try:
-        return read(text)
+        return _READERS[kind](text)
     except Invalid as invalid:
-        return Unreadable(text, invalid)
+        return Unreadable(text.encode(), invalid)
     # What Python has no value for, such as the date infinity, stays text.
     except ValueError:
-        return text
+        return OutOfRange.of(kind, text)
 
 
 def _column(kind: str, texts: pl.Series) -> Column:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.connectors.sql.postgres_chunks import CopyChunk
 from rowlift.connectors.sql.postgres_link import Link
+from rowlift.connectors.sql.postgres_types import Types
 from rowlift.connectors.sql.source import Heading, statement_of
 from rowlift.formats.input_file import Held
 from rowlift.model.delivery import Outage
@@ -16,7 +17,9 @@ from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 
 if TYPE_CHECKING:
-    from psycopg import Connection
+    from psycopg import Column, Connection
+
+    from rowlift.connectors.sql.postgres_fits import Base
 
 _SETTINGS = (
     "SET TRANSACTION READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601;"
@@ -38,7 +41,9 @@ _KINDS = {
     "json": "any",
     "jsonb": "any",
 }
-_TYPES = "SELECT oid, typname, typcategory = 'A' FROM pg_type WHERE oid = ANY(%s::oid[])"
+_ITEM_KINDS = {"numeric": "double", "bytea": "string", "date": "string", "time": "string"}
+_ITEM_KINDS |= {"timestamp": "string", "timestamptz": "string"}
+"""An array is read as JSON, which has no other types."""
 
 
 def read(url: str, query: str, limits: Limits) -> Generator[Any, None, None]:
@@ -58,16 +63,26 @@ def _heading(connection: Connection[Any], source: str, query: str) -> Heading:
     described = connection.execute(f"SELECT * FROM ({query}) q LIMIT 0".encode(), binary=True)
     if not (columns := described.description):
         raise RunError("the query has no columns", "select at least one", Place(source))
-    found = connection.execute(_TYPES, [[it.type_code for it in columns]])
-    kinds = {oid: "array" if many else _KINDS.get(name, "string") for oid, name, many in found}
-    types = {
-        it.name: Type(kind, precision=it.precision, scale=it.scale)
-        if (kind := kinds[it.type_code]) == "decimal"
-        and 0 <= (it.scale or 0) <= (it.precision or 0)
-        else Type(kind)
-        for it in columns
-    }
+    known = Types(connection)
+    types = {it.name: _declared(it, known.base(it.type_code, -1)) for it in columns}
     return Heading(source, tuple(it.name for it in columns), types)
+
+
+def _declared(column: Column, base: Base) -> Type:
+    if base.form == "array":
+        return Type("array", item=_item(base.parts[0]))
+    kind = _KINDS.get(base.name, "string")
+    if kind == "decimal" and 0 <= (column.scale or 0) <= (column.precision or 0):
+        return Type(kind, precision=column.precision, scale=column.scale)
+    return Type(kind, zoned=base.name == "timestamptz", json=column.name if kind == "any" else None)
+
+
+def _item(base: Base) -> Type:
+    if base.form == "composite":
+        return Type("record", fields=tuple(zip(base.names, map(_item, base.parts), strict=True)))
+    if base.form == "array":
+        return Type("array", item=_item(base.parts[0]))
+    return Type(_ITEM_KINDS.get(base.name) or _KINDS.get(base.name, "string"))
 
 
 def _chunks(

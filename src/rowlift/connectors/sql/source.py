@@ -17,7 +17,7 @@ from rowlift.formats.json.decoded import Rows
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Sample, Wanted
 from rowlift.model.rows import rows_from
-from rowlift.model.types import Row, Type
+from rowlift.model.types import OutOfRange, Row, Type
 
 if TYPE_CHECKING:
     from rowlift.columns import Column
@@ -48,13 +48,18 @@ class RowsChunk(Struct, frozen=True):
         """The same values, if they make a table more quickly than they make rows."""
         return None
 
+    def json_nulls(self) -> dict[int, list[str]]:
+        """By line, the JSON columns whose None is JSON's null, and not SQL's."""
+        return {}
+
     def decode(self, columnar: bool) -> Rows:
         names = self.heading.names
         lines: Sequence[int] = range(self.height)
+        nulls = self.json_nulls()
 
         def originals(origins: Sequence[int]) -> list[Original]:
             cells = self.cells()
-            return [self._original(lines[it], cells[lines[it]]) for it in origins]
+            return [self._original(lines[it], cells[lines[it]], nulls) for it in origins]
 
         if columnar and (columns := self.columns()):
             from rowlift.columns import Table
@@ -69,29 +74,39 @@ class RowsChunk(Struct, frozen=True):
                 for name, it in zip(names, row, strict=True)
                 if type(it) is Unreadable
             }
-            unreadable = [(self._original(line, cells[line]), it) for line, it in faults.items()]
+            unreadable = [
+                (self._original(line, cells[line], nulls), it) for line, it in faults.items()
+            ]
             lines = [line for line in lines if line not in faults]
             cells = [cells[line] for line in lines]
-        return Rows(rows_from(names, cells), unreadable, self.height, originals)
+        by_origin = {at: nulls[it] for at, it in enumerate(lines) if it in nulls} if nulls else {}
+        rows = rows_from(names, cells)
+        return Rows(rows, unreadable, self.height, originals, json_nulls=by_origin)
 
     def may_be_unreadable(self) -> bool:
         return False
 
-    def _original(self, line: int, values: Sequence[Any]) -> Original:
+    def _original(self, line: int, values: Sequence[Any], nulls: dict[int, list[str]]) -> Original:
         names, types = self.heading.names, self.heading.types
-        kinds = tuple(map(_kind_of, values, map(types.get, names)))
-        record: Row = dict(zip(names, map(_as_json, values), strict=True))
-        return Original(line, dumps(record), context=_context(names, kinds))
+        context = _context(names, tuple(map(_kind_of, values, map(types.get, names))))
+        if json := [name for name, it in types.items() if it.json]:
+            context = context | {"json": json, "json_nulls": nulls.get(line, [])}
+        if Unreadable not in map(type, values):
+            record: Row = dict(zip(names, map(_as_json, values), strict=True))
+            return Original(line, dumps(record), context=context)
+        # The fault stays in the text, so that a replay rejects it again until it is mended.
+        texts = (it.json if type(it) is Unreadable else dumps(_as_json(it)) for it in values)
+        pairs = map(b"%b:%b".__mod__, zip(map(dumps, names), texts, strict=True))
+        return Original(line, raw=b"{%b}" % b",".join(pairs), context=context)
 
 
 class Unreadable(Struct, frozen=True):
-    text: str
+    json: bytes
+    """The value as JSON, with its fault."""
     invalid: Invalid
 
 
 def _as_json(value: Any) -> Any:
-    if type(value) is Unreadable:
-        return value.text
     finite = (
         value.is_finite() if type(value) is Decimal else type(value) is not float or isfinite(value)
     )
@@ -101,6 +116,10 @@ def _as_json(value: Any) -> Any:
 def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
     """With a decimal's scale."""
     kind = _KINDS.get(type(value)) or (declared.kind if declared else "any")
+    if type(value) is OutOfRange:
+        return value.kind, 0
+    if value is None and declared and declared.zoned:
+        return "datetimetz", 0
     if type(value) is Decimal and value.is_finite():
         return kind, max(-int(value.as_tuple().exponent), 0)
     if type(value) is float and not isfinite(value):
@@ -125,6 +144,7 @@ def _context(names: tuple[str, ...], kinds: tuple[tuple[str, int], ...]) -> dict
         "date": pa.date32(),
         "time": pa.time64("us"),
         "datetime": pa.timestamp("us"),
+        "datetimetz": pa.timestamp("us", "UTC"),
     }
     types = (
         pa.decimal128(38, scale) if kind == "decimal" else known.get(kind, pa.null())

@@ -6,16 +6,15 @@ import os
 import re
 import sqlite3
 from binascii import a2b_base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from itertools import groupby, repeat
 from math import isnan
-from operator import itemgetter, length_hint
 from typing import Any
 
 from rowlift.connectors.sql.blocks import is_exact
 from rowlift.connectors.sql.database import (
+    LOG,
     OWN,
     Column,
     Fit,
@@ -23,16 +22,17 @@ from rowlift.connectors.sql.database import (
     Name,
     Table,
     definitions,
-    listed,
-    on_conflict,
     quoted,
 )
+from rowlift.connectors.sql.sqlite_load import Loader
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.errors import Invalid, Place, RunError
 
 BUSY_SECONDS = 2.0
 _COMMIT_ATTEMPTS = 10
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL")
+_GENERATED = (2, 3)
+"""The values of `hidden` for virtual and stored generated columns."""
 _LOOKS_NUMERIC = re.compile(r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
 _TYPES = {
@@ -45,7 +45,7 @@ _TYPES = {
 
 
 class SQLite:
-    most_columns, ignores_case = 2000, True
+    most_columns, ignores_case, has_json = 2000, True, False
 
     def __init__(self, path: str) -> None:
         self.label = path
@@ -102,17 +102,22 @@ class SQLite:
                 self._open.close()
             self._open = None
 
-    def execute(self, statement: str) -> object:
+    def execute(self, statement: str) -> Any:
         return self._connection.execute(statement)
 
     def describe(self, name: Name) -> Table | None:
         ask = self._connection.execute
-        found = ask("SELECT name, type, dflt_value FROM pragma_table_info(?)", name).fetchall()
-        if not found:
+        about = "SELECT name, type, dflt_value, [notnull], hidden FROM pragma_table_xinfo(?)"
+        if not (found := ask(about, name).fetchall()):
             return None
         own = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND instr(sql, ?)"
-        columns = {it: Column(it, spelt, default is not None) for it, spelt, default in found}
-        return Table(name, columns, bool(ask(own, (*name, OWN)).fetchall()))
+        columns = {
+            it: Column(it, spelt, default is not None, not_null)
+            for it, spelt, default, not_null, hidden in found
+            if not hidden
+        }
+        generated = tuple(it for it, *_, hidden in found if hidden in _GENERATED)
+        return Table(name, columns, bool(ask(own, (*name, OWN)).fetchall()), generated)
 
     def objection(self, name: str) -> str | None:
         return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
@@ -154,39 +159,24 @@ class SQLite:
         return number if kind in ("decimal", "huge") else lambda cell: _as_text(cell, number)
 
     def insert(self, load: Load) -> None:
-        columns = {index: load.column(index) for index in load.fields}
-        positions: Sequence[int] = range(load.block.height)
-        if load.refused:
-            positions = [at for at in positions if at not in load.refused]
-        given = load.given()
-        runs = groupby(positions, given.__getitem__) if given else [(tuple(columns), positions)]
-        for indexes, run in runs:
-            chosen = list(run)
-            cells: list[Iterable[Any]] = [columns[index] for index in indexes]
-            if len(chosen) < load.block.height:
-                cells = [map(columns[index].__getitem__, chosen) for index in indexes]
-            self._insert(load, indexes, chosen, zip(*cells, strict=True) if cells else repeat(()))
+        Loader(self._connection, load).run()
 
-    def _insert(
-        self, load: Load, indexes: tuple[int, ...], positions: list[int], rows: Iterator[Any]
-    ) -> None:
-        names = [column.name for _, column in map(load.fields.__getitem__, indexes)]
-        values = f"({listed(names)}) VALUES ({', '.join('?' * len(names))})"
-        # OR ABORT overrides a table's own wish to ignore or replace a row without a word.
-        statement = f"INSERT OR ABORT INTO {quoted(*load.table.name)} "
-        statement += values + on_conflict(names, load.key) if names else "DEFAULT VALUES"
-        # Each row is a statement, so a refused one is the last that was taken from the iterator.
-        left = iter(positions)
-        rest = map(itemgetter(1), zip(left, rows, strict=False))
-        while True:
-            try:
-                self._connection.executemany(statement, rest)
-                return
-            except (sqlite3.IntegrityError, sqlite3.DataError) as error:
-                if not self._connection.in_transaction:
-                    raise
-                position = positions[-1 - length_hint(left)]
-                load.refused[position] = Problem(None, "refused", f"SQLite refused it: {error}")
+    def reads_json(self, column: Column) -> bool:
+        return False
+
+    def keeps_as_text(self, column: Column, value: Any) -> bool:
+        return isinstance(value, str)
+
+    def present(self, load: Load, positions: Sequence[int]) -> set[int]:
+        return Loader(self._connection, load).present(positions)
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def log_for(self, table: Name, definition: str | None) -> str | None:
+        if definition:
+            self.execute(f"CREATE TABLE IF NOT EXISTS {LOG} ({definition})")
+        return LOG if self.execute(f"PRAGMA table_info({LOG})").fetchall() else None
 
 
 def affinity_of(declared: str) -> str:

@@ -16,6 +16,7 @@ from rowlift import secrets
 from rowlift.connectors.sql.sink import is_being_written
 from rowlift.connectors.sql.source import Heading, RowsChunk, Unreadable, statement_of
 from rowlift.connectors.sql.sqlite import affinity_of
+from rowlift.formats.arrow.json_text import json_bytes
 from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.specs import Limits
 from rowlift.model.types import Type
@@ -61,7 +62,9 @@ def _text(data: bytes) -> str | tuple[bytes]:
 
 def _unreadable(data: bytes) -> Unreadable:
     cause = "this text is not UTF-8; mend it, or select it with CAST(... AS BLOB)"
-    return Unreadable(data.decode(errors="backslashreplace"), Invalid.because("encoding", cause))
+    return Unreadable(
+        json_bytes(data.decode(errors="surrogateescape")), Invalid.because("encoding", cause)
+    )
 
 
 def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:

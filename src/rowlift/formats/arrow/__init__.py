@@ -21,4 +21,6 @@ def types_of(context: dict[str, Any]) -> dict[str, Type]:
     from rowlift.formats.arrow.originals import schema_in
     from rowlift.formats.arrow.types import declared_types
 
-    return declared_types(schema_in(context))
+    json = context.get("json", ())
+    types = declared_types(schema_in(context)).items()
+    return {name: Type("any", json=name) if name in json else it for name, it in types}

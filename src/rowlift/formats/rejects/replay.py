@@ -81,6 +81,7 @@ class ReplayChunk(RowChunk, frozen=True):
         kept: list[Original] = []
         unreadable: list[tuple[Original, Problem]] = []
         replays: dict[int, Replay] = {}
+        nulls: dict[int, list[str]] = {}
         entries = _ENTRY.decode_lines(self.piece.read())
         for entry in entries:
             original = entry.original()
@@ -93,13 +94,15 @@ class ReplayChunk(RowChunk, frozen=True):
                 replays[len(rows)] = replay
             if original.record is None and entry.kind in ("json", *_REREADERS):
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
+            if entry.kind == "arrow" and (names := (entry.context or {}).get("json_nulls")):
+                nulls[len(rows)] = names
             rows.append(row)
             kept.append(original)
 
         def originals(origins: Sequence[int]) -> list[Original]:
             return [kept[origin] for origin in origins]
 
-        return Rows(rows, unreadable, len(entries), originals, replays=replays)
+        return Rows(rows, unreadable, len(entries), originals, replays=replays, json_nulls=nulls)
 
 
 class MessagesChunk(Struct, frozen=True):
