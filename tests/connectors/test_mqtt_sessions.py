@@ -186,6 +186,6 @@ def test_a_destination_has_a_client_id(folder, protocol):
 def test_a_replayed_message_is_not_retained(folder, mosquitto, read, root):
     parameters = {"broker": mosquitto.address, "topic": f"{root}/a", "retain": True}
     with closing(writer_of(folder, "mqtt", **parameters)) as writer:
-        assert writer.send([Message(b"new"), Message(b"old", replayed=True)]) == []
+        assert writer.send([Message(b"new"), Message(b"old", replayed=1)]) == []
     with read() as reading:
         assert [it.payload for it in reading.take(1)] == [b"new"]

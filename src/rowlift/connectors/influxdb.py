@@ -13,12 +13,12 @@ from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import Word
 from rowlift.catalog.web import HEADER_VALUE, URL
 from rowlift.connectors.line_protocol import Lines
-from rowlift.connectors.recent_points import RecentPoints
+from rowlift.connectors.stored_points import StoredPoints
 from rowlift.model.delivery import Batching, Outage, Refusal, Site, Writer
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
-from rowlift.net.http import Client, basic_credentials
+from rowlift.net.http import Client, Reply, basic_credentials
 from rowlift.net.posting import STARTING_SECONDS, postponed
 
 _ABOUT_THE_POINTS = (400, 413, 422)
@@ -36,6 +36,11 @@ class InfluxDB(TypedDict):
         tuple[Word, ...], "Fields to write as tags, nested ones joined by dots.", Default([])
     ]
     api: Annotated[Literal["v1", "v2"], "The version of the write API.", Default("v2")]
+    overwrite: Annotated[
+        bool,
+        "Whether a point may change a stored value. If not, the token must also be able to read.",
+        Default(False),
+    ]
 
 
 class InfluxWriter:
@@ -45,7 +50,6 @@ class InfluxWriter:
         from urllib.parse import urlencode
 
         self.encoder = Lines(config["measurement"], config["tags"], site.limits)
-        self._recent = RecentPoints()
         token = config["token"]
         if config["api"] == "v1":
             database, _, policy = config["bucket"].partition("/")
@@ -57,19 +61,23 @@ class InfluxWriter:
             credentials = f"Token {token}"
         self._query = urlencode({name: value for name, value in query.items() if value})
         self._client = Client(config["url"], {"Authorization": credentials} if token else {})
+        self._stored = None
+        if not config["overwrite"]:
+            self._stored = StoredPoints(self._client, config["bucket"], config["measurement"])
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         lines, refusals = self.encoder.all_of(messages)
-        refusals += self._recent.admit(lines)
+        for clash in self._stored.clashes(lines) if self._stored else ():
+            refusals.append(clash)
+            del lines[clash.position]
         deadline = time.monotonic() + STARTING_SECONDS
         waiting = [list(lines)] if lines else []
         outage = None
         while waiting and time.monotonic() < deadline:
             positions = waiting[-1]
             try:
-                refusal = self._write(
-                    b"".join([lines[it].payload for it in positions]), positions[0]
-                )
+                body = b"".join([lines[it].payload for it in positions])
+                refusal = self._write(body, positions[0], first=len(positions) == len(lines))
             except Outage as failure:
                 if len(positions) == len(lines):
                     raise
@@ -80,21 +88,25 @@ class InfluxWriter:
                 waiting += [positions[half:], positions[:half]]
             elif refusal:
                 refusals.append(refusal)
-                self._recent.forget(lines[refusal.position])
         refusals += [postponed(position, outage) for rest in waiting for position in rest]
         return sorted(refusals, key=lambda refusal: refusal.position)
 
-    def _write(self, body: bytes, position: int) -> Refusal | None:
-        headers = {"Content-Type": "text/plain; charset=utf-8"}
-        reply = self._client.post(body, headers, path=self._path, query=self._query)
-        if reply.ok:
+    def _write(self, body: bytes, position: int, *, first: bool) -> Refusal | None:
+        if (reply := self._post(body)).ok:
             return None
         refusal = self._client.refusal(reply, position)
-        if reply.status in _ABOUT_THE_POINTS:
+        # A complaint that is also made of no points, such as a missing org, is about the request.
+        misdirected = reply.status == 404 or (
+            first and reply.status == 400 and reply.body and self._post(b"").body == reply.body
+        )
+        if reply.status in _ABOUT_THE_POINTS and not misdirected:
             return refusal
-        # A missing bucket is no fault of the points, and they can wait until it is there.
-        hint = "; check url, bucket and api" if reply.status == 404 else ""
+        hint = "; check url, org, bucket and api" if misdirected else ""
         raise Outage(refusal.problem.message + hint, after=reply.after)
+
+    def _post(self, body: bytes) -> Reply:
+        headers = {"Content-Type": "text/plain; charset=utf-8"}
+        return self._client.post(body, headers, path=self._path, query=self._query)
 
     def close(self) -> None:
         self._client.close()

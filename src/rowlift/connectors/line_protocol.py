@@ -47,9 +47,10 @@ class Lines(MessageEncoder):
             record, values = values, {}
             _flatten(record, "", values, self._limits.message_bytes)
         tags = [message.device, message.project]
+        if "device_id" in values or "project_id" in values:
+            tags = [_own_tag(name, it, values) for name, it in zip(_OWN_TAGS, tags, strict=True)]
         for name in self._chosen:
-            value = values.pop(name, None)
-            tags.append(value if value is None or type(value) is str else _json(value))
+            tags.append(_tag_value(values.pop(name, None)))
         if tags != self._last[0]:
             self._last = tags, self._series(tags)
         if not values:
@@ -63,6 +64,19 @@ class Lines(MessageEncoder):
             f",{key}={_tag(it, name)}" for name, key in self._tags.items() if (it := tags[name])
         ]
         return self._measurement + "".join(spelt)
+
+
+def _own_tag(name: str, value: str | None, values: dict[str, Any]) -> str | None:
+    """Takes a field of that name for the tag, since InfluxDB 3 refuses a name that is both."""
+    given = _tag_value(values.pop(name, None))
+    if value and given and given != value:
+        cause = "the message's own is a tag of this name, and has another value; rename the field"
+        raise Invalid(Problem(name, "repeated_key", cause))
+    return value or given
+
+
+def _tag_value(value: Any) -> str | None:
+    return value if value is None or type(value) is str else _json(value)
 
 
 def _flatten(container: Any, prefix: str, values: dict[str, Any], room: int) -> int:
