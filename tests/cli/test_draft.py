@@ -15,3 +15,14 @@ def test_an_input_with_no_readable_record_is_an_error(folder):
     folder.write("in.jsonl", "{nonsense\n")
     done = folder.command("draft in.jsonl")
     assert (done.returncode, done.stdout) == (1, "") and done.stderr.startswith("in.jsonl:1:")
+
+
+def test_one_bad_cell_is_named_in_a_comment_and_is_the_runs_reject(folder):
+    folder.write("in.csv", "qty\n" + "".join("n/a\n" if n == 40 else f"{n}\n" for n in range(80)))
+    drafted = folder.command("draft in.csv").stdout
+    assert (
+        '{type: int, required: true}  # 1 of 80 values would be rejected, such as "n/a"' in drafted
+    )
+    folder.write("p.yaml", drafted)
+    assert folder.command("run p.yaml -o out.csv").returncode == 3
+    assert [it["line"] for it in folder.records("out.csv.rejects.jsonl")] == [42]

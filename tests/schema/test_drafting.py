@@ -1,4 +1,5 @@
 import copy
+import re
 import tracemalloc
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from rowlift.config import load_pipeline
 from rowlift.formats.json.codec import Number
+from rowlift.model.errors import Invalid
 from rowlift.model.flow import Sample
 from rowlift.schema import draft, settle
 from tests.schema.build import checks_of
@@ -14,7 +16,7 @@ from tests.schema.build import checks_of
 
 @pytest.fixture(scope="module")
 def drafted(tmp_path_factory):
-    """Drafts a pipeline, loads it, and shows that its schema accepts the rows."""
+    """Drafts a pipeline, loads it, and shows that it rejects just the values that it counts."""
     path = tmp_path_factory.mktemp("draft") / "draft.yaml"
 
     def run(rows, columns=None, options=None):
@@ -23,8 +25,14 @@ def drafted(tmp_path_factory):
         spec = load_pipeline(str(path))
         declared = spec.steps[0].schema
         checks = checks_of(declared, settle(declared, rows, ()))
+        rejected = 0
         for row in copy.deepcopy(rows):
-            checks.record(row)
+            try:
+                checks.record(row)
+            except Invalid as invalid:
+                rejected += len(invalid.problems)
+        assert rejected == sum(map(int, re.findall(r"(\d+) of [\d,]+ values would be", text)))
+        assert ("all of which this schema accepts" in text) == (not rejected)
         return {field.name: field for field in declared.root.fields}, text, spec
 
     return run
@@ -54,13 +62,53 @@ def drafted(tmp_path_factory):
         (["1.500", "0.25", None], '{type: decimal, decimal: "."}'),
         (["03/04/2024", None], "{type: string}  # day and month could swap"),
         (["31/01/24", None], "{type: string}  # the century is not given"),
-        (["1"] * 11_000 + ["n/a"], "{type: string, required: true}  # longest: 3"),
+        (["1"] * 11_000 + ["n/a"], "{type: int, required: true}  # 1 of 11,001 values would be"),
+        (["1"] * 18 + ["n/a"], "{type: string, required: true}  # longest: 3"),
         ([], "{type: string}  # always empty"),
     ],
 )
 def test_types_cells(drafted, cells, expected):
     _, text, _ = drafted([{"f": cell} for cell in cells], ("f",))
     assert f"        f: {expected}" in text
+
+
+DAYS = [f"{day:02}/03/2024" for day in range(1, 31)]
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    ("usual", "odd", "expected"),
+    [
+        (range(79), ["n/a"], '{type: int}  # 1 of 80 values would be rejected, such as "n/a"\n'),
+        (range(79), ["ada@example.com"], "{type: int}  # 1 of 80 values would be rejected\n"),
+        (range(900), ["-", "?"] * 20, "{type: int}  # 40 of 940 values would be rejected"),
+        (range(79), ["x" * 500], "{type: int}  # 1 of 80"),
+        (["2,50", "13,1"] * 40, ["free"], '{type: decimal, decimal: ","}  # 1 of 81'),
+        (DAYS, ["31/02/2024"], "{type: date, pattern: dd/MM/yyyy}  # 1 of 31"),
+        (DAYS, ["2024-03-01"], "{type: date, pattern: dd/MM/yyyy}  # 1 of 31"),
+        (["yes", "no"] * 20, ["maybe"], "{type: boolean}  # 1 of 41"),
+        (["true", "false"] * 20, ["yes"], "{type: boolean}\n"),
+        (["9:30"] * 40, ["noon"], "{type: time}  # 1 of 41"),
+        (range(79), ["007"], "{type: string}  # looks like a code"),
+        (DAYS, ["03/31/2024"], "{type: string}  # day and month could swap"),
+        (["2024-01-31"] * 40, ["1/2/2024"], "{type: string}  # nearly all are ISO 8601"),
+        (["1.500", "2.25"] * 40, ["1,5"], "{type: string}  # numbers, but 1.500 has two readings"),
+    ],
+)
+def test_a_few_odd_cells_are_rejects_wherever_they_stand(drafted, usual, odd, expected, first):
+    usual = list(map(str, usual))
+    cells = [*odd, *usual, None] if first else [*usual, *odd, None]
+    assert f"        f: {expected}" in drafted([{"f": cell} for cell in cells], ("f",))[1]
+
+
+def test_odd_values_too_many_to_remember_are_still_counted(drafted):
+    cells = [f"x{n}" if n % 25 == 24 else str(n) for n in range(10_000)]
+    assert "up to 400 of 10,000 values" in drafted([{"f": cell} for cell in cells], ("f",))[1]
+
+
+def test_a_few_texts_among_typed_values_are_rejects(drafted):
+    rows = [{"to": {"n": n}} for n in [*range(78), "n/a", "12"]]
+    assert "n: {type: int, required: true}  # 1 of 80 values would" in drafted(rows)[1]
 
 
 def test_follows_nested_json_and_leaves_mixed_fields_alone(drafted):
@@ -109,6 +157,12 @@ VALUES = st.recursive(
 @given(st.lists(st.fixed_dictionaries(dict.fromkeys("abcdef", CELLS)), max_size=2))
 def test_accepts_any_cells(drafted, rows):
     assert list(drafted(rows, tuple("abcdef"))[0]) == list("abcdef")
+
+
+@given(st.lists(CELLS, min_size=1, max_size=2), st.lists(CELLS, max_size=3), st.booleans())
+def test_any_odd_cells_are_counted_as_the_schema_rejects_them(drafted, usual, odd, first):
+    cells = odd + usual * 60 if first else usual * 60 + odd
+    assert list(drafted([{"f": cell} for cell in cells], ("f",))[0]) == ["f"]
 
 
 @given(st.lists(st.dictionaries(st.sampled_from("ab"), VALUES), max_size=3))
