@@ -60,6 +60,7 @@ class Patience:
         main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
         taken = [it for it in numbers if signal.getsignal(it) is signal.default_int_handler]
+        self._stopping = False
         try:
             for number in taken:
                 signal.signal(number, self._stop)
