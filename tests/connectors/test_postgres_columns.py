@@ -1,5 +1,6 @@
 """What each type of column takes from a record, and what a role or an encoding rules out."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 from uuid import uuid4
 
@@ -131,3 +132,22 @@ def test_a_domain_keeps_its_scale_under_another(pg):
     pg.sql("CREATE TABLE t (v weight)")
     pg.load("v\n1.25\n1.5\n")
     assert (pg.rows(), pg.rejects()) == ([{"v": Decimal("1.5")}], [(2, "lossy")])
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_run_says_truly_whether_a_commit_that_was_cut_off_succeeded(pg, monkeypatch, committed):
+    import psycopg
+
+    pg.sql("CREATE TABLE t (n integer)")
+    commit = psycopg.Connection.commit
+
+    def cut_off(connection):
+        monkeypatch.undo()
+        if committed:
+            commit(connection)
+        connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    monkeypatch.setattr(psycopg.Connection, "commit", cut_off)
+    with nullcontext() if committed else pytest.raises(RunError, match="terminating"):
+        pg.load([{"n": 1}])
+    assert len(pg.rows()) == committed

@@ -11,7 +11,7 @@ from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.messages import Message
 from rowlift.runtime.verdicts import Tolerance
 from tests.connectors.test_database_sinks import writer_of
-from tests.connectors.test_postgres_columns import as_role
+from tests.connectors.test_postgres_columns import as_role, latin1  # noqa: F401
 from tests.support import field_step
 
 UPSERT = {"mode": "upsert", "key": "k"}
@@ -218,3 +218,10 @@ def test_an_endless_writer_tells_by_time_whether_a_replayed_message_is_stale(db)
     assert send(*batch) == [(1, "stale")]
     assert send(message(1, "new", third)) == [(0, "stale")]
     assert table(db) == {1: "paid", 2: "shipped", 3: "new"}
+
+
+def test_the_log_suits_a_database_that_publishes_every_table(latin1):  # noqa: F811
+    latin1.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    for v in "ab":
+        latin1.load(orders((1, v)), **UPSERT)
+    assert table(latin1) == {1: "b"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -26,8 +27,10 @@ from rowlift.connectors.sql.postgres_link import Link
 from rowlift.connectors.sql.postgres_load import Loader
 from rowlift.connectors.sql.postgres_statements import TEXTS
 from rowlift.connectors.sql.postgres_types import Types
+from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
 
+_ASKS_AFTER_A_COMMIT = 3
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _TYPES = {
     "boolean": {"bool"},
@@ -58,8 +61,10 @@ _LOG = """
     WHERE data.oid = to_regclass(%s)
 """
 # Whoever may write to a table must be able to say so, and nobody else may.
+# Without a replica identity, a publication of all tables would forbid deleting from it.
 _SHARE_LOG = """
-    GRANT SELECT, INSERT, DELETE ON {log} TO PUBLIC; ALTER TABLE {log} ENABLE ROW LEVEL SECURITY;
+    GRANT SELECT, INSERT, DELETE ON {log} TO PUBLIC;
+    ALTER TABLE {log} ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY FULL;
     CREATE POLICY writers ON {log} USING (has_any_column_privilege(
         to_regclass(format('%I.%I', {schema}, table_name)), 'INSERT'))
 """
@@ -89,7 +94,27 @@ class Postgres:
         self.execute(_BEGIN)
 
     def commit(self) -> None:
-        self._connection.commit()
+        ((transaction,),) = self.execute("SELECT txid_current()")
+        try:
+            self._connection.commit()
+        except errors.OperationalError as error:
+            # The connection may have been lost after the server had committed.
+            status = self._status_of(transaction) if self._connection.broken else "aborted"
+            if status == "aborted":
+                raise
+            if status != "committed":
+                cause = f"the commit was cut off, and may have succeeded: {self._link.said(error)}"
+                raise Outage(cause) from None
+
+    def _status_of(self, transaction: int) -> str | None:
+        self.close()
+        for _ in range(_ASKS_AFTER_A_COMMIT):
+            with suppress(errors.OperationalError), self._link.connect() as connection:
+                ((status,),) = connection.execute("SELECT txid_status(%s::bigint)", [transaction])
+                if status != "in progress":
+                    return str(status)
+            time.sleep(0.5)
+        return None
 
     def close(self) -> None:
         if self._open:
@@ -188,9 +213,9 @@ class Postgres:
         log = quoted(schema, LOG)
         if exists or not (definition and creatable):
             return log if usable else None
-        # Another run may be creating it at this moment.
+        # Another run may be creating it at this moment, or an event trigger may forbid that.
         with (
-            suppress(errors.UniqueViolation, errors.DuplicateTable),
+            suppress(errors.IntegrityError, errors.ProgrammingError),
             self._connection.transaction(),
         ):
             self.execute(f"CREATE TABLE {log} ({definition})")
