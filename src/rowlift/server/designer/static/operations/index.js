@@ -94,7 +94,6 @@ export async function mount(element) {
     view = VIEWS[name][1](query, polling.now);
     const titles = Object.entries(VIEWS).map(([key, [title]]) => [key, title]);
     refill(menu, tabs("Operations", titles, name, switchTo));
-    menu.querySelector('[aria-selected="true"]').scrollIntoView({ block: "nearest", inline: "nearest" });
     fill(body, view.element);
     polling.now();
   }
