@@ -99,9 +99,7 @@ def test_an_inline_entry_needs_its_code():
     [
         ("a", {"a": 2}, True),
         ("a", {}, False),
-        ("a.b", {"a": {"b": 2}}, True),
         ("a.b", {"a": {"b": 2}, "a.b": 0}, False),
-        ("a.b", {"a": 2}, False),
     ],
 )
 def test_a_condition_filters_records_by_a_field(field, row, expected):

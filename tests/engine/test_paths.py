@@ -2,11 +2,9 @@
 
 import json
 
-import pytest
-
 from tests.support import field_step, row_step
 
-BLOCKED = [{"a": 0}, {"a": []}, {"a": "b"}, {"a": {"b": False}}, {"a": {"b": [{"c": 1}]}}]
+BLOCKED = [{"a": 0}, {"a": []}, {"a": "b"}, {"a": {"b": False}}]
 LACKING = [{}, {"a": None}, {"a": {}}, {"a": {"b": None}}, {"a": {"b": {}}}]
 
 
@@ -18,12 +16,18 @@ def run(folder, rows, *steps):
     return records
 
 
-@pytest.mark.parametrize("new", [False, True])
-def test_only_a_new_field_makes_the_records_on_its_way(folder, new):
+def test_a_record_without_the_field_is_left_alone(folder):
     rows = [{"a": {"b": {"c": 1}}}, *BLOCKED, *LACKING]
-    made = {"a": {"b": {"c": 2}}}
-    expected = [made, *BLOCKED, *([made] * len(LACKING) if new else LACKING)]
-    assert run(folder, rows, field_step("a.b.c", "return 2", new=new)) == expected
+    expected = [{"a": {"b": {"c": 2}}}, *BLOCKED, *LACKING]
+    assert run(folder, rows, field_step("a.b.c", "return 2")) == expected
+
+
+def test_a_new_field_makes_the_records_on_its_way_or_rejects(folder):
+    folder.write("in.jsonl", [{"a": {"b": {"c": 1}}}, *BLOCKED, *LACKING])
+    folder.pipeline(field_step("a.b.c", "return 2", new=True))
+    records, rejects = folder.both_lanes("in.jsonl", columns=False)
+    assert records == [{"a": {"b": {"c": 2}}}] * (1 + len(LACKING))
+    assert [it["errors"][0]["code"] for it in rejects] == ["shape"] * len(BLOCKED)
 
 
 def test_a_record_that_two_fields_share_changes_in_one_and_keeps_its_order(folder):

@@ -152,3 +152,19 @@ def test_encryption_needs_no_header_and_is_refused_before_any_plain_text(folder,
         assert folder.names() == ["t.yaml"]
     encrypt("a", os.urandom(32))
     assert len(folder.read("out.csv").split()) == 2 and "plain text" not in folder.read("out.csv")
+
+
+@pytest.mark.parametrize("path", ["out.jsonl", "new", "old"])
+def test_a_misspelt_nested_path_leaves_no_plain_text(folder, monkeypatch, path):
+    def encrypt(name):
+        block = {"className": "EncryptFields", "options": {"fields": name}}
+        nested = {"fields": [{"name": "ssn", "static": "plain text"}]}
+        run(steps=[step(path, field=nested, type="json", transformation=block)])
+
+    monkeypatch.setenv("ROWLIFT_ENCRYPTION_KEY", os.urandom(32).hex())
+    (folder.path / "old").mkdir()
+    with pytest.raises(RowliftError, match=r'no field "a\.snn"'):
+        encrypt("a.snn")
+    assert [it.name for it in folder.path.rglob("*") if it.is_file()] == ["t.yaml"]
+    encrypt("a.ssn")
+    assert len(folder.records(path)) == 2 and "plain text" not in folder.read(path)

@@ -125,6 +125,15 @@ def test_a_path_reaches_through_arrays_and_past_their_absence(folder, run, field
     assert folder.records("a.jsonl") == rows
 
 
+def test_a_key_in_another_case_is_encrypted_and_json_text_is_an_error(folder, run):
+    folder.write("a.jsonl", [{"l": {"ssn": "in the clear"}}, {"L": {"SSN": "in the clear"}}])
+    run("a.jsonl", "EncryptFields", options={"fields": "l.ssn"})
+    assert "in the clear" not in folder.read("a.jsonl")
+    folder.write("b.jsonl", [{"l": {"ssn": 1}}, {"l": '{"ssn": 2}'}])
+    with pytest.raises(RowliftError, match=r"b\.jsonl:2: .*l is JSON text"):
+        run("b.jsonl", "EncryptFields", options={"fields": "l.ssn"})
+
+
 def test_the_columns_of_a_file_with_no_header_can_be_named(folder, run):
     folder.write("a.csv", "Ann,7\n")
     known = {"read": {"header": False}, "columns": ["s", "n"]}

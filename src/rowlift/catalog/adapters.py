@@ -52,23 +52,13 @@ def enveloped(inner: Loaded, role: Role) -> Loaded:
 
 def on_field(inner: Loaded, field: str) -> Loaded:
     """Filter whole records by a condition on one field, which reads as null where absent."""
-    condition, config, parts = inner.call, _config_of(inner), tuple(field.split("."))
-
-    def test(value: Any, row: Row) -> Any:
-        return condition(value, row) if config is None else condition(value, row, config)
+    condition, config = inner.call, _config_of(inner)
 
     def on_key(row: Row) -> Any:
-        return test(row.get(field), row)
+        value = row.get(field)
+        return condition(value, row) if config is None else condition(value, row, config)
 
-    def on_path(row: Row) -> Any:
-        if field in row:
-            return test(row[field], row)
-        value: Any = row
-        for part in parts:
-            value = value.get(part) if isinstance(value, dict) else None
-        return test(value, row)
-
-    return Loaded(on_path if len(parts) > 1 else on_key)
+    return Loaded(on_key)
 
 
 def _config_of(inner: Loaded) -> Any:

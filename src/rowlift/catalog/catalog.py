@@ -14,7 +14,7 @@ from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
 from rowlift.catalog.pointing import version_place
 from rowlift.catalog.signatures import check_code
-from rowlift.catalog.values import FieldName, Source
+from rowlift.catalog.values import Source
 from rowlift.catalog.versions import latest, parse_version, version_text
 from rowlift.model import flow
 from rowlift.model.delivery import Project, Site, Writer
@@ -141,22 +141,19 @@ class Catalog:
             own_parameters = set(written) - ({"field"} if entry.use != role else set())
             check_plugin(entry, configured=bool(own_parameters))
         exact = replace(origin, version=version_text(entry.version), location=entry.location)
-        return replace(function, origin=exact)
+        return replace(function, origin=exact, conceals=function.conceals or entry.conceals)
+
+    def entry_of(self, function: Function, role: Role) -> Declaration | None:
+        """The declaration of a resolved function, if it is a catalogue entry."""
+        origin = function.origin
+        if not isinstance(origin, Entry):
+            return None
+        return self.find(KINDS[role].space, origin.key, origin.version, function.place)
 
     def fields_read(self, function: Function, role: Role) -> tuple[str, ...]:
-        """The fields that a resolved entry's parameters name, and that the input must have."""
-        origin, written = function.origin, function.parameters or {}
-        if not isinstance(origin, Entry):
-            return ()
-        entry = self.find(KINDS[role].space, origin.key, origin.version, function.place)
-        names: list[str] = []
-        for parameter in entry.parameters_for(role):
-            if value := written.get(parameter.name):
-                if parameter.annotation is FieldName:
-                    names.append(value)
-                elif parameter.annotation == tuple[FieldName, ...]:
-                    names.extend(parameter.type.read(value))
-        return tuple(name for name in names if not name.startswith("$"))
+        """The fields that a resolved entry's parameters name."""
+        entry = self.entry_of(function, role)
+        return entry.fields_named(role, function.parameters or {}) if entry else ()
 
     def resolve_endpoint(
         self, endpoint: Endpoint, kind: Literal["source", "destination"]

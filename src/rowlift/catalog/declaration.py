@@ -106,6 +106,12 @@ class Declaration(Struct, frozen=True, kw_only=True):
     observer: Callable[[Any], Callable[..., None] | None] | None = None
     """Gives `Loaded.observe`, if this `config` needs one."""
     edits: bool = False
+    conceals: bool = False
+    """Whether it hides or drops its field or, for a transformation, the fields that it names."""
+    drops_others: Callable[[dict[str, Any]], bool] | None = None
+    """Given its parameters as written: whether it drops all fields but those that they name."""
+    optional: bool = False
+    """Whether the whole input may lack the fields that its parameters name."""
     messages: bool = False
     """Whether a connector deals in messages. Its function then takes its config and a `Site`."""
     calls_out: bool = False
@@ -121,6 +127,16 @@ class Declaration(Struct, frozen=True, kw_only=True):
 
     def parameters_for(self, use: Use) -> tuple[Parameter, ...]:
         return self.parameters if use == self.use else (FIELD, *self.parameters)
+
+    def fields_named(self, use: Use, written: Mapping[str, Any]) -> tuple[str, ...]:
+        names: list[str] = []
+        for parameter in self.parameters_for(use):
+            if value := written.get(parameter.name):
+                if parameter.annotation is FieldName:
+                    names.append(parameter.type.read(value))
+                elif parameter.annotation == tuple[FieldName, ...]:
+                    names.extend(parameter.type.read(value))
+        return tuple(secrets.resolve(name) for name in names if not secrets.names(name))
 
     def verify(
         self, use: Use, written: Mapping[str, Any], folder: str, *, may_idle: bool = False

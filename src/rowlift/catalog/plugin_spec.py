@@ -17,7 +17,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Role
 
 _FACTS = ("name", "license", "website", "author", "labels")
-_KEYS = ("kind", "key", "version", "description", "config", *_FACTS)
+_KEYS = ("kind", "key", "version", "description", "config", "conceals", *_FACTS)
 _PARAMETER_KEYS = ("name", "label", "type", "options", "description", "default", "required")
 _USES: dict[str, dict[str, Role]] = {
     "Field": {"transform": "field", "filter": "condition"},
@@ -73,6 +73,7 @@ def declaration_of(spec: Node, code: str) -> Declaration:
         parameters=tuple(parameters.values()),
         open_ended=config is None,
         location=code,
+        conceals=bool((flag := _given(spec, "conceals")) and flag.flag()),
         envelope=kind == "Record",
         facts={name: _prose(fact) for name in _FACTS if (fact := _given(spec, name))},
     )

@@ -10,7 +10,7 @@ from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Entry, Function, Named
 
 _WAYS = ("type", "code", "function")
-_KEYS = (*_WAYS, "version", "parameters", "parallel")
+_KEYS = (*_WAYS, "version", "parameters", "parallel", "conceals")
 
 
 def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> Function:
@@ -44,6 +44,7 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
         origin,
         parameters=read_parameters(entries.get("parameters")),
         parallel=entries["parallel"].flag() if "parallel" in entries else None,
+        conceals="conceals" in entries and entries["conceals"].flag(),
         folder=folder,
         place=given.heading if code else entry_place(given, entries.get("parameters")),
     )

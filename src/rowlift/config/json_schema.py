@@ -166,6 +166,7 @@ def _function(entries: Json, others: Json | None = None) -> Json:
         "code": {"type": "string", "description": "Python that defines the function."},
         "function": {"type": "string", "pattern": ":", "description": "module:name"},
         "parallel": _FLAG,
+        "conceals": _FLAG,
     }
     ways = [{"required": [key]} for key in ("type", "code", "function")]
     return _object(own | (others or {}), oneOf=ways, allOf=entries["allOf"])

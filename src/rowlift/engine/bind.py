@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.paths import EACH, Path, path_of, root_of, type_at
 from rowlift.engine.plan import (
     Check,
     Emit,
@@ -21,12 +20,14 @@ from rowlift.engine.plan import (
     Traits,
     functions_of,
     on_payload,
+    path_of,
 )
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.functions import Entry
 from rowlift.model.names import slip_for
+from rowlift.model.paths import EACH, Path, first_keys, root_of, split_path
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Row, Type
 
@@ -51,15 +52,17 @@ def wanted_by(plan: Plan) -> Wanted:
         if isinstance(op, Check):
             from rowlift import schema
 
-            names += schema.declared_types(op.schema)
+            names += (
+                it for name in schema.declared_types(op.schema) for it in (name, root_of(name))
+            )
             fields += schema.fields_of(op.schema)
             positions = schema.positions(op.schema) | positions
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
         elif isinstance(op, Set):
-            names += (op.rule.name, root_of(op.rule))
+            names += (op.rule.name, _root_of(op.rule))
             sample_rows = max(sample_rows, _NAME_ROWS * _may_be_a_typo(op.rule))
         names += traits.names
-    names += (name for need in plan.needs for name in (need.name, need.path[0]) if name)
+    names += (name for need in plan.named for name in (need.name, need.path[0]) if name)
     return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows, tuple(fields))
 
 
@@ -88,10 +91,9 @@ class Binder:
 
 def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Reading]]:
     _refuse_endless_wait(plan, sample)
-    plan = replace(plan, messages=sample.messages)
+    plan = replace(plan, messages=sample.messages, endless=sample.endless)
     if sample.messages:
-        # Devices send what they have, so no field is owed, and no sample proves a spelling.
-        plan = replace(plan, needs=(), watched=plan.needs)
+        # Devices send what they have, so no sample proves a spelling.
         sample = replace(sample, stream=True, rows=(), plain=False)
     splits = any(map(plan.splits, range(len(plan.ops))))
     outline = _Outline(sample, reshape)
@@ -129,7 +131,9 @@ def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
 def missing_field(plan: Plan, need: Need, cause: str, known: Iterable[str]) -> RunError:
     close = nearest(need.name, known)
     fix = "check the name"
-    if need.is_set:
+    if need.conceals:
+        fix = "check the name, or add `optional: true` to let it be absent"
+    elif need.is_set:
         fix = "add `new: true` to create it, or `optional: true` to let it be absent"
     fix = f'did you mean "{close}"? If not, {fix}' if close else fix
     return RunError(f'step "{plan.ops[need.op].step}": {cause}', fix, need.place)
@@ -164,13 +168,10 @@ class _Outline:
 
     def settles(self, plan: Plan, need: Need) -> bool:
         """Whether nothing is left to check as records arrive. Raises if the header lacks it."""
-        if self.fixed and not (need.name in self.columns or need.path[0] in self.columns):
+        if self.fixed and self.columns.keys().isdisjoint(first_keys(need.path)):
             cause = f'{self.sample.source} has no field "{need.name}"'
             raise missing_field(plan, need, cause, self.columns)
-        if self.fixed and need.name in self.columns:
-            return True
-        # A name in a parameter is looked for in the input, which shows nothing that steps made.
-        return not need.is_set and (self.reshaped or need.path[0] in self.written)
+        return self.fixed and need.name in self.columns
 
     def _wrote(self, name: str, kind: str | None, inner: Path = ()) -> None:
         """`kind` is what the value is sure to be, if anything, and `inner` its path there."""
@@ -199,15 +200,21 @@ class _Outline:
 
         declared = schema.declared_types(op.schema)
         for name in schema.required_names(op.schema):
-            if self.fixed and name not in self.columns:
+            if self.fixed and not self._may_have(name):
                 raise self._missing_required(op, name)
         spellings = self.sample.spellings
         if spellings is None:
             settle = partial(schema.settle, op.schema, exclude=frozenset(self.written))
             spellings = settle(()) if self.sample.stream else self._ask(_sparing(settle, op))
-        known = self.columns if self.sample.columns is not None else [*self.columns, *declared]
-        columns = dict.fromkeys(schema.columns_after(op.schema, known))
-        absent = tuple(name for name in declared if name not in columns) if self.fixed else ()
+        paths = [name for name in declared if len(split_path(name)) > 1]
+        flat = tuple(
+            it for it in paths if it in self.columns or (self.fixed and not self._may_have(it))
+        )
+        keys = (name for name in declared if name not in paths)
+        known = self.columns if self.sample.columns is not None else [*self.columns, *keys]
+        columns = dict.fromkeys(schema.columns_after(op.schema, known, flat))
+        nested = set(paths).difference(flat)
+        absent = tuple(it for it in declared if self.fixed and not (it in columns or it in nested))
         for name in absent:
             self._refuse_misspelt(op, name, declared)
         self.columns = columns
@@ -217,7 +224,12 @@ class _Outline:
                 self.types[name] = kind
             if kind.kind != "string":
                 self._wrote(name, kind.kind)
-        return replace(op, spellings=spellings, absent=absent)
+            for key in first_keys(split_path(name)) if name in nested else ():
+                self._wrote(key, None)
+        return replace(op, spellings=spellings, absent=absent, flat=flat)
+
+    def _may_have(self, name: str) -> bool:
+        return not self.columns.keys().isdisjoint(first_keys(split_path(name)))
 
     def _refuse_misspelt(self, op: Check, name: str, declared: Collection[str]) -> None:
         """An optional field may be absent, but not if it is plainly there by another spelling."""
@@ -240,14 +252,14 @@ class _Outline:
 
     def _set(self, op: Set) -> Set:
         rule = op.rule
-        name = rule.name if rule.name in self.columns else root_of(rule)
+        name = rule.name if rule.name in self.columns else _root_of(rule)
         if _may_be_a_typo(rule):
             self._refuse_near_miss(op)
         if rule.new:
             # A path through a list creates nothing in a record that lacks the list.
             self.fixed &= name in self.columns or None not in path_of(rule)
             self.columns.setdefault(name)
-        declared = type_at(self.types, rule)
+        declared = _type_at(self.types, rule)
         expect = rule.returns or (declared.kind if declared else None)
         if rule.returns == "any":
             self.types.pop(rule.name, None)
@@ -290,6 +302,20 @@ def _sparing(settle: _Settle, op: Check) -> _Settle:
     if not schema.needs_sample(op.schema) or (forms := schema.usual_forms(op.schema)) is None:
         return settle
     return lambda it: {} if isinstance(it, UnsplitRows) and it.surely_have(forms) else settle(it)
+
+
+def _root_of(rule: FieldRule) -> str:
+    return rule.name if rule.literal else root_of(rule.name)
+
+
+def _type_at(types: dict[str, Type], rule: FieldRule) -> Type | None:
+    if rule.name in types:
+        return types[rule.name]
+    found: Type | None = Type("record", fields=tuple(types.items()))
+    for key in path_of(rule):
+        if found is not None:
+            found = found.item if key is EACH else dict(found.fields).get(key)
+    return found
 
 
 def _refines(known: Type, declared: Type) -> bool:

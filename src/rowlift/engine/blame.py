@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 1000
 
 
 def problems_of(error: BaseException, field: str | None, *, null: bool = False) -> list[Problem]:
-    """`null` says that the function was given a null. Errors that end the run are raised again."""
+    """`null` says that a record held a null for it. Errors that end the run are raised again."""
     # In a worker, Ctrl-C raises nothing, so that exception can only be the function's own.
     pressed = isinstance(error, KeyboardInterrupt) and getsignal(SIGINT) is not SIG_DFL
     if pressed or isinstance(error, RunError):
@@ -37,8 +37,9 @@ def problems_of(error: BaseException, field: str | None, *, null: bool = False) 
     if isinstance(error, Overtime):
         return [Problem(field, "timeout", f"{error}{_where(error)}")]
     # Cutting first could leave half a secret that is no longer recognised.
-    message = secrets.redact(unshipped(_describe(error)))[:_LONGEST_MESSAGE] + _where(error)
-    if null:
+    text = secrets.redact(unshipped(_describe(error)))[:_LONGEST_MESSAGE]
+    message = text + _where(error)
+    if null and "None" in text:
         message += "; the value is null, and `nulls: skip` would leave it alone"
     return [Problem(field, "exception", message)]
 

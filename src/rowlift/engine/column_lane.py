@@ -6,23 +6,19 @@ its neighbours too. Python is given only the columns that it can read.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import polars as pl
 
 from rowlift.columns import Column, SeriesColumn, Table, column_of
 from rowlift.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
-from rowlift.engine.paths import root_of
 from rowlift.engine.plan import Check, Emit, Keep, Plan, Set
+from rowlift.engine.reach import Reach
+from rowlift.engine.result import Lifting
 from rowlift.engine.row_lane import RowLane
 from rowlift.engine.watch import Mark
 from rowlift.lift import Outcome
 from rowlift.model.types import Row
-
-if TYPE_CHECKING:
-    from rowlift.engine.result import Lifting
 
 Batch = tuple[Table, pl.Series]
 """Records and their numbers."""
@@ -76,11 +72,37 @@ class ColumnLane:
             else:
                 self._ledger.deliver(index, table, numbers)
             return table, numbers
-        if isinstance(op, Set) and op.rule.name in table.columns:
-            self._ledger.found[index] = True
-        elif isinstance(op, Set) and not op.rule.new and root_of(op.rule) not in table.columns:
-            self._ledger.missed[index] = True
-            return table, numbers
+        absent = self._absent(index, table)
+        if absent is None:
+            reason = "the field is inside a nested value, or under another spelling"
+            place = op.rule.place if isinstance(op, Set) else None
+            self.lifting[index] = Lifting(table.height, table.height, reason, place)
+            return self._in_python(span, table, numbers)
+        lacking = self._ledger.lacking
+        counts = {it.position: lacking[it.position] + table.height for it in absent}
+        skipped = any(it.need.is_set for it in absent)
+        done = (table, numbers) if skipped else self._lifted(span, table, numbers)
+        # The rows that Python took have counted themselves, and must not count twice.
+        for position, count in counts.items():
+            lacking[position] = count
+        return done
+
+    def _absent(self, index: int, table: Table) -> list[Reach] | None:
+        """The named fields that no row has. None if Python must look for one in each row."""
+        op, absent = self._plan.ops[index], []
+        if isinstance(op, Check) and not self._kernels.checks[index].by_key(table.columns):
+            return None
+        for reach in self._rows.reaches[index]:
+            if reach.is_key(table.columns):
+                self._ledger.found[reach.position] = True
+            elif reach.creates or reach.related(table.columns) or not reach.may_lack(self._ledger):
+                return None
+            else:
+                absent.append(reach)
+        return absent
+
+    def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+        index = span.start
         outcome, self.lifting[index] = self._kernels.run(index, table)
         if outcome is None:
             return self._in_python(span, table, numbers)
@@ -167,17 +189,21 @@ class ColumnLane:
             return everything, None
         if isinstance(op, Check):
             checks = self._kernels.checks[span.start]
-            if checks.extra_fields != "keep":
+            if checks.extra_fields != "keep" or not checks.by_key(table.columns):
                 return everything, None
             own = [it.name for it in checks.fields if it.fill_absent or it.name in table.columns]
             writes = own
-        elif isinstance(op, Keep):
-            own, writes = [] if op.field is None else [op.field], []
         else:
-            name = op.rule.name if op.rule.name in table.columns else root_of(op.rule)
-            if name != op.rule.name and name not in table.columns:
-                return everything, None
-            own = writes = [name]
+            own, writes = [], []
+            for reach in self._rows.reaches[span.start]:
+                need, columns = reach.need, table.columns
+                if reach.creates and need.name not in columns and need.path[0] not in columns:
+                    return everything, None
+                names = [need.name] if reach.is_key(columns) else reach.related(columns)
+                own += names
+                writes += names if need.is_set else []
+            if isinstance(op, Set) and op.rule.new and not writes:
+                own, writes = [*own, op.rule.name], [op.rule.name]
         return everything if traits.reads is None else [*own, *traits.reads], writes
 
 

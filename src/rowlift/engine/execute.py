@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,6 @@ from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
-from rowlift.engine.paths import has_field, paths_in
 from rowlift.engine.plan import Check, Emit, Need, Plan, Traits
 from rowlift.engine.result import (
     Lifting,
@@ -21,6 +21,7 @@ from rowlift.engine.result import (
     Trace,
     dropped_by,
     filtered_by,
+    lacking_in,
     reasons_of,
     rejects_of,
     step_of,
@@ -31,9 +32,10 @@ from rowlift.engine.stand_ins import portable
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
-from rowlift.model.errors import Place, Problem, RunError
+from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Decoded, Lineage
 from rowlift.model.functions import Function, Loaded
+from rowlift.model.paths import has_field, paths_in
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
@@ -99,7 +101,7 @@ class Engine:
         emits = {op.port: index for index, op in enumerate(plan.ops) if isinstance(op, Emit)}
         ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
         rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
-        return pack(rejects, plan.spellings), reasons_of(rejects)
+        return pack(rejects, plan.spellings), reasons_of(plan, rejects)
 
     def _compiled(self, plan: Plan, mark: Mark) -> _Program:
         program = self._served.pop(plan.run, None) if plan.served else self._program
@@ -132,7 +134,7 @@ class _Program:
     def __init__(self, plan: Plan, loaded: list[list[Loaded]]) -> None:
         self.plan, self.loaded = plan, loaded
         self.checks = {
-            index: _compile(op, loaded[index])
+            index: _compile(op, loaded[index], plan.endless)
             for index, op in enumerate(plan.ops)
             if isinstance(op, Check)
         }
@@ -153,7 +155,7 @@ class _Program:
             self.ledger, self.messages = MessageLedger, MessageLane(plan, loaded, self.checks)
 
 
-def _compile(op: Check, loaded: list[Loaded]) -> Checks:
+def _compile(op: Check, loaded: list[Loaded], endless: bool) -> Checks:
     from rowlift.schema import compile_schema
 
     written = [pair[0] for pair in op.rules + op.nested]
@@ -161,7 +163,8 @@ def _compile(op: Check, loaded: list[Loaded]) -> Checks:
     def load(function: Function) -> Loaded:
         return loaded[written.index(function)]
 
-    return compile_schema(op.schema, op.spellings, load, partial(problems_of, field=None))
+    blame = partial(problems_of, field=None)
+    return compile_schema(op.schema, op.spellings, load, blame, flat=op.flat, slips=endless)
 
 
 class _Trip:
@@ -194,6 +197,8 @@ class _Trip:
 
     def run(self, found: Collection[Need]) -> Result | Paused:
         ops, traits = self._plan.ops, self._plan.traits
+        for position, need in enumerate(self._plan.named if found else ()):
+            self._ledger.found[position] |= need in found
         ahead = range(self._index + self._resumed, len(ops))
         pause = next((index for index in ahead if traits[index].observes), None)
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
@@ -212,7 +217,7 @@ class _Trip:
         self._ledger.deliver_all()
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
-        return self._result(found)
+        return self._result()
 
     def _advance(self, stop: int, observe: bool) -> None:
         program, first = self._program, self._program.first_on_messages
@@ -261,7 +266,7 @@ class _Trip:
                 "have the steps before it return plain values",
             ) from None
 
-    def _result(self, known: Collection[Need]) -> Result:
+    def _result(self) -> Result:
         ledger, decoded = self._ledger, self._decoded
         dropped = dropped_by(ledger) if self._plan.served else []
         placed = [] if self._plan.served else rejects_of(ledger, decoded)
@@ -279,7 +284,7 @@ class _Trip:
             }
             trails = portable(ledger.trails)
             trace = Trace(lines, trails, placed, places, ledger.arrays, ledger.unrouted)
-        found, missed = self._look_for_needs(known)
+        found, missed = self._look_for_needs()
         return Result(
             parts=ledger.parts,
             tallies=tallies_of(ledger, len(decoded.unreadable)),
@@ -289,37 +294,45 @@ class _Trip:
             size=self._chunk.size,
             rejected=len(rejects) + len(dropped),
             rejects=packed,
-            reasons=reasons_of(rejects),
+            reasons=reasons_of(self._plan, rejects),
             lifting=self._lifting,
             found=frozenset(found),
             missed=missed,
-            sightings={self._plan.watched[at]: it for at, it in ledger.sightings.items()},
+            lacking=lacking_in(ledger),
             trace=trace,
             dropped=dropped,
             filtered=filtered_by(ledger),
         )
 
-    def _look_for_needs(
-        self, known: Collection[Need]
-    ) -> tuple[set[Need], dict[Need, frozenset[str]]]:
-        """The needs that this chunk meets, and those it fails to, with the fields that it has."""
-        ledger, found, missed = self._ledger, set(), {}
-        rows: Sequence[Row] | None = None
-        for need in self._plan.needs:
-            if need in known or (need.is_set and ledger.found[need.op]):
+    def _look_for_needs(self) -> tuple[set[Need], dict[Need, frozenset[str]]]:
+        """The needs that are met by now, and those that this chunk lacks, with what it has."""
+        plan, ledger, found, missed = self._plan, self._ledger, set(), {}
+        rows: Sequence[Row] | None = () if plan.endless else None
+        for position, need in enumerate(plan.named):
+            if need not in plan.needs:
+                continue
+            if ledger.found[position]:
                 found.add(need)
                 continue
-            if rows is None:
-                records = self._chunk.decode(False).records
-                rows = records if isinstance(records, list) else records.rows()
-            lacked = ledger.missed[need.op] if need.is_set else bool(rows)
+            rows = self._as_read() if rows is None else rows
+            lacked = ledger.lacking[position]
             # Records that an earlier step removed count too, unless a step may have renamed it.
-            reshaped = any(traits.reshapes for traits in self._plan.traits[: need.op])
-            if not (reshaped and lacked) and any(
-                has_field(it, need.name, need.path) for it in rows
-            ):
+            reshaped = any(traits.reshapes for traits in plan.traits[: need.op])
+            if not (reshaped and lacked) and any(has_field(it, need.path) for it in rows):
                 found.add(need)
             elif lacked:
-                first = rows[:_ROWS_FOR_SUGGESTIONS]
-                missed[need] = frozenset(path for row in first for path in paths_in(row))
+                paths = (path for row in rows[:_ROWS_FOR_SUGGESTIONS] for path in paths_in(row))
+                missed[need] = frozenset(paths).union(ledger.others.get(position, ())) - {need.name}
         return found, missed
+
+    def _as_read(self) -> list[Row]:
+        records: Any = self._chunk.decode(False).records
+        if not self._plan.messages:
+            return records if isinstance(records, list) else records.rows()
+        from rowlift.formats.messages import record_of
+
+        rows = []
+        for message in records:
+            with suppress(Invalid):
+                rows.append(record_of(message, self._plan.limits.nesting))
+        return rows

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from rowlift.analysis import Behaviour, analyse
 from rowlift.catalog.loading import load
-from rowlift.engine.paths import path_of
-from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of, on_payload
+from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of, on_payload, path_of
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rowlift.columns import Table, column_of
-from rowlift.engine.paths import path_of
 from rowlift.engine.plan import Check, Keep, Plan, Set, field_of
 from rowlift.engine.result import Lifting
 from rowlift.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
@@ -63,8 +62,6 @@ class Kernels:
                 raise NotLiftable("it is a record transform with a condition", None)
             return self._run(index, partial(lift_record, loaded[0]), table)
         rule = op.rule
-        if rule.name not in table.columns and len(path_of(rule)) > 1:
-            raise NotLiftable("the field is inside a nested value", rule.place)
         lift = partial(
             lift_field,
             loaded[0],

@@ -13,8 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.blame import place_of, problems_of
+from rowlift.engine.concealment import told_error
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Emit, Plan, Set, field_of
+from rowlift.model import paths
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Lineage, Part, Replay
 from rowlift.model.messages import Message
@@ -70,10 +72,12 @@ class Ledger:
         """In a trace: what was split, and by which operation."""
         self.unrouted: set[Lineage] = set()
         """In a trace: what the route passed over."""
-        self.found, self.missed = [False] * count, [False] * count
-        self.sightings: dict[int, frozenset[str] | None] = {}
-        """By position among the plan's watched fields."""
-        """By operation: whether some record had its field, and whether some record did not."""
+        self.found, self.lacking = [False] * len(plan.named), [0] * len(plan.named)
+        """By named field: whether some record has had it, and how many here lacked it."""
+        self.others: dict[int, set[str]] = {}
+        """By named field: the paths of a record that lacked it."""
+        self.off_path = False
+        """Whether a value was set in a place that the ports' shapes may not mark as computed."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
         """By operation: the rows that it has emitted, and their numbers."""
         self._children: list[Lineage] = []
@@ -97,16 +101,21 @@ class Ledger:
         return self.replays.get(lineage[0])
 
     def fail(
-        self, number: int, index: int, error: BaseException, value: Any = ..., path: str = ""
+        self,
+        number: int,
+        index: int,
+        error: BaseException,
+        value: Any = ...,
+        trail: paths.Trail = (),
     ) -> None:
-        """`value` is what a field's function was given, and `path` where, if it is nested."""
-        op = self.plan.ops[index]
-        null = value is None and isinstance(op, Set)
+        """`value` is what a field's function was given, and `trail` where, if it is nested."""
+        op, path = self.plan.ops[index], paths.spell(trail)
+        null = value is None and isinstance(op, Set) and not op.rule.new
         try:
             problems = problems_of(error, path or field_of(op), null=null)
         except RunError as stop:
             if not self.plan.served:
-                raise Halt(stop, self.lineage(number)[0]) from None
+                raise Halt(told_error(self.plan, index, stop), self.lineage(number)[0]) from None
             told = Invalid.because("exception", "; ".join(filter(None, (stop.cause, stop.fix))))
             problems = problems_of(told, path or field_of(op))
         place = place_of(error) if self.plan.trace else None
@@ -162,7 +171,8 @@ class Ledger:
         assert isinstance(op, Emit)
         port = self.plan.ports[op.port]
         assert port.encoder
-        self.parts[op.port] = part = port.encoder.encode(records, port.shape)
+        shape = replace(port.shape, computed=None) if self.off_path else port.shape
+        self.parts[op.port] = part = port.encoder.encode(records, shape)
         if port.origins:
             out = {position for position, _ in part.refused}
             kept = [it for at, it in enumerate(numbers) if at not in out] if out else numbers

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.paths import path_of, split_path
 from rowlift.engine.plan import (
     BATCH,
     OUTPUT,
@@ -22,10 +21,12 @@ from rowlift.engine.plan import (
     Port,
     Set,
     functions_of,
+    path_of,
 )
 from rowlift.model.entity import Rule
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function, Role
+from rowlift.model.paths import EACH, split_path
 from rowlift.model.specs import (
     Endpoint,
     FieldsStep,
@@ -46,12 +47,14 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
         raise PipelineError("batch cannot be the output", fix, spec.output.place)
     if output:
         ops.append(Emit(OUTPUT, len(ports)))
-        ports.append(Port(OUTPUT))
+        ports.append(Port(OUTPUT, encrypted=_encrypted(spec.output, catalog)))
+    named = tuple(dict.fromkeys(_named(ops, catalog)))
     return Plan(
         run=os.urandom(8).hex(),
         ops=tuple(ops),
         ports=tuple(ports),
-        needs=tuple(_needs(ops, catalog)),
+        named=named,
+        needs=tuple(it for it in named if not it.optional),
         name=spec.name,
         project=catalog.project.id,
         route=spec.route,
@@ -74,17 +77,33 @@ def without_calls(plan: Plan) -> Plan:
     return replace(plan, ops=tuple(ops))
 
 
-def _needs(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
+def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
     for index, op in enumerate(ops):
-        if isinstance(op, Set) and op.rule.optional:
-            continue
-        if isinstance(op, Set) and not op.rule.new:
-            yield Need(index, op.rule.name, path_of(op.rule), op.rule.place, is_set=True)
+        optional = isinstance(op, Set) and op.rule.optional
+        if isinstance(op, Set) and not (op.rule.new and len(path_of(op.rule)) == 1):
+            rule = op.rule
+            conceals = rule.function.conceals and not rule.new
+            yield Need(
+                index, rule.name, path_of(rule), rule.place, True, optional or rule.new, conceals
+            )
         if isinstance(op, Keep) and op.field is not None:
             yield Need(index, op.field, (op.field,), op.function.place)
         for function, role in functions_of(op):
-            for name in catalog.fields_read(function, role):
-                yield Need(index, name, split_path(name), function.place)
+            if entry := catalog.entry_of(function, role):
+                for name in catalog.fields_read(function, role):
+                    path = split_path(name)
+                    yield Need(index, name, path, function.place, False, optional or entry.optional)
+
+
+def _encrypted(endpoint: Endpoint | None, catalog: Catalog) -> tuple[str, ...]:
+    transformation = endpoint.transformation if endpoint else None
+    if not (transformation and transformation.enabled):
+        return ()
+    entries = catalog.entries("transformation", transformation.class_name.rpartition(".")[2])
+    concealing = (it for it in entries if it.conceals)
+    return tuple(
+        name for it in concealing for name in it.fields_named(it.use, transformation.options)
+    )
 
 
 def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
@@ -96,6 +115,10 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
     elif isinstance(step, FieldsStep):
         for rule in step.rules:
             function = catalog.resolve(rule.function, "field")
+            entry = catalog.entry_of(function, "field")
+            if entry and entry.edits and path_of(rule)[-1] is EACH:
+                cause = f'step "{step.name}": {entry.key} works on a key, not on a list\'s elements'
+                raise PipelineError(cause, f'write "{rule.name.rstrip("[]")}"', rule.place)
             when = catalog.resolve(rule.when, "condition") if rule.when else None
             yield Set(step.name, replace(rule, function=function, when=when))
     else:
@@ -117,10 +140,20 @@ def _record_ops(step: RecordStep, catalog: Catalog, ports: list[Port]) -> Iterat
         name = f"{step.name} ({len(ports) + 1})" if step.name in taken else step.name
         yield Emit(step.name, len(ports), transformer, role=role, calls_out=calls_out)
         messages = catalog.deals_in_messages(endpoint, "destination")
-        ports.append(Port(name, endpoint, messages=messages))
+        ports.append(
+            Port(name, endpoint, messages=messages, encrypted=_encrypted(endpoint, catalog))
+        )
     elif transformer:
         when = step.when and catalog.resolve(step.when, "filter")
-        yield Map(step.name, transformer, when, role=role, calls_out=calls_out)
+        keeps = _kept_by(transformer, role, catalog)
+        yield Map(step.name, transformer, when, keeps, role=role, calls_out=calls_out)
+
+
+def _kept_by(function: Function, role: Role, catalog: Catalog) -> tuple[str, ...] | None:
+    entry, written = catalog.entry_of(function, role), function.parameters or {}
+    if entry and entry.drops_others and entry.drops_others(written):
+        return catalog.fields_read(function, role)
+    return () if function.conceals else None
 
 
 def _check(step: SchemaStep, catalog: Catalog) -> Check:

@@ -47,16 +47,9 @@ class MessageLane(RowLane):
         if on_payload(op):
             changed = f"current.message = messages[number] = message = {self._transformed(index)}"
             return [*_ENCODE, changed, "row = None"]
-        lines = [*_DECODE, *self._watch(index), *super()._operation(index, stop, observe)]
+        lines = [*_DECODE, *super()._operation(index, stop, observe)]
         reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes
         return lines if reads_only or isinstance(op, Set) else [*lines, "stale = True"]
-
-    def _watch(self, index: int) -> list[str]:
-        return [
-            f"if ledger.sightings.get({at}, ()) is not None: ledger.look_for({at}, row)"
-            for at, need in enumerate(self._plan.watched)
-            if need.op == index
-        ]
 
     def _observation(self, index: int) -> list[str]:
         return [*_DECODE, *super()._observation(index)]
@@ -90,7 +83,7 @@ class MessageLane(RowLane):
         elif op.function:
             result = self._call(self._loaded[index][0], "snapshot(row)")
             post = f"ledger.post({index}, *ledger.fan_out(number, {index}, {result}))"
-            lines = [*_DECODE, *self._watch(index), post]
+            lines = [*_DECODE, *self._view(index)[0], post]
         else:
             row = "row" if index == len(self._plan.ops) - 1 else "snapshot(row)"
             unless = " if stale else None" if self._plan.ports[op.port].messages else ""

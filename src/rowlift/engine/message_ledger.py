@@ -6,7 +6,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from time import time_ns
 from typing import Any
 
@@ -14,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail, replayed
-from rowlift.engine.paths import has_field, paths_in
 from rowlift.engine.plan import NOT_AN_ARRAY, Emit, Plan
 from rowlift.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.formats.json.encoding import encode_lines
@@ -32,7 +30,6 @@ Outgoing = tuple[int, Message, Row | None]
 """A record's number and message and, if the message's payload is out of date, the record."""
 
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
-_PATHS_FOR_SUGGESTIONS = 200
 _NO_ARRAY = Problem(
     None,
     NOT_AN_ARRAY,
@@ -132,13 +129,6 @@ class MessageLedger(Ledger):
             else:
                 message = carrying(row, message, self.plan.limits)
         self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
-
-    def look_for(self, position: int, row: Row) -> None:
-        need = self.plan.watched[position]
-        if has_field(row, need.name, need.path):
-            self.sightings[position] = None
-        elif position not in self.sightings:
-            self.sightings[position] = frozenset(islice(paths_in(row), _PATHS_FOR_SUGGESTIONS))
 
     def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
         rows, numbers = super().fan_out(number, index, result)

@@ -13,6 +13,7 @@ from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Role
 from rowlift.model.messages import Route
+from rowlift.model.paths import Path, split_path
 from rowlift.model.specs import Endpoint, FieldRule, Limits
 
 OUTPUT = "output"
@@ -44,6 +45,8 @@ class Check(Struct, frozen=True):
     spellings: dict[str, str] = {}
     absent: tuple[str, ...] = ()
     """The optional fields that the input's header lacks."""
+    flat: tuple[str, ...] = ()
+    """The fields whose names look like paths, and which the header shows to be columns."""
 
 
 class Keep(Struct, frozen=True):
@@ -68,6 +71,8 @@ class Map(_Transforming, frozen=True):
     step: str
     function: Function
     when: Function | None = None
+    keeps: tuple[str, ...] | None = None
+    """The only fields that it lets through, if it is known to drop the others."""
 
 
 class Emit(_Transforming, frozen=True):
@@ -104,15 +109,22 @@ def field_of(op: Op) -> str | None:
     return op.rule.name if isinstance(op, Set) else op.field if isinstance(op, Keep) else None
 
 
+def path_of(rule: FieldRule) -> Path:
+    return (rule.name,) if rule.literal else split_path(rule.name)
+
+
 class Need(Struct, frozen=True):
-    """A field that the input must have, since a typo in its name would otherwise go unnoticed."""
+    """A field that an operation names."""
 
     op: int
     name: str
-    path: tuple[str | None, ...]
+    path: Path
     place: Place | None
     is_set: bool = False
     """Whether the operation sets it, rather than only naming it in a parameter."""
+    optional: bool = False
+    """Whether the whole input may lack it."""
+    conceals: bool = False
 
 
 class Port(Struct, frozen=True):
@@ -127,6 +139,8 @@ class Port(Struct, frozen=True):
     """Whether a part's `data` is a list of messages, which needs no encoder."""
     objects: bool = False
     """Whether each of those messages must be a JSON object."""
+    encrypted: tuple[str, ...] = ()
+    """The fields that its transformation conceals."""
 
 
 class Traits(Struct, frozen=True):
@@ -151,10 +165,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Plans with one `run` share loaded functions, and so their state."""
     ops: tuple[Op, ...]
     ports: tuple[Port, ...]
+    named: tuple[Need, ...] = ()
     needs: tuple[Need, ...] = ()
-    """Once bound, only those that no header could vouch for."""
-    watched: tuple[Need, ...] = ()
-    """In place of `needs` for messages, which owe no field: their absence is only reported."""
+    """Those that are not optional. Once bound, only those that no header could vouch for."""
     traits: tuple[Traits, ...] = ()
     timeout: float = CALL_SECONDS
     """Seconds for each call to a function."""
@@ -173,8 +186,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     messages: bool = False
     """Once bound: whether the input's chunks hold messages."""
+    endless: bool = False
+    """Once bound: whether the input has no end at which to fail for a misspelt field."""
     served: bool = False
     """Whether other pipelines run beside it, and no record may stop it."""
+
+    def awaits(self, need: Need) -> bool:
+        """Whether records that lack the field are rejected until one has had it."""
+        return self.endless and need.conceals and not need.optional
 
     def splits(self, index: int) -> bool:
         op = self.ops[index]

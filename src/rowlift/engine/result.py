@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.engine.concealment import told
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Emit, Need, Plan
@@ -29,9 +30,6 @@ _INDEX = re.compile(r"\[\d+\]")
 
 Reason = tuple[str, str | None, str, str]
 """A step, a field, a code, and the class of an exception or the manner of a crash."""
-
-Sighting = frozenset[str] | None
-"""Of a watched field: None if a message had it, or else the fields of the first that did not."""
 
 
 class Tally(Struct):
@@ -90,14 +88,14 @@ class Result(Struct, frozen=True, kw_only=True):
     rejected: int
     rejects: Packed | None
     reasons: dict[Reason, tuple[int, str]]
-    """How often each arose, with the first message."""
+    """How often each arose, with the first message, less any concealed value."""
     lifting: dict[int, Lifting]
     found: frozenset[Need]
     """The plan's needs that some record meets."""
     missed: dict[Need, frozenset[str]]
     """Those that none does, with the fields that there are."""
-    sightings: dict[Need, Sighting] = {}
-    """For each watched field whose step a message reached."""
+    lacking: dict[tuple[str, str], int] = {}
+    """By step and field, how many records came to the step without it."""
     trace: Trace | None = None
     dropped: list[Dropped] = []
     """For a plan that is served, in place of `rejects`."""
@@ -136,6 +134,12 @@ def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
 def filtered_by(ledger: Ledger) -> int:
     counts = zip(ledger.plan.ops, ledger.filtered, strict=True)
     return ledger.left[0] + sum(count for op, count in counts if not isinstance(op, Emit))
+
+
+def lacking_in(ledger: Ledger) -> dict[tuple[str, str], int]:
+    plan = ledger.plan
+    counts = zip(plan.named, ledger.lacking, strict=True)
+    return {(plan.ops[need.op].step, need.name): count for need, count in counts if count}
 
 
 def step_of(plan: Plan, index: int) -> str:
@@ -190,7 +194,7 @@ def _ports_missed(plan: Plan, index: int, start: int | None) -> tuple[str, ...] 
     return None if len(missed) == len(plan.ports) else missed
 
 
-def reasons_of(rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
+def reasons_of(plan: Plan, rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
     reasons: dict[Reason, tuple[int, str]] = {}
     for reject in rejects:
         for problem in reject.errors:
@@ -199,6 +203,6 @@ def reasons_of(rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
                 field = _INDEX.sub("[]", field)
             kind = problem.message.partition(":")[0] if problem.code in _VAGUE_CODES else ""
             reason = reject.step, field, problem.code, kind[:_LONGEST_KIND]
-            count, message = reasons.get(reason, (0, problem.message))
+            count, message = reasons.get(reason) or (0, told(plan, reject.step, problem))
             reasons[reason] = count + 1, message
     return reasons

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.paths import EACH, Path, path_of, slots
-from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set
+from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set, path_of
+from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.model.functions import Loaded
+from rowlift.model.paths import EACH, Path
 from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
 
@@ -29,8 +30,8 @@ Loop = Callable[[Iterable[Row], Iterable[int], Ledger, Mark, list[Row], list[int
 
 _LOOP = f"""
 def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
-    found, missed, filtered = ledger.found, ledger.missed, ledger.filtered
-    value, where = ..., ''
+    found, lacking, filtered = ledger.found, ledger.lacking, ledger.filtered
+    value, where = ..., ()
     {{setup}}
     for row, number in zip(rows, numbers):
         mark[{RECORD}] = number
@@ -41,7 +42,7 @@ def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
         except BaseException as error:
             index, mark[{OP}] = mark[{OP}], {IDLE}
             ledger.fail(number, index, error, value, where)
-            where = ''
+            where = ()
         else:
             kept_rows.append(row)
             kept_numbers.append(number)
@@ -58,7 +59,8 @@ class RowLane:
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
-        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, slots, Halt)}
+        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
+        self.reaches = reaches_of(plan)
 
     def run(
         self,
@@ -107,49 +109,89 @@ class RowLane:
             case Check():
                 return [f"{self._name(self._checks[index].record)}(row)"]
             case Keep():
-                test = self._call(self._loaded[index][0], *self._keep_arguments(op))
-                return [f"if not {test}:", f"    filtered[{index}] += 1", "    continue"]
+                lines, row = self._view(index)
+                test = self._call(self._loaded[index][0], *self._keep_arguments(op, row))
+                return [*lines, f"if not {test}:", f"    filtered[{index}] += 1", "    continue"]
             case Map():
-                return self._map(index, partial(self._loop, index + 1, stop, observe))
+                rest = partial(self._loop, index + 1, stop, observe)
+                return [*self._view(index)[0], *self._map(index, rest)]
             case Emit():
                 return self._emit(index)
 
-    def _keep_arguments(self, op: Keep) -> list[str]:
-        return ["row"] if op.field is None else [f"row.get({self._name(op.field)})", "row"]
+    def _keep_arguments(self, op: Keep, row: str) -> list[str]:
+        return [row] if op.field is None else [f"{row}.get({self._name(op.field)})", row]
 
     def _observation(self, index: int) -> list[str]:
         op, function = self._plan.ops[index], self._loaded[index][0]
         assert function.observe
-        arguments = self._keep_arguments(op) if isinstance(op, Keep) else ["row"]
-        return [self._call(Loaded(function.observe, function.extra), *arguments)]
+        # The record meets this operation again when it decides, and is counted then.
+        lines, row = self._view(index)
+        lines += [f"lacking[{it.position}] = 0" for it in self.reaches[index]]
+        arguments = self._keep_arguments(op, row) if isinstance(op, Keep) else [row]
+        return [*lines, self._call(Loaded(function.observe, function.extra), *arguments)]
+
+    def _view(self, index: int) -> tuple[list[str], str]:
+        """Lines that find the fields that entries' parameters name, and the row to give them."""
+        lines = []
+        for reach in self.reaches[index]:
+            if not reach.need.is_set:
+                view = f"view = {self._name(reach.view)}(view, ledger, where)"
+                lines += self._by_key(reach, [], [view])
+        return (["view = row", *lines], "view") if lines else ([], "row")
+
+    def _by_key(self, reach: Reach, direct: list[str], search: list[str]) -> list[str]:
+        """Lines that take the quick way where the name is a key, or is plainly absent."""
+        need, at = reach.need, reach.position
+        present = f"{self._name(need.name)} in row"
+        if need.conceals and len(need.path) > 1:
+            present += f" and {self._name(need.path[0])} not in row"
+        seen = [] if need.optional else [f"found[{at}] = True"]
+        lines = [f"if {present}:", *indent([*seen, *direct] or ["pass"])]
+        if len(need.path) == 1:
+            lines += [f"elif row and {self._unrelated(reach)}(row):", f"    lacking[{at}] += 1"]
+        return [*lines, "else:", *indent(search)]
+
+    def _unrelated(self, reach: Reach) -> str:
+        return self._name(reach.unrelated.issuperset)
 
     def _set(self, index: int, op: Set) -> list[str]:
-        name, path = self._name(op.rule.name), path_of(op.rule)
-        direct = self._assignment(index, op, "row", name)
-        if len(path) == 1 and op.rule.new:
+        direct = self._assignment(index, op, "row", self._name(op.rule.name))
+        reach = next((it for it in self.reaches[index] if it.need.is_set), None)
+        if reach is None:
             return direct
-        lines = [f"if {name} in row:", f"    found[{index}] = True", *indent(direct), "else:"]
-        lines.append(f"    missed[{index}] = True")
-        if len(path) == 1:
-            return lines
-        nested = [f"found[{index}] = True", *self._assignment(index, op, "holder", "key")]
-        if EACH in path:
-            places = f"slots(row, {self._name(path)}, {op.rule.new})"
-            lines += indent([f"for holder, key, where in {places}:", *indent(nested), "where = ''"])
-        else:
+        path, at = reach.need.path, reach.position
+        nested = self._assignment(index, op, "holder", "key")
+        slots = f"{self._name(reach.slots)}(row, ledger)"
+        search = [f"for holder, key, where in {slots}:", *indent(nested), "where = ()"]
+        if len(path) > 1 and EACH not in path and not reach.need.conceals:
             present = "holder is not None" + ("" if op.rule.new else " and key in holder")
-            lines += indent([*self._descent(path, op.rule.new), f"if {present}:", *indent(nested)])
-        return lines
+            search = [
+                *self._descent(path, op.rule.new),
+                f"if {present}:",
+                *indent([f"found[{at}] = True", *nested]),
+                f"elif (gap := holder or gap) and {self._unrelated(reach)}(gap):",
+                f"    lacking[{at}] += 1",
+                "else:",
+                *indent(search),
+            ]
+        return self._by_key(reach, direct, search)
 
     def _descent(self, path: Path, create: bool) -> list[str]:
-        """Lines that find the one place at a path of keys, and copy on the way as `slots` does."""
-        lines = [f"holder, key = row, {self._name(path[-1])}"]
+        """Lines that follow a path through plain objects, and copy on the way as `find` does.
+
+        They leave `holder` None if they meet anything else, and `gap` is the object that had no
+        value to go on with.
+        """
+        lines = [f"holder, key, gap = row, {self._name(path[-1])}, None"]
         for key in map(self._name, path[:-1]):
             lines += [
                 f"inner = ... if holder is None else holder.get({key})",
                 "if isinstance(inner, dict):",
                 f"    holder[{key}] = holder = {{**inner}}",
-                *(["elif inner is None:", f"    holder[{key}] = holder = {{}}"] if create else []),
+                "elif inner is None:",
+                f"    holder[{key}] = holder = {{}}"
+                if create
+                else "    gap, holder = holder, None",
                 "else:",
                 "    holder = None",
             ]
@@ -157,27 +199,27 @@ class RowLane:
 
     def _assignment(self, index: int, op: Set, holder: str, key: str) -> list[str]:
         rule, (function, *when) = op.rule, self._loaded[index]
-        slot = f"{holder}[{key}]"
+        slot, (viewing, row) = f"{holder}[{key}]", self._view(index)
         if function.edits:
             lines = [self._call(function, holder, key)]
         elif op.expect:
             exact = self._name(PYTHON_CLASSES[op.expect])
             fit = self._name(partial(conform, kind=op.expect, named=rule.returns is not None))
-            lines = [f"result = {self._call(function, 'value', 'row')}"]
+            lines = [f"result = {self._call(function, 'value', row)}"]
             lines += [f"{slot} = result if type(result) is {exact} else {fit}(result, value)"]
         else:
-            lines = [f"{slot} = {self._call(function, 'value', 'row')}"]
+            lines = [f"{slot} = {self._call(function, 'value', row)}"]
         if self._plan.traits[index].stateful and not function.edits:
             # The result may be the function's own list, which its next call would change.
             lines.append(f"{slot} = snapshot({slot})")
         tests = ["value is not None"] if rule.skip_nulls else []
-        tests += [self._call(condition, "value", "row") for condition in when]
+        tests += [self._call(condition, "value", row) for condition in when]
         if tests:
             lines = [f"if {' and '.join(tests)}:", *indent(lines)]
         creates = rule.new and (holder == "row" or path_of(rule)[-1] is not None)
         if tests and creates and not function.edits:
             lines += ["else:", f"    {holder}.setdefault({key})"]
-        return [f"value = {holder}.get({key})" if creates else f"value = {slot}", *lines]
+        return [f"value = {holder}.get({key})" if creates else f"value = {slot}", *viewing, *lines]
 
     def _map(self, index: int, rest: Callable[[], Loop]) -> list[str]:
         note = f"    for each in zip(*children): ledger.note(each[1], {index}, each[0])"
@@ -203,7 +245,10 @@ class RowLane:
         else:
             result = self._call(self._loaded[index][0], copy)
             emit = f"ledger.emit({index}, *ledger.fan_out(number, {index}, {result}))"
-        return [f"if ledger.owes(number, {index}):", *indent(isolated(index, [emit]))]
+        return [
+            f"if ledger.owes(number, {index}):",
+            *indent(isolated(index, [*self._view(index)[0], emit])),
+        ]
 
 
 def isolated(index: int, lines: list[str]) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -16,8 +15,9 @@ from rowlift.generate.literals import dtype_of, literal
 from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
 from rowlift.generate.options import Options, to_flag
 from rowlift.generate.records import Keys
-from rowlift.model.errors import PipelineError, Place
+from rowlift.model.errors import Invalid, PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
+from rowlift.model.paths import find, split_path, value_of
 from rowlift.model.specs import Limits, is_address
 from rowlift.model.tasks import FieldSpec, KeyFields, StepSpec
 from rowlift.model.types import Row
@@ -46,6 +46,8 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
     def column(rows: list[Row], name: str, field: FieldSpec) -> pl.Series:
         try:
             values = [literal(value := _at(row, name), field.type) for row in rows]
+        except Invalid as error:
+            raise PipelineError(f"in {path_of(step)}, {error}", "", end.place) from None
         except ValueError as error:
             cause = f"a key in {path_of(step)} {error}, not {quoted(str(value))}"
             raise Options.of(field).error("", cause, "give it the type of the keys") from None
@@ -64,10 +66,8 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
 
 
 def _at(row: Row, name: str) -> Any:
-    def member(value: Any, key: str) -> Any:
-        return value.get(key) if isinstance(value, dict) else None
-
-    value = row[name] if name in row else reduce(member, name.split("."), row)
+    path = split_path(name)
+    value = value_of(slots, path) if (slots := find(row, path).slots) else None
     return None if value == "" else value
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -137,12 +136,15 @@ class StepJob:
         large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
         return bool(self._pipeline.steps) or (in_python and large)
 
-    def _set_up(self, transformation: Transformation) -> None:
-        """A ready transformer that refuses its key must do so before plain text is published."""
+    def _ready(self, transformation: Transformation) -> Declaration | None:
         from rowlift.lastmile.checks import resolve
 
         entry = resolve(transformation, self.output.format, self._catalog)
-        if isinstance(entry, Declaration) and entry.setup:
+        return entry if isinstance(entry, Declaration) else None
+
+    def _set_up(self, transformation: Transformation) -> None:
+        """A ready transformer that refuses its key must do so before any step has written."""
+        if (entry := self._ready(transformation)) and entry.setup:
             with entry.blamed(transformation.place):
                 entry.setup(entry.configure("transformation", transformation.options, "."))
 
@@ -185,12 +187,20 @@ class StepJob:
         if self.report.skipped:
             return
         path, transformation = self.output.path, self.transformation
+        entry = transformation and self._ready(transformation)
+        # What is to be encrypted in place must not be left readable if that fails.
+        private = bool(entry and entry.conceals and self.consumes)
+        earlier_parts = set(contents(path)[0]) if private and os.path.isdir(path) else None
+        # An earlier run's transformation has put its result where the folder was.
+        displaced = self.output.is_folder and os.path.isfile(path)
         with ExitStack() as stack:
-            # An earlier run's transformation has put its result where the folder was.
-            if transformation and self.output.is_folder and os.path.isfile(path):
-                transformation = replace(transformation, output_path=os.path.abspath(path))
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowlift-"))
-                path = os.path.join(scratch, os.path.basename(path))
+            if transformation and (displaced or (private and earlier_parts is None)):
+                from rowlift.lastmile.staging import private_folder
+
+                target = (transformation.output_path if private else None) or os.path.abspath(path)
+                transformation = replace(transformation, output_path=target)
+                scratch = stack.enter_context(private_folder(path))
+                path = os.path.join(scratch, os.path.basename(os.path.abspath(path)))
             try:
                 self._write(path, pool, tolerance)
             finally:
@@ -199,6 +209,10 @@ class StepJob:
                 if transformation:
                     self._transform(transformation, path)
             except RowliftError as error:
+                self.report.published &= not private
+                if earlier_parts is not None:
+                    for part in set(contents(path)[0]) - earlier_parts:
+                        os.unlink(part)
                 if self._dataset.plan.fail_on_error:
                     raise RunError(error.cause, error.fix, error.place) from None
                 self.report.error = str(error)

@@ -182,7 +182,7 @@ class Lane:
             self._finish(transaction, batch, costly)
             return reasons + self._suspect(costly if may_move else (), transaction)
 
-        self._commit(write)
+        self._commit(write, version)
         if costly and may_move:
             self._singly = 0
 
@@ -193,15 +193,18 @@ class Lane:
 
         self._commit(write)
 
-    def _commit(self, write: Callable[[Transaction], list[Reason]]) -> None:
+    def _commit(
+        self, write: Callable[[Transaction], list[Reason]], version: Version | None = None
+    ) -> None:
         if reasons := self._committer.insist(write, self._stop):
+            step, errors = reasons[0].step, reasons[0].errors
             log(
                 logging.WARNING,
                 "messages rejected",
                 pipeline=self._pipeline.name,
-                step=reasons[0].step,
+                step=step,
                 count=len(reasons),
-                error="; ".join(problem.message for problem in reasons[0].errors),
+                error="; ".join(version.told(step, it) if version else it.message for it in errors),
             )
 
     def _suspect(self, devices: Collection[str | None], transaction: Transaction) -> list[Reason]:

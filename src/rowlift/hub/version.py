@@ -16,10 +16,12 @@ from rowlift.catalog.declaration import KINDS
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.plugins import SPEC_NAMES
 from rowlift.catalog.values import Path
+from rowlift.engine.concealment import told
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Check, Plan, functions_of
 from rowlift.hub.reporting import Mask, log
 from rowlift.hub.workers import Workers
+from rowlift.model.errors import Problem
 from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
 from rowlift.model.messages import Message
@@ -137,10 +139,15 @@ class Version:
                 flow = Flow(self.spec, self._catalog, workers, timeout=self.timeout)
                 self._flows[aside] = flow
             workers.deadline = time.monotonic() + seconds
-            routed = flow.run(messages, replays)
-        for warning in self.unseen.note(self._plan, routed.sightings):
+            routed = flow.run(messages, replays, self.unseen.seen)
+        for warning in self.unseen.note(self._plan, routed.found, routed.missed):
             log(logging.WARNING, "field never seen", pipeline=self.spec.name, warning=warning)
         return routed
+
+    def told(self, step: str, problem: Problem) -> str:
+        """A reject's message for the log, without any value that a later step conceals."""
+        flow = self._flows[0]
+        return told(flow.plan, step, problem) if flow else problem.code
 
     def rest_aside(self) -> None:
         self._workers[True].rest()

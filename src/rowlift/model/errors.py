@@ -64,6 +64,22 @@ class RunError(RowliftError):
         return RunError(self.cause, self.fix, Place(source, line))
 
 
+class TwoReadings(RunError):
+    """A value that only a setting of its field can settle. `cause` quotes it."""
+
+    field = ""
+
+    @classmethod
+    def of(cls, field: str, readings: str, fix: str) -> TwoReadings:
+        error = cls(f'in the field "{field}", {readings}', fix)
+        error.field = field
+        return error
+
+    def within(self, name: str) -> TwoReadings:
+        """On the way out of a nested record."""
+        return self.of(f"{name}.{self.field}", self.cause.partition('", ')[2], self.fix)
+
+
 class Problem(Struct, frozen=True, gc=False):
     """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""
 
@@ -105,9 +121,22 @@ def _join(parent: str | None, child: str | None) -> str | None:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a slip for."""
-    from difflib import get_close_matches
+    """The known name that `name` is most likely a slip for, or that completes it.
 
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    close = get_close_matches(name.casefold(), by_folded, n=1)
-    return by_folded[close[0]] if close else None
+    One letter may be wrong or out of place, and a little more in a long name.
+    """
+    from difflib import SequenceMatcher
+
+    wanted, ranked = name.casefold(), []
+    for candidate in known:
+        short, long = sorted((wanted, candidate.casefold()), key=len)
+        # A wrong or misplaced letter leaves two unmatched, one in each name.
+        unmatched = len(long) - len(short)
+        allowed = 2 * (len(long) > 2) + (len(long) > 6) + (len(long) > 6 and short[:4] == long[:4])
+        is_part = len(short) > 2 and (long.startswith(short) or long.endswith(f".{short}"))
+        if not is_part and unmatched <= allowed:
+            blocks = SequenceMatcher(None, short, long).get_matching_blocks()
+            unmatched += 2 * (len(short) - sum(block.size for block in blocks))
+        if is_part or unmatched <= allowed:
+            ranked.append((unmatched, short[:1] != long[:1], candidate))
+    return min(ranked)[2] if ranked else None

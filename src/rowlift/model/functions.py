@@ -81,6 +81,8 @@ class Function(Struct, frozen=True):
     place: Place | None = None
     decimals: Decimals | None = None
     """The context of a caller in Python, where that is not the default."""
+    conceals: bool = False
+    """Whether it hides or drops its field or, if it takes whole records, any of their fields."""
 
 
 class Loaded(Struct, frozen=True):

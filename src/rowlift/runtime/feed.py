@@ -99,8 +99,10 @@ class Feed:
         )
         for _ in range(sum(traits.observes for traits in self._plan.traits)):
             items = self._results(_after_all(items))
-        if self._plan.partial or self.first.sample.endless:
+        if self._plan.partial:
             return items
+        if self.first.sample.endless:
+            return _with_warnings(items, self.first.plan)
         return _with_fields_confirmed(items, careful=any(sink.immediate for sink in sinks))
 
     def _results(self, items: _Items) -> Iterator[Any]:
@@ -111,8 +113,7 @@ class Feed:
         with closing(entries):
             for head, tail in entries:
                 if isinstance(head, Future):
-                    while not head.done():
-                        wait([head], _SECONDS_BETWEEN_SIGNAL_CHECKS)
+                    _wait_for(head)
                     found.update(getattr(head.result(), "found", ()))
                     yield head.result(), tail
                 else:
@@ -132,11 +133,21 @@ class Feed:
                 yield replace(item, plan=plan), found
             else:
                 time = 0 if plan.messages or isinstance(item, Paused) else self._time_for(item)
-                yield self._pool.submit("execute", plan, item, set(found), time), chunk
+                future = self._pool.submit("execute", plan, item, set(found), time)
+                yield future, chunk
+                # Whether a record is rejected must not depend on how far the workers have got.
+                if any(plan.awaits(need) and need not in found for need in plan.needs):
+                    _wait_for(future)
+                    found.update(future.result().found)
 
     def _time_for(self, chunk: Chunk) -> int:
         full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
         return self._clock.take_for_chunk(chunk.size, full, stream=stream)
+
+
+def _wait_for(future: Future[Any]) -> None:
+    while not future.done():
+        wait([future], _SECONDS_BETWEEN_SIGNAL_CHECKS)
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:
@@ -218,11 +229,16 @@ def _after_all(events: Iterator[Any]) -> Iterator[Any]:
     yield from spool.drain()
 
 
-def _warn(warnings: list[str]) -> None:
+def _with_warnings(events: Any, plan: Plan) -> Iterator[Event]:
     import logging
 
-    for text in warnings:
-        logging.getLogger("rowlift").warning(text)
+    unseen = UnseenFields()
+    with closing(events):
+        for event, chunk in events:
+            if isinstance(event, Result):
+                for text in unseen.note(plan, event.found, event.missed):
+                    logging.getLogger("rowlift").warning(text)
+            yield event, chunk
 
 
 def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
@@ -231,12 +247,9 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
     found: set[Need] = set()
     missed: dict[Need, frozenset[str]] = {}
     held: _Spool | None = None
-    unseen = UnseenFields()
     with closing(events):
         for event, chunk in chain(events, [(None, None)]):
             if isinstance(event, Result):
-                if opened and event.sightings:
-                    _warn(unseen.note(opened.plan, event.sightings))
                 found |= event.found
                 missed = {
                     key: it for key, it in (event.missed | missed).items() if key not in found

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from rowlift.engine.gathered import Gathered, WholeInput
-from rowlift.engine.paths import has_field
 from rowlift.engine.plan import Plan
 from rowlift.model.flow import Chunk, Sample
+from rowlift.model.paths import has_field
 
 
 class Opened(Struct, frozen=True):
@@ -28,7 +28,7 @@ def may_share(plan: Plan, sample: Sample) -> bool:
     if not plan.gathered_bytes or sample.messages:
         return False
     return all(
-        any(has_field(row, need.name, need.path) for row in sample.rows)
+        any(has_field(row, need.path) for row in sample.rows)
         and not any(traits.reshapes for traits in plan.traits[: need.op])
         for need in plan.needs
     )

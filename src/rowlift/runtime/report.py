@@ -59,6 +59,8 @@ class Report(Struct, kw_only=True):
     """By input and field, the spellings of numbers and dates that the data settled."""
     absent: dict[str, list[str]] = field(default_factory=dict)
     """By input, the optional fields of a schema that its header lacks."""
+    lacking: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By step and field, how many records came to the step without it."""
     versions: list[str] = field(default_factory=list)
     functions: list[FunctionReport] = field(default_factory=list)
     rejects_file: str | None = None
@@ -91,6 +93,9 @@ class Report(Struct, kw_only=True):
             total.filtered += tally.filtered
             total.rejected += tally.rejected
             total.added += tally.added
+        for (step, name), count in result.lacking.items():
+            counts = self.lacking.setdefault(step, {})
+            counts[name] = counts.get(name, 0) + count
         for reason, (count, message) in result.reasons.items():
             before, first = self.reasons.get(reason, (0, message))
             self.reasons[reason] = before + count, first

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,7 +12,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Emit, Map, Need, Plan, Port
-from rowlift.engine.result import INPUT, Dropped, Result, Sighting
+from rowlift.engine.result import INPUT, Dropped, Result
 from rowlift.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
@@ -39,7 +39,9 @@ class Routed(Struct):
     rejects: list[Dropped] = field(default_factory=list)
     filtered: int = 0
     """By the route or by a step. What only one destination's transformer removes is left out."""
-    sightings: dict[Need, Sighting] = field(default_factory=dict)
+    found: set[Need] = field(default_factory=set)
+    missed: dict[Need, frozenset[str]] = field(default_factory=dict)
+    """The fields that some message has had by now, and those that none has, as in a result."""
 
 
 class Flow:
@@ -55,17 +57,24 @@ class Flow:
         try:
             plan = replace(plan, traits=pool.submit("survey", plan).result())
             sample = Sample(spec.name, stream=True, messages=True, endless=True)
-            self._plan = bind(plan, sample, lambda index, columns: None)
+            self.plan = bind(plan, sample, lambda index, columns: None)
         except RunError as error:
             raise PipelineError(error.cause, error.fix, error.place) from None
 
-    def run(self, messages: Sequence[Message], replays: Mapping[int, Replay] = {}) -> Routed:
+    def run(
+        self,
+        messages: Sequence[Message],
+        replays: Mapping[int, Replay] = {},
+        seen: Collection[Need] = (),
+    ) -> Routed:
         """Blocks. What a message or a call does costs only that message.
+
+        `seen` are the fields that messages of earlier batches have had.
 
         Raises PipelineError if a new worker can no longer load the code, and CancelledError once
         the pool is closed. No message of the batch has been dealt with then.
         """
-        routed = Routed()
+        routed = Routed(found=set(seen))
         if messages:
             self._run(list(messages), dict(replays), 0, routed)
         return routed
@@ -77,7 +86,8 @@ class Flow:
         # A worker may have died while it had nothing to do, so one failure proves nothing.
         for _ in range(2):
             try:
-                future = self._pool.submit("execute", self._plan, MessageChunk(messages, replays))
+                chunk = MessageChunk(messages, replays)
+                future = self._pool.submit("execute", self.plan, chunk, routed.found)
                 return _add(future.result(), start, routed)
             except (RunError, RuntimeError) as error:
                 problem = Problem(None, "crash", str(error))
@@ -100,8 +110,8 @@ def _add(result: Result, start: int, routed: Routed) -> None:
             routed.lineages.setdefault(port, []).extend(moved if start else part.lineages)
     routed.rejects += [replace(it, origin=it.origin + start) for it in result.dropped]
     routed.filtered += result.filtered
-    seen = {need: None for need, others in routed.sightings.items() if others is None}
-    routed.sightings |= result.sightings | seen
+    routed.found |= result.found
+    routed.missed = result.missed | routed.missed
 
 
 def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:

@@ -64,6 +64,11 @@ def _notes(report: Report) -> list[str]:
         f"  {source} lacks these optional fields of the schema: {', '.join(names)}"
         for source, names in report.absent.items()
     ]
+    about_inputs += [
+        f"  {count:,} record{'s' * (count > 1)} lacked {name} at {step}"
+        for step, counts in report.lacking.items()
+        for name, count in counts.items()
+    ]
     notes += about_inputs[:_MOST_NOTES]
     if len(about_inputs) > _MOST_NOTES:
         notes.append(f"  and {len(about_inputs) - _MOST_NOTES:,} more such notes: see --report")

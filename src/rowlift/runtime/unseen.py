@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from rowlift.engine.bind import missing_field
 from rowlift.engine.plan import Need, Plan
-from rowlift.engine.result import Sighting
 from rowlift.secrets import printable
 
 
@@ -17,14 +16,20 @@ class UnseenFields:
         """None for a field that has been seen."""
         self._lock = threading.Lock()
 
-    def note(self, plan: Plan, sightings: Mapping[Need, Sighting]) -> list[str]:
+    @property
+    def seen(self) -> set[Need]:
+        with self._lock:
+            return {need for need, text in self._warnings.items() if text is None}
+
+    def note(
+        self, plan: Plan, found: Collection[Need], missed: Mapping[Need, frozenset[str]]
+    ) -> list[str]:
         """Gives the warnings that are new."""
         new = []
         with self._lock:
-            for need, others in sightings.items():
-                if others is None:
-                    self._warnings[need] = None
-                elif need not in self._warnings:
+            self._warnings.update(dict.fromkeys(found))
+            for need, others in missed.items():
+                if need not in self._warnings:
                     cause = f'no message so far has had the field "{need.name}"'
                     error = missing_field(plan, need, cause, sorted(others))
                     where = f"{error.place}: " if error.place else ""

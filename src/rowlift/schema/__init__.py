@@ -4,8 +4,10 @@ from rowlift.schema.checks import Checks, FieldCheck, compile_schema
 from rowlift.schema.drafting import draft
 from rowlift.schema.entities import (
     columns_after,
+    declared_paths,
     declared_types,
     fields_of,
+    may_drop,
     nested_rules,
     positions,
     required_names,
@@ -20,9 +22,11 @@ __all__ = [
     "FieldCheck",
     "columns_after",
     "compile_schema",
+    "declared_paths",
     "declared_types",
     "draft",
     "fields_of",
+    "may_drop",
     "needs_sample",
     "nested_rules",
     "positions",

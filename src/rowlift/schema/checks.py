@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
-from rowlift.model.errors import Invalid, Problem, RunError
+from rowlift.model.errors import Invalid, Problem, TwoReadings
 from rowlift.model.functions import Function, Loaded
+from rowlift.model.lookalikes import Lookalikes
+from rowlift.model.paths import Path, Trail, find, first_keys, only, paths_in, spell, split_path
 from rowlift.model.types import Row
 from rowlift.schema.containers import as_array, as_record
 from rowlift.schema.entities import (
@@ -43,6 +46,8 @@ class Checks(Struct, frozen=True):
     """Converts and validates in place. Raises Invalid, or RunError for an ambiguous value."""
     fields: tuple[FieldCheck, ...]
     extra_fields: ExtraFields
+    by_key: Callable[[Collection[str]], bool]
+    """Whether `fields` do all that `record` would, for records with these keys."""
 
 
 Load = Callable[[Function], Loaded]
@@ -50,20 +55,35 @@ Blame = Callable[[Exception], Iterable[Problem]]
 
 
 def compile_schema(
-    schema: Schema, spellings: Mapping[str, str], load: Load, blame: Blame
+    schema: Schema,
+    spellings: Mapping[str, str],
+    load: Load,
+    blame: Blame,
+    *,
+    flat: Collection[str] = (),
+    slips: bool = False,
 ) -> Checks:
-    """`spellings` come from `settle`. `load` gives the rules, and `blame` words their errors."""
-    compiler = Compiler(schema, spellings, load, blame)
-    root = Record(compiler, compiler.entities.root, "")
+    """`spellings` come from `settle`. `load` gives the rules, and `blame` words their errors.
+
+    `flat` names are no paths. With `slips`, a key that is nearly an absent field's is a problem.
+    """
+    compiler = Compiler(schema, spellings, load, blame, slips)
+    root = Record(compiler, compiler.entities.root, "", flat)
     fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
-    return Checks(root.check, tuple(fields), root.extra_fields)
+    return Checks(root.check, tuple(fields), root.extra_fields, root.by_key)
 
 
 class Compiler:
     def __init__(
-        self, schema: Schema, spellings: Mapping[str, str], load: Load, blame: Blame
+        self,
+        schema: Schema,
+        spellings: Mapping[str, str],
+        load: Load,
+        blame: Blame,
+        slips: bool = False,
     ) -> None:
         self.mode, self.spellings, self.load, self.blame = schema.mode, spellings, load, blame
+        self.slips = slips
         self.converts, self.validates = schema.mode != "validate", schema.mode != "convert"
         self.entities = Entities(schema)
         self.names = Namespace()
@@ -78,13 +98,6 @@ class Compiler:
         return self._records[id(entity), prefix]
 
 
-class _TwoReadings(RunError):
-    """Gains its field's path on the way out of nested records."""
-
-    def within(self, name: str) -> _TwoReadings:
-        return _TwoReadings(self.cause.replace('field "', f'field "{name}.', 1), self.fix)
-
-
 class Field:
     def __init__(
         self, compiler: Compiler, field: FieldDef, prefix: str | None, add_missing: bool = False
@@ -93,9 +106,9 @@ class Field:
         self._path = None if prefix is None else prefix + field.name
         self._step = field.name + ("[]" if is_array(field) else "")
         self._inner_prefix = None if prefix is None else f"{prefix}{self._step}."
-        self._required = field.required and compiler.validates
+        self.required = field.required and compiler.validates
         self._default = field.default if compiler.converts else None
-        self._minds_null = self._required or self._default is not None
+        self._minds_null = self.required or self._default is not None
         self.fill_absent = fills_absent(field, add_missing, compiler.mode)
         self._scalar: Scalar | None = None
         self._single: Callable[[Any], Any] = self._record
@@ -120,7 +133,7 @@ class Field:
             return value
         if self._default is not None:
             return self.default if self._flat else deepcopy(self.default)
-        if self._required:
+        if self.required:
             raise Invalid.because("required", f"{self.name} is required")
         return None
 
@@ -133,7 +146,7 @@ class Field:
             record = dict(record)
             try:
                 self._nested(record)
-            except _TwoReadings as error:
+            except TwoReadings as error:
                 raise error.within(self._step) from None
         return record
 
@@ -174,12 +187,29 @@ class Field:
 
     def update(self, row: Row) -> Problems:
         """The thorough way to convert the field in a record."""
+        return self._update_at(row, self.name, self.name)
+
+    def update_along(self, path: Path, declared: Collection[str], row: Row) -> Problems:
+        """For a field whose name is a path."""
         try:
-            row[self.name] = self.convert(row.get(self.name))
+            found = find(row, path, copy=True)
+            strays = [problem for _, problem in found.strays_except(declared)]
+            if self.fill_absent and not strays:
+                found = find(row, path, create=True)
         except Invalid as invalid:
-            return tuple(invalid.under(self.name))
+            strays = list(invalid.problems)
+        if strays:
+            return (Problem(self.name, strays[0].code, strays[0].message),)
+        updated = (self._update_at(holder, key, spell(trail)) for holder, key, trail in found.slots)
+        return tuple(problem for problems in updated for problem in problems)
+
+    def _update_at(self, holder: Any, key: Any, where: str) -> Problems:
+        try:
+            holder[key] = self.convert(holder.get(key) if type(key) is str else holder[key])
+        except Invalid as invalid:
+            return tuple(invalid.under(where))
         except Ambiguous as error:
-            raise _TwoReadings(f'in the field "{self.name}", {error}', error.fix) from None
+            raise TwoReadings.of(self.name, str(error), error.fix) from None
         return ()
 
     def inline(self) -> list[str]:
@@ -215,7 +245,7 @@ class Field:
         if self._default is not None:
             on_null = f"return {names.constant(self.default)}"
         else:
-            on_null = "raise Unfit('is required')" if self._required else "return None"
+            on_null = "raise Unfit('is required')" if self.required else "return None"
         lines = list(scalar.reading)
         if scalar.fails or self._minds_null:
             lines += ["if value is None:", f"    {on_null}"]
@@ -225,15 +255,31 @@ class Field:
 
 
 class Record:
-    def __init__(self, compiler: Compiler, entity: Entity, prefix: str | None) -> None:
+    def __init__(
+        self, compiler: Compiler, entity: Entity, prefix: str | None, flat: Collection[str] = ()
+    ) -> None:
         """`prefix` starts the paths of its fields in the spellings, and is empty at the top."""
         self.fields = [Field(compiler, it, prefix, entity.add_missing) for it in entity.fields]
         self._declared = frozenset(field.name for field in entity.fields)
+        paths = {it.name: split_path(it.name) for it in self.fields if it.name not in flat}
+        self._paths = {name: path for name, path in paths.items() if len(path) > 1}
+        keys = [(name,) for name in self._declared]
+        self._lookalikes = Lookalikes(keys, self._declared, slips=compiler.slips)
         self.extra_fields = extra_fields_of(entity, compiler.mode)
         constant = compiler.names.constant
-        lines = ["problems = ()", *self._fetching(constant([]))]
+        lines = ["problems = ()", *self._fetching(sparse := constant([]))]
+        if self.extra_fields != "reject":
+            unrelated = constant(self._lookalikes.unrelated.issuperset)
+            lines.append(f"if {sparse} and not {unrelated}(row):")
+            lines.append(f"    problems += {constant(self._misnamed)}(row)")
         for number, field in enumerate(self.fields):
-            lines += [f"value = value_{number}", *field.inline()]
+            by_key = [f"value = value_{number}", *field.inline()]
+            if path := self._paths.get(field.name):
+                along = constant(partial(field.update_along, path, self._declared))
+                lines += [f"if {field.name!r} in row:", *indented(by_key), "else:"]
+                lines.append(f"    problems += {along}(row)")
+            else:
+                lines += by_key
         if self.extra_fields != "keep":
             handle = self._drop if self.extra_fields == "drop" else self._refuse
             lines.append(f"if not {constant(self._declared.issuperset)}(row):")
@@ -255,16 +301,55 @@ class Record:
         giving_up = ["except KeyError:", f"    {sparse}.append(True)", *indented(by_get)]
         return [f"if {sparse}:", *indented(by_get), "else:", *indented(by_index + giving_up)]
 
+    def by_key(self, keys: Collection[str]) -> bool:
+        absent = self._declared.difference(keys)
+        alike = absent and self._lookalikes.alike(dict.fromkeys(keys))
+        return not alike and absent.isdisjoint(self._paths)
+
+    def _misnamed(self, row: Row) -> Problems:
+        """An optional field would go unchecked in a record that spells its key otherwise."""
+        problems = []
+        for field in self.fields if self._lookalikes.alike(row) else ():
+            if not (field.name in row or field.required or field.name in self._paths):
+                strays = find(row, (field.name,)).strays_except(self._declared)
+                if problem := strays[0][1] if strays else self._lookalikes.slip_in(row, field.name):
+                    problems.append(Problem(field.name, problem.code, problem.message))
+        return tuple(problems)
+
+    def _declared_part(self, row: Row) -> Row:
+        trails: list[Trail] = [(name,) for name in row if name in self._declared]
+        for path in self._paths.values():
+            # Text in the way has been reported with the field.
+            with suppress(Invalid):
+                found = find(row, path)
+                trails += [trail for _, _, trail in found.slots] + found.ends
+        kept: Row = only(row, trails)
+        roots = {key for path in self._paths.values() for key in first_keys(path)}
+        emptied = {name: {} for name in roots if isinstance(row.get(name), dict)}
+        return emptied | kept
+
     def _drop(self, row: Row) -> Problems:
+        kept = self._declared_part(row) if self._paths else {}
         for name in row.keys() - self._declared:
-            del row[name]
+            if name in kept:
+                row[name] = kept[name]
+            else:
+                del row[name]
         return ()
 
     def _refuse(self, row: Row) -> Problems:
-        extra = ", ".join(str(name) for name in row if name not in self._declared)
-        missing = ", ".join(field.name for field in self.fields if field.name not in row)
+        if self._paths:
+            known = set(paths_in(self._declared_part(row)))
+            names = [it for it in dict.fromkeys(paths_in(row)) if it not in known]
+        else:
+            names = [str(name) for name in row if name not in self._declared]
+        if not names:
+            return ()
+        absent = (it.name for it in self.fields if it.name not in row)
+        missing = ", ".join(name for name in absent if name not in self._paths)
         also = f"is missing field(s) [{missing}] and " if missing else ""
-        return (Problem(None, "extra_fields", f"Record {also}has unexpected field(s) [{extra}]"),)
+        cause = f"Record {also}has unexpected field(s) [{', '.join(names)}]"
+        return (Problem(None, "extra_fields", cause),)
 
 
 def _obey(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from msgspec.structs import replace
 
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import PipelineError, Place, nearest
+from rowlift.model.paths import root_of
 from rowlift.model.types import Type
 
 ExtraFields = Literal["keep", "drop", "reject"]
@@ -102,6 +103,31 @@ def declared_types(schema: Schema) -> dict[str, Type]:
     return dict(members(entities.root))
 
 
+def declared_paths(schema: Schema) -> Iterator[str]:
+    """Each field, with those of nested records, as a pipeline names it."""
+
+    def under(prefix: str, kind: Type) -> Iterator[str]:
+        for name, inner in kind.fields:
+            yield prefix + name
+            yield from under(f"{prefix}{name}{'[]' if inner.item else ''}.", inner.item or inner)
+
+    return under("", Type("record", fields=tuple(declared_types(schema).items())))
+
+
+def may_drop(schema: Schema, name: str | None) -> bool:
+    """Whether the field at these dotted keys, or a part of it, may be dropped. None is any."""
+    entities = Entities(schema)
+    entity: Entity | None = entities.root
+    while entity and name:
+        steps = {it.name.replace("[]", "") + ".": it for it in entity.fields}
+        step = next((it for it in steps if f"{name}.".startswith(it)), None)
+        if step is None:
+            return extra_fields_of(entity, schema.mode) == "drop"
+        entity, name = entities.of(steps[step]), name[len(step) :]
+    every = (entity, *entities.under(entity)) if entity else ()
+    return any(extra_fields_of(it, schema.mode) == "drop" for it in every)
+
+
 def required_names(schema: Schema) -> tuple[str, ...]:
     """The top-level fields without which no record can pass."""
     if schema.mode == "convert":
@@ -125,14 +151,16 @@ def extra_fields_of(entity: Entity, mode: str) -> ExtraFields:
     return "keep" if idle else entity.extra_fields
 
 
-def columns_after(schema: Schema, columns: Iterable[str]) -> list[str]:
-    """The fields of a record that had these, once it has passed."""
+def columns_after(schema: Schema, columns: Iterable[str], flat: Collection[str] = ()) -> list[str]:
+    """The fields of a record that had these, once it has passed. `flat` names are no paths."""
     root = Entities(schema).root
-    declared = {field.name for field in root.fields}
+    declared = {name for field in root.fields for name in (field.name, root_of(field.name))}
     drops = extra_fields_of(root, schema.mode) == "drop"
     kept = [name for name in columns if name in declared or not drops]
-    filled = [it.name for it in root.fields if fills_absent(it, root.add_missing, schema.mode)]
-    return list(dict.fromkeys(kept + filled))
+    filled = (it.name for it in root.fields if fills_absent(it, root.add_missing, schema.mode))
+    # A path through a list fills nothing in a record that lacks the list.
+    keys = (it if it in flat else root_of(it) for it in filled if it in flat or "[]" not in it)
+    return list(dict.fromkeys([*kept, *keys]))
 
 
 def fields_of(schema: Schema) -> tuple[FieldDef, ...]:

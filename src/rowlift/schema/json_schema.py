@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.model.entity import Entity, FieldDef, Schema
+from rowlift.model.paths import EACH, Path, split_path
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
 from rowlift.schema.entities import Entities, is_array, kind_of
 from rowlift.schema.scalars import WHOLE_RANGES, Scalar
@@ -31,6 +32,25 @@ def _given(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entity(entity: Entity, entities: Entities) -> dict[str, Any]:
+    described = _flat_entity(entity, entities)
+    for field in entity.fields:
+        if len(path := split_path(field.name)) > 1:
+            # A record may have the name as one key or as a path, and so need not have that key.
+            described["properties"].setdefault(path[0], {})
+            nested = _along(path, described["properties"][field.name])
+            described.setdefault("allOf", []).append(nested)
+            if field.required:
+                described["required"].remove(field.name)
+    return described
+
+
+def _along(path: Path, described: dict[str, Any]) -> dict[str, Any]:
+    for key in reversed(path):
+        described = {"items": described} if key is EACH else {"properties": {key: described}}
+    return described
+
+
+def _flat_entity(entity: Entity, entities: Entities) -> dict[str, Any]:
     return _given(
         {
             "title": entity.name,

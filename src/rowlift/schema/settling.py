@@ -10,11 +10,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from itertools import islice
 from typing import Any
 
 from rowlift.model.entity import Entity, FieldDef, Schema
+from rowlift.model.errors import Invalid
+from rowlift.model.paths import find, split_path
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES, Row
 from rowlift.schema.containers import as_array, as_record
 from rowlift.schema.entities import Entities, is_array, kind_of
@@ -92,7 +95,7 @@ def _columns(
         nested, name = entities.of(field), field.name
         if name in exclude or not (nested or _is_open(field)):
             continue
-        values = [value for row in rows if (value := row.get(name)) is not None]
+        values = _values(rows, name)
         if is_array(field):
             values = [it for array in _opened(as_array, values, field) for it in array]
         if not nested:
@@ -100,6 +103,16 @@ def _columns(
         elif records := _opened(as_record, values, field):
             inner = f"{prefix}{name}{'[]' if is_array(field) else ''}."
             yield from _columns(entities, nested, records, inner)
+
+
+def _values(rows: list[Row], name: str) -> list[Any]:
+    """Without nulls."""
+    values, path = [row.get(name) for row in rows], split_path(name)
+    for row in rows if len(path) > 1 else ():
+        if name not in row:
+            with suppress(Invalid):
+                values += [holder[key] for holder, key, _ in find(row, path).slots]
+    return [value for value in values if value is not None]
 
 
 def _opened(reader: Any, values: list[Any], field: FieldDef) -> list[Any]:

@@ -52,7 +52,10 @@ class Rename(TypedDict):
 
 
 def rename_field(row: Row, key: str, config: Rename) -> None:
-    """Move the value to a new name, placed last. A record that has that name is rejected."""
+    """Move the value to a new name, placed last. A record that has that name is rejected.
+
+    A nested field stays in its object, so the new name of `customer.mail` is `email`, not a path.
+    """
     name = config["newFieldName"]
     if key not in row:
         raise absent(key)
@@ -68,6 +71,7 @@ ENTRIES = [
         "field",
         replace_constant,
         Example("Blank out a value", "Ada", {"value": "redacted"}, "redacted"),
+        conceals=True,
     ),
     declare(
         "default",
@@ -91,6 +95,7 @@ ENTRIES = [
         drop_field,
         Example("Remove the field `a`", {"a": 1, "b": 2}, gives={"b": 2}),
         edits=True,
+        conceals=True,
     ),
     declare(
         "rename-field",

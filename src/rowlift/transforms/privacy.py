@@ -71,6 +71,7 @@ ENTRIES = [
         mask,
         Example("Show the end of a phone number", "5550104477", {"keep": 4}, "******4477"),
         Example("Hide a short value entirely", "907", {"keep": 4}, "***"),
+        conceals=True,
     ),
     declare(
         "hash",
@@ -78,6 +79,7 @@ ENTRIES = [
         hash_text,
         Example("SHA-1", "abc", gives="a9993e364706816aba3e25717850c26c9cd0d89d"),
         setup=_hasher,
+        conceals=True,
     ),
     declare(
         "hmac",
@@ -90,5 +92,6 @@ ENTRIES = [
             "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843",
         ),
         setup=_signer,
+        conceals=True,
     ),
 ]

@@ -3,16 +3,17 @@
 from typing import Annotated, Any, Literal, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
-from rowlift.catalog.parameters import Default
+from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import FieldName, Word
 from rowlift.model.errors import Invalid
+from rowlift.model.paths import Trail, find, only, split_path
 from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
 from rowlift.transforms.common import absent, choice_with_null, wrong_type
 
 
 class Select(TypedDict):
-    fields: Annotated[tuple[Word, ...], "The fields, in the order wanted."]
+    fields: Annotated[tuple[FieldName, ...], "The fields, in the order wanted."]
     others: Annotated[
         Literal["drop", "keep"], "Whether the other fields go, or follow these.", Default("drop")
     ]
@@ -25,16 +26,50 @@ class Select(TypedDict):
 
 
 def select(row: Row, config: Select) -> Row:
-    """Keep some fields, or put them first, in the order given."""
+    """Keep some fields, or put them first, in the order given.
+
+    A nested field stays nested: `cust.id` gives a `cust` that holds only its `id`.
+    """
     selected: Row = {}
     for name in config["fields"]:
         if name in row:
             selected[name] = row[name]
+        elif "." in name or "[]" in name:
+            return _select_nested(row, config)
         elif config["missing"] == "null":
             selected[name] = None
         elif config["missing"] == "reject":
             raise absent(name)
     return {**selected, **row} if config["others"] == "keep" else selected
+
+
+def _select_nested(row: Row, config: Select) -> Row:
+    row, fills = dict(row), config["missing"] == "null"
+    trails: list[Trail] = []
+    for name in config["fields"]:
+        path = split_path(name)
+        # Beside columns such as `cust.name`, an absent `cust.id` is one more column.
+        is_column = path[0] not in row and _has_columns_under(row, path[0])
+        if name in row or (is_column and not find(row, path).slots):
+            path = (name,)
+        found = find(row, path, create=fills)
+        if config["missing"] == "reject" and (found.gaps or not (found.slots or found.ends)):
+            raise absent(name)
+        for holder, key, trail in found.slots:
+            if isinstance(holder, dict):
+                holder.setdefault(key)
+            trails.append(trail)
+        trails += found.ends
+    selected: Row = only(row, trails)
+    return {**selected, **row} if config["others"] == "keep" else selected
+
+
+def _has_columns_under(row: Row, root: str | None) -> bool:
+    return any(str(key).startswith(f"{root}.") for key in row)
+
+
+def _drops_others(parameters: dict[str, Any]) -> bool:
+    return parameters.get("others") != "keep"
 
 
 class Flatten(TypedDict):
@@ -71,15 +106,31 @@ class Explode(TypedDict):
 def explode(row: Row, config: Explode) -> Row | list[Row]:
     """Give one record for each item of a list."""
     name = config["field"]
-    if name not in row:
+    rest = dict(row)
+    if name in rest:
+        holder, key = rest, name
+    elif slots := find(rest, split_path(name), copy=True).slots:
+        holder, key, _ = slots[0]
+    else:
         return row
-    items: Any = row[name]
+    items: Any = holder[key]
     if items is not None and not isinstance(items, list):
         raise wrong_type(items, f'a list in "{name}"')
-    rest = {**row, name: None}
+    holder[key] = None
     if not items:
         return rest if config["empty"] == "keep" else []
-    return [{**snapshot(rest), name: item} for item in items]
+    rows = []
+    for item in items:
+        holder[key] = item
+        rows.append(snapshot(rest))
+    return rows
+
+
+def _one_list(config: Explode) -> None:
+    outer, brackets, inner = config["field"].partition("[]")
+    if brackets:
+        fix = f'explode "{outer}" first, and then "{outer}{inner}"' if inner else f'write "{outer}"'
+        raise BadParameter("field", "takes one list, not the elements of a list", fix)
 
 
 ENTRIES = [
@@ -95,6 +146,8 @@ ENTRIES = [
             {"b": 2, "a": 1},
         ),
         Example("A field is absent", {"a": 1}, {"fields": ["b"]}, Rejected("missing_field")),
+        drops_others=_drops_others,
+        optional=True,
     ),
     declare(
         "flatten",
@@ -114,5 +167,6 @@ ENTRIES = [
             [{"id": 1, "tag": "x"}, {"id": 1, "tag": "y"}],
         ),
         Example("No items", {"id": 1, "tag": []}, {"field": "tag"}, {"id": 1, "tag": None}),
+        check=_one_list,
     ),
 ]

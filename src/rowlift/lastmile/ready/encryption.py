@@ -10,7 +10,6 @@ from rowlift import secrets
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.values import FieldName, Word
-from rowlift.engine.paths import EACH, Path, paths_in, split_path
 from rowlift.engine.watch import IDLE, OP
 from rowlift.formats.delimited.dialect import quoted
 from rowlift.formats.delimited.records import values_of
@@ -25,6 +24,7 @@ from rowlift.lastmile.ready.cells import (
 )
 from rowlift.lastmile.records import DELIMITED, Records
 from rowlift.model.errors import Invalid, RunError
+from rowlift.model.paths import find, first_keys, paths_in, split_path
 
 _NONCE_BYTES = 12
 _USUAL_KEY = "$ROWLIFT_ENCRYPTION_KEY"
@@ -98,7 +98,7 @@ def check_columns(config: Encryption, format: str | None, columns: list[str]) ->
         _chosen(config["fields"], columns, numbered=True)
         return
     for name in config["fields"]:
-        if name not in columns and split_path(name)[0] not in columns:
+        if set(columns).isdisjoint(first_keys(split_path(name))):
             raise no_field(name, columns)
 
 
@@ -139,39 +139,22 @@ def _chosen(names: tuple[str, ...], header: list[str], *, numbered: bool) -> dic
     return {at: name for name in names for at in numbers.get(name) or positions_of(name, header)}
 
 
-def _slots(container: Any, key: str | int, path: Path) -> Iterator[tuple[Any, str | int]]:
-    """Where `path` leads from `container[key]`.
-
-    A value must not stay readable because one record has an array where another has none, so
-    arrays are entered whether or not the path says `[]`, and a lone value is an array of one.
-    """
-    value = container[key]
-    if not path:
-        yield container, key
-    elif isinstance(value, list):
-        for at in range(len(value)):
-            yield from _slots(value, at, path[1:] if path[0] is EACH else path)
-    elif path[0] is EACH:
-        yield from _slots(container, key, path[1:])
-    elif isinstance(value, dict) and path[0] in value:
-        yield from _slots(value, path[0], path[1:])
-
-
 def _in_json(
     records: Records, names: tuple[str, ...], change: Callable[[str, Any], Any]
 ) -> Iterator[str]:
     require_fields(records.options.format)
-    # A name with a dot may be a key as well as a path.
-    paths = dict.fromkeys((name, path) for name in names for path in ((name,), split_path(name)))
+    paths = {name: split_path(name) for name in names}
     unseen, first = set(names), None
     for record in json_lines(records):
         row = load_record(record.encode())
         first = first or row
-        for name, path in paths:
-            for container, key in _slots([row], 0, path):
+        for name, path in paths.items():
+            found = find(row, path)
+            # A value must not stay readable because its record has another shape.
+            for holder, key, _ in found.slots + [it for it, _ in found.strays_except(paths)]:
                 unseen.discard(name)
-                if container[key] is not None:
-                    container[key] = change(name, container[key])
+                if holder[key] is not None:
+                    holder[key] = change(name, holder[key])
         yield dumps(row).decode()
     # A slip in a name must not leave its field readable.
     if unseen and first is not None:
@@ -180,6 +163,6 @@ def _in_json(
 
 
 ENTRIES = [
-    declare("EncryptFields", "transformation", encrypt_fields, setup=_cipher),
+    declare("EncryptFields", "transformation", encrypt_fields, setup=_cipher, conceals=True),
     declare("DecryptFields", "transformation", decrypt_fields, setup=_cipher),
 ]

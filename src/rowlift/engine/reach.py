@@ -1,0 +1,133 @@
+"""Decides what becomes of a record in which a step's field is not plainly where its name says.
+
+- A step that conceals follows its field into another shape or letter case. Any other rejects.
+- A record with a nearly equal key is rejected, if the step conceals or the input never ends.
+- On an endless input, a step that conceals rejects records until one has had its field.
+- Any other record that lacks the field is counted, and goes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from rowlift.engine.plan import Check, Plan, Set
+from rowlift.model.errors import Invalid
+from rowlift.model.lookalikes import Lookalikes
+from rowlift.model.paths import (
+    EACH,
+    Found,
+    Slot,
+    Trail,
+    find,
+    first_keys,
+    paths_in,
+    pattern_of,
+    value_of,
+)
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.engine.ledger import Ledger
+
+_PATHS_FOR_SUGGESTIONS = 200
+
+
+class Reach:
+    """One named field of one operation, in one process."""
+
+    def __init__(self, plan: Plan, position: int) -> None:
+        self.position, self.need = position, plan.named[position]
+        need, op = self.need, plan.ops[self.need.op]
+        self.creates = need.is_set and isinstance(op, Set) and op.rule.new
+        self._awaited = plan.awaits(need)
+        # Trimming `Email` must not keep a mask on `email` away from it.
+        self._others = {it.name for it in plan.named if it.conceals or not need.conceals}
+        self._others.update(_declared(plan))
+        self._lookalikes = Lookalikes(
+            [need.path], self._others, slips=need.conceals or plan.endless
+        )
+        self.unrelated = self._lookalikes.unrelated
+        """Keys that are known not to stand for the field, so that their records need no search."""
+
+    def slots(self, row: Row, ledger: Ledger) -> list[Slot]:
+        """The places to change. Raises Invalid."""
+        path = self.need.path
+        found = find(row, path, copy=True, create=self.creates)
+        slots = self._settled(found, row, ledger)
+        if slots and (found.strays or EACH not in path or path[0] not in row):
+            ledger.off_path = True
+        return slots
+
+    def view(self, row: Row, ledger: Ledger, beside: Trail = ()) -> Row:
+        """A row in which an entry finds the field under its name. Raises Invalid.
+
+        `beside` is the place being set. Within a list that both are in, its own element is read.
+        """
+        name, path = self.need.name, self.need.path
+        for depth in reversed(range(min(len(beside), len(path)))):
+            if path[depth] is EACH and pattern_of(beside[: depth + 1]) == path[: depth + 1]:
+                element = row
+                for key in beside[: depth + 1]:
+                    element = element[key]
+                path = (name, *path[depth + 1 :])
+                found = find({name: element}, path)
+                break
+        else:
+            found = find(row, path)
+        slots = self._settled(found, row, ledger)
+        return {**row, name: value_of(slots, path)} if slots else row
+
+    def is_key(self, keys: Container[str]) -> bool:
+        """Whether the name is one of these keys, and no other place needs to be searched."""
+        need = self.need
+        nested_too = need.conceals and len(need.path) > 1 and need.path[0] in keys
+        return need.name in keys and not nested_too
+
+    def related(self, columns: Iterable[str]) -> list[str]:
+        """The columns of a table that may hold the field, or get its rows rejected."""
+        path = self.need.path
+        inner = set(path[1:]).difference(first_keys(path))
+        return [it for it in self._lookalikes.among(columns) if it not in inner]
+
+    def may_lack(self, ledger: Ledger) -> bool:
+        return ledger.found[self.position] or not self._awaited
+
+    def _settled(self, found: Found, row: Row, ledger: Ledger) -> list[Slot]:
+        slots = found.slots
+        for slot, stray in found.strays_except(self._others):
+            if not self.need.conceals:
+                raise Invalid(stray)
+            slots.append(slot)
+        if slots:
+            ledger.found[self.position] = True
+        else:
+            ledger.lacking[self.position] += 1
+            if self.position not in ledger.others:
+                ledger.others[self.position] = set(islice(paths_in(row), _PATHS_FOR_SUGGESTIONS))
+        may_pass = self.may_lack(ledger)
+        for holder, key in found.gaps:
+            if problem := self._lookalikes.slip_in(holder, key, remember=may_pass):
+                raise Invalid(problem)
+        if not may_pass:
+            cause = f'no record so far has had the field "{self.need.name}", which is to be hidden'
+            fix = "check the name, or add `optional: true` to let it be absent"
+            raise Invalid.because("missing_field", f"{cause}; {fix}")
+        return slots
+
+
+def reaches_of(plan: Plan) -> list[list[Reach]]:
+    """By operation."""
+    reaches: list[list[Reach]] = [[] for _ in plan.ops]
+    for position, need in enumerate(plan.named):
+        reaches[need.op].append(Reach(plan, position))
+    return reaches
+
+
+def _declared(plan: Plan) -> Iterable[str]:
+    for op in plan.ops:
+        if isinstance(op, Check):
+            from rowlift.schema import declared_paths
+
+            yield from declared_paths(op.schema)
