@@ -116,6 +116,16 @@ def redact(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
+def given_in(text: str) -> list[str]:
+    """The values that `resolve` has given, of which the text holds one whole."""
+    return [value for value in _given if value.strip() in text]
+
+
+def spellings(values: Iterable[str]) -> frozenset[bytes]:
+    """Each value as it is, escaped or encoded, for finding it whole in data."""
+    return frozenset(map(_bytes, _forms(frozenset(values))))
+
+
 def printable(text: str) -> str:
     """With secrets hidden, and what a terminal would act on escaped, except line feeds and tabs."""
     return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], redact(text))

@@ -89,6 +89,44 @@ def test_rejects(stub, limits, reply, code, tries):
     assert (found.code, len(stub.requests)) == (code, tries)
 
 
+TOKEN = "k9/Zq+7w-long-token"
+
+
+@pytest.mark.parametrize(
+    ("secret", "more", "echo"),
+    [
+        (TOKEN, {"headers": {"X": "Bearer ${S}"}}, lambda it: json.dumps(dict(it.headers))),
+        (TOKEN, {"headers": {"X": "$S"}}, lambda it: it.headers["X"].replace("/", "\\/")),
+        ("Bearer hunter-two", {"headers": {"X": "$S"}}, lambda it: it.headers["X"].split()[1]),
+        ("http://HOST/in/a1b2c3d4e5f6g7?x=1", {"url": "$S"}, lambda it: it.path.split("?")[0]),
+        ("http://ann:hunter2@HOST/", {"url": "$S"}, lambda it: it.headers["Authorization"]),
+    ],
+)
+def test_an_answer_that_echoes_a_secret_goes_no_further(stub, monkeypatch, secret, more, echo):
+    monkeypatch.setenv("S", secret.replace("HOST", f"127.0.0.1:{stub.port}"))
+    transform = transformer("webhook", **{"url": stub.url} | more)
+    stub.respond = lambda request: answer(200, echo(request).encode())
+    assert problem(transform, QUESTION).code == "secret_in_answer"
+    harmless = f"Bearer of {stub.url}/in for ann, with a long-token".encode()
+    stub.script(answer(200, harmless))
+    assert transform(QUESTION).payload == harmless
+
+
+def test_a_service_that_needs_the_area_code(stub):
+    """Ichnaea leaves out a cell that has none, and then knows no place."""
+
+    def ichnaea(request):
+        cells = json.loads(request.body)["cellTowers"]
+        return PLACE if any(it.get("locationAreaCode") == 5 for it in cells) else answer(404)
+
+    stub.respond = ichnaea
+    transform = transformer("location", url=stub.url)
+    found = problem(transform, scan(cell=[CELL | {"lac": 6}, CELL]))
+    assert (found.field, found.code) == ("cell[1].lac", "required")
+    assert problem(transform, scan(cell=[CELL | {"lac": 6}])).code == "http_404"
+    assert b"59.91" in transform(scan(cell=[CELL, CELL | {"lac": 5}])).payload
+
+
 def test_a_question_of_place(stub, monkeypatch):
     monkeypatch.setenv("ROWLIFT_GEOLOCATION_URL", stub.url + "/v1/geolocate?key=k3y-of-mine")
     stub.script(PLACE, answer(404, b"nothing for k3y-of-mine"))

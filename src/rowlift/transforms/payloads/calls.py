@@ -1,5 +1,6 @@
 """Asking a server for a message's new payload."""
 
+import re
 import time
 from collections.abc import Mapping
 from math import inf
@@ -7,6 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec.structs import replace
 
+from rowlift import secrets
 from rowlift.catalog.declaration import Example, declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.web import HEADERS, URL
@@ -22,6 +24,8 @@ _TIMEOUT = 30.0
 _WAITS = (0.1, 0.5)
 _PATIENCE = 3.0
 """No retry starts later than this, since the pipeline's other messages wait meanwhile."""
+_SHORTEST_SECRET = 6
+"""A shorter one would turn up by chance in honest answers."""
 
 
 def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
@@ -58,7 +62,23 @@ class Webhook(TypedDict):
 
 
 def _with_client(config: Webhook) -> dict[str, Any]:
-    return {**config, "client": Client(config["url"], config["headers"], timeout=_TIMEOUT)}
+    client = Client(config["url"], config["headers"], timeout=_TIMEOUT)
+    return {**config, "client": client, "secrets": secrets.spellings(_secrets_sent(config))}
+
+
+def _secrets_sent(config: Webhook) -> list[str]:
+    """With the parts that a server may echo alone, such as the token of `Bearer token`."""
+    from urllib.parse import unquote, urlsplit
+
+    in_headers = [it for text in config["headers"].values() for it in secrets.given_in(text)]
+    found = in_headers + [it.split()[1] for it in in_headers if len(it.split()) == 2]
+    address = urlsplit(config["url"])
+    parts = [address.password or ""]
+    # Words without a digit are more likely the name of an API than its key.
+    parts += re.findall(r"(?=[\w.~+%-]*\d)[\w.~+%-]{12,}", f"{address.path}?{address.query}")
+    for value in secrets.given_in(config["url"]):
+        found += [value, *(unquote(it) for it in parts if it in value)]
+    return [it for it in found if len(it) >= _SHORTEST_SECRET]
 
 
 def webhook(message: Message, config: dict[str, Any]) -> Message:
@@ -70,6 +90,10 @@ def webhook(message: Message, config: dict[str, Any]) -> Message:
     if not reply.body:
         cause = f"the server answered {reply.status} with nothing to take the payload's place"
         raise Invalid.because("empty_answer", f"{cause}; to only notify it, use a destination")
+    if any(it in reply.body and it not in message.payload for it in config["secrets"]):
+        cause = "the server's answer holds a secret that it was sent"
+        fix = "have the server leave it out or, if it is no secret, write it in the pipeline"
+        raise Invalid.because("secret_in_answer", f"{cause}; {fix}")
     answer = replace(message, payload=reply.body, content_type=reply.content_type or BINARY)
     if not (config["embed"] and message.content_type == answer.content_type == JSON):
         return answer

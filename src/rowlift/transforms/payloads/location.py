@@ -66,7 +66,15 @@ def location(message: Message, config: Client) -> Message:
     question = {"considerIp": False, "cellTowers": cells, "wifiAccessPoints": networks}
     if cells:
         question["radioType"] = "lte"
-    reply = ask(config, dumps(question), {"Content-Type": JSON})
+    try:
+        reply = ask(config, dumps(question), {"Content-Type": JSON})
+    except Invalid as invalid:
+        # Google finds an LTE cell without its area code, so the service is asked first.
+        lacking = [at for at, cell in enumerate(cells) if _CELL["lac"] not in cell]
+        if not (lacking and invalid.problems[0].code == "http_404"):
+            raise
+        cause = "the service knows no such place; some, such as Ichnaea, ignore a cell without lac"
+        raise Invalid(Problem(f"cell[{lacking[0]}].lac", "required", cause)) from None
     return with_payload(message, _position(reply.body), JSON)
 
 
