@@ -80,6 +80,8 @@ class StoredPoints:
         if len(keys) > _FEW:
             times = [time for time, _ in keys]
             span = f"{self._select} time >= {min(times)} AND time <= {max(times)}"
+            if self._ask([f"{span} LIMIT 1"]) == []:
+                return {}
             if self._ask([f"{span} LIMIT 1 OFFSET {_MOST_IN_RANGE}"]) == []:
                 found = self._ask([f"{span} GROUP BY *"])
                 if found is not None:
