@@ -1,8 +1,11 @@
 import json
+import sqlite3
+from contextlib import ExitStack, closing
 
 import pytest
 
 from tests.hub.support import STREAM, numbered
+from tests.services.broker_clients import KafkaTopic
 from tests.services.kafka_mock import mock_cluster
 from tests.services.servers import Service
 
@@ -78,3 +81,77 @@ def test_a_lost_kafka_broker_shows_until_it_is_back(site, gate_to):
         assert site.hub.status().accepted == 1
         lose_and_regain(site, gate, "no broker answers")
         site.stop()
+
+
+class Topic:
+    """A topic on a broker of its own, which a served pipeline stores."""
+
+    def __init__(self, server, cluster, topic):
+        self._server, self._topic, self._address = server, topic, f"127.0.0.1:{cluster.port}"
+
+    def serve(self, commit_ms):
+        # The mock makes every rebalance last for a session, less a second.
+        options = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
+        options["auto.commit.interval.ms"] = commit_ms
+        parameters = {"brokers": self._address, "topic": "t", "group": "g", "options": options}
+        source = {"type": "kafka", "parameters": parameters}
+        self._server.pipeline("p", {"input": source, "steps": [STREAM]})
+        self._server.restart()
+
+    def fill(self, numbers):
+        self._topic.write({"value": json.dumps({"n": n}), "key": f"d{n % 16}"} for n in numbers)
+
+    def query(self, sql):
+        with closing(sqlite3.connect(self._server.folder.path / ".rowlift/store.db")) as store:
+            return store.execute(sql).fetchall()
+
+    def stored(self):
+        return sorted(json.loads(data)["n"] for (data,) in self.query("SELECT data FROM stream"))
+
+    def wait_for(self, numbers):
+        self._server.wait_for(lambda: set(self.stored()) >= set(numbers))
+
+
+@pytest.fixture
+def new_topic(server):
+    pytest.importorskip("confluent_kafka")
+    with ExitStack() as stack:
+
+        def new():
+            cluster = stack.enter_context(mock_cluster())
+            return Topic(
+                server, cluster, stack.enter_context(KafkaTopic(Service(cluster.port), "t"))
+            )
+
+        yield new
+        server.kill()
+
+
+NEVER = 3_600_000
+
+
+def test_what_kafka_sends_again_after_a_kill_is_stored_once(server, new_topic):
+    topic = new_topic()
+    for end, commit_ms in (300, NEVER), (600, NEVER), (900, 50):
+        topic.fill(range(end - 300, end - 100))
+        topic.serve(commit_ms)
+        topic.wait_for(range(end - 100))
+        # This kill falls wherever it happens to.
+        topic.fill(range(end - 100, end))
+        server.kill()
+    topic.serve(NEVER)
+    topic.fill(range(900, 916))
+    topic.wait_for(range(916))
+    assert server.stop() == 0
+    assert topic.stored() == list(range(916))
+    assert topic.query("SELECT * FROM positions") == []
+
+
+def test_a_topic_that_is_made_anew_is_not_taken_for_a_repeat(server, new_topic):
+    for numbers in range(32), range(32, 64):
+        topic = new_topic()
+        topic.fill(numbers)
+        topic.serve(NEVER)
+        topic.wait_for(numbers)
+        server.kill()
+    assert topic.stored() == list(range(64))

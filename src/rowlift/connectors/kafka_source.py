@@ -32,7 +32,7 @@ from rowlift.model.delivery import Site
 from rowlift.model.errors import RunError
 from rowlift.model.extras import needs_extra
 from rowlift.model.flow import Chunk, Sample, Wanted
-from rowlift.model.messages import JSON, Message, media_type
+from rowlift.model.messages import JSON, Message, derived_id, media_type
 
 _CHUNK_RECORDS = 5000
 _CHUNKS_AHEAD = 2
@@ -94,6 +94,8 @@ class KafkaSource:
         self._closed = self._ended = False
         self._failure: Exception | None = None
         self.lost: str | None = None
+        self.subscription = derived_id(config["group"], self._topic)
+        self.committed: dict[int, int] = {}
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
 
         # These belong to the thread.
@@ -174,6 +176,7 @@ class KafkaSource:
             # The default leaves the fetcher idle for a second whenever it has run ahead.
             "fetch.queue.backoff.ms": 20,
             "error_cb": self._note,
+            "on_commit": self._note_committed,
             **(_CLASSIC_GROUP if classic else {}),
         }
 
@@ -184,6 +187,13 @@ class KafkaSource:
             self._report_outage("no broker answers")
         if is_denial(error) or error.fatal():
             self._fail(self._error(error.str()))
+
+    def _note_committed(self, error: Any, partitions: list[Any]) -> None:
+        if not error:
+            # A new dict, since another thread may be reading the old one.
+            self.committed = self.committed | {
+                it.partition: it.offset for it in partitions if not it.error
+            }
 
     def _report_outage(self, cause: str) -> None:
         if not self.lost:
@@ -233,7 +243,8 @@ class KafkaSource:
         return self._retrying(lambda: consumer.offsets_for_times(lasts, _ANSWER), _SILENCE)
 
     def _commit(self, consumer: Any) -> None:
-        self._retrying(lambda: consumer.commit(asynchronous=False), _ANSWER / 2)
+        partitions = self._retrying(lambda: consumer.commit(asynchronous=False), _ANSWER / 2)
+        self._note_committed(None, partitions)
 
     def _partition(self, number: int, offset: int) -> Any:
         return self._kafka.TopicPartition(self._topic, number, offset)
@@ -350,6 +361,7 @@ class KafkaSource:
         committed, new = [], []
         if partitions:
             committed = self._retrying(lambda: consumer.committed(partitions, _ANSWER), _SILENCE)
+            self._note_committed(None, committed)
             new = [it for it in committed if it.offset < 0]
         if latest := bool(new) and self._config["start"] == "latest":
             starts = self._ends_of(consumer, new)

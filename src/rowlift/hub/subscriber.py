@@ -22,6 +22,8 @@ from rowlift.model.flow import Reconnecting, Sample, Source, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.retry import backoff
+from rowlift.store import positions
+from rowlift.store.positions import Positioned
 
 _ROOM_SECONDS = 0.1
 _SECONDS_TO_TRUST = 20.0
@@ -81,10 +83,15 @@ class Subscriber:
         if source:
             with suppress(Exception):
                 source.close()
+                if isinstance(source, Positioned):
+                    # Or a group that is rewound on purpose would have its last records skipped.
+                    forget = partial(positions.forget_committed, source=source)
+                    self._committer.submit(lambda it: forget(it.connection)).result()
 
     def _follow(self, source: Source) -> None:
         self._trusted_at = time.monotonic() + _SECONDS_TO_TRUST
         source.probe(Wanted())
+        store = partial(self._store, source if isinstance(source, Positioned) else None)
         chunks = (it for it in source.chunks() if not isinstance(it, Sample))
         for count, chunk in enumerate(chunks, 1):
             assert isinstance(chunk, MessageChunk)
@@ -94,7 +101,7 @@ class Subscriber:
                 if chunk.messages:
                     self._wait_for_room()
                     messages = list(map(self._stamped, chunk.messages))
-                    self._committer.insist(partial(self._store, messages), self._stop)
+                    self._committer.insist(partial(store, messages), self._stop)
                 source.ack(count)
             self._failures = 0
             self._note(None)
@@ -115,7 +122,14 @@ class Subscriber:
             project=message.project or self._catalog.project.id,
         )
 
-    def _store(self, messages: list[Message], transaction: Transaction) -> None:
+    def _store(
+        self, source: Positioned | None, messages: list[Message], transaction: Transaction
+    ) -> None:
+        if source:
+            messages = positions.accept(transaction.connection, source.subscription, messages)
+            positions.forget_committed(transaction.connection, source)
+        if not messages:
+            return
         self._pipeline.inboxes[False].add(transaction, messages)
         transaction.after(partial(self._router.count_from_brokers, len(messages)))
 

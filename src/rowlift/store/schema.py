@@ -18,6 +18,7 @@ MODULES = (
     "locations",
     "queues",
     "devices",
+    "positions",
 )  # fmt: skip
 """Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""
 
@@ -26,6 +27,13 @@ MIGRATIONS: dict[int, str] = {
 ALTER TABLE state ADD COLUMN times BLOB NOT NULL DEFAULT x'';
 ALTER TABLE state ADD COLUMN since INTEGER NOT NULL DEFAULT -9223372036854775808;
 UPDATE state SET since = (strftime('%s', 'now') + 1) * 1000000000;
+CREATE TABLE positions (
+    subscription TEXT NOT NULL,
+    part INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    records BLOB NOT NULL
+);
+CREATE INDEX positions_by_part ON positions (subscription, part, last);
 """,
 }
 """The statements that bring a store to each format from the one before."""

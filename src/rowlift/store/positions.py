@@ -1,0 +1,66 @@
+"""The records that were accepted from a broker, until the broker has committed their offsets.
+
+They are saved in the transaction that accepts them, so whatever a crash makes the broker send again
+is known. A record counts as a repeat only if its id matches too. An offset alone would skip the
+records of a topic that was made anew.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from sqlite3 import Connection
+from typing import Protocol, runtime_checkable
+
+from msgspec import msgpack
+
+from rowlift.model.messages import Message, partition_and_offset
+
+TABLES = """
+CREATE TABLE positions (
+    subscription TEXT NOT NULL,
+    part INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    records BLOB NOT NULL
+);
+CREATE INDEX positions_by_part ON positions (subscription, part, last);
+"""
+
+_Record = tuple[int, str]
+"""An offset and an id."""
+_RECORDS = msgpack.Decoder(list[_Record])
+
+
+@runtime_checkable
+class Positioned(Protocol):
+    """A source whose every message has a `position`."""
+
+    subscription: str
+    """Equal for all readers that share their offsets, whatever their pipelines are called."""
+    committed: dict[int, int]
+    """By partition, the offset from which the broker would send again. Any thread may read it."""
+
+
+def accept(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
+    """Those that were not accepted before, in order. Their positions are saved."""
+    parts: dict[int, dict[_Record, int]] = defaultdict(dict)
+    for index, message in enumerate(messages):
+        part, offset = partition_and_offset(message.position)
+        parts[part][offset, message.id] = index
+    for part, records in parts.items():
+        for (saved,) in connection.execute(
+            "SELECT records FROM positions WHERE subscription = ? AND part = ? AND last >= ?",
+            (subscription, part, min(records)[0]),
+        ):
+            for record in _RECORDS.decode(saved):
+                records.pop(record, None)
+        if records:
+            row = subscription, part, max(records)[0], msgpack.encode(list(records))
+            connection.execute("INSERT INTO positions VALUES (?, ?, ?, ?)", row)
+    return [messages[at] for at in sorted(at for it in parts.values() for at in it.values())]
+
+
+def forget_committed(connection: Connection, source: Positioned) -> None:
+    connection.executemany(
+        "DELETE FROM positions WHERE subscription = ? AND part = ? AND last < ?",
+        [(source.subscription, *it) for it in source.committed.items()],
+    )
