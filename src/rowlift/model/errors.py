@@ -132,7 +132,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
         short, long = sorted((wanted, candidate.casefold()), key=len)
         # A wrong or misplaced letter leaves two unmatched, one in each name.
         unmatched = len(long) - len(short)
-        allowed = 2 * (len(long) > 2) + (len(long) > 6) + (len(long) > 6 and short[:4] == long[:4])
+        allowed = 2 * (len(long) > 2) + (len(long) > 6)
         is_part = len(short) > 2 and (long.startswith(short) or long.endswith(f".{short}"))
         if not is_part and unmatched <= allowed:
             blocks = SequenceMatcher(None, short, long).get_matching_blocks()
