@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import problems_of
+from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.functions import Functions
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
@@ -90,7 +91,12 @@ class Engine:
             CURRENT.message = None
 
     def refuse(
-        self, plan: Plan, mark: Mark, chunk: Chunk, refused: Sequence[tuple[int, Lineage, Problem]]
+        self,
+        plan: Plan,
+        mark: Mark,
+        chunk: Chunk,
+        refused: Sequence[tuple[int, Lineage, Problem]],
+        fan_outs: FanOuts | None = None,
     ) -> tuple[Packed, dict[Reason, tuple[int, str]]]:
         """The rejects for records of an executed chunk that ports refused. Calls no function."""
         from rowlift.formats.rejects import pack
@@ -98,6 +104,7 @@ class Engine:
         decoded = chunk.decode(False)
         # A port was owed whatever it refused, so what a replay had left to do no longer matters.
         ledger = Ledger(plan, len(decoded.records), {})
+        ledger.fan_outs = fan_outs or ledger.fan_outs
         emits = {op.port: index for index, op in enumerate(plan.ops) if isinstance(op, Emit)}
         ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
         rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
@@ -194,6 +201,9 @@ class _Trip:
         elif self._plan.trace:
             for number, row in enumerate(self._records):
                 self._ledger.note(number, INPUT_OP, row)
+        if self._ledger.stranded and not self._plan.messages:
+            self._numbers = [it for it in self._numbers if it not in self._ledger.stranded]
+            self._records = [self._records[it] for it in self._numbers]
 
     def run(self, found: Collection[Need]) -> Result | Paused:
         ops, traits = self._plan.ops, self._plan.traits
@@ -285,6 +295,7 @@ class _Trip:
             trails = portable(ledger.trails)
             trace = Trace(lines, trails, placed, places, ledger.arrays, ledger.unrouted)
         found, missed = self._look_for_needs()
+        may_refuse = any(port.origins for port in self._plan.ports)
         return Result(
             parts=ledger.parts,
             tallies=tallies_of(ledger, len(decoded.unreadable)),
@@ -302,6 +313,7 @@ class _Trip:
             trace=trace,
             dropped=dropped,
             filtered=filtered_by(ledger),
+            fan_outs=ledger.fan_outs if ledger.fan_outs and may_refuse else None,
         )
 
     def _look_for_needs(self) -> tuple[set[Need], dict[Need, frozenset[str]]]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.blame import place_of, problems_of
 from rowlift.engine.concealment import told_error
+from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Emit, Plan, Set, field_of
 from rowlift.model import paths
@@ -80,7 +81,27 @@ class Ledger:
         """Whether a value was set in a place that the ports' shapes may not mark as computed."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
         """By operation: the rows that it has emitted, and their numbers."""
+        self.fan_outs = FanOuts()
+        self.stranded: set[int] = set()
+        """The origins that a replay owes to a destination which cannot be found."""
         self._children: list[Lineage] = []
+        if replays:
+            self._find_destinations()
+
+    def _find_destinations(self) -> None:
+        """Have each replay name its destinations as the plan does, or else fail it."""
+        from rowlift.engine.destinations import identities, present_names
+
+        present = identities(self.plan)
+        self.replays = replays = dict(self.replays)
+        for origin, replay in replays.items():
+            names = present_names(replay.destinations or frozenset(), replay.among, present)
+            if gone := [name for name, now in names.items() if now is None]:
+                self.stranded.add(origin)
+                self.failures.append(Failure((origin, ()), INPUT_OP, (_gone(gone),), 0))
+            elif names:
+                owed = frozenset(filter(None, names.values()))
+                replays[origin] = replace(replay, destinations=owed, among=())
 
     def lineage(self, number: int) -> Lineage:
         return (number, ()) if number < self.origins else self._children[number - self.origins]
@@ -110,6 +131,9 @@ class Ledger:
     ) -> None:
         """`value` is what a field's function was given, and `trail` where, if it is nested."""
         op, path = self.plan.ops[index], paths.spell(trail)
+        if self.replays and self._is_paid(number, index):
+            self.filtered[index] += 1
+            return
         null = value is None and isinstance(op, Set) and not op.rule.new
         try:
             problems = problems_of(error, path or field_of(op), null=null)
@@ -121,25 +145,50 @@ class Ledger:
         place = place_of(error) if self.plan.trace else None
         self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
+    def _is_paid(self, number: int, index: int) -> bool:
+        """Whether a replayed record has passed every port that it was owed to."""
+        replay = self.replay_of(self.lineage(number))
+        return bool(replay and replay.destinations) and not any(
+            isinstance(op, Emit) and (self.is_owed(number, op.port) or self.plan.splits(at))
+            for at, op in enumerate(self.plan.ops[index:], index)
+        )
+
     def note(self, number: int, index: int, row: Row) -> None:
         self.trails.append(Trail(self.lineage(number), index, snapshot(row)))
 
     def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
         """The records that a record function's result stands for, and their numbers."""
         if isinstance(result, dict):
+            if self.replays and self._holds_delivered(number):
+                raise unrecognised()
             return [snapshot(result)], [number]
         if not isinstance(result, list | tuple) or not all(isinstance(it, dict) for it in result):
             raise Invalid.because("type", _not_records(result))
-        lineage = _, path = self.lineage(number)
+        lineage, op = self.lineage(number), self.plan.ops[index]
+        port = op.port if isinstance(op, Emit) else None
+        self.fan_outs.add(lineage, port, text_of(result))
         positions: Sequence[int] = range(len(result))
-        if (replay := self.replay_of(lineage)) and len(replay.child) > len(path):
-            positions = replayed(replay.child[len(path)], len(result))
-        rows = [snapshot(result[position]) for position in positions]
+        if self.replays and (found := self.follow(lineage, port, len(result))) is not None:
+            positions, result = list(found), [result[at] for at in found.values()]
+        rows = list(map(snapshot, result))
         if not rows:
             self.filtered[index] += 1
             return [], []
         self.added[index] += len(rows) - 1
         return rows, self.children(lineage, positions)
+
+    def follow(self, parent: Lineage, port: int | None, count: int) -> dict[int, int] | None:
+        """As `FanOuts.follow`. None unless the replay is of one of this record's descendants."""
+        replay, depth = self.replay_of(parent), len(parent[1])
+        if not replay or len(replay.child) <= depth:
+            return None
+        then = replay.siblings[depth] if depth < len(replay.siblings) else None
+        return self.fan_outs.follow(parent, port, count, replay.child[depth], then)
+
+    def _holds_delivered(self, number: int) -> bool:
+        """Whether a replayed record has yet to fan out, and so holds delivered siblings."""
+        replay = self.replay_of(lineage := self.lineage(number))
+        return bool(replay and any(it.count > 1 for it in replay.siblings[len(lineage[1]) :]))
 
     def emit(self, index: int, rows: list[Row], numbers: list[int]) -> None:
         """Keep rows, which nothing may change afterwards, for `deliver`."""
@@ -151,10 +200,14 @@ class Ledger:
         """False, and counted as filtered, if an earlier run delivered this record to this port."""
         op = self.plan.ops[index]
         assert isinstance(op, Emit)
-        if self.is_owed(number, op.port):
-            return True
-        self.filtered[index] += 1
-        return False
+        if not self.is_owed(number, op.port):
+            self.filtered[index] += 1
+            return False
+        fans_out = op.function and op.role == "record"
+        if self.replays and not fans_out and self._holds_delivered(number):
+            self.fail(number, index, unrecognised())
+            return False
+        return True
 
     def is_owed(self, number: int, port: int) -> bool:
         replay = self.replay_of(self.lineage(number))
@@ -181,11 +234,11 @@ class Ledger:
             self.failures.append(Failure(self.lineage(numbers[position]), index, (problem,)))
 
 
-def replayed(child: int, count: int) -> list[int]:
-    if child >= count:
-        message = f"the reject is record {child + 1} of a fan-out that now gives only {count}"
-        raise Invalid.because("replay", message)
-    return [child]
+def _gone(names: list[str]) -> Problem:
+    listed = " and ".join(f'"{name}"' for name in names)
+    cause = f"it is owed to {listed}, which is gone, or cannot be told from another that changed"
+    fix = 'choose its destination; in a file of rejects, edit "destinations" and remove "among"'
+    return Problem(None, "destination_gone", f"{cause}; {fix}")
 
 
 def _not_records(result: Any) -> str:

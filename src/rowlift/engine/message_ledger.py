@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail, replayed
+from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail
 from rowlift.engine.plan import NOT_AN_ARRAY, Emit, Plan
 from rowlift.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.formats.json.encoding import encode_lines
@@ -109,6 +109,8 @@ class MessageLedger(Ledger):
             self.messages[number] = message
             if plan.trace:
                 self.note(number, INPUT_OP, None)
+            if number in self.stranded:
+                continue
             if route and not route.matches(message.path, message.content_type):
                 self.left[0] += 1
                 if plan.trace:
@@ -154,15 +156,15 @@ class MessageLedger(Ledger):
             return None
         return self.replays.get(origin)
 
-    def _descending(self, number: int) -> int | None:
-        """In a replay of one of this record's descendants: the index of the child to follow."""
-        replay, depth = self.replay_of(lineage := self.lineage(number)), len(lineage[1])
-        return replay.child[depth] if replay and len(replay.child) > depth else None
+    def _is_ancestor(self, number: int) -> bool:
+        """Whether the replay is of one of this record's descendants."""
+        replay = self.replay_of(lineage := self.lineage(number))
+        return bool(replay and len(replay.child) > len(lineage[1]))
 
     def owes(self, number: int, index: int) -> bool:
         op = self.plan.ops[index]
         assert isinstance(op, Emit)
-        if self._descending(number) is not None:
+        if self._is_ancestor(number):
             if self.plan.splits(index):
                 return True
             # The array passes this port on its way to the element, which will pass it too.
@@ -195,29 +197,30 @@ class MessageLedger(Ledger):
         if elements is None:
             self.filtered[index] += 1
             return None
-        lineage, followed = self.lineage(number), self._descending(number)
+        lineage = self.lineage(number)
+        self.fan_outs.add(lineage, None, message.payload)
         try:
-            positions = (
-                range(len(elements)) if followed is None else replayed(followed, len(elements))
-            )
+            found = self.follow(lineage, None, len(elements))
             self._spend(lineage[0], message, len(elements))
         except Invalid as invalid:
             self.failures.append(Failure(lineage, index, invalid.problems, index))
             return []
-        numbers = self.children(lineage, positions)
-        for child, position in zip(numbers, positions, strict=True):
+        if found is not None:
+            elements = [elements[at] for at in found.values()]
+        numbers = self.children(lineage, range(len(elements)) if found is None else list(found))
+        for child, element in zip(numbers, elements, strict=True):
             self.messages[child] = replace(
                 message,
-                payload=bytes(elements[position]),
+                payload=bytes(element),
                 content_type=JSON,
                 id=self._id_of(child, message, index),
                 depth=message.depth + 1,
             )
-        if followed is None and self.replay_of(lineage):
+        if found is None and self.replay_of(lineage):
             self._unsent.update(map(self.lineage, numbers))
         if self.plan.trace:
             self.arrays.add((lineage, index))
-        return self._send_round(index, message, numbers, again=followed is not None)
+        return self._send_round(index, message, numbers, again=found is not None)
 
     def _spend(self, origin: int, array: Message, count: int) -> None:
         limits = self.plan.limits

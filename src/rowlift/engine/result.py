@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.concealment import told
+from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Emit, Need, Plan
 from rowlift.model.errors import Place, Problem
-from rowlift.model.flow import Decoded, Lineage, Part
+from rowlift.model.flow import Decoded, Lineage, Part, Replay
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
 if TYPE_CHECKING:
@@ -76,6 +79,15 @@ class Dropped(Struct, frozen=True, gc=False):
     errors: tuple[Problem, ...]
     child: tuple[int, ...] = ()
     destinations: tuple[str, ...] | None = None
+    among: tuple[Identity, ...] = ()
+    """As in `Replay`, but only where `destinations` are the names of an earlier version."""
+    siblings: tuple[Siblings, ...] = ()
+
+    @classmethod
+    def unrun(cls, origin: int, problems: Sequence[Problem], left: Replay) -> Dropped:
+        """A record that no step was given, and that still owes just what it did."""
+        owed = None if left.destinations is None else tuple(sorted(left.destinations))
+        return cls(origin, INPUT, tuple(problems), left.child, owed, left.among, left.siblings)
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -101,6 +113,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """For a plan that is served, in place of `rejects`."""
     filtered: int = 0
     """By the route, or by a step that is not one destination's own."""
+    fan_outs: FanOuts | None = None
+    """If there were any, and a port may yet refuse one of their children."""
 
 
 class Paused(Struct, frozen=True):
@@ -155,16 +169,25 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
     by_op = sorted(ledger.failures, key=attrgetter("op"))
     for failure in sorted(by_op, key=attrgetter("lineage")):
         origin, child = failure.lineage
+        if origin in ledger.stranded:
+            dropped.append(Dropped.unrun(origin, failure.problems, ledger.replays[origin]))
+            continue
         missed = missed_by[failure.op, failure.missed_from]
+        siblings: tuple[Siblings, ...] = ()
+        if child:
+            op = plan.ops[failure.op]
+            port = op.port if isinstance(op, Emit) else None
+            siblings = ledger.fan_outs.siblings(failure.lineage, port)
         if replay := ledger.replay_of(failure.lineage):
             # What the first run delivered stays delivered, wherever this one fails.
-            child = max(child, replay.child, key=len)
-            if replay.destinations is not None:
-                missed = tuple(
-                    sorted(replay.destinations.intersection(missed or replay.destinations))
-                )
+            if len(replay.child) > len(child):
+                child, siblings = replay.child, replay.siblings
+            if owed := replay.destinations:
+                missed = tuple(sorted(owed if missed is None else owed.intersection(missed)))
+            elif owed is not None:
+                missed = ()
         step = step_of(plan, failure.op)
-        dropped.append(Dropped(origin, step, tuple(failure.problems), child, missed))
+        dropped.append(Dropped(origin, step, tuple(failure.problems), child, missed, (), siblings))
     return dropped
 
 
@@ -173,10 +196,16 @@ def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Rejec
     dropped = dropped_by(ledger)
     origins = list(dict.fromkeys(it.origin for it in dropped))
     originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
-    rejects: list[tuple[int | None, Reject]] = [
-        (it.origin, Reject(originals[it.origin], it.step, it.errors, it.child, it.destinations))
-        for it in dropped
-    ]
+    present: tuple[Identity, ...] = ()
+    if any(it.destinations for it in dropped):
+        from rowlift.engine.destinations import identities
+
+        present = identities(ledger.plan)
+    rejects: list[tuple[int | None, Reject]] = []
+    for it in dropped:
+        among = present if it.destinations and it.origin not in ledger.stranded else it.among
+        left = it.child, it.destinations, among, it.siblings
+        rejects.append((it.origin, Reject(originals[it.origin], it.step, it.errors, *left)))
     if decoded.unreadable:
         rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in decoded.unreadable]
         rejects.sort(key=lambda pair: pair[1].original.line)

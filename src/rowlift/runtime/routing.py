@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
+from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Emit, Map, Need, Plan, Port
-from rowlift.engine.result import INPUT, Dropped, Result
+from rowlift.engine.result import Dropped, Result
 from rowlift.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
@@ -36,6 +37,7 @@ class Routed(Struct):
     deliveries: dict[int, list[Message]] = field(default_factory=dict)
     """By port, in order. A port that gets nothing is left out."""
     lineages: dict[int, list[Lineage]] = field(default_factory=dict)
+    fan_outs: FanOuts = field(default_factory=FanOuts)
     rejects: list[Dropped] = field(default_factory=list)
     filtered: int = 0
     """By the route or by a step. What only one destination's transformer removes is left out."""
@@ -92,9 +94,7 @@ class Flow:
             except (RunError, RuntimeError) as error:
                 problem = Problem(None, "crash", str(error))
         if len(messages) == 1:
-            left = replays.get(0, Replay())
-            owed = None if left.destinations is None else tuple(sorted(left.destinations))
-            return routed.rejects.append(Dropped(start, INPUT, (problem,), left.child, owed))
+            return routed.rejects.append(Dropped.unrun(start, [problem], replays.get(0, Replay())))
         half = len(messages) // 2
         later = {origin - half: it for origin, it in replays.items() if origin >= half}
         earlier = {origin: it for origin, it in replays.items() if origin < half}
@@ -109,6 +109,8 @@ def _add(result: Result, start: int, routed: Routed) -> None:
             routed.deliveries.setdefault(port, []).extend(part.data)
             routed.lineages.setdefault(port, []).extend(moved if start else part.lineages)
     routed.rejects += [replace(it, origin=it.origin + start) for it in result.dropped]
+    if result.fan_outs:
+        routed.fan_outs.extend(result.fan_outs, start)
     routed.filtered += result.filtered
     routed.found |= result.found
     routed.missed = result.missed | routed.missed

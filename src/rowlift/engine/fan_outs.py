@@ -1,0 +1,157 @@
+"""Recognises one child of a fan-out in a replay, although the function may have been edited.
+
+A fan-out is kept as JSON text, which costs one call. Checksums are made only for the children that
+become rejects, or that wait for a destination and so may become one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+from msgspec import Raw, ValidationError, json
+
+from rowlift.model.errors import Invalid
+from rowlift.model.flow import Lineage
+from rowlift.model.identities import Siblings
+
+_MOST_LISTED = 64
+_MOST_KEYS = 4
+_WIDTH = 4
+_ENCODER = json.Encoder(enc_hook=repr)
+_CHILDREN, _RECORDS = json.Decoder(list[Raw]), json.Decoder(list[dict[str, Raw]])
+
+
+def text_of(children: Sequence[Any]) -> bytes:
+    try:
+        return _ENCODER.encode(children)
+    except (TypeError, ValueError, OverflowError):
+        return _ENCODER.encode(list(map(ascii, children)))
+
+
+class _Checksums:
+    def __init__(self, text: bytes) -> None:
+        self.whole = crc32(text)
+        self.each = [crc32(it).to_bytes(_WIDTH) for it in _CHILDREN.decode(text)]  # type: ignore[arg-type]
+        self.counts = Counter(self.each)
+        self.keys: list[int] = []
+        with suppress(ValidationError):
+            records = _RECORDS.decode(text)
+            for name in records[0] if records else ():
+                values = [bytes(record.get(name, b"")) for record in records]  # type: ignore[arg-type]
+                if len(set(values)) == len(values) and not _is_numbering(values):
+                    self.keys.append(crc32(b",".join(values)))
+
+    def siblings(self, position: int) -> Siblings:
+        count, own = len(self.each), self.each[position]
+        listed = self.each if count <= _MOST_LISTED else [own] * (self.counts[own] == 1)
+        return Siblings(
+            count, position, self.whole, tuple(self.keys[:_MOST_KEYS]), b"".join(listed)
+        )
+
+
+def _is_numbering(values: list[bytes]) -> bool:
+    """A field that counts the records stays the same when they change places."""
+    return any(all(it == b"%d" % at for at, it in enumerate(values, start)) for start in (0, 1))
+
+
+class FanOuts:
+    """Those of one chunk, each under its parent and, if only one port gets its children, that."""
+
+    def __init__(self) -> None:
+        self._texts: dict[tuple[Lineage, int | None], bytes] = {}
+        self._followed: dict[tuple[Lineage, int | None], int] = {}
+        self._checksums: dict[bytes, _Checksums] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._texts)
+
+    def add(self, parent: Lineage, port: int | None, text: bytes) -> None:
+        self._texts[parent, port] = text
+
+    def extend(self, later: FanOuts, start: int) -> None:
+        """With those of a chunk whose origins count on from `start`."""
+        for key, text in later._texts.items():
+            (origin, path), port = key
+            self._texts[moved := ((origin + start, path), port)] = text
+            if key in later._followed:
+                self._followed[moved] = later._followed[key]
+
+    def follow(
+        self, parent: Lineage, port: int | None, count: int, child: int, then: Siblings | None
+    ) -> dict[int, int]:
+        """The children that stand for a rejected one: each one's index, and its position now.
+
+        It keeps the index that it first had, and so its id. Raises Invalid if it is in doubt.
+        """
+        if then is None:
+            if child >= count:
+                cause = f"the reject is record {child + 1} of a fan-out that now gives only {count}"
+                raise Invalid.because("replay", cause)
+            return {child: child}
+        if then.count == 1:
+            # It had no sibling, so nothing that is given now can have been delivered.
+            return {it: it for it in range(count)}
+        position = _find(then, self._checksums_of(self._texts[parent, port]))
+        if position is None:
+            return {}
+        self._followed[parent, port] = position
+        return {child: position}
+
+    def siblings(self, lineage: Lineage, port: int | None) -> tuple[Siblings, ...]:
+        """At each fan-out on the way of a record that reached that port, or that reached none."""
+        origin, path = lineage
+        found = []
+        for depth, index in enumerate(path):
+            parent = origin, path[:depth]
+            key = parent, port if (parent, port) in self._texts else None
+            if key not in self._texts:
+                return ()
+            position = self._followed.get(key, index)
+            found.append(self._checksums_of(self._texts[key]).siblings(position))
+        return tuple(found)
+
+    def _checksums_of(self, text: bytes) -> _Checksums:
+        if text not in self._checksums:
+            self._checksums[text] = _Checksums(text)
+        return self._checksums[text]
+
+
+def _find(then: Siblings, now: _Checksums) -> int | None:
+    """The child's position now, or None if the function now leaves it out."""
+    if len(now.each) == then.count and (now.whole == then.whole or set(now.keys) & set(then.keys)):
+        return then.position
+    old = [then.each[at : at + _WIDTH] for at in range(0, len(then.each), _WIDTH)]
+    if len(old) == then.count:
+        return _find_among(old, then.position, now.each)
+    if old and now.counts[old[0]] == 1:
+        return now.each.index(old[0])
+    raise unrecognised()
+
+
+def _find_among(old: list[bytes], position: int, new: list[bytes]) -> int | None:
+    own = old[position]
+    lost, gained = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    if equal := [at for at, it in enumerate(new) if it == own]:
+        if len(equal) == old.count(own):
+            return equal[old[:position].count(own)]
+    elif not gained:
+        return None
+    elif lost == {own: 1} and gained.total() == 1:
+        return new.index(*gained)
+    changes = [pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]]
+    in_place = all(before in lost and after in gained for before, after in changes)
+    if in_place and len(changes) < len(old) == len(new):
+        return position
+    raise unrecognised()
+
+
+def unrecognised() -> Invalid:
+    return Invalid.because(
+        "replay",
+        "the reject is one record of a fan-out that has changed too much to tell which it is now;"
+        " undo that change, or replay it by position if the order is the same",
+    )
