@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, TypedDict
 
@@ -25,6 +24,8 @@ _NAME_BYTES = 1000
 """The stores take 1,024, and a second payload's name is longer."""
 _UNFIT = re.compile(r"[%/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|\A\.|\.\Z|(?<=\.)\.")
 _TOO_LARGE = ("EntityTooLarge", "KeyTooLongError", "RequestBodyTooLarge")
+_OF_EVERY_OBJECT = re.compile("Token|Auth|Container|Account")
+"""In an error's code. S3 answers 400 to an expired token, and Azure 409 to a lost container."""
 
 
 def object_name(message: Message) -> str:
@@ -82,8 +83,7 @@ class ObjectWriter:
             outage = self._outage(failure)
             if failure.code in _TOO_LARGE or failure.status == 413:
                 return Refusal(position, Problem(None, "too_large", outage.cause))
-            # S3 also answers 400 to an expired token, or to the wrong region.
-            if failure.status in (400, 408, 409, 500) and not re.search("Token|Auth", failure.code):
+            if failure.status in (400, 408, 409, 500) and not _OF_EVERY_OBJECT.search(failure.code):
                 return Refusal(position, Problem(None, "refused", outage.cause), True)
             self._trouble = outage
             return postponed(position, outage)
@@ -92,21 +92,9 @@ class ObjectWriter:
     def _put(self, name: str, message: Message) -> None:
         from hashlib import blake2b
 
-        from obstore.exceptions import AlreadyExistsError
-
         kind = message.content_type if re.fullmatch("[ -~]+", message.content_type) else BINARY
-        put = partial(
-            self._store.put,
-            file=message.payload,
-            attributes={"Content-Type": kind},
-            use_multipart=False,
-        )
-        with answers():
-            try:
-                put(name, mode="create")
-                return
-            except AlreadyExistsError:
-                pass
+        if self._create(name, message.payload, kind):
+            return
         # It is from an earlier attempt, or from another step. An account may be unable to look.
         try:
             with answers():
@@ -118,8 +106,21 @@ class ObjectWriter:
             if not failure.denied:
                 raise
         digest = blake2b(f"{kind}\n".encode() + message.payload, digest_size=10).hexdigest()
-        with answers(), suppress(AlreadyExistsError):
-            put(f"{name}.{digest}", mode="create")
+        self._create(f"{name}.{digest}", message.payload, kind)
+
+    def _create(self, name: str, payload: bytes, kind: str) -> bool:
+        """False if an object has that name. obstore says the same of any other conflict."""
+        try:
+            with answers():
+                attributes = {"Content-Type": kind}
+                self._store.put(
+                    name, payload, attributes=attributes, use_multipart=False, mode="create"
+                )
+        except Failure as failure:
+            if failure.taken:
+                return False
+            raise
+        return True
 
     def _outage(self, failure: Failure) -> Outage:
         return Outage(f"cannot write to {self._label}: {failure.cause}", denied=failure.denied)

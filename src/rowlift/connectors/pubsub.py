@@ -19,6 +19,7 @@ from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.extras import needs_extra
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
+from rowlift.net import google_credentials
 from rowlift.net.cloudevents import envelope
 
 _REQUEST_BYTES = 10_000_000
@@ -87,7 +88,10 @@ class PubSubWriter:
             own = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
             channel = grpc.insecure_channel(address, own)
             return PublisherClient(transport=PublisherGrpcTransport(channel=channel))
-        credentials, project = _credentials(key)
+        try:
+            credentials, project = google_credentials.load(key)
+        except ValueError as error:
+            raise Outage(str(error), denied=True) from None
         self._topic = self._named(project)
         options = {"api_endpoint": address} if address else None
         return PublisherClient(credentials=credentials, client_options=options)
@@ -104,21 +108,6 @@ class PubSubWriter:
         client, self._client = self._client, None
         if client is not None:
             client.transport.close()
-
-
-def _credentials(key: dict[str, Any] | None) -> tuple[Any, str | None]:
-    import google.auth
-    from google.oauth2.service_account import Credentials
-
-    if key is None:
-        return google.auth.default()
-    read: Any = Credentials.from_service_account_info
-    try:
-        return read(key), key.get("project_id")
-    # The library's own words may quote the key.
-    except Exception:
-        cause = "service_account is not a whole key of a service account"
-    raise Outage(cause, denied=True)
 
 
 def _check(config: Topic) -> None:

@@ -110,7 +110,12 @@ class InputFile:
         self._watched = os.dup(self._file.fileno()) if local else None
         self._stamp = (0, 0, 0) if self._watched is None else stamp_of(self._watched)
         compression = compression_of(path, options.compression)
-        self._bytes: BinaryIO = wrap(self._file, compression, "rb") if compression else self._file
+        self._bytes = self._file
+        # An object whose name and `Content-Encoding` both say gzip has been compressed once.
+        if getattr(self._file, "gzipped", False) and compression != "gzip":
+            self._bytes = wrap(self._bytes, "gzip", "rb")
+        if compression:
+            self._bytes = wrap(self._bytes, compression, "rb")
         plain = local and path != "-" and not compression
         self.path = os.path.realpath(path) if plain else None
         """Where a worker can read the same bytes, if anywhere."""

@@ -60,14 +60,15 @@ def split(address: str) -> tuple[str, str, str]:
 
 
 @cache
-def _store(scheme: str, bucket: str, environment: frozenset[tuple[str, str]]) -> Any:
-    return _STORES[scheme](bucket, {}, patient=True)
+def _store(scheme: str, bucket: str, as_stored: bool, environment: frozenset[Any]) -> Any:
+    return _STORES[scheme](bucket, {"as_stored": as_stored}, patient=True)
 
 
-def located(address: str) -> tuple[Any, str]:
+def located(address: str, *, for_ranges: bool = False) -> tuple[Any, str]:
     """The store and the key. Raises Failure."""
     scheme, bucket, key = split(address)
-    return _store(scheme, bucket, frozenset(os.environ.items())), key
+    as_stored = for_ranges and scheme == "gs"
+    return _store(scheme, bucket, as_stored, frozenset(os.environ.items())), key
 
 
 @contextmanager
@@ -90,7 +91,8 @@ def _range(store: Any, key: str, start: int, size: int, tag: str | None = None) 
     pinned = {"if_match": tag} if tag else {}
     with answers():
         result = store.get(key, options={"range": (start, start + size), **pinned})
-        return result.meta, result.bytes()
+        encoding = result.attributes.get("Content-Encoding", "")
+        return result.meta | {"encoding": encoding}, result.bytes()
 
 
 def _start_of(store: Any, key: str, size: int) -> Any:
@@ -107,7 +109,7 @@ def _start_of(store: Any, key: str, size: int) -> Any:
 
 def describe(address: str) -> dict[str, Any] | None:
     """What obstore knows of the object, if there is one. Raises Failure."""
-    store, key = located(address)
+    store, key = located(address, for_ranges=True)
     try:
         # Unlike the answer to HEAD, this one tells a missing bucket from a missing object.
         found: dict[str, Any] = _start_of(store, key, 1)[0]
@@ -153,9 +155,11 @@ class ObjectReader(io.RawIOBase):
         self._ahead: deque[Future[Any]] = deque()
         self._position = 0
         with failures("read", address):
-            self._store, self._key = located(address)
+            self._store, self._key = located(address, for_ranges=True)
             about, first = _start_of(self._store, self._key, PART_BYTES)
         self.size: int = about["size"]
+        self.gzipped: bool = about.get("encoding", "").lower() == "gzip"
+        """Whether its `Content-Encoding` says so. The bytes are always those that are stored."""
         self._tag, self._block = about["e_tag"], memoryview(first)
         self._starts = iter(range(PART_BYTES, self.size, PART_BYTES))
 

@@ -7,21 +7,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, timedelta
 from functools import cache
 from typing import Any
 
 import msgspec
 
 from rowlift.model.extras import needs_extra
+from rowlift.net import google_credentials
 
 NAME = r"[A-Za-z0-9$][A-Za-z0-9._-]*"
 """Of a bucket or a container."""
 _DENIALS = (401, 403)
 _STATUS = re.compile(r"status code: (\d{3})")
 _UNANSWERED = re.compile(r"Error performing \w+ (\w+://)(?:[^/\s]*@)?([^/?\s]+).* - HTTP error: ")
+_GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_OBSTORE_GOOGLE_VARIABLES = (
+    *("GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH", "GOOGLE_SERVICE_ACCOUNT_KEY"),
+    *("GOOGLE_BEARER_TOKEN", "GOOGLE_SKIP_SIGNATURE"),
+)
 UNREACHED = "Unreached"
 """The code of a failure to get any answer."""
 
@@ -38,6 +44,11 @@ class Failure(Exception):
     @property
     def denied(self) -> bool:
         return self.status in _DENIALS
+
+    @property
+    def taken(self) -> bool:
+        """Whether a write that must create its object failed because one has that name."""
+        return self.status in (304, 412) or self.code == "BlobAlreadyExists"
 
     @property
     def absent(self) -> bool:
@@ -94,6 +105,9 @@ def s3(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
         config["region"] = region
     if endpoint := given.get("endpoint") or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
         config["endpoint"] = config["aws_endpoint_url_s3"] = endpoint.rstrip("/")
+    # A bucket with Object Lock refuses data that has no checksum. The variables are AWS's own.
+    if _variable("AWS_REQUEST_CHECKSUM_CALCULATION").lower() != "when_required":
+        config["checksum_algorithm"] = _variable("AWS_CHECKSUM_ALGORITHM") or "SHA256"
     return _open("S3Store", bucket, config, provider, endpoint, patient)
 
 
@@ -114,18 +128,60 @@ def _aws_chain() -> Any:
 
 
 def gcs(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
-    """`given` may hold `service_account`, as a dict, and `endpoint`."""
+    """`given` may hold `service_account`, as a dict, `endpoint`, and `as_stored`.
+
+    Without `as_stored`, the service unpacks an object whose encoding is gzip, and ignores ranges.
+    """
     config: dict[str, Any] = {}
-    provider = None
+    provider: Any = None
+    key = given.get("service_account")
     emulator = "" if given.get("endpoint") else _variable("STORAGE_EMULATOR_HOST")
     if emulator:
         provider = {"token": "emulator", "expires_at": None}.copy
-    elif key := given.get("service_account"):
+    elif key and key.get("type") != "external_account":
         config["service_account_key"] = msgspec.json.encode(key).decode()
+    elif key or not _variable(*_OBSTORE_GOOGLE_VARIABLES):
+        provider = _google_tokens(key)
     if endpoint := given.get("endpoint") or emulator:
         endpoint = endpoint if "://" in endpoint else f"http://{endpoint}"
         config["base_url"] = endpoint.rstrip("/")
-    return _open("GCSStore", bucket, config, provider, endpoint, patient)
+    headers = {"Accept-Encoding": "gzip"} if given.get("as_stored") else {}
+    return _open("GCSStore", bucket, config, provider, endpoint, patient, headers)
+
+
+def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
+    """obstore by itself knows nothing of external accounts or of impersonation."""
+    with needs_extra("gcp"):
+        from google.auth.credentials import with_scopes_if_required
+        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.auth.transport.requests import Request
+
+    @contextmanager
+    def failures() -> Iterator[None]:
+        # The library's own words may quote a token.
+        try:
+            yield
+        except TransportError:
+            raise Failure("no answer from Google's service for tokens", code=UNREACHED) from None
+        except (GoogleAuthError, ValueError, OSError) as error:
+            raise Failure(
+                f"Google's credentials do not work ({type(error).__name__})", 401
+            ) from None
+
+    scoped: Any = with_scopes_if_required
+    with failures():
+        credentials = scoped(google_credentials.load(key)[0], [_GOOGLE_SCOPE])
+
+    def token() -> dict[str, Any]:
+        with failures():
+            if not credentials.valid:
+                credentials.refresh(Request())
+        expiry = credentials.expiry
+        return {"token": credentials.token, "expires_at": expiry and expiry.replace(tzinfo=UTC)}
+
+    # A failure inside obstore would come back as text, with no word of whether it was a denial.
+    token()
+    return token
 
 
 def azure(container: str, given: Mapping[str, Any], *, patient: bool) -> Any:
@@ -164,13 +220,20 @@ def _variable(*names: str) -> str:
 
 
 def _open(
-    kind: str, bucket: str, config: dict[str, Any], provider: Any, endpoint: str, patient: bool
+    kind: str,
+    bucket: str,
+    config: dict[str, Any],
+    provider: Any,
+    endpoint: str,
+    patient: bool,
+    headers: dict[str, str] | None = None,
 ) -> Any:
     """A patient store tries a request again by itself, for about half a minute."""
     make = getattr(load_client(), kind)
     from obstore.exceptions import BaseError
 
-    client = {"connect_timeout": "5s", "timeout": "120s" if patient else "20s"}
+    client: dict[str, Any] = {"connect_timeout": "5s", "timeout": "120s" if patient else "20s"}
+    client |= {"default_headers": headers} if headers else {}
     backoff = {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=8)}
     retries = {"max_retries": 10 if patient else 0, "retry_timeout": timedelta(seconds=150)}
     try:
