@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, time
+from datetime import datetime, time, timedelta, tzinfo
 from typing import Any, SupportsIndex, TypeVar
 
-Moment = TypeVar("Moment", datetime, time)
+Moment = TypeVar("Moment", datetime, time, timedelta)
 
 
 def _exact(name: str) -> Callable[[Any, object], bool]:
@@ -21,9 +21,30 @@ def _exact(name: str) -> Callable[[Any, object], bool]:
     return compare
 
 
+def _summing(name: str, own: int, others: int) -> Callable[[Any, object], Any]:
+    """An addition or a subtraction, in which the nanoseconds of each side have these signs."""
+
+    def add(self: Any, other: object) -> Any:
+        result = getattr(_coarse(self), name)(_coarse(other))
+        if result is NotImplemented:
+            return result
+        carry, rest = divmod(own * self.nanosecond + others * nanoseconds_of(other), 1000)
+        return with_nanoseconds(result + timedelta(microseconds=carry), rest)
+
+    return add
+
+
+def _coarse(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return datetime.combine(value, value.timetz())
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    return value
+
+
 class Fine:
     nanosecond = 0
-    """From 0 to 999, after the microseconds. Arithmetic and `replace` leave it behind."""
+    """From 0 to 999, after the microseconds."""
 
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(
         _exact, ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
@@ -41,7 +62,39 @@ class Fine:
         return f"{text[:end]}{self.nanosecond:03}{text[end:]}"
 
 
-class NanoDatetime(Fine, datetime):
+class _Summable(Fine):
+    __add__ = __radd__ = _summing("__add__", 1, 1)
+    __sub__, __rsub__ = _summing("__sub__", 1, -1), _summing("__rsub__", -1, 1)
+
+
+class NanoDuration(_Summable, timedelta):
+    def __neg__(self) -> Any:
+        return timedelta() - self
+
+    def __abs__(self) -> Any:
+        return -self if self.days < 0 else self
+
+    def __mul__(self, factor: Any) -> Any:
+        if not isinstance(factor, int):
+            return _coarse(self) * factor
+        carry, rest = divmod(self.nanosecond * factor, 1000)
+        return with_nanoseconds(_coarse(self) * factor + timedelta(microseconds=carry), rest)
+
+    __rmul__ = __mul__
+
+
+class NanoDatetime(_Summable, datetime):
+    def replace(self, *parts: Any, **named: Any) -> Any:
+        """Setting the microseconds sets the whole fraction of a second."""
+        kept = len(parts) < 7 and "microsecond" not in named
+        return with_nanoseconds(_coarse(self).replace(*parts, **named), self.nanosecond * kept)
+
+    def astimezone(self, tz: tzinfo | None = None) -> Any:
+        return with_nanoseconds(_coarse(self).astimezone(tz), self.nanosecond)
+
+    def time(self) -> Any:
+        return with_nanoseconds(super().time(), self.nanosecond)
+
     def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
         if timespec != "auto" or not self.nanosecond:
             return super().isoformat(sep, timespec)
@@ -49,6 +102,11 @@ class NanoDatetime(Fine, datetime):
 
 
 class NanoTime(Fine, time):
+    def replace(self, *parts: Any, **named: Any) -> Any:
+        kept = len(parts) < 4 and "microsecond" not in named
+        coarse = datetime.combine(datetime.min, self).timetz()
+        return with_nanoseconds(coarse.replace(*parts, **named), self.nanosecond * kept)
+
     def isoformat(self, timespec: str = "auto") -> str:
         if timespec != "auto" or not self.nanosecond:
             return super().isoformat(timespec)
@@ -65,6 +123,8 @@ def with_nanoseconds(value: Moment, nanoseconds: int) -> Moment:
         return value
     if isinstance(value, datetime):
         fine = NanoDatetime.combine(value, value.timetz())
+    elif isinstance(value, timedelta):
+        fine = NanoDuration(value.days, value.seconds, value.microseconds)
     else:
         fine = NanoTime(value.hour, value.minute, value.second, value.microsecond, value.tzinfo)
     fine.nanosecond = nanoseconds

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from rowlift.spelling.nanoseconds import Fine, NanoDatetime, NanoTime
+from rowlift.spelling.nanoseconds import NanoDatetime, NanoDuration, NanoTime
 
 Kind = Literal["date", "time", "datetime", "duration"]
 
@@ -22,10 +22,6 @@ _MICROSECOND = timedelta(microseconds=1)
 _ERA = 146_097 * DAY
 """400 years, after which the calendar repeats."""
 _FRACTION = re.compile(r"\.(\d+)")
-
-
-class NanoDuration(Fine, timedelta):
-    pass
 
 
 class Distant(str):
