@@ -96,6 +96,7 @@ def test_the_line_of_the_stray_quote_is_named(option, folder):
 @both_lanes
 def test_cells_of_several_lines_that_are_no_rows(columnar):
     assert len(read(JOINED, quoting="standard", columnar=columnar).rows) == 3
+    assert cells(read('id,note\n"1","a\nb,c"\n', columnar=columnar)) == [["1", "a\nb,c"]]
     for value in "1 Main St\nSalem, OR", "Dear Bo\nthanks, again\nbye, Al", "a\nb\nc,d":
         assert cells(read(f'id,note\n1,"{value}"\n', columnar=columnar)) == [["1", value]]
 

@@ -81,7 +81,7 @@ def test_what_is_written_reads_back_equal(data, delimiter, line_end):
     names = data.draw(st.lists(texts.filter(str.strip), min_size=2, max_size=3, unique=True))
     row = st.fixed_dictionaries(dict.fromkeys(names, texts | st.none()))
     rows = data.draw(st.lists(row.filter(lambda it: set(it.values()) != {None}), min_size=1))
-    result = read(write(rows, delimiter=delimiter, line_end=line_end)[0])
+    result = read(write(rows, delimiter=delimiter, line_end=line_end)[0], quoting="standard")
     assert (result.rows, result.rejects) == (rows, [])
 
 

@@ -219,9 +219,10 @@ def test_neither_pandas_nor_an_unneeded_library_is_imported(tmp_path):
     plain = save(pa.table({"n": [1], "t": ["a"]}), tmp_path / "plain.parquet")
     script = """
 import pickle, sys
+from rowlift.model.flow import Shape
 encoder, chunk, columnar = pickle.load(sys.stdin.buffer)
 decoded = chunk.decode(columnar)
-encoder.encode(decoded.records, None), decoded.originals([0])
+encoder.encode(decoded.records, Shape()), decoded.originals([0])
 print(*sorted({"pandas", "polars", "pyarrow"} & set(sys.modules)))
 """
     for path, columnar, expected in (typed, False, "pyarrow"), (plain, True, "polars"):

@@ -11,8 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.formats.cells import cell_text, cell_texts
+from rowlift.formats.column_limit import limit_keys
 from rowlift.formats.output_file import OutputFile
 from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.flow import Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import Row
 
@@ -28,7 +30,9 @@ class Grid(Struct, frozen=True):
     refused: list[tuple[int, Problem]]
 
 
-def grid_of(rows: list[Row], options: WriteOptions, check: Check | None = None) -> Grid:
+def grid_of(
+    rows: list[Row], shape: Shape, options: WriteOptions, check: Check | None = None
+) -> Grid:
     def spelled(name: str, values: list[Any]) -> Texts:
         texts = cell_texts(values, options)
         require_encodable(name + "".join(filter(None, texts)), options.encoding)
@@ -38,7 +42,7 @@ def grid_of(rows: list[Row], options: WriteOptions, check: Check | None = None) 
 
     columns: dict[str, Texts] = {}
     failed: set[Any] = set()
-    for key, values in _transposed(rows).items():
+    for key, values in _transposed(rows, shape).items():
         try:
             if type(key) is str:
                 columns[key] = spelled(key, values)
@@ -65,7 +69,7 @@ def grid_of(rows: list[Row], options: WriteOptions, check: Check | None = None) 
             shown = name and name.encode("utf-8", "backslashreplace").decode()
             refused.append((position, error.under(shown)[0]))
     # Afresh, so that a refused record brings no columns.
-    columns = {str.__str__(key): spelled(key, it) for key, it in _transposed(kept).items()}
+    columns = {str.__str__(key): spelled(key, it) for key, it in _transposed(kept, shape).items()}
     return Grid(columns, len(kept), refused)
 
 
@@ -100,8 +104,11 @@ def _name_of(key: object, row: Row) -> str:
     return name
 
 
-def _transposed(rows: list[Row]) -> dict[Any, list[Any]]:
+def _transposed(rows: list[Row], shape: Shape) -> dict[Any, list[Any]]:
     if len(set(map(len, rows))) == 1:
+        limit_keys(rows[0], shape)
         with suppress(KeyError):
             return {key: list(map(itemgetter(key), rows)) for key in rows[0]}
-    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain.from_iterable(rows))}
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    limit_keys(keys, shape)
+    return {key: [row.get(key) for row in rows] for key in keys}

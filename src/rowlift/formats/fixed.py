@@ -189,7 +189,7 @@ class FixedEncoder(Struct, frozen=True):
                 if lines := self._table_lines(cast("Table", records)):
                     return Part(PickleBuffer(lines), len(records), tuple(self.widths))
             records = records.rows()
-        grid = grid_of(records, self.options, self._check)
+        grid = grid_of(records, shape, self.options, self._check)
         absent: Texts = [None] * grid.height
         data = self.lines([grid.columns.get(name, absent) for name in self.widths])
         return Part(PickleBuffer(data), grid.height, tuple(self.widths), grid.refused)

@@ -14,7 +14,7 @@ from rowlift.lastmile.job import format_written
 from rowlift.lastmile.orders import Original
 from rowlift.lastmile.staging import Staged, is_stream, private_folder
 from rowlift.lastmile.transformer import Transformer, places_of, prepared
-from rowlift.model.flow import Part, Replaced, Sink
+from rowlift.model.flow import Part, Replaced, Sink, Widening
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import output_path
@@ -58,6 +58,9 @@ class TransformedSink:
         self._sink.write(part)
         if part.count:
             self._columns |= dict.fromkeys(part.columns)
+
+    def widened(self) -> list[str]:
+        return self._sink.widened() if isinstance(self._sink, Widening) else []
 
     def prepare(self) -> None:
         self._sink.prepare()

@@ -243,6 +243,14 @@ class Replaced(Struct, frozen=True):
 
 
 @runtime_checkable
+class Widening(Protocol):
+    """A sink that makes text of a column whose values no other type holds."""
+
+    def widened(self) -> list[str]:
+        """Asked after `prepare`. The paths of those columns, or of fields in them."""
+
+
+@runtime_checkable
 class Replacing(Protocol):
     """A sink whose commit can take the place of earlier data."""
 

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
+from rowlift.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Guarding, Replacing, Sink, Source
+from rowlift.model.flow import Chunk, Guarding, Replacing, Sink, Source, Widening
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.outlets import Receipt, deliver, refuses
 from rowlift.runtime.patience import Patience
@@ -49,6 +50,8 @@ class Dispatch:
         self._replay_of: str | None = None
         self.midway = False
         """Whether a result was begun and not finished."""
+        self._found: list[set[str]] = [set() for _ in sinks]
+        """By port, the columns that have been made of keys which nothing declares."""
         self._named = list(zip(report.destinations, sinks, strict=True))
         report.published = [name for name, sink in self._named if sink.immediate]
 
@@ -69,6 +72,11 @@ class Dispatch:
                 self._report.absent[sample.source] = absent
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
+        for port, part in result.parts.items():
+            if part.columns:
+                shape = self._plan.ports[port].shape
+                self._found[port] |= found_keys(part.columns, shape)
+                limit_columns(len(self._found[port]), shape)
         self.midway = True
         receipts = {port: Receipt() for port in sorted(result.parts)}
         try:
@@ -132,6 +140,8 @@ class Dispatch:
             if self._report.rejected and isinstance(sink, Guarding):
                 sink.note_rejects()
             sink.prepare()
+            if isinstance(sink, Widening) and (widened := sink.widened()):
+                self._report.widened[name] = widened
             doubtful = self._report.blank_inputs or self._report.destinations[name].rejected
             if doubtful and isinstance(sink, Replacing) and (old := sink.replaces()):
                 judge_replacing(self._report, tolerance, name, old)

@@ -61,6 +61,8 @@ class Report(Struct, kw_only=True):
     """By input, the optional fields of a schema that its header lacks."""
     lacking: dict[str, dict[str, int]] = field(default_factory=dict)
     """By step and field, how many records came to the step without it."""
+    widened: dict[str, list[str]] = field(default_factory=dict)
+    """By destination, the columns that are text because no other type holds all their values."""
     versions: list[str] = field(default_factory=list)
     functions: list[FunctionReport] = field(default_factory=list)
     rejects_file: str | None = None

@@ -72,6 +72,11 @@ def _notes(report: Report) -> list[str]:
     notes += about_inputs[:_MOST_NOTES]
     if len(about_inputs) > _MOST_NOTES:
         notes.append(f"  and {len(about_inputs) - _MOST_NOTES:,} more such notes: see --report")
+    for name, paths in report.widened.items():
+        at = "" if name == OUTPUT else f" at {name}"
+        notes.append(
+            f"  wrote as text{at}, since no one type holds their values: {', '.join(paths)}"
+        )
     notes += [f"  {it}" for it in report.transformed]
     if report.moved_aside:
         notes.append(f"  earlier rejects are now in {report.moved_aside}")

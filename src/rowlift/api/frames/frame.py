@@ -22,6 +22,7 @@ from rowlift.api.frames.made import Made
 from rowlift.api.memory import LEAST_ROWS_FOR_THREADS, Piece
 from rowlift.columns import Column, ObjectColumn, Table
 from rowlift.columns.values import FLOAT
+from rowlift.formats.column_limit import limit_keys
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.names import respell
@@ -111,7 +112,9 @@ class Frame(ABC):
         moved = [it + piece.start for it, piece in zip(origins, pieces, strict=True) if piece.start]
         positions = pl.concat([*origins[: len(origins) - len(moved)], *moved] or [_NO_ROWS])
         kept = self.taken(positions)
-        tables = [_as_table(piece.records) for piece in pieces]
+        keys = [_keys_of(piece.records) for piece in pieces]
+        limit_keys(set[str]().union(*keys), shape)
+        tables = list(map(_as_table, (piece.records for piece in pieces), keys))
         hidden = self._numbers.keys() - self._needed
         found = [name for table in tables for name in table.columns]
         names = dict.fromkeys([*shape.columns, *found] if hidden or not tables else found)
@@ -119,7 +122,7 @@ class Frame(ABC):
         def finish(name: str) -> tuple[int | None, Any]:
             if name in hidden and name not in found:
                 return self._numbers[name], kept.own(self._numbers[name])
-            column = self._outcome(name, shape.types.get(name), tables, kept)
+            column = self._outcome(name, shape, tables, kept)
             if isinstance(column, Made):
                 return column.replaces, kept.made(column)
             return column, kept.own(column)
@@ -132,10 +135,9 @@ class Frame(ABC):
         labels = {str(label): label for label in self.labels}
         return kept.build([labels.get(name, name) for name in names], columns)
 
-    def _outcome(
-        self, name: str, hint: Type | None, tables: list[Table], kept: Frame
-    ) -> int | Made:
+    def _outcome(self, name: str, shape: Shape, tables: list[Table], kept: Frame) -> int | Made:
         """The number of the caller's column that has these very values, if one has."""
+        hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
         sources = {it.name if isinstance(it, Untouched) else None for it in parts}
         source = sources.pop() if len(sources) == 1 else None
@@ -145,7 +147,7 @@ class Frame(ABC):
         same_type = not _retyped(self._types.get(name), hint)
         if number is not None and same_type and kept._holds(number, parts, tables):
             return number
-        return Made(str(name), parts, list(map(len, tables)), hint, number)
+        return Made(str(name), parts, list(map(len, tables)), hint, number, shape.most_columns)
 
     def _with_values(
         self, parts: list[Column], tables: list[Table], numbers: dict[str, int]
@@ -177,10 +179,14 @@ def _retyped(old: Type | None, new: Type | None) -> bool:
     return new is not None and new != old
 
 
-def _as_table(records: Any) -> Table:
+def _keys_of(records: Any) -> list[str]:
+    rows = [records.columns] if isinstance(records, Table) else records
+    return list(dict.fromkeys(chain.from_iterable(rows)))
+
+
+def _as_table(records: Any, names: list[str]) -> Table:
     if isinstance(records, Table):
         return records
-    names = dict.fromkeys(chain.from_iterable(records))
     return Table({it: ObjectColumn([row.get(it) for row in records]) for it in names}, len(records))
 
 

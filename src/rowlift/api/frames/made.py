@@ -27,9 +27,10 @@ class Made:
         heights: list[int],
         hint: Type | None,
         replaces: int | None,
+        most_columns: int,
     ) -> None:
         self.name, self._parts, self._heights = name, parts, heights
-        self.hint, self.replaces = hint, replaces
+        self.hint, self.replaces, self._most_columns = hint, replaces, most_columns
 
     def values(self) -> list[Any]:
         return [value for part in self._parts for value in part.values()]
@@ -71,7 +72,8 @@ class Made:
         return "decimal" in str(array.type) and not declared and _has_large_integer(self.values())
 
     def _unified(self) -> Any:
-        shape = Shape(("v",), True, {"v": self.hint} if self.hint else {})
+        hints = {"v": self.hint} if self.hint else {}
+        shape = Shape(("v",), True, hints, most_columns=self._most_columns)
         unifier = Unifier(shape)
         parts = [
             unifier.encoder.encode(Table({"v": part}, height), shape)

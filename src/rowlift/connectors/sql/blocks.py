@@ -120,15 +120,17 @@ class BlockEncoder(Struct, frozen=True):
         if not isinstance(records, list):
             # Only the rows can tell which records are to blame.
             with suppress(Invalid, UnicodeEncodeError):
-                if cast("Table", records).columns and len(records):
-                    return Part(_of_table(cast("Table", records)), len(records))
+                if (table := cast("Table", records)).columns and len(records):
+                    return Part(_of_table(table), len(records), tuple(table.columns))
             records = records.rows()
-        grid = grid_of(records, _PLAIN)
+        grid = grid_of(records, shape, _PLAIN)
         if refused := dict(grid.refused):
             records = [row for position, row in enumerate(records) if position not in refused]
         fields = tuple(_of_rows(name, cells, records) for name, cells in grid.columns.items())
         data = PickleBuffer(lines_of(grid.columns.values()))
-        return Part(Block(data, fields, grid.height), grid.height, refused=grid.refused)
+        return Part(
+            Block(data, fields, grid.height), grid.height, tuple(grid.columns), grid.refused
+        )
 
 
 def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> Field:

@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import starmap
 from typing import Any
@@ -111,6 +111,16 @@ class TableSink:
     def _save_log(self) -> None:
         made, rejects = self._name in self._session.made, self._has_rejects and not self._is_replay
         self._log.save(keyed=bool(self._key), made=made, rejects=rejects)
+
+    def widened(self) -> list[str]:
+        def is_text(kinds: Iterable[str]) -> bool:
+            return self._database.type_for(frozenset(kinds)).lower() == "text"
+
+        return [
+            column
+            for (table, column), kinds in self._session.kinds.items()
+            if table == self._name and is_text(kinds) and not all(is_text([it]) for it in kinds)
+        ]
 
     def replaces(self) -> Replaced | None:
         return Replaced("table", ".".join(self._name)) if self._had_rows else None

@@ -29,6 +29,16 @@ class Origin(Struct, frozen=True):
     names: tuple[str, ...]
     context: dict[str, Any]
     record_bytes: int
+    coded: dict[str, bytes] = {}
+    """How columns are stored, if not as the values that they stand for."""
+
+    def in_plain_values(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        from rowlift.formats.arrow.stored_types import coding_in
+
+        for name, note in self.coded.items():
+            at = self.names.index(name)
+            batch = batch.set_column(at, name, coding_in(note).plain(batch.column(at)))
+        return batch
 
     def refuse_long_records(self, batch: pa.RecordBatch) -> None:
         """The batch is of carried arrays."""
@@ -122,6 +132,7 @@ def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:
     sound = [is_sound(array) for column in data.columns for array in column.chunks]
     batch = pa.RecordBatch.from_arrays(list(map(carried, data.columns)), names=list(origin.names))
     origin.refuse_long_records(batch)
+    batch = origin.in_plain_values(batch)
     if columnar and all(sound):
         from rowlift.formats.arrow.column import table_of
 

@@ -32,7 +32,9 @@ class _Batches:
         descriptor = file.fileno()
         self.size = os.fstat(descriptor).st_size
         self._map = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) if mapped else None
-        source = pa.BufferReader(pa.py_buffer(self._map)) if self._map else pa.OSFile(file.name)
+        source = (
+            pa.BufferReader(pa.py_buffer(self._map)) if self._map else pa.OSFile(file.name, "r")
+        )
         self.batches: Iterator[tuple[pa.RecordBatch, int]]
         """Each with its share of the file."""
         if os.pread(descriptor, len(_FILE_MAGIC), 0) == _FILE_MAGIC:
@@ -88,7 +90,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
 
 
 def _has_small_batches(path: str) -> bool:
-    with pa.OSFile(path) as file:
+    with pa.OSFile(path, "r") as file:
         counted = file.read(len(_FILE_MAGIC)) == _FILE_MAGIC
         count = pa.ipc.open_file(file).num_record_batches if counted else 1
         return file.size() <= _LARGEST_READ * max(count, 1)

@@ -6,7 +6,7 @@ associative, so the type never depends on where the values were cut into chunks.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
@@ -248,3 +248,28 @@ def is_exact(seen: Seen, layout: Layout) -> bool:
         and (not layout.item or is_exact(seen.item or NOTHING, layout.item))
         and all(key in seen.fields and is_exact(seen.fields[key], it) for key, it in layout.fields)
     )
+
+
+def found_fields(layout: Layout, hint: Type | None) -> int:
+    """How many struct fields there are in it, at any depth, that the hint does not declare."""
+    if layout.item:
+        return found_fields(layout.item, hint and hint.item)
+    hints = dict(hint.fields) if hint else {}
+    return sum((key not in hints) + found_fields(it, hints.get(key)) for key, it in layout.fields)
+
+
+def text_paths(path: str, layout: Layout) -> Iterator[str]:
+    """The parts of a column that are text only because no other type holds their values."""
+    if layout in (_JSON, _ISO):
+        yield path
+    if layout.item:
+        yield from text_paths(f"{path}[]", layout.item)
+    for key, inner in layout.fields:
+        yield from text_paths(f"{path}.{key}", inner)
+
+
+def kinds_beside(hint: Type) -> set[str]:
+    """The kinds of value that can share a column with those of this type, short of text."""
+    kind = "long" if hint.kind in INTEGER_BITS else _KINDS_OF_HINTS.get(hint.kind, hint.kind)
+    families = {"long", "double", "decimal"}, {"date", "datetime"}
+    return next((family for family in families if kind in family), {kind})

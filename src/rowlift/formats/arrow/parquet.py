@@ -11,6 +11,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rowlift.formats.arrow.annotations import annotated
 from rowlift.formats.arrow.chunks import (
     ParquetChunk,
     ParquetFile,
@@ -83,7 +84,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     with file.seekable() as data, damage(file.name, "Parquet"):
         unit = _int96_unit(data, file.name)
         parquet = _open(data, unit)
-        schema, metadata = parquet.schema_arrow, parquet.metadata
+        schema, metadata = annotated(parquet, data), parquet.metadata
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         total = sum(group.num_rows for group in groups)
         stored = file.size or os.fstat(data.fileno()).st_size
@@ -249,4 +250,5 @@ def read_span(file: IO[bytes], chunk: ParquetChunk) -> pa.Table:
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
     writer = partial(ParquetWriter, codec=file.options.compression or "snappy")
-    return ArrowSink(file, shape, Container(writer, lambda data: _batches(_open(data), 1 << 14)))
+    container = Container(writer, lambda data: _batches(_open(data), 1 << 14), parquet=True)
+    return ArrowSink(file, shape, container)

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rowlift.formats.arrow.annotations import annotate, without_notes
 from rowlift.formats.arrow.thrift import STRUCT, Fields, decode, encode
 from rowlift.formats.threads import started
 from rowlift.model.specs import MIB
@@ -30,7 +31,8 @@ _VALUE = 1
 class ParquetWriter:
     def __init__(self, outlet: Any, schema: pa.Schema, codec: Any) -> None:
         self._outlet, self._codec = outlet, codec
-        self._footer = self._encoded(schema, None)[1]
+        self._footer = self._encoded(without_notes(schema), None)[1]
+        annotate(self._footer, schema)
         self._groups: list[bytes] = []
         outlet.write(_MAGIC)
         self._position = len(_MAGIC)

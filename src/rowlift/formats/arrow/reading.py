@@ -15,6 +15,7 @@ from rowlift.formats.arrow.arrays import packed, weight_of
 from rowlift.formats.arrow.chunks import HeldChunk, Origin, share_of
 from rowlift.formats.arrow.from_python import array_of
 from rowlift.formats.arrow.originals import context_of, schema_in
+from rowlift.formats.arrow.stored_types import STORED, coding_of
 from rowlift.formats.arrow.to_python import carried, rows_of
 from rowlift.formats.arrow.types import (
     Array,
@@ -94,13 +95,16 @@ def begin(
             for field, array in pairs
         )
     schema = named(schema, wanted, file.name)
+    schema = pa.schema(it.plain_field if (it := coding_of(field)) else field for field in schema)
+    coded = {it.name: note for it in schema if (note := (it.metadata or {}).get(STORED))}
     names, context = tuple(schema.names), context_of(schema)
-    origin = Origin(file.name, format, names, context, file.limits.record_bytes)
+    origin = Origin(file.name, format, names, context, file.limits.record_bytes, coded)
     rows: list[dict[str, object]] = []
     # Only fields that the pipeline names have a spelling to settle.
     kept = [name for name in names if name in wanted.names] or list(names)
     for batch in head:
-        rows += rows_of(_checked(origin, batch[: wanted.sample_rows - len(rows)]).select(kept))
+        batch = _checked(origin, batch[: wanted.sample_rows - len(rows)])
+        rows += rows_of(origin.in_plain_values(batch).select(kept))
     sample = Sample(file.name, names, declared_types(schema_in(context)), rows, size=size)
     return sample, origin
 

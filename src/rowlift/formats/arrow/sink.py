@@ -43,6 +43,7 @@ class Container(Struct, frozen=True):
     batches: Callable[[IO[bytes]], Iterator[pa.RecordBatch]]
     """Reads back what the writer wrote."""
     prepared: Callable[[Array], Array] = lambda array: array
+    parquet: bool = False
 
 
 class _Outlet:
@@ -113,7 +114,7 @@ class _Batches:
 class ArrowSink(FileSink):
     def __init__(self, file: OutputFile, shape: Shape, container: Container) -> None:
         super().__init__(file)
-        self._container, self._unifier = container, Unifier(shape)
+        self._container, self._unifier = container, Unifier(shape, container.parquet)
         self.encoder = self._unifier.encoder
         self._batches: _Batches | None = None
         self._seen: dict[str, Seen | None] = {}
@@ -125,6 +126,9 @@ class ArrowSink(FileSink):
     def immediate(self) -> bool:
         """Even a pipe gets nothing until the end."""
         return False
+
+    def widened(self) -> list[str]:
+        return self._unifier.widened
 
     def write(self, part: Part) -> None:
         if not part.count:

@@ -1,4 +1,4 @@
-"""Thrift's compact form, in which Parquet has its footer. Only for bytes that pyarrow wrote."""
+"""Thrift's compact form, in which Parquet has its footer. Only for bytes that pyarrow accepts."""
 
 from __future__ import annotations
 

@@ -14,8 +14,19 @@ from pyarrow import types
 
 from rowlift.formats.arrow.arrays import unpacked
 from rowlift.formats.arrow.encoder import ArrowEncoder, Encoded
-from rowlift.formats.arrow.from_python import array_in, array_of
-from rowlift.formats.arrow.layout import NOTHING, Layout, Seen, is_exact, join, observe, settle
+from rowlift.formats.arrow.from_python import Unfit, array_in, array_of
+from rowlift.formats.arrow.layout import (
+    NOTHING,
+    Layout,
+    Seen,
+    found_fields,
+    is_exact,
+    join,
+    observe,
+    settle,
+    text_paths,
+)
+from rowlift.formats.arrow.stored_types import PARQUET_TYPE, STORED, coding_in
 from rowlift.formats.arrow.to_python import carried, cast_to, values_of
 from rowlift.formats.arrow.types import (
     CATEGORIES,
@@ -31,6 +42,7 @@ from rowlift.formats.arrow.types import (
     types_within,
     without_views,
 )
+from rowlift.formats.column_limit import limit_columns
 from rowlift.model.flow import Part, Shape
 from rowlift.model.types import Type
 
@@ -61,9 +73,14 @@ class Block(Struct, frozen=True):
 class _Column:
     """What the parts so far have held under one name."""
 
-    def __init__(self, name: str, hint: Type | None, special: bool) -> None:
+    def __init__(self, name: str, hint: Type | None, special: bool, parquet: bool) -> None:
         self.name, self.hint, self._special = name, hint, special
         self.native = native_field(hint.native).with_name(name) if hint and hint.native else None
+        note = (self.native.metadata or {}).get(STORED) if self.native else None
+        self.coding = coding_in(note) if note else None
+        """How the input stored its values, for as long as they can all be stored so again."""
+        if self.coding and PARQUET_TYPE in (self.coding.stored.metadata or {}) and not parquet:
+            self.coding = None
         self.seen, self.nulls, self.unobserved = NOTHING, False, False
         self.layout = settle(NOTHING, hint)
         self.categories: Array = None
@@ -83,6 +100,11 @@ class _Column:
             self.note(piece.seen)
         if self.categories is not None and self.stays_native:
             self._add_categories(self.converted(piece))
+        if self.coding:
+            try:
+                self.coding.restored(piece.values())
+            except Unfit:
+                self.coding = None
 
     def note(self, seen: Seen) -> None:
         self.seen = join(self.seen, seen)
@@ -108,20 +130,27 @@ class _Column:
 
     @property
     def field(self) -> Field:
+        if self.coding:
+            stored = self.coding.stored.with_name(self.name)
+            return stored.with_nullable(stored.nullable or self.nulls)
         if not (self.native and self.stays_native):
             return pa.field(self.name, arrow_type(self.layout))
         kind, metadata = self.native.type, dict(self.native.metadata or {})
         metadata.pop(CATEGORIES, None)
+        metadata.pop(STORED, None)
         if types.is_dictionary(kind) and self.categories is None:
             kind, metadata = carried_type(kind), {}
         return pa.field(self.name, kind, self.native.nullable or self.nulls, metadata or None)
 
     def converted(self, piece: Piece) -> Array:
         """The piece in the carried type of `field`."""
+        if self.coding:
+            return self.coding.restored(piece.values())
         kind = carried_type(self.field.type)
         if piece.array.null_count == len(piece.array):
             return array_of(kind, [None] * len(piece.array))
-        if (
+        # A worker sends a column as text if it has too many struct fields to build.
+        if types.is_nested(piece.array.type) == types.is_nested(kind) and (
             self.stays_native
             if piece.seen is None
             else settle(piece.seen, self.hint) == self.layout
@@ -177,17 +206,19 @@ def _is_special(hint: Type) -> bool:
 class Unifier:
     """Give it every part, in order. Then `schema` holds them all, and `arrays` converts each."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, parquet: bool = False) -> None:
         hints = {name: _usable(hint) for name, hint in shape.types.items()}
         special = frozenset(name for name, hint in hints.items() if _is_special(hint))
         self.encoder = ArrowEncoder(hints, special)
-        self._expected = shape.columns
+        self._shape, self._parquet = shape, parquet
         self._columns: dict[str, _Column] = {}
+        self._found_keys: set[str] = set()
         self.count = 0
         self._copies = False
 
     def _new(self, name: str) -> _Column:
-        return _Column(name, self.encoder.hints.get(name), name in self.encoder.special)
+        special = name in self.encoder.special
+        return _Column(name, self.encoder.hints.get(name), special, self._parquet)
 
     def open(self, part: Part) -> Block:
         columns: list[Encoded] = part.data
@@ -199,6 +230,8 @@ class Unifier:
                 layout = settle(column.seen, self.encoder.hints.get(name))
                 array = _retyped(array, arrow_type(layout))
             pieces[name] = Piece(array, column.seen, column.copy)
+            if column.found:
+                self._found_keys.add(name)
         return Block(pieces, part.count)
 
     def add(self, block: Block) -> None:
@@ -218,7 +251,7 @@ class Unifier:
     def settle(self, blocks: Callable[[], Iterable[Block]]) -> None:
         """Once all are added: look again at columns that have outgrown their native types."""
         if not self.count:
-            self._columns = {name: self._new(name) for name in self._expected}
+            self._columns = {name: self._new(name) for name in self._shape.columns}
         if unsettled := self._unsettled():
             for column in unsettled:
                 column.seen = NOTHING
@@ -226,13 +259,26 @@ class Unifier:
                 for column in unsettled:
                     if piece := block.pieces.get(column.name):
                         column.note(observe(piece.values()))
+        limit_columns(self._found(), self._shape)
+
+    def _found(self) -> int:
+        """The columns and struct fields that come of keys which nothing declares."""
+        made = (it for it in self._columns.values() if not it.stays_native)
+        nested = sum(found_fields(it.layout, it.hint) for it in made)
+        return nested + len(self._found_keys)
+
+    @property
+    def widened(self) -> list[str]:
+        made = (it for it in self._columns.values() if not (it.stays_native or it.coding))
+        return [path for it in made for path in text_paths(it.name, it.layout)]
 
     @property
     def reversible(self) -> bool:
         """Whether what `arrays` has given so far is all that a later change of schema needs."""
         columns = self._columns.values()
-        exact = all(is_exact(column.seen, column.layout) for column in columns)
-        return exact and not self._copies and not self._unsettled()
+        exact = all(is_exact(it.seen, it.layout) and not it.coding for it in columns)
+        too_wide = self._found() > self._shape.most_columns
+        return exact and not (self._copies or too_wide or self._unsettled())
 
     @property
     def seen(self) -> dict[str, Seen | None]:

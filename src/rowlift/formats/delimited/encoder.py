@@ -37,7 +37,7 @@ class DelimitedEncoder(Struct, frozen=True):
                 if part := self._encode_table(cast("Table", records)):
                     return part
             records = records.rows()
-        grid = grid_of(records, self.options)
+        grid = grid_of(records, shape, self.options)
         data = self.lines([self._written(texts) for texts in grid.columns.values()], grid.height)
         return Part(PickleBuffer(data), grid.height, tuple(grid.columns), grid.refused)
 

@@ -152,6 +152,9 @@ def refuse_joined_rows(record: str, dialect: Dialect, line: int) -> None:
     lines = list(filter(None, with_newlines(record).split("\n")))
     if len(lines) < 2 or not marks or any(it.count(mark) != marks for it in lines[1:-1] or lines):
         return
+    # Two lines are weak evidence, which any other quote in the record outweighs.
+    if len(lines) == 2 and record.count('"') > 2:
+        return
     # A comma in a sentence or an address has a space after it, which no separator here has.
     inside = "".join(record.split('"')[1::2])
     if mark != "\t" and not dialect.spaced and inside.count(mark) == inside.count(mark + " ") > 0:

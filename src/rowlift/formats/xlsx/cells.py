@@ -14,6 +14,7 @@ from msgspec import Struct
 from rowlift.formats.arrow.json_text import with_text_keys
 from rowlift.formats.arrow.moments import DAY, duration_text, has_offset, to_nanos
 from rowlift.formats.cells import cell_text
+from rowlift.formats.column_limit import limit_keys
 from rowlift.formats.json.codec import Number, builtin
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Part, Shape
@@ -45,6 +46,7 @@ class SheetEncoder(Struct, frozen=True):
             except Invalid as invalid:
                 refused.append((position, invalid.problems[0]))
         names = tuple(dict.fromkeys(chain.from_iterable(kept)))
+        limit_keys(names, shape)
         rows = [list(map(row.get, names)) for row in kept]
         return Part(pickle.PickleBuffer(pickle.dumps(rows, 5)), len(rows), names, refused)
 
