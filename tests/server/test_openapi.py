@@ -15,6 +15,27 @@ expected-statuses = ["2xx", "3xx", "4xx", "503"]
 [[operations]]
 include-path = "/api/session"
 headers = {X-Forwarded-For = "192.0.2.1"}
+
+# Made-up text is next to never a pipeline, or the name of one, and would test little else.
+[dictionaries]
+files.values = ["draft.yaml", "people.yaml"]
+samples.values = ["people.csv", "draft.yaml", "people.rejects.jsonl"]
+pipelines.values = [
+  "steps: []",
+  "input: people.csv\\nsteps:\\n  - fields: {name: {type: trim}}  # tidy\\n",
+  "{input: people.csv, output: out.xlsx, steps: [{schema: {fields: {name: int}}}]}",
+  "{name: all, steps: [{destination: {type: batch}}, {destination: {type: logs}}]}",
+]
+
+[[operations]]
+include-tag = "designer"
+parameters."query.path" = {dictionary = "files", probability = 0.5}
+parameters."query.name" = {dictionary = "samples", probability = 0.5}
+parameters."body.path" = {dictionary = "files", probability = 0.9}
+parameters."body.yaml" = {dictionary = "pipelines", probability = 0.8}
+parameters."body.pipeline.path" = {dictionary = "files", probability = 0.9}
+parameters."body.pipeline.yaml" = {dictionary = "pipelines", probability = 0.8}
+parameters."body.sample.path" = {dictionary = "samples", probability = 0.8}
 """
 
 
@@ -48,7 +69,7 @@ def test_schemathesis_finds_no_server_error(server, tmp_path_factory):
         [
             *(Path(ROWLIFT).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
             *("-H", f"Authorization: Bearer {server.token}", "--checks", "not_a_server_error"),
-            *("--phases", "coverage,fuzzing", "--seed", "1", "--max-examples", "20"),
+            *("--phases", "examples,coverage,fuzzing", "--seed", "1", "--max-examples", "20"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--no-shrink"),
             *("--max-redirects", "0", "--request-timeout", "60", "--warnings", "off"),
             *(word for name in endless for word in ("--exclude-operation-id", name)),
@@ -61,4 +82,5 @@ def test_schemathesis_finds_no_server_error(server, tmp_path_factory):
     assert done.returncode == 0, done.stdout + done.stderr + server.log[-5000:]
     assert f"Tested: {len(operations) - len(endless)}\n" in done.stdout
     assert '"forwarded_for":null' not in server.log.replace(" ", "")
+    assert server.get("/api/designer/runs").json(), "no made-up request started a run"
     assert "Traceback" not in server.log
