@@ -14,13 +14,13 @@ pytest.importorskip("confluent_kafka")
 class Relay:
     def __init__(self, folder, service, source, target):
         self.folder, self.source, self.target = folder, source, target
-        self._brokers = {"brokers": service.address}
+        self.brokers = {"brokers": service.address}
 
     def run(self, pipeline, arguments="", status=0):
-        reading = self._brokers | {"topic": "in", "group": "g", "stop_at_end": True}
+        reading = self.brokers | {"topic": "in", "group": "g", "stop_at_end": True}
         ends = {
             "input": {"type": "kafka", "parameters": reading},
-            "output": {"type": "kafka", "parameters": self._brokers | {"topic": "out"}},
+            "output": {"type": "kafka", "parameters": self.brokers | {"topic": "out"}},
         }
         self.folder.write("p.yaml", json.dumps(ends | pipeline))
         done = self.folder.command(f"run p.yaml {arguments or '--rejects rejects.jsonl'}")
@@ -75,3 +75,54 @@ def test_a_new_content_type_replaces_the_header(relay):
     change = {"type": "change-content-type", "parameters": {"content_type": "text/plain"}}
     (record,) = relay.run({"steps": [{"transformer": change}]})
     assert [it for name, it in record.headers() if name == "content-type"] == [b"text/plain"]
+
+
+def datacater(*bodies, condition=None):
+    def function(name, key, body):
+        code = f"def {name}(record):\n    {body}"
+        return {name: {"key": f"user-defined-record-{key}", "config": {"code": code}}}
+
+    steps = [function("transform", "transformation", f"{it}\n    return record") for it in bodies]
+    if condition:
+        steps.insert(0, function("filter", "filter", f"return {condition}"))
+    return {"spec": {"steps": [{"kind": "Record", **it} for it in steps]}}
+
+
+def test_a_datacater_function_sees_the_key_the_offset_and_the_partition(relay):
+    keys = [b"skip", b"a", b'{"id": 1.50}', b"\xc8", None, b"{open"]
+    relay.fill(*({"key": it, "partition": 3} for it in keys))
+    body = "record['value'] |= {'key': repr(record['key']), **record['metadata']}"
+    records = relay.run(datacater(body, condition="record['key'] != 'skip'"))
+    assert [json.loads(it.value()) for it in records] == [
+        {"n": n, "key": repr(key), "offset": n, "partition": 3}
+        for n, key in enumerate(["a", {"id": 1.5}, b"\xc8", None, "{open"], 1)
+    ]
+    assert [it.key() for it in records] == keys[1:]
+
+
+def test_the_key_that_a_datacater_function_sets_is_written(relay):
+    relay.fill(*[{"key": b'{"id": "ann"}', "headers": {"trace": "1"}}] * 6)
+    in_place = "if record['value']['n'] == 0: record['key']['id'] = 2"
+    anew = "record['key'] = [record['key'], 'é', b'\\xc8', None, 7, {1}][record['value']['n']]"
+    records = relay.run(datacater(in_place, anew), status=3)
+    assert [it.key() for it in records] == [b'{"id":2}', "é".encode(), b"\xc8", None, b"7"]
+    assert all(("trace", b"1") in it.headers() for it in records)
+    assert not any(b"ann" in value for it in records for _, value in it.headers())
+    (reject,) = relay.folder.records("rejects.jsonl")
+    assert reject["record"] == {"n": 5}
+
+
+def test_a_function_gives_the_records_of_a_file_their_keys(relay):
+    relay.folder.write("in.jsonl", [{"n": 0}, {"n": 1}])
+    pipeline = datacater("record['key'] = f\"k{record['value']['n']}\"")
+    records = relay.run(pipeline | {"input": {"path": "in.jsonl"}})
+    assert [it.key() for it in records] == [b"k0", b"k1"]
+
+
+def test_a_key_that_is_set_for_one_destination_reaches_no_other(relay):
+    relay.fill({"key": "old"})
+    code = "def transform(record): return record | {'key': 'new'}"
+    rekey = {"type": "user-defined-record-transformation", "parameters": {"code": code}}
+    first = {"type": "kafka", "parameters": relay.brokers | {"topic": "out"}}
+    records = relay.run({"steps": [{"transformer": rekey, "destination": first}]})
+    assert sorted(it.key() for it in records) == [b"new", b"old"]

@@ -37,17 +37,21 @@ IDLE_FUNCTIONS: dict[Role, Loaded] = {
 
 def enveloped(inner: Loaded, role: Role) -> Loaded:
     """Give the function DataCater's record, of which the row is the `value`."""
+    from rowlift.catalog.envelope import on_message
+
     function, config = inner.call, _config_of(inner)
 
-    def call(row: Row) -> Any:
-        record = {"key": None, "value": row, "metadata": {}}
+    def given(record: dict[str, Any]) -> Any:
         return function(record) if config is None else function(record, config)
+
+    def call(row: Row) -> Any:
+        return given({"key": None, "value": row, "metadata": {}})
 
     def transform(row: Row) -> Any:
         record = call(row)
         return None if record is None else record["value"]
 
-    return Loaded(transform if role == "record" else call)
+    return Loaded(transform if role == "record" else call, on_message=on_message(given, role))
 
 
 def on_field(inner: Loaded, field: str) -> Loaded:
@@ -77,4 +81,10 @@ def called_in(context: decimal.Context, inner: Loaded, role: Role) -> Loaded:
         with decimal.localcontext(context):
             return function(value, row, extra[0]) if extra else function(value, row)
 
-    return replace(inner, call=of_row if len(ROLE_ARGUMENTS[role]) == 1 else of_value, extra=())
+    def of_message(*arguments: Any) -> Any:
+        assert inner.on_message
+        with decimal.localcontext(context):
+            return inner.on_message(*arguments)
+
+    call = of_row if len(ROLE_ARGUMENTS[role]) == 1 else of_value
+    return replace(inner, call=call, extra=(), on_message=inner.on_message and of_message)

@@ -109,4 +109,5 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         reshapes=not isinstance(op, Emit) and (changes or isinstance(op, Map)),
         observes=observes,
         state=(stateful[0].reason, stateful[0].place) if stateful else None,
+        sets_key=isinstance(op, Map) and bool(loaded and loaded[0].on_message),
     )

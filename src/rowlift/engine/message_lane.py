@@ -48,8 +48,15 @@ class MessageLane(RowLane):
             changed = f"current.message = messages[number] = message = {self._transformed(index)}"
             return [*_ENCODE, changed, "row = None"]
         lines = [*_DECODE, *super()._operation(index, stop, observe)]
+        if self._plan.traits[index].sets_key:
+            lines.append("current.message = message = messages[number]")
         reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes
         return lines if reads_only or isinstance(op, Set) else [*lines, "stale = True"]
+
+    def _call(self, function: Loaded, *arguments: str) -> str:
+        if function.on_message:
+            return super()._call(Loaded(function.on_message), *arguments, "messages", "number")
+        return super()._call(function, *arguments)
 
     def _observation(self, index: int) -> list[str]:
         return [*_DECODE, *super()._observation(index)]
@@ -84,6 +91,9 @@ class MessageLane(RowLane):
             result = self._call(self._loaded[index][0], "snapshot(row)")
             post = f"ledger.post({index}, *ledger.fan_out(number, {index}, {result}))"
             lines = [*_DECODE, *self._view(index)[0], post]
+            if self._loaded[index][0].on_message:
+                # A key that the function sets is for this destination alone.
+                lines = ["try:", *indent(lines), "finally:", "    messages[number] = message"]
         else:
             row = "row" if index == len(self._plan.ops) - 1 else "snapshot(row)"
             unless = " if stale else None" if self._plan.ports[op.port].messages else ""

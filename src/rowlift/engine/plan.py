@@ -158,6 +158,8 @@ class Traits(Struct, frozen=True):
     """Whether it must see every record before it decides on any."""
     state: tuple[str, Place | None] | None = None
     """What shows that it is stateful, and where."""
+    sets_key: bool = False
+    """Whether it can give its record a key, which only a message can hold."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -214,7 +216,8 @@ class Plan(Struct, frozen=True, kw_only=True):
         for index, op in enumerate(self.ops):
             if on_payload(op) or (isinstance(op, Emit) and self.ports[op.port].messages):
                 # Stateful functions may share their state, so each record meets them all in turn.
-                return next((it for it in range(index) if self.traits[it].stateful), index)
+                early = (it.stateful or it.sets_key for it in self.traits[:index])
+                return next((at for at, needed in enumerate(early) if needed), index)
         return None
 
     @property

@@ -85,6 +85,10 @@ class Function(Struct, frozen=True):
     """Whether it hides or drops its field or, if it takes whole records, any of their fields."""
 
 
+OnMessage = Callable[[Any, Any, int], Any]
+"""Takes a row, a chunk's messages and the row's number, whose message it may replace."""
+
+
 class Loaded(Struct, frozen=True):
     """A function in this process. It is called with its role's arguments, then `extra`."""
 
@@ -94,3 +98,5 @@ class Loaded(Struct, frozen=True):
     """A field function that is called with (row, key) and changes the row, as a rename does."""
     observe: Callable[..., None] | None = None
     """If set, it gets every record, in order, before `call` gets the first."""
+    on_message: OnMessage | None = None
+    """If set, it is called in the place of `call` where records are messages."""
