@@ -58,6 +58,102 @@ def test_types_reach_a_typed_output(pg):
     assert list(map(str, types)) == ["int16", "decimal128(9, 2)", "date32[day]"]
 
 
+TYPED = """
+    SELECT true, 1::int2, 1::int4, 1::int8, 0.5::float4, 1.5::numeric(9,2), 'a'::varchar(3),
+           '\\x00'::bytea, current_date, localtime, localtimestamp, now(), current_time,
+           interval '1 day', gen_random_uuid(), 1::money, ARRAY[1], ARRAY['a'], ARRAY[0.5],
+           ARRAY[now()], ARRAY[true], ARRAY[(1, 'a')::pair]
+"""
+
+
+def to_parquet(pg, query, *steps, chunk=None, **options):
+    import pyarrow.parquet as pq
+
+    (file := pg.folder.path / "out.parquet").unlink(missing_ok=True)
+    pg.run(
+        {"input": pg.endpoint(query=query), "steps": steps, "output": file.name}, chunk, **options
+    )
+    return pq.read_table(file)
+
+
+@pytest.mark.parametrize("chunk", [None, 16])
+def test_an_extract_has_the_same_types_when_it_is_empty_or_null(pg, chunk):
+    pg.address["url"] = pg.address["url"].replace("UTC", "Asia/Tokyo")
+    pg.sql("CREATE TYPE pair AS (n integer, name text)")
+    pg.sql(f"CREATE TABLE t ({', '.join('abcdefghijklmnopqrstuv')}) AS {TYPED}")
+    full = to_parquet(pg, "TABLE t", chunk=chunk).schema
+    assert str(full.field("l").type) == "timestamp[us, tz=UTC]"
+    assert to_parquet(pg, "TABLE t LIMIT 0", chunk=chunk).schema == full
+    nulls = "SELECT t.* FROM generate_series(1, 9) LEFT JOIN t ON false"
+    assert to_parquet(pg, nulls, chunk=chunk).schema == full
+
+
+def test_an_empty_extract_of_sqlite_has_the_types_that_its_columns_usually_hold(lite):
+    columns = "a INTEGER, b REAL, c TEXT, d BLOB, e BOOLEAN, f DATE, g DATETIME, h DECIMAL(9,2)"
+    lite.sql(f"CREATE TABLE t ({columns})")
+    empty = to_parquet(lite, "SELECT * FROM t").schema
+    lite.sql("INSERT INTO t VALUES (1, 1.5, 'a', x'00', true, date(), datetime(), 1.5)")
+    assert to_parquet(lite, "SELECT * FROM t").schema == empty
+    lite.sql("UPDATE t SET f = 20240101")
+    assert to_parquet(lite, "SELECT f FROM t").to_pylist() == [{"f": 20240101}]
+
+
+def test_an_empty_extract_makes_a_table_with_its_zone(pg):
+    pg.run({"input": pg.endpoint(query="SELECT now() AS at LIMIT 0"), "output": pg.endpoint()})
+    assert pg.types() == {"at": "timestamp with time zone"}
+
+
+@pytest.mark.parametrize("chunk", [None, 16])
+@pytest.mark.parametrize(
+    ("type", "usual", "odd"),
+    [
+        ("date", "2024-01-01", "infinity"),
+        ("timestamptz", "2024-01-01", "-infinity"),
+        ("timestamp", "2024-01-01", "0044-03-15 00:00:00 BC"),
+        ("time", "10:00", "24:00:00"),
+        ("numeric(4,1)", "1.5", "NaN"),
+        ("numeric", "1.5", "Infinity"),
+    ],
+)
+def test_a_value_that_parquet_lacks_is_one_reject(pg, type, usual, odd, chunk):
+    query = f"SELECT unnest('{{{usual},{usual},{odd},{usual}}}'::{type}[]) AS v"
+    clean = to_parquet(pg, query.replace(f"{odd},", ""), chunk=chunk)
+    assert to_parquet(pg, query, chunk=chunk).equals(clean)
+    assert pg.rejects() == [(3, "lossy")]
+    assert to_parquet(pg, query, row_step("transformer", "return row"), chunk=chunk).equals(clean)
+    kept = (pg.folder.path / "rejects.jsonl").rename(pg.folder.path / "kept.jsonl")
+    assert not to_parquet(pg, query, inputs=[str(kept)], input_format="rejects")
+    pg.run({"input": pg.endpoint(query=query), "output": pg.endpoint()}, chunk)
+    assert pg.sql(f"SELECT count(*) FROM t WHERE v = '{odd}'::{type}") == [(1,)]
+
+
+JSON_VALUES = ['"123"', '"x"', "null", None, "1.10", "true", '{"a": null}', '"null"', '""', "[]"]
+
+
+@pytest.mark.parametrize("chunk", [None, 16])
+@pytest.mark.parametrize("way", ["new", "existing", "renamed", "replayed"])
+def test_json_goes_from_postgres_to_postgres_unchanged(pg, way, chunk):
+    pg.sql("CREATE TABLE u (n serial, v jsonb, many jsonb[])")
+    for value in JSON_VALUES:
+        pg.connection.execute("INSERT INTO u (v) VALUES (%s)", [value])
+    pg.sql("""UPDATE u SET many = ARRAY['"123"', '[1]']::jsonb[]""")
+    pipeline = {"input": pg.endpoint(table="u"), "output": pg.endpoint()}
+    options, name = {}, "v"
+    if way == "existing":
+        pg.sql("CREATE TABLE t (LIKE u)")
+    elif way == "renamed":
+        rename = {"type": "rename-field", "parameters": {"newFieldName": (name := "w")}}
+        pipeline["steps"] = [{"fields": {"v": rename}}]
+    elif way == "replayed":
+        pg.run(pipeline | {"steps": [field_step("n", "return value // 0")]}, chunk)
+        kept = (pg.folder.path / "rejects.jsonl").rename(pg.folder.path / "kept.jsonl")
+        pg.sql("DROP TABLE t")
+        options = {"inputs": [str(kept)], "input_format": "rejects"}
+    pg.run(pipeline, chunk, **options)
+    expected = [(it, '["123", [1]]') for it in JSON_VALUES]
+    assert pg.sql(f"SELECT {name}::text, to_jsonb(many)::text FROM t ORDER BY n") == expected
+
+
 @pytest.mark.parametrize("chunk", [None, 512])
 def test_rejects_replay_with_their_types(db, chunk):
     query = EVERY_TYPE.replace("AS span", "AS span, 'NaN'::numeric AS nan, '10:30+02'::timetz AS z")

@@ -13,7 +13,7 @@ import pytest
 
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Shape
-from rowlift.model.types import Type
+from rowlift.model.types import OutOfRange, Type
 from tests.formats.arrow_harness import as_table, both_formats, copy, cut, load, rows_in, write
 from tests.support import field_step
 
@@ -113,7 +113,7 @@ def test_periods_are_copied_by_a_process_that_has_no_pandas(folder):
 @pytest.mark.parametrize(
     ("hint", "good", "unfit", "written", "kind"),
     [
-        ("date", date(2024, 5, 1), "infinity", None, pa.date32()),
+        ("date", date(2024, 5, 1), OutOfRange.of("date", "infinity"), None, pa.date32()),
         ("date", date(2024, 5, 1), "0044-03-15 BC", frozenset(), pa.date32()),
         ("decimal", Decimal("1.50"), Decimal("NaN"), None, pa.decimal128(38, 2)),
         ("long", 7, "n/a", frozenset(), pa.int64()),

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from rowlift.engine.blame import problems_of
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.functions import Functions
@@ -34,7 +36,7 @@ from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid, Place, Problem, RunError
-from rowlift.model.flow import Chunk, Decoded, Lineage
+from rowlift.model.flow import Chunk, Decoded, Lineage, Part
 from rowlift.model.functions import Function, Loaded
 from rowlift.model.paths import has_field, paths_in
 from rowlift.model.types import Row
@@ -297,7 +299,7 @@ class _Trip:
         found, missed = self._look_for_needs()
         may_refuse = any(port.origins for port in self._plan.ports)
         return Result(
-            parts=ledger.parts,
+            parts=self._parts(),
             tallies=tallies_of(ledger, len(decoded.unreadable)),
             read=ledger.origins + len(decoded.unreadable),
             skipped=decoded.skipped,
@@ -315,6 +317,12 @@ class _Trip:
             filtered=filtered_by(ledger),
             fan_outs=ledger.fan_outs if ledger.fan_outs and may_refuse else None,
         )
+
+    def _parts(self) -> dict[int, Part]:
+        parts = self._ledger.parts
+        if not (nulls := getattr(self._decoded, "json_nulls", None)):
+            return parts
+        return {port: replace(part, json_nulls=nulls) for port, part in parts.items()}
 
     def _look_for_needs(self) -> tuple[set[Need], dict[Need, frozenset[str]]]:
         """The needs that are met by now, and those that this chunk lacks, with what it has."""

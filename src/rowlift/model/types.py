@@ -65,5 +65,7 @@ class Type(Struct, frozen=True):
     """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
     zoned: bool = False
     """Whether a datetime is an instant, whatever offset its values are spelt with."""
+    usual: str | None = None
+    """For a column that may hold anything, the kind that a typed file gives it if it is empty."""
     json: str | None = None
     """The name of the source's JSON column that this is. Text in it is then a JSON string."""

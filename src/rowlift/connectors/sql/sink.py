@@ -275,10 +275,8 @@ class TableSink:
 
     def _no_column(self, table: Table, name: str, taken: set[str]) -> Problem:
         if column := match(name, table.generated):
-            cause = (
-                f'the database computes the column "{column}", which takes no value; drop the field'
-            )
-            return Problem(name, "generated_column", cause)
+            why = f'the database computes the column "{column}" itself; drop the field'
+            return Problem(name, "generated_column", why)
         cause = self._database.objection(name)
         if not cause:
             close = nearest(name, [it for it in table.columns if it not in taken])

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _FETCH_BYTES = 64 << 10
 _BUSY_SECONDS = 20
 _KINDS = {"INTEGER": "long", "REAL": "double", "TEXT": "string"}
+_USUAL = {"BOOL": "long", "DATE": "string", "TIME": "string", "NUM": "double", "DEC": "double"}
+"""By a word in the name of a type that SQLite itself does not have."""
 
 
 class _Chunk(RowsChunk, frozen=True):
@@ -80,11 +82,8 @@ def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
             declared = connection.execute("PRAGMA temp.table_info(rowlift_query)").fetchall()
             cursor = connection.execute(query)
             names = tuple(it[0] for it in cursor.description)
-            types = {
-                name: Type(kind)
-                for name, (_, _, spelt, *_) in zip(names, declared, strict=True)
-                if (kind := "bytes" if spelt == "BLOB" else _KINDS.get(affinity_of(spelt)))
-            }
+            spellings = zip(names, (it[2] for it in declared), strict=True)
+            types = {name: it for name, spelt in spellings if (it := _declared(spelt))}
             yield (heading := Heading(secrets.redact(path), names, types))
             chunks = _chunks(cursor, heading, limits.chunk_bytes)
             for chunk in chunks:
@@ -95,6 +94,14 @@ def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
     except (sqlite3.Error, OSError) as error:
         fix = "check the path, and that the query is one SELECT"
         raise RunError(f"cannot read: {error}", fix, Place(path)) from None
+
+
+def _declared(spelt: str) -> Type | None:
+    affinity = affinity_of(spelt)
+    if kind := "bytes" if spelt.upper() == "BLOB" else _KINDS.get(affinity):
+        return Type(kind)
+    usual = next((kind for word, kind in _USUAL.items() if word in spelt.upper()), None)
+    return Type("any", usual=usual) if usual else None
 
 
 def _chunks(cursor: sqlite3.Cursor, heading: Heading, most: int) -> Iterator[_Chunk]:

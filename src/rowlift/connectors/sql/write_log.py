@@ -32,6 +32,8 @@ _DEFINITION = """
 _MOST_EARLIER_RUNS = 100
 _KEYS_IN_A_ROW = 1 << 18
 _MOST_REMEMBERED = 1 << 20
+_NO_REFERENCES = 2
+"""The last version of marshal that does not look for repeated objects, and so the quickest."""
 _NOT_REPLAYED = 1 << 63
 _SETTLE = (
     "set newer_by to a field that tells which is newer and replay it,"
@@ -130,7 +132,7 @@ class WriteLog:
         if self._run and origins.get(0) not in self._earlier_runs:
             # Most runs have no rejects, and then never need to read these again.
             self._spool = self._spool or tempfile.TemporaryFile()
-            marshal.dump(marshal.dumps(cells), self._spool)
+            marshal.dump(marshal.dumps(cells, _NO_REFERENCES), self._spool)
         for at, text in zip(taken, _joined(cells), strict=True) if origins else ():
             if len(self._replayed) < _MOST_REMEMBERED or text in self._replayed:
                 self._replayed[text] = origins.get(at, _NOT_REPLAYED)

@@ -35,14 +35,12 @@ from rowlift.formats.column_limit import found_keys, limit_keys
 from rowlift.formats.json.codec import builtin
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Part, Shape
-from rowlift.model.types import Row, Type
+from rowlift.model.types import OutOfRange, Row, Type
 
 if TYPE_CHECKING:
     from rowlift.columns import Column, Table
 
-_FINITE_KINDS = ("decimal", "date", "datetime")
-_INFINITIES = ("infinity", "-infinity")
-"""Dates as Postgres spells them."""
+_FINITE_KINDS = ("decimal", "date", "time", "datetime")
 
 
 class Encoded(Struct, frozen=True):
@@ -181,7 +179,7 @@ def _is_misfit(name: str, value: Any, shape: Shape) -> bool:
     if isinstance(value, Decimal) and not value.is_finite():
         return True
     if _may_be_retyped(name, shape):
-        return isinstance(value, str) and value in _INFINITIES
+        return type(value) is OutOfRange
     cls: type = type(_without_strangers([value])[0])
     return kind_of(cls) not in kinds_beside(hint)
 

@@ -188,6 +188,8 @@ def join(a: Seen, b: Seen) -> Seen:
 def settle(seen: Seen, hint: Type | None) -> Layout:
     """The hinted type if it holds every value, or else the usual type that does."""
     hint = hint or _ANY
+    if hint.usual and not seen.kinds:
+        hint = Type(hint.usual)
     hinted = _KINDS_OF_HINTS.get(hint.kind, hint.kind)
     kinds = seen.kinds or {"long" if hinted in INTEGER_BITS else hinted}
     if kinds <= {"long", "double", "decimal"}:
@@ -200,7 +202,8 @@ def settle(seen: Seen, hint: Type | None) -> Layout:
         zones = seen.zones | ({""} if "date" in kinds else set())
         if "" in zones and len(zones) > 1:
             return _ISO
-        zone = "UTC" if len(zones) > 1 or None in zones else next(iter(zones), "")
+        instants = hint.zoned and "" not in zones
+        zone = "UTC" if instants or len(zones) > 1 or None in zones else next(iter(zones), "")
         return Layout("datetime", zone=zone or "", nanos=seen.nanos)
     (kind,) = kinds
     if kind == "array":
