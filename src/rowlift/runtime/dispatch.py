@@ -119,7 +119,8 @@ class Dispatch:
             for port, receipt in receipts.items()
             for position, problem in receipt.refused
         ]
-        packed, reasons = self._pool.submit("refuse", self._plan, chunk, refused).result()
+        tracing = self._pool.submit("refuse", self._plan, chunk, refused, result.fan_outs)
+        packed, reasons = tracing.result()
         for port, receipt in receipts.items():
             result.tallies[port].written -= len(receipt.refused)
             result.tallies[port].rejected += len(receipt.refused)
