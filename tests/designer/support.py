@@ -17,9 +17,11 @@ class Watched:
         self.page, self.faults = page, []
         self.refusals = set()
         """Statuses that the test brings about. Chromium logs an error for each such answer."""
+        self.outages = False
+        """Whether the test cuts the connection, for which Chromium also logs errors."""
         self._server = None
         page.on("console", self._logged)
-        page.on("pageerror", lambda error: self.faults.append(f"uncaught: {error.stack}"))
+        page.on("pageerror", lambda error: self.faults.append(f"uncaught: {error.stack or error}"))
         page.on("dialog", self._prompted)
         page.on("request", self._requested)
 
@@ -35,6 +37,8 @@ class Watched:
         return self.open(f"{server.url}/#/{page}")
 
     def _logged(self, message):
+        if self.outages and "net::ERR_" in message.text:
+            return
         status = re.search(r"responded with a status of (\d+)", message.text)
         if message.type == "error" and not (status and int(status[1]) in self.refusals):
             self.faults.append(f"console: {message.text} ({message.location['url']})")

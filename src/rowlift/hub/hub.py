@@ -128,6 +128,10 @@ class Hub:
         """The last good version of each file, by the pipeline's name."""
         return self._project.specs
 
+    def outcome_of(self, file: str) -> PipelineStatus | None:
+        """What came of loading a file of the project. None until it has been read as it now is."""
+        return self._project.outcome_of(file)
+
     def status(self) -> Status:
         pipelines = list(self._of_pipelines())
         current = self._project.destinations()

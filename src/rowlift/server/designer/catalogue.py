@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from typing import Any
 
 from rowlift.catalog import Catalog
@@ -11,7 +12,8 @@ from rowlift.catalog.parameters import ABSENT, Default, Parameter
 from rowlift.catalog.versions import version_text
 from rowlift.formats.message_lines import as_data
 from rowlift.model.messages import Message
-from rowlift.model.types import PYTHON_CLASSES
+from rowlift.model.types import NUMBERS, PYTHON_CLASSES
+from rowlift.schema.validation import TYPES, settings_of
 from rowlift.server.designer.values import as_cell, as_json
 
 _CONTROLS = {
@@ -22,6 +24,7 @@ _CONTROLS = {
     "Python code": "code",
 }
 """By a type's label, which plugins' parameters have too. Any other is typed as `--set` takes it."""
+_FAMILIES: dict[type, str] = {str: "text", datetime: "date", **dict.fromkeys(NUMBERS, "number")}
 
 
 def catalogue(catalog: Catalog) -> dict[str, Any]:
@@ -30,8 +33,14 @@ def catalogue(catalog: Catalog) -> dict[str, Any]:
     return {
         "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],
         "field": _parameter(FIELD),
-        "types": [kind for kind in PYTHON_CLASSES if kind != "array"],
+        "types": [_type(kind) for kind in TYPES],
     }
+
+
+def _type(kind: str) -> dict[str, Any]:
+    """The types of one family read a pattern and bounds alike."""
+    settings = [key for key in settings_of(kind) if key != "entity"]
+    return {"name": kind, "family": _FAMILIES.get(PYTHON_CLASSES[kind], kind), "settings": settings}
 
 
 def _entry(entry: Declaration) -> dict[str, Any]:

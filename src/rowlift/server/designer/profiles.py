@@ -1,15 +1,21 @@
-"""What the heads of a preview's columns say. They count every record, shown or not."""
+"""What a preview says of the fields of its records. It counts every record, shown or not."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
+
+from rowlift.model.paths import paths_in
+from rowlift.model.types import Row
+from rowlift.server.designer.values import safe_text
 
 Cell = tuple[str, str, str]
 """A field's name, the name of its type, and its text."""
 
 _MOST_TOP_VALUES = 3
+_MOST_PATHS = 5000
 
 
 def profiles(records: list[list[Cell]]) -> list[dict[str, Any]]:
@@ -34,3 +40,13 @@ def profiles(records: list[list[Cell]]) -> list[dict[str, Any]]:
         }
         for name, kinds in types.items()
     ]
+
+
+def field_paths(rows: list[Row]) -> list[str]:
+    """Every key and path that these records have, in order of first appearance."""
+    found: dict[str, None] = {}
+    # A function may return a record that contains itself.
+    with suppress(RecursionError):
+        for row in rows:
+            found |= dict.fromkeys(paths_in(row))
+    return [safe_text(path) for path in islice(found, _MOST_PATHS)]

@@ -21,7 +21,7 @@ from rowlift.runtime.report import FunctionReport
 from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.editing import steps_above
 from rowlift.server.designer.previews import Preview, changed_fields, previewed
-from rowlift.server.designer.profiles import Cell, profiles
+from rowlift.server.designer.profiles import Cell, field_paths, profiles
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.values import as_cell, as_name, safe_text
 from rowlift.server.designer.workspace import Workspace
@@ -99,6 +99,7 @@ class Viewer:
             "rows": rows,
             "counts": {"all": len(step.changes), **counts, "kept": len(kept)},
             "columns": self._profiles(kept or [it.before for it in step.changes]),
+            "paths": field_paths(kept),
             "delivered": self._delivered(step.delivered) if step.delivers else None,
             "absent": step.absent,
             "not_called": step.not_called,
@@ -152,7 +153,8 @@ class Viewer:
             written = "".join(self._draft.yaml.split("\n")[line - 1 : line])
             return {"line": line, "source": safe_text(written.strip())}
         linecache.checkcache(place.file)
-        return {"source": safe_text(linecache.getline(place.file, place.line).strip())}
+        source = safe_text(linecache.getline(place.file, place.line).strip())
+        return {"place": self._workspace.shown(f"{place.file}:{place.line}"), "source": source}
 
     def _own_line(self, place: Place | None) -> int | None:
         return place.line if place and os.path.abspath(place.file) == self._file else None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from typing import Literal
 
 from fastapi import APIRouter
+from pydantic import BaseModel, Field
 
 from rowlift.document import YAML_SUFFIXES
 from rowlift.formats.registry import format_of
@@ -23,6 +25,12 @@ class Saving(Strict):
     text: str
     revision: str | None
     """As it was read. None for a file that must not exist yet."""
+
+
+class Served(BaseModel):
+    state: Literal["loading", "running", "idle", "refused"]
+    reason: str | None = Field(None, description="Why it is idle or refused.")
+    earlier: bool = Field(False, description="Whether an earlier version runs in its place.")
 
 
 @router.get("/project")
@@ -69,3 +77,18 @@ def read_pipeline(workspace: TheWorkspace, path: str) -> Json:
 @router.put("/pipeline")
 def save_pipeline(workspace: TheWorkspace, saving: Saving) -> Json:
     return Json(workspace.files.save(saving.path, saving.text, saving.revision))
+
+
+@router.get("/served")
+def served(workspace: TheWorkspace, path: str) -> Served:
+    """What the server has made of a pipeline's file, as that now is on disk."""
+    file = workspace.files.name_of(workspace.files.pipeline(path))
+    if workspace.hub is None:
+        return Served(state="idle", reason="rowlift design runs no pipelines")
+    if (status := workspace.hub.outcome_of(file)) is None:
+        return Served(state="loading")
+    if status.error:
+        return Served(state="refused", reason=workspace.shown(status.error), earlier=status.running)
+    if status.running:
+        return Served(state="running")
+    return Served(state="idle", reason=status.note or "it is a schema")

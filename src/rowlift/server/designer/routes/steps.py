@@ -24,7 +24,7 @@ router = APIRouter()
 
 
 class Editing(Draft):
-    edits: list[Edit] = Field([], max_length=16)
+    edits: list[Edit] = Field([], max_length=256)
 
 
 class Viewing(Draft):

@@ -26,12 +26,14 @@ function requireSignIn() {
   signingIn ??= signIn(gate).then(() => {
     [frame.hidden, gate.hidden, signingIn] = [false, true, null];
     fill(gate);
+    dispatchEvent(new Event("signedin"));
   });
   return signingIn;
 }
 
 async function signOut() {
   await api("DELETE", "api/session");
+  dispatchEvent(new Event("signout"));
   requireSignIn();
 }
 
@@ -94,9 +96,21 @@ async function redeemCode() {
   await api("POST", "api/session", { body: { token } }).catch(() => {});
 }
 
+/**
+ * The second click of a double click would repeat the action, or hit whatever has come under the
+ * pointer since the first. A button that is meant for quick repeats has `data-repeats`.
+ */
+function ignoreSecondClick(event) {
+  const target = event.target.closest("button, a, [role=option]");
+  if (event.detail < 2 || !target || target.hasAttribute("data-repeats")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 async function start() {
   if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
   document.body.append(frame, gate, h(".toasts", { role: "status" }));
+  addEventListener("click", ignoreSecondClick, { capture: true });
   await redeemCode();
   addEventListener("signedout", requireSignIn);
   const ask = () => api("GET", "api/designer/project");

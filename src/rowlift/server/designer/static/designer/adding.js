@@ -11,24 +11,23 @@ export async function addStep(session) {
   await session.settled();
   if (!isEditable(session)) return;
   const chosen = await pickStep(session);
-  const known = session.fieldsBefore(session.selected + 1);
-  const value = chosen && (await stepFor(session, chosen, known));
+  const value = chosen && (await stepFor(session, chosen));
   if (value) await insertStep(session, value);
 }
 
 /** A function for a field. It joins the selected step if that is one of fields, and has none for it. */
 export async function addField(session, name) {
+  await session.settled();
   if (!isEditable(session)) return;
   const path = ["steps", session.selected - 1, "fields"];
   const taken = at(session.tree, ...path)?.entries?.map(([key]) => key);
-  const known = session.fieldsBefore(session.selected + 1);
-  name ??= await pickField(known.filter((it) => !taken?.includes(it)));
-  const chosen = name && (await pickFunction(session, "field"));
+  const field = name === undefined ? await pickTarget(session) : { name };
+  const chosen = field && (await pickFunction(session, "field"));
   if (!chosen) return;
-  const rule = ruleFor(chosen, name, known);
-  if (!taken || taken.includes(name))
-    return insertStep(session, { typed: JSON.stringify({ fields: { [name]: rule } }) });
-  await session.edit([{ op: "set", path: [...path, name], typed: JSON.stringify(rule) }]);
+  const rule = ruleFor(chosen, field);
+  if (!taken || taken.includes(field.name))
+    return insertStep(session, { typed: JSON.stringify({ fields: { [field.name]: rule } }) });
+  await session.edit([{ op: "set", path: [...path, field.name], typed: JSON.stringify(rule) }]);
   session.emit("added");
 }
 
@@ -48,11 +47,9 @@ export function moveStep(session, distance, number) {
   return session.edit(edits, { select: () => to });
 }
 
-export async function removeStep(session, number) {
-  if (number < 1 || number === OUTPUT) return;
-  const error = await session.edit([
-    { op: "remove", path: [...stepsPath(session.tree), number - 1] },
-  ]);
+/** `place` is the step's, so that asking twice deletes no other. */
+export async function removeStep(session, place) {
+  const error = await session.edit(() => (place() ? [{ op: "remove", path: place() }] : []));
   if (!error) toast("Deleted the step. Undo brings it back.");
 }
 
@@ -66,8 +63,9 @@ export async function draftedStep(session, after) {
   return block ?? null;
 }
 
-function isEditable({ tree, syntaxError }) {
-  if (syntaxError) toast({ message: "the YAML has an error", fix: "mend it first" });
+function isEditable({ tree, syntaxError, interruption }) {
+  if (interruption) toast(interruption);
+  else if (syntaxError) toast({ message: "the YAML has an error", fix: "mend it first" });
   else if (at(tree, "spec"))
     toast({ message: "this is a DataCater file", fix: "add its steps in the YAML view" });
   else return true;
@@ -82,22 +80,27 @@ async function insertStep(session, value) {
   if (!error) session.emit("added");
 }
 
-async function stepFor(session, { use, value }, known) {
+async function stepFor(session, { use, value }) {
   const step = (content) => ({ typed: JSON.stringify(content) });
   if (use === "schema") {
     const block = session.sample && (await draftedStep(session, session.selected));
     return block ? { block } : step({ schema: { fields: {} } });
   }
-  if (use === "field" || use === "condition") {
-    const name = await pickField(known);
-    if (!name) return null;
-    if (use === "condition") return step({ filter: { ...value, parameters: { field: name } } });
-    return step({ fields: { [name]: ruleFor(value, name, known) } });
+  if (use === "condition") {
+    const field = await pickField(session.fieldsBefore(session.selected + 1));
+    return field && step({ filter: { ...value, parameters: { field: field.name } } });
+  }
+  if (use === "field") {
+    const field = await pickTarget(session);
+    return field && step({ fields: { [field.name]: ruleFor(value, field) } });
   }
   return step({ [["filter", "destination"].includes(use) ? use : "transformer"]: value });
 }
 
-function ruleFor(chosen, name, known) {
-  const isNew = known.length > 0 && !known.includes(name) && !known.includes(name.split(/[.[]/)[0]);
+function pickTarget(session) {
+  return pickField(session.fieldsBefore(session.selected + 1), { creates: true });
+}
+
+function ruleFor(chosen, { isNew }) {
   return isNew ? { ...chosen, new: true } : chosen;
 }

@@ -1,4 +1,4 @@
-// Undo and redo. The text is the whole state, so both are stacks of texts.
+// Undo and redo. Both are stacks of texts.
 
 const MOST_TEXTS = 500;
 const PAUSE_MILLISECONDS = 1000;
@@ -8,14 +8,14 @@ export class History {
   future = [];
   #burst = {};
 
-  /** Call before `text` is replaced. Typing in one `control` without a pause is one change. */
-  note(text, control) {
+  /** Call before `text` is replaced. Typing in one `box` without a pause is one change. */
+  note(text, box) {
     const time = performance.now();
     const continues =
-      control && control === this.#burst.control && time - this.#burst.time < PAUSE_MILLISECONDS;
+      box && box === this.#burst.box && time - this.#burst.time < PAUSE_MILLISECONDS;
     if (!continues) this.past = [...this.past.slice(-MOST_TEXTS), text];
     this.future = [];
-    this.#burst = { control, time };
+    this.#burst = { box, time };
   }
 
   /** The text before or after this one, or the same if there is none. */

@@ -11,10 +11,11 @@ import { upload } from "./dialogs/samples.js";
 import { inspector } from "./inspector.js";
 import { previewPanel } from "./preview/panel.js";
 import { keepPreviewing } from "./previewing.js";
+import { servingStatus } from "./serving.js";
 import { Session } from "./session.js";
 import { stepList } from "./steps.js";
 
-const SHEETS = ["layout", "forms", "code", "records", "dialogs"];
+const SHEETS = ["layout", "forms", "code", "records", "dialogs", "narrow"];
 const COMMAND = navigator.platform.startsWith("Mac") ? "metaKey" : "ctrlKey";
 const KEYS = [
   ["Ctrl+K", "Add a step"],
@@ -55,7 +56,8 @@ export async function mount(element, project) {
     enter: (shift) => (shift ? showRun(session) : refresh()),
   };
   const act = (key, shift = false) => actions[key](shift).catch(toast);
-  fill(element, toolbar(act), h(".panes", panes));
+  const served = servingStatus(session);
+  fill(element, toolbar(act, served.badge), h(".panes", panes), served.notice);
 
   addEventListener(
     "keydown",
@@ -63,11 +65,9 @@ export async function mount(element, project) {
       const key = event.key?.toLowerCase();
       if (document.querySelector("dialog") || !element.checkVisibility()) return;
       if (key === "f6") nextPane(panes, event.shiftKey ? -1 : 1);
-      else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key)) {
-        // A name that is being typed is taken when its control is left.
-        if (event.target.matches("input.name")) event.target.blur();
+      else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key))
         act(key, event.shiftKey);
-      } else return;
+      else return;
       event.preventDefault();
     },
     { signal },
@@ -80,32 +80,40 @@ export async function mount(element, project) {
 
 async function begin(project) {
   const begun = new Session(project, await api("GET", "api/designer/catalog"));
-  const remembered = project.serving && sessionStorage.pipeline;
-  await begun.open(remembered || project.pipeline).catch((error) => {
-    toast(error);
-    return begun.open(project.untitled);
-  });
+  await begun
+    .open(sessionStorage.getItem(rememberedAs(project)) ?? project.pipeline)
+    .catch((error) => {
+      toast(error);
+      return begun.open(project.untitled);
+    });
   begun.chosenSample = project.sample;
   addEventListener("beforeunload", (event) => begun.unsaved && event.preventDefault());
+  addEventListener("signedin", () => begun.resume());
   return begun;
 }
 
-function toolbar(act) {
+/** A `rowlift design` of another file may come to have the same address, and must open that file. */
+function rememberedAs({ name, serving, pipeline }) {
+  return JSON.stringify(["pipeline", name, serving || pipeline]);
+}
+
+function toolbar(act, served) {
   const [path, state] = [h("b.clip"), h("span.badge", { role: "status" })];
-  const undo = iconButton("undo", "Undo", () => act("z"));
-  const redo = iconButton("redo", "Redo", () => act("y"));
+  const undo = iconButton("undo", "Undo", () => act("z"), { "data-repeats": true });
+  const redo = iconButton("redo", "Redo", () => act("y"), { "data-repeats": true });
   const update = () => {
-    path.textContent = sessionStorage.pipeline = session.path;
+    path.textContent = session.path;
+    sessionStorage.setItem(rememberedAs(session.project), session.path);
     state.textContent = session.unsaved
       ? "Unsaved changes"
       : session.revision
         ? "Saved"
         : "New file";
     state.classList.toggle("warn", session.unsaved);
-    undo.disabled = !session.history.past.length;
+    undo.disabled = !session.history.past.length && !session.pending.all.length;
     redo.disabled = !session.history.future.length;
   };
-  session.on("text saved", update);
+  session.on("text pending file", update);
   update();
   return h(
     ".toolbar.row",
@@ -117,12 +125,20 @@ function toolbar(act) {
       icon("more"),
     ),
     state,
-    h("span.grow"),
-    undo,
-    redo,
-    iconButton("keys", "Keyboard shortcuts", showKeys),
-    h("button", { onclick: () => act("enter", true) }, icon("run"), "Run on the whole file"),
-    h("button.primary", { title: "Ctrl+S", onclick: () => act("s") }, "Save"),
+    served,
+    h(
+      ".row.grow.commands",
+      undo,
+      redo,
+      iconButton("keys", "Keyboard shortcuts", showKeys, { class: "keys" }),
+      h(
+        "button",
+        { onclick: () => act("enter", true) },
+        icon("run"),
+        h("span", "Run", h("span.long", " on the whole file")),
+      ),
+      h("button.primary", { title: "Ctrl+S", onclick: () => act("s") }, "Save"),
+    ),
   );
 }
 

@@ -1,13 +1,15 @@
 // The middle pane: the selected step as a form, or the whole file as YAML.
 
-import { fill, h, refill } from "../lib/dom.js";
-import { tabs } from "../lib/widgets.js";
+import { betweenClicks, fill, h, refill } from "../lib/dom.js";
+import { empty, tabs } from "../lib/widgets.js";
 import { codeEditor } from "./code/editor.js";
 import { FIELD_NAMES } from "./forms/controls.js";
 import { onlyAsYaml, selectedForm } from "./forms/step.js";
+import { samePath } from "./places.js";
 import { marksOf } from "./previewing.js";
 import { INPUT, OUTPUT } from "./session.js";
 import { at, stepAtLine, summaryOf } from "./tree.js";
+import { unwrittenNotices } from "./unwritten.js";
 
 const CONTROLS = "input:not([hidden]), select, textarea, button, summary";
 
@@ -19,7 +21,11 @@ export function inspector(session) {
     label: "Pipeline YAML",
     language: "yaml",
     value: session.text,
-    oninput: (text, area) => session.type(text, area),
+    oninput: (text) => session.type(text),
+  });
+  const unwritten = unwrittenNotices(session, {
+    isShown: (entry) => !asYaml && !entry.detached && stepOf(entry) === session.selected,
+    reveal,
   });
   const element = h(
     "section.inspector",
@@ -27,24 +33,47 @@ export function inspector(session) {
     h("header.bar.row", title, switcher),
     formPane,
     yaml.element,
+    unwritten.element,
     names,
   );
   let asYaml = false,
     watchers = [],
     shown;
+  const folds = [];
+  const rebuild = betweenClicks(formPane, draw);
   const form = {
     session,
-    opened: new Map(),
     rebuild,
+    fold,
     watch: (callback) => watchers.push(callback),
     showYaml: () => show(true, true),
   };
 
-  function rebuild() {
+  /** The record of whether the part at this path is unfolded. */
+  function fold(path) {
+    if (!folds.some((it) => samePath(it.place(), path)))
+      folds.push({ place: session.places.follow(path) });
+    return folds.find((it) => samePath(it.place(), path));
+  }
+
+  /** The form must be drawn again when this changes. */
+  function subject() {
+    return session.isOutlined && session.selected;
+  }
+
+  function content() {
+    if (!session.isOutlined) return empty("The form returns when the server answers");
+    return session.syntaxError ? onlyAsYaml(form, "The YAML has an error") : selectedForm(form);
+  }
+
+  function draw() {
     watchers = [];
-    if (asYaml) return void fill(title, "The whole file");
+    shown = subject();
+    if (asYaml) {
+      fill(title, "The whole file");
+      return follow();
+    }
     const { selected } = session;
-    shown = selected;
     const step = session.steps[selected - 1];
     fill(
       title,
@@ -54,17 +83,17 @@ export function inspector(session) {
           ? "Output"
           : `Step ${selected} · ${summaryOf(step)[0]}`,
     );
-    const content = fill(
-      h("div"),
-      session.syntaxError ? onlyAsYaml(form, "The YAML has an error") : selectedForm(form),
-    );
-    content.querySelectorAll(CONTROLS).forEach((control, index) => (control.dataset.key ??= index));
-    refill(formPane, [...content.childNodes]);
+    const drawn = fill(h("div"), content());
+    drawn.querySelectorAll(CONTROLS).forEach((control, index) => (control.dataset.key ??= index));
+    // A control that a watcher shows must be showing by the time that it gets the focus.
+    for (const callback of watchers) callback();
+    refill(formPane, [...drawn.childNodes]);
     follow();
   }
 
   function follow() {
     for (const callback of watchers) callback();
+    unwritten.update();
     if (asYaml) yaml.mark([...marksOf(session)]);
     const known = session.fieldsBefore(session.selected);
     if (known.join("\n") !== [...names.options].map((it) => it.value).join("\n")) {
@@ -73,6 +102,13 @@ export function inspector(session) {
         known.map((value) => h("option", { value })),
       );
     }
+  }
+
+  /** The YAML view is to have all that the form can write. */
+  async function switchTo(wanted, focus) {
+    session.release();
+    await session.settled();
+    show(wanted ?? !asYaml, focus);
   }
 
   function show(wanted, focus = false) {
@@ -88,14 +124,19 @@ export function inspector(session) {
           [true, "YAML"],
         ],
         asYaml,
-        (it) => session.settled().then(() => show(it)),
+        (it) => switchTo(it, false),
       ),
     );
     yaml.setValue(session.text);
-    rebuild();
-    follow();
+    draw();
     if (asYaml) yaml.goTo(session.error?.line || lineOfSelected());
     if (focus) enter();
+  }
+
+  function reveal(entry) {
+    session.select(stepOf(entry));
+    show(false);
+    formPane.querySelector('[aria-invalid="true"]')?.focus();
   }
 
   function lineOfSelected() {
@@ -123,15 +164,14 @@ export function inspector(session) {
   );
   yaml.area.addEventListener("click", selectAtCaret);
   session.on("text", () => asYaml && yaml.setValue(session.text));
-  session.on("outline", (change) =>
-    change.rebuild || shown !== session.selected ? rebuild() : follow(),
-  );
+  session.on("outline", (change) => (change.rebuild || shown !== subject() ? rebuild() : follow()));
   session.on("sample", rebuild);
-  session.on("preview", follow);
+  session.on("preview pending", follow);
   session.on("added", () => enter(true));
   session.on("enter", () => enter());
   session.on("select", async () => {
     if (asYaml) return document.activeElement === yaml.area || yaml.goTo(lineOfSelected());
+    session.release();
     await session.settled();
     formPane.scrollTop = 0;
     return rebuild();
@@ -141,5 +181,10 @@ export function inspector(session) {
     yaml.goTo(line);
   });
   show(false);
-  return { element, toggle: () => session.settled().then(() => show(!asYaml, true)) };
+  return { element, toggle: () => switchTo(null, true) };
+}
+
+function stepOf(entry) {
+  const [section, index] = entry.place();
+  return section === "steps" ? index + 1 : section === "output" ? OUTPUT : INPUT;
 }

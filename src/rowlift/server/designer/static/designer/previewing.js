@@ -31,6 +31,7 @@ export function keepPreviewing(session) {
       records: [],
     }));
     if (signal.aborted) return;
+    if (view.error?.transient) asked = null;
     Object.assign(session, { view: { ...view, text: body.yaml }, previewing: false });
     session.emit("preview");
     if (body.sample && !view.error && !view.stopped)

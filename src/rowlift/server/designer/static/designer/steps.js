@@ -4,7 +4,7 @@ import { betweenClicks, h, refill } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { addStep, moveStep, removeStep } from "./adding.js";
 import { INPUT, OUTPUT } from "./session.js";
-import { at, endpointLabel, stepAtLine, summaryOf, textAt } from "./tree.js";
+import { at, endpointLabel, stepAtLine, stepsPath, summaryOf, textAt } from "./tree.js";
 
 export function stepList(session) {
   const list = h("ol", { role: "listbox", "aria-label": "Steps", tabindex: 0, onkeydown });
@@ -16,10 +16,15 @@ export function stepList(session) {
     const number = session.selected;
     if (step && event.altKey) moveStep(session, step);
     else if (step) session.select(order()[order().indexOf(number) + step] ?? number);
-    else if (event.key === "Delete" || event.key === "Backspace") removeStep(session, number);
+    else if (event.key === "Delete" || event.key === "Backspace") event.repeat || remove(number);
     else if (event.key === "Enter") session.emit("enter");
     else return;
     event.preventDefault();
+  }
+
+  function remove(number) {
+    if (number === INPUT || number === OUTPUT) return;
+    removeStep(session, session.places.follow([...stepsPath(session.tree), number - 1]));
   }
 
   function dragging(number) {
@@ -87,7 +92,9 @@ export function stepList(session) {
   session.on("select", render);
   session.on("outline sample preview", betweenClicks(list, render));
   session.on("select added", () =>
-    list.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" }),
+    list
+      .querySelector('[aria-selected="true"]')
+      ?.scrollIntoView({ block: "nearest", inline: "nearest" }),
   );
   render();
   const add = h(

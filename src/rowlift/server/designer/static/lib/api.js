@@ -3,12 +3,20 @@
 import { parsedExactly } from "./payloads.js";
 
 const SESSION = "api/session";
-const SIGNED_OUT = { message: "your session has ended, so that was not done", fix: "sign in, and do it again" };
+const SIGNED_OUT = {
+  message: "your session has ended, so that was not done",
+  fix: "sign in, and do it again",
+};
 
 export class ApiError extends Error {
   constructor(status, { code, message, fix }) {
     super(message ?? `the server answered with status ${status}`);
     Object.assign(this, { status, code, fix });
+  }
+
+  /** Whether the same request may succeed later: the server was away, or the session had ended. */
+  get transient() {
+    return [0, 401, 502, 503, 504].includes(this.status);
   }
 }
 

@@ -1,5 +1,7 @@
 // Builds elements. Whatever is not a node becomes text, so data can never become markup.
 
+import { caretAfter } from "./caret.js";
+
 const PROPERTIES = new Set(["value", "checked", "selected"]);
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -70,9 +72,9 @@ function replaceKeepingFocus(element, children) {
   element.scrollTo(scrollLeft, scrollTop);
   if (!next) return;
   next.focus({ preventScroll: true });
-  if (old.selectionStart != null && next.selectionStart != null) {
-    next.setSelectionRange(old.selectionStart, old.selectionEnd);
-  }
+  if (old.selectionStart == null || next.selectionStart == null) return;
+  const caret = caretAfter(old.value, next.value, old.selectionEnd);
+  next.setSelectionRange(old.value === next.value ? old.selectionStart : caret, caret);
 }
 
 /** `draw`, put off while `element` is pressed. For a drawing that does more than one `fill`. */

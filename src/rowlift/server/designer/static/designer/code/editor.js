@@ -1,6 +1,7 @@
 // A code editor: a transparent text area over a highlighted copy of its text.
 
 import { fill, h } from "../../lib/dom.js";
+import { caretAfter } from "../../lib/caret.js";
 import { coloured } from "../../lib/colour.js";
 import { indenting } from "./indenting.js";
 
@@ -40,7 +41,7 @@ export function codeEditor({ label, language, value, oninput }) {
   area.addEventListener("input", () => {
     paint();
     area.scrollTo(0, 0);
-    oninput(area.value, area);
+    oninput(area.value);
   });
   area.addEventListener("pointerdown", () => engage(true));
   area.addEventListener("blur", () => engage(false));
@@ -59,9 +60,12 @@ export function codeEditor({ label, language, value, oninput }) {
     event.preventDefault();
     area.setRangeText(change.text, change.start, change.end, change.select ? "select" : "end");
     area.dispatchEvent(new Event("input"));
-    const line = area.value.slice(0, area.selectionEnd).split("\n").length;
-    reveal(line, "nearest");
+    revealCaret();
   });
+
+  function revealCaret() {
+    reveal(area.value.slice(0, area.selectionEnd).split("\n").length, "nearest");
+  }
 
   function reveal(line, block) {
     const spot = h(".band", { style: { "--row": line - 1 } });
@@ -79,16 +83,13 @@ export function codeEditor({ label, language, value, oninput }) {
   return {
     element,
     area,
-    /** Keeps the caret at the place where the two texts part. */
     setValue(text) {
-      const old = area.value;
-      if (text === old) return;
-      let tail = 0;
-      while (tail < Math.min(old.length, text.length) && old.at(-1 - tail) === text.at(-1 - tail))
-        tail++;
+      if (text === area.value) return;
+      const caret = caretAfter(area.value, text, area.selectionEnd);
       area.value = text;
-      area.setSelectionRange(text.length - tail, text.length - tail);
+      area.setSelectionRange(caret, caret);
       paint();
+      revealCaret();
     },
     /** Lines are numbered as in the file, since errors are. */
     startAt(line) {

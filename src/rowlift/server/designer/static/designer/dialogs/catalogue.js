@@ -80,17 +80,28 @@ export async function pickEndpoint(session, use) {
   return (await browse(`Choose a ${use}`, entries(session, [use])))?.label;
 }
 
-/** Any name may be typed, except those that are `taken`. */
-export async function pickField(known, taken = []) {
-  const invent = (label) => !taken.includes(label) && { label, note: "a new field, or a path" };
-  const options = { placeholder: "Field name", invent, nothing: "Type the name of a field." };
-  return (
-    await pick(
-      "Which field?",
-      known.map((label) => ({ label })),
-      options,
-    )
-  )?.label;
+/**
+ * Resolves to `{name, isNew}`. Any name may be typed, except those that are `taken`. A field is new
+ * only if that is chosen, since a function that creates a mistyped field leaves the real one as it is.
+ */
+export function pickField(known, { taken = [], creates = false } = {}) {
+  const item = (name, more) => ({ label: name, name, ...more });
+  const invent = (name) =>
+    taken.includes(name)
+      ? item(name, { note: "is already declared", asTyped: true, disabled: true })
+      : [
+          item(name, { note: known.length ? "is not in the sample" : "", asTyped: true }),
+          ...(creates
+            ? [item(name, { note: "create it", tag: "new field", asTyped: true, isNew: true })]
+            : []),
+        ];
+  return pick(
+    "Which field?",
+    known
+      .filter((name) => !taken.includes(name))
+      .map((name) => item(name, { alias: name.split(".").at(-1).replaceAll("[]", "") })),
+    { placeholder: "Field name", invent, nothing: "Type the name of a field." },
+  );
 }
 
 function python(use) {
@@ -109,6 +120,8 @@ function entries({ catalog }, uses) {
       label: it.key,
       tag: TAGS[it.use],
       words: it.description,
+      // Of two that share a key, as `webhook` does, the destination is the one that most people mean.
+      preferred: it.use === "destination",
       value: { type: it.key },
     }))
     .sort((a, b) => uses.indexOf(a.use) - uses.indexOf(b.use) || a.key.localeCompare(b.key));

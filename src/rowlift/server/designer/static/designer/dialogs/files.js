@@ -3,8 +3,13 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { confirmed, dialog, field, toast } from "../../lib/widgets.js";
-import { differing } from "./differences.js";
+import { askWhichToKeep } from "./conflict.js";
 import { pick } from "./picker.js";
+
+/** The last save, which the next one waits for so that it starts from that one's revision. */
+let saving = Promise.resolve();
+/** The texts of saves that got no answer. One of them may be on disk. */
+let unanswered = [];
 
 export async function openAnother(session) {
   const { pipelines } = await api("GET", "api/designer/files");
@@ -24,87 +29,60 @@ export async function openAnother(session) {
   if (session.ownSample) session.useSample(null);
 }
 
-export async function save(session) {
-  await session.settled();
+export function save(session) {
+  const mine = saving.then(() => saveNow(session));
+  saving = mine.catch(() => {});
+  return mine;
+}
+
+async function saveNow(session) {
+  await session.flushed().catch(notSaved);
   const untitled = !session.revision && session.path === session.project.untitled;
   const path = untitled ? await askName(session) : session.path;
   if (!path) return;
-  if (session.error && session.project.serving) {
+  const { syntaxError, view } = session;
+  const error = syntaxError ?? (view?.text === session.text && view.error);
+  if (error && !error.transient && session.project.serving) {
     const text =
       "It has an error. If it does not load, the server keeps running its last good version.";
     if (!(await confirmed("Save this pipeline?", text, "Save anyway"))) return;
   }
-  await write(session, path, session.revision);
+  await write(session, path, session.revision).catch(notSaved);
+}
+
+function notSaved({ message, fix }) {
+  throw { message: `Not saved: ${message}`, fix };
 }
 
 /** Takes up a change made on disk, unless that would lose one made here. */
 export async function followDisk(session) {
+  await saving;
   const { path, revision } = session;
   const file = await api("GET", "api/designer/pipeline", { query: { path } });
-  if (
-    session.path !== path ||
-    session.revision !== revision ||
-    !file.revision ||
-    file.revision === revision
-  )
-    return;
   await session.settled();
-  if (session.unsaved) return;
-  await session.open(path);
+  const isSameFile = session.path === path && session.revision === revision;
+  if (!isSameFile || session.unsaved || !file.revision || file.revision === revision) return;
+  await session.load(file);
   toast(`Read ${path} again, since it changed on disk.`);
 }
 
 async function write(session, path, revision) {
-  const { text } = session;
+  const { text, path: open } = session;
   try {
     const saved = await api("PUT", "api/designer/pipeline", { body: { path, text, revision } });
-    Object.assign(session, { path: saved.path, revision: saved.revision, savedText: text });
-    session.emit("saved");
-    toast(`Saved ${saved.path}.`);
+    unanswered = [];
+    if (session.path === open) session.onDisk(saved);
+    // Under a server the news is whether it loads, which the toolbar gives.
+    if (!session.project.serving) toast(`Saved ${saved.path}.`);
   } catch (error) {
+    if (error.transient) unanswered.push(text);
     if (error.code !== "changed_on_disk") throw error;
-    await settleConflict(session, path);
+    const disk = await api("GET", "api/designer/pipeline", { query: { path } });
+    const isOwn = disk.revision && [text, ...unanswered].includes(disk.text);
+    const choice = isOwn ? "mine" : await askWhichToKeep(session, disk);
+    if (choice === "theirs") await session.load(disk);
+    if (choice === "mine") await write(session, path, disk.revision);
   }
-}
-
-async function settleConflict(session, path) {
-  const disk = await api("GET", "api/designer/pipeline", { query: { path } });
-  const texts = [disk.text, session.text].map((text) => text.split("\n"));
-  const marked = differing(...texts);
-  const sides = ["On disk", "Yours"].map((title, side) => {
-    const lines = texts[side].map((line, at) =>
-      h(marked[side].has(at) ? "div.differs" : "div", line || " "),
-    );
-    const first = Math.min(...marked.map(([at = Infinity]) => at), lines.length - 1);
-    requestAnimationFrame(() => lines[first].scrollIntoView({ block: "center" }));
-    return h(
-      ".stack",
-      h("h3", title),
-      h("pre.snippet.version-text", { tabindex: 0, "aria-label": title }, lines),
-    );
-  });
-  const what = !disk.revision
-    ? "was deleted"
-    : session.revision
-      ? "changed on disk"
-      : "already exists";
-  const choice = await dialog(
-    `${path} ${what}`,
-    (close) => [
-      h("p", "Nothing has been saved. The lines that differ are marked."),
-      h(".pair", sides),
-      h(
-        ".actions",
-        h("button", { autofocus: true, onclick: () => close() }, "Cancel"),
-        disk.revision &&
-          h("button", { onclick: () => close("theirs") }, "Take the version on disk"),
-        h("button.danger", { onclick: () => close("mine") }, "Overwrite it with mine"),
-      ),
-    ],
-    { wide: true },
-  );
-  if (choice === "theirs") await session.open(path);
-  if (choice === "mine") await write(session, path, disk.revision);
 }
 
 function askName(session) {

@@ -7,7 +7,10 @@ const MOST_SHOWN = 300;
 
 /**
  * Resolves to the chosen item. An item has a `label`, and perhaps a `tag`, a `note` and more `words`.
- * `invent(query)` may give an item for what was typed, and `describe(item)` fills a pane beside the list.
+ * Typing its `alias` is nearly as good as typing its label, `preferred` settles a tie, and `disabled`
+ * keeps it from being chosen. `invent(query)` may give items for what was typed. They come last,
+ * unless they are `asTyped`, which puts them before any that match only in part.
+ * `describe(item)` fills a pane beside the list.
  */
 export function pick(
   title,
@@ -27,6 +30,8 @@ export function pick(
       });
       const pane = describe && h(".about.stack");
 
+      const choose = (item) => item.disabled || close(item);
+
       function activate(index) {
         list.children[active]?.setAttribute("aria-selected", false);
         active = Math.max(0, Math.min(index, shown.length - 1));
@@ -40,17 +45,15 @@ export function pick(
       function filter() {
         const query = search.value.trim();
         const invented = query && !items.some(({ label }) => label === query) && invent?.(query);
-        shown = [
-          ...matching(items, query.toLowerCase()).slice(0, MOST_SHOWN),
-          ...(invented ? [invented] : []),
-        ];
+        shown = ranked(items, [invented || []].flat(), query);
         const option = (item, index) =>
           h(
             "li.row",
             {
               role: "option",
               id: `option-${index}`,
-              onclick: () => close(item),
+              "aria-disabled": Boolean(item.disabled),
+              onclick: () => choose(item),
               onpointermove: () => index !== active && activate(index),
             },
             h("span.label.clip", item.label),
@@ -64,7 +67,7 @@ export function pick(
       const onkeydown = (event) => {
         const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 }[event.key];
         if (step) activate(active + step);
-        else if (event.key === "Enter" && shown.length) close(shown[active]);
+        else if (event.key === "Enter" && shown.length) choose(shown[active]);
         else return;
         event.preventDefault();
       };
@@ -73,6 +76,7 @@ export function pick(
         role: "combobox",
         autofocus: true,
         spellcheck: "false",
+        autocapitalize: "off",
         autocomplete: "off",
         placeholder,
         "aria-label": placeholder,
@@ -88,20 +92,28 @@ export function pick(
   );
 }
 
-/** Those with every word. A label that is the query comes first, then one that starts with it or has it. */
-function matching(items, query) {
-  const words = query.split(/\s+/);
-  const rank = ({ label }) => {
-    const name = label.toLowerCase();
+/** The items that have every word of the query, and those invented for it, with the best first. */
+function ranked(items, invented, query) {
+  if (!query) return items.slice(0, MOST_SHOWN);
+  const lower = query.toLowerCase();
+  const words = lower.split(/\s+/);
+  const rank = (item) => {
+    const name = item.label.toLowerCase();
+    const isInvented = invented.includes(item);
+    if (isInvented && !item.asTyped) return Infinity;
     return [
-      name === query,
-      name.startsWith(query),
+      !isInvented && item.label === query,
+      !isInvented && (name === lower || invented.some(({ label }) => label === item.label)),
+      item.alias?.toLowerCase() === lower,
+      isInvented,
+      name.startsWith(lower),
       words.every((it) => name.includes(it)),
       true,
     ].indexOf(true);
   };
   const text = (item) => [item.label, item.tag, item.note, item.words].join(" ").toLowerCase();
-  return items
-    .filter((item) => words.every((word) => text(item).includes(word)))
-    .sort((a, b) => rank(a) - rank(b));
+  const order = (a, b) => rank(a) - rank(b) || Boolean(b.preferred) - Boolean(a.preferred);
+  const found = items.filter((item) => words.every((word) => text(item).includes(word)));
+  const novel = invented.filter((item) => !items.some(({ label }) => label === item.label));
+  return [...found.sort(order).slice(0, MOST_SHOWN), ...novel].sort(order);
 }

@@ -23,7 +23,7 @@ const FORMATS = {
 };
 
 export async function showRun(session) {
-  await session.settled();
+  await session.flushed();
   if (!session.sample)
     return toast({ message: "there is nothing to run on", fix: "choose a sample" });
   await stylesheet(new URL("../styles/runs.css", import.meta.url));

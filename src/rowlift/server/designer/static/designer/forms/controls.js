@@ -1,94 +1,128 @@
-// Controls that are bound to one key of the document.
+// Controls that are bound to one key of a Holder. Each shows its pending value, if it has one.
 //
-// A form has the `session`, and `watch(callback)` for what must follow the preview without a rebuild.
+// A form has the `session`, and `watch(callback)` for what must follow it without a rebuild.
 
 import { h } from "../../lib/dom.js";
 import { field, select } from "../../lib/widgets.js";
-import { at, isTrue, typed } from "../tree.js";
+import { isTrue, typed } from "../tree.js";
+import { NAME } from "./holder.js";
 
 export const FIELD_NAMES = "field-names";
 
-/**
- * The keys of one mapping. `shorthand` is the key that a lone scalar there stands for, as in
- * `id: long`. A mapping that is `optional` goes when its last key does.
- */
-export class Holder {
-  constructor(form, path, { shorthand, optional } = {}) {
-    Object.assign(this, { form, session: form.session, path, shorthand, optional });
-  }
+const EMPTY_TEXT = { text: "" };
 
-  get(key, tree = this.session.tree) {
-    const node = at(tree, ...this.path);
-    return key === this.shorthand && node && !node.entries ? node : at(node, key);
-  }
+/** Marks the control for as long as its value cannot be written. */
+export function bound(holder, key, control) {
+  holder.form.watch(() => {
+    control.setAttribute("aria-invalid", Boolean(holder.pending(key)?.error));
+  });
+  return control;
+}
 
-  /** `value` is `{text}` or `{typed}`, or null to remove the key. Resolves to the error, if any. */
-  set(key, value, { typing, index } = {}) {
-    return this.session.edit((tree) => this.#edits(at(tree, ...this.path), key, value, index), {
-      typing,
-    });
-  }
-
-  #edits(node, key, value, index) {
-    const { path, shorthand } = this;
-    const short = shorthand && (node?.text || node?.items);
-    if (short && key === shorthand)
-      return [value ? { op: "set", path, ...value } : { op: "remove", path }];
-    if (!value) {
-      const last = this.optional && node?.entries?.every(([name]) => name === key);
-      return [{ op: "remove", path: last ? path : [...path, key] }];
-    }
-    const expand = short
-      ? [{ op: "set", path, typed: `{${shorthand}: ${node.inline ?? typed(node)}}` }]
-      : [];
-    const above = !node && path.length === 1 && path[0] !== "output" ? [this.#aboveSteps()] : [];
-    return [...above, ...expand, { op: "set", path: [...path, key], ...value, index }];
-  }
-
-  #aboveSteps() {
-    const index = this.session.tree?.entries?.findIndex(([name]) => name === "steps");
-    return { op: "set", path: this.path, typed: "{}", index: Math.max(index ?? 0, 0) };
-  }
+/** Keeps the element's label, `label(name)`, in step with the name of the holder's part. */
+export function labelled(holder, element, label) {
+  holder.form.watch(() => {
+    if (!holder.path) return;
+    element.setAttribute("aria-label", label(holder.path.at(-1)));
+    if (element.title) element.title = label(holder.path.at(-1));
+  });
+  return element;
 }
 
 /** `exact` is for text. Otherwise numbers, booleans, `[lists]` and `{maps}` are read as such. */
 export function textInput(holder, key, { exact = true, index, ...attributes } = {}) {
-  const node = holder.get(key);
+  const [node, pending] = [holder.get(key), holder.pending(key)];
   // One line cannot show a line break or a tab, so such a text is edited in quotes.
   exact &&= !node || (node.text !== undefined && !/[\n\r\t]/.test(node.text));
-  const value = exact ? (node?.text ?? "") : typed(node);
+  if (pending?.value) exact = "text" in pending.value;
+  const way = exact ? "text" : "typed";
+  const written = exact ? node?.text : typed(node);
+  let original;
+  const onfocus = () => {
+    const [node, pending] = [holder.get(key), holder.pending(key)];
+    original = pending ? pending.original : node ? { typed: typed(node) } : null;
+  };
+  const oninput = ({ target: { value } }) =>
+    holder.set(key, value ? { [way]: value } : null, { typing: true, original, index });
   const input = h("input", {
     type: "text",
     spellcheck: "false",
+    autocapitalize: "off",
     autocomplete: "off",
     ...attributes,
-    value,
+    value: (pending ? pending.value?.[way] : written) ?? "",
+    onfocus,
+    oninput,
   });
-  input.addEventListener("input", async () => {
-    const given = input.value ? { [exact ? "text" : "typed"]: input.value } : null;
-    const error = await holder.set(key, given, { typing: input, index });
-    input.ariaInvalid = Boolean(error);
-    input.title = error?.message ?? "";
-  });
-  return input;
+  return bound(holder, key, input);
 }
 
-/** The first of `options` with an empty value removes the key. */
-export function choiceInput(holder, key, options, { index, ...attributes } = {}) {
-  const onchange = ({ target }) =>
-    holder.set(key, target.value ? { typed: target.value } : null, { index });
-  return select(options, holder.get(key)?.text ?? "", { ...attributes, onchange });
+/** A key's name. It changes when the control is left, since each name on the way would be an error. */
+export function nameInput(holder) {
+  const { session } = holder;
+  const oninput = ({ target: { value: text } }) => {
+    const edits = (path) => [{ op: "rename", path, text }];
+    holder.set(NAME, { text }, { typing: true, held: true, edits });
+  };
+  const input = h("input.name.grow", {
+    type: "text",
+    value: holder.pending(NAME)?.value.text ?? holder.path.at(-1),
+    list: FIELD_NAMES,
+    spellcheck: "false",
+    autocapitalize: "off",
+    "aria-label": "Field name",
+    oninput,
+    onkeydown: ({ key }) => key === "Enter" && session.release(),
+    // A rebuild also takes the focus from it, and then gives it to the control that replaces it.
+    onblur: () => queueMicrotask(() => input.isConnected && session.release()),
+  });
+  return bound(holder, NAME, input);
+}
+
+/**
+ * The option with an empty value removes the key. `implied` is shown if the key is absent, and
+ * `edits(path, node, value)` may give the edits.
+ */
+export function choiceInput(holder, key, options, { index, implied, edits, ...attributes } = {}) {
+  const pending = holder.pending(key);
+  const shown = (pending ? pending.value?.typed : holder.get(key)?.text) ?? implied ?? "";
+  const onchange = ({ target: { value } }) =>
+    holder.set(key, value ? { typed: value } : null, {
+      index,
+      edits: edits && ((path, node) => edits(path, node, value)),
+    });
+  return bound(holder, key, select(options, shown, { ...attributes, onchange }));
 }
 
 /** `on` is what the key holds when the box is ticked. */
 export function checkbox(holder, key, { on = "true", ...attributes } = {}) {
-  const node = holder.get(key);
-  return h("input", {
+  const [node, pending] = [holder.get(key), holder.pending(key)];
+  const written = on === "true" ? isTrue(node) : node?.text === on;
+  const input = h("input", {
     ...attributes,
     type: "checkbox",
-    checked: on === "true" ? isTrue(node) : node?.text === on,
+    checked: pending ? Boolean(pending.value) : written,
     onchange: ({ target }) => holder.set(key, target.checked ? { typed: on } : null),
   });
+  return bound(holder, key, input);
+}
+
+/** An empty box means that the key is not set, so empty text takes a button beside the box. */
+function withEmptyText(holder, key, input) {
+  const { placeholder } = input;
+  const isEmptyText = () => {
+    const pending = holder.pending(key);
+    return pending ? pending.value === EMPTY_TEXT : holder.get(key)?.typed === '""';
+  };
+  const onclick = () => holder.set(key, isEmptyText() ? null : EMPTY_TEXT);
+  const label = { title: "Empty text", "aria-label": "Empty text" };
+  const button = h("button.empty-text.mono", { type: "button", ...label, onclick }, '""');
+  holder.form.watch(() => {
+    button.hidden = Boolean(input.value);
+    button.setAttribute("aria-pressed", isEmptyText());
+    input.placeholder = isEmptyText() ? "Empty text" : placeholder;
+  });
+  return h(".row.tight.with-button", input, button);
 }
 
 /** The control for a parameter as the catalogue describes it. */
@@ -117,7 +151,7 @@ export function parameterInput(
         });
   return field(
     [name, required && h("span.required", " required")],
-    control,
+    label === "text" ? withEmptyText(holder, name, control) : control,
     description && withCode(description),
   );
 }
@@ -127,13 +161,12 @@ export function withCode(text) {
   return text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
-/** A part that folds away, and remembers that from one rebuild to the next. */
-export function folded(form, key, summary, content, open = false) {
-  const id = JSON.stringify(key);
-  const ontoggle = ({ target }) => form.opened.set(id, target.open);
+/** A part that folds away. `path` names it, so that it stays as it was from one rebuild to the next. */
+export function folded(form, path, summary, content, open = false) {
+  const fold = form.fold(path);
   return h(
     "details",
-    { open: form.opened.get(id) ?? open, ontoggle },
+    { open: fold.open ?? open, ontoggle: ({ target }) => (fold.open = target.open) },
     h("summary", summary),
     h(".stack", content),
   );

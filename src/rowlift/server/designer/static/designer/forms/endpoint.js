@@ -3,27 +3,25 @@
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { pickEndpoint } from "../dialogs/catalogue.js";
-import { at, textAt } from "../tree.js";
-import { Holder } from "./controls.js";
+import { textAt } from "../tree.js";
 import { entryForm, parametersForm, versionsOf } from "./entry.js";
+import { Holder } from "./holder.js";
 
 /** `use` is "source" or "destination". */
 export function endpointForm(form, path, use) {
   const { session } = form;
   const type = textAt(session.tree, ...path, "type");
   const atTop = path.length === 1;
+  const holder = new Holder(form, path, { shorthand: "path", optional: atTop });
   const change = async () => {
     const key = await pickEndpoint(session, use);
     if (!key || key === (type || "file")) return;
-    const removed = key === "file" && atTop;
-    const index = path[0] === "input" && !at(session.tree, "input") ? 0 : undefined;
-    session.edit([
-      removed
-        ? { op: "remove", path }
-        : { op: "set", path, typed: JSON.stringify({ type: key }), index },
+    const typed = JSON.stringify({ type: key });
+    const index = path[0] === "input" ? 0 : undefined;
+    holder.edit((path) => [
+      key === "file" && atTop ? { op: "unset", path } : { op: "set", path, typed, index },
     ]);
   };
-  const holder = new Holder(form, path, { shorthand: "path", optional: atTop });
   const file = versionsOf(session.catalog, "file", [use])
     .at(-1)
     .parameters.map((it) => (it.name === "path" ? { ...it, kind: "text" } : it));

@@ -2,8 +2,9 @@
 
 import { h } from "../../lib/dom.js";
 import { field } from "../../lib/widgets.js";
-import { at, textAt } from "../tree.js";
-import { choiceInput, folded, Holder, parameterInput, textInput, withCode } from "./controls.js";
+import { textAt } from "../tree.js";
+import { choiceInput, folded, parameterInput, textInput, withCode } from "./controls.js";
+import { Holder } from "./holder.js";
 import { pythonInput } from "./python.js";
 
 const MOST_UNFOLDED = 4;
@@ -62,7 +63,7 @@ export function parametersForm(holder, parameters) {
 
 export function freeParameters(holder) {
   const input = textInput(holder, "parameters", { exact: false, placeholder: "{name: value}" });
-  const given = Boolean(at(holder.session.tree, ...holder.path, "parameters"));
+  const given = Boolean(holder.get("parameters"));
   return folded(
     holder.form,
     [...holder.path, "config"],

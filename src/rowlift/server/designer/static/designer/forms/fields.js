@@ -5,8 +5,9 @@ import { icon } from "../../lib/icons.js";
 import { field, iconButton } from "../../lib/widgets.js";
 import { addField } from "../adding.js";
 import { at } from "../tree.js";
-import { checkbox, choiceInput, FIELD_NAMES, folded, Holder } from "./controls.js";
+import { checkbox, choiceInput, folded, labelled, nameInput } from "./controls.js";
 import { chooseFunction, functionForm, liftingOf } from "./function.js";
+import { Holder } from "./holder.js";
 
 export function fieldsForm(form, path) {
   const names = at(form.session.tree, ...path).entries?.map(([name]) => name) ?? [];
@@ -16,44 +17,38 @@ export function fieldsForm(form, path) {
   ];
 }
 
-/** A key's name. It changes when the control is left, since each name on the way would be an error. */
-export function nameInput(session, path) {
-  const onchange = ({ target }) =>
-    session.edit(target.value ? [{ op: "rename", path, text: target.value }] : []);
-  return h("input.name.grow", {
-    type: "text",
-    value: path.at(-1),
-    list: FIELD_NAMES,
-    spellcheck: "false",
-    "aria-label": "Field name",
-    onchange,
-  });
-}
-
 function rule(form, path, index, count) {
   const { session } = form;
-  const name = path.at(-1);
   const holder = new Holder(form, path);
-  const { badge, why } = liftingOf(form, name);
-  const move = (to) => () => session.edit([{ op: "move", path, index: to }]);
+  const { badge, why } = liftingOf(form, holder);
+  const button = (picture, label, onclick, disabled) =>
+    labelled(holder, iconButton(picture, label(path.at(-1)), onclick, { disabled }), label);
+  const move = (way, to) =>
+    button(
+      way,
+      (name) => `Move ${name} ${way}`,
+      () => holder.edit((path) => [{ op: "move", path, index: to }]),
+      to < 0 || to === count,
+    );
   const tick = (key, label, title, more) =>
     h("label.row.tick", { title }, checkbox(holder, key, more), label);
   const returns = choiceInput(holder, "returns", [
     ["", "The field's own type"],
-    ...session.catalog.types,
+    ...session.catalog.types.map(({ name }) => name),
     "array",
     "any",
   ]);
-  return h(
+  const card = h(
     "section.card.stack.rule",
-    { "aria-label": `Field ${name}` },
     h(
       ".row.tight",
-      nameInput(session, path),
-      count > 1 && iconButton("up", `Move ${name} up`, move(index - 1), { disabled: !index }),
-      count > 1 &&
-        iconButton("down", `Move ${name} down`, move(index + 1), { disabled: index === count - 1 }),
-      iconButton("remove", `Remove ${name}`, () => session.edit([{ op: "remove", path }])),
+      nameInput(holder),
+      count > 1 && [move("up", index - 1), move("down", index + 1)],
+      button(
+        "remove",
+        (name) => `Remove ${name}`,
+        () => holder.remove(),
+      ),
     ),
     functionForm(form, path, "field", { after: badge }),
     why,
@@ -73,20 +68,20 @@ function rule(form, path, index, count) {
       Boolean(holder.get("when") || holder.get("returns")),
     ),
   );
+  return labelled(holder, card, (name) => `Field ${name}`);
 }
 
 function condition(form, path) {
-  if (!at(form.session.tree, ...path)) {
+  const holder = new Holder(form, path);
+  if (!holder.node) {
     return h(
       "button.adder",
-      { onclick: () => chooseFunction(form, path, "condition") },
+      { onclick: () => chooseFunction(holder, "condition") },
       icon("add"),
       "Only when…",
     );
   }
-  const remove = iconButton("remove", "Remove the condition", () =>
-    form.session.edit([{ op: "remove", path }]),
-  );
+  const remove = iconButton("remove", "Remove the condition", () => holder.remove());
   return functionForm(form, path, "condition", {
     before: h("b", "when"),
     after: [h("span.grow"), remove],

@@ -5,8 +5,9 @@ import { icon } from "../../lib/icons.js";
 import { field } from "../../lib/widgets.js";
 import { pickFunction, USES } from "../dialogs/catalogue.js";
 import { at, functionLabel } from "../tree.js";
-import { Holder, textInput } from "./controls.js";
+import { textInput } from "./controls.js";
 import { entryForm, freeParameters } from "./entry.js";
+import { Holder } from "./holder.js";
 import { pythonInput } from "./python.js";
 
 const FUNCTION_KEYS = ["type", "version", "parameters", "code", "function"];
@@ -14,10 +15,10 @@ const FUNCTION_KEYS = ["type", "version", "parameters", "code", "function"];
 /** `role` is a key of USES. `before` and `after` stand beside the button that changes the function. */
 export function functionForm(form, path, role, { before, after } = {}) {
   const holder = new Holder(form, path);
-  const label = functionLabel(at(form.session.tree, ...path)) || "Choose a function";
+  const label = functionLabel(holder.node) || "Choose a function";
   const change = h(
     "button.chooser",
-    { title: "Change the function", onclick: () => chooseFunction(form, path, role) },
+    { title: "Change the function", onclick: () => chooseFunction(holder, role) },
     h("span.clip", label),
     icon("more"),
   );
@@ -37,29 +38,29 @@ export function functionForm(form, path, role, { before, after } = {}) {
 }
 
 /** Keys beside the function's own, such as `when`, stay. */
-export async function chooseFunction({ session }, path, role, index) {
-  const chosen = await pickFunction(session, role);
+export async function chooseFunction(holder, role, index) {
+  const chosen = await pickFunction(holder.session, role);
   if (!chosen) return;
-  const node = at(session.tree, ...path);
-  if (!node?.entries)
-    return session.edit([{ op: "set", path, typed: JSON.stringify(chosen), index }]);
   const [[key, text]] = Object.entries(chosen);
-  if (key === "type" ? at(node, key)?.text === text : at(node, key)) return;
-  const stale = FUNCTION_KEYS.filter((it) => it !== key && at(node, it));
-  return session.edit([
-    { op: "set", path: [...path, key], text, index: 0 },
-    ...stale.map((it) => ({ op: "remove", path: [...path, it] })),
-  ]);
+  await holder.edit((path, node) => {
+    if (!node?.entries) return [{ op: "set", path, typed: JSON.stringify(chosen), index }];
+    if (key === "type" ? at(node, key)?.text === text : at(node, key)) return [];
+    const stale = FUNCTION_KEYS.filter((it) => it !== key && at(node, it));
+    return [
+      { op: "set", path: [...path, key], text, index: 0 },
+      ...stale.map((it) => ({ op: "unset", path: [...path, it] })),
+    ];
+  });
 }
 
-/** A badge that says whether the selected step's function, or that of one field, is lifted, and a line on why not. */
-export function liftingOf(form, name = null) {
+/** A badge that says whether the selected step's function, or that of a field's `holder`, is lifted, and a line on why not. */
+export function liftingOf(form, holder = null) {
   const { session } = form;
   const [badge, why] = [h("span.badge", { hidden: true }), h("p.hint", { hidden: true })];
   form.watch(() => {
     const step = session.view?.steps[session.selected]?.name;
     const found = session.lifting?.functions.find(
-      (it) => it.step === step && (name === null || it.field === name),
+      (it) => it.step === step && (!holder || it.field === holder.path?.at(-1)),
     );
     badge.hidden = !found || Boolean(session.error);
     why.hidden = badge.hidden || found.lifted || Boolean(found.line);

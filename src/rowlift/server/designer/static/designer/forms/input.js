@@ -5,8 +5,9 @@ import { icon } from "../../lib/icons.js";
 import { field, select } from "../../lib/widgets.js";
 import { sampleButtons } from "../dialogs/samples.js";
 import { at } from "../tree.js";
-import { folded, Holder, textInput, withCode } from "./controls.js";
+import { folded, textInput, withCode } from "./controls.js";
 import { endpointForm } from "./endpoint.js";
+import { Holder } from "./holder.js";
 
 const LIMITS = ["10", "100", "500", "1000"];
 

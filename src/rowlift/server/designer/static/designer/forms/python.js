@@ -3,15 +3,17 @@
 import { fill, h } from "../../lib/dom.js";
 import { codeEditor } from "../code/editor.js";
 import { marksOf } from "../previewing.js";
+import { bound } from "./controls.js";
 
 export function pythonInput(holder, key) {
   const { form, session } = holder;
   const editor = codeEditor({
     label: "Python code",
     language: "python",
-    value: holder.get(key)?.text?.replace(/\n$/, "") ?? "",
-    oninput: (code, area) => holder.set(key, { text: `${code.trimEnd()}\n` }, { typing: area }),
+    value: (holder.pending(key)?.value ?? holder.get(key))?.text?.replace(/\n$/, "") ?? "",
+    oninput: (code) => holder.set(key, { text: `${code.trimEnd()}\n` }, { typing: true }),
   });
+  bound(holder, key, editor.area);
   const notes = h(".line-notes");
   form.watch(() => {
     const node = holder.get(key);

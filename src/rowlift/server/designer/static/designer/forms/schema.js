@@ -2,29 +2,19 @@
 
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
-import { field, iconButton } from "../../lib/widgets.js";
-import { draftedStep } from "../adding.js";
+import { field, iconButton, toast } from "../../lib/widgets.js";
 import { pickField, pickFunction } from "../dialogs/catalogue.js";
+import { redraft } from "../dialogs/redrafting.js";
 import { at } from "../tree.js";
-import { checkbox, choiceInput, folded, Holder, textInput } from "./controls.js";
-import { nameInput } from "./fields.js";
+import { checkbox, choiceInput, folded, labelled, nameInput, textInput } from "./controls.js";
 import { functionForm, liftingOf } from "./function.js";
+import { Holder } from "./holder.js";
+import { retyping, typeOf, unfitSettings } from "./retyping.js";
 
-const MOMENT = ["min", "max", "pattern"];
-const SETTINGS = {
-  string: ["min_length", "max_length", "pattern", "allow_blank"],
-  char: [],
-  bytes: ["min_length", "max_length"],
-  boolean: ["true_values", "false_values"],
-  decimal: ["min", "max", "precision", "scale", "decimal"],
-  date: MOMENT,
-  time: MOMENT,
-  datetime: [...MOMENT, "timezone"],
-};
-const OF_NUMBERS = ["min", "max", "decimal"];
-const OF_VALUES = ["allowed", "default", "null_values"];
+const OF_VALUES = ["default", "null_values"];
 const CHOICES = { allow_blank: ["true", "false"], array: ["true", "false"], decimal: [".", ","] };
 const EXACT = ["pattern", "timezone", "description"];
+const PATTERNS = { text: "[A-Z]{2}\\d+", number: "$#,##0.00", date: "dd/MM/yyyy", time: "HH:mm" };
 const EXAMPLES = {
   allowed: "[a, b]",
   null_values: "[NA, n/a]",
@@ -55,8 +45,8 @@ export function schemaForm(form, path) {
         "button",
         {
           disabled: !session.sample,
-          title: "Replace this step with a schema that accepts the sample",
-          onclick: () => redraft(session, path.slice(0, -1)),
+          title: "Add the fields of the sample that this schema lacks",
+          onclick: () => redraft(holder).catch(toast),
         },
         "Draft from the sample",
       ),
@@ -75,30 +65,24 @@ export function schemaForm(form, path) {
   ];
 }
 
-async function redraft(session, path) {
-  const block = await draftedStep(session, path[1]);
-  const name = at(session.tree, ...path, "name");
-  if (!block) return;
-  await session.edit([
-    { op: "insert", path, block: name ? `name: ${name.inline}\n${block}` : block },
-    { op: "remove", path: [path[0], path[1] + 1] },
-  ]);
-}
-
 function fieldList(form, path) {
   const { session } = form;
-  const names = at(session.tree, ...path)?.entries?.map(([name]) => name) ?? [];
+  const holder = new Holder(form, path);
+  const names = () => holder.node?.entries?.map(([name]) => name) ?? [];
   const add = async () => {
-    const known = path.length > 4 ? [] : session.fieldsBefore(session.selected);
-    const name = await pickField(
-      known.filter((it) => !names.includes(it)),
-      names,
+    await session.settled();
+    // A schema declares the keys of one record, and takes no paths.
+    const { columns = [] } = (path.length === 4 && session.view?.steps[session.selected - 1]) || {};
+    const chosen = await pickField(
+      columns.map(({ name }) => name),
+      { taken: names() },
     );
-    if (name) session.edit([{ op: "set", path: [...path, name], typed: "{type: string}" }]);
+    if (chosen)
+      holder.edit((path) => [{ op: "set", path: [...path, chosen.name], typed: "{type: string}" }]);
   };
   return h(
     ".schema",
-    names.length > 0 &&
+    names().length > 0 &&
       h(
         ".line.heads",
         { "aria-hidden": true },
@@ -106,51 +90,46 @@ function fieldList(form, path) {
         h("span", "Type"),
         h("span", "Required"),
       ),
-    names.map((name) => fieldLine(form, [...path, name])),
+    names().map((name) => fieldLine(form, [...path, name])),
     h("button.adder", { onclick: add }, icon("add"), "Add a field"),
   );
 }
 
 function fieldLine(form, path) {
-  const { session } = form;
-  const name = path.at(-1);
   const holder = new Holder(form, path, { shorthand: "type" });
-  const implied = holder.get("fields") || holder.get("entity") ? "record" : "string";
-  const type = holder.get("type")?.text || implied;
+  const type = typeOf(holder.node);
+  const { settings = [], family } = form.session.catalog.types.find((it) => it.name === type) ?? {};
   const set =
-    at(session.tree, ...path)
-      .entries?.map(([key]) => key)
-      .filter((key) => !ON_THE_LINE.includes(key)) ?? [];
-  const id = JSON.stringify(path);
-  const open = form.opened.get(id) ?? false;
+    holder.node.entries?.map(([key]) => key).filter((it) => !ON_THE_LINE.includes(it)) ?? [];
+  const fold = form.fold(path);
   const toggle = () => {
-    form.opened.set(id, !open);
+    fold.open = !fold.open;
     form.rebuild();
   };
-  const types = holder.get("type")
-    ? session.catalog.types
-    : [["", implied], ...session.catalog.types];
-  const keys = type === "record" ? [] : [...(SETTINGS[type] ?? OF_NUMBERS), ...OF_VALUES];
+  const more = iconButton("more", "Settings", toggle, {
+    "aria-expanded": Boolean(fold.open),
+    class: set.length ? "has-settings" : null,
+  });
+  const remove = iconButton("remove", "Remove", () => holder.remove());
+  const line = h(
+    ".line",
+    { role: "group" },
+    nameInput(holder),
+    typeInput(holder),
+    checkbox(holder, "required", { "aria-label": "Required" }),
+    labelled(holder, more, (name) => `Settings of ${name}`),
+    labelled(holder, remove, (name) => `Remove ${name}`),
+  );
+  const keys = type === "record" ? [] : [...settings, ...OF_VALUES];
   return [
-    h(
-      ".line",
-      { role: "group", "aria-label": `Field ${name}` },
-      nameInput(session, path),
-      choiceInput(holder, "type", types, { "aria-label": "Type", index: 0 }),
-      checkbox(holder, "required", { "aria-label": "Required" }),
-      iconButton("more", `Settings of ${name}`, toggle, {
-        "aria-expanded": open,
-        class: set.length ? "has-settings" : null,
-      }),
-      iconButton("remove", `Remove ${name}`, () => session.edit([{ op: "remove", path }])),
-    ),
-    open &&
+    labelled(holder, line, (name) => `Field ${name}`),
+    fold.open &&
       h(
         ".settings.stack",
         h(
           ".pair",
           [...new Set([...keys, "array", ...set, "description"])].map((key) =>
-            setting(holder, key, type),
+            setting(holder, key, family),
           ),
         ),
         type === "record" && !holder.get("entity") && fieldList(form, [...path, "fields"]),
@@ -158,27 +137,50 @@ function fieldLine(form, path) {
   ];
 }
 
-function setting(holder, key, type) {
+function typeInput(holder) {
+  const { catalog } = holder.session;
+  const input = choiceInput(
+    holder,
+    "type",
+    catalog.types.map(({ name }) => name),
+    {
+      "aria-label": "Type",
+      implied: typeOf(holder.node),
+      edits: (path, node, type) => retyping(catalog, path, node, type),
+    },
+  );
+  input.addEventListener("change", () => {
+    const unfit = unfitSettings(catalog, holder.node, input.value);
+    if (unfit.length) toast(`Removed what does not suit ${input.value}: ${unfit.join(", ")}.`);
+  });
+  return input;
+}
+
+function setting(holder, key, family) {
   if (CHOICES[key]) return field(key, choiceInput(holder, key, [["", "Not set"], ...CHOICES[key]]));
-  const placeholder =
-    key === "pattern" ? (type === "string" ? "[A-Z]{2}\\d+" : "dd/MM/yyyy") : EXAMPLES[key];
+  const placeholder = key === "pattern" ? PATTERNS[family] : EXAMPLES[key];
   return field(key, textInput(holder, key, { exact: EXACT.includes(key), placeholder }));
 }
 
 function rules(form, path) {
   const { session } = form;
-  const items = at(session.tree, ...path)?.items ?? [];
+  const list = new Holder(form, path);
+  const items = list.node?.items ?? [];
   const add = async () => {
     const chosen = await pickFunction(session, "filter");
     if (chosen)
-      session.edit([
-        { op: "insert", path: [...path, items.length], typed: JSON.stringify(chosen) },
+      list.edit((path, node) => [
+        { op: "insert", path: [...path, node?.items?.length ?? 0], typed: JSON.stringify(chosen) },
       ]);
   };
   const card = (_, index) => {
+    const rule = new Holder(form, [...path, index]);
     const remove = () =>
-      session.edit([{ op: "remove", path: items.length > 1 ? [...path, index] : path }]);
-    const name = textInput(new Holder(form, [...path, index]), "name", {
+      rule.edit((path) => [
+        { op: "remove", path },
+        ...(list.node.items.length > 1 ? [] : [{ op: "unset", path: list.path }]),
+      ]);
+    const name = textInput(rule, "name", {
       placeholder: "Name",
       "aria-label": "Name of the rule",
       class: "grow",

@@ -6,10 +6,11 @@ import { empty, iconButton } from "../../lib/widgets.js";
 import { moveStep, removeStep } from "../adding.js";
 import { INPUT, OUTPUT } from "../session.js";
 import { at, stepsPath } from "../tree.js";
-import { Holder, textInput } from "./controls.js";
+import { textInput } from "./controls.js";
 import { endpointForm } from "./endpoint.js";
 import { fieldsForm } from "./fields.js";
 import { chooseFunction, functionForm, liftingOf } from "./function.js";
+import { Holder } from "./holder.js";
 import { inputForm } from "./input.js";
 import { schemaForm } from "./schema.js";
 
@@ -39,7 +40,8 @@ export function onlyAsYaml(form, title) {
 function heading(form, path) {
   const { session } = form;
   const number = session.selected;
-  const name = textInput(new Holder(form, path), "name", {
+  const holder = new Holder(form, path);
+  const name = textInput(holder, "name", {
     placeholder: `step ${number}`,
     "aria-label": "Name of the step",
     class: "grow title",
@@ -51,12 +53,14 @@ function heading(form, path) {
     iconButton("up", "Move the step up", () => moveStep(session, -1), {
       disabled: number === 1,
       "data-key": "up",
+      "data-repeats": true,
     }),
     iconButton("down", "Move the step down", () => moveStep(session, 1), {
       disabled: number === session.steps.length,
       "data-key": "down",
+      "data-repeats": true,
     }),
-    iconButton("remove", "Delete the step", () => removeStep(session, number)),
+    iconButton("remove", "Delete the step", () => removeStep(session, holder.place)),
   );
 }
 
@@ -82,20 +86,19 @@ function lifted(form, path, role, ...more) {
 
 function ownTransformer(form, path) {
   const { session } = form;
-  if (!at(session.tree, ...path)) {
+  const holder = new Holder(form, path);
+  if (!holder.node) {
     const index = at(session.tree, ...path.slice(0, -1)).entries.findIndex(
       ([key]) => key === "destination",
     );
     return h(
       "button.adder",
-      { onclick: () => chooseFunction(form, path, "transformer", index) },
+      { onclick: () => chooseFunction(holder, "transformer", index) },
       icon("add"),
       "Transform for this destination only",
     );
   }
-  const remove = iconButton("remove", "Remove the transformer", () =>
-    session.edit([{ op: "remove", path }]),
-  );
+  const remove = iconButton("remove", "Remove the transformer", () => holder.remove());
   return [
     h("h3", "Transformer, for this destination only"),
     lifted(form, path, "transformer", h("span.grow"), remove),

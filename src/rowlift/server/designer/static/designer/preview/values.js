@@ -36,11 +36,11 @@ export function rawOf({ fields, payload }) {
   return h("pre.code", coloured(indented(`{${fields.map(pair).join(",")}}`), "json"));
 }
 
-export function problemOf({ field, code, message, line, source }) {
+export function problemOf({ field, code, message, line, place, source }) {
   return h(
     ".problem",
     h("p", field && h("b", `${field}: `), message, " ", h("span.badge.bad", code)),
     source &&
-      h("p.code.mono.source", h("span.muted", `line ${line}  `), coloured(source, "python")),
+      h("p.code.mono.source", h("span.muted", `${place ?? `line ${line}`}  `), coloured(source, "python")),
   );
 }
