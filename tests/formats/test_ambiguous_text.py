@@ -97,11 +97,15 @@ def test_the_line_of_the_stray_quote_is_named(option, folder):
 def test_cells_of_several_lines_that_are_no_rows(columnar):
     assert len(read(JOINED, quoting="standard", columnar=columnar).rows) == 3
     assert cells(read('id,note\n"1","a\nb,c"\n', columnar=columnar)) == [["1", "a\nb,c"]]
+    assert cells(read('a,b\n"1\n2","3\n4"\n', columnar=columnar)) == [["1\n2", "3\n4"]]
     for value in "1 Main St\nSalem, OR", "Dear Bo\nthanks, again\nbye, Al", "a\nb\nc,d":
         assert cells(read(f'id,note\n1,"{value}"\n', columnar=columnar)) == [["1", value]]
 
 
-@given(st.lists(st.sampled_from(["1,2\n", '1,"a\n', '"a,b\n', 'a,b"\n', 'a",b\r\n', "x\n", "\n"])))
+LINES = ["1,2\n", '1,"a\n', '"a,b\n', 'a,b"\n', 'a, b"\n', 'a",b\r\n', 'a","b\n', "x\n", "\n"]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=5))
 def test_both_lanes_stop_at_the_same_line(lines):
     def reading(columnar):
         dialect = Dialect(",", columns=("a", "b"), assumed_quoting=True)

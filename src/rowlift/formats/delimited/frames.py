@@ -75,11 +75,18 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
         return None
     origins, leads = markup.long_records(frame.height) if markup else ([], [])
     ledger.keep_all(frame.height, origins, leads)
-    if markup and origins and dialect.assumed_quoting:
+    if markup and origins and dialect.assumed_quoting and _has_bare_separator(frame, dialect):
         doubtful, starts, ends = markup.records_with_full_lines(dialect)
         for line, start, end in zip(ledger.lines_of(doubtful), starts, ends, strict=True):
             refuse_joined_rows(to_text(data[start:end]), dialect, line)
     return frame
+
+
+def _has_bare_separator(frame: pl.DataFrame, dialect: Dialect) -> bool:
+    """Whether a cell holds one that is not plainly punctuation, as a cell of joined rows does."""
+    mark = dialect.delimiter
+    bare = mark if mark == "\t" else pl.escape_regex(mark) + "(?:[^ ]|$)"
+    return bool(frame.select(pl.any_horizontal(pl.all().str.contains(bare).any())).item())
 
 
 def _has_blank_row(frame: pl.DataFrame) -> bool:

@@ -157,7 +157,8 @@ def refuse_joined_rows(record: str, dialect: Dialect, line: int) -> None:
         return
     # A comma in a sentence or an address has a space after it, which no separator here has.
     inside = "".join(record.split('"')[1::2])
-    if mark != "\t" and not dialect.spaced and inside.count(mark) == inside.count(mark + " ") > 0:
+    prose = 0 if mark == "\t" or dialect.spaced else inside.count(mark + " ")
+    if inside.count(mark) == prose:
         return
     raise RunError(
         f"a quoted cell runs over {count_lines(record)} lines that look like whole rows",
