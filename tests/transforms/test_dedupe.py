@@ -85,8 +85,8 @@ def test_a_record_without_the_key_is_rejected_and_keeps_its_turn(entry):
 def test_keys_go_to_a_file_that_has_no_name(tmp_path):
     script = """
 import os, sys
-from rowlift.transforms import dedupe
-dedupe._CACHE_KIB = 64
+from rowlift.transforms import dedupe, scratch
+scratch._CACHE_KIB = 64
 keys = dedupe.Keys()
 assert all(keys.is_first(n.to_bytes(16)) for n in range(20_000))
 assert not keys.is_first(bytes(16))

@@ -17,7 +17,7 @@ from rowlift.generate.options import Options, to_flag
 from rowlift.generate.records import Keys
 from rowlift.model.errors import Invalid, PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
-from rowlift.model.paths import find, split_path, value_of
+from rowlift.model.paths import value_at
 from rowlift.model.specs import Limits, is_address
 from rowlift.model.tasks import FieldSpec, KeyFields, StepSpec
 from rowlift.model.types import Row
@@ -66,8 +66,7 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
 
 
 def _at(row: Row, name: str) -> Any:
-    path = split_path(name)
-    value = value_of(slots, path) if (slots := find(row, path).slots) else None
+    value = row[name] if name in row else value_at(row, name)
     return None if value == "" else value
 
 

@@ -198,6 +198,14 @@ def value_of(slots: list[Slot], path: Path) -> Any:
     return holder[key]
 
 
+def value_at(record: Row, name: str) -> Any:
+    """None if the record lacks the field. Raises Invalid if it has it in another shape."""
+    found = find(record, path := split_path(name))
+    for _, problem in found.strays:
+        raise Invalid(problem)
+    return value_of(found.slots, path) if found.slots else None
+
+
 def only(record: Any, trails: Iterable[Trail]) -> Any:
     """A copy with only the values at these trails, in their order. Lists keep their length."""
     inner: dict[Any, list[Trail]] = {}

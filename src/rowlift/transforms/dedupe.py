@@ -14,13 +14,13 @@ from typing import Annotated, Any, Literal, TypedDict
 from rowlift.catalog.declaration import Example, declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import FieldName
-from rowlift.model.errors import Invalid, RunError
+from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
 from rowlift.spelling.nanoseconds import nanoseconds_of
 from rowlift.spelling.numbers import written
 from rowlift.transforms.common import field_of
+from rowlift.transforms.scratch import Scratch
 
-_CACHE_KIB = 32 * 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -86,24 +86,12 @@ class Keys:
     """
 
     def __init__(self) -> None:
-        import sqlite3
-
-        self._error = sqlite3.Error
         self._observed, self._asked = count(), count()
-        # A database with no name is unlinked as it is made, so even a kill leaves nothing behind.
-        cursor = sqlite3.connect("", isolation_level=None, check_same_thread=False).cursor()
-        cursor.executescript(
-            f"PRAGMA cache_size = -{_CACHE_KIB}; PRAGMA journal_mode = OFF;"
-            "CREATE TABLE keys (hash BLOB PRIMARY KEY, position INTEGER) WITHOUT ROWID; BEGIN"
-        )
-        self._execute = cursor.execute
+        table = "CREATE TABLE keys (hash BLOB PRIMARY KEY, position INTEGER) WITHOUT ROWID"
+        self._scratch = Scratch("dedupe", table)
 
     def _run(self, statement: str, key: bytes, position: int) -> Any:
-        try:
-            return self._execute(statement, (key, int(position)))
-        except self._error as error:
-            fix = "free some space in the temporary folder, or set TMPDIR to a larger disk"
-            raise RunError(f"dedupe cannot store its keys: {error}", fix) from None
+        return self._scratch.run(statement, (key, int(position)))
 
     def is_first(self, key: bytes) -> bool:
         return bool(self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", key, 0).rowcount)

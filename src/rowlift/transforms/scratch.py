@@ -1,0 +1,28 @@
+"""A temporary SQLite database, for what a built-in cannot hold in memory."""
+
+from typing import Any
+
+from rowlift.model.errors import RunError
+
+_CACHE_KIB = 32 * 1024
+
+
+class Scratch:
+    def __init__(self, entry: str, table: str) -> None:
+        """`entry` is named in errors, and `table` is the statement that creates its table."""
+        import sqlite3
+
+        self._entry, self._error = entry, sqlite3.Error
+        # A database with no name is unlinked as it is made, so even a kill leaves nothing behind.
+        cursor = sqlite3.connect("", isolation_level=None, check_same_thread=False).cursor()
+        cursor.executescript(
+            f"PRAGMA cache_size = -{_CACHE_KIB}; PRAGMA journal_mode = OFF; {table}; BEGIN"
+        )
+        self._execute = cursor.execute
+
+    def run(self, statement: str, values: tuple[Any, ...]) -> Any:
+        try:
+            return self._execute(statement, values)
+        except self._error as error:
+            fix = "free some space in the temporary folder, or set TMPDIR to a larger disk"
+            raise RunError(f"{self._entry} cannot store its keys: {error}", fix) from None
