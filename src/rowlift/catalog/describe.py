@@ -37,10 +37,10 @@ steps:
   - transformer: {type: select, parameters: {fields: [id, phone]}}
 ```
 
-A condition stands under `when`. With a `field` parameter, which may be a dotted path, it also
-stands under `filter`. A number or a boolean may be written as text, and any parameter may be a
-`$SECRET`. A missing required parameter stops the load. In a DataCater file, where a table below
-says so, it makes the entry do nothing.
+A condition stands under `when`. With a `field` parameter it also stands under `filter`. Any field
+name may be a [path](pipelines.md#naming-fields). A number or a boolean may be written as text, and
+any parameter may be a `$SECRET`. A missing required parameter stops the load. In a DataCater file,
+where a table below says so, it makes the entry do nothing.
 """
 
 

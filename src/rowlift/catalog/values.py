@@ -14,7 +14,7 @@ from typing import Any, Literal, NewType, Union, get_args, get_origin
 import msgspec
 
 FieldName = NewType("FieldName", str)
-"""A top-level field that the entry reads."""
+"""A key or a path. The engine finds it, and the entry reads it from `row` under that name."""
 Word = NewType("Word", str)
 """Text that is not empty."""
 Path = NewType("Path", str)

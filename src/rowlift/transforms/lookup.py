@@ -120,7 +120,10 @@ def _rows(config: Lookup) -> Iterator[Row]:
                 if isinstance(chunk, Sample):
                     sample, line = chunk, chunk.first_line
                     continue
-                decoded = chunk.decode(columnar=False)
+                try:
+                    decoded = chunk.decode(columnar=False)
+                except RunError as error:
+                    raise error.placed(sample.source, line) from None
                 for original, problem in decoded.unreadable:
                     place = Place(sample.source, line + original.line)
                     raise RunError(problem.message, "correct the row", place)

@@ -253,5 +253,6 @@ ENTRIES = [
             {"patch": '[{"op": "replace", "path": "/rpm", "value": 0}]'},
             Rejected("patch"),
         ),
+        conceals=True,
     )
 ]
