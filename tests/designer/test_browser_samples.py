@@ -197,3 +197,44 @@ def test_the_sign_in_form_says_how_long_to_wait(tab, server):
     type_in(page.get_by_label("Admin token"), "one more")
     press(page, "Sign in")
     expect(page.get_by_role("alert")).to_contain_text("too many wrong tokens")
+
+
+def test_a_run_is_followed_across_a_lost_connection(tab, design, folder):
+    tab.outages = True
+    folder.write("in.csv", PEOPLE)
+    steps = [waiting_for(folder.path / "go")]
+    folder.write("p.yaml", json.dumps({"input": "in.csv", "steps": steps}))
+    page = tab.open(design("p.yaml").link)
+    dialog = page.get_by_role("dialog")
+    press(page, "Run on the whole file")
+    press(dialog, "Run")
+    expect(dialog.get_by_role("progressbar")).to_be_visible()
+    page.route("**/api/**", lambda route: route.abort())
+    expect(dialog).to_contain_text("the server does not answer")
+    folder.write("go", "")
+    page.unroute("**/api/**")
+    expect(dialog).to_contain_text("Done in")
+    expect(dialog.get_by_role("alert")).to_be_hidden()
+    assert download(page, dialog) == PEOPLE
+
+
+def test_the_preview_follows_a_file_that_changed_while_the_page_was_left(tab, design, folder):
+    folder.write("in.csv", "name\nada\n")
+    folder.write("p.yaml", "input: in.csv")
+    page = tab.open(design("p.yaml").link)
+    expect(page.locator(".grid tr.kept")).to_contain_text("ada")
+    folder.write("in.csv", "name\nbob\n")
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(page.locator(".grid tr.kept")).to_contain_text("bob")
+
+
+def test_signing_out_leaves_no_record_of_the_sample_in_the_page(tab, server):
+    tab.refusals.add(401)
+    page = tab.sign_in(server)
+    press(page.get_by_role("region", name="Sample"), "Paste messages")
+    type_in(page.get_by_label("Payloads"), '{"who": "lovelace"}')
+    press(page, "Use as the sample")
+    expect(page.locator(".grid tr.kept")).to_contain_text("lovelace")
+    press(page, "Sign out")
+    expect(page.get_by_label("Admin token")).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text("lovelace")

@@ -378,6 +378,25 @@ def slowly(control):
     control.click(delay=450)
 
 
+def test_an_uncopied_key_outlasts_a_change_of_tab_but_not_signing_out(server, tab):
+    tab.refusals.add(401)
+    page = tab.sign_in(server, "operations/devices")
+    page.get_by_label("Device id").press_sequentially("boiler", delay=40)
+    slowly(button(page, "Add a key"))
+    key = page.locator(".key pre").first.inner_text()
+    for role, name in ("tab", "Logs"), ("link", "Designer"), ("link", "Operations"):
+        slowly(page.get_by_role(role, name=name))
+    slowly(page.get_by_role("tab", name="Device keys"))
+    expect(page.locator(".key pre").first).to_have_text(key)
+    slowly(button(page, "Sign out"))
+    expect(page.get_by_label("Admin token")).to_be_visible()
+    assert key not in page.content()
+    page.get_by_label("Admin token").press_sequentially(server.token, delay=5)
+    slowly(button(page, "Sign in"))
+    expect(button(page, "Remove boiler")).to_be_visible()
+    assert key not in page.content()
+
+
 def test_the_device_and_the_time_span_go_from_tab_to_tab(served, tab):
     tab.refusals.add(404)
     page = tab.sign_in(served, "operations/messages")

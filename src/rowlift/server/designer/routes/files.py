@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from rowlift.document import YAML_SUFFIXES
 from rowlift.formats.registry import format_of
+from rowlift.server.designer.kept import KEPT_HOURS
 from rowlift.server.designer.requests import Strict
 from rowlift.server.designer.uploads import UPLOAD_BYTES
 from rowlift.server.designer.workspace import TheWorkspace
@@ -53,6 +54,7 @@ def project(workspace: TheWorkspace) -> Json:
                 "source": {"kind": "upload", "id": given.id},
             },
             "upload_bytes": UPLOAD_BYTES,
+            "kept_hours": KEPT_HOURS,
         }
     )
 

@@ -11,11 +11,12 @@ import { upload } from "./dialogs/samples.js";
 import { inspector } from "./inspector.js";
 import { previewPanel } from "./preview/panel.js";
 import { keepPreviewing } from "./previewing.js";
+import { rememberSample } from "./sampling.js";
 import { servingStatus } from "./serving.js";
 import { Session } from "./session.js";
 import { stepList } from "./steps.js";
 
-const SHEETS = ["layout", "forms", "code", "records", "dialogs", "narrow"];
+const SHEETS = ["layout", "forms", "code", "records", "dialogs", "runs", "narrow"];
 const COMMAND = navigator.platform.startsWith("Mac") ? "metaKey" : "ctrlKey";
 const KEYS = [
   ["Ctrl+K", "Add a step"],
@@ -86,7 +87,7 @@ async function begin(project) {
       toast(error);
       return begun.open(project.untitled);
     });
-  begun.chosenSample = project.sample;
+  rememberSample(begun);
   addEventListener("beforeunload", (event) => begun.unsaved && event.preventDefault());
   addEventListener("signedin", () => begun.resume());
   return begun;

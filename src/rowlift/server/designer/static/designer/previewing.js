@@ -1,7 +1,6 @@
 // Keeps the session's preview, and then its badges, in step with the text and the sample.
 
 import { api } from "../lib/api.js";
-import { rememberSample } from "./sampling.js";
 
 const TYPING_MILLISECONDS = 180;
 const BADGE_MILLISECONDS = 300;
@@ -9,7 +8,6 @@ const BADGE_MILLISECONDS = 300;
 /** Gives the function that refreshes at once. */
 export function keepPreviewing(session) {
   let timer, current, asked;
-  rememberSample(session);
 
   /** The server stops a preview whose request is dropped, so a newer edit ends a hung one. */
   function cancel() {
@@ -54,6 +52,9 @@ export function keepPreviewing(session) {
     timer = setTimeout(refresh, rebuild ? 0 : TYPING_MILLISECONDS);
   });
   session.on("sample", refresh);
+  // Another program may have changed the sample's file meanwhile.
+  const onDisk = () => ["input", "file"].includes(session.sample?.source.kind);
+  addEventListener("focus", () => onDisk() && refresh(), { signal: session.mounted });
   addEventListener("signedin", refresh, { signal: session.mounted });
   session.mounted.addEventListener("abort", cancel);
   return refresh;

@@ -3,10 +3,6 @@
 import { api } from "../lib/api.js";
 import { toast } from "../lib/widgets.js";
 
-export const KEPT_HOURS = 8;
-
-const remembered = new WeakSet();
-
 /** A recipe with a `limit` gives the newest so many, so it is kept to be asked again for more. */
 export async function takeSample(session, label, recipe) {
   const { path, yaml } = session.request;
@@ -21,9 +17,8 @@ export async function removeSample(session) {
   session.useSample(null);
 }
 
+/** Gives a new session the sample that it had before a reload, or else the project's. */
 export function rememberSample(session) {
-  if (remembered.has(session)) return;
-  remembered.add(session);
   // Another project, or another `rowlift design -i`, may later have this address.
   const { name, sample: given } = session.project;
   const owner = JSON.stringify([name, given]);
@@ -37,6 +32,7 @@ export function rememberSample(session) {
     if (recipe && recipe.limit !== limit) takeSample(session, label, { ...recipe, limit }).catch(toast);
   }
 
+  // Like the session, this listener outlasts the page.
   session.on("sample", changed, new AbortController().signal);
   addEventListener("signout", () => session.useSample(null));
 }

@@ -2,10 +2,9 @@
 // Only a run that was started from this dialog stands under its title. Any other says what it is of.
 
 import { api } from "../../lib/api.js";
-import { fill, h, stylesheet } from "../../lib/dom.js";
+import { fill, h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { dialog, errorNotice, field, select, toast } from "../../lib/widgets.js";
-import { KEPT_HOURS } from "../sampling.js";
 import { at, endpointLabel } from "../tree.js";
 import { runAccount } from "./run-account.js";
 
@@ -26,7 +25,6 @@ export async function showRun(session) {
   await session.flushed();
   if (!session.sample)
     return toast({ message: "there is nothing to run on", fix: "choose a sample" });
-  await stylesheet(new URL("../styles/runs.css", import.meta.url));
   const { request, sample } = session;
   const [current, earlier] = [h(".stack"), h("section.stack.earlier", { "aria-label": "Earlier runs" })];
 
@@ -42,7 +40,7 @@ export async function showRun(session) {
       earlier,
       runs.length > 0 && [
         h("h3", "Earlier runs"),
-        h("p.hint", `The server keeps the results of the last few, for ${KEPT_HOURS} hours at most.`),
+        h("p.hint", `The server keeps the results of the last few, for ${session.project.kept_hours} hours at most.`),
         runs.map((run) => earlierRun(run, request, () => listEarlier().catch(toast))),
       ],
     );
@@ -136,6 +134,8 @@ function choices(session, start) {
     destinations.length > 0 &&
       h("label.row", deliver, `Also deliver to ${destinations.join(", ")}`),
     promise,
+    session.steps.some((step) => at(step, "destination") && at(step, "transformer")) &&
+      h("p.hint", "A transformer that shares a step with a destination does not change the download."),
     session.unsaved && h("p.hint", "This runs the text as it stands, with its unsaved changes."),
     h(".actions", button),
   );

@@ -4,7 +4,7 @@ import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { counted, dialog, errorNotice, field, select, sized, toast } from "../../lib/widgets.js";
-import { KEPT_HOURS, removeSample, takeSample } from "../sampling.js";
+import { removeSample, takeSample } from "../sampling.js";
 import { at } from "../tree.js";
 import { pick } from "./picker.js";
 
@@ -53,7 +53,7 @@ export function sampleButtons(session, primary = false) {
     isCopy(session) && button(removeSample, "Remove the sample"),
     h(
       "p.hint.kept",
-      `Unless it is a file of the project, the server keeps a copy of the sample for ${KEPT_HOURS} hours at most.`,
+      `Unless it is a file of the project, the server keeps a copy of the sample for ${session.project.kept_hours} hours at most.`,
     ),
   ];
 }
