@@ -111,12 +111,13 @@ def test_a_paused_destination_is_probed(site, stub, monkeypatch):
     assert received(stub) == [0, 0, 0, 1]
 
 
-def test_editing_or_deleting_a_pipeline_neither_redirects_nor_orphans_what_waits(site, stub):
+def test_removing_a_step_or_a_pipeline_neither_redirects_nor_orphans_what_waits(site, stub):
     stub.script(answer(503))
     site.pipeline("p", row_step("transformer", "return {'n': row['n'] + 100}"), webhook(stub.url))
     site.send(*numbered(3))
     site.wait_for(lambda: site.destination().backlog == 3)
     with Stub() as newer:
+        site.reloaded("p", lambda: site.pipeline("p", STREAM))
         site.reloaded("p", lambda: site.pipeline("p", webhook(newer.url)))
         site.send({"n": 3})
         site.wait_for(lambda: site.destination().delivered)
@@ -135,12 +136,11 @@ def test_what_waits_for_a_mistyped_address_can_be_given_up_and_replayed(site, st
     site.pipeline("p", STREAM, webhook(f"{stub.url}/wrong"))
     site.send(*numbered(3))
     site.wait_for(lambda: site.destination().backlog == 3)
-    wrong = site.destination().id
-    site.reloaded("p", lambda: site.pipeline("p", STREAM, webhook(f"{stub.url}/right")))
-
-    assert site.hub.abandon(wrong)
+    assert site.hub.abandon(site.destination().id)
     assert not site.hub.abandon("unknown")
     site.settle()
+
+    site.reloaded("p", lambda: site.pipeline("p", STREAM, webhook(f"{stub.url}/right")))
     assert site.hub.replay() == 3
     site.settle()
     assert [json.loads(it.body) for it in stub.requests if it.path == "/right"] == numbered(3)

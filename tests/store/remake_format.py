@@ -8,7 +8,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from rowlift.store import schema
+from rowlift.model.messages import Message
+from rowlift.store import positions, schema
 from tests.net.stub import Stub, answer
 from tests.server.support import Server
 
@@ -59,6 +60,8 @@ if __name__ == "__main__":
         (folder := Path(name) / "project").mkdir()
         leave_a_store(folder)
         with closing(sqlite3.connect(folder / ".rowlift/store.db")) as connection:
+            record = Message(b"", position="partition 0, offset 7")
+            positions.accept(connection, "a broker", [record])
             lines = [
                 f"PRAGMA application_id = {schema.APPLICATION_ID};",
                 f"PRAGMA user_version = {schema.FORMAT};",

@@ -85,7 +85,7 @@ def successors(old: Sequence[Identity], new: Sequence[Identity]) -> dict[str, st
 def _grouped(
     destinations: Iterator[Identity], evidence: Callable[[Identity], Hashable]
 ) -> dict[Hashable, list[str]]:
-    groups = defaultdict(list)
+    groups: dict[Hashable, list[str]] = defaultdict(list)
     for destination in destinations:
         if key := evidence(destination):
             groups[destination.type, key].append(destination.name)

@@ -35,13 +35,13 @@ def text_of(children: Sequence[Any]) -> bytes:
 class _Checksums:
     def __init__(self, text: bytes) -> None:
         self.whole = crc32(text)
-        self.each = [crc32(it).to_bytes(_WIDTH) for it in _CHILDREN.decode(text)]  # type: ignore[arg-type]
+        self.each = [crc32(it).to_bytes(_WIDTH) for it in _CHILDREN.decode(text)]
         self.counts = Counter(self.each)
         self.keys: list[int] = []
         with suppress(ValidationError):
             records = _RECORDS.decode(text)
             for name in records[0] if records else ():
-                values = [bytes(record.get(name, b"")) for record in records]  # type: ignore[arg-type]
+                values = [bytes(record.get(name, b"")) for record in records]
                 if len(set(values)) == len(values) and not _is_numbering(values):
                     self.keys.append(crc32(b",".join(values)))
 
@@ -141,7 +141,7 @@ def _find_among(old: list[bytes], position: int, new: list[bytes]) -> int | None
     elif not gained:
         return None
     elif lost == {own: 1} and gained.total() == 1:
-        return new.index(*gained)
+        return new.index(next(iter(gained)))
     changes = [pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]]
     in_place = all(before in lost and after in gained for before, after in changes)
     if in_place and len(changes) < len(old) == len(new):

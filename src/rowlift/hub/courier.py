@@ -34,9 +34,15 @@ _WAIT_WORTH_KEEPING = 1.0
 _ABANDONED = Problem(None, "abandoned", "it was waiting for a destination that was given up")
 
 
+def _resolved(destination: Destination) -> object:
+    """Its parameters with their secrets, or None while one is missing or cannot be read."""
+    with suppress(RowliftError):
+        return secrets.resolve(destination.endpoint.parameters)
+    return None
+
+
 class _Session:
     def __init__(self, catalog: Catalog, destination: Destination) -> None:
-        self.parameters = secrets.resolve(destination.endpoint.parameters)
         folder = os.path.join(catalog.project.folder, PIPELINES)
         endpoint = replace(destination.endpoint, folder=folder)
         self.writer = open_writer(catalog, endpoint, destination.limits)
@@ -44,11 +50,17 @@ class _Session:
 
 
 class Courier:
-    def __init__(self, backlog: Backlog, catalog: Catalog, committer: Committer) -> None:
+    def __init__(
+        self, backlog: Backlog, catalog: Catalog, committer: Committer, started: threading.Event
+    ) -> None:
         self.destination, self.count, self.bytes = backlog[:3]
         self._catalog, self._committer = catalog, committer
-        self._mask = Mask([self.destination.endpoint.parameters])
-        self._error = backlog.error if self.count else None
+        self._started = started
+        self._target = self.destination
+        """Where it sends. Its own thread brings this up to `destination`, between attempts."""
+        self._resolved = _resolved(self._target)
+        self._mask = Mask([self._target.endpoint.parameters])
+        self._error = backlog.error
         self._state: DestinationState = "retrying" if self._error else "flowing"
         wait = min(backlog.resume / 1e9 - time.time(), LONGEST_ASKED) if self._error else 0
         self._resume = time.monotonic() + wait
@@ -64,6 +76,11 @@ class Courier:
         """From the committer, which alone changes the backlog."""
         self.count += count
         self.bytes += size
+        self._wake.set()
+
+    def redirect(self, destination: Destination) -> None:
+        """What is waiting goes, in order, to the destination as it is now described."""
+        self.destination = destination
         self._wake.set()
 
     def reconsider(self) -> None:
@@ -104,6 +121,7 @@ class Courier:
         )
 
     def _serve(self) -> None:
+        self._started.wait()
         with suppress(Stopping):
             while True:
                 self._wake.clear()
@@ -119,22 +137,20 @@ class Courier:
 
     def _step(self) -> float | None:
         """The seconds until there is more to do, unless something wakes it."""
-        if self._reloaded:
-            self._reloaded = False
-            if self._state == "paused" or self._secrets_changed():
-                self._close()
-                self._resume = 0
+        if self._reloaded or self._target is not self.destination:
+            self._follow()
         if not self.count:
             self._abandoning = False
             return None
         if self._abandoning:
             self._close()
             ids = [number for number, _ in self._window.more((), self.count)]
-            self._record(Outcome(rejected=[(number, _ABANDONED) for number in ids]), 0)
+            # Giving up says nothing of the destination's health, so its state and error stay.
+            self._settle([], dict.fromkeys(ids, _ABANDONED), 0, self._error)
             return 0
         if (wait := self._resume - time.monotonic()) > 0:
             return wait
-        self._session = self._session or _Session(self._catalog, self.destination)
+        self._session = self._session or _Session(self._catalog, self._target)
         sender = self._session.sender
         sender.add(self._window.more(sender.held, self.count))
         if not len(sender):
@@ -148,45 +164,64 @@ class Courier:
             self._pause()
         return 0
 
-    def _secrets_changed(self) -> bool:
-        written = self.destination.endpoint.parameters
-        if not self._session or secrets.missing(written):
-            return False
-        return bool(secrets.resolve(written) != self._session.parameters)
+    def _follow(self) -> None:
+        """Take up what a reload has changed. A mended destination is tried afresh, and at once."""
+        reloaded, self._reloaded = self._reloaded, False
+        before, self._target = self._target, self.destination
+        target, resolved = self._target, _resolved(self._target) or self._resolved
+        mended = (target.endpoint, resolved) != (before.endpoint, self._resolved)
+        self._resolved, self._mask = resolved, Mask([target.endpoint.parameters])
+        if mended or target.limits != before.limits or (reloaded and self._state == "paused"):
+            self._close()
+            self._resume = self._faults = 0
+        if mended:
+            self._enter("flowing", None)
+
+        def write(transaction: Transaction) -> None:
+            outbox.describe(transaction.connection, target)
+            if mended:
+                outbox.postpone(transaction.connection, target.id, 0, None)
+
+        if mended or target != before:
+            self._committer.insist(write, self._stop)
 
     def _record(self, outcome: Outcome, wait: float) -> None:
-        destination = self.destination
         problems = {number: self._mask.problem(it) for number, it in outcome.rejected}
         error = outcome.error and self._mask.text(outcome.error)
-        settled = len(outcome.delivered) + len(problems)
-        size = self._window.release([*outcome.delivered, *problems])
+        self._settle(outcome.delivered, problems, wait, error)
+        if error:
+            self._retried += 1
+            self._enter("paused" if outcome.denied else "retrying", error)
+        elif (outcome.delivered or problems) and not (self._session and self._session.sender.held):
+            self._enter("flowing", None)
+
+    def _settle(
+        self, delivered: list[int], problems: dict[int, Problem], wait: float, error: str | None
+    ) -> None:
+        settled = len(delivered) + len(problems)
+        size = self._window.release([*delivered, *problems])
         postponed = bool(error) and wait >= _WAIT_WORTH_KEEPING
         resume = time.time_ns() + int(wait * 1e9) if postponed else 0
 
-        def settle() -> None:
-            self._delivered += len(outcome.delivered)
+        def count() -> None:
+            self._delivered += len(delivered)
             self._rejected += len(problems)
             self.count -= settled
             self.bytes -= size
 
         def write(transaction: Transaction) -> None:
-            outbox.remove(transaction.connection, outcome.delivered)
+            outbox.remove(transaction.connection, delivered)
             if problems:
-                outbox.reject(transaction.connection, destination, problems)
+                outbox.reject(transaction.connection, self.destination, problems)
             if postponed or self._error:
-                outbox.postpone(transaction.connection, destination.id, resume, error)
-            transaction.after(settle)
+                outbox.postpone(transaction.connection, self.destination.id, resume, error)
+            transaction.after(count)
 
         if settled or postponed:
             self._committer.insist(write, self._stop)
         if problems:
             first = next(iter(problems.values())).message
             self._log(logging.WARNING, "messages rejected", count=len(problems), error=first)
-        if error:
-            self._retried += 1
-            self._enter("paused" if outcome.denied else "retrying", error)
-        elif settled and not (self._session and self._session.sender.held):
-            self._enter("flowing", None)
 
     def _recover(self, error: Exception) -> float:
         """From a destination that cannot be opened, or a writer that raised what it should not."""

@@ -9,9 +9,8 @@ from functools import partial
 from rowlift.catalog import Catalog
 from rowlift.hub.committer import Committer, Transaction
 from rowlift.hub.courier import Courier
-from rowlift.model.messages import Message
 from rowlift.store import outbox
-from rowlift.store.outbox import Backlog, Destination
+from rowlift.store.outbox import Backlog, Delivery, Destination
 
 
 class Couriers:
@@ -20,7 +19,15 @@ class Couriers:
         self._lock = threading.Lock()
         with committer.database.read() as connection:
             backlogs = outbox.backlogs(connection)
-        self._by_id = {it.destination.id: Courier(it, catalog, committer) for it in backlogs}
+        self._started = threading.Event()
+        self._by_id = {it.destination.id: self._courier(it) for it in backlogs}
+
+    def _courier(self, backlog: Backlog) -> Courier:
+        return Courier(backlog, self._catalog, self._committer, self._started)
+
+    def start(self) -> None:
+        """Call it once the pipelines have loaded, since an address may have been mended."""
+        self._started.set()
 
     def all(self) -> list[Courier]:
         with self._lock:
@@ -34,18 +41,21 @@ class Couriers:
         with self._lock:
             if destination.id not in self._by_id:
                 backlog = Backlog(destination, 0, 0, 0, None)
-                self._by_id[destination.id] = Courier(backlog, self._catalog, self._committer)
+                self._by_id[destination.id] = self._courier(backlog)
             if count:
                 self._by_id[destination.id].added(count, size)
             else:
-                self._by_id[destination.id].destination = destination
+                self._by_id[destination.id].redirect(destination)
 
     def add(
         self,
         transaction: Transaction,
         destination: Destination,
-        deliveries: Sequence[tuple[Message, int, tuple[int, ...]]],
+        deliveries: Sequence[Delivery],
     ) -> None:
+        # The batch may have begun under a version that has been replaced since.
+        if courier := self.get(destination.id):
+            destination = courier.destination
         outbox.add(transaction.connection, destination, deliveries)
         size = sum(len(delivery[0].payload) for delivery in deliveries)
         transaction.after(partial(self.hire, destination, len(deliveries), size))
@@ -53,6 +63,7 @@ class Couriers:
     def stop(self, deadline: float) -> None:
         for courier in self.all():
             courier.stop()
+        self.start()
         for courier in self.all():
             courier.join(deadline)
 

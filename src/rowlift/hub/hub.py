@@ -17,7 +17,7 @@ from rowlift.hub.lock import locked
 from rowlift.hub.pipelines import Pipelines
 from rowlift.hub.project import Project, catalog_for
 from rowlift.hub.recent import RECENT_SECONDS
-from rowlift.hub.replay import Replayer
+from rowlift.hub.replay import Choice, Replayer
 from rowlift.hub.reporting import described, log
 from rowlift.hub.router import Router
 from rowlift.hub.settings import Settings
@@ -28,6 +28,7 @@ from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
 from rowlift.store import rejects
 from rowlift.store.database import Database, StoreError
+from rowlift.store.reject_summaries import Selection
 from rowlift.store.rejects import RejectPage
 
 _DRAIN_SECONDS = 3.0
@@ -65,6 +66,7 @@ class Hub:
             except OSError as error:
                 cause, place = f"cannot read: {error.strerror}", Place(str(error.filename))
                 raise RunError(cause, "check the folder's permissions", place) from None
+            couriers.start()
             for chore in project.refresh, self._sweep:
                 thread = threading.Thread(target=self._repeat, args=(chore,), daemon=True)
                 thread.start()
@@ -106,11 +108,24 @@ class Hub:
         ids: Sequence[int] | None = None,
         pipeline: str | None = None,
         device: str | None = None,
+        up_to: int | None = None,
+        choice: Choice = Choice(),  # noqa: B008
     ) -> int:
         """Queue those rejects again, and say how many had somewhere to go. Blocks."""
-        count = self._replayer.replay(ids, pipeline, device)
+        count = self._replayer.replay(Selection(ids, pipeline, device, up_to), choice)
         log(logging.INFO, "rejects replayed", count=count)
         return count
+
+    def discard(self, selection: Selection) -> int:
+        """Delete those rejects for good, and say how many there were. Blocks."""
+        count = self._replayer.discard(selection)
+        log(logging.INFO, "rejects discarded", count=count)
+        return count
+
+    def destination_names(self, pipeline: str) -> list[str] | None:
+        """Those of a pipeline that is running, or else None."""
+        found = self._pipelines.get(pipeline)
+        return version.names if found and found.wanted and (version := found.version) else None
 
     def abandon(self, destination: str) -> bool:
         """Have what waits for the destination of this id made rejects. False if there is none."""

@@ -17,12 +17,13 @@ from rowlift.store.inbox import Address
 
 
 class Pipeline:
-    def __init__(self, name: str, database: Database, ids: Iterator[int]) -> None:
+    def __init__(self, name: str, queue: str, database: Database, ids: Iterator[int]) -> None:
         self.name = name
+        """It changes if the pipeline is renamed, while the queues stay."""
         self.wakes = threading.Event(), threading.Event()
         self.inboxes = (
-            Inbox(Address(name, False), database, ids, self.wakes[False].set),
-            Inbox(Address(name, True), database, ids, self.wakes[True].set),
+            Inbox(Address(queue, False), database, ids, self.wakes[False].set),
+            Inbox(Address(queue, True), database, ids, self.wakes[True].set),
         )
         """Its own queue, and that of the devices which are set aside."""
         self.version: Version | None = None

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import itertools
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from rowlift.hub.committer import Committer
 from rowlift.hub.couriers import Couriers
+from rowlift.hub.identifying import destination_ids
 from rowlift.hub.lane import Lane
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.results import Results
 from rowlift.hub.router import Router
-from rowlift.store import inbox
+from rowlift.hub.version import Version
+from rowlift.store import inbox, pipelines
+from rowlift.store.database import StoreError
+from rowlift.store.pipelines import Known
 from rowlift.store.queues import last_id
 
 
@@ -24,8 +31,11 @@ class Pipelines:
         with committer.database.read() as connection:
             self._ids = itertools.count(last_id(connection, "inbox") + 1)
             totals = inbox.totals(connection)
-        for (name, aside), total in totals.items():
-            pipeline = self.named(name)
+            self._remembered = pipelines.read(connection)
+        self.known = dict(self._remembered)
+        names = {it.queue: name for name, it in self.known.items()}
+        for (queue, aside), total in totals.items():
+            pipeline = self.named(names.get(queue, queue))
             pipeline.inboxes[aside].restore(*total)
             if aside:
                 pipeline.aside.update(it.device for it in pipeline.inboxes[True].waiting())
@@ -39,10 +49,40 @@ class Pipelines:
     def named(self, name: str) -> Pipeline:
         """A new one holds its messages until it is given a version, or is no longer wanted."""
         if name not in self._by_name:
-            pipeline = self._by_name[name] = Pipeline(name, self._committer.database, self._ids)
+            queue, taken = name, {it.queue for it in self.known.values()}
+            while queue in taken:
+                queue += "+"
+            queue = self.known.setdefault(name, Known(queue)).queue
+            pipeline = Pipeline(name, queue, self._committer.database, self._ids)
+            self._by_name[name] = pipeline
             results = Results(pipeline, self._router, self._couriers)
             self._lanes += [Lane(pipeline, it, results, self._committer) for it in (False, True)]
         return self._by_name[name]
+
+    def rename(self, old: str, new: str) -> None:
+        """Its inbox, backlogs and rejects go with it. Nothing may be waiting under the new name."""
+        pipeline = self.named(old)
+        self._by_name[new], self.known[new] = self._by_name.pop(old), self.known.pop(old)
+        pipeline.name = new
+        for courier in self._couriers.all():
+            if courier.destination.pipeline == old:
+                self._couriers.hire(replace(courier.destination, pipeline=new))
+
+    def identify(self, version: Version) -> None:
+        """Have each of its destinations take over from the one that it was in the last version."""
+        known = self.known[version.spec.name]
+        served = {it.destination.id: it.destination for it in self._couriers.all()}
+        version.identify(destination_ids(version, known.destinations, served))
+        self.known[version.spec.name] = replace(known, destinations=version.identities)
+        for destination in version.destinations.values():
+            self._couriers.hire(destination)
+
+    def remember(self) -> None:
+        if (known := dict(self.known)) != self._remembered:
+            # The next call tries again.
+            with suppress(StoreError):
+                self._committer.submit(lambda it: pipelines.write(it.connection, known)).result()
+                self._remembered = known
 
     def stop(self, deadline: float) -> None:
         """A batch that has not ended by the deadline is run again after the next start."""

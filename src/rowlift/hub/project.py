@@ -12,6 +12,7 @@ from rowlift.catalog import Catalog
 from rowlift.hub import watching
 from rowlift.hub.committer import Committer
 from rowlift.hub.couriers import Couriers
+from rowlift.hub.identifying import renamed
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.pipeline_file import PipelineFile
 from rowlift.hub.pipelines import Pipelines
@@ -27,6 +28,7 @@ from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.specs import PipelineSpec
 from rowlift.store import routes
 from rowlift.store.database import StoreError
+from rowlift.store.routes import Claim
 
 _FEW_FILES = 4
 """Up to this many each start their worker at once. More wait for their first message."""
@@ -88,7 +90,8 @@ class Project:
         try:
             for file in due:
                 self._load(file)
-                if not starting:
+                # Which file a pipeline has moved to can be told only once all have loaded.
+                if not (starting or self._departed()):
                     self._apply()
         finally:
             if self._scout:
@@ -114,6 +117,9 @@ class Project:
         self._files = dict(sorted(kept.items()))
 
     def _is_due(self, file: PipelineFile, settled: bool) -> bool:
+        # It may be the new name of the file that is missing, and must not run beside that.
+        if file.is_unread and self._missing:
+            return False
         if file.has_changed():
             return True
         if os.path.basename(file.path) in self._missing:
@@ -138,20 +144,21 @@ class Project:
         wanted = {it.claim.name: it for it in files if it.claim and it.is_wanted}
         # A file that has yet to be read may be where a pipeline has moved to.
         unread = any(it.is_unread for it in files)
+        self._follow_renames([it for it in wanted.values() if it.version])
         retired: list[Version | None] = []
         for name, file in wanted.items():
             assert file.claim
             pipeline = self._pipelines.named(name)
             pipeline.wanted, pipeline.route = True, file.claim.route
             if file.version and file.version is not pipeline.version:
-                for destination in file.version.destinations.values():
-                    self._couriers.hire(destination)
+                self._pipelines.identify(file.version)
                 retired.append(pipeline.version)
                 pipeline.version = file.version
                 pipeline.wake()
         for pipeline in self._pipelines.all():
             if pipeline.name not in wanted and not unread:
                 retired.append(self._see_off(pipeline))
+        self._pipelines.remember()
         self._router.replace((it.route, it) for it in self._pipelines.all() if it.route)
         self._subscribe({name: it.version for name, it in wanted.items() if it.version})
         shown = [it for it in self._files.values() if not (it.is_schema or it.is_unread)]
@@ -161,6 +168,27 @@ class Project:
         for version in filter(None, retired):
             version.retire(time.monotonic() + _GRACE_SECONDS)
         self._couriers.dismiss_all_but(self.destinations())
+
+    def _departed(self) -> list[Claim]:
+        """The pipelines that the files had at the last look, and that none has now."""
+        names = {it.name for file in self._files.values() for it in (file.claim, file.spec) if it}
+        known = self._pipelines.known
+        return [it for it in self._remembered.values() if it.name in known.keys() - names]
+
+    def _follow_renames(self, loaded: list[PipelineFile]) -> None:
+        if not (departed := self._departed()):
+            return
+        earlier = {it.name for it in self._remembered.values()}
+        earlier |= {it.name for it in self._pipelines.all() if it.wanted or it.version or it.count}
+        gone = [(it, self._pipelines.known[it.name].destinations) for it in departed]
+        new = [
+            (it.claim, it.version.identities)
+            for it in loaded
+            if it.claim and it.version and it.claim.name not in earlier
+        ]
+        for old, name in renamed(gone, new).items():
+            log(logging.INFO, "pipeline renamed", pipeline=name, was=old)
+            self._pipelines.rename(old, name)
 
     def _see_off(self, pipeline: Pipeline) -> Version | None:
         """Gives its version once that has had its time."""
@@ -208,7 +236,8 @@ class Project:
 
     def _remember(self) -> None:
         claims = {name: it.claim for name, it in self._files.items() if it.claim}
-        if claims != self._remembered:
+        # A file that has yet to be read may be where a pipeline has moved to.
+        if claims != self._remembered and not any(it.is_unread for it in self._files.values()):
             # The next call tries again.
             with suppress(StoreError):
                 self._committer.submit(lambda it: routes.write(it.connection, claims)).result()

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowlift.engine.plan import NOT_AN_ARRAY
-from rowlift.engine.result import INPUT, Dropped
+from rowlift.engine.result import Dropped
 from rowlift.hub.committer import Transaction
 from rowlift.hub.couriers import Couriers
 from rowlift.hub.pipeline import Pipeline
@@ -39,9 +39,7 @@ class Results:
         failed = routed.rejects
         if version.only_splits:
             failed = self._less_elements(transaction, messages, routed)
-        dropped = [
-            (it.origin, Reason(it.step, it.errors, it.child, it.destinations)) for it in failed
-        ]
+        dropped = [(it.origin, _reason(it)) for it in failed]
         dropped += self._store(transaction, version, routed)
         dropped.sort(key=lambda it: it[0])
         queued = [port for port in routed.deliveries if port in version.destinations]
@@ -51,8 +49,11 @@ class Results:
         originals = dict(zip(kept, ids, strict=True))
         for port, sent in routed.deliveries.items():
             if port in version.destinations:
-                pairs = zip(sent, routed.lineages[port], strict=True)
-                rows = [(it, originals[origin], child) for it, (origin, child) in pairs]
+                siblings = routed.fan_outs.siblings
+                rows = [
+                    (it, originals[origin], child, siblings((origin, child), port) if child else ())
+                    for it, (origin, child) in zip(sent, routed.lineages[port], strict=True)
+                ]
                 self._couriers.add(transaction, version.destinations[port], rows)
             elif port not in version.stores:
                 self._pass_on(transaction, version, version.names[port], sent)
@@ -74,11 +75,8 @@ class Results:
         """Messages that were not run. Each still owes just what it did."""
         rows = []
         for at, original in enumerate(keep_originals(transaction.connection, messages)):
-            left = replays.get(at, Replay())
-            owed = None if left.destinations is None else tuple(sorted(left.destinations))
-            rows.append(
-                (messages[at].device, original, Reason(INPUT, (problem,), left.child, owed))
-            )
+            reason = _reason(Dropped.unrun(at, [problem], replays.get(at, Replay())))
+            rows.append((messages[at].device, original, reason))
         rejects.add(transaction.connection, self._pipeline.name, rows)
         transaction.after(partial(self._count, len(messages), 0, len(messages)))
         return [reason for _, _, reason in rows]
@@ -94,7 +92,9 @@ class Results:
                 name, refusals = version.names[port], store(transaction.connection, config, sent)
                 for refusal in refusals:
                     origin, child = routed.lineages[port][refusal.position]
-                    dropped.append((origin, Reason(name, (refusal.problem,), child, (name,))))
+                    siblings = routed.fan_outs.siblings((origin, child), port)
+                    reason = Reason(name, (refusal.problem,), child, (name,), siblings=siblings)
+                    dropped.append((origin, reason))
                 stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
         transaction.after(partial(self._pipeline.stored.update, stored))
         transaction.after(partial(self._pipeline.refused.update, refused))
@@ -155,6 +155,13 @@ class Results:
         self._pipeline.rejected += rejected
 
 
+def _reason(it: Dropped) -> Reason:
+    return Reason(
+        it.step, it.errors, it.child, it.destinations, among=it.among, siblings=it.siblings
+    )
+
+
 def _as_kept(reason: Reason, version: Version) -> Reason:
     errors = tuple(map(version.mask.problem, reason.errors))
-    return replace(reason, errors=errors, destination_ids=version.ids_of(reason.destinations or ()))
+    among = reason.among or (version.identities if reason.destinations else ())
+    return replace(reason, errors=errors, among=among)

@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import KINDS
@@ -17,6 +19,7 @@ from rowlift.catalog.paths import path_from
 from rowlift.catalog.plugins import SPEC_NAMES
 from rowlift.catalog.values import Path
 from rowlift.engine.concealment import told
+from rowlift.engine.destinations import identities
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Check, Plan, functions_of
 from rowlift.hub.reporting import Mask, log
@@ -24,6 +27,7 @@ from rowlift.hub.workers import Workers
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
+from rowlift.model.identities import Identity
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.delivery import open_writer
@@ -49,10 +53,12 @@ class Version:
         self._flows: list[Flow | None] = [None, None]
         self._busy = threading.Lock(), threading.Lock()
         self.names: list[str] = []
-        self._ids: list[str] = []
+        self.endpoints: list[Endpoint] = []
+        self.identities: tuple[Identity, ...] = ()
+        """They have their ids, and `destinations` is filled, once it is identified."""
         self.stores: dict[int, Embedded] = {}
         self.destinations: dict[int, Destination] = {}
-        """With `names` and `stores`, by port. A port that is in neither splits batches."""
+        """All by port. A port that is neither here nor in `stores` splits batches."""
         self.stateful = False
         self.unseen = UnseenFields()
         endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
@@ -77,6 +83,7 @@ class Version:
             workers.submit("sources", workers.surveyed).result()
         for port, (name, endpoint) in enumerate(flow.ports):
             self._connect(port, name, endpoint)
+        self.identities = identities(flow.plan)
 
     def _rests_on_others(self) -> bool:
         functions = [function for op in self._plan.ops for function, _ in functions_of(op)]
@@ -85,9 +92,8 @@ class Version:
         )
 
     def _connect(self, port: int, name: str, endpoint: Endpoint) -> None:
-        destination = Destination.of(self.spec.name, name, endpoint, self.spec.limits, self._ids)
         self.names.append(name)
-        self._ids.append(destination.id)
+        self.endpoints.append(endpoint)
         if endpoint.type in STORES:
             entry = self._catalog.find("destination", endpoint.type, endpoint.version, None)
             with entry.blamed(endpoint.place):
@@ -96,21 +102,19 @@ class Version:
         elif endpoint.type != BATCH:
             # One that can never work is better refused now than once messages wait for it.
             open_writer(self._catalog, endpoint, self.spec.limits).close()
-            self.destinations[port] = destination
 
-    def ids_of(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Of those ports, if it has them all."""
-        by_name = dict(zip(self.names, self._ids, strict=True))
-        return tuple(by_name[it] for it in names) if by_name.keys() >= set(names) else ()
-
-    def name_of(self, name: str, destination: str | None) -> str | None:
-        """Of an earlier version's port: that with its endpoint, or else its name and its type."""
-        if destination in self._ids:
-            return self.names[self._ids.index(destination)]
-        for own_name, own in zip(self.names, self._ids, strict=True):
-            if own_name == name and (destination or own).split(".")[0] == own.split(".")[0]:
-                return name
-        return None
+    def identify(self, ids: Sequence[str]) -> None:
+        """Give each port its lasting id, before the version takes messages."""
+        pairs = zip(self.identities, ids, strict=True)
+        self.identities = among = tuple(replace(it, id=id) for it, id in pairs)
+        spec = self.spec
+        self.destinations = {
+            port: Destination(
+                it.id, spec.name, it.name, Destination.portable(endpoint), spec.limits, among
+            )
+            for port, (it, endpoint) in enumerate(zip(among, self.endpoints, strict=True))
+            if port not in self.stores and endpoint.type != BATCH
+        }
 
     @property
     def splits(self) -> bool:

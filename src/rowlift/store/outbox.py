@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from rowlift.model.errors import Problem
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.store import rejects
@@ -24,24 +24,22 @@ class Destination(Struct, frozen=True):
     """All that delivery needs, so that it can go on when the pipeline has changed or gone."""
 
     id: str
+    """It outlasts edits, so a backlog follows a destination to its new address."""
     pipeline: str
     name: str
     endpoint: Endpoint
     limits: Limits
+    among: tuple[Identity, ...] = ()
+    """All of its pipeline's destinations, for its rejects to keep."""
 
-    @classmethod
-    def of(
-        cls, pipeline: str, name: str, endpoint: Endpoint, limits: Limits, earlier: Sequence[str]
-    ) -> Destination:
-        """`earlier` are the ids of the pipeline's other destinations, which may be just the same.
+    @staticmethod
+    def portable(endpoint: Endpoint) -> Endpoint:
+        """With no folder, relative paths follow a project that is moved or copied."""
+        return replace(endpoint, place=None, folder="")
 
-        The id outlasts any edit that leaves the endpoint alone, even one that renames its step.
-        """
-        identity = msgpack.encode([pipeline, endpoint.type, endpoint.parameters])
-        while (key := f"{endpoint.type}.{blake2b(identity, digest_size=8).hexdigest()}") in earlier:
-            identity += b"+"
-        # With no folder, relative paths follow a project that is moved or copied.
-        return cls(key, pipeline, name, replace(endpoint, place=None, folder=""), limits)
+
+Delivery = tuple[Message, int, tuple[int, ...], tuple[Siblings, ...]]
+"""A message, the id of its original, and which of that one's children it is, among which others."""
 
 
 class Backlog(NamedTuple):
@@ -64,20 +62,19 @@ class Waiting(NamedTuple):
         return unpack(self.packed)[0]
 
 
-def add(
-    connection: Connection,
-    destination: Destination,
-    deliveries: Sequence[tuple[Message, int, tuple[int, ...]]],
-) -> None:
-    """Each with the id of its original, and which of that one's children it is."""
+def describe(connection: Connection, destination: Destination) -> None:
     connection.execute(
         "INSERT INTO destinations (id, description) VALUES (?, ?) ON CONFLICT DO UPDATE"
         " SET description = excluded.description WHERE description != excluded.description",
         (destination.id, msgpack.encode(destination)),
     )
+
+
+def add(connection: Connection, destination: Destination, deliveries: Sequence[Delivery]) -> None:
+    describe(connection, destination)
     insert_rows(
         connection,
-        "outbox (destination, device, bytes, original, child, message)",
+        "outbox (destination, device, bytes, original, child, message, siblings)",
         [
             (
                 destination.id,
@@ -86,8 +83,9 @@ def add(
                 original,
                 msgpack.encode(child),
                 pack([message]),
+                msgpack.encode(siblings) if siblings else None,
             )
-            for message, original, child in deliveries
+            for message, original, child, siblings in deliveries
         ],
     )
 
@@ -120,13 +118,19 @@ def reject(connection: Connection, destination: Destination, problems: dict[int,
     """Turn rows, by id, into rejects that owe only this destination."""
     ids, name = list(problems), destination.name
     rows = connection.execute(
-        f"SELECT id, device, original, child FROM outbox WHERE {_AMONG} ORDER BY id",
+        f"SELECT id, device, original, child, siblings FROM outbox WHERE {_AMONG} ORDER BY id",
         (json.dumps(ids),),
     )
     refused = []
-    for number, device, original, child in rows:
+    for number, device, original, child, siblings in rows:
         reason = rejects.Reason(
-            name, (problems[number],), tuple(msgpack.decode(child)), (name,), (destination.id,)
+            name,
+            (problems[number],),
+            tuple(msgpack.decode(child)),
+            (name,),
+            destination_ids=() if destination.among else (destination.id,),
+            among=destination.among,
+            siblings=msgpack.decode(siblings, type=tuple[Siblings, ...]) if siblings else (),
         )
         refused.append((device, original, reason))
     rejects.add(connection, destination.pipeline, refused)

@@ -49,7 +49,8 @@ CREATE TABLE outbox (
     bytes INTEGER NOT NULL,
     original INTEGER NOT NULL,
     child BLOB NOT NULL,
-    message BLOB NOT NULL
+    message BLOB NOT NULL,
+    siblings BLOB
 );
 CREATE INDEX outbox_by_destination ON outbox (destination);
 CREATE INDEX outbox_by_original ON outbox (original);

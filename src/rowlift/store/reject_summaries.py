@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
+from rowlift.store.queues import last_id
 from rowlift.store.rejects import Reason
 from rowlift.store.times import time_text
 
@@ -18,28 +23,60 @@ class Summary(Struct, frozen=True):
     reason: Reason
 
 
-def newest(
-    connection: Connection, pipeline: str | None, device: str | None, before: int | None, limit: int
-) -> list[Summary]:
-    where, values = _where(pipeline, device, before)
+class Selection(NamedTuple):
+    """The rejects that match all that is given."""
+
+    ids: Sequence[int] | None = None
+    pipeline: str | None = None
+    device: str | None = None
+    up_to: int | None = None
+    """The highest id."""
+
+    def so_far(self, connection: Connection) -> Selection:
+        """Leaving out those that are yet to come."""
+        last = last_id(connection, "rejects")
+        return self._replace(up_to=last if self.up_to is None else min(self.up_to, last))
+
+
+def newest(connection: Connection, selection: Selection, limit: int) -> list[Summary]:
+    where, values = _where(selection)
     rows = connection.execute(
         f"SELECT id, time, pipeline, device, reason FROM rejects {where} ORDER BY id DESC LIMIT ?",
         [*values, limit],
     )
     return [
-        Summary(number, time_text(when), name, sender, msgpack.decode(reason, type=Reason))
+        Summary(number, time_text(when), name, sender, _shown(reason))
         for number, when, name, sender, reason in rows
     ]
 
 
-def count(connection: Connection, pipeline: str | None, device: str | None) -> int:
-    where, values = _where(pipeline, device, None)
+def _shown(packed: bytes) -> Reason:
+    """Without the digests, which mean something only to a replay."""
+    return replace(msgpack.decode(packed, type=Reason), among=(), siblings=())
+
+
+def oldest(connection: Connection, selection: Selection, after: int, limit: int) -> list[int]:
+    """Their ids."""
+    where, values = _where(selection, after)
+    rows = connection.execute(
+        f"SELECT id FROM rejects {where} ORDER BY id LIMIT ?", [*values, limit]
+    )
+    return [number for (number,) in rows]
+
+
+def count(connection: Connection, selection: Selection) -> int:
+    where, values = _where(selection)
     return int(connection.execute(f"SELECT count(*) FROM rejects {where}", values).fetchone()[0])
 
 
-def _where(
-    pipeline: str | None, device: str | None, before: int | None
-) -> tuple[str, list[str | int]]:
-    tests = {"pipeline = ?": pipeline or None, "device = ?": device or None, "id < ?": before}
+def _where(selection: Selection, after: int | None = None) -> tuple[str, list[str | int]]:
+    ids, pipeline, device, up_to = selection
+    tests = {
+        "id IN (SELECT value FROM json_each(?))": None if ids is None else json.dumps(ids),
+        "pipeline = ?": pipeline or None,
+        "device = ?": device or None,
+        "id <= ?": up_to,
+        "id > ?": after,
+    }
     given = {test: value for test, value in tests.items() if value is not None}
     return f"WHERE {' AND '.join(given)}" if given else "", list(given.values())

@@ -6,11 +6,14 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import zip_longest
 from sqlite3 import Connection
 
 from msgspec import Struct, msgpack
 
 from rowlift.model.errors import Problem
+from rowlift.model.flow import Replay
+from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 from rowlift.store.queues import insert_rows, keep_originals, unpack
@@ -26,9 +29,20 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     destinations: tuple[str, ...] | None = None
     """Those that missed it, where others did not. None means all."""
     destination_ids: tuple[str, ...] = ()
-    """Of the same, if known. An edit may give a step another's name, as `step 2` often does."""
+    """Of the same. It is all that store format 1 kept in place of `among`."""
     unrouted: bool = False
     """Whether no pipeline took it, so that a replay has to look for one."""
+    among: tuple[Identity, ...] = ()
+    siblings: tuple[Siblings, ...] = ()
+    """Both as in `Replay`."""
+
+    def left(self) -> Replay:
+        among = self.among or tuple(
+            Identity(name, id.partition(".")[0], id=id)
+            for name, id in zip_longest(self.destinations or (), self.destination_ids, fillvalue="")
+        )
+        owed = None if self.destinations is None else frozenset(self.destinations)
+        return Replay(owed, self.child, among, self.siblings)
 
 
 class StoredReject(Struct, frozen=True):
@@ -41,10 +55,9 @@ class StoredReject(Struct, frozen=True):
     errors: tuple[Problem, ...]
     message: Message
     """As its pipeline received it."""
-    child: tuple[int, ...] = ()
-    destinations: tuple[str, ...] | None = None
-    destination_ids: tuple[str, ...] = ()
-    unrouted: bool = False
+    destinations: tuple[str, ...] | None
+    left: Replay
+    unrouted: bool
 
 
 class RejectPage(Struct, frozen=True):
@@ -102,7 +115,7 @@ def page(
             return RejectPage(items, items[-1].id)
         room -= len(data)
         why, (message,) = msgpack.decode(packed, type=Reason), unpack(data)
-        owed = why.child, why.destinations, why.destination_ids, why.unrouted
+        owed = why.destinations, why.left(), why.unrouted
         items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
     return RejectPage(items, None)
 
