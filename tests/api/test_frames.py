@@ -248,3 +248,37 @@ def test_a_table_runs_to_a_file(tmp_path, times):
     table = odd_arrow(times).drop_columns(["clock", "view"])
     Pipeline().limits(chunk_bytes="64KiB").run(table, tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == table.to_pylist()
+
+
+NARROW = {
+    "int8": lambda height: pd.Series([1] * height, dtype="int8"),
+    "float32": lambda height: pd.Series([0.5] * height, dtype="float32"),
+    "nulls": lambda height: pd.Series([None] * height, dtype="float32"),
+    "category": lambda height: pd.Series(["x"] * height, dtype="category"),
+}
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("dtype", NARROW)
+def test_dtypes_do_not_depend_on_the_number_of_rows(convert, dtype):
+    def types(pipeline, height):
+        data = pipeline.apply(convert(pd.DataFrame({"a": NARROW[dtype](height)}))).data
+        return list(data.schema.types if isinstance(data, pa.Table) else data.dtypes)
+
+    copy = Pipeline().field("b", lambda value, row: row["a"], new=True)
+    move = Pipeline().transformer(lambda row: {"b": row["a"]})
+    own = types(Pipeline(), 1)
+    for height in 2999, 3000:
+        assert types(copy, height) == types(copy, 1)
+        assert types(move, height) == own
+
+
+@pytest.mark.parametrize("height", [2, 3000])
+@pytest.mark.parametrize("dtype", [">i4", ">f8", np.longdouble])
+def test_numbers_that_arrow_refuses_are_read(height, dtype):
+    frame = pd.DataFrame({"a": np.arange(height).astype(dtype)})
+    steps = Pipeline().filter(lambda row: row["a"] > 0)
+    result = steps.field("b", lambda value, row: int(row["a"] * 2), new=True).apply(frame)
+    assert result.data["b"].tolist() == list(range(2, 2 * height, 2))
+    assert result.data["a"].tolist() == list(range(1, height))
+    assert result.data["a"].dtype == frame["a"].dtype

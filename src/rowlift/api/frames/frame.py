@@ -1,7 +1,7 @@
 """What all kinds of table share: cutting one into slices, and putting the results together.
 
-A column whose values come out as they went in is taken from the caller's table, so its dtype is
-exact whatever it is. Any other is typed as it would be in an Arrow file.
+A column whose values come out as they went in, perhaps renamed, is taken from the caller's table,
+so its dtype is exact whatever it is. Any other, a copy too, is typed as in an Arrow file.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import cache
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -32,6 +33,8 @@ from rowlift.runtime.process import usable_cores
 
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """Classes whose equal values do not differ."""
+_GLANCE = 16
+"""This many rows are compared first, and tell most columns apart."""
 _SPELLED_KINDS = ("string", "record", "array", "any")
 
 
@@ -140,14 +143,21 @@ class Frame(ABC):
         hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
         sources = {it.name if isinstance(it, Untouched) else None for it in parts}
-        source = sources.pop() if len(sources) == 1 else None
-        if source is not None and not _retyped(self._types.get(source), hint):
-            return self._numbers[source]
-        parts, number = kept._with_values(parts, tables, self._numbers), self._numbers.get(name)
-        same_type = not _retyped(self._types.get(name), hint)
-        if number is not None and same_type and kept._holds(number, parts, tables):
-            return number
-        return Made(str(name), parts, list(map(len, tables)), hint, number, shape.most_columns)
+        filled = cache(lambda: kept._with_values(parts, tables, self._numbers))
+        for source in self._sources_of(name, hint, tables):
+            number = self._numbers[source]
+            # Only the column lane knows where a column came from, so that may only save time.
+            if sources == {source} or kept._holds(number, filled(), tables):
+                return number
+        heights, number_before = list(map(len, tables)), self._numbers.get(name)
+        return Made(str(name), filled(), heights, hint, number_before, shape.most_columns)
+
+    def _sources_of(self, name: str, hint: Type | None, tables: list[Table]) -> list[str]:
+        """The caller's columns that it may be: its namesake, or one that it was renamed from."""
+        found = [name]
+        if name not in self._numbers:
+            found = [it for it in self._needed if not any(it in table.columns for table in tables)]
+        return [it for it in found if not _retyped(self._types.get(it), hint)]
 
     def _with_values(
         self, parts: list[Column], tables: list[Table], numbers: dict[str, int]
@@ -159,10 +169,11 @@ class Frame(ABC):
         ]
 
     def _holds(self, number: int, parts: list[Column], tables: list[Table]) -> bool:
-        return all(
-            _same_columns(column_over(self.cells(number, *span)), part)
-            for part, span in zip(parts, _spans(tables), strict=True)
-        )
+        pairs = list(zip(parts, _spans(tables), strict=True))
+        if len(self) > _GLANCE:
+            few = min(len(tables[0]), _GLANCE)
+            pairs.insert(0, (parts[0].take(pl.Series(range(few), dtype=pl.UInt32)), (0, few)))
+        return all(_same_columns(column_over(self.cells(number, *at)), it) for it, at in pairs)
 
 
 _NO_ROWS = pl.Series([], dtype=pl.UInt32)
@@ -217,4 +228,10 @@ def _same(old: Any, new: Any) -> bool:
     if type(old) is float:
         return bool(old.hex() == new.hex())
     # An array's `==` gives an array, which counts as a change.
-    return (old == new) is True and (repr(old), str(old)) == (repr(new), str(new))
+    equal = old == new
+    # NumPy's own truth values have the same class name as Python's.
+    return (
+        type(equal).__name__ == "bool"
+        and bool(equal)
+        and (repr(old), str(old)) == (repr(new), str(new))
+    )

@@ -41,6 +41,9 @@ class Made:
         parts = [part for part in found if part is not None]
         if len(parts) < len(found) or len({part.dtype for part in parts}) != 1:
             return None
+        # Nulls have no type as rows, so they must have none as a column.
+        if not self.hint and all(part.null_count() == len(part) for part in parts):
+            return None
         kind = _PLAIN.get(parts[0].dtype)
         if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
             return None

@@ -97,11 +97,16 @@ def _cells(array: Any) -> Any:
     """NaN, NA and NaT become nulls, except a NaN in a dtype that has a null of its own."""
     dtype = array.dtype
     inner = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    # Arrow has no sparse arrays, and no float of over 64 bits.
     if isinstance(inner, pd.ArrowDtype | pd.StringDtype) or (
-        inner.kind in "biufmM" and not isinstance(inner, pd.SparseDtype)
+        inner.kind in "biufmM"
+        and not isinstance(inner, pd.SparseDtype)
+        and inner.type is not np.longdouble
     ):
         if isinstance(array, pd.arrays.NumpyExtensionArray) and inner.kind != "O":
             array = array.to_numpy()
+            # Files such as FITS and netCDF give big-endian numbers, which Arrow refuses.
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return pa.array(array, from_pandas=True)
     values: list[Any] = np.asarray(array, dtype=object).tolist()
     for position in np.flatnonzero(np.asarray(array.isna())):
