@@ -13,7 +13,7 @@ from rowlift.catalog.declaration import KINDS, Declaration, Use, built_in
 from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
 from rowlift.catalog.pointing import version_place
-from rowlift.catalog.signatures import check_code
+from rowlift.catalog.signatures import check_code, imports_of
 from rowlift.catalog.values import Source
 from rowlift.catalog.versions import latest, parse_version, version_text
 from rowlift.model import flow
@@ -91,6 +91,9 @@ class Catalog:
         match origin:
             case Code():
                 check_code(origin, ROLE_NAMES[role], role, configured=configured)
+                if imports_of(origin):
+                    folders = dict.fromkeys((os.path.abspath(function.folder), *self.folders))
+                    return replace(function, origin=replace(origin, folders=tuple(folders)))
             case Named():
                 return replace(function, origin=self._resolve_named(function, origin, role))
             case Entry():

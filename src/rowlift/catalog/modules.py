@@ -25,6 +25,7 @@ _EXTRAS = {"langdetect": "langdetect"}
 
 _executed: dict[tuple[Code, Place | None], ModuleType] = {}
 _aliases: dict[str, str] = {}
+_added: list[str] = []
 _numbers = count()
 
 
@@ -64,6 +65,7 @@ def execute(code: Code, place: Place | None = None, folder: str | None = None) -
     With a `folder`, the code may use `from . import sibling`.
     """
     if (code, place) not in _executed:
+        extend_path(code.folders)
         module = ModuleType(f"_rowlift_code_{next(_numbers)}")
         if folder:
             vars(module).update(__file__=code.file, __path__=[folder], __package__=module.__name__)
@@ -86,7 +88,12 @@ def forget() -> None:
 
 def extend_path(folders: Sequence[str]) -> None:
     """At the end, so that a stray `csv.py` cannot replace a module that rowlift imports later."""
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
+    if not folders:
+        return
+    # They go before those of earlier pipelines, which may have modules of the same names.
+    usual = [folder for folder in sys.path if folder not in _added]
+    _added[:] = (folder for folder in dict.fromkeys((*folders, *_added)) if folder not in usual)
+    sys.path[:] = usual + _added
     invalidate_caches()
 
 
@@ -139,7 +146,7 @@ def _failure(error: BaseException, place: Place | None, code: Code | None) -> Pi
         fix = (
             install_fix(extra)
             if extra
-            else "check the name, or install it in the environment that rowlift runs in"
+            else "check the name, put it beside the pipeline, or install it where rowlift runs"
         )
         return PipelineError(f'there is no module "{error.name}"', fix, place)
     cause = secrets.redact(f"loading the code raised {type(error).__name__}: {error}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -110,6 +111,18 @@ def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
     last = max((node for bound, node in bindings if bound == name), key=_position)
     if function := _plain_definition(tree, last):
         _check_definition(function, name, role, place_in(code, function.lineno), configured)
+
+
+def imports_of(code: Code) -> set[str]:
+    """The top-level modules that it imports anywhere, other than standard ones."""
+    names = []
+    for node in ast.walk(_parsed(code)[0]):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    # With `importlib` it can import anything.
+    return {name.partition(".")[0] for name in names} - (sys.stdlib_module_names - {"importlib"})
 
 
 def undefined(name: str, role: Role, defined: list[str], place: Place | None) -> PipelineError:

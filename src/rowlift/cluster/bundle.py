@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.catalog.signatures import imports_of
 from rowlift.engine.plan import Plan, functions_of
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.functions import Entry, Function, Named
+from rowlift.model.functions import Code, Entry, Function, Named
 from rowlift.model.specs import MIB
 
 MOST_BYTES = 256 * MIB
@@ -45,7 +47,12 @@ def _files_of(function: Function) -> Iterator[str]:
     origin = function.origin
     if isinstance(origin, Named):
         for folder in origin.folders:
-            yield from _modules(folder, origin.module.partition(".")[0])
+            yield from _modules(folder, {origin.module.partition(".")[0]})
+    if isinstance(origin, Code):
+        names = imports_of(origin)
+        for folder in origin.folders:
+            if any(PathFinder.find_spec(name, [folder]) for name in names):
+                yield from _modules(folder, names)
     if location := _plugin_location(function):
         yield from _under(os.path.dirname(location))
     for value in (function.parameters or {}).values():
@@ -59,12 +66,12 @@ def _plugin_location(function: Function) -> str | None:
     return location if location and os.path.isabs(location) else None
 
 
-def _modules(folder: str, named: str) -> Iterator[str]:
+def _modules(folder: str, named: set[str]) -> Iterator[str]:
     """What can be imported from an archive, or from a folder that may also hold much data."""
     if os.path.isfile(folder):
         yield folder
     for entry in os.scandir(folder) if os.path.isdir(folder) else ():
-        if entry.name == named or os.path.isfile(os.path.join(entry.path, "__init__.py")):
+        if entry.name in named or os.path.isfile(os.path.join(entry.path, "__init__.py")):
             yield from _under(entry.path)
         elif entry.name.endswith((".py", ".so")) and entry.is_file():
             yield entry.path
@@ -94,7 +101,7 @@ def relocated(value: Any, root: str, working_folder: str) -> Any:
     """A plan, or a part of one, whose functions are found where `unpack` has put their files."""
     if isinstance(value, Function):
         origin = value.origin
-        if isinstance(origin, Named):
+        if isinstance(origin, Named | Code):
             origin = replace(origin, folders=tuple(root + it for it in origin.folders))
         elif isinstance(origin, Entry) and (location := _plugin_location(value)):
             origin = replace(origin, location=root + location)

@@ -36,6 +36,8 @@ class Code(Struct, frozen=True):
     file: str
     first_line: int = 1
     """The line of `file` on which the source starts, so that errors point into that file."""
+    folders: tuple[str, ...] = ()
+    """Where its imports are looked for, after the installed packages."""
 
 
 class Named(Struct, frozen=True):
