@@ -106,7 +106,6 @@ def test_a_drawn_salt_is_the_same_for_every_record(folder):
     pipeline = rowlift.load(folder.pipeline({"fields": {"a": {"code": code}}}))
     result = pipeline.limits(chunk_bytes=1024).apply([{"a": ""}] * 500, workers=2)
     assert len({row["a"] for row in result.data}) == 1
-    assert "`os.urandom`" in result.report.functions[0].reason
 
 
 def test_a_problems_code_and_field_hide_secrets(monkeypatch):

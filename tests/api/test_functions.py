@@ -174,15 +174,15 @@ def test_what_might_not_return_is_not_trusted(function):
 
 def test_a_function_that_cannot_be_copied_is_named(folder):
     text = """
-        import threading, rowlift
-        lock = threading.Lock()
+        import sqlite3, rowlift
+        base = sqlite3.connect(":memory:")
         try:
-            rowlift.Pipeline().filter(lambda row: lock.locked()).apply([{}])
+            rowlift.Pipeline().filter(lambda row: base.total_changes).apply([{}])
         except rowlift.PipelineError as error:
             print(error)
     """
     assert script(folder, text).startswith(
-        'main.py:4: "lock", which the function uses, cannot be copied to a worker'
+        'main.py:4: "base", which the function uses, cannot be copied to a worker'
     )
     with pytest.raises(rowlift.RunFailed, match="cannot pass between processes"):
         Pipeline().filter(lambda row: True, parallel=False).apply([{"a": threading.Lock()}])
@@ -222,6 +222,70 @@ def test_a_script_needs_no_guard_and_its_modules_go_as_they_are(folder):
         print(rowlift.Pipeline().field("a", locked.f).apply([{"a": 1}]).data)
     """
     assert script(folder, text) == "[{'a': 5, 'n': 1}]\n[{'a': False}]\n"
+
+
+def test_a_module_with_a_lock_goes_as_the_caller_configured_it(folder):
+    module = """
+        import threading
+        _lock, _again, _own, _rate = threading.Lock(), threading.RLock(), threading.local(), 1.0
+        def configure(rate):
+            global _rate
+            _rate, _own.fee = rate, 2
+        def convert(value, row):
+            with _lock, _again, _again:
+                return value * _rate + _own.fee
+    """
+    folder.write("settings.py", module)
+    text = """
+        import settings, rowlift
+        settings.configure(rate=1.25)
+        print(rowlift.Pipeline().field("a", settings.convert).apply([{"a": 100}]).data)
+    """
+    assert script(folder, text) == "[{'a': 127.0}]\n"
+
+
+def test_a_module_with_a_connection_is_imported_afresh_only_by_name(folder):
+    module = """
+        import sqlite3
+        base = sqlite3.connect(":memory:")
+        def double(value, row): return base.execute("select 2 * ?", [value]).fetchone()[0]
+    """
+    folder.write("connected.py", module)
+    text = """
+        import connected, rowlift
+        for function in connected.double, "connected:double":
+            try:
+                print(rowlift.Pipeline().field("a", function).apply([{"a": 1}]).data)
+            except rowlift.PipelineError as error:
+                print(error.cause.partition(":")[0], "module:name" in error.fix)
+    """
+    assert script(folder, text).splitlines() == [
+        '"base", which the function uses, cannot be copied to a worker True',
+        "[{'a': 2}]",
+    ]
+
+
+def test_what_the_caller_replaced_holds_in_workers_until_it_is_put_back(folder):
+    text = """
+        import builtins, math, re, polars, rowlift
+        originals = plain_round, plain_floor, plain_sub = round, math.floor, re.sub
+        frame = polars.DataFrame({"a": [2.5] * 3000})
+        def show():
+            for parallel in None, False:
+                steps = rowlift.Pipeline().field("a", describe, returns="string", parallel=parallel)
+                result = steps.apply(frame, workers=1)
+                print(*set(result.data["a"]), result.report.functions[0].lifted)
+        def describe(value, row):
+            return re.sub("0", "1", f"{round(value)} {math.floor(value)} 0")
+        builtins.round = lambda number, *places: plain_round(number + 0.01, *places)
+        math.floor = math.ceil
+        re.sub = lambda old, new, text: plain_sub(old, new * 2, text)
+        show()
+        builtins.round, math.floor, re.sub = originals
+        show()
+    """
+    printed = ["3 3 11 False", "3 3 11 False", "2 2 1 True", "2 2 1 False"]
+    assert script(folder, text).splitlines() == printed
 
 
 def test_the_pool_survives_ctrl_c_and_fork_and_leaves_nothing(folder):

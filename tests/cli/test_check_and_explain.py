@@ -1,5 +1,9 @@
 import json
 
+import pytest
+
+from tests.support import field_step, row_step
+
 PIPELINE = """
     steps:
       - name: clean
@@ -39,3 +43,18 @@ def test_check_reports_on_every_file_and_runs_no_code(folder):
     assert (done.returncode, done.stdout) == (2, "good.yaml: ok\n")
     assert done.stderr.startswith("bad.yaml:6:") and "return" in done.stderr
     assert "ran" not in folder.names()
+
+
+@pytest.mark.parametrize("record", [{"n": 1}, {"n": 1, "nested": {}}], ids=["columns", "rows"])
+def test_explain_calls_what_does_not_lift_for_a_few_records_and_check_for_none(folder, record):
+    folder.write("in.jsonl", [record] * 500)
+    call = "with open('calls', 'a') as file: file.write('x')\nreturn "
+    later = field_step("n", "return value + 1")
+    folder.pipeline(row_step("filter", call + "False"), later)
+    assert folder.command("check p.yaml").returncode == 0 and "calls" not in folder.names()
+    shown = json.loads(folder.command("explain p.yaml -i in.jsonl --json").stdout)["functions"]
+    assert [it["lifted"] for it in shown] == [False, "nested" not in record]
+    folder.pipeline(later, field_step("n", call + "value"), later)
+    shown = json.loads(folder.command("explain p.yaml -i in.jsonl --json").stdout)["functions"]
+    assert shown[2]["lifted"] == ("nested" not in record)
+    assert len(folder.read("calls")) == 10

@@ -204,3 +204,15 @@ def test_with_no_cluster_it_says_how_to_name_one(cluster, folder):
     done = folder.command("run p.yaml -i in.csv --on ray", env=env)
     assert done.returncode == 1
     assert "RAY_ADDRESS" in done.stderr
+
+
+def test_inline_code_takes_its_modules_along_and_keeps_one_loads_values(cluster, folder):
+    folder.write("in.csv", "a\n" + "key\n" * 3000)
+    folder.write("helper.py", "import os\nSALT, FILE = os.urandom(8).hex(), __file__")
+    code = "import helper\ndef transform(value, row): return [helper.SALT, helper.FILE]"
+    folder.pipeline({"fields": {"a": {"code": code}}})
+    line = "run p.yaml -i in.csv -o out.jsonl --on ray --set limits.chunk_bytes=512"
+    done = folder.command(line, env=cluster.env)
+    records = folder.records("out.jsonl")
+    assert (done.returncode, records) == (0, records[:1] * 3000)
+    assert "rowlift-node-" in records[0]["a"][1]

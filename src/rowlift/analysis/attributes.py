@@ -27,6 +27,7 @@ from rowlift.analysis.objects import (
     mutate,
     own_methods,
     special,
+    within,
 )
 from rowlift.analysis.trace import ANY, Trace
 from rowlift.analysis.values import (
@@ -52,7 +53,6 @@ _ENVIRONMENT_MODULES = ("sys", "os", "time")
 
 
 def load_global(trace: Trace, namespace: dict[str, Any], name: str) -> Value:
-    trace.read_global(namespace, name)
     owner = Known(namespace, name)
     changed = later(trace, owner, (id(namespace), name)) | later(trace, owner)
     if changed:
@@ -73,6 +73,8 @@ def rebound() -> None:
 
 
 def store_global(trace: Trace, namespace: dict[str, Any], name: str, stored: Value) -> None:
+    if namespace.get("__name__") in library.PURE_MODULES | {"builtins"}:
+        trace.change_setting(f"`{namespace['__name__']}.{name}`")
     trace.change(Known(namespace, name), "assigns to the global", (id(namespace), name))
     keep(trace, stored)
 
@@ -92,6 +94,7 @@ def load_module(trace: Trace, namespace: dict[str, Any], name: str, whole: bool)
     if own or library.is_generator_module(name):
         trace.keep_state(f"imports `{name}` during the call, which may keep state")
     trace.doubt(f"imports `{name}`")
+    trace.draw(name)
     return just(OPAQUE)
 
 
@@ -219,14 +222,10 @@ def call_cached(trace: Trace, function: Known, cache: Known, arguments: Argument
     outer, trace.filling_cache = trace.filling_cache, True
     result = trace.call(just(function), arguments)
     trace.filling_cache = outer
-    waiting, seen = list(result), set()
-    while waiting:
-        atom = waiting.pop()
-        if isinstance(atom, Fresh) and atom not in seen:
-            seen.add(atom)
+    for atom in within(trace, result):
+        if isinstance(atom, Fresh):
             trace.grew |= atom not in trace.cached
             trace.cached[atom] = cache
-            waiting.extend(trace.held(atom))
     return result | (just(Within(cache)) if result & {OPAQUE, DATA} else NOTHING)
 
 

@@ -22,3 +22,11 @@ class Behaviour(Struct, frozen=True):
     """False only if it provably leaves `row`, and all that is nested in it, unchanged."""
     names: tuple[str, ...] = ()
     """The constant keys that it reads from `row`, whatever else it does with it."""
+    sees_aliases: bool = False
+    """Whether it matters that two names hold one list or dict, as when it changes one in place."""
+    calls_unknown: bool = False
+    """Whether it calls code that cannot be read."""
+    keeps_row: bool = False
+    """Whether a later call can see the row itself, and so what later steps did to it."""
+    changes_settings: bool = False
+    """Whether it changes something that any step may depend on, such as the decimal context."""

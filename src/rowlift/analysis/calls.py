@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import decimal
 from enum import Enum
 from functools import partial
 from operator import itemgetter
@@ -60,9 +60,6 @@ from rowlift.analysis.values import (
     union,
 )
 
-_OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "catalog", "")
-"""That of the adapters which stand between rowlift and a function."""
-
 
 def call(trace: Trace, callee: Value, arguments: Arguments) -> Value:
     return union(_call(trace, atom, arguments) for atom in callee)
@@ -86,8 +83,6 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     real, name, packages = atom.real, atom.name, trace.shared.packages
     if not callable(real):
         return NOTHING
-    if trace.code is None or trace.code.co_filename.startswith(_OWN_FOLDER):
-        _note_origin(trace, real)
     if type(real) is FunctionType and library.is_own(real, packages):
         if real.__name__ == "message" and library.module_of(real).startswith("rowlift"):
             return call_reader(trace, "rowlift.message", arguments)
@@ -124,14 +119,6 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     elif not hasattr(real, "__name__"):
         return call_method(trace, atom, "__call__", arguments)
     return _call_library(trace, atom, arguments)
-
-
-def _note_origin(trace: Trace, function: Any) -> None:
-    """rowlift holds the function itself, and so reads none of the globals that name it."""
-    for real in function, *([function.__self__] if type(function) is MethodType else []):
-        if trace.first_visit("origin", id(real)) and not is_a(real, (type, BuiltinFunctionType)):
-            for namespace, name in trace.shared.chance.named(real):
-                trace.read_global(namespace, name)
 
 
 def _call_bound(trace: Trace, atom: Known, arguments: Arguments) -> Value:
@@ -175,6 +162,7 @@ def _construct(trace: Trace, maker: Known, arguments: Arguments) -> Value:
         result |= call(trace, new, arguments.after(just(maker)))
     bases = [base for base in kind.__mro__ if not library.is_own(base, trace.shared.packages)]
     if not all(map(library.is_plain_base, bases)):
+        trace.draw(maker.name)
         call_unknown(trace, f"`{maker.name}`", arguments.after(just(made)))
     if methods:
         call(trace, methods, arguments)
@@ -203,7 +191,11 @@ def _call_library(trace: Trace, atom: Known, arguments: Arguments) -> Value:
         mutate(trace, first, NOTHING if name == "next" else arguments.rest().everything())
     if type(atom.real).__name__ == "ufunc":
         mutate(trace, union(arguments.positional[atom.real.nin :]))
-    trace.draw(name)
+    if name in library.SETTING_FUNCTIONS:
+        trace.change_setting(f"a setting of the whole process with `{name}`")
+    if name == "decimal.getcontext":
+        trace.doubt(f"calls `{name}`")
+        return known(decimal.getcontext(), "getcontext()")
     if name == "typing.cast":
         return arguments.at(1)
     if name == "next":
@@ -227,6 +219,7 @@ def _call_library(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     constructor = is_a(atom.real, type) or name.endswith(".default_rng")
     if library.is_generator_module(module) and (not constructor or module.startswith("faker")):
         trace.change(atom, "draws from")
+    trace.draw(name)
     return call_unknown(trace, f"`{name}`", arguments)
 
 

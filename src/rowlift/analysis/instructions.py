@@ -50,7 +50,6 @@ _PLAIN = {
         "GET_YIELD_FROM_ITER": (0, 0),
         "RETURN_GENERATOR MATCH_MAPPING MATCH_SEQUENCE WITH_EXCEPT_START": (0, 1),
         "CHECK_EXC_MATCH": (1, 1),
-        "IS_OP": (2, 1),
         "END_SEND": (_ITERATOR + 1, 1),
         "CLEANUP_THROW": (_ITERATOR + 2, _ITERATOR + 1),
         "END_FOR": (2 if _VERSION == (3, 12) else 1, 0),
@@ -186,6 +185,11 @@ def _access(frame: Frame, it: Instruction, arg: int) -> bool:
         case "DELETE_SUBSCR":
             owner, key = frame.pop(2)
             objects.store_item(trace, owner, key, NOTHING)
+        case "IS_OP":
+            sides = frame.pop(2)
+            if PART in union(sides) and not any(all(map(objects.is_scalar, it)) for it in sides):
+                trace.sees_aliases = True
+            frame.push(_DATA)
         case "CONTAINS_OP":
             member, container = frame.pop(2)
             objects.contains(trace, container, member)

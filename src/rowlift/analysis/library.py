@@ -57,8 +57,7 @@ PURE_MODULES = _words("""
 OWN_CODECS = ("rowlift.spelling.", "rowlift.formats.json.codec")
 """Pure, and too long to read again at the start of every run."""
 IMPURE_FUNCTIONS = _words("""
-    decimal.getcontext decimal.setcontext decimal.localcontext json.dump json.load
-    hashlib.file_digest struct.pack_into calendar.setfirstweekday
+    decimal.localcontext json.dump json.load hashlib.file_digest struct.pack_into
 """)
 PURE_FUNCTIONS = _words("""
     str int float complex bytes bytearray abs round divmod pow ord chr bin hex oct format repr ascii
@@ -86,6 +85,11 @@ CHANGING_FUNCTIONS = _words("""
 """They change their first argument."""
 READING_FUNCTIONS = _words("print warnings.warn pprint.pprint pprint.pformat id hash")
 """Not pure, but they leave their arguments unchanged."""
+SETTING_FUNCTIONS = _words("""
+    decimal.setcontext locale.setlocale time.tzset calendar.setfirstweekday
+    sys.set_int_max_str_digits
+""")
+"""They change what pure functions give."""
 FRAME_FUNCTIONS = _words("eval exec locals vars breakpoint sys._getframe inspect.currentframe")
 """They reach variables that the bytecode does not name."""
 
@@ -108,11 +112,11 @@ _READS = re.compile(
     r"|lemmati[sz]e|keys|values|items|copy|count|index|call|enter|exit|contains|len)"
     r"(s|all|iter|item)?(_|$)"
 )
-_CHANCE = re.compile(
-    r"^(random|numpy\.random|secrets|tempfile|faker|mimesis|ulid|nanoid)\.(?!compare_digest)"
-    r"|^time\.(time|monotonic|perf_counter|process_time|localtime|gmtime|ctime|asctime|strftime)"
-    r"|\.(now|today|utcnow|urandom|getrandom|getpid|uuid[14678]|gensalt|generate_\w*key)$"
-)
+_REPEATABLE = _words("""
+    io json csv tomllib yaml pickle gzip pathlib posixpath genericpath configparser os.getenv
+    os._Environ collections types
+""")
+"""They only read files or the environment, which are the same for every worker."""
 _IMMUTABLE_CLASS = 1 << 8
 """The flag of classes written in C."""
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
@@ -184,9 +188,9 @@ def is_generator_module(module: str) -> bool:
     return _under(module, _GENERATORS)
 
 
-def is_chance(dotted: str) -> bool:
-    """Whether what has this name draws on chance or the clock."""
-    return bool(_CHANCE.search(dotted))
+def is_repeatable(dotted: str) -> bool:
+    """Whether a call that is not pure is still known to give each process the same result."""
+    return _under(dotted, tuple(_REPEATABLE))
 
 
 def is_console(real: Any) -> bool:

@@ -42,6 +42,7 @@ _ADDING_ONE = ("append", "appendleft", "add", "insert")
 
 def call_unknown(trace: Trace, name: str, arguments: Arguments) -> Value:
     trace.doubt(f"calls {name}")
+    trace.calls_unknown = True
     if out := dict(arguments.keywords).get("out"):
         mutate(trace, out | just(*(it for it in contents(trace, out) if isinstance(it, Known))))
     escape(trace, arguments.everything())

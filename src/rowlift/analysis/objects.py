@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from types import FunctionType, ModuleType
@@ -148,6 +149,16 @@ def contents(trace: Trace, value: Value, *, keys: bool = False) -> Value:
     return union(_inside(trace, atom, keys) for atom in as_data(value))
 
 
+def within(trace: Trace, value: Value) -> Value:
+    """A value, with all that is held at any depth by the objects that the call made."""
+    found, waiting = set(value), list(value)
+    for atom in waiting:
+        if isinstance(atom, Fresh):
+            waiting += trace.held(atom) - found
+            found |= trace.held(atom)
+    return frozenset(found)
+
+
 def iterate(trace: Trace, value: Value, *, ordered: bool = True) -> Value:
     result = contents(trace, value, keys=True)
     for atom in value:
@@ -274,6 +285,7 @@ def escape(trace: Trace, value: Value) -> None:
         if not trace.first_visit("escape", atom, offered):
             continue
         trace.changes_row |= atom in (ROW, PART)
+        trace.sees_aliases |= atom in (ROW, PART)
         methods = bound(trace, atom, own_methods(trace, atom).keys() - _SET_UP)
         trace.call(callables(just(atom)) | methods, Arguments(spread=offered))
         if isinstance(atom, Fresh) and atom.kind != "function":
@@ -299,6 +311,8 @@ def mutate(trace: Trace, value: Value, stored: Value = NOTHING, slot: Hashable =
         elif atom in (ROW, PART, DATA):
             trace.changes_row |= atom is not DATA
             trace.whole_row |= atom is ROW
+            if atom is PART:
+                trace.changes_part = trace.changes_part or trace.here("")
             trace.put_loose(just(*(DATA if is_scalar(it) else it for it in stored)))
         else:
             trace.doubt("changes an object that a library returned")
@@ -307,7 +321,9 @@ def mutate(trace: Trace, value: Value, stored: Value = NOTHING, slot: Hashable =
 
 def _mutate_known(trace: Trace, owner: Known, stored: Value) -> None:
     keep(trace, stored)
-    if library.is_harmless(owner.real):
+    if owner.real is decimal.getcontext():
+        trace.change_setting("the decimal context")
+    elif library.is_harmless(owner.real) and not is_a(owner.real, decimal.Context):
         trace.doubt(f"changes `{owner.name}`")
     elif is_a(owner.real, ModuleType):
         trace.change(Known(vars(owner.real), owner.name))
@@ -318,6 +334,7 @@ def _mutate_known(trace: Trace, owner: Known, stored: Value) -> None:
 def keep(trace: Trace, stored: Value) -> None:
     """Store a value where a later call can find it. Functions among it may then be called."""
     use(trace, stored, ordered=False)
+    trace.keeps_row |= ROW in within(trace, stored)
     escape(trace, callables(stored) | just(*(it for it in stored if own_methods(trace, it))))
 
 

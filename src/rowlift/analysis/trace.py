@@ -6,8 +6,7 @@ from collections.abc import Callable, Hashable
 from types import CodeType
 from typing import Any
 
-from rowlift.analysis.chance import Chance
-from rowlift.analysis.library import is_chance
+from rowlift.analysis.library import is_repeatable
 from rowlift.analysis.values import NOTHING, Arguments, Fresh, Kind, Known, Value, just, union
 
 ANY = ("any",)
@@ -28,7 +27,6 @@ class Shared:
     def __init__(self, packages: set[str]) -> None:
         self.packages = packages
         """The installed packages that count as the user's own code."""
-        self.chance = Chance(packages)
         self.changed: dict[Hashable, Any] = {}
         """What any of them changes: an object's id, or a namespace's id and a name in it."""
         self.grown: set[Known] = set()
@@ -50,6 +48,11 @@ class Trace:
         self.impure: Finding | None = None
         self.keys: dict[str, None] = {}
         self.whole_row = self.changes_row = False
+        self.sees_aliases = self.keeps_row = self.changes_settings = self.calls_unknown = False
+        self.changes_part: Finding | None = None
+        """Where it changes, in place, something that is nested in the row."""
+        self.given = NOTHING
+        """What it returns, if that goes into the record."""
         self.touched: dict[Known, Finding] = {}
 
         self.heap: dict[Fresh, dict[Hashable, Value]] = {}
@@ -84,13 +87,14 @@ class Trace:
         self.changes = self.changes or self.here(reason)
 
     def draw(self, name: str) -> None:
-        """Note a call. Of chance or the clock, each process would cache another value."""
-        if self.filling_cache and is_chance(name):
+        """Note a call that is not pure, of which each process might cache another result."""
+        if self.filling_cache and not is_repeatable(name):
             self.keep_state(f"caches a result that comes from `{name}`")
 
-    def read_global(self, namespace: dict[str, Any], name: str) -> None:
-        if source := self.shared.chance.source_of(namespace, name):
-            self.keep_state(f"uses `{name}`, which `{source}` makes different in each process")
+    def change_setting(self, name: str) -> None:
+        """Note a change that any step may feel without naming it."""
+        self.keep_state(f"changes {name}")
+        self.changes_settings = True
 
     def change(self, target: Known, verb: str = "changes", key: Hashable = None) -> None:
         self.keep_state(f"{verb} `{target.name}`")

@@ -13,6 +13,7 @@ from rowlift.analysis import library
 from rowlift.analysis.behaviour import Behaviour
 from rowlift.analysis.calls import call
 from rowlift.analysis.objects import use
+from rowlift.analysis.sharing import share
 from rowlift.analysis.trace import Finding, Shared, Trace, Unreadable
 from rowlift.analysis.values import DATA, PART, ROW, Arguments, just, known
 from rowlift.model.errors import Place
@@ -24,7 +25,8 @@ _SEARCHED_OBJECTS = 50_000
 def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
     """Judge functions that will run in one process, without calling them. Never raises.
 
-    They go together because one that reads what another changes is stateful too.
+    They go together, in the order of their steps, because one that reads what another changes is
+    stateful too.
     """
     shared = Shared({"rowlift", *(_package(loaded.call) for loaded, _ in functions)})
     traces = [Trace(shared, call) for _ in functions]
@@ -32,6 +34,7 @@ def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
         before = len(shared.changed), len(shared.grown)
         for trace, (loaded, role) in zip(traces, functions, strict=True):
             _follow(trace, loaded, role)
+        share(traces)
         if before == (len(shared.changed), len(shared.grown)):
             return [_judge(trace) for trace in traces]
 
@@ -62,10 +65,12 @@ def _follow(trace: Trace, loaded: Loaded, role: Role) -> None:
                 trace.call(known(loaded.observe, "self"), Arguments((just(ROW), *extra)))
             result = trace.call(known(loaded.call, "self"), Arguments((*given, *extra)))
             use(trace, result, ordered=False)
+            if role in ("field", "record"):
+                trace.given |= result
     # Looking at a strange object can raise anything, and the cautious answer is always right.
     except Exception as error:
         trace.keep_state(str(error) if isinstance(error, Unreadable) else "cannot be examined")
-        trace.whole_row = trace.changes_row = True
+        trace.whole_row = trace.changes_row = trace.sees_aliases = trace.keeps_row = True
 
 
 def _judge(trace: Trace) -> Behaviour:
@@ -78,6 +83,10 @@ def _judge(trace: Trace) -> Behaviour:
         row_reads=None if trace.whole_row else tuple(trace.keys),
         changes_row=trace.changes_row,
         names=tuple(trace.keys),
+        sees_aliases=trace.sees_aliases or bool(trace.changes_part),
+        calls_unknown=trace.calls_unknown,
+        keeps_row=trace.keeps_row,
+        changes_settings=trace.changes_settings,
     )
 
 

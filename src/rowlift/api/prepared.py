@@ -37,15 +37,20 @@ class Prepared:
         self._bound = _Bound()
         self._stamps = {path: _stamp(path) for path in _named_files(self._functions)}
         self._surroundings = self._look_around()
-        loads_here = bundle.whole and all(map(_loads_harmlessly, self._functions))
+        loads_here = all(map(_loads_harmlessly, self._functions))
         if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
             self._plan = survey(plan, self._engines[0])
         else:
             with leased(workers) as pool:
                 self._plan = survey(plan, pool)
                 self._watch_imports(self._plan, pool)
+        self._used = self._steady = False
         self.local = loads_here and _needs_no_supervisor(self._plan)
         """Whether it may run in the calling process."""
+        if self.local:
+            # Its top level calls nothing, and so makes the same values everywhere.
+            traits = tuple(replace(it, fingerprint=()) for it in self._plan.traits)
+            self._plan = replace(self._plan, traits=traits)
 
     def _look_around(self) -> object:
         return [secrets.resolve(it.parameters, it.place) for it in self._functions], os.getcwd()
@@ -66,6 +71,19 @@ class Prepared:
         if self._plan.stateful or any(it.parallel for it in self._functions):
             return replace(self._plan, run=os.urandom(8).hex())
         return self._plan
+
+    def resurveyed(self, plan: Plan, pool: Pool) -> Plan:
+        """With the fingerprints of the load that this pool's first worker has now.
+
+        Top-level code runs afresh for each call, until two loads have made the same values.
+        """
+        if not plan.fingerprinted:
+            return plan
+        reload, self._used = self._used and not self._steady, True
+        plan = survey(replace(plan, run=os.urandom(8).hex()) if reload else plan, pool)
+        self._steady |= reload and plan.traits == self._plan.traits
+        self._plan = replace(self._plan, run=plan.run, traits=plan.traits)
+        return plan
 
     @contextmanager
     def pool(self, *, local: bool, chunks: int, workers: int | None) -> Iterator[Pool]:

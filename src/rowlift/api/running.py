@@ -151,6 +151,7 @@ class Runner:
             _failures(report, partial(rejects.of, given)),
             prepared.pool(local=local, chunks=chunks, workers=workers) as pool,
         ):
+            plan = prepared.resurveyed(plan, pool)
             openers = [sink.open for sink in sinks.values()]
             pump(plan, source, pool, openers, rejects, report, options.tolerance, written)
             results = {

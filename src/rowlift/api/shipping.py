@@ -2,7 +2,8 @@
 
 A pipeline's functions are pickled together, so what they share here they share there. The user's
 own modules go by value, which gives a worker the code and the globals that the caller has now,
-whatever is on disk. A class that comes back from a worker is the caller's class, not a copy.
+whatever is on disk. So do the standard functions that the caller has replaced. A class that
+comes back from a worker is the caller's class, not a copy.
 """
 
 from __future__ import annotations
@@ -15,13 +16,16 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from io import BytesIO
-from types import CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import cloudpickle
 
+from rowlift.analysis.library import module_of
+from rowlift.analysis.replacements import MODULES, belongs, replaced
 from rowlift.engine.user_modules import is_users
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place
@@ -58,23 +62,18 @@ class Bundle:
     def __init__(self, token: str, data: bytes, live: Live | None = None) -> None:
         self.token, self.data, self._live = token, data, live
         self.files: set[str] = set()
-        self.whole = True
-        """False if a worker must import some of the user's modules for itself."""
         self.decimals = Decimals.current()
         _bundles[token] = self
 
     @classmethod
     def of(cls, live: Live, places: Mapping[int, Place]) -> Bundle:
         try:
-            pickler = _CodePickler(live, whole=True)
-        # A module may hold a lock or a connection, which importing it makes anew.
-        except Exception:
-            try:
-                pickler = _CodePickler(live, whole=False)
-            except Exception as error:
-                raise _unpicklable(live, places, error) from None
+            pickler = _CodePickler((live, replaced() if live else {}))
+        # A worker could import the module afresh, but would miss what the caller did to it.
+        except Exception as error:
+            raise _unpicklable(live, places, error) from None
         bundle = cls(os.urandom(8).hex(), pickler.data, live)
-        bundle.files, bundle.whole = pickler.files, pickler.whole
+        bundle.files = pickler.files
         return bundle
 
     @functools.cached_property
@@ -88,7 +87,9 @@ class Bundle:
 
     def function(self, key: int) -> Callable[..., Any]:
         if self._live is None:
-            self._live = _unpacked(self.data)
+            self._live, replacements = _unpacked(self.data)
+            for (module, name), member in replacements.items():
+                setattr(import_module(module), name, member)
         return self._live[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,9 +111,8 @@ class _Call:
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, code: object, *, whole: bool) -> None:
+    def __init__(self, code: object) -> None:
         super().__init__(out := BytesIO(), 5)
-        self.whole = whole
         self.files: set[str] = set()
         self._seen: list[type] = []
         self._shells: dict[int, _Call] = {}
@@ -123,9 +123,15 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if kind is _CACHED and self._by_value(value.__module__):
+        if kind in _LOCKS:
+            return _LOCKS[kind], ()
+        if kind is threading.local:
+            return kind, (), vars(value)
+        if kind in (BuiltinFunctionType, FunctionType, type) and (home := _home_of(value)):
+            return _member, (home.__name__, value.__name__)
+        if kind is _CACHED and _by_value(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        if kind is ModuleType and self._by_value(value.__name__):
+        if kind is ModuleType and _by_value(value.__name__):
             members = {key: it for key, it in vars(value).items() if not key.startswith("__")}
             return _same, (self._shell(vars(value)),), members, None, None, _fill_module
         if kind is not FunctionType and not issubclass(kind, type):
@@ -145,7 +151,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduced(self, value: Any) -> Any:
         name = value.__module__
-        module = sys.modules.get(name) if self._by_value(name) else None
+        module = sys.modules.get(name) if _by_value(name) else None
         with _registering:
             if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
                 return super().reducer_override(value)
@@ -155,15 +161,37 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             finally:
                 cloudpickle.unregister_pickle_by_value(module)
 
-    def _by_value(self, module: str) -> bool:
-        return module == "__main__" or (self.whole and is_users(sys.modules.get(module)))
-
     def _shell(self, namespace: dict[str, Any]) -> _Call:
         """An empty module, whose namespace its functions take for their globals."""
         if id(namespace) not in self._shells:
             identity = {key: namespace[key] for key in _MODULE_IDENTITY if key in namespace}
             self._shells[id(namespace)] = _Call(_new_module, identity)
         return self._shells[id(namespace)]
+
+
+def _by_value(module: str) -> bool:
+    return module == "__main__" or is_users(sys.modules.get(module))
+
+
+def _home_of(original: Any) -> ModuleType | None:
+    """The standard module in which something else has taken its place, which pickle refuses."""
+    name = module_of(original)
+    home = sys.modules.get(name) if name in MODULES else None
+    if home and vars(home).get(original.__name__, original) is not original:
+        return home if belongs(original, home, original.__qualname__) else None
+    return None
+
+
+def _member(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _new_lock() -> Any:
+    return threading.Lock()
+
+
+_LOCKS = {type(_new_lock()): _new_lock, type(threading.RLock()): threading.RLock}
+"""A lock holds no data, so a new one is as good as a copy."""
 
 
 def _same(value: Any) -> Any:
@@ -219,14 +247,15 @@ def _unpicklable(live: Live, places: Mapping[int, Place], error: Exception) -> P
     holder = f'"{name}", which the function uses,' if name else "the function"
     return PipelineError(
         f"{holder} cannot be copied to a worker: {error}",
-        "create that object inside the function, or define both at the top of an importable module",
+        'create that object inside the function, or name the function as "module:name", '
+        "for each worker to import afresh",
         places.get(key),
     )
 
 
 def _pickles(value: object) -> bool:
     try:
-        _CodePickler(value, whole=False)
+        _CodePickler(value)
     except Exception:
         return False
     return True
@@ -239,7 +268,7 @@ class _DataPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return _class_for, (_tokens[value], b"")
             nameless = value.__module__ == "__main__" or "<locals>" in value.__qualname__
             if nameless or value in _tokens:
-                return _class_for, (_token_of(value), _CodePickler(value, whole=True).data)
+                return _class_for, (_token_of(value), _CodePickler(value).data)
         return super().reducer_override(value)
 
 

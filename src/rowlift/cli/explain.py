@@ -30,6 +30,7 @@ def command(
     """Say which functions are lifted, and what keeps the others in Python.
 
     It runs the pipeline on the first chunk of the input, as a preview, and delivers nothing.
+    A function that does not lift is called for only five records.
     """
     import msgspec
 

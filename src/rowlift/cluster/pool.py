@@ -2,6 +2,7 @@
 
 - A task changes nothing outside its result, so a lost one is simply run again.
 - A stateful plan keeps to one actor. If that is lost, so is the state, and the run fails.
+- An actor whose top-level code made other values than the surveying one's sits the run out.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from rowlift.cluster import parcel
 from rowlift.cluster.bundle import bundle_of
 from rowlift.cluster.driver import connected
 from rowlift.cluster.node import Assignment, Node, Terms, software
+from rowlift.engine.loads import Diverged
 from rowlift.engine.plan import Plan, functions_of
 from rowlift.model.errors import Place, RunError
 from rowlift.runtime.endpoints import rejects_beside
@@ -63,6 +65,8 @@ class RayPool:
         self._actors: set[_Actor] = set()
         self._pinned: _Actor | None = None
         self._busy: set[_Actor] = set()
+        self._barred: list[_Actor] = []
+        self._diverged: Diverged | None = None
         self._shared, self._in_order = ThreadPoolExecutor(self.size), ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._assigned: tuple[Plan, Assignment, bytes] | None = None
@@ -94,6 +98,8 @@ class RayPool:
     def _borrow(self) -> _Actor:
         deadline = time.monotonic() + _SECONDS_WITHOUT_ACTORS
         while not self._closed:
+            if self._diverged and len(self._barred) >= self.size:
+                raise self._diverged
             with suppress(queue.Empty):
                 if isinstance(found := self._idle.get(timeout=0.2), RunError):
                     self._idle.put(found)
@@ -109,7 +115,10 @@ class RayPool:
     def _perform(self, task: Task, plan: Plan, arguments: bytes) -> Any:
         if not plan.stateful and self._pinned:
             self._unpin()
-        for _ in range(_MOST_LOSSES):
+        while task == "survey" and self._barred:
+            self._idle.put(self._barred.pop())
+        losses = 0
+        while losses < _MOST_LOSSES:
             actor = (self._pinned if plan.stateful else None) or self._borrow()
             has_state = plan.stateful and actor is self._pinned
             try:
@@ -120,6 +129,11 @@ class RayPool:
                 self._replace(actor)
                 if has_state:
                     raise _state_lost(plan) from None
+                losses += 1
+                continue
+            if isinstance(result, Diverged):
+                self._diverged = result
+                self._barred.append(actor)
                 continue
             if plan.stateful:
                 self._pinned = actor

@@ -2,13 +2,19 @@
 
 Operations run one at a time, so a doubtful row costs one Python call rather than a trip through
 its neighbours too. Python is given only the columns that it can read.
+
+Columns hold values, not objects. So ahead of a step that may change a list or a dict in place,
+whatever reads or makes one runs in Python, and its columns keep Python's own objects.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
-from rowlift.columns import Column, SeriesColumn, Table, column_of
+from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
 from rowlift.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
@@ -27,6 +33,8 @@ Rows = tuple[list[Row], list[int]]
 _EXACT = (TEXT, INT, BOOL, DATE)
 """Dtypes whose equal values do not differ, as 0.0 and -0.0 do."""
 _LEAST_ROWS_TO_COMPARE = 200
+_IN_TURN = "it is among steps that may share state, so each record meets them in turn"
+_ALIASED = "it handles a list or a dict that a later step may change in place"
 
 
 class ColumnLane:
@@ -38,6 +46,7 @@ class ColumnLane:
         self._plan, self._kernels, self._rows = plan, kernels, rows
         self._ledger, self._mark = ledger, mark
         self.lifting: dict[int, Lifting] = {}
+        self._keeps_objects = False
 
     def run(self, table: Table, stop: int) -> tuple[int, Table | list[Row], pl.Series | list[int]]:
         """Go as far as `stop`, or until the records no longer make a table.
@@ -49,25 +58,28 @@ class ColumnLane:
         index = 0
         while index < stop and isinstance(records, Table) and isinstance(numbers, pl.Series):
             span = self._span(index, stop)
+            self._keeps_objects = any(it.sees_aliases for it in self._plan.traits[span.stop :])
             records, numbers = self._apply(span, records, numbers)
             index = span.stop
         return index, records, numbers
 
     def _span(self, index: int, stop: int) -> range:
-        """Stateful functions may share their state, so each record meets them all in turn."""
+        """Functions may share state, if only in a library, so each record meets them in turn."""
         traits = self._plan.traits
-        if not traits[index].stateful:
-            return range(index, index + 1)
-        return range(index, max(it for it in range(index, stop) if traits[it].stateful) + 1)
+        shared = [
+            it for it in range(index, stop) if traits[it].stateful or traits[it].calls_unknown
+        ]
+        return range(index, (shared[-1] if index in shared else index) + 1)
 
     def _apply(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
         index, op = span.start, self._plan.ops[span.start]
         if not table.height:
             return table, numbers
         if len(span) > 1 or self._plan.traits[index].stateful:
+            self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
             return self._in_python(span, table, numbers)
         if isinstance(op, Emit):
-            if op.function:
+            if op.function or self._objects_read(span, table):
                 self._in_python(span, table, numbers)
             else:
                 self._ledger.deliver(index, table, numbers)
@@ -104,19 +116,40 @@ class ColumnLane:
     def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
         index = span.start
         outcome, self.lifting[index] = self._kernels.run(index, table)
+        if outcome is not None and self._loses_objects(span, table, outcome.table):
+            outcome, self.lifting[index] = None, Lifting(table.height, table.height, _ALIASED)
         if outcome is None:
             return self._in_python(span, table, numbers)
         return self._settle(span, table, numbers, outcome)
+
+    def _objects_read(self, span: range, table: Table) -> list[str]:
+        """The columns that it can read, and whose objects a later step may change."""
+        reads = self._footprint(span, table)[0] if self._keeps_objects else ()
+        return [name for name, it in table.select(reads).columns.items() if _may_change(it)]
+
+    def _loses_objects(self, span: range, old: Table, new: Table) -> bool:
+        made = (it for name, it in new.columns.items() if it is not old.columns.get(name))
+        return self._keeps_objects and any(
+            [*self._objects_read(span, old), *map(_may_change, made)]
+        )
+
+    def _column_of(self, values: list[Any]) -> Column:
+        keep = self._keeps_objects and list in map(type, values)
+        return ObjectColumn(values) if keep else column_of(values)
 
     def _in_python(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
         reads, writes = self._footprint(span, table)
         rows, kept = self._replay(span, table.select(reads), numbers)
         if writes is None:
-            return _as_batch(rows, kept)
+            return _as_batch(rows, kept, self._column_of)
+        # A filter might drop the few records that it was shown, and leave nothing to explain.
+        if self._plan.most_in_python and not writes:
+            return table, numbers
+        writes = [*writes, *self._objects_read(span, table)]
         if len(kept) < table.height:
             alive = numbers.is_in(pl.Series(kept, dtype=numbers.dtype).implode())
             table, numbers = table.filter(alive), numbers.filter(alive)
-        written = {name: column_of([row[name] for row in rows]) for name in writes}
+        written = {name: self._column_of([row[name] for row in rows]) for name in writes}
         return Table(table.columns | written, table.height), numbers
 
     def _settle(self, span: range, old: Table, numbers: pl.Series, new: Outcome) -> Batch | Rows:
@@ -142,7 +175,7 @@ class ColumnLane:
                     return self._merge(table, numbers, keep, (rows, kept))
                 positions = pl.Series([position_of[it] for it in kept], dtype=numbers.dtype)
                 patched = {
-                    name: _patch(table.columns[name], positions, [row[name] for row in rows])
+                    name: self._patch(table.columns[name], positions, [row[name] for row in rows])
                     for name in (keys if writes is None else writes)
                 }
                 table = Table(table.columns | patched, table.height)
@@ -150,6 +183,16 @@ class ColumnLane:
         if keep.all():
             return table, numbers
         return table.filter(keep), numbers.filter(keep)
+
+    def _patch(self, column: Column, positions: pl.Series, values: list[object]) -> Column:
+        old, new = column.series(), to_series(values)
+        if old is not None and new is not None and (old.dtype == new.dtype or new.dtype == NULL):
+            order = _positions(len(old)).scatter(positions, _positions(len(new)) + len(old))
+            return SeriesColumn(pl.concat([old, new.cast(old.dtype)]).gather(order))
+        merged = column.values()
+        for position, value in zip(positions.to_list(), values, strict=True):
+            merged[position] = value
+        return self._column_of(merged)
 
     def _merge(self, table: Table, numbers: pl.Series, keep: pl.Series, replayed: Rows) -> Rows:
         rows = table.filter(keep).rows() + replayed[0]
@@ -224,7 +267,14 @@ def _first_alike(table: Table, names: list[str] | None) -> pl.Series | None:
     return firsts if 2 * firsts.n_unique() <= table.height else None
 
 
-def _as_batch(rows: list[Row], numbers: list[int]) -> Batch | Rows:
+def _may_change(column: Column) -> bool:
+    series = column.series()
+    return series is None or isinstance(series.dtype, pl.List)
+
+
+def _as_batch(
+    rows: list[Row], numbers: list[int], as_column: Callable[[list[Any]], Column]
+) -> Batch | Rows:
     keys = list(rows[0]) if rows else []
     if (
         not keys
@@ -232,16 +282,5 @@ def _as_batch(rows: list[Row], numbers: list[int]) -> Batch | Rows:
         or any(list(it) != keys for it in rows)
     ):
         return rows, numbers
-    columns = {key: column_of([row[key] for row in rows]) for key in keys}
+    columns = {key: as_column([row[key] for row in rows]) for key in keys}
     return Table(columns, len(rows)), pl.Series(numbers, dtype=pl.UInt32)
-
-
-def _patch(column: Column, positions: pl.Series, values: list[object]) -> Column:
-    old, new = column.series(), to_series(values)
-    if old is not None and new is not None and (old.dtype == new.dtype or new.dtype == NULL):
-        order = _positions(len(old)).scatter(positions, _positions(len(new)) + len(old))
-        return SeriesColumn(pl.concat([old, new.cast(old.dtype)]).gather(order))
-    merged = column.values()
-    for position, value in zip(positions.to_list(), values, strict=True):
-        merged[position] = value
-    return column_of(merged)

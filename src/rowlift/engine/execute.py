@@ -115,7 +115,10 @@ class Engine:
     def _compiled(self, plan: Plan, mark: Mark) -> _Program:
         program = self._served.pop(plan.run, None) if plan.served else self._program
         if program is None or not (plan.served or program.plan is plan):
-            program = _Program(plan, self._load(plan, mark).loaded)
+            functions = self._load(plan, mark)
+            if not plan.served:
+                functions.compare(plan)
+            program = _Program(plan, functions.loaded)
         if not plan.served:
             self._program = program
             return program

@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from rowlift.analysis import Behaviour, analyse
+from rowlift.analysis.fingerprints import Incomparable
 from rowlift.catalog.loading import load
-from rowlift.engine.plan import Emit, Map, Op, Plan, Set, Traits, functions_of, on_payload, path_of
+from rowlift.engine.loads import Diverged, Fingerprint, Load, is_users, runs_top_level
+from rowlift.engine.plan import (
+    Check,
+    Emit,
+    Map,
+    Op,
+    Plan,
+    Set,
+    Traits,
+    functions_of,
+    on_payload,
+    path_of,
+)
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded
@@ -17,7 +33,10 @@ class Functions:
 
     def __init__(self, plan: Plan, mark: Mark) -> None:
         self.run = plan.run
+        environment = dict(os.environ)
         self.loaded = [_load(index, op, mark) for index, op in enumerate(plan.ops)]
+        self._made = Load(environment)
+        self._surveyed: tuple[Traits, ...] | None = None
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
         """A payload transformer has none: its declaration says all that matters."""
@@ -31,7 +50,43 @@ class Functions:
         return [[_overridden(next(found), function) for function, _ in it] for it in written]
 
     def traits(self, plan: Plan) -> tuple[Traits, ...]:
-        return tuple(map(_traits, plan.ops, self.loaded, self.behaviours(plan)))
+        if self._surveyed is None:
+            behaviours = self.behaviours(plan)
+            traits = list(map(_traits, plan.ops, self.loaded, behaviours))
+            if not any(it.stateful for it in traits):
+                traits = [self._fingerprinted(plan, at, it) for at, it in enumerate(traits)]
+            self._surveyed = tuple(_in_order(plan, traits, behaviours))
+        return self._surveyed
+
+    def _fingerprinted(self, plan: Plan, index: int, traits: Traits) -> Traits:
+        functions = self._compared(plan, index)
+        try:
+            found = self._values(plan, index)
+        except Incomparable as name:
+            reason = f"uses `{name}`, which cannot be compared between processes"
+            return replace(traits, stateful=True, state=(reason, functions[0][0].place))
+        variables = self._made.variables() if functions and not traits.pure else ()
+        return replace(traits, fingerprint=found + variables)
+
+    def _compared(self, plan: Plan, index: int) -> list[tuple[Function, Loaded]]:
+        pairs = zip(functions_of(plan.ops[index]), self.loaded[index], strict=True)
+        return [(it, loaded) for (it, _), loaded in pairs if runs_top_level(it) and not it.parallel]
+
+    def _values(self, plan: Plan, index: int) -> Fingerprint:
+        return tuple(it for pair in self._compared(plan, index) for it in self._made.values(*pair))
+
+    def compare(self, plan: Plan) -> None:
+        """Raise Diverged unless top-level code made here what it made in the surveying worker."""
+        for index, traits in enumerate(plan.traits):
+            own = self._values(plan, index) if traits.fingerprint else ()
+            for name, checksum in traits.fingerprint:
+                variable = name.startswith("$") and self._made.variable(name[1:]) == checksum
+                if not variable and (name, checksum) not in own:
+                    raise Diverged(
+                        f'step "{plan.ops[index].step}" uses `{name}`, which differs each time '
+                        "the code is loaded, and only one worker had the first value",
+                        "pass the value in as a parameter, or set `parallel: true`",
+                    )
 
     def reshape(
         self, plan: Plan, index: int, columns: tuple[str, ...]
@@ -94,6 +149,21 @@ def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:
     return behaviour
 
 
+def _in_order(
+    plan: Plan, traits: list[Traits], behaviours: list[list[Behaviour]]
+) -> Iterator[Traits]:
+    """Steps that keep no state themselves may still have to meet each record in its turn."""
+    in_one_worker = any(it.stateful for it in traits)
+    stateful = [[it for it in each if it.kind == "stateful"] for each in behaviours]
+    setting = next((it for each in stateful for it in each if it.changes_settings), None)
+    for index, (op, own) in enumerate(zip(plan.ops, traits, strict=True)):
+        earlier = [it for each in stateful[:index] for it in each]
+        cause = setting or next((it for it in earlier if it.keeps_row or own.sees_aliases), None)
+        if cause and not own.stateful and (functions_of(op) or isinstance(op, Check)):
+            own = replace(own, stateful=True, state=(f"another step {cause.reason}", cause.place))
+        yield replace(own, fingerprint=()) if in_one_worker else own
+
+
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
     if isinstance(op, Map | Emit) and on_payload(op):
         return Traits(pure=not op.calls_out, reads=None, reshapes=isinstance(op, Map))
@@ -108,6 +178,11 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         names=tuple(name for behaviour in behaviours for name in behaviour.names),
         reshapes=not isinstance(op, Emit) and (changes or isinstance(op, Map)),
         observes=observes,
+        sees_aliases=not isinstance(op, Emit) and any(it.sees_aliases for it in behaviours),
+        calls_unknown=any(
+            behaviour.calls_unknown and is_users(function)
+            for behaviour, (function, _) in zip(behaviours, functions_of(op), strict=True)
+        ),
         state=(stateful[0].reason, stateful[0].place) if stateful else None,
         sets_key=isinstance(op, Map) and bool(loaded and loaded[0].on_message),
     )

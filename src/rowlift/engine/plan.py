@@ -158,6 +158,12 @@ class Traits(Struct, frozen=True):
     """Whether it must see every record before it decides on any."""
     state: tuple[str, Place | None] | None = None
     """What shows that it is stateful, and where."""
+    sees_aliases: bool = False
+    """Whether it matters to it that two fields hold one list or dict."""
+    calls_unknown: bool = False
+    """Whether it calls code that cannot be read, where state could be hidden."""
+    fingerprint: tuple[tuple[str, int], ...] = ()
+    """Checksums of the top-level values that it can reach, which every worker must share."""
     sets_key: bool = False
     """Whether it can give its record a key, which only a message can hold."""
 
@@ -178,6 +184,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether results show each record after each operation. It keeps to the row lane."""
     partial: bool = False
     """Whether it sees only part of an input, so that a field may yet be in the rest."""
+    most_in_python: int | None = None
+    """For explaining: how many records a function that is not lifted gets. Others are dropped."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
     gathered_bytes: int = 0
@@ -223,6 +231,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def stateful(self) -> bool:
         return any(traits.stateful for traits in self.traits)
+
+    @property
+    def fingerprinted(self) -> bool:
+        return any(traits.fingerprint for traits in self.traits)
 
     @property
     def spellings(self) -> dict[str, str]:

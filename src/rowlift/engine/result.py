@@ -113,6 +113,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """For a plan that is served, in place of `rejects`."""
     filtered: int = 0
     """By the route, or by a step that is not one destination's own."""
+    diverged: str | None = None
+    """Why the worker that first got this chunk had to pass it on."""
     fan_outs: FanOuts | None = None
     """If there were any, and a port may yet refuse one of their children."""
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
@@ -61,6 +62,11 @@ class RowLane:
         self._loops: dict[tuple[int, int, bool], Loop] = {}
         self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
         self.reaches = reaches_of(plan)
+        self._stateful = [index for index, it in enumerate(plan.traits) if it.stateful]
+        self._shares_row = len(self._stateful) > 1 or any(
+            plan.traits[index].reshapes for index in self._stateful
+        )
+        """Whether any field may hold a function's own list, which a later call would change."""
 
     def run(
         self,
@@ -74,6 +80,8 @@ class RowLane:
     ) -> tuple[list[Row], list[int]]:
         """The records that come through. With `observe`, the next operation is shown them."""
         kept: tuple[list[Row], list[int]] = [], []
+        if self._plan.most_in_python:
+            rows = islice(rows, self._plan.most_in_python)
         self._loop(span.start, span.stop, observe)(rows, numbers, ledger, mark, *kept)
         return kept
 
@@ -84,6 +92,9 @@ class RowLane:
                 if not isinstance(self._plan.ops[index], Emit):
                     lines.append(f"mark[{OP}] = {index}")
                 lines += self._operation(index, stop, observe)
+                # Until the last of them, stateful steps must see each other's very objects.
+                if self._shares_row and [index] == [it for it in self._stateful if it < stop][-1:]:
+                    lines.append("row = snapshot(row)")
                 if self._plan.trace:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
@@ -209,7 +220,7 @@ class RowLane:
             lines += [f"{slot} = result if type(result) is {exact} else {fit}(result, value)"]
         else:
             lines = [f"{slot} = {self._call(function, 'value', row)}"]
-        if self._plan.traits[index].stateful and not function.edits:
+        if self._stateful == [index] and not (self._shares_row or function.edits):
             # The result may be the function's own list, which its next call would change.
             lines.append(f"{slot} = snapshot({slot})")
         tests = ["value is not None"] if rule.skip_nulls else []
@@ -223,7 +234,6 @@ class RowLane:
 
     def _map(self, index: int, rest: Callable[[], Loop]) -> list[str]:
         note = f"    for each in zip(*children): ledger.note(each[1], {index}, each[0])"
-        copy = "snapshot" if self._plan.traits[index].stateful else "dict"
         function, *when = self._loaded[index]
         unless = "".join(f"row if not {self._call(it, 'row')} else " for it in when)
         return [
@@ -235,7 +245,7 @@ class RowLane:
             "    continue",
             # Another dict may be one that the function keeps, and later steps change rows.
             "if result is not row:",
-            f"    row = {copy}(result)",
+            "    row = dict(result)",
         ]
 
     def _emit(self, index: int) -> list[str]:

@@ -9,7 +9,10 @@ from contextlib import suppress
 from types import ModuleType
 
 from rowlift.analysis.library import is_library_file
+from rowlift.analysis.replacements import MODULES, replaced
 from rowlift.catalog import modules
+
+_ORIGINALS = {name: vars(sys.modules[name]).copy() for name in MODULES if name in sys.modules}
 
 
 def _file_of(module: object) -> str:
@@ -29,6 +32,11 @@ def user_files() -> list[str]:
 
 def forget() -> None:
     """Have the next run load the user's code afresh, with none of the state that it kept."""
+    for module_name, member in replaced():
+        if member in _ORIGINALS.get(module_name, ()):
+            setattr(sys.modules[module_name], member, _ORIGINALS[module_name][member])
+        elif module_name not in _ORIGINALS:
+            sys.modules.pop(module_name, None)
     loaded = {name: it for name, it in sys.modules.items() if not is_library_file(_file_of(it))}
     # An extension module cannot be loaded twice, and so neither can its package.
     compiled = {name.partition(".")[0] for name, it in loaded.items() if _file_of(it)[-3:] == ".so"}

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from rowlift.analysis.replacements import replaced
 from rowlift.columns import Column, Table
 from rowlift.lift.calls import call
 from rowlift.lift.containers import Items, Record, Slot, thawed
@@ -33,6 +34,9 @@ class Kernel:
     def __init__(
         self, program: Program, function: Loaded, table: Table, adds: str | None = None
     ) -> None:
+        for module, name in replaced():
+            reason = f"`{module}.{name}` has been replaced, and lifted code knows only the original"
+            raise NotLiftable(reason)
         _load()
         self._program, self._adds = program, adds
         self._lasting: dict[Any, Any] = {}

@@ -8,6 +8,7 @@ from rowlift.model.types import Row
 
 Value = TypeVar("Value")
 _WIDEST_DISPLAY = 64
+_FLAT = frozenset((str, int, float, bool, type(None)))
 
 
 def rows_from(names: Sequence[str], cells: Iterable[Sequence[Any]]) -> list[Row]:
@@ -28,9 +29,14 @@ def _builder(width: int) -> Callable[..., list[Row]]:
 
 
 def snapshot(value: Value) -> Value:
-    """A copy that shares no dict or list with the original."""
+    """A copy that shares no dict, list or set with the original."""
+    if type(value) in _FLAT:
+        return value
     if isinstance(value, dict):
-        return cast(Value, {key: snapshot(item) for key, item in value.items()})
+        copy = {key: it if type(it) in _FLAT else snapshot(it) for key, it in value.items()}
+        return cast(Value, copy)
     if isinstance(value, list):
         return cast(Value, [snapshot(item) for item in value])
-    return value
+    if type(value) is tuple:
+        return cast(Value, tuple(map(snapshot, cast(Any, value))))
+    return cast(Value, value.copy()) if isinstance(value, set | bytearray) else value

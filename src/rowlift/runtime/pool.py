@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, Literal, NamedTuple, Protocol
 
+from msgspec.structs import replace
+
+from rowlift.engine.loads import Diverged
 from rowlift.engine.plan import Plan
+from rowlift.engine.result import Result
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.supervisor import Supervisor
 
@@ -28,11 +32,13 @@ class _Job(NamedTuple):
     plan: Plan
     arguments: tuple[Any, ...]
     future: Future[Any]
+    diverged: str | None = None
+    """Why another worker handed it back."""
 
     @property
     def needs_first_worker(self) -> bool:
         # A survey loads the functions, and so begins whatever state they keep.
-        return self.task in ("survey", "sources") or self.plan.stateful
+        return self.task in ("survey", "sources") or self.plan.stateful or bool(self.diverged)
 
 
 class WorkerPool:
@@ -73,12 +79,27 @@ class WorkerPool:
         thread.start()
 
     def _serve(self, supervisor: Supervisor, first: bool) -> None:
-        while job := self._next_job(first):
+        barred = None
+        while job := self._next_job(first, barred):
             try:
-                job.future.set_result(self._perform(supervisor, job))
+                result = self._perform(supervisor, job)
+                if job.diverged and isinstance(result, Result):
+                    result = replace(result, diverged=job.diverged)
+                job.future.set_result(result)
+            except Diverged as error:
+                barred = None if first else job.plan.run
+                self._hand_back(job, error, first)
             except BaseException as error:
                 job.future.set_exception(error)
         supervisor.close()
+
+    def _hand_back(self, job: _Job, error: Diverged, first: bool) -> None:
+        """The first worker has the surveyed load, unless it has had to start again."""
+        with self._changed:
+            if first or self._closed:
+                return job.future.set_exception(error)
+            self._jobs.appendleft(job._replace(diverged=error.cause))
+            return self._changed.notify_all()
 
     def _perform(self, supervisor: Supervisor, job: _Job) -> Any:
         try:
@@ -88,15 +109,17 @@ class WorkerPool:
             with self._changed:
                 self._idle += 1
 
-    def _next_job(self, first: bool) -> _Job | None:
+    def _next_job(self, first: bool, barred: str | None) -> _Job | None:
+        """`barred` is a run for which this worker has loaded other values than the first has."""
         with self._changed:
             while not self._closed:
-                job = next((it for it in self._jobs if first or not it.needs_first_worker), None)
+                jobs = (it for it in self._jobs if it.plan.run != barred)
+                job = next((it for it in jobs if first or not it.needs_first_worker), None)
                 if job is None:
                     self._changed.wait()
                     continue
                 self._jobs = deque(it for it in self._jobs if it is not job)
-                if job.future.set_running_or_notify_cancel():
+                if job.diverged or job.future.set_running_or_notify_cancel():
                     self._idle -= 1
                     return job
         return None
@@ -107,7 +130,9 @@ class WorkerPool:
             self._closed = True
             busy = self._idle < len(self._workers)
             for job in self._jobs:
-                job.future.cancel()
+                # One that was handed back has started, and so cannot be cancelled.
+                if not job.future.cancel() and not job.future.done():
+                    job.future.set_exception(CancelledError())
             self._changed.notify_all()
         for _, supervisor in self._workers if busy else ():
             supervisor.cancel()

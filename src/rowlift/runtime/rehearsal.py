@@ -26,6 +26,9 @@ from rowlift.runtime.verdicts import Tolerance
 
 Sinks = Sequence[Callable[[Shape], Sink]]
 
+_EXPLAINED_IN_PYTHON = 5
+"""A function that does not lift may call a paid service, and more calls would tell no more."""
+
 
 class Rehearsal(Struct, frozen=True):
     plan: Plan
@@ -135,11 +138,16 @@ def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
     """On the input that the pipeline and the options name."""
     plan = rehearsed(spec, catalog, options.timeout)
-    return rehearse(spec.name, plan, _FirstChunk(source_of(spec, catalog, options)), pool).report
+    return _explained(plan, source_of(spec, catalog, options), pool)
 
 
 def explain_source(
     spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
 ) -> Report:
     """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
-    return rehearse(spec.name, rehearsed(spec, catalog, timeout), _FirstChunk(source), pool).report
+    return _explained(rehearsed(spec, catalog, timeout), source, pool)
+
+
+def _explained(plan: Plan, source: Source, pool: Pool) -> Report:
+    plan = replace(plan, most_in_python=_EXPLAINED_IN_PYTHON)
+    return rehearse(plan.name, plan, _FirstChunk(source), pool).report

@@ -68,6 +68,8 @@ class Report(Struct, kw_only=True):
     rejects_file: str | None = None
     moved_aside: str | None = None
     """Where an earlier rejects file went."""
+    diverged: str | None = None
+    """Why some workers took no part."""
     bytes_read: int = 0
     seconds: float = 0
     error: str | None = None
@@ -90,6 +92,7 @@ class Report(Struct, kw_only=True):
         self.rejected += result.rejected
         self.skipped += result.skipped
         self.bytes_read += result.size
+        self.diverged = self.diverged or result.diverged
         for total, tally in zip(self.destinations.values(), result.tallies, strict=True):
             total.written += tally.written
             total.filtered += tally.filtered

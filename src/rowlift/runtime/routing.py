@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.fan_outs import FanOuts
+from rowlift.engine.loads import Diverged
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Emit, Map, Need, Plan, Port
 from rowlift.engine.result import Dropped, Result
@@ -73,8 +74,8 @@ class Flow:
 
         `seen` are the fields that messages of earlier batches have had.
 
-        Raises PipelineError if a new worker can no longer load the code, and CancelledError once
-        the pool is closed. No message of the batch has been dealt with then.
+        Raises PipelineError if a new worker can no longer load the code, Diverged if it loads other
+        values, and CancelledError once the pool is closed. No message has been dealt with then.
         """
         routed = Routed(found=set(seen))
         if messages:
@@ -91,6 +92,8 @@ class Flow:
                 chunk = MessageChunk(messages, replays)
                 future = self._pool.submit("execute", self.plan, chunk, routed.found)
                 return _add(future.result(), start, routed)
+            except Diverged:
+                raise
             except (RunError, RuntimeError) as error:
                 problem = Problem(None, "crash", str(error))
         if len(messages) == 1:

@@ -53,6 +53,8 @@ def _notes(report: Report) -> list[str]:
         notes.append(f"  lifted   {lifted} of {len(functions)} functions")
     if any(it.stateful for it in report.functions):
         notes.append("  ran in one process, since a function keeps state")
+    if report.diverged:
+        notes.append(f"  left workers idle: {report.diverged}")
     several = len(report.spellings) > 1
     about_inputs = [
         f"  read {field} as {spelling}{f' in {source}' if several else ''}"
