@@ -23,6 +23,7 @@ X = datetime.datetime.now()
 X: float = time.time()
 X = os.getpid()
 X = uuid.uuid4()
+import pathlib ~ X = pathlib.Path(secrets.token_hex())
 from random import * ~ X = getrandbits(64)
 import pandas as pd ~ X = pd.Timestamp("now")
 import pandas as pd ~ X = pd.Series(range(999)).sample(9)
@@ -54,6 +55,7 @@ import drawn_settings ~ def transform(v, r): return drawn_settings.SALT
 import drawn_settings ~ def transform(v, r): return getattr(drawn_settings, "SALT")
 def transform(v, r): import drawn_settings as it; return it.SALT
 S = os.urandom(8) ~ def transform(v, r): return [S for _ in v]
+import builtins ~ builtins.DRAWN = os.urandom(8) ~ def transform(v, r): return DRAWN
 """),
 ]
 SAME = [

@@ -7,6 +7,7 @@ checksums in any process, so nothing here depends on an address or on the order 
 
 from __future__ import annotations
 
+import builtins
 import copyreg
 import gc
 import marshal
@@ -15,7 +16,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 from zlib import crc32
@@ -47,7 +47,7 @@ class _Walk:
         self._name = ""
         self._seen: dict[int, tuple[Any, int]] = {}
         """With each checksum its object, so that the id is not used again."""
-        self._modules: dict[int, ModuleType] = {}
+        self._modules: dict[int, ModuleType] = {id(builtins): builtins}
         self._words: set[str] = set()
         """The names and texts in the user's code, any of which may name a module's member."""
 
@@ -127,7 +127,7 @@ class _Walk:
             own = library.is_own(value, self._packages) and value.__module__[:8] != "rowlift."
             members = vars(value).items() if own else ()
             return value.__name__, value.__bases__, [it for it in members if _is_written(*it)]
-        if value is os.environ or (library.is_harmless(value) and not is_a(value, PurePath)):
+        if value is os.environ or (library.is_harmless(value) and not is_a(value, os.PathLike)):
             return ()
         if type(value).__name__ == "_lru_cache_wrapper":
             return [value.__wrapped__]

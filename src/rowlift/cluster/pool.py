@@ -24,9 +24,8 @@ from rowlift.cluster import parcel
 from rowlift.cluster.bundle import bundle_of
 from rowlift.cluster.driver import connected
 from rowlift.cluster.node import Assignment, Node, Terms, software
-from rowlift.engine.loads import Diverged
 from rowlift.engine.plan import Plan, functions_of
-from rowlift.model.errors import Place, RunError
+from rowlift.model.errors import Diverged, Place, RunError
 from rowlift.runtime.endpoints import rejects_beside
 from rowlift.runtime.job import Job
 from rowlift.runtime.pool import Task

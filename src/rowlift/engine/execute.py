@@ -116,8 +116,7 @@ class Engine:
         program = self._served.pop(plan.run, None) if plan.served else self._program
         if program is None or not (plan.served or program.plan is plan):
             functions = self._load(plan, mark)
-            if not plan.served:
-                functions.compare(plan)
+            functions.compare(plan)
             program = _Program(plan, functions.loaded)
         if not plan.served:
             self._program = program

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rowlift.analysis import Behaviour, analyse
 from rowlift.analysis.fingerprints import Incomparable
 from rowlift.catalog.loading import load
-from rowlift.engine.loads import Diverged, Fingerprint, Load, is_users, runs_top_level
+from rowlift.engine.loads import Fingerprint, Load, is_users, runs_top_level
 from rowlift.engine.plan import (
     Check,
     Emit,
@@ -24,7 +24,7 @@ from rowlift.engine.plan import (
     path_of,
 )
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
-from rowlift.model.errors import Invalid, PipelineError
+from rowlift.model.errors import Diverged, Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from zlib import crc32
 
 from rowlift.analysis.fingerprints import fingerprint
-from rowlift.model.errors import RunError
 from rowlift.model.functions import Code, Entry, Function, Loaded, Named
 
 Fingerprint = tuple[tuple[str, int], ...]
@@ -15,10 +14,6 @@ Fingerprint = tuple[tuple[str, int], ...]
 
 _set_by_loading: set[str] = set()
 """It outlives a run, as the variables do: a second `setdefault` changes nothing."""
-
-
-class Diverged(RunError):
-    """This worker's load differs from the surveyed one. It has called no function."""
 
 
 def is_users(function: Function) -> bool:

@@ -24,7 +24,7 @@ from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Check, Plan, functions_of
 from rowlift.hub.reporting import Mask, log
 from rowlift.hub.workers import Workers
-from rowlift.model.errors import Problem
+from rowlift.model.errors import Diverged, Problem
 from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
 from rowlift.model.identities import Identity
@@ -136,12 +136,29 @@ class Version:
         seconds: float,
     ) -> Routed:
         """Raises Overdue after that many seconds, and Abandoned once the version is retired."""
+        aside = aside and not self.stateful
+        try:
+            return self._run(aside, messages, replays, seconds)
+        # Each load makes other top-level values, so from now on one worker takes every message.
+        except Diverged:
+            self.stateful, self._flows[aside] = True, None
+            return self._run(False, messages, replays, seconds)
+
+    def _run(
+        self,
+        aside: bool,
+        messages: Sequence[Message],
+        replays: Mapping[int, Replay],
+        seconds: float,
+    ) -> Routed:
         workers = self._workers[aside]
         with self._busy[aside]:
             workers.deadline = math.inf
             if (flow := self._flows[aside]) is None:
                 flow = Flow(self.spec, self._catalog, workers, timeout=self.timeout)
                 self._flows[aside] = flow
+                if aside and workers.surveyed.traits != self._workers[0].surveyed.traits:
+                    raise Diverged("the two workers have loaded different values")
             workers.deadline = time.monotonic() + seconds
             routed = flow.run(messages, replays, self.unseen.seen)
         for warning in self.unseen.note(self._plan, routed.found, routed.missed):

@@ -80,6 +80,10 @@ class TwoReadings(RunError):
         return self.of(f"{name}.{self.field}", self.cause.partition('", ')[2], self.fix)
 
 
+class Diverged(RunError):
+    """Top-level code made other values in this worker than in the first. No function was called."""
+
+
 class Problem(Struct, frozen=True, gc=False):
     """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""
 

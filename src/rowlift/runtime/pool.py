@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from rowlift.engine.loads import Diverged
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
+from rowlift.model.errors import Diverged
 from rowlift.runtime.process import Environment, WorkerProcess
 from rowlift.runtime.supervisor import Supervisor
 

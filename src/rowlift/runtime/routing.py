@@ -11,12 +11,11 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.fan_outs import FanOuts
-from rowlift.engine.loads import Diverged
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Emit, Map, Need, Plan, Port
 from rowlift.engine.result import Dropped, Result
 from rowlift.formats.messages import MessageChunk
-from rowlift.model.errors import PipelineError, Problem, RunError
+from rowlift.model.errors import Diverged, PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, PipelineSpec
