@@ -12,8 +12,9 @@ const COUNT = ".number.narrow";
 const STATES = {
   flowing: { kind: "good", label: "Flowing" },
   retrying: { kind: "warn", label: "Retrying", meaning: "Its messages wait on disk, and are sent once it takes them again." },
-  paused: { kind: "bad", label: "Paused", meaning: "Its messages wait on disk. Mend its credentials or settings, and it goes on by itself." },
+  paused: { kind: "bad", label: "Paused", meaning: "Its messages wait on disk. Mend its credentials or settings, and they go on by themselves, in order." },
 };
+const NOTHING_WAITS = "This was its last answer. Nothing waits for it, so it is tried again with the next message.";
 
 export function overview(_, pollNow) {
   const charts = Object.entries(SERIES).map(([series, title]) => chart(series, title));
@@ -67,7 +68,7 @@ function destinations({ destinations }) {
         h("td", h(`span.badge.${kind}`, label), !it.current && h("p.hint", "Left by an earlier version")),
         backlog(it), count(it.delivered), count(it.retried), rejected(it.rejected, it.pipeline, key)),
       (it.error || meaning) && trouble(meaning ? kind : "warn",
-        h(".grow", h("pre", it.error), meaning && h("p.fix", meaning)),
+        h(".grow", h("pre", it.error), meaning && h("p.fix", it.backlog ? meaning : NOTHING_WAITS)),
         it.backlog > 0 && h("button", { "data-key": `abandon/${key}`, onclick: () => abandon(it) }, "Give up…")),
     ];
   };
@@ -78,7 +79,7 @@ function destinations({ destinations }) {
 }
 
 async function abandon({ id, pipeline, name, backlog }) {
-  const text = `What waits for "${name}" in "${pipeline}" (${counted(backlog, "message")}) will become rejects. You can replay those once the pipeline is mended.`;
+  const text = `What waits for "${name}" in "${pipeline}" (${counted(backlog, "message")}) will become rejects. You can replay or discard those later. To send them to a mended address, just edit the pipeline.`;
   if (!(await confirmed("Give up on this backlog?", text, "Make them rejects"))) return;
   await api("POST", `api/destinations/${encodeURIComponent(id)}/abandon`).then(() => toast("The backlog is becoming rejects."), toast);
 }

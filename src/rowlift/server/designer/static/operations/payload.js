@@ -9,13 +9,14 @@ const LONGEST_SHOWN = 65_536;
 const DEEPEST_INDENTED = 64;
 const STRING_OR_SPACE = /("(?:\\.|[^"\\])*")|\s+/g;
 
-/** The bytes in each form that they allow, the most readable first. */
-export function payloadView(bytes, fileName) {
+/** The bytes in each form that they allow, the most readable first. `decoded` is CBOR as JSON text. */
+export function payloadView(bytes, fileName, decoded) {
   const text = attempt(() => new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes));
   const isText = text !== undefined && !/[\0-\x08\x0e-\x1f]/.test(text);
   const isJson = isText && bytes.length <= LONGEST_SHOWN && attempt(() => JSON.parse(text)) !== undefined;
   const hex = () => Array.from(bytes.subarray(0, LONGEST_SHOWN), (byte) => byte.toString(16).padStart(2, "0")).join("");
   const forms = {
+    ...(decoded && { Decoded: () => laidOut(decoded.slice(0, LONGEST_SHOWN + 1)) }),
     ...(isJson && { JSON: () => laidOut(text) }),
     ...(isText && { Text: () => h("pre", text.slice(0, LONGEST_SHOWN)) }),
     Hex: () => h("pre", hexDump(hex())),

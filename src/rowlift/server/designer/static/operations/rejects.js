@@ -1,12 +1,11 @@
-// What was dropped and why, and sending it through again.
+// What was dropped and why, and choosing which to replay or discard.
 
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { confirmed, counted, dialog, empty, field, toast } from "../lib/widgets.js";
-import { facts, filters, listing, moment, seenDevices, suggesting, table, textCell } from "./parts.js";
-import { payloadView } from "./payload.js";
-
-const REJECTS = "api/rejects";
+import { counted, empty, field, toast } from "../lib/widgets.js";
+import { filters, listing, moment, seenDevices, suggesting, table, textCell } from "./parts.js";
+import { REJECTS, discard, everything, replay, replayAll } from "./reject-actions.js";
+import { details, sentence } from "./reject-details.js";
 
 export function rejects(query) {
   const [pipelines, devices] = [suggesting("pipeline", "All"), suggesting("device", "All")];
@@ -14,17 +13,21 @@ export function rejects(query) {
   const howMany = async () => (await api("GET", `${REJECTS}/count`, { query: filter() })).count;
   const list = listing(`${REJECTS}/summaries`, filter, draw);
   const total = h("span.muted");
-  const some = h("button", { type: "button", disabled: true, onclick: () => replay(chosen.size, () => send({ ids: [...chosen] })) }, "Replay selected");
-  const all = h("button", { type: "button", disabled: true, onclick: () => replayAll().catch(toast) }, "Replay all…");
+  const button = (style, action, batch) => h(style, { type: "button", disabled: true, onclick: () => act(action, batch) });
+  const selected = () => ({ selection: { ids: [...chosen] }, count: chosen.size });
+  const matching = () => everything(filter());
+  const [replaySome, discardSome] = [button("button", replay, selected), button("button", discard, selected)];
+  const forAll = [fill(button("button", replayAll, matching), "Replay all…"), fill(button("button", discard, matching), "Discard all…")];
   const everyRow = h("input", { type: "checkbox", "aria-label": "Select all on this page", "data-key": "all", onchange: () => choose([...boxes.keys()], everyRow.checked) });
-  let [chosen, boxes, replaying] = [new Set(), new Map(), false];
+  let [chosen, boxes, acting] = [new Set(), new Map(), false];
 
   function choose(ids, wanted) {
     for (const id of ids) chosen[wanted ? "add" : "delete"](id);
     for (const [id, box] of boxes) box.checked = chosen.has(id);
     everyRow.checked = chosen.size === boxes.size;
     everyRow.indeterminate = chosen.size > 0 && !everyRow.checked;
-    fill(some, chosen.size ? `Replay ${chosen.size} selected` : "Replay selected").disabled = !chosen.size;
+    const which = chosen.size ? `${chosen.size} selected` : "selected";
+    fill(replaySome, `Replay ${which}`).disabled = fill(discardSome, `Discard ${which}…`).disabled = !chosen.size;
   }
 
   function draw(items) {
@@ -32,12 +35,12 @@ export function rejects(query) {
     boxes = new Map(items.map(({ id }) => [id, box(id)]));
     chosen = chosen.intersection(boxes);
     choose([]);
-    all.disabled = !items.length;
+    for (const it of forAll) it.disabled = !items.length;
     howMany().then((count) => fill(total, count > 0 && counted(count, "reject")), () => fill(total));
     if (!items.length) {
       return query.pipeline || query.device
         ? empty("No rejects match", h("p", "A pipeline's name and a device's id must be given in full."))
-        : empty("No rejects", h("p", "A message that a step or a destination turns down is kept here, with the reason, until you replay it."));
+        : empty("No rejects", h("p", "A message that a step or a destination turns down is kept here, with the reason, until you replay or discard it."));
     }
     const row = (it) =>
       h("tr", h("td", boxes.get(it.id)), h("td", moment(it.time)), textCell(it.pipeline), textCell(it.reason.step), textCell(it.device_id),
@@ -47,78 +50,34 @@ export function rejects(query) {
   }
 
   async function inspect(reject) {
-    if (await details(reject)) await replay(1, () => send({ ids: [reject.id] }));
+    const action = await details(reject);
+    if (action) await act(action, () => ({ selection: { ids: [reject.id] }, count: 1 }));
   }
 
-  async function replayAll() {
-    const [count, { pipeline, device }] = [await howMany(), filter()];
-    const scope = `${pipeline ? ` of the pipeline "${pipeline}"` : ""}${device ? ` from the device "${device}"` : ""}`;
-    const text = `${counted(count, "reject")}${scope} will go through again, and on to the destinations. Any that still fail come back here.`;
-    if (!(await confirmed("Replay all?", text, "Replay"))) return;
-    await replay(count, () => send({ pipeline: pipeline || null, device: device || null }));
-  }
-
-  async function replay(asked, sending) {
-    replaying = some.disabled = all.disabled = true;
+  // The buttons stay enabled, so that a dialog can give the focus back to the one that opened it.
+  async function act(action, batch) {
+    if (acting) return;
+    acting = true;
     try {
-      const done = await sending();
-      const left = `Replayed ${done.toLocaleString("en")} of ${counted(asked, "reject")}. The rest have no pipeline or destination to go to.`;
-      toast(done < asked ? { message: left, fix: "add or mend the pipeline, then replay them again" } : `Replayed ${counted(done, "reject")}.`);
+      await action(await batch());
     } catch (error) {
       toast(error);
     }
-    replaying = false;
+    acting = false;
     await list.reload();
     if (document.activeElement === document.body) (list.element.querySelector(".rows[tabindex]") ?? refresh).focus();
   }
 
   const refresh = h("button", "Refresh");
   const form = filters("rejects", query, list.restart,
-    field("Pipeline", pipelines.control), field("Device", devices.control), refresh, h("span.grow"), total, some, all);
+    field("Pipeline", pipelines.control), field("Device", devices.control), refresh, h("span.grow"), total, replaySome, discardSome, forAll);
   return {
     element: h(".stack.filling", form, list.element),
     wake: () => Promise.allSettled([list.reload(), seenDevices().then(devices.suggest)]),
     update(status) {
       pipelines.suggest([...new Set(status.pipelines.map((it) => it.name))]);
       // Rows that are being chosen must stand still.
-      if (!chosen.size && !replaying) list.follow();
+      if (!chosen.size && !acting) list.follow();
     },
   };
-}
-
-async function send(body) {
-  return (await api("POST", `${REJECTS}/replay`, { body })).replayed;
-}
-
-function sentence({ field, message }) {
-  return field && !message.startsWith(`${field} `) ? `${field}: ${message}` : message;
-}
-
-/** Resolves to true if it is to be replayed. */
-async function details({ id, time, pipeline, device_id, reason }) {
-  let message;
-  try {
-    message = await api("GET", `${REJECTS}/${id}/message`);
-  } catch (error) {
-    return toast(error);
-  }
-  const bytes = Uint8Array.from(atob(message.data_base64), (byte) => byte.charCodeAt(0));
-  return dialog(`Reject ${id}`, (close) => [
-    reason.errors.map((it) => h(".notice.bad.row", h("span.grow", sentence(it)), h("code", it.code))),
-    facts({
-      Rejected: moment(time),
-      Pipeline: pipeline ?? "None takes it",
-      Step: reason.step || null,
-      "Missed by": reason.destinations?.join(", ") ?? "Every destination",
-      Device: device_id,
-      Path: message.path,
-      "Content type": message.content_type,
-      Event: message.event_id,
-      Position: message.position,
-      Part: reason.child?.join("."),
-    }),
-    h("h3", "Original payload"),
-    payloadView(bytes, `reject-${id}.bin`),
-    h(".actions", h("button.primary", { onclick: () => close(true) }, "Replay")),
-  ], { wide: true });
 }
