@@ -45,8 +45,8 @@ def profiles(records: list[list[Cell]]) -> list[dict[str, Any]]:
 def field_paths(rows: list[Row]) -> list[str]:
     """Every key and path that these records have, in order of first appearance."""
     found: dict[str, None] = {}
-    # A function may return a record that contains itself.
-    with suppress(RecursionError):
-        for row in rows:
+    for row in rows:
+        # A function may return a record that contains itself, or has a key too long to print.
+        with suppress(RecursionError, ValueError):
             found |= dict.fromkeys(paths_in(row))
     return [safe_text(path) for path in islice(found, _MOST_PATHS)]
