@@ -50,11 +50,12 @@ def test_the_api_discards_only_what_is_named(server):
 
 def test_the_api_says_how_to_settle_a_reject_and_sends_it_where_it_is_told(server):
     def replay(**to):
-        return server.post("/api/rejects/replay", json={"to": to or None})
+        return server.post("/api/rejects/replay", json={"to": [to] if to else []})
 
     strand(server)
     kept = replay().json()
     assert (kept["replayed"], kept["kept"], '"to"' in kept["fix"]) == (0, 1, True)
+    assert kept["missing"] == [{"pipeline": "p", "destination": "hook", "count": 1}]
     assert replay(pipeline="q").status_code == 404
     assert replay(pipeline="p", destination="hook").json()["fix"] == "choose one of: store"
     assert replay(pipeline="p", destination="store").json() == {"replayed": 1}
@@ -95,8 +96,8 @@ def test_the_page_asks_where_a_reject_should_go(server, tab):
     dialog = page.get_by_role("dialog")
     page.locator("tbody").get_by_role("button").click(delay=150)
     button(dialog, "Replay").click(delay=150)
-    dialog.get_by_role("combobox", name="Pipeline").select_option("p")
-    dialog.get_by_role("combobox", name="Destination").select_option("store")
+    choice = dialog.get_by_role("combobox", name='1 reject for "hook" in "p"')
+    choice.select_option(label="store (lightdb-stream)")
     button(dialog, "Send them there").click(delay=150)
     expect(page.get_by_text("No rejects", exact=True)).to_be_visible()
     assert [it["data"] for it in server.wait_for_items("/api/stream", 1)] == [{"n": 0}]

@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from rowlift.hub import courier
-from rowlift.hub.replay import Choice
+from rowlift.hub.placing import Choice, Target
+from rowlift.store.reject_summaries import Selection
 from tests.hub.support import STREAM, numbered, received, webhook
 from tests.net.stub import answer
 from tests.store.remake_format import dump_of
@@ -98,8 +99,21 @@ def test_a_reject_whose_destination_is_in_doubt_stays_until_one_is_chosen(site, 
     site.settle()
     edit(site, STREAM, *(hook(stub.url + it) for it in paths))
     assert (replay(site), len(site.rejects())) == (0, 1)
-    assert replay(site, choice=Choice("p", "store")) == 1
+    assert replay(site, choice=Choice({None: Target("p", "store")})) == 1
     assert (taken, site.stored(), site.rejects()) == ({"/a": [0]}, numbered(1), [])
+
+
+def test_each_destination_in_doubt_is_chosen_on_its_own(site, stub):
+    taken, check = taking(stub), row_step("filter", "return 1 / 0")
+    site.pipeline("p", STREAM, check, hook(f"{stub.url}/a"), hook(f"{stub.url}/b"))
+    site.send({"n": 0})
+    site.settle()
+    edit(site, STREAM, hook(f"{stub.url}/c"), hook(f"{stub.url}/d"))
+    first, second = site.hub.missing(Selection())
+    targets = {first: Target("p", "step 2")}
+    assert (second, replay(site, choice=Choice(targets))) == (Target("p", "step 4"), 0)
+    assert replay(site, choice=Choice(targets | {second: Target("p", "step 3")})) == 1
+    assert (taken, site.stored(), site.rejects()) == ({"/c": [0], "/d": [0]}, numbered(1), [])
 
 
 def test_a_replay_that_waits_in_the_inbox_follows_a_later_edit(site, stub):
@@ -180,7 +194,11 @@ def test_the_rejects_of_a_deleted_pipeline_go_where_the_user_says(site):
     site.stop()
     site.remove("p")
     site.pipeline("q", STREAM)
-    assert (replay(site), replay(site, choice=Choice("q")), site.stored()) == (0, 1, numbered(1))
+    assert (replay(site), replay(site, choice=Choice({None: Target("q")})), site.stored()) == (
+        0,
+        1,
+        numbered(1),
+    )
 
 
 def test_mended_headers_carry_paused_backlogs_over_in_order(site, stub, monkeypatch):

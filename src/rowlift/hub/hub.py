@@ -15,9 +15,10 @@ from rowlift.hub.couriers import Couriers
 from rowlift.hub.intake import Answer, Intake
 from rowlift.hub.lock import locked
 from rowlift.hub.pipelines import Pipelines
+from rowlift.hub.placing import Choice, Target
 from rowlift.hub.project import Project, catalog_for
 from rowlift.hub.recent import RECENT_SECONDS
-from rowlift.hub.replay import Choice, Replayer
+from rowlift.hub.replay import Replayer
 from rowlift.hub.reporting import described, log
 from rowlift.hub.router import Router
 from rowlift.hub.settings import Settings
@@ -115,6 +116,10 @@ class Hub:
         count = self._replayer.replay(Selection(ids, pipeline, device, up_to), choice)
         log(logging.INFO, "rejects replayed", count=count)
         return count
+
+    def missing(self, selection: Selection) -> dict[Target, int]:
+        """The pipelines and destinations that those rejects wait for, with their counts. Blocks."""
+        return self._replayer.missing(selection)
 
     def discard(self, selection: Selection) -> int:
         """Delete those rejects for good, and say how many there were. Blocks."""

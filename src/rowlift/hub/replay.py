@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from rowlift.engine.destinations import present_names
+from rowlift.hub import placing
 from rowlift.hub.committer import Committer, Transaction
 from rowlift.hub.pipeline import Pipeline
 from rowlift.hub.pipelines import Pipelines
+from rowlift.hub.placing import Choice, Target, Versions
 from rowlift.hub.router import Router
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
@@ -20,16 +19,6 @@ from rowlift.store.reject_summaries import Selection
 from rowlift.store.rejects import StoredReject
 
 _AT_A_TIME = 1000
-
-
-class Choice(NamedTuple):
-    """What the user has decided for the rejects that cannot be placed otherwise."""
-
-    pipeline: str | None = None
-    destination: str | None = None
-    """Of that pipeline. It takes the place of those that are gone."""
-    by_position: bool = False
-    """Whether a child of a fan-out is whichever record now has its position."""
 
 
 class Replayer:
@@ -48,6 +37,17 @@ class Replayer:
             total += count
         return total
 
+    def missing(self, selection: Selection) -> Counter[Target]:
+        """What those rejects are owed to that is gone or in doubt, each with its count."""
+        versions = {name: it.version for name, it in self._wanted().items()}
+        with self._committer.database.read() as connection:
+            return Counter(
+                target
+                for name, reason in reject_summaries.reasons(connection, selection)
+                if not reason.unrouted
+                for target in placing.missing(versions, name, reason.left())
+            )
+
     def discard(self, selection: Selection) -> int:
         def remove(transaction: Transaction) -> int:
             ids = reject_summaries.oldest(transaction.connection, selection, 0, _AT_A_TIME)
@@ -64,9 +64,10 @@ class Replayer:
         ids = reject_summaries.oldest(transaction.connection, selection, after, _AT_A_TIME)
         page = rejects.page(transaction.connection, after, _AT_A_TIME, ids=ids).items
         shares: dict[Pipeline, list[tuple[Message, Replay]]] = {}
-        moved = []
+        pipelines, moved = self._wanted(), []
+        versions = {name: it.version for name, it in pipelines.items()}
         for reject in page:
-            if ways := self._ways(reject, choice):
+            if ways := self._ways(reject, choice, pipelines, versions):
                 moved.append(reject.id)
                 message = reject.message.as_replay()
                 for pipeline, left in ways:
@@ -77,45 +78,19 @@ class Replayer:
         rejects.remove(transaction.connection, moved)
         return len(moved), page[-1].id if page else None
 
-    def _ways(self, reject: StoredReject, choice: Choice) -> Sequence[tuple[Pipeline, Replay]]:
+    def _wanted(self) -> dict[str, Pipeline]:
+        return {it.name: it for it in self._pipelines.all() if it.wanted}
+
+    def _ways(
+        self,
+        reject: StoredReject,
+        choice: Choice,
+        pipelines: dict[str, Pipeline],
+        versions: Versions,
+    ) -> Sequence[tuple[Pipeline, Replay]]:
         """The pipelines to take it, and what is left to do. With none, it stays a reject."""
         if reject.unrouted:
             takers = self._router.takers(reject.message.path, reject.message.content_type)
             return [(pipeline, Replay()) for pipeline in takers]
-        left = replace(reject.left, siblings=()) if choice.by_position else reject.left
-        own, chosen = self._running(reject.pipeline), self._running(choice.pipeline)
-        if own and (way := _way(own, left, choice.destination if chosen is own else None)):
-            return way
-        # Another pipeline cannot make up for a destination that still exists in the reject's own.
-        if not chosen or chosen is own or (own and _has_any(own, left)):
-            return []
-        if choice.destination:
-            left = replace(left, destinations=frozenset([choice.destination]), among=())
-        return _way(chosen, left, None)
-
-    def _running(self, name: str | None) -> Pipeline | None:
-        pipeline = self._pipelines.get(name or "")
-        return pipeline if pipeline and pipeline.wanted else None
-
-
-def _way(pipeline: Pipeline, left: Replay, instead: str | None) -> list[tuple[Pipeline, Replay]]:
-    if not left.destinations:
-        return [(pipeline, left)]
-    if (version := pipeline.version) is None:
-        return []
-    names = present_names(left.destinations, left.among, version.identities).values()
-    owed = {name or instead for name in names}
-    # Run without a step that it is owed to, it would go nowhere and leave no trace.
-    if None in owed:
-        return []
-    # The pipeline may be edited again while it waits, so it takes the present identities along.
-    left = replace(left, destinations=frozenset(filter(None, owed)), among=version.identities)
-    return [(pipeline, left)]
-
-
-def _has_any(pipeline: Pipeline, left: Replay) -> bool:
-    if (version := pipeline.version) is None:
-        return True
-    return any(
-        present_names(left.destinations or frozenset(), left.among, version.identities).values()
-    )
+        way = placing.place(versions, reject.pipeline or "", reject.left, choice)
+        return [(pipelines[way[0]], way[1])] if way else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -62,6 +62,13 @@ def oldest(connection: Connection, selection: Selection, after: int, limit: int)
         f"SELECT id FROM rejects {where} ORDER BY id LIMIT ?", [*values, limit]
     )
     return [number for (number,) in rows]
+
+
+def reasons(connection: Connection, selection: Selection) -> Iterator[tuple[str, Reason]]:
+    """Each with its pipeline's name, which is empty if none took the message."""
+    where, values = _where(selection)
+    for name, data in connection.execute(f"SELECT pipeline, reason FROM rejects {where}", values):
+        yield name or "", msgpack.decode(data, type=Reason)
 
 
 def count(connection: Connection, selection: Selection) -> int:

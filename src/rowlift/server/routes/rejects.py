@@ -8,12 +8,12 @@ from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Response
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from pydantic import BaseModel, Field
 
 from rowlift.formats.json.codec import dumps, loads
 from rowlift.formats.messages import syntax_of
-from rowlift.hub.replay import Choice
+from rowlift.hub.placing import Choice, Target
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import CBOR, JSON, Message
 from rowlift.server.context import TheHub
@@ -30,7 +30,7 @@ router = APIRouter(prefix="/api/rejects", tags=["rejects"], dependencies=NO_OTHE
 
 _FOR_THE_KEPT = (
     "they have no pipeline or destination to go to; add it, choose another with"
-    ' "to": {"pipeline": ..., "destination": ...}, or discard them'
+    ' "to": [{"pipeline": ..., "destination": ...}], or discard them'
 )
 
 _Id = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
@@ -48,15 +48,24 @@ class Selection(BaseModel, extra="forbid"):
         return reject_summaries.Selection(self.ids, self.pipeline, self.device, self.up_to)
 
 
-class ChosenPlace(BaseModel, extra="forbid"):
-    """Where to send the rejects whose own pipeline or destination is gone."""
-
+class NamedTarget(BaseModel, extra="forbid"):
     pipeline: _Name
     destination: _Name | None = None
 
+    def target(self) -> Target:
+        return Target(self.pipeline, self.destination)
+
+
+class ChosenTarget(NamedTarget):
+    """Where to send the rejects whose own pipeline or destination is gone."""
+
+    instead_of: Annotated[
+        NamedTarget | None, Field(description="One that is `missing`. By default, any.")
+    ] = None
+
 
 class ReplayRequest(Selection):
-    to: ChosenPlace | None = None
+    to: Annotated[list[ChosenTarget], Field(max_length=MOST)] = []
     by_position: Annotated[
         bool, Field(strict=True, description="Take a fan-out's child by its position alone.")
     ] = False
@@ -124,16 +133,18 @@ def rejected_message(hub: TheHub, id: Annotated[int, Path(ge=1, lt=2**63)]) -> R
 def replay_rejects(hub: TheHub, request: ReplayRequest | None = None) -> Response:
     """Queue them again: all, or those that match `ids`, `pipeline`, `device` and `up_to`."""
     request = request or ReplayRequest()
-    choice = Choice(by_position=request.by_position)
-    if request.to:
-        _require_place(hub, request.to)
-        choice = choice._replace(pipeline=request.to.pipeline, destination=request.to.destination)
+    targets = {
+        it.instead_of.target() if it.instead_of else None: _running(hub, it) for it in request.to
+    }
+    choice = Choice(targets, request.by_position)
     with hub.database.read() as connection:
         selection = request.stored().so_far(connection)
     answer: dict[str, object] = {"replayed": hub.replay(*selection, choice)}
     with hub.database.read() as connection:
-        if kept := reject_summaries.count(connection, selection):
-            answer |= {"kept": kept, "fix": _FOR_THE_KEPT}
+        kept = reject_summaries.count(connection, selection)
+    if kept:
+        missing = [asdict(it) | {"count": count} for it, count in hub.missing(selection).items()]
+        answer |= {"kept": kept, "missing": missing, "fix": _FOR_THE_KEPT}
     return Json(answer)
 
 
@@ -146,12 +157,13 @@ def discard_rejects(hub: TheHub, selection: Selection) -> Response:
     return Json({"discarded": hub.discard(selection.stored())})
 
 
-def _require_place(hub: TheHub, place: ChosenPlace) -> None:
+def _running(hub: TheHub, place: NamedTarget) -> Target:
     if (names := hub.destination_names(place.pipeline)) is None:
         raise ApiError(404, "not_found", "no running pipeline has that name", "see /api/status")
     if place.destination not in (None, *names):
         fix = f"choose one of: {', '.join(names)}"
         raise ApiError(404, "not_found", "that pipeline has no destination of that name", fix)
+    return place.target()
 
 
 def _decoded(message: Message) -> str | None:

@@ -1,8 +1,8 @@
 // Replaying and discarding rejects. Each action takes a batch: the API's selection, and how many it holds.
 
 import { api } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { confirmed, counted, dialog, field, select, toast } from "../lib/widgets.js";
+import { confirmed, counted, toast } from "../lib/widgets.js";
+import { chosenTargets } from "./reject-targets.js";
 
 export const REJECTS = "api/rejects";
 
@@ -32,36 +32,12 @@ export async function replayByPosition(batch) {
 }
 
 export async function replay(batch, choices = {}) {
-  const { replayed, kept } = await api("POST", `${REJECTS}/replay`, { body: { ...batch.selection, ...choices } });
+  const { replayed, kept, missing } = await api("POST", `${REJECTS}/replay`, { body: { ...batch.selection, ...choices } });
   if (!kept) return toast(`Replayed ${counted(replayed, "reject")}.`);
   const message = `Replayed ${replayed.toLocaleString("en")} of ${counted(replayed + kept, "reject")}. The rest have no pipeline or destination to go to.`;
-  const to = !choices.to && (await chosenPlace(message));
-  if (to) return replay(batch, { ...choices, to });
-  if (choices.to) toast({ message, fix: "add a pipeline whose filter takes them, or discard them" });
-}
-
-/** Resolves to `{pipeline, destination}`, or to nothing if they are to be kept. */
-async function chosenPlace(message) {
-  const status = await api("GET", "api/status");
-  const destination = h("select");
-  const offer = () => {
-    const own = status.destinations.filter((it) => it.current && it.pipeline === pipeline.value);
-    fill(destination, h("option", { value: "" }, "Those that match its own"), own.map((it) => h("option", { value: it.name }, `${it.name} (${it.type})`)));
-  };
-  const running = status.pipelines.filter((it) => it.running).map((it) => it.name);
-  const pipeline = select([["", "Choose…"], ...running], "", { required: true, onchange: offer });
-  offer();
-  return dialog("Where should they go?", (close) => {
-    const onsubmit = (event) => {
-      event.preventDefault();
-      close({ pipeline: pipeline.value, destination: destination.value || null });
-    };
-    return h("form.stack", { onsubmit },
-      h(".notice.warn", { role: "alert" }, message),
-      h("p.hint", "Choose what takes the place of the one that is gone. A message that matched no pipeline needs one whose filter takes it."),
-      field("Pipeline", pipeline), field("Destination", destination),
-      h(".actions", h("button", { type: "button", onclick: () => close() }, "Keep them"), h("button.primary", "Send them there")));
-  });
+  if (choices.to || !missing.length) return toast({ message, fix: "add or mend the pipeline, then replay them again; or discard them" });
+  const to = await chosenTargets(message, missing);
+  if (to?.length) await replay(batch, { ...choices, to });
 }
 
 function described({ count, selection: { pipeline, device } }) {
