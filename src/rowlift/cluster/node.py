@@ -75,6 +75,8 @@ class Node:
         self._supervisor = Supervisor("production", relay=True)
         self._assignment: Assignment | None = None
         os.environ[SHIPPED_VARIABLE] = self._root
+        # Ray adds the driver's folder, where this node may hold older modules than those sent.
+        sys.path[:] = [it for it in sys.path if it not in ("", self._terms.working_folder)]
         # Ray would have a library start a thread for each core that it gives the actor.
         os.environ.pop("OMP_NUM_THREADS", None)
 
