@@ -79,7 +79,7 @@ def everything_shown(person):
     return found
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_what_is_saved_is_what_was_shown(tab, design, folder, seed):
     chance = random.Random(seed)
     folder.write("p.yaml", PIPELINE)

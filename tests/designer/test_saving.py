@@ -181,6 +181,30 @@ def test_an_unreadable_value_follows_its_step_and_holds_up_the_save(designing, f
     assert 'headers: {Authorization: "Bearer ${T}"}\n' in folder.read("p.yaml")
 
 
+def test_an_unreadable_value_whose_box_has_gone_is_written_nowhere(designing, folder):
+    person = designing(HOOK)
+    person.select(2)
+    person.retype(person.box("headers"), "{unfinished")
+    person.click(person.button("webhook"))
+    person.choose("logs")
+    expect(person.unwritten.locator("pre")).to_have_text("{unfinished")
+    person.click(person.button("Discard"))
+    person.save()
+    assert folder.read("p.yaml") == HOOK[: HOOK.index("webhook")] + "logs\n"
+
+
+def test_undo_during_a_network_cut_takes_back_what_waits(person, network):
+    person.select(1)
+    network.cut()
+    person.append(person.code, " or {}")
+    expect(person.unwritten).to_contain_text("1 change will be written")
+    person.press("Control+z")
+    expect(person.code).to_have_value("def transform(row):\n    return row")
+    network.mend()
+    expect(person.unwritten).to_be_hidden()
+    expect(person.badge).to_have_text("Saved")
+
+
 def test_a_name_that_is_being_typed_is_saved_or_refused(designing, folder):
     text = "steps:\n  - fields:\n      a: {type: trim}\n      b: {type: trim}\n"
     person = designing(text)
@@ -210,6 +234,19 @@ def test_a_double_click_does_its_work_once(person, network, folder, delay):
     expect(person.page.locator(".served")).to_have_text("Running")
     expect(person.page.locator("dialog")).to_have_count(0)
     assert folder.read("pipelines/p.yaml") == "steps:\n" + SERVED[SERVED.index("  - fields") :]
+
+
+def test_a_double_click_adds_one_key_and_no_error(person, server):
+    page = person.page
+    person.click(page.get_by_role("link", name="Operations"))
+    person.click(page.get_by_role("tab", name="Devices"))
+    person.append(page.locator("form input:visible").first, "pump-7")
+    asked = []
+    page.on("request", lambda it: it.method == "POST" and asked.append(it.url))
+    page.get_by_role("button", name="Add a key").dblclick()
+    expect(page.get_by_role("button", name="Copy")).to_be_visible()
+    assert len(asked) == 1
+    expect(page.locator(".notice.bad")).to_have_count(0)
 
 
 def test_the_page_says_whether_the_server_loaded_the_file(person, server):

@@ -24,10 +24,13 @@ export function samePath(a, b) {
   return Boolean(a && b) && a.length === b.length && a.every((key, depth) => key === b[depth]);
 }
 
+export function isWithin(path, outer) {
+  return samePath(path?.slice(0, outer.length), outer);
+}
+
 function shifted(path, { op, path: changed, text, index }) {
   const depth = changed.length - 1;
-  if (!samePath(path?.slice(0, depth), changed.slice(0, depth)) || path.length === depth)
-    return path;
+  if (!isWithin(path, changed.slice(0, depth)) || path.length === depth) return path;
   const [key, target] = [path[depth], changed[depth]];
   if (op === "insert") return key >= target ? path.with(depth, key + 1) : path;
   if (key === target && op === "remove") return null;

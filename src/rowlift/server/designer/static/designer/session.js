@@ -9,7 +9,7 @@ import { api } from "../lib/api.js";
 import { toast } from "../lib/widgets.js";
 import { History } from "./history.js";
 import { Pending, labelOf } from "./pending.js";
-import { Places, samePath } from "./places.js";
+import { Places, isWithin, samePath } from "./places.js";
 import { Queue } from "./queue.js";
 import { at, stepsOf } from "./tree.js";
 
@@ -164,9 +164,16 @@ export class Session {
    */
   async edit(edits, { select } = {}) {
     const run = async () => {
-      const error = await this.#apply(typeof edits === "function" ? edits(this.tree) : edits, this);
-      if (!error) this.selected = select?.() ?? this.selected;
-      return error;
+      const made = typeof edits === "function" ? edits(this.tree) : edits;
+      const error = await this.#apply(made, this);
+      if (error) return error;
+      // The boxes within a part that was replaced, such as a destination's parameters, are gone.
+      const replaced = made.filter(({ op }) => op === "set" || op === "unset");
+      for (const entry of this.pending.all)
+        if (entry.error && replaced.some(({ path }) => isWithin(entry.place(), path)))
+          this.pending.detach(entry);
+      this.selected = select?.() ?? this.selected;
+      return null;
     };
     const error = await this.#queue.add({ run, rebuild: true });
     if (error) toast(error);
@@ -188,7 +195,8 @@ export class Session {
   discard(entry) {
     this.pending.delete(entry);
     this.emit("pending");
-    this.emit("outline", { rebuild: true });
+    // The form is drawn after any edit that is under way, since that may be this entry's.
+    this.#queue.add({ run: async () => null, rebuild: true });
   }
 
   /** The YAML view's own text. */
