@@ -224,7 +224,8 @@ def test_rejects_hold_the_callers_own_records(folder):
     assert [it["position"] for it in result.rejects] == [1, 2, 3]
     assert all(it["record"] is records[it["position"]] for it in result.rejects)
     Pipeline().schema(Order).run(records, folder.path / "out.jsonl")
-    assert folder.records("out.jsonl.rejects.jsonl")[1] | {"position": 2} == result.rejects[1]
+    kept = folder.records("out.jsonl.rejects.jsonl")[1]
+    assert kept | {"position": 2} == result.rejects[1] | {"run": kept["run"]}
 
 
 @pytest.mark.parametrize("kind", ["polars", "pandas", "arrow"])

@@ -221,6 +221,8 @@ class Pipeline:
         lift: bool = True,
         timeout: float = CALL_SECONDS,
         retry_for: float = RETRY_SECONDS,
+        state: Path | None = None,
+        redeliver: bool = False,
     ) -> Report:
         """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
 
@@ -237,6 +239,8 @@ class Pipeline:
             lift=lift,
             timeout=_checked(timeout, workers),
             retry_for=retry_for,
+            state=None if state is None else os.fspath(state),
+            redeliver=redeliver,
         )
         return self._runner.run(data, options, workers)
 

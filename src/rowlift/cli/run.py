@@ -61,6 +61,13 @@ _BYTES_WORTH_A_WORKER = 8 << 20
     metavar="SECONDS",
     help=f"How long a destination may take nothing before the run fails. Default: {RETRY_SECONDS}.",
 )
+@click.option("--redeliver", is_flag=True, help="In a replay, also send what earlier replays sent.")
+@click.option(
+    "--state",
+    type=PATH,
+    metavar="DIR",
+    help="Where to keep what is remembered between runs. Default: .rowlift beside the pipeline.",
+)
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
 @project_options

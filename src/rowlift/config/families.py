@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from rowlift import document
 from rowlift.config import datacater, native
 from rowlift.config.limits import read_limits
@@ -42,7 +44,8 @@ def _pipeline(root: Node, file: str, overrides: Sequence[str]) -> PipelineSpec:
         fix = 'a pipeline has "steps:" at its top, with the list of steps under it'
         raise root.error("this is not a pipeline file", fix)
     family = next((family for fits, family in _FAMILIES if fits(root)), native.read_pipeline)
-    return family(apply_overrides(root, overrides), file)
+    spec = family(apply_overrides(root, overrides), file)
+    return replace(spec, folder=os.path.dirname(file) or ".")
 
 
 def blank_pipeline(name: str, overrides: Sequence[str] = ()) -> PipelineSpec:

@@ -317,6 +317,7 @@ class _Trip:
             trace=trace,
             dropped=dropped,
             filtered=filtered_by(ledger),
+            replayed={origin: it.key for origin, it in ledger.replays.items() if it.key},
             fan_outs=ledger.fan_outs if ledger.fan_outs and may_refuse else None,
         )
 

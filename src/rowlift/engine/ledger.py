@@ -148,7 +148,7 @@ class Ledger:
     def _is_paid(self, number: int, index: int) -> bool:
         """Whether a replayed record has passed every port that it was owed to."""
         replay = self.replay_of(self.lineage(number))
-        return bool(replay and replay.destinations) and not any(
+        return bool(replay and (replay.destinations or replay.delivered)) and not any(
             isinstance(op, Emit) and (self.is_owed(number, op.port) or self.plan.splits(at))
             for at, op in enumerate(self.plan.ops[index:], index)
         )
@@ -210,7 +210,10 @@ class Ledger:
         return True
 
     def is_owed(self, number: int, port: int) -> bool:
-        replay = self.replay_of(self.lineage(number))
+        lineage = self.lineage(number)
+        if (whole := self.replays.get(lineage[0])) and port in whole.delivered:
+            return False
+        replay = self.replay_of(lineage)
         missed = replay.destinations if replay else None
         return missed is None or self.plan.ports[port].name in missed
 

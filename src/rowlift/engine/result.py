@@ -117,6 +117,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """Why the worker that first got this chunk had to pass it on."""
     fan_outs: FanOuts | None = None
     """If there were any, and a port may yet refuse one of their children."""
+    replayed: dict[int, bytes] = {}
+    """By origin, the key of each reject that a replay read."""
 
 
 class Paused(Struct, frozen=True):

@@ -90,6 +90,10 @@ class Replay(Struct, frozen=True):
     """All that the pipeline had when `destinations` were named. Without it, names are today's."""
     siblings: tuple[Siblings, ...] = ()
     """For each index of `child`. Without it, the child is whichever has that position now."""
+    key: bytes = b""
+    """What the log of replays knows the reject by."""
+    delivered: frozenset[int] = frozenset()
+    """The ports that an earlier replay gave it to."""
 
 
 class Decoded(Protocol):

@@ -141,3 +141,5 @@ class PipelineSpec(Struct, frozen=True):
     route: Route = Route()
     enabled: bool = True
     """Whether a server runs it."""
+    folder: str = "."
+    """That of its file."""

@@ -13,7 +13,7 @@ from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
 from rowlift.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Guarding, Replacing, Sink, Source, Widening
+from rowlift.model.flow import Chunk, Guarding, Part, Replacing, Sink, Source, Widening
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.outlets import Receipt, deliver, refuses
 from rowlift.runtime.patience import Patience
@@ -23,6 +23,7 @@ from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_re
 
 if TYPE_CHECKING:
     from rowlift.formats.rejects import Packed
+    from rowlift.runtime.replay_log import ReplayLog
 
 
 class Rejects(Protocol):
@@ -41,7 +42,9 @@ class Dispatch:
         report: Report,
         pool: Pool,
         patience: Patience,
+        log: ReplayLog | None,
     ) -> None:
+        self._log = log
         self._source, self._rejects, self._report = source, rejects, report
         self._pool, self._patience = pool, patience
         self._immediate = all(sink.immediate for sink in sinks)
@@ -85,7 +88,8 @@ class Dispatch:
                 deliver(*self._named[port], part, self._patience, receipt)
         except KeyboardInterrupt:
             # Tracing a refusal would wait for a worker, which may be in a long call.
-            self._account(result, None, {port: Receipt(it.taken) for port, it in receipts.items()})
+            cut = {port: Receipt(it.taken, confirmed=it.confirmed) for port, it in receipts.items()}
+            self._account(result, None, cut)
             raise
         except Exception:
             self._account(result, chunk, receipts)
@@ -110,6 +114,12 @@ class Dispatch:
         if result.rejects:
             run = self._report.run if self._replay_of is None else self._replay_of
             self._rejects.write(result.rejects, self._input, self.line, run)
+        for port, receipt in receipts.items() if self._log else ():
+            assert self._log
+            immediate = self._named[port][1].immediate
+            if self._log.records(port):
+                keys = map(result.replayed.get, _delivered(result.parts[port], receipt, immediate))
+                self._log.taken(port, filter(None, keys), committed=immediate)
 
     def _with_refusals(
         self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]
@@ -150,12 +160,28 @@ class Dispatch:
     def commit(self) -> None:
         self._rejects.close(retire=True)
         # A database may still fail to commit, and then no file should have been replaced.
-        for name, sink in sorted(self._named, key=lambda it: not refuses(it[1])):
+        order = sorted(enumerate(self._named), key=lambda it: not refuses(it[1][1]))
+        # Tables of one database share a transaction, so all are in doubt from the first commit.
+        for port, _ in order if self._log else ():
+            assert self._log
+            self._log.settle(port, sure=False)
+        for port, (name, sink) in order:
             sink.commit()
             if not sink.immediate:
                 self._report.published.append(name)
+            if self._log:
+                self._log.settle(port, sure=True)
         self._report.committed = True
         self._source.ack(self._chunks)
+
+
+def _delivered(part: Part, receipt: Receipt, immediate: bool) -> set[int]:
+    """The origins of which some record was taken, and none is still waiting."""
+    refused = {position for position, _ in receipt.refused}
+    taken = set(receipt.confirmed) if immediate else set(range(part.count)) - refused
+    origins = [origin for origin, _ in part.lineages]
+    waiting = {it for at, it in enumerate(origins) if not (at in taken or at in refused)}
+    return {origins[at] for at in taken} - waiting
 
 
 class _Child(Struct):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -36,6 +37,10 @@ from rowlift.runtime.pump import OnResult, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 from rowlift.runtime.run_secrets import require_secrets
+from rowlift.store.folder import FOLDER
+
+if TYPE_CHECKING:
+    from rowlift.runtime.replay_log import ReplayLog
 
 
 class Job:
@@ -83,8 +88,11 @@ class Job:
 
     def _run(self, pool: Pool, on_result: OnResult | None) -> None:
         rejects = _Rejects(self._rejects)
+        log = None
         try:
+            log = self._replay_log()
             plan, source = self._paced(survey(self._plan, pool), pool)
+            source = log.marking(source) if log else source
             sinks = [partial(self._open, endpoint, rejects) for endpoint in self._endpoints]
             patience = Patience(self._options.retry_for, self.on_wait)
             self.report.run = _run_id(self._spec.name, self.inputs)
@@ -99,6 +107,7 @@ class Job:
                 on_result,
                 patience,
                 self.on_commit,
+                log,
             )
         except RowliftError as error:
             self.report.error = secrets.redact(str(error))
@@ -106,6 +115,30 @@ class Job:
         finally:
             self.report.rejects_file = rejects.path if rejects.written else None
             self.report.moved_aside = rejects.moved_aside
+            if log:
+                self.report.repeats = log.repeats
+                log.close()
+            elif self.report.committed:
+                self._forget_replays()
+
+    @property
+    def _state(self) -> str:
+        return self._options.state or os.path.join(self._spec.folder, FOLDER)
+
+    def _replay_log(self) -> ReplayLog | None:
+        if self.inputs.format != "rejects" or all(it.type == "file" for it in self._endpoints):
+            return None
+        from rowlift.runtime.replay_log import ReplayLog
+
+        return ReplayLog(self._state, self._endpoints, again=self._options.redeliver)
+
+    def _forget_replays(self) -> None:
+        """A table that was replaced no longer holds what replays gave it."""
+        replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
+        if replaced and os.path.isdir(self._state):
+            from rowlift.runtime.replay_log import forget
+
+            forget(self._state, replaced)
 
     def _paced(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits

@@ -22,3 +22,7 @@ class Options(Struct, frozen=True, kw_only=True):
     timeout: float = CALL_SECONDS
     retry_for: float = RETRY_SECONDS
     """How long a destination may take nothing before the run fails."""
+    state: str | None = None
+    """The folder for what is remembered between runs, if not `.rowlift` beside the pipeline."""
+    redeliver: bool = False
+    """Whether a replay delivers even what an earlier replay did."""

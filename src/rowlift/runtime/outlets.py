@@ -23,6 +23,8 @@ class Receipt(Struct):
     taken: int = 0
     refused: list[tuple[int, Problem]] = field(default_factory=list)
     filtered: int = 0
+    confirmed: list[int] = field(default_factory=list)
+    """The positions of the messages that were taken."""
 
 
 class MessageSink:
@@ -90,6 +92,7 @@ def _send(name: str, writer: Writer, part: Part, patience: Patience, receipt: Re
     while sender:
         outcome = sender.attempt()
         receipt.taken += len(outcome.delivered)
+        receipt.confirmed += outcome.delivered
         receipt.refused += outcome.rejected
         if outcome.delivered or outcome.rejected:
             patience.renew()

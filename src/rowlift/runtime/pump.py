@@ -13,7 +13,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, nullcontext
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
@@ -29,6 +29,9 @@ from rowlift.runtime.patience import Patience
 from rowlift.runtime.pool import Pool
 from rowlift.runtime.report import Liftings, Report
 from rowlift.runtime.verdicts import Tolerance, judge_rejects
+
+if TYPE_CHECKING:
+    from rowlift.runtime.replay_log import ReplayLog
 
 OnResult = Callable[[Result, int], None]
 
@@ -49,6 +52,7 @@ def pump(
     on_result: OnResult | None = None,
     patience: Patience | None = None,
     on_commit: Callable[[], object] | None = None,
+    log: ReplayLog | None = None,
 ) -> None:
     """`plan` is surveyed, and `sinks` opens each of its ports. `report` holds even on failure.
 
@@ -68,7 +72,7 @@ def pump(
             for open_sink, port in zip(sinks, feed.first.plan.ports, strict=True):
                 opened.append(open_sink(replace(port.shape, endless=endless, run=report.run)))
                 on_failure.callback(opened[-1].abort)
-            delivery = Dispatch(source, opened, rejects, report, pool, patience)
+            delivery = Dispatch(source, opened, rejects, report, pool, patience, log)
             events = feed.events(opened)
             on_failure.callback(cast(Any, events).close)
             try:

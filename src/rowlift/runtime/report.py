@@ -51,6 +51,8 @@ class Report(Struct, kw_only=True):
     """By destination, the records of a file or a transaction that a failure undid."""
     committed: bool = False
     """Whether every destination has committed, so that nothing can undo the run."""
+    repeats: int = 0
+    """The rejects that a replay held back from a destination which had them already."""
     blank_inputs: list[str] = field(default_factory=list)
     """The inputs that held nothing, not even a header."""
     transformed: list[Transformed] = field(default_factory=list)

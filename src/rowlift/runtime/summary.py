@@ -55,6 +55,11 @@ def _notes(report: Report) -> list[str]:
         notes.append("  ran in one process, since a function keeps state")
     if report.diverged:
         notes.append(f"  left workers idle: {report.diverged}")
+    if report.repeats:
+        notes.append(
+            f"  {report.repeats:,} rejects had been delivered before, and count as filtered;"
+            " --redeliver sends them again"
+        )
     several = len(report.spellings) > 1
     about_inputs = [
         f"  read {field} as {spelling}{f' in {source}' if several else ''}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from io import BytesIO
-from itertools import count, groupby
+from itertools import count, groupby, zip_longest
 from typing import Annotated, Any
 
 import msgspec
@@ -32,11 +32,15 @@ from rowlift.model.types import Row, Type
 _REREADERS = {"csv": "delimited.reader", "fixed": "fixed"}
 
 
+Mark = tuple[bytes, frozenset[int]]
+"""The `key` and `delivered` of a `Replay`."""
+
+
 class _Versioned(Struct):
     format: int
 
 
-class _Entry(_Versioned, gc=False):
+class Entry(_Versioned, gc=False):
     source: str
     line: int
     record: Raw = Raw()
@@ -54,10 +58,11 @@ class _Entry(_Versioned, gc=False):
     def kind(self) -> str:
         return str((self.context or {}).get("format", "json"))
 
-    def replay(self) -> Replay | None:
-        """None if no part of it was delivered."""
-        partly = self.child or self.destinations is not None
-        return Replay(self.destinations, self.child, self.among, self.siblings) if partly else None
+    def replay(self, mark: Mark | None) -> Replay | None:
+        """None if no part of it was delivered, and no log follows it."""
+        if not (self.child or self.destinations is not None or mark):
+            return None
+        return Replay(self.destinations, self.child, self.among, self.siblings, *mark or ())
 
     def original(self) -> Original:
         if self.record:
@@ -67,7 +72,7 @@ class _Entry(_Versioned, gc=False):
         return Original(self.line, None, raw, self.context, self.source)
 
 
-_ENTRY = msgspec.json.Decoder(_Entry)
+_ENTRY = msgspec.json.Decoder(Entry)
 
 
 class ReplayChunk(RowChunk, frozen=True):
@@ -75,6 +80,7 @@ class ReplayChunk(RowChunk, frozen=True):
 
     options: ReadOptions
     wanted: Wanted
+    marks: Sequence[Mark] = ()
 
     def decode(self, columnar: bool) -> Rows:
         rows: list[Row] = []
@@ -82,15 +88,15 @@ class ReplayChunk(RowChunk, frozen=True):
         unreadable: list[tuple[Original, Problem]] = []
         replays: dict[int, Replay] = {}
         nulls: dict[int, list[str]] = {}
-        entries = _ENTRY.decode_lines(self.piece.read())
-        for entry in entries:
+        entries = entries_of(self)
+        for entry, mark in zip_longest(entries, self.marks):
             original = entry.original()
             try:
                 row = _row(original, entry.kind, self.nesting, self.options, self.wanted)
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
-            if replay := entry.replay():
+            if replay := entry.replay(mark):
                 replays[len(rows)] = replay
             if original.record is None and entry.kind in ("json", *_REREADERS):
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
@@ -111,6 +117,7 @@ class MessagesChunk(Struct, frozen=True):
     piece: Held
     nesting: int
     arrival: Arrival
+    marks: Sequence[Mark] = ()
 
     @property
     def size(self) -> int:
@@ -120,14 +127,14 @@ class MessagesChunk(Struct, frozen=True):
         found: list[tuple[Message, int, str]] = []
         unreadable: list[tuple[Original, Problem]] = []
         replays: dict[int, Replay] = {}
-        entries = _ENTRY.decode_lines(self.piece.read())
-        for number, entry in enumerate(entries):
+        entries = entries_of(self)
+        for number, (entry, mark) in enumerate(zip_longest(entries, self.marks)):
             try:
                 message = self._message(entry, number)
             except Invalid as invalid:
                 unreadable.append((entry.original(), invalid.problems[0]))
                 continue
-            if replay := entry.replay():
+            if replay := entry.replay(mark):
                 replays[len(found)] = replay
             found.append((message, entry.line, entry.source))
         return DecodedMessages(
@@ -138,7 +145,7 @@ class MessagesChunk(Struct, frozen=True):
             replays=replays,
         )
 
-    def _message(self, entry: _Entry, number: int) -> Message:
+    def _message(self, entry: Entry, number: int) -> Message:
         original = entry.original()
         if entry.kind == LINE:
             text = original.record or original.raw or b""
@@ -147,6 +154,10 @@ class MessagesChunk(Struct, frozen=True):
             return restored(original)
         except ValueError as error:
             raise _damaged(error) from None
+
+
+def entries_of(chunk: ReplayChunk | MessagesChunk) -> list[Entry]:
+    return _ENTRY.decode_lines(chunk.piece.read())
 
 
 def _damaged(error: Exception) -> Invalid:
