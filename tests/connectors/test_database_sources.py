@@ -154,6 +154,15 @@ def test_json_goes_from_postgres_to_postgres_unchanged(pg, way, chunk):
     assert pg.sql(f"SELECT {name}::text, to_jsonb(many)::text FROM t ORDER BY n") == expected
 
 
+def test_a_function_may_give_json_text_for_a_json_column(pg):
+    pg.sql("CREATE TABLE t (v jsonb)")
+    step = field_step("v", "return '[%d]' % value")
+    step["fields"]["v"]["returns"] = "string"
+    source = pg.endpoint(query="SELECT '1'::jsonb AS v")
+    pg.run({"input": source, "steps": [step], "output": pg.endpoint()})
+    assert pg.rows() == [{"v": [1]}]
+
+
 @pytest.mark.parametrize("chunk", [None, 512])
 def test_rejects_replay_with_their_types(db, chunk):
     query = EVERY_TYPE.replace("AS span", "AS span, 'NaN'::numeric AS nan, '10:30+02'::timetz AS z")

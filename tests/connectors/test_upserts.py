@@ -27,8 +27,8 @@ def table(db):
     return dict(db.sql("SELECT k, v FROM t"))
 
 
-def load_with_rejects(db, records, name="monday.jsonl", **how):
-    db.load(records, REJECT_NEW, **UPSERT | how)
+def load_with_rejects(db, records, name="monday.jsonl", steps=(REJECT_NEW,), **how):
+    db.load(records, *steps, **UPSERT | how)
     return (db.folder.path / "rejects.jsonl").rename(db.folder.path / name)
 
 
@@ -101,6 +101,7 @@ def test_a_replay_after_a_later_run_only_adds_absent_keys(db, tuesday, chunk):
     report = replay(db, monday, chunk=chunk)
     assert (table(db)[1], table(db)[2], report.written) == ("shipped", "new again", 2)
     assert db.rejects() == [(1, "stale")]
+    assert "another run has written" in db.folder.read("rejects.jsonl")
     assert "set newer_by" in db.folder.read("rejects.jsonl")
 
 
@@ -140,6 +141,13 @@ def test_the_later_of_two_days_wins_in_whichever_order_they_are_replayed(db, ord
     for file in files:
         replay(db, file)
     assert table(db)[1] == "new tuesday"
+
+
+def test_two_destinations_in_one_table_both_keep_their_keys(db):
+    shift = field_step("k", "return value + 10")
+    steps = [REJECT_NEW, {"name": "first", "destination": db.endpoint(**UPSERT)}, shift]
+    replay(db, load_with_rejects(db, orders((1, "new"), (1, "shipped")), steps=steps))
+    assert (table(db), db.rejects()) == ({1: "shipped", 11: "shipped"}, [(1, "stale")])
 
 
 def test_a_run_that_failed_is_no_later_run(db):

@@ -35,6 +35,7 @@ class _Session:
         self.sinks = 0
         self.begun = self.replacing = False
         self.made: set[Name] = set()
+        self.logged: set[Name] = set()
         self.kinds: dict[tuple[Name, str], frozenset[str]] = {}
         """What the columns that this transaction made have been given, so far."""
 
@@ -110,7 +111,9 @@ class TableSink:
 
     def _save_log(self) -> None:
         made, rejects = self._name in self._session.made, self._has_rejects and not self._is_replay
-        self._log.save(keyed=bool(self._key), made=made, rejects=rejects)
+        again = self._name in self._session.logged
+        self._log.save(keyed=bool(self._key), made=made, rejects=rejects, again=again)
+        self._session.logged.add(self._name)
 
     def widened(self) -> list[str]:
         def is_text(kinds: Iterable[str]) -> bool:
@@ -156,6 +159,7 @@ class TableSink:
                 if not session.begun:
                     self._database.begin(replacing=session.replacing)
                     session.begun, session.made, session.kinds = True, set(), {}
+                    session.logged = set()
                 yield
         except BaseException as error:
             repeatable = patient and (self.immediate or not session.begun)

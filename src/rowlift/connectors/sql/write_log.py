@@ -106,7 +106,7 @@ class WriteLog:
         if isinstance(origin, int):
             return _LATER if entry.written_at >= origin else None
         if entry.run != origin:
-            return _LATER
+            return _LATER if origin in entry.earlier_runs else _UNKNOWN
         if self._checksums is None:
             rows = self._database.execute(
                 f"SELECT checksums FROM {log} {self._where} AND run IS NULL"
@@ -137,8 +137,11 @@ class WriteLog:
             if len(self._replayed) < _MOST_REMEMBERED or text in self._replayed:
                 self._replayed[text] = origins.get(at, _NOT_REPLAYED)
 
-    def save(self, *, keyed: bool, made: bool, rejects: bool) -> None:
-        """`rejects` says that this is no replay, and has rejects that one may bring back."""
+    def save(self, *, keyed: bool, made: bool, rejects: bool, again: bool) -> None:
+        """`rejects` says that this is no replay, and has rejects that one may bring back.
+
+        `again` says that another destination has saved this table's entry in this transaction.
+        """
         is_new = _NOT_REPLAYED in self._origins or (keyed and rejects)
         if not (is_new or self._origins):
             return
@@ -162,7 +165,7 @@ class WriteLog:
             run = entry.run if keyed else ""
             earlier = [it for it in (before.runs if before else ()) if it != run]
             self._saved = _Entry(run, at, tuple(earlier[-_MOST_EARLIER_RUNS:]))
-            self._write(log, self._saved, adds_keys=not (is_new or made))
+            self._write(log, self._saved, adds_keys=again or not (is_new or made))
         self.reset()
 
     def _write(self, log: str, entry: _Entry, *, adds_keys: bool) -> None:
