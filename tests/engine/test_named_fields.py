@@ -125,6 +125,18 @@ def test_a_flat_table_with_another_spelling_is_masked_in_the_column_lane(folder)
     assert folder.both_lanes("in.jsonl") == ([{"Email": HIDDEN, "n": n} for n in range(9)], [])
 
 
+def test_a_field_is_not_created_beside_the_one_that_it_should_hide(folder):
+    step = {"fields": {"email": {"type": "replace-constant", "parameters": {"value": "x"}}}}
+    step["fields"]["email"]["new"] = True
+    rows = [{"Email": SECRET}, {"emails": 1}, {"n": 1}, {"n": 1}]
+    expected = [{"Email": "x"}, *(it | {"email": "x"} for it in rows[1:])]
+    assert run(folder, rows, step) == (expected, [])
+    assert run(folder, rows[:1] * 9 + rows[2:] * 9, step) == (
+        expected[:1] * 9 + expected[2:] * 9,
+        [],
+    )
+
+
 def test_the_records_that_lacked_each_field_are_counted(folder):
     rows = [PLAIN, *[{"customer": None, "n": 1}] * 3, *[{"email": "a"}] * 20]
     steps = on("customer.email", "mask"), on("email", "trim"), on("phone", "mask", optional=True)

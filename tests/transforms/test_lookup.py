@@ -109,6 +109,7 @@ class TestKeys:
         folder.pipeline({"fields": {"id": {"type": "lookup", "parameters": table}}})
         records, _ = folder.both_lanes("in.jsonl")
         assert [it["id"] for it in records] == ["a", None, "b", None] * 5
+        assert not folder.run("in.jsonl").functions[0].stateful
 
 
 def test_a_large_table_is_not_held_in_memory(lookup, monkeypatch):

@@ -110,6 +110,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """Whether it hides or drops its field or, for a transformation, the fields that it names."""
     drops_others: Callable[[dict[str, Any]], bool] | None = None
     """Given its parameters as written: whether it drops all fields but those that they name."""
+    stateless: bool = False
+    """As in `Loaded`."""
     optional: bool = False
     """Whether the whole input may lack the fields that its parameters name."""
     messages: bool = False

@@ -104,7 +104,7 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             prepared = entry.setup(config) if entry.setup else config
             observe = entry.observer(prepared) if entry.observer else None
             extra = (prepared,) if entry.parameters else ()
-            loaded = Loaded(entry.function, extra, entry.edits, observe)
+            loaded = Loaded(entry.function, extra, entry.edits, observe, stateless=entry.stateless)
     if entry.envelope:
         loaded = adapters.enveloped(loaded, role)
     return adapters.on_field(loaded, field) if field else loaded

@@ -18,7 +18,7 @@ from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
 from rowlift.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
-from rowlift.engine.plan import Check, Emit, Keep, Plan, Set
+from rowlift.engine.plan import Check, Emit, Keep, Plan, Set, may_fan_out
 from rowlift.engine.reach import Reach
 from rowlift.engine.result import Lifting
 from rowlift.engine.row_lane import RowLane
@@ -33,6 +33,8 @@ Rows = tuple[list[Row], list[int]]
 _EXACT = (TEXT, INT, BOOL, DATE)
 """Dtypes whose equal values do not differ, as 0.0 and -0.0 do."""
 _LEAST_ROWS_TO_COMPARE = 200
+_LEAST_DOUBTS_TO_TRY = 2000
+_DOUBTS_TRIED = 50
 _IN_TURN = "it is among steps that may share state, so each record meets them in turn"
 _ALIASED = "it handles a list or a dict that a later step may change in place"
 
@@ -80,7 +82,10 @@ class ColumnLane:
             return self._in_python(span, table, numbers)
         if isinstance(op, Emit):
             if op.function or self._objects_read(span, table):
-                self._in_python(span, table, numbers)
+                deferred = len(self._ledger.deferred)
+                rest = self._in_python(span, table, numbers)
+                if len(self._ledger.deferred) > deferred:
+                    return rest
             else:
                 self._ledger.deliver(index, table, numbers)
             return table, numbers
@@ -107,9 +112,9 @@ class ColumnLane:
         for reach in self._rows.reaches[index]:
             if reach.is_key(table.columns):
                 self._ledger.found[reach.position] = True
-            elif reach.creates or reach.related(table.columns) or not reach.may_lack(self._ledger):
+            elif reach.needs_search(table.columns, self._ledger):
                 return None
-            else:
+            elif not reach.creates:
                 absent.append(reach)
         return absent
 
@@ -118,7 +123,7 @@ class ColumnLane:
         outcome, self.lifting[index] = self._kernels.run(index, table)
         if outcome is not None and self._loses_objects(span, table, outcome.table):
             outcome, self.lifting[index] = None, Lifting(table.height, table.height, _ALIASED)
-        if outcome is None:
+        if outcome is None or self._doubts_fan_out(span, table, numbers, outcome):
             return self._in_python(span, table, numbers)
         return self._settle(span, table, numbers, outcome)
 
@@ -137,9 +142,23 @@ class ColumnLane:
         keep = self._keeps_objects and list in map(type, values)
         return ObjectColumn(values) if keep else column_of(values)
 
+    def _doubts_fan_out(self, span: range, table: Table, numbers: pl.Series, new: Outcome) -> bool:
+        """Only records that run in order can be deferred. Trying a lifted function is harmless."""
+        if new.doubtful is None or not may_fan_out(self._plan.ops[span.start]):
+            return False
+        doubts = new.doubtful.arg_true()
+        if len(doubts) < _LEAST_DOUBTS_TO_TRY or not self._ledger.may_defer():
+            return False
+        some = doubts.gather_every(len(doubts) // _DOUBTS_TRIED)
+        trial = Ledger(self._plan, self._ledger.origins + self._ledger.child_count, {})
+        self._rows.run(
+            span, table.take(some).rows(), numbers.gather(some).to_list(), trial, self._mark
+        )
+        return trial.child_count > len(some)
+
     def _in_python(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
         reads, writes = self._footprint(span, table)
-        rows, kept = self._replay(span, table.select(reads), numbers)
+        rows, kept = self._replay(span, table.select(reads), numbers, all_left=True)
         if writes is None:
             return _as_batch(rows, kept, self._column_of)
         # A filter might drop the few records that it was shown, and leave nothing to explain.
@@ -200,8 +219,11 @@ class ColumnLane:
         order = sorted(range(len(rows)), key=lambda it: self._ledger.lineage(merged[it]))
         return [rows[it] for it in order], [merged[it] for it in order]
 
-    def _replay(self, span: range, table: Table, numbers: pl.Series) -> Rows:
-        return self._rows.run(span, table.rows(), numbers.to_list(), self._ledger, self._mark)
+    def _replay(
+        self, span: range, table: Table, numbers: pl.Series, all_left: bool = False
+    ) -> Rows:
+        rows, listed = table.rows(), numbers.to_list()
+        return self._rows.run(span, rows, listed, self._ledger, self._mark, all_left=all_left)
 
     def _replay_doubts(self, span: range, table: Table, numbers: pl.Series) -> Rows:
         """Rows that hold the same bad values fail alike, so only the first of them is run."""

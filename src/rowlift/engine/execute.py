@@ -16,6 +16,7 @@ from rowlift.engine.functions import Functions
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Failure, Halt, Ledger
 from rowlift.engine.plan import Check, Emit, Need, Plan, Traits
+from rowlift.engine.remainders import Remainder, divide, whole
 from rowlift.engine.result import (
     Lifting,
     Paused,
@@ -75,20 +76,22 @@ class Engine:
         self,
         plan: Plan,
         mark: Mark,
-        chunk: Chunk | Paused,
+        chunk: Chunk | Paused | Remainder,
         found: Collection[Need] = (),
         time: int = 0,
+        divisible: bool = False,
     ) -> Result | Paused:
         """`found` are the plan's needs that the input is already known to meet.
 
         `time` is that of the first record, if a file's records must become messages.
+        `divisible` says that the caller runs a result's `rest`.
 
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
         """
         CURRENT.from_file, CURRENT.limits = not plan.messages, plan.limits
         try:
-            return _Trip(self._compiled(plan, mark), mark, chunk, time).run(found)
+            return _Trip(self._compiled(plan, mark), mark, chunk, time, divisible).run(found)
         finally:
             CURRENT.message = None
 
@@ -151,6 +154,8 @@ class _Program:
         }
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
+        self.decoded: tuple[bytes, Decoded] | None = None
+        """The last chunk that a remainder needed for its rejects, since the next may too."""
         self.first_on_messages = plan.first_on_messages
         last = len(plan.ops) - 1
         self.ends_as_records = self.first_on_messages is None or (
@@ -181,24 +186,52 @@ def _compile(op: Check, loaded: list[Loaded], endless: bool) -> Checks:
 class _Trip:
     """One chunk's way through a program."""
 
-    def __init__(self, program: _Program, mark: Mark, chunk: Chunk | Paused, time: int) -> None:
+    def __init__(
+        self,
+        program: _Program,
+        mark: Mark,
+        chunk: Chunk | Paused | Remainder,
+        time: int,
+        divisible: bool,
+    ) -> None:
         self._program, self._plan, self._mark = program, program.plan, mark
         self._records: Any
         self._numbers: Any
         self._lifting: dict[int, Lifting] = {}
-        self._resumed = isinstance(chunk, Paused)
+        self._observed = -1
+        """The last operation that has observed these records."""
+        self._first: Decoded | None = None
         if isinstance(chunk, Paused):
-            state = pickle.loads(chunk.state)
-            self._chunk, self._ledger, self._index, self._records, self._numbers = state[:-1]
-            self._ledger.plan, self._lifting = self._plan, state[-1]
-            self._decoded: Decoded = self._chunk.decode(False)
-            return
+            self._chunk, self._columnar, self._lifting, state = pickle.loads(chunk.state)
+            self._ledger, self._index, self._records, self._numbers, self._share = state
+            self._observed = self._index
+        elif isinstance(chunk, Remainder):
+            self._chunk, self._columnar = pickle.loads(chunk.chunk), chunk.columnar
+            self._ledger, self._index, rows, self._numbers, self._share = pickle.loads(chunk.state)
+            self._records, self._observed = pickle.loads(rows), chunk.observed
+        else:
+            self._start(chunk, time)
+            self._ledger.divisible = divisible and not (self._plan.messages or self._plan.trace)
+        self._ledger.plan = self._plan
+
+    def _decoded(self) -> Decoded:
+        if self._first is not None:
+            return self._first
+        program, key = self._program, pickle.dumps(self._chunk, 5)
+        if not (program.decoded and program.decoded[0] == key):
+            program.decoded = None
+            program.decoded = key, self._chunk.decode(self._columnar)
+        return program.decoded[1]
+
+    def _start(self, chunk: Chunk, time: int) -> None:
+        program = self._program
         columnar = self._plan.lift and not self._plan.trace and program.first_on_messages != 0
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
-        self._chunk, self._decoded, self._index = chunk, chunk.decode(columnar), 0
-        self._records = self._decoded.records
+        self._chunk, self._columnar, self._index = chunk, columnar, 0
+        self._first = decoded = chunk.decode(columnar)
+        self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))
-        self._ledger = program.ledger(self._plan, len(self._records), self._decoded.replays, time)
+        self._ledger = program.ledger(self._plan, len(self._records), decoded.replays, time)
         if self._plan.messages:
             self._numbers = self._ledger.admit(self._records)
             self._records = [None] * len(self._numbers)
@@ -213,7 +246,7 @@ class _Trip:
         ops, traits = self._plan.ops, self._plan.traits
         for position, need in enumerate(self._plan.named if found else ()):
             self._ledger.found[position] |= need in found
-        ahead = range(self._index + self._resumed, len(ops))
+        ahead = range(max(self._index, self._observed + 1), len(ops))
         pause = next((index for index in ahead if traits[index].observes), None)
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
         direct = bool(ops) and isinstance(ops[-1], Emit) and not ops[-1].function
@@ -221,17 +254,21 @@ class _Trip:
         try:
             self._advance(len(ops) - direct if pause is None else pause, pause is not None)
         except Halt as halt:
-            (original,) = self._decoded.originals([halt.origin])
-            if isinstance(self._decoded, GatheredRows):
-                original = self._decoded.placed(original)
+            (original,) = (decoded := self._decoded()).originals([halt.origin])
+            if isinstance(decoded, GatheredRows):
+                original = decoded.placed(original)
             place = Place(original.source or "", original.line + (not original.source))
             raise RunError(halt.error.cause, halt.error.fix, halt.error.place or place) from None
+        rest: list[Remainder] = []
+        if self._ledger.deferred:
+            task = Remainder(pickle.dumps(self._chunk, 5), self._columnar, self._observed)
+            self._share, rest = divide(self._ledger, self._share, task, self._decoded)
         if pause is not None:
-            return self._paused(pause)
+            return self._paused(pause, rest)
         self._ledger.deliver_all()
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
-        return self._result()
+        return self._result(rest)
 
     def _advance(self, stop: int, observe: bool) -> None:
         program, first = self._program, self._program.first_on_messages
@@ -267,23 +304,27 @@ class _Trip:
             self._ledger,
             self._mark,
             observe=observe,
+            all_left=True,
         )
         self._index = stop
 
-    def _paused(self, index: int) -> Paused:
-        state = self._chunk, self._ledger, index, self._records, self._numbers, self._lifting
+    def _paused(self, index: int, rest: list[Remainder]) -> Paused:
+        state = self._ledger, index, self._records, self._numbers, self._share
         try:
-            return Paused(pickle.PickleBuffer(pickle.dumps(state, 5)))
+            held = pickle.dumps((self._chunk, self._columnar, self._lifting, state), 5)
+            return Paused(pickle.PickleBuffer(held), rest)
         except Exception as error:
             raise RunError(
                 f'step "{self._plan.ops[index].step}" cannot hold a record on disk: {error}',
                 "have the steps before it return plain values",
             ) from None
 
-    def _result(self) -> Result:
-        ledger, decoded = self._ledger, self._decoded
+    def _result(self, rest: list[Remainder]) -> Result:
+        ledger, share = self._ledger, self._share
         dropped = dropped_by(ledger) if self._plan.served else []
-        placed = [] if self._plan.served else rejects_of(ledger, decoded)
+        placed = []
+        if (ledger.failures or share.unreadable) and not self._plan.served:
+            placed = rejects_of(ledger, self._decoded(), share.unreadable)
         rejects = [reject for _, reject in placed]
         packed = trace = None
         if rejects:
@@ -291,7 +332,7 @@ class _Trip:
 
             packed = pack(rejects, self._plan.spellings)
         if self._plan.trace:
-            lines = [original.line for original in decoded.originals(range(ledger.origins))]
+            lines = [original.line for original in self._decoded().originals(share.origins)]
             failed = ledger.failures
             places = {
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
@@ -302,11 +343,11 @@ class _Trip:
         may_refuse = any(port.origins for port in self._plan.ports)
         return Result(
             parts=self._parts(),
-            tallies=tallies_of(ledger, len(decoded.unreadable)),
-            read=ledger.origins + len(decoded.unreadable),
-            skipped=decoded.skipped,
-            line_count=decoded.line_count,
-            size=self._chunk.size,
+            tallies=tallies_of(ledger, len(share.unreadable)),
+            read=len(share.origins) + len(share.unreadable),
+            skipped=share.skipped,
+            line_count=share.line_count,
+            size=share.size,
             rejected=len(rejects) + len(dropped),
             rejects=packed,
             reasons=reasons_of(self._plan, rejects),
@@ -319,6 +360,8 @@ class _Trip:
             filtered=filtered_by(ledger),
             replayed={origin: it.key for origin, it in ledger.replays.items() if it.key},
             fan_outs=ledger.fan_outs if ledger.fan_outs and may_refuse else None,
+            rest=rest,
+            last=share.last,
         )
 
     def _parts(self) -> dict[int, Part]:
@@ -330,7 +373,8 @@ class _Trip:
     def _look_for_needs(self) -> tuple[set[Need], dict[Need, frozenset[str]]]:
         """The needs that are met by now, and those that this chunk lacks, with what it has."""
         plan, ledger, found, missed = self._plan, self._ledger, set(), {}
-        rows: Sequence[Row] | None = () if plan.endless else None
+        # Of a divided chunk, only the first task looks at the records as they were read.
+        rows: Sequence[Row] | None = () if plan.endless or self._share.origins.start else None
         for position, need in enumerate(plan.named):
             if need not in plan.needs:
                 continue

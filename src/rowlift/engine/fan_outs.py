@@ -6,6 +6,7 @@ become rejects, or that wait for a destination and so may become one.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -79,6 +80,13 @@ class FanOuts:
             self._texts[moved := ((origin + start, path), port)] = text
             if key in later._followed:
                 self._followed[moved] = later._followed[key]
+
+    def part_at(self, starts: Sequence[int]) -> list[FanOuts]:
+        """Give away those from the first of these origins on, divided at the others."""
+        parts = [FanOuts() for _ in starts]
+        for key in [it for it in self._texts if it[0][0] >= starts[0]]:
+            parts[bisect_right(starts, key[0][0]) - 1]._texts[key] = self._texts.pop(key)
+        return parts
 
     def follow(
         self, parent: Lineage, port: int | None, count: int, child: int, then: Siblings | None

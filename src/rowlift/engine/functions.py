@@ -46,7 +46,10 @@ class Functions:
             for op_written, op_loaded in zip(written, self.loaded, strict=True)
             for (_, role), loaded in zip(op_written, op_loaded, strict=False)
         ]
-        found = iter(analyse(pairs))
+        found = (
+            replace(it, kind="unknown") if loaded.stateless and it.kind == "stateful" else it
+            for it, (loaded, _) in zip(analyse(pairs), pairs, strict=True)
+        )
         return [[_overridden(next(found), function) for function, _ in it] for it in written]
 
     def traits(self, plan: Plan) -> tuple[Traits, ...]:

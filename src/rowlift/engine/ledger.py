@@ -6,6 +6,7 @@ those. Every record ends at each port as written, filtered or rejected.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from rowlift.engine.concealment import told_error
 from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Emit, Plan, Set, field_of
+from rowlift.engine.remainders import Deferred
 from rowlift.model import paths
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Lineage, Part, Replay
@@ -84,6 +86,9 @@ class Ledger:
         self.fan_outs = FanOuts()
         self.stranded: set[int] = set()
         """The origins that a replay owes to a destination which cannot be found."""
+        self.divisible = False
+        """Whether records may be deferred to other tasks."""
+        self.deferred: list[Deferred] = []
         self._children: list[Lineage] = []
         if replays:
             self._find_destinations()
@@ -117,6 +122,32 @@ class Ledger:
         first = self.origins + len(self._children)
         self._children += [(parent[0], (*parent[1], position)) for position in positions]
         return list(range(first, first + len(positions)))
+
+    @property
+    def child_count(self) -> int:
+        return len(self._children)
+
+    def adopt(self, lineage: Lineage) -> int:
+        """The number here of a record from another ledger of the same chunk."""
+        origin, path = lineage
+        return self.children((origin, path[:-1]), path[-1:])[0] if path else origin
+
+    def part_at(self, starts: Sequence[int]) -> list[Ledger]:
+        """A ledger from each of these origins on, to which the failures there are moved."""
+        parts = [type(self)(self.plan, self.origins, {}, self.time) for _ in starts]
+        for part, fan_outs in zip(parts, self.fan_outs.part_at(starts), strict=True):
+            part.fan_outs, part.found, part.off_path = fan_outs, self.found.copy(), self.off_path
+            part.divisible = True
+            # A plan may be large, and the task that takes this part has it already.
+            del part.plan
+        failures, self.failures = self.failures, []
+        owners = [self, *parts]
+        for failure in failures:
+            owners[bisect_right(starts, failure.lineage[0])].failures.append(failure)
+        return parts
+
+    def may_defer(self) -> bool:
+        return self.divisible and not self.replays
 
     def replay_of(self, lineage: Lineage) -> Replay | None:
         return self.replays.get(lineage[0])

@@ -80,12 +80,10 @@ def without_calls(plan: Plan) -> Plan:
 def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
     for index, op in enumerate(ops):
         optional = isinstance(op, Set) and op.rule.optional
-        if isinstance(op, Set) and not (op.rule.new and len(path_of(op.rule)) == 1):
-            rule = op.rule
-            conceals = rule.function.conceals and not rule.new
-            yield Need(
-                index, rule.name, path_of(rule), rule.place, True, optional or rule.new, conceals
-            )
+        if isinstance(op, Set):
+            rule, path, conceals = op.rule, path_of(op.rule), op.rule.function.conceals
+            if conceals or len(path) > 1 or not rule.new:
+                yield Need(index, rule.name, path, rule.place, True, optional or rule.new, conceals)
         if isinstance(op, Keep) and op.field is not None:
             yield Need(index, op.field, (op.field,), op.function.place)
         for function, role in functions_of(op):

@@ -132,6 +132,10 @@ class MessageLedger(Ledger):
                 message = carrying(row, message, self.plan.limits)
         self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
 
+    def may_defer(self) -> bool:
+        """Only while no record has a message of its own, which would have to go with it."""
+        return super().may_defer() and not self.messages
+
     def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
         rows, numbers = super().fan_out(number, index, result)
         if not isinstance(result, dict):

@@ -105,6 +105,10 @@ def on_payload(op: Op) -> bool:
     return isinstance(op, Map | Emit) and op.role == "payload"
 
 
+def may_fan_out(op: Op) -> bool:
+    return isinstance(op, Map | Emit) and op.function is not None and not on_payload(op)
+
+
 def field_of(op: Op) -> str | None:
     return op.rule.name if isinstance(op, Set) else op.field if isinstance(op, Keep) else None
 

@@ -46,7 +46,7 @@ class Reach:
         self._others = {it.name for it in plan.named if it.conceals or not need.conceals}
         self._others.update(_declared(plan))
         self._lookalikes = Lookalikes(
-            [need.path], self._others, slips=need.conceals or plan.endless
+            [need.path], self._others, slips=not self.creates and (need.conceals or plan.endless)
         )
         self.unrelated = self._lookalikes.unrelated
         """Keys that are known not to stand for the field, so that their records need no search."""
@@ -54,7 +54,11 @@ class Reach:
     def slots(self, row: Row, ledger: Ledger) -> list[Slot]:
         """The places to change. Raises Invalid."""
         path = self.need.path
-        found = find(row, path, copy=True, create=self.creates)
+        found = find(row, path, copy=True, create=self.creates and not self.need.conceals)
+        if self.creates and self.need.conceals:
+            self._lookalikes.alike(row)
+            if not (found.slots or found.strays_except(self._others)):
+                found = find(row, path, create=True)
         slots = self._settled(found, row, ledger)
         if slots and (found.strays or EACH not in path or path[0] not in row):
             ledger.off_path = True
@@ -91,7 +95,12 @@ class Reach:
         inner = set(path[1:]).difference(first_keys(path))
         return [it for it in self._lookalikes.among(columns) if it not in inner]
 
-    def may_lack(self, ledger: Ledger) -> bool:
+    def needs_search(self, columns: Iterable[str], ledger: Ledger) -> bool:
+        """Whether the rows of a table that lacks the name must still be taken one by one."""
+        makes_objects = self.creates and len(self.need.path) > 1
+        return makes_objects or bool(self.related(columns)) or not self._may_lack(ledger)
+
+    def _may_lack(self, ledger: Ledger) -> bool:
         return ledger.found[self.position] or not self._awaited
 
     def _settled(self, found: Found, row: Row, ledger: Ledger) -> list[Slot]:
@@ -106,7 +115,7 @@ class Reach:
             ledger.lacking[self.position] += 1
             if self.position not in ledger.others:
                 ledger.others[self.position] = set(islice(paths_in(row), _PATHS_FOR_SUGGESTIONS))
-        may_pass = self.may_lack(ledger)
+        may_pass = self._may_lack(ledger)
         for holder, key in found.gaps:
             if problem := self._lookalikes.slip_in(holder, key, remember=may_pass):
                 raise Invalid(problem)

@@ -16,8 +16,9 @@ from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Emit, Need, Plan
+from rowlift.engine.remainders import Remainder
 from rowlift.model.errors import Place, Problem
-from rowlift.model.flow import Decoded, Lineage, Part, Replay
+from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
@@ -117,6 +118,10 @@ class Result(Struct, frozen=True, kw_only=True):
     """Why the worker that first got this chunk had to pass it on."""
     fan_outs: FanOuts | None = None
     """If there were any, and a port may yet refuse one of their children."""
+    rest: Sequence[Remainder] = ()
+    """Further tasks for the same chunk, whose results must follow this one."""
+    last: bool = True
+    """Whether no further result is for the same chunk."""
     replayed: dict[int, bytes] = {}
     """By origin, the key of each reject that a replay read."""
 
@@ -125,6 +130,7 @@ class Paused(Struct, frozen=True):
     """A chunk that waits until every other has been observed. It resumes in place of a chunk."""
 
     state: Any
+    rest: Sequence[Remainder] = ()
 
 
 def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
@@ -195,7 +201,9 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
     return dropped
 
 
-def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Reject]]:
+def rejects_of(
+    ledger: Ledger, decoded: Decoded, unreadable: Sequence[tuple[Original, Problem]] = ()
+) -> list[tuple[int | None, Reject]]:
     """In input order, each with its origin."""
     dropped = dropped_by(ledger)
     origins = list(dict.fromkeys(it.origin for it in dropped))
@@ -210,8 +218,8 @@ def rejects_of(ledger: Ledger, decoded: Decoded) -> list[tuple[int | None, Rejec
         among = present if it.destinations and it.origin not in ledger.stranded else it.among
         left = it.child, it.destinations, among, it.siblings
         rejects.append((it.origin, Reject(originals[it.origin], it.step, it.errors, *left)))
-    if decoded.unreadable:
-        rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in decoded.unreadable]
+    if unreadable:
+        rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in unreadable]
         rejects.sort(key=lambda pair: pair[1].original.line)
     if isinstance(decoded, GatheredRows):
         return [(at, replace(it, original=decoded.placed(it.original))) for at, it in rejects]

@@ -7,15 +7,15 @@ the pipeline reach the loop as variables, never as source text.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set, path_of
+from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set, may_fan_out, path_of
 from rowlift.engine.reach import Reach, reaches_of
+from rowlift.engine.remainders import batches
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.model.functions import Loaded
 from rowlift.model.paths import EACH, Path
@@ -71,18 +71,27 @@ class RowLane:
     def run(
         self,
         span: range,
-        rows: Iterable[Row],
-        numbers: Iterable[int],
+        rows: Sequence[Row],
+        numbers: Sequence[int],
         ledger: Ledger,
         mark: Mark,
         *,
         observe: bool = False,
+        all_left: bool = False,
     ) -> tuple[list[Row], list[int]]:
-        """The records that come through. With `observe`, the next operation is shown them."""
+        """The records that come through. With `observe`, the next operation is shown them.
+
+        `all_left` says that the chunk has no other records, so that the last may be deferred.
+        """
         kept: tuple[list[Row], list[int]] = [], []
-        if self._plan.most_in_python:
-            rows = islice(rows, self._plan.most_in_python)
-        self._loop(span.start, span.stop, observe)(rows, numbers, ledger, mark, *kept)
+        if most := self._plan.most_in_python:
+            rows, numbers = rows[:most], numbers[:most]
+        loop = self._loop(span.start, span.stop, observe)
+        divides = (
+            all_left and ledger.may_defer() and any(may_fan_out(self._plan.ops[it]) for it in span)
+        )
+        for some in batches(span.start, rows, numbers, ledger) if divides else [(rows, numbers)]:
+            loop(*some, ledger, mark, *kept)
         return kept
 
     def _loop(self, start: int, stop: int, observe: bool) -> Loop:
@@ -159,7 +168,8 @@ class RowLane:
         seen = [] if need.optional else [f"found[{at}] = True"]
         lines = [f"if {present}:", *indent([*seen, *direct] or ["pass"])]
         if len(need.path) == 1:
-            lines += [f"elif row and {self._unrelated(reach)}(row):", f"    lacking[{at}] += 1"]
+            absent = direct if reach.creates else [f"lacking[{at}] += 1"]
+            lines += [f"elif row and {self._unrelated(reach)}(row):", *indent(absent)]
         return [*lines, "else:", *indent(search)]
 
     def _unrelated(self, reach: Reach) -> str:

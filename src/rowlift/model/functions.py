@@ -100,5 +100,7 @@ class Loaded(Struct, frozen=True):
     """A field function that is called with (row, key) and changes the row, as a rename does."""
     observe: Callable[..., None] | None = None
     """If set, it gets every record, in order, before `call` gets the first."""
+    stateless: bool = False
+    """Whether no call affects another, though `extra` holds what looks like state."""
     on_message: OnMessage | None = None
     """If set, it is called in the place of `call` where records are messages."""

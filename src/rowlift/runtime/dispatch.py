@@ -96,8 +96,8 @@ class Dispatch:
             raise
         self._account(result, chunk, receipts)
         self.line += result.line_count
-        self._chunks += 1
-        if self._immediate:
+        self._chunks += result.last
+        if self._immediate and result.last:
             self._source.ack(self._chunks)
         self.midway = False
 

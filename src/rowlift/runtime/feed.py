@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.bind import Binder, missing_field, wanted_by
 from rowlift.engine.gathered import Gathered
-from rowlift.engine.plan import Need, Plan
+from rowlift.engine.plan import Need, Plan, may_fan_out
 from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
@@ -109,16 +109,30 @@ class Feed:
         lead = _in_turn if self.first.sample.at_hand else _on_a_thread
         stopped, most = threading.Event(), self._pool.size * _CHUNKS_AHEAD_PER_WORKER
         entries = lead(self._submitted(items, stopped), most, stopped)
-        found: set[Need] = set()
+        plan, found = self._plan, set[Need]()
         with closing(entries):
             for head, tail in entries:
                 if isinstance(head, Future):
-                    _wait_for(head)
-                    found.update(getattr(head.result(), "found", ()))
-                    yield head.result(), tail
+                    yield from self._outcomes(head, tail, plan, found)
                 else:
-                    found = tail
+                    plan, found = head.plan, tail
                     yield head, None
+
+    def _outcomes(
+        self, future: Future[Any], chunk: Chunk | None, plan: Plan, found: set[Need]
+    ) -> Iterator[Any]:
+        """A task's result, and those of the tasks into which it divided the rest of its chunk."""
+        result = _result_of(future)
+        found.update(getattr(result, "found", ()))
+        yield replace(result, rest=()) if result.rest else result, chunk
+        if result.rest and not plan.stateful:
+            tasks = (
+                (self._pool.submit("execute", plan, it, set(found)), chunk) for it in result.rest
+            )
+            most = self._pool.size * _CHUNKS_AHEAD_PER_WORKER
+            with closing(_in_turn(tasks, most, None)) as entries:
+                for later, _ in entries:
+                    yield from self._outcomes(later, chunk, plan, found)
 
     def _submitted(self, items: _Items, stopped: threading.Event) -> Iterator[_Entry]:
         plan = self._plan
@@ -133,21 +147,30 @@ class Feed:
                 yield replace(item, plan=plan), found
             else:
                 time = 0 if plan.messages or isinstance(item, Paused) else self._time_for(item)
-                future = self._pool.submit("execute", plan, item, set(found), time)
-                yield future, chunk
-                # Whether a record is rejected must not depend on how far the workers have got.
-                if any(plan.awaits(need) and need not in found for need in plan.needs):
-                    _wait_for(future)
-                    found.update(future.result().found)
+                yield from ((it, chunk) for it in self._tasks(plan, item, found, time))
+
+    def _tasks(self, plan: Plan, item: Any, found: set[Need], time: int) -> Iterator[Future[Any]]:
+        # What is in memory already, or is only tried, gains nothing from being divided.
+        divisible = not (self.first.sample.at_hand or plan.partial)
+        future = self._pool.submit("execute", plan, item, set(found), time, divisible)
+        yield future
+        # Whether a record is rejected must not depend on how far the workers have got.
+        if any(plan.awaits(need) and need not in found for need in plan.needs):
+            found.update(_result_of(future).found)
+        # A function with state must have the rest of this chunk before the next one.
+        if divisible and plan.stateful and any(map(may_fan_out, plan.ops)):
+            for remainder in _result_of(future).rest:
+                yield from self._tasks(plan, remainder, found, time)
 
     def _time_for(self, chunk: Chunk) -> int:
         full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
         return self._clock.take_for_chunk(chunk.size, full, stream=stream)
 
 
-def _wait_for(future: Future[Any]) -> None:
+def _result_of(future: Future[Any]) -> Any:
     while not future.done():
         wait([future], _SECONDS_BETWEEN_SIGNAL_CHECKS)
+    return future.result()
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:

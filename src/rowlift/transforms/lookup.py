@@ -152,5 +152,6 @@ ENTRIES = [
             _FILES,
         ),
         setup=_with_table,
+        stateless=True,
     )
 ]

@@ -1,0 +1,135 @@
+"""Bounds what one task makes of a chunk, however far its records fan out.
+
+Once a task has made enough records, it sets the rest of the chunk aside, as those records then
+stand. They come back as further tasks, whose results follow its own in input order.
+"""
+
+from __future__ import annotations
+
+import pickle
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Decoded, Lineage, Original
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.engine.ledger import Ledger
+
+MOST_CHILDREN = 20_000
+_RECORDS_BETWEEN_CHECKS = 64
+
+
+class Share(Struct, frozen=True):
+    """The part of a chunk that one result accounts for."""
+
+    origins: range
+    unreadable: Sequence[tuple[Original, Problem]] = ()
+    skipped: int = 0
+    line_count: int = 0
+    size: int = 0
+    last: bool = False
+    """Whether it ends the chunk. Only such a share has the chunk's lines and size."""
+
+
+class Deferred(Struct, frozen=True):
+    """Records that wait before an operation."""
+
+    index: int
+    rows: bytes
+    lineages: list[Lineage]
+
+
+class Remainder(Struct, frozen=True):
+    """Takes the place of a chunk in a task."""
+
+    chunk: bytes
+    columnar: bool
+    observed: int
+    """The last operation that has observed its records."""
+    state: bytes = b""
+
+
+def batches(
+    index: int, rows: Sequence[Row], numbers: Sequence[int], ledger: Ledger
+) -> Iterator[tuple[Sequence[Row], Sequence[int]]]:
+    """The records to run now, from that operation on. The others go to `ledger.deferred`."""
+    start, before = 0, ledger.child_count
+    while start < len(rows):
+        stop = start + _RECORDS_BETWEEN_CHECKS
+        if ledger.child_count - before > MOST_CHILDREN:
+            stop = _next_origin(numbers, start, ledger)
+            if stop == start:
+                # Somewhat fewer than this task took, so that few tasks have to divide again.
+                if _defer(index, rows[start:], numbers[start:], ledger, start * 7 // 8):
+                    return
+                stop = len(rows)
+        yield rows[start:stop], numbers[start:stop]
+        start = stop
+
+
+def _next_origin(numbers: Sequence[int], position: int, ledger: Ledger) -> int:
+    """The first position from here on that does not part the children of one record."""
+    while position < len(numbers):
+        if ledger.lineage(numbers[position])[0] != ledger.lineage(numbers[position - 1])[0]:
+            break
+        position += 1
+    return min(position, len(numbers))
+
+
+def _defer(
+    index: int, rows: Sequence[Row], numbers: Sequence[int], ledger: Ledger, count: int
+) -> bool:
+    cuts = [0]
+    while cuts[-1] < len(rows):
+        cuts.append(_next_origin(numbers, cuts[-1] + count, ledger))
+    try:
+        ledger.deferred[:0] = [
+            Deferred(
+                index,
+                pickle.dumps(rows[start:stop], 5),
+                [*map(ledger.lineage, numbers[start:stop])],
+            )
+            for start, stop in pairwise(cuts)
+        ]
+    # A record may hold an object of the user's that cannot leave this process.
+    except Exception:
+        return False
+    return True
+
+
+def divide(
+    ledger: Ledger, share: Share, task: Remainder, decoded: Callable[[], Decoded]
+) -> tuple[Share, list[Remainder]]:
+    """What is left to this task, and the tasks for the deferred records.
+
+    Each takes the rejects among its records from the ledger, so that they stay in input order.
+    `task` is what they have in common, and `decoded` gives the decoded chunk.
+    """
+    deferred, ledger.deferred = ledger.deferred, []
+    starts = [it.lineages[0][0] for it in deferred]
+    bounds = pairwise([share.origins.start, *starts, share.origins.stop])
+    unreadable: list[list[tuple[Original, Problem]]] = [[] for _ in range(len(starts) + 1)]
+    if share.unreadable:
+        lines = [original.line for original in decoded().originals(starts)]
+        for it in share.unreadable:
+            unreadable[bisect_right(lines, it[0].line)].append(it)
+    own, *others = (Share(range(*it), bad) for it, bad in zip(bounds, unreadable, strict=True))
+    others[-1] = replace(share, origins=others[-1].origins, unreadable=others[-1].unreadable)
+    remainders = []
+    for waiting, later, its_share in zip(deferred, ledger.part_at(starts), others, strict=True):
+        numbers = list(map(later.adopt, waiting.lineages))
+        state = later, waiting.index, waiting.rows, numbers, its_share
+        remainders.append(replace(task, state=pickle.dumps(state, 5)))
+    return own, remainders
+
+
+def whole(decoded: Decoded, size: int) -> Share:
+    origins = range(len(decoded.records))
+    return Share(origins, decoded.unreadable, decoded.skipped, decoded.line_count, size, True)
