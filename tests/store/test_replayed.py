@@ -14,6 +14,7 @@ from rowlift.store.state import Document
 from tests.store.filling import message, put
 from tests.store.remake_format import dump_of
 from tests.store.test_destinations import STATE, positions, state_of
+from tests.support import row_step
 
 KEYS = st.sampled_from("ab")
 VALUES = st.recursive(st.integers(0, 3), lambda inner: st.dictionaries(KEYS, inner), max_leaves=4)
@@ -95,3 +96,22 @@ def test_a_value_from_format_1_may_be_newer_than_any_reject_of_that_time(tmp_pat
             "2",
             "1",
         )
+
+
+def test_the_deepest_state_can_be_replayed_into(database):
+    deep = '{"a":' * 200 + "%d" + "}" * 200
+    assert put(database, message(deep % 1, time=10), to=STATE) == {}
+    assert put(database, replayed(deep % 2, 20), to=STATE) == {}
+    assert state_of(database) == deep % 2
+
+
+def test_a_replay_from_a_file_leaves_newer_state_alone(folder):
+    store = {"destination": {"type": STATE}}
+    folder.pipeline(row_step("filter", "assert row['t'] < 50\nreturn True"), store)
+    sent = [{"t": 99, "unit": "C"}, {"t": 20}]
+    folder.write("in.messages", [{"device": "d1", "data": it} for it in sent])
+    assert folder.command("run p.yaml -i in.messages --project . --rejects r.jsonl").returncode == 3
+    folder.pipeline(store)
+    assert folder.command("run p.yaml -i r.jsonl --from rejects --project .").returncode == 0
+    with closing(Database(folder.path)) as database:
+        assert state_of(database) == '{"t":20,"unit":"C"}'
