@@ -365,7 +365,7 @@ class _Trip:
         )
 
     def _parts(self) -> dict[int, Part]:
-        parts = self._ledger.parts
+        parts: dict[int, Part] = self._ledger.parts
         if not (nulls := getattr(self._decoded, "json_nulls", None)):
             return parts
         return {port: replace(part, json_nulls=nulls) for port, part in parts.items()}
