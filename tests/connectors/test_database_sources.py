@@ -154,6 +154,17 @@ def test_json_goes_from_postgres_to_postgres_unchanged(pg, way, chunk):
     assert pg.sql(f"SELECT {name}::text, to_jsonb(many)::text FROM t ORDER BY n") == expected
 
 
+def test_json_nulls_outlast_a_fan_out_that_divides_its_chunk(pg, monkeypatch):
+    monkeypatch.setattr("rowlift.engine.remainders.MOST_CHILDREN", 10)
+    query = (
+        "SELECT n, CASE WHEN n % 3 = 0 THEN 'null'::jsonb END AS v FROM generate_series(1, 300) n"
+    )
+    twice = row_step("transformer", "return [row, dict(row)]")
+    pg.run({"input": pg.endpoint(query=query), "steps": [twice], "output": pg.endpoint()})
+    expected = [(n, None if n % 3 else "null") for n in range(1, 301) for _ in range(2)]
+    assert pg.sql("SELECT n, v::text FROM t ORDER BY n") == expected
+
+
 def test_a_function_may_give_json_text_for_a_json_column(pg):
     pg.sql("CREATE TABLE t (v jsonb)")
     step = field_step("v", "return '[%d]' % value")

@@ -366,7 +366,7 @@ class _Trip:
 
     def _parts(self) -> dict[int, Part]:
         parts: dict[int, Part] = self._ledger.parts
-        if not (nulls := getattr(self._decoded, "json_nulls", None)):
+        if not (nulls := self._share.json_nulls):
             return parts
         return {port: replace(part, json_nulls=nulls) for port, part in parts.items()}
 

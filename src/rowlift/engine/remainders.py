@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import pickle
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise, starmap
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -36,6 +36,11 @@ class Share(Struct, frozen=True):
     size: int = 0
     last: bool = False
     """Whether it ends the chunk. Only such a share has the chunk's lines and size."""
+    json_nulls: Mapping[int, Sequence[str]] = {}
+    """As in `Part`."""
+
+    def nulls_in(self, origins: range) -> dict[int, Sequence[str]]:
+        return {at: self.json_nulls[at] for at in origins if at in self.json_nulls}
 
 
 class Deferred(Struct, frozen=True):
@@ -120,7 +125,8 @@ def divide(
         lines = [original.line for original in decoded().originals(starts)]
         for it in share.unreadable:
             unreadable[bisect_right(lines, it[0].line)].append(it)
-    own, *others = (Share(range(*it), bad) for it, bad in zip(bounds, unreadable, strict=True))
+    spans = zip(starmap(range, bounds), unreadable, strict=True)
+    own, *others = (Share(it, bad, json_nulls=share.nulls_in(it)) for it, bad in spans)
     others[-1] = replace(share, origins=others[-1].origins, unreadable=others[-1].unreadable)
     remainders = []
     for waiting, later, its_share in zip(deferred, ledger.part_at(starts), others, strict=True):
@@ -132,4 +138,5 @@ def divide(
 
 def whole(decoded: Decoded, size: int) -> Share:
     origins = range(len(decoded.records))
-    return Share(origins, decoded.unreadable, decoded.skipped, decoded.line_count, size, True)
+    share = Share(origins, decoded.unreadable, decoded.skipped, decoded.line_count, size, True)
+    return replace(share, json_nulls=getattr(decoded, "json_nulls", {}))
