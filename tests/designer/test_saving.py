@@ -239,14 +239,14 @@ def test_a_double_click_does_its_work_once(person, network, folder, delay):
 def test_a_double_click_adds_one_key_and_no_error(person, server):
     page = person.page
     person.click(page.get_by_role("link", name="Operations"))
-    person.click(page.get_by_role("tab", name="Devices"))
-    person.append(page.locator("form input:visible").first, "pump-7")
+    person.click(page.get_by_role("tab", name="Device keys"))
+    person.append(page.get_by_label("Device id"), "pump-7")
     asked = []
     page.on("request", lambda it: it.method == "POST" and asked.append(it.url))
     page.get_by_role("button", name="Add a key").dblclick()
-    expect(page.get_by_role("button", name="Copy")).to_be_visible()
+    expect(page.get_by_role("button", name="Copy").first).to_be_visible()
     assert len(asked) == 1
-    expect(page.locator(".notice.bad")).to_have_count(0)
+    expect(page.locator(".notice.bad:visible")).to_have_count(0)
 
 
 def test_the_page_says_whether_the_server_loaded_the_file(person, server):

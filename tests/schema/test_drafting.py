@@ -126,7 +126,7 @@ def test_follows_nested_json_and_leaves_mixed_fields_alone(drafted):
     }
     inner = [(it.name, it.type, it.required) for it in fields["lines"].entity.fields]
     assert inner == [("qty", "int", True), ("price", "double", False)]
-    assert "# mixed passes through undeclared" in text
+    assert "# mixed:  # passes through undeclared" in text
 
 
 def test_keeps_the_input_options(drafted):

@@ -85,7 +85,8 @@ def _field(
     settings, note, odd = single.guess()
     key = _yaml(name)
     if settings is None:
-        yield f"# {key} passes through undeclared: {note}"
+        # As a commented-out key, it is not taken for a remark on the field under it.
+        yield f"# {key}:  # passes through undeclared: {note}"
         return
     if declared and (declared.kind, settings["type"]) == ("long", "int"):
         settings["type"] = "long"

@@ -30,8 +30,8 @@ class Saving(Strict):
 
 class Served(BaseModel):
     state: Literal["loading", "running", "idle", "refused"]
-    reason: str | None = Field(None, description="Why it is idle or refused.")
-    earlier: bool = Field(False, description="Whether an earlier version runs in its place.")
+    reason: str | None = Field(default=None, description="Why it is idle or refused.")
+    earlier: bool = Field(default=False, description="Whether an earlier version still runs.")
 
 
 @router.get("/project")
