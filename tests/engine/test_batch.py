@@ -54,7 +54,7 @@ def test_what_is_no_array_and_has_nowhere_to_go_is_rejected(flow):
 
 
 def test_what_batch_cannot_read_goes_on_to_later_steps(flow):
-    routed = flow(BATCH, HOOK).run([sent(b"[1,"), sent(b"\x81\x01", CBOR), sent(b"[" * 9999)])
+    routed = flow(BATCH, HOOK).run([sent(b"[1,"), sent(b"\x81\x01", CBOR), sent(b"[" * 10**6)])
     assert codes(routed) == [(0, "malformed"), (1, "content_type"), (2, "nesting")]
     assert {it.destinations for it in routed.rejects} == {("step 1",)}
     assert len(routed.deliveries[1]) == 3

@@ -165,7 +165,9 @@ class _Walk:
 
 def _is_written(name: str, member: Any) -> bool:
     """False for what Python and its libraries keep in a class for themselves."""
-    return is_a(member, FunctionType) or not name.startswith(("__", "_abc_"))
+    if is_a(member, FunctionType):
+        return not name.startswith("__annotate")
+    return not name.startswith(("__", "_abc_"))
 
 
 def _words_in(code: CodeType) -> Iterator[str]:

@@ -280,4 +280,5 @@ def _class_for(token: str, data: bytes) -> Any:
 def packed(records: object) -> pickle.PickleBuffer:
     """Records that may hold any object, for `pickle.loads` in the other process."""
     _DataPickler(out := BytesIO(), 5).dump(records)
-    return pickle.PickleBuffer(out.getbuffer())
+    # With `getbuffer`, Python 3.13 and later print an error if both are collected in one cycle.
+    return pickle.PickleBuffer(out.getvalue())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -311,7 +311,7 @@ def _scalar(value: Any) -> Any:
 def _key(key: Any) -> Any:
     if isinstance(key, IntegerKey):
         return int(key)
-    return key if isinstance(key, tuple | cbor2.frozendict) else _scalar(key)
+    return key if isinstance(key, tuple | Mapping) else _scalar(key)
 
 
 def encode_item(row: Any, nesting: int) -> bytes:

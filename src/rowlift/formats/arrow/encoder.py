@@ -243,4 +243,4 @@ def _same(value: Any) -> Any:
 def _pickled(values: list[Any]) -> memoryview:
     out = BytesIO()
     _PlainPickler(out, 5).dump(values)
-    return out.getbuffer()
+    return memoryview(out.getvalue())

@@ -88,4 +88,4 @@ def stream_of(series: pl.Series) -> memoryview:
     """The series as an Arrow IPC stream."""
     out = BytesIO()
     series.to_frame("v").write_ipc_stream(out, compat_level=pl.CompatLevel.oldest())
-    return out.getbuffer()
+    return memoryview(out.getvalue())
