@@ -88,6 +88,19 @@ def test_json_text_in_the_way_is_rejected_if_it_may_hold_the_field(folder, key):
     assert (records[1:], codes) == (harmless, ["shape"] * len(texts))
 
 
+def test_records_without_the_field_do_not_hide_it_in_later_ones(folder):
+    def rows(value):
+        lacking = [{"a": {"b": {"n": 1}}}] * 2
+        beside = {"b": {"n": 1}}
+        odd = [{"a": beside, "A": {"b": {"c": value}}}, {"a": beside | {"b.c": value}}]
+        return [*lacking, *odd, {"a": beside, "a.b.c": value}]
+
+    folder.write("in.jsonl", rows(SECRET))
+    folder.pipeline(on("a.b.c", "mask"))
+    folder.run("in.jsonl")
+    assert folder.records("out.jsonl") == rows(HIDDEN)
+
+
 def test_keys_with_dots_are_reached_at_any_depth(folder):
     def rows(value):
         return [
@@ -167,6 +180,20 @@ class TestEntries:
     def test_explode_takes_one_list(self, folder):
         with pytest.raises(PipelineError, match=r'explode "a" first, and then "a\.b"'):
             run(folder, [{}], entry("transformer", "explode", field="a[].b"))
+
+    def test_select_of_columns_with_dots_is_lifted(self, folder):
+        folder.write("in.csv", "a.b,c\n" + "1,2\n" * 9)
+        folder.pipeline(entry("transformer", "select", fields=["a.b"]))
+        assert folder.run("in.csv", "out.jsonl", SMALL_CHUNKS).functions[0].lifted
+        assert folder.records("out.jsonl") == [{"a.b": "1"}] * 9
+
+    def test_paths_do_not_hold_a_run_to_one_process(self, folder):
+        steps = (
+            entry("transformer", "explode", field="a.b"),
+            entry("transformer", "select", fields=["a.b"]),
+        )
+        run(folder, [{"a": {"b": [1]}}], *steps)
+        assert not any(it.stateful for it in folder.run("in.jsonl").functions)
 
     def test_select(self, folder):
         row = {"z": 0, "cust": {"ssn": 1, "id": 2}, "items": [{"sku": 3, "cost": 4}], "n": 5}

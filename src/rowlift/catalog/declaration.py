@@ -99,6 +99,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
 
     function: Callable[..., Any] | None = None
     """None where the code is the user's, which only a worker loads."""
+    on_paths: Callable[..., Any] | None = None
+    """Used in place of `function` if a field is named by a path, which is slower to analyse."""
     check: Callable[[Any], object] | None = None
     """Raises BadParameter for values that do not go together. It touches nothing."""
     setup: Callable[[Any], Any] | None = None

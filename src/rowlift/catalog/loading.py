@@ -24,6 +24,7 @@ from rowlift.model.functions import (
     Pickled,
     Role,
 )
+from rowlift.model.paths import split_path
 
 
 def load(function: Function, role: Role) -> Loaded:
@@ -104,7 +105,10 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             prepared = entry.setup(config) if entry.setup else config
             observe = entry.observer(prepared) if entry.observer else None
             extra = (prepared,) if entry.parameters else ()
-            loaded = Loaded(entry.function, extra, entry.edits, observe, stateless=entry.stateless)
+            names = entry.fields_named(role, function.parameters or {}) if entry.on_paths else ()
+            nested = any(len(split_path(name)) > 1 for name in names)
+            call = entry.on_paths if entry.on_paths and nested else entry.function
+            loaded = Loaded(call, extra, entry.edits, observe, stateless=entry.stateless)
     if entry.envelope:
         loaded = adapters.enveloped(loaded, role)
     return adapters.on_field(loaded, field) if field else loaded

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.plan import Check, Plan, Set
 from rowlift.model.errors import Invalid
@@ -70,6 +70,23 @@ class Reach:
         `beside` is the place being set. Within a list that both are in, its own element is read.
         """
         name, path = self.need.name, self.need.path
+        value: Any = row
+        for key in path:
+            if type(value) is not dict:
+                break
+            if key not in value:
+                if value and key is not EACH and self.unrelated.issuperset(value):
+                    ledger.lacking[self.position] += 1
+                    return row
+                break
+            value = value[key]
+        else:
+            ledger.found[self.position] = True
+            return {**row, name: value}
+        return self._search(row, ledger, beside)
+
+    def _search(self, row: Row, ledger: Ledger, beside: Trail) -> Row:
+        name, path = self.need.name, self.need.path
         for depth in reversed(range(min(len(beside), len(path)))):
             if path[depth] is EACH and pattern_of(beside[: depth + 1]) == path[: depth + 1]:
                 element = row
@@ -82,6 +99,17 @@ class Reach:
             found = find(row, path)
         slots = self._settled(found, row, ledger)
         return {**row, name: value_of(slots, path)} if slots else row
+
+    def is_plain(self, row: Row) -> bool:
+        """Whether the objects on the way have no key that could stand for a part of the path."""
+        value: Any = row
+        for key in self.need.path:
+            if not isinstance(value, dict):
+                break
+            if not self.unrelated.issuperset(value) and self._lookalikes.alike(value):
+                return False
+            value = value.get(key)
+        return True
 
     def is_key(self, keys: Container[str]) -> bool:
         """Whether the name is one of these keys, and no other place needs to be searched."""

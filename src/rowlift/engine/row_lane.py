@@ -184,13 +184,18 @@ class RowLane:
         nested = self._assignment(index, op, "holder", "key")
         slots = f"{self._name(reach.slots)}(row, ledger)"
         search = [f"for holder, key, where in {slots}:", *indent(nested), "where = ()"]
-        if len(path) > 1 and EACH not in path and not reach.need.conceals:
+        conceals = reach.need.conceals
+        if len(path) > 1 and EACH not in path and not (conceals and op.rule.new):
             present = "holder is not None" + ("" if op.rule.new else " and key in holder")
+            absent = f"(gap := holder or gap) and {self._unrelated(reach)}(gap)"
+            if conceals:
+                present += f" and {self._name(op.rule.name)} not in row"
+                absent += f" and {self._name(reach.is_plain)}(row)"
             search = [
                 *self._descent(path, op.rule.new),
                 f"if {present}:",
                 *indent([f"found[{at}] = True", *nested]),
-                f"elif (gap := holder or gap) and {self._unrelated(reach)}(gap):",
+                f"elif {absent}:",
                 f"    lacking[{at}] += 1",
                 "else:",
                 *indent(search),

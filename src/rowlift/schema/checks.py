@@ -325,7 +325,7 @@ class Record:
                 trails += [trail for _, _, trail in found.slots] + found.ends
         kept: Row = only(row, trails)
         roots = {key for path in self._paths.values() for key in first_keys(path)}
-        emptied = {name: {} for name in roots if isinstance(row.get(name), dict)}
+        emptied: Row = {name: {} for name in roots if isinstance(row.get(name), dict)}
         return emptied | kept
 
     def _drop(self, row: Row) -> Problems:

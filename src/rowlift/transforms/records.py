@@ -34,8 +34,6 @@ def select(row: Row, config: Select) -> Row:
     for name in config["fields"]:
         if name in row:
             selected[name] = row[name]
-        elif "." in name or "[]" in name:
-            return _select_nested(row, config)
         elif config["missing"] == "null":
             selected[name] = None
         elif config["missing"] == "reject":
@@ -43,7 +41,9 @@ def select(row: Row, config: Select) -> Row:
     return {**selected, **row} if config["others"] == "keep" else selected
 
 
-def _select_nested(row: Row, config: Select) -> Row:
+def _select_paths(row: Row, config: Select) -> Row:
+    if all(name in row for name in config["fields"]):
+        return select(row, config)
     row, fills = dict(row), config["missing"] == "null"
     trails: list[Trail] = []
     for name in config["fields"]:
@@ -106,24 +106,30 @@ class Explode(TypedDict):
 def explode(row: Row, config: Explode) -> Row | list[Row]:
     """Give one record for each item of a list."""
     name = config["field"]
-    rest = dict(row)
-    if name in rest:
-        holder, key = rest, name
-    elif slots := find(rest, split_path(name), copy=True).slots:
-        holder, key, _ = slots[0]
-    else:
+    if name not in row:
         return row
-    items: Any = holder[key]
+    items: Any = row[name]
     if items is not None and not isinstance(items, list):
         raise wrong_type(items, f'a list in "{name}"')
-    holder[key] = None
+    rest = {**row, name: None}
     if not items:
         return rest if config["empty"] == "keep" else []
-    rows = []
-    for item in items:
-        holder[key] = item
-        rows.append(snapshot(rest))
-    return rows
+    return [{**snapshot(rest), name: item} for item in items]
+
+
+def _explode_path(row: Row, config: Explode) -> Row | list[Row]:
+    name, rest = config["field"], dict(row)
+    slots = [] if name in row else find(rest, split_path(name), copy=True).slots
+    if not slots:
+        return explode(row, config)
+    holder, key, _ = slots[0]
+
+    def holding(item: Row) -> Row:
+        holder[key] = item[name]
+        return snapshot(rest)
+
+    exploded = explode({name: holder[key]}, config)
+    return holding(exploded) if isinstance(exploded, dict) else list(map(holding, exploded))
 
 
 def _one_list(config: Explode) -> None:
@@ -146,6 +152,7 @@ ENTRIES = [
             {"b": 2, "a": 1},
         ),
         Example("A field is absent", {"a": 1}, {"fields": ["b"]}, Rejected("missing_field")),
+        on_paths=_select_paths,
         drops_others=_drops_others,
         optional=True,
     ),
@@ -168,5 +175,6 @@ ENTRIES = [
         ),
         Example("No items", {"id": 1, "tag": []}, {"field": "tag"}, {"id": 1, "tag": None}),
         check=_one_list,
+        on_paths=_explode_path,
     ),
 ]
