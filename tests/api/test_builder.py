@@ -219,3 +219,10 @@ def test_data_is_escaped_wherever_it_is_shown():
         assert "<i>" in repr(shown) and "\x1b" not in repr(shown)
         assert "&lt;i&gt;" in shown._repr_html_() and "<i>" not in shown._repr_html_()
     assert repr(result.rejects).endswith("and 2 more")
+
+
+def test_a_function_may_declare_that_it_conceals(folder):
+    folder.write("in.jsonl", [{"Email": "ada"}])
+    pipeline = Pipeline().field("email", lambda value, row: "*", conceals=True)
+    pipeline.run(folder.path / "in.jsonl", folder.path / "out.jsonl")
+    assert folder.records("out.jsonl") == [{"Email": "*"}]

@@ -1,7 +1,7 @@
 """What the hub says of a pipeline that runs, but may not do what was meant."""
 
 from rowlift.hub import router
-from tests.hub.support import STREAM
+from tests.hub.support import STREAM, webhook
 from tests.support import field_step
 
 
@@ -57,3 +57,12 @@ def test_unmatched_messages_are_logged_but_not_each_one(site, caplog, monkeypatc
     site.settle()
     told = [it for it in caplog.records if it.msg == "no pipeline takes a message"]
     assert [(it.path, it.unmatched) for it in told] == [("/a", 1), ("/c", 3)]
+
+
+def test_a_destinations_answer_is_in_the_reject_and_not_in_the_log(site, stub, caplog):
+    stub.respond = lambda request: (400, request.body, {})
+    site.pipeline("p", webhook(stub.url), {"fields": {"card": {"type": "mask"}}}, STREAM)
+    site.send({"card": "4111-x"})
+    site.wait_for(lambda: any(it.msg == "messages rejected" for it in caplog.records))
+    assert "4111-x" in site.rejects()[0].errors[0].message
+    assert "4111-x" not in str([vars(it) for it in caplog.records]) + str(site.hub.status())

@@ -58,3 +58,9 @@ def test_accepts_what_the_schema_writes(row):
 def test_refuses_what_the_schema_refuses(fault):
     assert not VALIDATOR.is_valid({"id": "A"} | fault)
     assert problems(ORDER, {"id": "A"} | fault)
+
+
+def test_a_path_constrains_the_nested_value():
+    declared = schema({"lines[].qty": {"type": "int", "min": 1, "required": True}})
+    validator = Draft202012Validator(to_json_schema(declared))
+    assert [validator.is_valid({"lines": [{"qty": it}]}) for it in (1, 0)] == [True, False]

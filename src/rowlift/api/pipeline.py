@@ -51,6 +51,7 @@ class RuleOptions(TypedDict, total=False):
     nulls: Literal["pass", "skip"]
     returns: str | type
     parallel: bool
+    conceals: bool
 
 
 def load(path: Path, *overrides: str, plugins: Path | Sequence[Path] = ()) -> Pipeline:
@@ -330,9 +331,10 @@ class _Draft:
         if isinstance(returns := written.get("returns"), type):
             written["returns"] = KINDS.get(returns, returns.__name__)
         nodes = node_of(written, self.place).mapping(tuple(RuleOptions.__annotations__))
+        function = self.function(given, "field", written.get("parallel"))
         return FieldRule(
             name,
-            self.function(given, "field", written.get("parallel")),
+            replace(function, conceals="conceals" in nodes and nodes["conceals"].flag()),
             when=self.function(written["when"], "condition") if "when" in written else None,
             new="new" in nodes and nodes["new"].flag(),
             optional="optional" in nodes and nodes["optional"].flag(),

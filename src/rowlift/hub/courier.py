@@ -220,7 +220,8 @@ class Courier:
         if settled or postponed:
             self._committer.insist(write, self._stop)
         if problems:
-            first = next(iter(problems.values())).message
+            # The answer may quote a value that a later step conceals, so only the reject has it.
+            first = next(iter(problems.values())).code
             self._log(logging.WARNING, "messages rejected", count=len(problems), error=first)
 
     def _recover(self, error: Exception) -> float:
