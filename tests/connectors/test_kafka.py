@@ -409,3 +409,17 @@ def test_a_kill_loses_nothing(folder, member, topic, command):
         (n, f"d{n % 16}", "/t") for n in range(5100)
     }
     assert topic.committed("g") == 5100
+
+
+def test_a_misspelt_mask_rejects_a_topics_records(folder, member, topic):
+    topic.write({"value": json.dumps({"email": f"ada{n}@example.org"})} for n in range(3))
+    source = {"type": "kafka", "parameters": member}
+    steps = [{"fields": {"emial": {"type": "mask"}}}]
+    folder.write("p.yaml", json.dumps({"input": source, "steps": steps}))
+    with folder.start("run p.yaml -o out.jsonl --rejects rejects.jsonl --quiet") as run:
+        try:
+            wait_for(lambda: len(folder.records("rejects.jsonl")) == 3, folder.names, 60)
+        finally:
+            run.terminate()
+    assert folder.records("out.jsonl") == []
+    assert {it["errors"][0]["code"] for it in folder.records("rejects.jsonl")} == {"missing_field"}
