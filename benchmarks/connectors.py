@@ -1,6 +1,6 @@
 """Each connector beside its client's own batched loop, on the servers that the tests use.
 
-A destination is timed if its harness in tests/delivery/targets has a `client_loop`. `--tools`
+A destination is timed if its harness in tests/io/delivery/targets has a `client_loop`. `--tools`
 chooses among the connectors.
 """
 
@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks.measure import ROOT
 from benchmarks.pipelines import ROWLIFT
-from tests.delivery.harness import targets
+from tests.io.delivery.harness import targets
 from tests.services import servers
 from tests.services.broker_clients import KafkaTopic, MqttPeer, open_session
 from tests.services.kafka_mock import mock_cluster

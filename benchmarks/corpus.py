@@ -10,8 +10,8 @@ from functools import partial
 
 import polars as pl
 
-from rowlift.columns import Table, column_of
-from rowlift.lift import NotLiftable, lift_field, lift_filter, lift_record
+from rowlift.engine.lift import NotLiftable, lift_field, lift_filter, lift_record
+from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
 from tests.corpus import CASES
 

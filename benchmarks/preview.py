@@ -7,7 +7,7 @@ import time
 from benchmarks import inputs
 from benchmarks.pipelines import checking_steps
 from benchmarks.workloads import ORDERS
-from tests.designer.support import Design
+from tests.server.designer.support import Design
 
 ROWS = 1_000_000
 RECORDS = 100

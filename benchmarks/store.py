@@ -9,11 +9,11 @@ import statistics
 import time
 from contextlib import closing
 
+from rowlift.io.store import scans, stream, stream_query
+from rowlift.io.store.database import Database
+from rowlift.io.store.scans import Span
+from rowlift.io.store.stream_query import Field, Query
 from rowlift.model.messages import Message
-from rowlift.store import scans, stream, stream_query
-from rowlift.store.database import Database
-from rowlift.store.scans import Span
-from rowlift.store.stream_query import Field, Query
 
 SIZES = (1_000_000, 10_000_000)
 DEVICES = 1000

@@ -11,8 +11,8 @@ from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.pool import InlinePool
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import InlinePool
 
 ROWLIFT = str(Path(sys.executable).with_name("rowlift"))
 SMALL_CHUNKS = "limits.chunk_bytes=64"

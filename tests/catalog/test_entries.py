@@ -8,8 +8,8 @@ import pytest
 
 from rowlift.catalog import Catalog, describe
 from rowlift.catalog.declaration import KINDS, built_in
-from rowlift.catalog.loading import load
 from rowlift.config import load_pipeline
+from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function
 
@@ -20,7 +20,7 @@ def resolve(key, role="field", /, **parameters):
 
 def test_resolving_makes_the_version_exact_and_then_changes_nothing():
     function = resolve("mask", keep="4")
-    assert function.origin == Entry("mask", "v1.0.0", "rowlift.transforms.privacy")
+    assert function.origin == Entry("mask", "v1.0.0", "rowlift.steps.transforms.privacy")
     assert Catalog().resolve(function, "field") == function
 
 
@@ -127,8 +127,8 @@ def test_a_condition_under_when_takes_no_field():
 @pytest.mark.parametrize(
     ("origin", "unwanted"),
     [
-        ("Code('transform = lambda v, r: v', 'p.yaml')", "rowlift.transforms"),
-        ("Entry('trim')", "rowlift.transforms.lookup"),
+        ("Code('transform = lambda v, r: v', 'p.yaml')", "rowlift.steps.transforms"),
+        ("Entry('trim')", "rowlift.steps.transforms.lookup"),
     ],
 )
 def test_start_up_imports_little(origin, unwanted):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowlift.catalog import Catalog
-from rowlift.catalog.loading import load
+from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Function, Named, Pickled
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from rowlift.catalog import Catalog, describe
-from rowlift.catalog.loading import load
+from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function
 

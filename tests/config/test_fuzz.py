@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rowlift.catalog.document import keys_of, parse
 from rowlift.config import load_pipeline
-from rowlift.document import keys_of, parse
 from rowlift.model.entity import Entity, FieldDef
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Limits, PipelineSpec, ReadOptions, WriteOptions

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from rowlift import document
-from rowlift.catalog import Catalog
+from rowlift.catalog import Catalog, document
 from rowlift.config import load_pipeline
 from rowlift.config.json_schema import pipeline_schema
 from rowlift.engine.lower import lower

@@ -7,7 +7,7 @@ import pytest
 from rowlift.config import load_pipeline
 from rowlift.model.functions import Code, Entry, Named
 from rowlift.model.specs import MIB, Limits, PipelineSpec
-from tests.document.error_cases import error_cases
+from tests.catalog.document.error_cases import error_cases
 
 STEPS = """\
 steps:

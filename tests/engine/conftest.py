@@ -4,8 +4,8 @@ import pytest
 
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline_text
-from rowlift.runtime.pool import InlinePool
 from rowlift.runtime.routing import Flow
+from rowlift.runtime.workers.pool import InlinePool
 
 
 @pytest.fixture

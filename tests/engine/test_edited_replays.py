@@ -10,8 +10,8 @@ from rowlift.engine.destinations import successors
 from rowlift.engine.fan_outs import FanOuts, text_of
 from rowlift.model.errors import Invalid
 from rowlift.model.identities import Identity
-from tests.hub.test_edited_replays import EDITS, PASS, hook, taking
-from tests.net.stub import Stub, answer
+from tests.io.net.stub import Stub, answer
+from tests.server.hub.test_edited_replays import EDITS, PASS, hook, taking
 from tests.support import row_step
 
 POSITIVE = row_step("filter", "return row['n'] > 0")

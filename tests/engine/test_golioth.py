@@ -11,8 +11,8 @@ import pytest
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline_text
 from rowlift.model.messages import CBOR
-from rowlift.runtime.pool import InlinePool
 from rowlift.runtime.routing import Flow
+from rowlift.runtime.workers.pool import InlinePool
 from tests.engine.messages import sent, values
 
 

@@ -6,11 +6,11 @@ import pickle
 import cbor2
 import pytest
 
-from rowlift.formats.messages import MessageChunk
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Replay
 from rowlift.model.messages import BINARY, CBOR, JSON
-from rowlift.runtime.pool import WorkerPool
+from rowlift.runtime.workers.pool import WorkerPool
 from tests.engine.messages import HOOK, codes, payload_step, payloads, sent, to_file, values
 from tests.support import field_step, row_step
 

@@ -15,14 +15,14 @@ from rowlift.config import load_pipeline
 from rowlift.engine.execute import Engine
 from rowlift.engine.lower import lower
 from rowlift.engine.watch import unwatched
-from rowlift.formats.message_lines import Arrival
-from rowlift.formats.messages import MessageChunk
+from rowlift.io.formats.message_lines import Arrival
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import BINARY, CBOR, TEXT
+from rowlift.runtime.dry_runs.preview import preview
 from rowlift.runtime.options import Options
-from rowlift.runtime.pool import InlinePool
-from rowlift.runtime.preview import preview
-from rowlift.runtime.pump import survey
+from rowlift.runtime.running import survey
+from rowlift.runtime.workers.pool import InlinePool
 from tests.engine.messages import BATCH, HOOK, payload_step, sent, to_file
 from tests.support import SMALL_CHUNKS, field_step, row_step
 

@@ -18,8 +18,8 @@ from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.pool import WorkerPool
-from rowlift.runtime.pump import Tolerance
+from rowlift.runtime.running import Tolerance
+from rowlift.runtime.workers.pool import WorkerPool
 
 THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
 CASES = 3000 if THOROUGH else 120

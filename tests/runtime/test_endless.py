@@ -9,7 +9,7 @@ import pytest
 
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
-from rowlift.formats.messages import MessageChunk
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Sample
 from rowlift.model.messages import Message
@@ -17,7 +17,7 @@ from rowlift.model.specs import Endpoint
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.pool import InlinePool
+from rowlift.runtime.workers.pool import InlinePool
 from tests.support import field_step
 
 

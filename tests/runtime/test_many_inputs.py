@@ -6,7 +6,7 @@ import pytest
 
 from rowlift.engine.gathered import Gathered
 from rowlift.model.errors import RunError
-from rowlift.runtime.pool import InlinePool
+from rowlift.runtime.workers.pool import InlinePool
 from tests.support import field_step
 
 AMOUNT = {"schema": {"fields": {"amount": {"type": "double", "min": 0}}}}

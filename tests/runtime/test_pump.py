@@ -7,12 +7,12 @@ import pytest
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
-from rowlift.formats.rejects import RejectsFile
+from rowlift.io.rejects import RejectsFile
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Original, Part, Sample
-from rowlift.runtime.pool import WorkerPool
-from rowlift.runtime.pump import pump, survey
 from rowlift.runtime.report import Report
+from rowlift.runtime.running import pump, survey
+from rowlift.runtime.workers.pool import WorkerPool
 from tests.support import field_step, row_step
 
 PER_CHUNK = 4

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.net.stub import Stub, answer
+from tests.io.net.stub import Stub, answer
 from tests.support import row_step
 
 REPLAY = "run p.yaml --from rejects -i kept.jsonl"
@@ -112,7 +112,7 @@ def test_a_kill_at_the_commit_stops_the_next_replay(folder, monkeypatch, moment)
     load(folder)
     hook = f"""
         import os
-        from rowlift.connectors.sql.sink import TableSink
+        from rowlift.io.connectors.sql.sink import TableSink
         commit = TableSink.commit
         TableSink.commit = lambda it: ({moment == "after"} and commit(it), os.kill(os.getpid(), 9))
     """

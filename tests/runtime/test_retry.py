@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Problem
 from rowlift.model.messages import Message
-from rowlift.runtime.batches import Parcel, cut
-from rowlift.runtime.retry import LONGEST_ASKED, LONGEST_WAIT, TRIES, Sender, backoff
+from rowlift.runtime.delivery.batches import PendingMessage, cut
+from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, TRIES, Sender, backoff
 
 PROBLEM = Problem(None, "status", "it answered 500")
 
@@ -52,7 +52,7 @@ def test_waits_double_up_to_a_cap_and_heed_a_request():
 
 def test_a_batch_keeps_its_limits():
     def batches(messages, **limits):
-        line, found = deque(Parcel(*it) for it in enumerate(messages)), []
+        line, found = deque(PendingMessage(*it) for it in enumerate(messages)), []
         while line:
             found.append([it.ticket for it in cut(line, Batching(**limits))])
         return found

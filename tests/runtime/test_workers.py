@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rowlift.runtime import process
+from rowlift.runtime.workers import process
 from tests.support import SMALL_CHUNKS, field_step
 
 NUMBERS = "n\n" + "".join(f"{n}\n" for n in range(200))

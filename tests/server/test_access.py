@@ -8,16 +8,16 @@ import httpx2
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from rowlift.hub.settings import Settings
+from rowlift.io.store.database import Database
+from rowlift.io.store.devices import Devices
 from rowlift.server.access import Access
+from rowlift.server.access_middleware import Gate
 from rowlift.server.app import create_api
 from rowlift.server.credentials import Passes
 from rowlift.server.errors import ApiError
-from rowlift.server.gate import Gate
 from rowlift.server.hosts import Hosts
+from rowlift.server.hub.settings import Settings
 from rowlift.server.metrics import Traffic
-from rowlift.store.database import Database
-from rowlift.store.devices import Devices
 from tests.server.support import Server, bearer
 
 OPEN = {("GET", "/health"), ("GET", "/"), ("POST", "/api/session"), ("DELETE", "/api/session")}

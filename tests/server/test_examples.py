@@ -12,7 +12,7 @@ import cbor2
 import httpx2
 import pytest
 
-from tests.net.stub import Stub
+from tests.io.net.stub import Stub
 from tests.server.support import bearer
 from tests.services.fixtures import program
 from tests.services.programs import listens, wait_for

@@ -15,13 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.hub.errors import Backlogged
-from rowlift.hub.settings import Settings
+from rowlift.io.store.database import StoreError
 from rowlift.model.errors import Place
 from rowlift.server.access import Access
-from rowlift.server.gate import Gate
+from rowlift.server.access_middleware import Gate
+from rowlift.server.hub.errors import Backlogged
+from rowlift.server.hub.settings import Settings
 from rowlift.server.metrics import Traffic
-from rowlift.store.database import StoreError
 from tests.server.support import TO_STREAM, Server
 
 LIMIT = 256 * 1024

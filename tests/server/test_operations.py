@@ -7,9 +7,9 @@ from base64 import b64encode
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from rowlift import secrets
+from rowlift.model import secrets
 from rowlift.server.logs import JsonLines
-from tests.net.stub import Stub, answer
+from tests.io.net.stub import Stub, answer
 from tests.server.support import bearer
 
 STORE = {"destination": {"type": "lightdb-stream"}}

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from rowlift.store.database import Database
+from rowlift.io.store.database import Database
+from tests.io.store.filling import SECOND, message, put
 from tests.server.support import Server
-from tests.store.filling import SECOND, message, put
 
 ROUTES = {"s": "lightdb-stream", "d": "lightdb-state", "logs": "logs", "where": "location"}
 

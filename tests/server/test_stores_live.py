@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from rowlift.io.store import stream
+from rowlift.io.store.database import Database
+from rowlift.io.store.embedded import expire
+from rowlift.io.store.scans import Span
 from rowlift.server import feeds
-from rowlift.store import stream
-from rowlift.store.database import Database
-from rowlift.store.embedded import expire
-from rowlift.store.scans import Span
+from tests.io.store.filling import message, put
 from tests.server.support import Server
-from tests.store.filling import message, put
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any, Literal, TypedDict
 
+from rowlift.catalog.document import Node
 from rowlift.catalog.paths import shown
-from rowlift.document import Node
 from rowlift.model.errors import Place
 
 Path = str | os.PathLike[str]

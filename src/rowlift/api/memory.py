@@ -17,15 +17,15 @@ from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Check, Emit, Plan
-from rowlift.formats.arrow.json_text import json_text
-from rowlift.formats.json.codec import RECORD
-from rowlift.formats.rejects import Packed
+from rowlift.io.formats.arrow.json_text import json_text
+from rowlift.io.formats.json.codec import RECORD
+from rowlift.io.rejects import Packed
 from rowlift.model.errors import Invalid, PipelineError, Problem, RunError
 from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
-from rowlift.runtime.process import usable_cores
+from rowlift.runtime.workers.process import usable_cores
 
 _ROW_BYTES = 32
 """What a record in memory counts as, in a chunk's size."""

@@ -15,11 +15,11 @@ from rowlift.api.running import Runner
 from rowlift.api.schemas import KINDS, Schema, schema_of
 from rowlift.api.shipping import Live
 from rowlift.catalog import Catalog
+from rowlift.catalog.document import quoted, within
 from rowlift.config import load_pipeline, load_schema
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
-from rowlift.document import quoted, within
 from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS, RETRY_SECONDS
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Function, Role

@@ -11,19 +11,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rowlift import secrets
-from rowlift.api.pools import leased
 from rowlift.api.shipping import Bundle, Slot
 from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
 from rowlift.engine.functions import Functions
 from rowlift.engine.plan import Check, Plan, functions_of
 from rowlift.engine.watch import unwatched
+from rowlift.model import secrets
 from rowlift.model.functions import Code, Entry, Function
-from rowlift.runtime.pool import InlinePool, Pool, Task
-from rowlift.runtime.process import usable_cores
-from rowlift.runtime.pump import survey
-from rowlift.runtime.run_secrets import require_secrets
+from rowlift.runtime.required_secrets import require_secrets
+from rowlift.runtime.running import survey
+from rowlift.runtime.workers.pool import InlinePool, Pool, Task
+from rowlift.runtime.workers.process import usable_cores
+from rowlift.runtime.workers.warm import leased
 
 
 class Prepared:

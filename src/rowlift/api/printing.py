@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from rowlift.formats.registry import FORMATS
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Sink
 from rowlift.model.specs import Endpoint

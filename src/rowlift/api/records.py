@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from rowlift.api.memory import Piece, Unreadable
 from rowlift.api.shipping import packed
-from rowlift.formats.json.codec import too_deep
+from rowlift.io.formats.json.codec import too_deep
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.specs import Limits

@@ -9,9 +9,9 @@ from html import escape
 from typing import Any, Generic, TypeVar, overload
 
 from rowlift.model.errors import RunError
+from rowlift.model.secrets import printable
 from rowlift.runtime import report as runtime
 from rowlift.runtime.summary import summary, verdict
-from rowlift.secrets import printable
 
 Data = TypeVar("Data")
 Entry = dict[str, Any]

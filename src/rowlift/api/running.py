@@ -13,7 +13,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rowlift import secrets
 from rowlift.api.memory import (
     LEAST_COLUMNAR_BYTES,
     LEAST_ROWS_FOR_THREADS,
@@ -23,7 +22,6 @@ from rowlift.api.memory import (
     MemorySource,
     held,
 )
-from rowlift.api.pools import leased
 from rowlift.api.prepared import Prepared
 from rowlift.api.printing import Printed
 from rowlift.api.records import Records
@@ -32,16 +30,18 @@ from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan
-from rowlift.lastmile.job import Job
+from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.runtime.dry_runs.running import explain, explain_source
 from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.lastmile.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.pump import pump
-from rowlift.runtime.rehearsal import explain, explain_source
+from rowlift.runtime.running import pump
+from rowlift.runtime.workers.warm import leased
 
 _MOST_ROWS_WITHOUT_TRIAL = 100_000
 _TRIAL_ROWS = 2000

@@ -28,13 +28,13 @@ from rowlift.api.arguments import Path, caller, calling_frame, node_of
 from rowlift.api.functions import function_of
 from rowlift.api.shipping import Live
 from rowlift.catalog import Catalog
+from rowlift.catalog.document import keys_of, settings
 from rowlift.config import load_schema
-from rowlift.document import keys_of, settings
 from rowlift.model import entity as model
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.types import PYTHON_CLASSES, Row
-from rowlift.schema import to_json_schema, validate_schema
-from rowlift.schema.entities import Entities
+from rowlift.steps.schema import to_json_schema, validate_schema
+from rowlift.steps.schema.entities import Entities
 
 KINDS = {cls: kind for kind, cls in PYTHON_CLASSES.items()} | {str: "string", int: "long"}
 _CONSTANTS = ("default", "allowed", "min", "max")

@@ -24,8 +24,8 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import cloudpickle
 
-from rowlift.analysis.library import module_of
-from rowlift.analysis.replacements import MODULES, belongs, replaced
+from rowlift.engine.analysis.library import module_of
+from rowlift.engine.analysis.replacements import MODULES, belongs, replaced
 from rowlift.engine.user_modules import is_users
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place

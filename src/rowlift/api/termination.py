@@ -13,9 +13,9 @@ from functools import partial
 from itertools import pairwise
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 
-from rowlift.analysis import library
+from rowlift.engine.analysis import library
 from rowlift.model.entity import Schema
-from rowlift.schema.entities import Entities
+from rowlift.steps.schema.entities import Entities
 
 _UNBOUNDED_NAMES = {"range", "iter", "pow", "factorial", "comb", "perm", "pbkdf2_hmac", "scrypt"}
 _UNBOUNDED_MODULES = {"re", "fnmatch", "difflib"}

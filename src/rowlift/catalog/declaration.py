@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rowlift import secrets
 from rowlift.catalog.parameters import (
     BadParameter,
     Parameter,
@@ -24,6 +23,7 @@ from rowlift.catalog.paths import path_from
 from rowlift.catalog.pointing import parameter_place
 from rowlift.catalog.values import FieldName, Path, value_type
 from rowlift.catalog.versions import Version, version_text
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Role
 
@@ -43,15 +43,15 @@ class Kind(Struct, frozen=True):
 
 
 KINDS: dict[Use, Kind] = {
-    "field": Kind("transform", "field transform", "fields", "rowlift.transforms"),
-    "record": Kind("transform", "record transform", "transformer", "rowlift.transforms"),
-    "payload": Kind("transform", "payload transformer", "transformer", "rowlift.transforms"),
-    "condition": Kind("filter", "condition", "when", "rowlift.transforms"),
-    "filter": Kind("filter", "record filter", "filter", "rowlift.transforms"),
-    "source": Kind("source", "source", "input", "rowlift.connectors"),
-    "destination": Kind("destination", "destination", "output", "rowlift.connectors"),
+    "field": Kind("transform", "field transform", "fields", "rowlift.steps.transforms"),
+    "record": Kind("transform", "record transform", "transformer", "rowlift.steps.transforms"),
+    "payload": Kind("transform", "payload transformer", "transformer", "rowlift.steps.transforms"),
+    "condition": Kind("filter", "condition", "when", "rowlift.steps.transforms"),
+    "filter": Kind("filter", "record filter", "filter", "rowlift.steps.transforms"),
+    "source": Kind("source", "source", "input", "rowlift.io.connectors"),
+    "destination": Kind("destination", "destination", "output", "rowlift.io.connectors"),
     "transformation": Kind(
-        "transformation", "ready transformer", "transformation", "rowlift.lastmile.ready"
+        "transformation", "ready transformer", "transformation", "rowlift.runtime.lastmile.ready"
     ),
 }
 

@@ -12,9 +12,9 @@ from importlib.util import decode_source, find_spec, module_from_spec
 from itertools import count
 from types import ModuleType
 
-from rowlift import secrets
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import compiled, padded, place_in, syntax_error
+from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.extras import install_fix

@@ -6,13 +6,13 @@ import os
 from decimal import Decimal
 from typing import Any
 
-from rowlift import document
+from rowlift.catalog import document
 from rowlift.catalog.declaration import Declaration
+from rowlift.catalog.document import Node
 from rowlift.catalog.parameters import ABSENT, REQUIRED, Default, IfUnset, Parameter
 from rowlift.catalog.paths import shown
 from rowlift.catalog.values import ValueType, choice, value_type
 from rowlift.catalog.versions import Version, parse_version
-from rowlift.document import Node
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Role
 

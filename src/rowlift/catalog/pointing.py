@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rowlift.model.errors import PipelineError, Place
 
 if TYPE_CHECKING:
-    from rowlift.document import Node
+    from rowlift.catalog.document import Node
 
 
 def parameter_place(entry: Place | None, name: str | None) -> Place | None:
@@ -23,7 +23,7 @@ def _beside(entry: Place | None, *paths: tuple[str, ...]) -> Place | None:
     """The file is read again, which only a failing pipeline pays for."""
     if entry is None or not entry.column or not os.path.isfile(entry.file):
         return entry
-    from rowlift.document import read
+    from rowlift.catalog.document import read
 
     try:
         owner = _owner(read(entry.file), entry)

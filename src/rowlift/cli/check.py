@@ -32,12 +32,13 @@ def command(files: tuple[str, ...], plugins: tuple[str, ...], project: str) -> N
 
 
 def _verdict(file: str, catalog: Catalog) -> str:
-    from rowlift import document, secrets
+    from rowlift.catalog import document
     from rowlift.config import load_pipeline
     from rowlift.config.families import is_data_caterer
     from rowlift.engine.lower import lower
-    from rowlift.lastmile.job import check_files
-    from rowlift.runtime.run_secrets import secrets_of
+    from rowlift.model import secrets
+    from rowlift.runtime.lastmile.job import check_files
+    from rowlift.runtime.required_secrets import secrets_of
 
     if is_data_caterer(document.read(file)):
         return _verdict_on_tasks(file, catalog)

@@ -45,9 +45,9 @@ def command(
 
     It starts none of the project's pipelines, and writes only the files that you save.
     """
-    from rowlift.hub.settings import Settings
     from rowlift.server.designer.project import ProjectFiles
     from rowlift.server.designer.workspace import OPENING, Opening
+    from rowlift.server.hub.settings import Settings
     from rowlift.server.serving import serve
 
     if pipeline:

@@ -12,7 +12,7 @@ import click
 from rowlift.cli.options import project_options
 
 if TYPE_CHECKING:
-    from rowlift.store.devices import Devices
+    from rowlift.io.store.devices import Devices
 
 
 @click.group()
@@ -37,7 +37,7 @@ def add(device: str, project: str, **_: Any) -> None:
 @project_options
 def list_(project: str, **_: Any) -> None:
     """Show each device that has a key, and since when."""
-    from rowlift.store.times import time_text
+    from rowlift.io.store.times import time_text
 
     with _devices(project) as devices:
         for device in devices.page()[0]:
@@ -56,8 +56,8 @@ def remove(device: str, project: str, **_: Any) -> None:
 
 @contextmanager
 def _devices(project: str) -> Iterator[Devices]:
-    from rowlift.store.database import Database
-    from rowlift.store.devices import Devices
+    from rowlift.io.store.database import Database
+    from rowlift.io.store.devices import Devices
 
     with closing(Database(project)) as database:
         yield Devices(database)

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Print a starter pipeline whose schema accepts every record of the input."""
     from rowlift.config import blank_pipeline
-    from rowlift.runtime.drafts import draft_pipeline
+    from rowlift.runtime.dry_runs.drafts import draft_pipeline
     from rowlift.runtime.options import Options
 
     stem = PurePath(inputs[0]).name.partition(".")[0].strip("-*?")

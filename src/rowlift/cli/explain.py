@@ -36,10 +36,10 @@ def command(
 
     from rowlift.cli.terminal import counted, printable
     from rowlift.config import load_pipeline
+    from rowlift.runtime.dry_runs.running import explain
     from rowlift.runtime.options import Options
-    from rowlift.runtime.pool import WorkerPool
-    from rowlift.runtime.rehearsal import explain
     from rowlift.runtime.summary import verdict
+    from rowlift.runtime.workers.pool import WorkerPool
 
     spec = load_pipeline(pipeline, overrides)
     with WorkerPool(1, "preview") as pool:

@@ -27,7 +27,7 @@ class Seconds(click.FloatRange):
 
 
 def format_names(_: click.Context, option: click.Parameter, start: str) -> list[str]:
-    from rowlift.formats.registry import FORMATS
+    from rowlift.io.formats.registry import FORMATS
 
     side = "writer" if "--to" in option.opts else "reader"
     return [name for name, it in FORMATS.items() if getattr(it, side) and name.startswith(start)]

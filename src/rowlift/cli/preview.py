@@ -40,9 +40,9 @@ def command(
     """Show what each step does to the first records of the input. Nothing is delivered."""
     from rowlift.cli.preview_tables import show
     from rowlift.config import load_pipeline
+    from rowlift.runtime.dry_runs.preview import preview
     from rowlift.runtime.options import Options
-    from rowlift.runtime.pool import WorkerPool
-    from rowlift.runtime.preview import preview
+    from rowlift.runtime.workers.pool import WorkerPool
 
     spec, catalog = load_pipeline(pipeline, overrides), catalog_of(plugins, project)
     with WorkerPool(1, "preview") as pool:

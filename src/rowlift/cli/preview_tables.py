@@ -14,11 +14,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rowlift import secrets
 from rowlift.cli.terminal import printable
 from rowlift.engine.plan import OUTPUT
-from rowlift.net.cloudevents import rfc3339
-from rowlift.runtime.preview import Body, Change, StepPreview, differs
+from rowlift.io.net.cloudevents import rfc3339
+from rowlift.model import secrets
+from rowlift.runtime.dry_runs.preview import Body, Change, StepPreview, differs
 
 _WIDTH_WHEN_PIPED = 160
 _LONGEST_VALUE = 60

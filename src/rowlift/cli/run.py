@@ -21,11 +21,11 @@ from rowlift.cli.options import (
     workers_options,
 )
 from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
-from rowlift.runtime.process import WorkerProcess, usable_cores
+from rowlift.runtime.workers.process import WorkerProcess, usable_cores
 
 if TYPE_CHECKING:
     from rowlift.runtime.job import Job
-    from rowlift.runtime.pool import Pool
+    from rowlift.runtime.workers.pool import Pool
 
 _BYTES_WORTH_A_WORKER = 8 << 20
 
@@ -95,10 +95,10 @@ def command(
     started = [WorkerProcess("production") for _ in range(early)]
 
     from rowlift.config import load_pipeline
-    from rowlift.lastmile.job import Job
+    from rowlift.runtime.lastmile.job import Job
     from rowlift.runtime.options import Options
-    from rowlift.runtime.pool import WorkerPool
     from rowlift.runtime.verdicts import Tolerance
+    from rowlift.runtime.workers.pool import WorkerPool
 
     with WorkerPool(cores, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
@@ -107,7 +107,7 @@ def command(
         if on == "local":
             _run(job, pool, quiet)
         else:
-            from rowlift.cluster.pool import pool_for
+            from rowlift.runtime.cluster.pool import pool_for
 
             with pool_for(job, workers) as nodes:
                 _run(job, nodes, quiet)

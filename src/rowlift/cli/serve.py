@@ -68,7 +68,7 @@ def command(folder: str | None, project: str, **given: Any) -> None:
     if not math.isfinite(given["timeout"]):
         raise click.UsageError("--timeout must be a number of seconds")
 
-    from rowlift.hub.settings import Settings
+    from rowlift.server.hub.settings import Settings
     from rowlift.server.listening import Tls
     from rowlift.server.serving import serve
 
@@ -109,8 +109,8 @@ def _size(option: str, text: str) -> int:
 
 
 def _seconds(option: str, text: str) -> float:
-    from rowlift.store.scans import QueryError
-    from rowlift.store.times import duration
+    from rowlift.io.store.scans import QueryError
+    from rowlift.io.store.times import duration
 
     try:
         return duration(option, text) / 1e9

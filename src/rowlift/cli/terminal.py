@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from rowlift.model.errors import RowliftError
-from rowlift.secrets import printable
+from rowlift.model.secrets import printable
 
 __all__ = ["complain", "counted", "printable"]
 

@@ -25,8 +25,8 @@ def command(
     from rowlift.cli.terminal import printable
     from rowlift.config import load_pipeline
     from rowlift.config.cases import case_files, load_cases
-    from rowlift.runtime.pool import WorkerPool
-    from rowlift.runtime.trials import faults
+    from rowlift.runtime.dry_runs.cases import faults
+    from rowlift.runtime.workers.pool import WorkerPool
 
     cases = [case for path in paths for file in case_files(path) for case in load_cases(file)]
     specs = {path: load_pipeline(path) for path in dict.fromkeys(it.pipeline for it in cases)}

@@ -10,7 +10,7 @@ import click
 from rowlift.cli.interrupts import finish_despite_interrupt, ignore_interrupts
 from rowlift.cli.options import PATH, catalog_of, project_options, timeout_option
 from rowlift.model.defaults import CALL_SECONDS
-from rowlift.runtime.process import WorkerProcess
+from rowlift.runtime.workers.process import WorkerProcess
 
 if TYPE_CHECKING:
     from rowlift.model.specs import ReadOptions
@@ -69,11 +69,11 @@ def command(
     """
     with ExitStack() as stack:
         # The worker starts up while this process imports the rest.
-        process = WorkerProcess("production", "rowlift.lastmile.worker")
+        process = WorkerProcess("production", "rowlift.runtime.lastmile.worker")
         stack.callback(process.end)
 
         from rowlift.cli.terminal import printable
-        from rowlift.lastmile.existing import transform
+        from rowlift.runtime.lastmile.existing import transform
 
         transformation = _transformation(file, block, keys, overrides, output)
         options = _options(file, format, encoding, header, transformation)
@@ -103,11 +103,11 @@ def _transformation(
 
     from msgspec.structs import replace
 
-    from rowlift import document
+    from rowlift.catalog import document
+    from rowlift.catalog.document import Node
     from rowlift.config.functions import folder_of
     from rowlift.config.overrides import apply_overrides
     from rowlift.config.transformations import read_transformation
-    from rowlift.document import Node
     from rowlift.model.errors import PipelineError, Place
 
     place = Place("the command line")
@@ -154,8 +154,8 @@ def _options(
 ) -> ReadOptions:
     import os
 
-    from rowlift.connectors.file_names import expand
-    from rowlift.formats.registry import FORMATS, format_of
+    from rowlift.io.connectors.file_names import expand
+    from rowlift.io.formats.registry import FORMATS, format_of
     from rowlift.model.errors import PipelineError, Place
     from rowlift.model.specs import ReadOptions
     from rowlift.runtime.result_path import result_path

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowlift import document
-from rowlift.document import Node
+from rowlift.catalog import document
+from rowlift.catalog.document import Node
 from rowlift.model.errors import PipelineError, Place
 
 SUFFIXES = (".test.yaml", ".test.yml")

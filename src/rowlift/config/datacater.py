@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rowlift.catalog.document import Node, keys_of, quoted
 from rowlift.config.functions import entry_place, read_code, read_parameters
 from rowlift.config.native import assemble
-from rowlift.document import Node, keys_of, quoted
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function
 from rowlift.model.specs import (

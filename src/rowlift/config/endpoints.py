@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rowlift import secrets
+from rowlift.catalog.document import Node, keys_of, quoted, settings
 from rowlift.config.functions import entry_place, read_parameters, read_version
 from rowlift.config.transformations import read_transformation
-from rowlift.document import Node, keys_of, quoted, settings
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, ReadOptions, WriteOptions
 
@@ -107,7 +107,7 @@ def _one_path(node: Node) -> str:
 
 
 def _format(node: Node, options: _Options) -> str:
-    from rowlift.formats.registry import FORMATS
+    from rowlift.io.formats.registry import FORMATS
 
     reading = options is ReadOptions
     return node.choice(
@@ -140,7 +140,7 @@ def _delimiter(node: Node) -> str:
 
 
 def _date_pattern(node: Node) -> str:
-    from rowlift.spelling.patterns import formatter
+    from rowlift.model.spelling.patterns import formatter
 
     try:
         formatter(node.text())

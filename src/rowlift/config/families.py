@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from rowlift import document
+from rowlift.catalog import document
+from rowlift.catalog.document import Node
 from rowlift.config import datacater, native
 from rowlift.config.limits import read_limits
 from rowlift.config.overrides import apply_overrides
-from rowlift.document import Node
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import PipelineSpec
 

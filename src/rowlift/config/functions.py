@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from rowlift.document import Node
+from rowlift.catalog.document import Node
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Entry, Function, Named
 

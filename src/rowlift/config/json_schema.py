@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import KINDS, Declaration, Use
+from rowlift.catalog.document import keys_of
 from rowlift.catalog.parameters import IDLE, REQUIRED, Default, Parameter
 from rowlift.config.transformations import TRANSFORMATION_KEYS
-from rowlift.document import keys_of
 from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.messages import Route
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions

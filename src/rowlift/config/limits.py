@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 
-from rowlift.document import Node, keys_of, settings
+from rowlift.catalog.document import Node, keys_of, settings
 from rowlift.model.specs import Limits
 
 _POWERS = {"k": 1, "m": 2, "g": 3}

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
+from rowlift.catalog.document import Node, keys_of, quoted, within
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.functions import folder_of, read_function
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
 from rowlift.config.schemas import read_schema
-from rowlift.document import Node, keys_of, quoted, within
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import (
     FieldRule,

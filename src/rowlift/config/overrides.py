@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rowlift import document
+from rowlift.catalog import document
+from rowlift.catalog.document import Node, quoted, suggest
 from rowlift.config.endpoints import ENTRY_KEYS
-from rowlift.document import Node, quoted, suggest
 from rowlift.model.credentials import masked
 from rowlift.model.errors import PipelineError, Place
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rowlift.document import Node, quoted
+from rowlift.catalog.document import Node, quoted
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import Route
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from rowlift import document
+from rowlift.catalog import document
+from rowlift.catalog.document import Node, keys_of, quoted, settings
 from rowlift.config.functions import folder_of, read_function
-from rowlift.document import Node, keys_of, quoted, settings
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Limits
@@ -48,7 +48,7 @@ def _schema(node: Node, folder: str) -> Schema:
     root = _entity(node, entries, folder)
     schema = Schema(root, **settings(entries, Schema, {"entities": entities}))
     # Imported late, so that a pipeline with no schema starts without the parsers of values.
-    from rowlift.schema import validate_schema
+    from rowlift.steps.schema import validate_schema
 
     validate_schema(schema)
     return schema

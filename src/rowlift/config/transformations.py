@@ -7,8 +7,8 @@ from typing import Literal, cast
 
 from msgspec.structs import replace
 
-from rowlift import secrets
-from rowlift.document import Node
+from rowlift.catalog.document import Node
+from rowlift.model import secrets
 from rowlift.model.errors import Place
 from rowlift.model.transformation import Transformation
 

@@ -50,7 +50,7 @@ def wanted_by(plan: Plan) -> Wanted:
     sample_rows = 0
     for op, traits in zip(plan.ops, plan.traits, strict=True):
         if isinstance(op, Check):
-            from rowlift import schema
+            from rowlift.steps import schema
 
             names += (
                 it for name in schema.declared_types(op.schema) for it in (name, root_of(name))
@@ -196,7 +196,7 @@ class _Outline:
         return op
 
     def _check(self, op: Check) -> Check:
-        from rowlift import schema
+        from rowlift.steps import schema
 
         declared = schema.declared_types(op.schema)
         for name in schema.required_names(op.schema):
@@ -296,8 +296,8 @@ class _Outline:
 
 def _sparing(settle: _Settle, op: Check) -> _Settle:
     """Spares splitting a sample whose text shows that there is nothing to settle."""
-    from rowlift import schema
-    from rowlift.formats.text_table import UnsplitRows
+    from rowlift.io.formats.text_table import UnsplitRows
+    from rowlift.steps import schema
 
     if not schema.needs_sample(op.schema) or (forms := schema.usual_forms(op.schema)) is None:
         return settle

@@ -10,9 +10,9 @@ from signal import SIG_DFL, SIGINT, getsignal
 from typing import Any
 
 import rowlift
-from rowlift import secrets
 from rowlift.catalog.shipped import shown_at_home, unshipped
 from rowlift.engine.watch import Overtime
+from rowlift.model import secrets
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.types import PYTHON_CLASSES, is_exact_as_float
 

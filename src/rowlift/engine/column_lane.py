@@ -14,16 +14,16 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
-from rowlift.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
+from rowlift.engine.lift import Outcome
 from rowlift.engine.plan import Check, Emit, Keep, Plan, Set, may_fan_out
 from rowlift.engine.reach import Reach
 from rowlift.engine.result import Lifting
 from rowlift.engine.row_lane import RowLane
 from rowlift.engine.watch import Mark
-from rowlift.lift import Outcome
+from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
+from rowlift.model.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.model.types import Row
 
 Batch = tuple[Table, pl.Series]

@@ -105,7 +105,7 @@ def _is_concealed(plan: Plan, start: int, field: str | None) -> bool:
         if any(field is None or _overlap(it, field) for it in hidden):
             return True
         if isinstance(op, Check):
-            from rowlift.schema import may_drop
+            from rowlift.steps.schema import may_drop
 
             if may_drop(op.schema, field and _INDEX.sub("", field)):
                 return True

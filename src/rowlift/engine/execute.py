@@ -44,8 +44,8 @@ from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     from rowlift.engine.kernels import Kernels
-    from rowlift.formats.rejects import Packed
-    from rowlift.schema import Checks
+    from rowlift.io.rejects import Packed
+    from rowlift.steps.schema import Checks
 
 _ROWS_FOR_SUGGESTIONS = 50
 _ON_MESSAGES = "records are messages here, and those go one at a time"
@@ -104,7 +104,7 @@ class Engine:
         fan_outs: FanOuts | None = None,
     ) -> tuple[Packed, dict[Reason, tuple[int, str]]]:
         """The rejects for records of an executed chunk that ports refused. Calls no function."""
-        from rowlift.formats.rejects import pack
+        from rowlift.io.rejects import pack
 
         decoded = chunk.decode(False)
         # A port was owed whatever it refused, so what a replay had left to do no longer matters.
@@ -172,7 +172,7 @@ class _Program:
 
 
 def _compile(op: Check, loaded: list[Loaded], endless: bool) -> Checks:
-    from rowlift.schema import compile_schema
+    from rowlift.steps.schema import compile_schema
 
     written = [pair[0] for pair in op.rules + op.nested]
 
@@ -328,7 +328,7 @@ class _Trip:
         rejects = [reject for _, reject in placed]
         packed = trace = None
         if rejects:
-            from rowlift.formats.rejects import pack
+            from rowlift.io.rejects import pack
 
             packed = pack(rejects, self._plan.spellings)
         if self._plan.trace:
@@ -396,7 +396,7 @@ class _Trip:
         records: Any = self._chunk.decode(False).records
         if not self._plan.messages:
             return records if isinstance(records, list) else records.rows()
-        from rowlift.formats.messages import record_of
+        from rowlift.io.formats.messages import record_of
 
         rows = []
         for message in records:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rowlift.analysis import Behaviour, analyse
-from rowlift.analysis.fingerprints import Incomparable
-from rowlift.catalog.loading import load
+from rowlift.engine.analysis import Behaviour, analyse
+from rowlift.engine.analysis.fingerprints import Incomparable
+from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, Load, is_users, runs_top_level
 from rowlift.engine.plan import (
     Check,

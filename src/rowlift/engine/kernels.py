@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rowlift.columns import Table, column_of
+from rowlift.engine.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
 from rowlift.engine.plan import Check, Keep, Plan, Set, field_of
 from rowlift.engine.result import Lifting
-from rowlift.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
+from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
 from rowlift.model.types import PYTHON_CLASSES
 
 if TYPE_CHECKING:
-    from rowlift.schema import Checks, FieldCheck
+    from rowlift.steps.schema import Checks, FieldCheck
 
 _HOPELESS_SHARE = 0.6
 """With more of its rows doubtful than this, a kernel costs more than it saves."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from zlib import crc32
 
-from rowlift.analysis.fingerprints import fingerprint
+from rowlift.engine.analysis.fingerprints import fingerprint
 from rowlift.model.functions import Code, Entry, Function, Loaded, Named
 
 Fingerprint = tuple[tuple[str, int], ...]

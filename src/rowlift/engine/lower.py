@@ -155,7 +155,7 @@ def _kept_by(function: Function, role: Role, catalog: Catalog) -> tuple[str, ...
 
 
 def _check(step: SchemaStep, catalog: Catalog) -> Check:
-    from rowlift.schema import nested_rules, rules_of
+    from rowlift.steps.schema import nested_rules, rules_of
 
     def resolved(rules: tuple[Rule, ...]) -> tuple[tuple[Function, Function], ...]:
         return tuple((rule.function, catalog.resolve(rule.function, "filter")) for rule in rules)

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from rowlift.engine.message_ledger import carrying, within_limit
 from rowlift.engine.plan import Emit, Keep, Map, Plan, Set, on_payload
 from rowlift.engine.row_lane import RowLane, indent, isolated
-from rowlift.formats.messages import record_of
+from rowlift.io.formats.messages import record_of
 from rowlift.model.current import CURRENT
 from rowlift.model.functions import Entry, Loaded
 
 if TYPE_CHECKING:
-    from rowlift.schema import Checks
+    from rowlift.steps.schema import Checks
 
 _DECODE = ["if row is None:", "    row = record_of(message, limits.nesting)"]
 _ENCODE = [

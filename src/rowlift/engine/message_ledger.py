@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail
 from rowlift.engine.plan import NOT_AN_ARRAY, Emit, Plan
-from rowlift.formats.json.codec import FAILURES, loads, too_deep
-from rowlift.formats.json.encoding import encode_lines
-from rowlift.formats.json.structure import SPACE
-from rowlift.formats.messages import Messages, payload_of, record_of, syntax_of
+from rowlift.io.formats.json.codec import FAILURES, loads, too_deep
+from rowlift.io.formats.json.encoding import encode_lines
+from rowlift.io.formats.json.structure import SPACE
+from rowlift.io.formats.messages import Messages, payload_of, record_of, syntax_of
 from rowlift.model.delivery import MessageEncoder
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Lineage, Part, Replay

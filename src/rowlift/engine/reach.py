@@ -165,6 +165,6 @@ def reaches_of(plan: Plan) -> list[list[Reach]]:
 def _declared(plan: Plan) -> Iterable[str]:
     for op in plan.ops:
         if isinstance(op, Check):
-            from rowlift.schema import declared_paths
+            from rowlift.steps.schema import declared_paths
 
             yield from declared_paths(op.schema)

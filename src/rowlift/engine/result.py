@@ -23,7 +23,7 @@ from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
 if TYPE_CHECKING:
-    from rowlift.formats.rejects import Packed
+    from rowlift.io.rejects import Packed
 
 INPUT = "input"
 """The step of a reject that could not be read."""

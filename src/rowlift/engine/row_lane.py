@@ -23,7 +23,7 @@ from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
 
 if TYPE_CHECKING:
-    from rowlift.schema import Checks
+    from rowlift.steps.schema import Checks
 
 LOOP_FILE = "<rowlift row lane>"
 

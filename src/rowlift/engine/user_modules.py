@@ -8,9 +8,9 @@ import sys
 from contextlib import suppress
 from types import ModuleType
 
-from rowlift.analysis.library import is_library_file
-from rowlift.analysis.replacements import MODULES, replaced
 from rowlift.catalog import modules
+from rowlift.engine.analysis.library import is_library_file
+from rowlift.engine.analysis.replacements import MODULES, replaced
 
 _ORIGINALS = {name: vars(sys.modules[name]).copy() for name in MODULES if name in sys.modules}
 

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from rowlift.document import quoted, suggest
+from rowlift.catalog.document import quoted, suggest
 from rowlift.generate.draws import key_of
 from rowlift.generate.existing import is_existing, keys_in
 from rowlift.generate.expand import expand
@@ -22,10 +22,10 @@ from rowlift.generate.links import Link
 from rowlift.generate.literals import to_timestamp
 from rowlift.generate.paths import Fields, Path, find, walk
 from rowlift.generate.records import Records
-from rowlift.generate.sieve import Constraint
 from rowlift.generate.sql import with_sql_digits
 from rowlift.generate.steps import StepRecords
 from rowlift.generate.tables import visible, written_fields
+from rowlift.generate.unique_sampler import Constraint
 from rowlift.generate.vocabulary import locale_named
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import KeyFields, PlanSpec, Reference, StepSpec, TaskSpec

@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.document import quoted
-from rowlift.formats.registry import FORMATS
+from rowlift.catalog.document import quoted
 from rowlift.generate.literals import dtype_of, literal
 from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
 from rowlift.generate.options import Options, to_flag
 from rowlift.generate.records import Keys
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import Invalid, PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.paths import value_at
@@ -71,7 +71,7 @@ def _at(row: Row, name: str) -> Any:
 
 
 def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
-    from rowlift.connectors.file import FileSource
+    from rowlift.io.connectors.file import FileSource
 
     options, format, path = Options.of(step), format_of_step(step)[1], path_of(step)
     if not (os.path.exists(path) or is_address(path)):

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
 from rowlift.generate.literals import LARGEST_FLOATS, SCALARS
 from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without

@@ -17,8 +17,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from rowlift.formats.syncing import synced
 from rowlift.generate.parts import File, Splitter, narrowed
+from rowlift.io.files.syncing import synced
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Part, Replaced, Shape, Sink
 

@@ -6,10 +6,10 @@ import os
 import re
 from typing import Any
 
+from rowlift.catalog.document import quoted
 from rowlift.catalog.paths import path_from
-from rowlift.document import quoted
-from rowlift.formats.registry import FORMATS
 from rowlift.generate.options import Options, to_count
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import StepSpec
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
-from rowlift.document import Node, quoted
+from rowlift.catalog.document import Node, quoted
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.tasks import FieldSpec, StepSpec
 

@@ -9,9 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.document import quoted, suggest
-from rowlift.formats.compression import COMPRESSIONS
-from rowlift.formats.registry import FORMATS, format_of
+from rowlift.catalog.document import quoted, suggest
 from rowlift.generate.existing import SWITCHES
 from rowlift.generate.expand import FILTERS
 from rowlift.generate.folder import FolderSink
@@ -20,6 +18,8 @@ from rowlift.generate.location import format_of_step, format_settings, path_of, 
 from rowlift.generate.options import Options, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
+from rowlift.io.files.compression import COMPRESSIONS
+from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, Limits, is_address
 from rowlift.model.tasks import DataType, StepSpec

@@ -11,9 +11,9 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.columns import Table
-from rowlift.connectors.file_names import NULL_PARTITION
-from rowlift.formats.cells import cell_texts
+from rowlift.io.connectors.file_names import NULL_PARTITION
+from rowlift.io.formats.cells import cell_texts
+from rowlift.model.columns import Table
 from rowlift.model.flow import Columnar, Encoder, Part, Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import Row

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rowlift.document import quoted, suggest
+from rowlift.catalog.document import quoted, suggest
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import DataType, FieldSpec
 

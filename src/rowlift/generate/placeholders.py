@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
 from rowlift.generate.draws import Draws
 from rowlift.generate.options import to_whole
 from rowlift.generate.patterns import Pattern, characters, either, repeated, sequence, words
@@ -161,7 +161,9 @@ def _sentence(locale: str) -> Pattern:
 
 _QUALITIES = "Compact|Classic|Deluxe|Folding|Handy|Heavy|Light|Modern|Portable|Slim|Sturdy|Vintage"
 _MATERIALS = "Bamboo|Brass|Canvas|Ceramic|Copper|Cork|Felt|Glass|Linen|Oak|Steel|Wool"
-_GOODS = "Basket|Bench|Bottle|Bowl|Desk|Jacket|Kettle|Lamp|Mug|Rack|Rug|Shelf|Stool|Tray|Vase"
+_GOODS = (
+    "Basket|PreviewWorker|Bottle|Bowl|Desk|Jacket|Kettle|Lamp|Mug|Rack|Rug|Shelf|Stool|Tray|Vase"
+)
 _DEPARTMENTS = "Books|Clothing|Electronics|Garden|Grocery|Health|Home|Music|Sports|Tools|Toys"
 
 PROVIDERS: dict[str, Provider] = {

@@ -18,7 +18,7 @@ from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, va
 from rowlift.generate.groups import Groups
 from rowlift.generate.options import Options
 from rowlift.generate.paths import Fields, Path, arrays_above, edited, is_under, walk, without
-from rowlift.generate.sieve import Constraint, Sieve, columns_at
+from rowlift.generate.unique_sampler import Constraint, UniqueSampler, columns_at
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import MIB, Limits
 from rowlift.model.tasks import FieldSpec
@@ -167,7 +167,7 @@ class Records:
     def _sift(self) -> None:
         # A worker finds the blocks that the supervisor has made.
         if not os.path.exists(self._file(self.blocks - 1)):
-            sieve = Sieve(self.name, self._sifted, self.count)
+            sieve = UniqueSampler(self.name, self._sifted, self.count)
             for block in range(self.blocks):
                 frame = sieve.block(self._numbers(block), self._draw, self.block_rows)
                 with self._spooling():

@@ -17,9 +17,9 @@ from rowlift.generate.step_job import StepJob
 from rowlift.generate.threads import ThreadPool
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
-from rowlift.runtime.pool import Pool, WorkerPool
-from rowlift.runtime.process import usable_cores
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import Pool, WorkerPool
+from rowlift.runtime.workers.process import usable_cores
 
 
 def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:
@@ -51,7 +51,7 @@ def run(
     processes: Pool
     with ExitStack() as stack:
         if on == "ray":
-            from rowlift.cluster.pool import ray_pool
+            from rowlift.runtime.cluster.pool import ray_pool
 
             nodes = stack.enter_context(ray_pool(workers, shares_scratch=True))
             threads, processes, scratch = nodes, nodes, nodes.scratch

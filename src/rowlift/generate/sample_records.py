@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rowlift.catalog import Catalog
-from rowlift.formats.delimited.dialect import delimiter_of
+from rowlift.io.formats.delimited.dialect import delimiter_of
 from rowlift.model.errors import RowliftError
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.specs import Endpoint, Limits

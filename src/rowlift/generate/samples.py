@@ -11,22 +11,22 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift import secrets
 from rowlift.catalog import Catalog
-from rowlift.document import quoted
-from rowlift.formats.json.codec import dumps
-from rowlift.formats.registry import FORMATS
+from rowlift.catalog.document import quoted
 from rowlift.generate.dataset import Dataset, open_dataset
 from rowlift.generate.existing import is_existing
 from rowlift.generate.location import format_of_step
 from rowlift.generate.options import Options
 from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
+from rowlift.io.formats.json.codec import dumps
+from rowlift.io.formats.registry import FORMATS
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
-from rowlift.runtime.pool import InlinePool, WorkerPool
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import InlinePool, WorkerPool
 
 MOST_RECORDS = 100
 MOST_ROWS = 100_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
 from rowlift.generate.options import Options, text_of
 from rowlift.generate.placeholders import UUID
 

@@ -9,11 +9,11 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.columns import Table
-from rowlift.formats.json.codec import dumps
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.paths import Fields
 from rowlift.generate.tables import AS_TEXT, AS_VALUES, FrameTable, declared, visible
+from rowlift.io.formats.json.codec import dumps
+from rowlift.model.columns import Table
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
 from rowlift.model.types import Row
@@ -32,7 +32,7 @@ def _as_arrow(frame: pl.DataFrame, fields: Fields) -> pa.Table:
 def table_of(frame: pl.DataFrame, fields: Fields, form: Form) -> Table:
     if form != "arrow":
         return FrameTable(visible(frame, fields, AS_TEXT if form == "text" else AS_VALUES))
-    from rowlift.formats.arrow import column
+    from rowlift.io.formats.arrow import column
 
     return column.table_of(_as_arrow(frame, fields))
 
@@ -86,7 +86,7 @@ class StepSource:
         records, fields, form = self._records, self._fields, self._first.form
         types = {field.name: declared(field.type) for field in fields}
         if form == "arrow":
-            from rowlift.formats.arrow.types import declared_types
+            from rowlift.io.formats.arrow.types import declared_types
 
             types = declared_types(_as_arrow(records.rows(0, 0), fields).schema)
         first = records.rows(0, wanted.sample_rows) if wanted.sample_rows else None

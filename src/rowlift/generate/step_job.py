@@ -13,7 +13,6 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
 from rowlift.engine.lower import lower, without_calls
-from rowlift.formats.rejects import RejectsFile
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.folder import contents
 from rowlift.generate.location import local_path
@@ -21,19 +20,20 @@ from rowlift.generate.options import Options
 from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
+from rowlift.io.rejects import RejectsFile
 from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.outlets import message_sink
-from rowlift.runtime.pool import Pool
-from rowlift.runtime.process import Environment, WorkerProcess
-from rowlift.runtime.pump import pump, survey
+from rowlift.runtime.delivery.parts import message_sink
 from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
+from rowlift.runtime.running import pump, survey
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import Pool
+from rowlift.runtime.workers.process import Environment, WorkerProcess
 
 _BLOCKS_WORTH_A_PROCESS = 4
 _SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
@@ -100,7 +100,7 @@ class StepJob:
         return bool(last and (last.delete_original or self.result == self.output.path))
 
     def _check_columns(self, transformation: Transformation, names: Sequence[str]) -> None:
-        from rowlift import lastmile
+        from rowlift.runtime import lastmile
 
         self._columns = [name for name in names if name not in self.output.partition_by]
         lastmile.check(transformation, self.output.format, self._catalog, columns=self._columns)
@@ -137,7 +137,7 @@ class StepJob:
         return bool(self._pipeline.steps) or (in_python and large)
 
     def _ready(self, transformation: Transformation) -> Declaration | None:
-        from rowlift.lastmile.checks import resolve
+        from rowlift.runtime.lastmile.checks import resolve
 
         entry = resolve(transformation, self.output.format, self._catalog)
         return entry if isinstance(entry, Declaration) else None
@@ -152,8 +152,8 @@ class StepJob:
         """Raises for what is missing or in the way, before any step has written."""
         output, path = self.output, self.output.path
         if self._pipeline.steps or self.transformation:
-            from rowlift import secrets
-            from rowlift.runtime.run_secrets import require_secrets
+            from rowlift.model import secrets
+            from rowlift.runtime.required_secrets import require_secrets
 
             require_secrets(self._plan, self._endpoints)
             if self.transformation:
@@ -195,7 +195,7 @@ class StepJob:
         displaced = self.output.is_folder and os.path.isfile(path)
         with ExitStack() as stack:
             if transformation and (displaced or (private and earlier_parts is None)):
-                from rowlift.lastmile.staging import private_folder
+                from rowlift.runtime.lastmile.staging import private_folder
 
                 target = (transformation.output_path if private else None) or os.path.abspath(path)
                 transformation = replace(transformation, output_path=target)
@@ -240,8 +240,8 @@ class StepJob:
             report.moved_aside = rejects.moved_aside
 
     def _transform(self, transformation: Transformation, path: str) -> None:
-        from rowlift import lastmile
-        from rowlift.lastmile.transformer import WORKER
+        from rowlift.runtime import lastmile
+        from rowlift.runtime.lastmile.transformer import WORKER
 
         written = self.output.parameters
         shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}

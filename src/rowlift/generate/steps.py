@@ -23,7 +23,7 @@ from rowlift.generate.paths import (
     without,
 )
 from rowlift.generate.records import Keys, Records, Unit
-from rowlift.generate.sieve import Constraint
+from rowlift.generate.unique_sampler import Constraint
 from rowlift.model.tasks import Count, FieldSpec, StepSpec
 
 

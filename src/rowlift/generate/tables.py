@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.columns import Column, SeriesColumn, Table
-from rowlift.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT
 from rowlift.generate.literals import TIMESTAMP
 from rowlift.generate.options import Options
 from rowlift.generate.paths import Fields, edited
+from rowlift.model.columns import Column, SeriesColumn, Table
+from rowlift.model.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT
 from rowlift.model.tasks import DataType, FieldSpec, StepSpec
 from rowlift.model.types import Type
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from rowlift.engine.plan import Plan
-from rowlift.runtime.pool import InlinePool, Task
+from rowlift.runtime.workers.pool import InlinePool, Task
 
 
 class ThreadPool:

@@ -8,7 +8,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
 from rowlift.model.errors import PipelineError, Place
 
 

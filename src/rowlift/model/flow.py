@@ -131,7 +131,7 @@ class Chunk(Protocol):
 
 
 class Columnar(Protocol):
-    """What layers that must not import Polars know of a `rowlift.columns.Table`."""
+    """What layers that must not import Polars know of a `rowlift.model.columns.Table`."""
 
     def __len__(self) -> int: ...
 

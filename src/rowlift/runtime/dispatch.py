@@ -11,19 +11,19 @@ from msgspec.structs import replace
 
 from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
-from rowlift.formats.column_limit import found_keys, limit_columns
+from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Guarding, Part, Replacing, Sink, Source, Widening
+from rowlift.runtime.delivery.deadline import RetryDeadline
+from rowlift.runtime.delivery.parts import Receipt, deliver, refuses
 from rowlift.runtime.gathering import Opened
-from rowlift.runtime.outlets import Receipt, deliver, refuses
-from rowlift.runtime.patience import Patience
-from rowlift.runtime.pool import Pool
 from rowlift.runtime.report import Report
 from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_replacing
+from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
-    from rowlift.formats.rejects import Packed
-    from rowlift.runtime.replay_log import ReplayLog
+    from rowlift.io.rejects import Packed
+    from rowlift.runtime.delivery.replay_log import ReplayLog
 
 
 class Rejects(Protocol):
@@ -41,7 +41,7 @@ class Dispatch:
         rejects: Rejects,
         report: Report,
         pool: Pool,
-        patience: Patience,
+        patience: RetryDeadline,
         log: ReplayLog | None,
     ) -> None:
         self._log = log

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.catalog.paths import path_from
-from rowlift.connectors.file import FileSource, input_format, input_paths
-from rowlift.connectors.file_names import leads_to
-from rowlift.formats.registry import FORMATS, format_of
+from rowlift.io.connectors.file import FileSource, input_format, input_paths
+from rowlift.io.connectors.file_names import leads_to
+from rowlift.io.formats.registry import FORMATS, format_of
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.flow import Source
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec, is_address
@@ -126,6 +126,6 @@ def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str
 
 
 def _is_object(address: str) -> bool:
-    from rowlift.formats.objects import exists
+    from rowlift.io.files.objects import exists
 
     return exists(address)

@@ -22,12 +22,12 @@ from rowlift.engine.result import Paused, Result
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
 from rowlift.model.messages import Clock
+from rowlift.runtime.chunking import for_input
+from rowlift.runtime.delivery.parts import refuses
 from rowlift.runtime.gathering import Opened, gathered, may_share
 from rowlift.runtime.joining import Joined
-from rowlift.runtime.outlets import refuses
-from rowlift.runtime.pace import for_input
-from rowlift.runtime.pool import Pool
 from rowlift.runtime.unseen import UnseenFields
+from rowlift.runtime.workers.pool import Pool
 
 _CHUNKS_AHEAD_PER_WORKER = 2
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2

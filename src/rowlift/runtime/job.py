@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from rowlift import secrets
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower, with_output
 from rowlift.engine.plan import Plan
-from rowlift.formats.registry import FORMATS
-from rowlift.formats.rejects import Packed, RejectsFile
-from rowlift.formats.syncing import sync
+from rowlift.io.files.syncing import sync
+from rowlift.io.formats.registry import FORMATS
+from rowlift.io.rejects import Packed, RejectsFile
+from rowlift.io.store.folder import FOLDER
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep, is_address
+from rowlift.runtime.chunking import chunking_of
+from rowlift.runtime.delivery.deadline import RetryDeadline
+from rowlift.runtime.delivery.parts import message_sink
 from rowlift.runtime.endpoints import (
     Inputs,
     output_path,
@@ -29,18 +33,14 @@ from rowlift.runtime.endpoints import (
     with_format,
 )
 from rowlift.runtime.options import Options
-from rowlift.runtime.outlets import message_sink
-from rowlift.runtime.pace import pace_of
-from rowlift.runtime.patience import Patience
-from rowlift.runtime.pool import Pool
-from rowlift.runtime.pump import OnResult, pump, survey
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
-from rowlift.runtime.run_secrets import require_secrets
-from rowlift.store.folder import FOLDER
+from rowlift.runtime.required_secrets import require_secrets
+from rowlift.runtime.running import OnResult, pump, survey
+from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
-    from rowlift.runtime.replay_log import ReplayLog
+    from rowlift.runtime.delivery.replay_log import ReplayLog
 
 
 class Job:
@@ -94,7 +94,7 @@ class Job:
             plan, source = self._paced(survey(self._plan, pool), pool)
             source = log.marking(source) if log else source
             sinks = [partial(self._open, endpoint, rejects) for endpoint in self._endpoints]
-            patience = Patience(self._options.retry_for, self.on_wait)
+            patience = RetryDeadline(self._options.retry_for, self.on_wait)
             self.report.run = _run_id(self._spec.name, self.inputs)
             pump(
                 plan,
@@ -128,7 +128,7 @@ class Job:
     def _replay_log(self) -> ReplayLog | None:
         if self.inputs.format != "rejects" or all(it.type == "file" for it in self._endpoints):
             return None
-        from rowlift.runtime.replay_log import ReplayLog
+        from rowlift.runtime.delivery.replay_log import ReplayLog
 
         return ReplayLog(self._state, self._endpoints, again=self._options.redeliver)
 
@@ -136,14 +136,14 @@ class Job:
         """A table that was replaced no longer holds what replays gave it."""
         replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
         if replaced and os.path.isdir(self._state):
-            from rowlift.runtime.replay_log import forget
+            from rowlift.runtime.delivery.replay_log import forget
 
             forget(self._state, replaced)
 
     def _paced(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
         tables = FORMATS[inputs.format].tables if inputs.format in FORMATS else "sometimes"
-        pace = pace_of(
+        pace = chunking_of(
             plan, inputs.size, len(inputs.paths), tables != "never", limits.chunk_bytes, pool.size
         )
         # The records of a replay already have places of their own.

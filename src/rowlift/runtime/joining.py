@@ -16,7 +16,7 @@ from rowlift.model.flow import Decoded, Original
 class Joined(Gathered, frozen=True):
     def decode(self, columnar: bool) -> GatheredRows:
         if columnar:
-            from rowlift.formats.delimited.reader import decode_together
+            from rowlift.io.formats.delimited.reader import decode_together
 
             if together := decode_together([it for whole in self.inputs for it in whole.chunks]):
                 return _JoinedTable(self.inputs, *together)

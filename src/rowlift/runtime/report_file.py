@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rowlift.formats.output_file import OutputFile
+from rowlift.io.files.output_file import OutputFile
 from rowlift.model.specs import Limits, WriteOptions
 from rowlift.runtime.report import Report
 

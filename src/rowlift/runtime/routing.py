@@ -14,13 +14,13 @@ from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Emit, Map, Need, Plan, Port
 from rowlift.engine.result import Dropped, Result
-from rowlift.formats.messages import MessageChunk
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import Diverged, PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, PipelineSpec
-from rowlift.runtime.pool import Pool
-from rowlift.runtime.run_secrets import require_secrets
+from rowlift.runtime.required_secrets import require_secrets
+from rowlift.runtime.workers.pool import Pool
 
 __all__ = ["Dropped", "Flow", "Outlet", "Routed"]
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from rowlift.engine.bind import missing_field
 from rowlift.engine.plan import Need, Plan
-from rowlift.secrets import printable
+from rowlift.model.secrets import printable
 
 
 class UnseenFields:

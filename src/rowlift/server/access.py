@@ -9,11 +9,11 @@ from hmac import compare_digest
 from starlette.requests import cookie_parser
 from starlette.types import Scope
 
+from rowlift.io.store.devices import KEY_PREFIX, Devices
 from rowlift.server.attempts import Attempts, Client
 from rowlift.server.credentials import Passes
 from rowlift.server.errors import ApiError
 from rowlift.server.hosts import Hosts, is_loopback, split_host
-from rowlift.store.devices import KEY_PREFIX, Devices
 
 Headers = dict[bytes, bytes]
 

@@ -10,11 +10,11 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
 
-from rowlift.hub import Hub
 from rowlift.model.specs import MIB
 from rowlift.server.access import Access
+from rowlift.server.access_middleware import AccessMiddleware
 from rowlift.server.errors import EXPECTED, response_to
-from rowlift.server.gate import Gate
+from rowlift.server.hub import Hub
 from rowlift.server.metrics import Traffic
 from rowlift.server.openapi import describe
 
@@ -36,11 +36,11 @@ BODY_BYTES = 16 * MIB
 """For every route that gives no `max_body_size` of its own."""
 
 
-def create_app(hub: Hub, access: Access) -> Gate:
+def create_app(hub: Hub, access: Access) -> AccessMiddleware:
     """The hub must have started."""
     api, traffic = create_api(), Traffic()
     api.state.hub, api.state.access, api.state.traffic = hub, access, traffic
-    return Gate(api, hub, access, traffic)
+    return AccessMiddleware(api, hub, access, traffic)
 
 
 def create_api() -> FastAPI:

@@ -7,8 +7,8 @@ from typing import Annotated, cast
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from rowlift.hub import Hub
 from rowlift.server.access import Access
+from rowlift.server.hub import Hub
 
 
 async def _hub(connection: HTTPConnection) -> Hub:

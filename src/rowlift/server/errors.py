@@ -10,13 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from rowlift.hub.errors import Backlogged, Conflict
+from rowlift.io.store.database import StoreError
+from rowlift.io.store.devices import BadDeviceId, DeviceExists, NoSuchDevice
+from rowlift.io.store.scans import QueryError
 from rowlift.model.errors import PipelineError, RowliftError
-from rowlift.secrets import printable
+from rowlift.model.secrets import printable
+from rowlift.server.hub.errors import Backlogged, Conflict
 from rowlift.server.replies import Json
-from rowlift.store.database import StoreError
-from rowlift.store.devices import BadDeviceId, DeviceExists, NoSuchDevice
-from rowlift.store.scans import QueryError
 
 EXPECTED = (RowliftError, HTTPException, RequestValidationError, ClientDisconnect)
 """The exceptions that are no fault of rowlift's."""

@@ -14,9 +14,9 @@ from contextlib import suppress
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from rowlift.store import scans, state
-from rowlift.store.database import Database, StoreError
-from rowlift.store.scans import QueryError, Selection
+from rowlift.io.store import scans, state
+from rowlift.io.store.database import Database, StoreError
+from rowlift.io.store.scans import QueryError, Selection
 
 Step = Callable[[sqlite3.Connection], tuple[bytes, bool]]
 """Gives the next events, and whether more are waiting."""

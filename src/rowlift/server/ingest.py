@@ -13,12 +13,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from rowlift.hub import Hub
+from rowlift.io.store.devices import checked_id
 from rowlift.model.messages import BINARY, JSON, Message, media_type
 from rowlift.server.access import Access, Headers, headers_of, peer_of
 from rowlift.server.errors import ApiError, too_large
+from rowlift.server.hub import Hub
 from rowlift.server.metrics import Traffic
-from rowlift.store.devices import checked_id
 
 PREFIX = "/.s"
 PATH_LENGTH = 1024

@@ -9,9 +9,9 @@ import sys
 import threading
 from datetime import UTC, datetime
 
-from rowlift.secrets import HIDDEN, redact
+from rowlift.io.store.devices import KEY_PREFIX
+from rowlift.model.secrets import HIDDEN, redact
 from rowlift.server.credentials import TOKEN_PREFIX
-from rowlift.store.devices import KEY_PREFIX
 
 _MADE_HERE = re.compile(rf"(?:{TOKEN_PREFIX}|{KEY_PREFIX})[\w-]{{8,}}")
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}

@@ -17,8 +17,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from rowlift.hub.status import DestinationState, Status
-from rowlift.secrets import printable
+from rowlift.model.secrets import printable
+from rowlift.server.hub.status import DestinationState, Status
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rowlift.io.store.devices import ID_LENGTH
 from rowlift.model.messages import BINARY, CBOR, JSON
 from rowlift.server.access import LOCALLY_OPEN, is_open
 from rowlift.server.ingest import KEY_LENGTH, PATH_LENGTH, PREFIX
-from rowlift.store.devices import ID_LENGTH
 
 _Object = dict[str, Any]
 

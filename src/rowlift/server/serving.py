@@ -15,17 +15,17 @@ from typing import cast
 import uvicorn
 from msgspec import Struct
 
-from rowlift.hub import Hub
-from rowlift.hub.settings import Settings
+from rowlift.io.store.devices import Devices
 from rowlift.server.access import Access
 from rowlift.server.app import create_app
 from rowlift.server.connection import IDLE_SECONDS
 from rowlift.server.credentials import admin_token
-from rowlift.server.express import Express
+from rowlift.server.fast_ingest import FastIngestProtocol
 from rowlift.server.hosts import Hosts, is_loopback
+from rowlift.server.hub import Hub
+from rowlift.server.hub.settings import Settings
 from rowlift.server.listening import Tls, listen
 from rowlift.server.logs import start_logging
-from rowlift.store.devices import Devices
 
 _GRACE_SECONDS = 10
 _STRONG_TOKEN = 16
@@ -70,7 +70,7 @@ def serve(
             config = uvicorn.Config(
                 gate,
                 loop="uvloop",
-                http=cast(type[Express], partial(Express, gate)),
+                http=cast(type[FastIngestProtocol], partial(FastIngestProtocol, gate)),
                 interface="asgi3",
                 lifespan="on",
                 log_config=None,

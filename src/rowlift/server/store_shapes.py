@@ -7,9 +7,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from fastapi import Query
 from pydantic import AliasChoices, BaseModel, Field
 
-from rowlift.store.logs import Level
-from rowlift.store.scans import MOST_ROWS
-from rowlift.store.stream_query import MOST_FIELDS, MOST_FILTERS, Aggregate, Operator
+from rowlift.io.store.logs import Level
+from rowlift.io.store.scans import MOST_ROWS
+from rowlift.io.store.stream_query import MOST_FIELDS, MOST_FILTERS, Aggregate, Operator
 
 _MOST_DEVICES = 100
 _SINCE = "The first time to include, in ISO 8601. It is in UTC unless it has an offset."

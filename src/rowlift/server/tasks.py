@@ -7,13 +7,13 @@ import threading
 from collections.abc import Iterable
 from functools import cache
 
+from rowlift.catalog.document import quoted, suggest
 from rowlift.config.tasks import load_plan
 from rowlift.config.tasks.lookup import yaml_files
-from rowlift.document import quoted, suggest
-from rowlift.hub import Hub
-from rowlift.hub.watching import Stamp, stamps
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
+from rowlift.server.hub import Hub
+from rowlift.server.hub.watching import Stamp, stamps
 
 Found = tuple[PlanSpec, TaskSpec]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rowlift.hub.status import Status
+from rowlift.server.hub.status import Status
 
 SAMPLE_SECONDS = 5
 KEPT_SECONDS = 3600

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from rowlift.api.frames.frame import Frame
 from rowlift.api.frames.made import Made
-from rowlift.formats.arrow.to_python import carried
-from rowlift.formats.arrow.types import Array, DataType, Field, declared_types
+from rowlift.io.formats.arrow.to_python import carried
+from rowlift.io.formats.arrow.types import Array, DataType, Field, declared_types
 from rowlift.model.errors import RunError
 from rowlift.model.types import Type
 

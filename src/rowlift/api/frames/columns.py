@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from rowlift.api.memory import Unreadable
 from rowlift.api.records import IMMUTABLE, copied
-from rowlift.columns import Column, SeriesColumn, Table
-from rowlift.columns.values import to_series
-from rowlift.formats.json.codec import NESTING
+from rowlift.io.formats.json.codec import NESTING
+from rowlift.model.columns import Column, SeriesColumn, Table
+from rowlift.model.columns.values import to_series
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.types import Row
 
@@ -45,7 +45,7 @@ def column_over(cells: Any, deep: bool = False) -> Column:
         return Objects(cells, deep)
     if isinstance(cells, pl.Series):
         return SeriesColumn(cells)
-    from rowlift.formats.arrow.column import ArrowColumn
+    from rowlift.io.formats.arrow.column import ArrowColumn
 
     return ArrowColumn(cells)
 
@@ -114,6 +114,6 @@ def _compact(cells: Any) -> Any:
         return cells
     import pyarrow as pa
 
-    from rowlift.formats.arrow.to_python import carried
+    from rowlift.io.formats.arrow.to_python import carried
 
     return pa.concat_arrays([carried(cells)])

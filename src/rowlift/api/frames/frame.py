@@ -21,15 +21,15 @@ import polars as pl
 from rowlift.api.frames.columns import FrameSlice, Untouched, column_over
 from rowlift.api.frames.made import Made
 from rowlift.api.memory import LEAST_ROWS_FOR_THREADS, Piece
-from rowlift.columns import Column, ObjectColumn, Table
-from rowlift.columns.values import FLOAT
-from rowlift.formats.column_limit import limit_keys
+from rowlift.io.formats.column_limit import limit_keys
+from rowlift.model.columns import Column, ObjectColumn, Table
+from rowlift.model.columns.values import FLOAT
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.names import respell
 from rowlift.model.specs import Limits
 from rowlift.model.types import Type
-from rowlift.runtime.process import usable_cores
+from rowlift.runtime.workers.process import usable_cores
 
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """Classes whose equal values do not differ."""

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from rowlift.api.frames.columns import column_over
-from rowlift.columns import Column, ObjectColumn, Table
-from rowlift.columns.values import BOOL, FLOAT, INT, TEXT
-from rowlift.formats.arrow.types import native_field
-from rowlift.formats.arrow.unify import Unifier, to_table
+from rowlift.io.formats.arrow.types import native_field
+from rowlift.io.formats.arrow.unify import Unifier, to_table
+from rowlift.model.columns import Column, ObjectColumn, Table
+from rowlift.model.columns.values import BOOL, FLOAT, INT, TEXT
 from rowlift.model.flow import Shape
 from rowlift.model.types import Type
 

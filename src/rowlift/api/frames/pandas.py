@@ -12,7 +12,7 @@ import pyarrow as pa
 from rowlift.api.frames.arrow import type_of
 from rowlift.api.frames.frame import Frame
 from rowlift.api.frames.made import Made
-from rowlift.formats.arrow.types import Array
+from rowlift.io.formats.arrow.types import Array
 from rowlift.model.types import Type
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from rowlift.api.frames.frame import Frame
 from rowlift.api.frames.made import Made
-from rowlift.columns.values import BOOL, DATE, FLOAT, INT, TEXT
-from rowlift.formats.arrow.series import are_python_dates
-from rowlift.formats.arrow.types import declared_types
+from rowlift.io.formats.arrow.series import are_python_dates
+from rowlift.io.formats.arrow.types import declared_types
+from rowlift.model.columns.values import BOOL, DATE, FLOAT, INT, TEXT
 from rowlift.model.types import Type
 
 _NARROW = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rowlift import document
+from rowlift.catalog import document
+from rowlift.catalog.document import Node, quoted, suggest
 from rowlift.config.overrides import apply_overrides
 from rowlift.config.tasks.keys import read_foreign_key
 from rowlift.config.tasks.lookup import with_tasks
 from rowlift.config.tasks.reading import Entries, Reading, is_enabled, listed, options_in, text
 from rowlift.config.tasks.steps import read_step, transformation_in
-from rowlift.document import Node, quoted, suggest
-from rowlift.formats.registry import format_of
+from rowlift.io.formats.registry import format_of
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from rowlift.catalog.document import Node
 from rowlift.config.tasks.reading import Entries, Reading, listed, names, text
-from rowlift.document import Node
 from rowlift.model.tasks import Cardinality, ForeignKey, KeyFields, Nullability, Reference
 
 _END = ("dataSource", "step", "fields")

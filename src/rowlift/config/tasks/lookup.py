@@ -8,10 +8,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from rowlift import document
+from rowlift.catalog import document
+from rowlift.catalog.document import YAML_SUFFIXES, Node, quoted
 from rowlift.config.overrides import apply_overrides
 from rowlift.config.tasks.reading import is_enabled, listed
-from rowlift.document import YAML_SUFFIXES, Node, quoted
 from rowlift.model.errors import PipelineError, nearest
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from rowlift.document import Node, quoted
+from rowlift.catalog.document import Node, quoted
 from rowlift.model.errors import Place, nearest
 
 Entries = dict[str, Node]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from rowlift.catalog.document import Node
 from rowlift.config import load_pipeline, native
 from rowlift.config.functions import folder_of
 from rowlift.config.tasks.reading import (
@@ -18,8 +19,7 @@ from rowlift.config.tasks.reading import (
 )
 from rowlift.config.tasks.types import parse_type, with_members
 from rowlift.config.transformations import read_transformation
-from rowlift.document import Node
-from rowlift.formats.registry import FORMATS, format_of
+from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.tasks import Count, FieldSpec, PerField, StepSpec

@@ -7,7 +7,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from rowlift.document import quoted, suggest
+from rowlift.catalog.document import quoted, suggest
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import DataType, FieldSpec
 

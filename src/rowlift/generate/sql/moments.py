@@ -18,7 +18,7 @@ from rowlift.generate.sql.values import (
     unless_null,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.spelling.patterns import Token, tokens_of
+from rowlift.model.spelling.patterns import Token, tokens_of
 
 _CODES = {
     "y": "%Y",

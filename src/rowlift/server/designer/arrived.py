@@ -6,12 +6,12 @@ from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
 from itertools import chain
 
+from rowlift.io.store import rejects
+from rowlift.io.store.database import FILE, FOLDER, Database
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB, PipelineSpec
 from rowlift.server.designer.runs import splits
 from rowlift.server.designer.workspace import Workspace
-from rowlift.store import rejects
-from rowlift.store.database import FILE, FOLDER, Database
 
 _MOST_BYTES = 32 * MIB
 _MOST_SEARCHED = 10_000

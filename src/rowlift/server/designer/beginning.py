@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from rowlift.model.specs import Limits
+from rowlift.runtime.dry_runs.head import FirstRecords
 from rowlift.runtime.endpoints import Inputs
-from rowlift.runtime.head import FirstRecords
 
 
 class Beginning:

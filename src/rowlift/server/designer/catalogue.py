@@ -10,11 +10,11 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import FIELD, KINDS, Declaration, Example, Rejected
 from rowlift.catalog.parameters import ABSENT, Default, Parameter
 from rowlift.catalog.versions import version_text
-from rowlift.formats.message_lines import as_data
+from rowlift.io.formats.message_lines import as_data
 from rowlift.model.messages import Message
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
-from rowlift.schema.validation import TYPES, settings_of
 from rowlift.server.designer.values import as_cell, as_json
+from rowlift.steps.schema.validation import TYPES, settings_of
 
 _CONTROLS = {
     "text": "text",

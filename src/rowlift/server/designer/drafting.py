@@ -9,18 +9,18 @@ from rowlift.catalog import Catalog
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.specs import MIB, PipelineSpec
-from rowlift.runtime.drafts import draft_pipeline
+from rowlift.runtime.dry_runs.drafts import draft_pipeline
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
-from rowlift.schema import draft
-from rowlift.server.designer.benches import Bench
+from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import previewed
 from rowlift.server.designer.requests import MOST_RECORDS
+from rowlift.steps.schema import draft
 
 _MOST_READ_WHOLE = 8 * MIB
 
 
-def drafted_step(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> str:
+def drafted_step(spec: PipelineSpec, catalog: Catalog, bench: PreviewWorker) -> str:
     """To follow the spec's steps. As a first step it is drafted from all of a small file."""
     inputs = Inputs(spec, catalog, Options())
     with closing(inputs.open(spec.limits)) as source:

@@ -14,9 +14,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from rowlift.hub.lock import locked
 from rowlift.model.errors import RunError
 from rowlift.model.specs import MIB
+from rowlift.server.hub.lock import locked
 
 KEPT_HOURS = 8
 KEPT_BYTES = 2048 * MIB

@@ -16,18 +16,23 @@ from rowlift.catalog import Catalog
 from rowlift.engine.result import INPUT
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import FieldsStep, PipelineSpec
-from rowlift.runtime.endpoints import Inputs
-from rowlift.runtime.options import Options
-from rowlift.runtime.preview import (
+from rowlift.runtime.dry_runs.preview import (
     Change,
     StepPreview,
     differs,
     preview_source,
     with_default_output,
 )
-from rowlift.runtime.rehearsal import explain
+from rowlift.runtime.dry_runs.running import explain
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
 from rowlift.runtime.report import FunctionReport
-from rowlift.server.designer.benches import CALL_SECONDS, PREVIEW_SECONDS, Bench, Benches
+from rowlift.server.designer.preview_workers import (
+    CALL_SECONDS,
+    PREVIEW_SECONDS,
+    PreviewWorker,
+    PreviewWorkers,
+)
 
 _Answer = TypeVar("_Answer")
 
@@ -47,10 +52,13 @@ class Preview(Struct, frozen=True):
 
 
 async def on_a_bench(
-    request: Request, turns: asyncio.Semaphore, benches: Benches, work: Callable[[Bench], _Answer]
+    request: Request,
+    turns: asyncio.Semaphore,
+    benches: PreviewWorkers,
+    work: Callable[[PreviewWorker], _Answer],
 ) -> _Answer:
     """The request's body must have been read."""
-    lent: list[Bench] = []
+    lent: list[PreviewWorker] = []
 
     def perform() -> _Answer:
         with benches.lend() as bench:
@@ -78,7 +86,11 @@ async def on_a_bench(
 
 
 def previewed(
-    spec: PipelineSpec, catalog: Catalog, bench: Bench, records: int, last_step: int | None = None
+    spec: PipelineSpec,
+    catalog: Catalog,
+    bench: PreviewWorker,
+    records: int,
+    last_step: int | None = None,
 ) -> Preview:
     count = len(dict.fromkeys(step.name for step in spec.steps))
     if last_step is not None and last_step > count:
@@ -101,7 +113,9 @@ def previewed(
     return Preview(steps[: count + 1], stopped, next(iter(steps[count + 1 :]), None))
 
 
-def _cut_short(steps: list[StepPreview], bench: Bench) -> tuple[list[StepPreview], str | None]:
+def _cut_short(
+    steps: list[StepPreview], bench: PreviewWorker
+) -> tuple[list[StepPreview], str | None]:
     late = [change for step in steps for change in step.changes if _timed_out(change)]
     if not late:
         return steps, None
@@ -132,6 +146,6 @@ def changed_fields(change: Change) -> list[str]:
     return [it for it in names if differs(before.get(it, ...), after.get(it, ...))]
 
 
-def liftings(spec: PipelineSpec, catalog: Catalog, bench: Bench) -> list[FunctionReport]:
+def liftings(spec: PipelineSpec, catalog: Catalog, bench: PreviewWorker) -> list[FunctionReport]:
     small = replace(spec, limits=replace(spec.limits, chunk_bytes=_LIFTING_BYTES))
     return explain(small, catalog, _OPTIONS, bench).functions

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rowlift.document import YAML_SUFFIXES, quoted
-from rowlift.formats.output_file import OutputFile
+from rowlift.catalog.document import YAML_SUFFIXES, quoted
+from rowlift.io.files.output_file import OutputFile
+from rowlift.io.store.database import FOLDER
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import MIB, Limits, WriteOptions
 from rowlift.server.errors import ApiError
-from rowlift.store.database import FOLDER
 
 LARGEST = Limits().pipeline_bytes
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
+from rowlift.catalog.document import quoted
 from rowlift.config import load_pipeline_text
-from rowlift.connectors.file import input_paths
-from rowlift.document import quoted
+from rowlift.io.connectors.file import input_paths
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.endpoints import redirected

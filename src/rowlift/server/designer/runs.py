@@ -14,15 +14,15 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.plan import BATCH
-from rowlift.formats.registry import FORMATS
-from rowlift.lastmile.job import Job
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, RowliftError, RunError
 from rowlift.model.specs import MIB, Endpoint, PipelineSpec, RecordStep, Step
 from rowlift.runtime.endpoints import output_path, redirected
+from rowlift.runtime.lastmile.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.pool import WorkerPool
-from rowlift.runtime.process import usable_cores
 from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import WorkerPool
+from rowlift.runtime.workers.process import usable_cores
 from rowlift.server.designer.beginning import stamps
 from rowlift.server.designer.kept import Kept
 from rowlift.server.errors import ApiError

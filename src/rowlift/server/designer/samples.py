@@ -13,7 +13,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import Field
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
+from rowlift.io.store.times import time_text
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import JSON, Message
 from rowlift.model.specs import PipelineSpec
@@ -28,7 +29,6 @@ from rowlift.server.designer.requests import (
     Uploaded,
 )
 from rowlift.server.designer.workspace import Workspace
-from rowlift.store.times import time_text
 
 
 class Pasted(Strict):

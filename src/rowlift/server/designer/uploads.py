@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rowlift.document import quoted
+from rowlift.catalog.document import quoted
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB
 from rowlift.server.designer.kept import KEPT_HOURS, Kept

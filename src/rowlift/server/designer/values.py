@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from rowlift import secrets
 from rowlift.engine.stand_ins import StandIn
-from rowlift.formats.json.codec import ENCODER, NESTING, dumps, rebuild
+from rowlift.io.formats.json.codec import ENCODER, NESTING, dumps, rebuild
+from rowlift.model import secrets
 from rowlift.model.errors import Invalid
 
 _TYPES: tuple[tuple[Any, str], ...] = (

@@ -11,21 +11,21 @@ from contextlib import suppress
 from typing import Any
 
 from rowlift.engine.lower import lower
-from rowlift.formats.messages import record_of
+from rowlift.io.formats.messages import record_of
+from rowlift.io.store.times import time_text
 from rowlift.model.errors import Invalid, Place, RowliftError
 from rowlift.model.messages import Message
 from rowlift.model.specs import Limits, PipelineSpec
 from rowlift.model.types import Row
-from rowlift.runtime.preview import Body, Change, StepPreview
+from rowlift.runtime.dry_runs.preview import Body, Change, StepPreview
 from rowlift.runtime.report import FunctionReport
-from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.editing import steps_above
+from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import Preview, changed_fields, previewed
 from rowlift.server.designer.profiles import Cell, field_paths, profiles
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.values import as_cell, as_name, safe_text
 from rowlift.server.designer.workspace import Workspace
-from rowlift.store.times import time_text
 
 Shown = dict[str, Any]
 
@@ -43,7 +43,7 @@ class Viewer:
         self._fields: dict[int, tuple[Row, list[Cell]]] = {}
         self._positions: dict[tuple[int, Body | None], int] = {}
 
-    def view(self, bench: Bench, records: int) -> Shown:
+    def view(self, bench: PreviewWorker, records: int) -> Shown:
         """After an error, it still shows the steps above the one that has it."""
         try:
             spec = self._draft.written(self._workspace)
@@ -57,7 +57,7 @@ class Viewer:
                 return self._shown(self._preview(spec, bench, records)) | {"error": failure}
         return self._shown(Preview([])) | {"error": failure}
 
-    def _preview(self, written: PipelineSpec, bench: Bench, records: int) -> Preview:
+    def _preview(self, written: PipelineSpec, bench: PreviewWorker, records: int) -> Preview:
         spec, catalog = self._draft.on_sample(self._workspace, written), self._workspace.catalog()
         if spec.input:
             return previewed(spec, catalog, bench, records)

@@ -17,13 +17,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection
 
 from rowlift.catalog import Catalog
-from rowlift.hub import Hub
-from rowlift.secrets import printable
-from rowlift.server.designer.benches import Benches
+from rowlift.model.secrets import printable
 from rowlift.server.designer.kept import scratch_folder
+from rowlift.server.designer.preview_workers import PreviewWorkers
 from rowlift.server.designer.project import ProjectFiles
 from rowlift.server.designer.runs import Runs
 from rowlift.server.designer.uploads import Uploads
+from rowlift.server.hub import Hub
 from rowlift.server.tasks import TaskFiles
 
 _PREVIEWS_AT_ONCE = 4
@@ -54,7 +54,7 @@ class Workspace:
         self.uploads = Uploads(scratch / "samples")
         self.given = self.uploads.give(self.opening.input) if self.opening.input else None
         self.runs = Runs(scratch / "runs")
-        self.previews, self.liftings = Benches(), Benches()
+        self.previews, self.liftings = PreviewWorkers(), PreviewWorkers()
         """Apart, since a badge takes Polars and may take a while, and a preview must not wait."""
         self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
         folders = (

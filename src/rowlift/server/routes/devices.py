@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
+from rowlift.io.store.times import time_text
 from rowlift.server.context import TheAccess
 from rowlift.server.paging import DEFAULT_LIMIT, Cursor, Limit, decode_cursor, page
 from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
-from rowlift.store.times import time_text
 
 router = APIRouter(prefix="/api/devices", tags=["devices"], dependencies=NO_OTHERS)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 
-from rowlift.hub import Hub
+from rowlift.server.hub import Hub
 from rowlift.server.replies import Json
 from rowlift.server.throughput import KEPT_SECONDS, SAMPLE_SECONDS, Throughput
 

@@ -11,14 +11,15 @@ from fastapi import APIRouter, Request
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from rowlift.catalog.document import YAML_SUFFIXES, quoted
 from rowlift.config import load_pipeline, load_pipeline_text
-from rowlift.document import YAML_SUFFIXES, quoted
-from rowlift.formats.json.codec import FAILURES
+from rowlift.io.formats.json.codec import FAILURES
+from rowlift.io.store.times import time_text
 from rowlift.model.errors import RowliftError
 from rowlift.model.specs import PipelineSpec
+from rowlift.runtime.dry_runs.preview import Body, Change, StepPreview
 from rowlift.runtime.endpoints import redirected
-from rowlift.runtime.preview import Body, Change, StepPreview
-from rowlift.server.designer.benches import Bench
+from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import Preview, changed_fields, on_a_bench, previewed
 from rowlift.server.designer.requests import confined
 from rowlift.server.designer.values import as_json, as_name, safe_text
@@ -26,7 +27,6 @@ from rowlift.server.designer.workspace import TheWorkspace, Workspace
 from rowlift.server.errors import ApiError
 from rowlift.server.preview_shapes import PreviewAnswer, PreviewRequest
 from rowlift.server.replies import Json
-from rowlift.store.times import time_text
 
 router = APIRouter(tags=["preview"])
 
@@ -53,7 +53,7 @@ async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Reque
     """Show what each step does. Nothing is delivered or stored, and each call has 10 seconds."""
     body = await request.body()
 
-    def work(bench: Bench) -> Json:
+    def work(bench: PreviewWorker) -> Json:
         try:
             done = _previewed(workspace, asked, body, bench)
         except RowliftError as error:
@@ -67,7 +67,9 @@ async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Reque
     return await on_a_bench(request, workspace.turns, workspace.previews, work)
 
 
-def _previewed(workspace: Workspace, asked: PreviewRequest, body: bytes, bench: Bench) -> Preview:
+def _previewed(
+    workspace: Workspace, asked: PreviewRequest, body: bytes, bench: PreviewWorker
+) -> Preview:
     try:
         exact = msgspec.json.decode(body, type=_Verbatim)
     except FAILURES as error:

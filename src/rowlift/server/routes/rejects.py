@@ -11,20 +11,20 @@ from fastapi import APIRouter, Path, Query, Response
 from msgspec.structs import asdict, replace
 from pydantic import BaseModel, Field
 
-from rowlift.formats.json.codec import dumps, loads
-from rowlift.formats.messages import syntax_of
-from rowlift.hub.placing import Choice, Target
+from rowlift.io.formats.json.codec import dumps, loads
+from rowlift.io.formats.messages import syntax_of
+from rowlift.io.store import reject_summaries, rejects
+from rowlift.io.store.rejects import StoredReject
+from rowlift.io.store.times import time_text
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import CBOR, JSON, Message
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
+from rowlift.server.hub.placing import Choice, Target
 from rowlift.server.paging import DEFAULT_LIMIT, MOST, Cursor, Limit, decode_cursor, page
 from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
-from rowlift.store import reject_summaries, rejects
-from rowlift.store.rejects import StoredReject
-from rowlift.store.times import time_text
-from rowlift.transforms.payloads.cbor import cbor_to_json
+from rowlift.steps.transforms.payloads.cbor import cbor_to_json
 
 router = APIRouter(prefix="/api/rejects", tags=["rejects"], dependencies=NO_OTHERS)
 

@@ -13,11 +13,11 @@ import msgspec
 from fastapi import APIRouter, Depends, Query
 from starlette.responses import Response
 
-from rowlift.hub import Hub
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
+from rowlift.server.hub import Hub
 from rowlift.server.replies import Json
 from rowlift.server.tasks import task_files
 

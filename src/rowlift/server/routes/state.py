@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from msgspec import Raw
 
+from rowlift.io.store.devices import checked_id
+from rowlift.io.store.state import Document, patch_of
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import JSON
 from rowlift.server import feeds
@@ -14,8 +16,6 @@ from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
 from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
-from rowlift.store.devices import checked_id
-from rowlift.store.state import Document, patch_of
 
 router = APIRouter(prefix="/api", tags=["state"], dependencies=NO_OTHERS)
 

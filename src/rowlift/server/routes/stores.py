@@ -8,10 +8,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Response
 from msgspec import Raw, convert
 
-from rowlift.hub import Hub
+from rowlift.io.store import embedded, locations, logs, scans, stream, stream_query, times
+from rowlift.io.store.scans import Page, Position, Selection, Span
 from rowlift.server import feeds, paging
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
+from rowlift.server.hub import Hub
 from rowlift.server.paging import DEFAULT_LIMIT, Cursor, Limit
 from rowlift.server.parameters import NO_OTHERS
 from rowlift.server.replies import Json
@@ -28,8 +30,6 @@ from rowlift.server.store_shapes import (
     Until,
     Window,
 )
-from rowlift.store import embedded, locations, logs, scans, stream, stream_query, times
-from rowlift.store.scans import Page, Position, Selection, Span
 
 router = APIRouter(prefix="/api", tags=["stores"], dependencies=NO_OTHERS)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from rowlift.document import DEEPEST, Node, parse, quoted
+from rowlift.catalog.document import DEEPEST, Node, parse, quoted
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Limits
 from rowlift.server.designer.editing.writing import NOWHERE, inline, text_node, typed_node

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
-from rowlift.document import Node, parse
-from rowlift.document.syntax import Text
+from rowlift.catalog.document import Node, parse
+from rowlift.catalog.document.syntax import Text
 from rowlift.model.errors import PipelineError
 from rowlift.server.designer.editing import splices
 from rowlift.server.designer.editing.changes import (

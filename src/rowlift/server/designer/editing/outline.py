@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rowlift.document import Node
+from rowlift.catalog.document import Node
 from rowlift.server.designer.editing.writing import as_typed, inline
 
 

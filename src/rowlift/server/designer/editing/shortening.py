@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rowlift.document import parse
-from rowlift.document.syntax import Text
+from rowlift.catalog.document import parse
+from rowlift.catalog.document.syntax import Text
 from rowlift.server.designer.editing.spans import Span, spans_of
 
 

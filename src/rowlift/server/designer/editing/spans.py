@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from ruamel.yaml import events
 
-from rowlift.document import syntax
+from rowlift.catalog.document import syntax
 
 _GAP = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 """What may stand before a colon or a dash: blanks, comments, anchors and tags."""

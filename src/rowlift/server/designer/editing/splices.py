@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from rowlift.document import Node
+from rowlift.catalog.document import Node
 from rowlift.server.designer.editing.comments import comments_in, own_end
 from rowlift.server.designer.editing.lines import EntryLines, Lines, has_own_lines
 from rowlift.server.designer.editing.spans import Entry, Span, column, line_end, line_start

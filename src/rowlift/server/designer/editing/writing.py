@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from rowlift.document import Node, parse
+from rowlift.catalog.document import Node, parse
 from rowlift.model.errors import Place
 
 NOWHERE = Place("")

@@ -8,8 +8,8 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from rowlift.document import YAML_SUFFIXES
-from rowlift.formats.registry import format_of
+from rowlift.catalog.document import YAML_SUFFIXES
+from rowlift.io.formats.registry import format_of
 from rowlift.server.designer.kept import KEPT_HOURS
 from rowlift.server.designer.requests import Strict
 from rowlift.server.designer.uploads import UPLOAD_BYTES

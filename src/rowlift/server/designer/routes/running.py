@@ -10,13 +10,13 @@ from pydantic import Field
 from starlette.responses import FileResponse, Response
 
 from rowlift.engine.plan import OUTPUT
+from rowlift.io.store.times import time_text
 from rowlift.model.errors import PipelineError
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.runs import Asked, Format, Run
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
 from rowlift.server.errors import ApiError
 from rowlift.server.replies import Json
-from rowlift.store.times import time_text
 
 router = APIRouter(prefix="/runs")
 

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from rowlift.model.errors import RowliftError
-from rowlift.server.designer.benches import Bench
 from rowlift.server.designer.catalogue import catalogue
 from rowlift.server.designer.drafting import drafted_step
 from rowlift.server.designer.editing import Edit, edited, first_steps, outline
+from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import liftings, on_a_bench
 from rowlift.server.designer.requests import MOST_RECORDS, Draft, Source
 from rowlift.server.designer.view import Viewer
@@ -55,7 +55,7 @@ def edit(workspace: TheWorkspace, asked: Editing) -> Json:
 
 @router.post("/view")
 async def view(workspace: TheWorkspace, asked: Viewing, request: Request) -> Json:
-    def work(bench: Bench) -> Json:
+    def work(bench: PreviewWorker) -> Json:
         return Json(Viewer(workspace, asked).view(bench, asked.limit))
 
     return await on_a_bench(request, workspace.turns, workspace.previews, work)
@@ -63,7 +63,7 @@ async def view(workspace: TheWorkspace, asked: Viewing, request: Request) -> Jso
 
 @router.post("/lifting")
 async def lifting(workspace: TheWorkspace, asked: Draft, request: Request) -> Json:
-    def work(bench: Bench) -> Json:
+    def work(bench: PreviewWorker) -> Json:
         viewer = Viewer(workspace, asked)
         try:
             found = liftings(asked.spec(workspace), workspace.catalog(), bench)
@@ -76,7 +76,7 @@ async def lifting(workspace: TheWorkspace, asked: Draft, request: Request) -> Js
 
 @router.post("/draft")
 async def draft(workspace: TheWorkspace, asked: Drafting, request: Request) -> Json:
-    def work(bench: Bench) -> Json:
+    def work(bench: PreviewWorker) -> Json:
         try:
             spec = asked.spec(workspace, first_steps(asked.yaml, asked.after))
             return Json({"block": drafted_step(spec, workspace.catalog(), bench)})

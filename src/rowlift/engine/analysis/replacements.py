@@ -1,0 +1,57 @@
+"""Built-ins and standard functions that a program has replaced, as in `math.floor = mine`.
+
+It judges each object by where it was defined, so it also finds what was replaced before rowlift
+was imported.
+"""
+
+from __future__ import annotations
+
+import sys
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from rowlift.engine.analysis.library import is_a, module_of
+
+MODULES = (
+    *("builtins", "calendar", "contextlib", "datetime", "decimal", "functools", "math"),
+    *("operator", "re", "string", "unicodedata"),
+)
+"""Those whose members the lifter knows by name."""
+_BUILT_INS = """
+    abs all any ascii bin bool bytes callable chr complex dict divmod enumerate filter float format
+    frozenset hex int isinstance issubclass iter len list map max min next oct ord pow range repr
+    reversed round set slice sorted str sum tuple type zip
+"""
+"""Shells and test runners add others, and replace such as `print`, which never lifts."""
+_RENAMED = {"prefixmatch": "match"}
+
+
+def watched(module: ModuleType) -> list[str]:
+    if module.__name__ == "builtins":
+        return _BUILT_INS.split()
+    return getattr(module, "__all__", None) or [it for it in vars(module) if it[0] != "_"]
+
+
+def replaced() -> dict[tuple[str, str], Any]:
+    """What now stands in each place, by module and name."""
+    return {
+        (module.__name__, name): member
+        for module in filter(None, map(sys.modules.get, MODULES))
+        for name in watched(module)
+        if callable(member := vars(module).get(name)) and not belongs(member, module, name)
+    }
+
+
+def belongs(member: Any, module: ModuleType, name: str) -> bool:
+    """Whether it is what the module itself defined under that name."""
+    if is_a(member, MethodType):
+        return getattr(member.__func__, "__globals__", None) is vars(module)
+    if is_a(member, type) and issubclass(member, BaseException):
+        return True
+    if is_a(member, FunctionType):
+        # `functools.wraps` copies `__module__`, but not the globals.
+        at_home = member.__globals__ is vars(module)
+    else:
+        package = module_of(member).partition(".")[0]
+        at_home = is_a(member, (BuiltinFunctionType, type)) and package == module.__name__
+    return at_home and name in (member.__name__, _RENAMED.get(member.__name__))

@@ -1,0 +1,146 @@
+"""Calls one of CPython's own functions on each value of a column.
+
+This is for what Polars cannot do exactly, such as `math.sin`, and for the few odd values that a
+Polars form leaves over. The rest of the function stays on columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, repeat
+from typing import Any
+
+import polars as pl
+
+from rowlift.engine.lift.containers import Items, rearrange
+from rowlift.engine.lift.dispatch import is_plain, on_active_rows
+from rowlift.engine.lift.distinct import distinct_values
+from rowlift.engine.lift.errors import NoForm
+from rowlift.engine.lift.masks import Mask, mask_of, only_in, opposite
+from rowlift.engine.lift.registry import primitive
+from rowlift.engine.lift.results import objects_of
+from rowlift.engine.lift.rows import Rows
+from rowlift.engine.lift.texts import lists_of
+from rowlift.engine.lift.values import DTYPES, Const, Value, Vec, choose, value_of
+from rowlift.model.columns.values import to_series
+
+_SIMPLE = (str, int, float, bool, list, tuple, slice, type(None))
+
+
+def per_value(
+    rows: Rows, function: Callable[..., Any], gives: type | tuple[type, ...], *arguments: Any
+) -> Value:
+    """Rows whose result is of none of the classes in `gives` are doubtful. A list holds text."""
+    kinds = gives if isinstance(gives, tuple) else (gives,)
+    values = [value_of(argument) for argument in arguments]
+    if rows.trial:
+        for value in values:
+            if not isinstance(value, Const):
+                objects_of(rows, value)
+        return choose((rows.unknown(), _column(kind, [])) for kind in kinds)
+    # A row in doubt may hold a number that would take for ever, as a width or an exponent.
+    rows.active = rows.vouched
+    if rows.active is False:
+        rows.stop()
+    return on_active_rows(rows, values, partial(_distinct, function, kinds))
+
+
+def except_where(
+    rows: Rows, odd: Mask, usual: pl.Series | Vec, function: Callable[..., Any], *arguments: Any
+) -> Value:
+    """`usual`, but for the odd rows, where the function is called."""
+    odd, result = mask_of(odd), value_of(usual)
+    in_python = partial(per_value, rows, function, result.kind, *arguments)
+    return rows.cases([(opposite(odd), lambda: result), (odd, in_python)])
+
+
+def last_resort(gives: type | tuple[type, ...], *keys: Any) -> None:
+    """Register the keys as their own forms, to be tried after those that they already have."""
+
+    def register(key: Any) -> None:
+        @primitive(key)
+        def call_python(rows: Rows, *given: Const | Vec | Items, **named: Const) -> Value:
+            constants = [
+                part.value for part in (*given, *named.values()) if isinstance(part, Const)
+            ]
+            kinds = {part.kind for part in given}
+            if not all(map(is_plain, constants)) or not kinds.issubset(_SIMPLE):
+                raise NoForm(f"{key.__name__}() has no lifted form for these arguments")
+            keywords = {name: constant.value for name, constant in named.items()}
+            return per_value(rows, partial(key, **keywords) if named else key, gives, *given)
+
+    for key in keys:
+        register(key)
+
+
+def _distinct(
+    function: Callable[..., Any], kinds: tuple[type, ...], rows: Rows, values: list[Value]
+) -> Value:
+    varying = [value for value in values if not isinstance(value, Const)]
+    column = (
+        varying[0]
+        if len(varying) == 1 and getattr(varying[0], "kind", None) in (str, int)
+        else None
+    )
+    if isinstance(column, Vec) and (found := distinct_values(column.series)):
+        distinct, places = found
+        few = [Vec(column.kind, distinct) if value is column else value for value in values]
+        result = rows.through(len(distinct), places, partial(_each, function, kinds, values=few))
+        return rearrange(result, lambda series: series.gather(places))
+    return _each(function, kinds, rows, values)
+
+
+def _each(
+    function: Callable[..., Any], kinds: tuple[type, ...], rows: Rows, values: list[Value]
+) -> Value:
+    columns = [
+        repeat(value.value, rows.height) if isinstance(value, Const) else objects_of(rows, value)
+        for value in values
+    ]
+    results: list[Any] = []
+    calls = map(function, *columns)
+    errors = set()
+    while len(results) < rows.height:
+        try:
+            results.extend(calls)
+        except Exception as error:
+            errors.add(type(error))
+            results.append(type(error))
+    for cls in errors:
+        rows.fail(pl.Series([result is cls for result in results]), cls)
+    classes = set(map(type, results))
+    if len(classes) == 1 and (kind := classes.pop()) in kinds:
+        cases: list[tuple[Mask, Vec]] = [(True, _column(kind, results))]
+    else:
+        only = (
+            _column(kind, [it if type(it) is kind else None for it in results]) for kind in kinds
+        )
+        cases = [(mask_of(column.series.is_not_null()), column) for column in only]
+    unanswered: Any = True
+    for _, column in cases:
+        unanswered = column.series.is_null() & unanswered
+    rows.doubt(unanswered)
+    return choose(cases)
+
+
+def _column(kind: type, values: list[Any]) -> Vec:
+    """Null stands for a value that the dtype cannot hold."""
+    if kind is list:
+        return _lists(values)
+    series = to_series(values)
+    if series is None:
+        series = to_series([it if to_series([it]) is not None else None for it in values])
+    assert series is not None
+    return Vec(kind, series.cast(DTYPES[kind]))
+
+
+def _lists(values: list[list[str] | None]) -> Vec:
+    """Polars takes microseconds to convert each list, so it is given their items."""
+    filled: list[Sequence[str | None]] = [it or (None,) for it in values]
+    items = _column(str, list(chain.from_iterable(filled))).series
+    sizes = pl.Series(list(map(len, filled)), dtype=pl.UInt32)
+    owners = pl.int_range(len(values), eager=True).repeat_by(sizes).explode(empty_as_null=False)
+    lists = lists_of(owners, items, items.is_not_null()).series
+    expected = pl.Series([-1 if it is None else len(it) for it in values], dtype=pl.Int64)
+    return Vec(list, only_in(lists.list.len() == expected, lists))

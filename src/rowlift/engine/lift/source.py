@@ -1,0 +1,213 @@
+"""Finds the syntax tree of a loaded function, and proves that it is the code that runs."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import inspect
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from rowlift.engine.lift.errors import NotLiftable
+from rowlift.model.errors import Place
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_PICKLED = "<dynamic-code>"
+"""What cloudpickle puts in place of the name of a function's file."""
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_SIGNATURE_FLAGS = (
+    inspect.CO_VARARGS
+    | inspect.CO_VARKEYWORDS
+    | inspect.CO_GENERATOR
+    | inspect.CO_COROUTINE
+    | inspect.CO_ASYNC_GENERATOR
+)
+
+
+class Source:
+    def __init__(self, file: str, text: str) -> None:
+        self.file, self.lines = file, text.split("\n")
+        self.tree = ast.parse(text, file)
+
+    def place(self, node: ast.AST) -> Place:
+        line = getattr(node, "lineno", 0)
+        return Place(self.file, line, text=self.lines[line - 1].rstrip() if line else "")
+
+
+def definition_of(function: FunctionType) -> tuple[Source, Definition]:
+    code = function.__code__
+    reason = "its source cannot be found"
+    for file, text in _texts(function):
+        if text:
+            reason = "its source has changed since it was loaded"
+            if found := _find(code, file, text):
+                return found
+    raise NotLiftable(reason, Place(code.co_filename, code.co_firstlineno))
+
+
+def place_of(function: object) -> Place:
+    """Where a callable is defined, as far as that is known."""
+    function = inspect.unwrap(getattr(function, "func", function))  # type: ignore[arg-type]
+    if not isinstance(function, FunctionType):
+        return Place(f"<{getattr(function, '__qualname__', type(function).__name__)}>")
+    try:
+        source, node = definition_of(function)
+    except NotLiftable as refusal:
+        assert refusal.place
+        return refusal.place
+    return source.place(node)
+
+
+def _texts(function: FunctionType) -> Iterator[tuple[str, str | None]]:
+    code, names = function.__code__, function.__globals__
+    file = code.co_filename
+    yield file, names.get("__rowlift_source__")
+    yield file, "".join(linecache.getlines(file, names))
+    linecache.checkcache(file)
+    yield file, "".join(linecache.getlines(file, names))
+    if file == _PICKLED:
+        # Any text will do that compiles to the same code on the same line.
+        start = ("@", "lambda" if code.co_name == "<lambda>" else code.co_name)
+        for other in [names.get("__file__", file), *reversed(list(linecache.cache))]:
+            if any(word in linecache.getline(other, code.co_firstlineno) for word in start):
+                yield other, "".join(linecache.getlines(other))
+
+
+@lru_cache(maxsize=32)
+def _parse(file: str, text: str) -> Source:
+    return Source(file, text)
+
+
+@lru_cache(maxsize=1024)
+def _find(code: CodeType, file: str, text: str) -> tuple[Source, Definition] | None:
+    # The author has seen these warnings already, when the code was first compiled.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            source = _parse(file, text)
+            twins = (twin for twin in _compiled(source, code) if _essence(twin) == _essence(code))
+            twin = next(twins, None)
+        except (SyntaxError, ValueError):
+            return None
+    node = twin and _node_of(source, twin)
+    return (source, node) if node else None
+
+
+def _compiled(source: Source, code: CodeType) -> Iterator[CodeType]:
+    """What the source gives on the same line as `code`.
+
+    Bytecode depends on which imports are compiled with it: a module's are, while a notebook
+    compiles each statement alone.
+    """
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    line = code.co_firstlineno
+    alone = [node for node in source.tree.body if _first_line(node) <= line <= _last_line(node)]
+    for body in (alone, source.tree.body):
+        pending = [compile(ast.Module(body, []), source.file, "exec", flags, dont_inherit=True)]
+        for candidate in pending:
+            pending += [inner for inner in candidate.co_consts if isinstance(inner, CodeType)]
+            if candidate.co_firstlineno == line:
+                yield candidate
+
+
+def _essence(thing: object) -> object:
+    """What decides the behaviour of code or of a constant in it: not its place, nor `1 == 1.0`."""
+    if isinstance(thing, tuple | frozenset):
+        return type(thing)(map(_essence, thing))
+    if not isinstance(thing, CodeType):
+        return type(thing), thing if isinstance(thing, int | str) else repr(thing)
+    return (
+        (thing.co_name, thing.co_code, thing.co_exceptiontable, _essence(thing.co_consts)),
+        (thing.co_names, thing.co_varnames, thing.co_freevars, thing.co_cellvars),
+        (thing.co_argcount, thing.co_posonlyargcount, thing.co_kwonlyargcount),
+        thing.co_flags & _SIGNATURE_FLAGS,
+    )
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def _last_line(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno
+
+
+def _node_of(source: Source, code: CodeType) -> Definition | None:
+    line = code.co_firstlineno
+    candidates = [
+        node
+        for statement in source.tree.body
+        if _first_line(statement) <= line <= _last_line(statement)
+        for node in ast.walk(statement)
+        if isinstance(node, Definition)
+        and _first_line(node) == line
+        and getattr(node, "name", "<lambda>") == code.co_name
+    ]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
+    # Of several lambdas on a line, it is the innermost whose body holds the most instructions.
+    best = max(reversed(candidates), key=lambda node: _instructions_within(node, code))
+    return best if _instructions_within(best, code) else None
+
+
+def _instructions_within(node: Definition, code: CodeType) -> int:
+    body = node.body
+    assert isinstance(body, ast.expr)
+    start, end = (body.lineno, body.col_offset), (_last_line(body), body.end_col_offset or 0)
+    return sum(
+        start <= (line, column) and (last, last_column) <= end
+        for line, last, column, last_column in code.co_positions()
+        if line and last and column is not None and last_column
+    )
+
+
+@lru_cache(maxsize=1024)
+def local_names(source: Source, definition: Definition) -> frozenset[str]:
+    """The names that a function binds. Refuses one that has effects wherever they stand."""
+    names: set[str | None] = set()
+    shared: list[ast.Global | ast.Nonlocal] = []
+    body = definition.body
+    pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
+    for node in pending:
+        match node:
+            case ast.Yield() | ast.YieldFrom() | ast.Await():
+                raise NotLiftable("it is a generator", source.place(node))
+            case ast.Global() | ast.Nonlocal():
+                shared.append(node)
+            case ast.Name(ctx=ast.Store() | ast.Del()):
+                names.add(node.id)
+            case ast.alias():
+                names.add(node.asname or node.name.partition(".")[0])
+            case ast.MatchMapping():
+                names.add(node.rest)
+            case ast.comprehension():
+                pending += [node.iter, *node.ifs]
+                continue
+            case _:
+                names.add(getattr(node, "name", None))
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
+    for statement in shared:
+        for name in names.intersection(statement.names):
+            raise NotLiftable(
+                f"it changes `{name}`, which outlives the call", source.place(statement)
+            )
+    return frozenset(name for name in names if name)
+
+
+@lru_cache(maxsize=1024)
+def changed_names(definition: Definition) -> frozenset[str]:
+    """The names that a function treats as lists to be changed in place."""
+    names = set()
+    for node in ast.walk(definition):
+        match node:
+            case (
+                ast.Subscript(ast.Name(name), ctx=ast.Store() | ast.Del())
+                | ast.Attribute(ast.Name(name), "append" | "extend" | "insert" | "pop")
+                | ast.AugAssign(ast.Name(name), ast.Add(), ast.List())
+            ):
+                names.add(name)
+    return frozenset(names)

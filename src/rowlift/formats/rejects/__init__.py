@@ -1,6 +1,0 @@
-"""The rejects file: one JSON line for each record that was not delivered."""
-
-from rowlift.formats.rejects.entries import Packed, as_dict, pack
-from rowlift.formats.rejects.file import RejectsFile
-
-__all__ = ["Packed", "RejectsFile", "as_dict", "pack"]

@@ -1,5 +1,0 @@
-"""Takes accepted messages through their pipelines to their destinations, and loses none."""
-
-from rowlift.hub.hub import Hub
-
-__all__ = ["Hub"]

@@ -1,0 +1,1 @@
+"""Files and object stores, formats, connectors, the store and the rejects file."""

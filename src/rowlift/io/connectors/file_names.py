@@ -1,0 +1,140 @@
+"""Which files a path, a glob or a folder stands for."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from rowlift.catalog.paths import path_from
+from rowlift.model.errors import Place, RunError, nearest
+from rowlift.model.specs import is_address
+
+_REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
+"""Also matches an earlier file that was moved aside."""
+_BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
+"""What Excel, Spark and Hadoop leave beside the data."""
+WILDCARD = re.compile(r"[*?\[]")
+TABLE_LOGS = {
+    "_delta_log": "a Delta",
+    "metadata/v[0-9]*.metadata.json": "an Iceberg",
+    "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json": "an Iceberg",
+}
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool) -> list[str]:
+    """A name that exists is taken as it is. Otherwise the files are sorted, and there is one.
+
+    Files that are only found, never named, leave out `exclude` and, unless `rejects`, rejects.
+    """
+    path = written if written == "-" else path_from(folder, written)
+    if path == "-" or (os.path.exists(path) and not os.path.isdir(path)):
+        return [path]
+    if is_address(path):
+        from rowlift.io.connectors.object_names import objects_at
+
+        if (matches := objects_at(path)) is None:
+            return [path]
+        cause = "there is no such object, and no input under or matching this name"
+        exclude = [path_from(".", it) for it in exclude]
+    elif os.path.isdir(path):
+        matches, cause = [path], "the folder has no input files"
+    elif WILDCARD.search(written):
+        # The folder is given apart, since its own name may hold a bracket.
+        found = glob.glob(os.path.expanduser(written), root_dir=folder or ".", recursive=True)
+        matches, cause = [path_from(folder, it) for it in found], "no input file matches"
+    else:
+        raise _missing(path)
+    excluded = set(map(os.path.realpath, exclude))
+    files = {
+        file
+        for match in matches
+        for file in _files_in(match, ())
+        if not _BOOKKEEPING.fullmatch(os.path.basename(file))
+        and (rejects or not _REJECTS.search(file))
+        and not leads_to(file, excluded)
+    }
+    if not files:
+        fix = "check the path. Hidden files, rejects and the run's own output do not count"
+        raise RunError(cause, fix, Place(path))
+    if not is_address(path):
+        _refuse_tables(files)
+    return sorted(files, key=lambda file: file.split(os.sep))
+
+
+def leads_to(file: str, real_paths: Collection[str]) -> bool:
+    """Resolving a path is slow, and changes the file's own name only if that is a link."""
+    name = file.rpartition(os.sep)[2]
+    possible = any(it.endswith(name) for it in real_paths) or os.path.islink(file)
+    return possible and os.path.realpath(file) in real_paths
+
+
+def _refuse_tables(files: Iterable[str]) -> None:
+    folders = set(map(os.path.abspath, set(map(os.path.dirname, files))))
+    for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
+        for log, kind in TABLE_LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                raise a_table(kind, str(folder))
+
+
+def a_table(kind: str, folder: str) -> RunError:
+    cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
+    return RunError(
+        cause, "export the table to Parquet with a tool that reads its log", Place(folder)
+    )
+
+
+def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
+    """The `key=value` folders between a folder, or the fixed start of a glob, and a file in it."""
+    if "=" not in file:
+        return {}
+    from urllib.parse import unquote
+
+    if is_address(root := path_from(folder, written)):
+        from rowlift.io.connectors.object_names import root_of
+
+        root = root if root == file else root_of(root)
+    elif not os.path.exists(root):
+        fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
+        root = path_from(folder, str(Path(*fixed)))
+    partition = {}
+    for name in Path(os.path.relpath(file, root)).parts[:-1]:
+        key, equals, value = name.partition("=")
+        if key and equals:
+            try:
+                key, value = (unquote(it.encode(), errors="strict") for it in (key, value))
+            except UnicodeError:
+                cause = "a key=value folder above this file has a name that is not UTF-8"
+                raise RunError(cause, "rename the folder", Place(file)) from None
+            partition[key] = None if value == NULL_PARTITION else value
+    return partition
+
+
+def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+    # A link to a folder above would repeat its files without end.
+    elif (real := os.path.realpath(path)) not in above:
+        try:
+            entries = list(os.scandir(path))
+        except OSError as error:
+            fix = "check the folder's permissions"
+            raise RunError(f"cannot read: {error.strerror}", fix, Place(path)) from None
+        for entry in entries:
+            if not entry.name.startswith("."):
+                inner, plain = entry.path.removeprefix("./"), entry.is_file(follow_symlinks=False)
+                yield from [inner] if plain else _files_in(inner, (*above, real))
+
+
+def _missing(path: str) -> RunError:
+    folder, name = os.path.split(path)
+    try:
+        close = nearest(name, os.listdir(folder or "."))
+    except OSError:
+        close = None
+    fix = f"check the path. The nearest is {os.path.join(folder, close)}" if close else ""
+    return RunError("there is no such file", fix or "check the path", Place(path))

@@ -1,0 +1,230 @@
+"""Records as lines in the text format of Postgres' COPY, with the kind of every value.
+
+Workers make a block without knowing the table. Postgres takes its bytes as they are, unless a
+column's type calls for a closer look, and SQLite takes its cells.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
+from pickle import PickleBuffer
+from types import NoneType
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec import Struct
+
+from rowlift.io.formats.cell_grid import grid_of, require_encodable
+from rowlift.io.formats.json.codec import Number, builtin
+from rowlift.model.errors import Invalid
+from rowlift.model.flow import Columnar, Part, Shape
+from rowlift.model.specs import WriteOptions
+from rowlift.model.spelling.nanoseconds import nanoseconds_of
+from rowlift.model.types import OutOfRange, Row, Type
+
+if TYPE_CHECKING:
+    from rowlift.model.columns import Table
+
+NULL = r"\N"
+_PLAIN = WriteOptions()
+_EXACT_IN_A_FLOAT = 1 << 53
+_SPECIAL = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
+_ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "\\": "\\"}
+_ESCAPE = re.compile(r"\\(.)")
+
+NUMBERS = frozenset({"int", "long", "huge", "float", "decimal"})
+"""An `int` is exact as a float, a `long` has 64 bits, and a `huge` has more."""
+_KINDS: dict[type, str] = {
+    str: "text",
+    bool: "bool",
+    float: "float",
+    Decimal: "decimal",
+    date: "date",
+    bytes: "bytes",
+    dict: "json",
+    list: "json",
+}
+_DECLARED = {
+    **dict.fromkeys(("byte", "short", "int", "long"), "int"),
+    **dict.fromkeys(("record", "array"), "json"),
+    **dict.fromkeys(("string", "char"), "text"),
+    **{kind: kind for kind in ("float", "decimal", "date", "time", "datetime", "bytes")},
+    "big_integer": "huge",
+    "double": "float",
+    "boolean": "bool",
+}
+
+
+class Field(Struct, frozen=True):
+    name: str
+    kinds: frozenset[str]
+    """Of its values, leaving out nulls."""
+    each: list[str | None] | None = None
+    """The kind of each value, if they differ."""
+    absent: frozenset[int] = frozenset()
+    """The records that lack the key. Their cells are null."""
+
+    def kind_at(self, position: int) -> str | None:
+        """Of a value that is not null."""
+        return self.each[position] if self.each else next(iter(self.kinds), None)
+
+
+class Block(Struct):
+    data: Any
+    fields: tuple[Field, ...]
+    height: int
+    _split: tuple[list[str], bool] | None = None
+
+    def cells(self, index: int) -> list[str | None]:
+        """The text of one field's values."""
+        if not (split := self._split):
+            text = str(self.data, "utf-8")
+            split = self._split = text.replace("\n", "\t").split("\t")[:-1], "\\" in text
+        cells = split[0][index :: len(self.fields)]
+        return unescaped(cells) if split[1] else cast(list[str | None], cells)
+
+
+def declared_kind(declared: Type | None) -> str | None:
+    return ("datetimetz" if declared.zoned else _DECLARED.get(declared.kind)) if declared else None
+
+
+def unescaped(cells: list[str]) -> list[str | None]:
+    return [
+        it if "\\" not in it else None if it == NULL else _ESCAPE.sub(_character, it)
+        for it in cells
+    ]
+
+
+def _character(escape: re.Match[str]) -> str:
+    return _ESCAPED[escape[1]]
+
+
+def escaped(cells: Sequence[str | None]) -> Sequence[str]:
+    whole = "".join(filter(None, cells))
+    for character, spelling in _SPECIAL.items():
+        if character in whole:
+            cells = [it and it.replace(character, spelling) for it in cells]
+    return [NULL if it is None else it for it in cells]
+
+
+def lines_of(columns: Iterable[Sequence[str | None]]) -> bytes:
+    return "\n".join([*map("\t".join, zip(*map(escaped, columns), strict=True)), ""]).encode()
+
+
+class BlockEncoder(Struct, frozen=True):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        if not isinstance(records, list):
+            # Only the rows can tell which records are to blame.
+            with suppress(Invalid, UnicodeEncodeError):
+                if (table := cast("Table", records)).columns and len(records):
+                    return Part(_of_table(table), len(records), tuple(table.columns))
+            records = records.rows()
+        grid = grid_of(records, shape, _PLAIN)
+        if refused := dict(grid.refused):
+            records = [row for position, row in enumerate(records) if position not in refused]
+        fields = tuple(_of_rows(name, cells, records) for name, cells in grid.columns.items())
+        data = PickleBuffer(lines_of(grid.columns.values()))
+        return Part(
+            Block(data, fields, grid.height), grid.height, tuple(grid.columns), grid.refused
+        )
+
+
+def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> Field:
+    try:
+        return _field(name, [row[name] for row in rows])
+    except KeyError:
+        # A key that is not text has a cell under its spelling, and goes as text.
+        pairs = list(zip(rows, cells, strict=True))
+        absent = (at for at, (row, cell) in enumerate(pairs) if cell is None and name not in row)
+        return _field(name, [row.get(name, cell) for row, cell in pairs], frozenset(absent))
+
+
+def _field(name: str, values: list[Any], absent: frozenset[int] = frozenset()) -> Field:
+    classes = set(map(type, values)) - {NoneType}
+    if classes == {int} and max(map(abs, filter(None, values)), default=0) <= _EXACT_IN_A_FLOAT:
+        return Field(name, frozenset({"int"}), None, absent)
+    if classes <= _KINDS.keys() and len(kinds := {_KINDS[it] for it in classes}) < 2:
+        return Field(name, frozenset(kinds), None, absent)
+    each = [None if it is None else _KINDS.get(type(it)) or _kind_of(it) for it in values]
+    kinds = set(filter(None, each))
+    return Field(name, frozenset(kinds), each if len(kinds) > 1 else None, absent)
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, dict | list | tuple):
+        return "json"
+    if isinstance(value, datetime | time):
+        # Neither database has a type for nanoseconds.
+        if nanoseconds_of(value):
+            return "text"
+        kind = "datetime" if isinstance(value, datetime) else "time"
+        return kind if value.utcoffset() is None else f"{kind}tz"
+    if type(value) is OutOfRange:
+        return value.kind
+    if type(value) is Number:
+        return "float" if is_exact(value.text, value) else "decimal"
+    if type(value := value if type(value) is int else builtin(value)) is int:
+        small = abs(value) <= _EXACT_IN_A_FLOAT
+        return "int" if small else "long" if -(1 << 63) <= value < 1 << 63 else "huge"
+    return _KINDS.get(type(value), "text")
+
+
+def is_exact(text: str, number: float) -> bool:
+    """Whether the float stands for just the number that the text spells."""
+    shortest = float.__repr__(number)
+    with suppress(ArithmeticError):
+        return shortest == text or Decimal(text) in (Decimal(shortest), Decimal(number))
+    return False
+
+
+def _of_table(table: Table) -> Block:
+    import polars as pl
+
+    from rowlift.io.formats.text_frame import printable
+    from rowlift.model.columns import values as dtypes
+
+    def by_offset(series: pl.Series) -> str | None:
+        naive = series.struct.field("offset").null_count()
+        return {len(series): "datetime", series.null_count(): "datetimetz"}.get(naive)
+
+    def by_size(series: pl.Series) -> str | None:
+        small = series.is_between(-_EXACT_IN_A_FLOAT, _EXACT_IN_A_FLOAT).all()
+        return "int" if small else None
+
+    kinds: dict[Any, Callable[[pl.Series], str | None]] = {
+        dtypes.TEXT: lambda _: "text",
+        dtypes.FLOAT: lambda _: "float",
+        dtypes.BOOL: lambda _: "bool",
+        dtypes.DATE: lambda _: "date",
+        dtypes.DECIMAL: lambda _: "decimal",
+        dtypes.INT: by_size,
+        dtypes.DATETIME: by_offset,
+    }
+    require_encodable("".join(table.columns), "utf-8")
+    fields = []
+    cells: dict[str, pl.Series] = {}
+    for name, column in table.columns.items():
+        series, kind = column.series(), None
+        if series is not None and series.dtype in kinds and series.null_count() < len(series):
+            kind = kinds[series.dtype](series)
+        cells[str(len(cells))] = printable(column, _PLAIN)
+        if kind and series is not None:
+            fields.append(Field(name, frozenset({kind})))
+        else:
+            fields.append(_field(name, column.values()))
+
+    frame = pl.DataFrame(cells)
+    frame = frame.with_columns(
+        it.str.replace_many(_SPECIAL)
+        for it in frame.select(pl.col(pl.String)).get_columns()
+        if any(map(it.str.join("").item().__contains__, _SPECIAL))
+    )
+    buffer = io.BytesIO()
+    frame.write_csv(
+        buffer, include_header=False, separator="\t", null_value=NULL, quote_style="never"
+    )
+    return Block(PickleBuffer(buffer.getvalue()), tuple(fields), table.height)

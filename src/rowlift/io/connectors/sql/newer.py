@@ -1,0 +1,50 @@
+"""Which values of `newer_by` have an order, and that order where a database lacks it."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from rowlift.io.connectors.sql.blocks import NUMBERS
+from rowlift.io.connectors.sql.database import Database, Load
+from rowlift.model.errors import Invalid, Problem
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+
+
+def refuse_unordered(database: Database, load: Load) -> None:
+    """By its letters, 9 comes after 10 and March after May. So text must be an ISO 8601 moment."""
+    assert load.newer_by
+    index = load.index_of(load.newer_by.name)
+    field, values = load.fields[index][0], load.column(index)
+    cause = f'newer_by cannot order "{field.name}"; type it as a number or a date in a schema'
+    problem = Problem(field.name, "unordered", cause)
+    for at in load.kept():
+        value, kind = values[at], field.kind_at(at)
+        untyped = kind not in NUMBERS and database.keeps_as_text(load.newer_by, value)
+        if value in ("nan", "NaN") or (untyped and not _moment(value)):
+            load.refused[at] = problem
+
+
+def is_older(new: Any, held: Any) -> bool:
+    """Compares as SQLite cannot, which keeps decimals and moments as text. Raises Invalid."""
+    try:
+        return held is not None and bool(_order(new) < _order(held))
+    except (TypeError, ArithmeticError):
+        cause = "newer_by cannot compare this value with the one in its row; mend one of them"
+        raise Invalid.because("unordered", cause) from None
+
+
+def _order(value: Any) -> Any:
+    return (_moment(value) or Decimal(value)) if isinstance(value, str) else value
+
+
+def _moment(text: str) -> datetime | None:
+    with suppress(ValueError):
+        if _DAY.match(text):
+            moment = datetime.fromisoformat(text)
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None

@@ -1,0 +1,223 @@
+"""Postgres as a sink's database: its tables and their types."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from psycopg import Connection, errors, sql
+
+from rowlift.io.connectors.sql import postgres_fits
+from rowlift.io.connectors.sql.blocks import NUMBERS
+from rowlift.io.connectors.sql.database import (
+    LOG,
+    OWN,
+    Column,
+    Fit,
+    Load,
+    Name,
+    Table,
+    definitions,
+    quoted,
+)
+from rowlift.io.connectors.sql.parameters import LONGEST_NAME
+from rowlift.io.connectors.sql.postgres_link import Link
+from rowlift.io.connectors.sql.postgres_load import Loader
+from rowlift.io.connectors.sql.postgres_statements import TEXTS
+from rowlift.io.connectors.sql.postgres_types import Types
+from rowlift.model.delivery import Outage
+from rowlift.model.errors import Place, RunError
+
+_ASKS_AFTER_A_COMMIT = 3
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_TYPES = {
+    "boolean": {"bool"},
+    "bigint": {"int", "long"},
+    "double precision": {"int", "float"},
+    "numeric": NUMBERS,
+    "date": {"date"},
+    "time without time zone": {"time"},
+    "time with time zone": {"timetz"},
+    "timestamp without time zone": {"datetime"},
+    "timestamp with time zone": {"datetimetz"},
+    "bytea": {"bytes"},
+    "jsonb": {"json"},
+}
+_BEGIN = "SET LOCAL lock_timeout = '25s'; SET LOCAL extra_float_digits = 3;"
+_BEGIN += " SET CONSTRAINTS ALL IMMEDIATE"
+_COLUMNS = """
+    SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '',
+           atttypid, atttypmod, attgenerated <> ''
+    FROM pg_attribute WHERE attrelid = %s::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_LOG = """
+    SELECT nspname, log.oid IS NOT NULL,
+           has_table_privilege(log.oid, 'SELECT') AND has_table_privilege(log.oid, 'INSERT')
+           AND has_table_privilege(log.oid, 'DELETE'), has_schema_privilege(space.oid, 'CREATE')
+    FROM pg_class data JOIN pg_namespace space ON space.oid = data.relnamespace
+    LEFT JOIN pg_class log ON log.relnamespace = space.oid AND log.relname = %s
+    WHERE data.oid = to_regclass(%s)
+"""
+# Whoever may write to a table must be able to say so, and nobody else may.
+# Without a replica identity, a publication of all tables would forbid deleting from it.
+_SHARE_LOG = """
+    GRANT SELECT, INSERT, DELETE ON {log} TO PUBLIC;
+    ALTER TABLE {log} ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY FULL;
+    CREATE POLICY writers ON {log} USING (has_any_column_privilege(
+        to_regclass(format('%I.%I', {schema}, table_name)), 'INSERT'))
+"""
+_CASCADES = """
+    SELECT conrelid::regclass::text FROM pg_constraint
+    WHERE confrelid = to_regclass(%s) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+"""
+
+
+class Postgres:
+    most_columns, ignores_case, has_json = 1600, False, True
+
+    def __init__(self, url: str) -> None:
+        self._link = Link(url)
+        self.label, self.failures = self._link.label, self._link.failures
+        self._open: Connection[Any] | None = None
+
+    @property
+    def _connection(self) -> Connection[Any]:
+        assert self._open
+        return self._open
+
+    def begin(self, *, replacing: bool) -> None:
+        if self._open is None:
+            self._open = self._link.connect()
+            self._types = Types(self._open)
+        self.execute(_BEGIN)
+
+    def commit(self) -> None:
+        ((transaction,),) = self.execute("SELECT txid_current()")
+        try:
+            self._connection.commit()
+        except errors.OperationalError as error:
+            # The connection may have been lost after the server had committed.
+            status = self._status_of(transaction) if self._connection.broken else "aborted"
+            if status == "aborted":
+                raise
+            if status != "committed":
+                cause = f"the commit was cut off, and may have succeeded: {self._link.said(error)}"
+                raise Outage(cause) from None
+
+    def _status_of(self, transaction: int) -> str | None:
+        self.close()
+        for _ in range(_ASKS_AFTER_A_COMMIT):
+            with suppress(errors.OperationalError), self._link.connect() as connection:
+                ((status,),) = connection.execute("SELECT txid_status(%s::bigint)", [transaction])
+                if status != "in progress":
+                    return str(status)
+            time.sleep(0.5)
+        return None
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(Exception):
+                self._open.close()
+            self._open = None
+
+    def execute(self, statement: str) -> Any:
+        return self._connection.execute(statement.encode())
+
+    def describe(self, name: Name) -> Table | None:
+        ask = self._connection.execute
+        about = (
+            "SELECT oid, obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass(%s)"
+        )
+        if not (found := ask(about, [quoted(*name)]).fetchone()):
+            return None
+        columns, generated = {}, []
+        for it, spelt, default, oid, modifier, computed in ask(_COLUMNS, found[:1]).fetchall():
+            if computed:
+                generated.append(it)
+            else:
+                base = self._types.base(oid, modifier)
+                columns[it] = Column(it, spelt, default or base.has_default, base)
+        return Table(name, columns, found[1] == OWN, tuple(generated))
+
+    def objection(self, name: str) -> str | None:
+        if name in _SYSTEM_COLUMNS:
+            return f'Postgres keeps the name "{name}" for itself; rename the field'
+        if "\0" in name or not 0 < len(name.encode()) <= LONGEST_NAME:
+            return f"a column's name has 1 to {LONGEST_NAME} bytes and no NUL; rename the field"
+        if self._types.lacking(name):
+            return f"the encoding {self._types.encoding} cannot spell this name; rename the field"
+        return None
+
+    def type_for(self, kinds: frozenset[str]) -> str:
+        return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "text")
+
+    def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
+        self.execute(f"CREATE TABLE {quoted(*name)} ({definitions(types, key)})")
+        self.execute(f"COMMENT ON TABLE {quoted(*name)} IS '{OWN}'")
+
+    def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+        changes = []
+        for name, spelt in types.items():
+            # By way of text as the cells spell it. A direct cast from a float keeps 15 digits.
+            text = f"(to_json({quoted(name)}) #>> '{{}}')"
+            if (old := table.columns[name].type) == "bytea":
+                text = f"translate(encode({quoted(name)}, 'base64'), chr(10), '')"
+            elif old == "jsonb":
+                text = quoted(name)
+            changes.append(f"ALTER {quoted(name)} TYPE {spelt} USING {text}::{spelt}")
+        self.execute(f"ALTER TABLE {quoted(*table.name)} {', '.join(changes)}")
+
+    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+        # Made from nulls alone, a column of moments could not know whether they have offsets.
+        zoned = column.type.replace(" without ", " with ")
+        if zoned != column.type and kinds == _TYPES.get(zoned):
+            held = f"SELECT FROM {quoted(*table.name)} WHERE {quoted(column.name)} IS NOT NULL"
+            if self._connection.execute(f"{held} LIMIT 1".encode()).fetchone() is None:
+                return zoned
+        numbers = kinds & NUMBERS
+        narrow = column.type in ("bigint", "double precision")
+        return "numeric" if narrow and not numbers <= _TYPES[column.type] else column.type
+
+    def empty(self, table: Table) -> None:
+        """Unlike TRUNCATE, this lets readers see the old rows until the commit."""
+        name = quoted(*table.name)
+        if other := self._connection.execute(_CASCADES, [name]).fetchone():
+            cause = f"emptying {'.'.join(table.name)} would change the rows of {other[0]} too"
+            raise RunError(cause, "set mode to upsert", Place(self.label))
+        self.execute(f"DELETE FROM {name}")
+
+    def fit(self, column: Column, kind: str) -> Fit | None:
+        return postgres_fits.fit(self._types, column.details, kind)
+
+    def insert(self, load: Load) -> None:
+        Loader(self._connection, self._types, load).run()
+
+    def reads_json(self, column: Column) -> bool:
+        return column.details.name in ("json", "jsonb")
+
+    def keeps_as_text(self, column: Column, value: Any) -> bool:
+        return column.details.name in TEXTS
+
+    def present(self, load: Load, positions: Sequence[int]) -> set[int]:
+        self.execute(f"LOCK {quoted(*load.table.name)} IN SHARE ROW EXCLUSIVE MODE")
+        return Loader(self._connection, self._types, load).present(positions)
+
+    def literal(self, text: str) -> str:
+        return sql.Literal(text).as_string(self._connection)
+
+    def log_for(self, table: Name, definition: str | None) -> str | None:
+        found = self._connection.execute(_LOG, [LOG, quoted(*table)]).fetchone()
+        schema, exists, usable, creatable = found or ("", False, False, False)
+        log = quoted(schema, LOG)
+        if exists or not (definition and creatable):
+            return log if usable else None
+        # Another run may be creating it at this moment, or an event trigger may forbid that.
+        with (
+            suppress(errors.IntegrityError, errors.ProgrammingError),
+            self._connection.transaction(),
+        ):
+            self.execute(f"CREATE TABLE {log} ({definition})")
+            self.execute(_SHARE_LOG.format(log=log, schema=self.literal(schema)))
+        return self.log_for(table, None)

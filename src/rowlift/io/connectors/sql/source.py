@@ -1,0 +1,194 @@
+"""The rows of a query as a source. The line of a row is its number in the result."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from rowlift.io.formats.json.codec import dumps
+from rowlift.io.formats.json.decoded import Rows
+from rowlift.model.errors import Invalid, Place, Problem, RunError
+from rowlift.model.flow import Chunk, Original, Sample, Wanted
+from rowlift.model.rows import rows_from
+from rowlift.model.types import OutOfRange, Row, Type
+
+if TYPE_CHECKING:
+    from rowlift.model.columns import Column
+
+_MOST_SAMPLED_CHUNKS = 8
+_KINDS = {bytes: "bytes", Decimal: "decimal", date: "date", time: "time", datetime: "datetime"}
+
+
+class Heading(Struct, frozen=True):
+    source: str
+    names: tuple[str, ...]
+    types: dict[str, Type]
+
+
+class RowsChunk(Struct, frozen=True):
+    """Each database has its own form of `data`."""
+
+    heading: Heading
+    data: Any
+    height: int
+    size: int
+
+    def cells(self) -> list[Sequence[Any]]:
+        """Each row's values, made anew. One that cannot be read is `Unreadable`."""
+        raise NotImplementedError
+
+    def columns(self) -> list[Column] | None:
+        """The same values, if they make a table more quickly than they make rows."""
+        return None
+
+    def json_nulls(self) -> dict[int, list[str]]:
+        """By line, the JSON columns whose None is JSON's null, and not SQL's."""
+        return {}
+
+    def decode(self, columnar: bool) -> Rows:
+        names = self.heading.names
+        lines: Sequence[int] = range(self.height)
+        nulls = self.json_nulls()
+
+        def originals(origins: Sequence[int]) -> list[Original]:
+            cells = self.cells()
+            return [self._original(lines[it], cells[lines[it]], nulls) for it in origins]
+
+        if columnar and (columns := self.columns()):
+            from rowlift.model.columns import Table
+
+            table = Table(dict(zip(names, columns, strict=True)), self.height)
+            return Rows(table, (), self.height, originals)
+        cells, unreadable = self.cells(), []
+        if self.may_be_unreadable():
+            faults = {
+                line: Problem(name, it.invalid.problems[0].code, str(it.invalid))
+                for line, row in enumerate(cells)
+                for name, it in zip(names, row, strict=True)
+                if type(it) is Unreadable
+            }
+            unreadable = [
+                (self._original(line, cells[line], nulls), it) for line, it in faults.items()
+            ]
+            lines = [line for line in lines if line not in faults]
+            cells = [cells[line] for line in lines]
+        by_origin = {at: nulls[it] for at, it in enumerate(lines) if it in nulls} if nulls else {}
+        rows = rows_from(names, cells)
+        return Rows(rows, unreadable, self.height, originals, json_nulls=by_origin)
+
+    def may_be_unreadable(self) -> bool:
+        return False
+
+    def _original(self, line: int, values: Sequence[Any], nulls: dict[int, list[str]]) -> Original:
+        names, types = self.heading.names, self.heading.types
+        context = _context(names, tuple(map(_kind_of, values, map(types.get, names))))
+        if json := [name for name, it in types.items() if it.json]:
+            context = context | {"json": json, "json_nulls": nulls.get(line, [])}
+        if Unreadable not in map(type, values):
+            record: Row = dict(zip(names, map(_as_json, values), strict=True))
+            return Original(line, dumps(record), context=context)
+        # The fault stays in the text, so that a replay rejects it again until it is mended.
+        texts = (it.json if type(it) is Unreadable else dumps(_as_json(it)) for it in values)
+        pairs = map(b"%b:%b".__mod__, zip(map(dumps, names), texts, strict=True))
+        return Original(line, raw=b"{%b}" % b",".join(pairs), context=context)
+
+
+class Unreadable(Struct, frozen=True):
+    json: bytes
+    """The value as JSON, with its fault."""
+    invalid: Invalid
+
+
+def _as_json(value: Any) -> Any:
+    finite = (
+        value.is_finite() if type(value) is Decimal else type(value) is not float or isfinite(value)
+    )
+    return value if finite else str(value)
+
+
+def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
+    """With a decimal's scale."""
+    kind = _KINDS.get(type(value)) or (declared.kind if declared else "any")
+    if type(value) is OutOfRange:
+        return value.kind, 0
+    if value is None and declared and declared.zoned:
+        return "datetimetz", 0
+    if type(value) is Decimal and value.is_finite():
+        return kind, max(-int(value.as_tuple().exponent), 0)
+    if type(value) is float and not isfinite(value):
+        return "double", 0
+    # SQLite lets any column hold text, which must not be read back as something else.
+    return ("string" if type(value) is str and kind != "any" else kind), 0
+
+
+@lru_cache(maxsize=256)
+def _context(names: tuple[str, ...], kinds: tuple[tuple[str, int], ...]) -> dict[str, Any]:
+    """The types, as the rejects of any typed file have them."""
+    import pyarrow as pa
+
+    from rowlift.io.formats.arrow.originals import context_of
+
+    known: dict[str, Any] = {
+        **dict.fromkeys(("short", "int", "long"), pa.int64()),
+        **dict.fromkeys(("float", "double"), pa.float64()),
+        "string": pa.string(),
+        "boolean": pa.bool_(),
+        "bytes": pa.binary(),
+        "date": pa.date32(),
+        "time": pa.time64("us"),
+        "datetime": pa.timestamp("us"),
+        "datetimetz": pa.timestamp("us", "UTC"),
+    }
+    types = (
+        pa.decimal128(38, scale) if kind == "decimal" else known.get(kind, pa.null())
+        for kind, scale in kinds
+    )
+    return context_of(pa.schema(zip(names, types, strict=True)))
+
+
+class QuerySource:
+    def __init__(self, items: Generator[Any, None, None]) -> None:
+        """`items` gives a heading, then chunks. It owns the connection."""
+        self._items = items
+        self._held: list[RowsChunk] = []
+
+    def probe(self, wanted: Wanted) -> Sample:
+        heading: Heading = next(self._items)
+        for name in heading.names:
+            if heading.names.count(name) > 1:
+                cause = f'the query has more than one column "{name}"'
+                raise RunError(cause, "give each its own name with AS", Place(heading.source))
+        rows: list[Row] = []
+        while len(rows) < wanted.sample_rows and len(self._held) < _MOST_SAMPLED_CHUNKS:
+            if (chunk := next(self._items, None)) is None:
+                break
+            self._held.append(chunk)
+            rows += chunk.decode(False).records[: wanted.sample_rows - len(rows)]
+        return Sample(heading.source, heading.names, heading.types, rows)
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        # One more first, which lets a query that must not stay open finish before any write.
+        self._held += islice(self._items, 1)
+        while self._held:
+            yield self._held.pop(0)
+        yield from self._items
+
+    def ack(self, count: int) -> None:
+        """A query has no position to move."""
+
+    def close(self) -> None:
+        # While another thread is fetching, the connection closes once that thread lets go of it.
+        if not self._items.gi_running:  # type: ignore[attr-defined]
+            self._items.close()
+
+
+def statement_of(query: str) -> str:
+    """Fit to stand in brackets."""
+    return query.strip().rstrip("; \t\r\n") + "\n"

@@ -1,0 +1,229 @@
+"""SQLite as a sink's database. It takes any value in any column, so losses are foreseen here."""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+from binascii import a2b_base64
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+from math import isnan
+from typing import Any
+
+from rowlift.io.connectors.sql.blocks import is_exact
+from rowlift.io.connectors.sql.database import (
+    LOG,
+    OWN,
+    Column,
+    Fit,
+    Load,
+    Name,
+    Table,
+    definitions,
+    quoted,
+)
+from rowlift.io.connectors.sql.sqlite_load import Loader
+from rowlift.model.delivery import Outage
+from rowlift.model.errors import Invalid, Place, RunError
+
+BUSY_SECONDS = 2.0
+_COMMIT_ATTEMPTS = 10
+_PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL")
+_GENERATED = (2, 3)
+"""The values of `hidden` for virtual and stored generated columns."""
+_LOOKS_NUMERIC = re.compile(r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
+_TYPES = {
+    "BOOLEAN": {"bool"},
+    "INTEGER": {"int", "long"},
+    "REAL": {"int", "float"},
+    "BLOB": {"bytes"},
+    "TEXT": {"text", "decimal", "huge", "json", "date", "time", "timetz", "datetime", "datetimetz"},
+}
+
+
+class SQLite:
+    most_columns, ignores_case, has_json = 2000, True, False
+
+    def __init__(self, path: str) -> None:
+        self.label = path
+        self._open: sqlite3.Connection | None = None
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        assert self._open
+        return self._open
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").partition("_")[2].startswith(_PASSING):
+                raise Outage(f"{self.label}: {error}") from None
+            fix = "check the file, its permissions and the table"
+            if "ON CONFLICT" in str(error):
+                fix = "give the table a primary key or a unique index on just the key's columns"
+            raise RunError(f"cannot write: {error}", fix, Place(self.label)) from None
+
+    def begin(self, *, replacing: bool) -> None:
+        if self._open is None:
+            os.makedirs(os.path.dirname(os.path.abspath(self.label)), exist_ok=True)
+            self._open = sqlite3.connect(
+                self.label, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self.execute("PRAGMA synchronous = EXTRA")
+            # Emptying a table must not cascade into others.
+            self.execute(f"PRAGMA foreign_keys = {not replacing}")
+        self._wait(BUSY_SECONDS)
+        self.execute("BEGIN IMMEDIATE")
+        # While someone reads, pages stay in memory, and each row would wait to write them out.
+        self._wait(0)
+
+    def _wait(self, seconds: float) -> None:
+        self.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+
+    def commit(self) -> None:
+        self._wait(BUSY_SECONDS)
+        # Readers hold it up, and several short waits leave room for Ctrl-C.
+        for left in reversed(range(_COMMIT_ATTEMPTS)):
+            try:
+                self.execute("COMMIT")
+                return
+            except sqlite3.OperationalError as error:
+                if not left or error.sqlite_errorname != "SQLITE_BUSY":
+                    raise
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(sqlite3.Error):
+                self._open.close()
+            self._open = None
+
+    def execute(self, statement: str) -> Any:
+        return self._connection.execute(statement)
+
+    def describe(self, name: Name) -> Table | None:
+        ask = self._connection.execute
+        about = "SELECT name, type, dflt_value, [notnull], hidden FROM pragma_table_xinfo(?)"
+        if not (found := ask(about, name).fetchall()):
+            return None
+        own = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND instr(sql, ?)"
+        columns = {
+            it: Column(it, spelt, default is not None, not_null)
+            for it, spelt, default, not_null, hidden in found
+            if not hidden
+        }
+        generated = tuple(it for it, *_, hidden in found if hidden in _GENERATED)
+        return Table(name, columns, bool(ask(own, (*name, OWN)).fetchall()), generated)
+
+    def objection(self, name: str) -> str | None:
+        return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
+
+    def type_for(self, kinds: frozenset[str]) -> str:
+        """A column with no type keeps each value as it is."""
+        return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "")
+
+    def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
+        self.execute(f"CREATE TABLE {quoted(*name)} (/* {OWN} */ {definitions(types, key)})")
+
+    def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+        """Only copying the table changes a type, and an older one may have indexes to lose."""
+        if new:
+            name, old = quoted(*table.name), quoted(f"rowlift_{os.urandom(8).hex()}")
+            self.execute(f"ALTER TABLE {name} RENAME TO {old}")
+            before = {it.name: it.type for it in table.columns.values()}
+            self.create(table.name, before | types, key)
+            self.execute(f"INSERT INTO {name} SELECT * FROM {old}")
+            self.execute(f"DROP TABLE {old}")
+
+    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+        return column.type
+
+    def empty(self, table: Table) -> None:
+        self.execute(f"DELETE FROM {quoted(*table.name)}")
+
+    def fit(self, column: Column, kind: str) -> Fit | None:
+        affinity = affinity_of(column.type)
+        if kind == "bytes":
+            return a2b_base64
+        if affinity == "TEXT":
+            return None
+        if kind == "long" and affinity == "REAL":
+            return _as_float
+        if kind in _NATIVE or affinity == "BLOB":
+            return _NATIVE.get(kind)
+        number = _as_float if affinity == "REAL" else _as_number
+        return number if kind in ("decimal", "huge") else lambda cell: _as_text(cell, number)
+
+    def insert(self, load: Load) -> None:
+        Loader(self._connection, load).run()
+
+    def reads_json(self, column: Column) -> bool:
+        return False
+
+    def keeps_as_text(self, column: Column, value: Any) -> bool:
+        return isinstance(value, str)
+
+    def present(self, load: Load, positions: Sequence[int]) -> set[int]:
+        return Loader(self._connection, load).present(positions)
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def log_for(self, table: Name, definition: str | None) -> str | None:
+        if definition:
+            self.execute(f"CREATE TABLE IF NOT EXISTS {LOG} ({definition})")
+        return LOG if self.execute(f"PRAGMA table_info({LOG})").fetchall() else None
+
+
+def affinity_of(declared: str) -> str:
+    """By the rules in SQLite's "Datatypes" page."""
+    spelt = declared.upper()
+    if "INT" in spelt:
+        return "INTEGER"
+    if re.search("CHAR|CLOB|TEXT", spelt):
+        return "TEXT"
+    if "BLOB" in spelt or not spelt:
+        return "BLOB"
+    return "REAL" if re.search("REAL|FLOA|DOUB", spelt) else "NUMERIC"
+
+
+def _float(cell: str) -> float:
+    if isnan(number := float(cell)):
+        raise Invalid.because("lossy", "SQLite would turn NaN into null; give None in its place")
+    return number
+
+
+_NATIVE: dict[str, Fit] = {
+    "int": int,
+    "long": int,
+    "float": _float,
+    "bool": ("false", "true").index,
+}
+
+
+def _as_float(cell: str) -> float:
+    if not is_exact(cell, number := _float(cell)):
+        raise Invalid.because("lossy", "it would round this number; make the column TEXT")
+    return number
+
+
+def _as_number(cell: str) -> int | float:
+    exact = Decimal(cell)
+    if exact.is_finite() and -(1 << 63) <= exact < 1 << 63:
+        return int(exact) if exact == exact.to_integral_value() else _as_float(cell)
+    if cell.lstrip("-").isdigit():
+        raise Invalid.because("lossy", "this number has over 64 bits; make the column TEXT")
+    return _as_float(cell)
+
+
+def _as_text(cell: str, number: Fit) -> Any:
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return number(cell)
+    if _LOOKS_NUMERIC.fullmatch(cell):
+        cause = "it would respell this text as a number; type the field, or make the column TEXT"
+        raise Invalid.because("lossy", cause)
+    return cell

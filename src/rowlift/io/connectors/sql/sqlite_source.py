@@ -1,0 +1,148 @@
+"""A query on a SQLite file, which can change nothing in it."""
+
+from __future__ import annotations
+
+import marshal
+import pickle
+import sqlite3
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rowlift.io.connectors.sql.sink import is_being_written
+from rowlift.io.connectors.sql.source import Heading, RowsChunk, Unreadable, statement_of
+from rowlift.io.connectors.sql.sqlite import affinity_of
+from rowlift.io.formats.arrow.json_text import json_bytes
+from rowlift.model import secrets
+from rowlift.model.errors import Invalid, Place, RunError
+from rowlift.model.specs import Limits
+from rowlift.model.types import Type
+
+if TYPE_CHECKING:
+    from rowlift.model.columns import Column
+
+_FETCH_BYTES = 64 << 10
+_BUSY_SECONDS = 20
+_KINDS = {"INTEGER": "long", "REAL": "double", "TEXT": "string"}
+_USUAL = {"BOOL": "long", "DATE": "string", "TIME": "string", "NUM": "double", "DEC": "double"}
+"""By a word in the name of a type that SQLite itself does not have."""
+
+
+class _Chunk(RowsChunk, frozen=True):
+    """Its data is a list of marshalled lists of rows."""
+
+    suspect: bool
+    """Whether it may hold text that is not UTF-8, as `_text` gives that."""
+
+    def cells(self) -> list[Sequence[Any]]:
+        rows = [row for piece in self.data for row in marshal.loads(piece)]
+        if self.suspect:
+            return [[_unreadable(*it) if type(it) is tuple else it for it in row] for row in rows]
+        return rows
+
+    def columns(self) -> list[Column] | None:
+        from rowlift.model.columns import column_of
+
+        if self.suspect:
+            return None
+        return [column_of(list(values)) for values in zip(*self.cells(), strict=True)]
+
+    def may_be_unreadable(self) -> bool:
+        return self.suspect
+
+
+def _text(data: bytes) -> str | tuple[bytes]:
+    """The tuple tells bad text from a BLOB, and can be marshalled."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return (data,)
+
+
+def _unreadable(data: bytes) -> Unreadable:
+    cause = "this text is not UTF-8; mend it, or select it with CAST(... AS BLOB)"
+    return Unreadable(
+        json_bytes(data.decode(errors="surrogateescape")), Invalid.because("encoding", cause)
+    )
+
+
+def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
+    file = Path(path).resolve()
+    try:
+        # Read-only, it could not undo what a killed writer left, and so could not read at all.
+        address = f"{file.as_uri()}?mode=rw"
+        opened = sqlite3.connect(address, _BUSY_SECONDS, uri=True, check_same_thread=False)
+        with closing(opened) as connection:
+            # Only a SELECT makes a view, and a view tells the declared types of its columns.
+            connection.execute(f"CREATE TEMP VIEW rowlift_query AS {statement_of(query)}")
+            connection.execute("PRAGMA query_only = ON")
+            declared = connection.execute("PRAGMA temp.table_info(rowlift_query)").fetchall()
+            cursor = connection.execute(query)
+            names = tuple(it[0] for it in cursor.description)
+            spellings = zip(names, (it[2] for it in declared), strict=True)
+            types = {name: it for name, spelt in spellings if (it := _declared(spelt))}
+            yield (heading := Heading(secrets.redact(path), names, types))
+            chunks = _chunks(cursor, heading, limits.chunk_bytes)
+            for chunk in chunks:
+                if is_being_written(str(file)):
+                    yield from _read_ahead(chunk, chunks)
+                else:
+                    yield chunk
+    except (sqlite3.Error, OSError) as error:
+        fix = "check the path, and that the query is one SELECT"
+        raise RunError(f"cannot read: {error}", fix, Place(path)) from None
+
+
+def _declared(spelt: str) -> Type | None:
+    affinity = affinity_of(spelt)
+    if kind := "bytes" if spelt.upper() == "BLOB" else _KINDS.get(affinity):
+        return Type(kind)
+    usual = next((kind for word, kind in _USUAL.items() if word in spelt.upper()), None)
+    return Type("any", usual=usual) if usual else None
+
+
+def _chunks(cursor: sqlite3.Cursor, heading: Heading, most: int) -> Iterator[_Chunk]:
+    pieces: list[bytes] = []
+    size = height = 0
+    count = 1
+    while rows := _fetch(cursor, count):
+        suspect = cursor.connection.text_factory is _text
+        pieces.append(piece := marshal.dumps(rows))
+        size, height = size + len(piece), height + len(rows)
+        count = max(min(2 * count, count * min(_FETCH_BYTES, most) // len(piece)), 1)
+        if size >= most:
+            yield _Chunk(heading, pieces, height, size, suspect)
+            pieces, size, height = [], 0, 0
+    if pieces:
+        yield _Chunk(heading, pieces, height, size, suspect)
+
+
+def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
+    """The driver's own decoding is far quicker than `_text`, so it serves until it fails."""
+    rows: list[Any] = []
+    try:
+        # Unlike `fetchmany`, this keeps the rows before a failure.
+        rows.extend(islice(cursor, count))
+    except sqlite3.OperationalError as error:
+        if not str(error).startswith("Could not decode to UTF-8"):
+            raise
+        # The cursor is still on the row that failed.
+        cursor.connection.text_factory = _text
+        rows += cursor.fetchmany(count - len(rows))
+    return rows
+
+
+def _read_ahead(first: _Chunk, rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    """An open query would keep a writer of the same file waiting, so it is finished first."""
+    with tempfile.TemporaryFile() as spool:
+        count = 0
+        for chunk in rest:
+            pickle.dump(chunk, spool)
+            count += 1
+        spool.seek(0)
+        yield first
+        for _ in range(count):
+            yield pickle.load(spool)

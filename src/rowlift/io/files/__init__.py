@@ -1,0 +1,1 @@
+"""Bytes in and out: local files, pipes and objects, plain or compressed."""

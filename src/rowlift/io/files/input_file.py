@@ -1,0 +1,286 @@
+"""An input's bytes, decompressed, and cut into pieces that end where a record ends."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import select
+import shutil
+import stat
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pickle import PickleBuffer
+from typing import IO, Any, BinaryIO, cast
+
+from msgspec import Struct
+
+from rowlift.io.files.compression import compression_of, wrap
+from rowlift.io.files.stamps import Stamp, changed, require_unchanged, stamp_of
+from rowlift.model.errors import Place, RowliftError, RunError
+from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
+
+_MOST_LINES = 1 << 17
+"""In a piece, roughly. A record costs memory however short it is."""
+_LINES_MEASURED_IN = 1 << 16
+_PATIENCE_SECONDS = 0.1
+"""How long records from a pipe wait for their piece to fill."""
+_CONTENT = re.compile(rb"[^\s\x1a]")
+_TAIL_BYTES = 1 << 16
+_READ_BYTES = 1 << 18
+"""A larger read needs fresh pages from the system, which cost more than the copying does."""
+
+
+class Held(Struct, frozen=True):
+    """Bytes that travel with their chunk."""
+
+    data: Any
+    size: int
+
+    def read(self) -> bytes:
+        return bytes(self.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Held, (PickleBuffer(self.data), self.size)
+
+
+class Stored(Struct, frozen=True):
+    """Bytes that a worker reads from the file for itself."""
+
+    path: str
+    stamp: Stamp
+    offset: int
+    size: int
+
+    def read(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                data = os.pread(file.fileno(), self.size, self.offset)
+                require_unchanged(file.fileno(), self.stamp, self.path)
+                return data
+        except OSError:
+            raise changed(self.path) from None
+
+
+Piece = Held | Stored
+Boundary = Callable[[bytearray, bool], int]
+"""Given bytes that start at a record, where the last whole record ends; 0 if none does.
+
+The flag says that the bytes have reached the record limit, so no more will be offered.
+"""
+
+
+def _open(path: str) -> tuple[BinaryIO, int | None]:
+    """With its size, unless it is a stream."""
+    if is_address(path):
+        from rowlift.io.files.objects import ObjectReader
+
+        reader = ObjectReader(path)
+        return cast(BinaryIO, reader), reader.size
+    file = open(sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-")
+    status = os.fstat(file.fileno())
+    return file, status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def too_long(record: str, limit: int, source: str) -> RunError:
+    shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
+    return RunError(
+        f"{record} is longer than the limit of {shown}",
+        "check the file's format, or raise limits.record_bytes",
+        Place(source),
+    )
+
+
+class InputFile:
+    """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
+
+    def __init__(self, path: str, options: ReadOptions, limits: Limits) -> None:
+        """`options.format` is set."""
+        self.name = "standard input" if path == "-" else path
+        self.options, self.limits = options, limits
+        with self.failures():
+            self._file, self.size = _open(path)
+        self.stream = self.size is None
+        """Whether bytes arrive over time, as on a pipe."""
+        local = not (self.stream or is_address(path))
+        # A reader may close the file that it was given, so the check has a descriptor of its own.
+        self._watched = os.dup(self._file.fileno()) if local else None
+        self._stamp = (0, 0, 0) if self._watched is None else stamp_of(self._watched)
+        compression = compression_of(path, options.compression)
+        self._bytes = self._file
+        # An object whose name and `Content-Encoding` both say gzip has been compressed once.
+        if getattr(self._file, "gzipped", False) and compression != "gzip":
+            self._bytes = wrap(self._bytes, "gzip", "rb")
+        if compression:
+            self._bytes = wrap(self._bytes, compression, "rb")
+        plain = local and path != "-" and not compression
+        self.path = os.path.realpath(path) if plain else None
+        """Where a worker can read the same bytes, if anywhere."""
+        codec = codecs.lookup(options.encoding).name
+        self.encoding = None if codec in ("utf-8", "utf-8-sig") else codec
+        """What text is converted from, if it is not UTF-8 already."""
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._buffer = bytearray()
+        self._offset = 0
+        self._reported = 0
+        self.ended = False
+        """Whether nothing follows the bytes that `peek` has given."""
+        self._blank = self._text = False
+
+    def as_text(self) -> None:
+        """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
+        self._text = True
+        if self.encoding:
+            self._decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
+            self.path = None
+        if self.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8):
+            self.discard(len(codecs.BOM_UTF8))
+        while (found := _CONTENT.search(self._buffer)) is None and not self.ended:
+            if len(self._buffer) > _READ_BYTES:
+                return
+            self.peek(len(self._buffer) + 1)
+        self._blank = found is None
+
+    @property
+    def blank(self) -> bool:
+        """Whether it has no bytes, or only white space. Ask once its reader has given a sample."""
+        return self._blank or self.size == 0 or (self.ended and not (self._offset or self._buffer))
+
+    def require_unchanged(self) -> None:
+        """Vouches for all that was read here. A worker checks the pieces that it reads itself."""
+        if self._watched is not None:
+            require_unchanged(self._watched, self._stamp, self.name)
+
+    def peek(self, size: int, *, patient: bool = True) -> bytearray:
+        """The unconsumed bytes, at least `size` of them unless the input ends first.
+
+        When not `patient`, a pipe that has gone quiet gives what it has. The result is the
+        file's own buffer: it must not be changed, and lasts until the next call.
+        """
+        deadline = None if patient or not self.stream else time.monotonic() + _PATIENCE_SECONDS
+        while len(self._buffer) < size and not self.ended:
+            if deadline and self._buffer and not self._readable_by(deadline):
+                break
+            with self.failures():
+                # Stopping exactly at a large size spares `pieces` a copy of the buffer.
+                missing = size - len(self._buffer) if size > _READ_BYTES else _READ_BYTES
+                data = self._bytes.read(min(missing, _READ_BYTES))
+                self.ended = not data
+                if self._decoder:
+                    data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")
+            self._buffer += data
+            # Ctrl-Z marks the end of a DOS text file.
+            while self.ended and self._text and self._buffer.endswith(b"\x1a"):
+                del self._buffer[-1]
+        return self._buffer
+
+    def _readable_by(self, deadline: float) -> bool:
+        wait = deadline - time.monotonic()
+        return wait > 0 and bool(select.select([self._file], [], [], wait)[0])
+
+    def discard(self, size: int) -> None:
+        del self._buffer[:size]
+        self._offset += size
+
+    @property
+    def remaining(self) -> int | None:
+        """What the sizes of the pieces still to come add up to, if known."""
+        if self.size is None:
+            return None
+        return self.size - (self._offset if self.path else self._reported)
+
+    def pieces(
+        self, boundary: Boundary, from_tail: Callable[[bytes], int] | None = None
+    ) -> Iterator[Piece]:
+        """The rest of the input. The last piece ends where the input does.
+
+        `from_tail` finds the same end in a piece's last bytes alone, or gives 0.
+        """
+        start = self.peek(_LINES_MEASURED_IN, patient=False)[:_LINES_MEASURED_IN]
+        lines = max(start.count(b"\n"), start.count(b"\r"), 1)
+        narrow = _MOST_LINES * max(len(start) // lines, 1)
+        size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
+        while True:
+            if from_tail and size == usual and (piece := self._unread(size, from_tail)):
+                yield piece
+                continue
+            if not (data := self.peek(size, patient=False)):
+                return
+            at_limit = min(len(data), size) > self.limits.record_bytes
+            if self.ended and len(data) <= size and not at_limit:
+                # After a long search for a record's end, the rest may be many pieces.
+                end = (len(data) > usual and boundary(data, False)) or len(data)
+            else:
+                end = boundary(data if len(data) <= size else data[:size], at_limit)
+            if end:
+                yield self.take(end)
+                size = usual
+            elif len(data) < size and not self.ended:
+                self.peek(len(data) + 1)
+            elif size > self.limits.record_bytes:
+                raise self.too_long()
+            else:
+                size = min(size * 2, self.limits.record_bytes + 1)
+
+    def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> Stored | None:
+        """A piece that only its worker reads in full."""
+        skipped = size - _TAIL_BYTES
+        if not self.path or len(self._buffer) > skipped or size >= (self.remaining or 0):
+            return None
+        with self.failures():
+            tail = os.pread(self._file.fileno(), _TAIL_BYTES, self._offset + skipped)
+        if not (end := from_tail(tail)):
+            return None
+        piece = Stored(self.path, self._stamp, self._offset, skipped + end)
+        self.discard(piece.size)
+        self._file.seek(self._offset)
+        return piece
+
+    def take(self, size: int) -> Piece:
+        """Consume bytes that `peek` has given."""
+        piece: Piece
+        if self.path:
+            piece = Stored(self.path, self._stamp, self._offset, size)
+        else:
+            position = self._offset + size if self.stream else self._file.tell()
+            piece = Held(self._buffer[:size], position - self._reported)
+            self._reported = position
+        self.discard(size)
+        return piece
+
+    def too_long(self) -> RunError:
+        return too_long(f"the record at byte {self._offset:,}", self.limits.record_bytes, self.name)
+
+    def seekable(self, *, private: bool = False) -> IO[bytes]:
+        """The whole input as a file that can seek: a copy, if `private` or not a plain file."""
+        if self.path and not private:
+            return self._file
+        with self.failures():
+            spool = tempfile.TemporaryFile()
+            shutil.copyfileobj(self._bytes, spool)
+            spool.seek(0)
+        return spool
+
+    def close(self) -> None:
+        self._file.close()
+        if (watched := self._watched) is not None:
+            self._watched = None
+            os.close(watched)
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except RowliftError:
+            raise
+        except UnicodeError as error:
+            cause, fix = f"the text is not {self.options.encoding}: {error}", "set input.encoding"
+            raise RunError(cause, fix, Place(self.name)) from error
+        # Each decompressor has its own exceptions for a damaged file.
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            fix = "check the path, and that the file is whole and is what its name says"
+            raise RunError(f"cannot read: {cause}", fix, Place(self.name)) from error

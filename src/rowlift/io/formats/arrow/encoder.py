@@ -1,0 +1,246 @@
+"""Records as Arrow columns, in a worker.
+
+Each column takes the type that suits this chunk. The type of the whole output is known only
+later, so a column that does not give back its very values travels with a copy of them.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal
+from io import BytesIO
+from itertools import chain
+from types import NoneType
+from typing import TYPE_CHECKING, Any, cast
+from uuid import UUID
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.io.formats.arrow.json_text import json_text, with_text_keys
+from rowlift.io.formats.arrow.layout import (
+    Layout,
+    Seen,
+    found_fields,
+    is_builtin,
+    is_exact,
+    kind_of,
+    kinds_beside,
+    observe,
+    settle,
+)
+from rowlift.io.formats.column_limit import found_keys, limit_keys
+from rowlift.io.formats.json.codec import builtin
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import Columnar, Part, Shape
+from rowlift.model.types import OutOfRange, Row, Type
+
+if TYPE_CHECKING:
+    from rowlift.model.columns import Column, Table
+
+_FINITE_KINDS = ("decimal", "date", "time", "datetime")
+
+
+class Encoded(Struct, frozen=True):
+    """One column of a part."""
+
+    stream: Any
+    """An Arrow IPC stream of one column."""
+    seen: Seen | None
+    """None if the values are in the type that their own file gave them."""
+    copy: Any = None
+    """A pickled list of the values, or a pickled `Column`."""
+    found: bool = False
+    """Whether its name is a key that no header, schema or step declares."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        copy = None if self.copy is None else pickle.PickleBuffer(self.copy)
+        return Encoded, (pickle.PickleBuffer(self.stream), self.seen, copy, self.found)
+
+
+class _Room(Struct):
+    fields: int
+    """How many more struct fields a part may build."""
+
+
+class ArrowEncoder(Struct, frozen=True):
+    """The `data` of its parts is a list of `Encoded`, one for each of their `columns`."""
+
+    hints: dict[str, Type]
+    special: frozenset[str]
+    """The columns whose native type is not one that `settle` can arrive at."""
+
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        # Which records are at fault is worked out only when some are.
+        try:
+            part = self._encoded(records, shape)
+            if not _has_misfits(part, records, shape):
+                return part
+        except (ValueError, TypeError, RecursionError):
+            pass
+        kept: list[Row] = []
+        refused: list[tuple[int, Problem]] = []
+        for position, row in enumerate(records if isinstance(records, list) else records.rows()):
+            try:
+                json_text(row)
+                _require_declared_types(row, shape)
+                kept.append(row)
+            except Invalid as invalid:
+                refused.append((position, invalid.problems[0]))
+        part = self._encoded(kept, shape)
+        return Part(part.data, part.count, part.columns, refused)
+
+    def _encoded(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        if not len(records):
+            return Part([], 0)
+        room = _Room(shape.most_columns)
+        if not isinstance(records, list):
+            columns = cast("Table", records).columns
+            _check_names(columns)
+            data = [self._column(name, column, room) for name, column in columns.items()]
+            return _part(dict(zip(columns, data, strict=True)), len(records), shape)
+        names = dict.fromkeys(chain.from_iterable(records))
+        if any(type(name) is not str for name in names):
+            records = list(map(with_text_keys, records))
+            names = dict.fromkeys(chain.from_iterable(records))
+        _check_names(names)
+        limit_keys(names, shape)
+        data = [self._values(name, [row.get(name) for row in records], room) for name in names]
+        return _part(dict(zip(names, data, strict=True)), len(records), shape)
+
+    def _column(self, name: str, column: Column, room: _Room) -> Encoded:
+        from rowlift.io.formats.arrow.series import laid_out, stream_of
+
+        hint, array = self.hints.get(name), getattr(column, "array", None)
+        if array is not None and hint and hint.native and array.type == _native_type(hint.native):
+            return Encoded(_stream_of(array), None)
+        series = None if name in self.special else column.series()
+        if series is None or not (laid := laid_out(series, hint)):
+            return self._values(name, column.values(), room)
+        seen, layout, series = laid
+        copy = None if is_exact(seen, layout) else pickle.dumps(column, 5)
+        return Encoded(stream_of(series), seen, copy)
+
+    def _values(self, name: str, values: list[Any], room: _Room) -> Encoded:
+        from rowlift.io.formats.arrow.from_python import Unfit, array_in, array_of
+
+        hint, values = self.hints.get(name), _without_strangers(values)
+        if name in self.special and hint and hint.native:
+            with suppress(Unfit):
+                array = array_of(_native_type(hint.native), values)
+                return Encoded(_stream_of(array), None, _pickled(values))
+        seen = observe(values)
+        layout = settle(seen, hint)
+        room.fields -= found_fields(layout, hint)
+        if room.fields < 0 and (layout.fields or layout.item):
+            # Later records may yet make text of it, so only the sink can tell if it is too wide.
+            layout = Layout("json")
+        stream = _stream_of(array_in(layout, values))
+        return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
+
+
+def _part(columns: dict[str, Encoded], count: int, shape: Shape) -> Part:
+    found = found_keys(columns, shape)
+    data = [replace(it, found=True) if name in found else it for name, it in columns.items()]
+    return Part(data, count, tuple(columns))
+
+
+def _has_misfits(part: Part, records: list[Row] | Columnar, shape: Shape) -> bool:
+    for name, column in zip(part.columns, part.data, strict=True):
+        hint = shape.types.get(name)
+        if not (hint and column.seen and _may_misfit(name, hint, shape)):
+            continue
+        if column.seen.kinds <= kinds_beside(hint):
+            continue
+        if isinstance(records, list):
+            values = [row.get(name) for row in records]
+        else:
+            values = cast("Table", records).columns[name].values()
+        if any(_is_misfit(name, value, shape) for value in values):
+            return True
+    return False
+
+
+def _may_be_retyped(name: str, shape: Shape) -> bool:
+    return shape.written is None or name in shape.written
+
+
+def _may_misfit(name: str, hint: Type, shape: Shape) -> bool:
+    return hint.kind in _FINITE_KINDS or (hint.kind != "any" and not _may_be_retyped(name, shape))
+
+
+def _is_misfit(name: str, value: Any, shape: Shape) -> bool:
+    """Whether the value would turn its column into text, although no step has asked for that."""
+    hint = shape.types[name]
+    if value is None or not _may_misfit(name, hint, shape):
+        return False
+    if isinstance(value, Decimal) and not value.is_finite():
+        return True
+    if _may_be_retyped(name, shape):
+        return type(value) is OutOfRange
+    cls: type = type(_without_strangers([value])[0])
+    return kind_of(cls) not in kinds_beside(hint)
+
+
+def _require_declared_types(row: Row, shape: Shape) -> None:
+    for name, hint in shape.types.items():
+        if _is_misfit(name, row.get(name), shape):
+            cause = f"{name} has a value that a column of the type {hint.kind} cannot hold"
+            raise Invalid(Problem(name, "lossy", f"{cause}; convert it, or make it null"))
+
+
+def _check_names(names: Iterable[str]) -> None:
+    """Raises UnicodeEncodeError for half of a surrogate pair."""
+    "".join(names).encode()
+
+
+def _without_strangers(values: list[Any]) -> list[Any]:
+    """NumPy's numbers, enumerations and UUIDs as the plain values that they stand for."""
+    strange = {cls for cls in set(map(type, values)) - {NoneType} if kind_of(cls) == "json"}
+    if not strange:
+        return values
+    plain = (builtin(value) if type(value) in strange else value for value in values)
+    return [str(value) if isinstance(value, UUID) else value for value in plain]
+
+
+def _native_type(native: bytes) -> Any:
+    from rowlift.io.formats.arrow.types import carried_type, native_field
+
+    return carried_type(native_field(native).type)
+
+
+def _stream_of(array: Any) -> Any:
+    import pyarrow as pa
+
+    from rowlift.io.formats.arrow.arrays import packed
+
+    return packed(pa.RecordBatch.from_arrays([array], names=["v"]))
+
+
+class _PlainPickler(pickle.Pickler):
+    """Leaves out the user's own classes, whose code the reading process does not load."""
+
+    def reducer_override(self, value: Any) -> Any:
+        cls = type(value)
+        if is_builtin(cls) or isinstance(value, type) or cls.__module__.startswith("rowlift."):
+            return NotImplemented
+        if isinstance(value, dict):
+            return dict, (list(value.items()),)
+        if isinstance(value, list | tuple):
+            return list, (list(value),)
+        with suppress(Invalid):
+            if (plain := builtin(value)) is not value:
+                return _same, (plain,)
+        return NotImplemented
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _pickled(values: list[Any]) -> memoryview:
+    out = BytesIO()
+    _PlainPickler(out, 5).dump(values)
+    return memoryview(out.getvalue())

@@ -1,0 +1,118 @@
+"""Arrow IPC, in its file form (also called Feather) and its stream form."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import PurePath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from rowlift.io.files.input_file import InputFile
+from rowlift.io.files.output_file import OutputFile
+from rowlift.io.formats.arrow.arrays import is_sound, tidied
+from rowlift.io.formats.arrow.chunks import damage
+from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
+from rowlift.io.formats.arrow.sink import ArrowSink, Container
+from rowlift.model.flow import Chunk, Sample, Shape, Wanted
+from rowlift.model.specs import MIB
+
+_FILE_MAGIC = b"ARROW1"
+_LARGEST_READ = 64 * MIB
+
+
+class _Batches:
+    """Mapping a file lets a batch of any size be read a slice at a time."""
+
+    def __init__(self, file: IO[bytes], *, mapped: bool = True) -> None:
+        descriptor = file.fileno()
+        self.size = os.fstat(descriptor).st_size
+        self._map = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) if mapped else None
+        source = (
+            pa.BufferReader(pa.py_buffer(self._map)) if self._map else pa.OSFile(file.name, "r")
+        )
+        self.batches: Iterator[tuple[pa.RecordBatch, int]]
+        """Each with its share of the file."""
+        if os.pread(descriptor, len(_FILE_MAGIC), 0) == _FILE_MAGIC:
+            whole = pa.ipc.open_file(source)
+            count = whole.num_record_batches
+            self.schema = whole.schema
+            ends = ((whole.get_batch(at), self.size * (at + 1) // count) for at in range(count))
+        else:
+            stream = pa.ipc.open_stream(source)
+            self.schema = stream.schema
+            ends = ((batch, source.tell()) for batch in stream)
+        self.batches = self._checked(ends)
+
+    def _checked(self, ends: Iterator[tuple[Any, int]]) -> Iterator[tuple[pa.RecordBatch, int]]:
+        start = 0
+        for batch, end in ends:
+            batch.validate()
+            for array in batch.columns:
+                is_sound(array)
+                self.release()
+            if len(batch):
+                yield batch, end - start
+                start = end
+
+    def release(self) -> None:
+        """Give back the pages that have been read. They return if they are read again."""
+        if self._map:
+            self._map.madvise(mmap.MADV_DONTNEED)
+
+
+def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
+    # Cutting a mapped file short kills its reader, so only a private copy is ever mapped.
+    with damage(file.name, "Arrow"):
+        large = not (file.path and _has_small_batches(file.path))
+    with file.seekable(private=large) as data, damage(file.name, "Arrow"):
+        stored = _Batches(data, mapped=large)
+        schema, pairs = stored.schema, stored.batches
+        again = partial(_Batches, data, mapped=large)
+        if index := RangeIndex.of(schema, lambda: sum(len(it) for it, _ in again().batches)):
+            schema, pairs = schema.append(index.field), _indexed(pairs, index)
+        head, rows = [], 0
+        for pair in pairs:
+            head.append(pair)
+            rows += len(pair[0])
+            if rows >= wanted.sample_rows:
+                break
+        batches = [batch for batch, _ in head]
+        sample, origin = begin(file, "Arrow", schema, batches, wanted, stored.size)
+        yield sample
+        for chunk in held_chunks(origin, chain(head, pairs), chunk_weight(file) // 2):
+            stored.release()
+            yield chunk
+
+
+def _has_small_batches(path: str) -> bool:
+    with pa.OSFile(path, "r") as file:
+        counted = file.read(len(_FILE_MAGIC)) == _FILE_MAGIC
+        count = pa.ipc.open_file(file).num_record_batches if counted else 1
+        return file.size() <= _LARGEST_READ * max(count, 1)
+
+
+def _indexed(
+    pairs: Iterator[tuple[pa.RecordBatch, int]], index: RangeIndex
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    start = 0
+    for batch, size in pairs:
+        yield index.added_to(batch, start), size
+        start += len(batch)
+
+
+def write(file: OutputFile, shape: Shape) -> ArrowSink:
+    streamed = file.immediate or ".arrows" in PurePath(file.name.lower()).suffixes
+    options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+
+    def writer(outlet: Any, schema: pa.Schema) -> Any:
+        return (pa.ipc.new_stream if streamed else pa.ipc.new_file)(outlet, schema, options=options)
+
+    def batches(data: IO[bytes]) -> Iterator[pa.RecordBatch]:
+        return (batch for batch, _ in _Batches(data).batches)
+
+    return ArrowSink(file, shape, Container(writer, batches, tidied))

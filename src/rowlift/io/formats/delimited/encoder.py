@@ -1,0 +1,92 @@
+"""Records as lines of delimited text. Rows and tables give the same bytes."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from pickle import PickleBuffer
+from typing import TYPE_CHECKING, cast
+
+from msgspec import Struct
+
+from rowlift.io.formats.cell_grid import Texts, grid_of, require_encodable
+from rowlift.io.formats.cells import cell_texts
+from rowlift.io.formats.delimited.dialect import DELIMITERS, quoted
+from rowlift.model.errors import Invalid
+from rowlift.model.flow import Columnar, Part, Shape
+from rowlift.model.specs import WriteOptions
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.model.columns import Table
+
+# Polars never quotes a number or a date, so it cannot have a delimiter that these may hold.
+_IN_NUMBERS = "+-."
+
+
+class DelimitedEncoder(Struct, frozen=True):
+    options: WriteOptions
+    delimiter: str
+    line_end: str
+
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        if not isinstance(records, list):
+            # Only the rows can tell which records are to blame.
+            with suppress(Invalid, UnicodeEncodeError):
+                if part := self._encode_table(cast("Table", records)):
+                    return part
+            records = records.rows()
+        grid = grid_of(records, shape, self.options)
+        data = self.lines([self._written(texts) for texts in grid.columns.values()], grid.height)
+        return Part(PickleBuffer(data), grid.height, tuple(grid.columns), grid.refused)
+
+    def _encode_table(self, table: Table) -> Part | None:
+        mark = self.delimiter
+        if not (table.columns and table.height) or mark in _IN_NUMBERS or not mark.isascii():
+            return None
+        import polars as pl
+
+        from rowlift.io.formats.text_frame import printable
+
+        columns = [printable(column, self.options) for column in table.columns.values()]
+        buffer = io.BytesIO()
+        pl.DataFrame({str(at): column for at, column in enumerate(columns)}).write_csv(
+            buffer, include_header=False, separator=mark, line_terminator=self.line_end
+        )
+        data = buffer.getvalue()
+        require_encodable("".join(table.columns), self.options.encoding)
+        if self.options.encoding != "utf-8":
+            require_encodable(data.decode(), self.options.encoding)
+        return Part(PickleBuffer(data), table.height, tuple(table.columns))
+
+    def _written(self, texts: Texts) -> list[str]:
+        mark, whole = self.delimiter, "".join(filter(None, texts))
+        if '"' in whole or "\n" in whole or "\r" in whole:
+            return [
+                ""
+                if it is None
+                else quoted(it)
+                if not it or mark in it or '"' in it or "\n" in it or "\r" in it
+                else it
+                for it in texts
+            ]
+        if mark in whole or not all(texts):
+            return ["" if it is None else f'"{it}"' if not it or mark in it else it for it in texts]
+        return cast(list[str], texts)
+
+    def lines(self, columns: Sequence[Sequence[str]], height: int) -> bytes:
+        """Join cells that are already quoted."""
+        if not columns:
+            return self.line_end.encode() * height
+        rows = map(self.delimiter.join, zip(*columns, strict=True))
+        return self.line_end.join([*rows, ""]).encode()
+
+    def header(self, names: Sequence[str]) -> bytes:
+        """Also quotes names that would show a reader the wrong dialect."""
+        special = {*DELIMITERS, self.delimiter, *'"\r\n'}
+        cells = [
+            quoted(name) if name[:1] in " \ufeff" or special.intersection(name) else name
+            for name in cast(list[str], cell_texts(list(names), self.options))
+        ]
+        return self.lines([[cell] for cell in cells], 1)

@@ -1,0 +1,64 @@
+"""The first records of delimited text, which are split into cells only if someone looks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, groupby
+
+from rowlift.io.files.input_file import InputFile
+from rowlift.io.formats.delimited.dialect import DELIMITERS, QUOTED_ON_ONE_LINE, Dialect
+from rowlift.io.formats.text_table import (
+    Forms,
+    Parse,
+    UnsplitRows,
+    first_rows,
+    has_bad_bytes,
+    sample_texts,
+    with_newlines,
+)
+from rowlift.model.flow import Wanted
+from rowlift.model.types import Row
+
+
+def sample_of(file: InputFile, wanted: Wanted, dialect: Dialect, parse: Parse) -> Sequence[Row]:
+    if not wanted.sample_rows:
+        return []
+    texts = sample_texts(file, wanted.sample_rows)
+    text, last = next(texts)
+    if _is_ordinary(dialect) and (last or _sure_records(text, dialect) >= wanted.sample_rows):
+        return UnsplitRows(
+            lambda: first_rows([text], wanted, dialect.columns, parse),
+            lambda forms: bool(_lines_with(forms, dialect, '"' in text).fullmatch(text)),
+        )
+    return first_rows(chain([text], (it for it, _ in texts)), wanted, dialect.columns, parse)
+
+
+def _is_ordinary(dialect: Dialect) -> bool:
+    unusual = dialect.spaced or dialect.trailing or dialect.quoting != "standard"
+    return dialect.delimiter in DELIMITERS and dialect.span > 1 and not unusual
+
+
+def _sure_records(text: str, dialect: Dialect) -> int:
+    """How many the text holds at least, as far as counting separators can tell."""
+    if '"' in text or has_bad_bytes(text):
+        return 0
+    mark, marks = dialect.delimiter, dialect.span - 1
+    lines = with_newlines(text).split("\n")
+    return sum(line.count(mark) == marks and len(line) > marks for line in lines if line.strip())
+
+
+@lru_cache(maxsize=32)
+def _lines_with(forms: Forms, dialect: Dialect, quotes: bool) -> re.Pattern[str]:
+    """Records of one line each, whose cells in the named columns are empty or have those forms."""
+    mark, form_of = re.escape(dialect.delimiter), dict(forms)
+    other = rf'[^"{mark}\r\n]*+'
+    other = f"(?:{QUOTED_ON_ONE_LINE}|{other})" if quotes else other
+    *inner, last = (f"(?:{form_of[it]})?+" if it in form_of else other for it in dialect.columns)
+    runs = "".join(_repeated(cell + mark, len(list(run))) for cell, run in groupby(inner))
+    return re.compile(rf"(?:{runs}{last}(?:\r?\n|\Z))*+[\r\n]*+")
+
+
+def _repeated(pattern: str, count: int) -> str:
+    return pattern if count == 1 else f"(?:{pattern}){{{count}}}+"

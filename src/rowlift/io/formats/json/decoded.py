@@ -1,0 +1,84 @@
+"""What the readers of formats whose records name their own fields have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import cast
+
+from msgspec import Struct
+
+from rowlift.io.files.input_file import InputFile, Piece
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Chunk, Columnar, Original, Replay, Sample, Wanted
+from rowlift.model.specs import MIB
+from rowlift.model.types import Row
+
+_MOST_SAMPLED_BYTES = 64 * MIB
+
+
+class Rows(Struct, frozen=True):
+    """A `Decoded` whose records name their own fields."""
+
+    records: list[Row] | Columnar
+    unreadable: Sequence[tuple[Original, Problem]]
+    line_count: int
+    rebuild: Callable[[Sequence[int]], list[Original]]
+    skipped: int = 0
+    replays: Mapping[int, Replay] = {}
+    json_nulls: Mapping[int, Sequence[str]] = {}
+    """By origin, the JSON columns of a database whose None is JSON's null, and not SQL's."""
+
+    def originals(self, origins: Sequence[int]) -> list[Original]:
+        return self.rebuild(origins) if origins else []
+
+
+class RowChunk(Struct, frozen=True):
+    """A `Chunk` of such records."""
+
+    piece: Piece
+    nesting: int
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def decode(self, columnar: bool) -> Rows:
+        raise NotImplementedError
+
+    def first(self, count: int) -> list[Row]:
+        return cast(list[Row], self.decode(False).records)[:count]
+
+
+def sampled(
+    file: InputFile, wanted: Wanted, chunks: Iterator[RowChunk], *, plain: bool = True
+) -> Iterator[Sample | Chunk]:
+    """A sample, then the chunks, including those that the sample came from."""
+    held: list[RowChunk] = []
+    rows: list[Row] = []
+    for chunk in chunks if wanted.sample_rows else ():
+        held.append(chunk)
+        rows += chunk.first(wanted.sample_rows - len(rows))
+        enough = len(rows) == wanted.sample_rows
+        if enough or file.stream or len(held) * file.limits.chunk_bytes >= _MOST_SAMPLED_BYTES:
+            break
+    yield Sample(file.name, rows=rows, size=file.size, stream=file.stream, plain=plain)
+    del rows
+    while held:
+        yield held.pop(0)
+    yield from chunks
+
+
+def windows(file: InputFile, size: int) -> Iterator[tuple[bytearray, bool]]:
+    """Ever more of the unconsumed bytes, and whether they are the last, up to the record limit."""
+    most = file.limits.record_bytes + 1
+    size, least, last = min(size, file.limits.chunk_bytes, most), 1, False
+    while not last:
+        file.peek(least)
+        data = file.peek(size, patient=False)
+        last = file.ended and len(data) <= size
+        if len(data) > size:
+            data = data[:size]
+        yield data, last
+        if len(data) >= most:
+            raise file.too_long()
+        size, least = min(max(size, 2 * len(data)), most), len(data) + 1

@@ -1,0 +1,161 @@
+"""Messages that wait for a destination, already transformed, and where each is going."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from rowlift.io.store import rejects
+from rowlift.io.store.queues import insert_rows, pack, unpack
+from rowlift.model.errors import Problem
+from rowlift.model.identities import Identity, Siblings
+from rowlift.model.messages import Message
+from rowlift.model.specs import Endpoint, Limits
+
+_AMONG = "id IN (SELECT value FROM json_each(?))"
+
+
+class Destination(Struct, frozen=True):
+    """All that delivery needs, so that it can go on when the pipeline has changed or gone."""
+
+    id: str
+    """It outlasts edits, so a backlog follows a destination to its new address."""
+    pipeline: str
+    name: str
+    endpoint: Endpoint
+    limits: Limits
+    among: tuple[Identity, ...] = ()
+    """All of its pipeline's destinations, for its rejects to keep."""
+
+    @staticmethod
+    def portable(endpoint: Endpoint) -> Endpoint:
+        """With no folder, relative paths follow a project that is moved or copied."""
+        return replace(endpoint, place=None, folder="")
+
+
+Delivery = tuple[Message, int, tuple[int, ...], tuple[Siblings, ...]]
+"""A message, the id of its original, and which of that one's children it is, among which others."""
+
+
+class Backlog(NamedTuple):
+    destination: Destination
+    messages: int
+    bytes: int
+    resume: int
+    """When the next attempt is due, in nanoseconds since 1970."""
+    error: str | None
+
+
+class Waiting(NamedTuple):
+    id: int
+    device: str | None
+    size: int
+    packed: bytes
+
+    @property
+    def message(self) -> Message:
+        return unpack(self.packed)[0]
+
+
+def describe(connection: Connection, destination: Destination) -> None:
+    connection.execute(
+        "INSERT INTO destinations (id, description) VALUES (?, ?) ON CONFLICT DO UPDATE"
+        " SET description = excluded.description WHERE description != excluded.description",
+        (destination.id, msgpack.encode(destination)),
+    )
+
+
+def add(connection: Connection, destination: Destination, deliveries: Sequence[Delivery]) -> None:
+    describe(connection, destination)
+    insert_rows(
+        connection,
+        "outbox (destination, device, bytes, original, child, message, siblings)",
+        [
+            (
+                destination.id,
+                message.device,
+                len(message.payload),
+                original,
+                msgpack.encode(child),
+                pack([message]),
+                msgpack.encode(siblings) if siblings else None,
+            )
+            for message, original, child, siblings in deliveries
+        ],
+    )
+
+
+def read(connection: Connection, destination: str, after: int) -> Iterator[Waiting]:
+    rows = connection.execute(
+        "SELECT id, device, bytes, message FROM outbox"
+        " WHERE destination = ? AND id > ? ORDER BY id",
+        (destination, after),
+    )
+    return map(Waiting._make, rows)
+
+
+def read_device(
+    connection: Connection, destination: str, device: str | None, after: int, last: int
+) -> Iterator[Waiting]:
+    rows = connection.execute(
+        "SELECT id, device, bytes, message FROM outbox"
+        " WHERE destination = ? AND id > ? AND id <= ? AND device IS ? ORDER BY id",
+        (destination, after, last, device),
+    )
+    return map(Waiting._make, rows)
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(f"DELETE FROM outbox WHERE {_AMONG}", (json.dumps(ids),))
+
+
+def reject(connection: Connection, destination: Destination, problems: dict[int, Problem]) -> None:
+    """Turn rows, by id, into rejects that owe only this destination."""
+    ids, name = list(problems), destination.name
+    rows = connection.execute(
+        f"SELECT id, device, original, child, siblings FROM outbox WHERE {_AMONG} ORDER BY id",
+        (json.dumps(ids),),
+    )
+    refused = []
+    for number, device, original, child, siblings in rows:
+        reason = rejects.Reason(
+            name,
+            (problems[number],),
+            tuple(msgpack.decode(child)),
+            (name,),
+            destination_ids=() if destination.among else (destination.id,),
+            among=destination.among,
+            siblings=msgpack.decode(siblings, type=tuple[Siblings, ...]) if siblings else (),
+        )
+        refused.append((device, original, reason))
+    rejects.add(connection, destination.pipeline, refused)
+    remove(connection, ids)
+
+
+def postpone(connection: Connection, destination: str, resume: int, error: str | None) -> None:
+    connection.execute(
+        "UPDATE destinations SET resume = ?, error = ? WHERE id = ?", (resume, error, destination)
+    )
+
+
+def forget(connection: Connection, destination: str) -> None:
+    """Unless a message waits for it."""
+    connection.execute(
+        "DELETE FROM destinations WHERE id = :id"
+        " AND NOT EXISTS (SELECT 1 FROM outbox WHERE destination = :id)",
+        {"id": destination},
+    )
+
+
+def backlogs(connection: Connection) -> list[Backlog]:
+    rows = connection.execute(
+        "SELECT description, count(outbox.id), coalesce(sum(bytes), 0), resume, error"
+        " FROM destinations LEFT JOIN outbox ON destination = destinations.id"
+        " GROUP BY destinations.id"
+    )
+    return [Backlog(msgpack.decode(row[0], type=Destination), *row[1:]) for row in rows]

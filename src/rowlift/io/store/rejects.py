@@ -1,0 +1,147 @@
+"""Messages that were dropped, kept with what a replay needs."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import zip_longest
+from sqlite3 import Connection
+
+from msgspec import Struct, msgpack
+
+from rowlift.io.store.queues import insert_rows, keep_originals, unpack
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Replay
+from rowlift.model.identities import Identity, Siblings
+from rowlift.model.messages import Message
+from rowlift.model.specs import MIB
+
+_PAGE_BYTES = 32 * MIB
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    step: str
+    errors: tuple[Problem, ...]
+    child: tuple[int, ...] = ()
+    """Which of the records fanned out from the original."""
+    destinations: tuple[str, ...] | None = None
+    """Those that missed it, where others did not. None means all."""
+    destination_ids: tuple[str, ...] = ()
+    """Of the same. It is all that store format 1 kept in place of `among`."""
+    unrouted: bool = False
+    """Whether no pipeline took it, so that a replay has to look for one."""
+    among: tuple[Identity, ...] = ()
+    siblings: tuple[Siblings, ...] = ()
+    """Both as in `Replay`."""
+
+    def left(self) -> Replay:
+        among = self.among or tuple(
+            Identity(name, id.partition(".")[0], id=id)
+            for name, id in zip_longest(self.destinations or (), self.destination_ids, fillvalue="")
+        )
+        owed = None if self.destinations is None else frozenset(self.destinations)
+        return Replay(owed, self.child, among, self.siblings)
+
+
+class StoredReject(Struct, frozen=True):
+    id: int
+    time: int
+    """When it was rejected, in nanoseconds since 1970."""
+    pipeline: str | None
+    """None if no pipeline takes the message."""
+    step: str
+    errors: tuple[Problem, ...]
+    message: Message
+    """As its pipeline received it."""
+    destinations: tuple[str, ...] | None
+    left: Replay
+    unrouted: bool
+
+
+class RejectPage(Struct, frozen=True):
+    items: list[StoredReject]
+    next: int | None
+    """The cursor of the next page, if there is one."""
+
+
+def add(
+    connection: Connection, pipeline: str | None, rejects: Iterable[tuple[str | None, int, Reason]]
+) -> None:
+    """Each with its device and the id of its original."""
+    now = time.time_ns()
+    rows = [(now, pipeline, device, it, msgpack.encode(reason)) for device, it, reason in rejects]
+    insert_rows(connection, "rejects (time, pipeline, device, original, reason)", rows)
+
+
+def add_unmatched(
+    connection: Connection, pipeline: str | None, step: str, messages: Sequence[Message]
+) -> None:
+    rejects = []
+    for message, original in zip(messages, keep_originals(connection, messages), strict=True):
+        cause = f"no pipeline takes {message.content_type} at {message.path}"
+        reason = Reason(step, (Problem(None, "unmatched", cause),), unrouted=True)
+        rejects.append((message.device, original, reason))
+    add(connection, pipeline, rejects)
+
+
+def page(
+    connection: Connection,
+    after: int,
+    limit: int,
+    pipeline: str | None = None,
+    device: str | None = None,
+    ids: Sequence[int] | None = None,
+) -> RejectPage:
+    """Oldest first. A page of large messages holds fewer than `limit`."""
+    tests = {
+        "rejects.id > ?": after,
+        "pipeline = ?": pipeline,
+        "device = ?": device,
+        "rejects.id IN (SELECT value FROM json_each(?))": None if ids is None else json.dumps(ids),
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    rows = connection.execute(
+        "SELECT rejects.id, time, pipeline, reason, message"
+        " FROM rejects CROSS JOIN originals ON originals.id = original"
+        f" WHERE {' AND '.join(given)} ORDER BY rejects.id",
+        list(given.values()),
+    )
+    items: list[StoredReject] = []
+    room = _PAGE_BYTES
+    for number, when, name, packed, data in rows:
+        if items and (len(items) >= limit or room < len(data)):
+            return RejectPage(items, items[-1].id)
+        room -= len(data)
+        why, (message,) = msgpack.decode(packed, type=Reason), unpack(data)
+        owed = why.destinations, why.left(), why.unrouted
+        items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
+    return RejectPage(items, None)
+
+
+def newest_messages(
+    connection: Connection, pipeline: str | None, device: str | None, limit: int
+) -> Iterator[Message]:
+    """Those of a pipeline's rejects or, given None, those that no pipeline took."""
+    rows = connection.execute(
+        "SELECT message FROM rejects CROSS JOIN originals ON originals.id = original"
+        " WHERE pipeline IS ?1 AND (?2 IS NULL OR device = ?2) ORDER BY rejects.id DESC LIMIT ?3",
+        (pipeline, device, limit),
+    )
+    with closing(rows):
+        for (data,) in rows:
+            yield from unpack(data)
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(
+        "DELETE FROM rejects WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(ids),)
+    )
+
+
+def expire(connection: Connection, before_ns: int, limit: int) -> int:
+    return connection.execute(
+        "DELETE FROM rejects WHERE time < ? AND id IN (SELECT id FROM rejects ORDER BY id LIMIT ?)",
+        (before_ns, limit),
+    ).rowcount

@@ -1,0 +1,55 @@
+"""Times and durations as people write them in queries, and times as answers show them."""
+
+from __future__ import annotations
+
+import re
+import time
+from datetime import UTC
+
+from rowlift.io.formats.arrow.moments import DAY, SECOND, UNITS, from_nanos, to_nanos
+from rowlift.io.store.content import EARLIEST, LATEST
+from rowlift.io.store.scans import QueryError, Span
+from rowlift.model.spelling.faults import Ambiguous, Unfit
+from rowlift.model.spelling.moments import to_datetime
+
+_UNITS = UNITS | {"m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+_PART = "([0-9]{1,18})(ns|us|ms|s|m|h|d|w)"
+
+
+def time_text(nanos: int) -> str:
+    return str(from_nanos("datetime", nanos, UTC).isoformat())
+
+
+def moment(name: str, text: object) -> int:
+    """Nanoseconds, which may lie outside what the store holds."""
+    try:
+        if isinstance(text, str) and (found := to_datetime(text, None, False, "UTC")):
+            return to_nanos(found)
+    except (Unfit, Ambiguous):
+        pass
+    raise QueryError(
+        f"{name} is not a time in ISO 8601",
+        "write it as 2024-03-01T08:00:00Z. In a URL, the + of an offset is written %2B",
+    )
+
+
+def duration(name: str, text: str) -> int:
+    if re.fullmatch(f"(?:{_PART}){{1,8}}", text):
+        nanos = sum(int(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+        if 0 < nanos <= LATEST:
+            return nanos
+    raise QueryError(
+        f"{name} is not a duration above zero and under 292 years",
+        "write it as 30s, 15m, 8h, 1d or 1h30m",
+    )
+
+
+def span(since: str | None, until: str | None, window: str | None) -> Span:
+    """`until` itself is left out. A window looks back from there, or from now."""
+    if since is not None and window is not None:
+        raise QueryError("since and window both say where to start", "give only one of them")
+    end = None if until is None else moment("until", until)
+    first = EARLIEST if since is None else moment("since", since)
+    if window is not None:
+        first = (time.time_ns() if end is None else end) - duration("window", window)
+    return Span().within(first, LATEST if end is None else end - 1)

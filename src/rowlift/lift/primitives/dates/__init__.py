@@ -1,5 +1,0 @@
-"""Dates, datetimes with no zone or a fixed offset, and the durations between them."""
-
-from rowlift.lift.primitives.dates import arithmetic, durations, fields, reading, writing, zones
-
-__all__ = ["arithmetic", "durations", "fields", "reading", "writing", "zones"]

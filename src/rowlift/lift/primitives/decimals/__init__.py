@@ -1,5 +1,0 @@
-"""`Decimal`, exact to the number of places, while the digits fit in 64 bits."""
-
-from rowlift.lift.primitives.decimals import arithmetic, division, rounding, text
-
-__all__ = ["arithmetic", "division", "rounding", "text"]

@@ -1,5 +1,0 @@
-"""Regular expressions, where Python's and Polars' are sure to find the same matches."""
-
-from rowlift.lift.primitives.regex import functions, matches
-
-__all__ = ["functions", "matches"]

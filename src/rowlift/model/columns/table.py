@@ -1,0 +1,99 @@
+"""A table of columns, each of which may or may not have a Polars form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, Protocol
+
+import polars as pl
+
+from rowlift.model.columns.values import to_series, to_values
+from rowlift.model.rows import rows_from
+from rowlift.model.types import Row
+
+
+class Column(Protocol):
+    """Immutable. A format may add its own kind, to carry untouched data past Polars."""
+
+    def series(self) -> pl.Series | None:
+        """The values in one of the dtypes of `columns.values`, or None if none holds them."""
+
+    def values(self) -> list[Any]:
+        """The values as a function sees them."""
+
+    def take(self, positions: pl.Series) -> Column: ...
+
+
+class SeriesColumn:
+    def __init__(self, series: pl.Series) -> None:
+        self._series = series
+
+    def series(self) -> pl.Series:
+        return self._series
+
+    def values(self) -> list[Any]:
+        return to_values(self._series)
+
+    def take(self, positions: pl.Series) -> SeriesColumn:
+        # Indexing is quicker than `gather`, which plans a query.
+        return SeriesColumn(self._series[positions])
+
+
+class ObjectColumn:
+    """Python objects that no dtype holds exactly, such as ints among floats, or 2**70."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+
+    def series(self) -> None:
+        return None
+
+    def values(self) -> list[Any]:
+        return list(self._values)
+
+    def take(self, positions: pl.Series) -> ObjectColumn:
+        return ObjectColumn(list(map(self._values.__getitem__, positions.to_list())))
+
+
+def column_of(values: list[Any]) -> Column:
+    series = to_series(values)
+    return ObjectColumn(values) if series is None else SeriesColumn(series)
+
+
+class Table:
+    """Records that all have the same keys in the same order."""
+
+    def __init__(self, columns: dict[str, Column], height: int) -> None:
+        self.columns = columns
+        self.height = height
+
+    def __len__(self) -> int:
+        return self.height
+
+    def take(self, positions: pl.Series) -> Table:
+        taken = {name: column.take(positions) for name, column in self.columns.items()}
+        return Table(taken, len(positions))
+
+    def filter(self, mask: pl.Series) -> Table:
+        """Where most rows stay, this is several times as fast as `take`."""
+        positions = cache(mask.arg_true)
+        kept = {
+            name: SeriesColumn(column.series().filter(mask))
+            if type(column) is SeriesColumn
+            else column.take(positions())
+            for name, column in self.columns.items()
+        }
+        return Table(kept, int(mask.sum()))
+
+    def select(self, names: Iterable[str]) -> Table:
+        """The named columns that exist, in the table's order."""
+        wanted = set(names)
+        kept = {name: column for name, column in self.columns.items() if name in wanted}
+        return Table(kept, self.height)
+
+    def rows(self) -> list[Row]:
+        if not self.columns:
+            return [{} for _ in range(self.height)]
+        cells = zip(*(column.values() for column in self.columns.values()), strict=True)
+        return rows_from(tuple(self.columns), cells)

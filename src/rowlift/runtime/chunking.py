@@ -1,0 +1,69 @@
+"""Which lane a run's chunks take, and how large they are. Neither changes the output."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.engine.plan import Plan
+from rowlift.io.files.compression import compression_of
+from rowlift.model.flow import Sample
+
+_COLUMNAR_SHARE = 8
+"""Less input than this part of a full chunk finishes as rows before Polars would have loaded."""
+_LEAST_COLUMNAR_TEXT = 4 << 20
+"""So does less plain text than this, which holds fewer records than packed bytes do."""
+_ROWS_SHARE = 4
+"""Rows take several times the memory of columns, and gain nothing from a large chunk."""
+_CHUNKS_PER_WORKER = 2
+_MOST_GATHERED_BYTES = 256 << 10
+_MOST_JOINED_BYTES = 1 << 20
+"""Gathered inputs that may become one table need more, to repay its fixed cost."""
+_LEAST_PURE_BYTES = 64 << 10
+_LEAST_IMPURE_BYTES = 2 << 10
+"""A function that may wait on something is worth sharing out even over a few records."""
+
+
+class Chunking(Struct, frozen=True):
+    chunk_bytes: int
+    columnar_bytes: int
+    """As in a plan. 0 means that every chunk takes the column lane."""
+    workers: int
+    """How many will have work, if that is known."""
+    gathered_bytes: int = 0
+    """As in a plan."""
+
+
+def chunking_of(
+    plan: Plan, size: int | None, files: int, columnar: bool, most_bytes: int, workers: int
+) -> Chunking:
+    """`size` is that of all the files, and `columnar` says whether they can decode to tables."""
+    least = most_bytes // _COLUMNAR_SHARE
+    tables = columnar and plan.lift and (size is None or size >= least)
+    modest = tables and size is not None and size < _LEAST_COLUMNAR_TEXT <= most_bytes
+    chunk = most_bytes if tables and not modest else max(most_bytes // _ROWS_SHARE, 1)
+    if size is None:
+        return Chunking(chunk, least if tables else most_bytes, 1)
+    workers = 1 if plan.stateful else workers
+    if workers > 1:
+        pure = all(traits.pure for traits in plan.traits)
+        floor = _LEAST_IMPURE_BYTES if not pure else least if tables else _LEAST_PURE_BYTES
+        chunk = min(chunk, max(size // (workers * _CHUNKS_PER_WORKER) + 1, floor))
+    # A tiny file that cannot join others stays rows, since each table has a fixed cost.
+    threshold = most_bytes if not tables else 0 if files == 1 else least // _COLUMNAR_SHARE
+    together = _MOST_JOINED_BYTES if tables else _MOST_GATHERED_BYTES
+    if modest and files == 1:
+        threshold = _LEAST_COLUMNAR_TEXT
+    elif modest:
+        # Tiny files then gather into chunks that stay rows.
+        together = threshold - 1
+    gathered = min(chunk, together) if files > 1 else 0
+    return Chunking(chunk, threshold, min(workers, max(files, -(-size // chunk))), gathered)
+
+
+def for_input(plan: Plan, sample: Sample) -> Plan:
+    """A file that is too small for the column lane as text takes it if it is typed or packed."""
+    if plan.columnar_bytes != _LEAST_COLUMNAR_TEXT:
+        return plan
+    packed = sample.types or compression_of(sample.source, None)
+    return replace(plan, columnar_bytes=0) if packed else plan

@@ -1,0 +1,1 @@
+"""How parts and messages reach a destination, through outages and replays."""

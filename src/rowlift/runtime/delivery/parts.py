@@ -1,0 +1,108 @@
+"""A run's way to each destination: it writes a part, trying again for as long as it may."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import Any
+
+from msgspec import Struct, field
+
+from rowlift.catalog import Catalog
+from rowlift.model import secrets
+from rowlift.model.delivery import Outage, Writer
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Part, Sink
+from rowlift.model.specs import Endpoint, Limits
+from rowlift.runtime.delivery.deadline import RetryDeadline
+from rowlift.runtime.verdicts import Verdict
+
+
+class Receipt(Struct):
+    """What became of a part so far. It stays true if the write is cut short."""
+
+    taken: int = 0
+    refused: list[tuple[int, Problem]] = field(default_factory=list)
+    filtered: int = 0
+    confirmed: list[int] = field(default_factory=list)
+    """The positions of the messages that were taken."""
+
+
+class MessageSink:
+    """A writer in the place of a sink. Its parts hold messages."""
+
+    immediate = refuses = True
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.encoder: Any = getattr(writer, "encoder", None)
+
+    def write(self, part: Part) -> None:
+        raise NotImplementedError("its parts go through `deliver`")
+
+    def prepare(self) -> None:
+        """Each message was safe when it was sent."""
+
+    def commit(self) -> None:
+        self.writer.close()
+
+    abort = commit
+
+
+def message_sink(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink | None:
+    """None for a destination of records, which has a sink of its own."""
+    if not catalog.deals_in_messages(endpoint, "destination"):
+        return None
+    return MessageSink(catalog.open_writer(endpoint, limits))
+
+
+def refuses(sink: Sink) -> bool:
+    """Whether it may refuse a record, which must then be traced to its original."""
+    return bool(getattr(sink, "refuses", False))
+
+
+def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt) -> None:
+    patience.renew()
+    if isinstance(sink, MessageSink):
+        _send(name, sink.writer, part, patience, receipt)
+        return
+    for failures in count(1):
+        try:
+            refusals = sink.write(part) or ()
+            break
+        except Outage as outage:
+            from rowlift.runtime.delivery.retry import backoff
+
+            error, denied = secrets.redact(outage.cause), outage.denied
+            delay = backoff(failures, outage.after)
+        patience.wait(name, error, delay, denied=denied)
+    receipt.taken = part.count - len(refusals)
+    receipt.filtered = sum(it.filtered for it in refusals)
+    if refusals := [it for it in refusals if not it.filtered]:
+        from rowlift.runtime.delivery.retry import redacted
+
+        receipt.refused = [(it.position, redacted(it.problem)) for it in refusals]
+
+
+def _send(name: str, writer: Writer, part: Part, patience: RetryDeadline, receipt: Receipt) -> None:
+    from rowlift.runtime.delivery.retry import Sender
+
+    sender = Sender(writer)
+    sender.add(enumerate(part.data))
+    error = ""
+    while sender:
+        outcome = sender.attempt()
+        receipt.taken += len(outcome.delivered)
+        receipt.confirmed += outcome.delivered
+        receipt.refused += outcome.rejected
+        if outcome.delivered or outcome.rejected:
+            patience.renew()
+        error = outcome.error or error
+        if sender and (outcome.error or sender.delay):
+            try:
+                patience.wait(name, error, sender.delay, denied=outcome.denied)
+            except Verdict:
+                # Nothing follows a part's last message to show whether the fault is its own.
+                if outcome.denied or not receipt.taken or not (last := sender.give_up()):
+                    raise
+                receipt.refused += last
+                return

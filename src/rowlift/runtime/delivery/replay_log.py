@@ -1,0 +1,202 @@
+"""The account of what replays have delivered, so that no reject reaches a destination twice.
+
+- A reject is known by its run, source, line and child, so its file may be copied or edited.
+- A destination is known by where it leads. Files and standard output are not recorded, since a
+  replay never adds to them.
+- A message is recorded once its destination has confirmed it. A table's rows are recorded as in
+  doubt before the commit and as delivered after it, so a kill between them stops the next replay.
+- Only digests are stored, and no record.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from hashlib import blake2b
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift.catalog.paths import path_from
+from rowlift.io.rejects.replay import Entry, Mark, MessagesChunk, ReplayChunk, entries_of
+from rowlift.io.store.folder import make_folder
+from rowlift.model import secrets
+from rowlift.model.credentials import is_private
+from rowlift.model.errors import Place
+from rowlift.model.flow import Chunk, Sample, Source, Wanted
+from rowlift.model.specs import Endpoint
+from rowlift.runtime.verdicts import Verdict
+
+FORMAT = 1
+FILE = "replays.db"
+
+_TABLES = f"""
+CREATE TABLE IF NOT EXISTS delivered (
+    reject BLOB, destination BLOB, sure INTEGER NOT NULL, PRIMARY KEY (reject, destination)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+CREATE TEMP TABLE uncommitted (destination BLOB, reject BLOB);
+CREATE TEMP TABLE seen (reject BLOB, content BLOB, destinations TEXT);
+CREATE INDEX temp.seen_by_reject ON seen (reject);
+"""
+_SAY_HOW_NOT_WHERE = ("mode", "key", "newer_by", "headers", "user", "username")
+_CREDENTIALS = r"(?i)(?<=://)[^/@]*@|\b(?:user|password|\w*key|sig\w*)=[^\s;&]*"
+
+
+def _digest(*parts: object) -> bytes:
+    return blake2b(ascii(parts).encode(), digest_size=16).digest()
+
+
+def _key_of(endpoint: Endpoint) -> bytes | None:
+    """None for one that keeps nothing from an earlier replay."""
+    if endpoint.type == "file":
+        return None
+    where: dict[str, Any] = {}
+    for name, value in secrets.resolve(endpoint.parameters).items():
+        if name == "path" and endpoint.type == "sqlite":
+            where[name] = os.path.realpath(path_from(endpoint.folder, value))
+        elif name == "conn_str" or not (name in _SAY_HOW_NOT_WHERE or is_private(name)):
+            where[name] = re.sub(_CREDENTIALS, "", str(value))
+    return _digest(endpoint.type, sorted(where.items()))
+
+
+class ReplayLog:
+    def __init__(self, folder: str, endpoints: Sequence[Endpoint], *, again: bool) -> None:
+        """`endpoints` are by port. With `again`, what earlier replays did holds nothing back."""
+        self.path = os.path.join(folder, FILE)
+        self.repeats = 0
+        """How many rejects were held back from some destination."""
+        self._destinations, self._again = list(map(_key_of, endpoints)), again
+        self._lock = threading.Lock()
+        with self._failures():
+            os.makedirs(os.path.dirname(os.path.abspath(folder)), exist_ok=True)
+            make_folder(folder)
+            self._guard = open(f"{self.path}.lock", "ab")
+            try:
+                fcntl.flock(self._guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                cause = "another replay is running, and may be delivering the same rejects"
+                raise Verdict(cause, "wait for it to end", Place(self.path)) from None
+            self._database = sqlite3.connect(self.path, check_same_thread=False)
+            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                cause = f"this is in format {version}, and this rowlift reads format {FORMAT}"
+                raise Verdict(cause, "replay with the rowlift that wrote it", Place(self.path))
+            self._database.executescript(_TABLES)
+
+    def marking(self, source: Source) -> Source:
+        return _MarkedSource(source, self)
+
+    def marked(self, chunk: Chunk) -> Chunk:
+        """The chunk, with each reject's key and the ports that have it already."""
+        assert isinstance(chunk, ReplayChunk | MessagesChunk)
+        with self._transaction():
+            return replace(chunk, marks=[self._mark(entry) for entry in entries_of(chunk)])
+
+    def _mark(self, entry: Entry) -> Mark:
+        content = _digest(bytes(entry.record), entry.raw)
+        # Without a run's id, only its content tells a reject from that of another day's file.
+        key = _digest(entry.run or content, entry.source, entry.line, entry.child)
+        if self._is_listed_twice(entry, key, content):
+            self.repeats += 1
+            return key, frozenset(range(len(self._destinations)))
+        query = "SELECT destination, sure FROM delivered WHERE reject = ?"
+        found = {} if self._again else dict(self._database.execute(query, [key]))
+        ports = [port for port, it in enumerate(self._destinations) if it in found]
+        if not all(found[self._destinations[port]] for port in ports):
+            raise Verdict(
+                "an earlier replay of this reject was cut off as it committed",
+                "if its row is in the table, remove the rejects of that replay;"
+                " if not, add --redeliver",
+                Place(entry.source, entry.line),
+            )
+        self.repeats += bool(ports)
+        return key, frozenset(ports)
+
+    def _is_listed_twice(self, entry: Entry, key: bytes, content: bytes) -> bool:
+        own = entry.destinations
+        query = "SELECT content, destinations FROM seen WHERE reject = ?"
+        for earlier_content, listed in self._database.execute(query, [key]).fetchall():
+            earlier = None if listed is None else set(listed.split("\n"))
+            if earlier is not None and own is not None and earlier.isdisjoint(own):
+                continue
+            if earlier_content == content and (earlier is None or (own and own <= earlier)):
+                return True
+            cause = "this record's reject is listed twice, and the two differ"
+            raise Verdict(cause, "replay only the newer one", Place(entry.source, entry.line))
+        listed = None if own is None else "\n".join(own)
+        self._database.execute("INSERT INTO seen VALUES (?, ?, ?)", [key, content, listed])
+        return False
+
+    def records(self, port: int) -> bool:
+        return self._destinations[port] is not None
+
+    def taken(self, port: int, rejects: Iterable[bytes], *, committed: bool) -> None:
+        destination = self._destinations[port]
+        statement = "INSERT INTO uncommitted (reject, destination) VALUES (?, ?)"
+        if committed:
+            statement = "REPLACE INTO delivered VALUES (?, ?, 1)"
+        with self._transaction():
+            self._database.executemany(statement, ((it, destination) for it in rejects))
+
+    def settle(self, port: int, *, sure: bool) -> None:
+        """Call it just before the port commits, and with `sure` just after."""
+        statement = (
+            "REPLACE INTO delivered SELECT reject, destination, ? FROM uncommitted"
+            " WHERE destination = ?"
+        )
+        with self._transaction():
+            self._database.execute(statement, [sure, self._destinations[port]])
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+        self._guard.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        # Chunks are read ahead on one thread while results are written on another.
+        with self._lock, self._failures(), self._database:
+            yield
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            cause = f"cannot keep the account of replays: {getattr(error, 'strerror', error)}"
+            fix = "check its permissions and the free space, or name another folder with --state"
+            raise Verdict(cause, fix, Place(self.path)) from None
+
+
+def forget(folder: str, endpoints: Sequence[Endpoint]) -> None:
+    if os.path.exists(path := os.path.join(folder, FILE)):
+        # The run has committed by now. If this fails, a replay holds back too much, and says so.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database, database:
+            keys = [[_key_of(it)] for it in endpoints]
+            database.executemany("DELETE FROM delivered WHERE destination = ?", keys)
+
+
+class _MarkedSource:
+    """A source of rejects, each marked with what the log knows of it."""
+
+    def __init__(self, source: Source, log: ReplayLog) -> None:
+        self._source, self._log = source, log
+
+    def ack(self, count: int) -> None:
+        self._source.ack(count)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def probe(self, wanted: Wanted) -> Sample:
+        return self._source.probe(wanted)
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        for item in self._source.chunks():
+            yield item if isinstance(item, Sample) else self._log.marked(item)

@@ -1,0 +1,60 @@
+"""Any destination as a writer of messages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.io.formats.json.codec import load_record
+from rowlift.model.delivery import Batching, Outage, Refusal, Writer
+from rowlift.model.errors import Invalid, RunError
+from rowlift.model.flow import Shape, Sink
+from rowlift.model.messages import Message
+from rowlift.model.specs import Endpoint, Limits
+
+_ENDLESS = Shape(endless=True)
+
+
+def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> Writer:
+    """Connects to nothing. Raises PipelineError for a destination that cannot work."""
+    if catalog.deals_in_messages(endpoint, "destination"):
+        return catalog.open_writer(endpoint, limits)
+    return _RecordWriter(catalog.open_sink(endpoint, _ENDLESS, limits), limits)
+
+
+class _RecordWriter:
+    """Gives a destination of records the JSON object that each message holds."""
+
+    batching = Batching()
+
+    def __init__(self, sink: Sink, limits: Limits) -> None:
+        self._sink, self._nesting = sink, limits.nesting
+
+    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        refusals, rows, positions = [], [], []
+        for position, message in enumerate(messages):
+            try:
+                rows.append(load_record(message.payload, self._nesting))
+                positions.append(position)
+            except Invalid as invalid:
+                refusals.append(Refusal(position, invalid.problems[0]))
+        part = self._sink.encoder.encode(rows, _ENDLESS)
+        unfit = dict(part.refused)
+        refusals += [Refusal(positions[at], problem) for at, problem in unfit.items()]
+        positions = [it for at, it in enumerate(positions) if at not in unfit]
+        sent = enumerate(map(messages.__getitem__, positions))
+        part = replace(part, replayed={at: it.replayed for at, it in sent if it.replayed})
+        try:
+            refused = [it for it in self._sink.write(part) or () if not it.filtered]
+        except RunError as error:
+            # What would end a run, such as a full disk, can be mended while messages wait.
+            raise Outage(" ".join(str(error).split())) from None
+        refusals += [Refusal(positions[it.position], it.problem) for it in refused]
+        return sorted(refusals, key=lambda refusal: refusal.position)
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._sink.abort()

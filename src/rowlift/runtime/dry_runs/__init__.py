@@ -1,0 +1,1 @@
+"""Runs that deliver nothing: previews, tests, explanations and drafts."""

@@ -1,0 +1,51 @@
+"""Has a rehearsal reject the records that a run could not write in its files' formats."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.io.formats.registry import format_of
+from rowlift.model.errors import PipelineError
+from rowlift.model.flow import Columnar, Encoder, Part, Shape
+from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.types import Row
+from rowlift.runtime.endpoints import redirected
+
+
+class _Refusing(Struct, frozen=True):
+    """Gives `shown` only the records that `real` takes."""
+
+    real: Encoder
+    shown: Encoder
+
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        refused = dict(self.real.encode(records, shape).refused)
+        rows = records if isinstance(records, list) else records.rows()
+        taken = [position for position in range(len(rows)) if position not in refused]
+        part = self.shown.encode([rows[position] for position in taken], shape)
+        refused |= {taken[position]: problem for position, problem in part.refused}
+        return replace(part, refused=sorted(refused.items()))
+
+
+def refusing_as(
+    endpoint: Endpoint, catalog: Catalog, limits: Limits, shape: Shape, shown: Encoder
+) -> Encoder:
+    """Touches no destination. One that is no file has its say only in a run."""
+    parameters = endpoint.parameters
+    if endpoint.type != "file":
+        return shown
+    format = parameters.get("format") or format_of(str(parameters.get("path", "-")))
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in = redirected(endpoint, os.path.join(folder, "output"), format)
+        try:
+            sink = catalog.open_sink(stand_in, shape, limits)
+        # The steps can be shown while the destination is unfinished, or lacks a secret.
+        except PipelineError:
+            return shown
+        sink.abort()
+    return _Refusing(sink.encoder, shown)

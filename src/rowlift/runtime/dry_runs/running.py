@@ -1,0 +1,153 @@
+"""Runs a pipeline and delivers nothing, to show what would happen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.engine.lower import lower, with_output, without_calls
+from rowlift.engine.plan import Plan
+from rowlift.engine.result import Result
+from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Sink, Source, Wanted
+from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.model.types import Row
+from rowlift.runtime.dry_runs.refusing import refusing_as
+from rowlift.runtime.endpoints import Inputs
+from rowlift.runtime.options import Options
+from rowlift.runtime.report import Report
+from rowlift.runtime.required_secrets import require_secrets
+from rowlift.runtime.running import pump, survey
+from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import Pool
+
+Sinks = Sequence[Callable[[Shape], Sink]]
+
+_EXPLAINED_IN_PYTHON = 5
+"""A function that does not lift may call a paid service, and more calls would tell no more."""
+
+
+class DryRun(Struct, frozen=True):
+    plan: Plan
+    report: Report
+    results: list[tuple[int, Result]]
+    """Each with the number of its chunk's first line."""
+
+
+class _Count(Struct, frozen=True):
+    def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
+        return Part(None, len(records))
+
+
+class Discard:
+    """A sink, or a rejects file, that keeps nothing."""
+
+    immediate = False
+
+    def __init__(self, encoder: Encoder | None = None) -> None:
+        self.encoder = encoder or _Count()
+
+    def write(self, *_: object) -> None: ...
+
+    def prepare(self) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+    def close(self, *, retire: bool = False) -> None: ...
+
+
+class _FirstChunk:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def probe(self, wanted: Wanted) -> Sample:
+        return replace(self._source.probe(wanted), endless=False)
+
+    def chunks(self) -> Iterator[Chunk | Sample]:
+        for item in self._source.chunks():
+            yield item
+            if not isinstance(item, Sample):
+                return
+
+    def ack(self, count: int) -> None:
+        """Nothing was delivered, so the source must not move on."""
+
+    def close(self) -> None:
+        self._source.close()
+
+
+def dry_run(
+    name: str, plan: Plan, source: Source, pool: Pool, sinks: Sinks | None = None
+) -> DryRun:
+    done = DryRun(survey(replace(plan, columnar_bytes=0), pool), Report(pipeline=name), [])
+    pump(
+        done.plan,
+        source,
+        pool,
+        sinks or [lambda shape: Discard()] * len(plan.ports),
+        Discard(),
+        done.report,
+        Tolerance(everything=True),
+        lambda result, first_line: done.results.append((first_line, result)),
+    )
+    return done
+
+
+def stand_ins(plan: Plan, spec: PipelineSpec, catalog: Catalog, encoder: Encoder) -> Sinks:
+    """Each refuses what its file would, and has `encoder` make its parts of the rest."""
+
+    def open_sink(endpoint: Endpoint, shape: Shape) -> Sink:
+        return Discard(refusing_as(endpoint, catalog, spec.limits, shape, encoder))
+
+    output = spec.output or Endpoint()
+    return [partial(open_sink, port.endpoint or output) for port in plan.ports]
+
+
+def has_output(spec: PipelineSpec) -> bool:
+    """A run with neither an output nor a destination writes to standard output."""
+    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
+    return spec.output is not None or not delivers
+
+
+def rehearsed(
+    spec: PipelineSpec,
+    catalog: Catalog,
+    timeout: float,
+    *,
+    output: bool = True,
+    call_out: bool = False,
+) -> Plan:
+    """It needs the secrets of the functions that it calls, and none of a destination."""
+    plan = replace(lower(spec, catalog, output=output), timeout=timeout, partial=True)
+    if output and spec.output:
+        plan = with_output(plan, spec.output, catalog)
+    plan = plan if call_out else without_calls(plan)
+    require_secrets(plan, [])
+    return plan
+
+
+def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
+    return Inputs(spec, catalog, options).open(spec.limits)
+
+
+def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
+    """On the input that the pipeline and the options name."""
+    plan = rehearsed(spec, catalog, options.timeout)
+    return _explained(plan, source_of(spec, catalog, options), pool)
+
+
+def explain_source(
+    spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
+) -> Report:
+    """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
+    return _explained(rehearsed(spec, catalog, timeout), source, pool)
+
+
+def _explained(plan: Plan, source: Source, pool: Pool) -> Report:
+    plan = replace(plan, most_in_python=_EXPLAINED_IN_PYTHON)
+    return dry_run(plan.name, plan, _FirstChunk(source), pool).report

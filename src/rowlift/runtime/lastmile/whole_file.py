@@ -1,0 +1,74 @@
+"""Calls a whole-file method, on a copy, so that nothing it does can harm the original."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+from rowlift.engine.watch import IDLE, OP, RECORD, Mark
+from rowlift.io.formats.registry import FORMATS, format_of
+from rowlift.model.errors import RunError
+from rowlift.runtime.lastmile.classes import Method
+from rowlift.runtime.lastmile.orders import BINARY, Done, Order, Original
+from rowlift.runtime.lastmile.records import Lines, Records
+
+
+def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: Order) -> Done:
+    original, output = order.original, order.output
+    source, headers_left_out = _one_file(original, order.spare, mark)
+    format = original.options.format or "text"
+    # Data Caterer's name for JSON Lines, which its transformers expect.
+    if format == "jsonl" and format_of(original.name) != "jsonl":
+        format = "json"
+    extra = {2: (), 3: (options,), 4: (format, options)}[method.arguments]
+    mark[RECORD], mark[OP] = 0, 0
+    returned = method.call(source, output, *extra)
+    mark[OP] = IDLE
+    result = os.path.abspath(returned) if isinstance(returned, str | os.PathLike) else output
+    if not os.path.isfile(result):
+        what = "at the path that it returned" if result != output else "at its output path"
+        fix = 'write the result to the second argument, or set "mode: per-record"'
+        raise RunError(f"the method wrote no file {what}", fix)
+    if os.path.dirname(os.path.realpath(result)) != os.path.dirname(output):
+        copy = shutil.copyfile(result, os.path.join(order.spare, f"{os.urandom(6).hex()}.tmp"))
+        os.replace(copy, result := output)
+    return Done(os.path.realpath(result), headers_left_out=headers_left_out)
+
+
+def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
+    """Its path, and how many headers it lacks."""
+    parts, format = original.parts, original.options.format
+    name = os.path.basename(os.path.abspath(original.name))
+    if not original.is_folder:
+        return shutil.copyfile(parts[0], os.path.join(folder, name)), 0
+    path = os.path.join(folder, name + (FORMATS[format].suffixes[0] if format in FORMATS else ""))
+    if format not in BINARY:
+        records = Records(original, mark)
+        lines = Lines(path, None, records, original.name)
+        for batch in records.batches(header=True):
+            lines.write(batch.records)
+        lines.close()
+        return path, len(records.repeating_header)
+    if len(parts) == 1:
+        shutil.copyfile(parts[0], path)
+    else:
+        _merge(original, path)
+    return path, len(parts[1:]) if format == "xlsx" else 0
+
+
+def _merge(original: Original, path: str) -> None:
+    """The bytes of binary parts cannot be joined, so their records go through a pipeline."""
+    from rowlift.catalog import Catalog
+    from rowlift.model.specs import PipelineSpec
+    from rowlift.runtime.job import Job
+    from rowlift.runtime.options import Options
+    from rowlift.runtime.verdicts import Tolerance
+    from rowlift.runtime.workers.pool import InlinePool
+
+    options = Options(
+        inputs=original.parts,
+        input_format=original.options.format,
+        output=path,
+        tolerance=Tolerance(count=0),
+    )
+    Job(PipelineSpec("parts", limits=original.limits), Catalog(), options).run(InlinePool())

@@ -1,0 +1,86 @@
+"""The process that loads and runs user code. It does one task at a time, until hung up on."""
+
+from __future__ import annotations
+
+import gc
+import signal
+import traceback
+from itertools import count
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from rowlift.engine.execute import Engine
+from rowlift.engine.row_lane import LOOP_FILE
+from rowlift.engine.user_modules import forget
+from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
+from rowlift.model import secrets
+from rowlift.model.errors import RowliftError, RunError
+from rowlift.runtime.workers.channel import Channel
+from rowlift.runtime.workers.process import LATE_OP, LATE_RECORD, TIME_IS_UP, attach
+
+if TYPE_CHECKING:
+    from rowlift.engine.plan import Plan
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+"""A chunk's rows are many, short-lived and free of cycles, so scanning them often is waste."""
+_TASKS_BETWEEN_FULL_COLLECTIONS = 100
+
+
+def main(*descriptors: int) -> None:
+    channel, mark = attach(*descriptors)
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
+    _Worker(channel, mark).serve()
+
+
+class _Worker:
+    def __init__(self, channel: Channel, mark: memoryview) -> None:
+        self._channel = channel
+        self._mark = mark
+        self._engine = Engine()
+        self._plan: Plan
+        signal.signal(TIME_IS_UP, self._interrupt)
+
+    def _interrupt(self, _: int, frame: FrameType | None) -> None:
+        mark = self._mark
+        still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
+        if still_there and frame and frame.f_code.co_filename != LOOP_FILE:
+            raise Overtime(overtime(self._plan.timeout).message)
+
+    def serve(self) -> None:
+        for done in count(1):
+            try:
+                task, plan, arguments, fatal = self._channel.receive()
+            except (EOFError, ConnectionError):
+                return
+            if plan and hasattr(self, "_plan") and plan.run != self._plan.run:
+                forget()
+            self._plan = plan or self._plan
+            mark = Avoiding(self._mark, fatal) if fatal else self._mark
+            try:
+                self._channel.send(self._attempt(task, mark, arguments))
+            except ConnectionError:
+                return
+            except Exception as error:
+                self._channel.send(RunError(f"a result cannot leave its worker: {error}"))
+            if task == "warm":
+                # Makes all that was imported old, without the scan that would find no garbage.
+                gc.freeze()
+                gc.unfreeze()
+            # A few small objects in a cycle can hold a chunk's columns, which no count reflects.
+            gc.collect(1 if done % _TASKS_BETWEEN_FULL_COLLECTIONS else 2)
+
+    def _attempt(self, task: str, mark: Any, arguments: tuple[Any, ...]) -> Any:
+        """The result, or the error to raise in its place."""
+        try:
+            return getattr(self._engine, task)(self._plan, mark, *arguments)
+        except RowliftError as error:
+            return secrets.redacted(error)
+        except MemoryError:
+            return RunError("a worker ran out of memory", "use fewer --workers")
+        except BaseException:
+            detail = secrets.redact(traceback.format_exc())
+            return RuntimeError(f"a worker met a fault in rowlift itself:\n{detail}")
+        finally:
+            self._mark[OP] = IDLE

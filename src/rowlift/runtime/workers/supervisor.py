@@ -1,0 +1,142 @@
+"""Gives one worker a task, and sees it through hangs and crashes.
+
+A call that outlasts its timeout is first interrupted, which costs nothing but that record. If it
+does not yield, or if it ends the process, a new worker repeats the task and fails that one call.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from rowlift.engine.plan import Plan
+from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Call, overtime
+from rowlift.model.errors import Problem, RunError
+from rowlift.runtime.workers.process import Environment, WorkerProcess
+
+_SECONDS_TO_YIELD = 1.0
+_LEAST_SECONDS_TO_LOAD = 10.0
+"""A short timeout for calls should not fail an ordinary import."""
+_MOST_FATAL_IN_A_ROW = 20
+"""Each costs a new process, so a function that always crashes must not be tried on every record."""
+_MOST_KILLS = 20
+"""How often one task is started again because its worker was killed."""
+
+
+class _Lost(Exception):
+    def __init__(self, call: Call, problem: Problem) -> None:
+        self.call, self.problem = call, problem
+
+
+class _Killed(Exception):
+    """Something outside ended the worker, which says nothing against the call that it was in."""
+
+
+class Supervisor:
+    def __init__(
+        self, environment: Environment, process: WorkerProcess | None = None, *, relay: bool = False
+    ) -> None:
+        """`relay` says that results are for another process."""
+        self._environment, self._relay = environment, relay
+        self._process = process
+        self._plan: Plan | None = None
+        self._cancelled = False
+        self._ran_impure_code = False
+
+    def perform(self, task: str, plan: Plan, arguments: tuple[Any, ...]) -> Any:
+        self._ran_impure_code |= not all(traits.pure for traits in plan.traits)
+        fatal: dict[Call, Problem] = {}
+        killed_in: set[Call] = set()
+        while True:
+            try:
+                return self._attempt(task, plan, arguments, fatal, killed_in)
+            except _Killed:
+                if len(killed_in) > len(fatal) + _MOST_KILLS:
+                    fix = "if memory ran out, use fewer --workers"
+                    raise RunError("workers keep being killed", fix) from None
+            except _Lost as lost:
+                if lost.call in fatal:
+                    raise RunError(f"a worker was lost twice: {lost.problem.message}") from None
+                fatal[lost.call] = lost.problem
+                if not plan.served:
+                    self._refuse_to_go_on(plan, lost, fatal)
+
+    def _attempt(
+        self,
+        task: str,
+        plan: Plan,
+        arguments: tuple[Any, ...],
+        fatal: dict[Call, Problem],
+        killed_in: set[Call],
+    ) -> Any:
+        if self._process is None:
+            self._process, self._plan = WorkerProcess(self._environment), None
+        process = self._process
+        timed_out = False
+        try:
+            if self._cancelled:
+                raise EOFError
+            # A plan may hold large closures, so it is sent only when it changes.
+            process.channel.send((task, None if plan is self._plan else plan, arguments, fatal))
+            self._plan = plan
+            if timed_out := not answers(process, plan.timeout):
+                raise EOFError
+            reply = process.channel.receive(relay=self._relay)
+        except (EOFError, ConnectionError):
+            self._process = None
+            ending = process.end()
+            call = process.mark[RECORD], process.mark[OP]
+            # A new worker would have lost a run's state, which only a served pipeline can bear.
+            repeatable = not (self._cancelled or timed_out) and (plan.served or not plan.stateful)
+            if repeatable and process.was_killed and call not in killed_in:
+                killed_in.add(call)
+                raise _Killed from None
+            crash = Problem(None, "crash", f"the call ended its process ({ending})")
+            problem = overtime(plan.timeout) if timed_out else crash
+            if process.mark[OP] == IDLE or self._cancelled:
+                fix = "if memory ran out, use fewer --workers"
+                raise RunError(f"a worker ended unexpectedly ({ending})", fix) from None
+            raise _Lost(call, problem) from None
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply
+
+    def _refuse_to_go_on(self, plan: Plan, lost: _Lost, fatal: dict[Call, Problem]) -> None:
+        record, op = lost.call
+        cause = f'step "{plan.ops[op].step}": {lost.problem.message}'
+        if plan.stateful and record != LOADING:
+            raise RunError(
+                f"{cause}, and what a stateful function had remembered went with it",
+                "mend the function, or set `parallel: true` on those whose state does not matter",
+            ) from None
+        if all((record - back, op) in fatal for back in range(_MOST_FATAL_IN_A_ROW)):
+            cause += f", on {_MOST_FATAL_IN_A_ROW} records in a row"
+            raise RunError(cause, "mend the function") from None
+
+    def cancel(self) -> None:
+        """From another thread: make the task in progress, and any later one, fail at once."""
+        self._cancelled = True
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.end(grace=5 if self._ran_impure_code and not self._cancelled else 0)
+            self._process = None
+
+
+def answers(process: WorkerProcess, timeout: float) -> bool:
+    """Wait for the task to end. False if a call has outlasted its time and will not yield."""
+    call, since, interrupted = (LOADING, IDLE), 0.0, False
+    while not process.answers_within(min(timeout / 10, 0.25)):
+        now, current = time.monotonic(), (process.mark[RECORD], process.mark[OP])
+        allowed = max(timeout, _LEAST_SECONDS_TO_LOAD) if current[0] == LOADING else timeout
+        if current != call or current[1] == IDLE:
+            call, since, interrupted = current, now, False
+        elif interrupted:
+            if now - since > _SECONDS_TO_YIELD:
+                return False
+        elif now - since > allowed:
+            process.interrupt(*call)
+            since, interrupted = now, True
+    return True

@@ -1,0 +1,183 @@
+"""Warm workers for previews, which never keep their asker waiting for long.
+
+A call has its full timeout once. From then on, or once the whole preview has had its time, every
+call is interrupted at once, and the preview is good only up to the record that was first to be.
+"""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from rowlift.engine.plan import Plan
+from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Call, overtime
+from rowlift.model.errors import RunError
+from rowlift.runtime.workers.pool import Task
+from rowlift.runtime.workers.process import WorkerProcess
+from rowlift.runtime.workers.supervisor import Supervisor
+from rowlift.server.designer.beginning import Beginning
+
+CALL_SECONDS = 10.0
+PREVIEW_SECONDS = 20.0
+
+_SECONDS_TO_WIND_UP = 10.0
+_GLANCE_SECONDS = 0.002
+_MOST_IDLE = 2
+
+Hurry = Literal["timeout", "slow"]
+
+
+class _Impatient(WorkerProcess):
+    def __init__(self) -> None:
+        super().__init__("preview")
+        self.deadline = float("inf")
+        self.hurry: Hurry | None = None
+        self.late_op: int | None = None
+        self.lost = False
+        self.on_loss: Callable[[], None] | None = None
+
+    def interrupt(self, record: int, op: int) -> None:
+        if not self.hurry:
+            self.hurry, self.late_op = "timeout", op
+        super().interrupt(record, op)
+
+    def answers_within(self, seconds: float) -> bool:
+        if not self.hurry and time.monotonic() > self.deadline:
+            self.hurry = "slow"
+        if not self.hurry:
+            return super().answers_within(seconds)
+        end, seen = time.monotonic() + seconds, (LOADING, IDLE)
+        while not super().answers_within(_GLANCE_SECONDS):
+            call: Call = self.mark[RECORD], self.mark[OP]
+            if call == seen and call[1] != IDLE:
+                self.interrupt(*call)
+            seen = call
+            if time.monotonic() > end:
+                return False
+        return True
+
+    def end(self, grace: float = 0) -> str:
+        self.lost = True
+        # A call that would not yield would cost as long again on each of the records after it.
+        if self.hurry and self.on_loss:
+            self.on_loss()
+        return super().end()
+
+
+class PreviewWorker:
+    """A pool of one worker, which works in the thread that submits."""
+
+    size = 1
+
+    def __init__(self) -> None:
+        self._process = _Impatient()
+        self._supervisor = Supervisor("preview", self._process)
+        self._process.on_loss = self.cancel
+        self._cancelled = False
+        self._working = threading.Lock()
+        self.beginning = Beginning()
+
+    @property
+    def hurry(self) -> Hurry | None:
+        """Why calls are being cut short, if they are."""
+        return self._process.hurry
+
+    @property
+    def reusable(self) -> bool:
+        return not (self._cancelled or self._process.lost or self.hurry)
+
+    @property
+    def alive(self) -> bool:
+        # An idle worker has nothing to say, unless it is that it has died.
+        return not WorkerProcess.answers_within(self._process, 0)
+
+    def begin(self, seconds: float) -> None:
+        self._process.deadline = time.monotonic() + seconds
+
+    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            with self._working:
+                future.set_result(self._supervisor.perform(task, plan, arguments))
+        except (ImportError, AttributeError, pickle.UnpicklingError) as error:
+            cause = f"a function gave a value that cannot be shown: {error}"
+            future.set_exception(RunError(cause, "return text, a number, a list or a dict"))
+            self.cancel()
+        except Exception as error:
+            future.set_exception(self._stopped(plan) if self._cancelled else error)
+        return future
+
+    def _stopped(self, plan: Plan) -> RunError:
+        if (op := self._process.late_op) is None:
+            return RunError("the preview took too long, and was stopped", "use a smaller sample")
+        cause = f'step "{plan.ops[op].step}": {overtime(plan.timeout).message}, and would not stop'
+        return RunError(cause, "look for an endless loop, or a regular expression that backtracks")
+
+    def cancel(self) -> None:
+        """From any thread."""
+        self._cancelled = True
+        self._supervisor.cancel()
+
+    def close(self) -> None:
+        self.cancel()
+        with self._working:
+            self._supervisor.close()
+        self.beginning.release()
+
+
+class PreviewWorkers:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[PreviewWorker] = []
+        self._lent: set[PreviewWorker] = set()
+        self._closed = False
+
+    @contextmanager
+    def lend(self, seconds: float = PREVIEW_SECONDS) -> Iterator[PreviewWorker]:
+        with self._lock:
+            bench = self._idle.pop() if self._idle else PreviewWorker()
+            if not bench.alive:
+                bench.close()
+                bench = PreviewWorker()
+            self._lent.add(bench)
+        bench.begin(seconds)
+        last_resort = threading.Timer(seconds + _SECONDS_TO_WIND_UP, bench.cancel)
+        last_resort.daemon = True
+        last_resort.start()
+        try:
+            yield bench
+        finally:
+            last_resort.cancel()
+            self._take_back(bench)
+
+    def _take_back(self, bench: PreviewWorker) -> None:
+        with self._lock:
+            self._lent.discard(bench)
+            if bench.reusable and len(self._idle) < _MOST_IDLE and not self._closed:
+                return self._idle.append(bench)
+        bench.close()
+        self.warm()
+
+    def forget_samples(self) -> None:
+        """A bench would otherwise hold the start of a sample, and its file, after their removal."""
+        with self._lock:
+            for bench in self._idle:
+                bench.beginning.release()
+
+    def warm(self) -> None:
+        with self._lock:
+            if not (self._idle or self._closed):
+                self._idle.append(PreviewWorker())
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for bench in self._lent:
+                bench.cancel()
+            while self._idle:
+                self._idle.pop().close()

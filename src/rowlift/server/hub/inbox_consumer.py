@@ -1,0 +1,226 @@
+"""Takes one queue of a pipeline's inbox through that pipeline, a batch at a time.
+
+- A batch's results, and its leaving the inbox, are one transaction. Until that commits the batch
+  has not happened, however often its functions were called.
+- A device's messages are in the main queue or, once one of them has hung or crashed a call, all go
+  on to the queue aside, which has a worker of its own. The device returns only when none of its
+  messages waits there, so its order holds and the other devices do not wait for its timeouts.
+- A batch that outlasts two timeouts is given up, and its messages are run one at a time.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from rowlift.io.store.rejects import Reason
+from rowlift.model.errors import PipelineError, Problem
+from rowlift.model.flow import Replay
+from rowlift.model.messages import Message, Route
+from rowlift.runtime.delivery.retry import backoff
+from rowlift.server.hub.committer import Committer, Stopping, Transaction, is_outage
+from rowlift.server.hub.inbox import Batch
+from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.reporting import Mask, log, log_fault
+from rowlift.server.hub.results import Results
+from rowlift.server.hub.version import Version
+from rowlift.server.hub.workers import Abandoned, Overdue
+
+_FIRST_BATCH, _LARGEST_BATCH = 8, 4096
+_BATCH_SECONDS = 0.5
+_GATHER_SECONDS = 0.04
+"""Batches start no closer than this unless they are full, since each has a fixed cost."""
+_SECONDS_TO_START = 5.0
+_TRIES = 3
+_COSTLY = ("timeout", "crash")
+
+_GONE = Problem(None, "pipeline_gone", "its pipeline was removed or turned off while it waited")
+_REROUTED = Problem(None, "filter_changed", "its pipeline's filter no longer matches it")
+
+
+class _Some(NamedTuple):
+    messages: list[Message]
+    replays: dict[int, Replay]
+
+    def split(self, test: Callable[[Message], bool]) -> tuple[_Some, _Some]:
+        """Those that fail the test, and those that pass."""
+        sides = _Some([], {}), _Some([], {})
+        for at, message in enumerate(self.messages):
+            side = sides[test(message)]
+            if at in self.replays:
+                side.replays[len(side.messages)] = self.replays[at]
+            side.messages.append(message)
+        return sides
+
+
+_NONE = _Some([], {})
+
+
+class InboxConsumer:
+    def __init__(
+        self, pipeline: Pipeline, aside: bool, results: Results, committer: Committer
+    ) -> None:
+        self._pipeline, self._aside = pipeline, aside
+        self._results, self._committer = results, committer
+        self._inbox, self._wake = pipeline.inboxes[aside], pipeline.wakes[aside]
+        self._name = "aside" if aside else "main"
+        self._size = 1 if aside else _FIRST_BATCH
+        self._singly = 0
+        """How many of the next messages go one at a time."""
+        self._failures = 0
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="lane", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._wake.set()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _serve(self) -> None:
+        with suppress(Stopping):
+            while True:
+                self._wake.clear()
+                if self._stop.is_set():
+                    return
+                version = self._pipeline.version
+                if not self._inbox.count or (version is None and self._pipeline.wanted):
+                    if version and self._aside:
+                        version.rest_aside()
+                    self._wake.wait()
+                    continue
+                try:
+                    self._step(version)
+                except Abandoned:
+                    continue
+                except Exception as error:
+                    self._failures += 1
+                    self._note((version.mask if version else Mask()).error(error))
+                    self._wake.wait(backoff(self._failures))
+                else:
+                    self._note(None)
+
+    def _note(self, fault: str | None) -> None:
+        if fault is None:
+            self._pipeline.faults.pop(self._name, None)
+        elif fault != self._pipeline.faults.get(self._name):
+            self._pipeline.faults[self._name] = fault
+            log(logging.ERROR, "pipeline stalled", pipeline=self._pipeline.name, error=fault)
+
+    def _step(self, version: Version | None) -> None:
+        if version is None:
+            self._reject(self._inbox.head(_LARGEST_BATCH), _GONE)
+            return
+        began, size = time.monotonic(), 1 if self._singly else self._size
+        batch = self._inbox.head(size)
+        count = len(batch.messages)
+        try:
+            self._process(version, batch)
+        except Overdue:
+            log(logging.WARNING, "batch overdue", pipeline=self._pipeline.name, count=count)
+            self._singly = count
+            if count == 1:
+                self._commit(partial(self._suspect, {batch.messages[0].device}))
+            return
+        except Exception as error:
+            if isinstance(error, PipelineError | OSError) or is_outage(error):
+                raise
+            # Nothing names the message at fault, so it has to fail on its own.
+            self._singly = max(self._singly, count)
+            if count > 1 or self._failures < _TRIES:
+                raise
+            log_fault(error, pipeline=self._pipeline.name)
+            self._reject(batch, Problem(None, "internal", version.mask.error(error)))
+        self._failures, self._singly = 0, max(self._singly - count, 0)
+        took = time.monotonic() - began
+        if took > 2 * _BATCH_SECONDS:
+            self._size = max(int(count * _BATCH_SECONDS / took), 1)
+        elif count == self._size and took < _BATCH_SECONDS / 2:
+            self._size = min(2 * self._size, _LARGEST_BATCH)
+        if count < size and not self._inbox.is_behind:
+            self._stop.wait(_GATHER_SECONDS - took)
+
+    def _process(self, version: Version, batch: Batch) -> None:
+        pipeline, route = self._pipeline, version.spec.route
+        work, moved, strays = _Some(batch.messages, batch.replays), _NONE, _NONE
+        if pipeline.aside and not self._aside:
+            suspects = set(pipeline.aside)
+            work, moved = work.split(lambda it: it.device in suspects)
+        # What a filter leaves out of a broker's topic was never meant for the pipeline.
+        if route != Route() and not version.spec.input:
+            ways = {(it.path, it.content_type) for it in work.messages}
+            if lost := {way for way in ways if not route.matches(*way)}:
+                work, strays = work.split(lambda it: (it.path, it.content_type) in lost)
+        # A function's state cannot be shared with a second worker.
+        may_move = not (self._aside or version.stateful)
+        bounded = may_move or len(work.messages) > 1
+        seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
+        routed = version.run(self._aside, work.messages, work.replays, seconds)
+        costly = {
+            work.messages[it.origin].device
+            for it in routed.rejects
+            if any(problem.code in _COSTLY for problem in it.errors)
+        }
+
+        def write(transaction: Transaction) -> list[Reason]:
+            reasons = self._results.write(transaction, version, work.messages, routed)
+            if strays.messages:
+                reasons += self._results.reject_whole(transaction, *strays, _REROUTED)
+            if moved.messages:
+                pipeline.inboxes[True].add(transaction, *moved)
+                devices = [it.device for it in moved.messages]
+                transaction.after(partial(pipeline.aside.update, devices))
+            self._finish(transaction, batch, costly)
+            return reasons + self._suspect(costly if may_move else (), transaction)
+
+        self._commit(write, version)
+        if costly and may_move:
+            self._singly = 0
+
+    def _reject(self, batch: Batch, problem: Problem) -> None:
+        def write(transaction: Transaction) -> list[Reason]:
+            self._finish(transaction, batch, ())
+            return self._results.reject_whole(transaction, batch.messages, batch.replays, problem)
+
+        self._commit(write)
+
+    def _commit(
+        self, write: Callable[[Transaction], list[Reason]], version: Version | None = None
+    ) -> None:
+        if reasons := self._committer.insist(write, self._stop):
+            step, errors = reasons[0].step, reasons[0].errors
+            log(
+                logging.WARNING,
+                "messages rejected",
+                pipeline=self._pipeline.name,
+                step=step,
+                count=len(reasons),
+                error="; ".join(version.told(step, it) if version else it.message for it in errors),
+            )
+
+    def _suspect(self, devices: Collection[str | None], transaction: Transaction) -> list[Reason]:
+        transaction.after(partial(self._pipeline.aside.update, dict.fromkeys(devices, 0)))
+        return []
+
+    def _finish(
+        self, transaction: Transaction, batch: Batch, costly: Collection[str | None]
+    ) -> None:
+        def let_back() -> None:
+            for device, count in Counter(it.device for it in batch.messages).items():
+                aside[device] -= count
+                if not aside[device] and device not in costly:
+                    del aside[device]
+
+        aside = self._pipeline.aside
+        self._inbox.finish(transaction, batch)
+        if self._aside:
+            transaction.after(let_back)

@@ -1,0 +1,261 @@
+"""Drains one destination's outbox.
+
+- A row is deleted only after the destination has taken it, so a crash repeats the last call.
+- Nothing more is sent until that is committed, so a crash or a full disk repeats no more.
+- The sender and the window are made and dropped together. A new pair starts from the disk.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.io.store import outbox
+from rowlift.io.store.outbox import Backlog, Destination
+from rowlift.model import secrets
+from rowlift.model.errors import PipelineError, Problem, RowliftError
+from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, Outcome, Sender, backoff
+from rowlift.runtime.delivery.writers import open_writer
+from rowlift.server.hub.committer import Committer, Stopping, Transaction
+from rowlift.server.hub.reporting import Mask, log, log_fault
+from rowlift.server.hub.settings import PIPELINES
+from rowlift.server.hub.status import DestinationState, DestinationStatus
+from rowlift.server.hub.window import Window
+
+_PROBE_SECONDS = LONGEST_WAIT
+_WAIT_WORTH_KEEPING = 1.0
+"""A restart takes longer than any shorter wait."""
+_ABANDONED = Problem(None, "abandoned", "it was waiting for a destination that was given up")
+
+
+def _resolved(destination: Destination) -> object:
+    """Its parameters with their secrets, or None while one is missing or cannot be read."""
+    with suppress(RowliftError):
+        return secrets.resolve(destination.endpoint.parameters)
+    return None
+
+
+class _Session:
+    def __init__(self, catalog: Catalog, destination: Destination) -> None:
+        folder = os.path.join(catalog.project.folder, PIPELINES)
+        endpoint = replace(destination.endpoint, folder=folder)
+        self.writer = open_writer(catalog, endpoint, destination.limits)
+        self.sender = Sender(self.writer)
+
+
+class OutboxSender:
+    def __init__(
+        self, backlog: Backlog, catalog: Catalog, committer: Committer, started: threading.Event
+    ) -> None:
+        self.destination, self.count, self.bytes = backlog[:3]
+        self._catalog, self._committer = catalog, committer
+        self._started = started
+        self._target = self.destination
+        """Where it sends. Its own thread brings this up to `destination`, between attempts."""
+        self._resolved = _resolved(self._target)
+        self._mask = Mask([self._target.endpoint.parameters])
+        self._error = backlog.error
+        self._state: DestinationState = "retrying" if self._error else "flowing"
+        wait = min(backlog.resume / 1e9 - time.time(), LONGEST_ASKED) if self._error else 0
+        self._resume = time.monotonic() + wait
+        self._delivered = self._retried = self._rejected = self._faults = 0
+        self._session: _Session | None = None
+        self._window = Window(committer.database, self.destination.id)
+        self._reloaded = self._abandoning = False
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
+        self._thread.start()
+
+    def added(self, count: int, size: int) -> None:
+        """From the committer, which alone changes the backlog."""
+        self.count += count
+        self.bytes += size
+        self._wake.set()
+
+    def redirect(self, destination: Destination) -> None:
+        """What is waiting goes, in order, to the destination as it is now described."""
+        self.destination = destination
+        self._wake.set()
+
+    def reconsider(self) -> None:
+        """After a reload, which may have mended its credentials."""
+        self._reloaded = True
+        self._wake.set()
+
+    def abandon(self) -> None:
+        """Have all that is waiting made rejects."""
+        self._abandoning = True
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._wake.set()
+
+    def join(self, deadline: float) -> None:
+        self._thread.join(max(deadline - time.monotonic(), 0))
+
+    @property
+    def is_flowing(self) -> bool:
+        return self._state == "flowing"
+
+    def status(self, current: bool) -> DestinationStatus:
+        return DestinationStatus(
+            id=self.destination.id,
+            pipeline=self.destination.pipeline,
+            name=self.destination.name,
+            type=self.destination.endpoint.type,
+            current=current,
+            state=self._state,
+            error=self._error,
+            backlog=self.count,
+            backlog_bytes=self.bytes,
+            delivered=self._delivered,
+            retried=self._retried,
+            rejected=self._rejected,
+        )
+
+    def _serve(self) -> None:
+        self._started.wait()
+        with suppress(Stopping):
+            while True:
+                self._wake.clear()
+                if self._stop.is_set():
+                    break
+                try:
+                    wait = self._step()
+                except Exception as error:
+                    wait = self._recover(error)
+                if wait != 0:
+                    self._wake.wait(wait)
+        self._close()
+
+    def _step(self) -> float | None:
+        """The seconds until there is more to do, unless something wakes it."""
+        if self._reloaded or self._target is not self.destination:
+            self._follow()
+        if not self.count:
+            self._abandoning = False
+            return None
+        if self._abandoning:
+            self._close()
+            ids = [number for number, _ in self._window.more((), self.count)]
+            # Giving up says nothing of the destination's health, so its state and error stay.
+            self._settle([], dict.fromkeys(ids, _ABANDONED), 0, self._error)
+            return 0
+        if (wait := self._resume - time.monotonic()) > 0:
+            return wait
+        self._session = self._session or _Session(self._catalog, self._target)
+        sender = self._session.sender
+        sender.add(self._window.more(sender.held, self.count))
+        if not len(sender):
+            return None
+        if wait := sender.delay:
+            return wait
+        outcome = sender.attempt()
+        self._faults = 0
+        self._record(outcome, 0 if outcome.denied else sender.delay)
+        if outcome.denied:
+            self._pause()
+        return 0
+
+    def _follow(self) -> None:
+        """Take up what a reload has changed. A mended destination is tried afresh, and at once."""
+        reloaded, self._reloaded = self._reloaded, False
+        before, self._target = self._target, self.destination
+        target, resolved = self._target, _resolved(self._target) or self._resolved
+        mended = (target.endpoint, resolved) != (before.endpoint, self._resolved)
+        self._resolved, self._mask = resolved, Mask([target.endpoint.parameters])
+        if mended or target.limits != before.limits or (reloaded and self._state == "paused"):
+            self._close()
+            self._resume = self._faults = 0
+        if mended:
+            self._enter("flowing", None)
+
+        def write(transaction: Transaction) -> None:
+            outbox.describe(transaction.connection, target)
+            if mended:
+                outbox.postpone(transaction.connection, target.id, 0, None)
+
+        if mended or target != before:
+            self._committer.insist(write, self._stop)
+
+    def _record(self, outcome: Outcome, wait: float) -> None:
+        problems = {number: self._mask.problem(it) for number, it in outcome.rejected}
+        error = outcome.error and self._mask.text(outcome.error)
+        self._settle(outcome.delivered, problems, wait, error)
+        if error:
+            self._retried += 1
+            self._enter("paused" if outcome.denied else "retrying", error)
+        elif (outcome.delivered or problems) and not (self._session and self._session.sender.held):
+            self._enter("flowing", None)
+
+    def _settle(
+        self, delivered: list[int], problems: dict[int, Problem], wait: float, error: str | None
+    ) -> None:
+        settled = len(delivered) + len(problems)
+        size = self._window.release([*delivered, *problems])
+        postponed = bool(error) and wait >= _WAIT_WORTH_KEEPING
+        resume = time.time_ns() + int(wait * 1e9) if postponed else 0
+
+        def count() -> None:
+            self._delivered += len(delivered)
+            self._rejected += len(problems)
+            self.count -= settled
+            self.bytes -= size
+
+        def write(transaction: Transaction) -> None:
+            outbox.remove(transaction.connection, delivered)
+            if problems:
+                outbox.reject(transaction.connection, self.destination, problems)
+            if postponed or self._error:
+                outbox.postpone(transaction.connection, self.destination.id, resume, error)
+            transaction.after(count)
+
+        if settled or postponed:
+            self._committer.insist(write, self._stop)
+        if problems:
+            # The answer may quote a value that a later step conceals, so only the reject has it.
+            first = next(iter(problems.values())).code
+            self._log(logging.WARNING, "messages rejected", count=len(problems), error=first)
+
+    def _recover(self, error: Exception) -> float:
+        """From a destination that cannot be opened, or a writer that raised what it should not."""
+        if not isinstance(error, RowliftError):
+            log_fault(error, pipeline=self.destination.pipeline, step=self.destination.name)
+        self._retried += 1
+        if isinstance(error, PipelineError):
+            self._enter("paused", self._mask.error(error))
+            self._pause()
+            return _PROBE_SECONDS
+        self._enter("retrying", self._mask.error(error))
+        self._close()
+        self._faults += 1
+        self._resume = time.monotonic() + (wait := backoff(self._faults))
+        return wait
+
+    def _pause(self) -> None:
+        # The probe opens it afresh, and so reads its secrets again.
+        self._close()
+        self._resume = time.monotonic() + _PROBE_SECONDS
+
+    def _close(self) -> None:
+        if self._session:
+            self._session.writer.close()
+        self._session = None
+        self._window = Window(self._committer.database, self.destination.id)
+
+    def _enter(self, state: DestinationState, error: str | None) -> None:
+        if state != self._state:
+            self._log(
+                logging.WARNING if error else logging.INFO, f"destination {state}", error=error
+            )
+        self._state, self._error = state, error
+
+    def _log(self, level: int, event: str, **fields: object) -> None:
+        log(level, event, pipeline=self.destination.pipeline, step=self.destination.name, **fields)

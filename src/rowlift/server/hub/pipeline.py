@@ -1,0 +1,82 @@
+"""What the hub keeps under a pipeline's name, whichever version of it is loaded, or none."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from rowlift.io.store.database import Database
+from rowlift.io.store.inbox import Address
+from rowlift.model.messages import Route
+from rowlift.server.hub.inbox import Inbox
+from rowlift.server.hub.status import DestinationStatus, PipelineStatus
+from rowlift.server.hub.version import Version
+
+
+class Pipeline:
+    def __init__(self, name: str, queue: str, database: Database, ids: Iterator[int]) -> None:
+        self.name = name
+        """It changes if the pipeline is renamed, while the queues stay."""
+        self.wakes = threading.Event(), threading.Event()
+        self.inboxes = (
+            Inbox(Address(queue, False), database, ids, self.wakes[False].set),
+            Inbox(Address(queue, True), database, ids, self.wakes[True].set),
+        )
+        """Its own queue, and that of the devices which are set aside."""
+        self.version: Version | None = None
+        self.route: Route | None = None
+        """None if it takes nothing from devices."""
+        self.wanted = True
+        """Whether some file still asks for it. If not, and with no version, nothing will run it."""
+        self.faults: dict[str, str] = {}
+        """Why a lane is stalled, by its name."""
+
+        # Only the committer changes these.
+        self.aside: Counter[str | None] = Counter()
+        """The devices that are set aside, each with how many of its messages wait there."""
+        self.processed = self.filtered = self.rejected = 0
+        self.stored: Counter[str] = Counter()
+        self.refused: Counter[str] = Counter()
+        """By port, for those that need no courier."""
+
+    @property
+    def count(self) -> int:
+        return self.inboxes[False].count + self.inboxes[True].count
+
+    @property
+    def bytes(self) -> int:
+        return self.inboxes[False].bytes + self.inboxes[True].bytes
+
+    def wake(self) -> None:
+        for event in self.wakes:
+            event.set()
+
+    def status(self, about: PipelineStatus, input_fault: str | None) -> PipelineStatus:
+        """What its file says of it, with what it has done."""
+        return replace(
+            about,
+            error=about.error or next(iter(list(self.faults.values())), input_fault),
+            warnings=version.unseen.warnings if (version := self.version) else [],
+            backlog=self.count,
+            backlog_bytes=self.bytes,
+            processed=self.processed,
+            filtered=self.filtered,
+            rejected=self.rejected,
+        )
+
+    def embedded(self) -> list[DestinationStatus]:
+        if (version := self.version) is None:
+            return []
+        return [
+            DestinationStatus(
+                pipeline=self.name,
+                name=(name := version.names[port]),
+                type=store.type,
+                delivered=self.stored[name],
+                rejected=self.refused[name],
+            )
+            for port, store in version.stores.items()
+        ]

@@ -1,0 +1,97 @@
+"""Every pipeline that a file asks for or that a message waits for, with its lanes."""
+
+from __future__ import annotations
+
+import itertools
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from rowlift.io.store import inbox, pipelines
+from rowlift.io.store.database import StoreError
+from rowlift.io.store.pipelines import Known
+from rowlift.io.store.queues import last_id
+from rowlift.server.hub.committer import Committer
+from rowlift.server.hub.identifying import destination_ids
+from rowlift.server.hub.inbox_consumer import InboxConsumer
+from rowlift.server.hub.outbox_senders import OutboxSenders
+from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.results import Results
+from rowlift.server.hub.router import Router
+from rowlift.server.hub.version import Version
+
+
+class Pipelines:
+    """None is ever dropped, so a message that is routed to one just as it goes is still seen to."""
+
+    def __init__(self, router: Router, couriers: OutboxSenders, committer: Committer) -> None:
+        self._router, self._couriers, self._committer = router, couriers, committer
+        self._by_name: dict[str, Pipeline] = {}
+        self._lanes: list[InboxConsumer] = []
+        with committer.database.read() as connection:
+            self._ids = itertools.count(last_id(connection, "inbox") + 1)
+            totals = inbox.totals(connection)
+            self._remembered = pipelines.read(connection)
+        self.known = dict(self._remembered)
+        names = {it.queue: name for name, it in self.known.items()}
+        for (queue, aside), total in totals.items():
+            pipeline = self.named(names.get(queue, queue))
+            pipeline.inboxes[aside].restore(*total)
+            if aside:
+                pipeline.aside.update(it.device for it in pipeline.inboxes[True].waiting())
+
+    def all(self) -> list[Pipeline]:
+        return list(self._by_name.values())
+
+    def get(self, name: str) -> Pipeline | None:
+        return self._by_name.get(name)
+
+    def named(self, name: str) -> Pipeline:
+        """A new one holds its messages until it is given a version, or is no longer wanted."""
+        if name not in self._by_name:
+            queue, taken = name, {it.queue for it in self.known.values()}
+            while queue in taken:
+                queue += "+"
+            queue = self.known.setdefault(name, Known(queue)).queue
+            pipeline = Pipeline(name, queue, self._committer.database, self._ids)
+            self._by_name[name] = pipeline
+            results = Results(pipeline, self._router, self._couriers)
+            self._lanes += [
+                InboxConsumer(pipeline, it, results, self._committer) for it in (False, True)
+            ]
+        return self._by_name[name]
+
+    def rename(self, old: str, new: str) -> None:
+        """Its inbox, backlogs and rejects go with it. Nothing may be waiting under the new name."""
+        pipeline = self.named(old)
+        self._by_name[new], self.known[new] = self._by_name.pop(old), self.known.pop(old)
+        pipeline.name = new
+        for courier in self._couriers.all():
+            if courier.destination.pipeline == old:
+                self._couriers.hire(replace(courier.destination, pipeline=new))
+
+    def identify(self, version: Version) -> None:
+        """Have each of its destinations take over from the one that it was in the last version."""
+        known = self.known[version.spec.name]
+        served = {it.destination.id: it.destination for it in self._couriers.all()}
+        version.identify(destination_ids(version, known.destinations, served))
+        self.known[version.spec.name] = replace(known, destinations=version.identities)
+        for destination in version.destinations.values():
+            self._couriers.hire(destination)
+
+    def remember(self) -> None:
+        if (known := dict(self.known)) != self._remembered:
+            # The next call tries again.
+            with suppress(StoreError):
+                self._committer.submit(lambda it: pipelines.write(it.connection, known)).result()
+                self._remembered = known
+
+    def stop(self, deadline: float) -> None:
+        """A batch that has not ended by the deadline is run again after the next start."""
+        for lane in self._lanes:
+            lane.stop()
+        for pipeline in self.all():
+            if pipeline.version:
+                pipeline.version.retire(deadline)
+        for lane in self._lanes:
+            lane.join()

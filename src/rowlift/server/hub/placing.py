@@ -1,0 +1,70 @@
+"""Decides which pipeline takes a replayed reject, and to which of its destinations it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rowlift.engine.destinations import present_names
+from rowlift.model.flow import Replay
+from rowlift.server.hub.version import Version
+
+Versions = Mapping[str, Version | None]
+"""Of each pipeline that a file asks for, at one moment. None if it has yet to load."""
+
+
+class Target(Struct, frozen=True):
+    pipeline: str
+    destination: str | None = None
+    """None stands for the pipeline as a whole."""
+
+
+class Choice(NamedTuple):
+    """What the user has decided for the rejects that cannot be placed otherwise."""
+
+    targets: Mapping[Target | None, Target] = {}
+    """What takes the place of each one that is missing. The key None stands for all the others."""
+    by_position: bool = False
+    """Whether a child of a fan-out is whichever record now has its position."""
+
+
+def missing(versions: Versions, name: str, left: Replay) -> list[Target]:
+    """What a reject of that pipeline is owed to, and that is gone or in doubt."""
+    if name not in versions:
+        return [Target(name)]
+    return [Target(name, old) for old, now in _names(versions[name], left).items() if now is None]
+
+
+def place(versions: Versions, name: str, left: Replay, choice: Choice) -> tuple[str, Replay] | None:
+    """None if it has to stay a reject. Run without a step that it is owed to, it would be lost."""
+    if choice.by_position:
+        left = replace(left, siblings=())
+    targets = [Target(name, it) for it in _names(versions.get(name), left).values() if it]
+    for gone in missing(versions, name, left):
+        if not (chosen := choice.targets.get(gone) or choice.targets.get(None)):
+            return None
+        targets.append(chosen)
+    # One reject is one replay, so all that it is owed to must be in a single pipeline.
+    taker, *others = {it.pipeline for it in targets} or {name}
+    if others or taker not in versions:
+        return None
+    version, owed = versions[taker], {it.destination for it in targets}
+    if None in owed:
+        owed = (owed - {None}) | set(_names(version, left).values())
+    if not (owed or left.destinations):
+        return taker, left
+    if None in owed or not version:
+        return None
+    # The pipeline may be edited again while it waits, so it takes the present identities along.
+    names = frozenset(filter(None, owed))
+    return taker, replace(left, destinations=names, among=version.identities)
+
+
+def _names(version: Version | None, left: Replay) -> Mapping[str, str | None]:
+    """A pipeline that has yet to load is taken to lack nothing, so no choice can override it."""
+    if not (version and left.destinations):
+        return {}
+    return present_names(left.destinations, left.among, version.identities)

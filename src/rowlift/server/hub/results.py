@@ -1,0 +1,167 @@
+"""Writes what a pipeline made of a batch, within the transaction that finishes that batch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from rowlift.engine.plan import NOT_AN_ARRAY
+from rowlift.engine.result import Dropped
+from rowlift.io.store import rejects
+from rowlift.io.store.queues import keep_originals
+from rowlift.io.store.rejects import Reason
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Lineage, Replay
+from rowlift.model.messages import Message
+from rowlift.runtime.routing import Routed
+from rowlift.server.hub.committer import Transaction
+from rowlift.server.hub.outbox_senders import OutboxSenders
+from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.router import Router
+from rowlift.server.hub.version import Version
+
+
+class Results:
+    def __init__(self, pipeline: Pipeline, router: Router, couriers: OutboxSenders) -> None:
+        self._pipeline, self._router, self._couriers = pipeline, router, couriers
+
+    def write(
+        self,
+        transaction: Transaction,
+        version: Version,
+        messages: Sequence[Message],
+        routed: Routed,
+    ) -> list[Reason]:
+        """Gives the reasons of its rejects."""
+        failed = routed.rejects
+        if version.only_splits:
+            failed = self._less_elements(transaction, messages, routed)
+        dropped = [(it.origin, _reason(it)) for it in failed]
+        dropped += self._store(transaction, version, routed)
+        dropped.sort(key=lambda it: it[0])
+        queued = [port for port in routed.deliveries if port in version.destinations]
+        origins = {origin for port in queued for origin, _ in routed.lineages[port]}
+        kept = sorted(origins.union(origin for origin, _ in dropped))
+        ids = keep_originals(transaction.connection, [messages[it] for it in kept]) if kept else ()
+        originals = dict(zip(kept, ids, strict=True))
+        for port, sent in routed.deliveries.items():
+            if port in version.destinations:
+                siblings = routed.fan_outs.siblings
+                rows = [
+                    (it, originals[origin], child, siblings((origin, child), port) if child else ())
+                    for it, (origin, child) in zip(sent, routed.lineages[port], strict=True)
+                ]
+                self._couriers.add(transaction, version.destinations[port], rows)
+            elif port not in version.stores:
+                self._pass_on(transaction, version, version.names[port], sent)
+        rows_of_rejects = [
+            (messages[origin].device, originals[origin], _as_kept(reason, version))
+            for origin, reason in dropped
+        ]
+        rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
+        transaction.after(partial(self._count, len(messages), routed.filtered, len(dropped)))
+        return [reason for _, _, reason in rows_of_rejects]
+
+    def reject_whole(
+        self,
+        transaction: Transaction,
+        messages: Sequence[Message],
+        replays: Mapping[int, Replay],
+        problem: Problem,
+    ) -> list[Reason]:
+        """Messages that were not run. Each still owes just what it did."""
+        rows = []
+        for at, original in enumerate(keep_originals(transaction.connection, messages)):
+            reason = _reason(Dropped.unrun(at, [problem], replays.get(at, Replay())))
+            rows.append((messages[at].device, original, reason))
+        rejects.add(transaction.connection, self._pipeline.name, rows)
+        transaction.after(partial(self._count, len(messages), 0, len(messages)))
+        return [reason for _, _, reason in rows]
+
+    def _store(
+        self, transaction: Transaction, version: Version, routed: Routed
+    ) -> list[tuple[int, Reason]]:
+        dropped: list[tuple[int, Reason]] = []
+        stored: Counter[str] = Counter()
+        refused: Counter[str] = Counter()
+        for port, (_, store, config) in version.stores.items():
+            if sent := routed.deliveries.get(port):
+                name, refusals = version.names[port], store(transaction.connection, config, sent)
+                for refusal in refusals:
+                    origin, child = routed.lineages[port][refusal.position]
+                    siblings = routed.fan_outs.siblings((origin, child), port)
+                    reason = Reason(name, (refusal.problem,), child, (name,), siblings=siblings)
+                    dropped.append((origin, reason))
+                stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
+        transaction.after(partial(self._pipeline.stored.update, stored))
+        transaction.after(partial(self._pipeline.refused.update, refused))
+        return dropped
+
+    def _pass_on(
+        self, transaction: Transaction, version: Version, step: str, elements: list[Message]
+    ) -> None:
+        """To the other pipelines. This one has already had those that it matches."""
+        shares: dict[Pipeline, list[Message]] = {}
+        unmatched = []
+        for element in (replace(it, via="") for it in elements):
+            way = element.path, element.content_type
+            others = [it for it in self._router.takers(*way) if it is not self._pipeline]
+            for pipeline in others:
+                shares.setdefault(pipeline, []).append(element)
+            if not others and not version.spec.route.matches(*way):
+                unmatched.append(element)
+        for pipeline, share in shares.items():
+            pipeline.inboxes[False].add(transaction, share)
+        self._reject_unmatched(transaction, step, unmatched)
+
+    def _less_elements(
+        self, transaction: Transaction, messages: Sequence[Message], routed: Routed
+    ) -> list[Dropped]:
+        """The rejects of a pipeline that only splits, whose elements are meant for others.
+
+        One that no other takes is kept on its own, so that a replay routes it afresh.
+        """
+        elements: dict[Lineage, Message] = {
+            (origin, ()): it for origin, it in enumerate(messages) if it.depth
+        }
+        for port, sent in routed.deliveries.items():
+            elements.update(zip(routed.lineages[port], sent, strict=True))
+        rest = []
+        unmatched: dict[str, list[Message]] = {}
+        for it in routed.rejects:
+            element = elements.get((it.origin, it.child))
+            if element is None or it.errors[0].code != NOT_AN_ARRAY:
+                rest.append(it)
+                continue
+            takers = self._router.takers(element.path, element.content_type)
+            versions = (each.version for each in takers if each is not self._pipeline)
+            if all(version and version.only_splits for version in versions):
+                unmatched.setdefault(it.step, []).append(replace(element, via=""))
+        for step, share in unmatched.items():
+            self._reject_unmatched(transaction, step, share)
+        return rest
+
+    def _reject_unmatched(self, transaction: Transaction, step: str, lost: list[Message]) -> None:
+        if lost:
+            rejects.add_unmatched(transaction.connection, self._pipeline.name, step, lost)
+            transaction.after(partial(self._router.count_unmatched, lost))
+
+    def _count(self, processed: int, filtered: int, rejected: int) -> None:
+        self._pipeline.processed += processed
+        self._pipeline.filtered += filtered
+        self._pipeline.rejected += rejected
+
+
+def _reason(it: Dropped) -> Reason:
+    return Reason(
+        it.step, it.errors, it.child, it.destinations, among=it.among, siblings=it.siblings
+    )
+
+
+def _as_kept(reason: Reason, version: Version) -> Reason:
+    errors = tuple(map(version.mask.problem, reason.errors))
+    among = reason.among or (version.identities if reason.destinations else ())
+    return replace(reason, errors=errors, among=among)

@@ -1,0 +1,64 @@
+"""Which files of a project count, and how a change to one shows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.util import cache_from_source
+
+from rowlift.catalog.document import YAML_SUFFIXES
+from rowlift.catalog.walking import walk
+from rowlift.config.cases import SUFFIXES as CASE_SUFFIXES
+
+Stamp = tuple[int, int, int, int] | None
+"""A file's inode, size and two times, through any links. None if it is not there."""
+
+# Editors' drafts and locks, and the `..data` folders behind a ConfigMap's links.
+_HIDDEN = (".", "#", "~", "__pycache__")
+
+
+def stamp(path: str) -> Stamp:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def stamps(paths: Iterable[str]) -> dict[str, Stamp]:
+    return {path: stamp(path) for path in paths}
+
+
+def pipeline_files(folder: str) -> list[str]:
+    """By name. Raises OSError if the folder is there and cannot be listed."""
+    try:
+        names = sorted(os.listdir(folder))
+    except FileNotFoundError:
+        return []
+    return [
+        name
+        for name in names
+        if name.endswith(YAML_SUFFIXES)
+        and not name.endswith(CASE_SUFFIXES)
+        and not name.startswith(_HIDDEN)
+        and os.path.isfile(os.path.join(folder, name))
+    ]
+
+
+def source_files(roots: Iterable[str]) -> Iterator[str]:
+    """Only YAML and Python, since a destination may be writing its file among them."""
+    visited: set[str] = set()
+    for root in roots:
+        for folder, names in walk(root, visited, _HIDDEN):
+            for name in names:
+                if name.endswith((*YAML_SUFFIXES, ".py")) and not name.startswith(_HIDDEN):
+                    yield os.path.join(folder, name)
+
+
+def drop_bytecode(paths: Iterable[str]) -> None:
+    """Python compares whole seconds, and so misses a quick edit that keeps a file's size."""
+    for path in paths:
+        if path.endswith(".py"):
+            with suppress(OSError):
+                os.unlink(cache_from_source(path))

@@ -1,0 +1,1 @@
+"""What a pipeline's steps can do: schemas and the built-in transforms."""

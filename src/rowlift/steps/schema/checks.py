@@ -1,0 +1,366 @@
+"""Compiles a schema into the check of a whole record, and a function for each of its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec import Struct
+
+from rowlift.model.entity import Entity, FieldDef, Rule, Schema
+from rowlift.model.errors import Invalid, Problem, TwoReadings
+from rowlift.model.functions import Function, Loaded
+from rowlift.model.lookalikes import Lookalikes
+from rowlift.model.paths import Path, Trail, find, first_keys, only, paths_in, spell, split_path
+from rowlift.model.spelling.faults import Ambiguous, Unfit
+from rowlift.model.types import Row
+from rowlift.steps.schema.containers import as_array, as_record
+from rowlift.steps.schema.entities import (
+    Entities,
+    ExtraFields,
+    extra_fields_of,
+    fills_absent,
+    is_array,
+    kind_of,
+)
+from rowlift.steps.schema.scalars import Scalar, unfit
+from rowlift.steps.schema.shortcuts import shortcuts
+from rowlift.steps.schema.source import Namespace, indented
+
+Problems = tuple[Problem, ...]
+
+
+class FieldCheck(Struct, frozen=True):
+    name: str
+    convert: Callable[[Any, Row], Any]
+    """Gives the converted value, or raises where `Checks.record` would. Changes nothing."""
+    fill_absent: bool
+    """Whether an absent field is converted as a null, and stored."""
+
+
+class Checks(Struct, frozen=True):
+    record: Callable[[Row], None]
+    """Converts and validates in place. Raises Invalid, or RunError for an ambiguous value."""
+    fields: tuple[FieldCheck, ...]
+    extra_fields: ExtraFields
+    by_key: Callable[[Collection[str]], bool]
+    """Whether `fields` do all that `record` would, for records with these keys."""
+
+
+Load = Callable[[Function], Loaded]
+Blame = Callable[[Exception], Iterable[Problem]]
+
+
+def compile_schema(
+    schema: Schema,
+    spellings: Mapping[str, str],
+    load: Load,
+    blame: Blame,
+    *,
+    flat: Collection[str] = (),
+    slips: bool = False,
+) -> Checks:
+    """`spellings` come from `settle`. `load` gives the rules, and `blame` words their errors.
+
+    `flat` names are no paths. With `slips`, a key that is nearly an absent field's is a problem.
+    """
+    compiler = Compiler(schema, spellings, load, blame, slips)
+    root = Record(compiler, compiler.entities.root, "", flat)
+    fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
+    return Checks(root.check, tuple(fields), root.extra_fields, root.by_key)
+
+
+class Compiler:
+    def __init__(
+        self,
+        schema: Schema,
+        spellings: Mapping[str, str],
+        load: Load,
+        blame: Blame,
+        slips: bool = False,
+    ) -> None:
+        self.mode, self.spellings, self.load, self.blame = schema.mode, spellings, load, blame
+        self.slips = slips
+        self.converts, self.validates = schema.mode != "validate", schema.mode != "convert"
+        self.entities = Entities(schema)
+        self.names = Namespace()
+        self._records: dict[tuple[int, str | None], Record] = {}
+
+    def nested(self, entity: Entity, prefix: str | None) -> Record:
+        """Wherever no spelling is settled, all uses of an entity share one check."""
+        if prefix is not None and not any(path.startswith(prefix) for path in self.spellings):
+            prefix = None
+        if (id(entity), prefix) not in self._records:
+            self._records[id(entity), prefix] = Record(self, entity, prefix)
+        return self._records[id(entity), prefix]
+
+
+class Field:
+    def __init__(
+        self, compiler: Compiler, field: FieldDef, prefix: str | None, add_missing: bool = False
+    ) -> None:
+        self._compiler, self._field, self.name = compiler, field, field.name
+        self._path = None if prefix is None else prefix + field.name
+        self._step = field.name + ("[]" if is_array(field) else "")
+        self._inner_prefix = None if prefix is None else f"{prefix}{self._step}."
+        self.required = field.required and compiler.validates
+        self._default = field.default if compiler.converts else None
+        self._minds_null = self.required or self._default is not None
+        self.fill_absent = fills_absent(field, add_missing, compiler.mode)
+        self._scalar: Scalar | None = None
+        self._single: Callable[[Any], Any] = self._record
+        if kind_of(field) != "record":
+            spelling = None if self._path is None else compiler.spellings.get(self._path)
+            self._scalar = Scalar(field, compiler.names, compiler.mode, spelling)
+            self._single = self._scalar.check
+        self._flat = None if is_array(field) else self._scalar
+        self._whole = self._array if is_array(field) else self._single
+
+    @cached_property
+    def default(self) -> Any:
+        written = self._default
+        if self._scalar is None:
+            return self._whole(written)
+        if self._flat:
+            return self._flat.setting(written)
+        return self._array(list(map(self._scalar.setting, as_array(written, self._field) or ())))
+
+    def convert(self, value: Any, row: Row | None = None) -> Any:
+        if (value := self._whole(value)) is not None:
+            return value
+        if self._default is not None:
+            return self.default if self._flat else deepcopy(self.default)
+        if self.required:
+            raise Invalid.because("required", f"{self.name} is required")
+        return None
+
+    def _record(self, value: Any) -> Row | None:
+        try:
+            record = as_record(value, self._field, self._compiler.converts)
+        except Unfit as error:
+            raise unfit(self.name, error, value) from None
+        if record is not None and self._nested:
+            record = dict(record)
+            try:
+                self._nested(record)
+            except TwoReadings as error:
+                raise error.within(self._step) from None
+        return record
+
+    @cached_property
+    def _nested(self) -> Callable[[Row], None] | None:
+        """Compiled on first use, since an entity may hold itself."""
+        entity = self._compiler.entities.of(self._field)
+        return self._compiler.nested(entity, self._inner_prefix).check if entity else None
+
+    def _array(self, value: Any) -> list[Any] | None:
+        try:
+            elements = as_array(value, self._field, self._compiler.converts)
+        except Unfit as error:
+            raise unfit(self.name, error, value) from None
+        if elements is None:
+            return None
+        converted, problems = [], self._count_problems(len(elements))
+        for index, element in enumerate(elements):
+            try:
+                converted.append(self._single(element))
+            except Invalid as invalid:
+                problems += invalid.under(f"[{index}]")
+        if problems:
+            raise Invalid(*problems)
+        return converted
+
+    def _count_problems(self, count: int) -> list[Problem]:
+        least, most = self._field.min_elements, self._field.max_elements
+        if not self._compiler.validates:
+            return []
+        if least is not None and count < least:
+            code, cause = "min_elements", f"too few elements; expected at least {least}"
+        elif most is not None and count > most:
+            code, cause = "max_elements", f"too many elements; expected at most {most}"
+        else:
+            return []
+        return [Problem(None, code, f"{self.name} has {cause}, found {count}")]
+
+    def update(self, row: Row) -> Problems:
+        """The thorough way to convert the field in a record."""
+        return self._update_at(row, self.name, self.name)
+
+    def update_along(self, path: Path, declared: Collection[str], row: Row) -> Problems:
+        """For a field whose name is a path."""
+        try:
+            found = find(row, path, copy=True)
+            strays = [problem for _, problem in found.strays_except(declared)]
+            if self.fill_absent and not strays:
+                found = find(row, path, create=True)
+        except Invalid as invalid:
+            strays = list(invalid.problems)
+        if strays:
+            return (Problem(self.name, strays[0].code, strays[0].message),)
+        updated = (self._update_at(holder, key, spell(trail)) for holder, key, trail in found.slots)
+        return tuple(problem for problems in updated for problem in problems)
+
+    def _update_at(self, holder: Any, key: Any, where: str) -> Problems:
+        try:
+            holder[key] = self.convert(holder.get(key) if type(key) is str else holder[key])
+        except Invalid as invalid:
+            return tuple(invalid.under(where))
+        except Ambiguous as error:
+            raise TwoReadings.of(self.name, str(error), error.fix) from None
+        return ()
+
+    def inline(self) -> list[str]:
+        """Statements that deal with an ordinary `value` at once, and leave the rest to `update`."""
+        key = repr(self.name)
+        thorough = f"problems += {self._compiler.names.constant(self.update)}(row)"
+        branches: list[tuple[str, list[str]]] = []
+        if scalar := self._flat:
+            fails = " or ".join(filter(None, (scalar.is_sentinel, scalar.fails)))
+            for applies, result in shortcuts(scalar):
+                if result is None:
+                    body = [f"if {fails}: {thorough}" if fails else "pass"]
+                elif fails:
+                    body = [f"value = {result}", f"if {fails}: raise ValueError"]
+                    body.append(f"row[{key}] = value")
+                else:
+                    body = [f"row[{key}] = {result}"]
+                if result is not None:
+                    body = ["try:", *indented(body), "except ValueError:", f"    {thorough}"]
+                branches.append((applies, body))
+        left = f"value is not None or {key} not in row" if self.fill_absent else "value is not None"
+        branches.append(("True" if self._minds_null else left, [thorough]))
+        lines = []
+        for number, (applies, body) in enumerate(branches):
+            lines += [f"{'elif' if number else 'if'} {applies}:", *indented(body)]
+        return lines
+
+    def liftable(self) -> Callable[[Any, Row], Any]:
+        """`convert` as straight-line source, where the field is flat."""
+        scalar, names = self._flat, self._compiler.names
+        if scalar is None:
+            return self.convert
+        if self._default is not None:
+            on_null = f"return {names.constant(self.default)}"
+        else:
+            on_null = "raise Unfit('is required')" if self.required else "return None"
+        lines = list(scalar.reading)
+        if scalar.fails or self._minds_null:
+            lines += ["if value is None:", f"    {on_null}"]
+        if scalar.fails:
+            lines += [f"if {scalar.fails}:", "    raise Unfit('breaks a constraint')"]
+        return names.function("convert", "value, row", [*lines, "return value"])
+
+
+class Record:
+    def __init__(
+        self, compiler: Compiler, entity: Entity, prefix: str | None, flat: Collection[str] = ()
+    ) -> None:
+        """`prefix` starts the paths of its fields in the spellings, and is empty at the top."""
+        self.fields = [Field(compiler, it, prefix, entity.add_missing) for it in entity.fields]
+        self._declared = frozenset(field.name for field in entity.fields)
+        paths = {it.name: split_path(it.name) for it in self.fields if it.name not in flat}
+        self._paths = {name: path for name, path in paths.items() if len(path) > 1}
+        keys = [(name,) for name in self._declared]
+        self._lookalikes = Lookalikes(keys, self._declared, slips=compiler.slips)
+        self.extra_fields = extra_fields_of(entity, compiler.mode)
+        constant = compiler.names.constant
+        lines = ["problems = ()", *self._fetching(sparse := constant([]))]
+        if self.extra_fields != "reject":
+            unrelated = constant(self._lookalikes.unrelated.issuperset)
+            lines.append(f"if {sparse} and not {unrelated}(row):")
+            lines.append(f"    problems += {constant(self._misnamed)}(row)")
+        for number, field in enumerate(self.fields):
+            by_key = [f"value = value_{number}", *field.inline()]
+            if path := self._paths.get(field.name):
+                along = constant(partial(field.update_along, path, self._declared))
+                lines += [f"if {field.name!r} in row:", *indented(by_key), "else:"]
+                lines.append(f"    problems += {along}(row)")
+            else:
+                lines += by_key
+        if self.extra_fields != "keep":
+            handle = self._drop if self.extra_fields == "drop" else self._refuse
+            lines.append(f"if not {constant(self._declared.issuperset)}(row):")
+            lines.append(f"    problems += {constant(handle)}(row)")
+        for number, rule in enumerate(entity.rules, 1):
+            if compiler.validates:
+                obey = partial(_obey, rule, number, compiler.load(rule.function), compiler.blame)
+                lines.append(f"problems += {constant(obey)}(row, problems)")
+        lines += ["if problems:", f"    raise {constant(Invalid)}(*problems)"]
+        self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
+
+    def _fetching(self, sparse: str) -> list[str]:
+        """Indexing is much quicker than `get`, so it is used until a record lacks a field."""
+        keys = [(f"value_{number}", repr(field.name)) for number, field in enumerate(self.fields)]
+        if not keys:
+            return []
+        by_index = ["try:", *(f"    {name} = row[{key}]" for name, key in keys)]
+        by_get = [f"{name} = row.get({key})" for name, key in keys]
+        giving_up = ["except KeyError:", f"    {sparse}.append(True)", *indented(by_get)]
+        return [f"if {sparse}:", *indented(by_get), "else:", *indented(by_index + giving_up)]
+
+    def by_key(self, keys: Collection[str]) -> bool:
+        absent = self._declared.difference(keys)
+        alike = absent and self._lookalikes.alike(dict.fromkeys(keys))
+        return not alike and absent.isdisjoint(self._paths)
+
+    def _misnamed(self, row: Row) -> Problems:
+        """An optional field would go unchecked in a record that spells its key otherwise."""
+        problems = []
+        for field in self.fields if self._lookalikes.alike(row) else ():
+            if not (field.name in row or field.required or field.name in self._paths):
+                strays = find(row, (field.name,)).strays_except(self._declared)
+                if problem := strays[0][1] if strays else self._lookalikes.slip_in(row, field.name):
+                    problems.append(Problem(field.name, problem.code, problem.message))
+        return tuple(problems)
+
+    def _declared_part(self, row: Row) -> Row:
+        trails: list[Trail] = [(name,) for name in row if name in self._declared]
+        for path in self._paths.values():
+            # Text in the way has been reported with the field.
+            with suppress(Invalid):
+                found = find(row, path)
+                trails += [trail for _, _, trail in found.slots] + found.ends
+        kept: Row = only(row, trails)
+        roots = {key for path in self._paths.values() for key in first_keys(path)}
+        emptied: Row = {name: {} for name in roots if isinstance(row.get(name), dict)}
+        return emptied | kept
+
+    def _drop(self, row: Row) -> Problems:
+        kept = self._declared_part(row) if self._paths else {}
+        for name in row.keys() - self._declared:
+            if name in kept:
+                row[name] = kept[name]
+            else:
+                del row[name]
+        return ()
+
+    def _refuse(self, row: Row) -> Problems:
+        if self._paths:
+            known = set(paths_in(self._declared_part(row)))
+            names = [it for it in dict.fromkeys(paths_in(row)) if it not in known]
+        else:
+            names = [str(name) for name in row if name not in self._declared]
+        if not names:
+            return ()
+        absent = (it.name for it in self.fields if it.name not in row)
+        missing = ", ".join(name for name in absent if name not in self._paths)
+        also = f"is missing field(s) [{missing}] and " if missing else ""
+        cause = f"Record {also}has unexpected field(s) [{', '.join(names)}]"
+        return (Problem(None, "extra_fields", cause),)
+
+
+def _obey(
+    rule: Rule, number: int, loaded: Loaded, blame: Blame, row: Row, earlier: Problems
+) -> Problems:
+    try:
+        if loaded.call(row, *loaded.extra):
+            return ()
+    except Exception as error:
+        problems = tuple(blame(error))
+        # A value that could not be converted is likely to upset a rule, and is reported already.
+        return problems if isinstance(error, Invalid) or not earlier else ()
+    name = rule.name or f"rule {number}"
+    return (Problem(None, "rule", f"Record failed validation rule, expected: {name}"),)

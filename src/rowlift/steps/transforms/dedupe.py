@@ -1,0 +1,143 @@
+"""Removing repeated records, with the keys on disk so that memory stays flat.
+
+Only a 128-bit hash of each key is stored, so rows stay small and no personal data reaches the disk.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
+from hashlib import blake2b
+from itertools import count
+from typing import Annotated, Any, Literal, TypedDict
+
+from rowlift.catalog.declaration import Example, declare
+from rowlift.catalog.parameters import Default
+from rowlift.catalog.values import FieldName
+from rowlift.model.errors import Invalid
+from rowlift.model.spelling.nanoseconds import nanoseconds_of
+from rowlift.model.spelling.numbers import written
+from rowlift.model.types import Row
+from rowlift.steps.transforms.common import field_of
+from rowlift.steps.transforms.scratch import Scratch
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Dedupe(TypedDict):
+    fields: Annotated[
+        tuple[FieldName, ...], "The fields that make the key. By default, all.", Default(None)
+    ]
+    keep: Annotated[Literal["first", "last"], "Which record of each key stays.", Default("first")]
+
+
+def _canonical(value: Any) -> Any:
+    """A form whose `repr` is equal just for equal values, though true is not 1."""
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, (float, Decimal)):
+        return _number(Decimal(written(value)) if isinstance(value, float) else value)
+    if isinstance(value, dict):
+        return {key: _canonical(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, (list, tuple)):
+        return [_canonical(item) for item in value]
+    if isinstance(value, (datetime, time, timedelta)):
+        return _moment(value), nanoseconds_of(value)
+    if isinstance(value, (set, frozenset)):
+        return "set", sorted(repr(_canonical(item)) for item in value)
+    # The text of an array leaves out items and digits.
+    if hasattr(value, "tolist"):
+        return _canonical(value.tolist())
+    # That of a plain object has only its address, which another may be given.
+    if hasattr(value, "__dict__") and " at 0x" in repr(value):
+        return type(value), _canonical(vars(value))
+    return value
+
+
+def _number(number: Decimal) -> Any:
+    if not number.is_finite():
+        return float(number)
+    if number == number.to_integral_value() and number.adjusted() < 1000:
+        return int(number)
+    sign, digits, exponent = number.as_tuple()
+    significant = bytes(digits).rstrip(b"\0")
+    return sign, significant, int(exponent) + len(digits) - len(significant)
+
+
+def _moment(value: datetime | time | timedelta) -> Any:
+    if isinstance(value, time):
+        return value.isoformat("microseconds")
+    if isinstance(value, timedelta):
+        return value.days, value.seconds, value.microseconds
+    if value.utcoffset() is None:
+        return value.isoformat("T", "microseconds")
+    return "UTC", _moment(value - _EPOCH)
+
+
+def _digest(row: Row, fields: tuple[str, ...] | None) -> bytes:
+    key = _canonical(row if fields is None else [field_of(row, name) for name in fields])
+    return blake2b(repr(key).encode(), digest_size=16).digest()
+
+
+class Keys:
+    """For each key, the position of the record that stays.
+
+    No attribute is assigned twice, which lets analysis see that no part of a row is kept here.
+    """
+
+    def __init__(self) -> None:
+        self._observed, self._asked = count(), count()
+        table = "CREATE TABLE keys (hash BLOB PRIMARY KEY, position INTEGER) WITHOUT ROWID"
+        self._scratch = Scratch("dedupe", table)
+
+    def _run(self, statement: str, key: bytes, position: int) -> Any:
+        return self._scratch.run(statement, (key, int(position)))
+
+    def is_first(self, key: bytes) -> bool:
+        return bool(self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", key, 0).rowcount)
+
+    def observe(self, key: bytes) -> None:
+        self._run("REPLACE INTO keys VALUES (?, ?)", key, next(self._observed))
+
+    def is_last(self, key: bytes) -> bool:
+        statement = "SELECT 1 FROM keys WHERE hash = ? AND position > ?"
+        return self._run(statement, key, next(self._asked)).fetchone() is None
+
+
+def _with_keys(config: Dedupe) -> dict[str, Any]:
+    return {**config, "keys": Keys()}
+
+
+def _observe(row: Row, config: dict[str, Any]) -> None:
+    # A record without the key is rejected when its turn comes.
+    with suppress(Invalid):
+        config["keys"].observe(_digest(row, config["fields"]))
+
+
+def _observer(config: dict[str, Any]) -> Callable[..., None] | None:
+    return _observe if config["keep"] == "last" else None
+
+
+def dedupe(row: Row, config: dict[str, Any]) -> Any:
+    """Keep one record for each key, in input order. The others count as filtered.
+
+    Numbers compare by value, and nulls equal each other. A record that lacks a key field is
+    rejected. Keeping the last needs the whole input before anything is written.
+    """
+    key = _digest(row, config["fields"])
+    return config["keys"].is_last(key) if config["keep"] == "last" else config["keys"].is_first(key)
+
+
+_A, _B, _C = {"id": 1, "n": "a"}, {"id": 2, "n": "b"}, {"id": 1, "n": "c"}
+ENTRIES = [
+    declare(
+        "dedupe",
+        "filter",
+        dedupe,
+        Example("The first of each id", [_A, _B, _C], {"fields": ["id"]}, [_A, _B]),
+        Example("The last of each id", [_A, _B, _C], {"fields": ["id"], "keep": "last"}, [_B, _C]),
+        Example("Whole records", [_A, _C, _A], gives=[_A, _C]),
+        setup=_with_keys,
+        observer=_observer,
+    )
+]

@@ -1,0 +1,124 @@
+"""Asking a server for a message's new payload."""
+
+import re
+import time
+from collections.abc import Mapping
+from math import inf
+from typing import Annotated, Any, TypedDict
+
+from msgspec.structs import replace
+
+from rowlift.catalog.declaration import Example, declare
+from rowlift.catalog.parameters import Default
+from rowlift.catalog.web import HEADERS, URL
+from rowlift.io.net import cloudevents
+from rowlift.io.net.http import Client, Reply
+from rowlift.model import secrets
+from rowlift.model.current import CURRENT
+from rowlift.model.delivery import Outage
+from rowlift.model.errors import Invalid, Problem
+from rowlift.model.messages import BINARY, JSON, TEXT, Message, derived_id
+from rowlift.steps.transforms.payloads.common import check_size, json_text, with_json
+
+_TIMEOUT = 30.0
+_WAITS = (0.1, 0.5)
+_PATIENCE = 3.0
+"""No retry starts later than this, since the pipeline's other messages wait meanwhile."""
+_SHORTEST_SECRET = 6
+"""A shorter one would turn up by chance in honest answers."""
+
+
+def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
+    """A whole answer of success, after a few quick retries if need be. Raises Invalid."""
+    deadline, waits = time.monotonic() + _PATIENCE, iter(_WAITS)
+    while True:
+        try:
+            reply = client.post(body, headers, most=CURRENT.limits.message_bytes)
+            if reply.ok:
+                check_size(len(reply.body))
+                if reply.whole:
+                    return reply
+                raise Outage("the server's answer broke off")
+            refusal = client.refusal(reply)
+            problem, retry, after = refusal.problem, refusal.retry, refusal.after
+        except Outage as outage:
+            problem = Problem(None, "denied" if outage.denied else "unavailable", outage.cause)
+            retry, after = not outage.denied, outage.after
+        wait = max(next(waits, inf), after or 0)
+        if not retry or time.monotonic() + wait > deadline:
+            raise Invalid(problem)
+        time.sleep(wait)
+
+
+class Webhook(TypedDict):
+    url: Annotated[str, "Where to post.", URL]
+    headers: Annotated[dict[str, str], "Added to each request.", Default({}), HEADERS]
+    embed: Annotated[
+        bool,
+        "If both are JSON, whether to keep the payload under `input`, with the answer under"
+        " `output`.",
+        Default(False),
+    ]
+
+
+def _with_client(config: Webhook) -> dict[str, Any]:
+    client = Client(config["url"], config["headers"], timeout=_TIMEOUT)
+    return {**config, "client": client, "secrets": secrets.spellings(_secrets_sent(config))}
+
+
+def _secrets_sent(config: Webhook) -> list[str]:
+    """With the parts that a server may echo alone, such as the token of `Bearer token`."""
+    from urllib.parse import unquote, urlsplit
+
+    in_headers = [it for text in config["headers"].values() for it in secrets.given_in(text)]
+    found = in_headers + [it.split()[1] for it in in_headers if len(it.split()) == 2]
+    address = urlsplit(config["url"])
+    parts = [address.password or ""]
+    # Words without a digit are more likely the name of an API than its key.
+    parts += re.findall(r"(?=[\w.~+%-]*\d)[\w.~+%-]{12,}", f"{address.path}?{address.query}")
+    for value in secrets.given_in(config["url"]):
+        found += [value, *(unquote(it) for it in parts if it in value)]
+    return [it for it in found if len(it) >= _SHORTEST_SECRET]
+
+
+def webhook(message: Message, config: dict[str, Any]) -> Message:
+    """Post the payload with CloudEvent headers, and go on with the answer in its place."""
+    # Two steps may call out for one event, and a server must not take the second for a repeat.
+    key = derived_id(message.id, config["url"] + message.payload.decode("latin-1"))
+    headers = {**cloudevents.headers(message), "Idempotency-Key": key}
+    reply = ask(config["client"], message.payload, headers)
+    if not reply.body:
+        cause = f"the server answered {reply.status} with nothing to take the payload's place"
+        raise Invalid.because("empty_answer", f"{cause}; to only notify it, use a destination")
+    if any(it in reply.body and it not in message.payload for it in config["secrets"]):
+        cause = "the server's answer holds a secret that it was sent"
+        fix = "have the server leave it out or, if it is no secret, write it in the pipeline"
+        raise Invalid.because("secret_in_answer", f"{cause}; {fix}")
+    answer = replace(message, payload=reply.body, content_type=reply.content_type or BINARY)
+    if not (config["embed"] and message.content_type == answer.content_type == JSON):
+        return answer
+    given = json_text(message)
+    try:
+        output = json_text(answer)
+    except Invalid as invalid:
+        raise Invalid.because("bad_answer", f"the server's answer is {invalid}") from None
+    return with_json(message, b'{"input":%b,"output":%b}' % (given, output))
+
+
+_UPPER = {"url": "http://localhost:8080/upper"}
+ENTRIES = [
+    declare(
+        "webhook",
+        "payload",
+        webhook,
+        Example("A server that capitalises", Message(b"on", TEXT), _UPPER, Message(b"ON", TEXT)),
+        Example(
+            "Keep the question",
+            Message(b'"on"'),
+            {**_UPPER, "embed": True},
+            Message(b'{"input":"on","output":"ON"}'),
+        ),
+        setup=_with_client,
+        calls_out=True,
+    )
+]

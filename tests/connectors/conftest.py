@@ -1,1 +1,0 @@
-from tests.connectors.databases import db, lite, pg  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.io.connectors.databases import db, lite, pg  # noqa: F401

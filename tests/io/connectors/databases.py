@@ -1,0 +1,82 @@
+"""A table in either database, and runs that read or write it."""
+
+import json
+import sqlite3
+from contextlib import closing
+from uuid import uuid4
+
+import pytest
+
+from rowlift.catalog import Catalog
+from rowlift.config import load_pipeline
+from rowlift.runtime.job import Job
+from rowlift.runtime.options import Options
+from rowlift.runtime.verdicts import Tolerance
+from rowlift.runtime.workers.pool import InlinePool
+
+
+class Database:
+    """Its tables are in a file or a schema of their own."""
+
+    def __init__(self, kind, address, connection, folder):
+        self.kind, self.address, self.connection, self.folder = kind, address, connection, folder
+
+    def sql(self, statement):
+        cursor = self.connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+    def rows(self, table="t", order="1"):
+        cursor = self.connection.execute(f"SELECT * FROM {table} ORDER BY {order}")
+        names = [it[0] for it in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def types(self):
+        if self.kind == "sqlite":
+            return dict(self.sql("SELECT name, type FROM pragma_table_info('t')"))
+        spelt = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
+        return dict(self.sql(f"{spelt} WHERE attrelid = 't'::regclass AND attnum > 0"))
+
+    def endpoint(self, **parameters):
+        table = {} if "query" in parameters else {"table": "t"}
+        return {"type": self.kind, "parameters": self.address | table | parameters}
+
+    def run(self, pipeline, chunk=None, **options):
+        file = self.folder.write("p.yaml", json.dumps({"steps": []} | pipeline, ensure_ascii=False))
+        rejects = self.folder.path / "rejects.jsonl"
+        rejects.unlink(missing_ok=True)
+        spec = load_pipeline(str(file), [f"limits.chunk_bytes={chunk}"] if chunk else [])
+        options = {"rejects": str(rejects), "tolerance": Tolerance(everything=True)} | options
+        return Job(spec, Catalog(), Options(**options)).run(InlinePool())
+
+    def load(self, content, *steps, chunk=None, lift=True, **parameters):
+        """From JSON Lines, or from CSV if `content` is text."""
+        name = "in.csv" if isinstance(content, str) else "in.jsonl"
+        self.folder.write(name, content)
+        pipeline = {"input": name, "steps": steps, "output": self.endpoint(**parameters)}
+        return self.run(pipeline, chunk, lift=lift)
+
+    def rejects(self):
+        found = self.folder.records("rejects.jsonl")
+        return [(it["line"], it["errors"][0]["code"]) for it in found]
+
+
+@pytest.fixture
+def lite(folder):
+    path = str(folder.path / "data.db")
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        yield Database("sqlite", {"path": path}, connection, folder)
+
+
+@pytest.fixture
+def pg(postgres, folder):
+    psycopg = pytest.importorskip("psycopg")
+    schema = f"s{uuid4().hex}"
+    url = f"{postgres.url}?options=-csearch_path%3D{schema}%20-ctimezone%3DUTC"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+        yield Database("postgres", {"url": url}, connection, folder)
+
+
+@pytest.fixture(params=["lite", "pg"])
+def db(request):
+    return request.getfixturevalue(request.param)

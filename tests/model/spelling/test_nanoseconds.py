@@ -1,0 +1,43 @@
+import operator
+from datetime import UTC, datetime, time, timedelta, timezone
+from itertools import product
+
+import pytest
+
+from rowlift.model.spelling.nanoseconds import NanoDatetime, with_nanoseconds
+
+NOON = datetime(2024, 1, 1, 12)
+
+
+@pytest.mark.parametrize("base", [NOON, NOON.replace(tzinfo=UTC), time(12)])
+def test_moments_compare_and_hash_as_their_nanoseconds_do(base):
+    moments = {
+        n: with_nanoseconds(base.replace(microsecond=n // 1000), n % 1000)
+        for n in (0, 100, 900, 1000, 1001)
+    }
+    for (m, one), (n, other) in product(moments.items(), repeat=2):
+        for compare in operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge:
+            assert compare(one, other) is compare(m, n)
+    assert len({*moments.values(), with_nanoseconds(base, 100)}) == len(moments)
+    assert moments[100] != "noon"
+
+
+def test_one_with_no_nanoseconds_is_the_plain_value():
+    assert NanoDatetime(2024, 1, 1, 12) in {NOON}
+
+
+def test_arithmetic_keeps_nanoseconds():
+    noon, hour = datetime(2024, 1, 1, 12, tzinfo=UTC), timedelta(hours=1)
+    early, late = with_nanoseconds(noon, 1), with_nanoseconds(noon, 999)
+    gap = late - early
+    results = {
+        "13:00:00.000000999+00:00": [late + hour, hour + late, late.replace(hour=13)],
+        "11:00:00.000000999+00:00": [late - hour],
+        "12:00:00.000001997+00:00": [late + gap, late - (early - late), early + 2 * abs(-gap)],
+        "11:59:59.999999002+00:00": [early + (noon - late)],
+        "13:00:00.000000999+01:00": [late.astimezone(timezone(hour))],
+        "12:00:00+00:00": [late.replace(microsecond=0), late - (late - noon)],
+    }
+    for text, moments in results.items():
+        assert {it.isoformat() for it in moments} == {f"2024-01-01T{text}"}
+    assert late.time().replace(hour=1).isoformat() == "01:00:00.000000999"
