@@ -12,7 +12,7 @@ from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.threads import thread_pool
 
 ROWLIFT = str(Path(sys.executable).with_name("rowlift"))
 SMALL_CHUNKS = "limits.chunk_bytes=64"
@@ -78,7 +78,7 @@ class Folder:
             **{"tolerance": Tolerance(everything=True)} | options,
         )
         spec = load_pipeline(str(self.path / "p.yaml"), overrides)
-        return Job(spec, Catalog(), options).run(InlinePool())
+        return Job(spec, Catalog(), options).run(thread_pool())
 
     def both_lanes(self, source, columns=True):
         """The records and the rejects, which must not depend on the lane.

@@ -5,7 +5,7 @@ import pytest
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline_text
 from rowlift.runtime.routing import Flow
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.threads import thread_pool
 
 
 @pytest.fixture
@@ -15,6 +15,6 @@ def flow(tmp_path):
     def make(*steps, pool=None, timeout=10, **keys):
         text = json.dumps({"steps": steps, **keys}, indent=1)
         spec = load_pipeline_text(text, tmp_path / "p.yaml")
-        return Flow(spec, Catalog(project_id="plant"), pool or InlinePool(), timeout=timeout)
+        return Flow(spec, Catalog(project_id="plant"), pool or thread_pool(), timeout=timeout)
 
     return make

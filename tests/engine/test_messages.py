@@ -10,7 +10,7 @@ from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Replay
 from rowlift.model.messages import BINARY, CBOR, JSON
-from rowlift.runtime.workers.pool import WorkerPool
+from rowlift.runtime.workers.supervisor import process_pool
 from tests.engine.messages import HOOK, codes, payload_step, payloads, sent, to_file, values
 from tests.support import field_step, row_step
 
@@ -211,7 +211,7 @@ def transform(value, row):
 
 @pytest.fixture
 def pool():
-    with WorkerPool(1, "production") as pool:
+    with process_pool(1, "production") as pool:
         yield pool
 
 

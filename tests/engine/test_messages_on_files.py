@@ -22,7 +22,7 @@ from rowlift.model.messages import BINARY, CBOR, TEXT
 from rowlift.runtime.dry_runs.preview import preview
 from rowlift.runtime.options import Options
 from rowlift.runtime.running import survey
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.threads import thread_pool
 from tests.engine.messages import BATCH, HOOK, payload_step, sent, to_file
 from tests.support import SMALL_CHUNKS, field_step, row_step
 
@@ -112,7 +112,7 @@ RECORDED = [
 def arrived(folder, **options):
     """The messages that a destination would get."""
     pipeline = rowlift.Pipeline().destination(rowlift.use("webhook", url="$UNSET_HOOK_URL"))
-    steps = preview(pipeline.spec, Catalog(), Options(**options), InlinePool(), records=9)
+    steps = preview(pipeline.spec, Catalog(), Options(**options), thread_pool(), records=9)
     return steps[-1].delivered
 
 
@@ -183,7 +183,7 @@ def test_any_line_is_a_message_or_a_reject(line):
 
 def test_a_refusal_after_the_fact_becomes_a_reject(folder):
     plan = lower(load_pipeline(folder.pipeline(HOOK, HOOK)), Catalog(), output=False)
-    plan = survey(plan, InlinePool())
+    plan = survey(plan, thread_pool())
     refused = [(1, (1, (2,)), Problem(None, "http", "400"))]
     chunk = MessageChunk([sent({"n": 0}), sent({"n": 1})])
     packed, reasons = Engine().refuse(plan, unwatched(), chunk, refused)
@@ -202,7 +202,7 @@ def test_a_preview_shows_messages_and_calls_nothing(folder):
     lines = [{"data": [{"n": 1}, {"n": 0}]}, {"data": 1, "path": "/b"}, {"data_base64": "/w=="}]
     options = Options(inputs=[str(folder.write("in.messages", lines))])
     spec = load_pipeline(folder.path / "p.yaml")
-    route, split, call, hook, python = preview(spec, Catalog(), options, InlinePool(), records=9)
+    route, split, call, hook, python = preview(spec, Catalog(), options, thread_pool(), records=9)
     assert [(it.line, it.outcome) for it in route.changes] == [(2, "filtered")]
     assert [it.outcome for it in split.changes] == ["split", "kept", "kept", "rejected"]
     assert call.not_called and not any(it.changed for it in call.changes)

@@ -19,7 +19,7 @@ from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.running import Tolerance
-from rowlift.runtime.workers.pool import WorkerPool
+from rowlift.runtime.workers.supervisor import process_pool
 
 THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
 CASES = 3000 if THOROUGH else 120
@@ -221,7 +221,7 @@ def run(folder, kind, pool, chunk_bytes, lift):
 @pytest.fixture
 def pools(monkeypatch):
     monkeypatch.setenv("LAST_SEEN", "")
-    with WorkerPool(1, "production") as one, WorkerPool(3, "production") as many:
+    with process_pool(1, "production") as one, process_pool(3, "production") as many:
         yield one, many
 
 

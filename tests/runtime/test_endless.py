@@ -17,7 +17,7 @@ from rowlift.model.specs import Endpoint
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.threads import thread_pool
 from tests.support import field_step
 
 
@@ -58,7 +58,7 @@ def run(folder, chunks, *steps, output="out.jsonl"):
     options = Options(output=str(folder.path / output), rejects=str(folder.path / "rejects.jsonl"))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return Job(spec, Catalog(), options, topic).run(InlinePool()), topic.seen
+        return Job(spec, Catalog(), options, topic).run(thread_pool()), topic.seen
     finally:
         signal.signal(signal.SIGINT, previous)
 

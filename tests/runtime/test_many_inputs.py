@@ -6,7 +6,7 @@ import pytest
 
 from rowlift.engine.gathered import Gathered
 from rowlift.model.errors import RunError
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.pool import Pool
 from tests.support import field_step
 
 AMOUNT = {"schema": {"fields": {"amount": {"type": "double", "min": 0}}}}
@@ -15,14 +15,14 @@ AMOUNT = {"schema": {"fields": {"amount": {"type": "double", "min": 0}}}}
 @pytest.fixture
 def shared_chunks(monkeypatch):
     """How many inputs each chunk held, of those that held several."""
-    counts, submit = [], InlinePool.submit
+    counts, submit = [], Pool.submit
 
     def counting(pool, task, plan, *arguments):
         if task == "execute" and isinstance(arguments[0], Gathered):
             counts.append(len(arguments[0].inputs))
         return submit(pool, task, plan, *arguments)
 
-    monkeypatch.setattr(InlinePool, "submit", counting)
+    monkeypatch.setattr(Pool, "submit", counting)
     return counts
 
 

@@ -12,7 +12,7 @@ from rowlift.model.errors import RunError
 from rowlift.model.flow import Original, Part, Sample
 from rowlift.runtime.report import Report
 from rowlift.runtime.running import pump, survey
-from rowlift.runtime.workers.pool import WorkerPool
+from rowlift.runtime.workers.supervisor import process_pool
 from tests.support import field_step, row_step
 
 PER_CHUNK = 4
@@ -96,7 +96,7 @@ def run(folder):
 
     def run(source, sinks, on_result=None):
         report, rejects = Report(pipeline="p"), RejectsFile(folder.path / "rejects.jsonl")
-        with WorkerPool(2, "production") as pool:
+        with process_pool(2, "production") as pool:
             plan = survey(lower(spec, Catalog()), pool)
             openers = [lambda shape, sink=sink: sink for sink in sinks]
             pump(plan, source, pool, openers, rejects, report, on_result=on_result)

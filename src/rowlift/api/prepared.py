@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from decimal import getcontext, localcontext, setcontext
-from typing import Any
 
 from msgspec.structs import replace
 
 from rowlift.api.shipping import Bundle, Slot
 from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
+from rowlift.engine.execute import Engine
 from rowlift.engine.functions import Functions
 from rowlift.engine.plan import Check, Plan, functions_of
 from rowlift.engine.watch import unwatched
@@ -21,8 +19,9 @@ from rowlift.model import secrets
 from rowlift.model.functions import Code, Entry, Function
 from rowlift.runtime.required_secrets import require_secrets
 from rowlift.runtime.running import survey
-from rowlift.runtime.workers.pool import InlinePool, Pool, Task
+from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import usable_cores
+from rowlift.runtime.workers.threads import thread_pool
 from rowlift.runtime.workers.warm import leased
 
 
@@ -33,13 +32,12 @@ class Prepared:
         require_secrets(replace(plan, ports=()), [])
         self._bundle = bundle
         self._functions = [function for op in plan.ops for function, _ in functions_of(op)]
-        self._engines = [InlinePool()]
-        self._bound = _Bound()
+        self._engines: list[Engine] = []
         self._stamps = {path: _stamp(path) for path in _named_files(self._functions)}
         self._surroundings = self._look_around()
         loads_here = all(map(_loads_harmlessly, self._functions))
         if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
-            self._plan = survey(plan, self._engines[0])
+            self._plan = survey(plan, thread_pool(1, self._engines))
         else:
             with leased(workers) as pool:
                 self._plan = survey(plan, pool)
@@ -72,7 +70,7 @@ class Prepared:
             return replace(self._plan, run=os.urandom(8).hex())
         return self._plan
 
-    def resurveyed(self, plan: Plan, pool: Pool) -> Plan:
+    def _resurveyed(self, plan: Plan, pool: Pool) -> Plan:
         """With the fingerprints of the load that this pool's first worker has now.
 
         Top-level code runs afresh for each call, until two loads have made the same values.
@@ -86,22 +84,20 @@ class Prepared:
         return plan
 
     @contextmanager
-    def pool(self, *, local: bool, chunks: int, workers: int | None) -> Iterator[Pool]:
-        threads = min(chunks, workers or usable_cores())
-        if not local:
-            with leased(workers) as pool:
-                yield self._bound.over(pool)
-                # A function may import a module only once it is called.
-                if chunks and self._bound.plan:
-                    self._watch_imports(self._bound.plan, pool)
-        elif threads > 1:
-            executor = ThreadPoolExecutor(threads, "rowlift", setcontext, (getcontext(),))
-            try:
-                yield self._bound.over(_ThreadPool(executor, threads, self._engines))
-            finally:
-                executor.shutdown(wait=False, cancel_futures=True)
-        else:
-            yield self._bound.over(self._engines[0])
+    def pool(
+        self, plan: Plan, *, local: bool, chunks: int, workers: int | None
+    ) -> Iterator[tuple[Plan, Pool]]:
+        """With the plan as that pool has it."""
+        if local:
+            threads = max(min(chunks, workers or usable_cores()), 1)
+            with thread_pool(threads, self._engines) as pool:
+                yield plan, pool
+            return
+        with leased(workers) as pool:
+            yield (plan := self._resurveyed(plan, pool)), pool
+            # A function may import a module only once it is called.
+            if chunks:
+                self._watch_imports(plan, pool)
 
 
 def _loads_harmlessly(function: Function) -> bool:
@@ -135,42 +131,3 @@ def _stamp(path: str) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-class _Bound:
-    """Hands a pool the very plan it had before, if equal, so that nothing is compiled twice."""
-
-    size = 1
-
-    def __init__(self) -> None:
-        self._pool: Pool
-        self.plan: Plan | None = None
-
-    def over(self, pool: Pool) -> Pool:
-        self._pool, self.size, self._decimals = pool, pool.size, getcontext()
-        return self
-
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        if task == "execute":
-            plan = self.plan = self.plan if self.plan == plan else plan
-        # The feed submits from a thread of its own, where an inline pool then calls the functions.
-        with localcontext(self._decimals):
-            return self._pool.submit(task, plan, *arguments)
-
-
-class _ThreadPool:
-    """Polars lets go of the interpreter's lock, so lifted slices of a table run side by side."""
-
-    def __init__(self, executor: ThreadPoolExecutor, size: int, idle: list[InlinePool]) -> None:
-        self._executor, self.size, self._idle = executor, size, idle
-        idle += (InlinePool() for _ in range(size - len(idle)))
-
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        return self._executor.submit(self._perform, task, plan, *arguments)
-
-    def _perform(self, task: Task, plan: Plan, *arguments: Any) -> Any:
-        engine = self._idle.pop()
-        try:
-            return engine.submit(task, plan, *arguments).result()
-        finally:
-            self._idle.append(engine)

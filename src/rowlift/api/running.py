@@ -149,9 +149,8 @@ class Runner:
         chunks = source.chunk_count if given.columnar or not local else 1
         with (
             _failures(report, partial(rejects.of, given)),
-            prepared.pool(local=local, chunks=chunks, workers=workers) as pool,
+            prepared.pool(plan, local=local, chunks=chunks, workers=workers) as (plan, pool),
         ):
-            plan = prepared.resurveyed(plan, pool)
             openers = [sink.open for sink in sinks.values()]
             pump(plan, source, pool, openers, rejects, report, options.tolerance, written)
             results = {

@@ -39,10 +39,10 @@ def command(
     from rowlift.runtime.dry_runs.running import explain
     from rowlift.runtime.options import Options
     from rowlift.runtime.summary import verdict
-    from rowlift.runtime.workers.pool import WorkerPool
+    from rowlift.runtime.workers.supervisor import process_pool
 
     spec = load_pipeline(pipeline, overrides)
-    with WorkerPool(1, "preview") as pool:
+    with process_pool(1, "preview") as pool:
         report = explain(spec, catalog_of(plugins, project), Options(**options), pool)
     if as_json:
         found = {

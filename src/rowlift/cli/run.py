@@ -98,9 +98,9 @@ def command(
     from rowlift.runtime.lastmile.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.verdicts import Tolerance
-    from rowlift.runtime.workers.pool import WorkerPool
+    from rowlift.runtime.workers.supervisor import process_pool
 
-    with WorkerPool(cores, "production", started) as pool:
+    with process_pool(cores, "production", started) as pool:
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
         job = Job(spec, catalog_of(plugins, project), chosen)
@@ -109,7 +109,7 @@ def command(
         else:
             from rowlift.runtime.cluster.pool import pool_for
 
-            with pool_for(job, workers) as nodes:
+            with pool_for(job, workers) as (nodes, _):
                 _run(job, nodes, quiet)
     sys.exit(exit_status(job.report.rejected, max_rejects))
 

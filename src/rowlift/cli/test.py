@@ -26,14 +26,14 @@ def command(
     from rowlift.config import load_pipeline
     from rowlift.config.cases import case_files, load_cases
     from rowlift.runtime.dry_runs.cases import faults
-    from rowlift.runtime.workers.pool import WorkerPool
+    from rowlift.runtime.workers.supervisor import process_pool
 
     cases = [case for path in paths for file in case_files(path) for case in load_cases(file)]
     specs = {path: load_pipeline(path) for path in dict.fromkeys(it.pipeline for it in cases)}
     catalog, failed = catalog_of(plugins, project), 0
     for case in cases:
         # A worker of its own, so that no case sees what an earlier one left in a function's state.
-        with WorkerPool(1, "production") as pool:
+        with process_pool(1, "production") as pool:
             lines = faults(case, specs[case.pipeline], catalog, pool, timeout, call_out=call_out)
         failed += bool(lines)
         verdict = click.style("FAIL", fg="red") if lines else click.style("ok  ", fg="green")

@@ -117,7 +117,7 @@ class Engine:
 
     def _compiled(self, plan: Plan, mark: Mark) -> _Program:
         program = self._served.pop(plan.run, None) if plan.served else self._program
-        if program is None or not (plan.served or program.plan is plan):
+        if program is None or not (plan.served or program.plan == plan):
             functions = self._load(plan, mark)
             functions.compare(plan)
             program = _Program(plan, functions.loaded)
@@ -137,6 +137,9 @@ class Engine:
     def warm(self, plan: Plan, mark: Mark) -> None:
         """Import the column lane while the supervisor is still looking at the input."""
         import rowlift.engine.column_lane  # noqa: F401
+
+    def call(self, plan: Plan | None, mark: Mark, function: Any, *arguments: Any) -> Any:
+        return function(*arguments)
 
     def _load(self, plan: Plan, mark: Mark) -> Functions:
         if self._functions is None or self._functions.run != plan.run:

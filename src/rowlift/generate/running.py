@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import permutations
 from typing import Literal
@@ -14,12 +14,13 @@ from rowlift.generate.dataset import Dataset, moment_of, open_dataset
 from rowlift.generate.location import path_of
 from rowlift.generate.report import GenerationReport
 from rowlift.generate.step_job import StepJob
-from rowlift.generate.threads import ThreadPool
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.runtime.verdicts import Tolerance
-from rowlift.runtime.workers.pool import Pool, WorkerPool
+from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import usable_cores
+from rowlift.runtime.workers.supervisor import process_pool
+from rowlift.runtime.workers.threads import thread_pool
 
 
 def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:
@@ -53,12 +54,12 @@ def run(
         if on == "ray":
             from rowlift.runtime.cluster.pool import ray_pool
 
-            nodes = stack.enter_context(ray_pool(workers, shares_scratch=True))
-            threads, processes, scratch = nodes, nodes, nodes.scratch
+            threads, scratch = stack.enter_context(ray_pool(workers, shares_scratch=True))
+            processes = threads
         dataset = stack.enter_context(open_dataset(plan, seed, now, scratch))
         if on == "local":
-            threads = stack.enter_context(closing(ThreadPool(size)))
-            processes = stack.enter_context(WorkerPool(size, "production"))
+            threads = stack.enter_context(thread_pool(size))
+            processes = stack.enter_context(process_pool(size, "production"))
         jobs = _jobs(dataset, catalog)
         for job in jobs:
             job.look_ahead()

@@ -26,7 +26,9 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.runtime.verdicts import Tolerance
-from rowlift.runtime.workers.pool import InlinePool, WorkerPool
+from rowlift.runtime.workers.pool import Pool
+from rowlift.runtime.workers.supervisor import process_pool
+from rowlift.runtime.workers.threads import thread_pool
 
 MOST_RECORDS = 100
 MOST_ROWS = 100_000
@@ -86,7 +88,7 @@ def sample(
         )
         keys = plan.foreign_keys if related else ()
         small_plan = replace(plan, tasks=tasks, foreign_keys=keys, fail_on_error=True)
-        with open_dataset(small_plan) as dataset, WorkerPool(1, "preview") as processes:
+        with open_dataset(small_plan) as dataset, process_pool(1, "preview") as processes:
             return [
                 _made(dataset, index, catalog, processes, as_json)
                 for index, (_, step) in enumerate(dataset.steps)
@@ -132,7 +134,7 @@ def _undelivered(pipeline: PipelineSpec) -> PipelineSpec:
 
 
 def _made(
-    dataset: Dataset, index: int, catalog: Catalog, processes: WorkerPool, as_json: bool
+    dataset: Dataset, index: int, catalog: Catalog, processes: Pool, as_json: bool
 ) -> StepSample:
     task, step = dataset.steps[index]
     if (rows := dataset.records(index).count) > MOST_ROWS:
@@ -140,7 +142,7 @@ def _made(
         raise PipelineError(cause, "ask for a smaller sampleSize", step.place)
     job = StepJob(dataset, index, catalog, "preview")
     job.look_ahead()
-    job.run(processes if job.needs_processes else InlinePool(), Tolerance(everything=True))
+    job.run(processes if job.needs_processes else thread_pool(), Tolerance(everything=True))
     path = Path(job.output.path)
     if path.stat().st_size > MOST_BYTES:
         cause = f"the sample of step {quoted(step.name)} is over {MOST_BYTES // MIB} MiB"

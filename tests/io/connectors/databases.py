@@ -12,7 +12,7 @@ from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
-from rowlift.runtime.workers.pool import InlinePool
+from rowlift.runtime.workers.threads import thread_pool
 
 
 class Database:
@@ -46,7 +46,7 @@ class Database:
         rejects.unlink(missing_ok=True)
         spec = load_pipeline(str(file), [f"limits.chunk_bytes={chunk}"] if chunk else [])
         options = {"rejects": str(rejects), "tolerance": Tolerance(everything=True)} | options
-        return Job(spec, Catalog(), Options(**options)).run(InlinePool())
+        return Job(spec, Catalog(), Options(**options)).run(thread_pool())
 
     def load(self, content, *steps, chunk=None, lift=True, **parameters):
         """From JSON Lines, or from CSV if `content` is text."""

@@ -19,6 +19,7 @@ from rowlift.engine.plan import Plan
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.runtime.cluster.bundle import Bundle, relocated, unpack
 from rowlift.runtime.cluster.spilled_result import SpilledResult, pack
+from rowlift.runtime.workers.pool import Task, TaskName
 from rowlift.runtime.workers.supervisor import Supervisor
 
 
@@ -95,14 +96,14 @@ class Node:
         os.chdir(terms.working_folder if os.access(terms.working_folder, os.X_OK) else copy)
         return pickle.dumps(error)
 
-    def perform(self, task: str, assignment: bytes | None, arguments: bytes) -> SpilledResult:
+    def perform(self, name: TaskName, assignment: bytes | None, arguments: bytes) -> SpilledResult:
         """The parcel holds the result, or the error to raise in its place."""
         if assignment:
             self._take(pickle.loads(assignment))
-        assert self._assignment
+        plan = self._assignment.plan if self._assignment else None
         try:
             sealed: Any = _Sealed(arguments)
-            result = self._supervisor.perform(task, self._assignment.plan, sealed)
+            result = self._supervisor.perform(Task(name, plan, sealed))
             return pack(result, self._scratch)
         except RowliftError as error:
             place = error.place

@@ -1,34 +1,29 @@
-"""Shares tasks among actors, and repeats on another the task of one that is lost.
-
-- A task changes nothing outside its result, so a lost one is simply run again.
-- A stateful plan keeps to one actor. If that is lost, so is the state, and the run fails.
-- An actor whose top-level code made other values than the surveying one's sits the run out.
-"""
+"""Workers that are actors on Ray. One that is lost is replaced, unless it held a run's state."""
 
 from __future__ import annotations
 
 import os
 import pickle
-import queue
 import shutil
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 from rowlift.engine.plan import Plan, functions_of
 from rowlift.model import secrets
-from rowlift.model.errors import Diverged, Place, RunError
-from rowlift.runtime.cluster import spilled_result as parcel
+from rowlift.model.errors import Place, RunError
+from rowlift.runtime.cluster import spilled_result
 from rowlift.runtime.cluster.bundle import bundle_of
 from rowlift.runtime.cluster.driver import connected
 from rowlift.runtime.cluster.node import Assignment, Node, Terms, software
 from rowlift.runtime.endpoints import rejects_beside
 from rowlift.runtime.job import Job
-from rowlift.runtime.workers.pool import Task
+from rowlift.runtime.workers.pool import Pool, Task, Worker, WorkerLost
 
 SCRATCH_VARIABLE = "ROWLIFT_SCRATCH"
 
@@ -39,130 +34,32 @@ _SECONDS_WITHOUT_ACTORS = 300
 _SECONDS_TO_CLOSE = 10
 
 
-class _Actor:
-    def __init__(self, handle: Any) -> None:
-        self.handle = handle
-        self.plan: Plan | None = None
+class _Cluster:
+    """What the workers of one pool share."""
 
-
-class RayPool:
-    def __init__(self, size: int | None, scratch: str, shared: Sequence[str]) -> None:
+    def __init__(self, scratch: str, shared: Sequence[str]) -> None:
         import ray
 
-        self._ray: Any = ray
-        self.size = size or max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
-        self.scratch = scratch
+        self.ray: Any = ray
+        self.scratch, self.closed = scratch, False
+        self.ready: set[_Actor] = set()
+        self.lock = threading.Lock()
+        self.losses: Counter[int] = Counter()
+        """By the identity of a task that is being repeated."""
+        paths = tuple(map(os.path.realpath, shared))
         terms = Terms(
-            software=software(),
-            working_folder=os.getcwd(),
-            scratch=scratch,
-            shared=tuple(map(os.path.realpath, shared)),
+            software=software(), working_folder=os.getcwd(), scratch=scratch, shared=paths
         )
         self._terms = pickle.dumps(terms)
-        self._class = self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Node)
-        self._idle: queue.SimpleQueue[_Actor | RunError] = queue.SimpleQueue()
-        self._actors: set[_Actor] = set()
-        self._pinned: _Actor | None = None
-        self._busy: set[_Actor] = set()
-        self._barred: list[_Actor] = []
-        self._diverged: Diverged | None = None
-        self._shared, self._in_order = ThreadPoolExecutor(self.size), ThreadPoolExecutor(1)
-        self._lock = threading.Lock()
+        self._class = self.ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Node)
         self._assigned: tuple[Plan, Assignment, bytes] | None = None
-        self._closed = False
-        for _ in range(self.size):
-            self._recruit()
 
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        threads = self._in_order if plan.stateful else self._shared
-        return threads.submit(self._perform, task, plan, pickle.dumps(arguments, 5))
+    def new_actor(self) -> Any:
+        return self._class.remote(self._terms)
 
-    def _recruit(self) -> None:
-        """The actor joins the idle ones once a node has room for it, which may be never."""
-        actor = _Actor(self._class.remote(self._terms))
-        self._actors.add(actor)
-
-        def arrived(answer: Future[bytes]) -> None:
-            if (error := answer.exception()) is None:
-                self._idle.put(pickle.loads(answer.result()) or actor)
-            elif getattr(error, "actor_init_failed", False):
-                cause = f"a node cannot start rowlift: {str(error).strip().splitlines()[-1]}"
-                self._idle.put(RunError(cause, f"install {software()} on every node"))
-            else:
-                # Its first task finds it lost, and replaces it.
-                self._idle.put(actor)
-
-        actor.handle.ready.remote().future().add_done_callback(arrived)
-
-    def _borrow(self) -> _Actor:
-        deadline = time.monotonic() + _SECONDS_WITHOUT_ACTORS
-        while not self._closed:
-            if self._diverged and len(self._barred) >= self.size:
-                raise self._diverged
-            with suppress(queue.Empty):
-                if isinstance(found := self._idle.get(timeout=0.2), RunError):
-                    self._idle.put(found)
-                    raise found
-                return found
-            if self._busy:
-                deadline = time.monotonic() + _SECONDS_WITHOUT_ACTORS
-            elif time.monotonic() > deadline:
-                break
-        cause = f"the cluster has had no CPU free for {_SECONDS_WITHOUT_ACTORS} s"
-        raise RunError(cause, "add a node, or wait for other jobs; see: ray status")
-
-    def _perform(self, task: Task, plan: Plan, arguments: bytes) -> Any:
-        if not plan.stateful and self._pinned:
-            self._unpin()
-        while task == "survey" and self._barred:
-            self._idle.put(self._barred.pop())
-        losses = 0
-        while losses < _MOST_LOSSES:
-            actor = (self._pinned if plan.stateful else None) or self._borrow()
-            has_state = plan.stateful and actor is self._pinned
-            try:
-                result = parcel.unpack(self._ask(actor, task, plan, arguments), self.scratch)
-            except self._ray.exceptions.RayTaskError:
-                raise
-            except self._ray.exceptions.RayError:
-                self._replace(actor)
-                if has_state:
-                    raise _state_lost(plan) from None
-                losses += 1
-                continue
-            if isinstance(result, Diverged):
-                self._diverged = result
-                self._barred.append(actor)
-                continue
-            if plan.stateful:
-                self._pinned = actor
-            else:
-                self._idle.put(actor)
-            if isinstance(result, BaseException):
-                raise result
-            return result
-        cause = f"one chunk has cost {_MOST_LOSSES} actors in a row"
-        raise RunError(cause, "see Ray's logs. If memory ran out, use fewer --workers")
-
-    def _unpin(self) -> None:
-        """Runs follow one another, so a plan with no state means that the stateful one is over."""
-        with self._lock:
-            if self._pinned:
-                self._idle.put(self._pinned)
-            self._pinned = None
-
-    def _ask(self, actor: _Actor, task: Task, plan: Plan, arguments: bytes) -> Any:
-        assignment = None if actor.plan is plan else self._assignment(plan)
-        actor.plan = plan
-        self._busy.add(actor)
-        try:
-            return self._ray.get(actor.handle.perform.remote(task, assignment, arguments))
-        finally:
-            self._busy.discard(actor)
-
-    def _assignment(self, plan: Plan) -> bytes:
-        with self._lock:
-            if not (self._assigned and self._assigned[0] is plan):
+    def assignment(self, plan: Plan) -> bytes:
+        with self.lock:
+            if not (self._assigned and self._assigned[0] == plan):
                 if self._assigned and self._assigned[0].run == plan.run:
                     given = Assignment(plan, self._assigned[1].bundle, self._assigned[1].variables)
                 else:
@@ -170,25 +67,78 @@ class RayPool:
                 self._assigned = plan, given, pickle.dumps(given, 5)
             return self._assigned[2]
 
-    def _replace(self, actor: _Actor) -> None:
-        self._actors.discard(actor)
-        if not self._closed:
-            self._ray.kill(actor.handle)
-            self._recruit()
+    def close(self) -> None:
+        self.closed = True
+
+
+class _Actor(Worker):
+    def __init__(self, cluster: _Cluster) -> None:
+        self._cluster, self._ray = cluster, cluster.ray
+        self._handle: Any = None
+        self._plan: Plan | None = None
+        self._holds_state_of: str | None = None
+
+    def wait_until_ready(self) -> None:
+        """An actor starts once a node has room for it, which may be never."""
+        self._handle, self._plan = self._cluster.new_actor(), None
+        answer, deadline = self._handle.ready.remote(), time.monotonic() + _SECONDS_WITHOUT_ACTORS
+        while not self._ray.wait([answer], timeout=0.2)[0]:
+            if self._cluster.closed:
+                return
+            if self._cluster.ready:
+                deadline = time.monotonic() + _SECONDS_WITHOUT_ACTORS
+            elif time.monotonic() > deadline:
+                cause = f"the cluster has had no CPU free for {_SECONDS_WITHOUT_ACTORS} s"
+                raise RunError(cause, "add a node, or wait for other jobs; see: ray status")
+        try:
+            if objection := pickle.loads(self._ray.get(answer)):
+                raise objection
+        except self._ray.exceptions.RayError as error:
+            # Any other error has lost the actor, which its first task finds and mends.
+            if getattr(error, "actor_init_failed", False):
+                cause = f"a node cannot start rowlift: {str(error).strip().splitlines()[-1]}"
+                raise RunError(cause, f"install {software()} on every node") from None
+        self._cluster.ready.add(self)
+
+    def perform(self, task: Task) -> Any:
+        plan, cluster = task.plan, self._cluster
+        assignment = cluster.assignment(plan) if plan and plan != self._plan else None
+        self._plan = plan or self._plan
+        sent = task.name, assignment, pickle.dumps(task.arguments, 5)
+        try:
+            answer = self._ray.get(self._handle.perform.remote(*sent))
+        except self._ray.exceptions.RayTaskError:
+            raise
+        except self._ray.exceptions.RayError:
+            raise self._lost(task) from None
+        cluster.losses.pop(id(task), None)
+        if task.pinned and plan and plan.stateful:
+            self._holds_state_of = plan.run
+        result = spilled_result.unpack(answer, cluster.scratch)
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    def _lost(self, task: Task) -> Exception:
+        self.cancel()
+        if self._plan and self._holds_state_of == self._plan.run:
+            return _state_lost(self._plan)
+        self._cluster.losses[id(task)] += 1
+        if self._cluster.losses[id(task)] < _MOST_LOSSES:
+            return WorkerLost()
+        cause = f"one chunk has cost {_MOST_LOSSES} actors in a row"
+        return RunError(cause, "see Ray's logs. If memory ran out, use fewer --workers")
+
+    def cancel(self) -> None:
+        self._cluster.ready.discard(self)
+        if self._handle is not None:
+            self._ray.kill(self._handle)
 
     def close(self) -> None:
-        self._closed = True
-        for threads in self._shared, self._in_order:
-            threads.shutdown(wait=False, cancel_futures=True)
         # An idle worker is given time to flush the files that user code has left open.
-        idle = [it for it in self._actors - self._busy if it.plan]
-        closed = [it.handle.close.remote() for it in idle]
-        if closed:
-            self._ray.wait(closed, num_returns=len(closed), timeout=_SECONDS_TO_CLOSE)
-        for actor in list(self._actors):
-            self._ray.kill(actor.handle)
-        for threads in self._shared, self._in_order:
-            threads.shutdown()
+        if self._plan and self in self._cluster.ready:
+            self._ray.wait([self._handle.close.remote()], timeout=_SECONDS_TO_CLOSE)
+        self.cancel()
 
 
 def _variables(plan: Plan) -> dict[str, str]:
@@ -213,8 +163,8 @@ def ray_pool(
     beside: str = ".",
     inputs: Sequence[str] = (),
     shares_scratch: bool = False,
-) -> Iterator[RayPool]:
-    """Parts wait in a folder made in `beside`. Nodes that cannot write there send them instead.
+) -> Iterator[tuple[Pool, str]]:
+    """The pool, and a folder made in `beside` where parts wait, if nodes can write there.
 
     `inputs` are the files that nodes read. With `shares_scratch`, they read that folder too.
     """
@@ -227,14 +177,16 @@ def ray_pool(
             fix = f"set {SCRATCH_VARIABLE} to a folder on shared storage"
             raise RunError(f"cannot write: {error.strerror}", fix, Place(within)) from None
         try:
-            shared = [*inputs, scratch] if shares_scratch else inputs
-            with closing(RayPool(size, scratch, shared)) as pool:
-                yield pool
+            cluster = _Cluster(scratch, [*inputs, scratch] if shares_scratch else inputs)
+            size = size or max(int(cluster.ray.cluster_resources().get("CPU", 0)), 1)
+            with Pool(size, partial(_Actor, cluster)) as pool:
+                pool.on_close = cluster.close
+                yield pool.start(), scratch
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def pool_for(job: Job, size: int | None) -> AbstractContextManager[RayPool]:
+def pool_for(job: Job, size: int | None) -> AbstractContextManager[tuple[Pool, str]]:
     output = job.output or "-"
     is_file = rejects_beside(output) and "://" not in output
     return ray_pool(

@@ -63,7 +63,7 @@ def _merge(original: Original, path: str) -> None:
     from rowlift.runtime.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.verdicts import Tolerance
-    from rowlift.runtime.workers.pool import InlinePool
+    from rowlift.runtime.workers.threads import thread_pool
 
     options = Options(
         inputs=original.parts,
@@ -71,4 +71,4 @@ def _merge(original: Original, path: str) -> None:
         output=path,
         tolerance=Tolerance(count=0),
     )
-    Job(PipelineSpec("parts", limits=original.limits), Catalog(), options).run(InlinePool())
+    Job(PipelineSpec("parts", limits=original.limits), Catalog(), options).run(thread_pool())

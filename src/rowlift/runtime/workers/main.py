@@ -39,13 +39,13 @@ class _Worker:
         self._channel = channel
         self._mark = mark
         self._engine = Engine()
-        self._plan: Plan
+        self._plan: Plan | None = None
         signal.signal(TIME_IS_UP, self._interrupt)
 
     def _interrupt(self, _: int, frame: FrameType | None) -> None:
         mark = self._mark
         still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
-        if still_there and frame and frame.f_code.co_filename != LOOP_FILE:
+        if still_there and self._plan and frame and frame.f_code.co_filename != LOOP_FILE:
             raise Overtime(overtime(self._plan.timeout).message)
 
     def serve(self) -> None:
@@ -54,7 +54,7 @@ class _Worker:
                 task, plan, arguments, fatal = self._channel.receive()
             except (EOFError, ConnectionError):
                 return
-            if plan and hasattr(self, "_plan") and plan.run != self._plan.run:
+            if plan and self._plan and plan.run != self._plan.run:
                 forget()
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark

@@ -1,169 +1,245 @@
-"""Where tasks run: in supervised worker processes, or in the calling thread."""
+"""Shares tasks among workers, which may be processes, threads or actors on Ray.
+
+- Each worker has a thread here, and takes the oldest task that it may run.
+- Pinned tasks all go to one worker, in the order given. That worker has the first load of the
+  user's code, and whatever state the code keeps.
+- A task changes nothing outside its result, so another worker can repeat one that was lost.
+- A worker whose top-level code made other values than the first load did sits the run out.
+"""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from typing import Any, Literal, NamedTuple, Protocol
+from contextlib import suppress
+from typing import Any, Literal, Protocol, Self, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.model.errors import Diverged
-from rowlift.runtime.workers.process import Environment, WorkerProcess
-from rowlift.runtime.workers.supervisor import Supervisor
 
-Task = Literal["survey", "reshape", "sources", "warm", "execute", "refuse"]
+T = TypeVar("T")
+
+TaskName = Literal["survey", "reshape", "sources", "warm", "execute", "refuse", "call"]
 """A method of `rowlift.engine.execute.Engine`."""
 
 
-class Pool(Protocol):
-    @property
-    def size(self) -> int: ...
-
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        """The tasks of a stateful plan run in one process, in the order given."""
-
-
-class _Job(NamedTuple):
-    task: Task
-    plan: Plan
+class Task(Struct, frozen=True):
+    name: TaskName
+    plan: Plan | None
     arguments: tuple[Any, ...]
+    pinned: bool = False
+    deadline: float = math.inf
+    """On the monotonic clock."""
+
+
+class Overdue(BaseException):
+    """A task outlasted its deadline and was stopped, which says nothing against its records."""
+
+
+class WorkerLost(Exception):
+    """The worker went away through no fault of its task."""
+
+
+class Worker(Protocol):
+    def wait_until_ready(self) -> None:
+        """Called before the first task, and after `WorkerLost`. An error ends the pool's work."""
+        return
+
+    def perform(self, task: Task) -> Any: ...
+
+    def cancel(self) -> None:
+        """From another thread: make the task in progress, and any later one, fail at once."""
+        return
+
+    def close(self) -> None:
+        return
+
+
+class _Queued(Struct):
+    task: Task
     future: Future[Any]
+    started: bool = False
     diverged: str | None = None
     """Why another worker handed it back."""
 
-    @property
-    def needs_first_worker(self) -> bool:
-        # A survey loads the functions, and so begins whatever state they keep.
-        return self.task in ("survey", "sources") or self.plan.stateful or bool(self.diverged)
 
-
-class WorkerPool:
-    """Starts workers only as tasks queue up, each with a thread here that supervises it."""
-
+class Pool:
     def __init__(
-        self, size: int, environment: Environment, started: list[WorkerProcess] | None = None
+        self, size: int, new_worker: Callable[[], Worker], *, inline: bool = False
     ) -> None:
-        """`started` are processes that the caller launched early, to overlap their start-up."""
-        self.size, self._environment = size, environment
-        self._started = started or []
-        self._jobs: deque[_Job] = deque()
+        """Workers are made as tasks queue up. An `inline` pool works in the thread that submits."""
+        self.size, self._new_worker = size, new_worker
+        self._inline = new_worker() if inline else None
+        self._queue: deque[_Queued] = deque()
         self._changed = threading.Condition()
-        self._workers: list[tuple[threading.Thread, Supervisor]] = []
-        self._idle = 0
+        self._threads: dict[Worker, threading.Thread] = {}
+        self._busy: set[Worker] = set()
+        self._first: Worker | None = None
+        self._failure: BaseException | None = None
         self._closed = False
+        self.on_close: Callable[[], object] | None = None
 
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        job = _Job(task, plan, arguments, Future())
+    def submit(
+        self,
+        name: TaskName,
+        plan: Plan,
+        *arguments: Any,
+        pinned: bool | None = None,
+        deadline: float = math.inf,
+    ) -> Future[Any]:
+        """By default, the tasks of a stateful plan are pinned. Past `deadline`, it is Overdue."""
+        if pinned is None:
+            # A survey loads the functions, and so begins whatever state they keep.
+            pinned = name in ("survey", "sources") or plan.stateful
+        return self._submit(Task(name, plan, arguments, pinned, deadline))
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Run one of rowlift's own functions, such as a codec, in any worker."""
+        return self._submit(Task("call", None, (function, *arguments)))
+
+    def start(self) -> Self:
+        """Make every worker now, where starting one takes long."""
         with self._changed:
-            if self._closed:
-                job.future.cancel()
-                return job.future
-            self._jobs.append(job)
-            useful = 1 if job.needs_first_worker else self.size
-            if len(self._jobs) > self._idle and len(self._workers) < useful:
+            while len(self._threads) < self.size:
+                self._add_worker()
+        return self
+
+    def _submit(self, task: Task) -> Future[Any]:
+        future: Future[Any] = Future()
+        if self._inline and not self._closed:
+            try:
+                future.set_result(self._inline.perform(task))
+            except (Exception, Overdue) as error:
+                future.set_exception(error)
+            return future
+        with self._changed:
+            self._queue.append(_Queued(task, future))
+            if self._closed or self._failure:
+                self._fail_queued()
+                return future
+            waiting = sum(not it.task.pinned for it in self._queue)
+            waiting += waiting < len(self._queue) and self._first not in self._busy
+            if len(self._threads) < min(self.size, len(self._busy) + waiting):
                 self._add_worker()
             self._changed.notify_all()
-        return job.future
+        return future
 
     def _add_worker(self) -> None:
-        supervisor = Supervisor(self._environment, self._started.pop(0) if self._started else None)
-        thread = threading.Thread(
-            target=self._serve, args=(supervisor, not self._workers), daemon=True
-        )
-        self._workers.append((thread, supervisor))
-        self._idle += 1
-        thread.start()
+        worker = self._new_worker()
+        self._threads[worker] = threading.Thread(target=self._serve, args=(worker,), daemon=True)
+        self._threads[worker].start()
 
-    def _serve(self, supervisor: Supervisor, first: bool) -> None:
-        barred = None
-        while job := self._next_job(first, barred):
-            try:
-                result = self._perform(supervisor, job)
-                if job.diverged and isinstance(result, Result):
-                    result = replace(result, diverged=job.diverged)
-                job.future.set_result(result)
-            except Diverged as error:
-                barred = None if first else job.plan.run
-                self._hand_back(job, error, first)
-            except BaseException as error:
-                job.future.set_exception(error)
-        supervisor.close()
-
-    def _hand_back(self, job: _Job, error: Diverged, first: bool) -> None:
-        """The first worker has the surveyed load, unless it has had to start again."""
-        with self._changed:
-            if first or self._closed:
-                return job.future.set_exception(error)
-            self._jobs.appendleft(job._replace(diverged=error.cause))
-            return self._changed.notify_all()
-
-    def _perform(self, supervisor: Supervisor, job: _Job) -> Any:
+    def _serve(self, worker: Worker) -> None:
         try:
-            return supervisor.perform(job.task, job.plan, job.arguments)
-        finally:
-            # Before the caller wakes, or its next task would start a worker needlessly.
+            while not self._closed:
+                worker.wait_until_ready()
+                with suppress(WorkerLost):
+                    self._work(worker)
+        except BaseException as error:
             with self._changed:
-                self._idle += 1
+                self._failure = self._failure or error
+                self._fail_queued()
+        finally:
+            worker.close()
 
-    def _next_job(self, first: bool, barred: str | None) -> _Job | None:
+    def _work(self, worker: Worker) -> None:
+        barred = None
+        while queued := self._take(worker, barred):
+            task, future = queued.task, queued.future
+            try:
+                result = self._perform(worker, task)
+            except WorkerLost:
+                with self._changed:
+                    self._first = None if self._first is worker else self._first
+                    self._hand_back(queued)
+                raise
+            except Diverged as error:
+                with self._changed:
+                    if self._first in (worker, None):
+                        future.set_exception(error)
+                        continue
+                    barred = _run_of(queued)
+                    queued.task, queued.diverged = replace(task, pinned=True), error.cause
+                    self._hand_back(queued)
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                if queued.diverged and isinstance(result, Result):
+                    result = replace(result, diverged=queued.diverged)
+                future.set_result(result)
+                del result
+            # An idle worker must not keep a chunk's bytes alive.
+            del queued, task, future
+
+    def _perform(self, worker: Worker, task: Task) -> Any:
+        try:
+            return worker.perform(task)
+        finally:
+            # This comes before the caller wakes, or its next task would start a worker needlessly.
+            with self._changed:
+                self._busy.discard(worker)
+
+    def _hand_back(self, queued: _Queued) -> None:
+        self._queue.appendleft(queued)
+        if self._closed or self._failure:
+            self._fail_queued()
+        self._changed.notify_all()
+
+    def _take(self, worker: Worker, barred: str | None) -> _Queued | None:
         """`barred` is a run for which this worker has loaded other values than the first has."""
         with self._changed:
             while not self._closed:
-                jobs = (it for it in self._jobs if it.plan.run != barred)
-                job = next((it for it in jobs if first or not it.needs_first_worker), None)
-                if job is None:
+                pinned = (it for it in self._queue if it.task.pinned)
+                others = (it for it in self._queue if not it.task.pinned)
+                # No other worker can take the pinned tasks, so they come first.
+                queued = next(pinned, None) if self._first in (worker, None) else None
+                queued = queued or next((it for it in others if _run_of(it) != barred), None)
+                if queued is None:
                     self._changed.wait()
                     continue
-                self._jobs = deque(it for it in self._jobs if it is not job)
-                if job.diverged or job.future.set_running_or_notify_cancel():
-                    self._idle -= 1
-                    return job
+                self._queue = deque(it for it in self._queue if it is not queued)
+                if queued.started or queued.future.set_running_or_notify_cancel():
+                    queued.started = True
+                    self._first = worker if queued.task.pinned else self._first
+                    self._busy.add(worker)
+                    return queued
         return None
 
+    def _fail_queued(self) -> None:
+        while self._queue:
+            future = self._queue.popleft().future
+            if not future.done() and (self._failure or not future.cancel()):
+                future.set_exception(self._failure or CancelledError())
+
     def close(self) -> None:
-        """End every worker. Those still at work are killed."""
+        """From any thread. Waiting tasks are cancelled, and workers still at work are killed."""
         with self._changed:
             self._closed = True
-            busy = self._idle < len(self._workers)
-            for job in self._jobs:
-                # One that was handed back has started, and so cannot be cancelled.
-                if not job.future.cancel() and not job.future.done():
-                    job.future.set_exception(CancelledError())
+            self._fail_queued()
             self._changed.notify_all()
-        for _, supervisor in self._workers if busy else ():
-            supervisor.cancel()
-        while self._started:
-            self._started.pop().end()
-        for thread, _ in self._workers:
+            workers = list(self._threads) if self._busy else []
+        for worker in workers:
+            worker.cancel()
+        if self.on_close:
+            self.on_close()
+        if self._inline:
+            self._inline.close()
+        for thread in self._threads.values():
             thread.join()
 
-    def __enter__(self) -> WorkerPool:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class InlinePool:
-    """Runs each task at once in the calling process, with no timeout or shelter from a crash."""
-
-    size = 1
-
-    def __init__(self) -> None:
-        from rowlift.engine.execute import Engine
-
-        self._engine = Engine()
-
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        from rowlift.engine.watch import unwatched
-
-        future: Future[Any] = Future()
-        try:
-            future.set_result(getattr(self._engine, task)(plan, unwatched(), *arguments))
-        except Exception as error:
-            future.set_exception(error)
-        return future
+def _run_of(queued: _Queued) -> str:
+    return queued.task.plan.run if queued.task.plan else ""

@@ -6,12 +6,15 @@ does not yield, or if it ends the process, a new worker repeats the task and fai
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
 
 from rowlift.engine.plan import Plan
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Call, overtime
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Problem, RunError
+from rowlift.runtime.workers.pool import Overdue, Pool, Task, Worker
 from rowlift.runtime.workers.process import Environment, WorkerProcess
 
 _SECONDS_TO_YIELD = 1.0
@@ -32,7 +35,7 @@ class _Killed(Exception):
     """Something outside ended the worker, which says nothing against the call that it was in."""
 
 
-class Supervisor:
+class Supervisor(Worker):
     def __init__(
         self, environment: Environment, process: WorkerProcess | None = None, *, relay: bool = False
     ) -> None:
@@ -43,13 +46,14 @@ class Supervisor:
         self._cancelled = False
         self._ran_impure_code = False
 
-    def perform(self, task: str, plan: Plan, arguments: tuple[Any, ...]) -> Any:
-        self._ran_impure_code |= not all(traits.pure for traits in plan.traits)
+    def perform(self, task: Task) -> Any:
+        plan = task.plan or self._plan
+        self._ran_impure_code |= bool(plan and not all(traits.pure for traits in plan.traits))
         fatal: dict[Call, Problem] = {}
         killed_in: set[Call] = set()
         while True:
             try:
-                return self._attempt(task, plan, arguments, fatal, killed_in)
+                return self._attempt(task, fatal, killed_in)
             except _Killed:
                 if len(killed_in) > len(fatal) + _MOST_KILLS:
                     fix = "if memory ran out, use fewer --workers"
@@ -58,17 +62,14 @@ class Supervisor:
                 if lost.call in fatal:
                     raise RunError(f"a worker was lost twice: {lost.problem.message}") from None
                 fatal[lost.call] = lost.problem
-                if not plan.served:
+                if plan and not plan.served:
                     self._refuse_to_go_on(plan, lost, fatal)
 
-    def _attempt(
-        self,
-        task: str,
-        plan: Plan,
-        arguments: tuple[Any, ...],
-        fatal: dict[Call, Problem],
-        killed_in: set[Call],
-    ) -> Any:
+    def _attempt(self, task: Task, fatal: dict[Call, Problem], killed_in: set[Call]) -> Any:
+        plan = task.plan or self._plan
+        timeout = plan.timeout if plan else CALL_SECONDS
+        if self._cancelled and self._process is None:
+            raise RunError("the work was cancelled")
         if self._process is None:
             self._process, self._plan = WorkerProcess(self._environment), None
         process = self._process
@@ -77,22 +78,28 @@ class Supervisor:
             if self._cancelled:
                 raise EOFError
             # A plan may hold large closures, so it is sent only when it changes.
-            process.channel.send((task, None if plan is self._plan else plan, arguments, fatal))
-            self._plan = plan
-            if timed_out := not answers(process, plan.timeout):
+            unsent = None if task.plan == self._plan else task.plan
+            process.channel.send((task.name, unsent, task.arguments, fatal))
+            self._plan = unsent or self._plan
+            if timed_out := not answers(process, timeout, task.deadline):
                 raise EOFError
             reply = process.channel.receive(relay=self._relay)
+        except Overdue:
+            self._process = None
+            process.end()
+            raise
         except (EOFError, ConnectionError):
             self._process = None
             ending = process.end()
             call = process.mark[RECORD], process.mark[OP]
             # A new worker would have lost a run's state, which only a served pipeline can bear.
-            repeatable = not (self._cancelled or timed_out) and (plan.served or not plan.stateful)
+            needs_state = plan and plan.stateful and not plan.served
+            repeatable = not (self._cancelled or timed_out or needs_state)
             if repeatable and process.was_killed and call not in killed_in:
                 killed_in.add(call)
                 raise _Killed from None
             crash = Problem(None, "crash", f"the call ended its process ({ending})")
-            problem = overtime(plan.timeout) if timed_out else crash
+            problem = overtime(timeout) if timed_out else crash
             if process.mark[OP] == IDLE or self._cancelled:
                 fix = "if memory ran out, use fewer --workers"
                 raise RunError(f"a worker ended unexpectedly ({ending})", fix) from None
@@ -114,7 +121,6 @@ class Supervisor:
             raise RunError(cause, "mend the function") from None
 
     def cancel(self) -> None:
-        """From another thread: make the task in progress, and any later one, fail at once."""
         self._cancelled = True
         if process := self._process:
             process.kill()
@@ -125,11 +131,28 @@ class Supervisor:
             self._process = None
 
 
-def answers(process: WorkerProcess, timeout: float) -> bool:
+def process_pool(
+    size: int, environment: Environment, started: list[WorkerProcess] | None = None
+) -> Pool:
+    """`started` are processes that the caller launched early, to overlap their start-up."""
+    unused = started or []
+    pool = Pool(size, lambda: Supervisor(environment, unused.pop(0) if unused else None))
+
+    def end_unused() -> None:
+        while unused:
+            unused.pop().end()
+
+    pool.on_close = end_unused
+    return pool
+
+
+def answers(process: WorkerProcess, timeout: float, deadline: float = math.inf) -> bool:
     """Wait for the task to end. False if a call has outlasted its time and will not yield."""
     call, since, interrupted = (LOADING, IDLE), 0.0, False
     while not process.answers_within(min(timeout / 10, 0.25)):
         now, current = time.monotonic(), (process.mark[RECORD], process.mark[OP])
+        if now > deadline:
+            raise Overdue
         allowed = max(timeout, _LEAST_SECONDS_TO_LOAD) if current[0] == LOADING else timeout
         if current != call or current[1] == IDLE:
             call, since, interrupted = current, now, False

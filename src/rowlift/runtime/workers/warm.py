@@ -9,18 +9,19 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rowlift.runtime.workers.pool import WorkerPool
+from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import Environment, usable_cores
+from rowlift.runtime.workers.supervisor import process_pool
 
 _lock = threading.Lock()
-_pools: set[WorkerPool] = set()
-_idle: dict[WorkerPool, tuple[Environment, object]] = {}
-_parents: list[WorkerPool] = []
+_pools: set[Pool] = set()
+_idle: dict[Pool, tuple[Environment, object]] = {}
+_parents: list[Pool] = []
 """After a fork, those of the parent, which the child must neither use nor end."""
 
 
 @contextmanager
-def leased(workers: int | None, environment: Environment = "production") -> Iterator[WorkerPool]:
+def leased(workers: int | None, environment: Environment = "production") -> Iterator[Pool]:
     """A pool for one run. A worker holds one run's state, so runs in threads get a pool each."""
     size = workers or usable_cores()
     # A worker inherits these as it starts, so one that started with others is of no use.
@@ -28,7 +29,9 @@ def leased(workers: int | None, environment: Environment = "production") -> Iter
     with _lock:
         alike = [pool for pool, (kind, _) in _idle.items() if kind == environment]
         stale = [pool for pool in alike if _idle[pool][1] != inherited]
-        pool = next((it for it in alike if it not in stale), None) or WorkerPool(size, environment)
+        pool = next((it for it in alike if it not in stale), None) or process_pool(
+            size, environment
+        )
         for taken in pool, *stale:
             _idle.pop(taken, None)
         _pools.add(pool)
@@ -43,7 +46,7 @@ def leased(workers: int | None, environment: Environment = "production") -> Iter
         _idle[pool] = environment, inherited
 
 
-def _close(*pools: WorkerPool) -> None:
+def _close(*pools: Pool) -> None:
     for pool in pools:
         pool.close()
         _pools.discard(pool)

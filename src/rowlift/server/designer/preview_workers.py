@@ -10,14 +10,13 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from rowlift.engine.plan import Plan
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Call, overtime
 from rowlift.model.errors import RunError
-from rowlift.runtime.workers.pool import Task
+from rowlift.runtime.workers.pool import Pool, Task, Worker
 from rowlift.runtime.workers.process import WorkerProcess
 from rowlift.runtime.workers.supervisor import Supervisor
 from rowlift.server.designer.beginning import Beginning
@@ -69,11 +68,7 @@ class _Impatient(WorkerProcess):
         return super().end()
 
 
-class PreviewWorker:
-    """A pool of one worker, which works in the thread that submits."""
-
-    size = 1
-
+class PreviewWorker(Worker):
     def __init__(self) -> None:
         self._process = _Impatient()
         self._supervisor = Supervisor("preview", self._process)
@@ -81,6 +76,7 @@ class PreviewWorker:
         self._cancelled = False
         self._working = threading.Lock()
         self.beginning = Beginning()
+        self.pool = Pool(1, lambda: self, inline=True)
 
     @property
     def hurry(self) -> Hurry | None:
@@ -99,18 +95,18 @@ class PreviewWorker:
     def begin(self, seconds: float) -> None:
         self._process.deadline = time.monotonic() + seconds
 
-    def submit(self, task: Task, plan: Plan, *arguments: Any) -> Future[Any]:
-        future: Future[Any] = Future()
+    def perform(self, task: Task) -> Any:
         try:
             with self._working:
-                future.set_result(self._supervisor.perform(task, plan, arguments))
+                return self._supervisor.perform(task)
         except (ImportError, AttributeError, pickle.UnpicklingError) as error:
-            cause = f"a function gave a value that cannot be shown: {error}"
-            future.set_exception(RunError(cause, "return text, a number, a list or a dict"))
             self.cancel()
-        except Exception as error:
-            future.set_exception(self._stopped(plan) if self._cancelled else error)
-        return future
+            cause = f"a function gave a value that cannot be shown: {error}"
+            raise RunError(cause, "return text, a number, a list or a dict") from None
+        except Exception:
+            if self._cancelled and task.plan:
+                raise self._stopped(task.plan) from None
+            raise
 
     def _stopped(self, plan: Plan) -> RunError:
         if (op := self._process.late_op) is None:

@@ -102,7 +102,7 @@ def previewed(
         with_default_output(spec, inputs),
         catalog,
         bench.beginning.of(inputs, spec.limits, records),
-        bench,
+        bench.pool,
         timeout=_OPTIONS.timeout,
         last_step=None if last_step is None else last_step + 1,
     )
@@ -148,4 +148,4 @@ def changed_fields(change: Change) -> list[str]:
 
 def liftings(spec: PipelineSpec, catalog: Catalog, bench: PreviewWorker) -> list[FunctionReport]:
     small = replace(spec, limits=replace(spec.limits, chunk_bytes=_LIFTING_BYTES))
-    return explain(small, catalog, _OPTIONS, bench).functions
+    return explain(small, catalog, _OPTIONS, bench.pool).functions

@@ -21,8 +21,8 @@ from rowlift.runtime.endpoints import output_path, redirected
 from rowlift.runtime.lastmile.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
-from rowlift.runtime.workers.pool import WorkerPool
 from rowlift.runtime.workers.process import usable_cores
+from rowlift.runtime.workers.supervisor import process_pool
 from rowlift.server.designer.beginning import stamps
 from rowlift.server.designer.kept import Kept
 from rowlift.server.errors import ApiError
@@ -75,7 +75,7 @@ class Run:
         self.job = Job(spec, catalog, options)
         self._stamps = stamps(self.job.inputs)
         self.job.on_wait = self._note
-        self._pool = WorkerPool(usable_cores(), "production")
+        self._pool = process_pool(usable_cores(), "production")
         self._cancelled = False
         self.thread = threading.Thread(target=self._run, daemon=True)
 

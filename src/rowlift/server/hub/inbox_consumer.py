@@ -25,13 +25,14 @@ from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
 from rowlift.runtime.delivery.retry import backoff
+from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Stopping, Transaction, is_outage
 from rowlift.server.hub.inbox import Batch
 from rowlift.server.hub.pipeline import Pipeline
 from rowlift.server.hub.reporting import Mask, log, log_fault
 from rowlift.server.hub.results import Results
 from rowlift.server.hub.version import Version
-from rowlift.server.hub.workers import Abandoned, Overdue
+from rowlift.server.hub.workers import Abandoned
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5

@@ -74,13 +74,13 @@ class Version:
         """Run its top-level code: in the scout, if a worker could do the same at any later time."""
         workers = self._workers[0]
         workers.scout = None if self._rests_on_others() else scout
-        self._flows[0] = flow = Flow(self.spec, self._catalog, workers, timeout=self.timeout)
-        self.stateful = workers.surveyed.stateful
-        modules = workers.submit("sources", workers.surveyed).result()
+        self._flows[0] = flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
+        self.stateful = flow.plan.stateful
+        modules = workers.pool.submit("sources", flow.plan).result()
         self.files.update(modules)
         scouted, workers.scout = workers.scout, None
         if modules and scouted:
-            workers.submit("sources", workers.surveyed).result()
+            workers.pool.submit("sources", flow.plan).result()
         for port, (name, endpoint) in enumerate(flow.ports):
             self._connect(port, name, endpoint)
         self.identities = identities(flow.plan)
@@ -155,9 +155,9 @@ class Version:
         with self._busy[aside]:
             workers.deadline = math.inf
             if (flow := self._flows[aside]) is None:
-                flow = Flow(self.spec, self._catalog, workers, timeout=self.timeout)
+                flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
                 self._flows[aside] = flow
-                if aside and workers.surveyed.traits != self._workers[0].surveyed.traits:
+                if aside and flow.plan.traits != self._workers[0].surveyed.traits:
                     raise Diverged("the two workers have loaded different values")
             workers.deadline = time.monotonic() + seconds
             routed = flow.run(messages, replays, self.unseen.seen)
