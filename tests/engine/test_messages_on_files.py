@@ -21,7 +21,7 @@ from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import BINARY, CBOR, TEXT
 from rowlift.runtime.dry_runs.preview import preview
 from rowlift.runtime.options import Options
-from rowlift.runtime.running import survey
+from rowlift.runtime.running import prepare
 from rowlift.runtime.workers.threads import thread_pool
 from tests.engine.messages import BATCH, HOOK, payload_step, sent, to_file
 from tests.support import SMALL_CHUNKS, field_step, row_step
@@ -183,7 +183,7 @@ def test_any_line_is_a_message_or_a_reject(line):
 
 def test_a_refusal_after_the_fact_becomes_a_reject(folder):
     plan = lower(load_pipeline(folder.pipeline(HOOK, HOOK)), Catalog(), output=False)
-    plan = survey(plan, thread_pool())
+    plan = prepare(plan, thread_pool())
     refused = [(1, (1, (2,)), Problem(None, "http", "400"))]
     chunk = MessageChunk([sent({"n": 0}), sent({"n": 1})])
     packed, reasons = Engine().refuse(plan, unwatched(), chunk, refused)

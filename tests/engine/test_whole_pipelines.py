@@ -18,7 +18,7 @@ from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.running import Tolerance
+from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.supervisor import process_pool
 
 THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"

@@ -17,10 +17,10 @@ def shared_chunks(monkeypatch):
     """How many inputs each chunk held, of those that held several."""
     counts, submit = [], Pool.submit
 
-    def counting(pool, task, plan, *arguments):
+    def counting(pool, task, plan, *arguments, **how):
         if task == "execute" and isinstance(arguments[0], Gathered):
             counts.append(len(arguments[0].inputs))
-        return submit(pool, task, plan, *arguments)
+        return submit(pool, task, plan, *arguments, **how)
 
     monkeypatch.setattr(Pool, "submit", counting)
     return counts

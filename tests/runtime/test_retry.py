@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Problem
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.runtime.delivery.batches import PendingMessage, cut
 from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, TRIES, Sender, backoff
@@ -15,7 +16,7 @@ from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, TRIES, S
 PROBLEM = Problem(None, "status", "it answered 500")
 
 
-class World:
+class World(MessageSink):
     """`answer` gives None to take a message, True to refuse it for now, and False for good."""
 
     def __init__(self, devices, answer, **batching):

@@ -11,7 +11,7 @@ from fastapi.routing import iter_route_contexts
 from rowlift.io.store.database import Database
 from rowlift.io.store.devices import Devices
 from rowlift.server.access import Access
-from rowlift.server.access_middleware import Gate
+from rowlift.server.access_middleware import AccessMiddleware
 from rowlift.server.app import create_api
 from rowlift.server.credentials import Passes
 from rowlift.server.errors import ApiError
@@ -218,7 +218,9 @@ def test_websockets_are_guarded(devices):
     async def accepting(scope, receive, send):
         await send({"type": "websocket.accept"})
 
-    gate = Gate(accepting, SimpleNamespace(accept=None, settings=Settings()), access, Traffic())
+    gate = AccessMiddleware(
+        accepting, SimpleNamespace(accept=None, settings=Settings()), access, Traffic()
+    )
 
     def accepted(path="/feed", **headers):
         sent = asyncio.Queue()

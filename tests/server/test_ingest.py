@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from rowlift.io.store.database import StoreError
 from rowlift.model.errors import Place
 from rowlift.server.access import Access
-from rowlift.server.access_middleware import Gate
+from rowlift.server.access_middleware import AccessMiddleware
 from rowlift.server.hub.errors import Backlogged
 from rowlift.server.hub.settings import Settings
 from rowlift.server.metrics import Traffic
@@ -291,7 +291,7 @@ def test_headers_have_a_limit(server, stores_nothing, wire, trailer):
 def gate_answer(accept, headers=(), body=b"{}", path="/.s"):
     """From the gate alone, in front of a hub that does only `accept`."""
     hub = SimpleNamespace(accept=accept, settings=Settings(message_bytes=64))
-    gate, sent = Gate(None, hub, Access("t", None), Traffic()), asyncio.Queue()
+    gate, sent = AccessMiddleware(None, hub, Access("t", None), Traffic()), asyncio.Queue()
     fixed = {b"host": b"localhost", b"authorization": b"Bearer t", b"x-device-id": b"d"}
     pairs = list((fixed | dict(headers)).items())
 

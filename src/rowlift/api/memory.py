@@ -21,8 +21,9 @@ from rowlift.io.formats.arrow.json_text import json_text
 from rowlift.io.formats.json.codec import RECORD
 from rowlift.io.rejects import Packed
 from rowlift.model.errors import Invalid, PipelineError, Problem, RunError
-from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Wanted
+from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Sink, Wanted
 from rowlift.model.messages import Message
+from rowlift.model.rejects import RejectSink
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
 from rowlift.runtime.workers.process import usable_cores
@@ -162,7 +163,8 @@ class _Chunk(Struct):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker has its own copy of everything.
-        return _Chunk, (_sendable(self.content), self.count, False, self.spelled)
+        content = _sendable(self.content) if hasattr(self.content, "records") else self.content
+        return _Chunk, (content, self.count, False, self.spelled)
 
 
 def _sendable(content: object) -> pickle.PickleBuffer:
@@ -222,9 +224,8 @@ class _Keeper(Struct, frozen=True):
         return Part(_Kept(records), len(records))
 
 
-class MemorySink:
+class MemorySink(Sink):
     encoder = _Keeper()
-    immediate = False
 
     def __init__(self, data: Held, start: Callable[[], int]) -> None:
         """`start` gives the position of the first record of the chunk being written."""
@@ -245,24 +246,16 @@ class MemorySink:
             assert isinstance(part.lineages, Lineages)
             self._pieces.append(Piece(part.data.records, self._start(), part.lineages.origins))
 
-    def prepare(self) -> None: ...
-
-    def commit(self) -> None: ...
-
-    def abort(self) -> None: ...
-
     def data(self) -> Any:
         return self._data.assemble(self._pieces, self._shape)
 
 
-class HeldRejects:
+class HeldRejects(RejectSink):
     def __init__(self) -> None:
         self._batches: list[tuple[Packed, str, int]] = []
 
-    def write(self, packed: Packed, source: str, first_line: int, run: str) -> None:
+    def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
         self._batches.append((packed, source, first_line))
-
-    def close(self, *, retire: bool = False) -> None: ...
 
     def of(self, data: Held) -> Rejects:
         batches = self._batches

@@ -18,7 +18,7 @@ from rowlift.engine.watch import unwatched
 from rowlift.model import secrets
 from rowlift.model.functions import Code, Entry, Function
 from rowlift.runtime.required_secrets import require_secrets
-from rowlift.runtime.running import survey
+from rowlift.runtime.running import prepare
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import usable_cores
 from rowlift.runtime.workers.threads import thread_pool
@@ -37,10 +37,10 @@ class Prepared:
         self._surroundings = self._look_around()
         loads_here = all(map(_loads_harmlessly, self._functions))
         if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
-            self._plan = survey(plan, thread_pool(1, self._engines))
+            self._plan = prepare(plan, thread_pool(1, self._engines))
         else:
             with leased(workers) as pool:
-                self._plan = survey(plan, pool)
+                self._plan = prepare(plan, pool)
                 self._watch_imports(self._plan, pool)
         self._used = self._steady = False
         self.local = loads_here and _needs_no_supervisor(self._plan)
@@ -75,10 +75,10 @@ class Prepared:
 
         Top-level code runs afresh for each call, until two loads have made the same values.
         """
-        if not plan.fingerprinted:
+        if not (plan.fingerprinted or plan.stateful):
             return plan
         reload, self._used = self._used and not self._steady, True
-        plan = survey(replace(plan, run=os.urandom(8).hex()) if reload else plan, pool)
+        plan = prepare(replace(plan, run=os.urandom(8).hex()) if reload else plan, pool)
         self._steady |= reload and plan.traits == self._plan.traits
         self._plan = replace(self._plan, run=plan.run, traits=plan.traits)
         return plan

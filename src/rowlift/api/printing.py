@@ -12,14 +12,12 @@ from msgspec.structs import replace
 
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError
-from rowlift.model.flow import Sink
+from rowlift.model.flow import Part, Sink
 from rowlift.model.specs import Endpoint
 
 
-class Printed:
+class Printed(Sink):
     """Writes a temporary file, and prints it once it is whole."""
-
-    immediate = False
 
     def __init__(self, endpoint: Endpoint, open_sink: Callable[[Endpoint], Sink]) -> None:
         given = endpoint.parameters
@@ -33,7 +31,13 @@ class Printed:
         self._path = os.path.join(self._folder.name, "output")
         parameters = given | {"path": self._path.replace("$", "$$"), "format": name}
         sink = self._sink = open_sink(replace(endpoint, parameters=parameters))
-        self.encoder, self.write, self.prepare = sink.encoder, sink.write, sink.prepare
+        self.encoder = sink.encoder
+
+    def write(self, part: Part) -> None:
+        self._sink.write(part)
+
+    def prepare(self) -> None:
+        self._sink.prepare()
 
     def commit(self) -> None:
         with self._folder:

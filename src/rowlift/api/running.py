@@ -29,18 +29,19 @@ from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, Live, Slot
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import OUTPUT, Plan
+from rowlift.engine.plan import OUTPUT, Plan, Policy
 from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.dry_runs.running import explain, explain_source
 from rowlift.runtime.endpoints import Inputs
-from rowlift.runtime.lastmile.job import Job
+from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
-from rowlift.runtime.running import pump
+from rowlift.runtime.running import run
 from rowlift.runtime.workers.warm import leased
 
 _MOST_ROWS_WITHOUT_TRIAL = 100_000
@@ -103,11 +104,11 @@ class Runner:
         self, given: Held, bundle: Bundle, options: Options, workers: int | None
     ) -> Result[Any]:
         prepared = self._take_prepared(bundle, options, workers)
-        plan = replace(prepared.plan(), lift=options.lift, timeout=options.timeout)
+        plan = replace(prepared.plan(), policy=Policy(lift=options.lift, timeout=options.timeout))
         local = prepared.local and (
             workers == 1 or self._is_quicker_here(given, prepared, plan, options)
         )
-        result = self._pumped(given, prepared, plan, options, workers, local=local)
+        result = self._run_in_memory(given, prepared, plan, options, workers, local=local)
         self._prepared.append(prepared)
         return result
 
@@ -122,11 +123,11 @@ class Runner:
             return True
         trial, started = given.head(_TRIAL_ROWS), thread_time()
         with suppress(RunError):
-            self._pumped(trial, prepared, plan, options, 1, local=True)
+            self._run_in_memory(trial, prepared, plan, options, 1, local=True)
         working = thread_time() - started
         return working < _LEAST_WORK_PER_SENDING * trial.seconds_to_send()
 
-    def _pumped(
+    def _run_in_memory(
         self,
         given: Held,
         prepared: Prepared,
@@ -152,7 +153,8 @@ class Runner:
             prepared.pool(plan, local=local, chunks=chunks, workers=workers) as (plan, pool),
         ):
             openers = [sink.open for sink in sinks.values()]
-            pump(plan, source, pool, openers, rejects, report, options.tolerance, written)
+            control = Control(tolerance=options.tolerance, on_result=written)
+            run(plan, source, openers, rejects, pool, report, control)
             results = {
                 port.name: sink.messages if port.messages else sink.data()
                 for port, sink in zip(plan.ports, sinks.values(), strict=True)
@@ -164,13 +166,13 @@ class Runner:
         with suppress(IndexError):
             if (prepared := self._prepared.pop()).is_current(bundle):
                 return prepared
-        plan = lower(self.spec, self._catalog(bundle))
-        return Prepared(_for_memory(plan, options.timeout), bundle, workers)
+        plan = lower(self.spec, self._catalog(bundle), Policy(timeout=options.timeout))
+        return Prepared(_for_memory(plan), bundle, workers)
 
 
-def _for_memory(plan: Plan, timeout: float) -> Plan:
+def _for_memory(plan: Plan) -> Plan:
     ports = tuple(replace(port, origins=True) for port in plan.ports)
-    return replace(plan, ports=ports, timeout=timeout, columnar_bytes=LEAST_COLUMNAR_BYTES)
+    return replace(plan, ports=ports, columnar_bytes=LEAST_COLUMNAR_BYTES)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from rowlift.catalog.signatures import check_code, imports_of
 from rowlift.catalog.values import Source
 from rowlift.catalog.versions import latest, parse_version, version_text
 from rowlift.model import flow
-from rowlift.model.delivery import Project, Site, Writer
+from rowlift.model.delivery import Project, Site
 from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Role
 from rowlift.model.specs import Endpoint, Limits
@@ -174,12 +174,7 @@ class Catalog:
         return cast(flow.Source, self._open("source", endpoint, limits))
 
     def open_sink(self, endpoint: Endpoint, shape: flow.Shape, limits: Limits) -> flow.Sink:
-        """For a destination of records."""
         return cast(flow.Sink, self._open("destination", endpoint, limits, shape))
-
-    def open_writer(self, endpoint: Endpoint, limits: Limits) -> Writer:
-        """For a destination of messages."""
-        return cast(Writer, self._open("destination", endpoint, limits))
 
     def _open(self, kind: Use, endpoint: Endpoint, limits: Limits, *shape: flow.Shape) -> object:
         entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)

@@ -107,6 +107,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """Turns the parameters into the function's `config`, once, in the worker."""
     observer: Callable[[Any], Callable[..., None] | None] | None = None
     """Gives `Loaded.observe`, if this `config` needs one."""
+    keyed: bool = False
+    """Whether `setup` puts a `KeyedState` in the config, as `state`. It never changes a row."""
     edits: bool = False
     conceals: bool = False
     """Whether it hides or drops its field or, for a transformation, the fields that it names."""

@@ -37,7 +37,7 @@ def _verdict(file: str, catalog: Catalog) -> str:
     from rowlift.config.families import is_data_caterer
     from rowlift.engine.lower import lower
     from rowlift.model import secrets
-    from rowlift.runtime.lastmile.job import check_files
+    from rowlift.runtime.job import check_transformations
     from rowlift.runtime.required_secrets import secrets_of
 
     if is_data_caterer(document.read(file)):
@@ -49,7 +49,7 @@ def _verdict(file: str, catalog: Catalog) -> str:
         endpoints.append(catalog.resolve_endpoint(spec.input, "source"))
     if spec.output:
         endpoints.append(catalog.resolve_endpoint(spec.output, "destination"))
-    check_files(endpoints, catalog)
+    check_transformations(endpoints, catalog)
     unset = {name for it, _ in secrets_of(plan, endpoints) for name in secrets.missing(it)}
     return f"ok, but these secrets are not set: {', '.join(sorted(unset))}" if unset else "ok"
 

@@ -95,7 +95,7 @@ def command(
     started = [WorkerProcess("production") for _ in range(early)]
 
     from rowlift.config import load_pipeline
-    from rowlift.runtime.lastmile.job import Job
+    from rowlift.runtime.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.verdicts import Tolerance
     from rowlift.runtime.workers.supervisor import process_pool

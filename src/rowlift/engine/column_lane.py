@@ -26,7 +26,7 @@ from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table, col
 from rowlift.model.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.model.types import Row
 
-Batch = tuple[Table, pl.Series]
+Columns = tuple[Table, pl.Series]
 """Records and their numbers."""
 Rows = tuple[list[Row], list[int]]
 
@@ -50,14 +50,17 @@ class ColumnLane:
         self.lifting: dict[int, Lifting] = {}
         self._keeps_objects = False
 
-    def run(self, table: Table, stop: int) -> tuple[int, Table | list[Row], pl.Series | list[int]]:
-        """Go as far as `stop`, or until the records no longer make a table.
+    def run(
+        self, table: Table, given: range | pl.Series, index: int, stop: int
+    ) -> tuple[int, Table | list[Row], pl.Series | list[int]]:
+        """Go from `index` as far as `stop`, or until the records no longer make a table.
 
         Gives the index of the next operation, the records and their numbers.
         """
         records: Table | list[Row] = table
-        numbers: pl.Series | list[int] = _positions(table.height)
-        index = 0
+        numbers: pl.Series | list[int] = (
+            _positions(len(given)) if isinstance(given, range) else given
+        )
         while index < stop and isinstance(records, Table) and isinstance(numbers, pl.Series):
             span = self._span(index, stop)
             self._keeps_objects = any(it.sees_aliases for it in self._plan.traits[span.stop :])
@@ -73,7 +76,7 @@ class ColumnLane:
         ]
         return range(index, (shared[-1] if index in shared else index) + 1)
 
-    def _apply(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+    def _apply(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         index, op = span.start, self._plan.ops[span.start]
         if not table.height:
             return table, numbers
@@ -118,7 +121,7 @@ class ColumnLane:
                 absent.append(reach)
         return absent
 
-    def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+    def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         index = span.start
         outcome, self.lifting[index] = self._kernels.run(index, table)
         if outcome is not None and self._loses_objects(span, table, outcome.table):
@@ -156,13 +159,13 @@ class ColumnLane:
         )
         return trial.child_count > len(some)
 
-    def _in_python(self, span: range, table: Table, numbers: pl.Series) -> Batch | Rows:
+    def _in_python(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         reads, writes = self._footprint(span, table)
         rows, kept = self._replay(span, table.select(reads), numbers, all_left=True)
         if writes is None:
             return _as_batch(rows, kept, self._column_of)
         # A filter might drop the few records that it was shown, and leave nothing to explain.
-        if self._plan.most_in_python and not writes:
+        if self._plan.policy.most_in_python and not writes:
             return table, numbers
         writes = [*writes, *self._objects_read(span, table)]
         if len(kept) < table.height:
@@ -171,7 +174,7 @@ class ColumnLane:
         written = {name: self._column_of([row[name] for row in rows]) for name in writes}
         return Table(table.columns | written, table.height), numbers
 
-    def _settle(self, span: range, old: Table, numbers: pl.Series, new: Outcome) -> Batch | Rows:
+    def _settle(self, span: range, old: Table, numbers: pl.Series, new: Outcome) -> Columns | Rows:
         """Combine a kernel's outcome with Python's for the doubtful rows."""
         table, keep = new.table, new.keep
         if new.doubtful is not None:
@@ -296,7 +299,7 @@ def _may_change(column: Column) -> bool:
 
 def _as_batch(
     rows: list[Row], numbers: list[int], as_column: Callable[[list[Any]], Column]
-) -> Batch | Rows:
+) -> Columns | Rows:
     keys = list(rows[0]) if rows else []
     if (
         not keys

@@ -47,8 +47,13 @@ def _in_order(value: Any) -> Any:
     return list(map(_in_order, value)) if isinstance(value, list | tuple) else value
 
 
+def given_name(name: str) -> str:
+    """Empty for a step whose name only tells its position."""
+    return "" if _NUMBERED.fullmatch(name) else name
+
+
 def _given_name(destination: Identity) -> str:
-    return "" if _NUMBERED.fullmatch(destination.name) else destination.name
+    return given_name(destination.name)
 
 
 def _all_but_name(destination: Identity) -> Hashable:

@@ -23,6 +23,7 @@ from rowlift.engine.plan import (
     on_payload,
     path_of,
 )
+from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Diverged, Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded
@@ -31,12 +32,21 @@ from rowlift.model.functions import Entry, Function, Loaded
 class Functions:
     """The loaded functions of one run, by operation, in the order of `functions_of`."""
 
-    def __init__(self, plan: Plan, mark: Mark) -> None:
-        self.run = plan.run
-        environment = dict(os.environ)
-        self.loaded = [_load(index, op, mark) for index, op in enumerate(plan.ops)]
+    def __init__(self, plan: Plan, mark: Mark, skipped: frozenset[int] = frozenset()) -> None:
+        """`skipped` are operations that only another worker runs. They have no functions here."""
+        self.run, self.skipped = plan.run, skipped
+        environment, descriptors = dict(os.environ), _open_descriptors()
+        self.loaded = [
+            [] if index in skipped else _load(index, op, mark) for index, op in enumerate(plan.ops)
+        ]
+        self._opens_files = _open_descriptors() > descriptors
         self._made = Load(environment)
         self._surveyed: tuple[Traits, ...] | None = None
+
+    def load_skipped(self, plan: Plan, mark: Mark) -> None:
+        for index in sorted(self.skipped):
+            self.loaded[index] = _load(index, plan.ops[index], mark)
+        self.skipped = frozenset()
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
         """A payload transformer has none: its declaration says all that matters."""
@@ -47,8 +57,7 @@ class Functions:
             for (_, role), loaded in zip(op_written, op_loaded, strict=False)
         ]
         found = (
-            replace(it, kind="unknown") if loaded.stateless and it.kind == "stateful" else it
-            for it, (loaded, _) in zip(analyse(pairs), pairs, strict=True)
+            _declared(it, loaded) for it, (loaded, _) in zip(analyse(pairs), pairs, strict=True)
         )
         return [[_overridden(next(found), function) for function, _ in it] for it in written]
 
@@ -56,9 +65,14 @@ class Functions:
         if self._surveyed is None:
             behaviours = self.behaviours(plan)
             traits = list(map(_traits, plan.ops, self.loaded, behaviours))
-            if not any(it.stateful for it in traits):
-                traits = [self._fingerprinted(plan, at, it) for at, it in enumerate(traits)]
-            self._surveyed = tuple(_in_order(plan, traits, behaviours))
+            traits = list(_in_order(plan, traits, behaviours))
+            traits = [
+                it if it.stateful else self._fingerprinted(plan, at, it)
+                for at, it in enumerate(traits)
+            ]
+            # Another stage may import the same modules, whose top level would open the same files.
+            once = self._opens_files and bool(user_files())
+            self._surveyed = tuple(replace(it, loads_once=once and it.stateful) for it in traits)
         return self._surveyed
 
     def _fingerprinted(self, plan: Plan, index: int, traits: Traits) -> Traits:
@@ -81,6 +95,8 @@ class Functions:
     def compare(self, plan: Plan) -> None:
         """Raise Diverged unless top-level code made here what it made in the surveying worker."""
         for index, traits in enumerate(plan.traits):
+            if index in self.skipped:
+                continue
             own = self._values(plan, index) if traits.fingerprint else ()
             for name, checksum in traits.fingerprint:
                 variable = name.startswith("$") and self._made.variable(name[1:]) == checksum
@@ -144,6 +160,15 @@ def _load(index: int, op: Op, mark: Mark) -> list[Loaded]:
     return loaded
 
 
+def _open_descriptors() -> int:
+    return len(os.listdir("/dev/fd"))
+
+
+def _declared(behaviour: Behaviour, loaded: Loaded) -> Behaviour:
+    wrongly_stateful = loaded.stateless and behaviour.kind == "stateful"
+    return replace(behaviour, kind="unknown") if wrongly_stateful else behaviour
+
+
 def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:
     if function.parallel is False and behaviour.kind != "stateful":
         return replace(behaviour, kind="stateful", reason="`parallel: false`", place=function.place)
@@ -156,7 +181,6 @@ def _in_order(
     plan: Plan, traits: list[Traits], behaviours: list[list[Behaviour]]
 ) -> Iterator[Traits]:
     """Steps that keep no state themselves may still have to meet each record in its turn."""
-    in_one_worker = any(it.stateful for it in traits)
     stateful = [[it for it in each if it.kind == "stateful"] for each in behaviours]
     setting = next((it for each in stateful for it in each if it.changes_settings), None)
     for index, (op, own) in enumerate(zip(plan.ops, traits, strict=True)):
@@ -164,7 +188,7 @@ def _in_order(
         cause = setting or next((it for it in earlier if it.keeps_row or own.sees_aliases), None)
         if cause and not own.stateful and (functions_of(op) or isinstance(op, Check)):
             own = replace(own, stateful=True, state=(f"another step {cause.reason}", cause.place))
-        yield replace(own, fingerprint=()) if in_one_worker else own
+        yield own
 
 
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
@@ -181,6 +205,7 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         names=tuple(name for behaviour in behaviours for name in behaviour.names),
         reshapes=not isinstance(op, Emit) and (changes or isinstance(op, Map)),
         observes=observes,
+        keyed=any(it.state for it in loaded),
         sees_aliases=not isinstance(op, Emit) and any(it.sees_aliases for it in behaviours),
         calls_unknown=any(
             behaviour.calls_unknown and is_users(function)

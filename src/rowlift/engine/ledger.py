@@ -169,11 +169,11 @@ class Ledger:
         try:
             problems = problems_of(error, path or field_of(op), null=null)
         except RunError as stop:
-            if not self.plan.served:
+            if not self.plan.policy.served:
                 raise Halt(told_error(self.plan, index, stop), self.lineage(number)[0]) from None
             told = Invalid.because("exception", "; ".join(filter(None, (stop.cause, stop.fix))))
             problems = problems_of(told, path or field_of(op))
-        place = place_of(error) if self.plan.trace else None
+        place = place_of(error) if self.plan.policy.trace else None
         self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
     def _is_paid(self, number: int, index: int) -> bool:

@@ -109,7 +109,8 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             names = entry.fields_named(role, function.parameters or {}) if entry.on_paths else ()
             nested = any(len(split_path(name)) > 1 for name in names)
             call = entry.on_paths if entry.on_paths and nested else entry.function
-            loaded = Loaded(call, extra, entry.edits, observe, stateless=entry.stateless)
+            state = prepared["state"] if entry.keyed else None
+            loaded = Loaded(call, extra, entry.edits, observe, entry.stateless, state)
     if entry.envelope:
         loaded = adapters.enveloped(loaded, role)
     return adapters.on_field(loaded, field) if field else loaded

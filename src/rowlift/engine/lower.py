@@ -18,6 +18,7 @@ from rowlift.engine.plan import (
     Need,
     Op,
     Plan,
+    Policy,
     Port,
     Set,
     functions_of,
@@ -38,8 +39,17 @@ from rowlift.model.specs import (
 )
 
 
-def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
-    """A plan that is not yet bound to an input. Runs no user code."""
+def lower(
+    spec: PipelineSpec,
+    catalog: Catalog,
+    policy: Policy = Policy(),  # noqa: B008
+    *,
+    output: Endpoint | bool = True,
+) -> Plan:
+    """A plan that is not yet prepared, nor bound to an input. Runs no user code.
+
+    `output` says whether the records that leave the last step go anywhere and, if known, where.
+    """
     ports: list[Port] = []
     ops = [op for step in spec.steps for op in _ops(step, catalog, ports)]
     if spec.output and spec.output.type == BATCH:
@@ -47,9 +57,18 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
         raise PipelineError("batch cannot be the output", fix, spec.output.place)
     if output:
         ops.append(Emit(OUTPUT, len(ports)))
-        ports.append(Port(OUTPUT, encrypted=_encrypted(spec.output, catalog)))
+        messages = output is not True and catalog.deals_in_messages(output, "destination")
+        ports.append(Port(OUTPUT, messages=messages, encrypted=_encrypted(spec.output, catalog)))
+    if policy.served:
+        ports = [_served(port, spec, catalog) for port in ports]
     named = tuple(dict.fromkeys(_named(ops, catalog)))
+    if not policy.call_out:
+        ops = [
+            replace(op, skipped=True) if isinstance(op, Map | Emit) and op.calls_out else op
+            for op in ops
+        ]
     return Plan(
+        policy=policy,
         run=os.urandom(8).hex(),
         ops=tuple(ops),
         ports=tuple(ports),
@@ -62,19 +81,16 @@ def lower(spec: PipelineSpec, catalog: Catalog, *, output: bool = True) -> Plan:
     )
 
 
-def with_output(plan: Plan, endpoint: Endpoint, catalog: Catalog) -> Plan:
-    """The plan with its output port fitted to where the caller sends it."""
-    messages = catalog.deals_in_messages(endpoint, "destination")
-    return replace(plan, ports=(*plan.ports[:-1], replace(plan.ports[-1], messages=messages)))
+def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:
+    endpoint = port.endpoint or catalog.resolve_endpoint(spec.output or Endpoint(), "destination")
+    objects = not catalog.deals_in_messages(endpoint, "destination")
+    return replace(port, endpoint=endpoint, origins=True, messages=True, objects=objects)
 
 
-def without_calls(plan: Plan) -> Plan:
-    """The plan with every transformer that uses the network skipped. Comes before the survey."""
-    ops = (
-        replace(op, skipped=True) if isinstance(op, Map | Emit) and op.calls_out else op
-        for op in plan.ops
-    )
-    return replace(plan, ops=tuple(ops))
+def has_output(spec: PipelineSpec) -> bool:
+    """A run with neither an output nor a destination writes to standard output."""
+    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
+    return spec.output is not None or not delivers
 
 
 def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:

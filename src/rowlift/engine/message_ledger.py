@@ -107,13 +107,13 @@ class MessageLedger(Ledger):
             if not message.project:
                 message = replace(message, project=plan.project)
             self.messages[number] = message
-            if plan.trace:
+            if plan.policy.trace:
                 self.note(number, INPUT_OP, None)
             if number in self.stranded:
                 continue
             if route and not route.matches(message.path, message.content_type):
                 self.left[0] += 1
-                if plan.trace:
+                if plan.policy.trace:
                     self.unrouted.add((number, ()))
             elif len(message.payload) > plan.limits.message_bytes:
                 problem = _too_large(message.payload, plan.limits)
@@ -222,7 +222,7 @@ class MessageLedger(Ledger):
             )
         if found is None and self.replay_of(lineage):
             self._unsent.update(map(self.lineage, numbers))
-        if self.plan.trace:
+        if self.plan.policy.trace:
             self.arrays.add((lineage, index))
         return self._send_round(index, message, numbers, again=found is not None)
 
@@ -250,12 +250,12 @@ class MessageLedger(Ledger):
         """With `again`, other pipelines were given these elements in an earlier run."""
         plan = self.plan
         ours = not plan.messages or plan.route.matches(array.path, JSON)
-        if numbers and not again and (ours or plan.served):
+        if numbers and not again and (ours or plan.policy.served):
             self.added[index] += len(numbers) - 1
             self.outgoing[index] += [(it, self.messages[it], None) for it in numbers]
         else:
             self.filtered[index] += 1
-        if not numbers or (plan.served and not ours):
+        if not numbers or (plan.policy.served and not ours):
             self.left[index + 1] += 1
             return []
         # For the ports after this one, the elements take the array's place.
@@ -264,7 +264,7 @@ class MessageLedger(Ledger):
         if not ours:
             self.failures += [Failure(self.lineage(it), index, (_UNROUTED,), 0) for it in numbers]
             return []
-        for number in numbers if plan.trace else ():
+        for number in numbers if plan.policy.trace else ():
             self.note(number, INPUT_OP, None)
         return numbers
 

@@ -168,8 +168,50 @@ class Traits(Struct, frozen=True):
     """Whether it calls code that cannot be read, where state could be hidden."""
     fingerprint: tuple[tuple[str, int], ...] = ()
     """Checksums of the top-level values that it can reach, which every worker must share."""
+    keyed: bool = False
+    """Whether it keeps its state by key, where that can be saved."""
+    loads_once: bool = False
+    """Whether its modules opened a file or a connection, which a second load would disturb."""
     sets_key: bool = False
     """Whether it can give its record a key, which only a message can hold."""
+
+
+class Stage(Struct, frozen=True):
+    """Consecutive operations that one task runs on a batch of records."""
+
+    start: int
+    stop: int
+    pinned: bool = False
+    """Whether one worker runs it, in input order."""
+    waits: bool = False
+    """Whether it starts only once its first operation has observed every record."""
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """How a plan is to be run."""
+
+    timeout: float = CALL_SECONDS
+    """Seconds for each call to a function."""
+    lift: bool = True
+    call_out: bool = True
+    """Whether transformers that use the network are called. If not, messages pass unchanged."""
+    trace: bool = False
+    """Whether results show each record after each operation. It keeps to the row lane."""
+    partial: bool = False
+    """Whether it sees only part of an input, so that a field may yet be in the rest."""
+    most_in_python: int | None = None
+    """For explaining: how many records a function that is not lifted gets. Others are dropped."""
+    served: bool = False
+    """Whether other pipelines run beside it, and no record may stop it."""
+
+
+class SavedState(Struct, frozen=True):
+    """Where workers read what earlier epochs saved."""
+
+    path: str
+    """Of a SQLite database with the table `step_state`."""
+    owner: str
+    """What the pipeline is known by there."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -181,15 +223,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     needs: tuple[Need, ...] = ()
     """Those that are not optional. Once bound, only those that no header could vouch for."""
     traits: tuple[Traits, ...] = ()
-    timeout: float = CALL_SECONDS
-    """Seconds for each call to a function."""
-    lift: bool = True
-    trace: bool = False
-    """Whether results show each record after each operation. It keeps to the row lane."""
-    partial: bool = False
-    """Whether it sees only part of an input, so that a field may yet be in the rest."""
-    most_in_python: int | None = None
-    """For explaining: how many records a function that is not lifted gets. Others are dropped."""
+    stages: tuple[Stage, ...] = ()
+    policy: Policy = Policy()
+    saved_state: SavedState | None = None
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
     gathered_bytes: int = 0
@@ -202,8 +238,6 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Once bound: whether the input's chunks hold messages."""
     endless: bool = False
     """Once bound: whether the input has no end at which to fail for a misspelt field."""
-    served: bool = False
-    """Whether other pipelines run beside it, and no record may stop it."""
 
     def awaits(self, need: Need) -> bool:
         """Whether records that lack the field are rejected until one has had it."""
@@ -235,6 +269,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def stateful(self) -> bool:
         return any(traits.stateful for traits in self.traits)
+
+    @property
+    def pinned_ops(self) -> frozenset[int]:
+        return frozenset(at for it in self.stages if it.pinned for at in range(it.start, it.stop))
+
+    @property
+    def in_one_worker(self) -> bool:
+        return self.stateful and all(stage.pinned for stage in self.stages)
 
     @property
     def fingerprinted(self) -> bool:

@@ -10,7 +10,7 @@ import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise, starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -51,14 +51,25 @@ class Deferred(Struct, frozen=True):
     lineages: list[Lineage]
 
 
-class Remainder(Struct, frozen=True):
-    """Takes the place of a chunk in a task."""
+class Batch(Struct, frozen=True):
+    """Records on their way through a plan, which take the place of a chunk in a task."""
 
-    chunk: bytes
-    columnar: bool
-    observed: int
-    """The last operation that has observed its records."""
-    state: bytes = b""
+    chunk: Any
+    """A pickle of the chunk that they came from, for their originals."""
+    columnar: bool = False
+    progress: Any = None
+    """A pickle of their ledger, next operation, numbers and share. None if they have to start."""
+    records: Any = None
+    """A pickle of their rows or their table."""
+    time: int = 0
+    lifting: dict[int, Any] = {}
+    rest: Sequence[Batch] = ()
+    """As in a result."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = [getattr(self, name) for name in self.__struct_fields__]
+        bulk = (pickle.PickleBuffer(it) if isinstance(it, bytes) else it for it in values)
+        return Batch, tuple(bulk)
 
 
 def batches(
@@ -110,8 +121,8 @@ def _defer(
 
 
 def divide(
-    ledger: Ledger, share: Share, task: Remainder, decoded: Callable[[], Decoded]
-) -> tuple[Share, list[Remainder]]:
+    ledger: Ledger, share: Share, task: Batch, decoded: Callable[[], Decoded]
+) -> tuple[Share, list[Batch]]:
     """What is left to this task, and the tasks for the deferred records.
 
     Each takes the rejects among its records from the ledger, so that they stay in input order.
@@ -131,8 +142,8 @@ def divide(
     remainders = []
     for waiting, later, its_share in zip(deferred, ledger.part_at(starts), others, strict=True):
         numbers = list(map(later.adopt, waiting.lineages))
-        state = later, waiting.index, waiting.rows, numbers, its_share
-        remainders.append(replace(task, state=pickle.dumps(state, 5)))
+        progress = pickle.dumps((later, waiting.index, numbers, its_share), 5)
+        remainders.append(replace(task, progress=progress, records=waiting.rows))
     return own, remainders
 
 

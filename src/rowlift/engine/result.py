@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,9 +16,10 @@ from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Emit, Need, Plan
-from rowlift.engine.remainders import Remainder
+from rowlift.engine.remainders import Batch
 from rowlift.model.errors import Place, Problem
 from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
+from rowlift.model.functions import Change
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
@@ -118,19 +119,14 @@ class Result(Struct, frozen=True, kw_only=True):
     """Why the worker that first got this chunk had to pass it on."""
     fan_outs: FanOuts | None = None
     """If there were any, and a port may yet refuse one of their children."""
-    rest: Sequence[Remainder] = ()
+    rest: Sequence[Batch] = ()
     """Further tasks for the same chunk, whose results must follow this one."""
     last: bool = True
     """Whether no further result is for the same chunk."""
     replayed: dict[int, bytes] = {}
     """By origin, the key of each reject that a replay read."""
-
-
-class Paused(Struct, frozen=True):
-    """A chunk that waits until every other has been observed. It resumes in place of a chunk."""
-
-    state: Any
-    rest: Sequence[Remainder] = ()
+    changes: dict[str, list[Change]] = {}
+    """By owner, what steps have added to their state, if the plan has saved state."""
 
 
 def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:

@@ -84,7 +84,7 @@ class RowLane:
         `all_left` says that the chunk has no other records, so that the last may be deferred.
         """
         kept: tuple[list[Row], list[int]] = [], []
-        if most := self._plan.most_in_python:
+        if most := self._plan.policy.most_in_python:
             rows, numbers = rows[:most], numbers[:most]
         loop = self._loop(span.start, span.stop, observe)
         divides = (
@@ -104,7 +104,7 @@ class RowLane:
                 # Until the last of them, stateful steps must see each other's very objects.
                 if self._shares_row and [index] == [it for it in self._stateful if it < stop][-1:]:
                     lines.append("row = snapshot(row)")
-                if self._plan.trace:
+                if self._plan.policy.trace:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
@@ -255,7 +255,7 @@ class RowLane:
             f"result = {unless}{self._call(function, 'row')}",
             "if type(result) is not dict:",
             f"    children = ledger.fan_out(number, {index}, result)",
-            *([note] if self._plan.trace else []),
+            *([note] if self._plan.policy.trace else []),
             f"    {self._name(rest)}()(*children, ledger, mark, kept_rows, kept_numbers)",
             "    continue",
             # Another dict may be one that the function keeps, and later steps change rows.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import pickle
 import sys
 from contextlib import suppress
 from types import ModuleType
@@ -28,6 +29,20 @@ def is_users(module: ModuleType | None) -> bool:
 
 def user_files() -> list[str]:
     return [_file_of(module) for module in list(sys.modules.values()) if is_users(module)]
+
+
+def names_user_module(*pickles: bytes) -> bool:
+    """Whether loading them may need the user's code. Text with a module's name counts too."""
+    own = (name for name, it in list(sys.modules.items()) if is_users(it))
+    marks = [
+        b"_rowlift_",
+        *(
+            pickle.SHORT_BINUNICODE + bytes([len(it)]) + it
+            for it in map(str.encode, own)
+            if len(it) < 256
+        ),
+    ]
+    return any(mark in data for mark in marks for data in pickles)
 
 
 def forget() -> None:

@@ -41,10 +41,8 @@ def contents(folder: str) -> tuple[dict[str, int], list[str]]:
     return ours, others
 
 
-class FolderSink:
+class FolderSink(Sink):
     """Parts wait in one spool, so that any number of files needs only one open at a time."""
-
-    immediate = False
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.tables import FrameTable
-from rowlift.model.flow import Columnar, Encoder, Part, Shape, Sink
+from rowlift.model.flow import Columnar, Encoder, Part, Replaced, Shape, Sink
 from rowlift.model.types import Row
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -48,10 +48,24 @@ def _without_nulls(text: pl.Series) -> pl.Series:
     return text.str.replace_all(f"{_NULL_MEMBER}|({_STRING})", "${1}")
 
 
-class JsonLinesSink:
+class JsonLinesSink(Sink):
     """A sink of JSON Lines, behind that encoder."""
 
     def __init__(self, sink: Sink, *, native: bool, unwrap: bool) -> None:
         self.encoder, self.immediate = JsonLines(sink.encoder, native, unwrap), sink.immediate
-        self.write, self.prepare = sink.write, sink.prepare
-        self.commit, self.abort = sink.commit, sink.abort
+        self._sink = sink
+
+    def write(self, part: Part) -> None:
+        self._sink.write(part)
+
+    def prepare(self) -> None:
+        self._sink.prepare()
+
+    def replaces(self) -> Replaced | None:
+        return self._sink.replaces()
+
+    def commit(self) -> None:
+        self._sink.commit()
+
+    def abort(self) -> None:
+        self._sink.abort()

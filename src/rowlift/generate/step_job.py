@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
-from rowlift.engine.lower import lower, without_calls
+from rowlift.engine.lower import lower
+from rowlift.engine.plan import Policy
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.folder import contents
 from rowlift.generate.location import local_path
@@ -27,10 +28,10 @@ from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.delivery.parts import message_sink
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
-from rowlift.runtime.running import pump, survey
+from rowlift.runtime.running import prepare, run
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import Environment, WorkerProcess
@@ -63,9 +64,8 @@ class StepJob:
         self._records = dataset.records(index)
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
         self._pipeline = step.pipeline or PipelineSpec(step.name)
-        self._plan = replace(lower(self._pipeline, catalog), timeout=self._timeout)
-        if environment == "preview":
-            self._plan = without_calls(self._plan)
+        policy = Policy(timeout=self._timeout, call_out=environment != "preview")
+        self._plan = lower(self._pipeline, catalog, policy)
         self._endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
         for endpoint in (*self._endpoints, self._pipeline.output):
             if endpoint and endpoint.transformation:
@@ -112,8 +112,6 @@ class StepJob:
         return self.output.open(path, shape)
 
     def _open_destination(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        if sink := message_sink(self._catalog, endpoint, self._pipeline.limits):
-            return sink
         return self._catalog.open_sink(endpoint, shape, self._pipeline.limits)
 
     def _check_transformation(self, transformation: Transformation) -> None:
@@ -227,17 +225,10 @@ class StepJob:
         rejects = RejectsFile(f"{stem}.rejects.jsonl")
         sinks = [partial(self._open_destination, it) for it in self._endpoints]
         source = StepSource(self._dataset, self._index, output.form)
-        try:
-            plan = survey(self._plan, pool)
-            pump(
-                plan, source, pool, [*sinks, partial(self._open, path)], rejects, report, tolerance
-            )
-        except RowliftError as error:
-            report.error = str(error)
-            raise
-        finally:
-            report.rejects_file = rejects.path if rejects.written else None
-            report.moved_aside = rejects.moved_aside
+        sinks.append(partial(self._open, path))
+        with report.noting_errors():
+            plan = prepare(self._plan, pool)
+        run(plan, source, sinks, rejects, pool, report, Control(tolerance=tolerance))
 
     def _transform(self, transformation: Transformation, path: str) -> None:
         from rowlift.runtime import lastmile

@@ -6,7 +6,6 @@ Batching, retries and their order are the caller's, so that every destination ha
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -44,7 +43,7 @@ class Refusal(Struct, frozen=True):
 
 
 class Batching(Struct, frozen=True, kw_only=True):
-    """The most that one call of `Writer.send` may be given."""
+    """The most that one call of `MessageSink.send` may be given."""
 
     count: int = 1000
     bytes: int = 8 * MIB
@@ -71,22 +70,6 @@ class MessageEncoder:
             except Invalid as invalid:
                 refusals.append(Refusal(position, invalid.problems[0]))
         return encoded, refusals
-
-
-class Writer(Protocol):
-    """Used by one thread at a time. It connects in `send`, so opening it never waits."""
-
-    @property
-    def batching(self) -> Batching: ...
-
-    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
-        """Return only when the destination has all but the refused. Raises Outage.
-
-        A call ends within about half a minute: the client's own retries are off or short.
-        """
-
-    def close(self) -> None:
-        """Never raises."""
 
 
 class Project(Struct, frozen=True):

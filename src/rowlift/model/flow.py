@@ -13,10 +13,11 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowlift.model.delivery import Refusal
+from rowlift.model.delivery import Batching, Refusal
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Problem
 from rowlift.model.identities import Identity, Siblings
+from rowlift.model.messages import Message
 from rowlift.model.types import Row, Type
 
 
@@ -209,54 +210,75 @@ class Reconnecting(Protocol):
     """What is wrong, until the broker answers again. Any thread may read it."""
 
 
-class Sink(Protocol):
-    @property
-    def encoder(self) -> Encoder: ...
-
-    @property
-    def immediate(self) -> bool:
-        """Whether `write` delivers at once, as on a pipe, so that `abort` cannot take it back."""
-
-    def write(self, part: Part) -> Sequence[Refusal] | None:
-        """Called in input order. Gives the records that it will never take, by place in the part.
-
-        Raises Outage if the same part may be given again later. Only a sink that sets `refuses`
-        gives any.
-        """
-
-    def prepare(self) -> None:
-        """Do all that can fail, short of publishing. Every sink prepares before any commits."""
-
-    def commit(self) -> None: ...
-
-    def abort(self) -> None:
-        """Leave what was there before. Never raises."""
-
-
-@runtime_checkable
-class Guarding(Protocol):
-    """A sink that keeps a replay from overwriting newer data."""
-
-    def note_rejects(self) -> None:
-        """Told before `prepare` that the run has rejects, which a replay may bring back."""
-
-
 class Replaced(Struct, frozen=True):
     kind: Literal["file", "table", "folder"]
     name: str
 
 
-@runtime_checkable
-class Widening(Protocol):
-    """A sink that makes text of a column whose values no other type holds."""
+class Sink:
+    """A destination. Only `encoder` and `write` have no default."""
 
-    def widened(self) -> list[str]:
-        """Asked after `prepare`. The paths of those columns, or of fields in them."""
+    encoder: Any
+    """An `Encoder`, which goes to the workers."""
+    immediate = False
+    """Whether `write` delivers at once, as on a pipe, so that `abort` cannot take it back."""
+    refuses = False
+    """Whether `write` may refuse a record, which must then be traced to its original."""
 
+    def write(self, part: Part) -> Sequence[Refusal] | None:
+        """Called in input order. Gives the records that it did not take, by place in the part.
 
-@runtime_checkable
-class Replacing(Protocol):
-    """A sink whose commit can take the place of earlier data."""
+        Raises Outage if the same part may be given again later.
+        """
+        raise NotImplementedError
+
+    def note_rejects(self) -> None:
+        """Told before `prepare` that the run has rejects, which a replay may bring back."""
+
+    def prepare(self) -> None:
+        """Do all that can fail, short of publishing. Every sink prepares before any commits."""
 
     def replaces(self) -> Replaced | None:
-        """Asked after `prepare`. None if there is no such data, or if it is empty."""
+        """Asked after `prepare`: the data, if there is any, that `commit` would replace."""
+        return None
+
+    def widened(self) -> list[str]:
+        """Asked after `prepare`: the paths of the columns that only text could hold."""
+        return []
+
+    def commit(self) -> None:
+        """Publish what was written."""
+
+    def abort(self) -> None:
+        """Leave what was there before. Never raises."""
+
+
+class MessageSink(Sink):
+    """A sink whose parts hold messages. The caller cuts batches, and retries in order.
+
+    It is used by one thread at a time. It connects in `send`, so opening it never waits.
+    """
+
+    encoder: Any = None
+    """A `MessageEncoder`, if workers can do part of the work."""
+    immediate = refuses = True
+    batching = Batching()
+
+    def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        """Return only when the destination has all but the refused. Raises Outage.
+
+        A call ends within about half a minute: the client's own retries are off or short.
+        """
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Never raises."""
+
+    def write(self, part: Part) -> Sequence[Refusal]:
+        return self.send(part.data)
+
+    def commit(self) -> None:
+        self.close()
+
+    def abort(self) -> None:
+        self.close()

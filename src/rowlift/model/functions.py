@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -91,6 +91,22 @@ OnMessage = Callable[[Any, Any, int], Any]
 """Takes a row, a chunk's messages and the row's number, whose message it may replace."""
 
 
+Change = tuple[bytes, int | str]
+"""A key of a step's state, and its new value."""
+
+
+class State(Protocol):
+    """What the engine knows of a `rowlift.steps.state.KeyedState`."""
+
+    identity: str
+
+    def resume(self, path: str, owner: str) -> None: ...
+
+    def reset(self, unsaved: Iterable[Change]) -> None: ...
+
+    def take_changes(self) -> list[Change]: ...
+
+
 class Loaded(Struct, frozen=True):
     """A function in this process. It is called with its role's arguments, then `extra`."""
 
@@ -102,5 +118,7 @@ class Loaded(Struct, frozen=True):
     """If set, it gets every record, in order, before `call` gets the first."""
     stateless: bool = False
     """Whether no call affects another, though `extra` holds what looks like state."""
+    state: State | None = None
+    """What it remembers by key, if it has declared that."""
     on_message: OnMessage | None = None
     """If set, it is called in the place of `call` where records are messages."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct
 
 from rowlift.model.errors import Problem
@@ -21,3 +23,21 @@ class Reject(Struct, frozen=True, gc=False):
     among: tuple[Identity, ...] = ()
     siblings: tuple[Siblings, ...] = ()
     """Both as in `Replay`."""
+
+
+class RejectSink:
+    """Where a run's rejects go. This one keeps none."""
+
+    path: str | None = None
+    written = 0
+    moved_aside: str | None = None
+    """Where the file that was at `path` is now."""
+
+    def write(self, packed: Any, source: str, first_line: int, run: str = "") -> None:
+        """`packed` is what a worker made of a chunk's rejects."""
+
+    def sync(self) -> None:
+        """Make those written so far safe, at the end of an epoch."""
+
+    def close(self, *, retire: bool = False) -> None:
+        """Make them all safe. `retire` says that the run succeeded, so older ones are stale."""

@@ -39,12 +39,12 @@ def chunking_of(
 ) -> Chunking:
     """`size` is that of all the files, and `columnar` says whether they can decode to tables."""
     least = most_bytes // _COLUMNAR_SHARE
-    tables = columnar and plan.lift and (size is None or size >= least)
+    tables = columnar and plan.policy.lift and (size is None or size >= least)
     modest = tables and size is not None and size < _LEAST_COLUMNAR_TEXT <= most_bytes
     chunk = most_bytes if tables and not modest else max(most_bytes // _ROWS_SHARE, 1)
     if size is None:
         return Chunking(chunk, least if tables else most_bytes, 1)
-    workers = 1 if plan.stateful else workers
+    workers = 1 if plan.in_one_worker else workers
     if workers > 1:
         pure = all(traits.pure for traits in plan.traits)
         floor = _LEAST_IMPURE_BYTES if not pure else least if tables else _LEAST_PURE_BYTES

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import heapq
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
@@ -13,9 +14,11 @@ from rowlift.engine.plan import Check, Plan
 from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Guarding, Part, Replacing, Sink, Source, Widening
+from rowlift.model.flow import Chunk, Part, Sink, Source
+from rowlift.model.functions import Change
+from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
-from rowlift.runtime.delivery.parts import Receipt, deliver, refuses
+from rowlift.runtime.delivery.parts import Receipt, deliver
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.report import Report
 from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_replacing
@@ -23,14 +26,21 @@ from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
+    from rowlift.runtime.checkpoints import Checkpoints
     from rowlift.runtime.delivery.replay_log import ReplayLog
 
 
-class Rejects(Protocol):
-    def write(self, packed: Packed, source: str, first_line: int, run: str) -> None: ...
+class Control(Struct, frozen=True, kw_only=True):
+    """What a caller may add to a run."""
 
-    def close(self, *, retire: bool = False) -> None:
-        """Make them safe. `retire` says that the run succeeded, so an older run's are stale."""
+    tolerance: Tolerance = Tolerance()
+    deadline: RetryDeadline = field(default_factory=RetryDeadline)
+    on_result: Callable[[Result, int], object] | None = None
+    """Is given each result once it is written, with its chunk's first line."""
+    on_commit: Callable[[], object] | None = None
+    """Is called when nothing is left to do but publish."""
+    replay_log: ReplayLog | None = None
+    checkpoints: Checkpoints | None = None
 
 
 class Dispatch:
@@ -38,18 +48,18 @@ class Dispatch:
         self,
         source: Source,
         sinks: list[Sink],
-        rejects: Rejects,
+        rejects: RejectSink,
         report: Report,
         pool: Pool,
-        patience: RetryDeadline,
-        log: ReplayLog | None,
+        control: Control,
     ) -> None:
-        self._log = log
+        self._control, self._log = control, control.replay_log
         self._source, self._rejects, self._report = source, rejects, report
-        self._pool, self._patience = pool, patience
+        self._pool = pool
         self._immediate = all(sink.immediate for sink in sinks)
         self._input, self.line, self._chunks = "", 1, 0
         self._plan: Plan
+        self._changes: dict[str, list[Change]] = {}
         self._replay_of: str | None = None
         self.midway = False
         """Whether a result was begun and not finished."""
@@ -85,7 +95,7 @@ class Dispatch:
         try:
             for port, receipt in receipts.items():
                 part = replace(result.parts[port], replay_of=self._replay_of)
-                deliver(*self._named[port], part, self._patience, receipt)
+                deliver(*self._named[port], part, self._control.deadline, receipt)
         except KeyboardInterrupt:
             # Tracing a refusal would wait for a worker, which may be in a long call.
             cut = {port: Receipt(it.taken, confirmed=it.confirmed) for port, it in receipts.items()}
@@ -97,9 +107,20 @@ class Dispatch:
         self._account(result, chunk, receipts)
         self.line += result.line_count
         self._chunks += result.last
+        for owner, changes in result.changes.items():
+            self._changes.setdefault(owner, []).extend(changes)
         if self._immediate and result.last:
-            self._source.ack(self._chunks)
+            self._end_epoch()
         self.midway = False
+
+    def _end_epoch(self) -> None:
+        """The sinks have the records already, so what remains is to remember that."""
+        if self._plan.endless:
+            self._rejects.sync()
+        if self._control.checkpoints:
+            self._control.checkpoints.save(self._changes)
+            self._changes = {}
+        self._source.ack(self._chunks)
 
     def _account(self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]) -> None:
         if any(receipt.refused for receipt in receipts.values()):
@@ -144,23 +165,24 @@ class Dispatch:
             return error
         return error.placed(self._input, self.line)
 
-    def prepare(self, tolerance: Tolerance) -> None:
+    def prepare(self) -> None:
         """Do all that can fail short of publishing, and decide whether the run may publish."""
+        tolerance = self._control.tolerance
         judge_rejects(self._report, tolerance, final=True)
         for name, sink in self._named:
-            if self._report.rejected and isinstance(sink, Guarding):
+            if self._report.rejected:
                 sink.note_rejects()
             sink.prepare()
-            if isinstance(sink, Widening) and (widened := sink.widened()):
+            if widened := sink.widened():
                 self._report.widened[name] = widened
             doubtful = self._report.blank_inputs or self._report.destinations[name].rejected
-            if doubtful and isinstance(sink, Replacing) and (old := sink.replaces()):
+            if doubtful and (old := sink.replaces()):
                 judge_replacing(self._report, tolerance, name, old)
 
     def commit(self) -> None:
         self._rejects.close(retire=True)
         # A database may still fail to commit, and then no file should have been replaced.
-        order = sorted(enumerate(self._named), key=lambda it: not refuses(it[1][1]))
+        order = sorted(enumerate(self._named), key=lambda it: not it[1][1].refuses)
         # Tables of one database share a transaction, so all are in doubt from the first commit.
         for port, _ in order if self._log else ():
             assert self._log

@@ -70,6 +70,11 @@ def output_path(endpoint: Endpoint) -> str:
     return path if path == "-" else path_from(endpoint.folder, path)
 
 
+def format_written(endpoint: Endpoint) -> str | None:
+    format: str | None = endpoint.parameters.get("format")
+    return format or format_of(endpoint.parameters.get("path", "-"))
+
+
 def paths_written(endpoints: Sequence[Endpoint]) -> list[str]:
     paths: list[str] = []
     for endpoint in (it for it in endpoints if it.type == "file"):

@@ -11,19 +11,20 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from rowlift.engine.bind import Binder, missing_field, wanted_by
 from rowlift.engine.gathered import Gathered
 from rowlift.engine.plan import Need, Plan, may_fan_out
-from rowlift.engine.result import Paused, Result
+from rowlift.engine.remainders import Batch
+from rowlift.engine.result import Result
+from rowlift.engine.stages import staged
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
 from rowlift.model.messages import Clock
 from rowlift.runtime.chunking import for_input
-from rowlift.runtime.delivery.parts import refuses
 from rowlift.runtime.gathering import Opened, gathered, may_share
 from rowlift.runtime.joining import Joined
 from rowlift.runtime.unseen import UnseenFields
@@ -37,7 +38,7 @@ _ROWS_TO_SHOW_FIELDS = 4
 
 Event = tuple[Opened | Result, Chunk | None]
 """A result comes with its chunk if a sink may refuse records, whose originals are there."""
-_Items = Iterator[tuple[Opened | Chunk | Paused, Any]]
+_Items = Iterator[tuple[Opened | Chunk | Batch | Result, Any]]
 _Entry = tuple[Any, Any]
 """An input and the needs that it is known to meet, or a future and its chunk."""
 
@@ -49,9 +50,13 @@ class Feed:
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
         sample = source.probe(wanted)
+        # Records that arrive a few at a time gain nothing from changing workers.
+        plan = staged(plan, shared=False) if sample.endless else plan
         self._plan, self._source, self._pool = for_input(plan, sample), source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
         self._binder, self._clock = Binder(self._plan, self._reshape), Clock()
+        # What is in memory already, or is only tried, gains nothing from being divided.
+        self._divisible = not (sample.at_hand or plan.policy.partial)
         self.first = self._open(sample)
 
     def _open(self, sample: Sample) -> Opened:
@@ -70,9 +75,9 @@ class Feed:
             self._shapes[index, columns] = future.result()
         return self._shapes[index, columns]
 
-    def events(self, sinks: Sequence[Sink]) -> Iterator[Event]:
+    def events(self, sinks: Sequence[Sink]) -> Generator[Event, None, None]:
         """What a sink could not take back waits while a field of the pipeline has not been seen."""
-        given = [(sink.encoder, refuses(sink)) for sink in sinks]
+        given = [(sink.encoder, sink.refuses) for sink in sinks]
         traceable = any(traced for _, traced in given)
 
         bound = encoding = self._plan
@@ -94,73 +99,81 @@ class Feed:
         work = (
             Joined(it.inputs, it.size) if isinstance(it, Gathered) else it for it in gathered(read)
         )
-        items: Iterator[Any] = self._results(
-            (it, it if traceable and not isinstance(it, Opened) else None) for it in work
-        )
-        for _ in range(sum(traits.observes for traits in self._plan.traits)):
-            items = self._results(_after_all(items))
-        if self._plan.partial:
-            return items
+        items: Any = ((it, it if traceable and not isinstance(it, Opened) else None) for it in work)
+        for number, stage in enumerate(self._plan.stages):
+            items = self._through(number, _after_all(items) if stage.waits else items)
+        if self._plan.policy.partial:
+            return cast(Generator[Event, None, None], items)
         if self.first.sample.endless:
             return _with_warnings(items, self.first.plan)
         return _with_fields_confirmed(items, careful=any(sink.immediate for sink in sinks))
 
-    def _results(self, items: _Items) -> Iterator[Any]:
+    def _through(self, stage: int, items: _Items) -> Iterator[Any]:
+        """What one stage makes of each item, in input order."""
         lead = _in_turn if self.first.sample.at_hand else _on_a_thread
         stopped, most = threading.Event(), self._pool.size * _CHUNKS_AHEAD_PER_WORKER
-        entries = lead(self._submitted(items, stopped), most, stopped)
+        entries = lead(self._submitted(stage, items, stopped), most, stopped)
         plan, found = self._plan, set[Need]()
         with closing(entries):
             for head, tail in entries:
                 if isinstance(head, Future):
-                    yield from self._outcomes(head, tail, plan, found)
+                    yield from self._outcomes(stage, head, tail, plan, found)
                 else:
                     plan, found = head.plan, tail
                     yield head, None
 
     def _outcomes(
-        self, future: Future[Any], chunk: Chunk | None, plan: Plan, found: set[Need]
+        self, stage: int, future: Future[Any], chunk: Chunk | None, plan: Plan, found: set[Need]
     ) -> Iterator[Any]:
         """A task's result, and those of the tasks into which it divided the rest of its chunk."""
         result = _result_of(future)
         found.update(getattr(result, "found", ()))
         yield replace(result, rest=()) if result.rest else result, chunk
-        if result.rest and not plan.stateful:
-            tasks = (
-                (self._pool.submit("execute", plan, it, set(found)), chunk) for it in result.rest
-            )
+        if result.rest and not plan.stages[stage].pinned:
+            tasks = ((self._submit(stage, plan, it, found, 0), chunk) for it in result.rest)
             most = self._pool.size * _CHUNKS_AHEAD_PER_WORKER
             with closing(_in_turn(tasks, most, None)) as entries:
                 for later, _ in entries:
-                    yield from self._outcomes(later, chunk, plan, found)
+                    yield from self._outcomes(stage, later, chunk, plan, found)
 
-    def _submitted(self, items: _Items, stopped: threading.Event) -> Iterator[_Entry]:
+    def _submitted(self, stage: int, items: Any, stopped: threading.Event) -> Iterator[_Entry]:
         plan = self._plan
         found: set[Need] = set()
-        for item, chunk in items:
-            if stopped.is_set():
-                return
-            if isinstance(item, Opened):
-                # Workers recompile for each new plan, so many like files share one.
-                plan = plan if item.plan == plan else item.plan
-                found = set() if item.alone else set(plan.needs)
-                yield replace(item, plan=plan), found
-            else:
-                time = 0 if plan.messages or isinstance(item, Paused) else self._time_for(item)
-                yield from ((it, chunk) for it in self._tasks(plan, item, found, time))
+        with closing(items):
+            for item, chunk in items:
+                if stopped.is_set():
+                    return
+                if isinstance(item, Opened):
+                    found = set() if item.alone else set(item.plan.needs)
+                    # Comparing plans is quickest when like files share the very same one.
+                    plan = plan if item.plan == plan else item.plan
+                    yield replace(item, plan=plan), found
+                elif isinstance(item, Result):
+                    # Its records could not leave the stage before, which finished them itself.
+                    (done := Future[Result]()).set_result(item)
+                    yield done, chunk
+                else:
+                    time = 0 if plan.messages or stage else self._time_for(item)
+                    yield from ((it, chunk) for it in self._tasks(stage, plan, item, found, time))
 
-    def _tasks(self, plan: Plan, item: Any, found: set[Need], time: int) -> Iterator[Future[Any]]:
-        # What is in memory already, or is only tried, gains nothing from being divided.
-        divisible = not (self.first.sample.at_hand or plan.partial)
-        future = self._pool.submit("execute", plan, item, set(found), time, divisible)
+    def _tasks(
+        self, stage: int, plan: Plan, item: Chunk | Batch, found: set[Need], time: int
+    ) -> Iterator[Future[Any]]:
+        future, own = self._submit(stage, plan, item, found, time), plan.stages[stage]
         yield future
         # Whether a record is rejected must not depend on how far the workers have got.
         if any(plan.awaits(need) and need not in found for need in plan.needs):
             found.update(_result_of(future).found)
         # A function with state must have the rest of this chunk before the next one.
-        if divisible and plan.stateful and any(map(may_fan_out, plan.ops)):
+        if self._divisible and own.pinned and any(map(may_fan_out, plan.ops[: own.stop])):
             for remainder in _result_of(future).rest:
-                yield from self._tasks(plan, remainder, found, time)
+                yield from self._tasks(stage, plan, remainder, found, time)
+
+    def _submit(
+        self, stage: int, plan: Plan, item: Chunk | Batch, found: set[Need], time: int
+    ) -> Future[Any]:
+        arguments = item, set(found), time, self._divisible, stage
+        return self._pool.submit("execute", plan, *arguments, pinned=plan.stages[stage].pinned)
 
     def _time_for(self, chunk: Chunk) -> int:
         full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
@@ -252,7 +265,7 @@ def _after_all(events: Iterator[Any]) -> Iterator[Any]:
     yield from spool.drain()
 
 
-def _with_warnings(events: Any, plan: Plan) -> Iterator[Event]:
+def _with_warnings(events: Any, plan: Plan) -> Generator[Event, None, None]:
     import logging
 
     unseen = UnseenFields()
@@ -264,7 +277,7 @@ def _with_warnings(events: Any, plan: Plan) -> Iterator[Event]:
             yield event, chunk
 
 
-def _with_fields_confirmed(events: Any, careful: bool) -> Iterator[Event]:
+def _with_fields_confirmed(events: Any, careful: bool) -> Generator[Event, None, None]:
     """Fail on an input in which no record has a field, which a typo would otherwise leave as is."""
     opened: Opened | None = None
     found: set[Need] = set()

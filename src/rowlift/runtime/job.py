@@ -1,30 +1,31 @@
-"""One run of a pipeline: checks all that it can, then pumps."""
+"""One run of a pipeline: what it reads and writes, checked before it starts."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.lower import lower, with_output
-from rowlift.engine.plan import Plan
-from rowlift.io.files.syncing import sync
+from rowlift.engine.lower import has_output, lower
+from rowlift.engine.plan import Plan, Policy
+from rowlift.engine.result import Result
 from rowlift.io.formats.registry import FORMATS
-from rowlift.io.rejects import Packed, RejectsFile
+from rowlift.io.rejects import RejectsFile
 from rowlift.io.store.folder import FOLDER
-from rowlift.model import secrets
-from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
-from rowlift.model.flow import Shape, Sink, Source
-from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep, is_address
+from rowlift.model.errors import PipelineError, Place
+from rowlift.model.flow import Reconnecting, Shape, Sink, Source
+from rowlift.model.specs import Endpoint, PipelineSpec, is_address
 from rowlift.runtime.chunking import chunking_of
 from rowlift.runtime.delivery.deadline import RetryDeadline
-from rowlift.runtime.delivery.parts import message_sink
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import (
     Inputs,
+    format_written,
     output_path,
     paths_written,
     redirected,
@@ -36,10 +37,11 @@ from rowlift.runtime.options import Options
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 from rowlift.runtime.required_secrets import require_secrets
-from rowlift.runtime.running import OnResult, pump, survey
+from rowlift.runtime.running import prepare, run
 from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
+    from rowlift.runtime.checkpoints import Checkpoints
     from rowlift.runtime.delivery.replay_log import ReplayLog
 
 
@@ -49,20 +51,17 @@ class Job:
     ) -> None:
         """Raises for all that can be known to be wrong without reading or running anything."""
         self._spec, self._catalog, self._options = spec, catalog, options
-        asked = options.output or options.output_format or spec.output
-        has_output = bool(asked) or not any(
-            isinstance(step, RecordStep) and step.destination for step in spec.steps
-        )
-        plan = lower(spec, catalog, output=has_output)
-        self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
+        policy = Policy(lift=options.lift, timeout=options.timeout)
+        writes = bool(options.output or options.output_format) or has_output(spec)
         output = redirected(spec.output, options.output, options.output_format)
+        self._plan = plan = lower(spec, catalog, policy, output=writes and output)
+        self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
         files = paths_written([*self._endpoints, output])
         self.inputs = inputs or Inputs(spec, catalog, options, [*files, options.report or "-"])
-        if has_output:
+        if writes:
             output = with_format(output, self.inputs.format)
             self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
-            plan = with_output(plan, output, catalog)
-        self.output = output_path(output) if has_output and output.type == "file" else None
+        self.output = output_path(output) if writes and output.type == "file" else None
         self._rejects = (
             options.rejects
             # Rejects hold unmasked originals, so they never follow an output into its bucket.
@@ -73,53 +72,51 @@ class Job:
         if self.inputs.format == "rejects":
             _refuse_replacing(self._endpoints)
         require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
-        self._plan = replace(plan, lift=options.lift, timeout=options.timeout)
+        check_transformations(self._endpoints, catalog)
         self.report = Report(pipeline=spec.name)
         self.on_commit: Callable[[], object] | None = None
         """Is called just before the run publishes."""
         self.on_wait: Callable[[str], object] | None = None
         """Is told when a destination keeps the run waiting."""
 
-    def run(self, pool: Pool, on_result: OnResult | None = None) -> Report:
+    def run(self, pool: Pool, on_result: Callable[[Result, int], object] | None = None) -> Report:
         """`self.report` holds the account even if this raises."""
-        with report_file(self._options.report, self.report):
-            self._run(pool, on_result)
-        return self.report
-
-    def _run(self, pool: Pool, on_result: OnResult | None) -> None:
-        rejects = _Rejects(self._rejects)
-        log = None
-        try:
-            log = self._replay_log()
-            plan, source = self._paced(survey(self._plan, pool), pool)
-            source = log.marking(source) if log else source
-            sinks = [partial(self._open, endpoint, rejects) for endpoint in self._endpoints]
-            patience = RetryDeadline(self._options.retry_for, self.on_wait)
-            self.report.run = _run_id(self._spec.name, self.inputs)
-            pump(
-                plan,
-                source,
-                pool,
-                sinks,
-                rejects,
-                self.report,
-                self._options.tolerance,
-                on_result,
-                patience,
-                self.on_commit,
-                log,
+        report = self.report
+        with (
+            report_file(self._options.report, report),
+            report.noting_errors(),
+            ExitStack() as stack,
+        ):
+            if log := self._replay_log():
+                stack.callback(log.close)
+                stack.callback(lambda: setattr(report, "repeats", log.repeats))
+            plan, source = self._chunked(prepare(self._plan, pool), pool)
+            if checkpoints := self._checkpoints(plan, source):
+                plan, source = replace(plan, saved_state=checkpoints.saved), checkpoints
+            control = Control(
+                tolerance=self._options.tolerance,
+                deadline=RetryDeadline(self._options.retry_for, self.on_wait),
+                on_result=on_result,
+                on_commit=self.on_commit,
+                replay_log=log,
+                checkpoints=checkpoints,
             )
-        except RowliftError as error:
-            self.report.error = secrets.redact(str(error))
-            raise
-        finally:
-            self.report.rejects_file = rejects.path if rejects.written else None
-            self.report.moved_aside = rejects.moved_aside
-            if log:
-                self.report.repeats = log.repeats
-                log.close()
-            elif self.report.committed:
-                self._forget_replays()
+            sinks = [partial(self._open, endpoint) for endpoint in self._endpoints]
+            source = log.marking(source) if log else source
+            report.run = _run_id(self._spec.name, self.inputs)
+            stack.callback(self._forget_replays)
+            run(plan, source, sinks, RejectsFile(self._rejects), pool, report, control)
+        return report
+
+    def _checkpoints(self, plan: Plan, source: Source) -> Checkpoints | None:
+        """A run on a broker carries on from the last, and so does the state of its steps."""
+        keyed = any(traits.keyed for traits in plan.traits)
+        if not (keyed and isinstance(source, Reconnecting)):
+            return None
+        from rowlift.runtime.checkpoints import Checkpoints
+
+        endpoints = [self.inputs.endpoint, *self._endpoints]
+        return Checkpoints(self._state, self._spec.name, endpoints, source)
 
     @property
     def _state(self) -> str:
@@ -135,41 +132,59 @@ class Job:
     def _forget_replays(self) -> None:
         """A table that was replaced no longer holds what replays gave it."""
         replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
-        if replaced and os.path.isdir(self._state):
+        if replaced and self.report.committed and os.path.isdir(self._state):
             from rowlift.runtime.delivery.replay_log import forget
 
             forget(self._state, replaced)
 
-    def _paced(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
+    def _chunked(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
         tables = FORMATS[inputs.format].tables if inputs.format in FORMATS else "sometimes"
-        pace = chunking_of(
+        chunking = chunking_of(
             plan, inputs.size, len(inputs.paths), tables != "never", limits.chunk_bytes, pool.size
         )
         # The records of a replay already have places of their own.
-        gathered = 0 if inputs.format == "rejects" else pace.gathered_bytes
-        plan = replace(plan, columnar_bytes=pace.columnar_bytes, gathered_bytes=gathered)
+        gathered = 0 if inputs.format == "rejects" else chunking.gathered_bytes
+        plan = replace(plan, columnar_bytes=chunking.columnar_bytes, gathered_bytes=gathered)
         # Workers start, and import Polars, while this process samples the input.
-        for _ in range(pace.workers if tables == "always" and not pace.columnar_bytes else 0):
-            pool.submit("warm", plan)
-        return plan, inputs.open(replace(limits, chunk_bytes=pace.chunk_bytes))
+        for _ in range(
+            chunking.workers if tables == "always" and not chunking.columnar_bytes else 0
+        ):
+            pool.submit("warm", plan, pinned=plan.in_one_worker)
+        return plan, inputs.open(replace(limits, chunk_bytes=chunking.chunk_bytes))
 
-    def _open(self, endpoint: Endpoint, rejects: _Rejects, shape: Shape) -> Sink:
-        rejects.endless = shape.endless
-        if shape.endless and is_address(rejects.path):
+    def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
+        if shape.endless and is_address(self._rejects):
             cause = "an input that never ends cannot add to an object, as its rejects would"
-            raise PipelineError(cause, "name files on this machine", Place(rejects.path))
-        if sink := message_sink(self._catalog, endpoint, self._spec.limits):
-            return sink
-        if shape.endless and endpoint.transformation and endpoint.transformation.enabled:
+            raise PipelineError(cause, "name files on this machine", Place(self._rejects))
+        if not (endpoint.transformation and endpoint.transformation.enabled):
+            return self._open_sink(endpoint, shape)
+        if shape.endless:
             cause = "a transformation needs a finished file, and this input never ends"
             raise PipelineError(cause, "remove it, and use rowlift transform", endpoint.place)
-        return self._open_sink(endpoint, shape)
+        from rowlift.runtime.lastmile.sink import TransformedSink
+
+        return TransformedSink(
+            endpoint,
+            partial(self._open_sink, shape=shape),
+            self._catalog,
+            self._spec.limits,
+            self._options.timeout,
+            self.report.transformed.append,
+        )
 
     def _open_sink(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.
         shape = replace(shape, fixed=shape.fixed and len(self.inputs.paths) <= 1)
         return self._catalog.open_sink(endpoint, shape, self._spec.limits)
+
+
+def check_transformations(endpoints: Sequence[Endpoint], catalog: Catalog) -> None:
+    for endpoint in endpoints:
+        if endpoint.transformation:
+            from rowlift.runtime.lastmile.checks import check
+
+            check(endpoint.transformation, format_written(endpoint), catalog)
 
 
 def _run_id(pipeline: str, inputs: Inputs) -> str:
@@ -189,23 +204,3 @@ def _refuse_replacing(endpoints: list[Endpoint]) -> None:
             cause = "a replay would replace the rows that are already in the table"
             fix = "replay with the mode append or upsert, as in --set output.mode=append"
             raise PipelineError(cause, fix, endpoint.place)
-
-
-class _Rejects(RejectsFile):
-    endless = False
-    """If so, the source moves on after each write, which must therefore be synced."""
-
-    def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
-        first = not self.written
-        super().write(packed, source, first_line, run)
-        if self.endless and os.path.isfile(self.path):
-            self._sync(self.path)
-            if first:
-                self._sync(os.path.dirname(os.path.realpath(self.path)))
-
-    def _sync(self, path: str) -> None:
-        try:
-            sync(path)
-        except OSError as error:
-            cause = f"cannot sync the rejects: {error.strerror}"
-            raise RunError(cause, "check the disk", Place(self.path)) from error

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
 from rowlift.engine.plan import Plan, field_of, functions_of
 from rowlift.engine.result import Lifting, Reason, Result, Tally
+from rowlift.model import secrets
+from rowlift.model.errors import RowliftError
 from rowlift.model.transformation import Transformed
 
 
@@ -106,6 +110,14 @@ class Report(Struct, kw_only=True):
         for reason, (count, message) in result.reasons.items():
             before, first = self.reasons.get(reason, (0, message))
             self.reasons[reason] = before + count, first
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RowliftError as error:
+            self.error = secrets.redact(str(error))
+            raise
 
     def count_unsaved(self) -> None:
         """Stop counting as written what went to a destination that did not commit."""

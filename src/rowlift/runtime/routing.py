@@ -12,14 +12,14 @@ from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import Emit, Map, Need, Plan, Port
+from rowlift.engine.plan import Emit, Map, Need, Plan, Policy
 from rowlift.engine.result import Dropped, Result
 from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import Diverged, PipelineError, Problem, RunError
 from rowlift.model.flow import Lineage, Replay, Sample
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, PipelineSpec
-from rowlift.runtime.required_secrets import require_secrets
+from rowlift.runtime.running import prepare
 from rowlift.runtime.workers.pool import Pool
 
 __all__ = ["Dropped", "Flow", "Outlet", "Routed"]
@@ -50,14 +50,12 @@ class Flow:
     def __init__(self, spec: PipelineSpec, catalog: Catalog, pool: Pool, *, timeout: float) -> None:
         """Loads the code in a worker. Raises PipelineError. Needs no destination's secrets."""
         self.name, self.route, self._pool = spec.name, spec.route, pool
-        plan = lower(spec, catalog, output=spec.output is not None)
+        policy = Policy(timeout=timeout, served=True, lift=False)
+        plan = lower(spec, catalog, policy, output=spec.output is not None)
         _require_an_effect(plan)
-        ports = tuple(_served(port, spec, catalog) for port in plan.ports)
-        self.ports = tuple(Outlet(it.name, it.endpoint) for it in ports if it.endpoint)
-        plan = replace(plan, ports=ports, timeout=timeout, served=True, lift=False)
-        require_secrets(plan, [])
+        self.ports = tuple(Outlet(it.name, it.endpoint) for it in plan.ports if it.endpoint)
         try:
-            plan = replace(plan, traits=pool.submit("survey", plan).result())
+            plan = prepare(plan, pool)
             sample = Sample(spec.name, stream=True, messages=True, endless=True)
             self.plan = bind(plan, sample, lambda index, columns: None)
         except RunError as error:
@@ -116,12 +114,6 @@ def _add(result: Result, start: int, routed: Routed) -> None:
     routed.filtered += result.filtered
     routed.found |= result.found
     routed.missed = result.missed | routed.missed
-
-
-def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:
-    endpoint = port.endpoint or catalog.resolve_endpoint(spec.output or Endpoint(), "destination")
-    objects = not catalog.deals_in_messages(endpoint, "destination")
-    return replace(port, endpoint=endpoint, origins=True, messages=True, objects=objects)
 
 
 def _require_an_effect(plan: Plan) -> None:

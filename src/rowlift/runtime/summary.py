@@ -52,7 +52,7 @@ def _notes(report: Report) -> list[str]:
     if lifted := sum(it.lifted for it in functions):
         notes.append(f"  lifted   {lifted} of {len(functions)} functions")
     if any(it.stateful for it in report.functions):
-        notes.append("  ran in one process, since a function keeps state")
+        notes.append("  the steps that keep state ran in one process")
     if report.diverged:
         notes.append(f"  left workers idle: {report.diverged}")
     if report.repeats:

@@ -220,8 +220,8 @@ def test_config_is_state_only_when_changed():
     assert judge("f = lambda v, r, c: v in c['xs']", {"xs": []}).kind == "pure"
 
 
-def test_observing_is_state():
-    (behaviour,) = analyse([(Loaded(lambda row: row["a"], observe=lambda row: None), "filter")])
+def test_declared_state_is_state():
+    (behaviour,) = analyse([(Loaded(lambda row: row["a"], state=object()), "filter")])
     assert (behaviour.kind, behaviour.row_reads) == ("stateful", None)
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
+from rowlift.model.flow import Shape
 from rowlift.model.specs import Limits
 from tests.server.support import Server
 from tests.services.programs import wait_for
@@ -32,7 +33,7 @@ def source_of(folder, type, **parameters):
 
 def writer_of(folder, type, **parameters):
     endpoint = spec_of(folder, output={"type": type, "parameters": parameters}).output
-    return Catalog(project=str(folder.path)).open_writer(endpoint, Limits())
+    return Catalog(project=str(folder.path)).open_sink(endpoint, Shape(), Limits())
 
 
 class Reading:

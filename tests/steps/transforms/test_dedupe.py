@@ -85,11 +85,11 @@ def test_a_record_without_the_key_is_rejected_and_keeps_its_turn(entry):
 def test_keys_go_to_a_file_that_has_no_name(tmp_path):
     script = """
 import os, sys
-from rowlift.steps.transforms import dedupe, scratch
+from rowlift.steps import scratch, state
 scratch._CACHE_KIB = 64
-keys = dedupe.Keys()
-assert all(keys.is_first(n.to_bytes(16)) for n in range(20_000))
-assert not keys.is_first(bytes(16))
+keys = state.KeyedState("dedupe", None)
+assert all(keys.add(n.to_bytes(16), 0) for n in range(20_000))
+assert not keys.add(bytes(16), 0)
 links = [os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd")]
 print(sum(link.startswith(sys.argv[1]) for link in links), os.listdir(sys.argv[1]))
 """

@@ -20,6 +20,8 @@ from rowlift.model.errors import Place
 from rowlift.model.functions import ROLE_ARGUMENTS, Loaded, Role
 
 _SEARCHED_OBJECTS = 50_000
+_KEYED = Behaviour("stateful", "remembers its keys", changes_row=False)
+"""That of a built-in which declares its state, and so needs no analysis."""
 
 
 def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
@@ -28,6 +30,11 @@ def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
     They go together, in the order of their steps, because one that reads what another changes is
     stateful too.
     """
+    found = iter(_analysed([it for it in functions if not it[0].state]))
+    return [_KEYED if loaded.state else next(found) for loaded, _ in functions]
+
+
+def _analysed(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
     shared = Shared({"rowlift", *(_package(loaded.call) for loaded, _ in functions)})
     traces = [Trace(shared, call) for _ in functions]
     while True:
@@ -59,10 +66,6 @@ def _follow(trace: Trace, loaded: Loaded, role: Role) -> None:
     try:
         while trace.grew:
             trace.grew, trace.visited, trace.code = False, set(), None
-            if loaded.observe:
-                trace.keep_state("must see every record before it gives a result")
-                trace.whole_row = True
-                trace.call(known(loaded.observe, "self"), Arguments((just(ROW), *extra)))
             result = trace.call(known(loaded.call, "self"), Arguments((*given, *extra)))
             use(trace, result, ordered=False)
             if role in ("field", "record"):

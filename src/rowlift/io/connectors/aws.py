@@ -13,6 +13,7 @@ from rowlift.io.net.cloudevents import envelope
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
 from rowlift.model.extras import needs_extra
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message, derived_id
 from rowlift.model.specs import MIB
 
@@ -39,7 +40,7 @@ def check_account(config: Account) -> None:
         raise BadParameter("region", "needs a region such as eu-west-1")
 
 
-class _Service:
+class _Service(MessageSink):
     def __init__(self, name: str, config: Account, region: str | None) -> None:
         with needs_extra("aws"):
             import boto3

@@ -7,10 +7,11 @@ from typing import Any
 
 from rowlift.catalog.declaration import declare
 from rowlift.model.delivery import Batching, Refusal, Site
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 
-class Batch:
+class Batch(MessageSink):
     """Make each element of a JSON array a message of its own, routed from the top.
 
     An element keeps the array's device, path and time. It goes to every pipeline whose filter

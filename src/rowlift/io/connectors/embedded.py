@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 if TYPE_CHECKING:
     from rowlift.io.store.database import Database
 
 
-class StoreWriter:
+class StoreWriter(MessageSink):
     batching = Batching()
 
     def __init__(self, kind: str, config: object, site: Site) -> None:

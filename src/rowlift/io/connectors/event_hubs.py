@@ -16,6 +16,7 @@ from rowlift.model import secrets
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
 from rowlift.model.extras import needs_extra
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 
@@ -28,7 +29,7 @@ class Hub(TypedDict):
     endpoint: Annotated[str, "Another address to connect to.", Default(None), URL]
 
 
-class EventHubsWriter:
+class EventHubsWriter(MessageSink):
     """Send each message to an Azure event hub, as a CloudEvent in JSON.
 
     A device's messages stay in one partition, and so in order.

@@ -64,7 +64,7 @@ class _Stream:
             self._file.close()
 
 
-class _Appending:
+class _Appending(Sink):
     immediate = True
 
     def __init__(self, path: str, options: WriteOptions) -> None:
@@ -90,7 +90,8 @@ class _Appending:
     def commit(self) -> None:
         self._target.close()
 
-    abort = commit
+    def abort(self) -> None:
+        self.commit()
 
 
 class _JsonLines(_Appending):

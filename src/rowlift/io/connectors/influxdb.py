@@ -16,8 +16,9 @@ from rowlift.io.connectors.line_protocol import Lines
 from rowlift.io.connectors.stored_points import StoredPoints
 from rowlift.io.net.http import Client, Reply, basic_credentials
 from rowlift.io.net.posting import STARTING_SECONDS, postponed
-from rowlift.model.delivery import Batching, Outage, Refusal, Site, Writer
+from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Invalid
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 
@@ -43,7 +44,7 @@ class InfluxDB(TypedDict):
     ]
 
 
-class InfluxWriter:
+class InfluxWriter(MessageSink):
     batching = Batching(count=5000, bytes=4 * MIB)
 
     def __init__(self, config: InfluxDB, site: Site) -> None:
@@ -112,7 +113,7 @@ class InfluxWriter:
         self._client.close()
 
 
-def influxdb(config: InfluxDB, site: Site) -> Writer:
+def influxdb(config: InfluxDB, site: Site) -> MessageSink:
     """Write each JSON object to InfluxDB as a point at the message's time.
 
     Its tags are `device_id` and `project_id`. Nested keys are joined by dots, and every number is

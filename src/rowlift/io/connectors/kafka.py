@@ -23,6 +23,7 @@ from rowlift.io.connectors.kafka_client import (
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
 from rowlift.model.extras import needs_extra
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 
@@ -38,7 +39,7 @@ _CODES = {
 """The errors that are about records. Every other one is about the cluster or the topic."""
 
 
-class KafkaWriter:
+class KafkaWriter(MessageSink):
     """Write each message as a Kafka record.
 
     The value is the payload and the key is the device, placed by murmur2 as Java's client does.

@@ -6,8 +6,9 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.web import HEADER_VALUE, URL
 from rowlift.io.formats.content_types import expect
-from rowlift.model.delivery import Site, Writer
+from rowlift.model.delivery import Site
 from rowlift.model.errors import Invalid
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import BINARY, Message
 
 
@@ -24,7 +25,7 @@ class Memfault(TypedDict):
     endpoint: Annotated[str, "The service.", Default("https://chunks.memfault.com"), URL]
 
 
-def memfault(config: Memfault, site: Site) -> Writer:
+def memfault(config: Memfault, site: Site) -> MessageSink:
     """Upload each binary payload to Memfault as a chunk of its device."""
     from urllib.parse import quote
 

@@ -13,6 +13,7 @@ from rowlift.io.formats.messages import syntax_of
 from rowlift.model.delivery import Batching, MessageEncoder, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.extras import needs_extra
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import JSON, Encoded, Message
 from rowlift.model.specs import MIB
 
@@ -70,7 +71,7 @@ class Documents(MessageEncoder):
         return (_OUR_ID if ours else _THEIR_ID) + data
 
 
-class MongoWriter:
+class MongoWriter(MessageSink):
     """Insert each JSON message as a document.
 
     With `time_field`, it is a document of a time series, with the payload under `data`. Otherwise
@@ -85,7 +86,7 @@ class MongoWriter:
             import pymongo
 
         self._bson, self._pymongo, self._config = bson, pymongo, config
-        self.encoder = Documents(config)
+        self.encoder: Documents = Documents(config)
         self._client = self._new_client(config["conn_str"])
         self._collection: Any = None
         self._may_repeat = True

@@ -31,6 +31,7 @@ from rowlift.io.connectors.mqtt_client import (
 from rowlift.io.connectors.mqtt_session import session_file
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 _UNFIT_IN_PATH = re.compile(f"[%+#{UNFIT}]|\\A\\$")
@@ -54,7 +55,7 @@ class Config(Broker, total=False):
     client_id: Annotated[Word, "Random by default. One for each process.", ABSENT]
 
 
-class MqttWriter:
+class MqttWriter(MessageSink):
     """Publish each payload to an MQTT broker, with QoS 1.
 
     What a topic cannot hold of a device or a path, such as a wildcard, is percent-encoded.
@@ -73,7 +74,7 @@ class MqttWriter:
         """A broker hangs up on a message that it will not take. These go alone, to show which."""
 
     @property
-    def batching(self) -> Batching:
+    def batching(self) -> Batching:  # type: ignore[override]
         return Batching(count=1 if self._suspects else 1000)
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:

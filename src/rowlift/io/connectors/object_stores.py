@@ -15,8 +15,9 @@ from rowlift.io.connectors.service_account import KEY
 from rowlift.io.net import buckets
 from rowlift.io.net.buckets import Failure, answers
 from rowlift.io.net.posting import STARTING_SECONDS, postponed
-from rowlift.model.delivery import Batching, Outage, Refusal, Site, Writer
+from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import BINARY, Message
 
 _THREADS = 32
@@ -37,7 +38,7 @@ def object_name(message: Message) -> str:
     return "/".join(_UNFIT.sub(escaped, it) for it in (message.device or "rowlift", message.id))
 
 
-class ObjectWriter:
+class ObjectWriter(MessageSink):
     """No object is ever replaced by one with other content."""
 
     batching = Batching(count=1000)
@@ -147,17 +148,17 @@ class BlobStorage(TypedDict):
     endpoint: Annotated[str, "Another address for the account.", Default(None), URL]
 
 
-def aws_s3(config: S3, site: Site) -> Writer:
+def aws_s3(config: S3, site: Site) -> MessageSink:
     """Store each payload in Amazon S3, as the object `DEVICE/EVENT_ID`."""
     return ObjectWriter("S3", partial(buckets.s3, config["name"], config))
 
 
-def cloud_storage(config: CloudStorage, site: Site) -> Writer:
+def cloud_storage(config: CloudStorage, site: Site) -> MessageSink:
     """Store each payload in Google Cloud Storage, as the object `DEVICE/EVENT_ID`."""
     return ObjectWriter("Cloud Storage", partial(buckets.gcs, config["name"], config))
 
 
-def blob_storage(config: BlobStorage, site: Site) -> Writer:
+def blob_storage(config: BlobStorage, site: Site) -> MessageSink:
     """Store each payload in Azure Blob Storage, as the blob `DEVICE/EVENT_ID`."""
     return ObjectWriter("Blob Storage", partial(buckets.azure, config["container"], config))
 

@@ -19,6 +19,7 @@ from rowlift.io.net import google_credentials
 from rowlift.io.net.cloudevents import envelope
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.extras import needs_extra
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB
 
@@ -37,7 +38,7 @@ class Topic(TypedDict):
     ]
 
 
-class PubSubWriter:
+class PubSubWriter(MessageSink):
     """Publish each message to a Google Cloud Pub/Sub topic, as a CloudEvent in JSON."""
 
     batching = Batching(count=1000, bytes=6 * MIB)

@@ -5,7 +5,8 @@ from typing import Annotated, TypedDict
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.web import HEADERS, URL
-from rowlift.model.delivery import Site, Writer
+from rowlift.model.delivery import Site
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 
@@ -14,7 +15,7 @@ class Webhook(TypedDict):
     headers: Annotated[dict[str, str], "Added to each request.", Default({}), HEADERS]
 
 
-def webhook(config: Webhook, site: Site) -> Writer:
+def webhook(config: Webhook, site: Site) -> MessageSink:
     """Post each payload to an address, with its metadata in CloudEvent headers.
 
     Every attempt at one delivery has the same `Idempotency-Key`.

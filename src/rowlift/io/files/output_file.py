@@ -20,7 +20,7 @@ from rowlift.io.files.compression import compression_of, wrap
 from rowlift.io.files.file_buffer import append
 from rowlift.io.files.syncing import synced
 from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Replaced
+from rowlift.model.flow import Replaced, Sink
 from rowlift.model.specs import MIB, Limits, WriteOptions, is_address
 
 if TYPE_CHECKING:
@@ -212,15 +212,12 @@ def _stand_in(address: str) -> str:
     return os.path.join(tempfile.gettempdir(), "object")
 
 
-class FileSink:
+class FileSink(Sink):
     """The part of a `Sink` that all formats share. A format adds `encoder` and `write`."""
 
     def __init__(self, file: OutputFile) -> None:
         self.file = file
-
-    @property
-    def immediate(self) -> bool:
-        return self.file.immediate
+        self.immediate = file.immediate
 
     def finish(self) -> None:
         """Write whatever had to wait for the last record."""

@@ -66,7 +66,7 @@ FORMATS = {
     "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
     "messages": Format((".messages",), "message_lines", None),
     "console": Format((), None, "console"),
-    "rejects": Format((), "rejects.replay", None, ("encoding", "short_rows", "quoting")),
+    "rejects": Format((), ".rejects.replay", None, ("encoding", "short_rows", "quoting")),
 }
 
 
@@ -87,7 +87,7 @@ def writer_of(name: str) -> Writer:
 
 def _load(name: str, verb: str, modules: dict[str, str | None]) -> object:
     if module := modules.get(name):
-        return import_module(f"rowlift.io.formats.{module}")
+        return import_module(f".{module}", __package__)
     known = [key for key, module in modules.items() if module]
     close = nearest(name, known)
     fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"

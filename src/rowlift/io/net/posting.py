@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rowlift.io.net.http import CONNECTIONS, Client, Interrupted, Reply
 from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 STARTING_SECONDS = 10.0
@@ -21,7 +22,7 @@ _BRISK_DEVICES = 10
 """Served between two looks. A server this near gains nothing from threads, which contend."""
 
 
-class Poster:
+class Poster(MessageSink):
     batching = Batching(count=256)
 
     def __init__(self, client: Client, post: Callable[[Message], Reply]) -> None:

@@ -13,19 +13,19 @@ from typing import BinaryIO
 from rowlift.io.files.syncing import sync
 from rowlift.io.rejects.entries import Packed
 from rowlift.model.errors import Place, RunError
+from rowlift.model.rejects import RejectSink
 from rowlift.model.specs import is_address
 
 
-class RejectsFile:
+class RejectsFile(RejectSink):
+    path: str
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         """Touches nothing until the first reject."""
         self.path = os.fspath(path)
-        self.written = 0
-        self.moved_aside: str | None = None
-        """Where the file that was at `path` is now."""
         self._file: BinaryIO | None = None
         self._created: str | None = None
-        self._whole_bytes = 0
+        self._whole_bytes = self._synced_bytes = 0
 
     def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
         if not packed:
@@ -46,6 +46,14 @@ class RejectsFile:
         self._whole_bytes += done
         self.written += len(packed)
 
+    def sync(self) -> None:
+        if self._file and self._created and self._synced_bytes < self._whole_bytes:
+            with self._failures():
+                os.fsync(self._file.fileno())
+                if not self._synced_bytes:
+                    _sync_folder(self._created)
+            self._synced_bytes = self._whole_bytes
+
     def close(self, *, retire: bool = False) -> None:
         """With `retire`, an earlier file is moved aside even if this run rejected nothing."""
         with self._failures():
@@ -56,9 +64,7 @@ class RejectsFile:
                     self._move_aside()
             elif not self._file.closed:
                 with self._file:
-                    if self._created:
-                        os.fsync(self._file.fileno())
-                        _sync_folder(self._created)
+                    self.sync()
 
     def _upload(self, retire: bool) -> None:
         """If that fails, they are saved on this machine."""

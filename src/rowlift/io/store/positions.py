@@ -27,6 +27,8 @@ CREATE INDEX positions_by_part ON positions (subscription, part, last);
 
 _Record = tuple[int, str]
 """An offset and an id."""
+_Indexes = dict[int, dict[_Record, int]]
+"""By partition, the index of each record among the messages."""
 _RECORDS = msgpack.Decoder(list[_Record])
 
 
@@ -40,9 +42,27 @@ class Positioned(Protocol):
     """By partition, the offset from which the broker would send again. Any thread may read it."""
 
 
+def unseen(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
+    """Those that were not accepted before, in order."""
+    return _picked(messages, _unseen(connection, subscription, messages))
+
+
 def accept(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
-    """Those that were not accepted before, in order. Their positions are saved."""
-    parts: dict[int, dict[_Record, int]] = defaultdict(dict)
+    """The `unseen` messages, whose positions are now saved."""
+    parts = _unseen(connection, subscription, messages)
+    for part, records in parts.items():
+        if records:
+            row = subscription, part, max(records)[0], msgpack.encode(list(records))
+            connection.execute("INSERT INTO positions VALUES (?, ?, ?, ?)", row)
+    return _picked(messages, parts)
+
+
+def _picked(messages: list[Message], parts: _Indexes) -> list[Message]:
+    return [messages[at] for at in sorted(at for it in parts.values() for at in it.values())]
+
+
+def _unseen(connection: Connection, subscription: str, messages: list[Message]) -> _Indexes:
+    parts: _Indexes = defaultdict(dict)
     for index, message in enumerate(messages):
         part, offset = partition_and_offset(message.position)
         parts[part][offset, message.id] = index
@@ -53,14 +73,12 @@ def accept(connection: Connection, subscription: str, messages: list[Message]) -
         ):
             for record in _RECORDS.decode(saved):
                 records.pop(record, None)
-        if records:
-            row = subscription, part, max(records)[0], msgpack.encode(list(records))
-            connection.execute("INSERT INTO positions VALUES (?, ?, ?, ?)", row)
-    return [messages[at] for at in sorted(at for it in parts.values() for at in it.values())]
+    return parts
 
 
-def forget_committed(connection: Connection, source: Positioned) -> None:
+def forget(connection: Connection, subscription: str, committed: dict[int, int]) -> None:
+    """Drop the positions that the broker will not send again."""
     connection.executemany(
         "DELETE FROM positions WHERE subscription = ? AND part = ? AND last < ?",
-        [(source.subscription, *it) for it in source.committed.items()],
+        [(subscription, *it) for it in committed.items()],
     )

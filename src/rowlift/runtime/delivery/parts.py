@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from itertools import count
-from typing import Any
 
 from msgspec import Struct, field
 
-from rowlift.catalog import Catalog
 from rowlift.model import secrets
-from rowlift.model.delivery import Outage, Writer
+from rowlift.model.delivery import Outage
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Part, Sink
-from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.flow import MessageSink, Part, Sink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.verdicts import Verdict
 
@@ -27,43 +24,10 @@ class Receipt(Struct):
     """The positions of the messages that were taken."""
 
 
-class MessageSink:
-    """A writer in the place of a sink. Its parts hold messages."""
-
-    immediate = refuses = True
-
-    def __init__(self, writer: Writer) -> None:
-        self.writer = writer
-        self.encoder: Any = getattr(writer, "encoder", None)
-
-    def write(self, part: Part) -> None:
-        raise NotImplementedError("its parts go through `deliver`")
-
-    def prepare(self) -> None:
-        """Each message was safe when it was sent."""
-
-    def commit(self) -> None:
-        self.writer.close()
-
-    abort = commit
-
-
-def message_sink(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink | None:
-    """None for a destination of records, which has a sink of its own."""
-    if not catalog.deals_in_messages(endpoint, "destination"):
-        return None
-    return MessageSink(catalog.open_writer(endpoint, limits))
-
-
-def refuses(sink: Sink) -> bool:
-    """Whether it may refuse a record, which must then be traced to its original."""
-    return bool(getattr(sink, "refuses", False))
-
-
 def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt) -> None:
     patience.renew()
     if isinstance(sink, MessageSink):
-        _send(name, sink.writer, part, patience, receipt)
+        _send(name, sink, part, patience, receipt)
         return
     for failures in count(1):
         try:
@@ -83,7 +47,9 @@ def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt:
         receipt.refused = [(it.position, redacted(it.problem)) for it in refusals]
 
 
-def _send(name: str, writer: Writer, part: Part, patience: RetryDeadline, receipt: Receipt) -> None:
+def _send(
+    name: str, writer: MessageSink, part: Part, patience: RetryDeadline, receipt: Receipt
+) -> None:
     from rowlift.runtime.delivery.retry import Sender
 
     sender = Sender(writer)

@@ -10,84 +10,51 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import re
 import sqlite3
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from hashlib import blake2b
-from typing import Any
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
-from rowlift.catalog.paths import path_from
 from rowlift.io.rejects.replay import Entry, Mark, MessagesChunk, ReplayChunk, entries_of
-from rowlift.io.store.folder import make_folder
-from rowlift.model import secrets
-from rowlift.model.credentials import is_private
 from rowlift.model.errors import Place
 from rowlift.model.flow import Chunk, Sample, Source, Wanted
 from rowlift.model.specs import Endpoint
+from rowlift.runtime.state_file import StateFile, digest, place_of
 from rowlift.runtime.verdicts import Verdict
 
 FORMAT = 1
 FILE = "replays.db"
 
-_TABLES = f"""
-CREATE TABLE IF NOT EXISTS delivered (
+_TABLES = """
+CREATE TABLE delivered (
     reject BLOB, destination BLOB, sure INTEGER NOT NULL, PRIMARY KEY (reject, destination)
 ) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
+"""
+_TEMPORARY_TABLES = """
 CREATE TEMP TABLE uncommitted (destination BLOB, reject BLOB);
 CREATE TEMP TABLE seen (reject BLOB, content BLOB, destinations TEXT);
 CREATE INDEX temp.seen_by_reject ON seen (reject);
 """
-_SAY_HOW_NOT_WHERE = ("mode", "key", "newer_by", "headers", "user", "username")
-_CREDENTIALS = r"(?i)(?<=://)[^/@]*@|\b(?:user|password|\w*key|sig\w*)=[^\s;&]*"
-
-
-def _digest(*parts: object) -> bytes:
-    return blake2b(ascii(parts).encode(), digest_size=16).digest()
 
 
 def _key_of(endpoint: Endpoint) -> bytes | None:
     """None for one that keeps nothing from an earlier replay."""
-    if endpoint.type == "file":
-        return None
-    where: dict[str, Any] = {}
-    for name, value in secrets.resolve(endpoint.parameters).items():
-        if name == "path" and endpoint.type == "sqlite":
-            where[name] = os.path.realpath(path_from(endpoint.folder, value))
-        elif name == "conn_str" or not (name in _SAY_HOW_NOT_WHERE or is_private(name)):
-            where[name] = re.sub(_CREDENTIALS, "", str(value))
-    return _digest(endpoint.type, sorted(where.items()))
+    return None if endpoint.type == "file" else place_of(endpoint)
 
 
 class ReplayLog:
     def __init__(self, folder: str, endpoints: Sequence[Endpoint], *, again: bool) -> None:
         """`endpoints` are by port. With `again`, what earlier replays did holds nothing back."""
-        self.path = os.path.join(folder, FILE)
         self.repeats = 0
         """How many rejects were held back from some destination."""
         self._destinations, self._again = list(map(_key_of, endpoints)), again
-        self._lock = threading.Lock()
-        with self._failures():
-            os.makedirs(os.path.dirname(os.path.abspath(folder)), exist_ok=True)
-            make_folder(folder)
-            self._guard = open(f"{self.path}.lock", "ab")
-            try:
-                fcntl.flock(self._guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                cause = "another replay is running, and may be delivering the same rejects"
-                raise Verdict(cause, "wait for it to end", Place(self.path)) from None
-            self._database = sqlite3.connect(self.path, check_same_thread=False)
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                cause = f"this is in format {version}, and this rowlift reads format {FORMAT}"
-                raise Verdict(cause, "replay with the rowlift that wrote it", Place(self.path))
-            self._database.executescript(_TABLES)
+        busy = "another replay is running, and may be delivering the same rejects"
+        self._file = StateFile(os.path.join(folder, FILE), FORMAT, _TABLES, lock="all", busy=busy)
+        self._transaction, self.close = self._file.transaction, self._file.close
+        with self._transaction() as self._database:
+            self._database.executescript(_TEMPORARY_TABLES)
 
     def marking(self, source: Source) -> Source:
         return _MarkedSource(source, self)
@@ -99,9 +66,9 @@ class ReplayLog:
             return replace(chunk, marks=[self._mark(entry) for entry in entries_of(chunk)])
 
     def _mark(self, entry: Entry) -> Mark:
-        content = _digest(bytes(entry.record), entry.raw)
+        content = digest(bytes(entry.record), entry.raw)
         # Without a run's id, only its content tells a reject from that of another day's file.
-        key = _digest(entry.run or content, entry.source, entry.line, entry.child)
+        key = digest(entry.run or content, entry.source, entry.line, entry.child)
         if self._is_listed_twice(entry, key, content):
             self.repeats += 1
             return key, frozenset(range(len(self._destinations)))
@@ -152,26 +119,6 @@ class ReplayLog:
         )
         with self._transaction():
             self._database.execute(statement, [sure, self._destinations[port]])
-
-    def close(self) -> None:
-        with self._lock:
-            self._database.close()
-        self._guard.close()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        # Chunks are read ahead on one thread while results are written on another.
-        with self._lock, self._failures(), self._database:
-            yield
-
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            cause = f"cannot keep the account of replays: {getattr(error, 'strerror', error)}"
-            fix = "check its permissions and the free space, or name another folder with --state"
-            raise Verdict(cause, fix, Place(self.path)) from None
 
 
 def forget(folder: str, endpoints: Sequence[Endpoint]) -> None:

@@ -17,8 +17,9 @@ from itertools import islice, starmap
 from msgspec import Struct, field
 
 from rowlift.model import secrets
-from rowlift.model.delivery import Outage, Refusal, Writer
+from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Problem
+from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.runtime.delivery.batches import Line, PendingMessage, cut
 
@@ -69,7 +70,7 @@ class Sender:
     Its caller loops: `add` what is new, wait `delay` seconds, `attempt`, and record the outcome.
     """
 
-    def __init__(self, writer: Writer, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, writer: MessageSink, clock: Callable[[], float] = time.monotonic) -> None:
         self._writer, self._clock = writer, clock
         self._line = Line()
         self._suspects: dict[str | None, _Suspect] = {}

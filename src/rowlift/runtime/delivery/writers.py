@@ -9,23 +9,22 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.io.formats.json.codec import load_record
-from rowlift.model.delivery import Batching, Outage, Refusal, Writer
+from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Invalid, RunError
-from rowlift.model.flow import Shape, Sink
+from rowlift.model.flow import MessageSink, Shape, Sink
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
 
 _ENDLESS = Shape(endless=True)
 
 
-def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> Writer:
+def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink:
     """Connects to nothing. Raises PipelineError for a destination that cannot work."""
-    if catalog.deals_in_messages(endpoint, "destination"):
-        return catalog.open_writer(endpoint, limits)
-    return _RecordWriter(catalog.open_sink(endpoint, _ENDLESS, limits), limits)
+    sink = catalog.open_sink(endpoint, _ENDLESS, limits)
+    return sink if isinstance(sink, MessageSink) else _RecordWriter(sink, limits)
 
 
-class _RecordWriter:
+class _RecordWriter(MessageSink):
     """Gives a destination of records the JSON object that each message holds."""
 
     batching = Batching()

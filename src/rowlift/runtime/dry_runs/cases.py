@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.config.cases import Case
-from rowlift.engine.plan import OUTPUT, Emit, Map
+from rowlift.engine.lower import has_output
+from rowlift.engine.plan import OUTPUT, Emit, Map, Policy
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.message_lines import as_data
 from rowlift.model.errors import Invalid, RunError
@@ -26,9 +27,8 @@ from rowlift.model.specs import PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.dry_runs.running import (
     DryRun,
+    dry_plan,
     dry_run,
-    has_output,
-    rehearsed,
     source_of,
     stand_ins,
 )
@@ -68,11 +68,12 @@ def faults(
                 with open(path, "wb") as file:
                     file.writelines(dumps(record) + b"\n" for record in case.input)
             output = _has_output(case, spec)
-            plan = rehearsed(spec, catalog, timeout, output=output, call_out=call_out)
+            policy = Policy(timeout=timeout, call_out=call_out, lift=False)
+            plan = dry_plan(spec, catalog, policy, output=output)
             options = Options(inputs=[path], input_format="messages" if case.messages else None)
             source = source_of(spec, catalog, options)
             sinks = stand_ins(plan, spec, catalog, _AsJson())
-            done = dry_run(spec.name, replace(plan, lift=False), source, pool, sinks)
+            done = dry_run(plan, source, pool, sinks)
         except (Invalid, RunError) as error:
             return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
     found = [*_record_faults(case, done), *_reject_faults(case, done)]

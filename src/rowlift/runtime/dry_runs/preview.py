@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.ledger import INPUT_OP, Trail
-from rowlift.engine.plan import OUTPUT, Emit, Map, Need, Plan
+from rowlift.engine.lower import has_output
+from rowlift.engine.plan import OUTPUT, Emit, Map, Need, Plan, Policy
 from rowlift.engine.result import INPUT, Result
 from rowlift.engine.stand_ins import portable
 from rowlift.io.formats.messages import syntax_of
@@ -24,7 +25,7 @@ from rowlift.model.rejects import Reject
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.dry_runs.head import FirstRecords, Head
-from rowlift.runtime.dry_runs.running import dry_run, has_output, rehearsed, stand_ins
+from rowlift.runtime.dry_runs.running import dry_plan, dry_run, stand_ins
 from rowlift.runtime.endpoints import Inputs, with_format
 from rowlift.runtime.options import Options
 from rowlift.runtime.workers.pool import Pool
@@ -188,8 +189,9 @@ def preview_source(
         raise PipelineError(f"there is no step {last_step}", f"the steps are 1 to {len(names)}")
     names, output = names[:last_step], last_step is None and spec.output is not None
     spec = replace(spec, steps=tuple(step for step in spec.steps if step.name in names))
-    plan = replace(rehearsed(spec, catalog, timeout, output=output, call_out=call_out), trace=True)
-    done = dry_run(spec.name, plan, source, pool, stand_ins(plan, spec, catalog, _AsRows()))
+    policy = Policy(timeout=timeout, call_out=call_out, trace=True)
+    plan = dry_plan(spec, catalog, policy, output=output)
+    done = dry_run(plan, source, pool, stand_ins(plan, spec, catalog, _AsRows()))
     results, heads = [result for _, result in done.results], source.heads
     several = len({head.source for head in heads}) > 1
     found = {need for result in results for need in result.found}

@@ -9,18 +9,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.lower import lower, with_output, without_calls
-from rowlift.engine.plan import Plan
+from rowlift.engine.lower import lower
+from rowlift.engine.plan import Plan, Policy
 from rowlift.engine.result import Result
 from rowlift.model.flow import Chunk, Columnar, Encoder, Part, Sample, Shape, Sink, Source, Wanted
-from rowlift.model.specs import Endpoint, PipelineSpec, RecordStep
+from rowlift.model.rejects import RejectSink
+from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.model.types import Row
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.dry_runs.refusing import refusing_as
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
 from rowlift.runtime.report import Report
 from rowlift.runtime.required_secrets import require_secrets
-from rowlift.runtime.running import pump, survey
+from rowlift.runtime.running import prepare, run
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
 
@@ -42,23 +44,13 @@ class _Count(Struct, frozen=True):
         return Part(None, len(records))
 
 
-class Discard:
-    """A sink, or a rejects file, that keeps nothing."""
-
-    immediate = False
+class Discard(Sink):
+    """A sink that keeps nothing."""
 
     def __init__(self, encoder: Encoder | None = None) -> None:
         self.encoder = encoder or _Count()
 
     def write(self, *_: object) -> None: ...
-
-    def prepare(self) -> None: ...
-
-    def commit(self) -> None: ...
-
-    def abort(self) -> None: ...
-
-    def close(self, *, retire: bool = False) -> None: ...
 
 
 class _FirstChunk:
@@ -81,20 +73,14 @@ class _FirstChunk:
         self._source.close()
 
 
-def dry_run(
-    name: str, plan: Plan, source: Source, pool: Pool, sinks: Sinks | None = None
-) -> DryRun:
-    done = DryRun(survey(replace(plan, columnar_bytes=0), pool), Report(pipeline=name), [])
-    pump(
-        done.plan,
-        source,
-        pool,
-        sinks or [lambda shape: Discard()] * len(plan.ports),
-        Discard(),
-        done.report,
-        Tolerance(everything=True),
-        lambda result, first_line: done.results.append((first_line, result)),
+def dry_run(plan: Plan, source: Source, pool: Pool, sinks: Sinks | None = None) -> DryRun:
+    done = DryRun(prepare(plan, pool), Report(pipeline=plan.name), [])
+    control = Control(
+        tolerance=Tolerance(everything=True),
+        on_result=lambda result, first_line: done.results.append((first_line, result)),
     )
+    sinks = sinks or [lambda shape: Discard()] * len(plan.ports)
+    run(done.plan, source, sinks, RejectSink(), pool, done.report, control)
     return done
 
 
@@ -108,25 +94,10 @@ def stand_ins(plan: Plan, spec: PipelineSpec, catalog: Catalog, encoder: Encoder
     return [partial(open_sink, port.endpoint or output) for port in plan.ports]
 
 
-def has_output(spec: PipelineSpec) -> bool:
-    """A run with neither an output nor a destination writes to standard output."""
-    delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
-    return spec.output is not None or not delivers
-
-
-def rehearsed(
-    spec: PipelineSpec,
-    catalog: Catalog,
-    timeout: float,
-    *,
-    output: bool = True,
-    call_out: bool = False,
-) -> Plan:
+def dry_plan(spec: PipelineSpec, catalog: Catalog, policy: Policy, *, output: bool = True) -> Plan:
     """It needs the secrets of the functions that it calls, and none of a destination."""
-    plan = replace(lower(spec, catalog, output=output), timeout=timeout, partial=True)
-    if output and spec.output:
-        plan = with_output(plan, spec.output, catalog)
-    plan = plan if call_out else without_calls(plan)
+    policy = replace(policy, partial=True)
+    plan = lower(spec, catalog, policy, output=output and (spec.output or True))
     require_secrets(plan, [])
     return plan
 
@@ -137,17 +108,13 @@ def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
 
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
     """On the input that the pipeline and the options name."""
-    plan = rehearsed(spec, catalog, options.timeout)
-    return _explained(plan, source_of(spec, catalog, options), pool)
+    source = source_of(spec, catalog, options)
+    return explain_source(spec, catalog, source, pool, timeout=options.timeout)
 
 
 def explain_source(
     spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
 ) -> Report:
     """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
-    return _explained(rehearsed(spec, catalog, timeout), source, pool)
-
-
-def _explained(plan: Plan, source: Source, pool: Pool) -> Report:
-    plan = replace(plan, most_in_python=_EXPLAINED_IN_PYTHON)
-    return dry_run(plan.name, plan, _FirstChunk(source), pool).report
+    policy = Policy(timeout=timeout, call_out=False, most_in_python=_EXPLAINED_IN_PYTHON)
+    return dry_run(dry_plan(spec, catalog, policy), _FirstChunk(source), pool).report

@@ -10,20 +10,17 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.model import secrets
-from rowlift.model.flow import Part, Replaced, Sink, Widening
+from rowlift.model.flow import Part, Replaced, Sink
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
-from rowlift.runtime.endpoints import output_path
-from rowlift.runtime.lastmile.job import format_written
+from rowlift.runtime.endpoints import format_written, output_path
 from rowlift.runtime.lastmile.orders import Original
 from rowlift.runtime.lastmile.staging import Staged, is_stream, private_folder
 from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared
 from rowlift.runtime.result_path import result_path
 
 
-class TransformedSink:
-    immediate = False
-
+class TransformedSink(Sink):
     def __init__(
         self,
         endpoint: Endpoint,
@@ -60,7 +57,7 @@ class TransformedSink:
             self._columns |= dict.fromkeys(part.columns)
 
     def widened(self) -> list[str]:
-        return self._sink.widened() if isinstance(self._sink, Widening) else []
+        return self._sink.widened()
 
     def prepare(self) -> None:
         self._sink.prepare()

@@ -46,7 +46,7 @@ class _Worker:
         mark = self._mark
         still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
         if still_there and self._plan and frame and frame.f_code.co_filename != LOOP_FILE:
-            raise Overtime(overtime(self._plan.timeout).message)
+            raise Overtime(overtime(self._plan.policy.timeout).message)
 
     def serve(self) -> None:
         for done in count(1):

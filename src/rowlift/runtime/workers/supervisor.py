@@ -62,12 +62,12 @@ class Supervisor(Worker):
                 if lost.call in fatal:
                     raise RunError(f"a worker was lost twice: {lost.problem.message}") from None
                 fatal[lost.call] = lost.problem
-                if plan and not plan.served:
+                if plan and not plan.policy.served:
                     self._refuse_to_go_on(plan, lost, fatal)
 
     def _attempt(self, task: Task, fatal: dict[Call, Problem], killed_in: set[Call]) -> Any:
         plan = task.plan or self._plan
-        timeout = plan.timeout if plan else CALL_SECONDS
+        timeout = plan.policy.timeout if plan else CALL_SECONDS
         if self._cancelled and self._process is None:
             raise RunError("the work was cancelled")
         if self._process is None:
@@ -93,7 +93,7 @@ class Supervisor(Worker):
             ending = process.end()
             call = process.mark[RECORD], process.mark[OP]
             # A new worker would have lost a run's state, which only a served pipeline can bear.
-            needs_state = plan and plan.stateful and not plan.served
+            needs_state = plan and plan.stateful and not plan.policy.served
             repeatable = not (self._cancelled or timed_out or needs_state)
             if repeatable and process.was_killed and call not in killed_in:
                 killed_in.add(call)

@@ -111,7 +111,8 @@ class PreviewWorker(Worker):
     def _stopped(self, plan: Plan) -> RunError:
         if (op := self._process.late_op) is None:
             return RunError("the preview took too long, and was stopped", "use a smaller sample")
-        cause = f'step "{plan.ops[op].step}": {overtime(plan.timeout).message}, and would not stop'
+        late = overtime(plan.policy.timeout).message
+        cause = f'step "{plan.ops[op].step}": {late}, and would not stop'
         return RunError(cause, "look for an endless loop, or a regular expression that backtracks")
 
     def cancel(self) -> None:

@@ -18,7 +18,7 @@ from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, RowliftError, RunError
 from rowlift.model.specs import MIB, Endpoint, PipelineSpec, RecordStep, Step
 from rowlift.runtime.endpoints import output_path, redirected
-from rowlift.runtime.lastmile.job import Job
+from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.process import usable_cores

@@ -85,7 +85,11 @@ class Subscriber:
                 source.close()
                 if isinstance(source, Positioned):
                     # Or a group that is rewound on purpose would have its last records skipped.
-                    forget = partial(positions.forget_committed, source=source)
+                    forget = partial(
+                        positions.forget,
+                        subscription=source.subscription,
+                        committed=source.committed,
+                    )
                     self._committer.submit(lambda it: forget(it.connection)).result()
 
     def _follow(self, source: Source) -> None:
@@ -127,7 +131,7 @@ class Subscriber:
     ) -> None:
         if source:
             messages = positions.accept(transaction.connection, source.subscription, messages)
-            positions.forget_committed(transaction.connection, source)
+            positions.forget(transaction.connection, source.subscription, source.committed)
         if not messages:
             return
         self._pipeline.inboxes[False].add(transaction, messages)

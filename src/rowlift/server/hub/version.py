@@ -157,7 +157,7 @@ class Version:
             if (flow := self._flows[aside]) is None:
                 flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
                 self._flows[aside] = flow
-                if aside and flow.plan.traits != self._workers[0].surveyed.traits:
+                if aside and (main := self._flows[0]) and flow.plan.traits != main.plan.traits:
                     raise Diverged("the two workers have loaded different values")
             workers.deadline = time.monotonic() + seconds
             routed = flow.run(messages, replays, self.unseen.seen)

@@ -14,12 +14,13 @@ from typing import Annotated, Any, Literal, TypedDict
 from rowlift.catalog.declaration import Example, declare
 from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import FieldName
+from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid
 from rowlift.model.spelling.nanoseconds import nanoseconds_of
 from rowlift.model.spelling.numbers import written
 from rowlift.model.types import Row
+from rowlift.steps.state import KeyedState
 from rowlift.steps.transforms.common import field_of
-from rowlift.steps.transforms.scratch import Scratch
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -79,39 +80,16 @@ def _digest(row: Row, fields: tuple[str, ...] | None) -> bytes:
     return blake2b(repr(key).encode(), digest_size=16).digest()
 
 
-class Keys:
-    """For each key, the position of the record that stays.
-
-    No attribute is assigned twice, which lets analysis see that no part of a row is kept here.
-    """
-
-    def __init__(self) -> None:
-        self._observed, self._asked = count(), count()
-        table = "CREATE TABLE keys (hash BLOB PRIMARY KEY, position INTEGER) WITHOUT ROWID"
-        self._scratch = Scratch("dedupe", table)
-
-    def _run(self, statement: str, key: bytes, position: int) -> Any:
-        return self._scratch.run(statement, (key, int(position)))
-
-    def is_first(self, key: bytes) -> bool:
-        return bool(self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", key, 0).rowcount)
-
-    def observe(self, key: bytes) -> None:
-        self._run("REPLACE INTO keys VALUES (?, ?)", key, next(self._observed))
-
-    def is_last(self, key: bytes) -> bool:
-        statement = "SELECT 1 FROM keys WHERE hash = ? AND position > ?"
-        return self._run(statement, key, next(self._asked)).fetchone() is None
-
-
-def _with_keys(config: Dedupe) -> dict[str, Any]:
-    return {**config, "keys": Keys()}
+def _with_state(config: Dedupe) -> dict[str, Any]:
+    state = KeyedState("dedupe", config["fields"])
+    return {**config, "state": state, "observed": count(), "asked": count()}
 
 
 def _observe(row: Row, config: dict[str, Any]) -> None:
+    """Note the position of each key's last record."""
     # A record without the key is rejected when its turn comes.
     with suppress(Invalid):
-        config["keys"].observe(_digest(row, config["fields"]))
+        config["state"].put(_digest(row, config["fields"]), next(config["observed"]))
 
 
 def _observer(config: dict[str, Any]) -> Callable[..., None] | None:
@@ -122,10 +100,17 @@ def dedupe(row: Row, config: dict[str, Any]) -> Any:
     """Keep one record for each key, in input order. The others count as filtered.
 
     Numbers compare by value, and nulls equal each other. A record that lacks a key field is
-    rejected. Keeping the last needs the whole input before anything is written.
+    rejected. Keeping the last needs the whole input before anything is written. Under the server
+    and on a broker, the keys are saved, and so outlast a restart.
     """
-    key = _digest(row, config["fields"])
-    return config["keys"].is_last(key) if config["keep"] == "last" else config["keys"].is_first(key)
+    key, state, message = _digest(row, config["fields"]), config["state"], CURRENT.message
+    if config["keep"] == "last":
+        position = next(config["asked"])
+        return (state.get(key) or 0) <= position
+    if state.add(key, message.id if message else 0):
+        return True
+    # The first of its key comes again if it was rejected further on, and is now replayed.
+    return bool(message and message.replayed and state.get(key) == message.id)
 
 
 _A, _B, _C = {"id": 1, "n": "a"}, {"id": 2, "n": "b"}, {"id": 1, "n": "c"}
@@ -137,7 +122,8 @@ ENTRIES = [
         Example("The first of each id", [_A, _B, _C], {"fields": ["id"]}, [_A, _B]),
         Example("The last of each id", [_A, _B, _C], {"fields": ["id"], "keep": "last"}, [_B, _C]),
         Example("Whole records", [_A, _C, _A], gives=[_A, _C]),
-        setup=_with_keys,
+        setup=_with_state,
+        keyed=True,
         observer=_observer,
     )
 ]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.model.spelling.numbers import written
-from rowlift.steps.transforms.scratch import Scratch
+from rowlift.steps.scratch import Scratch
 
 MOST_BYTES_IN_MEMORY = 48 << 20
 _BYTES_FOR_EACH_KEY = 150

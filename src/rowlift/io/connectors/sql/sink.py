@@ -23,7 +23,7 @@ from rowlift.io.connectors.sql.write_log import Origin, WriteLog
 from rowlift.io.formats.json.codec import dumps
 from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Invalid, PipelineError, Place, Problem, RunError, nearest
-from rowlift.model.flow import Part, Replaced, Shape
+from rowlift.model.flow import Part, Replaced, Shape, Sink
 
 _JSON_AS_IT_IS = NUMBERS | {"bool", "json"}
 _OLDER = Problem(None, "older", "its row is newer")
@@ -48,7 +48,7 @@ def is_being_written(address: str) -> bool:
     return any(address == it for _, it in list(_sessions))
 
 
-class TableSink:
+class TableSink(Sink):
     encoder = BlockEncoder()
     refuses = True
 

@@ -114,6 +114,8 @@ class _Batches:
 class ArrowSink(FileSink):
     def __init__(self, file: OutputFile, shape: Shape, container: Container) -> None:
         super().__init__(file)
+        # Even a pipe gets nothing until the end.
+        self.immediate = False
         self._container, self._unifier = container, Unifier(shape, container.parquet)
         self.encoder = self._unifier.encoder
         self._batches: _Batches | None = None
@@ -121,11 +123,6 @@ class ArrowSink(FileSink):
         """Of the records that went straight to the file."""
         self._early: tuple[IO[bytes], pa.Schema] | None = None
         self._spool: IO[bytes] | None = None
-
-    @property
-    def immediate(self) -> bool:
-        """Even a pipe gets nothing until the end."""
-        return False
 
     def widened(self) -> list[str]:
         return self._unifier.widened

@@ -40,10 +40,7 @@ class DelimitedSink(FileSink):
         self._columns: dict[str, None] = {}
         self._header_size: int | None = None
         self._parts: list[_Written] = []
-
-    @property
-    def immediate(self) -> bool:
-        return self.file.immediate and self._spool is None
+        self.immediate = file.immediate and self._spool is None
 
     def write(self, part: Part) -> None:
         if not part.count:

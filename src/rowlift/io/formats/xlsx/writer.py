@@ -55,16 +55,13 @@ class SheetSink(FileSink):
 
     def __init__(self, file: OutputFile, shape: Shape) -> None:
         super().__init__(file)
+        # Even a pipe gets nothing until the end.
+        self.immediate = False
         self._expected = shape.columns
         self._columns: dict[str, int] = {}
         self._parts = 0
         self._rows = int(file.options.header)
         self._spool = file.spool()
-
-    @property
-    def immediate(self) -> bool:
-        """Even a pipe gets nothing until the end."""
-        return False
 
     def write(self, part: Part) -> None:
         positions = [self._columns.setdefault(name, len(self._columns)) for name in part.columns]

@@ -1,4 +1,4 @@
-"""The pump's promises, on a source that never ends and two ports."""
+"""A run's promises, on a source that never ends and two ports."""
 
 from itertools import count
 
@@ -9,9 +9,11 @@ from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
 from rowlift.io.rejects import RejectsFile
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Original, Part, Sample
+from rowlift.model.flow import Original, Part, Sample, Sink
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.report import Report
-from rowlift.runtime.running import pump, survey
+from rowlift.runtime.running import prepare
+from rowlift.runtime.running import run as run_plan
 from rowlift.runtime.workers.supervisor import process_pool
 from tests.support import field_step, row_step
 
@@ -58,7 +60,7 @@ class Values:
         return Part([record["n"] for record in records], len(records))
 
 
-class Collecting:
+class Collecting(Sink):
     encoder = Values()
 
     def __init__(self, log, immediate, fails_at=None):
@@ -97,9 +99,9 @@ def run(folder):
     def run(source, sinks, on_result=None):
         report, rejects = Report(pipeline="p"), RejectsFile(folder.path / "rejects.jsonl")
         with process_pool(2, "production") as pool:
-            plan = survey(lower(spec, Catalog()), pool)
+            plan = prepare(lower(spec, Catalog()), pool)
             openers = [lambda shape, sink=sink: sink for sink in sinks]
-            pump(plan, source, pool, openers, rejects, report, on_result=on_result)
+            run_plan(plan, source, openers, rejects, pool, report, Control(on_result=on_result))
         return report
 
     return run

@@ -1,0 +1,77 @@
+"""A plan as one worker has it, ready to run."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rowlift.engine.blame import problems_of
+from rowlift.engine.functions import Functions
+from rowlift.engine.ledger import Ledger
+from rowlift.engine.plan import Check, Plan
+from rowlift.engine.row_lane import RowLane
+from rowlift.model.flow import Decoded
+from rowlift.model.functions import Function, Loaded, State
+
+if TYPE_CHECKING:
+    from rowlift.engine.kernels import Kernels
+    from rowlift.steps.schema import Checks
+
+
+class Program:
+    """A plan with its functions loaded, and its lanes compiled as they are needed."""
+
+    def __init__(self, plan: Plan, functions: Functions) -> None:
+        self.plan, self.skipped = plan, functions.skipped
+        self.loaded = loaded = functions.loaded
+        self.states = _resumed_states(plan, loaded)
+        self.checks = {
+            index: _compile(op, loaded[index], plan.endless)
+            for index, op in enumerate(plan.ops)
+            if isinstance(op, Check) and index not in self.skipped
+        }
+        self.rows = RowLane(plan, loaded, self.checks)
+        self.kernels: Kernels | None = None
+        self.decoded: tuple[bytes, Decoded] | None = None
+        """The last chunk that a remainder needed for its rejects, since the next may too."""
+        self.first_on_messages = plan.first_on_messages
+        last = len(plan.ops) - 1
+        self.ends_as_records = self.first_on_messages is None or (
+            self.first_on_messages == last
+            and not (plan.messages or plan.splits(last) or plan.policy.trace)
+        )
+        """Whether no operation before the last needs messages."""
+        self.ledger, self.messages = Ledger, self.rows
+        if self.first_on_messages is not None:
+            from rowlift.engine.message_lane import MessageLane
+            from rowlift.engine.message_ledger import MessageLedger
+
+            self.ledger, self.messages = MessageLedger, MessageLane(plan, loaded, self.checks)
+
+
+def _resumed_states(plan: Plan, loaded: list[list[Loaded]]) -> dict[str, State]:
+    """By owner, which a step keeps when it is moved, unless its name or its key changes too."""
+    states: dict[str, State] = {}
+    for op, functions in zip(plan.ops, loaded, strict=True):
+        for state in filter(None, (it.state for it in functions if plan.saved_state)):
+            from rowlift.engine.destinations import given_name
+
+            assert plan.saved_state
+            owner = f"{plan.saved_state.owner}/{given_name(op.step)}/{state.identity}"
+            while owner in states:
+                owner += "+"
+            state.resume(plan.saved_state.path, owner)
+            states[owner] = state
+    return states
+
+
+def _compile(op: Check, loaded: list[Loaded], endless: bool) -> Checks:
+    from rowlift.steps.schema import compile_schema
+
+    written = [pair[0] for pair in op.rules + op.nested]
+
+    def load(function: Function) -> Loaded:
+        return loaded[written.index(function)]
+
+    blame = partial(problems_of, field=None)
+    return compile_schema(op.schema, op.spellings, load, blame, flat=op.flat, slips=endless)

@@ -1,0 +1,23 @@
+"""The saved state of steps, by key. Workers read it, and only a commit of an epoch writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from sqlite3 import Connection
+
+from rowlift.model.functions import Change
+
+TABLES = """
+CREATE TABLE step_state (
+    owner TEXT NOT NULL,
+    key BLOB NOT NULL,
+    value,
+    PRIMARY KEY (owner, key)
+) WITHOUT ROWID;
+"""
+
+
+def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> None:
+    """`changes` are by owner, as a result has them."""
+    rows = ((owner, *change) for owner, each in changes.items() for change in each)
+    connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", rows)

@@ -1,0 +1,83 @@
+"""A SQLite file in which runs remember something, locked against a second run."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
+from typing import Any
+
+from rowlift.catalog.paths import path_from
+from rowlift.io.store.folder import make_folder
+from rowlift.model import secrets
+from rowlift.model.credentials import is_private
+from rowlift.model.errors import Place
+from rowlift.model.specs import Endpoint
+from rowlift.runtime.verdicts import Verdict
+
+_SAY_HOW_NOT_WHERE = ("mode", "key", "newer_by", "headers", "user", "username", "options")
+_CREDENTIALS = r"(?i)(?<=://)[^/@]*@|\b(?:user|password|\w*key|sig\w*)=[^\s;&]*"
+
+
+def digest(*parts: object) -> bytes:
+    return blake2b(ascii(parts).encode(), digest_size=16).digest()
+
+
+def place_of(endpoint: Endpoint) -> bytes:
+    """Equal for endpoints that lead to the same place, whatever their credentials."""
+    where: dict[str, Any] = {}
+    for name, value in secrets.resolve(endpoint.parameters).items():
+        if name == "path" and endpoint.type in ("sqlite", "file"):
+            where[name] = os.path.realpath(path_from(endpoint.folder, value))
+        elif name == "conn_str" or not (name in _SAY_HOW_NOT_WHERE or is_private(name)):
+            where[name] = re.sub(_CREDENTIALS, "", str(value))
+    return digest(endpoint.type, sorted(where.items()))
+
+
+class StateFile:
+    def __init__(self, path: str, format: int, tables: str, *, lock: str, busy: str) -> None:
+        """Runs with one `lock` exclude each other, and `busy` is what the second is told."""
+        self.path = path
+        self._in_use = threading.Lock()
+        with self._failures():
+            os.makedirs(os.path.dirname(folder := os.path.dirname(os.path.abspath(path))), 0o777, True)
+            make_folder(folder)
+            self._guard = open(f"{path}.{lock}.lock", "ab")
+            try:
+                fcntl.flock(self._guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Verdict(busy, "wait for the other to end", Place(path)) from None
+            self._database = sqlite3.connect(path, 60, check_same_thread=False)
+            (found,) = self._database.execute("PRAGMA user_version").fetchone()
+            if found > format:
+                cause = f"this is in format {found}, and this rowlift reads format {format}"
+                raise Verdict(cause, "use the rowlift that wrote it", Place(path))
+            if not found:
+                tables = re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", tables)
+                version = f"PRAGMA user_version = {format}"
+                self._database.executescript(f"PRAGMA journal_mode = WAL; {tables}; {version}")
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        # Chunks are read ahead on one thread while results are written on another.
+        with self._in_use, self._failures(), self._database:
+            yield self._database
+
+    def close(self) -> None:
+        with self._in_use:
+            self._database.close()
+        self._guard.close()
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            cause = f"cannot keep state here: {getattr(error, 'strerror', error)}"
+            fix = "check its permissions and the free space, or name another folder with --state"
+            raise Verdict(cause, fix, Place(self.path)) from None
