@@ -45,7 +45,8 @@ class StateFile:
         self.path = path
         self._in_use = threading.Lock()
         with self._failures():
-            os.makedirs(os.path.dirname(folder := os.path.dirname(os.path.abspath(path))), 0o777, True)
+            folder = os.path.dirname(os.path.abspath(path))
+            os.makedirs(os.path.dirname(folder), exist_ok=True)
             make_folder(folder)
             self._guard = open(f"{path}.{lock}.lock", "ab")
             try:

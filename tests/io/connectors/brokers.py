@@ -60,12 +60,12 @@ class Reading:
 
 
 class Follower:
-    def __init__(self, folder, command, type, **parameters):
+    def __init__(self, folder, command, type, *steps, **parameters):
         self._folder, self._process = folder, None
         self._server = Server(folder.path) if command == "serve" else None
         pipeline = {
             "input": {"type": type, "parameters": parameters},
-            "steps": [{"transformer": {"code": DESCRIBE}}],
+            "steps": [*steps, {"transformer": {"code": DESCRIBE}}],
             "output": {"path": str(folder.path / "out.jsonl")},
         }
         folder.write("pipelines/p.yaml", json.dumps(pipeline))

@@ -394,6 +394,31 @@ def test_a_batch_job_reads_to_the_end_and_the_next_goes_on_from_there(folder, me
         assert folder.records(name) == records
 
 
+DEDUPE = {"filter": {"type": "dedupe", "parameters": {"fields": ["n"]}}}
+
+
+@pytest.mark.parametrize("command", ["run"])
+def test_dedupe_remembers_its_keys_through_a_kill(folder, member, topic, command):
+    fill(topic, [*range(100), *range(50)])
+    with Follower(folder, command, "kafka", DEDUPE, **member) as follower:
+        follower.wait_for(100)
+        wait_for(lambda: topic.committed("g") == 150, lambda: follower.log)
+        follower.kill()
+        fill(topic, range(200))
+        follower.start()
+        follower.wait_for(200)
+        follower.stop()
+    assert sorted(it["n"] for it in follower.records()) == list(range(200))
+
+
+def test_a_second_run_may_not_share_the_state(folder, member, topic):
+    fill(topic, range(10))
+    with Follower(folder, "run", "kafka", DEDUPE, **member) as follower:
+        follower.wait_for(10)
+        second = folder.command("run pipelines/p.yaml")
+    assert second.returncode == 1 and "is running already" in second.stderr
+
+
 @pytest.mark.parametrize("command", ["run", "serve"])
 def test_a_kill_loses_nothing(folder, member, topic, command):
     fill(topic, range(100))
