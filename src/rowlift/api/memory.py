@@ -16,7 +16,7 @@ from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
 from rowlift.engine.lineages import Lineages
-from rowlift.engine.plan import Check, Emit, Plan
+from rowlift.engine.plan import Plan
 from rowlift.io.formats.arrow.json_text import json_text
 from rowlift.io.formats.json.codec import RECORD
 from rowlift.io.rejects import Packed
@@ -136,8 +136,8 @@ def _needed(plan: Plan) -> set[str] | None:
         return None
     names = set(wanted_by(plan).names)
     for op, traits in zip(plan.ops, plan.traits, strict=True):
-        strict = isinstance(op, Check) and op.schema.root.extra_fields != "keep"
-        rebuilds = traits.reshapes or (isinstance(op, Emit) and op.function)
+        strict = op.schema and op.schema.root.extra_fields != "keep"
+        rebuilds = traits.reshapes or (op.emits and op.functions)
         if strict or rebuilds or traits.reads is None:
             return None
         names.update(traits.reads)

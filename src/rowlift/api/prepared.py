@@ -13,7 +13,7 @@ from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
 from rowlift.engine.execute import Engine
 from rowlift.engine.functions import Functions
-from rowlift.engine.plan import Check, Plan, functions_of
+from rowlift.engine.plan import Plan
 from rowlift.engine.watch import unwatched
 from rowlift.model import secrets
 from rowlift.model.functions import Code, Entry, Function
@@ -31,7 +31,7 @@ class Prepared:
     def __init__(self, plan: Plan, bundle: Bundle, workers: int | None) -> None:
         require_secrets(replace(plan, ports=()), [])
         self._bundle = bundle
-        self._functions = [function for op in plan.ops for function, _ in functions_of(op)]
+        self._functions = [function for op in plan.ops for function, _ in op.functions]
         self._engines: list[Engine] = []
         self._stamps = {path: _stamp(path) for path in _named_files(self._functions)}
         self._surroundings = self._look_around()
@@ -112,7 +112,7 @@ def _loads_harmlessly(function: Function) -> bool:
 def _needs_no_supervisor(plan: Plan) -> bool:
     if plan.stateful or not all(traits.pure for traits in plan.traits):
         return False
-    if any(has_risky_pattern(op.schema) for op in plan.ops if isinstance(op, Check)):
+    if any(has_risky_pattern(op.schema) for op in plan.ops if op.schema):
         return False
     loaded = (it for op in Functions(plan, unwatched()).loaded for it in op)
     return all_return([part for it in loaded for part in (it.call, *it.extra)])

@@ -8,20 +8,8 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.plan import (
-    Check,
-    Emit,
-    Keep,
-    Map,
-    Need,
-    Op,
-    Plan,
-    Set,
-    Traits,
-    functions_of,
-    on_payload,
-    path_of,
-)
+from rowlift.engine.operations import Check, Emit, Op, Set, path_of
+from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import Sample, Shape, Wanted
@@ -104,7 +92,7 @@ def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Rea
         needs += [it for it in plan.needs if it.op == index and not outline.settles(plan, it)]
         if isinstance(op, Emit):
             shape = outline.shape()
-            if on_payload(op):
+            if op.on_payload:
                 shape = Shape()
             elif op.function or splits:
                 shape = replace(shape, fixed=False, computed=None, written=None)
@@ -124,7 +112,7 @@ def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
             raise RunError(
                 f'step "{op.step}" must see every record before it passes one, and {why}',
                 "keep the first of each instead",
-                functions_of(op)[0][0].place,
+                op.functions[0][0].place,
             )
 
 
@@ -183,12 +171,12 @@ class _Outline:
             self.within[name] = parts | {cast(tuple[str, ...], inner)}
         self.computed.add(name)
 
-    def follow(self, index: int, op: Set | Check | Keep | Map, traits: Traits) -> Op:
+    def follow(self, index: int, op: Op, traits: Traits) -> Op:
         if isinstance(op, Check):
             op = self._check(op)
         elif isinstance(op, Set):
             op = self._set(op)
-        if on_payload(op):
+        if op.on_payload:
             self.columns, self.types = {}, {}
             self.fixed, self.reshaped, self.computed = False, True, None
         elif traits.reshapes:

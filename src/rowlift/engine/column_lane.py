@@ -17,7 +17,8 @@ import polars as pl
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.lift import Outcome
-from rowlift.engine.plan import Check, Emit, Keep, Plan, Set, may_fan_out
+from rowlift.engine.operations import Check, Emit, Keep, Set
+from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach
 from rowlift.engine.result import Lifting
 from rowlift.engine.row_lane import RowLane
@@ -95,7 +96,7 @@ class ColumnLane:
         absent = self._absent(index, table)
         if absent is None:
             reason = "the field is inside a nested value, or under another spelling"
-            place = op.rule.place if isinstance(op, Set) else None
+            place = op.rule.place if op.rule else None
             self.lifting[index] = Lifting(table.height, table.height, reason, place)
             return self._in_python(span, table, numbers)
         lacking = self._ledger.lacking
@@ -110,7 +111,7 @@ class ColumnLane:
     def _absent(self, index: int, table: Table) -> list[Reach] | None:
         """The named fields that no row has. None if Python must look for one in each row."""
         op, absent = self._plan.ops[index], []
-        if isinstance(op, Check) and not self._kernels.checks[index].by_key(table.columns):
+        if op.schema and not self._kernels.checks[index].by_key(table.columns):
             return None
         for reach in self._rows.reaches[index]:
             if reach.is_key(table.columns):
@@ -147,7 +148,7 @@ class ColumnLane:
 
     def _doubts_fan_out(self, span: range, table: Table, numbers: pl.Series, new: Outcome) -> bool:
         """Only records that run in order can be deferred. Trying a lifted function is harmless."""
-        if new.doubtful is None or not may_fan_out(self._plan.ops[span.start]):
+        if new.doubtful is None or not self._plan.ops[span.start].may_fan_out:
             return False
         doubts = new.doubtful.arg_true()
         if len(doubts) < _LEAST_DOUBTS_TO_TRY or not self._ledger.may_defer():
@@ -270,7 +271,7 @@ class ColumnLane:
                 names = [need.name] if reach.is_key(columns) else reach.related(columns)
                 own += names
                 writes += names if need.is_set else []
-            if isinstance(op, Set) and op.rule.new and not writes:
+            if op.rule and op.rule.new and not writes:
                 own, writes = [*own, op.rule.name], [op.rule.name]
         return everything if traits.reads is None else [*own, *traits.reads], writes
 

@@ -10,7 +10,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from rowlift.engine.plan import Check, Emit, Map, Op, Plan, Set, field_of, functions_of, on_payload
+from rowlift.engine.operations import Check, Emit, Map, Op
+from rowlift.engine.plan import Plan
 from rowlift.model.errors import Problem, RunError, TwoReadings
 from rowlift.model.functions import Entry
 from rowlift.model.names import fold
@@ -28,7 +29,7 @@ def told(plan: Plan, step: str, problem: Problem) -> str:
     """The message of a problem that arose in this step, or while reading the input."""
     message, field = problem.message, problem.field
     indices = [at for at, op in enumerate(plan.ops) if op.step == step]
-    own = [at for at in indices if field and _overlap(field_of(plan.ops[at]), field)]
+    own = [at for at in indices if field and _overlap(plan.ops[at].field, field)]
     if problem.code in _WITHOUT_VALUES:
         return message
     if not indices:
@@ -64,7 +65,7 @@ def _cut(message: str) -> str:
 
 def _is_ours(op: Op, problem: Problem) -> bool:
     """Whether rowlift worded it, and so put any value last."""
-    if problem.code == "exception" or on_payload(op) or isinstance(op, Emit):
+    if problem.code == "exception" or op.on_payload or op.emits:
         return False
     if isinstance(op, Check) and (op.rules or op.nested):
         name = _INDEX.sub("", problem.field or "").rpartition(".")[2]
@@ -74,19 +75,19 @@ def _is_ours(op: Op, problem: Problem) -> bool:
 
 
 def _is_built_in(op: Op) -> bool:
-    origins = (function.origin for function, _ in functions_of(op))
+    origins = (function.origin for function, _ in op.functions)
     return all(isinstance(it, Entry) and not os.path.isabs(it.location or "") for it in origins)
 
 
 def _reads_concealed(plan: Plan, index: int, field: str | None) -> bool:
     op, reads = plan.ops[index], plan.traits[index].reads
     fields: Iterable[str | None]
-    if isinstance(op, Emit) and not op.function:
+    if op.emits and not op.functions:
         fields = [field]
     elif reads is None or isinstance(op, Map | Emit) or (isinstance(op, Check) and op.nested):
         fields = [None]
     else:
-        fields = [*reads, *filter(None, [field_of(op)])]
+        fields = [*reads, *filter(None, [op.field])]
     return any(_is_concealed(plan, index, it) for it in fields)
 
 
@@ -98,9 +99,9 @@ def _is_concealed(plan: Plan, start: int, field: str | None) -> bool:
     for index in range(start, len(plan.ops)):
         op, traits = plan.ops[index], plan.traits[index]
         hidden: Iterable[str] = ()
-        if isinstance(op, Set) and op.rule.function.conceals:
+        if op.rule and op.rule.function.conceals:
             hidden = [op.rule.name]
-        elif isinstance(op, Emit):
+        elif op.port is not None:
             hidden = plan.ports[op.port].encrypted
         if any(field is None or _overlap(it, field) for it in hidden):
             return True

@@ -9,7 +9,8 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
-from rowlift.engine.plan import OUTPUT, Emit, Plan
+from rowlift.engine.operations import Emit
+from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.model.credentials import is_private
 from rowlift.model.functions import Code, Entry, Function, Named
 from rowlift.model.identities import Identity

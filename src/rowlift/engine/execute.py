@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Failure, Ledger
-from rowlift.engine.plan import Emit, Need, Plan, Traits
+from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.engine.program import Program
 from rowlift.engine.remainders import Batch
 from rowlift.engine.result import (
@@ -102,7 +102,7 @@ class Engine:
         # A port was owed whatever it refused, so what a replay had left to do no longer matters.
         ledger = Ledger(plan, len(decoded.records), {})
         ledger.fan_outs = fan_outs or ledger.fan_outs
-        emits = {op.port: index for index, op in enumerate(plan.ops) if isinstance(op, Emit)}
+        emits = {op.port: index for index, op in enumerate(plan.ops) if op.port is not None}
         ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
         rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
         return pack(rejects, plan.spellings), reasons_of(plan, rejects)

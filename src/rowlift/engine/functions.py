@@ -11,18 +11,8 @@ from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, Load, is_users, runs_top_level
-from rowlift.engine.plan import (
-    Check,
-    Emit,
-    Map,
-    Op,
-    Plan,
-    Set,
-    Traits,
-    functions_of,
-    on_payload,
-    path_of,
-)
+from rowlift.engine.operations import Map, Op, path_of
+from rowlift.engine.plan import Plan, Traits
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Diverged, Invalid, PipelineError
@@ -50,7 +40,7 @@ class Functions:
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
         """A payload transformer has none: its declaration says all that matters."""
-        written = [[] if on_payload(op) else functions_of(op) for op in plan.ops]
+        written = [[] if op.on_payload else op.functions for op in plan.ops]
         pairs = [
             (loaded, role)
             for op_written, op_loaded in zip(written, self.loaded, strict=True)
@@ -86,7 +76,7 @@ class Functions:
         return replace(traits, fingerprint=found + variables)
 
     def _compared(self, plan: Plan, index: int) -> list[tuple[Function, Loaded]]:
-        pairs = zip(functions_of(plan.ops[index]), self.loaded[index], strict=True)
+        pairs = zip(plan.ops[index].functions, self.loaded[index], strict=True)
         return [(it, loaded) for (it, _), loaded in pairs if runs_top_level(it) and not it.parallel]
 
     def _values(self, plan: Plan, index: int) -> Fingerprint:
@@ -114,7 +104,7 @@ class Functions:
         op = plan.ops[index]
         function = op.function if isinstance(op, Map) and not op.when else None
         key: tuple[str, ...] = ()
-        if isinstance(op, Set) and not (op.rule.when or op.rule.skip_nulls):
+        if op.rule and not (op.rule.when or op.rule.skip_nulls):
             if not self.loaded[index][0].edits or len(path_of(op.rule)) > 1:
                 return None
             function, key = op.rule.function, (op.rule.name,)
@@ -146,7 +136,7 @@ class _Cell:
 
 def _load(index: int, op: Op, mark: Mark) -> list[Loaded]:
     loaded = []
-    for function, role in functions_of(op):
+    for function, role in op.functions:
         try:
             mark[RECORD] = LOADING
             mark[OP] = index
@@ -186,14 +176,14 @@ def _in_order(
     for index, (op, own) in enumerate(zip(plan.ops, traits, strict=True)):
         earlier = [it for each in stateful[:index] for it in each]
         cause = setting or next((it for it in earlier if it.keeps_row or own.sees_aliases), None)
-        if cause and not own.stateful and (functions_of(op) or isinstance(op, Check)):
+        if cause and not own.stateful and op.computes:
             own = replace(own, stateful=True, state=(f"another step {cause.reason}", cause.place))
         yield own
 
 
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
-    if isinstance(op, Map | Emit) and on_payload(op):
-        return Traits(pure=not op.calls_out, reads=None, reshapes=isinstance(op, Map))
+    if op.on_payload:
+        return Traits(pure=not op.calls_out, reads=None, reshapes=op.replaces_record)
     reads = [behaviour.row_reads for behaviour in behaviours]
     observes = any(function.observe for function in loaded)
     stateful = [behaviour for behaviour in behaviours if behaviour.kind == "stateful"]
@@ -203,14 +193,14 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         pure=all(behaviour.kind == "pure" for behaviour in behaviours),
         reads=None if None in reads else tuple(name for it in reads for name in it or ()),
         names=tuple(name for behaviour in behaviours for name in behaviour.names),
-        reshapes=not isinstance(op, Emit) and (changes or isinstance(op, Map)),
+        reshapes=not op.emits and (changes or op.replaces_record),
         observes=observes,
         keyed=any(it.state for it in loaded),
-        sees_aliases=not isinstance(op, Emit) and any(it.sees_aliases for it in behaviours),
+        sees_aliases=not op.emits and any(it.sees_aliases for it in behaviours),
         calls_unknown=any(
             behaviour.calls_unknown and is_users(function)
-            for behaviour, (function, _) in zip(behaviours, functions_of(op), strict=True)
+            for behaviour, (function, _) in zip(behaviours, op.functions, strict=True)
         ),
         state=(stateful[0].reason, stateful[0].place) if stateful else None,
-        sets_key=isinstance(op, Map) and bool(loaded and loaded[0].on_message),
+        sets_key=op.replaces_record and bool(loaded and loaded[0].on_message),
     )

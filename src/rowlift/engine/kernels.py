@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rowlift.engine.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
-from rowlift.engine.plan import Check, Keep, Plan, Set, field_of
+from rowlift.engine.operations import Check, Keep, Set
+from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
 from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
@@ -39,7 +40,7 @@ class Kernels:
         """The outcome is None where the whole operation is left to Python."""
         self._unlifted.clear()
         pure = self._plan.traits[index].pure
-        self.deciding = self._seen_by(index, field_of(self._plan.ops[index])) if pure else None
+        self.deciding = self._seen_by(index, self._plan.ops[index].field) if pure else None
         try:
             outcome = self._operation(index, table)
         except NotLiftable as refusal:

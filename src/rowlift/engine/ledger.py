@@ -17,7 +17,7 @@ from rowlift.engine.blame import place_of, problems_of
 from rowlift.engine.concealment import told_error
 from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
-from rowlift.engine.plan import Emit, Plan, Set, field_of
+from rowlift.engine.plan import Plan
 from rowlift.engine.remainders import Deferred
 from rowlift.model import paths
 from rowlift.model.errors import Invalid, Place, Problem, RunError
@@ -165,14 +165,14 @@ class Ledger:
         if self.replays and self._is_paid(number, index):
             self.filtered[index] += 1
             return
-        null = value is None and isinstance(op, Set) and not op.rule.new
+        null = value is None and op.rule is not None and not op.rule.new
         try:
-            problems = problems_of(error, path or field_of(op), null=null)
+            problems = problems_of(error, path or op.field, null=null)
         except RunError as stop:
             if not self.plan.policy.served:
                 raise Halt(told_error(self.plan, index, stop), self.lineage(number)[0]) from None
             told = Invalid.because("exception", "; ".join(filter(None, (stop.cause, stop.fix))))
-            problems = problems_of(told, path or field_of(op))
+            problems = problems_of(told, path or op.field)
         place = place_of(error) if self.plan.policy.trace else None
         self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
@@ -180,7 +180,7 @@ class Ledger:
         """Whether a replayed record has passed every port that it was owed to."""
         replay = self.replay_of(self.lineage(number))
         return bool(replay and (replay.destinations or replay.delivered)) and not any(
-            isinstance(op, Emit) and (self.is_owed(number, op.port) or self.plan.splits(at))
+            op.port is not None and (self.is_owed(number, op.port) or self.plan.splits(at))
             for at, op in enumerate(self.plan.ops[index:], index)
         )
 
@@ -196,7 +196,7 @@ class Ledger:
         if not isinstance(result, list | tuple) or not all(isinstance(it, dict) for it in result):
             raise Invalid.because("type", _not_records(result))
         lineage, op = self.lineage(number), self.plan.ops[index]
-        port = op.port if isinstance(op, Emit) else None
+        port = op.port
         self.fan_outs.add(lineage, port, text_of(result))
         positions: Sequence[int] = range(len(result))
         if self.replays and (found := self.follow(lineage, port, len(result))) is not None:
@@ -230,11 +230,11 @@ class Ledger:
     def owes(self, number: int, index: int) -> bool:
         """False, and counted as filtered, if an earlier run delivered this record to this port."""
         op = self.plan.ops[index]
-        assert isinstance(op, Emit)
+        assert op.port is not None
         if not self.is_owed(number, op.port):
             self.filtered[index] += 1
             return False
-        fans_out = op.function and op.role == "record"
+        fans_out = op.may_fan_out
         if self.replays and not fans_out and self._holds_delivered(number):
             self.fail(number, index, unrecognised())
             return False
@@ -255,7 +255,7 @@ class Ledger:
     def deliver(self, index: int, records: list[Row] | Columnar, numbers: Any) -> None:
         """Encode all that an operation emits from this chunk. `numbers` can be indexed."""
         op = self.plan.ops[index]
-        assert isinstance(op, Emit)
+        assert op.port is not None
         port = self.plan.ports[op.port]
         assert port.encoder
         shape = replace(port.shape, computed=None) if self.off_path else port.shape

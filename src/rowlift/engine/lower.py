@@ -8,22 +8,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.plan import (
-    BATCH,
-    OUTPUT,
-    Check,
-    Emit,
-    Keep,
-    Map,
-    Need,
-    Op,
-    Plan,
-    Policy,
-    Port,
-    Set,
-    functions_of,
-    path_of,
-)
+from rowlift.engine.operations import Check, Emit, Keep, Map, Op, Set, path_of
+from rowlift.engine.plan import BATCH, OUTPUT, Need, Plan, Policy, Port
 from rowlift.model.entity import Rule
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function, Role
@@ -95,14 +81,14 @@ def has_output(spec: PipelineSpec) -> bool:
 
 def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
     for index, op in enumerate(ops):
-        optional = isinstance(op, Set) and op.rule.optional
-        if isinstance(op, Set):
+        optional = bool(op.rule and op.rule.optional)
+        if op.rule:
             rule, path, conceals = op.rule, path_of(op.rule), op.rule.function.conceals
             if conceals or len(path) > 1 or not rule.new:
                 yield Need(index, rule.name, path, rule.place, True, optional or rule.new, conceals)
-        if isinstance(op, Keep) and op.field is not None:
-            yield Need(index, op.field, (op.field,), op.function.place)
-        for function, role in functions_of(op):
+        elif op.field is not None:
+            yield Need(index, op.field, (op.field,), op.functions[0][0].place)
+        for function, role in op.functions:
             if entry := catalog.entry_of(function, role):
                 for name in catalog.fields_read(function, role):
                     path = split_path(name)
@@ -183,7 +169,7 @@ def _check(step: SchemaStep, catalog: Catalog) -> Check:
 
 def versions_of(plan: Plan) -> list[str]:
     """The catalogue entries that the plan uses, each as `key@version`."""
-    origins = [function.origin for op in plan.ops for function, _ in functions_of(op)]
+    origins = [function.origin for op in plan.ops for function, _ in op.functions]
     used = [f"{it.key}@{it.version}" for it in origins if isinstance(it, Entry)]
     used += [f"{it.endpoint.type}@{it.endpoint.version}" for it in plan.ports if it.endpoint]
     return list(dict.fromkeys(used))

@@ -11,7 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from rowlift.engine.message_ledger import carrying, within_limit
-from rowlift.engine.plan import Emit, Keep, Map, Plan, Set, on_payload
+from rowlift.engine.operations import Emit, Keep, Map, Set
+from rowlift.engine.plan import Plan
 from rowlift.engine.row_lane import RowLane, indent, isolated
 from rowlift.io.formats.messages import record_of
 from rowlift.model.current import CURRENT
@@ -44,14 +45,14 @@ class MessageLane(RowLane):
             return (
                 self._split(index, stop, observe) if self._plan.splits(index) else self._emit(index)
             )
-        if on_payload(op):
+        if op.on_payload:
             changed = f"current.message = messages[number] = message = {self._transformed(index)}"
             return [*_ENCODE, changed, "row = None"]
         lines = [*_DECODE, *super()._operation(index, stop, observe)]
         if self._plan.traits[index].sets_key:
             lines.append("current.message = message = messages[number]")
         reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes
-        return lines if reads_only or isinstance(op, Set) else [*lines, "stale = True"]
+        return lines if reads_only or op.rule else [*lines, "stale = True"]
 
     def _call(self, function: Loaded, *arguments: str) -> str:
         if function.on_message:
@@ -78,16 +79,16 @@ class MessageLane(RowLane):
             isinstance(origin, Entry)
             and origin.key == "cbor-to-json"
             and not self._plan.messages
-            and not any(isinstance(it, Map) and on_payload(it) for it in earlier)
+            and not any(it.replaces_record and it.on_payload for it in earlier)
         )
 
     def _emit(self, index: int) -> list[str]:
         op = self._plan.ops[index]
-        assert isinstance(op, Emit)
+        assert op.port is not None
         send = f"outgoing[{index}].append"
-        if on_payload(op):
+        if op.on_payload:
             lines = [*_ENCODE, f"{send}((number, {self._transformed(index)}, None))"]
-        elif op.function:
+        elif op.functions:
             result = self._call(self._loaded[index][0], "snapshot(row)")
             post = f"ledger.post({index}, *ledger.fan_out(number, {index}, {result}))"
             lines = [*_DECODE, *self._view(index)[0], post]

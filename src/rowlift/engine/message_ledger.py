@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail
-from rowlift.engine.plan import NOT_AN_ARRAY, Emit, Plan
+from rowlift.engine.plan import NOT_AN_ARRAY, Plan
 from rowlift.io.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.io.formats.json.encoding import encode_lines
 from rowlift.io.formats.json.structure import SPACE
@@ -167,19 +167,19 @@ class MessageLedger(Ledger):
 
     def owes(self, number: int, index: int) -> bool:
         op = self.plan.ops[index]
-        assert isinstance(op, Emit)
+        assert op.port is not None
         if self._is_ancestor(number):
             if self.plan.splits(index):
                 return True
             # The array passes this port on its way to the element, which will pass it too.
-            if index < self._last_split and not (op.function and op.role == "record"):
+            if index < self._last_split and not op.may_fan_out:
                 self.filtered[index] += 1
                 return False
         return super().owes(number, index)
 
     def settled(self, number: int, index: int) -> bool:
         """True, and counted as filtered, if a replay owes no port after this operation."""
-        ports = (op.port for op in self.plan.ops[index + 1 :] if isinstance(op, Emit))
+        ports = (op.port for op in self.plan.ops[index + 1 :] if op.port is not None)
         if any(self.is_owed(number, port) for port in ports):
             return False
         self.left[index + 1] += 1
@@ -188,7 +188,7 @@ class MessageLedger(Ledger):
     def split(self, number: int, index: int, message: Message) -> list[int] | None:
         """The numbers of the elements that start over in this pipeline. None if it is no array."""
         op = self.plan.ops[index]
-        assert isinstance(op, Emit)
+        assert op.port is not None
         try:
             elements = _elements_of(message, self.plan.limits)
         except Invalid:
@@ -272,7 +272,7 @@ class MessageLedger(Ledger):
         super().deliver_all()
         for index, entries in enumerate(self.outgoing):
             op = self.plan.ops[index]
-            if not (entries and isinstance(op, Emit)):
+            if not (entries and op.port is not None):
                 continue
             port = self.plan.ports[op.port]
             if port.objects or not port.messages:
@@ -286,7 +286,7 @@ class MessageLedger(Ledger):
     def deliver(self, index: int, records: list[Row] | Columnar, numbers: Any) -> None:
         """Records that come straight from a file become messages in bulk."""
         op, limits = self.plan.ops[index], self.plan.limits
-        assert isinstance(op, Emit)
+        assert op.port is not None
         if not self.plan.ports[op.port].messages:
             return super().deliver(index, records, numbers)
         if not isinstance(records, list):

@@ -1,4 +1,4 @@
-"""The five operations that every step lowers to, and the plan that holds them.
+"""The plan of a pipeline: its operations, its stages and its ports.
 
 A plan is plain data. It holds no loaded code, no connection and no secret's value.
 """
@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from rowlift.engine.operations import Check, Op
 from rowlift.model.defaults import CALL_SECONDS
-from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
-from rowlift.model.functions import Function, Role
 from rowlift.model.messages import Route
-from rowlift.model.paths import Path, split_path
-from rowlift.model.specs import Endpoint, FieldRule, Limits
+from rowlift.model.paths import Path
+from rowlift.model.specs import Endpoint, Limits
 
 OUTPUT = "output"
 """The port that receives what leaves the last step."""
@@ -22,99 +21,6 @@ BATCH = "batch"
 """The type of destination that splits an array."""
 NOT_AN_ARRAY = "not_an_array"
 """The code of what a pipeline that only splits has no use for."""
-
-
-class Set(Struct, frozen=True):
-    """Give a field the result of a function."""
-
-    step: str
-    rule: FieldRule
-    expect: str | None = None
-    """The kind that the result must have, if any."""
-
-
-class Check(Struct, frozen=True):
-    """Convert and validate."""
-
-    step: str
-    schema: Schema
-    rules: tuple[tuple[Function, Function], ...] = ()
-    """Each as the schema has it, and as resolved."""
-    nested: tuple[tuple[Function, Function], ...] = ()
-    """Likewise, the rules of nested records."""
-    spellings: dict[str, str] = {}
-    absent: tuple[str, ...] = ()
-    """The optional fields that the input's header lacks."""
-    flat: tuple[str, ...] = ()
-    """The fields whose names look like paths, and which the header shows to be columns."""
-
-
-class Keep(Struct, frozen=True):
-    """Remove the records that a function calls false."""
-
-    step: str
-    function: Function
-    field: str | None = None
-
-
-class _Transforming(Struct, frozen=True, kw_only=True):
-    role: Role = "record"
-    """`payload` for a function that takes a message and gives one."""
-    calls_out: bool = False
-    skipped: bool = False
-    """Whether its function is neither loaded nor called, and the message passes as it is."""
-
-
-class Map(_Transforming, frozen=True):
-    """Replace each record with none, one or several."""
-
-    step: str
-    function: Function
-    when: Function | None = None
-    keeps: tuple[str, ...] | None = None
-    """The only fields that it lets through, if it is known to drop the others."""
-
-
-class Emit(_Transforming, frozen=True):
-    """Send a copy of each record to a port, through a function if there is one."""
-
-    step: str
-    port: int
-    function: Function | None = None
-
-
-Op = Set | Check | Keep | Map | Emit
-
-
-def functions_of(op: Op) -> list[tuple[Function, Role]]:
-    match op:
-        case Set(rule=rule):
-            condition: list[tuple[Function, Role]] = [(rule.when, "condition")] if rule.when else []
-            return [(rule.function, "field"), *condition]
-        case Check():
-            return [(resolved, "filter") for _, resolved in op.rules + op.nested]
-        case Keep():
-            return [(op.function, "filter" if op.field is None else "condition")]
-        case Map(when=Function() as when):
-            return [(op.function, "record"), (when, "filter")]
-        case _:
-            return [(op.function, op.role)] if op.function and not op.skipped else []
-
-
-def on_payload(op: Op) -> bool:
-    return isinstance(op, Map | Emit) and op.role == "payload"
-
-
-def may_fan_out(op: Op) -> bool:
-    return isinstance(op, Map | Emit) and op.function is not None and not on_payload(op)
-
-
-def field_of(op: Op) -> str | None:
-    return op.rule.name if isinstance(op, Set) else op.field if isinstance(op, Keep) else None
-
-
-def path_of(rule: FieldRule) -> Path:
-    return (rule.name,) if rule.literal else split_path(rule.name)
 
 
 class Need(Struct, frozen=True):
@@ -245,13 +151,13 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def splits(self, index: int) -> bool:
         op = self.ops[index]
-        endpoint = self.ports[op.port].endpoint if isinstance(op, Emit) else None
+        endpoint = None if op.port is None else self.ports[op.port].endpoint
         return endpoint is not None and endpoint.type == BATCH
 
     @property
     def only_splits(self) -> bool:
         """Whether what is no array has nowhere to go."""
-        calls_out = any(isinstance(op, Map) and op.calls_out for op in self.ops)
+        calls_out = any(op.replaces_record and op.calls_out for op in self.ops)
         return not calls_out and len(self.ports) == sum(map(self.splits, range(len(self.ops))))
 
     @property
@@ -260,7 +166,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         if self.messages or any(map(self.splits, range(len(self.ops)))):
             return 0
         for index, op in enumerate(self.ops):
-            if on_payload(op) or (isinstance(op, Emit) and self.ports[op.port].messages):
+            if op.on_payload or (op.port is not None and self.ports[op.port].messages):
                 # Stateful functions may share their state, so each record meets them all in turn.
                 early = (it.stateful or it.sets_key for it in self.traits[:index])
                 return next((at for at, needed in enumerate(early) if needed), index)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Ledger
-from rowlift.engine.plan import Check, Plan
+from rowlift.engine.operations import Check
+from rowlift.engine.plan import Plan
 from rowlift.engine.row_lane import RowLane
 from rowlift.model.flow import Decoded
 from rowlift.model.functions import Function, Loaded, State

@@ -12,7 +12,8 @@ from collections.abc import Container, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from rowlift.engine.plan import Check, Plan, Set
+from rowlift.engine.operations import Check
+from rowlift.engine.plan import Plan
 from rowlift.model.errors import Invalid
 from rowlift.model.lookalikes import Lookalikes
 from rowlift.model.paths import (
@@ -40,7 +41,7 @@ class Reach:
     def __init__(self, plan: Plan, position: int) -> None:
         self.position, self.need = position, plan.named[position]
         need, op = self.need, plan.ops[self.need.op]
-        self.creates = need.is_set and isinstance(op, Set) and op.rule.new
+        self.creates = bool(need.is_set and op.rule and op.rule.new)
         self._awaited = plan.awaits(need)
         # Trimming `Email` must not keep a mask on `email` away from it.
         self._others = {it.name for it in plan.named if it.conceals or not need.conceals}

@@ -15,7 +15,7 @@ from rowlift.engine.concealment import told
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
-from rowlift.engine.plan import Emit, Need, Plan
+from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.model.errors import Place, Problem
 from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
@@ -143,7 +143,7 @@ def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
             rejected=line.rejected + rejected[index],
             added=line.added + ledger.added[index],
         )
-        if isinstance(op, Emit):
+        if op.port is not None:
             here.written = ledger.parts[op.port].count if op.port in ledger.parts else 0
             tallies.append(here)
         else:
@@ -153,7 +153,7 @@ def tallies_of(ledger: Ledger, unreadable: int) -> list[Tally]:
 
 def filtered_by(ledger: Ledger) -> int:
     counts = zip(ledger.plan.ops, ledger.filtered, strict=True)
-    return ledger.left[0] + sum(count for op, count in counts if not isinstance(op, Emit))
+    return ledger.left[0] + sum(count for op, count in counts if not op.emits)
 
 
 def lacking_in(ledger: Ledger) -> dict[tuple[str, str], int]:
@@ -182,7 +182,7 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
         siblings: tuple[Siblings, ...] = ()
         if child:
             op = plan.ops[failure.op]
-            port = op.port if isinstance(op, Emit) else None
+            port = op.port
             siblings = ledger.fan_outs.siblings(failure.lineage, port)
         if replay := ledger.replay_of(failure.lineage):
             # What the first run delivered stays delivered, wherever this one fails.
@@ -226,8 +226,8 @@ def _ports_missed(plan: Plan, index: int, start: int | None) -> tuple[str, ...] 
     if start is not None:
         beyond = plan.ops[start:]
     else:
-        beyond = plan.ops[index : index + 1 if isinstance(plan.ops[index], Emit) else None]
-    missed = tuple(plan.ports[op.port].name for op in beyond if isinstance(op, Emit))
+        beyond = plan.ops[index : index + 1 if plan.ops[index].emits else None]
+    missed = tuple(plan.ports[op.port].name for op in beyond if op.port is not None)
     return None if len(missed) == len(plan.ports) else missed
 
 

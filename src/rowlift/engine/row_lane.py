@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.plan import Check, Emit, Keep, Map, Plan, Set, may_fan_out, path_of
+from rowlift.engine.operations import Check, Keep, Map, Set, path_of
+from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
@@ -88,7 +89,7 @@ class RowLane:
             rows, numbers = rows[:most], numbers[:most]
         loop = self._loop(span.start, span.stop, observe)
         divides = (
-            all_left and ledger.may_defer() and any(may_fan_out(self._plan.ops[it]) for it in span)
+            all_left and ledger.may_defer() and any(self._plan.ops[it].may_fan_out for it in span)
         )
         for some in batches(span.start, rows, numbers, ledger) if divides else [(rows, numbers)]:
             loop(*some, ledger, mark, *kept)
@@ -98,7 +99,7 @@ class RowLane:
         if (start, stop, observe) not in self._loops:
             lines = list(self._ARRIVAL)
             for index in range(start, stop):
-                if not isinstance(self._plan.ops[index], Emit):
+                if not self._plan.ops[index].emits:
                     lines.append(f"mark[{OP}] = {index}")
                 lines += self._operation(index, stop, observe)
                 # Until the last of them, stateful steps must see each other's very objects.
@@ -135,7 +136,7 @@ class RowLane:
             case Map():
                 rest = partial(self._loop, index + 1, stop, observe)
                 return [*self._view(index)[0], *self._map(index, rest)]
-            case Emit():
+            case _:
                 return self._emit(index)
 
     def _keep_arguments(self, op: Keep, row: str) -> list[str]:

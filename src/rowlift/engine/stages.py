@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from rowlift.engine.plan import Check, Plan, Stage, functions_of
+from rowlift.engine.plan import Plan, Stage
 
 
 def staged(plan: Plan, *, shared: bool) -> Plan:
@@ -39,5 +39,5 @@ def _held(plan: Plan) -> range:
     # Stateful functions may share their state, so each record meets all of them in turn.
     start, stop = stateful[0], stateful[-1] + 1
     # Handing records to another worker costs about as much as decoding or encoding them.
-    works = [bool(functions_of(op)) or isinstance(op, Check) for op in plan.ops]
+    works = [op.computes for op in plan.ops]
     return range(start if any(works[:start]) else 0, stop if any(works[stop:]) else count)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Halt
-from rowlift.engine.plan import Emit, Need
+from rowlift.engine.plan import Need
 from rowlift.engine.program import Program
 from rowlift.engine.remainders import Batch, divide, whole
 from rowlift.engine.result import (
@@ -109,7 +109,7 @@ class Trip:
         for position, need in enumerate(self._plan.named if found else ()):
             self._ledger.found[position] |= need in found
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
-        direct = bool(ops) and isinstance(ops[-1], Emit) and not ops[-1].function and not later
+        direct = bool(ops) and ops[-1].emits and not ops[-1].functions and not later
         direct &= not self._ledger.replays and self._program.ends_as_records
         try:
             self._advance(stage.stop - direct, bool(later) and later[0].waits)

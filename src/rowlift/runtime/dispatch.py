@@ -10,7 +10,8 @@ from msgspec import Struct, field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from rowlift.engine.plan import Check, Plan
+from rowlift.engine.operations import Check
+from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.bind import Binder, missing_field, wanted_by
 from rowlift.engine.gathered import Gathered
-from rowlift.engine.plan import Need, Plan, may_fan_out
+from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.engine.result import Result
 from rowlift.engine.stages import staged
@@ -165,7 +165,7 @@ class Feed:
         if any(plan.awaits(need) and need not in found for need in plan.needs):
             found.update(_result_of(future).found)
         # A function with state must have the rest of this chunk before the next one.
-        if self._divisible and own.pinned and any(map(may_fan_out, plan.ops[: own.stop])):
+        if self._divisible and own.pinned and any(op.may_fan_out for op in plan.ops[: own.stop]):
             for remainder in _result_of(future).rest:
                 yield from self._tasks(stage, plan, remainder, found, time)
 

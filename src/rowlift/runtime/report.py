@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
-from rowlift.engine.plan import Plan, field_of, functions_of
+from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting, Reason, Result, Tally
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError
@@ -138,9 +138,6 @@ class Report(Struct, kw_only=True):
         return dict(to_builtins(plain))
 
 
-_KINDS = {"Check": "schema", "Keep": "filter", "Set": "field"}
-
-
 class Liftings:
     """Adds up, chunk by chunk, how each operation fared."""
 
@@ -160,15 +157,13 @@ class Liftings:
         """`otherwise` is the reason for an operation that no table ever reached."""
         reports = []
         for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
-            kind = _KINDS.get(type(op).__name__, "transformer")
-            if kind != "schema" and not functions_of(op):
+            kind = op.kind
+            if kind != "schema" and not op.functions:
                 continue
             if index in self._lifted:
                 rows, in_python = self._lifted[index]
                 share = in_python / rows
-                reports.append(
-                    FunctionReport(op.step, field_of(op), kind, True, None, fallback=share)
-                )
+                reports.append(FunctionReport(op.step, op.field, kind, True, None, fallback=share))
                 continue
             refusal = self._refused.get(index)
             reason, place = (refusal.reason, refusal.place) if refusal else (otherwise, None)
@@ -178,7 +173,7 @@ class Liftings:
             reports.append(
                 FunctionReport(
                     op.step,
-                    field_of(op),
+                    op.field,
                     kind,
                     lifted=False,
                     reason=reason,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rowlift.engine.plan import Plan, functions_of
+from rowlift.engine.plan import Plan
 from rowlift.model import secrets
 from rowlift.model.errors import Place
 from rowlift.model.functions import Function
@@ -12,7 +12,7 @@ from rowlift.model.specs import Endpoint
 
 
 def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, Place | None]]:
-    functions = [function for op in plan.ops for function, _ in functions_of(op)]
+    functions = [function for op in plan.ops for function, _ in op.functions]
     holders: list[Function | Endpoint] = [*functions, *endpoints]
     last = [it.transformation for it in endpoints if it.transformation]
     return [

@@ -12,7 +12,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import Emit, Map, Need, Plan, Policy
+from rowlift.engine.plan import Need, Plan, Policy
 from rowlift.engine.result import Dropped, Result
 from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import Diverged, PipelineError, Problem, RunError
@@ -117,7 +117,7 @@ def _add(result: Result, start: int, routed: Routed) -> None:
 
 
 def _require_an_effect(plan: Plan) -> None:
-    if not any(isinstance(op, Emit) or (isinstance(op, Map) and op.calls_out) for op in plan.ops):
+    if not any(op.emits or op.calls_out for op in plan.ops):
         raise PipelineError(
             f'the pipeline "{plan.name}" has no destination, so its messages would be lost',
             'add a step such as "- destination: {type: lightdb-stream}"',

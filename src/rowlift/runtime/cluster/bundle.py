@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog.signatures import imports_of
-from rowlift.engine.plan import Plan, functions_of
+from rowlift.engine.plan import Plan
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Entry, Function, Named
 from rowlift.model.specs import MIB
@@ -23,7 +23,7 @@ Bundle = dict[str, bytes]
 
 
 def bundle_of(plan: Plan) -> Bundle:
-    functions = [function for op in plan.ops for function, _ in functions_of(op)]
+    functions = [function for op in plan.ops for function, _ in op.functions]
     paths = sorted({file for it in functions for file in _files_of(it)})
     if sum(map(os.path.getsize, paths)) > MOST_BYTES:
         raise PipelineError(

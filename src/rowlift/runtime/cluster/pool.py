@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-from rowlift.engine.plan import Plan, functions_of
+from rowlift.engine.plan import Plan
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RunError
 from rowlift.runtime.cluster import spilled_result
@@ -143,7 +143,7 @@ class _Actor(Worker):
 
 def _variables(plan: Plan) -> dict[str, str]:
     """A node's own value for a secret could differ, and change the output unnoticed."""
-    parameters = [function.parameters for op in plan.ops for function, _ in functions_of(op)]
+    parameters = [function.parameters for op in plan.ops for function, _ in op.functions]
     own = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     return own | {name: secrets.resolve(f"${name}") for name in secrets.names(parameters)}
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.config.cases import Case
 from rowlift.engine.lower import has_output
-from rowlift.engine.plan import OUTPUT, Emit, Map, Policy
+from rowlift.engine.plan import OUTPUT, Policy
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.message_lines import as_data
 from rowlift.model.errors import Invalid, RunError
@@ -77,7 +77,7 @@ def faults(
         except (Invalid, RunError) as error:
             return f"the run failed: {error}".replace(scratch + os.sep, "").splitlines()
     found = [*_record_faults(case, done), *_reject_faults(case, done)]
-    skipped = [op.step for op in plan.ops if isinstance(op, Map | Emit) and op.skipped]
+    skipped = [op.step for op in plan.ops if op.skipped]
     notes = [f'step "{it}" uses the network, so only --call-out calls it' for it in skipped]
     return found + notes if found else []
 

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.ledger import INPUT_OP, Trail
 from rowlift.engine.lower import has_output
-from rowlift.engine.plan import OUTPUT, Emit, Map, Need, Plan, Policy
+from rowlift.engine.operations import Emit, Map
+from rowlift.engine.plan import OUTPUT, Need, Plan, Policy
 from rowlift.engine.result import INPUT, Result
 from rowlift.engine.stand_ins import portable
 from rowlift.io.formats.messages import syntax_of
@@ -267,12 +268,12 @@ class _Told:
     def _left_by(self, index: int, before: dict[Lineage, Trail]) -> dict[Lineage, Trail]:
         op = self._plan.ops[index]
         # A last destination of records is given them all at once, which leaves no trail.
-        passes_all = isinstance(op, Emit) and not self._plan.ports[op.port].messages
+        passes_all = op.port is not None and not self._plan.ports[op.port].messages
         return self._after.get(index, before if passes_all else {})
 
     def _described(self, step: StepPreview, indices: list[int]) -> StepPreview:
         ops = [op for it in indices if isinstance(op := self._plan.ops[it], Map | Emit)]
-        ports = [op.port for op in ops if isinstance(op, Emit)]
+        ports = [op.port for op in ops if op.port is not None]
         parts = [self._result.parts[port] for port in ports if port in self._result.parts]
         given = [item for part in parts for item in part.data]
         return replace(

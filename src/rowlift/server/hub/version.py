@@ -20,7 +20,7 @@ from rowlift.catalog.values import Path
 from rowlift.engine.concealment import told
 from rowlift.engine.destinations import identities
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import BATCH, Check, Plan, functions_of
+from rowlift.engine.plan import BATCH, Plan
 from rowlift.io.store.embedded import STORES, Store
 from rowlift.io.store.outbox import Destination
 from rowlift.model import secrets
@@ -86,7 +86,7 @@ class Version:
         self.identities = identities(flow.plan)
 
     def _rests_on_others(self) -> bool:
-        functions = [function for op in self._plan.ops for function, _ in functions_of(op)]
+        functions = [function for op in self._plan.ops for function, _ in op.functions]
         return bool(self._loaded_files) or any(
             isinstance(it.origin, Named) or secrets.names(it.parameters) for it in functions
         )
@@ -183,13 +183,13 @@ class Version:
 
 
 def _schema_files(plan: Plan) -> Iterator[str]:
-    places = (op.schema.root.place for op in plan.ops if isinstance(op, Check))
+    places = (op.schema.root.place for op in plan.ops if op.schema)
     return (place.file for place in places if place)
 
 
 def _files_loaded(plan: Plan, catalog: Catalog) -> Iterator[str]:
     """Plugins, and the files that parameters name, such as a look-up table."""
-    for function, role in (it for op in plan.ops for it in functions_of(op)):
+    for function, role in (it for op in plan.ops for it in op.functions):
         if isinstance(origin := function.origin, Entry):
             entry = catalog.find(KINDS[role].space, origin.key, origin.version, function.place)
             if entry.is_plugin:

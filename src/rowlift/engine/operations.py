@@ -1,0 +1,181 @@
+"""The five operations that every step lowers to.
+
+Each answers the questions that the rest of the engine has about it. Only the code that compiles
+operations, or that follows a record's fields through them, tells them apart by class.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from rowlift.model.entity import Schema
+from rowlift.model.functions import Function, Role
+from rowlift.model.paths import Path, split_path
+from rowlift.model.specs import FieldRule
+
+Functions = list[tuple[Function, Role]]
+
+
+class Op(Struct, frozen=True):
+    step: str
+
+    kind: ClassVar[str] = "transformer"
+    """What a report calls it."""
+    replaces_record: ClassVar[bool] = False
+    """Whether the next operation gets its function's result in place of the record."""
+
+    @property
+    def functions(self) -> Functions:
+        """Those that a worker loads for it, each with the role that it is called in."""
+        raise NotImplementedError
+
+    @property
+    def computes(self) -> bool:
+        """Whether it does more than pass records on."""
+        return bool(self.functions)
+
+    @property
+    def field(self) -> str | None:
+        """The one field that it works on, if it has one."""
+        return None
+
+    @property
+    def rule(self) -> FieldRule | None:
+        return None
+
+    @property
+    def schema(self) -> Schema | None:
+        return None
+
+    @property
+    def port(self) -> int | None:
+        """Where it sends records, if anywhere."""
+        return None
+
+    @property
+    def emits(self) -> bool:
+        return self.port is not None
+
+    @property
+    def on_payload(self) -> bool:
+        """Whether its function takes a message and gives one."""
+        return False
+
+    @property
+    def calls_out(self) -> bool:
+        """Whether its function uses the network."""
+        return False
+
+    @property
+    def skipped(self) -> bool:
+        """Whether its function is neither loaded nor called, and the message passes as it is."""
+        return False
+
+    @property
+    def may_fan_out(self) -> bool:
+        return False
+
+
+class Set(Op, frozen=True):
+    """Give a field the result of a function."""
+
+    rule: FieldRule
+    expect: str | None = None
+    """The kind that the result must have, if any."""
+
+    kind = "field"
+
+    @property
+    def functions(self) -> Functions:
+        condition: Functions = [(self.rule.when, "condition")] if self.rule.when else []
+        return [(self.rule.function, "field"), *condition]
+
+    @property
+    def field(self) -> str:
+        return self.rule.name
+
+
+class Check(Op, frozen=True):
+    """Convert and validate."""
+
+    schema: Schema
+    rules: tuple[tuple[Function, Function], ...] = ()
+    """Each as the schema has it, and as resolved."""
+    nested: tuple[tuple[Function, Function], ...] = ()
+    """Likewise, the rules of nested records."""
+    spellings: dict[str, str] = {}
+    absent: tuple[str, ...] = ()
+    """The optional fields that the input's header lacks."""
+    flat: tuple[str, ...] = ()
+    """The fields whose names look like paths, and which the header shows to be columns."""
+
+    kind = "schema"
+
+    @property
+    def functions(self) -> Functions:
+        return [(resolved, "filter") for _, resolved in self.rules + self.nested]
+
+    @property
+    def computes(self) -> bool:
+        return True
+
+
+class Keep(Op, frozen=True):
+    """Remove the records that a function calls false."""
+
+    function: Function
+    field: str | None = None
+
+    kind = "filter"
+
+    @property
+    def functions(self) -> Functions:
+        return [(self.function, "filter" if self.field is None else "condition")]
+
+
+class _Transforming(Op, frozen=True, kw_only=True):
+    role: Role = "record"
+    calls_out: bool = False
+    skipped: bool = False
+
+    @property
+    def on_payload(self) -> bool:
+        return self.role == "payload"
+
+    @property
+    def may_fan_out(self) -> bool:
+        return bool(self.functions) and not self.on_payload
+
+
+class Map(_Transforming, frozen=True):
+    """Replace each record with none, one or several."""
+
+    function: Function
+    when: Function | None = None
+    keeps: tuple[str, ...] | None = None
+    """The only fields that it lets through, if it is known to drop the others."""
+
+    replaces_record = True
+
+    @property
+    def functions(self) -> Functions:
+        if self.when:
+            return [(self.function, "record"), (self.when, "filter")]
+        return [] if self.skipped else [(self.function, self.role)]
+
+
+class Emit(_Transforming, frozen=True):
+    """Send a copy of each record to a port, through a function if there is one."""
+
+    port: int
+    function: Function | None = None
+
+    @property
+    def functions(self) -> Functions:
+        return [(self.function, self.role)] if self.function and not self.skipped else []
+
+
+def path_of(rule: FieldRule) -> Path:
+    return (rule.name,) if rule.literal else split_path(rule.name)
