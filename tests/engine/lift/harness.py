@@ -24,7 +24,8 @@ from rowlift.engine.lift import lift_field, lift_filter, lift_record
 from rowlift.engine.lift.dispatch import apply
 from rowlift.engine.lift.errors import Dead, NoForm
 from rowlift.engine.lift.masks import flags_of, mask_of
-from rowlift.engine.lift.registry import PRIMITIVES, load_primitives
+from rowlift.engine.lift.primitives import load_primitives
+from rowlift.engine.lift.registry import PRIMITIVES
 from rowlift.engine.lift.results import column_of as result_column
 from rowlift.engine.lift.rows import Rows
 from rowlift.engine.lift.values import DTYPES, Const, Value, Vec

@@ -10,7 +10,8 @@ from unittest.mock import patch
 import pytest
 
 from rowlift.engine.analysis.replacements import MODULES, replaced, watched
-from rowlift.engine.lift.registry import PURE, load_primitives
+from rowlift.engine.lift.primitives import load_primitives
+from rowlift.engine.lift.registry import PURE
 
 
 def test_every_function_that_the_lifter_knows_is_watched():

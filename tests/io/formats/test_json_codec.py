@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowlift.io.formats.arrow.moments import from_nanos
 from rowlift.io.formats.json.codec import dumps, loads
+from rowlift.io.formats.moments import from_nanos
 from rowlift.model.errors import Invalid
 
 

@@ -18,7 +18,7 @@ from rowlift.engine.lift.dispatch import apply, truth
 from rowlift.engine.lift.distinct import Chooser
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, both, either, flags_of, opposite, without
-from rowlift.engine.lift.registry import load_primitives
+from rowlift.engine.lift.primitives import load_primitives
 from rowlift.engine.lift.results import Outcome, nulls, table_of
 from rowlift.engine.lift.rows import Rows
 from rowlift.engine.lift.source import place_of

@@ -41,15 +41,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cache, cached_property
-from importlib import import_module
-from pkgutil import iter_modules
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import polars as pl
 
-from rowlift.engine.lift import primitives
 from rowlift.engine.lift.values import DTYPES, Vec
 
 Texts = Annotated[pl.Series, str]
@@ -132,9 +129,3 @@ def pure(*callables: Any) -> None:
 def plain(*classes: type) -> None:
     """Declare that instances never change, and that operators on them are pure."""
     PLAIN.update(classes)
-
-
-@cache
-def load_primitives() -> None:
-    for module in iter_modules(primitives.__path__):
-        import_module(f"{primitives.__name__}.{module.name}")

@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from rowlift.catalog.paths import path_from
+from rowlift.io.connectors.name_patterns import TABLE_LOGS, WILDCARD, a_table
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.specs import is_address
 
@@ -17,12 +18,6 @@ _REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
 """Also matches an earlier file that was moved aside."""
 _BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
 """What Excel, Spark and Hadoop leave beside the data."""
-WILDCARD = re.compile(r"[*?\[]")
-TABLE_LOGS = {
-    "_delta_log": "a Delta",
-    "metadata/v[0-9]*.metadata.json": "an Iceberg",
-    "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json": "an Iceberg",
-}
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -79,13 +74,6 @@ def _refuse_tables(files: Iterable[str]) -> None:
         for log, kind in TABLE_LOGS.items():
             if glob.glob(log, root_dir=folder):
                 raise a_table(kind, str(folder))
-
-
-def a_table(kind: str, folder: str) -> RunError:
-    cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
-    return RunError(
-        cause, "export the table to Parquet with a tool that reads its log", Place(folder)
-    )
 
 
 def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import islice, takewhile
 from typing import Any
 
-from rowlift.io.connectors.file_names import TABLE_LOGS, WILDCARD, a_table
+from rowlift.io.connectors.name_patterns import TABLE_LOGS, WILDCARD, a_table
 from rowlift.io.files.objects import describe, failures, located, split
 from rowlift.io.net.buckets import Failure, answers
 

@@ -20,10 +20,10 @@ from msgspec import Struct
 
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import FileSink, OutputFile
-from rowlift.io.formats.arrow.moments import from_nanos, parse_nanos
 from rowlift.io.formats.json.codec import Number, builtin, dumps, loads, rebuild, too_deep
 from rowlift.io.formats.json.decoded import RowChunk, Rows, sampled, windows
 from rowlift.io.formats.json.encoding import each_encoded
+from rowlift.io.formats.moments import from_nanos, parse_nanos
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Columnar, Original, Part, Sample, Shape, Wanted
 from rowlift.model.types import Row

@@ -14,10 +14,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rowlift.io.files.input_file import InputFile, Piece
-from rowlift.io.formats.arrow.moments import parse_nanos
 from rowlift.io.formats.json.codec import FAILURES, loads
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.io.formats.messages import DecodedMessages, original_of, payload_of, syntax_of
+from rowlift.io.formats.moments import parse_nanos
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Chunk, Original, Sample, Wanted
 from rowlift.model.messages import BINARY, CBOR, JSON, Clock, Message, derived_id, media_type

@@ -6,7 +6,7 @@ import re
 import time
 from datetime import UTC
 
-from rowlift.io.formats.arrow.moments import DAY, SECOND, UNITS, from_nanos, to_nanos
+from rowlift.io.formats.moments import DAY, SECOND, UNITS, from_nanos, to_nanos
 from rowlift.io.store.content import EARLIEST, LATEST
 from rowlift.io.store.scans import QueryError, Span
 from rowlift.model.spelling.faults import Ambiguous, Unfit

@@ -7,9 +7,9 @@ import struct
 from binascii import a2b_base64
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from math import isfinite
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from rowlift.io.connectors.sql.blocks import NUMBERS, is_exact
 from rowlift.io.connectors.sql.database import Fit
@@ -19,13 +19,11 @@ from rowlift.io.connectors.sql.postgres_literals import (
     fit_ranges,
     in_quotes,
 )
+from rowlift.io.connectors.sql.postgres_types import Base, Types
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.json.codec import dumps, loads
 from rowlift.model.errors import Invalid
 from rowlift.model.specs import WriteOptions
-
-if TYPE_CHECKING:
-    from rowlift.io.connectors.sql.postgres_types import Types
 
 _HEADER = 4
 """What Postgres adds to a length, or to a precision and scale, to make a type's modifier."""
@@ -46,23 +44,6 @@ _PART_OF_A_YEAR = re.compile(r"(\.\d+)\s*y", re.IGNORECASE)
 _ROUNDS = "it would round this number; round it first, or change the column"
 
 
-class Base(NamedTuple):
-    """A type, under any domain."""
-
-    name: str
-    """As in pg_type."""
-    modifier: int
-    cast: str
-    """A spelling to which a cast cuts nothing off."""
-    form: str
-    """`scalar`, `array`, `range`, `multirange` or `composite`."""
-    parts: tuple[Base, ...]
-    """The type of its elements, its bounds or its ranges, or those of its attributes."""
-    names: tuple[str, ...] = ()
-    """The names of its attributes."""
-    has_default: bool = False
-
-
 def fit(types: Types, base: Base, kind: str) -> Fit | None:
     if base.form == "scalar":
         return _scalar(types, base.name, base.modifier, kind)
@@ -81,7 +62,7 @@ def _scalar(types: Types, name: str, modifier: int, kind: str) -> Fit | None:
     if name in ("int2", "int4", "int8"):
         return _whole if kind in ("float", "decimal") else None
     if name == "money":
-        return types.money.fit
+        return _money(*types.money).fit
     if name == "interval":
         return partial(_interval, types, modifier)
     if name == "numeric" and modifier >= _HEADER:
@@ -218,6 +199,9 @@ class Money:
         if not self._local.fullmatch(cell.strip()):
             raise _lossy("it would guess at this amount; type the field as a decimal in a schema")
         return cell
+
+
+_money = cache(Money)
 
 
 def _literal(types: Types, base: Base, value: Any) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.io.connectors.sql.postgres_chunks import CopyChunk
 from rowlift.io.connectors.sql.postgres_link import Link
-from rowlift.io.connectors.sql.postgres_types import Types
+from rowlift.io.connectors.sql.postgres_types import Base, Types
 from rowlift.io.connectors.sql.source import Heading, statement_of
 from rowlift.io.files.input_file import Held
 from rowlift.model.delivery import Outage
@@ -18,8 +18,6 @@ from rowlift.model.types import Type
 
 if TYPE_CHECKING:
     from psycopg import Column, Connection
-
-    from rowlift.io.connectors.sql.postgres_fits import Base
 
 _SETTINGS = (
     "SET TRANSACTION READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601;"

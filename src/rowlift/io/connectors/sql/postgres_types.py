@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
-
-from rowlift.io.connectors.sql.postgres_fits import Base, Money
 
 _TYPE = """
     SELECT typname, typtype, typbasetype, typtypmod, typdefault IS NOT NULL,
@@ -28,6 +26,23 @@ _INTERVAL = (
     "SELECT exact::text FROM (SELECT %s::text::interval) it(exact)"
     " WHERE exact::{}::text = exact::text"
 )
+
+
+class Base(NamedTuple):
+    """A type, under any domain."""
+
+    name: str
+    """As in pg_type."""
+    modifier: int
+    cast: str
+    """A spelling to which a cast cuts nothing off."""
+    form: str
+    """`scalar`, `array`, `range`, `multirange` or `composite`."""
+    parts: tuple[Base, ...]
+    """The type of its elements, its bounds or its ranges, or those of its attributes."""
+    names: tuple[str, ...] = ()
+    """The names of its attributes."""
+    has_default: bool = False
 
 
 class Types:
@@ -59,9 +74,10 @@ class Types:
         return Base(name, modifier, cast, "composite" if parts else "scalar", parts, names)
 
     @cached_property
-    def money(self) -> Money:
+    def money(self) -> tuple[str, str]:
+        """How the server spells a positive and a negative amount."""
         ((positive, negative),) = self._connection.execute(_MONEY)
-        return Money(positive, negative)
+        return positive, negative
 
     def _interval(self, modifier: int, cell: str) -> str | None:
         """The interval in the server's own spelling, or None if this modifier would change it."""

@@ -1,7 +1,7 @@
 """Parquet, Arrow IPC, and the conversions between Arrow data and records.
 
 A worker that handles only plain columns needs Polars alone, so the modules it loads (`chunks`,
-`encoder`, `layout`, `moments`, `series`) import pyarrow late or never.
+`encoder`, `layout`, `series`) import pyarrow late or never.
 """
 
 from typing import Any

@@ -190,9 +190,11 @@ class ParquetChunk(Struct, frozen=True):
     def _read(self, file: IO[bytes], columnar: bool) -> Batch:
         if columnar and self.file.plain and (table := self._with_polars(file)) is not None:
             return Batch(self.file.origin, table, True)
-        from rowlift.io.formats.arrow.parquet import read_span
+        from rowlift.io.formats.arrow.parquet_batches import read_span
 
-        return _decoded(self.file.origin, read_span(file, self), columnar)
+        rows = range(self.skip, self.skip + self.count)
+        table = read_span(file, self.file.stamp, self.file.int96_unit, self.groups, rows)
+        return _decoded(self.file.origin, table, columnar)
 
     def _with_polars(self, file: IO[bytes]) -> Table | None:
         """None leaves whatever is amiss for pyarrow to find."""

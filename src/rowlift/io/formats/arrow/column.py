@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyarrow import types
 
 from rowlift.io.formats.arrow.arrays import refloated
-from rowlift.io.formats.arrow.moments import DAY, zone_named
 from rowlift.io.formats.arrow.series import FIRST_DAY, LAST_DAY, are_python_dates
 from rowlift.io.formats.arrow.to_python import carried, values_of
 from rowlift.io.formats.arrow.types import TEXTS, Array, is_list, moment_of
+from rowlift.io.formats.moments import DAY, zone_named
 from rowlift.model.columns import Table
 from rowlift.model.columns.values import BOOL, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT, TEXT_LIST
 

@@ -22,8 +22,8 @@ from pyarrow import types
 from rowlift.io.formats.arrow.arrays import refloated
 from rowlift.io.formats.arrow.json_text import json_text
 from rowlift.io.formats.arrow.layout import Layout, kind_of
-from rowlift.io.formats.arrow.moments import Kind, has_offset, to_nanos
 from rowlift.io.formats.arrow.types import Array, DataType, Field, arrow_type, is_list, moment_of
+from rowlift.io.formats.moments import Kind, has_offset, to_nanos
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
 _INTEGER_CODES = {8: "b", 16: "h", 32: "i", 64: "q"}

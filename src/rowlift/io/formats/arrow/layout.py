@@ -17,8 +17,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowlift.io.formats.arrow.moments import Distant, has_offset, name_of_zone, to_nanos
 from rowlift.io.formats.json.codec import Number
+from rowlift.io.formats.moments import Distant, has_offset, name_of_zone, to_nanos
 from rowlift.model.types import INTEGER_BITS, Type
 
 MAX_DEPTH = 24

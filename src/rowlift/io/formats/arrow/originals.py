@@ -15,9 +15,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from rowlift.io.formats.arrow.moments import from_nanos, parse_nanos, zone_named
 from rowlift.io.formats.arrow.types import DataType, carried_type, is_list, moment_of, type_of
 from rowlift.io.formats.json.codec import dumps
+from rowlift.io.formats.moments import from_nanos, parse_nanos, zone_named
 from rowlift.model.errors import RunError
 from rowlift.model.types import OutOfRange, Row
 

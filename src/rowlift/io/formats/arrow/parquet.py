@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from rowlift.io.files.input_file import InputFile, too_long
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.files.stamps import Stamp, stamp_of
+from rowlift.io.files.stamps import stamp_of
 from rowlift.io.formats.arrow.annotations import annotated
 from rowlift.io.formats.arrow.chunks import (
     ParquetChunk,
@@ -21,6 +21,7 @@ from rowlift.io.formats.arrow.chunks import (
     damage,
     share_of,
 )
+from rowlift.io.formats.arrow.parquet_batches import batches_of, check_count, open_parquet
 from rowlift.io.formats.arrow.parquet_writer import ParquetWriter
 from rowlift.io.formats.arrow.reading import (
     PROBE_ROWS,
@@ -34,7 +35,6 @@ from rowlift.io.formats.arrow.sink import ArrowSink, Container
 from rowlift.io.formats.arrow.types import TEXTS
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
-from rowlift.model.specs import MIB
 
 _PLAIN = (
     *TEXTS,
@@ -58,32 +58,11 @@ _DICTIONARY_PAGE = re.compile(rb"\x15\x04%b(?:%b){1,2}[\x3c\x4c]%b" % ((_NUMBER,
 _COLUMN_OVERHEAD = 1 << 15
 """Room for the headers and statistics that a row group's size includes."""
 
-_footers: dict[Stamp, Any] = {}
-
-
-def _open(file: IO[bytes], unit: Any = "ns", metadata: Any = None) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        file,
-        metadata=metadata,
-        buffer_size=MIB // 4,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit=unit,
-        page_checksum_verification=True,
-    )
-
-
-def _batches(
-    parquet: pq.ParquetFile, rows: int, groups: range | None = None
-) -> Iterator[pa.RecordBatch]:
-    # A reader of several groups at once cannot join nested dictionaries, and holds on to memory.
-    for group in range(parquet.num_row_groups) if groups is None else groups:
-        yield from parquet.iter_batches(rows, [group], use_threads=False)
-
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     with file.seekable() as data, damage(file.name, "Parquet"):
         unit = _int96_unit(data, file.name)
-        parquet = _open(data, unit)
+        parquet = open_parquet(data, unit)
         schema, metadata = annotated(parquet, data), parquet.metadata
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         total = sum(group.num_rows for group in groups)
@@ -118,7 +97,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                     yield ParquetChunk(shared, span, low, start + low, high - low, size)
             else:
                 # Several of these wait in the supervisor at once, so they are smaller.
-                batches = _batches(parquet, step // 2 or 1, span)
+                batches = batches_of(parquet, step // 2 or 1, span)
                 batches = index.added(batches, start) if index else batches
                 yield from held_chunks(origin, _shared_out(batches, start, rows, share), limit // 2)
             start += rows
@@ -144,7 +123,7 @@ def _shows_long_record(data: IO[bytes], group: Any, limit: int) -> bool:
 
 def _head(parquet: pq.ParquetFile, rows: int) -> list[pa.RecordBatch]:
     head, count = [], 0
-    for batch in _batches(parquet, PROBE_ROWS):
+    for batch in batches_of(parquet, PROBE_ROWS):
         head.append(batch)
         count += len(batch)
         if count >= rows:
@@ -174,12 +153,7 @@ def _shared_out(
     for batch in batches:
         yield batch, share(start + done, start + done + len(batch))
         done += len(batch)
-    _check_count(done, rows)
-
-
-def _check_count(found: int, expected: int) -> None:
-    if found != expected:
-        raise ValueError(f"its pages hold {found:,} records where its footer counts {expected:,}")
+    check_count(done, rows)
 
 
 def _has_checksums(data: IO[bytes], group: Any) -> bool:
@@ -191,14 +165,14 @@ def _has_checksums(data: IO[bytes], group: Any) -> bool:
 
 def _int96_unit(data: IO[bytes], source: str) -> str:
     """Old timestamps have both nanoseconds and any year. Arrow's have one or the other."""
-    fine = _open(data)
+    fine = open_parquet(data)
     leaves = map(fine.schema.column, range(len(fine.schema)))
     old = [at for at, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
     if not old:
         return "ns"
     import pyarrow.compute as pc
 
-    coarse = _open(data, "us", fine.metadata)
+    coarse = open_parquet(data, "us", fine.metadata)
     distant = nanos = False
     for group in range(fine.num_row_groups):
         readers: Any = (
@@ -231,24 +205,9 @@ def _timestamps(arrays: list[Any]) -> Iterator[Any]:
             yield from _timestamps([array.values])
 
 
-def read_span(file: IO[bytes], chunk: ParquetChunk) -> pa.Table:
-    """In a worker."""
-    stamp = chunk.file.stamp
-    parquet = _open(file, chunk.file.int96_unit, _footers.get(stamp))
-    _footers.clear()
-    _footers[stamp] = parquet.metadata
-    kept, position, stop = [], 0, chunk.skip + chunk.count
-    for batch in _batches(parquet, chunk.count, chunk.groups):
-        if position + len(batch) > chunk.skip:
-            kept.append(batch[max(chunk.skip - position, 0) : stop - position])
-        position += len(batch)
-        if position >= stop:
-            break
-    _check_count(sum(map(len, kept)), chunk.count)
-    return pa.Table.from_batches(kept)
-
-
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
     writer = partial(ParquetWriter, codec=file.options.compression or "snappy")
-    container = Container(writer, lambda data: _batches(_open(data), 1 << 14), parquet=True)
+    container = Container(
+        writer, lambda data: batches_of(open_parquet(data), 1 << 14), parquet=True
+    )
     return ArrowSink(file, shape, container)

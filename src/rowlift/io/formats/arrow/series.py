@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.io.formats.arrow.layout import NOTHING, Layout, Seen, settle
-from rowlift.io.formats.arrow.moments import DAY, name_of_offset, to_nanos
+from rowlift.io.formats.moments import DAY, name_of_offset, to_nanos
 from rowlift.model.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT, TEXT_LIST
 from rowlift.model.types import INTEGER_BITS, Type
 

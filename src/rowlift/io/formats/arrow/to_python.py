@@ -10,7 +10,6 @@ from pyarrow import types
 
 from rowlift.io.formats.arrow.arrays import as_list, refloated
 from rowlift.io.formats.arrow.from_python import array_of
-from rowlift.io.formats.arrow.moments import from_nanos, zone_named
 from rowlift.io.formats.arrow.types import (
     Array,
     DataType,
@@ -23,6 +22,7 @@ from rowlift.io.formats.arrow.types import (
     types_within,
     without_views,
 )
+from rowlift.io.formats.moments import from_nanos, zone_named
 from rowlift.model.rows import rows_from
 from rowlift.model.types import Row
 

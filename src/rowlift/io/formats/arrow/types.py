@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pyarrow import types
 
 from rowlift.io.formats.arrow.layout import Layout
-from rowlift.io.formats.arrow.moments import DAY, UNITS, Kind
+from rowlift.io.formats.moments import DAY, UNITS, Kind
 from rowlift.model.types import Type
 
 # pyarrow's classes are generic over their types, which here are known only at run time.

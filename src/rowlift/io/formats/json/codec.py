@@ -305,7 +305,7 @@ def builtin(value: Any) -> Any:
     if kind in _PLAIN or kind is float or isinstance(value, datetime | time):
         return value
     if isinstance(value, timedelta):
-        from rowlift.io.formats.arrow.moments import duration_text, to_nanos
+        from rowlift.io.formats.moments import duration_text, to_nanos
 
         return duration_text(to_nanos(value))
     if isinstance(value, Enum):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from rowlift.io.formats.arrow.moments import from_nanos, parse_nanos
+from rowlift.io.formats.moments import from_nanos, parse_nanos
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Wanted
 from rowlift.model.types import Row

@@ -12,10 +12,10 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.io.formats.arrow.json_text import with_text_keys
-from rowlift.io.formats.arrow.moments import DAY, duration_text, has_offset, to_nanos
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.column_limit import limit_keys
 from rowlift.io.formats.json.codec import Number, builtin
+from rowlift.io.formats.moments import DAY, duration_text, has_offset, to_nanos
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.specs import WriteOptions

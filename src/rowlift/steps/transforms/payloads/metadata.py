@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import Example, Rejected, declare
-from rowlift.io.formats.arrow.moments import SECOND, parse_nanos
 from rowlift.io.formats.json.codec import dumps
+from rowlift.io.formats.moments import SECOND, parse_nanos
 from rowlift.model.messages import CBOR, Message
 from rowlift.steps.transforms.payloads.common import json_text, parsed, with_json
 
