@@ -10,7 +10,8 @@ from rowlift.config import load_pipeline
 from rowlift.io.formats.json.codec import Number
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Sample
-from rowlift.steps.schema import draft, settle
+from rowlift.steps.schema import settle
+from rowlift.steps.schema.drafting import draft
 from tests.steps.schema.build import checks_of
 
 

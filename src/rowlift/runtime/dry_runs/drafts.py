@@ -18,7 +18,7 @@ from rowlift.model.specs import MIB, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.options import Options
-from rowlift.steps.schema import draft
+from rowlift.steps.schema.drafting import draft
 
 
 def draft_pipeline(spec: PipelineSpec, catalog: Catalog, options: Options) -> str:

@@ -15,7 +15,7 @@ from rowlift.runtime.options import Options
 from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import previewed
 from rowlift.server.designer.requests import MOST_RECORDS
-from rowlift.steps.schema import draft
+from rowlift.steps.schema.drafting import draft
 
 _MOST_READ_WHOLE = 8 * MIB
 

@@ -1,7 +1,6 @@
 """Schemas: convert each record's values to declared types, then validate them."""
 
 from rowlift.steps.schema.checks import Checks, FieldCheck, compile_schema
-from rowlift.steps.schema.drafting import draft
 from rowlift.steps.schema.entities import (
     columns_after,
     declared_paths,
@@ -24,7 +23,6 @@ __all__ = [
     "compile_schema",
     "declared_paths",
     "declared_types",
-    "draft",
     "fields_of",
     "may_drop",
     "needs_sample",
