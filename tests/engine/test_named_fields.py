@@ -1,9 +1,14 @@
 """A step that names a field reaches it in every record that has it, or the record is a reject."""
 
 import json
+from collections import deque, namedtuple
+from types import MappingProxyType, SimpleNamespace
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
+import rowlift
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.runtime.summary import summary
 from tests.support import SMALL_CHUNKS, field_step, row_step
@@ -123,6 +128,50 @@ def test_two_spellings_that_the_pipeline_names_are_two_fields(folder):
     assert run(folder, [{"t": 0}, {"T": 0}], *steps) == ([{"t": 1}, {"T": 2}], [])
     steps = on("Email", "trim"), on("email", "mask")
     assert run(folder, [{"Email": SECRET}], *steps) == ([{"Email": HIDDEN}], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "both"),
+    [
+        ("email", {"email": "a", "Email": SECRET}),
+        ("customer.email", {"customer": {"email": "a", "EMAIL ": SECRET}}),
+        ("customer.email", {"customer": {"email": "a"}, "Customer": {"email": SECRET}}),
+        ("customer.email", {"customer.email": "a", "Customer.Email": SECRET}),
+        ("cards[].no", {"cards": [{"no": "a", "No": SECRET}]}),
+    ],
+)
+def test_a_second_spelling_beside_the_masked_one_is_rejected(folder, name, both):
+    records, codes = run(folder, [PLAIN, both, PLAIN, both], on(name, "mask"))
+    assert (len(records), codes) == (2, ["shape"] * 2)
+
+
+def test_a_second_spelling_in_a_table_passes_only_if_the_pipeline_names_it(folder):
+    folder.write("in.csv", "email,Email\n" + "a,b\n" * 9)
+    folder.pipeline(on("email", "mask"))
+    records, rejects = folder.both_lanes("in.csv")
+    assert (records, len(rejects)) == ([], 9)
+    for step in schema({"Email": "string"}), on("Email", "trim"):
+        folder.pipeline(step, on("email", "drop-field"))
+        assert folder.both_lanes("in.csv") == ([{"Email": "b"}] * 9, [])
+
+
+def test_a_mask_enters_the_arrays_in_which_pandas_holds_lists():
+    frame = pa.table({"cards": [[{"no": SECRET}], []]}).to_pandas()
+    mixed = pd.DataFrame({"cards": [*frame["cards"], [{"no": SECRET}], deque([{"no": SECRET}])]})
+    masked = rowlift.Pipeline().field("cards[].no", "mask")
+    hidden = [{"no": HIDDEN}]
+    assert list(map(list, masked.apply(mixed).data["cards"])) == [hidden, [], hidden, hidden]
+    assert masked.apply(frame.to_dict("records")).data[0] == {"cards": hidden}
+    assert frame["cards"][0][0] == {"no": SECRET}
+
+
+@pytest.mark.parametrize(
+    "make", [SimpleNamespace, namedtuple("Customer", "email"), lambda **it: MappingProxyType(it)]
+)
+def test_an_object_that_holds_the_field_and_is_no_dict_is_rejected(make):
+    rows = [PLAIN, {"customer": make(email=SECRET)}]
+    result = rowlift.Pipeline().field("customer.email", "mask").apply(rows)
+    assert (len(result.data), [it["errors"][0]["code"] for it in result.rejects]) == (1, ["shape"])
 
 
 def test_a_nearly_equal_key_is_rejected_by_a_mask_unless_it_is_declared(folder):

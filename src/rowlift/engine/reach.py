@@ -1,6 +1,8 @@
 """Decides what becomes of a record in which a step's field is not plainly where its name says.
 
 - A step that conceals follows its field into another shape or letter case. Any other rejects.
+- A step that conceals rejects a record that has its field in two spellings, since the second may be
+  another field. If the pipeline names that spelling too, it is one.
 - A record with a nearly equal key is rejected, if the step conceals or the input never ends.
 - On an endless input, a step that conceals rejects records until one has had its field.
 - Any other record that lacks the field is counted, and goes on.
@@ -8,7 +10,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +18,10 @@ from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.model.errors import Invalid
 from rowlift.model.lookalikes import Lookalikes
+from rowlift.model.names import fold
 from rowlift.model.paths import (
     EACH,
+    SHAPE,
     Found,
     Slot,
     Trail,
@@ -25,6 +29,7 @@ from rowlift.model.paths import (
     first_keys,
     paths_in,
     pattern_of,
+    spell,
     value_of,
 )
 from rowlift.model.types import Row
@@ -46,6 +51,7 @@ class Reach:
         # Trimming `Email` must not keep a mask on `email` away from it.
         self._others = {it.name for it in plan.named if it.conceals or not need.conceals}
         self._others.update(_declared(plan))
+        self._named = self._others.union(it.name for it in plan.named)
         self._lookalikes = Lookalikes(
             [need.path], self._others, slips=not self.creates and (need.conceals or plan.endless)
         )
@@ -54,9 +60,14 @@ class Reach:
 
     def slots(self, row: Row, ledger: Ledger) -> list[Slot]:
         """The places to change. Raises Invalid."""
-        path = self.need.path
-        found = find(row, path, copy=True, create=self.creates and not self.need.conceals)
-        if self.creates and self.need.conceals:
+        path, conceals = self.need.path, self.need.conceals
+        found = find(row, path, copy=True, create=self.creates and not conceals, twins=conceals)
+        for _, _, trail in found.twins:
+            if spell(pattern_of(trail)) not in self._named:
+                cause = f'the record has both "{self.need.name}" and "{spell(trail)}"'
+                fix = "hide both or, if they are different fields, declare both in a schema step"
+                raise Invalid.because(SHAPE, f"{cause}; {fix}")
+        if self.creates and conceals:
             self._lookalikes.alike(row)
             if not (found.slots or found.strays_except(self._others)):
                 found = find(row, path, create=True)
@@ -112,11 +123,15 @@ class Reach:
             value = value.get(key)
         return True
 
-    def is_key(self, keys: Container[str]) -> bool:
+    def is_key(self, keys: Collection[str]) -> bool:
         """Whether the name is one of these keys, and no other place needs to be searched."""
         need = self.need
-        nested_too = need.conceals and len(need.path) > 1 and need.path[0] in keys
-        return need.name in keys and not nested_too
+        if need.name not in keys or not need.conceals:
+            return need.name in keys
+        if len(need.path) > 1 and need.path[0] in keys:
+            return False
+        starts = set(map(fold, first_keys(need.path)))
+        return all(it in self._named for it in keys if fold(it) in starts)
 
     def related(self, columns: Iterable[str]) -> list[str]:
         """The columns of a table that may hold the field, or get its rows rejected."""

@@ -166,6 +166,8 @@ class RowLane:
         present = f"{self._name(need.name)} in row"
         if need.conceals and len(need.path) > 1:
             present += f" and {self._name(need.path[0])} not in row"
+        if need.conceals:
+            present += f" and ({self._unrelated(reach)}(row) or {self._name(reach.is_plain)}(row))"
         seen = [] if need.optional else [f"found[{at}] = True"]
         lines = [f"if {present}:", *indent([*seen, *direct] or ["pass"])]
         if len(need.path) == 1:
@@ -190,8 +192,9 @@ class RowLane:
             present = "holder is not None" + ("" if op.rule.new else " and key in holder")
             absent = f"(gap := holder or gap) and {self._unrelated(reach)}(gap)"
             if conceals:
-                present += f" and {self._name(op.rule.name)} not in row"
-                absent += f" and {self._name(reach.is_plain)}(row)"
+                plain = f" and {self._name(reach.is_plain)}(row)"
+                present += f" and {self._name(op.rule.name)} not in row{plain}"
+                absent += plain
             search = [
                 *self._descent(path, op.rule.new),
                 f"if {present}:",

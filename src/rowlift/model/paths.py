@@ -6,7 +6,7 @@ Every step and catalogue entry finds its fields with `find`, so a name means the
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from rowlift.model.errors import Invalid, Problem
@@ -26,6 +26,7 @@ Slot = tuple[Any, Any, Trail]
 SHAPE = "shape"
 """The code of a record that has a field in a form that its path does not describe."""
 
+_PLAIN = (dict, list, str, bytes, int, float, type(None))
 _JSON_OPENING = re.compile(r'[\s"\ufeff]*[\[{]')
 
 
@@ -72,12 +73,14 @@ def first_keys(path: Path) -> dict[str, Path]:
 class Found:
     """What one record has of one field."""
 
-    def __init__(self, copy: bool, create: bool) -> None:
-        self._copy, self._create = copy, create
+    def __init__(self, copy: bool, create: bool, twins: bool) -> None:
+        self._copy, self._create, self._seeks_twins = copy, create, twins
         self.slots: list[Slot] = []
         """The places that the path describes."""
         self.strays: list[tuple[Slot, Problem]] = []
         """Places that have the field in another shape or letter case, each with how it differs."""
+        self.twins: list[Slot] = []
+        """Places that have it in another letter case, in an object that also has it as named."""
         self.gaps: list[tuple[dict[Any, Any], str]] = []
         """The objects at which the path ended early, each with the key that it lacks."""
         self.ends: list[Trail] = []
@@ -90,7 +93,7 @@ class Found:
     def _in_object(
         self, holder: dict[Any, Any], path: Path, trail: Trail, stray: Problem | None
     ) -> None:
-        if len(path) == 1 and not stray and path[0] in holder:
+        if len(path) == 1 and not (stray or self._seeks_twins) and path[0] in holder:
             self.slots.append((holder, path[0], trail + path))
             return
         before = len(self.slots) + len(self.strays)
@@ -99,6 +102,8 @@ class Found:
             if it in holder:
                 self._at(holder, it, rest, (*trail, it), stray)
         if len(self.slots) + len(self.strays) > before:
+            if self._seeks_twins:
+                self._note_twins(holder, keys, trail)
             return
         if self._create and not stray:
             if len(path) == 1:
@@ -107,13 +112,16 @@ class Found:
                 holder[key] = None
                 self._at(holder, key, path[1:], (*trail, key), None)
             return
-        folded = {fold(it): rest for it, rest in keys.items()}
-        for it in holder:
-            if it not in keys and (left := folded.get(fold(str(it)))) is not None:
-                cause = other_key(key, it)
-                self._at(holder, it, left, (*trail, it), stray or _problem(trail, cause))
+        for it, rest in _respelled(holder, keys):
+            self._at(holder, it, rest, (*trail, it), stray or _problem(trail, other_key(key, it)))
         if key not in holder and len(self.slots) + len(self.strays) == before:
             self.gaps.append((holder, key))
+
+    def _note_twins(self, holder: dict[Any, Any], keys: dict[str, Path], trail: Trail) -> None:
+        for it, rest in _respelled(holder, keys):
+            other = Found(self._copy, False, True)
+            other._at(holder, it, rest, (*trail, it), None)
+            self.twins += [*other.slots, *(slot for slot, _ in other.strays), *other.twins]
 
     def _at(self, holder: Any, key: Any, path: Path, trail: Trail, stray: Problem | None) -> None:
         if not path:
@@ -125,6 +133,8 @@ class Found:
         value, creates = holder[key], self._create and not stray and EACH not in path
         if value is None and creates:
             value = {}
+        elif not isinstance(value, _PLAIN):
+            value = _as_plain(value, path, trail)
         if value is None or (isinstance(value, list | tuple) and not (value or creates)):
             self.ends.append(trail)
         elif isinstance(value, dict) and path[0] is not EACH:
@@ -151,14 +161,39 @@ class Found:
             self._at(holder, key, path[1:], trail, stray or _problem(trail, cause))
 
 
-def find(record: Row, path: Path, *, copy: bool = False, create: bool = False) -> Found:
+def _respelled(holder: dict[Any, Any], keys: dict[str, Path]) -> Iterator[tuple[Any, Path]]:
+    """The keys that differ from one of these only in case or spaces, with the rest of the path."""
+    folded = {fold(it): rest for it, rest in keys.items()}
+    for it in holder:
+        if it not in keys and (rest := folded.get(fold(str(it)))) is not None:
+            yield it, rest
+
+
+def _as_plain(value: Any, path: Path, trail: Trail) -> Any:
+    """A collection, such as the arrays in which pandas holds lists, as a list. Raises Invalid."""
+    key = next((it for it in path if it is not EACH), None)
+    members = getattr(value, "_fields", None) or getattr(value, "__slots__", ())
+    names = value if isinstance(value, Mapping) else [*members, *getattr(value, "__dict__", ())]
+    if key is not None and fold(key) in {fold(str(it)) for it in names}:
+        cause = f"is a {type(value).__name__}, which a path cannot enter; make it a dict first"
+        raise Invalid(_problem(trail, cause))
+    is_listed = isinstance(value, Collection) and not isinstance(value, Mapping | bytearray)
+    if is_listed and hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if is_listed and not isinstance(value, tuple) else value
+
+
+def find(
+    record: Row, path: Path, *, copy: bool = False, create: bool = False, twins: bool = False
+) -> Found:
     """Raises Invalid if the field may be inside text, or cannot be created.
 
     With `copy`, the containers on the way are replaced by copies, which the caller may change. They
     may be shared with another field, another record or a function's constants. With `create`, a
-    key that is not yet there has a slot too, and the objects on the way to it are made.
+    key that is not yet there has a slot too, and the objects on the way to it are made. Only with
+    `twins` does the search go on in an object that has the field as it is named.
     """
-    found = Found(copy or create, create)
+    found = Found(copy or create, create, twins)
     found._in_object(record, path, (), None)
     return found
 

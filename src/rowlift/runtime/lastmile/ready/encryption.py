@@ -15,7 +15,7 @@ from rowlift.io.formats.delimited.records import values_of
 from rowlift.io.formats.json.codec import dumps, load_record, loads
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, RunError
-from rowlift.model.paths import find, first_keys, paths_in, split_path
+from rowlift.model.paths import find, first_keys, paths_in, pattern_of, spell, split_path
 from rowlift.runtime.lastmile.ready.cells import (
     cells_of,
     column_names,
@@ -149,9 +149,11 @@ def _in_json(
         row = load_record(record.encode())
         first = first or row
         for name, path in paths.items():
-            found = find(row, path)
+            found = find(row, path, twins=True)
+            twins = [it for it in found.twins if spell(pattern_of(it[2])) not in paths]
+            strays = [it for it, _ in found.strays_except(paths)]
             # A value must not stay readable because its record has another shape.
-            for holder, key, _ in found.slots + [it for it, _ in found.strays_except(paths)]:
+            for holder, key, _ in found.slots + strays + twins:
                 unseen.discard(name)
                 if holder[key] is not None:
                     holder[key] = change(name, holder[key])
