@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from rowlift.io.store.reject_summaries import Selection
-from rowlift.server.hub import outbox_sender as courier
+from rowlift.server.hub import outbox_sender
 from rowlift.server.hub.placing import Choice, Target
 from tests.io.net.stub import answer
 from tests.io.store.remake_format import dump_of
@@ -205,7 +205,7 @@ def test_mended_headers_carry_paused_backlogs_over_in_order(site, stub, monkeypa
     def steps(key):
         return [hook(stub.url + it, headers={"Authorization": key}) for it in ("/a", "/b")]
 
-    monkeypatch.setattr(courier, "_PROBE_SECONDS", 3600)
+    monkeypatch.setattr(outbox_sender, "_PROBE_SECONDS", 3600)
     taken, accept = taking(stub), stub.respond
     stub.respond = lambda it: accept(it) if it.headers["Authorization"] == "right" else answer(401)
     site.pipeline("p", *steps("wrong"))

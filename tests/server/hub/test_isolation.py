@@ -1,6 +1,6 @@
 import json
 
-from rowlift.server.hub import inbox_consumer as lane
+from rowlift.server.hub import inbox_consumer
 from tests.server.hub.support import STREAM, message, numbered
 from tests.support import row_step
 
@@ -45,7 +45,7 @@ def test_a_hanging_function_leaves_other_pipelines_flowing_and_an_edit_frees_it(
 
 def test_a_device_whose_messages_all_hang_does_not_hold_back_the_others(site, monkeypatch):
     """Taking each timeout in turn would need five minutes, and the test waits for one."""
-    monkeypatch.setattr(lane, "_SECONDS_TO_START", 0.5)
+    monkeypatch.setattr(inbox_consumer, "_SECONDS_TO_START", 0.5)
     site.pipeline("p", HANGS, STREAM)
     site.start(timeout=0.3)
     release = str(site.folder.path / "release")

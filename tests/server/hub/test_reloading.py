@@ -118,7 +118,7 @@ def test_a_pipeline_that_is_broken_at_the_start_keeps_its_messages(site, has_run
 
 @pytest.mark.parametrize("while_running", [True, False])
 def test_the_inbox_of_a_deleted_pipeline_becomes_rejects(site, while_running, monkeypatch):
-    monkeypatch.setattr(project, "_FAREWELL_SECONDS", 0.1)
+    monkeypatch.setattr(project, "_DRAIN_SECONDS", 0.1)
     monkeypatch.setattr(project, "_GRACE_SECONDS", 0.1)
     site.pipeline("p", HANGS if while_running else {"transformer": {"type": "nope"}}, STREAM)
     site.send(*[it | {"until": "never"} for it in numbered(3)])

@@ -19,7 +19,7 @@ from rowlift.model.messages import Message
 
 class Address(NamedTuple):
     pipeline: str
-    aside: bool = False
+    quarantine: bool = False
     """Whether it is the queue of the devices whose messages have hung or crashed the pipeline."""
 
 

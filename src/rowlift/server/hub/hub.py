@@ -52,12 +52,12 @@ class Hub:
             self._committer = committer = Committer(self.database)
             stack.callback(committer.close)
             catalog = catalog_for(self.settings)
-            self._couriers = couriers = OutboxSenders(catalog, committer)
-            stack.callback(lambda: couriers.stop(time.monotonic() + _SEND_SECONDS))
-            self._router = router = Router(self.settings, couriers)
-            self._pipelines = pipelines = Pipelines(router, couriers, committer)
+            self._senders = senders = OutboxSenders(catalog, committer)
+            stack.callback(lambda: senders.stop(time.monotonic() + _SEND_SECONDS))
+            self._router = router = Router(self.settings, senders)
+            self._pipelines = pipelines = Pipelines(router, senders, committer)
             stack.callback(lambda: pipelines.stop(time.monotonic() + 1))
-            self._project = project = Project(self.settings, pipelines, router, couriers, committer)
+            self._project = project = Project(self.settings, pipelines, router, senders, committer)
             stack.callback(self._drain)
             stack.callback(lambda: project.unsubscribe(time.monotonic() + _DRAIN_SECONDS))
             self._intake = Intake(catalog.project.id, router, committer)
@@ -67,7 +67,7 @@ class Hub:
             except OSError as error:
                 cause, place = f"cannot read: {error.strerror}", Place(str(error.filename))
                 raise RunError(cause, "check the folder's permissions", place) from None
-            couriers.start()
+            senders.release()
             for chore in project.refresh, self._sweep:
                 thread = threading.Thread(target=self._repeat, args=(chore,), daemon=True)
                 thread.start()
@@ -134,9 +134,9 @@ class Hub:
 
     def abandon(self, destination: str) -> bool:
         """Have what waits for the destination of this id made rejects. False if there is none."""
-        if courier := self._couriers.get(destination):
-            courier.abandon()
-        return courier is not None
+        if sender := self._senders.get(destination):
+            sender.abandon()
+        return sender is not None
 
     def recent(self, subscriber: str | None) -> list[Message]:
         """What lately came from that pipeline's broker or, given None, from devices."""
@@ -156,7 +156,7 @@ class Hub:
         pipelines = list(self._of_pipelines())
         current = self._project.destinations()
         destinations = [each for it in self._pipelines.all() for each in it.embedded()]
-        destinations += [it.status(it.destination.id in current) for it in self._couriers.all()]
+        destinations += [it.status(it.destination.id in current) for it in self._senders.all()]
         destinations.sort(key=lambda it: (it.pipeline, not it.current))
         store_error = self._committer.error
         troubles = [it.error for it in pipelines] + [it.state == "paused" for it in destinations]
@@ -204,6 +204,6 @@ class Hub:
         deadline = time.monotonic() + _DRAIN_SECONDS
         while time.monotonic() < deadline and not self._committer.error:
             busy = [it.count for it in self._pipelines.all() if it.version and not it.faults]
-            if not any(busy + [it.count for it in self._couriers.all() if it.is_flowing]):
+            if not any(busy + [it.count for it in self._senders.all() if it.is_flowing]):
                 return
             time.sleep(0.01)

@@ -33,7 +33,7 @@ def _as_one(pipeline: Described) -> Identity:
 def destination_ids(
     version: Version, before: Sequence[Identity], served: Mapping[str, Destination]
 ) -> list[str]:
-    """By port. `before` are the last version's, and `served` has all that have a courier, by id."""
+    """By port. `before` are the last version's, and `served` has all that have a sender, by id."""
     pipeline, names = version.spec.name, successors(before, version.identities)
     ids = {names[it.name]: it.id for it in before if it.name in names}
     for name, endpoint in zip(version.names, version.endpoints, strict=True):

@@ -87,7 +87,7 @@ class Inbox:
         if was_empty:
             self._on_add()
         for group in groups:
-            if not (group.replays or self._address.aside):
+            if not (group.replays or self._address.quarantine):
                 self.recent.add(group.messages, group.bytes)
 
     def _keep(self, group: Group) -> None:

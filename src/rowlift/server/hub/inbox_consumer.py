@@ -2,9 +2,9 @@
 
 - A batch's results, and its leaving the inbox, are one transaction. Until that commits the batch
   has not happened, however often its functions were called.
-- A device's messages are in the main queue or, once one of them has hung or crashed a call, all go
-  on to the queue aside, which has a worker of its own. The device returns only when none of its
-  messages waits there, so its order holds and the other devices do not wait for its timeouts.
+- Once one of a device's messages has hung or crashed a call, all of them go on to the quarantine
+  queue, which runs in another worker. The device returns only when none of its messages waits
+  there, so its order holds and the other devices do not wait for its timeouts.
 - A batch that outlasts two timeouts is given up, and its messages are run one at a time.
 """
 
@@ -12,11 +12,9 @@ from __future__ import annotations
 
 import logging
 import math
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -26,8 +24,9 @@ from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
 from rowlift.runtime.delivery.retry import backoff
 from rowlift.runtime.workers.pool import Overdue
-from rowlift.server.hub.committer import Committer, Stopping, Transaction, is_outage
+from rowlift.server.hub.committer import Committer, Transaction, is_outage
 from rowlift.server.hub.inbox import Batch
+from rowlift.server.hub.on_demand import OnDemandThread
 from rowlift.server.hub.pipeline import Pipeline
 from rowlift.server.hub.reporting import Mask, log, log_fault
 from rowlift.server.hub.results import Results
@@ -66,49 +65,42 @@ _NONE = _Some([], {})
 
 class InboxConsumer:
     def __init__(
-        self, pipeline: Pipeline, aside: bool, results: Results, committer: Committer
+        self, pipeline: Pipeline, quarantine: bool, results: Results, committer: Committer
     ) -> None:
-        self._pipeline, self._aside = pipeline, aside
+        self._pipeline, self._quarantine = pipeline, quarantine
         self._results, self._committer = results, committer
-        self._inbox, self._wake = pipeline.inboxes[aside], pipeline.wakes[aside]
-        self._name = "aside" if aside else "main"
-        self._size = 1 if aside else _FIRST_BATCH
+        self._inbox = pipeline.inboxes[quarantine]
+        self._name = "quarantine" if quarantine else "main"
+        self._size = 1 if quarantine else _FIRST_BATCH
         self._singly = 0
         """How many of the next messages go one at a time."""
         self._failures = 0
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="lane", daemon=True)
-        self._thread.start()
+        self._thread = OnDemandThread("consumer", self._serve)
+        self._stop = self._thread.stopping
+        pipeline.wakers[quarantine] = self._thread.wake
 
     def stop(self) -> None:
-        self._stop.set()
-        self._wake.set()
+        self._thread.stop()
 
     def join(self) -> None:
         self._thread.join()
 
-    def _serve(self) -> None:
-        with suppress(Stopping):
-            while True:
-                self._wake.clear()
-                if self._stop.is_set():
-                    return
-                version = self._pipeline.version
-                if not self._inbox.count or (version is None and self._pipeline.wanted):
-                    if version and self._aside:
-                        version.rest_aside()
-                    self._wake.wait()
-                    continue
-                try:
-                    self._step(version)
-                except Abandoned:
-                    continue
-                except Exception as error:
-                    self._failures += 1
-                    self._note((version.mask if version else Mask()).error(error))
-                    self._wake.wait(backoff(self._failures))
-                else:
-                    self._note(None)
+    def _serve(self) -> float | None:
+        version = self._pipeline.version
+        if not self._inbox.count or (version is None and self._pipeline.wanted):
+            if version and self._quarantine:
+                version.rest_quarantine()
+            return None
+        try:
+            self._step(version)
+        except Abandoned:
+            return 0
+        except Exception as error:
+            self._failures += 1
+            self._note((version.mask if version else Mask()).error(error))
+            return backoff(self._failures)
+        self._note(None)
+        return 0
 
     def _note(self, fault: str | None) -> None:
         if fault is None:
@@ -153,8 +145,8 @@ class InboxConsumer:
     def _process(self, version: Version, batch: Batch) -> None:
         pipeline, route = self._pipeline, version.spec.route
         work, moved, strays = _Some(batch.messages, batch.replays), _NONE, _NONE
-        if pipeline.aside and not self._aside:
-            suspects = set(pipeline.aside)
+        if pipeline.quarantined and not self._quarantine:
+            suspects = set(pipeline.quarantined)
             work, moved = work.split(lambda it: it.device in suspects)
         # What a filter leaves out of a broker's topic was never meant for the pipeline.
         if route != Route() and not version.spec.input:
@@ -162,10 +154,10 @@ class InboxConsumer:
             if lost := {way for way in ways if not route.matches(*way)}:
                 work, strays = work.split(lambda it: (it.path, it.content_type) in lost)
         # A function's state cannot be shared with a second worker.
-        may_move = not (self._aside or version.stateful)
+        may_move = not (self._quarantine or version.stateful)
         bounded = may_move or len(work.messages) > 1
         seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
-        routed = version.run(self._aside, work.messages, work.replays, seconds)
+        routed = version.run(self._quarantine, work.messages, work.replays, seconds)
         costly = {
             work.messages[it.origin].device
             for it in routed.rejects
@@ -179,7 +171,7 @@ class InboxConsumer:
             if moved.messages:
                 pipeline.inboxes[True].add(transaction, *moved)
                 devices = [it.device for it in moved.messages]
-                transaction.after(partial(pipeline.aside.update, devices))
+                transaction.after(partial(pipeline.quarantined.update, devices))
             self._finish(transaction, batch, costly)
             return reasons + self._suspect(costly if may_move else (), transaction)
 
@@ -209,7 +201,7 @@ class InboxConsumer:
             )
 
     def _suspect(self, devices: Collection[str | None], transaction: Transaction) -> list[Reason]:
-        transaction.after(partial(self._pipeline.aside.update, dict.fromkeys(devices, 0)))
+        transaction.after(partial(self._pipeline.quarantined.update, dict.fromkeys(devices, 0)))
         return []
 
     def _finish(
@@ -217,11 +209,11 @@ class InboxConsumer:
     ) -> None:
         def let_back() -> None:
             for device, count in Counter(it.device for it in batch.messages).items():
-                aside[device] -= count
-                if not aside[device] and device not in costly:
-                    del aside[device]
+                quarantine[device] -= count
+                if not quarantine[device] and device not in costly:
+                    del quarantine[device]
 
-        aside = self._pipeline.aside
+        quarantine = self._pipeline.quarantined
         self._inbox.finish(transaction, batch)
-        if self._aside:
+        if self._quarantine:
             transaction.after(let_back)

@@ -165,7 +165,7 @@ class _Shares:
         self._ways: dict[tuple[str, str], tuple[list[list[Message]], list[Room]]] = {}
 
     def place(self, message: Message) -> Room | None:
-        """Or else give the backlog that is full."""
+        """Queue the message for each matching pipeline, or queue nothing and return a full one."""
         way = message.path, message.content_type
         shares, rooms = self._ways.get(way) or self._find(*way)
         for room in rooms:

@@ -22,13 +22,16 @@ from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Problem, RowliftError
 from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, Outcome, Sender, backoff
 from rowlift.runtime.delivery.writers import open_writer
-from rowlift.server.hub.committer import Committer, Stopping, Transaction
+from rowlift.server.hub.committer import Committer, Transaction
+from rowlift.server.hub.on_demand import OnDemandThread
 from rowlift.server.hub.reporting import Mask, log, log_fault
 from rowlift.server.hub.settings import PIPELINES
 from rowlift.server.hub.status import DestinationState, DestinationStatus
 from rowlift.server.hub.window import Window
 
 _PROBE_SECONDS = LONGEST_WAIT
+_IDLE_SECONDS = 30.0
+"""How long a sender with nothing to send keeps its connection, and so its thread."""
 _WAIT_WORTH_KEEPING = 1.0
 """A restart takes longer than any shorter wait."""
 _ABANDONED = Problem(None, "abandoned", "it was waiting for a destination that was given up")
@@ -47,15 +50,16 @@ class _Session:
         endpoint = replace(destination.endpoint, folder=folder)
         self.writer = open_writer(catalog, endpoint, destination.limits)
         self.sender = Sender(self.writer)
+        self.used_at = time.monotonic()
 
 
 class OutboxSender:
     def __init__(
-        self, backlog: Backlog, catalog: Catalog, committer: Committer, started: threading.Event
+        self, backlog: Backlog, catalog: Catalog, committer: Committer, released: threading.Event
     ) -> None:
         self.destination, self.count, self.bytes = backlog[:3]
         self._catalog, self._committer = catalog, committer
-        self._started = started
+        self._released = released
         self._target = self.destination
         """Where it sends. Its own thread brings this up to `destination`, between attempts."""
         self._resolved = _resolved(self._target)
@@ -68,34 +72,36 @@ class OutboxSender:
         self._session: _Session | None = None
         self._window = Window(committer.database, self.destination.id)
         self._reloaded = self._abandoning = False
-        self._wake, self._stop = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
-        self._thread.start()
+        self._thread = OnDemandThread("sender", self._serve, self._close)
+        self._stop = self._thread.stopping
+
+    def wake(self) -> None:
+        if self._released.is_set():
+            self._thread.wake()
 
     def added(self, count: int, size: int) -> None:
         """From the committer, which alone changes the backlog."""
         self.count += count
         self.bytes += size
-        self._wake.set()
+        self.wake()
 
     def redirect(self, destination: Destination) -> None:
         """What is waiting goes, in order, to the destination as it is now described."""
         self.destination = destination
-        self._wake.set()
+        self.wake()
 
     def reconsider(self) -> None:
         """After a reload, which may have mended its credentials."""
         self._reloaded = True
-        self._wake.set()
+        self.wake()
 
     def abandon(self) -> None:
         """Have all that is waiting made rejects."""
         self._abandoning = True
-        self._wake.set()
+        self.wake()
 
     def stop(self) -> None:
-        self._stop.set()
-        self._wake.set()
+        self._thread.stop()
 
     def join(self, deadline: float) -> None:
         self._thread.join(max(deadline - time.monotonic(), 0))
@@ -120,20 +126,11 @@ class OutboxSender:
             rejected=self._rejected,
         )
 
-    def _serve(self) -> None:
-        self._started.wait()
-        with suppress(Stopping):
-            while True:
-                self._wake.clear()
-                if self._stop.is_set():
-                    break
-                try:
-                    wait = self._step()
-                except Exception as error:
-                    wait = self._recover(error)
-                if wait != 0:
-                    self._wake.wait(wait)
-        self._close()
+    def _serve(self) -> float | None:
+        try:
+            return self._step()
+        except Exception as error:
+            return self._recover(error)
 
     def _step(self) -> float | None:
         """The seconds until there is more to do, unless something wakes it."""
@@ -141,7 +138,7 @@ class OutboxSender:
             self._follow()
         if not self.count:
             self._abandoning = False
-            return None
+            return self._close_if_idle()
         if self._abandoning:
             self._close()
             ids = [number for number, _ in self._window.more((), self.count)]
@@ -154,15 +151,21 @@ class OutboxSender:
         sender = self._session.sender
         sender.add(self._window.more(sender.held, self.count))
         if not len(sender):
-            return None
+            return _IDLE_SECONDS
         if wait := sender.delay:
             return wait
         outcome = sender.attempt()
-        self._faults = 0
+        self._faults, self._session.used_at = 0, time.monotonic()
         self._record(outcome, 0 if outcome.denied else sender.delay)
         if outcome.denied:
             self._pause()
         return 0
+
+    def _close_if_idle(self) -> float | None:
+        if self._session and (wait := self._session.used_at + _IDLE_SECONDS - time.monotonic()) > 0:
+            return wait
+        self._close()
+        return None
 
     def _follow(self) -> None:
         """Take up what a reload has changed. A mended destination is tried afresh, and at once."""

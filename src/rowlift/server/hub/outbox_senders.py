@@ -1,4 +1,4 @@
-"""A courier for each destination that a pipeline names, or that a message still waits for."""
+"""A sender for each destination that a pipeline names, or that a message still waits for."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ class OutboxSenders:
         self._lock = threading.Lock()
         with committer.database.read() as connection:
             backlogs = outbox.backlogs(connection)
-        self._started = threading.Event()
-        self._by_id = {it.destination.id: self._courier(it) for it in backlogs}
+        self._released = threading.Event()
+        self._by_id = {it.destination.id: self._new_sender(it) for it in backlogs}
 
-    def _courier(self, backlog: Backlog) -> OutboxSender:
-        return OutboxSender(backlog, self._catalog, self._committer, self._started)
+    def _new_sender(self, backlog: Backlog) -> OutboxSender:
+        return OutboxSender(backlog, self._catalog, self._committer, self._released)
 
-    def start(self) -> None:
-        """Call it once the pipelines have loaded, since an address may have been mended."""
-        self._started.set()
+    def release(self) -> None:
+        """Let them send. Call it once the pipelines have loaded, which may mend an address."""
+        self._released.set()
+        for sender in self.all():
+            sender.wake()
 
     def all(self) -> list[OutboxSender]:
         with self._lock:
@@ -36,12 +38,12 @@ class OutboxSenders:
     def get(self, destination: str) -> OutboxSender | None:
         return self._by_id.get(destination)
 
-    def hire(self, destination: Destination, count: int = 0, size: int = 0) -> None:
-        """For a version that has just loaded or, with a count, for messages that were added."""
+    def start(self, destination: Destination, count: int = 0, size: int = 0) -> None:
+        """Give the destination a sender, and tell that of a new version or of added messages."""
         with self._lock:
             if destination.id not in self._by_id:
                 backlog = Backlog(destination, 0, 0, 0, None)
-                self._by_id[destination.id] = self._courier(backlog)
+                self._by_id[destination.id] = self._new_sender(backlog)
             if count:
                 self._by_id[destination.id].added(count, size)
             else:
@@ -54,21 +56,20 @@ class OutboxSenders:
         deliveries: Sequence[Delivery],
     ) -> None:
         # The batch may have begun under a version that has been replaced since.
-        if courier := self.get(destination.id):
-            destination = courier.destination
+        if sender := self.get(destination.id):
+            destination = sender.destination
         outbox.add(transaction.connection, destination, deliveries)
         size = sum(len(delivery[0].payload) for delivery in deliveries)
-        transaction.after(partial(self.hire, destination, len(deliveries), size))
+        transaction.after(partial(self.start, destination, len(deliveries), size))
 
     def stop(self, deadline: float) -> None:
-        for courier in self.all():
-            courier.stop()
-        self.start()
-        for courier in self.all():
-            courier.join(deadline)
+        for sender in self.all():
+            sender.stop()
+        for sender in self.all():
+            sender.join(deadline)
 
-    def dismiss_all_but(self, current: Collection[str]) -> None:
-        """Those that have something left to deliver stay."""
+    def stop_all_but(self, current: Collection[str]) -> None:
+        """A sender that has something left to deliver stays."""
         with self._lock:
             done = [key for key, it in self._by_id.items() if key not in current and not it.count]
             for key in done:

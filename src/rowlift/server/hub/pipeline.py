@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -20,27 +20,28 @@ class Pipeline:
     def __init__(self, name: str, queue: str, database: Database, ids: Iterator[int]) -> None:
         self.name = name
         """It changes if the pipeline is renamed, while the queues stay."""
-        self.wakes = threading.Event(), threading.Event()
         self.inboxes = (
-            Inbox(Address(queue, False), database, ids, self.wakes[False].set),
-            Inbox(Address(queue, True), database, ids, self.wakes[True].set),
+            Inbox(Address(queue, False), database, ids, partial(self._wake, False)),
+            Inbox(Address(queue, True), database, ids, partial(self._wake, True)),
         )
-        """Its own queue, and that of the devices which are set aside."""
+        """The main queue, and the queue of the devices in quarantine."""
+        self.wakers: dict[bool, Callable[[], None]] = {}
+        """What wakes the consumer of each queue."""
         self.version: Version | None = None
         self.route: Route | None = None
         """None if it takes nothing from devices."""
         self.wanted = True
         """Whether some file still asks for it. If not, and with no version, nothing will run it."""
         self.faults: dict[str, str] = {}
-        """Why a lane is stalled, by its name."""
+        """Why a consumer is stalled, by its name."""
 
         # Only the committer changes these.
-        self.aside: Counter[str | None] = Counter()
-        """The devices that are set aside, each with how many of its messages wait there."""
+        self.quarantined: Counter[str | None] = Counter()
+        """The devices in quarantine, each with how many of its messages wait there."""
         self.processed = self.filtered = self.rejected = 0
         self.stored: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
-        """By port, for those that need no courier."""
+        """By port, for those that need no sender."""
 
     @property
     def count(self) -> int:
@@ -51,8 +52,12 @@ class Pipeline:
         return self.inboxes[False].bytes + self.inboxes[True].bytes
 
     def wake(self) -> None:
-        for event in self.wakes:
-            event.set()
+        for quarantine in False, True:
+            if self.inboxes[quarantine].count:
+                self._wake(quarantine)
+
+    def _wake(self, quarantine: bool) -> None:
+        self.wakers[quarantine]()
 
     def status(self, about: PipelineStatus, input_fault: str | None) -> PipelineStatus:
         """What its file says of it, with what it has done."""

@@ -72,7 +72,9 @@ class PipelineFile:
         before, self._seen = self._seen, stamps(self._loaded)
         return self._seen != self._loaded and self._seen == before
 
-    def load(self, catalog: Catalog, taken: Mapping[str, str], scout: Workers | None) -> None:
+    def load(
+        self, catalog: Catalog, taken: Mapping[str, str], validation_worker: Workers | None
+    ) -> None:
         """A failure changes nothing that runs. `taken` has the file of each name in use."""
         began, before = time.time_ns(), stamps(self._loaded)
         files, mask, spec = {self.path}, Mask(), None
@@ -87,7 +89,7 @@ class PipelineFile:
             else:
                 self.loading = version = Version(spec, catalog, self._settings.timeout)
                 mask, named = version.mask, secrets.names(version.parameters)
-                version.load(scout)
+                version.load(validation_worker)
                 files |= version.files | {
                     path for it, path in secrets.files().items() if it in named
                 }

@@ -1,4 +1,4 @@
-"""Every pipeline that a file asks for or that a message waits for, with its lanes."""
+"""Every pipeline that a file asks for or that a message waits for, with its consumers."""
 
 from __future__ import annotations
 
@@ -24,21 +24,21 @@ from rowlift.server.hub.version import Version
 class Pipelines:
     """None is ever dropped, so a message that is routed to one just as it goes is still seen to."""
 
-    def __init__(self, router: Router, couriers: OutboxSenders, committer: Committer) -> None:
-        self._router, self._couriers, self._committer = router, couriers, committer
+    def __init__(self, router: Router, senders: OutboxSenders, committer: Committer) -> None:
+        self._router, self._senders, self._committer = router, senders, committer
         self._by_name: dict[str, Pipeline] = {}
-        self._lanes: list[InboxConsumer] = []
+        self._consumers: list[InboxConsumer] = []
         with committer.database.read() as connection:
             self._ids = itertools.count(last_id(connection, "inbox") + 1)
             totals = inbox.totals(connection)
             self._remembered = pipelines.read(connection)
         self.known = dict(self._remembered)
         names = {it.queue: name for name, it in self.known.items()}
-        for (queue, aside), total in totals.items():
+        for (queue, quarantine), total in totals.items():
             pipeline = self.named(names.get(queue, queue))
-            pipeline.inboxes[aside].restore(*total)
-            if aside:
-                pipeline.aside.update(it.device for it in pipeline.inboxes[True].waiting())
+            pipeline.inboxes[quarantine].restore(*total)
+            if quarantine:
+                pipeline.quarantined.update(it.device for it in pipeline.inboxes[True].waiting())
 
     def all(self) -> list[Pipeline]:
         return list(self._by_name.values())
@@ -54,11 +54,11 @@ class Pipelines:
                 queue += "+"
             queue = self.known.setdefault(name, Known(queue)).queue
             pipeline = Pipeline(name, queue, self._committer.database, self._ids)
-            self._by_name[name] = pipeline
-            results = Results(pipeline, self._router, self._couriers)
-            self._lanes += [
+            results = Results(pipeline, self._router, self._senders)
+            self._consumers += [
                 InboxConsumer(pipeline, it, results, self._committer) for it in (False, True)
             ]
+            self._by_name[name] = pipeline
         return self._by_name[name]
 
     def rename(self, old: str, new: str) -> None:
@@ -66,18 +66,18 @@ class Pipelines:
         pipeline = self.named(old)
         self._by_name[new], self.known[new] = self._by_name.pop(old), self.known.pop(old)
         pipeline.name = new
-        for courier in self._couriers.all():
-            if courier.destination.pipeline == old:
-                self._couriers.hire(replace(courier.destination, pipeline=new))
+        for sender in self._senders.all():
+            if sender.destination.pipeline == old:
+                self._senders.start(replace(sender.destination, pipeline=new))
 
     def identify(self, version: Version) -> None:
         """Have each of its destinations take over from the one that it was in the last version."""
         known = self.known[version.spec.name]
-        served = {it.destination.id: it.destination for it in self._couriers.all()}
+        served = {it.destination.id: it.destination for it in self._senders.all()}
         version.identify(destination_ids(version, known.destinations, served))
         self.known[version.spec.name] = replace(known, destinations=version.identities)
         for destination in version.destinations.values():
-            self._couriers.hire(destination)
+            self._senders.start(destination)
 
     def remember(self) -> None:
         if (known := dict(self.known)) != self._remembered:
@@ -88,10 +88,10 @@ class Pipelines:
 
     def stop(self, deadline: float) -> None:
         """A batch that has not ended by the deadline is run again after the next start."""
-        for lane in self._lanes:
-            lane.stop()
+        for consumer in self._consumers:
+            consumer.stop()
         for pipeline in self.all():
             if pipeline.version:
                 pipeline.version.retire(deadline)
-        for lane in self._lanes:
-            lane.join()
+        for consumer in self._consumers:
+            consumer.join()

@@ -34,7 +34,7 @@ _FEW_FILES = 4
 """Up to this many each start their worker at once. More wait for their first message."""
 _GRACE_SECONDS = 2.0
 """For the batch that an old version is running."""
-_FAREWELL_SECONDS = 3.0
+_DRAIN_SECONDS = 3.0
 """For a removed pipeline to finish its inbox."""
 
 
@@ -49,11 +49,11 @@ class Project:
         settings: Settings,
         pipelines: Pipelines,
         router: Router,
-        couriers: OutboxSenders,
+        senders: OutboxSenders,
         committer: Committer,
     ) -> None:
         self._settings, self._pipelines, self._router = settings, pipelines, router
-        self._couriers, self._committer = couriers, committer
+        self._senders, self._committer = senders, committer
         self.catalog = catalog_for(settings)
         self._folder = os.path.join(self.catalog.project.folder, PIPELINES)
         self._own_plugins = os.path.join(self.catalog.project.folder, "plugins")
@@ -69,7 +69,7 @@ class Project:
         self._missing: set[str] = set()
         self._leaving: dict[Pipeline, float] = {}
         self._subscribers: dict[str, tuple[object, Subscriber]] = {}
-        self._scout: Workers | None = None
+        self._validation_worker: Workers | None = None
         self._cancelled = False
 
     def refresh(self) -> None:
@@ -86,7 +86,7 @@ class Project:
         due = [it for it in self._files.values() if self._is_due(it, settled) or starting]
         # A name stays with the file that had it.
         due.sort(key=lambda it: it.claim is None)
-        self._scout = Workers() if len(due) > _FEW_FILES else None
+        self._validation_worker = Workers() if len(due) > _FEW_FILES else None
         try:
             for file in due:
                 self._load(file)
@@ -94,12 +94,12 @@ class Project:
                 if not (starting or self._departed()):
                     self._apply()
         finally:
-            if self._scout:
-                self._scout.close()
+            if self._validation_worker:
+                self._validation_worker.close()
         self._apply()
         if settled and not starting:
-            for courier in self._couriers.all():
-                courier.reconsider()
+            for sender in self._senders.all():
+                sender.reconsider()
         self._remember()
 
     def _list_files(self) -> None:
@@ -136,7 +136,7 @@ class Project:
             raise Abandoned
         others = (it for it in self._files.values() if it is not file)
         taken = {it.spec.name: it.shown for it in others if it.spec}
-        file.load(self.catalog, taken, self._scout)
+        file.load(self.catalog, taken, self._validation_worker)
 
     def _apply(self) -> None:
         # Of two files with one name, the one that has loaded comes last and wins.
@@ -157,7 +157,7 @@ class Project:
                 pipeline.wake()
         for pipeline in self._pipelines.all():
             if pipeline.name not in wanted and not unread:
-                retired.append(self._see_off(pipeline))
+                retired.append(self._wind_down(pipeline))
         self._pipelines.remember()
         self._router.replace((it.route, it) for it in self._pipelines.all() if it.route)
         self._subscribe({name: it.version for name, it in wanted.items() if it.version})
@@ -167,7 +167,7 @@ class Project:
         self.specs = {it.spec.name: it.spec for it in shown if it.spec}
         for version in filter(None, retired):
             version.retire(time.monotonic() + _GRACE_SECONDS)
-        self._couriers.dismiss_all_but(self.destinations())
+        self._senders.stop_all_but(self.destinations())
 
     def _departed(self) -> list[Claim]:
         """The pipelines that the files had at the last look, and that none has now."""
@@ -190,10 +190,10 @@ class Project:
             log(logging.INFO, "pipeline renamed", pipeline=name, was=old)
             self._pipelines.rename(old, name)
 
-    def _see_off(self, pipeline: Pipeline) -> Version | None:
-        """Gives its version once that has had its time."""
+    def _wind_down(self, pipeline: Pipeline) -> Version | None:
+        """Return a removed pipeline's version once it has had its time to drain the inbox."""
         if pipeline.wanted:
-            self._leaving[pipeline] = time.monotonic() + _FAREWELL_SECONDS
+            self._leaving[pipeline] = time.monotonic() + _DRAIN_SECONDS
             pipeline.wanted, pipeline.route = False, None
             pipeline.wake()
         if not pipeline.version or time.monotonic() < self._leaving[pipeline]:
@@ -246,8 +246,8 @@ class Project:
     def cancel(self) -> None:
         """From another thread: have a `refresh` that is loading code raise Abandoned."""
         self._cancelled = True
-        if scout := self._scout:
-            scout.close()
+        if validation_worker := self._validation_worker:
+            validation_worker.close()
         for version in filter(None, [it.loading for it in self._files.values()]):
             version.retire(0)
 

@@ -25,8 +25,8 @@ from rowlift.server.hub.version import Version
 
 
 class Results:
-    def __init__(self, pipeline: Pipeline, router: Router, couriers: OutboxSenders) -> None:
-        self._pipeline, self._router, self._couriers = pipeline, router, couriers
+    def __init__(self, pipeline: Pipeline, router: Router, senders: OutboxSenders) -> None:
+        self._pipeline, self._router, self._senders = pipeline, router, senders
 
     def write(
         self,
@@ -54,7 +54,7 @@ class Results:
                     (it, originals[origin], child, siblings((origin, child), port) if child else ())
                     for it, (origin, child) in zip(sent, routed.lineages[port], strict=True)
                 ]
-                self._couriers.add(transaction, version.destinations[port], rows)
+                self._senders.add(transaction, version.destinations[port], rows)
             elif port not in version.stores:
                 self._pass_on(transaction, version, version.names[port], sent)
         rows_of_rejects = [

@@ -28,8 +28,8 @@ class Room(Struct, gc=False):
 
 
 class Router:
-    def __init__(self, settings: Settings, couriers: OutboxSenders) -> None:
-        self._settings, self._couriers = settings, couriers
+    def __init__(self, settings: Settings, senders: OutboxSenders) -> None:
+        self._settings, self._senders = settings, senders
         self.takers: Callable[[str, str], tuple[Pipeline, ...]]
         """Given a path and a content type."""
         self.unmatched = self.from_brokers = 0
@@ -66,8 +66,8 @@ class Router:
         most, most_bytes = self._settings.backlog, self._settings.backlog_bytes
         version = pipeline.version
         for destination in version.destinations.values() if version else ():
-            courier = self._couriers.get(destination.id)
-            if courier and (courier.count >= most or courier.bytes >= most_bytes):
+            sender = self._senders.get(destination.id)
+            if sender and (sender.count >= most or sender.bytes >= most_bytes):
                 return Room(0, 0, "a destination")
         return Room(most - pipeline.count, most_bytes - pipeline.bytes, "a pipeline")
 

@@ -70,15 +70,15 @@ class Version:
         self.files = self._loaded_files | set(_schema_files(self._plan))
         """Those, besides its own, whose change calls for a new version."""
 
-    def load(self, scout: Workers | None) -> None:
-        """Run its top-level code: in the scout, if a worker could do the same at any later time."""
+    def load(self, validation_worker: Workers | None) -> None:
+        """Run its top-level code, in the validation worker if another could do the same later."""
         workers = self._workers[0]
-        workers.scout = None if self._rests_on_others() else scout
+        workers.validation_worker = None if self._rests_on_others() else validation_worker
         self._flows[0] = flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
         self.stateful = flow.plan.stateful
         modules = workers.pool.submit("sources", flow.plan).result()
         self.files.update(modules)
-        scouted, workers.scout = workers.scout, None
+        scouted, workers.validation_worker = workers.validation_worker, None
         if modules and scouted:
             workers.pool.submit("sources", flow.plan).result()
         for port, (name, endpoint) in enumerate(flow.ports):
@@ -170,7 +170,7 @@ class Version:
         flow = self._flows[0]
         return told(flow.plan, step, problem) if flow else problem.code
 
-    def rest_aside(self) -> None:
+    def rest_quarantine(self) -> None:
         self._workers[True].rest()
 
     def retire(self, deadline: float) -> None:

@@ -1,4 +1,4 @@
-"""The part of one destination's outbox that its courier holds in memory.
+"""The part of one destination's outbox that its sender holds in memory.
 
 - Every row up to `_after` has been handed over, unless its device is in `_skipped`.
 - A device's rows are handed over in order. Only a few of a held device's are, so that its

@@ -22,15 +22,15 @@ class Workers(Worker):
     def __init__(self) -> None:
         self.pool = Pool(1, lambda: self, inline=True)
         self.deadline = math.inf
-        self.scout: Workers | None = None
+        self.validation_worker: Workers | None = None
         """A shared worker that validates this pipeline while it loads, which saves a process."""
         self._supervisor = Supervisor("production")
         self._working = threading.Lock()
         self._closed = False
 
     def perform(self, task: Task) -> Any:
-        if self.scout:
-            return self.scout.perform(task)
+        if self.validation_worker:
+            return self.validation_worker.perform(task)
         with self._working:
             try:
                 return self._supervisor.perform(replace(task, deadline=self.deadline))

@@ -3,8 +3,7 @@ import logging
 
 import pytest
 
-from rowlift.server.hub import outbox_sender as courier
-from rowlift.server.hub import window
+from rowlift.server.hub import outbox_sender, window
 from rowlift.server.hub.reporting import Mask
 from tests.io.net.stub import Stub, answer
 from tests.server.hub.support import STREAM, numbered, received, webhook
@@ -86,7 +85,7 @@ def test_a_message_that_keeps_failing_while_others_pass_becomes_a_reject(site, s
 
 
 def test_a_denial_pauses_until_the_secret_is_replaced(site, stub, monkeypatch):
-    monkeypatch.setattr(courier, "_PROBE_SECONDS", 3600)
+    monkeypatch.setattr(outbox_sender, "_PROBE_SECONDS", 3600)
     monkeypatch.setenv("ROWLIFT_SECRETS_DIR", str(site.folder.path / "secrets"))
     site.write("secrets/HUB_KEY", "stale-key-7f3a")
     stub.respond = lambda request: answer(
@@ -104,7 +103,7 @@ def test_a_denial_pauses_until_the_secret_is_replaced(site, stub, monkeypatch):
 
 
 def test_a_paused_destination_is_probed(site, stub, monkeypatch):
-    monkeypatch.setattr(courier, "_PROBE_SECONDS", 0.05)
+    monkeypatch.setattr(outbox_sender, "_PROBE_SECONDS", 0.05)
     stub.script(answer(403), answer(403), answer())
     site.pipeline("p", webhook(stub.url))
     site.send(*numbered(2))
