@@ -41,3 +41,22 @@ def test_arithmetic_keeps_nanoseconds():
     for text, moments in results.items():
         assert {it.isoformat() for it in moments} == {f"2024-01-01T{text}"}
     assert late.time().replace(hour=1).isoformat() == "01:00:00.000000999"
+
+
+def duration(nanoseconds):
+    return with_nanoseconds(timedelta(microseconds=nanoseconds // 1000), nanoseconds % 1000)
+
+
+def test_a_duration_is_divided_and_scaled_to_the_nanosecond():
+    assert duration(1001) / 1 == duration(1001) == duration(2003) // 2 == duration(2002) * 0.5
+    assert [duration(n) / 2 for n in (5, 7, -5)] == [duration(2), duration(4), duration(-2)]
+    assert duration(3) / -0.5 == duration(-6)
+    assert duration(3) and duration(3).total_seconds() == 3e-9
+    for m, n in product((3, -1001, 2000, 10**18 + 1), repeat=2):
+        one, other = duration(m), duration(n)
+        assert (one / other, one // other, one % other) == (m / n, m // n, duration(m % n))
+        assert divmod(one, other) == (m // n, duration(m % n))
+    with pytest.raises(ZeroDivisionError):
+        duration(3) / 0
+    with pytest.raises(TypeError):
+        1 / duration(3)

@@ -42,6 +42,30 @@ def _coarse(value: Any) -> Any:
     return value
 
 
+def _count(duration: timedelta) -> int:
+    """Its length in nanoseconds."""
+    seconds = duration.days * 86_400 + duration.seconds
+    return seconds * 10**9 + duration.microseconds * 1000 + nanoseconds_of(duration)
+
+
+def _duration(nanoseconds: int) -> timedelta:
+    microseconds, rest = divmod(nanoseconds, 1000)
+    return with_nanoseconds(timedelta(microseconds=microseconds), rest)
+
+
+def _scaled(duration: timedelta, numerator: int, denominator: int) -> int:
+    """To the nearest nanosecond, and a half to the even one, as timedelta rounds microseconds."""
+    from fractions import Fraction
+
+    return round(Fraction(_count(duration) * numerator, denominator))
+
+
+def _reflected(divide: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: (
+        divide(other, self) if isinstance(other, timedelta) else NotImplemented
+    )
+
+
 class Fine:
     nanosecond = 0
     """From 0 to 999, after the microseconds."""
@@ -74,13 +98,44 @@ class NanoDuration(_Summable, timedelta):
     def __abs__(self) -> Any:
         return -self if self.days < 0 else self
 
+    def __bool__(self) -> bool:
+        return bool(_count(self))
+
     def __mul__(self, factor: Any) -> Any:
-        if not isinstance(factor, int):
-            return _coarse(self) * factor
-        carry, rest = divmod(self.nanosecond * factor, 1000)
-        return with_nanoseconds(_coarse(self) * factor + timedelta(microseconds=carry), rest)
+        if not isinstance(factor, int | float):
+            return NotImplemented
+        return _duration(_scaled(self, *factor.as_integer_ratio()))
 
     __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Any:
+        if isinstance(other, int | float):
+            return _duration(_scaled(self, *reversed(other.as_integer_ratio())))
+        return _count(self) / _count(other) if isinstance(other, timedelta) else NotImplemented
+
+    def __floordiv__(self, other: Any) -> Any:
+        if isinstance(other, int):
+            return _duration(_count(self) // other)
+        return _count(self) // _count(other) if isinstance(other, timedelta) else NotImplemented
+
+    def __mod__(self, other: Any) -> Any:
+        return (
+            _duration(_count(self) % _count(other))
+            if isinstance(other, timedelta)
+            else NotImplemented
+        )
+
+    def __divmod__(self, other: Any) -> Any:
+        if not isinstance(other, timedelta):
+            return NotImplemented
+        quotient, rest = divmod(_count(self), _count(other))
+        return quotient, _duration(rest)
+
+    __rtruediv__, __rfloordiv__ = _reflected(__truediv__), _reflected(__floordiv__)
+    __rmod__, __rdivmod__ = _reflected(__mod__), _reflected(__divmod__)
+
+    def total_seconds(self) -> float:
+        return _count(self) / 10**9
 
 
 class NanoDatetime(_Summable, datetime):
