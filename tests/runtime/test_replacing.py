@@ -76,6 +76,25 @@ def test_a_header_with_no_rows_is_a_true_empty_input(folder, name, content):
     assert folder.read("out.jsonl") == ""
 
 
+@pytest.mark.parametrize("content", ["Access denied", "<html>\n<p>Sign in</p>\n</html>\n", "a,b\n"])
+def test_a_file_with_none_of_the_schemas_fields_leaves_the_old_table(folder, content):
+    assert load(folder, "n\n7\n")[1] == [7]
+    folder.write("p.yaml", json.dumps({"steps": [TYPED], "output": TABLE}))
+    folder.write("in.csv", content)
+    done = folder.command("run p.yaml -i in.csv")
+    assert done.returncode == 1 and "in.csv: the header has none of the schema's" in done.stderr
+    with closing(sqlite3.connect(folder.path / "d.db")) as database:
+        assert database.execute("SELECT * FROM t").fetchall() == [(7,)]
+
+
+def test_one_field_of_the_schema_in_the_header_is_enough(folder):
+    folder.pipeline({"schema": {"fields": {"n": "int", "other": "int"}}})
+    folder.write("in.csv", "N\n1\n")
+    folder.write("out.jsonl", OLD)
+    run(folder, "in.csv")
+    assert folder.records("out.jsonl") == [{"n": 1}]
+
+
 def test_a_transformation_keeps_its_earlier_result_too(folder):
     folder.write("upper.py", "class Upper:\n    def transformRecord(self, r, o): return r.upper()")
     folder.write("in.txt", "")

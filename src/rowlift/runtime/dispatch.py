@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
+from rowlift.engine.bind import wanted_by
 from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
@@ -84,6 +85,9 @@ class Dispatch:
                 self._report.spellings[sample.source] = spellings
             if absent:
                 self._report.absent[sample.source] = absent
+                # An error page, saved in place of an export, is a sound file of other columns.
+                if sample.columns and set(sample.columns).isdisjoint(wanted_by(self._plan).names):
+                    self._report.unrelated_inputs.append(sample.source)
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
         for port, part in result.parts.items():
@@ -176,7 +180,8 @@ class Dispatch:
             sink.prepare()
             if widened := sink.widened():
                 self._report.widened[name] = widened
-            doubtful = self._report.blank_inputs or self._report.destinations[name].rejected
+            bad_inputs = self._report.blank_inputs or self._report.unrelated_inputs
+            doubtful = bad_inputs or self._report.destinations[name].rejected
             if doubtful and (old := sink.replaces()):
                 judge_replacing(self._report, tolerance, name, old)
 

@@ -66,6 +66,12 @@ def judge_replacing(report: Report, tolerance: Tolerance, port: str, old: Replac
             "check the delivery; if it is right, set input.allow_empty to true",
             Place(report.blank_inputs[0]),
         )
+    if report.unrelated_inputs:
+        raise Verdict(
+            f"the header has none of the schema's fields, {kept}",
+            "check the delivery; if it is right, declare one of its columns in the schema",
+            Place(report.unrelated_inputs[0]),
+        )
     if tolerance.everything or not tally.rejected:
         return
     if not tally.written:
