@@ -47,6 +47,7 @@ def test_nested_values_are_copied(lookup):
         (b"id,name\n1,a\n1,a\n1,b\n", 'two values for the key "1"'),
         (b"id,names\n1,a\n", r'no column "name"[\s\S]*use "names"'),
         (b"id,name\n1,a\n2,b,c\n", r"table\.csv:3: lookup table"),
+        (b'id,name\n1,"a\n2,b\n3,12"\n', r"table\.csv:2: lookup table: a quoted cell runs over"),
     ],
 )
 def test_a_faulty_table_stops_the_load(lookup, content, message):
