@@ -8,20 +8,24 @@ from rowlift.model.errors import RunError
 from rowlift.model.flow import Shape
 
 
+class TooManyColumns(RunError):
+    """It ends a run. A server, which cannot stop, rejects the messages that are to blame."""
+
+
 def found_keys(keys: Iterable[str], shape: Shape) -> set[str]:
     """Those that no header, schema or step names."""
     return set(keys).difference(shape.columns, shape.types)
 
 
 def limit_keys(keys: Collection[str], shape: Shape) -> None:
-    """Call it before the columns are built. Raises RunError."""
+    """Call it before the columns are built. Raises TooManyColumns."""
     if len(keys) > shape.most_columns:
         limit_columns(len(found_keys(keys, shape)), shape)
 
 
 def limit_columns(found: int, shape: Shape) -> None:
     if found > shape.most_columns:
-        raise RunError(
+        raise TooManyColumns(
             f"the records have over {shape.most_columns:,} different keys, "
             "and the output would make a column of each",
             "write JSON Lines, turn keys that are data into values, or raise limits.columns",

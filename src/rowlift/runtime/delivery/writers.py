@@ -8,20 +8,20 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.io.formats.column_limit import TooManyColumns
 from rowlift.io.formats.json.codec import load_record
 from rowlift.model.delivery import Batching, Outage, Refusal
-from rowlift.model.errors import Invalid, RunError
+from rowlift.model.errors import Invalid, Problem, RunError
 from rowlift.model.flow import MessageSink, Shape, Sink
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
 
-_ENDLESS = Shape(endless=True)
-
 
 def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink:
     """Connects to nothing. Raises PipelineError for a destination that cannot work."""
-    sink = catalog.open_sink(endpoint, _ENDLESS, limits)
-    return sink if isinstance(sink, MessageSink) else _RecordWriter(sink, limits)
+    shape = Shape(endless=True, most_columns=limits.columns)
+    sink = catalog.open_sink(endpoint, shape, limits)
+    return sink if isinstance(sink, MessageSink) else _RecordWriter(sink, shape, limits)
 
 
 class _RecordWriter(MessageSink):
@@ -29,8 +29,8 @@ class _RecordWriter(MessageSink):
 
     batching = Batching()
 
-    def __init__(self, sink: Sink, limits: Limits) -> None:
-        self._sink, self._nesting = sink, limits.nesting
+    def __init__(self, sink: Sink, shape: Shape, limits: Limits) -> None:
+        self._sink, self._shape, self._nesting = sink, shape, limits.nesting
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         refusals, rows, positions = [], [], []
@@ -40,7 +40,12 @@ class _RecordWriter(MessageSink):
                 positions.append(position)
             except Invalid as invalid:
                 refusals.append(Refusal(position, invalid.problems[0]))
-        part = self._sink.encoder.encode(rows, _ENDLESS)
+        try:
+            part = self._sink.encoder.encode(rows, self._shape)
+        except TooManyColumns as error:
+            if len(messages) > 1:
+                return self._send_halves(messages)
+            return [Refusal(0, Problem(None, "too_many_columns", f"{error.cause}; {error.fix}"))]
         unfit = dict(part.refused)
         refusals += [Refusal(positions[at], problem) for at, problem in unfit.items()]
         positions = [it for at, it in enumerate(positions) if at not in unfit]
@@ -53,6 +58,21 @@ class _RecordWriter(MessageSink):
             raise Outage(" ".join(str(error).split())) from None
         refusals += [Refusal(positions[it.position], it.problem) for it in refused]
         return sorted(refusals, key=lambda refusal: refusal.position)
+
+    def _send_halves(self, messages: Sequence[Message]) -> list[Refusal]:
+        middle = len(messages) // 2
+        refusals = list(self.send(messages[:middle]))
+        waiting = [it for it in refusals if it.retry]
+        if not waiting:
+            try:
+                later = self.send(messages[middle:])
+                return refusals + [replace(it, position=middle + it.position) for it in later]
+            except Outage as outage:
+                from rowlift.io.net.posting import postponed
+
+                # Raising would have the first half written again.
+                waiting = [postponed(0, outage)]
+        return refusals + [replace(waiting[0], position=at) for at in range(middle, len(messages))]
 
     def close(self) -> None:
         with suppress(Exception):

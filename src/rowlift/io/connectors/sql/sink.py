@@ -186,11 +186,17 @@ class TableSink(Sink):
         folded = {name.lower() for name in have}
         added: dict[str, str] = {}
         changed: dict[str, str] = {}
+        most = database.most_columns
+        if self.immediate:
+            # An endless input would otherwise pass the limit one batch at a time.
+            most = min(
+                most, self._shape.most_columns + len({*self._shape.columns, *self._shape.types})
+            )
         for field in fields:
             name = match(field.name, have, names) or field.name
             if (column := have.get(name)) is None:
                 taken = (database.ignores_case and name.lower() in folded) or match(name, generated)
-                full = len(have) + len(added) >= database.most_columns
+                full = len(have) + len(added) >= most
                 unknown = self.immediate and not (field.kinds or self._declared(name))
                 if not (taken or full or unknown or database.objection(name)):
                     folded.add(name.lower())
