@@ -7,8 +7,8 @@ import textwrap
 from pathlib import Path
 from unittest.mock import patch
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
@@ -78,7 +78,7 @@ class Folder:
             **{"tolerance": Tolerance(everything=True)} | options,
         )
         spec = load_pipeline(str(self.path / "p.yaml"), overrides)
-        return Job(spec, Catalog(), options).run(thread_pool())
+        return Job(spec, StandardCatalog(), options).run(thread_pool())
 
     def both_lanes(self, source, columns=True):
         """The records and the rejects, which must not depend on the lane.

@@ -1,27 +1,29 @@
 """Looking entries up, and their parameters."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from rowlift.catalog import Catalog, describe
-from rowlift.catalog.declaration import KINDS, built_in
+from rowlift.catalog import describe
+from rowlift.catalog.declaration import KINDS, declared_in, entries_in, unindexed
 from rowlift.config import load_pipeline
 from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 def resolve(key, role="field", /, **parameters):
-    return Catalog().resolve(Function(Entry(key), parameters), role)
+    return StandardCatalog().resolve(Function(Entry(key), parameters), role)
 
 
 def test_resolving_makes_the_version_exact_and_then_changes_nothing():
     function = resolve("mask", keep="4")
     assert function.origin == Entry("mask", "v1.0.0", "rowlift.steps.transforms.privacy")
-    assert Catalog().resolve(function, "field") == function
+    assert StandardCatalog().resolve(function, "field") == function
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,7 @@ def test_a_wrong_key_or_role(key, role, fix):
 def test_the_error_points_at_what_is_wrong(write, lines, message):
     write("p.yaml", f"steps:\n  - fields:\n      phone:\n        type: mask\n        {lines}\n")
     with pytest.raises(PipelineError) as raised:
-        Catalog().resolve(load_pipeline("p.yaml").steps[0].rules[0].function, "field")
+        StandardCatalog().resolve(load_pipeline("p.yaml").steps[0].rules[0].function, "field")
     assert str(raised.value) == message
 
 
@@ -116,7 +118,7 @@ def test_a_condition_filters_records_by_a_field(field, row, expected):
     ],
 )
 def test_the_fields_that_an_entry_reads(key, role, parameters, names):
-    assert Catalog().fields_read(resolve(key, role, **parameters), role) == names
+    assert StandardCatalog().fields_read(resolve(key, role, **parameters), role) == names
 
 
 def test_a_condition_under_when_takes_no_field():
@@ -134,9 +136,10 @@ def test_a_condition_under_when_takes_no_field():
 def test_start_up_imports_little(origin, unwanted):
     script = f"""
 import sys
-from rowlift.catalog import Catalog, loading
+from rowlift.engine import loading
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.model.functions import *
-loading.load(Catalog().resolve(Function({origin}), "field"), "field")
+loading.load(StandardCatalog().resolve(Function({origin}), "field"), "field")
 print(*sys.modules)
 """
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
@@ -144,26 +147,36 @@ print(*sys.modules)
     assert not {*heavy, unwanted} & set(imported)
 
 
-@pytest.mark.parametrize("package", sorted({kind.package for kind in KINDS.values()}))
-def test_every_module_with_entries_is_listed_and_no_key_repeats(package):
-    entries = built_in(package)
-    folder = Path(sys.modules[package].__file__).parent
-    files = [path for path in folder.rglob("*.py") if "\nENTRIES = " in path.read_text()]
-    declaring = {".".join(path.relative_to(folder).with_suffix("").parts) for path in files}
-    assert declaring == set(sys.modules[package].MODULES)
-    assert all(entry in built_in(package, entry.key) for entry in entries)
+@pytest.mark.parametrize("space", ["transform", "source", "format", "transformation"])
+def test_each_index_is_true_and_no_key_repeats(space):
+    package = StandardCatalog().built_ins(space)
+
+    def keys(module):
+        return {entry.key for entry in declared_in(f"{package.__name__}.{module}")}
+
+    assert {it: keys(it) for it in package.INDEX} == {
+        module: set(listed.split()) for module, listed in package.INDEX.items()
+    }
+    folder = Path(package.__path__[0])
+    for helper in package.HELPERS.split():
+        path = folder.joinpath(*helper.split("."))
+        for file in path.rglob("*.py") if path.is_dir() else [path.with_suffix(".py")]:
+            assert not re.search(r"^ENTRIES\b", file.read_text(), re.M), file
+    assert [it for it in unindexed(package) if not keys(it)] == [], "add these to HELPERS"
+    entries = entries_in(package)
+    assert all(it in entries_in(package, it.key, KINDS[it.use].space) for it in entries)
     assert len({(KINDS[it.use].space, it.label) for it in entries}) == len(entries)
 
 
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs" / "catalog.md"
-    assert page.read_text(encoding="utf-8") == describe.reference(), (
-        "run: python -m rowlift.catalog.describe > docs/catalog.md"
+    assert page.read_text(encoding="utf-8") == describe.reference(StandardCatalog()), (
+        "run: python -m rowlift.cli.describe > docs/catalog.md"
     )
 
 
 def test_an_entrys_page():
-    assert describe.page(Catalog(), "mask@v1") == (
+    assert describe.page(StandardCatalog(), "mask@v1") == (
         "mask@v1.0.0: a field transform, written under fields\n\n"
         "Hide all but the last characters.\n\n"
         "Parameters:\n"
@@ -183,7 +196,7 @@ def test_an_entrys_page():
 
 
 def test_a_key_in_two_spaces_has_both_pages():
-    page = describe.page(Catalog(), "file")
+    page = describe.page(StandardCatalog(), "file")
     assert "a source, written under input" in page and "a destination" in page
 
 
@@ -193,4 +206,4 @@ def test_a_key_in_two_spaces_has_both_pages():
 )
 def test_describing_what_does_not_exist(name, message):
     with pytest.raises(PipelineError, match=message):
-        describe.page(Catalog(), name)
+        describe.page(StandardCatalog(), name)

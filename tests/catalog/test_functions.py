@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.catalog import Catalog
 from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Function, Named, Pickled
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 def inline(source, **more):
@@ -20,7 +20,7 @@ def inline(source, **more):
 
 
 def loaded(function, role="field", folders=()):
-    catalog = Catalog(folders)
+    catalog = StandardCatalog(folders)
     resolved = catalog.resolve(function, role)
     assert catalog.resolve(resolved, role) == resolved
     return load(resolved, role)
@@ -49,14 +49,14 @@ def loaded(function, role="field", folders=()):
 )
 def test_faults_found_without_running(source, line, cause):
     with pytest.raises(PipelineError) as raised:
-        Catalog().resolve(inline(source), "field")
+        StandardCatalog().resolve(inline(source), "field")
     assert cause in raised.value.cause
     assert str(raised.value.place) == f"p.yaml:{line}"
 
 
 def test_the_wording_of_a_syntax_error():
     with pytest.raises(PipelineError) as raised:
-        Catalog().resolve(inline("def filter(row):\n    return row['a'] = 1\n"), "filter")
+        StandardCatalog().resolve(inline("def filter(row):\n    return row['a'] = 1\n"), "filter")
     assert str(raised.value) == (
         "p.yaml:11: SyntaxError: invalid syntax\n"
         "  11 |     return row['a'] = 1\n"
@@ -73,7 +73,7 @@ WORDS = [*"(,):=*@\n\t\rvr", "def", "transform", "lambda", "return", "def transf
 def test_any_text_resolves_or_is_a_pipeline_error(words):
     function = inline(" ".join(words))
     with suppress(PipelineError):
-        assert Catalog().resolve(function, "field") == function
+        assert StandardCatalog().resolve(function, "field") == function
         assert "transform" in function.origin.source
 
 
@@ -99,8 +99,8 @@ def test_resolving_runs_nothing(tmp_path, write):
     source = "open('ran', 'w')\ndef transform(v, r): return v"
     write("quiet/__init__.py", source)
     write("quiet/inner.py", source)
-    Catalog().resolve(inline(source), "field")
-    Catalog(["."]).resolve(Function(Named("quiet.inner", "transform")), "field")
+    StandardCatalog().resolve(inline(source), "field")
+    StandardCatalog(["."]).resolve(Function(Named("quiet.inner", "transform")), "field")
     assert not (tmp_path / "ran").exists()
 
 
@@ -110,7 +110,9 @@ def test_config_has_the_parameters_with_their_secrets(monkeypatch):
     assert loaded(inline(source, parameters={"a": "$SALT"})).extra == ({"a": "pepper-and-salt"},)
     assert loaded(inline(source)).extra == ({},)
     with pytest.raises(PipelineError, match=r"make it transform\(value, row, config\)"):
-        Catalog().resolve(inline("def transform(v, r): return v", parameters={"a": 1}), "field")
+        StandardCatalog().resolve(
+            inline("def transform(v, r): return v", parameters={"a": 1}), "field"
+        )
 
 
 def test_top_level_code_runs_once_for_each_step():

@@ -3,14 +3,15 @@ import sys
 
 import pytest
 
-from rowlift.catalog import Catalog, describe
+from rowlift.catalog import describe
 from rowlift.engine.loading import load
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Entry, Function
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 def run(key, *arguments, version=None, role="field", folders=("plugins",), **parameters):
-    function = Catalog(folders).resolve(Function(Entry(key, version), parameters), role)
+    function = StandardCatalog(folders).resolve(Function(Entry(key, version), parameters), role)
     loaded = load(function, role)
     return loaded.call(*(arguments or ("a", {})), *loaded.extra)
 
@@ -20,7 +21,9 @@ def test_datacaters_documented_plugin_runs_as_printed(shared, plugin):
     code = page[page.index("def transform(value") : page.index("\nspec.yml\n")]
     plugin("plugins/any", page[page.index("---\n") : page.index("Last modified")], code)
     assert run("tokenize", "a-b", {}, token="-") == ["a", "b"]
-    assert "Code: plugins/any/transform.py" in describe.page(Catalog(["plugins"]), "tokenize")
+    assert "Code: plugins/any/transform.py" in describe.page(
+        StandardCatalog(["plugins"]), "tokenize"
+    )
 
 
 @pytest.mark.parametrize(
@@ -127,7 +130,9 @@ def test_a_broken_plugin_stops_only_those_who_use_it(plugin, spec, code, place):
     with pytest.raises(PipelineError) as raised:
         run("trim")
     assert str(raised.value.place) == place
-    assert f"Plugins that cannot be used:\n  {place}: " in describe.listing(Catalog(["plugins"]))
+    assert f"Plugins that cannot be used:\n  {place}: " in describe.listing(
+        StandardCatalog(["plugins"])
+    )
 
 
 def test_a_broken_new_version_leaves_a_pinned_one_alone(plugin):
@@ -161,6 +166,6 @@ def test_what_did_not_load_is_named_when_a_key_is_unknown(write):
 
 def test_the_listing_runs_no_plugin(plugin, tmp_path):
     plugin("plugins/x", "key: x\ndescription: Marks it", "open('ran', 'w')\ntransform = max")
-    lines = [line.split() for line in describe.listing(Catalog(["plugins"])).splitlines()]
+    lines = [line.split() for line in describe.listing(StandardCatalog(["plugins"])).splitlines()]
     assert ["x", "v1.0.0", "(plugin)", "Marks", "it"] in lines
     assert not (tmp_path / "ran").exists()

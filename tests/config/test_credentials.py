@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
 from rowlift.model.credentials import masked, masked_lines
 from rowlift.model.errors import PipelineError
+from rowlift.runtime.built_ins import StandardCatalog
 
 INFLUX = "steps:\n- destination:\n    type: influxdb\n    parameters:\n      "
 
@@ -43,7 +43,7 @@ INFLUX = "steps:\n- destination:\n    type: influxdb\n    parameters:\n      "
 )
 def test_a_load_error_hides_them(folder, text):
     with pytest.raises(PipelineError) as caught:
-        lower(load_pipeline(str(folder.write("p.yaml", text))), Catalog(), output=False)
+        lower(load_pipeline(str(folder.write("p.yaml", text))), StandardCatalog(), output=False)
     assert "HUSH" not in str(caught.value).rpartition("p.yaml")[2]
 
 
@@ -55,7 +55,7 @@ def test_an_error_in_an_override_hides_them(folder, setting):
     file = str(folder.write("p.yaml", INFLUX + "org: o"))
     overrides = [f"steps.1.destination.{setting}" if "=" in setting else setting]
     with pytest.raises(PipelineError, match="--set") as caught:
-        lower(load_pipeline(file, overrides), Catalog(), output=False)
+        lower(load_pipeline(file, overrides), StandardCatalog(), output=False)
     assert "HUSH" not in str(caught.value).rpartition("--set")[2]
 
 

@@ -7,25 +7,26 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from rowlift.catalog import Catalog, document
+from rowlift.catalog import document
 from rowlift.config import load_pipeline
 from rowlift.config.json_schema import pipeline_schema
 from rowlift.engine.lower import lower
 from rowlift.model.errors import RowliftError
+from rowlift.runtime.built_ins import StandardCatalog
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
 def validator():
-    schema = pipeline_schema(Catalog())
+    schema = pipeline_schema(StandardCatalog())
     Draft7Validator.check_schema(schema)
     return Draft7Validator(schema)
 
 
 def _loads(file):
     try:
-        return bool(lower(load_pipeline(file), Catalog()))
+        return bool(lower(load_pipeline(file), StandardCatalog()))
     except RowliftError:
         return False
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline_text
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.routing import Flow
 from rowlift.runtime.workers.threads import thread_pool
 
@@ -15,6 +15,8 @@ def flow(tmp_path):
     def make(*steps, pool=None, timeout=10, **keys):
         text = json.dumps({"steps": steps, **keys}, indent=1)
         spec = load_pipeline_text(text, tmp_path / "p.yaml")
-        return Flow(spec, Catalog(project_id="plant"), pool or thread_pool(), timeout=timeout)
+        return Flow(
+            spec, StandardCatalog(project_id="plant"), pool or thread_pool(), timeout=timeout
+        )
 
     return make

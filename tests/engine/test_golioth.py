@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import cbor2
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline_text
 from rowlift.model.messages import CBOR
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.routing import Flow
 from rowlift.runtime.workers.threads import thread_pool
 from tests.engine.messages import sent, values
@@ -51,7 +51,7 @@ def test_only_the_second_stores_the_metadata(examples):
     }
     for text, stored in zip(examples, [{"x": 5}, wrapped], strict=True):
         spec = load_pipeline_text(text, "p.yaml")
-        flow = Flow(spec, Catalog(project_id="p1"), thread_pool(), timeout=10)
+        flow = Flow(spec, StandardCatalog(project_id="p1"), thread_pool(), timeout=10)
         routed = flow.run([sent(cbor2.dumps({"x": 5}), CBOR)])
         assert (values(routed, 0), values(routed, 1)) == ([wrapped], [stored])
 

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowlift
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.engine.execute import Engine
 from rowlift.engine.lower import lower
@@ -19,6 +18,7 @@ from rowlift.io.formats.message_lines import Arrival
 from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import BINARY, CBOR, TEXT
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dry_runs.preview import preview
 from rowlift.runtime.options import Options
 from rowlift.runtime.running import prepare
@@ -112,7 +112,7 @@ RECORDED = [
 def arrived(folder, **options):
     """The messages that a destination would get."""
     pipeline = rowlift.Pipeline().destination(rowlift.use("webhook", url="$UNSET_HOOK_URL"))
-    steps = preview(pipeline.spec, Catalog(), Options(**options), thread_pool(), records=9)
+    steps = preview(pipeline.spec, StandardCatalog(), Options(**options), thread_pool(), records=9)
     return steps[-1].delivered
 
 
@@ -182,7 +182,7 @@ def test_any_line_is_a_message_or_a_reject(line):
 
 
 def test_a_refusal_after_the_fact_becomes_a_reject(folder):
-    plan = lower(load_pipeline(folder.pipeline(HOOK, HOOK)), Catalog(), output=False)
+    plan = lower(load_pipeline(folder.pipeline(HOOK, HOOK)), StandardCatalog(), output=False)
     plan = prepare(plan, thread_pool())
     refused = [(1, (1, (2,)), Problem(None, "http", "400"))]
     chunk = MessageChunk([sent({"n": 0}), sent({"n": 1})])
@@ -202,7 +202,9 @@ def test_a_preview_shows_messages_and_calls_nothing(folder):
     lines = [{"data": [{"n": 1}, {"n": 0}]}, {"data": 1, "path": "/b"}, {"data_base64": "/w=="}]
     options = Options(inputs=[str(folder.write("in.messages", lines))])
     spec = load_pipeline(folder.path / "p.yaml")
-    route, split, call, hook, python = preview(spec, Catalog(), options, thread_pool(), records=9)
+    route, split, call, hook, python = preview(
+        spec, StandardCatalog(), options, thread_pool(), records=9
+    )
     assert [(it.line, it.outcome) for it in route.changes] == [(2, "filtered")]
     assert [it.outcome for it in split.changes] == ["split", "kept", "kept", "rejected"]
     assert call.not_called and not any(it.changed for it in call.changes)

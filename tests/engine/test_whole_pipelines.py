@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
@@ -213,7 +213,7 @@ def run(folder, kind, pool, chunk_bytes, lift):
         lift=lift,
     )
     spec = load_pipeline(str(folder.path / "p.yaml"), [f"limits.chunk_bytes={chunk_bytes}"])
-    report = Job(spec, Catalog(), options).run(pool)
+    report = Job(spec, StandardCatalog(), options).run(pool)
     out, copied = (folder.read(it) if it in folder.names() else "" for it in outputs[:2])
     return (out, copied, report.rejected), report
 

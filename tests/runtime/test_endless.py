@@ -7,13 +7,13 @@ import threading
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Sample
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.endpoints import Inputs
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
@@ -58,7 +58,7 @@ def run(folder, chunks, *steps, output="out.jsonl"):
     options = Options(output=str(folder.path / output), rejects=str(folder.path / "rejects.jsonl"))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return Job(spec, Catalog(), options, topic).run(thread_pool()), topic.seen
+        return Job(spec, StandardCatalog(), options, topic).run(thread_pool()), topic.seen
     finally:
         signal.signal(signal.SIGINT, previous)
 

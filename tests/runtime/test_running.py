@@ -4,12 +4,12 @@ from itertools import count
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
 from rowlift.io.rejects import RejectsFile
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Original, Part, Sample, Sink
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.report import Report
 from rowlift.runtime.running import prepare
@@ -99,7 +99,7 @@ def run(folder):
     def run(source, sinks, on_result=None):
         report, rejects = Report(pipeline="p"), RejectsFile(folder.path / "rejects.jsonl")
         with process_pool(2, "production") as pool:
-            plan = prepare(lower(spec, Catalog()), pool)
+            plan = prepare(lower(spec, StandardCatalog()), pool)
             openers = [lambda shape, sink=sink: sink for sink in sinks]
             run_plan(plan, source, openers, rejects, pool, report, Control(on_result=on_result))
         return report

@@ -36,6 +36,7 @@ from rowlift.model.specs import (
     WriteOptions,
 )
 from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
 
@@ -102,7 +103,7 @@ class Pipeline:
         return self._with(replace(self.spec, steps=(*self.spec.steps, step)), draft)
 
     def _draft(self) -> _Draft:
-        return _Draft(Catalog(self._runner.plugins), caller())
+        return _Draft(StandardCatalog(self._runner.plugins), caller())
 
     def schema(self, schema: type[Schema] | Path, /, *, name: str | None = None) -> Pipeline:
         """Convert, then validate, by a Schema class or a schema file."""

@@ -27,7 +27,6 @@ from rowlift.api.printing import Printed
 from rowlift.api.records import Records
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, Live, Slot
-from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan, Policy
 from rowlift.model import secrets
@@ -36,6 +35,7 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.functions import Function, Role
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.dry_runs.running import explain, explain_source
 from rowlift.runtime.endpoints import Inputs
@@ -186,7 +186,7 @@ def _failures(report: Report, rejects: partial[Rejects] | None = None) -> Iterat
         raise failure from None
 
 
-class _Catalog(Catalog):
+class _Catalog(StandardCatalog):
     """Also knows the caller's function objects and decimal context, and where its `print` goes."""
 
     def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:

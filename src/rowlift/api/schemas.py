@@ -27,12 +27,12 @@ from msgspec.structs import replace
 from rowlift.api.arguments import Path, caller, calling_frame, node_of
 from rowlift.api.functions import function_of
 from rowlift.api.shipping import Live
-from rowlift.catalog import Catalog
 from rowlift.catalog.document import keys_of, settings
 from rowlift.config import load_schema
 from rowlift.model import entity as model
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.steps.schema import to_json_schema, validate_schema
 from rowlift.steps.schema.entities import Entities
 
@@ -205,7 +205,9 @@ class _Lowering:
             for key, member in vars(base).items():
                 if isinstance(member, _Rule):
                     given, place = member.function, member.place
-                    function = function_of(given, "filter", place, self._live, Catalog(), None)
+                    function = function_of(
+                        given, "filter", place, self._live, StandardCatalog(), None
+                    )
                     rules[key] = model.Rule(function, key)
                 elif isinstance(member, _Field) and key not in hints:
                     fix = f"annotate it, as in {key}: str = ..."

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, cast
+from importlib import import_module
+from types import ModuleType
+from typing import Literal, Self, cast
 
 from msgspec.structs import replace
 
-from rowlift.catalog.declaration import KINDS, Declaration, Use, built_in
+from rowlift.catalog.declaration import KINDS, Declaration, Use, entries_in
 from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
 from rowlift.catalog.pointing import version_place
@@ -26,7 +28,10 @@ _VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS
 
 
 class Catalog:
-    """Nothing is scanned or imported until an entry is asked for."""
+    """Nothing is scanned or imported until an entry is asked for.
+
+    The built-ins stand in higher layers, so a subclass supplies them: see `StandardCatalog`.
+    """
 
     def __init__(
         self, folders: Sequence[str] = (), project: str = ".", project_id: str | None = None
@@ -37,11 +42,18 @@ class Catalog:
         named = [os.path.expanduser(folder) for folder in (*folders, *inherited) if folder]
         self.folders = tuple(dict.fromkeys(map(os.path.abspath, named)))
 
-    @staticmethod
-    def of_project(folders: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
+    def built_ins(self, space: str) -> ModuleType:
+        """The package whose modules declare the built-ins of this space."""
+        standard = import_module("rowlift.runtime.built_ins").StandardCatalog
+        return cast(ModuleType, standard.built_ins(self, space))
+
+    @classmethod
+    def of_project(
+        cls, folders: Sequence[str], project: str, project_id: str | None = None
+    ) -> Self:
         """The project's own `plugins/` is searched after `folders`."""
         own = os.path.join(project, "plugins")
-        return Catalog([*folders, own] if os.path.isdir(own) else folders, project, project_id)
+        return cls([*folders, own] if os.path.isdir(own) else folders, project, project_id)
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -50,9 +62,8 @@ class Catalog:
     def entries(self, space: str, key: str | None = None) -> list[Declaration]:
         """The versions of one key, or of all. Of two with one key and version, the first wins."""
         plugins = self.plugins.entries if space in PLUGIN_SPACES else []
-        package = next(kind.package for kind in KINDS.values() if kind.space == space)
         found: dict[str, Declaration] = {}
-        for entry in (*plugins, *built_in(package, key)):
+        for entry in (*plugins, *entries_in(self.built_ins(space), key, space)):
             if KINDS[entry.use].space == space and key in (None, entry.key):
                 found.setdefault(entry.label, entry)
         return list(found.values())

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
-from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -27,7 +26,7 @@ from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Role
 
-Use = Role | Literal["source", "destination", "transformation"]
+Use = Role | Literal["source", "destination", "format", "transformation"]
 
 
 class Kind(Struct, frozen=True):
@@ -38,21 +37,18 @@ class Kind(Struct, frozen=True):
     noun: str
     key: str
     """The key of a step, or of the pipeline, under which it is written."""
-    package: str
-    """The package whose modules declare the built-ins, each in its `ENTRIES`."""
 
 
 KINDS: dict[Use, Kind] = {
-    "field": Kind("transform", "field transform", "fields", "rowlift.steps.transforms"),
-    "record": Kind("transform", "record transform", "transformer", "rowlift.steps.transforms"),
-    "payload": Kind("transform", "payload transformer", "transformer", "rowlift.steps.transforms"),
-    "condition": Kind("filter", "condition", "when", "rowlift.steps.transforms"),
-    "filter": Kind("filter", "record filter", "filter", "rowlift.steps.transforms"),
-    "source": Kind("source", "source", "input", "rowlift.io.connectors"),
-    "destination": Kind("destination", "destination", "output", "rowlift.io.connectors"),
-    "transformation": Kind(
-        "transformation", "ready transformer", "transformation", "rowlift.runtime.lastmile.ready"
-    ),
+    "field": Kind("transform", "field transform", "fields"),
+    "record": Kind("transform", "record transform", "transformer"),
+    "payload": Kind("transform", "payload transformer", "transformer"),
+    "condition": Kind("filter", "condition", "when"),
+    "filter": Kind("filter", "record filter", "filter"),
+    "source": Kind("source", "source", "input"),
+    "destination": Kind("destination", "destination", "output"),
+    "format": Kind("format", "format", "format"),
+    "transformation": Kind("transformation", "ready transformer", "transformation"),
 }
 
 FIELD = Parameter(
@@ -216,24 +212,37 @@ def declare(
 
 
 def declared_in(module: str) -> list[Declaration]:
-    return list(import_module(module).ENTRIES)
+    return list(getattr(import_module(module), "ENTRIES", ()))
 
 
-def built_in(package: str, key: str | None = None) -> list[Declaration]:
-    """All of a package's entries, or those of one key.
+def entries_in(
+    package: ModuleType, key: str | None = None, space: str | None = None
+) -> list[Declaration]:
+    """The `ENTRIES` of the package's modules, or only those with this key and space.
 
-    Modules are found by name, since they stand in a layer above this one.
+    Modules are found by listing the package. To spare imports at start-up, its `INDEX` gives the
+    keys that a module declares, and its `HELPERS` names the modules and subpackages that declare
+    nothing. A module in neither is imported unless the index has already led to the key.
     """
-    modules = [f"{package}.{name}" for name in import_module(package).MODULES]
-    if key is None:
-        return [entry for module in modules for entry in declared_in(module)]
-    likely = [module for module in modules if _may_declare(module, key)]
-    return [entry for module in likely for entry in declared_in(module) if entry.key == key]
+
+    def among(modules: Iterable[str]) -> list[Declaration]:
+        entries = (it for name in modules for it in declared_in(f"{package.__name__}.{name}"))
+        return [
+            it for it in entries if key in (None, it.key) and space in (None, KINDS[it.use].space)
+        ]
+
+    found = among(name for name, keys in package.INDEX.items() if key in (None, *keys.split()))
+    return found if key and found else found + among(unindexed(package))
 
 
-def _may_declare(module: str, key: str) -> bool:
-    """Reading a module's text costs a small part of importing it, and start-up time counts."""
-    spec = find_spec(module)
-    if not (spec and isinstance(spec.loader, SourceFileLoader)):
-        return True
-    return f'"{key}",' in spec.loader.get_data(spec.loader.path).decode()
+def unindexed(package: ModuleType, prefix: str = "") -> Iterator[str]:
+    """The modules, at any depth, that neither `INDEX` nor `HELPERS` names."""
+    known = {*package.INDEX, *package.HELPERS.split()}
+    folder = os.path.join(package.__path__[0], *prefix.split("."))
+    for file in sorted(os.listdir(folder)):
+        name = file.removesuffix(".py")
+        if name.isidentifier() and not name.startswith("__") and prefix + name not in known:
+            if name != file:
+                yield prefix + name
+            elif os.path.isdir(os.path.join(folder, name)):
+                yield from unindexed(package, f"{prefix}{name}.")

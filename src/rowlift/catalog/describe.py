@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.catalog.catalog import Catalog
-from rowlift.catalog.declaration import KINDS, Declaration, Example, Rejected, built_in
+from rowlift.catalog.declaration import KINDS, Declaration, Example, Rejected, entries_in
 from rowlift.catalog.parameters import Default, Parameter
 from rowlift.catalog.paths import shown
 from rowlift.catalog.plugins import check_plugin
@@ -24,7 +24,7 @@ _SPACES = tuple(dict.fromkeys(kind.space for kind in KINDS.values()))
 _INTRODUCTION = """\
 # The catalogue
 
-<!-- Generated from the entries by: python -m rowlift.catalog.describe > docs/catalog.md -->
+<!-- Generated from the entries by: python -m rowlift.cli.describe > docs/catalog.md -->
 
 An entry is named by `type`, with an optional `version` and `parameters`. `rowlift describe NAME`
 prints its part of this page. [Plugins](plugins.md) covers versions and adding your own.
@@ -40,7 +40,8 @@ steps:
 A condition stands under `when`. With a `field` parameter it also stands under `filter`. Any field
 name may be a [path](pipelines.md#naming-fields). A number or a boolean may be written as text, and
 any parameter may be a `$SECRET`. A missing required parameter stops the load. In a DataCater file,
-where a table below says so, it makes the entry do nothing.
+where a table below says so, it makes the entry do nothing. A format's parameters stand beside
+`path`, in an input or an output.
 """
 
 
@@ -110,6 +111,7 @@ def _page(entry: Declaration, versions: str) -> Iterator[str]:
     kind = KINDS[entry.use]
     also = ', or under filter with the parameter "field"' if entry.use == "condition" else ""
     also += ", or under a step's destination" if entry.use == "destination" else ""
+    also += " in an input or an output" if entry.use == "format" else ""
     yield f"{entry.label}: a {kind.noun}, written under {kind.key}{also}"
     if entry.calls_out:
         yield "It uses the network, so a preview or a test calls it only with --call-out."
@@ -182,13 +184,12 @@ def _message(message: Message) -> str:
     return f"{shown_payload} ({', '.join(facts)})" if facts else shown_payload
 
 
-def reference() -> str:
+def reference(catalog: Catalog) -> str:
     """The text of docs/catalog.md, which covers the built-ins only."""
     lines = [_INTRODUCTION]
-    groups = {
-        use: sorted((it for it in built_in(kind.package) if it.use == use), key=lambda it: it.key)
-        for use, kind in KINDS.items()
-    }
+    built_in = [it for name in _SPACES for it in entries_in(catalog.built_ins(name), space=name)]
+    built_in.sort(key=lambda it: it.key)
+    groups = {use: [it for it in built_in if it.use == use] for use in KINDS}
     rows = [
         (
             f"{kind.noun.capitalize()}s",
@@ -207,6 +208,8 @@ def reference() -> str:
 
 def _section(entry: Declaration) -> list[str]:
     lines = [f"### {entry.key} ({version_text(entry.version)})", "", entry.description, ""]
+    if entry.facts:
+        lines += [*(f"- {name.capitalize()}: {fact}" for name, fact in entry.facts.items()), ""]
     lines += _table(
         ("Parameter", "Type", "Needed", "Meaning"),
         [(f"`{it.name}`", it.type.label, _if_unset(it), it.description) for it in entry.parameters],
@@ -233,7 +236,3 @@ def _table(heading: tuple[str, ...], rows: list[Any]) -> list[str]:
     return ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in cells] + [
         ""
     ]
-
-
-if __name__ == "__main__":
-    print(reference(), end="")

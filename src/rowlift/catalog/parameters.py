@@ -87,6 +87,8 @@ def convert(
             else:
                 config.pop(name, None)
                 idle = idle or default is IDLE
+        except BadParameter:
+            raise
         except ValueError as error:
             unquoted = isinstance(given[name], int | float) and str(error) == "must be text"
             fix = "put the value in quotes" if unquoted else ""

@@ -35,6 +35,8 @@ class ValueType(msgspec.Struct, frozen=True):
     label: str
     read: Callable[[Any], Any]
     """Raises ValueError, with a cause that completes "the parameter ..."."""
+    from_node: Callable[[Any], Any] | None = None
+    """Reads a file's option from its YAML `Node`, so that an error can point at the value."""
 
 
 def plain_number(value: Any) -> int | Decimal | None:

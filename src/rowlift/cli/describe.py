@@ -34,3 +34,9 @@ def command(name: str | None, json_schema: bool, plugins: tuple[str, ...], proje
         return
     text = page(catalog, name) if name else listing(catalog)
     click.echo(printable(text.rstrip("\n")))
+
+
+if __name__ == "__main__":
+    from rowlift.catalog.describe import reference
+
+    print(reference(catalog_of((), ".")), end="")

@@ -27,10 +27,11 @@ class Seconds(click.FloatRange):
 
 
 def format_names(_: click.Context, option: click.Parameter, start: str) -> list[str]:
-    from rowlift.io.formats.registry import FORMATS
+    from rowlift.io.formats.registry import formats_for
+    from rowlift.model.specs import ReadOptions, WriteOptions
 
-    side = "writer" if "--to" in option.opts else "reader"
-    return [name for name, it in FORMATS.items() if getattr(it, side) and name.startswith(start)]
+    side = WriteOptions if "--to" in option.opts else ReadOptions
+    return [name for name in formats_for(side) if name.startswith(start)]
 
 
 def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -122,6 +123,6 @@ def exit_status(rejected: int, max_rejects: str | None) -> int:
 
 
 def catalog_of(plugins: Sequence[str], project: str, project_id: str | None = None) -> Catalog:
-    from rowlift.catalog import Catalog
+    from rowlift.runtime.built_ins import StandardCatalog
 
-    return Catalog.of_project(plugins, project, project_id)
+    return StandardCatalog.of_project(plugins, project, project_id)

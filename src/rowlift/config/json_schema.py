@@ -14,6 +14,8 @@ from rowlift.catalog.declaration import KINDS, Declaration, Use
 from rowlift.catalog.document import keys_of
 from rowlift.catalog.parameters import IDLE, REQUIRED, Default, Parameter
 from rowlift.config.transformations import TRANSFORMATION_KEYS
+from rowlift.io.formats.options import Side
+from rowlift.io.formats.registry import file_options
 from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.messages import Route
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
@@ -57,7 +59,7 @@ def pipeline_schema(catalog: Catalog) -> Json:
     top = dict.fromkeys(("name", "description", "version"), _TEXT) | {
         "enabled": _FLAG,
         "filter": _object(_keys(Route)),
-        "input": _endpoint(entries["source"], _keys(ReadOptions)),
+        "input": _endpoint(entries["source"], _options(ReadOptions)),
         "output": _ref("destination"),
         "limits": _object(_keys(Limits)),
         "steps": {"type": ["array", "null"], "items": _object(step)},
@@ -67,7 +69,7 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "title": "rowlift pipeline",
         **_object(top),
         "definitions": {
-            "destination": _endpoint(entries["destination"], _keys(WriteOptions) | last),
+            "destination": _endpoint(entries["destination"], _options(WriteOptions) | last),
             **_schemas(_function(entries["filter"], {"name": _TEXT})),
         },
     }
@@ -100,6 +102,10 @@ def _value(annotation: Any) -> Json:
 def _keys(struct: type[Struct], *without: str) -> Json:
     hints = get_type_hints(struct)
     return {key: _value(hints[key]) for key in keys_of(struct, *without)}
+
+
+def _options(side: Side) -> Json:
+    return {name: _value(it.annotation) | _parameter(it) for name, it in file_options(side).items()}
 
 
 def _schemas(rule: Json) -> Json:

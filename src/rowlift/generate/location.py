@@ -13,7 +13,7 @@ from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import StepSpec
 
-_FORMATS = {name: name for name, known in FORMATS.items() if known.writer}
+_FORMATS = {name: name for name, known in FORMATS.items() if known.write}
 _FORMATS |= {"json": "jsonl", "json-array": "json"}
 _SPARK_NAMES = {
     "sep": "delimiter",

@@ -16,6 +16,7 @@ from rowlift.generate.report import GenerationReport
 from rowlift.generate.step_job import StepJob
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import usable_cores
@@ -26,7 +27,7 @@ from rowlift.runtime.workers.threads import thread_pool
 def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:
     """Raises PipelineError, or gives the warnings. Generates nothing, and runs no user code."""
     dataset = Dataset(plan, plan.seed or 0, moment_of(None), None)
-    _jobs(dataset, catalog or Catalog())
+    _jobs(dataset, catalog or StandardCatalog())
     return list(dataset.warnings)
 
 
@@ -47,7 +48,7 @@ def run(
     """
     tolerance, size = Tolerance.of(max_rejects), workers or usable_cores()
     tell = on_progress or (lambda _: None)
-    catalog, scratch = catalog or Catalog(), None
+    catalog, scratch = catalog or StandardCatalog(), None
     threads: Pool
     processes: Pool
     with ExitStack() as stack:

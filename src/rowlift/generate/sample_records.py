@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from rowlift.catalog import Catalog
+from rowlift.io.connectors.file import open_source
 from rowlift.io.formats.delimited.dialect import delimiter_of
 from rowlift.model.errors import RowliftError
 from rowlift.model.flow import Sample, Wanted
@@ -40,7 +40,7 @@ def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | l
 def _read(endpoint: Endpoint) -> list[Row] | None:
     """None unless every line is accounted for as a record."""
     rows: list[Row] = []
-    with closing(Catalog().open_source(endpoint, Limits())) as source:
+    with closing(open_source(endpoint, Limits())) as source:
         if source.probe(Wanted()).skipped:
             return None
         for chunk in source.chunks():

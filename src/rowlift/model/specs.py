@@ -1,9 +1,7 @@
 """A pipeline as its author described it, whichever YAML family or builder it came from."""
 
-from __future__ import annotations
-
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
@@ -37,40 +35,63 @@ class Limits(Struct, frozen=True, kw_only=True):
     """How many elements one message may make in a pipeline, at all depths together."""
 
 
-class ReadOptions(Struct, frozen=True, kw_only=True):
-    format: str | None = None
-    compression: Literal["gzip", "zstd", "none"] | None = None
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    header: bool = True
-    skip: int | None = None
-    """Lines above the header."""
-    short_rows: Literal["reject", "pad"] = "reject"
-    quoting: Quoting | None = None
+class FileOptions(Struct, frozen=True, kw_only=True):
+    """Each annotation here and in the subclasses declares an option that several formats share.
+
+    Its checks, `describe`, the JSON Schema and the designer's form follow from it.
+    """
+
+    format: Annotated[str | None, "By default, what the file's name ends in."] = None
+    compression: Annotated[
+        Literal["gzip", "zstd", "none"] | None, "By default, what the file's name ends in."
+    ] = None
+    encoding: Annotated[str, "UTF-8 by default. It is never detected."] = "utf-8"
+    delimiter: Annotated[str | None, "What separates the cells."] = None
+    header: Annotated[bool, "Whether there is a row of names. True by default."] = True
+    own: Any = None
+    """For a format that declares options of its own, a dict of their values."""
+
+
+_Records = Annotated[str | None, "The path of the array in a JSON document, such as `data.items`."]
+_Widths = Annotated[dict[str, int] | None, "The columns of a fixed-width file, in order."]
+
+
+class ReadOptions(FileOptions, frozen=True, kw_only=True):
+    skip: Annotated[int | None, "The number of lines above the header."] = None
+    short_rows: Annotated[
+        Literal["reject", "pad"],
+        "A row with too few cells is rejected by default; `pad` fills it with nulls.",
+    ] = "reject"
+    quoting: Annotated[
+        Quoting | None,
+        "A quote in a quoted cell is doubled by default. Spark writes `backslash`. "
+        "`mysql` reads MySQL's dumps, which escape and do not quote. "
+        "With `none`, a quote is a character like any other.",
+    ] = None
     """None is `standard`, but stops at a quoted cell that looks like several rows."""
-    records: str | None = None
-    """The path of the array in a JSON document, such as `data.items`."""
-    sheet: str | int | None = None
-    widths: dict[str, int] | None = None
-    """The columns of a fixed-width file, in order."""
-    allow_empty: bool = False
+    records: _Records = None
+    sheet: Annotated[str | int | None, "The sheet of a workbook."] = None
+    widths: _Widths = None
+    allow_empty: Annotated[
+        bool, "Whether a file with nothing in it, not even a header, may empty the output."
+    ] = False
 
 
-class WriteOptions(Struct, frozen=True, kw_only=True):
-    format: str | None = None
-    compression: Literal["gzip", "zstd", "none"] | None = None
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    header: bool = True
-    line_end: Literal["lf", "crlf"] = "lf"
-    decimal: Literal[".", ","] = "."
-    date_pattern: str | None = None
-    datetime_pattern: str | None = None
-    spreadsheet: bool = False
-    """Whether text that a spreadsheet would run as a formula is defused."""
-    records: str | None = None
-    sheet: str | None = None
-    widths: dict[str, int] | None = None
+class WriteOptions(FileOptions, frozen=True, kw_only=True):
+    line_end: Annotated[Literal["lf", "crlf"], "`lf` by default."] = "lf"
+    decimal: Annotated[Literal[".", ","], "The decimal mark, a point by default."] = "."
+    date_pattern: Annotated[
+        str | None, "Java letters, such as `dd/MM/yyyy`. ISO 8601 by default."
+    ] = None
+    datetime_pattern: Annotated[
+        str | None, "Java letters, such as `dd/MM/yyyy HH:mm`. ISO 8601 by default."
+    ] = None
+    spreadsheet: Annotated[
+        bool, "Whether to defuse text that a spreadsheet would run as a formula."
+    ] = False
+    records: _Records = None
+    sheet: Annotated[str | None, "The sheet of a workbook."] = None
+    widths: _Widths = None
 
 
 class Endpoint(Struct, frozen=True):

@@ -6,10 +6,10 @@ import signal
 import subprocess
 from contextlib import suppress
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.model.flow import Shape
 from rowlift.model.specs import Limits
+from rowlift.runtime.built_ins import StandardCatalog
 from tests.server.support import Server
 from tests.services.programs import wait_for
 
@@ -28,12 +28,12 @@ def spec_of(folder, **pipeline):
 
 def source_of(folder, type, **parameters):
     endpoint = spec_of(folder, input={"type": type, "parameters": parameters}).input
-    return Catalog(project=str(folder.path)).open_source(endpoint, Limits())
+    return StandardCatalog(project=str(folder.path)).open_source(endpoint, Limits())
 
 
 def writer_of(folder, type, **parameters):
     endpoint = spec_of(folder, output={"type": type, "parameters": parameters}).output
-    return Catalog(project=str(folder.path)).open_sink(endpoint, Shape(), Limits())
+    return StandardCatalog(project=str(folder.path)).open_sink(endpoint, Shape(), Limits())
 
 
 class Reading:

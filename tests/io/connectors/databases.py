@@ -7,8 +7,8 @@ from uuid import uuid4
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
@@ -46,7 +46,7 @@ class Database:
         rejects.unlink(missing_ok=True)
         spec = load_pipeline(str(file), [f"limits.chunk_bytes={chunk}"] if chunk else [])
         options = {"rejects": str(rejects), "tolerance": Tolerance(everything=True)} | options
-        return Job(spec, Catalog(), Options(**options)).run(thread_pool())
+        return Job(spec, StandardCatalog(), Options(**options)).run(thread_pool())
 
     def load(self, content, *steps, chunk=None, lift=True, **parameters):
         """From JSON Lines, or from CSV if `content` is text."""

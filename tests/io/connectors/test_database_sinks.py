@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.runtime.verdicts import Tolerance
 from tests.support import field_step, row_step
@@ -34,7 +34,7 @@ TYPED_CSV = "n,price,ratio,ok,day,at,note\n" + (
 
 def writer_of(db, **parameters):
     endpoint = Endpoint(db.kind, None, db.endpoint(**parameters)["parameters"])
-    return open_writer(Catalog(), endpoint, Limits())
+    return open_writer(StandardCatalog(), endpoint, Limits())
 
 
 def send(writer, *records):

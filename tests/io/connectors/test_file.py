@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.io.connectors.file import input_format, input_paths
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.specs import Endpoint, Limits
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def file(path, folder=".", **options):
 
 def read(endpoint, exclude=()):
     """The name of each input, followed by its records."""
-    with closing(Catalog().open_source(endpoint, Limits())) as source:
+    with closing(StandardCatalog().open_source(endpoint, Limits())) as source:
         source.exclude = exclude
         found = [source.probe(Wanted()).source]
         for item in source.chunks():
@@ -110,7 +110,7 @@ def test_a_path_may_hold_a_secret(monkeypatch):
 def test_faults_of_an_input_are_found_before_any_is_read(endpoint, kind, message):
     touch("in/a.csv", "in/notes.md", "empty/.keep")
     with pytest.raises(kind, match=message):
-        Catalog().open_source(endpoint, Limits()).probe(Wanted())
+        StandardCatalog().open_source(endpoint, Limits()).probe(Wanted())
 
 
 @pytest.mark.parametrize(
@@ -132,18 +132,18 @@ def test_faults_of_an_input_are_found_before_any_is_read(endpoint, kind, message
 )
 def test_bad_parameters(kind, endpoint, message):
     with pytest.raises(PipelineError, match=message):
-        Catalog().resolve_endpoint(endpoint, kind)
+        StandardCatalog().resolve_endpoint(endpoint, kind)
 
 
 def test_resolving_touches_nothing():
     for kind in "source", "destination":
-        assert Catalog().resolve_endpoint(file("new/a.csv"), kind).version == "v1.0.0"
+        assert StandardCatalog().resolve_endpoint(file("new/a.csv"), kind).version == "v1.0.0"
     assert not os.listdir()
 
 
 def test_a_sink_writes_with_its_options_on_commit():
     shape = Shape(("a", "b"), fixed=True)
-    sink = Catalog().open_sink(file("out.csv", "job", delimiter=";"), shape, Limits())
+    sink = StandardCatalog().open_sink(file("out.csv", "job", delimiter=";"), shape, Limits())
     sink.write(sink.encoder.encode([{"a": 1, "b": "x"}], shape))
     sink.prepare()
     assert not os.path.exists("job/out.csv")
@@ -154,7 +154,7 @@ def test_a_sink_writes_with_its_options_on_commit():
 @pytest.mark.parametrize("path", ["new/out.dat", "-"])
 def test_an_output_of_unknown_format_names_the_flag(path):
     with pytest.raises(PipelineError, match="--to"):
-        Catalog().open_sink(file(path), Shape(), Limits())
+        StandardCatalog().open_sink(file(path), Shape(), Limits())
     assert not os.listdir()
 
 
@@ -162,4 +162,4 @@ def test_an_output_of_unknown_format_names_the_flag(path):
 def test_an_output_cannot_be_a_folder(path):
     os.mkdir("there")
     with pytest.raises(PipelineError, match="is a folder"):
-        Catalog().open_sink(file(path, format="csv"), Shape(), Limits())
+        StandardCatalog().open_sink(file(path, format="csv"), Shape(), Limits())

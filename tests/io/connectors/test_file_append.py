@@ -2,15 +2,17 @@ import json
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.model.delivery import Outage
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.delivery.writers import open_writer
 
 
 def writer_of(path, **options):
-    return open_writer(Catalog(), Endpoint(parameters={"path": str(path), **options}), Limits())
+    return open_writer(
+        StandardCatalog(), Endpoint(parameters={"path": str(path), **options}), Limits()
+    )
 
 
 def send(writer, *records):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from rowlift.catalog.declaration import built_in
+from rowlift.catalog.declaration import entries_in
+from rowlift.io import connectors
 from tests.io.delivery.drivers import deliver, ingest, serving
 from tests.io.delivery.harness import Target, targets
 from tests.services.programs import wait_for
@@ -130,7 +131,7 @@ def test_a_killed_server_loses_nothing_and_keeps_each_devices_order(target):
 
 
 def test_every_destination_that_leaves_the_machine_is_in_this_suite():
-    entries = built_in("rowlift.io.connectors")
+    entries = entries_in(connectors)
     own = {f"rowlift.io.connectors.{module}" for module in ("file", "embedded", "batch")}
     outward = {it.key for it in entries if it.use == "destination" and it.location not in own}
     assert outward - {it.type for it in targets().values()} == set()

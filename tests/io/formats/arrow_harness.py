@@ -11,7 +11,7 @@ import pytest
 
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.formats.registry import format_of, reader_of, writer_of
+from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.columns import Table, column_of
 from rowlift.model.flow import Shape, Wanted
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
@@ -27,7 +27,7 @@ def shipped(value):
 def read(path, wanted=None, **limits):
     name = format_of(str(path))
     file = InputFile(str(path), ReadOptions(format=name), Limits(**limits))
-    sample, *chunks = reader_of(name).read(file, wanted or Wanted())
+    sample, *chunks = FORMATS[name].read(file, wanted or Wanted())
     file.close()
     return sample, list(map(shipped, chunks))
 
@@ -39,7 +39,7 @@ def rows_in(path, columnar=False, **limits):
 
 def write(path, batches, shape=None, **options):
     name, shape = format_of(str(path)), shape or Shape()
-    out = writer_of(name).write(
+    out = FORMATS[name].write(
         OutputFile(str(path), WriteOptions(format=name, **options), Limits()), shape
     )
     refused = []

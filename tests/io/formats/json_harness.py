@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
+from rowlift.io.connectors.file import read as read_file
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.formats.registry import format_of, reader_of, writer_of
+from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
 
@@ -30,7 +31,7 @@ def read(path, data=None, *, limits=None, wanted=None, **options):
         return original if original.source else replace(original, line=line + original.line)
 
     try:
-        for item in reader_of(options["format"]).read(file, wanted or Wanted()):
+        for item in read_file(file, wanted or Wanted()):
             if isinstance(item, Sample):
                 got.samples.append(item)
                 line = item.first_line
@@ -55,7 +56,7 @@ def write(path, *batches, shape=None, limits=None, **options):
     shape = shape or Shape()
     options.setdefault("format", format_of(str(path)))
     file = OutputFile(str(path), WriteOptions(**options), Limits(**limits or {}))
-    sink = writer_of(options["format"]).write(file, shape)
+    sink = FORMATS[options["format"]].write(file, shape)
     refused = []
     for batch in batches:
         part = crossed(crossed(sink.encoder).encode(batch, shape))

@@ -21,7 +21,7 @@ from rowlift.io.formats.arrow.originals import context_of
 from rowlift.io.formats.arrow.to_python import rows_of
 from rowlift.io.formats.arrow.unify import Unifier
 from rowlift.io.formats.json.codec import loads
-from rowlift.io.formats.registry import writer_of
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Shape
 from rowlift.model.specs import Limits, WriteOptions
@@ -155,7 +155,7 @@ def test_deep_nesting_stays_readable(tmp_path, suffix):
 
 
 def test_a_full_disk_is_an_error_that_names_the_output():
-    out = writer_of("parquet").write(OutputFile("/dev/full", WriteOptions(), Limits()), Shape())
+    out = FORMATS["parquet"].write(OutputFile("/dev/full", WriteOptions(), Limits()), Shape())
     out.write(out.encoder.encode([{"a": 1}], Shape()))
     with pytest.raises(RunError, match="/dev/full: cannot write: No space"):
         out.prepare()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.formats.registry import reader_of, writer_of
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.flow import Shape, Wanted
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
 
@@ -26,7 +26,7 @@ def read(data, *, columnar=False, wanted=None, limits=None, name="in", **options
         path.write_bytes(data.encode() if isinstance(data, str) else data)
         file = InputFile(str(path), options, limits or Limits())
         try:
-            items = reader_of(options.format).read(file, wanted or Wanted())
+            items = FORMATS[options.format].read(file, wanted or Wanted())
             result.sample = next(items)
             line, result.skipped = result.sample.first_line, result.sample.skipped
             for chunk in items:
@@ -67,7 +67,7 @@ def write(*batches, shape=None, name="out", **options):
         path = Path(folder, name)
         file = OutputFile(str(path), options, Limits())
         try:
-            sink = writer_of(options.format).write(file, shape)
+            sink = FORMATS[options.format].write(file, shape)
             parts = [crossed(crossed(sink.encoder).encode(batch, shape)) for batch in batches]
             for part, batch in zip(parts, batches, strict=True):
                 assert part.count + len(part.refused) == len(batch)

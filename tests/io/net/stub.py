@@ -6,7 +6,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from rowlift.catalog.declaration import built_in
+from rowlift.catalog.declaration import entries_in
+from rowlift.io import connectors
 from rowlift.model.delivery import Project, Site
 from rowlift.model.specs import Limits
 
@@ -83,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def writer(key, /, **parameters):
     """A built-in destination, opened with these parameters as a pipeline would write them."""
-    (entry,) = (it for it in built_in("rowlift.io.connectors", key) if it.use == "destination")
+    (entry,) = (it for it in entries_in(connectors, key) if it.use == "destination")
     with entry.blamed(None):
         config = entry.configure("destination", parameters, ".")
     return entry.function(config, Site(".", Project(), Limits()))

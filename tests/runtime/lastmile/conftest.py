@@ -2,10 +2,10 @@ import textwrap
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.io.formats.registry import format_of
 from rowlift.model.specs import ReadOptions
 from rowlift.model.transformation import Transformation
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.lastmile import transform
 
 
@@ -34,7 +34,7 @@ def run():
         format = format_of(path) or "csv"
         options = ReadOptions(**{"format": format, "header": format == "csv"} | (read or {}))
         transformation = Transformation(class_name=class_name, **keys)
-        catalog = Catalog(plugins)
+        catalog = StandardCatalog(plugins)
         return transform(transformation, path, options, catalog, columns=columns, timeout=timeout)
 
     return run

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import ReadOptions
 from rowlift.model.transformation import Transformation
 from rowlift.runtime import lastmile
+from rowlift.runtime.built_ins import StandardCatalog
 
 TAG = "class Tag:\n    def transformRecord(self, record):\n        return 'T' + record\n"
 COPY = "pathlib.Path(o).write_text(pathlib.Path(i).read_text() + {})"
@@ -113,7 +113,9 @@ def test_skipping_the_header_of_a_file_that_has_none_skips_nothing(folder, defin
     define("transformRecord(r)", "return r.upper()")
     folder.write("a.csv", "a\nb\n")
     block = Transformation(class_name="mine.T", skip_header=True)
-    assert lastmile.transform(block, "a.csv", ReadOptions(format="csv", header=False), Catalog())
+    assert lastmile.transform(
+        block, "a.csv", ReadOptions(format="csv", header=False), StandardCatalog()
+    )
     assert folder.read("a.csv") == "A\nB\n"
 
 
@@ -180,5 +182,7 @@ def test_checking_runs_no_code(folder, keys, format, message):
     folder.write("broken.py", "class\n")
     archive(folder.path / "p.zip", {"packed.py": "class\n"})
     with pytest.raises(PipelineError, match=message):
-        lastmile.check(Transformation(**{"class_name": "mine.Tag"} | keys), format, Catalog(["."]))
+        lastmile.check(
+            Transformation(**{"class_name": "mine.Tag"} | keys), format, StandardCatalog(["."])
+        )
     assert "ran" not in folder.names()

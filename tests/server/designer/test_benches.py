@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.config import load_pipeline
 from rowlift.model.errors import RunError
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.options import Options
 from rowlift.server.designer import previews
 from rowlift.server.designer.preview_workers import PreviewWorkers
@@ -29,7 +29,7 @@ def preview(folder, monkeypatch):
         monkeypatch.setattr(previews, "_OPTIONS", Options(timeout=timeout))
         data = folder.write("in.jsonl", rows or [{"n": n} for n in range(1, 101)])
         spec = load_pipeline(folder.pipeline(field_step("n", body)), [f"input.path={data}"])
-        return previews.previewed(spec, Catalog(), bench, 100)
+        return previews.previewed(spec, StandardCatalog(), bench, 100)
 
     return run
 
@@ -101,7 +101,7 @@ def test_a_sample_is_read_again_only_when_its_file_changes(benches, folder):
         if text:
             folder.write("new.csv", text).replace(folder.path / "in.csv")
         with benches.lend() as bench:
-            (change,) = previews.previewed(spec, Catalog(), bench, 100).steps[1].changes
+            (change,) = previews.previewed(spec, StandardCatalog(), bench, 100).steps[1].changes
             seen.append((change.after["n"], bench.beginning.records.heads[0]))
     assert [number for number, _ in seen] == [1, 1, 2]
     assert seen[0][1] is seen[1][1]

@@ -1,13 +1,13 @@
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.engine.loading import load
 from rowlift.model.errors import Invalid
 from rowlift.model.functions import Entry, Function
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 def transformer(key, /, **parameters):
-    loaded = load(Catalog().resolve(Function(Entry(key), parameters), "payload"), "payload")
+    loaded = load(StandardCatalog().resolve(Function(Entry(key), parameters), "payload"), "payload")
     return lambda message: loaded.call(message, *loaded.extra)
 
 

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from rowlift.catalog.declaration import Rejected, built_in
+from rowlift.catalog.declaration import Rejected, entries_in
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import BINARY, JSON, TEXT, Message
+from rowlift.steps import transforms
 from rowlift.steps.transforms.payloads import calls
 from tests.io.net.stub import HANG_UP, answer
 from tests.steps.payloads.support import problem, transformer
@@ -26,12 +27,7 @@ def scan(**entries):
 
 @pytest.mark.parametrize(
     ("key", "example"),
-    [
-        (it.key, one)
-        for it in built_in("rowlift.steps.transforms")
-        if it.calls_out
-        for one in it.examples
-    ],
+    [(it.key, one) for it in entries_in(transforms) if it.calls_out for one in it.examples],
     ids=lambda it: it if isinstance(it, str) else it.title,
 )
 def test_the_examples(stub, key, example):

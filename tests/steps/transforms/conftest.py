@@ -1,8 +1,8 @@
 import pytest
 
-from rowlift.catalog import Catalog
 from rowlift.engine.loading import load
 from rowlift.model.functions import Entry, Function
+from rowlift.runtime.built_ins import StandardCatalog
 
 
 @pytest.fixture
@@ -11,6 +11,6 @@ def entry(tmp_path):
 
     def loaded(key, role="field", /, **parameters):
         function = Function(Entry(key, may_idle=True), parameters, folder=str(tmp_path))
-        return load(Catalog().resolve(function, role), role)
+        return load(StandardCatalog().resolve(function, role), role)
 
     return loaded

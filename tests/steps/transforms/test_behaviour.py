@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.catalog.declaration import built_in
+from rowlift.catalog.declaration import entries_in
 from rowlift.model.errors import Invalid, PipelineError
 from rowlift.model.spelling.nanoseconds import with_nanoseconds
+from rowlift.steps import transforms
 from rowlift.steps.transforms import arithmetic, json_text
 
 REJECT = object()
@@ -141,7 +142,7 @@ _FILLS_NULLS = {"default", "replace-constant", "replace-field"}
 _TESTS_NULLS = {"empty", "not-equal"}
 _ON_VALUES = [
     it
-    for it in built_in("rowlift.steps.transforms")
+    for it in entries_in(transforms)
     if it.use in ("field", "condition")
     and it.function
     and not it.edits

@@ -4,13 +4,14 @@ from copy import deepcopy
 
 import pytest
 
-from rowlift.catalog.declaration import Rejected, built_in
+from rowlift.catalog.declaration import Rejected, entries_in
 from rowlift.engine.analysis import analyse
 from rowlift.engine.lift import NotLiftable, lift_field, lift_filter, lift_record
 from rowlift.model.columns import Table, column_of
 from rowlift.model.errors import Invalid
+from rowlift.steps import transforms
 
-ENTRIES = built_in("rowlift.steps.transforms")
+ENTRIES = entries_in(transforms)
 EXAMPLES = [
     pytest.param(declared, example, id=f"{declared.key}: {example.title}")
     for declared in ENTRIES

@@ -33,24 +33,25 @@ def settings(
     """The entries that are attributes of `struct`, each read by its reader or its annotation."""
     readers = readers or {}
     return {
-        key: readers[key](node) if key in readers else _convert(node, _hints(struct)[key])
+        key: readers[key](node) if key in readers else read_as(node, _hints(struct)[key])
         for key, node in entries.items()
         if key in struct.__struct_fields__
     }
 
 
-def _convert(node: Node, hint: Any) -> Any:
+def read_as(node: Node, hint: Any) -> Any:
+    """The node's value in the type that `hint` names."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         if NoneType in arguments and node.is_null and not node.is_blank:
             return None
         # Between text and a number, the way it is written decides.
         written = type(node.value()) if isinstance(node.content, str) else None
-        return _convert(node, written if written in _SCALARS.keys() & arguments else arguments[0])
+        return read_as(node, written if written in _SCALARS.keys() & arguments else arguments[0])
     if origin is Literal:
         return node.choice(arguments)
     if origin is tuple:
-        return tuple(_convert(item, arguments[0]) for item in node.sequence())
+        return tuple(read_as(item, arguments[0]) for item in node.sequence())
     if origin is dict:
-        return {key: _convert(item, arguments[1]) for key, item in node.mapping().items()}
+        return {key: read_as(item, arguments[1]) for key, item in node.mapping().items()}
     return _SCALARS[hint](node)

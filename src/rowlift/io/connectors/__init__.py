@@ -7,15 +7,27 @@ declared with `messages=True` is called with its parameters and a `Site`, and a 
 kind gives a `Writer`.
 """
 
-MODULES = (
-    "file",
-    "sqlite",
-    "postgres",
-    "kafka", "kafka_source", "mongodb", "mqtt", "mqtt_source",
-    "embedded",
-    "batch",
-    "webhook",
-    "influxdb",
-    "memfault",
-    "aws", "event_hubs", "object_stores", "pubsub",
-)  # fmt: skip
+# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+INDEX = {
+    "file": "file",
+    "sqlite": "sqlite",
+    "postgres": "postgres",
+    "kafka": "kafka",
+    "kafka_source": "kafka",
+    "mongodb": "mongodb",
+    "mqtt": "mqtt",
+    "mqtt_source": "mqtt",
+    "embedded": "lightdb-stream lightdb-state logs location",
+    "batch": "batch",
+    "webhook": "webhook",
+    "influxdb": "influxdb",
+    "memfault": "memfault",
+    "aws": "aws-sqs aws-kinesis",
+    "event_hubs": "azure-event-hubs",
+    "object_stores": "aws-s3 gcp-cloud-storage azure-blob-storage",
+    "pubsub": "gcp-pubsub",
+}
+HELPERS = """
+    broker_access cloud_calls file_append file_lines file_names kafka_client line_protocol
+    mqtt_client mqtt_session name_patterns object_names service_account sql stored_points
+"""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from typing import Any, cast
 
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
@@ -16,9 +15,10 @@ from rowlift.catalog.values import value_type
 from rowlift.io.connectors.file_names import expand, partition_of
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
+from rowlift.io.formats.options import Side
 from rowlift.io.formats.provenance import Partition, with_provenance
-from rowlift.io.formats.registry import FORMATS, format_of, reader_of, writer_of
-from rowlift.model.errors import PipelineError, Place, RunError, nearest
+from rowlift.io.formats.registry import FORMATS, file_options, format_of, formats_for
+from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
 from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions, is_address
 
@@ -44,7 +44,7 @@ class FileSource:
 
     def probe(self, wanted: Wanted) -> Sample:
         found = _found(self._config, self._folder, self.exclude)
-        formats = [_format(self._config, path, "--from", "standard input") for path, _ in found]
+        formats = [_format(self._config, path, ReadOptions) for path, _ in found]
         _check_options(self._config, formats, "input")
         self._items = self._read(found, formats, wanted)
         sample = next(self._items)
@@ -52,17 +52,16 @@ class FileSource:
         return sample
 
     def _read(self, found: Found, formats: list[str], wanted: Wanted) -> Iterator[Sample | Chunk]:
-        options = ReadOptions(**_options(self._config))
-        reader_for = cache(reader_of)
+        configured = {it: FORMATS[it].configured(ReadOptions, self._config) for it in {*formats}}
         for (path, partition), name in zip(found, formats, strict=True):
-            reader = reader_for(name)
-            self._file = InputFile(path, replace(options, format=name), self._limits)
-            items = reader.read(self._file, wanted)
-            if name != "rejects" and (partition or self._file.encoding):
+            format, options = FORMATS[name], configured[name]
+            self._file = InputFile(path, options, self._limits)
+            items = read(self._file, wanted)
+            if not format.replays and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
             sample = next(items)
             # A replay has nothing to do when no reject is left, which is no bad delivery.
-            if self._file.blank and not options.allow_empty and name != "rejects":
+            if self._file.blank and not options.allow_empty and not format.replays:
                 sample = replace(cast(Sample, sample), blank=True)
             yield sample
             try:
@@ -85,6 +84,21 @@ class FileSource:
             self._file.close()
 
 
+def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
+    """A sample, then the chunks, in the format that the file's options name."""
+    if reader := FORMATS[file.options.format or ""].read:
+        return reader(file, wanted)
+    # A replay uses the other formats, so its entry cannot name it without a circle of imports.
+    from rowlift.io.rejects import replay
+
+    return replay.read(file, wanted)
+
+
+def open_source(endpoint: Endpoint, limits: Limits) -> FileSource:
+    """Open a `file` source, for code that reads files and has no catalogue."""
+    return FileSource(_configured(endpoint), endpoint.folder, limits)
+
+
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:
     """Write a file or standard output (`-`). A file appears whole or not at all.
 
@@ -100,17 +114,18 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
         raise PipelineError(cause, fix, Place(path))
     if shape.endless and path == "-":
         config = {"format": "jsonl"} | config
-    name = _format(config, path, "--to", "standard output")
+    name = _format(config, path, WriteOptions)
     _check_options(config, [name], "output")
-    options = replace(WriteOptions(**_options(config)), format=name)
+    options = FORMATS[name].configured(WriteOptions, config)
     if shape.endless:
         from rowlift.io.connectors.file_append import open_appending
 
         return open_appending(path, options, limits)
-    writer = writer_of(name)
+    write = FORMATS[name].write
+    assert write
     file = OutputFile(path, options, limits)
     try:
-        return writer.write(file, shape)
+        return write(file, shape)
     except BaseException:
         file.abort()
         raise
@@ -145,22 +160,18 @@ def _found(config: Config, folder: str, exclude: Collection[str]) -> Found:
     ]
 
 
-def _options(config: Config) -> Config:
-    return {name: value for name, value in config.items() if name != "path"}
-
-
-def _format(config: Config, path: str, flag: str, stream: str) -> str:
-    if name := config.get("format") or format_of(path):
-        return name
-    known = ", ".join(_formats(reading=flag == "--from"))
-    fix = f"name it with {flag}, or with the key format: one of {known}"
-    if path == "-":
-        raise PipelineError(f"the format of {stream} is not known", fix)
-    raise PipelineError("the file's name does not tell its format", fix, Place(path))
-
-
-def _formats(*, reading: bool) -> list[str]:
-    return [name for name, known in FORMATS.items() if (known.reader if reading else known.writer)]
+def _format(config: Config, path: str, side: Side) -> str:
+    flag, stream = ("--from", "input") if side is ReadOptions else ("--to", "output")
+    if not (name := config.get("format") or format_of(path)):
+        fix = f"name it with {flag}, or with the key format: one of {', '.join(formats_for(side))}"
+        if path == "-":
+            raise PipelineError(f"the format of standard {stream} is not known", fix)
+        raise PipelineError("the file's name does not tell its format", fix, Place(path))
+    if not FORMATS[name].serves(side):
+        verb = "read" if side is ReadOptions else "write"
+        fix = f"use one of {', '.join(formats_for(side))}"
+        raise PipelineError(f'rowlift cannot {verb} the format "{name}"', fix)
+    return name
 
 
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
@@ -174,81 +185,21 @@ def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
             raise PipelineError(cause, f"remove it, or use a format that takes it: {users}")
 
 
-def _check_values(config: Config, *, reading: bool) -> None:
-    known = _formats(reading=reading)
-    if (name := config.get("format")) is not None and name not in known:
-        close = nearest(name, known)
-        fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"
-        verb = "read" if reading else "write"
-        raise BadParameter("format", f'cannot {verb} the format "{name}"', fix)
-    if (encoding := config.get("encoding")) is not None:
-        try:
-            "a".encode(encoding)
-        except (LookupError, ValueError):
-            fix = "use a name such as utf-8, cp1252, latin-1 or utf-16"
-            raise BadParameter("encoding", f'knows no encoding "{encoding}"', fix) from None
-    if (delimiter := config.get("delimiter")) is not None and (
-        len(delimiter) != 1 or delimiter in '"\r\n'
-    ):
-        raise BadParameter("delimiter", "needs a delimiter of one character, and not a quote")
-    if (config.get("skip") or 0) < 0:
-        raise BadParameter("skip", "cannot skip fewer than 0 lines")
-    if any(width < 1 for width in (config.get("widths") or {}).values()):
-        raise BadParameter("widths", "needs every width to be 1 or more")
-
-
 def _check_source(config: Config) -> None:
-    _check_values(config, reading=True)
     written = config.get("path")
     if written == "" or (isinstance(written, list) and "" in written):
         raise BadParameter("path", "cannot read an empty path", "name a file, a glob or a folder")
 
 
 def _check_destination(config: Config) -> None:
-    _check_values(config, reading=False)
     if (path := config.get("path")) == "":
         raise BadParameter("path", "cannot write to an empty path", "name a file")
-    for option in "date_pattern", "datetime_pattern":
-        if pattern := config.get(option):
-            from rowlift.model.spelling.patterns import formatter
-
-            try:
-                formatter(pattern)
-            except ValueError as error:
-                raise BadParameter(option, f'cannot use this "{option}": {error}') from None
     if name := config.get("format") or format_of(path or "-"):
         _check_options(config, [name], "output")
 
 
-_DESCRIPTIONS = {
-    "format": "By default, what the file's name ends in.",
-    "compression": "By default, what the file's name ends in.",
-    "encoding": "UTF-8 by default. It is never detected.",
-    "delimiter": "What separates the cells.",
-    "header": "Whether there is a row of names. True by default.",
-    "skip": "The number of lines above the header.",
-    "short_rows": "A row with too few cells is rejected by default; `pad` fills it with nulls.",
-    "quoting": "A quote in a quoted cell is doubled by default. Spark writes `backslash`. "
-    "`mysql` reads MySQL's dumps, which escape and do not quote. "
-    "With `none`, a quote is a character like any other.",
-    "records": "The path of the array in a JSON document, such as `data.items`.",
-    "sheet": "The sheet of a workbook.",
-    "widths": "The columns of a fixed-width file, in order.",
-    "allow_empty": "Whether a file with nothing in it, not even a header, may empty the output.",
-    "line_end": "`lf` by default.",
-    "decimal": "The decimal mark, a point by default.",
-    "date_pattern": "Java letters, such as `dd/MM/yyyy`. ISO 8601 by default.",
-    "datetime_pattern": "Java letters, such as `dd/MM/yyyy HH:mm`. ISO 8601 by default.",
-    "spreadsheet": "Whether to defuse text that a spreadsheet would run as a formula.",
-}
-
-
-def _parameters(path: Any, about: str, options: type[Any]) -> tuple[Parameter, ...]:
-    own = (
-        Parameter(it.name, value_type(it.type), _DESCRIPTIONS[it.name], ABSENT)
-        for it in fields(options)
-    )
-    return (Parameter("path", value_type(path), about, ABSENT), *own)
+def _parameters(path: Any, about: str, side: Side) -> tuple[Parameter, ...]:
+    return (Parameter("path", value_type(path), about, ABSENT), *file_options(side).values())
 
 
 _SOURCE = declare(

@@ -1,1 +1,9 @@
 """File formats. Python code defines each one; a fast codec vouches for a chunk or declines it."""
+
+# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+INDEX = {"standard": "csv tsv fixed jsonl json cbor parquet arrow xlsx messages console rejects"}
+HELPERS = """
+    arrow cbor cell_grid cells column_limit console content_types declaration delimited fixed
+    header json kafka_parts message_lines messages moments options provenance registry
+    text_frame text_table xlsx
+"""

@@ -1,73 +1,23 @@
-"""Which formats exist, and which one a file name means."""
+"""Which formats exist, which one a file name means, and the options that a file may have."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from importlib import import_module
 from pathlib import PurePath
-from typing import Literal, Protocol, cast
+from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import replace
 
+from rowlift.catalog.declaration import entries_in
+from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
+from rowlift.catalog.values import ValueType
+from rowlift.io import formats
 from rowlift.io.files.compression import COMPRESSIONS
-from rowlift.io.files.input_file import InputFile
-from rowlift.io.files.output_file import OutputFile
-from rowlift.model.errors import PipelineError, nearest
-from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
+from rowlift.io.formats.declaration import Format
+from rowlift.io.formats.options import SHARED, Side
+from rowlift.model.errors import nearest
+from rowlift.model.specs import ReadOptions
 
-
-class Reader(Protocol):
-    def read(self, file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
-        """Yield a sample, then the chunks."""
-
-
-class Writer(Protocol):
-    def write(self, file: OutputFile, shape: Shape) -> Sink: ...
-
-
-class Format(Struct, frozen=True):
-    """The modules are named rather than imported, so that a run loads only what it uses."""
-
-    suffixes: tuple[str, ...]
-    reader: str | None
-    writer: str | None
-    options: tuple[str, ...] = ()
-    """Those it takes besides `format` and `compression`."""
-    tables: Literal["never", "sometimes", "always"] = "never"
-    """Whether its chunks can decode to tables."""
-
-
-_CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
-_DELIMITED = (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet")
-
-FORMATS = {
-    "csv": Format(
-        (".csv", ".txt"), "delimited.reader", "delimited.writer", _DELIMITED, tables="always"
-    ),
-    "tsv": Format(
-        (".tsv", ".tab"), "delimited.reader", "delimited.writer", _DELIMITED, tables="always"
-    ),
-    "fixed": Format(
-        (".fwf",), "fixed", "fixed", (*_CELLS, "widths", "short_rows"), tables="always"
-    ),
-    "jsonl": Format(
-        (".jsonl", ".ndjson"),
-        "json.lines",
-        "json.writer",
-        ("encoding", "line_end", "records"),
-        tables="sometimes",
-    ),
-    "json": Format((".json",), "json.array", "json.writer", ("encoding", "line_end", "records")),
-    "cbor": Format((".cbor", ".cbors"), "cbor", "cbor"),
-    "parquet": Format((".parquet", ".pq"), "arrow.parquet", "arrow.parquet", tables="always"),
-    "arrow": Format(
-        (".arrow", ".arrows", ".feather", ".ipc"), "arrow.ipc", "arrow.ipc", tables="always"
-    ),
-    "xlsx": Format((".xlsx", ".xlsm"), "xlsx.reader", "xlsx.writer", ("header", "skip", "sheet")),
-    "messages": Format((".messages",), "message_lines", None),
-    "console": Format((), None, "console"),
-    "rejects": Format((), ".rejects.replay", None, ("encoding", "short_rows", "quoting")),
-}
+FORMATS = {it.key: it for it in entries_in(formats) if isinstance(it, Format)}
 
 
 def format_of(path: str) -> str | None:
@@ -77,18 +27,30 @@ def format_of(path: str) -> str | None:
     return next((key for key, known in FORMATS.items() if name.suffix in known.suffixes), None)
 
 
-def reader_of(name: str) -> Reader:
-    return cast(Reader, _load(name, "read", {key: it.reader for key, it in FORMATS.items()}))
+def formats_for(side: Side) -> list[str]:
+    """The names of those that can be read, or written."""
+    return [name for name, known in FORMATS.items() if known.serves(side)]
 
 
-def writer_of(name: str) -> Writer:
-    return cast(Writer, _load(name, "write", {key: it.writer for key, it in FORMATS.items()}))
+def file_options(side: Side) -> dict[str, Parameter]:
+    """Every option that an input, or an output, may have in any format."""
+    own = {
+        it.name: replace(it, default=ABSENT)
+        for name in formats_for(side)
+        for it in FORMATS[name].own
+    }
+    return SHARED[side] | {"format": _format_option(side)} | own
 
 
-def _load(name: str, verb: str, modules: dict[str, str | None]) -> object:
-    if module := modules.get(name):
-        return import_module(f".{module}", __package__)
-    known = [key for key, module in modules.items() if module]
-    close = nearest(name, known)
-    fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"
-    raise PipelineError(f'rowlift cannot {verb} the format "{name}"', fix)
+def _format_option(side: Side) -> Parameter:
+    plain, known = SHARED[side]["format"], formats_for(side)
+
+    def read(value: Any) -> Any:
+        if (name := plain.type.read(value)) is None or name in known:
+            return name
+        close = nearest(name, known)
+        fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"
+        verb = "read" if side is ReadOptions else "write"
+        raise BadParameter("format", f'cannot {verb} the format "{name}"', fix)
+
+    return replace(plain, type=ValueType(plain.type.label, read, lambda node: node.choice(known)))

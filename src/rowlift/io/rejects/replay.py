@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib import import_module
 from io import BytesIO
 from itertools import count, groupby, zip_longest
 from typing import Annotated, Any
@@ -14,12 +13,14 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from rowlift.io.files.input_file import Held, InputFile
+from rowlift.io.formats.declaration import Format
 from rowlift.io.formats.json.codec import FAILURES, dumps, load_record
 from rowlift.io.formats.json.decoded import RowChunk, Rows
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.io.formats.message_lines import LINE, Arrival
 from rowlift.io.formats.messages import MESSAGE, DecodedMessages, original_of, restored
 from rowlift.io.formats.provenance import fill
+from rowlift.io.formats.registry import FORMATS
 from rowlift.io.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.io.rejects.entries import FORMAT, shown
 from rowlift.model.errors import Invalid, Place, Problem, RunError
@@ -28,9 +29,6 @@ from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Clock, Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
-
-_REREADERS = {"csv": "delimited.reader", "fixed": "fixed"}
-
 
 Mark = tuple[bytes, frozenset[int]]
 """The `key` and `delivered` of a `Replay`."""
@@ -57,6 +55,11 @@ class Entry(_Versioned, gc=False):
     @property
     def kind(self) -> str:
         return str((self.context or {}).get("format", "json"))
+
+    @property
+    def read_as(self) -> Format:
+        """The format that the first run read it in. An unknown one needs nothing but JSON."""
+        return FORMATS.get(self.kind, FORMATS["json"])
 
     def replay(self, mark: Mark | None) -> Replay | None:
         """None if no part of it was delivered, and no log follows it."""
@@ -92,15 +95,15 @@ class ReplayChunk(RowChunk, frozen=True):
         for entry, mark in zip_longest(entries, self.marks):
             original = entry.original()
             try:
-                row = _row(original, entry.kind, self.nesting, self.options, self.wanted)
+                row = _row(original, entry.read_as, self.nesting, self.options, self.wanted)
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
             if replay := entry.replay(mark):
                 replays[len(rows)] = replay
-            if original.record is None and entry.kind in ("json", *_REREADERS):
+            if original.record is None and entry.read_as.text:
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
-            if entry.kind == "arrow" and (names := (entry.context or {}).get("json_nulls")):
+            if names := (entry.context or {}).get("json_nulls"):
                 nulls[len(rows)] = names
             rows.append(row)
             kept.append(original)
@@ -164,24 +167,20 @@ def _damaged(error: Exception) -> Invalid:
     return Invalid.because("malformed", f'the "context" kept with this reject is damaged: {error}')
 
 
-def _row(original: Original, kind: str, nesting: int, options: ReadOptions, wanted: Wanted) -> Row:
+def _row(
+    original: Original, format: Format, nesting: int, options: ReadOptions, wanted: Wanted
+) -> Row:
     context, raw = original.context or {}, original.raw or b""
     row: Row
     try:
-        if context.get("format") in ("json", *_REREADERS):
+        if format.text and "format" in context:
             raw = _recoded(raw, context.get("encoding", "utf-8"), options.encoding)
-        if original.record is None and kind == "cbor":
-            row = _format(kind).reread(raw, nesting)
-        elif original.record is None and kind in _REREADERS:
-            row = _format(_REREADERS[kind]).reread(raw, context | _mended(options))
+        if original.record is None and format.reread:
+            row = format.reread(raw, context, options, nesting)
         else:
             row = load_record(original.record or raw, nesting)
-            if kind == "cbor" and "item" in context:
-                row = _format(kind).restore(row, context, nesting)
-            elif kind == "xlsx":
-                row = _format(kind).restore(row, context, wanted)
-            elif kind == "arrow":
-                row = _format(kind).restore(row, context)
+            if format.restore:
+                row = format.restore(row, context, wanted, nesting)
         fill([row], dict(context.get("partition", ())))
     except Invalid:
         raise
@@ -196,16 +195,6 @@ def _recoded(raw: bytes, first: str, encoding: str) -> bytes:
         with suppress(UnicodeError):
             return to_bytes(text.encode(first, "surrogateescape").decode(encoding))
     return raw
-
-
-def _mended(options: ReadOptions) -> dict[str, Any]:
-    """What the replay's options change in the way that the first run read a row."""
-    padded = {"pad": True} if options.short_rows == "pad" else {}
-    return padded | ({"quoting": options.quoting} if options.quoting else {})
-
-
-def _format(module: str) -> Any:
-    return import_module(f"rowlift.io.formats.{module}")
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
@@ -238,12 +227,18 @@ class _Origin(Struct, frozen=True):
 
     source: str
     spellings: dict[str, str]
-    arrow_context: dict[str, Any] | None
+    typed_context: dict[str, Any] | None
+    """The context, if its format can tell the column types from it."""
     messages: bool
     run: str
 
     def types(self) -> dict[str, Type]:
-        return _format("arrow").types_of(self.arrow_context) if self.arrow_context else {}
+        context = self.typed_context
+        return (
+            types_of(context)
+            if context and (types_of := FORMATS[context["format"]].types_of)
+            else {}
+        )
 
 
 def _runs(file: InputFile) -> Iterator[tuple[_Origin, list[bytes]]]:
@@ -279,9 +274,9 @@ def _origin(line: bytes, name: str, number: int) -> _Origin:
             raise ValueError('it has neither "record" nor "raw"')
     except FAILURES as error:
         raise _not_a_reject(line, error, Place(name, number)) from None
-    arrow_context = entry.context if entry.kind == "arrow" else None
+    typed_context = entry.context if entry.read_as.types_of else None
     messages = entry.kind in (MESSAGE, LINE)
-    return _Origin(entry.source, entry.spellings, arrow_context, messages, entry.run)
+    return _Origin(entry.source, entry.spellings, typed_context, messages, entry.run)
 
 
 def _not_a_reject(line: bytes, error: Exception, place: Place) -> RunError:

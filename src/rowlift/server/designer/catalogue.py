@@ -28,7 +28,8 @@ _FAMILIES: dict[type, str] = {str: "text", datetime: "date", **dict.fromkeys(NUM
 
 
 def catalogue(catalog: Catalog) -> dict[str, Any]:
-    spaces = dict.fromkeys(kind.space for use, kind in KINDS.items() if use != "transformation")
+    uses = (use for use in KINDS if use not in ("format", "transformation"))
+    spaces = dict.fromkeys(KINDS[use].space for use in uses)
     entries = [entry for space in spaces for entry in catalog.entries(space)]
     return {
         "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated, Any, TypedDict
 
-from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Example, Rejected, declare
 from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.shipped import shown_at_home, unshipped
@@ -110,10 +109,12 @@ def _cell(row: Row, name: str) -> Any:
 
 
 def _rows(config: Lookup) -> Iterator[Row]:
+    from rowlift.io.connectors.file import open_source
+
     # The path's secrets have been resolved once already.
     endpoint = Endpoint(parameters={**config["options"], "path": config["file"].replace("$", "$$")})
     try:
-        with closing(Catalog().open_source(endpoint, Limits(chunk_bytes=_CHUNK_BYTES))) as source:
+        with closing(open_source(endpoint, Limits(chunk_bytes=_CHUNK_BYTES))) as source:
             sample = source.probe(Wanted((config["key"], config["value"])))
             line = sample.first_line
             for chunk in source.chunks():

@@ -4,4 +4,10 @@ The supervisor imports a module to check its options, so what is heavy waits for
 names fields has `check_columns(config, format, columns)`, which raises RunError.
 """
 
-MODULES = ("framing", "fixed_width", "encryption")
+# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+INDEX = {
+    "framing": "JsonArray CsvHeader UpperCase",
+    "fixed_width": "FixedWidth",
+    "encryption": "EncryptFields DecryptFields",
+}
+HELPERS = "cells"
