@@ -15,9 +15,8 @@ from operator import and_, or_
 import polars as pl
 
 from rowlift.engine.lift.masks import Mask, flags_of, mask_of
-from rowlift.model.columns.buffers import texts_from
-from rowlift.model.columns.codes import BYTES, byte, codes_of, counting, moved, positions, spread
-from rowlift.model.columns.values import INT
+from rowlift.model.columns.codes import BYTES, byte, codes_of, moved, positions, slices, spread
+from rowlift.model.columns.values import INT, TEXT
 
 BOUNDARY = "\0"
 """Parts the rows. It has no case, is not a space, and neither combines nor decomposes."""
@@ -113,8 +112,13 @@ class Tape:
         return self.sizes if self.is_ascii else self.without(self.between(0x80, 0xBF)).sizes
 
     def texts(self) -> pl.Series:
-        offsets = pl.Series([0]).append(self.ends - counting(self.height))
-        return texts_from(self.codes.filter(~self.boundaries), offsets)
+        texts: pl.Series = _binary(self.codes).cast(TEXT).str.split(BOUNDARY)[0]
+        # A tape of no rows has the same bytes as a tape of one empty row.
+        return texts.head(self.height)
+
+    def cut(self, codes: pl.Series) -> pl.Series:
+        """Cut other bytes into texts at this tape's boundaries."""
+        return slices(_binary(codes), self.ends - self.sizes, self.sizes).cast(TEXT)
 
     def between(self, low: int, high: int) -> pl.Series:
         if low == high:

@@ -160,9 +160,7 @@ class Pieces(Deferred):
 
     def build(self) -> pl.Series:
         # Once the rows are cut apart, their boundary is free to stand between the items.
-        parted = self.tape.recoded(self.flat.codes)
-        parted.boundaries = self.tape.boundaries
-        lists = parted.texts().str.split(BOUNDARY)
+        lists = self.tape.cut(self.flat.codes).str.split(BOUNDARY)
         return lists if self.vacant is False else lists.list.head(pl.lit(self.sizes))
 
 

@@ -21,6 +21,11 @@ def codes_of(data: bytes) -> pl.Series:
     return codes
 
 
+def slices(whole: pl.Series, starts: pl.Series, sizes: pl.Series) -> pl.Series:
+    """Cut the one binary value of `whole` into pieces, by their offsets and sizes in bytes."""
+    return pl.select(pl.lit(whole).bin.slice(starts, sizes)).to_series()
+
+
 @cache
 def _flag(value: bool) -> pl.Series:
     return pl.Series([value])

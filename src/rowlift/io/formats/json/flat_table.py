@@ -15,8 +15,7 @@ import polars as pl
 from rowlift.io.formats.json.codec import ENCODER, FAILURES
 from rowlift.io.formats.json.tables import spells_alike
 from rowlift.model.columns import SeriesColumn, Table
-from rowlift.model.columns.buffers import cut_at
-from rowlift.model.columns.codes import byte, codes_of, counting, moved, positions
+from rowlift.model.columns.codes import BYTES, byte, counting, moved, positions, slices
 from rowlift.model.columns.values import FLOAT, INT, TEXT
 
 _QUOTE, _COMMA, _SPACE, _BRACE, _LF = b'", }\n'
@@ -44,23 +43,21 @@ def _columns(data: bytes, classes: dict[str, type]) -> list[pl.Series]:
     line_end = "\r\n" if first.endswith("\r\n") else "\n"
     if not data.endswith(b"\n"):
         data += line_end.encode()
-    if not data.isascii():
-        # Raises unless it is UTF-8.
-        pl.Series([data]).cast(TEXT)
     keys = [_as_written(key, first) for key in classes]
     colon = ": " if first.startswith(f"{{{keys[0]}: ") else ":"
     comma = ", " if f", {keys[-1]}:" in first else ","
     joints = [f"{comma if at else '}' + line_end + '{'}{key}{colon}" for at, key in enumerate(keys)]
-    codes, width = codes_of(data), len(keys)
+    whole, width = pl.Series([data]), len(keys)
+    codes = whole.cast(BYTES)[0]
     quotes = codes == byte(_QUOTE)
-    pieces, quoted = _cut(data, codes, quotes, _ends(codes, quotes, comma, line_end), joints)
+    values, quoted = _cut(data, whole, quotes, _ends(codes, quotes, comma, line_end), joints)
     height = len(quoted) // width
     _require((codes < byte(_SPACE)).sum() == height * len(line_end))
     escapes = b"\\" in data or quotes.sum() != 2 * (len(quoted) + quoted.sum())
-    columns = []
+    columns, firsts = [], counting(height) * width
     for at, kind in enumerate(classes.values()):
-        places = counting(height) * width + at
-        written, in_quotes = pieces[places * 2], quoted[places]
+        places = firsts + at
+        written, in_quotes = values[places], quoted[places]
         if kind is str:
             texts = _texts(written, in_quotes)
             columns.append(_unescaped(texts) if escapes else texts)
@@ -85,9 +82,9 @@ def _ends(codes: pl.Series, quotes: pl.Series, comma: str, line_end: str) -> pl.
 
 
 def _cut(
-    data: bytes, codes: pl.Series, quotes: pl.Series, ends: pl.Series, joints: list[str]
+    data: bytes, whole: pl.Series, quotes: pl.Series, ends: pl.Series, joints: list[str]
 ) -> tuple[pl.Series, pl.Series]:
-    """The values without their quotes, in turn with the joints, and which values had quotes.
+    """The values without their quotes, and which values had quotes.
 
     All columns are done at once, since a pass for each would miss the processor's cache.
     """
@@ -99,15 +96,18 @@ def _cut(
     starts = opening.append(ends.head(-1) + sizes.slice(1)).rechunk()
     quoted = quotes[starts]
     inset = quoted.cast(pl.UInt32)
-    pieces = cut_at(codes, starts + inset, stops := ends - inset)
-    if pieces is None:
-        raise ValueError
-    forms = [f"{left}{joint}{right}" for joint in joints for left in _SIDES for right in _SIDES]
+    starts, stops = starts + inset, ends - inset
+    _require((starts <= stops).all() and (stops.head(-1) <= starts.slice(1)).all())
+    forms = [
+        f"{left}{joint}{right}".encode() for joint in joints for left in _SIDES for right in _SIDES
+    ]
     form = field * 4 + moved(quoted, 1, quoted[-1]).cast(pl.UInt32) * 2 + inset
-    _require((pieces[counting(count - 1) * 2 + 1] == pl.Series(forms)[form.slice(1)]).all())
+    between = slices(whole, stops.head(-1), starts.slice(1) - stops.head(-1))
+    _require((between == pl.Series(forms)[form.slice(1)]).all())
     # The end and the start make one joint, as if the lines went round.
-    _require(data[stops[-1] :] + data[: starts[0] + inset[0]] == forms[form[0]].encode())
-    return pieces, quoted
+    _require(data[stops[-1] :] + data[: starts[0]] == forms[form[0]])
+    # The cast raises unless the values are UTF-8.
+    return slices(whole, starts, stops - starts).cast(TEXT), quoted
 
 
 def _texts(written: pl.Series, quoted: pl.Series) -> pl.Series:
