@@ -6,12 +6,12 @@ import re
 import string
 import warnings
 from collections.abc import Callable
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from msgspec.structs import replace
 
 from rowlift.generate.patterns import Pattern, either, repeated, sequence, words
+from rowlift.model.regex_trees import UNBOUNDED, parse
 
 _PRINTABLE = "".join(map(chr, range(32, 127)))
 _CATEGORIES = {
@@ -45,7 +45,7 @@ def from_regex(regex: str) -> Pattern:
     """Raises ValueError with what is wrong."""
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            parsed = _parser.parse(_from_java(regex))
+            parsed = parse(_from_java(regex))
         if parsed.state.flags & re.IGNORECASE:
             raise ValueError("has the flag i, which is not supported")
         pattern = _sequence(list(parsed), True, True)
@@ -98,7 +98,7 @@ def _item(item: tuple[Any, Any], first: bool, last: bool) -> Pattern:
         return _sequence(list(operand[3]), first, last)
     if name in ("MAX_REPEAT", "MIN_REPEAT"):
         least, most, inner = operand
-        most = max(_OPEN_ENDED, least + _OPEN_ENDED - 1) if most == _parser.MAXREPEAT else most
+        most = max(_OPEN_ENDED, least + _OPEN_ENDED - 1) if most == UNBOUNDED else most
         return repeated(_sequence(list(inner)), least, int(most))
     if name not in _SETS:
         what = _REFUSED.get(name, "a flag, a condition or a possessive part")

@@ -338,6 +338,12 @@ def test_records_come_back_and_bytes_ignore_the_cuts(path, rows):
     assert [{key: it for key, it in row.items() if it is not None} for row in back] == rows
 
 
+def test_xlsxwriter_still_lets_its_escaping_be_replaced(path):
+    rows = [{"a": "_x0041_x0042_"}]
+    write(path, [rows])
+    assert Read(path, skip=0).rows == rows, "XlsxWriter's _escape_control_characters has changed"
+
+
 def shown_as(path, code, *numbers):
     """The records of a column of numbers in one format. The last is a formula's result."""
     with xlsxwriter.Workbook(path) as book:

@@ -207,7 +207,7 @@ def _bind(trace: Trace, member: Any, owner: Atom, kind: type, name: str, instanc
         return special(trace, Known(member, label), ("__get__",), just(owner), just(OPAQUE))
     if instance and isinstance(owner, Fresh) and (getter or not callable(member)):
         return trace.held(owner) | just(DATA)
-    if type(member).__name__ == "_tuplegetter":
+    if is_a(member, library.TUPLE_FIELD):
         return contents(trace, just(owner))
     constant = isinstance(owner, Known) and library.is_constant(owner.real)
     if (getter or type(member) is GetSetDescriptorType) and (constant or name.endswith("name__")):

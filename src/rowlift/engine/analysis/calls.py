@@ -107,7 +107,7 @@ def _call_known(trace: Trace, atom: Known, arguments: Arguments) -> Value:
         keys: Any = real.__reduce__()[1]
         items = [item(trace, arguments.at(0), known(key, name)) for key in keys]
         return items[0] if len(items) == 1 else trace.tuple_of(*items)
-    elif type(real).__name__ == "_lru_cache_wrapper":
+    elif is_a(real, library.CACHED_FUNCTION):
         use(trace, arguments.everything(), ordered=False)
         if library.module_of(real) not in library.PURE_MODULES:
             return call_cached(trace, Known(real.__wrapped__, name), atom, arguments)

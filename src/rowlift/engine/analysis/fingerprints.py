@@ -129,7 +129,7 @@ class _Walk:
             return value.__name__, value.__bases__, [it for it in members if _is_written(*it)]
         if value is os.environ or (library.is_harmless(value) and not is_a(value, os.PathLike)):
             return ()
-        if type(value).__name__ == "_lru_cache_wrapper":
+        if is_a(value, library.CACHED_FUNCTION):
             return [value.__wrapped__]
         if is_a(value, (set, frozenset)):
             return type(value), set(value)

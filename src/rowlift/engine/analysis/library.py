@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections import deque
+import threading
+from collections import deque, namedtuple
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import cache
 from types import FunctionType, MappingProxyType, ModuleType, NoneType
 from typing import Any
 
@@ -21,6 +23,9 @@ SCALARS = (str, int, float, complex, bytes, NoneType, Decimal, date, time, timed
 MAPPINGS = (dict, MappingProxyType)
 SETS = (set, frozenset)
 CONTAINERS = (*MAPPINGS, *SETS, list, tuple, deque, bytearray)
+# These classes have no public names.
+CACHED_FUNCTION: type = type(cache(len))
+TUPLE_FIELD: type = type(vars(namedtuple("Pair", "first"))["first"])
 
 CHANGING_METHODS = _words("""
     append appendleft extend extendleft insert add update setdefault subtract pop popleft popitem
@@ -213,7 +218,7 @@ def state_verb(real: Any) -> str | None:
 
 def is_harmless(real: Any) -> bool:
     """Whether what its methods do to it cannot show in any result."""
-    if any(kind.__name__ == "_local" for kind in type(real).__mro__):
+    if is_a(real, threading.local):
         return False
     return (
         is_console(real)

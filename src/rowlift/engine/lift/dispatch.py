@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from _collections_abc import dict_items, dict_keys, dict_values
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from inspect import Parameter
@@ -71,9 +70,7 @@ COLLECTIONS = (
     frozenset,
     dict,
     MappingProxyType,
-    dict_keys,
-    dict_values,
-    dict_items,
+    *map(type, ({}.keys(), {}.values(), {}.items())),
 )
 _LOOKUPS = {operator.getitem, dict.get, dict.keys, dict.values, dict.items, len, bool}
 _REFUSE_NONE = set(SYMBOLS) - {operator.eq, operator.ne, operator.is_, operator.contains}

@@ -1,10 +1,10 @@
 """Looking a column up in a constant dict, set, list or tuple."""
 
 import operator
-from _collections_abc import dict_keys, dict_values
+from collections.abc import Collection
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -20,7 +20,11 @@ from rowlift.model.columns.values import INT, to_series
 
 Mapping = dict[Any, Any] | MappingProxyType[Any, Any]
 Sequence = list[Any] | tuple[Any, ...]
-Group = set[Any] | frozenset[Any] | dict_keys | dict_values  # type: ignore[type-arg]
+if TYPE_CHECKING:
+    Group = Collection[Any]
+else:
+    # The classes of a dict's views have no public names.
+    Group = set[Any] | frozenset[Any] | type({}.keys()) | type({}.values())
 
 _MAX_REHASHED = 50_000
 """Polars hashes all the keys anew for each table, so beyond this a dict is faster."""

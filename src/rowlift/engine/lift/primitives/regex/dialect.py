@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from array import array
 from functools import cache, cached_property, lru_cache
-from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 
 import polars as pl
@@ -19,6 +18,7 @@ from rowlift.engine.lift.characters import alphabet
 from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.masks import Mask, either, mask_of
 from rowlift.engine.lift.rows import Rows
+from rowlift.model.regex_trees import UNBOUNDED, one_or_more, parse
 
 _ASCII, _WIDE = 0x80, 0x20000
 """Where each alphabet ends. Scanning the rare planes above would take nine times as long."""
@@ -56,11 +56,7 @@ def _every_character(end: int) -> str:
 
 @lru_cache(maxsize=1024)
 def _class(operation: Any, operand: Any, flags: int, end: int) -> str:
-    state = _parser.State()
-    state.flags = flags
-    one = _parser.SubPattern(state, [(operation, operand)])
-    runs = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))])
-    find = _compiler.compile(runs).finditer
+    find = one_or_more(operation, operand, flags).finditer
     ranges = "".join(
         f"{_character(run.start())}-{_character(run.end() - 1)}"
         # Polars holds no surrogates.
@@ -71,7 +67,7 @@ def _class(operation: Any, operand: Any, flags: int, end: int) -> str:
 
 
 def _word_class(end: int) -> str:
-    return _class(_parser.IN, ((_parser.CATEGORY, _parser.CATEGORY_WORD),), re.UNICODE, end)
+    return _Writer(end).write(parse(r"\w"), re.UNICODE)
 
 
 class _Writer:
@@ -114,7 +110,7 @@ class _Writer:
         if most == 0 or (most > 1 and body.getwidth()[0] == 0):
             raise _refuse("a repeat that can match nothing")
         self.choices |= lazy
-        bounds = f"{least},{'' if most == _parser.MAXREPEAT else most}"
+        bounds = f"{least},{'' if most == UNBOUNDED else most}"
         return f"(?:{self.write(body, flags)}){{{bounds}}}{'?' * lazy}"
 
     def _anchor(self, name: str, flags: int) -> str:
@@ -145,7 +141,7 @@ class Translation:
         if not isinstance(pattern.pattern, str):
             raise _refuse("bytes")
         self.pattern = pattern
-        self._tree = _parser.parse(pattern.pattern, pattern.flags & ~re.DEBUG)
+        self._tree = parse(pattern.pattern, pattern.flags)
         self._flags = self._tree.state.flags
         writer = _Writer(_ASCII)
         self._narrow = f"(?:{writer.write(self._tree, self._flags)})"
@@ -182,9 +178,9 @@ translated = lru_cache(maxsize=256)(Translation)
 @lru_cache(maxsize=256)
 def class_repeats(pattern: re.Pattern[str]) -> bool | None:
     """Whether a pattern that is one class of characters has a `+`. None for any other pattern."""
-    tree = _parser.parse(pattern.pattern, pattern.flags & ~re.DEBUG)
+    tree = parse(pattern.pattern, pattern.flags)
     repeats = len(tree) == 1 and tree[0][0].name == "MAX_REPEAT"
-    if repeats and tree[0][1][:2] == (1, _parser.MAXREPEAT):
+    if repeats and tree[0][1][:2] == (1, UNBOUNDED):
         tree = tree[0][1][2]
     alone = len(tree) == 1 and tree[0][0].name in ("LITERAL", "NOT_LITERAL", "ANY", "IN")
     return repeats if alone and isinstance(pattern.pattern, str) else None
