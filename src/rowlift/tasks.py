@@ -1,34 +1,24 @@
-"""Builds, loads and runs tasks that generate data. Each method gives a new, changed builder."""
+"""Builds, loads and runs tasks that generate data. Each method gives a new, changed builder.
+
+Every format that can be written has a function of its name that makes a step, such as `csv`.
+"""
 
 from rowlift.api.tasks.fields import Count, Field, count, field
 from rowlift.api.tasks.plans import Plan, load, plan
-from rowlift.api.tasks.steps import Step, Task, task
+from rowlift.api.tasks.steps import Step, StepMaker, Task, task
+from rowlift.generate.location import STEP_FORMATS
 
-csv, tsv, fixed = Step.maker("csv"), Step.maker("tsv"), Step.maker("fixed")
-json, jsonl, json_array = Step.maker("json"), Step.maker("jsonl"), Step.maker("json-array")
-parquet, arrow, cbor = Step.maker("parquet"), Step.maker("arrow"), Step.maker("cbor")
-xlsx, console = Step.maker("xlsx"), Step.maker("console")
+_MAKERS = {name.replace("-", "_"): Step.maker(name) for name in STEP_FORMATS}
 
-__all__ = [
-    "Count",
-    "Field",
-    "Plan",
-    "Step",
-    "Task",
-    "arrow",
-    "cbor",
-    "console",
-    "count",
-    "csv",
-    "field",
-    "fixed",
-    "json",
-    "json_array",
-    "jsonl",
-    "load",
-    "parquet",
-    "plan",
-    "task",
-    "tsv",
-    "xlsx",
-]
+__all__ = ["Count", "Field", "Plan", "Step", "Task", "count", "field", "load", "plan", "task"]
+__all__ += list(_MAKERS)
+
+
+def __getattr__(name: str) -> StepMaker:
+    if name not in _MAKERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _MAKERS[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

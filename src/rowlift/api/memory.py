@@ -6,12 +6,13 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.api.arguments import caller
+from rowlift.api.held import Held, Piece, Unreadable
 from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
@@ -20,7 +21,7 @@ from rowlift.engine.plan import Plan
 from rowlift.io.formats.arrow.json_text import json_text
 from rowlift.io.formats.json.codec import RECORD
 from rowlift.io.rejects import Packed
-from rowlift.model.errors import Invalid, PipelineError, Problem, RunError
+from rowlift.model.errors import Invalid, PipelineError, RunError
 from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Sink, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.rejects import RejectSink
@@ -32,48 +33,8 @@ _ROW_BYTES = 32
 """What a record in memory counts as, in a chunk's size."""
 LEAST_COLUMNAR_BYTES = 3000 * _ROW_BYTES
 """Fewer records finish as rows before Polars has planned its queries."""
-LEAST_ROWS_FOR_THREADS = 50_000
 _LEAST_SHARED_ROWS = 1000
 """Fewer are not worth a second worker."""
-
-Unreadable = list[tuple[int, Problem]]
-
-
-class Slice(Protocol):
-    """Consecutive records of the caller's. It can be pickled."""
-
-    def records(self, columnar: bool, deep: bool) -> tuple[list[Row] | Columnar, Unreadable]:
-        """Copies. With `deep`, also of what is neither dict nor list, since steps may change it."""
-
-    def originals(self, positions: Sequence[int]) -> list[Any]: ...
-
-
-class Piece(Struct, frozen=True):
-    """What one chunk gave a port."""
-
-    records: list[Row] | Columnar
-    start: int
-    origins: Any
-    """For each record, the position after `start` of the one that it came from."""
-
-
-class Held(Protocol):
-    """The caller's records, of whatever kind."""
-
-    source: str
-    columnar: bool
-
-    def __len__(self) -> int: ...
-
-    def sample(self, wanted: Wanted, needed: set[str] | None, limits: Limits) -> Sample:
-        """Comes first. `needed` are the only fields that steps can see, if that is known."""
-
-    def slice(self, start: int, stop: int) -> Slice: ...
-
-    def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
-        """The records as they are now, to be had later."""
-
-    def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...
 
 
 def held(data: Any, *, to_file: bool = False) -> Held:

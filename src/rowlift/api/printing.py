@@ -22,7 +22,7 @@ class Printed(Sink):
     def __init__(self, endpoint: Endpoint, open_sink: Callable[[Endpoint], Sink]) -> None:
         given = endpoint.parameters
         name = given.get("format", "jsonl")
-        is_text = name == "console" or "encoding" in FORMATS[name].options
+        is_text = FORMATS[name].text
         is_text &= given.get("compression", "none") == "none"
         self._encoding = given.get("encoding", "utf-8") if is_text else None
         if not (is_text or hasattr(sys.stdout, "buffer")):

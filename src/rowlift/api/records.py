@@ -16,7 +16,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from rowlift.api.memory import Piece, Unreadable
+from rowlift.api.held import Piece, Unreadable
 from rowlift.api.shipping import packed
 from rowlift.io.formats.json.codec import too_deep
 from rowlift.model.errors import Invalid

@@ -13,10 +13,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rowlift.api.held import LEAST_ROWS_FOR_THREADS, Held
 from rowlift.api.memory import (
     LEAST_COLUMNAR_BYTES,
-    LEAST_ROWS_FOR_THREADS,
-    Held,
     HeldRejects,
     MemorySink,
     MemorySource,

@@ -18,7 +18,6 @@ from rowlift.engine.concealment import told_error
 from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Plan
-from rowlift.engine.remainders import Deferred
 from rowlift.model import paths
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Lineage, Part, Replay
@@ -55,6 +54,14 @@ class Halt(Exception):
 
     def __init__(self, error: RunError, origin: int) -> None:
         self.error, self.origin = error, origin
+
+
+class Deferred(Struct, frozen=True):
+    """Records that wait before an operation."""
+
+    index: int
+    rows: bytes
+    lineages: list[Lineage]
 
 
 class Ledger:

@@ -10,17 +10,15 @@ import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise, starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.engine.ledger import Deferred, Ledger
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Decoded, Lineage, Original
+from rowlift.model.flow import Decoded, Original
 from rowlift.model.types import Row
-
-if TYPE_CHECKING:
-    from rowlift.engine.ledger import Ledger
 
 MOST_CHILDREN = 20_000
 _RECORDS_BETWEEN_CHECKS = 64
@@ -41,14 +39,6 @@ class Share(Struct, frozen=True):
 
     def nulls_in(self, origins: range) -> dict[int, Sequence[str]]:
         return {at: self.json_nulls[at] for at in origins if at in self.json_nulls}
-
-
-class Deferred(Struct, frozen=True):
-    """Records that wait before an operation."""
-
-    index: int
-    rows: bytes
-    lineages: list[Lineage]
 
 
 class Batch(Struct, frozen=True):

@@ -11,19 +11,24 @@ import polars as pl
 
 from rowlift.catalog.document import quoted
 from rowlift.generate.literals import dtype_of, literal
-from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
+from rowlift.generate.location import (
+    format_of_step,
+    format_settings,
+    header_by_default,
+    path_of,
+    spellings,
+    two_way_options,
+)
 from rowlift.generate.options import Options, to_flag
 from rowlift.generate.records import Keys
-from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import Invalid, PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.paths import value_at
-from rowlift.model.specs import Limits, is_address
+from rowlift.model.specs import Endpoint, Limits, is_address
 from rowlift.model.tasks import FieldSpec, KeyFields, StepSpec
 from rowlift.model.types import Row
 
 SWITCHES = ("enableDataGeneration", "enableReferenceMode")
-_FOR_READING = {"header", "delimiter", "encoding", "widths", "sheet", "records"}
 
 
 def is_existing(step: StepSpec) -> bool:
@@ -71,18 +76,19 @@ def _at(row: Row, name: str) -> Any:
 
 
 def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
-    from rowlift.io.connectors.file import FileSource
+    from rowlift.io.connectors.file import open_source
 
     options, format, path = Options.of(step), format_of_step(step)[1], path_of(step)
     if not (os.path.exists(path) or is_address(path)):
         fix = "put the data there, or let the step generate it"
         raise options.error("path", f"it is only read, but there is no {path}", fix)
-    taken = _FOR_READING.intersection(FORMATS[format].options)
-    config = {"header": format == "xlsx"} if "header" in taken else {}
-    config |= format_settings(options, spellings(taken))
+    config = header_by_default(format) | format_settings(
+        options, spellings(two_way_options(format))
+    )
     unnamed = () if config.get("header", True) else step.fields
     wanted = Wanted(names, {at: field.name for at, field in enumerate(unnamed)})
-    with closing(FileSource(config | {"path": path, "format": format}, ".", Limits())) as source:
+    config |= {"path": path.replace("$", "$$"), "format": format}
+    with closing(open_source(Endpoint(parameters=config, place=step.place), Limits())) as source:
         file = source.probe(wanted).source
         for chunk in source.chunks():
             if isinstance(chunk, Sample):

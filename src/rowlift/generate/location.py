@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, get_origin
 
 from rowlift.catalog.document import quoted
+from rowlift.catalog.parameters import Parameter
 from rowlift.catalog.paths import path_from
 from rowlift.generate.options import Options, to_count
-from rowlift.io.formats.registry import FORMATS
+from rowlift.io.formats.registry import FORMATS, formats_for
 from rowlift.model.errors import PipelineError, Place
+from rowlift.model.specs import ReadOptions, WriteOptions
 from rowlift.model.tasks import StepSpec
 
-_FORMATS = {name: name for name, known in FORMATS.items() if known.write}
-_FORMATS |= {"json": "jsonl", "json-array": "json"}
+STEP_FORMATS = {name: name for name in formats_for(WriteOptions)}
+STEP_FORMATS |= {"json": "jsonl", "json-array": "json"}
+"""Each format as a step names it, and as rowlift does. Data Caterer's `json` is JSON Lines."""
 _SPARK_NAMES = {
     "sep": "delimiter",
     "charset": "encoding",
@@ -27,29 +31,46 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 def format_of_step(step: StepSpec) -> tuple[str, str]:
     """As the step names it, and as rowlift does."""
     options = Options.of(step)
-    if (named := options.get("format", str, step.type).lower()) not in _FORMATS:
+    if (named := options.get("format", str, step.type).lower()) not in STEP_FORMATS:
         cause = f"the format {quoted(named)} is not supported"
-        raise options.error("format", cause, f"use one of {', '.join(_FORMATS)}")
-    return named, _FORMATS[named]
+        raise options.error("format", cause, f"use one of {', '.join(STEP_FORMATS)}")
+    return named, STEP_FORMATS[named]
 
 
-def spellings(names: set[str]) -> dict[str, str]:
-    """Each name that a step may use for one of a format's options, with rowlift's."""
-    sparks = {theirs: ours for theirs, ours in _SPARK_NAMES.items() if ours in names}
-    return {name: name for name in sorted(names)} | sparks
+def spellings(taken: Mapping[str, Parameter]) -> dict[str, Parameter]:
+    """A format's options, under each name that a step may use for them."""
+    sparks = {theirs: taken[ours] for theirs, ours in _SPARK_NAMES.items() if ours in taken}
+    return dict(sorted(taken.items())) | sparks
 
 
-def format_settings(options: Options, known: dict[str, str]) -> dict[str, Any]:
+def two_way_options(format: str) -> dict[str, Parameter]:
+    """The options with which a file is written and must then be read."""
+    reading = FORMATS[format].options_for(ReadOptions)
+    return {
+        name: reading[name] for name in FORMATS[format].options_for(WriteOptions) if name in reading
+    }
+
+
+def header_by_default(format: str) -> dict[str, Any]:
+    """As in Spark, a text file has no header unless the step asks for one."""
+    return {"header": not FORMATS[format].text} if FORMATS[format].has_header else {}
+
+
+def format_settings(options: Options, known: Mapping[str, Parameter]) -> dict[str, Any]:
+    """The step's values for those options, as the parameters of a `file` entry."""
     settings: dict[str, Any] = {}
     for name in (name for name in known if name in options):
-        value = options.written[name]
-        if name == "widths" and isinstance(value, dict):
-            widths = options.inner(name, value)
-            settings[name] = {column: widths.get(column, to_count, 0) for column in value}
-        elif name in ("header", "spreadsheet"):
-            settings[name] = options.flag(name)
+        value, parameter = options.written[name], known[name]
+        if parameter.annotation == dict[str, int] | None and isinstance(value, dict):
+            counts = options.inner(name, value)
+            settings[parameter.name] = {key: counts.get(key, to_count, 0) for key in value}
+        elif parameter.annotation is bool:
+            settings[parameter.name] = options.flag(name)
+        elif get_origin(parameter.annotation) in (list, tuple, dict):
+            settings[parameter.name] = value
         else:
-            settings[known[name]] = options.get(name, str, "")
+            # Nothing here is a secret's name.
+            settings[parameter.name] = options.get(name, str, "").replace("$", "$$")
     if settings.get("delimiter") == "\\t":
         settings["delimiter"] = "\t"
     return settings

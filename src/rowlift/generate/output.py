@@ -14,14 +14,20 @@ from rowlift.generate.existing import SWITCHES
 from rowlift.generate.expand import FILTERS
 from rowlift.generate.folder import FolderSink
 from rowlift.generate.json_lines import JsonLinesSink
-from rowlift.generate.location import format_of_step, format_settings, path_of, spellings
+from rowlift.generate.location import (
+    format_of_step,
+    format_settings,
+    header_by_default,
+    path_of,
+    spellings,
+)
 from rowlift.generate.options import Options, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
 from rowlift.io.files.compression import COMPRESSIONS
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import Endpoint, Limits, is_address
+from rowlift.model.specs import Endpoint, Limits, WriteOptions, is_address
 from rowlift.model.tasks import DataType, StepSpec
 
 _OWN = (
@@ -29,9 +35,7 @@ _OWN = (
     *("allCombinations", "unwrapTopLevelArray", *FILTERS, *SWITCHES),
 )
 _SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
-_READING_ONLY = ("skip", "short_rows", "quoting")
 _CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
-_TEXT_FORMATS = ("csv", "tsv", "fixed", "json", "jsonl")
 
 
 class Output:
@@ -40,7 +44,9 @@ class Output:
         self._step, self._fields, self._catalog = step, fields, catalog
         self._options = options = Options.of(step)
         self._named, self.format = format_of_step(step)
-        self.path = path_of(step, "-" if self.format == "console" else "")
+        self._entry = FORMATS[self.format]
+        self._is_text_file = self._entry.text and bool(self._entry.suffixes)
+        self.path = path_of(step, "" if self._entry.suffixes else "-")
         self.is_stream = self.path == "-" or self.path.startswith(
             ("/dev/fd/", "/dev/std", "/dev/null")
         )
@@ -80,19 +86,17 @@ class Output:
             raise self._options.error("partitionBy", cause, "partition by fewer")
 
     def _parameters(self, warn: Warn) -> dict[str, Any]:
-        options, taken = self._options, set(FORMATS[self.format].options) - set(_READING_ONLY)
-        known = spellings(taken)
-        parameters: dict[str, Any] = {"format": self.format}
-        if "header" in taken:
-            parameters["header"] = self.format == "xlsx"
+        options, known = self._options, spellings(self._entry.options_for(WriteOptions))
+        parameters = {"format": self.format} | header_by_default(self.format)
+        supported = [*_OWN, *known]
         parameters |= format_settings(options, known)
         codec = _CODECS.get(options.get("compression", str.lower, ""))
         # Spark's option names a codec inside Parquet, where rowlift's wraps the whole file.
-        if codec and self.format in _TEXT_FORMATS:
-            parameters["compression"], known["compression"] = codec, ""
-        options.warn_of_others([*_OWN, *known], warn)
-        # Nothing here is a secret's name.
-        return {k: v.replace("$", "$$") if isinstance(v, str) else v for k, v in parameters.items()}
+        if codec and self._is_text_file:
+            parameters["compression"] = codec
+            supported.append("compression")
+        options.warn_of_others(supported, warn)
+        return parameters
 
     def _unwraps(self, warn: Warn) -> bool:
         name = "unwrapTopLevelArray"
@@ -106,10 +110,10 @@ class Output:
 
     @property
     def form(self) -> Form:
-        if self.format in ("parquet", "arrow"):
+        if self._entry.typed:
             return "arrow"
         as_it_is = not (self._step.pipeline or "datetime_pattern" in self.parameters)
-        return "text" if as_it_is and self.format in _TEXT_FORMATS else "values"
+        return "text" if as_it_is and self._is_text_file else "values"
 
     @property
     def is_vectorised(self) -> bool:
@@ -117,7 +121,7 @@ class Output:
         flat = not any(
             it.type.item or it.type.fields or it.type.kind == "binary" for it in self._fields
         )
-        if self.partition_by or self.format in ("fixed", "cbor", "xlsx", "console"):
+        if self.partition_by or not self._entry.vectorised:
             return False
         return flat or self.form == "arrow" or self._is_native_json
 
@@ -146,7 +150,7 @@ class Output:
             return self._open_file(path, shape)
         if shape.fixed:
             self._check_partitions(self.partition_by, list(shape.columns))
-        suffix = ".json" if self._named == "json" else (*FORMATS[self.format].suffixes, ".txt")[0]
+        suffix = ".json" if self._named == "json" else (*self._entry.suffixes, ".txt")[0]
         codec = self.parameters.get("compression")
         return FolderSink(
             path,

@@ -6,21 +6,23 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from rowlift.generate.location import two_way_options
 from rowlift.io.connectors.file import open_source
 from rowlift.io.formats.delimited.dialect import delimiter_of
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import RowliftError
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.specs import Endpoint, Limits
 from rowlift.model.types import Row
 
-_SHARED_WITH_READERS = ("encoding", "delimiter", "header", "widths")
-
 
 def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | list[bytes]:
     """Its records if it is still in its format; otherwise its lines, or at worst its bytes."""
     format = written["format"]
-    shared = {key: written[key] for key in _SHARED_WITH_READERS if key in written}
-    if format in ("csv", "tsv"):
+    # A transformation that keeps the format need not keep the sheet, or the path of the array.
+    kept = two_way_options(format).keys() - {"sheet", "records"}
+    shared = {key: it for key, it in written.items() if key in kept}
+    if FORMATS[format].delimiter:
         shared |= {
             "delimiter": delimiter_of(shared.get("delimiter"), format),
             "quoting": "standard",

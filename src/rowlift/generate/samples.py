@@ -109,16 +109,16 @@ def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> S
     # A database's or a queue's step has no file, and is shown as JSON.
     with suppress(PipelineError):
         format = format_of_step(step)[1]
-    if format in ("", "console") or (as_json and not last):
+    if not (format and FORMATS[format].suffixes) or (as_json and not last):
         options["format"], format = "json", "jsonl"
     if as_json and not last:
         options["unwrapTopLevelArray"] = False
         options = {key: it for key, it in options.items() if key not in ("encoding", "charset")}
-    if format in ("csv", "tsv"):
+    if FORMATS[format].delimiter:
         options["header"] = not last or "header" not in options or Options.of(step).flag("header")
     os.mkdir(folder)
     # Any suffix of a format makes the path one file's, and the step's own options say which.
-    suffix = ".json" if format == "jsonl" else (*FORMATS[format].suffixes, ".csv")[0]
+    suffix = ".json" if format == "jsonl" else FORMATS[format].suffixes[0]
     options["path"] = os.path.join(folder, f"sample{suffix}")
     return replace(
         step,

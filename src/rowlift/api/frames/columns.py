@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from rowlift.api.memory import Unreadable
+from rowlift.api.held import Unreadable
 from rowlift.api.records import IMMUTABLE, copied
 from rowlift.io.formats.json.codec import NESTING
 from rowlift.model.columns import Column, SeriesColumn, Table

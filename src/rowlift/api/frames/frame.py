@@ -20,7 +20,7 @@ import polars as pl
 
 from rowlift.api.frames.columns import FrameSlice, Untouched, column_over
 from rowlift.api.frames.made import Made
-from rowlift.api.memory import LEAST_ROWS_FOR_THREADS, Piece
+from rowlift.api.held import LEAST_ROWS_FOR_THREADS, Piece
 from rowlift.io.formats.column_limit import limit_keys
 from rowlift.model.columns import Column, ObjectColumn, Table
 from rowlift.model.columns.values import FLOAT

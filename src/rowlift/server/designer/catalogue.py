@@ -13,6 +13,7 @@ from rowlift.catalog.versions import version_text
 from rowlift.io.formats.message_lines import as_data
 from rowlift.model.messages import Message
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
+from rowlift.server.designer.runs import DOWNLOADS
 from rowlift.server.designer.values import as_cell, as_json
 from rowlift.steps.schema.validation import TYPES, settings_of
 
@@ -33,6 +34,7 @@ def catalogue(catalog: Catalog) -> dict[str, Any]:
     entries = [entry for space in spaces for entry in catalog.entries(space)]
     return {
         "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],
+        "downloads": DOWNLOADS,
         "field": _parameter(FIELD),
         "types": [_type(kind) for kind in TYPES],
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -27,10 +27,9 @@ from rowlift.server.designer.beginning import stamps
 from rowlift.server.designer.kept import Kept
 from rowlift.server.errors import ApiError
 
-Format = Literal["own", "csv", "spreadsheet-csv", "jsonl", "json", "xlsx", "parquet"]
-"""`own` is the pipeline's output file, with all of its options and its transformation."""
 State = Literal["running", "done", "failed", "cancelled"]
 
+_SAFE = "spreadsheet-"
 _MOST_AT_ONCE = 2
 _MOST_KEPT = 4
 _SECONDS_TO_STOP = 5
@@ -40,6 +39,35 @@ _CHUNK_BYTES = 2 * MIB
 log = logging.getLogger(__name__)
 
 
+class Download(Struct, frozen=True):
+    """A choice under "Download as"."""
+
+    title: str
+    hint: str = ""
+
+
+def _downloads() -> Iterator[tuple[str, Download]]:
+    own = "The bytes that the pipeline would write to its output file."
+    yield "own", Download("The pipeline's output", own)
+    for name, format in FORMATS.items():
+        if not (format.write and format.suffixes):
+            continue
+        if "spreadsheet" not in format.options:
+            yield name, Download(format.title)
+            continue
+        raw = "Values are written as they are. A spreadsheet may run some as formulas."
+        safe = (
+            "Text that starts with = + - or @ gains an apostrophe, "
+            "so that it is not run as a formula."
+        )
+        yield name, Download(format.title, raw)
+        yield _SAFE + name, Download(f"{format.title}, safe to open in a spreadsheet", safe)
+
+
+DOWNLOADS = dict(_downloads())
+"""`own` is the pipeline's output file, with all of its options and its transformation."""
+
+
 class Asked(Struct, frozen=True):
     """What a run is of, so that its results are never taken for those of anything else."""
 
@@ -47,7 +75,8 @@ class Asked(Struct, frozen=True):
     yaml: str
     sample: dict[str, str]
     label: str
-    format: Format
+    format: str
+    """A key of `DOWNLOADS`."""
     deliver: bool
 
 
@@ -121,17 +150,17 @@ def _delivers(step: Step) -> bool:
     return isinstance(step, RecordStep) and step.destination is not None and not splits(step)
 
 
-def _download(own: Endpoint | None, folder: Path, format: Format) -> tuple[Path, Endpoint]:
+def _download(own: Endpoint | None, folder: Path, format: str) -> tuple[Path, Endpoint]:
     """Another format takes those options of the pipeline's output that fit it."""
     file = own if own and own.type == "file" else None
     if format == "own":
         return _as_written(file, folder)
-    name = format.removeprefix("spreadsheet-")
+    name = format.removeprefix(_SAFE)
     written = file.parameters if file else {}
     options = {key: it for key, it in written.items() if key in FORMATS[name].options}
-    if format == "spreadsheet-csv":
+    if format != name:
         options["spreadsheet"] = True
-    path = folder / f"output.{name}"
+    path = folder / f"output{FORMATS[name].suffixes[0]}"
     return path, redirected(Endpoint(parameters=options), str(path), name)
 
 

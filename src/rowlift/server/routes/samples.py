@@ -13,6 +13,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Query
 from starlette.responses import Response
 
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.server.context import TheHub
@@ -27,9 +28,8 @@ if TYPE_CHECKING:
 router = APIRouter(prefix="/sample", tags=["samples"])
 
 _Chosen = tuple[PlanSpec, Sequence[StepSpec]]
-_TEXT_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "fixed": "text/plain"}
 _RAW: dict[int | str, dict[str, Any]] = {
-    200: {"content": {it: {} for it in (*_TEXT_TYPES.values(), "application/octet-stream")}}
+    200: {"content": {it.media_type: {} for it in FORMATS.values() if it.write}}
 }
 _at_once = threading.BoundedSemaphore(2)
 """A sample may start two processes, and these routes need no token on loopback."""
@@ -144,9 +144,9 @@ def _samples(
 
 def _raw(hub: Hub, code: str, choose: Callable[[], _Chosen], asked: _Asked) -> Response:
     (made,) = _samples(hub, code, choose, asked, as_json=False)
-    media_type = "application/json" if "json" in made.format else "application/octet-stream"
-    if made.format in _TEXT_TYPES:
-        media_type = f"{_TEXT_TYPES[made.format]}; charset={made.encoding.upper()}"
+    media_type = FORMATS[made.format].media_type
+    if media_type.startswith("text/"):
+        media_type += f"; charset={made.encoding.upper()}"
     headers = {"X-Rejected-Records": str(made.rejected)}
     return Response(made.data, headers=headers, media_type=media_type)
 

@@ -13,7 +13,7 @@ from rowlift.engine.plan import OUTPUT
 from rowlift.io.store.times import time_text
 from rowlift.model.errors import PipelineError
 from rowlift.server.designer.requests import Draft
-from rowlift.server.designer.runs import Asked, Format, Run
+from rowlift.server.designer.runs import DOWNLOADS, Asked, Run
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
 from rowlift.server.errors import ApiError
 from rowlift.server.replies import Json
@@ -25,7 +25,7 @@ _LONGEST_NAME = 100
 
 
 class Starting(Draft):
-    format: Format = "jsonl"
+    format: Literal[*DOWNLOADS] = "jsonl"  # type: ignore[valid-type]
     label: str = Field("", max_length=1000, description="What the page calls the sample.")
     deliver: bool = False
     """Whether the steps' destinations get the records. The output never does."""

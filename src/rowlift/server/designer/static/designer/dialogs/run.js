@@ -8,19 +8,6 @@ import { dialog, errorNotice, field, select, toast } from "../../lib/widgets.js"
 import { at, endpointLabel } from "../tree.js";
 import { runAccount } from "./run-account.js";
 
-const FORMATS = {
-  own: ["The pipeline's output", "The bytes that the pipeline would write to its output file."],
-  csv: ["CSV", "Values are written as they are. A spreadsheet may run some as formulas."],
-  "spreadsheet-csv": [
-    "CSV, safe to open in a spreadsheet",
-    "Text that starts with = + - or @ gains an apostrophe, so that it is not run as a formula.",
-  ],
-  jsonl: ["JSON Lines"],
-  json: ["JSON"],
-  xlsx: ["Excel"],
-  parquet: ["Parquet"],
-};
-
 export async function showRun(session) {
   await session.flushed();
   if (!session.sample)
@@ -41,7 +28,7 @@ export async function showRun(session) {
       runs.length > 0 && [
         h("h3", "Earlier runs"),
         h("p.hint", `The server keeps the results of the last few, for ${session.project.kept_hours} hours at most.`),
-        runs.map((run) => earlierRun(run, request, () => listEarlier().catch(toast))),
+        runs.map((run) => earlierRun(run, request, session.catalog, () => listEarlier().catch(toast))),
       ],
     );
   }
@@ -63,7 +50,7 @@ export async function showRun(session) {
   offer();
 }
 
-function earlierRun(run, request, removed) {
+function earlierRun(run, request, { downloads }, removed) {
   const { path, yaml, sample, label, format } = run.asked;
   const differences = [
     path !== request.path
@@ -78,23 +65,23 @@ function earlierRun(run, request, removed) {
   return h(
     "section.card.stack",
     { "aria-label": title },
-    h("p", h("b", title), h("span.muted", ` · ${new Date(run.started).toLocaleTimeString()} · ${FORMATS[format][0]}`)),
+    h("p", h("b", title), h("span.muted", ` · ${new Date(run.started).toLocaleTimeString()} · ${downloads[format].title}`)),
     differences.length > 0 && h(".notice.warn", differences.join(" ")),
     runAccount(run, h("button.quiet", { onclick: remove }, "Remove")),
   );
 }
 
-function formatChoice({ tree, sample }) {
+function formatChoice({ tree, sample, catalog: { downloads } }) {
   const output = at(tree, "output");
   const isFile = output && (at(output, "type")?.text ?? "file") === "file";
   const file = isFile && (at(output, "path") ?? at(output, "parameters", "path") ?? output).text;
-  const names = Object.keys(FORMATS).filter((name) => name !== "own" || (file && file !== "-"));
+  const names = Object.keys(downloads).filter((name) => name !== "own" || (file && file !== "-"));
   const ending = sample.label.match(/\.(\w+)(\.gz|\.zst)?$/)?.[1].toLowerCase();
-  const label = (name) => (name === "own" ? `${FORMATS.own[0]}, ${file}` : FORMATS[name][0]);
+  const label = (name) => downloads[name].title + (name === "own" ? `, ${file}` : "");
   const hint = h("span");
   const onchange = () => {
     const skipped = control.value !== "own" && at(output, "transformation");
-    fill(hint, FORMATS[control.value][1], skipped && " The output's transformation is left out.");
+    fill(hint, downloads[control.value].hint, skipped && " The output's transformation is left out.");
   };
   const control = select(
     names.map((name) => [name, label(name)]),

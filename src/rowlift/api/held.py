@@ -1,0 +1,54 @@
+"""What every kind of in-memory data offers to a run: lists of dicts, and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from rowlift.model.errors import Problem
+from rowlift.model.flow import Columnar, Sample, Shape, Wanted
+from rowlift.model.specs import Limits
+from rowlift.model.types import Row
+
+LEAST_ROWS_FOR_THREADS = 50_000
+
+Unreadable = list[tuple[int, Problem]]
+
+
+class Slice(Protocol):
+    """Consecutive records of the caller's. It can be pickled."""
+
+    def records(self, columnar: bool, deep: bool) -> tuple[list[Row] | Columnar, Unreadable]:
+        """Copies. With `deep`, also of what is neither dict nor list, since steps may change it."""
+
+    def originals(self, positions: Sequence[int]) -> list[Any]: ...
+
+
+class Piece(Struct, frozen=True):
+    """What one chunk gave a port."""
+
+    records: list[Row] | Columnar
+    start: int
+    origins: Any
+    """For each record, the position after `start` of the one that it came from."""
+
+
+class Held(Protocol):
+    """The caller's records, of whatever kind."""
+
+    source: str
+    columnar: bool
+
+    def __len__(self) -> int: ...
+
+    def sample(self, wanted: Wanted, needed: set[str] | None, limits: Limits) -> Sample:
+        """Comes first. `needed` are the only fields that steps can see, if that is known."""
+
+    def slice(self, start: int, stop: int) -> Slice: ...
+
+    def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
+        """The records as they are now, to be had later."""
+
+    def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...
