@@ -69,7 +69,7 @@ def command(
     """
     with ExitStack() as stack:
         # The worker starts up while this process imports the rest.
-        process = WorkerProcess("production", "rowlift.runtime.lastmile.worker")
+        process = WorkerProcess("production")
         stack.callback(process.end)
 
         from rowlift.cli.terminal import printable
@@ -84,7 +84,7 @@ def command(
             options,
             catalog,
             timeout=timeout,
-            process=process,
+            started=[process],
             on_commit=finish_despite_interrupt,
         )
         ignore_interrupts()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
@@ -76,6 +76,10 @@ class Engine:
         """
         CURRENT.from_file, CURRENT.limits = not plan.messages, plan.limits
         program = self._compiled(plan, mark, plan.stages[stage].pinned)
+        if plan.ops and plan.ops[0].on_lines:
+            from rowlift.engine.line_lane import Lines, map_lines
+
+            return map_lines(program.loaded[0][0], plan.ports[0], mark, cast(Lines, work))
         states = program.states if plan.saved_state else {}
         for owner, state in states.items() if plan.policy.served else ():
             state.reset(unsaved.get(owner, ()))
@@ -133,6 +137,10 @@ class Engine:
 
     def call(self, plan: Plan | None, mark: Mark, function: Any, *arguments: Any) -> Any:
         return function(*arguments)
+
+    def apply(self, plan: Plan, mark: Mark, task: Any, *arguments: Any) -> Any:
+        """Give one of rowlift's own functions the plan's first function, loaded, and the mark."""
+        return task(self._load(plan, mark).loaded[0][0], mark, *arguments)
 
     def _load(self, plan: Plan, mark: Mark, skipped: frozenset[int] = frozenset()) -> Functions:
         if self._functions is None or self._functions.run != plan.run:

@@ -21,6 +21,7 @@ from rowlift.model.functions import (
     Entry,
     Function,
     Loaded,
+    Method,
     Named,
     Pickled,
     Role,
@@ -45,6 +46,8 @@ def _load(function: Function, role: Role) -> Loaded:
     origin, place = function.origin, function.place
     if isinstance(origin, Entry):
         return _load_entry(function, origin, role)
+    if isinstance(origin, Method):
+        return origin.load(*origin.arguments)
     config = secrets.resolve(function.parameters or {}, place)
     match origin:
         case Code():

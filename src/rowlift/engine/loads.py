@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from zlib import crc32
 
 from rowlift.engine.analysis.fingerprints import fingerprint
-from rowlift.model.functions import Code, Entry, Function, Loaded, Named
+from rowlift.model.functions import Entry, Function, Loaded, Method, Named, Pickled
 
 Fingerprint = tuple[tuple[str, int], ...]
 """Names with their checksums. One that starts with `$` is an environment variable's."""
@@ -23,7 +23,7 @@ def is_users(function: Function) -> bool:
 
 def runs_top_level(function: Function) -> bool:
     """A function object from a caller is a copy, which is the same in every worker."""
-    return isinstance(function.origin, Code | Named | Entry) and is_users(function)
+    return not isinstance(function.origin, Pickled) and is_users(function)
 
 
 class Load:
@@ -40,7 +40,7 @@ class Load:
         """Raises Incomparable."""
         if id(loaded) not in self._values:
             origin = function.origin
-            package = origin.module.partition(".")[0] if isinstance(origin, Named) else ""
+            package = origin.module.partition(".")[0] if isinstance(origin, Named | Method) else ""
             self._values[id(loaded)] = tuple(fingerprint(loaded.call, package).items())
         return self._values[id(loaded)]
 

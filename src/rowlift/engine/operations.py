@@ -1,4 +1,4 @@
-"""The five operations that every step lowers to.
+"""The operations that plans are made of. Every step lowers to five of them.
 
 Each answers the questions that the rest of the engine has about it. Only the code that compiles
 operations, or that follows a record's fields through them, tells them apart by class.
@@ -61,6 +61,11 @@ class Op(Struct, frozen=True):
     @property
     def on_payload(self) -> bool:
         """Whether its function takes a message and gives one."""
+        return False
+
+    @property
+    def on_lines(self) -> bool:
+        """Whether its function takes the text of a record and gives text."""
         return False
 
     @property
@@ -175,6 +180,20 @@ class Emit(_Transforming, frozen=True):
     @property
     def functions(self) -> Functions:
         return [(self.function, self.role)] if self.function and not self.skipped else []
+
+
+class MapLines(Op, frozen=True):
+    """Replace the text of each record, or drop it. Only a plain `Emit` follows it."""
+
+    function: Function
+
+    @property
+    def functions(self) -> Functions:
+        return [(self.function, "line")]
+
+    @property
+    def on_lines(self) -> bool:
+        return True
 
 
 def path_of(rule: FieldRule) -> Path:

@@ -109,6 +109,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     """For explaining: how many records a function that is not lifted gets. Others are dropped."""
     served: bool = False
     """Whether other pipelines run beside it, and no record may stop it."""
+    fail_fast: bool = False
+    """Whether a call that costs its worker ends the run, so that no call is ever made twice."""
 
 
 class SavedState(Struct, frozen=True):

@@ -14,6 +14,8 @@ IDLE = -1
 LOADING = -1
 """In the slot RECORD: the operation's top-level code is running."""
 
+TOO_SLOW = "the call took longer than the timeout"
+
 Call = tuple[int, int]
 """A record's number in its chunk, and an operation's index."""
 

@@ -232,7 +232,6 @@ class StepJob:
 
     def _transform(self, transformation: Transformation, path: str) -> None:
         from rowlift.runtime import lastmile
-        from rowlift.runtime.lastmile.transformer import WORKER
 
         written = self.output.parameters
         shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}
@@ -240,7 +239,7 @@ class StepJob:
         has_header = written.get("header", False) and self.output.format != "xlsx"
         options = ReadOptions(format=self.output.format, header=has_header, **shared)
         label = f'step "{self.step.name}"'
-        process = WorkerProcess(self._environment, WORKER)
+        process = WorkerProcess(self._environment)
         try:
             done = lastmile.transform(
                 transformation,
@@ -250,7 +249,7 @@ class StepJob:
                 columns=self._columns,
                 step=label,
                 timeout=self._timeout,
-                process=process,
+                started=[process],
             )
         finally:
             process.end()

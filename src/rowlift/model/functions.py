@@ -10,7 +10,7 @@ from msgspec import Struct
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place
 
-Role = Literal["field", "condition", "filter", "record", "payload"]
+Role = Literal["field", "condition", "filter", "record", "payload", "line"]
 """Where a function stands in a pipeline, which fixes its name and its arguments."""
 
 ROLE_NAMES: dict[Role, str] = {
@@ -26,6 +26,7 @@ ROLE_ARGUMENTS: dict[Role, tuple[str, ...]] = {
     "filter": ("row",),
     "record": ("row",),
     "payload": ("message",),
+    "line": ("line",),
 }
 
 
@@ -47,6 +48,14 @@ class Named(Struct, frozen=True):
     name: str
     folders: tuple[str, ...] = ()
     """Searched before the installed packages."""
+
+
+class Method(Struct, frozen=True):
+    """A method of a class in `module`. A worker gets it by calling `load` with `arguments`."""
+
+    module: str
+    load: Callable[..., Loaded]
+    arguments: tuple[Any, ...]
 
 
 class Entry(Struct, frozen=True):
@@ -71,7 +80,7 @@ class Pickled(Struct, frozen=True):
 
 
 class Function(Struct, frozen=True):
-    origin: Code | Named | Entry | Pickled
+    origin: Code | Named | Method | Entry | Pickled
     parameters: dict[str, Any] | None = None
     """As written: secrets are still `$NAME`."""
     parallel: bool | None = None

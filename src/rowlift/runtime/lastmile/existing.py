@@ -34,7 +34,7 @@ def transform(
     columns: Sequence[str] = (),
     step: str | None = None,
     timeout: float = CALL_SECONDS,
-    process: WorkerProcess | None = None,
+    started: list[WorkerProcess] | None = None,
     on_commit: Callable[[], object] | None = None,
 ) -> Transformed | None:
     """None if it is switched off.
@@ -55,7 +55,7 @@ def transform(
             stack,
             step=step,
             timeout=timeout,
-            process=process,
+            started=started,
         )
         original = Original(
             path, parts, options, is_folder=os.path.isdir(path), columns=tuple(columns)

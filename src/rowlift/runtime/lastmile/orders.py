@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec import Struct
 
 from rowlift.catalog.paths import shown
-from rowlift.model.errors import PipelineError
+from rowlift.engine.watch import IDLE, LOADING, Call
+from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import Limits, ReadOptions
 from rowlift.model.transformation import Transformation
 
 BINARY = ("cbor", "parquet", "arrow", "xlsx", "orc")
+
+Mode = Literal["per-record", "whole-file", "ready"]
 
 
 class Original(Struct, frozen=True):
@@ -28,6 +33,13 @@ class Original(Struct, frozen=True):
     def name_of(self, part: int) -> str:
         return shown(self.parts[part]) if self.is_folder and self.parts else self.name
 
+    def place_of(self, call: Call) -> Place:
+        """The mark of a task that reads all of the original holds a line and a part."""
+        line, part = call
+        if part == IDLE or line in (0, LOADING):
+            return Place(self.name)
+        return Place(self.name_of(part), line)
+
 
 class Order(Struct, frozen=True):
     original: Original
@@ -36,8 +48,7 @@ class Order(Struct, frozen=True):
     compression: str | None
     spare: str
     """Another such folder."""
-    timeout: float
-    """For one record."""
+    skip_header: bool
 
 
 class Done(Struct, frozen=True):

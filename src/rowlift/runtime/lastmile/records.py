@@ -1,20 +1,23 @@
-"""A text file, or a folder's parts, as records of text. Nothing in a record is parsed."""
+"""A text file, or a folder's parts, as a source of records that stay text, and a sink for them."""
 
 from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import NamedTuple
+from pickle import PickleBuffer
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.engine.line_lane import LineBatch
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
-from rowlift.io.files.input_file import InputFile
-from rowlift.io.files.output_file import OutputFile
+from rowlift.io.files.input_file import InputFile, Piece
+from rowlift.io.files.output_file import FileSink, OutputFile
 from rowlift.io.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of
 from rowlift.io.formats.text_table import (
     LINE_END,
@@ -24,137 +27,236 @@ from rowlift.io.formats.text_table import (
     with_newlines,
 )
 from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Wanted
-from rowlift.model.specs import WriteOptions
+from rowlift.model.flow import Part, Sample, Shape, Wanted
+from rowlift.model.specs import MIB, WriteOptions
 from rowlift.runtime.lastmile.orders import Original
 
 DELIMITED = ("csv", "tsv")
 
+CHUNK_BYTES = 4 * MIB
 BATCH_BYTES = 1 << 17
-"""So small a batch stays in the processor's cache from reading to writing."""
+"""So small a batch stays in the processor's cache from decoding to encoding."""
 
 
-class Batch(NamedTuple):
-    lines: Sequence[int]
-    """Where each record starts."""
-    records: list[str]
+class LineChunk(Struct, frozen=True):
+    piece: Piece
+    original: Original
+    """With only its first part that has records, which shows the dialect."""
+    drops_header: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def batches(self, line: int = 1, size: int = 0) -> Iterator[LineBatch]:
+        """`line` is the number of the first. Each batch has about `size` bytes, if given."""
+        data, start = self.piece.read(), 0
+        while start < len(data):
+            line_end = LINE_END.search(data, start + (size or BATCH_BYTES))
+            stop = line_end.end() if line_end else len(data)
+            if _has_only_lines(self.original, data, start, stop):
+                records = _lines_of(self._decoded(data, start, stop, line))
+                lines: Any = range(line, line + len(records))
+            else:
+                text = self._decoded(data, start, stop := len(data), line)
+                records = _csv_records(text, _dialect_of(self.original))
+                lines = list(
+                    accumulate((count_lines(it) or 1 for it in records[:-1]), initial=line)
+                )
+            line = lines[-1] + (count_lines(records[-1]) or 1)
+            if self.drops_header and not start:
+                lines, records = lines[1:], records[1:]
+            yield LineBatch(lines, records, line)
+            start = stop
+
+    def _decoded(self, data: bytes, start: int, stop: int, line: int) -> str:
+        try:
+            return str(memoryview(data)[start:stop], "utf-8")
+        except UnicodeDecodeError as error:
+            at, encoding = start + error.start, self.original.options.encoding
+            cause = f"byte 0x{data[at]:02X} is not text in {encoding}"
+            place = Place("", line + len(LINE_END.findall(data, start, at)))
+            raise RunError(cause, "name the file's own encoding, such as cp1252", place) from None
 
 
-class Records:
-    """Iterating gives those after the header, and notes the part and line of each in `mark`."""
+class LineSource:
+    """The parts in order, with no header but the first part's."""
 
-    def __init__(self, original: Original, mark: Mark, *, skip_header: bool = False) -> None:
-        self.original, self.mark = original, mark
+    def __init__(self, original: Original, *, skip_header: bool = False) -> None:
+        self.original, self.options = original, original.options
         self.skip_header = skip_header
-        """Whether the header is to reach the result as it is."""
-        self.options = original.options
-        self.delimited = self.options.format in DELIMITED
+        """Whether the header is to reach the result as it is, and so is in no chunk."""
         self.line_end = "\n"
         """That of the first line. It stands between the lines of the result."""
         self.marked = False
         """Whether the text starts with a byte-order mark."""
         self.ends_line = True
-        """Whether a line end follows the last record that has been read."""
+        """Whether a line end follows the last part that has been read."""
         self.repeating_header: set[int] = set()
         """The parts whose header has been left out."""
-        self._only_lines = False
-        marks = self.options.delimiter or DELIMITERS
-        self._open_quote = re.compile(_open_quote(marks).encode())
-        filled = (
-            (part, batch) for part in range(len(original.parts)) for batch in self._read(part, True)
-        )
-        self._first_part, first = next(filled, (0, None))
-        self.header = first.records[0] if first and self.options.header else None
+        self.header: str | None = None
+        self._first_part, self._sampled = 0, original
+        for part in range(len(original.parts)):
+            if self._learn_from(part):
+                break
+
+    def _learn_from(self, part: int) -> bool:
+        """False if the part is empty."""
+        with closing(self._open(part, BATCH_BYTES)) as file:
+            if codecs.lookup(self.options.encoding).name == "utf-8":
+                self.marked = file.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8)
+            if (piece := next(self._pieces(file), None)) is None:
+                return False
+            if end := LINE_END.search(piece.read()):
+                self.line_end = end[0].decode()
+        self._first_part = part
+        self._sampled = replace(self.original, parts=self.original.parts[part : part + 1])
+        self.header = self._first_record(piece, part) if self.options.header else None
+        return True
 
     @cached_property
     def dialect(self) -> Dialect:
-        from rowlift.io.formats.delimited.head import read_start
+        return _dialect_of(self.original)
 
-        if not self.options.delimiter:
-            options = replace(self.options, header=False, skip=0)
-            for path in self.original.parts:
-                with closing(InputFile(path, options, self.original.limits)) as file:
-                    if found := read_start(file, Wanted()).dialect:
-                        return Dialect(found.delimiter, found.spaced)
-        return Dialect(delimiter_of(self.options.delimiter, self.options.format))
+    def probe(self, wanted: Wanted) -> Sample:
+        return Sample(self.original.name_of(0))
 
-    def __iter__(self) -> Iterator[str]:
-        mark = self.mark
-        for lines, records in self.batches():
-            for mark[RECORD], record in zip(lines, records, strict=True):
-                yield record
-
-    def batches(self, *, header: bool = False) -> Iterator[Batch]:
-        """With `header`, it is the first record. Those of later parts are always left out."""
+    def chunks(self) -> Iterator[Any]:
         for part in range(len(self.original.parts)):
-            self.mark[OP], self.mark[RECORD] = part, 1
-            for lines, records in self._read(part):
-                if lines[0] == 1 and self.header is not None:
-                    if records[0] != self.header:
-                        cause = "the header is not that of the parts before it"
-                        fix = "transform them apart, or give --no-header if they have none"
-                        raise RunError(cause, fix, self._place(part, 1))
-                    if part != self._first_part:
-                        self.repeating_header.add(part)
-                    if not (header and part == self._first_part):
-                        lines, records = lines[1:], records[1:]
-                yield Batch(lines, records)
+            if part:
+                yield Sample(self.original.name_of(part))
+            yield from self._chunks_of(part, CHUNK_BYTES, header=not self.skip_header)
 
-    def _place(self, part: int, line: int) -> Place:
-        return Place(self.original.name_of(part), line)
+    def ack(self, count: int) -> None:
+        return
 
-    def _read(self, part: int, learning: bool = False) -> Iterator[Batch]:
-        limits = replace(self.original.limits, chunk_bytes=BATCH_BYTES)
-        with closing(InputFile(self.original.parts[part], self.options, limits)) as file:
-            # Pieces then carry their bytes, rather than being read a second time.
-            file.name, file.path = self.original.name_of(part), None
-            if learning and codecs.lookup(self.options.encoding).name == "utf-8":
-                self.marked = file.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8)
-            start_text(file)
-            line = 1
-            for piece in file.pieces(partial(self._boundary, file)):
-                data = piece.read()
-                if learning and (end := LINE_END.search(data)):
-                    self.line_end = end[0].decode()
-                text = self._decoded(data, part, line)
-                self.ends_line = text[-1] in "\r\n"
-                # The last piece may not have been shown to `_boundary`.
-                batch = self._split(text, line, self._only_lines or self.has_only_lines(data))
-                self._only_lines = False
-                line = batch.lines[-1] + (count_lines(batch.records[-1]) or 1)
-                yield batch
+    def close(self) -> None:
+        return
 
-    def has_only_lines(self, data: bytes | bytearray) -> bool:
-        """Whether no record can run past its line, which spares nearly every batch its framing."""
-        return not (self.delimited and b'"' in data and self._open_quote.search(data))
+    def _chunks_of(self, part: int, size: int, *, header: bool) -> Iterator[LineChunk]:
+        """With `header`, the first part keeps its own."""
+        last = None
+        with closing(self._open(part, size)) as file:
+            for piece in self._pieces(file):
+                drops_header = False
+                if last is None and self.header is not None:
+                    drops_header = not header or part != self._first_part
+                    self._check_header(piece, part)
+                yield LineChunk(last := piece, self._sampled, drops_header)
+        if last:
+            self.ends_line = last.read()[-1] in b"\r\n"
+
+    def _check_header(self, piece: Piece, part: int) -> None:
+        if part == self._first_part:
+            return
+        if self._first_record(piece, part) != self.header:
+            cause = "the header is not that of the parts before it"
+            fix = "transform them apart, or give --no-header if they have none"
+            raise RunError(cause, fix, Place(self.original.name_of(part), 1))
+        self.repeating_header.add(part)
+
+    def _first_record(self, piece: Piece, part: int) -> str:
+        try:
+            return next(LineChunk(piece, self._sampled).batches(size=1)).records[0]
+        except RunError as error:
+            raise error.placed(self.original.name_of(part), 1) from None
+
+    def _open(self, part: int, size: int) -> InputFile:
+        limits = replace(self.original.limits, chunk_bytes=size)
+        file = InputFile(self.original.parts[part], self.options, limits)
+        file.name = self.original.name_of(part)
+        if size <= BATCH_BYTES:
+            # Pieces for this process carry their bytes, rather than being read a second time.
+            file.path = None
+        return file
+
+    def _pieces(self, file: InputFile) -> Iterator[Piece]:
+        start_text(file)
+        return file.pieces(partial(self._boundary, file), self._end_in_tail)
+
+    def _end_in_tail(self, data: Any) -> int:
+        """The end of a record in bytes that start anywhere, whatever the delimiter; or 0."""
+        if self.options.format not in DELIMITED:
+            return last_line_end(data, len(data))
+        if b'"' not in data:
+            return 0
+        from rowlift.io.formats.delimited.cuts import cut_in_tail
+
+        ends = {cut_in_tail(data, Dialect(it, spaced=True)) for it in _delimiters(self.original)}
+        return ends.pop() if len(ends) == 1 else 0
 
     def _boundary(self, file: InputFile, data: bytearray, at_limit: bool) -> int:
-        self._only_lines = self.has_only_lines(data)
-        if self._only_lines:
+        if end := self._end_in_tail(data):
+            return end
+        # Finding the dialect can fail, so it is left alone where it makes no difference.
+        if _has_only_lines(self.original, data, 0, len(data)):
             return last_line_end(data, len(data))
         from rowlift.io.formats.delimited.cuts import cut
 
         at_end = not at_limit and file.ended and len(data) == len(file.peek(0))
         return cut(data, self.dialect, at_limit=at_limit, at_end=at_end)
 
-    def _decoded(self, data: bytes, part: int, line: int) -> str:
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            cause = f"byte 0x{data[error.start]:02X} is not text in {self.options.encoding}"
-            place = self._place(part, line + len(LINE_END.findall(data, 0, error.start)))
-            raise RunError(cause, "name the file's own encoding, such as cp1252", place) from None
 
-    def _split(self, text: str, line: int, only_lines: bool) -> Batch:
-        if only_lines:
-            records = lines_of(text)
-            return Batch(range(line, line + len(records)), records)
-        records = _csv_records(text, self.dialect)
-        heights = (count_lines(record) or 1 for record in records[:-1])
-        return Batch(list(accumulate(heights, initial=line)), records)
+class Records(LineSource):
+    """For one task that reads all of the original. It notes each part and line in `mark`."""
+
+    def __init__(self, original: Original, mark: Mark, *, skip_header: bool = False) -> None:
+        super().__init__(original, skip_header=skip_header)
+        self.mark, self.delimited = mark, self.options.format in DELIMITED
+
+    def __iter__(self) -> Iterator[str]:
+        """The records after the header."""
+        mark = self.mark
+        for lines, records, _ in self.batches():
+            for mark[RECORD], record in zip(lines, records, strict=True):
+                yield record
+
+    def batches(self, *, header: bool = False) -> Iterator[LineBatch]:
+        """With `header`, it is the first record."""
+        for part in range(len(self.original.parts)):
+            self.mark[OP], self.mark[RECORD], line = part, 1, 1
+            try:
+                for chunk in self._chunks_of(part, BATCH_BYTES, header=header):
+                    for batch in chunk.batches(line):
+                        line = batch.next_line
+                        yield batch
+            except RunError as error:
+                raise error.placed(self.original.name_of(part), 1) from None
+
+    @contextmanager
+    def writing(self, path: str, compression: str | None) -> Iterator[LineSink]:
+        yield (sink := LineSink(path, compression, self))
+        # A slow disk is no call that has run out of time.
+        self.mark[OP] = IDLE
+        sink.prepare()
+        sink.commit()
 
 
-def lines_of(text: str) -> list[str]:
+def _delimiters(original: Original) -> str:
+    given = original.options.delimiter
+    return delimiter_of(given, original.options.format) if given else DELIMITERS
+
+
+def _dialect_of(original: Original) -> Dialect:
+    from rowlift.io.formats.delimited.head import read_start
+
+    if not original.options.delimiter:
+        options = replace(original.options, header=False, skip=0)
+        for path in original.parts:
+            with closing(InputFile(path, options, original.limits)) as file:
+                if found := read_start(file, Wanted()).dialect:
+                    return Dialect(found.delimiter, found.spaced)
+    return Dialect(delimiter_of(original.options.delimiter, original.options.format))
+
+
+def _has_only_lines(original: Original, data: bytes | bytearray, start: int, stop: int) -> bool:
+    """Whether no record can run past its line, which spares nearly every batch its framing."""
+    if original.options.format not in DELIMITED or data.find(b'"', start, stop) < 0:
+        return True
+    return not re.compile(_open_quote(_delimiters(original)).encode()).search(data, start, stop)
+
+
+def _lines_of(text: str) -> list[str]:
     lines = with_newlines(text).split("\n")
     if not lines[-1]:
         del lines[-1]
@@ -169,10 +271,10 @@ def _csv_records(text: str, dialect: Dialect) -> list[str]:
     records: list[str] = []
     while found := open_quote.search(text, done):
         start = max(done, *(text.rfind(end, done, found.start()) + 1 for end in "\r\n"))
-        records += lines_of(text[done:start])
+        records += _lines_of(text[done:start])
         end, done, _ = framer.frame(start)
         records.append(text[start:end])
-    return records + lines_of(text[done:])
+    return records + _lines_of(text[done:])
 
 
 def _open_quote(delimiters: str) -> str:
@@ -180,28 +282,52 @@ def _open_quote(delimiters: str) -> str:
     return rf'"(?<![^{re.escape(delimiters)} \r\n]")[^"\r\n]*+(?:""[^"\r\n]*+)*+[\r\n]'
 
 
-class Lines:
+class LineEncoder(Struct, frozen=True):
+    line_end: str
+    encoding: str
+
+    def encode(self, records: Any, shape: Shape) -> Part:
+        """Gives UTF-8, with a line end before each record. Those that are None are left out.
+
+        Raises TypeError or UnicodeError for a record that cannot be written.
+        """
+        try:
+            text = self.line_end + self.line_end.join(records)
+        except TypeError:
+            records = [it for it in records if it is not None]
+            text = self.line_end + self.line_end.join(records)
+        if self.encoding != "utf-8":
+            text.encode(self.encoding)
+        return Part([PickleBuffer(text.encode())] if records else [], len(records))
+
+
+class LineSink(FileSink):
     """A new file, with the encoding and the line ends of the one that is being read."""
 
-    def __init__(self, path: str, compression: str | None, like: Records, name: str) -> None:
-        options = WriteOptions(encoding=like.options.encoding)
-        options = replace(options, compression=compression or "none")
-        self._file = OutputFile(path, options, like.original.limits)
-        self._file.name = name
-        self._like, self._between = like, b""
+    def __init__(self, path: str, compression: str | None, like: LineSource) -> None:
+        options = WriteOptions(encoding=like.options.encoding, compression=compression or "none")
+        super().__init__(OutputFile(path, options, like.original.limits))
+        self.file.name = like.original.name
+        self.encoder = LineEncoder(like.line_end, like.options.encoding)
+        self._like, self._empty = like, True
         if like.marked:
-            self._file.write(codecs.BOM_UTF8)
+            self.file.write(codecs.BOM_UTF8)
 
-    def write(self, lines: list[str]) -> None:
-        """Raises TypeError or UnicodeError, having written nothing, if one cannot be written."""
-        if lines:
-            self._file.write_text(self._between + self._like.line_end.join(lines).encode())
-            self._between = self._like.line_end.encode()
+    def write(self, part: Part) -> None:
+        for lines in part.data:
+            self.file.write_text(memoryview(lines)[self._empty * len(self.encoder.line_end) :])
+            self._empty = False
 
-    def close(self) -> None:
-        # A slow disk is no call that has run out of time.
-        self._like.mark[OP] = IDLE
-        if self._like.ends_line:
-            self._file.write_text(self._between)
-        self._file.prepare()
-        self._file.commit()
+    def write_lines(self, lines: list[Any]) -> int:
+        """Encode them in this process, and say how many were not None."""
+        # A ready transformer may have chosen another line end.
+        self.encoder = replace(self.encoder, line_end=self._like.line_end)
+        self.write(part := self.encoder.encode(lines, Shape()))
+        return int(part.count)
+
+    def write_skipped_header(self) -> None:
+        self.write_lines([self._like.header] * self._like.skip_header)
+
+    def finish(self) -> None:
+        if self._like.ends_line and not self._empty:
+            self.file.write_text(self.encoder.line_end.encode())

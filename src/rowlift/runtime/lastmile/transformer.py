@@ -1,32 +1,39 @@
-"""The supervisor's side of one transformation: a worker makes the result, which stays private."""
+"""Runs one transformation in a pool of its own. The result stays in a private folder.
+
+A pure per-record method on a large original is a plan over a source of lines, which several
+workers share. Anything else is one task. Its worker writes the result itself, since passing the
+bytes through this process would cost about as much as a simple method does.
+"""
 
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.watch import IDLE, LOADING, OP, RECORD
+from rowlift.engine.operations import Emit, MapLines
+from rowlift.engine.plan import OUTPUT, Plan, Policy, Port, Traits
 from rowlift.io.files.compression import compression_of
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RowliftError, RunError
+from rowlift.model.functions import Function, Method
 from rowlift.model.specs import MIB
 from rowlift.model.transformation import Transformation
+from rowlift.runtime.lastmile import tasks
 from rowlift.runtime.lastmile.checks import resolve
 from rowlift.runtime.lastmile.classes import Location
-from rowlift.runtime.lastmile.orders import BINARY, Done, Order, Original, refuse_binary
+from rowlift.runtime.lastmile.orders import BINARY, Done, Mode, Order, Original, refuse_binary
 from rowlift.runtime.lastmile.staging import Staged, failures, is_stream, private_folder
-from rowlift.runtime.workers.process import WorkerProcess
-from rowlift.runtime.workers.supervisor import answers
-
-WORKER = "rowlift.runtime.lastmile.worker"
+from rowlift.runtime.workers.process import Environment, WorkerProcess, usable_cores
+from rowlift.runtime.workers.supervisor import CallLost, process_pool
 
 _BYTES_A_TIMEOUT = 10 * MIB
 """A whole-file method has the timeout once more for each so many bytes."""
-_SECONDS_TO_EXIT = 5
+_BYTES_A_WORKER = 16 * MIB
+"""Fewer would not repay the start of a process."""
 
 
 class Transformer:
@@ -41,20 +48,27 @@ class Transformer:
         *,
         step: str | None,
         timeout: float,
-        process: WorkerProcess | None = None,
+        environment: Environment = "production",
+        started: list[WorkerProcess] | None = None,
     ) -> None:
-        """`process` is a worker that the caller started early, to overlap its start-up."""
-        process = process or WorkerProcess("production", WORKER)
-        stack.callback(process.end)
+        """`started` are workers that the caller launched early, to overlap their start-up."""
+        self._pool = stack.enter_context(process_pool(1, environment, started).start())
         self._name = ": ".join(filter(None, (step, transformation.class_name)))
-        self._stack, self._timeout, self._process = stack, timeout, process
-        self._original: Original | None = None
-        self._place = transformation.place
+        self._stack, self._transformation, self._environment = stack, transformation, environment
         found = resolve(transformation, format, catalog)
         secrets.resolve(transformation.options, transformation.place)
         where = found if isinstance(found, Location) else found.location
-        self._per_record: bool = self._ask((transformation, where), timeout)
-        if self._per_record and format in BINARY:
+        module = where.module if isinstance(where, Location) else where
+        method = Method(module, tasks.load_transformer, (transformation, where))
+        self._plan = Plan(
+            run=os.urandom(8).hex(),
+            ops=(MapLines(self._name, Function(method)), Emit(OUTPUT, 0)),
+            ports=(Port(OUTPUT),),
+            policy=Policy(timeout=timeout, lift=False, fail_fast=True),
+        )
+        with self._named(transformation.place):
+            self._mode: Mode = self._pool.submit("apply", self._plan, tasks.mode_of).result()
+        if self._mode != "whole-file" and format in BINARY:
             raise refuse_binary(transformation, format)
 
     def run(self, original: Original, target: str) -> Done:
@@ -74,37 +88,65 @@ class Transformer:
             os.path.join(private, "out", name),
             compression_of(target, option),
             os.path.join(private, "spare"),
-            self._timeout,
+            self._transformation.skip_header,
         )
-        self._original = original
-        shares = 1 if self._per_record else 1 + size // _BYTES_A_TIMEOUT
-        try:
-            done: Done = self._ask(order, self._timeout * shares)
-            # Files that the code left open are flushed as its process ends.
-            self._process.answers_within(0 if self._per_record else _SECONDS_TO_EXIT)
-        finally:
-            self._process.end()
+        with self._named(Place(original.name)):
+            done = self._shared(order, size) or self._in_one_task(order, size)
         return replace(done, emptied=done.emptied or os.path.getsize(done.path) == 0 < size)
 
-    def _ask(self, message: object, timeout: float) -> Any:
-        reply: Any = RunError("the call took longer than the timeout", "mend it, or raise that")
-        try:
-            self._process.channel.send(message)
-            if answers(self._process, timeout):
-                reply = self._process.channel.receive()
-        except (EOFError, ConnectionError):
-            reply = RunError(f"the code ended its process ({self._process.end()})", "mend it")
-        if isinstance(reply, RowliftError):
-            raise type(reply)(f"{self._name}: {reply.cause}", reply.fix, reply.place or self._at())
-        return reply
+    def _shared(self, order: Order, size: int) -> Done | None:
+        """None, having left no output, unless several workers have done it all."""
+        workers = min(usable_cores(), size // _BYTES_A_WORKER)
+        if self._mode != "per-record" or workers < 2:
+            return None
+        from rowlift.model.rejects import RejectSink
+        from rowlift.runtime.dispatch import Control
+        from rowlift.runtime.lastmile.records import LineSink, LineSource
+        from rowlift.runtime.report import Report
+        from rowlift.runtime.running import prepare, run
 
-    def _at(self) -> Place | None:
-        line, part = self._process.mark[RECORD], self._process.mark[OP]
-        if self._original is None:
-            return self._place
-        if part == IDLE or line in (0, LOADING):
-            return Place(self._original.name)
-        return Place(self._original.name_of(part), line)
+        pool, plan = self._pool, prepare(self._plan, self._pool)
+        pure = plan.traits[0].pure and not plan.stateful
+        if not (pure and pool.submit("apply", plan, tasks.can_be_made_again).result()):
+            return None
+        pool.size, report = workers, Report(pipeline=self._name)
+        try:
+            with pool, ExitStack() as on_failure:
+                source = LineSource(order.original, skip_header=order.skip_header)
+                sink = LineSink(order.output, order.compression, source)
+                on_failure.callback(sink.abort)
+                sink.write_skipped_header()
+                run(plan, source, [lambda _: sink], RejectSink(), pool, report, Control())
+                on_failure.pop_all()
+        except RunError:
+            # Only one task that takes the records in order can say which of them is at fault.
+            self._pool = self._stack.enter_context(process_pool(1, self._environment))
+            return None
+        emptied = report.written == 0 < report.read
+        return Done(order.output, report.filtered, emptied, len(source.repeating_header))
+
+    def _in_one_task(self, order: Order, size: int) -> Done:
+        whole = self._mode == "whole-file"
+        timeout = self._plan.policy.timeout * (1 + size // _BYTES_A_TIMEOUT if whole else 1)
+        policy = replace(self._plan.policy, timeout=timeout)
+        # A worker that ran impure code gets time to exit, and so flushes the files it left open.
+        plan = replace(self._plan, policy=policy, traits=(Traits(pure=not whole), Traits()))
+        try:
+            with self._pool as pool:
+                done: Done = pool.submit("apply", plan, tasks.transform_all, order).result()
+        except CallLost as lost:
+            raise RunError(lost.cause, lost.fix, order.original.place_of(lost.call)) from None
+        return done
+
+    @contextmanager
+    def _named(self, otherwise: Place | None) -> Iterator[None]:
+        """Start each message with the class's name. `otherwise` is for those with no place."""
+        try:
+            yield
+        except RowliftError as error:
+            kind = RunError if isinstance(error, RunError) else type(error)
+            place = error.place or otherwise
+            raise kind(f"{self._name}: {error.cause}", error.fix, place) from None
 
 
 def _a_folder(target: str) -> RunError:

@@ -10,7 +10,7 @@ from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.errors import RunError
 from rowlift.runtime.lastmile.classes import Method
 from rowlift.runtime.lastmile.orders import BINARY, Done, Order, Original
-from rowlift.runtime.lastmile.records import Lines, Records
+from rowlift.runtime.lastmile.records import Records
 
 
 def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: Order) -> Done:
@@ -44,31 +44,14 @@ def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
     path = os.path.join(folder, name + (FORMATS[format].suffixes[0] if format in FORMATS else ""))
     if format not in BINARY:
         records = Records(original, mark)
-        lines = Lines(path, None, records, original.name)
-        for batch in records.batches(header=True):
-            lines.write(batch.records)
-        lines.close()
+        with records.writing(path, None) as sink:
+            for batch in records.batches(header=True):
+                sink.write_lines(batch.records)
         return path, len(records.repeating_header)
     if len(parts) == 1:
         shutil.copyfile(parts[0], path)
     else:
-        _merge(original, path)
+        from rowlift.runtime.lastmile.merging import merge
+
+        merge(original, path)
     return path, len(parts[1:]) if format == "xlsx" else 0
-
-
-def _merge(original: Original, path: str) -> None:
-    """The bytes of binary parts cannot be joined, so their records go through a pipeline."""
-    from rowlift.catalog import Catalog
-    from rowlift.model.specs import PipelineSpec
-    from rowlift.runtime.job import Job
-    from rowlift.runtime.options import Options
-    from rowlift.runtime.verdicts import Tolerance
-    from rowlift.runtime.workers.threads import thread_pool
-
-    options = Options(
-        inputs=original.parts,
-        input_format=original.options.format,
-        output=path,
-        tolerance=Tolerance(count=0),
-    )
-    Job(PipelineSpec("parts", limits=original.limits), Catalog(), options).run(thread_pool())

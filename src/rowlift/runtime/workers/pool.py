@@ -26,7 +26,7 @@ from rowlift.model.errors import Diverged
 
 T = TypeVar("T")
 
-TaskName = Literal["survey", "reshape", "sources", "warm", "execute", "refuse", "call"]
+TaskName = Literal["survey", "reshape", "sources", "warm", "execute", "refuse", "call", "apply"]
 """A method of `rowlift.engine.execute.Engine`."""
 
 

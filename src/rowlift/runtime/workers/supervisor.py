@@ -6,12 +6,11 @@ does not yield, or if it ends the process, a new worker repeats the task and fai
 
 from __future__ import annotations
 
-import math
 import time
 from typing import Any
 
 from rowlift.engine.plan import Plan
-from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Call, overtime
+from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, TOO_SLOW, Call, overtime
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Problem, RunError
 from rowlift.runtime.workers.pool import Overdue, Pool, Task, Worker
@@ -24,6 +23,22 @@ _MOST_FATAL_IN_A_ROW = 20
 """Each costs a new process, so a function that always crashes must not be tried on every record."""
 _MOST_KILLS = 20
 """How often one task is started again because its worker was killed."""
+
+
+class CallLost(RunError):
+    """Under `fail_fast`, a call ended its process or would not yield."""
+
+    call: Call
+
+    @classmethod
+    def of(cls, call: Call, ending: str | None) -> CallLost:
+        """`ending` says how the process ended, unless the call ran out of time."""
+        if ending:
+            error = cls(f"the code ended its process ({ending})", "mend it")
+        else:
+            error = cls(TOO_SLOW, "mend it, or raise that")
+        error.call = call
+        return error
 
 
 class _Lost(Exception):
@@ -81,7 +96,7 @@ class Supervisor(Worker):
             unsent = None if task.plan == self._plan else task.plan
             process.channel.send((task.name, unsent, task.arguments, fatal))
             self._plan = unsent or self._plan
-            if timed_out := not answers(process, timeout, task.deadline):
+            if timed_out := not _answers(process, timeout, task.deadline):
                 raise EOFError
             reply = process.channel.receive(relay=self._relay)
         except Overdue:
@@ -92,6 +107,8 @@ class Supervisor(Worker):
             self._process = None
             ending = process.end()
             call = process.mark[RECORD], process.mark[OP]
+            if plan and plan.policy.fail_fast:
+                raise CallLost.of(call, None if timed_out else ending) from None
             # A new worker would have lost a run's state, which only a served pipeline can bear.
             needs_state = plan and plan.stateful and not plan.policy.served
             repeatable = not (self._cancelled or timed_out or needs_state)
@@ -146,7 +163,7 @@ def process_pool(
     return pool
 
 
-def answers(process: WorkerProcess, timeout: float, deadline: float = math.inf) -> bool:
+def _answers(process: WorkerProcess, timeout: float, deadline: float) -> bool:
     """Wait for the task to end. False if a call has outlasted its time and will not yield."""
     call, since, interrupted = (LOADING, IDLE), 0.0, False
     while not process.answers_within(min(timeout / 10, 0.25)):
