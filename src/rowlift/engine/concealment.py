@@ -58,6 +58,11 @@ def told_error(plan: Plan, index: int, error: RunError) -> RunError:
     return RunError(cause, "to read it, try the record with rowlift preview")
 
 
+def gets_concealed(plan: Plan, port: int) -> bool:
+    """Whether the port is sent values that a later step conceals."""
+    return any(_is_concealed(plan, at, None) for at, op in enumerate(plan.ops) if op.port == port)
+
+
 def _cut(message: str) -> str:
     start, *rest = _BEFORE_A_VALUE.split(message, maxsplit=1)
     return start if rest else message

@@ -5,6 +5,7 @@ Batching, retries and their order are the caller's, so that every destination ha
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from msgspec import Struct
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import Encoded, Message
 from rowlift.model.specs import MIB, Limits
+
+_ANSWER = re.compile(r"((?:server answered|trigger raised) \w+): .*", re.S)
 
 
 class Outage(Exception):
@@ -24,6 +27,11 @@ class Outage(Exception):
         """The seconds that the destination asked to be left alone."""
         self.denied = denied
         """Whether it turned the credentials down, which waiting is unlikely to mend."""
+
+
+def without_answer(cause: str) -> str:
+    """Without the words of a web server or a trigger, which may echo the records sent to it."""
+    return _ANSWER.sub(r"\1 (its text is left out, since it may quote a concealed value)", cause)
 
 
 class Refusal(Struct, frozen=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -11,10 +12,12 @@ from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from rowlift.engine.bind import wanted_by
+from rowlift.engine.concealment import gets_concealed
 from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
+from rowlift.model.delivery import without_answer
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Part, Sink, Source
 from rowlift.model.functions import Change
@@ -100,7 +103,8 @@ class Dispatch:
         try:
             for port, receipt in receipts.items():
                 part = replace(result.parts[port], replay_of=self._replay_of)
-                deliver(*self._named[port], part, self._control.deadline, receipt)
+                told = partial(self._told, port)
+                deliver(*self._named[port], part, self._control.deadline, receipt, told)
         except KeyboardInterrupt:
             # Tracing a refusal would wait for a worker, which may be in a long call.
             cut = {port: Receipt(it.taken, confirmed=it.confirmed) for port, it in receipts.items()}
@@ -117,6 +121,9 @@ class Dispatch:
         if self._immediate and result.last:
             self._end_epoch()
         self.midway = False
+
+    def _told(self, port: int, cause: str) -> str:
+        return without_answer(cause) if gets_concealed(self._plan, port) else cause
 
     def _end_epoch(self) -> None:
         """The sinks have the records already, so what remains is to remember that."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import count
 
 from msgspec import Struct, field
 
 from rowlift.model import secrets
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import Problem
+from rowlift.model.errors import Problem, RunError
 from rowlift.model.flow import MessageSink, Part, Sink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.verdicts import Verdict
+
+Told = Callable[[str], str]
 
 
 class Receipt(Struct):
@@ -24,10 +27,13 @@ class Receipt(Struct):
     """The positions of the messages that were taken."""
 
 
-def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt) -> None:
+def deliver(
+    name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt, told: Told
+) -> None:
+    """`told` words a failure for the user."""
     patience.renew()
     if isinstance(sink, MessageSink):
-        _send(name, sink, part, patience, receipt)
+        _send(name, sink, part, patience, receipt, told)
         return
     for failures in count(1):
         try:
@@ -36,8 +42,13 @@ def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt:
         except Outage as outage:
             from rowlift.runtime.delivery.retry import backoff
 
-            error, denied = secrets.redact(outage.cause), outage.denied
+            error, denied = told(secrets.redact(outage.cause)), outage.denied
             delay = backoff(failures, outage.after)
+        except RunError as failure:
+            if (cause := told(failure.cause)) == failure.cause:
+                raise
+            # The fix may be the trigger's own hint.
+            raise RunError(cause, "check the database, then run again", failure.place) from None
         patience.wait(name, error, delay, denied=denied)
     receipt.taken = part.count - len(refusals)
     receipt.filtered = sum(it.filtered for it in refusals)
@@ -48,7 +59,12 @@ def deliver(name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt:
 
 
 def _send(
-    name: str, writer: MessageSink, part: Part, patience: RetryDeadline, receipt: Receipt
+    name: str,
+    writer: MessageSink,
+    part: Part,
+    patience: RetryDeadline,
+    receipt: Receipt,
+    told: Told,
 ) -> None:
     from rowlift.runtime.delivery.retry import Sender
 
@@ -62,7 +78,7 @@ def _send(
         receipt.refused += outcome.rejected
         if outcome.delivered or outcome.rejected:
             patience.renew()
-        error = outcome.error or error
+        error = told(outcome.error) if outcome.error else error
         if sender and (outcome.error or sender.delay):
             try:
                 patience.wait(name, error, sender.delay, denied=outcome.denied)

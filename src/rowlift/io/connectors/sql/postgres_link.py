@@ -66,6 +66,8 @@ class Link:
             yield
         except psycopg.Error as error:
             state, said = error.sqlstate or "", self.said(error)
+            if error.diag.source_function == "exec_stmt_raise":
+                said = f"a function or trigger raised {state}: {said}"
             if state.startswith(("28", "42501")) or (not state and _DENIED.search(str(error))):
                 raise Outage(said, denied=True) from None
             lost = not state and isinstance(error, psycopg.OperationalError)
