@@ -82,9 +82,22 @@ def test_a_file_with_none_of_the_schemas_fields_leaves_the_old_table(folder, con
     folder.write("p.yaml", json.dumps({"steps": [TYPED], "output": TABLE}))
     folder.write("in.csv", content)
     done = folder.command("run p.yaml -i in.csv")
-    assert done.returncode == 1 and "in.csv: the header has none of the schema's" in done.stderr
+    assert done.returncode == 1 and "in.csv: the input has none of the schema's" in done.stderr
     with closing(sqlite3.connect(folder.path / "d.db")) as database:
         assert database.execute("SELECT * FROM t").fetchall() == [(7,)]
+
+
+def test_an_apis_error_in_place_of_its_records_leaves_the_old_output(folder):
+    folder.pipeline(TYPED)
+    folder.write("out.jsonl", OLD)
+    folder.write("in.json", '{"error": "rate limit"}')
+    with pytest.raises(RunError, match="the input has none of the schema's fields"):
+        run(folder, "in.json")
+    assert folder.read("out.jsonl") == OLD
+    for records in [{"n": 1}], [{"other": 1}, {"n": 1}]:
+        folder.write("in.json", json.dumps(records))
+        run(folder, "in.json")
+        assert folder.records("out.jsonl") == records
 
 
 def test_one_field_of_the_schema_in_the_header_is_enough(folder):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.delivery import without_answer
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Part, Sink, Source
+from rowlift.model.flow import Chunk, Part, Sample, Sink, Source
 from rowlift.model.functions import Change
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
@@ -88,9 +88,18 @@ class Dispatch:
                 self._report.spellings[sample.source] = spellings
             if absent:
                 self._report.absent[sample.source] = absent
-                # An error page, saved in place of an export, is a sound file of other columns.
-                if sample.columns and set(sample.columns).isdisjoint(wanted_by(self._plan).names):
-                    self._report.unrelated_inputs.append(sample.source)
+            if self._is_unrelated(sample, absent):
+                self._report.unrelated_inputs.append(sample.source)
+
+    def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
+        """An error page, saved in place of an export, is a sound file with other fields."""
+        names: Collection[str] = ()
+        if sample.columns is not None:
+            names = sample.columns if absent else ()
+        elif len(sample.rows) == 1 and not sample.stream:
+            schema_first = any(isinstance(op, Check) for op in self._plan.ops[:1])
+            names = sample.rows[0] if schema_first else ()
+        return bool(names) and set(names).isdisjoint(wanted_by(self._plan).names)
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
         for port, part in result.parts.items():

@@ -67,7 +67,9 @@ class Feed:
                     "remove the step, or have it decide on each record as it comes",
                 )
         plan = self._binder.bind(sample)
-        return Opened(replace(sample, rows=()), plan, alone=not may_share(plan, sample))
+        # The keys of a sole record show whether it may be an error in place of an export.
+        rows = [dict.fromkeys(sample.rows[0])] if len(sample.rows) == 1 else []
+        return Opened(replace(sample, rows=rows), plan, alone=not may_share(plan, sample))
 
     def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
         if (index, columns) not in self._shapes:

@@ -60,7 +60,7 @@ class Report(Struct, kw_only=True):
     blank_inputs: list[str] = field(default_factory=list)
     """The inputs that held nothing, not even a header."""
     unrelated_inputs: list[str] = field(default_factory=list)
-    """The inputs whose header has no field that the pipeline names, though it has a schema."""
+    """The inputs with no field that the pipeline names, although it has a schema."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -68,8 +68,8 @@ def judge_replacing(report: Report, tolerance: Tolerance, port: str, old: Replac
         )
     if report.unrelated_inputs:
         raise Verdict(
-            f"the header has none of the schema's fields, {kept}",
-            "check the delivery; if it is right, declare one of its columns in the schema",
+            f"the input has none of the schema's fields, {kept}",
+            "check the delivery; if it is right, declare one of its fields in the schema",
             Place(report.unrelated_inputs[0]),
         )
     if tolerance.everything or not tally.rejected:

@@ -13,6 +13,7 @@ from rowlift.model.flow import Chunk, Columnar, Original, Replay, Sample, Wanted
 from rowlift.model.specs import MIB
 from rowlift.model.types import Row
 
+_MOST_ERROR_BYTES = 1024
 _MOST_SAMPLED_BYTES = 64 * MIB
 
 
@@ -55,10 +56,14 @@ def sampled(
     """A sample, then the chunks, including those that the sample came from."""
     held: list[RowChunk] = []
     rows: list[Row] = []
-    for chunk in chunks if wanted.sample_rows else ():
+    count = wanted.sample_rows
+    if wanted.fields and file.size is not None and file.size <= _MOST_ERROR_BYTES:
+        # Two records are enough to tell an export from the error that an API gave in its place.
+        count = max(count, 2)
+    for chunk in chunks if count else ():
         held.append(chunk)
-        rows += chunk.first(wanted.sample_rows - len(rows))
-        enough = len(rows) == wanted.sample_rows
+        rows += chunk.first(count - len(rows))
+        enough = len(rows) == count
         if enough or file.stream or len(held) * file.limits.chunk_bytes >= _MOST_SAMPLED_BYTES:
             break
     yield Sample(file.name, rows=rows, size=file.size, stream=file.stream, plain=plain)
