@@ -4,17 +4,19 @@ import json
 import sqlite3
 from contextlib import closing
 
-from rowlift.catalog import Catalog
 from rowlift.model.delivery import Outage
 from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.delivery.writers import open_writer
 
 WIDE = dict.fromkeys("abcd", 1)
 
 
 def writer(kind, **parameters):
-    return closing(open_writer(Catalog(), Endpoint(kind, None, parameters), Limits(columns=3)))
+    return closing(
+        open_writer(StandardCatalog(), Endpoint(kind, None, parameters), Limits(columns=3))
+    )
 
 
 def send(to, *records):

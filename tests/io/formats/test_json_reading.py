@@ -252,7 +252,8 @@ def test_a_large_array_is_cut_without_scanning_or_holding_it(folder, indent, mon
 
 
 def test_rows_need_no_heavy_library():
-    modules = "json.lines json.array json.writer cbor console rejects.replay".split()  # noqa: SIM905
+    modules = "json.lines json.array json.writer cbor console".split()  # noqa: SIM905
     code = "".join(f"import rowlift.io.formats.{module}\n" for module in modules)
+    code += "import rowlift.io.rejects.replay\n"
     code += "import sys; print(*{'polars', 'pyarrow', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"\n"
