@@ -2,11 +2,13 @@
 
 A fence with a title is saved under that name. In a `console` fence, each `$ ` line is run and must
 print the lines after it, where `...` matches anything. A `python` fence is run after the page's
-earlier ones, and must print the `text` fence that directly follows it, if there is one.
+earlier ones, and must print the `text` fence that directly follows it, if there is one. A page
+that adds files under src/rowlift runs on a copy of the package.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -14,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+import rowlift
 from rowlift.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +28,13 @@ FENCE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 BETWEEN_FENCES = "\0"
+PACKAGE = "src/rowlift"
+
+
+def use_copy_of_package(folder, monkeypatch):
+    """New processes import rowlift from the folder, so that files can be added to it."""
+    shutil.copytree(Path(rowlift.__file__).parent, folder.path / PACKAGE)
+    monkeypatch.setenv("PYTHONPATH", str(folder.path / "src"))
 
 
 def assert_matches(printed, expected):
@@ -53,7 +63,9 @@ def run(command, folder):
 @pytest.mark.parametrize(
     "page", [it for it in PAGES if "```" in it.read_text()], ids=lambda it: it.name
 )
-def test_examples_run_as_printed(page, folder):
+def test_examples_run_as_printed(page, folder, monkeypatch):
+    if f'title="{PACKAGE}/' in page.read_text():
+        use_copy_of_package(folder, monkeypatch)
     programs = []
     for fence in FENCE.finditer(page.read_text()):
         body = textwrap.dedent(fence["body"])
