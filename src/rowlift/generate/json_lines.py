@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.tables import FrameTable
-from rowlift.model.flow import Columnar, Encoder, Part, Replaced, Shape, Sink
+from rowlift.model.flow import Columnar, Encoder, Part, Replaced, Shape, Sink, Workers
 from rowlift.model.types import Row
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -54,6 +54,9 @@ class JsonLinesSink(Sink):
     def __init__(self, sink: Sink, *, native: bool, unwrap: bool) -> None:
         self.encoder, self.immediate = JsonLines(sink.encoder, native, unwrap), sink.immediate
         self._sink = sink
+
+    def use_workers(self, workers: Workers) -> None:
+        self._sink.use_workers(workers)
 
     def write(self, part: Part) -> None:
         self._sink.write(part)

@@ -8,8 +8,8 @@ in `pickle.PickleBuffer`, so that they cross through shared memory; they arrive 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, runtime_checkable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from msgspec import Struct
 
@@ -19,6 +19,11 @@ from rowlift.model.errors import Problem
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
 from rowlift.model.types import Row, Type
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
 
 
 class Wanted(Struct, frozen=True):
@@ -215,6 +220,14 @@ class Replaced(Struct, frozen=True):
     name: str
 
 
+class Workers(Protocol):
+    """What a sink may use of a run's pool."""
+
+    size: int
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> Future[T]: ...
+
+
 class Sink:
     """A destination. Only `encoder` and `write` have no default."""
 
@@ -224,6 +237,9 @@ class Sink:
     """Whether `write` delivers at once, as on a pipe, so that `abort` cannot take it back."""
     refuses = False
     """Whether `write` may refuse a record, which must then be traced to its original."""
+
+    def use_workers(self, workers: Workers) -> None:
+        """Called before the first write, if at all. A sink that wraps another passes this on."""
 
     def write(self, part: Part) -> Sequence[Refusal] | None:
         """Called in input order. Gives the records that it did not take, by place in the part.

@@ -66,6 +66,7 @@ def run(
             for open_sink, port in zip(sinks, feed.first.plan.ports, strict=True):
                 opened.append(open_sink(replace(port.shape, endless=endless, run=report.run)))
                 on_failure.callback(opened[-1].abort)
+                opened[-1].use_workers(pool)
             dispatch = Dispatch(source, opened, rejects, report, pool, control)
             try:
                 with (

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowlift.io.formats.arrow import parquet_writer, thrift
-from rowlift.io.formats.arrow.parquet_writer import ParquetWriter
+from rowlift.io.formats.arrow.parquet_writer import ParquetWriter, row_group
 
 
 def batch_of(rows):
@@ -30,6 +30,15 @@ def batch_of(rows):
     return pa.record_batch(columns, metadata={"made": "here"})
 
 
+def columns_of(batch):
+    """Each in two pieces, and text as Polars gives it."""
+    for field, array in zip(batch.schema, batch.columns, strict=True):
+        dictionary = getattr(array, "dictionary", None)
+        array = array if dictionary is None else array.dictionary_decode()
+        array = array.cast(pa.large_string()) if array.type == pa.string() else array
+        yield field, [array[:2], array[2:]], dictionary
+
+
 @pytest.mark.parametrize("codec", ["snappy", "zstd", "none"])
 @pytest.mark.parametrize(
     "rows, groups, cells", [(3, 0, 1), (3, 17, 1), (3, 2, 10), (3, 1, 1000), (3000, 2, 1)]
@@ -37,15 +46,14 @@ def batch_of(rows):
 def test_the_bytes_are_pyarrows(monkeypatch, codec, rows, groups, cells):
     monkeypatch.setattr(parquet_writer, "_CELLS_WORTH_A_FILE", cells)
     batch, found, expected = batch_of(rows), BytesIO(), BytesIO()
-    for writer in (
-        ParquetWriter(found, batch.schema, codec),
-        pq.ParquetWriter(
-            expected, batch.schema, compression=codec, dictionary_pagesize_limit=1 << 16
-        ),
-    ):
+    ours = ParquetWriter(codec, found.write, batch.schema)
+    with pq.ParquetWriter(
+        expected, batch.schema, compression=codec, dictionary_pagesize_limit=1 << 16
+    ) as theirs:
         for _ in range(groups):
-            writer.write_batch(batch)
-        writer.close()
+            ours.add(row_group(codec, columns_of(batch)))
+            theirs.write_batch(batch)
+    ours.close()
     assert found.getvalue() == expected.getvalue()
 
 

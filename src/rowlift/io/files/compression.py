@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import PurePath
-from typing import BinaryIO, Literal, cast
+from typing import Any, BinaryIO, cast
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -12,18 +12,18 @@ def compression_of(path: str, option: str | None) -> str | None:
     return None if chosen == "none" else chosen
 
 
-def wrap(file: BinaryIO, compression: str, mode: Literal["rb", "wb"]) -> BinaryIO:
+def decompressed(file: BinaryIO, compression: str) -> BinaryIO:
     """A stream through the codec. Closing it leaves `file` open."""
-    if compression == "gzip" and mode == "wb":
-        from rowlift.io.files.gzip_writer import GzipWriter
-
-        return cast(BinaryIO, GzipWriter(file))
     if compression == "gzip":
         from zlib_ng import gzip_ng
 
-        return cast(BinaryIO, gzip_ng.open(file, mode))  # type: ignore[no-untyped-call]
+        return cast(BinaryIO, gzip_ng.open(file, "rb"))  # type: ignore[no-untyped-call]
+    return cast(BinaryIO, zstd().ZstdFile(file, "rb"))
+
+
+def zstd() -> Any:
     if sys.version_info >= (3, 14):
-        from compression.zstd import ZstdFile
+        from compression import zstd
     else:
-        from backports.zstd import ZstdFile
-    return cast(BinaryIO, ZstdFile(file, mode))
+        from backports import zstd
+    return zstd

@@ -18,7 +18,7 @@ from typing import IO, Any, BinaryIO, cast
 
 from msgspec import Struct
 
-from rowlift.io.files.compression import compression_of, wrap
+from rowlift.io.files.compression import compression_of, decompressed
 from rowlift.io.files.stamps import Stamp, changed, require_unchanged, stamp_of
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
@@ -113,9 +113,9 @@ class InputFile:
         self._bytes = self._file
         # An object whose name and `Content-Encoding` both say gzip has been compressed once.
         if getattr(self._file, "gzipped", False) and compression != "gzip":
-            self._bytes = wrap(self._bytes, "gzip", "rb")
+            self._bytes = decompressed(self._bytes, "gzip")
         if compression:
-            self._bytes = wrap(self._bytes, compression, "rb")
+            self._bytes = decompressed(self._bytes, compression)
         plain = local and path != "-" and not compression
         self.path = os.path.realpath(path) if plain else None
         """Where a worker can read the same bytes, if anywhere."""

@@ -8,24 +8,28 @@ An object is uploaded by `prepare`, and appears at `commit`.
 from __future__ import annotations
 
 import codecs
+import mmap
 import os
 import stat
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from rowlift.io.files.compression import compression_of, wrap
-from rowlift.io.files.file_buffer import append
+from rowlift.io.files.compression import compression_of
+from rowlift.io.files.file_buffer import Descriptor, FileBuffer, append, in_file, write_at
+from rowlift.io.files.spool import Spool
 from rowlift.io.files.syncing import synced
+from rowlift.io.files.tasks import OrderedTasks
 from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Replaced, Sink
+from rowlift.model.flow import Replaced, Sink, Workers
 from rowlift.model.specs import MIB, Limits, WriteOptions, is_address
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+    from rowlift.io.files.compressors import Compressor
     from rowlift.io.files.objects import Upload
 
 _WRITE_BACK_BYTES = 8 * MIB
@@ -47,6 +51,9 @@ class OutputFile:
         self._compression = compression_of(path, option)
         self._temporary: str | None = None
         self.immediate = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+        self.workers: Workers | None = None
+        """They compress and write the bulk, and a format may give them more to do."""
+        self._writes = OrderedTasks(_raise_if_failed)
         self._file: BinaryIO
         with self.failures():
             if self.immediate:
@@ -72,41 +79,56 @@ class OutputFile:
         return os.path.join(os.path.dirname(self._target), f".rowlift-{os.urandom(6).hex()}.tmp")
 
     def _start(self) -> None:
-        self.stream: BinaryIO = (
-            wrap(self._file, self._compression, "wb") if self._compression else self._file
-        )
-        """For libraries that write to a file object. Use it inside `failures()`."""
         encoding = codecs.lookup(self.options.encoding)
         self._encoder = None if encoding.name == "utf-8" else encoding.incrementalencoder()
         self._written_back = 0
+        self._compressor: Compressor | None = None
+        if self._compression:
+            from rowlift.io.files.compressors import COMPRESSORS
+
+            self._compressor = COMPRESSORS[self._compression](self._append)
 
     def write(self, data: ReadableBuffer) -> None:
         with self.failures():
-            if self.immediate or self._compression:
-                self.stream.write(data)
+            if self._compressor:
+                self._compressor.write(data, self.workers)
             else:
-                append(self._file, data)
+                self._append(data)
             if self.immediate:
                 self._file.flush()
-            elif (end := self._file.tell()) - self._written_back >= _WRITE_BACK_BYTES:
-                self._start_write_back(end)
+
+    def _append(self, data: ReadableBuffer) -> None:
+        if self.immediate:
+            self._file.write(data)
+            return
+        start, workers, bulk = self._file.tell(), self.workers, in_file(data)
+        # A small output is not worth a task, which might have to start a worker.
+        if workers and bulk and bulk.local and start >= _WRITE_BACK_BYTES:
+            end = self._file.seek(start + len(bulk))
+            file = Descriptor.owning(os.dup(self._file.fileno()))
+            self._writes.add(workers, _write_range, file, bulk, start, self._to_write_back(end))
+        else:
+            append(self._file, data)
+            _start_write_back(self._file.fileno(), self._to_write_back(self._file.tell()))
 
     def write_text(self, utf8: ReadableBuffer) -> None:
         """Write whole UTF-8 characters in the output's encoding, which must hold them all."""
         self.write(self._encoder.encode(str(utf8, "utf-8")) if self._encoder else utf8)
 
-    def _start_write_back(self, end: int) -> None:
-        # The disk works while the run does, which leaves little for the final sync to wait for.
+    def _to_write_back(self, end: int) -> range:
+        if end - self._written_back < _WRITE_BACK_BYTES:
+            return range(0)
         # Advising the bytes before these again frees their pages, now clean, for the next write.
-        if hasattr(os, "posix_fadvise"):
-            start, self._written_back = max(self._written_back - 4 * _WRITE_BACK_BYTES, 0), end
-            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+        start, self._written_back = max(self._written_back - 4 * _WRITE_BACK_BYTES, 0), end
+        return range(start, end)
 
-    def spool(self) -> IO[bytes]:
-        """A scratch file with no name, on the output's disk."""
-        with self.failures():
-            folder = None if self.immediate else os.path.dirname(self._target)
-            return tempfile.TemporaryFile(dir=folder)
+    @property
+    def scratch_folder(self) -> str | None:
+        """Where files with no name can wait on the output's disk. None means the usual place."""
+        return None if self.immediate else os.path.dirname(self._target)
+
+    def spool(self) -> Spool[Any]:
+        return Spool(self.scratch_folder, self.failures)
 
     @property
     def rewindable(self) -> bool:
@@ -116,6 +138,7 @@ class OutputFile:
     def restart(self) -> BinaryIO:
         """Begin again with an empty file. The caller reads the old one, then closes it."""
         with self.failures():
+            self._writes.finish()
             old = self._file
             old.seek(0)
             self._remove_temporary()
@@ -125,8 +148,9 @@ class OutputFile:
 
     def prepare(self) -> None:
         with self.failures():
-            if self.stream is not self._file:
-                self.stream.close()
+            if self._compressor:
+                self._compressor.finish(self.workers)
+            self._writes.finish()
             self._file.flush()
             if self._address:
                 from rowlift.io.files.objects import Upload
@@ -176,9 +200,11 @@ class OutputFile:
     def abort(self) -> None:
         if self._upload:
             self._upload.abort()
-        for stream in self.stream, self._file:
-            with suppress(OSError, ValueError):
-                stream.close()
+        if self._compressor:
+            self._compressor.cancel()
+        self._writes.cancel()
+        with suppress(OSError, ValueError):
+            self._file.close()
         self._remove_temporary()
 
     def _remove_temporary(self) -> None:
@@ -202,6 +228,33 @@ class OutputFile:
             ) from error
 
 
+def _start_write_back(descriptor: int, span: range) -> None:
+    """The disk works while the run does, which leaves little for the final sync to wait for."""
+    if span and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, span.start, len(span), os.POSIX_FADV_DONTNEED)
+
+
+def _write_range(
+    file: Descriptor, data: FileBuffer | bytes, offset: int, written_back: range
+) -> OSError | None:
+    """In a worker. Another can repeat it, since the same bytes go to the same place."""
+    try:
+        for start in range(0, len(data), MIB):
+            write_at(file.number, memoryview(data)[start : start + MIB], offset + start)
+            # Pages that have been written need not stay in this process.
+            if isinstance(data, FileBuffer):
+                data.madvise(mmap.MADV_DONTNEED)
+        _start_write_back(file.number, written_back)
+    except OSError as error:
+        return error
+    return None
+
+
+def _raise_if_failed(error: OSError | None) -> None:
+    if error:
+        raise error
+
+
 def _stand_in(address: str) -> str:
     """A path beside which an object's bytes can wait. A bucket that is out of reach raises now."""
     from rowlift.io.files.objects import exists, split
@@ -218,6 +271,10 @@ class FileSink(Sink):
     def __init__(self, file: OutputFile) -> None:
         self.file = file
         self.immediate = file.immediate
+
+    def use_workers(self, workers: Workers) -> None:
+        # A lone worker is kept busy by the records, while this process has time to spare.
+        self.file.workers = workers if workers.size > 1 else None
 
     def finish(self) -> None:
         """Write whatever had to wait for the last record."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import socket
-import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -16,9 +15,10 @@ from msgspec.structs import replace
 
 from rowlift.catalog.shipped import SHIPPED_VARIABLE
 from rowlift.engine.plan import Plan
+from rowlift.io.files.janitor import Janitor
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.runtime.cluster.bundle import Bundle, relocated, unpack
-from rowlift.runtime.cluster.spilled_result import SpilledResult, pack
+from rowlift.runtime.cluster.spilled import SealedArguments, Spilled, pack_result
 from rowlift.runtime.workers.pool import Task, TaskName
 from rowlift.runtime.workers.supervisor import Supervisor
 
@@ -46,32 +46,12 @@ class Assignment(Struct, frozen=True):
     """The secrets among them, which is why they are not in Ray's logged runtime environment."""
 
 
-class _Sealed(Struct, frozen=True):
-    """A pickle that only the worker opens, since a chunk can cost as much to load as to run."""
-
-    data: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (pickle.PickleBuffer(self.data),)
-
-
-def _janitor(folder: str) -> subprocess.Popen[bytes]:
-    """Deletes the folder once this process has gone, since Ray kills an actor without notice.
-
-    Ray kills its children too, so the one that waits is a grandchild in a session of its own.
-    """
-    script = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") >/dev/null 2>&1 &'
-    command = ["/bin/sh", "-c", script, folder]
-    shell = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    shell.wait()
-    return shell
-
-
 class Node:
     def __init__(self, terms: bytes) -> None:
         self._terms: Terms = pickle.loads(terms)
         self._root = os.path.realpath(tempfile.mkdtemp(prefix="rowlift-node-"))
-        self._janitor = _janitor(self._root)
+        # Ray kills an actor without notice.
+        self._janitor = Janitor(self._root)
         self._scratch = self._terms.scratch if os.access(self._terms.scratch, os.W_OK) else None
         self._supervisor = Supervisor("production", relay=True)
         self._assignment: Assignment | None = None
@@ -82,7 +62,7 @@ class Node:
         os.environ.pop("OMP_NUM_THREADS", None)
 
     def ready(self) -> bytes:
-        """A pickle of None, or of the error that keeps this node from the run."""
+        """A pickle of the error that keeps this node from the run, if any, and of its scratch."""
         terms, name = self._terms, socket.gethostname()
         error = None
         if software() != terms.software:
@@ -94,23 +74,25 @@ class Node:
         # Code that opens a file by a relative path finds it where the folder is shared.
         os.makedirs(copy := self._root + terms.working_folder, exist_ok=True)
         os.chdir(terms.working_folder if os.access(terms.working_folder, os.X_OK) else copy)
-        return pickle.dumps(error)
+        return pickle.dumps((error, self._scratch))
 
-    def perform(self, name: TaskName, assignment: bytes | None, arguments: bytes) -> SpilledResult:
-        """The parcel holds the result, or the error to raise in its place."""
+    def perform(self, name: TaskName, assignment: bytes | None, arguments: Spilled) -> Spilled:
+        """The result, or the error to raise in its place."""
         if assignment:
             self._take(pickle.loads(assignment))
         plan = self._assignment.plan if self._assignment else None
         try:
-            sealed: Any = _Sealed(arguments)
+            sealed: Any = SealedArguments(arguments, self._terms.scratch)
             result = self._supervisor.perform(Task(name, plan, sealed))
-            return pack(result, self._scratch)
+            return pack_result(result, self._scratch)
         except RowliftError as error:
             place = error.place
             place = place and replace(place, file=place.file.removeprefix(self._root))
-            return pack(type(error)(error.cause.replace(self._root, ""), error.fix, place), None)
+            return pack_result(
+                type(error)(error.cause.replace(self._root, ""), error.fix, place), None
+            )
         except RuntimeError as error:
-            return pack(error, None)
+            return pack_result(error, None)
 
     def _take(self, given: Assignment) -> None:
         if self._assignment is None or self._assignment.plan.run != given.plan.run:

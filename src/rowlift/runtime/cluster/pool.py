@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import os
 import pickle
-import shutil
-import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from rowlift.engine.plan import Plan
+from rowlift.io.files.janitor import private_folder
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RunError
-from rowlift.runtime.cluster import spilled_result
 from rowlift.runtime.cluster.bundle import bundle_of
 from rowlift.runtime.cluster.driver import connected
 from rowlift.runtime.cluster.node import Assignment, Node, Terms, software
+from rowlift.runtime.cluster.spilled import pack_arguments, unpack_result
 from rowlift.runtime.endpoints import rejects_beside
 from rowlift.runtime.job import Job
 from rowlift.runtime.workers.pool import Pool, Task, Worker, WorkerLost
@@ -77,6 +76,8 @@ class _Actor(Worker):
         self._handle: Any = None
         self._plan: Plan | None = None
         self._holds_state_of: str | None = None
+        self._scratch: str | None = None
+        """None if its node does not see the shared folder."""
 
     def wait_until_ready(self) -> None:
         """An actor starts once a node has room for it, which may be never."""
@@ -91,7 +92,8 @@ class _Actor(Worker):
                 cause = f"the cluster has had no CPU free for {_SECONDS_WITHOUT_ACTORS} s"
                 raise RunError(cause, "add a node, or wait for other jobs; see: ray status")
         try:
-            if objection := pickle.loads(self._ray.get(answer)):
+            objection, self._scratch = pickle.loads(self._ray.get(answer))
+            if objection:
                 raise objection
         except self._ray.exceptions.RayError as error:
             # Any other error has lost the actor, which its first task finds and mends.
@@ -104,7 +106,7 @@ class _Actor(Worker):
         plan, cluster = task.plan, self._cluster
         assignment = cluster.assignment(plan) if plan and plan != self._plan else None
         self._plan = plan or self._plan
-        sent = task.name, assignment, pickle.dumps(task.arguments, 5)
+        sent = task.name, assignment, pack_arguments(task.arguments, self._scratch)
         try:
             answer = self._ray.get(self._handle.perform.remote(*sent))
         except self._ray.exceptions.RayTaskError:
@@ -114,7 +116,7 @@ class _Actor(Worker):
         cluster.losses.pop(id(task), None)
         if task.pinned and plan and plan.stateful:
             self._holds_state_of = plan.run
-        result = spilled_result.unpack(answer, cluster.scratch)
+        result = unpack_result(answer, cluster.scratch)
         if isinstance(result, BaseException):
             raise result
         return result
@@ -169,21 +171,17 @@ def ray_pool(
     `inputs` are the files that nodes read. With `shares_scratch`, they read that folder too.
     """
     within = os.path.realpath(os.environ.get(SCRATCH_VARIABLE) or beside)
-    with connected():
+    with connected(), ExitStack() as stack:
         try:
-            os.makedirs(within, exist_ok=True)
-            scratch = tempfile.mkdtemp(prefix=".rowlift-", dir=within)
+            scratch = stack.enter_context(private_folder(within))
         except OSError as error:
             fix = f"set {SCRATCH_VARIABLE} to a folder on shared storage"
             raise RunError(f"cannot write: {error.strerror}", fix, Place(within)) from None
-        try:
-            cluster = _Cluster(scratch, [*inputs, scratch] if shares_scratch else inputs)
-            size = size or max(int(cluster.ray.cluster_resources().get("CPU", 0)), 1)
-            with Pool(size, partial(_Actor, cluster)) as pool:
-                pool.on_close = cluster.close
-                yield pool.start(), scratch
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        cluster = _Cluster(scratch, [*inputs, scratch] if shares_scratch else inputs)
+        size = size or max(int(cluster.ray.cluster_resources().get("CPU", 0)), 1)
+        with Pool(size, partial(_Actor, cluster)) as pool:
+            pool.on_close = cluster.close
+            yield pool.start(), scratch
 
 
 def pool_for(job: Job, size: int | None) -> AbstractContextManager[tuple[Pool, str]]:

@@ -68,7 +68,7 @@ class Staged(OutputFile):
     def commit(self) -> None:
         if self.immediate:
             with self.failures(), open(self._staged, "rb") as file:
-                shutil.copyfileobj(file, self.stream)
+                shutil.copyfileobj(file, self._file)
         super().commit()
 
 

@@ -1,7 +1,8 @@
 """Carries one message at a time between the supervisor and a worker.
 
-Only lengths cross the socket. The pickle and its bulk buffers go through a file in memory, which
-is reused, because a pipe takes megabytes only in many small turns.
+Only lengths and descriptors cross the socket. The pickle and its buffers go through a file in
+memory, which is reused, because a pipe takes megabytes only in many small turns. A large buffer
+of a result gets a file of its own, so that the supervisor can pass it on without reading it.
 """
 
 from __future__ import annotations
@@ -9,10 +10,28 @@ from __future__ import annotations
 import os
 import pickle
 import socket
+import struct
 import tempfile
+from contextlib import ExitStack
 from typing import Any
 
-_LENGTH_BYTES = 8
+from rowlift.io.files.file_buffer import (
+    WORTH_A_FILE,
+    Descriptor,
+    FileBuffer,
+    in_file,
+    mapped,
+    write_at,
+)
+
+_MOST_FILES = 32
+"""How many buffers of one message get files of their own, each of which takes a descriptor."""
+_COUNT = struct.Struct("q")
+_PLACE = struct.Struct("qq?")
+"""A buffer's size, its offset, and whether it is in a file whose descriptor follows.
+
+A descriptor with no size is meant as an open file.
+"""
 
 
 def memory_file() -> int:
@@ -29,33 +48,58 @@ class Channel:
     def fileno(self) -> int:
         return self._connection.fileno()
 
-    def send(self, message: Any) -> None:
+    def send(self, message: Any, *, by_reference: bool = False) -> None:
+        """With `by_reference`, large buffers arrive as file buffers. File buffers always do."""
         buffers: list[pickle.PickleBuffer] = []
         body = pickle.dumps(message, 5, buffer_callback=buffers.append)
-        views = [memoryview(body), *(buffer.raw() for buffer in buffers)]
-        offset = 0
-        for view in views:
-            while view:
-                written = os.pwrite(self._memory, view, offset)
-                view, offset = view[written:], offset + written
-        lengths = [len(views), *map(len, views)]
-        self._connection.sendall(b"".join(it.to_bytes(_LENGTH_BYTES) for it in lengths))
+        write_at(self._memory, body, 0)
+        places, descriptors, offset = [(len(body), 0, False)], [], len(body)
+        with ExitStack() as stack:
+            for view in (buffer.raw() for buffer in buffers):
+                if isinstance(view.obj, Descriptor):
+                    descriptors.append(view.obj.number)
+                    places.append((0, 0, True))
+                elif source := in_file(view):
+                    descriptors.append(source.descriptor)
+                    places.append((len(view), source.offset, True))
+                elif by_reference and len(view) >= WORTH_A_FILE and len(descriptors) < _MOST_FILES:
+                    descriptors.append(memory_file())
+                    stack.callback(os.close, descriptors[-1])
+                    write_at(descriptors[-1], view, 0)
+                    places.append((len(view), 0, True))
+                else:
+                    write_at(self._memory, view, offset)
+                    places.append((len(view), offset, False))
+                    offset += len(view)
+            header = [_COUNT.pack(len(places)), *(_PLACE.pack(*place) for place in places)]
+            self._connection.sendall(b"".join(header))
+            for descriptor in descriptors:
+                socket.send_fds(self._connection, [b"\0"], [descriptor])
 
     def receive(self, *, relay: bool = False) -> Any:
         """Raises EOFError if the other side has gone. `relay` keeps buffers fit to be sent on."""
-        lengths = [self._length() for _ in range(self._length())]
-        pieces, offset = [], 0
-        for length in lengths:
-            pieces.append(os.pread(self._memory, length, offset))
-            offset += length
-        buffers = map(pickle.PickleBuffer, pieces[1:]) if relay else pieces[1:]
-        return pickle.loads(pieces[0], buffers=buffers)
+        (count,) = _COUNT.unpack(self._read(_COUNT.size))
+        places = _PLACE.iter_unpack(self._read(count * _PLACE.size))
+        body, *buffers = (self._buffer(*place) for place in places)
+        return pickle.loads(body, buffers=map(pickle.PickleBuffer, buffers) if relay else buffers)
 
-    def _length(self) -> int:
-        data = self._connection.recv(_LENGTH_BYTES, socket.MSG_WAITALL)
-        if len(data) < _LENGTH_BYTES:
+    def _buffer(self, size: int, offset: int, own_file: bool) -> Any:
+        if not own_file:
+            return os.pread(self._memory, size, offset)
+        _, descriptors, _, _ = socket.recv_fds(self._connection, 1, 1)
+        if not descriptors:
             raise EOFError
-        return int.from_bytes(data)
+        if not size:
+            return Descriptor.owning(descriptors[0])
+        if isinstance(buffer := mapped(descriptors[0], size, offset), FileBuffer):
+            buffer.local = True
+        return buffer
+
+    def _read(self, size: int) -> bytes:
+        data = self._connection.recv(size, socket.MSG_WAITALL)
+        if len(data) < size:
+            raise EOFError
+        return data
 
     def hang_up(self) -> None:
         self._connection.shutdown(socket.SHUT_WR)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import select
 import signal
 import traceback
 from itertools import count
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 """A chunk's rows are many, short-lived and free of cycles, so scanning them often is waste."""
 _TASKS_BETWEEN_FULL_COLLECTIONS = 100
+_MILLISECONDS_TO_KEEP_FILES = 50
 
 
 def main(*descriptors: int) -> None:
@@ -59,11 +61,17 @@ class _Worker:
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark
             try:
-                self._channel.send(self._attempt(task, mark, arguments))
+                self._channel.send(self._attempt(task, mark, arguments), by_reference=True)
             except ConnectionError:
                 return
             except Exception as error:
                 self._channel.send(RunError(f"a result cannot leave its worker: {error}"))
+            if task == "call":
+                # Whoever closes a file in memory last pays for freeing it. The supervisor has
+                # closed those of this task by the time that it sends the next.
+                (waiting := select.poll()).register(self._channel, select.POLLIN)
+                waiting.poll(_MILLISECONDS_TO_KEEP_FILES)
+            del arguments
             if task == "warm":
                 # Makes all that was imported old, without the scan that would find no garbage.
                 gc.freeze()

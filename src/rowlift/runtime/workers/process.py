@@ -48,6 +48,8 @@ def _variables(environment: Environment) -> dict[str, str]:
     seed = os.environ.get("PYTHONHASHSEED", "")
     return {
         **threads,
+        # pyarrow's own allocator holds on to several times the memory that is in use.
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
         **os.environ,
         **_REUSE_MEMORY,
         # The order of a set must not depend on which worker built it.

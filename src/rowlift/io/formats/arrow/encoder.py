@@ -7,7 +7,7 @@ later, so a column that does not give back its very values travels with a copy o
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from io import BytesIO
@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from rowlift.io.formats.arrow.json_text import json_text, with_text_keys
 from rowlift.io.formats.arrow.layout import (
@@ -40,11 +39,12 @@ from rowlift.model.types import OutOfRange, Row, Type
 if TYPE_CHECKING:
     from rowlift.model.columns import Column, Table
 
+_ALIGNMENT = 8
 _FINITE_KINDS = ("decimal", "date", "time", "datetime")
 
 
 class Encoded(Struct, frozen=True):
-    """One column of a part."""
+    """One column of a part. Once it is in a `Packed`, each buffer is a slice of the body."""
 
     stream: Any
     """An Arrow IPC stream of one column."""
@@ -52,12 +52,17 @@ class Encoded(Struct, frozen=True):
     """None if the values are in the type that their own file gave them."""
     copy: Any = None
     """A pickled list of the values, or a pickled `Column`."""
+    distinct: Any = None
+    """For a dictionary column, a stream of its values without their repeats."""
     found: bool = False
     """Whether its name is a key that no header, schema or step declares."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        copy = None if self.copy is None else pickle.PickleBuffer(self.copy)
-        return Encoded, (pickle.PickleBuffer(self.stream), self.seen, copy, self.found)
+
+class Packed(Struct, frozen=True):
+    """The columns of a part in one buffer, which can cross between processes as one file."""
+
+    body: Any
+    columns: list[Encoded]
 
 
 class _Room(Struct):
@@ -66,7 +71,7 @@ class _Room(Struct):
 
 
 class ArrowEncoder(Struct, frozen=True):
-    """The `data` of its parts is a list of `Encoded`, one for each of their `columns`."""
+    """The `data` of its parts is a `Packed`."""
 
     hints: dict[str, Type]
     special: frozenset[str]
@@ -94,28 +99,29 @@ class ArrowEncoder(Struct, frozen=True):
 
     def _encoded(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not len(records):
-            return Part([], 0)
+            return Part(Packed(b"", []), 0)
         room = _Room(shape.most_columns)
         if not isinstance(records, list):
             columns = cast("Table", records).columns
             _check_names(columns)
-            data = [self._column(name, column, room) for name, column in columns.items()]
-            return _part(dict(zip(columns, data, strict=True)), len(records), shape)
+            data = (self._column(name, column, room) for name, column in columns.items())
+            return _part(columns, data, len(records), shape)
         names = dict.fromkeys(chain.from_iterable(records))
         if any(type(name) is not str for name in names):
             records = list(map(with_text_keys, records))
             names = dict.fromkeys(chain.from_iterable(records))
         _check_names(names)
         limit_keys(names, shape)
-        data = [self._values(name, [row.get(name) for row in records], room) for name in names]
-        return _part(dict(zip(names, data, strict=True)), len(records), shape)
+        data = (self._values(name, [row.get(name) for row in records], room) for name in names)
+        return _part(names, data, len(records), shape)
 
     def _column(self, name: str, column: Column, room: _Room) -> Encoded:
         from rowlift.io.formats.arrow.series import laid_out, stream_of
 
         hint, array = self.hints.get(name), getattr(column, "array", None)
         if array is not None and hint and hint.native and array.type == _native_type(hint.native):
-            return Encoded(_stream_of(array), None)
+            distinct = _stream_of(array.unique()) if _is_dictionary(hint.native) else None
+            return Encoded(_stream_of(array), None, distinct=distinct)
         series = None if name in self.special else column.series()
         if series is None or not (laid := laid_out(series, hint)):
             return self._values(name, column.values(), room)
@@ -141,14 +147,25 @@ class ArrowEncoder(Struct, frozen=True):
         return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
 
 
-def _part(columns: dict[str, Encoded], count: int, shape: Shape) -> Part:
-    found = found_keys(columns, shape)
-    data = [replace(it, found=True) if name in found else it for name, it in columns.items()]
-    return Part(data, count, tuple(columns))
+def _part(names: Collection[str], data: Iterable[Encoded], count: int, shape: Shape) -> Part:
+    found, body = found_keys(names, shape), BytesIO()
+
+    def placed(buffer: Any) -> slice | None:
+        if buffer is None:
+            return None
+        # Arrow reads a stream in place only if it is aligned.
+        body.write(bytes(-body.tell() % _ALIGNMENT))
+        return slice(body.tell(), body.tell() + body.write(buffer))
+
+    columns = [
+        Encoded(placed(it.stream), it.seen, placed(it.copy), placed(it.distinct), name in found)
+        for name, it in zip(names, data, strict=True)
+    ]
+    return Part(Packed(pickle.PickleBuffer(body.getvalue()), columns), count, tuple(names))
 
 
 def _has_misfits(part: Part, records: list[Row] | Columnar, shape: Shape) -> bool:
-    for name, column in zip(part.columns, part.data, strict=True):
+    for name, column in zip(part.columns, part.data.columns, strict=True):
         hint = shape.types.get(name)
         if not (hint and column.seen and _may_misfit(name, hint, shape)):
             continue
@@ -209,6 +226,14 @@ def _native_type(native: bytes) -> Any:
     from rowlift.io.formats.arrow.types import carried_type, native_field
 
     return carried_type(native_field(native).type)
+
+
+def _is_dictionary(native: bytes) -> bool:
+    from pyarrow import types
+
+    from rowlift.io.formats.arrow.types import native_field
+
+    return types.is_dictionary(native_field(native).type)
 
 
 def _stream_of(array: Any) -> Any:

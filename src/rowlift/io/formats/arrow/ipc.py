@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import PurePath
+from pickle import PickleBuffer
 from typing import IO, Any
 
 import pyarrow as pa
 
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.formats.arrow.arrays import is_sound, tidied
+from rowlift.io.formats.arrow.arrays import is_sound, packed, tidied
+from rowlift.io.formats.arrow.batches import Columns, in_field_type, joined
 from rowlift.io.formats.arrow.chunks import damage
 from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
 from rowlift.io.formats.arrow.sink import ArrowSink, Container
@@ -105,14 +107,36 @@ def _indexed(
         start += len(batch)
 
 
+def _packed_batch(columns: Columns) -> PickleBuffer:
+    made = ((it, in_field_type(it, tidied(joined(it, own)), used)) for it, own, used in columns)
+    fields, arrays = zip(*made, strict=True)
+    return PickleBuffer(packed(pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))))
+
+
+class _Writer:
+    """pyarrow's writer keeps track of dictionaries and of the footer. This is also its file."""
+
+    closed = False
+
+    def __init__(self, streamed: bool, write: Callable[[Any], object], schema: pa.Schema) -> None:
+        self.write = write
+        options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+        file: Any = pa.PythonFile(self, "w")  # type: ignore[arg-type]
+        self._writer = (pa.ipc.new_stream if streamed else pa.ipc.new_file)(
+            file, schema, options=options
+        )
+
+    def add(self, stream: Any) -> None:
+        self._writer.write_batch(pa.ipc.open_stream(pa.py_buffer(stream)).read_next_batch())
+
+    def close(self) -> None:
+        self._writer.close()
+
+
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
     streamed = file.immediate or ".arrows" in PurePath(file.name.lower()).suffixes
-    options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
-
-    def writer(outlet: Any, schema: pa.Schema) -> Any:
-        return (pa.ipc.new_stream if streamed else pa.ipc.new_file)(outlet, schema, options=options)
 
     def batches(data: IO[bytes]) -> Iterator[pa.RecordBatch]:
         return (batch for batch, _ in _Batches(data).batches)
 
-    return ArrowSink(file, shape, Container(writer, batches, tidied))
+    return ArrowSink(file, shape, Container(_packed_batch, partial(_Writer, streamed), batches))

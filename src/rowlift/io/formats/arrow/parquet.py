@@ -22,7 +22,7 @@ from rowlift.io.formats.arrow.chunks import (
     share_of,
 )
 from rowlift.io.formats.arrow.parquet_batches import batches_of, check_count, open_parquet
-from rowlift.io.formats.arrow.parquet_writer import ParquetWriter
+from rowlift.io.formats.arrow.parquet_writer import ParquetWriter, row_group
 from rowlift.io.formats.arrow.reading import (
     PROBE_ROWS,
     RangeIndex,
@@ -206,8 +206,11 @@ def _timestamps(arrays: list[Any]) -> Iterator[Any]:
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
-    writer = partial(ParquetWriter, codec=file.options.compression or "snappy")
+    codec = file.options.compression or "snappy"
     container = Container(
-        writer, lambda data: batches_of(open_parquet(data), 1 << 14), parquet=True
+        partial(row_group, codec),
+        partial(ParquetWriter, codec),
+        lambda data: batches_of(open_parquet(data), 1 << 14),
+        parquet=True,
     )
     return ArrowSink(file, shape, container)

@@ -4,26 +4,31 @@
   and at the end everything is written again under the schema that holds it all.
 - The schema, and the place where each batch ends, depend only on the records. So the bytes are
   the same however the records were cut into parts, and whether or not they were spooled.
+- Workers gather and encode each batch. A column is read here only if its type has to change.
 """
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pickle import PickleBuffer
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowlift.io.files.output_file import FileSink, OutputFile
+from rowlift.io.files.spool import Spool
+from rowlift.io.files.tasks import OrderedTasks
 from rowlift.io.formats.arrow.arrays import weight_of
+from rowlift.io.formats.arrow.batches import Columns, Rows, encoded_batch
 from rowlift.io.formats.arrow.layout import Seen
 from rowlift.io.formats.arrow.to_python import carried, cast_to
 from rowlift.io.formats.arrow.types import Array, carried_type
-from rowlift.io.formats.arrow.unify import Block, Piece, Unifier
+from rowlift.io.formats.arrow.unify import Block, Dictionaries, Piece, Unifier
 from rowlift.model.errors import Place, RunError
-from rowlift.model.flow import Part, Shape
+from rowlift.model.flow import Part, Shape, Workers
 from rowlift.model.specs import MIB
 
 BATCH_ROWS = 1 << 17
@@ -31,7 +36,7 @@ BATCH_BYTES = 64 * MIB
 
 
 class BatchWriter(Protocol):
-    def write_batch(self, batch: pa.RecordBatch) -> None: ...
+    def add(self, encoded: Any, /) -> None: ...
 
     def close(self) -> None: ...
 
@@ -39,74 +44,97 @@ class BatchWriter(Protocol):
 class Container(Struct, frozen=True):
     """What differs between Parquet and Arrow IPC."""
 
-    writer: Callable[[Any, pa.Schema], BatchWriter]
+    encode: Callable[[Columns], Any]
+    """Runs in a worker, and gives what the writer adds to the file."""
+    writer: Callable[[Callable[[Any], object], pa.Schema], BatchWriter]
     batches: Callable[[IO[bytes]], Iterator[pa.RecordBatch]]
     """Reads back what the writer wrote."""
-    prepared: Callable[[Array], Array] = lambda array: array
     parquet: bool = False
 
 
-class _Outlet:
-    """The output as pyarrow expects a file to be."""
+class _Waiting(Struct, frozen=True):
+    """Rows of one part that are not yet in a batch."""
 
-    closed = False
+    body: Any
+    pieces: list[Piece]
+    start: int
+    stop: int
 
-    def __init__(self, file: OutputFile) -> None:
-        self.file: OutputFile | None = file
+    def arrays(self) -> list[Array]:
+        return [piece.array[self.start : self.stop] for piece in self.pieces]
 
-    def write(self, data: Any) -> None:
-        if self.file:
-            self.file.write(data)
+    def weight(self) -> int:
+        return sum(map(weight_of, self.arrays()))
+
+    def rows(self) -> Rows:
+        # A slice of an array would be pickled with all that it leaves out.
+        columns = [
+            it.place or pa.concat_arrays([it.array[self.start : self.stop]]) for it in self.pieces
+        ]
+        return Rows(PickleBuffer(self.body), columns, self.start, self.stop)
 
 
 class _Batches:
-    """Cuts arrays of one schema into batches, and writes them."""
+    """Cuts parts of one schema into batches, and has them encoded and written."""
 
     def __init__(self, file: OutputFile, container: Container, unifier: Unifier) -> None:
         self.schema = unifier.schema
-        self._container, self._dress = container, unifier.dresser(self.schema)
-        self._outlet = _Outlet(file)
-        self._writer = container.writer(pa.PythonFile(self._outlet, "w"), self.schema)  # type: ignore[arg-type]
-        self._waiting: list[list[Array]] = []
+        self._file, self._container, self._unifier = file, container, unifier
+        self._dictionaries = Dictionaries(unifier)
+        self._abandoned = False
+        self._writer = container.writer(self._write, self.schema)
+        self._tasks = OrderedTasks[Any](self._writer.add)
+        self._waiting: list[_Waiting] = []
         self._rows = self._weight = 0
 
-    def add(self, arrays: list[Array]) -> None:
-        self._waiting.append(arrays)
-        self._rows += len(arrays[0])
-        self._weight += sum(map(weight_of, arrays))
-        while self._rows >= BATCH_ROWS or self._weight > BATCH_BYTES:
-            self._write_one()
+    def _write(self, data: Any) -> None:
+        if not self._abandoned:
+            self._file.write(data)
 
-    def _write_one(self) -> None:
+    def add(self, block: Block) -> None:
+        self._waiting.append(_Waiting(block.body, self._unifier.pieces(block), 0, block.count))
+        self._rows += block.count
+        self._weight += self._waiting[-1].weight()
+        while self._rows >= BATCH_ROWS or self._weight > BATCH_BYTES:
+            self._write_one(self._file.workers)
+
+    def _write_one(self, workers: Workers | None) -> None:
         rows = BATCH_ROWS
         while (weight := self._weigh(rows)) > BATCH_BYTES and rows > 1:
             rows //= 2
         taken, self._waiting = self._split(rows)
         self._rows, self._weight = max(self._rows - rows, 0), self._weight - weight
-        columns = [pa.concat_arrays(pieces) for pieces in zip(*taken, strict=True)]
-        del taken
-        self._writer.write_batch(self._dress(list(map(self._container.prepared, columns))))
+        position = self.schema.get_field_index
+        used = self._dictionaries.of_batch(
+            lambda name: (it.arrays()[position(name)] for it in taken)
+        )
+        arguments = self.schema.serialize().to_pybytes(), [it.rows() for it in taken], used
+        self._tasks.add(workers, encoded_batch, self._container.encode, *arguments)
 
     def _weigh(self, rows: int) -> int:
-        return sum(weight_of(array) for arrays in self._split(rows)[0] for array in arrays)
+        return sum(it.weight() for it in self._split(rows)[0])
 
-    def _split(self, rows: int) -> tuple[list[list[Array]], list[list[Array]]]:
+    def _split(self, rows: int) -> tuple[list[_Waiting], list[_Waiting]]:
         before, after = [], []
-        for arrays in self._waiting:
-            if rows > 0:
-                before.append([array[:rows] for array in arrays])
-            if rows < len(arrays[0]):
-                after.append([array[max(rows, 0) :] for array in arrays])
-            rows -= len(arrays[0])
+        for it in self._waiting:
+            cut = min(it.start + max(rows, 0), it.stop)
+            if cut > it.start:
+                before.append(replace(it, stop=cut))
+            if cut < it.stop:
+                after.append(replace(it, start=cut))
+            rows -= it.stop - it.start
         return before, after
 
     def close(self) -> None:
+        # A small output is encoded here sooner than a worker could import pyarrow.
         while self._rows:
-            self._write_one()
+            self._write_one(self._file.workers if self._tasks.used_workers else None)
+        self._tasks.finish()
         self._writer.close()
 
     def abandon(self) -> None:
-        self._outlet.file = None
+        self._abandoned = True
+        self._tasks.cancel()
         with suppress(Exception):
             self._writer.close()
 
@@ -122,7 +150,7 @@ class ArrowSink(FileSink):
         self._seen: dict[str, Seen | None] = {}
         """Of the records that went straight to the file."""
         self._early: tuple[IO[bytes], pa.Schema] | None = None
-        self._spool: IO[bytes] | None = None
+        self._spool: Spool[Part] | None = None
 
     def widened(self) -> list[str]:
         return self._unifier.widened
@@ -135,14 +163,14 @@ class ArrowSink(FileSink):
             self._unifier.add(block)
             if self._spool is None and self._goes_straight():
                 self._batches = self._batches or self._open()
-                self._batches.add(self._unifier.arrays(block))
+                self._batches.add(block)
                 self._seen = self._unifier.seen
                 return
             if self._batches:
                 self._batches.close()
                 self._early, self._batches = (self.file.restart(), self._batches.schema), None
             self._spool = self._spool or self.file.spool()
-            pickle.dump(part, self._spool, 5)
+            self._spool.add(part)
 
     def _goes_straight(self) -> bool:
         schema = self._unifier.schema
@@ -160,7 +188,7 @@ class ArrowSink(FileSink):
                 raise RunError(cause, "keep a field, or write JSON", Place(self.file.name))
             self._batches = self._open()
             for block in self._blocks():
-                self._batches.add(self._unifier.arrays(block))
+                self._batches.add(block)
         self._batches.close()
         self._release()
 
@@ -177,10 +205,7 @@ class ArrowSink(FileSink):
                 }
                 yield Block(pieces, batch.num_rows)
         if self._spool:
-            end = self._spool.seek(0, 2)
-            self._spool.seek(0)
-            while self._spool.tell() < end:
-                yield self._unifier.open(pickle.load(self._spool))
+            yield from map(self._unifier.open, self._spool)
 
     def _release(self) -> None:
         for file in self._spool, self._early and self._early[0]:

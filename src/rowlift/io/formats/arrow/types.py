@@ -161,6 +161,8 @@ def types_within(kind: DataType) -> Iterator[DataType]:
 
 def carried_type(kind: DataType) -> DataType:
     """The type in which values are worked on: without dictionaries, views or other wrapping."""
+    if types.is_primitive(kind) or types.is_string(kind) or types.is_large_string(kind):
+        return kind
     return rewritten(kind, _unwrapped)
 
 

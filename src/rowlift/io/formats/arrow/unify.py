@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pyarrow import types
 
-from rowlift.io.formats.arrow.arrays import unpacked
-from rowlift.io.formats.arrow.encoder import ArrowEncoder, Encoded
+from rowlift.io.formats.arrow.batches import array_in_stream, in_field_type, retyped
+from rowlift.io.formats.arrow.encoder import ArrowEncoder, Packed
 from rowlift.io.formats.arrow.from_python import Unfit, array_in, array_of
 from rowlift.io.formats.arrow.layout import (
     NOTHING,
@@ -27,7 +27,7 @@ from rowlift.io.formats.arrow.layout import (
     text_paths,
 )
 from rowlift.io.formats.arrow.stored_types import PARQUET_TYPE, STORED, coding_in
-from rowlift.io.formats.arrow.to_python import carried, cast_to, values_of
+from rowlift.io.formats.arrow.to_python import values_of
 from rowlift.io.formats.arrow.types import (
     CATEGORIES,
     TEXTS,
@@ -56,6 +56,9 @@ class Piece(Struct, frozen=True):
     array: Array
     seen: Seen | None
     copy: Any = None
+    distinct: Array = None
+    place: slice | None = None
+    """Where its stream is in the body of its block."""
 
     def values(self) -> list[Any]:
         if self.copy is None:
@@ -68,6 +71,7 @@ class Piece(Struct, frozen=True):
 class Block(Struct, frozen=True):
     pieces: dict[str, Piece]
     count: int
+    body: Any = b""
 
 
 class _Column:
@@ -99,7 +103,9 @@ class _Column:
         else:
             self.note(piece.seen)
         if self.categories is not None and self.stays_native:
-            self._add_categories(self.converted(piece))
+            self._add_categories(
+                self.converted(piece) if piece.distinct is None else piece.distinct
+            )
         if self.coding:
             try:
                 self.coding.restored(piece.values())
@@ -149,26 +155,23 @@ class _Column:
         kind = carried_type(self.field.type)
         if piece.array.null_count == len(piece.array):
             return array_of(kind, [None] * len(piece.array))
+        array = piece.array if self.fits(piece) else array_in(self.layout, piece.values())
+        return retyped(array, kind)
+
+    def fits(self, piece: Piece) -> bool:
+        """Whether `retyped` is all that the piece needs."""
+        if self.coding or piece.array.null_count == len(piece.array):
+            return False
         # A worker sends a column as text if it has too many struct fields to build.
-        if types.is_nested(piece.array.type) == types.is_nested(kind) and (
-            self.stays_native
-            if piece.seen is None
-            else settle(piece.seen, self.hint) == self.layout
-        ):
-            return _retyped(piece.array, kind)
-        return _retyped(array_in(self.layout, piece.values()), kind)
+        if types.is_nested(piece.array.type) != types.is_nested(carried_type(self.field.type)):
+            return False
+        if piece.seen is None:
+            return self.stays_native
+        return settle(piece.seen, self.hint) == self.layout
 
 
 def _holds(layout: Layout, kind: DataType) -> bool:
     return layout.kind == "string" if kind in TEXTS else arrow_type(layout) == kind
-
-
-def _retyped(array: Array, kind: DataType) -> Array:
-    """Polars sends decimals and datetimes as the integers that they are stored as."""
-    if array.type == kind:
-        return array
-    stored = types.is_decimal(kind) or (types.is_timestamp(kind) and array.type == pa.int64())
-    return array.view(kind) if stored else cast_to(kind, array)
 
 
 def _usable(hint: Type) -> Type:
@@ -204,14 +207,14 @@ def _is_special(hint: Type) -> bool:
 
 
 class Unifier:
-    """Give it every part, in order. Then `schema` holds them all, and `arrays` converts each."""
+    """Give it every part, in order. Then `schema` holds them all, and `pieces` fits each to it."""
 
     def __init__(self, shape: Shape, parquet: bool = False) -> None:
         hints = {name: _usable(hint) for name, hint in shape.types.items()}
         special = frozenset(name for name, hint in hints.items() if _is_special(hint))
         self.encoder = ArrowEncoder(hints, special)
         self._shape, self._parquet = shape, parquet
-        self._columns: dict[str, _Column] = {}
+        self.columns: dict[str, _Column] = {}
         self._found_keys: set[str] = set()
         self.count = 0
         self._copies = False
@@ -221,37 +224,39 @@ class Unifier:
         return _Column(name, self.encoder.hints.get(name), special, self._parquet)
 
     def open(self, part: Part) -> Block:
-        columns: list[Encoded] = part.data
-        pieces = {}
-        for name, column in zip(part.columns, columns, strict=True):
-            array = carried(unpacked(column.stream).column(0))
+        packed: Packed = part.data
+        body, pieces = memoryview(packed.body), {}
+        for name, column in zip(part.columns, packed.columns, strict=True):
+            array = array_in_stream(body[column.stream])
             # So that `Piece.values` reads them as what they are.
             if column.seen and column.seen.kinds & {"decimal", "datetime"}:
                 layout = settle(column.seen, self.encoder.hints.get(name))
-                array = _retyped(array, arrow_type(layout))
-            pieces[name] = Piece(array, column.seen, column.copy)
+                array = retyped(array, arrow_type(layout))
+            copy = column.copy and body[column.copy]
+            distinct = column.distinct and array_in_stream(body[column.distinct])
+            pieces[name] = Piece(array, column.seen, copy, distinct, column.stream)
             if column.found:
                 self._found_keys.add(name)
-        return Block(pieces, part.count)
+        return Block(pieces, part.count, packed.body)
 
     def add(self, block: Block) -> None:
         for name, piece in block.pieces.items():
-            if name not in self._columns:
-                self._columns[name] = self._new(name)
-                self._columns[name].nulls = self.count > 0
-            self._columns[name].add(piece)
+            if name not in self.columns:
+                self.columns[name] = self._new(name)
+                self.columns[name].nulls = self.count > 0
+            self.columns[name].add(piece)
             self._copies |= piece.copy is not None
-        for name in self._columns.keys() - block.pieces.keys():
-            self._columns[name].nulls = True
+        for name in self.columns.keys() - block.pieces.keys():
+            self.columns[name].nulls = True
         self.count += block.count
 
     def _unsettled(self) -> list[_Column]:
-        return [it for it in self._columns.values() if it.unobserved and not it.stays_native]
+        return [it for it in self.columns.values() if it.unobserved and not it.stays_native]
 
     def settle(self, blocks: Callable[[], Iterable[Block]]) -> None:
         """Once all are added: look again at columns that have outgrown their native types."""
         if not self.count:
-            self._columns = {name: self._new(name) for name in self._shape.columns}
+            self.columns = {name: self._new(name) for name in self._shape.columns}
         if unsettled := self._unsettled():
             for column in unsettled:
                 column.seen = NOTHING
@@ -263,19 +268,19 @@ class Unifier:
 
     def _found(self) -> int:
         """The columns and struct fields that come of keys which nothing declares."""
-        made = (it for it in self._columns.values() if not it.stays_native)
+        made = (it for it in self.columns.values() if not it.stays_native)
         nested = sum(found_fields(it.layout, it.hint) for it in made)
         return nested + len(self._found_keys)
 
     @property
     def widened(self) -> list[str]:
-        made = (it for it in self._columns.values() if not (it.stays_native or it.coding))
+        made = (it for it in self.columns.values() if not (it.stays_native or it.coding))
         return [path for it in made for path in text_paths(it.name, it.layout)]
 
     @property
     def reversible(self) -> bool:
-        """Whether what `arrays` has given so far is all that a later change of schema needs."""
-        columns = self._columns.values()
+        """Whether what `pieces` has given so far is all that a later change of schema needs."""
+        columns = self.columns.values()
         exact = all(is_exact(it.seen, it.layout) and not it.coding for it in columns)
         too_wide = self._found() > self._shape.most_columns
         return exact and not (self._copies or too_wide or self._unsettled())
@@ -283,45 +288,48 @@ class Unifier:
     @property
     def seen(self) -> dict[str, Seen | None]:
         """What a piece that held everything so far would say of itself."""
-        return {name: None if it.unobserved else it.seen for name, it in self._columns.items()}
+        return {name: None if it.unobserved else it.seen for name, it in self.columns.items()}
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([column.field for column in self._columns.values()])
+        return pa.schema([column.field for column in self.columns.values()])
 
-    def arrays(self, block: Block) -> list[Array]:
-        """In the carried types of `schema`."""
+    def pieces(self, block: Block) -> list[Piece]:
+        """One for each field of `schema`. Those that keep their `place` still need `retyped`."""
         absent = Piece(pa.nulls(block.count), NOTHING)
-        return [it.converted(block.pieces.get(name, absent)) for name, it in self._columns.items()]
+        own = ((it, block.pieces.get(name, absent)) for name, it in self.columns.items())
+        return [
+            piece if piece.place and it.fits(piece) else Piece(it.converted(piece), None)
+            for it, piece in own
+        ]
 
-    def dresser(self, schema: pa.Schema) -> Callable[[list[Array]], pa.RecordBatch]:
-        """Turns successive `arrays` into batches of the schema, whose dictionaries only grow."""
-        columns = {name: self._columns[name] for name in schema.names}
-        known: dict[str, Array] = {}
-        used = {name: column.preset for name, column in columns.items()}
 
-        def dress(field: Field, array: Array) -> Array:
-            kind, name = field.type, field.name
-            if not types.is_dictionary(kind):
-                return array if array.type == kind else array.cast(kind)
-            import pyarrow.compute as pc
+class Dictionaries:
+    """The dictionaries of successive batches, which only grow."""
 
-            if columns[name].categories is not None:
-                known[name] = columns[name].categories
-            indices: Array = pc.index_in(array, value_set=known[name])
+    def __init__(self, unifier: Unifier) -> None:
+        fields = (it for it in unifier.schema if types.is_dictionary(it.type))
+        self._columns = {it.name: unifier.columns[it.name] for it in fields}
+        self._known = {name: it.categories for name, it in self._columns.items()}
+        self._used = {name: it.preset for name, it in self._columns.items()}
+
+    def of_batch(self, pieces: Callable[[str], Iterable[Array]]) -> dict[str, Array]:
+        """By column. `pieces` gives the arrays that a column has in the next batch."""
+        for name, column in self._columns.items():
+            if column.categories is not None:
+                self._known[name] = column.categories
             # Categories that only later records have wait for their batch.
-            last: int | None = pc.max(indices).as_py()
-            if last is not None:
-                used[name] = max(used[name], last + 1)
-            values = pa.concat_arrays([known[name][: used[name]]]).cast(kind.value_type)
-            return pa.DictionaryArray.from_arrays(
-                indices.cast(kind.index_type), values, ordered=kind.ordered
-            )
+            for array in pieces(name) if self._used[name] < len(self._known[name]) else ():
+                self._use(name, array)
+        return {name: pa.concat_arrays([self._known[name][:it]]) for name, it in self._used.items()}
 
-        known.update((name, column.categories) for name, column in columns.items())
-        return lambda arrays: pa.RecordBatch.from_arrays(
-            list(map(dress, schema, arrays)), schema=schema
-        )
+    def _use(self, name: str, array: Array) -> None:
+        import pyarrow.compute as pc
+
+        known = self._known[name]
+        last: int | None = pc.max(pc.index_in(retyped(array, known.type), value_set=known)).as_py()
+        if last is not None:
+            self._used[name] = max(self._used[name], last + 1)
 
 
 def to_table(unifier: Unifier, parts: Iterable[Part]) -> pa.Table:
@@ -331,5 +339,13 @@ def to_table(unifier: Unifier, parts: Iterable[Part]) -> pa.Table:
         unifier.add(block)
     unifier.settle(lambda: blocks)
     schema = unifier.schema
-    dress = unifier.dresser(schema)
-    return pa.Table.from_batches([dress(unifier.arrays(block)) for block in blocks], schema)
+    dictionaries = Dictionaries(unifier)
+
+    def batch_of(block: Block) -> pa.RecordBatch:
+        pairs = zip(schema, unifier.pieces(block), strict=True)
+        own = {it.name: retyped(piece.array, carried_type(it.type)) for it, piece in pairs}
+        used = dictionaries.of_batch(lambda name: [own[name]])
+        arrays = [in_field_type(it, own[it.name], used.get(it.name)) for it in schema]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    return pa.Table.from_batches(list(map(batch_of, blocks)), schema)

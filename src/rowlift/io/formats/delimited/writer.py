@@ -7,13 +7,15 @@ first, unless its columns are known to be fixed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import IO
+from collections.abc import Iterable, Sequence
+from pickle import PickleBuffer
+from typing import Any
 
 from msgspec import Struct
 
+from rowlift.io.files.file_buffer import WORTH_A_FILE
 from rowlift.io.files.output_file import FileSink, OutputFile
+from rowlift.io.files.tasks import OrderedTasks
 from rowlift.io.formats.cell_grid import require_header_encodable
 from rowlift.io.formats.cells import line_end_of
 from rowlift.io.formats.delimited.dialect import delimiter_of
@@ -40,6 +42,7 @@ class DelimitedSink(FileSink):
         self._columns: dict[str, None] = {}
         self._header_size: int | None = None
         self._parts: list[_Written] = []
+        self._tasks = OrderedTasks[Any](file.write_text)
         self.immediate = file.immediate and self._spool is None
 
     def write(self, part: Part) -> None:
@@ -52,41 +55,39 @@ class DelimitedSink(FileSink):
         written = _Written(data.nbytes, part.count, part.columns)
         if self._spool is None and not self.file.rewindable:
             self._write_final(data, written)
+            self._tasks.finish()
             return
         self._columns.update(dict.fromkeys(part.columns))
         self._parts.append(written)
         if self._spool is None:
             self.file.write_text(data)
         else:
-            with self.file.failures():
-                self._spool.write(data)
+            self._spool.add(PickleBuffer(data))
 
     def finish(self) -> None:
         columns = tuple(self._columns)
         if self._header_size is None and not self._parts:
             self._write_header(self._shape.columns)
         elif self._spool is not None:
-            self._copy(self._spool, 0)
+            self._copy(self._spool.drain())
         elif any(part.columns != columns for part in self._parts):
             with self.file.restart() as old:
-                self._copy(old, self._header_size or 0)
-        self._close_spool()
+                old.seek(self._header_size or 0)
+                self._copy(old.read(part.size) for part in self._parts)
+        if self._spool is not None:
+            self._spool.close()
 
     def abort(self) -> None:
-        self._close_spool()
+        self._tasks.cancel()
+        if self._spool is not None:
+            self._spool.close()
         super().abort()
 
-    def _close_spool(self) -> None:
-        if self._spool is not None:
-            # On a full disk, closing fails again on what could not be flushed.
-            with suppress(OSError):
-                self._spool.close()
-
-    def _copy(self, source: IO[bytes], start: int) -> None:
-        source.seek(start)
+    def _copy(self, bodies: Iterable[Any]) -> None:
         self._write_header(tuple(self._columns))
-        for part in self._parts:
-            self._write_final(memoryview(source.read(part.size)), part)
+        for body, part in zip(bodies, self._parts, strict=True):
+            self._write_final(memoryview(body), part)
+        self._tasks.finish()
 
     def _write_header(self, names: Sequence[str]) -> int:
         if not (names and self.file.options.header):
@@ -98,6 +99,7 @@ class DelimitedSink(FileSink):
 
     def _write_final(self, data: memoryview, part: _Written) -> None:
         if part.columns == tuple(self._columns):
+            self._tasks.finish()
             self.file.write_text(data)
             return
         if late := [name for name in part.columns if name not in self._columns]:
@@ -106,11 +108,19 @@ class DelimitedSink(FileSink):
                 "write to an uncompressed UTF-8 file, whose header can grow",
                 Place(self.file.name),
             )
-        cells = split_lines(str(data, "utf-8"), self.encoder.delimiter)
-        found = {name: cells[at :: len(part.columns)] for at, name in enumerate(part.columns)}
-        absent = [""] * part.count
-        columns = [found.get(name, absent) for name in self._columns]
-        self.file.write_text(self.encoder.lines(columns, part.count))
+        workers = self.file.workers if data.nbytes >= WORTH_A_FILE else None
+        arguments = self.encoder, PickleBuffer(data), part, tuple(self._columns)
+        self._tasks.add(workers, _laid_out, *arguments)
+
+
+def _laid_out(
+    encoder: DelimitedEncoder, data: Any, part: _Written, names: tuple[str, ...]
+) -> PickleBuffer:
+    """The part's lines with a cell for each of these names."""
+    cells = split_lines(str(data, "utf-8"), encoder.delimiter)
+    found = {name: cells[at :: len(part.columns)] for at, name in enumerate(part.columns)}
+    absent = [""] * part.count
+    return PickleBuffer(encoder.lines([found.get(name, absent) for name in names], part.count))
 
 
 def write(file: OutputFile, shape: Shape) -> DelimitedSink:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec import Struct
 
+from rowlift.io.files.file_buffer import shortened
 from rowlift.io.files.output_file import FileSink, OutputFile
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.encoding import encode_lines
@@ -82,7 +83,7 @@ class ArraySink(LinesSink):
         if part.count:
             separator = self.encoder.separator
             self.file.write_text(separator if self._begun else self._opening + self.line_end)
-            self.file.write_text(memoryview(part.data)[: -len(separator)])
+            self.file.write_text(shortened(part.data, len(separator)))
             self._begun = True
 
     def finish(self) -> None:

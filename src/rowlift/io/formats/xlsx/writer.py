@@ -7,7 +7,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from io import BytesIO
@@ -59,17 +58,14 @@ class SheetSink(FileSink):
         self.immediate = False
         self._expected = shape.columns
         self._columns: dict[str, int] = {}
-        self._parts = 0
         self._rows = int(file.options.header)
         self._spool = file.spool()
 
     def write(self, part: Part) -> None:
         positions = [self._columns.setdefault(name, len(self._columns)) for name in part.columns]
         self._rows += part.count
-        self._parts += 1
         self._check_size()
-        with self.file.failures():
-            pickle.dump((positions, part.data), self._spool, 5)
+        self._spool.add((positions, part.data))
 
     def _check_size(self) -> None:
         sizes = (self._rows, MOST_ROWS, "rows"), (len(self._columns), MOST_COLUMNS, "columns")
@@ -79,9 +75,7 @@ class SheetSink(FileSink):
                 raise RunError(cause, "write CSV or Parquet", Place(self.file.name))
 
     def _spooled(self) -> Iterator[Iterator[tuple[int, Cell]]]:
-        self._spool.seek(0)
-        for _ in range(self._parts):
-            positions, data = pickle.load(self._spool)
+        for positions, data in self._spool:
             for cells in pickle.loads(data):
                 yield zip(positions, cells, strict=True)
 
@@ -90,7 +84,11 @@ class SheetSink(FileSink):
         from xlsxwriter.exceptions import FileCreateError
 
         # The zip is built in a file that can seek, or its bytes would differ on a pipe.
-        with self._spool, self.file.spool() as packed, tempfile.TemporaryDirectory() as folder:
+        with (
+            self._spool,
+            tempfile.TemporaryFile(dir=self.file.scratch_folder) as packed,
+            tempfile.TemporaryDirectory() as folder,
+        ):
             lent = _Lent(packed)
             book = Workbook(lent, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
             book.set_properties({"created": datetime(1980, 1, 31)})
@@ -136,8 +134,7 @@ class SheetSink(FileSink):
             sheet.set_column(column, column, min(width, _WIDEST) + 1)
 
     def abort(self) -> None:
-        with suppress(OSError):
-            self._spool.close()
+        self._spool.close()
         super().abort()
 
 

@@ -1,0 +1,48 @@
+"""Folders that are deleted once this process has gone, however it ends.
+
+Files that other code must open by name cannot be nameless, and they may hold unmasked records.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+# Ray kills the children of an actor, so the process that waits is a grandchild. A line of input
+# dismisses it, and the end of its input means that this process has gone.
+_SCRIPT = 'exec 3<&0; (read -r _ <&3 || rm -rf -- "$0") >/dev/null 2>&1 &'
+
+
+class Janitor:
+    """Deletes a folder when this process ends, unless it has been dismissed."""
+
+    def __init__(self, folder: str) -> None:
+        command = ["/bin/sh", "-c", _SCRIPT, folder]
+        shell = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        shell.wait()
+        assert shell.stdin
+        self._lifeline = shell.stdin
+
+    def dismiss(self) -> None:
+        with self._lifeline, suppress(BrokenPipeError):
+            self._lifeline.write(b"\n")
+
+
+def hidden_name(parent: str) -> str:
+    """A new path for something unfinished, which readers of the folder ignore."""
+    return os.path.join(parent, f".rowlift-{os.urandom(6).hex()}.tmp")
+
+
+@contextmanager
+def private_folder(parent: str) -> Iterator[str]:
+    """A hidden, owner-only folder, which not even a kill leaves behind. Raises OSError."""
+    janitor = Janitor(folder := hidden_name(parent))
+    try:
+        os.makedirs(folder, 0o700)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        janitor.dismiss()

@@ -1,0 +1,49 @@
+"""Work that a writer hands to workers, whose results it needs in order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, Generic, TypeVar
+
+from rowlift.model.flow import Workers
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
+"""A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
+
+
+def result_of(future: Future[T]) -> T:
+    while not future.done():
+        wait([future], SECONDS_BETWEEN_SIGNAL_CHECKS)
+    return future.result()
+
+
+class OrderedTasks(Generic[T]):
+    """Gives each result to `deliver`, in order. Each worker has at most one task waiting."""
+
+    def __init__(self, deliver: Callable[[T], object]) -> None:
+        self._deliver = deliver
+        self._pending: deque[Future[T]] = deque()
+        self.used_workers = False
+
+    def add(self, workers: Workers | None, function: Callable[..., T], *arguments: Any) -> None:
+        """With no workers, the function runs here."""
+        if workers is None:
+            self.finish()
+            self._deliver(function(*arguments))
+            return
+        self.used_workers = True
+        self._pending.append(workers.call(function, *arguments))
+        while self._pending and (self._pending[0].done() or len(self._pending) > workers.size):
+            self._deliver(result_of(self._pending.popleft()))
+
+    def finish(self) -> None:
+        while self._pending:
+            self._deliver(result_of(self._pending.popleft()))
+
+    def cancel(self) -> None:
+        while self._pending:
+            self._pending.pop().cancel()
