@@ -12,7 +12,7 @@ from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions, Pat
 from rowlift.api.functions import Use, function_of
 from rowlift.api.results import Explanation, Report, Result
 from rowlift.api.running import Runner
-from rowlift.api.schemas import KINDS, Schema, schema_of
+from rowlift.api.schemas import Schema, schema_of
 from rowlift.api.shipping import Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, within
@@ -35,7 +35,7 @@ from rowlift.model.specs import (
     Step,
     WriteOptions,
 )
-from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.model.types import KINDS, PYTHON_CLASSES, Row
 from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance

@@ -31,12 +31,11 @@ from rowlift.catalog.document import keys_of, settings
 from rowlift.config import load_schema
 from rowlift.model import entity as model
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.types import PYTHON_CLASSES, Row
+from rowlift.model.types import KINDS, Row
 from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.steps.schema import to_json_schema, validate_schema
 from rowlift.steps.schema.entities import Entities
 
-KINDS = {cls: kind for kind, cls in PYTHON_CLASSES.items()} | {str: "string", int: "long"}
 _CONSTANTS = ("default", "allowed", "min", "max")
 
 

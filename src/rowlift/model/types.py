@@ -1,4 +1,8 @@
-"""The declared type of a field, from a schema or from a typed file."""
+"""The one vocabulary of types, for schemas, files, databases and generated data.
+
+Other systems' names are translated where they are read or written, each by one table: Arrow's in
+`io.formats.arrow.types`, Polars' in `model.columns.values`, and a database's in its connector.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,8 @@ PYTHON_CLASSES: dict[str, type] = {
     "array": list,
 }
 """What a function receives for each kind. The kind `any` has no class."""
+KINDS = {cls: kind for kind, cls in PYTHON_CLASSES.items()} | {str: "string", int: "long"}
+"""The usual kind for each of those classes."""
 INTEGER_BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
 NUMBERS = (int, float, Decimal)
 
@@ -59,13 +65,19 @@ class Type(Struct, frozen=True):
     """The type of an array's elements."""
     fields: tuple[tuple[str, Type], ...] = ()
     """The declared fields of a record."""
-    precision: int | None = None
-    scale: int | None = None
+    precision: int = 0
+    """The digits of a decimal, or 0 if they are not declared."""
+    scale: int = 0
     native: bytes | None = None
     """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
-    zoned: bool = False
-    """Whether a datetime is an instant, whatever offset its values are spelt with."""
+    zone: str = ""
+    """The zone of a datetime that is an instant, whatever offset its values are spelt with."""
     usual: str | None = None
     """For a column that may hold anything, the kind that a typed file gives it if it is empty."""
     json: str | None = None
     """The name of the source's JSON column that this is. Text in it is then a JSON string."""
+
+
+def json_type(column: str | None = None) -> Type:
+    """The type of a database's JSON value. With no values to go by, a typed file makes it text."""
+    return Type("any", usual="string", json=column)

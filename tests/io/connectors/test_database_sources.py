@@ -58,6 +58,26 @@ def test_types_reach_a_typed_output(pg):
     assert list(map(str, types)) == ["int16", "decimal128(9, 2)", "date32[day]"]
 
 
+@pytest.mark.parametrize("rows", [0, 2])
+def test_json_with_no_values_reaches_a_typed_output_as_text(pg, rows):
+    import pyarrow.parquet as pq
+
+    query = f"SELECT NULL::jsonb AS v, '{{}}'::jsonb[] AS many FROM generate_series(1, {rows})"
+    pg.run({"input": pg.endpoint(query=query), "output": "out.parquet"})
+    one, many = pq.read_schema(pg.folder.path / "out.parquet").types
+    assert (str(one), str(many.value_type)) == ("string", "string")
+
+
+def test_json_that_starts_with_nulls_takes_the_type_of_its_values(pg):
+    import pyarrow.parquet as pq
+
+    values = "SELECT CASE WHEN n = 300 THEN '7'::jsonb END AS v FROM generate_series(1, 300) n"
+    query = f"SELECT v, ARRAY[v] AS many FROM ({values}) q"
+    pg.run({"input": pg.endpoint(query=query), "output": "out.parquet"}, 512)
+    rows = pq.read_table(pg.folder.path / "out.parquet").to_pylist()
+    assert rows == [{"v": None, "many": [None]}] * 299 + [{"v": 7, "many": [7]}]
+
+
 TYPED = """
     SELECT true, 1::int2, 1::int4, 1::int8, 0.5::float4, 1.5::numeric(9,2), 'a'::varchar(3),
            '\\x00'::bytea, current_date, localtime, localtimestamp, now(), current_time,

@@ -10,11 +10,11 @@ from rowlift.api.frames.columns import column_over
 from rowlift.io.formats.arrow.types import native_field
 from rowlift.io.formats.arrow.unify import Unifier, to_table
 from rowlift.model.columns import Column, ObjectColumn, Table
-from rowlift.model.columns.values import BOOL, FLOAT, INT, TEXT
+from rowlift.model.columns.values import BOOL, DTYPE_KINDS, FLOAT, INT, TEXT
 from rowlift.model.flow import Shape
 from rowlift.model.types import Type
 
-_PLAIN = {TEXT: "string", INT: "long", FLOAT: "double", BOOL: "boolean"}
+_PLAIN = {dtype: DTYPE_KINDS[dtype] for dtype in (TEXT, INT, FLOAT, BOOL)}
 
 
 class Made:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
-from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,17 +11,12 @@ import polars as pl
 from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.masks import Mask, both, either
 from rowlift.model.columns import Column
-from rowlift.model.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT, to_series
+from rowlift.model.columns.values import (
+    CLASS_DTYPES,
+    to_series,
+)
 
-DTYPES: dict[type, pl.DataType] = {
-    str: TEXT,
-    int: INT,
-    float: FLOAT,
-    bool: BOOL,
-    date: DATE,
-    Decimal: DECIMAL,
-    datetime: DATETIME,
-}
+DTYPES = dict(CLASS_DTYPES)
 """The classes that a column can hold. Any Polars list holds `list`."""
 STORABLE = frozenset(DTYPES)
 """Those that a table can hold, before primitives add kinds that only the lifter knows."""

@@ -14,6 +14,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from rowlift.model.types import KINDS
+
 TEXT = pl.String()
 INT = pl.Int64()
 FLOAT = pl.Float64()
@@ -27,7 +29,33 @@ DATETIME = pl.Struct({"local": pl.Datetime("us"), "offset": pl.Int32()})
 """The clock's reading, and seconds east of UTC, which are null for a naive value."""
 
 MAX_SCALE = 18
-_PLAIN: dict[type, pl.DataType] = {str: TEXT, int: INT, float: FLOAT, bool: BOOL, date: DATE}
+
+CLASS_DTYPES: dict[type, pl.DataType] = {
+    str: TEXT,
+    int: INT,
+    float: FLOAT,
+    bool: BOOL,
+    date: DATE,
+    Decimal: DECIMAL,
+    datetime: DATETIME,
+}
+"""How a table holds each class of scalar."""
+DTYPE_KINDS = {dtype: KINDS[cls] for cls, dtype in CLASS_DTYPES.items()}
+
+NATIVE_DTYPES: dict[str, pl.DataType] = {
+    "string": TEXT,
+    "byte": pl.Int8(),
+    "short": pl.Int16(),
+    "int": pl.Int32(),
+    "long": INT,
+    "float": pl.Float32(),
+    "double": FLOAT,
+    "boolean": BOOL,
+    "date": DATE,
+    "datetime": pl.Datetime("us", "UTC"),
+    "bytes": pl.Binary(),
+}
+"""Polars' own dtype for each kind of scalar, for data that is generated or on its way to a file."""
 
 
 def to_series(values: list[Any]) -> pl.Series | None:
@@ -37,12 +65,12 @@ def to_series(values: list[Any]) -> pl.Series | None:
         return None if classes else pl.Series(values, dtype=NULL)
     (kind,) = classes
     try:
-        if kind in _PLAIN:
-            return pl.Series(values, dtype=_PLAIN[kind])
         if kind is Decimal:
             return _struct(values, _decimal_parts, DECIMAL)
         if kind is datetime:
             return _struct(values, _datetime_parts, DATETIME)
+        if kind in CLASS_DTYPES:
+            return pl.Series(values, dtype=CLASS_DTYPES[kind])
         if kind is list and all(type(item) is str for value in values for item in value or ()):
             # Given Python lists, Polars makes a series of each one, which is many times slower.
             whole = pl.Series([msgspec.json.encode(values)]).cast(TEXT)

@@ -97,7 +97,9 @@ def declared_types(schema: Schema) -> dict[str, Type]:
         entity = entities.of(field)
         single = Type(kind_of(field), fields=members(entity) if entity else ())
         if single.kind == "decimal":
-            single = replace(single, precision=field.precision, scale=field.scale)
+            # A scale alone declares the type too, with the 38 digits that typed files usually have.
+            precision = field.precision or (0 if field.scale is None else 38)
+            single = replace(single, precision=precision, scale=field.scale or 0)
         return Type("array", item=single) if is_array(field) else single
 
     return dict(members(entities.root))

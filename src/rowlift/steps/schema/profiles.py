@@ -7,13 +7,13 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.model.spelling.numbers import to_decimal, to_float, written
+from rowlift.model.types import KINDS
 from rowlift.steps.schema.readings import Range, converts
 from rowlift.steps.schema.text_profiles import Guess, TextProfile, are_few, as_text
 
 MAX_FIELDS = 2000
 MAX_DEPTH = 20
 _LONGEST_NAME = 250
-_CLASSES = (bool, str, int, float, Decimal, datetime, date, time, bytes, dict, list)
 
 
 class Profile:
@@ -39,8 +39,8 @@ class Profile:
             return
         self.count += 1
         held_as = type(value)
-        if held_as not in _CLASSES:
-            held_as = next((it for it in _CLASSES if isinstance(value, it)), object)
+        if held_as not in KINDS:
+            held_as = next((it for it in held_as.__mro__ if it in KINDS), object)
         self.classes.add(held_as)
         if held_as is str:
             self.texts.add(value)
@@ -97,5 +97,5 @@ class Profile:
             return Guess({"type": "datetime"})
         if len(classes) == 1 and classes <= {bool, date, datetime, time, bytes, dict}:
             (held_as,) = classes
-            return Guess({"type": {bool: "boolean", dict: "record"}.get(held_as, held_as.__name__)})
+            return Guess({"type": KINDS[held_as]})
         return Guess(None, "no one type holds its values")

@@ -2,13 +2,17 @@
 
 Workers make a block without knowing the table. Postgres takes its bytes as they are, unless a
 column's type calls for a closer look, and SQLite takes its cells.
+
+The kinds are those of `Type`, split where a database must choose between column types:
+`safe_integer` is exact as a double, `timetz` and `datetimetz` have an offset, and `json` is any
+record or array.
 """
 
 from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -24,9 +28,11 @@ from rowlift.model.errors import Invalid
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.spelling.nanoseconds import nanoseconds_of
-from rowlift.model.types import OutOfRange, Row, Type
+from rowlift.model.types import INTEGER_BITS, KINDS, PYTHON_CLASSES, OutOfRange, Row, Type
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from rowlift.model.columns import Table
 
 NULL = r"\N"
@@ -36,27 +42,11 @@ _SPECIAL = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "\\": "\\"}
 _ESCAPE = re.compile(r"\\(.)")
 
-NUMBERS = frozenset({"int", "long", "huge", "float", "decimal"})
-"""An `int` is exact as a float, a `long` has 64 bits, and a `huge` has more."""
-_KINDS: dict[type, str] = {
-    str: "text",
-    bool: "bool",
-    float: "float",
-    Decimal: "decimal",
-    date: "date",
-    bytes: "bytes",
-    dict: "json",
-    list: "json",
-}
-_DECLARED = {
-    **dict.fromkeys(("byte", "short", "int", "long"), "int"),
-    **dict.fromkeys(("record", "array"), "json"),
-    **dict.fromkeys(("string", "char"), "text"),
-    **{kind: kind for kind in ("float", "decimal", "date", "time", "datetime", "bytes")},
-    "big_integer": "huge",
-    "double": "float",
-    "boolean": "bool",
-}
+NUMBERS = frozenset({"safe_integer", "long", "big_integer", "double", "decimal"})
+MOMENTS = frozenset({"date", "time", "timetz", "datetime", "datetimetz"})
+_KINDS = {cls: KINDS[cls] for cls in (str, bool, float, Decimal, date, bytes)}
+_KINDS |= {dict: "json", list: "json"}
+"""The classes whose values are all of one kind."""
 
 
 class Field(Struct, frozen=True):
@@ -89,7 +79,13 @@ class Block(Struct):
 
 
 def declared_kind(declared: Type | None) -> str | None:
-    return ("datetimetz" if declared.zoned else _DECLARED.get(declared.kind)) if declared else None
+    if not declared or declared.kind not in PYTHON_CLASSES:
+        return None
+    if declared.zone:
+        return "datetimetz"
+    if declared.kind in INTEGER_BITS:
+        return "safe_integer"
+    return _KINDS.get(PYTHON_CLASSES[declared.kind], declared.kind)
 
 
 def unescaped(cells: list[str]) -> list[str | None]:
@@ -146,7 +142,7 @@ def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> Field:
 def _field(name: str, values: list[Any], absent: frozenset[int] = frozenset()) -> Field:
     classes = set(map(type, values)) - {NoneType}
     if classes == {int} and max(map(abs, filter(None, values)), default=0) <= _EXACT_IN_A_FLOAT:
-        return Field(name, frozenset({"int"}), None, absent)
+        return Field(name, frozenset({"safe_integer"}), None, absent)
     if classes <= _KINDS.keys() and len(kinds := {_KINDS[it] for it in classes}) < 2:
         return Field(name, frozenset(kinds), None, absent)
     each = [None if it is None else _KINDS.get(type(it)) or _kind_of(it) for it in values]
@@ -160,17 +156,18 @@ def _kind_of(value: Any) -> str:
     if isinstance(value, datetime | time):
         # Neither database has a type for nanoseconds.
         if nanoseconds_of(value):
-            return "text"
+            return "string"
         kind = "datetime" if isinstance(value, datetime) else "time"
         return kind if value.utcoffset() is None else f"{kind}tz"
     if type(value) is OutOfRange:
         return value.kind
     if type(value) is Number:
-        return "float" if is_exact(value.text, value) else "decimal"
+        return "double" if is_exact(value.text, value) else "decimal"
     if type(value := value if type(value) is int else builtin(value)) is int:
-        small = abs(value) <= _EXACT_IN_A_FLOAT
-        return "int" if small else "long" if -(1 << 63) <= value < 1 << 63 else "huge"
-    return _KINDS.get(type(value), "text")
+        if abs(value) <= _EXACT_IN_A_FLOAT:
+            return "safe_integer"
+        return "long" if -(1 << 63) <= value < 1 << 63 else "big_integer"
+    return _KINDS.get(type(value), "string")
 
 
 def is_exact(text: str, number: float) -> bool:
@@ -181,38 +178,32 @@ def is_exact(text: str, number: float) -> bool:
     return False
 
 
+def _kind_of_series(series: pl.Series) -> str | None:
+    """The kind that all its values have, or None if each must be looked at."""
+    from rowlift.model.columns.values import DTYPE_KINDS
+
+    kind = DTYPE_KINDS.get(series.dtype) if series.null_count() < len(series) else None
+    if kind == "datetime":
+        naive = series.struct.field("offset").null_count()
+        return {len(series): "datetime", series.null_count(): "datetimetz"}.get(naive)
+    if kind == "long":
+        small = series.is_between(-_EXACT_IN_A_FLOAT, _EXACT_IN_A_FLOAT).all()
+        return "safe_integer" if small else None
+    return kind
+
+
 def _of_table(table: Table) -> Block:
     import polars as pl
 
     from rowlift.io.formats.text_frame import printable
-    from rowlift.model.columns import values as dtypes
 
-    def by_offset(series: pl.Series) -> str | None:
-        naive = series.struct.field("offset").null_count()
-        return {len(series): "datetime", series.null_count(): "datetimetz"}.get(naive)
-
-    def by_size(series: pl.Series) -> str | None:
-        small = series.is_between(-_EXACT_IN_A_FLOAT, _EXACT_IN_A_FLOAT).all()
-        return "int" if small else None
-
-    kinds: dict[Any, Callable[[pl.Series], str | None]] = {
-        dtypes.TEXT: lambda _: "text",
-        dtypes.FLOAT: lambda _: "float",
-        dtypes.BOOL: lambda _: "bool",
-        dtypes.DATE: lambda _: "date",
-        dtypes.DECIMAL: lambda _: "decimal",
-        dtypes.INT: by_size,
-        dtypes.DATETIME: by_offset,
-    }
     require_encodable("".join(table.columns), "utf-8")
     fields = []
     cells: dict[str, pl.Series] = {}
     for name, column in table.columns.items():
-        series, kind = column.series(), None
-        if series is not None and series.dtype in kinds and series.null_count() < len(series):
-            kind = kinds[series.dtype](series)
+        series = column.series()
         cells[str(len(cells))] = printable(column, _PLAIN)
-        if kind and series is not None:
+        if series is not None and (kind := _kind_of_series(series)):
             fields.append(Field(name, frozenset({kind})))
         else:
             fields.append(_field(name, column.values()))

@@ -33,9 +33,9 @@ from rowlift.model.errors import Place, RunError
 _ASKS_AFTER_A_COMMIT = 3
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _TYPES = {
-    "boolean": {"bool"},
-    "bigint": {"int", "long"},
-    "double precision": {"int", "float"},
+    "boolean": {"boolean"},
+    "bigint": {"safe_integer", "long"},
+    "double precision": {"safe_integer", "double"},
     "numeric": NUMBERS,
     "date": {"date"},
     "time without time zone": {"time"},

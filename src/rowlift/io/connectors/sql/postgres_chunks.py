@@ -38,7 +38,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 class CopyChunk(RowsChunk, frozen=True):
     def _kinds(self) -> list[str]:
         types = map(self.heading.types.__getitem__, self.heading.names)
-        return ["datetimetz" if it.zoned else it.kind for it in types]
+        return ["datetimetz" if it.zone else it.kind for it in types]
 
     def json_nulls(self) -> dict[int, list[str]]:
         nulls: dict[int, list[str]] = {}

@@ -50,7 +50,7 @@ def fit(types: Types, base: Base, kind: str) -> Fit | None:
     if kind == "json" and base.form in ("array", "composite"):
         return lambda cell: _literal(types, base, loads(cell))
     # Within a literal, bytes are in Postgres' own spelling already.
-    fits = [None if it.name == "bytea" else fit(types, it, "text") for it in base.parts]
+    fits = [None if it.name == "bytea" else fit(types, it, "string") for it in base.parts]
     if not (first := next(filter(None, fits), None)):
         return None
     if base.form in ("array", "multirange"):
@@ -60,7 +60,7 @@ def fit(types: Types, base: Base, kind: str) -> Fit | None:
 
 def _scalar(types: Types, name: str, modifier: int, kind: str) -> Fit | None:
     if name in ("int2", "int4", "int8"):
-        return _whole if kind in ("float", "decimal") else None
+        return _whole if kind in ("double", "decimal") else None
     if name == "money":
         return _money(*types.money).fit
     if name == "interval":
@@ -68,11 +68,11 @@ def _scalar(types: Types, name: str, modifier: int, kind: str) -> Fit | None:
     if name == "numeric" and modifier >= _HEADER:
         # The scale is the low eleven bits, with a sign.
         scale = ((modifier - _HEADER) % 2048 ^ 1024) - 1024
-        if scale >= 0 and kind in NUMBERS - {"float", "decimal"}:
+        if scale >= 0 and kind in NUMBERS - {"double", "decimal"}:
             return None
         return partial(_within_scale, scale)
     if name in ("float4", "float8"):
-        safe = name == "float8" and kind in ("int", "float")
+        safe = name == "float8" and kind in ("safe_integer", "double")
         return None if safe else partial(_as_float, name == "float4")
     if name in ("varchar", "bpchar") and modifier >= _HEADER:
         return partial(_within_length, modifier - _HEADER)
@@ -231,5 +231,5 @@ def _literal(types: Types, base: Base, value: Any) -> str:
         if not text.startswith("\\x"):
             raise _lossy("it would guess whether this is text or base64; give \\x and hex digits")
         return text
-    check = fit(types, base, "text")
+    check = fit(types, base, "string")
     return str(check(text)) if check else text

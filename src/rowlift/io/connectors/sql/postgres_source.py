@@ -14,7 +14,7 @@ from rowlift.io.files.input_file import Held
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import Limits
-from rowlift.model.types import Type
+from rowlift.model.types import Type, json_type
 
 if TYPE_CHECKING:
     from psycopg import Column, Connection
@@ -71,8 +71,10 @@ def _declared(column: Column, base: Base) -> Type:
         return Type("array", item=_item(base.parts[0]))
     kind = _KINDS.get(base.name, "string")
     if kind == "decimal" and 0 <= (column.scale or 0) <= (column.precision or 0):
-        return Type(kind, precision=column.precision, scale=column.scale)
-    return Type(kind, zoned=base.name == "timestamptz", json=column.name if kind == "any" else None)
+        return Type(kind, precision=column.precision or 0, scale=column.scale or 0)
+    if kind == "any":
+        return json_type(column.name)
+    return Type(kind, zone="UTC" if base.name == "timestamptz" else "")
 
 
 def _item(base: Base) -> Type:
@@ -80,7 +82,8 @@ def _item(base: Base) -> Type:
         return Type("record", fields=tuple(zip(base.names, map(_item, base.parts), strict=True)))
     if base.form == "array":
         return Type("array", item=_item(base.parts[0]))
-    return Type(_ITEM_KINDS.get(base.name) or _KINDS.get(base.name, "string"))
+    kind = _ITEM_KINDS.get(base.name) or _KINDS.get(base.name, "string")
+    return json_type() if kind == "any" else Type(kind)
 
 
 def _chunks(

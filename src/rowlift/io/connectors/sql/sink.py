@@ -25,7 +25,7 @@ from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Invalid, PipelineError, Place, Problem, RunError, nearest
 from rowlift.model.flow import Part, Replaced, Shape, Sink
 
-_JSON_AS_IT_IS = NUMBERS | {"bool", "json"}
+_JSON_AS_IT_IS = NUMBERS | {"boolean", "json"}
 _OLDER = Problem(None, "older", "its row is newer")
 
 
@@ -235,7 +235,7 @@ class TableSink(Sink):
             return self._database.type_for(frozenset({"json"}))
         declared = self._declared(field.name)
         # The values say best whether a moment has an offset, but not how large numbers may get.
-        if declared and (not kinds or (kinds <= {"int", "long"} and declared != "text")):
+        if declared and (not kinds or (kinds <= {"safe_integer", "long"} and declared != "string")):
             kinds |= {declared}
         return self._database.type_for(kinds)
 

@@ -17,13 +17,14 @@ from rowlift.io.formats.json.decoded import Rows
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Sample, Wanted
 from rowlift.model.rows import rows_from
-from rowlift.model.types import OutOfRange, Row, Type
+from rowlift.model.types import KINDS, OutOfRange, Row, Type
 
 if TYPE_CHECKING:
     from rowlift.model.columns import Column
 
 _MOST_SAMPLED_CHUNKS = 8
-_KINDS = {bytes: "bytes", Decimal: "decimal", date: "date", time: "time", datetime: "datetime"}
+_KINDS = {cls: KINDS[cls] for cls in (bytes, Decimal, date, time, datetime)}
+"""The classes that JSON has no form for."""
 
 
 class Heading(Struct, frozen=True):
@@ -118,7 +119,7 @@ def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
     kind = _KINDS.get(type(value)) or (declared.kind if declared else "any")
     if type(value) is OutOfRange:
         return value.kind, 0
-    if value is None and declared and declared.zoned:
+    if value is None and declared and declared.zone:
         return "datetimetz", 0
     if type(value) is Decimal and value.is_finite():
         return kind, max(-int(value.as_tuple().exponent), 0)

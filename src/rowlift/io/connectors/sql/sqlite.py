@@ -12,7 +12,7 @@ from decimal import Decimal
 from math import isnan
 from typing import Any
 
-from rowlift.io.connectors.sql.blocks import is_exact
+from rowlift.io.connectors.sql.blocks import MOMENTS, is_exact
 from rowlift.io.connectors.sql.database import (
     LOG,
     OWN,
@@ -36,11 +36,11 @@ _GENERATED = (2, 3)
 _LOOKS_NUMERIC = re.compile(r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
 _TYPES = {
-    "BOOLEAN": {"bool"},
-    "INTEGER": {"int", "long"},
-    "REAL": {"int", "float"},
+    "BOOLEAN": {"boolean"},
+    "INTEGER": {"safe_integer", "long"},
+    "REAL": {"safe_integer", "double"},
     "BLOB": {"bytes"},
-    "TEXT": {"text", "decimal", "huge", "json", "date", "time", "timetz", "datetime", "datetimetz"},
+    "TEXT": {"string", "decimal", "big_integer", "json", *MOMENTS},
 }
 
 
@@ -156,7 +156,7 @@ class SQLite:
         if kind in _NATIVE or affinity == "BLOB":
             return _NATIVE.get(kind)
         number = _as_float if affinity == "REAL" else _as_number
-        return number if kind in ("decimal", "huge") else lambda cell: _as_text(cell, number)
+        return number if kind in ("decimal", "big_integer") else lambda cell: _as_text(cell, number)
 
     def insert(self, load: Load) -> None:
         Loader(self._connection, load).run()
@@ -198,10 +198,10 @@ def _float(cell: str) -> float:
 
 
 _NATIVE: dict[str, Fit] = {
-    "int": int,
+    "safe_integer": int,
     "long": int,
-    "float": _float,
-    "bool": ("false", "true").index,
+    "double": _float,
+    "boolean": ("false", "true").index,
 }
 
 

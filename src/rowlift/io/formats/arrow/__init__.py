@@ -6,7 +6,7 @@ A worker that handles only plain columns needs Polars alone, so the modules it l
 
 from typing import Any
 
-from rowlift.model.types import Row, Type
+from rowlift.model.types import Row, Type, json_type
 
 
 def restore(record: Row, context: dict[str, Any]) -> Row:
@@ -23,4 +23,4 @@ def types_of(context: dict[str, Any]) -> dict[str, Type]:
 
     json = context.get("json", ())
     types = declared_types(schema_in(context)).items()
-    return {name: Type("any", json=name) if name in json else it for name, it in types}
+    return {name: json_type(name) if name in json else it for name, it in types}

@@ -7,7 +7,7 @@ associative, so the type never depends on where the values were cut into chunks.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import chain
@@ -19,30 +19,14 @@ from msgspec import Struct
 
 from rowlift.io.formats.json.codec import Number
 from rowlift.io.formats.moments import Distant, has_offset, name_of_zone, to_nanos
-from rowlift.model.types import INTEGER_BITS, Type
+from rowlift.model.types import INTEGER_BITS, KINDS, PYTHON_CLASSES, Type
 
 MAX_DEPTH = 24
 """Deeper values become JSON text, because readers of Arrow and Parquet refuse deep schemas."""
 MAX_FIELDS = 1000
 """Objects with more keys than this among them are maps in disguise, and become JSON text."""
 
-_KINDS: dict[type, str] = {
-    bool: "boolean",
-    int: "long",
-    float: "double",
-    Decimal: "decimal",
-    str: "string",
-    bytes: "bytes",
-    bytearray: "bytes",
-    datetime: "datetime",
-    date: "date",
-    time: "time",
-    timedelta: "duration",
-    dict: "record",
-    list: "array",
-    tuple: "array",
-}
-_KINDS_OF_HINTS = {"char": "string", "float": "double", "big_integer": "long"}
+_KINDS = KINDS | {bytearray: "bytes", tuple: "array", timedelta: "duration"}
 _ANY = Type("any")
 
 
@@ -88,7 +72,13 @@ _ISO = Layout("iso")
 def kind_of(cls: type) -> str:
     if issubclass(cls, Distant):
         return cls.kind
-    return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), "json")
+    return next((_KINDS[base] for base in cls.__mro__ if base in _KINDS), "json")
+
+
+def _kind_of_values(declared: Type) -> str:
+    """The kind that `observe` finds in values of this type, such as `long` for any integer."""
+    cls = PYTHON_CLASSES.get(declared.kind)
+    return KINDS[cls] if cls else declared.kind
 
 
 def is_builtin(cls: type) -> bool:
@@ -190,8 +180,8 @@ def settle(seen: Seen, hint: Type | None) -> Layout:
     hint = hint or _ANY
     if hint.usual and not seen.kinds:
         hint = Type(hint.usual)
-    hinted = _KINDS_OF_HINTS.get(hint.kind, hint.kind)
-    kinds = seen.kinds or {"long" if hinted in INTEGER_BITS else hinted}
+    hinted = _kind_of_values(hint)
+    kinds = seen.kinds or {hinted}
     if kinds <= {"long", "double", "decimal"}:
         return _settle_numbers(set(kinds), seen, hint, hinted)
     if len(kinds) > 1 and kinds != {"date", "datetime"}:
@@ -202,7 +192,7 @@ def settle(seen: Seen, hint: Type | None) -> Layout:
         zones = seen.zones | ({""} if "date" in kinds else set())
         if "" in zones and len(zones) > 1:
             return _ISO
-        instants = hint.zoned and "" not in zones
+        instants = hint.zone and "" not in zones
         zone = "UTC" if instants or len(zones) > 1 or None in zones else next(iter(zones), "")
         return Layout("datetime", zone=zone or "", nanos=seen.nanos)
     (kind,) = kinds
@@ -223,15 +213,15 @@ def _settle_numbers(kinds: set[str], seen: Seen, hint: Type, hinted: str) -> Lay
     if "double" in kinds:
         return _JSON
     if "decimal" not in (*kinds, hinted):
-        for kind in hinted, "long":
+        for kind in hint.kind, "long":
             bits = INTEGER_BITS.get(kind)
             if bits and -(1 << bits - 1) <= seen.low and seen.high < 1 << bits - 1:
                 return Layout(kind)
     if largest >= 10**76:
         return _JSON
     digits = max(seen.digits, len(str(largest)) if largest else 0)
-    scale = max(0, hint.scale or 0, *seen.scales)
-    declared = (hint.precision or 0) if scale == (hint.scale or 0) else 0
+    scale = max(0, hint.scale, *seen.scales)
+    declared = hint.precision if scale == hint.scale else 0
     for precision in declared, 38, 76:
         if max(digits + scale, 1) <= precision <= 76:
             return Layout("decimal", precision, scale)
@@ -273,6 +263,6 @@ def text_paths(path: str, layout: Layout) -> Iterator[str]:
 
 def kinds_beside(hint: Type) -> set[str]:
     """The kinds of value that can share a column with those of this type, short of text."""
-    kind = "long" if hint.kind in INTEGER_BITS else _KINDS_OF_HINTS.get(hint.kind, hint.kind)
+    kind = _kind_of_values(hint)
     families = {"long", "double", "decimal"}, {"date", "datetime"}
     return next((family for family in families if kind in family), {kind})

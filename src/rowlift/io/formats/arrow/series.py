@@ -10,13 +10,17 @@ import polars as pl
 
 from rowlift.io.formats.arrow.layout import NOTHING, Layout, Seen, settle
 from rowlift.io.formats.moments import DAY, name_of_offset, to_nanos
-from rowlift.model.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, TEXT, TEXT_LIST
+from rowlift.model.columns.values import (
+    DATETIME,
+    DECIMAL,
+    DTYPE_KINDS,
+    INT,
+    NATIVE_DTYPES,
+    TEXT_LIST,
+)
 from rowlift.model.types import INTEGER_BITS, Type
 
 FIRST_DAY, LAST_DAY = to_nanos(date.min) // DAY, to_nanos(date.max) // DAY
-
-_SIMPLE = {TEXT: "string", FLOAT: "double", BOOL: "boolean", DATE: "date"}
-_INTEGERS = {"byte": pl.Int8, "short": pl.Int16, "int": pl.Int32}
 
 Laid = tuple[Seen, Layout, pl.Series]
 
@@ -47,12 +51,16 @@ def laid_out(series: pl.Series, hint: Type | None) -> Laid | None:
         layout = settle(seen, hint)
         if layout.kind not in (*INTEGER_BITS, "double"):
             return None
-        return seen, layout, series.cast(_INTEGERS.get(layout.kind, INT))
+        return (
+            seen,
+            layout,
+            series.cast(INT if layout.kind == "double" else NATIVE_DTYPES[layout.kind]),
+        )
     if series.dtype == TEXT_LIST:
         item = Seen(frozenset({"string"}))
         seen = Seen(frozenset({"array"}), item=item)
         return (seen, settle(seen, hint), series) if series.list.len().sum() else None
-    seen = Seen(frozenset({_SIMPLE[series.dtype]}))
+    seen = Seen(frozenset({DTYPE_KINDS[series.dtype]}))
     return seen, settle(seen, hint), series
 
 
