@@ -155,7 +155,8 @@ def _options(
     import os
 
     from rowlift.io.connectors.file_names import expand
-    from rowlift.io.formats.registry import FORMATS, format_of
+    from rowlift.io.formats.options import is_encoding
+    from rowlift.io.formats.registry import BINARY, FORMATS, WITH_HEADER, format_of
     from rowlift.model.errors import PipelineError, Place
     from rowlift.model.specs import ReadOptions
     from rowlift.runtime.result_path import result_path
@@ -164,16 +165,16 @@ def _options(
         known := [*(key for key, it in FORMATS.items() if it.suffixes), "text"]
     ):
         raise click.BadParameter(f"use one of {', '.join(known)}", param_hint="--from")
-    try:
-        "a".encode(encoding)
-    except (LookupError, ValueError):
-        raise click.BadParameter("use a name such as cp1252", param_hint="--encoding") from None
+    if not is_encoding(encoding):
+        raise click.BadParameter("use a name such as cp1252", param_hint="--encoding")
     files = expand(file, ".", (), rejects=False) if os.path.isdir(file) else [file]
     format = format or next(filter(None, map(format_of, files)), None)
-    if header is False and format == "xlsx" and len(files) > 1:
-        raise click.BadParameter("xlsx parts are joined by their headers", param_hint="--no-header")
+    if header is False and format in BINARY & WITH_HEADER and len(files) > 1:
+        raise click.BadParameter(
+            f"{format} parts are joined by their headers", param_hint="--no-header"
+        )
     if header is None:
-        header = transformation.skip_header or format in ("csv", "tsv", "fixed", "xlsx")
+        header = transformation.skip_header or format in WITH_HEADER
         assumed = header and transformation.enabled and not transformation.skip_header
         consumes = transformation.delete_original or result_path(transformation, file) == file
         if assumed and consumes and os.path.isdir(file):

@@ -80,7 +80,8 @@ class Format(Declaration, frozen=True, kw_only=True):
         with self.blamed(None):
             defaults = convert(tuple(it for it in self.own if it.name not in given), {}) or {}
         shared = {name: value for name, value in config.items() if name in SHARED[side]}
-        return side(**shared | {"format": self.key, "own": defaults | given if self.own else None})
+        shared |= {"format": self.key, "own": defaults | given if self.own else None}
+        return side(**shared)
 
 
 def declare_format(

@@ -18,6 +18,10 @@ from rowlift.model.errors import nearest
 from rowlift.model.specs import ReadOptions
 
 FORMATS = {it.key: it for it in entries_in(formats) if isinstance(it, Format)}
+BINARY = {name for name, it in FORMATS.items() if not it.text}
+DELIMITED = {name: it.delimiter for name, it in FORMATS.items() if it.delimiter}
+"""Each with its default delimiter."""
+WITH_HEADER = {name for name, it in FORMATS.items() if it.has_header}
 
 
 def format_of(path: str) -> str | None:

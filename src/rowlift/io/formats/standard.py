@@ -38,7 +38,7 @@ def _restore_cbor(row: Row, context: Context, wanted: Wanted, nesting: int) -> A
 
 
 _CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
-_DELIMITED = _code("delimited.reader", "delimited.writer") | {
+_DELIMITED: dict[str, Any] = _code("delimited.reader", "delimited.writer") | {
     "options": (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet"),
     "reread": _reread_cells("delimited.reader"),
     "text": True,

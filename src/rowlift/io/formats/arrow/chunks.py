@@ -193,8 +193,8 @@ class ParquetChunk(Struct, frozen=True):
         from rowlift.io.formats.arrow.parquet_batches import read_span
 
         rows = range(self.skip, self.skip + self.count)
-        table = read_span(file, self.file.stamp, self.file.int96_unit, self.groups, rows)
-        return _decoded(self.file.origin, table, columnar)
+        span = read_span(file, self.file.stamp, self.file.int96_unit, self.groups, rows)
+        return _decoded(self.file.origin, span, columnar)
 
     def _with_polars(self, file: IO[bytes]) -> Table | None:
         """None leaves whatever is amiss for pyarrow to find."""
