@@ -14,6 +14,7 @@ from benchmarks import (
     formats,
     frames,
     generation,
+    idle,
     ingest,
     lastmile,
     pipelines,
@@ -30,6 +31,7 @@ SUITES["corpus"] = corpus.run
 SUITES["postgres"] = databases.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
+SUITES["idle"] = idle.run
 SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
 SUITES["preview"] = preview.run

@@ -1,12 +1,35 @@
 """Shorthands for pipelines of messages."""
 
 import json
+from types import SimpleNamespace
 
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.model.messages import Message
+from rowlift.runtime.routing import prepare_served
 
 HOOK = {"destination": {"type": "webhook", "parameters": {"url": "$UNSET_HOOK_URL"}}}
 """A destination of messages, which these tests never open."""
 BATCH = {"destination": {"type": "batch"}}
+
+
+class Flow:
+    """A served plan, whose results are given by port for the ports that got something."""
+
+    def __init__(self, spec, catalog, pool, *, timeout):
+        self.plan, self._pool = prepare_served(spec, catalog, pool, timeout), pool
+
+    def run(self, messages, replays=None):
+        chunk = MessageChunk(messages, replays or {})
+        result = self._pool.submit("execute", self.plan, chunk).result()
+        parts = [(port, part) for port, part in sorted(result.parts.items()) if part.count]
+        return SimpleNamespace(
+            deliveries={port: list(part.data) for port, part in parts},
+            lineages={port: list(part.lineages) for port, part in parts},
+            rejects=result.dropped,
+            filtered=result.filtered,
+            found=result.found,
+            missed=result.missed,
+        )
 
 
 def payload_step(key, **parameters):

@@ -11,9 +11,8 @@ import pytest
 from rowlift.config import load_pipeline_text
 from rowlift.model.messages import CBOR
 from rowlift.runtime.built_ins import StandardCatalog
-from rowlift.runtime.routing import Flow
 from rowlift.runtime.workers.threads import thread_pool
-from tests.engine.messages import sent, values
+from tests.engine.messages import Flow, sent, values
 
 
 @pytest.fixture

@@ -233,19 +233,6 @@ def test_a_worker_that_died_idle_costs_nothing(flow, pool):
     assert values(run(risky, 0, 0)) == [{"a": 1}, {"a": 2}]
 
 
-def test_a_crash_outside_any_call_is_traced_to_its_message(flow, pool):
-    late = """
-        import os
-        class Fatal(dict):
-            def items(self):
-                os._exit(1)
-        return Fatal(x=float("nan")) if value == "late" else value
-    """
-    routed = run(flow(field_step("a", late), HOOK, pool=pool), 1, "late", 3)
-    assert (values(routed), codes(routed)) == ([{"a": 1}, {"a": 3}], [(1, "crash")])
-    assert routed.lineages[0] == [(0, ()), (2, ())]
-
-
 def test_a_crash_beside_a_destination_costs_only_that_one(flow, pool):
     fatal = row_step("transformer", "import os\nreturn os._exit(1) if row['a'] else row")
     routed = run(flow(fatal | HOOK, HOOK, pool=pool), 0, 1)

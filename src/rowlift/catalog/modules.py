@@ -14,6 +14,7 @@ from types import ModuleType
 
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import compiled, padded, place_in, syntax_error
+from rowlift.catalog.snapshot import SNAPSHOT
 from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import PipelineError, Place
@@ -99,6 +100,9 @@ def extend_path(folders: Sequence[str]) -> None:
 
 def import_named(name: str, folders: Sequence[str], place: Place | None) -> ModuleType:
     extend_path(folders)
+    if name in SNAPSHOT.sources:
+        with failures(place, SNAPSHOT.sources[name]):
+            return import_module(name)
     top, dot, rest = name.partition(".")
     own, usual = PathFinder.find_spec(top, list(folders)), _installed(top)
     spec = find_module(name, folders)

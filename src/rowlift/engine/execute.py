@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
@@ -25,7 +25,6 @@ from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Chunk, Lineage
-from rowlift.model.functions import Change
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
@@ -62,14 +61,12 @@ class Engine:
         time: int = 0,
         divisible: bool = False,
         stage: int = 0,
-        unsaved: Mapping[str, Sequence[Change]] = {},
     ) -> Result | Batch:
         """Run one stage. The last gives a result, and the others a batch for the next.
 
         `found` are the plan's needs that the input is already known to meet.
         `time` is that of the first record, if a file's records must become messages.
         `divisible` says that the caller runs a result's `rest`.
-        `unsaved` is for a served plan, whose steps remember only that and their saved state.
 
         A RunError about a record has a place with no file, and a line that counts from 1 at the
         start of the chunk.
@@ -81,8 +78,9 @@ class Engine:
 
             return map_lines(program.loaded[0][0], plan.ports[0], mark, cast(Lines, work))
         states = program.states if plan.saved_state else {}
-        for owner, state in states.items() if plan.policy.served else ():
-            state.reset(unsaved.get(owner, ()))
+        # The server has either saved the last batch's changes, or given that batch up.
+        for state in states.values() if plan.policy.served else ():
+            state.reset()
         try:
             done = Trip(program, mark, work, time, divisible).run(stage, found)
             if states and isinstance(done, Result):

@@ -73,14 +73,6 @@ class FanOuts:
     def add(self, parent: Lineage, port: int | None, text: bytes) -> None:
         self._texts[parent, port] = text
 
-    def extend(self, later: FanOuts, start: int) -> None:
-        """With those of a chunk whose origins count on from `start`."""
-        for key, text in later._texts.items():
-            (origin, path), port = key
-            self._texts[moved := ((origin + start, path), port)] = text
-            if key in later._followed:
-                self._followed[moved] = later._followed[key]
-
     def part_at(self, starts: Sequence[int]) -> list[FanOuts]:
         """Give away those from the first of these origins on, divided at the others."""
         parts = [FanOuts() for _ in starts]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from rowlift.catalog.snapshot import SNAPSHOT
 from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
@@ -25,6 +26,8 @@ class Functions:
     def __init__(self, plan: Plan, mark: Mark, skipped: frozenset[int] = frozenset()) -> None:
         """`skipped` are operations that only another worker runs. They have no functions here."""
         self.run, self.skipped = plan.run, skipped
+        if plan.policy.served:
+            SNAPSHOT.use(plan.sources)
         environment, descriptors = dict(os.environ), _open_descriptors()
         self.loaded = [
             [] if index in skipped else _load(index, op, mark) for index, op in enumerate(plan.ops)
@@ -56,6 +59,11 @@ class Functions:
             behaviours = self.behaviours(plan)
             traits = list(map(_traits, plan.ops, self.loaded, behaviours))
             traits = list(_in_order(plan, traits, behaviours))
+            if plan.policy.served:
+                from rowlift.engine.sharing import calls_cleanly
+
+                clean = map(calls_cleanly, plan.ops, self.loaded, behaviours)
+                traits = [replace(it, shareable=next(clean)) for it in traits]
             traits = [
                 it if it.stateful else self._fingerprinted(plan, at, it)
                 for at, it in enumerate(traits)
@@ -195,7 +203,7 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         names=tuple(name for behaviour in behaviours for name in behaviour.names),
         reshapes=not op.emits and (changes or op.replaces_record),
         observes=observes,
-        keyed=any(it.state for it in loaded),
+        states=tuple(it.state.identity for it in loaded if it.state),
         sees_aliases=not op.emits and any(it.sees_aliases for it in behaviours),
         calls_unknown=any(
             behaviour.calls_unknown and is_users(function)

@@ -11,6 +11,7 @@ from rowlift.engine.operations import Check, Op
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
+from rowlift.model.functions import Code
 from rowlift.model.messages import Route
 from rowlift.model.paths import Path
 from rowlift.model.specs import Endpoint, Limits
@@ -74,12 +75,18 @@ class Traits(Struct, frozen=True):
     """Whether it calls code that cannot be read, where state could be hidden."""
     fingerprint: tuple[tuple[str, int], ...] = ()
     """Checksums of the top-level values that it can reach, which every worker must share."""
-    keyed: bool = False
-    """Whether it keeps its state by key, where that can be saved."""
+    states: tuple[str, ...] = ()
+    """The identity of each state that it keeps by key, where that can be saved."""
+    shareable: bool = False
+    """In a served plan: whether its calls leave nothing behind in their worker."""
     loads_once: bool = False
     """Whether its modules opened a file or a connection, which a second load would disturb."""
     sets_key: bool = False
     """Whether it can give its record a key, which only a message can hold."""
+
+    @property
+    def keyed(self) -> bool:
+        return bool(self.states)
 
 
 class Stage(Struct, frozen=True):
@@ -134,6 +141,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     stages: tuple[Stage, ...] = ()
     policy: Policy = Policy()
     saved_state: SavedState | None = None
+    sources: dict[str, Code] = {}
+    """In a served plan: by name, the project's modules as they were when it was loaded."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
     gathered_bytes: int = 0

@@ -9,7 +9,7 @@ from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Ledger
 from rowlift.engine.operations import Check
-from rowlift.engine.plan import Plan
+from rowlift.engine.plan import Plan, SavedState
 from rowlift.engine.row_lane import RowLane
 from rowlift.model.flow import Decoded
 from rowlift.model.functions import Function, Loaded, State
@@ -50,19 +50,28 @@ class Program:
             self.ledger, self.messages = MessageLedger, MessageLane(plan, loaded, self.checks)
 
 
-def _resumed_states(plan: Plan, loaded: list[list[Loaded]]) -> dict[str, State]:
-    """By owner, which a step keeps when it is moved, unless its name or its key changes too."""
-    states: dict[str, State] = {}
-    for op, functions in zip(plan.ops, loaded, strict=True):
-        for state in filter(None, (it.state for it in functions if plan.saved_state)):
-            from rowlift.engine.destinations import given_name
+def state_owners(plan: Plan, saved: SavedState) -> list[str]:
+    """What each state is saved under. A step that moves keeps it, if its name and key stay."""
+    from rowlift.engine.destinations import given_name
 
-            assert plan.saved_state
-            owner = f"{plan.saved_state.owner}/{given_name(op.step)}/{state.identity}"
-            while owner in states:
+    owners: list[str] = []
+    for op, traits in zip(plan.ops, plan.traits, strict=True):
+        for identity in traits.states:
+            owner = f"{saved.owner}/{given_name(op.step)}/{identity}"
+            while owner in owners:
                 owner += "+"
-            state.resume(plan.saved_state.path, owner)
-            states[owner] = state
+            owners.append(owner)
+    return owners
+
+
+def _resumed_states(plan: Plan, loaded: list[list[Loaded]]) -> dict[str, State]:
+    """By owner. A worker that skips the pinned steps has none."""
+    found = [it.state for functions in loaded for it in functions if it.state]
+    if not (found and plan.saved_state):
+        return {}
+    states = dict(zip(state_owners(plan, plan.saved_state), found, strict=True))
+    for owner, state in states.items():
+        state.resume(plan.saved_state.path, owner)
     return states
 
 

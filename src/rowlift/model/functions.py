@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -111,7 +111,7 @@ class State(Protocol):
 
     def resume(self, path: str, owner: str) -> None: ...
 
-    def reset(self, unsaved: Iterable[Change]) -> None: ...
+    def reset(self) -> None: ...
 
     def take_changes(self) -> list[Change]: ...
 

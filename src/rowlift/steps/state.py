@@ -6,7 +6,6 @@ in the commit that moves the source's position, so a worker hands its changes ov
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from rowlift.model.errors import Place, RunError
@@ -40,12 +39,10 @@ class KeyedState:
             except sqlite3.Error as error:
                 raise self._unreadable(error) from None
 
-    def reset(self, unsaved: Iterable[Change]) -> None:
-        """Forget every change that has not been saved, except for these."""
+    def reset(self) -> None:
+        """Forget every change that has not been saved."""
         self._own.run("DELETE FROM own", ())
         self._changes = []
-        for change in unsaved:
-            self._own.run("REPLACE INTO own VALUES (?, ?)", change)
 
     def get(self, key: bytes) -> Any:
         found = self._own.run("SELECT value FROM own WHERE key = ?", (key,)).fetchone()

@@ -397,7 +397,7 @@ def test_a_batch_job_reads_to_the_end_and_the_next_goes_on_from_there(folder, me
 DEDUPE = {"filter": {"type": "dedupe", "parameters": {"fields": ["n"]}}}
 
 
-@pytest.mark.parametrize("command", ["run"])
+@pytest.mark.parametrize("command", ["run", "serve"])
 def test_dedupe_remembers_its_keys_through_a_kill(folder, member, topic, command):
     fill(topic, [*range(100), *range(50)])
     with Follower(folder, command, "kafka", DEDUPE, **member) as follower:

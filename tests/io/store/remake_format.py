@@ -21,7 +21,7 @@ def transform(row):
     return row
 """
 STEPS = {
-    "stream": [{"destination": {"type": "lightdb-stream"}}],
+    "stream": [{"filter": {"type": "dedupe"}}, {"destination": {"type": "lightdb-stream"}}],
     "state": [{"destination": {"type": "lightdb-state"}}],
     "logs": [{"destination": {"type": "logs"}}],
     "location": [{"destination": {"type": "location"}}],

@@ -57,9 +57,7 @@ def assert_sound(server):
             assert connection.execute(f"SELECT count(*) FROM {table}").fetchone() == (0,)
 
 
-def test_kills_under_load_lose_nothing_and_store_nothing_twice(server, stub):
-    steps = [row_step("transformer", "return row | {'seen': True}"), STREAM, webhook(stub.url)]
-    server.pipeline("p", {"steps": steps})
+def send_through_kills(server):
     devices, chance = list(map(Device, DEVICES)), random.Random(0)
     for _ in range(ROUNDS):
         server.restart()
@@ -76,6 +74,13 @@ def test_kills_under_load_lose_nothing_and_store_nothing_twice(server, stub):
 
     server.restart()
     server.wait_for(lambda: is_idle(server), 90 + 3 * ROUNDS)
+    return devices
+
+
+def test_kills_under_load_lose_nothing_and_store_nothing_twice(server, stub):
+    steps = [row_step("transformer", "return row | {'seen': True}"), STREAM, webhook(stub.url)]
+    server.pipeline("p", {"steps": steps})
+    devices = send_through_kills(server)
     for device in devices:
         stored = [it["data"]["n"] for it in server.items("/api/stream", device=device.name)]
         assert device.unexpected == []
@@ -89,6 +94,23 @@ def test_kills_under_load_lose_nothing_and_store_nothing_twice(server, stub):
         keys.total() - len(keys),
         "repeated",
     )
+    assert_sound(server)
+
+
+def test_kills_under_load_make_dedupe_neither_forget_a_key_nor_drop_its_first(server):
+    """All the devices send the same numbers, so each number must be stored exactly once."""
+    unique = {"filter": {"type": "dedupe", "parameters": {"fields": ["n"]}}}
+    server.pipeline("p", {"steps": [unique, STREAM]})
+    devices = send_through_kills(server)
+    accepted = {number for device in devices for number in device.accepted}
+    for number in accepted:
+        server.ingest({"n": number}, device="late").raise_for_status()
+    server.wait_for(lambda: is_idle(server))
+    items = server.items("/api/stream")
+    stored = [it["data"]["n"] for it in items]
+    assert len(stored) == len(set(stored))
+    assert accepted <= set(stored)
+    assert server.items("/api/stream", device="late") == []
     assert_sound(server)
 
 

@@ -26,6 +26,8 @@ class Behaviour(Struct, frozen=True):
     """Whether it matters that two names hold one list or dict, as when it changes one in place."""
     calls_unknown: bool = False
     """Whether it calls code that cannot be read."""
+    doubts: frozenset[str] = frozenset()
+    """Every reason why it is not pure, other than its state."""
     keeps_row: bool = False
     """Whether a later call can see the row itself, and so what later steps did to it."""
     changes_settings: bool = False

@@ -55,6 +55,7 @@ class Trace:
         self.follows: Finding | None = None
         """Where it reads what is changed, perhaps by another function."""
         self.impure: Finding | None = None
+        self.doubts: set[str] = set()
         self.keys: dict[str, None] = {}
         self.whole_row = self.changes_row = False
         self.sees_aliases = self.keeps_row = self.changes_settings = self.calls_unknown = False
@@ -91,6 +92,7 @@ class Trace:
 
     def doubt(self, reason: str) -> None:
         self.impure = self.impure or self.here(reason)
+        self.doubts.add(reason)
 
     def keep_state(self, reason: str) -> None:
         self.changes = self.changes or self.here(reason)

@@ -20,6 +20,7 @@ MODULES = (
     "pipelines",
     "devices",
     "positions",
+    "step_state",
 )  # fmt: skip
 """Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""
 
@@ -37,6 +38,12 @@ CREATE TABLE positions (
     records BLOB NOT NULL
 );
 CREATE INDEX positions_by_part ON positions (subscription, part, last);
+CREATE TABLE step_state (
+    owner TEXT NOT NULL,
+    key BLOB NOT NULL,
+    value,
+    PRIMARY KEY (owner, key)
+) WITHOUT ROWID;
 """,
 }
 """The statements that bring a store to each format from the one before."""

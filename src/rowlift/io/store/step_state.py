@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from sqlite3 import Connection
 
 from rowlift.model.functions import Change
@@ -21,3 +21,18 @@ def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> Non
     """`changes` are by owner, as a result has them."""
     rows = ((owner, *change) for owner, each in changes.items() for change in each)
     connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", rows)
+
+
+def owners(connection: Connection) -> Iterator[str]:
+    """It seeks from each owner to the next, where DISTINCT might read every key."""
+    owner, query = "", "SELECT min(owner) FROM step_state WHERE owner > ?"
+    while owner := connection.execute(query, (owner,)).fetchall()[0][0]:
+        yield owner
+
+
+def delete(connection: Connection, owner: str, limit: int) -> int:
+    return connection.execute(
+        "DELETE FROM step_state WHERE owner = ?1"
+        " AND key IN (SELECT key FROM step_state WHERE owner = ?1 LIMIT ?2)",
+        (owner, limit),
+    ).rowcount

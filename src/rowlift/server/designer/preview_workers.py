@@ -19,6 +19,7 @@ from rowlift.model.errors import RunError
 from rowlift.runtime.workers.pool import Pool, Task, Worker
 from rowlift.runtime.workers.process import WorkerProcess
 from rowlift.runtime.workers.supervisor import Supervisor
+from rowlift.runtime.workers.warm import WarmCache
 from rowlift.server.designer.beginning import Beginning
 
 CALL_SECONDS = 10.0
@@ -129,52 +130,32 @@ class PreviewWorker(Worker):
 
 class PreviewWorkers:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[PreviewWorker] = []
-        self._lent: set[PreviewWorker] = set()
-        self._closed = False
+        self._cache = WarmCache[PreviewWorker](_MOST_IDLE)
 
     @contextmanager
     def lend(self, seconds: float = PREVIEW_SECONDS) -> Iterator[PreviewWorker]:
-        with self._lock:
-            bench = self._idle.pop() if self._idle else PreviewWorker()
-            if not bench.alive:
-                bench.close()
-                bench = PreviewWorker()
-            self._lent.add(bench)
-        bench.begin(seconds)
-        last_resort = threading.Timer(seconds + _SECONDS_TO_WIND_UP, bench.cancel)
+        worker = self._cache.take(PreviewWorker, lambda it: it.alive)
+        worker.begin(seconds)
+        last_resort = threading.Timer(seconds + _SECONDS_TO_WIND_UP, worker.cancel)
         last_resort.daemon = True
         last_resort.start()
         try:
-            yield bench
+            yield worker
         finally:
             last_resort.cancel()
-            self._take_back(bench)
-
-    def _take_back(self, bench: PreviewWorker) -> None:
-        with self._lock:
-            self._lent.discard(bench)
-            if bench.reusable and len(self._idle) < _MOST_IDLE and not self._closed:
-                return self._idle.append(bench)
-        bench.close()
-        self.warm()
+            reusable = worker.reusable
+            self._cache.give_back(worker, reusable=reusable)
+            if not reusable:
+                self.warm()
 
     def forget_samples(self) -> None:
-        """A bench would otherwise hold the start of a sample, and its file, after their removal."""
-        with self._lock:
-            for bench in self._idle:
-                bench.beginning.release()
+        """A worker would otherwise hold the start of a sample, and its file, after its removal."""
+        with self._cache.lock:
+            for worker in self._cache.idle:
+                worker.beginning.release()
 
     def warm(self) -> None:
-        with self._lock:
-            if not (self._idle or self._closed):
-                self._idle.append(PreviewWorker())
+        self._cache.warm(PreviewWorker)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for bench in self._lent:
-                bench.cancel()
-            while self._idle:
-                self._idle.pop().close()
+        self._cache.close(PreviewWorker.cancel)

@@ -1,8 +1,16 @@
-"""Why a message was not accepted. A store that cannot be written raises `StoreError`."""
+"""Why a message was not accepted, or a batch not run. The store raises its own `StoreError`."""
 
 from __future__ import annotations
 
 from rowlift.model.errors import RunError
+
+
+class Abandoned(BaseException):
+    """The work was cut short by a reload or a stop, which says nothing against its messages."""
+
+
+class WorkerFailed(Exception):
+    """A worker failed outside any call, so nothing names the message at fault."""
 
 
 class Backlogged(RunError):

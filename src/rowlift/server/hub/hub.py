@@ -16,8 +16,8 @@ from rowlift.io.store.rejects import RejectPage
 from rowlift.model.errors import Place, RunError
 from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
-from rowlift.server.hub import retention
 from rowlift.server.hub.committer import Committer
+from rowlift.server.hub.errors import Abandoned
 from rowlift.server.hub.intake import Answer, Intake
 from rowlift.server.hub.lock import locked
 from rowlift.server.hub.outbox_senders import OutboxSenders
@@ -27,10 +27,11 @@ from rowlift.server.hub.project import Project, catalog_for
 from rowlift.server.hub.recent import RECENT_SECONDS
 from rowlift.server.hub.replay import Replayer
 from rowlift.server.hub.reporting import described, log
+from rowlift.server.hub.retention import Retention
 from rowlift.server.hub.router import Router
 from rowlift.server.hub.settings import Settings
+from rowlift.server.hub.shared_workers import SharedWorkers
 from rowlift.server.hub.status import PipelineStatus, Status
-from rowlift.server.hub.workers import Abandoned
 
 _DRAIN_SECONDS = 3.0
 _SEND_SECONDS = 5.0
@@ -54,10 +55,15 @@ class Hub:
             catalog = catalog_for(self.settings)
             self._senders = senders = OutboxSenders(catalog, committer)
             stack.callback(lambda: senders.stop(time.monotonic() + _SEND_SECONDS))
+            self._shared = shared = SharedWorkers()
+            stack.callback(shared.close)
+            self._retention = Retention(committer, self.settings.retention, self._stop)
             self._router = router = Router(self.settings, senders)
             self._pipelines = pipelines = Pipelines(router, senders, committer)
             stack.callback(lambda: pipelines.stop(time.monotonic() + 1))
-            self._project = project = Project(self.settings, pipelines, router, senders, committer)
+            self._project = project = Project(
+                self.settings, pipelines, router, senders, committer, shared
+            )
             stack.callback(self._drain)
             stack.callback(lambda: project.unsubscribe(time.monotonic() + _DRAIN_SECONDS))
             self._intake = Intake(catalog.project.id, router, committer)
@@ -196,9 +202,10 @@ class Hub:
         seconds = min(self.settings.retention or RECENT_SECONDS, RECENT_SECONDS)
         for pipeline in self._pipelines.all():
             pipeline.inboxes[False].recent.expire(seconds)
+        self._shared.close_idle()
         # The committer reports the store's failures.
         with suppress(StoreError):
-            retention.sweep(self._committer, self.settings.retention, self._stop)
+            self._retention.sweep(self._pipelines.state_in_use(self._project.specs))
 
     def _drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_SECONDS

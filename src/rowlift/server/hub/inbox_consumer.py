@@ -6,6 +6,9 @@
   queue, which runs in another worker. The device returns only when none of its messages waits
   there, so its order holds and the other devices do not wait for its timeouts.
 - A batch that outlasts two timeouts is given up, and its messages are run one at a time.
+- A batch that fails with no message to blame is given up, and batches are halved until the message
+  fails on its own.
+- The steps' state is saved with the batch, so one that is given up leaves no trace there either.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -25,13 +29,13 @@ from rowlift.model.messages import Message, Route
 from rowlift.runtime.delivery.retry import backoff
 from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Transaction, is_outage
+from rowlift.server.hub.errors import Abandoned, WorkerFailed
 from rowlift.server.hub.inbox import Batch
 from rowlift.server.hub.on_demand import OnDemandThread
 from rowlift.server.hub.pipeline import Pipeline
 from rowlift.server.hub.reporting import Mask, log, log_fault
 from rowlift.server.hub.results import Results
 from rowlift.server.hub.version import Version
-from rowlift.server.hub.workers import Abandoned
 
 _FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5
@@ -89,7 +93,7 @@ class InboxConsumer:
         version = self._pipeline.version
         if not self._inbox.count or (version is None and self._pipeline.wanted):
             if version and self._quarantine:
-                version.rest_quarantine()
+                version.runner.close_quarantine()
             return None
         try:
             self._step(version)
@@ -97,7 +101,9 @@ class InboxConsumer:
             return 0
         except Exception as error:
             self._failures += 1
-            self._note((version.mask if version else Mask()).error(error))
+            # A worker may have died while it had nothing to do, so one failure proves nothing.
+            if self._failures > 1 or not isinstance(error, WorkerFailed):
+                self._note((version.mask if version else Mask()).error(error))
             return backoff(self._failures)
         self._note(None)
         return 0
@@ -117,7 +123,8 @@ class InboxConsumer:
         batch = self._inbox.head(size)
         count = len(batch.messages)
         try:
-            self._process(version, batch)
+            with self._pipeline.state_lock if version.state_owners else nullcontext():
+                self._process(version, batch)
         except Overdue:
             log(logging.WARNING, "batch overdue", pipeline=self._pipeline.name, count=count)
             self._singly = count
@@ -127,12 +134,10 @@ class InboxConsumer:
         except Exception as error:
             if isinstance(error, PipelineError | OSError) or is_outage(error):
                 raise
-            # Nothing names the message at fault, so it has to fail on its own.
-            self._singly = max(self._singly, count)
-            if count > 1 or self._failures < _TRIES:
-                raise
-            log_fault(error, pipeline=self._pipeline.name)
-            self._reject(batch, Problem(None, "internal", version.mask.error(error)))
+            if count > 1:
+                self._size = count // 2
+                return
+            self._reject_alone(version, batch, error)
         self._failures, self._singly = 0, max(self._singly - count, 0)
         took = time.monotonic() - began
         if took > 2 * _BATCH_SECONDS:
@@ -141,6 +146,19 @@ class InboxConsumer:
             self._size = min(2 * self._size, _LARGEST_BATCH)
         if count < size and not self._inbox.is_behind:
             self._stop.wait(_GATHER_SECONDS - took)
+
+    def _reject_alone(self, version: Version, batch: Batch, error: Exception) -> None:
+        """Reject a message that keeps failing in a batch of its own, or else raise the error."""
+        crashed = isinstance(error, WorkerFailed)
+        if self._failures < (1 if crashed else _TRIES):
+            raise error
+        if not crashed:
+            log_fault(error, pipeline=self._pipeline.name)
+            self._reject(batch, Problem(None, "internal", version.mask.error(error)))
+            return
+        self._reject(batch, Problem(None, "crash", version.mask.text(str(error))))
+        if not version.runner.stateful:
+            self._commit(partial(self._suspect, {batch.messages[0].device}))
 
     def _process(self, version: Version, batch: Batch) -> None:
         pipeline, route = self._pipeline, version.spec.route
@@ -154,18 +172,20 @@ class InboxConsumer:
             if lost := {way for way in ways if not route.matches(*way)}:
                 work, strays = work.split(lambda it: (it.path, it.content_type) in lost)
         # A function's state cannot be shared with a second worker.
-        may_move = not (self._quarantine or version.stateful)
+        may_move = not (self._quarantine or version.runner.stateful)
         bounded = may_move or len(work.messages) > 1
         seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
-        routed = version.run(self._quarantine, work.messages, work.replays, seconds)
+        result = version.run(self._quarantine, *work, seconds) if work.messages else None
         costly = {
             work.messages[it.origin].device
-            for it in routed.rejects
+            for it in (result.dropped if result else ())
             if any(problem.code in _COSTLY for problem in it.errors)
         }
 
         def write(transaction: Transaction) -> list[Reason]:
-            reasons = self._results.write(transaction, version, work.messages, routed)
+            reasons = (
+                self._results.write(transaction, version, work.messages, result) if result else []
+            )
             if strays.messages:
                 reasons += self._results.reject_whole(transaction, *strays, _REROUTED)
             if moved.messages:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,6 +28,8 @@ class Pipeline:
         """The main queue, and the queue of the devices in quarantine."""
         self.wakers: dict[bool, Callable[[], None]] = {}
         """What wakes the consumer of each queue."""
+        self.state_lock = threading.Lock()
+        """Held from the start of a batch that reads saved state until it has been committed."""
         self.version: Version | None = None
         self.route: Route | None = None
         """None if it takes nothing from devices."""

@@ -18,12 +18,13 @@ from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place, RowliftError
 from rowlift.model.messages import Route
 from rowlift.model.specs import Limits, PipelineSpec, RecordStep
+from rowlift.runtime.workers.pool import Pool
 from rowlift.server.hub.reporting import Mask, log, log_fault
 from rowlift.server.hub.settings import PIPELINES, Settings
+from rowlift.server.hub.shared_workers import SharedWorkers
 from rowlift.server.hub.status import PipelineStatus
 from rowlift.server.hub.version import Version
 from rowlift.server.hub.watching import Stamp, stamp, stamps
-from rowlift.server.hub.workers import Workers
 
 _RETRY_SECONDS = 10.0
 """What mends a file may be nothing that is watched, such as a package that gets installed."""
@@ -31,8 +32,10 @@ _EDITED = (0, 0, 0, 0)
 
 
 class PipelineFile:
-    def __init__(self, path: str, settings: Settings, claim: Claim | None) -> None:
-        self.path, self._settings = path, settings
+    def __init__(
+        self, path: str, settings: Settings, shared: SharedWorkers, claim: Claim | None
+    ) -> None:
+        self.path, self._settings, self._shared = path, settings, shared
         self.shown = os.path.join(PIPELINES, os.path.basename(path))
         self.claim = claim
         """Its name and route: those of its version, or else the best that is known."""
@@ -73,7 +76,7 @@ class PipelineFile:
         return self._seen != self._loaded and self._seen == before
 
     def load(
-        self, catalog: Catalog, taken: Mapping[str, str], validation_worker: Workers | None
+        self, catalog: Catalog, taken: Mapping[str, str], validation_worker: Pool | None
     ) -> None:
         """A failure changes nothing that runs. `taken` has the file of each name in use."""
         began, before = time.time_ns(), stamps(self._loaded)
@@ -87,7 +90,9 @@ class PipelineFile:
             elif note := _why_idle(spec, catalog):
                 self.claim, self.spec, self.version, self.note = None, spec, None, note
             else:
-                self.loading = version = Version(spec, catalog, self._settings.timeout)
+                self.loading = version = Version(
+                    spec, catalog, self._settings.timeout, self._shared
+                )
                 mask, named = version.mask, secrets.names(version.parameters)
                 version.load(validation_worker)
                 files |= version.files | {
@@ -108,7 +113,7 @@ class PipelineFile:
                 log(logging.INFO, "pipeline loaded", pipeline=spec.name, file=self.shown)
         finally:
             if self.loading and self.loading is not self.version:
-                self.loading.retire(0)
+                self.loading.runner.retire(0)
             self.loading = None
         self.is_unread = False
         self._loaded = {it: before[it] if it in before else _as_read(it, began) for it in files}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from rowlift.engine.plan import SavedState
 from rowlift.io.store import inbox, pipelines
 from rowlift.io.store.database import StoreError
 from rowlift.io.store.pipelines import Known
@@ -74,10 +76,26 @@ class Pipelines:
         """Have each of its destinations take over from the one that it was in the last version."""
         known = self.known[version.spec.name]
         served = {it.destination.id: it.destination for it in self._senders.all()}
-        version.identify(destination_ids(version, known.destinations, served))
+        ids = destination_ids(version, known.destinations, served)
+        version.identify(ids, SavedState(self._committer.database.path, known.queue))
         self.known[version.spec.name] = replace(known, destinations=version.identities)
         for destination in version.destinations.values():
             self._senders.start(destination)
+
+    def state_in_use(self, files: Collection[str]) -> Callable[[str], bool]:
+        """Tells whether a step still owns saved state. `files` names the pipelines that have one.
+
+        A pipeline that is broken or turned off keeps all of its state, since its steps are unknown.
+        """
+        owners: set[str] = set()
+        prefixes = []
+        for name, known in list(self.known.items()):
+            pipeline = self.get(name)
+            if version := pipeline and pipeline.version:
+                owners.update(version.state_owners)
+            elif name in files or (pipeline and pipeline.wanted):
+                prefixes.append(f"{known.queue}/")
+        return lambda owner: owner in owners or owner.startswith(tuple(prefixes))
 
     def remember(self) -> None:
         if (known := dict(self.known)) != self._remembered:
@@ -92,6 +110,6 @@ class Pipelines:
             consumer.stop()
         for pipeline in self.all():
             if pipeline.version:
-                pipeline.version.retire(deadline)
+                pipeline.version.runner.retire(deadline)
         for consumer in self._consumers:
             consumer.join()

@@ -14,8 +14,10 @@ from rowlift.io.store.routes import Claim
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.specs import PipelineSpec
+from rowlift.runtime.workers.pool import Pool
 from rowlift.server.hub import watching
 from rowlift.server.hub.committer import Committer
+from rowlift.server.hub.errors import Abandoned
 from rowlift.server.hub.identifying import renamed
 from rowlift.server.hub.outbox_senders import OutboxSenders
 from rowlift.server.hub.pipeline import Pipeline
@@ -24,14 +26,14 @@ from rowlift.server.hub.pipelines import Pipelines
 from rowlift.server.hub.reporting import log
 from rowlift.server.hub.router import Router
 from rowlift.server.hub.settings import PIPELINES, Settings
+from rowlift.server.hub.shared_workers import SharedWorkers, new_worker
 from rowlift.server.hub.status import PipelineStatus
 from rowlift.server.hub.subscriber import Subscriber
 from rowlift.server.hub.version import Version
 from rowlift.server.hub.watching import Stamp
-from rowlift.server.hub.workers import Abandoned, Workers
 
 _FEW_FILES = 4
-"""Up to this many each start their worker at once. More wait for their first message."""
+"""When more files than this load at once, one validation worker checks those that cannot share."""
 _GRACE_SECONDS = 2.0
 """For the batch that an old version is running."""
 _DRAIN_SECONDS = 3.0
@@ -51,7 +53,9 @@ class Project:
         router: Router,
         senders: OutboxSenders,
         committer: Committer,
+        shared: SharedWorkers,
     ) -> None:
+        self._shared = shared
         self._settings, self._pipelines, self._router = settings, pipelines, router
         self._senders, self._committer = senders, committer
         self.catalog = catalog_for(settings)
@@ -69,7 +73,7 @@ class Project:
         self._missing: set[str] = set()
         self._leaving: dict[Pipeline, float] = {}
         self._subscribers: dict[str, tuple[object, Subscriber]] = {}
-        self._validation_worker: Workers | None = None
+        self._validation_worker: Pool | None = None
         self._cancelled = False
 
     def refresh(self) -> None:
@@ -86,7 +90,7 @@ class Project:
         due = [it for it in self._files.values() if self._is_due(it, settled) or starting]
         # A name stays with the file that had it.
         due.sort(key=lambda it: it.claim is None)
-        self._validation_worker = Workers() if len(due) > _FEW_FILES else None
+        self._validation_worker = new_worker() if len(due) > _FEW_FILES else None
         try:
             for file in due:
                 self._load(file)
@@ -113,7 +117,7 @@ class Project:
         for name in names:
             if name not in kept:
                 path, claim = os.path.join(self._folder, name), self._remembered.get(name)
-                kept[name] = PipelineFile(path, self._settings, claim)
+                kept[name] = PipelineFile(path, self._settings, self._shared, claim)
         self._files = dict(sorted(kept.items()))
 
     def _is_due(self, file: PipelineFile, settled: bool) -> bool:
@@ -166,7 +170,7 @@ class Project:
         self._outcomes = {it.path: (it.stamp_read, it.status()) for it in self._files.values()}
         self.specs = {it.spec.name: it.spec for it in shown if it.spec}
         for version in filter(None, retired):
-            version.retire(time.monotonic() + _GRACE_SECONDS)
+            version.runner.retire(time.monotonic() + _GRACE_SECONDS)
         self._senders.stop_all_but(self.destinations())
 
     def _departed(self) -> list[Claim]:
@@ -246,10 +250,8 @@ class Project:
     def cancel(self) -> None:
         """From another thread: have a `refresh` that is loading code raise Abandoned."""
         self._cancelled = True
-        if validation_worker := self._validation_worker:
-            validation_worker.close()
         for version in filter(None, [it.loading for it in self._files.values()]):
-            version.retire(0)
+            version.runner.retire(0)
 
     def unsubscribe(self, deadline: float) -> None:
         for _, subscriber in self._subscribers.values():

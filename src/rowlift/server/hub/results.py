@@ -8,15 +8,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.plan import NOT_AN_ARRAY
-from rowlift.engine.result import Dropped
-from rowlift.io.store import rejects
+from rowlift.engine.result import Dropped, Result
+from rowlift.io.store import rejects, step_state
 from rowlift.io.store.queues import keep_originals
 from rowlift.io.store.rejects import Reason
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Lineage, Replay
 from rowlift.model.messages import Message
-from rowlift.runtime.routing import Routed
 from rowlift.server.hub.committer import Transaction
 from rowlift.server.hub.outbox_senders import OutboxSenders
 from rowlift.server.hub.pipeline import Pipeline
@@ -33,36 +33,37 @@ class Results:
         transaction: Transaction,
         version: Version,
         messages: Sequence[Message],
-        routed: Routed,
+        result: Result,
     ) -> list[Reason]:
         """Gives the reasons of its rejects."""
-        failed = routed.rejects
+        step_state.save(transaction.connection, result.changes)
+        failed, siblings = result.dropped, (result.fan_outs or FanOuts()).siblings
+        parts = {port: part for port, part in sorted(result.parts.items()) if part.count}
         if version.only_splits:
-            failed = self._less_elements(transaction, messages, routed)
+            failed = self._less_elements(transaction, messages, result)
         dropped = [(it.origin, _reason(it)) for it in failed]
-        dropped += self._store(transaction, version, routed)
+        dropped += self._store(transaction, version, result)
         dropped.sort(key=lambda it: it[0])
-        queued = [port for port in routed.deliveries if port in version.destinations]
-        origins = {origin for port in queued for origin, _ in routed.lineages[port]}
+        queued = [part for port, part in parts.items() if port in version.destinations]
+        origins = {origin for part in queued for origin, _ in part.lineages}
         kept = sorted(origins.union(origin for origin, _ in dropped))
         ids = keep_originals(transaction.connection, [messages[it] for it in kept]) if kept else ()
         originals = dict(zip(kept, ids, strict=True))
-        for port, sent in routed.deliveries.items():
+        for port, part in parts.items():
             if port in version.destinations:
-                siblings = routed.fan_outs.siblings
                 rows = [
                     (it, originals[origin], child, siblings((origin, child), port) if child else ())
-                    for it, (origin, child) in zip(sent, routed.lineages[port], strict=True)
+                    for it, (origin, child) in zip(part.data, part.lineages, strict=True)
                 ]
                 self._senders.add(transaction, version.destinations[port], rows)
             elif port not in version.stores:
-                self._pass_on(transaction, version, version.names[port], sent)
+                self._pass_on(transaction, version, version.names[port], part.data)
         rows_of_rejects = [
             (messages[origin].device, originals[origin], _as_kept(reason, version))
             for origin, reason in dropped
         ]
         rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
-        transaction.after(partial(self._count, len(messages), routed.filtered, len(dropped)))
+        transaction.after(partial(self._count, len(messages), result.filtered, len(dropped)))
         return [reason for _, _, reason in rows_of_rejects]
 
     def reject_whole(
@@ -82,17 +83,17 @@ class Results:
         return [reason for _, _, reason in rows]
 
     def _store(
-        self, transaction: Transaction, version: Version, routed: Routed
+        self, transaction: Transaction, version: Version, result: Result
     ) -> list[tuple[int, Reason]]:
         dropped: list[tuple[int, Reason]] = []
         stored: Counter[str] = Counter()
         refused: Counter[str] = Counter()
         for port, (_, store, config) in version.stores.items():
-            if sent := routed.deliveries.get(port):
+            if (part := result.parts.get(port)) and (sent := part.data):
                 name, refusals = version.names[port], store(transaction.connection, config, sent)
                 for refusal in refusals:
-                    origin, child = routed.lineages[port][refusal.position]
-                    siblings = routed.fan_outs.siblings((origin, child), port)
+                    origin, child = part.lineages[refusal.position]
+                    siblings = (result.fan_outs or FanOuts()).siblings((origin, child), port)
                     reason = Reason(name, (refusal.problem,), child, (name,), siblings=siblings)
                     dropped.append((origin, reason))
                 stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
@@ -118,7 +119,7 @@ class Results:
         self._reject_unmatched(transaction, step, unmatched)
 
     def _less_elements(
-        self, transaction: Transaction, messages: Sequence[Message], routed: Routed
+        self, transaction: Transaction, messages: Sequence[Message], result: Result
     ) -> list[Dropped]:
         """The rejects of a pipeline that only splits, whose elements are meant for others.
 
@@ -127,11 +128,11 @@ class Results:
         elements: dict[Lineage, Message] = {
             (origin, ()): it for origin, it in enumerate(messages) if it.depth
         }
-        for port, sent in routed.deliveries.items():
-            elements.update(zip(routed.lineages[port], sent, strict=True))
+        for _, part in sorted(result.parts.items()):
+            elements.update(zip(part.lineages, part.data, strict=True))
         rest = []
         unmatched: dict[str, list[Message]] = {}
-        for it in routed.rejects:
+        for it in result.dropped:
             element = elements.get((it.origin, it.child))
             if element is None or it.errors[0].code != NOT_AN_ARRAY:
                 rest.append(it)

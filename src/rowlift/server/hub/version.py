@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
-import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,11 +18,16 @@ from rowlift.catalog.values import Path
 from rowlift.engine.concealment import told
 from rowlift.engine.destinations import identities
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import BATCH, Plan
+from rowlift.engine.plan import BATCH, Plan, SavedState
+from rowlift.engine.program import state_owners
+from rowlift.engine.result import Result
+from rowlift.engine.sharing import loads_cleanly
+from rowlift.engine.sources import sources_of
+from rowlift.io.formats.messages import MessageChunk
 from rowlift.io.store.embedded import STORES, Store
 from rowlift.io.store.outbox import Destination
 from rowlift.model import secrets
-from rowlift.model.errors import Diverged, Problem
+from rowlift.model.errors import Problem
 from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
 from rowlift.model.identities import Identity
@@ -32,10 +35,12 @@ from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.runtime.required_secrets import require_secrets, secrets_of
-from rowlift.runtime.routing import Flow, Routed
+from rowlift.runtime.routing import prepare_served
 from rowlift.runtime.unseen import UnseenFields
+from rowlift.runtime.workers.pool import Pool
 from rowlift.server.hub.reporting import Mask, log
-from rowlift.server.hub.workers import Workers
+from rowlift.server.hub.runner import Runner
+from rowlift.server.hub.shared_workers import SharedWorkers
 
 
 class Embedded(NamedTuple):
@@ -45,13 +50,15 @@ class Embedded(NamedTuple):
 
 
 class Version:
-    def __init__(self, spec: PipelineSpec, catalog: Catalog, timeout: float) -> None:
+    def __init__(
+        self, spec: PipelineSpec, catalog: Catalog, timeout: float, shared: SharedWorkers
+    ) -> None:
         """Checks all that it can without running code. Raises PipelineError."""
         self.spec, self.timeout, self._catalog = spec, timeout, catalog
         self._plan = lower(spec, catalog, output=False)
-        self._workers = Workers(), Workers()
-        self._flows: list[Flow | None] = [None, None]
-        self._busy = threading.Lock(), threading.Lock()
+        self._sources = sources_of(self._plan)
+        prepare = partial(prepare_served, spec, catalog, timeout=timeout, sources=self._sources)
+        self.runner = Runner(prepare, shared)
         self.names: list[str] = []
         self.endpoints: list[Endpoint] = []
         self.identities: tuple[Identity, ...] = ()
@@ -59,7 +66,8 @@ class Version:
         self.stores: dict[int, Embedded] = {}
         self.destinations: dict[int, Destination] = {}
         """All by port. A port that is neither here nor in `stores` splits batches."""
-        self.stateful = False
+        self.state_owners: list[str] = []
+        """What the store calls the saved state of each step that has any."""
         self.unseen = UnseenFields()
         endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
         endpoints += [it for it in (spec.input, spec.output) if it]
@@ -70,26 +78,22 @@ class Version:
         self.files = self._loaded_files | set(_schema_files(self._plan))
         """Those, besides its own, whose change calls for a new version."""
 
-    def load(self, validation_worker: Workers | None) -> None:
-        """Run its top-level code, in the validation worker if another could do the same later."""
-        workers = self._workers[0]
-        workers.validation_worker = None if self._rests_on_others() else validation_worker
-        self._flows[0] = flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
-        self.stateful = flow.plan.stateful
-        modules = workers.pool.submit("sources", flow.plan).result()
-        self.files.update(modules)
-        scouted, workers.validation_worker = workers.validation_worker, None
-        if modules and scouted:
-            workers.pool.submit("sources", flow.plan).result()
-        for port, (name, endpoint) in enumerate(flow.ports):
-            self._connect(port, name, endpoint)
-        self.identities = identities(flow.plan)
-
-    def _rests_on_others(self) -> bool:
+    def load(self, validation_worker: Pool | None) -> None:
+        """Run its top-level code. Raises PipelineError."""
         functions = [function for op in self._plan.ops for function, _ in op.functions]
-        return bool(self._loaded_files) or any(
-            isinstance(it.origin, Named) or secrets.names(it.parameters) for it in functions
-        )
+        named = {name for it in functions for name in secrets.names(it.parameters)}
+        # A worker that starts later might find these files changed, or gone.
+        reads_files = bool(self._loaded_files or named & secrets.files().keys())
+        self.files.update(code.file for code in self._sources.values())
+        if not reads_files and loads_cleanly(self._plan, self._sources):
+            self.runner.load_shared()
+        else:
+            at_once = reads_files or any(isinstance(it.origin, Named) for it in functions)
+            self.files.update(self.runner.load_own(None if at_once else validation_worker))
+        for port, it in enumerate(self.runner.plan.ports):
+            assert it.endpoint
+            self._connect(port, it.name, it.endpoint)
+        self.identities = identities(self.runner.plan)
 
     def _connect(self, port: int, name: str, endpoint: Endpoint) -> None:
         self.names.append(name)
@@ -103,8 +107,10 @@ class Version:
             # One that can never work is better refused now than once messages wait for it.
             open_writer(self._catalog, endpoint, self.spec.limits).close()
 
-    def identify(self, ids: Sequence[str]) -> None:
-        """Give each port its lasting id, before the version takes messages."""
+    def identify(self, ids: Sequence[str], saved_state: SavedState) -> None:
+        """Give each port and each state its lasting id, before the version takes messages."""
+        self.state_owners = state_owners(self.runner.plan, saved_state)
+        self.runner.saved_state = saved_state if self.state_owners else None
         pairs = zip(self.identities, ids, strict=True)
         self.identities = among = tuple(replace(it, id=id) for it, id in pairs)
         spec = self.spec
@@ -130,56 +136,21 @@ class Version:
 
     def run(
         self,
-        aside: bool,
-        messages: Sequence[Message],
-        replays: Mapping[int, Replay],
+        quarantine: bool,
+        messages: list[Message],
+        replays: dict[int, Replay],
         seconds: float,
-    ) -> Routed:
-        """Raises Overdue after that many seconds, and Abandoned once the version is retired."""
-        aside = aside and not self.stateful
-        try:
-            return self._run(aside, messages, replays, seconds)
-        # Each load makes other top-level values, so from now on one worker takes every message.
-        except Diverged:
-            self.stateful, self._flows[aside] = True, None
-            return self._run(False, messages, replays, seconds)
-
-    def _run(
-        self,
-        aside: bool,
-        messages: Sequence[Message],
-        replays: Mapping[int, Replay],
-        seconds: float,
-    ) -> Routed:
-        workers = self._workers[aside]
-        with self._busy[aside]:
-            workers.deadline = math.inf
-            if (flow := self._flows[aside]) is None:
-                flow = Flow(self.spec, self._catalog, workers.pool, timeout=self.timeout)
-                self._flows[aside] = flow
-                if aside and (main := self._flows[0]) and flow.plan.traits != main.plan.traits:
-                    raise Diverged("the two workers have loaded different values")
-            workers.deadline = time.monotonic() + seconds
-            routed = flow.run(messages, replays, self.unseen.seen)
-        for warning in self.unseen.note(self._plan, routed.found, routed.missed):
+    ) -> Result:
+        """Raises what `Runner.run` does."""
+        chunk = MessageChunk(messages, replays)
+        result = self.runner.run(quarantine, chunk, self.unseen.seen, seconds)
+        for warning in self.unseen.note(self._plan, result.found, result.missed):
             log(logging.WARNING, "field never seen", pipeline=self.spec.name, warning=warning)
-        return routed
+        return result
 
     def told(self, step: str, problem: Problem) -> str:
         """A reject's message for the log, without any value that a later step conceals."""
-        flow = self._flows[0]
-        return told(flow.plan, step, problem) if flow else problem.code
-
-    def rest_quarantine(self) -> None:
-        self._workers[True].rest()
-
-    def retire(self, deadline: float) -> None:
-        """End its workers, once their batches have ended or at the deadline."""
-        for workers, busy in zip(self._workers, self._busy, strict=True):
-            idle = busy.acquire(timeout=max(deadline - time.monotonic(), 0))
-            workers.close()
-            if idle:
-                busy.release()
+        return told(self.runner.plan, step, problem)
 
 
 def _schema_files(plan: Plan) -> Iterator[str]:
