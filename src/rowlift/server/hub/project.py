@@ -14,6 +14,7 @@ from rowlift.io.store.routes import Claim
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.specs import PipelineSpec
+from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.workers.pool import Pool
 from rowlift.server.hub import watching
 from rowlift.server.hub.committer import Committer
@@ -42,7 +43,7 @@ _DRAIN_SECONDS = 3.0
 
 def catalog_for(settings: Settings) -> Catalog:
     folder = os.path.abspath(settings.folder)
-    return Catalog.of_project(settings.plugins, folder, settings.project_id)
+    return StandardCatalog.of_project(settings.plugins, folder, settings.project_id)
 
 
 class Project:
