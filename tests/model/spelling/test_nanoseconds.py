@@ -32,6 +32,7 @@ def test_arithmetic_keeps_nanoseconds():
     gap = late - early
     results = {
         "13:00:00.000000999+00:00": [late + hour, hour + late, late.replace(hour=13)],
+        "12:00:00.000000998+00:00": [gap + noon],
         "11:00:00.000000999+00:00": [late - hour],
         "12:00:00.000001997+00:00": [late + gap, late - (early - late), early + 2 * abs(-gap)],
         "11:59:59.999999002+00:00": [early + (noon - late)],

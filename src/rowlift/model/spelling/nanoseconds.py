@@ -28,7 +28,7 @@ def _summing(name: str, own: int, others: int) -> Callable[[Any, object], Any]:
         result = getattr(_coarse(self), name)(_coarse(other))
         if result is NotImplemented:
             return result
-        carry, rest = divmod(own * self.nanosecond + others * nanoseconds_of(other), 1000)
+        carry, rest = divmod(own * nanoseconds_of(self) + others * nanoseconds_of(other), 1000)
         return with_nanoseconds(result + timedelta(microseconds=carry), rest)
 
     return add
@@ -92,6 +92,12 @@ class _Summable(Fine):
 
 
 class NanoDuration(_Summable, timedelta):
+    def __add__(self, other: Any) -> Any:
+        # A timedelta leaves this sum to the datetime, which would read only the microseconds.
+        if isinstance(other, datetime):
+            return _Summable.__add__(other, self)
+        return super().__add__(other)
+
     def __neg__(self) -> Any:
         return timedelta() - self
 
