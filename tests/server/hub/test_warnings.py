@@ -1,6 +1,9 @@
 """What the hub says of a pipeline that runs, but may not do what was meant."""
 
+import pytest
+
 from rowlift.server.hub import router
+from tests.io.net.stub import answer
 from tests.server.hub.support import STREAM, webhook
 from tests.support import field_step
 
@@ -65,4 +68,16 @@ def test_a_destinations_answer_is_in_the_reject_and_not_in_the_log(site, stub, c
     site.send({"card": "4111-x"})
     site.wait_for(lambda: any(it.msg == "messages rejected" for it in caplog.records))
     assert "4111-x" in site.rejects()[0].errors[0].message
+    assert "4111-x" not in str([vars(it) for it in caplog.records]) + str(site.hub.status())
+
+
+@pytest.mark.parametrize("status", [401, 429, 500])
+def test_an_echo_of_a_value_that_is_later_masked_is_not_in_the_log_or_status(
+    site, stub, caplog, status
+):
+    stub.respond = lambda request: answer(status, request.body)
+    site.pipeline("p", webhook(stub.url), {"fields": {"card": {"type": "mask"}}}, STREAM)
+    site.send({"card": "4111-x"})
+    site.wait_for(lambda: site.destination().error)
+    assert f"answered {status}" in site.destination().error
     assert "4111-x" not in str([vars(it) for it in caplog.records]) + str(site.hub.status())

@@ -31,6 +31,8 @@ class Destination(Struct, frozen=True):
     limits: Limits
     among: tuple[Identity, ...] = ()
     """All of its pipeline's destinations, for its rejects to keep."""
+    gets_concealed: bool = False
+    """Whether it is sent values that a later step conceals."""
 
     @staticmethod
     def portable(endpoint: Endpoint) -> Endpoint:

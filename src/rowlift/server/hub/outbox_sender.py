@@ -19,6 +19,7 @@ from rowlift.catalog import Catalog
 from rowlift.io.store import outbox
 from rowlift.io.store.outbox import Backlog, Destination
 from rowlift.model import secrets
+from rowlift.model.delivery import without_answer
 from rowlift.model.errors import PipelineError, Problem, RowliftError
 from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, Outcome, Sender, backoff
 from rowlift.runtime.delivery.writers import open_writer
@@ -191,6 +192,8 @@ class OutboxSender:
     def _record(self, outcome: Outcome, wait: float) -> None:
         problems = {number: self._mask.problem(it) for number, it in outcome.rejected}
         error = outcome.error and self._mask.text(outcome.error)
+        if error and self._target.gets_concealed:
+            error = without_answer(error)
         self._settle(outcome.delivered, problems, wait, error)
         if error:
             self._retried += 1

@@ -15,7 +15,7 @@ from rowlift.catalog.declaration import KINDS
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.plugins import SPEC_NAMES
 from rowlift.catalog.values import Path
-from rowlift.engine.concealment import told
+from rowlift.engine.concealment import gets_concealed, told
 from rowlift.engine.destinations import identities
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import BATCH, Plan, SavedState
@@ -116,7 +116,13 @@ class Version:
         spec = self.spec
         self.destinations = {
             port: Destination(
-                it.id, spec.name, it.name, Destination.portable(endpoint), spec.limits, among
+                it.id,
+                spec.name,
+                it.name,
+                Destination.portable(endpoint),
+                spec.limits,
+                among,
+                gets_concealed(self.runner.plan, port),
             )
             for port, (it, endpoint) in enumerate(zip(among, self.endpoints, strict=True))
             if port not in self.stores and endpoint.type != BATCH
