@@ -3,15 +3,15 @@
 import polars as pl
 
 from rowlift import generate
-from rowlift.config.tasks import parse_type, with_members
+from rowlift.config.tasks import parse_type
 from rowlift.model.tasks import Count, FieldSpec, PerField, PlanSpec, StepSpec, TaskSpec
 
 NOW = "2026-06-15"
 
 
 def field(name, type="string", *members, **options):
-    kind = parse_type(type)
-    return FieldSpec(name, with_members(kind, members) if members else kind, options)
+    made = FieldSpec(name, parse_type(type), options)
+    return made.with_children(members) if members else made
 
 
 def step(name, records, *fields, per=None, **options):

@@ -20,11 +20,12 @@ from rowlift.generate.sql.database import connection
 from rowlift.generate.sql.functions import FUNCTIONS
 from rowlift.generate.sql.scope import SUPPLIED
 from rowlift.model.errors import PipelineError, Place, RunError
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.tasks import FieldSpec
+from rowlift.model.types import Type
 from tests.generate.test_sql_meaning import DOUBLE, INT, RECORD, TEXT, computed, struct, value_of
 
 ROOT = Path(__file__).parents[2]
-DATE, TIMESTAMP = DataType("date"), DataType("timestamp")
+DATE, TIMESTAMP = Type("date"), Type("datetime")
 
 
 def sql(name, expression, type=TEXT):
@@ -33,11 +34,11 @@ def sql(name, expression, type=TEXT):
 
 
 def group(name, *fields):
-    return FieldSpec(name, DataType("struct", fields=fields))
+    return FieldSpec(name).with_children(fields)
 
 
 def many(name, *fields):
-    return FieldSpec(name, DataType("array", item=DataType("struct", fields=fields)))
+    return FieldSpec(name, Type("array", item=TEXT)).with_children(fields)
 
 
 def draws(expression, type=DOUBLE, rows=2000, **more):
@@ -98,8 +99,8 @@ def test_arrays_within_arrays_see_each_current_element():
 
 
 def test_a_field_inside_the_values_of_a_map():
-    item = DataType("struct", fields=(FieldSpec("n", INT), sql("next", "m.n + 1", INT)))
-    fields = [FieldSpec("m", DataType("map", key=TEXT, item=item))]
+    members = FieldSpec("n", INT), sql("next", "m.n + 1", INT)
+    fields = [FieldSpec("m", Type("map", key=TEXT, item=TEXT)).with_children(members)]
     result = computed(fields, [{"m": [{"key": "k", "value": {"n": 1}}]}])
     assert result["m"].to_list() == [[{"key": "k", "value": {"n": 1, "next": 2}}]]
 
@@ -119,16 +120,16 @@ def test_odd_names_stay_names():
     ("expression", "type", "expected"),
     [
         ("price", INT, 19),
-        ("'12'", DataType("long"), 12),
-        ("qty / 3", DataType("decimal", 5, 2), Decimal("2.33")),
+        ("'12'", Type("long"), 12),
+        ("qty / 3", Type("decimal", precision=5, scale=2), Decimal("2.33")),
         ("at", DATE, date(2024, 3, 9)),
         ("'2024-03-09'", TIMESTAMP, datetime(2024, 3, 9, tzinfo=UTC)),
-        ("array(at)", DataType("array", item=TIMESTAMP), [RECORD["at"][1]]),
-        ("name", DataType("binary"), b"Ada Lovelace"),
-        ("to_binary(at, 'utf-8')", DataType("binary"), b"2024-03-09 14:05:06.789"),
+        ("array(at)", Type("array", item=TIMESTAMP), [RECORD["at"][1]]),
+        ("name", Type("bytes"), b"Ada Lovelace"),
+        ("to_binary(at, 'utf-8')", Type("bytes"), b"2024-03-09 14:05:06.789"),
         ("null", struct(a=INT), None),
-        ("lines.price", DataType("array", item=INT), [1, 4]),
-        ("map(1, 2)", DataType("map", key=TEXT, item=DOUBLE), [{"key": "1", "value": 2.0}]),
+        ("lines.price", Type("array", item=INT), [1, 4]),
+        ("map(1, 2)", Type("map", key=TEXT, item=DOUBLE), [{"key": "1", "value": 2.0}]),
         ("struct(1, 2)", struct(a=INT, b=TEXT), {"a": 1, "b": "2"}),
         ("named_struct('b', 1, 'a', 2)", struct(a=INT, b=INT), {"a": 2, "b": 1}),
         ("aggregate(lines, 0, (a, x) -> a + x.price)", DOUBLE, 5.75),
@@ -144,8 +145,12 @@ def test_the_result_takes_the_type_of_the_field(expression, type, expected):
     [
         ("name", INT, '"Ada Lovelace" does not fit the type int'),
         ("big", INT, '"9000000000" does not fit the type int'),
-        ("price", DataType("decimal", 2, 1), '"19.75" does not fit the type decimal(2,1)'),
-        ("tags", DataType("array", item=DATE), '"red" does not fit the type date'),
+        (
+            "price",
+            Type("decimal", precision=2, scale=1),
+            '"19.75" does not fit the type decimal(2,1)',
+        ),
+        ("tags", Type("array", item=DATE), '"red" does not fit the type date'),
         ("big * big", TEXT, "Overflow"),
         ("element_at(tags, qty - 7)", TEXT, "counts from 1"),
         ("if(flag, raise_error('no flags'), 'x')", TEXT, "no flags"),

@@ -13,14 +13,15 @@ import polars as pl
 import pytest
 
 from rowlift.generate.sql import evaluate_sql
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.tasks import FieldSpec
+from rowlift.model.types import Type
 
-TEXT, INT, DOUBLE = DataType(), DataType("int"), DataType("double")
-TEXTS = DataType("array", item=TEXT)
+TEXT, INT, DOUBLE = Type("string"), Type("int"), Type("double")
+TEXTS = Type("array", item=TEXT)
 
 
 def struct(**members):
-    return DataType("struct", fields=tuple(FieldSpec(*member) for member in members.items()))
+    return Type("record", fields=tuple(members.items()))
 
 
 def line(qty, price):
@@ -31,22 +32,22 @@ RECORD = {
     "name": (TEXT, "Ada Lovelace"),
     "email": (TEXT, "ada@example.org"),
     "qty": (INT, 7),
-    "big": (DataType("long"), 9_000_000_000),
+    "big": (Type("long"), 9_000_000_000),
     "price": (DOUBLE, 19.75),
-    "amount": (DataType("decimal", 8, 2), Decimal("12.50")),
-    "flag": (DataType("boolean"), True),
-    "day": (DataType("date"), date(2024, 3, 9)),
-    "at": (DataType("timestamp"), datetime(2024, 3, 9, 14, 5, 6, 789000, UTC)),
+    "amount": (Type("decimal", precision=8, scale=2), Decimal("12.50")),
+    "flag": (Type("boolean"), True),
+    "day": (Type("date"), date(2024, 3, 9)),
+    "at": (Type("datetime"), datetime(2024, 3, 9, 14, 5, 6, 789000, UTC)),
     "tags": (TEXTS, ["red", "green", "blue"]),
     "counts": (
-        DataType("map", key=TEXT, item=INT),
+        Type("map", key=TEXT, item=INT),
         [{"key": "a", "value": 1}, {"key": "b", "value": 2}],
     ),
     "customer": (
         struct(age=INT, nickname=TEXT, address=struct(city=TEXT)),
         {"age": 36, "nickname": None, "address": {"city": "London"}},
     ),
-    "lines": (DataType("array", item=struct(qty=INT, price=DOUBLE)), [line(2, 1.5), line(5, 4.25)]),
+    "lines": (Type("array", item=struct(qty=INT, price=DOUBLE)), [line(2, 1.5), line(5, 4.25)]),
     "no_text": (TEXT, None),
     "no_int": (INT, None),
     "no_tags": (TEXTS, None),
@@ -93,8 +94,8 @@ def dtype_of(type):
             return pl.List(dtype_of(type.item))
         case "map":
             return pl.List(dtype_of(struct(key=type.key, value=type.item)))
-        case "struct":
-            return pl.Struct({field.name: dtype_of(field.type) for field in type.fields})
+        case "record":
+            return pl.Struct({name: dtype_of(it) for name, it in type.fields})
         case "decimal":
             return pl.Decimal(type.precision, type.scale)
     return {
@@ -104,8 +105,8 @@ def dtype_of(type):
         "double": pl.Float64,
         "boolean": pl.Boolean,
         "date": pl.Date,
-        "timestamp": pl.Datetime("us", "UTC"),
-        "binary": pl.Binary,
+        "datetime": pl.Datetime("us", "UTC"),
+        "bytes": pl.Binary,
         "byte": pl.Int8,
     }[type.kind]
 

@@ -15,7 +15,7 @@ from rowlift import generate
 from rowlift.config.tasks import load_plan, parse_type
 from rowlift.generate.literals import dtype_of
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.types import Type
 
 EXAMPLES = Path(__file__).parents[2] / "examples/generate"
 TASK = """
@@ -102,10 +102,10 @@ def test_the_examples_run(folder):
 
 
 def test_type_text():
-    members = FieldSpec("a b", DataType("decimal", 8, 2)), FieldSpec("c", DataType("long"))
-    inner = DataType("array", item=DataType("struct", fields=members))
-    assert parse_type("MAP<varchar(9), array<struct<`a b`: decimal(8, 2), c bigint>>>") == DataType(
-        "map", key=DataType(), item=inner
+    members = ("a b", Type("decimal", precision=8, scale=2)), ("c", Type("long"))
+    inner = Type("array", item=Type("record", fields=members))
+    assert parse_type("MAP<varchar(9), array<struct<`a b`: decimal(8, 2), c bigint>>>") == Type(
+        "map", key=Type("string"), item=inner
     )
 
 

@@ -10,12 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted
-from rowlift.generate.literals import LARGEST_FLOATS, SCALARS
+from rowlift.generate.literals import LARGEST_FLOATS
 from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
-from rowlift.model.tasks import DataType, FieldSpec, StepSpec
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.tasks import FieldSpec, StepSpec
+from rowlift.model.types import INTEGER_BITS, Type
 
 FILTERS = ("includeFields", "includeFieldPatterns", "excludeFields", "excludeFieldPatterns")
 SOURCES = ("sql", "uuid", "incremental", "sequence", "static", "oneOf", "regex", "expression")
@@ -39,8 +39,8 @@ _BY_KIND = {
     **dict.fromkeys(INTEGER_BITS, _NUMERIC),
     **dict.fromkeys(LARGEST_FLOATS, (*_NUMERIC, "scale")),
     "decimal": (*_NUMERIC, "scale", "precision"),
-    **dict.fromkeys(("date", "timestamp"), _MOMENTARY),
-    **dict.fromkeys(("string", "binary"), ("minLen", "maxLen")),
+    **dict.fromkeys(("date", "datetime"), _MOMENTARY),
+    **dict.fromkeys(("string", "bytes"), ("minLen", "maxLen")),
     "array": ("arrayMinLen", "arrayMaxLen", "unwrapTopLevelArray"),
     "map": ("mapMinSize", "mapMaxSize"),
 }
@@ -81,7 +81,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
     basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
     sources = [name for name in (*SOURCES, *basic) if name in options]
     sources.sort(key=lambda name: SOURCES.index(basic[name][0] if name in basic else name))
-    if kinds[-1].kind == "struct" and not kinds[-1].fields:
+    if kinds[-1].kind == "record" and not kinds[-1].fields:
         if sources:
             cause = f'"{sources[0]}" cannot fill a struct that has no fields'
             raise options.error(sources[0], cause, 'list its members under "fields"')
@@ -101,7 +101,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
     return _with_uuid(field)
 
 
-def _idle(options: Options, sources: list[str], kind: DataType) -> Iterator[tuple[str, str]]:
+def _idle(options: Options, sources: list[str], kind: Type) -> Iterator[tuple[str, str]]:
     """The options that others leave with nothing to do, and why. The first source wins."""
     distribution = options.get("distribution", str.lower, "")
     for names, why, holds in (
@@ -131,13 +131,11 @@ def with_nulls_in_sql(field: FieldSpec) -> FieldSpec:
     return _adding(field, sql=f"IF(RAND() < {share}, NULL, ({field.sql}\n))")
 
 
-def _typed(kind: DataType, options: Options) -> DataType:
+def _typed(kind: Type, options: Options) -> Type:
     if kind.item:
         return replace(kind, item=_typed(kind.item, options))
     if "incremental" in options and "uuid" not in options and kind.kind == "string":
-        return DataType("int" if abs(first_of(options)) < 2**30 else "long")
-    if kind.kind not in (*SCALARS, "decimal", "struct"):
-        raise options.error("type", f"there is no type {quoted(kind.kind)}", "use a SQL type")
+        return Type("int" if abs(first_of(options)) < 2**30 else "long")
     if kind.kind != "decimal":
         return kind
     precision = options.get("precision", to_count, kind.precision)

@@ -22,8 +22,8 @@ from rowlift.generate.patterns import characters
 from rowlift.generate.placeholders import UUID, from_expression
 from rowlift.generate.regexes import from_regex
 from rowlift.model.errors import RunError
-from rowlift.model.tasks import DataType, FieldSpec
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.tasks import FieldSpec, spark_name
+from rowlift.model.types import INTEGER_BITS, Type
 
 _LETTERS = f"{string.ascii_letters}{string.digits} "
 _SQL_WEIGHT = 32
@@ -80,7 +80,7 @@ def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
     if kind.fields and source not in ("static", "oneOf"):
         if source:
             raise options.error(source, f'"{source}" cannot fill a struct', "put it on a member")
-        members = {it.name: values_of(it, (*path, it.name), context) for it in kind.fields}
+        members = {it.name: values_of(it, (*path, it.name), context) for it in field.children}
         return Values(
             lambda draws: frame_of(members, draws).to_struct(),
             weight=sum(len(name) + it.weight for name, it in members.items()),
@@ -104,7 +104,7 @@ def _now_and_then(usual: Values, other: Values, share: float) -> Values:
     return Values(draw, weight=usual.weight)
 
 
-def _collection(field: FieldSpec, item: DataType, path: Path, context: Context) -> Values:
+def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> Values:
     (least, most), options = lengths_of(field), Options.of(field)
     element = replace(without(field, *OF_THE_WHOLE), type=item)
     items = _chosen(element, path, replace(context, rows=context.rows * most))
@@ -131,13 +131,13 @@ def _collection(field: FieldSpec, item: DataType, path: Path, context: Context) 
     return Values(draw, weight=8 + most * (items.weight + (keys.weight if keys else 0)))
 
 
-def _text(options: Options, name: str, kind: DataType, build: Callable[[], Values]) -> Values:
+def _text(options: Options, name: str, kind: Type, build: Callable[[], Values]) -> Values:
     """Text, read as the field's type."""
     try:
         values = build()
     except ValueError as error:
         raise options.error(name, f'"{name}" {error}', _FIXES[name]) from None
-    if kind.kind in ("string", "binary"):
+    if kind.kind in ("string", "bytes"):
         return values.then(lambda texts: texts.cast(dtype_of(kind)))
 
     def read(texts: pl.Series) -> pl.Series:
@@ -157,11 +157,11 @@ def _text(options: Options, name: str, kind: DataType, build: Callable[[], Value
     return Values(values.draw).then(read)
 
 
-def _random(options: Options, kind: DataType, context: Context) -> Values:
-    if kind.kind in ("string", "binary"):
+def _random(options: Options, kind: Type, context: Context) -> Values:
+    if kind.kind in ("string", "bytes"):
         lengths = options.lengths("minLen", "maxLen", 1, 20)
         return _text(options, "maxLen", kind, lambda: characters(_LETTERS, *lengths))
-    if kind.kind in ("date", "timestamp"):
+    if kind.kind in ("date", "datetime"):
         return ranges.moments(options, kind, context.now)
     if kind.kind in LARGEST_FLOATS:
         return ranges.floats(options, kind)
@@ -170,14 +170,16 @@ def _random(options: Options, kind: DataType, context: Context) -> Values:
     return ranges.exact_numbers(options, kind, context.warn)
 
 
-def _counter(options: Options, kind: DataType, context: Context, start: int, step: int) -> Values:
-    exact = kind if kind.kind in (*INTEGER_BITS, "decimal") else DataType("long")
+def _counter(options: Options, kind: Type, context: Context, start: int, step: int) -> Values:
+    exact = kind if kind.kind in (*INTEGER_BITS, "decimal") else Type("long")
     limit = min(largest_units(exact) // 10**exact.scale, 2**63 - 1)
     if max(abs(start), abs(step), abs(start + step * max(context.rows - 1, 0))) > limit:
         cause = f"counting {context.rows:,} rows from {start} goes beyond the type {exact.kind}"
         raise options.error("incremental", cause, "use a wider type, or start lower")
-    if kind.kind in ("boolean", "date", "timestamp", "binary", "float"):
-        raise options.error("incremental", f"a {kind.kind} cannot count", "use the type long")
+    if kind.kind in ("boolean", "date", "datetime", "bytes", "float"):
+        raise options.error(
+            "incremental", f"a {spark_name(kind.kind)} cannot count", "use the type long"
+        )
 
     def draw(draws: Draws) -> pl.Series:
         index = draws.group if context.by_group else draws.row
@@ -186,11 +188,11 @@ def _counter(options: Options, kind: DataType, context: Context, start: int, ste
     return Values(draw, serial=bool(step))
 
 
-def _incremental(options: Options, kind: DataType, context: Context) -> Values:
+def _incremental(options: Options, kind: Type, context: Context) -> Values:
     return _counter(options, kind, context, first_of(options), 1)
 
 
-def _sequence(options: Options, kind: DataType, context: Context) -> Values:
+def _sequence(options: Options, kind: Type, context: Context) -> Values:
     own = options.inner("sequence", ("start", "step", "prefix", "suffix", "padding"))
     plain = not isinstance(options.written["sequence"], dict | bool)
     start = (
@@ -217,7 +219,7 @@ def _digests(texts: pl.Series) -> pl.Series:
     return pl.select(pl.concat_str(pieces, separator="-")).to_series()
 
 
-def _uuid(options: Options, kind: DataType, context: Context) -> Values:
+def _uuid(options: Options, kind: Type, context: Context) -> Values:
     if kind.kind != "string":
         raise options.error("uuid", '"uuid" needs the type string', 'remove "type"')
     if "incremental" in options:
@@ -225,27 +227,27 @@ def _uuid(options: Options, kind: DataType, context: Context) -> Values:
     return from_regex(UUID)
 
 
-def _static(options: Options, kind: DataType, _: Context) -> Values:
+def _static(options: Options, kind: Type, _: Context) -> Values:
     value = options.convert("static", options.written["static"], lambda it: literal(it, kind))
     return choice(pl.Series([value], dtype=dtype_of(kind)), weight=len(str(value)))
 
 
-def _one_of(options: Options, kind: DataType, _: Context) -> Values:
+def _one_of(options: Options, kind: Type, _: Context) -> Values:
     values, weights = options.choices(lambda written: literal(written, kind))
     longest = max(len(str(value)) for value in values)
     return choice(pl.Series(values, dtype=dtype_of(kind)), weights, longest)
 
 
-def _regex(options: Options, kind: DataType, _: Context) -> Values:
+def _regex(options: Options, kind: Type, _: Context) -> Values:
     return _text(options, "regex", kind, lambda: from_regex(options.get("regex", str, "")))
 
 
-def _expression(options: Options, kind: DataType, context: Context) -> Values:
+def _expression(options: Options, kind: Type, context: Context) -> Values:
     written = options.get("expression", str, "")
     return _text(options, "expression", kind, lambda: from_expression(written, context.locale))
 
 
-_SOURCES: dict[str | None, Callable[[Options, DataType, Context], Values]] = {
+_SOURCES: dict[str | None, Callable[[Options, Type, Context], Values]] = {
     "uuid": _uuid,
     "incremental": _incremental,
     "sequence": _sequence,

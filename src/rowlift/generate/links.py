@@ -16,7 +16,7 @@ from rowlift.generate.paths import Path
 from rowlift.generate.records import Keys, Unit
 from rowlift.generate.regexes import from_regex
 from rowlift.model.errors import PipelineError, RunError
-from rowlift.model.tasks import FieldSpec, Reference
+from rowlift.model.tasks import FieldSpec, Reference, spark_name
 from rowlift.model.types import INTEGER_BITS
 
 _MODES = ("all-exist", "partial", "all-combinations")
@@ -93,7 +93,8 @@ class Link(Struct, frozen=True):
                     return converted
             except pl.exceptions.PolarsError:
                 pass
-            cause = f'the field "{field.name}", a {field.type.kind}, cannot hold its parent\'s keys'
+            kind = spark_name(field.type.kind)
+            cause = f'the field "{field.name}", a {kind}, cannot hold its parent\'s keys'
             raise RunError(cause, "give it the type of the parent's field", field.place)
 
         return column
@@ -103,7 +104,7 @@ class Link(Struct, frozen=True):
         if field.type.kind == "string":
             return from_regex("INVALID_[0-9a-f]{24}")
         if field.type.kind not in (*INTEGER_BITS, "date"):
-            cause = f"all-combinations cannot make up an invalid {field.type.kind}"
+            cause = f"all-combinations cannot make up an invalid {spark_name(field.type.kind)}"
             raise self.error(cause, "use a key of text, whole numbers or dates")
         count = self.parents.count
 

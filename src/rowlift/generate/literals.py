@@ -11,38 +11,24 @@ from typing import Any
 import polars as pl
 
 from rowlift.generate.options import text_of, to_flag, to_number, to_whole
-from rowlift.model.tasks import DataType
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.columns.values import NATIVE_DTYPES
+from rowlift.model.tasks import spark_name
+from rowlift.model.types import INTEGER_BITS, Type
 
 LARGEST_FLOATS = {"float": 3.4028234663852886e38, "double": 1.7976931348623157e308}
-TIMESTAMP = pl.Datetime("us", "UTC")
-
-SCALARS: dict[str, pl.DataType] = {
-    "string": pl.String(),
-    "byte": pl.Int8(),
-    "short": pl.Int16(),
-    "int": pl.Int32(),
-    "long": pl.Int64(),
-    "float": pl.Float32(),
-    "double": pl.Float64(),
-    "boolean": pl.Boolean(),
-    "date": pl.Date(),
-    "timestamp": TIMESTAMP,
-    "binary": pl.Binary(),
-}
 
 
-def dtype_of(kind: DataType) -> pl.DataType:
+def dtype_of(kind: Type) -> pl.DataType:
     if kind.kind == "decimal":
         return pl.Decimal(kind.precision, kind.scale)
-    if kind.kind == "struct":
-        return pl.Struct({field.name: dtype_of(field.type) for field in kind.fields})
+    if kind.kind == "record":
+        return pl.Struct({name: dtype_of(type) for name, type in kind.fields})
     if kind.item and kind.key:
         return pl.List(pl.Struct({"key": dtype_of(kind.key), "value": dtype_of(kind.item)}))
-    return pl.List(dtype_of(kind.item)) if kind.item else SCALARS[kind.kind]
+    return pl.List(dtype_of(kind.item)) if kind.item else NATIVE_DTYPES[kind.kind]
 
 
-def largest_units(kind: DataType) -> int:
+def largest_units(kind: Type) -> int:
     """Of a whole number, or of a decimal counted in its last place."""
     limit: int = 10**kind.precision if kind.kind == "decimal" else 1 << INTEGER_BITS[kind.kind] - 1
     return limit - 1
@@ -64,19 +50,19 @@ def to_timestamp(text: str) -> datetime:
         raise ValueError("must be a time such as 2024-03-09 14:30:00") from None
 
 
-def _integer(text: str, kind: DataType) -> int:
+def _integer(text: str, kind: Type) -> int:
     if not ~largest_units(kind) <= (whole := to_whole(text)) <= largest_units(kind):
         raise ValueError(f"must fit the type {kind.kind}")
     return whole
 
 
-def _float(text: str, kind: DataType) -> float:
+def _float(text: str, kind: Type) -> float:
     if abs(number := float(to_number(text))) > LARGEST_FLOATS[kind.kind]:
         raise ValueError(f"must fit the type {kind.kind}")
     return number
 
 
-def _decimal(text: str, kind: DataType) -> Decimal:
+def _decimal(text: str, kind: Type) -> Decimal:
     top, bottom = to_number(text).as_integer_ratio()
     units, rest = divmod(top * 10**kind.scale, bottom)
     if rest or abs(units) > largest_units(kind):
@@ -84,21 +70,21 @@ def _decimal(text: str, kind: DataType) -> Decimal:
     return Decimal(f"{units}E-{kind.scale}")
 
 
-_PARSERS: dict[str, Callable[[str, DataType], Any]] = {
+_PARSERS: dict[str, Callable[[str, Type], Any]] = {
     **dict.fromkeys(INTEGER_BITS, _integer),
     **dict.fromkeys(LARGEST_FLOATS, _float),
     "decimal": _decimal,
     "string": lambda text, _: text,
-    "binary": lambda text, _: text.encode(),
+    "bytes": lambda text, _: text.encode(),
     "boolean": lambda text, _: to_flag(text),
     "date": lambda text, _: to_date(text),
-    "timestamp": lambda text, _: to_timestamp(text),
+    "datetime": lambda text, _: to_timestamp(text),
 }
 
 
-def literal(written: Any, kind: DataType) -> Any:
+def literal(written: Any, kind: Type) -> Any:
     """Raises ValueError with what it must be. An array, map or struct may be JSON text."""
-    if written is None or (isinstance(written, bytes) and kind.kind == "binary"):
+    if written is None or (isinstance(written, bytes) and kind.kind == "bytes"):
         return written
     if kind.kind in _PARSERS:
         return _PARSERS[kind.kind](text_of(written), kind)
@@ -112,13 +98,13 @@ def literal(written: Any, kind: DataType) -> Any:
     if kind.item and kind.key and isinstance(written, dict):
         pairs = written.items()
         return [{"key": literal(k, kind.key), "value": literal(v, kind.item)} for k, v in pairs]
-    members = {field.name: field.type for field in kind.fields}
+    members = dict(kind.fields)
     if members and isinstance(written, dict) and written.keys() <= members.keys():
         return {name: literal(written.get(name), member) for name, member in members.items()}
-    raise ValueError(f"must have the shape of its {kind.kind}")
+    raise ValueError(f"must have the shape of its {spark_name(kind.kind)}")
 
 
-def edge_cases(kind: DataType) -> list[Any]:
+def edge_cases(kind: Type) -> list[Any]:
     """Extreme values that every format can still hold, so no NaN and no infinity."""
     if kind.kind in INTEGER_BITS:
         return [~largest_units(kind), -1, 0, largest_units(kind)]
@@ -134,7 +120,7 @@ def edge_cases(kind: DataType) -> list[Any]:
 _EDGE_DAYS = ("0001-01-01", "1582-10-15", "1970-01-01")
 _EDGE_CASES: dict[str, list[Any]] = {
     "string": ["", " ", "\n", "\r", "\t", '"', ",", "\\", "null", "Größe", "名前", "اسم", "🙂"],
-    "binary": [b"", b"\x00", b"\n", b"\xff"],
+    "bytes": [b"", b"\x00", b"\n", b"\xff"],
     "date": [*map(to_date, _EDGE_DAYS), date.max],
-    "timestamp": [*map(to_timestamp, (*_EDGE_DAYS, "9999-12-31 23:59:59.999"))],
+    "datetime": [*map(to_timestamp, (*_EDGE_DAYS, "9999-12-31 23:59:59.999"))],
 }

@@ -28,7 +28,8 @@ from rowlift.io.files.compression import COMPRESSIONS
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, Limits, WriteOptions, is_address
-from rowlift.model.tasks import DataType, StepSpec
+from rowlift.model.tasks import StepSpec
+from rowlift.model.types import Type
 
 _OWN = (
     *("path", "format", "saveMode", "partitions", "numPartitions", "partitionBy"),
@@ -119,7 +120,7 @@ class Output:
     def is_vectorised(self) -> bool:
         """Whether it is encoded with no Python for each value, and so with no need of the GIL."""
         flat = not any(
-            it.type.item or it.type.fields or it.type.kind == "binary" for it in self._fields
+            it.type.item or it.type.fields or it.type.kind == "bytes" for it in self._fields
         )
         if self.partition_by or not self._entry.vectorised:
             return False
@@ -132,7 +133,7 @@ class Output:
         return (
             self._named == "json"
             and self.parameters.keys() <= {"format", "compression"}
-            and not any(_holds(it.type, "decimal|binary") for it in fields)
+            and not any(_holds(it.type, "decimal|bytes") for it in fields)
             and not any(it.sql is not None and _holds(it.type, "float|double") for it in fields)
         )
 
@@ -163,10 +164,10 @@ class Output:
         )
 
 
-def _holds(kind: DataType | None, kinds: str) -> bool:
+def _holds(kind: Type | None, kinds: str) -> bool:
     if kind is None:
         return False
-    inner = (kind.item, *(field.type for field in kind.fields))
+    inner = (kind.item, *(type for _, type in kind.fields))
     is_odd_map = bool(kind.key and kind.key.kind != "string")
     return (
         is_odd_map or bool(re.fullmatch(kinds, kind.kind)) or any(_holds(it, kinds) for it in inner)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted, suggest
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.tasks import FieldSpec
 
 Path = tuple[str, ...]
 Fields = tuple[FieldSpec, ...]
@@ -24,19 +24,13 @@ def edited(
     fields: Fields, change: Callable[[Path, FieldSpec], FieldSpec | None], above: Path = ()
 ) -> Fields:
     """Children are changed first. None removes a field, and a struct left empty goes too."""
-
-    def holding(kind: DataType, children: Fields) -> DataType:
-        if kind.item:
-            return replace(kind, item=holding(kind.item, children))
-        return replace(kind, fields=children)
-
     kept = []
     for field in fields:
         path = (*above, field.name)
         if field.children:
             if not (children := edited(field.children, change, path)):
                 continue
-            field = replace(field, type=holding(field.type, children))
+            field = field.with_children(children)
         if changed := change(path, field):
             kept.append(changed)
     return tuple(kept)

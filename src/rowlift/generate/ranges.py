@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 from rowlift.generate.draws import MOST_CODES, Draws, Values
 from rowlift.generate.literals import (
     LARGEST_FLOATS,
-    TIMESTAMP,
     dtype_of,
     largest_units,
     to_date,
     to_timestamp,
 )
 from rowlift.generate.options import Options, Warn, to_count, to_number
-from rowlift.model.tasks import DataType
+from rowlift.model.types import Type
 
 Bound = TypeVar("Bound", int, Fraction)
 Real = TypeVar("Real", int, float)
@@ -110,7 +109,7 @@ def _distribution(options: Options, low: float, high: float) -> Reals | None:
     return None
 
 
-def _number_bounds(options: Options, kind: DataType) -> tuple[Fraction, Fraction]:
+def _number_bounds(options: Options, kind: Type) -> tuple[Fraction, Fraction]:
     span = Fraction(_DEFAULT_SPANS.get(kind.kind, 100_000))
     return _bounds(options, lambda text: Fraction(to_number(text)), Fraction(0), span)
 
@@ -124,7 +123,7 @@ def _ends(options: Options, low: Fraction, high: Fraction, places: int) -> tuple
     return least, most
 
 
-def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
+def exact_numbers(options: Options, kind: Type, warn: Warn) -> Values:
     """Integers and decimals."""
     scale = kind.scale if kind.kind == "decimal" else 0
     places = min(scale, options.get("round", to_count, scale))
@@ -151,7 +150,7 @@ def exact_numbers(options: Options, kind: DataType, warn: Warn) -> Values:
     return units.then(lambda series: (series.cast(pl.Decimal(38, 0)) * step).cast(dtype_of(kind)))
 
 
-def floats(options: Options, kind: DataType) -> Values:
+def floats(options: Options, kind: Type) -> Values:
     exact_low, exact_high = _number_bounds(options, kind)
     limit, dtype = LARGEST_FLOATS[kind.kind], dtype_of(kind)
     if max(-exact_low, exact_high) > max(Fraction(limit), Fraction(repr(limit))):
@@ -206,7 +205,7 @@ def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
     return units.then(lambda it: it + it // (5 * day) * 2 * day - 3 * day)
 
 
-def moments(options: Options, kind: DataType, now: datetime) -> Values:
+def moments(options: Options, kind: Type, now: datetime) -> Values:
     """They never reach `max`, unless it is also `min`."""
     is_date = kind.kind == "date"
     day = 1 if is_date else _DAY_MS
@@ -231,4 +230,4 @@ def moments(options: Options, kind: DataType, now: datetime) -> Values:
     )
     if is_date:
         return units.then(lambda days: days.cast(pl.Int32).cast(pl.Date))
-    return units.then(lambda counts: (counts * 1000).cast(TIMESTAMP))
+    return units.then(lambda counts: (counts * 1000).cast(dtype_of(kind)))

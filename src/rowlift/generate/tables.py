@@ -6,13 +6,23 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
-from rowlift.generate.literals import TIMESTAMP
 from rowlift.generate.options import Options
 from rowlift.generate.paths import Fields, edited
 from rowlift.model.columns import Column, SeriesColumn, Table
-from rowlift.model.columns.values import BOOL, DATE, DATETIME, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT
-from rowlift.model.tasks import DataType, FieldSpec, StepSpec
+from rowlift.model.columns.values import (
+    BOOL,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    FLOAT,
+    INT,
+    MAX_SCALE,
+    NATIVE_DTYPES,
+    TEXT,
+)
+from rowlift.model.tasks import StepSpec
 from rowlift.model.types import Type
 
 Changes = Mapping[str, Callable[[pl.Expr], pl.Expr]]
@@ -22,9 +32,8 @@ Changes = Mapping[str, Callable[[pl.Expr], pl.Expr]]
 AS_VALUES: Changes = {"float": lambda it: it.cast(TEXT).cast(FLOAT)}
 AS_TEXT: Changes = {
     **AS_VALUES,
-    "timestamp": lambda it: it.dt.replace_time_zone(None).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
+    "datetime": lambda it: it.dt.replace_time_zone(None).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
 }
-_KINDS = {"timestamp": "datetime", "binary": "bytes", "struct": "record", "map": "record"}
 
 
 def written_fields(step: StepSpec, fields: Fields) -> Fields:
@@ -41,17 +50,15 @@ def visible(frame: pl.DataFrame, fields: Fields, changes: Changes | None = None)
     )
 
 
-def _visible(series: pl.Series, kind: DataType, changes: Changes) -> pl.Series:
+def _visible(series: pl.Series, kind: Type, changes: Changes) -> pl.Series:
     if not (kind.item or kind.fields or kind.kind in changes):
         return series
     return series.to_frame("v").select(_shaped(pl.first(), series.dtype, kind, changes)).to_series()
 
 
-def _shaped(value: pl.Expr, dtype: Any, kind: DataType, changes: Changes) -> pl.Expr:
+def _shaped(value: pl.Expr, dtype: Any, kind: Type, changes: Changes) -> pl.Expr:
     if kind.item and kind.key:
-        entry = DataType(
-            "struct", fields=(FieldSpec("key", kind.key), FieldSpec("value", kind.item))
-        )
+        entry = Type("record", fields=(("key", kind.key), ("value", kind.item)))
         return value.list.eval(_shaped(pl.element(), dtype.inner, entry, changes)).list.to_map()
     if kind.item:
         return value.list.eval(_shaped(pl.element(), dtype.inner, kind.item, changes))
@@ -59,18 +66,17 @@ def _shaped(value: pl.Expr, dtype: Any, kind: DataType, changes: Changes) -> pl.
         # By position, since Polars reads some names as patterns.
         plain = value.struct.rename_fields([str(at) for at in range(len(dtype.fields))])
         held = {it.name: (plain.struct[str(at)], it.dtype) for at, it in enumerate(dtype.fields)}
-        parts = [_shaped(*held[it.name], it.type, changes).alias(it.name) for it in kind.fields]
+        parts = [_shaped(*held[name], type, changes).alias(name) for name, type in kind.fields]
         return pl.when(value.is_not_null()).then(pl.struct(parts))
     return changes[kind.kind](value) if kind.kind in changes else value
 
 
-def declared(kind: DataType) -> Type:
-    name = _KINDS.get(kind.kind, kind.kind)
-    if kind.kind == "decimal":
-        return Type(name, precision=kind.precision, scale=kind.scale)
-    if kind.item and not kind.key:
-        return Type(name, item=declared(kind.item))
-    return Type(name, fields=tuple((it.name, declared(it.type)) for it in kind.fields))
+def declared(kind: Type) -> Type:
+    """The type that steps and writers see, to which a map is a record of undeclared fields."""
+    if kind.key:
+        return Type("record")
+    fields = tuple((name, declared(type)) for name, type in kind.fields)
+    return replace(kind, item=kind.item and declared(kind.item), fields=fields)
 
 
 class _OpaqueColumn:
@@ -102,7 +108,7 @@ def _column(series: pl.Series) -> Column:
         return SeriesColumn(series)
     if dtype.is_integer():
         return SeriesColumn(series.cast(INT))
-    if dtype == TIMESTAMP:
+    if dtype == NATIVE_DTYPES["datetime"]:
         return _pairs(series.dt.replace_time_zone(None), 0, DATETIME)
     if isinstance(dtype, pl.Decimal) and dtype.scale <= MAX_SCALE:
         units = series.to_physical().cast(INT, strict=False)

@@ -5,39 +5,32 @@ from __future__ import annotations
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowlift.model.errors import Place
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.transformation import Transformation
+from rowlift.model.types import Type
+
+SPARK_NAMES = {"datetime": "timestamp", "bytes": "binary", "record": "struct"}
+"""The kinds that task files and their SQL call by another name."""
 
 
-class DataType(Struct, frozen=True):
-    """A SQL-style type.
-
-    The kinds are `string`, `byte`, `short`, `int`, `long`, `float`, `double`, `decimal`,
-    `boolean`, `date`, `timestamp`, `binary`, `array`, `map` and `struct`. In a frame, a
-    timestamp is `Datetime("us", "UTC")` and a map is a list of structs of `key` and `value`.
-    """
-
-    kind: str = "string"
-    precision: int = 10
-    scale: int = 0
-    item: DataType | None = None
-    """The elements of an array, or the values of a map."""
-    key: DataType | None = None
-    fields: tuple[FieldSpec, ...] = ()
-    """The members of a struct, each with its own options."""
-    is_bare: bool = False
-    """Whether it is a decimal whose digits were not written, which `sql` may then decide."""
+def spark_name(kind: str) -> str:
+    """Spell a kind as the user wrote it, for a message."""
+    return SPARK_NAMES.get(kind, kind)
 
 
 class FieldSpec(Struct, frozen=True):
     name: str
-    type: DataType = DataType()
+    type: Type = Type("string")
+    """In a frame, a datetime is in UTC and a map is a list of structs of `key` and `value`."""
     options: dict[str, Any] = {}
     """By their names in a task file, `static` and `sql` among them. Scalars may be text."""
     place: Place | None = None
     option_places: dict[str, Place] = {}
+    members: tuple[FieldSpec, ...] = ()
+    """The options of the fields in `type`, as `with_children` sets them. Read `children`."""
 
     @property
     def sql(self) -> str | None:
@@ -46,11 +39,20 @@ class FieldSpec(Struct, frozen=True):
 
     @property
     def children(self) -> tuple[FieldSpec, ...]:
-        """The members of the struct that this field is, or holds in arrays or maps."""
-        inner = self.type
-        while inner.item:
-            inner = inner.item
-        return inner.fields
+        """The fields of the record that this field is, or holds in arrays or maps."""
+        fields, place = self.type.innermost.fields, self.place_of("type")
+        members = self.members or [FieldSpec(name, place=place) for name, _ in fields]
+        return tuple(replace(it, type=type) for it, (_, type) in zip(members, fields, strict=True))
+
+    def with_children(self, children: tuple[FieldSpec, ...]) -> FieldSpec:
+        """Replace whatever the field holds, inside any arrays or maps, by a record of these."""
+
+        def holding(type: Type) -> Type:
+            if type.item:
+                return replace(type, item=holding(type.item))
+            return Type("record", fields=tuple((it.name, it.type) for it in children))
+
+        return replace(self, type=holding(self.type), members=children)
 
     def place_of(self, option: str) -> Place | None:
         return self.option_places.get(option, self.place)

@@ -61,13 +61,18 @@ class Type(Struct, frozen=True):
     """Writers take a type as a hint: they use it where the values fit and widen where not."""
 
     kind: str
+    """A key of `PYTHON_CLASSES`, or `any`. Generated data also has `map`."""
     item: Type | None = None
-    """The type of an array's elements."""
+    """The type of an array's elements, or of a map's values."""
+    key: Type | None = None
+    """The type of a map's keys."""
     fields: tuple[tuple[str, Type], ...] = ()
     """The declared fields of a record."""
     precision: int = 0
     """The digits of a decimal, or 0 if they are not declared."""
     scale: int = 0
+    is_bare: bool = False
+    """Whether a task file left out this decimal's digits, so that its `sql` may decide them."""
     native: bytes | None = None
     """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
     zone: str = ""
@@ -76,6 +81,11 @@ class Type(Struct, frozen=True):
     """For a column that may hold anything, the kind that a typed file gives it if it is empty."""
     json: str | None = None
     """The name of the source's JSON column that this is. Text in it is then a JSON string."""
+
+    @property
+    def innermost(self) -> Type:
+        """This type, or what its arrays and maps hold at the deepest level."""
+        return self.item.innermost if self.item else self
 
 
 def json_type(column: str | None = None) -> Type:

@@ -17,7 +17,7 @@ from rowlift.config.tasks.reading import (
     options_in,
     text,
 )
-from rowlift.config.tasks.types import parse_type, with_members
+from rowlift.config.tasks.types import parse_type
 from rowlift.config.transformations import read_transformation
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.errors import PipelineError
@@ -113,8 +113,9 @@ def _field(node: Node, reading: Reading) -> FieldSpec:
         options = {key: it for key, it in options.items() if key not in ("enableNull", "nullProb")}
     if "static" in entries:
         options["static"] = entries["static"]
-    kind = parse_type(text(entries, "type", "string"), entries.get("type", name).place)
-    if members := _fields(entries.get("fields"), reading):
-        kind = with_members(kind, members)
+    place = entries.get("type", name).place
+    kind = parse_type(text(entries, "type", "string"), place)
+    children = _fields(entries.get("fields"), reading)
     values, places = as_written(options)
-    return FieldSpec(name.text(), kind, values, name.place, places)
+    field = FieldSpec(name.text(), kind, values, name.place, {"type": place} | places)
+    return field.with_children(children) if children else field

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted, suggest
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.tasks import SPARK_NAMES
+from rowlift.model.types import Type
 
-_KINDS = (
+_NAMES = (
     *("string", "byte", "short", "int", "long", "float", "double", "decimal", "boolean"),
     *("date", "timestamp", "binary", "array", "map", "struct"),
 )
-_SYNONYMS = {
+_KINDS = {
+    **{name: kind for kind, name in SPARK_NAMES.items()},
     **dict.fromkeys(("varchar", "char"), "string"),
     **dict.fromkeys(("numeric", "dec"), "decimal"),
     "tinyint": "byte",
@@ -24,22 +26,17 @@ _SYNONYMS = {
     "bigint": "long",
     "real": "float",
 }
+"""The names that are not also the name of their kind."""
+_NESTED = ("array", "map", "record")
 _DEEPEST = 32
 
 
-def parse_type(text: str, place: Place | None = None) -> DataType:
+def parse_type(text: str, place: Place | None = None) -> Type:
     parser = _Parser(text, place)
     kind = parser.type(0)
     if parser.tokens:
         raise parser.misread()
     return kind
-
-
-def with_members(kind: DataType, fields: tuple[FieldSpec, ...]) -> DataType:
-    """The type of a field that has `fields`, which replace whatever its text said it holds."""
-    if kind.item:
-        return replace(kind, item=with_members(kind.item, fields))
-    return DataType("struct", fields=fields)
 
 
 class _Parser:
@@ -61,11 +58,12 @@ class _Parser:
             raise self.misread()
         return self.tokens.popleft()
 
-    def type(self, depth: int) -> DataType:
+    def type(self, depth: int) -> Type:
         name = self._next(r"\w+").lower()
-        if (kind := _SYNONYMS.get(name, name)) not in _KINDS:
+        kind = _KINDS.get(name, name)
+        if name not in (*_NAMES, *_KINDS):
             raise PipelineError(
-                f"there is no type {quoted(name)}", suggest(name, _KINDS), self._place
+                f"there is no type {quoted(name)}", suggest(name, _NAMES), self._place
             )
         if depth > _DEEPEST:
             cause = f"a type may be {_DEEPEST} levels deep at most"
@@ -74,28 +72,28 @@ class _Parser:
             precision = int(self._next("[0-9]{1,9}"))
             scale = int(self._next("[0-9]{1,9}")) if self._takes(",") else 0
             self._next(r"\)")
-            return DataType(kind, precision, scale) if kind == "decimal" else DataType()
-        if kind not in ("array", "map", "struct"):
-            return DataType(kind, is_bare=kind == "decimal")
-        plain = DataType(kind, item=None if kind == "struct" else DataType())
+            return Type(kind, precision=precision, scale=scale) if kind == "decimal" else Type(kind)
+        if kind not in _NESTED:
+            return Type(kind, precision=10, is_bare=True) if kind == "decimal" else Type(kind)
+        plain = Type(kind, item=None if kind == "record" else Type("string"))
         if not self._takes("<") or self._takes(">"):
-            return replace(plain, key=DataType() if kind == "map" else None)
+            return replace(plain, key=Type("string") if kind == "map" else None)
         found = self._contents(kind, depth + 1)
         self._next(">")
         return found
 
-    def _contents(self, kind: str, depth: int) -> DataType:
+    def _contents(self, kind: str, depth: int) -> Type:
         if kind == "array":
-            return DataType(kind, item=self.type(depth))
+            return Type(kind, item=self.type(depth))
         if kind == "map":
-            if (key := self.type(depth)).kind in ("array", "map", "struct"):
+            if (key := self.type(depth)).kind in _NESTED:
                 cause = "the keys of a map must be scalars"
                 raise PipelineError(cause, "use an array of structs", self._place)
             self._next(",")
-            return DataType(kind, key=key, item=self.type(depth))
-        fields: list[FieldSpec] = []
+            return Type(kind, key=key, item=self.type(depth))
+        fields: list[tuple[str, Type]] = []
         while not fields or self._takes(","):
             name = self._next(r"`.+`|\w+").strip("`")
             self._takes(":")
-            fields.append(FieldSpec(name, self.type(depth), place=self._place))
-        return DataType(kind, fields=tuple(fields))
+            fields.append((name, self.type(depth)))
+        return Type(kind, fields=tuple(fields))

@@ -20,8 +20,7 @@ from rowlift.generate.sql.values import (
     whole_constant,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.types import INTEGER_BITS, Type
 
 _MONTHS, _DAYS, _TIME = INTERVALS
 _MAKERS = {_MONTHS: "to_months($1::INT)", _DAYS: "to_days($1::INT)", _TIME: "to_microseconds($1)"}
@@ -87,7 +86,7 @@ def _with_decimals(operator: str, left: Value, right: Value) -> Value:
     return typed(fill(template, type, left, right), type)
 
 
-def _quotient(left: Value, right: Value, type: DataType) -> Value:
+def _quotient(left: Value, right: Value, type: Type) -> Value:
     """DuckDB divides decimals as doubles, so divide their digits as whole numbers."""
     shift = type.scale + right.type.scale
     rough = _through_doubles("/", left, right, type)
@@ -105,7 +104,7 @@ def _digits(value: Value) -> Value:
     return fill("replace($0::VARCHAR, '.', '')::HUGEINT", LONG, value)
 
 
-def _through_doubles(operator: str, left: Value, right: Value, type: DataType) -> Value:
+def _through_doubles(operator: str, left: Value, right: Value, type: Type) -> Value:
     return cast(calculate(operator, cast(left, DOUBLE), cast(right, DOUBLE)), type)
 
 
@@ -113,7 +112,7 @@ def interval(amount: Value, unit: str) -> Value:
     if (found := _UNITS.get(unit.lower().removesuffix("s"))) is None:
         raise PipelineError(f'"{unit}" is not a unit of time', f"use one of: {', '.join(_UNITS)}")
     kind, size = found
-    return fill(f"round($0 * {size}::BIGINT)::BIGINT", DataType(kind), as_number(amount))
+    return fill(f"round($0 * {size}::BIGINT)::BIGINT", Type(kind), as_number(amount))
 
 
 def _with_time(operator: str, left: Value, right: Value) -> Value:
@@ -134,16 +133,16 @@ def _with_time(operator: str, left: Value, right: Value) -> Value:
         if one == "date" and other in (*INTEGER_BITS, "null"):
             return fill(f"$0 {operator} $1", left.type, left, cast(right, INT))
     if operator == "-" and {one, other} <= {*MOMENTS, "string"}:
-        if "timestamp" not in (one, other):
-            return fill("$0::DATE - $1::DATE", DataType(_DAYS), left, right)
+        if "datetime" not in (one, other):
+            return fill("$0::DATE - $1::DATE", Type(_DAYS), left, right)
         ends = cast(left, TIMESTAMP), cast(right, TIMESTAMP)
-        return fill("epoch_us($0) - epoch_us($1)", DataType(_TIME), *ends)
+        return fill("epoch_us($0) - epoch_us($1)", Type(_TIME), *ends)
     raise PipelineError(f"{describe(left.type)} {operator} {describe(right.type)} has no meaning")
 
 
 def _as_time(value: Value) -> Value:
     days = value.type.kind == _DAYS
-    return fill("$0 * 86400000000", DataType(_TIME), value) if days else value
+    return fill("$0 * 86400000000", Type(_TIME), value) if days else value
 
 
 def rounded(value: Value, places: Value | None = None) -> Value:

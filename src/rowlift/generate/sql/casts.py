@@ -33,8 +33,7 @@ from rowlift.generate.sql.values import (
     unless_null,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.types import INTEGER_BITS, Type
 
 Misfit = Literal["wrap", "null", "fail"]
 """What becomes of a value that does not fit: as in `cast`, as in `try_cast`, or an error."""
@@ -48,15 +47,15 @@ _FULL_DATE = (
 )
 _DAY = r"^(\d{4}-\d\d?-\d\d?)(?:[ T].*)?$"
 _FROM_TEXT = {
-    "binary": "encode($0)",
+    "bytes": "encode($0)",
     "boolean": f"CASE WHEN lower({_TRIMMED}) IN ('t', 'true', 'y', 'yes', '1') THEN true"
     f" WHEN lower({_TRIMMED}) IN ('f', 'false', 'n', 'no', '0') THEN false END",
     "date": f"TRY_CAST(regexp_extract({_FULL_DATE}, '{_DAY}', 1) AS DATE)",
-    "timestamp": f"TRY_CAST(regexp_extract({_FULL_DATE}, '{_DAY}') AS TIMESTAMPTZ)::TIMESTAMP",
+    "datetime": f"TRY_CAST(regexp_extract({_FULL_DATE}, '{_DAY}') AS TIMESTAMPTZ)::TIMESTAMP",
 }
 
 
-def cast(value: Value, to: DataType, misfit: Misfit = "wrap") -> Value:
+def cast(value: Value, to: Type, misfit: Misfit = "wrap") -> Value:
     source = value.type
     if source.kind == "null":
         return typed(value, to)
@@ -80,13 +79,13 @@ def cast(value: Value, to: DataType, misfit: Misfit = "wrap") -> Value:
     return shared(checked, value)
 
 
-def _nested(value: Value, to: DataType, misfit: Misfit) -> Value:
-    if to.kind != "struct":
+def _nested(value: Value, to: Type, misfit: Misfit) -> Value:
+    if to.kind != "record":
         return Value(each(value, lambda it, _: cast(it, element_type(to), misfit)).sql, to)
     if len(value.type.fields) != len(to.fields):
         raise _impossible(value.type, to)
-    names = [field.name.lower() for field in value.type.fields]
-    wanted = [field.name.lower() for field in to.fields]
+    names = [name.lower() for name, _ in value.type.fields]
+    wanted = [name.lower() for name, _ in to.fields]
     # Spark pairs members by position, which would mix up a field's members listed in another order.
     by_name = misfit == "fail" and sorted(names) == sorted(wanted)
     order = [names.index(name) for name in wanted] if by_name else range(len(names))
@@ -94,12 +93,12 @@ def _nested(value: Value, to: DataType, misfit: Misfit) -> Value:
     def rebuilt(struct: Value) -> Value:
         given = members(struct)
         pairs = zip(to.fields, order, strict=True)
-        return pack([(field.name, cast(given[at], field.type, misfit)) for field, at in pairs])
+        return pack([(name, cast(given[at], type, misfit)) for (name, type), at in pairs])
 
     return unless_null(value, rebuilt)
 
 
-def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
+def _scalar(value: Value, to: Type, misfit: Misfit) -> Value:
     source, target = value.type.kind, to.kind
     if source == "string" and target in _FROM_TEXT:
         return fill(_FROM_TEXT[target], to, value)
@@ -107,7 +106,7 @@ def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
         return typed(value, to)
     if source in NUMBERS and target == "boolean":
         return fill("$0 <> 0", to, value)
-    if source in NUMBERS and target == "timestamp":
+    if source in NUMBERS and target == "datetime":
         wide = "::HUGEINT" if source in INTEGER_BITS else ""
         micros = f"TRY_CAST(trunc($0{wide} * 1000000) AS BIGINT)"
         return fill(f"make_timestamp({micros})", to, value)
@@ -120,16 +119,16 @@ def _scalar(value: Value, to: DataType, misfit: Misfit) -> Value:
             value = typed(value, INT)
         case "time interval":
             value = fill("$0 // 1000000", LONG, value)
-        case "timestamp" if target in INTEGER_BITS:
+        case "datetime" if target in INTEGER_BITS:
             value = fill("epoch_us(date_trunc('second', $0)) // 1000000", LONG, value)
-        case "timestamp":
+        case "datetime":
             value = fill("epoch_us($0) / 1e6", DOUBLE, value)
         case _ if source not in NUMBERS:
             raise _impossible(value.type, to)
     return _number(value, to, misfit)
 
 
-def _parsed_number(value: Value, to: DataType, misfit: Misfit) -> Value:
+def _parsed_number(value: Value, to: Type, misfit: Misfit) -> Value:
     if to.kind in INTEGER_BITS:
         fraction = r"(?:\.\d*)?" if misfit == "wrap" else r"(?:\.0*)?" if misfit == "fail" else ""
         shape = rf"^\s*([+-]?\d+){fraction}\s*$"
@@ -138,7 +137,7 @@ def _parsed_number(value: Value, to: DataType, misfit: Misfit) -> Value:
     return fill(f"TRY_CAST(regexp_extract($0, '{shape}', 1) AS {duckdb_type(to)})", to, value)
 
 
-def _number(value: Value, to: DataType, misfit: Misfit) -> Value:
+def _number(value: Value, to: Type, misfit: Misfit) -> Value:
     source, name = value.type.kind, duckdb_type(to)
     if to.kind in FLOATS:
         return typed(value, to)
@@ -163,11 +162,11 @@ def _number(value: Value, to: DataType, misfit: Misfit) -> Value:
     return fill(f"coalesce(TRY_CAST({whole} AS {name}), ({beyond})::{name})", to, value)
 
 
-def _impossible(source: DataType, to: DataType) -> PipelineError:
+def _impossible(source: Type, to: Type) -> PipelineError:
     return PipelineError(f"{describe(source)} cannot be cast to {describe(to)}")
 
 
-def as_decimal(type: DataType) -> DataType:
+def as_decimal(type: Type) -> Type:
     return decimal(_DIGITS[type.kind], 0) if type.kind in INTEGER_BITS else type
 
 
@@ -179,7 +178,7 @@ def as_number(value: Value) -> Value:
     return value
 
 
-def wider(one: DataType, other: DataType) -> DataType:
+def wider(one: Type, other: Type) -> Type:
     """The type that holds both, as for the branches of a CASE."""
     kinds = {one.kind, other.kind}
     if other.kind == "null" or describe(one) == describe(other):
@@ -188,7 +187,7 @@ def wider(one: DataType, other: DataType) -> DataType:
         return other
     if kinds <= set(NUMBERS):
         if "decimal" not in kinds:
-            return DataType(max(kinds, key=NUMBERS.index))
+            return Type(max(kinds, key=NUMBERS.index))
         if kinds & set(FLOATS):
             return DOUBLE
         both = as_decimal(one), as_decimal(other)
@@ -200,10 +199,10 @@ def wider(one: DataType, other: DataType) -> DataType:
         return STRING
     if kinds in ({"array"}, {"map"}):
         key = wider(one.key, other.key) if one.key and other.key else None
-        return DataType(one.kind, item=wider(one.item or STRING, other.item or STRING), key=key)
-    if kinds == {"struct"} and len(one.fields) == len(other.fields):
+        return Type(one.kind, item=wider(one.item or STRING, other.item or STRING), key=key)
+    if kinds == {"record"} and len(one.fields) == len(other.fields):
         pairs = zip(one.fields, other.fields, strict=True)
-        return struct_of((left.name, wider(left.type, right.type)) for left, right in pairs)
+        return struct_of((name, wider(left, right)) for (name, left), (_, right) in pairs)
     raise PipelineError(f"{describe(one)} and {describe(other)} do not mix", "cast one of them")
 
 

@@ -9,7 +9,7 @@ from rowlift.generate.sql.casts import as_decimal
 from rowlift.generate.sql.program import program_of
 from rowlift.generate.sql.scope import walk
 from rowlift.generate.sql.values import NUMBERS, decimal
-from rowlift.model.tasks import DataType
+from rowlift.model.types import Type
 
 
 def with_digits(fields: Fields) -> Fields:
@@ -21,24 +21,23 @@ def with_digits(fields: Fields) -> Fields:
     return with_digits(edited(fields, lambda path, it: sized if path == first.path else it))
 
 
-def _has_bare(kind: DataType) -> bool:
-    inner = (kind.item, *(field.type for field in kind.fields))
+def _has_bare(kind: Type) -> bool:
+    inner = (kind.item, *(type for _, type in kind.fields))
     return kind.is_bare or any(it and _has_bare(it) for it in inner)
 
 
-def _holding(declared: DataType, given: DataType) -> DataType:
+def _holding(declared: Type, given: Type) -> Type:
     if declared.is_bare:
         found = as_decimal(given) if given.kind in NUMBERS else decimal(38, 18)
         return replace(found, is_bare=False)
     if declared.item:
         return replace(declared, item=_holding(declared.item, given.item or given))
     # Members pair as they do in the cast: by name if all can, and otherwise by position.
-    named = {it.name.lower(): it.type for it in given.fields}
-    names = [it.name.lower() for it in declared.fields]
+    named = {name.lower(): type for name, type in given.fields}
+    names = [name.lower() for name, _ in declared.fields]
     if sorted(named) != sorted(names):
-        named = dict(zip(names, (it.type for it in given.fields), strict=False))
+        named = dict(zip(names, (type for _, type in given.fields), strict=False))
     members = (
-        replace(it, type=_holding(it.type, named.get(it.name.lower(), given)))
-        for it in declared.fields
+        (name, _holding(type, named.get(name.lower(), given))) for name, type in declared.fields
     )
     return replace(declared, fields=tuple(members))

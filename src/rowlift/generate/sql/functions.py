@@ -28,7 +28,8 @@ from rowlift.generate.sql.values import (
     whole_constant,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
+from rowlift.model.tasks import spark_name
+from rowlift.model.types import Type
 
 
 def compare(operator: str, left: Value, right: Value) -> Value:
@@ -52,7 +53,7 @@ def _concat(first: Value, *more: Value) -> Value:
     """Null if any part is."""
     values = [first, *more]
     kinds = {value.type.kind for value in values}
-    alike = "array" in kinds or kinds == {"binary"}
+    alike = "array" in kinds or kinds == {"bytes"}
     values = unified(*values) if alike else [cast(value, STRING) for value in values]
     return fill("$0", values[0].type, listed(values, " || "))
 
@@ -113,11 +114,11 @@ def _to_binary(value: Value, format: Value | None = None) -> Value:
 def _sha2(value: Value, bits: Value) -> Value:
     if constant(bits, "the number of bits") not in ("0", "256"):
         raise PipelineError("only 256 bits are supported")
-    return fill("sha256($0)", STRING, argument(value, "binary"))
+    return fill("sha256($0)", STRING, argument(value, "bytes"))
 
 
 def _hex(value: Value) -> Value:
-    textual = value.type.kind in ("string", "binary")
+    textual = value.type.kind in ("string", "bytes")
     return fill("hex($0)", STRING, value if textual else cast(value, LONG))
 
 
@@ -150,7 +151,7 @@ def _date_part(part: Value, moment: Value) -> Value:
     name = {"week": "weekofyear", "dow": "dayofweek", "doy": "dayofyear"}.get(name, name)
     if name == "second":
         template = "(microsecond($0) * 0.000001)::DECIMAL(8, 6)"
-        return fill(template, decimal(8, 6), argument(moment, "timestamp"))
+        return fill(template, decimal(8, 6), argument(moment, "datetime"))
     if name not in _PARTS:
         raise PipelineError(f'"{name}" is not a part of a date', f"use one of: {', '.join(_PARTS)}")
     return FUNCTIONS[name](moment)
@@ -167,23 +168,17 @@ _PARTS = (
     "hour",
     "minute",
 )
-_CASTS = {"tinyint": "byte", "smallint": "short", "bigint": "long"} | {
-    kind: kind
-    for kind in (
-        "int",
-        "float",
-        "double",
-        "decimal",
-        "string",
-        "boolean",
-        "binary",
-        "date",
-        "timestamp",
-    )
+_CAST_KINDS = ("int", "float", "double", "string", "boolean", "bytes", "date", "datetime")
+_CASTS = {
+    **{spark_name(kind): Type(kind) for kind in _CAST_KINDS},
+    "tinyint": Type("byte"),
+    "smallint": Type("short"),
+    "bigint": LONG,
+    "decimal": decimal(10, 0),
 }
 _BY_NAMES: dict[str, Callable[..., Value]] = {
     **{names: partial(from_template, *entry) for names, entry in TEMPLATES.items()},
-    **{name: partial(lambda to, it: cast(it, to), DataType(kind)) for name, kind in _CASTS.items()},
+    **{name: partial(lambda to, it: cast(it, to), type) for name, type in _CASTS.items()},
     "if": lambda test, then, otherwise: choose([test], [then, otherwise]),
     "coalesce nvl ifnull": partial(_alike, "coalesce"),
     "nvl2": lambda it, then, otherwise: choose([FUNCTIONS["isnotnull"](it)], [then, otherwise]),

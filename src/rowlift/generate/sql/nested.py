@@ -28,7 +28,7 @@ from rowlift.generate.sql.values import (
     variable,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
+from rowlift.model.types import Type
 
 
 class Lambda(Struct, frozen=True):
@@ -69,7 +69,7 @@ def _pairs(*values: Value) -> list[tuple[Value, Value]]:
 
 
 def map_from_arrays(keys: Value, values: Value) -> Value:
-    type = DataType("map", item=element_type(values.type), key=element_type(keys.type))
+    type = Type("map", item=element_type(values.type), key=element_type(keys.type))
     return fill("map_entries(map($0, $1))", type, keys, values)
 
 
@@ -114,7 +114,7 @@ def sort_array(elements: Value, ascending: Value | None = None) -> Value:
     return fill(f"list_sort($0, {order})", elements.type, elements)
 
 
-def with_element(template: str, type: DataType | None, elements: Value, element: Value) -> Value:
+def with_element(template: str, type: Type | None, elements: Value, element: Value) -> Value:
     """Fills a template with an array and a value of its elements' type. No type means its own."""
     item = wider(element_type(elements.type), element.type)
     return fill(
@@ -171,7 +171,7 @@ def aggregate(elements: Value, start: Value, merge: Lambda, finish: Lambda | Non
     # Spark demands a start of the result's type. Here a plain 0 can start a sum of any numbers.
     type = wider(start.type, merge.body(position, variable(start.type), element).type)
     if type.kind == "decimal":
-        type = DataType("decimal", 38, type.scale)
+        type = Type("decimal", precision=38, scale=type.scale)
     total = variable(type)
     body = cast(merge.body(position, total, element), type)
     sql = f"list_reduce($0, lambda {total.sql}, {element.sql}, {position.sql}: $1, $2)"

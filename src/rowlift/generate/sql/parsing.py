@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from rowlift.generate.sql.values import array_of, decimal, struct_of
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
+from rowlift.model.types import Type
 
 ONE_EXPRESSION = "write one expression over the fields of the record"
 
@@ -28,8 +28,8 @@ _KINDS = {
     "BOOLEAN": "boolean",
     "DATE": "date",
     **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), "string"),
-    **dict.fromkeys(("BINARY", "VARBINARY"), "binary"),
-    **dict.fromkeys(("TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMPLTZ", "TIMESTAMPNTZ"), "timestamp"),
+    **dict.fromkeys(("BINARY", "VARBINARY"), "bytes"),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMPLTZ", "TIMESTAMPNTZ"), "datetime"),
 }
 
 
@@ -82,7 +82,7 @@ def _expression(tokens: list[Token], sql: str) -> exp.Expr:
     return trees[0]
 
 
-def type_of(node: exp.Expr) -> DataType:
+def type_of(node: exp.Expr) -> Type:
     name, inner = getattr(node.this, "name", ""), node.expressions
     match name, len(inner):
         case "DECIMAL", 0 | 1 | 2 if all(it.name.isdecimal() for it in inner):
@@ -92,9 +92,9 @@ def type_of(node: exp.Expr) -> DataType:
         case "ARRAY", 1:
             return array_of(type_of(inner[0]))
         case "MAP", 2:
-            return DataType("map", key=type_of(inner[0]), item=type_of(inner[1]))
+            return Type("map", key=type_of(inner[0]), item=type_of(inner[1]))
         case "STRUCT", size if size and all(it.args.get("kind") for it in inner):
             return struct_of((it.name, type_of(it.args["kind"])) for it in inner)
         case _ if name in _KINDS:
-            return DataType(_KINDS[name])
+            return Type(_KINDS[name])
     raise PipelineError(f"the type {node.sql('spark')} is not supported")

@@ -27,7 +27,8 @@ from rowlift.generate.sql.values import (
     unless_null,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType, FieldSpec
+from rowlift.model.tasks import FieldSpec
+from rowlift.model.types import Type
 
 
 class Assignment(Struct, frozen=True):
@@ -38,7 +39,7 @@ class Assignment(Struct, frozen=True):
     expression: str
     columns: dict[str, Path]
     needs: tuple[Path, ...]
-    gives: DataType
+    gives: Type
     """The expression's own type, before it is cast to the field's."""
 
 
@@ -86,10 +87,10 @@ def _assignment(
     field = computed[path]
     scope = Scope(fields, path, {}, set(), set(), count())
     depth, holder = 1, _named(fields, path[0])
-    while depth < len(path) and holder.type.kind == "struct":
+    while depth < len(path) and holder.type.kind == "record":
         depth, holder = depth + 1, _named(holder.children, path[depth])
-    given_types: list[DataType] = []
-    result = _replaced(scope.column(path[:depth], holder), depth, field, scope, given_types)
+    given_types: list[Type] = []
+    result = _replaced(scope.column(path[:depth], holder.type), depth, field, scope, given_types)
     used = {it.sql: at for at, it in scope.columns.items() if it.sql in result.sql}
     given = (ROW, KEY, NOW, *scope.columns.values())
     check_expression(result.sql, {it.sql: duckdb_type(it.type) for it in given})
@@ -105,9 +106,7 @@ def _named(fields: Sequence[FieldSpec], name: str) -> FieldSpec:
     return next(field for field in fields if field.name == name)
 
 
-def _replaced(
-    value: Value, depth: int, field: FieldSpec, scope: Scope, gives: list[DataType]
-) -> Value:
+def _replaced(value: Value, depth: int, field: FieldSpec, scope: Scope, gives: list[Type]) -> Value:
     """`value`, which is `depth` names along the field's path, with the field filled in."""
     if depth == len(scope.path):
         names = {path[-1].lower() for path, _ in walk(scope.fields)}
@@ -120,11 +119,9 @@ def _replaced(
     here = scope.path[:depth]
 
     def updated(struct: Value) -> Value:
-        child = _named(struct.type.fields, scope.path[depth])
-        new = _replaced(member(struct, child), depth + 1, field, scope, gives)
-        return Value(
-            f"struct_update({struct.sql}, {identifier(child.name)} := {new.sql})", value.type
-        )
+        name, type = next(it for it in struct.type.fields if it[0] == scope.path[depth])
+        new = _replaced(member(struct, name, type), depth + 1, field, scope, gives)
+        return Value(f"struct_update({struct.sql}, {identifier(name)} := {new.sql})", value.type)
 
     def within(element: Value, position: Value) -> Value:
         current = {here: replace(element, origin=here)}
@@ -135,6 +132,6 @@ def _replaced(
         key, item = members(pair)
         return pack([("key", key), ("value", within(item, position))])
 
-    if value.type.kind == "struct":
+    if value.type.kind == "record":
         return unless_null(value, updated)
     return typed(each(value, entry if value.type.kind == "map" else within), value.type)

@@ -27,6 +27,7 @@ from rowlift.generate.sql.values import (
 )
 from rowlift.model.errors import PipelineError, nearest
 from rowlift.model.tasks import FieldSpec
+from rowlift.model.types import Type
 
 ROW, KEY, NOW = Value("the_row", LONG), Value("the_key", LONG), Value("the_time", TIMESTAMP)
 """Columns beside the fields: the row's number, that number mixed with the seed, and the time."""
@@ -50,8 +51,8 @@ class Scope(Struct, frozen=True):
         positions = (*self.positions, position)
         return replace(self, positions=positions, parameters=self.parameters | parameters)
 
-    def column(self, path: Path, field: FieldSpec) -> Value:
-        new = Value(f"the_field_{len(self.columns)}_", field.type, origin=path)
+    def column(self, path: Path, type: Type) -> Value:
+        new = Value(f"the_field_{len(self.columns)}_", type, origin=path)
         return self.columns.setdefault(path, new)
 
     def resolve(self, names: Sequence[str]) -> Value:
@@ -59,9 +60,9 @@ class Scope(Struct, frozen=True):
             for name in names[1:]:
                 value = self.member(value, name)
             return value
-        field = self._find(names[0], self.fields, ())
-        value = self.column((field.name,), field)
-        self.read.add((field.name,))
+        name, type = self._find(names[0], [(it.name, it.type) for it in self.fields], ())
+        value = self.column((name,), type)
+        self.read.add((name,))
         for name in names[1:]:
             value = self.member(self.elements.get(value.origin or (), value), name)
         return value
@@ -74,34 +75,37 @@ class Scope(Struct, frozen=True):
             return replace(found, origin=origin and (*origin, self._spelling(name, value)))
         if type.kind == "map":
             return replace(element_at(value, text(name)), origin=origin)
-        if type.kind != "struct":
+        if type.kind != "record":
             raise PipelineError(f'{describe(type)} has no member "{name}"')
-        field = self._find(name, type.fields, origin or ())
+        name, type = self._find(name, type.fields, origin or ())
         if origin is None:
-            return member(value, field)
-        path = (*origin, field.name)
+            return member(value, name, type)
+        path = (*origin, name)
         self.read.add(path)
         if self.columns.get(origin) is value:
-            return self.column(path, field)
-        return replace(member(value, field), origin=path)
+            return self.column(path, type)
+        return replace(member(value, name, type), origin=path)
 
     def _spelling(self, name: str, value: Value) -> str:
-        return self._find(name, FieldSpec("", value.type).children, ()).name
+        return self._find(name, value.type.innermost.fields, ())[0]
 
-    def _find(self, name: str, fields: Sequence[FieldSpec], parent: Path) -> FieldSpec:
-        alike = [field for field in fields if field.name.lower() == name.lower()]
+    def _find(
+        self, name: str, fields: Sequence[tuple[str, Type]], parent: Path
+    ) -> tuple[str, Type]:
+        alike = [field for field in fields if field[0].lower() == name.lower()]
         if alike:
-            return next((field for field in alike if field.name == name), alike[0])
+            return next((field for field in alike if field[0] == name), alike[0])
         written = ".".join((*parent, name))
         everywhere = [path for path, _ in walk(self.fields)]
         elsewhere = (".".join(it) for it in everywhere if it[-1].lower() == name.lower())
-        close = nearest(name, (field.name for field in fields))
+        known = [name for name, _ in fields]
+        close = nearest(name, known)
         if found := next(elsewhere, None):
             fix = f'did you mean "{found}"? Paths start at the top of the record'
         elif close:
             fix = f'did you mean "{".".join((*parent, close))}"?'
         else:
-            fix = f"use one of: {', '.join(field.name for field in fields)}; text needs 'quotes'"
+            fix = f"use one of: {', '.join(known)}; text needs 'quotes'"
         raise PipelineError(f'there is no field "{written}"', fix)
 
     def bits(self, seed: Value | None = None, part: int = 0) -> Value:

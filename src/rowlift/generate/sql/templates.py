@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from rowlift.generate.sql.casts import cast
 from rowlift.generate.sql.database import check_regex
 from rowlift.generate.sql.values import (
@@ -14,7 +16,8 @@ from rowlift.generate.sql.values import (
     fill,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType
+from rowlift.model.tasks import spark_name
+from rowlift.model.types import Type
 
 _START = "(CASE WHEN $1 > 0 THEN $1 - 1 WHEN $1 < 0 THEN length($0) + $1 WHEN $1 = 0 THEN 0 END)"
 _PAD = "CASE WHEN $2 = '' THEN left($0, greatest($1, 0)) ELSE {}($0, $1, $2) END"
@@ -36,7 +39,7 @@ TEMPLATES = {
         "array_to_string([upper(w[:1]) || lower(w[2:]) FOR w IN string_split($0, ' ')], ' ')",
     ),
     "length len char_length character_length": ("string", "int", "length($0)"),
-    "octet_length": ("binary", "int", "octet_length($0)"),
+    "octet_length": ("bytes", "int", "octet_length($0)"),
     "trim btrim": ("string, string=' '", "string", "trim($0, $1)"),
     "ltrim": ("string, string=' '", "string", "ltrim($0, $1)"),
     "rtrim": ("string, string=' '", "string", "rtrim($0, $1)"),
@@ -77,15 +80,15 @@ TEMPLATES = {
     "split": ("string, regex", "strings", "string_split_regex($0, $1)"),
     "ascii": ("string", "int", "ascii($0)"),
     "char chr": ("long", "string", "if($0 < 0, '', chr(($0 & 255)::INTEGER))"),
-    "md5": ("binary", "string", "md5($0)"),
-    "sha sha1": ("binary", "string", "sha1($0)"),
+    "md5": ("bytes", "string", "md5($0)"),
+    "sha sha1": ("bytes", "string", "sha1($0)"),
     "base64": (
-        "binary",
+        "bytes",
         "string",
         r"regexp_replace(to_base64($0), '(.{76})', E'\\1\r\n', 'g').rtrim(E'\r\n')",
     ),
-    "unbase64": ("string", "binary", r"from_base64(regexp_replace($0, '\s', '', 'g'))"),
-    "unhex": ("string", "binary", "if(regexp_full_match($0, '[[:xdigit:]]*'), unhex($0), NULL)"),
+    "unbase64": ("string", "bytes", r"from_base64(regexp_replace($0, '\s', '', 'g'))"),
+    "unhex": ("string", "bytes", "if(regexp_full_match($0, '[[:xdigit:]]*'), unhex($0), NULL)"),
     "get_json_object": ("string, string", "string", "if(json_valid($0), $0, NULL) ->> $1"),
     "raise_error": ("string", "null", "error($0)"),
     "pi": ("", "double", "pi()"),
@@ -97,7 +100,7 @@ TEMPLATES = {
     **{name: ("double", "double", f"{name}($0)") for name in ("exp", "cbrt", "sin", "cos", "tan")},
     **{it: ("double", "double", f"{it}(if($0 > 0, $0, NULL))") for it in ("ln", "log10", "log2")},
     **{name: ("date", "int", f"{name}($0)") for name in ("year", "quarter", "month", "dayofyear")},
-    **{name: ("timestamp", "int", f"{name}($0)") for name in ("hour", "minute", "second")},
+    **{name: ("datetime", "int", f"{name}($0)") for name in ("hour", "minute", "second")},
     "day dayofmonth": ("date", "int", "day($0)"),
     "dayofweek": ("date", "int", "dayofweek($0) + 1"),
     "weekday": ("date", "int", "isodow($0) - 1"),
@@ -108,17 +111,17 @@ TEMPLATES = {
     "datediff date_diff": ("date, date", "int", "$0 - $1"),
     "add_months": ("date, int", "date", "$0 + to_months($1)"),
     "months_between": (
-        "timestamp, timestamp",
+        "datetime, datetime",
         "double",
         f"round({_MONTHS} + if(day($0) = day($1) OR {_ENDS}, 0, {_INTO_MONTH} / 2678400), 8)",
     ),
     "make_date": ("int, int, int", "date", "TRY_CAST(printf('%04d-%d-%d', $0, $1, $2) AS DATE)"),
-    "timestamp_seconds": ("timestamp", "timestamp", "$0"),
-    "timestamp_millis": ("long", "timestamp", "make_timestamp($0 * 1000)"),
-    "unix_seconds": ("timestamp", "long", "epoch_us(date_trunc('second', $0)) // 1000000"),
-    "unix_millis": ("timestamp", "long", "epoch_ms(date_trunc('millisecond', $0))"),
-    "from_utc_timestamp": ("timestamp, string", "timestamp", "timezone($1, $0::TIMESTAMPTZ)"),
-    "to_utc_timestamp": ("timestamp, string", "timestamp", "timezone($1, $0)"),
+    "timestamp_seconds": ("datetime", "datetime", "$0"),
+    "timestamp_millis": ("long", "datetime", "make_timestamp($0 * 1000)"),
+    "unix_seconds": ("datetime", "long", "epoch_us(date_trunc('second', $0)) // 1000000"),
+    "unix_millis": ("datetime", "long", "epoch_ms(date_trunc('millisecond', $0))"),
+    "from_utc_timestamp": ("datetime, string", "datetime", "timezone($1, $0::TIMESTAMPTZ)"),
+    "to_utc_timestamp": ("datetime, string", "datetime", "timezone($1, $0)"),
     "array_min": ("array", "item", "list_min($0)"),
     "array_max": ("array", "item", "list_max($0)"),
     "array_sort": ("array", "same", "list_sort($0, 'ASC', 'NULLS LAST')"),
@@ -136,22 +139,23 @@ TEMPLATES = {
 def from_template(parameters: str, result: str, template: str, *given: Value) -> Value:
     declared = [it.partition("=") for it in parameters.split(", ") if it]
     if not sum(not default for _, _, default in declared) <= len(given) <= len(declared):
-        raise PipelineError(f"it takes ({parameters}), not {len(given)} arguments")
+        wanted = re.sub(r"\w+", lambda it: spark_name(it[0]), parameters)
+        raise PipelineError(f"it takes ({wanted}), not {len(given)} arguments")
     values = [argument(value, kind) for value, (kind, _, _) in zip(given, declared, strict=False)]
     values += [Value(default) for _, _, default in declared[len(given) :]]
     if result in ("same", "item"):
         type = values[0].type if result == "same" else element_type(values[0].type)
         return fill(template, type, *values)
-    type = array_of(STRING) if result == "strings" else DataType(result)
-    exact = {"int": "INTEGER", "date": "DATE", "double": "DOUBLE", "timestamp": "TIMESTAMP"}
+    type = array_of(STRING) if result == "strings" else Type(result)
+    exact = {"int": "INTEGER", "date": "DATE", "double": "DOUBLE", "datetime": "TIMESTAMP"}
     return fill(f"({template})::{exact[result]}" if result in exact else template, type, *values)
 
 
 def argument(value: Value, kind: str) -> Value:
     if (value.type.kind in NESTED) != (kind == "array") or value.type.kind == "map":
-        raise PipelineError(f"{kind} is needed, not {describe(value.type)}")
+        raise PipelineError(f"{spark_name(kind)} is needed, not {describe(value.type)}")
     if kind == "regex" and value.constant is not None:
         check_regex(value.constant)
-    if kind == "regex" or (kind == "binary" and value.type.kind != "binary"):
+    if kind == "regex" or (kind == "bytes" and value.type.kind != "bytes"):
         value = cast(value, STRING)
-    return value if kind in ("array", "regex") else cast(value, DataType(kind))
+    return value if kind in ("array", "regex") else cast(value, Type(kind))

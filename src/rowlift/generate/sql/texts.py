@@ -31,13 +31,13 @@ def as_text(value: Value) -> Value:
         case "decimal" if value.type.precision == value.type.scale:
             # DuckDB leaves out the zero before the point where the type has no room for it.
             return fill(r"regexp_replace($0::VARCHAR, '^(-?)\.', '\10.')", STRING, value)
-        case "binary":
+        case "bytes":
             return fill("decode($0)", STRING, value)
         case "array":
             return _joined("[", each(value, lambda it, _: _or_null(as_text(it))), ", ", "]")
         case "map":
             return _joined("{", each(value, lambda it, _: _members_text(it, " -> ")), ", ", "}")
-        case "struct":
+        case "record":
             return unless_null(
                 value, lambda it: fill("'{' || $0 || '}'", STRING, _members_text(it, ", "))
             )
@@ -51,15 +51,15 @@ def as_json(value: Value) -> Value:
     match kind := value.type.kind:
         case "string" | "date":
             return fill("to_json($0)::VARCHAR", STRING, value)
-        case "timestamp":
+        case "datetime":
             return fill("""strftime($0, '"%Y-%m-%dT%H:%M:%S.%gZ"')""", STRING, value)
-        case "binary":
+        case "bytes":
             return fill("""'"' || to_base64($0) || '"'""", STRING, value)
         case "array":
             return _joined("[", each(value, lambda it, _: _or_null(as_json(it))), ",", "]")
         case "map":
             return _joined("{", each(value, lambda it, _: _entry_json(it)), ",", "}")
-        case "struct":
+        case "record":
             return unless_null(value, _struct_json)
     if kind in FLOATS:
         # NaN and Infinity are written as text.
@@ -110,8 +110,9 @@ def _entry_json(entry: Value) -> Value:
 
 
 def _struct_json(struct: Value) -> Value:
+    named = zip(struct.type.fields, map(as_json, members(struct)), strict=True)
     pairs = (
-        fill("$0 || $1", STRING, text(json.dumps(field.name, ensure_ascii=False) + ":"), written)
-        for field, written in zip(struct.type.fields, map(as_json, members(struct)), strict=True)
+        fill("$0 || $1", STRING, text(json.dumps(name, ensure_ascii=False) + ":"), written)
+        for (name, _), written in named
     )
     return fill("'{' || concat_ws(',', $0) || '}'", STRING, listed(pairs))

@@ -9,28 +9,29 @@ from itertools import count
 from msgspec import Struct
 
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import DataType, FieldSpec
-from rowlift.model.types import INTEGER_BITS
+from rowlift.model.tasks import spark_name
+from rowlift.model.types import INTEGER_BITS, Type
 
 Path = tuple[str, ...]
 
-NULL, STRING, BOOLEAN = DataType("null"), DataType("string"), DataType("boolean")
-INT, LONG, DOUBLE = DataType("int"), DataType("long"), DataType("double")
-DATE, TIMESTAMP = DataType("date"), DataType("timestamp")
+NULL, STRING, BOOLEAN = Type("null"), Type("string"), Type("boolean")
+INT, LONG, DOUBLE = Type("int"), Type("long"), Type("double")
+DATE, TIMESTAMP = Type("date"), Type("datetime")
 
 FLOATS = ("float", "double")
 NUMBERS = (*INTEGER_BITS, "decimal", *FLOATS)
 """From the narrowest to the widest."""
-MOMENTS = ("date", "timestamp")
+MOMENTS = ("date", "datetime")
 INTERVALS = ("month interval", "day interval", "time interval")
 """Each is a count: of months, days or microseconds."""
-NESTED = ("array", "map", "struct")
+NESTED = ("array", "map", "record")
 
 # Timestamps have no zone inside DuckDB, so nothing depends on the machine's.
 _DUCKDB_TYPES = {
     "null": "INTEGER",
     "string": "VARCHAR",
-    "binary": "BLOB",
+    "bytes": "BLOB",
+    "datetime": "TIMESTAMP",
     "byte": "TINYINT",
     "short": "SMALLINT",
     "int": "INTEGER",
@@ -47,7 +48,7 @@ _numbers = count()
 
 class Value(Struct, frozen=True):
     sql: str
-    type: DataType = NULL
+    type: Type = NULL
     constant: str | None = None
     """What a literal says."""
     origin: Path | None = None
@@ -61,7 +62,7 @@ def text(content: str) -> Value:
     return Value(quoted, STRING, content)
 
 
-def variable(type: DataType, origin: Path | None = None) -> Value:
+def variable(type: Type, origin: Path | None = None) -> Value:
     return Value(f"v{next(_numbers)}", type, origin=origin)
 
 
@@ -78,7 +79,7 @@ def shared(use: Callable[..., Value], *values: Value) -> Value:
     return Value(f"invoke(lambda {parameters}: {body.sql}, {arguments})", body.type)
 
 
-def fill(template: str, type: DataType, *values: Value) -> Value:
+def fill(template: str, type: Type, *values: Value) -> Value:
     """`$0` is the first value. A user's text goes among the values, never into the template."""
 
     def filled(*given: Value) -> Value:
@@ -116,19 +117,19 @@ def whole_constant(value: Value, what: str) -> int:
     return int(constant(value, what))
 
 
-def decimal(precision: int, scale: int) -> DataType:
-    return DataType("decimal", min(precision, 38), scale)
+def decimal(precision: int, scale: int) -> Type:
+    return Type("decimal", precision=min(precision, 38), scale=scale)
 
 
-def array_of(item: DataType) -> DataType:
-    return DataType("array", item=item)
+def array_of(item: Type) -> Type:
+    return Type("array", item=item)
 
 
-def struct_of(members: Iterable[tuple[str, DataType]]) -> DataType:
-    return DataType("struct", fields=tuple(FieldSpec(name, type) for name, type in members))
+def struct_of(members: Iterable[tuple[str, Type]]) -> Type:
+    return Type("record", fields=tuple(members))
 
 
-def element_type(type: DataType) -> DataType:
+def element_type(type: Type) -> Type:
     """Of an array, or of a map, which is held as a list of entries."""
     if type.kind == "map":
         return struct_of([("key", type.key or STRING), ("value", type.item or STRING)])
@@ -145,12 +146,12 @@ def each(array: Value, use: Callable[[Value, Value], Value], by: str = "list_tra
     return Value(sql, array_of(body.type))
 
 
-def member(struct: Value, field: FieldSpec) -> Value:
-    return Value(f"struct_extract({struct.sql}, {text(field.name).sql})", field.type)
+def member(struct: Value, name: str, type: Type) -> Value:
+    return Value(f"struct_extract({struct.sql}, {text(name).sql})", type)
 
 
 def members(struct: Value) -> list[Value]:
-    return [member(struct, field) for field in struct.type.fields]
+    return [member(struct, *field) for field in struct.type.fields]
 
 
 def pack(named: list[tuple[str, Value]]) -> Value:
@@ -162,31 +163,31 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def duckdb_type(type: DataType) -> str:
+def duckdb_type(type: Type) -> str:
     match type.kind:
         case "decimal":
             return f"DECIMAL({type.precision}, {type.scale})"
         case "array" | "map":
             return duckdb_type(element_type(type)) + "[]"
-        case "struct":
-            inner = (f"{identifier(it.name)} {duckdb_type(it.type)}" for it in type.fields)
+        case "record":
+            inner = (f"{identifier(name)} {duckdb_type(it)}" for name, it in type.fields)
             return f"STRUCT({', '.join(inner)})"
     return _DUCKDB_TYPES.get(type.kind, type.kind.upper())
 
 
-def typed(value: Value, type: DataType) -> Value:
+def typed(value: Value, type: Type) -> Value:
     """DuckDB's own cast, for a value that is known to fit."""
     return Value(f"CAST({value.sql} AS {duckdb_type(type)})", type)
 
 
-def describe(type: DataType) -> str:
+def describe(type: Type) -> str:
     match type.kind:
         case "decimal":
             return f"decimal({type.precision},{type.scale})"
         case "array":
             return f"array<{describe(element_type(type))}>"
         case "map":
-            return f"map<{','.join(describe(it.type) for it in element_type(type).fields)}>"
-        case "struct":
-            return f"struct<{','.join(f'{it.name}:{describe(it.type)}' for it in type.fields)}>"
-    return type.kind
+            return f"map<{','.join(describe(it) for _, it in element_type(type).fields)}>"
+        case "record":
+            return f"struct<{','.join(f'{name}:{describe(it)}' for name, it in type.fields)}>"
+    return spark_name(type.kind)
