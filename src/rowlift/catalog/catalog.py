@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
 from types import ModuleType
 from typing import Literal, Self, cast
 
@@ -27,7 +27,7 @@ from rowlift.model.specs import Endpoint, Limits
 _VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS_PATH")
 
 
-class Catalog:
+class Catalog(ABC):
     """Nothing is scanned or imported until an entry is asked for.
 
     The built-ins stand in higher layers, so a subclass supplies them: see `StandardCatalog`.
@@ -42,10 +42,9 @@ class Catalog:
         named = [os.path.expanduser(folder) for folder in (*folders, *inherited) if folder]
         self.folders = tuple(dict.fromkeys(map(os.path.abspath, named)))
 
+    @abstractmethod
     def built_ins(self, space: str) -> ModuleType:
         """The package whose modules declare the built-ins of this space."""
-        standard = import_module("rowlift.runtime.built_ins").StandardCatalog
-        return cast(ModuleType, standard.built_ins(self, space))
 
     @classmethod
     def of_project(

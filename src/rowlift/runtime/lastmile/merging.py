@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+
 from msgspec.structs import replace
 
+from rowlift.catalog import Catalog
 from rowlift.engine.lower import lower
+from rowlift.io import connectors
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.rejects import RejectSink
 from rowlift.model.specs import PipelineSpec
-from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import Inputs, redirected
 from rowlift.runtime.lastmile.orders import Original
@@ -19,10 +22,17 @@ from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.threads import thread_pool
 
 
+class _Connectors(Catalog):
+    """A merge has no steps, so it needs no other built-ins."""
+
+    def built_ins(self, space: str) -> ModuleType:
+        return connectors
+
+
 def merge(original: Original, path: str) -> None:
     spec, catalog, pool = (
         PipelineSpec("parts", limits=original.limits),
-        StandardCatalog(),
+        _Connectors(),
         thread_pool(),
     )
     options = Options(inputs=original.parts, input_format=original.options.format)
