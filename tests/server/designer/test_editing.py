@@ -47,6 +47,8 @@ def edit(before, op, path, **more):
     ("op", "path", "more", "old", "new"),
     [
         ("set", ["input"], {"text": "a: b.csv"}, "   orders.csv ", '   "a: b.csv" '),
+        ("set", ["input"], {"text": "s3://a:1/b.csv"}, "   orders.csv ", "   s3://a:1/b.csv "),
+        ("set", [*QTY, "default"], {"text": "http://a/"}, "min: 1}", "min: 1, default: http://a/}"),
         ("set", [*QTY, "min"], {"typed": "0.10"}, "min: 1}", "min: 0.10}"),
         ("set", [*QTY, "max"], {"typed": "9" * 30}, "min: 1}", f"min: 1, max: {'9' * 30}}}"),
         ("set", [*QTY, "pattern"], {"text": r"\d+"}, "min: 1}", r"min: 1, pattern: '\d+'}"),

@@ -11,7 +11,7 @@ from rowlift.model.errors import Place
 NOWHERE = Place("")
 STEP = 2
 
-_BARE = re.compile(r"(?!(?i:yes|no|on|off)$)(?:[^\W\d]|[$/])(?:[\w./ -]|:\w)*(?<! )")
+_BARE = re.compile(r"(?!(?i:yes|no|on|off)$)(?:[^\W\d]|[$/])(?:[\w./ -]|:[\w/])*(?<! )")
 _LONGEST_INLINE = 64
 _ALWAYS_BLOCKS = ("steps", "fields", "schema", "rules")
 _OPENERS = ("[", "{", '"', "'")
