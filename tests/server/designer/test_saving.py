@@ -110,6 +110,33 @@ def test_typing_survives_a_restart_and_the_sign_in_after_it(person, network, ser
     assert server.wait_for_items("/api/stream", 1)[0]["data"] == {"note": "x", "a": 1}
 
 
+def test_an_ended_session_takes_no_keys_from_someone_who_is_typing(person, server, folder):
+    token = person.page.get_by_label("Admin token")
+    person.select(1)
+    person.append(person.code, "  # one")
+    person.page.context.clear_cookies()
+    person.type(",")
+    expect(token).to_be_visible()
+    person.type(" two")
+    expect(token).to_have_value("")
+    expect(person.unwritten).to_contain_text("will be written once you sign in")
+    sign_in(person, server)
+    expect(person.code).to_be_focused()
+    person.type(", three")
+    person.save()
+    assert folder.read("pipelines/p.yaml") == SERVED.replace("n row", "n row  # one, two, three")
+
+
+def test_signing_out_hides_a_page_whose_session_ended_during_typing(person):
+    person.select(1)
+    person.page.context.clear_cookies()
+    person.append(person.code, " ")
+    expect(person.page.get_by_text("Unsaved changes stay in this tab")).to_be_visible()
+    person.click(person.button("Sign out"))
+    expect(person.code).to_be_hidden()
+    expect(person.page.get_by_label("Admin token")).to_be_focused()
+
+
 def test_a_form_is_not_shown_for_yaml_that_the_server_has_not_read(person, network, folder):
     person.select(1)
     network.cut()

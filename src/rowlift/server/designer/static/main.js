@@ -15,26 +15,47 @@ const PAGES = {
   },
 };
 
-const frame = h(".page");
-const gate = h(".page", { hidden: true });
+/** Someone who pressed a key this recently may still be typing. */
+const TYPING_MILLISECONDS = 10_000;
+
+const frame = h(".page", { oninput: () => (typedAt = performance.now()) });
+const gate = h(".gate", { hidden: true });
 let project, shown, signingIn;
+let typedAt = -Infinity;
 
 /** The frame is only hidden meanwhile, so an ended session loses no unsaved work. */
 function requireSignIn() {
-  for (const open of document.querySelectorAll("dialog")) open.close();
-  [frame.hidden, gate.hidden] = [true, false];
-  signingIn ??= signIn(gate).then(() => {
-    [frame.hidden, gate.hidden, signingIn] = [false, true, null];
-    fill(gate);
+  signingIn ??= askToSignIn().then(() => {
+    signingIn = null;
     dispatchEvent(new Event("signedin"));
   });
   return signingIn;
 }
 
+/** While someone is typing, the page stays and keeps the focus, or their keys would be lost. */
+async function askToSignIn() {
+  const focused = document.activeElement;
+  const typing = !focused.closest("dialog") && performance.now() - typedAt < TYPING_MILLISECONDS;
+  const signedIn = signIn(gate, { again: Boolean(project) });
+  if (typing) gate.hidden = false;
+  else showOnlyGate();
+  await signedIn;
+  [frame.hidden, gate.hidden] = [false, true];
+  fill(gate);
+  if (document.activeElement === document.body) focused.focus();
+}
+
+function showOnlyGate() {
+  for (const open of document.querySelectorAll("dialog")) open.close();
+  [frame.hidden, gate.hidden] = [true, false];
+  gate.querySelector("input").focus();
+}
+
 async function signOut() {
-  await api("DELETE", "api/session");
+  if (!signingIn) await api("DELETE", "api/session");
   dispatchEvent(new Event("signout"));
   requireSignIn();
+  showOnlyGate();
 }
 
 function switchTheme() {

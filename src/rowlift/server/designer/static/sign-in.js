@@ -4,8 +4,8 @@ import { api } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { errorNotice, field } from "./lib/widgets.js";
 
-/** Shows the form in `element`, and resolves once it has succeeded. */
-export function signIn(element) {
+/** Shows the form in `element`, and resolves once it has succeeded. `again` is for a later sign-in. */
+export function signIn(element, { again }) {
   return new Promise((done) => {
     const token = h("input", {
       type: "password",
@@ -27,12 +27,15 @@ export function signIn(element) {
       element,
       h(
         "form.card.stack.sign-in",
-        { onsubmit },
+        // The shortcuts of a page that is still in view are not for this form.
+        { onsubmit, onkeydown: (event) => event.stopPropagation() },
         h(
           ".row",
           h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }),
           h("h1", "Sign in to rowlift"),
         ),
+        again &&
+          h("p", "Your session has ended. Unsaved changes stay in this tab, so do not reload it."),
         field("Admin token", token),
         h(
           "p.hint",
@@ -48,6 +51,5 @@ export function signIn(element) {
         h("button.primary", "Sign in"),
       ),
     );
-    token.focus();
   });
 }

@@ -30,11 +30,11 @@ export function unwrittenNotices(session, { isShown, reveal }) {
   function waiting() {
     const count = session.pending.all.filter((it) => !it.error).length;
     const kept = count ? `${counted(count, "change")} will be written` : "The page carries on";
-    return h(
-      ".notice.warn",
-      { role: "alert" },
-      `The server does not answer. ${kept} once it does.`,
-    );
+    const text =
+      session.interruption.status === 401
+        ? `Your session has ended. ${kept} once you sign in.`
+        : `The server does not answer. ${kept} once it does.`;
+    return h(".notice.warn", { role: "alert" }, text);
   }
 
   let drawn = [];
