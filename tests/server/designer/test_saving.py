@@ -137,6 +137,56 @@ def test_signing_out_hides_a_page_whose_session_ended_during_typing(person):
     expect(person.page.get_by_label("Admin token")).to_be_focused()
 
 
+def use_recent_messages(person, server):
+    server.ingest({"note": " x "})
+    person.click(person.button("Recent messages").first)
+    person.click(person.button("Use as the sample"))
+    expect(person.step(3).locator(".number")).to_have_text("1")
+
+
+def test_a_sample_lost_in_a_restart_is_no_error_of_the_pipeline(person, network, server):
+    preview = person.page.locator(".preview")
+    use_recent_messages(person, server)
+    person.select(1)
+    server.kill()
+    person.append(person.code, "  # kept")
+    person.press("Control+Enter")
+    expect(preview.get_by_role("alert")).to_contain_text("the server does not answer")
+    network.port = server.restart().port
+    sign_in(person, server)
+    expect(person.toast).to_contain_text("that sample is no longer kept")
+    expect(preview.get_by_role("button", name="Recent messages")).to_be_visible()
+    person.save()
+
+
+def test_recent_messages_are_not_taken_along_to_another_pipeline(person, server):
+    use_recent_messages(person, server)
+    person.press("Control+o")
+    person.choose("other")
+    expect(person.step(0)).to_contain_text("No sample yet")
+
+
+def test_the_question_before_a_save_names_the_error(person):
+    person.select(1)
+    person.append(person.code, " (")
+    expect(person.page.locator(".line-notes")).to_contain_text("never closed")
+    person.press("Control+s")
+    expect(person.page.get_by_role("dialog")).to_contain_text("on line 5: SyntaxError")
+
+
+def test_a_shortcut_works_as_soon_as_a_dialog_has_closed(person):
+    person.select(1)
+    person.append(person.code, "  # now")
+    person.press("Control+k")
+    expect(person.page.get_by_role("dialog")).to_be_visible()
+    # The browser reports the closing with its next frame, which can be a second away.
+    person.page.evaluate("""() => {
+        document.querySelector("dialog").close();
+        dispatchEvent(new KeyboardEvent("keydown", {key: "s", ctrlKey: true, metaKey: true}));
+    }""")
+    expect(person.badge).to_have_text("Saved")
+
+
 def test_a_form_is_not_shown_for_yaml_that_the_server_has_not_read(person, network, folder):
     person.select(1)
     network.cut()

@@ -26,6 +26,7 @@ from rowlift.server.designer.profiles import Cell, field_paths, profiles
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.values import as_cell, as_name, safe_text
 from rowlift.server.designer.workspace import Workspace
+from rowlift.server.errors import ApiError
 
 Shown = dict[str, Any]
 
@@ -186,6 +187,7 @@ class Viewer:
     def error(self, error: RowliftError) -> Shown:
         shown, place = self._workspace.shown, error.place
         return {
+            "code": error.code if isinstance(error, ApiError) else None,
             "message": shown(error.cause),
             "fix": shown(error.fix),
             "line": self._own_line(place) or None,

@@ -53,7 +53,7 @@ export async function removeStep(session, place) {
   if (!error) toast("Deleted the step. Undo brings it back.");
 }
 
-/** The lines of a schema step that accepts the sample as it is after that many steps, or null. */
+/** The lines of a schema step drafted from the sample as it is after that many steps, or null. */
 export async function draftedStep(session, after) {
   const body = { ...session.request, after: Math.min(after, session.steps.length) };
   const { block, error } = await api("POST", "api/designer/draft", { body }).catch((error) => ({

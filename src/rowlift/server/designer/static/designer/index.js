@@ -64,7 +64,7 @@ export async function mount(element, project) {
     "keydown",
     (event) => {
       const key = event.key?.toLowerCase();
-      if (document.querySelector("dialog") || !element.checkVisibility()) return;
+      if (document.querySelector("dialog[open]") || !element.checkVisibility()) return;
       if (key === "f6") nextPane(panes, event.shiftKey ? -1 : 1);
       else if (event[COMMAND] && !event.altKey && Object.hasOwn(actions, key))
         act(key, event.shiftKey);

@@ -1,6 +1,7 @@
 // Keeps the session's preview, and then its badges, in step with the text and the sample.
 
 import { api } from "../lib/api.js";
+import { toast } from "../lib/widgets.js";
 
 const TYPING_MILLISECONDS = 180;
 const BADGE_MILLISECONDS = 300;
@@ -29,6 +30,11 @@ export function keepPreviewing(session) {
       records: [],
     }));
     if (signal.aborted) return;
+    if (view.error?.code === "not_found" && body.sample?.kind === "upload") {
+      // The sample has expired, or the server has restarted. The pipeline is not at fault.
+      toast(view.error);
+      return session.useSample(null);
+    }
     if (view.error?.transient) asked = null;
     Object.assign(session, { view: { ...view, text: body.yaml }, previewing: false });
     session.emit("preview");

@@ -49,7 +49,7 @@ const SCHEMA = {
   tag: "schema",
   words: "types validate convert draft",
   description:
-    "Converts fields to their types and validates them. It starts as a draft that accepts the sample.",
+    "Converts fields to their types and validates them. It starts as a draft from the sample.",
 };
 const NAMED = {
   label: "Function in a module",

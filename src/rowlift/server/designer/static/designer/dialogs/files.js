@@ -1,6 +1,6 @@
 // Opening and saving the pipeline's file.
 
-import { api } from "../../lib/api.js";
+import { ApiError, api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { confirmed, dialog, field, toast } from "../../lib/widgets.js";
 import { askWhichToKeep } from "./conflict.js";
@@ -26,7 +26,8 @@ export async function openAnother(session) {
   const text = `${session.path} has changes that are not saved.`;
   if (session.unsaved && !(await confirmed("Discard the changes?", text, "Discard"))) return;
   await session.open(chosen.label);
-  if (session.ownSample) session.useSample(null);
+  // Recent messages and rejects, which have a recipe, belong to the pipeline that was open.
+  if (session.ownSample || session.chosenSample?.recipe) session.useSample(null);
 }
 
 export function save(session) {
@@ -42,9 +43,11 @@ async function saveNow(session) {
   if (!path) return;
   const { syntaxError, view } = session;
   const error = syntaxError ?? (view?.text === session.text && view.error);
-  if (error && !error.transient && session.project.serving) {
+  // A request that failed says nothing about the pipeline.
+  if (error && !(error instanceof ApiError) && session.project.serving) {
     const text =
-      "It has an error. If it does not load, the server keeps running its last good version.";
+      `The preview found an error${error.line ? ` on line ${error.line}` : ""}: ${error.message}. ` +
+      "If the file does not load, the server keeps running any version that it has loaded before.";
     if (!(await confirmed("Save this pipeline?", text, "Save anyway"))) return;
   }
   await write(session, path, session.revision).catch(notSaved);

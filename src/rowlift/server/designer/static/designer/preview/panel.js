@@ -165,12 +165,12 @@ function placeholder(session) {
       h(".row.wrap.centred", sampleButtons(session, true)),
     );
   }
-  return session.error
-    ? empty("There is nothing to show", h("p", "The preview returns once the error is mended."))
-    : h(".empty", "Reading the sample…");
+  if (!session.error) return h(".empty", "Reading the sample…");
+  const when = session.error.transient ? "the connection is back" : "the error is mended";
+  return empty("There is nothing to show", h("p", `The preview returns once ${when}.`));
 }
 
-function failure(session, { line, column, width, excerpt, place, ...error }) {
+function failure(session, { line, column, width, excerpt, place, message, fix }) {
   const start = Math.max(column - 1, 0);
   const quoted =
     excerpt &&
@@ -183,7 +183,7 @@ function failure(session, { line, column, width, excerpt, place, ...error }) {
   const where = line
     ? h("button", { onclick: () => session.emit("line", { line }) }, `Line ${line}`)
     : place && h("code", place);
-  return errorNotice(error, where && h(".row.where", where, quoted));
+  return errorNotice({ message, fix }, where && h(".row.where", where, quoted));
 }
 
 function warnings({ stopped, steps, output }, { absent, not_called: notCalled }, selected) {
