@@ -168,3 +168,73 @@ def test_a_misspelt_nested_path_leaves_no_plain_text(folder, monkeypatch, path):
     assert [it.name for it in folder.path.rglob("*") if it.is_file()] == ["t.yaml"]
     encrypt("a.ssn")
     assert len(folder.records(path)) == 2 and "plain text" not in folder.read(path)
+
+
+def encrypting(path, name="a.ssn", mode="append", **block):
+    nested = {"fields": [{"name": "ssn", "static": "plain text"}]}
+    block = {"className": "EncryptFields", "options": {"fields": name}, **block}
+    made = step(path, field=nested, type="json", transformation=block)
+    made["options"]["saveMode"] = mode
+    return made
+
+
+def visible_text(folder):
+    files = (it.relative_to(folder.path) for it in folder.path.rglob("*") if it.is_file())
+    return "".join(folder.read(it) for it in files if it.name != "t.yaml" and str(it)[0] != ".")
+
+
+@pytest.fixture
+def earlier(folder, monkeypatch):
+    monkeypatch.setenv("ROWLIFT_ENCRYPTION_KEY", os.urandom(32).hex())
+    return folder.write("old/part-00000-rowlift.json", '{"a":{"ssn":"earlier"}}\n')
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+@pytest.mark.parametrize("block", [{}, {"outputPath": "all.jsonl", "deleteOriginal": True}])
+def test_a_folder_with_earlier_parts_never_gets_plain_text(folder, earlier, mode, block):
+    with pytest.raises(RowliftError, match="no field"):
+        run(steps=[encrypting("old", "a.snn", mode, **block)])
+    assert visible_text(folder) == '{"a":{"ssn":"earlier"}}\n'
+    run(steps=[encrypting("old", "a.ssn", mode, **block)])
+    result = block.get("outputPath", "old")
+    assert folder.names() == [result, "t.yaml"]
+    assert len(folder.records(result)) == (3 if mode == "append" else 2)
+    assert "plain text" not in folder.read(result) and "earlier" not in folder.read(result)
+
+
+@pytest.mark.parametrize("path", ["out.jsonl", "new", "old"])
+def test_an_interrupt_before_encryption_leaves_no_plain_text(folder, earlier, monkeypatch, path):
+    def interrupt(*_):
+        assert "plain text" not in visible_text(folder)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rowlift.runtime.lastmile.transformer.Transformer.run", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(steps=[encrypting(path)])
+    assert (folder.names(), os.listdir("old")) == (["old", "t.yaml"], [earlier.name])
+
+
+def test_a_file_is_transformed_before_it_is_published(folder):
+    seen = "open('out.csv').read()"
+    folder.write("peek.py", f"class T:\n    def transformRecord(self, r): return r + {seen}")
+    folder.write("out.csv", "old")
+    report = run(steps=[step(transformation={"className": "peek.T"})])
+    assert (folder.read("out.csv"), report.steps[0].transformed) == ("xold\nxold\n", "out.csv")
+
+
+def test_a_class_that_fails_to_load_leaves_the_generated_file(folder):
+    folder.write("bad.py", "class T:\n    def __init__(self): 1 / 0")
+    with pytest.raises(RowliftError, match=r'step "s": bad.T: ZeroDivisionError'):
+        run(steps=[step(transformation={"className": "bad.T"})])
+    assert folder.read("out.csv") == "x\nx\n"
+
+
+def test_a_destination_of_a_step_s_pipeline_is_opened_as_any_pipeline_s(folder):
+    def copying(path):
+        copy = {"path": path, "transformation": {"className": "UpperCase"}}
+        return step(pipeline=[{"destination": copy}])
+
+    with pytest.raises(PipelineError, match="both an output and an output"):
+        run(steps=[copying("out.csv")])
+    assert run(steps=[copying("copy.csv")]).steps[0].transformed is None
+    assert (folder.read("copy.csv"), folder.read("out.csv")) == ("A\nX\nX\n", "x\nx\n")

@@ -37,7 +37,7 @@ def _verdict(file: str, catalog: Catalog) -> str:
     from rowlift.config.families import is_data_caterer
     from rowlift.engine.lower import lower
     from rowlift.model import secrets
-    from rowlift.runtime.job import check_transformations
+    from rowlift.runtime.outputs import check_transformations
     from rowlift.runtime.required_secrets import secrets_of
 
     if is_data_caterer(document.read(file)):

@@ -67,6 +67,7 @@ def command(
         for line in lines:
             click.echo(printable(line), err=True)
 
+    options["on_wait"] = None if quiet else lambda text: click.echo(printable(text), err=True)
     try:
         report = generate.run(plan, catalog_of(plugins, project), on_progress=show, **options)
     except KeyboardInterrupt:

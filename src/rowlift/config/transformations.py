@@ -43,7 +43,7 @@ def read_transformation(node: Node | None, folder: str) -> Transformation | None
         method_name=texts.get("methodName") or None,
         mode=_mode(given["mode"]) if "mode" in given else None,
         output_path=texts.get("outputPath") or None,
-        delete_original="deleteOriginal" in given and given["deleteOriginal"].flag(),
+        delete_original=given["deleteOriginal"].flag() if "deleteOriginal" in given else None,
         skip_header="skipHeader" in given and given["skipHeader"].flag(),
         options={name: value.text() for name, value in options.items()},
         enabled=_enabled(given),

@@ -17,6 +17,8 @@ from rowlift.generate.step_job import StepJob
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import PlanSpec, StepSpec
 from rowlift.runtime.built_ins import StandardCatalog
+from rowlift.runtime.delivery.deadline import RetryDeadline
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import usable_cores
@@ -41,10 +43,12 @@ def run(
     on: Literal["local", "ray"] = "local",
     max_rejects: int | str | None = None,
     on_progress: Callable[[GenerationReport], None] | None = None,
+    on_wait: Callable[[str], object] | None = None,
 ) -> GenerationReport:
     """Every step is checked before any writes. Each is then published as it ends.
 
     `on_progress` is called before the first step, and after each, even one that fails.
+    `on_wait` is told when a destination of a step's pipeline keeps the run waiting.
     """
     tolerance, size = Tolerance.of(max_rejects), workers or usable_cores()
     tell = on_progress or (lambda _: None)
@@ -71,7 +75,8 @@ def run(
         for job in jobs:
             report.steps.append(job.report)
             try:
-                job.run(processes if job.needs_processes else threads, tolerance)
+                control = Control(tolerance=tolerance, deadline=RetryDeadline(tell=on_wait))
+                job.run(processes if job.needs_processes else threads, control)
             finally:
                 tell(report)
     return report

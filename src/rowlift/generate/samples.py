@@ -25,6 +25,7 @@ from rowlift.model import secrets
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import MIB, PipelineSpec, RecordStep
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
+from rowlift.runtime.dispatch import Control
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.supervisor import process_pool
@@ -142,7 +143,8 @@ def _made(
         raise PipelineError(cause, "ask for a smaller sampleSize", step.place)
     job = StepJob(dataset, index, catalog, "preview")
     job.look_ahead()
-    job.run(processes if job.needs_processes else thread_pool(), Tolerance(everything=True))
+    control = Control(tolerance=Tolerance(everything=True))
+    job.run(processes if job.needs_processes else thread_pool(), control)
     path = Path(job.output.path)
     if path.stat().st_size > MOST_BYTES:
         cause = f"the sample of step {quoted(step.name)} is over {MOST_BYTES // MIB} MiB"

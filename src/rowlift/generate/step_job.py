@@ -10,7 +10,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Policy
@@ -22,19 +21,21 @@ from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
 from rowlift.io.rejects import RejectsFile
+from rowlift.model import secrets
 from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import Endpoint, PipelineSpec, ReadOptions, is_address
+from rowlift.model.specs import Endpoint, PipelineSpec, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.dispatch import Control
+from rowlift.runtime.endpoints import output_path, paths_written, redirected, refuse_clashes
+from rowlift.runtime.outputs import Outputs, check_transformations
 from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
 from rowlift.runtime.running import prepare, run
-from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.pool import Pool
-from rowlift.runtime.workers.process import Environment, WorkerProcess
+from rowlift.runtime.workers.process import Environment
 
 _BLOCKS_WORTH_A_PROCESS = 4
 _SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
@@ -66,22 +67,26 @@ class StepJob:
         self._pipeline = step.pipeline or PipelineSpec(step.name)
         policy = Policy(timeout=self._timeout, call_out=environment != "preview")
         self._plan = lower(self._pipeline, catalog, policy)
-        self._endpoints = [port.endpoint for port in self._plan.ports if port.endpoint]
-        for endpoint in (*self._endpoints, self._pipeline.output):
-            if endpoint and endpoint.transformation:
-                cause = "a transformation inside a step's pipeline is not supported"
-                raise PipelineError(cause, "put it on the step", endpoint.transformation.place)
+        if inner := self._pipeline.output and self._pipeline.output.transformation:
+            cause = "a transformation on the output of a step's pipeline is not supported"
+            raise PipelineError(cause, "put it on the step", inner.place)
         self.transformation = self._placed(transformation_of(task, step))
-        self.result = None
+        self.result = self.transformation and result_path(self.transformation, output.path)
         """Where the transformation writes."""
-        self._columns: list[str] = []
-        """Those of its files, once they are known."""
-        if self.transformation:
-            self.result = result_path(self.transformation, output.path)
-            self._check_transformation(self.transformation)
         self.report = StepReport(
             task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)
         )
+        parameters = output.parameters | {"path": output.path.replace("$", "$$")}
+        self._endpoint = Endpoint(parameters=parameters, transformation=self.transformation)
+        self._outputs = Outputs(
+            self._plan, self._endpoint, catalog, self.report.run, environment=environment
+        )
+        self._label = f'step "{step.name}"'
+        self._columns: list[str] = []
+        """Those of its files, once they are known."""
+        check_transformations(self._outputs.destinations, catalog)
+        if self.transformation:
+            self._check_transformation(self.transformation)
 
     def _placed(self, chosen: Transformation | None) -> Transformation | None:
         """With its `outputPath` starting, as the step's path does, at the working directory."""
@@ -105,14 +110,11 @@ class StepJob:
         self._columns = [name for name in names if name not in self.output.partition_by]
         lastmile.check(transformation, self.output.format, self._catalog, columns=self._columns)
 
-    def _open(self, path: str, shape: Shape) -> Sink:
+    def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
         """What a pipeline leaves is known only now, which is still before anything is written."""
         if self.transformation and self._pipeline.steps and shape.fixed:
             self._check_columns(self.transformation, shape.columns)
-        return self.output.open(path, shape)
-
-    def _open_destination(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        return self._catalog.open_sink(endpoint, shape, self._pipeline.limits)
+        return self.output.open(output_path(endpoint), shape)
 
     def _check_transformation(self, transformation: Transformation) -> None:
         written = () if self._pipeline.steps else self._dataset.written(self._index)
@@ -134,29 +136,14 @@ class StepJob:
         large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
         return bool(self._pipeline.steps) or (in_python and large)
 
-    def _ready(self, transformation: Transformation) -> Declaration | None:
-        from rowlift.runtime.lastmile.checks import resolve
-
-        entry = resolve(transformation, self.output.format, self._catalog)
-        return entry if isinstance(entry, Declaration) else None
-
-    def _set_up(self, transformation: Transformation) -> None:
-        """A ready transformer that refuses its key must do so before any step has written."""
-        if (entry := self._ready(transformation)) and entry.setup:
-            with entry.blamed(transformation.place):
-                entry.setup(entry.configure("transformation", transformation.options, "."))
-
     def look_ahead(self) -> None:
         """Raises for what is missing or in the way, before any step has written."""
         output, path = self.output, self.output.path
-        if self._pipeline.steps or self.transformation:
-            from rowlift.model import secrets
-            from rowlift.runtime.required_secrets import require_secrets
-
-            require_secrets(self._plan, self._endpoints)
-            if self.transformation:
-                secrets.resolve(self.transformation.options)
-                self._set_up(self.transformation)
+        outputs = self._outputs
+        outputs.require_secrets()
+        if outputs.destinations:
+            files = outputs.destinations if output.is_folder else outputs.endpoints
+            refuse_clashes(None, paths_written(files), outputs.rejects)
         if not output.is_folder:
             if os.path.isdir(path):
                 raise self._options.error("path", f"{path} is a folder", "remove or rename it")
@@ -181,78 +168,76 @@ class StepJob:
             text = f"files that it did not write, such as {others[0]}, are not overwritten"
             self._options.note(self._dataset.warn, "saveMode", text)
 
-    def run(self, pool: Pool, tolerance: Tolerance) -> None:
+    def run(self, pool: Pool, control: Control) -> None:
+        """A file is transformed before it is published, as a pipeline's output is."""
         if self.report.skipped:
             return
-        path, transformation = self.output.path, self.transformation
-        entry = transformation and self._ready(transformation)
-        # What is to be encrypted in place must not be left readable if that fails.
-        private = bool(entry and entry.conceals and self.consumes)
-        earlier_parts = set(contents(path)[0]) if private and os.path.isdir(path) else None
-        # An earlier run's transformation has put its result where the folder was.
-        displaced = self.output.is_folder and os.path.isfile(path)
-        with ExitStack() as stack:
-            if transformation and (displaced or (private and earlier_parts is None)):
-                from rowlift.runtime.lastmile.staging import private_folder
+        failures: list[RowliftError] = []
+        try:
+            if self.transformation and self.output.is_folder:
+                self._write_folder(self.transformation, pool, control, failures)
+            else:
+                self._write(self._endpoint, pool, control, failures)
+        finally:
+            done = self.report.run.transformed
+            # Those of the pipeline's destinations come first.
+            transformed = self.transformation and self.report.run.committed and not failures
+            self.report.transformed = shown(done[-1].path) if transformed and done else None
+            self.report.published = self.report.run.committed and not (failures and self._hides)
+        for error in map(secrets.redacted, failures):
+            if self._dataset.plan.fail_on_error:
+                raise RunError(error.cause, error.fix, error.place)
+            self.report.error = str(error)
 
-                target = (transformation.output_path if private else None) or os.path.abspath(path)
-                transformation = replace(transformation, output_path=target)
-                scratch = stack.enter_context(private_folder(path))
-                path = os.path.join(scratch, os.path.basename(os.path.abspath(path)))
-            try:
-                self._write(path, pool, tolerance)
-            finally:
-                self.report.published = self.report.run.committed
-            try:
-                if transformation:
-                    self._transform(transformation, path)
-            except RowliftError as error:
-                self.report.published &= not private
-                if earlier_parts is not None:
-                    for part in set(contents(path)[0]) - earlier_parts:
-                        os.unlink(part)
-                if self._dataset.plan.fail_on_error:
-                    raise RunError(error.cause, error.fix, error.place) from None
-                self.report.error = str(error)
+    @property
+    def _hides(self) -> bool:
+        """Whether what it generates must never be published as it is."""
+        from rowlift.runtime.lastmile.checks import conceals
 
-    def _write(self, path: str, pool: Pool, tolerance: Tolerance) -> None:
-        report, output = self.report.run, self.output
-        stem = (
-            self.step.name.replace(os.sep, "_")
-            if output.is_stream or is_address(output.path)
-            else output.path
-        )
-        rejects = RejectsFile(f"{stem}.rejects.jsonl")
-        sinks = [partial(self._open_destination, it) for it in self._endpoints]
-        source = StepSource(self._dataset, self._index, output.form)
-        sinks.append(partial(self._open, path))
+        assert self.transformation
+        return self.consumes and conceals(self.transformation, self._catalog)
+
+    def _write(
+        self, endpoint: Endpoint, pool: Pool, control: Control, failures: list[RowliftError]
+    ) -> None:
+        outputs, report = self._outputs, self.report.run
+        sinks = [partial(outputs.open, it) for it in outputs.destinations]
+        own = partial(outputs.open, open_plain=self._open, step=self._label)
+        sinks.append(partial(own, endpoint, on_failure=failures.append))
+        source = StepSource(self._dataset, self._index, self.output.form)
         with report.noting_errors():
             plan = prepare(self._plan, pool)
-        run(plan, source, sinks, rejects, pool, report, Control(tolerance=tolerance))
+        run(plan, source, sinks, RejectsFile(outputs.rejects), pool, report, control)
 
-    def _transform(self, transformation: Transformation, path: str) -> None:
-        from rowlift.runtime import lastmile
+    def _write_folder(
+        self, block: Transformation, pool: Pool, control: Control, failures: list[RowliftError]
+    ) -> None:
+        """A folder is transformed once it is published, since it may have parts of earlier runs."""
+        from rowlift.runtime.lastmile.existing import transform
+        from rowlift.runtime.lastmile.sink import read_options
+        from rowlift.runtime.lastmile.staging import private_folder
 
-        written = self.output.parameters
-        shared = {name: written[name] for name in ("encoding", "delimiter") if name in written}
-        shared.setdefault("delimiter", "\t" if self.output.format == "tsv" else ",")
-        has_header = written.get("header", False) and self.output.format != "xlsx"
-        options = ReadOptions(format=self.output.format, header=has_header, **shared)
-        label = f'step "{self.step.name}"'
-        process = WorkerProcess(self._environment)
-        try:
-            done = lastmile.transform(
-                transformation,
-                path,
-                options,
-                self._catalog,
-                columns=self._columns,
-                step=label,
-                timeout=self._timeout,
-                started=[process],
-            )
-        finally:
-            process.end()
-        if done:
-            self.report.transformed = shown(done.path)
-            self.report.run.transformed.append(done)
+        path = written = self.output.path
+        with ExitStack() as stack:
+            # New parts stay private if they are to be encrypted, or if the result of an earlier
+            # run stands where the folder would be.
+            if self._hides or os.path.isfile(path):
+                written = os.path.join(stack.enter_context(private_folder(path)), "parts")
+            self._write(redirected(None, written, None), pool, control, failures)
+            appends = self.output.save_mode != "overwrite"
+            folders = () if written == path else (path, written) if appends else (written,)
+            try:
+                done = transform(
+                    block,
+                    path,
+                    read_options(self._endpoint),
+                    self._catalog,
+                    columns=self._columns,
+                    instead=[part for it in folders for part in contents(it)[0]],
+                    step=self._label,
+                    timeout=self._timeout,
+                    environment=self._environment,
+                )
+                self.report.run.transformed += filter(None, [done])
+            except RowliftError as error:
+                failures.append(error)

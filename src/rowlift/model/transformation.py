@@ -15,7 +15,8 @@ class Transformation(Struct, frozen=True, kw_only=True):
     mode: Literal["per-record", "whole-file"] | None = None
     """None means whole-file, unless the class can only do the other."""
     output_path: str | None = None
-    delete_original: bool = False
+    delete_original: bool | None = None
+    """None if the block does not say, which keeps the original."""
     skip_header: bool = False
     options: dict[str, str] = {}
     """As written: secrets are still `$NAME`."""

@@ -102,9 +102,11 @@ def rejects_beside(output: str | None) -> str | None:
     return f"{output}.rejects.jsonl"
 
 
-def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str | None) -> None:
+def refuse_clashes(
+    inputs: Inputs | None, outputs: list[str], rejects: str, report: str | None = None
+) -> None:
     """Only an output may replace an input, and nothing may replace another result."""
-    replay = inputs.format == "rejects"
+    read, replay = (inputs.paths, inputs.format == "rejects") if inputs else ([], False)
     written: dict[str, str] = {}
     for what, path in [
         *(("an output", path) for path in outputs),
@@ -122,7 +124,7 @@ def refuse_clashes(inputs: Inputs, outputs: list[str], rejects: str, report: str
             cause = "a replay would replace the records that are already here"
             raise PipelineError(cause, "name a new file for the replayed records", Place(path))
         may_be_input = what == "an output" or (replay and what == "the rejects file")
-        is_input = not may_be_input and any(leads_to(it, [real]) for it in inputs.paths)
+        is_input = not may_be_input and any(leads_to(it, [real]) for it in read)
         other = written.get(real) or ("an input" if is_input else "")
         if other and real != os.devnull and not (path == "-" and other == "an input"):
             fix = "give each a path of its own"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,23 +18,21 @@ from rowlift.engine.result import Result
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.rejects import RejectsFile
 from rowlift.io.store.folder import FOLDER
-from rowlift.model.errors import PipelineError, Place
+from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Reconnecting, Shape, Sink, Source
-from rowlift.model.specs import Endpoint, PipelineSpec, is_address
+from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.chunking import chunking_of
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import (
     Inputs,
-    format_written,
-    output_path,
     paths_written,
     redirected,
     refuse_clashes,
-    rejects_beside,
     with_format,
 )
 from rowlift.runtime.options import Options
+from rowlift.runtime.outputs import Outputs, check_transformations
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 from rowlift.runtime.required_secrets import require_secrets
@@ -50,30 +49,28 @@ class Job:
         self, spec: PipelineSpec, catalog: Catalog, options: Options, inputs: Inputs | None = None
     ) -> None:
         """Raises for all that can be known to be wrong without reading or running anything."""
-        self._spec, self._catalog, self._options = spec, catalog, options
+        self._spec, self._options = spec, options
         policy = Policy(lift=options.lift, timeout=options.timeout)
         writes = bool(options.output or options.output_format) or has_output(spec)
         output = redirected(spec.output, options.output, options.output_format)
         self._plan = plan = lower(spec, catalog, policy, output=writes and output)
-        self._endpoints = [port.endpoint for port in plan.ports if port.endpoint]
-        files = paths_written([*self._endpoints, output])
+        destinations = [port.endpoint for port in plan.ports if port.endpoint]
+        files = paths_written([*destinations, output])
         self.inputs = inputs or Inputs(spec, catalog, options, [*files, options.report or "-"])
         if writes:
             output = with_format(output, self.inputs.format)
-            self._endpoints.append(catalog.resolve_endpoint(output, "destination"))
-        self.output = output_path(output) if writes and output.type == "file" else None
-        self._rejects = (
-            options.rejects
-            # Rejects hold unmasked originals, so they never follow an output into its bucket.
-            or (not is_address(self.output or "") and rejects_beside(self.output))
-            or f"{spec.name.replace(os.sep, '-')}.rejects.jsonl"
+            output = catalog.resolve_endpoint(output, "destination")
+        self.report = Report(pipeline=spec.name)
+        self._outputs = outputs = Outputs(
+            plan, output if writes else None, catalog, self.report, rejects=options.rejects
         )
-        refuse_clashes(self.inputs, paths_written(self._endpoints), self._rejects, options.report)
+        self._endpoints, self.output = outputs.endpoints, outputs.path
+        refuse_clashes(self.inputs, paths_written(self._endpoints), outputs.rejects, options.report)
         if self.inputs.format == "rejects":
             _refuse_replacing(self._endpoints)
-        require_secrets(plan, [self.inputs.endpoint, *self._endpoints])
+        require_secrets(plan, [self.inputs.endpoint])
         check_transformations(self._endpoints, catalog)
-        self.report = Report(pipeline=spec.name)
+        outputs.require_secrets()
         self.on_commit: Callable[[], object] | None = None
         """Is called just before the run publishes."""
         self.on_wait: Callable[[str], object] | None = None
@@ -105,7 +102,7 @@ class Job:
             source = log.marking(source) if log else source
             report.run = _run_id(self._spec.name, self.inputs)
             stack.callback(self._forget_replays)
-            run(plan, source, sinks, RejectsFile(self._rejects), pool, report, control)
+            run(plan, source, sinks, RejectsFile(self._outputs.rejects), pool, report, control)
         return report
 
     def _checkpoints(self, plan: Plan, source: Source) -> Checkpoints | None:
@@ -154,48 +151,19 @@ class Job:
         return plan, inputs.open(replace(limits, chunk_bytes=chunking.chunk_bytes))
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        if shape.endless and is_address(self._rejects):
-            cause = "an input that never ends cannot add to an object, as its rejects would"
-            raise PipelineError(cause, "name files on this machine", Place(self._rejects))
-        if not (endpoint.transformation and endpoint.transformation.enabled):
-            return self._open_sink(endpoint, shape)
-        if shape.endless:
-            cause = "a transformation needs a finished file, and this input never ends"
-            raise PipelineError(cause, "remove it, and use rowlift transform", endpoint.place)
-        from rowlift.runtime.lastmile.sink import TransformedSink
-
-        return TransformedSink(
-            endpoint,
-            partial(self._open_sink, shape=shape),
-            self._catalog,
-            self._spec.limits,
-            self._options.timeout,
-            self.report.transformed.append,
-        )
-
-    def _open_sink(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.
         shape = replace(shape, fixed=shape.fixed and len(self.inputs.paths) <= 1)
-        return self._catalog.open_sink(endpoint, shape, self._spec.limits)
-
-
-def check_transformations(endpoints: Sequence[Endpoint], catalog: Catalog) -> None:
-    for endpoint in endpoints:
-        if endpoint.transformation:
-            from rowlift.runtime.lastmile.checks import check
-
-            check(endpoint.transformation, format_written(endpoint), catalog)
+        return self._outputs.open(endpoint, shape)
 
 
 def _run_id(pipeline: str, inputs: Inputs) -> str:
     """Runs on the same unchanged files share an id, so that their rejects are equal too."""
     if inputs.size is None:
         return os.urandom(8).hex()
-    from hashlib import blake2b
-
     files = [(os.path.abspath(path), os.stat(path)) for path in inputs.paths]
     stamps = [(path, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for path, it in files]
-    return blake2b(repr((pipeline, stamps)).encode(), digest_size=8).hexdigest()
+    # The seed is hashed with SHA-512. Importing hashlib would cost every run a few milliseconds.
+    return f"{random.Random(repr((pipeline, stamps))).getrandbits(64):016x}"
 
 
 def _refuse_replacing(endpoints: list[Endpoint]) -> None:

@@ -126,3 +126,27 @@ def test_a_bad_command_changes_nothing(folder, words, message):
     pipeline(folder, className="UpperCase")
     assert message in folder.command(f"transform {words}").stderr
     assert (folder.read("in.csv"), folder.names()) == (TEXT, ["in.csv", "out.csv", "p.yaml"])
+
+
+@pytest.mark.parametrize("keys", [{}, {"outputPath": "b.csv", "deleteOriginal": True}])
+def test_a_result_with_no_records_replaces_nothing(folder, define, keys):
+    define("transformRecord(r)", "r.upper()")
+    pipeline(folder, **keys)
+    done = folder.command("run p.yaml")
+    assert (done.returncode, "left no record" in done.stderr) == (1, True)
+    assert (folder.read("out.csv"), "b.csv" in folder.names()) == ("old", False)
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "original"),
+    [({}, 2, "old"), ({"deleteOriginal": True}, 0, "old"), ({"deleteOriginal": False}, 0, TEXT)],
+)
+def test_what_is_encrypted_is_published_plain_only_on_request(
+    folder, monkeypatch, keys, status, original
+):
+    monkeypatch.setenv("ROWLIFT_ENCRYPTION_KEY", "ab" * 32)
+    pipeline(folder, className="EncryptFields", options={"fields": "h"}, outputPath="b.csv", **keys)
+    for command in "check", "run":
+        done = folder.command(f"{command} p.yaml")
+        assert (done.returncode, "unencrypted" in done.stderr) == (status, bool(status))
+    assert (folder.read("out.csv"), "b.csv" in folder.names()) == (original, not status)

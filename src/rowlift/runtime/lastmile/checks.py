@@ -13,7 +13,7 @@ from rowlift.catalog.signatures import compiled
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, RunError, nearest
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.lastmile.classes import Location, choose, locate, source_of
+from rowlift.runtime.lastmile.classes import Location, choose, configured, locate, source_of
 from rowlift.runtime.lastmile.orders import BINARY, refuse_binary
 
 _SPACE: Final = "transformation"
@@ -40,10 +40,9 @@ def resolve(
 ) -> Location | Declaration:
     """The user's class, or else the ready transformer of that name."""
     name = transformation.class_name
-    ready = None if "." in name else catalog.entries(_SPACE, name)
-    if ready:
-        found: Location | Declaration = ready[0]
-        _check_ready(ready[0], transformation)
+    if ready := _ready(transformation, catalog):
+        found: Location | Declaration = ready
+        _check_ready(ready, transformation)
         per_record = True
     else:
         found = locate(transformation, catalog.folders) or _refuse_unknown(transformation, catalog)
@@ -53,6 +52,23 @@ def resolve(
     if per_record and format in BINARY:
         raise refuse_binary(transformation, format)
     return found
+
+
+def _ready(transformation: Transformation, catalog: Catalog) -> Declaration | None:
+    name = transformation.class_name
+    return None if "." in name else next(iter(catalog.entries(_SPACE, name)), None)
+
+
+def conceals(transformation: Transformation, catalog: Catalog) -> bool:
+    """Whether the original holds in plain text what the result hides."""
+    entry = _ready(transformation, catalog) if transformation.enabled else None
+    return bool(entry and entry.conceals)
+
+
+def check_set_up(transformation: Transformation, catalog: Catalog) -> None:
+    """Raises if a ready transformer refuses the values of its secrets, such as a short key."""
+    if (entry := _ready(transformation, catalog)) and entry.setup:
+        configured(entry, transformation)
 
 
 def _check_ready(entry: Declaration, transformation: Transformation) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.catalog import modules
+from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.paths import shown
 from rowlift.catalog.signatures import signature_of
 from rowlift.model.errors import PipelineError, Place, nearest
@@ -130,6 +131,13 @@ def load(transformation: Transformation, location: Location) -> Method:
         fix = f'make it take {" or ".join(known.values())}, or check "mode"'
         raise PipelineError(cause, fix, transformation.place)
     return Method(call, per_record, count)
+
+
+def configured(ready: Declaration, transformation: Transformation) -> Any:
+    """What a ready transformer's function takes as `config`."""
+    with ready.blamed(transformation.place):
+        config = ready.configure("transformation", transformation.options, ".")
+        return ready.setup(config) if ready.setup else config
 
 
 def _imported(location: Location, place: Place | None) -> object:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 from rowlift.catalog import Catalog
 from rowlift.io.connectors.file_names import expand
@@ -20,9 +20,9 @@ from rowlift.model.specs import ReadOptions, is_address
 from rowlift.model.transformation import Transformation, Transformed
 from rowlift.runtime.lastmile.orders import Original
 from rowlift.runtime.lastmile.staging import Staged, failures, is_stream, replace_folder
-from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared
+from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
-from rowlift.runtime.workers.process import WorkerProcess
+from rowlift.runtime.workers.process import Environment, WorkerProcess
 
 
 def transform(
@@ -32,20 +32,25 @@ def transform(
     catalog: Catalog,
     *,
     columns: Sequence[str] = (),
+    instead: Sequence[str] = (),
     step: str | None = None,
     timeout: float = CALL_SECONDS,
+    environment: Environment = "production",
     started: list[WorkerProcess] | None = None,
     on_commit: Callable[[], object] | None = None,
 ) -> Transformed | None:
     """None if it is switched off.
 
     `columns` name the cells of a file with no header. `step` starts each message.
+    `instead` are the parts to read in the place of a folder's own, and need not be in it. The
+    folder is replaced or deleted as usual, if it is there.
     """
     if not transformation.enabled:
         return None
     target = result_path(transformation, path)
     consumes = target == path or transformation.delete_original
-    parts = _parts(path, target, consumes)
+    exists = not instead or os.path.exists(path)
+    parts = _parts(path, target, consumes, may_be_empty=bool(instead)) if exists else ()
     before = list(map(_state, parts))
     with ExitStack() as stack:
         transformer = Transformer(
@@ -55,19 +60,17 @@ def transform(
             stack,
             step=step,
             timeout=timeout,
+            environment=environment,
             started=started,
         )
-        original = Original(
-            path, parts, options, is_folder=os.path.isdir(path), columns=tuple(columns)
-        )
+        read, is_folder = tuple(instead) or parts, bool(instead) or os.path.isdir(path)
+        original = Original(path, read, options, is_folder=is_folder, columns=tuple(columns))
         done = transformer.run(original, target)
-        if consumes and done.emptied:
-            cause = f"{transformation.class_name} left no record, and the original would be lost"
-            fix = 'check what the method returns or writes, or keep the original with "outputPath"'
-            raise RunError(cause, fix, Place(path))
+        if consumes:
+            refuse_emptied(done, transformation, original)
         places = places_of(done, original, target)
         result = places[done.path]
-        mode = stat.S_IMODE(os.stat(path).st_mode) & 0o666
+        mode = stat.S_IMODE(os.stat(path if exists else read[0]).st_mode) & 0o666
         if over_folder := result == path and os.path.isdir(path):
             places[done.path] = done.path
         files = prepared(places, stack, mode)
@@ -75,7 +78,7 @@ def transform(
             raise RunError(
                 "the original changed meanwhile", "run again once it is whole", Place(path)
             )
-        if not any(size for _, size, _ in before):
+        if not any(size for _, size, _ in map(_state, read)):
             _keep_earlier_result(files, path)
         if on_commit:
             on_commit()
@@ -84,7 +87,7 @@ def transform(
         if over_folder:
             with failures("replace the folder", path):
                 replace_folder(os.path.realpath(path), done.path)
-        elif transformation.delete_original:
+        elif transformation.delete_original and exists:
             with failures(f"delete the original, though the result is in {result}", path):
                 _delete(path, parts, [it for it in places.values() if it != "-"])
     return Transformed(transformation.class_name, result, done.dropped, done.headers_left_out)
@@ -106,7 +109,7 @@ def _is_marker(path: str) -> bool:
     return os.path.basename(path) == "_SUCCESS" or path.endswith(".crc")
 
 
-def _parts(path: str, target: str, consumes: bool) -> tuple[str, ...]:
+def _parts(path: str, target: str, consumes: bool, *, may_be_empty: bool) -> tuple[str, ...]:
     if is_address(path):
         fix = "download it first, or put the transformation on a pipeline's output"
         raise PipelineError("an object cannot be transformed where it is", fix, Place(path))
@@ -120,7 +123,9 @@ def _parts(path: str, target: str, consumes: bool) -> tuple[str, ...]:
         raise RunError("there is no such file", "check the path", Place(path))
     if not os.path.isdir(path):
         return (path,)
-    found = [it for it in expand(path, ".", (), rejects=False) if not _is_marker(it)]
+    found = []
+    with suppress(RunError) if may_be_empty else nullcontext():
+        found = [it for it in expand(path, ".", (), rejects=False) if not _is_marker(it)]
     parts = tuple(it for it in found if os.path.realpath(it) != os.path.realpath(target))
     # Among files that are all called part-*, one that is not is an earlier result.
     if len(parts) < len(found) and not all(

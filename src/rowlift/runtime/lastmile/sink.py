@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.model import secrets
+from rowlift.model.errors import RowliftError
 from rowlift.model.flow import Part, Replaced, Sink
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import format_written, output_path
+from rowlift.runtime.lastmile.checks import conceals
 from rowlift.runtime.lastmile.orders import Original
 from rowlift.runtime.lastmile.staging import Staged, is_stream, private_folder
-from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared
+from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
+from rowlift.runtime.workers.process import Environment
 
 
 class TransformedSink(Sink):
@@ -27,22 +30,41 @@ class TransformedSink(Sink):
         open_sink: Callable[[Endpoint], Sink],
         catalog: Catalog,
         limits: Limits,
-        timeout: float,
         note: Callable[[Transformed], None],
+        *,
+        step: str,
+        timeout: float,
+        environment: Environment,
+        on_failure: Callable[[RowliftError], object] | None,
     ) -> None:
+        """`step` starts each message, and `note` is told what was published.
+
+        With `on_failure`, a failed transformation does not end the run. The original is then
+        published as it is, unless the result was to hide it.
+        """
         assert endpoint.transformation
         self._transformation, self._note = endpoint.transformation, note
-        path = output_path(endpoint)
-        options = _as_read(replace(endpoint, parameters=secrets.resolve(endpoint.parameters)))
+        self._catalog, self._on_failure = catalog, on_failure
+        self._transformer: Transformer | None = None
+        self._done: Transformed | None = None
+        self._has_records = False
+        path, options = output_path(endpoint), read_options(endpoint)
         self._target = result_path(self._transformation, path)
         self._files: list[Staged] = []
         self._columns: dict[str, None] = {}
         """In the order in which they first appear, which is that of a CSV's cells."""
         with ExitStack() as stack:
             # Loaded now, so that a fault in the class does not wait for the last record.
-            self._transformer = Transformer(
-                self._transformation, options.format, catalog, stack, step="output", timeout=timeout
-            )
+            with self._failures():
+                self._transformer = Transformer(
+                    self._transformation,
+                    options.format,
+                    catalog,
+                    stack,
+                    step=step,
+                    timeout=timeout,
+                    environment=environment,
+                )
             name = "output" if is_stream(path) else os.path.basename(path)
             staged = os.path.join(stack.enter_context(private_folder(path)), name)
             self._original = Original(path, (staged,), options, limits)
@@ -54,6 +76,7 @@ class TransformedSink(Sink):
     def write(self, part: Part) -> None:
         self._sink.write(part)
         if part.count:
+            self._has_records = True
             self._columns |= dict.fromkeys(part.columns)
 
     def widened(self) -> list[str]:
@@ -63,12 +86,28 @@ class TransformedSink(Sink):
         self._sink.prepare()
         self._sink.commit()
         original = replace(self._original, columns=tuple(self._columns))
-        done = self._transformer.run(original, self._target)
-        places = places_of(done, original, self._target)
-        self._done = Transformed(self._transformation.class_name, places[done.path], done.dropped)
-        if original.name not in places.values() and not self._transformation.delete_original:
-            places[original.parts[0]] = original.name
-        self._files = prepared(places, self._stack)
+        block, as_it_is = self._transformation, {original.parts[0]: original.name}
+        consumes = bool(block.delete_original) or self._target == original.name
+        if self._transformer:
+            with self._failures():
+                done = self._transformer.run(original, self._target)
+                if consumes and self._has_records:
+                    refuse_emptied(done, block, original)
+                places = places_of(done, original, self._target)
+                kept = not (block.delete_original or original.name in places.values())
+                self._files = prepared(places | as_it_is if kept else places, self._stack)
+                self._done = Transformed(block.class_name, places[done.path], done.dropped)
+        if not self._done and not (consumes and conceals(block, self._catalog)):
+            self._files = prepared(as_it_is, self._stack)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except RowliftError as error:
+            if not self._on_failure:
+                raise
+            self._on_failure(error)
 
     def replaces(self) -> Replaced | None:
         return next(filter(None, (file.replaces() for file in self._files)), None)
@@ -76,7 +115,8 @@ class TransformedSink(Sink):
     def commit(self) -> None:
         for file in self._files:
             file.commit()
-        self._note(self._done)
+        if self._done:
+            self._note(self._done)
         self._stack.close()
 
     def abort(self) -> None:
@@ -84,9 +124,10 @@ class TransformedSink(Sink):
         self._stack.close()
 
 
-def _as_read(endpoint: Endpoint) -> ReadOptions:
+def read_options(endpoint: Endpoint) -> ReadOptions:
     """How to read what an output writes."""
-    written, format = endpoint.parameters, format_written(endpoint)
+    written = secrets.resolve(endpoint.parameters)
+    format = format_written(replace(endpoint, parameters=written))
     kept = {key: written[key] for key in ("compression", "encoding") if key in written}
     return ReadOptions(
         format=format,

@@ -17,7 +17,7 @@ from rowlift.model import secrets
 from rowlift.model.errors import RowliftError, RunError
 from rowlift.model.functions import Loaded
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.lastmile.classes import Location, load
+from rowlift.runtime.lastmile.classes import Location, configured, load
 from rowlift.runtime.lastmile.orders import Done, Mode, Order
 
 
@@ -51,9 +51,7 @@ def _load_ready(transformation: Transformation, module: str) -> Loaded:
     from rowlift.runtime.lastmile.in_order import run_ready
 
     entry = next(it for it in declared_in(module) if it.key == transformation.class_name)
-    with entry.blamed(transformation.place):
-        config = entry.configure("transformation", transformation.options, ".")
-        config = entry.setup(config) if entry.setup else config
+    config = configured(entry, transformation)
     assert entry.function
     return Loaded(_OfFile("ready", partial(run_ready, partial(entry.function, config=config))))
 

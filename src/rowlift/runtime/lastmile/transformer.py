@@ -153,6 +153,14 @@ def _a_folder(target: str) -> RunError:
     return RunError("the result cannot be a folder", "name a file in it", Place(target))
 
 
+def refuse_emptied(done: Done, transformation: Transformation, original: Original) -> None:
+    """For a result that is to take the place of the original."""
+    if done.emptied:
+        cause = f"{transformation.class_name} left no record, and the original would be lost"
+        fix = 'check what the method returns or writes, or keep the original with "outputPath"'
+        raise RunError(cause, fix, Place(original.name))
+
+
 def places_of(done: Done, original: Original, target: str) -> dict[str, str]:
     """By its private path, where each file of the result goes. The result itself is the last.
 
