@@ -105,10 +105,10 @@ class StepJob:
         return bool(last and (last.delete_original or self.result == self.output.path))
 
     def _check_columns(self, transformation: Transformation, names: Sequence[str]) -> None:
-        from rowlift.runtime import lastmile
+        from rowlift.runtime.lastmile.checks import check
 
         self._columns = [name for name in names if name not in self.output.partition_by]
-        lastmile.check(transformation, self.output.format, self._catalog, columns=self._columns)
+        check(transformation, self.output.format, self._catalog, columns=self._columns)
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
         """What a pipeline leaves is known only now, which is still before anything is written."""

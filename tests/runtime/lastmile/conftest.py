@@ -6,7 +6,7 @@ from rowlift.io.formats.registry import format_of
 from rowlift.model.specs import ReadOptions
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.built_ins import StandardCatalog
-from rowlift.runtime.lastmile import transform
+from rowlift.runtime.lastmile.existing import transform
 
 
 @pytest.fixture(autouse=True)

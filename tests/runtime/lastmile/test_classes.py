@@ -10,8 +10,9 @@ import pytest
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import ReadOptions
 from rowlift.model.transformation import Transformation
-from rowlift.runtime import lastmile
 from rowlift.runtime.built_ins import StandardCatalog
+from rowlift.runtime.lastmile.checks import check
+from rowlift.runtime.lastmile.existing import transform
 
 TAG = "class Tag:\n    def transformRecord(self, record):\n        return 'T' + record\n"
 COPY = "pathlib.Path(o).write_text(pathlib.Path(i).read_text() + {})"
@@ -113,9 +114,7 @@ def test_skipping_the_header_of_a_file_that_has_none_skips_nothing(folder, defin
     define("transformRecord(r)", "return r.upper()")
     folder.write("a.csv", "a\nb\n")
     block = Transformation(class_name="mine.T", skip_header=True)
-    assert lastmile.transform(
-        block, "a.csv", ReadOptions(format="csv", header=False), StandardCatalog()
-    )
+    assert transform(block, "a.csv", ReadOptions(format="csv", header=False), StandardCatalog())
     assert folder.read("a.csv") == "A\nB\n"
 
 
@@ -182,7 +181,5 @@ def test_checking_runs_no_code(folder, keys, format, message):
     folder.write("broken.py", "class\n")
     archive(folder.path / "p.zip", {"packed.py": "class\n"})
     with pytest.raises(PipelineError, match=message):
-        lastmile.check(
-            Transformation(**{"class_name": "mine.Tag"} | keys), format, StandardCatalog(["."])
-        )
+        check(Transformation(**{"class_name": "mine.Tag"} | keys), format, StandardCatalog(["."]))
     assert "ran" not in folder.names()

@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.transformation import Transformation
-from rowlift.runtime import lastmile
 from rowlift.runtime.built_ins import StandardCatalog
+from rowlift.runtime.lastmile.checks import check
 
 KEY = bytes(range(32))
 CSV = 'id;SSN;note\n1;"1;""2""\n3";"kept"\n2;;x\n3;"";y\n'
@@ -158,9 +158,9 @@ def test_the_columns_of_a_file_with_no_header_can_be_named(folder, run):
 )
 def test_known_columns_are_checked_beforehand(name, options, format, good, bad, message):
     block = Transformation(class_name=name, options=options)
-    lastmile.check(block, format, StandardCatalog(), columns=list(good))
+    check(block, format, StandardCatalog(), columns=list(good))
     with pytest.raises(PipelineError, match=message):
-        lastmile.check(block, format, StandardCatalog(), columns=list(bad))
+        check(block, format, StandardCatalog(), columns=list(bad))
 
 
 def test_a_pipeline_names_the_columns_that_it_writes_with_no_header(folder):

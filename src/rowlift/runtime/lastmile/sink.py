@@ -9,9 +9,10 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.io.formats.registry import BINARY, DELIMITED, WITH_HEADER
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError
-from rowlift.model.flow import Part, Replaced, Sink
+from rowlift.model.flow import Part, Replaced, Sink, Workers
 from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import format_written, output_path
@@ -73,6 +74,9 @@ class TransformedSink(Sink):
             self._stack = stack.pop_all()
         self.encoder = self._sink.encoder
 
+    def use_workers(self, workers: Workers) -> None:
+        self._sink.use_workers(workers)
+
     def write(self, part: Part) -> None:
         self._sink.write(part)
         if part.count:
@@ -131,7 +135,7 @@ def read_options(endpoint: Endpoint) -> ReadOptions:
     kept = {key: written[key] for key in ("compression", "encoding") if key in written}
     return ReadOptions(
         format=format,
-        delimiter=written.get("delimiter") or ("\t" if format == "tsv" else ","),
-        header=format in ("csv", "tsv", "fixed") and written.get("header", True),
+        delimiter=written.get("delimiter") or DELIMITED.get(format or "", ","),
+        header=format in WITH_HEADER - BINARY and written.get("header", True),
         **kept,
     )
