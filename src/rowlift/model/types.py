@@ -61,7 +61,7 @@ class Type(Struct, frozen=True):
     """Writers take a type as a hint: they use it where the values fit and widen where not."""
 
     kind: str
-    """A key of `PYTHON_CLASSES`, or `any`. Generated data also has `map`."""
+    """A key of `PYTHON_CLASSES`, or `any`. Generated data and typed files add a few."""
     item: Type | None = None
     """The type of an array's elements, or of a map's values."""
     key: Type | None = None
@@ -77,6 +77,8 @@ class Type(Struct, frozen=True):
     """The exact type in the file that declared it, as a serialized one-field Arrow schema."""
     zone: str = ""
     """The zone of a datetime that is an instant, whatever offset its values are spelt with."""
+    nanos: bool = False
+    """Whether a column of datetimes, times or durations counts in nanoseconds."""
     usual: str | None = None
     """For a column that may hold anything, the kind that a typed file gives it if it is empty."""
     json: str | None = None

@@ -14,7 +14,7 @@ from rowlift.model.columns.values import BOOL, DTYPE_KINDS, FLOAT, INT, TEXT
 from rowlift.model.flow import Shape
 from rowlift.model.types import Type
 
-_PLAIN = {dtype: DTYPE_KINDS[dtype] for dtype in (TEXT, INT, FLOAT, BOOL)}
+_PLAIN = (TEXT, INT, FLOAT, BOOL)
 
 
 class Made:
@@ -44,7 +44,7 @@ class Made:
         # Nulls have no type as rows, so they must have none as a column.
         if not self.hint and all(part.null_count() == len(part) for part in parts):
             return None
-        kind = _PLAIN.get(parts[0].dtype)
+        kind = DTYPE_KINDS[parts[0].dtype] if parts[0].dtype in _PLAIN else None
         if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
             return None
         return pl.concat(parts)

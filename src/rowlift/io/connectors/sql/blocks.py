@@ -44,7 +44,7 @@ _ESCAPE = re.compile(r"\\(.)")
 
 NUMBERS = frozenset({"safe_integer", "long", "big_integer", "double", "decimal"})
 MOMENTS = frozenset({"date", "time", "timetz", "datetime", "datetimetz"})
-_KINDS = {cls: KINDS[cls] for cls in (str, bool, float, Decimal, date, bytes)}
+_KINDS: dict[type, str] = {cls: KINDS[cls] for cls in (str, bool, float, Decimal, date, bytes)}
 _KINDS |= {dict: "json", list: "json"}
 """The classes whose values are all of one kind."""
 

@@ -17,7 +17,7 @@ from rowlift.io.formats.json.decoded import Rows
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Sample, Wanted
 from rowlift.model.rows import rows_from
-from rowlift.model.types import KINDS, OutOfRange, Row, Type
+from rowlift.model.types import KINDS, PYTHON_CLASSES, OutOfRange, Row, Type
 
 if TYPE_CHECKING:
     from rowlift.model.columns import Column
@@ -129,28 +129,23 @@ def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
     return ("string" if type(value) is str and kind != "any" else kind), 0
 
 
+def _stored_type(kind: str, scale: int) -> Type:
+    if kind == "datetimetz":
+        return Type("datetime", zone="UTC")
+    if kind in ("any", "array"):
+        return Type("any")
+    return Type(KINDS[PYTHON_CLASSES[kind]], precision=38, scale=scale)
+
+
 @lru_cache(maxsize=256)
 def _context(names: tuple[str, ...], kinds: tuple[tuple[str, int], ...]) -> dict[str, Any]:
     """The types, as the rejects of any typed file have them."""
     import pyarrow as pa
 
     from rowlift.io.formats.arrow.originals import context_of
+    from rowlift.io.formats.arrow.types import arrow_type
 
-    known: dict[str, Any] = {
-        **dict.fromkeys(("short", "int", "long"), pa.int64()),
-        **dict.fromkeys(("float", "double"), pa.float64()),
-        "string": pa.string(),
-        "boolean": pa.bool_(),
-        "bytes": pa.binary(),
-        "date": pa.date32(),
-        "time": pa.time64("us"),
-        "datetime": pa.timestamp("us"),
-        "datetimetz": pa.timestamp("us", "UTC"),
-    }
-    types = (
-        pa.decimal128(38, scale) if kind == "decimal" else known.get(kind, pa.null())
-        for kind, scale in kinds
-    )
+    types = (arrow_type(_stored_type(*it)) for it in kinds)
     return context_of(pa.schema(zip(names, types, strict=True)))
 
 

@@ -20,7 +20,6 @@ from msgspec import Struct
 
 from rowlift.io.formats.arrow.json_text import json_text, with_text_keys
 from rowlift.io.formats.arrow.layout import (
-    Layout,
     Seen,
     found_fields,
     is_builtin,
@@ -142,7 +141,7 @@ class ArrowEncoder(Struct, frozen=True):
         room.fields -= found_fields(layout, hint)
         if room.fields < 0 and (layout.fields or layout.item):
             # Later records may yet make text of it, so only the sink can tell if it is too wide.
-            layout = Layout("json")
+            layout = Type("json")
         stream = _stream_of(array_in(layout, values))
         return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
 

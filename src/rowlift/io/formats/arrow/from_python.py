@@ -21,9 +21,10 @@ from pyarrow import types
 
 from rowlift.io.formats.arrow.arrays import refloated
 from rowlift.io.formats.arrow.json_text import json_text
-from rowlift.io.formats.arrow.layout import Layout, kind_of
+from rowlift.io.formats.arrow.layout import kind_of
 from rowlift.io.formats.arrow.types import Array, DataType, Field, arrow_type, is_list, moment_of
 from rowlift.io.formats.moments import Kind, has_offset, to_nanos
+from rowlift.model.types import Type
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
 _INTEGER_CODES = {8: "b", 16: "h", 32: "i", 64: "q"}
@@ -34,12 +35,12 @@ class Unfit(ValueError):
     """The type would alter a value."""
 
 
-def array_in(layout: Layout, values: Sequence[Any]) -> Array:
+def array_in(layout: Type, values: Sequence[Any]) -> Array:
     """Values in a layout that was settled for them. Raises Invalid for those with no JSON text."""
     return array_of(arrow_type(layout), _conformed(layout, values))
 
 
-def _conformed(layout: Layout, values: Sequence[Any]) -> Sequence[Any]:
+def _conformed(layout: Type, values: Sequence[Any]) -> Sequence[Any]:
     if layout.kind == "json":
         return [None if value is None else json_text(value) for value in values]
     if layout.kind == "iso":
@@ -54,7 +55,7 @@ def _conformed(layout: Layout, values: Sequence[Any]) -> Sequence[Any]:
     ]
 
 
-def _has_text(layout: Layout) -> bool:
+def _has_text(layout: Type) -> bool:
     inner = [layout.item] if layout.item else [part for _, part in layout.fields]
     return layout.kind in ("json", "iso") or any(map(_has_text, inner))
 

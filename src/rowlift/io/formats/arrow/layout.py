@@ -2,6 +2,9 @@
 
 `observe` sums values up, `join` adds two sums, and `settle` picks the type. Joining is
 associative, so the type never depends on where the values were cut into chunks.
+
+A layout is the `Type` that `settle` picks. Beside the kinds of a schema it may be `duration`, or
+one of two kinds of text: `json` and `iso`.
 """
 
 from __future__ import annotations
@@ -49,22 +52,10 @@ class Seen(Struct, frozen=True):
     fields: dict[str, Seen] = {}
 
 
-class Layout(Struct, frozen=True):
-    """A column type. The kinds are those of a schema, `duration`, and text: `json` or `iso`."""
-
-    kind: str
-    precision: int = 0
-    scale: int = 0
-    zone: str = ""
-    nanos: bool = False
-    item: Layout | None = None
-    fields: tuple[tuple[str, Layout], ...] = ()
-
-
 NOTHING = Seen()
 _UNTYPED = Seen(frozenset({"json"}))
-_JSON = Layout("json")
-_ISO = Layout("iso")
+_JSON = Type("json")
+_ISO = Type("iso")
 """For moments of one kind that no column of that kind holds."""
 
 
@@ -175,7 +166,7 @@ def join(a: Seen, b: Seen) -> Seen:
     )
 
 
-def settle(seen: Seen, hint: Type | None) -> Layout:
+def settle(seen: Seen, hint: Type | None) -> Type:
     """The hinted type if it holds every value, or else the usual type that does."""
     hint = hint or _ANY
     if hint.usual and not seen.kinds:
@@ -194,29 +185,29 @@ def settle(seen: Seen, hint: Type | None) -> Layout:
             return _ISO
         instants = hint.zone and "" not in zones
         zone = "UTC" if instants or len(zones) > 1 or None in zones else next(iter(zones), "")
-        return Layout("datetime", zone=zone or "", nanos=seen.nanos)
+        return Type("datetime", zone=zone or "", nanos=seen.nanos)
     (kind,) = kinds
     if kind == "array":
-        return Layout(kind, item=settle(seen.item or NOTHING, hint.item))
+        return Type(kind, item=settle(seen.item or NOTHING, hint.item))
     if kind == "record":
         hints = dict(hint.fields)
         inner = seen.fields or dict.fromkeys(hints, NOTHING)
         fields = tuple((key, settle(part, hints.get(key))) for key, part in inner.items())
-        return Layout(kind, fields=fields) if fields else _JSON
-    return Layout(kind, nanos=seen.nanos)
+        return Type(kind, fields=fields) if fields else _JSON
+    return Type(kind, nanos=seen.nanos)
 
 
-def _settle_numbers(kinds: set[str], seen: Seen, hint: Type, hinted: str) -> Layout:
+def _settle_numbers(kinds: set[str], seen: Seen, hint: Type, hinted: str) -> Type:
     largest = max(-seen.low, seen.high)
     if "decimal" not in kinds and largest <= 2**53 and "double" in (*kinds, hinted):
-        return Layout("double")
+        return Type("double")
     if "double" in kinds:
         return _JSON
     if "decimal" not in (*kinds, hinted):
         for kind in hint.kind, "long":
             bits = INTEGER_BITS.get(kind)
             if bits and -(1 << bits - 1) <= seen.low and seen.high < 1 << bits - 1:
-                return Layout(kind)
+                return Type(kind)
     if largest >= 10**76:
         return _JSON
     digits = max(seen.digits, len(str(largest)) if largest else 0)
@@ -224,11 +215,11 @@ def _settle_numbers(kinds: set[str], seen: Seen, hint: Type, hinted: str) -> Lay
     declared = hint.precision if scale == hint.scale else 0
     for precision in declared, 38, 76:
         if max(digits + scale, 1) <= precision <= 76:
-            return Layout("decimal", precision, scale)
+            return Type("decimal", precision=precision, scale=scale)
     return _JSON
 
 
-def is_exact(seen: Seen, layout: Layout) -> bool:
+def is_exact(seen: Seen, layout: Type) -> bool:
     """Whether a column of that layout gives back the very values that were put in it."""
     if not seen.kinds:
         return True
@@ -243,7 +234,7 @@ def is_exact(seen: Seen, layout: Layout) -> bool:
     )
 
 
-def found_fields(layout: Layout, hint: Type | None) -> int:
+def found_fields(layout: Type, hint: Type | None) -> int:
     """How many struct fields there are in it, at any depth, that the hint does not declare."""
     if layout.item:
         return found_fields(layout.item, hint and hint.item)
@@ -251,7 +242,7 @@ def found_fields(layout: Layout, hint: Type | None) -> int:
     return sum((key not in hints) + found_fields(it, hints.get(key)) for key, it in layout.fields)
 
 
-def text_paths(path: str, layout: Layout) -> Iterator[str]:
+def text_paths(path: str, layout: Type) -> Iterator[str]:
     """The parts of a column that are text only because no other type holds their values."""
     if layout in (_JSON, _ISO):
         yield path

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.io.formats.arrow.layout import NOTHING, Layout, Seen, settle
+from rowlift.io.formats.arrow.layout import NOTHING, Seen, settle
 from rowlift.io.formats.moments import DAY, name_of_offset, to_nanos
 from rowlift.model.columns.values import (
     DATETIME,
@@ -22,7 +22,7 @@ from rowlift.model.types import INTEGER_BITS, Type
 
 FIRST_DAY, LAST_DAY = to_nanos(date.min) // DAY, to_nanos(date.max) // DAY
 
-Laid = tuple[Seen, Layout, pl.Series]
+Laid = tuple[Seen, Type, pl.Series]
 
 
 def are_python_dates(series: pl.Series) -> bool:

@@ -11,7 +11,6 @@ import pyarrow as pa
 from msgspec.structs import replace
 from pyarrow import types
 
-from rowlift.io.formats.arrow.layout import Layout
 from rowlift.io.formats.moments import DAY, UNITS, Kind
 from rowlift.model.types import Type
 
@@ -90,7 +89,7 @@ def type_of(kind: DataType) -> Type:
     return Type("bytes" if types.is_fixed_size_binary(kind) else _KINDS.get(kind, "any"))
 
 
-def arrow_type(layout: Layout) -> DataType:
+def arrow_type(layout: Type) -> DataType:
     unit: Any = "ns" if layout.nanos else "us"
     match layout.kind:
         case "json" | "iso":

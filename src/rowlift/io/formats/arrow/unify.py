@@ -17,7 +17,6 @@ from rowlift.io.formats.arrow.encoder import ArrowEncoder, Packed
 from rowlift.io.formats.arrow.from_python import Unfit, array_in, array_of
 from rowlift.io.formats.arrow.layout import (
     NOTHING,
-    Layout,
     Seen,
     found_fields,
     is_exact,
@@ -170,7 +169,7 @@ class _Column:
         return settle(piece.seen, self.hint) == self.layout
 
 
-def _holds(layout: Layout, kind: DataType) -> bool:
+def _holds(layout: Type, kind: DataType) -> bool:
     return layout.kind == "string" if kind in TEXTS else arrow_type(layout) == kind
 
 
