@@ -79,6 +79,26 @@ def test_output_and_rejects_equal_the_local_runs(cluster, project, output):
     assert "too old (own.py:4)" in project.read(f"ray/out.{output}.rejects.jsonl")
 
 
+@pytest.mark.parametrize("output", ["parquet", "json.gz", "csv.zst"])
+def test_nodes_encode_a_large_output_from_the_shared_folder(cluster, folder, output):
+    folder.write("in.csv", people(600_000))
+    folder.pipeline()
+    for on in "local", "ray":
+        line = f"run p.yaml -i in.csv -o {on}/out.{output} --on {on} --set limits.chunk_bytes=1MiB"
+        assert folder.command(line, env=cluster.env).returncode == 0
+    (local,), (ray,) = ((folder.path / on).iterdir() for on in ("local", "ray"))
+    assert ray.read_bytes() == local.read_bytes()
+
+
+def test_the_shared_folder_goes_when_the_driver_is_killed(cluster, folder):
+    folder.write("in.csv", "a\n1\n")
+    folder.pipeline(field_step("a", "import time; return time.sleep(50)"))
+    with folder.start("run p.yaml -i in.csv -o out.csv --on ray", env=cluster.env) as run:
+        wait_for(lambda: any(folder.path.glob(".rowlift-*")), "the shared folder")
+        run.kill()
+    wait_for(lambda: folder.names() == ["in.csv", "p.yaml"], "the shared folder to go")
+
+
 def test_nodes_run_their_own_copy_of_the_code_and_print_beside_the_records(cluster, folder):
     folder.write("own.py", "def where(value, row):\n    print('noise')\n    return __file__")
     folder.write("in.csv", "a\n1\n")
