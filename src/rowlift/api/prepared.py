@@ -15,6 +15,7 @@ from rowlift.engine.execute import Engine
 from rowlift.engine.functions import Functions
 from rowlift.engine.plan import Plan
 from rowlift.engine.watch import unwatched
+from rowlift.io.files.stamps import stamp_if_present
 from rowlift.model import secrets
 from rowlift.model.functions import Code, Entry, Function
 from rowlift.runtime.required_secrets import require_secrets
@@ -33,7 +34,7 @@ class Prepared:
         self._bundle = bundle
         self._functions = [function for op in plan.ops for function, _ in op.functions]
         self._engines: list[Engine] = []
-        self._stamps = {path: _stamp(path) for path in _named_files(self._functions)}
+        self._stamps = {path: stamp_if_present(path) for path in _named_files(self._functions)}
         self._surroundings = self._look_around()
         loads_here = all(map(_loads_harmlessly, self._functions))
         if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
@@ -55,13 +56,15 @@ class Prepared:
 
     def _watch_imports(self, plan: Plan, pool: Pool) -> None:
         imported = pool.submit("sources", plan).result()
-        self._stamps |= {path: _stamp(path) for path in imported if path not in self._stamps}
+        self._stamps |= {
+            path: stamp_if_present(path) for path in imported if path not in self._stamps
+        }
 
     def is_current(self, bundle: Bundle) -> bool:
         return (
             (bundle.data, bundle.decimals) == (self._bundle.data, self._bundle.decimals)
             and self._look_around() == self._surroundings
-            and all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+            and all(stamp_if_present(path) == stamp for path, stamp in self._stamps.items())
         )
 
     def plan(self) -> Plan:
@@ -123,11 +126,3 @@ def _named_files(functions: Sequence[Function]) -> list[str]:
     values = ((it.folder, value) for it in functions for value in (it.parameters or {}).values())
     paths = (path_from(folder, secrets.resolve(it)) for folder, it in values if isinstance(it, str))
     return list(filter(os.path.isfile, paths))
-
-
-def _stamp(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

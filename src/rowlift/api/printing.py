@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError
-from rowlift.model.flow import Part, Sink
+from rowlift.model.flow import Part, Sink, Workers
 from rowlift.model.specs import Endpoint
 
 
@@ -32,6 +32,9 @@ class Printed(Sink):
         parameters = given | {"path": self._path.replace("$", "$$"), "format": name}
         sink = self._sink = open_sink(replace(endpoint, parameters=parameters))
         self.encoder = sink.encoder
+
+    def use_workers(self, workers: Workers) -> None:
+        self._sink.use_workers(workers)
 
     def write(self, part: Part) -> None:
         self._sink.write(part)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import pickle
 import queue
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import Any, cast
@@ -21,7 +19,9 @@ from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.engine.result import Result
 from rowlift.engine.stages import staged
-from rowlift.model.errors import PipelineError, RunError
+from rowlift.io.files.spool import Spool
+from rowlift.io.files.tasks import SECONDS_BETWEEN_SIGNAL_CHECKS, result_of
+from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
 from rowlift.model.messages import Clock
 from rowlift.runtime.chunking import for_input
@@ -31,8 +31,6 @@ from rowlift.runtime.unseen import UnseenFields
 from rowlift.runtime.workers.pool import Pool
 
 _CHUNKS_AHEAD_PER_WORKER = 2
-_SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
-"""A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
 _ROWS_TO_SHOW_FIELDS = 4
 
 
@@ -128,7 +126,7 @@ class Feed:
         self, stage: int, future: Future[Any], chunk: Chunk | None, plan: Plan, found: set[Need]
     ) -> Iterator[Any]:
         """A task's result, and those of the tasks into which it divided the rest of its chunk."""
-        result = _result_of(future)
+        result = result_of(future)
         found.update(getattr(result, "found", ()))
         yield replace(result, rest=()) if result.rest else result, chunk
         if result.rest and not plan.stages[stage].pinned:
@@ -165,10 +163,10 @@ class Feed:
         yield future
         # Whether a record is rejected must not depend on how far the workers have got.
         if any(plan.awaits(need) and need not in found for need in plan.needs):
-            found.update(_result_of(future).found)
+            found.update(result_of(future).found)
         # A function with state must have the rest of this chunk before the next one.
         if self._divisible and own.pinned and any(op.may_fan_out for op in plan.ops[: own.stop]):
-            for remainder in _result_of(future).rest:
+            for remainder in result_of(future).rest:
                 yield from self._tasks(stage, plan, remainder, found, time)
 
     def _submit(
@@ -180,12 +178,6 @@ class Feed:
     def _time_for(self, chunk: Chunk) -> int:
         full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
         return self._clock.take_for_chunk(chunk.size, full, stream=stream)
-
-
-def _result_of(future: Future[Any]) -> Any:
-    while not future.done():
-        wait([future], _SECONDS_BETWEEN_SIGNAL_CHECKS)
-    return future.result()
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:
@@ -234,34 +226,11 @@ def _cancel(entries: Iterable[object]) -> None:
 def _next_of(ahead: queue.Queue[Any]) -> Any:
     while True:
         with suppress(queue.Empty):
-            return ahead.get(timeout=_SECONDS_BETWEEN_SIGNAL_CHECKS)
-
-
-class _Spool:
-    """Events that wait on disk."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()
-        self._count = 0
-
-    def add(self, event: object) -> None:
-        try:
-            pickle.dump(event, self._file, 5)
-            self._file.flush()
-        except OSError as error:
-            cause = f"cannot hold records in {tempfile.gettempdir()}: {error.strerror}"
-            raise RunError(cause, "free some space, or set TMPDIR") from error
-        self._count += 1
-
-    def drain(self) -> Iterator[Any]:
-        self._file.seek(0)
-        with self._file:
-            for _ in range(self._count):
-                yield pickle.load(self._file)
+            return ahead.get(timeout=SECONDS_BETWEEN_SIGNAL_CHECKS)
 
 
 def _after_all(events: Iterator[Any]) -> Iterator[Any]:
-    spool = _Spool()
+    spool = Spool[Any]()
     for event in events:
         spool.add(event)
     yield from spool.drain()
@@ -284,7 +253,7 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Generator[Event, None,
     opened: Opened | None = None
     found: set[Need] = set()
     missed: dict[Need, frozenset[str]] = {}
-    held: _Spool | None = None
+    held: Spool[Any] | None = None
     with closing(events):
         for event, chunk in chain(events, [(None, None)]):
             if isinstance(event, Result):
@@ -299,7 +268,7 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Generator[Event, None,
             else:
                 opened, found = event, set()
             if careful and missed:
-                held = held or _Spool()
+                held = held or Spool()
                 held.add((event, chunk))
                 continue
             if held:

@@ -11,6 +11,8 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from rowlift.io.files.publishing import hidden_name
+
 # Ray kills the children of an actor, so the process that waits is a grandchild. A line of input
 # dismisses it, and the end of its input means that this process has gone.
 _SCRIPT = 'exec 3<&0; (read -r _ <&3 || rm -rf -- "$0") >/dev/null 2>&1 &'
@@ -29,11 +31,6 @@ class Janitor:
     def dismiss(self) -> None:
         with self._lifeline, suppress(BrokenPipeError):
             self._lifeline.write(b"\n")
-
-
-def hidden_name(parent: str) -> str:
-    """A new path for something unfinished, which readers of the folder ignore."""
-    return os.path.join(parent, f".rowlift-{os.urandom(6).hex()}.tmp")
 
 
 @contextmanager

@@ -13,14 +13,13 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from rowlift.io.files.compression import compression_of
 from rowlift.io.files.file_buffer import Descriptor, FileBuffer, append, in_file, write_at
+from rowlift.io.files.publishing import failures, hidden_name, publish
 from rowlift.io.files.spool import Spool
-from rowlift.io.files.syncing import synced
 from rowlift.io.files.tasks import OrderedTasks
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Replaced, Sink, Workers
@@ -72,11 +71,8 @@ class OutputFile:
         # Not every system or file system has files with no name.
         with suppress(AttributeError, OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
-        self._temporary = self._temporary_name()
+        self._temporary = hidden_name(folder)
         return os.open(self._temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode)
-
-    def _temporary_name(self) -> str:
-        return os.path.join(os.path.dirname(self._target), f".rowlift-{os.urandom(6).hex()}.tmp")
 
     def _start(self) -> None:
         encoding = codecs.lookup(self.options.encoding)
@@ -189,13 +185,13 @@ class OutputFile:
             self._file.close()
 
     def _publish(self) -> None:
-        with synced(os.path.dirname(self._target)) as folder:
-            if self._temporary is None:
-                self._temporary = self._temporary_name()
-                # With a folder given this is linkat, which follows the link to the open file.
-                os.link(f"/proc/self/fd/{self._file.fileno()}", self._temporary, src_dir_fd=folder)
-            os.replace(self._temporary, self._target)
-            self._temporary = None
+        if self._temporary is None:
+            self._temporary = hidden_name(os.path.dirname(self._target))
+            descriptor = self._file.fileno()
+            # Given any descriptor, this is linkat, which follows the link to the open file.
+            os.link(f"/proc/self/fd/{descriptor}", self._temporary, src_dir_fd=descriptor)
+        publish(self._temporary, self._target)
+        self._temporary = None
 
     def abort(self) -> None:
         if self._upload:
@@ -213,19 +209,9 @@ class OutputFile:
                 os.unlink(self._temporary)
             self._temporary = None
 
-    @contextmanager
-    def failures(self) -> Iterator[None]:
+    def failures(self) -> AbstractContextManager[None]:
         """Report a failed write, to the file or a spool, as an error that names the output."""
-        try:
-            yield
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise RunError(
-                f"cannot write: {error.strerror or error}",
-                "check the path, its permissions and the free space, then run again",
-                Place(self.name),
-            ) from error
+        return failures("write", self.name)
 
 
 def _start_write_back(descriptor: int, span: range) -> None:

@@ -6,12 +6,24 @@ import os
 
 from rowlift.model.errors import Place, RunError
 
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, ...]
 
 
 def stamp_of(file: str | int) -> Stamp:
     """`file` is a path or a descriptor."""
-    status = os.stat(file)
+    return _content_stamp(os.stat(file))
+
+
+def stamp_if_present(path: str) -> Stamp | None:
+    """For a file that is watched. It also shows new permissions, and an edit that kept the time."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return *_content_stamp(status), status.st_ctime_ns
+
+
+def _content_stamp(status: os.stat_result) -> Stamp:
     # The device is left out, since each machine that mounts a shared disk numbers it differently.
     return status.st_ino, status.st_size, status.st_mtime_ns
 

@@ -197,7 +197,11 @@ class Pool:
         with self._changed:
             while not self._closed:
                 pinned = (it for it in self._queue if it.task.pinned)
-                others = (it for it in self._queue if not it.task.pinned)
+                # A call finishes work whose bytes are waiting in memory, so it goes before a chunk.
+                others = sorted(
+                    (it for it in self._queue if not it.task.pinned),
+                    key=lambda it: it.task.name != "call",
+                )
                 # No other worker can take the pinned tasks, so they come first.
                 queued = next(pinned, None) if self._first in (worker, None) else None
                 queued = queued or next((it for it in others if _run_of(it) != barred), None)

@@ -37,7 +37,7 @@ import gc, sys
 gc.disable()
 descriptors, sys.path[:] = map(int, sys.argv[1:5]), sys.argv[5:]
 del sys.argv[1:]
-from {module} import main
+from rowlift.runtime.workers.main import main
 main(*descriptors)
 """
 
@@ -60,10 +60,7 @@ def _variables(environment: Environment) -> dict[str, str]:
 
 
 class WorkerProcess:
-    def __init__(
-        self, environment: Environment, module: str = "rowlift.runtime.workers.main"
-    ) -> None:
-        start = _START.format(module=module)
+    def __init__(self, environment: Environment) -> None:
         ours, theirs = socket.socketpair()
         memory, marks = memory_file(), memory_file()
         lifeline, self._lifeline = os.pipe()
@@ -74,7 +71,7 @@ class WorkerProcess:
         self.channel = Channel(ours, memory)
         descriptors = theirs.fileno(), memory, marks, lifeline
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-P", "-c", start, *map(str, descriptors), *sys.path],
+            [sys.executable, "-u", "-P", "-c", _START, *map(str, descriptors), *sys.path],
             stdin=subprocess.DEVNULL,
             # What a function prints must not land among records on standard output.
             stdout=2,

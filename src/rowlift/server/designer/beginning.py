@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-
+from rowlift.io.files.stamps import stamp_if_present
 from rowlift.model.specs import Limits
 from rowlift.runtime.dry_runs.head import FirstRecords
 from rowlift.runtime.endpoints import Inputs
@@ -29,12 +28,5 @@ class Beginning:
 
 def stamps(inputs: Inputs) -> list[object]:
     """They differ once any of the files has changed."""
-    return [_stamp(path) for path in inputs.paths]
-
-
-def _stamp(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return object()
-    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    # What has no stamp, such as an object in a bucket, may always have changed.
+    return [(path, stamp_if_present(path) or object()) for path in inputs.paths]

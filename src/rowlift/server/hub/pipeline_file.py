@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog, document
 from rowlift.config import load_pipeline
 from rowlift.engine.lower import lower
+from rowlift.io.files.stamps import stamp_if_present
 from rowlift.io.store.routes import Claim
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place, RowliftError
@@ -24,7 +25,7 @@ from rowlift.server.hub.settings import PIPELINES, Settings
 from rowlift.server.hub.shared_workers import SharedWorkers
 from rowlift.server.hub.status import PipelineStatus
 from rowlift.server.hub.version import Version
-from rowlift.server.hub.watching import Stamp, stamp, stamps
+from rowlift.server.hub.watching import Stamp, stamps
 
 _RETRY_SECONDS = 10.0
 """What mends a file may be nothing that is watched, such as a package that gets installed."""
@@ -183,5 +184,5 @@ def _is_schema(path: str) -> bool:
 
 def _as_read(path: str, began: int) -> Stamp:
     """A file that changed while the pipeline loaded may have been read before that."""
-    found = stamp(path)
+    found = stamp_if_present(path)
     return _EDITED if found and began <= found[-1] <= time.time_ns() else found

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 from rowlift.catalog import Catalog
+from rowlift.io.files.stamps import stamp_if_present
 from rowlift.io.store import routes
 from rowlift.io.store.database import StoreError
 from rowlift.io.store.routes import Claim
@@ -233,7 +234,7 @@ class Project:
             return PipelineStatus(name=name, file=file, running=False, note=note)
         path = os.path.join(self._folder, name)
         stamp, status = self._outcomes.get(path, (None, None))
-        return status if stamp == watching.stamp(path) else None
+        return status if stamp == stamp_if_present(path) else None
 
     def input_fault(self, name: str) -> str | None:
         entry = self._subscribers.get(name)

@@ -10,24 +10,17 @@ from importlib.util import cache_from_source
 from rowlift.catalog.document import YAML_SUFFIXES
 from rowlift.catalog.walking import walk
 from rowlift.config.cases import SUFFIXES as CASE_SUFFIXES
+from rowlift.io.files.stamps import stamp_if_present
 
-Stamp = tuple[int, int, int, int] | None
-"""A file's inode, size and two times, through any links. None if it is not there."""
+Stamp = tuple[int, ...] | None
+"""None for a file that is not there."""
 
 # Editors' drafts and locks, and the `..data` folders behind a ConfigMap's links.
 _HIDDEN = (".", "#", "~", "__pycache__")
 
 
-def stamp(path: str) -> Stamp:
-    try:
-        found = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
 def stamps(paths: Iterable[str]) -> dict[str, Stamp]:
-    return {path: stamp(path) for path in paths}
+    return {path: stamp_if_present(path) for path in paths}
 
 
 def pipeline_files(folder: str) -> list[str]:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import marshal
-import pickle
 import sqlite3
-import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rowlift.io.connectors.sql.sink import is_being_written
 from rowlift.io.connectors.sql.source import Heading, RowsChunk, Unreadable, statement_of
 from rowlift.io.connectors.sql.sqlite import affinity_of
+from rowlift.io.files.spool import Spool
 from rowlift.io.formats.arrow.json_text import json_bytes
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, Place, RunError
@@ -137,12 +136,8 @@ def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
 
 def _read_ahead(first: _Chunk, rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
     """An open query would keep a writer of the same file waiting, so it is finished first."""
-    with tempfile.TemporaryFile() as spool:
-        count = 0
+    with Spool[_Chunk]() as spool:
         for chunk in rest:
-            pickle.dump(chunk, spool)
-            count += 1
-        spool.seek(0)
+            spool.add(chunk)
         yield first
-        for _ in range(count):
-            yield pickle.load(spool)
+        yield from spool
