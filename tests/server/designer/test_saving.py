@@ -119,6 +119,8 @@ def test_an_ended_session_takes_no_keys_from_someone_who_is_typing(person, serve
     expect(token).to_be_visible()
     person.type(" two")
     expect(token).to_have_value("")
+    main = person.page.get_by_role("main").bounding_box()
+    assert main["y"] + main["height"] == person.page.viewport_size["height"]
     expect(person.unwritten).to_contain_text("will be written once you sign in")
     sign_in(person, server)
     expect(person.code).to_be_focused()
