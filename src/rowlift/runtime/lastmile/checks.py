@@ -10,11 +10,12 @@ from typing import Final
 from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import Declaration
 from rowlift.catalog.signatures import compiled
+from rowlift.io.formats.registry import BINARY
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, RunError, nearest
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.lastmile.classes import Location, choose, configured, locate, source_of
-from rowlift.runtime.lastmile.orders import BINARY, refuse_binary
+from rowlift.runtime.lastmile.orders import refuse_binary
 
 _SPACE: Final = "transformation"
 

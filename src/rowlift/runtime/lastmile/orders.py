@@ -12,8 +12,6 @@ from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import Limits, ReadOptions
 from rowlift.model.transformation import Transformation
 
-BINARY = ("cbor", "parquet", "arrow", "xlsx", "orc")
-
 Mode = Literal["per-record", "whole-file", "ready"]
 
 

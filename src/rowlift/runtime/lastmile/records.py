@@ -19,6 +19,7 @@ from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.io.files.input_file import InputFile, Piece
 from rowlift.io.files.output_file import FileSink, OutputFile
 from rowlift.io.formats.delimited.dialect import DELIMITERS, Dialect, delimiter_of
+from rowlift.io.formats.registry import DELIMITED
 from rowlift.io.formats.text_table import (
     LINE_END,
     count_lines,
@@ -30,8 +31,6 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Part, Sample, Shape, Wanted
 from rowlift.model.specs import MIB, WriteOptions
 from rowlift.runtime.lastmile.orders import Original
-
-DELIMITED = ("csv", "tsv")
 
 CHUNK_BYTES = 4 * MIB
 BATCH_BYTES = 1 << 17

@@ -17,6 +17,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.operations import Emit, MapLines
 from rowlift.engine.plan import OUTPUT, Plan, Policy, Port, Traits
 from rowlift.io.files.compression import compression_of
+from rowlift.io.formats.registry import BINARY
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.functions import Function, Method
@@ -25,7 +26,7 @@ from rowlift.model.transformation import Transformation
 from rowlift.runtime.lastmile import tasks
 from rowlift.runtime.lastmile.checks import resolve
 from rowlift.runtime.lastmile.classes import Location
-from rowlift.runtime.lastmile.orders import BINARY, Done, Mode, Order, Original, refuse_binary
+from rowlift.runtime.lastmile.orders import Done, Mode, Order, Original, refuse_binary
 from rowlift.runtime.lastmile.staging import Staged, failures, is_stream, private_folder
 from rowlift.runtime.workers.process import Environment, WorkerProcess, usable_cores
 from rowlift.runtime.workers.supervisor import CallLost, process_pool

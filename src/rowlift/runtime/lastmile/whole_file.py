@@ -6,10 +6,10 @@ import os
 import shutil
 
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
-from rowlift.io.formats.registry import FORMATS, format_of
+from rowlift.io.formats.registry import BINARY, FORMATS, WITH_HEADER, format_of
 from rowlift.model.errors import RunError
 from rowlift.runtime.lastmile.classes import Method
-from rowlift.runtime.lastmile.orders import BINARY, Done, Order, Original
+from rowlift.runtime.lastmile.orders import Done, Order, Original
 from rowlift.runtime.lastmile.records import Records
 
 
@@ -54,4 +54,4 @@ def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
         from rowlift.runtime.lastmile.merging import merge
 
         merge(original, path)
-    return path, len(parts[1:]) if format == "xlsx" else 0
+    return path, len(parts[1:]) if format in WITH_HEADER else 0

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from rowlift.io.formats.delimited.records import Framer, split_record, values_of
+from rowlift.io.formats.registry import DELIMITED
 from rowlift.model.errors import Invalid, RunError, nearest
 from rowlift.model.names import fold
-from rowlift.runtime.lastmile.records import DELIMITED, Records
+from rowlift.runtime.lastmile.records import Records
 
 
 def require_fields(format: str | None) -> None:

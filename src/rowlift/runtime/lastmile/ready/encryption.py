@@ -13,6 +13,7 @@ from rowlift.engine.watch import IDLE, OP
 from rowlift.io.formats.delimited.dialect import quoted
 from rowlift.io.formats.delimited.records import values_of
 from rowlift.io.formats.json.codec import dumps, load_record, loads
+from rowlift.io.formats.registry import DELIMITED
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.paths import find, first_keys, paths_in, pattern_of, spell, split_path
@@ -24,7 +25,7 @@ from rowlift.runtime.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.runtime.lastmile.records import DELIMITED, Records
+from rowlift.runtime.lastmile.records import Records
 
 _NONCE_BYTES = 12
 _USUAL_KEY = "$ROWLIFT_ENCRYPTION_KEY"

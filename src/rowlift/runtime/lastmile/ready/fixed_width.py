@@ -9,6 +9,7 @@ from rowlift.catalog.parameters import BadParameter, Default, parameters_of
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.delimited.records import values_of
 from rowlift.io.formats.json.codec import load_record
+from rowlift.io.formats.registry import DELIMITED
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.specs import WriteOptions
 from rowlift.runtime.lastmile.ready.cells import (
@@ -18,7 +19,7 @@ from rowlift.runtime.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.runtime.lastmile.records import DELIMITED, Records
+from rowlift.runtime.lastmile.records import Records
 
 _SETTINGS = {
     "width": ("[1-9][0-9]{0,5}", "a whole number from 1"),
