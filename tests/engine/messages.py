@@ -25,7 +25,8 @@ class Flow:
         return SimpleNamespace(
             deliveries={port: list(part.data) for port, part in parts},
             lineages={port: list(part.lineages) for port, part in parts},
-            rejects=result.dropped,
+            rejects=[reject for _, reject in result.dropped],
+            rejected=[origin for origin, _ in result.dropped],
             filtered=result.filtered,
             found=result.found,
             missed=result.missed,
@@ -54,4 +55,4 @@ def values(routed, port=0):
 
 
 def codes(routed):
-    return [(it.origin, it.errors[0].code) for it in routed.rejects]
+    return list(zip(routed.rejected, (it.errors[0].code for it in routed.rejects), strict=True))

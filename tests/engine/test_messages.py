@@ -110,7 +110,7 @@ def test_every_kind_of_step_mixes(flow):
     assert [it["data"] for it in values(routed)] == [{"a": {"i": i, "y": 2024}} for i in (0, 10)]
     assert {it["project_id"] for it in values(routed)} == {"plant"}
     assert routed.lineages[0] == [(0, (0,)), (0, (1,))]
-    assert [(it.origin, it.step) for it in routed.rejects] == [(1, "step 2")]
+    assert (routed.rejected, routed.rejects[0].step) == ([1], "step 2")
 
 
 def test_a_child_has_an_id_of_its_own_that_a_replay_repeats(flow):
@@ -164,7 +164,7 @@ def test_no_spelling_is_inferred_and_none_stops_the_flow(flow):
     days = flow({"schema": {"fields": {"d": {"type": "date"}}}}, HOOK)
     routed = days.run([sent({"d": it}) for it in ("31/01/2024", "03/04/2024", "2024-04-03")])
     assert values(routed)[-1] == {"d": "2024-04-03"}
-    assert 1 in [it.origin for it in routed.rejects]
+    assert 1 in routed.rejected
 
 
 def test_a_function_cannot_stop_the_flow(flow):

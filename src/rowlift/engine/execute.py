@@ -106,8 +106,12 @@ class Engine:
         ledger.fan_outs = fan_outs or ledger.fan_outs
         emits = {op.port: index for index, op in enumerate(plan.ops) if op.port is not None}
         ledger.failures = [Failure(lineage, emits[port], (it,)) for port, lineage, it in refused]
-        rejects = [it for origin, it in rejects_of(ledger, decoded) if origin is not None]
+        rejects = rejects_of(ledger, decoded)
         return pack(rejects, plan.spellings), reasons_of(plan, rejects)
+
+    def keeps(self, plan: Plan) -> bool:
+        """Whether it still has this served plan's code, and so will load nothing. It is no task."""
+        return plan.run in self._served
 
     def _compiled(self, plan: Plan, mark: Mark, pinned: bool) -> Program:
         program = self._served.pop(plan.run, None) if plan.policy.served else self._program

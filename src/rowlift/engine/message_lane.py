@@ -10,7 +10,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rowlift.engine.message_ledger import carrying, within_limit
+from rowlift.engine.message_encoding import carrying, within_limit
 from rowlift.engine.operations import Emit, Keep, Map, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.row_lane import RowLane, indent, isolated

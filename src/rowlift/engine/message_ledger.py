@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import time_ns
 from typing import Any
@@ -13,21 +13,18 @@ import msgspec
 from msgspec.structs import replace
 
 from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail
+from rowlift.engine.message_encoding import Outgoing, PortEncoder, carrying, too_large
 from rowlift.engine.plan import NOT_AN_ARRAY, Plan
 from rowlift.io.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.io.formats.json.encoding import encode_lines
 from rowlift.io.formats.json.structure import SPACE
-from rowlift.io.formats.messages import Messages, payload_of, record_of, syntax_of
-from rowlift.model.delivery import MessageEncoder
+from rowlift.io.formats.messages import record_of, syntax_of
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.flow import Columnar, Lineage, Part, Replay
+from rowlift.model.flow import Columnar, Lineage, Replay
 from rowlift.model.messages import JSON, Message, Route, as_uuid, derived_id
 from rowlift.model.rows import snapshot
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
-
-Outgoing = tuple[int, Message, Row | None]
-"""A record's number and message and, if the message's payload is out of date, the record."""
 
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _NO_ARRAY = Problem(
@@ -62,22 +59,6 @@ class _Carriers(dict[int, Message]):
             )
             for payload, it in zip(payloads, origins, strict=True)
         ]
-
-
-def within_limit(message: Message, limits: Limits) -> Message:
-    if len(message.payload) > limits.message_bytes:
-        raise Invalid(_too_large(message.payload, limits))
-    return message
-
-
-def _too_large(payload: bytes, limits: Limits) -> Problem:
-    cause = f"the payload has {len(payload):,} bytes, over the limit of {limits.message_bytes:,}"
-    return Problem(None, "too_large", f"{cause}; see limits.message_bytes")
-
-
-def carrying(row: Row, message: Message, limits: Limits) -> Message:
-    payload = payload_of(row, message.content_type, limits.nesting)
-    return within_limit(replace(message, payload=payload), limits)
 
 
 class MessageLedger(Ledger):
@@ -116,7 +97,7 @@ class MessageLedger(Ledger):
                 if plan.policy.trace:
                     self.unrouted.add((number, ()))
             elif len(message.payload) > plan.limits.message_bytes:
-                problem = _too_large(message.payload, plan.limits)
+                problem = too_large(message.payload, plan.limits)
                 self.failures.append(Failure((number, ()), INPUT_OP, (problem,), 0))
             else:
                 admitted.append(number)
@@ -274,11 +255,11 @@ class MessageLedger(Ledger):
             op = self.plan.ops[index]
             if not (entries and op.port is not None):
                 continue
-            port = self.plan.ports[op.port]
+            port, encoder = self.plan.ports[op.port], PortEncoder(self, index, op.port)
             if port.objects or not port.messages:
-                entries = list(self._as_records(index, entries, as_json=port.objects))
+                entries = list(encoder.as_records(entries))
             if port.messages:
-                self.parts[op.port] = self._part(index, op.port, entries)
+                self.parts[op.port] = encoder.part(entries)
             elif entries:
                 rows: list[Any] = [row for _, _, row in entries]
                 self.deliver(index, rows, [number for number, _, _ in entries])
@@ -291,70 +272,17 @@ class MessageLedger(Ledger):
             return super().deliver(index, records, numbers)
         if not isinstance(records, list):
             records, numbers = records.rows(), numbers.to_list()
+        encoder = PortEncoder(self, index, op.port)
         if not self.messages:
             data, refused = encode_lines(records, limits.nesting)
             payloads = data.split(b"\n")[:-1]
             if not refused and max(map(len, payloads)) <= limits.message_bytes:
-                messages = self.messages.fresh(payloads, numbers, self._via(op.port))
-                self.parts[op.port] = self._packed(index, op.port, messages, numbers)
+                messages = self.messages.fresh(payloads, numbers, encoder.via)
+                self.parts[op.port] = encoder.packed(messages, numbers)
                 return None
         self.post(index, records, numbers)
-        self.parts[op.port] = self._part(index, op.port, self.outgoing[index])
+        self.parts[op.port] = encoder.part(self.outgoing[index])
         return None
-
-    def _via(self, port: int) -> str:
-        return f"{self.plan.name}/{self.plan.ports[port].name}"
-
-    def _as_records(self, index: int, entries: list[Outgoing], as_json: bool) -> Iterator[Outgoing]:
-        for number, message, row in entries:
-            if row is None:
-                try:
-                    record = record_of(message, self.plan.limits.nesting)
-                except Invalid as invalid:
-                    self._refuse(number, index, invalid.problems)
-                    continue
-                row = None if as_json and syntax_of(message.content_type) == JSON else record
-            if as_json and message.content_type != JSON:
-                message = replace(message, content_type=JSON)
-            yield number, message, row
-
-    def _part(self, index: int, port: int, entries: list[Outgoing]) -> Part:
-        limits, via = self.plan.limits, self._via(port)
-        rows = [
-            it[2] for it in entries if it[2] is not None and syntax_of(it[1].content_type) == JSON
-        ]
-        data, refused = encode_lines(rows, limits.nesting)
-        # The few chunks in which one fails are encoded one record at a time, to tell which.
-        lines = None if refused else iter(data.split(b"\n"))
-        messages, numbers = [], []
-        for number, message, row in entries:
-            try:
-                if row is None:
-                    payload = message.payload
-                elif lines and syntax_of(message.content_type) == JSON:
-                    payload = next(lines)
-                else:
-                    payload = payload_of(row, message.content_type, limits.nesting)
-                messages.append(within_limit(replace(message, payload=payload, via=via), limits))
-                numbers.append(number)
-            except Invalid as invalid:
-                self._refuse(number, index, invalid.problems)
-        return self._packed(index, port, messages, numbers)
-
-    def _packed(
-        self, index: int, port: int, messages: list[Message], numbers: Sequence[int]
-    ) -> Part:
-        encoder = self.plan.ports[port].encoder
-        if isinstance(encoder, MessageEncoder):
-            encoded, refusals = encoder.all_of(messages)
-            for refusal in refusals:
-                self._refuse(numbers[refusal.position], index, [refusal.problem])
-            messages, numbers = list(encoded.values()), list(map(numbers.__getitem__, encoded))
-        lineages = self.lineages(numbers) if self.plan.ports[port].origins else ()
-        return Part(Messages(messages), len(messages), lineages=lineages)
-
-    def _refuse(self, number: int, index: int, problems: Sequence[Problem]) -> None:
-        self.fail(number, index, Invalid(*problems))
 
 
 def _elements_of(message: Message, limits: Limits) -> list[msgspec.Raw] | None:

@@ -9,7 +9,6 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from rowlift.engine.concealment import told
 from rowlift.engine.fan_outs import FanOuts
@@ -18,16 +17,13 @@ from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.model.errors import Place, Problem
-from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
+from rowlift.model.flow import Decoded, Lineage, Original, Part
 from rowlift.model.functions import Change
 from rowlift.model.identities import Identity, Siblings
-from rowlift.model.rejects import Reject
+from rowlift.model.rejects import INPUT, Reject
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
-
-INPUT = "input"
-"""The step of a reject that could not be read."""
 
 _VAGUE_CODES = ("exception", "crash")
 _LONGEST_KIND = 80
@@ -35,6 +31,8 @@ _INDEX = re.compile(r"\[\d+\]")
 
 Reason = tuple[str, str | None, str, str]
 """A step, a field, a code, and the class of an exception or the manner of a crash."""
+Rejected = tuple[int | None, Original, Reject]
+"""A reject with its origin, which is None for a record that could not be read, and its original."""
 
 
 class Tally(Struct):
@@ -63,33 +61,13 @@ class Trace(Struct, frozen=True):
     lines: list[int]
     """By origin, counted from 0 at the start of the chunk."""
     trails: list[Trail]
-    rejects: list[tuple[int | None, Reject]]
-    """Each with its origin, which is None for a record that could not be read."""
+    rejects: list[Rejected]
     places: dict[tuple[Lineage, str], Place]
     """By record and step, the line of code that failed."""
     arrays: set[tuple[Lineage, int]]
     """What was split, and by which operation."""
     unrouted: set[Lineage]
     """What the route passed over."""
-
-
-class Dropped(Struct, frozen=True, gc=False):
-    """A reject, with its origin in place of the original."""
-
-    origin: int
-    step: str
-    errors: tuple[Problem, ...]
-    child: tuple[int, ...] = ()
-    destinations: tuple[str, ...] | None = None
-    among: tuple[Identity, ...] = ()
-    """As in `Replay`, but only where `destinations` are the names of an earlier version."""
-    siblings: tuple[Siblings, ...] = ()
-
-    @classmethod
-    def unrun(cls, origin: int, problems: Sequence[Problem], left: Replay) -> Dropped:
-        """A record that no step was given, and that still owes just what it did."""
-        owed = None if left.destinations is None else tuple(sorted(left.destinations))
-        return cls(origin, INPUT, tuple(problems), left.child, owed, left.among, left.siblings)
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -111,8 +89,8 @@ class Result(Struct, frozen=True, kw_only=True):
     lacking: dict[tuple[str, str], int] = {}
     """By step and field, how many records came to the step without it."""
     trace: Trace | None = None
-    dropped: list[Dropped] = []
-    """For a plan that is served, in place of `rejects`."""
+    dropped: list[tuple[int, Reject]] = []
+    """In place of `rejects` for a served plan, whose caller has the originals: each by origin."""
     filtered: int = 0
     """By the route, or by a step that is not one destination's own."""
     diverged: str | None = None
@@ -166,9 +144,10 @@ def step_of(plan: Plan, index: int) -> str:
     return INPUT if index == INPUT_OP else plan.ops[index].step
 
 
-def dropped_by(ledger: Ledger) -> list[Dropped]:
-    """In input order."""
+def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
+    """In input order, each with its origin."""
     plan, dropped = ledger.plan, []
+    present: tuple[Identity, ...] = ()
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
     missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
     # Two sorts make no key for each failure, which would keep the garbage collector busy.
@@ -176,7 +155,7 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
     for failure in sorted(by_op, key=attrgetter("lineage")):
         origin, child = failure.lineage
         if origin in ledger.stranded:
-            dropped.append(Dropped.unrun(origin, failure.problems, ledger.replays[origin]))
+            dropped.append((origin, Reject.unrun(failure.problems, ledger.replays[origin])))
             continue
         missed = missed_by[failure.op, failure.missed_from]
         siblings: tuple[Siblings, ...] = ()
@@ -192,33 +171,30 @@ def dropped_by(ledger: Ledger) -> list[Dropped]:
                 missed = tuple(sorted(owed if missed is None else owed.intersection(missed)))
             elif owed is not None:
                 missed = ()
-        step = step_of(plan, failure.op)
-        dropped.append(Dropped(origin, step, tuple(failure.problems), child, missed, (), siblings))
+        # The server adds its own identities, which have lasting ids.
+        if missed and not (present or plan.policy.served):
+            from rowlift.engine.destinations import identities
+
+            present = identities(plan)
+        step, errors = step_of(plan, failure.op), tuple(failure.problems)
+        among = present if missed else ()
+        dropped.append((origin, Reject(step, errors, child, missed, (), False, among, siblings)))
     return dropped
 
 
 def rejects_of(
     ledger: Ledger, decoded: Decoded, unreadable: Sequence[tuple[Original, Problem]] = ()
-) -> list[tuple[int | None, Reject]]:
-    """In input order, each with its origin."""
+) -> list[Rejected]:
+    """In input order."""
     dropped = dropped_by(ledger)
-    origins = list(dict.fromkeys(it.origin for it in dropped))
+    origins = list(dict.fromkeys(origin for origin, _ in dropped))
     originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
-    present: tuple[Identity, ...] = ()
-    if any(it.destinations for it in dropped):
-        from rowlift.engine.destinations import identities
-
-        present = identities(ledger.plan)
-    rejects: list[tuple[int | None, Reject]] = []
-    for it in dropped:
-        among = present if it.destinations and it.origin not in ledger.stranded else it.among
-        left = it.child, it.destinations, among, it.siblings
-        rejects.append((it.origin, Reject(originals[it.origin], it.step, it.errors, *left)))
+    rejects: list[Rejected] = [(origin, originals[origin], it) for origin, it in dropped]
     if unreadable:
-        rejects += [(None, Reject(raw, INPUT, (problem,))) for raw, problem in unreadable]
-        rejects.sort(key=lambda pair: pair[1].original.line)
+        rejects += [(None, raw, Reject(INPUT, (problem,))) for raw, problem in unreadable]
+        rejects.sort(key=lambda it: it[1].line)
     if isinstance(decoded, GatheredRows):
-        return [(at, replace(it, original=decoded.placed(it.original))) for at, it in rejects]
+        return [(origin, decoded.placed(original), it) for origin, original, it in rejects]
     return rejects
 
 
@@ -231,9 +207,9 @@ def _ports_missed(plan: Plan, index: int, start: int | None) -> tuple[str, ...] 
     return None if len(missed) == len(plan.ports) else missed
 
 
-def reasons_of(plan: Plan, rejects: list[Reject]) -> dict[Reason, tuple[int, str]]:
+def reasons_of(plan: Plan, rejects: list[Rejected]) -> dict[Reason, tuple[int, str]]:
     reasons: dict[Reason, tuple[int, str]] = {}
-    for reject in rejects:
+    for _, _, reject in rejects:
         for problem in reject.errors:
             field = problem.field
             if field and "[" in field:

@@ -17,7 +17,8 @@ from typing import Any
 from rowlift.catalog.signatures import compiled
 from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.loads import is_users
-from rowlift.engine.plan import Op, Plan
+from rowlift.engine.operations import Op
+from rowlift.engine.plan import Plan
 from rowlift.engine.sources import imported_by, package_of
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Code, Loaded, Named

@@ -197,10 +197,9 @@ class Trip:
     def _result(self, rest: list[Batch]) -> Result:
         ledger, share = self._ledger, self._share
         dropped = dropped_by(ledger) if self._plan.policy.served else []
-        placed = []
+        rejects = []
         if (ledger.failures or share.unreadable) and not self._plan.policy.served:
-            placed = rejects_of(ledger, self._decoded(), share.unreadable)
-        rejects = [reject for _, reject in placed]
+            rejects = rejects_of(ledger, self._decoded(), share.unreadable)
         packed = trace = None
         if rejects:
             from rowlift.io.rejects import pack
@@ -213,7 +212,7 @@ class Trip:
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
             }
             trails = portable(ledger.trails)
-            trace = Trace(lines, trails, placed, places, ledger.arrays, ledger.unrouted)
+            trace = Trace(lines, trails, rejects, places, ledger.arrays, ledger.unrouted)
         found, missed = self._look_for_needs()
         may_refuse = any(port.origins for port in self._plan.ports)
         return Result(

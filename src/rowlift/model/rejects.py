@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
 
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Original
+from rowlift.model.flow import Replay
 from rowlift.model.identities import Identity, Siblings
 
+INPUT = "input"
+"""The step of a reject that could not be read, or that no step was given."""
 
-class Reject(Struct, frozen=True, gc=False):
-    original: Original
+
+class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Why a record was not delivered, and what is left to do. Its original travels beside it.
+
+    The server's store keeps it as it is, so the names of its fields are part of that format.
+    """
+
     step: str
     """A step's name, or `input` or `output`."""
     errors: tuple[Problem, ...]
@@ -20,9 +29,29 @@ class Reject(Struct, frozen=True, gc=False):
     """Which of the records fanned out from the original: its index at each fan-out."""
     destinations: tuple[str, ...] | None = None
     """The destinations that missed it, where others did not. None means all."""
+    destination_ids: tuple[str, ...] = ()
+    """The ids of those destinations, which store format 1 kept in place of `among`."""
+    unrouted: bool = False
+    """Whether no served pipeline took it, so that a replay has to look for one."""
     among: tuple[Identity, ...] = ()
     siblings: tuple[Siblings, ...] = ()
     """Both as in `Replay`."""
+
+    @staticmethod
+    def unrun(problems: Sequence[Problem], left: Replay) -> Reject:
+        """For a record that no step was given, which still owes just what it did."""
+        owed = None if left.destinations is None else tuple(sorted(left.destinations))
+        errors = tuple(problems)
+        return Reject(INPUT, errors, left.child, owed, among=left.among, siblings=left.siblings)
+
+    @property
+    def left(self) -> Replay:
+        among = self.among or tuple(
+            Identity(name, id.partition(".")[0], id=id)
+            for name, id in zip_longest(self.destinations or (), self.destination_ids, fillvalue="")
+        )
+        owed = None if self.destinations is None else frozenset(self.destinations)
+        return Replay(owed, self.child, among, self.siblings)
 
 
 class RejectSink:

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.io.rejects import RejectsFile, as_dict, pack
+from rowlift.io.rejects import RejectsFile, pack
 from rowlift.model.errors import Problem, RunError
 from rowlift.model.flow import Original, Replay
 from rowlift.model.rejects import Reject
@@ -20,7 +20,7 @@ from tests.io.formats.json_harness import crossed, read, write
 
 FROZEN = Path(__file__).with_name("test_rejects_format_1.jsonl")
 ERRORS = (Problem("a", "min", "too low"),)
-ONE = Reject(Original(2, b'{"a": 1.10}'), "check", ERRORS)
+ONE = 0, Original(2, b'{"a": 1.10}'), Reject("check", ERRORS)
 
 
 def keep(path, *rejects, spellings=None):
@@ -31,7 +31,7 @@ def keep(path, *rejects, spellings=None):
 
 
 def rejected(path, originals):
-    keep(path, *(Reject(original, "input", ERRORS) for original in originals))
+    keep(path, *((0, original, Reject("input", ERRORS)) for original in originals))
     return path
 
 
@@ -50,14 +50,13 @@ def test_a_line_has_the_keys_of_the_contract_and_no_others(tmp_path):
         '{"format":1,"source":"in","line":12,"step":"check",'
         '"errors":[{"field":"a","code":"min","message":"too low"}],"record":{"a": 1.10}}\n'
     )
-    assert as_dict(ONE, "in", 10) == json.loads(text)
     assert (file.written, file.moved_aside) == (1, None)
     assert stat.S_IMODE(os.stat(file.path).st_mode) == 0o600
 
 
 def test_extra_keys(tmp_path):
     original = Original(5, None, b"caf\xe9", {"format": "json"}, "first")
-    reject = Reject(original, "out", (Problem("\udc80", "x", "\ud800"),), (1,), ())
+    reject = 0, original, Reject("out", (Problem("\udc80", "x", "\ud800"),), (1,), ())
     keep(tmp_path / "r", reject, spellings={"a": ","})
     assert json.loads((tmp_path / "r").read_text()) == {
         "format": 1,
@@ -75,7 +74,7 @@ def test_extra_keys(tmp_path):
 
 
 def test_a_record_of_several_lines_takes_one(tmp_path):
-    keep(tmp_path / "r", Reject(Original(0, b'{\r\n "a": [\r\n 1.10]\r\n}'), "s", ERRORS))
+    keep(tmp_path / "r", (0, Original(0, b'{\r\n "a": [\r\n 1.10]\r\n}'), Reject("s", ERRORS)))
     assert (tmp_path / "r").read_bytes().endswith(b'"record":{"a":[1.10]}}\n')
 
 

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-from binascii import b2a_base64
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pickle import PickleBuffer
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import Meta, Raw, Struct
 
-from rowlift.io.formats.json.codec import ENCODER, RECORD, rebuild
-from rowlift.model.errors import Problem
+from rowlift.io.formats.json.codec import ENCODER, rebuild
+from rowlift.model.flow import Original
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import Reject
 
 FORMAT = 1
 
 
-class _Body(Struct, gc=False):
-    """The keys that follow `line`, in their order. Those left unset are not written."""
+class Body(Struct, omit_defaults=True, gc=False):
+    """The keys of a line that follow `line`, in their order. Defaults are not written."""
 
-    step: str
-    errors: tuple[Problem, ...]
-    record: Raw | UnsetType = UNSET
-    raw: str | UnsetType = UNSET
-    raw_base64: str | UnsetType = UNSET
-    child: tuple[int, ...] | UnsetType = UNSET
-    destinations: tuple[str, ...] | UnsetType = UNSET
-    among: tuple[Identity, ...] | UnsetType = UNSET
-    siblings: tuple[Siblings, ...] | UnsetType = UNSET
-    spellings: dict[str, str] | UnsetType = UNSET
-    context: dict[str, Any] | UnsetType = UNSET
+    step: Any = None
+    errors: Any = None
+    """A replay reads neither of these two, so an edit to them cannot stop it."""
+    record: Raw = Raw()
+    raw: str | None = None
+    raw_base64: bytes | None = None
+    child: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    destinations: tuple[str, ...] | None = None
+    among: tuple[Identity, ...] = ()
+    siblings: tuple[Siblings, ...] = ()
+    spellings: dict[str, str] = {}
+    context: dict[str, Any] | None = None
 
 
 class Packed(Struct, frozen=True):
@@ -68,25 +68,31 @@ def _opening(source: str) -> bytes:
     return b'{"format":%d,"source":%b,"line":' % (FORMAT, ENCODER.encode(_printable(source)))
 
 
-def pack(rejects: Sequence[Reject], spellings: Mapping[str, str]) -> Packed:
+def pack(
+    rejects: Sequence[tuple[object, Original, Reject]], spellings: Mapping[str, str]
+) -> Packed:
+    """Each reject comes with its origin, which is not kept, and its original."""
     settled = dict(spellings)
-    bodies = [_body(reject, settled) for reject in rejects]
+    bodies = [_body(original, reject, settled) for _, original, reject in rejects]
     try:
         data = ENCODER.encode_lines(bodies)
     except UnicodeEncodeError:
         data = b"".join(map(_encode_any_text, bodies))
-    originals = [reject.original for reject in rejects]
+    originals = [original for _, original, _ in rejects]
     return Packed(data, [it.line for it in originals], [it.source for it in originals])
 
 
-def as_dict(reject: Reject, source: str, first_line: int) -> dict[str, Any]:
-    """The reject as its line in the file would read."""
-    return RECORD.decode(pack([reject], {}).placed(source, first_line))
-
-
-def _body(reject: Reject, spellings: dict[str, str]) -> _Body:
-    original = reject.original
-    body = _Body(reject.step, reject.errors)
+def _body(original: Original, reject: Reject, spellings: dict[str, str]) -> Body:
+    body = Body(
+        reject.step,
+        reject.errors,
+        child=reject.child,
+        destinations=reject.destinations,
+        among=reject.among,
+        siblings=reject.siblings,
+        spellings=spellings,
+        context=original.context or None,
+    )
     if (record := original.record) is not None:
         if 10 in record or 13 in record:
             record = msgspec.json.format(record, indent=-1)
@@ -95,19 +101,7 @@ def _body(reject: Reject, spellings: dict[str, str]) -> _Body:
         raw = original.raw or b""
         body.raw = shown(raw)
         if body.raw.encode() != raw:
-            body.raw_base64 = b2a_base64(raw, newline=False).decode()
-    if reject.child:
-        body.child = reject.child
-    if reject.destinations is not None:
-        body.destinations = reject.destinations
-    if reject.among:
-        body.among = reject.among
-    if reject.siblings:
-        body.siblings = reject.siblings
-    if spellings:
-        body.spellings = spellings
-    if original.context:
-        body.context = original.context
+            body.raw_base64 = raw
     return body
 
 
@@ -116,14 +110,15 @@ def shown(raw: bytes) -> str:
     return raw.decode("utf-8", "replace")
 
 
-def _encode_any_text(body: _Body) -> bytes:
+def _encode_any_text(body: Body) -> bytes:
     """A message may quote the very text that no encoder takes, and must be kept all the same."""
     try:
         return ENCODER.encode(body) + b"\n"
     except UnicodeEncodeError:
-        parts = {name: it for name, it in msgspec.structs.asdict(body).items() if it is not UNSET}
-        parts["errors"] = [msgspec.structs.asdict(error) for error in body.errors]
-        parts |= msgspec.to_builtins({it: parts[it] for it in parts.keys() & {"among", "siblings"}})
+        unset = msgspec.structs.asdict(Body())
+        parts = {name: it for name, it in msgspec.structs.asdict(body).items() if it != unset[name]}
+        structs = parts.keys() & {"errors", "raw_base64", "among", "siblings"}
+        parts |= msgspec.to_builtins({name: parts[name] for name in structs})
         return ENCODER.encode(rebuild(parts, 100, _printable, _printable)) + b"\n"
 
 

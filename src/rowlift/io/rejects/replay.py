@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import BytesIO
 from itertools import count, groupby, zip_longest
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.io.files.input_file import Held, InputFile
@@ -22,10 +22,9 @@ from rowlift.io.formats.messages import MESSAGE, DecodedMessages, original_of, r
 from rowlift.io.formats.provenance import fill
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.formats.text_table import has_bad_bytes, to_bytes, to_text
-from rowlift.io.rejects.entries import FORMAT, shown
+from rowlift.io.rejects.entries import FORMAT, Body, shown
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
-from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Clock, Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
@@ -38,18 +37,12 @@ class _Versioned(Struct):
     format: int
 
 
-class Entry(_Versioned, gc=False):
+class Entry(Body, kw_only=True, gc=False):
+    """A whole line."""
+
+    format: int
     source: str
     line: int
-    record: Raw = Raw()
-    raw: str | None = None
-    raw_base64: bytes | None = None
-    child: tuple[Annotated[int, Meta(ge=0)], ...] = ()
-    destinations: frozenset[str] | None = None
-    among: tuple[Identity, ...] = ()
-    siblings: tuple[Siblings, ...] = ()
-    spellings: dict[str, str] = {}
-    context: dict[str, Any] | None = None
     run: str = ""
 
     @property
@@ -65,7 +58,8 @@ class Entry(_Versioned, gc=False):
         """None if no part of it was delivered, and no log follows it."""
         if not (self.child or self.destinations is not None or mark):
             return None
-        return Replay(self.destinations, self.child, self.among, self.siblings, *mark or ())
+        owed = None if self.destinations is None else frozenset(self.destinations)
+        return Replay(owed, self.child, self.among, self.siblings, *mark or ())
 
     def original(self) -> Original:
         if self.record:

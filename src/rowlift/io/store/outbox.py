@@ -15,6 +15,7 @@ from rowlift.io.store.queues import insert_rows, pack, unpack
 from rowlift.model.errors import Problem
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
+from rowlift.model.rejects import Reject
 from rowlift.model.specs import Endpoint, Limits
 
 _AMONG = "id IN (SELECT value FROM json_each(?))"
@@ -125,7 +126,7 @@ def reject(connection: Connection, destination: Destination, problems: dict[int,
     )
     refused = []
     for number, device, original, child, siblings in rows:
-        reason = rejects.Reason(
+        reason = Reject(
             name,
             (problems[number],),
             tuple(msgpack.decode(child)),

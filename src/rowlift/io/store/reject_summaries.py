@@ -11,8 +11,8 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from rowlift.io.store.queues import last_id
-from rowlift.io.store.rejects import Reason
 from rowlift.io.store.times import time_text
+from rowlift.model.rejects import Reject
 
 
 class Summary(Struct, frozen=True):
@@ -20,7 +20,7 @@ class Summary(Struct, frozen=True):
     time: str
     pipeline: str | None
     device_id: str | None
-    reason: Reason
+    reason: Reject
 
 
 class Selection(NamedTuple):
@@ -50,9 +50,9 @@ def newest(connection: Connection, selection: Selection, limit: int) -> list[Sum
     ]
 
 
-def _shown(packed: bytes) -> Reason:
+def _shown(packed: bytes) -> Reject:
     """Without the digests, which mean something only to a replay."""
-    return replace(msgpack.decode(packed, type=Reason), among=(), siblings=())
+    return replace(msgpack.decode(packed, type=Reject), among=(), siblings=())
 
 
 def oldest(connection: Connection, selection: Selection, after: int, limit: int) -> list[int]:
@@ -64,11 +64,11 @@ def oldest(connection: Connection, selection: Selection, after: int, limit: int)
     return [number for (number,) in rows]
 
 
-def reasons(connection: Connection, selection: Selection) -> Iterator[tuple[str, Reason]]:
+def reasons(connection: Connection, selection: Selection) -> Iterator[tuple[str, Reject]]:
     """Each with its pipeline's name, which is empty if none took the message."""
     where, values = _where(selection)
     for name, data in connection.execute(f"SELECT pipeline, reason FROM rejects {where}", values):
-        yield name or "", msgpack.decode(data, type=Reason)
+        yield name or "", msgpack.decode(data, type=Reject)
 
 
 def count(connection: Connection, selection: Selection) -> int:

@@ -6,58 +6,30 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import zip_longest
 from sqlite3 import Connection
 
 from msgspec import Struct, msgpack
+from msgspec.structs import astuple
 
 from rowlift.io.store.queues import insert_rows, keep_originals, unpack
 from rowlift.model.errors import Problem
-from rowlift.model.flow import Replay
-from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
+from rowlift.model.rejects import Reject
 from rowlift.model.specs import MIB
 
 _PAGE_BYTES = 32 * MIB
 
 
-class Reason(Struct, frozen=True, omit_defaults=True):
-    step: str
-    errors: tuple[Problem, ...]
-    child: tuple[int, ...] = ()
-    """Which of the records fanned out from the original."""
-    destinations: tuple[str, ...] | None = None
-    """Those that missed it, where others did not. None means all."""
-    destination_ids: tuple[str, ...] = ()
-    """Of the same. It is all that store format 1 kept in place of `among`."""
-    unrouted: bool = False
-    """Whether no pipeline took it, so that a replay has to look for one."""
-    among: tuple[Identity, ...] = ()
-    siblings: tuple[Siblings, ...] = ()
-    """Both as in `Replay`."""
+class StoredReject(Reject, frozen=True, kw_only=True):
+    """A whole row."""
 
-    def left(self) -> Replay:
-        among = self.among or tuple(
-            Identity(name, id.partition(".")[0], id=id)
-            for name, id in zip_longest(self.destinations or (), self.destination_ids, fillvalue="")
-        )
-        owed = None if self.destinations is None else frozenset(self.destinations)
-        return Replay(owed, self.child, among, self.siblings)
-
-
-class StoredReject(Struct, frozen=True):
     id: int
     time: int
     """When it was rejected, in nanoseconds since 1970."""
     pipeline: str | None
     """None if no pipeline takes the message."""
-    step: str
-    errors: tuple[Problem, ...]
     message: Message
     """As its pipeline received it."""
-    destinations: tuple[str, ...] | None
-    left: Replay
-    unrouted: bool
 
 
 class RejectPage(Struct, frozen=True):
@@ -67,11 +39,11 @@ class RejectPage(Struct, frozen=True):
 
 
 def add(
-    connection: Connection, pipeline: str | None, rejects: Iterable[tuple[str | None, int, Reason]]
+    connection: Connection, pipeline: str | None, rejects: Iterable[tuple[str | None, int, Reject]]
 ) -> None:
     """Each with its device and the id of its original."""
     now = time.time_ns()
-    rows = [(now, pipeline, device, it, msgpack.encode(reason)) for device, it, reason in rejects]
+    rows = [(now, pipeline, device, it, msgpack.encode(reject)) for device, it, reject in rejects]
     insert_rows(connection, "rejects (time, pipeline, device, original, reason)", rows)
 
 
@@ -81,8 +53,8 @@ def add_unmatched(
     rejects = []
     for message, original in zip(messages, keep_originals(connection, messages), strict=True):
         cause = f"no pipeline takes {message.content_type} at {message.path}"
-        reason = Reason(step, (Problem(None, "unmatched", cause),), unrouted=True)
-        rejects.append((message.device, original, reason))
+        reject = Reject(step, (Problem(None, "unmatched", cause),), unrouted=True)
+        rejects.append((message.device, original, reject))
     add(connection, pipeline, rejects)
 
 
@@ -114,9 +86,8 @@ def page(
         if items and (len(items) >= limit or room < len(data)):
             return RejectPage(items, items[-1].id)
         room -= len(data)
-        why, (message,) = msgpack.decode(packed, type=Reason), unpack(data)
-        owed = why.destinations, why.left(), why.unrouted
-        items.append(StoredReject(number, when, name, why.step, why.errors, message, *owed))
+        fields, (message,) = astuple(msgpack.decode(packed, type=Reject)), unpack(data)
+        items.append(StoredReject(*fields, id=number, time=when, pipeline=name, message=message))
     return RejectPage(items, None)
 
 

@@ -86,7 +86,7 @@ class ReplayLog:
         return key, frozenset(ports)
 
     def _is_listed_twice(self, entry: Entry, key: bytes, content: bytes) -> bool:
-        own = entry.destinations
+        own = None if entry.destinations is None else frozenset(entry.destinations)
         query = "SELECT content, destinations FROM seen WHERE reject = ?"
         for earlier_content, listed in self._database.execute(query, [key]).fetchall():
             earlier = None if listed is None else set(listed.split("\n"))

@@ -15,14 +15,14 @@ from rowlift.engine.ledger import INPUT_OP, Trail
 from rowlift.engine.lower import has_output
 from rowlift.engine.operations import Emit, Map
 from rowlift.engine.plan import OUTPUT, Need, Plan, Policy
-from rowlift.engine.result import INPUT, Result
+from rowlift.engine.result import Result
 from rowlift.engine.stand_ins import portable
 from rowlift.io.formats.messages import syntax_of
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place, Problem
-from rowlift.model.flow import Columnar, Lineage, Part, Shape
+from rowlift.model.flow import Columnar, Lineage, Original, Part, Shape
 from rowlift.model.messages import JSON, Message
-from rowlift.model.rejects import Reject
+from rowlift.model.rejects import INPUT, Reject
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.model.types import Row
 from rowlift.runtime.dry_runs.head import FirstRecords, Head
@@ -240,7 +240,9 @@ class _Told:
         before = self._after.get(INPUT_OP, {})
         turned_away = self._trace.unrouted | self._failed(INPUT).keys()
         changes = [
-            self._unread(reject) for origin, reject in self._trace.rejects if origin is None
+            self._unread(original, reject)
+            for origin, original, reject in self._trace.rejects
+            if origin is None
         ] + self._changes(INPUT, {it: before[it] for it in turned_away}, {}, set())
         changes.sort(key=lambda change: change.line)
         steps = [StepPreview(0, INPUT, changes)]
@@ -257,8 +259,7 @@ class _Told:
             steps.append(StepPreview(len(names) + 1, OUTPUT, changes))
         return steps
 
-    def _unread(self, reject: Reject) -> Change:
-        original = reject.original
+    def _unread(self, original: Original, reject: Reject) -> Change:
         text = (original.raw or original.record or b"").decode(errors="backslashreplace")
         raw = secrets.redact(text.rstrip("\r\n")) or None
         return self._change(
@@ -288,7 +289,7 @@ class _Told:
     def _failed(self, step: str) -> dict[Lineage, tuple[Problem, ...]]:
         return {
             (origin, reject.child): reject.errors
-            for origin, reject in self._trace.rejects
+            for origin, _, reject in self._trace.rejects
             if origin is not None and reject.step == step
         }
 

@@ -56,7 +56,7 @@ class _Worker:
                 task, plan, arguments, fatal = self._channel.receive()
             except (EOFError, ConnectionError):
                 return
-            if plan and self._plan and plan.run != self._plan.run:
+            if plan and self._plan and plan.run != self._plan.run and not self._engine.keeps(plan):
                 forget()
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark

@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 
 from rowlift.catalog import Catalog
-from rowlift.engine.result import INPUT
 from rowlift.model.errors import PipelineError
+from rowlift.model.rejects import INPUT
 from rowlift.model.specs import FieldsStep, PipelineSpec
 from rowlift.runtime.dry_runs.preview import (
     Change,

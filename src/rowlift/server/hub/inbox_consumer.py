@@ -22,10 +22,10 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from rowlift.io.store.rejects import Reason
 from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
+from rowlift.model.rejects import Reject
 from rowlift.runtime.delivery.retry import backoff
 from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Transaction, is_outage
@@ -177,50 +177,50 @@ class InboxConsumer:
         seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
         result = version.run(self._quarantine, *work, seconds) if work.messages else None
         costly = {
-            work.messages[it.origin].device
-            for it in (result.dropped if result else ())
+            work.messages[origin].device
+            for origin, it in (result.dropped if result else ())
             if any(problem.code in _COSTLY for problem in it.errors)
         }
 
-        def write(transaction: Transaction) -> list[Reason]:
-            reasons = (
+        def write(transaction: Transaction) -> list[Reject]:
+            rejects = (
                 self._results.write(transaction, version, work.messages, result) if result else []
             )
             if strays.messages:
-                reasons += self._results.reject_whole(transaction, *strays, _REROUTED)
+                rejects += self._results.reject_whole(transaction, *strays, _REROUTED)
             if moved.messages:
                 pipeline.inboxes[True].add(transaction, *moved)
                 devices = [it.device for it in moved.messages]
                 transaction.after(partial(pipeline.quarantined.update, devices))
             self._finish(transaction, batch, costly)
-            return reasons + self._suspect(costly if may_move else (), transaction)
+            return rejects + self._suspect(costly if may_move else (), transaction)
 
         self._commit(write, version)
         if costly and may_move:
             self._singly = 0
 
     def _reject(self, batch: Batch, problem: Problem) -> None:
-        def write(transaction: Transaction) -> list[Reason]:
+        def write(transaction: Transaction) -> list[Reject]:
             self._finish(transaction, batch, ())
             return self._results.reject_whole(transaction, batch.messages, batch.replays, problem)
 
         self._commit(write)
 
     def _commit(
-        self, write: Callable[[Transaction], list[Reason]], version: Version | None = None
+        self, write: Callable[[Transaction], list[Reject]], version: Version | None = None
     ) -> None:
-        if reasons := self._committer.insist(write, self._stop):
-            step, errors = reasons[0].step, reasons[0].errors
+        if rejects := self._committer.insist(write, self._stop):
+            step, errors = rejects[0].step, rejects[0].errors
             log(
                 logging.WARNING,
                 "messages rejected",
                 pipeline=self._pipeline.name,
                 step=step,
-                count=len(reasons),
+                count=len(rejects),
                 error="; ".join(version.told(step, it) if version else it.message for it in errors),
             )
 
-    def _suspect(self, devices: Collection[str | None], transaction: Transaction) -> list[Reason]:
+    def _suspect(self, devices: Collection[str | None], transaction: Transaction) -> list[Reject]:
         transaction.after(partial(self._pipeline.quarantined.update, dict.fromkeys(devices, 0)))
         return []
 

@@ -45,7 +45,7 @@ class Replayer:
                 target
                 for name, reason in reject_summaries.reasons(connection, selection)
                 if not reason.unrouted
-                for target in placing.missing(versions, name, reason.left())
+                for target in placing.missing(versions, name, reason.left)
             )
 
     def discard(self, selection: Selection) -> int:

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.plan import NOT_AN_ARRAY
-from rowlift.engine.result import Dropped, Result
+from rowlift.engine.result import Result
 from rowlift.io.store import rejects, step_state
 from rowlift.io.store.queues import keep_originals
-from rowlift.io.store.rejects import Reason
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Lineage, Replay
 from rowlift.model.messages import Message
+from rowlift.model.rejects import Reject
 from rowlift.server.hub.committer import Transaction
 from rowlift.server.hub.outbox_senders import OutboxSenders
 from rowlift.server.hub.pipeline import Pipeline
@@ -34,15 +34,14 @@ class Results:
         version: Version,
         messages: Sequence[Message],
         result: Result,
-    ) -> list[Reason]:
-        """Gives the reasons of its rejects."""
+    ) -> list[Reject]:
+        """Return its rejects, as they are stored."""
         step_state.save(transaction.connection, result.changes)
         failed, siblings = result.dropped, (result.fan_outs or FanOuts()).siblings
         parts = {port: part for port, part in sorted(result.parts.items()) if part.count}
         if version.only_splits:
             failed = self._less_elements(transaction, messages, result)
-        dropped = [(it.origin, _reason(it)) for it in failed]
-        dropped += self._store(transaction, version, result)
+        dropped = failed + self._store(transaction, version, result)
         dropped.sort(key=lambda it: it[0])
         queued = [part for port, part in parts.items() if port in version.destinations]
         origins = {origin for part in queued for origin, _ in part.lineages}
@@ -59,12 +58,12 @@ class Results:
             elif port not in version.stores:
                 self._pass_on(transaction, version, version.names[port], part.data)
         rows_of_rejects = [
-            (messages[origin].device, originals[origin], _as_kept(reason, version))
-            for origin, reason in dropped
+            (messages[origin].device, originals[origin], _as_kept(reject, version))
+            for origin, reject in dropped
         ]
         rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
         transaction.after(partial(self._count, len(messages), result.filtered, len(dropped)))
-        return [reason for _, _, reason in rows_of_rejects]
+        return [reject for _, _, reject in rows_of_rejects]
 
     def reject_whole(
         self,
@@ -72,20 +71,20 @@ class Results:
         messages: Sequence[Message],
         replays: Mapping[int, Replay],
         problem: Problem,
-    ) -> list[Reason]:
+    ) -> list[Reject]:
         """Messages that were not run. Each still owes just what it did."""
         rows = []
         for at, original in enumerate(keep_originals(transaction.connection, messages)):
-            reason = _reason(Dropped.unrun(at, [problem], replays.get(at, Replay())))
-            rows.append((messages[at].device, original, reason))
+            reject = Reject.unrun([problem], replays.get(at, Replay()))
+            rows.append((messages[at].device, original, reject))
         rejects.add(transaction.connection, self._pipeline.name, rows)
         transaction.after(partial(self._count, len(messages), 0, len(messages)))
-        return [reason for _, _, reason in rows]
+        return [reject for _, _, reject in rows]
 
     def _store(
         self, transaction: Transaction, version: Version, result: Result
-    ) -> list[tuple[int, Reason]]:
-        dropped: list[tuple[int, Reason]] = []
+    ) -> list[tuple[int, Reject]]:
+        dropped: list[tuple[int, Reject]] = []
         stored: Counter[str] = Counter()
         refused: Counter[str] = Counter()
         for port, (_, store, config) in version.stores.items():
@@ -94,8 +93,8 @@ class Results:
                 for refusal in refusals:
                     origin, child = part.lineages[refusal.position]
                     siblings = (result.fan_outs or FanOuts()).siblings((origin, child), port)
-                    reason = Reason(name, (refusal.problem,), child, (name,), siblings=siblings)
-                    dropped.append((origin, reason))
+                    reject = Reject(name, (refusal.problem,), child, (name,), siblings=siblings)
+                    dropped.append((origin, reject))
                 stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
         transaction.after(partial(self._pipeline.stored.update, stored))
         transaction.after(partial(self._pipeline.refused.update, refused))
@@ -120,7 +119,7 @@ class Results:
 
     def _less_elements(
         self, transaction: Transaction, messages: Sequence[Message], result: Result
-    ) -> list[Dropped]:
+    ) -> list[tuple[int, Reject]]:
         """The rejects of a pipeline that only splits, whose elements are meant for others.
 
         One that no other takes is kept on its own, so that a replay routes it afresh.
@@ -132,10 +131,10 @@ class Results:
             elements.update(zip(part.lineages, part.data, strict=True))
         rest = []
         unmatched: dict[str, list[Message]] = {}
-        for it in result.dropped:
-            element = elements.get((it.origin, it.child))
+        for origin, it in result.dropped:
+            element = elements.get((origin, it.child))
             if element is None or it.errors[0].code != NOT_AN_ARRAY:
-                rest.append(it)
+                rest.append((origin, it))
                 continue
             takers = self._router.takers(element.path, element.content_type)
             versions = (each.version for each in takers if each is not self._pipeline)
@@ -156,13 +155,7 @@ class Results:
         self._pipeline.rejected += rejected
 
 
-def _reason(it: Dropped) -> Reason:
-    return Reason(
-        it.step, it.errors, it.child, it.destinations, among=it.among, siblings=it.siblings
-    )
-
-
-def _as_kept(reason: Reason, version: Version) -> Reason:
-    errors = tuple(map(version.mask.problem, reason.errors))
-    among = reason.among or (version.identities if reason.destinations else ())
-    return replace(reason, errors=errors, among=among)
+def _as_kept(reject: Reject, version: Version) -> Reject:
+    errors = tuple(map(version.mask.problem, reject.errors))
+    among = reject.among or (version.identities if reject.destinations else ())
+    return replace(reject, errors=errors, among=among)
