@@ -66,7 +66,7 @@ def on_field(inner: Loaded, field: str) -> Loaded:
 
 
 def _config_of(inner: Loaded) -> Any:
-    """Passed by position rather than as `*extra`, so that analysis can tell it from the row."""
+    """The config, passed as its own argument so that the analysis can tell it from the row."""
     return inner.extra[0] if inner.extra else None
 
 

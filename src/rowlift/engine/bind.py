@@ -25,7 +25,7 @@ _SAFE_IN_JSON = {"string", "char", "byte", "short", "int", "long", "big_integer"
 
 _Answer = TypeVar("_Answer")
 Reshape = Callable[[int, tuple[str, ...]], dict[str, str | None] | None]
-"""Given an operation and its columns: each column after it, with the one that it was, if known."""
+"""Maps each column after an operation to the column that it came from, where that is known."""
 _Settle = Callable[[Sequence[Row]], dict[str, str]]
 _Reading = tuple[Callable[[Sequence[Row]], Any], Any]
 """A question that was put to a sample's rows, and the answer."""
@@ -55,12 +55,12 @@ def wanted_by(plan: Plan) -> Wanted:
 
 
 def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
-    """Raises RunError if the header lacks a field that the pipeline needs."""
+    """Fit the plan to an input. Raises RunError if the header lacks a field that it needs."""
     return _bind(plan, sample, reshape)[0]
 
 
 class Binder:
-    """Gives the very same plan for inputs that are alike, at little cost."""
+    """Binds a plan to each input, and cheaply reuses the bound plan for inputs that are alike."""
 
     def __init__(self, plan: Plan, reshape: Reshape) -> None:
         self._plan, self._reshape = plan, reshape
@@ -142,7 +142,7 @@ class _Outline:
         self.readings: list[_Reading] = []
 
     def _ask(self, question: Callable[[Sequence[Row]], _Answer]) -> _Answer:
-        """The only way to the sample's rows."""
+        """Query the sample's rows. All reads go through here, so that `Binder` can repeat them."""
         answer = question(self.sample.rows)
         self.readings.append((question, answer))
         return answer
@@ -155,14 +155,17 @@ class _Outline:
         return shape if self.reshaped else replace(shape, written=frozenset(self.written))
 
     def settles(self, plan: Plan, need: Need) -> bool:
-        """Whether nothing is left to check as records arrive. Raises if the header lacks it."""
+        """Whether the header shows that every record has the field.
+
+        Raises if it lacks the field.
+        """
         if self.fixed and self.columns.keys().isdisjoint(first_keys(need.path)):
             cause = f'{self.sample.source} has no field "{need.name}"'
             raise missing_field(plan, need, cause, self.columns)
         return self.fixed and need.name in self.columns
 
     def _wrote(self, name: str, kind: str | None, inner: Path = ()) -> None:
-        """`kind` is what the value is sure to be, if anything, and `inner` its path there."""
+        """Note a write to a field: of the kind `kind`, if that is certain, at the path `inner`."""
         self.written.add(name)
         if self.computed is None or kind in _SAFE_IN_JSON:
             return
@@ -220,7 +223,7 @@ class _Outline:
         return not self.columns.keys().isdisjoint(first_keys(split_path(name)))
 
     def _refuse_misspelt(self, op: Check, name: str, declared: Collection[str]) -> None:
-        """An optional field may be absent, but not if it is plainly there by another spelling."""
+        """Raise if an optional field is absent but the header has a likely misspelling of it."""
         close = slip_for(name, (it for it in self.columns if it not in declared))
         if close:
             raise RunError(
@@ -283,7 +286,7 @@ class _Outline:
 
 
 def _sparing(settle: _Settle, op: Check) -> _Settle:
-    """Spares splitting a sample whose text shows that there is nothing to settle."""
+    """Wrap `settle` to skip parsing a sample whose raw text shows no spelling to settle."""
     from rowlift.io.formats.text_table import UnsplitRows
     from rowlift.steps import schema
 
@@ -311,7 +314,7 @@ def _refines(known: Type, declared: Type) -> bool:
 
 
 def _may_be_a_typo(rule: FieldRule) -> bool:
-    """DataCater's code creates a field without being asked to, so nothing says that it is new."""
+    """Whether a new field may be a typo. DataCater's code creates fields without declaring them."""
     origin = rule.function.origin
     return (
         rule.new and rule.literal and not (isinstance(origin, Entry) and origin.key == "new-field")

@@ -32,7 +32,7 @@ Columns = tuple[Table, pl.Series]
 Rows = tuple[list[Row], list[int]]
 
 _EXACT = (TEXT, INT, BOOL, DATE)
-"""Dtypes whose equal values do not differ, as 0.0 and -0.0 do."""
+"""The dtypes in which equal values are identical. Floats are not among them: 0.0 equals -0.0."""
 _LEAST_ROWS_TO_COMPARE = 200
 _LEAST_DOUBTS_TO_TRY = 2000
 _DOUBTS_TRIED = 50
@@ -41,7 +41,7 @@ _ALIASED = "it handles a list or a dict that a later step may change in place"
 
 
 class ColumnLane:
-    """One chunk's trip."""
+    """Runs the operations of one chunk on its table."""
 
     def __init__(
         self, plan: Plan, kernels: Kernels, rows: RowLane, ledger: Ledger, mark: Mark
@@ -70,7 +70,7 @@ class ColumnLane:
         return index, records, numbers
 
     def _span(self, index: int, stop: int) -> range:
-        """Functions may share state, if only in a library, so each record meets them in turn."""
+        """The operations to run together, record by record, because they may share state."""
         traits = self._plan.traits
         shared = [
             it for it in range(index, stop) if traits[it].stateful or traits[it].calls_unknown
@@ -103,7 +103,7 @@ class ColumnLane:
         counts = {it.position: lacking[it.position] + table.height for it in absent}
         skipped = any(it.need.is_set for it in absent)
         done = (table, numbers) if skipped else self._lifted(span, table, numbers)
-        # The rows that Python took have counted themselves, and must not count twice.
+        # Rows that ran in Python were already counted there, so restore the counts.
         for position, count in counts.items():
             lacking[position] = count
         return done
@@ -132,7 +132,7 @@ class ColumnLane:
         return self._settle(span, table, numbers, outcome)
 
     def _objects_read(self, span: range, table: Table) -> list[str]:
-        """The columns that it can read, and whose objects a later step may change."""
+        """The columns that the span can read, and whose objects a later step may change."""
         reads = self._footprint(span, table)[0] if self._keeps_objects else ()
         return [name for name, it in table.select(reads).columns.items() if _may_change(it)]
 
@@ -147,7 +147,10 @@ class ColumnLane:
         return ObjectColumn(values) if keep else column_of(values)
 
     def _doubts_fan_out(self, span: range, table: Table, numbers: pl.Series, new: Outcome) -> bool:
-        """Only records that run in order can be deferred. Trying a lifted function is harmless."""
+        """Whether a sample of the doubtful rows fans out widely.
+
+        Such rows must run in order, so that they can be deferred.
+        """
         if new.doubtful is None or not self._plan.ops[span.start].may_fan_out:
             return False
         doubts = new.doubtful.arg_true()
@@ -230,7 +233,10 @@ class ColumnLane:
         return self._rows.run(span, rows, listed, self._ledger, self._mark, all_left=all_left)
 
     def _replay_doubts(self, span: range, table: Table, numbers: pl.Series) -> Rows:
-        """Rows that hold the same bad values fail alike, so only the first of them is run."""
+        """Run doubtful rows in Python.
+
+        Rows with the same bad values fail alike, so one stands for all.
+        """
         firsts = _first_alike(table, self._kernels.deciding)
         if firsts is None:
             return self._replay(span, table, numbers)

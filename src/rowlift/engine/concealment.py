@@ -26,7 +26,7 @@ _EXCEPTION = re.compile(r"([\w.]+): .*?( \([^()\n]+:\d+\))?(; the value is null,
 
 
 def told(plan: Plan, step: str, problem: Problem) -> str:
-    """The message of a problem that arose in this step, or while reading the input."""
+    """A problem's message, without any value that a later step conceals."""
     message, field = problem.message, problem.field
     indices = [at for at, op in enumerate(plan.ops) if op.step == step]
     own = [at for at in indices if field and _overlap(plan.ops[at].field, field)]
@@ -47,7 +47,7 @@ def told(plan: Plan, step: str, problem: Problem) -> str:
 
 
 def told_error(plan: Plan, index: int, error: RunError) -> RunError:
-    """For an error that a record raised, and that ends the run."""
+    """An error that ends the run, without any value that a later step conceals."""
     if isinstance(error, TwoReadings):
         if not _is_concealed(plan, index, error.field):
             return error
@@ -69,7 +69,7 @@ def _cut(message: str) -> str:
 
 
 def _is_ours(op: Op, problem: Problem) -> bool:
-    """Whether rowlift worded it, and so put any value last."""
+    """Whether rowlift wrote the problem's message, in which case any value comes last."""
     if problem.code == "exception" or op.on_payload or op.emits:
         return False
     if isinstance(op, Check) and (op.rules or op.nested):

@@ -20,7 +20,7 @@ _SIGN_IN = ("headers", "user", "username")
 
 
 def identities(plan: Plan) -> tuple[Identity, ...]:
-    """By port. The output of a run is the same destination wherever the caller sends it."""
+    """The identity of each port. A run's output keeps its identity wherever it is sent."""
     functions = {op.port: op.function for op in plan.ops if isinstance(op, Emit)}
     found = []
     for number, port in enumerate(plan.ports):
@@ -49,7 +49,7 @@ def _in_order(value: Any) -> Any:
 
 
 def given_name(name: str) -> str:
-    """Empty for a step whose name only tells its position."""
+    """The name that the author gave a step, or "" for a default name such as `step 2`."""
     return "" if _NUMBERED.fullmatch(name) else name
 
 
@@ -69,7 +69,7 @@ _EVIDENCE: tuple[Callable[[Identity], Hashable], ...] = (
     lambda it: it.address,
     _given_name,
     lambda it: it.function,
-    # The one destination of its type that has changed. That can be told only from a full record.
+    # Last, pair the only destinations of a type that are left, if their settings were recorded.
     lambda it: bool(it.settings),
 )
 """What may show two destinations of one type to be the same, the strongest first."""

@@ -35,7 +35,7 @@ def on_message(call: Callable[[dict[str, Any]], Any], role: Role) -> OnMessage:
 
 
 def _key_of(message: Message) -> Any:
-    """A dict for a JSON object, else text, or bytes if it is not UTF-8."""
+    """The message's key: a dict for a JSON object, else text, or bytes if it is not UTF-8."""
     if not (message.position or message.kafka) or (key := parts_of(message).key) is None:
         return None
     if key.startswith(b"{"):

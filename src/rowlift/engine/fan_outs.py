@@ -55,12 +55,12 @@ class _Checksums:
 
 
 def _is_numbering(values: list[bytes]) -> bool:
-    """A field that counts the records stays the same when they change places."""
+    """Whether a field only numbers the records, and so stays the same when they are reordered."""
     return any(all(it == b"%d" % at for at, it in enumerate(values, start)) for start in (0, 1))
 
 
 class FanOuts:
-    """Those of one chunk, each under its parent and, if only one port gets its children, that."""
+    """One chunk's fan-outs, keyed by parent and, if only one port gets the children, by port."""
 
     def __init__(self) -> None:
         self._texts: dict[tuple[Lineage, int | None], bytes] = {}
@@ -74,7 +74,7 @@ class FanOuts:
         self._texts[parent, port] = text
 
     def part_at(self, starts: Sequence[int]) -> list[FanOuts]:
-        """Give away those from the first of these origins on, divided at the others."""
+        """Move the fan-outs from origin `starts[0]` onward into new objects, one for each start."""
         parts = [FanOuts() for _ in starts]
         for key in [it for it in self._texts if it[0][0] >= starts[0]]:
             parts[bisect_right(starts, key[0][0]) - 1]._texts[key] = self._texts.pop(key)
@@ -93,7 +93,7 @@ class FanOuts:
                 raise Invalid.because("replay", cause)
             return {child: child}
         if then.count == 1:
-            # It had no sibling, so nothing that is given now can have been delivered.
+            # The child had no sibling, so none of the present children can have been delivered.
             return {it: it for it in range(count)}
         position = _find(then, self._checksums_of(self._texts[parent, port]))
         if position is None:
@@ -102,7 +102,7 @@ class FanOuts:
         return {child: position}
 
     def siblings(self, lineage: Lineage, port: int | None) -> tuple[Siblings, ...]:
-        """At each fan-out on the way of a record that reached that port, or that reached none."""
+        """The sibling checksums at each fan-out above a record that reached `port`, or no port."""
         origin, path = lineage
         found = []
         for depth, index in enumerate(path):

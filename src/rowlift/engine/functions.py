@@ -42,7 +42,9 @@ class Functions:
         self.skipped = frozenset()
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
-        """A payload transformer has none: its declaration says all that matters."""
+        """Analyse each operation's functions, except payload transformers, which declare their
+        behaviour.
+        """
         written = [[] if op.on_payload else op.functions for op in plan.ops]
         pairs = [
             (loaded, role)
@@ -178,7 +180,7 @@ def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:
 def _in_order(
     plan: Plan, traits: list[Traits], behaviours: list[list[Behaviour]]
 ) -> Iterator[Traits]:
-    """Steps that keep no state themselves may still have to meet each record in its turn."""
+    """Mark as stateful the steps that must see records in order because of another step's state."""
     stateful = [[it for it in each if it.kind == "stateful"] for each in behaviours]
     setting = next((it for each in stateful for it in each if it.changes_settings), None)
     for index, (op, own) in enumerate(zip(plan.ops, traits, strict=True)):

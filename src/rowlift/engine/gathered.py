@@ -42,7 +42,7 @@ class GatheredRows:
         self._origins: list[int] = []
         self._lines: list[int] = []
         self._places: list[tuple[str, int]] = []
-        """Like the two above, by part: where it starts."""
+        """The source name and the first line of each part."""
         for whole in inputs:
             line = whole.first_line
             for chunk in whole.chunks:
@@ -71,7 +71,7 @@ class GatheredRows:
         ]
 
     def placed(self, original: Original) -> Original:
-        """With its own input, and its line there."""
+        """The original, with the name of its own input and its line in that input."""
         at = bisect_right(self._lines, original.line) - 1
         source, first_line = self._places[at]
         return replace(original, source=source, line=first_line + original.line - self._lines[at])

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rowlift.steps.schema import Checks, FieldCheck
 
 _HOPELESS_SHARE = 0.6
-"""With more of its rows doubtful than this, a kernel costs more than it saves."""
+"""If a larger share of the rows is doubtful, a kernel costs more than it saves."""
 _REST_CHUNKS = 15
 """How many chunks pass before a function that did not lift, or did not pay, is tried again."""
 
@@ -37,7 +37,10 @@ class Kernels:
         """The only fields that can make the last operation fail a row, if that is known."""
 
     def run(self, index: int, table: Table) -> tuple[Outcome | None, Lifting]:
-        """The outcome is None where the whole operation is left to Python."""
+        """Run an operation's kernel.
+
+        The outcome is None if the whole operation is left to Python.
+        """
         self._unlifted.clear()
         pure = self._plan.traits[index].pure
         self.deciding = self._seen_by(index, self._plan.ops[index].field) if pure else None
@@ -82,7 +85,7 @@ class Kernels:
     def _run_within(
         self, names: list[str] | None, key: Hashable, lift: Callable[[Table], Kernel], table: Table
     ) -> Outcome:
-        """A kernel spends time on each column, so it gets only those that it can read or set."""
+        """Run a kernel on only the columns that it reads or sets, since each column costs time."""
         if names is None:
             return self._run(key, lift, table)
         seen = {name: table.columns[name] for name in names if name in table.columns}
@@ -103,7 +106,7 @@ class Kernels:
         except NotLiftable as refusal:
             self._resting[key] = _REST_CHUNKS, refusal
             raise
-        # Python defines the answer, so it can always take over.
+        # A failure in Polars is not the user's fault, so the operation falls back to Python.
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise NotLiftable(f"Polars failed on it: {error}", None) from None
         if outcome.doubtful is not None and outcome.doubtful.sum() > _HOPELESS_SHARE * table.height:
@@ -111,7 +114,7 @@ class Kernels:
         return outcome
 
     def _check(self, index: int, op: Check, table: Table) -> Outcome:
-        """A row with any problem is doubtful, so that Python alone words the reject."""
+        """Run a schema step. Rows with problems are doubtful, so that only Python words rejects."""
         checks = self.checks[index]
         if op.nested:
             raise NotLiftable("a nested record has rules", op.nested[0][0].place)
@@ -136,7 +139,7 @@ class Kernels:
         return Outcome(table, None, reduce(or_, masks) if masks else None)
 
     def _field(self, key: Hashable, field: FieldCheck, table: Table) -> Outcome:
-        """One field that does not lift is converted value by value, and spares the others."""
+        """Convert one field. If it does not lift, it alone is converted value by value."""
         try:
             lift = partial(lift_field, Loaded(field.convert), field.name)
             return self._run_within([field.name], key, lift, table)

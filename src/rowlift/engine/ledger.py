@@ -26,7 +26,7 @@ from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
 
 INPUT_OP = -1
-"""In place of an operation's index: before the first."""
+"""The operation index that stands for reading the input, before the first operation."""
 
 
 class Failure(Struct, frozen=True, gc=False):
@@ -34,7 +34,7 @@ class Failure(Struct, frozen=True, gc=False):
     op: int
     problems: Sequence[Problem]
     missed_from: int | None = None
-    """The operation from which on every port misses the record, where `op` does not tell."""
+    """The first operation whose port misses the record, if that is not `op`."""
     place: Place | None = None
     """In a trace: the line of code that failed."""
 
@@ -45,7 +45,7 @@ class Trail(Struct, frozen=True):
     lineage: Lineage
     op: int
     row: Row
-    """Empty if the payload is not a record."""
+    """The record, which is empty if the payload is not a record."""
     message: Message | None = None
 
 
@@ -57,7 +57,7 @@ class Halt(Exception):
 
 
 class Deferred(Struct, frozen=True):
-    """Records that wait before an operation."""
+    """Records that are put off to another task, which resumes at the operation `index`."""
 
     index: int
     rows: bytes
@@ -70,26 +70,32 @@ class Ledger:
     ) -> None:
         self.plan, self.origins, self.replays = plan, origins, replays
         self.time = time
-        """That of a file's first record here. Each later one is a nanosecond on."""
+        """The timestamp of the chunk's first record from a file.
+
+        Each later one adds a nanosecond.
+        """
         self.failures: list[Failure] = []
         self.trails: list[Trail] = []
         self.parts: dict[int, Part] = {}
         count = len(plan.ops)
         self.filtered, self.added = [0] * count, [0] * count
         self.left, self.joined = [0] * (count + 1), [0] * (count + 1)
-        """By operation: records filtered, and gained, just before it, by a route or a batch."""
+        """For each operation, how many records a route or a batch removed, and added, just before
+        it.
+        """
         self.arrays: set[tuple[Lineage, int]] = set()
-        """In a trace: what was split, and by which operation."""
+        """In a trace, each array that was split, with the operation that split it."""
         self.unrouted: set[Lineage] = set()
-        """In a trace: what the route passed over."""
+        """In a trace, the messages that the route did not match."""
         self.found, self.lacking = [False] * len(plan.named), [0] * len(plan.named)
-        """By named field: whether some record has had it, and how many here lacked it."""
+        """For each named field, whether any record has had it, and how many records here lacked it.
+        """
         self.others: dict[int, set[str]] = {}
-        """By named field: the paths of a record that lacked it."""
+        """For each named field, the paths in a record that lacked it."""
         self.off_path = False
         """Whether a value was set in a place that the ports' shapes may not mark as computed."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
-        """By operation: the rows that it has emitted, and their numbers."""
+        """For each operation, the rows that it has emitted, and their numbers."""
         self.fan_outs = FanOuts()
         self.stranded: set[int] = set()
         """The origins that a replay owes to a destination which cannot be found."""
@@ -101,7 +107,7 @@ class Ledger:
             self._find_destinations()
 
     def _find_destinations(self) -> None:
-        """Have each replay name its destinations as the plan does, or else fail it."""
+        """Update each replay's destinations to their present names, and fail it if one is gone."""
         from rowlift.engine.destinations import identities, present_names
 
         present = identities(self.plan)
@@ -125,7 +131,7 @@ class Ledger:
         return Lineages([origin for origin, _ in pairs], [child for _, child in pairs])
 
     def children(self, parent: Lineage, positions: Sequence[int]) -> list[int]:
-        """The numbers of new records."""
+        """Register children of `parent`, and return their record numbers."""
         first = self.origins + len(self._children)
         self._children += [(parent[0], (*parent[1], position)) for position in positions]
         return list(range(first, first + len(positions)))
@@ -135,12 +141,12 @@ class Ledger:
         return len(self._children)
 
     def adopt(self, lineage: Lineage) -> int:
-        """The number here of a record from another ledger of the same chunk."""
+        """This ledger's number for a record from another ledger of the same chunk."""
         origin, path = lineage
         return self.children((origin, path[:-1]), path[-1:])[0] if path else origin
 
     def part_at(self, starts: Sequence[int]) -> list[Ledger]:
-        """A ledger from each of these origins on, to which the failures there are moved."""
+        """Split off a ledger at each of these origins, and move their failures into them."""
         parts = [type(self)(self.plan, self.origins, {}, self.time) for _ in starts]
         for part, fan_outs in zip(parts, self.fan_outs.part_at(starts), strict=True):
             part.fan_outs, part.found, part.off_path = fan_outs, self.found.copy(), self.off_path
@@ -167,7 +173,10 @@ class Ledger:
         value: Any = ...,
         trail: paths.Trail = (),
     ) -> None:
-        """`value` is what a field's function was given, and `trail` where, if it is nested."""
+        """Record a failure.
+
+        `value` is what a field's function was given, and `trail` its nested place.
+        """
         op, path = self.plan.ops[index], paths.spell(trail)
         if self.replays and self._is_paid(number, index):
             self.filtered[index] += 1
@@ -184,7 +193,7 @@ class Ledger:
         self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
     def _is_paid(self, number: int, index: int) -> bool:
-        """Whether a replayed record has passed every port that it was owed to."""
+        """Whether a replayed record is already past every port that it still had to reach."""
         replay = self.replay_of(self.lineage(number))
         return bool(replay and (replay.destinations or replay.delivered)) and not any(
             op.port is not None and (self.is_owed(number, op.port) or self.plan.splits(at))
@@ -216,7 +225,9 @@ class Ledger:
         return rows, self.children(lineage, positions)
 
     def follow(self, parent: Lineage, port: int | None, count: int) -> dict[int, int] | None:
-        """As `FanOuts.follow`. None unless the replay is of one of this record's descendants."""
+        """Call `FanOuts.follow` if one of this record's descendants is being replayed, else give
+        None.
+        """
         replay, depth = self.replay_of(parent), len(parent[1])
         if not replay or len(replay.child) <= depth:
             return None
@@ -235,7 +246,10 @@ class Ledger:
         waiting[1].extend(numbers)
 
     def owes(self, number: int, index: int) -> bool:
-        """False, and counted as filtered, if an earlier run delivered this record to this port."""
+        """Whether the port still needs the record.
+
+        If it was delivered earlier, count it as filtered.
+        """
         op = self.plan.ops[index]
         assert op.port is not None
         if not self.is_owed(number, op.port):

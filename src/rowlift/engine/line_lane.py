@@ -35,7 +35,7 @@ class Lines(Protocol):
 
 
 def map_lines(function: Loaded, port: Port, mark: Mark, chunk: Lines) -> Result:
-    """The part's data is a list of what the encoder made. The first fault ends the run."""
+    """Call the function on each record's text. The first failure ends the run."""
     assert port.encoder
     call, options = function.call, function.extra[0] if function.extra else None
     encoded, read, written, line = [], 0, 0, 1

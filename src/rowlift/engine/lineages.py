@@ -11,7 +11,7 @@ from rowlift.model.flow import Lineage
 
 
 class Lineages(Sequence[Lineage]):
-    """Holds no pair for each record, since most are never asked for."""
+    """The lineages of a part's records. Each is built on demand, since most are never read."""
 
     def __init__(self, origins: Any, children: list[tuple[int, ...]] | None = None) -> None:
         """`origins` is a range, a list or a Polars series. No `children` means no fan-out."""
@@ -24,7 +24,8 @@ class Lineages(Sequence[Lineage]):
         return self._origins
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Unpacked on first use, since a series would have the supervisor import Polars.
+        # The origins are unpickled on first use, since a series would make the supervisor import
+        # Polars.
         packed = self._origins if isinstance(self._origins, bytes) else pickle.dumps(self._origins)
         return Lineages, (packed, self._children)
 

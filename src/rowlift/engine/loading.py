@@ -30,7 +30,10 @@ from rowlift.model.paths import split_path
 
 
 def load(function: Function, role: Role) -> Loaded:
-    """Top-level code runs once per process. An entry's own state is new with every call."""
+    """Load a function.
+
+    Top-level code runs once per process, but each load resets an entry's state.
+    """
     if function.decimals is None:
         return _load(function, role)
     origin, decimals = function.origin, function.decimals

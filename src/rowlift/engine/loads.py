@@ -13,7 +13,7 @@ Fingerprint = tuple[tuple[str, int], ...]
 """Names with their checksums. One that starts with `$` is an environment variable's."""
 
 _set_by_loading: set[str] = set()
-"""It outlives a run, as the variables do: a second `setdefault` changes nothing."""
+"""Variables that user code set while loading. Like the variables, this outlives a run."""
 
 
 def is_users(function: Function) -> bool:
@@ -22,12 +22,12 @@ def is_users(function: Function) -> bool:
 
 
 def runs_top_level(function: Function) -> bool:
-    """A function object from a caller is a copy, which is the same in every worker."""
+    """Whether each worker runs the function's top-level code. A pickled function is only copied."""
     return not isinstance(function.origin, Pickled) and is_users(function)
 
 
 class Load:
-    """What top-level code made in this process. It must be asked before any function is called."""
+    """What top-level code made in this process. Read it before any function is called."""
 
     def __init__(self, environment_before: Mapping[str, str]) -> None:
         self._environment = dict(os.environ)
@@ -37,7 +37,10 @@ class Load:
         self._values: dict[int, Fingerprint] = {}
 
     def values(self, function: Function, loaded: Loaded) -> Fingerprint:
-        """Raises Incomparable."""
+        """The fingerprint of the top-level values that the function reaches.
+
+        Raises Incomparable.
+        """
         if id(loaded) not in self._values:
             origin = function.origin
             package = origin.module.partition(".")[0] if isinstance(origin, Named | Method) else ""

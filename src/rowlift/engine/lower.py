@@ -74,7 +74,7 @@ def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:
 
 
 def has_output(spec: PipelineSpec) -> bool:
-    """A run with neither an output nor a destination writes to standard output."""
+    """Whether the pipeline has an output. With no destination, it defaults to standard output."""
     delivers = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
     return spec.output is not None or not delivers
 

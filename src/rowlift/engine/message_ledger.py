@@ -41,7 +41,7 @@ _UNROUTED = Problem(
 
 
 class _Carriers(dict[int, Message]):
-    """By number. A file's record gets its message when first needed, with no payload as yet."""
+    """Messages by record number. A file's record gets an empty message when one is first needed."""
 
     def __init__(self, project: str, time: int) -> None:
         self._project, self._time = project, time
@@ -68,11 +68,11 @@ class MessageLedger(Ledger):
         super().__init__(plan, origins, replays, time or time_ns())
         self.messages = _Carriers(plan.project, self.time)
         self.outgoing: list[list[Outgoing]] = [[] for _ in plan.ops]
-        """By operation."""
+        """For each operation, the messages that it sends."""
         self._arrivals: Sequence[Message] = ()
         self._elements: Counter[int] = Counter()
         self._element_bytes: Counter[int] = Counter()
-        """By origin, what all of its splits have made."""
+        """For each origin, the total bytes that its splits have made."""
         self._unsent: set[Lineage] = set()
         """Elements that a replay split off for the first time, which every port is owed."""
         splits = [index for index in range(len(plan.ops)) if plan.splits(index)]
@@ -80,7 +80,7 @@ class MessageLedger(Ledger):
         self._dead_end = self._last_split if splits and plan.only_splits else None
 
     def admit(self, messages: list[Message]) -> list[int]:
-        """The numbers of those that the route matches, and that are not too large."""
+        """The numbers of the messages that the route matches, and that are not too large."""
         plan = self.plan
         route = plan.route if plan.route != Route() else None
         self._arrivals, admitted = messages, []
@@ -104,7 +104,7 @@ class MessageLedger(Ledger):
         return admitted
 
     def note(self, number: int, index: int, row: Row | None) -> None:
-        """Without a `row`, the message's payload is all there is."""
+        """Add a record to the trace. Without a `row`, it is decoded from the message's payload."""
         message, shown = self.messages[number], snapshot(row)
         with suppress(Invalid):
             if row is None:
@@ -114,7 +114,7 @@ class MessageLedger(Ledger):
         self.trails.append(Trail(self.lineage(number), index, shown or {}, message))
 
     def may_defer(self) -> bool:
-        """Only while no record has a message of its own, which would have to go with it."""
+        """Records can be deferred only while none has a message, which would have to go with it."""
         return super().may_defer() and not self.messages
 
     def fan_out(self, number: int, index: int, result: Any) -> tuple[list[Row], list[int]]:
@@ -126,7 +126,10 @@ class MessageLedger(Ledger):
         return rows, numbers
 
     def _id_of(self, child: int, parent: Message, index: int) -> str:
-        """The same in a replay, so that a destination can tell a repeat."""
+        """A child's id.
+
+        It is the same in a replay, so that a destination can recognise a repeat.
+        """
         position = self.lineage(child)[1][-1]
         return derived_id(parent.id, f"{self.plan.name}/{self.plan.ops[index].step}/{position}")
 
@@ -159,7 +162,7 @@ class MessageLedger(Ledger):
         return super().owes(number, index)
 
     def settled(self, number: int, index: int) -> bool:
-        """True, and counted as filtered, if a replay owes no port after this operation."""
+        """Whether a replay has no port left after this operation. If so, count it as filtered."""
         ports = (op.port for op in self.plan.ops[index + 1 :] if op.port is not None)
         if any(self.is_owed(number, port) for port in ports):
             return False
@@ -215,7 +218,7 @@ class MessageLedger(Ledger):
         if self._elements[origin] + count > limits.batch_elements:
             cause = f"one message would make more than {limits.batch_elements:,} elements"
             raise Invalid.because("batch_size", f"{cause}; see limits.batch_elements")
-        # Each level of an honest nest holds what the one above did. An element from another
+        # Splitting adds no bytes, so cap the total at size times depth. An element from another
         # pipeline gets no fresh allowance, or two pipelines could multiply each other's work.
         arrival = self._arrivals[origin] if self._arrivals else None
         level = len(arrival.payload) if arrival and arrival.depth else limits.message_bytes
@@ -228,7 +231,10 @@ class MessageLedger(Ledger):
     def _send_round(
         self, index: int, array: Message, numbers: list[int], *, again: bool
     ) -> list[int]:
-        """With `again`, other pipelines were given these elements in an earlier run."""
+        """Route an array's elements again.
+
+        With `again`, other pipelines got them in an earlier run.
+        """
         plan = self.plan
         ours = not plan.messages or plan.route.matches(array.path, JSON)
         if numbers and not again and (ours or plan.policy.served):
@@ -286,7 +292,7 @@ class MessageLedger(Ledger):
 
 
 def _elements_of(message: Message, limits: Limits) -> list[msgspec.Raw] | None:
-    """Each as it was written."""
+    """The raw JSON of each element of the payload, or None if it is not an array."""
     if syntax_of(message.content_type) != JSON:
         cause = f"batch takes JSON, and the payload is {message.content_type}"
         raise Invalid.because("content_type", f"{cause}; convert it first, as cbor-to-json does")

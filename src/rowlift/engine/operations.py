@@ -22,23 +22,23 @@ class Op(Struct, frozen=True):
     step: str
 
     kind: ClassVar[str] = "transformer"
-    """What a report calls it."""
+    """What a report calls the operation."""
     replaces_record: ClassVar[bool] = False
     """Whether the next operation gets its function's result in place of the record."""
 
     @property
     def functions(self) -> Functions:
-        """Those that a worker loads for it, each with the role that it is called in."""
+        """The functions that a worker loads, each with the role that it is called in."""
         raise NotImplementedError
 
     @property
     def computes(self) -> bool:
-        """Whether it does more than pass records on."""
+        """Whether the operation does more than pass records on."""
         return bool(self.functions)
 
     @property
     def field(self) -> str | None:
-        """The one field that it works on, if it has one."""
+        """The one field that the operation works on, if it has one."""
         return None
 
     @property
@@ -51,7 +51,7 @@ class Op(Struct, frozen=True):
 
     @property
     def port(self) -> int | None:
-        """Where it sends records, if anywhere."""
+        """The port to which the operation sends records, if any."""
         return None
 
     @property
@@ -107,9 +107,9 @@ class Check(Op, frozen=True):
 
     schema: Schema
     rules: tuple[tuple[Function, Function], ...] = ()
-    """Each as the schema has it, and as resolved."""
+    """The schema's rules, each as written and as resolved."""
     nested: tuple[tuple[Function, Function], ...] = ()
-    """Likewise, the rules of nested records."""
+    """The rules of nested records, each as written and as resolved."""
     spellings: dict[str, str] = {}
     absent: tuple[str, ...] = ()
     """The optional fields that the input's header lacks."""
@@ -128,7 +128,7 @@ class Check(Op, frozen=True):
 
 
 class Keep(Op, frozen=True):
-    """Remove the records that a function calls false."""
+    """Remove the records for which a function returns false."""
 
     function: Function
     field: str | None = None
@@ -160,7 +160,7 @@ class Map(_Transforming, frozen=True):
     function: Function
     when: Function | None = None
     keeps: tuple[str, ...] | None = None
-    """The only fields that it lets through, if it is known to drop the others."""
+    """The only fields that the function keeps, if it is known to drop the others."""
 
     replaces_record = True
 

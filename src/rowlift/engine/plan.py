@@ -21,7 +21,7 @@ OUTPUT = "output"
 BATCH = "batch"
 """The type of destination that splits an array."""
 NOT_AN_ARRAY = "not_an_array"
-"""The code of what a pipeline that only splits has no use for."""
+"""The reject code for a payload that is not an array, in a pipeline that only splits arrays."""
 
 
 class Need(Struct, frozen=True):
@@ -32,26 +32,26 @@ class Need(Struct, frozen=True):
     path: Path
     place: Place | None
     is_set: bool = False
-    """Whether the operation sets it, rather than only naming it in a parameter."""
+    """Whether the operation sets the field, rather than only naming it in a parameter."""
     optional: bool = False
-    """Whether the whole input may lack it."""
+    """Whether the whole input may lack the field."""
     conceals: bool = False
 
 
 class Port(Struct, frozen=True):
     name: str
     endpoint: Endpoint | None = None
-    """None for the output, which the caller chooses."""
+    """The destination. None for the output, which the caller chooses."""
     shape: Shape = Shape()
     encoder: Encoder | None = None
     origins: bool = False
-    """Whether its parts have `lineages`."""
+    """Whether the port's parts have `lineages`."""
     messages: bool = False
     """Whether a part's `data` is a list of messages, which needs no encoder."""
     objects: bool = False
-    """Whether each of those messages must be a JSON object."""
+    """Whether each message's payload must be a JSON object."""
     encrypted: tuple[str, ...] = ()
-    """The fields that its transformation conceals."""
+    """The fields that the port's last-mile transformation conceals."""
 
 
 class Traits(Struct, frozen=True):
@@ -60,19 +60,19 @@ class Traits(Struct, frozen=True):
     stateful: bool = False
     pure: bool = True
     reads: tuple[str, ...] | None = ()
-    """The keys of `row` that its functions can read. None means any."""
+    """The keys of `row` that the operation's functions can read. None means any."""
     names: tuple[str, ...] = ()
-    """The keys that they are seen to read."""
+    """The constant keys that the functions are seen to read."""
     reshapes: bool = False
-    """Whether it can add, remove or change fields other than its own."""
+    """Whether the operation can add, remove or change fields other than its own."""
     observes: bool = False
-    """Whether it must see every record before it decides on any."""
+    """Whether the operation must see every record before it decides on any."""
     state: tuple[str, Place | None] | None = None
-    """What shows that it is stateful, and where."""
+    """Why the operation is stateful, and the line of code that shows it."""
     sees_aliases: bool = False
-    """Whether it matters to it that two fields hold one list or dict."""
+    """Whether the result can depend on two fields holding the same list or dict."""
     calls_unknown: bool = False
-    """Whether it calls code that cannot be read, where state could be hidden."""
+    """Whether the operation calls code that cannot be analysed, where state could be hidden."""
     fingerprint: tuple[tuple[str, int], ...] = ()
     """Checksums of the top-level values that it can reach, which every worker must share."""
     states: tuple[str, ...] = ()
@@ -82,7 +82,7 @@ class Traits(Struct, frozen=True):
     loads_once: bool = False
     """Whether its modules opened a file or a connection, which a second load would disturb."""
     sets_key: bool = False
-    """Whether it can give its record a key, which only a message can hold."""
+    """Whether the operation can give its record a key, which only a message can hold."""
 
     @property
     def keyed(self) -> bool:
@@ -95,9 +95,9 @@ class Stage(Struct, frozen=True):
     start: int
     stop: int
     pinned: bool = False
-    """Whether one worker runs it, in input order."""
+    """Whether one worker runs the whole stage, in input order."""
     waits: bool = False
-    """Whether it starts only once its first operation has observed every record."""
+    """Whether the stage starts only once its first operation has observed every record."""
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -111,32 +111,32 @@ class Policy(Struct, frozen=True, kw_only=True):
     trace: bool = False
     """Whether results show each record after each operation. It keeps to the row lane."""
     partial: bool = False
-    """Whether it sees only part of an input, so that a field may yet be in the rest."""
+    """Whether the run sees only part of an input, so that a missing field may be in the rest."""
     most_in_python: int | None = None
-    """For explaining: how many records a function that is not lifted gets. Others are dropped."""
+    """For `explain`: how many records a function that is not lifted gets. The rest are dropped."""
     served: bool = False
-    """Whether other pipelines run beside it, and no record may stop it."""
+    """Whether the plan runs in a server, beside others, so that no record may stop it."""
     fail_fast: bool = False
-    """Whether a call that costs its worker ends the run, so that no call is ever made twice."""
+    """Whether a call that kills its worker ends the run, so that no call is ever made twice."""
 
 
 class SavedState(Struct, frozen=True):
     """Where workers read what earlier epochs saved."""
 
     path: str
-    """Of a SQLite database with the table `step_state`."""
+    """The path of a SQLite database with the table `step_state`."""
     owner: str
-    """What the pipeline is known by there."""
+    """The pipeline's key in that database."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
     run: str
-    """Plans with one `run` share loaded functions, and so their state."""
+    """The run's id. Plans with the same id share loaded functions, and so their state."""
     ops: tuple[Op, ...]
     ports: tuple[Port, ...]
     named: tuple[Need, ...] = ()
     needs: tuple[Need, ...] = ()
-    """Those that are not optional. Once bound, only those that no header could vouch for."""
+    """The fields that must occur. Once bound, only those that no header has shown to exist."""
     traits: tuple[Traits, ...] = ()
     stages: tuple[Stage, ...] = ()
     policy: Policy = Policy()
@@ -146,7 +146,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
     gathered_bytes: int = 0
-    """How much of several small inputs may share a chunk."""
+    """The most bytes of several small inputs that may share a chunk."""
     name: str = ""
     project: str = ""
     route: Route = Route()
@@ -167,13 +167,13 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def only_splits(self) -> bool:
-        """Whether what is no array has nowhere to go."""
+        """Whether the pipeline only splits arrays, so that any other payload has no destination."""
         calls_out = any(op.replaces_record and op.calls_out for op in self.ops)
         return not calls_out and len(self.ports) == sum(map(self.splits, range(len(self.ops))))
 
     @property
     def first_on_messages(self) -> int | None:
-        """The operation from which on records go as messages, if any needs them to."""
+        """The first operation that needs records as messages, if any does."""
         if self.messages or any(map(self.splits, range(len(self.ops)))):
             return 0
         for index, op in enumerate(self.ops):

@@ -34,7 +34,8 @@ class Program:
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
         self.decoded: tuple[bytes, Decoded] | None = None
-        """The last chunk that a remainder needed for its rejects, since the next may too."""
+        """The last chunk that was decoded for a remainder's rejects, cached for the next remainder.
+        """
         self.first_on_messages = plan.first_on_messages
         last = len(plan.ops) - 1
         self.ends_as_records = self.first_on_messages is None or (
@@ -51,7 +52,7 @@ class Program:
 
 
 def state_owners(plan: Plan, saved: SavedState) -> list[str]:
-    """What each state is saved under. A step that moves keeps it, if its name and key stay."""
+    """The key under which each state is saved. It depends on the step's name, not its position."""
     from rowlift.engine.destinations import given_name
 
     owners: list[str] = []
@@ -65,7 +66,7 @@ def state_owners(plan: Plan, saved: SavedState) -> list[str]:
 
 
 def _resumed_states(plan: Plan, loaded: list[list[Loaded]]) -> dict[str, State]:
-    """By owner. A worker that skips the pinned steps has none."""
+    """Resume the saved states, and return them by owner. A worker without pinned steps has none."""
     found = [it.state for functions in loaded for it in functions if it.state]
     if not (found and plan.saved_state):
         return {}

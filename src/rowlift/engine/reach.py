@@ -59,7 +59,7 @@ class Reach:
         """Keys that are known not to stand for the field, so that their records need no search."""
 
     def slots(self, row: Row, ledger: Ledger) -> list[Slot]:
-        """The places to change. Raises Invalid."""
+        """The places in the row that the step changes. Raises Invalid."""
         path, conceals = self.need.path, self.need.conceals
         found = find(row, path, copy=True, create=self.creates and not conceals, twins=conceals)
         for _, _, trail in found.twins:
@@ -171,7 +171,7 @@ class Reach:
 
 
 def reaches_of(plan: Plan) -> list[list[Reach]]:
-    """By operation."""
+    """The reaches of each operation."""
     reaches: list[list[Reach]] = [[] for _ in plan.ops]
     for position, need in enumerate(plan.named):
         reaches[need.op].append(Reach(plan, position))

@@ -33,9 +33,9 @@ class Share(Struct, frozen=True):
     line_count: int = 0
     size: int = 0
     last: bool = False
-    """Whether it ends the chunk. Only such a share has the chunk's lines and size."""
+    """Whether this share ends the chunk. Only the last share has the chunk's lines and size."""
     json_nulls: Mapping[int, Sequence[str]] = {}
-    """As in `Part`."""
+    """By origin, the JSON columns in which None stands for JSON's null rather than SQL's."""
 
     def nulls_in(self, origins: range) -> dict[int, Sequence[str]]:
         return {at: self.json_nulls[at] for at in origins if at in self.json_nulls}
@@ -45,16 +45,16 @@ class Batch(Struct, frozen=True):
     """Records on their way through a plan, which take the place of a chunk in a task."""
 
     chunk: Any
-    """A pickle of the chunk that they came from, for their originals."""
+    """A pickle of the chunk that the records came from, from which originals are rebuilt."""
     columnar: bool = False
     progress: Any = None
-    """A pickle of their ledger, next operation, numbers and share. None if they have to start."""
+    """A pickle of the ledger, next operation, numbers and share. None if the chunk is not begun."""
     records: Any = None
-    """A pickle of their rows or their table."""
+    """A pickle of the rows or the table."""
     time: int = 0
     lifting: dict[int, Any] = {}
     rest: Sequence[Batch] = ()
-    """As in a result."""
+    """Further tasks for the same chunk, whose results must follow this batch's."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = [getattr(self, name) for name in self.__struct_fields__]
@@ -72,7 +72,8 @@ def batches(
         if ledger.child_count - before > MOST_CHILDREN:
             stop = _next_origin(numbers, start, ledger)
             if stop == start:
-                # Somewhat fewer than this task took, so that few tasks have to divide again.
+                # Deferred tasks get somewhat fewer records than this one ran, so few have to divide
+                # again.
                 if _defer(index, rows[start:], numbers[start:], ledger, start * 7 // 8):
                     return
                 stop = len(rows)
@@ -81,7 +82,7 @@ def batches(
 
 
 def _next_origin(numbers: Sequence[int], position: int, ledger: Ledger) -> int:
-    """The first position from here on that does not part the children of one record."""
+    """The first position from `position` on that does not separate one record's children."""
     while position < len(numbers):
         if ledger.lineage(numbers[position])[0] != ledger.lineage(numbers[position - 1])[0]:
             break

@@ -51,7 +51,7 @@ class Lifting(Struct, frozen=True):
     rows: int
     in_python: int
     reason: str | None = None
-    """Why it was not lifted, if it was not."""
+    """Why the operation was not lifted, if it was not."""
     place: Place | None = None
 
 
@@ -59,15 +59,15 @@ class Trace(Struct, frozen=True):
     """Each record's way through the steps, for a preview."""
 
     lines: list[int]
-    """By origin, counted from 0 at the start of the chunk."""
+    """The line of each origin, counted from 0 at the start of the chunk."""
     trails: list[Trail]
     rejects: list[Rejected]
     places: dict[tuple[Lineage, str], Place]
     """By record and step, the line of code that failed."""
     arrays: set[tuple[Lineage, int]]
-    """What was split, and by which operation."""
+    """Each array that was split, with the operation that split it."""
     unrouted: set[Lineage]
-    """What the route passed over."""
+    """The messages that the route did not match."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -80,23 +80,23 @@ class Result(Struct, frozen=True, kw_only=True):
     rejected: int
     rejects: Packed | None
     reasons: dict[Reason, tuple[int, str]]
-    """How often each arose, with the first message, less any concealed value."""
+    """For each reason, its count and its first message, without any concealed value."""
     lifting: dict[int, Lifting]
     found: frozenset[Need]
     """The plan's needs that some record meets."""
     missed: dict[Need, frozenset[str]]
-    """Those that none does, with the fields that there are."""
+    """The needs that no record meets, each with the fields that the records do have."""
     lacking: dict[tuple[str, str], int] = {}
     """By step and field, how many records came to the step without it."""
     trace: Trace | None = None
     dropped: list[tuple[int, Reject]] = []
     """In place of `rejects` for a served plan, whose caller has the originals: each by origin."""
     filtered: int = 0
-    """By the route, or by a step that is not one destination's own."""
+    """How many records the route, or a step that is not one destination's own, filtered out."""
     diverged: str | None = None
     """Why the worker that first got this chunk had to pass it on."""
     fan_outs: FanOuts | None = None
-    """If there were any, and a port may yet refuse one of their children."""
+    """The chunk's fan-outs, kept only if a port may yet refuse one of their children."""
     rest: Sequence[Batch] = ()
     """Further tasks for the same chunk, whose results must follow this one."""
     last: bool = True
@@ -145,7 +145,7 @@ def step_of(plan: Plan, index: int) -> str:
 
 
 def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
-    """In input order, each with its origin."""
+    """The chunk's rejects in input order, each with its origin."""
     plan, dropped = ledger.plan, []
     present: tuple[Identity, ...] = ()
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
@@ -185,7 +185,7 @@ def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
 def rejects_of(
     ledger: Ledger, decoded: Decoded, unreadable: Sequence[tuple[Original, Problem]] = ()
 ) -> list[Rejected]:
-    """In input order."""
+    """The ledger's failures as rejects without originals, in input order."""
     dropped = dropped_by(ledger)
     origins = list(dict.fromkeys(origin for origin, _ in dropped))
     originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))

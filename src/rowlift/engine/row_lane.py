@@ -55,7 +55,7 @@ def loop(rows, numbers, ledger, mark, kept_rows, kept_numbers):
 class RowLane:
     _SETUP = ""
     _ARRIVAL: tuple[str, ...] = ()
-    """The lines that each record starts with."""
+    """The generated lines that run first for each record."""
     _NOTED = "row"
 
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
@@ -102,7 +102,8 @@ class RowLane:
                 if not self._plan.ops[index].emits:
                     lines.append(f"mark[{OP}] = {index}")
                 lines += self._operation(index, stop, observe)
-                # Until the last of them, stateful steps must see each other's very objects.
+                # Stateful steps must share the same objects, so the row is copied only after the
+                # last one.
                 if self._shares_row and [index] == [it for it in self._stateful if it < stop][-1:]:
                     lines.append("row = snapshot(row)")
                 if self._plan.policy.trace:
@@ -161,7 +162,7 @@ class RowLane:
         return (["view = row", *lines], "view") if lines else ([], "row")
 
     def _by_key(self, reach: Reach, direct: list[str], search: list[str]) -> list[str]:
-        """Lines that take the quick way where the name is a key, or is plainly absent."""
+        """Generate the lookup of a field, with a fast path for a plain or absent key."""
         need, at = reach.need, reach.position
         present = f"{self._name(need.name)} in row"
         if need.conceals and len(need.path) > 1:
@@ -282,7 +283,7 @@ class RowLane:
 
 def isolated(index: int, lines: list[str]) -> list[str]:
     """Lines whose failure rejects the record for one port, and lets it go on to the others."""
-    # Setting the mark is what fails a call that cost an earlier attempt its process.
+    # Setting the mark raises if this call killed the worker in an earlier attempt.
     lines = [f"mark[{OP}] = {index}", *lines]
     failed = [f"mark[{OP}] = {IDLE}", f"ledger.fail(number, {index}, error)"]
     return ["try:", *indent(lines), "except BaseException as error:", *indent(failed)]

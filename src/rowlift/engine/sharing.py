@@ -37,11 +37,11 @@ _HARMLESS = (
     r"|\w+ `(time\.time(_ns)?|uuid\.uuid4|rowlift\.message|print|sys\.stderr"
     r"|[\w.]+\.(debug|info|warning|error|exception))`"
 )
-"""Those about code that changes nothing in its process."""
+"""Matches the analysis' doubts about code that changes nothing in its process."""
 
 
 def calls_cleanly(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> bool:
-    """Whether its calls leave nothing behind, other than state that is saved by key."""
+    """Whether the operation's calls leave nothing behind, other than state that is saved by key."""
     for (function, _), each, behaviour in zip(op.functions, loaded, behaviours, strict=False):
         if behaviour.kind == "stateful" and not each.state:
             return False
@@ -52,7 +52,7 @@ def calls_cleanly(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> 
 
 
 def loads_cleanly(plan: Plan, sources: Mapping[str, Code]) -> bool:
-    """Whether the top-level code only defines functions and values. It runs none of it."""
+    """Whether the top-level code only defines functions and values. None of it is run to tell."""
     codes = [(code, package_of(name, code)) for name, code in sources.items()]
     for function in (function for op in plan.ops for function, _ in op.functions):
         origin = function.origin
@@ -67,7 +67,7 @@ def loads_cleanly(plan: Plan, sources: Mapping[str, Code]) -> bool:
 
 
 def _only_defines(code: Code, package: str, sources: Mapping[str, Code]) -> bool:
-    """Has the analysis judge the module's statements as the body of a function."""
+    """Analyse the module's statements as if they were the body of a function."""
     body, hidden = [], set[str]()
     for statement in compiled(code, ast.PyCF_ONLY_AST).body:
         names = imported_by(statement, package)

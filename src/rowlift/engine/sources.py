@@ -49,7 +49,7 @@ def imported_by(node: ast.AST, package: str) -> list[str]:
 
 def _imports(code: Code, package: str) -> list[str]:
     names: list[str] = []
-    # Loading the code reports these faults, if it ever reaches them.
+    # Errors are ignored here. Loading the code reports them, if it ever reaches them.
     with suppress(PipelineError, ImportError):
         for node in ast.walk(compiled(code, ast.PyCF_ONLY_AST)):
             names += imported_by(node, package)

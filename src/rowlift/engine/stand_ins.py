@@ -14,7 +14,7 @@ _Value = TypeVar("_Value")
 
 
 class StandIn:
-    """Prints as the object did."""
+    """Replaces an object that cannot leave its worker, and prints as the object did."""
 
     def __init__(self, kind: str, printed: str) -> None:
         self.kind, self._printed = kind, printed

@@ -171,7 +171,7 @@ class Trip:
         self._index = stop
 
     def _hand_over(self, number: int, found: Collection[Need], rest: list[Batch]) -> Result | Batch:
-        """A record may hold an object that cannot leave this worker, such as a lock."""
+        """Pass the batch to the next stage, unless one of its records cannot be pickled."""
         following = self._plan.stages[number + 1]
         try:
             records = pickle.dumps(self._records, 5)

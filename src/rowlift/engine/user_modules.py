@@ -32,7 +32,7 @@ def user_files() -> list[str]:
 
 
 def names_user_module(*pickles: bytes) -> bool:
-    """Whether loading them may need the user's code. Text with a module's name counts too."""
+    """Whether unpickling may need the user's code. A text equal to a module's name also counts."""
     own = (name for name, it in list(sys.modules.items()) if is_users(it))
     marks = [
         b"_rowlift_",
@@ -65,7 +65,7 @@ def forget() -> None:
 
 
 def _drop_stale_bytecode(module: ModuleType) -> None:
-    """Python compares whole seconds, and so misses a quick edit that keeps the file's size."""
+    """Delete bytecode that may be stale. Python compares whole seconds, and misses a quick edit."""
     with suppress(OSError):
         cached = getattr(vars(module).get("__spec__"), "cached", None) or ""
         if os.stat(cached).st_mtime_ns <= os.stat(_file_of(module)).st_mtime_ns:

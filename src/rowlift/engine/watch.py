@@ -10,9 +10,9 @@ from rowlift.model.errors import Invalid, Problem
 RECORD, OP = 0, 1
 """The slots of a mark."""
 IDLE = -1
-"""In the slot OP: no user code is running."""
+"""The value of the OP slot while no user code is running."""
 LOADING = -1
-"""In the slot RECORD: the operation's top-level code is running."""
+"""The value of the RECORD slot while an operation's top-level code is running."""
 
 TOO_SLOW = "the call took longer than the timeout"
 
@@ -31,11 +31,11 @@ def unwatched() -> Mark:
 
 
 class Overtime(BaseException):
-    """Raised into a call that has had its time. `except Exception` does not swallow it."""
+    """Raised inside a call that has timed out. `except Exception` does not swallow it."""
 
 
 class Avoiding:
-    """A mark that fails the calls which cost an earlier attempt its process."""
+    """A mark that fails, without running them, the calls that killed an earlier worker."""
 
     def __init__(self, mark: Mark, fatal: Mapping[Call, Problem]) -> None:
         self._mark, self._fatal = mark, fatal

@@ -23,7 +23,7 @@ _PASSWORD_IN_ADDRESS = r"://[^/:@\s]*+:((?:(?!://)\S)+)@"
 _IN_QUERY = r"""(?i)[?&;](?:key|sig|signature|code|auth)=([^&;"'\s]+)"""
 _AFTER_HOST = r"""(?i)https?://(?:[^/:@\s]*+:(?:(?!://)\S)+@)?+[^/?\s"']*+([^\s"']++)"""
 _PIECE = r"(?<=[?&;])\w++=(?=[^=&])|\$\{\w+\}|((?:(?!\$\{)[^/?&;,}\]])++)"
-"""Of a path or a query. The names in a query, and references to secrets, are passed over."""
+"""One piece of a path or a query. Query names and references to secrets are not captured."""
 _REFERENCE = r"(\w+ )?\$(\{\w+\}|[A-Z_][A-Z0-9_]*)|\$[a-z_][a-z0-9_]*"
 _OPENS_BLOCK = r"[ \t-]*+([\w-]++):[ \t]*+(?:([|>])[-+\d]*+)?[ \t]*+(?:#.*)?"
 
@@ -45,13 +45,13 @@ def masked(line: str) -> str:
 
 
 def masked_lines(lines: Iterable[str]) -> Iterator[str]:
-    """Likewise for a document, in which such a value may stand on the lines under its key."""
+    """Mask the credentials in a document, where a value may stand on the lines under its key."""
     depth, is_text = None, False
     for line in lines:
         text = line.lstrip()
         indent = len(line) - len(text)
         is_under = depth is not None and (indent > depth or not text)
-        # A mapping is no credential, but perhaps the rule for a field of that name.
+        # A mapping under the key is not a credential. It may be the rule for a field of that name.
         if is_under and (is_text or not re.match(r"[\w-]+:(\s|$)|[{#]", text)):
             yield line[:indent] + "*" * len(text)
             continue
@@ -65,13 +65,14 @@ def _private_spans(line: str) -> Iterator[tuple[int, int]]:
     if "://" in line:
         for pattern in _PASSWORD_IN_ADDRESS, _IN_QUERY:
             yield from (found.span(1) for found in re.finditer(pattern, line))
-        # Any part of a hook's address may be what lets one post to it.
+        # Any part of a webhook's address may be the token that authorises a post.
         for address in re.finditer(_AFTER_HOST, line):
             pieces = re.compile(_PIECE).finditer(line, *address.span(1))
             yield from (found.span(1) for found in pieces if found[1])
     margin, done = len(line) - len(line.lstrip(" \t-")), 0
     for found in re.finditer(_NAME, line):
-        # With no colon it counts only at the start, where the colon may have been forgotten.
+        # A name with no colon is a key only at the start of a line, where the colon may be
+        # forgotten.
         is_key = found.start() >= done and (found[2] or found.start() == margin)
         if is_key and _looks_private(found[1]) and (span := _value(line, found, margin)):
             done = span[1]
@@ -83,7 +84,7 @@ def _value(line: str, key: re.Match[str], margin: int) -> tuple[int, int] | None
     if quoted := re.compile(_QUOTED).match(line, start):
         return quoted.span(quoted.lastindex or 0)
     if key[2] == "=":
-        # With spaces around the sign it is code, whose value is no literal.
+        # An `=` with spaces around it is an assignment in code, not a `key=value` setting.
         pattern = r"""[^&;"'\s]+""" if line[start - 1] == "=" else None
     elif re.compile(r"\{[\w\"' -]*+:|[|>][-+\d]*+\s*+$").match(line, start):
         pattern = None
@@ -94,7 +95,7 @@ def _value(line: str, key: re.Match[str], margin: int) -> tuple[int, int] | None
 
 
 def _looks_private(name: str) -> bool:
-    """A slip in the name is the likeliest reason to show its line."""
+    """Whether a name suggests a credential, even if misspelt: a typo often causes the excerpt."""
     return len(name) <= _LONGEST_NAME and (is_private(name) or _is_mistyped(name))
 
 
@@ -110,5 +111,5 @@ def _slips() -> set[str]:
 
 
 def _shortened(word: str) -> set[str]:
-    """Two words that differ by one slip share one of these."""
+    """The word with each letter left out in turn. Words one typo apart share a variant."""
     return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}

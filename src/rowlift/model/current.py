@@ -6,10 +6,10 @@ from rowlift.model.specs import Limits
 
 class Current:
     message: Message | None = None
-    """None between chunks, and for a file's record that no step has needed as a message."""
+    """The current message. None between chunks, and for a file's record that has no message yet."""
     from_file = True
     limits = Limits()
-    """The pipeline's, for its payload transformers."""
+    """The current pipeline's limits, which its payload transformers read."""
 
 
 CURRENT = Current()

@@ -1,8 +1,8 @@
 """Time limits that hold unless a command or a caller gives others. Cheap to import."""
 
 CALL_SECONDS = 60
-"""For one call to a function."""
+"""The time limit for one call to a function."""
 PREVIEW_CALL_SECONDS = 10
-"""Likewise, where someone is waiting to see a few records."""
+"""The time limit for one call in a preview, where someone is waiting for the result."""
 RETRY_SECONDS = 60
-"""How long a destination may take nothing before a run fails."""
+"""How long a destination may accept nothing before a run fails."""

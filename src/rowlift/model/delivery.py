@@ -18,19 +18,19 @@ _ANSWER = re.compile(r"((?:server answered|trigger raised) \w+): .*", re.S)
 
 
 class Outage(Exception):
-    """The destination takes nothing for now. Part of what was sent may have arrived."""
+    """The destination is unavailable for now. Part of what was sent may have arrived."""
 
     def __init__(self, cause: str, *, after: float | None = None, denied: bool = False) -> None:
         super().__init__(cause)
         self.cause = cause
         self.after = after
-        """The seconds that the destination asked to be left alone."""
+        """The seconds that the destination asked the sender to wait, as with Retry-After."""
         self.denied = denied
-        """Whether it turned the credentials down, which waiting is unlikely to mend."""
+        """Whether the destination refused the credentials, which a retry is unlikely to fix."""
 
 
 def without_answer(cause: str) -> str:
-    """Without the words of a web server or a trigger, which may echo the records sent to it."""
+    """Remove a web server's or a trigger's reply from a cause, since it may echo the records."""
     return _ANSWER.sub(r"\1 (its text is left out, since it may quote a concealed value)", cause)
 
 
@@ -38,16 +38,16 @@ class Refusal(Struct, frozen=True):
     """One message or record that was not taken, while others may have been."""
 
     position: int
-    """Among those given."""
+    """The index of the refused item in the batch that was sent."""
     problem: Problem
     retry: bool = False
     """Whether another attempt may succeed. If not, it becomes a reject."""
     after: float | None = None
-    """As in `Outage`."""
+    """The seconds that the destination asked the sender to wait."""
     alone: bool = True
-    """Whether what the same call delivered shows that the destination was up when this failed."""
+    """Whether other deliveries in the same call show that the destination was up at the time."""
     filtered: bool = False
-    """Whether it was left out as the pipeline asks, which makes it no reject."""
+    """Whether the item was left out because the pipeline asks for that. It is then not a reject."""
 
 
 class Batching(Struct, frozen=True, kw_only=True):
@@ -55,20 +55,23 @@ class Batching(Struct, frozen=True, kw_only=True):
 
     count: int = 1000
     bytes: int = 8 * MIB
-    """Of payloads. A single message that is larger is sent alone."""
+    """The total size of the payloads. A single message that is larger is sent alone."""
     one_per_device: bool = False
-    """For a service that may take a later message of a call and refuse an earlier one."""
+    """Set for a service that may accept a later message of a call and refuse an earlier one."""
 
 
 class MessageEncoder:
-    """The costly part of a writer's work. As a writer's `encoder`, it goes to a run's workers."""
+    """Encodes messages for a sink. It runs in the workers, since encoding is the costly part."""
 
     def bytes_of(self, message: Message) -> bytes:
-        """Raises Invalid."""
+        """Encode one message. Raises Invalid if the destination's format cannot hold it."""
         raise NotImplementedError
 
     def all_of(self, messages: Sequence[Message]) -> tuple[dict[int, Encoded], list[Refusal]]:
-        """By position, and those that it refuses. What is encoded already passes as it is."""
+        """Return the encoded messages by position, and the refusals.
+
+        Encoded ones pass unchanged.
+        """
         encoded, refusals, bytes_of = {}, [], self.bytes_of
         for position, it in enumerate(messages):
             try:
@@ -82,14 +85,14 @@ class MessageEncoder:
 
 class Project(Struct, frozen=True):
     folder: str = "."
-    """Its store is under `.rowlift` here."""
+    """The project's folder. The store is in `.rowlift` under it."""
     id: str = ""
 
 
 class Site(Struct, frozen=True):
-    """Where a connector of messages is opened."""
+    """The context in which a connector of messages is opened."""
 
     folder: str
-    """Where relative paths among its parameters start."""
+    """The folder against which the connector's relative paths are resolved."""
     project: Project
     limits: Limits

@@ -57,7 +57,7 @@ class RunError(RowliftError):
     """
 
     def placed(self, source: str, first_line: int) -> RunError:
-        """With the file, and the line in it, that a worker with one chunk could not know."""
+        """Add the file and the absolute line, which a worker with one chunk cannot know."""
         if self.place and self.place.file:
             return self
         line = first_line + self.place.line - 1 if self.place and self.place.line else 0
@@ -65,7 +65,7 @@ class RunError(RowliftError):
 
 
 class TwoReadings(RunError):
-    """A value that only a setting of its field can settle. `cause` quotes it."""
+    """A value is ambiguous, and only a setting of its field can settle it. `cause` quotes it."""
 
     field = ""
 
@@ -76,12 +76,12 @@ class TwoReadings(RunError):
         return error
 
     def within(self, name: str) -> TwoReadings:
-        """On the way out of a nested record."""
+        """The same error, with `name` as the parent of its nested field."""
         return self.of(f"{name}.{self.field}", self.cause.partition('", ')[2], self.fix)
 
 
 class Diverged(RunError):
-    """Top-level code made other values in this worker than in the first. No function was called."""
+    """Top-level code made different values in this worker than in the first. No function ran."""
 
 
 class Problem(Struct, frozen=True, gc=False):

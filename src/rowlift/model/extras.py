@@ -14,7 +14,7 @@ def install_fix(extra: str) -> str:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the import of a library that only that extra installs."""
+    """Wrap the import of an extra's library, so that its absence says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -30,13 +30,13 @@ class Wanted(Struct, frozen=True):
     """What the pipeline expects of its input."""
 
     names: tuple[str, ...] = ()
-    """The top-level fields that it mentions. Matching header cells take these spellings."""
+    """The top-level fields that the pipeline names. Matching header cells take these spellings."""
     positions: dict[int, str] = {}
     """Names for the columns of a file that has no header."""
     sample_rows: int = 0
     """How many of the first records a sample should hold."""
     fields: tuple[FieldDef, ...] = ()
-    """The top-level fields of its schemas."""
+    """The top-level fields of the pipeline's schemas."""
 
     def null_values(self, name: str) -> set[str]:
         return {word.strip() for it in self.fields if it.name == name for word in it.null_values}
@@ -47,29 +47,29 @@ class Sample(Struct, frozen=True):
 
     source: str
     columns: tuple[str, ...] | None = None
-    """None where records name their own fields, as in JSON."""
+    """The header's names. None where records name their own fields, as in JSON."""
     types: dict[str, Type] = {}
     rows: Sequence[Row] = ()
     first_line: int = 1
     """The number of the first line of the first chunk."""
     skipped: int = 0
-    """Lines above that one which were neither header nor record."""
+    """How many lines above `first_line` were neither header nor record."""
     size: int | None = None
-    """What the `size` of its chunks add up to, if known."""
+    """The sum of the `size` of the input's chunks, if known."""
     stream: bool = False
     """Whether records arrive over time, so that no spelling may be inferred from `rows`."""
     plain: bool = False
-    """Whether it can hold only what JSON can, which spares writers some checks."""
+    """Whether the input can hold only what JSON can, which spares writers some checks."""
     spellings: dict[str, str] | None = None
     """Spellings settled by an earlier run, when replaying its rejects."""
     messages: bool = False
-    """Whether its chunks hold messages, which may be in any format, rather than records."""
+    """Whether the chunks hold messages, which may be in any format, rather than records."""
     endless: bool = False
-    """Whether it goes on until it is stopped, as a broker's topic does."""
+    """Whether the input goes on until the run is stopped, as a broker's topic does."""
     at_hand: bool = False
-    """Whether its chunks are in memory already, so that nothing is gained by reading ahead."""
+    """Whether the chunks are in memory already, so that nothing is gained by reading ahead."""
     blank: bool = False
-    """Whether it holds nothing, not even a header, and the pipeline does not expect that."""
+    """Whether the input is empty, without even a header, and the pipeline does not allow that."""
     replay_of: str | None = None
     """In a replay, the id of the run that rejected these records, or "" if that was not kept."""
 
@@ -78,11 +78,11 @@ class Original(Struct, frozen=True, gc=False):
     """A record as the source had it: JSON text in `record`, or bytes in `raw` if unreadable."""
 
     line: int
-    """Where it starts, counted from 0 at the start of the chunk."""
+    """The line on which the record starts, counted from 0 at the start of the chunk."""
     record: bytes | None = None
     raw: bytes | None = None
     context: dict[str, Any] | None = None
-    """What else a replay needs to read it as the first run did: a header, or column types."""
+    """What a replay needs to read the record as the first run did: a header, or column types."""
     source: str | None = None
     """Set by a replay, to the first run's source. `line` is then the line in that source."""
 
@@ -93,13 +93,16 @@ class Replay(Struct, frozen=True):
     destinations: frozenset[str] | None = None
     child: tuple[int, ...] = ()
     among: tuple[Identity, ...] = ()
-    """All that the pipeline had when `destinations` were named. Without it, names are today's."""
+    """The pipeline's destinations when `destinations` was recorded.
+
+    If empty, the names are current.
+    """
     siblings: tuple[Siblings, ...] = ()
-    """For each index of `child`. Without it, the child is whichever has that position now."""
+    """Sibling checksums for each index of `child`. If empty, the child is matched by position."""
     key: bytes = b""
-    """What the log of replays knows the reject by."""
+    """The reject's key in the replay log."""
     delivered: frozenset[int] = frozenset()
-    """The ports that an earlier replay gave it to."""
+    """The ports to which an earlier replay delivered the record."""
 
 
 class Decoded(Protocol):
@@ -107,18 +110,18 @@ class Decoded(Protocol):
 
     @property
     def records(self) -> list[Row] | Columnar:
-        """Handed over: the engine changes rows in place, and no two may share a container."""
+        """The records. The engine changes rows in place, so no two may share a list or a dict."""
 
     @property
     def unreadable(self) -> Sequence[tuple[Original, Problem]]: ...
 
     @property
     def skipped(self) -> int:
-        """Blank lines."""
+        """The number of blank lines."""
 
     @property
     def line_count(self) -> int:
-        """Physical lines, or records in a format that has no lines."""
+        """The number of physical lines, or of records in a format that has no lines."""
 
     @property
     def replays(self) -> Mapping[int, Replay]: ...
@@ -130,10 +133,13 @@ class Decoded(Protocol):
 class Chunk(Protocol):
     @property
     def size(self) -> int:
-        """Its share of the input, in bytes as stored."""
+        """The chunk's share of the input, in bytes as stored."""
 
     def decode(self, columnar: bool) -> Decoded:
-        """Give a table only if `columnar`; otherwise Polars is not imported."""
+        """Decode the chunk.
+
+        The records may be a table only if `columnar`, as that imports Polars.
+        """
 
 
 class Columnar(Protocol):
@@ -155,9 +161,9 @@ class Shape(Struct, frozen=True):
     computed: frozenset[str] | None = None
     """The only fields that can hold what no JSON reader gives, such as NaN. None means any."""
     computed_within: dict[str, frozenset[tuple[str, ...]]] = {}
-    """For those of them that are records with only parts computed, the keys down to each part."""
+    """For each computed field that is only partly computed, the key paths of the computed parts."""
     endless: bool = False
-    """Whether there may never be a commit, so that each write must be safe when it returns."""
+    """Whether the run may never commit, so that each write must be durable when it returns."""
     most_columns: int = sys.maxsize
     """How many columns may be made of keys that are not among `columns` and `types`."""
     written: frozenset[str] | None = None
@@ -175,23 +181,23 @@ class Part(Struct, frozen=True):
 
     data: Any
     count: int
-    """The records in `data`, which leaves out those refused."""
+    """The number of records in `data`, which leaves out those refused."""
     columns: tuple[str, ...] = ()
     refused: Sequence[tuple[int, Problem]] = ()
     """Records that the format cannot hold, by their position among those given."""
     lineages: Sequence[Lineage] = ()
-    """Of each record in `data`, in order, if its port asked for origins."""
+    """The lineage of each record in `data`, in order, if the port asked for origins."""
     replay_of: str | None = None
-    """As in the `Sample` of the input that these records came from."""
+    """In a replay, the id of the run that rejected these records, copied from their `Sample`."""
     replayed: Mapping[int, int] = {}
-    """Under the server, by position, the `replayed` of each message that is a replay."""
+    """In the server, the `Message.replayed` time of each replayed message, by position."""
     json_nulls: Mapping[int, Sequence[str]] = {}
     """By origin, the source's JSON columns in which None stands for JSON's null, and not SQL's."""
 
 
 class Encoder(Protocol):
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        """Leaves the records unchanged. Equal records give equal output, as rows or as a table."""
+        """Encode records without changing them. Rows and an equal table give equal output."""
 
 
 class Source(Protocol):
@@ -199,7 +205,7 @@ class Source(Protocol):
         """Open the first input."""
 
     def chunks(self) -> Iterator[Chunk | Sample]:
-        """May never end. A sample marks the start of another input."""
+        """Yield chunks, perhaps without end. A sample marks the start of another input."""
 
     def ack(self, count: int) -> None:
         """The records of the first `count` chunks are safely delivered or rejected."""
@@ -212,7 +218,7 @@ class Reconnecting(Protocol):
     """A source that outlasts the loss of its broker."""
 
     lost: str | None
-    """What is wrong, until the broker answers again. Any thread may read it."""
+    """The connection error, until the broker answers again. Any thread may read it."""
 
 
 class Replaced(Struct, frozen=True):
@@ -239,7 +245,10 @@ class Sink:
     """Whether `write` may refuse a record, which must then be traced to its original."""
 
     def use_workers(self, workers: Workers) -> None:
-        """Called before the first write, if at all. A sink that wraps another passes this on."""
+        """Offer the run's workers before the first write.
+
+        A sink that wraps another passes this on.
+        """
 
     def write(self, part: Part) -> Sequence[Refusal] | None:
         """Called in input order. Gives the records that it did not take, by place in the part.
@@ -249,24 +258,24 @@ class Sink:
         raise NotImplementedError
 
     def note_rejects(self) -> None:
-        """Told before `prepare` that the run has rejects, which a replay may bring back."""
+        """Called before `prepare` if the run has rejects, which a replay may deliver later."""
 
     def prepare(self) -> None:
         """Do all that can fail, short of publishing. Every sink prepares before any commits."""
 
     def replaces(self) -> Replaced | None:
-        """Asked after `prepare`: the data, if there is any, that `commit` would replace."""
+        """The existing data that `commit` would replace, if any. Called after `prepare`."""
         return None
 
     def widened(self) -> list[str]:
-        """Asked after `prepare`: the paths of the columns that only text could hold."""
+        """The paths of the columns that had to be widened to text. Called after `prepare`."""
         return []
 
     def commit(self) -> None:
         """Publish what was written."""
 
     def abort(self) -> None:
-        """Leave what was there before. Never raises."""
+        """Discard what was written, leaving the earlier data in place. Never raises."""
 
 
 class MessageSink(Sink):
@@ -288,7 +297,7 @@ class MessageSink(Sink):
         raise NotImplementedError
 
     def close(self) -> None:
-        """Never raises."""
+        """Release the connection. Never raises."""
 
     def write(self, part: Part) -> Sequence[Refusal]:
         return self.send(part.data)

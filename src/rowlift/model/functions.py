@@ -38,16 +38,16 @@ class Code(Struct, frozen=True):
     first_line: int = 1
     """The line of `file` on which the source starts, so that errors point into that file."""
     folders: tuple[str, ...] = ()
-    """Where its imports are looked for, after the installed packages."""
+    """The folders searched for the code's imports, after the installed packages."""
 
 
 class Named(Struct, frozen=True):
-    """`module:name`."""
+    """A function that is named as `module:name`."""
 
     module: str
     name: str
     folders: tuple[str, ...] = ()
-    """Searched before the installed packages."""
+    """The folders searched for the module, before the installed packages."""
 
 
 class Method(Struct, frozen=True):
@@ -66,7 +66,7 @@ class Entry(Struct, frozen=True):
     location: str | None = None
     """Where a worker finds it: a module's name, or the path of a plugin's file."""
     may_idle: bool = False
-    """Whether an unset parameter makes it do nothing, as in DataCater, and is no error."""
+    """Whether an unset parameter makes the entry do nothing, as in DataCater, rather than fail."""
 
 
 class Pickled(Struct, frozen=True):
@@ -82,7 +82,7 @@ class Pickled(Struct, frozen=True):
 class Function(Struct, frozen=True):
     origin: Code | Named | Method | Entry | Pickled
     parameters: dict[str, Any] | None = None
-    """As written: secrets are still `$NAME`."""
+    """The parameters as written, in which secrets are still `$NAME`."""
     parallel: bool | None = None
     """Overrides whether the function is taken to keep state between records."""
     envelope: bool = False
@@ -91,9 +91,9 @@ class Function(Struct, frozen=True):
     """Where relative paths among the parameters start."""
     place: Place | None = None
     decimals: Decimals | None = None
-    """The context of a caller in Python, where that is not the default."""
+    """The decimal context of a caller in Python, where that is not the default."""
     conceals: bool = False
-    """Whether it hides or drops its field or, if it takes whole records, any of their fields."""
+    """Whether the function hides or drops its field or, if it takes whole records, any field."""
 
 
 OnMessage = Callable[[Any, Any, int], Any]
@@ -122,12 +122,13 @@ class Loaded(Struct, frozen=True):
     call: Callable[..., Any]
     extra: tuple[Any, ...] = ()
     edits: bool = False
-    """A field function that is called with (row, key) and changes the row, as a rename does."""
+    """Whether it is a field function that takes (row, key) and changes the row, as a rename does.
+    """
     observe: Callable[..., None] | None = None
     """If set, it gets every record, in order, before `call` gets the first."""
     stateless: bool = False
     """Whether no call affects another, though `extra` holds what looks like state."""
     state: State | None = None
-    """What it remembers by key, if it has declared that."""
+    """The state that the function keeps by key, if it has declared any."""
     on_message: OnMessage | None = None
     """If set, it is called in the place of `call` where records are messages."""

@@ -16,13 +16,13 @@ class Identity(Struct, frozen=True, array_like=True):
     name: str
     type: str
     settings: str = ""
-    """A digest of its parameters."""
+    """A digest of the destination's parameters."""
     address: str = ""
-    """A digest of its parameters other than credentials and headers."""
+    """A digest of the parameters other than credentials and headers."""
     function: str = ""
-    """A digest of its own transformer, if it has one."""
+    """A digest of the destination's own transformer, if it has one."""
     id: str = ""
-    """What a server calls it, through every edit."""
+    """The id that a server gives the destination, which survives edits."""
 
 
 class Siblings(Struct, frozen=True, array_like=True):
@@ -32,9 +32,12 @@ class Siblings(Struct, frozen=True, array_like=True):
     position: Annotated[int, Meta(ge=0)]
     whole: int
     keys: tuple[int, ...]
-    """Of the values of each field that tells the records apart."""
+    """A checksum of the values of each field that tells the records apart."""
     each: bytes
-    """Four bytes for each record. A large fan-out has only this one's, or none if it has a twin."""
+    """A four-byte checksum per record.
+
+    A large fan-out keeps only this record's, if it is unique.
+    """
 
     def __post_init__(self) -> None:
         if self.position >= self.count:

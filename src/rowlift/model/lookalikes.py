@@ -38,7 +38,7 @@ class Lookalikes:
         return alike
 
     def slip_in(self, holder: dict[Any, Any], key: str, *, remember: bool = True) -> Problem | None:
-        """The problem with an object that lacks `key`, if it has a nearly equal one."""
+        """The problem to report if an object lacks `key` but has a likely misspelling of it."""
         alike = set(self.alike(holder, remember=remember)) - self._others
         close = self._slips and slip_for(key, alike)
         if not close:

@@ -20,7 +20,7 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     content_type: str = JSON
     """A media type in lower case, without its parameters."""
     device: str | None = None
-    """None for a record of a file."""
+    """The id of the device that sent the message. None for a record of a file."""
     path: str = "/"
     time: int = 0
     """Nanoseconds since 1970 in UTC: its arrival, unless a step took another from the payload."""
@@ -28,19 +28,19 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """The event's UUID."""
     project: str = ""
     depth: int = 0
-    """How many splits of a batch it came through."""
+    """How many nested batches were split to make this message."""
     via: str = ""
-    """The pipeline and the step that sent it to a destination, once one has."""
+    """The pipeline and the step that sent the message to a destination, once one has."""
     position: str = ""
-    """Where a broker keeps it, for a reject to tell: `partition 2, offset 17`."""
+    """The message's place in a broker, as a reject shows it: `partition 2, offset 17`."""
     replayed: int = 0
-    """If it was a reject, the time that it first had. Newer messages may have overtaken it."""
+    """For a replayed reject, its original time. Newer messages may have been delivered since."""
     kafka: bytes = b""
     """A Kafka record's key and headers, where they say more than the fields above."""
 
     @property
     def key(self) -> str:
-        """Equal for every attempt at one delivery, and different for any other delivery."""
+        """An idempotency key: the same for each retry of a delivery, and unique to it."""
         return derived_id(self.id, self.via)
 
     def as_replay(self) -> Message:
@@ -48,7 +48,7 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Encoded(Message, frozen=True, gc=False, array_like=True):
-    """Its payload is in one destination's own format. Only its device and time are kept."""
+    """A message already in one destination's format. It keeps only its device and its time."""
 
 
 class Clock:
@@ -60,7 +60,7 @@ class Clock:
     _unused = 0
 
     def take(self, count: int = 1) -> int:
-        """The first of that many nanoseconds."""
+        """Reserve `count` unique timestamps, in nanoseconds, and return the first."""
         first = max(time.time_ns(), self._unused)
         self._unused = first + count
         return first
@@ -84,7 +84,7 @@ def partition_and_offset(position: str) -> tuple[int, int]:
 
 
 def derived_id(parent: str, detail: str) -> str:
-    """A UUID of version 8 that depends only on the two."""
+    """A version 8 UUID that depends only on `parent` and `detail`."""
     import hashlib
 
     text = f"{parent}\0{detail}".encode(errors="surrogatepass")
@@ -92,7 +92,7 @@ def derived_id(parent: str, detail: str) -> str:
 
 
 def as_uuid(digits: str, version: str = "4") -> str:
-    """From 32 hexadecimal digits, at a fraction of the cost of the `uuid` module."""
+    """Format 32 hexadecimal digits as a UUID, at a fraction of the cost of the `uuid` module."""
     return f"{digits[:8]}-{digits[8:12]}-{version}{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
@@ -101,10 +101,10 @@ def media_type(header: str) -> str:
 
 
 class Route(Struct, frozen=True):
-    """A pipeline's top-level `filter`. What is None matches everything."""
+    """A pipeline's top-level `filter`. An attribute that is None matches every message."""
 
     path: str | None = None
-    """Exact but for trailing slashes, or a prefix if it ends in `*`."""
+    """A path that must match but for trailing slashes, or a prefix if it ends in `*`."""
     content_type: str | None = None
 
     def matches(self, path: str, content_type: str) -> bool:

@@ -24,7 +24,7 @@ def respell(header: Sequence[str], wanted: Iterable[str]) -> list[str]:
 
 
 def slip_for(name: str, known: Iterable[str]) -> str | None:
-    """A known name that is surely meant: the same but for punctuation and one slip of a letter."""
+    """A known name that differs from `name` only by punctuation and one typo, if there is one."""
     wanted = _letters(name)
     return next((it for it in sorted(known) if _one_slip_apart(wanted, _letters(it))), None)
 
@@ -34,7 +34,7 @@ def _letters(name: str) -> str:
 
 
 def _one_slip_apart(one: str, other: str) -> bool:
-    """Equal, or with two letters swapped or one left out. Short names are too alike to tell."""
+    """Whether names are equal or, if long enough to tell, one swapped or missing letter apart."""
     if one == other:
         return True
     long, short = sorted((one, other), key=len, reverse=True)

@@ -21,7 +21,7 @@ Trail = tuple[Any, ...]
 """The keys and indices that lead to one value in one record."""
 
 Slot = tuple[Any, Any, Trail]
-"""A container, a key or index in it, and the way there."""
+"""A container, a key or index in it, and the trail that leads to that value."""
 
 SHAPE = "shape"
 """The code of a record that has a field in a form that its path does not describe."""
@@ -31,7 +31,7 @@ _JSON_OPENING = re.compile(r'[\s"\ufeff]*[\[{]')
 
 
 def split_path(name: str) -> Path:
-    """A name that is not a well-formed path is a single key."""
+    """Split a name into a path. A name that is not a well-formed path is a single key."""
     path: list[str | None] = []
     for part in name.split("."):
         depth = 0
@@ -48,7 +48,7 @@ def root_of(name: str) -> str:
 
 
 def spell(trail: Trail) -> str:
-    """As in `items[2].sku`."""
+    """Format a trail as text, such as `items[2].sku`."""
     parts = (f"[{it}]" if type(it) is int else "[]" if it is EACH else f".{it}" for it in trail)
     return "".join(parts).removeprefix(".")
 
@@ -71,7 +71,7 @@ def first_keys(path: Path) -> dict[str, Path]:
 
 
 class Found:
-    """What one record has of one field."""
+    """The places in which one record has one field."""
 
     def __init__(self, copy: bool, create: bool, twins: bool) -> None:
         self._copy, self._create, self._seeks_twins = copy, create, twins
@@ -80,14 +80,14 @@ class Found:
         self.strays: list[tuple[Slot, Problem]] = []
         """Places that have the field in another shape or letter case, each with how it differs."""
         self.twins: list[Slot] = []
-        """Places that have it in another letter case, in an object that also has it as named."""
+        """Places that have the field in another letter case, beside a key that matches exactly."""
         self.gaps: list[tuple[dict[Any, Any], str]] = []
         """The objects at which the path ended early, each with the key that it lacks."""
         self.ends: list[Trail] = []
-        """The nulls and empty lists at which it ended early."""
+        """The nulls and empty lists at which the path ended early."""
 
     def strays_except(self, names: Container[str]) -> list[tuple[Slot, Problem]]:
-        """Without those that one of these names describes, which are fields in their own right."""
+        """The strays that none of `names` describes. Those names are fields in their own right."""
         return [it for it in self.strays if spell(pattern_of(it[0][2])) not in names]
 
     def _in_object(
@@ -170,7 +170,7 @@ def _respelled(holder: dict[Any, Any], keys: dict[str, Path]) -> Iterator[tuple[
 
 
 def _as_plain(value: Any, path: Path, trail: Trail) -> Any:
-    """A collection, such as the arrays in which pandas holds lists, as a list. Raises Invalid."""
+    """Convert a collection, such as an array from pandas, to a list. Raises Invalid."""
     key = next((it for it in path if it is not EACH), None)
     members = getattr(value, "_fields", None) or getattr(value, "__slots__", ())
     names = value if isinstance(value, Mapping) else [*members, *getattr(value, "__dict__", ())]
@@ -208,7 +208,7 @@ def _problem(trail: Trail, cause: str) -> Problem:
 
 
 def _may_hold(value: str | bytes, path: Path) -> bool:
-    """The text is not parsed, since JSON that is cut short or malformed holds the field as well."""
+    """Whether JSON text may contain the field. It is not parsed, as broken JSON can hold it too."""
     key = next((it for it in reversed(path) if it is not EACH), None)
     if key is None or (isinstance(value, str) and not _JSON_OPENING.match(value)):
         return False
@@ -234,7 +234,7 @@ def value_of(slots: list[Slot], path: Path) -> Any:
 
 
 def value_at(record: Row, name: str) -> Any:
-    """None if the record lacks the field. Raises Invalid if it has it in another shape."""
+    """The field's value, or None if it is absent. Raises Invalid if it has another shape."""
     found = find(record, path := split_path(name))
     for _, problem in found.strays:
         raise Invalid(problem)

@@ -26,16 +26,19 @@ class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
     """A step's name, or `input` or `output`."""
     errors: tuple[Problem, ...]
     child: tuple[int, ...] = ()
-    """Which of the records fanned out from the original: its index at each fan-out."""
+    """For a record made by fanning out, its index at each fan-out since the original."""
     destinations: tuple[str, ...] | None = None
-    """The destinations that missed it, where others did not. None means all."""
+    """The destinations that missed the record, if others got it. None means that all missed it."""
     destination_ids: tuple[str, ...] = ()
     """The ids of those destinations, which store format 1 kept in place of `among`."""
     unrouted: bool = False
     """Whether no served pipeline took it, so that a replay has to look for one."""
     among: tuple[Identity, ...] = ()
     siblings: tuple[Siblings, ...] = ()
-    """Both as in `Replay`."""
+    """With `among`, lets a replay find the child and the destinations after an edit.
+
+    See `Replay`.
+    """
 
     @staticmethod
     def unrun(problems: Sequence[Problem], left: Replay) -> Reject:
@@ -55,18 +58,21 @@ class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class RejectSink:
-    """Where a run's rejects go. This one keeps none."""
+    """Where a run's rejects go. This base class discards them."""
 
     path: str | None = None
     written = 0
     moved_aside: str | None = None
-    """Where the file that was at `path` is now."""
+    """The new path of an earlier rejects file that was at `path`."""
 
     def write(self, packed: Any, source: str, first_line: int, run: str = "") -> None:
-        """`packed` is what a worker made of a chunk's rejects."""
+        """Write one chunk's rejects, as a worker packed them."""
 
     def sync(self) -> None:
-        """Make those written so far safe, at the end of an epoch."""
+        """Make the rejects written so far durable, at the end of an epoch."""
 
     def close(self, *, retire: bool = False) -> None:
-        """Make them all safe. `retire` says that the run succeeded, so older ones are stale."""
+        """Make all rejects durable.
+
+        `retire` says that the run succeeded, so older ones are stale.
+        """

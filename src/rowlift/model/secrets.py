@@ -27,7 +27,7 @@ _SHORTEST_FRAGMENT = 6
 _RUN = 8
 """This many characters of a secret are hidden on their own, since messages quote values in part."""
 _COMMON = r"(?:\A[a-z][a-z+]{1,19}://)?(?:127\.0\.0\.1|localhost):?|\A[a-z][a-z+]{1,19}://"
-"""Parts of an address that give nothing away, and that other text is full of."""
+"""Parts of an address that are not secret, and that are common in other text."""
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _Parameters = TypeVar("_Parameters")
@@ -50,14 +50,14 @@ def files() -> dict[str, str]:
 
 
 def without(text: str, values: Iterable[str | None]) -> str:
-    """For what `redact` cannot know of, such as a password that is part of an address."""
+    """Hide values that `redact` does not know, such as a password that is part of an address."""
     for value in filter(None, values):
         text = text.replace(value, HIDDEN)
     return text
 
 
 def redacted(error: RowliftError) -> RowliftError:
-    """A copy for another process, which may not know the secrets."""
+    """A copy of the error with secrets hidden, for a process that may not know them."""
     return type(error)(redact(error.cause), redact(error.fix), error.place)
 
 
@@ -81,7 +81,7 @@ def misspelt(parameters: object) -> list[tuple[str, str]]:
 
 
 def resolve(parameters: _Parameters, place: Place | None = None) -> _Parameters:
-    """A copy with the values filled in. `place` is for the error if one is missing."""
+    """Copy the parameters with their secrets filled in. A missing one is reported at `place`."""
 
     def value_of(match: re.Match[str]) -> str:
         name = match[1] or match[2]
@@ -117,7 +117,7 @@ def redact(text: str) -> str:
 
 
 def given_in(text: str) -> list[str]:
-    """The values that `resolve` has given, of which the text holds one whole."""
+    """The secret values that `resolve` has returned and that occur whole in the text."""
     return [value for value in _given if value.strip() in text]
 
 
@@ -127,7 +127,7 @@ def spellings(values: Iterable[str]) -> frozenset[bytes]:
 
 
 def printable(text: str) -> str:
-    """With secrets hidden, and what a terminal would act on escaped, except line feeds and tabs."""
+    """Hide secrets and escape control characters, other than line feeds and tabs."""
     return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], redact(text))
 
 
@@ -138,7 +138,7 @@ def _occurrences(form: str, text: str) -> Iterator[int]:
 
 
 def _look_up(name: str) -> str | None:
-    """An empty value counts as missing: it is what a build server gives for an unset secret."""
+    """Read a secret. An empty value counts as missing, as CI servers give that for an unset one."""
     if value := os.environ.get(name):
         return value
     if not (folder := os.environ.get(_FOLDER_VARIABLE)):
@@ -153,7 +153,7 @@ def _look_up(name: str) -> str | None:
         cause, fix = error.strerror, f"check the file's permissions and {_FOLDER_VARIABLE}"
     except UnicodeDecodeError:
         cause, fix = "it is not UTF-8", "save it as UTF-8 text"
-    # Raised out here because a decoding error holds the file's bytes.
+    # This is raised outside the `except`, because a decoding error holds the file's bytes.
     raise PipelineError(f"cannot read the secret {name}: {cause}", fix, Place(path))
 
 
@@ -175,7 +175,7 @@ def _texts(parameters: object) -> list[str]:
 
 @lru_cache(maxsize=1)
 def _telltales(values: frozenset[str]) -> tuple[list[str], set[str]]:
-    """The forms that are sought whole, and the runs that give the others away."""
+    """The forms of the secrets to search for whole, and the substrings that reveal the others."""
     forms = _forms(values)
     common = _runs(part for value in values for part in re.findall(_COMMON, value))
     whole = [form for form in forms if len(form) < _RUN or not common.isdisjoint(_runs([form]))]
@@ -220,7 +220,8 @@ def _encoded(value: str) -> Iterator[str]:
         yield re.sub("%..", lambda match: match[0].lower(), url)
     for encode in b64encode, urlsafe_b64encode:
         yield encode(data).decode()
-        # Inside longer data, such as `user:password`, it may start at any byte of a group.
+        # Inside longer data, such as `user:password`, a secret may start at any byte of a base64
+        # group.
         for offset, first in enumerate((0, 2, 3)):
             fragment = encode(bytes(offset) + data)[first : (offset + len(data)) * 4 // 3]
             if len(fragment) >= _SHORTEST_FRAGMENT:

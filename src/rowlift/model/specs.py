@@ -68,7 +68,7 @@ class ReadOptions(FileOptions, frozen=True, kw_only=True):
         "`mysql` reads MySQL's dumps, which escape and do not quote. "
         "With `none`, a quote is a character like any other.",
     ] = None
-    """None is `standard`, but stops at a quoted cell that looks like several rows."""
+    """None reads as `standard`, but fails on a quoted cell that looks like several rows."""
     records: _Records = None
     sheet: Annotated[str | int | None, "The sheet of a workbook."] = None
     widths: _Widths = None
@@ -104,7 +104,7 @@ class Endpoint(Struct, frozen=True):
     """Where relative paths among the parameters start."""
     place: Place | None = None
     transformation: Transformation | None = None
-    """For a file that is written: what is done to it before it is published."""
+    """For an output file, the transformation to apply before it is published."""
 
 
 class FieldRule(Struct, frozen=True):
@@ -140,13 +140,13 @@ class FieldsStep(Struct, frozen=True):
 
 
 class RecordStep(Struct, frozen=True):
-    """With both parts, only the destination sees the transformed records."""
+    """A transformer, a destination or both. With both, only the destination sees the result."""
 
     name: str
     transformer: Function | None = None
     destination: Endpoint | None = None
     when: Function | None = None
-    """A filter whose false leaves the record as it is. Only for a transformer alone."""
+    """A condition for a transformer with no destination. Where it is false, the record is kept."""
 
 
 Step = SchemaStep | FilterStep | FieldsStep | RecordStep
@@ -161,6 +161,6 @@ class PipelineSpec(Struct, frozen=True):
     limits: Limits = Limits()
     route: Route = Route()
     enabled: bool = True
-    """Whether a server runs it."""
+    """Whether a server runs the pipeline."""
     folder: str = "."
-    """That of its file."""
+    """The folder of the pipeline's file."""

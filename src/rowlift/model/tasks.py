@@ -26,7 +26,10 @@ class FieldSpec(Struct, frozen=True):
     type: Type = Type("string")
     """In a frame, a datetime is in UTC and a map is a list of structs of `key` and `value`."""
     options: dict[str, Any] = {}
-    """By their names in a task file, `static` and `sql` among them. Scalars may be text."""
+    """The options, by their names in a task file, `static` and `sql` included.
+
+    Scalars may be text.
+    """
     place: Place | None = None
     option_places: dict[str, Place] = {}
     members: tuple[FieldSpec, ...] = ()
@@ -90,7 +93,10 @@ class StepSpec(Struct, frozen=True, kw_only=True):
     pipeline: PipelineSpec | None = None
     """The records pass through its steps before they are written."""
     transformation: Transformation | None = None
-    """Replaces the task's. One that is enabled and names no class switches the task's on."""
+    """Replaces the task's transformation.
+
+    If it is enabled and names no class, it enables that one.
+    """
     place: Place | None = None
     option_places: dict[str, Place] = {}
 
@@ -102,7 +108,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     name: str
     steps: tuple[StepSpec, ...] = ()
     data_source: str | None = None
-    """What foreign keys call it. Its name, by default."""
+    """The name that foreign keys use for the task. It defaults to the task's name."""
     enabled: bool = True
     transformation: Transformation | None = None
     place: Place | None = None
@@ -115,7 +121,7 @@ class KeyFields(Struct, frozen=True, kw_only=True):
     fields: tuple[str, ...]
     """Names or dotted paths, which pair by position with those of the other end."""
     data_source: str | None = None
-    """May be left out where only one step has that name."""
+    """The step's data source, which may be left out if only one step has that name."""
     place: Place | None = None
 
 
@@ -130,9 +136,9 @@ class Cardinality(Struct, frozen=True, kw_only=True):
 
 class Nullability(Struct, frozen=True, kw_only=True):
     share: float = 0.0
-    """Of the children, from 0 to 1, whose key is null."""
+    """The share of the children, from 0 to 1, whose key is null."""
     strategy: str = "random"
-    """Or `head` or `tail`."""
+    """Which children get a null key: `random`, `head` or `tail`."""
 
 
 class Reference(Struct, frozen=True, kw_only=True):
@@ -142,7 +148,7 @@ class Reference(Struct, frozen=True, kw_only=True):
     cardinality: Cardinality | None = None
     nullability: Nullability | None = None
     mode: str = "all-exist"
-    """Or `partial` or `all-combinations`."""
+    """One of `all-exist`, `partial` and `all-combinations`."""
 
 
 class ForeignKey(Struct, frozen=True):
@@ -161,5 +167,5 @@ class PlanSpec(Struct, frozen=True, kw_only=True):
     fail_on_error: bool = True
     """Whether a transformation that fails stops the run."""
     warnings: tuple[str, ...] = ()
-    """What its file has that takes no effect."""
+    """Warnings about settings in the file that have no effect."""
     place: Place | None = None

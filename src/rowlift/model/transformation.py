@@ -16,10 +16,10 @@ class Transformation(Struct, frozen=True, kw_only=True):
     """None means whole-file, unless the class can only do the other."""
     output_path: str | None = None
     delete_original: bool | None = None
-    """None if the block does not say, which keeps the original."""
+    """Whether to delete the original. None, for a block that does not say, keeps it."""
     skip_header: bool = False
     options: dict[str, str] = {}
-    """As written: secrets are still `$NAME`."""
+    """The options as written, in which secrets are still `$NAME`."""
     enabled: bool = True
     folder: str = "."
     """Where `output_path` starts, and a place to look for the class."""
@@ -31,11 +31,11 @@ class Transformed(Struct, frozen=True):
 
     class_name: str
     path: str
-    """Where the result is."""
+    """The path of the result."""
     dropped: int = 0
     """Records for which a per-record method returned None."""
     headers_left_out: int = 0
-    """Of a folder whose parts each start with the header."""
+    """How many repeated headers were dropped from a folder whose parts each start with one."""
 
     def __str__(self) -> str:
         dropped = f", and dropped {self.dropped:,} of its records" if self.dropped else ""

@@ -35,7 +35,7 @@ PYTHON_CLASSES: dict[str, type] = {
 }
 """What a function receives for each kind. The kind `any` has no class."""
 KINDS = {cls: kind for kind, cls in PYTHON_CLASSES.items()} | {str: "string", int: "long"}
-"""The usual kind for each of those classes."""
+"""The default kind for each class in `PYTHON_CLASSES`."""
 INTEGER_BITS = {"byte": 8, "short": 16, "int": 32, "long": 64}
 NUMBERS = (int, float, Decimal)
 
@@ -58,7 +58,7 @@ class OutOfRange(str):
 
 
 class Type(Struct, frozen=True):
-    """Writers take a type as a hint: they use it where the values fit and widen where not."""
+    """The type of a value. Writers use it as a hint, and widen it where the values do not fit."""
 
     kind: str
     """A key of `PYTHON_CLASSES`, or `any`. Generated data and typed files add a few."""

@@ -29,7 +29,7 @@ FILE = "state.db"
 
 
 class Checkpoints:
-    """Stands in front of the source, and so is one."""
+    """Wraps a source, and saves its position together with the steps' state."""
 
     def __init__(self, folder: str, name: str, endpoints: Sequence[Endpoint], source: Source):
         owner = digest(name, *map(place_of, endpoints)).hex()
@@ -71,7 +71,8 @@ class Checkpoints:
     def close(self) -> None:
         self._source.close()
         if self._positioned:
-            # Otherwise a group that is rewound on purpose would have its last records skipped.
+            # Forget committed positions, or a group that is rewound on purpose would skip its last
+            # records.
             with self._file.transaction() as database:
                 positions.forget(database, self.saved.owner, self._positioned.committed)
         self._file.close()

@@ -10,28 +10,28 @@ from rowlift.io.files.compression import compression_of
 from rowlift.model.flow import Sample
 
 _COLUMNAR_SHARE = 8
-"""Less input than this part of a full chunk finishes as rows before Polars would have loaded."""
+"""An input below a full chunk divided by this finishes as rows before Polars would have loaded."""
 _LEAST_COLUMNAR_TEXT = 4 << 20
-"""So does less plain text than this, which holds fewer records than packed bytes do."""
+"""Plain text below this size stays in the row lane, as it holds fewer records than packed bytes."""
 _ROWS_SHARE = 4
-"""Rows take several times the memory of columns, and gain nothing from a large chunk."""
+"""Row chunks are this many times smaller: rows take more memory, and gain nothing from size."""
 _CHUNKS_PER_WORKER = 2
 _MOST_GATHERED_BYTES = 256 << 10
 _MOST_JOINED_BYTES = 1 << 20
-"""Gathered inputs that may become one table need more, to repay its fixed cost."""
+"""The chunk size for small inputs that are joined into one table, which has a fixed cost."""
 _LEAST_PURE_BYTES = 64 << 10
 _LEAST_IMPURE_BYTES = 2 << 10
-"""A function that may wait on something is worth sharing out even over a few records."""
+"""The smallest chunk for an impure function, which may wait on I/O and so gains from sharing."""
 
 
 class Chunking(Struct, frozen=True):
     chunk_bytes: int
     columnar_bytes: int
-    """As in a plan. 0 means that every chunk takes the column lane."""
+    """The smallest chunk that takes the column lane. 0 means that every chunk does."""
     workers: int
-    """How many will have work, if that is known."""
+    """How many workers will have work, if that is known."""
     gathered_bytes: int = 0
-    """As in a plan."""
+    """The most bytes of several small inputs that may share a chunk."""
 
 
 def chunking_of(
@@ -62,7 +62,7 @@ def chunking_of(
 
 
 def for_input(plan: Plan, sample: Sample) -> Plan:
-    """A file that is too small for the column lane as text takes it if it is typed or packed."""
+    """Let a small file take the column lane if it is typed or compressed, and so dense."""
     if plan.columnar_bytes != _LEAST_COLUMNAR_TEXT:
         return plan
     packed = sample.types or compression_of(sample.source, None)

@@ -41,9 +41,9 @@ class Control(Struct, frozen=True, kw_only=True):
     tolerance: Tolerance = Tolerance()
     deadline: RetryDeadline = field(default_factory=RetryDeadline)
     on_result: Callable[[Result, int], object] | None = None
-    """Is given each result once it is written, with its chunk's first line."""
+    """Called with each result once it is written, and with its chunk's first line."""
     on_commit: Callable[[], object] | None = None
-    """Is called when nothing is left to do but publish."""
+    """Called when nothing is left to do but publish."""
     replay_log: ReplayLog | None = None
     checkpoints: Checkpoints | None = None
 
@@ -92,7 +92,9 @@ class Dispatch:
                 self._report.unrelated_inputs.append(sample.source)
 
     def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
-        """An error page, saved in place of an export, is a sound file with other fields."""
+        """Whether the input has none of the pipeline's fields, like an error page saved as an
+        export.
+        """
         names: Collection[str] = ()
         if sample.columns is not None:
             names = sample.columns if absent else ()
@@ -135,7 +137,7 @@ class Dispatch:
         return without_answer(cause) if gets_concealed(self._plan, port) else cause
 
     def _end_epoch(self) -> None:
-        """The sinks have the records already, so what remains is to remember that."""
+        """Save the checkpoint and acknowledge the source. The sinks already have the records."""
         if self._plan.endless:
             self._rejects.sync()
         if self._control.checkpoints:
@@ -233,7 +235,7 @@ class _Child(Struct):
 
 
 def _merged(first: Packed, second: Packed) -> Packed:
-    """In order of input and line, and of fan-out within one."""
+    """Merge two sets of rejects in order of input, then line, then fan-out."""
     child_of = Decoder(_Child).decode
     shared = set(first.lines).intersection(second.lines)
     each = (

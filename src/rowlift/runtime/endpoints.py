@@ -39,7 +39,7 @@ class Inputs:
         self.format = input_format(self.endpoint, self.paths) if is_file else None
         sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
-        """In bytes, if known."""
+        """The total size of the inputs in bytes, if known."""
 
     def open(self, limits: Limits) -> Source:
         source = self._catalog.open_source(self.endpoint, limits)
@@ -51,7 +51,7 @@ class Inputs:
 def redirected(
     endpoint: Endpoint | None, paths: str | Sequence[str] | None, format: str | None
 ) -> Endpoint:
-    """The endpoint with another path or format. A path given here is no secret's name."""
+    """The endpoint with another path or format. A `$` in such a path does not name a secret."""
     if endpoint is None or (paths and endpoint.type != "file"):
         endpoint = Endpoint()
     given: dict[str, object] = {"format": format} if format else {}
@@ -84,7 +84,10 @@ def paths_written(endpoints: Sequence[Endpoint]) -> list[str]:
 
 
 def with_format(output: Endpoint, like: str | None) -> Endpoint:
-    """A stream has no name to tell its format, so it takes the input's if that is text."""
+    """Choose a format for a stream, which has no file name.
+
+    It takes the input's, if that is text.
+    """
     if output.type != "file" or "format" in output.parameters:
         return output
     if format_of(path := output_path(output)) or rejects_beside(path):
@@ -105,7 +108,7 @@ def rejects_beside(output: str | None) -> str | None:
 def refuse_clashes(
     inputs: Inputs | None, outputs: list[str], rejects: str, report: str | None = None
 ) -> None:
-    """Only an output may replace an input, and nothing may replace another result."""
+    """Raise if two results share a path, or if anything but an output would replace an input."""
     read, replay = (inputs.paths, inputs.format == "rejects") if inputs else ([], False)
     written: dict[str, str] = {}
     for what, path in [

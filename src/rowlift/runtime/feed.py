@@ -53,7 +53,7 @@ class Feed:
         self._plan, self._source, self._pool = for_input(plan, sample), source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
         self._binder, self._clock = Binder(self._plan, self._reshape), Clock()
-        # What is in memory already, or is only tried, gains nothing from being divided.
+        # Dividing chunks gains nothing if the input is in memory already, or in a dry run.
         self._divisible = not (sample.at_hand or plan.policy.partial)
         self.first = self._open(sample)
 
@@ -65,7 +65,7 @@ class Feed:
                     "remove the step, or have it decide on each record as it comes",
                 )
         plan = self._binder.bind(sample)
-        # The keys of a sole record show whether it may be an error in place of an export.
+        # Keep a lone record's keys, which show whether it is an error response rather than data.
         rows = [dict.fromkeys(sample.rows[0])] if len(sample.rows) == 1 else []
         return Opened(replace(sample, rows=rows), plan, alone=not may_share(plan, sample))
 
@@ -76,7 +76,7 @@ class Feed:
         return self._shapes[index, columns]
 
     def events(self, sinks: Sequence[Sink]) -> Generator[Event, None, None]:
-        """What a sink could not take back waits while a field of the pipeline has not been seen."""
+        """Yield the events. Irreversible writes are held until every needed field has been seen."""
         given = [(sink.encoder, sink.refuses) for sink in sinks]
         traceable = any(traced for _, traced in given)
 
@@ -149,7 +149,8 @@ class Feed:
                     plan = plan if item.plan == plan else item.plan
                     yield replace(item, plan=plan), found
                 elif isinstance(item, Result):
-                    # Its records could not leave the stage before, which finished them itself.
+                    # The records could not be passed on, so the previous stage has already finished
+                    # them.
                     (done := Future[Result]()).set_result(item)
                     yield done, chunk
                 else:
@@ -194,7 +195,7 @@ def _on_a_thread(
     entries: Iterator[_Entry], most: int, stopped: threading.Event
 ) -> Generator[_Entry, None, None]:
     """Reads ahead, since a source may block while results wait to be delivered."""
-    # Two more take memory: the one being delivered, and the one that waits for room.
+    # Two entries outside the queue also take memory: one being delivered, one waiting for room.
     ahead: queue.Queue[Any] = queue.Queue(max(most - 2, 1))
 
     def read() -> None:
@@ -249,7 +250,7 @@ def _with_warnings(events: Any, plan: Plan) -> Generator[Event, None, None]:
 
 
 def _with_fields_confirmed(events: Any, careful: bool) -> Generator[Event, None, None]:
-    """Fail on an input in which no record has a field, which a typo would otherwise leave as is."""
+    """Fail if no record of an input has a needed field, since that is probably a typo."""
     opened: Opened | None = None
     found: set[Need] = set()
     missed: dict[Need, frozenset[str]] = {}

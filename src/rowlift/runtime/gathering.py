@@ -13,18 +13,18 @@ from rowlift.model.paths import has_field
 
 
 class Opened(Struct, frozen=True):
-    """The results that follow are from this input."""
+    """Announces the input that the following results come from."""
 
     sample: Sample
     plan: Plan
     alone: bool = True
-    """Whether it must have results of its own."""
+    """Whether the input must not share a result with other inputs."""
     others: Sequence[Sample] = ()
-    """The inputs after it that are in the same result."""
+    """The later inputs that share this input's result."""
 
 
 def may_share(plan: Plan, sample: Sample) -> bool:
-    """Only if the sample has every field that its results would otherwise have to show."""
+    """Whether an input may share a chunk: only if its sample already shows every needed field."""
     if not plan.gathered_bytes or sample.messages:
         return False
     return all(
@@ -37,7 +37,7 @@ def may_share(plan: Plan, sample: Sample) -> bool:
 def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
     group = _Group()
     held: Opened | None = None
-    """An input that may yet end while it is small."""
+    """The input being read, while it is still small enough to share a chunk."""
     chunks: list[Chunk] = []
     try:
         for item in items:
@@ -53,7 +53,7 @@ def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
                 yield from (*group.take(), held, *chunks)
                 held = None
     except Exception:
-        # What was read before a fault is delivered, and may hold an earlier one.
+        # Deliver what was read before the error, since it may contain an earlier error.
         yield from (*group.take(), *([held, *chunks] if held else ()))
         raise
     if held:
@@ -71,7 +71,7 @@ class _Group:
         self._size = 0
 
     def add(self, opened: Opened, chunks: list[Chunk]) -> Sequence[Opened | Chunk]:
-        """Gives the earlier inputs, if this one cannot join them."""
+        """Add an input to the group. If it does not fit, return the earlier inputs first."""
         size = sum(chunk.size for chunk in chunks)
         fits = self._size + size <= opened.plan.gathered_bytes
         joins = not self._members or (fits and self._members[0][0].plan == opened.plan)

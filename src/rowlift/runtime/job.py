@@ -48,7 +48,7 @@ class Job:
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, options: Options, inputs: Inputs | None = None
     ) -> None:
-        """Raises for all that can be known to be wrong without reading or running anything."""
+        """Raises for every error that can be found without reading or running anything."""
         self._spec, self._options = spec, options
         policy = Policy(lift=options.lift, timeout=options.timeout)
         writes = bool(options.output or options.output_format) or has_output(spec)
@@ -72,12 +72,12 @@ class Job:
         check_transformations(self._endpoints, catalog)
         outputs.require_secrets()
         self.on_commit: Callable[[], object] | None = None
-        """Is called just before the run publishes."""
+        """Called just before the run publishes."""
         self.on_wait: Callable[[str], object] | None = None
-        """Is told when a destination keeps the run waiting."""
+        """Called with a message when a destination keeps the run waiting."""
 
     def run(self, pool: Pool, on_result: Callable[[Result, int], object] | None = None) -> Report:
-        """`self.report` holds the account even if this raises."""
+        """Run the pipeline. `self.report` holds the account even if this raises."""
         report = self.report
         with (
             report_file(self._options.report, report),
@@ -106,7 +106,9 @@ class Job:
         return report
 
     def _checkpoints(self, plan: Plan, source: Source) -> Checkpoints | None:
-        """A run on a broker carries on from the last, and so does the state of its steps."""
+        """Checkpoints for a run on a broker with keyed state, which resumes where the last run
+        ended.
+        """
         keyed = any(traits.keyed for traits in plan.traits)
         if not (keyed and isinstance(source, Reconnecting)):
             return None
@@ -127,7 +129,7 @@ class Job:
         return ReplayLog(self._state, self._endpoints, again=self._options.redeliver)
 
     def _forget_replays(self) -> None:
-        """A table that was replaced no longer holds what replays gave it."""
+        """Clear the replay log for replaced tables, which no longer hold what replays gave them."""
         replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
         if replaced and self.report.committed and os.path.isdir(self._state):
             from rowlift.runtime.delivery.replay_log import forget
@@ -157,7 +159,7 @@ class Job:
 
 
 def _run_id(pipeline: str, inputs: Inputs) -> str:
-    """Runs on the same unchanged files share an id, so that their rejects are equal too."""
+    """The run's id. Runs on the same unchanged files share it, so that their rejects are equal."""
     if inputs.size is None:
         return os.urandom(8).hex()
     files = [(os.path.abspath(path), os.stat(path)) for path in inputs.paths]

@@ -24,7 +24,7 @@ class Joined(Gathered, frozen=True):
 
 
 class _JoinedTable(GatheredRows):
-    """Every line is a record, so the two are numbered alike."""
+    """Several inputs decoded as one table. Every line is a record, so the two share numbers."""
 
     def __init__(self, inputs: list[WholeInput], table: Decoded, lines: list[int]) -> None:
         super().__init__([])

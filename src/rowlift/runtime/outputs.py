@@ -36,7 +36,7 @@ class Outputs:
         self._environment = environment
         self.destinations = [port.endpoint for port in plan.ports if port.endpoint]
         self.endpoints = [*self.destinations, *filter(None, [output])]
-        """One for each port of the plan."""
+        """One endpoint for each port of the plan."""
         self.path = output_path(output) if output and output.type == "file" else None
         self.rejects = rejects or _rejects_path(self.path, report.pipeline)
 
@@ -58,7 +58,10 @@ class Outputs:
         step: str = "output",
         on_failure: Callable[[RowliftError], object] | None = None,
     ) -> Sink:
-        """`open_plain` takes the catalogue's place. The others are as in `TransformedSink`."""
+        """Open a sink, by `open_plain` if given.
+
+        `step` and `on_failure` go to `TransformedSink`.
+        """
         if shape.endless and is_address(self.rejects):
             cause = "an input that never ends cannot add to an object, as its rejects would"
             raise PipelineError(cause, "name files on this machine", Place(self.rejects))
@@ -85,7 +88,7 @@ class Outputs:
 
 
 def check_transformations(endpoints: Sequence[Endpoint], catalog: Catalog) -> None:
-    """For a pipeline's own files. Runs no user code, and needs no secret to be set."""
+    """Check the transformations of a pipeline's files, without user code or secrets."""
     for endpoint in endpoints:
         if endpoint.transformation:
             from rowlift.runtime.lastmile.checks import check, conceals
@@ -96,7 +99,7 @@ def check_transformations(endpoints: Sequence[Endpoint], catalog: Catalog) -> No
 
 
 def _refuse_plain_text(endpoint: Endpoint, block: Transformation) -> None:
-    """The original of what is encrypted is published only if the block says so."""
+    """Raise if the unencrypted original would be published and the block does not ask for that."""
     # A path that is a secret is known only when the pipeline runs, which checks again.
     if block.delete_original is not None or secrets.missing(endpoint.parameters):
         return

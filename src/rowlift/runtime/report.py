@@ -24,10 +24,10 @@ class FunctionReport(Struct, frozen=True):
     """`schema`, `filter`, `field` or `transformer`."""
     lifted: bool
     reason: str | None
-    """Why it was not lifted."""
+    """Why the function was not lifted."""
     place: str | None = None
     code: str | None = None
-    """The line at that place."""
+    """The line of source code at `place`."""
     fallback: float | None = None
     """The share of its rows that Python had to take, if it was lifted."""
     stateful: bool = False
@@ -41,11 +41,11 @@ class Report(Struct, kw_only=True):
 
     pipeline: str
     run: str = ""
-    """The id that its rejects keep."""
+    """The run's id, which its rejects keep."""
     read: int = 0
     rejected: int = 0
     skipped: int = 0
-    """Blank lines and titles."""
+    """How many blank lines and titles were skipped."""
     destinations: dict[str, Tally] = field(default_factory=dict)
     published: list[str] = field(default_factory=list)
     """The destinations that hold what was written: all of them, unless the run failed."""
@@ -75,7 +75,7 @@ class Report(Struct, kw_only=True):
     functions: list[FunctionReport] = field(default_factory=list)
     rejects_file: str | None = None
     moved_aside: str | None = None
-    """Where an earlier rejects file went."""
+    """The new path of an earlier rejects file."""
     diverged: str | None = None
     """Why some workers took no part."""
     bytes_read: int = 0
@@ -88,7 +88,7 @@ class Report(Struct, kw_only=True):
 
     @property
     def written(self) -> int:
-        """At the output, or at the last destination if there is no output."""
+        """The records written to the output, or to the last destination if there is no output."""
         return self._last.written
 
     @property

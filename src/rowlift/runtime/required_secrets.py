@@ -22,6 +22,6 @@ def secrets_of(plan: Plan, endpoints: Sequence[Endpoint]) -> list[tuple[object, 
 
 
 def require_secrets(plan: Plan, endpoints: Sequence[Endpoint]) -> None:
-    """Also teaches this process what to hide in its own messages."""
+    """Raise for a missing secret. Resolving also tells this process what to hide in messages."""
     for parameters, place in secrets_of(plan, endpoints):
         secrets.resolve(parameters, place)

@@ -7,7 +7,7 @@ from rowlift.model.transformation import Transformation
 
 
 def result_path(transformation: Transformation, path: str) -> str:
-    """`path` is the original's. Any other spelling of that place is given as `path` itself."""
+    """The path of the result. If it is the original's place, `path` itself is returned."""
     written = transformation.output_path
     if not written or written == "-":
         return written or path

@@ -52,7 +52,7 @@ def run(
     report: Report,
     control: Control,
 ) -> None:
-    """`sinks` opens each port of the prepared plan. `report` holds even on failure."""
+    """Run a prepared plan. `sinks` opens each port, and `report` is valid even on failure."""
     started = time.perf_counter()
     report.destinations = {port.name: Tally() for port in plan.ports}
     report.versions = versions_of(plan)

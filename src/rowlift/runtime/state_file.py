@@ -29,7 +29,7 @@ def digest(*parts: object) -> bytes:
 
 
 def place_of(endpoint: Endpoint) -> bytes:
-    """Equal for endpoints that lead to the same place, whatever their credentials."""
+    """A digest that is equal for endpoints at the same place, whatever their credentials."""
     where: dict[str, Any] = {}
     for name, value in secrets.resolve(endpoint.parameters).items():
         if name == "path" and endpoint.type in ("sqlite", "file"):
@@ -41,7 +41,10 @@ def place_of(endpoint: Endpoint) -> bytes:
 
 class StateFile:
     def __init__(self, path: str, format: int, tables: str, *, lock: str, busy: str) -> None:
-        """Runs with one `lock` exclude each other, and `busy` is what the second is told."""
+        """Runs with the same `lock` exclude each other.
+
+        `busy` is the second run's error message.
+        """
         self.path = path
         self._in_use = threading.Lock()
         with self._failures():

@@ -38,7 +38,7 @@ def summary(report: Report, *, failed: bool = False) -> str:
 
 
 def verdict(function: FunctionReport) -> str:
-    """How it ran and, on a second line, the code that kept it in Python."""
+    """Say how a function ran and, on a second line, which code kept it in Python."""
     if function.lifted:
         share = function.fallback
         return f"lifted; {max(share, 0.001):.1%} of rows fell back to Python" if share else "lifted"

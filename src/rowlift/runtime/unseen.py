@@ -13,7 +13,7 @@ from rowlift.model.secrets import printable
 class UnseenFields:
     def __init__(self) -> None:
         self._warnings: dict[Need, str | None] = {}
-        """None for a field that has been seen."""
+        """The warning for each field, or None once the field has been seen."""
         self._lock = threading.Lock()
 
     @property
@@ -24,7 +24,7 @@ class UnseenFields:
     def note(
         self, plan: Plan, found: Collection[Need], missed: Mapping[Need, frozenset[str]]
     ) -> list[str]:
-        """Gives the warnings that are new."""
+        """Note the fields that a batch had and lacked, and return any new warnings."""
         new = []
         with self._lock:
             self._warnings.update(dict.fromkeys(found))

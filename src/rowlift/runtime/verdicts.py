@@ -28,7 +28,7 @@ class Tolerance(Struct, frozen=True):
 
     @classmethod
     def of(cls, limit: int | str | None) -> Tolerance:
-        """From a count, or a share such as `2.5%`."""
+        """Parse a count, or a share such as `2.5%`."""
         if limit is None:
             return cls()
         if re.fullmatch(r"[0-9]{1,18}", text := str(limit).strip()):

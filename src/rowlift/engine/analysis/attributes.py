@@ -56,7 +56,7 @@ def load_global(trace: Trace, namespace: dict[str, Any], name: str) -> Value:
     owner = Known(namespace, name)
     changed = later(trace, owner, (id(namespace), name)) | later(trace, owner)
     if changed:
-        # What it is rebound to is nobody's constant, and nobody else's global.
+        # A rebound global's new value is neither a constant nor shared with another global.
         changed = changed - {Within(owner)} | just(Within(Known(rebound, name)))
     for scope in namespace, vars(sys.modules["builtins"]):
         if name in scope:

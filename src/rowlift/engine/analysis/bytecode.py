@@ -34,7 +34,7 @@ def _read(code: CodeType, _: int) -> tuple[list[dis.Instruction], dict[int, int]
 class Frame:
     def __init__(self, trace: Trace, code: CodeType, namespace: dict[str, Any]) -> None:
         self.trace, self.code, self.namespace = trace, code, namespace
-        # Code objects from different files can be equal.
+        # The id is part of the cache key, since code objects from different files can be equal.
         self.instructions, self.index, self.handlers = _read(code, id(code))
         self.states: dict[int, State] = {}
         self.waiting: set[int] = set()

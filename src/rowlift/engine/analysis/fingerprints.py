@@ -29,7 +29,7 @@ _ITEMS_AT_ONCE = 256
 
 
 class Incomparable(Exception):
-    """Its argument names a value whose content cannot be seen."""
+    """A value cannot be checksummed. The exception's argument names the value."""
 
 
 def fingerprint(function: Any, package: str = "") -> dict[str, int]:
@@ -46,7 +46,7 @@ class _Walk:
         self._packages = packages
         self._name = ""
         self._seen: dict[int, tuple[Any, int]] = {}
-        """With each checksum its object, so that the id is not used again."""
+        """Checksums by id. Each entry keeps its object alive, so that the id is not reused."""
         self._modules: dict[int, ModuleType] = {id(builtins): builtins}
         self._words: set[str] = set()
         """The names and texts in the user's code, any of which may name a module's member."""
@@ -73,7 +73,8 @@ class _Walk:
         for module in (*self._modules.values(), *imported):
             assert module is not None
             own, members = self._is_own(module), vars(module)
-            # A library's objects are its own affair, but it may hold a plain value, such as an id.
+            # A library's objects are skipped, but its plain values, such as a generated id, are
+            # compared.
             for name in words:
                 if name in members and (own or type(members[name]) in _SCALARS):
                     yield module, name
@@ -97,7 +98,7 @@ class _Walk:
 
     def _checksums_in(self, value: Any) -> Iterable[int]:
         if type(value) in (set, frozenset):
-            # Marshal sorts a set.
+            # Marshal sorts a set's items, so the checksum does not depend on their order.
             with suppress(ValueError):
                 return [_of_plain(value)]
             return sorted(map(self._checksum, value))
@@ -108,7 +109,7 @@ class _Walk:
         return [self._checksum(part) for part in self._parts_of(value)]
 
     def _batches(self, items: Iterable[Any]) -> list[int]:
-        """Marshal takes plain data many times as fast as a walk in Python does."""
+        """Checksum items in batches, since marshal is many times as fast as a walk in Python."""
         checksums, rest = [], iter(items)
         while batch := tuple(islice(rest, _ITEMS_AT_ONCE)):
             try:
@@ -156,7 +157,8 @@ class _Walk:
                 yield cell.cell_contents
         if self._is_users(namespace.get("__name__"), code.co_filename):
             yield from (function.__defaults__, function.__kwdefaults__, function.__dict__)
-            # Such as `__name__` say where the code was loaded, not what it made.
+            # Names such as `__name__` say where the code was loaded, not what it made, so they are
+            # skipped.
             words = sorted({it for it in _words_in(code) if not it.startswith("__")})
             self._words.update(words)
             for name in filter(namespace.__contains__, words):
@@ -164,7 +166,7 @@ class _Walk:
 
 
 def _is_written(name: str, member: Any) -> bool:
-    """False for what Python and its libraries keep in a class for themselves."""
+    """Whether the user wrote this class member, rather than Python or a library adding it."""
     if is_a(member, FunctionType):
         return not name.startswith("__annotate")
     return not name.startswith(("__", "_abc_"))

@@ -56,7 +56,7 @@ _PLAIN = {
     }.items()
     for name in names.split()
 }
-"""How many values they drop unread, and how many plain ones they push."""
+"""For each instruction, how many values it pops unread, and how many plain ones it pushes."""
 _READING = {
     name: count
     for names, count in {
@@ -66,7 +66,7 @@ _READING = {
     }.items()
     for name in names.split()
 }
-"""How many values they read to give one plain value."""
+"""For each instruction, how many values it reads to push one plain value."""
 
 
 def step(frame: Frame, it: Instruction) -> None:

@@ -58,9 +58,9 @@ PURE_MODULES = _words("""
     shlex colorsys sha1 sha2 sha256 sha512 sha3 md5 blake2 pydatetime pydecimal json.decoder
     json.encoder msgspec.json
 """)
-"""Their functions give new data and change nothing. A C module's `_` is left off."""
+"""Modules whose functions return new data and change nothing. A C module's `_` is left off."""
 OWN_CODECS = ("rowlift.model.spelling.", "rowlift.io.formats.json.codec")
-"""Pure, and too long to read again at the start of every run."""
+"""rowlift's own modules that are pure, and too long to analyse at the start of every run."""
 IMPURE_FUNCTIONS = _words("""
     decimal.localcontext json.dump json.load hashlib.file_digest struct.pack_into
 """)
@@ -74,29 +74,29 @@ PURE_FUNCTIONS = _words("""
 """)
 ORDERLESS_FUNCTIONS = _words("len bool any all isinstance issubclass callable hasattr")
 SEQUENCE_FUNCTIONS = _words("list tuple sorted reversed iter filter set frozenset")
-"""They give a new container of the items of their arguments."""
+"""Functions that return a new container of the items of their arguments."""
 GATHERING_FUNCTIONS = _words("""
     dict zip enumerate map min max sum next collections.Counter collections.OrderedDict
     collections.defaultdict collections.deque functools.reduce copy.copy operator.add
     operator.mul operator.getitem
 """)
-"""They may give their arguments or the items of those, bare or in new containers."""
+"""Functions that may return their arguments or their items, bare or in new containers."""
 CHANGING_FUNCTIONS = _words("""
     next setattr delattr heapq.heappush heapq.heappop heapq.heappushpop heapq.heapreplace
     heapq.heapify bisect.insort_left bisect.insort_right operator.setitem operator.delitem
     operator.iadd operator.ior operator.iconcat struct.pack_into numpy.copyto numpy.put
     numpy.place numpy.putmask numpy.put_along_axis numpy.fill_diagonal
 """)
-"""They change their first argument."""
+"""Functions that change their first argument."""
 READING_FUNCTIONS = _words("print warnings.warn pprint.pprint pprint.pformat id hash")
-"""Not pure, but they leave their arguments unchanged."""
+"""Functions that are not pure, but leave their arguments unchanged."""
 SETTING_FUNCTIONS = _words("""
     decimal.setcontext locale.setlocale time.tzset calendar.setfirstweekday
     sys.set_int_max_str_digits
 """)
-"""They change what pure functions give."""
+"""Functions that change the results of pure functions."""
 FRAME_FUNCTIONS = _words("eval exec locals vars breakpoint sys._getframe inspect.currentframe")
-"""They reach variables that the bytecode does not name."""
+"""Functions that reach variables which the bytecode does not name."""
 
 _GENERATORS = ("random", "numpy.random", "faker", "mimesis")
 _STATEFUL = ("queue", "asyncio", "multiprocessing", "sqlite3", "csv", "tempfile", "zlib", "mmap")
@@ -121,7 +121,7 @@ _REPEATABLE = _words("""
     io json csv tomllib yaml pickle gzip pathlib posixpath genericpath configparser os.getenv
     os._Environ collections types
 """)
-"""They only read files or the environment, which are the same for every worker."""
+"""Code that only reads files or the environment, which are the same for every worker."""
 _IMMUTABLE_CLASS = 1 << 8
 """The flag of classes written in C."""
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
@@ -159,7 +159,7 @@ def is_library_package(package: str) -> bool:
 
 
 def is_own(real: FunctionType | type, packages: set[str]) -> bool:
-    """Whether it is the user's code, or from the same package as a function under analysis."""
+    """Whether a function or class is the user's, or from the package of an analysed function."""
     if isinstance(real, FunctionType):
         module, path = real.__globals__.get("__name__"), real.__code__.co_filename
     else:
@@ -172,7 +172,7 @@ def is_own(real: FunctionType | type, packages: set[str]) -> bool:
 
 
 def is_constant(real: Any) -> bool:
-    """Whether nothing can change it, and its methods are pure."""
+    """Whether the object is immutable and its methods are pure."""
     if is_a(real, (*SCALARS, Enum)) or real is Ellipsis or type(real) is object:
         return True
     module = module_of(type(real))
@@ -185,7 +185,7 @@ _MUTABLE_CLASSES = _words("Context SequenceMatcher shlex SRE_Scanner unpack_iter
 
 
 def is_plain_base(kind: type) -> bool:
-    """Whether making an instance of a class that extends it does no more than store values."""
+    """Whether constructing a subclass of this class does no more than store values."""
     return _under(module_of(kind), ("builtins", "abc", "typing", "msgspec", *PURE_MODULES))
 
 
@@ -205,7 +205,7 @@ def is_console(real: Any) -> bool:
 
 
 def state_verb(real: Any) -> str | None:
-    """What any use does to an object such as an iterator, a file or a random generator."""
+    """The verb, for a message, for using a stateful object such as an iterator or a file."""
     modules = _modules_of(real)
     if is_console(real) or type(real).__name__ == "SystemRandom":
         return None
@@ -217,7 +217,7 @@ def state_verb(real: Any) -> str | None:
 
 
 def is_harmless(real: Any) -> bool:
-    """Whether what its methods do to it cannot show in any result."""
+    """Whether changes that the object's methods make to it cannot show in any result."""
     if is_a(real, threading.local):
         return False
     return (
@@ -228,5 +228,5 @@ def is_harmless(real: Any) -> bool:
 
 
 def only_reads(method: str) -> bool:
-    """A guess from the name of a library's method. Any other is taken to change its object."""
+    """Guess from its name whether a library's method leaves its object unchanged."""
     return bool(_READS.match(method))

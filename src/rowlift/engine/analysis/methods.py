@@ -50,14 +50,14 @@ def call_unknown(trace: Trace, name: str, arguments: Arguments) -> Value:
 
 
 def call_reader(trace: Trace, name: str, arguments: Arguments) -> Value:
-    """Such as `print`: a side effect, but none on its arguments."""
+    """Trace a call such as `print`, which has a side effect but leaves its arguments unchanged."""
     trace.doubt(f"calls `{name}`")
     use(trace, arguments.everything())
     return just(OPAQUE)
 
 
 def call_pure(trace: Trace, arguments: Arguments, *, ordered: bool = True) -> Value:
-    """A function that gives new data, and may call back as `re.sub` does."""
+    """Trace a call that returns new data, and may call back as `re.sub` does."""
     given = arguments.everything()
     use(trace, given, ordered=ordered)
     if functions := callables(given):
@@ -67,7 +67,7 @@ def call_pure(trace: Trace, arguments: Arguments, *, ordered: bool = True) -> Va
 
 
 def gather(trace: Trace, arguments: Arguments, *, ordered: bool = True) -> Value:
-    """All that could come of taking the arguments apart and putting them together again."""
+    """Trace a call that may return any part of its arguments, in any new container."""
     given = arguments.everything()
     functions = callables(given)
     use(trace, given, ordered=ordered)
@@ -183,7 +183,7 @@ def _of_class(trace: Trace, owner: Known, name: str, arguments: Arguments) -> Va
 
 
 def call_unbound(trace: Trace, name: str, arguments: Arguments) -> Value:
-    """Such as `str.strip(value)`."""
+    """Trace a call of a method through its class, such as `str.strip(value)`."""
     return union(call_method(trace, atom, name, arguments.rest()) for atom in arguments.at(0))
 
 

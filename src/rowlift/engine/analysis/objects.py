@@ -34,7 +34,7 @@ from rowlift.engine.analysis.values import (
 
 _FOLLOWED_ITEMS = 64
 _FOLLOWED_NAMES = 2000
-"""A list of texts may name fields, which a header is matched to only if they are seen."""
+"""A list of up to this many texts is followed item by item, since they may be field names."""
 _SET_UP = (
     "__reduce__",
     "__reduce_ex__",
@@ -60,7 +60,7 @@ def class_of(atom: Atom) -> type | None:
 
 
 def own_methods(trace: Trace, atom: Atom) -> dict[str, Known]:
-    """The methods that the user wrote for its class."""
+    """The methods that the user wrote for the atom's class."""
     kind, shared = class_of(atom), trace.shared
     if id(kind) not in shared.methods:
         found = shared.methods[id(kind)] = {}
@@ -261,7 +261,7 @@ def use(trace: Trace, value: Value, *, ordered: bool = True) -> None:
 
 
 def callables(value: Value) -> Value:
-    """The atoms that whatever is given them might call."""
+    """The atoms of a value that a function which receives it might call."""
     return just(
         *(
             atom

@@ -16,13 +16,13 @@ MODULES = (
     *("builtins", "calendar", "contextlib", "datetime", "decimal", "functools", "math"),
     *("operator", "re", "string", "unicodedata"),
 )
-"""Those whose members the lifter knows by name."""
+"""The modules whose members the lifter knows by name."""
 _BUILT_INS = """
     abs all any ascii bin bool bytes callable chr complex dict divmod enumerate filter float format
     frozenset hex int isinstance issubclass iter len list map max min next oct ord pow range repr
     reversed round set slice sorted str sum tuple type zip
 """
-"""Shells and test runners add others, and replace such as `print`, which never lifts."""
+"""The built-ins to watch. Shells and test runners add or replace others, such as `print`."""
 _RENAMED = {"prefixmatch": "match"}
 
 
@@ -33,7 +33,7 @@ def watched(module: ModuleType) -> list[str]:
 
 
 def replaced() -> dict[tuple[str, str], Any]:
-    """What now stands in each place, by module and name."""
+    """The members that have been replaced, by module and name."""
     return {
         (module.__name__, name): member
         for module in filter(None, map(sys.modules.get, MODULES))
@@ -43,7 +43,7 @@ def replaced() -> dict[tuple[str, str], Any]:
 
 
 def belongs(member: Any, module: ModuleType, name: str) -> bool:
-    """Whether it is what the module itself defined under that name."""
+    """Whether `member` is what the module itself defined under that name."""
     if is_a(member, MethodType):
         return getattr(member.__func__, "__globals__", None) is vars(module)
     if is_a(member, type) and issubclass(member, BaseException):

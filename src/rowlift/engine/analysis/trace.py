@@ -37,7 +37,7 @@ class Shared:
         self.packages = packages
         """The installed packages that count as the user's own code."""
         self.changed: dict[Hashable, Any] = {}
-        """What any of them changes: an object's id, or a namespace's id and a name in it."""
+        """What any function changes, keyed by an object's id, or by a namespace's id and a name."""
         self.grown: set[Known] = set()
         """Default dicts that gain a key by being read."""
         self.methods: dict[int, dict[str, Known]] = {}
@@ -53,16 +53,16 @@ class Trace:
 
         self.changes: Finding | None = None
         self.follows: Finding | None = None
-        """Where it reads what is changed, perhaps by another function."""
+        """Where the function reads an object that is changed, perhaps by another function."""
         self.impure: Finding | None = None
         self.doubts: set[str] = set()
         self.keys: dict[str, None] = {}
         self.whole_row = self.changes_row = False
         self.sees_aliases = self.keeps_row = self.changes_settings = self.calls_unknown = False
         self.changes_part: Finding | None = None
-        """Where it changes, in place, something that is nested in the row."""
+        """Where the function changes, in place, something that is nested in the row."""
         self.given = NOTHING
-        """What it returns, if that goes into the record."""
+        """What the function returns, if that goes into the record."""
         self.touched: dict[Known, Finding] = {}
 
         self.heap: dict[Fresh, dict[Hashable, Value]] = {}
@@ -98,7 +98,10 @@ class Trace:
         self.changes = self.changes or self.here(reason)
 
     def draw(self, name: str) -> None:
-        """Note a call that is not pure, of which each process might cache another result."""
+        """Note an impure call.
+
+        If its result is cached, each process might cache a different one.
+        """
         if self.filling_cache and not is_repeatable(name):
             self.keep_state(f"caches a result that comes from `{name}`")
 

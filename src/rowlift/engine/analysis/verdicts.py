@@ -21,7 +21,7 @@ from rowlift.model.functions import ROLE_ARGUMENTS, Loaded, Role
 
 _SEARCHED_OBJECTS = 50_000
 _KEYED = Behaviour("stateful", "remembers its keys", changes_row=False)
-"""That of a built-in which declares its state, and so needs no analysis."""
+"""The behaviour of a built-in that declares its state, and so needs no analysis."""
 
 
 def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
@@ -95,7 +95,7 @@ def _judge(trace: Trace) -> Behaviour:
 
 
 def _holds_changed(trace: Trace) -> Finding | None:
-    """Where it reads the whole of an object, a part of which is changed under another name."""
+    """Where the function reads a whole object, part of which is changed under another name."""
     for atom, (_, code, line) in trace.touched.items() if trace.shared.changed else ():
         waiting, seen = [atom.real], set[int]()
         while waiting and len(seen) < _SEARCHED_OBJECTS:

@@ -119,7 +119,7 @@ def _inline(rows: Rows, function: FunctionType, arguments: list[Value], named: K
 
 
 def _cached(rows: Rows, function: Any, arguments: list[Value], keywords: Keywords) -> Value:
-    # A cache gives one answer for equal arguments, such as 0.0 and -0.0, or 1.0 and 1.00.
+    # A cache returns one result for equal arguments that differ, such as 0.0 and -0.0.
     for argument in (*arguments, *keywords.values()):
         for mask, part in rows.split(argument):
             if isinstance(part, Vec) and part.kind is float:

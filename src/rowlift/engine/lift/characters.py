@@ -37,7 +37,7 @@ def part_of(rows: Rows, whole: pl.Series, part: pl.Series) -> pl.Series:
 
 
 def translate(tape: Tape, changes: dict[str, str]) -> Tape:
-    """Replace characters, all in one pass. None may be replaced with a boundary."""
+    """Replace characters, all in one pass. No replacement may contain a boundary."""
     changes = {old: new for old, new in changes.items() if new != old != BOUNDARY}
     tape = tape.without(tape.among("".join(old for old, new in changes.items() if not new)))
     swaps = {old: new for old, new in changes.items() if new}
@@ -49,7 +49,7 @@ def translate(tape: Tape, changes: dict[str, str]) -> Tape:
 
 
 def _translate(changes: dict[str, str], whole: str) -> str:
-    # Only on bytes is translation quick, and there it cannot lengthen a character.
+    # Translation is quick only on bytes, where it can only swap one byte for another.
     simple = {old: new for old, new in changes.items() if len((old + new).encode()) == 2}
     others = {old: new for old, new in changes.items() if old not in simple and old in whole}
     if len(others) > 24 or not others.keys().isdisjoint("".join(changes.values())):

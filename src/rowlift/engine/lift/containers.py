@@ -20,9 +20,9 @@ from rowlift.engine.lift.values import Bound, Const, Mixed, Stored, Value, Vec, 
 
 class Container(Value):
     locked = False
-    """Set where a change would not reach the original, or would reach other calls."""
+    """Whether changes are refused, because they would miss the original or affect other calls."""
     version = 0
-    """Counts changes of shape, which would unsettle a loop over it."""
+    """Counts changes of size, so that a loop over the container can notice them."""
 
     def change(self, *, shape: bool) -> None:
         if self.locked:
@@ -154,7 +154,7 @@ def freeze(rows: Rows, value: Value) -> Const | None:
 
 
 def rearrange(value: Value, move: Callable[[pl.Series], pl.Series], *, lock: bool = False) -> Value:
-    """The value for another arrangement of rows, which `move` applies to one series."""
+    """Apply `move`, which rearranges the rows of one series, to every series in the value."""
 
     def again(part: Value) -> Value:
         return rearrange(part, move, lock=lock)

@@ -117,7 +117,7 @@ def some_cases(rows: Rows, arms: Sequence[tuple[Mask, Callable[[], Value]]]) -> 
         except NoForm as refusal:
             declined.append((refusal.reason, refusal.place))
             rows.stop()
-        # What happens to None or a default says nothing of whether the operation lifts.
+        # A constant result, as for None or a default, does not show that the operation lifts.
         if not isinstance(value, Const):
             lifted.append(value)
         return value
@@ -133,7 +133,7 @@ def some_cases(rows: Rows, arms: Sequence[tuple[Mask, Callable[[], Value]]]) -> 
 
 
 def truth(rows: Rows, value: Value) -> Mask:
-    """Where the value is true. It says nothing of inactive rows."""
+    """The rows in which the value is true. The mask is undefined for inactive rows."""
     if value.__class__ not in (Const, Vec) or value.kind is not bool:
         value = apply(rows, bool, value)
     return any_of(
@@ -167,7 +167,7 @@ def name_of(key: Any) -> str:
 
 @cache
 def _is_unexamined(key: Any, position: int) -> bool:
-    """Whether every form of the key takes the argument at this position as it is."""
+    """Whether every primitive for `key` accepts any value at this position, unsplit."""
     taking = [
         entry.forms[parameters[position]]
         for entry in PRIMITIVES.get(key, ())

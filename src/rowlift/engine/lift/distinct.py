@@ -14,18 +14,18 @@ from rowlift.model.columns.values import DATE, INT, TEXT
 
 _SAMPLE = 2048
 _MOST_DISTINCT = 0.7
-"""A sample with no greater share of distinct values comes from a few thousand at most."""
+"""The largest share of distinct values in a sample for which deduplicating is tried."""
 _FEWEST_ROWS = 100
 _MOST_COMPARED = 8
-"""Comparing a column with so few values is quicker than hashing it."""
+"""With at most this many distinct values, comparing a column is quicker than hashing it."""
 _RESTING_TABLES = 8
-"""How many pass before a column that did not repeat is sampled again."""
+"""How many tables pass before a column that did not repeat is sampled again."""
 _SECONDS_A_ROW = 35e-9
-"""About what it costs to find the distinct values and to spread their results again."""
+"""The rough cost per row of finding the distinct values and of expanding their results."""
 
 
 def distinct_values(series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """The distinct values and where each row's stands among them, unless there are many."""
+    """The distinct values and each row's index among them, or None if there are too many."""
     sample = series.gather_every(len(series) // _SAMPLE + 1)
     if len(series) < _FEWEST_ROWS or (seen := sample.n_unique()) > _MOST_DISTINCT * len(sample):
         return None
@@ -39,7 +39,7 @@ def distinct_values(series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
 
 
 def _among(few: pl.Series, series: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """None if the series has some other value."""
+    """`few` and each row's index in it, or None if the series has some other value."""
     places = pl.Series([len(few)], dtype=pl.UInt8).new_from_index(0, len(series))
     for at in range(len(few)):
         places = byte(at).zip_with(series.eq_missing(few.slice(at, 1)), places)
@@ -74,7 +74,7 @@ class Chooser:
 
     def _is_promising(self) -> bool:
         self._resting -= 1
-        # The first run of either way also pays for what is done only once.
+        # The first run of each strategy includes one-off costs, so it is not a fair measure.
         if self._resting >= 0 or len(self._costs) < 2:
             return False
         known = self._distinct_costs
@@ -82,7 +82,7 @@ class Chooser:
 
 
 def _with_cost(costs: list[float], start: float, table: Table) -> list[float]:
-    """The seconds a row of the last few runs."""
+    """Add this run's seconds per row to those of the last two runs."""
     return [*costs[-2:], (process_time() - start) / table.height]
 
 
@@ -108,7 +108,7 @@ def on_distinct(run: Callable[[Table], Outcome], table: Table, name: str) -> Out
 
 
 def _has_containers(column: Column) -> bool:
-    """Rows must not share a list or a dict, since a later step may change it."""
+    """Whether the column holds containers, which rows must not share as a step may change them."""
     return column.series() is None and not {list, dict, tuple}.isdisjoint(
         map(type, column.values())
     )

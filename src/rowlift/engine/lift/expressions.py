@@ -123,7 +123,8 @@ def _operands(frame: Frame, op: ast.boolop, operands: Sequence[ast.expr]) -> Val
     going, decided = (yes, no) if isinstance(op, ast.And) else (no, yes)
     rest = partial(_operands, frame, op, operands[1:])
     if isinstance(op, ast.And) and kinds <= {re.Match, NoneType}:
-        # A match is true, so the rows that stop here hold None. A trial cannot see that.
+        # A match object is always true, so the rows that stop here hold None. A trial cannot see
+        # that.
         value = NONE
     return either_way(frame, (decided, lambda: value), (going, rest))
 

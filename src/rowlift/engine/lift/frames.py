@@ -62,7 +62,9 @@ class Frame:
         self.changed: frozenset[str] = frozenset()
         self.returns: list[Case] = []
         self.exits: list[State] | None = None
-        """Kept once a closure or a generator may read the variables after the call."""
+        """The states in which rows left, kept if a closure or a generator may read the variables
+        later.
+        """
         self.loops: list[Loop] = []
 
     def evaluate(self, node: ast.AST) -> Value:
@@ -129,7 +131,7 @@ class Frame:
         return [] if active is False else [State(active, dict(self.variables))]
 
     def join(self, states: list[State]) -> None:
-        """Go on with all of these rows."""
+        """Merge these states, and continue with all of their rows."""
         if not states:
             raise Dead
         self.rows.active = any_of(state.active for state in states)
@@ -149,7 +151,7 @@ class Frame:
         return self.state()
 
     def fork(self, test: ast.expr) -> tuple[list[State], list[State]]:
-        """Part the active rows into those where the test is true and those where it is false."""
+        """Split the active rows into those where the test is true and those where it is false."""
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             no, yes = self.fork(test.operand)
             return yes, no

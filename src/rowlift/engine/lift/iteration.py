@@ -24,7 +24,7 @@ MAX_CONSTANT_ITEMS = 1000
 MAX_TURNS = 100
 _MAX_CHANGEABLE = 16
 _STRAGGLERS = 0.002
-"""A turn of a loop costs about as much as running this share of a table in Python."""
+"""One iteration of a loop costs about as much as running this share of a table in Python."""
 
 _ITERABLE = (*COLLECTIONS, str, range)
 
@@ -43,10 +43,10 @@ class Lazy(Value):
         even: bool = False,
     ) -> None:
         self.even = even
-        """Whether every row has its nth item at the nth turn."""
+        """Whether every row yields its nth item in the nth iteration."""
         self.items = items
         self.whole = whole
-        """All the items at once, where that is faster than taking turns."""
+        """Gives all the items at once, where that is faster than iterating."""
         self._rows = rows
         self._spent: Mask = False
 
@@ -109,7 +109,7 @@ def _undisturbed(container: Container, parts: Iterable[Any]) -> Iterator[Any]:
 
 
 def counted(rows: Rows, lengths: pl.Series, item: Callable[[int], Any]) -> Iterator[Case]:
-    """`item(position)` for as long as each row's length says."""
+    """Yield `item(position)` for each position, with the rows that are long enough to have it."""
     for turn in range(MAX_TURNS + 1):
         going = both(rows.vouched, mask_of(lengths > turn))
         if not another_turn(rows, going, turn):
@@ -120,7 +120,7 @@ def counted(rows: Rows, lengths: pl.Series, item: Callable[[int], Any]) -> Itera
 def another_turn(rows: Rows, going: Mask, turn: int) -> bool:
     """Whether a loop of unknown length goes on for these rows. If not, Python takes them."""
     if rows.trial:
-        # The second turn meets whatever the first did to the variables.
+        # A trial runs two iterations, so that the second sees what the first did to the variables.
         return turn < 2 and going is not False
     if turn < MAX_TURNS and count(going, rows.height) > _STRAGGLERS * rows.height:
         return True

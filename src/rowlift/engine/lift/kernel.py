@@ -67,7 +67,7 @@ class Kernel:
         try:
             return self._outcome(rows, table, {})
         except (NotLiftable, RecursionError):
-            # The data led where the trial did not, such as to a longer loop.
+            # The data took a path that the trial did not, such as a longer loop.
             return self._all_doubtful(table)
         finally:
             rows.release()

@@ -31,7 +31,10 @@ _SIMPLE = (str, int, float, bool, list, tuple, slice, type(None))
 def per_value(
     rows: Rows, function: Callable[..., Any], gives: type | tuple[type, ...], *arguments: Any
 ) -> Value:
-    """Rows whose result is of none of the classes in `gives` are doubtful. A list holds text."""
+    """Call `function` on each row's values.
+
+    A result of a class not in `gives` makes the row doubtful. Lists must hold text.
+    """
     kinds = gives if isinstance(gives, tuple) else (gives,)
     values = [value_of(argument) for argument in arguments]
     if rows.trial:
@@ -39,7 +42,7 @@ def per_value(
             if not isinstance(value, Const):
                 objects_of(rows, value)
         return choose((rows.unknown(), _column(kind, [])) for kind in kinds)
-    # A row in doubt may hold a number that would take for ever, as a width or an exponent.
+    # Skip doubtful rows: one may hold a huge width or exponent, and the call would never end.
     rows.active = rows.vouched
     if rows.active is False:
         rows.stop()
@@ -49,7 +52,7 @@ def per_value(
 def except_where(
     rows: Rows, odd: Mask, usual: pl.Series | Vec, function: Callable[..., Any], *arguments: Any
 ) -> Value:
-    """`usual`, but for the odd rows, where the function is called."""
+    """Return `usual`, except in the `odd` rows, where the function is called in Python."""
     odd, result = mask_of(odd), value_of(usual)
     in_python = partial(per_value, rows, function, result.kind, *arguments)
     return rows.cases([(opposite(odd), lambda: result), (odd, in_python)])
@@ -125,7 +128,7 @@ def _each(
 
 
 def _column(kind: type, values: list[Any]) -> Vec:
-    """Null stands for a value that the dtype cannot hold."""
+    """Build a column of the values, with null for any that the dtype cannot hold."""
     if kind is list:
         return _lists(values)
     series = to_series(values)
@@ -136,7 +139,7 @@ def _column(kind: type, values: list[Any]) -> Vec:
 
 
 def _lists(values: list[list[str] | None]) -> Vec:
-    """Polars takes microseconds to convert each list, so it is given their items."""
+    """Build a list column from the flattened items, since Polars converts Python lists slowly."""
     filled: list[Sequence[str | None]] = [it or (None,) for it in values]
     items = _column(str, list(chain.from_iterable(filled))).series
     sizes = pl.Series(list(map(len, filled)), dtype=pl.UInt32)

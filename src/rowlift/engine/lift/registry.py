@@ -72,7 +72,7 @@ class Primitive:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        """Without the leading `rows`."""
+        """The primitive's signature, without the leading `rows`."""
         whole = inspect.signature(self.function, eval_str=True)
         return whole.replace(parameters=list(whole.parameters.values())[1:])
 

@@ -33,11 +33,11 @@ class Outcome(Struct, frozen=True):
     table: Table
     keep: pl.Series | None = None
     doubtful: pl.Series | None = None
-    """The rows that Python has to run. What `table` and `keep` hold for them means nothing."""
+    """The rows that Python has to run. `table` and `keep` are undefined for them."""
 
 
 def table_of(rows: Rows, record: Record) -> Table:
-    """The layout that most rows have. The others are left to Python."""
+    """Build a table with the keys that most rows have. Other rows are left to Python."""
     chosen = []
     for slot in record.slots:
         having = both(rows.active, slot.present)
@@ -70,7 +70,7 @@ def column_of(rows: Rows, value: Value) -> Column:
         return nulls(rows.height)
     mask, part = cases[0]
     if len(cases) == 1 and (series := _series(rows, part)) is not None:
-        # Rows that do not count may hold what Python cannot, such as the year 0.
+        # Inactive rows may hold values that Python cannot represent, such as the year 0.
         risky = series.dtype.is_temporal() or isinstance(series.dtype, pl.Struct)
         if risky or without(rows.active, mask) is not False:
             series = only_in(both(rows.active, mask), series)

@@ -41,7 +41,7 @@ class Rows:
         """Takes the rows that raise inside a `try`."""
         self.parent = parent
         self.inherit: Callable[[Value], Value] = lambda value: value
-        """Brings a value of the parent's rows to these."""
+        """Maps a value from the parent's rows to these rows."""
         self.trial: bool = parent.trial if parent else height == 0
         self._steps: Iterator[int] = parent._steps if parent else count()
         self.depth: int = parent.depth if parent else 0
@@ -74,7 +74,9 @@ class Rows:
         self.doubtful = either(self.doubtful, both(self.active, mask_of(where, null=True)))
 
     def fail(self, where: Mask, error: type[BaseException]) -> None:
-        """Python is certain to raise exactly this class here, so an `except` may take the rows."""
+        """Mark rows in which Python is certain to raise exactly this class, so `except` may take
+        them.
+        """
         if where is True:
             self.stop(error)
         if self.catcher is None:
@@ -113,7 +115,7 @@ class Rows:
         self._facts[id(subject), topic] = subject, fact
 
     def known(self, subject: Any, topic: Any) -> Any:
-        """What was noted or worked out, or None."""
+        """The cached fact about `subject` and `topic`, or None."""
         return self._facts.get((id(subject), topic), (None, None))[1]
 
     def prepared(self, constant: Any, prepare: Callable[[Any], T]) -> T:
@@ -202,7 +204,7 @@ class Rows:
             if both(self.active, mask) is not False
             for inner, plain in self.merge(part)
         ]
-        # Telling which columns go together would build them.
+        # Return early if no classes repeat, since grouping would build the deferred columns.
         if len({part.kind for _, part in present}) == len(present):
             return present
         groups: dict[object, list[Case]] = {}
@@ -255,7 +257,7 @@ def _form(value: Value) -> pl.Series:
 
 
 def _group(value: Value) -> object:
-    """Equal for values that one column can hold."""
+    """A key that is equal for values that one column can hold."""
     if isinstance(value, Vec):
         return value.kind, value.series.dtype, value.detail
     if isinstance(value, Const) and (series := single(value)) is not None:

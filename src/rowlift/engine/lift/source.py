@@ -70,7 +70,7 @@ def _texts(function: FunctionType) -> Iterator[tuple[str, str | None]]:
     linecache.checkcache(file)
     yield file, "".join(linecache.getlines(file, names))
     if file == _PICKLED:
-        # Any text will do that compiles to the same code on the same line.
+        # The file is unknown, so accept any source that compiles to the same code on the same line.
         start = ("@", "lambda" if code.co_name == "<lambda>" else code.co_name)
         for other in [names.get("__file__", file), *reversed(list(linecache.cache))]:
             if any(word in linecache.getline(other, code.co_firstlineno) for word in start):
@@ -114,7 +114,10 @@ def _compiled(source: Source, code: CodeType) -> Iterator[CodeType]:
 
 
 def _essence(thing: object) -> object:
-    """What decides the behaviour of code or of a constant in it: not its place, nor `1 == 1.0`."""
+    """The parts of code or of a constant that decide behaviour.
+
+    Places are ignored, and 1 is not 1.0.
+    """
     if isinstance(thing, tuple | frozenset):
         return type(thing)(map(_essence, thing))
     if not isinstance(thing, CodeType):
@@ -148,7 +151,7 @@ def _node_of(source: Source, code: CodeType) -> Definition | None:
     ]
     if len(candidates) < 2:
         return candidates[0] if candidates else None
-    # Of several lambdas on a line, it is the innermost whose body holds the most instructions.
+    # Of several lambdas on a line, choose the innermost whose body holds the most instructions.
     best = max(reversed(candidates), key=lambda node: _instructions_within(node, code))
     return best if _instructions_within(best, code) else None
 
@@ -166,7 +169,7 @@ def _instructions_within(node: Definition, code: CodeType) -> int:
 
 @lru_cache(maxsize=1024)
 def local_names(source: Source, definition: Definition) -> frozenset[str]:
-    """The names that a function binds. Refuses one that has effects wherever they stand."""
+    """The names that a function binds. Refuses statements such as `yield`, even if unreachable."""
     names: set[str | None] = set()
     shared: list[ast.Global | ast.Nonlocal] = []
     body = definition.body

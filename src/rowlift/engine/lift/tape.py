@@ -19,15 +19,15 @@ from rowlift.model.columns.codes import BYTES, byte, codes_of, moved, positions,
 from rowlift.model.columns.values import INT, TEXT
 
 BOUNDARY = "\0"
-"""Parts the rows. It has no case, is not a space, and neither combines nor decomposes."""
+"""Separates the rows. It has no case, is not a space, and neither combines nor decomposes."""
 MARK, GAP = 0xFF, 0xFE
-"""Bytes that UTF-8 never has. A tape that holds one is on its way to becoming another."""
+"""Bytes that never occur in UTF-8. They are placeholders while a tape is being rewritten."""
 ASCII = "".join(map(chr, range(128)))
 
 _WIDE = 0x80
 _LONGEST_COMPARED = 12
 _FEW_LETTERS = 32
-"""Searching for fewer than this is quicker than listing those that there are."""
+"""Searching for fewer characters than this is quicker than listing the tape's own."""
 
 
 def _binary(codes: pl.Series) -> pl.Series:
@@ -52,14 +52,17 @@ def _ranges(characters: str) -> list[tuple[int, int]]:
 
 
 class Tape:
-    """`height` texts, with a boundary between each and the next. None is held as no text."""
+    """`height` texts as one byte series, separated by boundaries. None is held as empty text."""
 
     def __init__(self, codes: pl.Series, height: int) -> None:
         self.codes, self.height = codes, height
         self.spoiled: Mask = False
-        """The rows that had a boundary of their own, which was left out."""
+        """The rows whose text contained the boundary character, which was left out."""
         self._like: pl.Series | None = None
-        """Texts of the same sizes, which tell them sooner than the boundaries do."""
+        """Texts with the same sizes as the rows, if known.
+
+        Measuring them beats finding the boundaries.
+        """
 
     @staticmethod
     def of(text: pl.Series) -> Tape:
@@ -78,7 +81,7 @@ class Tape:
 
     @cached_property
     def wide(self) -> pl.Series:
-        """The bytes of the characters beyond ASCII."""
+        """Flags the bytes of non-ASCII characters."""
         return self.codes >= byte(_WIDE)
 
     @cached_property
@@ -102,13 +105,13 @@ class Tape:
 
     @cached_property
     def sizes(self) -> pl.Series:
-        """In bytes."""
+        """The size of each row in bytes."""
         if self._like is not None:
             return self._like.str.len_bytes().cast(INT)
         return steps_between(self.ends) - 1
 
     def lengths(self) -> pl.Series:
-        """In characters."""
+        """The length of each row in characters."""
         return self.sizes if self.is_ascii else self.without(self.between(0x80, 0xBF)).sizes
 
     def texts(self) -> pl.Series:
@@ -126,7 +129,7 @@ class Tape:
         return (self.codes - byte(low)) <= byte(high - low)
 
     def among(self, characters: str) -> pl.Series:
-        """The bytes of these characters. A boundary is never one of them."""
+        """Flags the bytes of these characters. A boundary is never flagged."""
         masks = [self.between(*it) for it in _ranges(characters)]
         if not characters.isascii() and not self.is_ascii:
             wide = [it for it in set(characters) if not it.isascii()]
@@ -151,7 +154,7 @@ class Tape:
         return Tape(self.codes.filter(flags | self.boundaries), self.height).sizes
 
     def recoded(self, codes: pl.Series) -> Tape:
-        """With other bytes, and the same boundaries."""
+        """A tape with other bytes, and the same boundaries."""
         tape, known = Tape(codes, self.height), vars(self)
         kept = "boundaries", "sizes", "ends", "_like"
         vars(tape).update({it: known[it] for it in kept if it in known})
@@ -161,7 +164,7 @@ class Tape:
         return Tape(self.codes.filter(~flags), self.height) if flags.any() else self
 
     def only_in(self, rows: pl.Series) -> Tape:
-        """With no text in the other rows."""
+        """A tape in which every row outside `rows` is empty."""
         if rows.all():
             return self
         starts = (self.ends - self.sizes).filter(~rows & (self.sizes > 0))
@@ -179,13 +182,13 @@ class Tape:
         return Tape(codes_of(_binary(self.codes).item().replace(old, new)), self.height)
 
     def stripped(self, flags: pl.Series, steps: Iterable[int] = (1, -1)) -> Tape:
-        """Without the flagged bytes that start each text (a step of 1) or end it (-1)."""
+        """Remove the flagged bytes that start each text (a step of 1) or end it (-1)."""
         edges = ((flags & moved(self.boundaries, step, True), step) for step in steps)
         runs = [spread(seeds, flags, step) for seeds, step in edges if seeds.any()]
         return self.without(reduce(or_, runs)) if runs else self
 
     def marking(self, part: str) -> Tape:
-        """With a mark in place of each occurrence of a text that has no boundary."""
+        """Replace each occurrence of `part`, which has no boundary, with a mark."""
         data = part.encode()
         if len(data) > _LONGEST_COMPARED or overlaps_itself(part):
             return self._replaced(data, bytes([MARK]))
@@ -196,16 +199,16 @@ class Tape:
         return marked.without(reduce(or_, rest)) if rest else marked
 
     def marking_runs(self, flags: pl.Series) -> Tape:
-        """With one mark in place of each run of flagged bytes."""
+        """Replace each run of flagged bytes with one mark."""
         return self.put(flags, MARK).without(flags & moved(flags, 1))
 
     def marking_each(self, flags: pl.Series) -> Tape:
-        """With a mark in place of each flagged character."""
+        """Replace each flagged character with a mark."""
         marked = self.put(flags, MARK)
         return marked if self.is_ascii else marked.without(flags & self.between(0x80, 0xBF))
 
     def filled(self, text: str) -> Tape:
-        """With a text that has no boundary in place of each mark."""
+        """Replace each mark with `text`, which has no boundary."""
         marks, data = self.codes == byte(MARK), text.encode()
         if len(data) > 1 and marks.any():
             return self._replaced(bytes([MARK]), data)

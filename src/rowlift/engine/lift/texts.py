@@ -25,7 +25,7 @@ class Taped(Deferred):
 
 
 def tape_of(rows: Rows, text: Vec | pl.Series) -> Tape:
-    """The rows that a tape cannot hold are doubtful."""
+    """The column as a tape. Rows that a tape cannot hold become doubtful."""
     if isinstance(text, Taped):
         return text.tape
     tape = rows.fact(text.series if isinstance(text, Vec) else text, Tape.of)
@@ -34,7 +34,7 @@ def tape_of(rows: Rows, text: Vec | pl.Series) -> Tape:
 
 
 def on_tape(text: Vec, before: Tape, after: Tape) -> Vec:
-    """The text as an operation left its tape. If nothing changed, it need not be cut again."""
+    """The text on the tape `after`. If the tape is unchanged, the original column is reused."""
     return text if after is before else Taped(after)
 
 
@@ -56,7 +56,7 @@ class Concatenation(Deferred):
 
 
 def concatenated(*pieces: pl.Series | str) -> pl.Series:
-    """At least one piece is a column. The result is null where any is."""
+    """Concatenate pieces, at least one of them a column. The result is null where any piece is."""
     columns = [piece for piece in pieces if isinstance(piece, pl.Series)]
     if len(pieces) == len(columns) <= 2:
         return columns[0] + columns[1] if columns[1:] else columns[0]
@@ -75,7 +75,7 @@ class Pieces(Deferred):
     def __init__(self, tape: Tape, vacant: Mask = False) -> None:
         self.tape = tape
         self.vacant = vacant
-        """The rows with no items, which look on the tape as if they had one empty one."""
+        """The rows with no items. On the tape they look like lists of one empty text."""
 
     @cached_property
     def _marks(self) -> pl.Series:
@@ -83,7 +83,7 @@ class Pieces(Deferred):
 
     @cached_property
     def flat(self) -> Tape:
-        """With a row for each item, and for each vacant row."""
+        """A tape with one row for each item, and one for each vacant row."""
         height = self.tape.height + int(self._marks.sum())
         return Tape(byte(0).zip_with(self._marks, self.tape.codes), height)
 
@@ -135,7 +135,7 @@ class Pieces(Deferred):
         return opposite(vacant if isinstance(vacant, bool) else mask_of(vacant.gather(self.owners)))
 
     def item(self, position: int) -> pl.Series:
-        """In a row that has no item there, it is some other text."""
+        """The item at `position` of each list. The value is arbitrary where a list is too short."""
         if (width := self._width) and -width <= position < width:
             return self.items.series[counting(self.tape.height) * width + position % width]
         first = self._lasts + 1 if position < 0 else self._lasts - self._spans + 1

@@ -19,7 +19,7 @@ from rowlift.model.columns.values import (
 DTYPES = dict(CLASS_DTYPES)
 """The classes that a column can hold. Any Polars list holds `list`."""
 STORABLE = frozenset(DTYPES)
-"""Those that a table can hold, before primitives add kinds that only the lifter knows."""
+"""The classes that a table can hold. Primitives may add others to `DTYPES` for the lifter alone."""
 
 
 class Value:
@@ -95,7 +95,7 @@ class Bound(Value):
 
 
 def choose(cases: Iterable[tuple[Mask, Value]]) -> Value:
-    """The value that is each case's in its rows. Nothing is computed until it is needed."""
+    """Combine cases into one value. Nothing is computed until it is needed."""
     distinct: dict[object, tuple[Mask, Value]] = {}
     for mask, value in cases:
         parts = value.cases if isinstance(value, Mixed) else [(True, value)]

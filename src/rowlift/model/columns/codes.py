@@ -8,7 +8,7 @@ import polars as pl
 
 BYTES = pl.List(pl.UInt8)
 _BLOCK = 1 << 18
-"""So many positions stay in the processor's cache."""
+"""Positions are found in blocks of this size, which fit in the processor's cache."""
 
 
 @cache
@@ -32,7 +32,7 @@ def _flag(value: bool) -> pl.Series:
 
 
 def moved(flags: pl.Series, by: int, edge: bool = False) -> pl.Series:
-    """Each flag `by` places later, with `edge` in the places that this leaves."""
+    """Shift the flags `by` places later, and fill the vacated places with `edge`."""
     size = min(abs(by), len(flags))
     kept = flags.slice(0 if by > 0 else size, len(flags) - size)
     filler = _flag(edge).new_from_index(0, size)
@@ -40,7 +40,7 @@ def moved(flags: pl.Series, by: int, edge: bool = False) -> pl.Series:
 
 
 def spread(seeds: pl.Series, through: pl.Series, step: int = 1) -> pl.Series:
-    """The seeds, and the runs of `through` that follow them or, with a step of -1, lead to them."""
+    """Extend each seed over the run of `through` after it, or before it if `step` is -1."""
     while through.any():
         seeds = seeds | (through & moved(seeds, step))
         through, step = through & moved(through, step), 2 * step
@@ -59,7 +59,7 @@ def counting(size: int) -> pl.Series:
 
 
 def positions(flags: pl.Series) -> pl.Series:
-    """Like `arg_true`, which takes several times as long."""
+    """The indices of the true flags. `arg_true` takes several times as long."""
     found = counting(min(len(flags), _BLOCK)).filter(flags.slice(0, _BLOCK))
     for start in range(_BLOCK, len(flags), _BLOCK):
         block = flags.slice(start, _BLOCK)

@@ -14,7 +14,7 @@ from rowlift.model.types import Row
 
 
 class Column(Protocol):
-    """Immutable. A format may add its own kind, to carry untouched data past Polars."""
+    """An immutable column. A format may add its own kind, to carry untouched data past Polars."""
 
     def series(self) -> pl.Series | None:
         """The values in one of the dtypes of `columns.values`, or None if none holds them."""
@@ -76,7 +76,7 @@ class Table:
         return Table(taken, len(positions))
 
     def filter(self, mask: pl.Series) -> Table:
-        """Where most rows stay, this is several times as fast as `take`."""
+        """Keep the masked rows. Where most rows stay, this is several times as fast as `take`."""
         positions = cache(mask.arg_true)
         kept = {
             name: SeriesColumn(column.series().filter(mask))

@@ -59,7 +59,7 @@ NATIVE_DTYPES: dict[str, pl.DataType] = {
 
 
 def to_series(values: list[Any]) -> pl.Series | None:
-    """The series from which `to_values` gives these values back, type and all, if there is one."""
+    """A series that `to_values` turns back into exactly these values, or None if there is none."""
     classes = set(map(type, values)) - {type(None)}
     if len(classes) != 1:
         return None if classes else pl.Series(values, dtype=NULL)
@@ -75,7 +75,7 @@ def to_series(values: list[Any]) -> pl.Series | None:
             # Given Python lists, Polars makes a series of each one, which is many times slower.
             whole = pl.Series([msgspec.json.encode(values)]).cast(TEXT)
             return whole.str.json_decode(pl.List(TEXT_LIST)).explode()
-    # Too large for the dtype, or text with a lone surrogate.
+    # A number is too large for the dtype, or a text has a lone surrogate.
     except (OverflowError, TypeError, ValueError):
         pass
     return None
@@ -96,7 +96,7 @@ def to_values(series: pl.Series) -> list[Any]:
 
 
 def spelled_dates(dates: pl.Series) -> pl.Series:
-    """As ISO text. That is slow, so each day is spelled once where there are fewer than rows."""
+    """Format dates as ISO text. That is slow, so a short range of days is formatted once each."""
     days = dates.to_physical()
     first: Any = days.min()
     last: Any = days.max()

@@ -33,7 +33,7 @@ def to_date(value: Any, pattern: str | None, strict: bool) -> date | None:
 
 
 def to_datetime(value: Any, pattern: str | None, strict: bool, zone: str | None) -> datetime | None:
-    """A value keeps its offset. One that has none takes the offset that `zone` then had."""
+    """Convert to a datetime, keeping any offset. A naive value takes the offset of `zone`."""
     moment = _moment(value, pattern, strict, "datetime")
     if moment is None or zone is None or moment.tzinfo is not None:
         return moment
@@ -112,7 +112,8 @@ def _by_shape(text: str, settled: str | None, kind: str) -> datetime | None:
         return None
     first = candidates[0]
     if has_short_year(first):
-        # In a column that is otherwise sound, or in the shape of ISO, it is one faulty value.
+        # In a column that is otherwise sound, or in an ISO-like date, a short year is just a bad
+        # value.
         if not settled and not first.startswith("dd-MM-") and (readings := readings_of(text)):
             years = f"which reads yy as {FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
             raise Ambiguous(text, "in more than one century", f"{_set_pattern(readings)}, {years}")

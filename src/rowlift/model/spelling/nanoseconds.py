@@ -43,7 +43,7 @@ def _coarse(value: Any) -> Any:
 
 
 def _count(duration: timedelta) -> int:
-    """Its length in nanoseconds."""
+    """The duration's length in nanoseconds."""
     seconds = duration.days * 86_400 + duration.seconds
     return seconds * 10**9 + duration.microseconds * 1000 + nanoseconds_of(duration)
 
@@ -54,7 +54,7 @@ def _duration(nanoseconds: int) -> timedelta:
 
 
 def _scaled(duration: timedelta, numerator: int, denominator: int) -> int:
-    """To the nearest nanosecond, and a half to the even one, as timedelta rounds microseconds."""
+    """Scale a duration to the nearest nanosecond, rounding half to even as timedelta does."""
     from fractions import Fraction
 
     return round(Fraction(_count(duration) * numerator, denominator))
@@ -68,7 +68,7 @@ def _reflected(divide: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 class Fine:
     nanosecond = 0
-    """From 0 to 999, after the microseconds."""
+    """The nanoseconds beyond the microseconds, from 0 to 999."""
 
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(
         _exact, ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")

@@ -15,7 +15,7 @@ from typing import Any
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 
 MAX_DIGITS = 4000
-"""On either side of the decimal mark. Python will not write an int that is much longer."""
+"""The most digits on each side of the decimal mark. Python will not print a much longer int."""
 EXACT_FLOATS = 2**53
 """A float holds every whole number up to this size."""
 GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
@@ -61,7 +61,7 @@ def two_readings(text: str) -> Ambiguous:
 
 def _parse(text: str, mark: str | None, whole: bool = False) -> Decimal:
     number = read(text, mark or ".")
-    # Were its point a decimal point, a count of 1.000 would be the one value that is not rejected.
+    # 1.000 may mean a thousand. Read with a decimal point, it would pass as the whole number 1.
     if mark is None and ("," in text or (whole and text.endswith(".000"))):
         other = read(text, ",")
         if number is not None and other is not None and number != other:
@@ -99,7 +99,7 @@ def _exact(value: Any, mark: str | None, whole: bool = False) -> Decimal | None:
 
 
 def written(value: float) -> str:
-    """A float's digits. One read from JSON carries them, if `repr` would not give them back."""
+    """A float as text. One read from JSON keeps its original text if `repr` would change it."""
     return getattr(value, "text", None) or float.__repr__(value)
 
 

@@ -60,7 +60,7 @@ class Token(NamedTuple):
 
 @lru_cache(maxsize=512)
 def tokens_of(pattern: str) -> tuple[Token, ...]:
-    """Raises ValueError, with the cause, for a bad pattern."""
+    """Split a pattern into tokens. Raises ValueError, with the cause, for a bad pattern."""
     if re.search("%[A-Za-z]", pattern):
         raise ValueError("patterns use letters such as dd/MM/yyyy, not % codes")
     if pattern.count("'") % 2:
@@ -88,7 +88,7 @@ def tokens_of(pattern: str) -> tuple[Token, ...]:
 
 
 def formatter(pattern: str) -> Callable[[date | datetime | time], str]:
-    """A date is written as its midnight, and a value with no offset is written without one."""
+    """Make a formatter. It writes a date as its midnight, and a naive value with no offset."""
     tokens = tokens_of(pattern)
     writers = [_writer(token) for token in tokens]
     needs_date = any(token.part in _CALENDAR_PARTS for token in tokens)
@@ -241,7 +241,7 @@ parser = lru_cache(maxsize=512)(Parser)
 
 
 def _part_regex(token: Token, crowded: bool) -> str:
-    """Digits that touch other digits have exactly the width that the pattern shows."""
+    """The regex for one token. Adjacent numbers must have exactly the pattern's widths."""
     part, width = token.part, len(token.text)
     if not token.numeric:
         names = {"month": MONTH_NAME, "weekday": WEEKDAY_NAME, "meridiem": MERIDIEM}

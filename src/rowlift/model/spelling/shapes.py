@@ -42,7 +42,7 @@ _BASIC_TIME = rf"T(?P<HH>00)(?P<mm>00)(?P<ss>00)(?P<XXX>{OFFSET})?"
 
 
 def patterns_of(text: str) -> tuple[str, ...]:
-    """Where day and month could swap there are two, the one with the day first leading."""
+    """The patterns that may fit the text. If day and month could swap, day-first comes first."""
     return _patterns(text.translate(_ZEROED)) if len(text) <= _LONGEST else ()
 
 
@@ -66,12 +66,12 @@ def _patterns(shape: str) -> tuple[str, ...]:
 
 
 def _whole(form: str, shape: str) -> re.Match[str] | None:
-    """Compiled on first use, so that a run with only ISO dates starts sooner."""
+    """Match the whole shape. Patterns compile on first use, so runs with ISO dates start sooner."""
     return re.fullmatch(form, shape, _FLAGS)
 
 
 def _spell(match: re.Match[str]) -> str:
-    """Each group is named by its pattern letters, and what lies between groups is literal."""
+    """Build a date pattern from a match. Group names are its letters, and the rest is literal."""
     found = {name: text for name, text in match.groupdict().items() if text}
     pattern, position = "", 0
     for name, text in found.items():

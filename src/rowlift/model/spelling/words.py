@@ -15,7 +15,7 @@ FALSE_WORDS = ("false", "0", "no", "n", "f", "off")
 
 
 def to_boolean(value: Any, trues: tuple[str, ...], falses: tuple[str, ...]) -> bool | None:
-    """The words are in lower case. With the usual ones, any number but zero is true."""
+    """Convert by lists of lower-case words. With the default lists, any number but zero is true."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str | int | float | Decimal):
@@ -46,7 +46,7 @@ def to_text(value: Any) -> str | None:
 
 
 def to_bytes(value: Any) -> bytes | None:
-    """Text is base64, which is how bytes are written to JSON and CSV."""
+    """Convert to bytes. Text is read as base64, which is how bytes are written to JSON and CSV."""
     if value is None or isinstance(value, bytes):
         return value
     if not isinstance(value, str):

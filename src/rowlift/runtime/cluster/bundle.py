@@ -105,7 +105,7 @@ def relocated(value: Any, root: str, working_folder: str) -> Any:
             origin = replace(origin, folders=tuple(root + it for it in origin.folders))
         elif isinstance(origin, Entry) and (location := _plugin_location(value)):
             origin = replace(origin, location=root + location)
-        # As it was written, which is how rejects show it, unless that would climb out of `root`.
+        # Keep the folder as written, since rejects show it, unless it would lead outside `root`.
         folder = os.path.join(working_folder, value.folder)
         if os.path.relpath(root + folder, root).split(os.sep)[0] == os.pardir:
             folder = os.path.normpath(folder)

@@ -18,7 +18,7 @@ _SECONDS_TO_CONNECT = 10
 
 
 class _Diverted:
-    """Ray prints its notices to standard output, where they would land among the records."""
+    """Sends standard output to standard error, so that Ray's notices stay out of the records."""
 
     def __init__(self, stdout: TextIO) -> None:
         self.fileno = stdout.fileno
@@ -29,7 +29,7 @@ class _Diverted:
 
 @contextmanager
 def connected() -> Iterator[None]:
-    """Starts no cluster: on one machine, local workers are quicker."""
+    """Connect to a running cluster. None is started: on one machine, local workers are quicker."""
     with needs_extra("ray"):
         import ray
 
@@ -40,7 +40,7 @@ def connected() -> Iterator[None]:
     diverted: Any = _Diverted(sys.stdout)
     with redirect_stdout(diverted):
         try:
-            # Ray itself would go on trying for minutes.
+            # Probe the address first, since Ray itself would go on trying for minutes.
             if (head := urlsplit(f"//{address.rpartition('//')[2]}")).port:
                 socket.create_connection((head.hostname, head.port), _SECONDS_TO_CONNECT).close()
             ray.init(address, logging_level=logging.ERROR)

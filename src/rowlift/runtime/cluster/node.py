@@ -24,7 +24,7 @@ from rowlift.runtime.workers.supervisor import Supervisor
 
 
 def software() -> str:
-    """What must be the same everywhere for the output to be."""
+    """The versions that must match on every node for the output to be the same."""
     python = ".".join(map(str, sys.version_info[:2]))
     return f"rowlift {version('rowlift')} with Polars {version('polars')} on Python {python}"
 
@@ -43,7 +43,10 @@ class Assignment(Struct, frozen=True):
     plan: Plan
     bundle: Bundle
     variables: dict[str, str]
-    """The secrets among them, which is why they are not in Ray's logged runtime environment."""
+    """Environment variables.
+
+    They include secrets, so they avoid Ray's logged runtime environment.
+    """
 
 
 class Node:
@@ -62,7 +65,9 @@ class Node:
         os.environ.pop("OMP_NUM_THREADS", None)
 
     def ready(self) -> bytes:
-        """A pickle of the error that keeps this node from the run, if any, and of its scratch."""
+        """A pickle of the error that bars this node from the run, if any, and of its scratch
+        folder.
+        """
         terms, name = self._terms, socket.gethostname()
         error = None
         if software() != terms.software:
@@ -77,7 +82,7 @@ class Node:
         return pickle.dumps((error, self._scratch))
 
     def perform(self, name: TaskName, assignment: bytes | None, arguments: Spilled) -> Spilled:
-        """The result, or the error to raise in its place."""
+        """Run a task, and return its result or the error to raise in its place."""
         if assignment:
             self._take(pickle.loads(assignment))
         plan = self._assignment.plan if self._assignment else None
@@ -97,7 +102,7 @@ class Node:
     def _take(self, given: Assignment) -> None:
         if self._assignment is None or self._assignment.plan.run != given.plan.run:
             if any(os.environ.get(name) != it for name, it in given.variables.items()):
-                # A worker has the environment that it started with.
+                # A worker keeps the environment that it started with, so it has to be restarted.
                 self._supervisor.close()
                 os.environ.update(given.variables)
             unpack(given.bundle, self._root)

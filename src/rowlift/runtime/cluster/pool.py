@@ -28,7 +28,7 @@ SCRATCH_VARIABLE = "ROWLIFT_SCRATCH"
 
 _SETTINGS = ("PYTHONHASHSEED", "TZ", "ROWLIFT_GEOLOCATION_URL")
 _MOST_LOSSES = 4
-"""Of actors, for one task. A chunk that exhausts a node's memory would take them all in turn."""
+"""How many actors one task may lose. A chunk that exhausts memory would kill them all in turn."""
 _SECONDS_WITHOUT_ACTORS = 300
 _SECONDS_TO_CLOSE = 10
 
@@ -44,7 +44,7 @@ class _Cluster:
         self.ready: set[_Actor] = set()
         self.lock = threading.Lock()
         self.losses: Counter[int] = Counter()
-        """By the identity of a task that is being repeated."""
+        """How many actors each repeated task has lost, by the task's identity."""
         paths = tuple(map(os.path.realpath, shared))
         terms = Terms(
             software=software(), working_folder=os.getcwd(), scratch=scratch, shared=paths
@@ -77,10 +77,10 @@ class _Actor(Worker):
         self._plan: Plan | None = None
         self._holds_state_of: str | None = None
         self._scratch: str | None = None
-        """None if its node does not see the shared folder."""
+        """The shared scratch folder, or None if the actor's node cannot see it."""
 
     def wait_until_ready(self) -> None:
-        """An actor starts once a node has room for it, which may be never."""
+        """Start the actor, and wait until a node has room for it, which may be never."""
         self._handle, self._plan = self._cluster.new_actor(), None
         answer, deadline = self._handle.ready.remote(), time.monotonic() + _SECONDS_WITHOUT_ACTORS
         while not self._ray.wait([answer], timeout=0.2)[0]:
@@ -96,7 +96,7 @@ class _Actor(Worker):
             if objection:
                 raise objection
         except self._ray.exceptions.RayError as error:
-            # Any other error has lost the actor, which its first task finds and mends.
+            # After any other error the actor is lost. Its first task notices that and replaces it.
             if getattr(error, "actor_init_failed", False):
                 cause = f"a node cannot start rowlift: {str(error).strip().splitlines()[-1]}"
                 raise RunError(cause, f"install {software()} on every node") from None
@@ -144,7 +144,7 @@ class _Actor(Worker):
 
 
 def _variables(plan: Plan) -> dict[str, str]:
-    """A node's own value for a secret could differ, and change the output unnoticed."""
+    """The settings and secrets to send to nodes, whose own values could change the output."""
     parameters = [function.parameters for op in plan.ops for function, _ in op.functions]
     own = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     return own | {name: secrets.resolve(f"${name}") for name in secrets.names(parameters)}

@@ -18,11 +18,11 @@ from rowlift.model.errors import Place, RunError
 class Spilled(Struct, frozen=True):
     body: bytes
     buffers: list[bytes | tuple[str, int]]
-    """Each is itself, or its size with the name of the file that starts with it."""
+    """Each buffer's bytes, or the name of the file that starts with them and their size."""
 
 
 def pack_result(result: object, scratch: str | None) -> Spilled:
-    """On a node."""
+    """Pack a result on a node, writing large buffers to the scratch folder."""
     buffers: list[pickle.PickleBuffer] = []
     body = pickle.dumps(result, 5, buffer_callback=buffers.append)
     views = [it.raw() for it in buffers]
@@ -33,13 +33,13 @@ def pack_result(result: object, scratch: str | None) -> Spilled:
 
 
 def unpack_result(spilled: Spilled, scratch: str) -> Any:
-    """In the driver. Each file lasts as long as its buffer, since a node may be sent back to it."""
+    """Unpack a result in the driver. Each file lasts as long as its buffer, for nodes to reuse."""
     buffers = [it if isinstance(it, bytes) else _owned(scratch, *it) for it in spilled.buffers]
     return pickle.loads(spilled.body, buffers=buffers)
 
 
 def pack_arguments(arguments: object, scratch: str | None) -> Spilled:
-    """In the driver. What is on shared storage goes by name, and all else in the pickle."""
+    """Pack arguments in the driver. Buffers on shared storage go by name, and the rest inline."""
     named: list[bytes | tuple[str, int]] = []
 
     def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
@@ -52,7 +52,7 @@ def pack_arguments(arguments: object, scratch: str | None) -> Spilled:
 
 
 class SealedArguments(Struct, frozen=True):
-    """On a node. Only the worker opens them, since a chunk can cost as much to load as to run."""
+    """Arguments that a node passes on unopened, since unpickling a chunk can be costly."""
 
     spilled: Spilled
     scratch: str

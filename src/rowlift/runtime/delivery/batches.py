@@ -17,14 +17,17 @@ _BATCHES_AHEAD = 4
 
 class PendingMessage(Struct, gc=False):
     ticket: int
-    """The caller's name for it."""
+    """The id by which the caller knows the message."""
     message: Message
     failures: int = 0
-    """The times that it was refused in a way that another attempt may mend."""
+    """How many times the message was refused with a retryable error."""
 
 
 def cut(line: deque[PendingMessage], batching: Batching) -> list[PendingMessage]:
-    """Take the next batch out of the line. Records of a file have no device to be one of."""
+    """Take the next batch from the queue.
+
+    `one_per_device` does not limit records with no device.
+    """
     if not batching.one_per_device:
         whole = list(islice(line, batching.count))
         if sum([len(it.message.payload) for it in whole]) <= batching.bytes:

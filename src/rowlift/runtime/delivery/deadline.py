@@ -20,13 +20,16 @@ class RetryDeadline:
     def __init__(
         self, seconds: float = RETRY_SECONDS, tell: Callable[[str], object] | None = None
     ) -> None:
-        """`seconds` is how long a destination may take nothing. `tell` hears of each long wait."""
+        """A destination may fail for `seconds` before the run gives up.
+
+        `tell` reports long waits.
+        """
         self._seconds, self._tell = seconds, tell
         self._since: float | None = None
         self._told = self._shielded = self._stopping = False
 
     def renew(self) -> None:
-        """The destination has taken something."""
+        """Restart the deadline, because the destination has accepted something."""
         self._since, self._told = None, False
 
     def wait(self, name: str, error: str, delay: float, *, denied: bool = False) -> None:
@@ -56,7 +59,7 @@ class RetryDeadline:
 
     @contextmanager
     def stopping_gently(self) -> Iterator[None]:
-        """Meanwhile, a first Ctrl-C or SIGTERM lets what is `uninterrupted` finish."""
+        """Within this block, a first Ctrl-C or SIGTERM lets an `uninterrupted` block finish."""
         main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
         taken = [it for it in numbers if signal.getsignal(it) is signal.default_int_handler]

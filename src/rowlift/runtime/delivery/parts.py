@@ -30,7 +30,7 @@ class Receipt(Struct):
 def deliver(
     name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt, told: Told
 ) -> None:
-    """`told` words a failure for the user."""
+    """Write a part to a sink, with retries. `told` words a failure for the user."""
     patience.renew()
     if isinstance(sink, MessageSink):
         _send(name, sink, part, patience, receipt, told)
@@ -47,7 +47,7 @@ def deliver(
         except RunError as failure:
             if (cause := told(failure.cause)) == failure.cause:
                 raise
-            # The fix may be the trigger's own hint.
+            # Replace the error's fix too, since it may be a trigger's hint that quotes a value.
             raise RunError(cause, "check the database, then run again", failure.place) from None
         patience.wait(name, error, delay, denied=denied)
     receipt.taken = part.count - len(refusals)
@@ -83,7 +83,7 @@ def _send(
             try:
                 patience.wait(name, error, sender.delay, denied=outcome.denied)
             except Verdict:
-                # Nothing follows a part's last message to show whether the fault is its own.
+                # No later message can show whether the last one or the destination is at fault.
                 if outcome.denied or not receipt.taken or not (last := sender.give_up()):
                     raise
                 receipt.refused += last

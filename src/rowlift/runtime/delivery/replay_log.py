@@ -40,13 +40,16 @@ CREATE INDEX temp.seen_by_reject ON seen (reject);
 
 
 def _key_of(endpoint: Endpoint) -> bytes | None:
-    """None for one that keeps nothing from an earlier replay."""
+    """The destination's key in the log.
+
+    None for a file, which keeps nothing from earlier replays.
+    """
     return None if endpoint.type == "file" else place_of(endpoint)
 
 
 class ReplayLog:
     def __init__(self, folder: str, endpoints: Sequence[Endpoint], *, again: bool) -> None:
-        """`endpoints` are by port. With `again`, what earlier replays did holds nothing back."""
+        """`endpoints` has one entry per port. With `again`, earlier deliveries are repeated."""
         self.repeats = 0
         """How many rejects were held back from some destination."""
         self._destinations, self._again = list(map(_key_of, endpoints)), again
@@ -112,7 +115,7 @@ class ReplayLog:
             self._database.executemany(statement, ((it, destination) for it in rejects))
 
     def settle(self, port: int, *, sure: bool) -> None:
-        """Call it just before the port commits, and with `sure` just after."""
+        """Log the port's deliveries: as unsure just before its commit, and as `sure` just after."""
         statement = (
             "REPLACE INTO delivered SELECT reject, destination, ? FROM uncommitted"
             " WHERE destination = ?"

@@ -27,7 +27,7 @@ TRIES = 8
 FIRST_WAIT = 0.05
 LONGEST_WAIT = 30.0
 LONGEST_ASKED = 300.0
-"""The most of a Retry-After that is heeded."""
+"""The longest Retry-After that is honoured, in seconds."""
 _MOST_OVERTAKEN = 3
 _STRIKES = 4
 
@@ -46,22 +46,22 @@ class Outcome(Struct):
     delivered: list[int] = field(default_factory=list)
     rejected: list[tuple[int, Problem]] = field(default_factory=list)
     error: str | None = None
-    """Why some have to be tried again. Like the problems, it holds no secret."""
+    """Why some messages have to be tried again. Like the problems, it holds no secret."""
     denied: bool = False
-    """As in `Outage`."""
+    """Whether the destination refused the credentials."""
 
 
 class _Suspect(Struct):
-    """About the first message of a held device."""
+    """The retry state of the first message of a held device."""
 
     passes: int
     """How many messages the destination had taken before this one first failed."""
     strikes: int = 0
-    """Its failures since others began to pass. Those of an outage say nothing against it."""
+    """The message's failures since other messages began to pass, which rules out an outage."""
     due: float = 0
     problem: Problem | None = None
     overtake: bool = False
-    """Whether the next attempt is with a message from behind it."""
+    """Whether the next attempt sends a later message of the device, to test the destination."""
 
 
 class Sender:
@@ -88,7 +88,7 @@ class Sender:
         return self._line.held
 
     def add(self, messages: Iterable[tuple[int, Message]]) -> None:
-        """Each with its ticket, in order."""
+        """Queue messages in order, each with its ticket."""
         self._line.add(starmap(PendingMessage, messages))
 
     @property
@@ -98,7 +98,7 @@ class Sender:
         return max(max(self._resume, min(dues, default=0)) - self._clock(), 0)
 
     def attempt(self) -> Outcome:
-        """One call of the writer. Whatever that raises, no message is lost."""
+        """Make one call to the sink. No message is lost, whatever the call raises."""
         now = self._clock()
         soonest = min((it.due for it in self._suspects.values()), default=now)
         latest = now if self._line.has_free else max(now, soonest)
@@ -160,7 +160,7 @@ class Sender:
         suspect.problem = redacted(refusal.problem)
         outcome.error = suspect.problem.message
         if refusal.after is not None:
-            # Being told to slow down says nothing against the message.
+            # Throttling is not the message's fault, so it does not count as a failure.
             self._set_back(refusal.after)
             return
         waiting[0].failures += 1
@@ -173,13 +173,13 @@ class Sender:
             outcome.rejected.append(_given_up(waiting.popleft(), suspect))
             self._acquit(device)
         elif len(waiting) > 1 and not others_pass:
-            # At once, which leaves the destination little time to recover in between.
+            # Send the next message at once, so that the destination cannot recover in between.
             suspect.overtake, suspect.due = True, 0
 
     def _overtake(self, device: str | None) -> Outcome:
         suspect, waiting = self._suspects[device], self._line.of(device)
         suspect.overtake, suspect.due = False, self._clock() + backoff(waiting[0].failures)
-        # Each one that this passes over has been refused too.
+        # Choose the message with the fewest failures, so any that it skips has been refused too.
         parcel = min(islice(waiting, 1, 1 + _MOST_OVERTAKEN), key=lambda it: it.failures)
         for refusal in self._writer.send([parcel.message]):
             problem = redacted(refusal.problem)

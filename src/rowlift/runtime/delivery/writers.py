@@ -18,7 +18,7 @@ from rowlift.model.specs import Endpoint, Limits
 
 
 def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink:
-    """Connects to nothing. Raises PipelineError for a destination that cannot work."""
+    """Open a sink without connecting. Raises PipelineError for a destination that cannot work."""
     shape = Shape(endless=True, most_columns=limits.columns)
     sink = catalog.open_sink(endpoint, shape, limits)
     return sink if isinstance(sink, MessageSink) else _RecordWriter(sink, shape, limits)
@@ -70,7 +70,8 @@ class _RecordWriter(MessageSink):
             except Outage as outage:
                 from rowlift.io.net.posting import postponed
 
-                # Raising would have the first half written again.
+                # Postpone the second half instead of raising, which would write the first half
+                # again.
                 waiting = [postponed(0, outage)]
         return refusals + [replace(waiting[0], position=at) for at in range(middle, len(messages))]
 

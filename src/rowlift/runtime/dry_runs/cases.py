@@ -37,7 +37,7 @@ from rowlift.runtime.workers.pool import Pool
 
 
 class _AsJson(Struct, frozen=True):
-    """Records are compared as JSON would have them, so a date is its ISO text."""
+    """Encodes records as JSON for comparison, so a date equals its ISO text."""
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         texts, refused = [], []
@@ -58,7 +58,7 @@ def faults(
     *,
     call_out: bool = False,
 ) -> list[str]:
-    """The lines of a report on what went wrong. None means that the case passes."""
+    """Run a case, and return the lines that describe its failures. An empty list is a pass."""
     with tempfile.TemporaryDirectory() as scratch:
         path = case.input if isinstance(case.input, str) else os.path.join(scratch, "input.jsonl")
         try:
@@ -83,13 +83,13 @@ def faults(
 
 
 def _has_output(case: Case, spec: PipelineSpec) -> bool:
-    """What no output would get in a run, such as a binary payload, must not be rejected there."""
+    """Whether the case needs an output. A needless one would reject binary payloads."""
     asked = OUTPUT in case.records or any(it.get("step") == OUTPUT for it in case.rejects)
     return asked or has_output(spec)
 
 
 def _compared(given: bytes | Message) -> Any:
-    """A message stands as its payload if that is a JSON object, and else as it would be given."""
+    """The form to compare: a message's payload if it is a JSON object, else its form in a case."""
     if isinstance(given, Message):
         shown = as_data(given)
         given = dumps(shown["data"] if isinstance(shown.get("data"), dict) else shown)
@@ -118,7 +118,7 @@ def _record_faults(case: Case, done: DryRun) -> Iterator[str]:
 
 
 def _key(value: Any) -> Any:
-    """Equal for equal values of one type, whatever the order of their keys."""
+    """A key that is equal for equal values of one type, whatever the order of their keys."""
     if isinstance(value, dict):
         return frozenset((key, _key(item)) for key, item in value.items())
     return tuple(map(_key, value)) if isinstance(value, list) else (type(value), value)
@@ -161,7 +161,7 @@ def _reject_faults(case: Case, done: DryRun) -> Iterator[str]:
 
 
 def _matches(wanted: dict[str, Any], reject: dict[str, Any]) -> bool:
-    """Only the keys that the case gives count, and a message need only hold its text."""
+    """Whether a reject has each key that the case gives. A `message` matches as a substring."""
     return any(
         all(
             str(value) in error[key]

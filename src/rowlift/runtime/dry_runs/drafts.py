@@ -22,7 +22,7 @@ from rowlift.steps.schema.drafting import draft
 
 
 def draft_pipeline(spec: PipelineSpec, catalog: Catalog, options: Options) -> str:
-    """Records that cannot be read are counted in a comment. If none can be, that is an error."""
+    """Draft a pipeline. Unreadable records are counted in a comment, unless all are unreadable."""
     inputs = Inputs(spec, catalog, options)
     settings = dict(inputs.endpoint.parameters)
     if len(settings["path"]) == 1:

@@ -12,7 +12,7 @@ from rowlift.model.flow import Chunk, Decoded, Sample, Source, Wanted
 from rowlift.model.specs import Limits
 
 _CHUNK_BYTES_A_RECORD = 512
-"""A chunk is decoded whole, so it should hold the records that are wanted and little more."""
+"""Chunk bytes per wanted record. A chunk is decoded whole, so it should hold little more."""
 
 
 class Head(Struct, frozen=True):
@@ -46,7 +46,7 @@ class _Shortened:
 
 
 class FirstRecords:
-    """Reads them once, and serves any number of previews, one at a time, until it is released."""
+    """Reads an input's first records once, and serves previews one at a time until released."""
 
     def __init__(
         self, open_source: Callable[[Limits], Source], limits: Limits, records: int
@@ -85,7 +85,7 @@ class FirstRecords:
             count = len(decoded.records) + len(decoded.unreadable)
             yield Head(item, left if count > left else None, name, 0 if _replays(decoded) else line)
             line, left = line + decoded.line_count, left - count
-            # A quiet broker might never send the rest.
+            # Stop at the first records of a broker, since a quiet one might never send the rest.
             if left <= 0 or (count and self._first.endless):
                 return
 
@@ -96,7 +96,7 @@ class FirstRecords:
         """Nothing was delivered, so the source must not move on."""
 
     def close(self) -> None:
-        """A chunk may refer to the open file, and the next preview needs it again."""
+        """Keep the source open, since the next preview may need the file behind a chunk."""
 
     def release(self) -> None:
         if self._source:
@@ -105,6 +105,6 @@ class FirstRecords:
 
 
 def _replays(decoded: Decoded) -> bool:
-    """Whether its records are rejects, whose lines are those of the first run's input."""
+    """Whether the records are replayed rejects, whose lines are those of the first run's input."""
     originals = decoded.originals([0]) if len(decoded.records) else []
     return any(it.source for it in (*originals, *(it for it, _ in decoded.unreadable[:1])))

@@ -52,7 +52,7 @@ class Change(Struct, frozen=True):
 
     line: int
     before: Row
-    """Empty where the payload is not a record, as is `after`."""
+    """The record before the step. Like `after`, it is empty if the payload is not a record."""
     after: Row | None
     outcome: Outcome = "kept"
     """An array that is `split` ends here, and its elements start at the first step."""
@@ -93,7 +93,7 @@ class StepPreview(Struct, frozen=True):
     name: str
     changes: list[Change]
     absent: list[str] = []
-    """Its fields that none of these records has."""
+    """The step's fields that none of these records has."""
     delivers: bool = False
     delivered: list[Row | Body] = []
     """What its destination would receive: records, or messages if it takes those."""
@@ -104,7 +104,7 @@ class StepPreview(Struct, frozen=True):
 
 
 def differs(before: Any, after: Any) -> bool:
-    """Unlike `!=`, tells 1 from 1.0 and True, and 1.5 from 1.50, and finds NaN unchanged."""
+    """A stricter `!=`: 1, 1.0 and True differ, as do 1.5 and 1.50. NaN equals NaN."""
     pairs = [(before, after)]
     while pairs:
         old, new = pairs.pop()
@@ -150,7 +150,7 @@ def preview(
     last_step: int | None = None,
     call_out: bool = False,
 ) -> list[StepPreview]:
-    """On the input that the pipeline and the options name."""
+    """Preview the steps on the input that the pipeline and the options name."""
     inputs = Inputs(spec, catalog, options)
     source = FirstRecords(inputs.open, spec.limits, records)
     try:
@@ -168,7 +168,7 @@ def preview(
 
 
 def with_default_output(spec: PipelineSpec, inputs: Inputs) -> PipelineSpec:
-    """With the output, and the format, that a run would choose where the pipeline names none."""
+    """Add the output and the format that a run would choose, if the pipeline names none."""
     if spec.output or not has_output(spec):
         return spec
     return replace(spec, output=with_format(Endpoint(), inputs.format))
@@ -184,7 +184,7 @@ def preview_source(
     last_step: int | None = None,
     call_out: bool = False,
 ) -> list[StepPreview]:
-    """Delivers nothing. Only with `call_out` is a transformer that uses the network called."""
+    """Preview the steps and deliver nothing. Network transformers run only with `call_out`."""
     names = [name for name, _ in groupby(step.name for step in spec.steps)]
     if last_step is not None and last_step > len(names):
         raise PipelineError(f"there is no step {last_step}", f"the steps are 1 to {len(names)}")

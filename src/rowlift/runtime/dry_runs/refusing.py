@@ -35,7 +35,7 @@ class _Refusing(Struct, frozen=True):
 def refusing_as(
     endpoint: Endpoint, catalog: Catalog, limits: Limits, shape: Shape, shown: Encoder
 ) -> Encoder:
-    """Touches no destination. One that is no file has its say only in a run."""
+    """An encoder that refuses what the file's format would. Other destinations are not checked."""
     parameters = endpoint.parameters
     if endpoint.type != "file":
         return shown

@@ -29,14 +29,14 @@ from rowlift.runtime.workers.pool import Pool
 Sinks = Sequence[Callable[[Shape], Sink]]
 
 _EXPLAINED_IN_PYTHON = 5
-"""A function that does not lift may call a paid service, and more calls would tell no more."""
+"""The records that `explain` gives an unlifted function, which may call a paid service."""
 
 
 class DryRun(Struct, frozen=True):
     plan: Plan
     report: Report
     results: list[tuple[int, Result]]
-    """Each with the number of its chunk's first line."""
+    """Each result with the number of its chunk's first line."""
 
 
 class _Count(Struct, frozen=True):
@@ -85,7 +85,7 @@ def dry_run(plan: Plan, source: Source, pool: Pool, sinks: Sinks | None = None) 
 
 
 def stand_ins(plan: Plan, spec: PipelineSpec, catalog: Catalog, encoder: Encoder) -> Sinks:
-    """Each refuses what its file would, and has `encoder` make its parts of the rest."""
+    """Sinks that refuse what their files would, and pass the rest to `encoder`."""
 
     def open_sink(endpoint: Endpoint, shape: Shape) -> Sink:
         return Discard(refusing_as(endpoint, catalog, spec.limits, shape, encoder))
@@ -95,7 +95,7 @@ def stand_ins(plan: Plan, spec: PipelineSpec, catalog: Catalog, encoder: Encoder
 
 
 def dry_plan(spec: PipelineSpec, catalog: Catalog, policy: Policy, *, output: bool = True) -> Plan:
-    """It needs the secrets of the functions that it calls, and none of a destination."""
+    """Lower a plan for a dry run, which needs its functions' secrets but no destination's."""
     policy = replace(policy, partial=True)
     plan = lower(spec, catalog, policy, output=output and (spec.output or True))
     require_secrets(plan, [])
@@ -107,7 +107,7 @@ def source_of(spec: PipelineSpec, catalog: Catalog, options: Options) -> Source:
 
 
 def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) -> Report:
-    """On the input that the pipeline and the options name."""
+    """Explain the pipeline on the input that it and the options name."""
     source = source_of(spec, catalog, options)
     return explain_source(spec, catalog, source, pool, timeout=options.timeout)
 
@@ -115,6 +115,6 @@ def explain(spec: PipelineSpec, catalog: Catalog, options: Options, pool: Pool) 
 def explain_source(
     spec: PipelineSpec, catalog: Catalog, source: Source, pool: Pool, *, timeout: float
 ) -> Report:
-    """Its `functions` say of each whether it was lifted on the first chunk, or why not."""
+    """Run the first chunk, and report whether each function was lifted, or why not."""
     policy = Policy(timeout=timeout, call_out=False, most_in_python=_EXPLAINED_IN_PYTHON)
     return dry_run(dry_plan(spec, catalog, policy), _FirstChunk(source), pool).report

@@ -18,7 +18,7 @@ def _files(archive: str) -> list[str]:
 
 
 class _Importer(zipimporter):
-    """Before Python 3.14, only a folder with an entry of its own is a namespace package."""
+    """Finds namespace packages. Before Python 3.14, zipimport needs the folder to have an entry."""
 
     def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = super().find_spec(fullname, target)

@@ -39,7 +39,7 @@ def check(
 def resolve(
     transformation: Transformation, format: str | None, catalog: Catalog
 ) -> Location | Declaration:
-    """The user's class, or else the ready transformer of that name."""
+    """Find the user's class or, failing that, the ready transformer of that name."""
     name = transformation.class_name
     if ready := _ready(transformation, catalog):
         found: Location | Declaration = ready
@@ -105,7 +105,7 @@ def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> Locatio
 
 
 def _methods(location: Location, name: str) -> list[str] | None:
-    """None unless the source alone shows them all."""
+    """The class's method names, or None unless the source alone shows them all."""
     if (code := source_of(location)) is None:
         return None
     tree: ast.Module = compiled(code, ast.PyCF_ONLY_AST)
@@ -114,5 +114,5 @@ def _methods(location: Location, name: str) -> list[str] | None:
         return None
     body = [it for it in found[0].body if not isinstance(it, ast.Expr | ast.Pass)]
     names = [it.name for it in body if isinstance(it, ast.FunctionDef)]
-    # An assignment, or `__init__`, may add others.
+    # An assignment, or `__init__`, may add other methods.
     return names if len(names) == len(body) and "__init__" not in names else None

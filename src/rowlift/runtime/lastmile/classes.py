@@ -33,9 +33,9 @@ _SIGNATURES = {
 class Location(Struct, frozen=True):
     module: str
     origin: str
-    """Its file, which may lie inside an archive."""
+    """The module's file, which may lie inside an archive."""
     root: str | None
-    """The folder or archive that holds it. None if it is installed."""
+    """The folder or archive that holds the module. None if it is installed."""
     roots: tuple[str, ...]
 
 

@@ -105,7 +105,7 @@ def _keep_earlier_result(files: Sequence[Staged], path: str) -> None:
 
 
 def _is_marker(path: str) -> bool:
-    """What Spark leaves beside its parts."""
+    """Whether the file is one of the markers that Spark leaves beside its parts."""
     return os.path.basename(path) == "_SUCCESS" or path.endswith(".crc")
 
 
@@ -166,6 +166,6 @@ def _delete(path: str, parts: tuple[str, ...], results: list[str]) -> None:
         for file in (os.path.join(above, name) for name in names):
             if os.path.abspath(file) in read or _is_marker(file):
                 unlink(file)
-        # It stays if it holds the result, or anything that was not read.
+        # The folder stays if it holds the result, or anything that was not read.
         with suppress(OSError):
             os.rmdir(above)

@@ -47,7 +47,7 @@ def run_per_record(method: Loaded, mark: Mark, order: Order) -> Done:
 
 
 def _raise_for_unwritable(results: list[Any], lines: Sequence[int], records: Records) -> None:
-    """Leaves the mark on that result's line."""
+    """Raise for the first result that cannot be written, and leave the mark on its line."""
     for records.mark[RECORD], result in zip(lines, results, strict=True):
         if isinstance(result, str):
             result.encode(records.options.encoding)

@@ -24,15 +24,15 @@ class Original(Struct, frozen=True):
     options: ReadOptions
     limits: Limits = Limits()
     is_folder: bool = False
-    """Otherwise it has one part, which may be an unpublished file with another path."""
+    """Whether it is a folder. If not, its one part may be an unpublished file at another path."""
     columns: tuple[str, ...] = ()
-    """The names of its cells, if it has no header and its writer knows them."""
+    """The column names, if the file has no header and its writer knows them."""
 
     def name_of(self, part: int) -> str:
         return shown(self.parts[part]) if self.is_folder and self.parts else self.name
 
     def place_of(self, call: Call) -> Place:
-        """The mark of a task that reads all of the original holds a line and a part."""
+        """The place of a call in a task over the whole original, which marks (line, part)."""
         line, part = call
         if part == IDLE or line in (0, LOADING):
             return Place(self.name)
@@ -42,21 +42,21 @@ class Original(Struct, frozen=True):
 class Order(Struct, frozen=True):
     original: Original
     output: str
-    """In an empty private folder."""
+    """The path to write, in an empty private folder."""
     compression: str | None
     spare: str
-    """Another such folder."""
+    """A second empty private folder, for working files."""
     skip_header: bool
 
 
 class Done(Struct, frozen=True):
     path: str
-    """Of the result, in the output's folder."""
+    """The path of the result, in the output's folder."""
     dropped: int = 0
     emptied: bool = False
     """Whether nothing is left of the original's records."""
     headers_left_out: int = 0
-    """Those of the parts after the first."""
+    """How many headers were dropped from the parts after the first."""
 
 
 def refuse_binary(transformation: Transformation, format: str | None) -> PipelineError:

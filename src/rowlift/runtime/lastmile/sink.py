@@ -53,9 +53,9 @@ class TransformedSink(Sink):
         self._target = result_path(self._transformation, path)
         self._files: list[Staged] = []
         self._columns: dict[str, None] = {}
-        """In the order in which they first appear, which is that of a CSV's cells."""
+        """The columns in order of first appearance, which is the order of a CSV's cells."""
         with ExitStack() as stack:
-            # Loaded now, so that a fault in the class does not wait for the last record.
+            # Load the class now, so that an error in it is reported before any record is read.
             with self._failures():
                 self._transformer = Transformer(
                     self._transformation,

@@ -32,13 +32,13 @@ from rowlift.runtime.workers.process import Environment, WorkerProcess, usable_c
 from rowlift.runtime.workers.supervisor import CallLost, process_pool
 
 _BYTES_A_TIMEOUT = 10 * MIB
-"""A whole-file method has the timeout once more for each so many bytes."""
+"""A whole-file method gets one more timeout period for each block of this many bytes."""
 _BYTES_A_WORKER = 16 * MIB
-"""Fewer would not repay the start of a process."""
+"""The least input for each worker. Less would not repay the start of a process."""
 
 
 class Transformer:
-    """Loads the class at once, and is good for one `run`. All that it holds is put on `stack`."""
+    """Loads the class at once, and serves one `run`. Its resources are closed with `stack`."""
 
     def __init__(
         self,
@@ -96,7 +96,10 @@ class Transformer:
         return replace(done, emptied=done.emptied or os.path.getsize(done.path) == 0 < size)
 
     def _shared(self, order: Order, size: int) -> Done | None:
-        """None, having left no output, unless several workers have done it all."""
+        """Transform in several workers.
+
+        Returns None, with no output left, if that cannot be done.
+        """
         workers = min(usable_cores(), size // _BYTES_A_WORKER)
         if self._mode != "per-record" or workers < 2:
             return None
@@ -141,7 +144,7 @@ class Transformer:
 
     @contextmanager
     def _named(self, otherwise: Place | None) -> Iterator[None]:
-        """Start each message with the class's name. `otherwise` is for those with no place."""
+        """Start each error with the class's name. `otherwise` is the place for errors with none."""
         try:
             yield
         except RowliftError as error:
@@ -155,7 +158,7 @@ def _a_folder(target: str) -> RunError:
 
 
 def refuse_emptied(done: Done, transformation: Transformation, original: Original) -> None:
-    """For a result that is to take the place of the original."""
+    """Raise if a result that is to replace the original has no records left."""
     if done.emptied:
         cause = f"{transformation.class_name} left no record, and the original would be lost"
         fix = 'check what the method returns or writes, or keep the original with "outputPath"'
@@ -192,7 +195,10 @@ def _same(one: str, other: str) -> bool:
 
 
 def prepared(places: dict[str, str], stack: ExitStack, mode: int | None = None) -> list[Staged]:
-    """Synced, so that only renaming is left. `mode` is for those that replace no file."""
+    """Sync the files, so that only renaming is left.
+
+    `mode` applies to those that replace nothing.
+    """
     files = []
     for staged, target in places.items():
         if os.path.isdir(target):

@@ -36,7 +36,7 @@ def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: O
 
 
 def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
-    """Its path, and how many headers it lacks."""
+    """Copy the original into one file. Returns its path, and how many headers were dropped."""
     parts, format = original.parts, original.options.format
     name = os.path.basename(os.path.abspath(original.name))
     if not original.is_folder:

@@ -49,7 +49,10 @@ class Channel:
         return self._connection.fileno()
 
     def send(self, message: Any, *, by_reference: bool = False) -> None:
-        """With `by_reference`, large buffers arrive as file buffers. File buffers always do."""
+        """Send a message.
+
+        File buffers go by descriptor, as do large buffers with `by_reference`.
+        """
         buffers: list[pickle.PickleBuffer] = []
         body = pickle.dumps(message, 5, buffer_callback=buffers.append)
         write_at(self._memory, body, 0)
@@ -77,7 +80,7 @@ class Channel:
                 socket.send_fds(self._connection, [b"\0"], [descriptor])
 
     def receive(self, *, relay: bool = False) -> Any:
-        """Raises EOFError if the other side has gone. `relay` keeps buffers fit to be sent on."""
+        """Receive a message, or raise EOFError if the peer has gone. Use `relay` to forward it."""
         (count,) = _COUNT.unpack(self._read(_COUNT.size))
         places = _PLACE.iter_unpack(self._read(count * _PLACE.size))
         body, *buffers = (self._buffer(*place) for place in places)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rowlift.engine.plan import Plan
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
-"""A chunk's rows are many, short-lived and free of cycles, so scanning them often is waste."""
+"""The collector's threshold. A chunk's rows are many and free of cycles, so scans are wasted."""
 _TASKS_BETWEEN_FULL_COLLECTIONS = 100
 _MILLISECONDS_TO_KEEP_FILES = 50
 
@@ -73,14 +73,15 @@ class _Worker:
                 waiting.poll(_MILLISECONDS_TO_KEEP_FILES)
             del arguments
             if task == "warm":
-                # Makes all that was imported old, without the scan that would find no garbage.
+                # Move everything imported to the oldest generation, without a scan that would find
+                # nothing.
                 gc.freeze()
                 gc.unfreeze()
             # A few small objects in a cycle can hold a chunk's columns, which no count reflects.
             gc.collect(1 if done % _TASKS_BETWEEN_FULL_COLLECTIONS else 2)
 
     def _attempt(self, task: str, mark: Any, arguments: tuple[Any, ...]) -> Any:
-        """The result, or the error to raise in its place."""
+        """Run a task, and return its result or the error to raise in its place."""
         try:
             return getattr(self._engine, task)(self._plan, mark, *arguments)
         except RowliftError as error:

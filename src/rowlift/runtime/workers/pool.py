@@ -36,11 +36,11 @@ class Task(Struct, frozen=True):
     arguments: tuple[Any, ...]
     pinned: bool = False
     deadline: float = math.inf
-    """On the monotonic clock."""
+    """When the task becomes overdue, on the monotonic clock."""
 
 
 class Overdue(BaseException):
-    """A task outlasted its deadline and was stopped, which says nothing against its records."""
+    """A task outlasted its deadline and was stopped. Its records are not at fault."""
 
 
 class WorkerLost(Exception):
@@ -67,7 +67,7 @@ class _Queued(Struct):
     future: Future[Any]
     started: bool = False
     diverged: str | None = None
-    """Why another worker handed it back."""
+    """Why another worker handed the task back."""
 
 
 class Pool:
@@ -94,7 +94,10 @@ class Pool:
         pinned: bool | None = None,
         deadline: float = math.inf,
     ) -> Future[Any]:
-        """By default, the tasks of a stateful plan are pinned. Past `deadline`, it is Overdue."""
+        """Queue a task.
+
+        A stateful plan's are pinned by default. Past `deadline`, it raises Overdue.
+        """
         if pinned is None:
             # A survey loads the functions, and so begins whatever state they keep.
             pinned = name in ("survey", "sources") or plan.stateful
@@ -193,7 +196,9 @@ class Pool:
         self._changed.notify_all()
 
     def _take(self, worker: Worker, barred: str | None) -> _Queued | None:
-        """`barred` is a run for which this worker has loaded other values than the first has."""
+        """Take the next task, skipping the run `barred`, whose code loaded differently in this
+        worker.
+        """
         with self._changed:
             while not self._closed:
                 pinned = (it for it in self._queue if it.task.pinned)
@@ -223,7 +228,7 @@ class Pool:
                 future.set_exception(self._failure or CancelledError())
 
     def close(self) -> None:
-        """From any thread. Waiting tasks are cancelled, and workers still at work are killed."""
+        """Cancel waiting tasks and kill busy workers. Any thread may call this."""
         with self._changed:
             self._closed = True
             self._fail_queued()

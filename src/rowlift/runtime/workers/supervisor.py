@@ -20,13 +20,13 @@ _SECONDS_TO_YIELD = 1.0
 _LEAST_SECONDS_TO_LOAD = 10.0
 """A short timeout for calls should not fail an ordinary import."""
 _MOST_FATAL_IN_A_ROW = 20
-"""Each costs a new process, so a function that always crashes must not be tried on every record."""
+"""How many calls in a row may crash their worker before the run fails. Each costs a process."""
 _MOST_KILLS = 20
 """How often one task is started again because its worker was killed."""
 
 
 class CallLost(RunError):
-    """Under `fail_fast`, a call ended its process or would not yield."""
+    """Under `fail_fast`, a call ended its process or could not be interrupted."""
 
     call: Call
 
@@ -47,7 +47,7 @@ class _Lost(Exception):
 
 
 class _Killed(Exception):
-    """Something outside ended the worker, which says nothing against the call that it was in."""
+    """Something outside ended the worker, so the call in progress is not at fault."""
 
 
 class Supervisor(Worker):
@@ -109,7 +109,7 @@ class Supervisor(Worker):
             call = process.mark[RECORD], process.mark[OP]
             if plan and plan.policy.fail_fast:
                 raise CallLost.of(call, None if timed_out else ending) from None
-            # A new worker would have lost a run's state, which only a served pipeline can bear.
+            # A new worker would lose the run's state, which only a served pipeline can tolerate.
             needs_state = plan and plan.stateful and not plan.policy.served
             repeatable = not (self._cancelled or timed_out or needs_state)
             if repeatable and process.was_killed and call not in killed_in:
@@ -164,7 +164,7 @@ def process_pool(
 
 
 def _answers(process: WorkerProcess, timeout: float, deadline: float) -> bool:
-    """Wait for the task to end. False if a call has outlasted its time and will not yield."""
+    """Wait for the task to end. Returns False if a call timed out and cannot be interrupted."""
     call, since, interrupted = (LOADING, IDLE), 0.0, False
     while not process.answers_within(min(timeout / 10, 0.25)):
         now, current = time.monotonic(), (process.mark[RECORD], process.mark[OP])

@@ -30,9 +30,9 @@ class WarmCache(Generic[W]):
     def __init__(self, most_idle: float = math.inf) -> None:
         self._most_idle = most_idle
         self.lock = threading.Lock()
-        """While it is held, no idle worker is lent."""
+        """While this lock is held, no idle worker is lent."""
         self.idle: dict[W, float] = {}
-        """Each with the time at which it came back."""
+        """Each idle worker, with the time at which it came back."""
         self._lent: set[W] = set()
         self._closed = False
 
@@ -59,7 +59,7 @@ class WarmCache(Generic[W]):
                 self.idle[new()] = time.monotonic()
 
     def close_idle(self, chosen: Callable[[W, float], bool]) -> None:
-        """`chosen` is given each idle worker, and the seconds for which it has been idle."""
+        """Close each idle worker for which `chosen(worker, idle_seconds)` is true."""
         with self.lock:
             now = time.monotonic()
             workers = [it for it, since in self.idle.items() if chosen(it, now - since)]
@@ -87,14 +87,14 @@ class _RunPool:
 
 _caches: dict[Environment, WarmCache[_RunPool]] = {}
 _parents: list[WarmCache[_RunPool]] = []
-"""After a fork, those of the parent, which the child must neither use nor end."""
+"""After a fork, the parent's caches, whose workers the child must neither use nor end."""
 
 
 @contextmanager
 def leased(workers: int | None, environment: Environment = "production") -> Iterator[Pool]:
     """A pool for one run. A worker holds one run's state, so runs in threads get a pool each."""
     size, cache = workers or usable_cores(), _caches.setdefault(environment, WarmCache())
-    # A worker inherits these as it starts, so one that started with others is of no use.
+    # A worker inherits these settings as it starts, so it cannot be reused once they change.
     inherited = size, os.getcwd(), tuple(sys.path), dict(os.environ)
     lent = cache.take(
         lambda: _RunPool(size, environment, inherited), lambda it: it.inherited == inherited

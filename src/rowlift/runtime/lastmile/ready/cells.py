@@ -18,7 +18,7 @@ def require_fields(format: str | None) -> None:
 
 
 def json_lines(records: Records) -> Iterator[str]:
-    """Those that are not blank."""
+    """Yield the lines that are not blank. Raises if the file is not JSON Lines."""
     for record in filter(str.strip, records):
         if records.delimited or record.strip() in ("[", "{"):
             fix = 'if a pipeline writes it, set its "format" to jsonl'
@@ -27,7 +27,7 @@ def json_lines(records: Records) -> Iterator[str]:
 
 
 def cells_of(record: str, records: Records, count: int | None = None) -> list[str]:
-    """As written. A stray separator or quote would shift them, and so is an error."""
+    """Split a record into its cells as written. A stray separator or quote is an error."""
     if '"' in record and (problem := Framer(record, records.dialect).frame(0)[2]):
         raise Invalid(problem)
     cells = split_record(record, records.dialect)

@@ -65,7 +65,8 @@ class _Cipher:
         try:
             data = b64decode(text, validate=True)
             return self._aes.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name.encode())
-        # Text that is not base64, a value that is not text, and a tag that does not match.
+        # This covers text that is not base64, a value that is not text, and a tag that does not
+        # match.
         except Exception:
             cause = f"{name} was not encrypted with this key under this name, or has been changed"
             raise Invalid.because("decryption", cause) from None
@@ -89,7 +90,7 @@ def decrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
     """Undo EncryptFields. A value that has been changed, or has another key, is an error."""
     if records.delimited:
         return _in_csv(records, config.fields, lambda name, it: config.open(name, it).decode())
-    # One field may lie inside another.
+    # Decrypt in reverse order, since one encrypted field may lie inside another.
     return _in_json(records, config.fields[::-1], lambda name, it: loads(config.open(name, it)))
 
 
@@ -159,7 +160,7 @@ def _in_json(
                 if holder[key] is not None:
                     holder[key] = change(name, holder[key])
         yield dumps(row).decode()
-    # A slip in a name must not leave its field readable.
+    # A typo in a name must not leave its field readable.
     if unseen and first is not None:
         records.mark[OP] = IDLE
         raise no_field(min(unseen), paths_in(first))
