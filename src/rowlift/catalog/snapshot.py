@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from types import CodeType
 
 from rowlift.model.functions import Code
 
 PACKAGE_FILE = "__init__.py"
 
 
+class _Loader(SourceFileLoader):
+    """A package's data files still come from the disk."""
+
+    def __init__(self, name: str, code: Code) -> None:
+        super().__init__(name, code.file)
+        self._source = code.source
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self._source, self.path, "exec", dont_inherit=True)
+
+
 class _Snapshot:
-    """Both a finder and a loader, for `sys.meta_path`."""
+    """A finder for `sys.meta_path`."""
 
     def __init__(self) -> None:
         self.sources: Mapping[str, Code] = {}
@@ -29,19 +39,7 @@ class _Snapshot:
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if (code := self.sources.get(name)) is None:
             return None
-        loader: Any = self
-        spec = ModuleSpec(name, loader, origin=code.file)
-        spec.has_location = True
-        if os.path.basename(code.file) == PACKAGE_FILE:
-            spec.submodule_search_locations = [os.path.dirname(code.file)]
-        return spec
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        code = self.sources[module.__name__]
-        exec(compile(code.source, code.file, "exec", dont_inherit=True), vars(module))
+        return spec_from_file_location(name, code.file, loader=_Loader(name, code))
 
 
 SNAPSHOT = _Snapshot()

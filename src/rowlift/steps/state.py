@@ -6,6 +6,8 @@ in the commit that moves the source's position, so a worker hands its changes ov
 
 from __future__ import annotations
 
+import os
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rowlift.model.errors import Place, RunError
@@ -14,6 +16,18 @@ from rowlift.steps.scratch import Scratch
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
+
+
+@lru_cache(maxsize=4)
+def _reader(path: str, inode: int) -> Connection:
+    """One for all the steps in a worker, which may serve more pipelines than it can open files.
+
+    The inode tells a file that was deleted and made again from the old one.
+    """
+    import sqlite3
+    from urllib.parse import quote
+
+    return sqlite3.connect(f"file:{quote(path)}?mode=ro", 60, uri=True, check_same_thread=False)
 
 
 class KeyedState:
@@ -29,14 +43,12 @@ class KeyedState:
     def resume(self, path: str, owner: str) -> None:
         """From now on, also read the saved state in this database, and keep a list of changes."""
         import sqlite3
-        from urllib.parse import quote
 
         if self._saved is None:
             self._path, self._owner = path, owner
             try:
-                address = f"file:{quote(path)}?mode=ro"
-                self._saved = sqlite3.connect(address, 60, uri=True, check_same_thread=False)
-            except sqlite3.Error as error:
+                self._saved = _reader(path, os.stat(path).st_ino)
+            except (OSError, sqlite3.Error) as error:
                 raise self._unreadable(error) from None
 
     def reset(self) -> None:

@@ -1,5 +1,6 @@
 """The keys of `dedupe` are saved with the batch that added them."""
 
+import psutil
 import pytest
 
 from rowlift.server.hub import inbox_consumer
@@ -49,6 +50,16 @@ def test_pipelines_keep_their_keys_apart(site):
     site.send({"n": 0}, {"n": 0})
     site.settle()
     assert site.stored() == numbered(1) * 2
+
+
+def test_a_worker_opens_the_store_once_for_all_its_pipelines(site):
+    before = set(psutil.Process().children())
+    for number in range(8):
+        site.pipeline(f"p{number}", dedupe(), STREAM)
+    assert passes(site, {"n": 0})
+    workers = set(psutil.Process().children()) - before
+    opened = [sum(it.path.endswith("store.db") for it in each.open_files()) for each in workers]
+    assert max(opened) == 1
 
 
 def test_a_batch_that_fails_leaves_no_key_behind(site):

@@ -158,6 +158,17 @@ def test_a_later_worker_loads_modules_as_they_were(site, workers, top, edit):
     assert (site.stored(), site.rejects()) == ([{"tag": "first"}], [])
 
 
+def test_a_package_of_the_project_still_finds_its_data(site):
+    site.write("pipelines/rates/__init__.py", "")
+    site.write("pipelines/rates/rate.txt", "7")
+    top = "from importlib.resources import files\nimport pkgutil, rates"
+    read = "(files(rates) / 'rate.txt').read_text(), len(pkgutil.get_data('rates', 'rate.txt'))"
+    site.pipeline("p", code(top, f"return {{'read': [{read}]}}"), STREAM)
+    site.send({})
+    site.settle()
+    assert site.stored() == [{"read": ["7", 1]}]
+
+
 FATAL = row_step(
     "transformer",
     """

@@ -20,14 +20,14 @@ from rowlift.steps.schema.drafting import draft
 _MOST_READ_WHOLE = 8 * MIB
 
 
-def drafted_step(spec: PipelineSpec, catalog: Catalog, bench: PreviewWorker) -> str:
+def drafted_step(spec: PipelineSpec, catalog: Catalog, worker: PreviewWorker) -> str:
     """To follow the spec's steps. As a first step it is drafted from all of a small file."""
     inputs = Inputs(spec, catalog, Options())
     with closing(inputs.open(spec.limits)) as source:
         first = source.probe(Wanted())
     if not (spec.steps or first.messages) and (inputs.size or 0) <= _MOST_READ_WHOLE:
         return _schema_in(draft_pipeline(spec, catalog, Options()))
-    changes = previewed(spec, catalog, bench, MOST_RECORDS).steps[-1].changes
+    changes = previewed(spec, catalog, worker, MOST_RECORDS).steps[-1].changes
     if not (rows := [change.after for change in changes if change.after]):
         raise PipelineError("no record of the sample gets this far", "choose another sample")
     rows = [{key: it for key, it in row.items() if isinstance(key, str)} for row in rows]

@@ -51,20 +51,20 @@ class Preview(Struct, frozen=True):
     """Only if the output rejects a record."""
 
 
-async def on_a_bench(
+async def in_a_worker(
     request: Request,
     turns: asyncio.Semaphore,
-    benches: PreviewWorkers,
+    workers: PreviewWorkers,
     work: Callable[[PreviewWorker], _Answer],
 ) -> _Answer:
     """The request's body must have been read."""
     lent: list[PreviewWorker] = []
 
     def perform() -> _Answer:
-        with benches.lend() as bench:
-            lent.append(bench)
+        with workers.lend() as worker:
+            lent.append(worker)
             try:
-                return work(bench)
+                return work(worker)
             finally:
                 lent.clear()
 
@@ -72,8 +72,8 @@ async def on_a_bench(
         await request.receive()
         while True:
             await asyncio.sleep(_SECONDS_TO_FINISH_UNASKED)
-            for bench in lent[:]:
-                bench.cancel()
+            for worker in lent[:]:
+                worker.cancel()
 
     async with turns:
         if await request.is_disconnected():
@@ -88,7 +88,7 @@ async def on_a_bench(
 def previewed(
     spec: PipelineSpec,
     catalog: Catalog,
-    bench: PreviewWorker,
+    worker: PreviewWorker,
     records: int,
     last_step: int | None = None,
 ) -> Preview:
@@ -101,26 +101,26 @@ def previewed(
     found = preview_source(
         with_default_output(spec, inputs),
         catalog,
-        bench.beginning.of(inputs, spec.limits, records),
-        bench.pool,
+        worker.beginning.of(inputs, spec.limits, records),
+        worker.pool,
         timeout=_OPTIONS.timeout,
         last_step=None if last_step is None else last_step + 1,
     )
     read = [change for step in found if step.number <= 1 for change in step.changes]
     steps = [StepPreview(0, INPUT, sorted(read, key=lambda change: change.position))]
     steps += [replace(step, number=step.number - 1) for step in found if step.number > 1]
-    steps, stopped = _cut_short(steps, bench) if bench.hurry else (steps, None)
+    steps, stopped = _cut_short(steps, worker) if worker.hurry else (steps, None)
     return Preview(steps[: count + 1], stopped, next(iter(steps[count + 1 :]), None))
 
 
 def _cut_short(
-    steps: list[StepPreview], bench: PreviewWorker
+    steps: list[StepPreview], worker: PreviewWorker
 ) -> tuple[list[StepPreview], str | None]:
     late = [change for step in steps for change in step.changes if _timed_out(change)]
     if not late:
         return steps, None
     first = min(late, key=lambda change: change.position)
-    if bench.hurry == "timeout":
+    if worker.hurry == "timeout":
         line, why = first.line, f"A call took longer than {CALL_SECONDS:g} s"
     else:
         line, why = first.line - 1, f"The preview took longer than {PREVIEW_SECONDS:g} s"
@@ -146,6 +146,6 @@ def changed_fields(change: Change) -> list[str]:
     return [it for it in names if differs(before.get(it, ...), after.get(it, ...))]
 
 
-def liftings(spec: PipelineSpec, catalog: Catalog, bench: PreviewWorker) -> list[FunctionReport]:
+def liftings(spec: PipelineSpec, catalog: Catalog, worker: PreviewWorker) -> list[FunctionReport]:
     small = replace(spec, limits=replace(spec.limits, chunk_bytes=_LIFTING_BYTES))
-    return explain(small, catalog, _OPTIONS, bench.pool).functions
+    return explain(small, catalog, _OPTIONS, worker.pool).functions

@@ -44,24 +44,24 @@ class Viewer:
         self._fields: dict[int, tuple[Row, list[Cell]]] = {}
         self._positions: dict[tuple[int, Body | None], int] = {}
 
-    def view(self, bench: PreviewWorker, records: int) -> Shown:
+    def view(self, worker: PreviewWorker, records: int) -> Shown:
         """After an error, it still shows the steps above the one that has it."""
         try:
             spec = self._draft.written(self._workspace)
-            return self._shown(self._preview(spec, bench, records)) | self._endpoint_error(spec)
+            return self._shown(self._preview(spec, worker, records)) | self._endpoint_error(spec)
         except RowliftError as error:
             failure = self.error(error)
         with suppress(RowliftError):
-            if self._draft.sample and bench.reusable:
+            if self._draft.sample and worker.reusable:
                 text = steps_above(self._draft.yaml, failure["line"] or 0)
                 spec = self._draft.written(self._workspace, text)
-                return self._shown(self._preview(spec, bench, records)) | {"error": failure}
+                return self._shown(self._preview(spec, worker, records)) | {"error": failure}
         return self._shown(Preview([])) | {"error": failure}
 
-    def _preview(self, written: PipelineSpec, bench: PreviewWorker, records: int) -> Preview:
+    def _preview(self, written: PipelineSpec, worker: PreviewWorker, records: int) -> Preview:
         spec, catalog = self._draft.on_sample(self._workspace, written), self._workspace.catalog()
         if spec.input:
-            return previewed(spec, catalog, bench, records)
+            return previewed(spec, catalog, worker, records)
         lower(spec, catalog)
         return Preview([])
 

@@ -156,7 +156,7 @@ class InboxConsumer:
             log_fault(error, pipeline=self._pipeline.name)
             self._reject(batch, Problem(None, "internal", version.mask.error(error)))
             return
-        self._reject(batch, Problem(None, "crash", version.mask.text(str(error))))
+        self._reject(batch, Problem(None, "crash", version.mask.text(str(error))), version)
         if not version.runner.stateful:
             self._commit(partial(self._suspect, {batch.messages[0].device}))
 
@@ -199,12 +199,12 @@ class InboxConsumer:
         if costly and may_move:
             self._singly = 0
 
-    def _reject(self, batch: Batch, problem: Problem) -> None:
+    def _reject(self, batch: Batch, problem: Problem, version: Version | None = None) -> None:
         def write(transaction: Transaction) -> list[Reject]:
             self._finish(transaction, batch, ())
             return self._results.reject_whole(transaction, batch.messages, batch.replays, problem)
 
-        self._commit(write)
+        self._commit(write, version)
 
     def _commit(
         self, write: Callable[[Transaction], list[Reject]], version: Version | None = None

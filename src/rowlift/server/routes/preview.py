@@ -20,7 +20,7 @@ from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.dry_runs.preview import Body, Change, StepPreview
 from rowlift.runtime.endpoints import redirected
 from rowlift.server.designer.preview_workers import PreviewWorker
-from rowlift.server.designer.previews import Preview, changed_fields, on_a_bench, previewed
+from rowlift.server.designer.previews import Preview, changed_fields, in_a_worker, previewed
 from rowlift.server.designer.requests import confined
 from rowlift.server.designer.values import as_json, as_name, safe_text
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
@@ -53,9 +53,9 @@ async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Reque
     """Show what each step does. Nothing is delivered or stored, and each call has 10 seconds."""
     body = await request.body()
 
-    def work(bench: PreviewWorker) -> Json:
+    def work(worker: PreviewWorker) -> Json:
         try:
-            done = _previewed(workspace, asked, body, bench)
+            done = _previewed(workspace, asked, body, worker)
         except RowliftError as error:
             place = error.place and replace(error.place, file=workspace.shown(error.place.file))
             error.place, error.cause = place, workspace.shown(error.cause)
@@ -64,11 +64,11 @@ async def preview(workspace: TheWorkspace, asked: PreviewRequest, request: Reque
         output = done.output and _step(workspace, done.output)
         return Json({"steps": steps, "output": output, "stopped": done.stopped})
 
-    return await on_a_bench(request, workspace.turns, workspace.previews, work)
+    return await in_a_worker(request, workspace.turns, workspace.previews, work)
 
 
 def _previewed(
-    workspace: Workspace, asked: PreviewRequest, body: bytes, bench: PreviewWorker
+    workspace: Workspace, asked: PreviewRequest, body: bytes, worker: PreviewWorker
 ) -> Preview:
     try:
         exact = msgspec.json.decode(body, type=_Verbatim)
@@ -81,7 +81,7 @@ def _previewed(
     given = exact.messages if exact.records is None else exact.records
     if given is None:
         spec = replace(spec, input=confined(workspace, spec.input))
-        return previewed(spec, workspace.catalog(), bench, _OWN_INPUT_RECORDS, last)
+        return previewed(spec, workspace.catalog(), worker, _OWN_INPUT_RECORDS, last)
     if exact.records and isinstance(asked.pipeline, dict) and "spec" in asked.pipeline:
         given = [_unwrapped(record) for record in given]
     format = "messages" if exact.records is None else "jsonl"
@@ -91,7 +91,7 @@ def _previewed(
             # In JSON, a line break can only be space between values.
             file.writelines(bytes(it).translate(None, b"\r\n") + b"\n" for it in given)
         spec = replace(spec, input=redirected(None, [path], format))
-        return previewed(spec, workspace.catalog(), bench, len(given) or 1, last)
+        return previewed(spec, workspace.catalog(), worker, len(given) or 1, last)
 
 
 def _pipeline(workspace: Workspace, asked: PreviewRequest, exact: _Verbatim) -> PipelineSpec:

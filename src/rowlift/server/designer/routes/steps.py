@@ -14,7 +14,7 @@ from rowlift.server.designer.catalogue import catalogue
 from rowlift.server.designer.drafting import drafted_step
 from rowlift.server.designer.editing import Edit, edited, first_steps, outline
 from rowlift.server.designer.preview_workers import PreviewWorker
-from rowlift.server.designer.previews import liftings, on_a_bench
+from rowlift.server.designer.previews import in_a_worker, liftings
 from rowlift.server.designer.requests import MOST_RECORDS, Draft, Source
 from rowlift.server.designer.view import Viewer
 from rowlift.server.designer.workspace import TheWorkspace
@@ -55,32 +55,32 @@ def edit(workspace: TheWorkspace, asked: Editing) -> Json:
 
 @router.post("/view")
 async def view(workspace: TheWorkspace, asked: Viewing, request: Request) -> Json:
-    def work(bench: PreviewWorker) -> Json:
-        return Json(Viewer(workspace, asked).view(bench, asked.limit))
+    def work(worker: PreviewWorker) -> Json:
+        return Json(Viewer(workspace, asked).view(worker, asked.limit))
 
-    return await on_a_bench(request, workspace.turns, workspace.previews, work)
+    return await in_a_worker(request, workspace.turns, workspace.previews, work)
 
 
 @router.post("/lifting")
 async def lifting(workspace: TheWorkspace, asked: Draft, request: Request) -> Json:
-    def work(bench: PreviewWorker) -> Json:
+    def work(worker: PreviewWorker) -> Json:
         viewer = Viewer(workspace, asked)
         try:
-            found = liftings(asked.spec(workspace), workspace.catalog(), bench)
+            found = liftings(asked.spec(workspace), workspace.catalog(), worker)
         except RowliftError as error:
             return Json({"functions": [], "error": viewer.error(error)})
         return Json({"functions": [viewer.badge(it) for it in found]})
 
-    return await on_a_bench(request, workspace.turns, workspace.liftings, work)
+    return await in_a_worker(request, workspace.turns, workspace.liftings, work)
 
 
 @router.post("/draft")
 async def draft(workspace: TheWorkspace, asked: Drafting, request: Request) -> Json:
-    def work(bench: PreviewWorker) -> Json:
+    def work(worker: PreviewWorker) -> Json:
         try:
             spec = asked.spec(workspace, first_steps(asked.yaml, asked.after))
-            return Json({"block": drafted_step(spec, workspace.catalog(), bench)})
+            return Json({"block": drafted_step(spec, workspace.catalog(), worker)})
         except RowliftError as error:
             return Json({"error": Viewer(workspace, asked).error(error)})
 
-    return await on_a_bench(request, workspace.turns, workspace.previews, work)
+    return await in_a_worker(request, workspace.turns, workspace.previews, work)
