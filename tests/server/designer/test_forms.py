@@ -111,6 +111,27 @@ def test_a_nested_field_is_offered_and_none_is_created_unasked(designing, folder
     ]
 
 
+def test_a_note_that_arrives_during_a_click_does_not_move_the_button(designing):
+    text = "steps:\n  - fields:\n      a.b: {type: trim}\n"
+    person = designing(text, '{"a": {"b": "x"}}', "in.jsonl")
+    page, note = person.page, person.page.get_by_text("Not lifted:")
+    person.select(1)
+    expect(note).to_be_visible()
+    held = []
+    page.route("**/lifting", lambda route: held.append(route))
+    with page.expect_request("**/lifting"):
+        page.reload()
+    person.select(1)
+    person.button("Add a field").hover()
+    page.mouse.down()
+    with page.expect_response("**/lifting"):
+        held[-1].continue_()
+    page.wait_for_timeout(300)
+    page.mouse.up()
+    expect(note).to_be_visible()
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+
 def test_a_name_that_is_typed_whole_is_the_one_that_is_picked(designing, folder):
     text = "steps:\n  - fields:\n      price: {type: trim}\n  - schema: {fields: {price: int}}\n"
     person = designing(text)

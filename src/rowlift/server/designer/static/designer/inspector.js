@@ -41,6 +41,8 @@ export function inspector(session) {
     shown;
   const folds = [];
   const rebuild = betweenClicks(formPane, draw);
+  // A note that appears during a click would move the button from under the pointer.
+  const update = betweenClicks(formPane, follow);
   const form = {
     session,
     rebuild,
@@ -164,9 +166,9 @@ export function inspector(session) {
   );
   yaml.area.addEventListener("click", selectAtCaret);
   session.on("text", () => asYaml && yaml.setValue(session.text));
-  session.on("outline", (change) => (change.rebuild || shown !== subject() ? rebuild() : follow()));
+  session.on("outline", (change) => (change.rebuild || shown !== subject() ? rebuild() : update()));
   session.on("sample", rebuild);
-  session.on("preview pending", follow);
+  session.on("preview pending", update);
   session.on("added", () => enter(true));
   session.on("enter", () => enter());
   session.on("select", async () => {
