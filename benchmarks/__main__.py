@@ -20,6 +20,7 @@ from benchmarks import (
     pipelines,
     preview,
     store,
+    supervisor,
     wide,
 )
 from benchmarks.measure import ROOT
@@ -37,6 +38,7 @@ SUITES["lastmile"] = lastmile.run
 SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
 SUITES["store"] = store.run
+SUITES["supervisor"] = supervisor.run
 SUITES["wide"] = wide.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 

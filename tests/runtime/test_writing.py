@@ -50,6 +50,7 @@ def pool():
         ("even.parquet", "parquet", "encoded_batch"),
         ("even.parquet", "arrow", "encoded_batch"),
         ("uneven.jsonl", "parquet", "encoded_batch"),
+        ("even.csv", "arrow", "_write_range"),
         ("even.csv", "csv", "_write_range"),
         ("even.csv", "json", "_write_range"),
         ("even.csv", "csv.gz", "_deflated"),
@@ -75,6 +76,19 @@ def test_workers_give_the_bytes_of_a_lone_writer(
     assert work in called
     alone, shared = ((folder.path / f"{it}.{output}").read_bytes() for it in ("alone", "shared"))
     assert alone == shared
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252", "iso2022-kr"])
+@pytest.mark.parametrize("output", ["csv", "json"])
+def test_workers_give_one_encoding_of_the_whole_text(folder, pool, encoding, output):
+    letter = "é" if encoding == "cp1252" else "한"
+    source = folder.write("in.csv", "a\n" + f"{letter * 200}\n" * 5000)
+    settings = [CHUNKS, f"output.encoding={encoding}"]
+    options = Options(inputs=[str(source)], output=str(folder.path / f"out.{output}"))
+    Job(load_pipeline(str(folder.pipeline()), settings), StandardCatalog(), options).run(pool)
+    folder.run("in.csv", f"plain.{output}")
+    expected = folder.read(f"plain.{output}").encode(encoding)
+    assert (folder.path / f"out.{output}").read_bytes() == expected
 
 
 def limited(kind, most):

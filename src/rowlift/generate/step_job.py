@@ -215,14 +215,14 @@ class StepJob:
         """A folder is transformed once it is published, since it may have parts of earlier runs."""
         from rowlift.runtime.lastmile.existing import transform
         from rowlift.runtime.lastmile.sink import read_options
-        from rowlift.runtime.lastmile.staging import private_folder
+        from rowlift.runtime.lastmile.staging import folder_beside
 
         path = written = self.output.path
         with ExitStack() as stack:
             # New parts stay private if they are to be encrypted, or if the result of an earlier
             # run stands where the folder would be.
             if self._hides or os.path.isfile(path):
-                written = os.path.join(stack.enter_context(private_folder(path)), "parts")
+                written = os.path.join(stack.enter_context(folder_beside(path)), "parts")
             self._write(redirected(None, written, None), pool, control, failures)
             appends = self.output.save_mode != "overwrite"
             folders = () if written == path else (path, written) if appends else (written,)

@@ -214,6 +214,13 @@ def test_bytes_depend_only_on_the_records(tmp_path, monkeypatch, suffix, values,
             assert after == before or after.timestamp() == before.timestamp()
 
 
+@pytest.mark.parametrize("lane", [list, as_table])
+def test_a_moment_before_the_year_1_in_utc_keeps_its_offset_as_text(tmp_path, lane):
+    rows = [{"v": datetime(1, 1, 1, tzinfo=PLUS_TWO)}, {"v": False}]
+    write(path := tmp_path / "out.parquet", map(lane, cut(rows, 1)))
+    assert rows_in(path)[0] == {"v": '"0001-01-01T00:00:00+02:00"'}
+
+
 def test_neither_pandas_nor_an_unneeded_library_is_imported(tmp_path):
     typed = save(every_type(), tmp_path / "typed.parquet")
     plain = save(pa.table({"n": [1], "t": ["a"]}), tmp_path / "plain.parquet")

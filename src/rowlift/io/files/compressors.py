@@ -132,7 +132,7 @@ def _deflated(slices: list[_Slice], start: int, last: bool) -> tuple[PickleBuffe
     """The deflated bytes from `start` on, with the checksum and the size of the plain ones."""
     from zlib_ng import zlib_ng
 
-    data, blocks = _joined(slices), []
+    data, blocks = _joined(slices), list[bytes]()
     # The stream ends in a block that is not full, even if that leaves it empty.
     for at in range(start, len(data) + last, _BLOCK_BYTES):
         block, before = data[at : at + _BLOCK_BYTES], bytes(data[max(at - _WINDOW_BYTES, 0) : at])

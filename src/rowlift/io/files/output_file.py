@@ -14,6 +14,7 @@ import stat
 import sys
 import tempfile
 from contextlib import AbstractContextManager, suppress
+from pickle import PickleBuffer
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from rowlift.io.files.compression import compression_of
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from rowlift.io.files.objects import Upload
 
 _WRITE_BACK_BYTES = 8 * MIB
+_SHIFTING_ENCODINGS = "iso2022", "hz", "utf-7"
+"""How these spell a character depends on the text before it."""
 
 
 class OutputFile:
@@ -53,6 +56,7 @@ class OutputFile:
         self.workers: Workers | None = None
         """They compress and write the bulk, and a format may give them more to do."""
         self._writes = OrderedTasks(_raise_if_failed)
+        self._transcodings = OrderedTasks[PickleBuffer](self.write)
         self._file: BinaryIO
         with self.failures():
             if self.immediate:
@@ -77,6 +81,9 @@ class OutputFile:
     def _start(self) -> None:
         encoding = codecs.lookup(self.options.encoding)
         self._encoder = None if encoding.name == "utf-8" else encoding.incrementalencoder()
+        self._shifts = encoding.name.startswith(_SHIFTING_ENCODINGS)
+        self._state_is_fixed = False
+        """Whether the encoder is past any byte order mark, and no text will change its state."""
         self._written_back = 0
         self._compressor: Compressor | None = None
         if self._compression:
@@ -109,7 +116,15 @@ class OutputFile:
 
     def write_text(self, utf8: ReadableBuffer) -> None:
         """Write whole UTF-8 characters in the output's encoding, which must hold them all."""
-        self.write(self._encoder.encode(str(utf8, "utf-8")) if self._encoder else utf8)
+        if self._encoder is None:
+            self.write(utf8)
+        elif self.workers and self._state_is_fixed and in_file(utf8) and not self.immediate:
+            arguments = self.options.encoding, self._encoder.getstate(), PickleBuffer(utf8)
+            self._transcodings.add(self.workers, _transcoded, *arguments)
+        else:
+            self._transcodings.finish()
+            self.write(self._encoder.encode(str(utf8, "utf-8")))
+            self._state_is_fixed = not self._shifts
 
     def _to_write_back(self, end: int) -> range:
         if end - self._written_back < _WRITE_BACK_BYTES:
@@ -144,6 +159,7 @@ class OutputFile:
 
     def prepare(self) -> None:
         with self.failures():
+            self._transcodings.finish()
             if self._compressor:
                 self._compressor.finish(self.workers)
             self._writes.finish()
@@ -198,6 +214,7 @@ class OutputFile:
             self._upload.abort()
         if self._compressor:
             self._compressor.cancel()
+        self._transcodings.cancel()
         self._writes.cancel()
         with suppress(OSError, ValueError):
             self._file.close()
@@ -212,6 +229,12 @@ class OutputFile:
     def failures(self) -> AbstractContextManager[None]:
         """Report a failed write, to the file or a spool, as an error that names the output."""
         return failures("write", self.name)
+
+
+def _transcoded(encoding: str, state: int | str, utf8: ReadableBuffer) -> PickleBuffer:
+    encoder = codecs.getincrementalencoder(encoding)()
+    encoder.setstate(state)
+    return PickleBuffer(encoder.encode(str(utf8, "utf-8"), final=True))
 
 
 def _start_write_back(descriptor: int, span: range) -> None:

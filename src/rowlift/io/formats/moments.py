@@ -129,6 +129,11 @@ def to_nanos(value: date | time | timedelta | Distant) -> int:
     return span // _MICROSECOND * 1000 + extra
 
 
+def is_distant(nanos: int) -> bool:
+    """Whether no datetime in UTC holds this instant, though one with an offset may."""
+    return not to_nanos(date.min) <= nanos < to_nanos(date.max) + DAY
+
+
 def duration_text(nanos: int) -> str:
     seconds, fraction = divmod(abs(nanos), SECOND)
     return f"{'-' if nanos < 0 else ''}PT{seconds}{_fraction_text(fraction)}S"

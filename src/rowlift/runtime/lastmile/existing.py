@@ -13,13 +13,14 @@ from contextlib import ExitStack, nullcontext, suppress
 
 from rowlift.catalog import Catalog
 from rowlift.io.connectors.file_names import expand
+from rowlift.io.files.publishing import failures, is_stream, publish_over_folder
 from rowlift.io.files.stamps import Stamp, stamp_of
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.specs import ReadOptions, is_address
 from rowlift.model.transformation import Transformation, Transformed
 from rowlift.runtime.lastmile.orders import Original
-from rowlift.runtime.lastmile.staging import Staged, failures, is_stream, replace_folder
+from rowlift.runtime.lastmile.staging import Staged
 from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
 from rowlift.runtime.workers.process import Environment, WorkerProcess
@@ -86,7 +87,7 @@ def transform(
             file.commit()
         if over_folder:
             with failures("replace the folder", path):
-                replace_folder(os.path.realpath(path), done.path)
+                publish_over_folder(done.path, os.path.realpath(path))
         elif transformation.delete_original and exists:
             with failures(f"delete the original, though the result is in {result}", path):
                 _delete(path, parts, [it for it in places.values() if it != "-"])

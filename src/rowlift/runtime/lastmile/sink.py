@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
+from rowlift.io.files.publishing import is_stream
 from rowlift.io.formats.registry import BINARY, DELIMITED, WITH_HEADER
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError
@@ -18,7 +19,7 @@ from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import format_written, output_path
 from rowlift.runtime.lastmile.checks import conceals
 from rowlift.runtime.lastmile.orders import Original
-from rowlift.runtime.lastmile.staging import Staged, is_stream, private_folder
+from rowlift.runtime.lastmile.staging import Staged, folder_beside
 from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
 from rowlift.runtime.workers.process import Environment
@@ -67,7 +68,7 @@ class TransformedSink(Sink):
                     environment=environment,
                 )
             name = "output" if is_stream(path) else os.path.basename(path)
-            staged = os.path.join(stack.enter_context(private_folder(path)), name)
+            staged = os.path.join(stack.enter_context(folder_beside(path)), name)
             self._original = Original(path, (staged,), options, limits)
             private = {"path": staged.replace("$", "$$")}
             self._sink = open_sink(replace(endpoint, parameters=endpoint.parameters | private))

@@ -17,6 +17,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.operations import Emit, MapLines
 from rowlift.engine.plan import OUTPUT, Plan, Policy, Port, Traits
 from rowlift.io.files.compression import compression_of
+from rowlift.io.files.publishing import failures, is_stream
 from rowlift.io.formats.registry import BINARY
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RowliftError, RunError
@@ -27,7 +28,7 @@ from rowlift.runtime.lastmile import tasks
 from rowlift.runtime.lastmile.checks import resolve
 from rowlift.runtime.lastmile.classes import Location
 from rowlift.runtime.lastmile.orders import Done, Mode, Order, Original, refuse_binary
-from rowlift.runtime.lastmile.staging import Staged, failures, is_stream, private_folder
+from rowlift.runtime.lastmile.staging import Staged, folder_beside
 from rowlift.runtime.workers.process import Environment, WorkerProcess, usable_cores
 from rowlift.runtime.workers.supervisor import CallLost, process_pool
 
@@ -76,7 +77,7 @@ class Transformer:
         """The result and whatever else the method wrote beside it, in a private folder."""
         if target != original.name and (target.endswith(os.sep) or os.path.isdir(target)):
             raise _a_folder(target)
-        private = self._stack.enter_context(private_folder(target))
+        private = self._stack.enter_context(folder_beside(target))
         with failures("write", target):
             for name in "out", "spare":
                 os.mkdir(os.path.join(private, name))

@@ -20,6 +20,7 @@ from rowlift.io.formats.arrow.batches import Columns, in_field_type, joined
 from rowlift.io.formats.arrow.chunks import damage
 from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
 from rowlift.io.formats.arrow.sink import ArrowSink, Container
+from rowlift.io.formats.arrow.types import types_within
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 from rowlift.model.specs import MIB
 
@@ -110,7 +111,14 @@ def _indexed(
 def _packed_batch(columns: Columns) -> PickleBuffer:
     made = ((it, in_field_type(it, tidied(joined(it, own)), used)) for it, own, used in columns)
     fields, arrays = zip(*made, strict=True)
-    return PickleBuffer(packed(pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))))
+    batch = pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))
+    return PickleBuffer(batch.serialize() if _is_one_message(batch.schema) else packed(batch))
+
+
+def _is_one_message(schema: pa.Schema) -> bool:
+    """Whether a batch is sure to need no message before its own, as a dictionary does."""
+    kinds = (kind for field in schema for kind in types_within(field.type))
+    return not any(isinstance(it, pa.DictionaryType | pa.BaseExtensionType) for it in kinds)
 
 
 class _Writer:
@@ -119,18 +127,39 @@ class _Writer:
     closed = False
 
     def __init__(self, streamed: bool, write: Callable[[Any], object], schema: pa.Schema) -> None:
-        self.write = write
+        self._write, self._schema, self._one_message = write, schema, _is_one_message(schema)
+        self._pieces: list[Any] = []
+        """What pyarrow has written, which still points into the batch."""
         options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
         file: Any = pa.PythonFile(self, "w")  # type: ignore[arg-type]
         self._writer = (pa.ipc.new_stream if streamed else pa.ipc.new_file)(
             file, schema, options=options
         )
 
-    def add(self, stream: Any) -> None:
-        self._writer.write_batch(pa.ipc.open_stream(pa.py_buffer(stream)).read_next_batch())
+    def write(self, data: Any) -> None:
+        self._pieces.append(data)
+
+    def add(self, data: Any) -> None:
+        buffer = pa.py_buffer(data)
+        if self._one_message:
+            self._writer.write_batch(pa.ipc.read_record_batch(buffer, self._schema))
+            # The last pieces spell this very message, which can be passed on without being read.
+            repeated = 0
+            while repeated < len(buffer):
+                repeated += len(self._pieces.pop())
+            self._pieces.append(data)
+        else:
+            self._writer.write_batch(pa.ipc.open_stream(buffer).read_next_batch())
+        self._flush()
+
+    def _flush(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        for piece in pieces:
+            self._write(piece)
 
     def close(self) -> None:
         self._writer.close()
+        self._flush()
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:

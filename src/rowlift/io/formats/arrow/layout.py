@@ -21,7 +21,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.io.formats.json.codec import Number
-from rowlift.io.formats.moments import Distant, has_offset, name_of_zone, to_nanos
+from rowlift.io.formats.moments import Distant, has_offset, is_distant, name_of_zone, to_nanos
 from rowlift.model.types import INTEGER_BITS, KINDS, PYTHON_CLASSES, Type
 
 MAX_DEPTH = 24
@@ -141,7 +141,10 @@ def _observe_moments(kind: str, values: Sequence[Any]) -> Seen:
     if largest // 1000 >= 2**63:
         return _UNTYPED
     nanos = any(count % 1000 for count in counts)
-    return Seen(frozenset({kind}), zones=zones, nanos=nanos, distant=largest >= 2**63)
+    irregular = kind == "datetime" and (is_distant(min(counts)) or is_distant(max(counts)))
+    return Seen(
+        frozenset({kind}), zones=zones, nanos=nanos, distant=largest >= 2**63, irregular=irregular
+    )
 
 
 def join(a: Seen, b: Seen) -> Seen:

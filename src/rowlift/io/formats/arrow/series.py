@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.io.formats.arrow.layout import NOTHING, Seen, settle
-from rowlift.io.formats.moments import DAY, name_of_offset, to_nanos
+from rowlift.io.formats.moments import DAY, is_distant, name_of_offset, to_nanos
 from rowlift.model.columns.values import (
     DATETIME,
     DECIMAL,
@@ -88,6 +88,7 @@ def _datetimes(series: pl.Series, hint: Type | None) -> Laid | None:
         frozenset({"datetime"}),
         zones=frozenset("" if it is None else name_of_offset(it) for it in offsets),
         distant=any(abs(end) * 1000 >= 2**63 for end in _ends(micros)),
+        irregular=any(is_distant(end * 1000) for end in _ends(micros)),
     )
     return seen, settle(seen, hint), micros
 

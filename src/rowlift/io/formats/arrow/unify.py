@@ -326,7 +326,8 @@ class Dictionaries:
         import pyarrow.compute as pc
 
         known = self._known[name]
-        last: int | None = pc.max(pc.index_in(retyped(array, known.type), value_set=known)).as_py()
+        indices: Array = pc.index_in(retyped(array, known.type), value_set=known)
+        last: int | None = pc.max(indices).as_py()
         if last is not None:
             self._used[name] = max(self._used[name], last + 1)
 
