@@ -38,7 +38,7 @@ def use(what: str | Callable[..., Any], version: str | None = None, /, **paramet
 def function_of(
     given: object, role: Role, place: Place, live: Live, catalog: Catalog, parallel: bool | None
 ) -> Function:
-    """Raises for one that cannot work. A function object is added to `live`."""
+    """Resolve a function, or raise if it cannot work. A function object is added to `live`."""
     chosen = given if isinstance(given, Use) else Use(given)  # type: ignore[arg-type]
     what = chosen.what
     if parallel is not None:

@@ -21,7 +21,7 @@ class Slice(Protocol):
     """Consecutive records of the caller's. It can be pickled."""
 
     def records(self, columnar: bool, deep: bool) -> tuple[list[Row] | Columnar, Unreadable]:
-        """Copies. With `deep`, also of what is neither dict nor list, since steps may change it."""
+        """Copy the records. `deep` also copies objects other than dicts and lists."""
 
     def originals(self, positions: Sequence[int]) -> list[Any]: ...
 
@@ -44,11 +44,11 @@ class Held(Protocol):
     def __len__(self) -> int: ...
 
     def sample(self, wanted: Wanted, needed: set[str] | None, limits: Limits) -> Sample:
-        """Comes first. `needed` are the only fields that steps can see, if that is known."""
+        """Called first. `needed` are the only fields that steps can see, if that is known."""
 
     def slice(self, start: int, stop: int) -> Slice: ...
 
     def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
-        """The records as they are now, to be had later."""
+        """Capture these records as they are now, and return a function that gives them later."""
 
     def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...

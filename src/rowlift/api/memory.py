@@ -32,9 +32,9 @@ from rowlift.runtime.workers.process import usable_cores
 _ROW_BYTES = 32
 """What a record in memory counts as, in a chunk's size."""
 LEAST_COLUMNAR_BYTES = 3000 * _ROW_BYTES
-"""Fewer records finish as rows before Polars has planned its queries."""
+"""The smallest columnar input. Fewer records finish as rows before Polars has planned a query."""
 _LEAST_SHARED_ROWS = 1000
-"""Fewer are not worth a second worker."""
+"""The fewest records that are worth a second worker."""
 
 
 def held(data: Any, *, to_file: bool = False) -> Held:
@@ -123,7 +123,7 @@ class _Chunk(Struct):
         return _Decoded(self, *self.content.records(columnar, self.deep))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker has its own copy of everything.
+        # A worker gets its own copy of everything, so it needs no deep copies.
         content = _sendable(self.content) if hasattr(self.content, "records") else self.content
         return _Chunk, (content, self.count, False, self.spelled)
 

@@ -64,7 +64,7 @@ def load(path: Path, *overrides: str, plugins: Path | Sequence[Path] = ()) -> Pi
 
 
 class Pipeline:
-    """Immutable: each method that adds to a pipeline gives a new one."""
+    """A pipeline. It is immutable: each method that adds to it gives a new one."""
 
     __slots__ = ("_runner",)
 

@@ -27,7 +27,7 @@ from rowlift.runtime.workers.warm import leased
 
 
 class Prepared:
-    """For one run at a time."""
+    """A surveyed plan and its workers. It serves one run at a time."""
 
     def __init__(self, plan: Plan, bundle: Bundle, workers: int | None) -> None:
         require_secrets(replace(plan, ports=()), [])
@@ -45,9 +45,9 @@ class Prepared:
                 self._watch_imports(self._plan, pool)
         self._used = self._steady = False
         self.local = loads_here and _needs_no_supervisor(self._plan)
-        """Whether it may run in the calling process."""
+        """Whether the plan may run in the calling process."""
         if self.local:
-            # Its top level calls nothing, and so makes the same values everywhere.
+            # The top-level code calls nothing, and so makes the same values everywhere.
             traits = tuple(replace(it, fingerprint=()) for it in self._plan.traits)
             self._plan = replace(self._plan, traits=traits)
 
@@ -68,7 +68,10 @@ class Prepared:
         )
 
     def plan(self) -> Plan:
-        """For the next run. Under a new name, its functions are loaded again with fresh state."""
+        """The plan for the next run.
+
+        A new run id makes stateful functions load with fresh state.
+        """
         if self._plan.stateful or any(it.parallel for it in self._functions):
             return replace(self._plan, run=os.urandom(8).hex())
         return self._plan
@@ -90,7 +93,7 @@ class Prepared:
     def pool(
         self, plan: Plan, *, local: bool, chunks: int, workers: int | None
     ) -> Iterator[tuple[Plan, Pool]]:
-        """With the plan as that pool has it."""
+        """Yield the plan, as surveyed for the pool, and the pool to run it in."""
         if local:
             threads = max(min(chunks, workers or usable_cores()), 1)
             with thread_pool(threads, self._engines) as pool:

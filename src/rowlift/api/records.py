@@ -30,7 +30,7 @@ IMMUTABLE = frozenset(
 
 
 def copied(value: Any, deep: bool, nesting: int) -> Any:
-    """A copy of its dicts and lists and, if `deep`, of other objects. Raises Invalid."""
+    """Copy a value's dicts and lists and, if `deep`, its other objects. Raises Invalid."""
     try:
         return value if type(value) in IMMUTABLE else _copy(value, deep, nesting)
     except RecursionError:
@@ -96,7 +96,7 @@ class Records:
         return Records(self._items[:count])
 
     def seconds_to_send(self) -> float:
-        """One way. For ever, if they cannot be sent."""
+        """The seconds to pickle and unpickle the records, or infinity if they cannot be pickled."""
         started = thread_time()
         try:
             pickle.loads(packed(self._items))

@@ -91,7 +91,7 @@ class Result(Generic[Data]):
         self, data: Data, rejects: Rejects, report: Report, destinations: dict[str, Data]
     ) -> None:
         self.data = data
-        """What left the last step."""
+        """The records that left the last step."""
         self.rejects = rejects
         self.report = report
         self.destinations = destinations
@@ -110,7 +110,7 @@ class Result(Generic[Data]):
 class Explanation:
     def __init__(self, report: runtime.Report) -> None:
         self.records = report.read
-        """How many it was tried on."""
+        """How many records the pipeline was tried on."""
         self.functions = [it for it in report.functions if it.kind != "schema"]
         self.schemas = [it for it in report.functions if it.kind == "schema"]
         rows = [
@@ -132,7 +132,7 @@ class RunFailed(RunError):
 
     report: Report
     rejects: Rejects | None
-    """Those so far, from `apply`. After `run` they are in `report.rejects_file`."""
+    """The rejects so far, from `apply`. After `run` they are in `report.rejects_file`."""
 
     def __str__(self) -> str:
         told = super().__str__()

@@ -46,7 +46,7 @@ from rowlift.runtime.workers.warm import leased
 _MOST_ROWS_WITHOUT_TRIAL = 100_000
 _TRIAL_ROWS = 2000
 _LEAST_WORK_PER_SENDING = 5
-"""Each record is pickled and read twice, and half of that is done by the caller alone."""
+"""Workers pay off only if the work is this many times the cost of sending the records one way."""
 
 
 class Runner:
@@ -55,7 +55,7 @@ class Runner:
     ) -> None:
         self.spec, self.live, self.places, self.plugins = spec, live, places, plugins
         self._prepared: list[Prepared] = []
-        """Those that no thread is using."""
+        """The prepared plans that no thread is using."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.spec, self.live, self.places, self.plugins)
@@ -65,7 +65,7 @@ class Runner:
 
     @contextmanager
     def _bundled(self) -> Iterator[Bundle]:
-        """The functions and their decimal context as they are now. rowlift's own then holds."""
+        """Capture the functions and the decimal context, then switch to rowlift's own context."""
         bundle = Bundle.of(self.live, self.places)
         with localcontext(bundle.decimals.for_the_run.context()):
             yield bundle
@@ -145,7 +145,7 @@ class Runner:
         def written(*_: object) -> None:
             starts.append(report.read)
 
-        # Rows hold the interpreter's lock, so more threads would not help them.
+        # The row lane holds the GIL, so more threads would not help it.
         chunks = source.chunk_count if given.columnar or not local else 1
         with (
             _failures(report, partial(rejects.of, given)),
@@ -186,7 +186,7 @@ def _failures(report: Report, rejects: partial[Rejects] | None = None) -> Iterat
 
 
 class _Catalog(StandardCatalog):
-    """Also knows the caller's function objects and decimal context, and where its `print` goes."""
+    """A catalogue that also knows the caller's functions, decimal context and `sys.stdout`."""
 
     def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:
         super().__init__(folders, os.getcwd())

@@ -104,7 +104,7 @@ class _Declared(Struct, frozen=True):
     place: Place
     options: dict[str, Any]
     scope: dict[str, type]
-    """The schemas in sight where it was defined, for annotations that are text."""
+    """The schemas visible where the class was defined, for annotations that are text."""
     loaded: model.Schema | None = None
 
 
@@ -122,7 +122,8 @@ class Schema:
         chosen = settings(entries, model.Entity) | settings(entries, model.Schema)
         scope = {key: it for key, it in calling_frame().f_locals.items() if _is_schema(it)}
         cls.__rowlift__ = _Declared(place, chosen, scope | {cls.__name__: cls})
-        # It may name a class that is defined further down. It is then checked when first used.
+        # An annotation may name a class that is defined further down. It is then checked on first
+        # use.
         with suppress(_Undefined):
             schema_of(cls, {})
 
@@ -151,7 +152,7 @@ class _Undefined(PipelineError):
 
 
 def schema_of(cls: type[Schema], live: Live) -> model.Schema:
-    """The functions of its rules are added to `live`."""
+    """Lower a class to a schema. The functions of its rules are added to `live`."""
     lowering = _Lowering(live)
     root = lowering.entities.pop(lowering.name_of(cls))
     if lowering.names[cls] in lowering.referred:
@@ -276,7 +277,7 @@ def _hints(cls: type[Schema]) -> dict[str, Any]:
     module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
     nested = {key: it for key, it in vars(cls).items() if _is_schema(it)}
     try:
-        # A class of its own keeps out the inherited annotations, which have other scopes.
+        # A bare class keeps out the inherited annotations, which have other scopes.
         alone = type(cls.__name__, (), {"__annotations__": inspect.get_annotations(cls)})
         hints = get_type_hints(alone, module, cls.__rowlift__.scope | nested, include_extras=True)
     except NameError as error:

@@ -41,7 +41,7 @@ _copies: WeakSet[type] = WeakSet()
 _registering = threading.RLock()
 _MODULE_IDENTITY = ("__name__", "__file__", "__package__", "__path__")
 _MARSHAL_WITHOUT_REFERENCES = 2
-"""Later versions give other bytes for the same code, depending on who else holds its constants."""
+"""Later marshal versions give varying bytes for the same code, depending on reference counts."""
 _CACHED = type(functools.cache(len))
 
 
@@ -174,7 +174,7 @@ def _by_value(module: str) -> bool:
 
 
 def _home_of(original: Any) -> ModuleType | None:
-    """The standard module in which something else has taken its place, which pickle refuses."""
+    """The standard module in which `original` has been replaced. Pickle would refuse the object."""
     name = module_of(original)
     home = sys.modules.get(name) if name in MODULES else None
     if home and vars(home).get(original.__name__, original) is not original:

@@ -59,7 +59,10 @@ class Catalog(ABC):
         return scan(self.folders)
 
     def entries(self, space: str, key: str | None = None) -> list[Declaration]:
-        """The versions of one key, or of all. Of two with one key and version, the first wins."""
+        """Every version of one key, or of all keys.
+
+        If a version is declared twice, the first wins.
+        """
         plugins = self.plugins.entries if space in PLUGIN_SPACES else []
         found: dict[str, Declaration] = {}
         for entry in (*plugins, *entries_in(self.built_ins(space), key, space)):
@@ -171,7 +174,7 @@ class Catalog(ABC):
     def resolve_endpoint(
         self, endpoint: Endpoint, kind: Literal["source", "destination"]
     ) -> Endpoint:
-        """With its exact version. Touches nothing."""
+        """Check an endpoint and give it its exact version, without opening it."""
         entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
         with entry.blamed(endpoint.place):
             entry.verify(kind, endpoint.parameters, endpoint.folder)

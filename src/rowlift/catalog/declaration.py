@@ -36,7 +36,7 @@ class Kind(Struct, frozen=True):
     """Keys are unique within a space, so a transform and a filter may share one."""
     noun: str
     key: str
-    """The key of a step, or of the pipeline, under which it is written."""
+    """The YAML key, in a step or in the pipeline, under which the entry is written."""
 
 
 KINDS: dict[Use, Kind] = {
@@ -58,7 +58,7 @@ FIELD = Parameter(
 
 
 class Rejected(Struct, frozen=True):
-    """As the result of an example: the record is rejected with this code."""
+    """An example's result that says that the record is rejected with this code."""
 
     code: str
 
@@ -94,24 +94,24 @@ class Declaration(Struct, frozen=True, kw_only=True):
     examples: tuple[Example, ...] = ()
 
     function: Callable[..., Any] | None = None
-    """None where the code is the user's, which only a worker loads."""
+    """The entry's function. None where the code is the user's, which only a worker loads."""
     on_paths: Callable[..., Any] | None = None
     """Used in place of `function` if a field is named by a path, which is slower to analyse."""
     check: Callable[[Any], object] | None = None
-    """Raises BadParameter for values that do not go together. It touches nothing."""
+    """Raises BadParameter for values that do not go together. It has no side effects."""
     setup: Callable[[Any], Any] | None = None
     """Turns the parameters into the function's `config`, once, in the worker."""
     observer: Callable[[Any], Callable[..., None] | None] | None = None
     """Gives `Loaded.observe`, if this `config` needs one."""
     keyed: bool = False
-    """Whether `setup` puts a `KeyedState` in the config, as `state`. It never changes a row."""
+    """Whether `setup` puts a `KeyedState` in the config, as `state`. Such entries change no row."""
     edits: bool = False
     conceals: bool = False
-    """Whether it hides or drops its field or, for a transformation, the fields that it names."""
+    """Whether the entry hides or drops its field or, for a transformation, the fields it names."""
     drops_others: Callable[[dict[str, Any]], bool] | None = None
-    """Given its parameters as written: whether it drops all fields but those that they name."""
+    """Tells from the written parameters whether the entry drops every field they do not name."""
     stateless: bool = False
-    """As in `Loaded`."""
+    """Whether no call affects another, although the config holds what looks like state."""
     optional: bool = False
     """Whether the whole input may lack the fields that its parameters name."""
     messages: bool = False
@@ -143,7 +143,7 @@ class Declaration(Struct, frozen=True, kw_only=True):
     def verify(
         self, use: Use, written: Mapping[str, Any], folder: str, *, may_idle: bool = False
     ) -> None:
-        """Check all but the values that hold a secret."""
+        """Check the parameters, except for the values that hold a secret."""
         plain = {name: it for name, it in written.items() if not secrets.names({name: it})}
         declared = self.parameters_for(use)
         if not self.open_ended:

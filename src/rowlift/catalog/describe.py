@@ -153,7 +153,7 @@ def _given(example: Example) -> str:
 
 
 def _literal(value: Any) -> str:
-    """A value as it would be written in YAML, with the types that YAML lacks named."""
+    """A value as it would be written in YAML. Types that YAML lacks are shown by name."""
     match value:
         case Rejected():
             return f"a reject ({value.code})"
@@ -171,7 +171,7 @@ def _literal(value: Any) -> str:
 
 
 def _message(message: Message) -> str:
-    """Its payload, and whatever else is not as for a record of a file."""
+    """Describe a message by its payload, and by the attributes that are not the defaults."""
     payload, usual = message.payload, Message(b"")
     text = payload.decode(errors="replace")
     binary = message.content_type in (BINARY, CBOR) or not text.isprintable() or "\ufffd" in text

@@ -46,7 +46,7 @@ def find_module(name: str, folders: Sequence[str] = ()) -> ModuleSpec | None:
 def _installed(top: str) -> ModuleSpec | None:
     try:
         return find_spec(top)
-    # It is loaded but has no spec, as `__main__` may.
+    # The module is loaded but has no spec, as can happen to `__main__`.
     except ValueError:
         return None
 
@@ -88,10 +88,10 @@ def forget() -> None:
 
 
 def extend_path(folders: Sequence[str]) -> None:
-    """At the end, so that a stray `csv.py` cannot replace a module that rowlift imports later."""
+    """Add folders to the end of `sys.path`, so a stray `csv.py` cannot replace a real module."""
     if not folders:
         return
-    # They go before those of earlier pipelines, which may have modules of the same names.
+    # New folders go before those of earlier pipelines, which may have modules of the same names.
     usual = [folder for folder in sys.path if folder not in _added]
     _added[:] = (folder for folder in dict.fromkeys((*folders, *_added)) if folder not in usual)
     sys.path[:] = usual + _added
@@ -128,7 +128,7 @@ def _under_alias(path: str) -> str:
 
 @contextmanager
 def failures(place: Place | None, code: Code | None = None) -> Iterator[None]:
-    """Report what user code raises as it loads at its line in `code`, or else at `place`."""
+    """Report an exception from loading user code, at its line in `code` or else at `place`."""
     try:
         yield
     except SyntaxError as error:

@@ -13,7 +13,7 @@ from rowlift.model.errors import nearest
 
 
 class IfUnset(Enum):
-    """What stands in the place of a default."""
+    """What happens when a parameter with no default is left out."""
 
     REQUIRED = "required"
     IDLE = "required, except in a DataCater file"

@@ -11,7 +11,7 @@ def shown(path: str) -> str:
 
 
 def path_from(folder: str, path: str) -> str:
-    """Where `path` leads when it is written in a file that stands in `folder`."""
+    """Resolve a path that is written in a file in `folder`."""
     if is_address(path):
         return f"s3:{path[4:]}" if path.startswith("s3a:") else path
     path = os.path.expanduser(path)

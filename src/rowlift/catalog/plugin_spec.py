@@ -24,7 +24,7 @@ _USES: dict[str, dict[str, Role]] = {
     "Record": {"transform": "record", "filter": "filter"},
     "Row": {"transform": "record", "filter": "filter"},
 }
-"""By `kind`, then by the name of the code's file and function."""
+"""The role of a plugin, by its `kind` and then by the name of its code's file and function."""
 
 
 def _int_or_float(value: Any) -> int | float:
@@ -53,7 +53,7 @@ def version_of(spec: Node) -> Version:
 
 
 def declaration_of(spec: Node, code: str) -> Declaration:
-    """`code` is the path of the `transform.py` or `filter.py` beside the spec."""
+    """Read a plugin's spec. `code` is the path of the `transform.py` or `filter.py` beside it."""
     spec.mapping(_KEYS)
     key = spec.require("key")
     if key.is_null or not key.text().strip() or "@" in key.text():

@@ -27,7 +27,7 @@ SPEC_NAMES = ("spec.yml", "spec.yaml")
 
 
 class Broken(Struct, frozen=True):
-    """What is not known of it is None, and so might be anything."""
+    """A plugin that failed to load. An attribute that is None is unknown, and matches anything."""
 
     error: PipelineError
     key: str = ""
@@ -141,7 +141,10 @@ def _installed_folders(plugins: Plugins) -> list[str]:
 
 
 def _any_entry_points() -> bool:
-    """Nearly always there is none, and importlib.metadata takes far longer than this to say so."""
+    """A quick check for plugin entry points.
+
+    Most installations have none, and importlib is slow.
+    """
     for folder in sys.path:
         with suppress(OSError):
             for name in os.listdir(folder or "."):

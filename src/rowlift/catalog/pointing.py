@@ -20,7 +20,7 @@ def version_place(entry: Place | None) -> Place | None:
 
 
 def _beside(entry: Place | None, *paths: tuple[str, ...]) -> Place | None:
-    """The file is read again, which only a failing pipeline pays for."""
+    """The place of a key beside an entry. It reads the file again, which only errors pay for."""
     if entry is None or not entry.column or not os.path.isfile(entry.file):
         return entry
     from rowlift.catalog.document import read

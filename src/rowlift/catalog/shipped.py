@@ -3,11 +3,11 @@
 import os
 
 SHIPPED_VARIABLE = "ROWLIFT_SHIPPED_TO"
-"""The folder under which the copies have their original paths."""
+"""Names the folder under which a node keeps the copies, at their original paths."""
 
 
 def unshipped(text: str) -> str:
-    """With the path of each copy replaced by that of its original."""
+    """Replace the path of each copy in the text with that of its original."""
     return text.replace(os.environ.get(SHIPPED_VARIABLE, ""), "")
 
 

@@ -23,10 +23,13 @@ class Signature(Struct, frozen=True):
     required: int
     variadic: bool = False
     keywords: tuple[str, ...] = ()
-    """Those that are keyword-only and have no default."""
+    """The keyword-only parameters that have no default."""
 
     def takes_config(self, role: Role) -> bool:
-        """A further argument with a default of its own, such as `seen=set()`, is left to it."""
+        """Whether the function takes a config.
+
+        An extra argument such as `seen=set()` is not one.
+        """
         count = len(ROLE_ARGUMENTS[role])
         return self.required > count or self.positional[count : count + 1] == ("config",)
 
@@ -48,7 +51,7 @@ def signature_of(function: Callable[..., Any]) -> Signature:
 
     try:
         found = inspect.signature(function).parameters.values()
-    # Some functions written in C do not say.
+    # Some functions written in C have no signature.
     except ValueError:
         return Signature((), 0, variadic=True)
     positional = [it for it in found if it.kind <= it.POSITIONAL_OR_KEYWORD]
@@ -84,7 +87,7 @@ def compiled(code: Code, flags: int = 0) -> Any:
         return compile(padded(code), code.file, "exec", flags, dont_inherit=True)
     except SyntaxError as error:
         raise syntax_error(code, error) from None
-    # The parser's ways to refuse a null byte, a lone surrogate or very deep nesting.
+    # The parser raises these for a null byte, a lone surrogate or very deep nesting.
     except (ValueError, RecursionError, MemoryError) as error:
         cause = f"Python cannot compile this code: {error}"
         raise PipelineError(cause, "", Place(code.file, code.first_line)) from None
@@ -92,7 +95,7 @@ def compiled(code: Code, flags: int = 0) -> Any:
 
 @lru_cache(maxsize=8)
 def _parsed(code: Code) -> tuple[ast.Module, list[tuple[str, ast.AST]]]:
-    """Its tree, and the names that it binds. Many steps may name functions of one module."""
+    """The code's tree and the names it binds. Cached, as many steps may use one module."""
     compiled(code)
     tree: ast.Module = compiled(code, ast.PyCF_ONLY_AST)
     return tree, [(bound, node) for node in _in_scope(tree) if (bound := _bound_by(node))]
@@ -114,14 +117,14 @@ def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
 
 
 def imports_of(code: Code) -> set[str]:
-    """The top-level modules that it imports anywhere, other than standard ones."""
+    """The top-level modules that the code imports anywhere, other than standard ones."""
     names = []
     for node in ast.walk(_parsed(code)[0]):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             names.append(node.module)
-    # With `importlib` it can import anything.
+    # `importlib` is kept, since code that uses it can import anything.
     return {name.partition(".")[0] for name in names} - (sys.stdlib_module_names - {"importlib"})
 
 
@@ -137,7 +140,7 @@ def _position(node: ast.AST) -> tuple[int, int]:
 
 
 def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a module or function, short of the insides of what it defines."""
+    """The nodes of a module or function, without entering the scopes that it defines."""
     waiting = list(ast.iter_child_nodes(scope))
     while waiting:
         yield (node := waiting.pop())

@@ -24,7 +24,7 @@ Source = NewType("Source", str)
 """Python code."""
 
 _LARGEST_EXPONENT = 307
-"""Beyond it, a constant would be infinite or zero as a float."""
+"""A constant with a larger exponent would be infinite or zero as a float."""
 
 
 class Unset(ValueError):
@@ -34,7 +34,7 @@ class Unset(ValueError):
 class ValueType(msgspec.Struct, frozen=True):
     label: str
     read: Callable[[Any], Any]
-    """Raises ValueError, with a cause that completes "the parameter ..."."""
+    """Converts a value. Raises ValueError, with a cause that completes "the parameter ..."."""
     from_node: Callable[[Any], Any] | None = None
     """Reads a file's option from its YAML `Node`, so that an error can point at the value."""
 

@@ -7,7 +7,7 @@ Version = tuple[int, ...]
 
 
 def parse_version(text: str) -> Version | None:
-    """`v1`, `v1.0` or `v1.0.0`, with or without the `v`."""
+    """Parse `v1`, `v1.0` or `v1.0.0`, with or without the `v`."""
     match = re.fullmatch(r"[vV]?([0-9]{1,9}(?:\.[0-9]{1,9}){0,2})", text.strip())
     return tuple(map(int, match[1].split("."))) if match else None
 

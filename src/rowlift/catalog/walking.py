@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 
 HIDDEN = (".", "__pycache__")
-"""Among them are the `..data` folders behind a ConfigMap's links."""
+"""Prefixes of the folders to skip. They cover the `..data` folders behind a ConfigMap's links."""
 
 
 def walk(
     root: str, visited: set[str], hidden: tuple[str, ...] = HIDDEN
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its files' names, once and through links, but no virtual environment."""
+    """Yield each folder once with its file names. Follows links, and skips virtual environments."""
     for folder, below, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in visited or "pyvenv.cfg" in names:
             below.clear()

@@ -105,7 +105,7 @@ def _given(node: Node | None) -> bool:
 
 
 def _function(owner: Node, kind: str, part: str, folder: str) -> Function | None:
-    """None if there is none, or if it is inline and has no code yet, and so changes nothing."""
+    """Read a step's function. None if it has none, or if it is inline and has no code yet."""
     if not _given(owner.get(part)):
         return None
     node = owner.require(part)

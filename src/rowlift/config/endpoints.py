@@ -56,7 +56,7 @@ def _check_secrets(node: Node) -> None:
         for child in node.sequence() if node.is_list else node.mapping().values():
             _check_secrets(child)
     elif wrong := secrets.misspelt(node.content):
-        # What the excerpt hides may be a password with a dollar sign in it.
+        # Text that the excerpt masks may be a password with a dollar sign, so it is not repeated.
         right = wrong[0][1] if node.content in node.place.text else "${NAME}"
         raise node.error(
             "within other text, a secret's name needs braces",

@@ -16,11 +16,11 @@ from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import PipelineSpec
 
 Family = Callable[[Node, str], PipelineSpec]
-"""Given a document and the path of its file."""
+"""Reads a pipeline, given its document and the path of its file."""
 
 
 def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> PipelineSpec:
-    """`overrides` are texts such as `input.encoding=cp1252`, applied as if written in the file."""
+    """Load a pipeline file. Overrides such as `input.encoding=cp1252` apply as if written in it."""
     file = os.fspath(path)
     # The limit on the file's own size has to be known before the file is read.
     limits = read_limits(
@@ -32,7 +32,7 @@ def load_pipeline(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -
 
 
 def load_pipeline_text(text: str, path: str | os.PathLike[str]) -> PipelineSpec:
-    """Unsaved YAML, as if it were the file at `path`."""
+    """Load unsaved YAML, as if it were the file at `path`."""
     file = os.fspath(path)
     return _pipeline(document.parse(text, file), file, ())
 
@@ -82,4 +82,4 @@ _FAMILIES: tuple[tuple[Callable[[Node], object], Family], ...] = (
     (lambda root: root.get("spec"), datacater.read_pipeline),
     (is_data_caterer, _refuse_data_caterer),
 )
-"""The first whose shape fits reads the file. Anything else is in the native form."""
+"""The first family whose test fits reads the file. Anything else is in the native form."""

@@ -14,11 +14,11 @@ _KEYS = (*_WAYS, "version", "parameters", "parallel", "conceals")
 
 
 def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> Function:
-    """`other_keys` may stand beside the function's own, and are left to the caller."""
+    """Read a function. `other_keys` may stand beside its own, and are left to the caller."""
     fix = 'give it "code: |" with Python under it, "function: module:name" or "type: NAME"'
     if not node.is_mapping:
         raise node.expected("a mapping that gives a function", fix)
-    # Read first, because lines of code that are not indented would show up as unknown keys.
+    # Read the code first, because lines that are not indented would show up as unknown keys.
     code = read_code(node.require("code")) if node.get("code") else None
     entries = node.mapping((*_KEYS, *other_keys))
     ways = [key for key in entries if key in _WAYS]

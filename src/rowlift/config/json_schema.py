@@ -24,7 +24,7 @@ from rowlift.model.types import PYTHON_CLASSES
 Json = dict[str, Any]
 
 _TEXT = {"type": ["string", "number", "boolean", "null"]}
-"""A number or a boolean is taken as it is written."""
+"""The schema for text. A number or a boolean is accepted too, and taken as it is written."""
 _FLAG = {"type": "boolean"}
 _SECRET = {"type": "string", "pattern": r"\$"}
 _USES: dict[str, tuple[Use, ...]] = {
@@ -153,7 +153,7 @@ def _entries(catalog: Catalog, uses: tuple[Use, ...]) -> Json:
 
 
 def _parameters(versions: list[Declaration], place: Use) -> Json:
-    """Those of any version are known, and those of all are required."""
+    """The schema for an entry's parameters: any version's are allowed, and common ones required."""
     each = [it.parameters_for("filter" if place == "filter" else it.use) for it in versions]
     known = {it.name: _parameter(it) for declared in each for it in declared}
     needed = [{it.name for it in declared if it.default in (REQUIRED, IDLE)} for declared in each]

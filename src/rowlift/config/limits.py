@@ -29,7 +29,7 @@ def _size(node: Node) -> int:
 
 
 def bytes_in(text: str) -> int | None:
-    """Of a size such as 512KiB. None if it is no size."""
+    """The bytes in a size such as 512KiB, or None if the text is not a size."""
     found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(?:([kmg])(i?))?b?", text.lower())
     if not found or ("." in found[1] and not found[2]):
         return None

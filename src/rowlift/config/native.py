@@ -29,7 +29,7 @@ from rowlift.model.specs import (
 from rowlift.model.types import PYTHON_CLASSES
 
 StepReader = Callable[[Node, str, str, Limits], Iterable[Step]]
-"""Given a step's node, its name, the pipeline's folder and its limits."""
+"""Reads a step, given its node, its name, the pipeline's folder and its limits."""
 
 _ACTIONS = ("schema", "filter", "fields", "transformer", "destination")
 _RULE_KEYS = ("when", "new", "optional", "nulls", "returns")

@@ -30,14 +30,17 @@ def apply_overrides(root: Node, overrides: Sequence[str]) -> Node:
 
 
 def _shown(text: str) -> str:
-    """As a line of YAML, all that follows a credential's name is taken for its value."""
+    """An override with its credential masked. The whole value is masked, as in a line of YAML."""
     key, sign, value = text.partition("=")
     name = key.rpartition(".")[2].strip('"')
     return key + sign + masked(f"{name}: {value}")[len(name) + 2 :] if sign else masked(text)
 
 
 def _value(text: str, place: Place) -> Node:
-    """Signs such as `,` and `|` are common values here, so only brackets and quotes mean YAML."""
+    """Read a value.
+
+    Only a leading bracket or quote means YAML, as `,` and `|` are common values.
+    """
     if len(text) < 2 or text[0] not in "[{\"'":
         return Node(text, place, "plain" if text else "quoted")
     try:
@@ -58,7 +61,7 @@ def _moved(node: Node, place: Place, depth: int) -> Node:
 
 
 def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
-    """A changed copy, since an alias elsewhere may share the node."""
+    """Copy the node with the value set, since an alias elsewhere may share the original."""
     if not path:
         return value
     place = value.place
@@ -86,7 +89,7 @@ def _set(node: Node, above: list[str], path: list[str], value: Node) -> Node:
 def _refuse_brackets(
     entries: dict[str, Node], above: list[str], path: list[str], place: Place
 ) -> None:
-    """Only after the name of a list, since a field's own name may have brackets."""
+    """Raise for an index in brackets after a list's name. A field's own name may have brackets."""
     found = re.fullmatch(r"(.+)\[(\d{1,9}|\D.*)\]", path[0])
     if found and found[1] in entries and entries[found[1]].is_list:
         item = str(int(found[2]) + 1) if found[2].isdecimal() else found[2]

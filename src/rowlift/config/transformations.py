@@ -28,7 +28,7 @@ _Mode = Literal["per-record", "whole-file"]
 
 
 def read_transformation(node: Node | None, folder: str) -> Transformation | None:
-    """A block that names no class is one that is switched off, and so still replaces a task's."""
+    """Read the block. One that names no class is switched off, and still replaces a task's."""
     if node is None or node.is_null:
         return None
     given = {key: it for key, it in node.mapping(TRANSFORMATION_KEYS).items() if not it.is_null}
@@ -58,7 +58,7 @@ def _mode(node: Node) -> _Mode:
 
 
 def _enabled(given: dict[str, Node]) -> bool:
-    """`--set` comes first, then the environment, then the file."""
+    """Whether the block is enabled. `--set` comes first, then the environment, then the file."""
     node = given.get("enabled")
     if os.getenv(_SWITCH) and not (node and node.place.file.startswith("--set ")):
         return _variable(_SWITCH)

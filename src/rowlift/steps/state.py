@@ -32,7 +32,7 @@ def _reader(path: str, inode: int) -> Connection:
 
 class KeyedState:
     def __init__(self, entry: str, keyed_by: object) -> None:
-        """Saved state is kept through an edit that leaves the step's name and `keyed_by` alone."""
+        """Saved state survives any edit that leaves the step's name and `keyed_by` unchanged."""
         self.identity = f"{entry} {keyed_by!a}"
         table = "CREATE TABLE own (key BLOB PRIMARY KEY, value) WITHOUT ROWID"
         self._own = Scratch(entry, table)

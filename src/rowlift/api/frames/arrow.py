@@ -18,7 +18,7 @@ from rowlift.model.types import Type
 
 class ArrowFrame(Frame):
     def __init__(self, data: pa.Table | pa.RecordBatch, rows: Array | None = None) -> None:
-        """With `rows` it is those rows of `data`, gathered only for the columns that are used."""
+        """With `rows`, the frame is those rows of `data`, gathered only for the columns in use."""
         self._data, self._rows = data, rows
         super().__init__(data.schema.names, len(data if rows is None else rows))
 

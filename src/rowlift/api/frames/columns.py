@@ -40,7 +40,7 @@ class Objects:
 
 
 def column_over(cells: Any, deep: bool = False) -> Column:
-    """`cells` are a list of objects, a series in one of the engine's dtypes, or Arrow data."""
+    """Wrap a list of objects, a series in one of the engine's dtypes, or Arrow data as a column."""
     if isinstance(cells, list):
         return Objects(cells, deep)
     if isinstance(cells, pl.Series):
@@ -77,7 +77,7 @@ class Untouched:
 
     @property
     def array(self) -> Any:
-        """Its Arrow form, if it has one, which the writers of typed files pass through."""
+        """The column's Arrow form, if it has one, which the writers of typed files pass through."""
         return getattr(self._column, "array", None)
 
 
@@ -109,7 +109,7 @@ class FrameSlice(Struct, frozen=True):
 
 
 def _compact(cells: Any) -> Any:
-    """A slice of Arrow data would take along all that it was cut from."""
+    """Copy Arrow data, since a slice would be pickled with all that it was cut from."""
     if isinstance(cells, list | pl.Series):
         return cells
     import pyarrow as pa

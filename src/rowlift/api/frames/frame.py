@@ -32,7 +32,7 @@ from rowlift.model.types import Type
 from rowlift.runtime.workers.process import usable_cores
 
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
-"""Classes whose equal values do not differ."""
+"""The classes in which equal values are identical."""
 _GLANCE = 16
 """This many rows are compared first, and tell most columns apart."""
 _SPELLED_KINDS = ("string", "record", "array", "any")
@@ -57,19 +57,22 @@ class Frame(ABC):
 
     @abstractmethod
     def taken(self, positions: pl.Series) -> Frame:
-        """Those rows, in a table that the caller's later changes cannot reach."""
+        """These rows, in a table that the caller's later changes cannot reach."""
 
     @abstractmethod
     def own(self, number: int) -> Any:
-        """One of its columns, whole."""
+        """One whole column of the caller's table."""
 
     @abstractmethod
     def made(self, made: Made) -> Any:
-        """A new column of the same sort."""
+        """Convert a column that steps wrote to a column of the caller's library."""
 
     @abstractmethod
     def build(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> Any:
-        """A table of this kind. Each column comes with the number of the one it stands for."""
+        """Build a table of this kind.
+
+        Each column comes with the number of the one it stands for.
+        """
 
     def __len__(self) -> int:
         return self._height
@@ -139,21 +142,25 @@ class Frame(ABC):
         return kept.build([labels.get(name, name) for name in names], columns)
 
     def _outcome(self, name: str, shape: Shape, tables: list[Table], kept: Frame) -> int | Made:
-        """The number of the caller's column that has these very values, if one has."""
+        """A result column: the number of the caller's column with these exact values,
+        or a `Made`.
+        """
         hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
         sources = {it.name if isinstance(it, Untouched) else None for it in parts}
         filled = cache(lambda: kept._with_values(parts, tables, self._numbers))
         for source in self._sources_of(name, hint, tables):
             number = self._numbers[source]
-            # Only the column lane knows where a column came from, so that may only save time.
+            # Only the column lane tracks a column's source, so otherwise the values are compared.
             if sources == {source} or kept._holds(number, filled(), tables):
                 return number
         heights, number_before = list(map(len, tables)), self._numbers.get(name)
         return Made(str(name), filled(), heights, hint, number_before, shape.most_columns)
 
     def _sources_of(self, name: str, hint: Type | None, tables: list[Table]) -> list[str]:
-        """The caller's columns that it may be: its namesake, or one that it was renamed from."""
+        """The caller's columns that this one may equal: its namesake, or one it was
+        renamed from.
+        """
         found = [name]
         if name not in self._numbers:
             found = [it for it in self._needed if not any(it in table.columns for table in tables)]
@@ -162,7 +169,7 @@ class Frame(ABC):
     def _with_values(
         self, parts: list[Column], tables: list[Table], numbers: dict[str, int]
     ) -> list[Column]:
-        """An untouched column comes back without its values."""
+        """Restore the values of untouched columns, which come back from a worker without them."""
         return [
             column_over(self.cells(numbers[it.name], *span)) if isinstance(it, Untouched) else it
             for it, span in zip(parts, _spans(tables), strict=True)
@@ -211,7 +218,7 @@ def _same_columns(old: Column, new: Column) -> bool:
 
 
 def _same(old: Any, new: Any) -> bool:
-    """Equal in every way that shows: 1 is not 1.0, nor 1.50 1.5, and NaN is NaN."""
+    """Strict equality: 1 differs from 1.0, and 1.50 from 1.5, but NaN equals NaN."""
     if old is new:
         return True
     if type(old) is not type(new):

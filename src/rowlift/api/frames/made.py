@@ -18,7 +18,7 @@ _PLAIN = (TEXT, INT, FLOAT, BOOL)
 
 
 class Made:
-    """`replaces` is the number of the caller's column that had its name."""
+    """A column that steps wrote. `replaces` is the number of the caller's column of that name."""
 
     def __init__(
         self,
@@ -59,7 +59,10 @@ class Made:
         return native_field(self.hint.native).type if self.hint and self.hint.native else None
 
     def array(self) -> Any:
-        """As Arrow data, with values whose types clash as JSON text. None if one has no JSON."""
+        """The column as Arrow data, with clashing types as JSON text.
+
+        None if a value has no JSON.
+        """
         array = self._unified()
         if array is not None and self._loses_integers(array):
             import pyarrow as pa
@@ -70,7 +73,7 @@ class Made:
         return array
 
     def _loses_integers(self, array: Any) -> bool:
-        """A file holds an integer that is too large for 64 signed bits as a decimal."""
+        """Whether integers too large for 64 signed bits have been turned into decimals."""
         declared = self.hint is not None and self.hint.kind == "decimal"
         return "decimal" in str(array.type) and not declared and _has_large_integer(self.values())
 
@@ -85,7 +88,7 @@ class Made:
         return None if any(it.refused for it in parts) else to_table(unifier, parts).column(0)
 
     def typed_array(self) -> Any:
-        """As `array`, but None also where values would become text, or integers decimals."""
+        """Like `array`, but also None where values would become text, or integers decimals."""
         array = self.array()
         if array is None or self._loses_integers(array):
             return None

@@ -18,7 +18,7 @@ from rowlift.model.types import Type
 
 class PandasFrame(Frame):
     def __init__(self, data: pd.DataFrame, rows: Any = None) -> None:
-        """With `rows` it is those rows of `data`, gathered only for the columns that are used."""
+        """With `rows`, the frame is those rows of `data`, gathered only for the columns in use."""
         self._data, self._rows = data, rows
         self._columns: dict[int, Any] = {}
         super().__init__(data.columns, len(data if rows is None else rows))
@@ -45,7 +45,8 @@ class PandasFrame(Frame):
         return frame
 
     def originals(self, positions: list[int]) -> Any:
-        # Unlike the other kinds, this table can be changed in place before the rejects are read.
+        # Copy the rows now: unlike other tables, this one can be changed before the rejects are
+        # read.
         return Frame.originals(PandasFrame(self._data.take(positions)), list(range(len(positions))))
 
     def own(self, number: int) -> Any:
@@ -79,7 +80,7 @@ class PandasFrame(Frame):
 
 
 def with_index(data: pd.DataFrame) -> pd.DataFrame:
-    """The named levels of its index become columns, except one that is a column already."""
+    """Turn the index's named levels into columns, except any that is a column already."""
     levels = [
         level
         for level, name in enumerate(data.index.names)
@@ -94,7 +95,7 @@ def _holds_objects(array: Any) -> bool:
 
 
 def _cells(array: Any) -> Any:
-    """NaN, NA and NaT become nulls, except a NaN in a dtype that has a null of its own."""
+    """Convert a column. NaN, NA and NaT become nulls, except a NaN in a dtype with its own null."""
     dtype = array.dtype
     inner = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
     # Arrow has no sparse arrays, and no float of over 64 bits.
@@ -125,7 +126,7 @@ def _from_arrow(array: Array, old: Any) -> Any:
         return text.__from_arrow__(array)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
         masked = getattr(old, "na_value", None) is pd.NA
-        # NumPy has no null for these but NaN, which would round large integers.
+        # Use a nullable dtype: NumPy's only null is NaN, which would round large integers.
         if masked or (array.null_count and not pa.types.is_floating(kind)):
             empty = pd.array(np.empty(0, kind.to_pandas_dtype()))
             return empty.dtype.__from_arrow__(array)

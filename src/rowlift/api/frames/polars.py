@@ -20,7 +20,7 @@ _FEW_ROWS = 2000
 
 class PolarsFrame(Frame):
     def __init__(self, data: pl.DataFrame | pl.LazyFrame, rows: pl.Series | None = None) -> None:
-        """With `rows` it is those rows of `data`, gathered only for the columns that are used."""
+        """With `rows`, the frame is those rows of `data`, gathered only for the columns in use."""
         self._lazy = isinstance(data, pl.LazyFrame)
         self._data = data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
         self._rows = rows
@@ -74,7 +74,7 @@ class PolarsFrame(Frame):
 
 @lru_cache(maxsize=256)
 def _type_of(dtype: pl.DataType) -> Type | None:
-    """None for a dtype that Arrow lacks."""
+    """The type of a dtype, or None for a dtype that Arrow lacks."""
     if any(name in str(dtype).partition("categories")[0] for name in ("Object", "Int128")):
         return None
     return declared_types(pl.DataFrame(schema={"v": dtype}).to_arrow().schema)["v"]

@@ -24,7 +24,7 @@ class Builder(Struct, frozen=True):
         return f"<{type(self).__name__}{f' {name.text()}' if name else ''}>"
 
     def _set(self, *path: str, **keys: Any) -> Self:
-        """With these keys, less those that are None, in the map at `path`."""
+        """Copy the builder with these keys, less those that are None, set in the map at `path`."""
         return replace(self, _node=_merged(self._node, path, written(**keys).mapping()))
 
     def _add_fields(self, kind: type[Builder], fields: tuple[Builder, ...]) -> Self:

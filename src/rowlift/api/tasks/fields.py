@@ -37,7 +37,7 @@ class Field(Builder, frozen=True):
         return self._set(type=type)
 
     def fields(self, *fields: Field) -> Self:
-        """Adds members: to its elements if its type is an array, and otherwise as a struct."""
+        """Add nested fields: to the elements if the type is an array, and otherwise as a struct."""
         return self._add_fields(Field, fields)
 
     def options(self, **options: Any) -> Self:
@@ -63,7 +63,7 @@ class Field(Builder, frozen=True):
         return self.options(one_of=_choices(values[0] if whole else values))
 
     def uuid(self, of_field: str = "") -> Self:
-        """Random, or the hash of another field."""
+        """Generate a random UUID, or the hash of another field."""
         return self.options(uuid=of_field)
 
     def incremental(self, start: int = 1) -> Self:
@@ -85,7 +85,7 @@ class Field(Builder, frozen=True):
         return self.options(distribution="exponential", distribution_rate_param=rate)
 
     def length(self, min: int | None = None, max: int | None = None) -> Self:
-        """Of random text."""
+        """Set the length of random text."""
         return self.options(min_len=min, max_len=max)
 
     def array_length(self, min: int | None = None, max: int | None = None) -> Self:
@@ -107,7 +107,7 @@ class Field(Builder, frozen=True):
         return self.options(is_primary_key=part_of_it)
 
     def omit(self, omitted: bool = True) -> Self:
-        """Generated, and seen by `sql` and foreign keys, but not written."""
+        """Generate the field for `sql` and foreign keys, but do not write it."""
         return self.options(omit=omitted)
 
     def seed(self, seed: int) -> Self:
@@ -119,7 +119,7 @@ class Count(Builder, frozen=True):
         return self._set(records=records)
 
     def between(self, min: int, max: int) -> Self:
-        """One total is drawn."""
+        """Draw the total number of records from this range."""
         return self._set("options", min=min, max=max)
 
     def per_field(

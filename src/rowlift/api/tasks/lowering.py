@@ -48,7 +48,9 @@ class Lowering:
         return Runner(PipelineSpec(""), self._live, self._places, self._plugins)._catalog()
 
     def module_with(self, transformer: Callable[..., Any], name: str, place: Place) -> str:
-        """A file that defines it as a class, since that is where a worker looks for one."""
+        """Write a module that defines the transformer as a class, which is how a worker
+        finds one.
+        """
         pickled = pickle.dumps(Bundle.of({0: transformer}, {0: place}))
         found = f"__import__('pickle').loads({pickled!r}).function(0)"
         if not isinstance(transformer, type):
@@ -74,7 +76,7 @@ class Runnable:
             yield self._plan(lowering), lowering.catalog()
 
     def check(self, *, plugins: Plugins = ()) -> list[str]:
-        """Raises PipelineError, or gives the warnings. Generates nothing."""
+        """Raise PipelineError for a mistake, or return the warnings. Nothing is generated."""
         with self._lowered(plugins) as (plan, catalog):
             return generate.check(plan, catalog)
 
@@ -126,7 +128,7 @@ class Runnable:
         seed: int | None = None,
         now: Now = None,
     ) -> list[dict[str, Any]]:
-        """`frame`, as dicts."""
+        """The records of `frame`, as dicts."""
         return self.frame(step, limit=limit, seed=seed, now=now).to_dicts()
 
 

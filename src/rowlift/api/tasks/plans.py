@@ -22,7 +22,7 @@ from rowlift.model.tasks import PlanSpec
 class Plan(Struct, Runnable, frozen=True):
     _spec: PlanSpec
     _tasks: tuple[Step | Task, ...] = ()
-    """They follow those of the spec."""
+    """The added tasks, which follow those of the spec."""
 
     def __repr__(self) -> str:
         return f"<Plan {self._spec.name}>"

@@ -25,7 +25,7 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-# Narrower than YAML's own: a number would lose the zeros of `007` and the plus of `+49`.
+# These patterns are narrower than YAML's, where `007` would lose its zeros and `+49` its plus.
 _INTEGER = r"-?(0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+"
 _FRACTION = r"-?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
 _NOT_FINITE = r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
@@ -34,18 +34,18 @@ _LONGEST_QUOTE = 60
 
 class Node(Struct, frozen=True):
     content: str | list[Node] | dict[str, Node]
-    """Keys are always text."""
+    """A scalar's text, a list's items, or a mapping, whose keys are always text."""
     place: Place
     style: Literal["plain", "quoted", "block"] = "plain"
     """Only a plain scalar can be null, a number or a boolean in `value`."""
     key: str | None = None
-    """The key that it stands under, directly or as an item of a list."""
+    """The key that the node stands under, directly or as an item of a list."""
     key_place: Place | None = None
-    """None for an item of a list and for the document."""
+    """The place of the key. None for an item of a list and for the document."""
 
     @property
     def heading(self) -> Place:
-        """Where it is introduced: at its key, if it has one."""
+        """Where the node is introduced: at its key, if it has one."""
         return self.key_place or self.place
 
     @property
@@ -77,7 +77,7 @@ class Node(Struct, frozen=True):
         return self.style == "plain" and self.content == ""
 
     def error(self, cause: str, fix: str = "") -> PipelineError:
-        """Points at a scalar, or at the key that introduces anything else."""
+        """An error that points at a scalar, or at the key that introduces any other node."""
         scalar = isinstance(self.content, str) and not self.is_blank
         return PipelineError(cause, fix, self.place if scalar else self.heading)
 
@@ -91,7 +91,7 @@ class Node(Struct, frozen=True):
         return self.error(f"{self.label} must be {wanted}, not {found}", fix)
 
     def get(self, key: str) -> Node | None:
-        """None unless this is a mapping that has the key."""
+        """The node under `key`, or None unless this is a mapping that has the key."""
         return self.content.get(key) if isinstance(self.content, dict) else None
 
     def require(self, key: str) -> Node:
@@ -140,7 +140,7 @@ class Node(Struct, frozen=True):
         raise self.error(f"{self.label} cannot be {quoted(self.text())}", fix)
 
     def flag(self) -> bool:
-        """Where only a boolean can be meant, `yes` and `no` are understood too."""
+        """Read a boolean. Since nothing else can be meant, `yes` and `no` are understood too."""
         if isinstance(self.content, str) and self.content.lower() in _FLAGS:
             return _FLAGS[self.content.lower()]
         raise self.expected("true or false")
@@ -151,7 +151,7 @@ class Node(Struct, frozen=True):
         raise self.expected("a whole number from 0")
 
     def value(self, *, exact: bool = False) -> Any:
-        """As plain Python data. Fractions are floats, or with `exact`, decimals."""
+        """The node as plain Python data. Fractions are floats or, with `exact`, decimals."""
         if isinstance(self.content, dict):
             return {key: node.value(exact=exact) for key, node in self.content.items()}
         if isinstance(self.content, list):

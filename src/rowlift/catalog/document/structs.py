@@ -45,7 +45,7 @@ def read_as(node: Node, hint: Any) -> Any:
     if origin in (Union, UnionType):
         if NoneType in arguments and node.is_null and not node.is_blank:
             return None
-        # Between text and a number, the way it is written decides.
+        # For a union such as `str | int`, the way the value is written decides.
         written = type(node.value()) if isinstance(node.content, str) else None
         return read_as(node, written if written in _SCALARS.keys() & arguments else arguments[0])
     if origin is Literal:

@@ -29,20 +29,20 @@ _IDLE_CONFIG = ("generation", "folders", "metadata", "validation", "alert", "run
 _IDLE_CONNECTION = ("url", "driver", "user", "password")
 _FLAGS = ("enableFailOnError", "enableGenerateData")
 _ALWAYS_ON = ("enableCount", "enableUniqueCheck", "enableFastGeneration")
-"""Flags for what is done in any case."""
+"""Flags for behaviour that rowlift always has."""
 
 
 def load_plan(
     path: str | os.PathLike[str], overrides: Sequence[str] = (), tasks: str | None = None
 ) -> PlanSpec:
-    """`tasks` is the folder of a plan's task files."""
+    """Load a task, plan or unified file. `tasks` is the folder of a plan's task files."""
     file = os.fspath(path)
     root = document.read(file)
     if not any(map(root.get, ("dataSources", "tasks", "steps"))):
         fix = 'such a file has "steps:", "tasks:" or "dataSources:" at its top'
         raise PipelineError("this is no task, plan or unified file", fix, Place(file))
     if root.get("tasks") and not root.get("dataSources"):
-        # So that an override reaches into a task's own file.
+        # Inline the task files first, so that an override can reach into them.
         root = with_tasks(root, file, tasks, overrides)
     root = apply_overrides(root, overrides)
     reading = Reading(lenient=bool(root.get("dataSources")))

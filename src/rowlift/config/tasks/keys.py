@@ -11,7 +11,7 @@ _SETTINGS = ("cardinality", "nullability", "generationMode")
 
 
 def read_foreign_key(node: Node, reading: Reading) -> ForeignKey:
-    """Settings beside `source` hold for each child that has none of its own."""
+    """Read a foreign key. Settings beside `source` apply to each child that has none of its own."""
     shared = reading.entries(
         node, ("source", "generate", *_SETTINGS), ("delete", "relationshipType")
     )

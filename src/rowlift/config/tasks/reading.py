@@ -23,7 +23,10 @@ class Reading:
     def entries(
         self, node: Node | None, known: Collection[str], idle: Collection[str] = ()
     ) -> Entries:
-        """Those that have a value. An `idle` key is Data Caterer's, but not supported."""
+        """A mapping's entries that have a value.
+
+        `idle` keys are Data Caterer's, but unsupported.
+        """
         if node is None or node.is_null:
             return {}
         found = node.mapping(None if self._lenient else dict.fromkeys((*known, *idle)))
@@ -41,7 +44,7 @@ def listed(node: Node | None) -> list[Node]:
 
 
 def names(node: Node) -> tuple[str, ...]:
-    """A list, or one text with commas."""
+    """Read names from a list, or from one text with commas."""
     texts = [it.text() for it in node.sequence()] if node.is_list else node.text().split(",")
     return tuple(text.strip() for text in texts)
 
@@ -59,7 +62,7 @@ def options_in(node: Node | None) -> Entries:
 
 
 def as_written(options: Entries) -> tuple[dict[str, Any], dict[str, Place]]:
-    """With every scalar as its text, so that `007` and `1.10` stay whole. Then their places."""
+    """The options and their places. Scalars stay text, so that `007` and `1.10` are kept whole."""
     values = {
         key: "" if it.is_blank and key in ("uuid", "incremental") else _plain(it)
         for key, it in options.items()

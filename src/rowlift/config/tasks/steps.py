@@ -35,7 +35,7 @@ _FIELD_KEYS = ("name", "description", "type", "options", "fields", "static", "nu
 def read_step(
     node: Node, connection: Entries, source: str, file: str, reading: Reading
 ) -> StepSpec:
-    """`connection` gives the format and the default options. `source` is its name."""
+    """Read a step. `connection`, called `source`, gives the format and the default options."""
     _refuse_old_form(node)
     entries = reading.entries(node, _STEP_KEYS, ("validations",))
     options = {**options_in(connection.get("options")), **options_in(entries.get("options"))}
@@ -69,10 +69,10 @@ def _refuse_old_form(node: Node) -> None:
 
 
 def transformation_in(entries: Entries, file: str) -> Transformation | None:
-    """A block that has only `enabled` names no class, and is a switch for the task's."""
+    """Read a step's transformation. A block with only `enabled` switches the task's on or off."""
     node = entries.get("transformation")
     if node and options_in(node).keys() == {"enabled"}:
-        # The reader takes any block with no class as switched off.
+        # Add a placeholder class, since the reader takes any block without one as switched off.
         named = node.mapping() | {"className": Node("switch", node.heading)}
         switch = read_transformation(replace(node, content=named), "")
         return switch and replace(switch, class_name="")

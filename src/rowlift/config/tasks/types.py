@@ -26,7 +26,7 @@ _KINDS = {
     "bigint": "long",
     "real": "float",
 }
-"""The names that are not also the name of their kind."""
+"""The kind for each type name that is not itself the name of a kind."""
 _NESTED = ("array", "map", "record")
 _DEEPEST = 32
 

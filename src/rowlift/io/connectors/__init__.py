@@ -7,7 +7,7 @@ declared with `messages=True` is called with its parameters and a `Site`, and a 
 kind gives a `Writer`.
 """
 
-# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+# INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
     "file": "file",
     "sqlite": "sqlite",

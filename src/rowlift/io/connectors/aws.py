@@ -60,7 +60,8 @@ class _Service(MessageSink):
             code, text = (error.response["Error"].get(it) or "" for it in ("Code", "Message"))
             if code.endswith(tuple(size_errors)):
                 raise TooLarge(f"{self._name} refuses its size ({code})") from None
-            # A complaint about a signature goes on to quote the request, with its token.
+            # Keep only the first line: a signature error goes on to quote the request, with its
+            # token.
             cause = f"{where}: {code}: {text.partition(chr(10))[0][:300]}"
             raise Outage(cause, denied=bool(_DENIAL.search(code))) from None
         except (errors.ConnectionError, errors.HTTPClientError) as error:
@@ -84,7 +85,7 @@ class _Service(MessageSink):
 
     def _refusal(self, position: int, code: str, text: str, *, final: bool) -> Refusal:
         problem = Problem(None, "refused", f"{self._name} refuses it: {code}: {text[:300]}")
-        # Naming a wait tells the retry policy that the message is not to blame.
+        # A refusal with a wait tells the retry policy that the message is not to blame.
         if _BUSY.search(code) or _DENIAL.search(code) or code.upper().startswith("KMS"):
             return Refusal(position, problem, True, 0)
         return Refusal(position, problem, not final)
@@ -134,7 +135,7 @@ class SqsWriter(_Service):
 
 
 def _body(message: Message) -> bytes:
-    """Of the characters that SQS refuses, JSON leaves only these two unescaped."""
+    """The message's envelope, escaping the two characters that JSON allows and SQS refuses."""
     body = envelope(message)
     return body.replace(b"\xef\xbf\xbe", rb"\ufffe").replace(b"\xef\xbf\xbf", rb"\uffff")
 

@@ -24,7 +24,7 @@ class Batch(MessageSink):
     def __init__(self, config: dict[str, Any], site: Site) -> None: ...
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
-        """Outside a server there is no other pipeline, and this one has had its elements."""
+        """Send nothing: outside a server, no other pipeline could take the elements."""
         return ()
 
     def close(self) -> None: ...

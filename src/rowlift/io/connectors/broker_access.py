@@ -18,7 +18,7 @@ class Access(TypedDict, total=False):
 
 
 def required_first(config: type) -> tuple[Parameter, ...]:
-    """Or the inherited, optional ones would head the list."""
+    """The parameters, required ones first. Otherwise the inherited optional ones would lead."""
     return tuple(sorted(parameters_of(config), key=lambda it: it.default is not REQUIRED))
 
 
@@ -36,7 +36,7 @@ def check_access(config: Mapping[str, Any]) -> None:
 
 
 def warn(text: str) -> None:
-    """For trouble that a source outlasts, and that therefore ends in no error."""
+    """Log a problem that a source recovers from, and that so never appears in an error."""
     import logging
 
     logging.getLogger("rowlift").warning("%s", secrets.printable(text))

@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 
 class TooLarge(Exception):
-    """Nothing of the call was taken. Its text is for the case that it held one message."""
+    """The service refused a whole call for its size. The text is written for a single message."""
 
 
 def in_halves(call: Callable[[list[_Item]], list[Refusal]], items: list[_Item]) -> list[Refusal]:

@@ -43,7 +43,8 @@ class EventHubsWriter(MessageSink):
         with needs_extra("azure"):
             import azure.eventhub.exceptions
 
-        # It would repeat on standard error what is reported here, and with no secret hidden.
+        # Silence the client's log, which would repeat errors on standard error with no secret
+        # hidden.
         logging.getLogger("azure.eventhub").addHandler(logging.NullHandler())
         self._azure, self._config = azure.eventhub, config
         self._client: Any = None
@@ -69,7 +70,7 @@ class EventHubsWriter(MessageSink):
         return refusals
 
     def _partitioned(self, messages: Sequence[Message]) -> dict[str | None, list[int]]:
-        """Chosen here, since a batch has one partition key, and each device would need a call."""
+        """Assign messages to partitions. Partition keys would take one call for each device."""
         if self._client is None:
             self._client = self._azure.EventHubProducerClient.from_connection_string(
                 self._config["conn_str"],

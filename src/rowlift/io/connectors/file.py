@@ -37,7 +37,7 @@ class FileSource:
 
     def __init__(self, config: Config, folder: str, limits: Limits) -> None:
         self.exclude: Collection[str] = ()
-        """Paths that a glob or a folder does not stand for. Set it before `probe`."""
+        """Paths to leave out of a glob or a folder. Set this before `probe`."""
         self._config, self._folder, self._limits = config, folder, limits
         self._file: InputFile | None = None
         self._items: Iterator[Sample | Chunk] = iter(())
@@ -60,14 +60,14 @@ class FileSource:
             if not format.replays and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
             sample = next(items)
-            # A replay has nothing to do when no reject is left, which is no bad delivery.
+            # An empty rejects file is not a bad delivery: the replay just has nothing to do.
             if self._file.blank and not options.allow_empty and not format.replays:
                 sample = replace(cast(Sample, sample), blank=True)
             yield sample
             try:
                 yield from items
             except RunError:
-                # A change is the true cause of whatever damage the reader then found.
+                # If the file has changed, report that rather than the damage that the reader found.
                 self._file.require_unchanged()
                 raise
             self._file.require_unchanged()

@@ -24,7 +24,7 @@ from rowlift.model.specs import Limits, WriteOptions
 
 
 def open_appending(path: str, options: WriteOptions, limits: Limits) -> Sink:
-    """Touches nothing before the first record."""
+    """Open a sink that appends. The file is not touched before the first record."""
     place = Place("standard output" if path == "-" else path)
     cause = "records that never end cannot be added to"
     if options.format not in ("jsonl", "csv", "tsv"):
@@ -85,7 +85,7 @@ class _Appending(Sink):
         return utf8 if encoding == "utf-8" else utf8.decode().encode(encoding)
 
     def prepare(self) -> None:
-        """Each write was safe when it returned."""
+        """Nothing is left to prepare, since each write was durable when it returned."""
 
     def commit(self) -> None:
         self._target.close()
@@ -114,7 +114,7 @@ class _JsonLines(_Appending):
 
 
 class _Delimited(_Appending):
-    """The columns are those of the file's header, or else of the first records written."""
+    """Appends CSV or TSV, with the columns of the file's header or else of the first records."""
 
     refuses = True
 

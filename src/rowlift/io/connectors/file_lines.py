@@ -33,7 +33,10 @@ class GrowingFile:
 
     @contextmanager
     def locked(self) -> Iterator[BinaryIO]:
-        """The file, ending in a whole line. What is written to it lasts in full or not at all."""
+        """Lock the file and repair its last line.
+
+        What is then written lasts in full or not at all.
+        """
         try:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             with open(self._path, "a+b", buffering=0) as file:
@@ -115,7 +118,7 @@ def _last_line_end(file: BinaryIO, size: int) -> int:
 
 
 def _last_record_end(file: BinaryIO, start: int) -> int:
-    """Just past the last line end that is outside quotes. A record begins at `start`."""
+    """The offset after the last line end outside quotes. A record begins at `start`."""
     end, inside = file.seek(start), 0
     while block := file.read(MIB):
         inside ^= block.count(b'"') & 1

@@ -15,7 +15,7 @@ from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.specs import is_address
 
 _REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
-"""Also matches an earlier file that was moved aside."""
+"""Matches a rejects file, including an earlier one that was moved aside."""
 _BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
 """What Excel, Spark and Hadoop leave beside the data."""
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -39,7 +39,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     elif os.path.isdir(path):
         matches, cause = [path], "the folder has no input files"
     elif WILDCARD.search(written):
-        # The folder is given apart, since its own name may hold a bracket.
+        # The folder is passed separately, since its own name may hold a bracket.
         found = glob.glob(os.path.expanduser(written), root_dir=folder or ".", recursive=True)
         matches, cause = [path_from(folder, it) for it in found], "no input file matches"
     else:
@@ -62,7 +62,10 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
 
 
 def leads_to(file: str, real_paths: Collection[str]) -> bool:
-    """Resolving a path is slow, and changes the file's own name only if that is a link."""
+    """Whether `file` resolves to one of the paths.
+
+    Names are compared first, as resolving is slow.
+    """
     name = file.rpartition(os.sep)[2]
     possible = any(it.endswith(name) for it in real_paths) or os.path.islink(file)
     return possible and os.path.realpath(file) in real_paths

@@ -96,7 +96,8 @@ class InfluxWriter(MessageSink):
         if (reply := self._post(body)).ok:
             return None
         refusal = self._client.refusal(reply, position)
-        # A complaint that is also made of no points, such as a missing org, is about the request.
+        # If an empty request gets the same error, such as a missing org, the points are not at
+        # fault.
         misdirected = reply.status == 404 or (
             first and reply.status == 400 and reply.body and self._post(b"").body == reply.body
         )

@@ -55,7 +55,9 @@ class KafkaWriter(MessageSink):
 
         self._topic = config["topic"]
         self._trouble: list[Any] = []
-        """What the client has reported during this call, apart from verdicts on records."""
+        """The errors that the client has reported during this call, other than those
+        about records.
+        """
         self._proven = False
         options = config.get("options", {})
         self._most_records = int(options.get("batch.num.messages", _BATCH_RECORDS))
@@ -78,14 +80,15 @@ class KafkaWriter(MessageSink):
             records = list(map(record_of, messages))
             return [it for batch in self._batches(records) for it in self._send(records, batch)]
         except BaseException:
-            # Or what it still holds could arrive after the next attempt.
+            # Close the producer, or records that it still holds could arrive after the next
+            # attempt.
             self.close()
             raise
 
     def _batches(self, records: list[Any]) -> Iterator[range]:
         start = 0
         while start < len(records):
-            # Until the client knows the partitions, it may send a part of what it was given.
+            # Start with one record: until the client knows the partitions, it may split a batch.
             last = min(start + (self._most_records if self._proven else 1), len(records))
             end, room = start + 1, self._most_bytes - records[start][3]
             while end < last and (room := room - records[end][3]) >= 0:
@@ -108,7 +111,7 @@ class KafkaWriter(MessageSink):
         for at in positions:
             key, value, headers, _ = records[at]
             try:
-                # By position, since the client is slow to read keywords.
+                # The arguments are positional, since the client is slow to read keywords.
                 produce(topic, value, key, -1, partial(fail, at), None, 0, headers)
             except KafkaException as error:
                 refusals.append(self._refusal(at, error.args[0]))
@@ -120,7 +123,7 @@ class KafkaWriter(MessageSink):
         self._proven = self._proven or len(refusals) < len(positions)
         if len(positions) == 1 or not refused:
             return refusals + refused
-        # A broker refuses all the records that travelled with a bad one.
+        # A broker refuses a whole batch for one bad record, so halve the batch to find it.
         again, half = sorted(failed), len(failed) // 2
         parts = filter(None, (again[:half], again[half:]))
         return refusals + [it for part in parts for it in self._send(records, part)]
@@ -131,7 +134,8 @@ class KafkaWriter(MessageSink):
         deadline = time.monotonic() + _SECONDS + 5
         try:
             while producer.flush(0.1):
-                # Once it works, the client is left to mend a connection, which repeats nothing.
+                # Once a send has succeeded, let the client reconnect by itself, which duplicates
+                # nothing.
                 unreachable = any(it.name() == "_ALL_BROKERS_DOWN" for it in self._trouble)
                 if (unreachable and not self._proven) or time.monotonic() > deadline:
                     raise self._outage("no broker answers")

@@ -37,7 +37,7 @@ _FIXED = frozenset({
     "partition.assignment.strategy",
 })  # fmt: skip
 _LINGER = "linger.ms", "queue.buffering.max.ms"
-"""The writer flushes each batch as soon as it is whole, and a timer must not cut one in two."""
+"""The linger settings. The writer flushes whole batches, and a timer must not split one."""
 
 
 class Cluster(Access, total=False):
@@ -82,7 +82,7 @@ def open_client(
         "bootstrap.servers": _brokers(config),
         "client.id": "rowlift",
         "security.protocol": "ssl" if uses_tls(config) else "plaintext",
-        # Its log would go straight to stderr, with addresses that may be secrets.
+        # The client's log would go straight to stderr, with addresses that may be secrets.
         "log_level": 0,
         "logger": logging.Logger("librdkafka", logging.CRITICAL + 1),
         "enable.metrics.push": False,
@@ -136,7 +136,7 @@ def _still_true(header: Header, parts: KafkaParts, message: Message) -> bool:
 def _headers(
     content_type: str, device: str | None, path: str, project: str
 ) -> tuple[list[tuple[str, bytes]], int]:
-    """Those that many messages share, and the size of such a record without its value and id."""
+    """The headers that many messages share, and such a record's size without its value and id."""
     found = cloudevents.attributes(Message(b"", device=device, path=path, project=project))
     own = [(f"ce_{name}", text) for name, text in found.items() if name not in ("id", "time")]
     if content_type != TOMBSTONE:
@@ -148,7 +148,7 @@ def _headers(
 
 
 def message_of(record: Any, topic: str, content_type: str, project: str) -> Message:
-    """An event that rowlift or Golioth wrote keeps its id, device, path and project."""
+    """Convert a record. An event from rowlift or Golioth keeps its id, device, path and project."""
     payload, key, time = record.value(), record.key(), max(record.timestamp()[1], 0) * 10**6
     device, path, event = device_of(key), f"/{topic}", ""
     if pairs := record.headers():
@@ -168,7 +168,7 @@ def message_of(record: Any, topic: str, content_type: str, project: str) -> Mess
     if payload is None:
         payload, content_type = b"", TOMBSTONE
     partition, offset = record.partition(), record.offset()
-    # With the time, a topic that is made anew does not repeat the ids of the old one.
+    # The id includes the time, so that a recreated topic does not repeat the old one's ids.
     event = event or derived_id(topic, f"{partition} {offset} {time}")
     kafka = b""
     if pairs or key != (device and device.encode()):
@@ -185,7 +185,7 @@ def _text(data: bytes | None) -> str:
 
 @lru_cache(maxsize=1)
 def _nanoseconds(written: bytes) -> int | None:
-    """None for what is no time, or one that 64 bits cannot hold."""
+    """Parse a time. None if the text is not a time, or if 64 bits cannot hold it."""
     if not (parts := _TIME.fullmatch(_text(written).upper())):
         return None
     try:

@@ -38,11 +38,11 @@ _CHUNK_RECORDS = 5000
 _CHUNKS_AHEAD = 2
 _POLL = 0.05
 _STALL = 1.0
-"""Pausing discards what was fetched, so a pipeline that is merely slow is waited for this long."""
+"""Seconds to wait for a slow pipeline before pausing, which discards what was fetched."""
 _HANDOVER = 5.0
 _ANSWER = 10.0
 _SILENCE = 60.0
-"""How long a read to the end may go without a record."""
+"""How long a `stop_at_end` read may go without a record."""
 _FIX = "check the brokers, the topic and the credentials"
 _RETRY = 0.2
 _RETRIABLE = frozenset({
@@ -55,14 +55,17 @@ _RETRIABLE = frozenset({
     "THROTTLING_QUOTA_EXCEEDED", "UNKNOWN_LEADER_EPOCH", "UNKNOWN_TOPIC_ID",
     "UNSTABLE_OFFSET_COMMIT",
 })  # fmt: skip
-"""The client marks only transactions' errors as retriable, and after some others skips records."""
+"""Errors that are safe to retry.
+
+The client marks only transaction errors as retriable, and skips records after some others.
+"""
 _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
     # How long a killed process keeps its partitions from the others.
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1000,
 }
-"""With `group.protocol: consumer` the broker decides these, and the client refuses them."""
+"""Settings for classic groups only. With `group.protocol: consumer`, the client refuses them."""
 
 
 class Config(Cluster, total=False):
@@ -98,7 +101,7 @@ class KafkaSource:
         self.committed: dict[int, int] = {}
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
 
-        # These belong to the thread.
+        # Only the polling thread uses the following attributes.
         self._offsets: deque[dict[int, int]] = deque()
         """For each chunk that is not yet stored, the next offset by partition."""
         self._stored = 0
@@ -190,7 +193,7 @@ class KafkaSource:
 
     def _note_committed(self, error: Any, partitions: list[Any]) -> None:
         if not error:
-            # A new dict, since another thread may be reading the old one.
+            # Build a new dict, since another thread may be reading the old one.
             self.committed = self.committed | {
                 it.partition: it.offset for it in partitions if not it.error
             }
@@ -222,7 +225,7 @@ class KafkaSource:
         try:
             (topic,) = self._retrying(describe, _ANSWER)
         finally:
-            # Which hands `_note` the reason for a failure.
+            # Polling runs the error callback, which gives `_note` the reason for a failure.
             consumer.poll(0)
         self._started = True
         if not self._config["stop_at_end"]:
@@ -233,7 +236,8 @@ class KafkaSource:
                 on_lost=self._forget,
             )
             return
-        # Outside the group's rebalances, or jobs could each end and leave a partition to another.
+        # Assign all partitions directly. With rebalancing, each job could end and leave one to
+        # another.
         partitions = [self._kafka.TopicPartition(self._topic, it) for it in topic.partitions]
         self._assigned(consumer, partitions)
         self._ends = {it.partition: it.offset for it in self._ends_of(consumer, partitions)}
@@ -274,7 +278,10 @@ class KafkaSource:
                 raise self._error(f"nothing came for {_SILENCE:g} s")
 
     def _answers(self, consumer: Any) -> bool:
-        """The client tells of a loss, but a quiet topic gives no sign of its end."""
+        """Whether the broker answers.
+
+        The client reports an outage, but not a quiet topic's recovery.
+        """
         try:
             consumer.list_topics(self._topic, _STALL)
         except self._kafka.KafkaException:

@@ -18,7 +18,8 @@ _OWN_TAGS = ("device_id", "project_id")
 _LONGEST_TEXT = 64 * 1024 - 1
 _LIMITS = Limits()
 _SCALARS = frozenset({str, int, float, bool, Number})
-# The server takes a backslash before any of these for an escape, and it has none for a backslash.
+# The server reads a backslash before these characters as an escape, and a backslash itself cannot
+# be escaped.
 _UNSPELLABLE = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff]|\\(?=[,= "]|\Z)')
 _IN_MEASUREMENT = str.maketrans({",": r"\,", " ": r"\ "})
 _IN_NAME = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
@@ -39,7 +40,7 @@ class Lines(MessageEncoder):
             raise _unwritable("tags", str(invalid)) from None
         self._chosen, self._limits = tuple(dict.fromkeys(tags)), limits
         self._last: tuple[object, str] = (None, "")
-        """The latest series, after the values that it was spelt from."""
+        """A cache of the latest series: the values that it was built from, and its text."""
 
     def bytes_of(self, message: Message) -> bytes:
         values = load_record(expect(message, JSON), self._limits.nesting)
@@ -67,7 +68,10 @@ class Lines(MessageEncoder):
 
 
 def _own_tag(name: str, value: str | None, values: dict[str, Any]) -> str | None:
-    """Takes a field of that name for the tag, since InfluxDB 3 refuses a name that is both."""
+    """A built-in tag's value.
+
+    It absorbs a field of that name, as InfluxDB 3 refuses both at once.
+    """
     given = _tag_value(values.pop(name, None))
     if value and given and given != value:
         cause = "the message's own is a tag of this name, and has another value; rename the field"
@@ -80,7 +84,7 @@ def _tag_value(value: Any) -> str | None:
 
 
 def _flatten(container: Any, prefix: str, values: dict[str, Any], room: int) -> int:
-    """Gives the room left for names, which a long key above many values would multiply."""
+    """Flatten into `values`, and return the room left for names, since long keys are repeated."""
     for key, value in container.items() if type(container) is dict else enumerate(container):
         name = f"{prefix}{key}"
         if (room := room - len(name)) < 0:

@@ -19,11 +19,11 @@ from rowlift.model.specs import MIB
 
 _LARGEST = 16 * MIB
 _NESTING = 99
-"""MongoDB promises 100 levels, and a time series takes one."""
+"""MongoDB supports 100 levels of nesting, and a time series takes one."""
 _DUPLICATE, _EXISTS = 11000, 48
 _DENIALS = {13, 18, 8000}
 _PERMANENT = {2, 14, 15, 22, 52, 53, 56, 57, 121, 171, 10334, 16755, 17280, _DUPLICATE}
-"""Faults of one document: its values, names, size or id, a validator, or an index."""
+"""Error codes about one document: its values, names, size or id, a validator, or an index."""
 _OUR_ID, _THEIR_ID = b"o", b"t"
 """The byte before an encoded document, which says whether its `_id` stands for the delivery."""
 _NUMERALS = bytes.maketrans(b"123456789.E+-", b"0000000000e00")
@@ -93,14 +93,14 @@ class MongoWriter(MessageSink):
         """Whether a failed attempt or an earlier process may have stored what comes next."""
 
     def _new_client(self, address: str) -> Any:
-        """It connects at its first use."""
+        """Make a client, which connects at its first use."""
         waits: dict[str, Any] = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 25_000}
         waits = {k: v for k, v in waits.items() if k.lower() not in address.lower()}
         raw = self._bson.raw_bson.RawBSONDocument
         try:
             return self._pymongo.MongoClient(address, document_class=raw, connect=False, **waits)
         except (ValueError, OSError, self._pymongo.errors.ConfigurationError):
-            # The client's own words may quote part of the password.
+            # The client's own error may quote part of the password.
             cause = "has a conn_str that is malformed, or names a file that cannot be read"
             fix = "check its host, port and options, and percent-encode the user and the password"
             raise BadParameter("conn_str", cause, fix) from None
@@ -121,7 +121,10 @@ class MongoWriter(MessageSink):
         return refusals
 
     def _store(self, encoded: dict[int, Encoded]) -> dict[int, dict[str, Any]]:
-        """Gives the failures by position. What an earlier attempt stored is no failure."""
+        """Insert documents and return the failures by position.
+
+        A retry's duplicate is no failure.
+        """
         if self._collection is None:
             self._collection = self._open()
         raw = self._bson.raw_bson.RawBSONDocument
@@ -136,7 +139,8 @@ class MongoWriter(MessageSink):
             return failures
         found = self._find({"_id": {"$in": [documents[at]["_id"] for at in repeats]}})
         if found is None:
-            # The documents cannot be compared, but only this delivery has an id of our making.
+            # The stored documents cannot be read, but a clash on an id that rowlift made is a
+            # repeat.
             on_id = (at for at in repeats if list(failures[at].get("keyPattern", ())) == ["_id"])
             done = {at for at in on_id if encoded[at].payload.startswith(_OUR_ID)}
         else:
@@ -145,7 +149,7 @@ class MongoWriter(MessageSink):
         return {at: it for at, it in failures.items() if at not in done}
 
     def _new_to_series(self, documents: dict[int, Any], times: list[int]) -> dict[int, Any]:
-        """A time series has no unique index. The span of time spares reading all of it."""
+        """Drop the documents that a time series already has, since it has no unique index."""
         first, last = (self._bson.DatetimeMS(it // 10**6) for it in (min(times), max(times)))
         span = {self._config["time_field"]: {"$gte": first, "$lte": last}}
         ids = {at: it["_id"] for at, it in documents.items()}
@@ -154,7 +158,7 @@ class MongoWriter(MessageSink):
         return {at: it for at, it in documents.items() if ids[at] not in stored}
 
     def _find(self, *query: dict[str, Any]) -> list[Any] | None:
-        """None if the account may only insert."""
+        """Run a query. Returns None if the account may only insert."""
         try:
             return list(self._collection.find(*query))
         except self._pymongo.errors.OperationFailure as error:
@@ -192,12 +196,12 @@ class MongoWriter(MessageSink):
 
 
 def _lacks_a_right(error: Any) -> bool:
-    """Atlas has one code for a missing right and for a wrong password."""
+    """Whether a permission is missing. Atlas uses the same code for a wrong password."""
     return error.code in _DENIALS and "authentication failed" not in str(error).lower()
 
 
 def _exact(value: Any) -> Any:
-    """A number that an integer of 64 bits or a double would change becomes a decimal."""
+    """Convert to a decimal any number that a 64-bit integer or a double would change."""
     if type(value) is int and not -(2**63) <= value < 2**63:
         text = str(value)
     elif type(value) is Number:

@@ -44,7 +44,7 @@ _IDLE_SECONDS = 20
 _SENDING_SECONDS = 10
 _NOT_AUTHORIZED = 0x87
 _PERMANENT = {_NOT_AUTHORIZED, 0x90, 0x99}
-"""The others are a topic's name and a payload's format."""
+"""The final refusals: not authorised, a bad topic name, and a bad payload format."""
 _Publication = tuple[int, str]
 """A message's position and topic."""
 
@@ -71,7 +71,7 @@ class MqttWriter(MessageSink):
         self._used: float | None = None
         """When the connection last worked, if there is one."""
         self._suspects = 0
-        """A broker hangs up on a message that it will not take. These go alone, to show which."""
+        """How many messages to send singly, to find the one that made the broker hang up."""
 
     @property
     def batching(self) -> Batching:  # type: ignore[override]
@@ -90,7 +90,8 @@ class MqttWriter(MessageSink):
             position, _ = queue.popleft()
             if reason.is_failure:
                 problem = Problem(None, "refused", f"the MQTT broker refuses it: {reason}")
-                # A quota says nothing against the message, which is what naming a wait means.
+                # A full quota is not the message's fault, which a refusal with a wait tells the
+                # retry policy.
                 after = 0 if reason.value == QUOTA_EXCEEDED else None
                 retry = reason.value not in _PERMANENT
                 refusals.append(Refusal(position, problem, retry, after))
@@ -125,7 +126,10 @@ class MqttWriter(MessageSink):
     def _queues(
         self, messages: Sequence[Message], refusals: list[Refusal]
     ) -> deque[deque[_Publication]]:
-        """Each has one message in flight at most. Those that cannot be sent become refusals."""
+        """Group messages into queues, each with one in flight at most.
+
+        Unsendable ones are refused.
+        """
         queues: dict[str | int, deque[_Publication]] = defaultdict(deque)
         pipelined, retain = not speaks_5(self._config), self._config["retain"]
         for position, message in enumerate(messages):
@@ -145,7 +149,7 @@ class MqttWriter(MessageSink):
         if "client_id" in self._config and os.path.exists(session_file(self._config, self._site)):
             cause = "an MQTT source has this client_id, and connecting would erase its session"
             raise Outage(f"{cause}; give the destination another", denied=True)
-        # An old client would send again what it still holds.
+        # Make a new client, since the old one would resend what it still holds.
         self._client = new_client(self._config, self._id)
         self._client.max_inflight_messages = 0
         _, properties = connect(self._client, self._config)
@@ -157,7 +161,7 @@ class MqttWriter(MessageSink):
         self._window = min(getattr(properties, "ReceiveMaximum", unstated), _IN_FLIGHT)
 
     def _wait(self, waiting: Sized, most: int) -> bool:
-        """Whether the connection lasted until at most that many were unanswered."""
+        """Wait until at most `most` messages are unanswered. False if the connection is lost."""
         deadline = time.monotonic() + ANSWER_SECONDS
         while len(waiting) > most:
             if self._client.loop(0.1):
@@ -181,7 +185,7 @@ class MqttWriter(MessageSink):
 
 @lru_cache(maxsize=4096)
 def topic_of(template: str, device: str | None, path: str) -> tuple[str, int]:
-    """With its size in bytes."""
+    """A message's topic, and the topic's size in bytes."""
     if device is None and DEVICE in template:
         cause = f"the topic holds {DEVICE}, and this message has no device"
         raise Invalid.because("no_device", cause)

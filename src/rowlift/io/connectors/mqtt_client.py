@@ -25,7 +25,7 @@ _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*\.
 _DENIALS = {0x86, 0x87, 0x8A, 0x8C}
 QUOTA_EXCEEDED = 0x97
 BUSY = {0x80, 0x83, 0x88, 0x89, QUOTA_EXCEEDED, 0x9F}
-"""Refusals of a connection that pass: unspecified, unavailable, busy, or over a limit."""
+"""The temporary refusals of a connection: unspecified, unavailable, busy, or over a limit."""
 
 
 class Broker(Access, total=False):
@@ -50,7 +50,7 @@ def check_broker(config: Mapping[str, Any]) -> None:
 
 
 def new_client(config: Mapping[str, Any], client_id: str, *, keeps_session: bool = False) -> Any:
-    """It acknowledges a message only when told to."""
+    """Make a client that acknowledges a message only when told to."""
     with needs_extra("mqtt"):
         from paho.mqtt import client as mqtt
         from paho.mqtt.enums import CallbackAPIVersion

@@ -37,10 +37,13 @@ class Session:
         self._path = session_file(config, site)
         self._file: BinaryIO | None = None
         self.filters: list[str] = []
-        """Those that the broker has confirmed."""
+        """The topic filters that the broker has confirmed."""
 
     def open(self) -> None:
-        """Raises RunError if it is in use. A folder that cannot be written is no error."""
+        """Lock and read the session.
+
+        Raises RunError if it is in use, but not for a read-only folder.
+        """
         with suppress(OSError, msgspec.DecodeError):
             make_folder(os.path.dirname(folder := os.path.dirname(self._path)))
             os.makedirs(folder, exist_ok=True)

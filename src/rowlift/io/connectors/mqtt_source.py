@@ -78,9 +78,9 @@ class MqttSource:
         self._messages: list[Message] = []
         self._bytes = 0
         self._numbers: list[int] = []
-        """Those to acknowledge for `_messages`."""
+        """The packet ids to acknowledge for `_messages`."""
         self._given: deque[list[int]] = deque()
-        """The same for each chunk that is not yet acknowledged."""
+        """The packet ids of each chunk that is not yet acknowledged."""
         self._acked = 0
         self._closed = False
         self._failure: RunError | None = None
@@ -117,7 +117,8 @@ class MqttSource:
                 for number in self._given.popleft():
                     self._client.ack(number, 1)
                 self._acked += 1
-            # Only now, since a preview of another topic acknowledges nothing and must end nothing.
+            # Unsubscribe only after an ack, so that a preview of another topic ends no
+            # subscription.
             if self._outdated and self._acked:
                 self._client.unsubscribe(self._outdated)
                 self._outdated = []
@@ -126,7 +127,7 @@ class MqttSource:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        # This is sent behind the last acknowledgements.
+        # The disconnect is queued behind the last acknowledgements.
         self._client.disconnect()
         self._client.loop_stop()
         self._session.close()
@@ -234,7 +235,7 @@ class MqttSource:
             self._site.project.id,
         )
         with self._changed:
-            # A broker sends QoS 0 without waiting, so only not reading holds that back.
+            # A broker sends QoS 0 without waiting, so the only backpressure is to stop reading.
             while self._is_full():
                 self._changed.wait()
             if not self._messages:

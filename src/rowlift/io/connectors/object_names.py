@@ -21,7 +21,7 @@ def root_of(address: str) -> str:
 
 
 def objects_at(address: str) -> list[str] | None:
-    """The addresses found. None if it names one object."""
+    """The objects under a prefix or a glob. None if the address names one object."""
     key = split(address)[2]
     bucket = "/".join(address.split("/")[:3])
     with failures("read", address):
@@ -41,7 +41,7 @@ def _is_object(address: str) -> bool:
     try:
         found = describe(address)
     except Failure as failure:
-        # Rights that are given by name need not cover the name of a prefix or of a pattern.
+        # Permissions that are granted by object name need not cover a prefix or a pattern.
         if failure.denied and WILDCARD.search(address):
             return False
         raise
@@ -49,7 +49,7 @@ def _is_object(address: str) -> bool:
 
 
 def _is_marker(about: dict[str, Any]) -> bool:
-    """Consoles, Hadoop and Azure's hierarchical accounts keep an empty object for a folder."""
+    """Whether an object is an empty folder marker, as consoles, Hadoop and Azure make."""
     return about["size"] == 0 and "." not in about["path"].rpartition("/")[2]
 
 
@@ -60,7 +60,7 @@ def _names(store: Any, prefix: Sequence[str]) -> Iterator[str]:
 
 
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    """As a glob does, where a folder that matches stands for all in it that is not hidden."""
+    """Match as a glob does. A matching folder stands for everything in it that is not hidden."""
     if not parts:
         return False
     if not pattern:

@@ -22,15 +22,15 @@ from rowlift.model.messages import BINARY, Message
 
 _THREADS = 32
 _NAME_BYTES = 1000
-"""The stores take 1,024, and a second payload's name is longer."""
+"""The longest name. Stores take 1,024 bytes, and a second payload's name needs a suffix."""
 _UNFIT = re.compile(r"[%/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|\A\.|\.\Z|(?<=\.)\.")
 _TOO_LARGE = ("EntityTooLarge", "KeyTooLongError", "RequestBodyTooLarge")
 _OF_EVERY_OBJECT = re.compile("Token|Auth|Container|Account")
-"""In an error's code. S3 answers 400 to an expired token, and Azure 409 to a lost container."""
+"""Error codes that affect every object, though S3 may send them as 400 and Azure as 409."""
 
 
 def object_name(message: Message) -> str:
-    """Two parts, whatever the device and the id hold, and other names for other ones."""
+    """`DEVICE/ID`, escaped so that it has exactly two parts and distinct ids stay distinct."""
 
     def escaped(found: re.Match[str]) -> str:
         return "%" + found[0].encode(errors="surrogatepass").hex("%").upper()
@@ -39,7 +39,7 @@ def object_name(message: Message) -> str:
 
 
 class ObjectWriter(MessageSink):
-    """No object is ever replaced by one with other content."""
+    """Stores each message as an object, and never replaces an object with other content."""
 
     batching = Batching(count=1000)
 
@@ -59,7 +59,7 @@ class ObjectWriter(MessageSink):
         except Failure as failure:
             raise self._outage(failure) from None
         self._trouble, self._deadline = None, time.monotonic() + STARTING_SECONDS
-        # Each thread takes the next one, which costs less than a future for each message.
+        # Each thread takes the next message, which costs less than a future for each.
         waiting = iter(list(enumerate(messages)))
 
         def work(_: int) -> list[Refusal]:
@@ -96,7 +96,8 @@ class ObjectWriter(MessageSink):
         kind = message.content_type if re.fullmatch("[ -~]+", message.content_type) else BINARY
         if self._create(name, message.payload, kind):
             return
-        # It is from an earlier attempt, or from another step. An account may be unable to look.
+        # The object is from an earlier attempt or another step. The account may be unable to read
+        # it.
         try:
             with answers():
                 stored = self._store.get(name)
@@ -110,7 +111,10 @@ class ObjectWriter(MessageSink):
         self._create(f"{name}.{digest}", message.payload, kind)
 
     def _create(self, name: str, payload: bytes, kind: str) -> bool:
-        """False if an object has that name. obstore says the same of any other conflict."""
+        """Create an object.
+
+        False if the name is taken, which obstore confuses with other conflicts.
+        """
         try:
             with answers():
                 attributes = {"Content-Type": kind}

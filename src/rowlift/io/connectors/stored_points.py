@@ -61,7 +61,7 @@ class StoredPoints:
 
     def clashes(self, lines: dict[int, Encoded]) -> list[Refusal]:
         """The lines that would change a stored value, or an earlier line's. Raises Outage."""
-        # The server refuses to write at any other time, and to be asked about one.
+        # The server refuses both writes and queries for times beyond `_LATEST`.
         keys = {at: _key_of(it) for at, it in lines.items() if abs(it.time) <= _LATEST}
         counts = Counter(keys.values())
         stored, refusals = self._read(list(counts)), []
@@ -76,7 +76,7 @@ class StoredPoints:
         return refusals
 
     def _read(self, keys: list[_Key]) -> dict[_Key, _Fields]:
-        """At least those of the points that exist."""
+        """Read the stored points with these keys. The result may hold other points too."""
         if len(keys) > _FEW:
             times = [time for time, _ in keys]
             span = f"{self._select} time >= {min(times)} AND time <= {max(times)}"
@@ -100,7 +100,7 @@ class StoredPoints:
         raise _unread("the server's answer is not whole")
 
     def _ask(self, statements: list[str]) -> list[_Series] | None:
-        """None if the answer was cut short."""
+        """Run queries. Returns None if the answer was truncated."""
         from urllib.parse import urlencode
 
         form = urlencode({"q": ";".join(statements)}).encode()
@@ -163,7 +163,7 @@ def _tags_of(series: bytes) -> _Tags:
 
 
 def _fields_of(line: Encoded) -> _Fields:
-    """Line protocol spells a value as JSON does, except that it leaves control characters."""
+    """Parse a line's fields. Values are spelt as in JSON, but with raw control characters."""
     text = _SERIES.sub(b"", line.payload, 1).decode()
     pairs = _FIELD.findall(text, 0, text.rindex(" ") + 1)
     return {_unescaped(name): json.loads(value, strict=False) for name, value in pairs}
@@ -174,7 +174,7 @@ def _unescaped(name: str) -> str:
 
 
 def _differ(stored: Any, new: Any) -> bool:
-    """The server spells a large float as an integer that is not its exact value."""
+    """Compare two values. Numbers compare as floats, as the server prints large ones inexactly."""
     if {type(stored), type(new)} <= {int, float}:
         return float(stored) != float(new)
     return type(stored) is not type(new) or bool(stored != new)

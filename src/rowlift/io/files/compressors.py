@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-"""With no name and no time, so that equal records give equal bytes."""
+"""The header has no name and no time, so that equal records give equal bytes."""
 _GZIP_LEVEL = 6
 _BLOCK_BYTES = 1 << 18
 _WINDOW_BYTES = 1 << 15
@@ -35,7 +35,7 @@ class Compressor:
 
     span_bytes: int
     _overlap = 0
-    """How much of the span before each one the codec needs to see."""
+    """How many bytes of the previous span the codec needs to see."""
 
     def __init__(self, write: Callable[[ReadableBuffer], None]) -> None:
         self._write = write
@@ -44,14 +44,14 @@ class Compressor:
         self._size = self._done = 0
 
     def _task(self, slices: list[_Slice], last: bool) -> tuple[Any, ...]:
-        """A function and its arguments."""
+        """The function that compresses a span, followed by its arguments."""
         raise NotImplementedError
 
     def _deliver(self, result: Any) -> None:
         self._write(result)
 
     def write(self, data: ReadableBuffer, workers: Workers | None) -> None:
-        # The caller may reuse any other buffer.
+        # Copy anything but a file buffer, since the caller may reuse its buffer.
         kept = in_file(data) or bytes(data)
         self._waiting.append((kept, 0, len(kept)))
         self._size += len(kept)
@@ -92,7 +92,7 @@ class Compressor:
 
 
 def _sendable(piece: _Slice) -> _Slice:
-    """A file buffer travels by reference. Of any other, only the bytes that are meant travel."""
+    """Prepare a slice for a worker: a file buffer by reference, and any other as just its bytes."""
     data, start, stop = piece
     return piece if in_file(data) else (PickleBuffer(memoryview(data)[start:stop]), 0, stop - start)
 
@@ -103,7 +103,7 @@ def _joined(slices: list[_Slice]) -> memoryview:
 
 
 class GzipCompressor(Compressor):
-    """One gzip member. Each block is deflated by itself, knowing the end of the one before."""
+    """Writes one gzip member. Each block is deflated separately, primed with the previous one."""
 
     span_bytes = 16 * _BLOCK_BYTES
     _overlap = _WINDOW_BYTES
@@ -143,7 +143,7 @@ def _deflated(slices: list[_Slice], start: int, last: bool) -> tuple[PickleBuffe
 
 
 class ZstdCompressor(Compressor):
-    """A frame for each span. The format defines a file as any number of frames."""
+    """Writes a frame for each span. The format defines a file as any number of frames."""
 
     span_bytes = 8 * MIB
 

@@ -25,7 +25,7 @@ class FileBuffer(mmap.mmap):
     descriptor: int
     offset: int
     local = False
-    """Whether it came from a worker on this machine, which can therefore be given an open file."""
+    """Whether the buffer came from a worker on this machine, which can be given an open file."""
     path: str | None = None
     """Set if the bytes are at the start of a file that other machines can open."""
     whole: FileBuffer | None = None
@@ -36,7 +36,7 @@ class FileBuffer(mmap.mmap):
 
 
 class Descriptor(bytes):
-    """An open file that can go to a worker on this machine. It is bytes so as to leave a pickle."""
+    """An open file for a local worker. It subclasses bytes so that pickle sends it out of band."""
 
     number: int
 
@@ -58,7 +58,7 @@ def _same(data: Any) -> Any:
 
 
 def mapped(descriptor: int, size: int, offset: int = 0) -> FileBuffer | bytes:
-    """Takes over the descriptor. The bytes are read instead if descriptors are running short."""
+    """Map a file and close `descriptor`. If descriptors are running short, read it instead."""
     try:
         # Each buffer costs two descriptors, and the rest of the process needs its share.
         if len(_mapped) >= os.sysconf("SC_OPEN_MAX") // 8:
@@ -103,7 +103,8 @@ def append(file: IO[bytes], data: ReadableBuffer) -> None:
     file.flush()
     start, done = file.tell(), 0
     for copy in _copiers(source.descriptor, file.fileno()):
-        # Not every pair of file systems allows each. A full disk shows again in the plain write.
+        # Not every method works between all file systems. A full disk fails again in the plain
+        # write.
         with suppress(AttributeError, OSError):
             while done < len(source) and (copied := copy(source.offset + done, len(source) - done)):
                 done += copied

@@ -24,7 +24,7 @@ from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
 
 _MOST_LINES = 1 << 17
-"""In a piece, roughly. A record costs memory however short it is."""
+"""Roughly the most lines in a piece. A record costs memory however short it is."""
 _LINES_MEASURED_IN = 1 << 16
 _PATIENCE_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
@@ -74,7 +74,7 @@ The flag says that the bytes have reached the record limit, so no more will be o
 
 
 def _open(path: str) -> tuple[BinaryIO, int | None]:
-    """With its size, unless it is a stream."""
+    """Open an input, and return it with its size, which is None for a stream."""
     if is_address(path):
         from rowlift.io.files.objects import ObjectReader
 
@@ -98,7 +98,7 @@ class InputFile:
     """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
 
     def __init__(self, path: str, options: ReadOptions, limits: Limits) -> None:
-        """`options.format` is set."""
+        """`options.format` must be set."""
         self.name = "standard input" if path == "-" else path
         self.options, self.limits = options, limits
         with self.failures():
@@ -118,7 +118,7 @@ class InputFile:
             self._bytes = decompressed(self._bytes, compression)
         plain = local and path != "-" and not compression
         self.path = os.path.realpath(path) if plain else None
-        """Where a worker can read the same bytes, if anywhere."""
+        """The path at which a worker can read the same bytes, if there is one."""
         codec = codecs.lookup(options.encoding).name
         self.encoding = None if codec in ("utf-8", "utf-8-sig") else codec
         """What text is converted from, if it is not UTF-8 already."""
@@ -146,11 +146,11 @@ class InputFile:
 
     @property
     def blank(self) -> bool:
-        """Whether it has no bytes, or only white space. Ask once its reader has given a sample."""
+        """Whether the file is empty or only white space. Ask once its reader has given a sample."""
         return self._blank or self.size == 0 or (self.ended and not (self._offset or self._buffer))
 
     def require_unchanged(self) -> None:
-        """Vouches for all that was read here. A worker checks the pieces that it reads itself."""
+        """Raise if the file changed while this process read it. Workers check their own reads."""
         if self._watched is not None:
             require_unchanged(self._watched, self._stamp, self.name)
 
@@ -187,7 +187,7 @@ class InputFile:
 
     @property
     def remaining(self) -> int | None:
-        """What the sizes of the pieces still to come add up to, if known."""
+        """The total size of the pieces still to come, if known."""
         if self.size is None:
             return None
         return self.size - (self._offset if self.path else self._reported)
@@ -226,7 +226,7 @@ class InputFile:
                 size = min(size * 2, self.limits.record_bytes + 1)
 
     def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> Stored | None:
-        """A piece that only its worker reads in full."""
+        """Cut a piece by reading only its tail, leaving the rest for its worker to read."""
         skipped = size - _TAIL_BYTES
         if not self.path or len(self._buffer) > skipped or size >= (self.remaining or 0):
             return None

@@ -42,10 +42,10 @@ _ENDPOINTS = {
 
 
 def split(address: str) -> tuple[str, str, str]:
-    """Its scheme, bucket and key. Nothing in it is percent-decoded."""
+    """Split an address into scheme, bucket and key. Nothing is percent-decoded."""
     scheme, _, rest = address.partition("://")
     if scheme.lower() not in _STORES:
-        # The rest may hold a password.
+        # Show only the scheme, since the rest may hold a password.
         start = re.sub(r"(:/+).*", r"\1", address, flags=re.DOTALL)
         fix = "give a file's path, or an address that starts with s3://, gs:// or az://"
         raise PipelineError(f"an address that starts with {start} is not supported", fix)
@@ -111,7 +111,7 @@ def describe(address: str) -> dict[str, Any] | None:
     """What obstore knows of the object, if there is one. Raises Failure."""
     store, key = located(address, for_ranges=True)
     try:
-        # Unlike the answer to HEAD, this one tells a missing bucket from a missing object.
+        # Use GET, since its error, unlike HEAD's, tells a missing bucket from a missing object.
         found: dict[str, Any] = _start_of(store, key, 1)[0]
     except Failure as failure:
         if failure.absent:
@@ -126,7 +126,10 @@ def is_hidden(failure: Failure) -> bool:
 
 
 def _size_of(address: str, hidden: int | None) -> int | None:
-    """None if there is no such object. Raises if the bucket is out of reach."""
+    """The object's size: None if it is absent, `hidden` if unreadable.
+
+    Raises for other failures.
+    """
     with failures("write", address):
         try:
             return (describe(address) or {}).get("size")
@@ -137,12 +140,12 @@ def _size_of(address: str, hidden: int | None) -> int | None:
 
 
 def exists(address: str) -> bool:
-    """False too for one that cannot be looked at."""
+    """Whether the object exists. False if the credentials may not read it."""
     return _size_of(address, hidden=None) is not None
 
 
 def may_hold_data(address: str) -> bool:
-    """True too for one that cannot be looked at."""
+    """Whether the object has any bytes. True if the credentials may not read it."""
     return bool(_size_of(address, hidden=1))
 
 
@@ -159,7 +162,10 @@ class ObjectReader(io.RawIOBase):
             about, first = _start_of(self._store, self._key, PART_BYTES)
         self.size: int = about["size"]
         self.gzipped: bool = about.get("encoding", "").lower() == "gzip"
-        """Whether its `Content-Encoding` says so. The bytes are always those that are stored."""
+        """Whether `Content-Encoding` says gzip.
+
+        The reader always gives the bytes as they are stored.
+        """
         self._tag, self._block = about["e_tag"], memoryview(first)
         self._starts = iter(range(PART_BYTES, self.size, PART_BYTES))
 
@@ -170,7 +176,7 @@ class ObjectReader(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        # Not at the start, which is all that a preview reads.
+        # Do not read ahead at the start of the object, which is all that a preview reads.
         while self._position >= PART_BYTES // 2 and len(self._ahead) < _AT_ONCE:
             if (start := next(self._starts, None)) is None:
                 break
@@ -191,7 +197,7 @@ class ObjectReader(io.RawIOBase):
 
 
 class _Abandoned(Exception):
-    """Raised among an upload's parts, it has obstore abort the upload."""
+    """Raised from an upload's parts, to make obstore abort the upload."""
 
 
 class Upload:
@@ -255,7 +261,10 @@ class Upload:
 def keep(
     address: str, file: IO[bytes] | None, names_aside: Callable[[str, float], Iterator[str]]
 ) -> str | None:
-    """Put the file, or nothing, where an earlier object may be. Gives where that one is now."""
+    """Move any earlier object aside, then upload `file` if given.
+
+    Returns the earlier one's address.
+    """
     with failures("write the rejects", address):
         store, key = located(address)
         try:
@@ -263,7 +272,7 @@ def keep(
         except Failure as failure:
             if not is_hidden(failure):
                 raise
-            # With no way to move an earlier one, this must at least not replace it.
+            # An earlier object can be neither seen nor moved, so the upload must not replace it.
             if file:
                 file.seek(0)
                 with answers():
@@ -273,7 +282,7 @@ def keep(
         if earlier:
             names = names_aside(address, earlier["last_modified"].timestamp())
             aside = next(it for it in names if not describe(it))
-            # A store's own copy stops at 5 GB.
+            # Copy through this machine, since a store's own copy is limited to 5 GB.
             with ObjectReader(address) as old, tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(old, copy)
                 _put(aside, copy)

@@ -41,7 +41,7 @@ class OutputFile:
     def __init__(
         self, path: str, options: WriteOptions, limits: Limits, *, mode: int | None = None
     ) -> None:
-        """`options.format` is set. `mode` is for a file whose permissions are not the usual."""
+        """`options.format` must be set. `mode` overrides the usual permissions."""
         self.name = "standard output" if path == "-" else path
         self.options, self.limits = options, limits
         self._address = path if is_address(path) else None
@@ -54,7 +54,7 @@ class OutputFile:
         self._temporary: str | None = None
         self.immediate = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
         self.workers: Workers | None = None
-        """They compress and write the bulk, and a format may give them more to do."""
+        """The workers that compress and write the bulk. A format may give them more to do."""
         self._writes = OrderedTasks(_raise_if_failed)
         self._transcodings = OrderedTasks[PickleBuffer](self.write)
         self._file: BinaryIO
@@ -129,13 +129,13 @@ class OutputFile:
     def _to_write_back(self, end: int) -> range:
         if end - self._written_back < _WRITE_BACK_BYTES:
             return range(0)
-        # Advising the bytes before these again frees their pages, now clean, for the next write.
+        # Include earlier bytes: advising them again frees their pages, which are clean by now.
         start, self._written_back = max(self._written_back - 4 * _WRITE_BACK_BYTES, 0), end
         return range(start, end)
 
     @property
     def scratch_folder(self) -> str | None:
-        """Where files with no name can wait on the output's disk. None means the usual place."""
+        """A folder for temporary files on the output's disk. None means the system's default."""
         return None if self.immediate else os.path.dirname(self._target)
 
     def spool(self) -> Spool[Any]:
@@ -204,7 +204,7 @@ class OutputFile:
         if self._temporary is None:
             self._temporary = hidden_name(os.path.dirname(self._target))
             descriptor = self._file.fileno()
-            # Given any descriptor, this is linkat, which follows the link to the open file.
+            # Passing a `src_dir_fd` selects linkat, which follows the link to the open file.
             os.link(f"/proc/self/fd/{descriptor}", self._temporary, src_dir_fd=descriptor)
         publish(self._temporary, self._target)
         self._temporary = None
@@ -238,7 +238,7 @@ def _transcoded(encoding: str, state: int | str, utf8: ReadableBuffer) -> Pickle
 
 
 def _start_write_back(descriptor: int, span: range) -> None:
-    """The disk works while the run does, which leaves little for the final sync to wait for."""
+    """Start writing pages to disk now, so that the final sync has little to wait for."""
     if span and hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, span.start, len(span), os.POSIX_FADV_DONTNEED)
 
@@ -246,7 +246,7 @@ def _start_write_back(descriptor: int, span: range) -> None:
 def _write_range(
     file: Descriptor, data: FileBuffer | bytes, offset: int, written_back: range
 ) -> OSError | None:
-    """In a worker. Another can repeat it, since the same bytes go to the same place."""
+    """Write bytes at an offset, in a worker. Repeating the task is harmless."""
     try:
         for start in range(0, len(data), MIB):
             write_at(file.number, memoryview(data)[start : start + MIB], offset + start)
@@ -265,7 +265,7 @@ def _raise_if_failed(error: OSError | None) -> None:
 
 
 def _stand_in(address: str) -> str:
-    """A path beside which an object's bytes can wait. A bucket that is out of reach raises now."""
+    """A local path beside which an object is staged. Raises now if the bucket is unreachable."""
     from rowlift.io.files.objects import exists, split
 
     if not split(address)[2].rpartition("/")[2]:

@@ -11,7 +11,7 @@ from rowlift.model.errors import Place, RunError
 
 
 def is_stream(path: str) -> bool:
-    """Whether it is standard output, a pipe or a device, which nothing can be moved onto."""
+    """Whether the path is standard output, a pipe or a device, which cannot be replaced."""
     return path == "-" or (
         os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     )

@@ -26,7 +26,7 @@ def _temporary_failures() -> Iterator[None]:
 
 
 class Spool(Generic[T]):
-    """File buffers within an object go in and come back without being read."""
+    """A list of objects on disk. File buffers within them are stored without being read."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Spool(Generic[T]):
         """Where each pickle starts, with the size and offset of each of its file buffers."""
 
     def add(self, item: T) -> int:
-        """Returns the item's index."""
+        """Store an item and return its index."""
         buffers: list[FileBuffer] = []
 
         def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:

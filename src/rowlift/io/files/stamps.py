@@ -10,12 +10,15 @@ Stamp = tuple[int, ...]
 
 
 def stamp_of(file: str | int) -> Stamp:
-    """`file` is a path or a descriptor."""
+    """The stamp of a file, given as a path or a descriptor."""
     return _content_stamp(os.stat(file))
 
 
 def stamp_if_present(path: str) -> Stamp | None:
-    """For a file that is watched. It also shows new permissions, and an edit that kept the time."""
+    """A stamp for a watched file.
+
+    It also changes with permissions, and if an edit keeps the mtime.
+    """
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -34,6 +37,6 @@ def changed(path: str) -> RunError:
 
 
 def require_unchanged(descriptor: int, stamp: Stamp, path: str) -> None:
-    """Call this after a read, so that it vouches for the bytes that were read."""
+    """Raise if the file has changed. Call this after a read, to cover the bytes that were read."""
     if stamp_of(descriptor) != stamp:
         raise changed(path)

@@ -1,6 +1,6 @@
 """File formats. Python code defines each one; a fast codec vouches for a chunk or declines it."""
 
-# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+# INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {"standard": "csv tsv fixed jsonl json cbor parquet arrow xlsx messages console rejects"}
 HELPERS = """
     arrow cbor cell_grid cells column_limit console content_types declaration delimited fixed

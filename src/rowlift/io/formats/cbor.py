@@ -52,7 +52,7 @@ def _kept(tag: int, value: Any, immutable: bool) -> cbor2.CBORTag:
     return cbor2.CBORTag(tag, value)
 
 
-# cbor2 would make these into sets, patterns and the like, which do not go back as they came.
+# cbor2 would decode these tags as sets, patterns and the like, which do not round-trip.
 _TAGS: dict[int, Any] = {
     **{tag: partial(_kept, tag) for tag in (5, 30, 35, 36, 52, 54, 258, 260, 261, 43000)},
     0: _moment,
@@ -74,10 +74,13 @@ def _head(data: bytes, start: int) -> tuple[int, int | None, int]:
 
 
 def _item_end(data: bytes, position: int) -> int | None:
-    """Where an item that cbor2 refuses ends, if in `data`. ValueError if nothing can tell."""
+    """Where an item that cbor2 refuses ends, or None past `data`.
+
+    Raises ValueError if unknowable.
+    """
     owed = 1
     outer: list[int] = []
-    """What was still owed when each open item of indefinite length began."""
+    """How many items were still expected when each open item of indefinite length began."""
     while owed or outer:
         if position + owed > len(data) or position == len(data):
             return None
@@ -136,7 +139,7 @@ def _record(value: Any, nesting: int) -> Row:
 
 _FLAT = frozenset({str, int, float, bool, bytes, date, type(None)})
 _BATCH = 256
-"""Few enough for one odd record to cost little."""
+"""Records are encoded in batches this small, so that one odd record costs little."""
 
 
 def _is_flat(row: Row) -> bool:
@@ -258,7 +261,7 @@ def _chunks(file: InputFile) -> Iterator[CborChunk]:
 
 
 def _enter_array(file: InputFile) -> tuple[bool, int | None]:
-    """Many programs write one array of maps in place of a sequence. Step over its head."""
+    """Skip the head of a top-level array, which many programs write in place of a sequence."""
     if file.peek(1)[:1] == _SELF_DESCRIBED[:1] and file.peek(4).startswith(_SELF_DESCRIBED):
         file.discard(len(_SELF_DESCRIBED))
     if (data := file.peek(1)) and data[0] >> 5 == _ARRAY:
@@ -299,7 +302,7 @@ def _scalar(value: Any) -> Any:
     value = builtin(value)
     if isinstance(value, datetime) and value.utcoffset() is not None:
         return cbor2.CBORTag(0, value.isoformat())
-    # The tags for times need a date and an offset, and none may be made up.
+    # CBOR's time tags need a date and an offset, so other times are written as text.
     if isinstance(value, datetime | time):
         return value.isoformat()
     if isinstance(value, Number):
@@ -325,7 +328,7 @@ def encode_item(row: Any, nesting: int) -> bytes:
 
 
 def _in_bulk(rows: list[Row]) -> bytes | None:
-    """An array less its head, which is as long as its count, is a sequence."""
+    """Encode flat rows as one array, and strip the array's head to leave a sequence."""
     keys, values = chain.from_iterable(rows), chain.from_iterable(map(dict.values, rows))
     with suppress(TypeError, UnicodeEncodeError, cbor2.CBOREncodeError):
         if _FLAT.issuperset(map(type, values)) and {str}.issuperset(map(type, keys)):

@@ -25,7 +25,7 @@ Check = Callable[[str, Texts], None]
 
 class Grid(Struct, frozen=True):
     columns: dict[str, Texts]
-    """In order of first appearance. A field that a record lacks is null."""
+    """The columns in order of first appearance. A field that a record lacks is null."""
     height: int
     refused: list[tuple[int, Problem]]
 
@@ -68,7 +68,7 @@ def grid_of(
         except Invalid as error:
             shown = name and name.encode("utf-8", "backslashreplace").decode()
             refused.append((position, error.under(shown)[0]))
-    # Afresh, so that a refused record brings no columns.
+    # Build the columns again, so that a refused record adds none.
     columns = {str.__str__(key): spelled(key, it) for key, it in _transposed(kept, shape).items()}
     return Grid(columns, len(kept), refused)
 

@@ -24,7 +24,7 @@ Speller = Callable[[Any], str]
 
 
 def cell_text(value: object, options: WriteOptions) -> str | None:
-    """None for a null. Raises `Invalid` for a value that has no text."""
+    """A value's text, or None for a null. Raises `Invalid` for a value that has no text."""
     return None if value is None else _speller(type(value), options)(value)
 
 

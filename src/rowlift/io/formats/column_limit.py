@@ -9,16 +9,16 @@ from rowlift.model.flow import Shape
 
 
 class TooManyColumns(RunError):
-    """It ends a run. A server, which cannot stop, rejects the messages that are to blame."""
+    """An output has too many columns. A run ends, but a server rejects the messages to blame."""
 
 
 def found_keys(keys: Iterable[str], shape: Shape) -> set[str]:
-    """Those that no header, schema or step names."""
+    """The keys that no header, schema or step names."""
     return set(keys).difference(shape.columns, shape.types)
 
 
 def limit_keys(keys: Collection[str], shape: Shape) -> None:
-    """Call it before the columns are built. Raises TooManyColumns."""
+    """Raise TooManyColumns if there are too many keys. Call this before building the columns."""
     if len(keys) > shape.most_columns:
         limit_columns(len(found_keys(keys, shape)), shape)
 

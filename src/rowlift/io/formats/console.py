@@ -20,7 +20,7 @@ from rowlift.model.types import PYTHON_CLASSES, Row, Type
 _RULE = b"-" * 47 + b"\n"
 _LONGEST_TEXT = 128
 _BETWEEN_RECORDS = b"\xff"
-"""Never part of UTF-8. The sink, which alone knows each record's number, puts the heading there."""
+"""A byte that UTF-8 never has. The sink replaces it with a heading that numbers the record."""
 
 _LABELS = {
     "string": ("STRING", "String"),

@@ -24,7 +24,7 @@ Options = TypeVar("Options", ReadOptions, WriteOptions)
 
 
 class Format(Declaration, frozen=True, kw_only=True):
-    """Make one with `declare_format`. Its `parameters` are the shared options and its own."""
+    """A format's catalogue entry, from `declare_format`. `parameters` includes shared options."""
 
     title: str
     suffixes: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Format(Declaration, frozen=True, kw_only=True):
     text: bool = False
     """Whether a file is lines of text, which can be printed, joined and transformed one by one."""
     delimiter: str | None = None
-    """What separates its cells by default, if it is delimited."""
+    """The default cell separator, if the format is delimited."""
     media_type: str = "application/octet-stream"
     tables: Literal["never", "sometimes", "always"] = "never"
     """Whether its chunks can decode to tables."""
@@ -46,7 +46,9 @@ class Format(Declaration, frozen=True, kw_only=True):
     vectorised: bool = False
     """Whether its encoder writes a flat table with no Python call for each value."""
     replays: bool = False
-    """Whether it holds the rejects of other formats, so that a replay reads it and not `read`."""
+    """Whether files hold the rejects of other formats, and are read by a replay instead
+    of `read`.
+    """
 
     reread: Callable[[bytes, Context, ReadOptions, int], Row] | None = None
     """In a replay, parses the bytes of a record that was unreadable. Raises Invalid.
@@ -60,7 +62,7 @@ class Format(Declaration, frozen=True, kw_only=True):
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The names of those that it takes besides `format` and `compression`."""
+        """The names of the format's options, besides `format` and `compression`."""
         return tuple(parameter.name for parameter in self.parameters)
 
     @property

@@ -155,7 +155,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
 
 
 def _find_header(file: InputFile, layout: Layout, skipped: int) -> tuple[int, int]:
-    """The lines above the header, and its own. Taking a record for it would lose that record."""
+    """Count the lines above the header and through it. It must match, or a record would be lost."""
     text = next(text for text, last in heads(file) if text.strip() or last)
     lines = with_newlines(text).split("\n")
     filled = [at for at, line in enumerate(lines) if line.strip()][:HEAD_ROWS]
@@ -184,7 +184,7 @@ class FixedEncoder(Struct, frozen=True):
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not isinstance(records, list):
-            # Only the rows can tell which records are to blame.
+            # If the table fails to encode, fall back to rows to find the records at fault.
             with suppress(Invalid, UnicodeEncodeError):
                 if lines := self._table_lines(cast("Table", records)):
                     return Part(PickleBuffer(lines), len(records), tuple(self.widths))
@@ -241,7 +241,10 @@ class FixedSink(FileSink):
         self.file.write_text(part.data)
 
     def finish(self) -> None:
-        """The header waits for a record, so that a run that fails early prints nothing."""
+        """Write the header if no record has.
+
+        It is delayed so that an early failure prints nothing.
+        """
         self.file.write_text(self._header)
         self._header = b""
 

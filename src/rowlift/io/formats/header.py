@@ -23,7 +23,7 @@ Head = Sequence[tuple[int, Cells]]
 class Header(Struct, frozen=True):
     columns: tuple[str, ...]
     line: int
-    """Records are the rows below this line. With no header, it is the last line skipped."""
+    """The header's line, below which the records start. With no header, the last line skipped."""
 
 
 def read_header(head: Head, options: ReadOptions, wanted: Wanted, source: str) -> Header | None:
@@ -127,7 +127,7 @@ def _by_position(rows: Head, options: ReadOptions, wanted: Wanted) -> tuple[str,
 
 
 def _lettered(cells: Cells) -> list[str]:
-    """Columns without a name take a spreadsheet's letters."""
+    """The column names. A column without one is named by its letters, as in a spreadsheet."""
     taken = {fold(cell) for cell in cells if cell}
     names = []
     for position, cell in enumerate(cells):

@@ -12,11 +12,11 @@ Header = tuple[str, bytes | None]
 
 
 class KafkaParts(Struct, frozen=True, array_like=True):
-    """It is stored by position, so a field may be added only at the end."""
+    """A record's key and headers. They are stored by position, so add fields only at the end."""
 
     key: bytes | None
     headers: list[Header] = []
-    """Those that do not follow from the message's other fields."""
+    """The headers that do not follow from the message's other fields."""
     event: str = ""
     """The message's id when it was read. A child of a fan-out has another."""
 
@@ -38,7 +38,7 @@ def device_of(key: bytes | None) -> str | None:
 
 
 def with_key(message: Message, key: bytes | None) -> Message:
-    """A device that came from the old key follows it, or a header would give that key away."""
+    """Set a message's key. A device taken from the old key changes too, so that key cannot leak."""
     parts = parts_of(message)
     follows = message.device is None or (
         message.position and message.device == device_of(parts.key)

@@ -42,7 +42,7 @@ _LINE = msgspec.json.Decoder(_Line)
 
 
 class Arrival(Struct, frozen=True):
-    """Stands in for what a line leaves out, and gives the same however often it is read."""
+    """The time and id for lines that leave them out, which are the same on every reading."""
 
     time: int
     seed: str
@@ -53,7 +53,7 @@ class Arrival(Struct, frozen=True):
         return cls(first, os.urandom(16).hex())
 
     def message(self, text: bytes, number: int, nesting: int) -> Message:
-        """Raises Invalid."""
+        """Parse one line as a message. Raises Invalid."""
         try:
             line = _LINE.decode(text)
         except FAILURES as error:

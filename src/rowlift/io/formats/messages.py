@@ -27,7 +27,7 @@ _DECODERS: dict[bool, msgspec.msgpack.Decoder[Sequence[Message]]] = {
 
 
 class Messages(list[Message]):
-    """Crosses between processes in a fraction of the time that pickling each one takes."""
+    """A list of messages that pickles in a fraction of the time of pickling each one."""
 
     __slots__ = ()
 
@@ -88,14 +88,14 @@ def syntax_of(content_type: str) -> str | None:
 
 
 class _WholePayload(Invalid):
-    """It is about no field, whichever one the step was to work on."""
+    """A problem with the whole payload, which is never attributed to the step's field."""
 
     def under(self, parent: str | None) -> list[Problem]:
         return list(self.problems)
 
 
 def record_of(message: Message, nesting: int) -> Row:
-    """Raises Invalid unless the payload is a JSON object or a CBOR map."""
+    """Decode a payload as a record. Raises Invalid unless it is a JSON object or a CBOR map."""
     syntax = syntax_of(message.content_type)
     try:
         if syntax == JSON:
@@ -123,7 +123,7 @@ def payload_of(row: Row, content_type: str, nesting: int) -> bytes:
 
 
 def original_of(message: Message, line: int, source: str | None = None) -> Original:
-    """The payload is a `record` only where a line of JSON gives back its very bytes."""
+    """A message as an `Original`. It has a `record` only if a JSON line keeps its exact bytes."""
     payload = message.payload
     context = {"format": MESSAGE} | msgspec.structs.asdict(message)
     del context["payload"], context["via"], context["replayed"]

@@ -113,7 +113,10 @@ def from_nanos(kind: Kind, nanos: int, zone: tzinfo | None = None) -> Any:
 
 
 def to_nanos(value: date | time | timedelta | Distant) -> int:
-    """Counted from 1970 for dates and datetimes, in UTC if they have an offset."""
+    """A value in nanoseconds.
+
+    Dates and datetimes count from 1970, in UTC if they have an offset.
+    """
     if isinstance(value, Distant):
         return parse_nanos(value.kind, value)
     if isinstance(value, datetime):

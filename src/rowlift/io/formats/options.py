@@ -20,12 +20,12 @@ from rowlift.model.specs import FileOptions, ReadOptions, WriteOptions
 
 Side = type[ReadOptions] | type[WriteOptions]
 Rule = Callable[[str, Any, Node | None], None]
-"""Is given an option's name, its value, and its node if it has one. Raises for a bad value."""
+"""Checks an option, given its name, its value and its node if any. Raises for a bad value."""
 
 
 def is_encoding(name: str) -> bool:
     try:
-        # Unlike a look-up, this refuses codecs that are not for text, such as base64.
+        # Unlike `codecs.lookup`, encoding refuses codecs that are not for text, such as base64.
         "a".encode(name)
     except (LookupError, ValueError):
         return False
@@ -96,7 +96,7 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "date_pattern": Node.text,
     "datetime_pattern": Node.text,
 }
-"""For the options that YAML spells in a way of their own, or in which `null` is not special."""
+"""Readers for the options that have their own YAML spelling, or in which `null` is not special."""
 
 
 def _parameter(name: str, annotation: Any, description: str) -> Parameter:

@@ -27,7 +27,7 @@ _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 def with_provenance(
     items: Iterable[Sample | Chunk], wanted: Wanted, partition: Partition, encoding: str | None
 ) -> Iterator[Sample | Chunk]:
-    """`encoding` is None for UTF-8."""
+    """Add the partition's fields and the encoding to an input. `encoding` is None for UTF-8."""
     partition = dict(zip(respell(list(partition), wanted.names), partition.values(), strict=True))
     for item in items:
         if isinstance(item, Sample):
@@ -41,7 +41,7 @@ def with_provenance(
 
 
 def fill(rows: Sequence[Row], partition: Partition) -> None:
-    """A field that a record has of its own wins."""
+    """Add the partition's fields to each row, unless the row has its own."""
     for name, value in partition.items():
         for row in rows:
             row.setdefault(name, value)

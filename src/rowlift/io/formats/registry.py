@@ -20,7 +20,7 @@ from rowlift.model.specs import ReadOptions
 FORMATS = {it.key: it for it in entries_in(formats) if isinstance(it, Format)}
 BINARY = {name for name, it in FORMATS.items() if not it.text}
 DELIMITED = {name: it.delimiter for name, it in FORMATS.items() if it.delimiter}
-"""Each with its default delimiter."""
+"""The delimited formats, each with its default delimiter."""
 WITH_HEADER = {name for name, it in FORMATS.items() if it.has_header}
 
 
@@ -32,7 +32,7 @@ def format_of(path: str) -> str | None:
 
 
 def formats_for(side: Side) -> list[str]:
-    """The names of those that can be read, or written."""
+    """The names of the formats that can be read, or written."""
     return [name for name, known in FORMATS.items() if known.serves(side)]
 
 

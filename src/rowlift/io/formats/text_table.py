@@ -111,7 +111,7 @@ def skip_lines(file: InputFile, count: int) -> int:
 
 
 def heads(file: InputFile) -> Iterator[tuple[str, bool]]:
-    """Ever more whole lines from the start, and whether they are all that can be had."""
+    """Yield ever more whole lines from the start, each time with whether no more can be had."""
     size = _HEAD_BYTES
     while True:
         data = file.peek(size, patient=False)[:size]
@@ -157,7 +157,7 @@ def sample_rows(file: InputFile, wanted: Wanted, names: Sequence[str], parse: Pa
 def first_rows(
     texts: Iterable[str], wanted: Wanted, names: Sequence[str], parse: Parse
 ) -> list[Row]:
-    """Of the first text that holds enough, or else of the last."""
+    """The sample rows from the first text that holds enough, or else from the last."""
     kept = [at for at, name in enumerate(names) if name in wanted.names] or range(len(names))
     for text in texts:
         if len((columns := parse(text, kept))[0]) >= wanted.sample_rows:
@@ -206,7 +206,7 @@ class Ledger:
         self._context = context
         self.records = self.lines = self.skipped = 0
         self.unreadable: list[tuple[Original, Problem]] = []
-        # From each of these records on, lines run ahead of origins by the matching amount.
+        # From each of these origins on, a record's line is its origin plus the matching lead.
         self._origins, self._leads = [0], [0]
 
     def keep(self, records: int, lines: int) -> None:
@@ -218,7 +218,7 @@ class Ledger:
         self.lines += lines
 
     def keep_all(self, records: int, origins: list[int], leads: list[int]) -> None:
-        """Note a whole chunk of records. From each of those origins on, lines lead by so many."""
+        """Note a whole chunk of records, with the origins at which the line offset changes."""
         self._origins += origins
         self._leads += leads
         self.records, self.lines = records, records + self._leads[-1]
@@ -242,7 +242,7 @@ class DecodedText(Struct, frozen=True):
     records: list[Row] | Columnar
     ledger: Ledger
     as_json: Callable[[Sequence[int]], Iterable[bytes]]
-    """Some of the records, as they were read."""
+    """Gives the records at these origins as JSON, as they were read."""
 
     @classmethod
     def of_cells(cls, names: Sequence[str], columns: CellColumns, ledger: Ledger) -> DecodedText:

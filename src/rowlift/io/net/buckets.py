@@ -19,7 +19,7 @@ from rowlift.io.net import google_credentials
 from rowlift.model.extras import needs_extra
 
 NAME = r"[A-Za-z0-9$][A-Za-z0-9._-]*"
-"""Of a bucket or a container."""
+"""The pattern for the name of a bucket or a container."""
 _DENIALS = (401, 403)
 _STATUS = re.compile(r"status code: (\d{3})")
 _UNANSWERED = re.compile(r"Error performing \w+ (\w+://)(?:[^/\s]*@)?([^/?\s]+).* - HTTP error: ")
@@ -39,7 +39,7 @@ class Failure(Exception):
         super().__init__(cause)
         self.cause, self.code = cause, code
         self.status = status
-        """0 if there was no answer."""
+        """The HTTP status, or 0 if there was no answer."""
 
     @property
     def denied(self) -> bool:
@@ -58,7 +58,7 @@ class Failure(Exception):
 
 @contextmanager
 def answers() -> Iterator[None]:
-    """Around a request. Raises Failure."""
+    """Turn the errors of a request into Failure."""
     from obstore.exceptions import BaseError
 
     try:
@@ -70,7 +70,7 @@ def answers() -> Iterator[None]:
 def _failure(whole: str) -> Failure:
     text, _, details = whole.partition("\n\nDebug source")
     if server := _UNANSWERED.search(text):
-        # Only the details have the system's own words, and the innermost say most.
+        # Only the details have the operating system's message, and the innermost is the most exact.
         reasons = re.findall(r'(?:message|error): "([^"\n]+)"', details)
         plain = "timed out" if "TimedOut" in details else text[server.end() :].partition("\n")[0]
         reason = reasons[-1] if reasons else plain
@@ -91,11 +91,14 @@ def load_client() -> Any:
 
 
 def s3(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
-    """`given` may hold `access_key`, `access_secret`, `region` and `endpoint`."""
+    """Open an S3 bucket.
+
+    `given` may hold `access_key`, `access_secret`, `region` and `endpoint`.
+    """
     config: dict[str, Any] = {}
     provider: Any = None
     if given.get("access_key"):
-        # As a provider, so that no session token of the environment's is sent with them.
+        # The keys go through a provider, so that no session token from the environment is added.
         keys = {"access_key_id": given["access_key"], "secret_access_key": given["access_secret"]}
         provider = (keys | {"token": None, "expires_at": None}).copy
     elif not _variable("AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"):
@@ -113,13 +116,13 @@ def s3(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
 
 @cache
 def _aws_chain() -> Any:
-    """obstore by itself knows nothing of profiles or single sign-on."""
+    """Credentials from boto3, since obstore knows nothing of profiles or single sign-on."""
     with needs_extra("aws"):
         from botocore.exceptions import BotoCoreError, ClientError
         from obstore.auth.boto3 import Boto3CredentialProvider
 
     try:
-        # Less than the time that boto3 leaves on the credentials which it hands out.
+        # Refresh sooner than the credentials that boto3 hands out can expire.
         return Boto3CredentialProvider(ttl=timedelta(minutes=10))
     except (BotoCoreError, ClientError) as error:
         raise Failure(f"AWS's credentials cannot be read: {error}", 401) from None
@@ -150,7 +153,7 @@ def gcs(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
 
 
 def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
-    """obstore by itself knows nothing of external accounts or of impersonation."""
+    """Tokens from Google's library, since obstore lacks external accounts and impersonation."""
     with needs_extra("gcp"):
         from google.auth.credentials import with_scopes_if_required
         from google.auth.exceptions import GoogleAuthError, TransportError
@@ -158,7 +161,7 @@ def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
 
     @contextmanager
     def failures() -> Iterator[None]:
-        # The library's own words may quote a token.
+        # The library's own errors may quote a token.
         try:
             yield
         except TransportError:
@@ -179,13 +182,13 @@ def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
         expiry = credentials.expiry
         return {"token": credentials.token, "expires_at": expiry and expiry.replace(tzinfo=UTC)}
 
-    # A failure inside obstore would come back as text, with no word of whether it was a denial.
+    # Fetch a token now. Inside obstore, a failure would not say whether it was a denial.
     token()
     return token
 
 
 def azure(container: str, given: Mapping[str, Any], *, patient: bool) -> Any:
-    """`given` may hold `conn_str` and `endpoint`."""
+    """Open an Azure container. `given` may hold `conn_str` and `endpoint`."""
     written = given.get("conn_str") or _variable("AZURE_STORAGE_CONNECTION_STRING")
     settings = connection_settings(written)
     if not written:
@@ -228,7 +231,7 @@ def _open(
     patient: bool,
     headers: dict[str, str] | None = None,
 ) -> Any:
-    """A patient store tries a request again by itself, for about half a minute."""
+    """Open a store. With retries, it repeats a failed request for about half a minute."""
     make = getattr(load_client(), kind)
     from obstore.exceptions import BaseError
 
@@ -244,7 +247,7 @@ def _open(
             client_options=client | {"allow_http": endpoint.lower().startswith("http://")},
             retry_config=retries | {"backoff": backoff | {"base": 3}},
         )
-    # The library's own words may quote a key.
+    # The library's own errors may quote a key.
     except (BaseError, ValueError):
         cause = "the store's client cannot use these credentials or this address"
     raise Failure(cause, 401)

@@ -12,15 +12,18 @@ import msgspec
 from rowlift.model.messages import JSON, Message
 
 _TYPE_PREFIX = "io.golioth.data.v1/.s"
-"""Receivers that were written for Golioth's events match on it."""
+"""The prefix of an event's type. Receivers that were written for Golioth's events match on it."""
 _NO_DEVICE = "rowlift"
-"""An event must have a source, and a record of a file has no device."""
+"""The source of an event with no device, such as a file's record. Every event needs one."""
 _UNFIT_FOR_HEADER = re.compile(r"[^!#$&-~]+")
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def attributes(message: Message) -> dict[str, str]:
-    """An event may not have an empty `subject`, so a message without a project has none."""
+    """A message's event attributes.
+
+    With no project there is no `subject`, which cannot be empty.
+    """
     found = {
         "specversion": "1.0",
         "id": message.id,
@@ -35,7 +38,7 @@ def attributes(message: Message) -> dict[str, str]:
 
 
 def headers(message: Message) -> dict[str, str]:
-    """The binary mode of the HTTP binding."""
+    """A message's headers, in the binary mode of the CloudEvents HTTP binding."""
     shared = _headers(message.content_type, message.device, message.path, message.project)
     return shared | {"Ce-Id": _escaped(message.id), "Ce-Time": rfc3339(message.time)}
 
@@ -48,7 +51,7 @@ def _headers(content_type: str, device: str | None, path: str, project: str) -> 
 
 
 def envelope(message: Message) -> bytes:
-    """A payload that only claims to be JSON goes as base64, so it cannot add keys of its own."""
+    """A message as a JSON event. Invalid JSON goes as base64, so that it cannot inject keys."""
     event: dict[str, object] = {**attributes(message), "datacontenttype": message.content_type}
     if message.content_type == JSON and _is_json(message.payload):
         event["data"] = msgspec.Raw(message.payload.strip())
@@ -78,7 +81,7 @@ def _is_json(payload: bytes) -> bool:
 
 
 def _escaped(text: str) -> str:
-    """The binding percent-encodes space, `"`, `%` and all that is not printable ASCII."""
+    """Percent-encode space, `"`, `%` and all but printable ASCII, as the HTTP binding requires."""
     return _UNFIT_FOR_HEADER.sub(
         lambda run: "%" + run[0].encode(errors="surrogatepass").hex("%").upper(), text
     )

@@ -23,6 +23,6 @@ def load(key: dict[str, Any] | None) -> tuple[Any, str | None]:
         read = (aws if on_aws else identity_pool).Credentials.from_info
     try:
         return read(key), key.get("project_id")
-    # The library's own words may quote the key.
+    # The library's own errors may quote the key.
     except Exception:
         raise ValueError("service_account is not a whole key of a service account") from None

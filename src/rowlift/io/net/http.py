@@ -39,7 +39,7 @@ class Reply(Struct, frozen=True):
     status: int
     content_type: str
     body: bytes
-    """At most one block more than was asked for."""
+    """The body, cut at most one block past the size that was asked for."""
     whole: bool
     after: float | None
     """The seconds of `Retry-After`."""
@@ -59,7 +59,7 @@ class Client:
 
         import urllib3
 
-        # Its warnings quote the address.
+        # urllib3's warnings quote the address, which may be secret.
         logging.getLogger("urllib3").propagate = False
         address = urllib3.util.parse_url(url)
         own = {**_basic_auth(address, "Authorization"), **_titled(headers or {})}
@@ -73,7 +73,7 @@ class Client:
         # A server may echo just the token of `Bearer token`, or one segment of the path.
         secret = [text for text in (url, *own.values()) if secrets.redact(text) != text]
         words = {word for text in secret for word in re.findall(_WORD, text)} - {"http", "https"}
-        # A hook's address is its credential, even where it is written out.
+        # A webhook's address is its credential, even where it is not given as a secret.
         words.update(re.findall(_TOKEN, f"{self._path}?{self._query}"))
         self._hidden = sorted(words, key=len, reverse=True)
 
@@ -100,7 +100,8 @@ class Client:
             response = self._pool.urlopen(
                 "POST",
                 target,
-                # A socket's timeout covers one whole write, which a large body could outlast.
+                # Send in blocks: a socket's timeout covers one whole write, which a large body
+                # could outlast.
                 (body[at : at + _BLOCK] for at in range(0, len(body), _BLOCK)),
                 {**headers, **self._headers, "Content-Length": str(len(body))},
                 retries=False,
@@ -117,11 +118,11 @@ class Client:
                 *_read(response, most, deadline),
                 retry_after(response.headers.get("Retry-After")),
             )
-        # Raised out here because the library's error holds the address.
+        # This is raised outside the `except`, because the library's error holds the address.
         raise failure
 
     def refusal(self, reply: Reply, position: int = 0) -> Refusal:
-        """For a reply that is not `ok`. Raises Outage where it says nothing of the message."""
+        """The refusal for a failed reply. Raises Outage if the message is not the cause."""
         status, cause = reply.status, self.describe(reply)
         denied = status in (401, 403, 407)
         if denied or status == 429 or (status == 503 and reply.after is not None):
@@ -133,7 +134,7 @@ class Client:
         answer = f"the server answered {reply.status}"
         if 300 <= reply.status < 400:
             return f"{answer}, a redirect, which is not followed; set the final address"
-        # Cutting comes after hiding, or it could leave the start of a secret.
+        # Hide secrets before truncating, which could otherwise leave the start of one.
         text = " ".join(self._hide(reply.body[:4096].decode(errors="replace")).split())
         return f"{answer}: {text[:_EXCERPT]}" if text else answer
 
@@ -200,7 +201,7 @@ def _read(response: BaseHTTPResponse, most: int, deadline: float) -> tuple[bytes
 
 
 def _titled(headers: Mapping[str, str]) -> dict[str, str]:
-    """In one spelling, so that a name given twice is sent once."""
+    """Normalise header names, so that a name given twice in different case is sent once."""
     return {name.title(): value.strip() for name, value in headers.items()}
 
 
@@ -238,7 +239,10 @@ def _manager(address: Url, seconds: float) -> PoolManager:
 
 
 def _proxy_for(address: Url) -> str | None:
-    """The environment's proxy. Through one, a loopback address would name another machine."""
+    """The environment's proxy.
+
+    Loopback addresses bypass it, as they would mean the proxy's host.
+    """
     from urllib.request import getproxies, proxy_bypass
 
     if re.fullmatch(r"(.+\.)?localhost|127(\.\d+){3}|\[::1\]", address.host or ""):

@@ -19,7 +19,7 @@ STARTING_SECONDS = 10.0
 """A call of `send` starts no request later than this, which keeps it to about half a minute."""
 _SECONDS_BETWEEN_LOOKS = 0.01
 _BRISK_DEVICES = 10
-"""Served between two looks. A server this near gains nothing from threads, which contend."""
+"""Devices served between two speed checks. A fast server gains nothing from threads."""
 
 
 class Poster(MessageSink):
@@ -56,10 +56,10 @@ class Poster(MessageSink):
             waiting.clear()
             drained.set()
         refusals += helping.result() if helping else []
-        # Once some are settled, only refusals can say which, and so spare them a repeat.
+        # Raise only if no message is settled. Otherwise refusals say which ones need no repeat.
         if call.outage and not call.settled:
             raise call.outage
-        # The server may have gone down after its last success, which then vouches for nothing.
+        # The server may have gone down after its last success, so later failures prove nothing.
         last = set(call.failed[call.followed_by_success :])
         refusals = [replace(it, alone=False) if it.position in last else it for it in refusals]
         return sorted(refusals, key=lambda refusal: refusal.position)
@@ -82,7 +82,7 @@ class _Call:
         self.failed: list[int] = []
         """The positions that will be tried again, in the order in which they failed."""
         self.followed_by_success = 0
-        """How many of those had failed before some successful request began."""
+        """How many entries of `failed` failed before some successful request began."""
 
     def drain(self, devices: deque[list[int]]) -> list[Refusal]:
         refusals: list[Refusal] = []
@@ -94,7 +94,7 @@ class _Call:
             refusals += self._send(positions)
 
     def _send(self, positions: list[int]) -> list[Refusal]:
-        """One device's messages. None overtakes one that will be tried again."""
+        """Send one device's messages in order, postponing all after one that will be retried."""
         refusals: list[Refusal] = []
         for position in positions:
             blocked = refusals and refusals[-1].retry
@@ -126,6 +126,6 @@ class _Call:
 
 
 def postponed(position: int, outage: Outage | None) -> Refusal:
-    """Through no fault of the message, which is what naming a wait tells the retry policy."""
+    """A retryable refusal with a wait, which tells the retry policy the message is not at fault."""
     outage = outage or Outage("the server is slow, or did not take an earlier message")
     return Refusal(position, Problem(None, "not_sent", outage.cause), True, outage.after or 0)

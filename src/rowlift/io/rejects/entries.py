@@ -23,7 +23,7 @@ class Body(Struct, omit_defaults=True, gc=False):
 
     step: Any = None
     errors: Any = None
-    """A replay reads neither of these two, so an edit to them cannot stop it."""
+    """A replay reads neither `step` nor `errors`, so an edit to them cannot stop it."""
     record: Raw = Raw()
     raw: str | None = None
     raw_base64: bytes | None = None
@@ -40,7 +40,7 @@ class Packed(Struct, frozen=True):
     """A line of JSON for each reject."""
     lines: list[int]
     sources: list[str | None]
-    """None where the line counts from the start of the chunk."""
+    """Each reject's source, or None where its line counts from the start of the chunk."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -71,7 +71,7 @@ def _opening(source: str) -> bytes:
 def pack(
     rejects: Sequence[tuple[object, Original, Reject]], spellings: Mapping[str, str]
 ) -> Packed:
-    """Each reject comes with its origin, which is not kept, and its original."""
+    """Encode rejects. Each comes with its origin, which is not kept, and its original."""
     settled = dict(spellings)
     bodies = [_body(original, reject, settled) for _, original, reject in rejects]
     try:
@@ -111,7 +111,7 @@ def shown(raw: bytes) -> str:
 
 
 def _encode_any_text(body: Body) -> bytes:
-    """A message may quote the very text that no encoder takes, and must be kept all the same."""
+    """Encode a reject, even if its message quotes text that the encoder refuses."""
     try:
         return ENCODER.encode(body) + b"\n"
     except UnicodeEncodeError:

@@ -21,7 +21,7 @@ class RejectsFile(RejectSink):
     path: str
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        """Touches nothing until the first reject."""
+        """The file is not created until the first reject."""
         self.path = os.fspath(path)
         self._file: BinaryIO | None = None
         self._created: str | None = None
@@ -67,7 +67,7 @@ class RejectsFile(RejectSink):
                     self.sync()
 
     def _upload(self, retire: bool) -> None:
-        """If that fails, they are saved on this machine."""
+        """Upload the rejects to their bucket. If that fails, they are saved on this machine."""
         import shutil
         import tempfile
 

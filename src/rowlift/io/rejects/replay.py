@@ -38,7 +38,7 @@ class _Versioned(Struct):
 
 
 class Entry(Body, kw_only=True, gc=False):
-    """A whole line."""
+    """One whole line of a rejects file."""
 
     format: int
     source: str
@@ -51,11 +51,13 @@ class Entry(Body, kw_only=True, gc=False):
 
     @property
     def read_as(self) -> Format:
-        """The format that the first run read it in. An unknown one needs nothing but JSON."""
+        """The format that the first run read the record in. An unknown one is treated as JSON."""
         return FORMATS.get(self.kind, FORMATS["json"])
 
     def replay(self, mark: Mark | None) -> Replay | None:
-        """None if no part of it was delivered, and no log follows it."""
+        """What is left to deliver, or None if nothing was delivered and no log tracks
+        the reject.
+        """
         if not (self.child or self.destinations is not None or mark):
             return None
         owed = None if self.destinations is None else frozenset(self.destinations)
@@ -73,7 +75,7 @@ _ENTRY = msgspec.json.Decoder(Entry)
 
 
 class ReplayChunk(RowChunk, frozen=True):
-    """Its piece is held, since the run moves the file aside if its own rejects go to that path."""
+    """A chunk of rejects. It holds its bytes, as the run may move the file aside for its own."""
 
     options: ReadOptions
     wanted: Wanted
@@ -109,7 +111,7 @@ class ReplayChunk(RowChunk, frozen=True):
 
 
 class MessagesChunk(Struct, frozen=True):
-    """Rejects that were messages, and are again."""
+    """A chunk of rejects that are replayed as the messages they were."""
 
     piece: Held
     nesting: int
@@ -192,7 +194,7 @@ def _recoded(raw: bytes, first: str, encoding: str) -> bytes:
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
-    # The option is about the raw records. The file itself is always UTF-8.
+    # The encoding option is about the raw records. The file itself is always UTF-8.
     file.encoding = None
     file.as_text()
     current, clock = None, Clock()
@@ -236,7 +238,7 @@ class _Origin(Struct, frozen=True):
 
 
 def _runs(file: InputFile) -> Iterator[tuple[_Origin, list[bytes]]]:
-    """Neighbouring lines that have one origin, a piece's worth at most."""
+    """Group neighbouring lines that have the same origin, up to a chunk's size."""
     numbers = count(1)
     size = file.limits.chunk_bytes
     # A line holds a record, perhaps twice and escaped, so it may be well over the record limit.

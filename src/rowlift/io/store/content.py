@@ -13,7 +13,7 @@ from rowlift.model.errors import Invalid
 from rowlift.model.messages import JSON, Message
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
-"""SQLite's integers, which as nanoseconds reach from 1677 to 2262."""
+"""The range of SQLite's integers, which as nanoseconds reaches from 1677 to 2262."""
 _BYTES_DECODED_TOGETHER = 256 * 1024
 
 
@@ -31,7 +31,7 @@ def take_each(
 
 
 def sound_text(messages: Sequence[Message]) -> bytes | None:
-    """Their payloads, joined, if a quick look at all proves that each is fit and would load."""
+    """The joined payloads, if one quick check proves that all are valid. Otherwise None."""
     payloads = [it.payload for it in messages]
     if sum(map(len, payloads)) > _BYTES_DECODED_TOGETHER:
         return None

@@ -27,9 +27,9 @@ from rowlift.model.specs import MIB
 
 FILE = "store.db"
 LOG_BYTES = 256 * MIB
-"""Past this, the writer waits for the readers that keep SQLite from reusing its log."""
+"""Past this log size, the writer waits for the readers that keep SQLite from reusing the log."""
 WAIT_SECONDS = 20.0
-"""For a lock that another connection holds."""
+"""How long to wait for a lock that another connection holds."""
 
 _BLOCKED = 1
 """The answer of a checkpoint that could not finish."""
@@ -79,7 +79,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """A connection of its own for any thread. Fetch all that is needed before leaving."""
+        """A read transaction that any thread may open. Fetch all results before leaving it."""
         with self._explained():
             with self._pooling:
                 self._require_open()
@@ -142,7 +142,7 @@ class Database:
         return connection
 
     def _prepare(self) -> None:
-        # Before any setting is changed, so that a file which is not ours is left as it was.
+        # Check the format before changing any setting, so that a foreign file is left as it was.
         found = self._format()
         self._insist("journal_mode = WAL", WAIT_SECONDS)
         for setting in (
@@ -159,7 +159,7 @@ class Database:
                 schema.upgrade(self._writer, self._format())
 
     def _format(self) -> int:
-        """0 for an empty file."""
+        """The store's format version, or 0 for an empty file."""
         application, version, objects = self._writer.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
@@ -186,7 +186,10 @@ class Database:
             raise
 
     def _bound_log(self) -> None:
-        """The transaction has ended by now, so a failure here must not be taken for its own."""
+        """Keep the write-ahead log small.
+
+        Errors are ignored, as the transaction has already ended.
+        """
         with suppress(OSError, sqlite3.Error):
             size = os.path.getsize(self.path + "-wal")
             if size <= LOG_BYTES:

@@ -25,19 +25,19 @@ CREATE TABLE devices (
 """
 
 KEY_PREFIX = "rlk_"
-"""Lets a log, or a scanner for leaked secrets, know a key when it sees one."""
+"""Starts every key, so that a log or a scanner for leaked secrets can recognise one."""
 ID_LENGTH = 128
 
 _STAMP_FILE = "devices.stamp"
 _STAMP_BYTES = 8
 _REMEMBER_SECONDS = 30
-"""Bounds the harm if a remover dies between its commit and its stamp."""
+"""How long a key stays cached, in case a process that removes it dies before announcing that."""
 
 
 class Device(Struct, frozen=True):
     id: str
     added: int
-    """Nanoseconds since 1970."""
+    """When the device was added, in nanoseconds since 1970."""
 
 
 class BadDeviceId(PipelineError):
@@ -58,7 +58,7 @@ class NoSuchDevice(PipelineError):
 
 
 def checked_id(text: str) -> str:
-    """An id becomes one segment of addresses and of object names."""
+    """Check a device id, which becomes one segment of addresses and of object names."""
     plain = text.isprintable() and text == text.strip() and not set(text) & set("/\\")
     if not (plain and text.strip(".") and len(text) <= ID_LENGTH):
         raise BadDeviceId
@@ -79,7 +79,7 @@ class Devices:
         self._forget_at = 0.0
 
     def add(self, device: str) -> str:
-        """Gives its key, which cannot be had again."""
+        """Add a device and return its key, which cannot be read again later."""
         checked_id(device)
         key = KEY_PREFIX + secrets.token_urlsafe(32)
         row = (device, hashlib.sha256(key.encode()).digest(), int(time.time()) * 10**9)
@@ -104,7 +104,7 @@ class Devices:
             )
 
     def page(self, after: int = 0, limit: int | None = None) -> tuple[list[Device], int | None]:
-        """In the order of adding, with the `after` of the next page if there is one."""
+        """A page of devices in the order of adding, with the `after` of the next page if any."""
         with self._database.read() as connection:
             rows = connection.execute(
                 "SELECT rowid, id, added FROM devices WHERE rowid > ? ORDER BY rowid LIMIT ?",
@@ -114,7 +114,10 @@ class Devices:
         return [Device(*row[1:]) for row in shown], shown[-1][0] if rows[len(shown) :] else None
 
     def owner_of(self, key: bytes) -> str | None:
-        """For one thread only. Only hashes are compared, so its timing tells nothing of a key."""
+        """The device with this key.
+
+        Not thread-safe. It compares hashes, so timing reveals no key.
+        """
         stamp, now = self._stamp[:], time.monotonic()
         if stamp != self._seen or now > self._forget_at:
             self._owners.clear()
@@ -132,7 +135,8 @@ class Devices:
 def _shared_stamp(path: str) -> mmap.mmap:
     try:
         with open(os.open(path, os.O_CREAT | os.O_RDWR, 0o600), "r+b", buffering=0) as file:
-            # Written, not truncated to size: touching a hole on a full disk would be a SIGBUS.
+            # Write the bytes rather than extend the file: touching a hole on a full disk is a
+            # SIGBUS.
             if os.fstat(file.fileno()).st_size < _STAMP_BYTES:
                 file.write(os.urandom(_STAMP_BYTES))
             return mmap.mmap(file.fileno(), _STAMP_BYTES)

@@ -42,7 +42,7 @@ def expire(connection: sqlite3.Connection, before_ns: int, limit: int) -> int:
 
 
 def devices_seen(connection: sqlite3.Connection, after: str, limit: int) -> list[str]:
-    """Those with anything in a store, in order. It hops along the indexes, a device at a time."""
+    """The devices with anything in a store, in order. It seeks along the indexes, one at a time."""
     found: set[str] = set()
     for table in "stream", "logs", "state", "locations":
         rows = connection.execute(

@@ -21,10 +21,10 @@ _Row = tuple[bytes, int, bytes, str]
 
 
 class Claims:
-    """The keys of one group of messages, in two statements however many there are."""
+    """Claims the keys of one group of messages, in two statements however many there are."""
 
     def __init__(self, connection: Connection, keyed: dict[int, tuple[str, Message]]) -> None:
-        """By position in the group."""
+        """`keyed` has each message with its key, by position in the group."""
         self._connection = connection
         self._rows = {
             at: (_name(key, message), message.time, _digest(message), message.id)
@@ -37,7 +37,10 @@ class Claims:
         self._taken: list[object] = []
 
     def first(self, position: int) -> str | None:
-        """The id of the first message with its key, which may be this one. None if they differ."""
+        """The id of the first message with this key, perhaps this one.
+
+        None if their contents differ.
+        """
         name, time, digest, _ = row = self._rows[position]
         _, then, first_digest, event = self._first.get(name, row)
         if then < time - LIFETIME_NS:
@@ -47,7 +50,7 @@ class Claims:
         return event if first_digest == digest else None
 
     def take(self, position: int) -> None:
-        """For a message that is the first with its key, and is being stored."""
+        """Claim the key of a message that is the first to have it, and is being stored."""
         row = self._rows[position]
         self._first[row[0]] = row
         self._taken += row
@@ -57,7 +60,7 @@ class Claims:
 
 
 def probe(connection: Connection) -> None:
-    """Write something, and leave nothing."""
+    """Test that the store can be written, leaving nothing behind."""
     connection.execute("INSERT INTO idempotency VALUES (NULL, x'', 0, x'', '')")
     connection.execute("DELETE FROM idempotency WHERE key = x''")
 
@@ -75,7 +78,7 @@ def _name(key: str, message: Message) -> bytes:
 
 
 def _digest(message: Message) -> bytes:
-    """The same bytes at another path, or of another type, are another message."""
+    """A digest of the payload, the path and the content type, which together identify a message."""
     digest = hashlib.blake2b(ascii((message.path, message.content_type)).encode(), digest_size=16)
     digest.update(message.payload)
     return digest.digest()

@@ -20,7 +20,7 @@ from rowlift.model.messages import Message
 class Address(NamedTuple):
     pipeline: str
     quarantine: bool = False
-    """Whether it is the queue of the devices whose messages have hung or crashed the pipeline."""
+    """Whether this is the queue for devices whose messages have hung or crashed the pipeline."""
 
 
 class Group(Struct, gc=False):
@@ -28,7 +28,7 @@ class Group(Struct, gc=False):
     messages: list[Message]
     bytes: int
     replays: dict[int, Replay]
-    """By position."""
+    """What is left to do for each replayed message, by position."""
 
     def split(self, count: int) -> tuple[Group, Group]:
         first, rest = self.messages[:count], self.messages[count:]
@@ -64,7 +64,7 @@ def read(connection: Connection, address: Address, after: int, last: int) -> Ite
 
 
 def advance(connection: Connection, finished: Sequence[int], rest: Group | None) -> None:
-    """`rest` is what is left of a group that has been begun."""
+    """Delete finished groups. `rest` is what is left of a group that has been begun."""
     connection.execute(
         "DELETE FROM inbox WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(finished),)
     )

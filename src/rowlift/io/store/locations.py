@@ -80,7 +80,7 @@ def _number(position: dict[str, Any], key: str, least: float, most: float, unit:
 def latest(
     connection: sqlite3.Connection, devices: Sequence[str], after: str, limit: int
 ) -> list[tuple[str, bytes]]:
-    """Each device with its position as JSON, in order of device. All of them if none is named."""
+    """Each device with its position as JSON, in order. With no `devices`, all are listed."""
     only = f"AND device IN ({', '.join('?' * len(devices))})" if devices else ""
     rows = connection.execute(
         f"SELECT * FROM locations WHERE device > ? {only} ORDER BY device LIMIT ?",

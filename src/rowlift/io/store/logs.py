@@ -71,7 +71,7 @@ def select(
     module: str | None = None,
     text: str | None = None,
 ) -> Selection:
-    """`text` is sought in the message and the metadata, in either case of the letters A to Z."""
+    """Select log entries. `text` is sought in the message and metadata, ignoring ASCII case."""
     values: dict[str, Any] = {level: level for level in levels}
     conditions = [f"level IN ({', '.join(f':{name}' for name in values)})" if values else "1"]
     if module is not None:

@@ -25,24 +25,26 @@ class Destination(Struct, frozen=True):
     """All that delivery needs, so that it can go on when the pipeline has changed or gone."""
 
     id: str
-    """It outlasts edits, so a backlog follows a destination to its new address."""
+    """The id outlasts edits, so a backlog follows a destination to its new address."""
     pipeline: str
     name: str
     endpoint: Endpoint
     limits: Limits
     among: tuple[Identity, ...] = ()
-    """All of its pipeline's destinations, for its rejects to keep."""
+    """All destinations of the pipeline, which a reject keeps for its replay."""
     gets_concealed: bool = False
     """Whether it is sent values that a later step conceals."""
 
     @staticmethod
     def portable(endpoint: Endpoint) -> Endpoint:
-        """With no folder, relative paths follow a project that is moved or copied."""
+        """The endpoint without its folder, so that relative paths follow a project that
+        is moved.
+        """
         return replace(endpoint, place=None, folder="")
 
 
 Delivery = tuple[Message, int, tuple[int, ...], tuple[Siblings, ...]]
-"""A message, the id of its original, and which of that one's children it is, among which others."""
+"""A message, the id of its original, its child path, and the checksums of its siblings."""
 
 
 class Backlog(NamedTuple):
@@ -147,7 +149,7 @@ def postpone(connection: Connection, destination: str, resume: int, error: str |
 
 
 def forget(connection: Connection, destination: str) -> None:
-    """Unless a message waits for it."""
+    """Delete a destination, unless a message waits for it."""
     connection.execute(
         "DELETE FROM destinations WHERE id = :id"
         " AND NOT EXISTS (SELECT 1 FROM outbox WHERE destination = :id)",

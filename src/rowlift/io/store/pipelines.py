@@ -14,9 +14,11 @@ TABLES = "CREATE TABLE pipelines (name TEXT PRIMARY KEY, description BLOB NOT NU
 
 class Known(Struct, frozen=True):
     queue: str
-    """What the inbox calls it, which a new name does not change."""
+    """The name of the pipeline's queue in the inbox, which renaming the pipeline does
+    not change.
+    """
     destinations: tuple[Identity, ...] = ()
-    """Those of the last version that loaded."""
+    """The destinations of the last version that loaded."""
 
 
 def read(connection: Connection) -> dict[str, Known]:
@@ -25,7 +27,7 @@ def read(connection: Connection) -> dict[str, Known]:
 
 
 def write(connection: Connection, known: Mapping[str, Known]) -> None:
-    """The rejects of a pipeline whose queue now has another name move to that name."""
+    """Save the known pipelines. The rejects of a renamed pipeline move to its new name."""
     names = {it.queue: name for name, it in known.items()}
     for name, before in read(connection).items():
         if (now := names.get(before.queue, name)) != name:

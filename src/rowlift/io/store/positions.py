@@ -37,18 +37,18 @@ class Positioned(Protocol):
     """A source whose every message has a `position`."""
 
     subscription: str
-    """Equal for all readers that share their offsets, whatever their pipelines are called."""
+    """A key that is equal for all readers that share offsets, whatever their pipelines' names."""
     committed: dict[int, int]
     """By partition, the offset from which the broker would send again. Any thread may read it."""
 
 
 def unseen(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
-    """Those that were not accepted before, in order."""
+    """The messages that were not accepted before, in order."""
     return _picked(messages, _unseen(connection, subscription, messages))
 
 
 def accept(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
-    """The `unseen` messages, whose positions are now saved."""
+    """Save the positions of the messages that were not accepted before, and return those."""
     parts = _unseen(connection, subscription, messages)
     for part, records in parts.items():
         if records:

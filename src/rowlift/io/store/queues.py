@@ -79,7 +79,7 @@ CREATE TABLE routes (file BLOB PRIMARY KEY, description BLOB NOT NULL);
 
 
 def pack(messages: Iterable[Message]) -> bytes:
-    """By position, so a field may be added only at the end of `Message`."""
+    """Encode messages by field position, so a field may be added only at the end of `Message`."""
     return msgpack.encode(list(map(astuple, messages)))
 
 
@@ -102,7 +102,7 @@ def insert_rows(connection: sqlite3.Connection, into: str, rows: list[tuple[Any,
 
 
 def keep_originals(connection: sqlite3.Connection, messages: Iterable[Message]) -> range:
-    """Their ids. The same transaction must add a row that names each."""
+    """Store messages and return their ids. The same transaction must add a row that names each."""
     first = last_id(connection, "originals") + 1
     rows = [(number, pack([message])) for number, message in enumerate(messages, first)]
     insert_rows(connection, "originals", rows)

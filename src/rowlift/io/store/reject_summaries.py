@@ -24,7 +24,7 @@ class Summary(Struct, frozen=True):
 
 
 class Selection(NamedTuple):
-    """The rejects that match all that is given."""
+    """Selects the rejects that match every given attribute."""
 
     ids: Sequence[int] | None = None
     pipeline: str | None = None
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     """The highest id."""
 
     def so_far(self, connection: Connection) -> Selection:
-        """Leaving out those that are yet to come."""
+        """Limit the selection to the rejects that exist now."""
         last = last_id(connection, "rejects")
         return self._replace(up_to=last if self.up_to is None else min(self.up_to, last))
 
@@ -51,12 +51,12 @@ def newest(connection: Connection, selection: Selection, limit: int) -> list[Sum
 
 
 def _shown(packed: bytes) -> Reject:
-    """Without the digests, which mean something only to a replay."""
+    """Decode a reject without its digests, which mean something only to a replay."""
     return replace(msgpack.decode(packed, type=Reject), among=(), siblings=())
 
 
 def oldest(connection: Connection, selection: Selection, after: int, limit: int) -> list[int]:
-    """Their ids."""
+    """The ids of the oldest selected rejects after the id `after`."""
     where, values = _where(selection, after)
     rows = connection.execute(
         f"SELECT id FROM rejects {where} ORDER BY id LIMIT ?", [*values, limit]
@@ -65,7 +65,7 @@ def oldest(connection: Connection, selection: Selection, after: int, limit: int)
 
 
 def reasons(connection: Connection, selection: Selection) -> Iterator[tuple[str, Reject]]:
-    """Each with its pipeline's name, which is empty if none took the message."""
+    """Each selected reject with its pipeline's name, which is empty if none took the message."""
     where, values = _where(selection)
     for name, data in connection.execute(f"SELECT pipeline, reason FROM rejects {where}", values):
         yield name or "", msgpack.decode(data, type=Reject)

@@ -21,15 +21,15 @@ _PAGE_BYTES = 32 * MIB
 
 
 class StoredReject(Reject, frozen=True, kw_only=True):
-    """A whole row."""
+    """A reject with everything that the store keeps about it."""
 
     id: int
     time: int
     """When it was rejected, in nanoseconds since 1970."""
     pipeline: str | None
-    """None if no pipeline takes the message."""
+    """The pipeline's name, or None if no pipeline takes the message."""
     message: Message
-    """As its pipeline received it."""
+    """The message as its pipeline received it."""
 
 
 class RejectPage(Struct, frozen=True):
@@ -41,7 +41,7 @@ class RejectPage(Struct, frozen=True):
 def add(
     connection: Connection, pipeline: str | None, rejects: Iterable[tuple[str | None, int, Reject]]
 ) -> None:
-    """Each with its device and the id of its original."""
+    """Store rejects, each given with its device and the id of its original."""
     now = time.time_ns()
     rows = [(now, pipeline, device, it, msgpack.encode(reject)) for device, it, reject in rejects]
     insert_rows(connection, "rejects (time, pipeline, device, original, reason)", rows)
@@ -66,7 +66,7 @@ def page(
     device: str | None = None,
     ids: Sequence[int] | None = None,
 ) -> RejectPage:
-    """Oldest first. A page of large messages holds fewer than `limit`."""
+    """A page of rejects, oldest first. A page of large messages holds fewer than `limit`."""
     tests = {
         "rejects.id > ?": after,
         "pipeline = ?": pipeline,
@@ -94,7 +94,7 @@ def page(
 def newest_messages(
     connection: Connection, pipeline: str | None, device: str | None, limit: int
 ) -> Iterator[Message]:
-    """Those of a pipeline's rejects or, given None, those that no pipeline took."""
+    """The newest messages that a pipeline rejected or, given None, that no pipeline took."""
     rows = connection.execute(
         "SELECT message FROM rejects CROSS JOIN originals ON originals.id = original"
         " WHERE pipeline IS ?1 AND (?2 IS NULL OR device = ?2) ORDER BY rejects.id DESC LIMIT ?3",

@@ -13,11 +13,11 @@ from rowlift.model.messages import Route
 class Claim(Struct, frozen=True):
     name: str
     route: Route | None
-    """None if it takes nothing from devices."""
+    """The pipeline's route, or None if it takes nothing from devices."""
 
 
 def read(connection: Connection) -> dict[str, Claim]:
-    """By the file's name."""
+    """The saved claims, by file name."""
     rows = connection.execute("SELECT file, description FROM routes")
     return {os.fsdecode(file): msgpack.decode(data, type=Claim) for file, data in rows}
 

@@ -30,11 +30,11 @@ Position = tuple[int, int]
 
 
 class QueryError(RowliftError):
-    """What was asked is wrong, or is too much."""
+    """A query is invalid, or asks for too much."""
 
 
 class Span(Struct, frozen=True):
-    """Times from `first` to `last`, both included. It is empty if they are the wrong way round."""
+    """Times from `first` to `last`, both included. It is empty if `first` is later."""
 
     first: int = EARLIEST
     last: int = LATEST
@@ -45,20 +45,20 @@ class Span(Struct, frozen=True):
 
 
 class Selection(Struct, frozen=True):
-    """Which rows, and how each is shown. The SQL in it is ours, and users' values are bound."""
+    """Which rows to read, and how to show each. Users' values are bound, never put in the SQL."""
 
     table: str
     columns: str
     show: Callable[..., bytes]
     """Makes JSON of a row's time, device and `columns`."""
     devices: Sequence[str] = ()
-    """All of them if empty."""
+    """The devices to select. Empty means all."""
     span: Span = Span()
     condition: str = "1"
     values: dict[str, Any] = {}
 
     def source(self, *, indexed: bool = True) -> tuple[str, dict[str, Any]]:
-        """The FROM and WHERE clauses with their values, but for the span."""
+        """The FROM and WHERE clauses with their values, leaving out the time span."""
         devices = {f"device{number}": it for number, it in enumerate(self.devices)}
         index = f"INDEXED BY {self.table}_by_{'device' if devices else 'time'}"
         sql = f"FROM {self.table} {index if indexed else 'NOT INDEXED'} WHERE ({self.condition})"
@@ -70,16 +70,16 @@ class Selection(Struct, frozen=True):
 class Page(Struct, frozen=True):
     items: list[bytes]
     last: Position | None = None
-    """Where to go on from, or None at the end."""
+    """The position from which the next page starts, or None at the end."""
 
 
 class Tail(Struct, frozen=True):
     items: list[tuple[int, bytes]]
     reached: int
-    """The id to go on from."""
+    """The id after which the next read starts."""
     more: bool = False
     missed: int = 0
-    """Rows before these, of any device, that expired unread."""
+    """How many earlier rows, of any device, expired unread."""
 
 
 def page(
@@ -90,7 +90,7 @@ def page(
     *,
     newest_first: bool = False,
 ) -> Page:
-    """Rows of equal time stand in the order in which they were stored."""
+    """Read a page by time. Rows of equal time are in the order in which they were stored."""
     items: list[bytes] = []
     size = 0
     with time_limit(connection):
@@ -128,7 +128,7 @@ def page_statements(
 
 
 def newest(connection: sqlite3.Connection, selection: Selection) -> bytes | None:
-    """Unlike a page of one, it does not search on to learn whether there is another."""
+    """The newest row. Unlike a page of one, this does not search on for a second row."""
     ((sql, values),) = page_statements(selection, 1, None, newest_first=True)
     with time_limit(connection):
         rows = connection.execute(sql, values).fetchall()
@@ -136,13 +136,13 @@ def newest(connection: sqlite3.Connection, selection: Selection) -> bytes | None
 
 
 def last_id(connection: sqlite3.Connection, table: str) -> int:
-    """Of all the rows that the table ever had."""
+    """The highest id that the table has ever had."""
     row = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).fetchone()
     return int(row[0]) if row else 0
 
 
 def tail(connection: sqlite3.Connection, selection: Selection, after: int) -> Tail:
-    """A bounded step, whatever the filter. Ids have no holes but those that expiry leaves."""
+    """Read a bounded number of rows after an id, whatever the filter. Gaps in ids are expiries."""
     end = last_id(connection, selection.table)
     (first,) = connection.execute(
         f"SELECT min(id) FROM {selection.table} WHERE id > ?", (after,)
@@ -165,14 +165,14 @@ def tail(connection: sqlite3.Connection, selection: Selection, after: int) -> Ta
 
 @contextmanager
 def time_limit(connection: sqlite3.Connection) -> Iterator[None]:
-    """A progress handler would wait for the GIL at each call, so a thread keeps the time."""
+    """Interrupt slow queries from a thread. A progress handler would wait for the GIL each time."""
     done = threading.Event()
 
     def watch() -> None:
         wait = QUERY_SECONDS
         while not done.wait(wait):
             connection.interrupt()
-            # Between two statements an interrupt does nothing.
+            # Keep interrupting, since an interrupt between two statements does nothing.
             wait = 0.01
 
     watcher = threading.Thread(target=watch, name="rowlift-query", daemon=True)

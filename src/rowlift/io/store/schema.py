@@ -22,7 +22,7 @@ MODULES = (
     "positions",
     "step_state",
 )  # fmt: skip
-"""Those of this package that have `TABLES`: SQL statements, each ending in a semicolon."""
+"""The modules here that have `TABLES`: SQL statements, each ending in a semicolon."""
 
 MIGRATIONS: dict[int, str] = {
     2: """
@@ -50,7 +50,7 @@ CREATE TABLE step_state (
 
 
 def upgrade(connection: sqlite3.Connection, found: int) -> None:
-    """Within the caller's transaction. An empty file has format 0."""
+    """Bring the store to the current format, in the caller's transaction. An empty file is 0."""
     if found:
         scripts = [MIGRATIONS[version] for version in range(found + 1, FORMAT + 1)]
     else:
@@ -62,7 +62,7 @@ def upgrade(connection: sqlite3.Connection, found: int) -> None:
 
 
 def _run(connection: sqlite3.Connection, script: str) -> None:
-    """`executescript` would commit first, and a crash could then leave half of the tables."""
+    """Run a script inside the open transaction, which `executescript` would commit first."""
     statement = ""
     for piece in script.split(";"):
         statement += piece + ";"

@@ -38,7 +38,7 @@ DOCUMENT_BYTES = MIB
 def update(
     connection: sqlite3.Connection, config: Mapping[str, Any] | None, messages: Sequence[Message]
 ) -> list[Refusal]:
-    """Each device's document is read and written once, however many messages it sent."""
+    """Merge messages into state. Each device's document is read and written only once."""
     path = (config or {}).get("path")
     positions = defaultdict(list)
     for position, message in enumerate(messages):
@@ -78,7 +78,7 @@ def patch_of(path: str, payload: bytes) -> dict[str, Any]:
     if not isinstance(patch := _under(keys, loads(payload)), dict):
         cause = "the top of a device's state must be an object; give a path for this value"
         raise Invalid.because("not_a_record", cause)
-    dumps(patch)  # With the path's keys, it may be too deep or unwritable.
+    dumps(patch)  # Check the result: the path's keys may make it too deep or unwritable.
     return patch
 
 
@@ -105,14 +105,17 @@ class Document:
         return History(*row or (b"", EARLIEST))
 
     def get(self, path: str) -> bytes | None:
-        """JSON, or None if there is nothing at the path."""
+        """The JSON at the path, or None if there is nothing there."""
         if not (keys := _keys(path)):
             return self._text if self.version else None
         parent = self._parent(keys)
         return ENCODER.encode(parent[keys[-1]]) if keys[-1] in parent else None
 
     def merge(self, patch: dict[str, Any], when: int | None = None) -> None:
-        """Objects merge at every depth, and any other value replaces what was there."""
+        """Merge a patch.
+
+        Objects merge at every depth, and any other value replaces what was there.
+        """
         tree = _merged(self._tree, patch)
         if len(text := ENCODER.encode(tree)) > DOCUMENT_BYTES:
             raise Invalid.because(
@@ -129,7 +132,7 @@ class Document:
         self.merge(self._history.not_overtaken(self._tree, patch, when), max(when - 1, EARLIEST))
 
     def delete(self, path: str) -> None:
-        """The parent stays, even if it is left empty."""
+        """Delete the value at a path. Its parent stays, even if it is left empty."""
         if keys := _keys(path):
             self._parent(keys).pop(keys[-1], None)
         else:

@@ -16,12 +16,12 @@ _SKIP = object()
 
 
 class Times(Struct, array_like=True, gc=False):
-    """The times of one value. They outlive it, so that a replay cannot undo a deletion."""
+    """When one value was written. The times outlive it, so a replay cannot undo a deletion."""
 
     replaced: int = EARLIEST
-    """When it was last deleted, or set to anything but an object."""
+    """When the value was last deleted, or set to anything but an object."""
     changed: int = EARLIEST
-    """The latest write to it or to anything inside it."""
+    """The latest write to the value or to anything inside it."""
     inner: dict[str, Times] = {}
 
     def note(self, value: Any, time: int) -> None:

@@ -18,13 +18,13 @@ CREATE TABLE step_state (
 
 
 def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> None:
-    """`changes` are by owner, as a result has them."""
+    """Save each owner's changes, as `Result.changes` has them."""
     rows = ((owner, *change) for owner, each in changes.items() for change in each)
     connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", rows)
 
 
 def owners(connection: Connection) -> Iterator[str]:
-    """It seeks from each owner to the next, where DISTINCT might read every key."""
+    """Yield each owner, seeking from one to the next, where DISTINCT might read every key."""
     owner, query = "", "SELECT min(owner) FROM step_state WHERE owner > ?"
     while owner := connection.execute(query, (owner,)).fetchall()[0][0]:
         yield owner

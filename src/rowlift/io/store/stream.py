@@ -57,7 +57,7 @@ def append(
 
 
 def _has_other_spellings(text: bytes) -> bool:
-    """SQLite matches keys as they are written, so each text must have one spelling."""
+    """Whether JSON has escapes to normalise. SQLite matches keys as they are written."""
     return b"\\u" in text or b"\\/" in text
 
 

@@ -55,10 +55,10 @@ class Filter(Struct, frozen=True):
 
 class Query(Struct, frozen=True, kw_only=True):
     fields: Sequence[Field] = ()
-    """The time, the device and the payload if empty."""
+    """The fields to return. Empty means the time, the device and the payload."""
     filters: Sequence[Filter] = ()
     bucket: int | None = None
-    """Nanoseconds."""
+    """The width of a time bucket in nanoseconds."""
     devices: Sequence[str] = ()
     span: Span = Span()
     newest_first: bool = False
@@ -67,7 +67,7 @@ class Query(Struct, frozen=True, kw_only=True):
 def run(
     connection: sqlite3.Connection, query: Query, limit: int, after: Position | None = None
 ) -> Page:
-    """With an aggregate, there is one page, and more than `limit` groups are an error."""
+    """Run a query. An aggregate has one page, and more than `limit` groups are an error."""
     fields = _fields(query)
     compiler = _Compiler(query.bucket)
     condition = compiler.conditions(query.filters, "and", FILTER_DEPTH)
@@ -150,17 +150,17 @@ class _Compiler:
         self._bucket = bucket or 1
         self._filters = 0
         self._paths: dict[str, str] = {}
-        # The bucket's number. SQLite divides towards zero, which is upwards before 1970.
+        # The bucket's number, rounded down. SQLite divides towards zero, which is up before 1970.
         self.time = "(time / :bucket - (time % :bucket < 0))" if bucket else "time"
 
     def path(self, written: str) -> str:
-        """The parameter that holds it in SQLite's spelling."""
+        """Bind a path in SQLite's spelling, and return its parameter."""
         if written not in self._paths:
             self._paths[written] = self._bind(_json_path(written))
         return self._paths[written]
 
     def column(self, field: Field) -> tuple[str, Callable[[Any], Any]]:
-        """Its SQL, and what makes the answer's value of a result that is not NULL."""
+        """A field's SQL, and the function that converts a result that is not NULL."""
         if field.path in (_TIME, _DEVICE):
             return self._own_column(field)
         at = self.path(field.path)
@@ -212,14 +212,14 @@ class _Compiler:
             raise QueryError(f'"{test.op}" takes a path and a value, and no list of filters')
         if test.path == _TIME:
             moment = times.moment("the value of a filter on time", test.value)
-            # Beyond 64 bits, it is before or after every row.
+            # A time beyond 64 bits is before or after every row.
             fits = Span().first <= moment <= Span().last
             return f"time {test.op} {self._bind(moment if fits else moment * math.inf)}"
         if test.op in ("=", "<>"):
             return self._equality(test.path, test.op == "=", test.value)
         if test.path == _DEVICE:
             raise QueryError(f"{_DEVICE} can only be tested with = and <>")
-        # Read by SQLite's own parser, as the stored number is, so that equal digits are equal.
+        # SQLite parses the threshold as it does the stored number, so equal digits compare equal.
         bound = self._bind(_as_json(_threshold(test)))
         return f"{_float(self.path(test.path))} {test.op} json_extract({bound}, '$')"
 
@@ -255,7 +255,10 @@ def _json_path(written: str) -> str:
 
 
 def _pair(at: str) -> str:
-    """`[value,value]`: before `->` came in SQLite 3.38, only two paths give a value as written."""
+    """SQL for `[value,value]`.
+
+    Before `->` in SQLite 3.38, only two paths give a value as written.
+    """
     return f"json_extract(data, {at}, {at})"
 
 
@@ -268,7 +271,7 @@ def _number(at: str) -> str:
 
 
 def _float(at: str) -> str:
-    """Of a number, or of text that spells one. A cast alone would make 0 of any other text."""
+    """SQL for the float in a number or numeric text. A bare cast would make 0 of other text."""
     value = f"json_extract(data, {at})"
     spelt = f"CASE WHEN json_valid({value}) THEN json_type({value}) END IN {_NUMBERS}"
     return (
@@ -279,7 +282,9 @@ def _float(at: str) -> str:
 
 
 def _identity(at: str) -> str:
-    """Equal for 1 and 1.0, but not for 1 and true, or for two long integers that round alike."""
+    """SQL for a key that equates 1 and 1.0, but not 1 and true, or long integers that
+    round alike.
+    """
     kind, value = f"json_type(data, {at})", f"json_extract(data, {at})"
     return (
         f"CASE WHEN {kind} = typeof({value}) AND {kind} IN {_NUMBERS} THEN {value}"

@@ -21,7 +21,7 @@ def time_text(nanos: int) -> str:
 
 
 def moment(name: str, text: object) -> int:
-    """Nanoseconds, which may lie outside what the store holds."""
+    """Parse a time as nanoseconds, which may lie outside the range that the store holds."""
     try:
         if isinstance(text, str) and (found := to_datetime(text, None, False, "UTC")):
             return to_nanos(found)
@@ -45,7 +45,7 @@ def duration(name: str, text: str) -> int:
 
 
 def span(since: str | None, until: str | None, window: str | None) -> Span:
-    """`until` itself is left out. A window looks back from there, or from now."""
+    """The span that a query asks for, without `until` itself. A window ends there, or now."""
     if since is not None and window is not None:
         raise QueryError("since and window both say where to start", "give only one of them")
     end = None if until is None else moment("until", until)

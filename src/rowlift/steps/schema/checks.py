@@ -90,7 +90,10 @@ class Compiler:
         self._records: dict[tuple[int, str | None], Record] = {}
 
     def nested(self, entity: Entity, prefix: str | None) -> Record:
-        """Wherever no spelling is settled, all uses of an entity share one check."""
+        """The check for a nested entity.
+
+        Uses of it that have no settled spelling share one check.
+        """
         if prefix is not None and not any(path.startswith(prefix) for path in self.spellings):
             prefix = None
         if (id(entity), prefix) not in self._records:
@@ -152,7 +155,10 @@ class Field:
 
     @cached_property
     def _nested(self) -> Callable[[Row], None] | None:
-        """Compiled on first use, since an entity may hold itself."""
+        """The nested record's check.
+
+        It is compiled on first use, since an entity may hold itself.
+        """
         entity = self._compiler.entities.of(self._field)
         return self._compiler.nested(entity, self._inner_prefix).check if entity else None
 
@@ -186,11 +192,11 @@ class Field:
         return [Problem(None, code, f"{self.name} has {cause}, found {count}")]
 
     def update(self, row: Row) -> Problems:
-        """The thorough way to convert the field in a record."""
+        """Convert the field in a record, handling every case that the inline fast path does not."""
         return self._update_at(row, self.name, self.name)
 
     def update_along(self, path: Path, declared: Collection[str], row: Row) -> Problems:
-        """For a field whose name is a path."""
+        """Convert a field whose name is a path."""
         try:
             found = find(row, path, copy=True)
             strays = [problem for _, problem in found.strays_except(declared)]
@@ -292,7 +298,9 @@ class Record:
         self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
 
     def _fetching(self, sparse: str) -> list[str]:
-        """Indexing is much quicker than `get`, so it is used until a record lacks a field."""
+        """Source that reads the fields, by fast indexing until a record lacks one, then
+        by `get`.
+        """
         keys = [(f"value_{number}", repr(field.name)) for number, field in enumerate(self.fields)]
         if not keys:
             return []
@@ -307,7 +315,7 @@ class Record:
         return not alike and absent.isdisjoint(self._paths)
 
     def _misnamed(self, row: Row) -> Problems:
-        """An optional field would go unchecked in a record that spells its key otherwise."""
+        """Report keys that misspell an optional field, which would otherwise go unchecked."""
         problems = []
         for field in self.fields if self._lookalikes.alike(row) else ():
             if not (field.name in row or field.required or field.name in self._paths):
@@ -319,7 +327,7 @@ class Record:
     def _declared_part(self, row: Row) -> Row:
         trails: list[Trail] = [(name,) for name in row if name in self._declared]
         for path in self._paths.values():
-            # Text in the way has been reported with the field.
+            # Text that blocks the path has already been reported by the field's own check.
             with suppress(Invalid):
                 found = find(row, path)
                 trails += [trail for _, _, trail in found.slots] + found.ends
@@ -360,7 +368,7 @@ def _obey(
             return ()
     except Exception as error:
         problems = tuple(blame(error))
-        # A value that could not be converted is likely to upset a rule, and is reported already.
+        # A rule may fail because a value could not be converted, which is reported already.
         return problems if isinstance(error, Invalid) or not earlier else ()
     name = rule.name or f"rule {number}"
     return (Problem(None, "rule", f"Record failed validation rule, expected: {name}"),)

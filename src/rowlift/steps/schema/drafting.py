@@ -18,7 +18,7 @@ from rowlift.steps.schema.source import Namespace
 _BARE = re.compile(r"(?!(?:true|false|null)$)[A-Za-z_][\w./-]*", re.ASCII | re.IGNORECASE)
 _MOST_QUOTED = 3
 _LONGEST_QUOTED = 12
-"""Enough for what stands in for a missing value. A longer text may be personal data."""
+"""The longest text to quote: enough for a placeholder. A longer one may be personal data."""
 _NEXT_STEPS = """
   # Keep only some records:
   # - filter:
@@ -37,7 +37,10 @@ _NEXT_STEPS = """
 
 
 def draft(sample: Sample, rows: Iterable[Row], name: str, input_options: Mapping[str, Any]) -> str:
-    """`input_options` are written under `input`. The rows are read once, in constant memory."""
+    """Draft a pipeline, with `input_options` under `input`.
+
+    Rows are read once, in constant memory.
+    """
     spreadsheet = input_options.get("format") == "xlsx" or sample.source.endswith(".xlsx")
     root = Profile(cells=sample.columns is not None and not sample.types and not spreadsheet)
     root.add(dict.fromkeys(sample.columns or ()))
@@ -65,7 +68,7 @@ def draft(sample: Sample, rows: Iterable[Row], name: str, input_options: Mapping
 
 
 def _fields(record: Profile, types: Mapping[str, Type], rejecting: list[str]) -> list[str]:
-    """Adds to `rejecting` the name of each field that would reject a value."""
+    """The YAML lines of a record's fields. Fields that would reject a value go in `rejecting`."""
     lines = [
         f"  {line}"
         for name, profile in record.fields.items()
@@ -85,7 +88,7 @@ def _field(
     settings, note, odd = single.guess()
     key = _yaml(name)
     if settings is None:
-        # As a commented-out key, it is not taken for a remark on the field under it.
+        # Write a commented-out key, so that it is not taken for a remark on the next field.
         yield f"# {key}:  # passes through undeclared: {note}"
         return
     if declared and (declared.kind, settings["type"]) == ("long", "int"):
@@ -106,7 +109,7 @@ def _field(
 
 
 def _rejects(settings: dict[str, Any], odd: TextCounts, count: int) -> str:
-    """The schema has the last word, since it converts some odd values, as "yes" to true."""
+    """Describe the odd texts that the schema really rejects. It converts some, such as "yes"."""
     if not odd.total:
         return ""
     scalar, rejected = Scalar(FieldDef(name="value", **settings), Namespace()), []
@@ -134,6 +137,6 @@ def _yaml(value: Any) -> str:
 
 
 def _quoted(text: str) -> str:
-    """On one line, and with the same meaning in YAML and in Python."""
+    """Quote text on one line, so that it means the same in YAML and in Python."""
     text = text.replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(it if it.isprintable() else f"\\U{ord(it):08x}" for it in text) + '"'

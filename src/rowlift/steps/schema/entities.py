@@ -71,7 +71,7 @@ class Entities:
         raise PipelineError(f'the schema has no entity "{name}"', fix, place)
 
     def under(self, *entities: Entity) -> Iterator[Entity]:
-        """Once each, the entities that records of these can hold, at any depth."""
+        """Each entity that these entities can hold, at any depth, once."""
         seen: set[int] = set()
         pending = list(entities)
         for holder in pending:
@@ -154,7 +154,7 @@ def extra_fields_of(entity: Entity, mode: str) -> ExtraFields:
 
 
 def columns_after(schema: Schema, columns: Iterable[str], flat: Collection[str] = ()) -> list[str]:
-    """The fields of a record that had these, once it has passed. `flat` names are no paths."""
+    """A record's fields after the schema step. Names in `flat` are keys, not paths."""
     root = Entities(schema).root
     declared = {name for field in root.fields for name in (field.name, root_of(field.name))}
     drops = extra_fields_of(root, schema.mode) == "drop"
@@ -180,7 +180,7 @@ def rules_of(schema: Schema) -> tuple[Rule, ...]:
 
 
 def nested_rules(schema: Schema) -> tuple[Rule, ...]:
-    """The rules on records inside it, which its checks run."""
+    """The rules on nested records, which the schema's own checks run."""
     if schema.mode == "convert":
         return ()
     entities = Entities(schema)

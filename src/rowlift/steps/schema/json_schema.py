@@ -19,7 +19,9 @@ _FORMATS = {"date": "date", "time": "time", "datetime": "date-time"}
 
 
 def to_json_schema(schema: Schema) -> dict[str, Any]:
-    """Rules, digit counts and bounds on dates have no counterpart there, and are left out."""
+    """Convert a schema, leaving out rules, digit counts and date bounds, which have no
+    equivalent.
+    """
     entities = Entities(schema)
     named = {it.name: _entity(entities.resolve(it), entities) for it in schema.entities}
     root = _entity(entities.root, entities)

@@ -18,7 +18,7 @@ _LONGEST_NAME = 250
 
 class Profile:
     def __init__(self, cells: bool = False, parent: Profile | None = None) -> None:
-        """`cells` says that the format of this value, or of this record's, has only text."""
+        """`cells` says that the input's format has only text, as CSV does."""
         self.cells = cells
         self.root: Profile = parent.root if parent else self
         self.depth: int = parent.depth + 1 if parent else 0

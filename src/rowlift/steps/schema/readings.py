@@ -20,7 +20,7 @@ REMEMBERED_TEXTS = 200
 
 _PLAIN_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,8}").fullmatch
 _CODE = re.compile(r"\+.*|-?0\d.*|-?\d+[eE]\d+|.*[dDfF.,]")
-"""What reads as a number, but is likelier a code: a telephone number, 007, 4E21, "1."."""
+"""Matches numbers that are more likely codes: a telephone number, 007, 4E21, "1."."""
 
 
 def converts(convert: Callable[..., Any], *arguments: Any) -> bool:

@@ -37,13 +37,13 @@ class Constraint(NamedTuple):
     fails: str
     code: str
     cause: str
-    """Follows the field's name, and is followed by what was found."""
+    """The part of the message between the field's name and the value that was found."""
     measure: Callable[[Any], object] | None = None
     """What to show as found, if not the value."""
 
 
 def show(value: Any) -> str:
-    """A value in a message."""
+    """Format a value for an error message."""
     if isinstance(value, list | tuple):
         return "an array"
     if isinstance(value, dict):
@@ -63,7 +63,7 @@ def unfit(name: str, error: Unfit, value: Any) -> Invalid:
 
 
 def boolean_words(field: FieldDef) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """A word listed on one side no longer has its usual meaning on the other."""
+    """The words for true and false. A word listed for one loses its usual meaning for the other."""
     trues, falses = (
         tuple(word.strip().lower() for word in listed or ())
         for listed in (field.true_values, field.false_values)
@@ -183,7 +183,7 @@ class Scalar:
         return " or ".join(constraint.fails for constraint in self.constraints)
 
     def _limits_of_type(self, low: Any, high: Any) -> Iterator[Constraint]:
-        """A bound lies within the type's range, so it spares the check on its side."""
+        """The range checks of the type, except on a side where the field has a tighter bound."""
         kind = self.field.type
         if kind == "char":
             yield Constraint("len(value) != 1", "type", "is not one character;")
@@ -212,7 +212,7 @@ class Scalar:
             cause = f"is too {too}; expected {code}imum {show(bound)},"
             fails = f"value {beyond} {name}"
             if self.held_as is float:
-                # NaN is within no bounds.
+                # The test is negated so that NaN, which compares false, fails it.
                 fails = f"not value {within} {name}"
             elif isinstance(bound, datetime | time) and bound.tzinfo is None:
                 fails = f"value.replace(tzinfo=None) {beyond} {name}"

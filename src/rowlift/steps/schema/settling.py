@@ -48,7 +48,7 @@ def needs_sample(schema: Schema) -> bool:
 
 
 def usual_forms(schema: Schema) -> tuple[tuple[str, str], ...] | None:
-    """Fields with regular expressions. Rows that hold only such text settle nothing."""
+    """A regular expression for each field's usual text. Rows that match have nothing to settle."""
     entities = Entities(schema)
     fields = entities.root.fields
     if any(
@@ -74,7 +74,7 @@ def settle(schema: Schema, rows: Sequence[Row], exclude: Collection[str]) -> dic
         _proves_comma(values) for _, field, values in columns if _is_numeric(field)
     )
     found = {path: spelling_of(field, values, commas) for path, field, values in columns}
-    # A summary has room for only a few, and a doubt says the least.
+    # List doubtful spellings last, since a summary shows only the first few.
     paths = sorted(found, key=lambda path: found[path] == POINT_IN_DOUBT)
     return {path: spelling for path in paths if (spelling := found[path])}
 
@@ -106,7 +106,7 @@ def _columns(
 
 
 def _values(rows: list[Row], name: str) -> list[Any]:
-    """Without nulls."""
+    """The field's values in the rows, without nulls."""
     values, path = [row.get(name) for row in rows], split_path(name)
     for row in rows if len(path) > 1 else ():
         if name not in row:
@@ -126,7 +126,7 @@ def _opened(reader: Any, values: list[Any], field: FieldDef) -> list[Any]:
 
 
 def spelling_of(field: FieldDef, values: list[Any], commas: bool) -> str | None:
-    """`commas` says whether the file has decimal commas anywhere."""
+    """A field's spelling. `commas` says whether the file has decimal commas anywhere."""
     texts = [value for value in values if type(value) is str]
     joined = "\n".join(["", *texts])
     numeric = _is_numeric(field)
@@ -154,7 +154,7 @@ def _number_spelling(counts: Counter[str], needed: float) -> str | None:
 
 
 def _date_spelling(counts: Counter[str], needed: float) -> str | None:
-    """The commonest pattern among those proved. Two-digit years can only contradict."""
+    """The commonest pattern that the values prove. Two-digit years can only rule one out."""
     by_order: dict[str | None, Counter[str]] = {}
     for text, count in counts.items():
         if len(readings := readings_of(text)) == 1:

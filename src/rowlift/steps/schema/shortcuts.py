@@ -24,9 +24,9 @@ _AFTER_SECONDS = re.compile(r"(?:\.\d{1,6})?(?:Z|[+-]\d\d:[0-5]\d)?", re.ASCII).
 
 class Shortcut(NamedTuple):
     applies: str
-    """A test of `value`."""
+    """Source that tests `value`."""
     result: str | None = None
-    """None where the value stays as it is."""
+    """Source for the converted value, or None where it stays as it is."""
 
 
 def shortcuts(scalar: Scalar) -> Iterator[Shortcut]:

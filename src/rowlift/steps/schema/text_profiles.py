@@ -20,14 +20,14 @@ from rowlift.steps.schema.readings import (
 _ODD_ONE_IN = 20
 _LONGEST_TYPED_TEXT = 80
 _TEXTS_TO_SETTLE = 50
-"""A pattern must show among so many different texts, and a reading may fail on as many at first."""
+"""A pattern must appear within this many distinct texts, and may fail on as many at first."""
 
 _Kind = TypeVar("_Kind", bound=Reading)
 
 
 class Guess(NamedTuple):
     settings: dict[str, Any] | None
-    """None where no type takes nearly every value."""
+    """The field's settings, or None where no type takes nearly every value."""
     note: str = ""
     odd: TextCounts | None = None
     """The texts that are not of the type."""
@@ -42,7 +42,10 @@ def are_few(odd: int, count: int) -> bool:
 
 
 class TextProfile:
-    """A text that `seen` knows is read only once, however often it comes."""
+    """Profiles a column of text.
+
+    A text that `seen` holds is parsed once, however often it comes.
+    """
 
     def __init__(self, cells: bool) -> None:
         self.longest = self.blanks = 0
@@ -84,7 +87,7 @@ class TextProfile:
             del self._failures[reading]
 
     def _odd(self, reading: Reading) -> TextCounts:
-        """Its failures, with the repeats that were not read again."""
+        """A reading's failures, including the repeats that were not parsed again."""
         failures, odd = self._failures[reading], TextCounts()
         for text, count in failures.known.items():
             odd.add(text, self.seen.known.get(text, count))

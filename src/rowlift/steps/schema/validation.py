@@ -57,7 +57,7 @@ _UNSET = FieldDef(name="")
 
 
 def validate_schema(schema: Schema) -> None:
-    """Raises PipelineError for the first mistake."""
+    """Raise PipelineError for the first mistake in a schema."""
     _once_each(schema.entities, lambda entity: entity.name, "the entity {} is declared twice")
     compiler = Compiler(replace(schema, mode="both"), {}, _always_true, lambda error: ())
     entities = compiler.entities
@@ -77,12 +77,12 @@ def validate_schema(schema: Schema) -> None:
 
 
 def settings_of(kind: str) -> list[str]:
-    """Of the settings that only some types take, those that this type does."""
+    """The type-specific settings that this type takes."""
     return [key for key, classes in _SUITS.items() if PYTHON_CLASSES[kind] in classes]
 
 
 def _always_true(function: Function) -> Loaded:
-    """No user code runs while a schema is validated, so a default is not put to the rules."""
+    """Stands in for each rule, since no user code runs while a schema is validated."""
     return Loaded(lambda row: True)
 
 

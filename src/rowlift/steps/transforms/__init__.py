@@ -3,7 +3,7 @@
 The supervisor imports a module to check its parameters, so what is heavy waits for set-up.
 """
 
-# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+# INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
     "text": "capitalize lowercase uppercase trim remove-punctuation append prepend-value "
     "tokenize truncate-characters truncate-words",

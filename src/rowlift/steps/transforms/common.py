@@ -26,7 +26,7 @@ def wrong_type(value: Any, wanted: str) -> Invalid:
 
 
 def only_null(value: Any, wanted: str) -> Any:
-    """For a value that is not what a transform works on: null passes, all else is rejected."""
+    """Handle a value of the wrong type for a transform: null passes, and all else is rejected."""
     if value is None:
         return None
     raise wrong_type(value, wanted)

@@ -33,7 +33,7 @@ class Constant(TypedDict):
 
 
 def truth_of(value: Any) -> bool | None:
-    """None for a value that says neither."""
+    """The boolean that a value spells, or None if it spells neither."""
     if isinstance(value, str):
         word = value.strip().lower()
         return True if word in TRUE_WORDS else False if word in FALSE_WORDS else None

@@ -33,7 +33,7 @@ class Dedupe(TypedDict):
 
 
 def _canonical(value: Any) -> Any:
-    """A form whose `repr` is equal just for equal values, though true is not 1."""
+    """A form whose `repr` is the same exactly for equal values, except that true is not 1."""
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, (float, Decimal)):
@@ -46,10 +46,10 @@ def _canonical(value: Any) -> Any:
         return _moment(value), nanoseconds_of(value)
     if isinstance(value, (set, frozenset)):
         return "set", sorted(repr(_canonical(item)) for item in value)
-    # The text of an array leaves out items and digits.
+    # A NumPy array's `repr` leaves out items and digits.
     if hasattr(value, "tolist"):
         return _canonical(value.tolist())
-    # That of a plain object has only its address, which another may be given.
+    # A plain object's `repr` has only its address, which another object may reuse.
     if hasattr(value, "__dict__") and " at 0x" in repr(value):
         return type(value), _canonical(vars(value))
     return value
@@ -109,7 +109,7 @@ def dedupe(row: Row, config: dict[str, Any]) -> Any:
         return (state.get(key) or 0) <= position
     if state.add(key, message.id if message else 0):
         return True
-    # The first of its key comes again if it was rejected further on, and is now replayed.
+    # Keep a replay of the key's first message, which a later step had rejected.
     return bool(message and message.replayed and state.get(key) == message.id)
 
 

@@ -111,7 +111,7 @@ def _cell(row: Row, name: str) -> Any:
 def _rows(config: Lookup) -> Iterator[Row]:
     from rowlift.io.connectors.file import open_source
 
-    # The path's secrets have been resolved once already.
+    # Escape `$`, since the path's secrets have been resolved once already.
     endpoint = Endpoint(parameters={**config["options"], "path": config["file"].replace("$", "$$")})
     try:
         with closing(open_source(endpoint, Limits(chunk_bytes=_CHUNK_BYTES))) as source:

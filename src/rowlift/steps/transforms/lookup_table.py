@@ -10,11 +10,11 @@ from rowlift.steps.scratch import Scratch
 
 MOST_BYTES_IN_MEMORY = 48 << 20
 _BYTES_FOR_EACH_KEY = 150
-"""What a dict and two objects take, besides the characters."""
+"""The memory that a dict entry and its two objects take, besides the characters."""
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _LONGEST_NUMBER = 4000
 ALIAS = "\0"
-"""Starts the key under which a number finds a text with spare zeros, as 1 finds `1.0`."""
+"""The prefix of the alias by which a number finds a text with spare zeros, as 1 finds `1.0`."""
 
 
 def number_text(key: Any) -> str | None:
@@ -32,7 +32,7 @@ def number_text(key: Any) -> str | None:
 
 
 class DiskTable:
-    """As much of a dict as `lookup` uses."""
+    """A dict on disk, with only the methods that `lookup` uses."""
 
     def __init__(self, items: dict[str, Any]) -> None:
         table = "CREATE TABLE items (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID"
@@ -70,7 +70,7 @@ class TableBuilder:
         self.has_numbers = self.has_aliases = self.has_containers = False
 
     def add(self, key: Any, value: Any) -> bool:
-        """False if the key already has another value."""
+        """Add an entry. Returns False if the key already has another value."""
         if not isinstance(key, str):
             number = number_text(key)
             self.has_numbers |= number is not None

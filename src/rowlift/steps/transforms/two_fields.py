@@ -20,7 +20,7 @@ class Other(TypedDict):
 
 
 def _number(value: Any, partner: Any) -> Any:
-    """A float meets a decimal as the digits that it prints as."""
+    """Check a number. Beside a decimal, a float becomes the decimal that it prints as."""
     if not isinstance(value, NUMBERS):
         raise wrong_type(value, "a number")
     if isinstance(value, float) and isinstance(partner, Decimal):

@@ -52,14 +52,14 @@ _KINDS |= {dict: "json", list: "json"}
 class Field(Struct, frozen=True):
     name: str
     kinds: frozenset[str]
-    """Of its values, leaving out nulls."""
+    """The kinds of the field's values, leaving out nulls."""
     each: list[str | None] | None = None
     """The kind of each value, if they differ."""
     absent: frozenset[int] = frozenset()
     """The records that lack the key. Their cells are null."""
 
     def kind_at(self, position: int) -> str | None:
-        """Of a value that is not null."""
+        """The kind of the value at `position`, which must not be null."""
         return self.each[position] if self.each else next(iter(self.kinds), None)
 
 
@@ -114,7 +114,7 @@ def lines_of(columns: Iterable[Sequence[str | None]]) -> bytes:
 class BlockEncoder(Struct, frozen=True):
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not isinstance(records, list):
-            # Only the rows can tell which records are to blame.
+            # If the table fails to encode, fall back to rows to find the records at fault.
             with suppress(Invalid, UnicodeEncodeError):
                 if (table := cast("Table", records)).columns and len(records):
                     return Part(_of_table(table), len(records), tuple(table.columns))
@@ -179,7 +179,7 @@ def is_exact(text: str, number: float) -> bool:
 
 
 def _kind_of_series(series: pl.Series) -> str | None:
-    """The kind that all its values have, or None if each must be looked at."""
+    """The kind that all values of the series have, or None if each must be looked at."""
     from rowlift.model.columns.values import DTYPE_KINDS
 
     kind = DTYPE_KINDS.get(series.dtype) if series.null_count() < len(series) else None

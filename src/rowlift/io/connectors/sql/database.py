@@ -20,13 +20,13 @@ LOG = "rowlift_writes"
 Name = tuple[str, ...]
 """A table, after its schema if it has one."""
 Fit = Callable[[str], Any]
-"""From a cell to what the database is given. Raises Invalid if the column would not keep it."""
+"""Converts a cell for the database. Raises Invalid if the column would alter the value."""
 
 
 class Column(Struct, frozen=True):
     name: str
     type: str
-    """As the database spells it."""
+    """The type as the database spells it."""
     has_default: bool = False
     details: Any = None
 
@@ -34,7 +34,7 @@ class Column(Struct, frozen=True):
 class Table(Struct, frozen=True):
     name: Name
     columns: dict[str, Column]
-    """Those that can be written."""
+    """The columns that can be written."""
     own: bool
     generated: tuple[str, ...] = ()
     """The columns that the database computes."""
@@ -48,14 +48,14 @@ class Load(Struct):
     key: Sequence[str]
     """The columns by which a row replaces an earlier one. With none, rows are only added."""
     fields: dict[int, tuple[Field, Column]]
-    """By the field's place in the block."""
+    """Each field with its column, by the field's index in the block."""
     values: dict[int, list[Any]]
-    """Likewise, where they differ from the cells."""
+    """Converted values by the field's index, where they differ from the cells."""
     refused: dict[int, Problem]
     newer_by: Column | None = None
     """The column in which a record must not be less than the row that it replaces."""
     older: set[int] = field(default_factory=set)
-    """The records that were left out for being less."""
+    """The records that were left out for being older than their row."""
 
     def kept(self) -> Sequence[int]:
         """The records that have not been refused so far."""
@@ -92,42 +92,44 @@ class Database(Protocol):
     has_json: bool
 
     def failures(self) -> AbstractContextManager[None]:
-        """Raises Outage for what may pass, and RunError for what will not."""
+        """Turn temporary errors into Outage, and permanent ones into RunError."""
 
     def begin(self, *, replacing: bool) -> None:
-        """Connects if need be."""
+        """Begin a transaction, connecting first if need be."""
 
     def commit(self) -> None: ...
 
     def close(self) -> None:
-        """Undoes what was not committed. Never raises."""
+        """Roll back anything uncommitted, and disconnect. Never raises."""
 
     def execute(self, statement: str) -> Any:
-        """Gives a cursor."""
+        """Run a statement and return its cursor."""
 
     def describe(self, name: Name) -> Table | None: ...
 
     def objection(self, name: str) -> str | None:
-        """Why no column can have this name."""
+        """Why a column cannot have this name, or None if it can."""
 
     def type_for(self, kinds: frozenset[str]) -> str:
-        """A type that holds them all."""
+        """A column type that holds values of all these kinds."""
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None: ...
 
     def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
-        """`new` says whether this transaction made the table."""
+        """Change the types of columns. `new` says whether this transaction made the table."""
 
     def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
-        """The type for a committed column of an own table, which keeps all that it holds."""
+        """The wider type for a committed column of a table that rowlift made, keeping
+        its values.
+        """
 
     def empty(self, table: Table) -> None: ...
 
     def fit(self, column: Column, kind: str) -> Fit | None:
-        """None if the cell is fine as it is."""
+        """The conversion that cells of this kind need for the column, or None if they need none."""
 
     def insert(self, load: Load) -> None:
-        """Adds to `load.refused` and `load.older`."""
+        """Write a load, and note its failures in `load.refused` and `load.older`."""
 
     def reads_json(self, column: Column) -> bool: ...
 

@@ -16,7 +16,7 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
 def refuse_unordered(database: Database, load: Load) -> None:
-    """By its letters, 9 comes after 10 and March after May. So text must be an ISO 8601 moment."""
+    """Refuse `newer_by` text that is not an ISO 8601 time, as text order puts 9 after 10."""
     assert load.newer_by
     index = load.index_of(load.newer_by.name)
     field, values = load.fields[index][0], load.column(index)
@@ -30,7 +30,7 @@ def refuse_unordered(database: Database, load: Load) -> None:
 
 
 def is_older(new: Any, held: Any) -> bool:
-    """Compares as SQLite cannot, which keeps decimals and moments as text. Raises Invalid."""
+    """Compare in Python, since SQLite keeps decimals and times as text. Raises Invalid."""
     try:
         return held is not None and bool(_order(new) < _order(held))
     except (TypeError, ArithmeticError):

@@ -7,7 +7,7 @@ from rowlift.catalog.values import Word
 
 Config = dict[str, Any]
 LONGEST_NAME = 63
-"""In bytes. Postgres would cut a longer one short."""
+"""The longest name in bytes. Postgres would truncate a longer one."""
 
 
 class _Destination(TypedDict):

@@ -60,8 +60,8 @@ _LOG = """
     LEFT JOIN pg_class log ON log.relnamespace = space.oid AND log.relname = %s
     WHERE data.oid = to_regclass(%s)
 """
-# Whoever may write to a table must be able to say so, and nobody else may.
-# Without a replica identity, a publication of all tables would forbid deleting from it.
+# Whoever may write to a table may log that write, and nobody else may. Without a replica identity,
+# a publication of all tables would forbid deleting from the log.
 _SHARE_LOG = """
     GRANT SELECT, INSERT, DELETE ON {log} TO PUBLIC;
     ALTER TABLE {log} ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY FULL;
@@ -160,7 +160,8 @@ class Postgres:
     def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
         changes = []
         for name, spelt in types.items():
-            # By way of text as the cells spell it. A direct cast from a float keeps 15 digits.
+            # Convert through text, spelt as in the cells. A direct cast from a float keeps 15
+            # digits.
             text = f"(to_json({quoted(name)}) #>> '{{}}')"
             if (old := table.columns[name].type) == "bytea":
                 text = f"translate(encode({quoted(name)}, 'base64'), chr(10), '')"
@@ -170,7 +171,7 @@ class Postgres:
         self.execute(f"ALTER TABLE {quoted(*table.name)} {', '.join(changes)}")
 
     def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
-        # Made from nulls alone, a column of moments could not know whether they have offsets.
+        # A timestamp column that was made from nulls alone may turn out to need a time zone.
         zoned = column.type.replace(" without ", " with ")
         if zoned != column.type and kinds == _TYPES.get(zoned):
             held = f"SELECT FROM {quoted(*table.name)} WHERE {quoted(column.name)} IS NOT NULL"
@@ -181,7 +182,10 @@ class Postgres:
         return "numeric" if narrow and not numbers <= _TYPES[column.type] else column.type
 
     def empty(self, table: Table) -> None:
-        """Unlike TRUNCATE, this lets readers see the old rows until the commit."""
+        """Delete every row.
+
+        Unlike TRUNCATE, this lets readers see the old rows until the commit.
+        """
         name = quoted(*table.name)
         if other := self._connection.execute(_CASCADES, [name]).fetchone():
             cause = f"emptying {'.'.join(table.name)} would change the rows of {other[0]} too"
@@ -213,7 +217,7 @@ class Postgres:
         log = quoted(schema, LOG)
         if exists or not (definition and creatable):
             return log if usable else None
-        # Another run may be creating it at this moment, or an event trigger may forbid that.
+        # Another run may be creating the log at this moment, or an event trigger may forbid that.
         with (
             suppress(errors.IntegrityError, errors.ProgrammingError),
             self._connection.transaction(),

@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "decimal": Decimal,
     "boolean": "t".__eq__,
     "date": date.fromisoformat,
-    # From 3.14 on, Python reads the end of a day as its start, so that is made unreadable.
+    # From 3.14, Python reads 24:00:00 as the start of the day, so that value is made to fail.
     "time": lambda text: time.fromisoformat(text.replace("24:00:00", "")),
     **dict.fromkeys(("datetime", "datetimetz"), datetime.fromisoformat),
     "bytes": lambda text: bytes.fromhex(text[2:]),

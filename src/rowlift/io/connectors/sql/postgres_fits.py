@@ -91,7 +91,7 @@ def _lossy(cause: str) -> Invalid:
 
 
 def _number(cell: str) -> Decimal | None:
-    """None for what is no finite number, which Postgres takes or refuses by itself."""
+    """Parse a finite number, or give None and leave Postgres to accept or refuse the cell."""
     with suppress(ArithmeticError):
         if (number := Decimal(cell)).is_finite():
             return number
@@ -99,7 +99,7 @@ def _number(cell: str) -> Decimal | None:
 
 
 def _places(number: Decimal) -> int:
-    """The scale that it needs, which is below 0 for a round number."""
+    """The scale that the number needs, which is below 0 for a round number."""
     _, digits, exponent = number.as_tuple()
     return len(bytes(digits).rstrip(b"\0")) - len(digits) - int(exponent)
 
@@ -177,7 +177,7 @@ def _interval(types: Types, modifier: int, cell: str) -> str:
 
 
 class Money:
-    """Postgres reads money by its locale, and skips any separator of thousands wherever it is."""
+    """Checks money, which Postgres reads by its locale, skipping any thousands separator."""
 
     def __init__(self, positive: str, negative: str) -> None:
         """Takes the server's own spellings of 1234567 and -1234567."""

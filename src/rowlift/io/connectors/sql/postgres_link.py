@@ -24,7 +24,7 @@ _DEFAULTS = {
     "fallback_application_name": "rowlift",
 }
 _PASSING = ("08", "40", "53", "55P03", "57", "58", "25006")
-"""SQLSTATEs: connections, deadlocks, resources, locks, shutdowns, disks, and a standby."""
+"""Temporary SQLSTATEs: connections, deadlocks, resources, locks, shutdowns, disks, a standby."""
 _DENIED = re.compile(r'authentication failed|no password|pg_hba\.conf|role ".*" does not exist')
 _FIXES = {
     "42P10": "give the table a primary key or a unique index on just the key's columns",
@@ -34,10 +34,11 @@ _FIXES = {
 
 class Link:
     label = "PostgreSQL"
-    """Any part of the URL may be a secret."""
+    """What errors call the database. No part of the URL is shown, since any may be a secret."""
 
     def __init__(self, url: str) -> None:
-        # The parser quotes what it cannot read, and takes the end of such a password for a host.
+        # Catch an unescaped @ or / in the password first: the parser would quote it, or read a
+        # host.
         stray = re.match(r"\w+://[^/@]*(?:@[^/?]*@|:[^/?@]*[^\d/?@\]][^/@]*/.*@|:\d*/[^?]*@)", url)
         try:
             settings = None if stray else conninfo_to_dict(url)

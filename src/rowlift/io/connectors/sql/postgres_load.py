@@ -24,13 +24,13 @@ _FEW_ROWS = 256
 _MOST_FAILURES_IN_A_ROW = 16
 _LOOP_ROWS = 5000
 _ABOUT_A_ROW = ("21", "22", "23", "27", "44", "54", "P0")
-"""Classes of SQLSTATE: bad data, constraints, checks of views, sizes, and what triggers raise."""
+"""SQLSTATE classes that blame a row: bad data, constraints, view checks, sizes and triggers."""
 _FORBIDDEN = "42501"
-"""A missing grant has this SQLSTATE, and so has a row that row security does not allow."""
+"""The SQLSTATE of a missing grant, and also of a row that row security does not allow."""
 _CHECKS_OF_A_ROW = ("ExecWithCheckOptions", "exec_stmt_raise")
 """The server's routines for a policy and for a RAISE. Unlike messages, they are not translated."""
 _NO_COPY = ("0A000", "42809", _FORBIDDEN)
-"""Views and tables with row security take only INSERT, and a role may lack temporary tables."""
+"""Errors that rule out COPY: a view, row security, or a role without temporary tables."""
 
 Form = tuple[int, ...]
 """The fields that a record gives."""
@@ -76,7 +76,9 @@ class Loader:
         return self._data.split(b"\n")
 
     def _refuse_characters(self) -> None:
-        """One such character would fail the statement that carries all the rows to the loop."""
+        """Refuse rows with characters that the database cannot hold, as one would fail
+        the batch.
+        """
         types = self._types
         causes = {"\0": "Postgres cannot hold a NUL character"} if b"\0" in self._data else {}
         for it in sorted(types.lacking(self._data.decode())) if types.encoding != "UTF8" else ():
@@ -156,7 +158,7 @@ class Loader:
         return marked
 
     def _raise_if_denied(self, cases: list[str], row: list[Any]) -> None:
-        """Only an error that reaches the client tells which check raised it."""
+        """Repeat a row with its error uncaught, to tell a missing grant from a check on the row."""
         try:
             with self._connection.transaction(force_rollback=True):
                 self._loop(cases, [row])

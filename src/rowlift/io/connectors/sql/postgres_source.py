@@ -41,7 +41,7 @@ _KINDS = {
 }
 _ITEM_KINDS = {"numeric": "double", "bytea": "string", "date": "string", "time": "string"}
 _ITEM_KINDS |= {"timestamp": "string", "timestamptz": "string"}
-"""An array is read as JSON, which has no other types."""
+"""An array is read as JSON, which has no timestamp types."""
 
 
 def read(url: str, query: str, limits: Limits) -> Generator[Any, None, None]:

@@ -56,7 +56,7 @@ def drop_older(load: Load) -> str:
 
 
 def merge(load: Load) -> str:
-    """One statement may touch a key only once, so all but the last of each are left out."""
+    """The upsert from the staging table. Only each key's last row is used, as Postgres requires."""
     names, key = _names(load), listed(load.key)
     return (
         f"{_insert_into(load, names)} SELECT DISTINCT ON ({key}) {listed(names)} FROM {STAGE}"
@@ -136,7 +136,7 @@ def _not_older(column: Column, value: str) -> str:
 
 
 def _order(column: Column, value: str) -> str:
-    """Text is ordered as the moment or the number that it spells, and never by its letters."""
+    """SQL that orders text by the time or the number that it spells, never alphabetically."""
     if column.details.name not in TEXTS:
         return value
     text = f"{value}::text"

@@ -32,21 +32,21 @@ class Base(NamedTuple):
     """A type, under any domain."""
 
     name: str
-    """As in pg_type."""
+    """The name in pg_type."""
     modifier: int
     cast: str
-    """A spelling to which a cast cuts nothing off."""
+    """A spelling of the type that can be cast to without truncating a value."""
     form: str
     """`scalar`, `array`, `range`, `multirange` or `composite`."""
     parts: tuple[Base, ...]
-    """The type of its elements, its bounds or its ranges, or those of its attributes."""
+    """The types of the elements, the bounds, the ranges or the attributes."""
     names: tuple[str, ...] = ()
     """The names of its attributes."""
     has_default: bool = False
 
 
 class Types:
-    """Remembers its answers for as long as the connection lasts."""
+    """Asks the server about types, and caches the answers for as long as the connection lasts."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection

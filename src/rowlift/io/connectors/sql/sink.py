@@ -37,11 +37,11 @@ class _Session:
         self.made: set[Name] = set()
         self.logged: set[Name] = set()
         self.kinds: dict[tuple[Name, str], frozenset[str]] = {}
-        """What the columns that this transaction made have been given, so far."""
+        """The kinds of value given so far to each column that this transaction made."""
 
 
 _sessions: dict[tuple[int, str], _Session] = {}
-"""By thread and address."""
+"""The open sessions, by thread and address."""
 
 
 def is_being_written(address: str) -> bool:
@@ -55,7 +55,7 @@ class TableSink(Sink):
     def __init__(
         self, address: str, database: Database, name: Name, config: Config, shape: Shape
     ) -> None:
-        """Connects at the first write."""
+        """The sink connects at its first write."""
         self._name, self._shape, self.immediate = name, shape, shape.endless
         self._key: Sequence[str] = config.get("key", ())
         self._newer_by: str | None = config.get("newer_by")
@@ -172,7 +172,7 @@ class TableSink(Sink):
             raise
 
     def _table_for(self, table: Table | None, fields: Sequence[Field]) -> Table | None:
-        """As it is once it has been made, emptied or altered to suit these fields."""
+        """Create, empty or alter the table to suit these fields, and return it."""
         database, session = self._database, self._session
         if table and self._to_empty:
             any_row = database.execute(f"SELECT 1 FROM {quoted(*self._name)} LIMIT 1")
@@ -234,13 +234,17 @@ class TableSink(Sink):
         if self._json_source(field):
             return self._database.type_for(frozenset({"json"}))
         declared = self._declared(field.name)
-        # The values say best whether a moment has an offset, but not how large numbers may get.
+        # Values show whether a time has an offset, but only a declaration shows how large numbers
+        # get.
         if declared and (not kinds or (kinds <= {"safe_integer", "long"} and declared != "string")):
             kinds |= {declared}
         return self._database.type_for(kinds)
 
     def _load(self, part: Part) -> tuple[Load, list[str]]:
-        """Also gives the key's columns, which only an upsert's load has."""
+        """Build a part's load.
+
+        The key's columns are returned too, since only an upsert's load has them.
+        """
         table = self._database.describe(self._name)
         block = with_spellings_merged(part.data, table.columns if table else ())
         table = self._table_for(table, block.fields)
@@ -321,7 +325,7 @@ def _json_nulls(part: Part, source: str) -> set[int]:
 
 
 def _as_json(field: Field, cells: list[str | None], nulls: set[int]) -> list[str | None]:
-    """Spells the values of a JSON column as they were. Both its nulls are None to a function."""
+    """Spell a JSON column's values as they were, restoring the JSON nulls that became None."""
 
     def spelt(at: int, cell: str | None) -> str | None:
         if cell is None:

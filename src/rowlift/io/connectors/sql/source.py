@@ -34,7 +34,7 @@ class Heading(Struct, frozen=True):
 
 
 class RowsChunk(Struct, frozen=True):
-    """Each database has its own form of `data`."""
+    """A chunk of a query's rows. Each database has its own form of `data`."""
 
     heading: Heading
     data: Any
@@ -42,11 +42,11 @@ class RowsChunk(Struct, frozen=True):
     size: int
 
     def cells(self) -> list[Sequence[Any]]:
-        """Each row's values, made anew. One that cannot be read is `Unreadable`."""
+        """Each row's values, as new objects. A value that cannot be read is an `Unreadable`."""
         raise NotImplementedError
 
     def columns(self) -> list[Column] | None:
-        """The same values, if they make a table more quickly than they make rows."""
+        """The same values as columns, or None unless that is quicker than making rows."""
         return None
 
     def json_nulls(self) -> dict[int, list[str]]:
@@ -115,7 +115,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
-    """With a decimal's scale."""
+    """A value's kind and, for a decimal, its scale."""
     kind = _KINDS.get(type(value)) or (declared.kind if declared else "any")
     if type(value) is OutOfRange:
         return value.kind, 0
@@ -170,7 +170,7 @@ class QuerySource:
         return Sample(heading.source, heading.names, heading.types, rows)
 
     def chunks(self) -> Iterator[Chunk | Sample]:
-        # One more first, which lets a query that must not stay open finish before any write.
+        # Fetch one more chunk first, so that a query that must not stay open ends before any write.
         self._held += islice(self._items, 1)
         while self._held:
             yield self._held.pop(0)
@@ -186,5 +186,5 @@ class QuerySource:
 
 
 def statement_of(query: str) -> str:
-    """Fit to stand in brackets."""
+    """The query in a form that can be put in brackets."""
     return query.strip().rstrip("; \t\r\n") + "\n"

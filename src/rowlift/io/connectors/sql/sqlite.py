@@ -79,7 +79,7 @@ class SQLite:
             self.execute(f"PRAGMA foreign_keys = {not replacing}")
         self._wait(BUSY_SECONDS)
         self.execute("BEGIN IMMEDIATE")
-        # While someone reads, pages stay in memory, and each row would wait to write them out.
+        # Do not wait to spill pages: while a reader blocks that, every row would wait for it.
         self._wait(0)
 
     def _wait(self, seconds: float) -> None:
@@ -87,7 +87,7 @@ class SQLite:
 
     def commit(self) -> None:
         self._wait(BUSY_SECONDS)
-        # Readers hold it up, and several short waits leave room for Ctrl-C.
+        # Readers can block the commit. Several short waits leave room for Ctrl-C.
         for left in reversed(range(_COMMIT_ATTEMPTS)):
             try:
                 self.execute("COMMIT")
@@ -123,14 +123,19 @@ class SQLite:
         return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
 
     def type_for(self, kinds: frozenset[str]) -> str:
-        """A column with no type keeps each value as it is."""
+        """A type for these kinds, or no type at all, with which SQLite keeps each value
+        as it is.
+        """
         return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "")
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
         self.execute(f"CREATE TABLE {quoted(*name)} (/* {OWN} */ {definitions(types, key)})")
 
     def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
-        """Only copying the table changes a type, and an older one may have indexes to lose."""
+        """Change types by copying the table.
+
+        Only a new table is copied, as others may have indexes.
+        """
         if new:
             name, old = quoted(*table.name), quoted(f"rowlift_{os.urandom(8).hex()}")
             self.execute(f"ALTER TABLE {name} RENAME TO {old}")
@@ -180,7 +185,7 @@ class SQLite:
 
 
 def affinity_of(declared: str) -> str:
-    """By the rules in SQLite's "Datatypes" page."""
+    """A declared type's affinity, by the rules in SQLite's "Datatypes" page."""
     spelt = declared.upper()
     if "INT" in spelt:
         return "INTEGER"

@@ -55,7 +55,7 @@ class Loader:
         for indexes, run in runs:
             form = self._form(indexes)
             if self._triggers or load.newer_by:
-                # Compiling it shows whether the key has a unique index.
+                # Compiling the upsert, with no rows, shows whether the key has a unique index.
                 self._connection.executemany(form.upsert, ())
                 for position in run:
                     self._write_one(form, position)
@@ -105,7 +105,9 @@ class Loader:
                     self._refuse(position, error)
 
     def _write_one(self, form: _Form, position: int) -> None:
-        """Under a savepoint, since a trigger that fails may keep what the statement had done."""
+        """Write a row under a savepoint, since a failing trigger may keep the
+        statement's changes.
+        """
         load, execute = self._load, self._connection.execute
         held = self._held(position) if load.key else None
         execute("SAVEPOINT rowlift")
@@ -127,7 +129,7 @@ class Loader:
         if self._quiet and None in compress(row, not_null):
             execute(form.upsert, row)
         elif not execute(form.insert, row).rowcount and self._quiet:
-            # The row met a constraint, which the strict statement will name.
+            # The row broke a constraint. Run the strict statement to have SQLite name it.
             execute("ROLLBACK TO rowlift")
             execute(form.upsert, row)
 

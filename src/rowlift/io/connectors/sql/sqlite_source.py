@@ -27,14 +27,14 @@ _FETCH_BYTES = 64 << 10
 _BUSY_SECONDS = 20
 _KINDS = {"INTEGER": "long", "REAL": "double", "TEXT": "string"}
 _USUAL = {"BOOL": "long", "DATE": "string", "TIME": "string", "NUM": "double", "DEC": "double"}
-"""By a word in the name of a type that SQLite itself does not have."""
+"""The default kind for a type that SQLite lacks, by a word in the type's name."""
 
 
 class _Chunk(RowsChunk, frozen=True):
-    """Its data is a list of marshalled lists of rows."""
+    """A chunk whose `data` is a list of marshalled lists of rows."""
 
     suspect: bool
-    """Whether it may hold text that is not UTF-8, as `_text` gives that."""
+    """Whether the chunk may hold text that is not UTF-8, which `_text` wraps in a tuple."""
 
     def cells(self) -> list[Sequence[Any]]:
         rows = [row for piece in self.data for row in marshal.loads(piece)]
@@ -54,7 +54,7 @@ class _Chunk(RowsChunk, frozen=True):
 
 
 def _text(data: bytes) -> str | tuple[bytes]:
-    """The tuple tells bad text from a BLOB, and can be marshalled."""
+    """Decode text. Bad text is wrapped in a tuple, which marshals and differs from a BLOB."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -71,7 +71,7 @@ def _unreadable(data: bytes) -> Unreadable:
 def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
     file = Path(path).resolve()
     try:
-        # Read-only, it could not undo what a killed writer left, and so could not read at all.
+        # Open read-write: a read-only connection cannot roll back a killed writer's journal.
         address = f"{file.as_uri()}?mode=rw"
         opened = sqlite3.connect(address, _BUSY_SECONDS, uri=True, check_same_thread=False)
         with closing(opened) as connection:
@@ -120,7 +120,7 @@ def _chunks(cursor: sqlite3.Cursor, heading: Heading, most: int) -> Iterator[_Ch
 
 
 def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
-    """The driver's own decoding is far quicker than `_text`, so it serves until it fails."""
+    """Fetch rows with the driver's fast decoding, and switch to `_text` only if that fails."""
     rows: list[Any] = []
     try:
         # Unlike `fetchmany`, this keeps the rows before a failure.
@@ -135,7 +135,7 @@ def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
 
 
 def _read_ahead(first: _Chunk, rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
-    """An open query would keep a writer of the same file waiting, so it is finished first."""
+    """Spool the whole result first, since an open query would block a writer of the same file."""
     with Spool[_Chunk]() as spool:
         for chunk in rest:
             spool.add(chunk)

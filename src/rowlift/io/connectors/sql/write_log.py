@@ -44,15 +44,15 @@ _SAME_KEY = "another record with this key has been written, and may be newer"
 _UNKNOWN = "its key has a row, and nothing tells whether that was written later"
 
 Origin = str | int
-"""Of a replayed record: the id of the run that rejected it, or the time that the server took it."""
+"""A replayed record's origin: the id of the run that rejected it, or its arrival at the server."""
 
 
 class _Entry(NamedTuple):
     run: str
-    """Empty if the keys that it wrote are not known."""
+    """The id of the last run that wrote. Empty if the keys that it wrote are not known."""
     written_at: int
     earlier_runs: tuple[str, ...] = ()
-    """The last few before it that had rejects, oldest first."""
+    """The last few earlier runs that had rejects, oldest first."""
 
     @property
     def runs(self) -> tuple[str, ...]:
@@ -130,7 +130,7 @@ class WriteLog:
         if len(taken) < load.block.height:
             cells = [list(map(it.__getitem__, taken)) for it in cells]
         if self._run and origins.get(0) not in self._earlier_runs:
-            # Most runs have no rejects, and then never need to read these again.
+            # Spool the keys unprocessed: most runs have no rejects, and never read them again.
             self._spool = self._spool or tempfile.TemporaryFile()
             marshal.dump(marshal.dumps(cells, _NO_REFERENCES), self._spool)
         for at, text in zip(taken, _joined(cells), strict=True) if origins else ():
@@ -204,7 +204,7 @@ class WriteLog:
         rows = self._database.execute(f"{query} AND run IS NOT NULL").fetchall() if log else []
         if {row[0] for row in rows} != {FORMAT}:
             return None
-        # Runs that committed side by side leave an entry each, and neither is the last.
+        # Runs that committed concurrently leave an entry each, and neither counts as the last.
         if len(rows) > 1:
             return _Entry("", max(row[2] for row in rows))
         ((_, run, written_at, earlier_runs),) = rows

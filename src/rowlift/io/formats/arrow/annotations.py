@@ -20,7 +20,7 @@ _ANNOTATION = b"rowlift.parquet_annotation"
 _GEO_COLUMN = b"rowlift.geoparquet"
 _GEO = b"geo"
 _ABOUT_THE_VALUES = ("bbox", "covering", "geometry_types")
-"""What GeoParquet says of a column that may no longer hold once steps have run."""
+"""The GeoParquet metadata of a column that may no longer be true once steps have run."""
 
 # The numbers of fields in parquet.thrift.
 _FILE_SCHEMA = 2
@@ -29,7 +29,10 @@ _VALUE = 1
 
 
 def annotated(parquet: Any, data: IO[bytes]) -> Any:
-    """The file's schema with those notes. Raises NotImplementedError for a type that is lost."""
+    """The file's schema, noting the types that pyarrow drops.
+
+    Raises NotImplementedError if it cannot.
+    """
     schema: Any = parquet.schema_arrow
     metadata = parquet.metadata.metadata or {}
     # Arrow has no time with a zone, but its older writers marked every time as one in UTC.
@@ -72,7 +75,7 @@ def _lost_type(leaf: Any, from_arrow: bool) -> str | None:
 
 
 def _refuse_variants(printed: str) -> None:
-    """pyarrow tells the type of a group only in the text of the schema."""
+    """Refuse VARIANT columns, which pyarrow reveals only in the printed schema."""
     for line in printed.splitlines():
         start, variant, _ = line.partition(" (Variant(")
         if variant:
@@ -86,7 +89,7 @@ def _footer(data: IO[bytes]) -> Fields:
 
 
 def _top_level(footer: Fields) -> list[Fields]:
-    """The element of each column. The footer lists the whole tree, depth first."""
+    """The schema element of each top-level column. The footer lists the whole tree, depth first."""
     columns, descendants = [], 0
     for element in footer[_FILE_SCHEMA][_VALUE][_VALUE][1:]:
         if descendants:
@@ -98,7 +101,7 @@ def _top_level(footer: Fields) -> list[Fields]:
 
 
 def without_notes(schema: pa.Schema) -> pa.Schema:
-    """As it is given to pyarrow's writer, with GeoParquet's metadata if a column needs it."""
+    """The schema for pyarrow's writer: without notes, and with GeoParquet's metadata if needed."""
     fields, shapes = [], dict[str, Any]()
     for field in schema:
         metadata: Any = dict(field.metadata or {})

@@ -64,7 +64,7 @@ def refloated(array: Array, kind: DataType) -> Array:
     """Floats in another width, by way of their shortest digits: a float32 0.1 is the double 0.1."""
     import pyarrow.compute as pc
 
-    # Text would lose the sign and the payload of a NaN.
+    # NaNs are cast directly, since text would lose their sign and payload.
     by_digits = array.cast(pa.large_string()).cast(kind)
     return pc.if_else(pc.is_nan(array), array.cast(kind), by_digits)
 
@@ -77,7 +77,7 @@ def as_list(array: Array) -> Array:
 
 
 def tidied(array: Array) -> Array:
-    """A carried array with nothing left over in its buffers, such as old values under nulls."""
+    """A copy of a carried array without stale bytes in its buffers, such as values under nulls."""
     import pyarrow.compute as pc
 
     kind = array.type

@@ -26,7 +26,9 @@ class Rows(Struct, frozen=True):
 
     body: Any
     columns: list[slice | Array]
-    """Where in `body` each column's stream is, or else an array of just these rows."""
+    """For each column, the slice of `body` that holds its stream, or an array of just
+    these rows.
+    """
     start: int
     stop: int
 
@@ -42,7 +44,7 @@ def array_in_stream(stream: Any) -> Array:
 
 
 def retyped(array: Array, kind: DataType) -> Array:
-    """Polars sends decimals and datetimes as the integers that they are stored as."""
+    """Convert an array to `kind`. Polars sends decimals and datetimes as their stored integers."""
     if array.type == kind:
         return array
     stored = types.is_decimal(kind) or (types.is_timestamp(kind) and array.type == pa.int64())
@@ -56,7 +58,7 @@ def joined(field: Field, pieces: list[Array]) -> Array:
 
 
 def in_field_type(field: Field, array: Array, dictionary: Array | None) -> Array:
-    """A carried array as the field has it. `dictionary` has every value, if the field needs one."""
+    """Convert a carried array to the field's type. Any `dictionary` must hold every value."""
     kind = field.type
     if dictionary is None:
         return array if array.type == kind else array.cast(kind)
@@ -73,7 +75,7 @@ def encoded_batch(
     rows: list[Rows],
     dictionaries: dict[str, Array],
 ) -> T:
-    """In a worker. `schema` is serialized."""
+    """Gather and encode one batch, in a worker. `schema` is a serialized Arrow schema."""
     fields = pa.ipc.read_schema(pa.py_buffer(schema))
     return encode(_columns(fields, rows, dictionaries))
 

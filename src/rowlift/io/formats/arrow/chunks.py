@@ -41,7 +41,7 @@ class Origin(Struct, frozen=True):
         return batch
 
     def refuse_long_records(self, batch: pa.RecordBatch) -> None:
-        """The batch is of carried arrays."""
+        """Raise if a record is over the size limit. The batch must hold carried arrays."""
         from rowlift.io.formats.arrow.arrays import heavier_row
 
         if heavier_row(batch.columns, self.record_bytes):
@@ -163,7 +163,7 @@ class ParquetFile(Struct, frozen=True):
     stamp: Stamp
     int96_unit: str
     plain: bool
-    """Whether Polars reads every column just as pyarrow does. It takes a third of the time."""
+    """Whether Polars reads every column as pyarrow does. Polars takes a third of the time."""
 
 
 class ParquetChunk(Struct, frozen=True):
@@ -172,9 +172,9 @@ class ParquetChunk(Struct, frozen=True):
     file: ParquetFile
     groups: range
     skip: int
-    """The records of those row groups that come before the chunk's."""
+    """How many records of those row groups come before the chunk."""
     start: int
-    """Counted from the start of the file."""
+    """The index of the chunk's first record in the file."""
     count: int
     size: int
 
@@ -184,7 +184,7 @@ class ParquetChunk(Struct, frozen=True):
             try:
                 return self._read(file, columnar)
             finally:
-                # A change is also the true cause of whatever error it led to.
+                # If the file has changed, report that rather than any error that it caused.
                 require_unchanged(file.fileno(), self.file.stamp, origin.source)
 
     def _read(self, file: IO[bytes], columnar: bool) -> Batch:
@@ -197,7 +197,7 @@ class ParquetChunk(Struct, frozen=True):
         return _decoded(self.file.origin, span, columnar)
 
     def _with_polars(self, file: IO[bytes]) -> Table | None:
-        """None leaves whatever is amiss for pyarrow to find."""
+        """Read the chunk with Polars. Returns None on any problem, which pyarrow then reports."""
         import polars as pl
 
         from rowlift.io.formats.arrow.series import are_python_dates

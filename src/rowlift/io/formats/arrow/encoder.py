@@ -48,13 +48,13 @@ class Encoded(Struct, frozen=True):
     stream: Any
     """An Arrow IPC stream of one column."""
     seen: Seen | None
-    """None if the values are in the type that their own file gave them."""
+    """A summary of the values. None if they are still in the type that their file gave them."""
     copy: Any = None
     """A pickled list of the values, or a pickled `Column`."""
     distinct: Any = None
     """For a dictionary column, a stream of its values without their repeats."""
     found: bool = False
-    """Whether its name is a key that no header, schema or step declares."""
+    """Whether the column comes from a key that no header, schema or step declares."""
 
 
 class Packed(Struct, frozen=True):
@@ -70,14 +70,14 @@ class _Room(Struct):
 
 
 class ArrowEncoder(Struct, frozen=True):
-    """The `data` of its parts is a `Packed`."""
+    """Encodes records into parts whose `data` is a `Packed`."""
 
     hints: dict[str, Type]
     special: frozenset[str]
     """The columns whose native type is not one that `settle` can arrive at."""
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        # Which records are at fault is worked out only when some are.
+        # Encode all records at once, and look for the ones at fault only if that fails.
         try:
             part = self._encoded(records, shape)
             if not _has_misfits(part, records, shape):
@@ -140,7 +140,8 @@ class ArrowEncoder(Struct, frozen=True):
         layout = settle(seen, hint)
         room.fields -= found_fields(layout, hint)
         if room.fields < 0 and (layout.fields or layout.item):
-            # Later records may yet make text of it, so only the sink can tell if it is too wide.
+            # Later records may yet widen the column to text, so only the sink can tell if it is too
+            # wide.
             layout = Type("json")
         stream = _stream_of(array_in(layout, values))
         return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
@@ -213,7 +214,7 @@ def _check_names(names: Iterable[str]) -> None:
 
 
 def _without_strangers(values: list[Any]) -> list[Any]:
-    """NumPy's numbers, enumerations and UUIDs as the plain values that they stand for."""
+    """Replace NumPy's numbers, enumerations and UUIDs with the plain values they stand for."""
     strange = {cls for cls in set(map(type, values)) - {NoneType} if kind_of(cls) == "json"}
     if not strange:
         return values

@@ -172,7 +172,9 @@ def _floats(kind: DataType, values: Sequence[Any], classes: set[type]) -> bytes:
 
 
 def _singles(doubles: Array) -> Array:
-    """A float32 holds the double that it is read as, and the one that it equals."""
+    """Convert doubles to float32. Each must equal its float32 exactly, or by its
+    shortest digits.
+    """
     import pyarrow.compute as pc
 
     singles = refloated(doubles, pa.float32())

@@ -29,7 +29,7 @@ _LARGEST_READ = 64 * MIB
 
 
 class _Batches:
-    """Mapping a file lets a batch of any size be read a slice at a time."""
+    """Reads a file's batches. Mapping the file lets a large batch be read a slice at a time."""
 
     def __init__(self, file: IO[bytes], *, mapped: bool = True) -> None:
         descriptor = file.fileno()
@@ -39,7 +39,7 @@ class _Batches:
             pa.BufferReader(pa.py_buffer(self._map)) if self._map else pa.OSFile(file.name, "r")
         )
         self.batches: Iterator[tuple[pa.RecordBatch, int]]
-        """Each with its share of the file."""
+        """Each batch with its share of the file's size."""
         if os.pread(descriptor, len(_FILE_MAGIC), 0) == _FILE_MAGIC:
             whole = pa.ipc.open_file(source)
             count = whole.num_record_batches
@@ -69,7 +69,7 @@ class _Batches:
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
-    # Cutting a mapped file short kills its reader, so only a private copy is ever mapped.
+    # Truncating a mapped file kills its reader, so only a private copy is ever mapped.
     with damage(file.name, "Arrow"):
         large = not (file.path and _has_small_batches(file.path))
     with file.seekable(private=large) as data, damage(file.name, "Arrow"):
@@ -122,7 +122,7 @@ def _is_one_message(schema: pa.Schema) -> bool:
 
 
 class _Writer:
-    """pyarrow's writer keeps track of dictionaries and of the footer. This is also its file."""
+    """Wraps pyarrow's IPC writer, and also acts as the file that it writes to."""
 
     closed = False
 

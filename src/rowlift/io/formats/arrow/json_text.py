@@ -26,7 +26,7 @@ def json_texts(rows: list[Row]) -> list[bytes]:
 
 
 def json_bytes(value: Any) -> bytes:
-    """A value that has text which is not UTF-8, with those bytes as they were."""
+    """JSON for a value that has text which is not UTF-8, keeping those bytes as they were."""
     text = json.dumps(_spelled_out(value), ensure_ascii=False, default=_as_json)
     return text.encode("utf-8", "surrogateescape")
 

@@ -27,7 +27,7 @@ from rowlift.model.types import INTEGER_BITS, KINDS, PYTHON_CLASSES, Type
 MAX_DEPTH = 24
 """Deeper values become JSON text, because readers of Arrow and Parquet refuse deep schemas."""
 MAX_FIELDS = 1000
-"""Objects with more keys than this among them are maps in disguise, and become JSON text."""
+"""Objects with more distinct keys than this are really maps, and become JSON text."""
 
 _KINDS = KINDS | {bytearray: "bytes", tuple: "array", timedelta: "duration"}
 _ANY = Type("any")
@@ -39,10 +39,10 @@ class Seen(Struct, frozen=True):
     high: int = 0
     """The range of the integers."""
     digits: int = 0
-    """The most that any decimal has before its point."""
+    """The most digits that any decimal has before its point."""
     scales: frozenset[int] = frozenset()
     zones: frozenset[str | None] = frozenset()
-    """As `name_of_zone` gives them."""
+    """The time zones of the values, as `name_of_zone` names them."""
     nanos: bool = False
     distant: bool = False
     """Whether some moment or duration is too large to count in nanoseconds."""
@@ -56,7 +56,7 @@ NOTHING = Seen()
 _UNTYPED = Seen(frozenset({"json"}))
 _JSON = Type("json")
 _ISO = Type("iso")
-"""For moments of one kind that no column of that kind holds."""
+"""The layout for dates or times that no column of their kind can hold: ISO text."""
 
 
 @cache
@@ -238,7 +238,7 @@ def is_exact(seen: Seen, layout: Type) -> bool:
 
 
 def found_fields(layout: Type, hint: Type | None) -> int:
-    """How many struct fields there are in it, at any depth, that the hint does not declare."""
+    """How many struct fields the layout has, at any depth, that the hint does not declare."""
     if layout.item:
         return found_fields(layout.item, hint and hint.item)
     hints = dict(hint.fields) if hint else {}
@@ -256,7 +256,7 @@ def text_paths(path: str, layout: Type) -> Iterator[str]:
 
 
 def kinds_beside(hint: Type) -> set[str]:
-    """The kinds of value that can share a column with those of this type, short of text."""
+    """The kinds of value that can share a column of this type without widening it to text."""
     kind = _kind_of_values(hint)
     families = {"long", "double", "decimal"}, {"date", "datetime"}
     return next((family for family in families if kind in family), {kind})

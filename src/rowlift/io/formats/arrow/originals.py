@@ -22,7 +22,7 @@ from rowlift.model.errors import RunError
 from rowlift.model.types import OutOfRange, Row
 
 _OUT_OF_RANGE = re.compile(r"-?infinity|.* BC|24:00:00|\d{5,}-\d\d-\d\d .*")
-"""As Postgres spells the moments that Python lacks."""
+"""How Postgres spells the dates and times that Python cannot hold."""
 
 
 def context_of(schema: pa.Schema) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def restored(record: Row, context: dict[str, Any]) -> Row:
 
 
 def _typed(kind: DataType, value: Any) -> Any:
-    """A value that was edited into something else is left for the pipeline to judge."""
+    """Restore a value's type. A value edited into something else is left for the pipeline."""
     if types.is_struct(kind) and isinstance(value, dict):
         kinds = {field.name: field.type for field in kind}
         return {key: _typed(kinds.get(key, pa.null()), item) for key, item in value.items()}

@@ -47,9 +47,9 @@ _PLAIN = (
     pa.date32(),
 )
 _MOST_SLICES = 16
-"""A worker skips over the start of a row group to reach its slice, so there must be few."""
+"""The most slices per row group, since a worker skips the group's start to reach its slice."""
 _MOST_COLUMN_CHUNKS = 50_000
-"""Polars reads the whole footer again for every chunk."""
+"""The largest footer that Polars is used for, since it reads it again for every chunk."""
 _CHECKSUMMED = re.compile(rb"(?:\x15[\x80-\xff]*[\x00-\x7f]){4}")
 """A page header, in Thrift's compact form, that has its fourth field."""
 _NUMBER = rb"\x15([\x80-\xff]*[\x00-\x7f])"
@@ -96,7 +96,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                     size = share(start + low, start + high)
                     yield ParquetChunk(shared, span, low, start + low, high - low, size)
             else:
-                # Several of these wait in the supervisor at once, so they are smaller.
+                # Several such chunks wait in the supervisor at once, so they are half the size.
                 batches = batches_of(parquet, step // 2 or 1, span)
                 batches = index.added(batches, start) if index else batches
                 yield from held_chunks(origin, _shared_out(batches, start, rows, share), limit // 2)
@@ -157,14 +157,14 @@ def _shared_out(
 
 
 def _has_checksums(data: IO[bytes], group: Any) -> bool:
-    """Polars does not check them."""
+    """Whether the row group's pages have checksums, which Polars does not check."""
     column = group.column(0)
     start = column.dictionary_page_offset or column.data_page_offset
     return bool(_CHECKSUMMED.match(os.pread(data.fileno(), 32, start)))
 
 
 def _int96_unit(data: IO[bytes], source: str) -> str:
-    """Old timestamps have both nanoseconds and any year. Arrow's have one or the other."""
+    """The unit for INT96 timestamps. Arrow can keep their nanoseconds or their range, not both."""
     fine = open_parquet(data)
     leaves = map(fine.schema.column, range(len(fine.schema)))
     old = [at for at, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]

@@ -39,7 +39,7 @@ _VALUE = 1
 class RowGroup(Struct, frozen=True):
     pages: Any
     metadata: Fields
-    """Its offsets are those of a file in which it is the first group."""
+    """The group's metadata, with offsets as if it were the first group of the file."""
 
 
 def _column(field: Field, pieces: list[Array], dictionary: Array | None) -> Array:
@@ -59,7 +59,7 @@ def row_group(codec: Any, columns: Columns) -> RowGroup:
         metadata = _joined(metadata, share) if metadata else share
         pages.write(more)
         del batch, more
-    # Only an encrypted file needs one, and it has no room for a large count.
+    # Only an encrypted file needs the ordinal, whose field is too small for a large count.
     metadata.pop(_GROUP_ORDINAL, None)
     # What the supervisor leaves unchanged is encoded here, which spares it most of the work.
     for details in _details_of(metadata):

@@ -32,7 +32,7 @@ from rowlift.model.flow import Sample, Wanted
 from rowlift.model.names import respell
 
 PROBE_ROWS = 256
-"""How many records show the size of the rest."""
+"""How many records are read to estimate the size of the rest."""
 
 
 def chunk_weight(file: InputFile) -> int:
@@ -60,7 +60,10 @@ class RangeIndex(Struct, frozen=True):
 
     @classmethod
     def of(cls, schema: pa.Schema, count: Callable[[], int]) -> RangeIndex | None:
-        """`count` gives the file's records. If it was cut or joined since, the index is stale."""
+        """The schema's range index, unless it is stale.
+
+        `count` gives the file's number of records.
+        """
         with suppress(LookupError, TypeError, ValueError, OverflowError):
             (index,) = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
             name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
@@ -86,7 +89,7 @@ def begin(
     wanted: Wanted,
     size: int | None,
 ) -> tuple[Sample, Origin]:
-    """`head` is the first records of the file."""
+    """Build a file's sample and origin from `head`, its first records."""
     if head:
         arrays: list[Array] = head[0].columns
         pairs = zip(schema, arrays, strict=True)
@@ -110,7 +113,7 @@ def begin(
 
 
 def _checked(origin: Origin, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """In carried types and the pipeline's names, with no record past the limit."""
+    """Convert a batch to carried types and the pipeline's names, and check its record sizes."""
     batch = pa.RecordBatch.from_arrays(list(map(carried, batch.columns)), names=list(origin.names))
     origin.refuse_long_records(batch)
     return batch

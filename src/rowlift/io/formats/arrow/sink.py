@@ -67,7 +67,7 @@ class _Waiting(Struct, frozen=True):
         return sum(map(weight_of, self.arrays()))
 
     def rows(self) -> Rows:
-        # A slice of an array would be pickled with all that it leaves out.
+        # Copy the rows, since a slice would be pickled with the whole of its array.
         columns = [
             it.place or pa.concat_arrays([it.array[self.start : self.stop]]) for it in self.pieces
         ]
@@ -148,7 +148,7 @@ class ArrowSink(FileSink):
         self.encoder = self._unifier.encoder
         self._batches: _Batches | None = None
         self._seen: dict[str, Seen | None] = {}
-        """Of the records that went straight to the file."""
+        """A summary of each column, over the records that went straight to the file."""
         self._early: tuple[IO[bytes], pa.Schema] | None = None
         self._spool: Spool[Part] | None = None
 

@@ -22,9 +22,9 @@ from rowlift.io.formats.arrow.to_python import values_of
 from rowlift.io.formats.arrow.types import Array, DataType, Field, carried_type, native_field
 
 STORED = b"rowlift.stored"
-"""The key, in the metadata of a field of plain values, of the field as it was stored."""
+"""The metadata key under which a field of plain values keeps the field as it was stored."""
 PARQUET_TYPE = b"rowlift.parquet_type"
-"""The key, in a field's metadata, of the name of a Parquet type that Arrow lacks."""
+"""The metadata key that names a field's Parquet type, where Arrow lacks that type."""
 
 _INTERVAL = struct.Struct("<3I")
 _INTERVAL_TYPE = pa.struct([(name, pa.int64()) for name in ("months", "days", "nanoseconds")])
@@ -51,7 +51,10 @@ class Coding(Struct, frozen=True):
         return array_of(self.plain_type, values)
 
     def restored(self, values: list[Any]) -> Array:
-        """Raises Unfit unless each value would be read back as it is."""
+        """Convert values to their stored form.
+
+        Raises Unfit unless each would read back unchanged.
+        """
         try:
             stored = [None if it is None else self.write(it) for it in values]
         except (
@@ -70,7 +73,7 @@ class Coding(Struct, frozen=True):
 
 
 def coding_of(field: Field) -> Coding | None:
-    """For a field as its file has it. Raises NotImplementedError if its values cannot be read."""
+    """The coding of a stored field, if any. Raises NotImplementedError if it cannot be read."""
     metadata = field.metadata or {}
     if metadata.get(PARQUET_TYPE) == b"INTERVAL":
         return Coding(field, _INTERVAL_TYPE, _read_interval, _write_interval)
@@ -86,7 +89,7 @@ def coding_of(field: Field) -> Coding | None:
 
 @lru_cache(maxsize=256)
 def coding_in(note: bytes) -> Coding:
-    """From what a field of plain values has under `STORED`."""
+    """The coding that a field's `STORED` metadata describes."""
     coding = coding_of(native_field(base64.b64decode(note)))
     assert coding
     return coding
@@ -111,7 +114,7 @@ def _write_time(text: str) -> time | None:
 
 
 def _periods(field: Field, label: bytes) -> Coding:
-    """A period is stored as a count of its unit since 1970, whatever multiple of it it spans."""
+    """The coding for pandas periods, stored as a count of the base unit since 1970."""
     frequency = json.loads(label)["freq"]
     unit, _, anchor = frequency.lstrip("0123456789").partition("-")
     coding = partial(Coding, field, pa.string())

@@ -50,7 +50,7 @@ def _read_size(data: Iterator[int]) -> int:
 
 
 def encode(value: Any, kind: int = STRUCT) -> bytes:
-    """A struct may be given as bytes that are encoded already."""
+    """Encode a Thrift value. A struct may be given as bytes that are encoded already."""
     if kind == BINARY:
         return _size(len(value)) + bytes(value)
     if isinstance(value, bytes):

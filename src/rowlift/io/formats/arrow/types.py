@@ -20,7 +20,7 @@ DataType = Any
 Field = Any
 
 CATEGORIES = b"rowlift.categories"
-"""The key, in a field's metadata, of the order of an ordered dictionary, as a JSON array."""
+"""The metadata key for the order of an ordered dictionary, which is kept as a JSON array."""
 
 _SIMPLE: dict[str, DataType] = {
     "string": pa.string(),
@@ -166,7 +166,7 @@ def carried_type(kind: DataType) -> DataType:
 
 
 def without_views(kind: DataType) -> DataType:
-    """Polars keeps categories as a dictionary of views, which pyarrow cannot decode or write."""
+    """Replace a dictionary of views, as Polars makes, since pyarrow cannot decode or write one."""
     if not types.is_dictionary(kind):
         return kind
     return pa.dictionary(kind.index_type, carried_type(kind.value_type), kind.ordered)

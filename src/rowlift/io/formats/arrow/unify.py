@@ -50,7 +50,7 @@ MAX_CATEGORIES = 1 << 17
 
 
 class Piece(Struct, frozen=True):
-    """An `Encoded`, opened."""
+    """One encoded column of a part, opened as an array."""
 
     array: Array
     seen: Seen | None
@@ -81,7 +81,7 @@ class _Column:
         self.native = native_field(hint.native).with_name(name) if hint and hint.native else None
         note = (self.native.metadata or {}).get(STORED) if self.native else None
         self.coding = coding_in(note) if note else None
-        """How the input stored its values, for as long as they can all be stored so again."""
+        """How the input stored the values, until one turns up that cannot be stored that way."""
         if self.coding and PARQUET_TYPE in (self.coding.stored.metadata or {}) and not parquet:
             self.coding = None
         self.seen, self.nulls, self.unobserved = NOTHING, False, False
@@ -206,7 +206,7 @@ def _is_special(hint: Type) -> bool:
 
 
 class Unifier:
-    """Give it every part, in order. Then `schema` holds them all, and `pieces` fits each to it."""
+    """Finds one schema for all parts. Add them in order, then fit each with `pieces`."""
 
     def __init__(self, shape: Shape, parquet: bool = False) -> None:
         hints = {name: _usable(hint) for name, hint in shape.types.items()}
@@ -227,7 +227,7 @@ class Unifier:
         body, pieces = memoryview(packed.body), {}
         for name, column in zip(part.columns, packed.columns, strict=True):
             array = array_in_stream(body[column.stream])
-            # So that `Piece.values` reads them as what they are.
+            # Restore the logical type, so that `Piece.values` gives decimals and datetimes.
             if column.seen and column.seen.kinds & {"decimal", "datetime"}:
                 layout = settle(column.seen, self.encoder.hints.get(name))
                 array = retyped(array, arrow_type(layout))
@@ -253,7 +253,7 @@ class Unifier:
         return [it for it in self.columns.values() if it.unobserved and not it.stays_native]
 
     def settle(self, blocks: Callable[[], Iterable[Block]]) -> None:
-        """Once all are added: look again at columns that have outgrown their native types."""
+        """After the last part, look again at the columns that have outgrown their native types."""
         if not self.count:
             self.columns = {name: self._new(name) for name in self._shape.columns}
         if unsettled := self._unsettled():
@@ -266,7 +266,7 @@ class Unifier:
         limit_columns(self._found(), self._shape)
 
     def _found(self) -> int:
-        """The columns and struct fields that come of keys which nothing declares."""
+        """How many columns and struct fields come from keys that nothing declares."""
         made = (it for it in self.columns.values() if not it.stays_native)
         nested = sum(found_fields(it.layout, it.hint) for it in made)
         return nested + len(self._found_keys)
@@ -278,7 +278,9 @@ class Unifier:
 
     @property
     def reversible(self) -> bool:
-        """Whether what `pieces` has given so far is all that a later change of schema needs."""
+        """Whether the output so far has lost nothing, so that it can be converted to a later
+        schema.
+        """
         columns = self.columns.values()
         exact = all(is_exact(it.seen, it.layout) and not it.coding for it in columns)
         too_wide = self._found() > self._shape.most_columns
@@ -286,7 +288,7 @@ class Unifier:
 
     @property
     def seen(self) -> dict[str, Seen | None]:
-        """What a piece that held everything so far would say of itself."""
+        """A summary of each column's values so far, in the form of `Piece.seen`."""
         return {name: None if it.unobserved else it.seen for name, it in self.columns.items()}
 
     @property
@@ -294,7 +296,10 @@ class Unifier:
         return pa.schema([column.field for column in self.columns.values()])
 
     def pieces(self, block: Block) -> list[Piece]:
-        """One for each field of `schema`. Those that keep their `place` still need `retyped`."""
+        """A piece for each field of `schema`.
+
+        Those that keep their `place` still need `retyped`.
+        """
         absent = Piece(pa.nulls(block.count), NOTHING)
         own = ((it, block.pieces.get(name, absent)) for name, it in self.columns.items())
         return [
@@ -313,7 +318,7 @@ class Dictionaries:
         self._used = {name: it.preset for name, it in self._columns.items()}
 
     def of_batch(self, pieces: Callable[[str], Iterable[Array]]) -> dict[str, Array]:
-        """By column. `pieces` gives the arrays that a column has in the next batch."""
+        """The next batch's dictionary for each column. `pieces` gives a column's arrays in it."""
         for name, column in self._columns.items():
             if column.categories is not None:
                 self._known[name] = column.categories

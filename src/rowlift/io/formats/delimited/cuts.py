@@ -44,13 +44,13 @@ def cut(data: bytes | bytearray, dialect: Dialect, *, at_limit: bool, at_end: bo
 
 
 def cut_in_tail(data: bytes, dialect: Dialect) -> int:
-    """As `cut`, in bytes that start anywhere; 0 if it depends on those before them."""
+    """Like `cut`, for bytes that start anywhere. Returns 0 if earlier bytes could matter."""
     if dialect.span == 1 or dialect.quoting in ("backslash", "mysql"):
         return 0
     stop = last_line_end(data, len(data))
     if dialect.quoting != "standard":
         return stop
-    # Only after a line end are a run of quotes, and what stands before it, seen whole.
+    # Start after a line end, so that each run of quotes is seen whole, with what precedes it.
     start = _line_end_after(data, 0, stop)
     end = _looking_back(data[start:], stop - start, dialect, from_record=False)
     return end and start + end

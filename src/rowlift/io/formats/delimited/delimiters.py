@@ -26,7 +26,7 @@ class HeadRow(Struct, frozen=True):
 
 
 class _Evidence(NamedTuple):
-    """How well one delimiter explains the rows. Earlier items count for more."""
+    """How well one delimiter explains the rows. Earlier attributes count for more."""
 
     names: int = -1
     """The pipeline's names in the header or, with no header, its positions that a row has."""
@@ -50,7 +50,7 @@ def header_at(rows: Sequence[HeadRow], options: ReadOptions, wanted: Wanted) -> 
 def possible_delimiters(
     readings: Mapping[str, Sequence[HeadRow]], options: ReadOptions, wanted: Wanted
 ) -> list[str]:
-    """Of the keys of `readings`, in their order. There is always at least one."""
+    """The keys of `readings` that may be the delimiter, in order. There is at least one."""
     if len(readings) == 1:
         return list(readings)
     tables = {mark: rows[header_at(rows, options, wanted) :] for mark, rows in readings.items()}

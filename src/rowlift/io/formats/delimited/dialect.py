@@ -12,7 +12,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Quoting, ReadOptions
 
 DELIMITERS = ",;\t|"
-"""Those that a header can show."""
+"""The delimiters that can be detected from a header."""
 
 QUOTED_ON_ONE_LINE = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
 _QUOTED = {
@@ -25,7 +25,7 @@ _QUOTED = {
     "none": ("(?!)",) * 3,
     "mysql": ("(?!)",) * 3,
 }
-"""A quoted cell: any, one on a single line, and one of those that standard quoting reads alike."""
+"""Patterns for a quoted cell: any, one on a single line, and one that reads as standard."""
 
 
 class Dialect(Struct, frozen=True):
@@ -54,7 +54,9 @@ class Dialect(Struct, frozen=True):
         return context
 
     def trusting(self) -> Dialect:
-        """For a reading whose lines are not those of a chunk, and which must not stop the run."""
+        """The dialect without the check on assumed quoting, for a reading that must not stop the
+        run.
+        """
         return structs.replace(self, assumed_quoting=False)
 
 
@@ -81,7 +83,7 @@ def delimiter_of(option: str | None, format_name: str | None) -> str:
 
 
 class Grammar:
-    """Every repeat is possessive, so no pattern backtracks."""
+    """The patterns for one dialect. Every repeat is possessive, so none backtracks."""
 
     def __init__(self, dialect: Dialect) -> None:
         mark = re.escape(dialect.delimiter)
@@ -94,7 +96,7 @@ class Grammar:
 
         cell = f"(?:{anywhere}|{unquoted}|)"
         self.record = re.compile(f"{cell}(?:{separators}{cell})*+")
-        """Stops short of the line's end at a quote that is not closed, or is followed by text."""
+        """Matches a record, stopping at a quote that is not closed or is followed by text."""
         self.cells = re.compile(f"{separator}({cell})")
         """Finds the cells of a record that has a separator put before it."""
 
@@ -107,7 +109,7 @@ class Grammar:
 
         plain, line_end = rf'[^"{mark}\r\n]*+', r"\r?\n"
         if dialect.quoting == "mysql":
-            # Here an empty cell is not null, so it is not regular.
+            # In a MySQL dump an empty cell is not null, so a line that has one is not regular.
             plain, line_end = rf'[^"\\{mark}\r\n]++', line_end if dialect.crlf else r"\n"
         inner = f"(?:{regular}{separator}|{plain}{separator})"
         filled = "" if dialect.span == 1 else rf"(?!(?:{separator})*+[\r\n])"

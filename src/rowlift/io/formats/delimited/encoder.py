@@ -21,7 +21,7 @@ from rowlift.model.types import Row
 if TYPE_CHECKING:
     from rowlift.model.columns import Table
 
-# Polars never quotes a number or a date, so it cannot have a delimiter that these may hold.
+# Polars never quotes numbers or dates, so it is not used if the delimiter is one of these.
 _IN_NUMBERS = "+-."
 
 
@@ -32,7 +32,7 @@ class DelimitedEncoder(Struct, frozen=True):
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not isinstance(records, list):
-            # Only the rows can tell which records are to blame.
+            # If the table fails to encode, fall back to rows to find the records at fault.
             with suppress(Invalid, UnicodeEncodeError):
                 if part := self._encode_table(cast("Table", records)):
                     return part
@@ -83,7 +83,7 @@ class DelimitedEncoder(Struct, frozen=True):
         return self.line_end.join([*rows, ""]).encode()
 
     def header(self, names: Sequence[str]) -> bytes:
-        """Also quotes names that would show a reader the wrong dialect."""
+        """The header line. Names that would suggest the wrong dialect to a reader are quoted."""
         special = {*DELIMITERS, self.delimiter, *'"\r\n'}
         cells = [
             quoted(name) if name[:1] in " \ufeff" or special.intersection(name) else name

@@ -54,7 +54,7 @@ def _parse(data: bytes, dialect: Dialect) -> pl.DataFrame:
 
 
 def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | None:
-    """Polars' own reading, entered in the ledger, if the Python codec's would be the same."""
+    """Read with Polars and note the lines, or give None if the Python codec could differ."""
     if not data.endswith(b"\n"):
         data += b"\n"
     markup = _Markup(data, dialect) if _QUOTE in data or _CR in data else None
@@ -65,7 +65,7 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
     except pl.exceptions.PolarsError:
         return None
     columns = frame.get_columns()
-    # A short row or a blank line has fewer separators than this sum gives it.
+    # The sizes must add up: a short row or a blank line has fewer separators than this counts.
     size = sum(frame.select(pl.all().str.len_bytes().sum()).row(0)) + frame.height * frame.width
     if size + (markup.size if markup else 0) != len(data):
         return None
@@ -83,7 +83,7 @@ def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | No
 
 
 def _has_bare_separator(frame: pl.DataFrame, dialect: Dialect) -> bool:
-    """Whether a cell holds one that is not plainly punctuation, as a cell of joined rows does."""
+    """Whether a cell holds a separator that is not plainly punctuation, as merged rows do."""
     mark = dialect.delimiter
     bare = mark if mark == "\t" else pl.escape_regex(mark) + "(?:[^ ]|$)"
     return bool(frame.select(pl.any_horizontal(pl.all().str.contains(bare).any())).item())
@@ -104,7 +104,7 @@ class _Markup:
         self._bytes = codes_of(data)
         self._quotes = self._find(_QUOTE) if _QUOTE in data else pl.Series(dtype=pl.UInt32)
         self.size = 0
-        """How many of them are not part of any value."""
+        """How many quotes and carriage returns are not part of any value."""
         self.sound = self._check_quotes(ord(dialect.delimiter)) and (
             _CR not in data or self._check_returns()
         )

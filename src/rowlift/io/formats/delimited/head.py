@@ -52,7 +52,7 @@ _EXCEL_HINT = re.compile(r'("?)sep=([^\w"\r\n])\1\2*(?:[\r\n]|\Z)', re.IGNORECAS
 
 class Start(Struct, frozen=True):
     dialect: Dialect | None
-    """None if the file has no rows."""
+    """The file's dialect, or None if it has no rows."""
     first_line: int
     skipped: int
 
@@ -95,7 +95,7 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
 
 
 def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None:
-    """Of a whole text that leaves nothing to weigh: a full row of names, then regular lines."""
+    """The dialect of a whole text that is unambiguous: a full header, then regular lines."""
     options = file.options
     line = text[: text.find("\n") + 1].rstrip("\r\n")
     # Widths are for another format, and cannot be hashed.
@@ -112,7 +112,7 @@ def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None
 
 @lru_cache(maxsize=8)
 def _named_by(line: str, options: ReadOptions, names: tuple[str, ...]) -> Dialect | None:
-    """If the line is plainly a header. Many files often have the same one."""
+    """The dialect, if the line is plainly a header. Cached, as many files share a header."""
     mark, wanted = delimiter_of(options.delimiter, options.format), Wanted(names)
     cells = line.split(mark)
     if not (options.header and options.skip is None and len(cells) > 1 and not bad_bytes(line)):

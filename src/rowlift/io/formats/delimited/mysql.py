@@ -31,7 +31,7 @@ def starts_with_crlf_line(text: str) -> bool:
 
 
 def split(record: str, dialect: Dialect, most: int) -> list[str]:
-    """The cells as standard quoting writes them, of which there may be one more than `most`."""
+    """Split a record at most `most` times, into cells as standard quoting would write them."""
     mark = dialect.delimiter
     if "\\" + mark in record:
         cells = _cells(mark).findall(mark + record)[: most + 1]
@@ -51,7 +51,7 @@ def _unescaped(cell: str) -> str:
 
 
 def last_record_end(data: bytes | bytearray) -> int:
-    """In bytes that start at a record: after the last line feed that is not escaped, or 0."""
+    """The offset after the last unescaped line feed, or 0. `data` must start at a record."""
     stop = len(data)
     while (feed := data.rfind(b"\n", 0, stop)) >= 0:
         end = stop = feed - data.endswith(b"\r", 0, feed)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _EMPTY_LINES = re.compile(rb"[\r\n]{1,65536}")
 _CELLS_WORTH_POLARS = 2_000_000
-"""Python takes longer to split so many than Polars does to load."""
+"""Python takes longer to split this many cells than Polars takes to load."""
 
 
 class DelimitedChunk(Struct, frozen=True):
@@ -80,7 +80,7 @@ class EmptyLines(Struct, frozen=True):
 
 
 def _empty_lines(file: InputFile, dialect: Dialect) -> list[EmptyLines]:
-    """Consume those that come next. Only their count is kept until their meaning is known."""
+    """Consume the next empty lines, keeping only their count until their meaning is known."""
     runs = []
     are_nulls = dialect.span == 1 and dialect.quoting != "mysql"
     while are_nulls and (found := _EMPTY_LINES.match(file.peek(2))):

@@ -28,7 +28,7 @@ from rowlift.model.errors import Place, Problem, RunError
 Cells = list[str | None]
 
 MOST_CELLS = 1 << 20
-"""A row is split no further, since each cell costs many times its separator."""
+"""The most cells that a row is split into, since each costs many times its separator."""
 EMPTY_LINES = re.compile(r"[\r\n]*+")
 _OTHER_QUOTING = 'or set input.quoting to backslash (for \\") or none'
 
@@ -47,7 +47,9 @@ TEXT_AFTER_QUOTE = Problem(
 )
 
 _RUN_CHARACTERS = 1 << 16
-"""The cells of so short a run stay in the processor's cache while they are sorted into columns."""
+"""The cells of a run this short stay in the processor's cache while they are sorted
+into columns.
+"""
 _LINE = re.compile(r"[^\r\n]*+")
 _ESCAPE = re.compile(r'\\(["\\\r\n])')
 
@@ -99,7 +101,7 @@ def split_record(record: str, dialect: Dialect) -> list[str]:
         return mysql.split(record, dialect, MOST_CELLS)
     if not (dialect.spaced or record.startswith('"') or mark + '"' in record):
         return record.split(mark, MOST_CELLS)
-    # A space that starts a record follows no separator, so it needs one to spare.
+    # Put a separator first, with its space, so that a leading space in the record is kept.
     pattern, record = grammar_of(dialect).cells, mark + " " * dialect.spaced + record
     if len(record) <= MOST_CELLS:
         cells = pattern.findall(record)

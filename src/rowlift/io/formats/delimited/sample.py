@@ -41,7 +41,7 @@ def _is_ordinary(dialect: Dialect) -> bool:
 
 
 def _sure_records(text: str, dialect: Dialect) -> int:
-    """How many the text holds at least, as far as counting separators can tell."""
+    """A lower bound on the records in the text, found by counting separators."""
     if '"' in text or has_bad_bytes(text):
         return 0
     mark, marks = dialect.delimiter, dialect.span - 1

@@ -52,7 +52,7 @@ _remembered_number = lru_cache(maxsize=4096)(Number)
 
 def _fraction(text: str) -> float:
     value = float(text)
-    # Fifteen digits always survive a float. Testing for that is cheaper than a cache's miss.
+    # Fifteen digits always survive a float. Testing for that is cheaper than a cache miss.
     if value > 1e-4 and len(text) < 16 and text[-1] != "0" and "e" not in text and "E" not in text:
         return value
     return value if _encode(value) == text.encode() else _remembered_number(text)
@@ -65,7 +65,7 @@ def _verbatim(value: object) -> msgspec.Raw:
 
 
 ENCODER = msgspec.json.Encoder(enc_hook=_verbatim, decimal_format="number")
-"""Right only for values that `are_plain` accepts or `make_plain` gives."""
+"""This encoder is correct only for values that `are_plain` accepts or `make_plain` gives."""
 _encode = ENCODER.encode
 _encode_roughly = msgspec.json.Encoder(enc_hook=bool).encode
 _VALUE = msgspec.json.Decoder(float_hook=_fraction)
@@ -74,7 +74,7 @@ RECORDS = msgspec.json.Decoder(list[Row], float_hook=_fraction)
 
 
 def loads(data: bytes | str, nesting: int = NESTING) -> Any:
-    """Raises Invalid, which is a ValueError."""
+    """Decode JSON. Raises Invalid, which is a ValueError."""
     try:
         value = _VALUE.decode(data)
     except RecursionError:
@@ -84,7 +84,7 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
         raise _unreadable(text, error) from None
     if len(data) > 2 * nesting and deeper_than([value], nesting):
         raise too_deep(nesting)
-    # Each key has a colon, so with none to spare no key was dropped.
+    # Each key has a colon, so equal counts show that no repeated key was dropped.
     if type(value) is dict and type(data) is bytes and len(value) == data.count(b":"):
         return value
     if isinstance(value, dict | list):
@@ -93,13 +93,13 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
 
 
 def colons_in(data: bytes) -> int:
-    """At least as many as the JSON has, in its strings and after its keys."""
+    """An upper bound on the colons in the JSON, counting escaped ones in strings."""
     escaped = b"\\" in data and b"u003" in data and data.count(b"\\u003a") + data.count(b"\\u003A")
     return data.count(b":") + escaped
 
 
 def has_every_key(rows: list[Row], colons: int) -> bool:
-    """True proves that no key was repeated: the decoder drops a colon with each one that is."""
+    """Whether the rows account for every colon, which proves that no key was repeated."""
     # Flat rows that are like the first account for every colon without being encoded.
     with suppress(LookupError, TypeError):
         keys = [key for key, value in rows[0].items() if type(value) is str and ":" in value]
@@ -110,7 +110,7 @@ def has_every_key(rows: list[Row], colons: int) -> bool:
 
 
 def refuse_repeated_keys(data: bytes, value: Any) -> None:
-    """`value` is what `data` decoded to."""
+    """Raise if `data`, which decoded to `value`, has an object with a repeated key."""
     if _encode_roughly(value).count(b":") == colons_in(data):
         return
     import json

@@ -34,7 +34,7 @@ class Rows(Struct, frozen=True):
 
 
 class RowChunk(Struct, frozen=True):
-    """A `Chunk` of such records."""
+    """A `Chunk` of records that name their own fields."""
 
     piece: Piece
     nesting: int
@@ -74,7 +74,7 @@ def sampled(
 
 
 def windows(file: InputFile, size: int) -> Iterator[tuple[bytearray, bool]]:
-    """Ever more of the unconsumed bytes, and whether they are the last, up to the record limit."""
+    """Yield growing views of the unread bytes, up to the record limit, each with an end flag."""
     most = file.limits.record_bytes + 1
     size, least, last = min(size, file.limits.chunk_bytes, most), 1, False
     while not last:

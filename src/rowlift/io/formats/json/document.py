@@ -34,13 +34,13 @@ class Document:
         """The line on which the last chunk ended."""
 
     def objects(self) -> Iterator[ValuesChunk]:
-        """Each top-level value is a record."""
+        """Yield chunks, taking each top-level value as a record."""
         yield from self._chunks(in_array=False)
         if self._next():
             raise self._unexpected("a record")
 
     def arrays(self, path: tuple[str, ...]) -> Iterator[ValuesChunk]:
-        """Each top-level value, usually the only one, has its records in an array at `path`."""
+        """Yield chunks from the array at `path` in each top-level value."""
         while self._next():
             yield from self._descend(path, 0)
 
@@ -83,7 +83,7 @@ class Document:
         self._expect(b"}")
 
     def _skip_value(self, depth: int = 0) -> None:
-        """Part by part, because what lies beside the records may be as large as they are."""
+        """Skip a value part by part, because it may be as large as the records beside it."""
         if depth > self._file.limits.nesting:
             raise self._error("the document is nested too deeply", "raise limits.nesting")
         if (byte := self._next()) == b"{":
@@ -109,7 +109,7 @@ class Document:
 
     def _cuts(self, in_array: bool) -> Iterator[int]:
         """The lengths of runs of whole values, each of which the caller consumes."""
-        # Most arrays are short, and each must cost in proportion to its own size.
+        # Start with a small window, so that each of many short arrays costs little.
         size = _FIRST_LOOK
         while self._next() not in CLOSERS:
             for data, last in windows(self._file, size):

@@ -12,7 +12,7 @@ from rowlift.model.flow import Columnar
 from rowlift.model.types import Row
 
 _BATCH = 256
-"""Few enough to be checked in the processor's cache, and for one odd record to cost little."""
+"""Batches this small stay in the processor's cache, and one odd record spoils few others."""
 
 Refused = list[tuple[int, Problem]]
 _Within = Mapping[str, Collection[tuple[str, ...]]]
@@ -24,7 +24,7 @@ def encode_lines(
     computed: Collection[str] | None = None,
     within: _Within | None = None,
 ) -> tuple[bytes, Refused]:
-    """A line for each value that JSON can hold. With a shape's `computed`, they are records."""
+    """Encode a line for each value that JSON can hold. With `computed`, the values are records."""
     output = BytesIO()
     refused: Refused = []
     for start in range(0, len(values), _BATCH):

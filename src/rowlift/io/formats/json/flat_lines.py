@@ -15,7 +15,7 @@ _ESCAPES = re.compile(rb"(?:\\(?:u[0-9a-fA-F]{4}|.))+")
 
 
 def compact(data: bytes) -> bytes:
-    """With the codec's escapes, and no spaces or carriage returns that its first line suggests."""
+    """Respell escapes as the codec does, and drop the spaces and CRs that the first line shows."""
     first = data[: data.find(b"\n") + 1]
     for loose, tight in _LOOSE:
         if loose in first:

@@ -25,7 +25,7 @@ _NO_TEXT = pl.Series([None], dtype=TEXT)
 
 
 def table_of(data: bytes, classes: dict[str, type]) -> Table | None:
-    """None unless every line has just these fields, laid out as in the first."""
+    """Read the lines as a table, or give None unless all have these fields in the same layout."""
     try:
         columns = _columns(data, classes)
     except (*FAILURES, pl.exceptions.PolarsError):
@@ -104,7 +104,7 @@ def _cut(
     form = field * 4 + moved(quoted, 1, quoted[-1]).cast(pl.UInt32) * 2 + inset
     between = slices(whole, stops.head(-1), starts.slice(1) - stops.head(-1))
     _require((between == pl.Series(forms)[form.slice(1)]).all())
-    # The end and the start make one joint, as if the lines went round.
+    # The bytes after the last value and before the first must also form one separator.
     _require(data[stops[-1] :] + data[: starts[0]] == forms[form[0]])
     # The cast raises unless the values are UTF-8.
     return slices(whole, starts, stops - starts).cast(TEXT), quoted
@@ -118,7 +118,7 @@ def _texts(written: pl.Series, quoted: pl.Series) -> pl.Series:
 
 
 def _plain(written: pl.Series, kind: type) -> pl.Series:
-    """Writing them must give the same text, which proves that nothing was changed."""
+    """Parse numbers or booleans. They must print as the same text, so that nothing is changed."""
     if (nulls := written == "null").any():
         written = _NO_TEXT.zip_with(nulls, written)
     if kind is bool:
@@ -130,7 +130,7 @@ def _plain(written: pl.Series, kind: type) -> pl.Series:
 
 
 def _unescaped(texts: pl.Series) -> pl.Series:
-    """The codec reads those that hold an escape, and refuses those that hold a bare quote."""
+    """Decode the texts that hold an escape, and fail on any that holds a bare quote."""
     places = texts.str.contains(r'["\\]').arg_true()
     if places.is_empty():
         return texts

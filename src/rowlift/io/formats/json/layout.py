@@ -19,7 +19,7 @@ ITSELF = "."
 """The `records` setting which says that the top-level values are the records."""
 
 _HEAD_BYTES = MIB
-"""How much is looked at first. It is fixed, so that the chunk size cannot change the answer."""
+"""The size of the first look. It is fixed, so that the chunk size cannot change the answer."""
 _SPACES = re.compile(rb"[ \t\r\n]*+")
 _LINE_END = re.compile(rb"\r*+\n|\r(?=[^\n])")
 _REST_OF_LINE = re.compile(rb"[ \t]*+[\r\n]")
@@ -59,7 +59,7 @@ class _Head:
         return b"\r" if bare else b"\n"
 
     def first_value(self) -> bytes | None:
-        """Empty if it is broken, and None if it goes on past the head."""
+        """The first value's bytes: empty if it is broken, and None if it goes on past the head."""
         try:
             self.until(lambda data: value_end(data, self.start))
             end = value_end(self.data, self.start)
@@ -74,7 +74,10 @@ class _Head:
 
 
 def chunks_of(file: InputFile, wanted: Wanted, *, named_lines: bool) -> Iterator[RowChunk]:
-    """`named_lines` is whether the file claims to be JSON Lines, which decides doubtful cases."""
+    """Detect the layout and cut chunks.
+
+    `named_lines`, a JSON Lines name, decides doubtful cases.
+    """
     file.as_text()
     head = _Head(file)
     line_end = head.line_end()
@@ -135,7 +138,7 @@ def _is_one_line(text: bytes) -> bool:
 
 
 def _refuse_wrapper(file: InputFile, paths: list[tuple[str, ...]], wanted: Wanted) -> None:
-    """A lone object with an array of objects in it may be one record or many."""
+    """Raise for a lone object that holds an array of objects, as it may be one record or many."""
     if paths and not any(path[0] in wanted.names for path in paths):
         names = list(dict.fromkeys(".".join(path) for path in paths))[:10]
         raise RunError(

@@ -34,9 +34,9 @@ CONTEXT = {"format": "json"}
 
 _BARE = msgspec.json.Decoder(Row)
 _BLOCK_BYTES = 1 << 15
-"""So few records stay in the processor's cache while they are checked."""
+"""A block of this size stays in the processor's cache while it is checked."""
 _MOST_BYTES_AS_ROWS = 1 << 18
-"""Rows take ten times the memory of their text, and are slower the more there are at once."""
+"""The largest chunk that is read as rows, which take ten times the memory of their text."""
 _GLANCE_BYTES = 1 << 10
 _REST_CHUNKS = 7
 _AS_BRACES = bytes.maketrans(b"[", b"{")
@@ -87,7 +87,7 @@ class LinesChunk(RowChunk, frozen=True):
 
 
 class _Tables:
-    """A failed attempt costs a quarter of a chunk's time, so the next few chunks make none."""
+    """Tries to read chunks as tables. A failure is costly, so the next few chunks are not tried."""
 
     resting = 0
 
@@ -108,8 +108,8 @@ _TABLES = _Tables()
 
 
 def _classes_at_start(data: bytes, nesting: int) -> dict[str, type] | None:
-    """These few lines decide whether a table is worth trying, and Polars worth importing."""
-    # Nested or uneven records mostly show it at a glance, and each of their chunks asks.
+    """The field classes of the first lines, or None if a table is not worth trying."""
+    # Look at a few bytes first: every chunk is tested, and unsuitable ones usually fail early.
     for size in (_GLANCE_BYTES, _BLOCK_BYTES):
         start = _as_written(compact(next(_blocks(data, size), b"")), nesting)
         if not (classes := start and classes_of(start[0])):
@@ -158,7 +158,7 @@ def _as_written(data: bytes, nesting: int) -> _Lines | None:
 
 
 def _any_too_deep(data: bytes, rows: list[Row], nesting: int) -> bool:
-    """Each level takes a bracket, so the rows are walked only if some line has enough of them."""
+    """Whether a row is nested too deeply. Rows are walked only if a line has enough brackets."""
     openers = data.translate(_AS_BRACES, _NEITHER_OPENER_NOR_END)
     crowded = len(openers) > nesting and b"{" * (nesting + 1) in openers
     return crowded and deeper_than(rows, nesting)

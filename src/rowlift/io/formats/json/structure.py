@@ -20,7 +20,7 @@ OPENERS, CLOSERS = b"[{", b"]}"
 
 _OPEN_STRING = rb'"(?:[^"\\\n]++|\\[^\n])*+'
 STRING = re.compile(_OPEN_STRING + b'"')
-# A stray quote would swap text and structure from there on. What follows a string gives it away.
+# A stray quote would swap text and structure, so each string must be followed by punctuation.
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b"(?=[ \t\r\n]*+[,:\]}]))*+' % _OPEN_STRING)
 _STRING_CUT_OFF = re.compile(_OPEN_STRING + rb'(?:\\|"[ \t\r\n]*+)?\Z')
 _WORD = re.compile(rb'[^,"\[\]{}\r\n]*+')
@@ -38,7 +38,7 @@ class Broken(Exception):
 
 
 def value_end(data: Bytes, start: int, *, whole: bool = False) -> int | None:
-    """Where the value at `start` ends. None if that takes more bytes, unless these are `whole`."""
+    """Where the value at `start` ends. None if more bytes are needed and `data` is not `whole`."""
     if data[start] == ord('"'):
         string = STRING.match(data, start)
         return string.end() if string else _unclosed(data, start)

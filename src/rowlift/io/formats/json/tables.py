@@ -64,7 +64,7 @@ def spells_alike(floats: pl.Series) -> bool:
 
 
 def _for_polars(series: pl.Series | None) -> pl.Series | None:
-    """What to give Polars' own JSON writer, which is the quickest way, if it is right for it."""
+    """The series to give Polars' fast JSON writer, or None if that would write it differently."""
     if series is None or series.dtype in (TEXT, INT, BOOL):
         return series
     if series.dtype == DATE and _in_calendar(series):

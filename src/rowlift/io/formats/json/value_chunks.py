@@ -27,7 +27,7 @@ _RAW, _RAWS = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(list[msgsp
 
 
 class ValuesChunk(RowChunk, frozen=True):
-    """Its piece starts where a value starts, and ends where one ends."""
+    """A chunk whose piece starts where a value starts, and ends where one ends."""
 
     in_array: bool
     line_end: bytes
@@ -70,7 +70,9 @@ class ValuesChunk(RowChunk, frozen=True):
             yield line, data[start:end]
 
     def _spans(self, data: bytes) -> Iterable[tuple[int, int]]:
-        """The scanner's answer, taken from msgspec where the values are all valid objects."""
+        """The span of each value. msgspec finds them where all are valid objects, else
+        the scanner.
+        """
         try:
             values = _RAWS.decode(b"[%b]" % data) if self.in_array else _RAW.decode_lines(data)
         except FAILURES:

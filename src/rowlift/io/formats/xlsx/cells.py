@@ -35,7 +35,7 @@ Cell = str | bool | int | float | tuple[float, str] | None
 
 
 class SheetEncoder(Struct, frozen=True):
-    """The `data` of its parts is a pickled list of rows, with a `Cell` for each of `columns`."""
+    """Encodes parts whose `data` is a pickled list of rows, with a `Cell` for each column."""
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         kept: list[dict[str, Cell]] = []

@@ -31,7 +31,7 @@ def is_blank(cells: Sequence[Any]) -> bool:
 
 
 def with_integers(cells: Iterable[Any]) -> list[Any]:
-    """A sheet has one kind of number. Those that are whole, and exactly so, become ints."""
+    """Convert exactly whole numbers to ints, since a sheet has only one kind of number."""
     return [
         int(it) if type(it) is float and it.is_integer() and abs(it) < _LARGEST_WHOLE else it
         for it in cells

@@ -16,7 +16,7 @@ _DATE_PARTS = re.compile(r"yy|d[-/. ]m|m[-/. ]d|h:m|m:s")
 
 
 def misleading_styles(styles: Element) -> dict[int, Meaning]:
-    """By the index that a cell's `s` attribute gives."""
+    """The real meaning of each such style, by the index in a cell's `s` attribute."""
     meanings: dict[str | None, Meaning | None] = dict.fromkeys(_BUILT_IN_CLOCKS, "clock")
     for it in styles.iterfind("{*}numFmts/{*}numFmt"):
         meanings[it.get("numFmtId")] = _meaning(it.get("formatCode", ""))

@@ -28,7 +28,7 @@ MOST_RATIO = 250
 _CELL_BYTES = 32
 _LONG_TEXT = 256
 _LONGEST_DURATION = 10_000
-"""In days. A larger number that is shown as a time of day is a moment since 1927."""
+"""The longest duration in days. A larger number shown as a time of day is a date after 1927."""
 
 _TAG = rb"<(?:\w+:)?"
 _END = rb"</(?:\w+:)?"
@@ -54,7 +54,7 @@ class Doubts(Struct):
     """Cells by row and column, from 0, whose XML says more than calamine tells."""
 
     formulas: dict[int, dict[int, str]] = {}
-    """Those with no saved result."""
+    """The formulas that have no saved result."""
     numbers: dict[int, dict[int, str]] = {}
     """The text of long integers, and of numbers that are no date if formatted as one."""
     undated: dict[int, dict[int, float | timedelta]] = {}
@@ -145,7 +145,10 @@ class Package:
         }
 
     def survey(self, sheet: str) -> Doubts:
-        """Raises RunError if the sheet would need too much memory."""
+        """Scan a sheet's XML for doubtful cells.
+
+        Raises RunError if it would need too much memory.
+        """
         doubts = Doubts()
         letters: set[bytes] = set()
         rows, text = 0, 0
@@ -191,7 +194,7 @@ class Package:
                 )
 
     def _place(self, attributes: bytes, sheet: str, doubt: str) -> tuple[int, int]:
-        """A cell's row and column. Raises RunError if it leaves them to be counted."""
+        """A cell's row and column. Raises RunError if the cell does not state them."""
         if not (place := re.search(_REFERENCE, attributes)):
             cause = f'sheet "{sheet}" has {doubt}'
             raise RunError(cause, "open it in a spreadsheet and save it", Place(self._source))
@@ -216,7 +219,7 @@ def _note_numbers(block: bytes, doubts: Doubts) -> None:
 
 
 def _attributes_before(block: bytes, position: int) -> bytes:
-    """Those of the cell that is open at the position, at most a formula and a value back."""
+    """The attributes of the cell that is open at `position`, at most a formula and a value back."""
     for _ in range(4):
         position = max(block.rfind(b"<", 0, position), 0)
         if found := _CELL.match(block, position):

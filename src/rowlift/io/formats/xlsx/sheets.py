@@ -33,7 +33,7 @@ class Sheet:
         self.height = max((row + 1 for row, _ in corners), default=0)
         used = [column for _, column in corners]
         self.columns = range(min(used, default=0), max(used, default=-1) + 1)
-        """Those from the first that has a value to the last, counted from 0."""
+        """The columns from the first that has a value to the last, counted from 0."""
 
     def rows(self) -> Iterator[list[Any]]:
         """Every row from the first of the sheet, with a cell for each of `columns`."""

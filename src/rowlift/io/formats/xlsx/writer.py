@@ -25,14 +25,14 @@ _NARROWEST, _WIDEST = 10, 50
 
 
 class _Exact(float):
-    """XlsxWriter formats a number to 16 digits, and some doubles need 17."""
+    """A float that keeps all its digits. XlsxWriter formats 16, and some doubles need 17."""
 
     def __format__(self, spec: str) -> str:
         return float.__repr__(self)
 
 
 def _escaped(text: object) -> str:
-    """In place of XlsxWriter's own escaping, which alters text such as `_x0041_x0042_`."""
+    """Escape text for a cell. XlsxWriter's own escaping alters text such as `_x0041_x0042_`."""
     return _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(text))
 
 

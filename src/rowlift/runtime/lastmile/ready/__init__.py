@@ -4,7 +4,7 @@ The supervisor imports a module to check its options, so what is heavy waits for
 names fields has `check_columns(config, format, columns)`, which raises RunError.
 """
 
-# A shortcut, which a new module need not join: see `catalog.declaration.entries_in`.
+# INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
     "framing": "JsonArray CsvHeader UpperCase",
     "fixed_width": "FixedWidth",

@@ -25,11 +25,11 @@ _WAITS = (0.1, 0.5)
 _PATIENCE = 3.0
 """No retry starts later than this, since the pipeline's other messages wait meanwhile."""
 _SHORTEST_SECRET = 6
-"""A shorter one would turn up by chance in honest answers."""
+"""Shorter secrets are not searched for, since they would occur by chance in answers."""
 
 
 def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
-    """A whole answer of success, after a few quick retries if need be. Raises Invalid."""
+    """Post, with a few quick retries, and return a whole successful reply. Raises Invalid."""
     deadline, waits = time.monotonic() + _PATIENCE, iter(_WAITS)
     while True:
         try:
@@ -67,7 +67,7 @@ def _with_client(config: Webhook) -> dict[str, Any]:
 
 
 def _secrets_sent(config: Webhook) -> list[str]:
-    """With the parts that a server may echo alone, such as the token of `Bearer token`."""
+    """The secrets in a request, with parts that may be echoed alone, such as a bearer token."""
     from urllib.parse import unquote, urlsplit
 
     in_headers = [it for text in config["headers"].values() for it in secrets.given_in(text)]

@@ -41,9 +41,9 @@ class _Tags(dict[int, Callable[[Any, bool], Any]]):
 
 
 _LEFT_TO_CBOR2 = (2, 3, 37)
-"""Big integers and UUIDs."""
+"""The tags for big integers and UUIDs, which cbor2 decodes."""
 _HINTS = (0, 1, 21, 22, 23, 24, 32, 33, 34, 100, 1004, 55799)
-"""Times, dates, addresses and encodings, whose content is the whole of their value."""
+"""The tags for times, dates, addresses and encodings, whose content is used as it is."""
 _TAGS = _Tags({**dict.fromkeys(_HINTS, _content), 4: _decimal_fraction})
 _ADVICE = {
     "not_finite": "JSON cannot hold NaN or infinity; send null in its place",

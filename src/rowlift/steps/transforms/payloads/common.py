@@ -22,7 +22,7 @@ def json_text(message: Message) -> bytes:
 
 
 def check_size(size: int) -> None:
-    """For work that could run away before the engine sees the result and measures it."""
+    """Raise if a payload would be too large, for work that could grow before the engine checks."""
     if size > (most := CURRENT.limits.message_bytes):
         cause = f"the payload would be larger than {most:,} bytes; see limits.message_bytes"
         raise Invalid.because("too_large", cause)
@@ -33,7 +33,7 @@ def with_payload(message: Message, payload: bytes, content_type: str) -> Message
 
 
 def with_json(message: Message, text: bytes) -> Message:
-    """`text` was put together from valid JSON, which may have left it too deep."""
+    """Set a JSON payload that was assembled from valid JSON, checking that it is not too deep."""
     result = with_payload(message, text, JSON)
     if text.count(b"{") + text.count(b"[") > CURRENT.limits.nesting:
         parsed(result)

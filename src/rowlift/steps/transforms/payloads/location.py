@@ -29,7 +29,7 @@ _CELL = {
 }
 _WIFI = {"channel": "channel", "frequency": "frequency", **_SIGNAL}
 _RADIOS = ("ltecatm", "nbiot")
-"""Both are kinds of LTE to the service."""
+"""The radio types that devices report. The service treats both as LTE."""
 _MAC = re.compile(r"[0-9A-Fa-f]{2}([:-]?[0-9A-Fa-f]{2}){5}")
 
 
@@ -46,7 +46,7 @@ def _with_client(config: Location) -> Client:
         fix = f"set url, or the environment variable {_VARIABLE}, to a geolocate address"
         raise BadParameter(None, "has no positioning service to ask", fix)
     try:
-        # It holds the service's key, so it is read as a secret.
+        # The address holds the service's key, so it is read as a secret.
         return Client(URL.read(secrets.resolve(f"${_VARIABLE}")))
     except ValueError as error:
         raise BadParameter(None, f"cannot use {_VARIABLE}: it {error}") from None
@@ -62,14 +62,14 @@ def location(message: Message, config: Client) -> Message:
     networks = [_network(entry, where) for where, entry in _entries(scan, "wifi")]
     if not (cells or networks):
         raise Invalid.because("no_networks", 'the payload needs an entry under "cell" or "wifi"')
-    # Left to fall back on the caller's address, the service would give this server's position.
+    # With `considerIp`, the service could fall back on this server's own position.
     question = {"considerIp": False, "cellTowers": cells, "wifiAccessPoints": networks}
     if cells:
         question["radioType"] = "lte"
     try:
         reply = ask(config, dumps(question), {"Content-Type": JSON})
     except Invalid as invalid:
-        # Google finds an LTE cell without its area code, so the service is asked first.
+        # Google can find an LTE cell with no area code, so a missing one is blamed only on failure.
         lacking = [at for at, cell in enumerate(cells) if _CELL["lac"] not in cell]
         if not (lacking and invalid.problems[0].code == "http_404"):
             raise
@@ -122,7 +122,7 @@ def _position(body: bytes) -> bytes:
         latitude, longitude = answer["location"]["lat"], answer["location"]["lng"]
         accuracy = answer["accuracy"]
         if all(map(_is_number, (latitude, longitude, accuracy))):
-            # Whole metres, as the location store takes them, and never more exact than was said.
+            # Round the accuracy up to whole metres, which the location store takes.
             position = {"latitude": latitude, "longitude": longitude, "accuracy": ceil(accuracy)}
             return dumps(position)
     except (Invalid, LookupError, TypeError, OverflowError):

@@ -18,7 +18,7 @@ _ISO = re.compile(
 )
 _UNIX = re.compile(rb'"?(\d{1,19}(?:\.\d{1,20})?(?:[eE]\+?\d{1,2})?)"?')
 _UNITS = ((10**17, 1), (10**14, 10**3), (10**11, 10**6), (10**8, SECOND))
-"""The least count of each unit, which is in 1973. Less is a reading or an uptime, not a date."""
+"""The least timestamp in each unit, which is in 1973. Less is a reading or an uptime."""
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 

@@ -45,7 +45,7 @@ class Operation(msgspec.Struct, frozen=True):
     source: Pointer
     value: Raw
     label: str
-    """How an error names it."""
+    """How an error names the operation."""
 
 
 def _operations(text: Any) -> list[Operation]:
@@ -96,12 +96,12 @@ class _Unfit(Exception):
 
 
 class _Absent(_Unfit):
-    """It could, but nothing is there."""
+    """The path could fit the document, but nothing is there."""
 
 
 class _Document:
     def __init__(self, text: bytes) -> None:
-        # In a holder, the root has a parent like any other value.
+        # The root is wrapped in a holder, so that it has a parent like any other value.
         self._holder: dict[str, Node] = {"": Raw(text)}
         self._copied = 0
 
@@ -140,7 +140,7 @@ class _Document:
         try:
             return _equal(_exactly(found), _exactly(test.value))
         except ArithmeticError:
-            # An exponent past Decimal's range.
+            # The number's exponent is beyond Decimal's range, so compare the text.
             return found == bytes(test.value)
 
     def _text_at(self, path: Pointer) -> bytes:
@@ -195,7 +195,7 @@ def _index(token: str) -> int:
 
 
 def _equal(one: Any, other: Any) -> bool:
-    """Python's own comparison takes true for 1."""
+    """Compare as JSON does. Python's own comparison takes true for 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
