@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sysconfig
 from datetime import date, datetime
 from functools import cache
 from signal import SIG_DFL, SIGINT, getsignal
@@ -69,6 +68,8 @@ def place_of(error: BaseException) -> Place | None:
 
 @cache
 def _library_files() -> tuple[str, ...]:
+    import sysconfig
+
     return *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen"
 
 

@@ -70,8 +70,8 @@ class StepJob:
         if inner := self._pipeline.output and self._pipeline.output.transformation:
             cause = "a transformation on the output of a step's pipeline is not supported"
             raise PipelineError(cause, "put it on the step", inner.place)
-        self.transformation = self._placed(transformation_of(task, step))
-        self.result = self.transformation and result_path(self.transformation, output.path)
+        self.transformation = block = self._placed(transformation_of(task, step))
+        self.result = result_path(block, output.path) if block else None
         """Where the transformation writes."""
         self.report = StepReport(
             task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)

@@ -20,7 +20,8 @@ def read(folder, text, size, **options):
     path = str(folder.write("in", text.encode()))
     original = Original(path, (path,), ReadOptions(format="csv", header=False, **options))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "BATCH_BYTES", size)
+        patch.setattr(records, "CHUNK_BYTES", size)
+        patch.setattr(records, "BATCH_BYTES", size // 4 + 1)
         found = records.Records(original, unwatched())
         return [(found.mark[RECORD], record) for record in found]
 

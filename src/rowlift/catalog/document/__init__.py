@@ -1,9 +1,9 @@
 """YAML 1.2 with positions, so that every complaint about a file can point into it."""
 
-from rowlift.catalog.document.compose import parse, read
+from rowlift.catalog.document.limits import DEEPEST, too_deep
 from rowlift.catalog.document.node import Node, quoted, suggest, within
+from rowlift.catalog.document.reading import parse, read
 from rowlift.catalog.document.structs import keys_of, settings
-from rowlift.catalog.document.syntax import DEEPEST, too_deep
 
 YAML_SUFFIXES = (".yaml", ".yml")
 

@@ -7,7 +7,6 @@ without being expanded.
 
 from __future__ import annotations
 
-import os
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -15,49 +14,12 @@ from msgspec.structs import replace
 from ruamel.yaml import events
 
 from rowlift.catalog.document import syntax
+from rowlift.catalog.document.limits import DEEPEST, too_deep, too_large
 from rowlift.catalog.document.node import Node, quoted
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.specs import MIB, Limits
 
-_LARGEST = Limits().pipeline_bytes
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
-
-
-def read(path: str | os.PathLike[str], max_bytes: int = _LARGEST) -> Node:
-    """The one document in a UTF-8 file. A file with none gives a blank node."""
-    name = os.fspath(path)
-    try:
-        with open(name, "rb") as file:
-            data = bytearray()
-            while len(data) <= max_bytes and (more := file.read(MIB)):
-                data += more
-    except (OSError, ValueError) as error:
-        cause = f"cannot read: {getattr(error, 'strerror', None) or error}"
-        raise PipelineError(cause, "check the path", Place(name)) from None
-    if len(data) > max_bytes:
-        raise _too_large("the file", max_bytes, Place(name))
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        place = Place(name, error.object.count(b"\n", 0, error.start) + 1)
-        cause = f"the text is not UTF-8 (byte 0x{error.object[error.start]:02X})"
-        raise PipelineError(cause, "save the file as UTF-8", place) from None
-    return parse(text, name, max_bytes)
-
-
-def parse(text: str, file: str, max_bytes: int = _LARGEST) -> Node:
-    """`file` is what errors call the text."""
-    return _Composer(syntax.Text(text, file), max_bytes).document()
-
-
-def _too_large(what: str, limit: int, place: Place) -> PipelineError:
-    shown = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit} bytes"
-    return PipelineError(
-        f"{what} is larger than the limit of {shown}",
-        "move data out of it, or raise the limit with --set limits.pipeline_bytes=SIZE",
-        place,
-    )
 
 
 class _Anchored(Struct, frozen=True):
@@ -66,7 +28,7 @@ class _Anchored(Struct, frozen=True):
     height: int
 
 
-class _Composer:
+class Composer:
     def __init__(self, source: syntax.Text, max_bytes: int) -> None:
         self._source, self._max_bytes = source, max_bytes
         self._events = syntax.events(source)
@@ -95,7 +57,7 @@ class _Composer:
             anchored = self._anchored(event.anchor, place)
             self._count(anchored.size, depth + anchored.height, place)
             if self._size > self._max_bytes:
-                raise _too_large("with its aliases written out, the file", self._max_bytes, place)
+                raise too_large("with its aliases written out, the file", self._max_bytes, place)
             return anchored.node
         _check_tag(event.tag, place)
         if event.anchor:
@@ -134,8 +96,8 @@ class _Composer:
     def _count(self, size: int, depth: int, place: Place) -> None:
         self._size += size
         self._deepest = max(self._deepest, depth)
-        if depth > syntax.DEEPEST:
-            raise syntax.too_deep(place)
+        if depth > DEEPEST:
+            raise too_deep(place)
 
 
 def _check_tag(tag: str | None, place: Place) -> None:

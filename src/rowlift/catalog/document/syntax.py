@@ -11,11 +11,9 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
+from rowlift.catalog.document.limits import DEEPEST, too_deep
 from rowlift.model.credentials import masked_lines
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.specs import Limits
-
-DEEPEST = Limits().nesting
 
 _EXCERPT_WIDTH = 160
 _CURLY_QUOTES = "“”„‘’‚"
@@ -127,12 +125,6 @@ def events(source: Text) -> Iterator[Any]:
         place = source.line_at(mark.index if mark else 0)
         cause = "this is not valid YAML: an escape or a directive is out of range"
         raise PipelineError(cause, _QUOTE_IT, place) from None
-
-
-def too_deep(place: Place) -> PipelineError:
-    return PipelineError(
-        f"the nesting is deeper than the limit of {DEEPEST} levels", "flatten it", place
-    )
 
 
 def check_plain(text: str, place: Place) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rowlift.model.flow import Workers
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -16,6 +18,9 @@ SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
 
 
 def result_of(future: Future[T]) -> T:
+    # Workers import this module too, and have no other use for the package.
+    from concurrent.futures import wait
+
     while not future.done():
         wait([future], SECONDS_BETWEEN_SIGNAL_CHECKS)
     return future.result()

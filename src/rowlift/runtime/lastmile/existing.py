@@ -49,7 +49,7 @@ def transform(
     if not transformation.enabled:
         return None
     target = result_path(transformation, path)
-    consumes = target == path or transformation.delete_original
+    consumes = target == path or bool(transformation.delete_original)
     exists = not instead or os.path.exists(path)
     parts = _parts(path, target, consumes, may_be_empty=bool(instead)) if exists else ()
     before = list(map(_state, parts))

@@ -30,11 +30,8 @@ class _Connectors(Catalog):
 
 
 def merge(original: Original, path: str) -> None:
-    spec, catalog, pool = (
-        PipelineSpec("parts", limits=original.limits),
-        _Connectors(),
-        thread_pool(),
-    )
+    spec = PipelineSpec("parts", limits=original.limits)
+    catalog, pool = _Connectors(), thread_pool()
     options = Options(inputs=original.parts, input_format=original.options.format)
     source = Inputs(spec, catalog, options).open(spec.limits)
     output = catalog.resolve_endpoint(redirected(None, path, None), "destination")

@@ -32,7 +32,7 @@ from rowlift.model.flow import Part, Sample, Shape, Wanted
 from rowlift.model.specs import MIB, WriteOptions
 from rowlift.runtime.lastmile.orders import Original
 
-CHUNK_BYTES = 4 * MIB
+CHUNK_BYTES = 2 * MIB
 BATCH_BYTES = 1 << 17
 """So small a batch stays in the processor's cache from decoding to encoding."""
 
@@ -124,7 +124,7 @@ class LineSource:
         for part in range(len(self.original.parts)):
             if part:
                 yield Sample(self.original.name_of(part))
-            yield from self._chunks_of(part, CHUNK_BYTES, header=not self.skip_header)
+            yield from self._chunks_of(part, header=not self.skip_header)
 
     def ack(self, count: int) -> None:
         return
@@ -132,10 +132,10 @@ class LineSource:
     def close(self) -> None:
         return
 
-    def _chunks_of(self, part: int, size: int, *, header: bool) -> Iterator[LineChunk]:
+    def _chunks_of(self, part: int, *, header: bool) -> Iterator[LineChunk]:
         """With `header`, the first part keeps its own."""
         last = None
-        with closing(self._open(part, size)) as file:
+        with closing(self._open(part, CHUNK_BYTES)) as file:
             for piece in self._pieces(file):
                 drops_header = False
                 if last is None and self.header is not None:
@@ -164,9 +164,6 @@ class LineSource:
         limits = replace(self.original.limits, chunk_bytes=size)
         file = InputFile(self.original.parts[part], self.options, limits)
         file.name = self.original.name_of(part)
-        if size <= BATCH_BYTES:
-            # Pieces for this process carry their bytes, rather than being read a second time.
-            file.path = None
         return file
 
     def _pieces(self, file: InputFile) -> Iterator[Piece]:
@@ -215,7 +212,7 @@ class Records(LineSource):
         for part in range(len(self.original.parts)):
             self.mark[OP], self.mark[RECORD], line = part, 1, 1
             try:
-                for chunk in self._chunks_of(part, BATCH_BYTES, header=header):
+                for chunk in self._chunks_of(part, header=header):
                     for batch in chunk.batches(line):
                         line = batch.next_line
                         yield batch
@@ -304,7 +301,8 @@ class LineSink(FileSink):
     """A new file, with the encoding and the line ends of the one that is being read."""
 
     def __init__(self, path: str, compression: str | None, like: LineSource) -> None:
-        options = WriteOptions(encoding=like.options.encoding, compression=compression or "none")
+        options = WriteOptions(encoding=like.options.encoding)
+        options = replace(options, compression=compression or "none")
         super().__init__(OutputFile(path, options, like.original.limits))
         self.file.name = like.original.name
         self.encoder = LineEncoder(like.line_end, like.options.encoding)

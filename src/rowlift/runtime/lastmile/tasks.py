@@ -60,12 +60,13 @@ def mode_of(transformer: Loaded, mark: Mark) -> Mode:
     return transformer.call.mode if isinstance(transformer.call, _OfFile) else "per-record"
 
 
-def can_be_made_again(transformer: Loaded, mark: Mark) -> bool:
-    """Whether making another instance has no side effect, such as taking a sequence number."""
+def is_pure(transformer: Loaded, mark: Mark) -> bool:
+    """Whether the method is, and the constructor too, which might take a sequence number."""
     from rowlift.engine.analysis import analyse
 
     made: Any = type(getattr(transformer.call, "__self__", None))
-    return analyse([(Loaded(lambda line: made()), "line")])[0].kind == "pure"
+    calls = transformer, Loaded(lambda line: made())
+    return all(analyse([(it, "line")])[0].kind == "pure" for it in calls)
 
 
 def transform_all(transformer: Loaded, mark: Mark, order: Order) -> Done:

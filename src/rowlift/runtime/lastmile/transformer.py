@@ -101,8 +101,10 @@ class Transformer:
 
         Returns None, with no output left, if that cannot be done.
         """
-        workers = min(usable_cores(), size // _BYTES_A_WORKER)
+        pool, workers = self._pool, min(usable_cores(), size // _BYTES_A_WORKER)
         if self._mode != "per-record" or workers < 2:
+            return None
+        if not pool.submit("apply", self._plan, tasks.is_pure).result():
             return None
         from rowlift.model.rejects import RejectSink
         from rowlift.runtime.dispatch import Control
@@ -110,9 +112,8 @@ class Transformer:
         from rowlift.runtime.report import Report
         from rowlift.runtime.running import prepare, run
 
-        pool, plan = self._pool, prepare(self._plan, self._pool)
-        pure = plan.traits[0].pure and not plan.stateful
-        if not (pure and pool.submit("apply", plan, tasks.can_be_made_again).result()):
+        # It counts as stateful if it uses a value that cannot be compared between workers.
+        if (plan := prepare(self._plan, pool)).stateful:
             return None
         pool.size, report = workers, Report(pipeline=self._name)
         try:
