@@ -126,3 +126,10 @@ def test_an_early_odd_line_keeps_only_its_own_chunk_in_rows(before, odd):
 def test_a_field_that_starts_with_nulls_takes_its_type_from_later_lines():
     table = decoded(b'{"n":null}\n' * 500 + b'{"n":1}\n', True).records
     assert table.rows() == [{"n": None}] * 500 + [{"n": 1}]
+
+
+@pytest.mark.parametrize("text", [b"\xff", b"\xc3", b"\xed\xa0\x80"])
+def test_text_that_is_not_utf_8_makes_no_table(text):
+    lines = b'{"s":"a"}\n{"s":"%b"}\n'
+    assert table_of(lines % "é".encode(), {"s": str})
+    assert table_of(lines % text, {"s": str}) is None
