@@ -79,7 +79,7 @@ class Runner:
         inputs = None if given is None else _InMemory(MemorySource(given, self.spec.limits))
         with self._bundled() as bundle:
             job = Job(self.spec, self._catalog(bundle), options, inputs)
-            report = job.report = Report(pipeline=self.spec.name)
+            report = job.report
             with _failures(report), leased(workers) as pool:
                 job.run(pool)
         report.bytes_read = 0 if inputs else report.bytes_read
