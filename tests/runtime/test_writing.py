@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -78,6 +79,17 @@ def test_workers_give_the_bytes_of_a_lone_writer(
     assert alone == shared
 
 
+@pytest.mark.parametrize("batches, sent", [(5, False), (20, True)])
+def test_a_short_input_is_encoded_here_unless_it_proves_long(
+    folder, inputs, pool, monkeypatch, batches, sent
+):
+    monkeypatch.setattr(sink, "BATCH_ROWS", ROWS // batches)
+    options = Options(inputs=[str(inputs / "even.csv")], output=str(folder.path / "out.parquet"))
+    with patch.object(pool, "call", wraps=pool.call) as call:
+        Job(load_pipeline(str(folder.pipeline())), StandardCatalog(), options).run(pool)
+    assert any(it.args[0].__name__ == "encoded_batch" for it in call.call_args_list) == sent
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252", "iso2022-kr"])
 @pytest.mark.parametrize("output", ["csv", "json"])
 def test_workers_give_one_encoding_of_the_whole_text(folder, pool, encoding, output):
@@ -116,6 +128,7 @@ def test_parts_that_wait_do_not_use_up_the_descriptors(folder, inputs):
 def test_a_private_folder_goes_with_its_killed_owner(folder):
     script = """
 import sys
+from unittest.mock import patch
 from rowlift.io.files.janitor import private_folder
 with private_folder(sys.argv[1]) as path:
     open(path + "/part", "w").close()

@@ -170,6 +170,8 @@ class Shape(Struct, frozen=True):
     """The only fields that a step may have given a value of another type. None means any."""
     run: str = ""
     """The id of the run, which its rejects keep. Runs on the same unchanged files share one."""
+    short: bool = False
+    """Whether the first input is only a few chunks, so that a slow start may not be repaid."""
 
 
 Lineage = tuple[int, tuple[int, ...]]

@@ -34,6 +34,8 @@ from rowlift.runtime.workers.pool import Pool
 
 OpenSink = Callable[[Shape], Sink]
 
+_FEW_CHUNKS = 4
+
 
 def prepare(plan: Plan, pool: Pool) -> Plan:
     """Have a worker load a lowered plan's code, and give the plan its traits and its stages."""
@@ -62,9 +64,11 @@ def run(
             on_failure.callback(rejects.close)
             feed = Feed(plan, source, pool)
             endless = feed.first.sample.endless
-            opened = []
+            size, opened = feed.first.sample.size, []
+            short = size is not None and size < _FEW_CHUNKS * plan.limits.chunk_bytes
             for open_sink, port in zip(sinks, feed.first.plan.ports, strict=True):
-                opened.append(open_sink(replace(port.shape, endless=endless, run=report.run)))
+                shape = replace(port.shape, endless=endless, run=report.run, short=short)
+                opened.append(open_sink(shape))
                 on_failure.callback(opened[-1].abort)
                 opened[-1].use_workers(pool)
             dispatch = Dispatch(source, opened, rejects, report, pool, control)

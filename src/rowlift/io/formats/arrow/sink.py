@@ -33,6 +33,8 @@ from rowlift.model.specs import MIB
 
 BATCH_ROWS = 1 << 17
 BATCH_BYTES = 64 * MIB
+_FEW_BATCHES = 8
+"""These cost less to encode here than it costs every worker to import pyarrow."""
 
 
 class BatchWriter(Protocol):
@@ -77,8 +79,11 @@ class _Waiting(Struct, frozen=True):
 class _Batches:
     """Cuts parts of one schema into batches, and has them encoded and written."""
 
-    def __init__(self, file: OutputFile, container: Container, unifier: Unifier) -> None:
+    def __init__(
+        self, file: OutputFile, container: Container, unifier: Unifier, short: bool
+    ) -> None:
         self.schema = unifier.schema
+        self._left_for_here = _FEW_BATCHES if short else 0
         self._file, self._container, self._unifier = file, container, unifier
         self._dictionaries = Dictionaries(unifier)
         self._abandoned = False
@@ -96,7 +101,8 @@ class _Batches:
         self._rows += block.count
         self._weight += self._waiting[-1].weight()
         while self._rows >= BATCH_ROWS or self._weight > BATCH_BYTES:
-            self._write_one(self._file.workers)
+            self._left_for_here -= 1
+            self._write_one(self._file.workers if self._left_for_here < 0 else None)
 
     def _write_one(self, workers: Workers | None) -> None:
         rows = BATCH_ROWS
@@ -145,7 +151,7 @@ class ArrowSink(FileSink):
         # Even a pipe gets nothing until the end.
         self.immediate = False
         self._container, self._unifier = container, Unifier(shape, container.parquet)
-        self.encoder = self._unifier.encoder
+        self.encoder, self._short = self._unifier.encoder, shape.short
         self._batches: _Batches | None = None
         self._seen: dict[str, Seen | None] = {}
         """A summary of each column, over the records that went straight to the file."""
@@ -178,7 +184,7 @@ class ArrowSink(FileSink):
         return self.file.rewindable and self._unifier.reversible and unchanged and bool(schema)
 
     def _open(self) -> _Batches:
-        return _Batches(self.file, self._container, self._unifier)
+        return _Batches(self.file, self._container, self._unifier, self._short)
 
     def finish(self) -> None:
         if self._batches is None:
