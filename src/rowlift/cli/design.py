@@ -68,7 +68,7 @@ def command(
 
 
 def _invite(ready: Ready, browse: bool) -> None:
-    """A link signs in once, and a browser sends no server the part after its #."""
+    """Print and open a single-use sign-in link. Browsers never send the part after its #."""
     import webbrowser
 
     def link() -> str:
@@ -79,6 +79,6 @@ def _invite(ready: Ready, browse: bool) -> None:
     click.echo(f"that link signs in once; {'Enter gives another, and ' * attended}Ctrl-C stops")
     if browse:
         webbrowser.open(link())
-    # Unbuffered, since a thread that holds the lock of sys.stdin would abort the exit.
+    # Read unbuffered, since a thread that holds the lock of sys.stdin would abort the exit.
     while attended and os.read(sys.stdin.fileno(), 1024):
         click.echo(link())

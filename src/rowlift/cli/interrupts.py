@@ -7,7 +7,7 @@ from typing import Any
 
 
 def finish_despite_interrupt() -> None:
-    """A second signal still ends the process, in case a commit hangs."""
+    """Ignore the first signal. A second still ends the process, in case a commit hangs."""
     _handle(lambda *_: _handle(signal.SIG_DFL))
 
 

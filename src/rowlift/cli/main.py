@@ -26,7 +26,7 @@ COMMANDS = (
     "serve",
     "device",
 )
-"""Each is `command` in the module of that name."""
+"""The commands. Each is `command` in the module of that name."""
 
 
 class _Commands(click.Group):
@@ -39,7 +39,7 @@ class _Commands(click.Group):
         return cast(click.Command, import_module(f"rowlift.cli.{cmd_name}").command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Click would cut each sentence short to fit one line."""
+        """List the commands with whole sentences, which Click would cut short to fit one line."""
         commands = {name: self.get_command(ctx, name) for name in COMMANDS}
         with formatter.section("Commands"):
             formatter.write_dl(
@@ -53,7 +53,8 @@ class _Commands(click.Group):
             click.echo("interrupted; no output file was replaced", err=True)
             ctx.exit(1)
         except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would complain again on exit.
+            # The reader closed the pipe, as `head` does. Redirect, or Python would complain on
+            # exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(1)
         except Exception as error:
@@ -77,7 +78,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     # pyarrow imports NumPy, which would start a pool of threads that nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Its own allocator holds on to several times the memory that is in use.
+    # pyarrow's own allocator holds on to several times the memory that is in use.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

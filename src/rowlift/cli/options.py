@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
-"""Checks nothing, since a path may be a glob or an address, but has shells complete file names."""
+"""A path type for shell completion. It checks nothing, as a path may be a glob or an address."""
 
 
 class Seconds(click.FloatRange):
-    """A range lets NaN through, since no comparison with it holds."""
+    """A range of seconds that also refuses NaN, which Click's range lets through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if math.isnan(seconds := super().convert(value, param, ctx)):
@@ -118,7 +118,7 @@ call_out_option = click.option(
 
 
 def exit_status(rejected: int, max_rejects: str | None) -> int:
-    """Of a run that ended well. Rejects that `--max-rejects` allowed are a plain success."""
+    """The status of a run that finished. Rejects that `--max-rejects` allowed are a success."""
     return 3 if rejected and max_rejects is None else 0
 
 

@@ -43,7 +43,7 @@ def show(steps: list[StepPreview]) -> None:
 
 
 def _with_payloads(step: StepPreview) -> StepPreview:
-    """Where fields would not tell what happened, a message's parts stand in their place."""
+    """Show a message's parts in place of its fields, where fields would not tell what happened."""
     opaque = any(it.before_message and not it.before for it in step.changes)
     if not (opaque or step.on_payloads):
         return step
@@ -110,7 +110,7 @@ def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
 
 
 def _table(step: StepPreview, room: int) -> tuple[Table, int]:
-    """Unchanged columns are shown as far as there is room. Also gives how many are not."""
+    """A step's table, with as many unchanged columns as fit, and the number left out."""
     keys = dict.fromkeys(key for it in step.changes for key in (*it.before, *(it.after or ())))
     cells = {key: [_cell(change, key) for change in step.changes] for key in keys}
     widths = {key: 2 + max(len(str(key)), *(it.cell_len for it in cells[key])) for key in keys}
@@ -154,7 +154,7 @@ def _cell(change: Change, key: str) -> Text:
 
 
 def _value(value: Any, most: int = _LONGEST_VALUE) -> str:
-    """Only text is quoted, so that a change of type shows."""
+    """Format a value. Only text is quoted, so that a change of type shows."""
     if isinstance(value, date | time):
         text = value.isoformat()
     elif isinstance(value, Decimal | bytes | _Verbatim):

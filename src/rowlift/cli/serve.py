@@ -99,7 +99,7 @@ def command(folder: str | None, project: str, **given: Any) -> None:
 
 
 def _size(option: str, text: str) -> int:
-    """Spelt as under a pipeline's `limits`."""
+    """Parse a size that is written as under a pipeline's `limits`."""
     from rowlift.config.limits import bytes_in
 
     if not (size := bytes_in(text)):

@@ -32,7 +32,7 @@ def command(
     specs = {path: load_pipeline(path) for path in dict.fromkeys(it.pipeline for it in cases)}
     catalog, failed = catalog_of(plugins, project), 0
     for case in cases:
-        # A worker of its own, so that no case sees what an earlier one left in a function's state.
+        # Each case gets its own worker, so that none sees the state that an earlier one left.
         with process_pool(1, "production") as pool:
             lines = faults(case, specs[case.pipeline], catalog, pool, timeout, call_out=call_out)
         failed += bool(lines)

@@ -19,7 +19,10 @@ _LONGEST_MESSAGE = 1000
 
 
 def problems_of(error: BaseException, field: str | None, *, null: bool = False) -> list[Problem]:
-    """`null` says that a record held a null for it. Errors that end the run are raised again."""
+    """Turn an exception into problems, or raise it again if it ends the run.
+
+    `null` says that the function's input was null.
+    """
     # In a worker, Ctrl-C raises nothing, so that exception can only be the function's own.
     pressed = isinstance(error, KeyboardInterrupt) and getsignal(SIGINT) is not SIG_DFL
     if pressed or isinstance(error, RunError):
@@ -35,7 +38,7 @@ def problems_of(error: BaseException, field: str | None, *, null: bool = False) 
         ]
     if isinstance(error, Overtime):
         return [Problem(field, "timeout", f"{error}{_where(error)}")]
-    # Cutting first could leave half a secret that is no longer recognised.
+    # Redact before truncating, which could leave half a secret that is no longer recognised.
     text = secrets.redact(unshipped(_describe(error)))[:_LONGEST_MESSAGE]
     message = text + _where(error)
     if null and "None" in text:

@@ -88,7 +88,7 @@ class Dataset:
                 yield _Relation(parent, child, key.source, reference)
 
     def _position(self, end: KeyFields, every: list[tuple[TaskSpec, StepSpec]]) -> int | None:
-        """None for a step that is disabled."""
+        """The index of the step that a key names, or None if that step is disabled."""
 
         def is_named(task: TaskSpec, step: StepSpec) -> bool:
             return step.name == end.step and end.data_source in (None, task.data_source, task.name)
@@ -106,7 +106,7 @@ class Dataset:
         raise PipelineError(f"there is no step {quoted(name)}", suggest(name, known), end.place)
 
     def order(self) -> list[int]:
-        """As written, but with parents before their children."""
+        """The steps in written order, but with parents before their children."""
         done: dict[int, None] = {}
         while len(done) < len(self.steps):
             waiting = [it for it in self._relations if it.parent not in done]
@@ -184,7 +184,9 @@ def _in_worker(recipe: _Recipe) -> Dataset:
 
 
 def moment_of(now: datetime | str | None) -> datetime:
-    """By default the start of today in UTC, so that a seed gives one result all day."""
+    """The run's "now". It defaults to the start of today in UTC, so a seed gives one result all
+    day.
+    """
     try:
         return to_timestamp(str(now or datetime.now(UTC).date()))
     except ValueError as error:
@@ -199,7 +201,10 @@ def open_dataset(
     now: datetime | str | None = None,
     within: str | None = None,
 ) -> Iterator[Dataset]:
-    """`seed` replaces the plan's. With neither, one is drawn. Scratch files go in `within`."""
+    """Open a dataset.
+
+    `seed` overrides the plan's, or one is drawn. Scratch files go in `within`.
+    """
     seed = next(it for it in (seed, plan.seed, int.from_bytes(os.urandom(4))) if it is not None)
     with tempfile.TemporaryDirectory(prefix="rowlift-", dir=within) as scratch:
         dataset = Dataset(plan, seed, moment_of(now), scratch)

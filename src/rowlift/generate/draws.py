@@ -21,7 +21,7 @@ MOST_CODES = 1 << 62
 _GOLDEN = 0x9E3779B97F4A7C15
 _FEISTEL_ROUNDS = 4
 _SMALL_RANGE = 1 << 18
-"""Up to here, 32 bits scale into a range with a bias too slight to measure."""
+"""Up to this size, 32 bits scale into a range with a bias too slight to measure."""
 _LARGEST_SHUFFLED_TABLE = 1 << 12
 
 
@@ -48,11 +48,14 @@ class Draws(Struct, frozen=True):
 
     states: Numbers
     row: Numbers
-    """An element has a number of its own here, which no element of another row shares."""
+    """Each draw's row number. An array's element has a number that no other element shares."""
     group: Numbers
     key: int = 0
     codes: Numbers | None = None
-    """If set, they replace chance: a generator gives different values for different codes."""
+    """Codes to use in place of random bits.
+
+    A generator gives different values for different codes.
+    """
 
     @classmethod
     def of(
@@ -92,11 +95,11 @@ class Draws(Struct, frozen=True):
         return bits
 
     def between(self, low: int, high: int) -> NDArray[np.int64]:
-        """Both ends included."""
+        """Integers from `low` to `high`, both included."""
         return self.below(high - low + 1).view(np.int64) + low
 
     def fractions(self) -> NDArray[np.float64]:
-        """From 0 up to, but never, 1."""
+        """Floats from 0 up to, but not including, 1."""
         return (self.bits() >> 11).view(np.int64).astype(np.float64) * 2.0**-53
 
     def normals(self) -> NDArray[np.float64]:
@@ -104,7 +107,7 @@ class Draws(Struct, frozen=True):
         return np.asarray(radius * np.cos(2 * np.pi * self.fork("angle").fractions()))
 
     def weighted(self, weights: Sequence[float]) -> NDArray[Any]:
-        """Positions in `weights`."""
+        """Indices into `weights`, each drawn in proportion to its weight."""
         if self.codes is not None or len(set(weights)) == 1:
             return self.below(len(weights))
         ends = np.cumsum(weights)
@@ -124,13 +127,13 @@ class Values(Struct, frozen=True):
 
     draw: Callable[[Draws], pl.Series]
     size: int = 0
-    """Codes below this give values that all differ. 0 if it takes no codes."""
+    """Codes below this size give distinct values. 0 if the generator takes no codes."""
     weight: int = 8
     """About how many bytes a value can take."""
     serial: bool = False
-    """Whether different rows get different values as it is."""
+    """Whether different rows get different values even without codes."""
     ordered: bool = False
-    """Whether, to be unique, it should count up rather than be shuffled."""
+    """Whether the generator should count up, rather than be shuffled, to be unique."""
 
     def then(self, change: Callable[[pl.Series], pl.Series]) -> Values:
         return replace(self, draw=lambda draws: change(self.draw(draws)))
@@ -139,7 +142,7 @@ class Values(Struct, frozen=True):
         return replace(self, draw=lambda draws: self.draw(replace(draws, key=key)))
 
     def coded(self, codes: Callable[[Numbers], Numbers]) -> Values:
-        """With the value of each row chosen by a function of its number."""
+        """A generator in which each row's value is chosen by a function of the row's number."""
         return Values(
             lambda draws: self.draw(replace(draws, codes=codes(draws.row))), weight=self.weight
         )

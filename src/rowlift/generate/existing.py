@@ -37,7 +37,7 @@ def is_existing(step: StepSpec) -> bool:
 
 
 def keys_in(step: StepSpec, end: KeyFields, into: list[FieldSpec], held: str | None) -> Keys:
-    """Each different key once, in the types of the child's fields. Workers find them in `held`."""
+    """A step's distinct keys, in the types of the child's fields. They are cached in `held`."""
     if held and os.path.exists(held):
         frame = pl.read_ipc(held)
     else:

@@ -21,7 +21,7 @@ FILTERS = ("includeFields", "includeFieldPatterns", "excludeFields", "excludeFie
 SOURCES = ("sql", "uuid", "incremental", "sequence", "static", "oneOf", "regex", "expression")
 """The options that say where values come from. The first that a field has wins."""
 OF_THE_WHOLE = ("static", "omit", "seed", "isUnique", "isPrimaryKey", "enableNull", "nullProb")
-"""What an array or a map keeps for itself. Its other options are for its elements."""
+"""The options that apply to an array or a map itself. The others apply to its elements."""
 
 _ALIASES = {
     "minValue": "min",
@@ -102,7 +102,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
 
 
 def _idle(options: Options, sources: list[str], kind: Type) -> Iterator[tuple[str, str]]:
-    """The options that others leave with nothing to do, and why. The first source wins."""
+    """The options that have no effect because of other options, each with the reason."""
     distribution = options.get("distribution", str.lower, "")
     for names, why, holds in (
         (("nullProb",), 'without "enableNull"', not options.flag("enableNull")),

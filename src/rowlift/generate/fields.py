@@ -40,7 +40,7 @@ class Context(Struct, frozen=True, kw_only=True):
     locale: str
     warn: Warn
     rows: int = 0
-    """How far a counter gets."""
+    """How many values a counter must reach."""
     by_group: bool = False
     """Whether a counter moves on with each group, rather than with each row."""
     given: Mapping[Path, Values] = {}
@@ -65,7 +65,7 @@ def source_of(field: FieldSpec) -> str | None:
 
 
 def lengths_of(field: FieldSpec) -> tuple[int, int]:
-    """Of an array or a map."""
+    """The least and the greatest length of an array or a map."""
     names = ("mapMinSize", "mapMaxSize") if field.type.key else ("arrayMinLen", "arrayMaxLen")
     return Options.of(field).lengths(*names, 0, 5)
 
@@ -119,7 +119,7 @@ def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> V
         inner, position, owner = draws.elements(lengths, most)
         flat = items.draw(inner)
         if keys:
-            # Neighbours in a shuffled order, so that no map has one key twice.
+            # A map's keys are consecutive codes in a shuffled order, so that none occurs twice.
             codes = (draws.fork("key").below(keys.size)[owner] + position) % keys.size
             drawn = keys.draw(inner.fork("key", shuffled(codes, keys.size, draws.key)))
             flat = pl.DataFrame({"key": drawn, "value": flat}).to_struct()
@@ -132,7 +132,7 @@ def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> V
 
 
 def _text(options: Options, name: str, kind: Type, build: Callable[[], Values]) -> Values:
-    """Text, read as the field's type."""
+    """Generate text, and convert it to the field's type."""
     try:
         values = build()
     except ValueError as error:
@@ -153,7 +153,7 @@ def _text(options: Options, name: str, kind: Type, build: Callable[[], Values]) 
             raise RunError(wrong.cause, wrong.fix, wrong.place) from None
         return texts.replace_strict(distinct, pl.Series(parsed, dtype=dtype_of(kind)))
 
-    # Texts that differ, such as 7 and 07, may be one number.
+    # The result takes no codes, since different texts, such as 7 and 07, may be one number.
     return Values(values.draw).then(read)
 
 

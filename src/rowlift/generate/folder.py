@@ -42,7 +42,7 @@ def contents(folder: str) -> tuple[dict[str, int], list[str]]:
 
 
 class FolderSink(Sink):
-    """Parts wait in one spool, so that any number of files needs only one open at a time."""
+    """Writes a folder. Parts wait in one spool, so only one file is open at a time."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class FolderSink(Sink):
         self._workers: Workers | None = None
         self._stack = ExitStack()
         with self._failures():
-            # It is never written, and only shows how each file wants its records.
+            # This sink is never written. It only supplies the encoder that each file needs.
             model = open_file(hidden_name(self._home), self._shape)
             model.abort()
             self.encoder = Splitter(model.encoder, names, files)
@@ -84,7 +84,7 @@ class FolderSink(Sink):
             self._indexes["", 0] = []
         with self._failures(), self._spool:
             private = self._stack.enter_context(private_folder(self._home))
-            # This one may become the output, so it has the usual permissions.
+            # The staging folder may become the output, so it has the usual permissions.
             self._stage = os.path.join(private, "parts")
             os.mkdir(self._stage)
             for file, indexes in self._indexes.items():
@@ -135,5 +135,5 @@ class FolderSink(Sink):
             with failures("write the folder", self._name):
                 yield
         except RunError as error:
-            # Its place may be a hidden file, which will be gone.
+            # Name the output, since the error's place may be a hidden file that will be gone.
             raise RunError(error.cause, error.fix, Place(self._name)) from error

@@ -29,7 +29,7 @@ def sizes_between(least: int, most: int) -> Sizes:
 
 
 def sizes_of(options: Options, default: int, warn: Warn) -> Sizes:
-    """From the options of a `count` or a `perField`."""
+    """The sizes that the options of a `count` or a `perField` ask for."""
     options.warn_of_others(("min", "max", "oneOf"), warn)
     if "oneOf" in options:
         for name in (name for name in ("min", "max") if name in options):
@@ -42,7 +42,7 @@ def sizes_of(options: Options, default: int, warn: Warn) -> Sizes:
 
 
 def _by_ratio(ratio: float) -> Sizes:
-    """Its fraction is spread evenly, so that 3.5 gives 3 and 4 by turns."""
+    """Sizes that average `ratio`, spread evenly, so that 3.5 gives 3 and 4 in turn."""
     whole, rest = divmod(Fraction(ratio).limit_denominator(10**6), 1)
     top, bottom = rest.as_integer_ratio()
 

@@ -44,12 +44,12 @@ class JsonLines(Struct, frozen=True):
 def _without_nulls(text: pl.Series) -> pl.Series:
     if not text.str.contains(_NULL_IN_TEXT).item():
         return text.str.replace_all(_NULL_MEMBER, "")
-    # Ten times slower: every other string is matched and put back, so no match starts inside one.
+    # This way is ten times slower: it matches and restores every string, so no match starts in one.
     return text.str.replace_all(f"{_NULL_MEMBER}|({_STRING})", "${1}")
 
 
 class JsonLinesSink(Sink):
-    """A sink of JSON Lines, behind that encoder."""
+    """Wraps a JSON Lines sink, and gives it the `JsonLines` encoder."""
 
     def __init__(self, sink: Sink, *, native: bool, unwrap: bool) -> None:
         self.encoder, self.immediate = JsonLines(sink.encoder, native, unwrap), sink.immediate

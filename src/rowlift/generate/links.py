@@ -46,11 +46,11 @@ class Link(Struct, frozen=True):
 
     @property
     def patterns(self) -> int:
-        """How many ways its fields take turns to be valid and invalid."""
+        """How many combinations of valid and invalid fields the key cycles through."""
         return 1 << len(self.fields) if self.reference.mode.lower() == "all-combinations" else 1
 
     def unit(self, rows: int, *, in_order: bool, one_each: bool) -> Unit:
-        """With `in_order`, each group has the parent of its own number."""
+        """The generators of the key's fields. With `in_order`, group n points at parent n."""
         if rows and not self.parents.count:
             raise self.error("the parent step has no keys to point at", "give it some records")
         return {

@@ -29,7 +29,7 @@ def dtype_of(kind: Type) -> pl.DataType:
 
 
 def largest_units(kind: Type) -> int:
-    """Of a whole number, or of a decimal counted in its last place."""
+    """The largest value of an integer type, or of a decimal counted in its last place."""
     limit: int = 10**kind.precision if kind.kind == "decimal" else 1 << INTEGER_BITS[kind.kind] - 1
     return limit - 1
 
@@ -42,7 +42,7 @@ def to_date(text: str) -> date:
 
 
 def to_timestamp(text: str) -> datetime:
-    """One with no offset is in UTC."""
+    """Parse a timestamp. One with no offset is in UTC."""
     try:
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -83,7 +83,7 @@ _PARSERS: dict[str, Callable[[str, Type], Any]] = {
 
 
 def literal(written: Any, kind: Type) -> Any:
-    """Raises ValueError with what it must be. An array, map or struct may be JSON text."""
+    """Convert a written value, or raise ValueError. An array, map or struct may be JSON text."""
     if written is None or (isinstance(written, bytes) and kind.kind == "bytes"):
         return written
     if kind.kind in _PARSERS:

@@ -29,7 +29,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 def format_of_step(step: StepSpec) -> tuple[str, str]:
-    """As the step names it, and as rowlift does."""
+    """The step's format, as the step names it and as rowlift does."""
     options = Options.of(step)
     if (named := options.get("format", str, step.type).lower()) not in STEP_FORMATS:
         cause = f"the format {quoted(named)} is not supported"
@@ -69,7 +69,7 @@ def format_settings(options: Options, known: Mapping[str, Parameter]) -> dict[st
         elif get_origin(parameter.annotation) in (list, tuple, dict):
             settings[parameter.name] = value
         else:
-            # Nothing here is a secret's name.
+            # Escape `$`, since nothing in a step's options names a secret.
             settings[parameter.name] = options.get(name, str, "").replace("$", "$$")
     if settings.get("delimiter") == "\\t":
         settings["delimiter"] = "\t"
@@ -93,7 +93,7 @@ def path_of(step: StepSpec, default: str = "") -> str:
 
 
 def local_path(written: str, place: Place | None) -> str:
-    """As in Spark, the path after `file:` is not percent-escaped."""
+    """Resolve a step's path. As in Spark, the path after `file:` is not percent-escaped."""
     if re.match("(s3a?|gs|az)://", written):
         return path_from(".", written)
     path = re.sub(r"(?i)^file:(//(localhost)?(?=/)|(?!//))", "", written)

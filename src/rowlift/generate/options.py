@@ -98,7 +98,7 @@ class Options:
                 self.note(warn, name, f"the option {quoted(name)} is not supported here{hint}")
 
     def convert(self, name: str, value: Any, parse: Callable[[Any], Value]) -> Value:
-        """`parse` raises ValueError with what the value must be."""
+        """Convert an option's value. `parse` raises ValueError, saying what the value must be."""
         try:
             return parse(value)
         except ValueError as error:
@@ -116,7 +116,7 @@ class Options:
         return self.get(name, to_flag, False)
 
     def items(self, name: str) -> list[Any]:
-        """A list, or one text with commas."""
+        """Read an option that is a list, or one text with commas."""
         value = self.written.get(name, [])
         if isinstance(value, list | tuple):
             return list(value)
@@ -131,14 +131,14 @@ class Options:
         return Options(self._owner, written, self.place(name))
 
     def setting(self, name: str, key: str, parse: Callable[[str], Value], default: Value) -> Value:
-        """Of an option that is written as its value, as `{key: value}`, or as `true`."""
+        """Read an option that is written as its value, as `{key: value}`, or as `true`."""
         value = self.written[name]
         if isinstance(value, dict):
             return self.inner(name, (key,)).get(key, parse, default)
         return default if str(value).lower() in ("", "true") else self.get(name, parse, default)
 
     def lengths(self, least: str, most: str, low: int, high: int) -> tuple[int, int]:
-        """A default gives way to the end that is written."""
+        """Read a range of lengths. A default moves if it conflicts with the end that is written."""
         low = self.get(least, to_count, min(low, self.get(most, to_count, low)))
         high = self.get(most, to_count, max(low, high))
         if low > high:

@@ -118,7 +118,7 @@ class Output:
 
     @property
     def is_vectorised(self) -> bool:
-        """Whether it is encoded with no Python for each value, and so with no need of the GIL."""
+        """Whether encoding needs no Python for each value, and so does not hold the GIL."""
         flat = not any(
             it.type.item or it.type.fields or it.type.kind == "bytes" for it in self._fields
         )
@@ -128,7 +128,7 @@ class Output:
 
     @property
     def _is_native_json(self) -> bool:
-        """Polars writes decimals as text, has no form for bytes, and makes null of a NaN."""
+        """Whether Polars can write the JSON. It is wrong for decimals, bytes and NaN."""
         fields = [field for _, field in walk(self._fields)]
         return (
             self._named == "json"

@@ -23,7 +23,7 @@ File = tuple[str, int]
 
 
 def _segment(name: str, text: str | None) -> str:
-    """Escaped as Hive does, so that it is one name, never a hidden one, whatever the value."""
+    """A partition's folder name, escaped as in Hive so that it is one name and never hidden."""
     escaped = quote(name, safe="").replace(".", "%2E")
     return f"{escaped}={quote(text, safe=' ') if text else NULL_PARTITION}"
 
@@ -35,13 +35,13 @@ def narrowed(shape: Shape, names: Sequence[str]) -> Shape:
 
 
 class Splitter(Struct, frozen=True):
-    """The `data` of its parts is a list of files, each with a part for it."""
+    """Encodes parts whose `data` is a list of files, each with a part of its own."""
 
     inner: Encoder
     names: tuple[str, ...]
     """The fields whose values name the subfolders. They are left out of the files."""
     files: int
-    """In each subfolder."""
+    """The number of files in each subfolder."""
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not self.names and self.files == 1:

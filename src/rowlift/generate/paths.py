@@ -23,7 +23,10 @@ def walk(fields: Fields, above: Path = ()) -> Iterator[tuple[Path, FieldSpec]]:
 def edited(
     fields: Fields, change: Callable[[Path, FieldSpec], FieldSpec | None], above: Path = ()
 ) -> Fields:
-    """Children are changed first. None removes a field, and a struct left empty goes too."""
+    """Apply `change` to each field, children first.
+
+    None removes a field, and any emptied struct.
+    """
     kept = []
     for field in fields:
         path = (*above, field.name)
@@ -41,7 +44,7 @@ def without(field: FieldSpec, *names: str) -> FieldSpec:
 
 
 def is_under(path: Path, others: Sequence[Path]) -> bool:
-    """Whether it is one of them, or inside one."""
+    """Whether `path` is one of `others`, or inside one."""
     return any(path[: len(other)] == other for other in others)
 
 
@@ -51,7 +54,7 @@ def arrays_above(fields: Fields, path: Path) -> list[FieldSpec]:
 
 
 def find(fields: Fields, name: str, step: str, place: Place | None) -> Path:
-    """A field that has one value in each row. Case counts only where it tells two apart."""
+    """Find a field that has one value in each row. Case matters only where it tells two apart."""
     known = {".".join(path): path for path, _ in walk(fields)}
     path = known.get(name) or {key.lower(): it for key, it in known.items()}.get(name.lower())
     if not path:

@@ -18,19 +18,19 @@ MOST_PARTS = 2000
 _ENOUGH_CODES = 1 << 40
 _LARGEST_TABLE = 4096
 _MOST_TABLES = 4
-"""Joining texts from this many tables is quicker than spelling each character."""
+"""Joining texts from up to this many tables is quicker than drawing each character."""
 
 
 class Pattern(Values, frozen=True):
-    """Its `weight` is the most characters that it gives."""
+    """A generator of text. Its `weight` is the most characters that it gives."""
 
     shortest: int = 0
     alphabet: frozenset[str] = frozenset()
     parts: int = 1
     listed: tuple[str, ...] = ()
-    """All that it gives, if that is a list of equally likely texts."""
+    """Every text that the pattern gives, if it is a list of equally likely texts."""
     pieces: tuple[Pattern, ...] = ()
-    """What it joins, if it is a plain sequence. A longer sequence joins them itself."""
+    """The pattern's pieces, if it is a plain sequence, so that a longer sequence can flatten it."""
 
     @property
     def is_fixed(self) -> bool:
@@ -58,7 +58,7 @@ def words(texts: Iterable[str]) -> Pattern:
 
 @lru_cache(maxsize=256)
 def characters(alphabet: str, least: int, most: int) -> Pattern:
-    """The alphabet has no NUL, which pads the shorter values."""
+    """Random text from an alphabet, which must not have NUL, since that pads shorter values."""
     _limited(most, 1)
     base = len(alphabet)
     tabled = max(n for n in range(_LARGEST_TABLE.bit_length()) if base**n <= _LARGEST_TABLE)

@@ -20,7 +20,7 @@ from rowlift.generate.vocabulary import entries
 from rowlift.model.errors import nearest
 
 Provider = Callable[..., Pattern]
-"""Given the locale, then the placeholder's arguments."""
+"""Makes a placeholder's pattern, given the locale and then the placeholder's arguments."""
 
 UUID = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
 CARDS = {
@@ -33,7 +33,7 @@ _PLACEHOLDER = re.compile(r"#\{([\w.]+)((?: *,? *'[^']*')*) *\}")
 
 
 def from_expression(expression: str, locale: str) -> Pattern:
-    """Raises ValueError with what is wrong."""
+    """The pattern for an expression. Raises ValueError, saying what is wrong."""
     pieces = _PLACEHOLDER.split(expression)
     parts = []
     for at in range(0, len(pieces), 3):
@@ -64,7 +64,7 @@ def _listed(path: str) -> Provider:
 
 
 def _names(path: str) -> Provider:
-    """Those of one word, so that a full name splits in only one way."""
+    """A provider of one-word names, so that a full name splits in only one way."""
     return lambda locale: words(name for name in entries(locale, path) if " " not in name)
 
 
@@ -81,7 +81,7 @@ def _slugs(path: str) -> Pattern:
 
 
 def _range(low: int, high: int) -> Pattern:
-    """Whole numbers up to, but never, `high`."""
+    """Whole numbers from `low` up to, but not including, `high`."""
     if not -(2**61) < low < high < 2**61:
         raise ValueError("has a placeholder whose bounds are too large or out of order")
     return Pattern(
@@ -106,7 +106,7 @@ def _mask(mask: str, signs: str = "#@") -> Pattern:
 
 
 def _masks(masks: Sequence[str]) -> Pattern:
-    """Those that differ only before their first sign are drawn together."""
+    """Text in any of the masks. Masks that differ only before their first sign share a pattern."""
     starts: dict[str, list[str]] = {}
     for mask in masks:
         start = re.split("[#@]", mask)[0]
@@ -137,7 +137,7 @@ def _dotted_quad(_: str) -> Pattern:
 
 
 def _card(_: str, network: str = "") -> Pattern:
-    """With its Luhn check digit."""
+    """A card number, with its Luhn check digit."""
     if network and network.lower() not in CARDS:
         raise ValueError(f"names a card other than {', '.join(CARDS)}")
     body = from_regex(CARDS[network.lower()] if network else "(4[0-9]|5[1-5])[0-9]{13}")

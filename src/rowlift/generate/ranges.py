@@ -38,7 +38,10 @@ _REDRAWS = 16
 def _bounds(
     options: Options, parse: Callable[[str], Bound], low: Bound, high: Bound
 ) -> tuple[Bound, Bound]:
-    """A default that is on the wrong side of the written bound moves, and keeps its distance."""
+    """Read `min` and `max`.
+
+    A default on the wrong side of the other moves, keeping its distance.
+    """
     least, most = options.get("min", parse, low), options.get("max", parse, high)
     if least >= most and "max" not in options:
         most = least + high - low
@@ -69,12 +72,12 @@ def _whole(low: int, high: int) -> Values:
 def _held(
     options: Options, ends: tuple[Real, Real], widest: tuple[Real, Real]
 ) -> tuple[Real, Real]:
-    """A distribution keeps to the bounds that are written, and not to the default ones."""
+    """The bounds that clip a distribution: those that are written, and not the defaults."""
     return (ends if "min" in options else widest)[0], (ends if "max" in options else widest)[1]
 
 
 def _normal(options: Options, low: float, high: float) -> Reals:
-    """With bounds and no mean, its bell spans them."""
+    """A normal distribution. With bounds and no mean, the bell curve spans the bounds."""
     spans = "mean" not in options and ("min" in options or "max" in options)
     mean = float(options.get("mean", to_number, Decimal(low / 2 + high / 2 if spans else 0)))
     spread = float(options.get("stddev", to_number, Decimal(high / 6 - low / 6 if spans else 1)))
@@ -93,7 +96,7 @@ def _normal(options: Options, low: float, high: float) -> Reals:
 
 
 def _distribution(options: Options, low: float, high: float) -> Reals | None:
-    """None for a uniform one."""
+    """The distribution that the options ask for, or None for a uniform one."""
     normal = "mean" in options or "stddev" in options
     name = options.get("distribution", str.lower, "normal" if normal else "uniform")
     if name == "normal":
@@ -115,7 +118,7 @@ def _number_bounds(options: Options, kind: Type) -> tuple[Fraction, Fraction]:
 
 
 def _ends(options: Options, low: Fraction, high: Fraction, places: int) -> tuple[int, int]:
-    """In units of the last decimal place."""
+    """The bounds in units of the last decimal place."""
     least, most = math.ceil(low * 10**places), math.floor(high * 10**places)
     if least > most:
         cause = f"no number of its type, with {places} decimal places, lies within its bounds"
@@ -193,7 +196,7 @@ def _milliseconds(moment: datetime) -> int:
 
 
 def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
-    """Drawn on a calendar of five-day weeks. Its first Monday is three days before the epoch."""
+    """Draw on a calendar of five-day weeks, whose first Monday is three days before the epoch."""
 
     def shortened(moment: int) -> int:
         weeks, rest = divmod(moment + 3 * day, 7 * day)
@@ -206,7 +209,7 @@ def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
 
 
 def moments(options: Options, kind: Type, now: datetime) -> Values:
-    """They never reach `max`, unless it is also `min`."""
+    """Dates or timestamps. They never reach `max`, unless it equals `min`."""
     is_date = kind.kind == "date"
     day = 1 if is_date else _DAY_MS
 

@@ -37,11 +37,11 @@ class Keys(Struct, frozen=True):
 
     count: int
     columns: Sequence[Callable[[Numbers], pl.Series]]
-    """Each gives its values at some positions."""
+    """For each column, a function that gives its values at some positions."""
 
 
 class Records:
-    """Its frames have every field, the omitted ones too."""
+    """Generates one step's rows. The frames have every field, including the omitted ones."""
 
     def __init__(
         self,
@@ -55,7 +55,10 @@ class Records:
         constraints: Sequence[Constraint] = (),
         combined: Sequence[Path] = (),
     ) -> None:
-        """With no `scratch` folder, it is only checked. `combined` take every combination."""
+        """With no `scratch` folder, the step is only checked.
+
+        `combined` fields take every combination.
+        """
         self.name, self.count, self._groups, self._scratch = name, groups.rows, groups, scratch
         self._given = {path: values for unit in given for path, values in unit.items()}
         self._units = {path: tuple(unit) for unit in given for path in unit}
@@ -95,7 +98,10 @@ class Records:
         return max(1, min(_MOST_BLOCK_ROWS, _BLOCK_BYTES // max(weight, 1)))
 
     def _alone(self, path: Path, counts: bool) -> Values:
-        """With `counts`, a whole number with no upper bound counts up, so it cannot run out."""
+        """One field's generator.
+
+        With `counts`, an unbounded integer counts up, so it cannot run out.
+        """
         field = self._specs[path]
         unbounded = field.type.kind in INTEGER_BITS and field.options.keys().isdisjoint(_SHAPING)
         if counts and unbounded and not source_of(field):
@@ -165,7 +171,7 @@ class Records:
         return os.path.join(self._scratch or "", f"{key_of(self._context.key, *label):x}.arrow")
 
     def _sift(self) -> None:
-        # A worker finds the blocks that the supervisor has made.
+        # Workers reuse the blocks that the supervisor has already sampled.
         if not os.path.exists(self._file(self.blocks - 1)):
             sieve = UniqueSampler(self.name, self._sifted, self.count)
             for block in range(self.blocks):
@@ -185,7 +191,7 @@ class Records:
         return pl.read_ipc(self._file(block)) if self._sifted else self._draw(self._numbers(block))
 
     def rows(self, start: int, stop: int) -> pl.DataFrame:
-        """As a run has them at those positions."""
+        """The rows from `start` to `stop`, exactly as a whole run generates them."""
         first, stop = start // self.block_rows, min(stop, self.count)
         if start >= stop:
             return frame_of(self._columns, Draws.of(numbers(0, 0)))
@@ -193,7 +199,9 @@ class Records:
         return pl.concat(frames).slice(start - first * self.block_rows, stop - start)
 
     def keys(self, paths: Sequence[Path], *, distinct: bool = False) -> Keys:
-        """Recomputed from a row's number where that can be done, and otherwise held."""
+        """The keys at these paths: recomputed from a row's number if possible, and otherwise
+        stored.
+        """
         computed = any(is_under(it, paths) for it in self._sql) or any(
             is_under(path, self._sql) or self._is_inside_one_value(path) for path in paths
         )

@@ -42,7 +42,7 @@ _REFUSED = {
 
 
 def from_regex(regex: str) -> Pattern:
-    """Raises ValueError with what is wrong."""
+    """The pattern for a regular expression. Raises ValueError, saying what is wrong."""
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             parsed = parse(_from_java(regex))
@@ -58,7 +58,7 @@ def from_regex(regex: str) -> Pattern:
 
 
 def _from_java(regex: str) -> str:
-    """In Python's syntax, which would take a class inside a class for plain characters."""
+    """Translate to Python's syntax, which would take a nested class for plain characters."""
     in_class = False
 
     def token(found: re.Match[str]) -> str:
@@ -78,7 +78,7 @@ def _from_java(regex: str) -> str:
 
 
 def _sequence(items: list[Any], first: bool = False, last: bool = False) -> Pattern:
-    """`first` and `last` say whether it touches the ends of the text, where anchors are idle."""
+    """`first` and `last` say whether the items touch the text's ends, where anchors are skipped."""
     names = [str(operand) if str(operation) == "AT" else "" for operation, operand in items]
     start = int(first and bool(items) and names[0].startswith("AT_BEGINNING"))
     stop = len(items) - (last and bool(items) and names[-1].startswith("AT_END"))

@@ -14,14 +14,14 @@ class StepReport(Struct, kw_only=True):
     name: str
     path: str
     run: Report
-    """What was generated is what it `read`."""
+    """The report of the step's run, in which `read` counts the generated records."""
     published: bool = False
     skipped: bool = False
-    """Whether its folder was left as it was, for `saveMode: ignore`."""
+    """Whether the step's folder was left as it was, for `saveMode: ignore`."""
     transformed: str | None = None
-    """Where the result of its transformation is."""
+    """The path of the transformation's result."""
     error: str | None = None
-    """Why its transformation failed, in a plan that goes on regardless."""
+    """Why the transformation failed, in a plan that goes on regardless."""
 
     @property
     def written(self) -> int:
@@ -36,7 +36,7 @@ class GenerationReport(Struct, kw_only=True):
     now: datetime
     warnings: list[str] = field(default_factory=list)
     steps: list[StepReport] = field(default_factory=list)
-    """Those that have begun, in the order in which they ran."""
+    """The steps that have begun, in the order in which they ran."""
 
     @property
     def rejected(self) -> int:

@@ -27,7 +27,7 @@ from rowlift.runtime.workers.threads import thread_pool
 
 
 def check(plan: PlanSpec, catalog: Catalog | None = None) -> list[str]:
-    """Raises PipelineError, or gives the warnings. Generates nothing, and runs no user code."""
+    """Raise PipelineError or return the warnings, without generating or running user code."""
     dataset = Dataset(plan, plan.seed or 0, moment_of(None), None)
     _jobs(dataset, catalog or StandardCatalog())
     return list(dataset.warnings)
@@ -93,9 +93,9 @@ def _jobs(dataset: Dataset, catalog: Catalog) -> list[StepJob]:
 
 
 def _protect(existing: StepSpec, jobs: Sequence[StepJob]) -> None:
-    """No step may write to, into or over what another only reads."""
+    """Raise if a step would write to, into or over the data that `existing` only reads."""
     kept = None
-    # One with no local path, such as a database's, has nothing here to lose.
+    # A step with no local path, such as a database's, has no files to protect.
     with suppress(PipelineError):
         kept = os.path.realpath(path_of(existing))
     for job in jobs if kept else ():
@@ -110,7 +110,7 @@ def _protect(existing: StepSpec, jobs: Sequence[StepJob]) -> None:
 
 
 def _refuse_clashes(jobs: Sequence[StepJob]) -> None:
-    """Steps may add to one folder. Anything else that they share would lose records."""
+    """Raise if two steps share an output, unless both only add to one folder."""
     for one, other in permutations(jobs, 2):
         if clash := _clash(one, other):
             cause = f'the steps "{one.step.name}" and "{other.step.name}" both write {clash[0]}'

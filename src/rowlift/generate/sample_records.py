@@ -17,7 +17,7 @@ from rowlift.model.types import Row
 
 
 def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | list[bytes]:
-    """Its records if it is still in its format; otherwise its lines, or at worst its bytes."""
+    """A file's records if it is still in its format, otherwise its lines, or at worst its bytes."""
     format = written["format"]
     # A transformation that keeps the format need not keep the sheet, or the path of the array.
     kept = two_way_options(format).keys() - {"sheet", "records"}
@@ -40,7 +40,7 @@ def records_in(path: Path, written: dict[str, Any]) -> list[Row] | list[str] | l
 
 
 def _read(endpoint: Endpoint) -> list[Row] | None:
-    """None unless every line is accounted for as a record."""
+    """Read a file's records, or give None unless every line is a record."""
     rows: list[Row] = []
     with closing(open_source(endpoint, Limits())) as source:
         if source.probe(Wanted()).skipped:

@@ -33,7 +33,7 @@ from rowlift.runtime.workers.threads import thread_pool
 
 MOST_RECORDS = 100
 MOST_ROWS = 100_000
-"""Groups, children and combinations multiply a step's records."""
+"""The most rows in a sample, where groups, children and combinations multiply the records."""
 MOST_BYTES = 64 * MIB
 
 _SHAPE_THE_FOLDER = ("saveMode", "partitions", "numPartitions", "partitionBy", "compression")
@@ -45,7 +45,7 @@ class StepSample(Struct, frozen=True, kw_only=True):
     data: bytes
     """The file or, if JSON was asked for, an array."""
     format: str
-    """Of what was generated. A transformation may have made anything of it."""
+    """The format that was generated. A transformation may have changed it."""
     encoding: str
     records: int
     rejected: int
@@ -167,7 +167,7 @@ def _listed(path: Path, job: StepJob) -> bytes:
 
 
 def _without_secrets(data: bytes, step: StepSpec) -> bytes:
-    """Its own code may have copied a parameter into the records, and anyone may ask for these."""
+    """Hide secrets, since a step's code may copy one into records that anyone can ask for."""
     if not (step.pipeline or step.transformation):
         return data
     return secrets.redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -63,14 +63,14 @@ class Block(Struct, frozen=True):
     form: Form
     number: int = 0
     size: int = 0
-    """In rows."""
+    """The number of rows."""
 
     def decode(self, columnar: bool) -> _Made:
         frame = self.dataset.records(self.step).block(self.number)
         table = table_of(frame, self.dataset.written(self.step), self.form)
         if not columnar:
             return _Made(table.rows(), table, table.height)
-        # Steps change the table that they are given, which would leave its frame behind.
+        # Steps get a plain copy, since changing a `FrameTable` would leave its frame out of date.
         untouched = self.form == "text"
         return _Made(
             table if untouched else Table(dict(table.columns), table.height), table, table.height
@@ -99,7 +99,7 @@ class StepSource:
             yield replace(self._first, number=number, size=min(height, count - number * height))
 
     def ack(self, count: int) -> None:
-        """Any block can be made again."""
+        """There is nothing to acknowledge, since any block can be made again."""
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """The source holds nothing open."""

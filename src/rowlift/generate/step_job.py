@@ -42,7 +42,7 @@ _SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
 
 
 def transformation_of(task: TaskSpec, step: StepSpec) -> Transformation | None:
-    """The one in force. It has no class if the step switches on a task's that is not there."""
+    """The step's transformation. It has no class if the step enables one that the task lacks."""
     shared = task.transformation
     if not ((chosen := step.transformation or shared) and chosen.enabled):
         return None
@@ -57,7 +57,7 @@ class StepJob:
         catalog: Catalog,
         environment: Environment = "production",
     ) -> None:
-        """Raises for all that is wrong with the step as written."""
+        """Raises for any mistake in the step as written."""
         self._environment, self._timeout = environment, _SECONDS_A_CALL[environment]
         self._dataset, self._index, self._catalog = dataset, index, catalog
         task, self.step = dataset.steps[index]
@@ -83,13 +83,13 @@ class StepJob:
         )
         self._label = f'step "{step.name}"'
         self._columns: list[str] = []
-        """Those of its files, once they are known."""
+        """The columns of the step's files, once they are known."""
         check_transformations(self._outputs.destinations, catalog)
         if self.transformation:
             self._check_transformation(self.transformation)
 
     def _placed(self, chosen: Transformation | None) -> Transformation | None:
-        """With its `outputPath` starting, as the step's path does, at the working directory."""
+        """Resolve `outputPath` against the working directory, as the step's own path is."""
         if chosen and not chosen.class_name:
             self._dataset.warn("there is no transformation to enable", chosen.place)
             return None
@@ -100,7 +100,7 @@ class StepJob:
 
     @property
     def consumes(self) -> bool:
-        """Whether its transformation removes what it reads."""
+        """Whether the step's transformation removes the file that it reads."""
         last = self.transformation
         return bool(last and (last.delete_original or self.result == self.output.path))
 
@@ -111,7 +111,9 @@ class StepJob:
         check(transformation, self.output.format, self._catalog, columns=self._columns)
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        """What a pipeline leaves is known only now, which is still before anything is written."""
+        """Open the output, first checking the pipeline's final columns against the
+        transformation.
+        """
         if self.transformation and self._pipeline.steps and shape.fixed:
             self._check_columns(self.transformation, shape.columns)
         return self.output.open(output_path(endpoint), shape)
@@ -131,13 +133,13 @@ class StepJob:
 
     @property
     def needs_processes(self) -> bool:
-        """User code always runs in them. Other Python repays their start only on a large step."""
+        """Whether to use processes: always for user code, and for other Python on a large step."""
         in_python = self._records.has_sql or not self.output.is_vectorised
         large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
         return bool(self._pipeline.steps) or (in_python and large)
 
     def look_ahead(self) -> None:
-        """Raises for what is missing or in the way, before any step has written."""
+        """Raise for a missing secret or a clashing output, before any step has written."""
         output, path = self.output, self.output.path
         outputs = self._outputs
         outputs.require_secrets()
@@ -169,7 +171,7 @@ class StepJob:
             self._options.note(self._dataset.warn, "saveMode", text)
 
     def run(self, pool: Pool, control: Control) -> None:
-        """A file is transformed before it is published, as a pipeline's output is."""
+        """Run the step. A file is transformed before it is published, as a pipeline's output is."""
         if self.report.skipped:
             return
         failures: list[RowliftError] = []
@@ -180,7 +182,7 @@ class StepJob:
                 self._write(self._endpoint, pool, control, failures)
         finally:
             done = self.report.run.transformed
-            # Those of the pipeline's destinations come first.
+            # The output's transformation is the last, after those of the pipeline's destinations.
             transformed = self.transformation and self.report.run.committed and not failures
             self.report.transformed = shown(done[-1].path) if transformed and done else None
             self.report.published = self.report.run.committed and not (failures and self._hides)
@@ -191,7 +193,7 @@ class StepJob:
 
     @property
     def _hides(self) -> bool:
-        """Whether what it generates must never be published as it is."""
+        """Whether the generated data must never be published untransformed."""
         from rowlift.runtime.lastmile.checks import conceals
 
         assert self.transformation
@@ -212,7 +214,7 @@ class StepJob:
     def _write_folder(
         self, block: Transformation, pool: Pool, control: Control, failures: list[RowliftError]
     ) -> None:
-        """A folder is transformed once it is published, since it may have parts of earlier runs."""
+        """Write a folder, then transform it in place, since it may have parts of earlier runs."""
         from rowlift.runtime.lastmile.existing import transform
         from rowlift.runtime.lastmile.sink import read_options
         from rowlift.runtime.lastmile.staging import folder_beside

@@ -28,7 +28,10 @@ from rowlift.model.tasks import Count, FieldSpec, StepSpec
 
 
 class StepRecords:
-    """The fields that a group shares come from a hidden table that has a row for each group."""
+    """A step's records.
+
+    Fields that a group shares come from a hidden table with a row per group.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class StepRecords:
         links: Sequence[Link],
         parent_keys: Sequence[Constraint],
     ) -> None:
-        """`links` point from it to its parents, and its children point at `parent_keys`."""
+        """`links` point from the step to its parents, and its children point at `parent_keys`."""
         self._step, self._links, self._context = step, links, context
         self._options, self._linked = Options.of(step), [it for k in links for it in k.fields]
         if len(set(self._linked)) < len(self._linked):
@@ -65,7 +68,7 @@ class StepRecords:
         if primary and groups.sizes.most > 1 and self._is_shared(primary[0].paths):
             cause = "the rows of a perField group would share their primary key"
             raise self._options.error("", cause, "mark a field that varies isPrimaryKey too")
-        # The keys of a step that merely passes them on may repeat. Its children see each once.
+        # Keys that a step only passes on from its parent may repeat. Its children see each once.
         own_keys = [key for key in parent_keys if not set(key.paths) <= set(self._linked)]
         constraints = [*primary, *self._unique_fields(), *own_keys]
         given = [self._unit(link, groups) for link in links if link not in of_groups]
@@ -93,12 +96,12 @@ class StepRecords:
         )
 
     def keys(self, paths: Sequence[Path]) -> Keys:
-        """Each different key once."""
+        """The distinct keys at these paths."""
         may_repeat = self._is_shared(paths) or not set(paths).isdisjoint(self._linked)
         return self.records.keys(paths, distinct=may_repeat)
 
     def _drop_nulls(self, paths: Sequence[Path], why: str) -> None:
-        """From these fields, and from the structs around them."""
+        """Turn off `enableNull` on these fields, and on the structs around them."""
 
         def never_null(path: Path, field: FieldSpec) -> FieldSpec:
             if not any(is_under(it, [path]) for it in paths):

@@ -28,7 +28,7 @@ from rowlift.model.types import Type
 Changes = Mapping[str, Callable[[pl.Expr], pl.Expr]]
 """What is done to the scalars of each kind."""
 
-# By way of text, so that a float's 0.1 does not become 0.10000000149.
+# Floats widen by way of text, so that 0.1 does not become 0.10000000149.
 AS_VALUES: Changes = {"float": lambda it: it.cast(TEXT).cast(FLOAT)}
 AS_TEXT: Changes = {
     **AS_VALUES,
@@ -63,7 +63,7 @@ def _shaped(value: pl.Expr, dtype: Any, kind: Type, changes: Changes) -> pl.Expr
     if kind.item:
         return value.list.eval(_shaped(pl.element(), dtype.inner, kind.item, changes))
     if kind.fields:
-        # By position, since Polars reads some names as patterns.
+        # Members are read by position, since Polars takes some names for patterns.
         plain = value.struct.rename_fields([str(at) for at in range(len(dtype.fields))])
         held = {it.name: (plain.struct[str(at)], it.dtype) for at, it in enumerate(dtype.fields)}
         parts = [_shaped(*held[name], type, changes).alias(name) for name, type in kind.fields]
@@ -80,7 +80,7 @@ def declared(kind: Type) -> Type:
 
 
 class _OpaqueColumn:
-    """In a dtype that the column lane does not compute with."""
+    """A column in a dtype that the column lane does not compute with."""
 
     def __init__(self, series: pl.Series) -> None:
         self._series = series
@@ -118,7 +118,7 @@ def _column(series: pl.Series) -> Column:
 
 
 class FrameTable(Table):
-    """Keeps its frame, which an encoder may write in one call."""
+    """A table that keeps its frame, so that an encoder can write it in one call."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
         super().__init__({series.name: _column(series) for series in frame}, frame.height)

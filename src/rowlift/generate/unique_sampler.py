@@ -35,13 +35,13 @@ class Constraint(Struct, frozen=True):
 
 
 def columns_at(frame: pl.DataFrame, paths: Sequence[Path]) -> pl.DataFrame:
-    """Named by their positions."""
+    """The columns at these paths, named by their positions."""
     found = (reduce(lambda it, name: it.struct.unnest()[name], p[1:], frame[p[0]]) for p in paths)
     return pl.DataFrame({str(position): series for position, series in enumerate(found)})
 
 
 class _Seen:
-    """Sorted runs, merged as they reach one size."""
+    """A set of hashes, kept as sorted runs that are merged when they reach the same size."""
 
     def __init__(self) -> None:
         self._runs: list[Numbers] = []
@@ -74,7 +74,7 @@ class UniqueSampler:
     def block(
         self, rows: Numbers, draw: Callable[[Numbers, Numbers], pl.DataFrame], most: int
     ) -> pl.DataFrame:
-        """`draw` is given rows and their attempts, `most` at a time. Blocks come in order."""
+        """Make the next block. `draw` is given rows and their attempt numbers, `most` at a time."""
         frames, placed, attempt, in_vain = [], [], 0, 0
         while len(rows):
             copies = max(1, min(attempt, most // len(rows)))
@@ -93,10 +93,12 @@ class UniqueSampler:
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]
 
     def _admit(self, frame: pl.DataFrame, rows: Numbers) -> tuple[NDArray[np.intp], Constraint]:
-        """At most one new candidate for each row, and the constraint that refused the most."""
+        """Accept at most one new candidate per row, and name the constraint that
+        refused the most.
+        """
         keys = [columns_at(frame, constraint.paths) for constraint in self._constraints]
         hashes = [key.hash_rows().to_numpy() for key in keys]
-        # As in SQL, a null repeats nothing.
+        # As in SQL, a key with a null is never a duplicate.
         whole = [np.all([it.is_not_null().to_numpy() for it in key], axis=0) for key in keys]
         repeats = [seen.has(it) for seen, it in zip(self._seen, hashes, strict=True)]
         kept = np.flatnonzero(~np.any(repeats, axis=0))

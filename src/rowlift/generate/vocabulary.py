@@ -20,7 +20,7 @@ def _datasets() -> Path:
 
 
 def locale_named(written: str | None, place: Place | None) -> str:
-    """A region with no lists of its own takes its language's."""
+    """Find a locale. A region with no lists of its own takes its language's."""
     name = (written or "en").lower().replace("_", "-")
     known = sorted(file.parent.name for file in _datasets().glob("*/person.json"))
     if found := next((it for it in (name, name.partition("-")[0]) if it in known), None):

@@ -31,7 +31,7 @@ _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="rowlift"'}
 
 
 def is_open(method: str, path: str) -> bool:
-    """The probe, signing in and out, and the designer's page and files, which hold no data."""
+    """Whether a request needs no credentials: the probe, signing in or out, or a static file."""
     if method in _READING:
         return path in (PROBE, "/") or path.startswith("/static/")
     return path == SESSION and method in ("POST", "DELETE")
@@ -40,7 +40,7 @@ def is_open(method: str, path: str) -> bool:
 def headers_of(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
     headers = dict(pairs)
     if len(headers) != len(pairs):
-        # A proxy in front might have believed the other one.
+        # Refuse a repeated header, since a proxy in front might have believed the other value.
         names = [name for name, _ in pairs]
         for name in _SINGLE:
             if names.count(name) > 1:
@@ -50,7 +50,7 @@ def headers_of(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
 
 
 def cookie_name(headers: Headers) -> str:
-    """A browser shares cookies among the ports of a host, so each port needs a name."""
+    """The session cookie's name. It includes the port, since browsers share cookies among ports."""
     return f"rowlift_session{split_host(headers.get(b'host', b'').decode('latin-1'))[1]}"
 
 
@@ -72,15 +72,15 @@ class Access:
         self.token, self.devices, self.hosts = token, devices, hosts or Hosts()
         self.sessions = Passes(_SESSION_SECONDS)
         self.tickets = Passes(_TICKET_SECONDS)
-        """Each signs in once in place of the token, so it may travel in an address."""
+        """Single-use tickets that sign in without the token, and so are safe in an address."""
         self._token = token.encode()
         self._bearer = b"Bearer " + self._token
         self._check_host = lru_cache(256)(self._require_host)
         self._wrong_tokens, self._wrong_keys = Attempts("tokens"), Attempts("keys")
-        """Apart, so that a device whose key was removed cannot keep the admin out."""
+        """Counted separately, so that a device whose key was removed cannot lock the admin out."""
 
     def is_token(self, given: bytes, headers: Headers, peer: str) -> bool:
-        """Raises for a client that has guessed too often, even if this guess is right."""
+        """Whether this is the admin token. Raises after too many wrong guesses, even if it is."""
         client = Client.of(peer, headers.get(b"x-forwarded-for", b""))
         # A key is too long to guess, so only what is not shaped like one needs to be held back.
         is_key = given.startswith(KEY_PREFIX.encode()) and not self.token.startswith(KEY_PREFIX)
@@ -91,7 +91,10 @@ class Access:
         return right
 
     def admit(self, method: str, path: str, headers: Headers, peer: str) -> None:
-        """For all but ingest. The method of a websocket is CONNECT."""
+        """Raise unless a request, other than ingest, is allowed.
+
+        A websocket's method is CONNECT.
+        """
         if path == PROBE and method in _READING:
             return
         self._check_site(headers)
@@ -127,7 +130,7 @@ class Access:
             raise unauthorized(
                 "this needs a token or a device's key", "send it as Authorization: Bearer TOKEN"
             )
-        # SameSite takes every port and subdomain of a site for the same, so it is not enough.
+        # SameSite treats all ports and subdomains of a site as one, so it is not enough.
         site = headers.get(b"sec-fetch-site")
         vouched = method in _READING or b"origin" in headers or site == b"same-origin"
         if not vouched or (site is not None and site not in _OWN_SITE):

@@ -55,7 +55,7 @@ class AccessMiddleware:
             await self._api(scope, receive, send)
 
     async def refuse(self, error: Exception, scope: Scope, receive: Receive, send: Send) -> None:
-        """Answer for a message that was not accepted."""
+        """Send the error response for a message that was not accepted."""
         if not isinstance(error, EXPECTED):
             log.error("a message could not be taken", exc_info=error)
         await response_to(error)(scope, receive, self._reply("ingest", scope, send))
@@ -92,7 +92,7 @@ class AccessMiddleware:
 
 
 def _explaining_size(scope: Scope, receive: Receive, send: Send) -> Send:
-    """Starlette's body limit answers in plain text, past every exception handler."""
+    """Rewrite Starlette's plain-text 413, which bypasses every exception handler, as JSON."""
     replaced = False
 
     async def explaining(event: Message) -> None:

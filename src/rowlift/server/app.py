@@ -30,14 +30,14 @@ ROUTERS = (
     "routes.operations",
     "designer",
 )  # fmt: skip
-"""Each is `router` in that module of this package."""
+"""The modules of this package whose `router` the application includes."""
 
 BODY_BYTES = 16 * MIB
-"""For every route that gives no `max_body_size` of its own."""
+"""The body limit of every route that gives no `max_body_size` of its own."""
 
 
 def create_app(hub: Hub, access: Access) -> AccessMiddleware:
-    """The hub must have started."""
+    """Create the application for a hub that has already started."""
     api, traffic = create_api(), Traffic()
     api.state.hub, api.state.access, api.state.traffic = hub, access, traffic
     return AccessMiddleware(api, hub, access, traffic)
@@ -48,13 +48,13 @@ def create_api() -> FastAPI:
     api = FastAPI(
         title="rowlift",
         version=version("rowlift"),
-        # Both pages load their scripts from another site.
+        # FastAPI's documentation pages are off, since they load their scripts from another site.
         docs_url=None,
         redoc_url=None,
         # A redirect would be built from the request's headers, which a proxy may have changed.
         redirect_slashes=False,
         max_body_size=BODY_BYTES,
-        # It would export requests and exceptions without hiding the secrets in them.
+        # Telemetry would export requests and exceptions without hiding the secrets in them.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys((*EXPECTED, Exception), _answer),
     )

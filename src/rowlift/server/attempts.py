@@ -33,13 +33,16 @@ class Client(Struct, frozen=True):
 
     @classmethod
     def of(cls, peer: str, forwarded_for: bytes) -> Client:
-        """The header's last entry is the proxy's own word. The client wrote any before it."""
+        """Identify a client.
+
+        Only the header's last entry is the proxy's: a client can forge the rest.
+        """
         last = forwarded_for.decode("latin-1").rpartition(",")[2].strip()
         return cls(_network(peer), _network(last) or _network(split_host(last)[0]))
 
 
 def _network(text: str) -> str:
-    """Empty for what is no address. Whoever has one IPv6 address has its whole /64."""
+    """An IPv4 address, or an IPv6 address's /64, which one client may own. Empty if invalid."""
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
@@ -55,12 +58,12 @@ class _Window(Struct):
 
 
 class Attempts:
-    """For the event loop's thread only."""
+    """Counts each client's wrong guesses. Only the event loop's thread may use it."""
 
     def __init__(self, what: str) -> None:
         self._what = what
         self.windows: OrderedDict[Client | str, _Window] = OrderedDict()
-        """Those that end first come first. While it is empty, nobody is held back."""
+        """Each client's window, earliest end first. While there are none, nobody is held back."""
 
     def require_room(self, client: Client) -> None:
         now = time.monotonic()

@@ -20,7 +20,7 @@ ENDLESS = "rowlift.endless"
 
 HEAD_BYTES = 64 * 1024
 IDLE_SECONDS = 75
-"""Longer than the minute for which proxies keep a connection, so that they close it first."""
+"""The idle timeout. It exceeds the minute that proxies use, so that they close first."""
 
 _FRAMING = (b"content-length", b"transfer-encoding")
 
@@ -29,7 +29,9 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._head_bytes = 0
-        """Read since the last sign of a body or a request, so trailers count as headers do."""
+        """The bytes read since the last body data or request, so that trailers count as
+        headers do.
+        """
         self._active = False
         self._watch = self.loop.call_later(self.timeout_keep_alive, self._close_if_silent)
 
@@ -65,13 +67,16 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         if self.cycle is not None and cast(Mapping[str, object], self.cycle.scope).get(ENDLESS):
-            # A close would wait for a reader that has stalled to take what is unsent.
+            # Abort a live feed, since closing would wait for a stalled reader to take what is
+            # unsent.
             self.transport.abort()
         else:
             super().shutdown()
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """The parser took the request to end at its headers, so another one reads the body."""
+        """Read an upgrade request's body with a second parser, as the first stopped at
+        its headers.
+        """
         self.cycle.more_body, self.cycle.keep_alive = True, False
         self.cycle.message_event.clear()
         body_only = SimpleNamespace(

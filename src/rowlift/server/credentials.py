@@ -56,7 +56,7 @@ def _checked(text: str, source: str) -> str:
 
 
 class Passes:
-    """Random texts that hold for a time. They are kept hashed, and end with the process."""
+    """Random tokens that expire. They are kept hashed, and end with the process."""
 
     def __init__(self, seconds: int) -> None:
         self.seconds = seconds
@@ -73,7 +73,7 @@ class Passes:
         return self._ends.get(_digest(text), 0) > time.time()
 
     def end(self, text: str) -> bool:
-        """Whether it held until now."""
+        """Revoke a pass, and say whether it was still valid."""
         return self._ends.pop(_digest(text), 0) > time.time()
 
 

@@ -74,7 +74,7 @@ def _explained(error: Exception) -> ApiError:
             after = {"Retry-After": str(error.after)}
             return ApiError(429, "backlogged", error.cause, error.fix, after)
         case StoreError():
-            # Without its place: a device has no business knowing the server's folders.
+            # Leave out the place, which would reveal the server's folders to a device.
             status, code = (507, "disk_full") if error.full else (503, "store_unavailable")
             return ApiError(status, code, error.cause, error.fix, _STORE_RETRY)
         case RowliftError():
@@ -100,5 +100,5 @@ def _explained(error: Exception) -> ApiError:
         case ClientDisconnect():
             return ApiError(400, "disconnected", "the request ended before its body did")
     fix = "the server's log has the details"
-    # uvicorn hangs up after an exception, which the client's next request would run into.
+    # uvicorn closes the connection after an exception, so tell the client not to reuse it.
     return ApiError(500, "internal", "rowlift has a fault", fix, {"Connection": "close"})

@@ -21,7 +21,7 @@ from rowlift.server.ingest import PREFIX, REFUSAL, Envelope, receipt, respond
 
 _SMALL_BYTES = 16 * 1024
 _is_plain_address = re.compile(rb"%s(?:/[\w/.~:@+,=-]*)?" % re.escape(PREFIX.encode())).fullmatch
-"""One that needs no decoding."""
+"""Matches an ingest address that needs no decoding."""
 _ACCEPTED = (
     b"HTTP/1.1 202 Accepted\r\ndate: %s\r\n"
     b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
@@ -33,9 +33,11 @@ class FastIngestProtocol(Connection):
         super().__init__(**uvicorns)
         self._gate, self._ingest = gate, gate.ingest
         self._own: RequestResponseCycle | None = None
-        """Stands for each ordinary message in turn, so that uvicorn knows that one is under way."""
+        """A placeholder cycle for each fast-path message, so that uvicorn knows one is
+        under way.
+        """
         self._envelope: Envelope | None = None
-        """Of the ordinary message that is being read."""
+        """The envelope of the fast-path message that is being read."""
         self._payload = b""
         self._started = 0.0
 
@@ -47,7 +49,7 @@ class FastIngestProtocol(Connection):
         try:
             self._envelope = self._ordinary()
         except Exception as error:
-            # The general way explains it.
+            # Fall back to the ordinary ASGI path, which reports the error.
             self._envelope, refusal = None, error
         if self._envelope is None:
             read = self.url, self.headers, self.expect_100_continue

@@ -22,15 +22,15 @@ Step = Callable[[sqlite3.Connection], tuple[bytes, bool]]
 """Gives the next events, and whether more are waiting."""
 
 _GATHER_SECONDS = 0.05
-"""Under load, one read then serves many commits."""
+"""How long to wait after a commit, so that under load one read serves many commits."""
 _POLL_SECONDS = 1.0
-"""For what another process writes."""
+"""How often to poll for rows that another process writes."""
 _HEARTBEAT_SECONDS = 15.0
-"""Proxies close a connection that stays silent."""
+"""How often to send a heartbeat, since proxies close a connection that stays silent."""
 
 
 class Feed(Response):
-    """It ends when the connection does, which a server that is stopping sees to."""
+    """An event stream. It ends with its connection, which a stopping server aborts."""
 
     media_type = "text/event-stream"
 
@@ -70,7 +70,7 @@ class Feed(Response):
                     with suppress(TimeoutError):
                         await asyncio.wait_for(changed.wait(), _POLL_SECONDS)
         except (StoreError, OSError):
-            # The reader connects again, and is then told what is wrong.
+            # End the stream. The client reconnects, and then gets the error as a response.
             with suppress(OSError):
                 await send({"type": "http.response.body"})
         finally:
@@ -82,7 +82,7 @@ class Feed(Response):
 
 
 def of_rows(database: Database, selection: Selection, after: int | None) -> Feed:
-    """Those stored after that id, or from now on."""
+    """A feed of the rows stored after the id `after`, or from now on."""
     with database.read() as connection:
         end = scans.last_id(connection, selection.table)
     if after is not None and after > end:
@@ -98,8 +98,8 @@ def of_rows(database: Database, selection: Selection, after: int | None) -> Feed
             gap = _event(position + found.missed, b'{"missed":%d}' % found.missed)
             events.insert(0, b"event: gap\n" + gap)
         position = found.reached
-        # An id alone is no event, but a reader that connects again goes on from it. Without one,
-        # it would miss what came in between, unless it had already been sent a row.
+        # Send the id even with no event, so that a client that reconnects goes on from it and
+        # misses nothing.
         if position != (found.items[-1][0] if found.items else told):
             events.append(b"id: %d\n\n" % position)
         told = position
@@ -109,7 +109,7 @@ def of_rows(database: Database, selection: Selection, after: int | None) -> Feed
 
 
 def of_state(database: Database, device: str, path: str) -> Feed:
-    """The value now, and again whenever it is found to differ. What is absent is null."""
+    """A feed of the value at a path: now, and whenever it changes. An absent value is null."""
     version, shown = -1, b""
 
     def step(connection: sqlite3.Connection) -> tuple[bytes, bool]:

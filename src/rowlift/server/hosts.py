@@ -43,7 +43,7 @@ class Hosts:
 
     def allows(self, authority: str) -> bool:
         name = split_host(authority)[0]
-        # An address cannot be pointed elsewhere, and is how probes and scrapers name a pod.
+        # An IP address is safe from DNS rebinding, and is how probes and scrapers name a pod.
         if is_loopback(name) or (not self.loopback and _address(name)):
             return True
         return bool(name) and any(fnmatchcase(name, it) for it in self._patterns)

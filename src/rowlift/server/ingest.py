@@ -42,7 +42,7 @@ class Envelope(Struct, frozen=True, gc=False):
     key: str | None
     packed: bool
     size: float
-    """0 if it is not declared."""
+    """The body's size, or 0 if it is not declared."""
     started: float
 
     def around(self, payload: bytes) -> Message:
@@ -50,14 +50,14 @@ class Envelope(Struct, frozen=True, gc=False):
 
 
 class Ingest:
-    """Raises for a message that it does not accept, and leaves that answer to its caller."""
+    """The ingest endpoint. It raises for a message that it refuses, and the caller replies."""
 
     def __init__(self, hub: Hub, access: Access, traffic: Traffic) -> None:
         self._hub, self._sender, self._traffic = hub, access.sender, traffic
         self._limit = hub.settings.message_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Reading it again would count a wrong key twice.
+        # Reuse the fast path's refusal, since checking again would count a wrong key twice.
         if refusal := scope.get(REFUSAL):
             raise refusal
         headers = headers_of(scope["headers"])
@@ -82,7 +82,7 @@ class Ingest:
         # The parser undoes only the chunks of `gzip, chunked`, and says nothing of the rest.
         if headers.get(b"transfer-encoding", b"chunked").lower() != b"chunked":
             raise _unsupported_encoding()
-        # The parser has seen to it that this is a number.
+        # The parser has already checked that the length is a number.
         if (size := float(headers.get(b"content-length", 0))) > self._limit:
             raise too_large(self._limit)
         return Envelope(content_type, device, path, key, packed, size, started)
@@ -90,7 +90,7 @@ class Ingest:
     def offer(
         self, envelope: Envelope, payload: bytes, answer: Callable[[str | Exception], None]
     ) -> None:
-        """For a payload that is not packed, and has the size that was declared."""
+        """Queue a payload that is not compressed, and has the size that was declared."""
         self._hub.offer(envelope.around(payload), envelope.key, answer)
 
     def count(self, started: float) -> None:
@@ -181,7 +181,7 @@ def _unsupported_encoding() -> ApiError:
 
 
 def _unpacked(packed: bytes, limit: int) -> bytes:
-    """Each member costs a copy of the rest, so their number is bounded as their size is."""
+    """Decompress gzip, limiting both the size and the members, since each costs a copy."""
     payload = bytearray()
     for _ in range(_GZIP_MEMBERS):
         stream = zlib.decompressobj(zlib.MAX_WBITS | 16)

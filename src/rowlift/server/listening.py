@@ -31,7 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
 class Tls(Struct, frozen=True):
     certificate: str
     key: str | None = None
-    """None if it is in the certificate's file."""
+    """The private key's file, or None if the key is in the certificate's file."""
 
     def context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -46,7 +46,7 @@ class Tls(Struct, frozen=True):
         return context
 
     def names(self) -> list[str]:
-        """Those that the certificate is for."""
+        """The host names that the certificate is for."""
         from cryptography import x509
 
         with open(self.certificate, "rb") as file:

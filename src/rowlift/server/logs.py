@@ -18,7 +18,7 @@ _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mes
 
 
 class JsonLines(logging.Formatter):
-    """What a caller gives as `extra` becomes keys of the line."""
+    """Formats a log record as a line of JSON, with a key for each item of its `extra`."""
 
     def __init__(self) -> None:
         super().__init__()

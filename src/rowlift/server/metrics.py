@@ -40,11 +40,11 @@ _OF_DESTINATIONS: dict[str, tuple[_Family, str]] = {
 
 
 class Traffic:
-    """Plain numbers that only the event loop touches: the client's own counters take a lock."""
+    """Request counters for the event loop. They are plain, as Prometheus's own take a lock."""
 
     def __init__(self) -> None:
         self.answers: Counter[tuple[str, int]] = Counter()
-        """By area and status, except for accepted messages."""
+        """The responses by area and status, except for accepted messages."""
         self.buckets = [0] * (len(_SECONDS) + 1)
         self.seconds = 0.0
 

@@ -20,7 +20,7 @@ Cursor = Annotated[str | None, Query(description="The `next` of the page before.
 
 
 def page(items: Sequence[object], position: int | Sequence[int] | None) -> Json:
-    """`position` is where the next page starts, or None at the end."""
+    """A page of a listing. `position` is where the next page starts, or None at the end."""
     numbers = (position,) if isinstance(position, int) else position
     return Json({"items": items, "next": None if numbers is None else encode_cursor(*numbers)})
 

@@ -25,4 +25,4 @@ async def _refuse_unknown(request: Request) -> None:
 
 
 NO_OTHERS = [Depends(_refuse_unknown)]
-"""For a router's `dependencies`."""
+"""Give this as a router's `dependencies` to refuse unknown query parameters."""

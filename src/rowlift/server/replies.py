@@ -7,7 +7,9 @@ from starlette.responses import Response
 
 
 class Json(Response):
-    """Takes Structs, and `msgspec.Raw` for JSON that must stay as it was written."""
+    """A response that takes Structs, and `msgspec.Raw` for JSON that must stay as it
+    was written.
+    """
 
     media_type = "application/json"
 

@@ -50,7 +50,7 @@ def serve(
     log_level: str = "info",
     on_ready: Callable[[Ready], object] | None = None,
 ) -> None:
-    """Returns after SIGTERM or Ctrl-C. Port 0 takes any free one. `on_ready` must not block."""
+    """Serve until SIGTERM or Ctrl-C. Port 0 takes any free one. `on_ready` must not block."""
     formatter = start_logging(log_level)
     _allow_many_connections()
     context = tls.context() if tls else None
@@ -88,7 +88,7 @@ def serve(
 
 
 def _allow_many_connections() -> None:
-    """Each takes a descriptor, and the usual soft limit of 1,024 would starve the store of them."""
+    """Raise the limit on open files, or 1,024 connections would leave none for the store."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -112,7 +112,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        # What start-up made stays for good, and each full collection would walk it again.
+        # Freeze what start-up made, since it lives for good and each full collection would scan it.
         gc.freeze()
         log.info("listening", extra={"url": self._ready.url, "pid": os.getpid()})
         if self._on_ready:

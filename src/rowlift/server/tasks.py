@@ -19,7 +19,7 @@ Found = tuple[PlanSpec, TaskSpec]
 
 
 class TaskFiles:
-    """A file that no longer loads keeps its last good version."""
+    """The project's tasks and plans. A file that no longer loads keeps its last good version."""
 
     def __init__(self, project: str) -> None:
         self._tasks = os.path.normpath(os.path.join(project, "tasks"))
@@ -30,11 +30,11 @@ class TaskFiles:
         self._broken: dict[str, RowliftError] = {}
 
     def tasks(self) -> list[Found]:
-        """Those with files of their own first, then those written inside plans."""
+        """Every task: those with files of their own first, then those written inside plans."""
         return [(plan, task) for plan in self._current().values() for task in plan.tasks]
 
     def plan(self, name: str) -> PlanSpec:
-        """By its name, or else its file's."""
+        """Find a plan by its name, or else by its file's."""
         files = {at: it for at, it in self._current().items() if at.startswith(self._plans)}
         by_stem = {os.path.splitext(os.path.basename(at))[0]: it for at, it in files.items()}
         plans = by_stem | {plan.name: plan for plan in reversed(files.values())}
@@ -50,7 +50,7 @@ class TaskFiles:
         raise self._unknown("task", name, (task.name for _, task in known))
 
     def step(self, name: str, within: Found | None = None) -> tuple[PlanSpec, StepSpec]:
-        """The first of that name."""
+        """Find the first step of that name."""
         tasks = [within] if within else self.tasks()
         known = [(plan, step) for plan, task in tasks for step in task.steps]
         for found in known:

@@ -29,7 +29,10 @@ class Throughput:
         self._counts: dict[tuple[str, ...], int] = {}
 
     def record(self, status: Status, time: float, seconds: float) -> None:
-        """Counters are followed one by one: their sum falls when a destination is removed."""
+        """Add a sample.
+
+        Each counter is tracked alone, since the sum falls when a destination goes.
+        """
         added: Counter[str] = Counter()
         for key, count in _counters(status):
             before, self._counts[key] = self._counts.get(key, 0), count
@@ -41,7 +44,7 @@ class Throughput:
 
 
 def _counters(status: Status) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Each key starts with the field of `Sample` that it adds to."""
+    """Each counter with a key, which starts with the field of `Sample` that it adds to."""
     yield ("accepted",), status.accepted
     yield ("rejected",), status.unmatched
     # A second file that claims a name has no counts, and a file may be renamed.

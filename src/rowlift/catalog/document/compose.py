@@ -111,7 +111,9 @@ def _check_tag(tag: str | None, place: Place) -> None:
 
 
 def _if_shown(written: str, name: str, place: Place) -> str:
-    """A password that starts with * or ! is read as an alias or a tag, and the excerpt hides it."""
+    """The name, unless the excerpt masks it: a password starting with * or ! reads as an alias or
+    tag.
+    """
     return f"{quoted(name)} " if written in place.text else ""
 
 
@@ -135,7 +137,7 @@ def _scalar(event: Any, place: Place) -> Node:
 
 
 def _entries(children: list[Node]) -> dict[str, Node]:
-    """Written keys win over merged ones, and an earlier merged mapping over a later one."""
+    """Build a mapping. Written keys win over merged ones, and earlier merges over later ones."""
     entries: dict[str, Node] = {}
     written: dict[str, Place] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):

@@ -19,7 +19,7 @@ _EXCERPT_WIDTH = 160
 _CURLY_QUOTES = "“”„‘’‚"
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _OLD_LINE_BREAKS = "\x85\u2028\u2029"
-"""YAML 1.2 takes these as text, but the parser would fold them like line ends."""
+"""YAML 1.2 takes these characters as text, but the parser would fold them like line ends."""
 
 _CURLY = "curly quotes do not quote text in YAML", "retype them as straight quotes: \" or '"
 _ODD_SPACE = "this is a special space, which YAML reads as text", "retype it as an ordinary space"
@@ -66,7 +66,7 @@ class Text:
         self._shown = list(masked_lines(self.lines))
 
     def place(self, line: int, column: int, width: int = 1) -> Place:
-        """From a line and column that count from 0."""
+        """The place at a line and a column that count from 0."""
         written = self._shown[line]
         if len(written) > _EXCERPT_WIDTH:
             start = max(column - _EXCERPT_WIDTH // 2, 0)
@@ -80,7 +80,7 @@ class Text:
         return self.place(start.line, start.column, width)
 
     def line_at(self, index: int) -> Place:
-        """With no excerpt, for a line that may not be fit to print."""
+        """The place of a character's line, with no excerpt, since the line may not be printable."""
         return Place(self.file, self.text.count("\n", 0, index) + 1)
 
 
@@ -120,7 +120,7 @@ def events(source: Text) -> Iterator[Any]:
         raise _explain(source, error) from None
     except RecursionError:
         raise too_deep(source.line_at(mark.index if mark else 0)) from None
-    # The library lets these out for an escape past U+10FFFF and for an unknown %YAML version.
+    # The parser raises these for an escape past U+10FFFF and for an unknown %YAML version.
     except (ValueError, OverflowError, AssertionError):
         place = source.line_at(mark.index if mark else 0)
         cause = "this is not valid YAML: an escape or a directive is out of range"

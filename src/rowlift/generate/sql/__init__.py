@@ -24,7 +24,7 @@ def check_sql(fields: Sequence[FieldSpec]) -> None:
 
 
 def with_sql_digits(fields: tuple[FieldSpec, ...]) -> tuple[FieldSpec, ...]:
-    """With each bare decimal that `sql` fills given a type that holds the expression's digits."""
+    """Give each bare decimal that `sql` fills a type that holds the expression's digits."""
     if not _has_sql(fields):
         return fields
     from rowlift.generate.sql.digits import with_digits

@@ -73,7 +73,7 @@ def _with_decimals(operator: str, left: Value, right: Value) -> Value:
     whole = {"*": p1 - s1 + p2 - s2 + 1, "/": p1 - s1 + s2, "%": min(p1 - s1, p2 - s2)}.get(
         operator, max(p1 - s1, p2 - s2) + 1
     )
-    # Past 38 digits Spark gives up places, but keeps six.
+    # Past 38 digits Spark gives up decimal places, but keeps at least six.
     type = decimal(whole + scale, min(scale, max(38 - whole, 6)))
     if operator == "/":
         return shared(lambda a, b: _quotient(a, b, type), left, right)
@@ -146,7 +146,7 @@ def _as_time(value: Value) -> Value:
 
 
 def rounded(value: Value, places: Value | None = None) -> Value:
-    """Halves go away from zero."""
+    """Round as Spark does, with halves going away from zero."""
     value = as_number(value)
     type = value.type
     digits = whole_constant(places, "the number of places") if places else 0
@@ -161,7 +161,7 @@ def rounded(value: Value, places: Value | None = None) -> Value:
 
 
 def to_whole(function: str, value: Value) -> Value:
-    """`floor` or `ceil`."""
+    """Apply `function`, which is `floor` or `ceil`."""
     value = as_number(value)
     type = value.type
     if type.kind in INTEGER_BITS:

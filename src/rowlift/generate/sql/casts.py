@@ -212,7 +212,7 @@ def unified(*values: Value) -> list[Value]:
 
 
 def comparable(left: Value, right: Value) -> list[Value]:
-    """Text is read as the type that it is compared with."""
+    """Cast two values for a comparison. Text is read as the other value's type."""
     for one, other in (left.type, right.type), (right.type, left.type):
         if one.kind == "string" and other.kind in (*NUMBERS, *MOMENTS, "boolean"):
             type = DOUBLE if other.kind == "decimal" else other

@@ -39,7 +39,7 @@ def _connect(process: int) -> duckdb.DuckDBPyConnection:
 
 
 def connection() -> duckdb.DuckDBPyConnection:
-    """A forked process gets its own."""
+    """This process's connection. A forked process gets its own."""
     return _connect(os.getpid())
 
 
@@ -54,12 +54,12 @@ class _Stream:
 
 
 def compute(expression: str, columns: pl.DataFrame) -> pl.Series:
-    """Raises duckdb.Error."""
+    """Compute an expression over the columns. Raises duckdb.Error."""
     import polars as pl
 
     with _turn:
         result = connection().from_arrow(_Stream(columns)).project(f"{expression} AS result")
-        # Run it here: while Polars reads the stream, a failure would lose its class.
+        # Materialize first: an error raised while Polars reads the stream would lose its class.
         return pl.DataFrame(result.materialize()).to_series()
 
 
@@ -82,5 +82,5 @@ def check_regex(pattern: str) -> None:
 
 
 def cause_of(error: duckdb.Error) -> str:
-    """Without the excerpt of translated SQL, which the user never wrote."""
+    """An error's message, without the excerpt of translated SQL, which the user never wrote."""
     return re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip("!.")

@@ -13,7 +13,7 @@ from rowlift.model.types import Type
 
 
 def with_digits(fields: Fields) -> Fields:
-    """In the order of computing, since one field's digits decide those of the next."""
+    """Size the bare decimals in the order of computing, since one's digits decide the next's."""
     if not any(it.sql is not None and _has_bare(it.type) for _, it in walk(fields)):
         return fields
     first = next(it for it in program_of(fields) if _has_bare(it.field.type))

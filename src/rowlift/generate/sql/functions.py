@@ -37,7 +37,7 @@ def compare(operator: str, left: Value, right: Value) -> Value:
 
 
 def choose(conditions: list[Value], results: list[Value]) -> Value:
-    """The last result is for when no condition holds."""
+    """A CASE expression. The last result is for when no condition holds."""
     *chosen, otherwise = unified(*results)
     pairs = zip(map(nested.condition, conditions), chosen, strict=True)
     branches = " ".join(f"WHEN {test.sql} THEN {result.sql}" for test, result in pairs)
@@ -50,7 +50,7 @@ def _alike(function: str, first: Value, *more: Value) -> Value:
 
 
 def _concat(first: Value, *more: Value) -> Value:
-    """Null if any part is."""
+    """Concatenate values. The result is null if any of them is."""
     values = [first, *more]
     kinds = {value.type.kind for value in values}
     alike = "array" in kinds or kinds == {"bytes"}

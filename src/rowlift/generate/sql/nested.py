@@ -34,7 +34,7 @@ from rowlift.model.types import Type
 class Lambda(Struct, frozen=True):
     parameters: int
     body: Callable[..., Value]
-    """Takes the element's position, which sets its random draws apart, and then the arguments."""
+    """Takes the element's position, which makes its random draws distinct, then the arguments."""
 
     def on(self, element: Value, position: Value) -> Value:
         index = [fill("($0 - 1)::INTEGER", INT, position)] if self.parameters > 1 else []
@@ -80,7 +80,7 @@ def map_side(side: int, entries: Value) -> Value:
 
 
 def subscript(container: Value, index: Value) -> Value:
-    """Counts from 0, and is null outside the array."""
+    """`container[index]`, which counts from 0 and is null outside the array."""
     if container.type.kind == "map":
         return element_at(container, index)
     template = "$0[CASE WHEN $1 >= 0 THEN $1 + 1 END]"
@@ -88,7 +88,7 @@ def subscript(container: Value, index: Value) -> Value:
 
 
 def element_at(container: Value, index: Value) -> Value:
-    """Counts from 1, or backwards from -1."""
+    """Spark's `element_at`, which counts from 1, or backwards from -1."""
     type = container.type
     if type.kind == "map":
         key = cast(index, type.key or STRING)
@@ -115,7 +115,7 @@ def sort_array(elements: Value, ascending: Value | None = None) -> Value:
 
 
 def with_element(template: str, type: Type | None, elements: Value, element: Value) -> Value:
-    """Fills a template with an array and a value of its elements' type. No type means its own."""
+    """Fill a template with an array and an element. With no `type`, it gives the array's type."""
     item = wider(element_type(elements.type), element.type)
     return fill(
         template, type or array_of(item), cast(elements, array_of(item)), cast(element, item)

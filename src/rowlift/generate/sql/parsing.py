@@ -34,7 +34,10 @@ _KINDS = {
 
 
 class _Parser(SparkParser):
-    """SQLGlot merges functions that differ on nulls or types, such as `size` and `array_size`."""
+    """Keeps calls as names.
+
+    SQLGlot would merge some that differ, such as `size` and `array_size`.
+    """
 
     FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Callable[..., Any]]] = {
@@ -54,7 +57,7 @@ class _Tokenizer(Spark.Tokenizer):
 
 
 def parse(sql: str, names: Container[str]) -> exp.Expr:
-    """`names`, in lower case, are those of fields: Spark lets one be a keyword, such as `from`."""
+    """Parse an expression. `names` are the fields in lower case, which may be keywords in Spark."""
     try:
         tokens = _Tokenizer(Spark()).tokenize(sql)
     except TokenError:

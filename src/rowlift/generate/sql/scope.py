@@ -36,7 +36,7 @@ ROW, KEY, NOW = Value("the_row", LONG), Value("the_key", LONG), Value("the_time"
 class Scope(Struct, frozen=True):
     fields: Sequence[FieldSpec]
     path: Path
-    """Of the field being computed."""
+    """The path of the field being computed."""
     columns: dict[Path, Value]
     """Fields that are reached through structs alone. Each is passed as a column by itself."""
     read: set[Path]
@@ -68,7 +68,7 @@ class Scope(Struct, frozen=True):
         return value
 
     def member(self, value: Value, name: str) -> Value:
-        """Of an array, it is the array of its elements' members."""
+        """A member of a value. For an array, it is the array of its elements' members."""
         type, origin = value.type, value.origin
         if type.kind == "array":
             found = each(value, lambda element, _: self.member(element, name))
@@ -109,7 +109,10 @@ class Scope(Struct, frozen=True):
         raise PipelineError(f'there is no field "{written}"', fix)
 
     def bits(self, seed: Value | None = None, part: int = 0) -> Value:
-        """64 random bits, apart for each call, row and element. A seed replaces the run's."""
+        """64 random bits, distinct for each call, row and element.
+
+        `seed` replaces the run's seed.
+        """
         call = constant(seed, "the seed") if seed else (self.path, next(self.draws))
         sql = f"hash(xor(hash({(ROW if seed else KEY).sql}), {mixed((call, part))}::UBIGINT))"
         for position in self.positions:
@@ -118,7 +121,7 @@ class Scope(Struct, frozen=True):
 
 
 def walk(fields: Sequence[FieldSpec], parent: Path = ()) -> Iterator[tuple[Path, FieldSpec]]:
-    """An expression gives the whole of its field, so the members of one are left out."""
+    """Yield each field with its path, but not the members of a field that `sql` fills."""
     for field in fields:
         yield (*parent, field.name), field
         if field.sql is None:
@@ -143,7 +146,7 @@ def _randn(scope: Scope, seed: Value | None = None) -> Value:
 
 
 def _uuid(scope: Scope) -> Value:
-    """Version 4."""
+    """A random UUID of version 4."""
     high = f"($0 & {0xFFFFFFFFFFFF0FFF}::UBIGINT | {0x4000}::UBIGINT)::UHUGEINT"
     low = f"($1 >> 2 | {1 << 63}::UBIGINT)::UHUGEINT"
     return fill(

@@ -27,9 +27,9 @@ _INTO_MONTH = (
     "(epoch($0) - epoch(date_trunc('month', $0)) - epoch($1) + epoch(date_trunc('month', $1)))"
 )
 
-# Names: the parameters, each with any default; the result; the DuckDB expression.
-# Arguments are cast to their parameter's type. `array` takes any array, `same` gives the first
-# argument's type and `item` that of its elements.
+# Function names map to the parameters (each with any default), the result type and the DuckDB
+# expression. Arguments are cast to their parameter's type. `array` takes any array, `same` gives
+# the first argument's type and `item` that of its elements.
 TEMPLATES = {
     "upper ucase": ("string", "string", "upper(replace($0, 'ß', 'SS'))"),
     "lower lcase": ("string", "string", "lower($0)"),

@@ -47,7 +47,7 @@ def as_text(value: Value) -> Value:
 
 
 def as_json(value: Value) -> Value:
-    """Null for null, so that a struct can leave the member out."""
+    """A value's JSON text. Null gives null, so that a struct can leave the member out."""
     match kind := value.type.kind:
         case "string" | "date":
             return fill("to_json($0)::VARCHAR", STRING, value)

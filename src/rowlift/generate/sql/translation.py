@@ -68,8 +68,8 @@ _WITH_UNIT = {"dateadd": "timestampadd", "date_add": "timestampadd"} | {
     "datediff": "timestampdiff",
     "date_diff": "timestampdiff",
 }
-# These do not look inside the elements of their first argument, so a total over `lines` does
-# not wait for a member of `lines` that needs the total.
+# These functions do not look inside the elements of their first argument, so a total over `lines`
+# does not wait for a member of `lines` that needs the total.
 _SELECTING = {"filter", "get", "element_at", "try_element_at", "slice", "reverse"}
 _VISITING = {"size", "cardinality", "array_size", "transform", "exists", "forall"} | {
     "aggregate",
@@ -85,7 +85,7 @@ def translate(node: exp.Expr, scope: Scope) -> Value:
 
 
 def _translate(node: exp.Expr, scope: Scope) -> Value:
-    """The caller is left to say how much of the value's origin it reads."""
+    """Translate a node. The caller records how much of the value's origin it reads."""
     value = _construct(node, scope)
     return fill("NOT $0", BOOLEAN, value) if node.args.get("negate") else value
 
@@ -208,7 +208,7 @@ def _call(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> Value:
     if name == "unix_timestamp" and not nodes:
         return cast(NOW, LONG)
     if name in ("ltrim", "rtrim") and nodes and isinstance(nodes[0].parent, exp.Anonymous):
-        # As plain functions, these two take the characters first.
+        # Called as plain functions, `ltrim` and `rtrim` take the characters first.
         nodes = nodes[::-1]
     build = partial(SUPPLIED[name], scope) if name in SUPPLIED else FUNCTIONS.get(name)
     if build is None:

@@ -20,10 +20,10 @@ DATE, TIMESTAMP = Type("date"), Type("datetime")
 
 FLOATS = ("float", "double")
 NUMBERS = (*INTEGER_BITS, "decimal", *FLOATS)
-"""From the narrowest to the widest."""
+"""The numeric kinds, from the narrowest to the widest."""
 MOMENTS = ("date", "datetime")
 INTERVALS = ("month interval", "day interval", "time interval")
-"""Each is a count: of months, days or microseconds."""
+"""The kinds of interval. Each is a count: of months, days or microseconds."""
 NESTED = ("array", "map", "record")
 
 # Timestamps have no zone inside DuckDB, so nothing depends on the machine's.
@@ -41,7 +41,7 @@ _DUCKDB_TYPES = {
 _LONGEST = 4 << 20
 _LONGEST_REPEATED = 100
 _REPEATING_MACROS = ("nullif(", "array_to_string(", "split_part(")
-"""DuckDB itself repeats the arguments of these."""
+"""Macros whose arguments DuckDB evaluates more than once."""
 _PLACEHOLDER = re.compile(r"\$(\d+)")
 _numbers = count()
 
@@ -50,9 +50,9 @@ class Value(Struct, frozen=True):
     sql: str
     type: Type = NULL
     constant: str | None = None
-    """What a literal says."""
+    """The text of the value, if it is a literal."""
     origin: Path | None = None
-    """The field that this is, or is some elements of."""
+    """The field that this value is, or whose elements it is taken from."""
 
 
 def text(content: str) -> Value:
@@ -67,7 +67,7 @@ def variable(type: Type, origin: Path | None = None) -> Value:
 
 
 def shared(use: Callable[..., Value], *values: Value) -> Value:
-    """Names the long expressions that `use` repeats, or nested calls would grow exponentially."""
+    """Bind long expressions to names for `use`, or nested calls would grow exponentially."""
     names = [
         it if len(it.sql) <= _LONGEST_REPEATED or it.constant else variable(it.type)
         for it in values
@@ -80,7 +80,7 @@ def shared(use: Callable[..., Value], *values: Value) -> Value:
 
 
 def fill(template: str, type: Type, *values: Value) -> Value:
-    """`$0` is the first value. A user's text goes among the values, never into the template."""
+    """Put the values in for `$0`, `$1` and so on. A user's text must never be in the template."""
 
     def filled(*given: Value) -> Value:
         sql = _PLACEHOLDER.sub(lambda it: given[int(it[1])].sql, template)
@@ -130,7 +130,7 @@ def struct_of(members: Iterable[tuple[str, Type]]) -> Type:
 
 
 def element_type(type: Type) -> Type:
-    """Of an array, or of a map, which is held as a list of entries."""
+    """The element type of an array, or of a map, which is held as a list of entries."""
     if type.kind == "map":
         return struct_of([("key", type.key or STRING), ("value", type.item or STRING)])
     if type.kind != "array":

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SECONDS_BETWEEN_SIGNAL_CHECKS = 0.2
-"""A Ctrl-C that lands just before a wait, or on another thread, does not end it."""
+"""Waits are kept this short, since a Ctrl-C just before one, or on another thread, is missed."""
 
 
 def result_of(future: Future[T]) -> T:
@@ -35,7 +35,7 @@ class OrderedTasks(Generic[T]):
         self.used_workers = False
 
     def add(self, workers: Workers | None, function: Callable[..., T], *arguments: Any) -> None:
-        """With no workers, the function runs here."""
+        """Run the function in a worker or, with no workers, in this process."""
         if workers is None:
             self.finish()
             self._deliver(function(*arguments))

@@ -34,13 +34,13 @@ from rowlift.runtime.lastmile.orders import Original
 
 CHUNK_BYTES = 2 * MIB
 BATCH_BYTES = 1 << 17
-"""So small a batch stays in the processor's cache from decoding to encoding."""
+"""A batch of this size stays in the processor's cache from decoding to encoding."""
 
 
 class LineChunk(Struct, frozen=True):
     piece: Piece
     original: Original
-    """With only its first part that has records, which shows the dialect."""
+    """The original, cut down to its first part that has records, which shows the dialect."""
     drops_header: bool = False
 
     @property
@@ -48,7 +48,7 @@ class LineChunk(Struct, frozen=True):
         return self.piece.size
 
     def batches(self, line: int = 1, size: int = 0) -> Iterator[LineBatch]:
-        """`line` is the number of the first. Each batch has about `size` bytes, if given."""
+        """Yield batches of about `size` bytes. `line` is the number of the chunk's first line."""
         data, start = self.piece.read(), 0
         while start < len(data):
             line_end = LINE_END.search(data, start + (size or BATCH_BYTES))
@@ -86,7 +86,7 @@ class LineSource:
         self.skip_header = skip_header
         """Whether the header is to reach the result as it is, and so is in no chunk."""
         self.line_end = "\n"
-        """That of the first line. It stands between the lines of the result."""
+        """The line ending of the first line, which the result uses too."""
         self.marked = False
         """Whether the text starts with a byte-order mark."""
         self.ends_line = True
@@ -100,7 +100,7 @@ class LineSource:
                 break
 
     def _learn_from(self, part: int) -> bool:
-        """False if the part is empty."""
+        """Learn the file's conventions from a part. Returns False if the part is empty."""
         with closing(self._open(part, BATCH_BYTES)) as file:
             if codecs.lookup(self.options.encoding).name == "utf-8":
                 self.marked = file.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8)
@@ -133,7 +133,9 @@ class LineSource:
         return
 
     def _chunks_of(self, part: int, *, header: bool) -> Iterator[LineChunk]:
-        """With `header`, the first part keeps its own."""
+        """Yield a part's chunks without its header, unless `header` is set and it is the first
+        part.
+        """
         last = None
         with closing(self._open(part, CHUNK_BYTES)) as file:
             for piece in self._pieces(file):
@@ -194,7 +196,7 @@ class LineSource:
 
 
 class Records(LineSource):
-    """For one task that reads all of the original. It notes each part and line in `mark`."""
+    """Reads the whole original in one task, and notes each part and line in `mark`."""
 
     def __init__(self, original: Original, mark: Mark, *, skip_header: bool = False) -> None:
         super().__init__(original, skip_header=skip_header)
@@ -208,7 +210,7 @@ class Records(LineSource):
                 yield record
 
     def batches(self, *, header: bool = False) -> Iterator[LineBatch]:
-        """With `header`, it is the first record."""
+        """Yield the batches of every part. With `header`, the header is the first record."""
         for part in range(len(self.original.parts)):
             self.mark[OP], self.mark[RECORD], line = part, 1, 1
             try:
@@ -222,7 +224,7 @@ class Records(LineSource):
     @contextmanager
     def writing(self, path: str, compression: str | None) -> Iterator[LineSink]:
         yield (sink := LineSink(path, compression, self))
-        # A slow disk is no call that has run out of time.
+        # Clear the mark, so that a slow disk does not count as a call that timed out.
         self.mark[OP] = IDLE
         sink.prepare()
         sink.commit()
@@ -246,7 +248,7 @@ def _dialect_of(original: Original) -> Dialect:
 
 
 def _has_only_lines(original: Original, data: bytes | bytearray, start: int, stop: int) -> bool:
-    """Whether no record can run past its line, which spares nearly every batch its framing."""
+    """Whether every record is one line, in which case the batch needs no CSV framing."""
     if original.options.format not in DELIMITED or data.find(b'"', start, stop) < 0:
         return True
     return not re.compile(_open_quote(_delimiters(original)).encode()).search(data, start, stop)
@@ -316,7 +318,7 @@ class LineSink(FileSink):
             self._empty = False
 
     def write_lines(self, lines: list[Any]) -> int:
-        """Encode them in this process, and say how many were not None."""
+        """Encode and write lines in this process, and return how many were not None."""
         # A ready transformer may have chosen another line end.
         self.encoder = replace(self.encoder, line_end=self._like.line_end)
         self.write(part := self.encoder.encode(lines, Shape()))

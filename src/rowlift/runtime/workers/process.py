@@ -30,7 +30,9 @@ _REUSE_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "_RJEM_MALLOC_CONF": "oversize_threshold:0,narenas:1,dirty_decay_ms:10000",
 }
-"""glibc, and Polars' jemalloc, would give back each chunk's memory and fault it in for the next."""
+"""Stops glibc and Polars' jemalloc from returning each chunk's memory, only to fault it
+in again.
+"""
 
 _START = """\
 import gc, sys
@@ -85,7 +87,10 @@ class WorkerProcess:
         os.close(lifeline)
 
     def answers_within(self, seconds: float) -> bool:
-        """True also once it has died, when receiving raises EOFError."""
+        """Whether the worker replies in time.
+
+        Also true if it has died: receiving raises EOFError.
+        """
         poll = select.poll()
         poll.register(self.channel, select.POLLIN)
         return bool(poll.poll(seconds * 1000))
@@ -95,18 +100,21 @@ class WorkerProcess:
         os.kill(self._process.pid, TIME_IS_UP)
 
     def kill(self) -> None:
-        """The process is not reaped before `end`, so its id cannot have been reused."""
+        """Kill the process group.
+
+        The process is not reaped before `end`, so its id is still valid.
+        """
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     @property
     def was_killed(self) -> bool:
-        """Once it has ended: whether by a signal that others send, and that no fault raises."""
+        """Whether the ended process was killed from outside, by a signal that no crash raises."""
         return -self._process.returncode in _SENT_BY_OTHERS
 
     def end(self, grace: float = 0) -> str:
-        """Release everything, and say how the process ended. Grace lets it flush its own files."""
+        """End the process and say how it ended. It gets `grace` seconds to flush its own files."""
         if grace:
             with suppress(OSError):
                 self.channel.hang_up()
@@ -133,7 +141,7 @@ def attach(connection: int, memory: int, marks: int, lifeline: int) -> tuple[Cha
 
 
 def _die_with_supervisor(lifeline: int) -> None:
-    """The lifeline is a pipe that only the supervisor holds open."""
+    """Exit when the supervisor does. The lifeline is a pipe that only the supervisor holds open."""
     if hasattr(fcntl, "F_SETSIG"):
         # The kernel kills the whole group when it closes, even while C code holds the GIL.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())

@@ -20,7 +20,7 @@ _MOST_SEARCHED = 10_000
 def recent(
     workspace: Workspace, spec: PipelineSpec, device: str | None, most: int
 ) -> list[Message]:
-    """Those that this pipeline would take, whether or not it was there to take them."""
+    """The recent messages that this pipeline would take, whether or not it was running."""
     subscribes = spec.input is not None and spec.input.type != "file"
     held = workspace.hub.recent(spec.name if subscribes else None) if workspace.hub else []
     # The elements of a batch would come twice to a pipeline that also takes their array apart.
@@ -42,7 +42,7 @@ def rejected(workspace: Workspace, pipeline: str, device: str | None, most: int)
 
 
 def _newest(newest_first: Iterable[Message], most: int) -> list[Message]:
-    """A message that several pipelines took, or that has several rejects, counts once."""
+    """The newest distinct messages. One that several pipelines or rejects have counts once."""
     found: dict[str, Message] = {}
     room = _MOST_BYTES
     for message in newest_first:

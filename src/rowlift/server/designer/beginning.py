@@ -27,6 +27,6 @@ class Beginning:
 
 
 def stamps(inputs: Inputs) -> list[object]:
-    """They differ once any of the files has changed."""
+    """Stamps of the input files, which differ once any of them has changed."""
     # What has no stamp, such as an object in a bucket, may always have changed.
     return [(path, stamp_if_present(path) or object()) for path in inputs.paths]

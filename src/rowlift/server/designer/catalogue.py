@@ -24,7 +24,7 @@ _CONTROLS = {
     "a field name": "field",
     "Python code": "code",
 }
-"""By a type's label, which plugins' parameters have too. Any other is typed as `--set` takes it."""
+"""The form control for each type's label. Other types are typed in as `--set` takes them."""
 _FAMILIES: dict[type, str] = {str: "text", datetime: "date", **dict.fromkeys(NUMBERS, "number")}
 
 
@@ -41,7 +41,7 @@ def catalogue(catalog: Catalog) -> dict[str, Any]:
 
 
 def _type(kind: str) -> dict[str, Any]:
-    """The types of one family read a pattern and bounds alike."""
+    """Describe a schema type. Types of one family read a pattern and bounds alike."""
     settings = [key for key in settings_of(kind) if key != "entity"]
     return {"name": kind, "family": _FAMILIES.get(PYTHON_CLASSES[kind], kind), "settings": settings}
 

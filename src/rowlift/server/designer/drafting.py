@@ -21,7 +21,7 @@ _MOST_READ_WHOLE = 8 * MIB
 
 
 def drafted_step(spec: PipelineSpec, catalog: Catalog, worker: PreviewWorker) -> str:
-    """To follow the spec's steps. As a first step it is drafted from all of a small file."""
+    """Draft a step to follow the spec's. A first step is drafted from the whole of a small file."""
     inputs = Inputs(spec, catalog, Options())
     with closing(inputs.open(spec.limits)) as source:
         first = source.probe(Wanted())

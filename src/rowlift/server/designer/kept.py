@@ -29,12 +29,13 @@ _Item = TypeVar("_Item")
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """For its owner only. One that a killed server left behind is removed by the next."""
+    """An owner-only temporary folder. The next server removes one that a killed server left."""
     for sign in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCKED_SIGN}"):
         with suppress(OSError, RunError), locked(str(sign.parent)):
             shutil.rmtree(sign.parent)
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, locked(folder):
-        # Until this exists, another server that starts cannot take the folder for abandoned.
+        # Create the sign only once the folder is locked, or another server could take it for
+        # abandoned.
         Path(folder, _LOCKED_SIGN).touch()
         yield Path(folder)
 
@@ -46,7 +47,10 @@ class _Entry(Struct, Generic[_Item]):
 
 
 class Kept(Generic[_Item]):
-    """Items that each have a folder, named by their id. The one used longest ago goes first."""
+    """Items that each have a folder, named by their id.
+
+    The least recently used is evicted first.
+    """
 
     def __init__(self, folder: Path, most: int) -> None:
         self.folder, self._most = folder, most
@@ -55,7 +59,10 @@ class Kept(Generic[_Item]):
         self._entries: dict[str, _Entry[_Item]] = {}
 
     def new_folder(self) -> Path:
-        """It is not made yet, and counts only once its item is added."""
+        """A path for a new item's folder.
+
+        It is not created, and counts only once the item is added.
+        """
         return self.folder / os.urandom(8).hex()
 
     def add(self, id: str, item: _Item) -> None:

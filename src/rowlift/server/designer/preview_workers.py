@@ -63,7 +63,7 @@ class _Impatient(WorkerProcess):
 
     def end(self, grace: float = 0) -> str:
         self.lost = True
-        # A call that would not yield would cost as long again on each of the records after it.
+        # A call that cannot be interrupted would take as long again on each later record.
         if self.hurry and self.on_loss:
             self.on_loss()
         return super().end()
@@ -90,7 +90,7 @@ class PreviewWorker(Worker):
 
     @property
     def alive(self) -> bool:
-        # An idle worker has nothing to say, unless it is that it has died.
+        # An idle worker's channel becomes readable only if the worker has died.
         return not WorkerProcess.answers_within(self._process, 0)
 
     def begin(self, seconds: float) -> None:
@@ -117,7 +117,7 @@ class PreviewWorker(Worker):
         return RunError(cause, "look for an endless loop, or a regular expression that backtracks")
 
     def cancel(self) -> None:
-        """From any thread."""
+        """Cancel the preview in progress. Any thread may call this."""
         self._cancelled = True
         self._supervisor.cancel()
 
@@ -149,7 +149,7 @@ class PreviewWorkers:
                 self.warm()
 
     def forget_samples(self) -> None:
-        """A worker would otherwise hold the start of a sample, and its file, after its removal."""
+        """Have idle workers drop their samples, which would otherwise outlive a file's removal."""
         with self._cache.lock:
             for worker in self._cache.idle:
                 worker.beginning.release()

@@ -39,16 +39,16 @@ _Answer = TypeVar("_Answer")
 _OPTIONS = Options(timeout=CALL_SECONDS)
 _LIFTING_BYTES = 16 << 10
 _SECONDS_TO_FINISH_UNASKED = 0.5
-"""Most previews end sooner than a new worker would start."""
+"""How long an abandoned preview may go on. Most end sooner than a new worker would start."""
 
 
 class Preview(Struct, frozen=True):
     steps: list[StepPreview]
-    """The first is the input, with every record."""
+    """The previews of the steps. The first is the input, with every record."""
     stopped: str | None = None
     """Why the later records of the sample were not tried."""
     output: StepPreview | None = None
-    """Only if the output rejects a record."""
+    """The preview of the output, only if it rejects a record."""
 
 
 async def in_a_worker(
@@ -57,7 +57,7 @@ async def in_a_worker(
     workers: PreviewWorkers,
     work: Callable[[PreviewWorker], _Answer],
 ) -> _Answer:
-    """The request's body must have been read."""
+    """Run `work` on a preview worker. The request's body must have been read."""
     lent: list[PreviewWorker] = []
 
     def perform() -> _Answer:
@@ -95,7 +95,7 @@ def previewed(
     count = len(dict.fromkeys(step.name for step in spec.steps))
     if last_step is not None and last_step > count:
         raise PipelineError(f"there is no step {last_step}", f"the pipeline has {count}")
-    # A step that does nothing shows the input, of which a preview has only what was turned away.
+    # Add an empty first step to show the input, since a preview has only the input's rejects.
     spec = replace(spec, steps=(FieldsStep("", ()), *spec.steps))
     inputs = Inputs(spec, catalog, _OPTIONS)
     found = preview_source(
@@ -138,7 +138,7 @@ def _timed_out(change: Change) -> bool:
 
 
 def changed_fields(change: Change) -> list[str]:
-    """Those that were set, added or dropped."""
+    """The fields that were set, added or dropped."""
     before, after = change.before, change.after
     if after is None or after is before:
         return []

@@ -19,7 +19,7 @@ _MOST_PATHS = 5000
 
 
 def profiles(records: list[list[Cell]]) -> list[dict[str, Any]]:
-    """One for each field, in order of first appearance."""
+    """A profile of each field, in order of first appearance."""
     types: dict[str, Counter[str]] = defaultdict(Counter)
     values: dict[str, Counter[str]] = defaultdict(Counter)
     for (name, kind, text), count in Counter(chain.from_iterable(records)).items():

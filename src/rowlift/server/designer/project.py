@@ -29,9 +29,9 @@ _NOT_THE_USERS = ("__pycache__", "node_modules", "site-packages")
 class PipelineFile(Struct, frozen=True):
     path: str
     text: str
-    """With line feeds and no byte-order mark, as a browser's editor holds it."""
+    """The text with line feeds and no byte-order mark, as a browser's editor holds it."""
     revision: str | None
-    """A digest of its bytes. None if there is no file."""
+    """A digest of the file's bytes. None if there is no file."""
 
 
 class ProjectFiles:
@@ -40,7 +40,10 @@ class ProjectFiles:
         self._saving = threading.Lock()
 
     def inside(self, name: str) -> Path:
-        """The path, which need not exist. Its links are checked, but not replaced."""
+        """A path inside the project, which need not exist.
+
+        Its links are checked, but not resolved.
+        """
         try:
             path = Path(os.path.normpath(self.root / name))
             real = Path(os.path.realpath(path))
@@ -73,7 +76,7 @@ class ProjectFiles:
         return PipelineFile(self.name_of(path), text, _revision(data))
 
     def save(self, name: str, text: str, revision: str | None) -> PipelineFile:
-        """Whole or not at all, and only over the file that had this revision."""
+        """Save a file atomically, and only if it still has this revision."""
         path = self.pipeline(name)
         with self._saving:
             data = _in_the_manner_of(_contents(path) or b"", text.encode())
@@ -83,7 +86,8 @@ class ProjectFiles:
             try:
                 file.write(data)
                 file.prepare()
-                # After the sync, so that another editor has the least time to write unnoticed.
+                # Check after the sync, so that another editor has the least time to write
+                # unnoticed.
                 if _revision(_contents(path)) != revision:
                     cause = f"{quoted(name)} has changed on disk since it was read"
                     raise ApiError(409, "changed_on_disk", cause, "choose which version to keep")
@@ -143,7 +147,7 @@ def _revision(data: bytes | None) -> str | None:
 
 
 def _lines(data: bytes) -> tuple[list[bytes], list[bytes]]:
-    """Every line, the last perhaps empty, and what ends each of the others."""
+    """Split into lines, the last perhaps empty, and the line endings between them."""
     whole = (data.removeprefix(BOM_UTF8) + b".").splitlines(keepends=True)
     lines = [line.rstrip(b"\r\n") for line in whole]
     ends = [full[len(line) :] for full, line in zip(whole[:-1], lines, strict=False)]
@@ -151,7 +155,7 @@ def _lines(data: bytes) -> tuple[list[bytes], list[bytes]]:
 
 
 def _in_the_manner_of(old: bytes, new: bytes) -> bytes:
-    """With the old byte-order mark. A line that was there keeps its end; others get the usual."""
+    """`new` with the byte-order mark and the line endings of `old`. New lines get the commonest."""
     (old_lines, old_ends), (lines, _) = _lines(old), _lines(new)
     kinds = dict.fromkeys(old_ends)
     ends = [max(kinds, key=old_ends.count, default=b"\n")] * (len(lines) - 1)

@@ -34,7 +34,7 @@ _MOST_AT_ONCE = 2
 _MOST_KEPT = 4
 _SECONDS_TO_STOP = 5
 _CHUNK_BYTES = 2 * MIB
-"""Progress moves a chunk at a time."""
+"""Chunks are small, since the progress bar moves a chunk at a time."""
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +65,13 @@ def _downloads() -> Iterator[tuple[str, Download]]:
 
 
 DOWNLOADS = dict(_downloads())
-"""`own` is the pipeline's output file, with all of its options and its transformation."""
+"""The choices by key. `own` is the pipeline's output, with its options and transformation."""
 
 
 class Asked(Struct, frozen=True):
-    """What a run is of, so that its results are never taken for those of anything else."""
+    """The pipeline, sample and format of a run, so that its results are never taken for
+    another's.
+    """
 
     path: str
     yaml: str
@@ -110,7 +112,10 @@ class Run:
 
     @property
     def input_changed(self) -> bool:
-        """An upload never changes, though it may be removed."""
+        """Whether the input has changed since the run.
+
+        An upload never does, though it may be removed.
+        """
         return self.asked.sample["kind"] != "upload" and stamps(self.job.inputs) != self._stamps
 
     def _run(self) -> None:
@@ -146,12 +151,12 @@ def splits(step: Step) -> bool:
 
 
 def _delivers(step: Step) -> bool:
-    """`batch` is written as a destination, but only hands an array's elements to the steps."""
+    """Whether a step delivers. `batch` does not: it only hands an array's elements to the steps."""
     return isinstance(step, RecordStep) and step.destination is not None and not splits(step)
 
 
 def _download(own: Endpoint | None, folder: Path, format: str) -> tuple[Path, Endpoint]:
-    """Another format takes those options of the pipeline's output that fit it."""
+    """The download's path and endpoint, with those of the output's options that fit the format."""
     file = own if own and own.type == "file" else None
     if format == "own":
         return _as_written(file, folder)
@@ -198,7 +203,7 @@ class Runs:
             self.ended.add(run.id, self._going.pop(run.id))
 
     def all(self) -> list[Run]:
-        """Newest first."""
+        """Every run, newest first."""
         with self._lock:
             runs = [*self._going.values(), *self.ended.items()]
         return sorted(runs, key=lambda run: -run.started)

@@ -96,7 +96,7 @@ def _line(message: Message) -> dict[str, Any]:
 
 
 def _rejects_file(workspace: Workspace, spec: PipelineSpec) -> ProjectFile | None:
-    """Where `rowlift run` leaves them, when it is started in the project's folder."""
+    """The rejects file that `rowlift run` would leave, if started in the project's folder."""
     output = output_path(spec.output) if spec.output and spec.output.type == "file" else None
     places = rejects_beside(output), workspace.files.root / f"{spec.name}{REJECTS}"
     for path in filter(os.path.isfile, (os.path.abspath(it) for it in places if it)):

@@ -26,7 +26,7 @@ class Upload(Struct, frozen=True):
     id: str
     path: str
     format: str | None = None
-    """Set for what rowlift wrote itself, to which a pipeline's options for reading do not apply."""
+    """The format of a file that rowlift wrote, to which a pipeline's input options do not apply."""
 
 
 class Uploads:
@@ -35,14 +35,14 @@ class Uploads:
         self._given: dict[str, Upload] = {}
 
     def give(self, path: str) -> Upload:
-        """A file that the person who started the designer named, wherever it is."""
+        """Register a file that was named on the command line, wherever it is."""
         upload = Upload(os.urandom(8).hex(), path)
         self._given[upload.id] = upload
         return upload
 
     @contextmanager
     def adding(self, name: str, format: str | None = None) -> Iterator[Upload]:
-        """Write its path inside the block. If that fails, nothing is kept."""
+        """Add an upload, whose file is written inside the block. If that fails, nothing is kept."""
         if "/" in name or not name.strip(".") or not name.isprintable():
             raise PipelineError(f"{quoted(name)} is not a file's name", "rename the file")
         if len(name.encode()) > _LONGEST_NAME:

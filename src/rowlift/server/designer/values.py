@@ -35,7 +35,7 @@ def safe_text(text: str) -> str:
 
 
 def as_json(value: Any) -> Raw:
-    """What JSON cannot hold, such as NaN or a set, becomes the text that Python prints for it."""
+    """A value as JSON. What JSON cannot hold, such as NaN or a set, becomes its Python text."""
     try:
         return Raw(ENCODER.encode(rebuild(value, NESTING, _scalar, as_name)))
     except Invalid as invalid:
@@ -64,7 +64,7 @@ def as_name(key: object) -> str:
 
 
 def as_cell(value: Any) -> tuple[str, str]:
-    """The name of its type, and its text."""
+    """The name of a value's type, and the value's text."""
     if type(value) is str:
         return "string", safe_text(value)
     if type(value) in _SHOWN_AS_PRINTED and (type(value) is not int or value.bit_length() < 64):

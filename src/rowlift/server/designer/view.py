@@ -32,7 +32,7 @@ Shown = dict[str, Any]
 
 _LONGEST_TEXT = 20_000
 _MOST_ROWS = 2000
-"""Of each kind. A step that fans out can give many more than the sample has."""
+"""The most rows of each kind. A step that fans out can give many more than the sample has."""
 
 
 class Viewer:
@@ -45,7 +45,7 @@ class Viewer:
         self._positions: dict[tuple[int, Body | None], int] = {}
 
     def view(self, worker: PreviewWorker, records: int) -> Shown:
-        """After an error, it still shows the steps above the one that has it."""
+        """The preview to draw. After an error, it still has the steps above the one that failed."""
         try:
             spec = self._draft.written(self._workspace)
             return self._shown(self._preview(spec, worker, records)) | self._endpoint_error(spec)
@@ -66,7 +66,7 @@ class Viewer:
         return Preview([])
 
     def _endpoint_error(self, spec: PipelineSpec) -> Shown:
-        """A preview has no use for the output, and reads a sample in place of the input."""
+        """Check the input and the output, which the preview itself never opens."""
         catalog = self._workspace.catalog()
         try:
             if spec.input:
@@ -161,7 +161,10 @@ class Viewer:
         return place.line if place and os.path.abspath(place.file) == self._file else None
 
     def _record(self, row: Row, body: Body | None) -> int:
-        """What one step leaves is what the next finds, and is sent once."""
+        """A record's index in the reply.
+
+        One step's result is the next one's input, and is sent once.
+        """
         if (id(row), body) not in self._positions:
             self._positions[id(row), body] = len(self._records)
             self._records.append(self._described(row, body))
@@ -172,15 +175,15 @@ class Viewer:
 
     def _cells_of(self, row: Row) -> list[Cell]:
         if id(row) not in self._fields:
-            # Holding the row keeps its id from passing to another.
+            # Keep the row alive, so that its id is not reused.
             self._fields[id(row)] = row, [self._cell(*pair) for pair in row.items()]
         return self._fields[id(row)][1]
 
     def _cell(self, name: object, value: object) -> Cell:
-        """Most values pass most steps as the same object, which is spelt once."""
+        """Format a cell. It is cached, since most values pass most steps as the same object."""
         if not (known := self._cells.get((name, id(value)))):
             kind, text = as_cell(value)
-            # Holding the value keeps its id from passing to another.
+            # Keep the value alive, so that its id is not reused.
             known = self._cells[name, id(value)] = value, (as_name(name), kind, _cut(text))
         return known[1]
 

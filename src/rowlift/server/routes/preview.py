@@ -35,7 +35,7 @@ _OWN_INPUT_RECORDS = 100
 
 
 class _Verbatim(Struct):
-    """The request once more, since the first reading rounded its fractions."""
+    """The request parsed again as raw JSON, since the first parse rounded its fractions."""
 
     pipeline: Raw = Raw()
     records: list[Raw] | None = None
@@ -108,7 +108,7 @@ def _pipeline(workspace: Workspace, asked: PreviewRequest, exact: _Verbatim) -> 
 
 
 def _unwrapped(record: Raw) -> Raw:
-    """DataCater sends each record as the `value` of an envelope."""
+    """Take a record out of the envelope in which DataCater sends it, if it has one."""
     try:
         return msgspec.json.decode(record, type=_Envelope).value
     except FAILURES:

@@ -32,7 +32,7 @@ _RAW: dict[int | str, dict[str, Any]] = {
     200: {"content": {it.media_type: {} for it in FORMATS.values() if it.write}}
 }
 _at_once = threading.BoundedSemaphore(2)
-"""A sample may start two processes, and these routes need no token on loopback."""
+"""Limits concurrent samples: each may start two processes, and needs no token on loopback."""
 _SECONDS_IN_LINE = 20
 
 
@@ -51,7 +51,7 @@ async def _asked(
         str, Query(alias="enableRelationships", description="Whether foreign keys hold.")
     ] = "false",
 ) -> _Asked:
-    # Read here, since Data Caterer's clients expect 400 where FastAPI would answer 422.
+    # Validate here, since Data Caterer's clients expect 400 where FastAPI would answer 422.
     if size is not None and not re.fullmatch("-?[0-9]{1,18}", size):
         raise ApiError(400, "invalid_request", "sampleSize is no whole number", "use 1 to 100")
     for name, flag in ("fastMode", fast), ("enableRelationships", related):
@@ -136,7 +136,7 @@ def _samples(
         return made
     except (PipelineError, RunError) as error:
         cause = f"{error.place}: {error.cause}" if error.place else error.cause
-        # What fails only when it runs is the project's own code.
+        # An error that appears only at run time comes from the project's own code, so it is a 500.
         raise ApiError(400 if error.status == 2 else 500, code, cause, error.fix) from None
     finally:
         _at_once.release()

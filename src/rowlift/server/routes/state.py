@@ -24,7 +24,7 @@ _ANY_JSON = {"requestBody": {"required": True, "content": {JSON: {"schema": {}}}
 
 
 async def _body(request: Request) -> bytes:
-    """Unparsed, since FastAPI would round its numbers."""
+    """The body, unparsed, since FastAPI would round its numbers."""
     return await request.body()
 
 

@@ -150,7 +150,7 @@ def follow_logs(
 
 
 def _named(devices: list[str] | None) -> list[str]:
-    """A parameter that is left empty, as a form sends it, is not given."""
+    """The devices that are named, ignoring the empty parameters that a form sends."""
     return [name for name in devices or () if name]
 
 
@@ -177,13 +177,13 @@ def _spliced(page: Page) -> Response:
 
 
 def _by_device(found: Sequence[tuple[str, object]], limit: int) -> Response:
-    """`found` has one more than `limit` if there is another page."""
+    """A page by device. `found` has one more item than `limit` if there is another page."""
     last = found[limit - 1][0].encode().hex() if len(found) > limit else None
     return Json({"items": [item for _, item in found[:limit]], "next": last})
 
 
 def _device_in(cursor: str | None) -> str:
-    """These listings go by name, which a cursor of numbers cannot hold."""
+    """The device name in a cursor. These listings go by name, so their cursors are not numbers."""
     try:
         return bytes.fromhex(cursor or "").decode()
     except ValueError:

@@ -44,7 +44,7 @@ def _flipped(tape: Tape, flags: pl.Series) -> Tape:
 
 
 def _recased(change: Callable[[str], str], tape: Tape) -> Tape:
-    """Python is shown only the characters beyond ASCII, and their neighbours."""
+    """Change case, passing only non-ASCII characters and their neighbours to Python."""
     simple = _flipped(tape, _to_flip(change, tape))
     if tape.is_ascii:
         return simple
@@ -145,7 +145,7 @@ def normalise(rows: Rows, form: str, text: TextColumn, /) -> Value:
 def encode(
     rows: Rows, text: TextColumn, /, encoding: str = "utf-8", errors: str = "strict"
 ) -> Value:
-    """Bytes are held as the text that they decode to, with their encoding."""
+    """`str.encode`. The bytes are held as the text that they decode to, with their encoding."""
     name = encoding.lower().replace("-", "").replace("_", "")
     if name == "ascii" and errors in ("ignore", "replace"):
         tape = tape_of(rows, text)

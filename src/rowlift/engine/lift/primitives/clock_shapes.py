@@ -24,7 +24,7 @@ _DIRECTIVES = {
     "day": ("%d", "[0-9]{2}"),
     "hour": ("%H", "[0-9]{2}"),
     "minute": ("%M", "[0-9]{2}"),
-    # Polars takes a leap second.
+    # Polars would accept a leap second, which Python refuses.
     "second": ("%S", "[0-5][0-9]"),
     "meridiem": ("%p", "[AP]M"),
 }
@@ -83,7 +83,7 @@ def _shape_of(text: str, pattern: str | None, strict: bool) -> tuple[str, str, s
 
 
 def commonest_shape(text: pl.Series, pattern: str | None, strict: bool) -> pl.Series:
-    """The datetimes that are written as most of a few examples are."""
+    """Read the datetimes that have the commonest shape among a few examples. Others are null."""
     present = text.drop_nulls()
     examples = present.gather_every(len(present) // _EXAMPLES + 1).to_list()
     shapes = Counter(filter(None, (_shape_of(each, pattern, strict) for each in examples)))

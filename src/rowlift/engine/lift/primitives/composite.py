@@ -53,7 +53,7 @@ def where(series: pl.Series, keep: pl.Series) -> pl.Series:
 
 
 def struct(dtype: pl.Struct, first: pl.Series, second: pl.Series | int | None) -> pl.Series:
-    """Null where `first` is."""
+    """Build a struct column, which is null where `first` is."""
     if not isinstance(second, pl.Series):
         second = pl.Series([second]).new_from_index(0, len(first))
     named = zip(dtype.fields, (first, second), strict=True)
@@ -64,7 +64,7 @@ def struct(dtype: pl.Struct, first: pl.Series, second: pl.Series | int | None) -
 def trimmed(
     units: pl.Series, scale: pl.Series, least: pl.Series | int = 0
 ) -> tuple[pl.Series, pl.Series]:
-    """Without the zeros that end it, down to the scale `least`."""
+    """Strip a decimal's trailing zeros, down to the scale `least`."""
     while (spare := ((scale > least) & (units % 10 == 0)).fill_null(False)).any():
         units, scale = (units // 10).zip_with(spare, units), scale - spare.cast(INT)
     return units, scale

@@ -41,7 +41,7 @@ def bool_text(rows: Rows, flags: Bools, /) -> pl.Series:
 
 @primitive(str, repr)
 def float_text(rows: Rows, number: Floats, /) -> Value:
-    # Outside this range the two disagree on exponents, and on the names of NaN and infinity.
+    # Outside this range Polars and Python differ on exponents, and on NaN and infinity.
     odd = ~number.abs().is_between(1e-4, 1e16, closed="left") & (number != 0)
     return except_where(rows, odd, number.cast(TEXT), repr, number)
 
@@ -149,7 +149,7 @@ def interpolate(rows: Rows, template: str, given: Vec | Items | Record, /) -> Va
     if "".join(found[0] for found in re.finditer(_PERCENT, template)) != template:
         rows.stop()
     pieces: list[Any] = []
-    # Which of a template's faults Python meets first is left to it.
+    # A template with several faults is left to Python, which decides which one to raise.
     with rows.catching(None):
         for text, name, flag, width, places, code in fields:
             pieces.append(text)

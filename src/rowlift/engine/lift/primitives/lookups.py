@@ -27,7 +27,7 @@ else:
     Group = set[Any] | frozenset[Any] | type({}.keys()) | type({}.values())
 
 _MAX_REHASHED = 50_000
-"""Polars hashes all the keys anew for each table, so beyond this a dict is faster."""
+"""The most keys to look up in Polars, which rehashes them for each table. A dict is then faster."""
 _MAX_COMPARED = 64
 """How many keys are tried one by one, and how many values that no column holds are told apart."""
 
@@ -41,7 +41,7 @@ def _is_whole(key: Any) -> bool:
 
 
 class _Index:
-    """The keys that can equal a text or an int, and where each first stands."""
+    """The keys that can equal a text or an int, each with its first position."""
 
     def __init__(self, kind: type, keys: Any) -> None:
         if not all(map(is_plain, keys)):
@@ -78,7 +78,7 @@ _INDEXERS = {kind: partial(_Index, kind) for kind in (str, int)}
 
 
 def _positions(rows: Rows, keys: Any, key: Value) -> pl.Series:
-    """Where the key first stands among these, or null."""
+    """The first position of each row's key among `keys`, or null."""
     if isinstance(key, Vec) and key.kind in _INDEXERS:
         return rows.prepared(keys, _INDEXERS[key.kind]).positions(key.series)
     unhashable = key.kind.__hash__ is None and not isinstance(keys, list | tuple)

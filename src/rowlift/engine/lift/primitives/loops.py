@@ -69,7 +69,7 @@ def number_items(rows: Rows, iterable: Value, start: Value = _ZERO) -> Value:
 
 
 def _is_even(rows: Rows, source: Value) -> bool:
-    """Whether every row has its nth item at the nth turn."""
+    """Whether every row yields its nth item in the nth iteration."""
     cases = [part for _, part in rows.split(source) if part is not NONE]
     return len(cases) == 1 and (
         isinstance(cases[0], Const | Vec)
@@ -148,7 +148,7 @@ def first_item(rows: Rows, source: Lazy, /, *default: Value) -> Value:
 
 
 def _some_item(rows: Rows, source: Value, sought: bool) -> Mask:
-    """Where some item's truth is the one sought."""
+    """The rows in which some item's truth equals `sought`."""
     if isinstance(source, Lazy) and (whole := source.whole()) is not None:
         source.spend(rows)
         source = whole

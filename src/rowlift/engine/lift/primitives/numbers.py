@@ -20,7 +20,7 @@ Wholes = Annotated[pl.Series, int, bool]
 Numbers = Annotated[pl.Series, int, float, bool]
 
 EXACT = 2**53
-"""Every int up to this size is a float."""
+"""A float holds every int up to this size exactly."""
 _INT_LIMIT = 2**63 - 1
 _NEAR_LIMIT = 9.2e18
 _SPLITTER = 2.0**27 + 1
@@ -40,14 +40,14 @@ def as_floats(numbers: pl.Series) -> pl.Series:
 
 
 def magnitude(numbers: pl.Series) -> Any:
-    """The largest size among the numbers, leaving NaN aside."""
+    """The largest absolute value among the numbers, ignoring NaN."""
     low: Any = numbers.min()
     high: Any = numbers.max()
     return 0 if low is None else max(-low, high)
 
 
 def beyond(numbers: pl.Series, limit: float) -> Mask:
-    """Where an int's size is over the limit."""
+    """The rows in which an int's absolute value is over the limit."""
     if not numbers.is_empty() and magnitude(numbers) <= limit:
         return False
     return mask_of((numbers > limit) | (numbers < -limit))
@@ -103,7 +103,7 @@ _arithmetic(operator.mul, operator.mul)
 
 
 def quotient(left: pl.Series, right: pl.Series) -> pl.Series:
-    """IEEE division. Given one divisor for all rows, Polars multiplies by its reciprocal."""
+    """IEEE division. A lone row is padded, or Polars would multiply by the reciprocal."""
     if len(right) == 1:
         return (left.extend_constant(1.0, 1) / right.extend_constant(1.0, 1)).head(1)
     return left / right
@@ -275,7 +275,7 @@ def scaled(rows: Rows, number: pl.Series, places: int) -> pl.Series:
     tied = (product - nearest).abs() == 0.5
     if not tied.any():
         return nearest
-    # A tie may be the work of the multiplication, whose error then says which side is nearer.
+    # The multiplication may have caused a tie, and its error then says which side is nearer.
     error = product_error(number, scale, product)
     return (
         product.ceil().zip_with(error > 0, product.floor()).zip_with(tied & (error != 0), nearest)

@@ -43,7 +43,7 @@ def _table(size: int) -> pl.Series:
 
 
 def digits(number: pl.Series, size: int) -> pl.Series:
-    """A number from 0 to below `10**size`, with leading zeros."""
+    """Format numbers from 0 to below `10**size`, with leading zeros."""
     if size <= _TABLED_DIGITS:
         return _table(size).gather(number)
     marked: pl.Series = number + 10**size
@@ -51,10 +51,10 @@ def digits(number: pl.Series, size: int) -> pl.Series:
 
 
 def grouped(number: pl.Series, mark: str | None = None) -> pl.Series:
-    """With a mark between thousands, the numbers must not be negative."""
+    """Format whole numbers. With a `mark` between thousands, they must not be negative."""
     low: Any = number.min()
     high: Any = number.max()
-    # Where they lie close together, each is written once and then looked up.
+    # If the numbers lie close together, each is formatted once and then looked up.
     if low is not None and (high - low + 1) * _ROWS_AN_ENTRY < len(number):
         every = pl.int_range(high - low + 1, eager=True) + low
         return grouped(every, mark).gather(number - low)

@@ -72,7 +72,7 @@ def _ungrouped(text: pl.Series, mark: str | None) -> pl.Series:
 
 
 def _pointed(text: pl.Series, mark: str | None) -> pl.Series:
-    """For a cast, which knows only the decimal point."""
+    """Change the decimal mark to a point, which is all that a cast understands."""
     if mark != ",":
         return text
     ungrouped = where(text, ~text.str.contains(".", literal=True))
@@ -260,7 +260,7 @@ def to_datetime(
 
 @lru_cache(maxsize=1 << 16)
 def _offset_all_day(day: date | None, zone: str) -> int | None:
-    """Python's zone rules are asked, since those built into Polars may be of another year."""
+    """The zone's offset, if it holds all day. Python's rules are used, as Polars' may be older."""
     if day is None:
         return None
     ends = (moments.offset_in(zone, datetime.combine(day, at)) for at in (time.min, time.max))

@@ -84,7 +84,7 @@ class Remembering:
     def recall(self, text: pl.Series) -> pl.Series | None:
         """The values, if every text has been read before and has one."""
         texts, answers = self._known
-        # A look at a few rows spares a table in another spelling the cost of looking up all.
+        # Try a few rows first, to fail cheaply on a table in another spelling.
         for some in (text.head(_FEW_ROWS), text):
             found = answers.gather(some.cast(texts, strict=False).to_physical())
             if found.null_count() > some.null_count():
@@ -130,7 +130,7 @@ def settle_unread(
     parse: Callable[[str], object],
     error: type[Exception],
 ) -> pl.Series:
-    """Deal with the rows that have no result. Those that were not even candidates are errors."""
+    """Fail or doubt the rows with no result. Those that were not even candidates are errors."""
     if not result.has_nulls() and not rows.trial:
         return result
     refused = result.is_null()

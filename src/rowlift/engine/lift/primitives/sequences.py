@@ -85,7 +85,7 @@ def _located(rows: Rows, items: Items, position: int) -> list[tuple[Mask, int]]:
     """Which entry stands at the position, in which rows. Rows with none there raise."""
     order = list(enumerate(_sequence(items).entries))[:: -1 if position < 0 else 1]
     wanted = position if position >= 0 else ~position
-    # The rows that have had exactly so many items up to here.
+    # `having[n]` is the rows that have had exactly n items so far.
     having: list[Mask] = [rows.active] + [False] * min(wanted, len(order))
     found: list[tuple[Mask, int]] = []
     for at, (present, _) in order:

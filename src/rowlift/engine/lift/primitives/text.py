@@ -48,7 +48,7 @@ def fits_tape(*constants: str) -> bool:
 
 
 def _is_long(text: TextColumn) -> bool:
-    """Each step on a tape passes over every byte, which only short texts repay."""
+    """Whether texts are too long for a tape, on which each step passes over every byte."""
     if isinstance(text, Taped) or text.series.is_empty():
         return False
     return text.series.str.len_bytes().sum() > _LONG_BYTES * len(text.series)
@@ -168,7 +168,7 @@ def count(rows: Rows, text: Texts, part: str, /) -> pl.Series:
 def find(rows: Rows, text: Texts, part: str, /) -> pl.Series:
     if not literal(part) or alphabet(rows, text).isascii():
         return text.str.find(part, literal=True).cast(INT).fill_null(-1)
-    # Polars counts bytes.
+    # Polars' `find` counts bytes, so measure the text before the match in characters.
     before, after = text.str.splitn(part, 2).struct.unnest().get_columns()
     return lengths_of(before).zip_with(after.is_not_null(), pl.Series([-1]))
 
@@ -229,7 +229,7 @@ def _only_case(rows: Rows, value: Value) -> Value:
 def cut_text(rows: Rows, text: Texts, cut: slice | Items, /) -> pl.Series | Value:
     start, stop, step = bounds_of(rows, cut)
     if isinstance(step, int) and step == -1 and start is None and stop is None:
-        # Polars reverses by what is displayed, so that an accent stays after its letter.
+        # Polars reverses by grapheme, and Python by code point.
         return per_value(rows, operator.getitem, str, text, slice(None, None, -1))
     if step is not None:
         return per_value(rows, lambda text, *cut: text[slice(*cut)], str, text, start, stop, step)

@@ -23,11 +23,11 @@ class Edit(BaseModel, extra="forbid", str_max_length=Limits().pipeline_bytes):
     mapping, and `rename` is for a key. `remove` takes the entry's comments too, and `unset` not."""
     path: list[Key] = Field(min_length=1, max_length=DEEPEST // 4)
     text: str | None = None
-    """The value as exact text, or the new name."""
+    """The value as exact text or, for `rename`, the new name."""
     typed: str = ""
-    """Or the value as `--set` reads it, so also any JSON."""
+    """The value as `--set` reads it, which includes any JSON. An alternative to `text`."""
     block: str | None = None
-    """Or the value as lines of YAML, which `insert` and `extend` write with their comments."""
+    """The value as lines of YAML, whose comments `insert` and `extend` keep. Instead of `text`."""
     index: int | None = Field(None, ge=0)
     """Where `move` takes the entry, or where `set` puts a new key."""
 

@@ -15,11 +15,11 @@ from rowlift.server.designer.editing.spans import Entry, Span, column, line_end,
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _KEY = r"""(?!(?i:note|todo|fixme):)(?:[\w.\[\]$/-]+|"[^"]*"|'[^']*'):"""
 _COMMENTED_OUT = re.compile(rf"(?:- +(?:{_KEY}(?: .*)?|\{{.*)|-|{_KEY}(?: +(?:[\[{{'\"].*|\S+))?)")
-"""What follows the `#`. A sentence may start with a word and a colon, but has more words after."""
+"""Matches a commented-out entry after its `#`. Prose with a colon has more words after it."""
 
 
 def comments_in(text: str, entry: Entry, end: int) -> list[str]:
-    """Those between the entry's start and `end`."""
+    """The comments between the entry's start and `end`."""
     found, at = [], entry.start
     for start, after in [*_scalars(text, entry), (end, end)]:
         found += _COMMENT.findall(text, at, start)

@@ -42,7 +42,7 @@ _Trail = list[tuple[Span, Entry, Node]]
 
 
 def edited(text: str, file: str, edits: Sequence[Edit]) -> tuple[str, Node]:
-    """The new text, whose lines end in line feeds, and what it parses to."""
+    """Apply edits, and return the new text, whose lines end in line feeds, with its parsed tree."""
     given = Text(text, file).text
     if not edits:
         return given, parse(given, file)
@@ -63,7 +63,9 @@ def edited(text: str, file: str, edits: Sequence[Edit]) -> tuple[str, Node]:
 
 
 def _parts(text: str, root: Node, edit: Edit) -> list[Edit]:
-    """A collection of several lines is set entry by entry, so that the others keep their lines."""
+    """Split a `set` of a multi-line collection by entry, so that unchanged entries keep their
+    lines.
+    """
     if edit.op != "set" or isinstance(edit.node().content, str):
         return [edit]
     span, old = spans_of(text), root
@@ -108,7 +110,7 @@ def _rewritten(text: str, wanted: Node, edit: Edit) -> str:
     if trail and not node.content and not span.flow:
         return splices.emptied(text, trail[-1][1], keep_comments=edit.op == "unset")
     if edit.op in ("set", "insert") and span.flow and has_lines(edit.node()):
-        # Code is unreadable inside brackets, so those of one line become a block.
+        # Code is unreadable inside brackets, so a one-line collection in brackets becomes a block.
         for parent, entry, value in trail:
             old = entry.value
             if not parent.flow and old.flow and "\n" not in text[old.start : old.end]:

@@ -14,15 +14,17 @@ _AFTER_FLOW_ENTRY = re.compile(r" *,? *(?:#.*)?")
 
 class EntryLines(Struct):
     above: str
-    """The lines of comments above it that it owns."""
+    """The comment lines above the entry that belong to it."""
     body: str
     """From the start of its line to the end of its value. Empty if only comments are left."""
     rest: str = "\n"
-    """The rest of its last line, less any comma, and the comments under it that it owns."""
+    """The rest of the last line, less any comma, and the comments below that belong to
+    the entry.
+    """
 
 
 class Lines:
-    """`gaps[i]` is what follows `entries[i]` and belongs to no entry. The last ends the text."""
+    """A collection's lines. `gaps[i]` is the text after `entries[i]` that belongs to no entry."""
 
     def __init__(self, text: str, parent: Span) -> None:
         first = parent.entries[0].start
@@ -49,7 +51,7 @@ class Lines:
             self.gaps.append(text[end:following])
 
     def insert(self, index: int, written: str) -> None:
-        """Directly under the entry before it."""
+        """Insert an entry directly under the one before it."""
         self.entries.insert(index, EntryLines("", self.margin + written))
         self.gaps.insert(max(index - 1, 0), "")
 
@@ -67,7 +69,7 @@ class Lines:
 
 
 def has_own_lines(text: str, parent: Span) -> bool:
-    """True of any block, and of brackets that have one entry to a line."""
+    """Whether each entry has lines of its own: in any block, or in brackets with one per line."""
     if not parent.flow:
         return True
     return bool(parent.entries) and all(

@@ -12,7 +12,7 @@ def first_steps(text: str, count: int) -> str:
 
 
 def steps_above(text: str, line: int) -> str:
-    """Without the step at that line and those after it, or without any if none is there."""
+    """The text without the step at `line` and later ones, or without all if none is there."""
     text, steps = _steps(text)
     if not steps or line > text.count("\n", 0, steps.end) + 1:
         return _blanked(text, steps, 0)

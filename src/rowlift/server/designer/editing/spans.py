@@ -20,7 +20,7 @@ class Span(Struct):
     start: int
     end: int
     flow: bool = False
-    """Whether it is in brackets."""
+    """Whether the value is in brackets."""
     entries: list[Entry] = []
 
     def find(self, key: str | int) -> int | None:
@@ -30,15 +30,15 @@ class Span(Struct):
 class Entry(Struct):
     key: str | int
     start: int
-    """Of its key or its dash."""
+    """The offset of the entry's key or dash."""
     key_end: int
     opening: int
-    """Just after its colon or its dash."""
+    """The offset just after the entry's colon or dash."""
     value: Span
 
 
 def spans_of(text: str) -> Span | None:
-    """For a text that parses, and whose lines end in line feeds. None if it holds nothing."""
+    """The spans of valid YAML whose lines end in line feeds. None if the document is empty."""
     stream = syntax.events(syntax.Text(text, ""))
     for event in stream:
         if isinstance(event, events.DocumentStartEvent):

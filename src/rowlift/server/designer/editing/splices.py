@@ -20,7 +20,7 @@ from rowlift.server.designer.editing.writing import (
 
 
 def replace(text: str, parent: Span, entry: Entry, node: Node) -> str:
-    """The comment of the key's line stays on that line. Others in the old value go above it."""
+    """Replace a value. The key's own comment stays on its line, and inner ones move above it."""
     old = entry.value
     if parent.flow:
         lead = "" if old.end > old.start else " " if entry.opening > entry.key_end else ": "
@@ -61,7 +61,7 @@ def rename(text: str, entry: Entry, key: str) -> str:
 
 
 def insert(text: str, parent: Span, index: int, written: str) -> str:
-    """`written` is the whole entry. In a block, its later lines are already indented."""
+    """Insert a whole entry. In a block, the later lines of `written` must already be indented."""
     entries = parent.entries
     if has_own_lines(text, parent):
         lines = Lines(text, parent)
@@ -82,7 +82,10 @@ def first_lines(text: str, entry: Entry, block: str) -> str:
 
 
 def remove(text: str, parent: Span, index: int, *, keep_comments: bool) -> str:
-    """Comments that are kept stay with the bare key, commented out, so no other entry gets them."""
+    """Remove an entry.
+
+    Kept comments stay with its key, commented out, so no other entry gets them.
+    """
     entries, entry = parent.entries, parent.entries[index]
     if not has_own_lines(text, parent):
         if index + 1 < len(entries):
@@ -109,7 +112,7 @@ def emptied(text: str, holder: Entry, *, keep_comments: bool) -> str:
 
 
 def move(text: str, parent: Span, index: int, to: int) -> str:
-    """Entries change places with their own comments, and the gaps between them stay put."""
+    """Move an entry with its own comments. The gaps between entries stay where they are."""
     if has_own_lines(text, parent):
         lines = Lines(text, parent)
         lines.entries.insert(to, lines.entries.pop(index))

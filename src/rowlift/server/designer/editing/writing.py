@@ -22,7 +22,7 @@ def text_node(text: str) -> Node:
 
 
 def typed_node(text: str) -> Node:
-    """As `--set` reads a value: YAML after a bracket or a quote, and otherwise as it stands."""
+    """Read a value as `--set` does: as YAML after a bracket or a quote, and otherwise literally."""
     if text.startswith(_OPENERS):
         return parse(text, "the value")
     return Node(text, NOWHERE, "plain" if text and not _is_text(Node(text, NOWHERE)) else "quoted")
@@ -40,7 +40,7 @@ def _is_text(node: Node) -> bool:
 
 
 def inline(node: Node) -> str:
-    """On one line, and safe inside brackets."""
+    """A value's YAML on one line, safe to put inside brackets."""
     content = node.content
     if isinstance(content, dict):
         return (

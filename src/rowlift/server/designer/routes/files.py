@@ -25,7 +25,7 @@ class Saving(Strict):
     path: str
     text: str
     revision: str | None
-    """As it was read. None for a file that must not exist yet."""
+    """The file's revision when it was read. None for a file that must not exist yet."""
 
 
 class Served(BaseModel):

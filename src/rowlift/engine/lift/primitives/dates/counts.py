@@ -35,7 +35,7 @@ def days_of(moment: pl.Series) -> pl.Series:
 
 
 def clock_of(moment: pl.Series) -> pl.Series:
-    """What Polars' `dt` functions take."""
+    """The date or the local time, in the dtype that Polars' `dt` functions take."""
     return moment if moment.dtype == DATE else moment.struct.field("local")
 
 
@@ -51,7 +51,7 @@ def _within(
 
 
 def dates_of(rows: Rows, days: pl.Series, error: type[Exception] | None = None) -> pl.Series:
-    """Outside the years 1 to 9999 Python raises `error` or, without one, is left to decide."""
+    """Convert days to dates. Outside the years 1 to 9999, rows raise `error` or become doubtful."""
     return _within(rows, days, FIRST_DAY, LAST_DAY, error).cast(pl.Int32).cast(DATE)
 
 

@@ -39,7 +39,7 @@ _CLOCK_FIELDS = {
     "second": (SECOND, 60),
     "microsecond": (1, SECOND),
 }
-"""The length of each, and how many make up the next."""
+"""Each field's length in microseconds, and how many of it make up the next."""
 _MONTHS = 9999 * 12
 
 
@@ -107,13 +107,13 @@ def _month_starts() -> pl.Series:
 def _require(rows: Rows, valid: pl.Series, *numbers: pl.Series) -> None:
     if rows.trial or not valid.all():
         for number in numbers:
-            # Python raises OverflowError for these instead.
+            # Beyond 32 bits, Python raises OverflowError rather than ValueError.
             rows.doubt(~number.is_between(-(2**31), 2**31 - 1))
         rows.fail(~valid, ValueError)
 
 
 def _month(year: pl.Series, month: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Its first day and its length, or nulls if there is no such month."""
+    """A month's first day and its length, or nulls if there is no such month."""
     at = where(year * 12 + month - 13, year.is_between(1, 9999) & month.is_between(1, 12))
     start = _month_starts().gather(at)
     return start, _month_starts().gather(at + 1) - start

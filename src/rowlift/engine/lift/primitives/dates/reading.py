@@ -52,7 +52,7 @@ def _directives(form: str) -> set[str]:
 
 
 def _native(form: str) -> Reader | None:
-    """A schema's reader, if its pattern letters can say the same and it reads them in columns."""
+    """A schema's column reader for this format, if pattern letters can express it."""
     # A schema reads `Z` as an offset, and here it is only a letter.
     bare = form.removesuffix("Z")
     if not re.fullmatch(r"(?:%[YmbdHIMSfpz]|[-/.,: T])+", bare):
@@ -78,7 +78,7 @@ def _clock_alone(form: str) -> Reader | None:
 
 
 def _day_then_clock(form: str) -> Reader | None:
-    """Days repeat, so Python can read each once, however it is spelled."""
+    """Read the day and the clock separately. Days repeat, so Python reads each only once."""
     halves = re.fullmatch(r"(.*\S) (%[HI]\S*(?: \S+)*)", form)
     if not halves or not _directives(halves[1]) <= _OF_DAY:
         return None
@@ -114,7 +114,7 @@ def _strptime_reader(form: str) -> tuple[str, Reader]:
     first = _native(form) or _clock_alone(form) or _day_then_clock(form)
     if first is None:
         raise NoForm(f"reading a date and time as {form} has no lifted form")
-    # Each turn reads offsets of one shape.
+    # Each pass reads offsets of one shape.
     turns = [first] * (2 if "z" in directives else 1)
     return patterns.pattern(form), lambda text: in_turn(text, *turns, last)
 
@@ -170,6 +170,6 @@ def _iso_date_reader() -> Reader:
 @primitive(date.fromisoformat)
 def parse_iso_date(rows: Rows, text: Texts, /) -> pl.Series:
     result = _iso_date_reader()(text)
-    # Whatever Python can read here has a column form.
+    # Every date that Python can read here fits a column, so a null means that it raises.
     rows.fail(result.is_null(), ValueError)
     return result

@@ -47,7 +47,7 @@ def _require_utc() -> None:
 
 
 def _away_from_the_ends(rows: Rows, clock: pl.Series) -> pl.Series:
-    """Python looks at the days around a local time, and those must exist."""
+    """Doubt times near the ends of the calendar, since Python looks at the days around them."""
     rows.doubt(~clock.is_between((FIRST_DAY + 3) * DAY, (LAST_DAY - 3) * DAY))
     return clock
 
@@ -111,7 +111,7 @@ def offset_of(rows: Rows, moment: Datetimes, /) -> pl.Series:
 
 @primitive(datetime.tzinfo)
 def zone_of(rows: Rows, moment: Datetimes, /) -> Vec:
-    """Enough to tell whether there is one."""
+    """`tzinfo`, with only enough detail to tell whether it is None."""
     return Vec(timezone, parts(moment)[1])
 
 

@@ -70,7 +70,7 @@ def _register_comparison(compare: Callable[[Any, Any], Any]) -> None:
 
 
 def _beside(rows: Rows, number: pl.Series, other: pl.Series) -> pl.Series:
-    """The nearest float, which is on the same side of any other float as the decimal is."""
+    """The nearest float, for comparing with `other`. Rows where that could mislead are doubtful."""
     context()
     units, scale = parts(number)
     nearest = to_float(rows, number)

@@ -33,7 +33,7 @@ from rowlift.model.columns.values import MAX_SCALE
 
 
 class UnroundedDecimal(Decimal):
-    """The kind of a quotient. Its detail says whether Python has rounded it more than once."""
+    """The kind of a quotient. Its `detail` says whether Python has rounded it more than once."""
 
 
 Quotients = Annotated[Vec, UnroundedDecimal]
@@ -60,7 +60,7 @@ def _check_divisor(rows: Rows, dividend: pl.Series, divisor: pl.Series) -> None:
 def divide_by_constant(
     rows: Rows, number: Decimals, constant: int | Decimal, /
 ) -> Value | pl.Series:
-    """A quotient ends if the divisor is made of twos and fives, as 100 is."""
+    """Divide exactly if the divisor has only the factors 2 and 5, as 100 has."""
     context()
     divisor = series_of(Const(constant), max(rows.height, 1))
     if divisor is None:
@@ -109,7 +109,7 @@ take_precedence(type)
 
 
 def _truncating(rows: Rows, left: pl.Series, right: pl.Series) -> tuple[pl.Series, ...]:
-    """Decimals divide towards zero, unlike ints."""
+    """Align and check the operands of `//` or `%`, which for decimals round towards zero."""
     dividend, divisor, scale = aligned(rows, left, right)
     _check_divisor(rows, dividend, divisor)
     rows.doubt(divisor == 0)

@@ -29,7 +29,7 @@ _GOES_UP: dict[str, Callable[..., Any]] = {
     decimal.ROUND_HALF_DOWN: lambda size, below, above, negative: below > above,
     decimal.ROUND_HALF_EVEN: lambda size, below, above, negative: below + size % 2 > above,
 }
-"""Whether a size grows, given its distances from the whole numbers below and above it."""
+"""Whether a magnitude rounds up, given its distances from the whole numbers around it."""
 
 
 def rounded(rows: Rows, number: Vec, places: int, mode: str | None) -> tuple[pl.Series, pl.Series]:

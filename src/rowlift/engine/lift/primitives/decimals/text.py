@@ -68,7 +68,7 @@ def _positional(size: pl.Series, scale: pl.Series, negative: pl.Series, spec: st
 def to_text(rows: Rows, number: Decimals, /) -> pl.Series:
     units, scale = parts(number)
     size = on_numbers(rows, abs, units)
-    # Python writes smaller ones with an exponent.
+    # Python writes decimals below 0.000001 with an exponent.
     rows.doubt((scale > 6) & (size < power(scale - 6)))
     return _positional(size, scale, units < 0, "f")
 

@@ -22,7 +22,7 @@ _TRAPS = {decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow}
 
 
 def context() -> decimal.Context:
-    """The current one, if it never rounds 64 bits of units, and raises where the default does."""
+    """The current context, if it never rounds 64 bits of units and has the default traps."""
     current = decimal.getcontext()
     traps = {signal for signal, trapped in current.traps.items() if trapped}
     roomy = current.prec >= 24 and min(current.Emax, -current.Emin) >= 2 * current.prec
@@ -41,7 +41,7 @@ def power(exponent: pl.Series) -> pl.Series:
 
 
 def shifted(rows: Rows, units: pl.Series, places: pl.Series) -> pl.Series:
-    """With that many more zeros. A negative number of places adds none."""
+    """Multiply the units by ten to the power `places`. A negative number of places adds none."""
     if not (places > 0).any():
         return units
     rows.doubt(places > MAX_SCALE)
@@ -59,7 +59,7 @@ def aligned(rows: Rows, left: pl.Series, right: pl.Series) -> tuple[pl.Series, .
 def decimals_of(
     rows: Rows, units: pl.Series, scale: pl.Series, negative: pl.Series | None = None
 ) -> pl.Series:
-    """`negative` is where a zero would carry a minus sign, which no column holds."""
+    """Build decimals. Zeros in the `negative` rows are doubtful, as no column holds -0."""
     if negative is not None:
         rows.doubt(negative & (units == 0))
     rows.doubt(~scale.is_between(0, MAX_SCALE))

@@ -21,7 +21,7 @@ from rowlift.engine.lift.rows import Rows
 from rowlift.model.regex_trees import UNBOUNDED, one_or_more, parse
 
 _ASCII, _WIDE = 0x80, 0x20000
-"""Where each alphabet ends. Scanning the rare planes above would take nine times as long."""
+"""Where each alphabet ends. Scanning the rare higher planes would take nine times as long."""
 _NOTHING = r"[^\x00-\x{10ffff}]"
 _ANCHORS = {
     "AT_BEGINNING": r"\A",
@@ -50,7 +50,7 @@ def _character(code: int) -> str:
 
 @cache
 def _every_character(end: int) -> str:
-    """Each character at its own position."""
+    """A string with each code point below `end` at its own position."""
     return array("I", range(end)).tobytes().decode("utf-32", "surrogatepass")
 
 
@@ -150,7 +150,7 @@ class Translation:
         self._dollar = writer.dollar
         self.can_be_empty: bool = self._tree.getwidth()[0] == 0
         self.greedy = not writer.choices
-        """Whether it matches nothing only where it cannot match more."""
+        """Whether the pattern gives an empty match only where it cannot match more."""
 
     @cached_property
     def _wide(self) -> tuple[str, str]:

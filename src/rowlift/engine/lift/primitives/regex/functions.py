@@ -55,7 +55,7 @@ _register_search(re.fullmatch, r"\A{}\z")
 def _replace(
     rows: Rows, pattern: re.Pattern[str], text: pl.Series, template: str, count: int
 ) -> tuple[pl.Series, Mask]:
-    """`template` is in Polars' spelling. Also gives the rows where the result may be wrong."""
+    """Replace matches by a Polars template. Also gives the rows where the result may be wrong."""
     translation = translated(pattern)
     # The engines go on differently after an empty match, which cannot show if it gives nothing.
     empty = translation.can_be_empty and count == 0 and (template or not translation.greedy)
@@ -80,7 +80,7 @@ def _or_python(
     method: Callable[..., Any],
     *arguments: Any,
 ) -> Value:
-    """Python's own engine takes what Polars' cannot, and the function goes on in columns."""
+    """Use Polars' engine where it is right, and call Python's for each of the other values."""
     try:
         result, unsure = lifted()
     except NoForm:
@@ -89,7 +89,7 @@ def _or_python(
 
 
 def _marked(pattern: re.Pattern[str], tape: Tape) -> Tape:
-    """With a mark for each match of a pattern that is one class of characters."""
+    """Put a mark in place of each match of a pattern that is one class of characters."""
     flags = tape.passing(pattern.match)
     return tape.marking_runs(flags) if class_repeats(pattern) else tape.marking_each(flags)
 

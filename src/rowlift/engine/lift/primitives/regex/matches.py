@@ -35,7 +35,7 @@ class _Search(Struct, frozen=True):
 
 
 def matches_of(rows: Rows, translation: Translation, text: pl.Series, form: str) -> Vec:
-    """`form` puts anchors around the pattern."""
+    """Match the texts. `form` is a template that puts anchors around the pattern."""
     source, unsure = translation.source_for(rows, text)
     rows.doubt(unsure)
     search = _Search(translation.pattern, form.format(source))
