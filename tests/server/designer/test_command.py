@@ -5,6 +5,8 @@ import httpx2
 from tests.services.programs import wait_for
 from tests.support import field_step
 
+RECENT = {"kind": "recent", "pipeline": {"path": "new.yaml", "yaml": "steps: []"}}
+
 
 def test_it_opens_a_browser_on_a_file_to_be_and_leaves_nothing_behind(
     design, folder, tmp_path_factory
@@ -32,7 +34,7 @@ def test_it_opens_a_browser_on_a_file_to_be_and_leaves_nothing_behind(
     asked = {"path": "new.yaml", "yaml": yaml, "sample": project["sample"]["source"]}
     view = design.client.post("/api/designer/view", json=asked).json()
     assert view["records"][-1]["fields"] == [["a", "string", "11"]]
-    assert design.client.post("/api/designer/samples", json={"kind": "stored"}).status_code == 400
+    assert design.client.post("/api/designer/samples", json=RECENT).status_code == 400
 
     assert design.stop() == (0, "")
     assert folder.names() == ["helpers.py"]
@@ -41,17 +43,19 @@ def test_it_opens_a_browser_on_a_file_to_be_and_leaves_nothing_behind(
 
 def test_it_runs_no_pipeline_and_stands_beside_a_server(design, server, folder):
     loads = folder.path / "loads"
-    step = field_step("n", "return value")
+    step = field_step("n", "return 1 // value")
     step["fields"]["n"]["code"] += f"\nprint(1, file=open({str(loads)!r}, 'a'))"
     server.pipeline("p", {"steps": [step, {"destination": {"type": "lightdb-stream"}}]})
     design()
     assert design.client.get("/api/designer/files").json()["pipelines"] == ["pipelines/p.yaml"]
     assert folder.names() == ["pipelines"]
 
+    server.ingest({"n": 0})
     server.ingest({"n": 1})
     server.wait_for_items("/api/stream", 1)
     assert loads.exists()
-    assert design.client.post("/api/designer/samples", json={"kind": "stored"}).status_code == 200
+    rejects = {"kind": "rejects", "pipeline": {"path": "pipelines/p.yaml", "yaml": "steps: []"}}
+    assert design.client.post("/api/designer/samples", json=rejects).status_code == 200
 
 
 def test_a_wrong_name_is_refused_before_it_starts(folder):

@@ -6,7 +6,9 @@ was imported.
 
 from __future__ import annotations
 
+import operator
 import sys
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -25,6 +27,9 @@ _BUILT_INS = """
 """The built-ins to watch. Shells and test runners add or replace others, such as `print`."""
 _RENAMED = {"prefixmatch": "match"}
 
+_intact: dict[str, Sequence[Any]] = {}
+"""The members that each module had when none of them was found to be replaced."""
+
 
 def watched(module: ModuleType) -> list[str]:
     if module.__name__ == "builtins":
@@ -34,12 +39,20 @@ def watched(module: ModuleType) -> list[str]:
 
 def replaced() -> dict[tuple[str, str], Any]:
     """The members that have been replaced, by module and name."""
-    return {
-        (module.__name__, name): member
-        for module in filter(None, map(sys.modules.get, MODULES))
-        for name in watched(module)
-        if callable(member := vars(module).get(name)) and not belongs(member, module, name)
-    }
+    found = {}
+    for module in filter(None, map(sys.modules.get, MODULES)):
+        members, intact = [*vars(module).values()], _intact.get(module.__name__, ())
+        # Each kernel asks, so a module that has not changed is not judged again.
+        if len(members) == len(intact) and all(map(operator.is_, members, intact)):
+            continue
+        own = {
+            (module.__name__, name): member
+            for name in watched(module)
+            if callable(member := vars(module).get(name)) and not belongs(member, module, name)
+        }
+        _intact[module.__name__] = () if own else members
+        found |= own
+    return found
 
 
 def belongs(member: Any, module: ModuleType, name: str) -> bool:
