@@ -78,8 +78,8 @@ class Runner:
         given = None if data is None else held(data, to_file=True)
         inputs = None if given is None else _InMemory(MemorySource(given, self.spec.limits))
         with self._bundled() as bundle:
-            job = Job(self.spec, self._catalog(bundle), options, inputs)
-            report = job.report
+            report = Report(pipeline=self.spec.name)
+            job = Job(self.spec, self._catalog(bundle), options, inputs, report)
             with _failures(report), leased(workers) as pool:
                 job.run(pool)
         report.bytes_read = 0 if inputs else report.bytes_read

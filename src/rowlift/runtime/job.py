@@ -46,7 +46,12 @@ if TYPE_CHECKING:
 
 class Job:
     def __init__(
-        self, spec: PipelineSpec, catalog: Catalog, options: Options, inputs: Inputs | None = None
+        self,
+        spec: PipelineSpec,
+        catalog: Catalog,
+        options: Options,
+        inputs: Inputs | None = None,
+        report: Report | None = None,
     ) -> None:
         """Raises for every error that can be found without reading or running anything."""
         self._spec, self._options = spec, options
@@ -60,7 +65,7 @@ class Job:
         if writes:
             output = with_format(output, self.inputs.format)
             output = catalog.resolve_endpoint(output, "destination")
-        self.report = Report(pipeline=spec.name)
+        self.report = report or Report(pipeline=spec.name)
         self._outputs = outputs = Outputs(
             plan, output if writes else None, catalog, self.report, rejects=options.rejects
         )
