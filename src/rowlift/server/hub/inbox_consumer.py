@@ -41,6 +41,8 @@ _FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5
 _GATHER_SECONDS = 0.04
 """Batches start no closer than this unless they are full, since each has a fixed cost."""
+_IDLE_SECONDS = 0.5
+"""How long its thread waits for another message, so that a busy pipeline does not restart it."""
 _SECONDS_TO_START = 5.0
 _TRIES = 3
 _COSTLY = ("timeout", "crash")
@@ -79,6 +81,7 @@ class InboxConsumer:
         self._singly = 0
         """How many of the next messages go one at a time."""
         self._failures = 0
+        self._idle_at = 0.0
         self._thread = OnDemandThread("consumer", self._serve)
         self._stop = self._thread.stopping
         pipeline.wakers[quarantine] = self._thread.wake
@@ -92,6 +95,8 @@ class InboxConsumer:
     def _serve(self) -> float | None:
         version = self._pipeline.version
         if not self._inbox.count or (version is None and self._pipeline.wanted):
+            if (wait := self._idle_at - time.monotonic()) > 0:
+                return wait
             if version and self._quarantine:
                 version.runner.close_quarantine()
             return None
@@ -106,6 +111,7 @@ class InboxConsumer:
                 self._note((version.mask if version else Mask()).error(error))
             return backoff(self._failures)
         self._note(None)
+        self._idle_at = time.monotonic() + _IDLE_SECONDS
         return 0
 
     def _note(self, fault: str | None) -> None:
