@@ -11,7 +11,7 @@ from contextlib import closing
 
 from rowlift.io.store import scans, stream, stream_query
 from rowlift.io.store.database import Database
-from rowlift.io.store.scans import Span
+from rowlift.io.store.scans import TimeSpan
 from rowlift.io.store.stream_query import Field, Query
 from rowlift.model.messages import Message
 
@@ -60,7 +60,7 @@ def fill(database, numbers):
 
 def questions(rows, at):
     """Each name, with a call, what to take from each item of its answer, and what is expected."""
-    device, hour = device_of(at), Span(time_of(at), time_of(at) + HOUR - 1)
+    device, hour = device_of(at), TimeSpan(time_of(at), time_of(at) + HOUR - 1)
     own = range(at % DEVICES, rows, DEVICES)
     in_hour = [it for it in own if hour.first <= time_of(it) <= hour.last]
     buckets = {}
@@ -75,9 +75,9 @@ def questions(rows, at):
     def number(item):
         return item["data"]["n"]
 
-    deep = page([], Span(), (time_of(at), at + 1))
+    deep = page([], TimeSpan(), (time_of(at), at + 1))
     return {
-        "first page": (page([], Span()), number, range(rows)[:PAGE]),
+        "first page": (page([], TimeSpan()), number, range(rows)[:PAGE]),
         "deep page": (deep, number, range(at + 1, rows)[:PAGE]),
         "a device's hour": (page([device], hour), number, in_hour),
         "its means by 5 minutes": (

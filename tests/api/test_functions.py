@@ -16,7 +16,7 @@ import pytest
 import rowlift
 from rowlift import Pipeline
 from rowlift.api import running
-from rowlift.api.records import Records
+from rowlift.api.records import DictRecords
 from rowlift.api.termination import all_return
 
 RECORDS = [{"a": 1}, {"a": 2}]
@@ -51,7 +51,7 @@ def test_pure_functions_start_no_process_and_others_share_one():
 def test_a_long_list_goes_where_a_trial_finds_it_quicker(monkeypatch, seconds_to_send, here):
     monkeypatch.setattr(running, "_MOST_ROWS_WITHOUT_TRIAL", 1)
     monkeypatch.setattr(running, "_TRIAL_ROWS", 1)
-    monkeypatch.setattr(Records, "seconds_to_send", lambda _: seconds_to_send)
+    monkeypatch.setattr(DictRecords, "seconds_to_send", lambda _: seconds_to_send)
     # The trial's record lacks the field, which must not fail the whole list.
     text = "long enough not to be shared " * 2
     result = Pipeline().field("a", lambda value, row: value).apply([{}, {"a": text}], workers=2)

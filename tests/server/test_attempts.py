@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from rowlift.server import attempts
-from rowlift.server.attempts import Attempts, Client
+from rowlift.server.attempts import Attempts, ClientAddress
 from rowlift.server.errors import ApiError
 from tests.server.support import Server, bearer
 
@@ -64,7 +64,7 @@ def test_keys_and_sessions_work_on_at_an_address_that_is_held_back(server):
 
 
 def guess(limit, peer, forwarded_for=""):
-    client = Client.of(peer, forwarded_for.encode())
+    client = ClientAddress.of(peer, forwarded_for.encode())
     try:
         limit.require_room(client)
     except ApiError:

@@ -9,7 +9,7 @@ import pytest
 from rowlift.io.store import stream
 from rowlift.io.store.database import Database
 from rowlift.io.store.embedded import expire
-from rowlift.io.store.scans import Span
+from rowlift.io.store.scans import TimeSpan
 from rowlift.server import feeds
 from tests.io.store.filling import message, put
 from tests.server.support import Server
@@ -97,7 +97,7 @@ def test_an_observer_hears_only_of_its_own_path(server):
 def test_a_slow_reader_is_sent_bounded_pieces_and_misses_nothing(tmp_path):
     async def read_slowly(database):
         wire, incoming = asyncio.Queue(1), asyncio.Queue()
-        feed = feeds.of_rows(database, stream.select((), Span()), None)
+        feed = feeds.of_rows(database, stream.select((), TimeSpan()), None)
         serving = asyncio.create_task(feed({}, incoming.get, wire.put))
         for number in range(60):
             await asyncio.to_thread(put, database, message([number, "x" * 100_000]))

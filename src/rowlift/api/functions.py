@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.api.arguments import node_of
-from rowlift.api.shipping import Live, Slot
+from rowlift.api.shipping import FunctionSlot, Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.signatures import check_code, signature_of
 from rowlift.config.functions import read_function
@@ -58,7 +58,7 @@ def function_of(
         raise PipelineError("a version is for a catalogue entry", "remove it", place)
     _check(what, role, place, configured=bool(chosen.parameters))
     live[id(what)] = what
-    return Function(Slot(b"", key=id(what)), chosen.parameters, parallel, place=place)
+    return Function(FunctionSlot(b"", key=id(what)), chosen.parameters, parallel, place=place)
 
 
 def _check(function: Callable[..., Any], role: Role, place: Place, *, configured: bool) -> None:

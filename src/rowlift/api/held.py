@@ -26,7 +26,7 @@ class Slice(Protocol):
     def originals(self, positions: Sequence[int]) -> list[Any]: ...
 
 
-class Piece(Struct, frozen=True):
+class OutputPiece(Struct, frozen=True):
     """What one chunk gave a port."""
 
     records: list[Row] | Columnar
@@ -51,4 +51,4 @@ class Held(Protocol):
     def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
         """Capture these records as they are now, and return a function that gives them later."""
 
-    def assemble(self, pieces: list[Piece], shape: Shape) -> Any: ...
+    def assemble(self, pieces: list[OutputPiece], shape: Shape) -> Any: ...

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.api.arguments import caller
-from rowlift.api.held import Held, Piece, Unreadable
+from rowlift.api.held import Held, OutputPiece, Unreadable
 from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
@@ -52,9 +52,9 @@ def held(data: Any, *, to_file: bool = False) -> Held:
 
         return ArrowFrame(data)
     if isinstance(data, list | tuple | Iterator):
-        from rowlift.api.records import Records
+        from rowlift.api.records import DictRecords
 
-        return Records(data if isinstance(data, list) else list(data))
+        return DictRecords(data if isinstance(data, list) else list(data))
     fix = "give a list of dicts, or a Polars, pandas or Arrow table"
     if isinstance(data, str | os.PathLike):
         fix = "for a file, call run(input, output)"
@@ -191,7 +191,7 @@ class MemorySink(Sink):
     def __init__(self, data: Held, start: Callable[[], int]) -> None:
         """`start` gives the position of the first record of the chunk being written."""
         self._data, self._start = data, start
-        self._pieces: list[Piece] = []
+        self._pieces: list[OutputPiece] = []
         self._shape = Shape()
         self.messages: list[Message] = []
         """What a destination of messages gets, in place of `data`."""
@@ -205,7 +205,9 @@ class MemorySink(Sink):
             self.messages += part.data
         elif part.count:
             assert isinstance(part.lineages, Lineages)
-            self._pieces.append(Piece(part.data.records, self._start(), part.lineages.origins))
+            self._pieces.append(
+                OutputPiece(part.data.records, self._start(), part.lineages.origins)
+            )
 
     def data(self) -> Any:
         return self._data.assemble(self._pieces, self._shape)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from rowlift.api.shipping import Bundle, Slot
+from rowlift.api.shipping import Bundle, FunctionSlot
 from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
 from rowlift.engine.execute import Engine
@@ -112,7 +112,7 @@ def _loads_harmlessly(function: Function) -> bool:
             return not os.path.isabs(origin.location or "")
         case Code():
             return only_defines(origin.source)
-    return isinstance(origin, Slot)
+    return isinstance(origin, FunctionSlot)
 
 
 def _needs_no_supervisor(plan: Plan) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from rowlift.api.held import Piece, Unreadable
+from rowlift.api.held import OutputPiece, Unreadable
 from rowlift.api.shipping import packed
 from rowlift.io.formats.json.codec import too_deep
 from rowlift.model.errors import Invalid
@@ -85,15 +85,15 @@ class _Slice(Struct, frozen=True):
         return [self.items[position] for position in positions]
 
 
-class Records:
+class DictRecords:
     source = "the list"
     columnar = False
 
     def __init__(self, items: list[Any]) -> None:
         self._items, self._nesting = items, 0
 
-    def head(self, count: int) -> Records:
-        return Records(self._items[:count])
+    def head(self, count: int) -> DictRecords:
+        return DictRecords(self._items[:count])
 
     def seconds_to_send(self) -> float:
         """The seconds to pickle and unpickle the records, or infinity if they cannot be pickled."""
@@ -117,5 +117,5 @@ class Records:
     def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
         return [self._items[position] for position in positions].copy
 
-    def assemble(self, pieces: list[Piece], shape: Shape) -> list[Row]:
+    def assemble(self, pieces: list[OutputPiece], shape: Shape) -> list[Row]:
         return [row for piece in pieces for row in cast(list[Row], piece.records)]

@@ -23,9 +23,9 @@ from rowlift.api.memory import (
 )
 from rowlift.api.prepared import Prepared
 from rowlift.api.printing import Printed
-from rowlift.api.records import Records
+from rowlift.api.records import DictRecords
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
-from rowlift.api.shipping import Bundle, Live, Slot
+from rowlift.api.shipping import Bundle, FunctionSlot, Live
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan, Policy
 from rowlift.model import secrets
@@ -118,7 +118,7 @@ class Runner:
 
         They are pure, so a trial leaves no trace.
         """
-        if not isinstance(given, Records) or len(given) <= _MOST_ROWS_WITHOUT_TRIAL:
+        if not isinstance(given, DictRecords) or len(given) <= _MOST_ROWS_WITHOUT_TRIAL:
             return True
         trial, started = given.head(_TRIAL_ROWS), thread_time()
         with suppress(RunError):
@@ -195,7 +195,7 @@ class _Catalog(StandardCatalog):
     def resolve(self, function: Function, role: Role) -> Function:
         if self._bundle.decimals != Decimals():
             function = replace(function, decimals=self._bundle.decimals)
-        if isinstance(function.origin, Slot):
+        if isinstance(function.origin, FunctionSlot):
             return replace(function, origin=self._bundle.fill(function.origin))
         return super().resolve(function, role)
 

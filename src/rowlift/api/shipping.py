@@ -45,7 +45,7 @@ _MARSHAL_WITHOUT_REFERENCES = 2
 _CACHED = type(functools.cache(len))
 
 
-class Slot(Pickled, frozen=True):
+class FunctionSlot(Pickled, frozen=True):
     """Stands for a function object. It can be loaded once a `Bundle` has filled it."""
 
     key: int = 0
@@ -53,7 +53,7 @@ class Slot(Pickled, frozen=True):
 
     def __reduce__(self) -> tuple[Any, ...]:
         sources = self.bundle.sources if self.bundle else ()
-        return Slot, (self.data, sources, (), self.key, self.bundle)
+        return FunctionSlot, (self.data, sources, (), self.key, self.bundle)
 
 
 class Bundle:
@@ -81,9 +81,9 @@ class Bundle:
         texts = ((file, "".join(linecache.getlines(file))) for file in sorted(self.files))
         return tuple((file, text) for file, text in texts if text)
 
-    def fill(self, slot: Slot) -> Slot:
+    def fill(self, slot: FunctionSlot) -> FunctionSlot:
         data = pickle.dumps(_Call(_function, self.token, slot.key))
-        return Slot(data, key=slot.key, bundle=self)
+        return FunctionSlot(data, key=slot.key, bundle=self)
 
     def function(self, key: int) -> Callable[..., Any]:
         if self._live is None:

@@ -26,7 +26,7 @@ _GROUP = "rowlift.plugins"
 SPEC_NAMES = ("spec.yml", "spec.yaml")
 
 
-class Broken(Struct, frozen=True):
+class BrokenPlugin(Struct, frozen=True):
     """A plugin that failed to load. An attribute that is None is unknown, and matches anything."""
 
     error: PipelineError
@@ -37,7 +37,7 @@ class Broken(Struct, frozen=True):
 
 class Plugins(Struct):
     entries: list[Declaration] = []
-    broken: list[Broken] = []
+    broken: list[BrokenPlugin] = []
 
     def refuse_broken(
         self, space: str, key: str, prefix: Version, chosen: Declaration | None
@@ -62,20 +62,20 @@ def scan(folders: Sequence[str]) -> Plugins:
     for root in *folders, *_installed_folders(plugins):
         if not os.path.exists(root):
             error = PipelineError("there is no such plugin folder", "", Place(shown(root)))
-            plugins.broken.append(Broken(error))
-        here: dict[tuple[str | None, str, Version | None], Declaration | Broken] = {}
+            plugins.broken.append(BrokenPlugin(error))
+        here: dict[tuple[str | None, str, Version | None], Declaration | BrokenPlugin] = {}
         for found in (it for spec in _specs(root, visited) for it in _read(spec)):
-            space = found.space if isinstance(found, Broken) else KINDS[found.use].space
+            space = found.space if isinstance(found, BrokenPlugin) else KINDS[found.use].space
             identity = space, found.key, found.version
             if identity in taken and found.version:
                 continue
-            if isinstance(found, Broken):
+            if isinstance(found, BrokenPlugin):
                 plugins.broken.append(found)
             elif isinstance(first := here.get(identity), Declaration):
                 cause = f"{found.label} is also defined by {shown(first.location)}"
                 fix = "remove one, or give it another key or version"
                 error = PipelineError(cause, fix, Place(shown(found.location)))
-                plugins.broken.append(Broken(error, found.key, space, found.version))
+                plugins.broken.append(BrokenPlugin(error, found.key, space, found.version))
             else:
                 plugins.entries.append(found)
             here.setdefault(identity, found)
@@ -93,7 +93,7 @@ def _spec_in(folder: str) -> str | None:
     return next(filter(os.path.isfile, (os.path.join(folder, name) for name in SPEC_NAMES)), None)
 
 
-def _read(path: str) -> Iterator[Declaration | Broken]:
+def _read(path: str) -> Iterator[Declaration | BrokenPlugin]:
     from rowlift.catalog.plugin_spec import declaration_of, read_spec, version_of
 
     folder = os.path.dirname(path)
@@ -110,7 +110,7 @@ def _read(path: str) -> Iterator[Declaration | Broken]:
                 raise PipelineError(cause, "add the plugin's code", Place(shown(path)))
             yield declaration_of(spec, os.path.join(folder, f"{space}.py"))
         except PipelineError as error:
-            yield Broken(error, _likely_key(path), space, version)
+            yield BrokenPlugin(error, _likely_key(path), space, version)
 
 
 def _likely_key(path: str) -> str:
@@ -135,7 +135,7 @@ def _installed_folders(plugins: Plugins) -> list[str]:
         else:
             cause = f'the entry point "{point.name}" names {point.value}, which is not a package'
             plugins.broken.append(
-                Broken(PipelineError(cause, "reinstall or remove it"), point.name)
+                BrokenPlugin(PipelineError(cause, "reinstall or remove it"), point.name)
             )
     return folders
 

@@ -11,7 +11,7 @@ from rowlift.catalog.snapshot import SNAPSHOT
 from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
-from rowlift.engine.loads import Fingerprint, Load, is_users, runs_top_level
+from rowlift.engine.loads import Fingerprint, TopLevelValues, is_users, runs_top_level
 from rowlift.engine.operations import Map, Op, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.engine.user_modules import user_files
@@ -33,7 +33,7 @@ class Functions:
             [] if index in skipped else _load(index, op, mark) for index, op in enumerate(plan.ops)
         ]
         self._opens_files = _open_descriptors() > descriptors
-        self._made = Load(environment)
+        self._made = TopLevelValues(environment)
         self._surveyed: tuple[Traits, ...] | None = None
 
     def load_skipped(self, plan: Plan, mark: Mark) -> None:

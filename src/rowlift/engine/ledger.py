@@ -56,7 +56,7 @@ class Halt(Exception):
         self.error, self.origin = error, origin
 
 
-class Deferred(Struct, frozen=True):
+class DeferredRecords(Struct, frozen=True):
     """Records that are put off to another task, which resumes at the operation `index`."""
 
     index: int
@@ -101,7 +101,7 @@ class Ledger:
         """The origins that a replay owes to a destination which cannot be found."""
         self.divisible = False
         """Whether records may be deferred to other tasks."""
-        self.deferred: list[Deferred] = []
+        self.deferred: list[DeferredRecords] = []
         self._children: list[Lineage] = []
         if replays:
             self._find_destinations()

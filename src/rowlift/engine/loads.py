@@ -26,7 +26,7 @@ def runs_top_level(function: Function) -> bool:
     return not isinstance(function.origin, Pickled) and is_users(function)
 
 
-class Load:
+class TopLevelValues:
     """What top-level code made in this process. Read it before any function is called."""
 
     def __init__(self, environment_before: Mapping[str, str]) -> None:

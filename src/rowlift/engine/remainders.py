@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.engine.ledger import Deferred, Ledger
+from rowlift.engine.ledger import DeferredRecords, Ledger
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Decoded, Original
 from rowlift.model.types import Row
@@ -98,7 +98,7 @@ def _defer(
         cuts.append(_next_origin(numbers, cuts[-1] + count, ledger))
     try:
         ledger.deferred[:0] = [
-            Deferred(
+            DeferredRecords(
                 index,
                 pickle.dumps(rows[start:stop], 5),
                 [*map(ledger.lineage, numbers[start:stop])],

@@ -55,7 +55,7 @@ class Lifting(Struct, frozen=True):
     place: Place | None = None
 
 
-class Trace(Struct, frozen=True):
+class RecordTrace(Struct, frozen=True):
     """Each record's way through the steps, for a preview."""
 
     lines: list[int]
@@ -88,7 +88,7 @@ class Result(Struct, frozen=True, kw_only=True):
     """The needs that no record meets, each with the fields that the records do have."""
     lacking: dict[tuple[str, str], int] = {}
     """By step and field, how many records came to the step without it."""
-    trace: Trace | None = None
+    trace: RecordTrace | None = None
     dropped: list[tuple[int, Reject]] = []
     """In place of `rejects` for a served plan, whose caller has the originals: each by origin."""
     filtered: int = 0

@@ -16,8 +16,8 @@ from rowlift.engine.program import Program
 from rowlift.engine.remainders import Batch, divide, whole
 from rowlift.engine.result import (
     Lifting,
+    RecordTrace,
     Result,
-    Trace,
     dropped_by,
     filtered_by,
     lacking_in,
@@ -212,7 +212,7 @@ class Trip:
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
             }
             trails = portable(ledger.trails)
-            trace = Trace(lines, trails, rejects, places, ledger.arrays, ledger.unrouted)
+            trace = RecordTrace(lines, trails, rejects, places, ledger.arrays, ledger.unrouted)
         found, missed = self._look_for_needs()
         may_refuse = any(port.origins for port in self._plan.ports)
         return Result(

@@ -21,11 +21,11 @@ from rowlift.generate.fields import Context
 from rowlift.generate.links import Link
 from rowlift.generate.literals import to_timestamp
 from rowlift.generate.paths import Fields, Path, find, walk
-from rowlift.generate.records import Records
+from rowlift.generate.records import RowGenerator
 from rowlift.generate.sql import with_sql_digits
 from rowlift.generate.steps import StepRecords
 from rowlift.generate.tables import visible, written_fields
-from rowlift.generate.unique_sampler import Constraint
+from rowlift.generate.unique_sampler import UniqueKey
 from rowlift.generate.vocabulary import locale_named
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import KeyFields, PlanSpec, Reference, StepSpec, TaskSpec
@@ -151,12 +151,12 @@ class Dataset:
             context = Context(key=key, now=self.now, locale=self._locale, warn=self.warn)
             links = [self._link(it, key) for it in self._relations if it.child == at]
             sources = [it.source for it in self._relations if it.parent == at]
-            keys = [Constraint(self._paths(at, source), source.place) for source in sources]
+            keys = [UniqueKey(self._paths(at, source), source.place) for source in sources]
             built = StepRecords(step, self.fields(at), context, self._scratch, links, keys)
             self._built[at] = built
         return self._built[at]
 
-    def records(self, step: int) -> Records:
+    def records(self, step: int) -> RowGenerator:
         return self._step(step).records
 
     def rows(self, step: int, start: int, stop: int) -> pl.DataFrame:

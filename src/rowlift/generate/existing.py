@@ -19,7 +19,7 @@ from rowlift.generate.location import (
     spellings,
     two_way_options,
 )
-from rowlift.generate.options import Options, to_flag
+from rowlift.generate.options import OptionMap, to_flag
 from rowlift.generate.records import Keys
 from rowlift.model.errors import Invalid, PipelineError, Place
 from rowlift.model.flow import Sample, Wanted
@@ -32,7 +32,7 @@ SWITCHES = ("enableDataGeneration", "enableReferenceMode")
 
 
 def is_existing(step: StepSpec) -> bool:
-    options = Options.of(step)
+    options = OptionMap.of(step)
     return options.flag(SWITCHES[1]) or not options.get(SWITCHES[0], to_flag, True)
 
 
@@ -55,7 +55,7 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
             raise PipelineError(f"in {path_of(step)}, {error}", "", end.place) from None
         except ValueError as error:
             cause = f"a key in {path_of(step)} {error}, not {quoted(str(value))}"
-            raise Options.of(field).error("", cause, "give it the type of the keys") from None
+            raise OptionMap.of(field).error("", cause, "give it the type of the keys") from None
         return pl.Series(values, dtype=dtype_of(field.type))
 
     pairs = list(enumerate(zip(end.fields, into, strict=True)))
@@ -78,7 +78,7 @@ def _at(row: Row, name: str) -> Any:
 def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
     from rowlift.io.connectors.file import open_source
 
-    options, format, path = Options.of(step), format_of_step(step)[1], path_of(step)
+    options, format, path = OptionMap.of(step), format_of_step(step)[1], path_of(step)
     if not (os.path.exists(path) or is_address(path)):
         fix = "put the data there, or let the step generate it"
         raise options.error("path", f"it is only read, but there is no {path}", fix)

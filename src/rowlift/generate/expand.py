@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted
 from rowlift.generate.literals import LARGEST_FLOATS
-from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
+from rowlift.generate.options import OptionMap, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
 from rowlift.model.tasks import FieldSpec, StepSpec
@@ -48,7 +48,7 @@ _EVERYWHERE = (*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb")
 
 
 def expand(step: StepSpec, warn: Warn) -> Fields:
-    options = Options.of(step)
+    options = OptionMap.of(step)
     for name in (name for name in options.written if name.startswith("metadataSource")):
         fix = 'remove it, and list the step\'s "fields"'
         raise options.error(name, "metadata sources are not supported", fix)
@@ -57,7 +57,7 @@ def expand(step: StepSpec, warn: Warn) -> Fields:
     for path, count in Counter(path for path, _ in walk(step.fields)).items():
         if count > 1:
             cause = f"it has the field {quoted('.'.join(path))} twice"
-            raise Options.of(dict(walk(step.fields))[path]).error("", cause, "rename one")
+            raise OptionMap.of(dict(walk(step.fields))[path]).error("", cause, "rename one")
     fields = edited(step.fields, lambda _, field: _basic(field, warn))
     hidden = _filtered_out(options, [path for path, _ in walk(fields)], warn)
     return edited(fields, lambda path, it: _adding(it, omit=True) if path in hidden else it)
@@ -74,8 +74,10 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
         option_places={_ALIASES.get(k, k): v for k, v in field.option_places.items()},
     )
     off = [it for it in (*SHORTHANDS, "uuid") if str(field.options.get(it)).lower() == "false"]
-    field = without(replace(field, type=_typed(field.type, Options.of(without(field, *off)))), *off)
-    options, kinds = Options.of(field), [field.type]
+    field = without(
+        replace(field, type=_typed(field.type, OptionMap.of(without(field, *off)))), *off
+    )
+    options, kinds = OptionMap.of(field), [field.type]
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
     basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
@@ -101,7 +103,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
     return _with_uuid(field)
 
 
-def _idle(options: Options, sources: list[str], kind: Type) -> Iterator[tuple[str, str]]:
+def _idle(options: OptionMap, sources: list[str], kind: Type) -> Iterator[tuple[str, str]]:
     """The options that have no effect because of other options, each with the reason."""
     distribution = options.get("distribution", str.lower, "")
     for names, why, holds in (
@@ -124,14 +126,14 @@ def _idle(options: Options, sources: list[str], kind: Type) -> Iterator[tuple[st
 
 
 def with_nulls_in_sql(field: FieldSpec) -> FieldSpec:
-    options = Options.of(field)
+    options = OptionMap.of(field)
     if not ("sql" in options and options.flag("enableNull")):
         return field
     share = options.get("nullProb", to_share, 0.1)
     return _adding(field, sql=f"IF(RAND() < {share}, NULL, ({field.sql}\n))")
 
 
-def _typed(kind: Type, options: Options) -> Type:
+def _typed(kind: Type, options: OptionMap) -> Type:
     if kind.item:
         return replace(kind, item=_typed(kind.item, options))
     if "incremental" in options and "uuid" not in options and kind.kind == "string":
@@ -147,13 +149,13 @@ def _typed(kind: Type, options: Options) -> Type:
     return replace(kind, precision=precision, scale=scale, is_bare=is_bare)
 
 
-def first_of(options: Options) -> int:
+def first_of(options: OptionMap) -> int:
     """Where `incremental` starts."""
     return options.get("incremental", lambda it: 1 if it in ("", "true") else to_whole(it), 1)
 
 
 def _with_uuid(field: FieldSpec) -> FieldSpec:
-    options = Options.of(field)
+    options = OptionMap.of(field)
     named = options.get("uuid", str, "")
     if named in ("", "true") or "incremental" in options:
         return field
@@ -163,7 +165,7 @@ def _with_uuid(field: FieldSpec) -> FieldSpec:
     return _adding(field, sql=f"CONCAT({pieces})")
 
 
-def _filtered_out(options: Options, paths: list[Path], warn: Warn) -> set[Path]:
+def _filtered_out(options: OptionMap, paths: list[Path], warn: Warn) -> set[Path]:
     def matched(name: str) -> list[Path]:
         found = []
         for item in map(str, options.items(name)):

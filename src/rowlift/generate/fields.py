@@ -16,7 +16,7 @@ from rowlift.generate import ranges
 from rowlift.generate.draws import Draws, Values, choice, key_of, shuffled
 from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, first_of
 from rowlift.generate.literals import LARGEST_FLOATS, dtype_of, edge_cases, largest_units, literal
-from rowlift.generate.options import Options, Warn, to_count, to_share, to_whole
+from rowlift.generate.options import OptionMap, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Path, without
 from rowlift.generate.patterns import characters
 from rowlift.generate.placeholders import UUID, from_expression
@@ -50,7 +50,7 @@ class Context(Struct, frozen=True, kw_only=True):
 def values_of(field: FieldSpec, path: Path, context: Context) -> Values:
     if path in context.given:
         return context.given[path]
-    options = Options.of(field)
+    options = OptionMap.of(field)
     own_seed = options.get("seed", to_whole, 0)
     key = key_of(own_seed) if "seed" in options else key_of(context.key, path)
     values = _chosen(field, path, context)
@@ -67,11 +67,11 @@ def source_of(field: FieldSpec) -> str | None:
 def lengths_of(field: FieldSpec) -> tuple[int, int]:
     """The least and the greatest length of an array or a map."""
     names = ("mapMinSize", "mapMaxSize") if field.type.key else ("arrayMinLen", "arrayMaxLen")
-    return Options.of(field).lengths(*names, 0, 5)
+    return OptionMap.of(field).lengths(*names, 0, 5)
 
 
 def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
-    kind, source, options = field.type, source_of(field), Options.of(field)
+    kind, source, options = field.type, source_of(field), OptionMap.of(field)
     if source == "sql":
         dtype = dtype_of(kind)
         return Values(lambda draws: pl.Series(dtype=dtype).clear(len(draws)), 0, _SQL_WEIGHT)
@@ -105,10 +105,10 @@ def _now_and_then(usual: Values, other: Values, share: float) -> Values:
 
 
 def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> Values:
-    (least, most), options = lengths_of(field), Options.of(field)
+    (least, most), options = lengths_of(field), OptionMap.of(field)
     element = replace(without(field, *OF_THE_WHOLE), type=item)
     items = _chosen(element, path, replace(context, rows=context.rows * most))
-    keys = field.type.key and _random(Options("", {}, None), field.type.key, context)
+    keys = field.type.key and _random(OptionMap("", {}, None), field.type.key, context)
     if keys and keys.size < most:
         cause = f"its keys have too few values for {most} entries"
         raise options.error("mapMaxSize", cause, 'lower "mapMaxSize"')
@@ -131,7 +131,7 @@ def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> V
     return Values(draw, weight=8 + most * (items.weight + (keys.weight if keys else 0)))
 
 
-def _text(options: Options, name: str, kind: Type, build: Callable[[], Values]) -> Values:
+def _text(options: OptionMap, name: str, kind: Type, build: Callable[[], Values]) -> Values:
     """Generate text, and convert it to the field's type."""
     try:
         values = build()
@@ -157,7 +157,7 @@ def _text(options: Options, name: str, kind: Type, build: Callable[[], Values]) 
     return Values(values.draw).then(read)
 
 
-def _random(options: Options, kind: Type, context: Context) -> Values:
+def _random(options: OptionMap, kind: Type, context: Context) -> Values:
     if kind.kind in ("string", "bytes"):
         lengths = options.lengths("minLen", "maxLen", 1, 20)
         return _text(options, "maxLen", kind, lambda: characters(_LETTERS, *lengths))
@@ -170,7 +170,7 @@ def _random(options: Options, kind: Type, context: Context) -> Values:
     return ranges.exact_numbers(options, kind, context.warn)
 
 
-def _counter(options: Options, kind: Type, context: Context, start: int, step: int) -> Values:
+def _counter(options: OptionMap, kind: Type, context: Context, start: int, step: int) -> Values:
     exact = kind if kind.kind in (*INTEGER_BITS, "decimal") else Type("long")
     limit = min(largest_units(exact) // 10**exact.scale, 2**63 - 1)
     if max(abs(start), abs(step), abs(start + step * max(context.rows - 1, 0))) > limit:
@@ -188,11 +188,11 @@ def _counter(options: Options, kind: Type, context: Context, start: int, step: i
     return Values(draw, serial=bool(step))
 
 
-def _incremental(options: Options, kind: Type, context: Context) -> Values:
+def _incremental(options: OptionMap, kind: Type, context: Context) -> Values:
     return _counter(options, kind, context, first_of(options), 1)
 
 
-def _sequence(options: Options, kind: Type, context: Context) -> Values:
+def _sequence(options: OptionMap, kind: Type, context: Context) -> Values:
     own = options.inner("sequence", ("start", "step", "prefix", "suffix", "padding"))
     plain = not isinstance(options.written["sequence"], dict | bool)
     start = (
@@ -219,7 +219,7 @@ def _digests(texts: pl.Series) -> pl.Series:
     return pl.select(pl.concat_str(pieces, separator="-")).to_series()
 
 
-def _uuid(options: Options, kind: Type, context: Context) -> Values:
+def _uuid(options: OptionMap, kind: Type, context: Context) -> Values:
     if kind.kind != "string":
         raise options.error("uuid", '"uuid" needs the type string', 'remove "type"')
     if "incremental" in options:
@@ -227,27 +227,27 @@ def _uuid(options: Options, kind: Type, context: Context) -> Values:
     return from_regex(UUID)
 
 
-def _static(options: Options, kind: Type, _: Context) -> Values:
+def _static(options: OptionMap, kind: Type, _: Context) -> Values:
     value = options.convert("static", options.written["static"], lambda it: literal(it, kind))
     return choice(pl.Series([value], dtype=dtype_of(kind)), weight=len(str(value)))
 
 
-def _one_of(options: Options, kind: Type, _: Context) -> Values:
+def _one_of(options: OptionMap, kind: Type, _: Context) -> Values:
     values, weights = options.choices(lambda written: literal(written, kind))
     longest = max(len(str(value)) for value in values)
     return choice(pl.Series(values, dtype=dtype_of(kind)), weights, longest)
 
 
-def _regex(options: Options, kind: Type, _: Context) -> Values:
+def _regex(options: OptionMap, kind: Type, _: Context) -> Values:
     return _text(options, "regex", kind, lambda: from_regex(options.get("regex", str, "")))
 
 
-def _expression(options: Options, kind: Type, context: Context) -> Values:
+def _expression(options: OptionMap, kind: Type, context: Context) -> Values:
     written = options.get("expression", str, "")
     return _text(options, "expression", kind, lambda: from_expression(written, context.locale))
 
 
-_SOURCES: dict[str | None, Callable[[Options, Type, Context], Values]] = {
+_SOURCES: dict[str | None, Callable[[OptionMap, Type, Context], Values]] = {
     "uuid": _uuid,
     "incremental": _incremental,
     "sequence": _sequence,

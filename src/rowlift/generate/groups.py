@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rowlift.generate.draws import Draws, Numbers, numbers
-from rowlift.generate.options import Options, Warn, text_of, to_count
+from rowlift.generate.options import OptionMap, Warn, text_of, to_count
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import Cardinality
 
@@ -28,7 +28,7 @@ def sizes_between(least: int, most: int) -> Sizes:
     return Sizes(least, most, lambda draws: draws.between(least, most))
 
 
-def sizes_of(options: Options, default: int, warn: Warn) -> Sizes:
+def sizes_of(options: OptionMap, default: int, warn: Warn) -> Sizes:
     """The sizes that the options of a `count` or a `perField` ask for."""
     options.warn_of_others(("min", "max", "oneOf"), warn)
     if "oneOf" in options:

@@ -10,7 +10,7 @@ from typing import Any, get_origin
 from rowlift.catalog.document import quoted
 from rowlift.catalog.parameters import Parameter
 from rowlift.catalog.paths import path_from
-from rowlift.generate.options import Options, to_count
+from rowlift.generate.options import OptionMap, to_count
 from rowlift.io.formats.registry import FORMATS, formats_for
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import ReadOptions, WriteOptions
@@ -30,7 +30,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 def format_of_step(step: StepSpec) -> tuple[str, str]:
     """The step's format, as the step names it and as rowlift does."""
-    options = Options.of(step)
+    options = OptionMap.of(step)
     if (named := options.get("format", str, step.type).lower()) not in STEP_FORMATS:
         cause = f"the format {quoted(named)} is not supported"
         raise options.error("format", cause, f"use one of {', '.join(STEP_FORMATS)}")
@@ -56,7 +56,7 @@ def header_by_default(format: str) -> dict[str, Any]:
     return {"header": not FORMATS[format].text} if FORMATS[format].has_header else {}
 
 
-def format_settings(options: Options, known: Mapping[str, Parameter]) -> dict[str, Any]:
+def format_settings(options: OptionMap, known: Mapping[str, Parameter]) -> dict[str, Any]:
     """The step's values for those options, as the parameters of a `file` entry."""
     settings: dict[str, Any] = {}
     for name in (name for name in known if name in options):
@@ -77,7 +77,7 @@ def format_settings(options: Options, known: Mapping[str, Parameter]) -> dict[st
 
 
 def path_of(step: StepSpec, default: str = "") -> str:
-    options = Options.of(step)
+    options = OptionMap.of(step)
 
     def variable(found: re.Match[str]) -> str:
         if not (given := os.getenv(found[1]) or found[2]):

@@ -60,7 +60,7 @@ def to_flag(text: str) -> bool:
         raise ValueError("must be true or false") from None
 
 
-class Options:
+class OptionMap:
     def __init__(
         self,
         owner: str,
@@ -72,7 +72,7 @@ class Options:
         self._owner, self._place, self._places = owner, place, places or {}
 
     @classmethod
-    def of(cls, spec: FieldSpec | StepSpec) -> Options:
+    def of(cls, spec: FieldSpec | StepSpec) -> OptionMap:
         noun = "field" if isinstance(spec, FieldSpec) else "step"
         return cls(f"{noun} {quoted(spec.name)}", spec.options, spec.place, spec.option_places)
 
@@ -122,13 +122,13 @@ class Options:
             return list(value)
         return [part.strip() for part in self.get(name, str, "").split(",") if part.strip()]
 
-    def inner(self, name: str, known: Collection[str]) -> Options:
+    def inner(self, name: str, known: Collection[str]) -> OptionMap:
         """The settings of an option that is `true` or a map."""
         value = self.written[name]
         written = value if isinstance(value, dict) else {}
         for key in written.keys() - set(known):
             raise self.error(name, f'"{name}" has no {quoted(key)}', f"use {', '.join(known)}")
-        return Options(self._owner, written, self.place(name))
+        return OptionMap(self._owner, written, self.place(name))
 
     def setting(self, name: str, key: str, parse: Callable[[str], Value], default: Value) -> Value:
         """Read an option that is written as its value, as `{key: value}`, or as `true`."""

@@ -21,7 +21,7 @@ from rowlift.generate.location import (
     path_of,
     spellings,
 )
-from rowlift.generate.options import Options, Warn, to_count
+from rowlift.generate.options import OptionMap, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
 from rowlift.io.files.compression import COMPRESSIONS
@@ -43,7 +43,7 @@ class Output:
     def __init__(self, step: StepSpec, fields: Fields, catalog: Catalog, warn: Warn) -> None:
         """`fields` are those that are written."""
         self._step, self._fields, self._catalog = step, fields, catalog
-        self._options = options = Options.of(step)
+        self._options = options = OptionMap.of(step)
         self._named, self.format = format_of_step(step)
         self._entry = FORMATS[self.format]
         self._is_text_file = self._entry.text and bool(self._entry.suffixes)
@@ -101,7 +101,7 @@ class Output:
 
     def _unwraps(self, warn: Warn) -> bool:
         name = "unwrapTopLevelArray"
-        asking = [it for it in (self._options, *map(Options.of, self._fields)) if it.flag(name)]
+        asking = [it for it in (self._options, *map(OptionMap.of, self._fields)) if it.flag(name)]
         fits = [it.type.kind for it in self._fields] == ["array"] and self._named == "json"
         if asking and fits and self._step.pipeline:
             raise asking[0].error(name, f'"{name}" cannot be used with a pipeline', "remove one")

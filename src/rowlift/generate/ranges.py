@@ -21,7 +21,7 @@ from rowlift.generate.literals import (
     to_date,
     to_timestamp,
 )
-from rowlift.generate.options import Options, Warn, to_count, to_number
+from rowlift.generate.options import OptionMap, Warn, to_count, to_number
 from rowlift.model.types import Type
 
 Bound = TypeVar("Bound", int, Fraction)
@@ -36,7 +36,7 @@ _REDRAWS = 16
 
 
 def _bounds(
-    options: Options, parse: Callable[[str], Bound], low: Bound, high: Bound
+    options: OptionMap, parse: Callable[[str], Bound], low: Bound, high: Bound
 ) -> tuple[Bound, Bound]:
     """Read `min` and `max`.
 
@@ -70,13 +70,13 @@ def _whole(low: int, high: int) -> Values:
 
 
 def _held(
-    options: Options, ends: tuple[Real, Real], widest: tuple[Real, Real]
+    options: OptionMap, ends: tuple[Real, Real], widest: tuple[Real, Real]
 ) -> tuple[Real, Real]:
     """The bounds that clip a distribution: those that are written, and not the defaults."""
     return (ends if "min" in options else widest)[0], (ends if "max" in options else widest)[1]
 
 
-def _normal(options: Options, low: float, high: float) -> Reals:
+def _normal(options: OptionMap, low: float, high: float) -> Reals:
     """A normal distribution. With bounds and no mean, the bell curve spans the bounds."""
     spans = "mean" not in options and ("min" in options or "max" in options)
     mean = float(options.get("mean", to_number, Decimal(low / 2 + high / 2 if spans else 0)))
@@ -95,7 +95,7 @@ def _normal(options: Options, low: float, high: float) -> Reals:
     return draw
 
 
-def _distribution(options: Options, low: float, high: float) -> Reals | None:
+def _distribution(options: OptionMap, low: float, high: float) -> Reals | None:
     """The distribution that the options ask for, or None for a uniform one."""
     normal = "mean" in options or "stddev" in options
     name = options.get("distribution", str.lower, "normal" if normal else "uniform")
@@ -112,12 +112,12 @@ def _distribution(options: Options, low: float, high: float) -> Reals | None:
     return None
 
 
-def _number_bounds(options: Options, kind: Type) -> tuple[Fraction, Fraction]:
+def _number_bounds(options: OptionMap, kind: Type) -> tuple[Fraction, Fraction]:
     span = Fraction(_DEFAULT_SPANS.get(kind.kind, 100_000))
     return _bounds(options, lambda text: Fraction(to_number(text)), Fraction(0), span)
 
 
-def _ends(options: Options, low: Fraction, high: Fraction, places: int) -> tuple[int, int]:
+def _ends(options: OptionMap, low: Fraction, high: Fraction, places: int) -> tuple[int, int]:
     """The bounds in units of the last decimal place."""
     least, most = math.ceil(low * 10**places), math.floor(high * 10**places)
     if least > most:
@@ -126,7 +126,7 @@ def _ends(options: Options, low: Fraction, high: Fraction, places: int) -> tuple
     return least, most
 
 
-def exact_numbers(options: Options, kind: Type, warn: Warn) -> Values:
+def exact_numbers(options: OptionMap, kind: Type, warn: Warn) -> Values:
     """Integers and decimals."""
     scale = kind.scale if kind.kind == "decimal" else 0
     places = min(scale, options.get("round", to_count, scale))
@@ -153,7 +153,7 @@ def exact_numbers(options: Options, kind: Type, warn: Warn) -> Values:
     return units.then(lambda series: (series.cast(pl.Decimal(38, 0)) * step).cast(dtype_of(kind)))
 
 
-def floats(options: Options, kind: Type) -> Values:
+def floats(options: OptionMap, kind: Type) -> Values:
     exact_low, exact_high = _number_bounds(options, kind)
     limit, dtype = LARGEST_FLOATS[kind.kind], dtype_of(kind)
     if max(-exact_low, exact_high) > max(Fraction(limit), Fraction(repr(limit))):
@@ -195,7 +195,7 @@ def _milliseconds(moment: datetime) -> int:
     return -((_EPOCH - moment) // timedelta(milliseconds=1))
 
 
-def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
+def _weekdays(options: OptionMap, low: int, high: int, day: int) -> Values:
     """Draw on a calendar of five-day weeks, whose first Monday is three days before the epoch."""
 
     def shortened(moment: int) -> int:
@@ -208,7 +208,7 @@ def _weekdays(options: Options, low: int, high: int, day: int) -> Values:
     return units.then(lambda it: it + it // (5 * day) * 2 * day - 3 * day)
 
 
-def moments(options: Options, kind: Type, now: datetime) -> Values:
+def moments(options: OptionMap, kind: Type, now: datetime) -> Values:
     """Dates or timestamps. They never reach `max`, unless it equals `min`."""
     is_date = kind.kind == "date"
     day = 1 if is_date else _DAY_MS

@@ -16,9 +16,9 @@ from rowlift.generate.draws import Draws, Numbers, Values, key_of, numbers, plac
 from rowlift.generate.expand import with_nulls_in_sql
 from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, values_of
 from rowlift.generate.groups import Groups
-from rowlift.generate.options import Options
+from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import Fields, Path, arrays_above, edited, is_under, walk, without
-from rowlift.generate.unique_sampler import Constraint, UniqueSampler, columns_at
+from rowlift.generate.unique_sampler import UniqueKey, UniqueSampler, columns_at
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import MIB, Limits
 from rowlift.model.tasks import FieldSpec
@@ -40,7 +40,7 @@ class Keys(Struct, frozen=True):
     """For each column, a function that gives its values at some positions."""
 
 
-class Records:
+class RowGenerator:
     """Generates one step's rows. The frames have every field, including the omitted ones."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Records:
         scratch: str | None,
         *,
         given: Sequence[Unit] = (),
-        constraints: Sequence[Constraint] = (),
+        constraints: Sequence[UniqueKey] = (),
         combined: Sequence[Path] = (),
     ) -> None:
         """With no `scratch` folder, the step is only checked.
@@ -68,7 +68,7 @@ class Records:
         self._specs = dict(walk(self.fields))
         self._context = replace(context, rows=self.count, given=self._given)
         self._settled: set[Path] = set()
-        self._sifted: list[Constraint] = []
+        self._sifted: list[UniqueKey] = []
         self._share_codes([{path: self._alone(path, False)} for path in combined], shuffle=False)
         met: list[set[Path]] = []
         for constraint in sorted(constraints, key=lambda it: len(it.paths)):
@@ -116,7 +116,7 @@ class Records:
         arrays = arrays_above(self.fields, path)
         return self.count * math.prod(lengths_of(it)[1] ** _depth(it) for it in arrays)
 
-    def _make_unique(self, constraint: Constraint) -> None:
+    def _make_unique(self, constraint: UniqueKey) -> None:
         paths, wanted = constraint.paths, self._slots(constraint.paths[0])
         free = dict.fromkeys(self._units.get(path, (path,)) for path in paths)
         units = [
@@ -136,7 +136,7 @@ class Records:
         elif arrays_above(self.fields, paths[0]):
             cause = "inside an array, it can be unique only if its values can be counted"
             fix = "use a range, a list of choices or a regex with no alternatives"
-            raise Options.of(self._specs[paths[0]]).error("isUnique", cause, fix)
+            raise OptionMap.of(self._specs[paths[0]]).error("isUnique", cause, fix)
         else:
             self._sifted.append(constraint)
             self._settled.update(paths)

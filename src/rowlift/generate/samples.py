@@ -16,7 +16,7 @@ from rowlift.catalog.document import quoted
 from rowlift.generate.dataset import Dataset, open_dataset
 from rowlift.generate.existing import is_existing
 from rowlift.generate.location import format_of_step
-from rowlift.generate.options import Options
+from rowlift.generate.options import OptionMap
 from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
 from rowlift.io.formats.json.codec import dumps
@@ -116,7 +116,7 @@ def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> S
         options["unwrapTopLevelArray"] = False
         options = {key: it for key, it in options.items() if key not in ("encoding", "charset")}
     if FORMATS[format].delimiter:
-        options["header"] = not last or "header" not in options or Options.of(step).flag("header")
+        options["header"] = not last or "header" not in options or OptionMap.of(step).flag("header")
     os.mkdir(folder)
     # Any suffix of a format makes the path one file's, and the step's own options say which.
     suffix = ".json" if format == "jsonl" else FORMATS[format].suffixes[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rowlift.catalog.document import quoted
-from rowlift.generate.options import Options, text_of
+from rowlift.generate.options import OptionMap, text_of
 from rowlift.generate.placeholders import UUID
 
 Rewritten = tuple[str, str]
@@ -23,20 +23,20 @@ def reference(path: str) -> str:
     return ".".join(f"`{name.replace('`', '``')}`" for name in path.split("."))
 
 
-def _sql_text(options: Options, name: str, value: Any) -> str:
+def _sql_text(options: OptionMap, name: str, value: Any) -> str:
     if value in (None, "NULL"):
         return "NULL"
     text = options.convert(name, value, text_of)
     return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
 
 
-def _cases(options: Options, cases: list[tuple[str, Any]], otherwise: str) -> Rewritten:
+def _cases(options: OptionMap, cases: list[tuple[str, Any]], otherwise: str) -> Rewritten:
     branches = " ".join(f"WHEN {test} THEN {_sql_text(options, 'then', it)}" for test, it in cases)
     last = _sql_text(options, otherwise, options.written.get(otherwise))
     return "sql", f"CASE {branches} ELSE {last} END"
 
 
-def _mapping(outer: Options) -> Rewritten:
+def _mapping(outer: OptionMap) -> Rewritten:
     options = outer.inner("mapping", ("sourceField", "mappings", "defaultValue"))
     pairs = options.written.get("mappings")
     if not (pairs and isinstance(pairs, dict) and "sourceField" in options):
@@ -47,7 +47,7 @@ def _mapping(outer: Options) -> Rewritten:
     return _cases(options, cases, "defaultValue")
 
 
-def _conditional(outer: Options) -> Rewritten:
+def _conditional(outer: OptionMap) -> Rewritten:
     options = outer.inner("conditionalValue", ("cases", "elseValue", "else"))
     cases = options.items("cases")
     if not cases or not all(isinstance(it, dict) and it.keys() == {"when", "then"} for it in cases):
@@ -57,7 +57,7 @@ def _conditional(outer: Options) -> Rewritten:
     return _cases(options, [(str(case["when"]), case["then"]) for case in cases], otherwise)
 
 
-def _phone(options: Options) -> Rewritten:
+def _phone(options: OptionMap) -> Rewritten:
     if not (country := options.setting("phone", "format", str.upper, "")):
         return "expression", "#{PhoneNumber.phoneNumber}"
     if country not in _PHONES:
@@ -66,11 +66,13 @@ def _phone(options: Options) -> Rewritten:
     return "regex", _PHONES[country]
 
 
-def _expression(template: str, name: str, key: str, default: str) -> Callable[[Options], Rewritten]:
+def _expression(
+    template: str, name: str, key: str, default: str
+) -> Callable[[OptionMap], Rewritten]:
     return lambda options: ("expression", template % options.setting(name, key, str, default))
 
 
-SHORTHANDS: dict[str, Callable[[Options], Rewritten]] = {
+SHORTHANDS: dict[str, Callable[[OptionMap], Rewritten]] = {
     "email": _expression("#{Name.username}@%s", "email", "domain", "#{Internet.emailDomain}"),
     "url": _expression("%s://#{Internet.domainName}", "url", "protocol", "https"),
     "creditCard": _expression("#{Finance.creditCard '%s'}", "creditCard", "cardType", "visa"),

@@ -57,7 +57,7 @@ def _original(line: int, row: Row) -> Original:
         return Original(line, raw=repr(row).encode())
 
 
-class Block(Struct, frozen=True):
+class BlockChunk(Struct, frozen=True):
     dataset: Dataset
     step: int
     form: Form
@@ -79,7 +79,7 @@ class Block(Struct, frozen=True):
 
 class StepSource:
     def __init__(self, dataset: Dataset, step: int, form: Form) -> None:
-        self._records, self._first = dataset.records(step), Block(dataset, step, form)
+        self._records, self._first = dataset.records(step), BlockChunk(dataset, step, form)
         self._fields = dataset.written(step)
 
     def probe(self, wanted: Wanted) -> Sample:

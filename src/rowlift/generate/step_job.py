@@ -16,7 +16,7 @@ from rowlift.engine.plan import Policy
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.folder import contents
 from rowlift.generate.location import local_path
-from rowlift.generate.options import Options
+from rowlift.generate.options import OptionMap
 from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
@@ -61,7 +61,7 @@ class StepJob:
         self._environment, self._timeout = environment, _SECONDS_A_CALL[environment]
         self._dataset, self._index, self._catalog = dataset, index, catalog
         task, self.step = dataset.steps[index]
-        step, self._options = self.step, Options.of(self.step)
+        step, self._options = self.step, OptionMap.of(self.step)
         self._records = dataset.records(index)
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
         self._pipeline = step.pipeline or PipelineSpec(step.name)

@@ -11,7 +11,7 @@ from rowlift.generate.draws import Draws, Values, key_of, numbers
 from rowlift.generate.fields import Context, source_of, values_of
 from rowlift.generate.groups import Groups, children_of, sizes_of
 from rowlift.generate.links import Link
-from rowlift.generate.options import Options
+from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import (
     Fields,
     Path,
@@ -22,8 +22,8 @@ from rowlift.generate.paths import (
     walk,
     without,
 )
-from rowlift.generate.records import Keys, Records, Unit
-from rowlift.generate.unique_sampler import Constraint
+from rowlift.generate.records import Keys, RowGenerator, Unit
+from rowlift.generate.unique_sampler import UniqueKey
 from rowlift.model.tasks import Count, FieldSpec, StepSpec
 
 
@@ -40,11 +40,11 @@ class StepRecords:
         context: Context,
         scratch: str | None,
         links: Sequence[Link],
-        parent_keys: Sequence[Constraint],
+        parent_keys: Sequence[UniqueKey],
     ) -> None:
         """`links` point from the step to its parents, and its children point at `parent_keys`."""
         self._step, self._links, self._context = step, links, context
-        self._options, self._linked = Options.of(step), [it for k in links for it in k.fields]
+        self._options, self._linked = OptionMap.of(step), [it for k in links for it in k.fields]
         if len(set(self._linked)) < len(self._linked):
             raise links[-1].error("a field cannot be filled by two foreign keys", "remove one")
         self._fields = fields
@@ -57,7 +57,7 @@ class StepRecords:
         for path, field in self._marked("enableNull").items():
             if is_under(path, self._linked):
                 why = 'on a foreign key, which takes "nullability"'
-                Options.of(field).note_idle(context.warn, "enableNull", why)
+                OptionMap.of(field).note_idle(context.warn, "enableNull", why)
         self._shared += [it for it in combined if self._shared and not is_under(it, self._shared)]
         of_groups = [it for it in links if any(is_under(at, self._shared) for at in it.fields)]
         self._shared += [
@@ -73,7 +73,7 @@ class StepRecords:
         constraints = [*primary, *self._unique_fields(), *own_keys]
         given = [self._unit(link, groups) for link in links if link not in of_groups]
         if self._shared:
-            heads = Records(
+            heads = RowGenerator(
                 step.name,
                 fields,
                 single := Groups(groups.count),
@@ -84,7 +84,7 @@ class StepRecords:
                 combined=combined,
             )
             given += _by_group(self._shared, heads.keys(self._shared))
-        self.records = Records(
+        self.records = RowGenerator(
             step.name,
             fields,
             groups,
@@ -106,8 +106,8 @@ class StepRecords:
         def never_null(path: Path, field: FieldSpec) -> FieldSpec:
             if not any(is_under(it, [path]) for it in paths):
                 return field
-            if Options.of(field).flag("enableNull"):
-                Options.of(field).note_idle(self._context.warn, "enableNull", why)
+            if OptionMap.of(field).flag("enableNull"):
+                OptionMap.of(field).note_idle(self._context.warn, "enableNull", why)
             return without(field, "enableNull")
 
         self._fields = edited(self._fields, never_null)
@@ -116,18 +116,18 @@ class StepRecords:
         return all(is_under(path, self._shared) for path in paths)
 
     def _marked(self, option: str) -> dict[Path, FieldSpec]:
-        return {path: it for path, it in walk(self._fields) if Options.of(it).flag(option)}
+        return {path: it for path, it in walk(self._fields) if OptionMap.of(it).flag(option)}
 
-    def _unique_fields(self) -> list[Constraint]:
+    def _unique_fields(self) -> list[UniqueKey]:
         marked = self._marked("isUnique").items()
-        return [Constraint((path,), field.place_of("isUnique")) for path, field in marked]
+        return [UniqueKey((path,), field.place_of("isUnique")) for path, field in marked]
 
-    def _primary_key(self) -> list[Constraint]:
+    def _primary_key(self) -> list[UniqueKey]:
         places = {
             at: it.place_of("isPrimaryKey") for at, it in self._marked("isPrimaryKey").items()
         }
         paths = [find(self._fields, ".".join(at), self._step.name, it) for at, it in places.items()]
-        return [Constraint(tuple(paths), places[paths[0]])] if paths else []
+        return [UniqueKey(tuple(paths), places[paths[0]])] if paths else []
 
     def _named_by_per_field(self) -> list[Path]:
         if not (per_field := self._step.count.per_field):
@@ -164,7 +164,7 @@ class StepRecords:
     def _groups(self, combined: Sequence[Path]) -> Groups:
         count, per_field, warn = self._step.count, self._step.count.per_field, self._context.warn
         key, sizes = key_of(self._context.key, "count"), None
-        totals = sizes_of(Options("count", count.options, count.place), count.records, warn)
+        totals = sizes_of(OptionMap("count", count.options, count.place), count.records, warn)
         total = int(totals.draw(Draws.of(numbers(0, 1)).fork(key))[0])
         if combined:
             specs = dict(walk(self._fields))
@@ -188,7 +188,7 @@ class StepRecords:
             if per_field:
                 warn('the count of "perField" has no effect beside "cardinality"', per_field.place)
         elif per_field:
-            options = Options("perField", per_field.options, per_field.place)
+            options = OptionMap("perField", per_field.options, per_field.place)
             sizes = sizes_of(options, per_field.count, warn)
         return Groups(total, sizes, key_of(key, "sizes"), count.place or self._step.place)
 

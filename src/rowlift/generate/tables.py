@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
-from rowlift.generate.options import Options
+from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import Fields, edited
 from rowlift.model.columns import Column, SeriesColumn, Table
 from rowlift.model.columns.values import (
@@ -37,9 +37,9 @@ AS_TEXT: Changes = {
 
 
 def written_fields(step: StepSpec, fields: Fields) -> Fields:
-    kept = edited(fields, lambda _, field: None if Options.of(field).flag("omit") else field)
+    kept = edited(fields, lambda _, field: None if OptionMap.of(field).flag("omit") else field)
     if not kept:
-        raise Options.of(step).error("", "no field is left to write", "omit or exclude fewer")
+        raise OptionMap.of(step).error("", "no field is left to write", "omit or exclude fewer")
     return kept
 
 

@@ -22,7 +22,7 @@ _PATIENCE_PER_ROW = 20
 """The last of N equally likely values escapes 20 N draws once in 500 million runs."""
 
 
-class Constraint(Struct, frozen=True):
+class UniqueKey(Struct, frozen=True):
     """Fields that are unique as a tuple."""
 
     paths: tuple[Path, ...]
@@ -66,7 +66,7 @@ def _firsts(keys: Numbers) -> NDArray[np.bool_]:
 
 
 class UniqueSampler:
-    def __init__(self, step: str, constraints: Sequence[Constraint], total: int) -> None:
+    def __init__(self, step: str, constraints: Sequence[UniqueKey], total: int) -> None:
         self._step, self._constraints, self._total = step, constraints, total
         self._seen = [_Seen() for _ in constraints]
         self._found = 0
@@ -92,7 +92,7 @@ class UniqueSampler:
                 raise blamed.shortfall(self._step, self._total, found)
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]
 
-    def _admit(self, frame: pl.DataFrame, rows: Numbers) -> tuple[NDArray[np.intp], Constraint]:
+    def _admit(self, frame: pl.DataFrame, rows: Numbers) -> tuple[NDArray[np.intp], UniqueKey]:
         """Accept at most one new candidate per row, and name the constraint that
         refused the most.
         """

@@ -10,7 +10,7 @@ from starlette.requests import cookie_parser
 from starlette.types import Scope
 
 from rowlift.io.store.devices import KEY_PREFIX, Devices
-from rowlift.server.attempts import Attempts, Client
+from rowlift.server.attempts import Attempts, ClientAddress
 from rowlift.server.credentials import Passes
 from rowlift.server.errors import ApiError
 from rowlift.server.hosts import Hosts, is_loopback, split_host
@@ -81,7 +81,7 @@ class Access:
 
     def is_token(self, given: bytes, headers: Headers, peer: str) -> bool:
         """Whether this is the admin token. Raises after too many wrong guesses, even if it is."""
-        client = Client.of(peer, headers.get(b"x-forwarded-for", b""))
+        client = ClientAddress.of(peer, headers.get(b"x-forwarded-for", b""))
         # A key is too long to guess, so only what is not shaped like one needs to be held back.
         is_key = given.startswith(KEY_PREFIX.encode()) and not self.token.startswith(KEY_PREFIX)
         attempts = self._wrong_keys if is_key else self._wrong_tokens

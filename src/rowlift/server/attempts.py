@@ -27,12 +27,12 @@ _MOST_REMEMBERED = 10_000
 log = logging.getLogger(__name__)
 
 
-class Client(Struct, frozen=True):
+class ClientAddress(Struct, frozen=True):
     address: str
     forwarded_for: str
 
     @classmethod
-    def of(cls, peer: str, forwarded_for: bytes) -> Client:
+    def of(cls, peer: str, forwarded_for: bytes) -> ClientAddress:
         """Identify a client.
 
         Only the header's last entry is the proxy's: a client can forge the rest.
@@ -62,10 +62,10 @@ class Attempts:
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self.windows: OrderedDict[Client | str, _Window] = OrderedDict()
+        self.windows: OrderedDict[ClientAddress | str, _Window] = OrderedDict()
         """Each client's window, earliest end first. While there are none, nobody is held back."""
 
-    def require_room(self, client: Client) -> None:
+    def require_room(self, client: ClientAddress) -> None:
         now = time.monotonic()
         while self.windows and next(iter(self.windows.values())).ends <= now:
             self.windows.popitem(last=False)
@@ -80,7 +80,7 @@ class Attempts:
                     {"Retry-After": str(seconds)},
                 )
 
-    def note_wrong(self, client: Client) -> None:
+    def note_wrong(self, client: ClientAddress) -> None:
         for who in client.address, client:
             window = self.windows.setdefault(who, _Window(time.monotonic() + WINDOW_SECONDS))
             window.count += 1

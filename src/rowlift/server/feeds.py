@@ -29,7 +29,7 @@ _HEARTBEAT_SECONDS = 15.0
 """How often to send a heartbeat, since proxies close a connection that stays silent."""
 
 
-class Feed(Response):
+class EventStream(Response):
     """An event stream. It ends with its connection, which a stopping server aborts."""
 
     media_type = "text/event-stream"
@@ -81,7 +81,7 @@ class Feed(Response):
             return self._step(connection)
 
 
-def of_rows(database: Database, selection: Selection, after: int | None) -> Feed:
+def of_rows(database: Database, selection: Selection, after: int | None) -> EventStream:
     """A feed of the rows stored after the id `after`, or from now on."""
     with database.read() as connection:
         end = scans.last_id(connection, selection.table)
@@ -105,10 +105,10 @@ def of_rows(database: Database, selection: Selection, after: int | None) -> Feed
         told = position
         return b"".join(events), found.more
 
-    return Feed(database, step)
+    return EventStream(database, step)
 
 
-def of_state(database: Database, device: str, path: str) -> Feed:
+def of_state(database: Database, device: str, path: str) -> EventStream:
     """A feed of the value at a path: now, and whenever it changes. An absent value is null."""
     version, shown = -1, b""
 
@@ -116,11 +116,11 @@ def of_state(database: Database, device: str, path: str) -> Feed:
         nonlocal version, shown
         if state.version_of(connection, device) == version:
             return b"", False
-        document = state.Document(connection, device)
+        document = state.StateDocument(connection, device)
         before, version, shown = shown, document.version, document.get(path) or b"null"
         return b"" if shown == before else _event(version, shown), False
 
-    return Feed(database, step)
+    return EventStream(database, step)
 
 
 def _event(number: int, data: bytes) -> bytes:

@@ -13,7 +13,7 @@ SAMPLE_SECONDS = 5
 KEPT_SECONDS = 3600
 
 
-class Sample(Struct, frozen=True):
+class ThroughputSample(Struct, frozen=True):
     """What happened in the `seconds` before `time`, which counts from 1970."""
 
     time: float
@@ -25,7 +25,7 @@ class Sample(Struct, frozen=True):
 
 class Throughput:
     def __init__(self) -> None:
-        self._samples: deque[Sample] = deque(maxlen=KEPT_SECONDS // SAMPLE_SECONDS)
+        self._samples: deque[ThroughputSample] = deque(maxlen=KEPT_SECONDS // SAMPLE_SECONDS)
         self._counts: dict[tuple[str, ...], int] = {}
 
     def record(self, status: Status, time: float, seconds: float) -> None:
@@ -37,14 +37,14 @@ class Throughput:
         for key, count in _counters(status):
             before, self._counts[key] = self._counts.get(key, 0), count
             added[key[0]] += count - before if count >= before else count
-        self._samples.append(Sample(round(time, 3), round(seconds, 3), **added))
+        self._samples.append(ThroughputSample(round(time, 3), round(seconds, 3), **added))
 
-    def since(self, time: float) -> list[Sample]:
+    def since(self, time: float) -> list[ThroughputSample]:
         return [sample for sample in self._samples if sample.time > time]
 
 
 def _counters(status: Status) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Each counter with a key, which starts with the field of `Sample` that it adds to."""
+    """Each counter with a key that starts with the field of `ThroughputSample` that it adds to."""
     yield ("accepted",), status.accepted
     yield ("rejected",), status.unmatched
     # A second file that claims a name has no counts, and a file may be renamed.

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowlift.io.files.input_file import Held
+from rowlift.io.files.input_file import HeldBytes
 from rowlift.io.formats.json import line_chunks
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.flat_table import table_of
@@ -17,7 +17,7 @@ REGULAR = b'{"n":1,"x":1.5,"s":"a","b":true}\n' * 1200
 
 def decoded(data, columnar):
     line_chunks._TABLES.resting = 0
-    return line_chunks.LinesChunk(Held(data, len(data)), 200, b"\n").decode(columnar)
+    return line_chunks.LinesChunk(HeldBytes(data, len(data)), 200, b"\n").decode(columnar)
 
 
 def outcome(data, columnar):

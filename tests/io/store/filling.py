@@ -4,7 +4,7 @@ import json
 
 from rowlift.io.store import scans, stream
 from rowlift.io.store.embedded import STORES
-from rowlift.io.store.scans import Span
+from rowlift.io.store.scans import TimeSpan
 from rowlift.model.messages import Message
 
 SECOND = 10**9
@@ -27,7 +27,7 @@ def put(database, *messages, to="lightdb-stream", **config):
 
 def items(database, selection=None):
     with database.read() as connection:
-        page = scans.page(connection, selection or stream.select((), Span()), scans.MOST_ROWS)
+        page = scans.page(connection, selection or stream.select((), TimeSpan()), scans.MOST_ROWS)
     return [json.loads(item) for item in page.items]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rowlift.io.store import locations, logs, scans, state, stream
 from rowlift.io.store.embedded import STORES, devices_seen, expire
-from rowlift.io.store.scans import Span
+from rowlift.io.store.scans import TimeSpan
 from rowlift.model.messages import CBOR
 from tests.io.store.filling import items, message, payloads, put
 
@@ -17,7 +17,7 @@ STATE = "lightdb-state"
 
 def state_of(database, path="", device="d1"):
     with database.read() as connection:
-        found = state.Document(connection, device).get(path)
+        found = state.StateDocument(connection, device).get(path)
     return found and found.decode()
 
 
@@ -81,14 +81,14 @@ def test_no_payload_or_path_fails_a_batch(database):
             assert 1 not in put(database, *both, to=store)
 
     check()
-    assert payloads(database) and items(database, logs.select((), Span()))
+    assert payloads(database) and items(database, logs.select((), TimeSpan()))
 
 
 def test_the_stream_keeps_digits_order_and_nanoseconds(database):
     text = '{"z":1.10,"a":123456789012345678901234567890,"e":1E400,"s":"%s"}'
     put(database, message(text % "é", time=1), message(text % "\\u00e9", None, 2**63 - 1))
     with database.read() as connection:
-        page = scans.page(connection, stream.select((), Span()), 5)
+        page = scans.page(connection, stream.select((), TimeSpan()), 5)
     assert [item.decode() for item in page.items] == [
         f'{{"time":"1970-01-01T00:00:00.000000001+00:00","device_id":"d1","data":{text % "é"}}}',
         f'{{"time":"2262-04-11T23:47:16.854775807+00:00","device_id":null,"data":{text % "é"}}}',
@@ -146,7 +146,7 @@ def test_a_delete_leaves_the_parent_and_only_changes_count(database):
     seen = []
     for path in "a/b", "a/b", "c/d", "":
         with database.write() as connection:
-            document = state.Document(connection, "d1")
+            document = state.StateDocument(connection, "d1")
             document.delete(path)
             document.save()
             seen.append(state.version_of(connection, "d1"))
@@ -165,7 +165,7 @@ def test_a_log_entry_takes_three_keys_and_keeps_the_rest(database):
         to="logs",
     )
     assert refused == {2: "allowed", 3: "type", 4: "not_a_record"}
-    assert [list(it.values())[2:] for it in items(database, logs.select((), Span()))] == [
+    assert [list(it.values())[2:] for it in items(database, logs.select((), TimeSpan()))] == [
         ["warn", "net", "No Link", {"uptime": 5, "a": [1]}],
         ["info", "", "", {}],
     ]
@@ -200,7 +200,7 @@ def test_expiry_goes_by_when_a_row_was_stored(database):
     put(database, message(4, time=0))
     with database.write() as connection:
         assert [expire(connection, before, 3) for _ in range(3)] == [3, 1, 0]
-    assert payloads(database) == [4] and not items(database, logs.select((), Span()))
+    assert payloads(database) == [4] and not items(database, logs.select((), TimeSpan()))
     assert state_of(database) and positions(database)
 
 

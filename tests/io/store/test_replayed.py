@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rowlift.io.store import state_times
 from rowlift.io.store.database import Database
-from rowlift.io.store.state import Document
+from rowlift.io.store.state import StateDocument
 from tests.io.store.filling import message, put
 from tests.io.store.remake_format import dump_of
 from tests.io.store.test_destinations import STATE, positions, state_of
@@ -47,7 +47,7 @@ def test_each_value_ends_as_if_nothing_had_been_rejected(tmp_path_factory, patch
 def test_what_was_set_or_deleted_by_hand_is_newer(database):
     put(database, message({"t": 1, "u": 1}, time=10), to=STATE)
     with database.write() as connection:
-        document = Document(connection, "d1")
+        document = StateDocument(connection, "d1")
         document.merge({"t": 20})
         document.delete("u")
         document.save()

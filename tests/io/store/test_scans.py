@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from rowlift.io.store import logs, scans, stream, stream_query, times
 from rowlift.io.store.database import Database
 from rowlift.io.store.embedded import devices_seen, expire
-from rowlift.io.store.scans import QueryError, Selection, Span
+from rowlift.io.store.scans import QueryError, Selection, TimeSpan
 from rowlift.io.store.stream_query import Field, Query
 from tests.io.store.filling import SECOND, message, payloads, put
 
 TIMES = [-(2**63), -1, 0, 1, 5, 2**63 - 1]
-EVERYTHING = stream.select((), Span())
+EVERYTHING = stream.select((), TimeSpan())
 
 
 def test_pages_give_each_row_once_and_in_order(database):
@@ -24,7 +24,7 @@ def test_pages_give_each_row_once_and_in_order(database):
 
     @given(st.lists(st.sampled_from("abz")), moments, moments, st.integers(1, 9), st.booleans())
     def check(devices, first, last, limit, backwards):
-        selection, found, after = stream.select(devices, Span().within(first, last)), [], None
+        selection, found, after = stream.select(devices, TimeSpan().within(first, last)), [], None
         while True:
             with database.read() as connection:
                 page = scans.page(connection, selection, limit, after, newest_first=backwards)
@@ -54,7 +54,7 @@ def test_a_page_of_large_rows_ends_early(database, monkeypatch):
 @pytest.mark.parametrize("backwards", [False, True])
 @pytest.mark.parametrize("devices", [[], ["a"]])
 def test_a_page_seeks_in_an_index_and_sorts_nothing(database, select, backwards, devices):
-    statements = scans.page_statements(select(devices, Span()), 10, (5, 5), backwards)
+    statements = scans.page_statements(select(devices, TimeSpan()), 10, (5, 5), backwards)
     with database.read() as connection:
         (same_time,), (later,) = (
             [row[3] for row in connection.execute(f"EXPLAIN QUERY PLAN {sql}", values)]
@@ -73,7 +73,9 @@ def crowded(tmp_path_factory):
         yield database
 
 
-MEAN = Query(fields=[Field("v", agg="avg")], bucket=10, devices=["a"], span=Span(20_000, 20_100))
+MEAN = Query(
+    fields=[Field("v", agg="avg")], bucket=10, devices=["a"], span=TimeSpan(20_000, 20_100)
+)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +83,12 @@ MEAN = Query(fields=[Field("v", agg="avg")], bucket=10, devices=["a"], span=Span
     [
         lambda it: scans.page(it, EVERYTHING, 10).items,
         lambda it: scans.page(it, EVERYTHING, 10, (15_000, 14_000)).items,
-        lambda it: scans.page(it, stream.select("ab", Span()), 10, (15_000, 7000)).items,
-        lambda it: scans.page(it, stream.select("ab", Span()), 10, newest_first=True).items,
-        lambda it: scans.page(it, stream.select("a", Span(20_000, 20_010)), 100).items,
+        lambda it: scans.page(it, stream.select("ab", TimeSpan()), 10, (15_000, 7000)).items,
+        lambda it: scans.page(it, stream.select("ab", TimeSpan()), 10, newest_first=True).items,
+        lambda it: scans.page(it, stream.select("a", TimeSpan(20_000, 20_010)), 100).items,
         lambda it: stream_query.run(it, MEAN, 100).items,
         lambda it: stream_query.latest(it, "a", "v"),
-        lambda it: scans.tail(it, stream.select("a", Span()), 29_990).items,
+        lambda it: scans.tail(it, stream.select("a", TimeSpan()), 29_990).items,
         lambda it: devices_seen(it, "", 100),
         lambda it: expire(it, 0, 100) == 0,
     ],
@@ -116,7 +118,7 @@ def test_a_tail_follows_arrival_in_bounded_steps(database):
     steps = [scans.Tail([], 0, more=True)]
     while steps[-1].more:
         with database.read() as connection:
-            steps.append(scans.tail(connection, stream.select("b", Span()), steps[-1].reached))
+            steps.append(scans.tail(connection, stream.select("b", TimeSpan()), steps[-1].reached))
     assert [step.reached for step in steps] == [0, 1000, 2000, 2500]
     found = [json.loads(item)["data"] for step in steps for _, item in step.items]
     assert found == list(range(1, 2500, 2))
@@ -134,11 +136,11 @@ def test_a_tail_counts_the_rows_that_expired_before_it(database):
 
 
 def test_spans():
-    assert times.span("1970-01-01T01:00:00.000000001+01:00", "1970-01-02", None) == Span(
+    assert times.span("1970-01-01T01:00:00.000000001+01:00", "1970-01-02", None) == TimeSpan(
         1, 86_400 * SECOND - 1
     )
-    assert times.span(None, "1970-01-01T00:00:00Z", "1h30m") == Span(-5400 * SECOND, -1)
-    assert times.span("0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-12:00", None) == Span()
+    assert times.span(None, "1970-01-01T00:00:00Z", "1h30m") == TimeSpan(-5400 * SECOND, -1)
+    assert times.span("0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-12:00", None) == TimeSpan()
     beyond = times.span("9999-01-01", None, None)
     assert beyond.first > beyond.last
 

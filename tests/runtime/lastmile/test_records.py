@@ -13,16 +13,16 @@ from rowlift.io.formats.delimited.records import Framer
 from rowlift.io.formats.text_table import count_lines
 from rowlift.model.specs import ReadOptions
 from rowlift.runtime.lastmile import records
-from rowlift.runtime.lastmile.orders import Original
+from rowlift.runtime.lastmile.orders import OriginalFile
 
 
 def read(folder, text, size, **options):
     path = str(folder.write("in", text.encode()))
-    original = Original(path, (path,), ReadOptions(format="csv", header=False, **options))
+    original = OriginalFile(path, (path,), ReadOptions(format="csv", header=False, **options))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "CHUNK_BYTES", size)
         patch.setattr(records, "BATCH_BYTES", size // 4 + 1)
-        found = records.Records(original, unwatched())
+        found = records.TextRecords(original, unwatched())
         return [(found.mark[RECORD], record) for record in found]
 
 

@@ -16,7 +16,7 @@ from rowlift.model.functions import Loaded
 from rowlift.model.specs import ReadOptions
 from rowlift.runtime.lastmile import records, transformer
 from rowlift.runtime.lastmile.in_order import run_per_record
-from rowlift.runtime.lastmile.orders import Order, Original
+from rowlift.runtime.lastmile.orders import Order, OriginalFile
 
 LINE = "0123456789" * 100 + "\n"
 LINES = 200
@@ -37,7 +37,10 @@ def tag(record, options):
 def test_any_chunks_give_the_same_result(folder, start, texts, size, header, skip_header):
     parts = [folder.write(f"{at}", (start + header + it).encode()) for at, it in enumerate(texts)]
     options = ReadOptions(format="csv", delimiter=",", header=bool(header))
-    original, method = Original("in", tuple(map(str, parts)), options), Loaded(tag, ({"tag": "é"},))
+    original, method = (
+        OriginalFile("in", tuple(map(str, parts)), options),
+        Loaded(tag, ({"tag": "é"},)),
+    )
     order = Order(original, "expected", None, ".", skip_header)
     expected = run_per_record(method, unwatched(), order)
     dropped = 0

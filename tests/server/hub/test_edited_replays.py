@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from rowlift.io.store.reject_summaries import Selection
+from rowlift.io.store.reject_summaries import RejectSelection
 from rowlift.server.hub import outbox_sender
 from rowlift.server.hub.placing import Choice, Target
 from tests.io.net.stub import answer
@@ -109,7 +109,7 @@ def test_each_destination_in_doubt_is_chosen_on_its_own(site, stub):
     site.send({"n": 0})
     site.settle()
     edit(site, STREAM, hook(f"{stub.url}/c"), hook(f"{stub.url}/d"))
-    first, second = site.hub.missing(Selection())
+    first, second = site.hub.missing(RejectSelection())
     targets = {first: Target("p", "step 2")}
     assert (second, replay(site, choice=Choice(targets))) == (Target("p", "step 4"), 0)
     assert replay(site, choice=Choice(targets | {second: Target("p", "step 3")})) == 1

@@ -20,7 +20,7 @@ import polars as pl
 
 from rowlift.api.frames.columns import FrameSlice, Untouched, column_over
 from rowlift.api.frames.made import Made
-from rowlift.api.held import LEAST_ROWS_FOR_THREADS, Piece
+from rowlift.api.held import LEAST_ROWS_FOR_THREADS, OutputPiece
 from rowlift.io.formats.column_limit import limit_keys
 from rowlift.model.columns import Column, ObjectColumn, Table
 from rowlift.model.columns.values import FLOAT
@@ -113,7 +113,7 @@ class Frame(ABC):
 
         return rows
 
-    def assemble(self, pieces: list[Piece], shape: Shape) -> Any:
+    def assemble(self, pieces: list[OutputPiece], shape: Shape) -> Any:
         origins = [pl.Series(piece.origins, dtype=pl.UInt32) for piece in pieces]
         moved = [it + piece.start for it, piece in zip(origins, pieces, strict=True) if piece.start]
         positions = pl.concat([*origins[: len(origins) - len(moved)], *moved] or [_NO_ROWS])

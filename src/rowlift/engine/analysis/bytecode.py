@@ -20,7 +20,7 @@ _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _ALWAYS_JUMP = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 
 State = tuple[list[Value], list[Value]]
-Step = Callable[["Frame", dis.Instruction], None]
+Step = Callable[["BytecodeFrame", dis.Instruction], None]
 
 
 @lru_cache(maxsize=512)
@@ -31,7 +31,7 @@ def _read(code: CodeType, _: int) -> tuple[list[dis.Instruction], dict[int, int]
     return instructions, index, listing.exception_entries  # type: ignore[attr-defined]
 
 
-class Frame:
+class BytecodeFrame:
     def __init__(self, trace: Trace, code: CodeType, namespace: dict[str, Any]) -> None:
         self.trace, self.code, self.namespace = trace, code, namespace
         # The id is part of the cache key, since code objects from different files can be equal.

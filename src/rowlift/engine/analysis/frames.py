@@ -6,7 +6,7 @@ from operator import or_
 from types import CodeType, FunctionType
 from typing import Any
 
-from rowlift.engine.analysis.bytecode import Frame
+from rowlift.engine.analysis.bytecode import BytecodeFrame
 from rowlift.engine.analysis.instructions import CLOSURE, DEFAULTS, GLOBALS, step
 from rowlift.engine.analysis.objects import contents, item
 from rowlift.engine.analysis.trace import ANY, KEYS, Trace
@@ -66,7 +66,7 @@ def _enter(
     key = (id(code), id(namespace), trace.filling_cache, *_widened(trace, code, variables))
     # A recursive call gets the result so far, and another pass follows if that was too little.
     if trace.first_visit(key):
-        result = Frame(trace, code, namespace).run(variables, step)
+        result = BytecodeFrame(trace, code, namespace).run(variables, step)
         old = trace.results.get(key, NOTHING)
         trace.grew |= not result <= old and ("again", key) in trace.visited
         trace.results[key] = old | result

@@ -11,7 +11,7 @@ from dis import Instruction
 from types import CellType
 
 from rowlift.engine.analysis import attributes, objects, operators
-from rowlift.engine.analysis.bytecode import Frame
+from rowlift.engine.analysis.bytecode import BytecodeFrame
 from rowlift.engine.analysis.trace import ANY, KEYS, Unreadable
 from rowlift.engine.analysis.values import (
     DATA,
@@ -69,7 +69,7 @@ _READING = {
 """For each instruction, how many values it reads to push one plain value."""
 
 
-def step(frame: Frame, it: Instruction) -> None:
+def step(frame: BytecodeFrame, it: Instruction) -> None:
     name, trace = it.opname, frame.trace
     if name in _PLAIN:
         dropped, pushed = _PLAIN[name]
@@ -82,7 +82,7 @@ def step(frame: Frame, it: Instruction) -> None:
         raise Unreadable(f"uses a construct that cannot be examined ({name})")
 
 
-def _variables(frame: Frame, it: Instruction, arg: int) -> bool:
+def _variables(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
     trace, variables = frame.trace, frame.variables
     match it.opname.replace("_BORROW", ""):
         case "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_FAST_AND_CLEAR" | "LOAD_CLOSURE":
@@ -138,7 +138,7 @@ def _variables(frame: Frame, it: Instruction, arg: int) -> bool:
     return True
 
 
-def _in_cell(frame: Frame, cells: Value) -> Value:
+def _in_cell(frame: BytecodeFrame, cells: Value) -> Value:
     result = NOTHING
     for cell in cells:
         if isinstance(cell, Fresh):
@@ -151,7 +151,7 @@ def _in_cell(frame: Frame, cells: Value) -> Value:
     return result
 
 
-def _access(frame: Frame, it: Instruction, arg: int) -> bool:
+def _access(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
     trace, stack = frame.trace, frame.stack
     match it.opname:
         case "LOAD_ATTR" | "LOAD_METHOD":
@@ -222,7 +222,7 @@ def _inherited(receiver: Value) -> Value:
     return just(*(Inherited(it) if isinstance(it, Known | Fresh) else it for it in receiver))
 
 
-def _building(frame: Frame, it: Instruction, arg: int) -> bool:
+def _building(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
     trace, stack = frame.trace, frame.stack
     match it.opname:
         case "BUILD_TUPLE":
@@ -278,14 +278,14 @@ def _building(frame: Frame, it: Instruction, arg: int) -> bool:
     return True
 
 
-def _equip(frame: Frame, function: Value, flag: int, part: Value) -> None:
+def _equip(frame: BytecodeFrame, function: Value, flag: int, part: Value) -> None:
     (made,) = function
     assert isinstance(made, Fresh)
     if slot := {8: CLOSURE, 2: DEFAULTS, 1: DEFAULTS}.get(flag):
         frame.trace.put(made, slot, part)
 
 
-def _control(frame: Frame, it: Instruction, arg: int) -> bool:
+def _control(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
     trace, stack = frame.trace, frame.stack
     match it.opname:
         case name if name.startswith("POP_JUMP"):
@@ -345,7 +345,7 @@ def _control(frame: Frame, it: Instruction, arg: int) -> bool:
     return True
 
 
-def _call(frame: Frame, arguments: Arguments) -> None:
+def _call(frame: BytecodeFrame, arguments: Arguments) -> None:
     callee, receiver = frame.pop(2)
     if callee == _NULL:
         callee = receiver

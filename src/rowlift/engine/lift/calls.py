@@ -27,7 +27,13 @@ from rowlift.engine.lift.frames import Frame
 from rowlift.engine.lift.masks import any_of
 from rowlift.engine.lift.registry import PLAIN
 from rowlift.engine.lift.rows import Rows
-from rowlift.engine.lift.source import Definition, Source, changed_names, definition_of, local_names
+from rowlift.engine.lift.source import (
+    Definition,
+    SourceFile,
+    changed_names,
+    definition_of,
+    local_names,
+)
 from rowlift.engine.lift.values import NONE, Bound, Const, Value, Vec, choose, value_of
 
 Keywords = dict[str, Value]
@@ -45,7 +51,7 @@ class Closure(Value):
 
     def __init__(
         self,
-        source: Source,
+        source: SourceFile,
         node: Definition,
         outer: Frame | FunctionType,
         defaults: Sequence[Value],

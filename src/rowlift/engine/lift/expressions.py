@@ -14,7 +14,7 @@ from rowlift.engine.lift.calls import Closure, attribute, call
 from rowlift.engine.lift.containers import Items, Record, freeze, sequence_of
 from rowlift.engine.lift.dispatch import apply, is_plain, truth
 from rowlift.engine.lift.errors import NoForm, NotLiftable
-from rowlift.engine.lift.frames import Frame, State, handles
+from rowlift.engine.lift.frames import BranchState, Frame, handles
 from rowlift.engine.lift.iteration import collect, fixed_items, steps
 from rowlift.engine.lift.masks import Mask, opposite
 from rowlift.engine.lift.rows import Case, Rows
@@ -87,10 +87,10 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
     return apply(frame.rows, OPERATORS[type(node.op)], frame.evaluate(node.operand))
 
 
-def either_way(frame: Frame, *arms: tuple[list[State], Callable[[], Value]]) -> Value:
+def either_way(frame: Frame, *arms: tuple[list[BranchState], Callable[[], Value]]) -> Value:
     """Evaluate each arm for its own rows, and go on with them all."""
     results: list[Case] = []
-    ends: list[State] = []
+    ends: list[BranchState] = []
 
     def run(work: Callable[[], Value]) -> None:
         value = work()

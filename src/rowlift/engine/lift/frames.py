@@ -13,7 +13,7 @@ from rowlift.engine.lift.dispatch import truth
 from rowlift.engine.lift.errors import Dead, NotLiftable
 from rowlift.engine.lift.masks import Mask, all_of, any_of, both, without
 from rowlift.engine.lift.rows import Case, Rows
-from rowlift.engine.lift.source import Source
+from rowlift.engine.lift.source import SourceFile
 from rowlift.engine.lift.values import Const, Mixed, Stored, Value, Vec, choose
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ class Unusable(Value):
     kind = object
 
 
-class State(NamedTuple):
+class BranchState(NamedTuple):
     """Some rows, and the variables as those rows have them."""
 
     active: Mask
@@ -45,15 +45,15 @@ class State(NamedTuple):
 
 
 class Loop(NamedTuple):
-    breaks: list[State]
-    continues: list[State]
+    breaks: list[BranchState]
+    continues: list[BranchState]
 
 
 class Frame:
     def __init__(
         self,
         rows: Rows,
-        source: Source,
+        source: SourceFile,
         outer: Frame | FunctionType,
         names: Iterable[str],
     ) -> None:
@@ -61,7 +61,7 @@ class Frame:
         self.variables: dict[str, Value] = {}
         self.changed: frozenset[str] = frozenset()
         self.returns: list[Case] = []
-        self.exits: list[State] | None = None
+        self.exits: list[BranchState] | None = None
         """The states in which rows left, kept if a closure or a generator may read the variables
         later.
         """
@@ -125,12 +125,12 @@ class Frame:
             self.rows.hold(self)
         return self
 
-    def state(self, mask: Mask = True) -> list[State]:
+    def state(self, mask: Mask = True) -> list[BranchState]:
         """The active rows in the mask, as a list that is empty if there are none."""
         active = both(self.rows.active, mask)
-        return [] if active is False else [State(active, dict(self.variables))]
+        return [] if active is False else [BranchState(active, dict(self.variables))]
 
-    def join(self, states: list[State]) -> None:
+    def join(self, states: list[BranchState]) -> None:
         """Merge these states, and continue with all of their rows."""
         if not states:
             raise Dead
@@ -141,7 +141,7 @@ class Frame:
             if any(value is not cases[0][1] for _, value in cases):
                 self.variables[name] = choose(cases)
 
-    def attempt(self, states: list[State], work: Callable[[], object]) -> list[State]:
+    def attempt(self, states: list[BranchState], work: Callable[[], object]) -> list[BranchState]:
         """Do the work on these rows, and give those that reach its end."""
         try:
             self.join(states)
@@ -150,7 +150,7 @@ class Frame:
             return []
         return self.state()
 
-    def fork(self, test: ast.expr) -> tuple[list[State], list[State]]:
+    def fork(self, test: ast.expr) -> tuple[list[BranchState], list[BranchState]]:
         """Split the active rows into those where the test is true and those where it is false."""
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             no, yes = self.fork(test.operand)
@@ -179,11 +179,11 @@ class Frame:
             refusal.place = refusal.place or self.source.place(node)
             raise
 
-    def part(self, mask: Mask) -> tuple[list[State], list[State]]:
+    def part(self, mask: Mask) -> tuple[list[BranchState], list[BranchState]]:
         rest = without(self.rows.active, mask)
-        return self.state(mask), [] if rest is False else [State(rest, dict(self.variables))]
+        return self.state(mask), [] if rest is False else [BranchState(rest, dict(self.variables))]
 
-    def _narrowed(self, test: ast.expr) -> list[State]:
+    def _narrowed(self, test: ast.expr) -> list[BranchState]:
         """A state for each class that the test's variables may have.
 
         A trial has no rows to tell it that `x` is text after `if x is not None`, so this does.
@@ -198,7 +198,7 @@ class Frame:
         }
         chosen = [name for name, cases in options.items() if len(cases) > 1][:_MAX_NARROWED]
         return [
-            State(
+            BranchState(
                 both(self.rows.active, all_of(mask for mask, _ in cases)),
                 self.variables | {name: case[1] for name, case in zip(chosen, cases, strict=True)},
             )

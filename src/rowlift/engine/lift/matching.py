@@ -9,7 +9,7 @@ from functools import partial
 
 from rowlift.engine.lift.dispatch import apply, truth
 from rowlift.engine.lift.errors import NotLiftable
-from rowlift.engine.lift.frames import Frame, State, handles
+from rowlift.engine.lift.frames import BranchState, Frame, handles
 from rowlift.engine.lift.iteration import unpack
 from rowlift.engine.lift.values import Const, Value
 
@@ -19,7 +19,7 @@ _SELF_MATCHING = (str, int, float, bool, list, tuple, dict)
 @handles(ast.Match)
 def _match(frame: Frame, node: ast.Match) -> None:
     subject = frame.evaluate(node.subject)
-    waiting, ends = frame.state(), list[State]()
+    waiting, ends = frame.state(), list[BranchState]()
     for case in node.cases:
         entering, waiting = waiting, []
         matched = frame.attempt(entering, partial(_try_case, frame, case, subject, waiting))
@@ -27,20 +27,22 @@ def _match(frame: Frame, node: ast.Match) -> None:
     frame.join(ends + waiting)
 
 
-def _try_case(frame: Frame, case: ast.match_case, subject: Value, missed: list[State]) -> None:
+def _try_case(
+    frame: Frame, case: ast.match_case, subject: Value, missed: list[BranchState]
+) -> None:
     # Names are bound only once the whole pattern has matched.
-    before, unmatched = dict(frame.variables), list[State]()
+    before, unmatched = dict(frame.variables), list[BranchState]()
     try:
         _pattern(frame, case.pattern, subject, unmatched)
     finally:
-        missed += [State(state.active, before) for state in unmatched]
+        missed += [BranchState(state.active, before) for state in unmatched]
     if case.guard:
         yes, no = frame.fork(case.guard)
         missed += no
         frame.join(yes)
 
 
-def _pattern(frame: Frame, pattern: ast.pattern, subject: Value, missed: list[State]) -> None:
+def _pattern(frame: Frame, pattern: ast.pattern, subject: Value, missed: list[BranchState]) -> None:
     """Go on with the rows that match, and add the others to `missed`."""
     rows = frame.rows
 
@@ -60,7 +62,7 @@ def _pattern(frame: Frame, pattern: ast.pattern, subject: Value, missed: list[St
             if pattern.name:
                 frame.variables[pattern.name] = subject
         case ast.MatchOr():
-            waiting, matched = frame.state(), list[State]()
+            waiting, matched = frame.state(), list[BranchState]()
             for option in pattern.patterns:
                 entering, waiting = waiting, []
                 matched += frame.attempt(

@@ -28,7 +28,7 @@ _SIGNATURE_FLAGS = (
 )
 
 
-class Source:
+class SourceFile:
     def __init__(self, file: str, text: str) -> None:
         self.file, self.lines = file, text.split("\n")
         self.tree = ast.parse(text, file)
@@ -38,7 +38,7 @@ class Source:
         return Place(self.file, line, text=self.lines[line - 1].rstrip() if line else "")
 
 
-def definition_of(function: FunctionType) -> tuple[Source, Definition]:
+def definition_of(function: FunctionType) -> tuple[SourceFile, Definition]:
     code = function.__code__
     reason = "its source cannot be found"
     for file, text in _texts(function):
@@ -78,12 +78,12 @@ def _texts(function: FunctionType) -> Iterator[tuple[str, str | None]]:
 
 
 @lru_cache(maxsize=32)
-def _parse(file: str, text: str) -> Source:
-    return Source(file, text)
+def _parse(file: str, text: str) -> SourceFile:
+    return SourceFile(file, text)
 
 
 @lru_cache(maxsize=1024)
-def _find(code: CodeType, file: str, text: str) -> tuple[Source, Definition] | None:
+def _find(code: CodeType, file: str, text: str) -> tuple[SourceFile, Definition] | None:
     # The author has seen these warnings already, when the code was first compiled.
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -96,7 +96,7 @@ def _find(code: CodeType, file: str, text: str) -> tuple[Source, Definition] | N
     return (source, node) if node else None
 
 
-def _compiled(source: Source, code: CodeType) -> Iterator[CodeType]:
+def _compiled(source: SourceFile, code: CodeType) -> Iterator[CodeType]:
     """What the source gives on the same line as `code`.
 
     Bytecode depends on which imports are compiled with it: a module's are, while a notebook
@@ -138,7 +138,7 @@ def _last_line(node: ast.stmt | ast.expr) -> int:
     return node.end_lineno or node.lineno
 
 
-def _node_of(source: Source, code: CodeType) -> Definition | None:
+def _node_of(source: SourceFile, code: CodeType) -> Definition | None:
     line = code.co_firstlineno
     candidates = [
         node
@@ -168,7 +168,7 @@ def _instructions_within(node: Definition, code: CodeType) -> int:
 
 
 @lru_cache(maxsize=1024)
-def local_names(source: Source, definition: Definition) -> frozenset[str]:
+def local_names(source: SourceFile, definition: Definition) -> frozenset[str]:
     """The names that a function binds. Refuses statements such as `yield`, even if unreachable."""
     names: set[str | None] = set()
     shared: list[ast.Global | ast.Nonlocal] = []

@@ -15,7 +15,7 @@ from rowlift.engine.lift.calls import attribute, call
 from rowlift.engine.lift.dispatch import apply, some_cases
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.expressions import OPERATORS, closure_of
-from rowlift.engine.lift.frames import UNBOUND, Frame, Loop, State, Unusable, handles
+from rowlift.engine.lift.frames import UNBOUND, BranchState, Frame, Loop, Unusable, handles
 from rowlift.engine.lift.iteration import another_turn, changeable, steps, unpack
 from rowlift.engine.lift.masks import Mask, any_of, without
 from rowlift.engine.lift.rows import Rows
@@ -180,7 +180,9 @@ def _while(frame: Frame, node: ast.While) -> None:
     frame.join(frame.attempt(finished, partial(frame.execute, node.orelse)) + loop.breaks)
 
 
-def _turn(frame: Frame, loop: Loop, entering: list[State], body: list[ast.stmt]) -> list[State]:
+def _turn(
+    frame: Frame, loop: Loop, entering: list[BranchState], body: list[ast.stmt]
+) -> list[BranchState]:
     frame.loops.append(loop)
     ends = frame.attempt(entering, partial(frame.execute, body)) + loop.continues
     frame.loops.pop()
@@ -228,10 +230,10 @@ def _guarded(
     frame: Frame, body: list[ast.stmt], handlers: Sequence[Handler], otherwise: list[ast.stmt]
 ) -> None:
     rows, start = frame.rows, frame.state()
-    raised: list[tuple[type[BaseException], State]] = []
+    raised: list[tuple[type[BaseException], BranchState]] = []
 
     def catch(mask: Mask, error: type[BaseException]) -> None:
-        raised.append((error, State(mask, dict(frame.variables))))
+        raised.append((error, BranchState(mask, dict(frame.variables))))
 
     with rows.catching(catch):
         passed = frame.attempt(start, partial(frame.execute, body))
@@ -244,7 +246,7 @@ def _guarded(
         if rows.trial and not taken:
             # Rows in doubt may reach the handler in Python, so it too has to be pure.
             some = without(rows.active, rows.unknown())
-            taken = [State(some, state.variables) for state in start + passed]
+            taken = [BranchState(some, state.variables) for state in start + passed]
         ends += frame.attempt(taken, handle)
     for error, state in raised:
         frame.attempt([state], partial(rows.stop, error))

@@ -11,7 +11,7 @@ from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 
 
-class Batch(MessageSink):
+class BatchDestination(MessageSink):
     """Make each element of a JSON array a message of its own, routed from the top.
 
     An element keeps the array's device, path and time. It goes to every pipeline whose filter
@@ -30,4 +30,4 @@ class Batch(MessageSink):
     def close(self) -> None: ...
 
 
-ENTRIES = [declare("batch", "destination", Batch, parameters=(), messages=True)]
+ENTRIES = [declare("batch", "destination", BatchDestination, parameters=(), messages=True)]

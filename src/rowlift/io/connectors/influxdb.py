@@ -12,7 +12,7 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.catalog.values import Word
 from rowlift.catalog.web import HEADER_VALUE, URL
-from rowlift.io.connectors.line_protocol import Lines
+from rowlift.io.connectors.line_protocol import PointEncoder
 from rowlift.io.connectors.stored_points import StoredPoints
 from rowlift.io.net.http import Client, Reply, basic_credentials
 from rowlift.io.net.posting import STARTING_SECONDS, postponed
@@ -50,7 +50,7 @@ class InfluxWriter(MessageSink):
     def __init__(self, config: InfluxDB, site: Site) -> None:
         from urllib.parse import urlencode
 
-        self.encoder = Lines(config["measurement"], config["tags"], site.limits)
+        self.encoder = PointEncoder(config["measurement"], config["tags"], site.limits)
         token = config["token"]
         if config["api"] == "v1":
             database, _, policy = config["bucket"].partition("/")
@@ -125,7 +125,7 @@ def influxdb(config: InfluxDB, site: Site) -> MessageSink:
 
 def _check(config: InfluxDB) -> None:
     try:
-        Lines(config["measurement"], config["tags"])
+        PointEncoder(config["measurement"], config["tags"])
     except Invalid as invalid:
         name = invalid.problems[0].field
         raise BadParameter(name, f'cannot use this "{name}": {invalid}') from None

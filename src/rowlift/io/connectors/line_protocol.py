@@ -25,7 +25,7 @@ _IN_MEASUREMENT = str.maketrans({",": r"\,", " ": r"\ "})
 _IN_NAME = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
 
 
-class Lines(MessageEncoder):
+class PointEncoder(MessageEncoder):
     def __init__(self, measurement: str, tags: Sequence[str], limits: Limits = _LIMITS) -> None:
         """Raises Invalid, with the parameter at fault as the field."""
         if measurement.startswith(("#", "_")):

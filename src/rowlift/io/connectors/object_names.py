@@ -9,7 +9,7 @@ from typing import Any
 
 from rowlift.io.connectors.name_patterns import TABLE_LOGS, WILDCARD, a_table
 from rowlift.io.files.objects import describe, failures, located, split
-from rowlift.io.net.buckets import Failure, answers
+from rowlift.io.net.buckets import BucketError, answers
 
 _MOST_LOG_FILES = 5000
 
@@ -40,7 +40,7 @@ def objects_at(address: str) -> list[str] | None:
 def _is_object(address: str) -> bool:
     try:
         found = describe(address)
-    except Failure as failure:
+    except BucketError as failure:
         # Permissions that are granted by object name need not cover a prefix or a pattern.
         if failure.denied and WILDCARD.search(address):
             return False
@@ -78,7 +78,7 @@ def _logs_above(store: Any, prefix: Sequence[str]) -> Iterator[str]:
         for log, most in ("_delta_log", 1), ("metadata", _MOST_LOG_FILES):
             try:
                 yield from islice(_names(store, [*prefix[:depth], log]), most)
-            except Failure as failure:
+            except BucketError as failure:
                 if not failure.denied:
                     raise
 

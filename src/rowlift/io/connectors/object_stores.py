@@ -13,7 +13,7 @@ from rowlift.catalog.web import URL
 from rowlift.io.connectors.aws import Account, check_account
 from rowlift.io.connectors.service_account import KEY
 from rowlift.io.net import buckets
-from rowlift.io.net.buckets import Failure, answers
+from rowlift.io.net.buckets import BucketError, answers
 from rowlift.io.net.posting import STARTING_SECONDS, postponed
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
 from rowlift.model.errors import Problem
@@ -56,7 +56,7 @@ class ObjectWriter(MessageSink):
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         try:
             self._store = self._store or self._open(patient=False)
-        except Failure as failure:
+        except BucketError as failure:
             raise self._outage(failure) from None
         self._trouble, self._deadline = None, time.monotonic() + STARTING_SECONDS
         # Each thread takes the next message, which costs less than a future for each.
@@ -80,7 +80,7 @@ class ObjectWriter(MessageSink):
             return Refusal(position, Problem(None, "too_large", cause))
         try:
             self._put(name, message)
-        except Failure as failure:
+        except BucketError as failure:
             outage = self._outage(failure)
             if failure.code in _TOO_LARGE or failure.status == 413:
                 return Refusal(position, Problem(None, "too_large", outage.cause))
@@ -104,7 +104,7 @@ class ObjectWriter(MessageSink):
                 same_kind = stored.attributes.get("Content-Type", "").startswith(kind)
                 if same_kind and stored.bytes() == message.payload:
                     return
-        except Failure as failure:
+        except BucketError as failure:
             if not failure.denied:
                 raise
         digest = blake2b(f"{kind}\n".encode() + message.payload, digest_size=10).hexdigest()
@@ -121,13 +121,13 @@ class ObjectWriter(MessageSink):
                 self._store.put(
                     name, payload, attributes=attributes, use_multipart=False, mode="create"
                 )
-        except Failure as failure:
+        except BucketError as failure:
             if failure.taken:
                 return False
             raise
         return True
 
-    def _outage(self, failure: Failure) -> Outage:
+    def _outage(self, failure: BucketError) -> Outage:
         return Outage(f"cannot write to {self._label}: {failure.cause}", denied=failure.denied)
 
     def close(self) -> None:

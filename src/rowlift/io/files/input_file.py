@@ -34,7 +34,7 @@ _READ_BYTES = 1 << 18
 """A larger read needs fresh pages from the system, which cost more than the copying does."""
 
 
-class Held(Struct, frozen=True):
+class HeldBytes(Struct, frozen=True):
     """Bytes that travel with their chunk."""
 
     data: Any
@@ -44,10 +44,10 @@ class Held(Struct, frozen=True):
         return bytes(self.data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Held, (PickleBuffer(self.data), self.size)
+        return HeldBytes, (PickleBuffer(self.data), self.size)
 
 
-class Stored(Struct, frozen=True):
+class StoredBytes(Struct, frozen=True):
     """Bytes that a worker reads from the file for itself."""
 
     path: str
@@ -65,7 +65,7 @@ class Stored(Struct, frozen=True):
             raise changed(self.path) from None
 
 
-Piece = Held | Stored
+Piece = HeldBytes | StoredBytes
 Boundary = Callable[[bytearray, bool], int]
 """Given bytes that start at a record, where the last whole record ends; 0 if none does.
 
@@ -225,7 +225,7 @@ class InputFile:
             else:
                 size = min(size * 2, self.limits.record_bytes + 1)
 
-    def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> Stored | None:
+    def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> StoredBytes | None:
         """Cut a piece by reading only its tail, leaving the rest for its worker to read."""
         skipped = size - _TAIL_BYTES
         if not self.path or len(self._buffer) > skipped or size >= (self.remaining or 0):
@@ -234,7 +234,7 @@ class InputFile:
             tail = os.pread(self._file.fileno(), _TAIL_BYTES, self._offset + skipped)
         if not (end := from_tail(tail)):
             return None
-        piece = Stored(self.path, self._stamp, self._offset, skipped + end)
+        piece = StoredBytes(self.path, self._stamp, self._offset, skipped + end)
         self.discard(piece.size)
         self._file.seek(self._offset)
         return piece
@@ -243,10 +243,10 @@ class InputFile:
         """Consume bytes that `peek` has given."""
         piece: Piece
         if self.path:
-            piece = Stored(self.path, self._stamp, self._offset, size)
+            piece = StoredBytes(self.path, self._stamp, self._offset, size)
         else:
             position = self._offset + size if self.stream else self._file.tell()
-            piece = Held(self._buffer[:size], position - self._reported)
+            piece = HeldBytes(self._buffer[:size], position - self._reported)
             self._reported = position
         self.discard(size)
         return piece

@@ -21,7 +21,7 @@ from functools import cache
 from typing import IO, Any
 
 from rowlift.io.net import buckets
-from rowlift.io.net.buckets import Failure, answers
+from rowlift.io.net.buckets import BucketError, answers
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.specs import MIB
 
@@ -65,7 +65,7 @@ def _store(scheme: str, bucket: str, as_stored: bool, environment: frozenset[Any
 
 
 def located(address: str, *, for_ranges: bool = False) -> tuple[Any, str]:
-    """The store and the key. Raises Failure."""
+    """The store and the key. Raises BucketError."""
     scheme, bucket, key = split(address)
     as_stored = for_ranges and scheme == "gs"
     return _store(scheme, bucket, as_stored, frozenset(os.environ.items())), key
@@ -75,7 +75,7 @@ def located(address: str, *, for_ranges: bool = False) -> tuple[Any, str]:
 def failures(action: str, address: str) -> Iterator[None]:
     try:
         yield
-    except Failure as failure:
+    except BucketError as failure:
         cause, fix = f"cannot {action}: {failure.cause}", "check the address and its permissions"
         if failure.status == 412:
             cause, fix = "the object was replaced during the run", "run again once it is complete"
@@ -98,7 +98,7 @@ def _range(store: Any, key: str, start: int, size: int, tag: str | None = None) 
 def _start_of(store: Any, key: str, size: int) -> Any:
     try:
         return _range(store, key, 0, size)
-    except Failure as failure:
+    except BucketError as failure:
         # An empty object has no range, and Azurite makes one up that cannot be parsed.
         if failure.status == 416 or "CONTENT_RANGE" in failure.cause:
             with answers():
@@ -108,19 +108,19 @@ def _start_of(store: Any, key: str, size: int) -> Any:
 
 
 def describe(address: str) -> dict[str, Any] | None:
-    """What obstore knows of the object, if there is one. Raises Failure."""
+    """What obstore knows of the object, if there is one. Raises BucketError."""
     store, key = located(address, for_ranges=True)
     try:
         # Use GET, since its error, unlike HEAD's, tells a missing bucket from a missing object.
         found: dict[str, Any] = _start_of(store, key, 1)[0]
-    except Failure as failure:
+    except BucketError as failure:
         if failure.absent:
             return None
         raise
     return found
 
 
-def is_hidden(failure: Failure) -> bool:
+def is_hidden(failure: BucketError) -> bool:
     """Whether the credentials are good, but may not read. They may still write."""
     return failure.code in ("AccessDenied", "AuthorizationPermissionMismatch")
 
@@ -133,7 +133,7 @@ def _size_of(address: str, hidden: int | None) -> int | None:
     with failures("write", address):
         try:
             return (describe(address) or {}).get("size")
-        except Failure as failure:
+        except BucketError as failure:
             if is_hidden(failure):
                 return hidden
             raise
@@ -200,7 +200,7 @@ class _Abandoned(Exception):
     """Raised from an upload's parts, to make obstore abort the upload."""
 
 
-class Upload:
+class MultipartUpload:
     """Sends a finished file in parts, and holds back the request that makes them an object."""
 
     def __init__(self, address: str, file: IO[bytes]) -> None:
@@ -269,7 +269,7 @@ def keep(
         store, key = located(address)
         try:
             earlier = describe(address)
-        except Failure as failure:
+        except BucketError as failure:
             if not is_hidden(failure):
                 raise
             # An earlier object can be neither seen nor moved, so the upload must not replace it.
@@ -296,7 +296,7 @@ def keep(
 
 def _put(address: str, file: IO[bytes]) -> None:
     file.flush()
-    upload = Upload(address, file)
+    upload = MultipartUpload(address, file)
     try:
         upload.prepare()
         upload.complete()

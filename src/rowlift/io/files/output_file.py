@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
     from rowlift.io.files.compressors import Compressor
-    from rowlift.io.files.objects import Upload
+    from rowlift.io.files.objects import MultipartUpload
 
 _WRITE_BACK_BYTES = 8 * MIB
 _SHIFTING_ENCODINGS = "iso2022", "hz", "utf-7"
@@ -45,7 +45,7 @@ class OutputFile:
         self.name = "standard output" if path == "-" else path
         self.options, self.limits = options, limits
         self._address = path if is_address(path) else None
-        self._upload: Upload | None = None
+        self._upload: MultipartUpload | None = None
         self._target = _stand_in(path) if self._address else os.path.realpath(path)
         self._mode = mode
         # For Parquet the option names its own codec, since other tools cannot read a wrapped file.
@@ -165,9 +165,9 @@ class OutputFile:
             self._writes.finish()
             self._file.flush()
             if self._address:
-                from rowlift.io.files.objects import Upload
+                from rowlift.io.files.objects import MultipartUpload
 
-                self._upload = Upload(self._address, self._file)
+                self._upload = MultipartUpload(self._address, self._file)
                 self._upload.prepare()
             elif not self.immediate:
                 self._copy_permissions()

@@ -19,7 +19,7 @@ from rowlift.io.formats.header import HEAD_ROWS, named
 from rowlift.io.formats.text_table import (
     CellColumns,
     DecodedText,
-    Ledger,
+    LineLedger,
     bad_bytes,
     heads,
     last_line_end,
@@ -58,7 +58,7 @@ class Layout(Struct, frozen=True):
     def spans(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(accumulate(self.widths, initial=0))]
 
-    def readable_lines(self, text: str, ledger: Ledger) -> list[str]:
+    def readable_lines(self, text: str, ledger: LineLedger) -> list[str]:
         lines = with_newlines(text).split("\n")
         if not lines[-1]:
             del lines[-1]
@@ -88,10 +88,10 @@ class Layout(Struct, frozen=True):
 
     def cells(self, text: str, places: Sequence[int]) -> CellColumns:
         spans = self.spans
-        return _cells(self.readable_lines(text, Ledger({})), [spans[at] for at in places])
+        return _cells(self.readable_lines(text, LineLedger({})), [spans[at] for at in places])
 
     def decode(self, data: bytes, columnar: bool) -> DecodedText:
-        ledger = Ledger({"format": "fixed", **msgspec.to_builtins(self)})
+        ledger = LineLedger({"format": "fixed", **msgspec.to_builtins(self)})
         lines = self.readable_lines(to_text(data), ledger)
         if not columnar:
             return DecodedText.of_cells(self.columns, _cells(lines, self.spans), ledger)

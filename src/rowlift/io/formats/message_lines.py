@@ -108,7 +108,7 @@ def as_data(message: Message) -> dict[str, Any]:
     return {"content_type": kind, "data_base64": b64encode(payload).decode()}
 
 
-class LinesChunk(Struct, frozen=True):
+class MessageLinesChunk(Struct, frozen=True):
     piece: Piece
     nesting: int
     arrival: Arrival
@@ -142,4 +142,4 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     yield Sample(file.name, size=file.size, stream=True, messages=True)
     longest, clock = file.limits.record_bytes + 1, Clock()
     for piece in file.pieces(lambda data, at_limit: data.rfind(b"\n", 0, longest) + 1):
-        yield LinesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))
+        yield MessageLinesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))

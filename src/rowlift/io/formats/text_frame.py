@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.io.formats.cells import FORMULA, SIGNED_NUMBER, cell_texts, line_end_of
-from rowlift.io.formats.text_table import DecodedText, Ledger
+from rowlift.io.formats.text_table import DecodedText, LineLedger
 from rowlift.model.columns import Column, SeriesColumn, Table
 from rowlift.model.columns.values import (
     BOOL,
@@ -29,7 +29,7 @@ from rowlift.model.specs import WriteOptions
 
 
 def decoded_table(
-    names: Sequence[str], columns: Sequence[pl.Series], ledger: Ledger
+    names: Sequence[str], columns: Sequence[pl.Series], ledger: LineLedger
 ) -> DecodedText:
     named = dict(zip(names, columns, strict=True))
 

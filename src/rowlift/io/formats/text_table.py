@@ -199,7 +199,7 @@ def rows_of(names: Sequence[str], columns: CellColumns) -> list[Row]:
     return rows_from(names, zip(*columns, strict=True))
 
 
-class Ledger:
+class LineLedger:
     """What became of each line of a chunk."""
 
     def __init__(self, context: dict[str, Any]) -> None:
@@ -240,12 +240,14 @@ class Ledger:
 
 class DecodedText(Struct, frozen=True):
     records: list[Row] | Columnar
-    ledger: Ledger
+    ledger: LineLedger
     as_json: Callable[[Sequence[int]], Iterable[bytes]]
     """Gives the records at these origins as JSON, as they were read."""
 
     @classmethod
-    def of_cells(cls, names: Sequence[str], columns: CellColumns, ledger: Ledger) -> DecodedText:
+    def of_cells(
+        cls, names: Sequence[str], columns: CellColumns, ledger: LineLedger
+    ) -> DecodedText:
         def as_json(origins: Sequence[int]) -> Iterable[bytes]:
             cells = [[column[at] for at in origins] for column in columns]
             return map(msgspec.json.encode, rows_of(names, cells))

@@ -32,7 +32,7 @@ UNREACHED = "Unreached"
 """The code of a failure to get any answer."""
 
 
-class Failure(Exception):
+class BucketError(Exception):
     """What a store or its client said, without the paths and keys that either may quote."""
 
     def __init__(self, cause: str, status: int = 0, code: str = "") -> None:
@@ -67,20 +67,20 @@ def answers() -> Iterator[None]:
         raise _failure(str(error)) from None
 
 
-def _failure(whole: str) -> Failure:
+def _failure(whole: str) -> BucketError:
     text, _, details = whole.partition("\n\nDebug source")
     if server := _UNANSWERED.search(text):
         # Only the details have the operating system's message, and the innermost is the most exact.
         reasons = re.findall(r'(?:message|error): "([^"\n]+)"', details)
         plain = "timed out" if "TimedOut" in details else text[server.end() :].partition("\n")[0]
         reason = reasons[-1] if reasons else plain
-        return Failure(f"no answer from {server[1]}{server[2]}: {reason[:200]}", code=UNREACHED)
+        return BucketError(f"no answer from {server[1]}{server[2]}: {reason[:200]}", code=UNREACHED)
     if not (status := _STATUS.search(text)):
         text = re.sub(r"(?s).*Error performing \w+ \S+ in .*? - |\?\S+", "", text)
-        return Failure(text.partition("\n")[0][:300])
+        return BucketError(text.partition("\n")[0][:300])
     code, message = (re.search(f"<{it}>([^<\n]*)", text) for it in ("Code", "Message"))
     words = [f"the store answered {status[1]}", *(it[1][:200] for it in (code, message) if it)]
-    return Failure(": ".join(words), int(status[1]), code[1] if code else "")
+    return BucketError(": ".join(words), int(status[1]), code[1] if code else "")
 
 
 def load_client() -> Any:
@@ -125,9 +125,9 @@ def _aws_chain() -> Any:
         # Refresh sooner than the credentials that boto3 hands out can expire.
         return Boto3CredentialProvider(ttl=timedelta(minutes=10))
     except (BotoCoreError, ClientError) as error:
-        raise Failure(f"AWS's credentials cannot be read: {error}", 401) from None
+        raise BucketError(f"AWS's credentials cannot be read: {error}", 401) from None
     except ValueError:
-        raise Failure("no credentials for AWS are set", 401) from None
+        raise BucketError("no credentials for AWS are set", 401) from None
 
 
 def gcs(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
@@ -165,9 +165,11 @@ def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
         try:
             yield
         except TransportError:
-            raise Failure("no answer from Google's service for tokens", code=UNREACHED) from None
+            raise BucketError(
+                "no answer from Google's service for tokens", code=UNREACHED
+            ) from None
         except (GoogleAuthError, ValueError, OSError) as error:
-            raise Failure(
+            raise BucketError(
                 f"Google's credentials do not work ({type(error).__name__})", 401
             ) from None
 
@@ -207,7 +209,7 @@ def azure(container: str, given: Mapping[str, Any], *, patient: bool) -> Any:
         "use_emulator": settings.get("usedevelopmentstorage", "").lower() == "true",
     }
     if not (config["account_name"] or config["use_emulator"]):
-        raise Failure("no connection string or account of Azure Storage is set", 401)
+        raise BucketError("no connection string or account of Azure Storage is set", 401)
     config = {name: value for name, value in config.items() if value}
     return _open("AzureStore", container, config, None, endpoint, patient)
 
@@ -250,4 +252,4 @@ def _open(
     # The library's own errors may quote a key.
     except (BaseError, ValueError):
         cause = "the store's client cannot use these credentials or this address"
-    raise Failure(cause, 401)
+    raise BucketError(cause, 401)

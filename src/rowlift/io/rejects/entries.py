@@ -18,7 +18,7 @@ from rowlift.model.rejects import Reject
 FORMAT = 1
 
 
-class Body(Struct, omit_defaults=True, gc=False):
+class EntryBody(Struct, omit_defaults=True, gc=False):
     """The keys of a line that follow `line`, in their order. Defaults are not written."""
 
     step: Any = None
@@ -82,8 +82,8 @@ def pack(
     return Packed(data, [it.line for it in originals], [it.source for it in originals])
 
 
-def _body(original: Original, reject: Reject, spellings: dict[str, str]) -> Body:
-    body = Body(
+def _body(original: Original, reject: Reject, spellings: dict[str, str]) -> EntryBody:
+    body = EntryBody(
         reject.step,
         reject.errors,
         child=reject.child,
@@ -110,12 +110,12 @@ def shown(raw: bytes) -> str:
     return raw.decode("utf-8", "replace")
 
 
-def _encode_any_text(body: Body) -> bytes:
+def _encode_any_text(body: EntryBody) -> bytes:
     """Encode a reject, even if its message quotes text that the encoder refuses."""
     try:
         return ENCODER.encode(body) + b"\n"
     except UnicodeEncodeError:
-        unset = msgspec.structs.asdict(Body())
+        unset = msgspec.structs.asdict(EntryBody())
         parts = {name: it for name, it in msgspec.structs.asdict(body).items() if it != unset[name]}
         structs = parts.keys() & {"errors", "raw_base64", "among", "siblings"}
         parts |= msgspec.to_builtins({name: parts[name] for name in structs})

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.io.files.input_file import Held, InputFile
+from rowlift.io.files.input_file import HeldBytes, InputFile
 from rowlift.io.formats.declaration import Format
 from rowlift.io.formats.json.codec import FAILURES, dumps, load_record
 from rowlift.io.formats.json.decoded import RowChunk, Rows
@@ -22,7 +22,7 @@ from rowlift.io.formats.messages import MESSAGE, DecodedMessages, original_of, r
 from rowlift.io.formats.provenance import fill
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.formats.text_table import has_bad_bytes, to_bytes, to_text
-from rowlift.io.rejects.entries import FORMAT, Body, shown
+from rowlift.io.rejects.entries import FORMAT, EntryBody, shown
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
 from rowlift.model.messages import Clock, Message
@@ -37,7 +37,7 @@ class _Versioned(Struct):
     format: int
 
 
-class Entry(Body, kw_only=True, gc=False):
+class RejectEntry(EntryBody, kw_only=True, gc=False):
     """One whole line of a rejects file."""
 
     format: int
@@ -71,7 +71,7 @@ class Entry(Body, kw_only=True, gc=False):
         return Original(self.line, None, raw, self.context, self.source)
 
 
-_ENTRY = msgspec.json.Decoder(Entry)
+_ENTRY = msgspec.json.Decoder(RejectEntry)
 
 
 class ReplayChunk(RowChunk, frozen=True):
@@ -113,7 +113,7 @@ class ReplayChunk(RowChunk, frozen=True):
 class MessagesChunk(Struct, frozen=True):
     """A chunk of rejects that are replayed as the messages they were."""
 
-    piece: Held
+    piece: HeldBytes
     nesting: int
     arrival: Arrival
     marks: Sequence[Mark] = ()
@@ -144,7 +144,7 @@ class MessagesChunk(Struct, frozen=True):
             replays=replays,
         )
 
-    def _message(self, entry: Entry, number: int) -> Message:
+    def _message(self, entry: RejectEntry, number: int) -> Message:
         original = entry.original()
         if entry.kind == LINE:
             text = original.record or original.raw or b""
@@ -155,7 +155,7 @@ class MessagesChunk(Struct, frozen=True):
             raise _damaged(error) from None
 
 
-def entries_of(chunk: ReplayChunk | MessagesChunk) -> list[Entry]:
+def entries_of(chunk: ReplayChunk | MessagesChunk) -> list[RejectEntry]:
     return _ENTRY.decode_lines(chunk.piece.read())
 
 
@@ -200,7 +200,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     current, clock = None, Clock()
     for origin, lines in _runs(file):
         data = b"\n".join(lines)
-        piece = Held(data, len(data) + 1)
+        piece = HeldBytes(data, len(data) + 1)
         if origin.messages:
             if origin != current:
                 current = origin

@@ -12,7 +12,7 @@ from msgspec import Raw
 from rowlift.io.formats.json.codec import ENCODER
 from rowlift.io.store.bulk import insert_many
 from rowlift.io.store.content import fields_of, take_each
-from rowlift.io.store.scans import Selection, Span
+from rowlift.io.store.scans import Selection, TimeSpan
 from rowlift.io.store.times import time_text
 from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Invalid, Problem
@@ -66,7 +66,7 @@ def _take_text(entry: dict[str, Any], key: str) -> str:
 
 def select(
     devices: Sequence[str],
-    span: Span,
+    span: TimeSpan,
     levels: Sequence[Level] = (),
     module: str | None = None,
     text: str | None = None,

@@ -12,7 +12,7 @@ from rowlift.model.identities import Identity
 TABLES = "CREATE TABLE pipelines (name TEXT PRIMARY KEY, description BLOB NOT NULL);"
 
 
-class Known(Struct, frozen=True):
+class KnownPipeline(Struct, frozen=True):
     queue: str
     """The name of the pipeline's queue in the inbox, which renaming the pipeline does
     not change.
@@ -21,12 +21,12 @@ class Known(Struct, frozen=True):
     """The destinations of the last version that loaded."""
 
 
-def read(connection: Connection) -> dict[str, Known]:
+def read(connection: Connection) -> dict[str, KnownPipeline]:
     rows = connection.execute("SELECT name, description FROM pipelines")
-    return {name: msgpack.decode(data, type=Known) for name, data in rows}
+    return {name: msgpack.decode(data, type=KnownPipeline) for name, data in rows}
 
 
-def write(connection: Connection, known: Mapping[str, Known]) -> None:
+def write(connection: Connection, known: Mapping[str, KnownPipeline]) -> None:
     """Save the known pipelines. The rejects of a renamed pipeline move to its new name."""
     names = {it.queue: name for name, it in known.items()}
     for name, before in read(connection).items():

@@ -23,7 +23,7 @@ class Summary(Struct, frozen=True):
     reason: Reject
 
 
-class Selection(NamedTuple):
+class RejectSelection(NamedTuple):
     """Selects the rejects that match every given attribute."""
 
     ids: Sequence[int] | None = None
@@ -32,13 +32,13 @@ class Selection(NamedTuple):
     up_to: int | None = None
     """The highest id."""
 
-    def so_far(self, connection: Connection) -> Selection:
+    def so_far(self, connection: Connection) -> RejectSelection:
         """Limit the selection to the rejects that exist now."""
         last = last_id(connection, "rejects")
         return self._replace(up_to=last if self.up_to is None else min(self.up_to, last))
 
 
-def newest(connection: Connection, selection: Selection, limit: int) -> list[Summary]:
+def newest(connection: Connection, selection: RejectSelection, limit: int) -> list[Summary]:
     where, values = _where(selection)
     rows = connection.execute(
         f"SELECT id, time, pipeline, device, reason FROM rejects {where} ORDER BY id DESC LIMIT ?",
@@ -55,7 +55,7 @@ def _shown(packed: bytes) -> Reject:
     return replace(msgpack.decode(packed, type=Reject), among=(), siblings=())
 
 
-def oldest(connection: Connection, selection: Selection, after: int, limit: int) -> list[int]:
+def oldest(connection: Connection, selection: RejectSelection, after: int, limit: int) -> list[int]:
     """The ids of the oldest selected rejects after the id `after`."""
     where, values = _where(selection, after)
     rows = connection.execute(
@@ -64,19 +64,19 @@ def oldest(connection: Connection, selection: Selection, after: int, limit: int)
     return [number for (number,) in rows]
 
 
-def reasons(connection: Connection, selection: Selection) -> Iterator[tuple[str, Reject]]:
+def reasons(connection: Connection, selection: RejectSelection) -> Iterator[tuple[str, Reject]]:
     """Each selected reject with its pipeline's name, which is empty if none took the message."""
     where, values = _where(selection)
     for name, data in connection.execute(f"SELECT pipeline, reason FROM rejects {where}", values):
         yield name or "", msgpack.decode(data, type=Reject)
 
 
-def count(connection: Connection, selection: Selection) -> int:
+def count(connection: Connection, selection: RejectSelection) -> int:
     where, values = _where(selection)
     return int(connection.execute(f"SELECT count(*) FROM rejects {where}", values).fetchone()[0])
 
 
-def _where(selection: Selection, after: int | None = None) -> tuple[str, list[str | int]]:
+def _where(selection: RejectSelection, after: int | None = None) -> tuple[str, list[str | int]]:
     ids, pipeline, device, up_to = selection
     tests = {
         "id IN (SELECT value FROM json_each(?))": None if ids is None else json.dumps(ids),

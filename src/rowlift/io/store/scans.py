@@ -33,15 +33,15 @@ class QueryError(RowliftError):
     """A query is invalid, or asks for too much."""
 
 
-class Span(Struct, frozen=True):
+class TimeSpan(Struct, frozen=True):
     """Times from `first` to `last`, both included. It is empty if `first` is later."""
 
     first: int = EARLIEST
     last: int = LATEST
 
-    def within(self, first: int = EARLIEST, last: int = LATEST) -> Span:
+    def within(self, first: int = EARLIEST, last: int = LATEST) -> TimeSpan:
         first, last = max(first, self.first), min(last, self.last)
-        return Span(first, last) if first <= last else Span(1, 0)
+        return TimeSpan(first, last) if first <= last else TimeSpan(1, 0)
 
 
 class Selection(Struct, frozen=True):
@@ -53,7 +53,7 @@ class Selection(Struct, frozen=True):
     """Makes JSON of a row's time, device and `columns`."""
     devices: Sequence[str] = ()
     """The devices to select. Empty means all."""
-    span: Span = Span()
+    span: TimeSpan = TimeSpan()
     condition: str = "1"
     values: dict[str, Any] = {}
 

@@ -54,11 +54,11 @@ def update(
 def _update_device(
     connection: sqlite3.Connection, path: str | None, messages: Sequence[Message]
 ) -> list[Refusal]:
-    document: Document | None = None
+    document: StateDocument | None = None
 
     def take(message: Message) -> None:
         nonlocal document
-        document = document or Document(connection, device_of(message))
+        document = document or StateDocument(connection, device_of(message))
         patch = patch_of(message.path if path is None else path, message.payload)
         if message.replayed:
             document.merge_late(patch, message.time)
@@ -87,7 +87,7 @@ def version_of(connection: sqlite3.Connection, device: str) -> int:
     return int(row[0]) if row else 0
 
 
-class Document:
+class StateDocument:
     """One device's state, within a transaction. A change that raises leaves it as it was."""
 
     def __init__(self, connection: sqlite3.Connection, device: str) -> None:

@@ -11,7 +11,7 @@ from msgspec import Raw
 from rowlift.io.formats.json.codec import ENCODER, dumps, loads
 from rowlift.io.store.bulk import insert_many
 from rowlift.io.store.content import sound_text, take_each
-from rowlift.io.store.scans import Selection, Span
+from rowlift.io.store.scans import Selection, TimeSpan
 from rowlift.io.store.times import time_text
 from rowlift.model.delivery import Refusal
 from rowlift.model.messages import Message
@@ -61,7 +61,7 @@ def _has_other_spellings(text: bytes) -> bool:
     return b"\\u" in text or b"\\/" in text
 
 
-def select(devices: Sequence[str], span: Span) -> Selection:
+def select(devices: Sequence[str], span: TimeSpan) -> Selection:
     return Selection("stream", "data", show, devices, span)
 
 

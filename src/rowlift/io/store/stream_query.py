@@ -17,7 +17,7 @@ from msgspec import Raw, Struct
 
 from rowlift.io.formats.json.codec import ENCODER, dumps
 from rowlift.io.store import scans, stream, times
-from rowlift.io.store.scans import PAGE_BYTES, Page, Position, QueryError, Selection, Span
+from rowlift.io.store.scans import PAGE_BYTES, Page, Position, QueryError, Selection, TimeSpan
 from rowlift.model.errors import Invalid
 
 Aggregate = Literal["avg", "count", "max", "min", "sum"]
@@ -60,7 +60,7 @@ class Query(Struct, frozen=True, kw_only=True):
     bucket: int | None = None
     """The width of a time bucket in nanoseconds."""
     devices: Sequence[str] = ()
-    span: Span = Span()
+    span: TimeSpan = TimeSpan()
     newest_first: bool = False
 
 
@@ -97,7 +97,7 @@ def latest(connection: sqlite3.Connection, device: str, path: str) -> bytes | No
         return stream.show(time, device, _half(pair))
 
     present = f"json_type(data, {at}) NOT NULL"
-    selection = Selection("stream", _pair(at), show, [device], Span(), present, compiler.values)
+    selection = Selection("stream", _pair(at), show, [device], TimeSpan(), present, compiler.values)
     return scans.newest(connection, selection)
 
 
@@ -213,7 +213,7 @@ class _Compiler:
         if test.path == _TIME:
             moment = times.moment("the value of a filter on time", test.value)
             # A time beyond 64 bits is before or after every row.
-            fits = Span().first <= moment <= Span().last
+            fits = TimeSpan().first <= moment <= TimeSpan().last
             return f"time {test.op} {self._bind(moment if fits else moment * math.inf)}"
         if test.op in ("=", "<>"):
             return self._equality(test.path, test.op == "=", test.value)

@@ -8,7 +8,7 @@ from datetime import UTC
 
 from rowlift.io.formats.moments import DAY, SECOND, UNITS, from_nanos, to_nanos
 from rowlift.io.store.content import EARLIEST, LATEST
-from rowlift.io.store.scans import QueryError, Span
+from rowlift.io.store.scans import QueryError, TimeSpan
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.spelling.moments import to_datetime
 
@@ -44,7 +44,7 @@ def duration(name: str, text: str) -> int:
     )
 
 
-def span(since: str | None, until: str | None, window: str | None) -> Span:
+def span(since: str | None, until: str | None, window: str | None) -> TimeSpan:
     """The span that a query asks for, without `until` itself. A window ends there, or now."""
     if since is not None and window is not None:
         raise QueryError("since and window both say where to start", "give only one of them")
@@ -52,4 +52,4 @@ def span(since: str | None, until: str | None, window: str | None) -> Span:
     first = EARLIEST if since is None else moment("since", since)
     if window is not None:
         first = (time.time_ns() if end is None else end) - duration("window", window)
-    return Span().within(first, LATEST if end is None else end - 1)
+    return TimeSpan().within(first, LATEST if end is None else end - 1)

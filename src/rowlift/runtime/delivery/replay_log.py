@@ -17,7 +17,7 @@ from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
-from rowlift.io.rejects.replay import Entry, Mark, MessagesChunk, ReplayChunk, entries_of
+from rowlift.io.rejects.replay import Mark, MessagesChunk, RejectEntry, ReplayChunk, entries_of
 from rowlift.model.errors import Place
 from rowlift.model.flow import Chunk, Sample, Source, Wanted
 from rowlift.model.specs import Endpoint
@@ -68,7 +68,7 @@ class ReplayLog:
         with self._transaction():
             return replace(chunk, marks=[self._mark(entry) for entry in entries_of(chunk)])
 
-    def _mark(self, entry: Entry) -> Mark:
+    def _mark(self, entry: RejectEntry) -> Mark:
         content = digest(bytes(entry.record), entry.raw)
         # Without a run's id, only its content tells a reject from that of another day's file.
         key = digest(entry.run or content, entry.source, entry.line, entry.child)
@@ -88,7 +88,7 @@ class ReplayLog:
         self.repeats += bool(ports)
         return key, frozenset(ports)
 
-    def _is_listed_twice(self, entry: Entry, key: bytes, content: bytes) -> bool:
+    def _is_listed_twice(self, entry: RejectEntry, key: bytes, content: bytes) -> bool:
         own = None if entry.destinations is None else frozenset(entry.destinations)
         query = "SELECT content, destinations FROM seen WHERE reject = ?"
         for earlier_content, listed in self._database.execute(query, [key]).fetchall():

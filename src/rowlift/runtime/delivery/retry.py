@@ -40,7 +40,7 @@ def backoff(failures: int, after: float | None = None) -> float:
     return max(_jitter(longest / 2, longest), min(after or 0, LONGEST_ASKED))
 
 
-class Outcome(Struct):
+class AttemptOutcome(Struct):
     """What one attempt settled, by ticket. All other messages are still waiting."""
 
     delivered: list[int] = field(default_factory=list)
@@ -97,7 +97,7 @@ class Sender:
         dues = () if self._line.has_free else (it.due for it in self._suspects.values())
         return max(max(self._resume, min(dues, default=0)) - self._clock(), 0)
 
-    def attempt(self) -> Outcome:
+    def attempt(self) -> AttemptOutcome:
         """Make one call to the sink. No message is lost, whatever the call raises."""
         now = self._clock()
         soonest = min((it.due for it in self._suspects.values()), default=now)
@@ -110,16 +110,16 @@ class Sender:
             return self._send(due)
         except Outage as outage:
             self._set_back(outage.after)
-            return Outcome(error=secrets.redact(outage.cause), denied=outage.denied)
+            return AttemptOutcome(error=secrets.redact(outage.cause), denied=outage.denied)
 
-    def _send(self, due: list[str | None]) -> Outcome:
+    def _send(self, due: list[str | None]) -> AttemptOutcome:
         line, batching = self._line, self._writer.batching
         if due:
             batch = cut(deque(line.of(device)[0] for device in due), batching)
             for parcel in batch:
                 line.of(parcel.message.device).popleft()
         elif not (batch := line.take(batching)):
-            return Outcome()
+            return AttemptOutcome()
         try:
             refusals = self._writer.send([parcel.message for parcel in batch])
         except BaseException:
@@ -130,9 +130,9 @@ class Sender:
             self._set_back(None)
         return outcome
 
-    def _settle(self, batch: list[PendingMessage], refusals: Sequence[Refusal]) -> Outcome:
+    def _settle(self, batch: list[PendingMessage], refusals: Sequence[Refusal]) -> AttemptOutcome:
         refused = {refusal.position: refusal for refusal in refusals}
-        outcome = Outcome([it.ticket for at, it in enumerate(batch) if at not in refused])
+        outcome = AttemptOutcome([it.ticket for at, it in enumerate(batch) if at not in refused])
         passes = self._passes
         if outcome.delivered:
             self._passes, self._setbacks = passes + len(outcome.delivered), 0
@@ -155,7 +155,7 @@ class Sender:
             self._blame(device, refusal, outcome)
         return outcome
 
-    def _blame(self, device: str | None, refusal: Refusal, outcome: Outcome) -> None:
+    def _blame(self, device: str | None, refusal: Refusal, outcome: AttemptOutcome) -> None:
         suspect, waiting = self._suspects[device], self._line.of(device)
         suspect.problem = redacted(refusal.problem)
         outcome.error = suspect.problem.message
@@ -176,7 +176,7 @@ class Sender:
             # Send the next message at once, so that the destination cannot recover in between.
             suspect.overtake, suspect.due = True, 0
 
-    def _overtake(self, device: str | None) -> Outcome:
+    def _overtake(self, device: str | None) -> AttemptOutcome:
         suspect, waiting = self._suspects[device], self._line.of(device)
         suspect.overtake, suspect.due = False, self._clock() + backoff(waiting[0].failures)
         # Choose the message with the fewest failures, so any that it skips has been refused too.
@@ -185,12 +185,12 @@ class Sender:
             problem = redacted(refusal.problem)
             if not refusal.retry:
                 waiting.remove(parcel)
-                return Outcome(rejected=[(parcel.ticket, problem)])
+                return AttemptOutcome(rejected=[(parcel.ticket, problem)])
             parcel.failures += 1
             if refusal.after is not None:
                 self._set_back(refusal.after)
-            return Outcome(error=problem.message)
-        outcome = Outcome([parcel.ticket])
+            return AttemptOutcome(error=problem.message)
+        outcome = AttemptOutcome([parcel.ticket])
         while (first := waiting.popleft()) is not parcel:
             outcome.rejected.append(_given_up(first, suspect))
         self._passes, self._setbacks = self._passes + 1, 0

@@ -14,7 +14,7 @@ from rowlift.io.formats.registry import BINARY
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, RunError, nearest
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.lastmile.classes import Location, choose, configured, locate, source_of
+from rowlift.runtime.lastmile.classes import ClassLocation, choose, configured, locate, source_of
 from rowlift.runtime.lastmile.orders import refuse_binary
 
 _SPACE: Final = "transformation"
@@ -38,11 +38,11 @@ def check(
 
 def resolve(
     transformation: Transformation, format: str | None, catalog: Catalog
-) -> Location | Declaration:
+) -> ClassLocation | Declaration:
     """Find the user's class or, failing that, the ready transformer of that name."""
     name = transformation.class_name
     if ready := _ready(transformation, catalog):
-        found: Location | Declaration = ready
+        found: ClassLocation | Declaration = ready
         _check_ready(ready, transformation)
         per_record = True
     else:
@@ -94,7 +94,7 @@ def _check_columns(
             raise PipelineError(cause, error.fix, transformation.place) from None
 
 
-def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> Location:
+def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> ClassLocation:
     name = transformation.class_name
     package, _, own = name.rpartition(".")
     files = " or ".join(f"{it.replace('.', '/')}.py" for it in (package, name) if it)
@@ -104,7 +104,7 @@ def _refuse_unknown(transformation: Transformation, catalog: Catalog) -> Locatio
     raise PipelineError(f'there is no class "{name}"', fix, transformation.place)
 
 
-def _methods(location: Location, name: str) -> list[str] | None:
+def _methods(location: ClassLocation, name: str) -> list[str] | None:
     """The class's method names, or None unless the source alone shows them all."""
     if (code := source_of(location)) is None:
         return None

@@ -30,7 +30,7 @@ _SIGNATURES = {
 }
 
 
-class Location(Struct, frozen=True):
+class ClassLocation(Struct, frozen=True):
     module: str
     origin: str
     """The module's file, which may lie inside an archive."""
@@ -39,13 +39,13 @@ class Location(Struct, frozen=True):
     roots: tuple[str, ...]
 
 
-class Method(Struct, frozen=True):
+class ChosenMethod(Struct, frozen=True):
     call: Callable[..., Any]
     per_record: bool
     arguments: int
 
 
-def locate(transformation: Transformation, folders: Sequence[str]) -> Location | None:
+def locate(transformation: Transformation, folders: Sequence[str]) -> ClassLocation | None:
     """`com.example.Tag` is in `com/example/Tag.py` or `com/example.py`. Imports nothing."""
     name = transformation.class_name
     if not all(part.isidentifier() for part in name.split(".")):
@@ -54,7 +54,7 @@ def locate(transformation: Transformation, folders: Sequence[str]) -> Location |
     roots = tuple(dict.fromkeys((os.path.abspath(transformation.folder), *roots)))
     names = [it for it in (name, name.rpartition(".")[0]) if it]
     found = [
-        Location(module, origin, root, roots)
+        ClassLocation(module, origin, root, roots)
         for root in (*roots, None)
         for module in names
         if (origin := _origin(module, root))
@@ -105,7 +105,7 @@ def choose(transformation: Transformation, defined: Sequence[str]) -> tuple[str,
     return name, per_record
 
 
-def no_class(transformation: Transformation, location: Location) -> PipelineError:
+def no_class(transformation: Transformation, location: ClassLocation) -> PipelineError:
     cause = f'{shown(location.origin)} defines no class "{_own_name(transformation)}"'
     return PipelineError(cause, 'check "className"', transformation.place)
 
@@ -114,7 +114,7 @@ def _own_name(transformation: Transformation) -> str:
     return transformation.class_name.rpartition(".")[2]
 
 
-def load(transformation: Transformation, location: Location) -> Method:
+def load(transformation: Transformation, location: ClassLocation) -> ChosenMethod:
     """The method of a new instance. This runs user code, so only a worker does."""
     found = getattr(_imported(location, transformation.place), _own_name(transformation), None)
     if not callable(found):
@@ -130,7 +130,7 @@ def load(transformation: Transformation, location: Location) -> Method:
         cause = f"{name} takes ({', '.join(signature.positional)}), which is not a {mode} method"
         fix = f'make it take {" or ".join(known.values())}, or check "mode"'
         raise PipelineError(cause, fix, transformation.place)
-    return Method(call, per_record, count)
+    return ChosenMethod(call, per_record, count)
 
 
 def configured(ready: Declaration, transformation: Transformation) -> Any:
@@ -140,7 +140,7 @@ def configured(ready: Declaration, transformation: Transformation) -> Any:
         return ready.setup(config) if ready.setup else config
 
 
-def _imported(location: Location, place: Place | None) -> object:
+def _imported(location: ClassLocation, place: Place | None) -> object:
     if archives := list(filter(os.path.isfile, location.roots)):
         from rowlift.runtime.lastmile.archives import find_namespace_packages
 
@@ -160,6 +160,6 @@ def _imported(location: Location, place: Place | None) -> object:
         return import_module(location.module)
 
 
-def source_of(location: Location) -> Code | None:
+def source_of(location: ClassLocation) -> Code | None:
     plain = location.origin.endswith(".py") and os.path.isfile(location.origin)
     return modules.read_code(location.origin) if plain else None

@@ -19,7 +19,7 @@ from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.specs import ReadOptions, is_address
 from rowlift.model.transformation import Transformation, Transformed
-from rowlift.runtime.lastmile.orders import Original
+from rowlift.runtime.lastmile.orders import OriginalFile
 from rowlift.runtime.lastmile.staging import Staged
 from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
@@ -65,7 +65,7 @@ def transform(
             started=started,
         )
         read, is_folder = tuple(instead) or parts, bool(instead) or os.path.isdir(path)
-        original = Original(path, read, options, is_folder=is_folder, columns=tuple(columns))
+        original = OriginalFile(path, read, options, is_folder=is_folder, columns=tuple(columns))
         done = transformer.run(original, target)
         if consumes:
             refuse_emptied(done, transformation, original)

@@ -10,13 +10,13 @@ from rowlift.engine.watch import OP, RECORD, Mark
 from rowlift.model.errors import Invalid
 from rowlift.model.functions import Loaded
 from rowlift.runtime.lastmile.orders import Done, Order
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.records import TextRecords
 
 _LINES_A_WRITE = 500
 
 
-def run_ready(stream: Callable[[Records], Iterator[str]], mark: Mark, order: Order) -> Done:
-    records = Records(order.original, mark, skip_header=order.skip_header)
+def run_ready(stream: Callable[[TextRecords], Iterator[str]], mark: Mark, order: Order) -> Done:
+    records = TextRecords(order.original, mark, skip_header=order.skip_header)
     with records.writing(order.output, order.compression) as sink:
         mark[RECORD], mark[OP] = 1, 0
         made = stream(records)
@@ -26,7 +26,7 @@ def run_ready(stream: Callable[[Records], Iterator[str]], mark: Mark, order: Ord
 
 
 def run_per_record(method: Loaded, mark: Mark, order: Order) -> Done:
-    records = Records(order.original, mark, skip_header=order.skip_header)
+    records = TextRecords(order.original, mark, skip_header=order.skip_header)
     call, options = method.call, method.extra[0] if method.extra else None
     read = written = 0
     with records.writing(order.output, order.compression) as sink:
@@ -46,7 +46,7 @@ def run_per_record(method: Loaded, mark: Mark, order: Order) -> Done:
     return Done(order.output, read - written, written == 0 < read, len(records.repeating_header))
 
 
-def _raise_for_unwritable(results: list[Any], lines: Sequence[int], records: Records) -> None:
+def _raise_for_unwritable(results: list[Any], lines: Sequence[int], records: TextRecords) -> None:
     """Raise for the first result that cannot be written, and leave the mark on its line."""
     for records.mark[RECORD], result in zip(lines, results, strict=True):
         if isinstance(result, str):

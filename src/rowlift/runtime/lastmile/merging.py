@@ -14,7 +14,7 @@ from rowlift.model.rejects import RejectSink
 from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import Inputs, redirected
-from rowlift.runtime.lastmile.orders import Original
+from rowlift.runtime.lastmile.orders import OriginalFile
 from rowlift.runtime.options import Options
 from rowlift.runtime.report import Report
 from rowlift.runtime.running import prepare, run
@@ -29,7 +29,7 @@ class _Connectors(Catalog):
         return connectors
 
 
-def merge(original: Original, path: str) -> None:
+def merge(original: OriginalFile, path: str) -> None:
     spec = PipelineSpec("parts", limits=original.limits)
     catalog, pool = _Connectors(), thread_pool()
     options = Options(inputs=original.parts, input_format=original.options.format)

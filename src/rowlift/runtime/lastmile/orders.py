@@ -15,7 +15,7 @@ from rowlift.model.transformation import Transformation
 Mode = Literal["per-record", "whole-file", "ready"]
 
 
-class Original(Struct, frozen=True):
+class OriginalFile(Struct, frozen=True):
     """What is to be transformed."""
 
     name: str
@@ -40,7 +40,7 @@ class Original(Struct, frozen=True):
 
 
 class Order(Struct, frozen=True):
-    original: Original
+    original: OriginalFile
     output: str
     """The path to write, in an empty private folder."""
     compression: str | None

@@ -30,7 +30,7 @@ from rowlift.io.formats.text_table import (
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Part, Sample, Shape, Wanted
 from rowlift.model.specs import MIB, WriteOptions
-from rowlift.runtime.lastmile.orders import Original
+from rowlift.runtime.lastmile.orders import OriginalFile
 
 CHUNK_BYTES = 2 * MIB
 BATCH_BYTES = 1 << 17
@@ -39,7 +39,7 @@ BATCH_BYTES = 1 << 17
 
 class LineChunk(Struct, frozen=True):
     piece: Piece
-    original: Original
+    original: OriginalFile
     """The original, cut down to its first part that has records, which shows the dialect."""
     drops_header: bool = False
 
@@ -81,7 +81,7 @@ class LineChunk(Struct, frozen=True):
 class LineSource:
     """The parts in order, with no header but the first part's."""
 
-    def __init__(self, original: Original, *, skip_header: bool = False) -> None:
+    def __init__(self, original: OriginalFile, *, skip_header: bool = False) -> None:
         self.original, self.options = original, original.options
         self.skip_header = skip_header
         """Whether the header is to reach the result as it is, and so is in no chunk."""
@@ -195,10 +195,10 @@ class LineSource:
         return cut(data, self.dialect, at_limit=at_limit, at_end=at_end)
 
 
-class Records(LineSource):
+class TextRecords(LineSource):
     """Reads the whole original in one task, and notes each part and line in `mark`."""
 
-    def __init__(self, original: Original, mark: Mark, *, skip_header: bool = False) -> None:
+    def __init__(self, original: OriginalFile, mark: Mark, *, skip_header: bool = False) -> None:
         super().__init__(original, skip_header=skip_header)
         self.mark, self.delimited = mark, self.options.format in DELIMITED
 
@@ -230,12 +230,12 @@ class Records(LineSource):
         sink.commit()
 
 
-def _delimiters(original: Original) -> str:
+def _delimiters(original: OriginalFile) -> str:
     given = original.options.delimiter
     return delimiter_of(given, original.options.format) if given else DELIMITERS
 
 
-def _dialect_of(original: Original) -> Dialect:
+def _dialect_of(original: OriginalFile) -> Dialect:
     from rowlift.io.formats.delimited.head import read_start
 
     if not original.options.delimiter:
@@ -247,7 +247,7 @@ def _dialect_of(original: Original) -> Dialect:
     return Dialect(delimiter_of(original.options.delimiter, original.options.format))
 
 
-def _has_only_lines(original: Original, data: bytes | bytearray, start: int, stop: int) -> bool:
+def _has_only_lines(original: OriginalFile, data: bytes | bytearray, start: int, stop: int) -> bool:
     """Whether every record is one line, in which case the batch needs no CSV framing."""
     if original.options.format not in DELIMITED or data.find(b'"', start, stop) < 0:
         return True

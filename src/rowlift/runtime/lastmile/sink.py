@@ -18,7 +18,7 @@ from rowlift.model.specs import Endpoint, Limits, ReadOptions
 from rowlift.model.transformation import Transformed
 from rowlift.runtime.endpoints import format_written, output_path
 from rowlift.runtime.lastmile.checks import conceals
-from rowlift.runtime.lastmile.orders import Original
+from rowlift.runtime.lastmile.orders import OriginalFile
 from rowlift.runtime.lastmile.staging import Staged, folder_beside
 from rowlift.runtime.lastmile.transformer import Transformer, places_of, prepared, refuse_emptied
 from rowlift.runtime.result_path import result_path
@@ -69,7 +69,7 @@ class TransformedSink(Sink):
                 )
             name = "output" if is_stream(path) else os.path.basename(path)
             staged = os.path.join(stack.enter_context(folder_beside(path)), name)
-            self._original = Original(path, (staged,), options, limits)
+            self._original = OriginalFile(path, (staged,), options, limits)
             private = {"path": staged.replace("$", "$$")}
             self._sink = open_sink(replace(endpoint, parameters=endpoint.parameters | private))
             self._stack = stack.pop_all()

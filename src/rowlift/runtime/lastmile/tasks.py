@@ -17,7 +17,7 @@ from rowlift.model import secrets
 from rowlift.model.errors import RowliftError, RunError
 from rowlift.model.functions import Loaded
 from rowlift.model.transformation import Transformation
-from rowlift.runtime.lastmile.classes import Location, configured, load
+from rowlift.runtime.lastmile.classes import ClassLocation, configured, load
 from rowlift.runtime.lastmile.orders import Done, Mode, Order
 
 
@@ -31,7 +31,7 @@ class _OfFile(Struct, frozen=True):
         return self.run(mark, order)
 
 
-def load_transformer(transformation: Transformation, where: Location | str) -> Loaded:
+def load_transformer(transformation: Transformation, where: ClassLocation | str) -> Loaded:
     """`where` is the user's class, or the module of a ready transformer."""
     try:
         if isinstance(where, str):

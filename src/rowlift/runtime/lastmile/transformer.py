@@ -26,8 +26,8 @@ from rowlift.model.specs import MIB
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.lastmile import tasks
 from rowlift.runtime.lastmile.checks import resolve
-from rowlift.runtime.lastmile.classes import Location
-from rowlift.runtime.lastmile.orders import Done, Mode, Order, Original, refuse_binary
+from rowlift.runtime.lastmile.classes import ClassLocation
+from rowlift.runtime.lastmile.orders import Done, Mode, Order, OriginalFile, refuse_binary
 from rowlift.runtime.lastmile.staging import Staged, folder_beside
 from rowlift.runtime.workers.process import Environment, WorkerProcess, usable_cores
 from rowlift.runtime.workers.supervisor import CallLost, process_pool
@@ -59,8 +59,8 @@ class Transformer:
         self._stack, self._transformation, self._environment = stack, transformation, environment
         found = resolve(transformation, format, catalog)
         secrets.resolve(transformation.options, transformation.place)
-        where = found if isinstance(found, Location) else found.location
-        module = where.module if isinstance(where, Location) else where
+        where = found if isinstance(found, ClassLocation) else found.location
+        module = where.module if isinstance(where, ClassLocation) else where
         method = Method(module, tasks.load_transformer, (transformation, where))
         self._plan = Plan(
             run=os.urandom(8).hex(),
@@ -73,7 +73,7 @@ class Transformer:
         if self._mode != "whole-file" and format in BINARY:
             raise refuse_binary(transformation, format)
 
-    def run(self, original: Original, target: str) -> Done:
+    def run(self, original: OriginalFile, target: str) -> Done:
         """The result and whatever else the method wrote beside it, in a private folder."""
         if target != original.name and (target.endswith(os.sep) or os.path.isdir(target)):
             raise _a_folder(target)
@@ -159,7 +159,7 @@ def _a_folder(target: str) -> RunError:
     return RunError("the result cannot be a folder", "name a file in it", Place(target))
 
 
-def refuse_emptied(done: Done, transformation: Transformation, original: Original) -> None:
+def refuse_emptied(done: Done, transformation: Transformation, original: OriginalFile) -> None:
     """Raise if a result that is to replace the original has no records left."""
     if done.emptied:
         cause = f"{transformation.class_name} left no record, and the original would be lost"
@@ -167,7 +167,7 @@ def refuse_emptied(done: Done, transformation: Transformation, original: Origina
         raise RunError(cause, fix, Place(original.name))
 
 
-def places_of(done: Done, original: Original, target: str) -> dict[str, str]:
+def places_of(done: Done, original: OriginalFile, target: str) -> dict[str, str]:
     """By its private path, where each file of the result goes. The result itself is the last.
 
     Files that a method wrote beside its output, such as a checksum, keep their names.

@@ -8,12 +8,12 @@ import shutil
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.io.formats.registry import BINARY, FORMATS, WITH_HEADER, format_of
 from rowlift.model.errors import RunError
-from rowlift.runtime.lastmile.classes import Method
-from rowlift.runtime.lastmile.orders import Done, Order, Original
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.classes import ChosenMethod
+from rowlift.runtime.lastmile.orders import Done, Order, OriginalFile
+from rowlift.runtime.lastmile.records import TextRecords
 
 
-def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: Order) -> Done:
+def run_whole_file(method: ChosenMethod, options: dict[str, str], mark: Mark, order: Order) -> Done:
     original, output = order.original, order.output
     source, headers_left_out = _one_file(original, order.spare, mark)
     format = original.options.format or "text"
@@ -35,7 +35,7 @@ def run_whole_file(method: Method, options: dict[str, str], mark: Mark, order: O
     return Done(os.path.realpath(result), headers_left_out=headers_left_out)
 
 
-def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
+def _one_file(original: OriginalFile, folder: str, mark: Mark) -> tuple[str, int]:
     """Copy the original into one file. Returns its path, and how many headers were dropped."""
     parts, format = original.parts, original.options.format
     name = os.path.basename(os.path.abspath(original.name))
@@ -43,7 +43,7 @@ def _one_file(original: Original, folder: str, mark: Mark) -> tuple[str, int]:
         return shutil.copyfile(parts[0], os.path.join(folder, name)), 0
     path = os.path.join(folder, name + (FORMATS[format].suffixes[0] if format in FORMATS else ""))
     if format not in BINARY:
-        records = Records(original, mark)
+        records = TextRecords(original, mark)
         with records.writing(path, None) as sink:
             for batch in records.batches(header=True):
                 sink.write_lines(batch.records)

@@ -26,7 +26,7 @@ _MOST_LISTED = 20_000
 _NOT_THE_USERS = ("__pycache__", "node_modules", "site-packages")
 
 
-class PipelineFile(Struct, frozen=True):
+class PipelineText(Struct, frozen=True):
     path: str
     text: str
     """The text with line feeds and no byte-order mark, as a browser's editor holds it."""
@@ -66,16 +66,16 @@ class ProjectFiles:
             raise PipelineError(f"{quoted(name)} is not a YAML file", "end its name in .yaml")
         return path
 
-    def read(self, name: str) -> PipelineFile:
+    def read(self, name: str) -> PipelineText:
         path = self.pipeline(name)
         data = _contents(path)
         try:
             text = b"\n".join(_lines(data or b"")[0]).decode()
         except UnicodeDecodeError:
             raise PipelineError("the text is not UTF-8", "save it as UTF-8", Place(name)) from None
-        return PipelineFile(self.name_of(path), text, _revision(data))
+        return PipelineText(self.name_of(path), text, _revision(data))
 
-    def save(self, name: str, text: str, revision: str | None) -> PipelineFile:
+    def save(self, name: str, text: str, revision: str | None) -> PipelineText:
         """Save a file atomically, and only if it still has this revision."""
         path = self.pipeline(name)
         with self._saving:
@@ -95,7 +95,7 @@ class ProjectFiles:
             except BaseException:
                 file.abort()
                 raise
-        return PipelineFile(self.name_of(path), text, _revision(data))
+        return PipelineText(self.name_of(path), text, _revision(data))
 
     def listing(self) -> list[tuple[str, int]]:
         """Names and sizes, the shallowest first. Hidden files are left out."""

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from rowlift.catalog import Catalog
 from rowlift.io.store import rejects
 from rowlift.io.store.database import Database, StoreError
-from rowlift.io.store.reject_summaries import Selection
+from rowlift.io.store.reject_summaries import RejectSelection
 from rowlift.io.store.rejects import RejectPage
 from rowlift.model.errors import Place, RunError
 from rowlift.model.messages import Message
@@ -23,7 +23,7 @@ from rowlift.server.hub.lock import locked
 from rowlift.server.hub.outbox_senders import OutboxSenders
 from rowlift.server.hub.pipelines import Pipelines
 from rowlift.server.hub.placing import Choice, Target
-from rowlift.server.hub.project import Project, catalog_for
+from rowlift.server.hub.project import ServedProject, catalog_for
 from rowlift.server.hub.recent import RECENT_SECONDS
 from rowlift.server.hub.replay import Replayer
 from rowlift.server.hub.reporting import described, log
@@ -61,7 +61,7 @@ class Hub:
             self._router = router = Router(self.settings, senders)
             self._pipelines = pipelines = Pipelines(router, senders, committer)
             stack.callback(lambda: pipelines.stop(time.monotonic() + 1))
-            self._project = project = Project(
+            self._project = project = ServedProject(
                 self.settings, pipelines, router, senders, committer, shared
             )
             stack.callback(self._drain)
@@ -119,15 +119,15 @@ class Hub:
         choice: Choice = Choice(),  # noqa: B008
     ) -> int:
         """Queue those rejects again, and say how many had somewhere to go. Blocks."""
-        count = self._replayer.replay(Selection(ids, pipeline, device, up_to), choice)
+        count = self._replayer.replay(RejectSelection(ids, pipeline, device, up_to), choice)
         log(logging.INFO, "rejects replayed", count=count)
         return count
 
-    def missing(self, selection: Selection) -> dict[Target, int]:
+    def missing(self, selection: RejectSelection) -> dict[Target, int]:
         """The pipelines and destinations that those rejects wait for, with their counts. Blocks."""
         return self._replayer.missing(selection)
 
-    def discard(self, selection: Selection) -> int:
+    def discard(self, selection: RejectSelection) -> int:
         """Delete those rejects for good, and say how many there were. Blocks."""
         count = self._replayer.discard(selection)
         log(logging.INFO, "rejects discarded", count=count)

@@ -21,7 +21,13 @@ from rowlift.io.store.outbox import Backlog, Destination
 from rowlift.model import secrets
 from rowlift.model.delivery import without_answer
 from rowlift.model.errors import PipelineError, Problem, RowliftError
-from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, Outcome, Sender, backoff
+from rowlift.runtime.delivery.retry import (
+    LONGEST_ASKED,
+    LONGEST_WAIT,
+    AttemptOutcome,
+    Sender,
+    backoff,
+)
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.server.hub.committer import Committer, Transaction
 from rowlift.server.hub.on_demand import OnDemandThread
@@ -189,7 +195,7 @@ class OutboxSender:
         if mended or target != before:
             self._committer.insist(write, self._stop)
 
-    def _record(self, outcome: Outcome, wait: float) -> None:
+    def _record(self, outcome: AttemptOutcome, wait: float) -> None:
         problems = {number: self._mask.problem(it) for number, it in outcome.rejected}
         error = outcome.error and self._mask.text(outcome.error)
         if error and self._target.gets_concealed:

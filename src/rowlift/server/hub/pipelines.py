@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rowlift.engine.plan import SavedState
 from rowlift.io.store import inbox, pipelines
 from rowlift.io.store.database import StoreError
-from rowlift.io.store.pipelines import Known
+from rowlift.io.store.pipelines import KnownPipeline
 from rowlift.io.store.queues import last_id
 from rowlift.server.hub.committer import Committer
 from rowlift.server.hub.identifying import destination_ids
@@ -54,7 +54,7 @@ class Pipelines:
             queue, taken = name, {it.queue for it in self.known.values()}
             while queue in taken:
                 queue += "+"
-            queue = self.known.setdefault(name, Known(queue)).queue
+            queue = self.known.setdefault(name, KnownPipeline(queue)).queue
             pipeline = Pipeline(name, queue, self._committer.database, self._ids)
             results = Results(pipeline, self._router, self._senders)
             self._consumers += [

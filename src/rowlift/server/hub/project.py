@@ -47,7 +47,7 @@ def catalog_for(settings: Settings) -> Catalog:
     return StandardCatalog.of_project(settings.plugins, folder, settings.project_id)
 
 
-class Project:
+class ServedProject:
     def __init__(
         self,
         settings: Settings,

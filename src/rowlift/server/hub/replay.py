@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from rowlift.io.store import reject_summaries, rejects
-from rowlift.io.store.reject_summaries import Selection
+from rowlift.io.store.reject_summaries import RejectSelection
 from rowlift.io.store.rejects import StoredReject
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
@@ -25,7 +25,7 @@ class Replayer:
     def __init__(self, pipelines: Pipelines, router: Router, committer: Committer) -> None:
         self._pipelines, self._router, self._committer = pipelines, router, committer
 
-    def replay(self, selection: Selection, choice: Choice) -> int:
+    def replay(self, selection: RejectSelection, choice: Choice) -> int:
         # One that fails again gets a later id, and must not be taken a second time.
         with self._committer.database.read() as connection:
             selection = selection.so_far(connection)
@@ -37,7 +37,7 @@ class Replayer:
             total += count
         return total
 
-    def missing(self, selection: Selection) -> Counter[Target]:
+    def missing(self, selection: RejectSelection) -> Counter[Target]:
         """What those rejects are owed to that is gone or in doubt, each with its count."""
         versions = {name: it.version for name, it in self._wanted().items()}
         with self._committer.database.read() as connection:
@@ -48,7 +48,7 @@ class Replayer:
                 for target in placing.missing(versions, name, reason.left)
             )
 
-    def discard(self, selection: Selection) -> int:
+    def discard(self, selection: RejectSelection) -> int:
         def remove(transaction: Transaction) -> int:
             ids = reject_summaries.oldest(transaction.connection, selection, 0, _AT_A_TIME)
             rejects.remove(transaction.connection, ids)
@@ -59,7 +59,7 @@ class Replayer:
         return sum(iter(lambda: self._committer.submit(remove).result(), 0))
 
     def _move(
-        self, selection: Selection, choice: Choice, after: int, transaction: Transaction
+        self, selection: RejectSelection, choice: Choice, after: int, transaction: Transaction
     ) -> tuple[int, int | None]:
         ids = reject_summaries.oldest(transaction.connection, selection, after, _AT_A_TIME)
         page = rejects.page(transaction.connection, after, _AT_A_TIME, ids=ids).items

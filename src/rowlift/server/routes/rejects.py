@@ -44,8 +44,8 @@ class Selection(BaseModel, extra="forbid"):
     device: _Name | None = None
     up_to: Annotated[_Id | None, Field(description="The highest id.")] = None
 
-    def stored(self) -> reject_summaries.Selection:
-        return reject_summaries.Selection(self.ids, self.pipeline, self.device, self.up_to)
+    def stored(self) -> reject_summaries.RejectSelection:
+        return reject_summaries.RejectSelection(self.ids, self.pipeline, self.device, self.up_to)
 
 
 class NamedTarget(BaseModel, extra="forbid"):
@@ -95,7 +95,9 @@ def newest_rejects(
 ) -> Response:
     """Newest first, without their messages."""
     (before,) = decode_cursor(cursor) or (None,)
-    selection = reject_summaries.Selection(None, pipeline, device, before and max(before - 1, 0))
+    selection = reject_summaries.RejectSelection(
+        None, pipeline, device, before and max(before - 1, 0)
+    )
     with hub.database.read() as connection:
         found = reject_summaries.newest(connection, selection, limit + 1)
     return page(found[:limit], found[limit - 1].id if len(found) > limit else None)
@@ -109,7 +111,7 @@ def count_rejects(
     up_to: Annotated[int | None, Query(ge=0, lt=2**63, description="The highest id.")] = None,
 ) -> Response:
     """How many are kept."""
-    selection = reject_summaries.Selection(None, pipeline, device, up_to)
+    selection = reject_summaries.RejectSelection(None, pipeline, device, up_to)
     with hub.database.read() as connection:
         return Json({"count": reject_summaries.count(connection, selection)})
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from msgspec import Raw
 
 from rowlift.io.store.devices import checked_id
-from rowlift.io.store.state import Document, patch_of
+from rowlift.io.store.state import StateDocument, patch_of
 from rowlift.model.errors import Invalid
 from rowlift.model.messages import JSON
 from rowlift.server import feeds
@@ -35,7 +35,7 @@ Body = Annotated[bytes, Depends(_body)]
 def get_state(hub: TheHub, device: str, path: str) -> Response:
     """The object or the bare value at a path of keys between slashes."""
     with hub.database.read() as connection:
-        if found := Document(connection, device).get(path):
+        if found := StateDocument(connection, device).get(path):
             return Json(Raw(found))
     fix = "see /api/seen-devices for the devices, and leave out the path for all of one's state"
     raise ApiError(404, "not_found", "the device has no state at that path", fix)
@@ -47,7 +47,7 @@ def set_state(hub: TheHub, device: str, path: str, body: Body) -> Response:
     try:
         patch = patch_of(path, body)
         with hub.database.write() as connection:
-            document = Document(connection, checked_id(device))
+            document = StateDocument(connection, checked_id(device))
             document.merge(patch)
             document.save()
     except Invalid as invalid:
@@ -60,12 +60,12 @@ def set_state(hub: TheHub, device: str, path: str, body: Body) -> Response:
 def delete_state(hub: TheHub, device: str, path: str) -> None:
     """Remove what is at a path, if anything is. Its parent stays."""
     with hub.database.write() as connection:
-        document = Document(connection, device)
+        document = StateDocument(connection, device)
         document.delete(path)
         document.save()
 
 
-@router.get(f"/live{_PART}", response_class=feeds.Feed)
+@router.get(f"/live{_PART}", response_class=feeds.EventStream)
 def observe_state(hub: TheHub, device: str, path: str) -> Response:
     """An endless response: the value at a path now, and again when it has changed."""
     return feeds.of_state(hub.database, device, path)
@@ -86,6 +86,6 @@ def delete_whole_state(hub: TheHub, device: str) -> None:
     delete_state(hub, device, "")
 
 
-@router.get(f"/live{_WHOLE}", response_class=feeds.Feed)
+@router.get(f"/live{_WHOLE}", response_class=feeds.EventStream)
 def observe_whole_state(hub: TheHub, device: str) -> Response:
     return observe_state(hub, device, "")

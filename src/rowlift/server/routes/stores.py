@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Query, Response
 from msgspec import Raw, convert
 
 from rowlift.io.store import embedded, locations, logs, scans, stream, stream_query, times
-from rowlift.io.store.scans import Page, Position, Selection, Span
+from rowlift.io.store.scans import Page, Position, Selection, TimeSpan
 from rowlift.server import feeds, paging
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
@@ -125,16 +125,16 @@ def list_seen_devices(hub: TheHub, limit: Limit = DEFAULT_LIMIT, cursor: Cursor 
     return _by_device([(name, {"device_id": name}) for name in found], limit)
 
 
-@router.get("/live/stream", response_class=feeds.Feed)
+@router.get("/live/stream", response_class=feeds.EventStream)
 def follow_stream(
     hub: TheHub, device: Devices = None, after: After = None, last_event_id: LastEventId = None
 ) -> Response:
     """An endless response, with an event for each row as it is stored."""
-    selection = stream.select(_named(device), Span())
+    selection = stream.select(_named(device), TimeSpan())
     return feeds.of_rows(hub.database, selection, after if last_event_id is None else last_event_id)
 
 
-@router.get("/live/logs", response_class=feeds.Feed)
+@router.get("/live/logs", response_class=feeds.EventStream)
 def follow_logs(
     hub: TheHub,
     device: Devices = None,
@@ -145,7 +145,7 @@ def follow_logs(
     last_event_id: LastEventId = None,
 ) -> Response:
     """An endless response, with an event for each log entry as it is stored."""
-    selection = logs.select(_named(device), Span(), level or (), module or None, text)
+    selection = logs.select(_named(device), TimeSpan(), level or (), module or None, text)
     return feeds.of_rows(hub.database, selection, after if last_event_id is None else last_event_id)
 
 
@@ -154,7 +154,7 @@ def _named(devices: list[str] | None) -> list[str]:
     return [name for name in devices or () if name]
 
 
-def _span(since: str | None, until: str | None, window: str | None) -> Span:
+def _span(since: str | None, until: str | None, window: str | None) -> TimeSpan:
     return times.span(since or None, until or None, window or None)
 
 

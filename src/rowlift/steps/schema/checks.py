@@ -68,7 +68,7 @@ def compile_schema(
     `flat` names are no paths. With `slips`, a key that is nearly an absent field's is a problem.
     """
     compiler = Compiler(schema, spellings, load, blame, slips)
-    root = Record(compiler, compiler.entities.root, "", flat)
+    root = CompiledRecord(compiler, compiler.entities.root, "", flat)
     fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
     return Checks(root.check, tuple(fields), root.extra_fields, root.by_key)
 
@@ -87,9 +87,9 @@ class Compiler:
         self.converts, self.validates = schema.mode != "validate", schema.mode != "convert"
         self.entities = Entities(schema)
         self.names = Namespace()
-        self._records: dict[tuple[int, str | None], Record] = {}
+        self._records: dict[tuple[int, str | None], CompiledRecord] = {}
 
-    def nested(self, entity: Entity, prefix: str | None) -> Record:
+    def nested(self, entity: Entity, prefix: str | None) -> CompiledRecord:
         """The check for a nested entity.
 
         Uses of it that have no settled spelling share one check.
@@ -97,11 +97,11 @@ class Compiler:
         if prefix is not None and not any(path.startswith(prefix) for path in self.spellings):
             prefix = None
         if (id(entity), prefix) not in self._records:
-            self._records[id(entity), prefix] = Record(self, entity, prefix)
+            self._records[id(entity), prefix] = CompiledRecord(self, entity, prefix)
         return self._records[id(entity), prefix]
 
 
-class Field:
+class CompiledField:
     def __init__(
         self, compiler: Compiler, field: FieldDef, prefix: str | None, add_missing: bool = False
     ) -> None:
@@ -260,12 +260,14 @@ class Field:
         return names.function("convert", "value, row", [*lines, "return value"])
 
 
-class Record:
+class CompiledRecord:
     def __init__(
         self, compiler: Compiler, entity: Entity, prefix: str | None, flat: Collection[str] = ()
     ) -> None:
         """`prefix` starts the paths of its fields in the spellings, and is empty at the top."""
-        self.fields = [Field(compiler, it, prefix, entity.add_missing) for it in entity.fields]
+        self.fields = [
+            CompiledField(compiler, it, prefix, entity.add_missing) for it in entity.fields
+        ]
         self._declared = frozenset(field.name for field in entity.fields)
         paths = {it.name: split_path(it.name) for it in self.fields if it.name not in flat}
         self._paths = {name: path for name, path in paths.items() if len(path) > 1}

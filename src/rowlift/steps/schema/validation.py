@@ -17,7 +17,7 @@ from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.spelling.numbers import MAX_DIGITS, affixes_of
 from rowlift.model.spelling.patterns import parser
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
-from rowlift.steps.schema.checks import Compiler, Field
+from rowlift.steps.schema.checks import CompiledField, Compiler
 from rowlift.steps.schema.entities import is_array, kind_of
 from rowlift.steps.schema.scalars import WHOLE_RANGES, Scalar, boolean_words, show
 from rowlift.steps.schema.source import Namespace
@@ -220,7 +220,7 @@ def _check_values(field: FieldDef) -> None:
 def _check_default(field: FieldDef, compiler: Compiler) -> None:
     plain = replace(field, null_values=())
     try:
-        check = Field(compiler, plain, None)
+        check = CompiledField(compiler, plain, None)
         check.convert(check.default)
     except (Invalid, Unfit, Ambiguous) as error:
         _refuse(field, f"the default would be rejected: {error}", "change the default")

@@ -49,7 +49,7 @@ _KINDS |= {dict: "json", list: "json"}
 """The classes whose values are all of one kind."""
 
 
-class Field(Struct, frozen=True):
+class BlockField(Struct, frozen=True):
     name: str
     kinds: frozenset[str]
     """The kinds of the field's values, leaving out nulls."""
@@ -65,7 +65,7 @@ class Field(Struct, frozen=True):
 
 class Block(Struct):
     data: Any
-    fields: tuple[Field, ...]
+    fields: tuple[BlockField, ...]
     height: int
     _split: tuple[list[str], bool] | None = None
 
@@ -129,7 +129,7 @@ class BlockEncoder(Struct, frozen=True):
         )
 
 
-def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> Field:
+def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> BlockField:
     try:
         return _field(name, [row[name] for row in rows])
     except KeyError:
@@ -139,15 +139,15 @@ def _of_rows(name: str, cells: list[str | None], rows: list[Row]) -> Field:
         return _field(name, [row.get(name, cell) for row, cell in pairs], frozenset(absent))
 
 
-def _field(name: str, values: list[Any], absent: frozenset[int] = frozenset()) -> Field:
+def _field(name: str, values: list[Any], absent: frozenset[int] = frozenset()) -> BlockField:
     classes = set(map(type, values)) - {NoneType}
     if classes == {int} and max(map(abs, filter(None, values)), default=0) <= _EXACT_IN_A_FLOAT:
-        return Field(name, frozenset({"safe_integer"}), None, absent)
+        return BlockField(name, frozenset({"safe_integer"}), None, absent)
     if classes <= _KINDS.keys() and len(kinds := {_KINDS[it] for it in classes}) < 2:
-        return Field(name, frozenset(kinds), None, absent)
+        return BlockField(name, frozenset(kinds), None, absent)
     each = [None if it is None else _KINDS.get(type(it)) or _kind_of(it) for it in values]
     kinds = set(filter(None, each))
-    return Field(name, frozenset(kinds), each if len(kinds) > 1 else None, absent)
+    return BlockField(name, frozenset(kinds), each if len(kinds) > 1 else None, absent)
 
 
 def _kind_of(value: Any) -> str:
@@ -204,7 +204,7 @@ def _of_table(table: Table) -> Block:
         series = column.series()
         cells[str(len(cells))] = printable(column, _PLAIN)
         if series is not None and (kind := _kind_of_series(series)):
-            fields.append(Field(name, frozenset({kind})))
+            fields.append(BlockField(name, frozenset({kind})))
         else:
             fields.append(_field(name, column.values()))
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from rowlift.io.connectors.sql.blocks import Block, Field
+from rowlift.io.connectors.sql.blocks import Block, BlockField
 from rowlift.model.errors import Problem
 
 OWN = "Made by rowlift, which adds and widens columns as records need them"
@@ -23,7 +23,7 @@ Fit = Callable[[str], Any]
 """Converts a cell for the database. Raises Invalid if the column would alter the value."""
 
 
-class Column(Struct, frozen=True):
+class SqlColumn(Struct, frozen=True):
     name: str
     type: str
     """The type as the database spells it."""
@@ -31,9 +31,9 @@ class Column(Struct, frozen=True):
     details: Any = None
 
 
-class Table(Struct, frozen=True):
+class SqlTable(Struct, frozen=True):
     name: Name
-    columns: dict[str, Column]
+    columns: dict[str, SqlColumn]
     """The columns that can be written."""
     own: bool
     generated: tuple[str, ...] = ()
@@ -44,15 +44,15 @@ class Load(Struct):
     """The records of a block on their way into a table."""
 
     block: Block
-    table: Table
+    table: SqlTable
     key: Sequence[str]
     """The columns by which a row replaces an earlier one. With none, rows are only added."""
-    fields: dict[int, tuple[Field, Column]]
+    fields: dict[int, tuple[BlockField, SqlColumn]]
     """Each field with its column, by the field's index in the block."""
     values: dict[int, list[Any]]
     """Converted values by the field's index, where they differ from the cells."""
     refused: dict[int, Problem]
-    newer_by: Column | None = None
+    newer_by: SqlColumn | None = None
     """The column in which a record must not be less than the row that it replaces."""
     older: set[int] = field(default_factory=set)
     """The records that were left out for being older than their row."""
@@ -83,7 +83,7 @@ class Load(Struct):
         ]
 
 
-class Database(Protocol):
+class SqlDatabase(Protocol):
     """One connection, with one transaction at a time."""
 
     label: str
@@ -105,7 +105,7 @@ class Database(Protocol):
     def execute(self, statement: str) -> Any:
         """Run a statement and return its cursor."""
 
-    def describe(self, name: Name) -> Table | None: ...
+    def describe(self, name: Name) -> SqlTable | None: ...
 
     def objection(self, name: str) -> str | None:
         """Why a column cannot have this name, or None if it can."""
@@ -115,25 +115,25 @@ class Database(Protocol):
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None: ...
 
-    def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
         """Change the types of columns. `new` says whether this transaction made the table."""
 
-    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
         """The wider type for a committed column of a table that rowlift made, keeping
         its values.
         """
 
-    def empty(self, table: Table) -> None: ...
+    def empty(self, table: SqlTable) -> None: ...
 
-    def fit(self, column: Column, kind: str) -> Fit | None:
+    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
         """The conversion that cells of this kind need for the column, or None if they need none."""
 
     def insert(self, load: Load) -> None:
         """Write a load, and note its failures in `load.refused` and `load.older`."""
 
-    def reads_json(self, column: Column) -> bool: ...
+    def reads_json(self, column: SqlColumn) -> bool: ...
 
-    def keeps_as_text(self, column: Column, value: Any) -> bool:
+    def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         """Whether this fitted value is stored as text, which has no order of its own."""
 
     def present(self, load: Load, positions: Sequence[int]) -> set[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from pickle import PickleBuffer
 
-from rowlift.io.connectors.sql.blocks import Block, Field, lines_of
+from rowlift.io.connectors.sql.blocks import Block, BlockField, lines_of
 
 
 def match(name: str, names: Collection[str], taken: Collection[str] = ()) -> str | None:
@@ -39,7 +39,7 @@ def with_spellings_merged(block: Block, columns: Collection[str]) -> Block:
     return Block(PickleBuffer(lines_of(cells)), fields, block.height)
 
 
-def _merged(block: Block, indexes: list[int]) -> tuple[Field, list[str | None]]:
+def _merged(block: Block, indexes: list[int]) -> tuple[BlockField, list[str | None]]:
     fields = [block.fields[it] for it in indexes]
     cells: list[str | None] = [None] * block.height
     each: list[str | None] = [None] * block.height
@@ -49,4 +49,4 @@ def _merged(block: Block, indexes: list[int]) -> tuple[Field, list[str | None]]:
                 cells[at], each[at] = cell, field.kind_at(at)
     kinds = frozenset(filter(None, each))
     absent = frozenset.intersection(*(it.absent for it in fields))
-    return Field(fields[0].name, kinds, each if len(kinds) > 1 else None, absent), cells
+    return BlockField(fields[0].name, kinds, each if len(kinds) > 1 else None, absent), cells

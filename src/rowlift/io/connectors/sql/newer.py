@@ -9,13 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.io.connectors.sql.blocks import NUMBERS
-from rowlift.io.connectors.sql.database import Database, Load
+from rowlift.io.connectors.sql.database import Load, SqlDatabase
 from rowlift.model.errors import Invalid, Problem
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
-def refuse_unordered(database: Database, load: Load) -> None:
+def refuse_unordered(database: SqlDatabase, load: Load) -> None:
     """Refuse `newer_by` text that is not an ISO 8601 time, as text order puts 9 after 10."""
     assert load.newer_by
     index = load.index_of(load.newer_by.name)

@@ -14,16 +14,16 @@ from rowlift.io.connectors.sql.blocks import NUMBERS
 from rowlift.io.connectors.sql.database import (
     LOG,
     OWN,
-    Column,
     Fit,
     Load,
     Name,
-    Table,
+    SqlColumn,
+    SqlTable,
     definitions,
     quoted,
 )
 from rowlift.io.connectors.sql.parameters import LONGEST_NAME
-from rowlift.io.connectors.sql.postgres_link import Link
+from rowlift.io.connectors.sql.postgres_link import PostgresLink
 from rowlift.io.connectors.sql.postgres_load import Loader
 from rowlift.io.connectors.sql.postgres_statements import TEXTS
 from rowlift.io.connectors.sql.postgres_types import Types
@@ -78,7 +78,7 @@ class Postgres:
     most_columns, ignores_case, has_json = 1600, False, True
 
     def __init__(self, url: str) -> None:
-        self._link = Link(url)
+        self._link = PostgresLink(url)
         self.label, self.failures = self._link.label, self._link.failures
         self._open: Connection[Any] | None = None
 
@@ -125,7 +125,7 @@ class Postgres:
     def execute(self, statement: str) -> Any:
         return self._connection.execute(statement.encode())
 
-    def describe(self, name: Name) -> Table | None:
+    def describe(self, name: Name) -> SqlTable | None:
         ask = self._connection.execute
         about = (
             "SELECT oid, obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass(%s)"
@@ -138,8 +138,8 @@ class Postgres:
                 generated.append(it)
             else:
                 base = self._types.base(oid, modifier)
-                columns[it] = Column(it, spelt, default or base.has_default, base)
-        return Table(name, columns, found[1] == OWN, tuple(generated))
+                columns[it] = SqlColumn(it, spelt, default or base.has_default, base)
+        return SqlTable(name, columns, found[1] == OWN, tuple(generated))
 
     def objection(self, name: str) -> str | None:
         if name in _SYSTEM_COLUMNS:
@@ -157,7 +157,7 @@ class Postgres:
         self.execute(f"CREATE TABLE {quoted(*name)} ({definitions(types, key)})")
         self.execute(f"COMMENT ON TABLE {quoted(*name)} IS '{OWN}'")
 
-    def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
         changes = []
         for name, spelt in types.items():
             # Convert through text, spelt as in the cells. A direct cast from a float keeps 15
@@ -170,7 +170,7 @@ class Postgres:
             changes.append(f"ALTER {quoted(name)} TYPE {spelt} USING {text}::{spelt}")
         self.execute(f"ALTER TABLE {quoted(*table.name)} {', '.join(changes)}")
 
-    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
         # A timestamp column that was made from nulls alone may turn out to need a time zone.
         zoned = column.type.replace(" without ", " with ")
         if zoned != column.type and kinds == _TYPES.get(zoned):
@@ -181,7 +181,7 @@ class Postgres:
         narrow = column.type in ("bigint", "double precision")
         return "numeric" if narrow and not numbers <= _TYPES[column.type] else column.type
 
-    def empty(self, table: Table) -> None:
+    def empty(self, table: SqlTable) -> None:
         """Delete every row.
 
         Unlike TRUNCATE, this lets readers see the old rows until the commit.
@@ -192,16 +192,16 @@ class Postgres:
             raise RunError(cause, "set mode to upsert", Place(self.label))
         self.execute(f"DELETE FROM {name}")
 
-    def fit(self, column: Column, kind: str) -> Fit | None:
+    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
         return postgres_fits.fit(self._types, column.details, kind)
 
     def insert(self, load: Load) -> None:
         Loader(self._connection, self._types, load).run()
 
-    def reads_json(self, column: Column) -> bool:
+    def reads_json(self, column: SqlColumn) -> bool:
         return column.details.name in ("json", "jsonb")
 
-    def keeps_as_text(self, column: Column, value: Any) -> bool:
+    def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         return column.details.name in TEXTS
 
     def present(self, load: Load, positions: Sequence[int]) -> set[int]:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from rowlift.io.connectors.sql.blocks import NULL, unescaped
-from rowlift.io.connectors.sql.source import RowsChunk, Unreadable
+from rowlift.io.connectors.sql.source import RowsChunk, UnreadableValue
 from rowlift.io.formats.json.codec import loads
 from rowlift.model.errors import Invalid
 from rowlift.model.types import OutOfRange
@@ -86,7 +86,7 @@ def _read_or_keep(kind: str, text: str) -> Any:
     try:
         return _READERS[kind](text)
     except Invalid as invalid:
-        return Unreadable(text.encode(), invalid)
+        return UnreadableValue(text.encode(), invalid)
     # What Python has no value for, such as the date infinity, stays text.
     except ValueError:
         return OutOfRange.of(kind, text)

@@ -32,7 +32,7 @@ _FIXES = {
 }
 
 
-class Link:
+class PostgresLink:
     label = "PostgreSQL"
     """What errors call the database. No part of the URL is shown, since any may be a secret."""
 

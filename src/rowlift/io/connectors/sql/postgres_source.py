@@ -7,10 +7,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from rowlift.io.connectors.sql.postgres_chunks import CopyChunk
-from rowlift.io.connectors.sql.postgres_link import Link
+from rowlift.io.connectors.sql.postgres_link import PostgresLink
 from rowlift.io.connectors.sql.postgres_types import Base, Types
 from rowlift.io.connectors.sql.source import Heading, statement_of
-from rowlift.io.files.input_file import Held
+from rowlift.io.files.input_file import HeldBytes
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import Limits
@@ -45,7 +45,7 @@ _ITEM_KINDS |= {"timestamp": "string", "timestamptz": "string"}
 
 
 def read(url: str, query: str, limits: Limits) -> Generator[Any, None, None]:
-    link, query = Link(url), statement_of(query)
+    link, query = PostgresLink(url), statement_of(query)
     try:
         with link.failures(), closing(link.connect()) as connection:
             connection.execute(_SETTINGS)
@@ -103,7 +103,7 @@ def _chunks(
             data += line
             height += 1
             if len(data) >= most:
-                yield CopyChunk(heading, Held(data, len(data)), height, len(data))
+                yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))
                 data, height = bytearray(), 0
     if data:
-        yield CopyChunk(heading, Held(data, len(data)), height, len(data))
+        yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rowlift.io.connectors.sql.database import Column, Load, listed, on_conflict, quoted
+from rowlift.io.connectors.sql.database import Load, SqlColumn, listed, on_conflict, quoted
 
 STAGE = "pg_temp.rowlift_stage"
 TEXTS = ("text", "varchar", "bpchar", "citext", "name", "json", "jsonb")
@@ -130,12 +130,12 @@ def _on_conflict(load: Load, names: Sequence[str]) -> str:
     return on_conflict(names, load.key, where)
 
 
-def _not_older(column: Column, value: str) -> str:
+def _not_older(column: SqlColumn, value: str) -> str:
     held = _order(column, f"held.{quoted(column.name)}")
     return f"({held} > {_order(column, value)}) IS NOT TRUE"
 
 
-def _order(column: Column, value: str) -> str:
+def _order(column: SqlColumn, value: str) -> str:
     """SQL that orders text by the time or the number that it spells, never alphabetically."""
     if column.details.name not in TEXTS:
         return value

@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from itertools import starmap
 from typing import Any
 
-from rowlift.io.connectors.sql.blocks import NUMBERS, BlockEncoder, Field, declared_kind
-from rowlift.io.connectors.sql.database import Column, Database, Load, Name, Table, quoted
+from rowlift.io.connectors.sql.blocks import NUMBERS, BlockEncoder, BlockField, declared_kind
+from rowlift.io.connectors.sql.database import Load, Name, SqlColumn, SqlDatabase, SqlTable, quoted
 from rowlift.io.connectors.sql.names import match, with_spellings_merged
 from rowlift.io.connectors.sql.newer import refuse_unordered
 from rowlift.io.connectors.sql.parameters import Config
@@ -30,7 +30,7 @@ _OLDER = Problem(None, "older", "its row is newer")
 
 
 class _Session:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqlDatabase) -> None:
         self.database = database
         self.sinks = 0
         self.begun = self.replacing = False
@@ -53,7 +53,7 @@ class TableSink(Sink):
     refuses = True
 
     def __init__(
-        self, address: str, database: Database, name: Name, config: Config, shape: Shape
+        self, address: str, database: SqlDatabase, name: Name, config: Config, shape: Shape
     ) -> None:
         """The sink connects at its first write."""
         self._name, self._shape, self.immediate = name, shape, shape.endless
@@ -105,7 +105,7 @@ class TableSink(Sink):
             return
         with self._transaction(patient=False):
             if not self._written:
-                fields = [Field(name, frozenset()) for name in self._shape.columns]
+                fields = [BlockField(name, frozenset()) for name in self._shape.columns]
                 self._table_for(self._database.describe(self._name), fields)
             self._save_log()
 
@@ -171,7 +171,7 @@ class TableSink(Sink):
                 raise RunError(error.cause, fix, Place(self._database.label)) from None
             raise
 
-    def _table_for(self, table: Table | None, fields: Sequence[Field]) -> Table | None:
+    def _table_for(self, table: SqlTable | None, fields: Sequence[BlockField]) -> SqlTable | None:
         """Create, empty or alter the table to suit these fields, and return it."""
         database, session = self._database, self._session
         if table and self._to_empty:
@@ -225,11 +225,11 @@ class TableSink(Sink):
     def _declared(self, name: str) -> str | None:
         return declared_kind(self._shape.types.get(name))
 
-    def _json_source(self, field: Field) -> str | None:
+    def _json_source(self, field: BlockField) -> str | None:
         declared = self._shape.types.get(field.name)
         return declared.json if declared and self._database.has_json else None
 
-    def _type_for(self, field: Field, column: str, seen: frozenset[str]) -> str:
+    def _type_for(self, field: BlockField, column: str, seen: frozenset[str]) -> str:
         kinds = self._session.kinds[self._name, column] = seen | field.kinds
         if self._json_source(field):
             return self._database.type_for(frozenset({"json"}))
@@ -248,7 +248,7 @@ class TableSink(Sink):
         table = self._database.describe(self._name)
         block = with_spellings_merged(part.data, table.columns if table else ())
         table = self._table_for(table, block.fields)
-        load = Load(block, table or Table(self._name, {}, True), (), {}, {}, {})
+        load = Load(block, table or SqlTable(self._name, {}, True), (), {}, {}, {})
         key = [self._required(load, name, "the key") for name in self._key]
         load.key = key if self._upserts else ()
         newer_by = self._newer_by and self._required(load, self._newer_by, "newer_by's field")
@@ -287,7 +287,7 @@ class TableSink(Sink):
             load.refused |= {at: problem for at, cell in enumerate(cells) if cell is None}
         return match(field or name, load.table.columns, names) or name
 
-    def _no_column(self, table: Table, name: str, taken: set[str]) -> Problem:
+    def _no_column(self, table: SqlTable, name: str, taken: set[str]) -> Problem:
         if column := match(name, table.generated):
             why = f'the database computes the column "{column}" itself; drop the field'
             return Problem(name, "generated_column", why)
@@ -298,7 +298,7 @@ class TableSink(Sink):
             cause = f'the table {".".join(table.name)} has no column "{name}" to write; {fix}'
         return Problem(name, "unknown_column", cause)
 
-    def _fit(self, load: Load, index: int, field: Field, column: Column) -> None:
+    def _fit(self, load: Load, index: int, field: BlockField, column: SqlColumn) -> None:
         fits = {kind: self._database.fit(column, kind) for kind in field.kinds}
         if not any(fits.values()):
             return
@@ -324,7 +324,7 @@ def _json_nulls(part: Part, source: str) -> set[int]:
     return {at for at, (origin, _) in lineages if source in part.json_nulls.get(origin, ())}
 
 
-def _as_json(field: Field, cells: list[str | None], nulls: set[int]) -> list[str | None]:
+def _as_json(field: BlockField, cells: list[str | None], nulls: set[int]) -> list[str | None]:
     """Spell a JSON column's values as they were, restoring the JSON nulls that became None."""
 
     def spelt(at: int, cell: str | None) -> str | None:

@@ -42,7 +42,7 @@ class RowsChunk(Struct, frozen=True):
     size: int
 
     def cells(self) -> list[Sequence[Any]]:
-        """Each row's values, as new objects. A value that cannot be read is an `Unreadable`."""
+        """Each row's values, as new objects. One that cannot be read is an `UnreadableValue`."""
         raise NotImplementedError
 
     def columns(self) -> list[Column] | None:
@@ -73,7 +73,7 @@ class RowsChunk(Struct, frozen=True):
                 line: Problem(name, it.invalid.problems[0].code, str(it.invalid))
                 for line, row in enumerate(cells)
                 for name, it in zip(names, row, strict=True)
-                if type(it) is Unreadable
+                if type(it) is UnreadableValue
             }
             unreadable = [
                 (self._original(line, cells[line], nulls), it) for line, it in faults.items()
@@ -92,16 +92,16 @@ class RowsChunk(Struct, frozen=True):
         context = _context(names, tuple(map(_kind_of, values, map(types.get, names))))
         if json := [name for name, it in types.items() if it.json]:
             context = context | {"json": json, "json_nulls": nulls.get(line, [])}
-        if Unreadable not in map(type, values):
+        if UnreadableValue not in map(type, values):
             record: Row = dict(zip(names, map(_as_json, values), strict=True))
             return Original(line, dumps(record), context=context)
         # The fault stays in the text, so that a replay rejects it again until it is mended.
-        texts = (it.json if type(it) is Unreadable else dumps(_as_json(it)) for it in values)
+        texts = (it.json if type(it) is UnreadableValue else dumps(_as_json(it)) for it in values)
         pairs = map(b"%b:%b".__mod__, zip(map(dumps, names), texts, strict=True))
         return Original(line, raw=b"{%b}" % b",".join(pairs), context=context)
 
 
-class Unreadable(Struct, frozen=True):
+class UnreadableValue(Struct, frozen=True):
     json: bytes
     """The value as JSON, with its fault."""
     invalid: Invalid

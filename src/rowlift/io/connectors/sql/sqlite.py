@@ -16,11 +16,11 @@ from rowlift.io.connectors.sql.blocks import MOMENTS, is_exact
 from rowlift.io.connectors.sql.database import (
     LOG,
     OWN,
-    Column,
     Fit,
     Load,
     Name,
-    Table,
+    SqlColumn,
+    SqlTable,
     definitions,
     quoted,
 )
@@ -105,19 +105,19 @@ class SQLite:
     def execute(self, statement: str) -> Any:
         return self._connection.execute(statement)
 
-    def describe(self, name: Name) -> Table | None:
+    def describe(self, name: Name) -> SqlTable | None:
         ask = self._connection.execute
         about = "SELECT name, type, dflt_value, [notnull], hidden FROM pragma_table_xinfo(?)"
         if not (found := ask(about, name).fetchall()):
             return None
         own = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND instr(sql, ?)"
         columns = {
-            it: Column(it, spelt, default is not None, not_null)
+            it: SqlColumn(it, spelt, default is not None, not_null)
             for it, spelt, default, not_null, hidden in found
             if not hidden
         }
         generated = tuple(it for it, *_, hidden in found if hidden in _GENERATED)
-        return Table(name, columns, bool(ask(own, (*name, OWN)).fetchall()), generated)
+        return SqlTable(name, columns, bool(ask(own, (*name, OWN)).fetchall()), generated)
 
     def objection(self, name: str) -> str | None:
         return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
@@ -131,7 +131,7 @@ class SQLite:
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
         self.execute(f"CREATE TABLE {quoted(*name)} (/* {OWN} */ {definitions(types, key)})")
 
-    def retype(self, table: Table, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
         """Change types by copying the table.
 
         Only a new table is copied, as others may have indexes.
@@ -144,13 +144,13 @@ class SQLite:
             self.execute(f"INSERT INTO {name} SELECT * FROM {old}")
             self.execute(f"DROP TABLE {old}")
 
-    def widened(self, table: Table, column: Column, kinds: frozenset[str]) -> str:
+    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
         return column.type
 
-    def empty(self, table: Table) -> None:
+    def empty(self, table: SqlTable) -> None:
         self.execute(f"DELETE FROM {quoted(*table.name)}")
 
-    def fit(self, column: Column, kind: str) -> Fit | None:
+    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
         affinity = affinity_of(column.type)
         if kind == "bytes":
             return a2b_base64
@@ -166,10 +166,10 @@ class SQLite:
     def insert(self, load: Load) -> None:
         Loader(self._connection, load).run()
 
-    def reads_json(self, column: Column) -> bool:
+    def reads_json(self, column: SqlColumn) -> bool:
         return False
 
-    def keeps_as_text(self, column: Column, value: Any) -> bool:
+    def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         return isinstance(value, str)
 
     def present(self, load: Load, positions: Sequence[int]) -> set[int]:

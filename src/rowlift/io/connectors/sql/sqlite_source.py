@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rowlift.io.connectors.sql.sink import is_being_written
-from rowlift.io.connectors.sql.source import Heading, RowsChunk, Unreadable, statement_of
+from rowlift.io.connectors.sql.source import Heading, RowsChunk, UnreadableValue, statement_of
 from rowlift.io.connectors.sql.sqlite import affinity_of
 from rowlift.io.files.spool import Spool
 from rowlift.io.formats.arrow.json_text import json_bytes
@@ -61,9 +61,9 @@ def _text(data: bytes) -> str | tuple[bytes]:
         return (data,)
 
 
-def _unreadable(data: bytes) -> Unreadable:
+def _unreadable(data: bytes) -> UnreadableValue:
     cause = "this text is not UTF-8; mend it, or select it with CAST(... AS BLOB)"
-    return Unreadable(
+    return UnreadableValue(
         json_bytes(data.decode(errors="surrogateescape")), Invalid.because("encoding", cause)
     )
 

@@ -21,7 +21,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
-from rowlift.io.connectors.sql.database import Database, Load, Name
+from rowlift.io.connectors.sql.database import Load, Name, SqlDatabase
 from rowlift.model.errors import Problem
 
 FORMAT = 1
@@ -60,7 +60,7 @@ class _Entry(NamedTuple):
 
 
 class WriteLog:
-    def __init__(self, database: Database, table: Name, run: str) -> None:
+    def __init__(self, database: SqlDatabase, table: Name, run: str) -> None:
         """`run` is empty where the input never ends, and its keys would be too many to keep."""
         self._database, self._table, self._run = database, table, run
         self._replayed: dict[str, Origin] = {}

@@ -21,7 +21,7 @@ Columns = Iterator[tuple[Field, list[Array], Array | None]]
 """Each field of a batch, with its pieces in order, and its dictionary if it needs one."""
 
 
-class Rows(Struct, frozen=True):
+class PartRows(Struct, frozen=True):
     """Some rows of one part. The part's bytes travel by reference."""
 
     body: Any
@@ -72,7 +72,7 @@ def in_field_type(field: Field, array: Array, dictionary: Array | None) -> Array
 def encoded_batch(
     encode: Callable[[Columns], T],
     schema: bytes,
-    rows: list[Rows],
+    rows: list[PartRows],
     dictionaries: dict[str, Array],
 ) -> T:
     """Gather and encode one batch, in a worker. `schema` is a serialized Arrow schema."""
@@ -80,7 +80,7 @@ def encoded_batch(
     return encode(_columns(fields, rows, dictionaries))
 
 
-def _columns(schema: pa.Schema, rows: list[Rows], dictionaries: dict[str, Array]) -> Columns:
+def _columns(schema: pa.Schema, rows: list[PartRows], dictionaries: dict[str, Array]) -> Columns:
     files = [file for it in rows if (file := in_file(it.body))]
     for index, field in enumerate(schema):
         yield field, [it.array(index) for it in rows], dictionaries.get(field.name)

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from rowlift.io.files.input_file import Held, too_long
+from rowlift.io.files.input_file import HeldBytes, too_long
 from rowlift.io.files.stamps import Stamp, require_unchanged
 from rowlift.io.formats.arrow.json_text import json_bytes, json_text, json_texts
 from rowlift.model.errors import Invalid, Place, Problem, RowliftError, RunError
@@ -71,7 +71,7 @@ def share_of(size: int, rows: int, start: int, stop: int) -> int:
     return size * stop // rows - size * start // rows
 
 
-class Batch:
+class DecodedBatch:
     """Decoded records, which keep the columns that they came from."""
 
     skipped = 0
@@ -123,7 +123,7 @@ class Batch:
         return [Original(line, text, context=self._origin.context) for line, text in pairs]
 
 
-def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:
+def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> DecodedBatch:
     import pyarrow as pa
 
     from rowlift.io.formats.arrow.arrays import is_sound
@@ -136,8 +136,8 @@ def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> Batch:
     if columnar and all(sound):
         from rowlift.io.formats.arrow.column import table_of
 
-        return Batch(origin, table_of(batch), True)
-    decoded = Batch(origin, batch, False)
+        return DecodedBatch(origin, table_of(batch), True)
+    decoded = DecodedBatch(origin, batch, False)
     if not all(sound):
         decoded.set_aside_bad_text()
     return decoded
@@ -147,10 +147,10 @@ class HeldChunk(Struct, frozen=True):
     """Records that the supervisor read, as an Arrow IPC stream."""
 
     origin: Origin
-    data: Held
+    data: HeldBytes
     size: int
 
-    def decode(self, columnar: bool) -> Batch:
+    def decode(self, columnar: bool) -> DecodedBatch:
         from rowlift.io.formats.arrow.arrays import unpacked
 
         with self.origin.failures():
@@ -178,7 +178,7 @@ class ParquetChunk(Struct, frozen=True):
     count: int
     size: int
 
-    def decode(self, columnar: bool) -> Batch:
+    def decode(self, columnar: bool) -> DecodedBatch:
         origin = self.file.origin
         with origin.failures(), open(self.file.path, "rb", buffering=0) as file:
             try:
@@ -187,9 +187,9 @@ class ParquetChunk(Struct, frozen=True):
                 # If the file has changed, report that rather than any error that it caused.
                 require_unchanged(file.fileno(), self.file.stamp, origin.source)
 
-    def _read(self, file: IO[bytes], columnar: bool) -> Batch:
+    def _read(self, file: IO[bytes], columnar: bool) -> DecodedBatch:
         if columnar and self.file.plain and (table := self._with_polars(file)) is not None:
-            return Batch(self.file.origin, table, True)
+            return DecodedBatch(self.file.origin, table, True)
         from rowlift.io.formats.arrow.parquet_batches import read_span
 
         rows = range(self.skip, self.skip + self.count)

@@ -42,8 +42,8 @@ _ALIGNMENT = 8
 _FINITE_KINDS = ("decimal", "date", "time", "datetime")
 
 
-class Encoded(Struct, frozen=True):
-    """One column of a part. Once it is in a `Packed`, each buffer is a slice of the body."""
+class EncodedColumn(Struct, frozen=True):
+    """One column of a part. Once it is in a `PackedColumns`, each buffer is a slice of the body."""
 
     stream: Any
     """An Arrow IPC stream of one column."""
@@ -57,11 +57,11 @@ class Encoded(Struct, frozen=True):
     """Whether the column comes from a key that no header, schema or step declares."""
 
 
-class Packed(Struct, frozen=True):
+class PackedColumns(Struct, frozen=True):
     """The columns of a part in one buffer, which can cross between processes as one file."""
 
     body: Any
-    columns: list[Encoded]
+    columns: list[EncodedColumn]
 
 
 class _Room(Struct):
@@ -70,7 +70,7 @@ class _Room(Struct):
 
 
 class ArrowEncoder(Struct, frozen=True):
-    """Encodes records into parts whose `data` is a `Packed`."""
+    """Encodes records into parts whose `data` is a `PackedColumns`."""
 
     hints: dict[str, Type]
     special: frozenset[str]
@@ -98,7 +98,7 @@ class ArrowEncoder(Struct, frozen=True):
 
     def _encoded(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not len(records):
-            return Part(Packed(b"", []), 0)
+            return Part(PackedColumns(b"", []), 0)
         room = _Room(shape.most_columns)
         if not isinstance(records, list):
             columns = cast("Table", records).columns
@@ -114,28 +114,28 @@ class ArrowEncoder(Struct, frozen=True):
         data = (self._values(name, [row.get(name) for row in records], room) for name in names)
         return _part(names, data, len(records), shape)
 
-    def _column(self, name: str, column: Column, room: _Room) -> Encoded:
+    def _column(self, name: str, column: Column, room: _Room) -> EncodedColumn:
         from rowlift.io.formats.arrow.series import laid_out, stream_of
 
         hint, array = self.hints.get(name), getattr(column, "array", None)
         if array is not None and hint and hint.native and array.type == _native_type(hint.native):
             distinct = _stream_of(array.unique()) if _is_dictionary(hint.native) else None
-            return Encoded(_stream_of(array), None, distinct=distinct)
+            return EncodedColumn(_stream_of(array), None, distinct=distinct)
         series = None if name in self.special else column.series()
         if series is None or not (laid := laid_out(series, hint)):
             return self._values(name, column.values(), room)
         seen, layout, series = laid
         copy = None if is_exact(seen, layout) else pickle.dumps(column, 5)
-        return Encoded(stream_of(series), seen, copy)
+        return EncodedColumn(stream_of(series), seen, copy)
 
-    def _values(self, name: str, values: list[Any], room: _Room) -> Encoded:
-        from rowlift.io.formats.arrow.from_python import Unfit, array_in, array_of
+    def _values(self, name: str, values: list[Any], room: _Room) -> EncodedColumn:
+        from rowlift.io.formats.arrow.from_python import InexactValue, array_in, array_of
 
         hint, values = self.hints.get(name), _without_strangers(values)
         if name in self.special and hint and hint.native:
-            with suppress(Unfit):
+            with suppress(InexactValue):
                 array = array_of(_native_type(hint.native), values)
-                return Encoded(_stream_of(array), None, _pickled(values))
+                return EncodedColumn(_stream_of(array), None, _pickled(values))
         seen = observe(values)
         layout = settle(seen, hint)
         room.fields -= found_fields(layout, hint)
@@ -144,10 +144,10 @@ class ArrowEncoder(Struct, frozen=True):
             # wide.
             layout = Type("json")
         stream = _stream_of(array_in(layout, values))
-        return Encoded(stream, seen, None if is_exact(seen, layout) else _pickled(values))
+        return EncodedColumn(stream, seen, None if is_exact(seen, layout) else _pickled(values))
 
 
-def _part(names: Collection[str], data: Iterable[Encoded], count: int, shape: Shape) -> Part:
+def _part(names: Collection[str], data: Iterable[EncodedColumn], count: int, shape: Shape) -> Part:
     found, body = found_keys(names, shape), BytesIO()
 
     def placed(buffer: Any) -> slice | None:
@@ -158,10 +158,12 @@ def _part(names: Collection[str], data: Iterable[Encoded], count: int, shape: Sh
         return slice(body.tell(), body.tell() + body.write(buffer))
 
     columns = [
-        Encoded(placed(it.stream), it.seen, placed(it.copy), placed(it.distinct), name in found)
+        EncodedColumn(
+            placed(it.stream), it.seen, placed(it.copy), placed(it.distinct), name in found
+        )
         for name, it in zip(names, data, strict=True)
     ]
-    return Part(Packed(pickle.PickleBuffer(body.getvalue()), columns), count, tuple(names))
+    return Part(PackedColumns(pickle.PickleBuffer(body.getvalue()), columns), count, tuple(names))
 
 
 def _has_misfits(part: Part, records: list[Row] | Columnar, shape: Shape) -> bool:

@@ -31,7 +31,7 @@ _INTEGER_CODES = {8: "b", 16: "h", 32: "i", 64: "q"}
 _FLOAT_CODES = {16: "e", 64: "d"}
 
 
-class Unfit(ValueError):
+class InexactValue(ValueError):
     """The type would alter a value."""
 
 
@@ -61,13 +61,13 @@ def _has_text(layout: Type) -> bool:
 
 
 def array_of(kind: DataType, values: Sequence[Any]) -> Array:
-    """Values in a carried type. Raises Unfit, or UnicodeEncodeError for a lone surrogate."""
+    """Values in a carried type. Raises InexactValue, or UnicodeEncodeError for a lone surrogate."""
     try:
         return _array(kind, values)
     except UnicodeEncodeError:
         raise
     except (OverflowError, DecimalException, ValueError) as error:
-        raise Unfit from error
+        raise InexactValue from error
 
 
 def _array(kind: DataType, values: Sequence[Any]) -> Array:
@@ -131,12 +131,12 @@ def _array(kind: DataType, values: Sequence[Any]) -> Array:
         spare = values.count(None) * (size or 0)
         items = _child(kind.value_field, list(chain.from_iterable(lists)), spare)
         return made(*([_offsets(kind, lists)] if size is None else []), children=[items])
-    raise Unfit
+    raise InexactValue
 
 
 def _require(fits: bool) -> None:
     if not fits:
-        raise Unfit
+        raise InexactValue
 
 
 def _bitmap(flags: Iterable[bool]) -> pa.Buffer:

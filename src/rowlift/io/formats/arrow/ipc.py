@@ -19,7 +19,7 @@ from rowlift.io.formats.arrow.arrays import is_sound, packed, tidied
 from rowlift.io.formats.arrow.batches import Columns, in_field_type, joined
 from rowlift.io.formats.arrow.chunks import damage
 from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
-from rowlift.io.formats.arrow.sink import ArrowSink, Container
+from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
 from rowlift.io.formats.arrow.types import types_within
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 from rowlift.model.specs import MIB
@@ -168,4 +168,6 @@ def write(file: OutputFile, shape: Shape) -> ArrowSink:
     def batches(data: IO[bytes]) -> Iterator[pa.RecordBatch]:
         return (batch for batch, _ in _Batches(data).batches)
 
-    return ArrowSink(file, shape, Container(_packed_batch, partial(_Writer, streamed), batches))
+    return ArrowSink(
+        file, shape, ContainerFormat(_packed_batch, partial(_Writer, streamed), batches)
+    )

@@ -31,7 +31,7 @@ from rowlift.io.formats.arrow.reading import (
     held_chunks,
     row_weight,
 )
-from rowlift.io.formats.arrow.sink import ArrowSink, Container
+from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
 from rowlift.io.formats.arrow.types import TEXTS
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
@@ -207,7 +207,7 @@ def _timestamps(arrays: list[Any]) -> Iterator[Any]:
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
     codec = file.options.compression or "snappy"
-    container = Container(
+    container = ContainerFormat(
         partial(row_group, codec),
         partial(ParquetWriter, codec),
         lambda data: batches_of(open_parquet(data), 1 << 14),

@@ -11,7 +11,7 @@ import pyarrow as pa
 from msgspec import Struct
 from pyarrow import types
 
-from rowlift.io.files.input_file import Held, InputFile
+from rowlift.io.files.input_file import HeldBytes, InputFile
 from rowlift.io.formats.arrow.arrays import packed, weight_of
 from rowlift.io.formats.arrow.chunks import HeldChunk, Origin, share_of
 from rowlift.io.formats.arrow.from_python import array_of
@@ -133,7 +133,7 @@ def held_chunks(
 
     def chunk() -> HeldChunk:
         data = packed(waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting))  # type: ignore[attr-defined]
-        return HeldChunk(origin, Held(data, share), share)
+        return HeldChunk(origin, HeldBytes(data, share), share)
 
     for batch, size in batches:
         rows = len(batch)

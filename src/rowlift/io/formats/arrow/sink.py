@@ -22,11 +22,11 @@ from rowlift.io.files.output_file import FileSink, OutputFile
 from rowlift.io.files.spool import Spool
 from rowlift.io.files.tasks import OrderedTasks
 from rowlift.io.formats.arrow.arrays import weight_of
-from rowlift.io.formats.arrow.batches import Columns, Rows, encoded_batch
+from rowlift.io.formats.arrow.batches import Columns, PartRows, encoded_batch
 from rowlift.io.formats.arrow.layout import Seen
 from rowlift.io.formats.arrow.to_python import carried, cast_to
 from rowlift.io.formats.arrow.types import Array, carried_type
-from rowlift.io.formats.arrow.unify import Block, Dictionaries, Piece, Unifier
+from rowlift.io.formats.arrow.unify import ColumnPiece, Dictionaries, OpenedPart, Unifier
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Part, Shape, Workers
 from rowlift.model.specs import MIB
@@ -43,7 +43,7 @@ class BatchWriter(Protocol):
     def close(self) -> None: ...
 
 
-class Container(Struct, frozen=True):
+class ContainerFormat(Struct, frozen=True):
     """What differs between Parquet and Arrow IPC."""
 
     encode: Callable[[Columns], Any]
@@ -58,7 +58,7 @@ class _Waiting(Struct, frozen=True):
     """Rows of one part that are not yet in a batch."""
 
     body: Any
-    pieces: list[Piece]
+    pieces: list[ColumnPiece]
     start: int
     stop: int
 
@@ -68,19 +68,19 @@ class _Waiting(Struct, frozen=True):
     def weight(self) -> int:
         return sum(map(weight_of, self.arrays()))
 
-    def rows(self) -> Rows:
+    def rows(self) -> PartRows:
         # Copy the rows, since a slice would be pickled with the whole of its array.
         columns = [
             it.place or pa.concat_arrays([it.array[self.start : self.stop]]) for it in self.pieces
         ]
-        return Rows(PickleBuffer(self.body), columns, self.start, self.stop)
+        return PartRows(PickleBuffer(self.body), columns, self.start, self.stop)
 
 
 class _Batches:
     """Cuts parts of one schema into batches, and has them encoded and written."""
 
     def __init__(
-        self, file: OutputFile, container: Container, unifier: Unifier, short: bool
+        self, file: OutputFile, container: ContainerFormat, unifier: Unifier, short: bool
     ) -> None:
         self.schema = unifier.schema
         self._left_for_here = _FEW_BATCHES if short else 0
@@ -96,7 +96,7 @@ class _Batches:
         if not self._abandoned:
             self._file.write(data)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: OpenedPart) -> None:
         self._waiting.append(_Waiting(block.body, self._unifier.pieces(block), 0, block.count))
         self._rows += block.count
         self._weight += self._waiting[-1].weight()
@@ -146,7 +146,7 @@ class _Batches:
 
 
 class ArrowSink(FileSink):
-    def __init__(self, file: OutputFile, shape: Shape, container: Container) -> None:
+    def __init__(self, file: OutputFile, shape: Shape, container: ContainerFormat) -> None:
         super().__init__(file)
         # Even a pipe gets nothing until the end.
         self.immediate = False
@@ -198,18 +198,18 @@ class ArrowSink(FileSink):
         self._batches.close()
         self._release()
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[OpenedPart]:
         if self._early:
             early, schema = self._early
             early.seek(0)
             for batch in self._container.batches(early):
                 pieces = {
-                    it.name: Piece(
+                    it.name: ColumnPiece(
                         cast_to(carried_type(it.type), carried(array)), self._seen[it.name]
                     )
                     for it, array in zip(schema, batch.columns, strict=True)
                 }
-                yield Block(pieces, batch.num_rows)
+                yield OpenedPart(pieces, batch.num_rows)
         if self._spool:
             yield from map(self._unifier.open, self._spool)
 

@@ -17,7 +17,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec import Struct
 
-from rowlift.io.formats.arrow.from_python import Unfit, array_of
+from rowlift.io.formats.arrow.from_python import InexactValue, array_of
 from rowlift.io.formats.arrow.to_python import values_of
 from rowlift.io.formats.arrow.types import Array, DataType, Field, carried_type, native_field
 
@@ -53,7 +53,7 @@ class Coding(Struct, frozen=True):
     def restored(self, values: list[Any]) -> Array:
         """Convert values to their stored form.
 
-        Raises Unfit unless each would read back unchanged.
+        Raises InexactValue unless each would read back unchanged.
         """
         try:
             stored = [None if it is None else self.write(it) for it in values]
@@ -65,10 +65,10 @@ class Coding(Struct, frozen=True):
             ValueError,
             struct.error,
         ) as error:
-            raise Unfit from error
+            raise InexactValue from error
         array = array_of(carried_type(self.stored.type), stored)
         if values_of(self.plain(array)) != values:
-            raise Unfit
+            raise InexactValue
         return array
 
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from pyarrow import types
 
 from rowlift.io.formats.arrow.batches import array_in_stream, in_field_type, retyped
-from rowlift.io.formats.arrow.encoder import ArrowEncoder, Packed
-from rowlift.io.formats.arrow.from_python import Unfit, array_in, array_of
+from rowlift.io.formats.arrow.encoder import ArrowEncoder, PackedColumns
+from rowlift.io.formats.arrow.from_python import InexactValue, array_in, array_of
 from rowlift.io.formats.arrow.layout import (
     NOTHING,
     Seen,
@@ -49,7 +49,7 @@ MAX_CATEGORIES = 1 << 17
 """A dictionary column with more distinct values is written plain, to keep memory flat."""
 
 
-class Piece(Struct, frozen=True):
+class ColumnPiece(Struct, frozen=True):
     """One encoded column of a part, opened as an array."""
 
     array: Array
@@ -67,8 +67,8 @@ class Piece(Struct, frozen=True):
         return values
 
 
-class Block(Struct, frozen=True):
-    pieces: dict[str, Piece]
+class OpenedPart(Struct, frozen=True):
+    pieces: dict[str, ColumnPiece]
     count: int
     body: Any = b""
 
@@ -95,7 +95,7 @@ class _Column:
             self.categories = array_of(carried_type(self.native.type), order)
             self.preset = len(order)
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: ColumnPiece) -> None:
         self.nulls |= bool(piece.array.null_count)
         if piece.seen is None:
             self.unobserved = True
@@ -108,7 +108,7 @@ class _Column:
         if self.coding:
             try:
                 self.coding.restored(piece.values())
-            except Unfit:
+            except InexactValue:
                 self.coding = None
 
     def note(self, seen: Seen) -> None:
@@ -147,7 +147,7 @@ class _Column:
             kind, metadata = carried_type(kind), {}
         return pa.field(self.name, kind, self.native.nullable or self.nulls, metadata or None)
 
-    def converted(self, piece: Piece) -> Array:
+    def converted(self, piece: ColumnPiece) -> Array:
         """The piece in the carried type of `field`."""
         if self.coding:
             return self.coding.restored(piece.values())
@@ -157,7 +157,7 @@ class _Column:
         array = piece.array if self.fits(piece) else array_in(self.layout, piece.values())
         return retyped(array, kind)
 
-    def fits(self, piece: Piece) -> bool:
+    def fits(self, piece: ColumnPiece) -> bool:
         """Whether `retyped` is all that the piece needs."""
         if self.coding or piece.array.null_count == len(piece.array):
             return False
@@ -222,23 +222,23 @@ class Unifier:
         special = name in self.encoder.special
         return _Column(name, self.encoder.hints.get(name), special, self._parquet)
 
-    def open(self, part: Part) -> Block:
-        packed: Packed = part.data
+    def open(self, part: Part) -> OpenedPart:
+        packed: PackedColumns = part.data
         body, pieces = memoryview(packed.body), {}
         for name, column in zip(part.columns, packed.columns, strict=True):
             array = array_in_stream(body[column.stream])
-            # Restore the logical type, so that `Piece.values` gives decimals and datetimes.
+            # Restore the logical type, so that `ColumnPiece.values` gives decimals and datetimes.
             if column.seen and column.seen.kinds & {"decimal", "datetime"}:
                 layout = settle(column.seen, self.encoder.hints.get(name))
                 array = retyped(array, arrow_type(layout))
             copy = column.copy and body[column.copy]
             distinct = column.distinct and array_in_stream(body[column.distinct])
-            pieces[name] = Piece(array, column.seen, copy, distinct, column.stream)
+            pieces[name] = ColumnPiece(array, column.seen, copy, distinct, column.stream)
             if column.found:
                 self._found_keys.add(name)
-        return Block(pieces, part.count, packed.body)
+        return OpenedPart(pieces, part.count, packed.body)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: OpenedPart) -> None:
         for name, piece in block.pieces.items():
             if name not in self.columns:
                 self.columns[name] = self._new(name)
@@ -252,7 +252,7 @@ class Unifier:
     def _unsettled(self) -> list[_Column]:
         return [it for it in self.columns.values() if it.unobserved and not it.stays_native]
 
-    def settle(self, blocks: Callable[[], Iterable[Block]]) -> None:
+    def settle(self, blocks: Callable[[], Iterable[OpenedPart]]) -> None:
         """After the last part, look again at the columns that have outgrown their native types."""
         if not self.count:
             self.columns = {name: self._new(name) for name in self._shape.columns}
@@ -288,22 +288,22 @@ class Unifier:
 
     @property
     def seen(self) -> dict[str, Seen | None]:
-        """A summary of each column's values so far, in the form of `Piece.seen`."""
+        """A summary of each column's values so far, in the form of `ColumnPiece.seen`."""
         return {name: None if it.unobserved else it.seen for name, it in self.columns.items()}
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([column.field for column in self.columns.values()])
 
-    def pieces(self, block: Block) -> list[Piece]:
+    def pieces(self, block: OpenedPart) -> list[ColumnPiece]:
         """A piece for each field of `schema`.
 
         Those that keep their `place` still need `retyped`.
         """
-        absent = Piece(pa.nulls(block.count), NOTHING)
+        absent = ColumnPiece(pa.nulls(block.count), NOTHING)
         own = ((it, block.pieces.get(name, absent)) for name, it in self.columns.items())
         return [
-            piece if piece.place and it.fits(piece) else Piece(it.converted(piece), None)
+            piece if piece.place and it.fits(piece) else ColumnPiece(it.converted(piece), None)
             for it, piece in own
         ]
 
@@ -346,7 +346,7 @@ def to_table(unifier: Unifier, parts: Iterable[Part]) -> pa.Table:
     schema = unifier.schema
     dictionaries = Dictionaries(unifier)
 
-    def batch_of(block: Block) -> pa.RecordBatch:
+    def batch_of(block: OpenedPart) -> pa.RecordBatch:
         pairs = zip(schema, unifier.pieces(block), strict=True)
         own = {it.name: retyped(piece.array, carried_type(it.type)) for it, piece in pairs}
         used = dictionaries.of_batch(lambda name: [own[name]])

@@ -12,7 +12,7 @@ import polars as pl
 from rowlift.io.formats.delimited.dialect import Dialect, quoted
 from rowlift.io.formats.delimited.records import refuse_joined_rows, scan, tightened
 from rowlift.io.formats.text_frame import decoded_table
-from rowlift.io.formats.text_table import DecodedText, Ledger, to_text
+from rowlift.io.formats.text_table import DecodedText, LineLedger, to_text
 from rowlift.model.columns.codes import byte, codes_of, counting, positions
 from rowlift.model.columns.values import TEXT
 
@@ -22,7 +22,7 @@ _MAGIC = (b"\xef", b"\x1f", b"x", b"(")
 
 
 def read_table(data: bytes, dialect: Dialect) -> DecodedText:
-    ledger = Ledger(dialect.context())
+    ledger = LineLedger(dialect.context())
     alike = dialect.quoting == "standard" or (dialect.quoting != "mysql" and _QUOTE not in data)
     frame = _vouched(data, dialect, ledger) if alike and not dialect.spaced else None
     if frame is None:
@@ -53,7 +53,7 @@ def _parse(data: bytes, dialect: Dialect) -> pl.DataFrame:
     return frame.slice(1) if guarded else frame
 
 
-def _vouched(data: bytes, dialect: Dialect, ledger: Ledger) -> pl.DataFrame | None:
+def _vouched(data: bytes, dialect: Dialect, ledger: LineLedger) -> pl.DataFrame | None:
     """Read with Polars and note the lines, or give None if the Python codec could differ."""
     if not data.endswith(b"\n"):
         data += b"\n"

@@ -19,7 +19,7 @@ from rowlift.io.formats.delimited.sample import sample_of
 from rowlift.io.formats.text_table import (
     CellColumns,
     DecodedText,
-    Ledger,
+    LineLedger,
     count_lines,
     only_row,
     to_bytes,
@@ -71,7 +71,7 @@ class EmptyLines(Struct, frozen=True):
     """Whether a value follows the run."""
 
     def decode(self, columnar: bool) -> DecodedText:
-        ledger = Ledger({})
+        ledger = LineLedger({})
         if self.nulls:
             ledger.keep(self.count, self.count)
         else:
@@ -96,14 +96,14 @@ def decode(data: bytes, dialect: Dialect, columnar: bool) -> DecodedText:
         from rowlift.io.formats.delimited.frames import read_table
 
         return read_table(data, dialect)
-    ledger = Ledger(dialect.context())
+    ledger = LineLedger(dialect.context())
     columns = read_cells(to_text(data), dialect, ledger, range(len(dialect.columns)))
     return DecodedText.of_cells(dialect.columns, columns, ledger)
 
 
 def _sampled(dialect: Dialect, text: str, places: Sequence[int]) -> CellColumns:
     if dialect.span * text.count("\n") < _CELLS_WORTH_POLARS or not dialect.delimiter.isascii():
-        return read_cells(text, dialect, Ledger({}), places)
+        return read_cells(text, dialect, LineLedger({}), places)
     table = cast("Table", decode(to_bytes(text), dialect, columnar=True).records)
     return [table.columns[dialect.columns[at]].values() for at in places]
 

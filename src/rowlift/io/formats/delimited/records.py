@@ -17,7 +17,7 @@ from rowlift.io.formats.delimited.dialect import Dialect, grammar_of, quoted
 from rowlift.io.formats.text_table import (
     BAD_BYTE,
     CellColumns,
-    Ledger,
+    LineLedger,
     bad_bytes,
     count_lines,
     has_bad_bytes,
@@ -170,7 +170,7 @@ def refuse_joined_rows(record: str, dialect: Dialect, line: int) -> None:
     )
 
 
-def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str]]:
+def scan(text: str, dialect: Dialect, ledger: LineLedger) -> Iterator[str | list[str]]:
     """The readable records in order, as runs of regular lines or as the written cells of one."""
     # In a MySQL dump no line is blank, since an empty cell is empty text.
     blanks = dialect.quoting != "mysql"
@@ -212,7 +212,9 @@ def scan(text: str, dialect: Dialect, ledger: Ledger) -> Iterator[str | list[str
         start = following
 
 
-def read_cells(text: str, dialect: Dialect, ledger: Ledger, places: Sequence[int]) -> CellColumns:
+def read_cells(
+    text: str, dialect: Dialect, ledger: LineLedger, places: Sequence[int]
+) -> CellColumns:
     """The values of the columns at these places."""
     columns: list[Cells] = [[] for _ in places]
     written: list[str] = []

@@ -11,7 +11,7 @@ from rowlift.io.formats.json.decoded import windows
 from rowlift.io.formats.json.structure import (
     BETWEEN,
     CLOSERS,
-    Broken,
+    BrokenJson,
     after,
     guess_cut,
     spans,
@@ -25,7 +25,7 @@ _ANY_BUT_LINE_END = re.compile(rb"[^\r\n]{1,20}")
 _MOST_KEYS_KEPT = 1000
 
 
-class Document:
+class JsonDocument:
     def __init__(self, file: InputFile, line_end: bytes) -> None:
         self._file, self._line_end = file, line_end
         self._line = 1
@@ -125,7 +125,7 @@ class Document:
         try:
             for _, end in spans(data, whole=last):
                 cut = end
-        except Broken as broken:
+        except BrokenJson as broken:
             if not cut:
                 raise self._broken(data, broken) from None
         return cut
@@ -136,7 +136,7 @@ class Document:
             data = file.peek(size)
             try:
                 end = value_end(data, 0, whole=file.ended)
-            except Broken as broken:
+            except BrokenJson as broken:
                 raise self._broken(data, broken) from None
             if end:
                 text = bytes(data[:end])
@@ -173,7 +173,7 @@ class Document:
     def _malformed(self, cause: str, line: int = 0) -> RunError:
         return self._error(f"the JSON is broken: {cause}", "correct the file at this line", line)
 
-    def _broken(self, data: bytearray, broken: Broken) -> RunError:
+    def _broken(self, data: bytearray, broken: BrokenJson) -> RunError:
         line = self._line + data.count(self._line_end, 0, broken.position)
         return self._malformed(f"{broken.cause}, near {_excerpt(data, broken.position)}", line)
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.json.codec import loads
 from rowlift.io.formats.json.decoded import RowChunk
-from rowlift.io.formats.json.document import Document
+from rowlift.io.formats.json.document import JsonDocument
 from rowlift.io.formats.json.line_chunks import line_chunks
-from rowlift.io.formats.json.structure import STRING, Broken, after, value_end
+from rowlift.io.formats.json.structure import STRING, BrokenJson, after, value_end
 from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.flow import Wanted
 from rowlift.model.specs import MIB
@@ -63,7 +63,7 @@ class _Head:
         try:
             self.until(lambda data: value_end(data, self.start))
             end = value_end(self.data, self.start)
-        except Broken:
+        except BrokenJson:
             return b""
         if end is None:
             return None if len(self.data) == self._most else b""
@@ -81,7 +81,7 @@ def chunks_of(file: InputFile, wanted: Wanted, *, named_lines: bool) -> Iterator
     file.as_text()
     head = _Head(file)
     line_end = head.line_end()
-    document = Document(file, line_end)
+    document = JsonDocument(file, line_end)
     if file.options.records not in (None, ITSELF):
         return document.arrays(path_of(file.options.records))
     if head.opener == b"[" and not (named_lines and _is_first_of_lines(head)):
@@ -166,6 +166,6 @@ def _arrays_of_objects(text: bytes) -> list[tuple[str, ...]]:
                 if text.startswith(b"{", position):
                     found.append(tuple(map(loads, keys)))
                 position = value_end(text, token.start()) or len(text)
-    except (Broken, Invalid):
+    except (BrokenJson, Invalid):
         pass
     return [path for path in found if path]

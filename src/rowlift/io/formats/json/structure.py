@@ -29,7 +29,7 @@ _SEAM = re.compile(rb'\}[ \t\r\n,]*+(?=\{[ \t\r\n]*+"[^,:\]}])')
 _WINDOWS = (1 << 11, 1 << 15, 1 << 19)
 
 
-class Broken(Exception):
+class BrokenJson(Exception):
     """Quotes or brackets do not pair up, so there is no telling where the next record starts."""
 
     def __init__(self, position: int, cause: str) -> None:
@@ -54,7 +54,7 @@ def value_end(data: Bytes, start: int, *, whole: bool = False) -> int | None:
         elif byte not in CLOSERS:
             return _unclosed(data, position)
         elif (closer := expected.pop()) != byte:
-            raise Broken(position, f'found "{byte:c}" where "{closer:c}" is missing')
+            raise BrokenJson(position, f'found "{byte:c}" where "{closer:c}" is missing')
         elif not expected:
             return position + 1
         position = after(_UP_TO_BRACKET, data, position + 1)
@@ -64,7 +64,7 @@ def value_end(data: Bytes, start: int, *, whole: bool = False) -> int | None:
 def _unclosed(data: Bytes, quote: int) -> int | None:
     if _STRING_CUT_OFF.match(data, quote):
         return None
-    raise Broken(quote, "a quote, a comma or a colon is missing or astray")
+    raise BrokenJson(quote, "a quote, a comma or a colon is missing or astray")
 
 
 def after(pattern: re.Pattern[bytes], data: Bytes, start: int) -> int:

@@ -8,7 +8,7 @@ from rowlift.io.formats.delimited.records import Framer, split_record, values_of
 from rowlift.io.formats.registry import DELIMITED
 from rowlift.model.errors import Invalid, RunError, nearest
 from rowlift.model.names import fold
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.records import TextRecords
 
 
 def require_fields(format: str | None) -> None:
@@ -17,7 +17,7 @@ def require_fields(format: str | None) -> None:
         raise RunError(cause, "name the format, if the file is one of those")
 
 
-def json_lines(records: Records) -> Iterator[str]:
+def json_lines(records: TextRecords) -> Iterator[str]:
     """Yield the lines that are not blank. Raises if the file is not JSON Lines."""
     for record in filter(str.strip, records):
         if records.delimited or record.strip() in ("[", "{"):
@@ -26,7 +26,7 @@ def json_lines(records: Records) -> Iterator[str]:
         yield record
 
 
-def cells_of(record: str, records: Records, count: int | None = None) -> list[str]:
+def cells_of(record: str, records: TextRecords, count: int | None = None) -> list[str]:
     """Split a record into its cells as written. A stray separator or quote is an error."""
     if '"' in record and (problem := Framer(record, records.dialect).frame(0)[2]):
         raise Invalid(problem)
@@ -36,7 +36,7 @@ def cells_of(record: str, records: Records, count: int | None = None) -> list[st
     return cells
 
 
-def column_names(records: Records) -> list[str] | None:
+def column_names(records: TextRecords) -> list[str] | None:
     if records.header is None:
         return list(records.original.columns) or None
     return [name or "" for name in values_of(cells_of(records.header, records))]

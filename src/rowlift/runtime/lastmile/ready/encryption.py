@@ -25,7 +25,7 @@ from rowlift.runtime.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.records import TextRecords
 
 _NONCE_BYTES = 12
 _USUAL_KEY = "$ROWLIFT_ENCRYPTION_KEY"
@@ -76,7 +76,7 @@ def _cipher(config: Encryption) -> _Cipher:
     return _Cipher(config)
 
 
-def encrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
+def encrypt_fields(records: TextRecords, config: _Cipher) -> Iterator[str]:
     """Encrypt fields of CSV or JSON Lines with AES-GCM.
 
     Each value has a random nonce, and its field's name as associated data. Null stays null.
@@ -86,7 +86,7 @@ def encrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
     return _in_json(records, config.fields, lambda name, it: config.seal(name, dumps(it)))
 
 
-def decrypt_fields(records: Records, config: _Cipher) -> Iterator[str]:
+def decrypt_fields(records: TextRecords, config: _Cipher) -> Iterator[str]:
     """Undo EncryptFields. A value that has been changed, or has another key, is an error."""
     if records.delimited:
         return _in_csv(records, config.fields, lambda name, it: config.open(name, it).decode())
@@ -105,7 +105,7 @@ def check_columns(config: Encryption, format: str | None, columns: list[str]) ->
 
 
 def _in_csv(
-    records: Records, names: tuple[str, ...], change: Callable[[str, str], str]
+    records: TextRecords, names: tuple[str, ...], change: Callable[[str, str], str]
 ) -> Iterator[str]:
     header = column_names(records)
     if records.header is not None:
@@ -142,7 +142,7 @@ def _chosen(names: tuple[str, ...], header: list[str], *, numbered: bool) -> dic
 
 
 def _in_json(
-    records: Records, names: tuple[str, ...], change: Callable[[str, Any], Any]
+    records: TextRecords, names: tuple[str, ...], change: Callable[[str, Any], Any]
 ) -> Iterator[str]:
     require_fields(records.options.format)
     paths = {name: split_path(name) for name in names}

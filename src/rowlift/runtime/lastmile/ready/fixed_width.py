@@ -19,7 +19,7 @@ from rowlift.runtime.lastmile.ready.cells import (
     positions_of,
     require_fields,
 )
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.records import TextRecords
 
 _SETTINGS = {
     "width": ("[1-9][0-9]{0,5}", "a whole number from 1"),
@@ -72,7 +72,7 @@ def _columns(config: dict[str, Any]) -> list[_Column]:
     ]
 
 
-def fixed_width(records: Records, config: dict[str, Any]) -> Iterator[str]:
+def fixed_width(records: TextRecords, config: dict[str, Any]) -> Iterator[str]:
     """Pad each field of CSV or JSON Lines to a width. A value that does not fit is an error.
 
     `NAME_width` gives a field's width in characters, and these options give the columns' order.
@@ -113,7 +113,7 @@ def _positions(names: list[str], header: list[str]) -> list[int]:
     return positions
 
 
-def _from_csv(records: Records, names: list[str]) -> Iterator[Sequence[str | None]]:
+def _from_csv(records: TextRecords, names: list[str]) -> Iterator[Sequence[str | None]]:
     header = column_names(records) or names
     positions = _positions(names, header)
     for record in records:
@@ -122,7 +122,7 @@ def _from_csv(records: Records, names: list[str]) -> Iterator[Sequence[str | Non
             yield [values[at] for at in positions]
 
 
-def _from_json(records: Records, names: list[str]) -> Iterator[Sequence[str | None]]:
+def _from_json(records: TextRecords, names: list[str]) -> Iterator[Sequence[str | None]]:
     options = WriteOptions()
     for record in json_lines(records):
         row = load_record(record.encode())

@@ -8,7 +8,7 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import BadParameter, Default
 from rowlift.io.formats.json.codec import dumps, loads
 from rowlift.runtime.lastmile.ready.cells import json_lines
-from rowlift.runtime.lastmile.records import Records
+from rowlift.runtime.lastmile.records import TextRecords
 
 _COUNT = re.compile(r"\{count(?::([0-9]{1,2}))?\}")
 
@@ -17,7 +17,7 @@ class JsonArray(TypedDict):
     minify: Annotated[bool, "Whether the array stands on one line.", Default(False)]
 
 
-def json_array(records: Records, config: JsonArray) -> Iterator[str]:
+def json_array(records: TextRecords, config: JsonArray) -> Iterator[str]:
     """Turn JSON Lines into one array. Each value keeps its text."""
     margin = "" if config["minify"] else "  "
     if config["minify"]:
@@ -45,7 +45,7 @@ def _check_frame(config: CsvHeader) -> None:
         raise BadParameter(None, "has nothing to add", "set header, trailer or both")
 
 
-def csv_header(records: Records, config: CsvHeader) -> Iterator[str]:
+def csv_header(records: TextRecords, config: CsvHeader) -> Iterator[str]:
     """Add a header line, a trailer line or both.
 
     In either, `{count}` is the number of records, and `{count:6}` is that with zeros to six digits.
@@ -67,7 +67,7 @@ def csv_header(records: Records, config: CsvHeader) -> Iterator[str]:
         yield filled(config["trailer"], count)
 
 
-def upper_case(records: Records, config: object) -> Iterator[str]:
+def upper_case(records: TextRecords, config: object) -> Iterator[str]:
     """Put all text in capitals. In JSON that is keys and strings, so that it stays valid."""
     if records.header is not None:
         yield records.header if records.skip_header else records.header.upper()

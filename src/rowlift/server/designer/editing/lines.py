@@ -23,7 +23,7 @@ class EntryLines(Struct):
     """
 
 
-class Lines:
+class CollectionLines:
     """A collection's lines. `gaps[i]` is the text after `entries[i]` that belongs to no entry."""
 
     def __init__(self, text: str, parent: Span) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from rowlift.catalog.document import Node
 from rowlift.server.designer.editing.comments import comments_in, own_end
-from rowlift.server.designer.editing.lines import EntryLines, Lines, has_own_lines
+from rowlift.server.designer.editing.lines import CollectionLines, EntryLines, has_own_lines
 from rowlift.server.designer.editing.spans import Entry, Span, column, line_end, line_start
 from rowlift.server.designer.editing.writing import (
     STEP,
@@ -64,7 +64,7 @@ def insert(text: str, parent: Span, index: int, written: str) -> str:
     """Insert a whole entry. In a block, the later lines of `written` must already be indented."""
     entries = parent.entries
     if has_own_lines(text, parent):
-        lines = Lines(text, parent)
+        lines = CollectionLines(text, parent)
         lines.insert(index, written)
         return lines.text()
     if index:
@@ -93,7 +93,7 @@ def remove(text: str, parent: Span, index: int, *, keep_comments: bool) -> str:
         if index:
             return text[: entries[index - 1].value.end] + text[entry.value.end :]
         return text[: entry.start] + text[parent.end - 1 :]
-    lines = Lines(text, parent)
+    lines = CollectionLines(text, parent)
     old, inner = lines.entries[index], comments_in(text, entry, entry.value.end)
     left = ""
     if keep_comments and (old.above or inner or old.rest.strip()):
@@ -114,7 +114,7 @@ def emptied(text: str, holder: Entry, *, keep_comments: bool) -> str:
 def move(text: str, parent: Span, index: int, to: int) -> str:
     """Move an entry with its own comments. The gaps between entries stay where they are."""
     if has_own_lines(text, parent):
-        lines = Lines(text, parent)
+        lines = CollectionLines(text, parent)
         lines.entries.insert(to, lines.entries.pop(index))
         return lines.text()
     slots = [(entry.start, entry.value.end) for entry in parent.entries]
