@@ -32,7 +32,8 @@ def run(settings):
     with ray_cluster() as cluster:
         for name in "orders", "orders-parquet", "visits":
             workload, sizes, spent = WORKLOADS[name], [], {"local": [], "ray": []}
-            for share in 1 / 3, 1:
+            # The driver encodes the Parquet of an input under 32 MiB, which would be no baseline.
+            for share in (1, 3) if workload.format == "parquet" else (1 / 3, 1):
                 rows = max(100, round(workload.rows * settings.scale * share))
                 data = settings.inputs, workload.data, rows, workload.format, settings.seed
                 sizes.append((source := inputs.file(*data)).stat().st_size)

@@ -1,7 +1,7 @@
 """The supervisor's share of all processor time, which decides how many cores one run can use.
 
 Each time is the difference between a run and one of three times the size, which leaves out
-start-up.
+start-up. The supervisor encodes the Parquet of an input under 32 MiB, so keep `--scale` over 0.7.
 """
 
 import json

@@ -142,3 +142,25 @@ with private_folder(sys.argv[1]) as path:
         assert made.stat().st_mode & 0o777 == 0o700
         owner.kill()
     wait_for(lambda: not made.exists(), "the folder to go")
+
+
+def test_a_folders_unfinished_parts_go_after_a_kill(folder):
+    script = """
+import os, sys
+from rowlift.generate.folder import FolderSink
+from rowlift.io.connectors.file import open_sink
+from rowlift.model.flow import Shape
+from rowlift.model.specs import Limits
+
+def open_file(path, shape):
+    return open_sink({"path": path, "format": "jsonl"}, ".", shape, Limits())
+
+out = FolderSink("out", open_file, Shape(), suffix=".json", names=(), files=1, overwrite=False)
+out.write(out.encoder.encode([{"a": 1}], Shape()))
+out.prepare()
+print(*os.listdir(), flush=True)
+os.kill(os.getpid(), 9)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=folder.path, stdout=subprocess.PIPE)
+    assert done.stdout.startswith(b".rowlift-")
+    wait_for(lambda: folder.names() == [], "the unfinished parts to go")
