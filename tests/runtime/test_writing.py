@@ -129,7 +129,7 @@ def test_a_private_folder_goes_with_its_killed_owner(folder):
     script = """
 import sys
 from unittest.mock import patch
-from rowlift.io.files.janitor import private_folder
+from rowlift.io.files.cleanup import private_folder
 with private_folder(sys.argv[1]) as path:
     open(path + "/part", "w").close()
     print(flush=True)

@@ -145,7 +145,7 @@ def test_hosts(server, host, status):
     ],
 )
 def test_samples_are_open_only_to_this_machine(server, headers, status):
-    """Past the gate, a task that does not exist gets 400."""
+    """Past the middleware, a task that does not exist gets 400."""
     assert verdict(server, "GET", "/sample/tasks/absent", headers) == status
 
 
@@ -218,14 +218,16 @@ def test_websockets_are_guarded(devices):
     async def accepting(scope, receive, send):
         await send({"type": "websocket.accept"})
 
-    gate = AccessMiddleware(
+    middleware = AccessMiddleware(
         accepting, SimpleNamespace(accept=None, settings=Settings()), access, Traffic()
     )
 
     def accepted(path="/feed", **headers):
         sent = asyncio.Queue()
         pairs = [(k.encode(), v.encode()) for k, v in {"host": "localhost", **headers}.items()]
-        asyncio.run(gate({"type": "websocket", "path": path, "headers": pairs}, None, sent.put))
+        asyncio.run(
+            middleware({"type": "websocket", "path": path, "headers": pairs}, None, sent.put)
+        )
         return sent.get_nowait()["type"] == "websocket.accept"
 
     assert accepted(authorization="Bearer token")

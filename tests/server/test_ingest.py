@@ -288,10 +288,10 @@ def test_headers_have_a_limit(server, stores_nothing, wire, trailer):
         assert answer_on(wire)[0] == 400
 
 
-def gate_answer(accept, headers=(), body=b"{}", path="/.s"):
-    """From the gate alone, in front of a hub that does only `accept`."""
+def middleware_answer(accept, headers=(), body=b"{}", path="/.s"):
+    """From the middleware alone, in front of a hub that does only `accept`."""
     hub = SimpleNamespace(accept=accept, settings=Settings(message_bytes=64))
-    gate, sent = AccessMiddleware(None, hub, Access("t", None), Traffic()), asyncio.Queue()
+    middleware, sent = AccessMiddleware(None, hub, Access("t", None), Traffic()), asyncio.Queue()
     fixed = {b"host": b"localhost", b"authorization": b"Bearer t", b"x-device-id": b"d"}
     pairs = list((fixed | dict(headers)).items())
 
@@ -299,7 +299,7 @@ def gate_answer(accept, headers=(), body=b"{}", path="/.s"):
         return {"type": "http.request", "body": body}
 
     scope = {"type": "http", "method": "POST", "path": path, "headers": pairs}
-    asyncio.run(gate(scope, receive, sent.put))
+    asyncio.run(middleware(scope, receive, sent.put))
     start, rest = sent.get_nowait(), sent.get_nowait()
     return start["status"], dict(start["headers"]), rest["body"]
 
@@ -317,7 +317,7 @@ def test_the_hubs_failures_have_their_statuses(error, status, after):
     async def accept(message, key):
         raise error
 
-    found, headers, body = gate_answer(accept)
+    found, headers, body = middleware_answer(accept)
     assert (found, headers.get(b"retry-after")) == (status, after)
     assert b"private" not in body
 
@@ -339,7 +339,7 @@ def test_any_request_is_accepted_whole_or_refused_cleanly(headers, body, path):
         taken.append(message.payload)
         return "id"
 
-    status, _, _ = gate_answer(accept, headers, body, f"/.s/{path}")
+    status, _, _ = middleware_answer(accept, headers, body, f"/.s/{path}")
     if status == 202:
         packed = headers.get(b"content-encoding") == b"gzip"
         assert taken == [gzip.decompress(body) if packed else body]

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.services import servers
-from tests.services.gate import Gate
 from tests.services.programs import Missing, find, keep_clients_local
+from tests.services.tcp_proxy import TcpProxy
 
 keep_clients_local()
 
@@ -67,7 +67,7 @@ def pubsub():
 
 
 @pytest.fixture
-def gate_to():
-    """Gives a `Gate` in front of a service."""
+def proxy_to():
+    """Gives a `TcpProxy` in front of a service."""
     with ExitStack() as stack:
-        yield lambda service: stack.enter_context(Gate(service.port))
+        yield lambda service: stack.enter_context(TcpProxy(service.port))

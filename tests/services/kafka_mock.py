@@ -27,7 +27,7 @@ class MockCluster:
         self._call("topic_create", name.encode(), partitions, 1)
 
     def advertise(self, port):
-        """Send clients to a gate. They go where the broker says, whatever they were first given."""
+        """Send clients to a proxy. They go where the broker says, whatever they were given."""
         self._call("broker_set_host_port", _NODE, HOST.encode(), port)
 
     def fail(self, request, *codes):

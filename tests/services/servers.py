@@ -32,7 +32,7 @@ class Service(Struct, frozen=True):
         return self.pattern.format(self.address)
 
     def at(self, port):
-        """The same service as reached through a gate."""
+        """The same service as reached through a proxy."""
         return Service(port, self.pattern)
 
 
@@ -137,7 +137,7 @@ def _log(folder):
 
 @contextmanager
 def kafka():
-    """A test that needs a gate or a failure starts a `mock_cluster` of its own."""
+    """A test that needs a proxy or a failure starts a `mock_cluster` of its own."""
     with mock_cluster() as cluster:
         yield Service(cluster.port, "{}")
 

@@ -19,7 +19,7 @@ from rowlift.engine.result import (
     reasons_of,
     rejects_of,
 )
-from rowlift.engine.trip import Trip
+from rowlift.engine.stage_run import StageRun
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
@@ -82,7 +82,7 @@ class Engine:
         for state in states.values() if plan.policy.served else ():
             state.reset()
         try:
-            done = Trip(program, mark, work, time, divisible).run(stage, found)
+            done = StageRun(program, mark, work, time, divisible).run(stage, found)
             if states and isinstance(done, Result):
                 return replace(done, changes={key: it.take_changes() for key, it in states.items()})
             return done

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from rowlift.generate.parts import File, Splitter, narrowed
-from rowlift.io.files.janitor import private_folder
+from rowlift.io.files.cleanup import private_folder
 from rowlift.io.files.publishing import failures, hidden_name, publish
 from rowlift.io.files.spool import Spool
 from rowlift.io.files.syncing import synced

@@ -173,9 +173,9 @@ class RowGenerator:
     def _sift(self) -> None:
         # Workers reuse the blocks that the supervisor has already sampled.
         if not os.path.exists(self._file(self.blocks - 1)):
-            sieve = UniqueSampler(self.name, self._sifted, self.count)
+            sampler = UniqueSampler(self.name, self._sifted, self.count)
             for block in range(self.blocks):
-                frame = sieve.block(self._numbers(block), self._draw, self.block_rows)
+                frame = sampler.block(self._numbers(block), self._draw, self.block_rows)
                 with self._spooling():
                     frame.write_ipc(self._file(block))
 

@@ -17,8 +17,8 @@ from rowlift.generate.draws import Numbers
 from rowlift.generate.paths import Path
 from rowlift.model.errors import PipelineError, Place
 
-_LEAST_PATIENCE = 200_000
-_PATIENCE_PER_ROW = 20
+_MIN_MISSES = 200_000
+_MISSES_PER_ROW = 20
 """The last of N equally likely values escapes 20 N draws once in 500 million runs."""
 
 
@@ -75,7 +75,7 @@ class UniqueSampler:
         self, rows: Numbers, draw: Callable[[Numbers, Numbers], pl.DataFrame], most: int
     ) -> pl.DataFrame:
         """Make the next block. `draw` is given rows and their attempt numbers, `most` at a time."""
-        frames, placed, attempt, in_vain = [], [], 0, 0
+        frames, placed, attempt, misses = [], [], 0, 0
         while len(rows):
             copies = max(1, min(attempt, most // len(rows)))
             tried = np.tile(rows, copies)
@@ -86,8 +86,8 @@ class UniqueSampler:
             placed.append(tried[kept])
             rows, attempt = rows[~np.isin(rows, tried[kept])], attempt + copies
             self._found += len(kept)
-            in_vain = 0 if len(kept) else in_vain + len(tried)
-            if in_vain > max(_LEAST_PATIENCE * most >> 16, _PATIENCE_PER_ROW * self._found, 100):
+            misses = 0 if len(kept) else misses + len(tried)
+            if misses > max(_MIN_MISSES * most >> 16, _MISSES_PER_ROW * self._found, 100):
                 found = f"only {self._found:,} values turned up"
                 raise blamed.shortfall(self._step, self._total, found)
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]

@@ -1,4 +1,4 @@
-"""The application: the gate, and behind it the routes."""
+"""The application: the access middleware, and behind it the routes."""
 
 from __future__ import annotations
 

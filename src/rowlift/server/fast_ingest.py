@@ -29,9 +29,9 @@ _ACCEPTED = (
 
 
 class FastIngestProtocol(Connection):
-    def __init__(self, gate: AccessMiddleware, **uvicorns: Any) -> None:
+    def __init__(self, middleware: AccessMiddleware, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
-        self._gate, self._ingest = gate, gate.ingest
+        self._middleware, self._ingest = middleware, middleware.ingest
         self._own: RequestResponseCycle | None = None
         """A placeholder cycle for each fast-path message, so that uvicorn knows one is
         under way.
@@ -102,7 +102,7 @@ class FastIngestProtocol(Connection):
                 return self.transport.write(_ACCEPTED % (dates[0][1], len(body), body))
             reply = partial(respond, result)
         else:
-            reply = partial(self._gate.refuse, result)
+            reply = partial(self._middleware.refuse, result)
         self._own = None
         cycle.default_headers, cycle.disconnected = dates, self.transport.is_closing()
         self._start_asgi_task(cycle, cast(Any, reply))

@@ -1,4 +1,4 @@
-"""Adds to FastAPI's description what the gate does: ingest, credentials and the form of errors."""
+"""Adds the access middleware to FastAPI's description: ingest, credentials and errors."""
 
 from __future__ import annotations
 

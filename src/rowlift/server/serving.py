@@ -66,11 +66,11 @@ def serve(
             formatter.token, token_place = admin_token(hub.database.folder)
             access = Access(formatter.token, Devices(hub.database), hosts)
             _warn_of_exposure(access, tls)
-            gate = create_app(hub, access)
+            middleware = create_app(hub, access)
             config = uvicorn.Config(
-                gate,
+                middleware,
                 loop="uvloop",
-                http=cast(type[FastIngestProtocol], partial(FastIngestProtocol, gate)),
+                http=cast(type[FastIngestProtocol], partial(FastIngestProtocol, middleware)),
                 interface="asgi3",
                 lifespan="on",
                 log_config=None,

@@ -248,17 +248,17 @@ def test_the_latest_start_is_fixed_once(folder, member, topic, stop_at_end):
         assert numbers(reading.take(5)) == list(range(20, 25))
 
 
-def test_an_outage_in_the_middle_is_outlasted(folder, cluster, member, topic, gate_to, caplog):
-    gate = gate_to(Service(cluster.port))
-    cluster.advertise(gate.port)
-    member["brokers"] = f"127.0.0.1:{gate.port}"
+def test_an_outage_in_the_middle_is_outlasted(folder, cluster, member, topic, proxy_to, caplog):
+    proxy = proxy_to(Service(cluster.port))
+    cluster.advertise(proxy.port)
+    member["brokers"] = f"127.0.0.1:{proxy.port}"
     fill(topic, range(10))
     with Reading(source_of(folder, "kafka", **member)) as reading:
         seen = set(numbers(reading.take(10)))
-        gate.shut()
+        proxy.shut()
         reading.ack()
         wait_for(lambda: "trying again" in caplog.text, "a warning", 30)
-        gate.open()
+        proxy.open()
         fill(topic, range(10, 20))
         while len(seen) < 20:
             seen.update(numbers(reading.take(1)))
@@ -362,10 +362,10 @@ def test_closing_ends_a_wait_for_records(folder, member, topic):
     assert rest.result() == []
 
 
-def test_a_broker_that_is_down_at_the_start_is_an_error(folder, member, monkeypatch, gate_to):
+def test_a_broker_that_is_down_at_the_start_is_an_error(folder, member, monkeypatch, proxy_to):
     monkeypatch.setattr(kafka_source, "_ANSWER", 0.5)
-    (gate := gate_to(Service(int(member["brokers"][0].split(":")[1])))).shut()
-    member["brokers"] = f"127.0.0.1:{gate.port}"
+    (proxy := proxy_to(Service(int(member["brokers"][0].split(":")[1])))).shut()
+    member["brokers"] = f"127.0.0.1:{proxy.port}"
     with (
         Reading(source_of(folder, "kafka", **member)) as reading,
         pytest.raises(RunError, match="cannot read Kafka's t"),

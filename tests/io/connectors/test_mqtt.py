@@ -177,16 +177,16 @@ def test_what_is_not_acknowledged_comes_again(folder, session, peer, root, proto
         assert numbers(reading.take(4)) == [5, 6, 7, 8]
 
 
-def test_a_lost_connection_is_mended(folder, mosquitto, session, peer, root, gate_to, caplog):
-    gate = gate_to(mosquitto)
-    session["broker"] = mosquitto.at(gate.port).address
+def test_a_lost_connection_is_mended(folder, mosquitto, session, peer, root, proxy_to, caplog):
+    proxy = proxy_to(mosquitto)
+    session["broker"] = mosquitto.at(proxy.port).address
     fill(peer, root, range(3))
     with Reading(source_of(folder, "mqtt", **session)) as reading:
         reading.take(3)
         before = reading.count
-        gate.shut()
+        proxy.shut()
         fill(peer, root, [3])
-        gate.open()
+        proxy.open()
         assert numbers(reading.take(4)) == [0, 1, 2, 3]
         # These were of the old connection, so they must not settle what the new one brought.
         reading.source.ack(before)
@@ -194,7 +194,7 @@ def test_a_lost_connection_is_mended(folder, mosquitto, session, peer, root, gat
     with Reading(source_of(folder, "mqtt", **session)) as reading:
         fill(peer, root, [4])
         assert numbers(reading.take(1))[0] == 0
-    gate.shut()
+    proxy.shut()
     with (
         Reading(source_of(folder, "mqtt", **session)) as reading,
         pytest.raises(RunError, match="cannot connect to the MQTT broker"),

@@ -36,13 +36,13 @@ def peer(mosquitto, root):
 
 
 @pytest.fixture
-def gate(mosquitto, gate_to):
-    return gate_to(mosquitto)
+def proxy(mosquitto, proxy_to):
+    return proxy_to(mosquitto)
 
 
 @pytest.fixture
-def read(folder, mosquitto, gate, root):
-    access = {"broker": mosquitto.at(gate.port).address, "topic": f"{root}/a", "client_id": root}
+def read(folder, mosquitto, proxy, root):
+    access = {"broker": mosquitto.at(proxy.port).address, "topic": f"{root}/a", "client_id": root}
     return lambda **more: Reading(source_of(folder, "mqtt", **access | more))
 
 
@@ -70,14 +70,14 @@ def exchange(peer, root, reading, *payloads):
 
 
 @BOTH_PROTOCOLS
-def test_a_retained_message_comes_once(read, gate, peer, root, protocol, caplog):
+def test_a_retained_message_comes_once(read, proxy, peer, root, protocol, caplog):
     with read(protocol=protocol) as reading:
         assert until(reading, b"retained") == [b"retained"]
         # Only then is the first acknowledgement sure to have reached the broker.
         exchange(peer, root, reading, b"1", b"2")
-        gate.shut()
+        proxy.shut()
         wait_for(lambda: reading.source.lost, "the loss")
-        gate.open()
+        proxy.open()
         assert b"retained" not in exchange(peer, root, reading, b"3", b"4", b"5")
     with read(protocol=protocol) as reading:
         assert b"retained" not in exchange(peer, root, reading, b"6", b"7", b"8")
@@ -92,12 +92,12 @@ def forget(broker, client_id):
 
 
 @BOTH_PROTOCOLS
-def test_a_lost_session_is_reported(read, mosquitto, gate, peer, root, protocol, caplog):
+def test_a_lost_session_is_reported(read, mosquitto, proxy, peer, root, protocol, caplog):
     with read(protocol=protocol) as reading:
         until(reading, b"retained")
-        gate.shut()
+        proxy.shut()
         forget(mosquitto, root)
-        gate.open()
+        proxy.open()
         until(reading, b"retained")
     assert caplog.text.count(LOST) == 1
     forget(mosquitto, root)
@@ -128,9 +128,9 @@ def test_a_preview_of_another_topic_ends_no_subscription(read, peer, root):
         assert b"meanwhile" in exchange(peer, root, reading, b"1")
 
 
-def test_a_session_in_use_is_not_taken(folder, read, mosquitto, gate, peer, root, monkeypatch):
+def test_a_session_in_use_is_not_taken(folder, read, mosquitto, proxy, peer, root, monkeypatch):
     monkeypatch.setattr("rowlift.io.connectors.mqtt_session._HANDOVER_SECONDS", 0)
-    access = {"broker": mosquitto.at(gate.port).address, "topic": "out", "client_id": root}
+    access = {"broker": mosquitto.at(proxy.port).address, "topic": "out", "client_id": root}
     with read() as reading:
         until(reading, b"retained")
         with read() as preview, pytest.raises(RunError, match="in use"):

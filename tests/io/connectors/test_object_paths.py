@@ -155,17 +155,19 @@ def test_an_empty_output_is_an_object_too(bucket):
         assert bucket.names() == names
 
 
-def test_a_read_outlasts_a_broken_connection(bucket, gate_to, monkeypatch):
+def test_a_read_outlasts_a_broken_connection(bucket, proxy_to, monkeypatch):
     from threading import Thread
 
     from tests.services.programs import wait_for
 
     bucket.store.put("a", data := os.urandom(MIB) * 9)
-    gate = gate_to(bucket.service)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.service.at(gate.port).url)
+    proxy = proxy_to(bucket.service)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.service.at(proxy.port).url)
     with objects.ObjectReader(f"{bucket.url}/a") as reader:
-        gate.shut()
-        Thread(target=lambda: wait_for(lambda: gate.turned_away, "a retry") and gate.open()).start()
+        proxy.shut()
+        Thread(
+            target=lambda: wait_for(lambda: proxy.turned_away, "a retry") and proxy.open()
+        ).start()
         assert reader.read() == data
 
 
@@ -174,7 +176,7 @@ def test_a_store_out_of_reach_is_named_with_the_cause_and_the_fix(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{deaf.getsockname()[1]}"
         given = {"endpoint": f"http://ann:hunter2@{host}", "access_key": "a", "access_secret": "b"}
-        store = objects.buckets.s3("b", given, patient=False)
+        store = objects.buckets.s3("b", given, retry=False)
         monkeypatch.setattr(objects, "_store", lambda *_: store)
         with pytest.raises(RunError) as caught:
             objects.exists("s3://b/o.csv")

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from uuid import uuid4
 
-from tests.services.gate import Gate
+from tests.services.tcp_proxy import TcpProxy
 
 
 class Target:
@@ -40,13 +40,13 @@ class Target:
         """For a table, topic, queue or bucket that no other test uses."""
         self.environment = {}
         """Variables for the commands, such as the secrets that `parameters` names."""
-        self.gate = None
+        self.proxy = None
 
     def prepare(self, stack):
         """Create what must exist beforehand. The ExitStack closes when the test ends."""
 
     def parameters(self, service):
-        """The destination's, for reaching it at `service`, which may be a gate."""
+        """The destination's, for reaching it at `service`, which may be a proxy."""
         raise NotImplementedError
 
     def record(self, n, text):
@@ -66,14 +66,14 @@ class Target:
     # A destination with no service, such as a file that can be locked, overrides these three.
 
     def go_down(self):
-        self.gate.shut()
+        self.proxy.shut()
 
     def was_missed(self):
         """Whether rowlift has tried to reach it since it went down."""
-        return self.gate.turned_away > 0
+        return self.proxy.turned_away > 0
 
     def come_back(self):
-        self.gate.open()
+        self.proxy.open()
 
     client_loop = None
     """For the benchmark: a static method `(parameters, payloads)` that sends a list of JSON
@@ -87,11 +87,11 @@ class Target:
             target = cls(service, folder)
             target.prepare(stack)
             if target.service:
-                target.gate = stack.enter_context(Gate(target.service.port))
+                target.proxy = stack.enter_context(TcpProxy(target.service.port))
             yield target
 
     def gated_parameters(self):
-        return self.parameters(self.gate and self.service.at(self.gate.port))
+        return self.parameters(self.proxy and self.service.at(self.proxy.port))
 
 
 def targets():

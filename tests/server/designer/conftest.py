@@ -13,7 +13,7 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE_MILLISECONDS = 60_000
+TIMEOUT_MILLISECONDS = 60_000
 
 
 # While Playwright runs, its thread has an event loop, which other modules' tests must not find.
@@ -22,7 +22,7 @@ def browser():
     chromium = program("chromium")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=PATIENCE_MILLISECONDS)
+    expect.set_options(timeout=TIMEOUT_MILLISECONDS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
@@ -31,7 +31,7 @@ def browser():
 def tab(browser):
     """A `Watched` page at laptop size. `tab.sign_in(server)` and `tab.open(url)` give the page."""
     context = browser.new_context(viewport={"width": 1366, "height": 768})
-    context.set_default_timeout(PATIENCE_MILLISECONDS)
+    context.set_default_timeout(TIMEOUT_MILLISECONDS)
     watched = Watched(context.new_page())
     yield watched
     faults = list(watched.faults)

@@ -17,7 +17,7 @@ def publish(service, topic, records):
 
 
 def test_a_pipeline_runs_from_its_broker_through_outages_edits_and_restarts(
-    site, mosquitto, gate_to
+    site, mosquitto, proxy_to
 ):
     def numbers():
         return [it["n"] for it in site.stored("d9") if "n" in it]
@@ -25,12 +25,12 @@ def test_a_pipeline_runs_from_its_broker_through_outages_edits_and_restarts(
     def write(**more):
         site.pipeline("p", STREAM, input={"type": "mqtt", "parameters": parameters}, **more)
 
-    gate = gate_to(mosquitto)
-    gate.shut()
-    parameters = {"broker": f"127.0.0.1:{gate.port}", "topic": "hub/{device}", "client_id": "hub"}
+    proxy = proxy_to(mosquitto)
+    proxy.shut()
+    parameters = {"broker": f"127.0.0.1:{proxy.port}", "topic": "hub/{device}", "client_id": "hub"}
     write()
-    site.wait_for(lambda: site.status("p").error and gate.turned_away > 1)
-    gate.open()
+    site.wait_for(lambda: site.status("p").error and proxy.turned_away > 1)
+    proxy.open()
     site.wait_for(lambda: publish(mosquitto, "hub/d9", [{}]) or site.stored())
     site.wait_for(lambda: site.hub.status().healthy)
 
@@ -47,31 +47,31 @@ def test_a_pipeline_runs_from_its_broker_through_outages_edits_and_restarts(
     assert [it.errors[0].code for it in site.rejects()] == ["unmatched"]
 
 
-def lose_and_regain(site, gate, cause):
+def lose_and_regain(site, proxy, cause):
     """Nothing is published meanwhile, so no message can be the sign of recovery."""
     for _ in range(2):
         site.wait_for(lambda: site.hub.status().healthy)
-        gate.shut()
+        proxy.shut()
         assert cause in site.wait_for(lambda: site.status("p").error)
         assert not site.hub.status().healthy
-        gate.open()
+        proxy.open()
     site.wait_for(lambda: site.hub.status().healthy)
 
 
-def test_a_lost_mqtt_broker_shows_until_it_is_back(site, mosquitto, gate_to):
-    gate = gate_to(mosquitto)
-    parameters = {"broker": f"127.0.0.1:{gate.port}", "topic": "lost/#", "client_id": "lost"}
+def test_a_lost_mqtt_broker_shows_until_it_is_back(site, mosquitto, proxy_to):
+    proxy = proxy_to(mosquitto)
+    parameters = {"broker": f"127.0.0.1:{proxy.port}", "topic": "lost/#", "client_id": "lost"}
     site.pipeline("p", STREAM, input={"type": "mqtt", "parameters": parameters})
     site.wait_for(lambda: publish(mosquitto, "lost/a", [{}]) or site.stored())
-    lose_and_regain(site, gate, "lost the MQTT broker")
+    lose_and_regain(site, proxy, "lost the MQTT broker")
 
 
-def test_a_lost_kafka_broker_shows_until_it_is_back(site, gate_to):
+def test_a_lost_kafka_broker_shows_until_it_is_back(site, proxy_to):
     kafka = pytest.importorskip("confluent_kafka")
     with mock_cluster() as cluster:
-        gate = gate_to(Service(cluster.port))
-        cluster.advertise(gate.port)
-        address = f"127.0.0.1:{gate.port}"
+        proxy = proxy_to(Service(cluster.port))
+        cluster.advertise(proxy.port)
+        address = f"127.0.0.1:{proxy.port}"
         producer = kafka.Producer({"bootstrap.servers": address, "log_level": 0})
         producer.produce("t", b"{}")
         assert producer.flush(30) == 0
@@ -79,7 +79,7 @@ def test_a_lost_kafka_broker_shows_until_it_is_back(site, gate_to):
         site.pipeline("p", STREAM, input={"type": "kafka", "parameters": parameters})
         site.wait_for(site.stored)
         assert site.hub.status().accepted == 1
-        lose_and_regain(site, gate, "no broker answers")
+        lose_and_regain(site, proxy, "no broker answers")
         site.stop()
 
 

@@ -334,13 +334,13 @@ def publishing(port, topic, **more):
 
 
 def test_a_mended_broker_gets_its_backlog_and_its_rejects_and_the_other_nothing(
-    site, mosquitto, gate_to
+    site, mosquitto, proxy_to
 ):
-    gate, root = gate_to(mosquitto), uuid.uuid4().hex
-    gate.shut()
+    proxy, root = proxy_to(mosquitto), uuid.uuid4().hex
+    proxy.shut()
     first = publishing(mosquitto.port, f"{root}/a")
     with subscribed(mosquitto, f"{root}/#") as got:
-        site.pipeline("p", first, publishing(gate.port, f"{root}/b"))
+        site.pipeline("p", first, publishing(proxy.port, f"{root}/b"))
         site.send(*numbered(2))
         site.hub.abandon(backlog_of(site, 2).id)
         site.wait_for(lambda: len(site.rejects()) == 2)

@@ -18,7 +18,7 @@ CELL = {"type": "nbiot", "mcc": 242, "mnc": 1, "id": 17}
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr(calls, "_WAITS", (0, 0))
-    monkeypatch.setattr(calls, "_PATIENCE", 600)
+    monkeypatch.setattr(calls, "_RETRY_SECONDS", 600)
 
 
 def scan(**entries):

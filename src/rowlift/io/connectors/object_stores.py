@@ -55,7 +55,7 @@ class ObjectWriter(MessageSink):
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         try:
-            self._store = self._store or self._open(patient=False)
+            self._store = self._store or self._open(retry=False)
         except BucketError as failure:
             raise self._outage(failure) from None
         self._trouble, self._deadline = None, time.monotonic() + STARTING_SECONDS

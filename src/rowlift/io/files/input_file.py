@@ -26,7 +26,7 @@ from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
 _MOST_LINES = 1 << 17
 """Roughly the most lines in a piece. A record costs memory however short it is."""
 _LINES_MEASURED_IN = 1 << 16
-_PATIENCE_SECONDS = 0.1
+_PIPE_WAIT_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
 _CONTENT = re.compile(rb"[^\s\x1a]")
 _TAIL_BYTES = 1 << 16
@@ -154,13 +154,13 @@ class InputFile:
         if self._watched is not None:
             require_unchanged(self._watched, self._stamp, self.name)
 
-    def peek(self, size: int, *, patient: bool = True) -> bytearray:
+    def peek(self, size: int, *, wait: bool = True) -> bytearray:
         """The unconsumed bytes, at least `size` of them unless the input ends first.
 
-        When not `patient`, a pipe that has gone quiet gives what it has. The result is the
+        Without `wait`, a pipe that has gone quiet gives what it has. The result is the
         file's own buffer: it must not be changed, and lasts until the next call.
         """
-        deadline = None if patient or not self.stream else time.monotonic() + _PATIENCE_SECONDS
+        deadline = None if wait or not self.stream else time.monotonic() + _PIPE_WAIT_SECONDS
         while len(self._buffer) < size and not self.ended:
             if deadline and self._buffer and not self._readable_by(deadline):
                 break
@@ -199,7 +199,7 @@ class InputFile:
 
         `from_tail` finds the same end in a piece's last bytes alone, or gives 0.
         """
-        start = self.peek(_LINES_MEASURED_IN, patient=False)[:_LINES_MEASURED_IN]
+        start = self.peek(_LINES_MEASURED_IN, wait=False)[:_LINES_MEASURED_IN]
         lines = max(start.count(b"\n"), start.count(b"\r"), 1)
         narrow = _MOST_LINES * max(len(start) // lines, 1)
         size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
@@ -207,7 +207,7 @@ class InputFile:
             if from_tail and size == usual and (piece := self._unread(size, from_tail)):
                 yield piece
                 continue
-            if not (data := self.peek(size, patient=False)):
+            if not (data := self.peek(size, wait=False)):
                 return
             at_limit = min(len(data), size) > self.limits.record_bytes
             if self.ended and len(data) <= size and not at_limit:

@@ -61,7 +61,7 @@ def split(address: str) -> tuple[str, str, str]:
 
 @cache
 def _store(scheme: str, bucket: str, as_stored: bool, environment: frozenset[Any]) -> Any:
-    return _STORES[scheme](bucket, {"as_stored": as_stored}, patient=True)
+    return _STORES[scheme](bucket, {"as_stored": as_stored}, retry=True)
 
 
 def located(address: str, *, for_ranges: bool = False) -> tuple[Any, str]:

@@ -114,7 +114,7 @@ def heads(file: InputFile) -> Iterator[tuple[str, bool]]:
     """Yield ever more whole lines from the start, each time with whether no more can be had."""
     size = _HEAD_BYTES
     while True:
-        data = file.peek(size, patient=False)[:size]
+        data = file.peek(size, wait=False)[:size]
         whole = file.ended and len(data) < size
         end = len(data) if whole else last_line_end(data, size)
         yield to_text(data[:end]), whole or len(data) > file.limits.record_bytes

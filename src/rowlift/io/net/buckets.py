@@ -90,7 +90,7 @@ def load_client() -> Any:
     return obstore.store
 
 
-def s3(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
+def s3(bucket: str, given: Mapping[str, Any], *, retry: bool) -> Any:
     """Open an S3 bucket.
 
     `given` may hold `access_key`, `access_secret`, `region` and `endpoint`.
@@ -111,7 +111,7 @@ def s3(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
     # A bucket with Object Lock refuses data that has no checksum. The variables are AWS's own.
     if _variable("AWS_REQUEST_CHECKSUM_CALCULATION").lower() != "when_required":
         config["checksum_algorithm"] = _variable("AWS_CHECKSUM_ALGORITHM") or "SHA256"
-    return _open("S3Store", bucket, config, provider, endpoint, patient)
+    return _open("S3Store", bucket, config, provider, endpoint, retry)
 
 
 @cache
@@ -130,7 +130,7 @@ def _aws_chain() -> Any:
         raise BucketError("no credentials for AWS are set", 401) from None
 
 
-def gcs(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
+def gcs(bucket: str, given: Mapping[str, Any], *, retry: bool) -> Any:
     """`given` may hold `service_account`, as a dict, `endpoint`, and `as_stored`.
 
     Without `as_stored`, the service unpacks an object whose encoding is gzip, and ignores ranges.
@@ -149,7 +149,7 @@ def gcs(bucket: str, given: Mapping[str, Any], *, patient: bool) -> Any:
         endpoint = endpoint if "://" in endpoint else f"http://{endpoint}"
         config["base_url"] = endpoint.rstrip("/")
     headers = {"Accept-Encoding": "gzip"} if given.get("as_stored") else {}
-    return _open("GCSStore", bucket, config, provider, endpoint, patient, headers)
+    return _open("GCSStore", bucket, config, provider, endpoint, retry, headers)
 
 
 def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
@@ -189,7 +189,7 @@ def _google_tokens(key: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
     return token
 
 
-def azure(container: str, given: Mapping[str, Any], *, patient: bool) -> Any:
+def azure(container: str, given: Mapping[str, Any], *, retry: bool) -> Any:
     """Open an Azure container. `given` may hold `conn_str` and `endpoint`."""
     written = given.get("conn_str") or _variable("AZURE_STORAGE_CONNECTION_STRING")
     settings = connection_settings(written)
@@ -211,7 +211,7 @@ def azure(container: str, given: Mapping[str, Any], *, patient: bool) -> Any:
     if not (config["account_name"] or config["use_emulator"]):
         raise BucketError("no connection string or account of Azure Storage is set", 401)
     config = {name: value for name, value in config.items() if value}
-    return _open("AzureStore", container, config, None, endpoint, patient)
+    return _open("AzureStore", container, config, None, endpoint, retry)
 
 
 def connection_settings(text: str) -> dict[str, str]:
@@ -230,17 +230,17 @@ def _open(
     config: dict[str, Any],
     provider: Any,
     endpoint: str,
-    patient: bool,
+    retry: bool,
     headers: dict[str, str] | None = None,
 ) -> Any:
-    """Open a store. With retries, it repeats a failed request for about half a minute."""
+    """Open a store. With `retry`, it repeats a failed request for about half a minute."""
     make = getattr(load_client(), kind)
     from obstore.exceptions import BaseError
 
-    client: dict[str, Any] = {"connect_timeout": "5s", "timeout": "120s" if patient else "20s"}
+    client: dict[str, Any] = {"connect_timeout": "5s", "timeout": "120s" if retry else "20s"}
     client |= {"default_headers": headers} if headers else {}
     backoff = {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=8)}
-    retries = {"max_retries": 10 if patient else 0, "retry_timeout": timedelta(seconds=150)}
+    retries = {"max_retries": 10 if retry else 0, "retry_timeout": timedelta(seconds=150)}
     try:
         return make(
             bucket,

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog.shipped import SHIPPED_VARIABLE
 from rowlift.engine.plan import Plan
-from rowlift.io.files.janitor import Janitor
+from rowlift.io.files.cleanup import FolderCleaner
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.runtime.cluster.bundle import Bundle, relocated, unpack
 from rowlift.runtime.cluster.spilled import SealedArguments, Spilled, pack_result
@@ -54,7 +54,7 @@ class Node:
         self._terms: Terms = pickle.loads(terms)
         self._root = os.path.realpath(tempfile.mkdtemp(prefix="rowlift-node-"))
         # Ray kills an actor without notice.
-        self._janitor = Janitor(self._root)
+        self._cleaner = FolderCleaner(self._root)
         self._scratch = self._terms.scratch if os.access(self._terms.scratch, os.W_OK) else None
         self._supervisor = Supervisor("production", relay=True)
         self._assignment: Assignment | None = None

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from rowlift.engine.plan import Plan
-from rowlift.io.files.janitor import private_folder
+from rowlift.io.files.cleanup import private_folder
 from rowlift.model import secrets
 from rowlift.model.errors import Place, RunError
 from rowlift.runtime.cluster.bundle import bundle_of

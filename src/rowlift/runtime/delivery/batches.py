@@ -73,19 +73,19 @@ class Line:
         """The messages of a held device."""
         return self._held[device]
 
-    def add(self, parcels: Iterable[PendingMessage]) -> None:
+    def add(self, messages: Iterable[PendingMessage]) -> None:
         if not self._held:
-            self._free.extend(parcels)
+            self._free.extend(messages)
             return
-        for parcel in parcels:
-            self._held.get(parcel.message.device, self._free).append(parcel)
+        for pending in messages:
+            self._held.get(pending.message.device, self._free).append(pending)
 
     def take(self, batching: Batching) -> list[PendingMessage]:
         return cut(self._free, batching)
 
-    def put_back(self, parcels: list[PendingMessage]) -> None:
-        for parcel in reversed(parcels):
-            self._held.get(parcel.message.device, self._free).appendleft(parcel)
+    def put_back(self, messages: list[PendingMessage]) -> None:
+        for pending in reversed(messages):
+            self._held.get(pending.message.device, self._free).appendleft(pending)
 
     def hold(self, devices: Iterable[str | None]) -> None:
         if new := [device for device in devices if device not in self._held]:

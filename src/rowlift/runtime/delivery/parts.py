@@ -28,12 +28,12 @@ class Receipt(Struct):
 
 
 def deliver(
-    name: str, sink: Sink, part: Part, patience: RetryDeadline, receipt: Receipt, told: Told
+    name: str, sink: Sink, part: Part, deadline: RetryDeadline, receipt: Receipt, told: Told
 ) -> None:
     """Write a part to a sink, with retries. `told` words a failure for the user."""
-    patience.renew()
+    deadline.renew()
     if isinstance(sink, MessageSink):
-        _send(name, sink, part, patience, receipt, told)
+        _send(name, sink, part, deadline, receipt, told)
         return
     for failures in count(1):
         try:
@@ -49,7 +49,7 @@ def deliver(
                 raise
             # Replace the error's fix too, since it may be a trigger's hint that quotes a value.
             raise RunError(cause, "check the database, then run again", failure.place) from None
-        patience.wait(name, error, delay, denied=denied)
+        deadline.wait(name, error, delay, denied=denied)
     receipt.taken = part.count - len(refusals)
     receipt.filtered = sum(it.filtered for it in refusals)
     if refusals := [it for it in refusals if not it.filtered]:
@@ -62,7 +62,7 @@ def _send(
     name: str,
     writer: MessageSink,
     part: Part,
-    patience: RetryDeadline,
+    deadline: RetryDeadline,
     receipt: Receipt,
     told: Told,
 ) -> None:
@@ -77,11 +77,11 @@ def _send(
         receipt.confirmed += outcome.delivered
         receipt.refused += outcome.rejected
         if outcome.delivered or outcome.rejected:
-            patience.renew()
+            deadline.renew()
         error = told(outcome.error) if outcome.error else error
         if sender and (outcome.error or sender.delay):
             try:
-                patience.wait(name, error, sender.delay, denied=outcome.denied)
+                deadline.wait(name, error, sender.delay, denied=outcome.denied)
             except Verdict:
                 # No later message can show whether the last one or the destination is at fault.
                 if outcome.denied or not receipt.taken or not (last := sender.give_up()):

@@ -2,8 +2,9 @@
 
 - An outage holds everything back, for a wait that doubles, or for as long as was asked.
 - A message that is refused for now holds back only its own device.
-- It becomes a reject once it has failed `TRIES` times, some of them while others passed. With no
-  others, one from behind it is tried. It is never sent after that one, so its device's order holds.
+- It becomes a reject once it has failed `TRIES` times, some of them while others passed. If no
+  other device has traffic, this device's next message is sent to test whether the destination is
+  up. The failing message is never sent after that one, so the device's order holds.
 """
 
 from __future__ import annotations
@@ -116,12 +117,12 @@ class Sender:
         line, batching = self._line, self._writer.batching
         if due:
             batch = cut(deque(line.of(device)[0] for device in due), batching)
-            for parcel in batch:
-                line.of(parcel.message.device).popleft()
+            for pending in batch:
+                line.of(pending.message.device).popleft()
         elif not (batch := line.take(batching)):
             return AttemptOutcome()
         try:
-            refusals = self._writer.send([parcel.message for parcel in batch])
+            refusals = self._writer.send([pending.message for pending in batch])
         except BaseException:
             line.put_back(batch)
             raise
@@ -180,18 +181,18 @@ class Sender:
         suspect, waiting = self._suspects[device], self._line.of(device)
         suspect.overtake, suspect.due = False, self._clock() + backoff(waiting[0].failures)
         # Choose the message with the fewest failures, so any that it skips has been refused too.
-        parcel = min(islice(waiting, 1, 1 + _MOST_OVERTAKEN), key=lambda it: it.failures)
-        for refusal in self._writer.send([parcel.message]):
+        pending = min(islice(waiting, 1, 1 + _MOST_OVERTAKEN), key=lambda it: it.failures)
+        for refusal in self._writer.send([pending.message]):
             problem = redacted(refusal.problem)
             if not refusal.retry:
-                waiting.remove(parcel)
-                return AttemptOutcome(rejected=[(parcel.ticket, problem)])
-            parcel.failures += 1
+                waiting.remove(pending)
+                return AttemptOutcome(rejected=[(pending.ticket, problem)])
+            pending.failures += 1
             if refusal.after is not None:
                 self._set_back(refusal.after)
             return AttemptOutcome(error=problem.message)
-        outcome = AttemptOutcome([parcel.ticket])
-        while (first := waiting.popleft()) is not parcel:
+        outcome = AttemptOutcome([pending.ticket])
+        while (first := waiting.popleft()) is not pending:
             outcome.rejected.append(_given_up(first, suspect))
         self._passes, self._setbacks = self._passes + 1, 0
         self._acquit(device)
@@ -217,11 +218,11 @@ class Sender:
 
 
 def _given_up(
-    parcel: PendingMessage, suspect: _Suspect, when: str = "while other messages were taken"
+    pending: PendingMessage, suspect: _Suspect, when: str = "while other messages were taken"
 ) -> tuple[int, Problem]:
     assert suspect.problem
     why = f"{suspect.problem.message}; it kept failing {when}"
-    return parcel.ticket, Problem(suspect.problem.field, suspect.problem.code, why)
+    return pending.ticket, Problem(suspect.problem.field, suspect.problem.code, why)
 
 
 def redacted(problem: Problem) -> Problem:

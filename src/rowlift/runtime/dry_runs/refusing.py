@@ -1,4 +1,4 @@
-"""Has a rehearsal reject the records that a run could not write in its files' formats."""
+"""Makes a dry run reject the records that a run could not write in its files' formats."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from rowlift.io.files.janitor import private_folder
+from rowlift.io.files.cleanup import private_folder
 from rowlift.io.files.output_file import OutputFile
 from rowlift.io.files.publishing import failures, is_stream
 from rowlift.model.specs import Limits, WriteOptions, is_address

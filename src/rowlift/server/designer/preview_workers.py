@@ -32,7 +32,7 @@ _MOST_IDLE = 2
 Hurry = Literal["timeout", "slow"]
 
 
-class _Impatient(WorkerProcess):
+class _PreviewProcess(WorkerProcess):
     def __init__(self) -> None:
         super().__init__("preview")
         self.deadline = float("inf")
@@ -71,7 +71,7 @@ class _Impatient(WorkerProcess):
 
 class PreviewWorker(Worker):
     def __init__(self) -> None:
-        self._process = _Impatient()
+        self._process = _PreviewProcess()
         self._supervisor = Supervisor("preview", self._process)
         self._process.on_loss = self.cancel
         self._cancelled = False

@@ -103,7 +103,7 @@ class TableSink(Sink):
     def prepare(self) -> None:
         if self.immediate:
             return
-        with self._transaction(patient=False):
+        with self._transaction(retry=False):
             if not self._written:
                 fields = [BlockField(name, frozenset()) for name in self._shape.columns]
                 self._table_for(self._database.describe(self._name), fields)
@@ -152,7 +152,7 @@ class TableSink(Sink):
         self._session.begun = False
 
     @contextmanager
-    def _transaction(self, *, patient: bool = True) -> Iterator[None]:
+    def _transaction(self, *, retry: bool = True) -> Iterator[None]:
         session = self._session
         try:
             with self._database.failures():
@@ -162,7 +162,7 @@ class TableSink(Sink):
                     session.logged = set()
                 yield
         except BaseException as error:
-            repeatable = patient and (self.immediate or not session.begun)
+            repeatable = retry and (self.immediate or not session.begun)
             session.begun = False
             self._database.close()
             self._log.reset()

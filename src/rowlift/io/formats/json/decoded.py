@@ -79,7 +79,7 @@ def windows(file: InputFile, size: int) -> Iterator[tuple[bytearray, bool]]:
     size, least, last = min(size, file.limits.chunk_bytes, most), 1, False
     while not last:
         file.peek(least)
-        data = file.peek(size, patient=False)
+        data = file.peek(size, wait=False)
         last = file.ended and len(data) <= size
         if len(data) > size:
             data = data[:size]

@@ -45,7 +45,7 @@ class _Head:
             if held == self._most or len(self._file.peek(held + 1)) == held:
                 return False
             size = min(2 * held + 1, self._most)
-            self.data = bytes(self._file.peek(size, patient=False)[: self._most])
+            self.data = bytes(self._file.peek(size, wait=False)[: self._most])
         return True
 
     def widen(self) -> bool:

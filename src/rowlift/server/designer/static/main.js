@@ -19,7 +19,7 @@ const PAGES = {
 const TYPING_MILLISECONDS = 10_000;
 
 const frame = h(".page", { oninput: () => (typedAt = performance.now()) });
-const gate = h(".gate", { hidden: true });
+const signInLayer = h(".sign-in-layer", { hidden: true });
 let project, shown, signingIn;
 let typedAt = -Infinity;
 
@@ -36,26 +36,26 @@ function requireSignIn() {
 async function askToSignIn() {
   const focused = document.activeElement;
   const typing = !focused.closest("dialog") && performance.now() - typedAt < TYPING_MILLISECONDS;
-  const signedIn = signIn(gate, { again: Boolean(project) });
-  if (typing) gate.hidden = false;
-  else showOnlyGate();
+  const signedIn = signIn(signInLayer, { again: Boolean(project) });
+  if (typing) signInLayer.hidden = false;
+  else showOnlySignIn();
   await signedIn;
-  [frame.hidden, gate.hidden] = [false, true];
-  fill(gate);
+  [frame.hidden, signInLayer.hidden] = [false, true];
+  fill(signInLayer);
   if (document.activeElement === document.body) focused.focus();
 }
 
-function showOnlyGate() {
+function showOnlySignIn() {
   for (const open of document.querySelectorAll("dialog")) open.close();
-  [frame.hidden, gate.hidden] = [true, false];
-  gate.querySelector("input").focus();
+  [frame.hidden, signInLayer.hidden] = [true, false];
+  signInLayer.querySelector("input").focus();
 }
 
 async function signOut() {
   if (!signingIn) await api("DELETE", "api/session");
   dispatchEvent(new Event("signout"));
   requireSignIn();
-  showOnlyGate();
+  showOnlySignIn();
 }
 
 function switchTheme() {
@@ -130,7 +130,7 @@ function ignoreSecondClick(event) {
 
 async function start() {
   if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
-  document.body.append(frame, gate, h(".toasts", { role: "status" }));
+  document.body.append(frame, signInLayer, h(".toasts", { role: "status" }));
   addEventListener("click", ignoreSecondClick, { capture: true });
   await redeemCode();
   addEventListener("signedout", requireSignIn);

@@ -22,7 +22,7 @@ from rowlift.steps.transforms.payloads.common import check_size, json_text, with
 
 _TIMEOUT = 30.0
 _WAITS = (0.1, 0.5)
-_PATIENCE = 3.0
+_RETRY_SECONDS = 3.0
 """No retry starts later than this, since the pipeline's other messages wait meanwhile."""
 _SHORTEST_SECRET = 6
 """Shorter secrets are not searched for, since they would occur by chance in answers."""
@@ -30,7 +30,7 @@ _SHORTEST_SECRET = 6
 
 def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
     """Post, with a few quick retries, and return a whole successful reply. Raises Invalid."""
-    deadline, waits = time.monotonic() + _PATIENCE, iter(_WAITS)
+    deadline, waits = time.monotonic() + _RETRY_SECONDS, iter(_WAITS)
     while True:
         try:
             reply = client.post(body, headers, most=CURRENT.limits.message_bytes)

@@ -1,7 +1,7 @@
 // Repeats a request for as long as someone can see its result.
 
 const PAUSE_MILLISECONDS = 2000;
-const PATIENCE_MILLISECONDS = 15_000;
+const TIMEOUT_MILLISECONDS = 15_000;
 
 /**
  * Calls `tick(signal)`, one at a time, and `rest()` on going out of sight: in a background tab,
@@ -16,7 +16,7 @@ export function poll(element, tick, rest) {
     running?.abort();
     if (!onScreen || document.hidden) return rest();
     const { signal } = (running = new AbortController());
-    await tick(AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MILLISECONDS)]));
+    await tick(AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MILLISECONDS)]));
     if (!signal.aborted) timer = setTimeout(now, PAUSE_MILLISECONDS);
   }
 

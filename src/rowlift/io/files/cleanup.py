@@ -14,12 +14,12 @@ from contextlib import contextmanager, suppress
 from rowlift.io.files.publishing import hidden_name
 
 # Ray kills the children of an actor, so the process that waits is a grandchild. A line of input
-# dismisses it, and the end of its input means that this process has gone.
+# cancels it, and the end of its input means that this process has gone.
 _SCRIPT = 'exec 3<&0; (read -r _ <&3 || rm -rf -- "$0") >/dev/null 2>&1 &'
 
 
-class Janitor:
-    """Deletes a folder when this process ends, unless it has been dismissed."""
+class FolderCleaner:
+    """Deletes a folder when this process ends, unless it has been cancelled."""
 
     def __init__(self, folder: str) -> None:
         command = ["/bin/sh", "-c", _SCRIPT, folder]
@@ -28,7 +28,7 @@ class Janitor:
         assert shell.stdin
         self._lifeline = shell.stdin
 
-    def dismiss(self) -> None:
+    def cancel(self) -> None:
         with self._lifeline, suppress(BrokenPipeError):
             self._lifeline.write(b"\n")
 
@@ -36,10 +36,10 @@ class Janitor:
 @contextmanager
 def private_folder(parent: str) -> Iterator[str]:
     """A hidden, owner-only folder, which not even a kill leaves behind. Raises OSError."""
-    janitor = Janitor(folder := hidden_name(parent))
+    cleaner = FolderCleaner(folder := hidden_name(parent))
     try:
         os.makedirs(folder, 0o700)
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        janitor.dismiss()
+        cleaner.cancel()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from tests.services.programs import HOST
 
 
-class Gate:
+class TcpProxy:
     """Listens on `port`. While shut, it cuts every connection, old or new."""
 
     def __init__(self, target_port):

@@ -42,8 +42,8 @@ _ROWS_FOR_SUGGESTIONS = 50
 _ON_MESSAGES = "records are messages here, and those go one at a time"
 
 
-class Trip:
-    """One batch's way through a stage."""
+class StageRun:
+    """Runs one stage on one batch."""
 
     def __init__(
         self,
