@@ -39,7 +39,7 @@ def watched(module: ModuleType) -> list[str]:
 
 def replaced() -> dict[tuple[str, str], Any]:
     """The members that have been replaced, by module and name."""
-    found = {}
+    found: dict[tuple[str, str], Any] = {}
     for module in filter(None, map(sys.modules.get, MODULES)):
         members, intact = [*vars(module).values()], _intact.get(module.__name__, ())
         # Each kernel asks, so a module that has not changed is not judged again.
