@@ -63,7 +63,7 @@ class Committer:
         return future
 
     def insist(self, job: Callable[[Transaction], T], stop: threading.Event) -> T:
-        """Commit it, however long the store is out of order."""
+        """Commit a job, retrying for as long as the store is unavailable."""
         while True:
             try:
                 return self.submit(job).result()
@@ -74,7 +74,7 @@ class Committer:
                 raise Stopping
 
     def close(self) -> None:
-        """After the jobs that are waiting."""
+        """Stop the thread, once it has run the jobs that are waiting."""
         with self._changed:
             self._closed = True
             self._changed.notify()
@@ -112,7 +112,8 @@ class Committer:
             try:
                 effect()
             except Exception as error:
-                # The transaction stands, and every other thread depends on this one.
+                # Only log the error: the transaction has committed, and other threads depend on
+                # this one.
                 log_fault(error)
         for (_, future), result in zip(jobs, results, strict=True):
             future.set_result(result)
@@ -126,5 +127,5 @@ class Committer:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the store is at fault, and not what was given to it."""
+    """Whether the store is at fault, rather than the job that was given to it."""
     return isinstance(error, StoreError) and not isinstance(error.__cause__, _FAULTS_OF_A_JOB)

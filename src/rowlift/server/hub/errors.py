@@ -6,7 +6,7 @@ from rowlift.model.errors import RunError
 
 
 class Abandoned(BaseException):
-    """The work was cut short by a reload or a stop, which says nothing against its messages."""
+    """The work was cut short by a reload or a stop. Its messages are not at fault."""
 
 
 class WorkerFailed(Exception):

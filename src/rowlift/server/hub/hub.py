@@ -35,7 +35,7 @@ from rowlift.server.hub.status import PipelineStatus, Status
 
 _DRAIN_SECONDS = 3.0
 _SEND_SECONDS = 5.0
-"""For a delivery that is under way at a stop. One that takes longer is repeated after the start."""
+"""How long a stop waits for a delivery in progress. A longer one is repeated after a restart."""
 
 
 class Hub:
@@ -45,7 +45,7 @@ class Hub:
         self._running = ExitStack()
 
     def start(self) -> None:
-        """Returns with every pipeline loaded or found broken. A hub starts only once."""
+        """Start the hub, once only. Returns when every pipeline has loaded or been found broken."""
         with ExitStack() as stack:
             self.database = Database(self.settings.folder)
             stack.callback(self.database.close)
@@ -82,13 +82,13 @@ class Hub:
             self._running = stack.pop_all()
 
     def stop(self) -> None:
-        """Takes a few seconds to finish what is flowing. The rest waits for the next start."""
+        """Stop, allowing a few seconds for work in progress. The rest waits for the next start."""
         self._stop.set()
         self._running.close()
 
     @property
     def catalog(self) -> Catalog:
-        """A new one after each reload."""
+        """The project's catalogue, which is replaced at each reload."""
         return self._project.catalog
 
     async def accept(self, message: Message, idempotency_key: str | None = None) -> str:
@@ -100,13 +100,15 @@ class Hub:
         return await self._intake.accept(message, idempotency_key)
 
     def offer(self, message: Message, idempotency_key: str | None, answer: Answer) -> None:
-        """As `accept`, with no task: the running loop later calls `answer` with the id or error."""
+        """Like `accept`, without a task: the running loop later calls `answer` with the id or
+        error.
+        """
         self._intake.offer(message, idempotency_key, answer)
 
     def rejects(
         self, cursor: int | None, limit: int, pipeline: str | None = None, device: str | None = None
     ) -> RejectPage:
-        """Oldest first. Blocks."""
+        """A page of rejects, oldest first. This call blocks."""
         with self.database.read() as connection:
             return rejects.page(connection, cursor or 0, limit, pipeline, device)
 
@@ -134,18 +136,20 @@ class Hub:
         return count
 
     def destination_names(self, pipeline: str) -> list[str] | None:
-        """Those of a pipeline that is running, or else None."""
+        """The names of a running pipeline's destinations, or None if it is not running."""
         found = self._pipelines.get(pipeline)
         return version.names if found and found.wanted and (version := found.version) else None
 
     def abandon(self, destination: str) -> bool:
-        """Have what waits for the destination of this id made rejects. False if there is none."""
+        """Turn the backlog of the destination with this id into rejects. False if there is none."""
         if sender := self._senders.get(destination):
             sender.abandon()
         return sender is not None
 
     def recent(self, subscriber: str | None) -> list[Message]:
-        """What lately came from that pipeline's broker or, given None, from devices."""
+        """The recent messages from the broker of the pipeline `subscriber` or, given
+        None, devices.
+        """
         pipelines = self._pipelines.all()
         chosen = (it for it in pipelines if (it.name == subscriber if subscriber else it.route))
         return [message for it in chosen for message in it.inboxes[False].recent.messages()]
@@ -155,7 +159,7 @@ class Hub:
         return self._project.specs
 
     def outcome_of(self, file: str) -> PipelineStatus | None:
-        """What came of loading a file of the project. None until it has been read as it now is."""
+        """The status of a project's file, or None until its present content has been read."""
         return self._project.outcome_of(file)
 
     def status(self) -> Status:

@@ -18,7 +18,7 @@ Described = tuple[Claim, Sequence[Identity]]
 
 
 def renamed(gone: Iterable[Described], new: Iterable[Described]) -> dict[str, str]:
-    """New names by old. Pipelines with one filter and alike destinations pair off as steps do."""
+    """Map old pipeline names to new ones, pairing those with one filter and alike destinations."""
     return successors(list(map(_as_one, gone)), list(map(_as_one, new)))
 
 
@@ -26,14 +26,17 @@ def _as_one(pipeline: Described) -> Identity:
     claim, destinations = pipeline
     kind = repr((claim.route, sorted(it.type for it in destinations)))
     settings = repr(sorted(it.settings for it in destinations))
-    # Their other steps are not known, so no two count as alike in everything.
+    # The pipelines' other steps are not known, so `function` keeps any two from being identical.
     return Identity(claim.name, kind, settings, function=claim.name)
 
 
 def destination_ids(
     version: Version, before: Sequence[Identity], served: Mapping[str, Destination]
 ) -> list[str]:
-    """By port. `before` are the last version's, and `served` has all that have a sender, by id."""
+    """Each port's lasting id.
+
+    `before` is the last version's, and `served` has all with a sender.
+    """
     pipeline, names = version.spec.name, successors(before, version.identities)
     ids = {names[it.name]: it.id for it in before if it.name in names}
     for name, endpoint in zip(version.names, version.endpoints, strict=True):
@@ -52,7 +55,7 @@ def destination_ids(
 
 
 def _new_id(pipeline: str, endpoint: Endpoint, taken: set[str]) -> str:
-    """Rejects of store format 1 know their destinations only by an id that was made this way."""
+    """Make a destination's id. Do not change how: rejects of store format 1 rely on these ids."""
     identity = msgpack.encode([pipeline, endpoint.type, endpoint.parameters])
     while (key := f"{endpoint.type}.{blake2b(identity, digest_size=8).hexdigest()}") in taken:
         identity += b"+"

@@ -34,9 +34,9 @@ class Batch(Struct):
     replays: dict[int, Replay]
     bytes: int
     finished: list[int]
-    """The groups that it empties."""
+    """The groups that the batch uses up."""
     rest: Group | None
-    """What it leaves of its last group."""
+    """What the batch leaves of its last group."""
 
 
 class Inbox:
@@ -56,7 +56,7 @@ class Inbox:
         return self._loaded < self._newest
 
     def restore(self, count: int, size: int, newest: int) -> None:
-        """With what an earlier process left."""
+        """Take over the backlog that an earlier process left."""
         self.count, self.bytes, self._newest = count, size, newest
 
     def add(
@@ -127,7 +127,7 @@ class Inbox:
                     return
 
     def waiting(self) -> Iterator[Message]:
-        """All of them, from the disk."""
+        """Every waiting message, read from the disk."""
         with self._database.read() as connection:
             for group in inbox.read(connection, self._address, 0, self._newest):
                 yield from group.messages

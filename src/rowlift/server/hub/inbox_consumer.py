@@ -40,9 +40,9 @@ from rowlift.server.hub.version import Version
 _FIRST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_SECONDS = 0.5
 _GATHER_SECONDS = 0.04
-"""Batches start no closer than this unless they are full, since each has a fixed cost."""
+"""The least time between batches that are not full, since each batch has a fixed cost."""
 _IDLE_SECONDS = 0.5
-"""How long its thread waits for another message, so that a busy pipeline does not restart it."""
+"""How long a consumer's thread waits for a message, so that a busy pipeline keeps its thread."""
 _SECONDS_TO_START = 5.0
 _TRIES = 3
 _COSTLY = ("timeout", "crash")
@@ -56,7 +56,7 @@ class _Some(NamedTuple):
     replays: dict[int, Replay]
 
     def split(self, test: Callable[[Message], bool]) -> tuple[_Some, _Some]:
-        """Those that fail the test, and those that pass."""
+        """Split into the messages that fail the test, and those that pass."""
         sides = _Some([], {}), _Some([], {})
         for at, message in enumerate(self.messages):
             side = sides[test(message)]

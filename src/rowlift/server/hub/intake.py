@@ -44,7 +44,7 @@ def new_id() -> str:
 
 
 def storable(text: str) -> str:
-    """Half of a surrogate pair would fail the whole group that it was stored with."""
+    """Replace lone surrogates, which would fail the whole group that the text is stored with."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -121,11 +121,13 @@ class Intake:
             try:
                 answer(result)
             except Exception as fault:
-                # The rest of the group must still hear.
+                # Only log the error, since the rest of the group must still get their answers.
                 log_fault(fault)
 
     def _store(self, group: _Group, transaction: Transaction) -> dict[int, str | Exception]:
-        """The answers for those that it does not store, by position."""
+        """Store a group, and return the answers for the messages that were not stored,
+        by position.
+        """
         connection, keyed = transaction.connection, group.keyed
         shares = _Shares(self._router)
         claims = idempotency.Claims(connection, keyed) if keyed else None

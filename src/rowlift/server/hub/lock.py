@@ -12,7 +12,7 @@ from rowlift.model.errors import Place, RunError
 
 @contextmanager
 def locked(store_folder: str) -> Iterator[None]:
-    """On the folder itself, which needs no room on a full disk."""
+    """Lock the folder itself, which unlike a lock file needs no room on a full disk."""
     descriptor = os.open(store_folder, os.O_RDONLY)
     try:
         try:

@@ -40,12 +40,12 @@ _PROBE_SECONDS = LONGEST_WAIT
 _IDLE_SECONDS = 30.0
 """How long a sender with nothing to send keeps its connection, and so its thread."""
 _WAIT_WORTH_KEEPING = 1.0
-"""A restart takes longer than any shorter wait."""
+"""Shorter waits are not saved, since a restart would take longer than they do."""
 _ABANDONED = Problem(None, "abandoned", "it was waiting for a destination that was given up")
 
 
 def _resolved(destination: Destination) -> object:
-    """Its parameters with their secrets, or None while one is missing or cannot be read."""
+    """A destination's parameters with their secrets, or None while one cannot be read."""
     with suppress(RowliftError):
         return secrets.resolve(destination.endpoint.parameters)
     return None
@@ -68,7 +68,10 @@ class OutboxSender:
         self._catalog, self._committer = catalog, committer
         self._released = released
         self._target = self.destination
-        """Where it sends. Its own thread brings this up to `destination`, between attempts."""
+        """The destination in use.
+
+        The sender's thread updates it from `destination` between attempts.
+        """
         self._resolved = _resolved(self._target)
         self._mask = Mask([self._target.endpoint.parameters])
         self._error = backlog.error
@@ -87,23 +90,23 @@ class OutboxSender:
             self._thread.wake()
 
     def added(self, count: int, size: int) -> None:
-        """From the committer, which alone changes the backlog."""
+        """Add to the backlog. Only the committer calls this, since it alone changes the backlog."""
         self.count += count
         self.bytes += size
         self.wake()
 
     def redirect(self, destination: Destination) -> None:
-        """What is waiting goes, in order, to the destination as it is now described."""
+        """Send the backlog, in order, to the destination as it is now described."""
         self.destination = destination
         self.wake()
 
     def reconsider(self) -> None:
-        """After a reload, which may have mended its credentials."""
+        """Check the destination again after a reload, which may have fixed its credentials."""
         self._reloaded = True
         self.wake()
 
     def abandon(self) -> None:
-        """Have all that is waiting made rejects."""
+        """Turn the whole backlog into rejects."""
         self._abandoning = True
         self.wake()
 
@@ -140,7 +143,7 @@ class OutboxSender:
             return self._recover(error)
 
     def _step(self) -> float | None:
-        """The seconds until there is more to do, unless something wakes it."""
+        """Do the next piece of work, and return the seconds until more is due."""
         if self._reloaded or self._target is not self.destination:
             self._follow()
         if not self.count:
@@ -175,7 +178,7 @@ class OutboxSender:
         return None
 
     def _follow(self) -> None:
-        """Take up what a reload has changed. A mended destination is tried afresh, and at once."""
+        """Apply what a reload has changed. A changed destination is reopened and tried at once."""
         reloaded, self._reloaded = self._reloaded, False
         before, self._target = self._target, self.destination
         target, resolved = self._target, _resolved(self._target) or self._resolved
@@ -237,7 +240,7 @@ class OutboxSender:
             self._log(logging.WARNING, "messages rejected", count=len(problems), error=first)
 
     def _recover(self, error: Exception) -> float:
-        """From a destination that cannot be opened, or a writer that raised what it should not."""
+        """Handle a destination that cannot be opened, or an unexpected error from its sink."""
         if not isinstance(error, RowliftError):
             log_fault(error, pipeline=self.destination.pipeline, step=self.destination.name)
         self._retried += 1
@@ -252,7 +255,7 @@ class OutboxSender:
         return wait
 
     def _pause(self) -> None:
-        # The probe opens it afresh, and so reads its secrets again.
+        # Close the sink, so that the next attempt opens it afresh and reads its secrets again.
         self._close()
         self._resume = time.monotonic() + _PROBE_SECONDS
 

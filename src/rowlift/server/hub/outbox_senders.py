@@ -26,7 +26,10 @@ class OutboxSenders:
         return OutboxSender(backlog, self._catalog, self._committer, self._released)
 
     def release(self) -> None:
-        """Let them send. Call it once the pipelines have loaded, which may mend an address."""
+        """Let the senders start.
+
+        Call this once the pipelines have loaded, which may fix an address.
+        """
         self._released.set()
         for sender in self.all():
             sender.wake()
@@ -39,7 +42,9 @@ class OutboxSenders:
         return self._by_id.get(destination)
 
     def start(self, destination: Destination, count: int = 0, size: int = 0) -> None:
-        """Give the destination a sender, and tell that of a new version or of added messages."""
+        """Give the destination a sender, and tell the sender of a new version or of
+        added messages.
+        """
         with self._lock:
             if destination.id not in self._by_id:
                 backlog = Backlog(destination, 0, 0, 0, None)
@@ -69,7 +74,7 @@ class OutboxSenders:
             sender.join(deadline)
 
     def stop_all_but(self, current: Collection[str]) -> None:
-        """A sender that has something left to deliver stays."""
+        """Stop the senders of other destinations, except those that still have a backlog."""
         with self._lock:
             done = [key for key, it in self._by_id.items() if key not in current and not it.count]
             for key in done:

@@ -20,7 +20,7 @@ from rowlift.server.hub.version import Version
 class Pipeline:
     def __init__(self, name: str, queue: str, database: Database, ids: Iterator[int]) -> None:
         self.name = name
-        """It changes if the pipeline is renamed, while the queues stay."""
+        """The name changes if the pipeline is renamed, while the queues stay."""
         self.inboxes = (
             Inbox(Address(queue, False), database, ids, partial(self._wake, False)),
             Inbox(Address(queue, True), database, ids, partial(self._wake, True)),
@@ -29,22 +29,27 @@ class Pipeline:
         self.wakers: dict[bool, Callable[[], None]] = {}
         """What wakes the consumer of each queue."""
         self.state_lock = threading.Lock()
-        """Held from the start of a batch that reads saved state until it has been committed."""
+        """Held from the start of a batch that reads saved state until the batch has
+        been committed.
+        """
         self.version: Version | None = None
         self.route: Route | None = None
-        """None if it takes nothing from devices."""
+        """The pipeline's route, or None if it takes nothing from devices."""
         self.wanted = True
-        """Whether some file still asks for it. If not, and with no version, nothing will run it."""
-        self.faults: dict[str, str] = {}
-        """Why a consumer is stalled, by its name."""
+        """Whether a file still defines the pipeline.
 
-        # Only the committer changes these.
+        If not, and with no version, nothing runs it.
+        """
+        self.faults: dict[str, str] = {}
+        """Why each stalled consumer is stalled, by the consumer's name."""
+
+        # Only the committer changes the following counters.
         self.quarantined: Counter[str | None] = Counter()
         """The devices in quarantine, each with how many of its messages wait there."""
         self.processed = self.filtered = self.rejected = 0
         self.stored: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
-        """By port, for those that need no sender."""
+        """The refused messages by port, for the ports that need no sender."""
 
     @property
     def count(self) -> int:
@@ -63,7 +68,7 @@ class Pipeline:
         self.wakers[quarantine]()
 
     def status(self, about: PipelineStatus, input_fault: str | None) -> PipelineStatus:
-        """What its file says of it, with what it has done."""
+        """Add the pipeline's counters and faults to the status of its file."""
         return replace(
             about,
             error=about.error or next(iter(list(self.faults.values())), input_fault),

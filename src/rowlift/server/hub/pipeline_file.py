@@ -28,7 +28,7 @@ from rowlift.server.hub.version import Version
 from rowlift.server.hub.watching import Stamp, stamps
 
 _RETRY_SECONDS = 10.0
-"""What mends a file may be nothing that is watched, such as a package that gets installed."""
+"""How often a broken file is retried, since its fix may be unwatched, like a new package."""
 _EDITED = (0, 0, 0, 0)
 
 
@@ -39,7 +39,7 @@ class PipelineFile:
         self.path, self._settings, self._shared = path, settings, shared
         self.shown = os.path.join(PIPELINES, os.path.basename(path))
         self.claim = claim
-        """Its name and route: those of its version, or else the best that is known."""
+        """The pipeline's name and route: those of its version, or else the best that is known."""
         self.spec: PipelineSpec | None = None
         self.version: Version | None = None
         self.loading: Version | None = None
@@ -52,12 +52,12 @@ class PipelineFile:
 
     @property
     def is_wanted(self) -> bool:
-        """Whether it has a version, or may have one once it is mended."""
+        """Whether the file has a version, or may have one once it is fixed."""
         return bool(self.claim and (self.version or (self.error and not self.spec)))
 
     @property
     def stamp_read(self) -> Stamp:
-        """That of the file's text when it was last read."""
+        """The file's stamp when it was last read."""
         return self._loaded[self.path]
 
     def status(self) -> PipelineStatus:
@@ -72,14 +72,14 @@ class PipelineFile:
         )
 
     def has_changed(self) -> bool:
-        """True only once it has stayed the same since the last look, so is not half written."""
+        """Whether the files have changed and then stayed the same, so that none is half written."""
         before, self._seen = self._seen, stamps(self._loaded)
         return self._seen != self._loaded and self._seen == before
 
     def load(
         self, catalog: Catalog, taken: Mapping[str, str], validation_worker: Pool | None
     ) -> None:
-        """A failure changes nothing that runs. `taken` has the file of each name in use."""
+        """Load the file. A failure changes nothing that runs. `taken` has each used name's file."""
         began, before = time.time_ns(), stamps(self._loaded)
         files, mask, spec = {self.path}, Mask(), None
         try:
@@ -120,7 +120,7 @@ class PipelineFile:
         self._loaded = {it: before[it] if it in before else _as_read(it, began) for it in files}
 
     def _read(self) -> PipelineSpec | None:
-        """None for a schema, which may stand beside the pipelines that use it."""
+        """Read the pipeline, or give None for a schema file, which may stand beside pipelines."""
         try:
             spec = load_pipeline(self.path)
         except PipelineError:
@@ -146,13 +146,16 @@ class PipelineFile:
         self.error, self.note = error, None
 
     def _guess(self, spec: PipelineSpec | None) -> Claim | None:
-        """What to hold for a file that has not loaded since the start."""
+        """Guess the name and route of a file that has not loaded yet, so that its messages are
+        kept.
+        """
         if spec and not _is_for_files(spec):
             return _claim(spec)
         if not self.claim:
             with suppress(RowliftError):
                 head = load_pipeline(self.path, ["steps=[]"])
-                # With no filter it would hold every message, for what may never be served.
+                # With no filter, the file would hold every message for a pipeline that may never be
+                # served.
                 if head.enabled and head.route != Route():
                     return _claim(head)
         return self.claim
@@ -172,7 +175,7 @@ def _why_idle(spec: PipelineSpec, catalog: Catalog) -> str | None:
 
 
 def _is_for_files(spec: PipelineSpec) -> bool:
-    """Whether it leaves both its input and its output to the command line."""
+    """Whether the pipeline leaves both its input and its output to the command line."""
     sends = any(isinstance(step, RecordStep) and step.destination for step in spec.steps)
     return not (sends or spec.input or spec.output) and spec.route == Route()
 
@@ -183,6 +186,6 @@ def _is_schema(path: str) -> bool:
 
 
 def _as_read(path: str, began: int) -> Stamp:
-    """A file that changed while the pipeline loaded may have been read before that."""
+    """A file's stamp, or `_EDITED` if it changed during the load and may have been read before."""
     found = stamp_if_present(path)
     return _EDITED if found and began <= found[-1] <= time.time_ns() else found

@@ -24,7 +24,7 @@ from rowlift.server.hub.version import Version
 
 
 class Pipelines:
-    """None is ever dropped, so a message that is routed to one just as it goes is still seen to."""
+    """The hub's pipelines. None is ever dropped, so a message routed to a departing one is kept."""
 
     def __init__(self, router: Router, senders: OutboxSenders, committer: Committer) -> None:
         self._router, self._senders, self._committer = router, senders, committer
@@ -49,7 +49,10 @@ class Pipelines:
         return self._by_name.get(name)
 
     def named(self, name: str) -> Pipeline:
-        """A new one holds its messages until it is given a version, or is no longer wanted."""
+        """Get or create a pipeline.
+
+        A new one holds its messages until it has a version or is unwanted.
+        """
         if name not in self._by_name:
             queue, taken = name, {it.queue for it in self.known.values()}
             while queue in taken:
@@ -64,7 +67,10 @@ class Pipelines:
         return self._by_name[name]
 
     def rename(self, old: str, new: str) -> None:
-        """Its inbox, backlogs and rejects go with it. Nothing may be waiting under the new name."""
+        """Rename a pipeline with its inbox, backlogs and rejects.
+
+        The new name must have no backlog.
+        """
         pipeline = self.named(old)
         self._by_name[new], self.known[new] = self._by_name.pop(old), self.known.pop(old)
         pipeline.name = new
@@ -73,7 +79,7 @@ class Pipelines:
                 self._senders.start(replace(sender.destination, pipeline=new))
 
     def identify(self, version: Version) -> None:
-        """Have each of its destinations take over from the one that it was in the last version."""
+        """Give each destination of a new version the id that it had in the last version."""
         known = self.known[version.spec.name]
         served = {it.destination.id: it.destination for it in self._senders.all()}
         ids = destination_ids(version, known.destinations, served)
@@ -99,13 +105,16 @@ class Pipelines:
 
     def remember(self) -> None:
         if (known := dict(self.known)) != self._remembered:
-            # The next call tries again.
+            # If the write fails, the next call tries again.
             with suppress(StoreError):
                 self._committer.submit(lambda it: pipelines.write(it.connection, known)).result()
                 self._remembered = known
 
     def stop(self, deadline: float) -> None:
-        """A batch that has not ended by the deadline is run again after the next start."""
+        """Stop every pipeline.
+
+        A batch that outlasts the deadline is run again after the next start.
+        """
         for consumer in self._consumers:
             consumer.stop()
         for pipeline in self.all():

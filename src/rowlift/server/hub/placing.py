@@ -13,33 +13,35 @@ from rowlift.model.flow import Replay
 from rowlift.server.hub.version import Version
 
 Versions = Mapping[str, Version | None]
-"""Of each pipeline that a file asks for, at one moment. None if it has yet to load."""
+"""The version of each pipeline that a file defines, at one moment. None if it has yet to load."""
 
 
 class Target(Struct, frozen=True):
     pipeline: str
     destination: str | None = None
-    """None stands for the pipeline as a whole."""
+    """The destination's name, or None for the pipeline as a whole."""
 
 
 class Choice(NamedTuple):
     """What the user has decided for the rejects that cannot be placed otherwise."""
 
     targets: Mapping[Target | None, Target] = {}
-    """What takes the place of each one that is missing. The key None stands for all the others."""
+    """The replacement for each missing target. The key None stands for all the others."""
     by_position: bool = False
     """Whether a child of a fan-out is whichever record now has its position."""
 
 
 def missing(versions: Versions, name: str, left: Replay) -> list[Target]:
-    """What a reject of that pipeline is owed to, and that is gone or in doubt."""
+    """The targets that a reject of this pipeline still has to reach, and that are gone
+    or unsure.
+    """
     if name not in versions:
         return [Target(name)]
     return [Target(name, old) for old, now in _names(versions[name], left).items() if now is None]
 
 
 def place(versions: Versions, name: str, left: Replay, choice: Choice) -> tuple[str, Replay] | None:
-    """None if it has to stay a reject. Run without a step that it is owed to, it would be lost."""
+    """Choose a reject's pipeline and replay, or None if a target is missing and it must stay."""
     if choice.by_position:
         left = replace(left, siblings=())
     targets = [Target(name, it) for it in _names(versions.get(name), left).values() if it]
@@ -47,7 +49,7 @@ def place(versions: Versions, name: str, left: Replay, choice: Choice) -> tuple[
         if not (chosen := choice.targets.get(gone) or choice.targets.get(None)):
             return None
         targets.append(chosen)
-    # One reject is one replay, so all that it is owed to must be in a single pipeline.
+    # One reject is one replay, so all its targets must be in a single pipeline.
     taker, *others = {it.pipeline for it in targets} or {name}
     if others or taker not in versions:
         return None
@@ -58,13 +60,13 @@ def place(versions: Versions, name: str, left: Replay, choice: Choice) -> tuple[
         return taker, left
     if None in owed or not version:
         return None
-    # The pipeline may be edited again while it waits, so it takes the present identities along.
+    # Record the present identities, since the pipeline may be edited again before the replay runs.
     names = frozenset(filter(None, owed))
     return taker, replace(left, destinations=names, among=version.identities)
 
 
 def _names(version: Version | None, left: Replay) -> Mapping[str, str | None]:
-    """A pipeline that has yet to load is taken to lack nothing, so no choice can override it."""
+    """The present names of a replay's destinations. An unloaded pipeline is taken to lack none."""
     if not (version and left.destinations):
         return {}
     return present_names(left.destinations, left.among, version.identities)

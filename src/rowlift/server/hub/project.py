@@ -37,9 +37,9 @@ from rowlift.server.hub.watching import Stamp
 _FEW_FILES = 4
 """When more files than this load at once, one validation worker checks those that cannot share."""
 _GRACE_SECONDS = 2.0
-"""For the batch that an old version is running."""
+"""How long an old version gets to finish the batch that it is running."""
 _DRAIN_SECONDS = 3.0
-"""For a removed pipeline to finish its inbox."""
+"""How long a removed pipeline gets to finish its inbox."""
 
 
 def catalog_for(settings: Settings) -> Catalog:
@@ -66,7 +66,10 @@ class ServedProject:
         self._files: dict[str, PipelineFile] = {}
         self.specs: dict[str, PipelineSpec] = {}
         self.reports: list[tuple[PipelineStatus, bool]] = []
-        """Each file's, and whether its name is its own. Both change only after the routes have."""
+        """Each file's status, and whether it owns its name.
+
+        Both change only after the routes have.
+        """
         self._outcomes: dict[str, tuple[Stamp, PipelineStatus]] = {}
         with committer.database.read() as connection:
             self._remembered = routes.read(connection)
@@ -79,7 +82,7 @@ class ServedProject:
         self._cancelled = False
 
     def refresh(self) -> None:
-        """The first call loads everything. Later ones act on what has changed and settled."""
+        """Load everything on the first call, and later whatever has changed and settled."""
         starting, before = self._tree is None, self._tree
         roots = self._folder, self._own_plugins, *self.catalog.folders
         paths = [*watching.source_files(roots), *secrets.files().values()]
@@ -123,7 +126,7 @@ class ServedProject:
         self._files = dict(sorted(kept.items()))
 
     def _is_due(self, file: PipelineFile, settled: bool) -> bool:
-        # It may be the new name of the file that is missing, and must not run beside that.
+        # A new file may be the missing one renamed, and must not run beside its old self.
         if file.is_unread and self._missing:
             return False
         if file.has_changed():
@@ -209,7 +212,7 @@ class ServedProject:
         return version
 
     def destinations(self) -> set[str]:
-        """The ids of those that a running version names."""
+        """The ids of the destinations that a running version names."""
         versions = filter(None, [it.version for it in self._pipelines.all()])
         return {it.id for version in versions for it in version.destinations.values()}
 
@@ -227,7 +230,7 @@ class ServedProject:
             self._subscribers[name] = inputs[name], subscriber
 
     def outcome_of(self, file: str) -> PipelineStatus | None:
-        """What came of loading a file of the project. None until it has been read as it now is."""
+        """The status of a project's file, or None until its present content has been read."""
         folder, name = os.path.split(file)
         if folder != PIPELINES or name not in watching.pipeline_files(self._folder):
             note = f"it is not one of the pipelines directly in {PIPELINES}/"
@@ -244,13 +247,13 @@ class ServedProject:
         claims = {name: it.claim for name, it in self._files.items() if it.claim}
         # A file that has yet to be read may be where a pipeline has moved to.
         if claims != self._remembered and not any(it.is_unread for it in self._files.values()):
-            # The next call tries again.
+            # If the write fails, the next call tries again.
             with suppress(StoreError):
                 self._committer.submit(lambda it: routes.write(it.connection, claims)).result()
                 self._remembered = claims
 
     def cancel(self) -> None:
-        """From another thread: have a `refresh` that is loading code raise Abandoned."""
+        """Make a `refresh` that is loading code raise Abandoned. Call this from another thread."""
         self._cancelled = True
         for version in filter(None, [it.loading for it in self._files.values()]):
             version.runner.retire(0)

@@ -21,7 +21,10 @@ class Recent:
         self._lock = threading.Lock()
         self._messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
         self._bytes = 0
-        """At least what the payloads take. An exact figure would cost work for each message."""
+        """An upper bound on the payloads' size.
+
+        An exact figure would cost work for each message.
+        """
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=_MOST_MESSAGES)
         """When each group came, and its number of messages. A message's own time may be older."""
 
@@ -32,7 +35,7 @@ class Recent:
             self._bytes += size
             if self._bytes > _MOST_BYTES:
                 self._bytes = size_of(self._messages)
-                # Going down to half makes the next count a long way off.
+                # Trim to half the limit, so that the next exact count is a long way off.
                 while self._bytes > _MOST_BYTES // 2:
                     self._bytes -= len(self._messages.popleft().payload)
 

@@ -26,7 +26,7 @@ class Replayer:
         self._pipelines, self._router, self._committer = pipelines, router, committer
 
     def replay(self, selection: RejectSelection, choice: Choice) -> int:
-        # One that fails again gets a later id, and must not be taken a second time.
+        # A reject that fails again gets a later id, and must not be replayed a second time.
         with self._committer.database.read() as connection:
             selection = selection.so_far(connection)
         total = 0
@@ -38,7 +38,7 @@ class Replayer:
         return total
 
     def missing(self, selection: RejectSelection) -> Counter[Target]:
-        """What those rejects are owed to that is gone or in doubt, each with its count."""
+        """The missing or unsure targets of the selected rejects, each with its count."""
         versions = {name: it.version for name, it in self._wanted().items()}
         with self._committer.database.read() as connection:
             return Counter(
@@ -88,7 +88,7 @@ class Replayer:
         pipelines: dict[str, Pipeline],
         versions: Versions,
     ) -> Sequence[tuple[Pipeline, Replay]]:
-        """The pipelines to take it, and what is left to do. With none, it stays a reject."""
+        """The pipelines that take a reject, each with what is left to do. With none, it stays."""
         if reject.unrouted:
             takers = self._router.takers(reject.message.path, reject.message.content_type)
             return [(pipeline, Replay()) for pipeline in takers]

@@ -22,7 +22,7 @@ _PRIVATE_PART = re.compile(
     re.I,
 )
 _SHORTEST = 4
-"""Hiding less would blot out ordinary words."""
+"""The shortest credential to hide. Hiding shorter ones would blot out ordinary words."""
 
 
 def log(level: int, event: str, **fields: object) -> None:
@@ -31,7 +31,7 @@ def log(level: int, event: str, **fields: object) -> None:
 
 
 def described(error: BaseException) -> str:
-    """On one line. It leaves out the excerpt of a file, which may show a password."""
+    """An error on one line, without the excerpt of a file, which may show a password."""
     if not isinstance(error, RowliftError):
         return _storable(secrets.redact(f"{type(error).__name__}: {error}"))
     text = f"{error.place}: {error.cause}" if error.place else error.cause
@@ -39,7 +39,7 @@ def described(error: BaseException) -> str:
 
 
 def log_fault(error: BaseException, **fields: object) -> None:
-    """For a failure that nothing foresaw. Its message is the caller's to show, once masked."""
+    """Log an unexpected error's traceback. The caller masks and shows its message."""
     trace = "".join(traceback.format_tb(error.__traceback__))
     log(logging.ERROR, "internal fault", kind=type(error).__name__, trace=trace, **fields)
 

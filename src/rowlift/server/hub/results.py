@@ -35,7 +35,7 @@ class Results:
         messages: Sequence[Message],
         result: Result,
     ) -> list[Reject]:
-        """Return its rejects, as they are stored."""
+        """Write a batch's results, and return its rejects as they are stored."""
         step_state.save(transaction.connection, result.changes)
         failed, siblings = result.dropped, (result.fan_outs or FanOuts()).siblings
         parts = {port: part for port, part in sorted(result.parts.items()) if part.count}
@@ -72,7 +72,10 @@ class Results:
         replays: Mapping[int, Replay],
         problem: Problem,
     ) -> list[Reject]:
-        """Messages that were not run. Each still owes just what it did."""
+        """Reject messages that were not run.
+
+        Each keeps the destinations that it had still to reach.
+        """
         rows = []
         for at, original in enumerate(keep_originals(transaction.connection, messages)):
             reject = Reject.unrun([problem], replays.get(at, Replay()))
@@ -103,7 +106,7 @@ class Results:
     def _pass_on(
         self, transaction: Transaction, version: Version, step: str, elements: list[Message]
     ) -> None:
-        """To the other pipelines. This one has already had those that it matches."""
+        """Pass a batch's elements to the other pipelines. This one has already had its own."""
         shares: dict[Pipeline, list[Message]] = {}
         unmatched = []
         for element in (replace(it, via="") for it in elements):

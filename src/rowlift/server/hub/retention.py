@@ -11,7 +11,7 @@ from rowlift.server.hub.committer import Committer, Transaction
 
 _AT_A_TIME = 2000
 _UNOWNED_STATE_SECONDS = 24 * 3600
-"""Where no retention is set. An edit or a removal that is undone by then loses no state."""
+"""How long state with no step is kept if no retention is set, so that an edit can be undone."""
 _SECONDS_BETWEEN_LISTINGS = 60
 
 
@@ -23,7 +23,7 @@ class Retention:
         self._next_listing = 0.0
 
     def sweep(self, in_use: Callable[[str], bool]) -> None:
-        """`in_use` tells whether a step owns a saved state. Raises StoreError."""
+        """Delete what has expired. `in_use` says if a step owns a state. Raises StoreError."""
         expired = self._expired_states(in_use)
 
         def expire(transaction: Transaction) -> int:

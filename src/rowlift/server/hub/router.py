@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_WARNINGS = 60.0
 
 
 class Room(Struct, gc=False):
-    """What a pipeline can still take. It is full once either is used up."""
+    """What a pipeline can still take. It is full once `count` or `bytes` is used up."""
 
     count: int
     bytes: int
@@ -31,7 +31,7 @@ class Router:
     def __init__(self, settings: Settings, senders: OutboxSenders) -> None:
         self._settings, self._senders = settings, senders
         self.takers: Callable[[str, str], tuple[Pipeline, ...]]
-        """Given a path and a content type."""
+        """Gives the pipelines that take a path and a content type."""
         self.unmatched = self.from_brokers = 0
         self._warned = float("-inf")
         self.replace([])

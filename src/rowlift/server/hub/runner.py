@@ -24,12 +24,12 @@ class Runner:
         self.plan: Plan
         self.saved_state: SavedState | None = None
         self.stateful = False
-        """Whether its batches must run one after another, which rules out a quarantine."""
+        """Whether the batches must run one after another, which rules out a quarantine."""
         self._shares = self._must_prepare = self._retired = False
         self._own: dict[bool, Pool] = {}
         self._working: dict[bool, Pool] = {}
         self._busy = threading.Lock(), threading.Lock()
-        """All three by queue: True stands for the quarantine."""
+        """These three attributes are indexed by queue, where True stands for the quarantine."""
         self._lock = threading.Lock()
 
     def load_shared(self) -> None:
@@ -73,7 +73,7 @@ class Runner:
         quarantine = quarantine and not (self.stateful or self._must_prepare)
         try:
             return self._run(quarantine, chunk, seen, seconds)
-        # Each load makes other top-level values, so from now on one worker takes every message.
+        # Each load makes different top-level values, so from now on one worker takes every message.
         except Diverged:
             self._must_prepare = self._shares or not quarantine
             self.stateful, self._shares = True, False
@@ -123,7 +123,8 @@ class Runner:
                         del self._working[quarantine]
                         if self._retired:
                             raise Abandoned
-        # Raised out here, it lets a shared worker that was never used go to the next pipeline.
+        # This is raised outside the `with`, so that an unused shared worker goes to the next
+        # pipeline.
         raise Abandoned
 
     def close_quarantine(self) -> None:
@@ -134,7 +135,7 @@ class Runner:
             pool.close()
 
     def retire(self, deadline: float) -> None:
-        """End its work, once its batches have ended or at the deadline."""
+        """End the version's work, once its batches have ended or at the deadline."""
         held = [it for it in self._busy if it.acquire(timeout=max(deadline - time.monotonic(), 0))]
         with self._lock:
             self._retired = True

@@ -24,7 +24,7 @@ _IDLE_SECONDS = 10.0
 
 
 def new_worker() -> Pool:
-    """Its process starts with the first task."""
+    """A pool of one worker, whose process starts with the first task."""
     return process_pool(1, "production")
 
 
@@ -33,7 +33,7 @@ class SharedWorkers:
         self._most_quick = min(max(usable_cores(), 2), 4)
         self._cache = WarmCache[Pool]()
         self._slow_at: dict[Pool, float] = {}
-        """When each batch in progress will count as slow. Starting a process is not its fault."""
+        """When each batch in progress will count as slow, allowing for the start of a process."""
         self._changed = threading.Condition()
         self._first_in_line = threading.Lock()
 

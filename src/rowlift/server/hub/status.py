@@ -13,13 +13,13 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
     name: str
     file: str
     input: str | None = None
-    """The type of its source. None if it takes what devices send."""
+    """The type of the pipeline's source. None if it takes what devices send."""
     running: bool = True
-    """False if no version of it has loaded, or if it only runs on files."""
+    """False if no version of the pipeline has loaded, or if it only runs on files."""
     error: str | None = None
-    """Why its file, as it now is, does not load, or why its input or its worker fails."""
+    """Why the pipeline's present file does not load, or why its input or its worker fails."""
     note: str | None = None
-    """Why it takes no messages although it loads."""
+    """Why the pipeline takes no messages although it loads."""
     warnings: list[str] = []
     """The fields that its steps name, and that no message has had since this version loaded."""
     backlog: int = 0
@@ -31,13 +31,13 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
 
 class DestinationStatus(Struct, frozen=True, kw_only=True):
     id: str = ""
-    """Empty for an embedded store, for which nothing ever waits."""
+    """The destination's id. Empty for an embedded store, which has no backlog."""
     pipeline: str
     name: str
     """The step that sends to it, or `output`."""
     type: str
     current: bool = True
-    """False if it only drains what an earlier version of the pipeline left for it."""
+    """False if the destination only drains what an earlier version of the pipeline left for it."""
     state: DestinationState = "flowing"
     error: str | None = None
     """The last failure, until a delivery succeeds."""

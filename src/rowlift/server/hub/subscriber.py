@@ -54,7 +54,7 @@ class Subscriber:
         self._thread.start()
 
     def stop(self) -> None:
-        """Returns at once."""
+        """Ask the subscriber to stop, without waiting for it."""
         self._stop.set()
         # Only closing a source ends the wait for its next chunk, and that may itself wait.
         self._closer.start()
@@ -84,7 +84,8 @@ class Subscriber:
             with suppress(Exception):
                 source.close()
                 if isinstance(source, Positioned):
-                    # Or a group that is rewound on purpose would have its last records skipped.
+                    # Forget committed positions, or a group rewound on purpose would skip its last
+                    # records.
                     forget = partial(
                         positions.forget,
                         subscription=source.subscription,
@@ -139,7 +140,7 @@ class Subscriber:
 
     @property
     def fault(self) -> str | None:
-        """A quiet topic gives no sign that a connection works, other than not failing again."""
+        """The connection's fault. On a quiet topic it is taken as over once it has not recurred."""
         if isinstance(source := self._source, Reconnecting) and (lost := source.lost):
             return self._mask.text(lost)
         return self._fault if time.monotonic() < self._trusted_at else None

@@ -53,7 +53,7 @@ class Version:
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, timeout: float, shared: SharedWorkers
     ) -> None:
-        """Checks all that it can without running code. Raises PipelineError."""
+        """Checks all that can be checked without running code. Raises PipelineError."""
         self.spec, self.timeout, self._catalog = spec, timeout, catalog
         self._plan = lower(spec, catalog, output=False)
         self._sources = sources_of(self._plan)
@@ -62,10 +62,10 @@ class Version:
         self.names: list[str] = []
         self.endpoints: list[Endpoint] = []
         self.identities: tuple[Identity, ...] = ()
-        """They have their ids, and `destinations` is filled, once it is identified."""
+        """The identities get their ids, and `destinations` is filled, when `identify` is called."""
         self.stores: dict[int, Embedded] = {}
         self.destinations: dict[int, Destination] = {}
-        """All by port. A port that is neither here nor in `stores` splits batches."""
+        """The destinations by port. A port that is neither here nor in `stores` splits batches."""
         self.state_owners: list[str] = []
         """What the store calls the saved state of each step that has any."""
         self.unseen = UnseenFields()
@@ -76,10 +76,10 @@ class Version:
         self.mask = Mask(self.parameters)
         self._loaded_files = set(_files_loaded(self._plan, catalog))
         self.files = self._loaded_files | set(_schema_files(self._plan))
-        """Those, besides its own, whose change calls for a new version."""
+        """The files, besides the pipeline's own, whose change calls for a new version."""
 
     def load(self, validation_worker: Pool | None) -> None:
-        """Run its top-level code. Raises PipelineError."""
+        """Run the pipeline's top-level code. Raises PipelineError."""
         functions = [function for op in self._plan.ops for function, _ in op.functions]
         named = {name for it in functions for name in secrets.names(it.parameters)}
         # A worker that starts later might find these files changed, or gone.
@@ -104,7 +104,7 @@ class Version:
                 config = entry.configure("destination", endpoint.parameters, endpoint.folder)
             self.stores[port] = Embedded(endpoint.type, STORES[endpoint.type], config)
         elif endpoint.type != BATCH:
-            # One that can never work is better refused now than once messages wait for it.
+            # Open the sink once, to refuse one that can never work before messages wait for it.
             open_writer(self._catalog, endpoint, self.spec.limits).close()
 
     def identify(self, ids: Sequence[str], saved_state: SavedState) -> None:
@@ -147,7 +147,7 @@ class Version:
         replays: dict[int, Replay],
         seconds: float,
     ) -> Result:
-        """Raises what `Runner.run` does."""
+        """Run a batch of messages. Raises what `Runner.run` does."""
         chunk = MessageChunk(messages, replays)
         result = self.runner.run(quarantine, chunk, self.unseen.seen, seconds)
         for warning in self.unseen.note(self._plan, result.found, result.missed):

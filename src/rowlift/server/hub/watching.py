@@ -15,7 +15,7 @@ from rowlift.io.files.stamps import stamp_if_present
 Stamp = tuple[int, ...] | None
 """None for a file that is not there."""
 
-# Editors' drafts and locks, and the `..data` folders behind a ConfigMap's links.
+# Skip editors' drafts and locks, and the `..data` folders behind a ConfigMap's links.
 _HIDDEN = (".", "#", "~", "__pycache__")
 
 
@@ -24,7 +24,7 @@ def stamps(paths: Iterable[str]) -> dict[str, Stamp]:
 
 
 def pipeline_files(folder: str) -> list[str]:
-    """By name. Raises OSError if the folder is there and cannot be listed."""
+    """The pipeline files' names, sorted. Raises OSError if the folder cannot be listed."""
     try:
         names = sorted(os.listdir(folder))
     except FileNotFoundError:
@@ -40,7 +40,7 @@ def pipeline_files(folder: str) -> list[str]:
 
 
 def source_files(roots: Iterable[str]) -> Iterator[str]:
-    """Only YAML and Python, since a destination may be writing its file among them."""
+    """The YAML and Python files. Others are ignored, since a destination may be writing one."""
     visited: set[str] = set()
     for root in roots:
         for folder, names in walk(root, visited, _HIDDEN):
@@ -50,7 +50,7 @@ def source_files(roots: Iterable[str]) -> Iterator[str]:
 
 
 def drop_bytecode(paths: Iterable[str]) -> None:
-    """Python compares whole seconds, and so misses a quick edit that keeps a file's size."""
+    """Delete the files' bytecode. Python compares whole seconds, and so misses a quick edit."""
     for path in paths:
         if path.endswith(".py"):
             with suppress(OSError):

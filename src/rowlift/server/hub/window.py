@@ -19,10 +19,10 @@ from rowlift.model.specs import MIB
 
 _BYTES_BESIDE_PAYLOAD = 2048
 _FREE_BYTES = 16 * MIB
-"""For the devices that are not held."""
+"""The memory for the messages of devices that are not held."""
 _ALL_BYTES = 128 * MIB
 _OF_A_HELD_DEVICE = 5
-"""Enough for the retry policy to try one from behind."""
+"""How many messages of a held device are read: enough for the retry policy to try later ones."""
 
 
 class Window:
@@ -30,7 +30,7 @@ class Window:
         self._database, self._destination = database, destination
         self._after = 0
         self._skipped: dict[str | None, int] = {}
-        """The id after which each one's rows were passed over."""
+        """For each skipped device, the id after which its rows were passed over."""
         self._rows: dict[int, tuple[str | None, int]] = {}
         self._counts: Counter[str | None] = Counter()
         self._weights: Counter[str | None] = Counter()
