@@ -1,6 +1,6 @@
 """Whether pure functions are sure to return, and so can do without a supervisor's timeout.
 
-It errs on the side of no. The only cost of that is a trip to a worker.
+When in doubt the answer is no, which only means that the functions run in a worker.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The pipeline file as a JSON Schema, for editors. It lets pass all that loads, and a little more.
+"""The pipeline file as a JSON Schema, for editors. It accepts all that loads, and a little more.
 
 Keys come from the structs that the readers fill, and entries from the catalogue.
 """

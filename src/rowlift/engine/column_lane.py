@@ -1,7 +1,7 @@
 """Runs operations on a table, and hands the row lane whatever a kernel cannot vouch for.
 
-Operations run one at a time, so a doubtful row costs one Python call rather than a trip through
-its neighbours too. Python is given only the columns that it can read.
+Operations run one at a time, so a doubtful row costs one Python call, and the operations
+around it stay lifted. Python is given only the columns that it can read.
 
 Columns hold values, not objects. So ahead of a step that may change a list or a dict in place,
 whatever reads or makes one runs in Python, and its columns keep Python's own objects.

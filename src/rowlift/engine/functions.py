@@ -21,7 +21,7 @@ from rowlift.model.functions import Entry, Function, Loaded
 
 
 class Functions:
-    """The loaded functions of one run, by operation, in the order of `functions_of`."""
+    """The loaded functions of one run, by operation, in the order of `Op.functions`."""
 
     def __init__(self, plan: Plan, mark: Mark, skipped: frozenset[int] = frozenset()) -> None:
         """`skipped` are operations that only another worker runs. They have no functions here."""

@@ -1,4 +1,4 @@
-"""The operations that plans are made of. Every step lowers to five of them.
+"""The operations that plans are made of. Every step is lowered to some of them.
 
 Each answers the questions that the rest of the engine has about it. Only the code that compiles
 operations, or that follows a record's fields through them, tells them apart by class.

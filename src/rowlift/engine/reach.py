@@ -1,8 +1,8 @@
 """Decides what becomes of a record in which a step's field is not plainly where its name says.
 
-- A step that conceals follows its field into another shape or letter case. Any other rejects.
+- A step that conceals follows its field into another shape or letter case. Other steps reject it.
 - A step that conceals rejects a record that has its field in two spellings, since the second may be
-  another field. If the pipeline names that spelling too, it is one.
+  another field. If the pipeline names that spelling too, it is a field in its own right.
 - A record with a nearly equal key is rejected, if the step conceals or the input never ends.
 - On an endless input, a step that conceals rejects records until one has had its field.
 - Any other record that lacks the field is counted, and goes on.

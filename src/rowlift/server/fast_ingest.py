@@ -2,7 +2,7 @@
 
 ASGI's scope, task and events would cost more than all the rest of a message. Only the waiting is
 done differently here: `Ingest` still judges every request, and whatever is unusual or at fault
-goes the general way, as does any answer but a 202 that can be written at once.
+takes the ordinary ASGI path, as does any answer but a 202 that can be written at once.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The names that a server answers to.
 
-Checking them keeps a page on another site from reaching it by pointing its own name here.
+Checking them stops DNS rebinding, in which another site points its own name at this server.
 """
 
 from __future__ import annotations

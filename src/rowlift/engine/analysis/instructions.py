@@ -1,7 +1,7 @@
 """What each bytecode instruction of Python 3.11 to 3.15 does to the stack.
 
-One that is not listed makes the function unreadable. A new Python can also give an old name a new
-meaning, so `requires-python` admits only those that are listed here.
+An instruction that is not listed makes the function unreadable. A new Python can also give an old
+name a new meaning, so `requires-python` admits only the versions that are listed here.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Runs plain Python functions on whole columns, and marks the rows where it cannot vouch.
 
-The lifter interprets a function's syntax tree once a table, with columns for values and masks for
-control flow. Lifting is the same walk over no rows, which enters every branch.
+The lifter interprets a function's syntax tree once per table, with columns for values and masks
+for control flow. Lifting is the same walk over no rows, which enters every branch.
 """
 
 from rowlift.engine.lift.errors import NotLiftable

@@ -1,4 +1,4 @@
-"""Which characters a column of text has, so that one check a table replaces a guard a row.
+"""Which characters a column of text has, so that one check replaces a check on each row.
 
 CPython is asked about each distinct character, by the Unicode tables of the running version.
 """

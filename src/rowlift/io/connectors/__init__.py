@@ -4,7 +4,7 @@ A source's function is called with its parameters, the pipeline's folder and the
 destination's with the shape of the records as well. Import a client library inside that function:
 the module is also imported to describe the entry and to check its parameters. A connector that is
 declared with `messages=True` is called with its parameters and a `Site`, and a destination of that
-kind gives a `Writer`.
+kind gives a `MessageSink`.
 """
 
 # INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.

@@ -3,8 +3,8 @@
 - The broker keeps the session, and sends again whatever was not acknowledged.
 - A message is acknowledged after its chunk, and only on the connection that brought it: on a later
   one, its number may have come to mean another message.
-- MQTT 3 sends retained messages for every subscription, so one that stands is not made again.
-- A chunk is cut by a short timer, since a broker sends only so many before it waits for those.
+- MQTT 3 sends retained messages for every subscription, so an existing one is not renewed.
+- A chunk is cut by a short timer, since a broker limits its unacknowledged messages.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Finds the points that would change a value, which InfluxDB lets them do without a word.
+"""Finds the points that would change a value, which InfluxDB would silently allow.
 
 The server is asked before each write, so this needs no memory and sees what earlier runs and other
 processes wrote. Every version of InfluxDB answers InfluxQL at `/query`.

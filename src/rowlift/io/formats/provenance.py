@@ -1,6 +1,6 @@
 """What is known of a file but is not in it: the `key=value` folders above it, and its encoding.
 
-Both go round the chunks of any format, and are kept with rejects for a replay.
+Both are added by wrapping the chunks of any format, and are kept with rejects for a replay.
 """
 
 from __future__ import annotations

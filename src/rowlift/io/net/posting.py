@@ -1,4 +1,4 @@
-"""A `Writer` that makes one request for each message: devices side by side, each in order."""
+"""A sink that makes one request for each message: devices side by side, each in order."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Messages that wait for a pipeline, many to a row.
 
-A row's `count` and `bytes` are of the messages still to do, which are its last ones.
+A row's `count` and `bytes` cover only its unprocessed messages, which are its last ones.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@
 - Pinned tasks all go to one worker, in the order given. That worker has the first load of the
   user's code, and whatever state the code keeps.
 - A task changes nothing outside its result, so another worker can repeat one that was lost.
-- A worker whose top-level code made other values than the first load did sits the run out.
+- A worker whose top-level code made different values from the first load takes no part in the run.
 """
 
 from __future__ import annotations

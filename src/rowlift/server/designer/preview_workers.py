@@ -1,7 +1,7 @@
-"""Warm workers for previews, which never keep their asker waiting for long.
+"""Warm workers for previews, which never keep a user waiting for long.
 
 A call has its full timeout once. From then on, or once the whole preview has had its time, every
-call is interrupted at once, and the preview is good only up to the record that was first to be.
+call is interrupted at once, and the preview is valid only up to the first interrupted record.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The built-in transforms and filters: plain Python, lifted like any user's function.
 
-The supervisor imports a module to check its parameters, so what is heavy waits for set-up.
+The supervisor imports a module to check its parameters, so heavy imports wait for set-up.
 """
 
 # INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.

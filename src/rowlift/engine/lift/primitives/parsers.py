@@ -1,6 +1,6 @@
 """Column forms of the conversions in `rowlift.model.spelling`.
 
-What no reader can read, and is not blank, is in doubt.
+A value that is not blank, and that no reader can read, makes its row doubtful.
 """
 
 from __future__ import annotations

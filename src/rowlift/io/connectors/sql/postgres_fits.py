@@ -1,4 +1,4 @@
-"""The values that Postgres would round, cut or guess at without a word."""
+"""The values that Postgres would silently round, cut or guess at."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Gets a block into SQLite: by one statement for all rows, or else by a few for each.
 
-OR ABORT overrides a table's own wish to ignore or replace a row without a word. But it also
+OR ABORT overrides a table's own clause that silently ignores or replaces a row. But it also
 overrides the conflict clauses in triggers, and so does an upsert's DO UPDATE. A table with
 triggers therefore gets plain statements, one row at a time.
 """

@@ -1,6 +1,6 @@
 """Which column type holds a set of values.
 
-`observe` sums values up, `join` adds two sums, and `settle` picks the type. Joining is
+`observe` summarises values, `join` merges two summaries, and `settle` picks the type. Joining is
 associative, so the type never depends on where the values were cut into chunks.
 
 A layout is the `Type` that `settle` picks. Beside the kinds of a schema it may be `duration`, or
