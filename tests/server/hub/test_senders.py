@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from rowlift.server.hub import outbox_sender, window
-from rowlift.server.hub.reporting import Mask
+from rowlift.server.hub.reporting import Redactor
 from tests.io.net.stub import Stub, answer
 from tests.server.hub.support import STREAM, numbered, received, webhook
 from tests.support import row_step
@@ -195,7 +195,7 @@ def test_no_secret_is_stored_shown_or_logged(site, stub, monkeypatch, caplog):
     ],
 )
 def test_a_credential_that_is_written_out_is_masked(parameters):
-    assert Mask([parameters]).text("127.0.0.1 refused p@ss-word") == "127.0.0.1 refused ***"
+    assert Redactor([parameters]).text("127.0.0.1 refused p@ss-word") == "127.0.0.1 refused ***"
 
 
 def test_a_destination_keeps_its_order_when_its_step_is_renamed(site, stub):

@@ -29,7 +29,7 @@ _MEMORY_BYTES = 8 * MIB
 _BYTES_BESIDE_PAYLOAD = 400
 
 
-class Batch(Struct):
+class InboxBatch(Struct):
     messages: list[Message]
     replays: dict[int, Replay]
     bytes: int
@@ -95,10 +95,10 @@ class Inbox:
         self._weight += _weight(len(group.messages), group.bytes)
         self._loaded = group.id
 
-    def head(self, most: int) -> Batch:
+    def head(self, most: int) -> InboxBatch:
         if self.is_behind and self._weight < _MEMORY_BYTES // 2:
             self._read_back()
-        batch = Batch([], {}, 0, [], None)
+        batch = InboxBatch([], {}, 0, [], None)
         with self._lock:
             for group in self._groups:
                 start = len(batch.messages)
@@ -132,11 +132,11 @@ class Inbox:
             for group in inbox.read(connection, self._address, 0, self._newest):
                 yield from group.messages
 
-    def finish(self, transaction: Transaction, batch: Batch) -> None:
+    def finish(self, transaction: Transaction, batch: InboxBatch) -> None:
         inbox.advance(transaction.connection, batch.finished, batch.rest)
         transaction.after(lambda: self._finished(batch))
 
-    def _finished(self, batch: Batch) -> None:
+    def _finished(self, batch: InboxBatch) -> None:
         with self._lock:
             for _ in batch.finished:
                 self._groups.popleft()

@@ -30,10 +30,10 @@ from rowlift.runtime.delivery.retry import backoff
 from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Transaction, is_outage
 from rowlift.server.hub.errors import Abandoned, WorkerFailed
-from rowlift.server.hub.inbox import Batch
+from rowlift.server.hub.inbox import InboxBatch
 from rowlift.server.hub.on_demand import OnDemandThread
-from rowlift.server.hub.pipeline import Pipeline
-from rowlift.server.hub.reporting import Mask, log, log_fault
+from rowlift.server.hub.pipeline import ServedPipeline
+from rowlift.server.hub.reporting import Redactor, log, log_fault
 from rowlift.server.hub.results import Results
 from rowlift.server.hub.version import Version
 
@@ -71,7 +71,7 @@ _NONE = _Some([], {})
 
 class InboxConsumer:
     def __init__(
-        self, pipeline: Pipeline, quarantine: bool, results: Results, committer: Committer
+        self, pipeline: ServedPipeline, quarantine: bool, results: Results, committer: Committer
     ) -> None:
         self._pipeline, self._quarantine = pipeline, quarantine
         self._results, self._committer = results, committer
@@ -108,7 +108,7 @@ class InboxConsumer:
             self._failures += 1
             # A worker may have died while it had nothing to do, so one failure proves nothing.
             if self._failures > 1 or not isinstance(error, WorkerFailed):
-                self._note((version.mask if version else Mask()).error(error))
+                self._note((version.mask if version else Redactor()).error(error))
             return backoff(self._failures)
         self._note(None)
         self._idle_at = time.monotonic() + _IDLE_SECONDS
@@ -153,7 +153,7 @@ class InboxConsumer:
         if count < size and not self._inbox.is_behind:
             self._stop.wait(_GATHER_SECONDS - took)
 
-    def _reject_alone(self, version: Version, batch: Batch, error: Exception) -> None:
+    def _reject_alone(self, version: Version, batch: InboxBatch, error: Exception) -> None:
         """Reject a message that keeps failing in a batch of its own, or else raise the error."""
         crashed = isinstance(error, WorkerFailed)
         if self._failures < (1 if crashed else _TRIES):
@@ -166,7 +166,7 @@ class InboxConsumer:
         if not version.runner.stateful:
             self._commit(partial(self._suspect, {batch.messages[0].device}))
 
-    def _process(self, version: Version, batch: Batch) -> None:
+    def _process(self, version: Version, batch: InboxBatch) -> None:
         pipeline, route = self._pipeline, version.spec.route
         work, moved, strays = _Some(batch.messages, batch.replays), _NONE, _NONE
         if pipeline.quarantined and not self._quarantine:
@@ -205,7 +205,7 @@ class InboxConsumer:
         if costly and may_move:
             self._singly = 0
 
-    def _reject(self, batch: Batch, problem: Problem, version: Version | None = None) -> None:
+    def _reject(self, batch: InboxBatch, problem: Problem, version: Version | None = None) -> None:
         def write(transaction: Transaction) -> list[Reject]:
             self._finish(transaction, batch, ())
             return self._results.reject_whole(transaction, batch.messages, batch.replays, problem)
@@ -231,7 +231,7 @@ class InboxConsumer:
         return []
 
     def _finish(
-        self, transaction: Transaction, batch: Batch, costly: Collection[str | None]
+        self, transaction: Transaction, batch: InboxBatch, costly: Collection[str | None]
     ) -> None:
         def let_back() -> None:
             for device, count in Counter(it.device for it in batch.messages).items():

@@ -19,7 +19,7 @@ from rowlift.io.store import idempotency, rejects
 from rowlift.model.messages import Clock, Message, as_uuid
 from rowlift.server.hub.committer import Committer, Transaction
 from rowlift.server.hub.errors import Backlogged, Conflict
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.reporting import log_fault
 from rowlift.server.hub.router import Room, Router
 
@@ -161,9 +161,9 @@ class _Shares:
 
     def __init__(self, router: Router) -> None:
         self._router = router
-        self.taken: dict[Pipeline, list[Message]] = {}
+        self.taken: dict[ServedPipeline, list[Message]] = {}
         self.unmatched: list[Message] = []
-        self._rooms: dict[Pipeline, Room] = {}
+        self._rooms: dict[ServedPipeline, Room] = {}
         self._ways: dict[tuple[str, str], tuple[list[list[Message]], list[Room]]] = {}
 
     def place(self, message: Message) -> Room | None:

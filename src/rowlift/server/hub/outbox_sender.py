@@ -31,7 +31,7 @@ from rowlift.runtime.delivery.retry import (
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.server.hub.committer import Committer, Transaction
 from rowlift.server.hub.on_demand import OnDemandThread
-from rowlift.server.hub.reporting import Mask, log, log_fault
+from rowlift.server.hub.reporting import Redactor, log, log_fault
 from rowlift.server.hub.settings import PIPELINES
 from rowlift.server.hub.status import DestinationState, DestinationStatus
 from rowlift.server.hub.window import Window
@@ -73,7 +73,7 @@ class OutboxSender:
         The sender's thread updates it from `destination` between attempts.
         """
         self._resolved = _resolved(self._target)
-        self._mask = Mask([self._target.endpoint.parameters])
+        self._mask = Redactor([self._target.endpoint.parameters])
         self._error = backlog.error
         self._state: DestinationState = "retrying" if self._error else "flowing"
         wait = min(backlog.resume / 1e9 - time.time(), LONGEST_ASKED) if self._error else 0
@@ -183,7 +183,7 @@ class OutboxSender:
         before, self._target = self._target, self.destination
         target, resolved = self._target, _resolved(self._target) or self._resolved
         mended = (target.endpoint, resolved) != (before.endpoint, self._resolved)
-        self._resolved, self._mask = resolved, Mask([target.endpoint.parameters])
+        self._resolved, self._mask = resolved, Redactor([target.endpoint.parameters])
         if mended or target.limits != before.limits or (reloaded and self._state == "paused"):
             self._close()
             self._resume = self._faults = 0

@@ -17,7 +17,7 @@ from rowlift.server.hub.status import DestinationStatus, PipelineStatus
 from rowlift.server.hub.version import Version
 
 
-class Pipeline:
+class ServedPipeline:
     def __init__(self, name: str, queue: str, database: Database, ids: Iterator[int]) -> None:
         self.name = name
         """The name changes if the pipeline is renamed, while the queues stay."""

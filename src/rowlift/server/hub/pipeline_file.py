@@ -20,7 +20,7 @@ from rowlift.model.errors import PipelineError, Place, RowliftError
 from rowlift.model.messages import Route
 from rowlift.model.specs import Limits, PipelineSpec, RecordStep
 from rowlift.runtime.workers.pool import Pool
-from rowlift.server.hub.reporting import Mask, log, log_fault
+from rowlift.server.hub.reporting import Redactor, log, log_fault
 from rowlift.server.hub.settings import PIPELINES, Settings
 from rowlift.server.hub.shared_workers import SharedWorkers
 from rowlift.server.hub.status import PipelineStatus
@@ -81,7 +81,7 @@ class PipelineFile:
     ) -> None:
         """Load the file. A failure changes nothing that runs. `taken` has each used name's file."""
         began, before = time.time_ns(), stamps(self._loaded)
-        files, mask, spec = {self.path}, Mask(), None
+        files, mask, spec = {self.path}, Redactor(), None
         try:
             if (spec := self._read()) is None:
                 self.claim = self.spec = self.version = None

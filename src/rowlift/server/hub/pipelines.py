@@ -17,7 +17,7 @@ from rowlift.server.hub.committer import Committer
 from rowlift.server.hub.identifying import destination_ids
 from rowlift.server.hub.inbox_consumer import InboxConsumer
 from rowlift.server.hub.outbox_senders import OutboxSenders
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.results import Results
 from rowlift.server.hub.router import Router
 from rowlift.server.hub.version import Version
@@ -28,7 +28,7 @@ class Pipelines:
 
     def __init__(self, router: Router, senders: OutboxSenders, committer: Committer) -> None:
         self._router, self._senders, self._committer = router, senders, committer
-        self._by_name: dict[str, Pipeline] = {}
+        self._by_name: dict[str, ServedPipeline] = {}
         self._consumers: list[InboxConsumer] = []
         with committer.database.read() as connection:
             self._ids = itertools.count(last_id(connection, "inbox") + 1)
@@ -42,13 +42,13 @@ class Pipelines:
             if quarantine:
                 pipeline.quarantined.update(it.device for it in pipeline.inboxes[True].waiting())
 
-    def all(self) -> list[Pipeline]:
+    def all(self) -> list[ServedPipeline]:
         return list(self._by_name.values())
 
-    def get(self, name: str) -> Pipeline | None:
+    def get(self, name: str) -> ServedPipeline | None:
         return self._by_name.get(name)
 
-    def named(self, name: str) -> Pipeline:
+    def named(self, name: str) -> ServedPipeline:
         """Get or create a pipeline.
 
         A new one holds its messages until it has a version or is unwanted.
@@ -58,7 +58,7 @@ class Pipelines:
             while queue in taken:
                 queue += "+"
             queue = self.known.setdefault(name, KnownPipeline(queue)).queue
-            pipeline = Pipeline(name, queue, self._committer.database, self._ids)
+            pipeline = ServedPipeline(name, queue, self._committer.database, self._ids)
             results = Results(pipeline, self._router, self._senders)
             self._consumers += [
                 InboxConsumer(pipeline, it, results, self._committer) for it in (False, True)

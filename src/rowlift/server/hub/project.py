@@ -22,7 +22,7 @@ from rowlift.server.hub.committer import Committer
 from rowlift.server.hub.errors import Abandoned
 from rowlift.server.hub.identifying import renamed
 from rowlift.server.hub.outbox_senders import OutboxSenders
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.pipeline_file import PipelineFile
 from rowlift.server.hub.pipelines import Pipelines
 from rowlift.server.hub.reporting import log
@@ -76,7 +76,7 @@ class ServedProject:
         self._tree: dict[str, Stamp] | None = None
         self._applied: dict[str, Stamp] = {}
         self._missing: set[str] = set()
-        self._leaving: dict[Pipeline, float] = {}
+        self._leaving: dict[ServedPipeline, float] = {}
         self._subscribers: dict[str, tuple[object, Subscriber]] = {}
         self._validation_worker: Pool | None = None
         self._cancelled = False
@@ -199,7 +199,7 @@ class ServedProject:
             log(logging.INFO, "pipeline renamed", pipeline=name, was=old)
             self._pipelines.rename(old, name)
 
-    def _wind_down(self, pipeline: Pipeline) -> Version | None:
+    def _wind_down(self, pipeline: ServedPipeline) -> Version | None:
         """Return a removed pipeline's version once it has had its time to drain the inbox."""
         if pipeline.wanted:
             self._leaving[pipeline] = time.monotonic() + _DRAIN_SECONDS

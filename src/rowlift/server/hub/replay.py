@@ -13,7 +13,7 @@ from rowlift.model.flow import Replay
 from rowlift.model.messages import Message
 from rowlift.server.hub import placing
 from rowlift.server.hub.committer import Committer, Transaction
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.pipelines import Pipelines
 from rowlift.server.hub.placing import Choice, Target, Versions
 from rowlift.server.hub.router import Router
@@ -63,7 +63,7 @@ class Replayer:
     ) -> tuple[int, int | None]:
         ids = reject_summaries.oldest(transaction.connection, selection, after, _AT_A_TIME)
         page = rejects.page(transaction.connection, after, _AT_A_TIME, ids=ids).items
-        shares: dict[Pipeline, list[tuple[Message, Replay]]] = {}
+        shares: dict[ServedPipeline, list[tuple[Message, Replay]]] = {}
         pipelines, moved = self._wanted(), []
         versions = {name: it.version for name, it in pipelines.items()}
         for reject in page:
@@ -78,16 +78,16 @@ class Replayer:
         rejects.remove(transaction.connection, moved)
         return len(moved), page[-1].id if page else None
 
-    def _wanted(self) -> dict[str, Pipeline]:
+    def _wanted(self) -> dict[str, ServedPipeline]:
         return {it.name: it for it in self._pipelines.all() if it.wanted}
 
     def _ways(
         self,
         reject: StoredReject,
         choice: Choice,
-        pipelines: dict[str, Pipeline],
+        pipelines: dict[str, ServedPipeline],
         versions: Versions,
-    ) -> Sequence[tuple[Pipeline, Replay]]:
+    ) -> Sequence[tuple[ServedPipeline, Replay]]:
         """The pipelines that take a reject, each with what is left to do. With none, it stays."""
         if reject.unrouted:
             takers = self._router.takers(reject.message.path, reject.message.content_type)

@@ -44,7 +44,7 @@ def log_fault(error: BaseException, **fields: object) -> None:
     log(logging.ERROR, "internal fault", kind=type(error).__name__, trace=trace, **fields)
 
 
-class Mask:
+class Redactor:
     """Hides secrets, and also the credentials that some parameters spell out."""
 
     def __init__(self, parameters: Iterable[object] = ()) -> None:

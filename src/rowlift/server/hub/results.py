@@ -19,13 +19,13 @@ from rowlift.model.messages import Message
 from rowlift.model.rejects import Reject
 from rowlift.server.hub.committer import Transaction
 from rowlift.server.hub.outbox_senders import OutboxSenders
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.router import Router
 from rowlift.server.hub.version import Version
 
 
 class Results:
-    def __init__(self, pipeline: Pipeline, router: Router, senders: OutboxSenders) -> None:
+    def __init__(self, pipeline: ServedPipeline, router: Router, senders: OutboxSenders) -> None:
         self._pipeline, self._router, self._senders = pipeline, router, senders
 
     def write(
@@ -107,7 +107,7 @@ class Results:
         self, transaction: Transaction, version: Version, step: str, elements: list[Message]
     ) -> None:
         """Pass a batch's elements to the other pipelines. This one has already had its own."""
-        shares: dict[Pipeline, list[Message]] = {}
+        shares: dict[ServedPipeline, list[Message]] = {}
         unmatched = []
         for element in (replace(it, via="") for it in elements):
             way = element.path, element.content_type

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from rowlift.model.messages import JSON, Message, Route
 from rowlift.server.hub.outbox_senders import OutboxSenders
-from rowlift.server.hub.pipeline import Pipeline
+from rowlift.server.hub.pipeline import ServedPipeline
 from rowlift.server.hub.reporting import log
 from rowlift.server.hub.settings import Settings
 
@@ -30,13 +30,13 @@ class Room(Struct, gc=False):
 class Router:
     def __init__(self, settings: Settings, senders: OutboxSenders) -> None:
         self._settings, self._senders = settings, senders
-        self.takers: Callable[[str, str], tuple[Pipeline, ...]]
+        self.takers: Callable[[str, str], tuple[ServedPipeline, ...]]
         """Gives the pipelines that take a path and a content type."""
         self.unmatched = self.from_brokers = 0
         self._warned = float("-inf")
         self.replace([])
 
-    def replace(self, routes: Iterable[tuple[Route, Pipeline]]) -> None:
+    def replace(self, routes: Iterable[tuple[Route, ServedPipeline]]) -> None:
         self.takers = lru_cache(_PATHS_REMEMBERED)(partial(_matching, tuple(routes)))
 
     def count_unmatched(self, messages: Sequence[Message]) -> None:
@@ -56,13 +56,13 @@ class Router:
     def count_from_brokers(self, count: int) -> None:
         self.from_brokers += count
 
-    def joined(self, takers: tuple[Pipeline, ...], path: str) -> tuple[Pipeline, ...]:
+    def joined(self, takers: tuple[ServedPipeline, ...], path: str) -> tuple[ServedPipeline, ...]:
         """The pipelines whose backlogs a message would join, through its batch elements too."""
         if any((version := it.version) and version.splits for it in takers):
             return tuple(dict.fromkeys(takers + self.takers(path, JSON)))
         return takers
 
-    def room(self, pipeline: Pipeline) -> Room:
+    def room(self, pipeline: ServedPipeline) -> Room:
         most, most_bytes = self._settings.backlog, self._settings.backlog_bytes
         version = pipeline.version
         for destination in version.destinations.values() if version else ():
@@ -73,6 +73,6 @@ class Router:
 
 
 def _matching(
-    routes: tuple[tuple[Route, Pipeline], ...], path: str, content_type: str
-) -> tuple[Pipeline, ...]:
+    routes: tuple[tuple[Route, ServedPipeline], ...], path: str, content_type: str
+) -> tuple[ServedPipeline, ...]:
     return tuple(pipeline for route, pipeline in routes if route.matches(path, content_type))

@@ -21,8 +21,8 @@ from rowlift.model.specs import PipelineSpec
 from rowlift.runtime.delivery.retry import backoff
 from rowlift.server.hub.committer import Committer, Stopping, Transaction
 from rowlift.server.hub.intake import new_id, storable
-from rowlift.server.hub.pipeline import Pipeline
-from rowlift.server.hub.reporting import Mask, log
+from rowlift.server.hub.pipeline import ServedPipeline
+from rowlift.server.hub.reporting import Redactor, log
 from rowlift.server.hub.router import Router
 
 _ROOM_SECONDS = 0.1
@@ -32,7 +32,7 @@ _SECONDS_TO_TRUST = 20.0
 class Subscriber:
     def __init__(
         self,
-        pipeline: Pipeline,
+        pipeline: ServedPipeline,
         spec: PipelineSpec,
         catalog: Catalog,
         router: Router,
@@ -41,7 +41,7 @@ class Subscriber:
         assert spec.input
         self._pipeline, self._endpoint, self._limits = pipeline, spec.input, spec.limits
         self._catalog, self._router, self._committer = catalog, router, committer
-        self._mask = Mask([spec.input.parameters])
+        self._mask = Redactor([spec.input.parameters])
         self._failures = 0
         self._fault: str | None = None
         self._trusted_at = math.inf

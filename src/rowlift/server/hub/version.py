@@ -38,7 +38,7 @@ from rowlift.runtime.required_secrets import require_secrets, secrets_of
 from rowlift.runtime.routing import prepare_served
 from rowlift.runtime.unseen import UnseenFields
 from rowlift.runtime.workers.pool import Pool
-from rowlift.server.hub.reporting import Mask, log
+from rowlift.server.hub.reporting import Redactor, log
 from rowlift.server.hub.runner import Runner
 from rowlift.server.hub.shared_workers import SharedWorkers
 
@@ -73,7 +73,7 @@ class Version:
         endpoints += [it for it in (spec.input, spec.output) if it]
         require_secrets(self._plan, endpoints)
         self.parameters = [it for it, _ in secrets_of(self._plan, endpoints)]
-        self.mask = Mask(self.parameters)
+        self.mask = Redactor(self.parameters)
         self._loaded_files = set(_files_loaded(self._plan, catalog))
         self.files = self._loaded_files | set(_schema_files(self._plan))
         """The files, besides the pipeline's own, whose change calls for a new version."""
