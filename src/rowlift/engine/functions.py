@@ -42,9 +42,7 @@ class Functions:
         self.skipped = frozenset()
 
     def behaviours(self, plan: Plan) -> list[list[Behaviour]]:
-        """Analyse each operation's functions, except payload transformers, which declare their
-        behaviour.
-        """
+        """Analyse each function, except payload transformers, which declare their behaviour."""
         written = [[] if op.on_payload else op.functions for op in plan.ops]
         pairs = [
             (loaded, role)

@@ -80,16 +80,13 @@ class Ledger:
         count = len(plan.ops)
         self.filtered, self.added = [0] * count, [0] * count
         self.left, self.joined = [0] * (count + 1), [0] * (count + 1)
-        """For each operation, how many records a route or a batch removed, and added, just before
-        it.
-        """
+        """For each operation, the records that a route or a batch removed and added before it."""
         self.arrays: set[tuple[Lineage, int]] = set()
         """In a trace, each array that was split, with the operation that split it."""
         self.unrouted: set[Lineage] = set()
         """In a trace, the messages that the route did not match."""
         self.found, self.lacking = [False] * len(plan.named), [0] * len(plan.named)
-        """For each named field, whether any record has had it, and how many records here lacked it.
-        """
+        """For each named field, whether any record has had it, and how many here lacked it."""
         self.others: dict[int, set[str]] = {}
         """For each named field, the paths in a record that lacked it."""
         self.off_path = False
@@ -225,9 +222,7 @@ class Ledger:
         return rows, self.children(lineage, positions)
 
     def follow(self, parent: Lineage, port: int | None, count: int) -> dict[int, int] | None:
-        """Call `FanOuts.follow` if one of this record's descendants is being replayed, else give
-        None.
-        """
+        """Call `FanOuts.follow` if a descendant of this record is being replayed, else None."""
         replay, depth = self.replay_of(parent), len(parent[1])
         if not replay or len(replay.child) <= depth:
             return None

@@ -71,9 +71,7 @@ class MessageLane(RowLane):
         return f"within_limit({self._call(self._loaded[index][0], 'message')}, limits)"
 
     def _is_json_already(self, index: int) -> bool:
-        """Whether the operation is a `cbor-to-json` on a file, whose reader has decoded the
-        records.
-        """
+        """Whether this is a `cbor-to-json` on a file, whose reader has decoded the records."""
         op, earlier = self._plan.ops[index], self._plan.ops[:index]
         assert isinstance(op, Map | Emit)
         origin = op.function and op.function.origin

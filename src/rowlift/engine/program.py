@@ -34,8 +34,7 @@ class Program:
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
         self.decoded: tuple[bytes, Decoded] | None = None
-        """The last chunk that was decoded for a remainder's rejects, cached for the next remainder.
-        """
+        """The last chunk that was decoded for a remainder's rejects, cached for the next."""
         self.first_on_messages = plan.first_on_messages
         last = len(plan.ops) - 1
         self.ends_as_records = self.first_on_messages is None or (

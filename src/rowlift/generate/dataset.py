@@ -184,9 +184,7 @@ def _in_worker(recipe: _Recipe) -> Dataset:
 
 
 def moment_of(now: datetime | str | None) -> datetime:
-    """The run's "now". It defaults to the start of today in UTC, so a seed gives one result all
-    day.
-    """
+    """The run's present. It defaults to midnight UTC, so a seed gives one result all day."""
     try:
         return to_timestamp(str(now or datetime.now(UTC).date()))
     except ValueError as error:

@@ -199,9 +199,7 @@ class RowGenerator:
         return pl.concat(frames).slice(start - first * self.block_rows, stop - start)
 
     def keys(self, paths: Sequence[Path], *, distinct: bool = False) -> Keys:
-        """The keys at these paths: recomputed from a row's number if possible, and otherwise
-        stored.
-        """
+        """The keys at these paths: recomputed from row numbers if possible, or else stored."""
         computed = any(is_under(it, paths) for it in self._sql) or any(
             is_under(path, self._sql) or self._is_inside_one_value(path) for path in paths
         )

@@ -111,9 +111,7 @@ class StepJob:
         check(transformation, self.output.format, self._catalog, columns=self._columns)
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        """Open the output, first checking the pipeline's final columns against the
-        transformation.
-        """
+        """Open the output, after checking the final columns against the transformation."""
         if self.transformation and self._pipeline.steps and shape.fixed:
             self._check_columns(self.transformation, shape.columns)
         return self.output.open(output_path(endpoint), shape)

@@ -93,9 +93,7 @@ class UniqueSampler:
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]
 
     def _admit(self, frame: pl.DataFrame, rows: Numbers) -> tuple[NDArray[np.intp], UniqueKey]:
-        """Accept at most one new candidate per row, and name the constraint that
-        refused the most.
-        """
+        """Accept at most one new candidate per row, and name the key that refused the most."""
         keys = [columns_at(frame, constraint.paths) for constraint in self._constraints]
         hashes = [key.hash_rows().to_numpy() for key in keys]
         # As in SQL, a key with a null is never a duplicate.

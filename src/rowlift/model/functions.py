@@ -122,8 +122,7 @@ class Loaded(Struct, frozen=True):
     call: Callable[..., Any]
     extra: tuple[Any, ...] = ()
     edits: bool = False
-    """Whether it is a field function that takes (row, key) and changes the row, as a rename does.
-    """
+    """Whether this field function takes (row, key) and changes the row, as a rename does."""
     observe: Callable[..., None] | None = None
     """If set, it gets every record, in order, before `call` gets the first."""
     stateless: bool = False

@@ -92,9 +92,7 @@ class Dispatch:
                 self._report.unrelated_inputs.append(sample.source)
 
     def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
-        """Whether the input has none of the pipeline's fields, like an error page saved as an
-        export.
-        """
+        """Whether the input has none of the pipeline's fields, like a saved error page."""
         names: Collection[str] = ()
         if sample.columns is not None:
             names = sample.columns if absent else ()

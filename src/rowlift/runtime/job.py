@@ -111,9 +111,7 @@ class Job:
         return report
 
     def _checkpoints(self, plan: Plan, source: Source) -> Checkpoints | None:
-        """Checkpoints for a run on a broker with keyed state, which resumes where the last run
-        ended.
-        """
+        """Checkpoints for a run on a broker with keyed state, which resumes the last run."""
         keyed = any(traits.keyed for traits in plan.traits)
         if not (keyed and isinstance(source, Reconnecting)):
             return None

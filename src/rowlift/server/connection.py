@@ -29,9 +29,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._head_bytes = 0
-        """The bytes read since the last body data or request, so that trailers count as
-        headers do.
-        """
+        """The bytes read since the last body data or request, so trailers count as headers."""
         self._active = False
         self._watch = self.loop.call_later(self.timeout_keep_alive, self._close_if_silent)
 
@@ -74,9 +72,7 @@ class Connection(HttpToolsProtocol):
             super().shutdown()
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Read an upgrade request's body with a second parser, as the first stopped at
-        its headers.
-        """
+        """Read an upgrade request's body with a new parser, as the first stopped before it."""
         self.cycle.more_body, self.cycle.keep_alive = True, False
         self.cycle.message_event.clear()
         body_only = SimpleNamespace(

@@ -33,9 +33,7 @@ class FastIngestProtocol(Connection):
         super().__init__(**uvicorns)
         self._middleware, self._ingest = middleware, middleware.ingest
         self._own: RequestResponseCycle | None = None
-        """A placeholder cycle for each fast-path message, so that uvicorn knows one is
-        under way.
-        """
+        """A placeholder for each fast-path message, so that uvicorn knows one is under way."""
         self._envelope: Envelope | None = None
         """The envelope of the fast-path message that is being read."""
         self._payload = b""

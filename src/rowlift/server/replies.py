@@ -7,9 +7,7 @@ from starlette.responses import Response
 
 
 class Json(Response):
-    """A response that takes Structs, and `msgspec.Raw` for JSON that must stay as it
-    was written.
-    """
+    """A response that takes Structs, and `msgspec.Raw` for JSON that must stay as written."""
 
     media_type = "application/json"
 

@@ -142,9 +142,7 @@ class Frame(ABC):
         return kept.build([labels.get(name, name) for name in names], columns)
 
     def _outcome(self, name: str, shape: Shape, tables: list[Table], kept: Frame) -> int | Made:
-        """A result column: the number of the caller's column with these exact values,
-        or a `Made`.
-        """
+        """The number of the caller's column with these exact values, or else a `Made`."""
         hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
         sources = {it.name if isinstance(it, Untouched) else None for it in parts}
@@ -158,9 +156,7 @@ class Frame(ABC):
         return Made(str(name), filled(), heights, hint, number_before, shape.most_columns)
 
     def _sources_of(self, name: str, hint: Type | None, tables: list[Table]) -> list[str]:
-        """The caller's columns that this one may equal: its namesake, or one it was
-        renamed from.
-        """
+        """The caller's columns that this may equal: its namesake, or one it was renamed from."""
         found = [name]
         if name not in self._numbers:
             found = [it for it in self._needed if not any(it in table.columns for table in tables)]

@@ -48,9 +48,7 @@ class Lowering:
         return Runner(PipelineSpec(""), self._live, self._places, self._plugins)._catalog()
 
     def module_with(self, transformer: Callable[..., Any], name: str, place: Place) -> str:
-        """Write a module that defines the transformer as a class, which is how a worker
-        finds one.
-        """
+        """Write a module that defines the transformer as a class, for a worker to find."""
         pickled = pickle.dumps(Bundle.of({0: transformer}, {0: place}))
         found = f"__import__('pickle').loads({pickled!r}).function(0)"
         if not isinstance(transformer, type):

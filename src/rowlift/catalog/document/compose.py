@@ -111,9 +111,7 @@ def _check_tag(tag: str | None, place: Place) -> None:
 
 
 def _if_shown(written: str, name: str, place: Place) -> str:
-    """The name, unless the excerpt masks it: a password starting with * or ! reads as an alias or
-    tag.
-    """
+    """The name, unless the excerpt masks it, as for a password that starts with * or !."""
     return f"{quoted(name)} " if written in place.text else ""
 
 

@@ -62,9 +62,7 @@ class Frame:
         self.changed: frozenset[str] = frozenset()
         self.returns: list[Case] = []
         self.exits: list[BranchState] | None = None
-        """The states in which rows left, kept if a closure or a generator may read the variables
-        later.
-        """
+        """The exit states, kept if a closure or a generator may read the variables later."""
         self.loops: list[Loop] = []
 
     def evaluate(self, node: ast.AST) -> Value:

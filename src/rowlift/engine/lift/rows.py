@@ -74,9 +74,7 @@ class Rows:
         self.doubtful = either(self.doubtful, both(self.active, mask_of(where, null=True)))
 
     def fail(self, where: Mask, error: type[BaseException]) -> None:
-        """Mark rows in which Python is certain to raise exactly this class, so `except` may take
-        them.
-        """
+        """Mark rows in which Python surely raises this class, so that `except` may take them."""
         if where is True:
             self.stop(error)
         if self.catcher is None:

@@ -55,9 +55,7 @@ class KafkaWriter(MessageSink):
 
         self._topic = config["topic"]
         self._trouble: list[Any] = []
-        """The errors that the client has reported during this call, other than those
-        about records.
-        """
+        """The client's errors during this call, other than those about records."""
         self._proven = False
         options = config.get("options", {})
         self._most_records = int(options.get("batch.num.messages", _BATCH_RECORDS))

@@ -46,9 +46,7 @@ class Format(Declaration, frozen=True, kw_only=True):
     vectorised: bool = False
     """Whether its encoder writes a flat table with no Python call for each value."""
     replays: bool = False
-    """Whether files hold the rejects of other formats, and are read by a replay instead
-    of `read`.
-    """
+    """Whether files hold other formats' rejects, and are read by a replay instead of `read`."""
 
     reread: Callable[[bytes, Context, ReadOptions, int], Row] | None = None
     """In a replay, parses the bytes of a record that was unreadable. Raises Invalid.

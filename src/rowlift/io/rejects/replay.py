@@ -55,9 +55,7 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
         return FORMATS.get(self.kind, FORMATS["json"])
 
     def replay(self, mark: Mark | None) -> Replay | None:
-        """What is left to deliver, or None if nothing was delivered and no log tracks
-        the reject.
-        """
+        """What is left to deliver, or None if nothing was delivered and no log tracks it."""
         if not (self.child or self.destinations is not None or mark):
             return None
         owed = None if self.destinations is None else frozenset(self.destinations)

@@ -37,9 +37,7 @@ class Destination(Struct, frozen=True):
 
     @staticmethod
     def portable(endpoint: Endpoint) -> Endpoint:
-        """The endpoint without its folder, so that relative paths follow a project that
-        is moved.
-        """
+        """The endpoint without its folder, so that relative paths follow a moved project."""
         return replace(endpoint, place=None, folder="")
 
 

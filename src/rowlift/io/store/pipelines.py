@@ -14,9 +14,7 @@ TABLES = "CREATE TABLE pipelines (name TEXT PRIMARY KEY, description BLOB NOT NU
 
 class KnownPipeline(Struct, frozen=True):
     queue: str
-    """The name of the pipeline's queue in the inbox, which renaming the pipeline does
-    not change.
-    """
+    """The name of the pipeline's queue in the inbox, which outlasts a rename."""
     destinations: tuple[Identity, ...] = ()
     """The destinations of the last version that loaded."""
 

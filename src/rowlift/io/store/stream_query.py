@@ -282,9 +282,7 @@ def _float(at: str) -> str:
 
 
 def _identity(at: str) -> str:
-    """SQL for a key that equates 1 and 1.0, but not 1 and true, or long integers that
-    round alike.
-    """
+    """SQL for a key that equates 1 and 1.0, but not 1 and true, or two long integers."""
     kind, value = f"json_type(data, {at})", f"json_extract(data, {at})"
     return (
         f"CASE WHEN {kind} = typeof({value}) AND {kind} IN {_NUMBERS} THEN {value}"

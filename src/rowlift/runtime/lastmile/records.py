@@ -133,9 +133,7 @@ class LineSource:
         return
 
     def _chunks_of(self, part: int, *, header: bool) -> Iterator[LineChunk]:
-        """Yield a part's chunks without its header, unless `header` is set and it is the first
-        part.
-        """
+        """Yield a part's chunks. With `header`, the first part keeps its header."""
         last = None
         with closing(self._open(part, CHUNK_BYTES)) as file:
             for piece in self._pieces(file):

@@ -196,9 +196,7 @@ class Pool:
         self._changed.notify_all()
 
     def _take(self, worker: Worker, barred: str | None) -> _Queued | None:
-        """Take the next task, skipping the run `barred`, whose code loaded differently in this
-        worker.
-        """
+        """Take the next task, but none of the run `barred`, whose code diverged here."""
         with self._changed:
             while not self._closed:
                 pinned = (it for it in self._queue if it.task.pinned)

@@ -30,9 +30,7 @@ _REUSE_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "_RJEM_MALLOC_CONF": "oversize_threshold:0,narenas:1,dirty_decay_ms:10000",
 }
-"""Stops glibc and Polars' jemalloc from returning each chunk's memory, only to fault it
-in again.
-"""
+"""Stops glibc and Polars' jemalloc from returning memory that the next chunk would fault in."""
 
 _START = """\
 import gc, sys

@@ -69,9 +69,7 @@ DOWNLOADS = dict(_downloads())
 
 
 class Asked(Struct, frozen=True):
-    """The pipeline, sample and format of a run, so that its results are never taken for
-    another's.
-    """
+    """The pipeline, sample and format of a run, which identify its results."""
 
     path: str
     yaml: str

@@ -55,9 +55,7 @@ class Workspace:
         self.given = self.uploads.give(self.opening.input) if self.opening.input else None
         self.runs = Runs(scratch / "runs")
         self.previews, self.liftings = PreviewWorkers(), PreviewWorkers()
-        """Separate workers, since finding what lifts imports Polars, and a preview must
-        not wait.
-        """
+        """Separate workers, since lifting imports Polars, and a preview must not wait."""
         self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
         folders = (
             rf"{re.escape(str(scratch))}/\w+/\w+/|{re.escape(os.path.join(self.files.root, ''))}"

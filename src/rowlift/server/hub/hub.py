@@ -100,9 +100,7 @@ class Hub:
         return await self._intake.accept(message, idempotency_key)
 
     def offer(self, message: Message, idempotency_key: str | None, answer: Answer) -> None:
-        """Like `accept`, without a task: the running loop later calls `answer` with the id or
-        error.
-        """
+        """Like `accept`, without a task: the loop later calls `answer` with the id or error."""
         self._intake.offer(message, idempotency_key, answer)
 
     def rejects(
@@ -147,9 +145,7 @@ class Hub:
         return sender is not None
 
     def recent(self, subscriber: str | None) -> list[Message]:
-        """The recent messages from the broker of the pipeline `subscriber` or, given
-        None, devices.
-        """
+        """The recent messages from the pipeline `subscriber`'s broker or, if None, devices."""
         pipelines = self._pipelines.all()
         chosen = (it for it in pipelines if (it.name == subscriber if subscriber else it.route))
         return [message for it in chosen for message in it.inboxes[False].recent.messages()]

@@ -125,9 +125,7 @@ class Intake:
                 log_fault(fault)
 
     def _store(self, group: _Group, transaction: Transaction) -> dict[int, str | Exception]:
-        """Store a group, and return the answers for the messages that were not stored,
-        by position.
-        """
+        """Store a group, and return the answers for the messages not stored, by position."""
         connection, keyed = transaction.connection, group.keyed
         shares = _Shares(self._router)
         claims = idempotency.Claims(connection, keyed) if keyed else None

@@ -42,9 +42,7 @@ class OutboxSenders:
         return self._by_id.get(destination)
 
     def start(self, destination: Destination, count: int = 0, size: int = 0) -> None:
-        """Give the destination a sender, and tell the sender of a new version or of
-        added messages.
-        """
+        """Give the destination a sender, and tell it of a new version or of added messages."""
         with self._lock:
             if destination.id not in self._by_id:
                 backlog = Backlog(destination, 0, 0, 0, None)

@@ -29,9 +29,7 @@ class ServedPipeline:
         self.wakers: dict[bool, Callable[[], None]] = {}
         """What wakes the consumer of each queue."""
         self.state_lock = threading.Lock()
-        """Held from the start of a batch that reads saved state until the batch has
-        been committed.
-        """
+        """Held from the start of a batch that reads saved state until the batch commits."""
         self.version: Version | None = None
         self.route: Route | None = None
         """The pipeline's route, or None if it takes nothing from devices."""

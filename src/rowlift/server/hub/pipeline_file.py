@@ -146,9 +146,7 @@ class PipelineFile:
         self.error, self.note = error, None
 
     def _guess(self, spec: PipelineSpec | None) -> Claim | None:
-        """Guess the name and route of a file that has not loaded yet, so that its messages are
-        kept.
-        """
+        """Guess the name and route of a file that has not loaded, to keep its messages."""
         if spec and not _is_for_files(spec):
             return _claim(spec)
         if not self.claim:

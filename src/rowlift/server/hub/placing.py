@@ -32,9 +32,7 @@ class Choice(NamedTuple):
 
 
 def missing(versions: Versions, name: str, left: Replay) -> list[Target]:
-    """The targets that a reject of this pipeline still has to reach, and that are gone
-    or unsure.
-    """
+    """The targets that a reject still has to reach, and that are gone or unsure."""
     if name not in versions:
         return [Target(name)]
     return [Target(name, old) for old, now in _names(versions[name], left).items() if now is None]

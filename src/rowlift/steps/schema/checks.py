@@ -300,9 +300,7 @@ class CompiledRecord:
         self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
 
     def _fetching(self, sparse: str) -> list[str]:
-        """Source that reads the fields, by fast indexing until a record lacks one, then
-        by `get`.
-        """
+        """Source that reads the fields, by indexing until a record lacks one, then by `get`."""
         keys = [(f"value_{number}", repr(field.name)) for number, field in enumerate(self.fields)]
         if not keys:
             return []

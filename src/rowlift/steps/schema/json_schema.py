@@ -19,9 +19,7 @@ _FORMATS = {"date": "date", "time": "time", "datetime": "date-time"}
 
 
 def to_json_schema(schema: Schema) -> dict[str, Any]:
-    """Convert a schema, leaving out rules, digit counts and date bounds, which have no
-    equivalent.
-    """
+    """Convert a schema. Rules, digit counts and date bounds have no equivalent there."""
     entities = Entities(schema)
     named = {it.name: _entity(entities.resolve(it), entities) for it in schema.entities}
     root = _entity(entities.root, entities)

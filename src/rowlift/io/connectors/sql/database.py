@@ -119,9 +119,7 @@ class SqlDatabase(Protocol):
         """Change the types of columns. `new` says whether this transaction made the table."""
 
     def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
-        """The wider type for a committed column of a table that rowlift made, keeping
-        its values.
-        """
+        """The wider type for a committed column of a table that rowlift made."""
 
     def empty(self, table: SqlTable) -> None: ...
 

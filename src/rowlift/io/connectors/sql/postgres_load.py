@@ -76,9 +76,7 @@ class Loader:
         return self._data.split(b"\n")
 
     def _refuse_characters(self) -> None:
-        """Refuse rows with characters that the database cannot hold, as one would fail
-        the batch.
-        """
+        """Refuse rows with characters that the database lacks, as one would fail the batch."""
         types = self._types
         causes = {"\0": "Postgres cannot hold a NUL character"} if b"\0" in self._data else {}
         for it in sorted(types.lacking(self._data.decode())) if types.encoding != "UTF8" else ():

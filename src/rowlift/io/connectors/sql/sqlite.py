@@ -123,9 +123,7 @@ class SQLite:
         return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
 
     def type_for(self, kinds: frozenset[str]) -> str:
-        """A type for these kinds, or no type at all, with which SQLite keeps each value
-        as it is.
-        """
+        """A type for these kinds, or no type, with which SQLite keeps each value as it is."""
         return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "")
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:

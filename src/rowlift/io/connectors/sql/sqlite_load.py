@@ -105,9 +105,7 @@ class Loader:
                     self._refuse(position, error)
 
     def _write_one(self, form: _Form, position: int) -> None:
-        """Write a row under a savepoint, since a failing trigger may keep the
-        statement's changes.
-        """
+        """Write a row under a savepoint, since a failing trigger may leave changes behind."""
         load, execute = self._load, self._connection.execute
         held = self._held(position) if load.key else None
         execute("SAVEPOINT rowlift")

@@ -26,9 +26,7 @@ class PartRows(Struct, frozen=True):
 
     body: Any
     columns: list[slice | Array]
-    """For each column, the slice of `body` that holds its stream, or an array of just
-    these rows.
-    """
+    """For each column, the slice of `body` with its stream, or an array of just these rows."""
     start: int
     stop: int
 

@@ -172,9 +172,7 @@ def _floats(kind: DataType, values: Sequence[Any], classes: set[type]) -> bytes:
 
 
 def _singles(doubles: Array) -> Array:
-    """Convert doubles to float32. Each must equal its float32 exactly, or by its
-    shortest digits.
-    """
+    """Convert doubles to float32. Each must be kept exactly, or in its shortest digits."""
     import pyarrow.compute as pc
 
     singles = refloated(doubles, pa.float32())

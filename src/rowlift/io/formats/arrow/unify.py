@@ -278,9 +278,7 @@ class Unifier:
 
     @property
     def reversible(self) -> bool:
-        """Whether the output so far has lost nothing, so that it can be converted to a later
-        schema.
-        """
+        """Whether the output so far has lost nothing, and so can be given a later schema."""
         columns = self.columns.values()
         exact = all(is_exact(it.seen, it.layout) and not it.coding for it in columns)
         too_wide = self._found() > self._shape.most_columns

@@ -54,9 +54,7 @@ class Dialect(Struct, frozen=True):
         return context
 
     def trusting(self) -> Dialect:
-        """The dialect without the check on assumed quoting, for a reading that must not stop the
-        run.
-        """
+        """The dialect without the check on assumed quoting, for a read that must not fail."""
         return structs.replace(self, assumed_quoting=False)
 
 

@@ -47,9 +47,7 @@ TEXT_AFTER_QUOTE = Problem(
 )
 
 _RUN_CHARACTERS = 1 << 16
-"""The cells of a run this short stay in the processor's cache while they are sorted
-into columns.
-"""
+"""A run this short stays in the processor's cache while its cells are sorted into columns."""
 _LINE = re.compile(r"[^\r\n]*+")
 _ESCAPE = re.compile(r'\\(["\\\r\n])')
 

@@ -70,9 +70,7 @@ class ValuesChunk(RowChunk, frozen=True):
             yield line, data[start:end]
 
     def _spans(self, data: bytes) -> Iterable[tuple[int, int]]:
-        """The span of each value. msgspec finds them where all are valid objects, else
-        the scanner.
-        """
+        """The span of each value, from msgspec if all are valid objects, else the scanner."""
         try:
             values = _RAWS.decode(b"[%b]" % data) if self.in_array else _RAW.decode_lines(data)
         except FAILURES:

@@ -63,9 +63,7 @@ def edited(text: str, file: str, edits: Sequence[Edit]) -> tuple[str, Node]:
 
 
 def _parts(text: str, root: Node, edit: Edit) -> list[Edit]:
-    """Split a `set` of a multi-line collection by entry, so that unchanged entries keep their
-    lines.
-    """
+    """Split a `set` of a multi-line collection by entry, so unchanged entries keep their lines."""
     if edit.op != "set" or isinstance(edit.node().content, str):
         return [edit]
     span, old = spans_of(text), root

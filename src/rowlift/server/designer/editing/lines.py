@@ -18,9 +18,7 @@ class EntryLines(Struct):
     body: str
     """From the start of its line to the end of its value. Empty if only comments are left."""
     rest: str = "\n"
-    """The rest of the last line, less any comma, and the comments below that belong to
-    the entry.
-    """
+    """The rest of the last line, less any comma, and the entry's comments below it."""
 
 
 class CollectionLines:
