@@ -20,7 +20,7 @@ def command(
     plugins: tuple[str, ...],
     project: str,
 ) -> None:
-    """Print a starter pipeline whose schema accepts every record of the input."""
+    """Print a starter pipeline with a schema for the input."""
     from rowlift.config import blank_pipeline
     from rowlift.runtime.dry_runs.drafts import draft_pipeline
     from rowlift.runtime.options import Options
