@@ -65,9 +65,7 @@ class Node:
         os.environ.pop("OMP_NUM_THREADS", None)
 
     def ready(self) -> bytes:
-        """A pickle of the error that bars this node from the run, if any, and of its scratch
-        folder.
-        """
+        """A pickle of the error that bars this node, if any, and of its scratch folder."""
         terms, name = self._terms, socket.gethostname()
         error = None
         if software() != terms.software:
