@@ -40,7 +40,7 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pool():
-    with process_pool(2, "production") as started:
+    with process_pool(5, "production") as started:
         yield started
 
 
@@ -109,7 +109,7 @@ def limited(kind, most):
 
 def test_a_write_that_fails_in_a_worker_names_the_output(folder, inputs):
     folder.pipeline()
-    line = f"run p.yaml -i {inputs}/even.csv -o out.csv --workers 2 --set {CHUNKS}"
+    line = f"run p.yaml -i {inputs}/even.csv -o out.csv --workers 5 --set {CHUNKS}"
     done = folder.command(line, preexec_fn=limited(resource.RLIMIT_FSIZE, 11 << 20))
     assert done.returncode == 1
     assert "out.csv: cannot write: File too large" in done.stderr

@@ -33,8 +33,8 @@ class Printed(Sink):
         sink = self._sink = open_sink(replace(endpoint, parameters=parameters))
         self.encoder = sink.encoder
 
-    def use_workers(self, workers: Workers) -> None:
-        self._sink.use_workers(workers)
+    def use_workers(self, workers: Workers) -> bool:
+        return self._sink.use_workers(workers)
 
     def write(self, part: Part) -> None:
         self._sink.write(part)

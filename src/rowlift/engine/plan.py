@@ -143,6 +143,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     saved_state: SavedState | None = None
     sources: dict[str, Code] = {}
     """In a served plan: by name, the project's modules as they were when it was loaded."""
+    by_reference: bool = False
+    """Whether large parts stay in files of their own, which the supervisor passes on unread."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
     gathered_bytes: int = 0

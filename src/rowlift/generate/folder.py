@@ -69,8 +69,9 @@ class FolderSink(Sink):
             self.encoder = Splitter(model.encoder, names, files)
         self._spool = self._stack.enter_context(Spool[Part](self._home, self._failures))
 
-    def use_workers(self, workers: Workers) -> None:
+    def use_workers(self, workers: Workers) -> bool:
         self._workers = workers
+        return False
 
     def write(self, part: Part) -> None:
         for file, piece in part.data:

@@ -55,8 +55,8 @@ class JsonLinesSink(Sink):
         self.encoder, self.immediate = JsonLines(sink.encoder, native, unwrap), sink.immediate
         self._sink = sink
 
-    def use_workers(self, workers: Workers) -> None:
-        self._sink.use_workers(workers)
+    def use_workers(self, workers: Workers) -> bool:
+        return self._sink.use_workers(workers)
 
     def write(self, part: Part) -> None:
         self._sink.write(part)

@@ -246,11 +246,12 @@ class Sink:
     refuses = False
     """Whether `write` may refuse a record, which must then be traced to its original."""
 
-    def use_workers(self, workers: Workers) -> None:
-        """Offer the run's workers before the first write.
+    def use_workers(self, workers: Workers) -> bool:
+        """Offer the run's workers before the first write. A sink that wraps another passes this on.
 
-        A sink that wraps another passes this on.
+        Returns whether it will hand its parts to them, as it does to compress them.
         """
+        return False
 
     def write(self, part: Part) -> Sequence[Refusal] | None:
         """Called in input order. Gives the records that it did not take, by place in the part.

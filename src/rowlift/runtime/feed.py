@@ -75,7 +75,7 @@ class Feed:
             self._shapes[index, columns] = future.result()
         return self._shapes[index, columns]
 
-    def events(self, sinks: Sequence[Sink]) -> Generator[Event, None, None]:
+    def events(self, sinks: Sequence[Sink], by_reference: bool) -> Generator[Event, None, None]:
         """Yield the events. Irreversible writes are held until every needed field has been seen."""
         given = [(sink.encoder, sink.refuses) for sink in sinks]
         traceable = any(traced for _, traced in given)
@@ -89,7 +89,8 @@ class Feed:
                     replace(port, encoder=encoder, origins=port.origins or traced)
                     for port, (encoder, traced) in zip(opened.plan.ports, given, strict=True)
                 )
-                bound, encoding = opened.plan, replace(opened.plan, ports=ports)
+                bound = opened.plan
+                encoding = replace(bound, ports=ports, by_reference=by_reference)
             return replace(opened, plan=encoding)
 
         rest = (self._open(it) if isinstance(it, Sample) else it for it in self._source.chunks())

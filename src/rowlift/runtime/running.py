@@ -34,6 +34,8 @@ from rowlift.runtime.workers.pool import Pool
 
 OpenSink = Callable[[Shape], Sink]
 
+_FEW_WORKERS = 4
+"""Up to this many, the supervisor copies plain parts more cheaply than workers hand them over."""
 _FEW_CHUNKS = 4
 
 
@@ -70,11 +72,12 @@ def run(
                 shape = replace(port.shape, endless=endless, run=report.run, short=short)
                 opened.append(open_sink(shape))
                 on_failure.callback(opened[-1].abort)
-                opened[-1].use_workers(pool)
+            hands_on = [sink.use_workers(pool) for sink in opened]
+            by_reference = any(hands_on) or pool.size > _FEW_WORKERS
             dispatch = Dispatch(source, opened, rejects, report, pool, control)
             try:
                 with (
-                    closing(feed.events(opened)) as events,
+                    closing(feed.events(opened, by_reference)) as events,
                     deadline.stopping_gently() if endless else nullcontext(),
                 ):
                     for event, chunk in events:

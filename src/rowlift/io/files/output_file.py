@@ -134,6 +134,11 @@ class OutputFile:
         return range(start, end)
 
     @property
+    def converts(self) -> bool:
+        """Whether it compresses or transcodes the bytes that it is given."""
+        return bool(self._compression or self._encoder)
+
+    @property
     def scratch_folder(self) -> str | None:
         """A folder for temporary files on the output's disk. None means the system's default."""
         return None if self.immediate else os.path.dirname(self._target)
@@ -281,9 +286,10 @@ class FileSink(Sink):
         self.file = file
         self.immediate = file.immediate
 
-    def use_workers(self, workers: Workers) -> None:
+    def use_workers(self, workers: Workers) -> bool:
         # A lone worker is kept busy by the records, while this process has time to spare.
         self.file.workers = workers if workers.size > 1 else None
+        return self.file.converts
 
     def finish(self) -> None:
         """Write whatever had to wait for the last record."""

@@ -75,8 +75,8 @@ class TransformedSink(Sink):
             self._stack = stack.pop_all()
         self.encoder = self._sink.encoder
 
-    def use_workers(self, workers: Workers) -> None:
-        self._sink.use_workers(workers)
+    def use_workers(self, workers: Workers) -> bool:
+        return self._sink.use_workers(workers)
 
     def write(self, part: Part) -> None:
         self._sink.write(part)

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.execute import Engine
+from rowlift.engine.result import Result
 from rowlift.engine.row_lane import LOOP_FILE
 from rowlift.engine.user_modules import forget
 from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
@@ -61,7 +62,10 @@ class _Worker:
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark
             try:
-                self._channel.send(self._attempt(task, mark, arguments), by_reference=True)
+                reply = self._attempt(task, mark, arguments)
+                copied = isinstance(reply, Result) and self._plan and not self._plan.by_reference
+                self._channel.send(reply, by_reference=not copied)
+                del reply
             except ConnectionError:
                 return
             except Exception as error:

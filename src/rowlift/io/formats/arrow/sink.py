@@ -158,6 +158,10 @@ class ArrowSink(FileSink):
         self._early: tuple[IO[bytes], pa.Schema] | None = None
         self._spool: Spool[Part] | None = None
 
+    def use_workers(self, workers: Workers) -> bool:
+        super().use_workers(workers)
+        return True
+
     def widened(self) -> list[str]:
         return self._unifier.widened
 
