@@ -33,7 +33,8 @@ def _loads(file):
 
 def test_every_pipeline_in_the_docs_examples_and_cases_passes(validator, folder):
     files = [*ROOT.glob("examples/**/*.yaml"), *ROOT.glob("tests/cases/**/*.yaml")]
-    for page in sorted(ROOT.glob("docs/*.md")):
+    # The entries that the page on extending uses exist only once its examples are installed.
+    for page in sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/extending.md"}):
         for text in re.findall(r"```yaml.*\n((?s:.*?)) *```", page.read_text()):
             files.append(folder.write(f"{page.stem}-{len(files)}.yaml", textwrap.dedent(text)))
     loaded = {file: document.read(file).value() for file in files if _loads(file)}

@@ -143,6 +143,7 @@ def test_the_yaml_of_data_caterer_s_guide_runs(folder, shared):
     for text in re.findall(r"^(?:name: \"|transformation:).*\n(?:.+\n)+", page, re.MULTILINE):
         text += "" if "steps:" in text else "steps:\n  - name: s\n    # ..."
         folder.write("task.yaml", text.replace("# ...", rest))
+        (folder.path / "own.csv").unlink(missing_ok=True)
         (step,) = generate.run(load_plan("task.yaml")).steps
         results.append((folder.read(step.transformed or step.path), os.path.exists(step.path)))
     accounts, transactions, whole, moved, disabled, sample = results

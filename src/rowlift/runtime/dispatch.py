@@ -99,7 +99,12 @@ class Dispatch:
         elif len(sample.rows) == 1 and not sample.stream:
             schema_first = any(isinstance(op, Check) for op in self._plan.ops[:1])
             names = sample.rows[0] if schema_first else ()
-        return bool(names) and set(names).isdisjoint(wanted_by(self._plan).names)
+        if not names:
+            return False
+        wanted = wanted_by(self._plan)
+        # A schema that only adds fields with defaults expects nothing of its input.
+        expects = any(it.default is None for it in wanted.fields)
+        return expects and set(names).isdisjoint(wanted.names)
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
         for port, part in result.parts.items():
