@@ -56,7 +56,7 @@ class StateFile:
                 fcntl.flock(self._guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Verdict(busy, "wait for the other to end", Place(path)) from None
-            self._database = sqlite3.connect(path, 60, check_same_thread=False)
+            self._database = sqlite3.connect(path, timeout=60, check_same_thread=False)
             (found,) = self._database.execute("PRAGMA user_version").fetchone()
             if found > format:
                 cause = f"this is in format {found}, and this rowlift reads format {format}"
