@@ -27,7 +27,9 @@ def _reader(path: str, inode: int) -> Connection:
     import sqlite3
     from urllib.parse import quote
 
-    return sqlite3.connect(f"file:{quote(path)}?mode=ro", 60, uri=True, check_same_thread=False)
+    return sqlite3.connect(
+        f"file:{quote(path)}?mode=ro", timeout=60, uri=True, check_same_thread=False
+    )
 
 
 class KeyedState:

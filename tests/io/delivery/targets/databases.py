@@ -48,7 +48,7 @@ class SQLite(Target):
 
     def prepare(self, stack):
         self.path = str(self.folder / f"{self.name}.db")
-        opened = sqlite3.connect(self.path, 30, isolation_level=None)
+        opened = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         self.connection = stack.enter_context(closing(opened))
         self.connection.execute("CREATE TABLE readings (n INTEGER, text TEXT NOT NULL)")
 

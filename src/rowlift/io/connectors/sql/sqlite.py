@@ -72,7 +72,7 @@ class SQLite:
         if self._open is None:
             os.makedirs(os.path.dirname(os.path.abspath(self.label)), exist_ok=True)
             self._open = sqlite3.connect(
-                self.label, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self.label, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self.execute("PRAGMA synchronous = EXTRA")
             # Emptying a table must not cascade into others.

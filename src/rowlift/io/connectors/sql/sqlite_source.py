@@ -73,7 +73,7 @@ def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
     try:
         # Open read-write: a read-only connection cannot roll back a killed writer's journal.
         address = f"{file.as_uri()}?mode=rw"
-        opened = sqlite3.connect(address, _BUSY_SECONDS, uri=True, check_same_thread=False)
+        opened = sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False)
         with closing(opened) as connection:
             # Only a SELECT makes a view, and a view tells the declared types of its columns.
             connection.execute(f"CREATE TEMP VIEW rowlift_query AS {statement_of(query)}")
