@@ -268,6 +268,7 @@ def test_a_module_with_a_connection_is_imported_afresh_only_by_name(folder):
 def test_what_the_caller_replaced_holds_in_workers_until_it_is_put_back(folder):
     text = """
         import builtins, math, re, polars, rowlift
+        import random  # It keeps math.floor at its import, and tempfile needs the real one.
         originals = plain_round, plain_floor, plain_sub = round, math.floor, re.sub
         frame = polars.DataFrame({"a": [2.5] * 3000})
         def show():
