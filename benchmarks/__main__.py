@@ -19,14 +19,15 @@ from benchmarks import (
     lastmile,
     pipelines,
     preview,
+    shapes,
     store,
     supervisor,
-    wide,
 )
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
-SUITES = {name: partial(pipelines.run, name) for name in WORKLOADS} | {"memory": pipelines.memory}
+SUITES = {"shapes": shapes.run} | {name: partial(pipelines.run, name) for name in WORKLOADS}
+SUITES["memory"] = pipelines.memory
 SUITES["connectors"] = connectors.run
 SUITES["corpus"] = corpus.run
 SUITES["postgres"] = databases.run
@@ -39,7 +40,6 @@ SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
 SUITES["store"] = store.run
 SUITES["supervisor"] = supervisor.run
-SUITES["wide"] = wide.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -48,7 +48,7 @@ parser.add_argument("--scale", type=float, default=1, help="multiplies the numbe
 parser.add_argument("--repeat", type=int, default=3, help="timed runs of each command")
 parser.add_argument("--seed", type=int, default=1, help="another seed gives other inputs")
 parser.add_argument("--tools", nargs="+", help="only the tools whose names hold one of these words")
-parser.add_argument("--cases", nargs="+", help="for wide: only these cases, sizes and interfaces")
+parser.add_argument("--cases", nargs="+", help="for shapes: only these cases, sizes and interfaces")
 parser.add_argument(
     "--inputs", type=Path, default=ROOT / "build/inputs", help="where they are kept"
 )

@@ -32,6 +32,10 @@ class Workload(NamedTuple):
     """A field and its minimum. rowlift keeps the failing records; peers only drop them."""
     unless: tuple[str, str] | None = None
     """A field and the value that filters a record out."""
+    to: str = ""
+    """The output's format, if it is not the input's."""
+    transformer: str = ""
+    """A function of the whole record, as `module:name`, which comes after the steps."""
 
 
 ORDERS = Workload(

@@ -1,12 +1,16 @@
-"""The suite `wide` as a loop with the csv module or orjson: wide_loop.py CASE INPUT OUTPUT."""
+"""The suite `shapes` as a loop with the csv module or orjson: shape_loop.py CASE INPUT OUTPUT."""
 
 import csv
+import gzip
 import sys
+from io import BufferedReader
+from itertools import islice
 from pathlib import Path
 
 import orjson
 
-from benchmarks.wide_cases import CASES
+from benchmarks.shape_cases import CASES
+from benchmarks.workloads import Step
 
 # A date or a boolean that is written back as it came needs no converting.
 _FROM_TEXT = {"int": int, "long": int, "double": float}
@@ -46,16 +50,68 @@ def csv_rows(case, paths):
                 yield row
 
 
+def inlined_orders(rows):
+    for row in rows:
+        if row["qty"] < 1 or row["country"] == "XX":
+            continue
+        row["name"] = name = row["name"].strip().title()
+        user, domain = row["email"].lower().split("@")
+        row["email"] = user[:1] + "***@" + domain
+        row["greeting"] = row["greeting"].replace("###name###", name)
+        if row["qty"] >= 10:
+            row["price"] *= 0.9
+        yield row
+
+
+def inlined_events(rows):
+    for row in rows:
+        user, page = row["user"], row["context"]["page"]
+        name, domain = user["email"].lower().split("@")
+        user["email"] = name[:1] + "***@" + domain
+        page["url"] = page["url"].split("?")[0]
+        yield row
+
+
+def inlined_messages(rows):
+    for row in rows:
+        row["device"] = row["device"].upper()
+        reading = row["reading"]
+        reading["temp"] = round(reading["temp"] * 1.8 + 32, 1)
+        yield row
+
+
+_INLINED = {"orders": inlined_orders, "events": inlined_events, "messages": inlined_messages}
+"""By input, the steps as a careful programmer would write them out."""
+
+
+def write_parquet(rows, target):
+    import polars as pl
+
+    batches = iter(lambda: list(islice(rows, 10_000)), [])
+    pl.concat(map(pl.from_dicts, batches)).write_parquet(target)
+
+
+def json_lines(case, source, target, reject):
+    opener = gzip.open if source.suffix == ".gz" else open
+    with BufferedReader(opener(source, "rb"), 1 << 20) as lines:
+        rows = map(orjson.loads, lines)
+        if case.transformer:
+            return write_parquet(map(Step("", case.transformer).load(), rows), target)
+        inlined = _INLINED.get(case.data)
+        dumps, newline = orjson.dumps, orjson.OPT_APPEND_NEWLINE
+        with target.open("wb", 1 << 20) as output:
+            write = output.write
+            for row in inlined(rows) if inlined else cleaned(case, rows, reject):
+                write(dumps(row, option=newline))
+
+
 def main(case, source, target, rejects):
     def reject(row, reason):
         entry = {"record": row, "reason": reason}
         rejects.write(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
 
-    if case.format == "jsonl":
-        with source.open("rb") as lines, target.open("wb") as output:
-            for row in cleaned(case, map(orjson.loads, lines), reject):
-                output.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
-        return
+    if case.format != "csv":
+        return json_lines(case, source, target, reject)
     paths = sorted(source.iterdir()) if source.is_dir() else [source]
     rows = cleaned(case, csv_rows(case, paths), reject)
     with target.open("w", newline="") as output:

@@ -1,4 +1,7 @@
-"""The suite `wide` with Polars `map_elements`: wide_polars.py CASE INPUT OUTPUT."""
+"""The suite `shapes` with Polars `map_elements`: shape_polars.py CASE INPUT OUTPUT.
+
+It works on a whole frame or, after a first argument of `stream`, streaming.
+"""
 
 import os
 import sys
@@ -8,13 +11,13 @@ import polars as pl
 
 from benchmarks.peers.map_elements import mapped
 from benchmarks.peers.polars_frames import DTYPES, scan, write
-from benchmarks.wide_cases import CASES, KEEP_REJECTS
+from benchmarks.shape_cases import CASES, KEEP_REJECTS
 
 
 def read(case, path):
     """Typed, and with no record left out."""
     files = f"{path}/*" if os.path.isdir(path) else path
-    return scan(case._replace(at_least=None, unless=None), files)
+    return scan(case._replace(at_least=None, unless=None, format=case.format.split(".")[0]), files)
 
 
 def nested(step):
@@ -61,10 +64,11 @@ def apply(name, frame):
 
 
 if __name__ == "__main__":
-    name, source, target = sys.argv[1:]
+    name, source, target = sys.argv[-3:]
     frame = read(CASES[name], source)
     # Bad records are a second result, for which a lazy frame would be computed twice.
-    frame, rejects = apply(name, frame.collect() if name in KEEP_REJECTS else frame)
-    write(CASES[name], frame, target)
+    streams = sys.argv[1] == "stream" and name not in KEEP_REJECTS
+    frame, rejects = apply(name, frame if streams else frame.collect())
+    write(CASES[name]._replace(format=CASES[name].to or CASES[name].format), frame, target)
     if rejects:
         pl.concat(rejects).write_ndjson(f"{target}.rejects.jsonl")
