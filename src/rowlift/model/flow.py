@@ -172,6 +172,13 @@ class Shape(Struct, frozen=True):
     """The id of the run, which its rejects keep. Runs on the same unchanged files share one."""
     short: bool = False
     """Whether the first input is only a few chunks, so that a slow start may not be repaid."""
+    writer: str = ""
+    """16 hex digits that stand for the pipeline's name, and mark its parts and its commits."""
+    epochs: bool = False
+    """Whether the input is incremental or endless, so that the run adds to what earlier ones wrote.
+
+    A sink then appends by default, refuses to replace, and is an `EpochSink` unless `immediate`.
+    """
 
 
 Lineage = tuple[int, tuple[int, ...]]
@@ -213,6 +220,28 @@ class Source(Protocol):
         """The records of the first `count` chunks are safely delivered or rejected."""
 
     def close(self) -> None: ...
+
+
+Position = Mapping[str, bytes | None]
+"""How far a source has been read, as changes to its saved entries. None deletes an entry."""
+CURSOR = "cursor"
+"""The entry that `rowlift state` shows as text. `--cursor` replaces all entries with this one."""
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """A source that can go on from where an earlier run stopped."""
+
+    incremental: bool
+    """Whether the pipeline asks for that. A preview never resumes, and so reads from the start."""
+
+    def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
+        """Called before `probe`, with the entries as the last commit left them.
+
+        `chunks` calls `reached` with the position that lies after all the chunks that it has
+        yielded so far. An epoch can end only there, so the last chunk must be followed by a call.
+        Returns False if nothing is new, and the source is then not probed.
+        """
 
 
 @runtime_checkable
@@ -279,6 +308,60 @@ class Sink:
 
     def abort(self) -> None:
         """Discard what was written, leaving the earlier data in place. Never raises."""
+
+
+class Commit(Struct, frozen=True, order=True):
+    """The id of one epoch's commit, among those of one `Shape.writer`."""
+
+    number: int
+    """It rises from 1. An epoch that no destination took leaves its number to the next."""
+    token: str
+    """8 random hex digits, which tell attempts apart."""
+
+    def __str__(self) -> str:
+        return f"{self.number:08d}-{self.token}"
+
+    @classmethod
+    def parse(cls, text: str) -> Commit:
+        number, _, token = text.partition("-")
+        return cls(int(number), token)
+
+
+class EpochSink(Sink):
+    """A sink that stores each commit's id with its data, so that no record is written twice.
+
+    Where `Shape.epochs` is set, one sink serves a whole run. Each epoch is `begin`, any number of
+    `write`, `prepare` and `commit`. The run always ends with `abort`, which releases the sink.
+    Before the run, another sink is opened, with a bare shape, for `last_commit` and `finish`.
+    Opening therefore changes nothing at the destination.
+    """
+
+    keeps_prepared = False
+    """Whether what `prepare` leaves outlasts a kill and `abort`, so that `finish` can publish it.
+
+    If not, `commit` must be atomic. Where another sink commits first, the run keeps a copy of the
+    parts, and after a kill gives them to a new sink. They must then refer to nothing outside them.
+    """
+    epoch_seconds: float = 60
+    """The longest that a record should wait for its commit."""
+
+    def last_commit(self) -> Commit | None:
+        """The writer's highest commit of which the destination holds anything. Raises Outage."""
+        raise NotImplementedError
+
+    def finish(self, commit: Commit) -> None:
+        """Publish whatever a prepared commit has not yet published. This may be repeated."""
+
+    def begin(self, commit: Commit) -> None:
+        """Start an epoch. The first call may discard what earlier runs of the writer left staged.
+
+        An epoch with no records need not store its id.
+        """
+        raise NotImplementedError
+
+    def due(self) -> bool:
+        """Whether the epoch should end as soon as it can, as when a part is full. Asked often."""
+        return False
 
 
 class MessageSink(Sink):

@@ -157,7 +157,8 @@ class Job:
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.
-        shape = replace(shape, fixed=shape.fixed and len(self.inputs.paths) <= 1)
+        fixed = shape.fixed and len(self.inputs.paths) <= 1
+        shape = replace(shape, fixed=fixed, writer=_hashed(self._spec.name))
         return self._outputs.open(endpoint, shape)
 
 
@@ -167,8 +168,12 @@ def _run_id(pipeline: str, inputs: Inputs) -> str:
         return os.urandom(8).hex()
     files = [(os.path.abspath(path), os.stat(path)) for path in inputs.paths]
     stamps = [(path, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for path, it in files]
+    return _hashed((pipeline, stamps))
+
+
+def _hashed(value: object) -> str:
     # The seed is hashed with SHA-512. Importing hashlib would cost every run a few milliseconds.
-    return f"{random.Random(repr((pipeline, stamps))).getrandbits(64):016x}"
+    return f"{random.Random(repr(value)).getrandbits(64):016x}"
 
 
 def _refuse_replacing(endpoints: list[Endpoint]) -> None:
