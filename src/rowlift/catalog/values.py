@@ -13,6 +13,8 @@ from typing import Any, Literal, NewType, Union, get_args, get_origin
 
 import msgspec
 
+from rowlift.model.durations import EXAMPLES, nanoseconds_in
+
 FieldName = NewType("FieldName", str)
 """A key or a path. The engine finds it, and the entry reads it from `row` under that name."""
 Word = NewType("Word", str)
@@ -20,6 +22,8 @@ Word = NewType("Word", str)
 Path = NewType("Path", str)
 """A file, which is found from the pipeline's folder."""
 Count = NewType("Count", int)
+Duration = NewType("Duration", int)
+"""A length of time in nanoseconds, written as `30s` or `1h30m`."""
 Source = NewType("Source", str)
 """Python code."""
 
@@ -71,6 +75,12 @@ def _count(value: Any) -> int:
     return int(count)
 
 
+def _duration(value: Any) -> int:
+    if (nanos := nanoseconds_in(_word(str(value or "")))) is None:
+        raise ValueError(f"must be a length of time with its unit, such as {EXAMPLES}")
+    return nanos
+
+
 def _number(value: Any) -> int | Decimal:
     if value is None or value == "":
         raise Unset
@@ -109,6 +119,7 @@ _TYPES: dict[Any, ValueType] = {
     Path: ValueType("a path", _word),
     Source: ValueType("Python code", lambda value: _converted(value or 0, str)),
     Count: ValueType("a whole number", _count),
+    Duration: ValueType("a length of time", _duration),
     int | Decimal: ValueType("a number", _number),
     tuple[FieldName, ...]: ValueType("a list of field names", _names),
     tuple[Word, ...]: ValueType("a list of field names", _names),

@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.model.credentials import is_private, masked
+from rowlift.model.durations import EXAMPLES, nanoseconds_in
 from rowlift.model.errors import PipelineError, Place, nearest
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -149,6 +150,13 @@ class Node(Struct, frozen=True):
         if isinstance(self.content, str) and re.fullmatch(r"[0-9]{1,18}", self.content):
             return int(self.content)
         raise self.expected("a whole number from 0")
+
+    def duration(self, *, zero: bool = False) -> int:
+        """Read a length of time, in nanoseconds. Only with `zero` may it be none."""
+        nanos = nanoseconds_in(self.content) if isinstance(self.content, str) else None
+        if nanos is None or not (nanos or zero):
+            raise self.expected("a length of time with its unit", f"write it as {EXAMPLES}")
+        return nanos
 
     def value(self, *, exact: bool = False) -> Any:
         """The node as plain Python data. Fractions are floats or, with `exact`, decimals."""

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import time
 from datetime import UTC
 
-from rowlift.io.formats.moments import DAY, SECOND, UNITS, from_nanos, to_nanos
+from rowlift.io.formats.moments import from_nanos, to_nanos
 from rowlift.io.store.content import EARLIEST, LATEST
 from rowlift.io.store.scans import QueryError, TimeSpan
+from rowlift.model.durations import EXAMPLES, nanoseconds_in
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.spelling.moments import to_datetime
-
-_UNITS = UNITS | {"m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
-_PART = "([0-9]{1,18})(ns|us|ms|s|m|h|d|w)"
 
 
 def time_text(nanos: int) -> str:
@@ -34,13 +31,11 @@ def moment(name: str, text: object) -> int:
 
 
 def duration(name: str, text: str) -> int:
-    if re.fullmatch(f"(?:{_PART}){{1,8}}", text):
-        nanos = sum(int(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
-        if 0 < nanos <= LATEST:
-            return nanos
+    if nanos := nanoseconds_in(text):
+        return nanos
     raise QueryError(
         f"{name} is not a duration above zero and under 292 years",
-        "write it as 30s, 15m, 8h, 1d or 1h30m",
+        f"write it as {EXAMPLES}",
     )
 
 
