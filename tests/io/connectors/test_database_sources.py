@@ -281,3 +281,31 @@ def test_the_command_prints_json_lines(db):
     db.load([{"n": 1}, {"n": 2}])
     db.folder.write("p.yaml", json.dumps({"input": db.endpoint(), "steps": []}))
     assert db.folder.command("run p.yaml").stdout == '{"n":1}\n{"n":2}\n'
+
+
+JSON_ARRAYS = ['{"null",NULL,1}', '{{1,2},{"null",4}}', '{"[1, 2]","[3, 4]"}', "[0:1]={1,2}", None]
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+def test_an_array_of_json_goes_from_postgres_to_postgres_unchanged(pg, replayed):
+    pg.sql("CREATE TABLE u (n serial, many jsonb[]); CREATE TABLE t (LIKE u)")
+    for value in JSON_ARRAYS:
+        pg.connection.execute("INSERT INTO u (many) VALUES (%s)", [value])
+    pipeline, options = {"input": pg.endpoint(table="u"), "output": pg.endpoint()}, {}
+    if replayed:
+        pg.run(pipeline | {"steps": [field_step("n", "return value // 0")]})
+        kept = (pg.folder.path / "rejects.jsonl").rename(pg.folder.path / "kept.jsonl")
+        options = {"inputs": [str(kept)], "input_format": "rejects"}
+    pg.run(pipeline, **options)
+    query = "SELECT many::text FROM {} ORDER BY n"
+    assert pg.sql(query.format("t")) == pg.sql(query.format("u"))
+
+
+def test_a_changed_array_is_rejected_if_its_none_may_be_either_null(pg):
+    pg.sql("CREATE TABLE u (n serial, many jsonb[]); CREATE TABLE t (LIKE u)")
+    pg.sql("""INSERT INTO u (many) VALUES ('{1,"null"}'), ('{1,NULL}'), ('{"null",1}')""")
+    steps = [field_step("many", "return value[1:]")]
+    pg.run({"input": pg.endpoint(table="u"), "steps": steps, "output": pg.endpoint()})
+    assert pg.sql("SELECT n, many::text FROM t ORDER BY n") == [(2, "{NULL}"), (3, "{1}")]
+    (reject,) = pg.folder.records("rejects.jsonl")
+    assert reject["errors"][0]["code"] == "lossy"

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from rowlift.io.connectors.sql.blocks import NULL, unescaped
+from rowlift.io.connectors.sql.json_arrays import SEPARATOR
 from rowlift.io.connectors.sql.source import RowsChunk, UnreadableValue
 from rowlift.io.formats.json.codec import loads
 from rowlift.model.errors import Invalid
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rowlift.model.columns import Column
 
 _JSON = ("any", "array")
-_JSON_NULL = re.compile(rb"null *[\t\n]")
+_JSON_NULL = re.compile(rb"null *[\t\n]|" + SEPARATOR.encode())
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("short", "int", "long"), int),
     **dict.fromkeys(("float", "double"), float),
@@ -43,13 +44,16 @@ class CopyChunk(RowsChunk, frozen=True):
     def json_nulls(self) -> dict[int, list[str]]:
         nulls: dict[int, list[str]] = {}
         kinds, data = self._kinds(), self.data.read()
-        if "any" in kinds and _JSON_NULL.search(data):
+        if self.may_be_unreadable() and _JSON_NULL.search(data):
             for line, text in enumerate(bytes(data).split(b"\n")[:-1]):
                 for name, kind, cell in zip(
                     self.heading.names, kinds, text.split(b"\t"), strict=True
                 ):
                     if kind == "any" and cell.strip() == b"null":
                         nulls.setdefault(line, []).append(name)
+                    elif kind == "array" and SEPARATOR.encode() in cell:
+                        (noted,) = unescaped([cell.decode()])
+                        nulls.setdefault(line, []).append(f"{name}{SEPARATOR}{noted}")
         return nulls
 
     def may_be_unreadable(self) -> bool:
@@ -74,6 +78,8 @@ class CopyChunk(RowsChunk, frozen=True):
 
 def _read(kind: str, cells: list[str]) -> list[Any]:
     texts = unescaped(cells)
+    if kind == "array":
+        texts = [it and it.partition(SEPARATOR)[0] for it in texts]
     if not (read := _READERS.get(kind)):
         return texts
     try:

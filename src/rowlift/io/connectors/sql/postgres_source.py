@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from rowlift.io.connectors.sql import json_arrays
 from rowlift.io.connectors.sql.postgres_chunks import CopyChunk
 from rowlift.io.connectors.sql.postgres_link import PostgresLink
 from rowlift.io.connectors.sql.postgres_types import Base, Types
@@ -68,7 +69,8 @@ def _heading(connection: Connection[Any], source: str, query: str) -> Heading:
 
 def _declared(column: Column, base: Base) -> Type:
     if base.form == "array":
-        return Type("array", item=_item(base.parts[0]))
+        json = column.name if base.holds_json else None
+        return Type("array", item=_item(base.parts[0]), json=json)
     kind = _KINDS.get(base.name, "string")
     if kind == "decimal" and 0 <= (column.scale or 0) <= (column.precision or 0):
         return Type(kind, precision=column.precision or 0, scale=column.scale or 0)
@@ -86,14 +88,17 @@ def _item(base: Base) -> Type:
     return json_type() if kind == "any" else Type(kind)
 
 
+def _selected(column: str, declared: Type) -> str:
+    if declared.kind != "array":
+        return column
+    return json_arrays.selected(column) if declared.json else f"to_json({column})"
+
+
 def _chunks(
     connection: Connection[Any], heading: Heading, query: str, most: int
 ) -> Iterator[CopyChunk]:
     aliases = [f"c{at}" for at in range(len(heading.names))]
-    chosen = [
-        f"to_json({alias})" if heading.types[name].kind == "array" else alias
-        for alias, name in zip(aliases, heading.names, strict=True)
-    ]
+    chosen = map(_selected, aliases, map(heading.types.__getitem__, heading.names))
     statement = (
         f"COPY (SELECT {', '.join(chosen)} FROM ({query}) q({', '.join(aliases)})) TO STDOUT"
     )

@@ -44,6 +44,10 @@ class Base(NamedTuple):
     """The names of its attributes."""
     has_default: bool = False
 
+    @property
+    def holds_json(self) -> bool:
+        return self.name in ("json", "jsonb") or any(it.holds_json for it in self.parts)
+
 
 class Types:
     """Asks the server about types, and caches the answers for as long as the connection lasts."""

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from itertools import starmap
 from typing import Any
 
+from rowlift.io.connectors.sql import json_arrays
 from rowlift.io.connectors.sql.blocks import NUMBERS, BlockEncoder, BlockField, declared_kind
 from rowlift.io.connectors.sql.database import Load, Name, SqlColumn, SqlDatabase, SqlTable, quoted
 from rowlift.io.connectors.sql.names import match, with_spellings_merged
@@ -263,6 +264,8 @@ class TableSink(Sink):
                     load.values[index] = _as_json(field, block.cells(index), nulls)
                 else:
                     self._fit(load, index, field, column)
+                    if source and part.json_nulls and column.details.holds_json:
+                        json_arrays.restore(load, index, part, source)
             elif field.kinds or not load.table.own:
                 taken = {it.name for it in block.fields if not it.absent}
                 problem = self._no_column(load.table, field.name, taken)
