@@ -24,6 +24,7 @@ from rowlift.model.functions import Change
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.delivery.parts import Receipt, deliver
+from rowlift.runtime.error_pages import is_error_page
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.report import Report
 from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_replacing
@@ -66,6 +67,8 @@ class Dispatch:
         self._plan: Plan
         self._changes: dict[str, list[Change]] = {}
         self._replay_of: str | None = None
+        self._if_alone: list[str] = []
+        """The pipes that are error pages, unless more records follow their first."""
         self.midway = False
         """Whether a result was begun and not finished."""
         self._found: list[set[str]] = [set() for _ in sinks]
@@ -90,6 +93,10 @@ class Dispatch:
                 self._report.absent[sample.source] = absent
             if self._is_unrelated(sample, absent):
                 self._report.unrelated_inputs.append(sample.source)
+            elif is_error_page(sample, self._plan):
+                # A pipe's first record may have arrived alone, with others to follow.
+                unsure = sample.stream and sample.columns is None
+                (self._if_alone if unsure else self._report.error_pages).append(sample.source)
 
     def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
         """Whether the input has none of the pipeline's fields, like a saved error page."""
@@ -195,6 +202,8 @@ class Dispatch:
         """Do all that can fail short of publishing, and decide whether the run may publish."""
         tolerance = self._control.tolerance
         judge_rejects(self._report, tolerance, final=True)
+        if self._report.read == 1:
+            self._report.error_pages += self._if_alone
         for name, sink in self._named:
             if self._report.rejected:
                 sink.note_rejects()
@@ -202,7 +211,9 @@ class Dispatch:
             if widened := sink.widened():
                 self._report.widened[name] = widened
             bad_inputs = self._report.blank_inputs or self._report.unrelated_inputs
-            doubtful = bad_inputs or self._report.destinations[name].rejected
+            doubtful = (
+                bad_inputs or self._report.error_pages or self._report.destinations[name].rejected
+            )
             if doubtful and (old := sink.replaces()):
                 judge_replacing(self._report, tolerance, name, old)
 

@@ -61,6 +61,8 @@ class Report(Struct, kw_only=True):
     """The inputs that held nothing, not even a header."""
     unrelated_inputs: list[str] = field(default_factory=list)
     """The inputs with no field that the pipeline names, although it has a schema."""
+    error_pages: list[str] = field(default_factory=list)
+    """The inputs that look like a server's error rather than data."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)

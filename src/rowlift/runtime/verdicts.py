@@ -72,6 +72,12 @@ def judge_replacing(report: Report, tolerance: Tolerance, port: str, old: Replac
             "check the delivery; if it is right, declare one of its fields in the schema",
             Place(report.unrelated_inputs[0]),
         )
+    if report.error_pages:
+        raise Verdict(
+            f"the input looks like a server's error rather than data, {kept}",
+            "check the delivery; if it is right, declare its fields in a schema",
+            Place(report.error_pages[0]),
+        )
     if tolerance.everything or not tally.rejected:
         return
     if not tally.written:

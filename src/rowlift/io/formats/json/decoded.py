@@ -13,7 +13,7 @@ from rowlift.model.flow import Chunk, Columnar, Original, Replay, Sample, Wanted
 from rowlift.model.specs import MIB
 from rowlift.model.types import Row
 
-_MOST_ERROR_BYTES = 1024
+_MOST_ERROR_BYTES = 4096
 _MOST_SAMPLED_BYTES = 64 * MIB
 
 
@@ -57,11 +57,13 @@ def sampled(
     held: list[RowChunk] = []
     rows: list[Row] = []
     count = wanted.sample_rows
-    if wanted.fields and file.size is not None and file.size <= _MOST_ERROR_BYTES:
+    if file.stream or (file.size is not None and file.size <= _MOST_ERROR_BYTES):
         # Two records are enough to tell an export from the error that an API gave in its place.
         count = max(count, 2)
     for chunk in chunks if count else ():
         held.append(chunk)
+        if not wanted.sample_rows and chunk.size > _MOST_ERROR_BYTES:
+            break
         rows += chunk.first(count - len(rows))
         enough = len(rows) == count
         if enough or file.stream or len(held) * file.limits.chunk_bytes >= _MOST_SAMPLED_BYTES:
