@@ -20,7 +20,7 @@ _OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 class _FileOptions(TypedDict, total=False):
     format: str
-    compression: Literal["gzip", "zstd", "none"]
+    compression: Literal["gzip", "zstd", "bz2", "xz", "none"]
     encoding: str
     delimiter: str
     header: bool
@@ -33,6 +33,7 @@ class InputOptions(_FileOptions, total=False):
     short_rows: Literal["reject", "pad"]
     quoting: Literal["standard", "backslash", "mysql", "none"]
     sheet: str | int
+    members: str
     allow_empty: bool
 
 
@@ -55,6 +56,7 @@ class LimitOptions(TypedDict, total=False):
     chunk_bytes: int | str
     batch_depth: int
     batch_elements: int
+    expansion: int
 
 
 def calling_frame() -> FrameType:

@@ -34,15 +34,16 @@ _Reading = tuple[Callable[[Sequence[Row]], Any], Any]
 def wanted_by(plan: Plan) -> Wanted:
     names: list[str] = []
     fields: list[FieldDef] = []
+    types: dict[str, Type] = {}
     positions: dict[int, str] = {}
     sample_rows = 0
     for op, traits in zip(plan.ops, plan.traits, strict=True):
         if isinstance(op, Check):
             from rowlift.steps import schema
 
-            names += (
-                it for name in schema.declared_types(op.schema) for it in (name, root_of(name))
-            )
+            declared = schema.declared_types(op.schema)
+            names += (it for name in declared for it in (name, root_of(name)))
+            types = declared | types
             fields += schema.fields_of(op.schema)
             positions = schema.positions(op.schema) | positions
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
@@ -51,7 +52,8 @@ def wanted_by(plan: Plan) -> Wanted:
             sample_rows = max(sample_rows, _NAME_ROWS * _may_be_a_typo(op.rule))
         names += traits.names
     names += (name for need in plan.named for name in (need.name, need.path[0]) if name)
-    return Wanted(tuple(dict.fromkeys(names)), positions, sample_rows, tuple(fields))
+    distinct = tuple(dict.fromkeys(names))
+    return Wanted(distinct, positions, sample_rows, tuple(fields), tuple(types.items()))
 
 
 def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:

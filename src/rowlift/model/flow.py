@@ -37,6 +37,8 @@ class Wanted(Struct, frozen=True):
     """How many of the first records a sample should hold."""
     fields: tuple[FieldDef, ...] = ()
     """The top-level fields of the pipeline's schemas."""
+    types: tuple[tuple[str, Type], ...] = ()
+    """The types of those fields, with any entities that they name filled in."""
 
     def null_values(self, name: str) -> set[str]:
         return {word.strip() for it in self.fields if it.name == name for word in it.null_values}
@@ -70,6 +72,8 @@ class Sample(Struct, frozen=True):
     """Whether the chunks are in memory already, so that nothing is gained by reading ahead."""
     blank: bool = False
     """Whether the input is empty, without even a header, and the pipeline does not allow that."""
+    only_text: bool | None = None
+    """Whether the format has no numbers or booleans. By default, if it has an untyped header."""
     replay_of: str | None = None
     """In a replay, the id of the run that rejected these records, or "" if that was not kept."""
 

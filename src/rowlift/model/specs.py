@@ -33,6 +33,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     """How many splits of a batch a message may come through."""
     batch_elements: int = 100_000
     """How many elements one message may make in a pipeline, at all depths together."""
+    expansion: int = 250
+    """How many times its size an archive, a workbook, or a bz2 or xz file may unpack to."""
 
 
 class FileOptions(Struct, frozen=True, kw_only=True):
@@ -43,7 +45,8 @@ class FileOptions(Struct, frozen=True, kw_only=True):
 
     format: Annotated[str | None, "By default, what the file's name ends in."] = None
     compression: Annotated[
-        Literal["gzip", "zstd", "none"] | None, "By default, what the file's name ends in."
+        Literal["gzip", "zstd", "bz2", "xz", "none"] | None,
+        "By default, what the file's name ends in.",
     ] = None
     encoding: Annotated[str, "UTF-8 by default. It is never detected."] = "utf-8"
     delimiter: Annotated[str | None, "What separates the cells."] = None
@@ -52,7 +55,9 @@ class FileOptions(Struct, frozen=True, kw_only=True):
     """For a format that declares options of its own, a dict of their values."""
 
 
-_Records = Annotated[str | None, "The path of the array in a JSON document, such as `data.items`."]
+_Records = Annotated[
+    str | None, "The path of the records in a JSON or XML document, such as `data.items`."
+]
 _Widths = Annotated[dict[str, int] | None, "The columns of a fixed-width file, in order."]
 
 
@@ -72,6 +77,10 @@ class ReadOptions(FileOptions, frozen=True, kw_only=True):
     records: _Records = None
     sheet: Annotated[str | int | None, "The sheet of a workbook."] = None
     widths: _Widths = None
+    members: Annotated[
+        str | None,
+        "A name or a glob for the files to read in a zip or tar archive. All by default.",
+    ] = None
     allow_empty: Annotated[
         bool, "Whether a file with nothing in it, not even a header, may empty the output."
     ] = False

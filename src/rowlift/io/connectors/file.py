@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -12,7 +13,8 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.values import value_type
-from rowlift.io.connectors.file_names import expand, partition_of
+from rowlift.io.connectors.file_names import expand, is_left_out, partition_of, partitions_in
+from rowlift.io.files.compression import archive_of
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
 from rowlift.io.formats.options import Side
@@ -33,6 +35,7 @@ class FileSource:
     its subfolders. Hidden files, Excel's lock files, Spark's markers, rejects files and the run's
     own output are left out; any other file of unknown format stops the run. Subfolders named
     `key=value` become text columns. A path may be an `s3://`, `gs://` or `az://` address.
+    A zip or tar archive is read as a folder is.
     """
 
     def __init__(self, config: Config, folder: str, limits: Limits) -> None:
@@ -44,18 +47,40 @@ class FileSource:
 
     def probe(self, wanted: Wanted) -> Sample:
         found = _found(self._config, self._folder, self.exclude)
-        formats = [_format(self._config, path, ReadOptions) for path, _ in found]
-        _check_options(self._config, formats, "input")
-        self._items = self._read(found, formats, wanted)
+        plain = [path for path, _ in found if not archive_of(path)]
+        formats = {path: _format(self._config, path, ReadOptions) for path in plain}
+        if len(plain) == len(found):
+            _check_options(self._config, list(formats.values()), "input")
+        self._items = self._read(self._opened(found, formats), wanted)
         sample = next(self._items)
         assert isinstance(sample, Sample)
         return sample
 
-    def _read(self, found: Found, formats: list[str], wanted: Wanted) -> Iterator[Sample | Chunk]:
-        configured = {it: FORMATS[it].configured(ReadOptions, self._config) for it in {*formats}}
-        for (path, partition), name in zip(found, formats, strict=True):
-            format, options = FORMATS[name], configured[name]
-            self._file = InputFile(path, options, self._limits)
+    def _opened(
+        self, found: Found, formats: dict[str, str]
+    ) -> Iterator[tuple[InputFile, Partition]]:
+        """Each file in turn. An archive, which has no entry in `formats`, gives the files in it."""
+        config, limits = self._config, self._limits
+        options = cache(lambda name: FORMATS[name].configured(ReadOptions, config))
+        for path, partition in found:
+            if path in formats:
+                yield InputFile(path, options(formats[path]), limits), partition
+                continue
+            from rowlift.io.files.archives import members
+
+            own = ReadOptions(compression=config.get("compression"), members=config.get("members"))
+            left_out = partial(is_left_out, rejects=config.get("format") == "rejects")
+            for inner, member in members(InputFile(path, own, limits), left_out):
+                name = _member_format(config, whole := f"{path}/{inner}")
+                file = InputFile(whole, replace(options(name), compression=None), limits, member)
+                yield file, partition | partitions_in(inner, whole)
+
+    def _read(
+        self, files: Iterator[tuple[InputFile, Partition]], wanted: Wanted
+    ) -> Iterator[Sample | Chunk]:
+        for self._file, partition in files:
+            options = self._file.options
+            format = FORMATS[options.format or ""]
             items = read(self._file, wanted)
             if not format.replays and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
@@ -108,6 +133,9 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     path = written if written == "-" else path_from(folder, written)
     if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):
         raise PipelineError("the output is a folder", "name a file in it", Place(path))
+    if archive_of(path):
+        fix = "write a compressed file, such as .csv.gz"
+        raise PipelineError("rowlift reads zip and tar archives, and writes none", fix, Place(path))
     if shape.endless and is_address(path):
         cause = "records that never end cannot be added to an object"
         fix = "use the destination aws-s3, gcp-cloud-storage or azure-blob-storage, or a file"
@@ -174,8 +202,20 @@ def _format(config: Config, path: str, side: Side) -> str:
     return name
 
 
+def _member_format(config: Config, path: str) -> str:
+    if archive_of(path):
+        fix = "unpack the outer one first, or leave this one out with input.members"
+        raise RunError("it is an archive in an archive", fix, Place(path))
+    if not (config.get("format") or format_of(path)):
+        fix = 'choose the files to read with input.members, such as "*.csv", or set input.format'
+        raise RunError("the file's name does not tell its format", fix, Place(path))
+    name = _format(config, path, ReadOptions)
+    _check_options(config, [name], "input")
+    return name
+
+
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
-    taken = {"path", "format", "compression", "allow_empty"}
+    taken = {"path", "format", "compression", "allow_empty", "members"}
     taken = taken.union(*(FORMATS[it].options for it in {*formats}))
     for option in config:
         if option not in taken:

@@ -49,9 +49,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
         file
         for match in matches
         for file in _files_in(match, ())
-        if not _BOOKKEEPING.fullmatch(os.path.basename(file))
-        and (rejects or not _REJECTS.search(file))
-        and not leads_to(file, excluded)
+        if not is_left_out(file, rejects=rejects) and not leads_to(file, excluded)
     }
     if not files:
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
@@ -59,6 +57,12 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     if not is_address(path):
         _refuse_tables(files)
     return sorted(files, key=lambda file: file.split(os.sep))
+
+
+def is_left_out(file: str, *, rejects: bool) -> bool:
+    """Whether a file that was found, and not named, holds no input."""
+    kept_aside = _BOOKKEEPING.fullmatch(os.path.basename(file))
+    return bool(kept_aside or (not rejects and _REJECTS.search(file)))
 
 
 def leads_to(file: str, real_paths: Collection[str]) -> bool:
@@ -83,8 +87,6 @@ def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
     """The `key=value` folders between a folder, or the fixed start of a glob, and a file in it."""
     if "=" not in file:
         return {}
-    from urllib.parse import unquote
-
     if is_address(root := path_from(folder, written)):
         from rowlift.io.connectors.object_names import root_of
 
@@ -92,8 +94,15 @@ def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
     elif not os.path.exists(root):
         fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
         root = path_from(folder, str(Path(*fixed)))
+    return partitions_in(os.path.relpath(file, root), file)
+
+
+def partitions_in(relative: str, file: str) -> dict[str, str | None]:
+    """The `key=value` folders in the path from a root to `file`."""
+    from urllib.parse import unquote
+
     partition = {}
-    for name in Path(os.path.relpath(file, root)).parts[:-1]:
+    for name in Path(relative).parts[:-1]:
         key, equals, value = name.partition("=")
         if key and equals:
             try:

@@ -1,4 +1,4 @@
-"""gzip and zstd output, which workers compress a span at a time.
+"""Compressed output, which workers compress a span at a time.
 
 Spans have one size, so the bytes depend neither on the workers nor on how the writes were cut.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Callable
+from importlib import import_module
 from pickle import PickleBuffer
 from typing import TYPE_CHECKING, Any
 
@@ -157,4 +158,27 @@ def _frame(slices: list[_Slice]) -> PickleBuffer:
     return PickleBuffer(b"".join([*blocks, codec.flush()]))
 
 
-COMPRESSORS = {"gzip": GzipCompressor, "zstd": ZstdCompressor}
+class Bz2Compressor(Compressor):
+    """Writes a stream for each span. Both bz2 and xz define a file as any number of streams."""
+
+    span_bytes = 4 * MIB
+    module = "bz2"
+
+    def _task(self, slices: list[_Slice], last: bool) -> tuple[Any, ...]:
+        return _stream, self.module, slices
+
+
+class XzCompressor(Bz2Compressor):
+    module = "lzma"
+
+
+def _stream(module: str, slices: list[_Slice]) -> PickleBuffer:
+    return PickleBuffer(import_module(module).compress(_joined(slices)))
+
+
+COMPRESSORS = {
+    "gzip": GzipCompressor,
+    "zstd": ZstdCompressor,
+    "bz2": Bz2Compressor,
+    "xz": XzCompressor,
+}

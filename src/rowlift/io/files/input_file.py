@@ -18,7 +18,7 @@ from typing import IO, Any, BinaryIO, cast
 
 from msgspec import Struct
 
-from rowlift.io.files.compression import compression_of, decompressed
+from rowlift.io.files.compression import compression_of, decompressed, suffix_shown_by
 from rowlift.io.files.stamps import Stamp, changed, require_unchanged, stamp_of
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
@@ -73,6 +73,14 @@ The flag says that the bytes have reached the record limit, so no more will be o
 """
 
 
+class Member(Struct, frozen=True):
+    """A file in an archive."""
+
+    content: IO[bytes]
+    size: int
+    modified: float
+
+
 def _open(path: str) -> tuple[BinaryIO, int | None]:
     """Open an input, and return it with its size, which is None for a stream."""
     if is_address(path):
@@ -97,15 +105,20 @@ def too_long(record: str, limit: int, source: str) -> RunError:
 class InputFile:
     """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
 
-    def __init__(self, path: str, options: ReadOptions, limits: Limits) -> None:
-        """`options.format` must be set."""
+    def __init__(
+        self, path: str, options: ReadOptions, limits: Limits, member: Member | None = None
+    ) -> None:
+        """`options.format` must be set. With a `member`, the path is only a name."""
         self.name = "standard input" if path == "-" else path
         self.options, self.limits = options, limits
         with self.failures():
-            self._file, self.size = _open(path)
+            self._file, self.size = (
+                (cast(BinaryIO, member.content), member.size) if member else _open(path)
+            )
+        self._member = member
         self.stream = self.size is None
         """Whether bytes arrive over time, as on a pipe."""
-        local = not (self.stream or is_address(path))
+        local = not (self.stream or member or is_address(path))
         # A reader may close the file that it was given, so the check has a descriptor of its own.
         self._watched = os.dup(self._file.fileno()) if local else None
         self._stamp = (0, 0, 0) if self._watched is None else stamp_of(self._watched)
@@ -113,9 +126,9 @@ class InputFile:
         self._bytes = self._file
         # An object whose name and `Content-Encoding` both say gzip has been compressed once.
         if getattr(self._file, "gzipped", False) and compression != "gzip":
-            self._bytes = decompressed(self._bytes, "gzip")
+            self._bytes = decompressed(self._bytes, "gzip", limits, self.name)
         if compression:
-            self._bytes = decompressed(self._bytes, compression)
+            self._bytes = decompressed(self._bytes, compression, limits, self.name)
         plain = local and path != "-" and not compression
         self.path = os.path.realpath(path) if plain else None
         """The path at which a worker can read the same bytes, if there is one."""
@@ -136,8 +149,14 @@ class InputFile:
         if self.encoding:
             self._decoder = codecs.getincrementaldecoder(self.encoding)("surrogateescape")
             self.path = None
+            with self.failures():
+                self._buffer = bytearray(self._as_utf8(bytes(self._buffer)))
         if self.peek(len(codecs.BOM_UTF8)).startswith(codecs.BOM_UTF8):
             self.discard(len(codecs.BOM_UTF8))
+        elif suffix := suffix_shown_by(self._buffer):
+            cause = f"it is a {suffix} file, and its name does not say so"
+            fix = "set input.compression" if suffix != ".zip" else "name it .xlsx if a workbook"
+            raise RunError(cause, f"end its name in {suffix}, or {fix}", Place(self.name))
         while (found := _CONTENT.search(self._buffer)) is None and not self.ended:
             if len(self._buffer) > _READ_BYTES:
                 return
@@ -148,6 +167,13 @@ class InputFile:
     def blank(self) -> bool:
         """Whether the file is empty or only white space. Ask once its reader has given a sample."""
         return self._blank or self.size == 0 or (self.ended and not (self._offset or self._buffer))
+
+    @property
+    def modified(self) -> float:
+        """When a local file or a member of an archive was last written, and otherwise now."""
+        if self._member:
+            return self._member.modified
+        return time.time() if self._watched is None else os.fstat(self._watched).st_mtime
 
     def require_unchanged(self) -> None:
         """Raise if the file changed while this process read it. Workers check their own reads."""
@@ -169,13 +195,17 @@ class InputFile:
                 missing = size - len(self._buffer) if size > _READ_BYTES else _READ_BYTES
                 data = self._bytes.read(min(missing, _READ_BYTES))
                 self.ended = not data
-                if self._decoder:
-                    data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")
+                data = self._as_utf8(data)
             self._buffer += data
             # Ctrl-Z marks the end of a DOS text file.
             while self.ended and self._text and self._buffer.endswith(b"\x1a"):
                 del self._buffer[-1]
         return self._buffer
+
+    def _as_utf8(self, data: bytes) -> bytes:
+        if not self._decoder:
+            return data
+        return self._decoder.decode(data, self.ended).encode("utf-8", "surrogateescape")
 
     def _readable_by(self, deadline: float) -> bool:
         wait = deadline - time.monotonic()

@@ -41,8 +41,8 @@ def draft(sample: Sample, rows: Iterable[Row], name: str, input_options: Mapping
 
     Rows are read once, in constant memory.
     """
-    spreadsheet = input_options.get("format") == "xlsx" or sample.source.endswith(".xlsx")
-    root = Profile(cells=sample.columns is not None and not sample.types and not spreadsheet)
+    cells = sample.columns is not None and not sample.types
+    root = Profile(cells=cells if sample.only_text is None else sample.only_text)
     root.add(dict.fromkeys(sample.columns or ()))
     root.count = 0
     for row in rows:
@@ -84,7 +84,7 @@ def _field(
     name: str, profile: Profile, records: int, declared: Type | None, rejecting: list[str]
 ) -> Iterator[str]:
     single = (profile.classes == {list} and profile.element) or profile
-    array = single is not profile
+    array = single is not profile or profile.repeats
     settings, note, odd = single.guess()
     key = _yaml(name)
     if settings is None:
@@ -98,7 +98,7 @@ def _field(
     if array:
         settings["array"] = True
     blanks = 0 if array or settings["type"] == "string" else single.texts.blanks
-    if records and profile.count - blanks == records:
+    if records and profile.count - blanks == records and not profile.repeats:
         settings["required"] = True
     if settings["type"] != "record":
         yield f"{key}: {_yaml(settings)}" + (f"  # {note}" if note else "")

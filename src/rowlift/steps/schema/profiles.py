@@ -30,12 +30,19 @@ class Profile:
         self.partial = False
         """Whether some fields were too many, too deep or too oddly named to follow."""
         self.element: Profile | None = None
+        self.repeats = False
+        """Whether these are the items of lists, in a format where one item alone is no list."""
         self.texts = TextProfile(cells)
         self._numbers = Range()
         self._doubles = self._decimals = True
 
     def add(self, value: Any) -> None:
         if value is None:
+            return
+        if self.cells and type(value) is list:
+            self.repeats = True
+            for item in value:
+                self.add(item)
             return
         self.count += 1
         held_as = type(value)

@@ -33,7 +33,7 @@ from rowlift.io.formats.arrow.reading import (
 )
 from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
 from rowlift.io.formats.arrow.types import TEXTS
-from rowlift.model.errors import Place, RunError
+from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 
 _PLAIN = (
@@ -206,7 +206,8 @@ def _timestamps(arrays: list[Any]) -> Iterator[Any]:
 
 
 def write(file: OutputFile, shape: Shape) -> ArrowSink:
-    codec = file.options.compression or "snappy"
+    if (codec := file.options.compression or "snappy") in ("bz2", "xz"):
+        raise PipelineError(f"Parquet has no codec {codec}", "use zstd or gzip", Place(file.name))
     container = ContainerFormat(
         partial(row_group, codec),
         partial(ParquetWriter, codec),

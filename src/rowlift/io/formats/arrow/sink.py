@@ -44,13 +44,13 @@ class BatchWriter(Protocol):
 
 
 class ContainerFormat(Struct, frozen=True):
-    """What differs between Parquet and Arrow IPC."""
+    """What differs between the formats that store a schema."""
 
     encode: Callable[[Columns], Any]
     """Runs in a worker, and gives what the writer adds to the file."""
     writer: Callable[[Callable[[Any], object], pa.Schema], BatchWriter]
-    batches: Callable[[IO[bytes]], Iterator[pa.RecordBatch]]
-    """Reads back what the writer wrote."""
+    batches: Callable[[IO[bytes]], Iterator[pa.RecordBatch]] | None = None
+    """Reads back what the writer wrote. Without it, every part waits for the final schema."""
     parquet: bool = False
 
 
@@ -183,6 +183,8 @@ class ArrowSink(FileSink):
             self._spool.add(part)
 
     def _goes_straight(self) -> bool:
+        if not self._container.batches:
+            return False
         schema = self._unifier.schema
         unchanged = self._batches is None or schema.equals(self._batches.schema)
         return self.file.rewindable and self._unifier.reversible and unchanged and bool(schema)
@@ -203,7 +205,7 @@ class ArrowSink(FileSink):
         self._release()
 
     def _blocks(self) -> Iterator[OpenedPart]:
-        if self._early:
+        if self._early and self._container.batches:
             early, schema = self._early
             early.seek(0)
             for batch in self._container.batches(early):

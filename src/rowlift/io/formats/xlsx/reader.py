@@ -56,6 +56,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         first_line=header.line + 1,
         skipped=header.line - file.options.header,
         size=size if count else 0,
+        only_text=False,
     )
     yield from chunks(step)
 
