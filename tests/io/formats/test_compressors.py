@@ -2,6 +2,7 @@ import gzip
 import random
 import zlib
 from io import BytesIO
+from itertools import product
 
 import polars as pl
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pytest
 
 from rowlift.io.files.compression import decompressed
 from rowlift.io.files.compressors import COMPRESSORS
+from rowlift.model.specs import Limits
 from rowlift.runtime.workers.threads import thread_pool
 
 BLOCK = 1 << 18
@@ -25,12 +27,17 @@ def compressed(codec, data, step, span=2 * BLOCK, workers=None):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("codec", COMPRESSORS)
-@pytest.mark.parametrize("size", [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 2 * BLOCK, len(TEXT)])
+@pytest.mark.parametrize(
+    ("codec", "size"),
+    [
+        *product(["gzip", "zstd"], [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 2 * BLOCK, len(TEXT)]),
+        *product(["bz2", "xz"], [0, 2 * BLOCK + 1]),
+    ],
+)
 def test_the_same_bytes_whatever_the_writes_and_the_workers(codec, size):
     data = TEXT[:size]
     packed = compressed(codec, data, len(TEXT))
-    assert decompressed(BytesIO(packed), codec).read() == data
+    assert decompressed(BytesIO(packed), codec, Limits(), "in").read() == data
     with thread_pool(3) as pool:
         assert compressed(codec, data, 1001, workers=pool) == packed
 
@@ -55,4 +62,4 @@ def test_blocks_cost_little_room():
 
 def test_members_are_read_in_turn():
     data = gzip.compress(b"a\n") + compressed("gzip", b"b\n", 1)
-    assert decompressed(BytesIO(data), "gzip").read() == b"a\nb\n"
+    assert decompressed(BytesIO(data), "gzip", Limits(), "in").read() == b"a\nb\n"

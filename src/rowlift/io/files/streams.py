@@ -23,7 +23,8 @@ class Streams(io.RawIOBase):
         self._packed = self._unpacked = 0
 
     def read(self, size: int = -1) -> bytes:
-        """At most `size` bytes, which must be given."""
+        if size < 0:
+            return self.readall()
         while True:
             data = b""
             if self._codec.eof:
