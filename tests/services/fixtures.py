@@ -46,6 +46,8 @@ def _fixture(server):
 
 
 postgres = _fixture(servers.postgres)
+mysql = _fixture(servers.mysql)
+mariadb = _fixture(servers.mariadb)
 mosquitto = _fixture(servers.mosquitto)
 influxdb = _fixture(servers.influxdb)
 mongodb = _fixture(servers.mongodb)

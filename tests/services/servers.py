@@ -86,6 +86,33 @@ def postgres():
 
 
 @contextmanager
+def _mysql_server(create, program, *options):
+    """The user `root`, with no password, and the database `test`. Its sql_mode is not strict."""
+    port = free_port()
+    with _scratch() as folder:
+        shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-flush-method=fsync"]
+        shared += ["--user=root"] * (os.geteuid() == 0)
+        subprocess.run([create[0], *shared, *create[1:]], check=True, capture_output=True)
+        (folder / "init.sql").write_text("CREATE DATABASE IF NOT EXISTS test;\n")
+        command = [program, *shared, f"--bind-address={HOST}", f"--port={port}", *options]
+        command += [f"--socket={folder}/socket", f"--init-file={folder}/init.sql", "--sql-mode="]
+        command += ["--performance-schema=OFF", "--innodb-flush-log-at-trx-commit=2"]
+        with running(command, folder, lambda: b"ready for connections" in _log(folder)):
+            yield Service(port, "mysql://root@{}/test")
+
+
+def mysql():
+    program = find("oracle-mysqld")
+    create = [program, "--initialize-insecure"]
+    return _mysql_server(create, program, "--mysqlx=OFF", "--skip-log-bin")
+
+
+def mariadb():
+    create = [find("mariadb-install-db"), "--auth-root-authentication-method=normal"]
+    return _mysql_server([*create, "--skip-test-db"], find("mariadbd", "/usr/sbin"))
+
+
+@contextmanager
 def mosquitto(*settings):
     """Holds any number of messages for a slow client, where the default drops those over 1,000."""
     program, port = find("mosquitto", "/usr/sbin"), free_port()

@@ -1,26 +1,23 @@
-"""What a sink needs of a database."""
+"""What a database supplies to a sink: its dialect and its bulk load."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct, field
 
 from rowlift.io.connectors.sql.blocks import Block, BlockField
+from rowlift.io.connectors.sql.fits import Fit
+from rowlift.io.formats.arrow.layout import Seen
 from rowlift.model.errors import Problem
 
 OWN = "Made by rowlift, which adds and widens columns as records need them"
 """The comment on a table that a sink made. No other table is ever altered."""
 
-LOG = "rowlift_writes"
-"""The table that says which run last wrote to each of the tables beside it."""
-
 Name = tuple[str, ...]
 """A table, after its schema if it has one."""
-Fit = Callable[[str], Any]
-"""Converts a cell for the database. Raises Invalid if the column would alter the value."""
 
 
 class SqlColumn(Struct, frozen=True):
@@ -38,6 +35,16 @@ class SqlTable(Struct, frozen=True):
     own: bool
     generated: tuple[str, ...] = ()
     """The columns that the database computes."""
+
+
+class Change(Struct, frozen=True):
+    """How to alter a table that rowlift made. Each column is given with its type."""
+
+    retyped: dict[str, str]
+    added: dict[str, str]
+    key: Sequence[str]
+    is_new: bool
+    """Whether this transaction made the table."""
 
 
 class Load(Struct):
@@ -83,70 +90,117 @@ class Load(Struct):
         ]
 
 
-class SqlDatabase(Protocol):
-    """One connection, with one transaction at a time."""
+class SqlDatabase:
+    """One connection, with one transaction at a time. Names are quoted as in standard SQL."""
 
     label: str
+    """What errors call the database."""
+    block: type[Block]
+    """The form in which workers pack records for `insert`."""
     most_columns: int
-    ignores_case: bool
-    has_json: bool
+    ignores_case = True
+    has_json = True
+    alters_in_transaction = True
+    """If not, `alter` first rolls the transaction back, and the sink then repeats its writes."""
 
     def failures(self) -> AbstractContextManager[None]:
         """Turn temporary errors into Outage, and permanent ones into RunError."""
+        raise NotImplementedError
+
+    def exists(self) -> bool:
+        """False if `begin` would create the database."""
+        return True
 
     def begin(self, *, replacing: bool) -> None:
         """Begin a transaction, connecting first if need be."""
+        raise NotImplementedError
 
-    def commit(self) -> None: ...
+    def commit(self) -> None:
+        raise NotImplementedError
 
     def close(self) -> None:
         """Roll back anything uncommitted, and disconnect. Never raises."""
+        raise NotImplementedError
 
     def execute(self, statement: str) -> Any:
         """Run a statement and return its cursor."""
+        raise NotImplementedError
 
-    def describe(self, name: Name) -> SqlTable | None: ...
+    def lock(self, name: str) -> None:
+        """Wait for any other transaction that locked this name, unless `begin` waits for all."""
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def log_name(self, table: Name) -> str:
+        """The literal that stands for a table in the logs beside it."""
+        return self.literal(table[-1].lower() if self.ignores_case else table[-1])
+
+    def describe(self, name: Name) -> SqlTable | None:
+        raise NotImplementedError
 
     def objection(self, name: str) -> str | None:
         """Why a column cannot have this name, or None if it can."""
+        return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
 
-    def type_for(self, kinds: frozenset[str]) -> str:
-        """A column type that holds values of all these kinds."""
+    def type_for(self, seen: Seen, *, in_key: bool = False) -> str:
+        """The database's name for `column_type(seen)`, spelt as `describe` spells it."""
+        raise NotImplementedError
 
-    def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None: ...
+    def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
+        """Create a table that `describe` will know as rowlift's own."""
+        raise NotImplementedError
 
-    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
-        """Change the types of columns. `new` says whether this transaction made the table."""
+    def alter(self, table: SqlTable, change: Change) -> None:
+        if change.retyped:
+            self.retype(table, change)
+        for name, spelt in change.added.items():
+            self.execute(f"ALTER TABLE {quoted(*table.name)} ADD {quoted(name)} {spelt}")
 
-    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
+    def retype(self, table: SqlTable, change: Change) -> None:
+        raise NotImplementedError
+
+    def widened(self, table: SqlTable, column: SqlColumn, seen: Seen) -> str:
         """The wider type for a committed column of a table that rowlift made."""
+        return column.type
 
-    def empty(self, table: SqlTable) -> None: ...
+    def empty(self, table: SqlTable) -> None:
+        """Delete every row. Unlike TRUNCATE, this lets readers see them until the commit."""
+        self.execute(f"DELETE FROM {quoted(*table.name)}")
 
-    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
-        """The conversion that cells of this kind need for the column, or None if they need none."""
+    def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:
+        """The conversion that a field's cells of this kind need for the column, if any."""
+        raise NotImplementedError
 
     def insert(self, load: Load) -> None:
         """Write a load, and note its failures in `load.refused` and `load.older`."""
+        raise NotImplementedError
 
-    def reads_json(self, column: SqlColumn) -> bool: ...
+    def reads_json(self, column: SqlColumn) -> bool:
+        """Whether the column parses text as JSON."""
+        return False
+
+    def holds_json_arrays(self, column: SqlColumn) -> bool:
+        """Whether the column takes Postgres' own text for an array of JSON values."""
+        return False
 
     def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         """Whether this fitted value is stored as text, which has no order of its own."""
+        raise NotImplementedError
 
     def present(self, load: Load, positions: Sequence[int]) -> set[int]:
         """Those of these records whose key has a row that `newer_by` cannot be compared with.
 
-        Nobody else can write to the table from now until the commit.
+        Nobody else can write to those rows from now until the commit.
         """
+        raise NotImplementedError
 
-    def literal(self, text: str) -> str: ...
-
-    def log_for(self, table: Name, definition: str | None) -> str | None:
-        """The quoted name of the log of writes beside this table, if it can be used.
+    def beside(self, table: Name, name: str, definition: str | None) -> str | None:
+        """The quoted name of one of rowlift's own logs beside this table, if it can be used.
 
         With the `definition` of its columns, an absent log is created where that is allowed.
         """
+        raise NotImplementedError
 
 
 def quoted(*name: str) -> str:

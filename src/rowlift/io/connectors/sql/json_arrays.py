@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 
+from rowlift.io.connectors.sql.column_types import NESTED
 from rowlift.io.connectors.sql.database import Load
 from rowlift.io.formats.json.codec import dumps, loads
 from rowlift.model.errors import Problem
@@ -35,7 +36,11 @@ def restore(load: Load, index: int, part: Part, source: str) -> None:
     field, cells, start = load.fields[index][0], load.block.cells(index), source + SEPARATOR
     for at, (origin, _) in enumerate(part.lineages):
         for note in part.json_nulls.get(origin, ()):
-            if not note.startswith(start) or not (cell := cells[at]) or field.kind_at(at) != "json":
+            if (
+                not note.startswith(start)
+                or not (cell := cells[at])
+                or field.kind_at(at) not in NESTED
+            ):
                 continue
             original, text = note.removeprefix(start).split(SEPARATOR)
             if dumps(loads(original)) == dumps(value := loads(cell)):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from pickle import PickleBuffer
+from functools import reduce
 
-from rowlift.io.connectors.sql.blocks import Block, BlockField, lines_of
+from rowlift.io.connectors.sql.blocks import Block, BlockField
+from rowlift.io.formats.arrow.layout import join
 
 
 def match(name: str, names: Collection[str], taken: Collection[str] = ()) -> str | None:
@@ -36,7 +37,7 @@ def with_spellings_merged(block: Block, columns: Collection[str]) -> Block:
     if len(groups) == len(block.fields):
         return block
     fields, cells = zip(*(_merged(block, it) for it in sorted(groups)), strict=True)
-    return Block(PickleBuffer(lines_of(cells)), fields, block.height)
+    return block.of(fields, cells, block.height)
 
 
 def _merged(block: Block, indexes: list[int]) -> tuple[BlockField, list[str | None]]:
@@ -47,6 +48,6 @@ def _merged(block: Block, indexes: list[int]) -> tuple[BlockField, list[str | No
         for at, cell in enumerate(block.cells(index)):
             if cell is not None:
                 cells[at], each[at] = cell, field.kind_at(at)
-    kinds = frozenset(filter(None, each))
+    seen = reduce(join, (it.seen for it in fields))
     absent = frozenset.intersection(*(it.absent for it in fields))
-    return BlockField(fields[0].name, kinds, each if len(kinds) > 1 else None, absent), cells
+    return BlockField(fields[0].name, seen, each if len(seen.kinds) > 1 else None, absent), cells

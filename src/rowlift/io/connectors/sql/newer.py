@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from rowlift.io.connectors.sql.blocks import NUMBERS
+from rowlift.io.connectors.sql.column_types import NUMBERS
 from rowlift.io.connectors.sql.database import Load, SqlDatabase
 from rowlift.model.errors import Invalid, Problem
 

@@ -4,47 +4,50 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from msgspec.structs import replace
 from psycopg import Connection, errors, sql
 
 from rowlift.io.connectors.sql import postgres_fits
-from rowlift.io.connectors.sql.blocks import NUMBERS
+from rowlift.io.connectors.sql.column_types import NUMBERS, column_type
 from rowlift.io.connectors.sql.database import (
-    LOG,
     OWN,
-    Fit,
+    Change,
     Load,
     Name,
     SqlColumn,
+    SqlDatabase,
     SqlTable,
     definitions,
     quoted,
 )
+from rowlift.io.connectors.sql.fits import Fit
 from rowlift.io.connectors.sql.parameters import LONGEST_NAME
+from rowlift.io.connectors.sql.postgres_copy import CopyBlock
 from rowlift.io.connectors.sql.postgres_link import PostgresLink
 from rowlift.io.connectors.sql.postgres_load import Loader
 from rowlift.io.connectors.sql.postgres_statements import TEXTS
 from rowlift.io.connectors.sql.postgres_types import Types
+from rowlift.io.formats.arrow.layout import Seen, join
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
 
 _ASKS_AFTER_A_COMMIT = 3
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _TYPES = {
-    "boolean": {"boolean"},
-    "bigint": {"safe_integer", "long"},
-    "double precision": {"safe_integer", "double"},
-    "numeric": NUMBERS,
-    "date": {"date"},
-    "time without time zone": {"time"},
-    "time with time zone": {"timetz"},
-    "timestamp without time zone": {"datetime"},
-    "timestamp with time zone": {"datetimetz"},
-    "bytea": {"bytes"},
-    "jsonb": {"json"},
+    "boolean": "boolean",
+    "long": "bigint",
+    "double": "double precision",
+    "decimal": "numeric",
+    "date": "date",
+    "time": "time without time zone",
+    "datetime": "timestamp without time zone",
+    "bytes": "bytea",
+    "record": "jsonb",
 }
+_NARROW = {"bigint": "long", "double precision": "double"}
 _BEGIN = "SET LOCAL lock_timeout = '25s'; SET LOCAL extra_float_digits = 3;"
 _BEGIN += " SET CONSTRAINTS ALL IMMEDIATE"
 _COLUMNS = """
@@ -74,18 +77,21 @@ _CASCADES = """
 """
 
 
-class Postgres:
-    most_columns, ignores_case, has_json = 1600, False, True
+class Postgres(SqlDatabase):
+    block, most_columns, ignores_case = CopyBlock, 1600, False
 
     def __init__(self, url: str) -> None:
         self._link = PostgresLink(url)
-        self.label, self.failures = self._link.label, self._link.failures
+        self.label = self._link.label
         self._open: Connection[Any] | None = None
 
     @property
     def _connection(self) -> Connection[Any]:
         assert self._open
         return self._open
+
+    def failures(self) -> AbstractContextManager[None]:
+        return self._link.failures()
 
     def begin(self, *, replacing: bool) -> None:
         if self._open is None:
@@ -125,6 +131,9 @@ class Postgres:
     def execute(self, statement: str) -> Any:
         return self._connection.execute(statement.encode())
 
+    def lock(self, name: str) -> None:
+        self._connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
     def describe(self, name: Name) -> SqlTable | None:
         ask = self._connection.execute
         about = (
@@ -150,16 +159,18 @@ class Postgres:
             return f"the encoding {self._types.encoding} cannot spell this name; rename the field"
         return None
 
-    def type_for(self, kinds: frozenset[str]) -> str:
-        return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "text")
+    def type_for(self, seen: Seen, *, in_key: bool = False) -> str:
+        wanted = column_type(seen)
+        spelt = _TYPES.get(wanted.kind, "text")
+        return spelt.replace(" without ", " with ") if wanted.zone else spelt
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
         self.execute(f"CREATE TABLE {quoted(*name)} ({definitions(types, key)})")
         self.execute(f"COMMENT ON TABLE {quoted(*name)} IS '{OWN}'")
 
-    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+    def retype(self, table: SqlTable, change: Change) -> None:
         changes = []
-        for name, spelt in types.items():
+        for name, spelt in change.retyped.items():
             # Convert through text, spelt as in the cells. A direct cast from a float keeps 15
             # digits.
             text = f"(to_json({quoted(name)}) #>> '{{}}')"
@@ -170,36 +181,37 @@ class Postgres:
             changes.append(f"ALTER {quoted(name)} TYPE {spelt} USING {text}::{spelt}")
         self.execute(f"ALTER TABLE {quoted(*table.name)} {', '.join(changes)}")
 
-    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
+    def widened(self, table: SqlTable, column: SqlColumn, seen: Seen) -> str:
         # A timestamp column that was made from nulls alone may turn out to need a time zone.
         zoned = column.type.replace(" without ", " with ")
-        if zoned != column.type and kinds == _TYPES.get(zoned):
+        if zoned != column.type and self.type_for(seen) == zoned:
             held = f"SELECT FROM {quoted(*table.name)} WHERE {quoted(column.name)} IS NOT NULL"
             if self._connection.execute(f"{held} LIMIT 1".encode()).fetchone() is None:
                 return zoned
-        numbers = kinds & NUMBERS
-        narrow = column.type in ("bigint", "double precision")
-        return "numeric" if narrow and not numbers <= _TYPES[column.type] else column.type
+        if column.type not in _NARROW:
+            return column.type
+        numbers = replace(seen, kinds=seen.kinds & NUMBERS)
+        both = join(numbers, Seen(frozenset({_NARROW[column.type]})))
+        return column.type if self.type_for(both) == column.type else "numeric"
 
     def empty(self, table: SqlTable) -> None:
-        """Delete every row.
-
-        Unlike TRUNCATE, this lets readers see the old rows until the commit.
-        """
         name = quoted(*table.name)
         if other := self._connection.execute(_CASCADES, [name]).fetchone():
             cause = f"emptying {'.'.join(table.name)} would change the rows of {other[0]} too"
             raise RunError(cause, "set mode to upsert", Place(self.label))
-        self.execute(f"DELETE FROM {name}")
+        super().empty(table)
 
-    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
-        return postgres_fits.fit(self._types, column.details, kind)
+    def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:
+        return postgres_fits.fit(self._types, column.details, kind, seen)
 
     def insert(self, load: Load) -> None:
         Loader(self._connection, self._types, load).run()
 
     def reads_json(self, column: SqlColumn) -> bool:
         return column.details.name in ("json", "jsonb")
+
+    def holds_json_arrays(self, column: SqlColumn) -> bool:
+        return bool(column.details.holds_json)
 
     def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         return column.details.name in TEXTS
@@ -211,10 +223,10 @@ class Postgres:
     def literal(self, text: str) -> str:
         return sql.Literal(text).as_string(self._connection)
 
-    def log_for(self, table: Name, definition: str | None) -> str | None:
-        found = self._connection.execute(_LOG, [LOG, quoted(*table)]).fetchone()
+    def beside(self, table: Name, name: str, definition: str | None) -> str | None:
+        found = self._connection.execute(_LOG, [name, quoted(*table)]).fetchone()
         schema, exists, usable, creatable = found or ("", False, False, False)
-        log = quoted(schema, LOG)
+        log = quoted(schema, name)
         if exists or not (definition and creatable):
             return log if usable else None
         # Another run may be creating the log at this moment, or an event trigger may forbid that.
@@ -224,4 +236,4 @@ class Postgres:
         ):
             self.execute(f"CREATE TABLE {log} ({definition})")
             self.execute(_SHARE_LOG.format(log=log, schema=self.literal(schema)))
-        return self.log_for(table, None)
+        return self.beside(table, name, None)

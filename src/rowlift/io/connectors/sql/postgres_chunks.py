@@ -8,8 +8,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from rowlift.io.connectors.sql.blocks import NULL, unescaped
 from rowlift.io.connectors.sql.json_arrays import SEPARATOR
+from rowlift.io.connectors.sql.postgres_copy import NULL, unescaped
 from rowlift.io.connectors.sql.source import RowsChunk, UnreadableValue
 from rowlift.io.formats.json.codec import loads
 from rowlift.model.errors import Invalid

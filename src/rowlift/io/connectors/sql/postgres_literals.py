@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from rowlift.io.connectors.sql.database import Fit
+from rowlift.io.connectors.sql.fits import Fit
 
 _ELEMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(?:[^{},"\\\s]|\\.)(?:[^{},"\\]|\\.)*', re.DOTALL)
 _MEMBER = re.compile(r'((?:"(?:[^"\\]|\\.)*"|\\.|[^,"\\])*),', re.DOTALL)

@@ -15,8 +15,8 @@ import psycopg
 from psycopg.sql import Literal
 
 from rowlift.io.connectors.sql import postgres_statements as statements
-from rowlift.io.connectors.sql.blocks import lines_of
 from rowlift.io.connectors.sql.database import Load, listed, quoted
+from rowlift.io.connectors.sql.postgres_copy import lines_of
 from rowlift.io.connectors.sql.postgres_types import Types
 from rowlift.model.errors import Problem
 

@@ -9,22 +9,23 @@ from binascii import a2b_base64
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from math import isnan
 from typing import Any
 
-from rowlift.io.connectors.sql.blocks import MOMENTS, is_exact
+from rowlift.io.connectors.sql.column_types import NESTED, column_type
 from rowlift.io.connectors.sql.database import (
-    LOG,
     OWN,
-    Fit,
+    Change,
     Load,
     Name,
     SqlColumn,
+    SqlDatabase,
     SqlTable,
     definitions,
     quoted,
 )
-from rowlift.io.connectors.sql.sqlite_load import Loader
+from rowlift.io.connectors.sql.fits import Fit, is_exact, is_exact_as_double
+from rowlift.io.connectors.sql.sqlite_load import NATIVE, Loader, ValueBlock, as_real
+from rowlift.io.formats.arrow.layout import Seen
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Invalid, Place, RunError
 
@@ -35,17 +36,12 @@ _GENERATED = (2, 3)
 """The values of `hidden` for virtual and stored generated columns."""
 _LOOKS_NUMERIC = re.compile(r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
-_TYPES = {
-    "BOOLEAN": {"boolean"},
-    "INTEGER": {"safe_integer", "long"},
-    "REAL": {"safe_integer", "double"},
-    "BLOB": {"bytes"},
-    "TEXT": {"string", "decimal", "big_integer", "json", *MOMENTS},
-}
+_TYPES = {"boolean": "BOOLEAN", "long": "INTEGER", "double": "REAL", "bytes": "BLOB"}
+_AS_TEXT = {"string", "decimal", "date", "time", "datetime", *NESTED}
 
 
-class SQLite:
-    most_columns, ignores_case, has_json = 2000, True, False
+class SQLite(SqlDatabase):
+    block, most_columns, has_json = ValueBlock, 2000, False
 
     def __init__(self, path: str) -> None:
         self.label = path
@@ -67,6 +63,9 @@ class SQLite:
             if "ON CONFLICT" in str(error):
                 fix = "give the table a primary key or a unique index on just the key's columns"
             raise RunError(f"cannot write: {error}", fix, Place(self.label)) from None
+
+    def exists(self) -> bool:
+        return os.path.exists(self.label)
 
     def begin(self, *, replacing: bool) -> None:
         if self._open is None:
@@ -119,53 +118,42 @@ class SQLite:
         generated = tuple(it for it, *_, hidden in found if hidden in _GENERATED)
         return SqlTable(name, columns, bool(ask(own, (*name, OWN)).fetchall()), generated)
 
-    def objection(self, name: str) -> str | None:
-        return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
-
-    def type_for(self, kinds: frozenset[str]) -> str:
-        """A type for these kinds, or no type, with which SQLite keeps each value as it is."""
-        return next((spelt for spelt, held in _TYPES.items() if kinds and kinds <= held), "")
+    def type_for(self, seen: Seen, *, in_key: bool = False) -> str:
+        """A mixture gets no type, with which SQLite keeps each value as it is."""
+        is_text = seen.kinds and seen.kinds <= _AS_TEXT
+        return "TEXT" if is_text else _TYPES.get(column_type(seen).kind, "")
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
         self.execute(f"CREATE TABLE {quoted(*name)} (/* {OWN} */ {definitions(types, key)})")
 
-    def retype(self, table: SqlTable, types: dict[str, str], key: Sequence[str], new: bool) -> None:
+    def retype(self, table: SqlTable, change: Change) -> None:
         """Change types by copying the table.
 
         Only a new table is copied, as others may have indexes.
         """
-        if new:
+        if change.is_new:
             name, old = quoted(*table.name), quoted(f"rowlift_{os.urandom(8).hex()}")
             self.execute(f"ALTER TABLE {name} RENAME TO {old}")
             before = {it.name: it.type for it in table.columns.values()}
-            self.create(table.name, before | types, key)
+            self.create(table.name, before | change.retyped, change.key)
             self.execute(f"INSERT INTO {name} SELECT * FROM {old}")
             self.execute(f"DROP TABLE {old}")
 
-    def widened(self, table: SqlTable, column: SqlColumn, kinds: frozenset[str]) -> str:
-        return column.type
-
-    def empty(self, table: SqlTable) -> None:
-        self.execute(f"DELETE FROM {quoted(*table.name)}")
-
-    def fit(self, column: SqlColumn, kind: str) -> Fit | None:
+    def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:
         affinity = affinity_of(column.type)
         if kind == "bytes":
             return a2b_base64
         if affinity == "TEXT":
             return None
-        if kind == "long" and affinity == "REAL":
+        if kind == "long" and affinity == "REAL" and not is_exact_as_double(seen):
             return _as_float
-        if kind in _NATIVE or affinity == "BLOB":
-            return _NATIVE.get(kind)
+        if kind in NATIVE or affinity == "BLOB":
+            return NATIVE.get(kind)
         number = _as_float if affinity == "REAL" else _as_number
-        return number if kind in ("decimal", "big_integer") else lambda cell: _as_text(cell, number)
+        return number if kind == "decimal" else lambda cell: _as_text(cell, number)
 
     def insert(self, load: Load) -> None:
         Loader(self._connection, load).run()
-
-    def reads_json(self, column: SqlColumn) -> bool:
-        return False
 
     def keeps_as_text(self, column: SqlColumn, value: Any) -> bool:
         return isinstance(value, str)
@@ -173,13 +161,10 @@ class SQLite:
     def present(self, load: Load, positions: Sequence[int]) -> set[int]:
         return Loader(self._connection, load).present(positions)
 
-    def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
-
-    def log_for(self, table: Name, definition: str | None) -> str | None:
+    def beside(self, table: Name, name: str, definition: str | None) -> str | None:
         if definition:
-            self.execute(f"CREATE TABLE IF NOT EXISTS {LOG} ({definition})")
-        return LOG if self.execute(f"PRAGMA table_info({LOG})").fetchall() else None
+            self.execute(f"CREATE TABLE IF NOT EXISTS {name} ({definition})")
+        return name if self.execute(f"PRAGMA table_info({name})").fetchall() else None
 
 
 def affinity_of(declared: str) -> str:
@@ -194,22 +179,8 @@ def affinity_of(declared: str) -> str:
     return "REAL" if re.search("REAL|FLOA|DOUB", spelt) else "NUMERIC"
 
 
-def _float(cell: str) -> float:
-    if isnan(number := float(cell)):
-        raise Invalid.because("lossy", "SQLite would turn NaN into null; give None in its place")
-    return number
-
-
-_NATIVE: dict[str, Fit] = {
-    "safe_integer": int,
-    "long": int,
-    "double": _float,
-    "boolean": ("false", "true").index,
-}
-
-
 def _as_float(cell: str) -> float:
-    if not is_exact(cell, number := _float(cell)):
+    if not is_exact(cell, number := as_real(cell)):
         raise Invalid.because("lossy", "it would round this number; make the column TEXT")
     return number
 

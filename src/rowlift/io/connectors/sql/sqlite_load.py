@@ -7,20 +7,70 @@ triggers therefore gets plain statements, one row at a time.
 
 from __future__ import annotations
 
+import marshal
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from itertools import compress, groupby, repeat
+from math import isnan
 from operator import itemgetter, length_hint
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rowlift.io.connectors.sql.blocks import NO_REFERENCES, PLAIN, Block, BlockField
 from rowlift.io.connectors.sql.database import Load, listed, on_conflict, quoted
+from rowlift.io.connectors.sql.fits import Fit
 from rowlift.io.connectors.sql.newer import is_older
+from rowlift.io.formats.cell_grid import Texts
+from rowlift.io.formats.cells import cell_texts
 from rowlift.model.errors import Invalid, Problem
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _DEFINITIONS = "SELECT type, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE"
 _QUIET = re.compile(r"\bON\s+CONFLICT\s+(?!ABORT|\s)", re.IGNORECASE)
 _ABOUT_A_ROW = (sqlite3.IntegrityError, sqlite3.DataError)
+
+
+def as_real(cell: str) -> float:
+    if isnan(number := float(cell)):
+        raise Invalid.because("lossy", "SQLite would turn NaN into null; give None in its place")
+    return number
+
+
+NATIVE: dict[str, Fit] = {
+    "long": int,
+    "double": as_real,
+    "boolean": ("false", "true").index,
+}
+"""How a cell of each kind becomes the value that SQLite stores."""
+
+
+class ValueBlock(Block):
+    """Marshalled columns, each with whether it holds numbers or booleans instead of cells."""
+
+    _columns: list[tuple[bool, list[Any]]] | None = None
+
+    @classmethod
+    def pack(cls, fields: Sequence[BlockField], columns: Sequence[Texts]) -> bytes:
+        return marshal.dumps([(False, it) for it in columns], NO_REFERENCES)
+
+    @classmethod
+    def pack_frame(cls, fields: Sequence[BlockField], frame: pl.DataFrame) -> bytes:
+        columns = [(it.dtype.to_python() is not str, it.to_list()) for it in frame.get_columns()]
+        return marshal.dumps(columns, NO_REFERENCES)
+
+    def _column(self, index: int) -> tuple[bool, list[Any]]:
+        self._columns = columns = self._columns or marshal.loads(self.data)
+        return columns[index]
+
+    def cells(self, index: int) -> Texts:
+        native, values = self._column(index)
+        return cell_texts(values, PLAIN) if native else values
+
+    def fitted(self, index: int, fit: Fit) -> list[Any] | None:
+        native, values = self._column(index)
+        return values if native and fit in NATIVE.values() else None
 
 
 class _Form(NamedTuple):

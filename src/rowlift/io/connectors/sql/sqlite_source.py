@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rowlift.io.connectors.sql.sink import is_being_written
+from rowlift.io.connectors.sql.session import is_being_written
 from rowlift.io.connectors.sql.source import Heading, RowsChunk, UnreadableValue, statement_of
 from rowlift.io.connectors.sql.sqlite import affinity_of
 from rowlift.io.files.spool import Spool

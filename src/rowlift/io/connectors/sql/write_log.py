@@ -21,10 +21,12 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
+from rowlift.io.connectors.sql.blocks import NO_REFERENCES
 from rowlift.io.connectors.sql.database import Load, Name, SqlDatabase
 from rowlift.model.errors import Problem
 
 FORMAT = 1
+_LOG = "rowlift_writes"
 _DEFINITION = """
     format integer NOT NULL, table_name text NOT NULL,
     run text, written_at bigint, earlier_runs text, checksums text
@@ -32,8 +34,6 @@ _DEFINITION = """
 _MOST_EARLIER_RUNS = 100
 _KEYS_IN_A_ROW = 1 << 18
 _MOST_REMEMBERED = 1 << 20
-_NO_REFERENCES = 2
-"""The last version of marshal that does not look for repeated objects, and so the quickest."""
 _NOT_REPLAYED = 1 << 63
 _SETTLE = (
     "set newer_by to a field that tells which is newer and replay it,"
@@ -80,7 +80,7 @@ class WriteLog:
 
     def refuse_stale(self, load: Load, origins: Mapping[int, Origin]) -> None:
         present = self._database.present(load, [at for at in load.kept() if at in origins])
-        log = self._database.log_for(self._table, None)
+        log = self._database.beside(self._table, _LOG, None)
         entry = self._entry(log)
         if not self._run and (entry is None or entry != self._saved):
             self._replayed.clear()
@@ -132,23 +132,28 @@ class WriteLog:
         if self._run and origins.get(0) not in self._earlier_runs:
             # Spool the keys unprocessed: most runs have no rejects, and never read them again.
             self._spool = self._spool or tempfile.TemporaryFile()
-            marshal.dump(marshal.dumps(cells, _NO_REFERENCES), self._spool)
+            marshal.dump(marshal.dumps(cells, NO_REFERENCES), self._spool)
         for at, text in zip(taken, _joined(cells), strict=True) if origins else ():
             if len(self._replayed) < _MOST_REMEMBERED or text in self._replayed:
                 self._replayed[text] = origins.get(at, _NOT_REPLAYED)
 
-    def save(self, *, keyed: bool, made: bool, rejects: bool, again: bool) -> None:
+    def save(self, *, keyed: bool, made: bool, rejects: bool, again: bool, epoch: bool) -> None:
         """`rejects` says that this is no replay, and has rejects that one may bring back.
 
         `again` says that another destination has saved this table's entry in this transaction.
+        `epoch` says that earlier transactions may have belonged to the same run.
         """
         is_new = _NOT_REPLAYED in self._origins or (keyed and rejects)
         if not (is_new or self._origins):
             return
         # A load with no key creates no log, since only an upsert will ask.
-        log = self._database.log_for(self._table, _DEFINITION if keyed else None)
+        log = self._database.beside(self._table, _LOG, _DEFINITION if keyed else None)
         before, now = self._entry(log), time.time_ns()
         times = [it for it in self._origins if isinstance(it, int)]
+        if epoch and before:
+            again |= before.run == self._run
+            # Another run has written between two epochs, and its keys are not known.
+            rejects &= self._run not in before.earlier_runs
         if is_new:
             entry = _Entry(self._run if rejects else "", now)
             self._replayed.clear()
@@ -192,8 +197,7 @@ class WriteLog:
 
     @property
     def _name(self) -> str:
-        name = self._table[-1]
-        return self._database.literal(name.lower() if self._database.ignores_case else name)
+        return self._database.log_name(self._table)
 
     @property
     def _where(self) -> str:

@@ -129,8 +129,10 @@ def _is_rounded(value: float) -> bool:
 
 def _observe_moments(kind: str, values: Sequence[Any]) -> Seen:
     zones: frozenset[str | None] = frozenset()
-    if kind == "time" and any(map(has_offset, values)):
-        return Seen(frozenset({kind}), zones=frozenset({None}))
+    if kind == "time":
+        zones = frozenset(None if has_offset(it) else "" for it in values)
+        if None in zones:
+            return Seen(frozenset({kind}), zones=zones)
     if kind == "datetime":
         zones = frozenset(map(name_of_zone, values))
         if "" in zones and len(zones) > 1:
@@ -180,7 +182,7 @@ def settle(seen: Seen, hint: Type | None) -> Type:
         return _settle_numbers(set(kinds), seen, hint, hinted)
     if len(kinds) > 1 and kinds != {"date", "datetime"}:
         return _JSON
-    if (seen.nanos and seen.distant) or ("time" in kinds and seen.zones):
+    if (seen.nanos and seen.distant) or ("time" in kinds and None in seen.zones):
         return _ISO
     if "datetime" in kinds:
         zones = seen.zones | ({""} if "date" in kinds else set())

@@ -34,63 +34,66 @@ def _ends(series: pl.Series) -> tuple[Any, Any]:
     return series.min() or 0, series.max() or 0
 
 
+def observe_series(series: pl.Series) -> Seen:
+    """What `observe` makes of the values of a table's column."""
+    if series.null_count() == len(series):
+        return NOTHING
+    if series.dtype == DECIMAL:
+        units, scale = pl.col("units").cast(pl.Int128), pl.col("scale")
+        parts = series.struct.unnest().drop_nulls()
+        largest = dict(parts.group_by(scale).agg(units.abs().max()).rows())
+        digits = max((len(str(most)) - at for at, most in largest.items() if most), default=0)
+        return Seen(frozenset({"decimal"}), digits=digits, scales=frozenset(largest))
+    if series.dtype == DATETIME:
+        local, offset = series.struct.unnest().get_columns()
+        offsets = offset.filter(local.is_not_null()).unique().to_list()
+        ends = _ends(_micros(series))
+        return Seen(
+            frozenset({"datetime"}),
+            zones=frozenset("" if it is None else name_of_offset(it) for it in offsets),
+            distant=any(abs(end) * 1000 >= 2**63 for end in ends),
+            irregular=any(is_distant(end * 1000) for end in ends),
+        )
+    if series.dtype == INT:
+        return Seen(frozenset({"long"}), *_ends(series))
+    if series.dtype == TEXT_LIST:
+        item = Seen(frozenset({"string"})) if series.list.len().sum() else NOTHING
+        return Seen(frozenset({"array"}), item=item)
+    return Seen(frozenset({DTYPE_KINDS[series.dtype]}))
+
+
 def laid_out(series: pl.Series, hint: Type | None) -> Laid | None:
     """What `observe` and `settle` make of the values, and the series in that layout.
 
     Decimals come as their unscaled units, and datetimes with an offset as their time in UTC.
     None leaves the column to be written value by value.
     """
-    if series.null_count() == len(series):
-        return NOTHING, settle(NOTHING, hint), pl.repeat(None, len(series), eager=True)
+    seen = observe_series(series)
+    layout = settle(seen, hint)
+    if not seen.kinds:
+        return seen, layout, pl.repeat(None, len(series), eager=True)
     if series.dtype == DECIMAL:
-        return _decimals(series, hint)
+        fits = 0 < layout.precision <= 38 and layout.scale <= 37
+        return (seen, layout, _units(series, sorted(seen.scales), layout.scale)) if fits else None
     if series.dtype == DATETIME:
-        return _datetimes(series, hint)
+        return None if "" in seen.zones and len(seen.zones) > 1 else (seen, layout, _micros(series))
     if series.dtype == INT:
-        seen = Seen(frozenset({"long"}), *_ends(series))
-        layout = settle(seen, hint)
         if layout.kind not in (*INTEGER_BITS, "double"):
             return None
-        return (
-            seen,
-            layout,
-            series.cast(INT if layout.kind == "double" else NATIVE_DTYPES[layout.kind]),
-        )
-    if series.dtype == TEXT_LIST:
-        item = Seen(frozenset({"string"}))
-        seen = Seen(frozenset({"array"}), item=item)
-        return (seen, settle(seen, hint), series) if series.list.len().sum() else None
-    seen = Seen(frozenset({DTYPE_KINDS[series.dtype]}))
-    return seen, settle(seen, hint), series
+        dtype = INT if layout.kind == "double" else NATIVE_DTYPES[layout.kind]
+        return seen, layout, series.cast(dtype)
+    return None if seen.item == NOTHING else (seen, layout, series)
 
 
-def _decimals(series: pl.Series, hint: Type | None) -> Laid | None:
-    parts = series.struct.unnest()
-    units, scale = pl.col("units").cast(pl.Int128), pl.col("scale")
-    largest = dict(parts.drop_nulls().group_by(scale).agg(units.abs().max()).rows())
-    digits = max((len(str(most)) - at for at, most in largest.items() if most), default=0)
-    seen = Seen(frozenset({"decimal"}), digits=digits, scales=frozenset(largest))
-    layout = settle(seen, hint)
-    if not 0 < layout.precision <= 38 or layout.scale > 37:
-        return None
-    factors = pl.Series([10 ** (layout.scale - at) for at in largest], dtype=pl.Int128)
-    scaled = units * scale.replace_strict(list(largest), factors)
-    return seen, layout, parts.select(scaled.cast(pl.Decimal(38, 0))).to_series()
+def _units(series: pl.Series, scales: list[int], wanted: int) -> pl.Series:
+    factors = pl.Series([10 ** (wanted - at) for at in scales], dtype=pl.Int128)
+    scaled = pl.col("units").cast(pl.Int128) * pl.col("scale").replace_strict(scales, factors)
+    return series.struct.unnest().select(scaled.cast(pl.Decimal(38, 0))).to_series()
 
 
-def _datetimes(series: pl.Series, hint: Type | None) -> Laid | None:
+def _micros(series: pl.Series) -> pl.Series:
     local, offset = series.struct.unnest().get_columns()
-    offsets = offset.filter(local.is_not_null()).unique().to_list()
-    if None in offsets and len(offsets) > 1:
-        return None
-    micros = local.to_physical() - offset.fill_null(0).cast(INT) * 10**6
-    seen = Seen(
-        frozenset({"datetime"}),
-        zones=frozenset("" if it is None else name_of_offset(it) for it in offsets),
-        distant=any(abs(end) * 1000 >= 2**63 for end in _ends(micros)),
-        irregular=any(is_distant(end * 1000) for end in _ends(micros)),
-    )
-    return seen, settle(seen, hint), micros
+    return local.to_physical() - offset.fill_null(0).cast(INT) * 10**6
 
 
 def stream_of(series: pl.Series) -> memoryview:
