@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ from rowlift.api.arguments import node_of
 from rowlift.api.shipping import FunctionSlot, Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.signatures import check_code, signature_of
-from rowlift.config.functions import read_function
+from rowlift.config.functions import read_function, read_key
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Function, Role
 
@@ -35,19 +35,34 @@ def use(what: str | Callable[..., Any], version: str | None = None, /, **paramet
     return Use(what, version, given or None)
 
 
+class FunctionOptions(TypedDict, total=False):
+    """The keys that may stand beside a step's function, as in a pipeline file."""
+
+    parallel: bool | None
+    key: str | Sequence[str] | None
+    ttl: str | None
+
+
 def function_of(
-    given: object, role: Role, place: Place, live: Live, catalog: Catalog, parallel: bool | None
+    given: object,
+    role: Role,
+    place: Place,
+    live: Live,
+    catalog: Catalog,
+    options: Mapping[str, Any],
 ) -> Function:
     """Resolve a function, or raise if it cannot work. A function object is added to `live`."""
     chosen = given if isinstance(given, Use) else Use(given)  # type: ignore[arg-type]
     what = chosen.what
-    if parallel is not None:
-        parallel = node_of(parallel, place, "parallel").flag()
+    written = {name: it for name, it in options.items() if it is not None}
+    nodes = node_of(written, place).mapping(tuple(FunctionOptions.__annotations__))
+    parallel = nodes["parallel"].flag() if "parallel" in nodes else None
+    key = read_key(nodes, built_in=isinstance(what, str) and ":" not in what)
     if isinstance(what, str):
         keys = {"function" if ":" in what else "type": what}
         keys |= {"version": chosen.version} if chosen.version else {}
         origin = read_function(node_of(keys, place), ".").origin
-        function = Function(origin, chosen.parameters, parallel, place=place)
+        function = Function(origin, chosen.parameters, parallel, place=place, key=key)
         on_payloads = role == "record" and catalog.payload_entry(function)
         catalog.resolve(function, "payload" if on_payloads else role)
         return function
@@ -56,14 +71,18 @@ def function_of(
         raise PipelineError(f"{type(what).__name__} is not a function", fix, place)
     if chosen.version:
         raise PipelineError("a version is for a catalogue entry", "remove it", place)
-    _check(what, role, place, configured=bool(chosen.parameters))
+    _check(what, role, place, configured=bool(chosen.parameters), keyed=bool(key))
     live[id(what)] = what
-    return Function(FunctionSlot(b"", key=id(what)), chosen.parameters, parallel, place=place)
+    return Function(
+        FunctionSlot(b"", key=id(what)), chosen.parameters, parallel, place=place, key=key
+    )
 
 
-def _check(function: Callable[..., Any], role: Role, place: Place, *, configured: bool) -> None:
+def _check(
+    function: Callable[..., Any], role: Role, place: Place, *, configured: bool, keyed: bool
+) -> None:
     name = getattr(function, "__name__", "the function").replace("<lambda>", "lambda")
-    signature_of(function).check(name, role, place, configured=configured)
+    signature_of(function).check(name, role, place, configured=configured, keyed=keyed)
     if name == "lambda" or not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
         return
     try:
@@ -80,4 +99,4 @@ def _check(function: Callable[..., Any], role: Role, place: Place, *, configured
         except SyntaxError:
             return
         code = Code(source, function.__code__.co_filename, first)
-        check_code(code, name, role, configured=configured)
+        check_code(code, name, role, configured=configured, keyed=keyed)

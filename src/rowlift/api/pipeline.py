@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
 from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions, Path, caller, node_of
-from rowlift.api.functions import Use, function_of
+from rowlift.api.functions import FunctionOptions, Use, function_of
 from rowlift.api.results import Explanation, Report, Result
 from rowlift.api.running import Runner
 from rowlift.api.schemas import Schema, schema_of
@@ -40,18 +40,17 @@ from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
 
-FieldFunction = Callable[[Any, Row], Any] | str | Use
-RowFunction = Callable[[Row], Any] | str | Use
+FieldFunction = Callable[..., Any] | str | Use
+RowFunction = Callable[..., Any] | str | Use
 Frame = TypeVar("Frame")
 
 
-class RuleOptions(TypedDict, total=False):
+class RuleOptions(FunctionOptions, total=False):
     when: FieldFunction
     new: bool
     optional: bool
     nulls: Literal["pass", "skip"]
     returns: str | type
-    parallel: bool
     conceals: bool
 
 
@@ -121,11 +120,16 @@ class Pipeline:
         return self._step(name, make)
 
     def filter(
-        self, function: RowFunction, /, *, parallel: bool | None = None, name: str | None = None
+        self,
+        function: RowFunction,
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[FunctionOptions],
     ) -> Pipeline:
         """Keep the records for which `function(row)` is true."""
         return self._step(
-            name, lambda name, draft: FilterStep(name, draft.function(function, "filter", parallel))
+            name, lambda name, draft: FilterStep(name, draft.function(function, "filter", options))
         )
 
     def field(
@@ -159,11 +163,16 @@ class Pipeline:
         return self._step(name, make)
 
     def transformer(
-        self, function: RowFunction, /, *, parallel: bool | None = None, name: str | None = None
+        self,
+        function: RowFunction,
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[FunctionOptions],
     ) -> Pipeline:
         """Replace each record with `function(row)`: a dict, or a list of dicts to fan out."""
         return self._step(
-            name, lambda name, draft: RecordStep(name, draft.function(function, "record", parallel))
+            name, lambda name, draft: RecordStep(name, draft.function(function, "record", options))
         )
 
     def destination(
@@ -173,13 +182,16 @@ class Pipeline:
         *,
         transformer: RowFunction | None = None,
         parallel: bool | None = None,
+        key: str | Sequence[str] | None = None,
+        ttl: str | None = None,
         name: str | None = None,
         **options: Unpack[OutputOptions],
     ) -> Pipeline:
         """Deliver each record as it stands, and pass it on. Only `target` sees `transformer`."""
 
         def make(name: str, draft: _Draft) -> Step:
-            own = None if transformer is None else draft.function(transformer, "record", parallel)
+            beside = FunctionOptions(parallel=parallel, key=key, ttl=ttl)
+            own = None if transformer is None else draft.function(transformer, "record", beside)
             return RecordStep(name, own, draft.endpoint("destination", target, options))
 
         return self._step(name, make)
@@ -324,15 +336,16 @@ class _Draft:
         self._catalog, self.place = catalog, place
         self.live: Live = {}
 
-    def function(self, given: object, role: Role, parallel: bool | None = None) -> Function:
-        return function_of(given, role, self.place, self.live, self._catalog, parallel)
+    def function(self, given: object, role: Role, options: Mapping[str, Any] = {}) -> Function:
+        return function_of(given, role, self.place, self.live, self._catalog, options)
 
     def rule(self, name: str, given: object, options: RuleOptions) -> FieldRule:
         written: dict[str, Any] = {key: it for key, it in options.items() if it is not None}
         if isinstance(returns := written.get("returns"), type):
             written["returns"] = KINDS.get(returns, returns.__name__)
         nodes = node_of(written, self.place).mapping(tuple(RuleOptions.__annotations__))
-        function = self.function(given, "field", written.get("parallel"))
+        own = {key: it for key, it in written.items() if key in FunctionOptions.__annotations__}
+        function = self.function(given, "field", own)
         return FieldRule(
             name,
             replace(function, conceals="conceals" in nodes and nodes["conceals"].flag()),

@@ -116,7 +116,7 @@ def _loads_harmlessly(function: Function) -> bool:
 
 
 def _needs_no_supervisor(plan: Plan) -> bool:
-    if plan.stateful or not all(traits.pure for traits in plan.traits):
+    if plan.stateful or plan.exchanges or not all(traits.pure for traits in plan.traits):
         return False
     if any(has_risky_pattern(op.schema) for op in plan.ops if op.schema):
         return False

@@ -206,7 +206,7 @@ class _Lowering:
                 if isinstance(member, _Rule):
                     given, place = member.function, member.place
                     function = function_of(
-                        given, "filter", place, self._live, StandardCatalog(), None
+                        given, "filter", place, self._live, StandardCatalog(), {}
                     )
                     rules[key] = model.Rule(function, key)
                 elif isinstance(member, _Field) and key not in hints:

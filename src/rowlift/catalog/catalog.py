@@ -103,7 +103,8 @@ class Catalog(ABC):
         origin, configured = function.origin, bool(function.parameters)
         match origin:
             case Code():
-                check_code(origin, ROLE_NAMES[role], role, configured=configured)
+                keyed = bool(function.key)
+                check_code(origin, ROLE_NAMES[role], role, configured=configured, keyed=keyed)
                 if imports_of(origin):
                     folders = dict.fromkeys((os.path.abspath(function.folder), *self.folders))
                     return replace(function, origin=replace(origin, folders=tuple(folders)))
@@ -137,7 +138,8 @@ class Catalog(ABC):
         spec = find_module(origin.module, folders)
         if spec and spec.origin and spec.origin.endswith(".py") and "." not in origin.name:
             code = read_code(spec.origin)
-            check_code(code, origin.name, role, configured=bool(function.parameters))
+            configured, keyed = bool(function.parameters), bool(function.key)
+            check_code(code, origin.name, role, configured=configured, keyed=keyed)
         return replace(origin, folders=folders)
 
     def _resolve_entry(self, function: Function, origin: Entry, role: Role) -> Function:

@@ -25,23 +25,30 @@ class Signature(Struct, frozen=True):
     keywords: tuple[str, ...] = ()
     """The keyword-only parameters that have no default."""
 
-    def takes_config(self, role: Role) -> bool:
+    def takes_config(self, role: Role, *, keyed: bool = False) -> bool:
         """Whether the function takes a config.
 
         An extra argument such as `seen=set()` is not one.
         """
-        count = len(ROLE_ARGUMENTS[role])
+        count = len(ROLE_ARGUMENTS[role]) + keyed
         return self.required > count or self.positional[count : count + 1] == ("config",)
 
-    def check(self, name: str, role: Role, place: Place | None, *, configured: bool) -> None:
-        arguments = ROLE_ARGUMENTS[role]
+    def check(
+        self, name: str, role: Role, place: Place | None, *, configured: bool, keyed: bool = False
+    ) -> None:
+        count = len(ROLE_ARGUMENTS[role])
+        arguments = ROLE_ARGUMENTS[role] + ("state",) * keyed
         listed = ", ".join(arguments)
+        if not keyed and "state" in self.positional[count : self.required]:
+            fix = 'add "key: FIELD" beside it, to keep one state for each value of that field'
+            raise PipelineError(f"{name} takes a state, but has no key", fix, place)
         too_few = len(self.positional) < len(arguments) and not self.variadic
+        too_few |= keyed and self.positional[count : count + 1] == ("config",)
         if too_few or self.required > len(arguments) + 1 or self.keywords:
             own = ", ".join(self.positional + (("*", *self.keywords) if self.keywords else ()))
             cause = f"{name} takes ({own}), but here it is called with ({listed})"
-            raise PipelineError(cause, f"make it {name}({listed})", place)
-        if configured and not self.takes_config(role):
+            raise PipelineError(cause, f"make it {name}({listed}{', config' * configured})", place)
+        if configured and not self.takes_config(role, keyed=keyed):
             cause = f"parameters are given, but {name} has no argument to receive them"
             raise PipelineError(cause, f"make it {name}({listed}, config)", place)
 
@@ -101,7 +108,7 @@ def _parsed(code: Code) -> tuple[ast.Module, list[tuple[str, ast.AST]]]:
     return tree, [(bound, node) for node in _in_scope(tree) if (bound := _bound_by(node))]
 
 
-def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
+def check_code(code: Code, name: str, role: Role, *, configured: bool, keyed: bool = False) -> None:
     """Raise PipelineError for what is sure to be wrong, and leave the rest to loading."""
     tree, bindings = _parsed(code)
     names = {bound for bound, _ in bindings}
@@ -113,7 +120,8 @@ def check_code(code: Code, name: str, role: Role, *, configured: bool) -> None:
         return
     last = max((node for bound, node in bindings if bound == name), key=_position)
     if function := _plain_definition(tree, last):
-        _check_definition(function, name, role, place_in(code, function.lineno), configured)
+        place = place_in(code, function.lineno)
+        _check_definition(function, name, role, place, configured, keyed)
 
 
 def imports_of(code: Code) -> set[str]:
@@ -174,7 +182,7 @@ def _plain_definition(tree: ast.Module, binding: ast.AST) -> _Definition | None:
 
 
 def _check_definition(
-    function: _Definition, name: str, role: Role, place: Place, configured: bool
+    function: _Definition, name: str, role: Role, place: Place, configured: bool, keyed: bool
 ) -> None:
     if isinstance(function, ast.AsyncFunctionDef):
         raise PipelineError(f"{name} is async, and nothing awaits it", "remove async", place)
@@ -186,7 +194,7 @@ def _check_definition(
         len(positional) - len(given.defaults),
         given.vararg is not None,
         tuple(argument.arg for argument, default in keywords if default is None),
-    ).check(name, role, place, configured=configured)
+    ).check(name, role, place, configured=configured, keyed=keyed)
     if isinstance(function, ast.Lambda):
         return
     body = list(_in_scope(function))

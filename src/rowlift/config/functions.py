@@ -7,10 +7,13 @@ from typing import Any
 
 from rowlift.catalog.document import Node
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.functions import Code, Entry, Function, Named
+from rowlift.model.functions import Code, Entry, Function, Key, Named
+from rowlift.model.paths import EACH, split_path
 
 _WAYS = ("type", "code", "function")
 _KEYS = (*_WAYS, "version", "parameters", "parallel", "conceals")
+STATE_KEYS = ("key", "ttl")
+"""The keys that a step's own function may have, and a condition or a schema's rule may not."""
 
 
 def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> Function:
@@ -45,9 +48,29 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
         parameters=read_parameters(entries.get("parameters")),
         parallel=entries["parallel"].flag() if "parallel" in entries else None,
         conceals="conceals" in entries and entries["conceals"].flag(),
+        key=read_key(entries, built_in=isinstance(origin, Entry)),
         folder=folder,
         place=given.heading if code else entry_place(given, entries.get("parameters")),
     )
+
+
+def read_key(entries: dict[str, Node], *, built_in: bool) -> Key | None:
+    node, ttl = map(entries.get, STATE_KEYS)
+    if node is None:
+        if ttl:
+            raise PipelineError('"ttl" forgets idle keys', 'add "key: FIELD"', ttl.heading)
+        return None
+    if built_in:
+        cause = '"key" gives a state to a function of your own, and this is a catalogue entry'
+        raise PipelineError(cause, 'remove it, or move it under "parameters"', node.heading)
+    items = node.sequence() if node.is_list else [node]
+    if not items or any(it.is_blank for it in items):
+        raise node.expected("a field's name, or a list of names")
+    for item in items:
+        if EACH in split_path(item.text()):
+            fix = "explode the list in an earlier step"
+            raise item.error("a key is one value for each record, so it cannot enter a list", fix)
+    return Key(tuple(it.text() for it in items), ttl.duration() if ttl else 0, node.place)
 
 
 def read_code(node: Node) -> Code:

@@ -47,12 +47,16 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "nulls": {"enum": ["skip", "pass"]},
         "returns": {"enum": [*PYTHON_CLASSES, "any"]},
     }
+    keyed = {
+        "key": {"type": ["string", "array"], "description": "Keep a state for each value."},
+        "ttl": {"type": "string", "description": "Forget a key that is idle for this long."},
+    }
     step = {
         "name": _TEXT,
         "schema": {"anyOf": [{"type": "string"}, _ref("schema")]},
-        "filter": _function(entries["filter"]),
-        "fields": _map(_function(entries["field"], rule)),
-        "transformer": _function(entries["transformer"]),
+        "filter": _function(entries["filter"], keyed),
+        "fields": _map(_function(entries["field"], rule | keyed)),
+        "transformer": _function(entries["transformer"], keyed),
         "destination": _ref("destination"),
     }
     last = {"transformation": _object(dict.fromkeys(TRANSFORMATION_KEYS, True))}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import Node, keys_of, quoted, within
 from rowlift.config.endpoints import read_endpoint
-from rowlift.config.functions import folder_of, read_function
+from rowlift.config.functions import STATE_KEYS, folder_of, read_function
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
 from rowlift.config.schemas import read_schema
@@ -93,7 +93,7 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
     if "schema" in entries:
         return [SchemaStep(name, read_schema(entries["schema"], folder, limits))]
     if "filter" in entries:
-        return [FilterStep(name, read_function(entries["filter"], folder))]
+        return [FilterStep(name, read_function(entries["filter"], folder, STATE_KEYS))]
     if "fields" in entries:
         fields = entries["fields"].mapping()
         return [FieldsStep(name, tuple(_rule(key, item, folder) for key, item in fields.items()))]
@@ -101,14 +101,14 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
     return [
         RecordStep(
             name,
-            read_function(transformer, folder) if transformer else None,
+            read_function(transformer, folder, STATE_KEYS) if transformer else None,
             read_endpoint(destination, WriteOptions, folder) if destination else None,
         )
     ]
 
 
 def _rule(name: str, node: Node, folder: str) -> FieldRule:
-    function = read_function(node, folder, _RULE_KEYS)
+    function = read_function(node, folder, (*_RULE_KEYS, *STATE_KEYS))
     when, new, optional, nulls, returns = map(node.get, _RULE_KEYS)
     return FieldRule(
         name,

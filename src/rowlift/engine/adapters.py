@@ -86,5 +86,11 @@ def called_in(context: decimal.Context, inner: Loaded, role: Role) -> Loaded:
         with decimal.localcontext(context):
             return inner.on_message(*arguments)
 
+    def with_state(*arguments: Any) -> Any:
+        with decimal.localcontext(context):
+            return function(*arguments)
+
+    if inner.takes_state:
+        return replace(inner, call=with_state)
     call = of_row if len(ROLE_ARGUMENTS[role]) == 1 else of_value
     return replace(inner, call=call, extra=(), on_message=inner.on_message and of_message)

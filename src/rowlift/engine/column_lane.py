@@ -37,6 +37,7 @@ _LEAST_ROWS_TO_COMPARE = 200
 _LEAST_DOUBTS_TO_TRY = 2000
 _DOUBTS_TRIED = 50
 _IN_TURN = "it is among steps that may share state, so each record meets them in turn"
+_BY_KEY = "it has a key, so each call needs the state that the last one left"
 _ALIASED = "it handles a list or a dict that a later step may change in place"
 
 
@@ -83,6 +84,9 @@ class ColumnLane:
             return table, numbers
         if len(span) > 1 or self._plan.traits[index].stateful:
             self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
+            return self._in_python(span, table, numbers)
+        if op.key and not op.emits:
+            self.lifting[index] = Lifting(table.height, table.height, _BY_KEY, op.key.place)
             return self._in_python(span, table, numbers)
         if isinstance(op, Emit):
             if op.function or self._objects_read(span, table):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
@@ -39,7 +39,9 @@ class Engine:
     Each public method is a task for a pool. It takes a plan, and the mark to note calls in.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, ask: Callable[..., Any] | None = None) -> None:
+        """`ask` puts a request to the supervisor in the middle of a task."""
+        self.ask = ask
         self._functions: Functions | None = None
         self._program: Program | None = None
         self._served: dict[str, Program] = {}
@@ -51,6 +53,9 @@ class Engine:
         self, plan: Plan, mark: Mark, index: int, columns: tuple[str, ...]
     ) -> dict[str, str | None] | None:
         return self._load(plan, mark).reshape(plan, index, columns)
+
+    def compile(self, plan: Plan, mark: Mark) -> None:
+        self._compiled(plan, mark, False)
 
     def execute(
         self,
@@ -77,17 +82,22 @@ class Engine:
             from rowlift.engine.line_lane import Lines, map_lines
 
             return map_lines(program.loaded[0][0], plan.ports[0], mark, cast(Lines, work))
-        states = program.states if plan.saved_state else {}
+        CURRENT.exchange = self.ask if plan.exchanges else None
+        states = program.states if plan.saved_state and not plan.exchanges else {}
         # The server has either saved the last batch's changes, or given that batch up.
         for state in states.values() if plan.policy.served else ():
             state.reset()
         try:
             done = StageRun(program, mark, work, time, divisible).run(stage, found)
+            for own in () if plan.exchanges else program.function_states:
+                own.store(own.release())
             if states and isinstance(done, Result):
                 return replace(done, changes={key: it.take_changes() for key, it in states.items()})
             return done
         finally:
             CURRENT.message = None
+            for own in program.function_states:
+                own.drop()
 
     def refuse(
         self,

@@ -18,6 +18,7 @@ from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Diverged, Invalid, PipelineError
 from rowlift.model.functions import Entry, Function, Loaded
+from rowlift.model.paths import root_of
 
 
 class Functions:
@@ -194,6 +195,8 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         return Traits(pure=not op.calls_out, reads=None, reshapes=op.replaces_record)
     reads = [behaviour.row_reads for behaviour in behaviours]
     observes = any(function.observe for function in loaded)
+    if op.key:
+        reads.append((*op.key.fields, *map(root_of, op.key.fields)))
     stateful = [behaviour for behaviour in behaviours if behaviour.kind == "stateful"]
     changes = any(it.changes_row for it in behaviours) or any(it.edits for it in loaded)
     return Traits(

@@ -7,6 +7,8 @@ import os
 from types import ModuleType
 from typing import Any
 
+from msgspec.structs import replace
+
 from rowlift.catalog import modules
 from rowlift.catalog.declaration import KINDS, Declaration, declared_in
 from rowlift.catalog.plugins import plugin_at
@@ -63,7 +65,11 @@ def _load(function: Function, role: Role) -> Loaded:
         case Pickled():
             call = _unpickle(origin, place)
             name = getattr(call, "__name__", "the function")
-    loaded = _with_config(call, name, role, config, place)
+    loaded = _with_config(call, name, role, config, place, keyed=bool(function.key))
+    if function.key:
+        from rowlift.engine.function_state import FunctionState
+
+        return replace(loaded, state=FunctionState(function.key))
     return adapters.enveloped(loaded, role) if function.envelope else loaded
 
 
@@ -79,11 +85,17 @@ def _member(module: ModuleType, name: str, role: Role, place: Place | None) -> A
 
 
 def _with_config(
-    call: Any, name: str, role: Role, config: dict[str, Any], place: Place | None
+    call: Any,
+    name: str,
+    role: Role,
+    config: dict[str, Any],
+    place: Place | None,
+    keyed: bool = False,
 ) -> Loaded:
     signature = signature_of(call)
-    signature.check(name, role, place, configured=bool(config))
-    return Loaded(call, (config,) if signature.takes_config(role) else ())
+    signature.check(name, role, place, configured=bool(config), keyed=keyed)
+    extra = (config,) if signature.takes_config(role, keyed=keyed) else ()
+    return Loaded(call, extra, takes_state=keyed)
 
 
 def _unpickle(origin: Pickled, place: Place | None) -> Any:

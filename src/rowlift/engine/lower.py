@@ -12,7 +12,7 @@ from rowlift.engine.operations import Check, Emit, Keep, Map, Op, Set, path_of
 from rowlift.engine.plan import BATCH, OUTPUT, Need, Plan, Policy, Port
 from rowlift.model.entity import Rule
 from rowlift.model.errors import PipelineError
-from rowlift.model.functions import Entry, Function, Role
+from rowlift.model.functions import MESSAGE_FIELDS, Entry, Function, Role
 from rowlift.model.paths import EACH, split_path
 from rowlift.model.specs import (
     Endpoint,
@@ -88,6 +88,9 @@ def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
                 yield Need(index, rule.name, path, rule.place, True, optional or rule.new, conceals)
         elif op.field is not None:
             yield Need(index, op.field, (op.field,), op.functions[0][0].place)
+        for name in op.key.fields if op.key else ():
+            if name not in MESSAGE_FIELDS:
+                yield Need(index, name, split_path(name), op.key.place if op.key else None)
         for function, role in op.functions:
             if entry := catalog.entry_of(function, role):
                 for name in catalog.fields_read(function, role):

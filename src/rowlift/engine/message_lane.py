@@ -7,8 +7,9 @@ payload must have it encoded again. A payload that no step touches is never rewr
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.message_encoding import carrying, within_limit
 from rowlift.engine.operations import Emit, Keep, Map, Set
@@ -17,8 +18,10 @@ from rowlift.engine.row_lane import RowLane, indent, isolated
 from rowlift.io.formats.messages import record_of
 from rowlift.model.current import CURRENT
 from rowlift.model.functions import Entry, Loaded
+from rowlift.model.types import Row
 
 if TYPE_CHECKING:
+    from rowlift.engine.function_state import FunctionState
     from rowlift.steps.schema import Checks
 
 _DECODE = ["if row is None:", "    row = record_of(message, limits.nesting)"]
@@ -32,6 +35,7 @@ _ENCODE = [
 class MessageLane(RowLane):
     _SETUP = "messages, outgoing, replays = ledger.messages, ledger.outgoing, ledger.replays"
     _ARRIVAL = ("current.message = message = messages[number]", "stale = row is not None")
+    _PAUSE = ("if not stale:", "    row = None")
     _NOTED = "row if stale else None"
 
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
@@ -58,6 +62,19 @@ class MessageLane(RowLane):
         if function.on_message:
             return super()._call(Loaded(function.on_message), *arguments, "messages", "number")
         return super()._call(function, *arguments)
+
+    def _slots(
+        self, state: FunctionState, rows: Sequence[Row], numbers: Sequence[int], ledger: Any
+    ) -> list[Any]:
+        slots: list[Any] = []
+        for row, number in zip(rows, numbers, strict=True):
+            CURRENT.message = message = ledger.messages[number]
+            try:
+                record = record_of(message, self._plan.limits.nesting) if row is None else row
+                slots.append(state.slot_of(record))
+            except Exception:
+                slots.append(None)
+        return slots
 
     def _observation(self, index: int) -> list[str]:
         return [*_DECODE, *super()._observation(index)]

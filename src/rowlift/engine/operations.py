@@ -11,7 +11,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from rowlift.model.entity import Schema
-from rowlift.model.functions import Function, Role
+from rowlift.model.functions import Function, Key, Role
 from rowlift.model.paths import Path, split_path
 from rowlift.model.specs import FieldRule
 
@@ -40,6 +40,11 @@ class Op(Struct, frozen=True):
     def field(self) -> str | None:
         """The one field that the operation works on, if it has one."""
         return None
+
+    @property
+    def key(self) -> Key | None:
+        """The key by which the operation's own function keeps state, if it has one."""
+        return next((function.key for function, _ in self.functions[:1]), None)
 
     @property
     def rule(self) -> FieldRule | None:

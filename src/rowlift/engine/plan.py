@@ -141,6 +141,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     stages: tuple[Stage, ...] = ()
     policy: Policy = Policy()
     saved_state: SavedState | None = None
+    exchanges: bool = False
+    """Whether the supervisor holds the state of the functions with a `key`, for any worker."""
     sources: dict[str, Code] = {}
     """In a served plan: by name, the project's modules as they were when it was loaded."""
     by_reference: bool = False
@@ -187,7 +189,17 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def stateful(self) -> bool:
-        return any(traits.stateful for traits in self.traits)
+        """Whether some worker keeps state from one chunk to the next."""
+        return bool(self.holding_state)
+
+    @property
+    def holding_state(self) -> list[int]:
+        """The operations whose worker keeps state from one chunk to the next."""
+        return [
+            index
+            for index, traits in enumerate(self.traits)
+            if traits.stateful or (traits.keyed and not self.exchanges)
+        ]
 
     @property
     def pinned_ops(self) -> frozenset[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
@@ -26,6 +26,7 @@ class Program:
         self.plan, self.skipped = plan, functions.skipped
         self.loaded = loaded = functions.loaded
         self.states = _resumed_states(plan, loaded)
+        self.function_states: list[Any] = [it.state for op in loaded for it in op if it.takes_state]
         self.checks = {
             index: _compile(op, loaded[index], plan.endless)
             for index, op in enumerate(plan.ops)
@@ -57,7 +58,7 @@ def state_owners(plan: Plan, saved: SavedState) -> list[str]:
     owners: list[str] = []
     for op, traits in zip(plan.ops, plan.traits, strict=True):
         for identity in traits.states:
-            owner = f"{saved.owner}/{given_name(op.step)}/{identity}"
+            owner = f"{saved.owner}/{given_name(op.step)}/{identity}{op.field or ''}"
             while owner in owners:
                 owner += "+"
             owners.append(owner)

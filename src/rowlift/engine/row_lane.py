@@ -24,6 +24,7 @@ from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
 
 if TYPE_CHECKING:
+    from rowlift.engine.function_state import FunctionState
     from rowlift.steps.schema import Checks
 
 LOOP_FILE = "<rowlift row lane>"
@@ -56,6 +57,8 @@ class RowLane:
     _SETUP = ""
     _ARRIVAL: tuple[str, ...] = ()
     """The generated lines that run first for each record."""
+    _PAUSE: tuple[str, ...] = ()
+    """The generated lines that run last, where another loop may go on with the record."""
     _NOTED = "row"
 
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
@@ -64,6 +67,7 @@ class RowLane:
         self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
         self.reaches = reaches_of(plan)
         self._stateful = [index for index, it in enumerate(plan.traits) if it.stateful]
+        self._exchanged = [at for at, op in enumerate(plan.ops) if op.key and plan.exchanges]
         self._shares_row = len(self._stateful) > 1 or any(
             plan.traits[index].reshapes for index in self._stateful
         )
@@ -87,13 +91,33 @@ class RowLane:
         kept: tuple[list[Row], list[int]] = [], []
         if most := self._plan.policy.most_in_python:
             rows, numbers = rows[:most], numbers[:most]
+        if len(span) > 1 and (keyed := [it for it in self._exchanged if it in span]):
+            at = keyed[0]
+            for part in filter(None, (range(span.start, at), range(at, at + 1))):
+                rows, numbers = self.run(part, rows, numbers, ledger, mark)
+            return self.run(
+                range(at + 1, span.stop), rows, numbers, ledger, mark, all_left=all_left
+            )
         loop = self._loop(span.start, span.stop, observe)
+        if span and span.start in self._exchanged:
+            from rowlift.engine.key_turns import in_turn
+
+            state: Any = self._loaded[span.start][0].state
+            slots = self._slots(state, rows, numbers, ledger)
+            return in_turn(span.start, state, slots, (rows, numbers), ledger, mark, loop)
+        # A deferred record would come too late for its chunk's turn at the state of its key.
+        all_left &= all(it < span.start for it in self._exchanged)
         divides = (
             all_left and ledger.may_defer() and any(self._plan.ops[it].may_fan_out for it in span)
         )
         for some in batches(span.start, rows, numbers, ledger) if divides else [(rows, numbers)]:
             loop(*some, ledger, mark, *kept)
         return kept
+
+    def _slots(
+        self, state: FunctionState, rows: Sequence[Row], numbers: Sequence[int], ledger: Ledger
+    ) -> list[Any]:
+        return state.slots_of(rows)
 
     def _loop(self, start: int, stop: int, observe: bool) -> Loop:
         if (start, stop, observe) not in self._loops:
@@ -110,6 +134,7 @@ class RowLane:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
+            lines += self._PAUSE if self._exchanged else ()
             source = _LOOP.format(setup=self._SETUP, body="\n".join(indent(lines or ["pass"], 3)))
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]
@@ -121,6 +146,11 @@ class RowLane:
         return name
 
     def _call(self, function: Loaded, *arguments: str) -> str:
+        if function.takes_state:
+            state: Any = function.state
+            # The function may change its record, of which a view is only a copy.
+            own = ("row" if it == "view" else it for it in arguments)
+            return f"{self._name(state.calling(function))}({', '.join(own)})"
         listed = ", ".join([*arguments, *map(self._name, function.extra)])
         return f"{self._name(function.call)}({listed})"
 

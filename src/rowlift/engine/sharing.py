@@ -43,7 +43,7 @@ _HARMLESS = (
 def calls_cleanly(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> bool:
     """Whether the operation's calls leave nothing behind, other than state that is saved by key."""
     for (function, _), each, behaviour in zip(op.functions, loaded, behaviours, strict=False):
-        if behaviour.kind == "stateful" and not each.state:
+        if behaviour.kind == "stateful" and (each.takes_state or not each.state):
             return False
         # `parallel: true` hides what the analysis found of the function's state.
         if is_users(function) and (function.parallel or not _all_match(_HARMLESS, behaviour)):

@@ -9,9 +9,13 @@ from msgspec.structs import replace
 from rowlift.engine.plan import Plan, Stage
 
 
-def staged(plan: Plan, *, shared: bool) -> Plan:
-    """The surveyed plan with its stages. Without `shared`, one worker runs them all."""
+def staged(plan: Plan, *, shared: bool, may_exchange: bool = False) -> Plan:
+    """The surveyed plan with its stages. Without `shared`, one worker runs them all.
+
+    `may_exchange` says that workers can ask the supervisor for the state of keys.
+    """
     count = len(plan.ops)
+    plan = replace(plan, exchanges=may_exchange and _can_exchange(plan))
     held = _held(plan) if shared else range(count if plan.stateful else 0)
     waits = [index for index, traits in enumerate(plan.traits) if traits.observes]
     # Where both cuts coincide, an empty stage shows the records to the step that waits.
@@ -26,11 +30,18 @@ def staged(plan: Plan, *, shared: bool) -> Plan:
     return replace(plan, stages=stages)
 
 
+def _can_exchange(plan: Plan) -> bool:
+    """Whether all the plan's state is by key, and each chunk meets each such function just once."""
+    if not any(op.key for op in plan.ops) or plan.policy.partial or plan.policy.served:
+        return False
+    loops = any(map(plan.splits, range(len(plan.ops))))
+    return not (loops or any(it.stateful for it in plan.traits))
+
+
 def _held(plan: Plan) -> range:
     """The operations that one worker must run, in input order."""
     count, traits = len(plan.ops), plan.traits
-    stateful = [index for index, it in enumerate(traits) if it.stateful]
-    if not stateful:
+    if not (stateful := plan.holding_state):
         return range(0)
     # The elements of a batch start again at the first operation.
     loops = any(map(plan.splits, range(count)))

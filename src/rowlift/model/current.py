@@ -1,5 +1,8 @@
 """What this process is working on, for code that is called with less: the engine sets it."""
 
+from collections.abc import Callable
+from typing import Any
+
 from rowlift.model.messages import Message
 from rowlift.model.specs import Limits
 
@@ -10,6 +13,8 @@ class Current:
     from_file = True
     limits = Limits()
     """The current pipeline's limits, which its payload transformers read."""
+    exchange: Callable[..., Any] | None = None
+    """Asks the supervisor for the state of keys, in a run whose workers keep none."""
 
 
 CURRENT = Current()

@@ -79,6 +79,19 @@ class Pickled(Struct, frozen=True):
     """The caller's import path."""
 
 
+MESSAGE_FIELDS = ("message.device", "message.path", "message.time")
+"""Names that stand for parts of the message, unless the record has such a field."""
+
+
+class Key(Struct, frozen=True):
+    """The fields by whose values a function keeps its `state`."""
+
+    fields: tuple[str, ...]
+    ttl: int = 0
+    """The nanoseconds after which an idle key is forgotten. 0 means never."""
+    place: Place | None = None
+
+
 class Function(Struct, frozen=True):
     origin: Code | Named | Method | Entry | Pickled
     parameters: dict[str, Any] | None = None
@@ -94,14 +107,15 @@ class Function(Struct, frozen=True):
     """The decimal context of a caller in Python, where that is not the default."""
     conceals: bool = False
     """Whether the function hides or drops its field or, if it takes whole records, any field."""
+    key: Key | None = None
 
 
 OnMessage = Callable[[Any, Any, int], Any]
 """Takes a row, a chunk's messages and the row's number, whose message it may replace."""
 
 
-Change = tuple[bytes, int | str]
-"""A key of a step's state, and its new value."""
+Change = tuple[bytes, int | str | bytes | None]
+"""A key of a step's state, and its new value. None deletes the key."""
 
 
 class State(Protocol):
@@ -129,5 +143,7 @@ class Loaded(Struct, frozen=True):
     """Whether no call affects another, though `extra` holds what looks like state."""
     state: State | None = None
     """The state that the function keeps by key, if it has declared any."""
+    takes_state: bool = False
+    """Whether it is called with its key's part of `state`, ahead of `extra`."""
     on_message: OnMessage | None = None
     """If set, it is called in the place of `call` where records are messages."""

@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import chain, islice
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
@@ -30,6 +30,9 @@ from rowlift.runtime.joining import Joined
 from rowlift.runtime.unseen import UnseenFields
 from rowlift.runtime.workers.pool import Pool
 
+if TYPE_CHECKING:
+    from rowlift.runtime.state_exchange import StateExchange, Turn
+
 _CHUNKS_AHEAD_PER_WORKER = 2
 _ROWS_TO_SHOW_FIELDS = 4
 
@@ -49,7 +52,9 @@ class Feed:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
         sample = source.probe(wanted)
         # Records that arrive a few at a time gain nothing from changing workers.
-        plan = staged(plan, shared=False) if sample.endless else plan
+        plan = staged(plan, shared=False) if sample.endless and not plan.exchanges else plan
+        self._exchange = _exchange_for(plan, pool)
+        self._turns: dict[Future[Any], Turn] = {}
         self._plan, self._source, self._pool = for_input(plan, sample), source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
         self._binder, self._clock = Binder(self._plan, self._reshape), Clock()
@@ -128,6 +133,8 @@ class Feed:
     ) -> Iterator[Any]:
         """A task's result, and those of the tasks into which it divided the rest of its chunk."""
         result = result_of(future)
+        if turn := self._turns.pop(future, None):
+            result = turn.finished(result)
         found.update(getattr(result, "found", ()))
         yield replace(result, rest=()) if result.rest else result, chunk
         if result.rest and not plan.stages[stage].pinned:
@@ -161,7 +168,11 @@ class Feed:
     def _tasks(
         self, stage: int, plan: Plan, item: Chunk | Batch, found: set[Need], time: int
     ) -> Iterator[Future[Any]]:
-        future, own = self._submit(stage, plan, item, found, time), plan.stages[stage]
+        turn, own = self._exchange.turn() if self._exchange else None, plan.stages[stage]
+        future = self._submit(stage, plan, item, found, time, turn)
+        if turn:
+            self._turns[future] = turn
+            future.add_done_callback(turn.end)
         yield future
         # Whether a record is rejected must not depend on how far the workers have got.
         if any(plan.awaits(need) and need not in found for need in plan.needs):
@@ -172,14 +183,29 @@ class Feed:
                 yield from self._tasks(stage, plan, remainder, found, time)
 
     def _submit(
-        self, stage: int, plan: Plan, item: Chunk | Batch, found: set[Need], time: int
+        self,
+        stage: int,
+        plan: Plan,
+        item: Chunk | Batch,
+        found: set[Need],
+        time: int,
+        turn: Turn | None = None,
     ) -> Future[Any]:
         arguments = item, set(found), time, self._divisible, stage
-        return self._pool.submit("execute", plan, *arguments, pinned=plan.stages[stage].pinned)
+        pinned = plan.stages[stage].pinned
+        return self._pool.submit("execute", plan, *arguments, pinned=pinned, answer=turn)
 
     def _time_for(self, chunk: Chunk) -> int:
         full, stream = self._plan.limits.chunk_bytes, self.first.sample.stream
         return self._clock.take_for_chunk(chunk.size, full, stream=stream)
+
+
+def _exchange_for(plan: Plan, pool: Pool) -> StateExchange | None:
+    if not plan.exchanges:
+        return None
+    from rowlift.runtime.state_exchange import StateExchange
+
+    return StateExchange(plan, pool.size)
 
 
 def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entry, None, None]:

@@ -44,7 +44,7 @@ def prepare(plan: Plan, pool: Pool) -> Plan:
     require_secrets(plan, [])
     plan = replace(plan, traits=(), stages=())
     plan = replace(plan, traits=pool.submit("survey", plan).result())
-    return staged(plan, shared=pool.size > 1)
+    return staged(plan, shared=pool.size > 1, may_exchange=pool.size > 1 and pool.answers)
 
 
 def run(

@@ -1,5 +1,6 @@
 """A temporary SQLite database, for what a built-in cannot hold in memory."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rowlift.model.errors import RunError
@@ -18,11 +19,20 @@ class Scratch:
         cursor.executescript(
             f"PRAGMA cache_size = -{_CACHE_KIB}; PRAGMA journal_mode = OFF; {table}; BEGIN"
         )
-        self._execute = cursor.execute
+        self._cursor = cursor
 
     def run(self, statement: str, values: tuple[Any, ...]) -> Any:
         try:
-            return self._execute(statement, values)
+            return self._cursor.execute(statement, values)
         except self._error as error:
-            fix = "free some space in the temporary folder, or set TMPDIR to a larger disk"
-            raise RunError(f"{self._entry} cannot store its keys: {error}", fix) from None
+            raise self._full(error) from None
+
+    def run_many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        try:
+            self._cursor.executemany(statement, rows)
+        except self._error as error:
+            raise self._full(error) from None
+
+    def _full(self, error: Exception) -> RunError:
+        fix = "free some space in the temporary folder, or set TMPDIR to a larger disk"
+        return RunError(f"{self._entry} cannot store its keys: {error}", fix)

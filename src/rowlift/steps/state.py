@@ -1,12 +1,13 @@
-"""What a step remembers by key, on disk so that memory stays flat.
+"""What a step remembers by key, spilled to disk so that memory stays flat.
 
 A step reads its own changes first, and then what earlier epochs saved. Only the supervisor saves,
-in the commit that moves the source's position, so a worker hands its changes over with each result.
+in the commit that moves the source's position, so changes are handed over with each result.
 """
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,11 @@ from rowlift.steps.scratch import Scratch
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
+
+_MOST_BYTES_IN_MEMORY = 48 << 20
+_BYTES_FOR_AN_ENTRY = 150
+_KEYS_FOR_A_QUERY = 500
+_TABLE = "CREATE TABLE own (key BLOB PRIMARY KEY, value) WITHOUT ROWID"
 
 
 @lru_cache(maxsize=4)
@@ -33,11 +39,14 @@ def _reader(path: str, inode: int) -> Connection:
 
 
 class KeyedState:
+    """Maps keys to values. None stands for a key that has no value, or no longer has one."""
+
     def __init__(self, entry: str, keyed_by: object) -> None:
         """Saved state survives any edit that leaves the step's name and `keyed_by` unchanged."""
-        self.identity = f"{entry} {keyed_by!a}"
-        table = "CREATE TABLE own (key BLOB PRIMARY KEY, value) WITHOUT ROWID"
-        self._own = Scratch(entry, table)
+        self.identity, self._entry = f"{entry} {keyed_by!a}", entry
+        self._recent: dict[bytes, Any] = {}
+        self._bytes = 0
+        self._spilled: Scratch | None = None
         self._saved: Connection | None = None
         self._path = self._owner = ""
         self._changes: list[Change] = []
@@ -55,40 +64,84 @@ class KeyedState:
 
     def reset(self) -> None:
         """Forget every change that has not been saved."""
-        self._own.run("DELETE FROM own", ())
-        self._changes = []
+        self._recent, self._bytes, self._spilled, self._changes = {}, 0, None, []
 
     def get(self, key: bytes) -> Any:
-        found = self._own.run("SELECT value FROM own WHERE key = ?", (key,)).fetchone()
-        return found[0] if found else self._get_saved(key)
+        if key in self._recent:
+            return self._recent[key]
+        if self._spilled:
+            found = self._spilled.run("SELECT value FROM own WHERE key = ?", (key,)).fetchone()
+            if found:
+                return found[0]
+        rows = self._read_saved("key = ?", (key,)) if self._saved else ()
+        return rows[0][1] if rows else None
+
+    def get_many(self, keys: Sequence[bytes]) -> list[Any]:
+        if not (self._spilled or self._saved):
+            return list(map(self._recent.get, keys))
+        found = {key: self._recent[key] for key in keys if key in self._recent}
+        # Keys in order read each page of the table once.
+        others = sorted(key for key in keys if key not in found)
+        for start in range(0, len(others), _KEYS_FOR_A_QUERY):
+            some = tuple(others[start : start + _KEYS_FOR_A_QUERY])
+            among = f"key IN ({','.join('?' * len(some))})"
+            if self._saved:
+                found.update(self._read_saved(among, some))
+            if self._spilled:
+                found.update(self._spilled.run(f"SELECT key, value FROM own WHERE {among}", some))
+        return list(map(found.get, keys))
 
     def put(self, key: bytes, value: int | str) -> None:
-        self._own.run("REPLACE INTO own VALUES (?, ?)", (key, value))
+        self._recent[key] = value
         if self._saved:
             self._changes.append((key, value))
+        self._count(_BYTES_FOR_AN_ENTRY)
+
+    def put_many(self, changes: Sequence[tuple[bytes, bytes | None]]) -> None:
+        before = len(self._recent)
+        self._recent.update(changes)
+        if self._saved:
+            self._changes += changes
+        if changes:
+            size = sum(len(value) for _, value in changes if value) // len(changes)
+            # Keys that were here before may have grown, so all are taken to be as large as these.
+            grown = max((size + _BYTES_FOR_AN_ENTRY) * len(self._recent) - self._bytes, 0)
+            self._count(max(grown, (len(self._recent) - before) * _BYTES_FOR_AN_ENTRY))
 
     def add(self, key: bytes, value: int | str) -> bool:
         """Set the key unless it has a value, and say whether it was set."""
-        if self._saved and self._get_saved(key) is not None:
-            return False
-        added = self._own.run("INSERT OR IGNORE INTO own VALUES (?, ?)", (key, value)).rowcount
-        if added and self._saved:
-            self._changes.append((key, value))
-        return bool(added)
+        if new := self.get(key) is None:
+            self.put(key, value)
+        return new
+
+    def sweep(self, count: int, is_stale: Callable[[Any], bool]) -> None:
+        """Look at that many saved keys, from a random one on, and delete those that are stale."""
+        if self._saved:
+            rows = self._read_saved("key >= ? ORDER BY key LIMIT ?", (os.urandom(4), count))
+            rows += self._read_saved("key >= ? ORDER BY key LIMIT ?", (b"", count - len(rows)))
+            # A key may have been used again since it was last saved.
+            keys = list({key for key, value in rows if is_stale(value)})
+            now = zip(keys, self.get_many(keys), strict=True)
+            self.put_many([(key, None) for key, value in now if value and is_stale(value)])
 
     def take_changes(self) -> list[Change]:
         changes, self._changes = self._changes, []
         return changes
 
-    def _get_saved(self, key: bytes) -> Any:
-        if self._saved is None:
-            return None
-        query = "SELECT value FROM step_state WHERE owner = ? AND key = ?"
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > _MOST_BYTES_IN_MEMORY:
+            self._spilled = self._spilled or Scratch(self._entry, _TABLE)
+            self._spilled.run_many("REPLACE INTO own VALUES (?, ?)", sorted(self._recent.items()))
+            self._recent, self._bytes = {}, 0
+
+    def _read_saved(self, condition: str, values: tuple[Any, ...]) -> list[Any]:
+        assert self._saved
+        query = f"SELECT key, value FROM step_state WHERE owner = ? AND {condition}"
         try:
-            found = self._saved.execute(query, (self._owner, key)).fetchall()
+            return self._saved.execute(query, (self._owner, *values)).fetchall()
         except self._saved.Error as error:
             raise self._unreadable(error) from None
-        return found[0][0] if found else None
 
     def _unreadable(self, error: Exception) -> RunError:
         fix = "check the file, which must be on the same machine as the worker"

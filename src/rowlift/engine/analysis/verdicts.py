@@ -30,8 +30,9 @@ def analyse(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
     They go together, in the order of their steps, because one that reads what another changes is
     stateful too.
     """
-    found = iter(_analysed([it for it in functions if not it[0].state]))
-    return [_KEYED if loaded.state else next(found) for loaded, _ in functions]
+    declared = [loaded.state and not loaded.takes_state for loaded, _ in functions]
+    found = iter(_analysed([it for it, own in zip(functions, declared, strict=True) if not own]))
+    return [_KEYED if own else next(found) for own in declared]
 
 
 def _analysed(functions: Sequence[tuple[Loaded, Role]]) -> list[Behaviour]:
@@ -61,6 +62,8 @@ def _follow(trace: Trace, loaded: Loaded, role: Role) -> None:
     given = [just(ROW if name == "row" else PART) for name in ROLE_ARGUMENTS[role]]
     if loaded.edits:
         given = [just(ROW), just(DATA)]
+    # A key's state is a copy that is made for the call, and is copied again after it.
+    given += [just(DATA)] * loaded.takes_state
     extra = [known(value, "config") for value in loaded.extra]
     trace.grew = True
     try:

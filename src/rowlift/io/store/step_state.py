@@ -19,8 +19,12 @@ CREATE TABLE step_state (
 
 def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> None:
     """Save each owner's changes, as `Result.changes` has them."""
-    rows = ((owner, *change) for owner, each in changes.items() for change in each)
-    connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", rows)
+    for owner, each in changes.items():
+        latest = sorted(dict(each).items())
+        kept = ((owner, key, value) for key, value in latest if value is not None)
+        connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", kept)
+        gone = ((owner, key) for key, value in latest if value is None)
+        connection.executemany("DELETE FROM step_state WHERE owner = ? AND key = ?", gone)
 
 
 def owners(connection: Connection) -> Iterator[str]:

@@ -13,7 +13,7 @@ import socket
 import struct
 import tempfile
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from rowlift.io.files.file_buffer import (
     WORTH_A_FILE,
@@ -32,6 +32,12 @@ _PLACE = struct.Struct("qq?")
 
 A descriptor with no size is meant as an open file.
 """
+
+
+class Request(NamedTuple):
+    """What a worker sends in the middle of a task, to be given to the task's `answer`."""
+
+    arguments: tuple[Any, ...]
 
 
 def memory_file() -> int:

@@ -17,7 +17,7 @@ from rowlift.engine.user_modules import forget
 from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError, RunError
-from rowlift.runtime.workers.channel import Channel
+from rowlift.runtime.workers.channel import Channel, Request
 from rowlift.runtime.workers.process import LATE_OP, LATE_RECORD, TIME_IS_UP, attach
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class _Worker:
     def __init__(self, channel: Channel, mark: memoryview) -> None:
         self._channel = channel
         self._mark = mark
-        self._engine = Engine()
+        self._engine = Engine(self._ask)
         self._plan: Plan | None = None
         signal.signal(TIME_IS_UP, self._interrupt)
 
@@ -50,6 +50,12 @@ class _Worker:
         still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
         if still_there and self._plan and frame and frame.f_code.co_filename != LOOP_FILE:
             raise Overtime(overtime(self._plan.policy.timeout).message)
+
+    def _ask(self, *arguments: Any) -> Any:
+        self._channel.send(Request(arguments))
+        if isinstance(answer := self._channel.receive(), RunError):
+            raise answer
+        return answer
 
     def serve(self) -> None:
         for done in count(1):

@@ -26,7 +26,9 @@ from rowlift.model.errors import Diverged
 
 T = TypeVar("T")
 
-TaskName = Literal["survey", "reshape", "sources", "warm", "execute", "refuse", "call", "apply"]
+TaskName = Literal[
+    "survey", "reshape", "sources", "warm", "compile", "execute", "refuse", "call", "apply"
+]
 """A method of `rowlift.engine.execute.Engine`."""
 
 
@@ -37,6 +39,8 @@ class Task(Struct, frozen=True):
     pinned: bool = False
     deadline: float = math.inf
     """When the task becomes overdue, on the monotonic clock."""
+    answer: Callable[..., Any] | None = None
+    """Answers the worker's requests. It may wait for tasks that were submitted before this one."""
 
 
 class Overdue(BaseException):
@@ -72,15 +76,26 @@ class _Queued(Struct):
 
 class Pool:
     def __init__(
-        self, size: int, new_worker: Callable[[], Worker], *, inline: bool = False
+        self,
+        size: int,
+        new_worker: Callable[[], Worker],
+        *,
+        inline: bool = False,
+        answers: bool = False,
     ) -> None:
-        """Workers are made as tasks queue up. An `inline` pool works in the thread that submits."""
+        """Workers are made as tasks queue up. An `inline` pool works in the thread that submits.
+
+        `answers` says that its workers can make requests in the middle of a task.
+        """
+        self.answers = answers
         self.size, self._new_worker = size, new_worker
         self._inline = new_worker() if inline else None
         self._queue: deque[_Queued] = deque()
         self._changed = threading.Condition()
         self._threads: dict[Worker, threading.Thread] = {}
         self._busy: set[Worker] = set()
+        self._compiled: dict[Worker, str] = {}
+        """The last run that each worker has loaded ahead of a task with an `answer`."""
         self._first: Worker | None = None
         self._failure: BaseException | None = None
         self._closed = False
@@ -93,6 +108,7 @@ class Pool:
         *arguments: Any,
         pinned: bool | None = None,
         deadline: float = math.inf,
+        answer: Callable[..., Any] | None = None,
     ) -> Future[Any]:
         """Queue a task.
 
@@ -101,7 +117,7 @@ class Pool:
         if pinned is None:
             # A survey loads the functions, and so begins whatever state they keep.
             pinned = name in ("survey", "sources") or plan.stateful
-        return self._submit(Task(name, plan, arguments, pinned, deadline))
+        return self._submit(Task(name, plan, arguments, pinned, deadline, answer))
 
     def call(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """Run one of rowlift's own functions, such as a codec, in any worker."""
@@ -165,10 +181,13 @@ class Pool:
                 raise
             except Diverged as error:
                 with self._changed:
-                    if self._first in (worker, None):
+                    # Later tasks may be waiting for one that has an `answer`, in every worker.
+                    if self._first in (worker, None) or task.answer:
                         future.set_exception(error)
                         continue
                     barred = _run_of(queued)
+                    if task.name == "compile":
+                        continue
                     queued.task, queued.diverged = replace(task, pinned=True), error.cause
                     self._hand_back(queued)
             except BaseException as error:
@@ -211,6 +230,11 @@ class Pool:
                 if queued is None:
                     self._changed.wait()
                     continue
+                if queued.task.answer and self._compiled.get(worker) != _run_of(queued):
+                    # No task should wait for a worker that is still starting, or that diverges.
+                    self._compiled[worker] = _run_of(queued)
+                    self._busy.add(worker)
+                    return _Queued(Task("compile", queued.task.plan, ()), Future(), True)
                 self._queue = deque(it for it in self._queue if it is not queued)
                 if queued.started or queued.future.set_running_or_notify_cancel():
                     queued.started = True

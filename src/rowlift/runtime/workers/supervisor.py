@@ -13,6 +13,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, TOO_SLOW, Call, overtime
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Problem, RunError
+from rowlift.runtime.workers.channel import Request
 from rowlift.runtime.workers.pool import Overdue, Pool, Task, Worker
 from rowlift.runtime.workers.process import Environment, WorkerProcess
 
@@ -96,9 +97,17 @@ class Supervisor(Worker):
             unsent = None if task.plan == self._plan else task.plan
             process.channel.send((task.name, unsent, task.arguments, fatal))
             self._plan = unsent or self._plan
-            if timed_out := not _answers(process, timeout, task.deadline):
-                raise EOFError
-            reply = process.channel.receive(relay=self._relay)
+            while True:
+                if timed_out := not _answers(process, timeout, task.deadline):
+                    raise EOFError
+                reply = process.channel.receive(relay=self._relay)
+                if not (task.answer and isinstance(reply, Request)):
+                    break
+                try:
+                    answer = task.answer(*reply.arguments)
+                except RunError as error:
+                    answer = error
+                process.channel.send(answer)
         except Overdue:
             self._process = None
             process.end()
@@ -153,7 +162,9 @@ def process_pool(
 ) -> Pool:
     """`started` are processes that the caller launched early, to overlap their start-up."""
     unused = started or []
-    pool = Pool(size, lambda: Supervisor(environment, unused.pop(0) if unused else None))
+    pool = Pool(
+        size, lambda: Supervisor(environment, unused.pop(0) if unused else None), answers=True
+    )
 
     def end_unused() -> None:
         while unused:

@@ -1,0 +1,79 @@
+"""Runs a function with a `key` in whichever worker has the chunk.
+
+Records stay where they were decoded, and states move instead. The worker asks the supervisor for
+the states of the chunk's keys, which it gets once every earlier chunk has given them back. Keys
+fall into partitions. A slow function takes one partition at a time, so that the next chunk can
+follow one partition behind, and keys then run in parallel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rowlift.engine.ledger import Ledger
+from rowlift.engine.watch import Mark
+from rowlift.model.current import CURRENT
+
+if TYPE_CHECKING:
+    from rowlift.engine.function_state import FunctionState, Slot, Stored
+
+PARTITIONS = 256
+"""A key's partition is the first byte of its hash."""
+
+Records = tuple[list[Any], list[int]]
+
+
+def in_turn(
+    index: int,
+    state: FunctionState,
+    slots: Sequence[Slot | None],
+    records: tuple[Sequence[Any], Sequence[int]],
+    ledger: Ledger,
+    mark: Mark,
+    loop: Callable[..., None],
+) -> Records:
+    """Have `loop` take the records through the operation. A slot of None has no usable key."""
+    ask = CURRENT.exchange
+    assert ask
+    distinct = [it for it in dict.fromkeys(slots) if it is not None]
+    hashes = dict(zip(distinct, state.hashes_of(distinct), strict=True))
+    # What a destination's own function emits is not sorted afterwards.
+    width = PARTITIONS if ledger.plan.ops[index].emits else ask("width", index, len(slots))
+    groups: list[list[Slot]] = [[] for _ in range(PARTITIONS // width)]
+    for slot, hash in hashes.items():
+        groups[hash[0] // width].append(slot)
+    shares = [records] if len(groups) == 1 else _shares(groups, slots, records)
+    kept: Records = [], []
+    changes: list[Stored] = []
+    for number, (group, share) in enumerate(zip(groups, shares, strict=True)):
+        if not share[0]:
+            continue
+        wanted = [hashes[it] for it in group]
+        stored = ask("swap", index, number * width, changes, (number + 1) * width, wanted)
+        for each in zip(group, wanted, stored, strict=True):
+            state.hold(*each)
+        loop(*share, ledger, mark, *kept)
+        changes = state.release()
+    ask("swap", index, PARTITIONS, changes, 0, [])
+    if len(groups) == 1:
+        return kept
+    lineages: Sequence[Any] = [*map(ledger.lineage, kept[1])] if ledger.child_count else kept[1]
+    order = sorted(range(len(lineages)), key=lineages.__getitem__)
+    return [kept[0][it] for it in order], [kept[1][it] for it in order]
+
+
+def _shares(
+    groups: list[list[Slot]],
+    slots: Sequence[Slot | None],
+    records: tuple[Sequence[Any], Sequence[int]],
+) -> Sequence[tuple[Sequence[Any], Sequence[int]]]:
+    shares: list[Records] = [([], []) for _ in groups]
+    share_of: dict[Slot | None, Records] = {None: shares[0]}
+    for group, share in zip(groups, shares, strict=True):
+        share_of |= dict.fromkeys(group, share)
+    for slot, row, number in zip(slots, *records, strict=True):
+        rows, numbers = share_of[slot]
+        rows.append(row)
+        numbers.append(number)
+    return shares

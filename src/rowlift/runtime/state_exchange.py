@@ -1,0 +1,114 @@
+"""Holds the state of functions with a `key`, and lends it to workers in input order.
+
+`rowlift.engine.key_turns` is the worker's side. No worker keeps state between tasks, so one that
+hangs or is killed loses none, and its task can be repeated.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import Future
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift.engine.function_state import FunctionState, Stored
+from rowlift.engine.key_turns import PARTITIONS
+from rowlift.engine.plan import Plan
+from rowlift.engine.program import state_owners
+from rowlift.engine.result import Result
+from rowlift.model.functions import Change
+
+_SECONDS_FOR_A_RECORD = 3e-6
+"""About what a worker spends on a record outside the function, and so beside another's turn."""
+_TURNS_PER_WORKER = 4
+
+
+class StateExchange:
+    def __init__(self, plan: Plan, workers: int) -> None:
+        keys = {at: op.key for at, op in enumerate(plan.ops) if op.key}
+        self.states = {at: FunctionState(key) for at, key in keys.items()}
+        self.owners: dict[int, str] = {}
+        if saved := plan.saved_state:
+            self.owners = dict(zip(keys, state_owners(plan, saved), strict=True))
+            for index, owner in self.owners.items():
+                self.states[index].resume(saved.path, owner)
+        self.changed = threading.Condition()
+        self.open: list[Turn] = []
+        """The turns of the tasks that have not ended, in input order."""
+        self.seconds_per_call: dict[int, float] = {}
+        self._workers = workers
+
+    def turn(self) -> Turn:
+        """The turn of the next chunk."""
+        with self.changed:
+            self.open.append(turn := Turn(self))
+        return turn
+
+    def width(self, index: int) -> int:
+        """How many partitions to take at a time. Splitting pays only if workers would queue."""
+        if self.seconds_per_call.get(index, 1) * self._workers < _SECONDS_FOR_A_RECORD:
+            return PARTITIONS
+        return max(PARTITIONS >> (self._workers * _TURNS_PER_WORKER - 1).bit_length(), 1)
+
+
+class Turn:
+    """Answers one task. A repeat of the task gets the same answers, and changes nothing twice."""
+
+    def __init__(self, exchange: StateExchange) -> None:
+        self._exchange = exchange
+        self.returned = Counter[int]()
+        """By operation, the number of partitions that the task is done with."""
+        self._lent: dict[int, dict[bytes, Any]] = defaultdict(dict)
+        self._widths: dict[int, tuple[int, int]] = {}
+        self._since, self._seconds = 0.0, dict[int, float]()
+        self._changes: dict[str, list[Change]] = defaultdict(list)
+
+    def __call__(self, request: str, *arguments: Any) -> Any:
+        with self._exchange.changed:
+            return self._width(*arguments) if request == "width" else self._swap(*arguments)
+
+    def _width(self, index: int, records: int) -> int:
+        return self._widths.setdefault(index, (self._exchange.width(index), records))[0]
+
+    def _swap(
+        self, index: int, done: int, changes: list[Stored], until: int, wanted: list[bytes]
+    ) -> list[Any]:
+        """Take back the partitions below `done`, and lend keys of those below `until`."""
+        exchange, state = self._exchange, self._exchange.states[index]
+        if done > self.returned[index]:
+            self._time(index, done)
+            # An earlier chunk may still use any key of a partition that it has not returned.
+            state.store(changes, sweep=done == PARTITIONS and self._may_have(index, done))
+            if exchange.owners:
+                self._changes[exchange.owners[index]] += state.take_changes()
+            self.returned[index] = done
+            exchange.changed.notify_all()
+        exchange.changed.wait_for(lambda: self._may_have(index, until))
+        lent = self._lent[index]
+        new = [key for key in wanted if key not in lent] if lent else wanted
+        lent.update(zip(new, state.get_many(new), strict=True))
+        self._since = time.perf_counter() if until else 0.0
+        return [lent[key] for key in wanted]
+
+    def _may_have(self, index: int, until: int) -> bool:
+        earlier = self._exchange.open[: self._exchange.open.index(self)]
+        return all(it.returned[index] >= until for it in earlier)
+
+    def _time(self, index: int, done: int) -> None:
+        held = time.perf_counter() - self._since if self._since else 0.0
+        self._seconds[index] = seconds = self._seconds.get(index, 0.0) + held
+        if done == PARTITIONS and (records := self._widths.get(index, (0, 0))[1]):
+            self._exchange.seconds_per_call[index] = seconds / records
+
+    def end(self, _: Future[Any]) -> None:
+        with self._exchange.changed:
+            self._exchange.open.remove(self)
+            self._lent.clear()
+            self._exchange.changed.notify_all()
+
+    def finished(self, result: Result) -> Result:
+        """The task's result, with the changes that its epoch must save."""
+        return replace(result, changes=dict(self._changes))
