@@ -10,7 +10,7 @@ import pytest
 
 from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions
 from rowlift.io.formats.options import SHARED
-from rowlift.io.formats.registry import FORMATS
+from rowlift.io.formats.registry import FORMATS, file_options
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
 
 
@@ -18,6 +18,7 @@ def as_argument(annotation):
     """An argument is left out instead of being None, and may be any mapping."""
     if get_origin(annotation) in (Union, UnionType):
         return reduce(or_, (as_argument(it) for it in get_args(annotation) if it is not NoneType))
+    annotation = getattr(annotation, "__supertype__", annotation)
     return Mapping[get_args(annotation)] if get_origin(annotation) is dict else annotation
 
 
@@ -29,7 +30,7 @@ def test_the_builders_types_are_those_of_the_declared_options(mirror, side, more
     typed = get_type_hints(mirror)
     for name in more:
         del typed[name]
-    assert typed == {name: as_argument(it.annotation) for name, it in SHARED[side].items()}
+    assert typed == {name: as_argument(it.annotation) for name, it in file_options(side).items()}
 
 
 def test_the_builder_has_every_limit():

@@ -35,6 +35,9 @@ class InputOptions(_FileOptions, total=False):
     sheet: str | int
     members: str
     allow_empty: bool
+    pattern: str
+    continuation: bool | str
+    year: int
 
 
 class OutputOptions(_FileOptions, total=False):

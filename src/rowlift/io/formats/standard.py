@@ -6,6 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from rowlift.io.formats import lines
 from rowlift.io.formats.declaration import Context, declare_format
 from rowlift.model.flow import Wanted
 from rowlift.model.specs import ReadOptions
@@ -135,6 +136,19 @@ ENTRIES = [
         **_code("xlsx.reader", "xlsx.writer"),
     ),
     declare_format(
+        "lines",
+        "Lines",
+        "A record for each line of a log: the field `line`, or the named groups of `pattern`.",
+        suffixes=(".log",),
+        options=("encoding", "skip"),
+        config=lines.Config,
+        read=_lazy("lines.reader", "read"),
+        reread=_lazy("lines.reader", "reread"),
+        media_type="text/plain",
+        text=True,
+        tables="always",
+    ),
+    declare_format(
         "messages",
         "Messages",
         "Device messages, one JSON object on each line.",
@@ -154,6 +168,7 @@ ENTRIES = [
         "Rejects",
         "The rejects of an earlier run, read as the records that they were.",
         options=("encoding", "short_rows", "quoting"),
+        config=lines.Pattern,
         replays=True,
         text=True,
     ),
