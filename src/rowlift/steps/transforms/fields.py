@@ -3,7 +3,7 @@
 from typing import Annotated, Any, TypedDict
 
 from rowlift.catalog.declaration import Example, Rejected, declare
-from rowlift.catalog.parameters import IDLE, Default
+from rowlift.catalog.parameters import Default
 from rowlift.catalog.values import Word
 from rowlift.model.errors import Invalid
 from rowlift.model.rows import snapshot
@@ -12,7 +12,7 @@ from rowlift.steps.transforms.common import absent
 
 
 class Constant(TypedDict):
-    value: Annotated[Any, "The new value, as written.", IDLE]
+    value: Annotated[Any, "The new value, as written."]
 
 
 def replace_constant(value: Any, row: Row, config: Constant) -> Any:
