@@ -382,3 +382,34 @@ class TestAdviceOnNulls:
 def test_a_later_step_sees_the_record_and_not_what_an_entry_was_shown(folder):
     steps = entry("filter", "not-empty", field="a.b"), row_step("filter", "return len(row) == 1")
     assert run(folder, [{"a": {"b": 1}}], *steps) == ([{"a": {"b": 1}}], [])
+
+
+@pytest.mark.parametrize(
+    ("path", "keys"), [("items[].card", "01"), ("items[].card", "xy"), ("items.card", "01")]
+)
+def test_a_mask_enters_an_object_that_stands_for_a_list(folder, path, keys):
+    def order(card):
+        return {"items": {key: {"card": card, "qty": 1} for key in keys}}
+
+    plain = {"items": {"card": SECRET}}
+    rows, codes = run(folder, [plain, order(SECRET), order(SECRET)], on(path, "mask"))
+    assert (rows[1:], codes) == ([order(HIDDEN)] * 2, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("email", {"email": SECRET, "e-mail": SECRET}),
+        ("first_name", {"first_name": SECRET, "firstName": SECRET}),
+        ("who.email", {"who": {"email": SECRET, "E_Mail": SECRET}}),
+        ("who.email", {"who": {"email": SECRET}, "who_email": SECRET}),
+    ],
+)
+def test_a_mask_rejects_a_second_spelling_with_other_punctuation(folder, name, row):
+    assert run(folder, [row, row], on(name, "mask")) == ([], ["shape"] * 2)
+
+
+def test_a_second_spelling_may_be_masked_too_and_a_leading_underscore_is_no_spelling(folder):
+    row = {"email": SECRET, "e-mail": SECRET, "_email": "a"}
+    rows, _ = run(folder, [row], on("email", "mask"), on("e-mail", "mask"))
+    assert rows == [{"email": HIDDEN, "e-mail": HIDDEN, "_email": "a"}]

@@ -18,7 +18,7 @@ from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.model.errors import Invalid
 from rowlift.model.lookalikes import Lookalikes
-from rowlift.model.names import fold
+from rowlift.model.names import loosely
 from rowlift.model.paths import (
     EACH,
     SHAPE,
@@ -52,9 +52,8 @@ class Reach:
         self._others = {it.name for it in plan.named if it.conceals or not need.conceals}
         self._others.update(_declared(plan))
         self._named = self._others.union(it.name for it in plan.named)
-        self._lookalikes = Lookalikes(
-            [need.path], self._others, slips=not self.creates and (need.conceals or plan.endless)
-        )
+        slips = not self.creates and (need.conceals or plan.endless)
+        self._lookalikes = Lookalikes([need.path], self._others, slips=slips, twins=need.conceals)
         self.unrelated = self._lookalikes.unrelated
         """Keys that are known not to stand for the field, so that their records need no search."""
 
@@ -130,8 +129,8 @@ class Reach:
             return need.name in keys
         if len(need.path) > 1 and need.path[0] in keys:
             return False
-        starts = set(map(fold, first_keys(need.path)))
-        return all(it in self._named for it in keys if fold(it) in starts)
+        starts = set(map(loosely, first_keys(need.path)))
+        return all(it in self._named for it in keys if loosely(it) in starts)
 
     def related(self, columns: Iterable[str]) -> list[str]:
         """The columns of a table that may hold the field, or get its rows rejected."""

@@ -6,18 +6,25 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rowlift.model.errors import Problem
-from rowlift.model.names import fold, slip_for
-from rowlift.model.paths import EACH, Path, first_keys, other_key, split_path
+from rowlift.model.names import fold, loosely, slip_for
+from rowlift.model.paths import EACH, Path, first_keys, is_number, other_key, split_path
 
 _MOST_REMEMBERED = 10_000
 
 
 class Lookalikes:
-    def __init__(self, paths: Collection[Path], others: Iterable[str], *, slips: bool) -> None:
-        """`others` are names of fields in their own right. `slips` counts near spellings too."""
+    def __init__(
+        self, paths: Collection[Path], others: Iterable[str], *, slips: bool, twins: bool = False
+    ) -> None:
+        """`others` are names of fields in their own right. `slips` counts near spellings too.
+
+        `twins` counts the keys that `find` follows when it is given that option.
+        """
+        self._form = loosely if twins else fold
+        self._numbers = twins and any(len(path) > 1 for path in paths)
         self._parts = {part for path in paths for part in path if part is not EACH}
         ends = (path[at:] for path in paths for at, part in enumerate(path) if part is not EACH)
-        self._folded = {fold(key) for end in ends for key in first_keys(end)}
+        self._folded = {self._form(key) for end in ends for key in first_keys(end)}
         self._others = {part for name in others for part in (name, *split_path(name))}
         self._slips = slips
         self.unrelated: set[Any] = set()
@@ -48,4 +55,6 @@ class Lookalikes:
     def _resembles(self, key: str) -> bool:
         if key in self.unrelated:
             return False
-        return fold(key) in self._folded or bool(self._slips and slip_for(key, self._parts))
+        if self._form(key) in self._folded or (self._numbers and is_number(key)):
+            return True
+        return bool(self._slips and slip_for(key, self._parts))

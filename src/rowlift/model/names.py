@@ -11,6 +11,14 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name.strip()).casefold())
 
 
+def loosely(name: str) -> str:
+    """The form in which names also compare regardless of punctuation, as `e-mail` and `email`.
+
+    A leading underscore still counts, since `_id` and `id` are usually two fields.
+    """
+    return "_" * name.startswith("_") + (_letters(name) or fold(name))
+
+
 def respell(header: Sequence[str], wanted: Iterable[str]) -> list[str]:
     """The header, with each cell that loosely matches a wanted name spelled as that name.
 

@@ -6,11 +6,11 @@ Every step and catalogue entry finds its fields with `find`, so a name means the
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.names import fold
+from rowlift.model.names import fold, loosely
 from rowlift.model.types import Row
 
 EACH = None
@@ -80,7 +80,7 @@ class Found:
         self.strays: list[tuple[Slot, Problem]] = []
         """Places that have the field in another shape or letter case, each with how it differs."""
         self.twins: list[Slot] = []
-        """Places that have the field in another letter case, beside a key that matches exactly."""
+        """Places that have the field in another spelling, beside a key that matches exactly."""
         self.gaps: list[tuple[dict[Any, Any], str]] = []
         """The objects at which the path ended early, each with the key that it lacks."""
         self.ends: list[Trail] = []
@@ -114,11 +114,23 @@ class Found:
             return
         for it, rest in _respelled(holder, keys):
             self._at(holder, it, rest, (*trail, it), stray or _problem(trail, other_key(key, it)))
+        if self._seeks_twins and trail:
+            self._in_members(holder, filter(is_number, list(holder)), path, trail, stray)
         if key not in holder and len(self.slots) + len(self.strays) == before:
             self.gaps.append((holder, key))
 
+    def _in_members(
+        self, holder: Any, keys: Iterable[Any], path: Path, trail: Trail, stray: Problem | None
+    ) -> None:
+        """Search an object that stands for a list, as PHP writes a list that has a gap."""
+        stray = stray or _problem(
+            trail, "is an object of records, not a list; make it a list first"
+        )
+        for key in keys:
+            self._at(holder, key, path, (*trail, key), stray)
+
     def _note_twins(self, holder: dict[Any, Any], keys: dict[str, Path], trail: Trail) -> None:
-        for it, rest in _respelled(holder, keys):
+        for it, rest in _respelled(holder, keys, loosely):
             other = Found(self._copy, False, True)
             other._at(holder, it, rest, (*trail, it), None)
             self.twins += [*other.slots, *(slot for slot, _ in other.strays), *other.twins]
@@ -158,14 +170,23 @@ class Found:
             raise Invalid(_problem(trail, f"is {kind}, which a path cannot enter; {fix}"))
         elif path[0] is EACH:
             cause = "is not a list; a schema with `strict_arrays: false` makes it one"
+            before = len(self.strays)
             self._at(holder, key, path[1:], trail, stray or _problem(trail, cause))
+            if isinstance(value, dict) and len(path) > 1 and len(self.strays) == before:
+                self._in_members(holder[key], list(value), path[1:], trail, stray)
 
 
-def _respelled(holder: dict[Any, Any], keys: dict[str, Path]) -> Iterator[tuple[Any, Path]]:
-    """The keys that differ from one of these only in case or spaces, with the rest of the path."""
-    folded = {fold(it): rest for it, rest in keys.items()}
+def is_number(key: Any) -> bool:
+    return str(key).isdecimal()
+
+
+def _respelled(
+    holder: dict[Any, Any], keys: dict[str, Path], form: Callable[[str], str] = fold
+) -> Iterator[tuple[Any, Path]]:
+    """The other keys that have the same `form` as one of these, with the rest of the path."""
+    folded = {form(it): rest for it, rest in keys.items()}
     for it in holder:
-        if it not in keys and (rest := folded.get(fold(str(it)))) is not None:
+        if it not in keys and (rest := folded.get(form(str(it)))) is not None:
             yield it, rest
 
 

@@ -134,6 +134,17 @@ def test_a_key_in_another_case_is_encrypted_and_json_text_is_an_error(folder, ru
         run("b.jsonl", "EncryptFields", options={"fields": "l.ssn"})
 
 
+def test_a_key_with_other_punctuation_never_stays_readable(folder, run):
+    folder.write("a.csv", "email,E-Mail\nin the clear,in the clear\n")
+    folder.write("a.jsonl", [{"email": "in the clear", "e_mail": "in the clear"}])
+    for name in "a.csv", "a.jsonl":
+        run(name, "EncryptFields", options={"fields": "email"})
+        assert "in the clear" not in folder.read(name)
+    folder.write("b.jsonl", [{"email": 1}, {"e-mail": 2}])
+    with pytest.raises(RowliftError, match=r'b\.jsonl:2: .*but has "e-mail"'):
+        run("b.jsonl", "EncryptFields", options={"fields": "email"})
+
+
 def test_the_columns_of_a_file_with_no_header_can_be_named(folder, run):
     folder.write("a.csv", "Ann,7\n")
     known = {"read": {"header": False}, "columns": ["s", "n"]}

@@ -16,6 +16,7 @@ from rowlift.io.formats.json.codec import dumps, load_record, loads
 from rowlift.io.formats.registry import DELIMITED
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, RunError
+from rowlift.model.names import loosely
 from rowlift.model.paths import find, first_keys, paths_in, pattern_of, spell, split_path
 from rowlift.runtime.lastmile.ready.cells import (
     cells_of,
@@ -138,7 +139,10 @@ def _in_csv(
 def _chosen(names: tuple[str, ...], header: list[str], *, numbered: bool) -> dict[int, str]:
     numbers = {str(at + 1): [at] for at in range(len(header)) if numbered}
     numbers = {number: at for number, at in numbers.items() if number not in header}
-    return {at: name for name in names for at in numbers.get(name) or positions_of(name, header)}
+    named = {at: name for name in names for at in numbers.get(name) or positions_of(name, header)}
+    spellings = {loosely(name): name for name in names if name not in numbers}
+    twins = {at: spellings[it] for at, it in enumerate(map(loosely, header)) if it in spellings}
+    return twins | named
 
 
 def _in_json(
@@ -146,6 +150,7 @@ def _in_json(
 ) -> Iterator[str]:
     require_fields(records.options.format)
     paths = {name: split_path(name) for name in names}
+    named = {key for path in paths.values() for key in path}
     unseen, first = set(names), None
     for record in json_lines(records):
         row = load_record(record.encode())
@@ -154,6 +159,11 @@ def _in_json(
             found = find(row, path, twins=True)
             twins = [it for it in found.twins if spell(pattern_of(it[2])) not in paths]
             strays = [it for it, _ in found.strays_except(paths)]
+            for holder, key in found.gaps:
+                for other in holder.keys() - named:
+                    if loosely(other) == loosely(key):
+                        cause = f'the record has no key "{key}", but has "{other}"'
+                        raise Invalid.because("missing_field", f"{cause}; list both in fields")
             # A value must not stay readable because its record has another shape.
             for holder, key, _ in found.slots + strays + twins:
                 unseen.discard(name)
