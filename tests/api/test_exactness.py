@@ -119,7 +119,7 @@ def test_a_problems_code_and_field_hide_secrets(monkeypatch):
     assert reject["errors"] == [{"field": "a.***", "code": "***", "message": "no"}]
 
 
-@pytest.mark.parametrize("key", ["replace-constant", "truncate-characters"])
+@pytest.mark.parametrize("key", ["append", "truncate-characters"])
 def test_only_a_datacater_file_may_leave_a_parameter_unset(folder, key):
     with pytest.raises(rowlift.PipelineError, match="needs the parameter"):
         Pipeline().field("a", key)

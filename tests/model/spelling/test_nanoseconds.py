@@ -61,3 +61,34 @@ def test_a_duration_is_divided_and_scaled_to_the_nanosecond():
         duration(3) / 0
     with pytest.raises(TypeError):
         1 / duration(3)
+
+
+def test_a_plain_moment_takes_a_durations_nanoseconds():
+    assert (NOON + duration(1001)).isoformat() == "2024-01-01T12:00:00.000001001"
+    assert (NOON - duration(1)).isoformat() == "2024-01-01T11:59:59.999999999"
+    assert NOON.date() + duration(1) == duration(1) + NOON.date() == NOON.date() - duration(1)
+
+
+def test_a_duration_with_nanoseconds_passes_for_a_timedelta():
+    import pickle
+
+    fine = pickle.loads(pickle.dumps(duration(1001)))
+    assert isinstance(fine, timedelta) and (fine.microseconds, fine.nanosecond) == (1, 1)
+    assert timedelta(microseconds=1) < fine < timedelta(microseconds=2) and +fine == fine
+    assert str(fine) == "0:00:00.000001001" and len({fine, duration(1001)}) == 1
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out.jsonl", "out.csv", "out.xlsx"])
+def test_durations_with_nanoseconds_go_through_a_run(folder, output):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    spans = pa.array([1001, 2000], pa.duration("ns"))
+    pq.write_table(pa.table({"at": [NOON] * 2, "span": spans}), folder.path / "in.parquet")
+    code = "def transform(row): return {'end': row['at'] + row['span'], 'twice': row['span'] * 2}"
+    folder.pipeline({"transformer": {"code": code}})
+    assert folder.run("in.parquet", output).written == 2
+    folder.pipeline()
+    folder.run(output, "back.jsonl")
+    first = {"end": "2024-01-01T12:00:00.000001001", "twice": "PT0.000002002S"}
+    assert folder.records("back.jsonl")[0] == first

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, time, timedelta, tzinfo
-from typing import Any, SupportsIndex, TypeVar
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Any, SupportsIndex, TypeVar, cast
 
 Moment = TypeVar("Moment", datetime, time, timedelta)
 
@@ -13,10 +13,13 @@ def _exact(name: str) -> Callable[[Any, object], bool]:
     """A comparison in which the nanoseconds decide between values that are otherwise equal."""
 
     def compare(self: Any, other: object) -> Any:
-        coarse = super(Fine, self)
-        if coarse.__eq__(other) is True:
+        if isinstance(self, timedelta):
+            coarse, plain = _coarse(self), _coarse(other)
+        else:
+            coarse, plain = super(Fine, self), other
+        if coarse.__eq__(plain) is True:
             return getattr(self.nanosecond, name)(nanoseconds_of(other))
-        return getattr(coarse, name)(other)
+        return getattr(coarse, name)(plain)
 
     return compare
 
@@ -26,7 +29,7 @@ def _summing(name: str, own: int, others: int) -> Callable[[Any, object], Any]:
 
     def add(self: Any, other: object) -> Any:
         result = getattr(_coarse(self), name)(_coarse(other))
-        if result is NotImplemented:
+        if result is NotImplemented or not isinstance(result, datetime | timedelta):
             return result
         carry, rest = divmod(own * nanoseconds_of(self) + others * nanoseconds_of(other), 1000)
         return with_nanoseconds(result + timedelta(microseconds=carry), rest)
@@ -42,7 +45,7 @@ def _coarse(value: Any) -> Any:
     return value
 
 
-def _count(duration: timedelta) -> int:
+def _count(duration: Any) -> int:
     """The duration's length in nanoseconds."""
     seconds = duration.days * 86_400 + duration.seconds
     return seconds * 10**9 + duration.microseconds * 1000 + nanoseconds_of(duration)
@@ -53,7 +56,7 @@ def _duration(nanoseconds: int) -> timedelta:
     return with_nanoseconds(timedelta(microseconds=microseconds), rest)
 
 
-def _scaled(duration: timedelta, numerator: int, denominator: int) -> int:
+def _scaled(duration: Any, numerator: int, denominator: int) -> int:
     """Scale a duration to the nearest nanosecond, rounding half to even as timedelta does."""
     from fractions import Fraction
 
@@ -91,12 +94,45 @@ class _Summable(Fine):
     __sub__, __rsub__ = _summing("__sub__", 1, -1), _summing("__rsub__", -1, 1)
 
 
-class NanoDuration(_Summable, timedelta):
+class NanoDuration(_Summable):
+    """Passes for a timedelta in Python, but is no subclass of it.
+
+    A datetime adds a subclass by itself and reads only its microseconds. It leaves any other class
+    to do the sum.
+    """
+
+    def __init__(self, days: int, seconds: int, microseconds: int) -> None:
+        span = timedelta(days, seconds, microseconds)
+        self.days, self.seconds, self.microseconds = span.days, span.seconds, span.microseconds
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return timedelta
+
+    def __hash__(self) -> int:
+        return hash((_coarse(self), self.nanosecond))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _duration, (_count(self),)
+
+    def __repr__(self) -> str:
+        return f"{_coarse(self)!r} + {self.nanosecond} ns"
+
+    def __str__(self) -> str:
+        whole = timedelta(self.days, self.seconds)
+        return f"{whole}.{self.microseconds:06}{self.nanosecond:03}"
+
     def __add__(self, other: Any) -> Any:
-        # A timedelta leaves this sum to the datetime, which would read only the microseconds.
-        if isinstance(other, datetime):
-            return _Summable.__add__(other, self)
-        return super().__add__(other)
+        return _Summable.__add__(other, self) if isinstance(other, date) else super().__add__(other)
+
+    __radd__ = __add__
+
+    def __rsub__(self, other: Any) -> Any:
+        is_ours = isinstance(other, date | timedelta)
+        return _Summable.__sub__(other, self) if is_ours else NotImplemented
+
+    def __pos__(self) -> Any:
+        return self
 
     def __neg__(self) -> Any:
         return timedelta() - self
@@ -183,10 +219,10 @@ def with_nanoseconds(value: Moment, nanoseconds: int) -> Moment:
     if not nanoseconds:
         return value
     if isinstance(value, datetime):
-        fine = NanoDatetime.combine(value, value.timetz())
+        fine: Any = NanoDatetime.combine(value, value.timetz())
     elif isinstance(value, timedelta):
         fine = NanoDuration(value.days, value.seconds, value.microseconds)
     else:
         fine = NanoTime(value.hour, value.minute, value.second, value.microsecond, value.tzinfo)
     fine.nanosecond = nanoseconds
-    return fine
+    return cast(Moment, fine)

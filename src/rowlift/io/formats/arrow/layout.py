@@ -22,6 +22,7 @@ from msgspec import Struct
 
 from rowlift.io.formats.json.codec import Number
 from rowlift.io.formats.moments import Distant, has_offset, is_distant, name_of_zone, to_nanos
+from rowlift.model.spelling.nanoseconds import NanoDuration
 from rowlift.model.types import INTEGER_BITS, KINDS, PYTHON_CLASSES, Type
 
 MAX_DEPTH = 24
@@ -63,6 +64,8 @@ _ISO = Type("iso")
 def kind_of(cls: type) -> str:
     if issubclass(cls, Distant):
         return cls.kind
+    if cls is NanoDuration:
+        return "duration"
     return next((_KINDS[base] for base in cls.__mro__ if base in _KINDS), "json")
 
 
