@@ -217,6 +217,8 @@ def test_a_kill_leaves_the_old_output(run, folder, path):
     )
 
     def has_written():
+        if any(folder.path.glob(".rowlift-*/open/*")):
+            return True
         with suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as descriptors:
             return any("/out/" in os.readlink(it) and it.stat().st_size for it in descriptors)
 

@@ -147,15 +147,11 @@ with private_folder(sys.argv[1]) as path:
 def test_a_folders_unfinished_parts_go_after_a_kill(folder):
     script = """
 import os, sys
-from rowlift.generate.folder import FolderSink
 from rowlift.io.connectors.file import open_sink
 from rowlift.model.flow import Shape
 from rowlift.model.specs import Limits
 
-def open_file(path, shape):
-    return open_sink({"path": path, "format": "jsonl"}, ".", shape, Limits())
-
-out = FolderSink("out", open_file, Shape(), suffix=".json", names=(), files=1, overwrite=False)
+out = open_sink({"path": "out/", "format": "jsonl"}, ".", Shape(), Limits())
 out.write(out.encoder.encode([{"a": 1}], Shape()))
 out.prepare()
 print(*os.listdir(), flush=True)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.tables import FrameTable
-from rowlift.model.flow import Columnar, Encoder, Part, Replaced, Shape, Sink, Workers
+from rowlift.model.flow import Columnar, Encoder, Part, Shape
 from rowlift.model.types import Row
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -46,29 +46,3 @@ def _without_nulls(text: pl.Series) -> pl.Series:
         return text.str.replace_all(_NULL_MEMBER, "")
     # This way is ten times slower: it matches and restores every string, so no match starts in one.
     return text.str.replace_all(f"{_NULL_MEMBER}|({_STRING})", "${1}")
-
-
-class JsonLinesSink(Sink):
-    """Wraps a JSON Lines sink, and gives it the `JsonLines` encoder."""
-
-    def __init__(self, sink: Sink, *, native: bool, unwrap: bool) -> None:
-        self.encoder, self.immediate = JsonLines(sink.encoder, native, unwrap), sink.immediate
-        self._sink = sink
-
-    def use_workers(self, workers: Workers) -> bool:
-        return self._sink.use_workers(workers)
-
-    def write(self, part: Part) -> None:
-        self._sink.write(part)
-
-    def prepare(self) -> None:
-        self._sink.prepare()
-
-    def replaces(self) -> Replaced | None:
-        return self._sink.replaces()
-
-    def commit(self) -> None:
-        self._sink.commit()
-
-    def abort(self) -> None:
-        self._sink.abort()

@@ -12,8 +12,7 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, suggest
 from rowlift.generate.existing import SWITCHES
 from rowlift.generate.expand import FILTERS
-from rowlift.generate.folder import FolderSink
-from rowlift.generate.json_lines import JsonLinesSink
+from rowlift.generate.json_lines import JsonLines
 from rowlift.generate.location import (
     format_of_step,
     format_settings,
@@ -24,9 +23,9 @@ from rowlift.generate.location import (
 from rowlift.generate.options import OptionMap, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
-from rowlift.io.files.compression import COMPRESSIONS
+from rowlift.io.folders.sink import FolderSink, Layout
 from rowlift.io.formats.registry import FORMATS, format_of
-from rowlift.model.flow import Shape, Sink
+from rowlift.model.flow import Encoder, Shape, Sink
 from rowlift.model.specs import Endpoint, Limits, WriteOptions, is_address
 from rowlift.model.tasks import StepSpec
 from rowlift.model.types import Type
@@ -142,26 +141,28 @@ class Output:
         sink = self._catalog.open_sink(
             replace(self._endpoint, parameters=parameters), shape, Limits()
         )
-        if self._named != "json":
-            return sink
-        return JsonLinesSink(sink, native=self._is_native_json, unwrap=self._unwrap)
+        sink.encoder = self._encoder(sink.encoder)
+        return sink
 
     def open(self, path: str, shape: Shape) -> Sink:
         if not self.is_folder:
             return self._open_file(path, shape)
         if shape.fixed:
             self._check_partitions(self.partition_by, list(shape.columns))
-        suffix = ".json" if self._named == "json" else (*self._entry.suffixes, ".txt")[0]
-        codec = self.parameters.get("compression")
-        return FolderSink(
-            path,
-            self._open_file,
-            shape,
-            suffix=suffix + next((end for end, it in COMPRESSIONS.items() if it == codec), ""),
-            names=self.partition_by,
-            files=self._files,
-            overwrite=self.save_mode == "overwrite",
+        layout = Layout(
+            partition_by=self.partition_by,
+            mode="replace" if self.save_mode == "overwrite" else "append",
+            suffix=".json" if self._named == "json" else "",
+            generated=self._files,
         )
+        file = self._catalog.find("destination", "file", None, self._step.place)
+        config = file.configure("destination", self._endpoint.parameters, ".") or {}
+        options = self._entry.configured(WriteOptions, config)
+        return FolderSink(path, layout, options, shape, Limits(), self._encoder)
+
+    def _encoder(self, plain: Encoder) -> Encoder:
+        is_json = self._named == "json"
+        return JsonLines(plain, self._is_native_json, self._unwrap) if is_json else plain
 
 
 def _holds(kind: Type | None, kinds: str) -> bool:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from glob import escape, glob
 
 from msgspec.structs import replace
 
@@ -14,12 +15,13 @@ from rowlift.catalog.paths import shown
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Policy
 from rowlift.generate.dataset import Dataset
-from rowlift.generate.folder import contents
 from rowlift.generate.location import local_path
 from rowlift.generate.options import OptionMap
 from rowlift.generate.output import Output
 from rowlift.generate.report import StepReport
 from rowlift.generate.source import StepSource
+from rowlift.io.folders.local import LocalFolder
+from rowlift.io.folders.names import generated_parts
 from rowlift.io.rejects import RejectsFile
 from rowlift.model import secrets
 from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
@@ -47,6 +49,23 @@ def transformation_of(task: TaskSpec, step: StepSpec) -> Transformation | None:
     if not ((chosen := step.transformation or shared) and chosen.enabled):
         return None
     return replace(shared, enabled=True) if shared and not chosen.class_name else chosen
+
+
+def contents(folder: str) -> tuple[list[str], list[str]]:
+    """The parts that generation wrote, and whatever else a reader would take."""
+    files = sorted(LocalFolder(folder).files(), key=lambda it: it.split("/"))
+    ours = generated_parts(files)
+    others = (it for it in files if it not in ours and os.path.basename(it) != "_SUCCESS")
+    found = (os.path.join(folder, it) for it in others)
+    return [os.path.join(folder, it) for it in ours], [it for path in found for it in _in(path)]
+
+
+def _in(path: str) -> list[str]:
+    return (
+        sorted(filter(os.path.isfile, glob(f"{escape(path)}**", recursive=True)))
+        if path.endswith("/")
+        else [path]
+    )
 
 
 class StepJob:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from rowlift.catalog import Catalog
+from rowlift.catalog.paths import shown
 from rowlift.engine.plan import Plan
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place, RowliftError
@@ -110,8 +111,8 @@ def _refuse_plain_text(endpoint: Endpoint, block: Transformation) -> None:
 
 
 def _rejects_path(output: str | None, name: str) -> str:
-    if output and os.path.isdir(output):
-        return f"{output}.rejects.jsonl"
+    if output and not is_address(output) and (output.endswith("/") or os.path.isdir(output)):
+        return f"{shown(os.path.abspath(output))}.rejects.jsonl"
     # Rejects hold unmasked originals, so they never follow an output into its bucket.
     beside = None if is_address(output or "") else rejects_beside(output)
     return beside or f"{name.replace(os.sep, '-')}.rejects.jsonl"

@@ -158,8 +158,7 @@ def test_an_output_of_unknown_format_names_the_flag(path):
     assert not os.listdir()
 
 
-@pytest.mark.parametrize("path", ["there", "new/"])
-def test_an_output_cannot_be_a_folder(path):
+def test_a_folder_is_an_output_only_with_its_slash():
     os.mkdir("there")
     with pytest.raises(PipelineError, match="is a folder"):
-        StandardCatalog().open_sink(file(path, format="csv"), Shape(), Limits())
+        StandardCatalog().open_sink(file("there", format="csv"), Shape(), Limits())

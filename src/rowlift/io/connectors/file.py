@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.paths import path_from
-from rowlift.catalog.values import value_type
+from rowlift.catalog.values import Count, Word, value_type
 from rowlift.io.connectors.file_names import expand, is_left_out, partition_of, partitions_in
 from rowlift.io.files.compression import archive_of
 from rowlift.io.files.input_file import InputFile
@@ -26,6 +26,23 @@ from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions, is_
 
 Config = dict[str, Any]
 Found = list[tuple[str, Partition]]
+
+FOLDER_OR_FILE = "name a file in it, or end the path in / for a folder of parts"
+
+
+_FOLDER = tuple(
+    Parameter(name, value_type(kind), f"For a folder: {about}", ABSENT, kind)
+    for name, kind, about in [
+        ("partition_by", tuple[Word, ...], "the fields that name its `key=value` subfolders."),
+        (
+            "mode",
+            Literal["replace", "append", "replace_partitions"],
+            "`replace` by default, and `append` in a replay or an incremental or endless run.",
+        ),
+        ("file_bytes", Count, "the most bytes in a part, 128 MiB by default."),
+        ("file_seconds", float, "how long a part of an endless input stays open, 60 by default."),
+    ]
+)
 
 
 class FileSource:
@@ -127,18 +144,30 @@ def open_source(endpoint: Endpoint, limits: Limits) -> FileSource:
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:
     """Write a file or standard output (`-`). A file appears whole or not at all.
 
+    A path that ends in `/` is a folder of parts, which are Parquet unless `format` is set.
     From a broker, or under the server, whole lines of JSON Lines or CSV are appended and synced.
     """
     written = config.get("path", "-")
     path = written if written == "-" else path_from(folder, written)
-    if path != "-" and (os.path.isdir(path) or written.endswith(os.sep)):
-        raise PipelineError("the output is a folder", "name a file in it", Place(path))
+    if written.endswith("/"):
+        from rowlift.io.folders.opening import open_folder
+
+        name = _format({"format": default_format(written)} | config, path, WriteOptions)
+        _check_options(config, [name], "output")
+        given = {it.name: config[it.name] for it in _FOLDER if it.name in config}
+        options = FORMATS[name].configured(WriteOptions, config)
+        return open_folder(path or "./", given, options, shape, limits)
+    if path != "-" and os.path.isdir(path):
+        raise PipelineError("the output is a folder", FOLDER_OR_FILE, Place(path))
+    for option in (it.name for it in _FOLDER if it.name in config):
+        cause = f"output.{option} applies to a folder of parts, and this is not one"
+        raise PipelineError(cause, "end the path in /, or remove the option", Place(path))
     if archive_of(path):
         fix = "write a compressed file, such as .csv.gz"
         raise PipelineError("rowlift reads zip and tar archives, and writes none", fix, Place(path))
     if shape.endless and is_address(path):
         cause = "records that never end cannot be added to an object"
-        fix = "use the destination aws-s3, gcp-cloud-storage or azure-blob-storage, or a file"
+        fix = "end the address in / for a folder of parts, or write a file"
         raise PipelineError(cause, fix, Place(path))
     if shape.endless and path == "-":
         config = {"format": "jsonl"} | config
@@ -157,6 +186,11 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     except BaseException:
         file.abort()
         raise
+
+
+def default_format(path: str) -> str | None:
+    """The format of an output that names none."""
+    return "parquet" if path.endswith("/") else format_of(path)
 
 
 def input_paths(endpoint: Endpoint, exclude: Collection[str] = ()) -> list[str]:
@@ -216,6 +250,7 @@ def _member_format(config: Config, path: str) -> str:
 
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
     taken = {"path", "format", "compression", "allow_empty", "members"}
+    taken |= {it.name for it in _FOLDER}
     taken = taken.union(*(FORMATS[it].options for it in {*formats}))
     for option in config:
         if option not in taken:
@@ -234,7 +269,12 @@ def _check_source(config: Config) -> None:
 def _check_destination(config: Config) -> None:
     if (path := config.get("path")) == "":
         raise BadParameter("path", "cannot write to an empty path", "name a file")
-    if name := config.get("format") or format_of(path or "-"):
+    if config.get("mode") == "replace_partitions" and not config.get("partition_by"):
+        cause = "cannot replace partitions without partition_by"
+        raise BadParameter("mode", cause, "set partition_by, or use the mode replace")
+    for name in (it for it in ("file_bytes", "file_seconds") if not config.get(it, 1) > 0):
+        raise BadParameter(name, f"needs {name} to be more than 0")
+    if name := config.get("format") or default_format(path or "-"):
         _check_options(config, [name], "output")
 
 
@@ -257,7 +297,10 @@ ENTRIES = [
         "file",
         "destination",
         open_sink,
-        parameters=_parameters(str, "Standard output by default. `-o` replaces it.", WriteOptions),
+        parameters=(
+            *_parameters(str, "Standard output by default. `-o` replaces it.", WriteOptions),
+            *_FOLDER,
+        ),
         check=_check_destination,
     ),
 ]

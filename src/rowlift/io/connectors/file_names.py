@@ -18,7 +18,6 @@ _REJECTS = re.compile(r"\.rejects(\.[^/]*)?\.jsonl(\.[^/]*)?$")
 """Matches a rejects file, including an earlier one that was moved aside."""
 _BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*\.crc")
 """What Excel, Spark and Hadoop leave beside the data."""
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool) -> list[str]:
@@ -45,11 +44,13 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     else:
         raise _missing(path)
     excluded = set(map(os.path.realpath, exclude))
+    outputs = tuple(os.path.realpath(it) + "/" for it in exclude if it.endswith("/"))
     files = {
         file
         for match in matches
         for file in _files_in(match, ())
         if not is_left_out(file, rejects=rejects) and not leads_to(file, excluded)
+        if not (outputs and _is_part_in(outputs, file))
     }
     if not files:
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
@@ -57,6 +58,14 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     if not is_address(path):
         _refuse_tables(files)
     return sorted(files, key=lambda file: file.split(os.sep))
+
+
+def _is_part_in(folders: tuple[str, ...], file: str) -> bool:
+    if "part-" not in file:
+        return False
+    from rowlift.io.folders.names import parsed
+
+    return bool(parsed(file)) and os.path.realpath(file).startswith(folders)
 
 
 def is_left_out(file: str, *, rejects: bool) -> bool:
@@ -101,16 +110,19 @@ def partitions_in(relative: str, file: str) -> dict[str, str | None]:
     """The `key=value` folders in the path from a root to `file`."""
     from urllib.parse import unquote
 
+    from rowlift.io.folders.names import NULL_PARTITION
+
     partition = {}
     for name in Path(relative).parts[:-1]:
         key, equals, value = name.partition("=")
         if key and equals:
+            is_null = value == NULL_PARTITION
             try:
                 key, value = (unquote(it.encode(), errors="strict") for it in (key, value))
             except UnicodeError:
                 cause = "a key=value folder above this file has a name that is not UTF-8"
                 raise RunError(cause, "rename the folder", Place(file)) from None
-            partition[key] = None if value == NULL_PARTITION else value
+            partition[key] = None if is_null else value
     return partition
 
 

@@ -14,8 +14,11 @@ from contextlib import contextmanager, suppress
 from rowlift.io.files.publishing import hidden_name
 
 # Ray kills the children of an actor, so the process that waits is a grandchild. A line of input
-# cancels it, and the end of its input means that this process has gone.
-_SCRIPT = 'exec 3<&0; (read -r _ <&3 || rm -rf -- "$0") >/dev/null 2>&1 &'
+# cancels it, and the end of its input means that this process has gone. Its workers may add a
+# last file while the folder is being deleted, so a failure is followed by a second try.
+_SCRIPT = (
+    'exec 3<&0; (read -r _ <&3 || rm -rf -- "$0" || { sleep 2; rm -rf -- "$0"; }) >/dev/null 2>&1 &'
+)
 
 
 class FolderCleaner:

@@ -13,6 +13,7 @@ import os
 import stat
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pickle import PickleBuffer
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -176,7 +177,10 @@ class OutputFile:
                 self._upload.prepare()
             elif not self.immediate:
                 self._copy_permissions()
-                os.fsync(self._file.fileno())
+                self._sync()
+
+    def _sync(self) -> None:
+        os.fsync(self._file.fileno())
 
     def _copy_permissions(self) -> None:
         if self._mode is not None:
@@ -290,6 +294,9 @@ class FileSink(Sink):
         # A lone worker is kept busy by the records, while this process has time to spare.
         self.file.workers = workers if workers.size > 1 else None
         return self.file.converts
+
+    def set_columns(self, names: Sequence[str]) -> None:
+        """Fix the header before the first write, as all the parts of a folder must share one."""
 
     def finish(self) -> None:
         """Write whatever had to wait for the last record."""

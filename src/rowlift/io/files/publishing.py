@@ -40,13 +40,18 @@ def publish(staged: str, target: str) -> None:
         os.replace(staged, target)
 
 
-def publish_over_folder(staged: str, folder: str) -> None:
-    """Put a synced file where a folder is. The folder ends up where the file was."""
+def exchange(one: str, other: str) -> bool:
+    """Swap two names in one step. False if the system or the file system cannot."""
     import ctypes
 
-    here, exchange = -100, 2
+    here, flag = -100, 2
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    if not rename or rename(here, os.fsencode(staged), here, os.fsencode(folder), exchange):
+    return rename is not None and not rename(here, os.fsencode(one), here, os.fsencode(other), flag)
+
+
+def publish_over_folder(staged: str, folder: str) -> None:
+    """Put a synced file where a folder is. The folder ends up where the file was."""
+    if not exchange(staged, folder):
         # Where two names cannot be exchanged, a kill between these steps leaves the parts aside.
         os.rename(folder, aside := f"{folder}.original-{os.urandom(4).hex()}")
         os.rename(staged, folder)

@@ -135,7 +135,7 @@ class ArrowEncoder(Struct, frozen=True):
         if name in self.special and hint and hint.native:
             with suppress(InexactValue):
                 array = array_of(_native_type(hint.native), values)
-                return EncodedColumn(_stream_of(array), None, _pickled(values))
+                return EncodedColumn(_stream_of(array), None, pickled(values))
         seen = observe(values)
         layout = settle(seen, hint)
         room.fields -= found_fields(layout, hint)
@@ -144,18 +144,14 @@ class ArrowEncoder(Struct, frozen=True):
             # wide.
             layout = Type("json")
         stream = _stream_of(array_in(layout, values))
-        return EncodedColumn(stream, seen, None if is_exact(seen, layout) else _pickled(values))
+        return EncodedColumn(stream, seen, None if is_exact(seen, layout) else pickled(values))
 
 
 def _part(names: Collection[str], data: Iterable[EncodedColumn], count: int, shape: Shape) -> Part:
     found, body = found_keys(names, shape), BytesIO()
 
     def placed(buffer: Any) -> slice | None:
-        if buffer is None:
-            return None
-        # Arrow reads a stream in place only if it is aligned.
-        body.write(bytes(-body.tell() % _ALIGNMENT))
-        return slice(body.tell(), body.tell() + body.write(buffer))
+        return None if buffer is None else placed_in(body, buffer)
 
     columns = [
         EncodedColumn(
@@ -164,6 +160,12 @@ def _part(names: Collection[str], data: Iterable[EncodedColumn], count: int, sha
         for name, it in zip(names, data, strict=True)
     ]
     return Part(PackedColumns(pickle.PickleBuffer(body.getvalue()), columns), count, tuple(names))
+
+
+def placed_in(body: BytesIO, buffer: Any) -> slice:
+    # Arrow reads a stream in place only if it is aligned.
+    body.write(bytes(-body.tell() % _ALIGNMENT))
+    return slice(body.tell(), body.tell() + body.write(buffer))
 
 
 def _has_misfits(part: Part, records: list[Row] | Columnar, shape: Shape) -> bool:
@@ -267,7 +269,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _pickled(values: list[Any]) -> memoryview:
+def pickled(values: list[Any]) -> memoryview:
     out = BytesIO()
     _PlainPickler(out, 5).dump(values)
     return memoryview(out.getvalue())

@@ -9,7 +9,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pickle import PickleBuffer
 from typing import IO, Any, Protocol
@@ -97,8 +97,11 @@ class _Batches:
             self._file.write(data)
 
     def add(self, block: OpenedPart) -> None:
-        self._waiting.append(_Waiting(block.body, self._unifier.pieces(block), 0, block.count))
-        self._rows += block.count
+        self.add_pieces(block.body, self._unifier.pieces(block), block.count)
+
+    def add_pieces(self, body: Any, pieces: list[ColumnPiece], count: int) -> None:
+        self._waiting.append(_Waiting(body, pieces, 0, count))
+        self._rows += count
         self._weight += self._waiting[-1].weight()
         while self._rows >= BATCH_ROWS or self._weight > BATCH_BYTES:
             self._left_for_here -= 1
@@ -181,6 +184,14 @@ class ArrowSink(FileSink):
                 self._early, self._batches = (self.file.restart(), self._batches.schema), None
             self._spool = self._spool or self.file.spool()
             self._spool.add(part)
+
+    def write_whole(self, unifier: Unifier, batches: Iterable[pa.RecordBatch]) -> None:
+        """Write and prepare a file from batches in the carried types of a settled schema."""
+        self._batches = _Batches(self.file, self._container, unifier, self._short)
+        for batch in batches:
+            pieces = [ColumnPiece(array, None) for array in batch.columns]
+            self._batches.add_pieces(b"", pieces, batch.num_rows)
+        self.prepare()
 
     def _goes_straight(self) -> bool:
         if not self._container.batches:

@@ -41,6 +41,9 @@ class Coding(Struct, frozen=True):
     read: Callable[[Any], Any]
     write: Callable[[Any], Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return coding_of, (self.stored,)
+
     @property
     def plain_field(self) -> Field:
         note = base64.b64encode(pa.schema([self.stored]).serialize())

@@ -265,6 +265,12 @@ class Unifier:
                         column.note(observe(piece.values()))
         limit_columns(self._found(), self._shape)
 
+    def arrange(self, names: Iterable[str]) -> None:
+        """Have just these columns, in this order, and let each hold nulls. Some may be new."""
+        self.columns = {name: self.columns.get(name) or self._new(name) for name in names}
+        for column in self.columns.values():
+            column.nulls = True
+
     def _found(self) -> int:
         """How many columns and struct fields come from keys that nothing declares."""
         made = (it for it in self.columns.values() if not it.stays_native)

@@ -45,13 +45,16 @@ class DelimitedSink(FileSink):
         self._tasks = OrderedTasks[Any](file.write_text)
         self.immediate = file.immediate and self._spool is None
 
+    def set_columns(self, names: Sequence[str]) -> None:
+        self._columns = dict.fromkeys(names)
+
     def write(self, part: Part) -> None:
         if not part.count:
             return
         data = memoryview(part.data)
         if self._header_size is None and self._spool is None:
-            self._columns = dict.fromkeys(part.columns)
-            self._header_size = self._write_header(part.columns)
+            self._columns = self._columns or dict.fromkeys(part.columns)
+            self._header_size = self._write_header(tuple(self._columns))
         written = _Written(data.nbytes, part.count, part.columns)
         if self._spool is None and not self.file.rewindable:
             self._write_final(data, written)

@@ -6,7 +6,7 @@ import pickle
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from io import BytesIO
@@ -60,6 +60,9 @@ class SheetSink(FileSink):
         self._columns: dict[str, int] = {}
         self._rows = int(file.options.header)
         self._spool = file.spool()
+
+    def set_columns(self, names: Sequence[str]) -> None:
+        self._columns = {name: at for at, name in enumerate(names)}
 
     def write(self, part: Part) -> None:
         positions = [self._columns.setdefault(name, len(self._columns)) for name in part.columns]
