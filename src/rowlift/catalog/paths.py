@@ -10,6 +10,17 @@ def shown(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), "")).removeprefix("./")
 
 
+def from_project(path: str, project: str) -> str:
+    """A name that stays the same from any working directory, and when the project is moved."""
+    if is_address(path):
+        return path.rstrip("/")
+    return (
+        os.path.join(os.path.realpath(path), "")
+        .removeprefix(os.path.join(os.path.realpath(project), ""))
+        .rstrip("/")
+    )
+
+
 def path_from(folder: str, path: str) -> str:
     """Resolve a path that is written in a file in `folder`."""
     if is_address(path):

@@ -68,6 +68,10 @@ class Sample(Struct, frozen=True):
     """Whether the chunks hold messages, which may be in any format, rather than records."""
     endless: bool = False
     """Whether the input goes on until the run is stopped, as a broker's topic does."""
+    incremental: bool = False
+    """Whether the run reads only what earlier runs have not, so that later runs bring more."""
+    continued: bool = False
+    """Whether an earlier run has read the start of this input."""
     at_hand: bool = False
     """Whether the chunks are in memory already, so that nothing is gained by reading ahead."""
     blank: bool = False
@@ -178,6 +182,8 @@ class Shape(Struct, frozen=True):
     """Whether the first input is only a few chunks, so that a slow start may not be repaid."""
     writer: str = ""
     """16 hex digits that stand for the pipeline's name, and mark its parts and its commits."""
+    state: str = ""
+    """The folder in which the pipeline keeps its state. It may not exist."""
     epochs: bool = False
     """Whether the input is incremental or endless, so that the run adds to what earlier ones wrote.
 

@@ -20,7 +20,6 @@ from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.delivery import without_answer
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Part, Sample, Sink, Source
-from rowlift.model.functions import Change
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.delivery.parts import Receipt, deliver
@@ -32,7 +31,6 @@ from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
-    from rowlift.runtime.checkpoints import Checkpoints
     from rowlift.runtime.delivery.replay_log import ReplayLog
 
 
@@ -46,7 +44,8 @@ class Control(Struct, frozen=True, kw_only=True):
     on_commit: Callable[[], object] | None = None
     """Called when nothing is left to do but publish."""
     replay_log: ReplayLog | None = None
-    checkpoints: Checkpoints | None = None
+    dispatch: Callable[..., Dispatch] | None = None
+    """Called in place of `Dispatch`, by a run that has epochs."""
 
 
 class Dispatch:
@@ -65,7 +64,7 @@ class Dispatch:
         self._immediate = all(sink.immediate for sink in sinks)
         self._input, self.line, self._chunks = "", 1, 0
         self._plan: Plan
-        self._changes: dict[str, list[Change]] = {}
+        self._gathered = 1
         self._replay_of: str | None = None
         self._if_alone: list[str] = []
         """The pipes that are error pages, unless more records follow their first."""
@@ -79,6 +78,7 @@ class Dispatch:
     def begin(self, opened: Opened) -> None:
         self._input, self.line = opened.sample.source, opened.sample.first_line
         self._plan, self._replay_of = opened.plan, opened.sample.replay_of
+        self._gathered = opened.chunks
         if opened.others:
             self._input += f" to {opened.others[-1].source}"
         spellings = opened.plan.spellings
@@ -136,24 +136,26 @@ class Dispatch:
             raise
         self._account(result, chunk, receipts)
         self.line += result.line_count
-        self._chunks += result.last
-        for owner, changes in result.changes.items():
-            self._changes.setdefault(owner, []).extend(changes)
-        if self._immediate and result.last:
-            self._end_epoch()
+        self._chunks += result.last * self._gathered
+        self._written(result, receipts)
         self.midway = False
+
+    def _written(self, result: Result, receipts: dict[int, Receipt]) -> None:
+        if self._immediate and result.last:
+            if self._plan.endless:
+                self._rejects.sync()
+            self._source.ack(self._chunks)
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether a run on an endless source can commit what it has, if it is stopped now."""
+        return not self.midway
+
+    def tick(self) -> None:
+        """Called after each result, and while the source is silent. An epoch may end here."""
 
     def _told(self, port: int, cause: str) -> str:
         return without_answer(cause) if gets_concealed(self._plan, port) else cause
-
-    def _end_epoch(self) -> None:
-        """Save the checkpoint and acknowledge the source. The sinks already have the records."""
-        if self._plan.endless:
-            self._rejects.sync()
-        if self._control.checkpoints:
-            self._control.checkpoints.save(self._changes)
-            self._changes = {}
-        self._source.ack(self._chunks)
 
     def _account(self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]) -> None:
         if any(receipt.refused for receipt in receipts.values()):
@@ -200,10 +202,13 @@ class Dispatch:
 
     def prepare(self) -> None:
         """Do all that can fail short of publishing, and decide whether the run may publish."""
-        tolerance = self._control.tolerance
-        judge_rejects(self._report, tolerance, final=True)
+        judge_rejects(self._report, self._control.tolerance, final=True)
         if self._report.read == 1:
             self._report.error_pages += self._if_alone
+        self._prepare_sinks()
+
+    def _prepare_sinks(self) -> None:
+        tolerance = self._control.tolerance
         for name, sink in self._named:
             if self._report.rejected:
                 sink.note_rejects()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from rowlift.io.connectors.file_names import leads_to
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.flow import Source
+from rowlift.model.flow import Position, Source
 from rowlift.model.specs import Endpoint, Limits, PipelineSpec, is_address
 from rowlift.runtime.options import Options
 from rowlift.runtime.result_path import result_path
@@ -22,6 +22,9 @@ from rowlift.runtime.result_path import result_path
 
 class Inputs:
     """The source that a pipeline and its options name."""
+
+    incremental = False
+    """Whether these are files of which only the new are read. It is then `Resumable`."""
 
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
@@ -40,6 +43,9 @@ class Inputs:
         sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
         """The total size of the inputs in bytes, if known."""
+
+    def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
+        raise NotImplementedError
 
     def open(self, limits: Limits) -> Source:
         source = self._catalog.open_source(self.endpoint, limits)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import queue
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, cast
 
@@ -61,6 +62,8 @@ class Feed:
         # Dividing chunks gains nothing if the input is in memory already, or in a dry run.
         self._divisible = not (sample.at_hand or plan.policy.partial)
         self.first = self._open(sample)
+        self.on_idle: Callable[[], None] = lambda: None
+        """Called between events, every so often, while the source gives nothing."""
 
     def _open(self, sample: Sample) -> Opened:
         for op, traits in zip(self._plan.ops, self._plan.traits, strict=True):
@@ -112,11 +115,14 @@ class Feed:
             return cast(Generator[Event, None, None], items)
         if self.first.sample.endless:
             return _with_warnings(items, self.first.plan)
-        return _with_fields_confirmed(items, careful=any(sink.immediate for sink in sinks))
+        careful = self.first.sample.incremental or any(sink.immediate for sink in sinks)
+        return _with_fields_confirmed(items, careful)
 
     def _through(self, stage: int, items: _Items) -> Iterator[Any]:
         """What one stage makes of each item, in input order."""
-        lead = _in_turn if self.first.sample.at_hand else _on_a_thread
+        # Only the last stage is awaited on the thread that writes.
+        idle = self.on_idle if stage == len(self._plan.stages) - 1 else None
+        lead = _in_turn if self.first.sample.at_hand else partial(_on_a_thread, idle=idle)
         stopped, most = threading.Event(), self._pool.size * _CHUNKS_AHEAD_PER_WORKER
         entries = lead(self._submitted(stage, items, stopped), most, stopped)
         plan, found = self._plan, set[Need]()
@@ -219,7 +225,7 @@ def _in_turn(entries: Iterator[_Entry], most: int, _: object) -> Generator[_Entr
 
 
 def _on_a_thread(
-    entries: Iterator[_Entry], most: int, stopped: threading.Event
+    entries: Iterator[_Entry], most: int, stopped: threading.Event, idle: Callable[[], None] | None
 ) -> Generator[_Entry, None, None]:
     """Reads ahead, since a source may block while results wait to be delivered."""
     # Two entries outside the queue also take memory: one being delivered, one waiting for room.
@@ -235,7 +241,7 @@ def _on_a_thread(
 
     threading.Thread(target=read, daemon=True).start()
     try:
-        while (entry := _next_of(ahead)) is not None:
+        while (entry := _next_of(ahead, idle)) is not None:
             if isinstance(entry, BaseException):
                 raise entry
             yield entry
@@ -251,10 +257,12 @@ def _cancel(entries: Iterable[object]) -> None:
             entry[0].cancel()
 
 
-def _next_of(ahead: queue.Queue[Any]) -> Any:
+def _next_of(ahead: queue.Queue[Any], idle: Callable[[], None] | None) -> Any:
     while True:
         with suppress(queue.Empty):
             return ahead.get(timeout=SECONDS_BETWEEN_SIGNAL_CHECKS)
+        if idle:
+            idle()
 
 
 def _after_all(events: Iterator[Any]) -> Iterator[Any]:
@@ -286,6 +294,9 @@ def _with_fields_confirmed(events: Any, careful: bool) -> Generator[Event, None,
         for event, chunk in chain(events, [(None, None)]):
             if isinstance(event, Result):
                 found |= event.found
+                if opened and opened.sample.continued:
+                    # The start of the input has shown the fields, in an earlier run.
+                    found.update(event.missed)
                 missed = {
                     key: it for key, it in (event.missed | missed).items() if key not in found
                 }

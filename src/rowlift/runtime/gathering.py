@@ -21,6 +21,8 @@ class Opened(Struct, frozen=True):
     """Whether the input must not share a result with other inputs."""
     others: Sequence[Sample] = ()
     """The later inputs that share this input's result."""
+    chunks: int = 1
+    """How many of the source's chunks a result stands for."""
 
 
 def may_share(plan: Plan, sample: Sample) -> bool:
@@ -86,4 +88,5 @@ class _Group:
             return [members[0][0], *members[0][1]] if members else []
         first, *others = (opened.sample for opened, _ in members)
         inputs = [WholeInput(it.sample.source, it.sample.first_line, own) for it, own in members]
-        return Opened(first, members[0][0].plan, False, others), Gathered(inputs, size)
+        chunks = sum(len(own) for _, own in members)
+        return Opened(first, members[0][0].plan, False, others, chunks), Gathered(inputs, size)

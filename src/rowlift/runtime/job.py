@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import has_output, lower
 from rowlift.engine.plan import Plan, Policy
-from rowlift.engine.result import Result
+from rowlift.engine.result import Result, Tally
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.rejects import RejectsFile
 from rowlift.io.store.folder import FOLDER
 from rowlift.model.errors import PipelineError
-from rowlift.model.flow import Reconnecting, Shape, Sink, Source
+from rowlift.model.flow import Reconnecting, Resumable, Shape, Sink, Source
+from rowlift.model.rejects import RejectSink
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.chunking import chunking_of
 from rowlift.runtime.delivery.deadline import RetryDeadline
@@ -40,8 +41,9 @@ from rowlift.runtime.running import prepare, run
 from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
-    from rowlift.runtime.checkpoints import Checkpoints
     from rowlift.runtime.delivery.replay_log import ReplayLog
+    from rowlift.runtime.resuming.checkpoints import Identity
+    from rowlift.runtime.resuming.resumption import Resumption
 
 
 class Job:
@@ -92,36 +94,78 @@ class Job:
             if log := self._replay_log():
                 stack.callback(log.close)
                 stack.callback(lambda: setattr(report, "repeats", log.repeats))
-            plan, source = self._chunked(prepare(self._plan, pool), pool)
-            if checkpoints := self._checkpoints(plan, source):
-                plan, source = replace(plan, saved_state=checkpoints.saved), checkpoints
+            deadline = RetryDeadline(self._options.retry_for, self.on_wait)
+            if not (started := self._start(pool, partial(self._resumption, deadline, stack))):
+                report.destinations = {port.name: Tally() for port in self._plan.ports}
+                report.committed = True
+                report.notes.append("nothing is new")
+                return report
+            plan, source, resumption = started
             control = Control(
                 tolerance=self._options.tolerance,
-                deadline=RetryDeadline(self._options.retry_for, self.on_wait),
+                deadline=deadline,
                 on_result=on_result,
                 on_commit=self.on_commit,
                 replay_log=log,
-                checkpoints=checkpoints,
             )
             sinks = [partial(self._open, endpoint) for endpoint in self._endpoints]
+            rejects: RejectSink = RejectsFile(self._outputs.rejects)
+            if resumption and resumption.resumed:
+                plan = replace(plan, saved_state=resumption.resumed.checkpoints.saved)
+                control = replace(control, dispatch=resumption.dispatch)
+                rejects = resumption.rejects or rejects
             source = log.marking(source) if log else source
             report.run = _run_id(self._spec.name, self.inputs)
             stack.callback(self._forget_replays)
-            run(plan, source, sinks, RejectsFile(self._outputs.rejects), pool, report, control)
+            openers = [it.open for it in resumption.destinations] if resumption else sinks
+            run(plan, source, openers, rejects, pool, report, control)
         return report
 
-    def _checkpoints(self, plan: Plan, source: Source) -> Checkpoints | None:
-        """Checkpoints for a run on a broker with keyed state, which resumes the last run."""
-        keyed = any(traits.keyed for traits in plan.traits)
-        if not (keyed and isinstance(source, Reconnecting)):
+    def _start(
+        self, pool: Pool, new_resumption: Callable[[], Resumption]
+    ) -> tuple[Plan, Source, Resumption | None] | None:
+        """Open the source where the last run left it, if it can be. None if nothing is new."""
+        resumption = None
+        # Which files are new decides the size of their chunks.
+        if self.inputs.incremental and not (resumption := new_resumption()).resume(self.inputs):
             return None
-        from rowlift.runtime.checkpoints import Checkpoints
+        plan, source = self._chunked(prepare(self._plan, pool), pool)
+        with ExitStack() as unused:
+            unused.callback(source.close)
+            if isinstance(source, Resumable) and source.incremental:
+                resumption = new_resumption()
+                if not resumption.resume(source):
+                    return None
+            if resumption:
+                source = resumption.counted(source)
+            elif isinstance(source, Reconnecting):
+                resumption = new_resumption()
+                source = resumption.follow(source, any(it.keyed for it in plan.traits))
+            unused.pop_all()
+        return plan, source, resumption
 
-        endpoints = [self.inputs.endpoint, *self._endpoints]
-        return Checkpoints(self._state, self._spec.name, endpoints, source)
+    def _resumption(self, deadline: RetryDeadline, stack: ExitStack) -> Resumption:
+        from rowlift.runtime.resuming.resumption import Resumption
+
+        ports = [
+            (port.name, it) for port, it in zip(self._plan.ports, self._endpoints, strict=True)
+        ]
+        rejects = self._outputs.rejects
+        return Resumption(
+            self.state, self.identity, ports, self._open, rejects, self.report, deadline, stack
+        )
 
     @property
-    def _state(self) -> str:
+    def identity(self) -> Identity:
+        """What the pipeline's state belongs to."""
+        from rowlift.runtime.resuming.checkpoints import Identity
+
+        spec = self._spec
+        return Identity.of(spec.name, self.inputs.endpoint, self._endpoints, spec.folder)
+
+    @property
+    def state(self) -> str:
+        """The folder of the pipeline's state."""
         return self._options.state or os.path.join(self._spec.folder, FOLDER)
 
     def _replay_log(self) -> ReplayLog | None:
@@ -129,15 +173,15 @@ class Job:
             return None
         from rowlift.runtime.delivery.replay_log import ReplayLog
 
-        return ReplayLog(self._state, self._endpoints, again=self._options.redeliver)
+        return ReplayLog(self.state, self._endpoints, again=self._options.redeliver)
 
     def _forget_replays(self) -> None:
         """Clear the replay log for replaced tables, which no longer hold what replays gave them."""
         replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
-        if replaced and self.report.committed and os.path.isdir(self._state):
+        if replaced and self.report.committed and os.path.isdir(self.state):
             from rowlift.runtime.delivery.replay_log import forget
 
-            forget(self._state, replaced)
+            forget(self.state, replaced)
 
     def _chunked(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
@@ -158,7 +202,9 @@ class Job:
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
         # A later input may have other columns.
         fixed = shape.fixed and len(self.inputs.paths) <= 1
-        shape = replace(shape, fixed=fixed, writer=_hashed(self._spec.name))
+        shape = replace(
+            shape, fixed=fixed, writer=shape.writer or _hashed(self._spec.name), state=self.state
+        )
         return self._outputs.open(endpoint, shape)
 
 

@@ -53,6 +53,10 @@ class Report(Struct, kw_only=True):
     """By destination, the records that were read and that a failed run could not deliver."""
     unsaved: dict[str, int] = field(default_factory=dict)
     """By destination, the records of a file or a transaction that a failure undid."""
+    commits: int = 0
+    """How many epochs were committed, in a run that goes on from the last."""
+    saved: dict[str, int] = field(default_factory=dict)
+    """By destination, the records that those epochs wrote, which stay even if the run fails."""
     committed: bool = False
     """Whether every destination has committed, so that nothing can undo the run."""
     repeats: int = 0
@@ -80,6 +84,8 @@ class Report(Struct, kw_only=True):
     """The new path of an earlier rejects file."""
     diverged: str | None = None
     """Why some workers took no part."""
+    notes: list[str] = field(default_factory=list)
+    """What an incremental run has to say, such as that nothing is new."""
     bytes_read: int = 0
     seconds: float = 0
     error: str | None = None
@@ -126,8 +132,9 @@ class Report(Struct, kw_only=True):
     def count_unsaved(self) -> None:
         """Stop counting as written what went to a destination that did not commit."""
         for name, tally in self.destinations.items():
-            if tally.written and name not in self.published:
-                self.unsaved[name], tally.written = tally.written, 0
+            saved = self.saved.get(name, 0)
+            if tally.written > saved and name not in self.published:
+                self.unsaved[name], tally.written = tally.written - saved, saved
 
     def commonest(self, most: int | None = None) -> list[dict[str, Any]]:
         ranked = sorted(self.reasons.items(), key=lambda item: -item[1][0])[:most]

@@ -4,7 +4,7 @@
 - Rejects are safe on disk before any output is published.
 - Every sink has prepared before any commits, and a failure before that aborts them all.
 - A run is a series of epochs. Each makes its records and rejects safe, then saves the steps' state,
-  and only then moves the source's position. A run into a file or a transaction has one epoch.
+  and only then moves the source's position. A plain run has one, and `resuming` has the rest.
 - An interrupt is how a run on an endless source ends. It finishes the write that it is in.
 - A first interrupt waits for the commits to end, so that it cannot fall between two of them.
 """
@@ -74,7 +74,10 @@ def run(
                 on_failure.callback(opened[-1].abort)
             hands_on = [sink.use_workers(pool) for sink in opened]
             by_reference = any(hands_on) or pool.size > _FEW_WORKERS
-            dispatch = Dispatch(source, opened, rejects, report, pool, control)
+            dispatch = (control.dispatch or Dispatch)(
+                source, opened, rejects, report, pool, control
+            )
+            feed.on_idle = dispatch.tick
             try:
                 with (
                     closing(feed.events(opened, by_reference)) as events,
@@ -91,8 +94,9 @@ def run(
                         judge_rejects(report, control.tolerance, final=False)
                         if control.on_result:
                             control.on_result(event, first_line)
+                        dispatch.tick()
             except KeyboardInterrupt:
-                if dispatch.midway or not endless:
+                if not (endless and dispatch.may_stop):
                     raise
             except RunError as error:
                 raise dispatch.placed(error) from error.__cause__

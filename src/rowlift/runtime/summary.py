@@ -47,7 +47,7 @@ def verdict(function: FunctionReport) -> str:
 
 
 def _notes(report: Report) -> list[str]:
-    notes = []
+    notes = [f"  {it}" for it in report.notes]
     functions = [it for it in report.functions if it.kind != "schema"]
     if lifted := sum(it.lifted for it in functions):
         notes.append(f"  lifted   {lifted} of {len(functions)} functions")

@@ -31,7 +31,7 @@ class RejectsFile(RejectSink):
         if not packed:
             return
         data = memoryview(packed.placed(source, first_line, run))
-        with self._failures():
+        with self.failures():
             file = self._file = self._file or self._open()
             done = 0
             try:
@@ -48,7 +48,7 @@ class RejectsFile(RejectSink):
 
     def sync(self) -> None:
         if self._file and self._created and self._synced_bytes < self._whole_bytes:
-            with self._failures():
+            with self.failures():
                 os.fsync(self._file.fileno())
                 if not self._synced_bytes:
                     _sync_folder(self._created)
@@ -56,7 +56,7 @@ class RejectsFile(RejectSink):
 
     def close(self, *, retire: bool = False) -> None:
         """With `retire`, an earlier file is moved aside even if this run rejected nothing."""
-        with self._failures():
+        with self.failures():
             if is_address(self.path):
                 self._upload(retire)
             elif self._file is None:
@@ -125,7 +125,7 @@ class RejectsFile(RejectSink):
             return
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def failures(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

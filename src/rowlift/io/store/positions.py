@@ -42,11 +42,6 @@ class Positioned(Protocol):
     """By partition, the offset from which the broker would send again. Any thread may read it."""
 
 
-def unseen(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
-    """The messages that were not accepted before, in order."""
-    return _picked(messages, _unseen(connection, subscription, messages))
-
-
 def accept(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:
     """Save the positions of the messages that were not accepted before, and return those."""
     parts = _unseen(connection, subscription, messages)

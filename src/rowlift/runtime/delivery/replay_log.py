@@ -11,17 +11,17 @@
 from __future__ import annotations
 
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
 from rowlift.io.rejects.replay import Mark, MessagesChunk, RejectEntry, ReplayChunk, entries_of
 from rowlift.model.errors import Place
-from rowlift.model.flow import Chunk, Sample, Source, Wanted
+from rowlift.model.flow import Chunk, Sample, Source
 from rowlift.model.specs import Endpoint
 from rowlift.runtime.state_file import StateFile, digest, place_of
+from rowlift.runtime.tapped_source import TappedSource
 from rowlift.runtime.verdicts import Verdict
 
 FORMAT = 1
@@ -60,10 +60,12 @@ class ReplayLog:
             self._database.executescript(_TEMPORARY_TABLES)
 
     def marking(self, source: Source) -> Source:
-        return _MarkedSource(source, self)
+        return TappedSource(source, lambda items: map(self._marked, items))
 
-    def marked(self, chunk: Chunk) -> Chunk:
+    def _marked(self, chunk: Chunk | Sample) -> Chunk | Sample:
         """The chunk, with each reject's key and the ports that have it already."""
+        if isinstance(chunk, Sample):
+            return chunk
         assert isinstance(chunk, ReplayChunk | MessagesChunk)
         with self._transaction():
             return replace(chunk, marks=[self._mark(entry) for entry in entries_of(chunk)])
@@ -127,26 +129,10 @@ class ReplayLog:
 def forget(folder: str, endpoints: Sequence[Endpoint]) -> None:
     if os.path.exists(path := os.path.join(folder, FILE)):
         # The run has committed by now. If this fails, a replay holds back too much, and says so.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database, database:
+        with (
+            suppress(Verdict),
+            closing(StateFile(path, FORMAT, _TABLES)) as file,
+            file.transaction() as database,
+        ):
             keys = [[_key_of(it)] for it in endpoints]
             database.executemany("DELETE FROM delivered WHERE destination = ?", keys)
-
-
-class _MarkedSource:
-    """A source of rejects, each marked with what the log knows of it."""
-
-    def __init__(self, source: Source, log: ReplayLog) -> None:
-        self._source, self._log = source, log
-
-    def ack(self, count: int) -> None:
-        self._source.ack(count)
-
-    def close(self) -> None:
-        self._source.close()
-
-    def probe(self, wanted: Wanted) -> Sample:
-        return self._source.probe(wanted)
-
-    def chunks(self) -> Iterator[Chunk | Sample]:
-        for item in self._source.chunks():
-            yield item if isinstance(item, Sample) else self._log.marked(item)
