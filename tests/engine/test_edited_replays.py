@@ -134,3 +134,32 @@ def test_reordering_and_leaving_out_children_never_doubles_one(values, data):
             assert found or values[child] not in edited
             replayed.update(edited[at] for at in found.values())
     assert replayed <= Counter(values[at] for at in rejected)
+
+
+def as_first_released(reject):
+    return {key: it for key, it in reject.items() if key not in ("among", "siblings", "run")}
+
+
+def by_position(folder):
+    kept = (folder.path / "rejects.jsonl").rename(folder.path / "kept.txt").name
+    folder.run(kept, "chosen.jsonl", "input.by_position=true", input_format="rejects")
+    return folder.records("chosen.jsonl")
+
+
+def test_an_old_reject_goes_to_a_numbered_step_only_on_request(folder, refused):
+    first, second = hook(f"{refused.url}/a"), hook(f"{refused.url}/b")
+    _, (reject,) = replay(folder, second, first, edit=as_first_released)
+    assert (reject["errors"][0]["code"], refused.taken) == ("destination_gone", {"/a": [1]})
+    folder.pipeline(first, second)
+    by_position(folder)
+    assert refused.taken == {"/a": [1], "/b": [1]}
+
+
+def test_an_old_reject_takes_a_child_by_its_position_only_on_request(folder):
+    folder.pipeline(FIRST, POSITIVE)
+    folder.run(folder.write("in.jsonl", [{"all": [9201, None, 9203]}]).name)
+    skipping = fan_out("[{'n': n} for n in all if n]")
+    written, (reject,) = replay(folder, skipping, POSITIVE, edit=as_first_released)
+    assert (written, reject["errors"][0]["code"]) == ([], "replay")
+    folder.pipeline(FIRST)
+    assert by_position(folder) == [{"n": None}]

@@ -30,6 +30,7 @@ class _FileOptions(TypedDict, total=False):
 
 class InputOptions(_FileOptions, total=False):
     skip: int
+    by_position: bool
     short_rows: Literal["reject", "pad"]
     quoting: Literal["standard", "backslash", "mysql", "none"]
     sheet: str | int
@@ -45,6 +46,7 @@ class OutputOptions(_FileOptions, total=False):
     decimal: Literal[".", ","]
     date_pattern: str
     datetime_pattern: str
+    blank_rows: Literal["reject", "write"]
     spreadsheet: bool
     sheet: str
     transformation: Mapping[str, Any]

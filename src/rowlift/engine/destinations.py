@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -13,9 +12,8 @@ from rowlift.engine.operations import Emit
 from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.model.credentials import is_private
 from rowlift.model.functions import Code, Entry, Function, Named
-from rowlift.model.identities import Identity
+from rowlift.model.identities import Identity, given_name
 
-_NUMBERED = re.compile(r"step[-_ ]?\d+( \(\d+\))?|.* \(step \d+\)")
 _SIGN_IN = ("headers", "user", "username")
 
 
@@ -46,11 +44,6 @@ def _in_order(value: Any) -> Any:
     if isinstance(value, dict):
         return sorted((str(key), ascii(_in_order(item))) for key, item in value.items())
     return list(map(_in_order, value)) if isinstance(value, list | tuple) else value
-
-
-def given_name(name: str) -> str:
-    """The name that the author gave a step, or "" for a default name such as `step 2`."""
-    return "" if _NUMBERED.fullmatch(name) else name
 
 
 def _given_name(destination: Identity) -> str:

@@ -152,6 +152,6 @@ def _find_among(old: list[bytes], position: int, new: list[bytes]) -> int | None
 def unrecognised() -> Invalid:
     return Invalid.because(
         "replay",
-        "the reject is one record of a fan-out that has changed too much to tell which it is now;"
-        " undo that change, or replay it by position if the order is the same",
+        "the reject is one record of a fan-out that may have changed too much to tell which it is;"
+        " undo any such change or, if the order is the same, replay it with by_position",
     )

@@ -53,7 +53,7 @@ class Program:
 
 def state_owners(plan: Plan, saved: SavedState) -> list[str]:
     """The key under which each state is saved. It depends on the step's name, not its position."""
-    from rowlift.engine.destinations import given_name
+    from rowlift.model.identities import given_name
 
     owners: list[str] = []
     for op, traits in zip(plan.ops, plan.traits, strict=True):

@@ -138,6 +138,9 @@ class Output:
 
     def _open_file(self, path: str, shape: Shape) -> Sink:
         parameters = self.parameters | {"path": path.replace("$", "$$")}
+        if "blank_rows" in self._entry.options:
+            # The task asks for these nulls, and for an exact number of records.
+            parameters["blank_rows"] = "write"
         sink = self._catalog.open_sink(
             replace(self._endpoint, parameters=parameters), shape, Limits()
         )

@@ -5,9 +5,17 @@ Both are stored, so a field may be added only at the end, and with a default.
 
 from __future__ import annotations
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
+
+_NUMBERED = r"step[-_ ]?\d+( \(\d+\))?|.* \(step \d+\)"
+
+
+def given_name(name: str) -> str:
+    """The name that the author gave a step, or "" for a default name such as `step 2`."""
+    return "" if re.fullmatch(_NUMBERED, name) else name
 
 
 class Identity(Struct, frozen=True, array_like=True):
@@ -42,3 +50,8 @@ class Siblings(Struct, frozen=True, array_like=True):
     def __post_init__(self) -> None:
         if self.position >= self.count:
             raise ValueError("the position is past the count")
+
+
+def unknown_siblings(child: tuple[int, ...]) -> tuple[Siblings, ...]:
+    """Checksums that match no fan-out, for a child of which only the position was recorded."""
+    return tuple(Siblings(index + 2, index, -1, (), b"") for index in child)

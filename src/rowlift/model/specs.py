@@ -63,6 +63,9 @@ _Widths = Annotated[dict[str, int] | None, "The columns of a fixed-width file, i
 
 class ReadOptions(FileOptions, frozen=True, kw_only=True):
     skip: Annotated[int | None, "The number of lines above the header."] = None
+    by_position: Annotated[
+        bool, "Whether a replay takes a fan-out's child, or an unnamed step, by its position."
+    ] = False
     short_rows: Annotated[
         Literal["reject", "pad"],
         "A row with too few cells is rejected by default; `pad` fills it with nulls.",
@@ -95,6 +98,10 @@ class WriteOptions(FileOptions, frozen=True, kw_only=True):
     datetime_pattern: Annotated[
         str | None, "Java letters, such as `dd/MM/yyyy HH:mm`. ISO 8601 by default."
     ] = None
+    blank_rows: Annotated[
+        Literal["reject", "write"],
+        "A record with no value reads back as a blank line, so it is rejected by default.",
+    ] = "reject"
     spreadsheet: Annotated[
         bool, "Whether to defuse text that a spreadsheet would run as a formula."
     ] = False

@@ -88,7 +88,7 @@ def test_what_is_written_reads_back_equal(data, delimiter, line_end):
 @given(st.lists(texts | st.none()), texts)
 def test_one_column_keeps_its_nulls(values, last):
     rows = [{"a": value} for value in [*values, last]]
-    assert read(write(rows)[0], delimiter=",").rows == rows
+    assert read(write(rows, blank_rows="write")[0], delimiter=",").rows == rows
 
 
 @given(
@@ -144,7 +144,7 @@ def test_formulas_are_defused_only_on_request():
 
 
 def test_late_columns_widen_earlier_rows():
-    data, _ = write([{"a": "x\ny", "b": ""}], [{}], [{"c": 3, "a": 1}])
+    data, _ = write([{"a": "x\ny", "b": ""}], [{}], [{"c": 3, "a": 1}], blank_rows="write")
     assert data == b'a,b,c\n"x\ny","",\n,,\n1,,3\n'
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from rowlift.io.rejects import RejectsFile, pack
 from rowlift.model.errors import Problem, RunError
 from rowlift.model.flow import Original, Replay
+from rowlift.model.identities import unknown_siblings
 from rowlift.model.rejects import Reject
 from tests.io.formats.json_harness import crossed, read, write
 
@@ -148,7 +149,7 @@ def test_format_1_keeps_opening(chunk_bytes):
         ("b.jsonl", {}),
         ("c.cbor", {}),
     ]
-    assert got.replays == {1: Replay(frozenset({"hook"}), (2, 0))}
+    assert got.replays == {1: Replay(frozenset({"hook"}), (2, 0), (), unknown_siblings((2, 0)))}
     assert (got.faults, got.unreadable[0][0].raw) == ([(8, "encoding")], b'{"a":"caf\xe9"}')
 
 

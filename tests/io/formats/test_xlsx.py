@@ -307,7 +307,7 @@ def test_excels_limits(path, monkeypatch):
     ]
     assert cells_in(path) == [("a",), ("x" * 32_767,)]
     with pytest.raises(RunError, match="16,384 columns"):
-        write(path, [[dict.fromkeys(map(str, range(16_385)))]])
+        write(path, [[dict.fromkeys(map(str, range(16_385)), 1)]])
     with pytest.raises(PipelineError, match='cannot be called "a/b"'):
         write(path, [], sheet="a/b")
     monkeypatch.setattr(writer, "MOST_ROWS", 3)

@@ -13,7 +13,8 @@ from msgspec import Struct
 
 from rowlift.io.files.input_file import InputFile, Piece
 from rowlift.io.files.output_file import FileSink, OutputFile
-from rowlift.io.formats.cell_grid import Texts, grid_of, require_encodable, require_header_encodable
+from rowlift.io.formats.blank_rows import filled_grid
+from rowlift.io.formats.cell_grid import Texts, require_encodable, require_header_encodable
 from rowlift.io.formats.cells import line_end_of
 from rowlift.io.formats.header import HEAD_ROWS, named
 from rowlift.io.formats.text_table import (
@@ -189,7 +190,7 @@ class FixedEncoder(Struct, frozen=True):
                 if lines := self._table_lines(cast("Table", records)):
                     return Part(PickleBuffer(lines), len(records), tuple(self.widths))
             records = records.rows()
-        grid = grid_of(records, shape, self.options, self._check)
+        grid = filled_grid(records, shape, self.options, self._check, padded=True)
         absent: Texts = [None] * grid.height
         data = self.lines([grid.columns.get(name, absent) for name in self.widths])
         return Part(PickleBuffer(data), grid.height, tuple(self.widths), grid.refused)

@@ -40,7 +40,7 @@ def _restore_cbor(row: Row, context: Context, wanted: Wanted, nesting: int) -> A
 
 _CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
 _DELIMITED: dict[str, Any] = _code("delimited.reader", "delimited.writer") | {
-    "options": (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet"),
+    "options": (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet", "blank_rows"),
     "reread": _reread_cells("delimited.reader"),
     "text": True,
     "tables": "always",
@@ -78,7 +78,7 @@ ENTRIES = [
         "Fixed width",
         "Text in columns of fixed widths. It needs `widths`.",
         suffixes=(".fwf",),
-        options=(*_CELLS, "widths", "short_rows"),
+        options=(*_CELLS, "widths", "short_rows", "blank_rows"),
         reread=_reread_cells("fixed"),
         media_type="text/plain",
         text=True,
@@ -131,7 +131,7 @@ ENTRIES = [
         "Excel",
         "One sheet of an Excel workbook.",
         suffixes=(".xlsx", ".xlsm"),
-        options=("header", "skip", "sheet"),
+        options=("header", "skip", "sheet", "blank_rows"),
         restore=lambda row, context, wanted, _: _lazy("xlsx", "restore")(row, context, wanted),
         **_code("xlsx.reader", "xlsx.writer"),
     ),
@@ -167,7 +167,7 @@ ENTRIES = [
         "rejects",
         "Rejects",
         "The rejects of an earlier run, read as the records that they were.",
-        options=("encoding", "short_rows", "quoting"),
+        options=("encoding", "short_rows", "quoting", "by_position"),
         config=lines.Pattern,
         replays=True,
         text=True,

@@ -51,7 +51,7 @@ def sliced(lines: list[str], spans: Sequence[slice]) -> list[pl.Series]:
 
 
 def padded(table: Table, widths: dict[str, int], options: WriteOptions) -> bytes | None:
-    """Fixed-width lines. None if a cell is too long or holds a line break."""
+    """Fixed-width lines. None if a cell is too long or holds a line break, or a line is blank."""
     cells = []
     for name, width in widths.items():
         if name in table.columns:
@@ -62,6 +62,8 @@ def padded(table: Table, widths: dict[str, int], options: WriteOptions) -> bytes
     lines = pl.select(pl.concat_str(cells))
     line = lines.to_series().str
     if (line.len_chars() > sum(widths.values())).any() or line.contains(r"[\r\n]").any():
+        return None
+    if options.blank_rows == "reject" and not line.contains(r"[^ \t]").all():
         return None
     buffer, end = io.BytesIO(), line_end_of(options)
     lines.write_csv(buffer, include_header=False, line_terminator=end, quote_style="never")

@@ -25,6 +25,7 @@ from rowlift.io.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.io.rejects.entries import FORMAT, EntryBody, shown
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.identities import Identity, given_name, unknown_siblings
 from rowlift.model.messages import Clock, Message
 from rowlift.model.specs import ReadOptions
 from rowlift.model.types import Row, Type
@@ -54,12 +55,20 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
         """The format that the first run read the record in. An unknown one is treated as JSON."""
         return FORMATS.get(self.kind, FORMATS["json"])
 
-    def replay(self, mark: Mark | None) -> Replay | None:
+    def replay(self, mark: Mark | None, by_position: bool) -> Replay | None:
         """What is left to deliver, or None if nothing was delivered and no log tracks it."""
         if not (self.child or self.destinations is not None or mark):
             return None
         owed = None if self.destinations is None else frozenset(self.destinations)
-        return Replay(owed, self.child, self.among, self.siblings, *mark or ())
+        among, siblings = self.among, self.siblings
+        if by_position:
+            among, siblings = tuple(it for it in among if it.type), ()
+        elif not self.run:
+            # Release 0.2.0 kept only positions, which an edit since then may have moved.
+            numbered = [name for name in self.destinations or () if not given_name(name)]
+            among = among or tuple(Identity(name, "") for name in numbered)
+            siblings = siblings or unknown_siblings(self.child)
+        return Replay(owed, self.child, among, siblings, *mark or ())
 
     def original(self) -> Original:
         if self.record:
@@ -93,7 +102,7 @@ class ReplayChunk(RowChunk, frozen=True):
             except Invalid as invalid:
                 unreadable.append((original, invalid.problems[0]))
                 continue
-            if replay := entry.replay(mark):
+            if replay := entry.replay(mark, self.options.by_position):
                 replays[len(rows)] = replay
             if original.record is None and entry.read_as.text:
                 original = Original(entry.line, dumps(row, self.nesting), source=entry.source)
@@ -114,6 +123,7 @@ class MessagesChunk(Struct, frozen=True):
     piece: HeldBytes
     nesting: int
     arrival: Arrival
+    by_position: bool
     marks: Sequence[Mark] = ()
 
     @property
@@ -131,7 +141,7 @@ class MessagesChunk(Struct, frozen=True):
             except Invalid as invalid:
                 unreadable.append((entry.original(), invalid.problems[0]))
                 continue
-            if replay := entry.replay(mark):
+            if replay := entry.replay(mark, self.by_position):
                 replays[len(found)] = replay
             found.append((message, entry.line, entry.source))
         return DecodedMessages(
@@ -203,7 +213,8 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             if origin != current:
                 current = origin
                 yield Sample(origin.source, stream=True, messages=True, replay_of=origin.run)
-            yield MessagesChunk(piece, file.limits.nesting, Arrival.now(clock, file, piece))
+            arrival = Arrival.now(clock, file, piece)
+            yield MessagesChunk(piece, file.limits.nesting, arrival, file.options.by_position)
             continue
         chunk = ReplayChunk(piece, file.limits.nesting, file.options, wanted)
         if origin != current:

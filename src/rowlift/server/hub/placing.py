@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.destinations import present_names
 from rowlift.model.flow import Replay
+from rowlift.model.identities import unknown_siblings
 from rowlift.server.hub.version import Version
 
 Versions = Mapping[str, Version | None]
@@ -42,6 +43,8 @@ def place(versions: Versions, name: str, left: Replay, choice: Choice) -> tuple[
     """Choose a reject's pipeline and replay, or None if a target is missing and it must stay."""
     if choice.by_position:
         left = replace(left, siblings=())
+    elif not left.siblings:
+        left = replace(left, siblings=unknown_siblings(left.child))
     targets = [Target(name, it) for it in _names(versions.get(name), left).values() if it]
     for gone in missing(versions, name, left):
         if not (chosen := choice.targets.get(gone) or choice.targets.get(None)):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec import Struct
 
-from rowlift.io.formats.cell_grid import Texts, grid_of, require_encodable
+from rowlift.io.formats.blank_rows import filled_grid, has_null_row
+from rowlift.io.formats.cell_grid import Texts, require_encodable
 from rowlift.io.formats.cells import cell_texts
 from rowlift.io.formats.delimited.dialect import DELIMITERS, quoted
 from rowlift.model.errors import Invalid
@@ -37,7 +38,7 @@ class DelimitedEncoder(Struct, frozen=True):
                 if part := self._encode_table(cast("Table", records)):
                     return part
             records = records.rows()
-        grid = grid_of(records, shape, self.options)
+        grid = filled_grid(records, shape, self.options)
         data = self.lines([self._written(texts) for texts in grid.columns.values()], grid.height)
         return Part(PickleBuffer(data), grid.height, tuple(grid.columns), grid.refused)
 
@@ -50,6 +51,8 @@ class DelimitedEncoder(Struct, frozen=True):
         from rowlift.io.formats.text_frame import printable
 
         columns = [printable(column, self.options) for column in table.columns.values()]
+        if self.options.blank_rows == "reject" and has_null_row(columns):
+            return None
         buffer = io.BytesIO()
         pl.DataFrame({str(at): column for at, column in enumerate(columns)}).write_csv(
             buffer, include_header=False, separator=mark, line_terminator=self.line_end

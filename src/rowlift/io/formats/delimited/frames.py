@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import polars as pl
 
+from rowlift.io.formats.blank_rows import has_null_row
 from rowlift.io.formats.delimited.dialect import Dialect, quoted
 from rowlift.io.formats.delimited.records import refuse_joined_rows, scan, tightened
 from rowlift.io.formats.text_frame import decoded_table
@@ -92,9 +93,7 @@ def _has_bare_separator(frame: pl.DataFrame, dialect: Dialect) -> bool:
 def _has_blank_row(frame: pl.DataFrame) -> bool:
     if frame.width == 1:
         return frame.item(-1, 0) is None
-    if not all(column.has_nulls() for column in frame.get_columns()):
-        return False
-    return bool(frame.select(pl.all_horizontal(pl.all().is_null()).any()).item())
+    return has_null_row(frame.get_columns())
 
 
 class _Markup:

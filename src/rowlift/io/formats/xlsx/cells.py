@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowlift.io.formats.arrow.json_text import with_text_keys
+from rowlift.io.formats.blank_rows import BLANK_ROW
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.column_limit import limit_keys
 from rowlift.io.formats.json.codec import Number, builtin
@@ -37,12 +38,17 @@ Cell = str | bool | int | float | tuple[float, str] | None
 class SheetEncoder(Struct, frozen=True):
     """Encodes parts whose `data` is a pickled list of rows, with a `Cell` for each column."""
 
+    writes_blanks: bool = False
+
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         kept: list[dict[str, Cell]] = []
         refused: list[tuple[int, Problem]] = []
         for position, row in enumerate(records if isinstance(records, list) else records.rows()):
             try:
-                kept.append(_cells(row))
+                cells = _cells(row)
+                if not self.writes_blanks and all(it in (None, "") for it in cells.values()):
+                    raise Invalid(BLANK_ROW)
+                kept.append(cells)
             except Invalid as invalid:
                 refused.append((position, invalid.problems[0]))
         names = tuple(dict.fromkeys(chain.from_iterable(kept)))

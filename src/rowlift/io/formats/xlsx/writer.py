@@ -50,10 +50,9 @@ class _Lent:
 
 
 class SheetSink(FileSink):
-    encoder = SheetEncoder()
-
     def __init__(self, file: OutputFile, shape: Shape) -> None:
         super().__init__(file)
+        self.encoder = SheetEncoder(file.options.blank_rows == "write")
         # Even a pipe gets nothing until the end.
         self.immediate = False
         self._expected = shape.columns
