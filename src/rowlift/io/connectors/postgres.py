@@ -18,12 +18,11 @@ _PART = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 
 def open_source(config: Config, folder: str, limits: Limits) -> Source:
     """Stream the rows of a query, or of a table, from one read-only transaction."""
-    from rowlift.io.connectors.sql.database import quoted
-    from rowlift.io.connectors.sql.postgres_source import read
+    from rowlift.io.connectors.sql.postgres_source import PostgresReader
     from rowlift.io.connectors.sql.source import QuerySource
 
-    query = config.get("query") or f"SELECT * FROM {quoted(*_name(config['table']))}"
-    return QuerySource(read(config["url"], query, limits))
+    table = _name(config["table"]) if "table" in config else ()
+    return QuerySource(PostgresReader(config["url"]), table, config, limits)
 
 
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:

@@ -19,12 +19,11 @@ _SCHEME = "sqlite:///"
 
 def open_source(config: Config, folder: str, limits: Limits) -> Source:
     """Read the rows of a query, or of a table. The same run may write to the same file."""
-    from rowlift.io.connectors.sql.database import quoted
     from rowlift.io.connectors.sql.source import QuerySource
-    from rowlift.io.connectors.sql.sqlite_source import read
+    from rowlift.io.connectors.sql.sqlite_source import SQLiteReader
 
-    query = config.get("query") or f"SELECT * FROM {quoted(config['table'])}"
-    return QuerySource(read(_path(config, folder), query, limits))
+    table = (config["table"],) if "table" in config else ()
+    return QuerySource(SQLiteReader(_path(config, folder)), table, config, limits)
 
 
 def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink:

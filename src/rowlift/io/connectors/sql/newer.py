@@ -25,7 +25,7 @@ def refuse_unordered(database: SqlDatabase, load: Load) -> None:
     for at in load.kept():
         value, kind = values[at], field.kind_at(at)
         untyped = kind not in NUMBERS and database.keeps_as_text(load.newer_by, value)
-        if value in ("nan", "NaN") or (untyped and not _moment(value)):
+        if value in ("nan", "NaN") or (untyped and not moment_in(value)):
             load.refused[at] = problem
 
 
@@ -39,10 +39,10 @@ def is_older(new: Any, held: Any) -> bool:
 
 
 def _order(value: Any) -> Any:
-    return (_moment(value) or Decimal(value)) if isinstance(value, str) else value
+    return (moment_in(value) or Decimal(value)) if isinstance(value, str) else value
 
 
-def _moment(text: str) -> datetime | None:
+def moment_in(text: str) -> datetime | None:
     with suppress(ValueError):
         if _DAY.match(text):
             moment = datetime.fromisoformat(text)

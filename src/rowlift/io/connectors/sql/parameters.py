@@ -1,9 +1,12 @@
-"""The parameters that the two databases share."""
+"""The parameters that the databases share."""
 
+from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal, TypedDict
 
-from rowlift.catalog.parameters import ABSENT, BadParameter, Default, parameters_of
-from rowlift.catalog.values import Word
+from rowlift.catalog.parameters import ABSENT, BadParameter, Default, Parameter, parameters_of
+from rowlift.catalog.values import Unset, ValueType, Word, plain_number
+from rowlift.model.durations import nanoseconds_in
 
 Config = dict[str, Any]
 LONGEST_NAME = 63
@@ -28,9 +31,32 @@ class _Destination(TypedDict):
 class _Source(TypedDict):
     query: Annotated[Word, "One SELECT statement, which runs read-only.", ABSENT]
     table: Annotated[Word, "A table or view to read whole, in place of a query.", ABSENT]
+    cursor: Annotated[
+        Word, "A column whose values rise. Each run reads only the rows that are new.", ABSENT
+    ]
+    key: Annotated[
+        tuple[Word, ...], "The columns that tell apart rows with the same cursor.", ABSENT
+    ]
 
 
-DESTINATION, SOURCE = parameters_of(_Destination), parameters_of(_Source)
+def _lag(value: Any) -> timedelta | int | Decimal:
+    if value is None or value == "":
+        raise Unset
+    if (nanos := nanoseconds_in(str(value))) is not None:
+        return timedelta(microseconds=nanos // 1000)
+    if (number := plain_number(value)) is None or number < 0:
+        raise ValueError("must be a length of time, such as 10m, or a number from 0")
+    return number
+
+
+_LAG = Parameter(
+    "lag",
+    ValueType("a length of time or a number", _lag),
+    "How far behind the cursor to look for rows that were committed late.",
+    ABSENT,
+)
+
+DESTINATION, SOURCE = parameters_of(_Destination), (*parameters_of(_Source), _LAG)
 
 
 def check_destination(config: Config) -> None:
@@ -45,3 +71,9 @@ def check_destination(config: Config) -> None:
 def check_source(config: Config) -> None:
     if ("query" in config) == ("table" in config):
         raise BadParameter(None, 'needs either "query" or "table"', "set just one of them")
+    for name in "lag", "key":
+        if name in config and "cursor" not in config:
+            raise BadParameter(name, f'has no use for "{name}" without a "cursor"', "set cursor")
+    if "lag" in config and "key" not in config:
+        fix = "set key to the columns that identify a row"
+        raise BadParameter("lag", 'needs a "key" to know the rows that it has read', fix)

@@ -6,11 +6,14 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import replace
 
 from rowlift.io.connectors.sql.json_arrays import SEPARATOR
 from rowlift.io.connectors.sql.postgres_copy import NULL, unescaped
-from rowlift.io.connectors.sql.source import RowsChunk, UnreadableValue
+from rowlift.io.connectors.sql.rows import RowsChunk, UnreadableValue
+from rowlift.io.files.input_file import HeldBytes
 from rowlift.io.formats.json.codec import loads
 from rowlift.model.errors import Invalid
 from rowlift.model.types import OutOfRange
@@ -64,6 +67,11 @@ class CopyChunk(RowsChunk, frozen=True):
         cells = self.data.read().decode().replace("\n", "\t").split("\t")[:-1]
         columns = (_read(kind, cells[at :: len(kinds)]) for at, kind in enumerate(kinds))
         return list(zip(*columns, strict=True))
+
+    def only(self, lines: Sequence[int]) -> Self:
+        every = self.data.read().split(b"\n")
+        data = b"\n".join([*map(every.__getitem__, lines), b""])
+        return replace(self, data=HeldBytes(data, len(data)), height=len(lines))
 
     def columns(self) -> list[Column] | None:
         import polars as pl

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from rowlift.io.connectors.sql import json_arrays
+from rowlift.io.connectors.sql.database import Name
 from rowlift.io.connectors.sql.postgres_chunks import CopyChunk
 from rowlift.io.connectors.sql.postgres_link import PostgresLink
 from rowlift.io.connectors.sql.postgres_types import Base, Types
-from rowlift.io.connectors.sql.source import Heading, statement_of
+from rowlift.io.connectors.sql.rows import Heading
+from rowlift.io.connectors.sql.source import Chunks, SqlReader, reading
 from rowlift.io.files.input_file import HeldBytes
-from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
-from rowlift.model.specs import Limits
 from rowlift.model.types import Type, json_type
 
 if TYPE_CHECKING:
-    from psycopg import Column, Connection
+    from psycopg import Column
 
 _SETTINGS = (
     "SET TRANSACTION READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601;"
@@ -45,26 +45,52 @@ _ITEM_KINDS |= {"timestamp": "string", "timestamptz": "string"}
 """An array is read as JSON, which has no timestamp types."""
 
 
-def read(url: str, query: str, limits: Limits) -> Generator[Any, None, None]:
-    link, query = PostgresLink(url), statement_of(query)
-    try:
-        with link.failures(), closing(link.connect()) as connection:
-            connection.execute(_SETTINGS)
-            yield (heading := _heading(connection, link.label, query))
-            yield from _chunks(connection, heading, query, limits.chunk_bytes)
-    except Outage as outage:
-        fix = "check the credentials" if outage.denied else "check the server, then run again"
-        raise RunError(f"cannot read: {outage.cause}", fix, Place(link.label)) from None
+_UNIQUE = """
+    SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+    WHERE indrelid = to_regclass(%s) AND attname = %s
+      AND indisunique AND indnkeyatts = 1 AND indpred IS NULL
+"""
 
 
-def _heading(connection: Connection[Any], source: str, query: str) -> Heading:
-    # Asking for binary results rules out a second statement.
-    described = connection.execute(f"SELECT * FROM ({query}) q LIMIT 0".encode(), binary=True)
-    if not (columns := described.description):
-        raise RunError("the query has no columns", "select at least one", Place(source))
-    known = Types(connection)
-    types = {it.name: _declared(it, known.base(it.type_code, -1)) for it in columns}
-    return Heading(source, tuple(it.name for it in columns), types)
+class PostgresReader(SqlReader):
+    def __init__(self, url: str) -> None:
+        self._link = PostgresLink(url)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        link = self._link
+        with reading(link.label), link.failures(), closing(link.connect()) as self._connection:
+            self._connection.execute(_SETTINGS)
+            yield
+
+    def heading(self, query: str) -> Heading:
+        # Asking for binary results rules out a second statement.
+        nothing, source = f"SELECT * FROM ({query}) q LIMIT 0".encode(), self._link.label
+        if not (columns := self._connection.execute(nothing, binary=True).description):
+            raise RunError("the query has no columns", "select at least one", Place(source))
+        known = Types(self._connection)
+        types = {it.name: _declared(it, known.base(it.type_code, -1)) for it in columns}
+        return Heading(source, tuple(it.name for it in columns), types)
+
+    def is_unique(self, table: Name, column: str) -> bool:
+        return self._connection.execute(_UNIQUE, [self.quoted(*table), column]).rowcount > 0
+
+    def chunks(self, query: str, heading: Heading, most_bytes: int) -> Chunks:
+        aliases = [f"c{at}" for at in range(len(heading.names))]
+        chosen = map(_selected, aliases, map(heading.types.__getitem__, heading.names))
+        statement = (
+            f"COPY (SELECT {', '.join(chosen)} FROM ({query}) q({', '.join(aliases)})) TO STDOUT"
+        )
+        data, height = bytearray(), 0
+        with self._connection.cursor().copy(statement.encode()) as copy:
+            for line in copy:
+                data += line
+                height += 1
+                if len(data) >= most_bytes:
+                    yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))
+                    data, height = bytearray(), 0
+        if data:
+            yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))
 
 
 def _declared(column: Column, base: Base) -> Type:
@@ -92,23 +118,3 @@ def _selected(column: str, declared: Type) -> str:
     if declared.kind != "array":
         return column
     return json_arrays.selected(column) if declared.json else f"to_json({column})"
-
-
-def _chunks(
-    connection: Connection[Any], heading: Heading, query: str, most: int
-) -> Iterator[CopyChunk]:
-    aliases = [f"c{at}" for at in range(len(heading.names))]
-    chosen = map(_selected, aliases, map(heading.types.__getitem__, heading.names))
-    statement = (
-        f"COPY (SELECT {', '.join(chosen)} FROM ({query}) q({', '.join(aliases)})) TO STDOUT"
-    )
-    data, height = bytearray(), 0
-    with connection.cursor().copy(statement.encode()) as copy:
-        for line in copy:
-            data += line
-            height += 1
-            if len(data) >= most:
-                yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))
-                data, height = bytearray(), 0
-    if data:
-        yield CopyChunk(heading, HeldBytes(data, len(data)), height, len(data))

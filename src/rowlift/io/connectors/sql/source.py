@@ -1,190 +1,145 @@
-"""The rows of a query as a source. The line of a row is its number in the result."""
+"""A table or a query as a source, and what a database supplies for that."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
-from datetime import date, datetime, time
-from decimal import Decimal
-from functools import lru_cache
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
-from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from msgspec import Struct
-
-from rowlift.io.formats.json.codec import dumps
-from rowlift.io.formats.json.decoded import Rows
-from rowlift.model.errors import Invalid, Place, Problem, RunError
-from rowlift.model.flow import Chunk, Original, Sample, Wanted
-from rowlift.model.rows import rows_from
-from rowlift.model.types import KINDS, PYTHON_CLASSES, OutOfRange, Row, Type
-
-if TYPE_CHECKING:
-    from rowlift.model.columns import Column
+from rowlift.io.connectors.sql.cursor import Cursor
+from rowlift.io.connectors.sql.database import Name, quoted
+from rowlift.io.connectors.sql.parameters import Config
+from rowlift.io.connectors.sql.rows import Heading, RowsChunk
+from rowlift.io.connectors.sql.session import is_being_written
+from rowlift.io.files.spool import Spool
+from rowlift.model.delivery import Outage
+from rowlift.model.errors import Place, RunError
+from rowlift.model.flow import Chunk, Position, Sample, Wanted
+from rowlift.model.specs import Limits
+from rowlift.model.types import Row
 
 _MOST_SAMPLED_CHUNKS = 8
-_KINDS = {cls: KINDS[cls] for cls in (bytes, Decimal, date, time, datetime)}
-"""The classes that JSON has no form for."""
+
+Chunks = Generator[RowsChunk, None, None]
+Read = tuple[RowsChunk, Position]
+"""A chunk, and how it moves the cursor."""
 
 
-class Heading(Struct, frozen=True):
-    source: str
-    names: tuple[str, ...]
-    types: dict[str, Type]
+class SqlReader:
+    """One connection, which can change nothing in the database."""
 
+    locked_file: str | None = None
+    """The database's real path, if an open query would block a writer."""
 
-class RowsChunk(Struct, frozen=True):
-    """A chunk of a query's rows. Each database has its own form of `data`."""
-
-    heading: Heading
-    data: Any
-    height: int
-    size: int
-
-    def cells(self) -> list[Sequence[Any]]:
-        """Each row's values, as new objects. One that cannot be read is an `UnreadableValue`."""
+    def connected(self) -> AbstractContextManager[None]:
+        """Hold the connection, and turn the client's errors into RunError."""
         raise NotImplementedError
 
-    def columns(self) -> list[Column] | None:
-        """The same values as columns, or None unless that is quicker than making rows."""
-        return None
+    def heading(self, query: str) -> Heading:
+        """The query's columns. Fails unless it is one SELECT, which may be put in brackets."""
+        raise NotImplementedError
 
-    def json_nulls(self) -> dict[int, list[str]]:
-        """By line, the JSON columns whose None is JSON's null, and not SQL's."""
-        return {}
+    def chunks(self, query: str, heading: Heading, most_bytes: int) -> Chunks:
+        raise NotImplementedError
 
-    def decode(self, columnar: bool) -> Rows:
-        names = self.heading.names
-        lines: Sequence[int] = range(self.height)
-        nulls = self.json_nulls()
+    def is_unique(self, table: Name, column: str) -> bool:
+        """Whether a primary key or a unique index covers just this column."""
+        raise NotImplementedError
 
-        def originals(origins: Sequence[int]) -> list[Original]:
-            cells = self.cells()
-            return [self._original(lines[it], cells[lines[it]], nulls) for it in origins]
+    def quoted(self, *name: str) -> str:
+        return quoted(*name)
 
-        if columnar and (columns := self.columns()):
-            from rowlift.model.columns import Table
-
-            table = Table(dict(zip(names, columns, strict=True)), self.height)
-            return Rows(table, (), self.height, originals)
-        cells, unreadable = self.cells(), []
-        if self.may_be_unreadable():
-            faults = {
-                line: Problem(name, it.invalid.problems[0].code, str(it.invalid))
-                for line, row in enumerate(cells)
-                for name, it in zip(names, row, strict=True)
-                if type(it) is UnreadableValue
-            }
-            unreadable = [
-                (self._original(line, cells[line], nulls), it) for line, it in faults.items()
-            ]
-            lines = [line for line in lines if line not in faults]
-            cells = [cells[line] for line in lines]
-        by_origin = {at: nulls[it] for at, it in enumerate(lines) if it in nulls} if nulls else {}
-        rows = rows_from(names, cells)
-        return Rows(rows, unreadable, self.height, originals, json_nulls=by_origin)
-
-    def may_be_unreadable(self) -> bool:
-        return False
-
-    def _original(self, line: int, values: Sequence[Any], nulls: dict[int, list[str]]) -> Original:
-        names, types = self.heading.names, self.heading.types
-        context = _context(names, tuple(map(_kind_of, values, map(types.get, names))))
-        if json := [name for name, it in types.items() if it.json]:
-            context = context | {"json": json, "json_nulls": nulls.get(line, [])}
-        if UnreadableValue not in map(type, values):
-            record: Row = dict(zip(names, map(_as_json, values), strict=True))
-            return Original(line, dumps(record), context=context)
-        # The fault stays in the text, so that a replay rejects it again until it is mended.
-        texts = (it.json if type(it) is UnreadableValue else dumps(_as_json(it)) for it in values)
-        pairs = map(b"%b:%b".__mod__, zip(map(dumps, names), texts, strict=True))
-        return Original(line, raw=b"{%b}" % b",".join(pairs), context=context)
+    def bound(self, text: str, is_number: bool) -> str:
+        """The literal for a number, or for a date or a time in ISO 8601, to compare a cursor to."""
+        return f"'{text}'"
 
 
-class UnreadableValue(Struct, frozen=True):
-    json: bytes
-    """The value as JSON, with its fault."""
-    invalid: Invalid
-
-
-def _as_json(value: Any) -> Any:
-    finite = (
-        value.is_finite() if type(value) is Decimal else type(value) is not float or isfinite(value)
-    )
-    return value if finite else str(value)
-
-
-def _kind_of(value: Any, declared: Type | None) -> tuple[str, int]:
-    """A value's kind and, for a decimal, its scale."""
-    kind = _KINDS.get(type(value)) or (declared.kind if declared else "any")
-    if type(value) is OutOfRange:
-        return value.kind, 0
-    if value is None and declared and declared.zone:
-        return "datetimetz", 0
-    if type(value) is Decimal and value.is_finite():
-        return kind, max(-int(value.as_tuple().exponent), 0)
-    if type(value) is float and not isfinite(value):
-        return "double", 0
-    # SQLite lets any column hold text, which must not be read back as something else.
-    return ("string" if type(value) is str and kind != "any" else kind), 0
-
-
-def _stored_type(kind: str, scale: int) -> Type:
-    if kind == "datetimetz":
-        return Type("datetime", zone="UTC")
-    if kind in ("any", "array"):
-        return Type("any")
-    return Type(KINDS[PYTHON_CLASSES[kind]], precision=38, scale=scale)
-
-
-@lru_cache(maxsize=256)
-def _context(names: tuple[str, ...], kinds: tuple[tuple[str, int], ...]) -> dict[str, Any]:
-    """The types, as the rejects of any typed file have them."""
-    import pyarrow as pa
-
-    from rowlift.io.formats.arrow.originals import context_of
-    from rowlift.io.formats.arrow.types import arrow_type
-
-    types = (arrow_type(_stored_type(*it)) for it in kinds)
-    return context_of(pa.schema(zip(names, types, strict=True)))
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """A query cannot go on from where it was cut off, so an outage ends the run."""
+    try:
+        yield
+    except Outage as outage:
+        fix = "check the credentials" if outage.denied else "check the server, then run again"
+        raise RunError(f"cannot read: {outage.cause}", fix, Place(label)) from None
 
 
 class QuerySource:
-    def __init__(self, items: Generator[Any, None, None]) -> None:
-        """`items` gives a heading, then chunks. It owns the connection."""
-        self._items = items
-        self._held: list[RowsChunk] = []
+    def __init__(self, reader: SqlReader, table: Name, config: Config, limits: Limits) -> None:
+        """`table` is empty if the parameters give a query."""
+        self._reader, self._table, self._config = reader, table, config
+        self.incremental = "cursor" in config
+        self._saved: Mapping[str, bytes] = {}
+        self._reached: Callable[[Position], None] = lambda position: None
+        self._items = self._read(limits.chunk_bytes)
+        self._held: list[Read] = []
+
+    def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
+        self._saved, self._reached = saved, reached
+        return True
+
+    def _read(self, most_bytes: int) -> Generator[Any, None, None]:
+        """Gives a heading, then each `Read`. It owns the connection."""
+        reader, ahead = self._reader, None
+        query = self._config.get("query") or f"SELECT * FROM {reader.quoted(*self._table)}"
+        query = query.strip().rstrip("; \t\r\n") + "\n"
+        with reader.connected():
+            heading = reader.heading(query)
+            for name in heading.names:
+                if heading.names.count(name) > 1:
+                    cause = f'the query has more than one column "{name}"'
+                    raise RunError(cause, "give each its own name with AS", Place(heading.source))
+            if cursor := self._cursor(heading):
+                query = self._from_cursor(query, cursor)
+            yield heading
+            chunks = reader.chunks(query, heading, most_bytes)
+            with closing(chunks):
+                for read in cursor.new_rows(chunks) if cursor else ((it, {}) for it in chunks):
+                    if not ahead and reader.locked_file and is_being_written(reader.locked_file):
+                        ahead = Spool[Read]()
+                    if ahead:
+                        ahead.add(read)
+                    else:
+                        yield read
+        if ahead:
+            yield from ahead.drain()
+
+    def _cursor(self, heading: Heading) -> Cursor | None:
+        def is_unique(column: str) -> bool:
+            return bool(self._table) and self._reader.is_unique(self._table, column)
+
+        return Cursor(self._config, heading, self._saved, is_unique) if self.incremental else None
+
+    def _from_cursor(self, query: str, cursor: Cursor) -> str:
+        column, where = self._reader.quoted(cursor.column), ""
+        if start := cursor.start():
+            where = f"WHERE {column} >= {self._reader.bound(*start)} OR {column} IS NULL"
+        return f"SELECT * FROM ({query}) rowlift_rows {where} ORDER BY {column}\n"
 
     def probe(self, wanted: Wanted) -> Sample:
         heading: Heading = next(self._items)
-        for name in heading.names:
-            if heading.names.count(name) > 1:
-                cause = f'the query has more than one column "{name}"'
-                raise RunError(cause, "give each its own name with AS", Place(heading.source))
         rows: list[Row] = []
         while len(rows) < wanted.sample_rows and len(self._held) < _MOST_SAMPLED_CHUNKS:
-            if (chunk := next(self._items, None)) is None:
+            if (read := next(self._items, None)) is None:
                 break
-            self._held.append(chunk)
-            rows += chunk.decode(False).records[: wanted.sample_rows - len(rows)]
+            self._held.append(read)
+            rows += read[0].decode(False).records[: wanted.sample_rows - len(rows)]
         return Sample(heading.source, heading.names, heading.types, rows)
 
     def chunks(self) -> Iterator[Chunk | Sample]:
         # Fetch one more chunk first, so that a query that must not stay open ends before any write.
         self._held += islice(self._items, 1)
-        while self._held:
-            yield self._held.pop(0)
-        yield from self._items
+        while read := self._held.pop(0) if self._held else next(self._items, None):
+            chunk, position = read
+            yield chunk
+            if position:
+                self._reached(position)
 
     def ack(self, count: int) -> None:
-        """A query has no position to move."""
+        """The position is saved with each commit, so the database is told nothing."""
 
     def close(self) -> None:
         # While another thread is fetching, the connection closes once that thread lets go of it.
         if not self._items.gi_running:  # type: ignore[attr-defined]
             self._items.close()
-
-
-def statement_of(query: str) -> str:
-    """The query in a form that can be put in brackets."""
-    return query.strip().rstrip("; \t\r\n") + "\n"

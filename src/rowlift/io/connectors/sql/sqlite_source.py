@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import marshal
+import os
 import sqlite3
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from rowlift.io.connectors.sql.session import is_being_written
-from rowlift.io.connectors.sql.source import Heading, RowsChunk, UnreadableValue, statement_of
+from msgspec.structs import replace
+
+from rowlift.io.connectors.sql.database import Name
+from rowlift.io.connectors.sql.rows import Heading, RowsChunk, UnreadableValue
+from rowlift.io.connectors.sql.source import Chunks, SqlReader
 from rowlift.io.connectors.sql.sqlite import affinity_of
-from rowlift.io.files.spool import Spool
 from rowlift.io.formats.arrow.json_text import json_bytes
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, Place, RunError
-from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 
 if TYPE_CHECKING:
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
 
 _FETCH_BYTES = 64 << 10
 _BUSY_SECONDS = 20
+_UNIQUE = """
+    SELECT 1 FROM pragma_table_info(:t) WHERE pk GROUP BY pk > 0 HAVING count(*) = 1 AND name = :c
+    UNION SELECT 1 FROM pragma_index_list(:t) list, pragma_index_info(list.name) part
+    WHERE list.[unique] AND NOT list.partial
+    GROUP BY list.name HAVING count(*) = 1 AND part.name = :c
+"""
 _KINDS = {"INTEGER": "long", "REAL": "double", "TEXT": "string"}
 _USUAL = {"BOOL": "long", "DATE": "string", "TIME": "string", "NUM": "double", "DEC": "double"}
 """The default kind for a type that SQLite lacks, by a word in the type's name."""
@@ -36,8 +44,15 @@ class _Chunk(RowsChunk, frozen=True):
     suspect: bool
     """Whether the chunk may hold text that is not UTF-8, which `_text` wraps in a tuple."""
 
+    def _rows(self) -> list[Sequence[Any]]:
+        return [row for piece in self.data for row in marshal.loads(piece)]
+
+    def only(self, lines: Sequence[int]) -> Self:
+        rows = list(map(self._rows().__getitem__, lines))
+        return replace(self, data=[marshal.dumps(rows)], height=len(rows))
+
     def cells(self) -> list[Sequence[Any]]:
-        rows = [row for piece in self.data for row in marshal.loads(piece)]
+        rows = self._rows()
         if self.suspect:
             return [[_unreadable(*it) if type(it) is tuple else it for it in row] for row in rows]
         return rows
@@ -68,31 +83,60 @@ def _unreadable(data: bytes) -> UnreadableValue:
     )
 
 
-def read(path: str, query: str, limits: Limits) -> Generator[Any, None, None]:
-    file = Path(path).resolve()
-    try:
-        # Open read-write: a read-only connection cannot roll back a killed writer's journal.
-        address = f"{file.as_uri()}?mode=rw"
-        opened = sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False)
-        with closing(opened) as connection:
-            # Only a SELECT makes a view, and a view tells the declared types of its columns.
-            connection.execute(f"CREATE TEMP VIEW rowlift_query AS {statement_of(query)}")
-            connection.execute("PRAGMA query_only = ON")
-            declared = connection.execute("PRAGMA temp.table_info(rowlift_query)").fetchall()
-            cursor = connection.execute(query)
-            names = tuple(it[0] for it in cursor.description)
-            spellings = zip(names, (it[2] for it in declared), strict=True)
-            types = {name: it for name, spelt in spellings if (it := _declared(spelt))}
-            yield (heading := Heading(secrets.redact(path), names, types))
-            chunks = _chunks(cursor, heading, limits.chunk_bytes)
-            for chunk in chunks:
-                if is_being_written(str(file)):
-                    yield from _read_ahead(chunk, chunks)
-                else:
-                    yield chunk
-    except (sqlite3.Error, OSError) as error:
-        fix = "check the path, and that the query is one SELECT"
-        raise RunError(f"cannot read: {error}", fix, Place(path)) from None
+class SQLiteReader(SqlReader):
+    def __init__(self, path: str) -> None:
+        self._path, self.locked_file = path, os.path.realpath(path)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        try:
+            # Open read-write: a read-only connection cannot roll back a killed writer's journal.
+            address = f"{Path(self._path).resolve().as_uri()}?mode=rw"
+            opened = sqlite3.connect(
+                address, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False
+            )
+            with closing(opened) as self._connection:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            fix = "check the path, and that the query is one SELECT"
+            raise RunError(f"cannot read: {error}", fix, Place(self._path)) from None
+
+    def heading(self, query: str) -> Heading:
+        execute = self._connection.execute
+        # Only a SELECT makes a view, and a view tells the declared types of its columns.
+        execute(f"CREATE TEMP VIEW rowlift_query AS {query}")
+        execute("PRAGMA query_only = ON")
+        declared = execute("PRAGMA temp.table_info(rowlift_query)").fetchall()
+        # The view has other names for repeated columns, so the query is asked too.
+        self._started = query, execute(query)
+        names = tuple(it[0] for it in self._started[1].description)
+        spellings = zip(names, (it[2] for it in declared), strict=True)
+        types = {name: it for name, spelt in spellings if (it := _declared(spelt))}
+        return Heading(secrets.redact(self._path), names, types)
+
+    def is_unique(self, table: Name, column: str) -> bool:
+        return bool(self._connection.execute(_UNIQUE, {"t": table[0], "c": column}).fetchall())
+
+    def bound(self, text: str, is_number: bool) -> str:
+        return text if is_number else f"'{text}'"
+
+    def chunks(self, query: str, heading: Heading, most_bytes: int) -> Chunks:
+        started, cursor = self._started
+        if query != started:
+            cursor.execute(query)
+        pieces: list[bytes] = []
+        size = height = 0
+        count = 1
+        while rows := _fetch(cursor, count):
+            suspect = cursor.connection.text_factory is _text
+            pieces.append(piece := marshal.dumps(rows))
+            size, height = size + len(piece), height + len(rows)
+            count = max(min(2 * count, count * min(_FETCH_BYTES, most_bytes) // len(piece)), 1)
+            if size >= most_bytes:
+                yield _Chunk(heading, pieces, height, size, suspect)
+                pieces, size, height = [], 0, 0
+        if pieces:
+            yield _Chunk(heading, pieces, height, size, suspect)
 
 
 def _declared(spelt: str) -> Type | None:
@@ -101,22 +145,6 @@ def _declared(spelt: str) -> Type | None:
         return Type(kind)
     usual = next((kind for word, kind in _USUAL.items() if word in spelt.upper()), None)
     return Type("any", usual=usual) if usual else None
-
-
-def _chunks(cursor: sqlite3.Cursor, heading: Heading, most: int) -> Iterator[_Chunk]:
-    pieces: list[bytes] = []
-    size = height = 0
-    count = 1
-    while rows := _fetch(cursor, count):
-        suspect = cursor.connection.text_factory is _text
-        pieces.append(piece := marshal.dumps(rows))
-        size, height = size + len(piece), height + len(rows)
-        count = max(min(2 * count, count * min(_FETCH_BYTES, most) // len(piece)), 1)
-        if size >= most:
-            yield _Chunk(heading, pieces, height, size, suspect)
-            pieces, size, height = [], 0, 0
-    if pieces:
-        yield _Chunk(heading, pieces, height, size, suspect)
 
 
 def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
@@ -132,12 +160,3 @@ def _fetch(cursor: sqlite3.Cursor, count: int) -> list[Any]:
         cursor.connection.text_factory = _text
         rows += cursor.fetchmany(count - len(rows))
     return rows
-
-
-def _read_ahead(first: _Chunk, rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
-    """Spool the whole result first, since an open query would block a writer of the same file."""
-    with Spool[_Chunk]() as spool:
-        for chunk in rest:
-            spool.add(chunk)
-        yield first
-        yield from spool
