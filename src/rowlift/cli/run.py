@@ -34,7 +34,11 @@ _BYTES_WORTH_A_WORKER = 8 << 20
 @click.argument("pipeline", type=PATH)
 @input_options
 @click.option(
-    "-o", "--output", type=PATH, metavar="OUTPUT", help="A file, or - for standard output."
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="OUTPUT",
+    help="A file, a folder of parts such as out/, or - for standard output.",
 )
 @click.option(
     "--to",

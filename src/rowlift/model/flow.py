@@ -271,6 +271,8 @@ class Workers(Protocol):
     """What a sink may use of a run's pool."""
 
     size: int
+    scratch: str | None
+    """On a cluster, a folder that the nodes share."""
 
     def call(self, function: Callable[..., T], *arguments: Any) -> Future[T]: ...
 

@@ -9,7 +9,13 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.catalog.paths import path_from
-from rowlift.io.connectors.file import FileSource, input_format, input_paths
+from rowlift.io.connectors.file import (
+    FOLDER_OR_FILE,
+    FileSource,
+    default_format,
+    input_format,
+    input_paths,
+)
 from rowlift.io.connectors.file_names import leads_to
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model import secrets
@@ -73,12 +79,21 @@ def _literal(path: str) -> str:
 
 def output_path(endpoint: Endpoint) -> str:
     path: str = secrets.resolve(endpoint.parameters).get("path", "-")
-    return path if path == "-" else path_from(endpoint.folder, path)
+    return path if path == "-" else path_from(endpoint.folder, path) or "./"
+
+
+def is_folder(endpoint: Endpoint) -> bool:
+    """Whether an output is a folder of parts."""
+    return endpoint.type == "file" and output_path(endpoint).endswith("/")
+
+
+def is_one_file(endpoint: Endpoint) -> bool:
+    return endpoint.type == "file" and not is_folder(endpoint)
 
 
 def format_written(endpoint: Endpoint) -> str | None:
     format: str | None = endpoint.parameters.get("format")
-    return format or format_of(endpoint.parameters.get("path", "-"))
+    return format or default_format(endpoint.parameters.get("path", "-"))
 
 
 def paths_written(endpoints: Sequence[Endpoint]) -> list[str]:
@@ -94,7 +109,7 @@ def with_format(output: Endpoint, like: str | None) -> Endpoint:
 
     It takes the input's, if that is text.
     """
-    if output.type != "file" or "format" in output.parameters:
+    if output.type != "file" or "format" in output.parameters or is_folder(output):
         return output
     if format_of(path := output_path(output)) or rejects_beside(path):
         return output
@@ -125,10 +140,12 @@ def refuse_clashes(
         if path is None:
             continue
         real = os.path.realpath(path_from(".", path) if is_address(path) else path)
-        if os.path.isdir(path) or (is_address(path) and path.endswith("/")):
-            raise PipelineError(f"{what} cannot be a folder", "name a file in it", Place(path))
+        of_parts = what == "an output" and path.endswith("/")
+        if not of_parts and (os.path.isdir(path) or path.endswith("/")):
+            fix = FOLDER_OR_FILE if what == "an output" else "name a file in it"
+            raise PipelineError(f"{what} cannot be a folder", fix, Place(path))
         # A bucket that is out of reach stops the run here, before anything is read.
-        taken = _is_object(path) if is_address(path) else os.path.isfile(path)
+        taken = not of_parts and (_is_object(path) if is_address(path) else os.path.isfile(path))
         if replay and path in outputs and taken:
             cause = "a replay would replace the records that are already here"
             raise PipelineError(cause, "name a new file for the replayed records", Place(path))

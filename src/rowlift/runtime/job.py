@@ -27,6 +27,8 @@ from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import (
     Inputs,
+    is_folder,
+    is_one_file,
     paths_written,
     redirected,
     refuse_clashes,
@@ -169,7 +171,7 @@ class Job:
         return self._options.state or os.path.join(self._spec.folder, FOLDER)
 
     def _replay_log(self) -> ReplayLog | None:
-        if self.inputs.format != "rejects" or all(it.type == "file" for it in self._endpoints):
+        if self.inputs.format != "rejects" or all(map(is_one_file, self._endpoints)):
             return None
         from rowlift.runtime.delivery.replay_log import ReplayLog
 
@@ -177,11 +179,17 @@ class Job:
 
     def _forget_replays(self) -> None:
         """Clear the replay log for replaced tables, which no longer hold what replays gave them."""
-        replaced = [it for it in self._endpoints if it.parameters.get("mode") == "replace"]
+        replaced = [it for it in self._endpoints if self._mode_of(it) == "replace"]
         if replaced and self.report.committed and os.path.isdir(self.state):
             from rowlift.runtime.delivery.replay_log import forget
 
             forget(self.state, replaced)
+
+    def _mode_of(self, endpoint: Endpoint) -> str | None:
+        adds = self.inputs.format == "rejects" or self.report.commits
+        usual = ("append" if adds else "replace") if is_folder(endpoint) else None
+        mode: str | None = endpoint.parameters.get("mode", usual)
+        return mode
 
     def _chunked(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
@@ -205,6 +213,8 @@ class Job:
         shape = replace(
             shape, fixed=fixed, writer=shape.writer or _hashed(self._spec.name), state=self.state
         )
+        if self.inputs.format == "rejects" and is_folder(endpoint):
+            endpoint = replace(endpoint, parameters={"mode": "append"} | endpoint.parameters)
         return self._outputs.open(endpoint, shape)
 
 
@@ -224,7 +234,8 @@ def _hashed(value: object) -> str:
 
 def _refuse_replacing(endpoints: list[Endpoint]) -> None:
     for endpoint in endpoints:
-        if endpoint.parameters.get("mode") == "replace":
-            cause = "a replay would replace the rows that are already in the table"
+        if endpoint.parameters.get("mode") in ("replace", "replace_partitions"):
+            place = "folder" if endpoint.type == "file" else "table"
+            cause = f"a replay would replace the rows that are already in the {place}"
             fix = "replay with the mode append or upsert, as in --set output.mode=append"
             raise PipelineError(cause, fix, endpoint.place)

@@ -92,6 +92,10 @@ def check_transformations(endpoints: Sequence[Endpoint], catalog: Catalog) -> No
     """Check the transformations of a pipeline's files, without user code or secrets."""
     for endpoint in endpoints:
         if endpoint.transformation:
+            if str(endpoint.parameters.get("path")).endswith("/"):
+                cause = "a transformation needs one file, and this output is a folder of parts"
+                fix = "remove it, and use rowlift transform on the folder"
+                raise PipelineError(cause, fix, endpoint.transformation.place)
             from rowlift.runtime.lastmile.checks import check, conceals
 
             check(endpoint.transformation, format_written(endpoint), catalog)

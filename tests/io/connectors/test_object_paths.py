@@ -219,7 +219,7 @@ def test_rejects_that_cannot_be_uploaded_stay_here_and_hold_back_the_output(fold
     [
         ("-i URL/none.csv", "there is no such object"),
         ("-i in.csv -o s3://no-such-bucket/o.csv", "NoSuchBucket"),
-        ("-i in.csv -o URL/folder/", "cannot be a folder"),
+        ("-i in.csv -o o.csv --rejects URL/folder/", "cannot be a folder"),
         ("-i in.csv -o URL/a/../o.csv", "a part that is empty"),
         ("-i in.csv -o hdfs://user:hunter2@host/o.csv", "starts with hdfs:// is not supported"),
         ("-i in.csv -o s3://user:hunter2@host/o.csv", "the name of a bucket"),

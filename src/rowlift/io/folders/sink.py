@@ -159,7 +159,7 @@ class FolderSink(EpochSink):
 
     def _scratch(self) -> str:
         if not self._scratch_folder:
-            shared = self._folder.remote and getattr(self._workers, "scratch", None)
+            shared = self._folder.remote and self._workers and self._workers.scratch
             with self._failures():
                 private = self._stack.enter_context(private_folder(shared or self._folder.home))
                 os.mkdir(scratch := os.path.join(private, "open"))
@@ -334,9 +334,7 @@ class FolderSink(EpochSink):
         """The folder in which a prepared commit waits. It outlasts a kill."""
         if self._folder.remote:
             digest = blake2b(self._name.encode(), digest_size=8).hexdigest()
-            return os.path.abspath(
-                f"{getattr(self._whole_shape, 'state', '.rowlift')}/parts-{self._writer}-{digest}"
-            )
+            return os.path.abspath(f"{self._whole_shape.state}/parts-{self._writer}-{digest}")
         name = os.path.basename(self._folder.path)[:64]
         return os.path.join(self._folder.home, f".rowlift-{name}-{self._writer}")
 

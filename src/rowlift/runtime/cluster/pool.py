@@ -180,7 +180,7 @@ def ray_pool(
         cluster = _Cluster(scratch, [*inputs, scratch] if shares_scratch else inputs)
         size = size or max(int(cluster.ray.cluster_resources().get("CPU", 0)), 1)
         with Pool(size, partial(_Actor, cluster)) as pool:
-            pool.on_close = cluster.close
+            pool.on_close, pool.scratch = cluster.close, scratch
             yield pool.start(), scratch
 
 

@@ -19,7 +19,8 @@ from msgspec.structs import replace
 from rowlift.io.rejects.replay import Mark, MessagesChunk, RejectEntry, ReplayChunk, entries_of
 from rowlift.model.errors import Place
 from rowlift.model.flow import Chunk, Sample, Source
-from rowlift.model.specs import Endpoint
+from rowlift.model.specs import Endpoint, is_address
+from rowlift.runtime.endpoints import is_folder, output_path
 from rowlift.runtime.state_file import StateFile, digest, place_of
 from rowlift.runtime.tapped_source import TappedSource
 from rowlift.runtime.verdicts import Verdict
@@ -44,6 +45,9 @@ def _key_of(endpoint: Endpoint) -> bytes | None:
 
     None for a file, which keeps nothing from earlier replays.
     """
+    if is_folder(endpoint):
+        path = output_path(endpoint)
+        return digest("folder", path if is_address(path) else os.path.realpath(path))
     return None if endpoint.type == "file" else place_of(endpoint)
 
 

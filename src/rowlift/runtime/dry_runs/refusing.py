@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.io.formats.registry import format_of
+from rowlift.io.connectors.file import default_format
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Columnar, Encoder, Part, Shape
 from rowlift.model.specs import Endpoint, Limits
@@ -39,9 +39,11 @@ def refusing_as(
     parameters = endpoint.parameters
     if endpoint.type != "file":
         return shown
-    format = parameters.get("format") or format_of(str(parameters.get("path", "-")))
+    path = str(parameters.get("path", "-"))
+    format, name = parameters.get("format") or default_format(path), "output"
+    name += "/" if path.endswith("/") else ""
     with tempfile.TemporaryDirectory() as folder:
-        stand_in = redirected(endpoint, os.path.join(folder, "output"), format)
+        stand_in = redirected(endpoint, os.path.join(folder, name), format)
         try:
             sink = catalog.open_sink(stand_in, shape, limits)
         # The steps can be shown while the destination is unfinished, or lacks a secret.

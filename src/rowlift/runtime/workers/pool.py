@@ -99,6 +99,7 @@ class Pool:
         self._first: Worker | None = None
         self._failure: BaseException | None = None
         self._closed = False
+        self.scratch: str | None = None
         self.on_close: Callable[[], object] | None = None
 
     def submit(
