@@ -5,7 +5,6 @@ Batching, retries and their order are the caller's, so that every destination ha
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -13,8 +12,6 @@ from msgspec import Struct
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import Encoded, Message
 from rowlift.model.specs import MIB, Limits
-
-_ANSWER = re.compile(r"((?:server answered|trigger raised) \w+): .*", re.S)
 
 
 class Outage(Exception):
@@ -27,11 +24,6 @@ class Outage(Exception):
         """The seconds that the destination asked the sender to wait, as with Retry-After."""
         self.denied = denied
         """Whether the destination refused the credentials, which a retry is unlikely to fix."""
-
-
-def without_answer(cause: str) -> str:
-    """Remove a web server's or a trigger's reply from a cause, since it may echo the records."""
-    return _ANSWER.sub(r"\1 (its text is left out, since it may quote a concealed value)", cause)
 
 
 class Refusal(Struct, frozen=True):

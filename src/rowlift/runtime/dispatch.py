@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -17,12 +17,12 @@ from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
-from rowlift.model.delivery import without_answer
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Part, Sample, Sink, Source
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.delivery.parts import Receipt, deliver
+from rowlift.runtime.delivery.redaction import Redactor, without_answer
 from rowlift.runtime.error_pages import is_error_page
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.report import Report
@@ -44,6 +44,8 @@ class Control(Struct, frozen=True, kw_only=True):
     on_commit: Callable[[], object] | None = None
     """Called when nothing is left to do but publish."""
     replay_log: ReplayLog | None = None
+    parameters: Sequence[object] = ()
+    """The destinations' parameters, whose credentials no failure may quote."""
     dispatch: Callable[..., Dispatch] | None = None
     """Called in place of `Dispatch`, by a run that has epochs."""
 
@@ -154,8 +156,13 @@ class Dispatch:
     def tick(self) -> None:
         """Called after each result, and while the source is silent. An epoch may end here."""
 
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self._control.parameters)
+
     def _told(self, port: int, cause: str) -> str:
-        return without_answer(cause) if gets_concealed(self._plan, port) else cause
+        cause, sink = self._redactor.text(cause), self._named[port][1]
+        return without_answer(cause, sink) if gets_concealed(self._plan, port) else cause
 
     def _account(self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]) -> None:
         if any(receipt.refused for receipt in receipts.values()):
@@ -181,7 +188,7 @@ class Dispatch:
         self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]
     ) -> Result:
         refused = [
-            (port, result.parts[port].lineages[position], problem)
+            (port, result.parts[port].lineages[position], self._redactor.problem(problem))
             for port, receipt in receipts.items()
             for position, problem in receipt.refused
         ]

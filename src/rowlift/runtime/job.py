@@ -109,6 +109,7 @@ class Job:
                 on_result=on_result,
                 on_commit=self.on_commit,
                 replay_log=log,
+                parameters=[it.parameters for it in self._endpoints],
             )
             sinks = [partial(self._open, endpoint) for endpoint in self._endpoints]
             rejects: RejectSink = RejectsFile(self._outputs.rejects)

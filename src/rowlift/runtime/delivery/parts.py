@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from rowlift.model import secrets
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import Problem, RunError
+from rowlift.model.errors import Problem, RowliftError, RunError
 from rowlift.model.flow import MessageSink, Part, Sink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.verdicts import Verdict
@@ -32,9 +32,21 @@ def deliver(
 ) -> None:
     """Write a part to a sink, with retries. `told` words a failure for the user."""
     deadline.renew()
-    if isinstance(sink, MessageSink):
-        _send(name, sink, part, deadline, receipt, told)
-        return
+    try:
+        if isinstance(sink, MessageSink):
+            _send(name, sink, part, deadline, receipt, told)
+        else:
+            _write(name, sink, part, deadline, receipt, told)
+    except Exception as error:
+        said = f"{type(error).__name__}: {error}"
+        if isinstance(error, RowliftError | BrokenPipeError) or (cause := told(said)) == said:
+            raise
+        raise RunError(f"{name}: {cause}", "check the destination, then run again") from None
+
+
+def _write(
+    name: str, sink: Sink, part: Part, deadline: RetryDeadline, receipt: Receipt, told: Told
+) -> None:
     for failures in count(1):
         try:
             refusals = sink.write(part) or ()
@@ -48,7 +60,7 @@ def deliver(
             if (cause := told(failure.cause)) == failure.cause:
                 raise
             # Replace the error's fix too, since it may be a trigger's hint that quotes a value.
-            raise RunError(cause, "check the database, then run again", failure.place) from None
+            raise RunError(cause, "check the destination, then run again", failure.place) from None
         deadline.wait(name, error, delay, denied=denied)
     receipt.taken = part.count - len(refusals)
     receipt.filtered = sum(it.filtered for it in refusals)

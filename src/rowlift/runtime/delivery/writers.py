@@ -31,6 +31,7 @@ class _RecordWriter(MessageSink):
 
     def __init__(self, sink: Sink, shape: Shape, limits: Limits) -> None:
         self._sink, self._shape, self._nesting = sink, shape, limits.nesting
+        self.wrapped = sink
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
         refusals, rows, positions = [], [], []

@@ -19,8 +19,8 @@ from rowlift.catalog import Catalog
 from rowlift.io.store import outbox
 from rowlift.io.store.outbox import Backlog, Destination
 from rowlift.model import secrets
-from rowlift.model.delivery import without_answer
 from rowlift.model.errors import PipelineError, Problem, RowliftError
+from rowlift.runtime.delivery.redaction import without_answer
 from rowlift.runtime.delivery.retry import (
     LONGEST_ASKED,
     LONGEST_WAIT,
@@ -200,15 +200,18 @@ class OutboxSender:
 
     def _record(self, outcome: AttemptOutcome, wait: float) -> None:
         problems = {number: self._mask.problem(it) for number, it in outcome.rejected}
-        error = outcome.error and self._mask.text(outcome.error)
-        if error and self._target.gets_concealed:
-            error = without_answer(error)
+        error = outcome.error and self._told(self._mask.text(outcome.error))
         self._settle(outcome.delivered, problems, wait, error)
         if error:
             self._retried += 1
             self._enter("paused" if outcome.denied else "retrying", error)
         elif (outcome.delivered or problems) and not (self._session and self._session.sender.held):
             self._enter("flowing", None)
+
+    def _told(self, cause: str) -> str:
+        if self._session and self._target.gets_concealed:
+            return without_answer(cause, self._session.writer)
+        return cause
 
     def _settle(
         self, delivered: list[int], problems: dict[int, Problem], wait: float, error: str | None
@@ -248,7 +251,7 @@ class OutboxSender:
             self._enter("paused", self._mask.error(error))
             self._pause()
             return _PROBE_SECONDS
-        self._enter("retrying", self._mask.error(error))
+        self._enter("retrying", self._told(self._mask.error(error)))
         self._close()
         self._faults += 1
         self._resume = time.monotonic() + (wait := backoff(self._faults))
