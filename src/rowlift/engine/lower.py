@@ -63,6 +63,7 @@ def lower(
         name=spec.name,
         project=catalog.project.id,
         route=spec.route,
+        concealed_key=(spec.input or Endpoint()).parameters.get("concealed_key", "reject"),
         limits=spec.limits,
     )
 

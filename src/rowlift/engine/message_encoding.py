@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from rowlift.engine.concealed_keys import unmarked
 from rowlift.engine.ledger import Ledger
 from rowlift.io.formats.json.encoding import encode_lines
 from rowlift.io.formats.messages import Messages, payload_of, record_of, syntax_of
@@ -67,6 +68,7 @@ class PortEncoder:
         data, refused = encode_lines(rows, limits.nesting)
         # The few chunks in which one fails are encoded one record at a time, to tell which.
         lines = None if refused else iter(data.split(b"\n"))
+        guarded = not self._port.objects and any(it.conceals for it in self._ledger.plan.named)
         messages, numbers = [], []
         for number, message, row in entries:
             try:
@@ -76,6 +78,8 @@ class PortEncoder:
                     payload = next(lines)
                 else:
                     payload = payload_of(row, message.content_type, limits.nesting)
+                if guarded:
+                    unmarked(message)
                 messages.append(within_limit(replace(message, payload=payload, via=via), limits))
                 numbers.append(number)
             except Invalid as invalid:

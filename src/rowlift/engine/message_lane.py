@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rowlift.engine.concealed_keys import settled, unmarked
 from rowlift.engine.message_encoding import carrying, within_limit
 from rowlift.engine.operations import Emit, Keep, Map, Set
 from rowlift.engine.plan import Plan
@@ -40,7 +41,7 @@ class MessageLane(RowLane):
 
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         super().__init__(plan, loaded, checks)
-        self._names |= {it.__name__: it for it in (record_of, carrying, within_limit)}
+        self._names |= {it.__name__: it for it in (record_of, carrying, within_limit, unmarked)}
         self._names |= {"current": CURRENT, "limits": plan.limits}
 
     def _operation(self, index: int, stop: int, observe: bool) -> list[str]:
@@ -80,12 +81,28 @@ class MessageLane(RowLane):
         return [*_DECODE, *super()._observation(index)]
 
     def _assignment(self, index: int, op: Set, holder: str, key: str) -> list[str]:
-        return ["stale = True", *super()._assignment(index, op, holder, key)]
+        lines = ["stale = True", *super()._assignment(index, op, holder, key)]
+        if op.rule.function.conceals and (way := self._plan.concealed_key) != "keep":
+            settle = self._name(partial(settled, op.rule.name, way))
+            new = f"None if type({holder}) is dict and {key} not in {holder} else {holder}[{key}]"
+            lines += [
+                "if message.position or message.kafka:",
+                f"    message = {settle}(message, value, {new})",
+                "    current.message = messages[number] = message",
+            ]
+        return lines
 
     def _transformed(self, index: int) -> str:
         if not self._loaded[index] or self._is_json_already(index):
             return "message"
-        return f"within_limit({self._call(self._loaded[index][0], 'message')}, limits)"
+        op = self._plan.ops[index]
+        assert isinstance(op, Map | Emit) and op.function
+        origin = op.function.origin
+        shows_device = op.calls_out or (
+            isinstance(origin, Entry) and origin.key == "inject-metadata"
+        )
+        given = "unmarked(message)" if shows_device else "message"
+        return f"within_limit({self._call(self._loaded[index][0], given)}, limits)"
 
     def _is_json_already(self, index: int) -> bool:
         """Whether this is a `cbor-to-json` on a file, whose reader has decoded the records."""

@@ -154,6 +154,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     name: str = ""
     project: str = ""
     route: Route = Route()
+    concealed_key: str = "reject"
+    """What becomes of a Kafka key or header that holds a value which a step conceals."""
     limits: Limits = Limits()
     messages: bool = False
     """Once bound: whether the input's chunks hold messages."""

@@ -126,3 +126,36 @@ def test_a_key_that_is_set_for_one_destination_reaches_no_other(relay):
     first = {"type": "kafka", "parameters": relay.brokers | {"topic": "out"}}
     records = relay.run({"steps": [{"transformer": rekey, "destination": first}]})
     assert sorted(it.key() for it in records) == [b"new", b"old"]
+
+
+EMAIL = "ada@example.org"
+COPIES = [
+    {"key": EMAIL},
+    {"key": json.dumps({"email": EMAIL.upper()})},
+    {"key": "7", "headers": [("from", EMAIL), ("trace", "1")]},
+    {"key": "7", "headers": [("trace", "1")]},
+]
+
+
+def hiding(relay, kind, *later, status=0, **reading):
+    value = [{"value": json.dumps({"n": n, "who": {"email": EMAIL}})} for n in range(len(COPIES))]
+    relay.source.write(map(dict.__or__, value, COPIES))
+    reading |= relay.brokers | {"topic": "in", "group": "g", "stop_at_end": True}
+    steps = [{"fields": {"who.email": {"type": kind}}}, *later]
+    source = {"type": "kafka", "parameters": reading}
+    return relay.run({"input": source, "steps": steps}, status=status)
+
+
+@pytest.mark.parametrize("kind", ["mask", "drop-field"])
+def test_a_record_whose_key_or_header_holds_a_concealed_value_is_rejected(relay, kind):
+    (record,) = hiding(relay, kind, {"destination": {"path": "values.jsonl"}}, status=3)
+    assert (record.key(), dict(record.headers())["trace"]) == (b"7", b"1")
+    codes = [it["errors"][0]["code"] for it in relay.folder.records("rejects.jsonl")]
+    assert codes == ["concealed_key"] * 3
+    assert len(relay.folder.records("values.jsonl")) == 4, "a file gets no keys"
+
+
+def test_such_a_key_is_not_put_into_the_payload_either(relay):
+    inject = {"transformer": {"type": "inject-metadata"}, "destination": {"path": "meta.jsonl"}}
+    hiding(relay, "mask", inject, status=3)
+    assert EMAIL not in relay.folder.read("meta.jsonl").lower()

@@ -19,6 +19,10 @@ class KafkaParts(Struct, frozen=True, array_like=True):
     """The headers that do not follow from the message's other fields."""
     event: str = ""
     """The message's id when it was read. A child of a fan-out has another."""
+    in_key: str = ""
+    """A concealed field whose value the key or the device still holds."""
+    in_header: str = ""
+    """A concealed field whose value a header still holds."""
 
     def packed(self) -> bytes:
         return msgpack.encode(self)
@@ -44,4 +48,5 @@ def with_key(message: Message, key: bytes | None) -> Message:
         message.position and message.device == device_of(parts.key)
     )
     device = device_of(key) if follows else message.device
-    return replace(message, device=device, kafka=replace(parts, key=key).packed())
+    left = "" if follows else parts.in_key
+    return replace(message, device=device, kafka=replace(parts, key=key, in_key=left).packed())
