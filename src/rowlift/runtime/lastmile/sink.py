@@ -73,6 +73,8 @@ class TransformedSink(Sink):
             private = {"path": staged.replace("$", "$$")}
             self._sink = open_sink(replace(endpoint, parameters=endpoint.parameters | private))
             self._stack = stack.pop_all()
+        # The transformer goes on adding to the stack that it was given.
+        self._stack.callback(stack.close)
         self.encoder = self._sink.encoder
 
     def use_workers(self, workers: Workers) -> bool:
