@@ -21,6 +21,7 @@ from rowlift.engine.analysis import library
 from rowlift.engine.analysis.attributes import attribute, call_cached, store_attribute
 from rowlift.engine.analysis.frames import enter_closure, enter_function
 from rowlift.engine.analysis.library import is_a
+from rowlift.engine.analysis.library_state import changed_global, is_installed
 from rowlift.engine.analysis.methods import (
     call_method,
     call_pure,
@@ -219,6 +220,10 @@ def _call_library(trace: Trace, atom: Known, arguments: Arguments) -> Value:
     constructor = is_a(atom.real, type) or name.endswith(".default_rng")
     if library.is_generator_module(module) and (not constructor or module.startswith("faker")):
         trace.change(atom, "draws from")
+    elif is_installed(atom.real):
+        if state := changed_global(atom.real):
+            trace.change(atom, f"changes the library's `{state}` through", key=("module", module))
+        trace.is_changed(atom, key=("module", module))
     trace.draw(name)
     return call_unknown(trace, f"`{name}`", arguments)
 
