@@ -32,7 +32,8 @@ def _summing(name: str, own: int, others: int) -> Callable[[Any, object], Any]:
         if result is NotImplemented or not isinstance(result, datetime | timedelta):
             return result
         carry, rest = divmod(own * nanoseconds_of(self) + others * nanoseconds_of(other), 1000)
-        return with_nanoseconds(result + timedelta(microseconds=carry), rest)
+        total: Any = result + timedelta(microseconds=carry)
+        return with_nanoseconds(total, rest)
 
     return add
 
@@ -45,7 +46,7 @@ def _coarse(value: Any) -> Any:
     return value
 
 
-def _count(duration: Any) -> int:
+def _count(duration: timedelta | NanoDuration) -> int:
     """The duration's length in nanoseconds."""
     seconds = duration.days * 86_400 + duration.seconds
     return seconds * 10**9 + duration.microseconds * 1000 + nanoseconds_of(duration)
