@@ -6,6 +6,8 @@
   commits nothing else.
 - A partition that is taken away is first given a moment for its acknowledgements. Those that come
   later are forgotten, and the next owner reads those records again.
+- A pipeline with state joins a group only as its one member. One that joins later takes partitions
+  from it for a moment, and leaves before it has read them.
 - The client never moves an offset by itself. If the next record is gone, the run stops.
 """
 
@@ -99,12 +101,15 @@ class KafkaSource:
         self.lost: str | None = None
         self.subscription = derived_id(config["group"], self._topic)
         self.committed: dict[int, int] = {}
+        self.alone = False
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
 
         # Only the polling thread uses the following attributes.
         self._offsets: deque[dict[int, int]] = deque()
         """For each chunk that is not yet stored, the next offset by partition."""
         self._stored = 0
+        self._expected: set[int] = set()
+        """With `alone`, the partitions that the first assignment must have."""
         self._ends: dict[int, int] = {}
         """With `stop_at_end`, where each unfinished partition ends."""
         self._paused = self._started = False
@@ -229,6 +234,7 @@ class KafkaSource:
             consumer.poll(0)
         self._started = True
         if not self._config["stop_at_end"]:
+            self._expected = set(topic.partitions) if self.alone else set()
             consumer.subscribe(
                 [self._topic],
                 on_assign=self._assigned,
@@ -365,7 +371,11 @@ class KafkaSource:
                     raise
 
     def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
-        committed, new = [], []
+        if self._expected - {it.partition for it in partitions}:
+            cause = f"the group {self._config['group']} has another member"
+            fix = "stop that one, or use another group. Use --workers to read faster"
+            raise self._error(f"{cause}, and two would each keep a part of the state", fix)
+        committed, new, self._expected = [], [], set()
         if partitions:
             committed = self._retrying(lambda: consumer.committed(partitions, _ANSWER), _SILENCE)
             self._note_committed(None, committed)

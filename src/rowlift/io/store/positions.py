@@ -40,6 +40,8 @@ class Positioned(Protocol):
     """A key that is equal for all readers that share offsets, whatever their pipelines' names."""
     committed: dict[int, int]
     """By partition, the offset from which the broker would send again. Any thread may read it."""
+    alone: bool
+    """Set before `chunks` if the pipeline has state, so that no other reader may share it."""
 
 
 def accept(connection: Connection, subscription: str, messages: list[Message]) -> list[Message]:

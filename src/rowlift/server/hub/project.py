@@ -226,7 +226,10 @@ class ServedProject:
                 del self._subscribers[name]
         for name in inputs.keys() - self._subscribers.keys():
             pipeline, spec = self._pipelines.named(name), versions[name].spec
-            subscriber = Subscriber(pipeline, spec, self.catalog, self._router, self._committer)
+            alone = bool(versions[name].state_owners)
+            subscriber = Subscriber(
+                pipeline, spec, self.catalog, self._router, self._committer, alone
+            )
             self._subscribers[name] = inputs[name], subscriber
 
     def outcome_of(self, file: str) -> PipelineStatus | None:
@@ -269,5 +272,6 @@ def _input_of(version: Version) -> object:
     endpoint = version.spec.input
     assert endpoint
     with suppress(RowliftError):
-        return endpoint.type, secrets.resolve(endpoint.parameters), version.spec.limits
+        parameters = secrets.resolve(endpoint.parameters)
+        return endpoint.type, parameters, version.spec.limits, bool(version.state_owners)
     return None

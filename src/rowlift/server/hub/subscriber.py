@@ -37,7 +37,10 @@ class Subscriber:
         catalog: Catalog,
         router: Router,
         committer: Committer,
+        alone: bool,
     ) -> None:
+        """`alone` says that the pipeline has state, and so must read every partition."""
+        self._alone = alone
         assert spec.input
         self._pipeline, self._endpoint, self._limits = pipeline, spec.input, spec.limits
         self._catalog, self._router, self._committer = catalog, router, committer
@@ -95,6 +98,8 @@ class Subscriber:
 
     def _follow(self, source: Source) -> None:
         self._trusted_at = time.monotonic() + _SECONDS_TO_TRUST
+        if isinstance(source, Positioned):
+            source.alone = self._alone
         source.probe(Wanted())
         store = partial(self._store, source if isinstance(source, Positioned) else None)
         chunks = (it for it in source.chunks() if not isinstance(it, Sample))
