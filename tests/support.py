@@ -87,10 +87,7 @@ class Folder:
         uneven JSON does not, and then the test only compares rows with rows.
         """
         from rowlift.engine.column_lane import ColumnLane
-        from rowlift.io.formats.json import line_chunks
 
-        # After uneven JSON, a process tries tables less often, and earlier tests must not count.
-        line_chunks._TABLES = type(line_chunks._TABLES)()
         outcomes = []
         for lift in False, True:
             with patch.object(ColumnLane, "run", autospec=True, side_effect=ColumnLane.run) as lane:

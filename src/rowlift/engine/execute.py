@@ -12,6 +12,7 @@ from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.engine.program import Program
+from rowlift.engine.projection import projection_of
 from rowlift.engine.remainders import Batch
 from rowlift.engine.result import (
     Reason,
@@ -25,6 +26,7 @@ from rowlift.engine.watch import Mark
 from rowlift.model.current import CURRENT
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Chunk, Lineage
+from rowlift.model.projection import projected
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
@@ -110,7 +112,8 @@ class Engine:
         """The rejects for records of an executed chunk that ports refused. Calls no function."""
         from rowlift.io.rejects import pack
 
-        decoded = chunk.decode(False)
+        with projected(projection_of(plan)):
+            decoded = chunk.decode(False)
         # A port was owed whatever it refused, so what a replay had left to do no longer matters.
         ledger = Ledger(plan, len(decoded.records), {})
         ledger.fan_outs = fan_outs or ledger.fan_outs

@@ -15,6 +15,7 @@ from zlib import crc32
 
 from msgspec import Raw, ValidationError, json
 
+from rowlift.io.formats.json.codec import FAILURES, exact_decoder
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Lineage
 from rowlift.model.identities import Siblings
@@ -31,6 +32,14 @@ def text_of(children: Sequence[Any]) -> bytes:
         return _ENCODER.encode(children)
     except (TypeError, ValueError, OverflowError):
         return _ENCODER.encode(list(map(ascii, children)))
+
+
+def _respelled(text: bytes) -> bytes:
+    """The text that fully decoded children give, since a replay may read other paths of them."""
+    try:
+        return _ENCODER.encode(exact_decoder(Any).decode(text))
+    except FAILURES:
+        return text
 
 
 class _Checksums:
@@ -66,6 +75,7 @@ class FanOuts:
         self._texts: dict[tuple[Lineage, int | None], bytes] = {}
         self._followed: dict[tuple[Lineage, int | None], int] = {}
         self._checksums: dict[bytes, _Checksums] = {}
+        self.may_hold_raw = False
 
     def __bool__(self) -> bool:
         return bool(self._texts)
@@ -76,6 +86,8 @@ class FanOuts:
     def part_at(self, starts: Sequence[int]) -> list[FanOuts]:
         """Move the fan-outs from origin `starts[0]` onward into new objects, one for each start."""
         parts = [FanOuts() for _ in starts]
+        for part in parts:
+            part.may_hold_raw = self.may_hold_raw
         for key in [it for it in self._texts if it[0][0] >= starts[0]]:
             parts[bisect_right(starts, key[0][0]) - 1]._texts[key] = self._texts.pop(key)
         return parts
@@ -116,7 +128,7 @@ class FanOuts:
 
     def _checksums_of(self, text: bytes) -> _Checksums:
         if text not in self._checksums:
-            self._checksums[text] = _Checksums(text)
+            self._checksums[text] = _Checksums(_respelled(text) if self.may_hold_raw else text)
         return self._checksums[text]
 
 

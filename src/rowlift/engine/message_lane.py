@@ -15,17 +15,23 @@ from rowlift.engine.concealed_keys import settled, unmarked
 from rowlift.engine.message_encoding import carrying, within_limit
 from rowlift.engine.operations import Emit, Keep, Map, Set
 from rowlift.engine.plan import Plan
+from rowlift.engine.projection import projection_of
 from rowlift.engine.row_lane import RowLane, indent, isolated
-from rowlift.io.formats.messages import record_of
+from rowlift.io.formats.json.records import RecordDecoder
+from rowlift.io.formats.messages import record_of, syntax_of
 from rowlift.model.current import CURRENT
 from rowlift.model.functions import Entry, Loaded
+from rowlift.model.messages import JSON
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     from rowlift.engine.function_state import FunctionState
     from rowlift.steps.schema import Checks
 
-_DECODE = ["if row is None:", "    row = record_of(message, limits.nesting)"]
+_DECODE = [
+    "if row is None:",
+    "    row = ready.pop(number, None) or record_of(message, limits.nesting, load)",
+]
 _ENCODE = [
     "if stale:",
     "    messages[number] = message = carrying(row, message, limits)",
@@ -42,7 +48,34 @@ class MessageLane(RowLane):
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
         super().__init__(plan, loaded, checks)
         self._names |= {it.__name__: it for it in (record_of, carrying, within_limit, unmarked)}
-        self._names |= {"current": CURRENT, "limits": plan.limits}
+        self._decoder = RecordDecoder(projection_of(plan), plan.limits.nesting)
+        self._ready: dict[int, Row | None] = {}
+        """By number, the payloads that were decoded together for the first operation of a span."""
+        self._names |= {"current": CURRENT, "limits": plan.limits, "ready": self._ready}
+        self._names["load"] = self._decoder.load_value
+
+    def run(
+        self,
+        span: range,
+        rows: Sequence[Row],
+        numbers: Sequence[int],
+        ledger: Any,
+        *more: Any,
+        **how: bool,
+    ) -> tuple[list[Row], list[int]]:
+        op = self._plan.ops[span.start] if span else None
+        if op and not (op.emits or op.on_payload or self._ready):
+            messages = ledger.messages
+            payloads = {
+                number: message.payload
+                for row, number in zip(rows, numbers, strict=True)
+                if row is None and syntax_of((message := messages[number]).content_type) == JSON
+            }
+            self._ready.update(zip(payloads, self._decoder.values(payloads.values()), strict=True))
+        try:
+            return super().run(span, rows, numbers, ledger, *more, **how)
+        finally:
+            self._ready.clear()
 
     def _operation(self, index: int, stop: int, observe: bool) -> list[str]:
         op = self._plan.ops[index]
@@ -71,7 +104,9 @@ class MessageLane(RowLane):
         for row, number in zip(rows, numbers, strict=True):
             CURRENT.message = message = ledger.messages[number]
             try:
-                record = record_of(message, self._plan.limits.nesting) if row is None else row
+                record = self._ready.get(number) if row is None else row
+                if record is None:
+                    record = record_of(message, self._decoder.nesting, self._decoder.load_value)
                 slots.append(state.slot_of(record))
             except Exception:
                 slots.append(None)

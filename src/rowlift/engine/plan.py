@@ -14,6 +14,7 @@ from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Code
 from rowlift.model.messages import Route
 from rowlift.model.paths import Path
+from rowlift.model.projection import EVERYTHING, Projection
 from rowlift.model.specs import Endpoint, Limits
 
 OUTPUT = "output"
@@ -83,6 +84,10 @@ class Traits(Struct, frozen=True):
     """Whether its modules opened a file or a connection, which a second load would disturb."""
     sets_key: bool = False
     """Whether the operation can give its record a key, which only a message can hold."""
+    projection: Projection = EVERYTHING
+    """The paths that the operation reads, beside those that the plan names for it."""
+    passes_unread: bool = True
+    """Whether what the operation does not read may be in the records that it gives."""
 
     @property
     def keyed(self) -> bool:
@@ -149,6 +154,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether large parts stay in files of their own, which the supervisor passes on unread."""
     columnar_bytes: int = 0
     """Smaller chunks stay in the row lane, where they finish before Polars would have loaded."""
+    worker_bytes: int = 0
+    """Each worker's share of the input, if that is known."""
     gathered_bytes: int = 0
     """The most bytes of several small inputs that may share a chunk."""
     name: str = ""

@@ -10,6 +10,7 @@ from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Ledger
 from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan, SavedState
+from rowlift.engine.projection import projection_of
 from rowlift.engine.row_lane import RowLane
 from rowlift.model.flow import Decoded
 from rowlift.model.functions import Function, Loaded, State
@@ -32,6 +33,7 @@ class Program:
             for index, op in enumerate(plan.ops)
             if isinstance(op, Check) and index not in self.skipped
         }
+        self.projection = projection_of(plan)
         self.rows = RowLane(plan, loaded, self.checks)
         self.kernels: Kernels | None = None
         self.decoded: tuple[bytes, Decoded] | None = None

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
+from msgspec import Raw
+
 from rowlift.model.types import Row
 
 Value = TypeVar("Value")
 _WIDEST_DISPLAY = 64
-_FLAT = frozenset((str, int, float, bool, type(None)))
+_FLAT = frozenset((str, int, float, bool, type(None), Raw))
 
 
 def rows_from(names: Sequence[str], cells: Iterable[Sequence[Any]]) -> list[Row]:

@@ -94,12 +94,15 @@ class _WholePayload(Invalid):
         return list(self.problems)
 
 
-def record_of(message: Message, nesting: int) -> Row:
-    """Decode a payload as a record. Raises Invalid unless it is a JSON object or a CBOR map."""
+def record_of(message: Message, nesting: int, load: Callable[[bytes], Row] | None = None) -> Row:
+    """Decode a payload as a record. Raises Invalid unless it is a JSON object or a CBOR map.
+
+    `load` decodes JSON, if that is to be done only in part.
+    """
     syntax = syntax_of(message.content_type)
     try:
         if syntax == JSON:
-            return load_record(message.payload, nesting)
+            return load(message.payload) if load else load_record(message.payload, nesting)
         if syntax == CBOR:
             from rowlift.io.formats.cbor import reread
 

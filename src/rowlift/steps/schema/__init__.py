@@ -10,6 +10,7 @@ from rowlift.steps.schema.entities import (
     nested_rules,
     positions,
     required_names,
+    root_extra_fields,
     rules_of,
 )
 from rowlift.steps.schema.json_schema import to_json_schema
@@ -29,6 +30,7 @@ __all__ = [
     "nested_rules",
     "positions",
     "required_names",
+    "root_extra_fields",
     "rules_of",
     "settle",
     "to_json_schema",

@@ -153,6 +153,10 @@ def extra_fields_of(entity: Entity, mode: str) -> ExtraFields:
     return "keep" if idle else entity.extra_fields
 
 
+def root_extra_fields(schema: Schema) -> ExtraFields:
+    return extra_fields_of(Entities(schema).root, schema.mode)
+
+
 def columns_after(schema: Schema, columns: Iterable[str], flat: Collection[str] = ()) -> list[str]:
     """A record's fields after the schema step. Names in `flat` are keys, not paths."""
     root = Entities(schema).root

@@ -8,6 +8,7 @@ has no limit on nesting.
 from __future__ import annotations
 
 import gc
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -68,9 +69,15 @@ ENCODER = msgspec.json.Encoder(enc_hook=_verbatim, decimal_format="number")
 """This encoder is correct only for values that `are_plain` accepts or `make_plain` gives."""
 _encode = ENCODER.encode
 _encode_roughly = msgspec.json.Encoder(enc_hook=bool).encode
-_VALUE = msgspec.json.Decoder(float_hook=_fraction)
-RECORD = msgspec.json.Decoder(Row, float_hook=_fraction)
-RECORDS = msgspec.json.Decoder(list[Row], float_hook=_fraction)
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+
+
+def exact_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    """A decoder that keeps the spelling of each fraction whose type is not declared."""
+    return msgspec.json.Decoder(kind, float_hook=_fraction)
+
+
+_VALUE, RECORD = exact_decoder(Any), exact_decoder(Row)
 
 
 def loads(data: bytes | str, nesting: int = NESTING) -> Any:
@@ -93,9 +100,10 @@ def loads(data: bytes | str, nesting: int = NESTING) -> Any:
 
 
 def colons_in(data: bytes) -> int:
-    """An upper bound on the colons in the JSON, counting escaped ones in strings."""
-    escaped = b"\\" in data and b"u003" in data and data.count(b"\\u003a") + data.count(b"\\u003A")
-    return data.count(b":") + escaped
+    """The colons in the JSON, counting escaped ones in strings."""
+    if b"\\" in data and _ESCAPED_COLON.search(data):
+        return data.count(b":") + len(_ESCAPED_COLON.findall(data.replace(b"\\\\", b"__")))
+    return data.count(b":")
 
 
 def has_every_key(rows: list[Row], colons: int) -> bool:
@@ -106,7 +114,7 @@ def has_every_key(rows: list[Row], colons: int) -> bool:
         within = sum("".join(map(itemgetter(key), rows)).count(":") for key in keys)
         if sum(map(len, rows)) + within == colons:
             return True
-    return _encode_roughly(rows).count(b":") == colons
+    return colons_in(_encode_roughly(rows)) == colons
 
 
 def refuse_repeated_keys(data: bytes, value: Any) -> None:
@@ -199,7 +207,7 @@ def dumps(value: Any, nesting: int = NESTING) -> bytes:
         raise Invalid.because("unwritable", cause) from None
 
 
-_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UUID})
+_PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UUID, msgspec.Raw})
 _PLAIN_WITH_CARE = _PLAIN | {float, datetime, dict, list}
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.json.codec import loads
 from rowlift.io.formats.json.decoded import windows
+from rowlift.io.formats.json.line_chunks import MOST_BYTES_AS_ROWS
 from rowlift.io.formats.json.structure import (
     BETWEEN,
     CLOSERS,
@@ -118,7 +119,7 @@ class JsonDocument:
             else:
                 raise self._cut_short()
             yield end
-            size = min(size * _GROWTH, self._file.limits.chunk_bytes)
+            size = min(size * _GROWTH, self._file.limits.chunk_bytes, MOST_BYTES_AS_ROWS)
 
     def _scanned_cut(self, data: bytearray, last: bool) -> int:
         cut = 0

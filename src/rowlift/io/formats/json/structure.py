@@ -26,6 +26,8 @@ _STRING_CUT_OFF = re.compile(_OPEN_STRING + rb'(?:\\|"[ \t\r\n]*+)?\Z')
 _WORD = re.compile(rb'[^,"\[\]{}\r\n]*+')
 BETWEEN = re.compile(rb"(?:[ \t\r\n,]++|\xef\xbb\xbf)*+")
 _SEAM = re.compile(rb'\}[ \t\r\n,]*+(?=\{[ \t\r\n]*+"[^,:\]}])')
+_AS_BRACES = bytes.maketrans(b"[]", b"{}")
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 _WINDOWS = (1 << 11, 1 << 15, 1 << 19)
 
 
@@ -80,6 +82,17 @@ def spans(data: Bytes, *, whole: bool = False) -> Iterator[tuple[int, int]]:
             return
         yield start, end
         start = after(BETWEEN, data, end)
+
+
+def depth_exceeds(data: bytes, nesting: int) -> bool:
+    """Whether any of these valid JSON values has more than `nesting` levels."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_AS_BRACES, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
+    braces = b"".join(marks.split(b'"')[::2])
+    # Each pass takes away the innermost level.
+    while braces and nesting:
+        braces, nesting = braces.replace(b"{}", b""), nesting - 1
+    return bool(braces)
 
 
 class _Skipped(msgspec.Struct, gc=False):

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import msgspec
 
-from rowlift.io.formats.json.codec import (
-    FAILURES,
-    RECORD,
-    RECORDS,
-    colons_in,
-    deeper_than,
-    has_every_key,
-    load_record,
-)
+from rowlift.io.formats.json.codec import FAILURES
 from rowlift.io.formats.json.decoded import RowChunk, Rows
 from rowlift.io.formats.json.line_chunks import CONTEXT
+from rowlift.io.formats.json.records import current_decoder
 from rowlift.io.formats.json.structure import spans
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original
-from rowlift.model.types import Row
 
+_BRACE = ord("{")
 _RAW, _RAWS = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(list[msgspec.Raw])
 
 
@@ -36,13 +30,16 @@ class ValuesChunk(RowChunk, frozen=True):
 
     def decode(self, columnar: bool) -> Rows:
         data = self.piece.read()
-        located = cache(lambda: list(self._locate(data)))
+        decoder, found = current_decoder(self.nesting), self._objects(data)
+        located = cache(lambda: list(self._locate(data, found)))
+        texts = [text for _, text in located()] if found is None else map(bytes, found)
+        rows: list[Any] = decoder.values(texts)
         unreadable: list[tuple[Original, Problem]] = []
-        if (rows := self._all_at_once(data)) is None:
-            rows, readable = [], []
-            for line, text in located():
+        if not all(rows):
+            tried, rows, readable = rows, [], []
+            for (line, text), row in zip(located(), tried, strict=True):
                 try:
-                    rows.append(load_record(text, self.nesting))
+                    rows.append(decoder.load_value(text) if row is None else row)
                     readable.append((line, text))
                 except Invalid as bad:
                     unreadable.append((Original(line, raw=text, context=CONTEXT), bad.problems[0]))
@@ -53,33 +50,28 @@ class ValuesChunk(RowChunk, frozen=True):
 
         return Rows(rows, unreadable, self.lines_above + data.count(self.line_end), originals)
 
-    def _all_at_once(self, data: bytes) -> list[Row] | None:
+    def _objects(self, data: bytes) -> list[msgspec.Raw] | None:
+        """The text of each value, if all are valid objects."""
         try:
-            rows = RECORDS.decode(b"[%b]" % data) if self.in_array else RECORD.decode_lines(data)
+            values = _RAWS.decode(b"[%b]" % data) if self.in_array else _RAW.decode_lines(data)
         except FAILURES:
             return None
-        sound = not deeper_than(rows, self.nesting) and has_every_key(rows, colons_in(data))
-        return rows if sound else None
+        return values if all(memoryview(it)[0] == _BRACE for it in values) else None
 
-    def _locate(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+    def _locate(
+        self, data: bytes, objects: list[msgspec.Raw] | None
+    ) -> Iterator[tuple[int, bytes]]:
         """Each value's line and text."""
         line, counted = self.lines_above, 0
-        for start, end in self._spans(data):
+        for start, end in spans(data, whole=True) if objects is None else _spans(data, objects):
             line += data.count(self.line_end, counted, start)
             counted = start
             yield line, data[start:end]
 
-    def _spans(self, data: bytes) -> Iterable[tuple[int, int]]:
-        """The span of each value, from msgspec if all are valid objects, else the scanner."""
-        try:
-            values = _RAWS.decode(b"[%b]" % data) if self.in_array else _RAW.decode_lines(data)
-        except FAILURES:
-            return spans(data, whole=True)
-        if any(memoryview(value)[0] != ord("{") for value in values):
-            return spans(data, whole=True)
-        found, end = [], 0
-        for value in values:
-            start = data.index(b"{", end)
-            end = start + len(value)
-            found.append((start, end))
-        return found
+
+def _spans(data: bytes, objects: list[msgspec.Raw]) -> Iterator[tuple[int, int]]:
+    end = 0
+    for it in objects:
+        start = data.index(b"{", end)
+        end = start + len(it)
+        yield start, end

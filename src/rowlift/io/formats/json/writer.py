@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 from pickle import PickleBuffer
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from msgspec import Struct
 
@@ -37,6 +37,8 @@ class JsonEncoder(Struct, frozen=True):
     """What follows each record."""
     encoding: str
     nesting: int
+
+    takes_raw: ClassVar[bool] = True
 
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if isinstance(records, list):

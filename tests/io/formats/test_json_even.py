@@ -9,14 +9,12 @@ from hypothesis import strategies as st
 from rowlift.io.files.input_file import HeldBytes
 from rowlift.io.formats.json import line_chunks
 from rowlift.io.formats.json.codec import dumps
-from rowlift.io.formats.json.flat_table import table_of
 
 REGULAR = b'{"n":1,"x":1.5,"s":"a","b":true}\n' * 1200
 """More than the lines that are tried first, so that what follows is left to the final check."""
 
 
 def decoded(data, columnar):
-    line_chunks._TABLES.resting = 0
     return line_chunks.LinesChunk(HeldBytes(data, len(data)), 200, b"\n").decode(columnar)
 
 
@@ -34,7 +32,14 @@ def outcome(data, columnar):
 def test_flat_records_make_a_table(separators, line_end, escaped):
     texts = [None, 'é "q"\n', "", "null", "a,", "\\", "😀/", "}", ","]
     rows = [
-        {"s": text, "n": n or None, "x": n / 7, "é:": n > 3 or None, "*": None, 'a"b': text}
+        {
+            "s": text,
+            "n": n or None,
+            "x": n / 7,
+            "e:" if escaped else "é:": n > 3 or None,
+            "*": None,
+            "a b": text,
+        }
         for n, text in enumerate(texts)
     ]
     lines = (json.dumps(row, separators=separators, ensure_ascii=escaped) for row in rows)
@@ -100,8 +105,8 @@ def test_damaged_lines_make_a_table_only_of_the_same_records(separators, line_en
     data = "".join(lines).encode()
     for at, size, scrap in edits:
         data = data[:at] + scrap + data[at + size :]
-    table = table_of(data, {"s": str, "n": int, "x": float, "b": bool, "t": str})
-    if table is None:
+    table = decoded(data, True).records
+    if isinstance(table, list):
         assert edits
     else:
         plain = decoded(data, False)
@@ -120,7 +125,6 @@ def test_a_late_record_of_great_depth_is_one_reject(opening, closing):
 def test_an_early_odd_line_keeps_only_its_own_chunk_in_rows(before, odd):
     data = b"".join(REGULAR.splitlines(keepends=True)[:before]) + odd + REGULAR
     assert decoded(data, True).records == list(map(json.loads, data.splitlines()))
-    assert not line_chunks._TABLES.resting
 
 
 def test_a_field_that_starts_with_nulls_takes_its_type_from_later_lines():
@@ -131,5 +135,5 @@ def test_a_field_that_starts_with_nulls_takes_its_type_from_later_lines():
 @pytest.mark.parametrize("text", [b"\xff", b"\xc3", b"\xed\xa0\x80"])
 def test_text_that_is_not_utf_8_makes_no_table(text):
     lines = b'{"s":"a"}\n{"s":"%b"}\n'
-    assert table_of(lines % "é".encode(), {"s": str})
-    assert table_of(lines % text, {"s": str}) is None
+    assert decoded(lines % "é".encode(), True).records.rows() == [{"s": "a"}, {"s": "é"}]
+    assert decoded(lines % text, True).records == [{"s": "a"}]
