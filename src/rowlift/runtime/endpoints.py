@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from rowlift.io.connectors.file import (
     default_format,
     input_format,
     input_paths,
+    new_files_of,
 )
 from rowlift.io.connectors.file_names import leads_to
 from rowlift.io.formats.registry import FORMATS, format_of
@@ -25,12 +27,15 @@ from rowlift.model.specs import Endpoint, Limits, PipelineSpec, is_address
 from rowlift.runtime.options import Options
 from rowlift.runtime.result_path import result_path
 
+if TYPE_CHECKING:
+    from rowlift.io.connectors.new_files import NewFiles
+
 
 class Inputs:
     """The source that a pipeline and its options name."""
 
-    incremental = False
-    """Whether these are files of which only the new are read. It is then `Resumable`."""
+    new_files: NewFiles | None = None
+    """Set if these are files of which only the new are read. `resume` must then come first."""
 
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
@@ -44,19 +49,33 @@ class Inputs:
             endpoint = replace(endpoint, parameters=kept)
         self.endpoint = catalog.resolve_endpoint(endpoint, "source")
         is_file = self.endpoint.type == "file"
-        self.paths = input_paths(self.endpoint, exclude) if is_file else []
+        self.new_files = new = (
+            new_files_of(self.endpoint, exclude, spec.folder) if is_file else None
+        )
+        if new:
+            # Until `resume`, the first file of each path, glob or folder stands for the rest.
+            self.paths = list({written: path for path, written in new.found[::-1]}.values())[::-1]
+        else:
+            self.paths = input_paths(self.endpoint, exclude) if is_file else []
         self.format = input_format(self.endpoint, self.paths) if is_file else None
         sizes = [os.path.getsize(it) if os.path.isfile(it) else None for it in self.paths]
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
         """The total size of the inputs in bytes, if known."""
 
+    @property
+    def incremental(self) -> bool:
+        return self.new_files is not None
+
     def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
-        raise NotImplementedError
+        assert self.new_files
+        self.new_files.resume(saved, reached)
+        self.paths, self.size = [path for path, _ in self.new_files.found], self.new_files.size
+        return bool(self.paths)
 
     def open(self, limits: Limits) -> Source:
         source = self._catalog.open_source(self.endpoint, limits)
         if isinstance(source, FileSource):
-            source.exclude = self._exclude
+            source.exclude, source.new_files = self._exclude, self.new_files
         return source
 
 

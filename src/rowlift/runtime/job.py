@@ -130,8 +130,11 @@ class Job:
         """Open the source where the last run left it, if it can be. None if nothing is new."""
         resumption = None
         # Which files are new decides the size of their chunks.
-        if self.inputs.incremental and not (resumption := new_resumption()).resume(self.inputs):
-            return None
+        if files := self.inputs.new_files:
+            any_new = (resumption := new_resumption()).resume(self.inputs)
+            self.report.notes += files.notes
+            if not any_new:
+                return None
         plan, source = self._chunked(prepare(self._plan, pool), pool)
         with ExitStack() as unused:
             unused.callback(source.close)
@@ -221,7 +224,7 @@ class Job:
 
 def _run_id(pipeline: str, inputs: Inputs) -> str:
     """The run's id. Runs on the same unchanged files share it, so that their rejects are equal."""
-    if inputs.size is None:
+    if inputs.size is None or inputs.new_files:
         return os.urandom(8).hex()
     files = [(os.path.abspath(path), os.stat(path)) for path in inputs.paths]
     stamps = [(path, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for path, it in files]

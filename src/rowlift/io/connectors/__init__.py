@@ -28,6 +28,7 @@ INDEX = {
     "pubsub": "gcp-pubsub",
 }
 HELPERS = """
-    broker_access cloud_calls file_append file_lines file_names kafka_client line_protocol
-    mqtt_client mqtt_session name_patterns object_names service_account sql stored_points
+    broker_access cloud_calls file_append file_commits file_lines file_names kafka_client
+    line_protocol mqtt_client mqtt_session name_patterns new_files object_names service_account
+    sql stored_points
 """

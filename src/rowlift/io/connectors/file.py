@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, Literal, cast
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec.structs import replace
 
@@ -13,8 +15,14 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.values import Count, Word, value_type
-from rowlift.io.connectors.file_names import expand, is_left_out, partition_of, partitions_in
-from rowlift.io.files.compression import archive_of
+from rowlift.io.connectors.file_names import (
+    expand,
+    is_left_out,
+    name_of,
+    partition_of,
+    partitions_in,
+)
+from rowlift.io.files.compression import archive_of, compression_of
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
 from rowlift.io.formats.options import Side
@@ -24,8 +32,12 @@ from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Sink, Wanted
 from rowlift.model.specs import Endpoint, Limits, ReadOptions, WriteOptions, is_address
 
+if TYPE_CHECKING:
+    from rowlift.io.connectors.new_files import NewFiles
+
 Config = dict[str, Any]
-Found = list[tuple[str, Partition]]
+Found = list[tuple[str, str]]
+"""Each file, with the path, glob or folder that stands for it."""
 
 FOLDER_OR_FILE = "name a file in it, or end the path in / for a folder of parts"
 
@@ -58,12 +70,15 @@ class FileSource:
     def __init__(self, config: Config, folder: str, limits: Limits) -> None:
         self.exclude: Collection[str] = ()
         """Paths to leave out of a glob or a folder. Set this before `probe`."""
+        self.new_files: NewFiles | None = None
+        """Set this before `probe` to read only those."""
         self._config, self._folder, self._limits = config, folder, limits
         self._file: InputFile | None = None
         self._items: Iterator[Sample | Chunk] = iter(())
 
     def probe(self, wanted: Wanted) -> Sample:
-        found = _found(self._config, self._folder, self.exclude)
+        new = self.new_files
+        found = new.found if new else _found(self._config, self._folder, self.exclude)
         plain = [path for path, _ in found if not archive_of(path)]
         formats = {path: _format(self._config, path, ReadOptions) for path in plain}
         if len(plain) == len(found):
@@ -79,18 +94,33 @@ class FileSource:
         """Each file in turn. An archive, which has no entry in `formats`, gives the files in it."""
         config, limits = self._config, self._limits
         options = cache(lambda name: FORMATS[name].configured(ReadOptions, config))
-        for path, partition in found:
+        for path, written in found:
+            partition = partition_of(path, written, self._folder)
+            span = self.new_files.span(path) if self.new_files else None
             if path in formats:
-                yield InputFile(path, options(formats[path]), limits), partition
-                continue
-            from rowlift.io.files.archives import members
+                file = InputFile(path, options(formats[path]), limits, span=span)
+                yield file, partition | self._source_field(path, written)
+            else:
+                from rowlift.io.files.archives import members
 
-            own = ReadOptions(compression=config.get("compression"), members=config.get("members"))
-            left_out = partial(is_left_out, rejects=config.get("format") == "rejects")
-            for inner, member in members(InputFile(path, own, limits), left_out):
-                name = _member_format(config, whole := f"{path}/{inner}")
-                file = InputFile(whole, replace(options(name), compression=None), limits, member)
-                yield file, partition | partitions_in(inner, whole)
+                own = ReadOptions(
+                    compression=config.get("compression"), members=config.get("members")
+                )
+                left_out = partial(is_left_out, rejects=config.get("format") == "rejects")
+                file = InputFile(path, own, limits, span=span)
+                for inner, member in members(file, left_out):
+                    name = _member_format(config, whole := f"{path}/{inner}")
+                    fields = partitions_in(inner, whole) | self._source_field(path, written, inner)
+                    unpacked = replace(options(name), compression=None)
+                    yield InputFile(whole, unpacked, limits, member), partition | fields
+            if self.new_files:
+                self.new_files.finished(file)
+
+    def _source_field(self, path: str, written: str, *within: str) -> Partition:
+        if not (field := self._config.get("source_field")):
+            return {}
+        name = "/".join([name_of(path, written, self._folder), *within])
+        return {field: os.fsencode(name).decode(errors="backslashreplace")}
 
     def _read(
         self, files: Iterator[tuple[InputFile, Partition]], wanted: Wanted
@@ -99,6 +129,10 @@ class FileSource:
             options = self._file.options
             format = FORMATS[options.format or ""]
             items = read(self._file, wanted)
+            if self.new_files and self._file.span:
+                items = self.new_files.following(self._file, items)
+            if (field := self._config.get("source_field")) and not format.replays:
+                items = _without_clash(items, field)
             if not format.replays and (partition or self._file.encoding):
                 items = with_provenance(items, wanted, partition, self._file.encoding)
             sample = next(items)
@@ -124,6 +158,36 @@ class FileSource:
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _without_clash(items: Iterator[Sample | Chunk], field: str) -> Iterator[Sample | Chunk]:
+    sample = cast(Sample, next(items))
+    if field in (sample.columns or ()) or any(field in row for row in sample.rows):
+        cause = f'the file has a field "{field}" of its own'
+        raise RunError(cause, "give input.source_field another name", Place(sample.source))
+    return chain([sample], items)
+
+
+def new_files_of(endpoint: Endpoint, exclude: Collection[str], project: str) -> NewFiles | None:
+    """The files of an incremental source, which `NewFiles.resume` narrows to the new ones."""
+    config = _configured(endpoint)
+    if not config.get("incremental") or config.get("format") == "rejects":
+        return None
+    from rowlift.io.connectors.new_files import NewFiles
+
+    def format_of_lines(path: str) -> str | None:
+        format = FORMATS.get(config.get("format") or format_of(path) or "")
+        packed = archive_of(path) or compression_of(path, config.get("compression"))
+        plain = (
+            not packed and "\n".encode(config.get("encoding", "utf-8")).lstrip(BOM_UTF8) == b"\n"
+        )
+        return (
+            format.key if format and format.grows and plain and not config.get("records") else None
+        )
+
+    listing: dict[str, Any] = {}
+    found = _found(config, endpoint.folder, exclude, listing)
+    return NewFiles(found, listing, project, format_of_lines, config.get("changed", "stop"))
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
@@ -165,6 +229,9 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     if archive_of(path):
         fix = "write a compressed file, such as .csv.gz"
         raise PipelineError("rowlift reads zip and tar archives, and writes none", fix, Place(path))
+    if shape.epochs and not shape.endless and is_address(path):
+        cause = "an incremental run cannot add to an object"
+        raise PipelineError(cause, "end the address with / for a folder of parts", Place(path))
     if shape.endless and is_address(path):
         cause = "records that never end cannot be added to an object"
         fix = "end the address in / for a folder of parts, or write a file"
@@ -174,10 +241,13 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
     name = _format(config, path, WriteOptions)
     _check_options(config, [name], "output")
     options = FORMATS[name].configured(WriteOptions, config)
-    if shape.endless:
+    if shape.endless or shape.epochs:
         from rowlift.io.connectors.file_append import open_appending
+        from rowlift.io.connectors.file_commits import CommittedFile
 
-        return open_appending(path, options, limits)
+        lines = open_appending(path, options, limits, shape.endless)
+        at_once = shape.endless or not lines.is_file
+        return lines if at_once else CommittedFile(path, lines, shape.writer)
     write = FORMATS[name].write
     assert write
     file = OutputFile(path, options, limits)
@@ -200,7 +270,7 @@ def input_paths(endpoint: Endpoint, exclude: Collection[str] = ()) -> list[str]:
 
 def input_format(endpoint: Endpoint, paths: Sequence[str]) -> str | None:
     """The format that is set, or else the one that the first input's name means."""
-    return _configured(endpoint).get("format") or format_of(paths[0])
+    return _configured(endpoint).get("format") or format_of(paths[0] if paths else "")
 
 
 def _configured(endpoint: Endpoint) -> Config:
@@ -208,7 +278,9 @@ def _configured(endpoint: Endpoint) -> Config:
         return _SOURCE.configure("source", endpoint.parameters, endpoint.folder) or {}
 
 
-def _found(config: Config, folder: str, exclude: Collection[str]) -> Found:
+def _found(
+    config: Config, folder: str, exclude: Collection[str], listing: dict[str, Any] | None = None
+) -> Found:
     if not (written := config.get("path")):
         raise PipelineError("there is no input", "give one with -i, or set input.path")
     names = [written] if isinstance(written, str) else written
@@ -216,9 +288,9 @@ def _found(config: Config, folder: str, exclude: Collection[str]) -> Found:
         raise PipelineError("standard input can be read only once", "give - once")
     rejects = config.get("format") == "rejects"
     return [
-        (path, partition_of(path, name, folder))
+        (path, name)
         for name in names
-        for path in expand(name, folder, exclude, rejects=rejects)
+        for path in expand(name, folder, exclude, rejects=rejects, listing=listing)
     ]
 
 
@@ -250,6 +322,7 @@ def _member_format(config: Config, path: str) -> str:
 
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
     taken = {"path", "format", "compression", "allow_empty", "members"}
+    taken |= {"incremental", "changed", "source_field"}
     taken |= {it.name for it in _FOLDER}
     taken = taken.union(*(FORMATS[it].options for it in {*formats}))
     for option in config:

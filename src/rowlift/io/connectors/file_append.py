@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from rowlift.io.connectors.file_lines import GrowingFile, write_all
+from rowlift.io.files.appending import size_of
 from rowlift.io.files.compression import compression_of
 from rowlift.io.formats.cells import line_end_of
 from rowlift.io.formats.delimited.dialect import delimiter_of
@@ -23,12 +24,15 @@ from rowlift.model.flow import Part, Sink
 from rowlift.model.specs import Limits, WriteOptions
 
 
-def open_appending(path: str, options: WriteOptions, limits: Limits) -> Sink:
+def open_appending(
+    path: str, options: WriteOptions, limits: Limits, endless: bool = True
+) -> Appending:
     """Open a sink that appends. The file is not touched before the first record."""
     place = Place("standard output" if path == "-" else path)
-    cause = "records that never end cannot be added to"
+    cause = "records that never end" if endless else "the records of an incremental run"
+    cause += " cannot be added to"
     if options.format not in ("jsonl", "csv", "tsv"):
-        fix = "write JSON Lines or CSV, and convert that with another run"
+        fix = "write JSON Lines or CSV; or end the path with / for a folder of parts"
         raise PipelineError(f"{cause} the format {options.format}", fix, place)
     if compression_of(path, options.compression):
         raise PipelineError(f"{cause} a compressed file", "write it uncompressed", place)
@@ -64,7 +68,7 @@ class _Stream:
             self._file.close()
 
 
-class _Appending(Sink):
+class Appending(Sink):
     immediate = True
 
     def __init__(self, path: str, options: WriteOptions) -> None:
@@ -76,6 +80,20 @@ class _Appending(Sink):
         else:
             line_end, quotes = line_end_of(options).encode(), options.format != "jsonl"
             self._target = GrowingFile(path, line_end, self._is_whole, quotes=quotes)
+
+    def divert(self, staged: str) -> None:
+        """Write to another file from now on, whose lines the caller will add to this one."""
+        self._target.close()
+        self._target = _Stream(staged)
+        if size_of(self._path):
+            with open(self._path, "rb") as file:
+                if file.seek(-1, os.SEEK_END) and file.read(1) != b"\n":
+                    fix = "end its last line, or remove it if it is incomplete"
+                    raise RunError("the file ends in the middle of a line", fix, Place(self._path))
+
+    @property
+    def is_file(self) -> bool:
+        return isinstance(self._target, GrowingFile)
 
     def _is_whole(self, line: bytes) -> bool:
         raise NotImplementedError
@@ -94,7 +112,7 @@ class _Appending(Sink):
         self.commit()
 
 
-class _JsonLines(_Appending):
+class _JsonLines(Appending):
     def __init__(self, path: str, options: WriteOptions, limits: Limits) -> None:
         super().__init__(path, options)
         encoding = codecs.lookup(options.encoding).name
@@ -113,7 +131,7 @@ class _JsonLines(_Appending):
         return True
 
 
-class _Delimited(_Appending):
+class _Delimited(Appending):
     """Appends CSV or TSV, with the columns of the file's header or else of the first records."""
 
     refuses = True
@@ -123,6 +141,11 @@ class _Delimited(_Appending):
         delimiter = delimiter_of(options.delimiter, options.format)
         self.encoder = DelimitedEncoder(options, delimiter, line_end_of(options))
         self._columns: tuple[str, ...] = ()
+
+    def divert(self, staged: str) -> None:
+        super().divert(staged)
+        if self._options.header:
+            self._columns = self._header() if size_of(self._path) else ()
 
     def write(self, part: Part) -> Sequence[Refusal]:
         if not part.count:

@@ -83,7 +83,7 @@ class GrowingFile:
         if began is not None and self._quotes:
             end = _last_record_end(file, began)
         else:
-            end = _last_line_end(file, size)
+            end = last_line_end(file, size)
         if end == size:
             return
         file.seek(end)
@@ -109,7 +109,7 @@ def _state_of(file: BinaryIO) -> tuple[int, int]:
     return status.st_ino, status.st_size
 
 
-def _last_line_end(file: BinaryIO, size: int) -> int:
+def last_line_end(file: BinaryIO, size: int) -> int:
     for stop in range(size, 0, -MIB):
         start = file.seek(max(stop - MIB, 0))
         if (at := file.read(stop - start).rfind(b"\n")) >= 0:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from rowlift.catalog.paths import path_from
 from rowlift.io.connectors.name_patterns import TABLE_LOGS, WILDCARD, a_table
@@ -20,10 +21,18 @@ _BOOKKEEPING = re.compile(r"~\$.*|_SUCCESS|_(committed|started)_.*|_(common_)?me
 """What Excel, Spark and Hadoop leave beside the data."""
 
 
-def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool) -> list[str]:
+def expand(
+    written: str,
+    folder: str,
+    exclude: Collection[str],
+    *,
+    rejects: bool,
+    listing: dict[str, Any] | None = None,
+) -> list[str]:
     """A name that exists is taken as it is. Otherwise the files are sorted, and there is one.
 
     Files that are only found, never named, leave out `exclude` and, unless `rejects`, rejects.
+    With `listing`, which gains what a store says of each object, a folder may be empty.
     """
     path = written if written == "-" else path_from(folder, written)
     if path == "-" or (os.path.exists(path) and not os.path.isdir(path)):
@@ -31,7 +40,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
     if is_address(path):
         from rowlift.io.connectors.object_names import objects_at
 
-        if (matches := objects_at(path)) is None:
+        if (matches := objects_at(path, {} if listing is None else listing)) is None:
             return [path]
         cause = "there is no such object, and no input under or matching this name"
         exclude = [path_from(".", it) for it in exclude]
@@ -52,7 +61,7 @@ def expand(written: str, folder: str, exclude: Collection[str], *, rejects: bool
         if not is_left_out(file, rejects=rejects) and not leads_to(file, excluded)
         if not (outputs and _is_part_in(outputs, file))
     }
-    if not files:
+    if not files and (listing is None or not _exists(_root_of(path, written, folder))):
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
         raise RunError(cause, fix, Place(path))
     if not is_address(path):
@@ -96,14 +105,28 @@ def partition_of(file: str, written: str, folder: str) -> dict[str, str | None]:
     """The `key=value` folders between a folder, or the fixed start of a glob, and a file in it."""
     if "=" not in file:
         return {}
+    return partitions_in(os.path.relpath(file, _root_of(file, written, folder)), file)
+
+
+def name_of(file: str, written: str, folder: str) -> str:
+    """A file's path below a folder or the fixed start of a glob, or else its bare name."""
+    name = "." if file == "-" else os.path.relpath(file, _root_of(file, written, folder))
+    return os.path.basename(file) if name == "." else name
+
+
+def _root_of(file: str, written: str, folder: str) -> str:
     if is_address(root := path_from(folder, written)):
         from rowlift.io.connectors.object_names import root_of
 
-        root = root if root == file else root_of(root)
-    elif not os.path.exists(root):
-        fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
-        root = path_from(folder, str(Path(*fixed)))
-    return partitions_in(os.path.relpath(file, root), file)
+        return root if root == file else root_of(root)
+    if os.path.exists(root):
+        return root or "."
+    fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
+    return path_from(folder, str(Path(*fixed)))
+
+
+def _exists(root: str) -> bool:
+    return is_address(root) or os.path.isdir(root)
 
 
 def partitions_in(relative: str, file: str) -> dict[str, str | None]:

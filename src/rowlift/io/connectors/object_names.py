@@ -20,32 +20,37 @@ def root_of(address: str) -> str:
     return "/".join(takewhile(lambda part: not WILDCARD.search(part), parts))
 
 
-def objects_at(address: str) -> list[str] | None:
-    """The objects under a prefix or a glob. None if the address names one object."""
+def objects_at(address: str, listing: dict[str, Any]) -> list[str] | None:
+    """The objects under a prefix or a glob. None if the address names one object.
+
+    `listing` gains what the store says of each, by address.
+    """
     key = split(address)[2]
     bucket = "/".join(address.split("/")[:3])
     with failures("read", address):
-        if key and not key.endswith("/") and _is_object(address):
+        if key and not key.endswith("/") and (about := _object(address)):
+            listing[address] = about
             return None
         store, parts = located(address)[0], list(filter(None, key.split("/")))
         fixed = root_of(address).split("/")[3:]
         pattern = parts[len(fixed) :]
-        names = list(_names(store, fixed))
+        names = {it["path"]: it for it in _listed(store, fixed)}
     found = [name for name in names if _matches(pattern, name.split("/")[len(fixed) :])]
     with failures("read", address):
         _refuse_tables(bucket, found, [*names, *_logs_above(store, fixed)] if found else [])
+    listing.update({f"{bucket}/{name}": names[name] for name in found})
     return [f"{bucket}/{name}" for name in found]
 
 
-def _is_object(address: str) -> bool:
+def _object(address: str) -> dict[str, Any] | None:
     try:
         found = describe(address)
     except BucketError as failure:
         # Permissions that are granted by object name need not cover a prefix or a pattern.
         if failure.denied and WILDCARD.search(address):
-            return False
+            return None
         raise
-    return found is not None and not _is_marker(found)
+    return found if found and not _is_marker(found) else None
 
 
 def _is_marker(about: dict[str, Any]) -> bool:
@@ -53,10 +58,10 @@ def _is_marker(about: dict[str, Any]) -> bool:
     return about["size"] == 0 and "." not in about["path"].rpartition("/")[2]
 
 
-def _names(store: Any, prefix: Sequence[str]) -> Iterator[str]:
+def _listed(store: Any, prefix: Sequence[str]) -> Iterator[dict[str, Any]]:
     with answers():
         for page in store.list("/".join(prefix) or None, chunk_size=1000):
-            yield from (it["path"] for it in page if not _is_marker(it))
+            yield from (it for it in page if not _is_marker(it))
 
 
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
@@ -77,7 +82,9 @@ def _logs_above(store: Any, prefix: Sequence[str]) -> Iterator[str]:
     for depth in range(len(prefix)):
         for log, most in ("_delta_log", 1), ("metadata", _MOST_LOG_FILES):
             try:
-                yield from islice(_names(store, [*prefix[:depth], log]), most)
+                yield from (
+                    it["path"] for it in islice(_listed(store, [*prefix[:depth], log]), most)
+                )
             except BucketError as failure:
                 if not failure.denied:
                     raise

@@ -23,6 +23,8 @@ from rowlift.io.files.stamps import Stamp, changed, require_unchanged, stamp_of
 from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.specs import MIB, Limits, ReadOptions, is_address
 
+FORGET = "read it again with rowlift state --forget"
+
 _MOST_LINES = 1 << 17
 """Roughly the most lines in a piece. A record costs memory however short it is."""
 _LINES_MEASURED_IN = 1 << 16
@@ -81,12 +83,30 @@ class Member(Struct, frozen=True):
     modified: float
 
 
-def _open(path: str) -> tuple[BinaryIO, int | None]:
+class Span(Struct, frozen=True):
+    """The bytes of a file that an incremental run reads. A header is read in any case."""
+
+    start: int
+    end: int
+    lines: int
+    """How many lines come before `start`."""
+    unfinished: bool = False
+    """Whether the file may still be being written, so that its last record may go on."""
+    stamp: Stamp = ()
+    tag: str | None = None
+    """The version that an object must have."""
+    tap: Callable[[Any], None] | None = None
+    """Is shown an object's bytes, from its very start."""
+
+
+def open_input(path: str, span: Span | None = None) -> tuple[BinaryIO, int | None]:
     """Open an input, and return it with its size, which is None for a stream."""
     if is_address(path):
         from rowlift.io.files.objects import ObjectReader
 
-        reader = ObjectReader(path)
+        reader = ObjectReader(path, span.tap if span else None)
+        if span and reader.tag != span.tag:
+            raise changed(path)
         return cast(BinaryIO, reader), reader.size
     file = open(sys.stdin.fileno() if path == "-" else path, "rb", buffering=0, closefd=path != "-")
     status = os.fstat(file.fileno())
@@ -106,22 +126,31 @@ class InputFile:
     """Text formats call `as_text`, then `peek`, `discard` and `pieces`. Others call `seekable`."""
 
     def __init__(
-        self, path: str, options: ReadOptions, limits: Limits, member: Member | None = None
+        self,
+        path: str,
+        options: ReadOptions,
+        limits: Limits,
+        member: Member | None = None,
+        span: Span | None = None,
     ) -> None:
         """`options.format` must be set. With a `member`, the path is only a name."""
         self.name = "standard input" if path == "-" else path
         self.options, self.limits = options, limits
         with self.failures():
             self._file, self.size = (
-                (cast(BinaryIO, member.content), member.size) if member else _open(path)
+                (cast(BinaryIO, member.content), member.size) if member else open_input(path, span)
             )
-        self._member = member
+        self._member, self.span = member, span
+        self.size = span.end if span else self.size
+        self.by_lines = False
+        """Whether the file is being cut into pieces, at any of which a later run could go on."""
         self.stream = self.size is None
         """Whether bytes arrive over time, as on a pipe."""
         local = not (self.stream or member or is_address(path))
         # A reader may close the file that it was given, so the check has a descriptor of its own.
         self._watched = os.dup(self._file.fileno()) if local else None
         self._stamp = (0, 0, 0) if self._watched is None else stamp_of(self._watched)
+        self._stamp = (span and span.stamp) or self._stamp
         compression = compression_of(path, options.compression)
         self._bytes = self._file
         # An object whose name and `Content-Encoding` both say gzip has been compressed once.
@@ -193,6 +222,8 @@ class InputFile:
             with self.failures():
                 # Stopping exactly at a large size spares `pieces` a copy of the buffer.
                 missing = size - len(self._buffer) if size > _READ_BYTES else _READ_BYTES
+                if self.span and self._bytes is self._file:
+                    missing = min(missing, self.span.end - self._file.tell())
                 data = self._bytes.read(min(missing, _READ_BYTES))
                 self.ended = not data
                 data = self._as_utf8(data)
@@ -222,6 +253,40 @@ class InputFile:
             return None
         return self.size - (self._offset if self.path else self._reported)
 
+    @property
+    def unfinished(self) -> bool:
+        return bool(self.span and self.span.unfinished)
+
+    @property
+    def left_unread(self) -> int:
+        """The size as stored of a last record that `pieces` left, as it may not be whole."""
+        return len(self._buffer_as_stored()) if self.unfinished else 0
+
+    def _buffer_as_stored(self) -> bytes:
+        if not (self._decoder and self.encoding):
+            return bytes(self._buffer)
+        text = self._buffer.decode("utf-8", "surrogateescape")
+        return text.encode(self.encoding, "surrogateescape") + self._decoder.getstate()[0]
+
+    def start_records(self) -> None:
+        """Go past the records that earlier runs have read. Call this after the header."""
+        begun, self.by_lines = self.by_lines, self._bytes is self._file
+        start = self.span.start if self.span and self.by_lines and not begun else 0
+        if not start or start <= self._file.tell() - len(held := self._buffer_as_stored()):
+            return
+        with self.failures():
+            rest = b""
+            if self._file.seekable():
+                self._file.seek(start)
+            elif start < self._file.tell():
+                rest = held[start - self._file.tell() :]
+            while self._file.tell() < start:
+                self._file.read(min(start - self._file.tell(), _READ_BYTES))
+            if self._decoder:
+                self._decoder.reset()
+            self.ended, self._offset, self._reported = False, start, start
+            self._buffer = bytearray(self._as_utf8(rest))
+
     def pieces(
         self, boundary: Boundary, from_tail: Callable[[bytes], int] | None = None
     ) -> Iterator[Piece]:
@@ -229,6 +294,7 @@ class InputFile:
 
         `from_tail` finds the same end in a piece's last bytes alone, or gives 0.
         """
+        self.start_records()
         start = self.peek(_LINES_MEASURED_IN, wait=False)[:_LINES_MEASURED_IN]
         lines = max(start.count(b"\n"), start.count(b"\r"), 1)
         narrow = _MOST_LINES * max(len(start) // lines, 1)
@@ -240,7 +306,11 @@ class InputFile:
             if not (data := self.peek(size, wait=False)):
                 return
             at_limit = min(len(data), size) > self.limits.record_bytes
-            if self.ended and len(data) <= size and not at_limit:
+            is_last = self.ended and len(data) <= size and not at_limit
+            if is_last and self.unfinished:
+                if not (end := boundary(data, False)):
+                    return
+            elif is_last:
                 # After a long search for a record's end, the rest may be many pieces.
                 end = (len(data) > usual and boundary(data, False)) or len(data)
             else:
@@ -271,6 +341,8 @@ class InputFile:
 
     def take(self, size: int) -> Piece:
         """Consume bytes that `peek` has given."""
+        if self.span and self.span.start and not self.by_lines:
+            raise RunError("the file has grown, and is not one of lines", FORGET, Place(self.name))
         piece: Piece
         if self.path:
             piece = StoredBytes(self.path, self._stamp, self._offset, size)

@@ -152,8 +152,9 @@ def may_hold_data(address: str) -> bool:
 class ObjectReader(io.RawIOBase):
     """Reads ranges, a few of them ahead, so no connection waits on a slow pipeline."""
 
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, address: str, tap: Callable[[Any], None] | None = None) -> None:
+        """`tap` is shown the bytes as they are read."""
+        self._address, self._tap = address, tap
         self._threads = ThreadPoolExecutor(_AT_ONCE, "rowlift-get")
         self._ahead: deque[Future[Any]] = deque()
         self._position = 0
@@ -166,7 +167,7 @@ class ObjectReader(io.RawIOBase):
 
         The reader always gives the bytes as they are stored.
         """
-        self._tag, self._block = about["e_tag"], memoryview(first)
+        self.tag, self._block = about["e_tag"], memoryview(first)
         self._starts = iter(range(PART_BYTES, self.size, PART_BYTES))
 
     def readable(self) -> bool:
@@ -180,13 +181,15 @@ class ObjectReader(io.RawIOBase):
         while self._position >= PART_BYTES // 2 and len(self._ahead) < _AT_ONCE:
             if (start := next(self._starts, None)) is None:
                 break
-            asked = self._store, self._key, start, PART_BYTES, self._tag
+            asked = self._store, self._key, start, PART_BYTES, self.tag
             self._ahead.append(self._threads.submit(_range, *asked))
         if not self._block and self._ahead:
             with failures("read", self._address):
                 self._block = memoryview(self._ahead[0].result()[1])
             self._ahead.popleft()
         count = min(len(buffer), len(self._block))
+        if self._tap:
+            self._tap(self._block[:count])
         buffer[:count], self._block = self._block[:count], self._block[count:]
         self._position += count
         return count

@@ -7,6 +7,8 @@ import os
 from rowlift.model.errors import Place, RunError
 
 Stamp = tuple[int, ...]
+GROWING = (0,)
+"""Ends the stamp of a file that may grow while its start is read."""
 
 
 def stamp_of(file: str | int) -> Stamp:
@@ -38,5 +40,7 @@ def changed(path: str) -> RunError:
 
 def require_unchanged(descriptor: int, stamp: Stamp, path: str) -> None:
     """Raise if the file has changed. Call this after a read, to cover the bytes that were read."""
-    if stamp_of(descriptor) != stamp:
+    now = stamp_of(descriptor)
+    grown = stamp[3:] == GROWING and now[0] == stamp[0] and now[1] > stamp[1]
+    if now != stamp[:3] and not grown:
         raise changed(path)

@@ -36,6 +36,8 @@ class Format(Declaration, frozen=True, kw_only=True):
 
     text: bool = False
     """Whether a file is lines of text, which can be printed, joined and transformed one by one."""
+    grows: bool = False
+    """Whether records can be added to a file. Its reader then cuts it with `InputFile.pieces`."""
     delimiter: str | None = None
     """The default cell separator, if the format is delimited."""
     media_type: str = "application/octet-stream"

@@ -43,6 +43,7 @@ _DELIMITED: dict[str, Any] = _code("delimited.reader", "delimited.writer") | {
     "options": (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet", "blank_rows"),
     "reread": _reread_cells("delimited.reader"),
     "text": True,
+    "grows": True,
     "tables": "always",
     "vectorised": True,
 }
@@ -82,6 +83,7 @@ ENTRIES = [
         reread=_reread_cells("fixed"),
         media_type="text/plain",
         text=True,
+        grows=True,
         tables="always",
         **_code("fixed", "fixed"),
     ),
@@ -91,6 +93,7 @@ ENTRIES = [
         "One JSON object on each line.",
         suffixes=(".jsonl", ".ndjson"),
         tables="sometimes",
+        grows=True,
         **_code("json.lines", "json.writer") | _JSON,
     ),
     declare_format(
@@ -144,6 +147,7 @@ ENTRIES = [
         config=lines.Config,
         read=_lazy("lines.reader", "read"),
         reread=_lazy("lines.reader", "reread"),
+        grows=True,
         media_type="text/plain",
         text=True,
         tables="always",
@@ -154,6 +158,7 @@ ENTRIES = [
         "Device messages, one JSON object on each line.",
         suffixes=(".messages",),
         read=_lazy("message_lines", "read"),
+        grows=True,
         text=True,
     ),
     declare_format(

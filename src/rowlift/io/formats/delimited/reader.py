@@ -122,8 +122,9 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
 
     def boundary(data: bytearray, at_limit: bool) -> int:
         at_end = not at_limit and file.ended and len(data) == len(file.peek(0))
-        return cut(data, dialect, at_limit=at_limit, at_end=at_end)
+        return cut(data, dialect, at_limit=at_limit, at_end=at_end and not file.unfinished)
 
+    file.start_records()
     yield from _empty_lines(file, dialect)
     for piece in file.pieces(boundary, lambda tail: cut_in_tail(tail, dialect)):
         yield DelimitedChunk(piece, dialect)

@@ -1,0 +1,324 @@
+"""Which files, and which lines of growing files, earlier runs have not read.
+
+- A file's entry holds a digest of the bytes that were read. Its stamp only spares a second look, so
+  neither a copy of the project nor a clock that was set back changes what is read.
+- A file was renamed if it has the content of one that left its name, and its time or its inode. An
+  object keeps neither, so its content alone decides.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, BinaryIO, cast
+from zlib import crc32
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from rowlift.catalog.paths import from_project
+from rowlift.io.connectors.file_lines import last_line_end
+from rowlift.io.files.digests import Digest
+from rowlift.io.files.input_file import FORGET, InputFile, Span, StoredBytes, open_input
+from rowlift.io.files.stamps import GROWING, changed
+from rowlift.model.errors import PipelineError, Place, RunError
+from rowlift.model.flow import Chunk, Position, Sample
+from rowlift.model.specs import is_address
+
+SETTLED_SECONDS = 60
+"""How long a file must lie untouched before a last line with no end counts as whole."""
+
+_PARTIAL = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "._COPYING_")
+"""What tools add to the name of a file until they have copied it."""
+_JSON_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[|\{[ \t]*[\r\n])")
+
+
+class Stamp(Struct, frozen=True, array_like=True, gc=False):
+    size: int
+    modified: int
+    inode: int
+    """0 for an object."""
+    version: int
+    """The time of the last change to a file's status, or the checksum of an object's tag."""
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """What has been read of one file."""
+
+    stamp: Stamp
+    read: int = 0
+    digest: bytes = Digest().value()
+    unfinished: float = 0
+    """If the file has more to read, the time when it was first seen with this stamp."""
+
+
+ENTRY = msgpack.Decoder(Entry)
+
+
+class _File(Struct):
+    path: str
+    key: str
+    stamp: Stamp
+    entry: Entry
+    digest: Digest
+    """Of the bytes that have been read."""
+
+
+class NewFiles:
+    def __init__(
+        self,
+        found: Sequence[tuple[str, str]],
+        objects: Mapping[str, Mapping[str, Any]],
+        project: str,
+        grows: Callable[[str], str | None],
+        if_changed: str,
+    ) -> None:
+        """`found` pairs each path with what stands for it. `objects` has the stores' listings.
+
+        `grows` gives the format of a file of plain lines, and None for any other.
+        """
+        self.found, self._objects, self._project = list(found), objects, project
+        self._format_of_lines, self._if_changed = grows, if_changed
+        self._new: dict[str, _File] = {}
+        self.size = 0
+        """How many bytes are new."""
+        self.notes: list[str] = []
+
+    def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> None:
+        self._reached = reached
+        gone, doubtful = dict(saved), []
+        for path, key, stamp in self._stamped():
+            entry = ENTRY.decode(value) if (value := gone.pop(key, None)) else None
+            if not entry or entry.stamp != stamp or entry.unfinished:
+                doubtful.append((_File(path, key, stamp, Entry(stamp), Digest()), entry))
+        strangers = [it for it in doubtful if not (it[1] and self._continues(it[0], it[1]))]
+        position = self._identify(strangers, gone) if strangers else {}
+        for file, _ in doubtful:
+            if file.key not in position or position[file.key] is None:
+                self._consider(file, position)
+        self.found = list({path: it for path, it in self.found if path in self._new}.items())
+        reached(position)
+
+    def _stamped(self) -> Iterator[tuple[str, str, Stamp]]:
+        folder_key = cache(lambda folder: os.path.join(from_project(folder, self._project), ""))
+        seen = set()
+        for path, _ in self.found:
+            if path.endswith(_PARTIAL):
+                continue
+            if about := self._objects.get(path):
+                key, stamp = path, _object_stamp(about)
+            else:
+                folder, mark, name = path.rpartition("/")
+                key, stamp = folder_key(folder + mark) + name, _file_stamp(path)
+            # An empty file may be the start of a copy, and has nothing to read in any case.
+            if stamp.size and key not in seen:
+                seen.add(key)
+                yield path, key, stamp
+
+    def _continues(self, file: _File, entry: Entry) -> bool:
+        """Whether the file holds what the entry has read. If so, the entry becomes the file's."""
+        grown = file.stamp.size > entry.read
+        if file.stamp.size < entry.read or (grown and entry.read and not self._grows(file.path)):
+            return False
+        with _opened(file.path) as content:
+            digest = Digest().extended(content, entry.read)
+            if digest.value() != entry.digest:
+                return False
+            if grown and entry.read and digest.last != b"\n":
+                # The last line was read without its end, so nothing else may have been added to it.
+                found = re.match(rb"\r?\n|\r", content.read(2))
+                if not (found or digest.last == b"\r"):
+                    return False
+                digest.update(found[0] if found else b"")
+        file.entry, file.digest = replace(entry, read=digest.size, digest=digest.value()), digest
+        return True
+
+    def _identify(
+        self, strangers: list[tuple[_File, Entry | None]], gone: Mapping[str, bytes]
+    ) -> dict[str, bytes | None]:
+        """Give renamed files their entries, and deal with the files that have changed."""
+        displaced = {file.key: entry for file, entry in strangers if entry}
+        left = {key: ENTRY.decode(it) for key, it in gone.items()} | displaced
+        by_sign = defaultdict(list)
+        for key, entry in left.items():
+            for sign in _signs(entry.stamp) if entry.read else ():
+                by_sign[sign].append(key)
+        position: dict[str, bytes | None] = {}
+        known = set()
+        for file, _ in strangers:
+            keys = dict.fromkeys(it for sign in _signs(file.stamp) for it in by_sign.get(sign, ()))
+            keys = {it: None for it in keys if it not in position and it != file.key}
+            if (old := self._renamed_from(file, {it: left[it] for it in keys})) is not None:
+                position[old] = None
+                known.add(file.key)
+        if known:
+            self.notes.append(f"{_files(len(known))} been renamed, and not read again")
+        changes = [
+            it for it in strangers if it[1] and not (it[0].key in known or it[0].key in position)
+        ]
+        for file, entry in changes:
+            assert entry
+            if self._if_changed == "stop":
+                raise _changed_since(file.path)
+            # Some tools rotate a log by copying it and then emptying it.
+            copies = (it for it, own in strangers if not own and it.key not in known)
+            if entry.read and (
+                copy := next((it for it in copies if self._continues(it, entry)), None)
+            ):
+                known.add(copy.key)
+            if self._if_changed == "skip":
+                position[file.key] = msgpack.encode(replace(entry, stamp=file.stamp, unfinished=0))
+        if changes:
+            done = "skipped" if self._if_changed == "skip" else "read again"
+            self.notes.append(f"{_files(len(changes))} changed, and been {done}")
+        return position
+
+    def _renamed_from(self, file: _File, entries: Mapping[str, Entry]) -> str | None:
+        if len(entries) > 1 and not file.stamp.inode:
+            # Many objects may have one size, and each look at this one is a download.
+            with _opened(file.path) as content:
+                digest = Digest().extended(content, file.stamp.size).value()
+            entries = {key: it for key, it in entries.items() if it.digest == digest}
+        for key, entry in entries.items():
+            # A deleted file's inode is soon given to another, which may even be equal to it.
+            same = file.stamp.modified == entry.stamp.modified or not file.stamp.inode
+            if (same or file.stamp.size > entry.stamp.size) and self._continues(file, entry):
+                return key
+        return None
+
+    def _consider(self, file: _File, position: dict[str, bytes | None]) -> None:
+        end, _ = self._end_of(file)
+        if end > file.entry.read:
+            self._new[file.path] = file
+            self.size += end - file.entry.read
+        elif end < file.stamp.size:
+            self.notes.append(f"the last line of {file.path} has no end yet, and waits a minute")
+        position[file.key] = self._entry(file)
+
+    def _entry(self, file: _File) -> bytes:
+        since = file.entry.unfinished if file.entry.stamp == file.stamp else 0
+        unfinished = (since or time.time()) if file.digest.size < file.stamp.size else 0
+        return msgpack.encode(Entry(file.stamp, file.digest.size, file.digest.value(), unfinished))
+
+    def _grows(self, path: str) -> bool:
+        if (format := self._format_of_lines(path)) != "jsonl" or is_address(path):
+            return format is not None
+        with _opened(path) as content:
+            return not _JSON_DOCUMENT.match(content.read(1024))
+
+    def _end_of(self, file: _File) -> tuple[int, bool]:
+        """How far the file can be read, and whether it may still be being written."""
+        stamp, entry, now = file.stamp, file.entry, time.time()
+        # A file's time may lie in the future, so the time of the first look counts as well.
+        waited = entry.unfinished and entry.stamp == stamp and abs(now - entry.unfinished)
+        settled = max(now - stamp.modified / 1e9, waited) >= SETTLED_SECONDS
+        if settled or not stamp.inode or not self._grows(file.path):
+            return stamp.size, False
+        with _opened(file.path) as content:
+            return max(last_line_end(content, stamp.size), entry.read), True
+
+    def span(self, path: str) -> Span:
+        """What to read of a file whose turn has come."""
+        file, grows = self._new[path], self._grows(path)
+        if not file.stamp.inode:
+            # An object is digested as it is read, which saves a second download.
+            start, file.digest = file.digest, Digest()
+            tag = self._objects[path]["e_tag"]
+            return Span(start.size, file.stamp.size, start.lines, tag=tag, tap=file.digest.update)
+        if (stamp := _file_stamp(path)) != file.stamp:
+            file.stamp = stamp
+            if not self._continues(file, file.entry):
+                raise changed(path)
+        end, unfinished = self._end_of(file)
+        watched = stamp.inode, stamp.size, stamp.modified, *(GROWING if grows else ())
+        return Span(file.digest.size, end, file.digest.lines, unfinished, watched)
+
+    def following(
+        self, input: InputFile, items: Iterator[Sample | Chunk]
+    ) -> Iterator[Sample | Chunk]:
+        """A file's items, with a position after each chunk of a plain file of lines."""
+        file, span = self._new[input.name], cast(Span, input.span)
+        for item in items:
+            if isinstance(item, Sample) and span.start:
+                line, size = max(item.first_line, span.lines + 1), span.end - span.start
+                item = replace(item, first_line=line, skipped=0, size=size, continued=True)
+            piece = getattr(item, "piece", None)
+            if not (isinstance(piece, StoredBytes) and input.by_lines):
+                yield item
+                continue
+            self._digest(file, piece.offset + piece.size)
+            yield item
+            if file.digest.size < span.end:
+                self._reached({file.key: self._entry(file)})
+
+    def finished(self, input: InputFile) -> None:
+        """Called when a file has given all its chunks."""
+        file, span = self._new[input.name], cast(Span, input.span)
+        self._digest(file, span.end - input.left_unread)
+        if file.stamp.inode and not self._grows(file.path) and _file_stamp(file.path) != file.stamp:
+            raise changed(file.path)
+        self._reached({file.key: self._entry(file)})
+
+    def _digest(self, file: _File, end: int) -> None:
+        if file.digest.size < end:
+            with _opened(file.path) as content:
+                if content.seekable():
+                    content.seek(file.digest.size)
+                else:
+                    file.digest = Digest()
+                if file.digest.extended(content, end).size < end:
+                    raise changed(file.path)
+
+
+def _signs(stamp: Stamp) -> list[object]:
+    """What a rename keeps."""
+    return [(stamp.size, stamp.modified), stamp.inode] if stamp.inode else [(stamp.size,)]
+
+
+def _file_stamp(path: str) -> Stamp:
+    try:
+        status = None if path == "-" else os.stat(path)
+    except FileNotFoundError:
+        return Stamp(0, 0, 0, 0)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    if status is None or not stat.S_ISREG(status.st_mode):
+        cause = "an incremental input needs files, and a stream cannot be read twice"
+        raise PipelineError(cause, "use --set input.incremental=false", Place(path))
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ino or 1, status.st_ctime_ns)
+
+
+def _object_stamp(about: Mapping[str, Any]) -> Stamp:
+    modified = int(about["last_modified"].timestamp() * 1e9)
+    return Stamp(about["size"], modified, 0, crc32(str(about["e_tag"]).encode()))
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    try:
+        with open_input(path)[0] as content:
+            yield content
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str, error: OSError) -> RunError:
+    return RunError(f"cannot read: {error.strerror}", "check its permissions", Place(path))
+
+
+def _changed_since(path: str) -> RunError:
+    return RunError(
+        "an earlier run read this file, and it has changed since",
+        f"{FORGET}, or set input.changed to reread or skip",
+        Place(path),
+    )
+
+
+def _files(count: int) -> str:
+    return "1 file has" if count == 1 else f"{count:,} files have"
