@@ -159,3 +159,13 @@ def test_such_a_key_is_not_put_into_the_payload_either(relay):
     inject = {"transformer": {"type": "inject-metadata"}, "destination": {"path": "meta.jsonl"}}
     hiding(relay, "mask", inject, status=3)
     assert EMAIL not in relay.folder.read("meta.jsonl").lower()
+
+
+@pytest.mark.parametrize("way", ["replace", "drop", "keep"])
+def test_the_source_says_what_else_becomes_of_such_a_copy(relay, way):
+    records = hiding(relay, "hash", concealed_key=way)
+    hashed = json.loads(records[0].value())["who"]["email"].encode()
+    first = {"replace": hashed, "drop": None, "keep": EMAIL.encode()}[way]
+    assert [records[at].key() for at in (0, 2, 3)] == [first, b"7", b"7"]
+    assert dict(records[2].headers()).get("from") == first
+    assert (EMAIL in repr([(it.key(), it.headers()) for it in records]).lower()) is (way == "keep")

@@ -79,6 +79,11 @@ class Config(Cluster, total=False):
         bool, "Whether to read only what the topic holds at the start.", Default(False)
     ]
     content_type: Annotated[Word, "Of records that have no such header.", Default(JSON)]
+    concealed_key: Annotated[
+        Literal["reject", "replace", "drop", "keep"],
+        "For a key or a header that holds a value which a step conceals.",
+        Default("reject"),
+    ]
 
 
 class KafkaSource:
