@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
@@ -39,6 +39,9 @@ from rowlift.model.types import KINDS, PYTHON_CLASSES, Row
 from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
+
+if TYPE_CHECKING:
+    from rowlift.runtime.resuming.state import State
 
 FieldFunction = Callable[..., Any] | str | Use
 RowFunction = Callable[..., Any] | str | Use
@@ -257,6 +260,21 @@ class Pipeline:
             redeliver=redeliver,
         )
         return self._runner.run(data, options, workers)
+
+    def state(
+        self,
+        input: Path | Sequence[Path] | None = None,
+        output: Path | None = None,
+        *,
+        state: Path | None = None,
+    ) -> State:
+        """What incremental runs with these arguments have read, as `rowlift state` shows it."""
+        options = Options(
+            inputs=_paths_or_data(input)[0],
+            output=None if output is None else os.fspath(output),
+            state=None if state is None else os.fspath(state),
+        )
+        return self._runner.state(options)
 
     @overload
     def apply(

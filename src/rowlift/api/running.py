@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from decimal import localcontext
 from functools import partial
 from time import thread_time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -42,6 +42,9 @@ from rowlift.runtime.job import Job
 from rowlift.runtime.options import Options
 from rowlift.runtime.running import run
 from rowlift.runtime.workers.warm import leased
+
+if TYPE_CHECKING:
+    from rowlift.runtime.resuming.state import State
 
 _MOST_ROWS_WITHOUT_TRIAL = 100_000
 _TRIAL_ROWS = 2000
@@ -84,6 +87,10 @@ class Runner:
                 job.run(pool)
         report.bytes_read = 0 if inputs else report.bytes_read
         return report
+
+    def state(self, options: Options) -> State:
+        with self._bundled() as bundle:
+            return Job(self.spec, self._catalog(bundle), options).saved_state()
 
     def explain(self, data: Any, options: Options) -> Explanation:
         with self._bundled() as bundle, leased(1, "preview") as pool:

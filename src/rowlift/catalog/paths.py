@@ -10,15 +10,22 @@ def shown(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), "")).removeprefix("./")
 
 
-def from_project(path: str, project: str) -> str:
-    """A name that stays the same from any working directory, and when the project is moved."""
+def from_project(path: str, project: str, relative: bool) -> str:
+    """A name that stays the same from any working directory, and when the project is moved.
+
+    `relative` says whether the path was written as one. If not, it moves only if it lies within.
+    """
     if is_address(path):
         return path.rstrip("/")
-    return (
-        os.path.join(os.path.realpath(path), "")
-        .removeprefix(os.path.join(os.path.realpath(project), ""))
-        .rstrip("/")
-    )
+    if relative:
+        name = os.path.relpath(path or ".", project or ".")
+        return "" if name == "." else name
+    path, project = (os.path.join(os.path.realpath(it), "") for it in (path, project))
+    return path.removeprefix(project).rstrip("/")
+
+
+def is_relative(written: str) -> bool:
+    return not written.startswith(("/", "~"))
 
 
 def path_from(folder: str, path: str) -> str:

@@ -13,6 +13,7 @@ import click
 
 COMMANDS = (
     "run",
+    "state",
     "check",
     "explain",
     "preview",

@@ -112,6 +112,13 @@ def timeout_option(default: float) -> Callable[[Command], Command]:
     )
 
 
+state_option = click.option(
+    "--state",
+    type=PATH,
+    metavar="DIR",
+    help="Where to keep what is remembered between runs. Default: .rowlift beside the pipeline.",
+)
+
 call_out_option = click.option(
     "--call-out", is_flag=True, help="Call the transformers that use the network, such as webhook."
 )

@@ -17,6 +17,7 @@ from rowlift.cli.options import (
     format_names,
     input_options,
     project_options,
+    state_option,
     timeout_option,
     workers_options,
 )
@@ -66,12 +67,7 @@ _BYTES_WORTH_A_WORKER = 8 << 20
     help=f"How long a destination may take nothing before the run fails. Default: {RETRY_SECONDS}.",
 )
 @click.option("--redeliver", is_flag=True, help="In a replay, also send what earlier replays sent.")
-@click.option(
-    "--state",
-    type=PATH,
-    metavar="DIR",
-    help="Where to keep what is remembered between runs. Default: .rowlift beside the pipeline.",
-)
+@state_option
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
 @project_options

@@ -17,7 +17,7 @@ from rowlift.engine.plan import Plan, Policy
 from rowlift.engine.result import Result, Tally
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.rejects import RejectsFile
-from rowlift.io.store.folder import FOLDER
+from rowlift.io.store.folder import FOLDER, state_folder
 from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Reconnecting, Resumable, Shape, Sink, Source
 from rowlift.model.rejects import RejectSink
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from rowlift.runtime.delivery.replay_log import ReplayLog
     from rowlift.runtime.resuming.checkpoints import Identity
     from rowlift.runtime.resuming.resumption import Resumption
+    from rowlift.runtime.resuming.state import State
 
 
 class Job:
@@ -172,22 +173,32 @@ class Job:
     @property
     def state(self) -> str:
         """The folder of the pipeline's state."""
+        return self._options.state or state_folder(self._spec.folder)
+
+    @property
+    def _replays(self) -> str:
         return self._options.state or os.path.join(self._spec.folder, FOLDER)
+
+    def saved_state(self) -> State:
+        from rowlift.runtime.resuming.state import State
+
+        has_cursor = "cursor" in self.inputs.endpoint.parameters
+        return State(self.state, self.identity, self._spec.folder, has_cursor)
 
     def _replay_log(self) -> ReplayLog | None:
         if self.inputs.format != "rejects" or all(map(is_one_file, self._endpoints)):
             return None
         from rowlift.runtime.delivery.replay_log import ReplayLog
 
-        return ReplayLog(self.state, self._endpoints, again=self._options.redeliver)
+        return ReplayLog(self._replays, self._endpoints, again=self._options.redeliver)
 
     def _forget_replays(self) -> None:
         """Clear the replay log for replaced tables, which no longer hold what replays gave them."""
         replaced = [it for it in self._endpoints if self._mode_of(it) == "replace"]
-        if replaced and self.report.committed and os.path.isdir(self.state):
+        if replaced and self.report.committed and os.path.isdir(self._replays):
             from rowlift.runtime.delivery.replay_log import forget
 
-            forget(self.state, replaced)
+            forget(self._replays, replaced)
 
     def _mode_of(self, endpoint: Endpoint) -> str | None:
         adds = self.inputs.format == "rejects" or self.report.commits

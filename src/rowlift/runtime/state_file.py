@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from hashlib import blake2b
 from typing import Any
 
-from rowlift.catalog.paths import from_project, path_from
+from rowlift.catalog.paths import from_project, is_relative, path_from
 from rowlift.io.store.folder import make_folder
 from rowlift.model import secrets
 from rowlift.model.credentials import is_private
@@ -42,7 +42,8 @@ def place_of(endpoint: Endpoint, project: str | None = None) -> bytes:
         if name == "path" and project and value != "-":
             paths = [value] if isinstance(value, str) else value
             where[name] = sorted(
-                from_project(path_from(endpoint.folder, it), project) for it in paths
+                from_project(path_from(endpoint.folder, it), project, is_relative(it))
+                for it in paths
             )
         elif name == "path" and endpoint.type == "sqlite":
             where[name] = os.path.realpath(path_from(endpoint.folder, value))

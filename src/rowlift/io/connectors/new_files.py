@@ -22,7 +22,7 @@ from zlib import crc32
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from rowlift.catalog.paths import from_project
+from rowlift.catalog.paths import from_project, is_relative
 from rowlift.io.connectors.file_lines import last_line_end
 from rowlift.io.files.digests import Digest
 from rowlift.io.files.input_file import FORGET, InputFile, Span, StoredBytes, open_input
@@ -106,16 +106,19 @@ class NewFiles:
         reached(position)
 
     def _stamped(self) -> Iterator[tuple[str, str, Stamp]]:
-        folder_key = cache(lambda folder: os.path.join(from_project(folder, self._project), ""))
+        @cache
+        def folder_key(folder: str, written: str) -> str:
+            return os.path.join(from_project(folder, self._project, is_relative(written)), "")
+
         seen = set()
-        for path, _ in self.found:
+        for path, written in self.found:
             if path.endswith(_PARTIAL):
                 continue
             if about := self._objects.get(path):
                 key, stamp = path, _object_stamp(about)
             else:
                 folder, mark, name = path.rpartition("/")
-                key, stamp = folder_key(folder + mark) + name, _file_stamp(path)
+                key, stamp = folder_key(folder + mark, written) + name, _file_stamp(path)
             # An empty file may be the start of a copy, and has nothing to read in any case.
             if stamp.size and key not in seen:
                 seen.add(key)

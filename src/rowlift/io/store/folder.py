@@ -6,6 +6,12 @@ from contextlib import suppress
 FOLDER = ".rowlift"
 
 
+def state_folder(pipeline_folder: str) -> str:
+    """Where a pipeline's state is kept: beside it, or in the project if it is in `pipelines/`."""
+    served = os.path.basename(os.path.abspath(pipeline_folder)) == "pipelines"
+    return os.path.normpath(os.path.join(pipeline_folder, os.pardir if served else "", FOLDER))
+
+
 def make_folder(path: str) -> None:
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)

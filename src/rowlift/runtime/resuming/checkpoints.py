@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import copy
 from typing import Any, TypeVar
 from zlib import crc32
@@ -29,14 +29,17 @@ FORMAT = 1
 FILE = "state.db"
 
 _KEPT_RUNS = 100
-_TABLES = """
+_TABLES = f"""
+{step_state.TABLES}
 CREATE TABLE pipelines (
     owner TEXT PRIMARY KEY, identity BLOB NOT NULL, head BLOB NOT NULL, pending BLOB
 );
 CREATE TABLE entries (
     owner TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (owner, key)
 ) WITHOUT ROWID;
-CREATE TABLE runs (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, run BLOB NOT NULL);
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, owner TEXT NOT NULL, name BLOB NOT NULL, run BLOB NOT NULL
+);
 CREATE INDEX runs_by_owner ON runs (owner, id);
 """
 
@@ -45,6 +48,8 @@ class Identity(Struct, frozen=True):
     """What a state belongs to. Places are digests, which hold no credentials."""
 
     name: str
+    kind: str
+    """The type of the source."""
     source: bytes
     destinations: tuple[bytes, ...]
 
@@ -53,7 +58,10 @@ class Identity(Struct, frozen=True):
         cls, name: str, source: Endpoint, destinations: Sequence[Endpoint], project: str
     ) -> Identity:
         return cls(
-            name, place_of(source, project), tuple(place_of(it, project) for it in destinations)
+            name,
+            source.type,
+            place_of(source, project),
+            tuple(place_of(it, project) for it in destinations),
         )
 
     @property
@@ -108,7 +116,7 @@ class Checkpoints:
         self._file = StateFile(
             self.path,
             FORMAT,
-            step_state.TABLES + _TABLES,
+            _TABLES,
             lock=self.owner if lock else None,
             busy="this pipeline is running already, and two runs would split its state",
         )
@@ -133,17 +141,14 @@ class Checkpoints:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._file.transaction() as database:
-                head, pending = copy(self.head), self.pending
-                try:
-                    yield database
-                    database.commit()
-                except BaseException:
-                    self.head, self.pending = head, pending
-                    raise
-        except msgspec.DecodeError as error:
-            raise damaged(self.path, str(error)) from None
+        with _checked(self._file) as database:
+            head, pending = copy(self.head), self.pending
+            try:
+                yield database
+                database.commit()
+            except BaseException:
+                self.head, self.pending = head, pending
+                raise
 
     def beside(self, name: str) -> str:
         """The path of a file of this pipeline's, in the state's folder."""
@@ -211,12 +216,14 @@ class Checkpoints:
             self.head, self.pending = Head(self.head.last, trusting=True), None
             self._write_head(database)
 
-    def relatives(self) -> list[Identity]:
-        """The other states in this file that the pipeline may have had before an edit."""
+    def others(self) -> list[Identity]:
         with self._transaction() as database:
             query = "SELECT identity FROM pipelines WHERE owner != ?"
-            others = [_unsealed(it, Identity) for (it,) in database.execute(query, [self.owner])]
-        return list(filter(self.identity.may_be_edit_of, others))
+            return [_unsealed(it, Identity) for (it,) in database.execute(query, [self.owner])]
+
+    def relatives(self) -> list[Identity]:
+        """The other states in this file that the pipeline may have had before an edit."""
+        return list(filter(self.identity.may_be_edit_of, self.others()))
 
     def adopt(self, earlier: Checkpoints) -> None:
         """Take over another state of the same file."""
@@ -239,8 +246,9 @@ class Checkpoints:
     def begin_run(self) -> None:
         with self._transaction() as database:
             run = PastRun(started=time.time())
-            insert = "INSERT INTO runs (owner, run) VALUES (?, ?)"
-            self._run = database.execute(insert, [self.owner, _sealed(run)]).lastrowid, run
+            row = self.owner, digest(self.identity.name), _sealed(run)
+            insert = "INSERT INTO runs (owner, name, run) VALUES (?, ?, ?)"
+            self._run = database.execute(insert, row).lastrowid, run
             database.execute(
                 "DELETE FROM runs WHERE owner = ?1 AND id <= (SELECT id FROM runs"
                 " WHERE owner = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
@@ -269,6 +277,24 @@ class Checkpoints:
         with self._transaction() as database:
             query = "SELECT run FROM runs WHERE owner = ? ORDER BY id DESC"
             return [_unsealed(it, PastRun) for (it,) in database.execute(query, [self.owner])]
+
+
+def runs_named(folder: str, name: str, most: int) -> list[PastRun]:
+    """The latest runs of any pipeline with this name, newest first."""
+    if not os.path.exists(path := os.path.join(folder, FILE)):
+        return []
+    query = "SELECT run FROM runs WHERE name = ? ORDER BY id DESC LIMIT ?"
+    with closing(StateFile(path, FORMAT, _TABLES)) as file, _checked(file) as database:
+        return [_unsealed(it, PastRun) for (it,) in database.execute(query, [digest(name), most])]
+
+
+@contextmanager
+def _checked(file: StateFile) -> Iterator[sqlite3.Connection]:
+    try:
+        with file.transaction() as database:
+            yield database
+    except msgspec.DecodeError as error:
+        raise damaged(file.path, str(error)) from None
 
 
 def packed(position: Position) -> dict[bytes, bytes | None]:
