@@ -20,6 +20,7 @@ from benchmarks import (
     pipelines,
     preview,
     shapes,
+    state,
     store,
     supervisor,
 )
@@ -38,6 +39,7 @@ SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
 SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
+SUITES["state"] = state.run
 SUITES["store"] = store.run
 SUITES["supervisor"] = supervisor.run
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}

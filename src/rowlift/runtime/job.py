@@ -118,12 +118,29 @@ class Job:
                 plan = replace(plan, saved_state=resumption.resumed.checkpoints.saved)
                 control = replace(control, dispatch=resumption.dispatch)
                 rejects = resumption.rejects or rejects
+            if self.inputs.format == "rejects" and any(op.key for op in plan.ops):
+                plan, control = self._with_saved_state(plan, control, stack)
             source = log.marking(source) if log else source
             report.run = _run_id(self._spec.name, self.inputs)
             stack.callback(self._forget_replays)
             openers = [it.open for it in resumption.destinations] if resumption else sinks
             run(plan, source, openers, rejects, pool, report, control)
         return report
+
+    def _with_saved_state(
+        self, plan: Plan, control: Control, stack: ExitStack
+    ) -> tuple[Plan, Control]:
+        from rowlift.runtime.resuming.replays import ReplayedState
+
+        state = ReplayedState(plan, self._spec, self._endpoints, self.state, stack)
+        stack.callback(state.save, self.report)
+
+        def on_result(result: Result, line: int) -> None:
+            state.note(result)
+            if control.on_result:
+                control.on_result(result, line)
+
+        return replace(plan, saved_state=state.saved), replace(control, on_result=on_result)
 
     def _start(
         self, pool: Pool, new_resumption: Callable[[], Resumption]

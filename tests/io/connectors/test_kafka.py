@@ -419,6 +419,41 @@ def test_a_second_run_may_not_share_the_state(folder, member, topic):
     assert second.returncode == 1 and "is running already" in second.stderr
 
 
+COUNTS = """
+def transform(row, state):
+    row["count"] = state["count"] = state.get("count", 0) + 1
+    return row
+"""
+COUNTER = {"transformer": {"key": "message.device", "code": COUNTS}}
+
+
+def test_a_kill_leaves_each_devices_count_exact(folder, member, topic):
+    fill(topic, range(160))
+    with Follower(folder, "run", "kafka", COUNTER, **member) as follower:
+        follower.wait_for(160)
+        fill(topic, range(160, 8000))
+        follower.wait_for(161)
+        follower.kill()
+        follower.start()
+        follower.wait_for(8000)
+        follower.stop()
+    assert {(it["n"], it["count"]) for it in follower.records()} == {
+        (n, n // 16 + 1) for n in range(8000)
+    }
+
+
+def test_a_second_member_may_not_split_the_state(folder, member, topic):
+    fill(topic, range(16))
+    with Follower(folder, "run", "kafka", COUNTER, **member) as follower:
+        follower.wait_for(16)
+        second = folder.command("run pipelines/p.yaml --state elsewhere -o other.jsonl")
+        fill(topic, range(16, 32))
+        follower.wait_for(32)
+    assert second.returncode == 1 and "has another member" in second.stderr
+    assert folder.records("other.jsonl") == []
+    assert [it["count"] for it in follower.records()] == [1] * 16 + [2] * 16
+
+
 @pytest.mark.parametrize("command", ["run", "serve"])
 def test_a_kill_loses_nothing(folder, member, topic, command):
     fill(topic, range(100))

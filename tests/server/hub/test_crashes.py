@@ -16,6 +16,7 @@ import pytest
 
 from rowlift.io.store.database import Database, StoreError
 from tests.server.hub.support import STREAM, received, webhook
+from tests.server.hub.test_function_state import counter
 from tests.support import row_step
 
 ROUNDS = int(os.environ.get("ROWLIFT_KILL_ROUNDS", "4"))
@@ -111,6 +112,15 @@ def test_kills_under_load_make_dedupe_neither_forget_a_key_nor_drop_its_first(se
     assert len(stored) == len(set(stored))
     assert accepted <= set(stored)
     assert server.items("/api/stream", device="late") == []
+    assert_sound(server)
+
+
+def test_kills_under_load_leave_each_devices_count_exact(server):
+    server.pipeline("p", {"steps": [counter(), STREAM]})
+    for device in send_through_kills(server):
+        counts = [it["data"]["count"] for it in server.items("/api/stream", device=device.name)]
+        assert counts == list(range(1, len(counts) + 1))
+        assert len(counts) >= len(device.accepted)
     assert_sound(server)
 
 

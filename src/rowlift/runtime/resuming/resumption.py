@@ -105,6 +105,7 @@ class Resumption:
             self._recover(checkpoints, committing, endless=True)
         tap: Callable[[Items], Items] = self._after_each
         if isinstance(source, Positioned):
+            source.alone = keyed
             seen = SeenRecords(source, checkpoints.entries(), positions.reached)
             self._stack.callback(lambda: checkpoints.move(seen.outdated()))
             tap = seen.tap
