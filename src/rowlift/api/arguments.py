@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any, Literal, TypedDict
 
@@ -49,6 +49,10 @@ class OutputOptions(_FileOptions, total=False):
     blank_rows: Literal["reject", "write"]
     spreadsheet: bool
     sheet: str
+    partition_by: str | Sequence[str]
+    mode: Literal["replace", "append", "replace_partitions"]
+    file_bytes: int | str
+    file_seconds: float
     transformation: Mapping[str, Any]
 
 

@@ -24,9 +24,12 @@ Path = NewType("Path", str)
 Count = NewType("Count", int)
 Duration = NewType("Duration", int)
 """A length of time in nanoseconds, written as `30s` or `1h30m`."""
+Size = NewType("Size", int)
+"""A number of bytes, which may be written as 128MiB."""
 Source = NewType("Source", str)
 """Python code."""
 
+_POWERS = {"k": 1, "m": 2, "g": 3}
 _LARGEST_EXPONENT = 307
 """A constant with a larger exponent would be infinite or zero as a float."""
 
@@ -89,6 +92,22 @@ def _number(value: Any) -> int | Decimal:
     return number
 
 
+def bytes_in(text: str) -> int | None:
+    """The bytes in a size such as 512KiB, or None if the text is not a size."""
+    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(?:([kmg])(i?))?b?", text.lower())
+    if not found or ("." in found[1] and not found[2]):
+        return None
+    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** _POWERS.get(found[2], 0))
+
+
+def _size(value: Any) -> int:
+    if value is None or value == "":
+        raise Unset
+    if not (size := bytes_in(str(value))):
+        raise ValueError("must be a number of bytes above 0, or a size such as 128MiB")
+    return size
+
+
 def _names(value: Any) -> tuple[str, ...]:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",") if name.strip()]
@@ -119,6 +138,7 @@ _TYPES: dict[Any, ValueType] = {
     Path: ValueType("a path", _word),
     Source: ValueType("Python code", lambda value: _converted(value or 0, str)),
     Count: ValueType("a whole number", _count),
+    Size: ValueType("a size", _size),
     Duration: ValueType("a length of time", _duration),
     int | Decimal: ValueType("a number", _number),
     tuple[FieldName, ...]: ValueType("a list of field names", _names),

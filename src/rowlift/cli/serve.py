@@ -100,7 +100,7 @@ def command(folder: str | None, project: str, **given: Any) -> None:
 
 def _size(option: str, text: str) -> int:
     """Parse a size that is written as under a pipeline's `limits`."""
-    from rowlift.config.limits import bytes_in
+    from rowlift.catalog.values import bytes_in
 
     if not (size := bytes_in(text)):
         fix = "write a number of bytes above 0, or a size such as 512KiB or 16MiB"

@@ -12,6 +12,7 @@ INDEX = {
     "file": "file",
     "sqlite": "sqlite",
     "postgres": "postgres",
+    "lakehouse": "delta iceberg",
     "kafka": "kafka",
     "kafka_source": "kafka",
     "mongodb": "mongodb",

@@ -7,14 +7,14 @@ from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.paths import path_from
-from rowlift.catalog.values import Count, Word, value_type
+from rowlift.catalog.values import value_type
 from rowlift.io.connectors.file_names import (
     expand,
     is_left_out,
@@ -25,7 +25,7 @@ from rowlift.io.connectors.file_names import (
 from rowlift.io.files.compression import archive_of, compression_of
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.files.output_file import OutputFile
-from rowlift.io.formats.options import Side
+from rowlift.io.formats.options import FOLDER, Side
 from rowlift.io.formats.provenance import Partition, with_provenance
 from rowlift.io.formats.registry import FORMATS, file_options, format_of, formats_for
 from rowlift.model.errors import PipelineError, Place, RunError
@@ -40,21 +40,6 @@ Found = list[tuple[str, str]]
 """Each file, with the path, glob or folder that stands for it."""
 
 FOLDER_OR_FILE = "name a file in it, or end the path in / for a folder of parts"
-
-
-_FOLDER = tuple(
-    Parameter(name, value_type(kind), f"For a folder: {about}", ABSENT, kind)
-    for name, kind, about in [
-        ("partition_by", tuple[Word, ...], "the fields that name its `key=value` subfolders."),
-        (
-            "mode",
-            Literal["replace", "append", "replace_partitions"],
-            "`replace` by default, and `append` in a replay or an incremental or endless run.",
-        ),
-        ("file_bytes", Count, "the most bytes in a part, 128 MiB by default."),
-        ("file_seconds", float, "how long a part of an endless input stays open, 60 by default."),
-    ]
-)
 
 
 class FileSource:
@@ -218,12 +203,12 @@ def open_sink(config: Config, folder: str, shape: Shape, limits: Limits) -> Sink
 
         name = _format({"format": default_format(written)} | config, path, WriteOptions)
         _check_options(config, [name], "output")
-        given = {it.name: config[it.name] for it in _FOLDER if it.name in config}
+        given = {option: config[option] for option in FOLDER if option in config}
         options = FORMATS[name].configured(WriteOptions, config)
         return open_folder(path or "./", given, options, shape, limits)
     if path != "-" and os.path.isdir(path):
         raise PipelineError("the output is a folder", FOLDER_OR_FILE, Place(path))
-    for option in (it.name for it in _FOLDER if it.name in config):
+    for option in (it for it in FOLDER if it in config):
         cause = f"output.{option} applies to a folder of parts, and this is not one"
         raise PipelineError(cause, "end the path in /, or remove the option", Place(path))
     if archive_of(path):
@@ -323,8 +308,7 @@ def _member_format(config: Config, path: str) -> str:
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
     taken = {"path", "format", "compression", "allow_empty", "members"}
     taken |= {"incremental", "changed", "source_field"}
-    taken |= {it.name for it in _FOLDER}
-    taken = taken.union(*(FORMATS[it].options for it in {*formats}))
+    taken = taken.union(FOLDER, *(FORMATS[it].options for it in {*formats}))
     for option in config:
         if option not in taken:
             users = ", ".join(name for name, known in FORMATS.items() if option in known.options)
@@ -345,8 +329,8 @@ def _check_destination(config: Config) -> None:
     if config.get("mode") == "replace_partitions" and not config.get("partition_by"):
         cause = "cannot replace partitions without partition_by"
         raise BadParameter("mode", cause, "set partition_by, or use the mode replace")
-    for name in (it for it in ("file_bytes", "file_seconds") if not config.get(it, 1) > 0):
-        raise BadParameter(name, f"needs {name} to be more than 0")
+    if not config.get("file_seconds", 1) > 0:
+        raise BadParameter("file_seconds", "needs file_seconds to be more than 0")
     if name := config.get("format") or default_format(path or "-"):
         _check_options(config, [name], "output")
 
@@ -370,10 +354,7 @@ ENTRIES = [
         "file",
         "destination",
         open_sink,
-        parameters=(
-            *_parameters(str, "Standard output by default. `-o` replaces it.", WriteOptions),
-            *_FOLDER,
-        ),
+        parameters=_parameters(str, "Standard output by default. `-o` replaces it.", WriteOptions),
         check=_check_destination,
     ),
 ]

@@ -14,6 +14,5 @@ TABLE_LOGS = {
 
 def a_table(kind: str, folder: str) -> RunError:
     cause = f"this is {kind} table, whose files also hold deleted and replaced rows"
-    return RunError(
-        cause, "export the table to Parquet with a tool that reads its log", Place(folder)
-    )
+    fix = f"read it with an input of type: {kind.split()[1].lower()}"
+    return RunError(cause, fix, Place(folder))

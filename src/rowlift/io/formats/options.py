@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import fields
 
 from rowlift.catalog.document import Node, quoted
 from rowlift.catalog.document.structs import read_as
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
-from rowlift.catalog.values import ValueType, value_type
+from rowlift.catalog.values import Size, ValueType, Word, value_type
 from rowlift.model.specs import FileOptions, ReadOptions, WriteOptions
 
 Side = type[ReadOptions] | type[WriteOptions]
@@ -120,3 +120,17 @@ def _parameters(side: type[FileOptions]) -> dict[str, Parameter]:
 
 
 SHARED = {side: _parameters(side) for side in (ReadOptions, WriteOptions)}
+FOLDER = {
+    name: Parameter(name, value_type(kind), f"For a folder of parts: {about}", ABSENT, kind)
+    for name, kind, about in [
+        ("partition_by", tuple[Word, ...], "the fields that name its `key=value` subfolders."),
+        (
+            "mode",
+            Literal["replace", "append", "replace_partitions"],
+            "`replace` by default, and `append` in a replay or an incremental or endless run.",
+        ),
+        ("file_bytes", Size, "the most bytes in a part, 128 MiB by default."),
+        ("file_seconds", float, "how long a part of an endless input stays open, 60 by default."),
+    ]
+}
+"""The options of an output whose path ends in a slash."""

@@ -13,7 +13,7 @@ from rowlift.catalog.values import ValueType
 from rowlift.io import formats
 from rowlift.io.files.compression import COMPRESSIONS
 from rowlift.io.formats.declaration import Format
-from rowlift.io.formats.options import SHARED, Side
+from rowlift.io.formats.options import FOLDER, SHARED, Side
 from rowlift.model.errors import nearest
 from rowlift.model.specs import ReadOptions
 
@@ -43,7 +43,8 @@ def file_options(side: Side) -> dict[str, Parameter]:
         for name in formats_for(side)
         for it in FORMATS[name].own
     }
-    return SHARED[side] | {"format": _format_option(side)} | own
+    folder = {} if side is ReadOptions else FOLDER
+    return SHARED[side] | {"format": _format_option(side)} | own | folder
 
 
 def _format_option(side: Side) -> Parameter:

@@ -6,12 +6,13 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import Protocol
 
 import pyarrow as pa
 from msgspec import Struct
 from pyarrow import types
 
-from rowlift.io.files.input_file import HeldBytes, InputFile
+from rowlift.io.files.input_file import HeldBytes
 from rowlift.io.formats.arrow.arrays import packed, weight_of
 from rowlift.io.formats.arrow.chunks import HeldChunk, Origin, share_of
 from rowlift.io.formats.arrow.from_python import array_of
@@ -30,12 +31,20 @@ from rowlift.io.formats.arrow.types import (
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Sample, Wanted
 from rowlift.model.names import respell
+from rowlift.model.specs import Limits
 
 PROBE_ROWS = 256
 """How many records are read to estimate the size of the rest."""
 
 
-def chunk_weight(file: InputFile) -> int:
+class Input(Protocol):
+    """A file, or a table of many."""
+
+    name: str
+    limits: Limits
+
+
+def chunk_weight(file: Input) -> int:
     """The decoded bytes in a chunk. Columns need less room to work on than the same in text."""
     return 2 * file.limits.chunk_bytes
 
@@ -82,7 +91,7 @@ class RangeIndex(Struct, frozen=True):
 
 
 def begin(
-    file: InputFile,
+    file: Input,
     format: str,
     schema: pa.Schema,
     head: list[pa.RecordBatch],
