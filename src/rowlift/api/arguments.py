@@ -65,6 +65,7 @@ class LimitOptions(TypedDict, total=False):
     chunk_bytes: int | str
     batch_depth: int
     batch_elements: int
+    group_records: int
     expansion: int
 
 

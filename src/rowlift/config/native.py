@@ -13,6 +13,7 @@ from rowlift.config.functions import STATE_KEYS, folder_of, read_function
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
 from rowlift.config.schemas import read_schema
+from rowlift.config.sets import READERS
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import (
     FieldRule,
@@ -31,7 +32,7 @@ from rowlift.model.types import PYTHON_CLASSES
 StepReader = Callable[[Node, str, str, Limits], Iterable[Step]]
 """Reads a step, given its node, its name, the pipeline's folder and its limits."""
 
-_ACTIONS = ("schema", "filter", "fields", "transformer", "destination")
+_ACTIONS = ("schema", "filter", "fields", "transformer", "destination", *READERS)
 _RULE_KEYS = ("when", "new", "optional", "nulls", "returns")
 
 
@@ -90,6 +91,8 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
             entries[actions[-1]].heading,
         )
 
+    if actions[0] in READERS:
+        return [READERS[actions[0]](entries[actions[0]], name, folder)]
     if "schema" in entries:
         return [SchemaStep(name, read_schema(entries["schema"], folder, limits))]
     if "filter" in entries:

@@ -65,6 +65,16 @@ def on_field(inner: Loaded, field: str) -> Loaded:
     return Loaded(on_key)
 
 
+def on_group(inner: Loaded) -> Loaded:
+    """Give an aggregate the rows of its group, which are its field's value until then."""
+    function, config = inner.call, _config_of(inner)
+
+    def of_rows(value: Any, row: Row) -> Any:
+        return function(value) if config is None else function(value, config)
+
+    return Loaded(of_rows)
+
+
 def _config_of(inner: Loaded) -> Any:
     """The config, passed as its own argument so that the analysis can tell it from the row."""
     return inner.extra[0] if inner.extra else None

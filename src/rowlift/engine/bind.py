@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.operations import Check, Emit, Op, Set, path_of
+from rowlift.engine.operations import Check, Collect, Emit, Op, Set, path_of
 from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
@@ -87,10 +87,13 @@ def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Rea
         sample = replace(sample, stream=True, rows=(), plain=False)
     splits = any(map(plan.splits, range(len(plan.ops))))
     outline = _Outline(sample, reshape)
-    ops: list[Op] = []
+    outline.reshaped = plan.start > 0
+    ops = list(plan.ops[: plan.start])
     ports = list(plan.ports)
     needs: list[Need] = []
     for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
+        if index < plan.start:
+            continue
         needs += [it for it in plan.needs if it.op == index and not outline.settles(plan, it)]
         if isinstance(op, Emit):
             shape = outline.shape()
@@ -107,6 +110,10 @@ def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Rea
 
 
 def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
+    if plan.collects:
+        from rowlift.engine.sets import refuse_endless
+
+        refuse_endless(plan, sample)
     for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
         returning = any(map(plan.splits, range(index, len(plan.ops))))
         if traits.observes and (sample.endless or returning):
@@ -177,6 +184,10 @@ class _Outline:
         self.computed.add(name)
 
     def follow(self, index: int, op: Op, traits: Traits) -> Op:
+        if isinstance(op, Collect):
+            from rowlift.engine.sets import follow
+
+            return follow(self, op)
         if isinstance(op, Check):
             op = self._check(op)
         elif isinstance(op, Set):

@@ -88,6 +88,12 @@ class ColumnLane:
         if op.key and not op.emits:
             self.lifting[index] = Lifting(table.height, table.height, _BY_KEY, op.key.place)
             return self._in_python(span, table, numbers)
+        if op.collects:
+            if self._objects_read(span, table):
+                return self._in_python(span, table, numbers)
+            if not op.skipped:
+                self._ledger.collected[index] = table, numbers
+            return table, numbers
         if isinstance(op, Emit):
             if op.function or self._objects_read(span, table):
                 deferred = len(self._ledger.deferred)

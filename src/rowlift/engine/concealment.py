@@ -63,6 +63,11 @@ def gets_concealed(plan: Plan, port: int) -> bool:
     return any(_is_concealed(plan, at, None) for at, op in enumerate(plan.ops) if op.port == port)
 
 
+def concealed_among(plan: Plan, index: int, fields: Iterable[str | None]) -> set[str | None]:
+    """Those of the fields that may be concealed from this operation on. None stands for any."""
+    return {field for field in fields if _is_concealed(plan, index, field)}
+
+
 def _cut(message: str) -> str:
     start, *rest = _BEFORE_A_VALUE.split(message, maxsplit=1)
     return start if rest else message

@@ -12,7 +12,7 @@ from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, TopLevelValues, is_users, runs_top_level
-from rowlift.engine.operations import Map, Op, path_of
+from rowlift.engine.operations import Collect, Map, Op, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
@@ -185,12 +185,16 @@ def _in_order(
     for index, (op, own) in enumerate(zip(plan.ops, traits, strict=True)):
         earlier = [it for each in stateful[:index] for it in each]
         cause = setting or next((it for it in earlier if it.keeps_row or own.sees_aliases), None)
-        if cause and not own.stateful and op.computes:
+        if cause and not own.stateful and op.computes and not op.collects:
             own = replace(own, stateful=True, state=(f"another step {cause.reason}", cause.place))
         yield own
 
 
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
+    if isinstance(op, Collect):
+        from rowlift.engine.sets import traits_of
+
+        return traits_of(op)
     if op.on_payload:
         return Traits(pure=not op.calls_out, reads=None, reshapes=op.replaces_record)
     reads = [behaviour.row_reads for behaviour in behaviours]

@@ -93,6 +93,8 @@ class Ledger:
         """Whether a value was set in a place that the ports' shapes may not mark as computed."""
         self.waiting: dict[int, tuple[list[Row], list[int]]] = {}
         """For each operation, the rows that it has emitted, and their numbers."""
+        self.collected: dict[int, tuple[Any, Any]] = {}
+        """For each step over many records, the rows or the table that it got, and their numbers."""
         self.fan_outs = FanOuts()
         self.stranded: set[int] = set()
         """The origins that a replay owes to a destination which cannot be found."""
@@ -239,6 +241,11 @@ class Ledger:
         waiting = self.waiting.setdefault(index, ([], []))
         waiting[0].extend(rows)
         waiting[1].extend(numbers)
+
+    def collect(self, index: int, row: Row, number: int) -> None:
+        rows, numbers = self.collected.setdefault(index, ([], []))
+        rows.append(row)
+        numbers.append(number)
 
     def owes(self, number: int, index: int) -> bool:
         """Whether the port still needs the record.

@@ -36,6 +36,8 @@ def load(function: Function, role: Role) -> Loaded:
 
     Top-level code runs once per process, but each load resets an entry's state.
     """
+    if function.on_group:
+        return adapters.on_group(load(replace(function, on_group=False), "record"))
     if function.decimals is None:
         return _load(function, role)
     origin, decimals = function.origin, function.decimals

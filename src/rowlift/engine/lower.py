@@ -125,8 +125,12 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
                 raise PipelineError(cause, f'write "{rule.name.rstrip("[]")}"', rule.place)
             when = catalog.resolve(rule.when, "condition") if rule.when else None
             yield Set(step.name, replace(rule, function=function, when=when))
-    else:
+    elif isinstance(step, RecordStep):
         yield from _record_ops(step, catalog, ports)
+    else:
+        from rowlift.engine.sets import lowered
+
+        yield from lowered(step, catalog)
 
 
 def _record_ops(step: RecordStep, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:

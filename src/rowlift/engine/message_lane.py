@@ -90,7 +90,7 @@ class MessageLane(RowLane):
         if self._plan.traits[index].sets_key:
             lines.append("current.message = message = messages[number]")
         reads_only = isinstance(op, Keep) and not self._plan.traits[index].reshapes
-        return lines if reads_only or op.rule else [*lines, "stale = True"]
+        return lines if reads_only or op.rule or op.collects else [*lines, "stale = True"]
 
     def _call(self, function: Loaded, *arguments: str) -> str:
         if function.on_message:

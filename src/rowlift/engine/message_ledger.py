@@ -103,6 +103,12 @@ class MessageLedger(Ledger):
                 admitted.append(number)
         return admitted
 
+    def come_from(self, devices: Sequence[Any]) -> None:
+        """Give the messages of records that a step made these devices, in order."""
+        for number, device in enumerate(devices):
+            if isinstance(device, str):
+                self.messages[number] = replace(self.messages[number], device=device)
+
     def note(self, number: int, index: int, row: Row | None) -> None:
         """Add a record to the trace. Without a `row`, it is decoded from the message's payload."""
         message, shown = self.messages[number], snapshot(row)

@@ -11,8 +11,10 @@ from typing import ClassVar
 from msgspec import Struct
 
 from rowlift.model.entity import Schema
+from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Key, Role
 from rowlift.model.paths import Path, split_path
+from rowlift.model.sets import ExpectStep, SetStep, SortStep
 from rowlift.model.specs import FieldRule
 
 Functions = list[tuple[Function, Role]]
@@ -25,6 +27,7 @@ class Op(Struct, frozen=True):
     """What a report calls the operation."""
     replaces_record: ClassVar[bool] = False
     """Whether the next operation gets its function's result in place of the record."""
+    collects: ClassVar[bool] = False
 
     @property
     def functions(self) -> Functions:
@@ -85,6 +88,16 @@ class Op(Struct, frozen=True):
 
     @property
     def may_fan_out(self) -> bool:
+        return False
+
+    @property
+    def ends_segment(self) -> bool:
+        """Whether no record goes past the operation until it has seen them all."""
+        return False
+
+    @property
+    def merges(self) -> bool:
+        """Whether the operation makes new records out of all that it gets."""
         return False
 
 
@@ -185,6 +198,37 @@ class Emit(_Transforming, frozen=True):
     @property
     def functions(self) -> Functions:
         return [(self.function, self.role)] if self.function and not self.skipped else []
+
+
+class Collect(Op, frozen=True):
+    """Give the records to a step that works on all of them."""
+
+    spec: SetStep
+    closes_aggregate: bool = False
+    """Whether it only holds an aggregate's groups until its functions have run on them all."""
+    skipped: bool = False
+    shape: Shape = Shape()
+    """Once bound: what is known of the records that come in."""
+    encoder: Encoder | None = None
+    """For SQL, what makes a typed table of the records."""
+
+    collects = True
+
+    @property
+    def functions(self) -> Functions:
+        return []
+
+    @property
+    def computes(self) -> bool:
+        return True
+
+    @property
+    def ends_segment(self) -> bool:
+        return not isinstance(self.spec, ExpectStep)
+
+    @property
+    def merges(self) -> bool:
+        return not isinstance(self.spec, ExpectStep | SortStep)
 
 
 class MapLines(Op, frozen=True):

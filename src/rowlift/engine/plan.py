@@ -144,6 +144,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The fields that must occur. Once bound, only those that no header has shown to exist."""
     traits: tuple[Traits, ...] = ()
     stages: tuple[Stage, ...] = ()
+    all_stages: tuple[Stage, ...] = ()
+    """Where `stages` are those of one segment, the stages of the whole plan."""
     policy: Policy = Policy()
     saved_state: SavedState | None = None
     exchanges: bool = False
@@ -212,7 +214,18 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def pinned_ops(self) -> frozenset[int]:
-        return frozenset(at for it in self.stages if it.pinned for at in range(it.start, it.stop))
+        stages = self.all_stages or self.stages
+        return frozenset(at for it in stages if it.pinned for at in range(it.start, it.stop))
+
+    @property
+    def start(self) -> int:
+        """The operation at which the input's records come in."""
+        return self.stages[0].start if self.stages else 0
+
+    @property
+    def collects(self) -> bool:
+        """Whether some step works on all the records of a run."""
+        return any(op.collects for op in self.ops)
 
     @property
     def in_one_worker(self) -> bool:

@@ -14,6 +14,7 @@ from rowlift.engine.concealment import told
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
 from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
+from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.model.errors import Place, Problem
@@ -24,6 +25,7 @@ from rowlift.model.rejects import INPUT, Reject
 
 if TYPE_CHECKING:
     from rowlift.io.rejects import Packed
+    from rowlift.steps.sets.pieces import Piece
 
 _VAGUE_CODES = ("exception", "crash")
 _LONGEST_KIND = 80
@@ -36,13 +38,15 @@ Rejected = tuple[int | None, Original, Reject]
 
 
 class Tally(Struct):
-    """One port's account: read + added = written + filtered + rejected."""
+    """One port's account: read + added = written + filtered + rejected + merged."""
 
     written: int = 0
     filtered: int = 0
     rejected: int = 0
     added: int = 0
-    """Records gained by fanning out."""
+    """Records gained by fanning out, and those that came out of a merge."""
+    merged: int = 0
+    """Records that went into an aggregate or a query."""
 
 
 class Lifting(Struct, frozen=True):
@@ -101,6 +105,12 @@ class Result(Struct, frozen=True, kw_only=True):
     """Further tasks for the same chunk, whose results must follow this one."""
     last: bool = True
     """Whether no further result is for the same chunk."""
+    pieces: dict[int, Piece] = {}
+    """By operation, what the steps over many records keep of the chunk."""
+    after: int | None = None
+    """The operation whose result the chunk was a part of, if it was not a part of the input."""
+    lines: Lineages | None = None
+    """For a chunk of sorted records, the line at which each was read, in place of its origin."""
     replayed: dict[int, bytes] = {}
     """By origin, the key of each reject that a replay read."""
     changes: dict[str, list[Change]] = {}

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.operations import Check, Keep, Map, Set, path_of
+from rowlift.engine.operations import Check, Collect, Keep, Map, Set, path_of
 from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
@@ -134,7 +134,7 @@ class RowLane:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
-            lines += self._PAUSE if self._exchanged else ()
+            lines += self._PAUSE if self._exchanged or self._plan.all_stages else ()
             source = _LOOP.format(setup=self._SETUP, body="\n".join(indent(lines or ["pass"], 3)))
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]
@@ -167,6 +167,8 @@ class RowLane:
             case Map():
                 rest = partial(self._loop, index + 1, stop, observe)
                 return [*self._view(index)[0], *self._map(index, rest)]
+            case Collect():
+                return [] if op.skipped else [f"ledger.collect({index}, snapshot(row), number)"]
             case _:
                 return self._emit(index)
 

@@ -89,11 +89,13 @@ class StageRun:
             and program.first_on_messages != 0
         )
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
-        self._chunk, self._columnar, self._index = chunk, columnar, 0
+        self._chunk, self._columnar, self._index = chunk, columnar, self._plan.start
         self._first = decoded = chunk.decode(columnar)
         self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))
         self._ledger = program.ledger(self._plan, len(self._records), decoded.replays, time)
+        if program.first_on_messages is not None and hasattr(decoded, "devices"):
+            self._ledger.come_from(decoded.devices or ())
         if self._plan.messages:
             self._numbers = self._ledger.admit(self._records)
             self._records = [None] * len(self._numbers)
@@ -110,6 +112,7 @@ class StageRun:
             self._ledger.found[position] |= need in found
         # What reaches a last, plain Emit needs no copy, since nothing follows that could change it.
         direct = bool(ops) and ops[-1].emits and not ops[-1].functions and not later
+        direct &= stage.stop == len(ops)
         direct &= not self._ledger.replays and self._program.ends_as_records
         try:
             self._advance(stage.stop - direct, bool(later) and later[0].waits)
@@ -125,6 +128,8 @@ class StageRun:
             self._share, rest = divide(self._ledger, self._share, task, self._decoded)
         if later:
             return self._hand_over(number, found, rest)
+        if stage.stop < len(ops):
+            self._ledger.collected[stage.stop] = self._records, self._numbers
         self._ledger.deliver_all()
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
@@ -196,6 +201,11 @@ class StageRun:
 
     def _result(self, rest: list[Batch]) -> Result:
         ledger, share = self._ledger, self._share
+        pieces, sorted_lines = {}, None
+        if self._plan.all_stages:
+            from rowlift.engine.collecting import collected, lines_of
+
+            pieces, sorted_lines = collected(ledger, self._decoded), lines_of(ledger, self._decoded)
         dropped = dropped_by(ledger) if self._plan.policy.served else []
         rejects = []
         if (ledger.failures or share.unreadable) and not self._plan.policy.served:
@@ -234,6 +244,8 @@ class StageRun:
             filtered=filtered_by(ledger),
             replayed={origin: it.key for origin, it in ledger.replays.items() if it.key},
             fan_outs=ledger.fan_outs if ledger.fan_outs and may_refuse else None,
+            pieces=pieces,
+            lines=sorted_lines,
             rest=rest,
             last=share.last,
         )

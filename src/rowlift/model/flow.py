@@ -78,6 +78,8 @@ class Sample(Struct, frozen=True):
     """Whether the input is empty, without even a header, and the pipeline does not allow that."""
     only_text: bool | None = None
     """Whether the format has no numbers or booleans. By default, if it has an untyped header."""
+    after: str = ""
+    """In a replay, the step over many records that gave these, and after which they start."""
     replay_of: str | None = None
     """In a replay, the id of the run that rejected these records, or "" if that was not kept."""
 

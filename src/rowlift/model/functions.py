@@ -108,6 +108,8 @@ class Function(Struct, frozen=True):
     conceals: bool = False
     """Whether the function hides or drops its field or, if it takes whole records, any field."""
     key: Key | None = None
+    on_group: bool = False
+    """Whether it is an aggregate, which takes the rows that its field holds until then."""
 
 
 OnMessage = Callable[[Any, Any, int], Any]

@@ -9,6 +9,7 @@ from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.functions import Function
 from rowlift.model.messages import Route
+from rowlift.model.sets import SetStep
 from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
@@ -33,6 +34,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     """How many splits of a batch a message may come through."""
     batch_elements: int = 100_000
     """How many elements one message may make in a pipeline, at all depths together."""
+    group_records: int = 1_000_000
+    """How many records a group may have, where an aggregate holds the group in memory."""
     expansion: int = 250
     """How many times its size an archive, a workbook, or a bz2 or xz file may unpack to."""
 
@@ -165,7 +168,7 @@ class RecordStep(Struct, frozen=True):
     """A condition for a transformer with no destination. Where it is false, the record is kept."""
 
 
-Step = SchemaStep | FilterStep | FieldsStep | RecordStep
+Step = SchemaStep | FilterStep | FieldsStep | RecordStep | SetStep
 """An unnamed step is called `step N`, from 1. Neighbours with one name count as one step."""
 
 

@@ -12,6 +12,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting, Reason, Result, Tally
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError
+from rowlift.model.sets import Checked
 from rowlift.model.transformation import Transformed
 
 
@@ -34,7 +35,7 @@ class FunctionReport(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """For each destination, read + added = written + filtered + rejected.
+    """For each destination, read + added = written + filtered + rejected + merged.
 
     After a failure, the right side also has what is `undelivered` and `unsaved`.
     """
@@ -67,6 +68,9 @@ class Report(Struct, kw_only=True):
     """The inputs with no field that the pipeline names, although it has a schema."""
     error_pages: list[str] = field(default_factory=list)
     """The inputs that look like a server's error rather than data."""
+    checks: list[Checked] = field(default_factory=list)
+    omitted: dict[str, int] = field(default_factory=dict)
+    """By aggregate or query, how many rejected records its totals lack."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -103,6 +107,10 @@ class Report(Struct, kw_only=True):
     def filtered(self) -> int:
         return self._last.filtered
 
+    @property
+    def merged(self) -> int:
+        return self._last.merged
+
     def add(self, result: Result) -> None:
         self.read += result.read
         self.rejected += result.rejected
@@ -114,6 +122,7 @@ class Report(Struct, kw_only=True):
             total.filtered += tally.filtered
             total.rejected += tally.rejected
             total.added += tally.added
+            total.merged += tally.merged
         for (step, name), count in result.lacking.items():
             counts = self.lacking.setdefault(step, {})
             counts[name] = counts.get(name, 0) + count
@@ -134,7 +143,8 @@ class Report(Struct, kw_only=True):
         for name, tally in self.destinations.items():
             saved = self.saved.get(name, 0)
             if tally.written > saved and name not in self.published:
-                self.unsaved[name], tally.written = tally.written - saved, saved
+                self.unsaved[name] = self.unsaved.get(name, 0) + tally.written - saved
+                tally.written = saved
 
     def commonest(self, most: int | None = None) -> list[dict[str, Any]]:
         ranked = sorted(self.reasons.items(), key=lambda item: -item[1][0])[:most]
@@ -145,7 +155,8 @@ class Report(Struct, kw_only=True):
 
     def as_dict(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__struct_fields__}
-        plain |= {"written": self.written, "filtered": self.filtered, "reasons": self.commonest()}
+        plain |= {"written": self.written, "filtered": self.filtered, "merged": self.merged}
+        plain["reasons"] = self.commonest()
         return dict(to_builtins(plain))
 
 

@@ -14,6 +14,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -31,6 +32,9 @@ from rowlift.runtime.report import Liftings, Report
 from rowlift.runtime.required_secrets import require_secrets
 from rowlift.runtime.verdicts import judge_rejects
 from rowlift.runtime.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from rowlift.runtime.segments import Segments
 
 OpenSink = Callable[[Shape], Sink]
 
@@ -60,11 +64,18 @@ def run(
     started = time.perf_counter()
     report.destinations = {port.name: Tally() for port in plan.ports}
     report.versions = versions_of(plan)
-    liftings, deadline = Liftings(), control.deadline
+    liftings, deadline, held = Liftings(), control.deadline, ExitStack()
     try:
-        with report.noting_errors(), closing(source), ExitStack() as on_failure:
+        with report.noting_errors(), closing(source), held, ExitStack() as on_failure:
             on_failure.callback(rejects.close)
-            feed = Feed(plan, source, pool)
+            feed: Feed | Segments
+            if plan.collects:
+                from rowlift.runtime import segments
+
+                feed = segments.Segments(plan, source, pool, report, control.tolerance)
+                held.callback(feed.close)
+            else:
+                feed = Feed(plan, source, pool)
             endless = feed.first.sample.endless
             size, opened = feed.first.sample.size, []
             short = size is not None and size < _FEW_CHUNKS * plan.limits.chunk_bytes

@@ -14,7 +14,9 @@ def summary(report: Report, *, failed: bool = False) -> str:
     counts = [("read", report.read, "")]
     for name, tally in report.destinations.items():
         at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
-        counts += [("added", tally.added, f"by fanning out {at}")] if tally.added else []
+        counts += [("merged", tally.merged, at)] if tally.merged else []
+        how = "by merging" if tally.merged or not report.read else "by fanning out"
+        counts += [("added", tally.added, f"{how} {at}")] if tally.added else []
         unsaved = report.unsaved.get(name, 0)
         counts += [("filtered", tally.filtered, at)]
         counts += [("written", tally.written, at)]
@@ -48,6 +50,13 @@ def verdict(function: FunctionReport) -> str:
 
 def _notes(report: Report) -> list[str]:
     notes = [f"  {it}" for it in report.notes]
+    notes += [
+        f"  the totals of {step} omit {count:,} rejected record{'s' * (count > 1)}"
+        for step, count in report.omitted.items()
+    ]
+    if report.checks:
+        passed = sum(it.passed for it in report.checks)
+        notes.append(f"  passed   {passed} of {len(report.checks)} checks")
     functions = [it for it in report.functions if it.kind != "schema"]
     if lifted := sum(it.lifted for it in functions):
         notes.append(f"  lifted   {lifted} of {len(functions)} functions")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Replaced
+from rowlift.model.sets import SetStep
 from rowlift.runtime.report import Report
 
 _MEND = "mend the records or the pipeline"
@@ -55,6 +56,18 @@ def judge_rejects(report: Report, tolerance: Tolerance, *, final: bool) -> None:
     tallies = report.destinations.values()
     if not tolerance.everything and not any(it.written or it.filtered for it in tallies):
         raise Verdict("every record was rejected", "see the reasons above")
+
+
+def judge_whole(step: SetStep, omitted: int, read: int, tolerance: Tolerance) -> None:
+    """Raises unless the caller allows a total that lacks this many rejected records."""
+    if tolerance.count is not None:
+        allowed = omitted <= tolerance.count
+    else:
+        allowed = tolerance.percent is not None and omitted * 100 <= tolerance.percent * read
+    if not allowed:
+        cause = f"its totals would omit {omitted:,} rejected record{'s' * (omitted > 1)}"
+        fix = f"{_MEND}, or allow so many with --max-rejects"
+        raise Verdict(f'step "{step.name}": {cause}', fix, step.place)
 
 
 def judge_replacing(report: Report, tolerance: Tolerance, port: str, old: Replaced) -> None:

@@ -23,6 +23,7 @@ from rowlift.io.formats.provenance import fill
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.formats.text_table import has_bad_bytes, to_bytes, to_text
 from rowlift.io.rejects.entries import FORMAT, EntryBody, shown
+from rowlift.io.rejects.typed import AFTER, restore_types
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
 from rowlift.model.identities import Identity, given_name, unknown_siblings
@@ -185,6 +186,7 @@ def _row(
             row = load_record(original.record or raw, nesting)
             if format.restore:
                 row = format.restore(row, context, wanted, nesting)
+        restore_types(row, context)
         fill([row], dict(context.get("partition", ())))
     except Invalid:
         raise
@@ -212,7 +214,8 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         if origin.messages:
             if origin != current:
                 current = origin
-                yield Sample(origin.source, stream=True, messages=True, replay_of=origin.run)
+                sample = Sample(origin.source, stream=True, messages=True)
+                yield replace(sample, replay_of=origin.run, after=origin.after)
             arrival = Arrival.now(clock, file, piece)
             yield MessagesChunk(piece, file.limits.nesting, arrival, file.options.by_position)
             continue
@@ -221,7 +224,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
             current = origin
             rows = chunk.first(wanted.sample_rows) if wanted.sample_rows else []
             sample = Sample(origin.source, None, origin.types(), rows, spellings=origin.spellings)
-            yield replace(sample, replay_of=origin.run)
+            yield replace(sample, replay_of=origin.run, after=origin.after)
         yield chunk
     if current is None:
         yield Sample(file.name, size=0, spellings={})
@@ -236,6 +239,7 @@ class _Origin(Struct, frozen=True):
     """The context, if its format can tell the column types from it."""
     messages: bool
     run: str
+    after: str
 
     def types(self) -> dict[str, Type]:
         context = self.typed_context
@@ -281,7 +285,8 @@ def _origin(line: bytes, name: str, number: int) -> _Origin:
         raise _not_a_reject(line, error, Place(name, number)) from None
     typed_context = entry.context if entry.read_as.types_of else None
     messages = entry.kind in (MESSAGE, LINE)
-    return _Origin(entry.source, entry.spellings, typed_context, messages, entry.run)
+    after = str((entry.context or {}).get(AFTER, ""))
+    return _Origin(entry.source, entry.spellings, typed_context, messages, entry.run, after)
 
 
 def _not_a_reject(line: bytes, error: Exception, place: Place) -> RunError:

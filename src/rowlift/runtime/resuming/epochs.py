@@ -129,7 +129,7 @@ class Epochs(Dispatch):
     def _is_due(self) -> bool:
         if self._since is None or not self._between_chunks:
             return False
-        if any(stage.waits for stage in self._plan.stages):
+        if self._plan.collects or any(stage.waits for stage in self._plan.stages):
             return False
         late = time.monotonic() - self._since >= self._seconds
         if not (late or any(it.due() for it in self._committing.values())):

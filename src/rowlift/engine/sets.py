@@ -1,0 +1,134 @@
+"""How a plan holds the steps over many records: their operations, traits and outlines.
+
+Such a step is a `Collect`. Unless it is an `expect`, it ends a segment of the plan, and the next
+segment reads its result as an input. `rowlift.runtime.segments` runs them in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from rowlift.catalog import Catalog
+from rowlift.engine.operations import Collect, Op, Set
+from rowlift.engine.plan import Plan, Stage, Traits
+from rowlift.model.errors import nearest
+from rowlift.model.flow import Sample
+from rowlift.model.functions import MESSAGE_FIELDS
+from rowlift.model.paths import first_keys, root_of, split_path
+from rowlift.model.sets import AggregateStep, ExpectStep, Field, Measure, SetStep, SortStep, SqlStep
+from rowlift.model.specs import FieldRule
+from rowlift.model.types import PYTHON_CLASSES, Type
+from rowlift.steps.sets.fields import type_of_field
+
+
+def lowered(step: SetStep, catalog: Catalog) -> Iterator[Op]:
+    for query, place in step.queries:
+        from rowlift.steps.sets.queries import check_query
+
+        check_query(step, query, place)
+    if not (isinstance(step, AggregateStep) and step.has_functions):
+        yield Collect(step.name, step)
+        return
+    # Each such field comes out as the group's rows, which the function then replaces.
+    bare = tuple(replace(it, function=None) for it in step.measures)
+    yield Collect(step.name, replace(step, measures=bare))
+    for measure in step.measures:
+        if measure.function:
+            function = replace(catalog.resolve(measure.function, "record"), on_group=True)
+            rule = FieldRule(measure.name, function, literal=True, place=function.place)
+            yield Set(step.name, rule)
+    # No group goes on until all have their values, since one that fails leaves the total short.
+    yield Collect(step.name, SortStep(step.name, step.place), closes_aggregate=True)
+
+
+def traits_of(op: Collect) -> Traits:
+    spec = op.spec
+    names = tuple(it for field in spec.fields for it in (field.name, root_of(field.name)))
+    partly = isinstance(spec, AggregateStep | ExpectStep)
+    if spec.queries or (isinstance(spec, AggregateStep) and spec.has_functions):
+        partly = False
+    return Traits(reads=names if partly else None, names=names, reshapes=op.merges)
+
+
+def segment(plan: Plan, start: int) -> Plan:
+    """The plan with only the stages from this operation to the next that ends a segment."""
+    ends = (at for at, op in enumerate(plan.ops) if at >= start and op.ends_segment)
+    stop, whole = next(ends, len(plan.ops)), plan.all_stages or plan.stages
+    stages: list[Stage] = []
+    for stage in reversed(whole):
+        first, last = max(stage.start, start), min(stage.stop, stop)
+        # A stage that waits needs the one before it, even if that only shows it the records.
+        if first < last or (first == last and stages and stages[0].waits):
+            waits = stage.waits and start <= stage.start
+            stages.insert(0, replace(stage, start=first, stop=last, waits=waits))
+    empty = Stage(start, stop, pinned=all(it.pinned for it in whole))
+    return replace(plan, stages=tuple(stages or [empty]), all_stages=whole)
+
+
+def refuse_endless(plan: Plan, sample: Sample) -> None:
+    for index, op in enumerate(plan.ops):
+        returning = any(map(plan.splits, range(index, len(plan.ops))))
+        if isinstance(op, Collect) and (sample.endless or returning):
+            why, fix = "batch sends more after it", "put batch before it"
+            if sample.endless:
+                why, fix = (
+                    "this input never ends",
+                    "write the records to a file, and run it on that",
+                )
+                fix = 'give it a "window"' if isinstance(op.spec, AggregateStep) else fix
+            raise op.spec.error(f"{op.spec.keyword} must see every record, and {why}", fix)
+
+
+def follow(outline: Any, op: Collect) -> Collect:
+    """Check the step's fields against a `bind` outline, and change that to the step's result."""
+    spec, shape = op.spec, outline.shape()
+    if not op.closes_aggregate:
+        for field in spec.fields if outline.fixed else ():
+            check_named(outline, spec, field)
+    selected: list[str] = []
+    for query, place in spec.queries:
+        from rowlift.steps.sets.queries import columns_of
+
+        selected = columns_of(spec, query, place, shape)
+    if isinstance(spec, AggregateStep):
+        types = {it.output_name: type_of_field(shape.types, it.name) for it in spec.by}
+        types |= {it.name: _type_of(it, shape.types) for it in spec.measures}
+        outline.columns, outline.fixed = dict.fromkeys(types), True
+        outline.types = {name: kind for name, kind in types.items() if kind}
+    elif isinstance(spec, SqlStep):
+        outline.columns, outline.fixed, outline.types = dict.fromkeys(selected), False, {}
+    if op.merges:
+        outline.reshaped, outline.computed, outline.within = True, None, {}
+        # No spelling of a new value can be told from the input's first records.
+        outline.sample = replace(outline.sample, stream=True, rows=(), spellings=None)
+    return replace(op, shape=shape)
+
+
+def check_named(outline: Any, spec: Any, field: Field) -> None:
+    """Raise if the header, which every record follows, lacks the field."""
+    if field.name in MESSAGE_FIELDS and outline.sample.messages:
+        return
+    if outline.columns.keys().isdisjoint(first_keys(split_path(field.name))):
+        close = nearest(field.name, outline.columns)
+        fix = f"use one of {', '.join(list(outline.columns)[:20])}"
+        cause = f'the records have no field "{field.name}" here'
+        raise spec.error(cause, f'did you mean "{close}"?' if close else fix, field.place)
+
+
+def _type_of(measure: Measure, types: dict[str, Type]) -> Type | None:
+    if measure.kind in ("count", "count_distinct"):
+        return Type("long")
+    given = type_of_field(types, measure.field.name) if measure.field else None
+    if given is None or measure.kind in ("min", "max", "first", "last"):
+        return given
+    held = PYTHON_CLASSES.get(given.kind)
+    if measure.kind == "list":
+        return Type("array", item=given)
+    if held is float or (held is int and measure.kind == "mean"):
+        return Type("double")
+    if measure.kind == "sum" and held is int:
+        return Type("long")
+    return None

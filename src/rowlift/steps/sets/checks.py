@@ -1,0 +1,219 @@
+"""Judges the checks of an `expect` step, once it has seen every record."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from rowlift.io.files.tasks import result_of
+from rowlift.io.formats.arrow.json_text import json_text
+from rowlift.model.errors import Invalid
+from rowlift.model.sets import (
+    AggregateStep,
+    Checked,
+    Expectation,
+    ExpectStep,
+    Field,
+    Measure,
+    Percent,
+)
+from rowlift.model.types import Row
+from rowlift.steps.sets.database import as_bytes
+from rowlift.steps.sets.grouping import groups
+from rowlift.steps.sets.pieces import LINE, SOURCE
+from rowlift.steps.sets.results import ResultChunk
+from rowlift.steps.sets.spill import PIECE, POSITION, TABLE, Spill
+
+if TYPE_CHECKING:
+    from rowlift.steps.sets.sql import SqlInput
+
+MOST_EXAMPLES = 5
+_LONGEST_EXAMPLE = 200
+_HIDDEN = "(concealed)"
+_TESTS = {"min": operator.ge, "max": operator.le, "equals": operator.eq}
+_WORDS = {"min": "at least", "max": "at most", "equals": "exactly"}
+_FIGURE, _RECORDS = " figure", " records"
+"""Names for a group's measures, which no field that a pipeline groups by is likely to have."""
+
+
+class _Findings(Struct):
+    groups: int = 0
+    failed: int = 0
+    figure: str = ""
+    examples: list[str] = []
+
+
+def judged(
+    step: ExpectStep, spill: Spill, sql: SqlInput | None, hidden: Collection[str | None]
+) -> list[Checked]:
+    """`hidden` are the fields whose values may not be shown. None among them stands for any."""
+    outcomes = []
+    for check in step.checks:
+        if check.kind == "sql":
+            assert sql
+            found = _by_query(check, spill, sql, None in hidden)
+        elif check.kind == "unique":
+            found = _unique(check, spill, hidden)
+        else:
+            found = _measured(step, check, spill, hidden)
+        examples = tuple(it[:_LONGEST_EXAMPLE] for it in found.examples[:MOST_EXAMPLES])
+        place = str(check.place) if check.place else None
+        outcomes.append(
+            Checked(step.name, _described(check), not found.failed, found.figure, examples, place)
+        )
+    return outcomes
+
+
+def _described(check: Expectation) -> str:
+    if check.kind == "sql":
+        return f"no rows from {' '.join(check.query.split())}"[:_LONGEST_EXAMPLE]
+    names = ", ".join(it.name for it in check.of)
+    subject = {"rows": "rows", "unique": f"repeats of {names}", "nulls": f"nulls in {names}"}
+    each = f" for each {', '.join(it.name for it in check.by)}" if check.by else ""
+    bounds = " and ".join(f"{_WORDS[key]} {_shown(it)}" for key, it in check.bounds.items())
+    return f"{subject.get(check.kind, f'{check.kind} of {names}')}{each}: {bounds}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Percent):
+        return f"{value.value}%"
+    try:
+        return f"{value:,}" if type(value) in (int, Decimal) else json_text(value)
+    except (Invalid, ValueError):
+        return f"a value of type {type(value).__name__}"
+
+
+def _figure(check: Expectation, figure: Any, records: int) -> str:
+    shares = any(isinstance(it, Percent) for it in check.bounds.values())
+    return _shown(figure) + (f" ({figure / records:.2%})" if shares and records else "")
+
+
+def _holds(check: Expectation, figure: Any, records: int) -> bool:
+    """A figure that is null, or of another type than its bound, meets no bound."""
+    try:
+        return all(
+            _TESTS[key](figure, _like(figure, bound, records))
+            for key, bound in check.bounds.items()
+        )
+    except (TypeError, ValueError, ArithmeticError):
+        return False
+
+
+def _like(figure: Any, bound: Any, records: int) -> Any:
+    """A bound in the type of the figure, where YAML has no way to write that type."""
+    if isinstance(bound, Percent):
+        return Fraction(bound.value) * records / 100
+    if isinstance(figure, float) and isinstance(bound, Decimal):
+        return float(bound)
+    if isinstance(bound, str) and isinstance(figure, date | time):
+        kind: Any = next(it for it in (datetime, date, time) if isinstance(figure, it))
+        return kind.fromisoformat(bound)
+    return str(bound) if isinstance(figure, str) else bound
+
+
+def _measured(
+    step: ExpectStep, check: Expectation, spill: Spill, hidden: Collection[str | None]
+) -> _Findings:
+    kind = "count" if check.kind in ("rows", "nulls") else check.kind
+    measure = Measure(_FIGURE, kind, check.of[0] if check.of else None)
+    grouping = AggregateStep(
+        step.name, check.place, check.by, (measure, Measure(_RECORDS, "count"))
+    )
+    found = _Findings()
+    for chunk in groups(grouping, spill):
+        more = result_of(spill.workers.call(_judge_groups, chunk, check, hidden))
+        examples = [*found.examples, *more.examples][:MOST_EXAMPLES]
+        found = _Findings(
+            found.groups + more.groups, found.failed + more.failed, more.figure, examples
+        )
+    if check.by:
+        found.figure = f"{found.failed:,} of {found.groups:,} groups fail"
+    elif check.kind == "nulls" and found.failed and spill.count:
+        nulls = f"{spill.column(check.of[0])} IS NULL"
+        found.examples = _records(spill, nulls, check.of, hidden)
+    else:
+        found.examples = []
+    return found
+
+
+def _judge_groups(
+    chunk: ResultChunk, check: Expectation, hidden: Collection[str | None]
+) -> _Findings:
+    found = _Findings()
+    quotes = check.kind in ("min", "max", "first", "last", "median") and check.of[0].name in hidden
+    for row in chunk.decode(False).records:
+        figure, records = row.pop(_FIGURE), row.pop(_RECORDS)
+        if check.kind == "nulls":
+            figure = records - figure
+        elif check.kind == "sum" and figure is None:
+            figure = 0
+        holds = _holds(check, figure, records)
+        found.groups, found.failed = found.groups + 1, found.failed + (not holds)
+        if not check.by or (not holds and len(found.examples) < MOST_EXAMPLES):
+            found.figure = _HIDDEN if quotes else _figure(check, figure, records)
+            found.examples += [] if holds else [f"{_values(row, hidden)}: {found.figure}"]
+    return found
+
+
+def _values(row: Row, hidden: Collection[str | None]) -> str:
+    return ", ".join(f"{key} {_HIDDEN if key in hidden else _shown(it)}" for key, it in row.items())
+
+
+def _unique(check: Expectation, spill: Spill, hidden: Collection[str | None]) -> _Findings:
+    if not spill.count:
+        return _Findings(1, not _holds(check, 0, 0), "0")
+    fields = *check.by, *check.of
+    repeated = (
+        f"SELECT count(*) - 1 AS repeats, min({POSITION}) AS first, max({POSITION}) AS last"
+        f" FROM {TABLE} GROUP BY {', '.join(map(spill.key, fields))} HAVING repeats > 0"
+    )
+    ((repeats, pairs),) = spill.database.rows(
+        f"SELECT coalesce(sum(repeats), 0), arg_min([first, last], first, 2) FROM ({repeated})"
+    )
+    found = _Findings(1, not _holds(check, repeats, spill.count))
+    found.figure = _figure(check, repeats, spill.count)
+    for pair in pairs if found.failed and pairs else ():
+        found.examples += _records(spill, f"{POSITION} IN {tuple(pair)}", fields, hidden)
+    return found
+
+
+def _records(
+    spill: Spill, condition: str, fields: Iterable[Field], hidden: Collection[str | None]
+) -> list[str]:
+    """The place and these fields of the first records that meet a condition."""
+    columns = {it.name: (spill.column(it), spill.profile(it).form) for it in fields}
+    wanted = ", ".join([PIECE, SOURCE, LINE, *(column for column, _ in columns.values())])
+    query = f"SELECT {wanted} FROM {TABLE} WHERE {condition} ORDER BY {POSITION}"
+    _, batches = spill.database.read(f"{query} LIMIT {MOST_EXAMPLES}", MOST_EXAMPLES)
+    chunks = [ResultChunk(as_bytes(it), "picked", (columns, spill.starts)) for it in batches]
+    return [it for chunk in chunks for it in result_of(spill.workers.call(_lines, chunk, hidden))]
+
+
+def _lines(chunk: ResultChunk, hidden: Collection[str | None]) -> list[str]:
+    made = chunk.made()
+    pairs = zip(made.places().rows(), made.records.rows(), strict=True)
+    return [f"{source}:{line}: {_values(row, hidden)}" for (source, line), row in pairs]
+
+
+def _by_query(check: Expectation, spill: Spill, sql: SqlInput, hidden: bool) -> _Findings:
+    found = _Findings()
+    for chunk in sql.select(check.query, check.place)[1]:
+        count, examples = result_of(spill.workers.call(_first_rows, chunk))
+        found.failed += count
+        found.examples = [] if hidden else [*found.examples, *examples][:MOST_EXAMPLES]
+    found.figure = f"{found.failed:,} row{'s' * (found.failed != 1)}"
+    return found
+
+
+def _first_rows(chunk: ResultChunk) -> tuple[int, list[str]]:
+    import polars as pl
+
+    table = chunk.made().records
+    first = table.take(pl.Series(range(min(len(table), MOST_EXAMPLES)), dtype=pl.UInt32))
+    return len(table), [_values(row, ()) for row in first.rows()]

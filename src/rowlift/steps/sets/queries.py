@@ -1,0 +1,67 @@
+"""What can be known of a user's SQL before any record is read."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing, suppress
+
+import duckdb
+
+from rowlift.model.errors import PipelineError, Place, RunError, nearest
+from rowlift.model.flow import Shape
+from rowlift.model.sets import SetStep
+from rowlift.steps.sets.database import cause_of, connect
+
+_MISSING = re.compile(r'(?:Referenced column|does not have a column named) "([^"]+)"')
+
+
+def check_query(step: SetStep, query: str, place: Place | None) -> None:
+    """Raises PipelineError unless the text is one SELECT."""
+    fix = "write one SELECT that reads the table input"
+    try:
+        with closing(connect()) as database:
+            kinds = [it.type for it in database.extract_statements(query)]
+    except duckdb.Error as error:
+        cause, fix = cause_of(error), "correct the query"
+    else:
+        if kinds == [duckdb.StatementType.SELECT]:
+            return
+        cause = "the query is not one SELECT"
+    raise PipelineError(f'step "{step.name}": {cause}', fix, place)
+
+
+def columns_of(step: SetStep, query: str, place: Place | None, shape: Shape) -> list[str]:
+    """The columns of the result, if the input's names settle them. Raises for a wrong name."""
+    if not shape.fixed:
+        return []
+    cells = ", ".join(f"NULL AS {identifier(name)}" for name in shape.columns)
+    with closing(connect()) as database, suppress(duckdb.Error):
+        database.execute(f"CREATE VIEW input AS SELECT {cells}").fetchall()
+        try:
+            return list(database.sql(query).columns)
+        except duckdb.Error as error:
+            # Any other error may be due to the types, which are not known yet.
+            if _MISSING.search(str(error)) or isinstance(error, duckdb.PermissionException):
+                raise failure(step, error, place, shape.columns) from None
+    return []
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def failure(
+    step: SetStep, error: Exception, place: Place | None, columns: tuple[str, ...]
+) -> RunError:
+    cause, fix = cause_of(error), "correct the query"
+    if missing := _MISSING.search(cause):
+        close = nearest(missing[1], columns)
+        cause = f'the input has no field "{missing[1]}"'
+        fix = f'did you mean "{close}"?' if close else "check the name"
+    elif isinstance(error, duckdb.PermissionException):
+        cause, fix = "a query cannot reach files or the network", "read them with a join step"
+    elif "VARCHAR" in cause:
+        fix = "give the field a type in a schema step before this one, or cast it"
+    elif isinstance(error, duckdb.CatalogException) and cause.startswith("Table"):
+        fix = "read the records from the table input"
+    return step.error(cause, fix, place)

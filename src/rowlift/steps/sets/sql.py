@@ -1,0 +1,94 @@
+"""A step's records as the table `input`, typed as in a Parquet file, and queries over it."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+from msgspec.structs import replace
+
+from rowlift.io.connectors.file import open_sink
+from rowlift.io.formats.arrow.types import declared_types
+from rowlift.model.errors import Place
+from rowlift.model.flow import Part, Sample, Shape, Workers
+from rowlift.model.sets import SetStep
+from rowlift.model.specs import Limits
+from rowlift.model.types import Type
+from rowlift.steps.sets.database import Database, as_bytes, quoted
+from rowlift.steps.sets.queries import failure
+from rowlift.steps.sets.results import ResultChunk
+
+_MOST_BATCH_ROWS = 1 << 16
+_LEAST_ROW_BYTES = 128
+
+
+class SqlInput:
+    def __init__(self, step: SetStep, shape: Shape, workers: Workers, limits: Limits) -> None:
+        self._step, self._limits = step, limits
+        # With more threads, the order of groups and the sums of floats would differ between runs.
+        self.database = Database(step, 1)
+        self._path = os.path.join(self.database.folder, "input.parquet")
+        shape = replace(shape, fixed=False, most_columns=limits.columns)
+        self._sink = open_sink({"path": self._path, "format": "parquet"}, ".", shape, limits)
+        self._sink.use_workers(workers)
+        self.encoder = self._sink.encoder
+        self._columns = dict.fromkeys(shape.columns)
+        self._count = self._bytes = 0
+
+    def add(self, part: Part) -> None:
+        self._sink.write(part)
+        self._columns |= dict.fromkeys(part.columns)
+        self._count += part.count
+        self._bytes += len(part.data.body)
+
+    def finish(self) -> list[str]:
+        """Make the table. Gives the columns that are text since no one type holds their values."""
+        self._sink.prepare()
+        self._sink.commit()
+        table = f"read_parquet({quoted(self._path)}, hive_partitioning = false)"
+        records = f"FROM {table}" if self._columns else "SELECT NULL AS nothing WHERE false"
+        self.database.rows(f"CREATE VIEW input AS {records}")
+        return self._sink.widened()
+
+    def select(self, query: str, place: Place | None) -> tuple[Sample, Iterator[ResultChunk]]:
+        """The columns and the rows of a query's result."""
+        row_bytes = max(self._bytes // (self._count or 1), _LEAST_ROW_BYTES)
+        rows = max(min(self._limits.chunk_bytes // row_bytes, _MOST_BATCH_ROWS), 1)
+        with self._failures(place):
+            try:
+                described = self.database.describe(query)
+            except duckdb.BinderException:
+                if self._columns:
+                    raise
+                # An input with no records and no header has none of the fields.
+                return Sample(""), iter(())
+            for name, count in Counter(name for name, _ in described).items():
+                if count > 1:
+                    cause = f'{count} columns of the result are called "{name}"'
+                    raise self._step.error(cause, "rename all but one with AS", place)
+            schema, batches = self.database.read(query, rows)
+        # DuckDB sums integers in a type that Arrow can hold only as a decimal.
+        whole = [name for name, kind in described if kind.endswith("HUGEINT")]
+        types = declared_types(schema) | dict.fromkeys(whole, Type("long"))
+
+        def chunks() -> Iterator[ResultChunk]:
+            with self._failures(place):
+                for batch in batches:
+                    yield ResultChunk(as_bytes(batch), "selected", (whole,))
+
+        return Sample("", tuple(schema.names), types), chunks()
+
+    @contextmanager
+    def _failures(self, place: Place | None) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise failure(self._step, error, place, tuple(self._columns)) from None
+
+    def close(self) -> None:
+        self._sink.abort()
+        self.database.close()
