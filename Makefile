@@ -17,7 +17,7 @@ serve: .venv/.installed
 
 test: .venv/.installed-dev
 	@$(COMPILE)
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
