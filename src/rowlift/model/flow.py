@@ -80,6 +80,8 @@ class Sample(Struct, frozen=True):
     """Whether the format has no numbers or booleans. By default, if it has an untyped header."""
     after: str = ""
     """In a replay, the step over many records that gave these, and after which they start."""
+    metadata: Mapping[bytes, bytes] = {}
+    """What a typed file says about itself, apart from its columns."""
     replay_of: str | None = None
     """In a replay, the id of the run that rejected these records, or "" if that was not kept."""
 
@@ -302,6 +304,9 @@ class Sink:
         Raises Outage if the same part may be given again later.
         """
         raise NotImplementedError
+
+    def note_metadata(self, metadata: Mapping[bytes, bytes]) -> None:
+        """Called with the metadata that the inputs so far agree on, whenever that changes."""
 
     def note_rejects(self) -> None:
         """Called before `prepare` if the run has rejects, which a replay may deliver later."""

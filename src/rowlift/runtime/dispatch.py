@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,7 @@ class Dispatch:
         self._plan: Plan
         self._gathered = 1
         self._replay_of: str | None = None
+        self._metadata: Mapping[bytes, bytes] | None = None
         self._if_alone: list[str] = []
         """The pipes that are error pages, unless more records follow their first."""
         self.midway = False
@@ -87,6 +88,7 @@ class Dispatch:
         absent = [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]
         for sample in opened.sample, *opened.others:
             self._report.skipped += sample.skipped
+            self._pass_on(sample.metadata)
             if sample.blank:
                 self._report.blank_inputs.append(sample.source)
             if spellings:
@@ -99,6 +101,15 @@ class Dispatch:
                 # A pipe's first record may have arrived alone, with others to follow.
                 unsure = sample.stream and sample.columns is None
                 (self._if_alone if unsure else self._report.error_pages).append(sample.source)
+
+    def _pass_on(self, metadata: Mapping[bytes, bytes]) -> None:
+        """Tell the sinks the inputs' common metadata, unless it may quote a concealed value."""
+        earlier = metadata if self._metadata is None else self._metadata
+        agreed = {key: it for key, it in earlier.items() if metadata.get(key) == it}
+        if agreed != (self._metadata or {}) and not any(it.conceals for it in self._plan.named):
+            for _, sink in self._named:
+                sink.note_metadata(agreed)
+        self._metadata = agreed
 
     def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
         """Whether the input has none of the pipeline's fields, like a saved error page."""

@@ -115,7 +115,9 @@ def without_notes(schema: pa.Schema) -> pa.Schema:
             for key in PARQUET_TYPE, _ANNOTATION, _GEO_COLUMN:
                 metadata.pop(key, None)
         fields.append(field.with_metadata(metadata) if field.metadata else field)
-    about: Any = {_GEO: json.dumps(shapes)} if shapes else schema.metadata
+    about: Any = (
+        {**(schema.metadata or {}), _GEO: json.dumps(shapes)} if shapes else schema.metadata
+    )
     return pa.schema(fields, about)
 
 

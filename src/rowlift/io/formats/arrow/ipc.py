@@ -18,6 +18,7 @@ from rowlift.io.files.output_file import OutputFile
 from rowlift.io.formats.arrow.arrays import is_sound, packed, tidied
 from rowlift.io.formats.arrow.batches import Columns, in_field_type, joined
 from rowlift.io.formats.arrow.chunks import damage
+from rowlift.io.formats.arrow.file_metadata import with_metadata
 from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
 from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
 from rowlift.io.formats.arrow.types import types_within
@@ -86,7 +87,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                 break
         batches = [batch for batch, _ in head]
         sample, origin = begin(file, "Arrow", schema, batches, wanted, stored.size)
-        yield sample
+        yield with_metadata(sample, schema.metadata)
         for chunk in held_chunks(origin, chain(head, pairs), chunk_weight(file) // 2):
             stored.release()
             yield chunk

@@ -21,6 +21,7 @@ from rowlift.io.formats.arrow.chunks import (
     damage,
     share_of,
 )
+from rowlift.io.formats.arrow.file_metadata import with_metadata
 from rowlift.io.formats.arrow.parquet_batches import batches_of, check_count, open_parquet
 from rowlift.io.formats.arrow.parquet_writer import ParquetWriter, row_group
 from rowlift.io.formats.arrow.reading import (
@@ -74,7 +75,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         if index := RangeIndex.of(schema, lambda: total):
             schema, head = schema.append(index.field), list(index.added(head))
         sample, origin = begin(file, "Parquet", schema, head, wanted, stored if total else 0)
-        yield sample
+        yield with_metadata(sample, metadata.metadata)
         if not total:
             return
         plain = (

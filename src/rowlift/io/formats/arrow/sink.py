@@ -9,7 +9,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pickle import PickleBuffer
 from typing import IO, Any, Protocol
@@ -80,14 +80,20 @@ class _Batches:
     """Cuts parts of one schema into batches, and has them encoded and written."""
 
     def __init__(
-        self, file: OutputFile, container: ContainerFormat, unifier: Unifier, short: bool
+        self,
+        file: OutputFile,
+        container: ContainerFormat,
+        unifier: Unifier,
+        short: bool,
+        metadata: Any = None,
     ) -> None:
         self.schema = unifier.schema
         self._left_for_here = _FEW_BATCHES if short else 0
         self._file, self._container, self._unifier = file, container, unifier
         self._dictionaries = Dictionaries(unifier)
         self._abandoned = False
-        self._writer = container.writer(self._write, self.schema)
+        described = self.schema.with_metadata(metadata) if metadata else self.schema
+        self._writer = container.writer(self._write, described)
         self._tasks = OrderedTasks[Any](self._writer.add)
         self._waiting: list[_Waiting] = []
         self._rows = self._weight = 0
@@ -160,6 +166,7 @@ class ArrowSink(FileSink):
         """A summary of each column, over the records that went straight to the file."""
         self._early: tuple[IO[bytes], pa.Schema] | None = None
         self._spool: Spool[Part] | None = None
+        self._metadata: Mapping[bytes, bytes] = {}
 
     def use_workers(self, workers: Workers) -> bool:
         super().use_workers(workers)
@@ -179,11 +186,21 @@ class ArrowSink(FileSink):
                 self._batches.add(block)
                 self._seen = self._unifier.seen
                 return
-            if self._batches:
-                self._batches.close()
-                self._early, self._batches = (self.file.restart(), self._batches.schema), None
-            self._spool = self._spool or self.file.spool()
-            self._spool.add(part)
+            self._spooled().add(part)
+
+    def note_metadata(self, metadata: Mapping[bytes, bytes]) -> None:
+        self._metadata = metadata
+        if self._batches:
+            with self.file.failures():
+                self._spooled()
+
+    def _spooled(self) -> Spool[Part]:
+        """The spool for the remaining parts. What went straight to the file is written again."""
+        if self._batches:
+            self._batches.close()
+            self._early, self._batches = (self.file.restart(), self._batches.schema), None
+        self._spool = self._spool or self.file.spool()
+        return self._spool
 
     def write_whole(self, unifier: Unifier, batches: Iterable[pa.RecordBatch]) -> None:
         """Write and prepare a file from batches in the carried types of a settled schema."""
@@ -201,7 +218,7 @@ class ArrowSink(FileSink):
         return self.file.rewindable and self._unifier.reversible and unchanged and bool(schema)
 
     def _open(self) -> _Batches:
-        return _Batches(self.file, self._container, self._unifier, self._short)
+        return _Batches(self.file, self._container, self._unifier, self._short, self._metadata)
 
     def finish(self) -> None:
         if self._batches is None:
