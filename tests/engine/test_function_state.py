@@ -252,3 +252,46 @@ def test_mistakes_are_named(folder, function, said):
     with pytest.raises(rowlift.RowliftError) as caught:
         folder.run("in.csv")
     assert said in str(caught.value)
+
+
+NIGHTLY = """
+input: {path: "drop/*.jsonl", incremental: true}
+steps:
+  - filter: {code: "def filter(row): return 1 / row.get('early', 1)"}
+  - name: count
+    transformer:
+      key: k
+      code: |
+        def transform(row, state):
+            state["n"] = state.get("n", 0) + 1
+            return {"n": state["n"]} | ({"late": 0} if "late" in row else {})
+  - filter: {code: "def filter(row): return 1 / row.get('late', 1)"}
+  - transformer: {code: "def transform(row): return {'n': row['n']}"}
+output: {path: out/, format: jsonl}
+"""
+
+
+def test_incremental_runs_and_their_replays_share_one_state(folder):
+    def counts():
+        parts = sorted((folder.path / "out").iterdir(), key=lambda it: it.stat().st_mtime_ns)
+        return [it["n"] for part in parts for it in folder.records(part)]
+
+    folder.write("p.yaml", NIGHTLY)
+    folder.write("drop/1.jsonl", [{"k": 1}, {"k": 1, "early": 0}, {"k": 1, "late": 0}, {"k": 1}])
+    assert folder.command("run p.yaml --workers 2 --rejects bad.jsonl").returncode == 3
+    assert counts() == [1, 3]
+    folder.write("p.yaml", NIGHTLY.replace("1 / row", "1 + row"))
+    for _ in range(2):
+        done = folder.command("run p.yaml -i bad.jsonl --from rejects --rejects r.jsonl")
+        assert done.returncode == 0, done.stderr
+    folder.write("drop/2.jsonl", [{"k": 1}])
+    assert folder.command("run p.yaml --rejects bad.jsonl").returncode == 0
+    assert counts() == [1, 3, 4, 5, 5]
+
+
+def test_the_rejects_of_a_plain_run_are_not_replayed_through_a_key(folder):
+    folder.pipeline({"transformer": {"key": "account", "code": BALANCE}})
+    folder.write("in.jsonl", [{"account": 1, "amount": it} for it in (1, 13)])
+    assert folder.command("run p.yaml -i in.jsonl -o out.jsonl --rejects bad.jsonl").returncode == 3
+    done = folder.command("run p.yaml -i bad.jsonl --from rejects -o more.jsonl")
+    assert done.returncode == 2 and "run the pipeline on all of it again" in done.stderr

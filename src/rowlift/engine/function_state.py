@@ -18,7 +18,9 @@ from typing import Any
 from rowlift.model.current import CURRENT
 from rowlift.model.durations import SECOND
 from rowlift.model.errors import Invalid, RunError
+from rowlift.model.flow import Replay
 from rowlift.model.functions import Key, Loaded
+from rowlift.model.rejects import EVERY_FUNCTION
 from rowlift.model.types import Row
 from rowlift.steps.keys import hashed, key_reader
 from rowlift.steps.state import KeyedState
@@ -56,6 +58,8 @@ class FunctionState(KeyedState):
         self._hashes: dict[Slot, bytes] = {}
         self._times: dict[Slot, int] = {}
         self._run_time = 0
+        self._has_record = False
+        """Whether the present record is a replay of one that has changed the state before."""
 
     def resume(self, path: str, owner: str) -> None:
         super().resume(path, owner)
@@ -107,10 +111,18 @@ class FunctionState(KeyedState):
             else:
                 result = call(first, state) if row is None else call(first, row, state)
             flat = is_flat(map(type, state.values())) and len(state) <= _MOST_FLAT_ENTRIES
-            held[slot] = state if flat else _pickled(state)
+            if not self._has_record:
+                held[slot] = state if flat else _pickled(state)
             return result
 
         return with_state
+
+    def note_replay(self, place: int, replay: Replay | None) -> None:
+        """`place` is this function's among those with a key."""
+        counted = replay.counted if replay else ()
+        self._has_record = (
+            place in counted or EVERY_FUNCTION in counted or bool(replay and replay.delivered)
+        )
 
     def hashes_of(self, slots: Iterable[Slot]) -> list[bytes]:
         return [it if type(it) is bytes else hashed(it) for it in slots]
@@ -139,6 +151,7 @@ class FunctionState(KeyedState):
     def drop(self) -> None:
         for it in self._held, self._hashes, self._times:
             it.clear()
+        self._has_record = False
 
     def store(self, changes: list[Stored], *, sweep: bool = True) -> None:
         self.put_many(changes)

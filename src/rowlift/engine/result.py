@@ -18,7 +18,7 @@ from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
 from rowlift.model.errors import Place, Problem
-from rowlift.model.flow import Decoded, Lineage, Original, Part
+from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
 from rowlift.model.functions import Change
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.rejects import INPUT, Reject
@@ -158,6 +158,7 @@ def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
     """The chunk's rejects in input order, each with its origin."""
     plan, dropped = ledger.plan, []
     present: tuple[Identity, ...] = ()
+    keyed = [at for at, op in enumerate(plan.ops) if op.key] if ledger.failures else []
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
     missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
     # Two sorts make no key for each failure, which would keep the garbage collector busy.
@@ -188,8 +189,17 @@ def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
             present = identities(plan)
         step, errors = step_of(plan, failure.op), tuple(failure.problems)
         among = present if missed else ()
-        dropped.append((origin, Reject(step, errors, child, missed, (), False, among, siblings)))
+        counted = _counted(plan, keyed, failure.op, replay) if keyed else ()
+        reject = Reject(step, errors, child, missed, (), False, among, siblings, counted)
+        dropped.append((origin, reject))
     return dropped
+
+
+def _counted(plan: Plan, keyed: list[int], index: int, replay: Replay | None) -> tuple[int, ...]:
+    """Which of the `keyed` operations have had a record that failed at this one."""
+    goes_on = index != INPUT_OP and plan.ops[index].emits
+    passed = {place for place, at in enumerate(keyed) if at < index or (goes_on and at > index)}
+    return tuple(sorted(passed.union(replay.counted if replay else ())))
 
 
 def rejects_of(

@@ -125,7 +125,7 @@ class RowLane:
             for index in range(start, stop):
                 if not self._plan.ops[index].emits:
                     lines.append(f"mark[{OP}] = {index}")
-                lines += self._operation(index, stop, observe)
+                lines += [*self._recount(index), *self._operation(index, stop, observe)]
                 # Stateful steps must share the same objects, so the row is copied only after the
                 # last one.
                 if self._shares_row and [index] == [it for it in self._stateful if it < stop][-1:]:
@@ -139,6 +139,15 @@ class RowLane:
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]
         return self._loops[start, stop, observe]
+
+    def _recount(self, index: int) -> list[str]:
+        """Lines that keep a replayed record from changing a state for the second time."""
+        if not self._plan.ops[index].key:
+            return []
+        state: Any = self._loaded[index][0].state
+        place = sum(bool(op.key) for op in self._plan.ops[:index])
+        note = self._name(partial(state.note_replay, place))
+        return ["if ledger.replays:", f"    {note}(ledger.replay_of(ledger.lineage(number)))"]
 
     def _name(self, value: Any) -> str:
         name = f"given_{len(self._names)}"

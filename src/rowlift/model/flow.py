@@ -115,6 +115,8 @@ class Replay(Struct, frozen=True):
     """The reject's key in the replay log."""
     delivered: frozenset[int] = frozenset()
     """The ports to which an earlier replay delivered the record."""
+    counted: tuple[int, ...] = ()
+    """The functions with a `key` whose state has the record already, by their order among such."""
 
 
 class Decoded(Protocol):

@@ -14,6 +14,8 @@ from rowlift.model.identities import Identity, Siblings
 
 INPUT = "input"
 """The step of a reject that could not be read, or that no step was given."""
+EVERY_FUNCTION = -1
+"""In `counted`, says that the record went through the whole pipeline."""
 
 
 class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -39,13 +41,17 @@ class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
 
     See `Replay`.
     """
+    counted: tuple[int, ...] = ()
+    """The functions with a `key` whose state has the record already. See `Replay`."""
 
     @staticmethod
     def unrun(problems: Sequence[Problem], left: Replay) -> Reject:
         """For a record that no step was given, which still owes just what it did."""
         owed = None if left.destinations is None else tuple(sorted(left.destinations))
         errors = tuple(problems)
-        return Reject(INPUT, errors, left.child, owed, among=left.among, siblings=left.siblings)
+        return Reject(
+            INPUT, errors, left.child, owed, (), False, left.among, left.siblings, left.counted
+        )
 
     @property
     def left(self) -> Replay:
@@ -54,7 +60,7 @@ class Reject(Struct, frozen=True, omit_defaults=True, gc=False):
             for name, id in zip_longest(self.destinations or (), self.destination_ids, fillvalue="")
         )
         owed = None if self.destinations is None else frozenset(self.destinations)
-        return Replay(owed, self.child, among, self.siblings)
+        return Replay(owed, self.child, among, self.siblings, counted=self.counted)
 
 
 class RejectSink:

@@ -1,9 +1,7 @@
 """A function's state is saved with the batch that changed it."""
 
-from msgspec.structs import replace
-
 from tests.io.net.stub import answer
-from tests.server.hub.support import STREAM, message, webhook
+from tests.server.hub.support import STREAM, webhook
 from tests.server.hub.test_sharing import FATAL
 from tests.support import row_step
 
@@ -12,7 +10,6 @@ def transform(row, state):
     row["count"] = state["count"] = state.get("count", 0) + 1
     return row
 """
-HOUR = 3600 * 10**9
 
 
 def counter(**more):
@@ -39,18 +36,18 @@ def test_state_outlasts_a_restart_and_an_edit_of_the_code(site):
     assert counts(site, "b") == [1, 1]
 
 
-def test_a_crash_in_a_later_step_counts_no_other_message_twice(site):
+def test_a_batch_that_fails_leaves_no_count_behind(site):
     site.pipeline("p", counter(), FATAL, STREAM)
     site.send({}, {}, {"fatal": 1}, {})
-    assert counts(site) == [1, 2, 4]
+    assert counts(site) == [1, 2, 3]
 
 
 def test_an_idle_key_is_forgotten_and_in_time_deleted(site):
     def send(device, hour):
-        site.offer([replace(message({}, device=device), time=(400_000 + hour) * HOUR)])
+        site.send({"ts": (400_000 + hour) * 3600}, device=device)
         site.settle()
 
-    site.pipeline("p", counter(ttl="2h"), STREAM)
+    site.pipeline("p", {"transformer": {"type": "extract-timestamp"}}, counter(ttl="2h"), STREAM)
     for hour in 0, 1, 3, 6, 7:
         send("a", hour)
     assert counts(site, "a") == [1, 2, 3, 1, 2]

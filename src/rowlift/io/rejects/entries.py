@@ -31,6 +31,7 @@ class EntryBody(Struct, omit_defaults=True, gc=False):
     destinations: tuple[str, ...] | None = None
     among: tuple[Identity, ...] = ()
     siblings: tuple[Siblings, ...] = ()
+    counted: tuple[int, ...] = ()
     spellings: dict[str, str] = {}
     context: dict[str, Any] | None = None
 
@@ -90,6 +91,7 @@ def _body(original: Original, reject: Reject, spellings: dict[str, str]) -> Entr
         destinations=reject.destinations,
         among=reject.among,
         siblings=reject.siblings,
+        counted=reject.counted,
         spellings=spellings,
         context=original.context or None,
     )

@@ -58,7 +58,7 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
 
     def replay(self, mark: Mark | None, by_position: bool) -> Replay | None:
         """What is left to deliver, or None if nothing was delivered and no log tracks it."""
-        if not (self.child or self.destinations is not None or mark):
+        if not (self.child or self.destinations is not None or mark or self.counted):
             return None
         owed = None if self.destinations is None else frozenset(self.destinations)
         among, siblings = self.among, self.siblings
@@ -69,7 +69,7 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
             numbered = [name for name in self.destinations or () if not given_name(name)]
             among = among or tuple(Identity(name, "") for name in numbered)
             siblings = siblings or unknown_siblings(self.child)
-        return Replay(owed, self.child, among, siblings, *mark or ())
+        return Replay(owed, self.child, among, siblings, *mark or (), counted=self.counted)
 
     def original(self) -> Original:
         if self.record:

@@ -15,7 +15,7 @@ from rowlift.io.store.queues import insert_rows, pack, unpack
 from rowlift.model.errors import Problem
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
-from rowlift.model.rejects import Reject
+from rowlift.model.rejects import EVERY_FUNCTION, Reject
 from rowlift.model.specs import Endpoint, Limits
 
 _AMONG = "id IN (SELECT value FROM json_each(?))"
@@ -134,6 +134,7 @@ def reject(connection: Connection, destination: Destination, problems: dict[int,
             destination_ids=() if destination.among else (destination.id,),
             among=destination.among,
             siblings=msgpack.decode(siblings, type=tuple[Siblings, ...]) if siblings else (),
+            counted=(EVERY_FUNCTION,),
         )
         refused.append((device, original, reason))
     rejects.add(connection, destination.pipeline, refused)

@@ -23,6 +23,9 @@ from rowlift.runtime.tapped_source import Items
 from rowlift.runtime.verdicts import Verdict, judge_rejects
 from rowlift.runtime.workers.pool import Pool
 
+_MOST_CHANGES = 500_000
+"""An epoch holds its changes of state in memory, so this many end it early."""
+
 
 class Positions:
     """The positions that a source has reached, which is ahead of what has been written."""
@@ -132,6 +135,7 @@ class Epochs(Dispatch):
         if self._plan.collects or any(stage.waits for stage in self._plan.stages):
             return False
         late = time.monotonic() - self._since >= self._seconds
+        late |= sum(map(len, self._changes.values())) > _MOST_CHANGES
         if not (late or any(it.due() for it in self._committing.values())):
             return False
         if not self._plan.endless:

@@ -16,7 +16,7 @@ from rowlift.io.store.queues import keep_originals
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Lineage, Replay
 from rowlift.model.messages import Message
-from rowlift.model.rejects import Reject
+from rowlift.model.rejects import EVERY_FUNCTION, Reject
 from rowlift.server.hub.committer import Transaction
 from rowlift.server.hub.outbox_senders import OutboxSenders
 from rowlift.server.hub.pipeline import ServedPipeline
@@ -97,7 +97,7 @@ class Results:
                     origin, child = part.lineages[refusal.position]
                     siblings = (result.fan_outs or FanOuts()).siblings((origin, child), port)
                     reject = Reject(name, (refusal.problem,), child, (name,), siblings=siblings)
-                    dropped.append((origin, reject))
+                    dropped.append((origin, replace(reject, counted=(EVERY_FUNCTION,))))
                 stored[name], refused[name] = len(sent) - len(refusals), len(refusals)
         transaction.after(partial(self._pipeline.stored.update, stored))
         transaction.after(partial(self._pipeline.refused.update, refused))
