@@ -1,6 +1,6 @@
 """Options are declared once. What must repeat them, for type checkers, is held equal here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
 from types import NoneType, UnionType
@@ -9,6 +9,7 @@ from typing import Union, get_args, get_origin, get_type_hints
 import pytest
 
 from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions
+from rowlift.catalog.values import Size, Word
 from rowlift.io.formats.options import SHARED
 from rowlift.io.formats.registry import FORMATS, file_options
 from rowlift.model.specs import Limits, ReadOptions, WriteOptions
@@ -18,6 +19,8 @@ def as_argument(annotation):
     """An argument is left out instead of being None, and may be any mapping."""
     if get_origin(annotation) in (Union, UnionType):
         return reduce(or_, (as_argument(it) for it in get_args(annotation) if it is not NoneType))
+    if annotation in (Size, tuple[Word, ...]):
+        return int | str if annotation is Size else str | Sequence[str]
     annotation = getattr(annotation, "__supertype__", annotation)
     return Mapping[get_args(annotation)] if get_origin(annotation) is dict else annotation
 

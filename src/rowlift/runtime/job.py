@@ -247,6 +247,10 @@ class Job:
         )
         if self.inputs.format == "rejects" and is_folder(endpoint):
             endpoint = replace(endpoint, parameters={"mode": "append"} | endpoint.parameters)
+            sink = self._outputs.open(endpoint, shape)
+            # The replay log needs each record's origin, which only a sink that refuses is given.
+            sink.refuses = True
+            return sink
         return self._outputs.open(endpoint, shape)
 
 

@@ -205,8 +205,8 @@ def test_an_upsert_keeps_the_last_record_of_each_key(folder):
     assert table.rejects() == [(4, "not_null")]
     found = [(it["v"], it["kept"], it["new"]) for it in table.rows()]
     assert found == [(3, "x", None), (4, "x", None), (9, "x", 1), (9, None, 1)]
-    with pytest.raises((PipelineError, RunError), match='no field "ID"'):
-        table.write(more, mode="upsert", key="ID")
+    with pytest.raises(PipelineError, match='no field "ID"'):
+        table.write("id\n1\n", mode="upsert", key="ID")
 
 
 def test_deleted_rows_are_not_read(table, folder):

@@ -33,7 +33,7 @@ class DeltaSource(TypedDict):
 
 class DeltaDestination(DeltaSource, _Writing):
     mode: Annotated[
-        Literal["append", "replace", "upsert"],
+        Literal["append", "upsert", "replace"],
         "`upsert` updates the row that has the same key. `replace` empties the table first.",
         Default("append"),
     ]
