@@ -294,7 +294,10 @@ class Ledger:
 def _gone(names: list[str]) -> Problem:
     listed = " and ".join(f'"{name}"' for name in names)
     cause = f"it is owed to {listed}, which is gone, or cannot be told from another that changed"
-    fix = 'choose its destination; in a file of rejects, edit "destinations" and remove "among"'
+    fix = (
+        'choose its destination; in a file of rejects, edit "destinations" and remove "among",'
+        " and for those of release 0.2.0 set input.by_position"
+    )
     return Problem(None, "destination_gone", f"{cause}; {fix}")
 
 
