@@ -11,6 +11,7 @@ from benchmarks import (
     connectors,
     corpus,
     databases,
+    folders,
     formats,
     frames,
     generation,
@@ -32,6 +33,7 @@ SUITES["memory"] = pipelines.memory
 SUITES["connectors"] = connectors.run
 SUITES["corpus"] = corpus.run
 SUITES["postgres"] = databases.run
+SUITES["folders"] = folders.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["idle"] = idle.run
