@@ -36,6 +36,9 @@ class InputOptions(_FileOptions, total=False):
     sheet: str | int
     members: str
     allow_empty: bool
+    incremental: bool
+    changed: Literal["stop", "reread", "skip"]
+    source_field: str
     pattern: str
     continuation: bool | str
     year: int

@@ -42,6 +42,7 @@ _CONSTANTS = ("default", "allowed", "min", "max")
 class FieldOptions(TypedDict, total=False):
     name: str
     type: str
+    aliases: Sequence[str]
     description: str
     required: bool
     default: Any
@@ -56,6 +57,7 @@ class FieldOptions(TypedDict, total=False):
     scale: int
     decimal: Literal[".", ","]
     timezone: str
+    epoch: Literal["seconds", "millis", "micros"]
     null_values: Sequence[str]
     true_values: Sequence[str]
     false_values: Sequence[str]
@@ -236,6 +238,9 @@ class _Lowering:
         elif given is not ...:
             found["default"] = given
         found.setdefault("required", "default" not in found)
+        if "aliases" in found:
+            names = found["aliases"]
+            found["aliases"] = (names,) if isinstance(names, str) else tuple(names)
         made = model.FieldDef(**found)
         return replace(made, default=_plain(made.default))
 

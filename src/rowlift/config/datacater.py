@@ -32,7 +32,7 @@ _CREATING = ("new-field", "replace-constant", "replace-field")
 
 
 def read_pipeline(root: Node, file: str) -> PipelineSpec:
-    spec = root.mapping((*keys_of(PipelineSpec, "steps"), "spec", *_IGNORED))["spec"]
+    spec = root.mapping((*keys_of(PipelineSpec, "steps", "every"), "spec", *_IGNORED))["spec"]
     return assemble(root, file, spec.mapping(("steps",)).get("steps"), _step)
 
 

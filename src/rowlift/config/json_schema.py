@@ -60,7 +60,7 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "destination": _ref("destination"),
     }
     last = {"transformation": _object(dict.fromkeys(TRANSFORMATION_KEYS, True))}
-    top = dict.fromkeys(("name", "description", "version"), _TEXT) | {
+    top = dict.fromkeys(("name", "description", "version", "every"), _TEXT) | {
         "enabled": _FLAG,
         "filter": _object(_keys(Route)),
         "input": _endpoint(entries["source"], _options(ReadOptions)),

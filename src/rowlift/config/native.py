@@ -44,7 +44,24 @@ def read_pipeline(root: Node, file: str) -> PipelineSpec:
             entries[key].text()
     route = read_route(entries.get("filter"))
     enabled = entries["enabled"].flag() if "enabled" in entries else True
-    return replace(assemble(root, file, entries.get("steps"), _step), route=route, enabled=enabled)
+    spec = replace(assemble(root, file, entries.get("steps"), _step), route=route, enabled=enabled)
+    every = entries.get("every")
+    return replace(spec, every=_every(every, spec)) if every and not every.is_null else spec
+
+
+def _every(node: Node, spec: PipelineSpec) -> int | None:
+    given = spec.input.parameters if spec.input else {}
+    if given.get("incremental") is False:
+        # `--set input.incremental=false` asks for one full run.
+        return None
+    if "incremental" not in given and "cursor" not in given:
+        cause = (
+            "a pipeline on a schedule needs an incremental input, or it would repeat its records"
+        )
+        raise node.error(cause, "set input.incremental to true, or give a database a cursor")
+    if not (spec.output or any(isinstance(it, RecordStep) and it.destination for it in spec.steps)):
+        raise node.error("a pipeline on a schedule needs somewhere to write", "give it an output")
+    return node.duration()
 
 
 def assemble(root: Node, file: str, steps: Node | None, read_step: StepReader) -> PipelineSpec:

@@ -44,7 +44,10 @@ def wanted_by(plan: Plan) -> Wanted:
             declared = schema.declared_types(op.schema)
             names += (it for name in declared for it in (name, root_of(name)))
             types = declared | types
-            fields += schema.fields_of(op.schema)
+            for field in schema.fields_of(op.schema):
+                fields += [field, *(replace(field, name=it) for it in field.aliases)]
+                names += field.aliases
+                types = dict.fromkeys(field.aliases, declared[field.name]) | types
             positions = schema.positions(op.schema) | positions
             sample_rows = SPELLING_ROWS if schema.needs_sample(op.schema) else sample_rows
         elif isinstance(op, Set):
@@ -203,6 +206,7 @@ class _Outline:
         from rowlift.steps import schema
 
         declared = schema.declared_types(op.schema)
+        self._rename(schema.root_aliases(op.schema))
         for name in schema.required_names(op.schema):
             if self.fixed and not self._may_have(name):
                 raise self._missing_required(op, name)
@@ -231,6 +235,15 @@ class _Outline:
             for key in first_keys(split_path(name)) if name in nested else ():
                 self._wrote(key, None)
         return replace(op, spellings=spellings, absent=absent, flat=flat)
+
+    def _rename(self, aliases: dict[str, str]) -> None:
+        from rowlift.steps.schema.aliases import renamed
+
+        if aliases:
+            self.columns, self.types = renamed(aliases, self.columns), renamed(aliases, self.types)
+        for alias, name in aliases.items():
+            if alias in self.written:
+                self._wrote(name, None)
 
     def _may_have(self, name: str) -> bool:
         return not self.columns.keys().isdisjoint(first_keys(split_path(name)))

@@ -103,6 +103,12 @@ class ColumnLane:
             else:
                 self._ledger.deliver(index, table, numbers)
             return table, numbers
+        if op.schema and (aliases := self._kernels.checks[index].aliases):
+            from rowlift.steps.schema.aliases import renamed
+
+            # Python compares the values of a field that is there under two names.
+            if len(columns := renamed(aliases, table.columns)) == len(table.columns):
+                table = Table(columns, table.height)
         absent = self._absent(index, table)
         if absent is None:
             reason = "the field is inside a nested value, or under another spelling"

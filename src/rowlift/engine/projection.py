@@ -31,7 +31,7 @@ def read_by(
             selects = isinstance(op, Map) and op.keeps and not is_users(function)
             passes = (returns_rest and not selects) or len(loaded) > 1
     if op.schema:
-        from rowlift.steps.schema import declared_types, root_extra_fields
+        from rowlift.steps.schema import declared_types, fields_of, root_extra_fields
 
         paths, extra = (
             list(map(split_path, declared_types(op.schema))),
@@ -39,7 +39,8 @@ def read_by(
         )
         # The reject then lists the unexpected fields at every depth.
         lists_all = extra == "reject" and any(len(it) > 1 for it in paths)
-        projection |= EVERYTHING if lists_all else Projection.of(paths)
+        renames = any(it.aliases for it in fields_of(op.schema))
+        projection |= EVERYTHING if lists_all or renames else Projection.of(paths)
         passes = extra == "keep"
     return projection, passes
 

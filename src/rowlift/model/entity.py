@@ -15,6 +15,8 @@ class FieldDef(Struct, frozen=True, kw_only=True):
 
     name: str
     type: str = "string"
+    aliases: tuple[str, ...] = ()
+    """Other names that the data may have for the field."""
     description: str | None = None
     required: bool = False
     default: Any = None
@@ -30,6 +32,8 @@ class FieldDef(Struct, frozen=True, kw_only=True):
     scale: int | None = None
     decimal: Literal[".", ","] | None = None
     timezone: str | None = None
+    epoch: Literal["seconds", "millis", "micros"] | None = None
+    """For a date or a time that is written as a count since 1970, the unit."""
     null_values: tuple[str, ...] = ()
     true_values: tuple[str, ...] | None = None
     false_values: tuple[str, ...] | None = None

@@ -90,6 +90,12 @@ class ReadOptions(FileOptions, frozen=True, kw_only=True):
     allow_empty: Annotated[
         bool, "Whether a file with nothing in it, not even a header, may empty the output."
     ] = False
+    incremental: Annotated[bool, "Whether to read only what earlier runs have not."] = False
+    changed: Annotated[
+        Literal["stop", "reread", "skip"],
+        "With `incremental`, what to do if a file that was read has changed. `stop` by default.",
+    ] = "stop"
+    source_field: Annotated[str | None, "A new field for the name of each record's file."] = None
 
 
 class WriteOptions(FileOptions, frozen=True, kw_only=True):
@@ -181,5 +187,7 @@ class PipelineSpec(Struct, frozen=True):
     route: Route = Route()
     enabled: bool = True
     """Whether a server runs the pipeline."""
+    every: int | None = None
+    """For an incremental pipeline, the nanoseconds between the runs that a server starts."""
     folder: str = "."
     """The folder of the pipeline's file."""

@@ -65,6 +65,7 @@ class Hub:
                 self.settings, pipelines, router, senders, committer, shared
             )
             stack.callback(self._drain)
+            stack.callback(project.schedules.follow, {})
             stack.callback(lambda: project.unsubscribe(time.monotonic() + _DRAIN_SECONDS))
             self._intake = Intake(catalog.project.id, router, committer)
             self._replayer = Replayer(pipelines, router, committer)
@@ -181,7 +182,7 @@ class Hub:
             if has_name and (pipeline := left.pop(about.name, None)):
                 yield pipeline.status(about, self._project.input_fault(about.name))
             else:
-                yield about
+                yield self._project.schedules.status(about)
         for name, pipeline in left.items():
             if pipeline.count:
                 gone = PipelineStatus(name=name, file="", running=False, note="its file is gone")

@@ -168,6 +168,8 @@ def _why_idle(spec: PipelineSpec, catalog: Catalog) -> str | None:
         return "it is turned off"
     if spec.input and not catalog.deals_in_messages(spec.input, "source"):
         lower(spec, catalog)
+        if spec.every:
+            return "it runs on a schedule"
         return "its input is no broker, so it is for rowlift run"
     return None
 

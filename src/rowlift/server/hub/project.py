@@ -27,6 +27,7 @@ from rowlift.server.hub.pipeline_file import PipelineFile
 from rowlift.server.hub.pipelines import Pipelines
 from rowlift.server.hub.reporting import log
 from rowlift.server.hub.router import Router
+from rowlift.server.hub.schedules import Schedules
 from rowlift.server.hub.settings import PIPELINES, Settings
 from rowlift.server.hub.shared_workers import SharedWorkers, new_worker
 from rowlift.server.hub.status import PipelineStatus
@@ -80,6 +81,7 @@ class ServedProject:
         self._subscribers: dict[str, tuple[object, Subscriber]] = {}
         self._validation_worker: Pool | None = None
         self._cancelled = False
+        self.schedules = Schedules(settings)
 
     def refresh(self) -> None:
         """Load everything on the first call, and later whatever has changed and settled."""
@@ -174,6 +176,8 @@ class ServedProject:
         self.reports = [(it.status(), it.claim is not None) for it in shown]
         self._outcomes = {it.path: (it.stamp_read, it.status()) for it in self._files.values()}
         self.specs = {it.spec.name: it.spec for it in shown if it.spec}
+        timed = {it.path: it.spec for it in shown if it.spec and it.spec.enabled and it.spec.every}
+        self.schedules.follow(timed)
         for version in filter(None, retired):
             version.runner.retire(time.monotonic() + _GRACE_SECONDS)
         self._senders.stop_all_but(self.destinations())

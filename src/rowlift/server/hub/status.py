@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rowlift.runtime.resuming.checkpoints import PastRun
+
 DestinationState = Literal["flowing", "retrying", "paused"]
 
 
@@ -27,6 +29,12 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
     processed: int = 0
     filtered: int = 0
     rejected: int = 0
+    every: float | None = None
+    """The seconds between its runs, if it has a schedule."""
+    next_run: float | None = None
+    """When its next run starts, in seconds since 1970. None while one is going on."""
+    runs: list[PastRun] = []
+    """Its latest runs, newest first."""
 
 
 class DestinationStatus(Struct, frozen=True, kw_only=True):

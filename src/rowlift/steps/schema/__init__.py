@@ -1,5 +1,6 @@
 """Schemas: convert each record's values to declared types, then validate them."""
 
+from rowlift.steps.schema.aliases import root_aliases
 from rowlift.steps.schema.checks import Checks, FieldCheck, compile_schema
 from rowlift.steps.schema.entities import (
     columns_after,
@@ -30,6 +31,7 @@ __all__ = [
     "nested_rules",
     "positions",
     "required_names",
+    "root_aliases",
     "root_extra_fields",
     "rules_of",
     "settle",

@@ -17,6 +17,7 @@ from rowlift.model.lookalikes import Lookalikes
 from rowlift.model.paths import Path, Trail, find, first_keys, only, paths_in, spell, split_path
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.types import Row
+from rowlift.steps.schema.aliases import aliases_of, rename
 from rowlift.steps.schema.containers import as_array, as_record
 from rowlift.steps.schema.entities import (
     Entities,
@@ -48,6 +49,7 @@ class Checks(Struct, frozen=True):
     extra_fields: ExtraFields
     by_key: Callable[[Collection[str]], bool]
     """Whether `fields` do all that `record` would, for records with these keys."""
+    aliases: dict[str, str]
 
 
 Load = Callable[[Function], Loaded]
@@ -70,7 +72,7 @@ def compile_schema(
     compiler = Compiler(schema, spellings, load, blame, slips)
     root = CompiledRecord(compiler, compiler.entities.root, "", flat)
     fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
-    return Checks(root.check, tuple(fields), root.extra_fields, root.by_key)
+    return Checks(root.check, tuple(fields), root.extra_fields, root.by_key, root.aliases)
 
 
 class Compiler:
@@ -275,7 +277,12 @@ class CompiledRecord:
         self._lookalikes = Lookalikes(keys, self._declared, slips=compiler.slips)
         self.extra_fields = extra_fields_of(entity, compiler.mode)
         constant = compiler.names.constant
-        lines = ["problems = ()", *self._fetching(sparse := constant([]))]
+        self.aliases = aliases_of(entity)
+        lines = ["problems = ()"]
+        if self.aliases:
+            lines.append(f"if not {constant(frozenset(self.aliases).isdisjoint)}(row):")
+            lines.append(f"    problems = {constant(partial(rename, self.aliases))}(row)")
+        lines += self._fetching(sparse := constant([]))
         if self.extra_fields != "reject":
             unrelated = constant(self._lookalikes.unrelated.issuperset)
             lines.append(f"if {sparse} and not {unrelated}(row):")
@@ -312,7 +319,7 @@ class CompiledRecord:
     def by_key(self, keys: Collection[str]) -> bool:
         absent = self._declared.difference(keys)
         alike = absent and self._lookalikes.alike(dict.fromkeys(keys))
-        return not alike and absent.isdisjoint(self._paths)
+        return not alike and absent.isdisjoint(self._paths) and self.aliases.keys().isdisjoint(keys)
 
     def _misnamed(self, row: Row) -> Problems:
         """Report keys that misspell an optional field, which would otherwise go unchecked."""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.spelling.epochs import MICROSECONDS_IN
 from rowlift.model.spelling.faults import Unfit
 from rowlift.model.spelling.numbers import POINT_OR_GROUP, two_readings
 from rowlift.model.spelling.words import FALSE_WORDS, TRUE_WORDS, to_text
@@ -152,6 +153,12 @@ class Scalar:
                 f"if isinstance(value, str) and {regex}.fullmatch(value.strip()):",
                 f"    raise {error}(value.strip())",
             ]
+        if unit := self.field.epoch:
+            if counts := tuple(
+                int(it) for it in self.null_words if re.fullmatch(r"-?[0-9]{1,19}", it)
+            ):
+                lines += [f"if type(value) is int and value in {counts!r}:", "    value = None"]
+            lines.append(f"value = from_epoch(value, {MICROSECONDS_IN[unit]})")
         lines.append(f"value = {self.conversion(self.pattern, self.mark)}")
         if self.is_sentinel:
             lines += [f"if value is not None and {self.is_sentinel}:", "    value = None"]

@@ -38,7 +38,7 @@ _USUAL_MOMENT = r"[0-9]{4}-[0-9][-+:.0-9TZ ]*+"
 def _is_open(field: FieldDef) -> bool:
     """Whether the schema leaves the field's spelling to the file."""
     spelt = PYTHON_CLASSES[kind_of(field)] in (*NUMBERS, date, datetime)
-    return spelt and field.pattern is None and field.decimal is None
+    return spelt and field.pattern is None and field.decimal is None and field.epoch is None
 
 
 def needs_sample(schema: Schema) -> bool:
@@ -56,9 +56,10 @@ def usual_forms(schema: Schema) -> tuple[tuple[str, str], ...] | None:
     ):
         return None
     return tuple(
-        (it.name, _USUAL_NUMBER if _is_numeric(it) else _USUAL_MOMENT)
+        (name, _USUAL_NUMBER if _is_numeric(it) else _USUAL_MOMENT)
         for it in fields
         if _is_open(it)
+        for name in (it.name, *it.aliases)
     )
 
 
@@ -95,7 +96,7 @@ def _columns(
         nested, name = entities.of(field), field.name
         if name in exclude or not (nested or _is_open(field)):
             continue
-        values = _values(rows, name)
+        values = [it for own in (name, *field.aliases) for it in _values(rows, own)]
         if is_array(field):
             values = [it for array in _opened(as_array, values, field) for it in array]
         if not nested:

@@ -34,6 +34,8 @@ def shortcuts(scalar: Scalar) -> Iterator[Shortcut]:
     if scalar.mode == "validate":
         yield Shortcut(f"type(value) is {held_as.__name__}")
         return
+    if scalar.field.epoch:
+        return
     text = "type(value) is str"
     if scalar.null_words:
         text += f" and value.strip() not in {scalar.null_words!r}"

@@ -8,12 +8,12 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, cast
 
-from rowlift.model.spelling import moments, numbers, words
+from rowlift.model.spelling import epochs, moments, numbers, words
 from rowlift.model.spelling.faults import Unfit
 
 _NAMES: tuple[Any, ...] = (
     *(Decimal, Unfit, date, datetime, time),
-    *(moments.to_date, moments.to_datetime, moments.to_time),
+    *(moments.to_date, moments.to_datetime, moments.to_time, epochs.from_epoch),
     *(numbers.to_decimal, numbers.to_float, numbers.to_int, numbers.without_affixes),
     *(numbers.decimal_places, numbers.digit_count),
     *(words.to_boolean, words.to_bytes, words.to_text),

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.errors import Invalid, PipelineError, nearest
 from rowlift.model.functions import Function, Loaded
+from rowlift.model.paths import split_path
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.spelling.numbers import MAX_DIGITS, affixes_of
 from rowlift.model.spelling.patterns import parser
@@ -36,6 +37,7 @@ _SUITS: dict[str, tuple[type, ...]] = {
     "scale": (float, Decimal),
     "decimal": NUMBERS,
     "timezone": (datetime,),
+    "epoch": (date, datetime),
     "true_values": (bool,),
     "false_values": (bool,),
     "entity": (dict,),
@@ -69,6 +71,7 @@ def validate_schema(schema: Schema) -> None:
         _once_each(entity.fields, lambda field: field.name, "the field {} is declared twice")
     for entity in resolved:
         _once_each(entity.fields, lambda field: field.position, "two fields have the position {}")
+        _check_aliases(entity)
     for field in fields:
         _check_settings(field)
     for field in fields:
@@ -118,6 +121,11 @@ def _check_settings(field: FieldDef) -> None:
     _check_counts(field)
     if field.pattern is not None:
         _check_pattern(field, field.pattern, held_as)
+    for key in ("pattern", "timezone") if field.epoch else ():
+        if getattr(field, key) is not None:
+            _refuse(
+                field, f'"{key}" does not apply to a count since 1970, which is in UTC', "remove it"
+            )
     if field.timezone is not None:
         _check_zone(field, field.timezone)
     trues, falses = boolean_words(field)
@@ -125,6 +133,19 @@ def _check_settings(field: FieldDef) -> None:
         _refuse(field, f'"{min(both)}" is listed as both true and false', "remove it from one list")
     if kind != "record":
         _check_values(field)
+
+
+def _check_aliases(entity: Entity) -> None:
+    taken = {field.name: field.name for field in entity.fields}
+    for field in entity.fields:
+        for alias in field.aliases:
+            if len(split_path(field.name)) > 1:
+                fix = "declare the record with fields of its own, and give the alias to one of them"
+                _refuse(field, 'a path cannot have "aliases"', fix)
+            if alias in taken:
+                cause = f'the alias "{alias}" already names the field "{taken[alias]}"'
+                _refuse(field, cause, "remove it")
+            taken[alias] = field.name
 
 
 def _check_counts(field: FieldDef) -> None:

@@ -3,10 +3,11 @@
 from rowlift.engine.lift.primitives.dates import (
     arithmetic,
     durations,
+    epochs,
     fields,
     reading,
     writing,
     zones,
 )
 
-__all__ = ["arithmetic", "durations", "fields", "reading", "writing", "zones"]
+__all__ = ["arithmetic", "durations", "epochs", "fields", "reading", "writing", "zones"]

@@ -4,7 +4,7 @@ import { address, api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { confirmed, counted, empty, sized, tabs, toast } from "../lib/widgets.js";
 import { chart } from "./chart.js";
-import { renew, table, textCell } from "./parts.js";
+import { moment, renew, table, textCell } from "./parts.js";
 
 const SPANS = new Map([[300, "5 minutes"], [3600, "1 hour"]]);
 const SERIES = { accepted: "Accepted", delivered: "Delivered", rejected: "Rejected" };
@@ -30,7 +30,7 @@ export function overview(_, pollNow) {
     for (const { draw } of charts) draw(history, span);
     store.hidden = !status.store_error;
     renew(store, h("b", "The store cannot be written, so messages are refused. "), status.store_error);
-    renew(lists, pipelines(status), destinations(status));
+    renew(lists, pipelines(status), runs(status), destinations(status));
   }
 
   const element = h(".stack", store,
@@ -42,6 +42,7 @@ export function overview(_, pollNow) {
 function pipelines({ pipelines, unmatched }) {
   const columns = { Pipeline: "", Takes: ".wide", State: ".state", Backlog: ".number.backlog", Processed: COUNT, Filtered: COUNT, Rejected: COUNT };
   const row = (it) => {
+    if (it.every) return scheduled(it);
     const [kind, label] = it.error ? ["bad", it.running ? "Running, with an error" : "Not loaded"] : it.running ? ["good", "Running"] : ["idle", "Idle"];
     return [
       h("tr", named(it.name, it.file), textCell(it.input ?? (it.running ? "device messages" : null)), h("td", h(`span.badge.${kind}`, label), it.note && h("p.hint", it.note)),
@@ -56,6 +57,34 @@ function pipelines({ pipelines, unmatched }) {
       unmatched > 0 && h("a", { href: "#/operations/rejects", "data-key": "unmatched" }, `${counted(unmatched, "message")} matched no pipeline`)),
     h(".card", pipelines.length ? table("Pipelines", columns, worstFirst(pipelines).map(row)) : none),
   ];
+}
+
+function scheduled(it) {
+  const [kind, label] = it.error ? ["bad", "Failing"] : ["good", it.next_run ? "Scheduled" : "Running"];
+  return [
+    h("tr", named(it.name, it.file), textCell(it.input),
+      h("td", h(`span.badge.${kind}`, label), it.next_run && h("p.hint", "Next at ", at(it.next_run))),
+      h("td.muted", { colspan: 4 }, "Its counts are under Scheduled runs.")),
+    it.error && trouble("bad", h("pre", it.error)),
+  ];
+}
+
+function runs({ pipelines }) {
+  const columns = { Pipeline: "", Started: ".wide", Outcome: ".state", Seconds: ".number.backlog", Read: COUNT, Written: COUNT, Rejected: COUNT };
+  const row = (name, run) => {
+    const [kind, label] = run.error ? ["bad", "Failed"] : run.seconds == null ? ["warn", "Cut off"] : run.read ? ["good", "Done"] : ["idle", "Nothing new"];
+    return h("tr", textCell(name), h("td", at(run.started)), h("td", { title: run.error }, h(`span.badge.${kind}`, label)),
+      h("td.number", run.seconds?.toFixed(1) ?? "—"), count(run.read), count(run.written), count(run.rejected));
+  };
+  const rows = pipelines.flatMap(({ name, runs = [] }) => runs.map((run) => row(name, run)));
+  return rows.length > 0 && [
+    h(".row.heading", h("h2", "Scheduled runs"), h("span.hint.grow", "The last ten of each pipeline. Their rejects are in a file, as with rowlift run.")),
+    h(".card", table("Scheduled runs", columns, rows)),
+  ];
+}
+
+function at(seconds) {
+  return moment(new Date(seconds * 1000).toISOString());
 }
 
 function destinations({ destinations }) {

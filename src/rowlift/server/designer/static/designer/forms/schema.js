@@ -11,12 +11,18 @@ import { functionForm, liftingOf } from "./function.js";
 import { Holder } from "./holder.js";
 import { retyping, typeOf, unfitSettings } from "./retyping.js";
 
-const OF_VALUES = ["default", "null_values"];
-const CHOICES = { allow_blank: ["true", "false"], array: ["true", "false"], decimal: [".", ","] };
+const OF_VALUES = ["default", "null_values", "aliases"];
+const CHOICES = {
+  allow_blank: ["true", "false"],
+  array: ["true", "false"],
+  decimal: [".", ","],
+  epoch: ["seconds", "millis", "micros"],
+};
 const EXACT = ["pattern", "timezone", "description"];
 const PATTERNS = { text: "[A-Z]{2}\\d+", number: "$#,##0.00", date: "dd/MM/yyyy", time: "HH:mm" };
 const EXAMPLES = {
   allowed: "[a, b]",
+  aliases: "[old_name]",
   null_values: "[NA, n/a]",
   true_values: "[Y]",
   false_values: "[N]",
