@@ -50,7 +50,7 @@ class Output:
         self.is_stream = self.path == "-" or self.path.startswith(
             ("/dev/fd/", "/dev/std", "/dev/null")
         )
-        is_file = format_of(self.path) or self.path.lower().endswith((".orc", ".xml"))
+        is_file = format_of(self.path)
         self.is_folder = self.path.endswith(os.sep) or not (self.is_stream or is_file)
         if self.is_folder and is_address(self.path):
             cause = "a folder of parts cannot be written to an object store"

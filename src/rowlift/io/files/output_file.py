@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from rowlift.io.files.objects import MultipartUpload
 
 _WRITE_BACK_BYTES = 8 * MIB
+_OWN_CODECS = "parquet", "avro", "orc"
 _SHIFTING_ENCODINGS = "iso2022", "hz", "utf-7"
 """How these spell a character depends on the text before it."""
 
@@ -49,8 +50,8 @@ class OutputFile:
         self._upload: MultipartUpload | None = None
         self._target = _stand_in(path) if self._address else os.path.realpath(path)
         self._mode = mode
-        # For Parquet the option names its own codec, since other tools cannot read a wrapped file.
-        option = None if options.format == "parquet" else options.compression
+        # For these the option names a codec inside, since other tools cannot read a wrapped file.
+        option = None if options.format in _OWN_CODECS else options.compression
         self._compression = compression_of(path, option)
         self._temporary: str | None = None
         self.immediate = path == "-" or (os.path.exists(path) and not os.path.isfile(path))

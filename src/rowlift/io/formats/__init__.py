@@ -2,10 +2,14 @@
 
 # INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
-    "standard": "csv tsv fixed jsonl json cbor parquet arrow xlsx lines messages console rejects"
+    "standard": """
+        csv tsv fixed jsonl json cbor parquet arrow avro orc xml xlsx
+        lines messages console rejects
+    """
 }
 HELPERS = """
-    arrow cbor cell_grid cells column_limit console content_types declaration delimited fixed
-    header json kafka_parts lines message_lines messages moments options provenance registry
-    text_frame text_table xlsx
+    arrow avro blank_rows
+    captures cbor cell_grid cells column_limit console content_types declaration
+    delimited fixed header json kafka_parts lines message_lines messages moments options
+    provenance registry text_frame text_table xlsx xml
 """

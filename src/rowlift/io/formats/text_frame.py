@@ -65,6 +65,11 @@ def padded(table: Table, widths: dict[str, int], options: WriteOptions) -> bytes
         return None
     if options.blank_rows == "reject" and not line.contains(r"[^ \t]").all():
         return None
+    return as_lines(lines, options)
+
+
+def as_lines(lines: pl.DataFrame, options: WriteOptions) -> bytes:
+    """The texts of a frame's one column, each with a line end."""
     buffer, end = io.BytesIO(), line_end_of(options)
     lines.write_csv(buffer, include_header=False, line_terminator=end, quote_style="never")
     return buffer.getvalue()

@@ -123,7 +123,7 @@ class DecodedBatch:
         return [Original(line, text, context=self._origin.context) for line, text in pairs]
 
 
-def _decoded(origin: Origin, data: pa.Table, columnar: bool) -> DecodedBatch:
+def decoded_arrow(origin: Origin, data: pa.Table, columnar: bool) -> DecodedBatch:
     import pyarrow as pa
 
     from rowlift.io.formats.arrow.arrays import is_sound
@@ -154,7 +154,7 @@ class HeldChunk(Struct, frozen=True):
         from rowlift.io.formats.arrow.arrays import unpacked
 
         with self.origin.failures():
-            return _decoded(self.origin, unpacked(self.data.data), columnar)
+            return decoded_arrow(self.origin, unpacked(self.data.data), columnar)
 
 
 class ParquetFile(Struct, frozen=True):
@@ -194,7 +194,7 @@ class ParquetChunk(Struct, frozen=True):
 
         rows = range(self.skip, self.skip + self.count)
         span = read_span(file, self.file.stamp, self.file.int96_unit, self.groups, rows)
-        return _decoded(self.file.origin, span, columnar)
+        return decoded_arrow(self.file.origin, span, columnar)
 
     def _with_polars(self, file: IO[bytes]) -> Table | None:
         """Read the chunk with Polars. Returns None on any problem, which pyarrow then reports."""

@@ -3,57 +3,53 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
+from rowlift.io.formats.captures import Columns, captured, patch, texts_where
 from rowlift.io.formats.lines import logfmt
 from rowlift.io.formats.lines.layout import CONTINUATION, Grouping, Layout
 from rowlift.io.formats.lines.patterns import LOGFMT, pattern_of, with_year
 from rowlift.io.formats.text_frame import decoded_table
 from rowlift.io.formats.text_table import DecodedText, has_bad_bytes, to_text
 from rowlift.model.columns.regex import Translation, Untranslatable
-from rowlift.model.errors import Problem
-from rowlift.model.types import Row
-
-_Columns = dict[str, pl.Series]
 
 
 @lru_cache(maxsize=64)
 def _source(regex: re.Pattern[str]) -> str | None:
     try:
-        # The last group takes part in every match, and so shows which lines matched.
-        return rf"\A{Translation(regex).narrow}\z(?P<matched>)"
+        return Translation(regex).narrow
     except Untranslatable:
         return None
 
 
-def _groups(lines: pl.Series, regex: re.Pattern[str]) -> list[pl.Series]:
-    """Each group of each line, and last a column that is null where the line did not match."""
+def _groups(lines: pl.Series, regex: re.Pattern[str]) -> tuple[list[pl.Series], pl.Series]:
     if source := _source(regex):
-        return lines.str.extract_groups(source).struct.unnest().get_columns()
-    return [pl.repeat(None, len(lines), dtype=pl.String, eager=True)] * (regex.groups + 1)
+        return captured(lines, source)
+    nulls = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
+    return [nulls] * regex.groups, nulls.is_null()
 
 
-def _matched(layout: Layout, lines: pl.Series) -> tuple[_Columns, pl.Series]:
+def _matched(layout: Layout, lines: pl.Series) -> tuple[Columns, pl.Series]:
     if layout.pattern is None:
-        return {"line": lines.clone()}, lines
+        return {"line": lines}, lines.is_null()
     if layout.pattern == LOGFMT:
         keys = next((tuple(it) for it in map(logfmt.parse, lines[:100]) if type(it) is dict), ())
-        *groups, matched = _groups(lines, logfmt.usual_pattern(keys))
+        groups, missed = _groups(lines, logfmt.usual_pattern(keys))
         values = map(pl.Series.fill_null, groups[::2], groups[1::2])
-        return dict(zip(keys, values, strict=True)), matched
+        return dict(zip(keys, values, strict=True)), missed
     pattern = pattern_of(layout.pattern)
-    *groups, matched = _groups(lines, regex := pattern.usual or pattern.regex)
+    groups, missed = _groups(lines, regex := pattern.usual or pattern.regex)
     columns = {name: groups[number - 1] for name, number in regex.groupindex.items()}
     for name in pattern.dashed:
         columns[name] = columns[name].set(columns[name].eq_missing("-"), None)
     if pattern.yearless and len(times := columns["time"].drop_nulls().unique()):
         dated = [with_year(it, layout.year, layout.written_at) for it in times.to_list()]
         columns["time"] = columns["time"].replace(times, dated)
-    return columns, matched
+    return columns, missed
 
 
 def decoded_columns(layout: Layout, data: bytes) -> DecodedText | None:
@@ -64,14 +60,13 @@ def decoded_columns(layout: Layout, data: bytes) -> DecodedText | None:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = pl.Series([data]).cast(pl.String).str.split("\n").explode()
     lines = lines[:-1] if lines[-1] == "" else lines
-    columns, matched = _matched(layout, lines)
-    doubtful = matched.is_null()
+    columns, doubtful = _matched(layout, lines)
     if layout.pattern:
         doubtful |= ~lines.str.contains("[!-~]")
         if not ascii:
             doubtful |= lines.str.len_bytes() != lines.str.len_chars()
-    texts = dict(zip(doubtful.arg_true().to_list(), lines.filter(doubtful).to_list(), strict=True))
-    if not columns or (failed := _patch(columns, texts, layout.parser())) is None:
+    texts = texts_where(lines, doubtful)
+    if not columns or (failed := patch(columns, texts, layout.parser())) is None:
         return None
     known = lines.to_list() if isinstance(layout.continuation, str) else _Lines(lines, texts)
     grouping = Grouping(layout, known, failed)
@@ -82,25 +77,6 @@ def decoded_columns(layout: Layout, data: bytes) -> DecodedText | None:
         tails = map(grouping.tails.get, range(grouping.ledger.records))
         columns[CONTINUATION] = pl.Series(list(tails), dtype=pl.String)
     return decoded_table(list(columns), list(columns.values()), grouping.ledger)
-
-
-def _patch(
-    columns: _Columns, texts: dict[int, str], parse: Callable[[str], Row | Problem]
-) -> dict[int, Problem] | None:
-    """Put in what Python reads from these lines. Gives the failures, or None for other fields."""
-    rows, failed, names = dict[int, Row](), dict[int, Problem](), list(columns)
-    for at, text in texts.items():
-        if isinstance(parsed := parse(text), Problem):
-            failed[at] = parsed
-        elif list(parsed) != names:
-            return None
-        else:
-            rows[at] = parsed
-    positions = pl.Series(list(rows), dtype=pl.UInt32)
-    for name in names if rows else ():
-        values = pl.Series([row[name] for row in rows.values()], dtype=pl.String)
-        columns[name] = columns[name].clone().scatter(positions, values)
-    return failed
 
 
 class _Lines(Sequence[str]):

@@ -1,0 +1,1 @@
+"""Apache Avro's object container files."""

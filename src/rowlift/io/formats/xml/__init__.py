@@ -1,0 +1,1 @@
+"""XML documents, whose records are the elements at one path."""

@@ -1,0 +1,78 @@
+"""Finds where tags and records start and end in UTF-8 bytes. Expat reads what is in a record."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+NAME = rb"""[^\s<>/!?="']++"""
+_ATTRIBUTES = rb"""(?:[^<>"'/]++|"[^<"]*+"|'[^<']*+')*+"""
+_OPAQUE = rb"!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>"
+"""What follows the `<` of a comment, a CDATA section or an instruction, in which no tag counts."""
+_QUOTED = rb""""[^"]*+"|'[^']*+'"""
+_DOCTYPE = (
+    rb"""!DOCTYPE(?:[^\[>"']++|%b)*+(?:\[(?:<(?>%b)|<(?!!--|\?)|[^\]<"']++|%b)*+\]\s*+)?>"""
+    % (
+        _QUOTED,
+        _OPAQUE,
+        _QUOTED,
+    )
+)
+
+TOKEN = re.compile(
+    rb"[^<]*+(?P<markup><)(?:(?P<start>%b)%b(?P<empty>/)?>|/(?P<end>%b)\s*+>|%b|(?P<doctype>%b))"
+    % (NAME, _ATTRIBUTES, NAME, _OPAQUE, _DOCTYPE),
+    re.DOTALL,
+)
+"""Any text, and then one piece of markup."""
+ATTRIBUTE = re.compile(rb"""\s(%b)\s*+=\s*+(%b)""" % (NAME, _QUOTED))
+
+
+class _Patterns:
+    """The patterns for the elements of one name."""
+
+    def __init__(self, name: bytes) -> None:
+        name = re.escape(name) + rb"(?=[\s/>])"
+        start, end = rb"<%b%b" % (name, _ATTRIBUTES), rb"</%b\s*+>" % name
+        content = rb"[^<]*+(?:<(?:(?![!?]|/?%b)|(?>%b))[^<]*+)*+" % (name, _OPAQUE)
+        element = rb"%b(?:/>|>%b%b)" % (start, content, end)
+        self.one = re.compile(element, re.DOTALL)
+        """An element that holds none of its own name."""
+        self.run = re.compile(rb"(?:\s*+%b)*+" % element, re.DOTALL)
+        self.step = re.compile(rb"%b(?:%b(/>|>)|%b)" % (content, start, end), re.DOTALL)
+        """Everything up to the end of the next tag of this name."""
+
+
+_patterns = lru_cache(maxsize=256)(_Patterns)
+
+
+def element_end(data: bytes | bytearray, start: int, name: bytes) -> int:
+    """Where the element that starts here ends, or 0. Only the tags of its own name are paired."""
+    patterns, depth = _patterns(name), 0
+    if found := patterns.one.match(data, start):
+        return found.end()
+    while found := patterns.step.match(data, start):
+        start, depth = found.end(), depth + (found[1] == b">") - (found[1] is None)
+        if not depth:
+            return start
+    return 0
+
+
+def run_end(data: bytes | bytearray, start: int, name: bytes, stop: int) -> int:
+    """The end of some whole elements of this name: those before `stop`, or else the first."""
+    found = _patterns(name).run.match(data, start, stop)
+    return found.end() if found and found.end() > start else element_end(data, start, name)
+
+
+def elements(data: bytes, start: int, stop: int, name: bytes) -> Iterator[tuple[int, int]]:
+    """The span of each element in a run."""
+    while (start := data.find(b"<", start, stop)) >= 0:
+        end = element_end(data, start, name)
+        yield start, end
+        start = end
+
+
+def count_lines(data: bytes | bytearray, start: int, stop: int) -> int:
+    ends = data.count(b"\n", start, stop)
+    return ends or data.count(b"\r", start, stop)

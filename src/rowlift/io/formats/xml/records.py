@@ -1,0 +1,113 @@
+"""Elements as records. This defines what a document's records are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.parsers.expat import ErrorString
+
+from rowlift.io.formats.json.codec import too_deep
+from rowlift.io.formats.text_table import bad_bytes, to_text
+from rowlift.io.formats.xml.names import TEXT, local_name
+from rowlift.model.errors import Invalid
+from rowlift.model.types import Row, Type
+
+Declared = tuple[tuple[str, Type], ...]
+
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+_SPACE = " \t\r\n"
+
+
+def records_in(runs: Iterable[tuple[bytes, bytes]], nesting: int) -> list[Row]:
+    """The records of some runs, each given with its namespaces. Raises Invalid."""
+    document = b"".join([b"<_>", *(b"<_%b>%b</_>" % run for run in runs), b"</_>"])
+    try:
+        return [_record(it, nesting) for run in fromstring(document) for it in run]
+    except ParseError as error:
+        if problem := bad_bytes(to_text(document)):
+            raise Invalid(problem) from None
+        cause = f"the XML is not well-formed: {ErrorString(error.code)}"
+        raise Invalid.because("malformed", cause.replace(": not well-formed", "")) from None
+    except RecursionError:
+        raise too_deep(nesting) from None
+
+
+def record_in(text: bytes, namespaces: bytes, nesting: int) -> Row:
+    if len(rows := records_in([(namespaces, text)], nesting)) != 1:
+        raise Invalid.because("malformed", f"expected one element, and found {len(rows)}")
+    return rows[0]
+
+
+def _record(element: Element, nesting: int) -> Row:
+    value = _value(element, nesting, nesting)
+    return value if type(value) is dict else {TEXT: value} if value else {}
+
+
+def _value(element: Element, room: int, nesting: int) -> Any:
+    if room <= 0:
+        raise too_deep(nesting)
+    row: Row = {}
+    text = element.text
+    if attributes := list(element.items()):
+        if not (text or len(element)) and element.get(_NIL) in ("true", "1"):
+            attributes = [it for it in attributes if it[0] != _NIL]
+        row = {"@" + local_name(name): value for name, value in attributes}
+        if len(row) < len(attributes):
+            fields = _fields([name for name, _ in attributes], "")
+            row = {"@" + fields[name]: value for name, value in attributes}
+    if not len(element):
+        return row | {TEXT: text} if row and text else row or text
+    values = [_value(it, room - 1, nesting) if len(it) or it.keys() else it.text for it in element]
+    children = dict(zip([local_name(it.tag) for it in element], values, strict=False))
+    if len(children) < len(values):
+        children = _with_lists(element, values)
+    row = row | children if row else children
+    own = "".join([it.tail or "" for it in element])
+    if own.strip(_SPACE) or (text and text.strip(_SPACE)):
+        row[TEXT] = (text or "") + own
+    return row
+
+
+def _with_lists(element: Element, values: list[Any]) -> Row:
+    by_tag: dict[str, list[Any]] = {}
+    for child, value in zip(element, values, strict=True):
+        by_tag.setdefault(child.tag, []).append(value)
+    fields = _fields(list(by_tag), element.tag[: element.tag.rfind("}") + 1])
+    return {fields[tag]: it if len(it) > 1 else it[0] for tag, it in by_tag.items()}
+
+
+def _fields(names: list[str], own_namespace: str) -> dict[str, str]:
+    """Where two names differ only in their namespace, a foreign one keeps it."""
+    fields = {name: local_name(name) for name in names}
+    if len(set(fields.values())) < len(fields):
+        counts = Counter(fields.values())
+        for name, field in fields.items():
+            if counts[field] > 1 and name != own_namespace + field:
+                fields[name] = name if name != field else "{}" + name
+    return fields
+
+
+def shaping(declared: Declared) -> Declared:
+    """The declared fields that are lists or records, which a document alone cannot show."""
+    return tuple((name, it) for name, it in declared if it.kind in ("array", "record"))
+
+
+def shape(row: Row, declared: Declared) -> Row:
+    """Make a lone element a list, or its text a record, where the schema says so."""
+    for name, kind in declared:
+        if kind.kind in ("array", "record") and (value := row.get(name)) is not None:
+            row[name] = _shaped(value, kind)
+    return row
+
+
+def _shaped(value: Any, kind: Type) -> Any:
+    if kind.kind == "array" and kind.item:
+        return [_shaped(it, kind.item) for it in (value if type(value) is list else [value])]
+    if kind.kind != "record":
+        return value
+    if type(value) is str:
+        blank = not value.strip(_SPACE)
+        return {} if blank else {TEXT: value} if TEXT in dict(kind.fields) else value
+    return shape(value, kind.fields) if type(value) is dict else value
