@@ -17,6 +17,7 @@ from rowlift.model.functions import Function, Loaded, State
 
 if TYPE_CHECKING:
     from rowlift.engine.kernels import Kernels
+    from rowlift.engine.path_lane import PathLane
     from rowlift.steps.schema import Checks
 
 
@@ -35,7 +36,9 @@ class Program:
         }
         self.projection = projection_of(plan)
         self.rows = RowLane(plan, loaded, self.checks)
+        self.json_rows = RowLane(plan, loaded, self.checks, unshared=True)
         self.kernels: Kernels | None = None
+        self.paths: PathLane | None = None
         self.decoded: tuple[bytes, Decoded] | None = None
         """The last chunk that was decoded for a remainder's rejects, cached for the next."""
         self.first_on_messages = plan.first_on_messages

@@ -67,6 +67,8 @@ def projection_of(plan: Plan) -> Projection:
     # A trace shows whole records, and a payload that is transformed or split is decoded afresh.
     if plan.policy.trace or any(op.on_payload or plan.splits(at) for at, op in enumerate(ops)):
         return EVERYTHING
+    if plan.start:
+        return EVERYTHING
     projection = Projection()
     for index, (op, traits) in enumerate(zip(ops, plan.traits, strict=True)):
         named = Projection.of(need.path for need in plan.named if need.op == index)

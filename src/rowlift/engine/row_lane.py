@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
@@ -19,7 +20,7 @@ from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
 from rowlift.model.functions import Loaded
-from rowlift.model.paths import EACH, Path
+from rowlift.model.paths import EACH, Path, root_of
 from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
 
@@ -61,7 +62,16 @@ class RowLane:
     """The generated lines that run last, where another loop may go on with the record."""
     _NOTED = "row"
 
-    def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        loaded: list[list[Loaded]],
+        checks: dict[int, Checks],
+        *,
+        unshared: bool = False,
+    ) -> None:
+        """`unshared` says that records arrive as plain JSON whose parts nothing else holds."""
+        self._unshared = unshared
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
         self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
@@ -151,7 +161,7 @@ class RowLane:
 
     def _name(self, value: Any) -> str:
         name = f"given_{len(self._names)}"
-        self._names[name] = value
+        self._names[name] = intern(value) if type(value) is str else value
         return name
 
     def _call(self, function: Loaded, *arguments: str) -> str:
@@ -246,7 +256,33 @@ class RowLane:
                 "else:",
                 *indent(search),
             ]
+            if self._owns(index, path) and not conceals:
+                search = self._in_place(path, [f"found[{at}] = True", *nested], search)
         return self._by_key(reach, direct, search)
+
+    def _owns(self, index: int, path: Path) -> bool:
+        """Whether only its record holds each object on a path, which then needs no copy."""
+        earlier = zip(self._plan.ops[:index], self._plan.traits, strict=False)
+        return self._unshared and all(
+            not (traits.stateful or traits.keyed or traits.reshapes)
+            and traits.reads is not None
+            and path[0] not in map(root_of, traits.reads)
+            and not (op.rule and (own := path_of(op.rule)) == path[: len(own)] != path)
+            for op, traits in earlier
+        )
+
+    def _in_place(self, path: Path, present: list[str], otherwise: list[str]) -> list[str]:
+        holder = "".join(f"[{self._name(key)}]" for key in path[:-1])
+        return [
+            "try:",
+            f"    (holder := row{holder})[key := {self._name(path[-1])}]",
+            "except (KeyError, TypeError):",
+            "    holder = None",
+            "if holder is not None:",
+            *indent(present),
+            "else:",
+            *indent(otherwise),
+        ]
 
     def _descent(self, path: Path, create: bool) -> list[str]:
         """Lines that follow a path through plain objects, and copy on the way as `find` does.

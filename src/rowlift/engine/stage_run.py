@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
@@ -33,10 +34,11 @@ from rowlift.engine.watch import Mark
 from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.flow import Chunk, Decoded, Part
 from rowlift.model.paths import has_field, paths_in
+from rowlift.model.projection import projected
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
-    pass
+    from rowlift.engine.column_lane import ColumnLane
 
 _ROWS_FOR_SUGGESTIONS = 50
 _ON_MESSAGES = "records are messages here, and those go one at a time"
@@ -78,7 +80,8 @@ class StageRun:
         program, key = self._program, pickle.dumps(self._chunk, 5)
         if not (program.decoded and program.decoded[0] == key):
             program.decoded = None
-            program.decoded = key, self._chunk.decode(self._columnar)
+            with projected(program.projection):
+                program.decoded = key, self._chunk.decode(self._columnar)
         return program.decoded[1]
 
     def _start(self, chunk: Chunk, time: int) -> None:
@@ -90,12 +93,14 @@ class StageRun:
         )
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
         self._chunk, self._columnar, self._index = chunk, columnar, self._plan.start
-        self._first = decoded = chunk.decode(columnar)
+        with projected(program.projection):
+            self._first = decoded = chunk.decode(columnar)
         self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))
         self._ledger = program.ledger(self._plan, len(self._records), decoded.replays, time)
         if program.first_on_messages is not None and hasattr(decoded, "devices"):
             self._ledger.come_from(decoded.devices or ())
+        self._ledger.fan_outs.may_hold_raw = not program.projection.everything
         if self._plan.messages:
             self._numbers = self._ledger.admit(self._records)
             self._records = [None] * len(self._numbers)
@@ -148,18 +153,36 @@ class StageRun:
 
     def _as_records(self, stop: int, observe: bool) -> None:
         program = self._program
+        unshared = getattr(self._first, "unshared", False)
+        if unshared and self._columnar and not self._index:
+            self._on_paths(stop)
         if not isinstance(self._records, list):
-            from rowlift.engine.column_lane import ColumnLane
-            from rowlift.engine.kernels import Kernels
-
-            program.kernels = program.kernels or Kernels(self._plan, program.loaded, program.checks)
-            lane = ColumnLane(self._plan, program.kernels, program.rows, self._ledger, self._mark)
+            lane = self._column_lane()
             self._index, self._records, self._numbers = lane.run(
                 self._records, self._numbers, self._index, stop
             )
-            self._lifting |= lane.lifting
         if self._index < stop or observe:
-            self._loop(program.rows, stop, observe)
+            self._loop(program.json_rows if unshared else program.rows, stop, observe)
+
+    def _column_lane(self) -> ColumnLane:
+        from rowlift.engine.column_lane import ColumnLane
+        from rowlift.engine.kernels import Kernels
+
+        program = self._program
+        program.kernels = program.kernels or Kernels(self._plan, program.loaded, program.checks)
+        lane = ColumnLane(self._plan, program.kernels, program.rows, self._ledger, self._mark)
+        lane.lifting = self._lifting
+        return lane
+
+    def _on_paths(self, stop: int) -> None:
+        from rowlift.engine.path_lane import PathLane
+
+        program = self._program
+        program.paths = program.paths or PathLane(self._plan)
+        python = partial(program.json_rows.run, ledger=self._ledger, mark=self._mark)
+        self._index, self._records, self._numbers = program.paths.run(
+            self._records, stop, self._chunk.size, python, self._column_lane
+        )
 
     def _loop(self, lane: RowLane, stop: int, observe: bool) -> None:
         if not isinstance(self._records, list):

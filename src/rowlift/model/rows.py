@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from operator import itemgetter
+from sys import intern
 from typing import Any, TypeVar, cast
 
 from msgspec import Raw
@@ -28,6 +30,17 @@ def _builder(width: int) -> Callable[..., list[Row]]:
     pairs = ",".join(f"k{n}:v{n}" for n in range(width))
     builder = eval(f"lambda cells, {keys}: [{{{pairs}}} for {values} in cells]")
     return cast(Callable[..., list[Row]], builder)
+
+
+def column_at(rows: list[Row], keys: Sequence[str], absent: Any = None) -> list[Any]:
+    """Each row's value at a path through dicts, or `absent` where there is none."""
+    values: list[Any] = rows
+    for key in map(intern, keys):
+        try:
+            values = list(map(itemgetter(key), values))
+        except (LookupError, TypeError):
+            values = [it.get(key, absent) if isinstance(it, dict) else absent for it in values]
+    return values
 
 
 def snapshot(value: Value) -> Value:

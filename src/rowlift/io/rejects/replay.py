@@ -16,6 +16,7 @@ from rowlift.io.files.input_file import HeldBytes, InputFile
 from rowlift.io.formats.declaration import Format
 from rowlift.io.formats.json.codec import FAILURES, dumps, load_record
 from rowlift.io.formats.json.decoded import RowChunk, Rows
+from rowlift.io.formats.json.records import current_decoder
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.io.formats.message_lines import LINE, Arrival
 from rowlift.io.formats.messages import MESSAGE, DecodedMessages, original_of, restored
@@ -80,6 +81,8 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
 
 
 _ENTRY = msgspec.json.Decoder(RejectEntry)
+_UNTYPED = {"format", "encoding", "partition"}
+"""A record with no other context is plain JSON, so its unread values can keep their bytes."""
 
 
 class ReplayChunk(RowChunk, frozen=True):
@@ -182,6 +185,8 @@ def _row(
             raw = _recoded(raw, context.get("encoding", "utf-8"), options.encoding)
         if original.record is None and format.reread:
             row = format.reread(raw, context, options, nesting)
+        elif not format.restore and context.keys() <= _UNTYPED:
+            row = current_decoder(nesting).load_value(original.record or raw)
         else:
             row = load_record(original.record or raw, nesting)
             if format.restore:

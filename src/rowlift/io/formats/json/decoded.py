@@ -28,6 +28,8 @@ class Rows(Struct, frozen=True):
     replays: Mapping[int, Replay] = {}
     json_nulls: Mapping[int, Sequence[str]] = {}
     """By origin, the JSON columns of a database whose None is JSON's null, and not SQL's."""
+    unshared: bool = False
+    """Whether the records are rows of plain JSON whose nested values nothing else holds."""
 
     def originals(self, origins: Sequence[int]) -> list[Original]:
         return self.rebuild(origins) if origins else []

@@ -9,7 +9,7 @@ from typing import Any
 from rowlift.io.formats.json.codec import ENCODER, FAILURES, are_plain, dumps, make_plain
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar
-from rowlift.model.types import Row
+from rowlift.model.rows import column_at
 
 _BATCH = 256
 """Batches this small stay in the processor's cache, and one odd record spoils few others."""
@@ -70,7 +70,7 @@ def _in_bulk(
             for name in names
             for keys in within.get(name, [()])
             if len(keys) >= nesting
-            or not are_plain(_column(batch, name, keys), nesting - 1 - len(keys))
+            or not are_plain(column_at(batch, (name, *keys)), nesting - 1 - len(keys))
         }
         if not odd:
             return data
@@ -82,13 +82,3 @@ def _in_bulk(
         return ENCODER.encode_lines(copies)
     except (*FAILURES, TypeError):
         return None
-
-
-def _column(rows: list[Row], name: str, inner: tuple[str, ...]) -> list[Any]:
-    try:
-        values = [row[name] for row in rows]
-    except KeyError:
-        values = [row.get(name) for row in rows]
-    for key in inner:
-        values = [it.get(key) for it in values if isinstance(it, dict)]
-    return values

@@ -65,7 +65,8 @@ class LinesChunk(RowChunk, frozen=True):
             (Original(number, raw=text.rstrip(b"\r\n"), context=CONTEXT), problems[number])
             for number, text in texts(problems)
         ]
-        return Rows(rows, unreadable, line_count, originals, len(others) - len(problems))
+        skipped = len(others) - len(problems)
+        return Rows(rows, unreadable, line_count, originals, skipped, unshared=table is None)
 
 
 def _trimmed(line: bytes) -> bytes:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
+from sys import intern
 from threading import get_ident
 from typing import Any, TypedDict
 
@@ -47,8 +48,9 @@ _NEITHER_OPENER_NOR_END = bytes(set(range(256)) - set(b"{[\n"))
 class _Level:
     """The objects at one path that a step enters, and the keys that they have had."""
 
-    def __init__(self, projection: Projection) -> None:
-        self._projection = projection
+    def __init__(self, projection: Projection, grown: set[_Level]) -> None:
+        """A level adds itself to `grown` whenever it meets a new key."""
+        self._projection, self._grown = projection, grown
         self._reads = any(projection.whole | projection.entered)
         self.keys: dict[str, _Level | None] = {}
         """The keys so far, each with its level if it is entered."""
@@ -71,18 +73,14 @@ class _Level:
     def _learn(self, key: str) -> bool:
         """Note a new key, and say whether it is read."""
         inner = self._projection.under(key)
+        self._grown.add(self)
         if inner and not inner.everything:
-            self.keys[key] = _Level(inner)
+            self.keys[key] = _Level(inner, self._grown)
         elif len(self.keys) < _MOST_REMEMBERED:
             self.keys[key] = None
             if inner is None:
                 self._unread.add(key)
         return inner is not None
-
-    def key_counts(self) -> Iterator[int]:
-        yield len(self.keys)
-        for level in filter(None, self.keys.values()):
-            yield from level.key_counts()
 
     def type(self) -> Any:
         """A type that decodes as `members` does, or else fails or drops a key."""
@@ -90,7 +88,8 @@ class _Level:
             return dict[str, Raw]
         fields: dict[str, Any] = {}
         for key, level in self.keys.items():
-            fields[key] = Raw if key in self._unread else Any
+            # A lookup by the very same object, as a function's constant is, compares no text.
+            fields[intern(key)] = Raw if key in self._unread else Any
             if level:
                 # A fraction is left out, because a typed float would lose its spelling.
                 single = level.type() | str | int | bool | None
@@ -101,11 +100,12 @@ class _Level:
 class RecordDecoder:
     def __init__(self, projection: Projection, nesting: int) -> None:
         self.projection, self.nesting = projection, nesting
-        self._root = None if projection.everything else _Level(projection)
-        self._typed_keys, self._untyped = -1, False
+        self._grown: set[_Level] = set()
+        self._root = None if projection.everything else _Level(projection, self._grown)
         self._loose_blocks = 0
-        self._lines: Callable[[bytes], list[Row]] | None = None
+        self._lines: Callable[[bytes], list[Row]] | None
         self._one: Callable[[bytes], Row]
+        self._make_types()
 
     def load(self, text: bytes) -> Row:
         """Decode one record. Raises Invalid."""
@@ -136,7 +136,8 @@ class RecordDecoder:
 
     def as_written(self, lines: bytes) -> list[Row] | None:
         """A record for each line, if writing them gives these very bytes. That is the quickest."""
-        self._update_types()
+        if self._grown and self._lines:
+            self._make_types()
         if self._loose_blocks or not self._lines:
             self._loose_blocks = max(self._loose_blocks - 1, 0)
             return None
@@ -150,7 +151,8 @@ class RecordDecoder:
 
     def each(self, lines: Sequence[bytes]) -> list[Row | None]:
         """A record for each text of one line, or None where only `load` can tell."""
-        self._update_types()
+        if self._grown and self._lines:
+            self._make_types()
         found: list[Row | None] = []
         decode, keep = self._one, found.append
         for line in lines:
@@ -178,16 +180,12 @@ class RecordDecoder:
         crowded = len(openers) > self.nesting and b"{" * (self.nesting + 1) in openers
         return not (crowded and depth_exceeds(data, self.nesting))
 
-    def _update_types(self) -> None:
-        if self._untyped:
+    def _make_types(self) -> None:
+        if self._root and any(len(it.keys) > _MOST_KEYS for it in self._grown):
+            self._lines, self._one = None, self._root.members
             return
-        counts = list(self._root.key_counts()) if self._root else [0]
-        if sum(counts) == self._typed_keys:
-            return
-        self._typed_keys, self._loose_blocks = sum(counts), 0
-        if self._root and max(counts) > _MOST_KEYS:
-            self._untyped, self._lines, self._one = True, None, self._root.members
-            return
+        self._grown.clear()
+        self._loose_blocks = 0
         kind = self._root.type() if self._root else Row
         self._lines, self._one = msgspec.json.Decoder(kind).decode_lines, exact_decoder(kind).decode
 

@@ -48,7 +48,8 @@ class ValuesChunk(RowChunk, frozen=True):
         def originals(origins: Sequence[int]) -> list[Original]:
             return [Original(*located()[origin]) for origin in origins]
 
-        return Rows(rows, unreadable, self.lines_above + data.count(self.line_end), originals)
+        line_count = self.lines_above + data.count(self.line_end)
+        return Rows(rows, unreadable, line_count, originals, unshared=True)
 
     def _objects(self, data: bytes) -> list[msgspec.Raw] | None:
         """The text of each value, if all are valid objects."""

@@ -1,0 +1,177 @@
+"""Lifts the first steps over nested or uneven records, by making a column of each field they use.
+
+The column lane runs on a table whose names are paths, and its results are put back into the
+records. A record that lacks one of the fields, or has another type there, takes the row lane.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
+from operator import contains, setitem
+from time import thread_time
+from types import NoneType
+from typing import TYPE_CHECKING, Any, cast
+
+from rowlift.engine.operations import Check, Keep, Op, Set, path_of
+from rowlift.engine.plan import Plan, Traits
+from rowlift.model.paths import EACH, split_path
+from rowlift.model.rows import column_at
+from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.engine.column_lane import ColumnLane
+
+Rows = tuple[list[Row], list[int]]
+RunRows = Callable[[range, Sequence[Row], Sequence[int]], Rows]
+_Paths = dict[str, tuple[str, ...]]
+
+_SCALARS = (str, int, float, bool)
+_SAMPLED_ROWS = 50
+_SECONDS_WORTH_LIFTING = 0.6
+"""Steps that take a worker less than this in Python would not repay the import of Polars."""
+_LEAST_ROWS = 500
+_TRIALS = 4
+"""Lifting is given up after this many chunks in a row on which it was slower than Python."""
+
+
+class PathLane:
+    """Runs a plan's first operations on each chunk, lifted or not, whichever has been quicker."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._fields: list[_Paths] = []
+        """For each of the first operations, the fields that it uses."""
+        for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
+            conceals = any(it.conceals for it in plan.named if it.op == index)
+            if conceals or (fields := _fields_of(op, traits)) is None:
+                break
+            self._fields.append(fields)
+        self._python_seconds = self._seconds_a_byte = 0.0
+        self._trials = _TRIALS
+
+    def run(
+        self, rows: list[Row], stop: int, size: int, python: RunRows, lane: Callable[[], ColumnLane]
+    ) -> tuple[int, list[Row], Sequence[int]]:
+        """Give the next operation, the records and their numbers. `size` is the chunk's bytes."""
+        numbers = range(len(rows))
+        explains = bool(self._plan.policy.most_in_python)
+        worth_trying = self._trials and len(rows) >= (1 if explains else _LEAST_ROWS)
+        stop = self._liftable(rows, stop) if worth_trying else 0
+        if not stop:
+            return 0, rows, numbers
+        expected = max(self._python_seconds, self._seconds_a_byte * self._plan.worker_bytes)
+        if expected < _SECONDS_WORTH_LIFTING and not explains:
+            started = thread_time()
+            kept = python(range(stop), rows, numbers)
+            self._python_seconds += (seconds := thread_time() - started)
+            self._seconds_a_byte = seconds / max(size, 1)
+            return stop, *kept
+        columns, started = lane(), thread_time()
+        done = self._lifted(rows, stop, python, columns)
+        slower = thread_time() - started > self._seconds_a_byte * size > 0
+        self._trials = self._trials - 1 if slower else _TRIALS
+        return done
+
+    def _liftable(self, rows: list[Row], stop: int) -> int:
+        """How many operations use no list or object, as far as the first records show."""
+        for index, fields in enumerate(self._fields[:stop]):
+            for path in fields.values():
+                if {dict, list} & set(map(type, column_at(rows[:_SAMPLED_ROWS], path))):
+                    return index
+        return min(len(self._fields), stop)
+
+    def _lifted(
+        self, rows: list[Row], stop: int, python: RunRows, lane: ColumnLane
+    ) -> tuple[int, list[Row], Sequence[int]]:
+        import polars as pl
+
+        from rowlift.model.columns import Table
+
+        ops = self._plan.ops[:stop]
+        paths = {name: path for fields in self._fields[:stop] for name, path in fields.items()}
+        created = {op.rule.name for op in ops if op.rule and op.rule.new} - rows[0].keys()
+        cells = {
+            name: column_at(rows, path, ...) for name, path in paths.items() if name not in created
+        }
+        odd: set[int] = set()
+        for name, path in paths.items():
+            # A key that is spelled like the whole path takes the place of the nested field.
+            if name in created or len(path) > 1:
+                odd.update(compress(range(len(rows)), map(contains, rows, repeat(name))))
+        kinds = {name: _usual_class(values, odd) for name, values in cells.items()}
+        numbers = pl.int_range(len(rows), dtype=pl.UInt32, eager=True)
+        if odd:
+            usual = [at not in odd for at in range(len(rows))]
+            cells = {name: list(compress(values, usual)) for name, values in cells.items()}
+            numbers = numbers.filter(pl.Series(usual))
+        table = Table({it: _typed(cells[it], kinds[it]) for it in cells}, len(numbers))
+        index, records, passed = lane.run(table, numbers, 0, stop)
+        kept = passed if isinstance(passed, list) else passed.to_list()
+        changed = rows if len(kept) == len(rows) else list(map(rows.__getitem__, kept))
+        for name in dict.fromkeys(name for op in ops[:index] for name in _written(op) if kept):
+            if isinstance(records, list):
+                values = [row[name] for row in records]
+            else:
+                values = records.columns[name].values()
+            *outer, key = paths[name]
+            deque(map(setitem, column_at(changed, outer), repeat(key), values), 0)
+        if not odd:
+            return index, changed, kept
+        others = sorted(odd)
+        kept = sorted(kept + python(range(index), [rows[it] for it in others], others)[1])
+        return index, list(map(rows.__getitem__, kept)), kept
+
+
+def _fields_of(op: Op, traits: Traits) -> _Paths | None:
+    """The fields that an operation uses, or None if columns of them could change its result."""
+    plain = traits.pure and not (traits.stateful or traits.keyed or traits.reshapes)
+    if type(op) not in (Set, Keep, Check) or not plain or traits.reads is None:
+        return None
+    keys = list(traits.reads)
+    if op.schema:
+        from rowlift.steps.schema import root_extra_fields
+
+        if root_extra_fields(op.schema) != "keep":
+            return None
+    path = path_of(op.rule) if op.rule else ()
+    if len(path) < 2:
+        keys += [op.field] if op.field is not None else _written(op)
+    elif EACH in path or (op.rule and op.rule.new):
+        return None
+    if any(len(split_path(key)) > 1 for key in keys):
+        return None
+    nested = {op.field: path} if len(path) > 1 else {}
+    return {key: (key,) for key in keys} | cast(_Paths, nested)
+
+
+def _written(op: Op) -> list[str]:
+    if op.schema:
+        from rowlift.steps.schema import fields_of
+
+        return [it.name for it in fields_of(op.schema)]
+    return [op.rule.name] if op.rule else []
+
+
+def _usual_class(values: list[Any], odd: set[int]) -> type:
+    """The commonest class of scalar. The positions of all other values but nulls go into `odd`."""
+    classes = set(map(type, values)) - {NoneType}
+    if len(classes) == 1 and classes.issubset(_SCALARS):
+        return classes.pop()
+    usual = max(_SCALARS, key=Counter(map(type, values)).__getitem__)
+    odd.update(at for at, it in enumerate(values) if it is not None and type(it) is not usual)
+    return usual
+
+
+def _typed(values: list[Any], kind: type) -> Any:
+    import polars as pl
+
+    from rowlift.model.columns import ObjectColumn, SeriesColumn
+    from rowlift.model.columns.values import CLASS_DTYPES
+
+    try:
+        return SeriesColumn(pl.Series(values, dtype=CLASS_DTYPES[kind]))
+    # An integer may be too large for a column.
+    except (OverflowError, TypeError):
+        return ObjectColumn(values)
