@@ -35,7 +35,9 @@ class Inputs:
     """The source that a pipeline and its options name."""
 
     new_files: NewFiles | None = None
-    """Set if these are files of which only the new are read. `resume` must then come first."""
+    """Set if these are files of which only the new are read. Without `resume`, all are."""
+    incremental = False
+    """Whether `resume` has narrowed the files to the new ones."""
 
     def __init__(
         self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
@@ -62,20 +64,18 @@ class Inputs:
         self.size = None if None in sizes or not sizes else sum(it or 0 for it in sizes)
         """The total size of the inputs in bytes, if known."""
 
-    @property
-    def incremental(self) -> bool:
-        return self.new_files is not None
-
     def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
         assert self.new_files
         self.new_files.resume(saved, reached)
+        self.incremental = True
         self.paths, self.size = [path for path, _ in self.new_files.found], self.new_files.size
         return bool(self.paths)
 
     def open(self, limits: Limits) -> Source:
         source = self._catalog.open_source(self.endpoint, limits)
         if isinstance(source, FileSource):
-            source.exclude, source.new_files = self._exclude, self.new_files
+            source.exclude = self._exclude
+            source.new_files = self.new_files if self.incremental else None
         return source
 
 

@@ -162,11 +162,10 @@ class NewFiles:
                 known.add(file.key)
         if known:
             self.notes.append(f"{_files(len(known))} been renamed, and not read again")
-        changes = [
-            it for it in strangers if it[1] and not (it[0].key in known or it[0].key in position)
-        ]
-        for file, entry in changes:
-            assert entry
+        explained = known.union(position)
+        changes = [it for it, entry in strangers if entry and it.key not in explained]
+        for file in changes:
+            entry = displaced[file.key]
             if self._if_changed == "stop":
                 raise _changed_since(file.path)
             # Some tools rotate a log by copying it and then emptying it.

@@ -73,7 +73,8 @@ class State:
         entries, runs, notes = self._read()
         cursor = entries[CURSOR].decode() if self._has_cursor and CURSOR in entries else None
         found = {"pipeline": self._identity.name, "path": self.path, "cursor": cursor}
-        return found | to_builtins({"files": self._files(entries), "runs": runs, "notes": notes})
+        more = {"files": self._files(entries), "runs": runs, "notes": notes}
+        return dict(to_builtins(found | more))
 
     def forget(self, *files: str | os.PathLike[str]) -> None:
         """Have the next run read these files again. What was written from them stays."""
