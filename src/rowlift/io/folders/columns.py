@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array as python_array
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 from typing import Any
 
@@ -13,8 +14,11 @@ from rowlift.io.formats.arrow.arrays import packed, weight_of
 from rowlift.io.formats.arrow.batches import array_in_stream
 from rowlift.io.formats.arrow.encoder import PackedColumns, placed_in
 from rowlift.io.formats.arrow.layout import NOTHING
+from rowlift.io.formats.arrow.types import carried_type
 from rowlift.io.formats.arrow.unify import ColumnPiece, Unifier
 from rowlift.model.flow import Part
+
+_ROWS_WORTH_A_BATCH = 2048
 
 
 class SortedColumns(PackedColumns, frozen=True):
@@ -77,3 +81,28 @@ def batch_of(unifier: Unifier, part: Part, rows: slice) -> pa.RecordBatch:
         for column, it in pieces
     ]
     return pa.RecordBatch.from_arrays(arrays, names=list(unifier.columns))
+
+
+def merged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows in fewer batches, since a writer's cost for each is that of many rows."""
+    held, rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (rows := rows + len(batch)) >= _ROWS_WORTH_A_BATCH:
+            yield held[0] if len(held) == 1 else pa.concat_batches(held)  # type: ignore[attr-defined]
+            held, rows = [], 0
+    if held:
+        yield pa.concat_batches(held)  # type: ignore[attr-defined]
+
+
+def is_plain(schema: pa.Schema) -> bool:
+    """Whether pyarrow can write the carried types as they are."""
+    return all(not it.metadata and it.type == carried_type(it.type) for it in schema)
+
+
+def small_parquet(codec: str | None, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Any:
+    """A whole file in one call, which costs a fifth of what the sink for large files does."""
+    from rowlift.io.formats.arrow.parquet_writer import whole_file
+
+    batch = pa.concat_batches(list(batches))  # type: ignore[attr-defined]
+    return whole_file(codec or "snappy", schema, pa.record_batch(batch.columns, schema=schema))

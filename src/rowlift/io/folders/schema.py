@@ -62,6 +62,10 @@ class Header:
         """The columns of the new parts. With `lasting`, later records must fit them too."""
         return dict.fromkeys(self._ordered(self.names, lasting), "")
 
+    def plain_parquet(self) -> Any:
+        """The settled schema, if it is one that `small_parquet` can write."""
+        return None
+
     def _ordered(self, found: Iterable[str], lasting: bool) -> list[str]:
         names = list(found)
         if self.fixed is None:
@@ -128,6 +132,11 @@ class Typed(Header):
             if kind == "null" and not self._keeps_nulls and self.fixed is None:
                 self.unifier.columns[name].note(observe([""]))
         return _in_words(self.unifier.columns)
+
+    def plain_parquet(self) -> Any:
+        from rowlift.io.folders.columns import is_plain
+
+        return self.unifier.schema if self._parquet and is_plain(self.unifier.schema) else None
 
 
 def _in_words(columns: dict[str, Any]) -> Columns:

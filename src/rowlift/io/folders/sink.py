@@ -267,6 +267,7 @@ class FolderSink(EpochSink):
             replace(self._shape, columns=tuple(columns), fixed=True, endless=False),
             self.encoder.inner,
             schema.unifier,
+            schema.plain_parquet(),
             sys.maxsize if layout.generated else layout.file_bytes,
             durable=bool(self._commit) or not self._folder.remote,
         )

@@ -24,6 +24,8 @@ from rowlift.model.specs import Limits, WriteOptions
 if TYPE_CHECKING:
     from rowlift.io.formats.arrow.unify import Unifier
 
+_FEW_ROWS = 1 << 14
+
 
 class Recipe(Struct, frozen=True):
     """What all parts of a commit share."""
@@ -37,6 +39,8 @@ class Recipe(Struct, frozen=True):
     """Its `columns` are those of every part."""
     encoder: Encoder
     unifier: Unifier | None
+    plain_parquet: Any
+    """The schema, if the format is Parquet and no column needs more than pyarrow does."""
     file_bytes: int
     durable: bool
     """Whether the files will be published where they are, and so must be synced."""
@@ -59,12 +63,16 @@ class _PartFile(OutputFile):
         return os.open(self._target, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
 
     def _sync(self) -> None:
-        # Only start the write. One sync of many files costs far less than one for each in turn.
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        _start_sync(self._file.fileno())
 
     def _publish(self) -> None:
         self._temporary = None
+
+
+def _start_sync(descriptor: int) -> None:
+    """Start the write to disk. Syncing many files later costs far less than each in its turn."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def open_part(path: str, options: WriteOptions, limits: Limits, shape: Shape) -> FileSink:
@@ -102,7 +110,7 @@ def write_parts(
 def _within_cap(
     recipe: Recipe, spills: dict[int, Spill], share: Share, pieces: Iterable[Any]
 ) -> Iterator[str]:
-    path = _write(recipe, pieces or (it for _, it in _pieces(recipe, spills, [share])))
+    path = _write(recipe, share, pieces or (it for _, it in _pieces(recipe, spills, [share])))
     if (size := os.path.getsize(path)) <= recipe.file_bytes or share.count <= 1:
         yield path
         return
@@ -118,8 +126,18 @@ def divided(share: Share, parts: int) -> list[Share]:
     return [replace(share, skip=share.skip + a, count=b - a) for a, b in pairwise(cuts)]
 
 
-def _write(recipe: Recipe, pieces: Iterable[Any]) -> str:
+def _write(recipe: Recipe, share: Share, pieces: Iterable[Any]) -> str:
     path = os.path.join(recipe.scratch, os.urandom(8).hex() + recipe.suffix)
+    if recipe.unifier:
+        from rowlift.io.folders.columns import merged, small_parquet
+
+        if recipe.plain_parquet and 0 < share.count <= _FEW_ROWS:
+            with open(path, "xb") as file:
+                file.write(small_parquet(recipe.options.compression, recipe.plain_parquet, pieces))
+                file.flush()
+                _start_sync(file.fileno())
+            return path
+        pieces = merged(pieces)
     sink: Any = open_part(path, recipe.options, recipe.limits, recipe.shape)
     with ExitStack() as on_failure:
         on_failure.callback(sink.abort)

@@ -79,8 +79,8 @@ def _narrow_batches(columns: Columns) -> Iterator[pa.RecordBatch]:
         del arrays
 
 
-def _encoded(codec: Any, schema: pa.Schema, batch: pa.RecordBatch | None) -> tuple[Any, Fields]:
-    """The pages and the footer of a file."""
+def whole_file(codec: Any, schema: pa.Schema, batch: pa.RecordBatch | None) -> memoryview:
+    """A file of one row group. The schema must have none of the notes that `annotate` reads."""
     sink = pa.BufferOutputStream()
     # Filling a large dictionary for a column of distinct values is a third of the work.
     with pq.ParquetWriter(
@@ -88,7 +88,12 @@ def _encoded(codec: Any, schema: pa.Schema, batch: pa.RecordBatch | None) -> tup
     ) as writer:
         if batch is not None:
             writer.write_batch(batch)
-    data = memoryview(sink.getvalue())
+    return memoryview(sink.getvalue())
+
+
+def _encoded(codec: Any, schema: pa.Schema, batch: pa.RecordBatch | None) -> tuple[Any, Fields]:
+    """The pages and the footer of a file."""
+    data = whole_file(codec, schema, batch)
     stop = len(data) - len(_MAGIC) - _LENGTH_BYTES
     start = stop - int.from_bytes(data[stop : stop + _LENGTH_BYTES], "little")
     return data[len(_MAGIC) : start], decode(bytes(data[start:stop]))
