@@ -12,6 +12,7 @@ _MODULES = {
     "Rejects": "api.results",
     "Report": "api.results",
     "Result": "api.results",
+    "Retry": "model.errors",
     "RowliftError": "model.errors",
     "RunError": "model.errors",
     "RunFailed": "api.results",

@@ -14,5 +14,6 @@ from rowlift.api.schemas import rule as rule
 from rowlift.model.errors import Invalid as Invalid
 from rowlift.model.errors import PipelineError as PipelineError
 from rowlift.model.errors import Problem as Problem
+from rowlift.model.errors import Retry as Retry
 from rowlift.model.errors import RowliftError as RowliftError
 from rowlift.model.errors import RunError as RunError

@@ -40,7 +40,7 @@ def loaded(function, role="field", folders=()):
         ("def transform(v, r):\n  v.strip()", 10, "has no return"),
         ("def transform(v, r):\n  def inner(): return v\n  return", 10, "has no return"),
         ("def transform(v, r):\n  yield v", 10, "yields"),
-        ("async def transform(v, r): return v", 10, "is async"),
+        ("async def transform(v, r):\n  yield v", 10, "yields"),
         ("def transform(v, r): return v\ndef transform(v): return v", 11, "takes (v)"),
         ("x = '\0'", 10, "null bytes"),
         ("x = " + "-" * 100_000 + "1", 10, "cannot compile"),

@@ -57,7 +57,7 @@ def test_passing_failures_are_outlasted_in_order(hook, folder):
 def test_a_receiver_that_fails_everything_for_a_while_costs_no_record(
     hook, folder, monkeypatch, status
 ):
-    monkeypatch.setattr("rowlift.runtime.delivery.retry.LONGEST_WAIT", 0.01)
+    monkeypatch.setattr("rowlift.model.backoff.LONGEST_WAIT", 0.01)
     # The receiver recovers just after a record from behind the first was tried, and failed too.
     failures, tried = [], set()
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rowlift.model.backoff import LONGEST_ASKED, LONGEST_WAIT, backoff
 from rowlift.model.delivery import Batching, Outage, Refusal
 from rowlift.model.errors import Problem
 from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
 from rowlift.runtime.delivery.batches import PendingMessage, cut
-from rowlift.runtime.delivery.retry import LONGEST_ASKED, LONGEST_WAIT, TRIES, Sender, backoff
+from rowlift.runtime.delivery.retry import TRIES, Sender
 
 PROBLEM = Problem(None, "status", "it answered 500")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from rowlift.api.arguments import node_of
 from rowlift.api.shipping import FunctionSlot, Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.signatures import check_code, signature_of
+from rowlift.config.calls import CallOptions, read_calls
 from rowlift.config.functions import read_function, read_key
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Function, Role
@@ -35,7 +36,7 @@ def use(what: str | Callable[..., Any], version: str | None = None, /, **paramet
     return Use(what, version, given or None)
 
 
-class FunctionOptions(TypedDict, total=False):
+class FunctionOptions(CallOptions, total=False):
     """The keys that may stand beside a step's function, as in a pipeline file."""
 
     parallel: bool | None
@@ -58,11 +59,12 @@ def function_of(
     nodes = node_of(written, place).mapping(tuple(FunctionOptions.__annotations__))
     parallel = nodes["parallel"].flag() if "parallel" in nodes else None
     key = read_key(nodes, built_in=isinstance(what, str) and ":" not in what)
+    calls = read_calls(nodes)
     if isinstance(what, str):
         keys = {"function" if ":" in what else "type": what}
         keys |= {"version": chosen.version} if chosen.version else {}
         origin = read_function(node_of(keys, place), ".").origin
-        function = Function(origin, chosen.parameters, parallel, place=place, key=key)
+        function = Function(origin, chosen.parameters, parallel, place=place, key=key, calls=calls)
         on_payloads = role == "record" and catalog.payload_entry(function)
         catalog.resolve(function, "payload" if on_payloads else role)
         return function
@@ -74,7 +76,12 @@ def function_of(
     _check(what, role, place, configured=bool(chosen.parameters), keyed=bool(key))
     live[id(what)] = what
     return Function(
-        FunctionSlot(b"", key=id(what)), chosen.parameters, parallel, place=place, key=key
+        FunctionSlot(b"", key=id(what)),
+        chosen.parameters,
+        parallel,
+        place=place,
+        key=key,
+        calls=calls,
     )
 
 

@@ -73,7 +73,9 @@ class MemorySource:
         self.data, self._limits, self._plan = data, limits, plan
         self._needed = _needed(plan) if plan else None
         share = max(-(-len(data) // (workers or usable_cores())), _LEAST_SHARED_ROWS)
-        most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar else 16)
+        waits = plan is not None and any(traits.waits for traits in plan.traits)
+        share = len(data) if plan and plan.limited else share
+        most = limits.chunk_bytes // _ROW_BYTES // (1 if data.columnar and not waits else 16)
         self._starts = range(0, len(data), max(min(share, most), 1))
         self.chunk_count = len(self._starts)
 

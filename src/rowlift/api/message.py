@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from rowlift.model.current import CURRENT
+from rowlift.model.current import CALLED_FOR, CURRENT
 from rowlift.model.messages import JSON
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -19,7 +19,7 @@ class Message(Struct, frozen=True):
 
 def message() -> Message:
     """The current message. A record of a file or a table is JSON, from no device, arriving now."""
-    if (current := CURRENT.message) is None:
+    if (current := CALLED_FOR.get(CURRENT.message)) is None:
         return Message(None, None, datetime.now(UTC), JSON)
     time = _EPOCH + timedelta(0, 0, current.time // 1000)
     path = None if CURRENT.from_file else current.path

@@ -17,6 +17,7 @@ from rowlift.api.shipping import Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, within
 from rowlift.config import load_pipeline, load_schema
+from rowlift.config.calls import CALL_KEYS, CallOptions
 from rowlift.config.endpoints import read_endpoint
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
@@ -55,6 +56,10 @@ class RuleOptions(FunctionOptions, total=False):
     nulls: Literal["pass", "skip"]
     returns: str | type
     conceals: bool
+
+
+class DestinationOptions(OutputOptions, CallOptions, total=False):
+    """The options of a destination's file, and those of its transformer."""
 
 
 def load(path: Path, *overrides: str, plugins: Path | Sequence[Path] = ()) -> Pipeline:
@@ -188,14 +193,17 @@ class Pipeline:
         key: str | Sequence[str] | None = None,
         ttl: str | None = None,
         name: str | None = None,
-        **options: Unpack[OutputOptions],
+        **options: Unpack[DestinationOptions],
     ) -> Pipeline:
         """Deliver each record as it stands, and pass it on. Only `target` sees `transformer`."""
 
         def make(name: str, draft: _Draft) -> Step:
-            beside = FunctionOptions(parallel=parallel, key=key, ttl=ttl)
+            beside: dict[str, Any] = {"parallel": parallel, "key": key, "ttl": ttl}
+            others: dict[str, Any] = {}
+            for option, value in options.items():
+                (beside if transformer and option in CALL_KEYS else others)[option] = value
             own = None if transformer is None else draft.function(transformer, "record", beside)
-            return RecordStep(name, own, draft.endpoint("destination", target, options))
+            return RecordStep(name, own, draft.endpoint("destination", target, others))
 
         return self._step(name, make)
 

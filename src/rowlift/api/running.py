@@ -27,7 +27,7 @@ from rowlift.api.records import DictRecords
 from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
 from rowlift.api.shipping import Bundle, FunctionSlot, Live
 from rowlift.engine.lower import lower
-from rowlift.engine.plan import OUTPUT, Plan, Policy
+from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place, RunError
@@ -110,7 +110,7 @@ class Runner:
         self, given: Held, bundle: Bundle, options: Options, workers: int | None
     ) -> Result[Any]:
         prepared = self._take_prepared(bundle, options, workers)
-        plan = replace(prepared.plan(), policy=Policy(lift=options.lift, timeout=options.timeout))
+        plan = replace(prepared.plan(), policy=options.policy(self.spec.folder))
         local = prepared.local and (
             workers == 1 or self._is_quicker_here(given, prepared, plan, options)
         )
@@ -172,7 +172,7 @@ class Runner:
         with suppress(IndexError):
             if (prepared := self._prepared.pop()).is_current(bundle):
                 return prepared
-        plan = lower(self.spec, self._catalog(bundle), Policy(timeout=options.timeout))
+        plan = lower(self.spec, self._catalog(bundle), options.policy(self.spec.folder))
         return Prepared(_for_memory(plan), bundle, workers)
 
 

@@ -184,8 +184,6 @@ def _plain_definition(tree: ast.Module, binding: ast.AST) -> _Definition | None:
 def _check_definition(
     function: _Definition, name: str, role: Role, place: Place, configured: bool, keyed: bool
 ) -> None:
-    if isinstance(function, ast.AsyncFunctionDef):
-        raise PipelineError(f"{name} is async, and nothing awaits it", "remove async", place)
     given = function.args
     positional = tuple(argument.arg for argument in given.posonlyargs + given.args)
     keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)

@@ -14,6 +14,7 @@ import click
 COMMANDS = (
     "run",
     "state",
+    "cache",
     "check",
     "explain",
     "preview",

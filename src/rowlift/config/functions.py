@@ -6,12 +6,13 @@ import os
 from typing import Any
 
 from rowlift.catalog.document import Node
+from rowlift.config.calls import CALL_KEYS, read_calls
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Code, Entry, Function, Key, Named
 from rowlift.model.paths import EACH, split_path
 
 _WAYS = ("type", "code", "function")
-_KEYS = (*_WAYS, "version", "parameters", "parallel", "conceals")
+_KEYS = (*_WAYS, "version", "parameters", "parallel", "conceals", *CALL_KEYS)
 STATE_KEYS = ("key", "ttl")
 """The keys that a step's own function may have, and a condition or a schema's rule may not."""
 
@@ -49,6 +50,7 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
         parallel=entries["parallel"].flag() if "parallel" in entries else None,
         conceals="conceals" in entries and entries["conceals"].flag(),
         key=read_key(entries, built_in=isinstance(origin, Entry)),
+        calls=read_calls(entries),
         folder=folder,
         place=given.heading if code else entry_place(given, entries.get("parameters")),
     )

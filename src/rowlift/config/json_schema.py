@@ -13,6 +13,7 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import KINDS, Declaration, Use
 from rowlift.catalog.document import keys_of
 from rowlift.catalog.parameters import IDLE, REQUIRED, Default, Parameter
+from rowlift.config.calls import CALL_OPTIONS
 from rowlift.config.transformations import TRANSFORMATION_KEYS
 from rowlift.io.formats.options import Side
 from rowlift.io.formats.registry import file_options
@@ -177,6 +178,7 @@ def _function(entries: Json, others: Json | None = None) -> Json:
         "function": {"type": "string", "pattern": ":", "description": "module:name"},
         "parallel": _FLAG,
         "conceals": _FLAG,
+        **{it.name: _parameter(it) for it in CALL_OPTIONS},
     }
     ways = [{"required": [key]} for key in ("type", "code", "function")]
     return _object(own | (others or {}), oneOf=ways, allOf=entries["allOf"])

@@ -51,7 +51,11 @@ def enveloped(inner: Loaded, role: Role) -> Loaded:
         record = call(row)
         return None if record is None else record["value"]
 
-    return Loaded(transform if role == "record" else call, on_message=on_message(given, role))
+    return Loaded(
+        transform if role == "record" else call,
+        on_message=on_message(given, role),
+        waits=inner.waits,
+    )
 
 
 def on_field(inner: Loaded, field: str) -> Loaded:
@@ -62,7 +66,7 @@ def on_field(inner: Loaded, field: str) -> Loaded:
         value = row.get(field)
         return condition(value, row) if config is None else condition(value, row, config)
 
-    return Loaded(on_key)
+    return Loaded(on_key, waits=inner.waits)
 
 
 def on_group(inner: Loaded) -> Loaded:

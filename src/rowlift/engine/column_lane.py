@@ -38,6 +38,7 @@ _LEAST_DOUBTS_TO_TRY = 2000
 _DOUBTS_TRIED = 50
 _IN_TURN = "it is among steps that may share state, so each record meets them in turn"
 _BY_KEY = "it has a key, so each call needs the state that the last one left"
+_WAITS = "it waits on a service or a model"
 _ALIASED = "it handles a list or a dict that a later step may change in place"
 
 
@@ -82,6 +83,10 @@ class ColumnLane:
         index, op = span.start, self._plan.ops[span.start]
         if not table.height:
             return table, numbers
+        if waiting := [it for it in span if self._plan.traits[it].waits]:
+            self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
+            self.lifting |= dict.fromkeys(waiting, Lifting(table.height, table.height, _WAITS))
+            return self._in_python(span, table, numbers)
         if len(span) > 1 or self._plan.traits[index].stateful:
             self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
             return self._in_python(span, table, numbers)

@@ -46,27 +46,35 @@ class Functions:
         """Analyse each function, except payload transformers, which declare their behaviour."""
         written = [[] if op.on_payload else op.functions for op in plan.ops]
         pairs = [
-            (loaded, role)
+            (loaded.waits.inner if loaded.waits else loaded, role)
             for op_written, op_loaded in zip(written, self.loaded, strict=True)
             for (_, role), loaded in zip(op_written, op_loaded, strict=False)
         ]
         found = (
             _declared(it, loaded) for it, (loaded, _) in zip(analyse(pairs), pairs, strict=True)
         )
-        return [[_overridden(next(found), function) for function, _ in it] for it in written]
+        return [
+            [
+                _overridden(_while_waiting(next(found), loaded), function)
+                for (function, _), loaded in zip(op_written, op_loaded, strict=False)
+            ]
+            for op_written, op_loaded in zip(written, self.loaded, strict=True)
+        ]
 
     def traits(self, plan: Plan) -> tuple[Traits, ...]:
         if self._surveyed is None:
             behaviours = self.behaviours(plan)
             traits = list(map(_traits, plan.ops, self.loaded, behaviours))
+            waits = (tuple(it.waits.calls for it in each if it.waits) for each in self.loaded)
+            traits = [replace(it, waits=next(waits)) for it in traits]
             traits = list(_in_order(plan, traits, behaviours))
             if plan.policy.served:
                 from rowlift.engine.sharing import calls_cleanly
 
                 clean = map(calls_cleanly, plan.ops, self.loaded, behaviours)
-                traits = [replace(it, shareable=next(clean)) for it in traits]
+                traits = [replace(it, shareable=next(clean) and not it.limited) for it in traits]
             traits = [
-                it if it.stateful else self._fingerprinted(plan, at, it)
+                it if it.stateful or it.limited else self._fingerprinted(plan, at, it)
                 for at, it in enumerate(traits)
             ]
             # Another stage may import the same modules, whose top level would open the same files.
@@ -166,6 +174,19 @@ def _open_descriptors() -> int:
 def _declared(behaviour: Behaviour, loaded: Loaded) -> Behaviour:
     wrongly_stateful = loaded.stateless and behaviour.kind == "stateful"
     return replace(behaviour, kind="unknown") if wrongly_stateful else behaviour
+
+
+def _while_waiting(behaviour: Behaviour, loaded: Loaded) -> Behaviour:
+    """Calls that overlap have no order, so what they keep, such as a client, is not state."""
+    if not loaded.waits:
+        return behaviour
+    calls = loaded.waits.calls
+    keeps = behaviour.kind == "stateful" and (calls.concurrency or 1) == 1
+    behaviour = replace(behaviour, kind="stateful" if keeps else "unknown", keeps_row=False)
+    adapted: object = loaded.call
+    if calls.cache or adapted is not loaded.waits:
+        behaviour = replace(behaviour, row_reads=None)
+    return behaviour
 
 
 def _overridden(behaviour: Behaviour, function: Function) -> Behaviour:

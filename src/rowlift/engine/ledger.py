@@ -19,6 +19,7 @@ from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Plan
 from rowlift.model import paths
+from rowlift.model.calls import CallCounts
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Lineage, Part, Replay
 from rowlift.model.messages import Message
@@ -85,6 +86,9 @@ class Ledger:
         """In a trace, each array that was split, with the operation that split it."""
         self.unrouted: set[Lineage] = set()
         """In a trace, the messages that the route did not match."""
+        self.uncalled: set[tuple[Lineage, int]] = set()
+        """In a trace, each record that went no further, with the operation that it was spared."""
+        self.calls = CallCounts()
         self.found, self.lacking = [False] * len(plan.named), [0] * len(plan.named)
         """For each named field, whether any record has had it, and how many here lacked it."""
         self.others: dict[int, set[str]] = {}

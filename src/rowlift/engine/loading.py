@@ -68,11 +68,29 @@ def _load(function: Function, role: Role) -> Loaded:
             call = _unpickle(origin, place)
             name = getattr(call, "__name__", "the function")
     loaded = _with_config(call, name, role, config, place, keyed=bool(function.key))
+    loaded = _waiting(loaded, function, role)
     if function.key:
         from rowlift.engine.function_state import FunctionState
 
         return replace(loaded, state=FunctionState(function.key))
     return adapters.enveloped(loaded, role) if function.envelope else loaded
+
+
+def _waiting(loaded: Loaded, function: Function, role: Any, calls_out: bool = False) -> Loaded:
+    """Wrap a function that waits on a service or a model. Any other is returned as it is."""
+    awaits = not calls_out and _may_be_async(loaded.call)
+    if not (calls_out or function.calls or awaits):
+        return loaded
+    from rowlift.engine.waiting.function import WaitingFunction
+
+    waits = WaitingFunction(loaded, function, role, awaits=awaits)
+    return Loaded(waits, waits=waits)
+
+
+def _may_be_async(call: Any) -> bool:
+    from inspect import iscoroutinefunction, unwrap
+
+    return any(map(iscoroutinefunction, (call, unwrap(call), type(call).__call__)))
 
 
 def _member(module: ModuleType, name: str, role: Role, place: Place | None) -> Any:
@@ -121,7 +139,7 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             return adapters.IDLE_FUNCTIONS[role]
         field = config.pop("field") if role != entry.use else None
         if entry.function is None:
-            loaded = _load_plugin(entry, config, function.place)
+            loaded = _waiting(_load_plugin(entry, config, function.place), function, entry.use)
         else:
             prepared = entry.setup(config) if entry.setup else config
             observe = entry.observer(prepared) if entry.observer else None
@@ -131,6 +149,7 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             call = entry.on_paths if entry.on_paths and nested else entry.function
             state = prepared["state"] if entry.keyed else None
             loaded = Loaded(call, extra, entry.edits, observe, entry.stateless, state)
+            loaded = _waiting(loaded, function, role, True) if entry.calls_out else loaded
     if entry.envelope:
         loaded = adapters.enveloped(loaded, role)
     return adapters.on_field(loaded, field) if field else loaded

@@ -47,6 +47,12 @@ def lower(
         ports.append(Port(OUTPUT, messages=messages, encrypted=_encrypted(spec.output, catalog)))
     if policy.served:
         ports = [_served(port, spec, catalog) for port in ports]
+    for op in ops:
+        for function, role in op.functions:
+            if function.calls:
+                from rowlift.engine.waiting.checks import check_calls
+
+                check_calls(op, function, role, catalog.entry_of(function, role))
     named = tuple(dict.fromkeys(_named(ops, catalog)))
     if not policy.call_out:
         ops = [
@@ -93,6 +99,10 @@ def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
             if name not in MESSAGE_FIELDS:
                 yield Need(index, name, split_path(name), op.key.place if op.key else None)
         for function, role in op.functions:
+            cache = function.calls and role != "payload" and function.calls.cache
+            for name in cache.by or () if cache and not op.schema else ():
+                if name not in MESSAGE_FIELDS:
+                    yield Need(index, name, split_path(name), function.place, False, optional)
             if entry := catalog.entry_of(function, role):
                 for name in catalog.fields_read(function, role):
                     path = split_path(name)

@@ -8,7 +8,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 from rowlift.engine.operations import Check, Op
-from rowlift.model.defaults import CALL_SECONDS
+from rowlift.model.calls import Calls
+from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
 from rowlift.model.errors import Place
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Code
@@ -88,6 +89,13 @@ class Traits(Struct, frozen=True):
     """The paths that the operation reads, beside those that the plan names for it."""
     passes_unread: bool = True
     """Whether what the operation does not read may be in the records that it gives."""
+    waits: tuple[Calls, ...] = ()
+    """The settings of each of its functions that waits on a service or a model."""
+
+    @property
+    def limited(self) -> bool:
+        """Whether one worker makes all its calls, since their settings hold for the whole run."""
+        return any(it.concurrency or it.retries or it.rate or it.cache for it in self.waits)
 
     @property
     def keyed(self) -> bool:
@@ -110,6 +118,10 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     timeout: float = CALL_SECONDS
     """Seconds for each call to a function."""
+    retry_for: float = RETRY_SECONDS
+    """Seconds for which a function with `retries` may fail every call."""
+    cache: str | None = None
+    """The folder for cached results. With none, they are not kept."""
     lift: bool = True
     call_out: bool = True
     """Whether transformers that use the network are called. If not, messages pass unchanged."""
@@ -213,6 +225,25 @@ class Plan(Struct, frozen=True, kw_only=True):
         ]
 
     @property
+    def held(self) -> list[int]:
+        """The operations that only one worker may run."""
+        limited = (index for index, traits in enumerate(self.traits) if traits.limited)
+        return sorted({*self.holding_state, *limited})
+
+    @property
+    def limited(self) -> bool:
+        return any(traits.limited for traits in self.traits)
+
+    def waits_in_turn(self, index: int) -> bool:
+        """Whether the operation's calls cannot overlap, as each record must finish the steps first.
+
+        Steps on both sides of it may share state, or a later one sends elements back through it.
+        """
+        shared = [at for at, it in enumerate(self.traits) if it.stateful and not it.keyed]
+        between = bool(shared) and shared[0] < index < shared[-1]
+        return between or any(map(self.splits, range(index, len(self.ops))))
+
+    @property
     def pinned_ops(self) -> frozenset[int]:
         stages = self.all_stages or self.stages
         return frozenset(at for it in stages if it.pinned for at in range(it.start, it.stop))
@@ -229,7 +260,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def in_one_worker(self) -> bool:
-        return self.stateful and all(stage.pinned for stage in self.stages)
+        return bool(self.held) and all(stage.pinned for stage in self.stages)
 
     @property
     def fingerprinted(self) -> bool:

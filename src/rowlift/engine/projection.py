@@ -21,7 +21,7 @@ def read_by(
     op: Op, loaded: Sequence[Loaded], behaviours: Sequence[Behaviour]
 ) -> tuple[Projection, bool]:
     """What an operation reads beside the plan's named fields, and whether it passes on the rest."""
-    if type(op) not in _UNDERSTOOD or op.on_payload:
+    if type(op) not in _UNDERSTOOD or op.on_payload or any(it.waits for it in loaded):
         return EVERYTHING, True
     projection, passes = Projection.of([path_of(op.rule)] if op.rule else []), True
     for (function, role), call, behaviour in zip(op.functions, loaded, behaviours, strict=False):

@@ -17,6 +17,7 @@ from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
+from rowlift.model.calls import CallCounts
 from rowlift.model.errors import Place, Problem
 from rowlift.model.flow import Decoded, Lineage, Original, Part, Replay
 from rowlift.model.functions import Change
@@ -72,6 +73,8 @@ class RecordTrace(Struct, frozen=True):
     """Each array that was split, with the operation that split it."""
     unrouted: set[Lineage]
     """The messages that the route did not match."""
+    uncalled: set[tuple[Lineage, int]]
+    """Each record that went no further, with the operation whose call it was spared."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -92,6 +95,7 @@ class Result(Struct, frozen=True, kw_only=True):
     """The needs that no record meets, each with the fields that the records do have."""
     lacking: dict[tuple[str, str], int] = {}
     """By step and field, how many records came to the step without it."""
+    calls: CallCounts | None = None
     trace: RecordTrace | None = None
     dropped: list[tuple[int, Reject]] = []
     """In place of `rejects` for a served plan, whose caller has the originals: each by origin."""

@@ -78,6 +78,7 @@ class RowLane:
         self.reaches = reaches_of(plan)
         self._stateful = [index for index, it in enumerate(plan.traits) if it.stateful]
         self._exchanged = [at for at, op in enumerate(plan.ops) if op.key and plan.exchanges]
+        self._waiting = [index for index, it in enumerate(plan.traits) if it.waits]
         self._shares_row = len(self._stateful) > 1 or any(
             plan.traits[index].reshapes for index in self._stateful
         )
@@ -108,6 +109,11 @@ class RowLane:
             return self.run(
                 range(at + 1, span.stop), rows, numbers, ledger, mark, all_left=all_left
             )
+        if self._waiting and any(it in span for it in self._waiting):
+            from rowlift.engine.waiting.spans import WaitingSpan
+
+            waiting = WaitingSpan(self._loaded, self._loop, ledger, mark)
+            return waiting.run(span, (rows, numbers), partial(self.run, all_left=all_left), observe)
         loop = self._loop(span.start, span.stop, observe)
         if span and span.start in self._exchanged:
             from rowlift.engine.key_turns import in_turn
@@ -144,7 +150,9 @@ class RowLane:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
-            lines += self._PAUSE if self._exchanged or self._plan.all_stages else ()
+            lines += (
+                self._PAUSE if self._exchanged or self._waiting or self._plan.all_stages else ()
+            )
             source = _LOOP.format(setup=self._SETUP, body="\n".join(indent(lines or ["pass"], 3)))
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]
@@ -210,7 +218,9 @@ class RowLane:
             if not reach.need.is_set:
                 view = f"view = {self._name(reach.view)}(view, ledger, where)"
                 lines += self._by_key(reach, [], [view])
-        return (["view = row", *lines], "view") if lines else ([], "row")
+        # The fields of a cache are only looked for. Its function gets the record as it is.
+        own = any(it.waits for it in self._loaded[index][:1])
+        return (["view = row", *lines], "row" if own else "view") if lines else ([], "row")
 
     def _by_key(self, reach: Reach, direct: list[str], search: list[str]) -> list[str]:
         """Generate the lookup of a field, with a fast path for a plain or absent key."""

@@ -27,12 +27,12 @@ def sources_of(plan: Plan) -> dict[str, Code]:
     invalidate_caches()
     for origin in (function.origin for op in plan.ops for function, _ in op.functions):
         if isinstance(origin, Code | Named):
-            names = [origin.module] if isinstance(origin, Named) else _imports(origin, "")
+            names = [origin.module] if isinstance(origin, Named) else imports_in(origin, "")
             while names:
                 name = names.pop()
                 if name and name not in sources and (code := _source(name, origin.folders)):
                     sources[name] = code
-                    names += [name.rpartition(".")[0], *_imports(code, package_of(name, code))]
+                    names += [name.rpartition(".")[0], *imports_in(code, package_of(name, code))]
     return sources
 
 
@@ -47,7 +47,7 @@ def imported_by(node: ast.AST, package: str) -> list[str]:
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
-def _imports(code: Code, package: str) -> list[str]:
+def imports_in(code: Code, package: str) -> list[str]:
     names: list[str] = []
     # Errors are ignored here. Loading the code reports them, if it ever reaches them.
     with suppress(PipelineError, ImportError):

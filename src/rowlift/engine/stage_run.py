@@ -245,7 +245,9 @@ class StageRun:
                 (it.lineage, step_of(self._plan, it.op)): it.place for it in failed if it.place
             }
             trails = portable(ledger.trails)
-            trace = RecordTrace(lines, trails, rejects, places, ledger.arrays, ledger.unrouted)
+            trace = RecordTrace(
+                lines, trails, rejects, places, ledger.arrays, ledger.unrouted, ledger.uncalled
+            )
         found, missed = self._look_for_needs()
         may_refuse = any(port.origins for port in self._plan.ports)
         return Result(
@@ -262,6 +264,7 @@ class StageRun:
             found=frozenset(found),
             missed=missed,
             lacking=lacking_in(ledger),
+            calls=ledger.calls if ledger.calls.made or ledger.calls.cached else None,
             trace=trace,
             dropped=dropped,
             filtered=filtered_by(ledger),

@@ -16,7 +16,7 @@ def staged(plan: Plan, *, shared: bool, may_exchange: bool = False) -> Plan:
     """
     count = len(plan.ops)
     plan = replace(plan, exchanges=may_exchange and _can_exchange(plan))
-    held = _held(plan) if shared else range(count if plan.stateful else 0)
+    held = _held(plan) if shared else range(count if plan.held else 0)
     waits = [index for index, traits in enumerate(plan.traits) if traits.observes]
     # Where both cuts coincide, an empty stage shows the records to the step that waits.
     cuts = sorted([*{held.start, held.stop} - {0, count}, *waits])
@@ -35,13 +35,13 @@ def _can_exchange(plan: Plan) -> bool:
     if not any(op.key for op in plan.ops) or plan.policy.partial or plan.policy.served:
         return False
     loops = any(map(plan.splits, range(len(plan.ops))))
-    return not (loops or any(it.stateful for it in plan.traits))
+    return not (loops or plan.limited or any(it.stateful for it in plan.traits))
 
 
 def _held(plan: Plan) -> range:
     """The operations that one worker must run, in input order."""
     count, traits = len(plan.ops), plan.traits
-    if not (stateful := plan.holding_state):
+    if not (stateful := plan.held):
         return range(0)
     # The elements of a batch start again at the first operation.
     loops = any(map(plan.splits, range(count)))

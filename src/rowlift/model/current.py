@@ -1,6 +1,7 @@
 """What this process is working on, for code that is called with less: the engine sets it."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from rowlift.model.messages import Message
@@ -18,3 +19,5 @@ class Current:
 
 
 CURRENT = Current()
+CALLED_FOR: ContextVar[Message | None] = ContextVar("called_for")
+"""In a call that overlaps others, its own record's message, in place of `CURRENT.message`."""

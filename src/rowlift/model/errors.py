@@ -80,6 +80,10 @@ class TwoReadings(RunError):
         return self.of(f"{name}.{self.field}", self.cause.partition('", ')[2], self.fix)
 
 
+class ServiceDown(RunError):
+    """Every call of a function with `retries` fails, so its records are not at fault."""
+
+
 class Diverged(RunError):
     """Top-level code made different values in this worker than in the first. No function ran."""
 
@@ -116,6 +120,20 @@ class Invalid(ValueError):
 
     def __str__(self) -> str:
         return "; ".join(problem.message for problem in self.problems)
+
+
+class Retry(Exception):
+    """Asks for another try of a call, which the function's `retries` must allow.
+
+    `after` is the seconds to wait, as a number or as a Retry-After header gives them.
+    """
+
+    def __init__(self, after: float | str | None = None) -> None:
+        super().__init__("the function asked for another try, and `retries` allows no more")
+        try:
+            self.after = max(0.0, float(after or 0))
+        except ValueError:
+            self.after = 0.0
 
 
 def _join(parent: str | None, child: str | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from rowlift.model.calls import Calls
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place
 
@@ -108,6 +109,7 @@ class Function(Struct, frozen=True):
     conceals: bool = False
     """Whether the function hides or drops its field or, if it takes whole records, any field."""
     key: Key | None = None
+    calls: Calls | None = None
     on_group: bool = False
     """Whether it is an aggregate, which takes the rows that its field holds until then."""
 
@@ -132,6 +134,13 @@ class State(Protocol):
     def take_changes(self) -> list[Change]: ...
 
 
+class Waiting(Protocol):
+    """What the engine knows of a `rowlift.engine.waiting.function.WaitingFunction`."""
+
+    inner: Loaded
+    calls: Calls
+
+
 class Loaded(Struct, frozen=True):
     """A function in this process. It is called with its role's arguments, then `extra`."""
 
@@ -147,5 +156,9 @@ class Loaded(Struct, frozen=True):
     """The state that the function keeps by key, if it has declared any."""
     takes_state: bool = False
     """Whether it is called with its key's part of `state`, ahead of `extra`."""
+    waits: Waiting | None = None
+    """If set, `call` suspends its record while this function waits on a service or a model."""
+    batched: bool = False
+    """Whether each of its role's arguments is a list, with an item for each record."""
     on_message: OnMessage | None = None
     """If set, it is called in the place of `call` where records are messages."""

@@ -126,6 +126,14 @@ def spellings(values: Iterable[str]) -> frozenset[bytes]:
     return frozenset(map(_bytes, _forms(frozenset(values))))
 
 
+def occur_in(data: bytes) -> bool:
+    """Whether the data holds, in any spelling, a value that `resolve` has given."""
+    return any(it in data for it in _all_spellings(frozenset(_given)))
+
+
+_all_spellings = lru_cache(maxsize=1)(spellings)
+
+
 def printable(text: str) -> str:
     """Hide secrets and escape control characters, other than line feeds and tabs."""
     return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], redact(text))

@@ -42,10 +42,13 @@ def chunking_of(
     tables = columnar and plan.policy.lift and (size is None or size >= least)
     modest = tables and size is not None and size < _LEAST_COLUMNAR_TEXT <= most_bytes
     chunk = most_bytes if tables and not modest else max(most_bytes // _ROWS_SHARE, 1)
+    if any(traits.waits for traits in plan.traits):
+        chunk = min(chunk, max(most_bytes // _ROWS_SHARE, 1))
     if size is None:
         return Chunking(chunk, least if tables else most_bytes, 1)
     workers = 1 if plan.in_one_worker else workers
-    if workers > 1:
+    # Calls overlap only within a chunk, so one worker that makes them all needs large chunks.
+    if workers > 1 and not plan.limited:
         pure = all(traits.pure for traits in plan.traits)
         floor = _LEAST_IMPURE_BYTES if not pure else least if tables else _LEAST_PURE_BYTES
         chunk = min(chunk, max(size // (workers * _CHUNKS_PER_WORKER) + 1, floor))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.engine.lower import has_output, lower
-from rowlift.engine.plan import Plan, Policy
+from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result, Tally
 from rowlift.io.formats.registry import FORMATS
 from rowlift.io.rejects import RejectsFile
@@ -60,7 +60,7 @@ class Job:
     ) -> None:
         """Raises for every error that can be found without reading or running anything."""
         self._spec, self._options = spec, options
-        policy = Policy(lift=options.lift, timeout=options.timeout)
+        policy = options.policy(spec.folder)
         writes = bool(options.output or options.output_format) or has_output(spec)
         output = redirected(spec.output, options.output, options.output_format)
         self._plan = plan = lower(spec, catalog, policy, output=writes and output)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from rowlift.engine.plan import Policy
+from rowlift.io.store.folder import state_folder
 from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
 from rowlift.runtime.verdicts import Tolerance
 
@@ -26,3 +29,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """The folder for what is remembered between runs, if not `.rowlift` beside the pipeline."""
     redeliver: bool = False
     """Whether a replay delivers even what an earlier replay did."""
+
+    def policy(self, folder: str) -> Policy:
+        """How to run the pipeline whose file is in `folder`."""
+        cache = os.path.abspath(self.state or state_folder(folder))
+        return Policy(lift=self.lift, timeout=self.timeout, retry_for=self.retry_for, cache=cache)

@@ -11,9 +11,12 @@ from msgspec import Struct, field, to_builtins
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting, Reason, Result, Tally
 from rowlift.model import secrets
+from rowlift.model.calls import CallCounts
 from rowlift.model.errors import RowliftError
 from rowlift.model.sets import Checked
 from rowlift.model.transformation import Transformed
+
+IN_TURN = "since it stands between steps that keep state, or before a batch destination"
 
 
 class FunctionReport(Struct, frozen=True):
@@ -90,6 +93,8 @@ class Report(Struct, kw_only=True):
     """Why some workers took no part."""
     notes: list[str] = field(default_factory=list)
     """What an incremental run has to say, such as that nothing is new."""
+    calls: CallCounts = field(default_factory=CallCounts)
+    """What the functions that wait have done."""
     bytes_read: int = 0
     seconds: float = 0
     error: str | None = None
@@ -116,6 +121,8 @@ class Report(Struct, kw_only=True):
         self.rejected += result.rejected
         self.skipped += result.skipped
         self.bytes_read += result.size
+        if result.calls:
+            self.calls += result.calls
         self.diverged = self.diverged or result.diverged
         for total, tally in zip(self.destinations.values(), result.tallies, strict=True):
             total.written += tally.written
@@ -189,6 +196,10 @@ class Liftings:
                 continue
             refusal = self._refused.get(index)
             reason, place = (refusal.reason, refusal.place) if refusal else (otherwise, None)
+            if traits.waits:
+                reason, place = "it waits on a service or a model", None
+                if plan.waits_in_turn(index):
+                    reason += f", one call at a time, {IN_TURN}"
             if traits.state:
                 why, place = traits.state
                 reason = f"it keeps state ({why}), so it runs in one process, in input order"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from rowlift.catalog import Catalog
 from rowlift.engine.bind import bind
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import Plan, Policy
+from rowlift.io.store.folder import FOLDER
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import Sample
 from rowlift.model.functions import Code
@@ -26,7 +28,8 @@ def prepare_served(
     sources: Mapping[str, Code] = {},
 ) -> Plan:
     """Load the code in a worker. Raises PipelineError. Needs no destination's secrets."""
-    policy = Policy(timeout=timeout, served=True, lift=False)
+    cache = os.path.abspath(os.path.join(catalog.project.folder, FOLDER))
+    policy = Policy(timeout=timeout, served=True, lift=False, cache=cache)
     plan = lower(spec, catalog, policy, output=spec.output is not None)
     if not any(op.emits or op.calls_out for op in plan.ops):
         raise PipelineError(

@@ -48,6 +48,10 @@ def prepare(plan: Plan, pool: Pool) -> Plan:
     require_secrets(plan, [])
     plan = replace(plan, traits=(), stages=())
     plan = replace(plan, traits=pool.submit("survey", plan).result())
+    if plan.policy.cache and any(it.cache for traits in plan.traits for it in traits.waits):
+        from rowlift.runtime.caching import make_cache_folder
+
+        make_cache_folder(plan.policy.cache)
     return staged(plan, shared=pool.size > 1, may_exchange=pool.size > 1 and pool.answers)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from msgspec.structs import astuple
+
 from rowlift.engine.plan import OUTPUT
-from rowlift.runtime.report import FunctionReport, Report
+from rowlift.runtime.report import IN_TURN, FunctionReport, Report
 
 _MOST_REASONS = 5
 _MOST_NOTES = 10
@@ -62,6 +64,14 @@ def _notes(report: Report) -> list[str]:
         notes.append(f"  lifted   {lifted} of {len(functions)} functions")
     if any(it.stateful for it in report.functions):
         notes.append("  the steps that keep state ran in one process")
+    if report.calls.made or report.calls.cached:
+        made, retries, hits = astuple(report.calls)
+        notes.append(f"  calls    {made:,}, with {retries:,} retries; {hits:,} cache hits")
+    notes += [
+        f"  {it.step} made one call at a time, {IN_TURN}"
+        for it in functions
+        if IN_TURN in (it.reason or "")
+    ]
     if report.diverged:
         notes.append(f"  left workers idle: {report.diverged}")
     if report.repeats:

@@ -278,7 +278,7 @@ f = make(spy)
 
 
 @pytest.mark.parametrize(
-    "source", ["async def f(v, r): await v", "def f(v, r):\n class Local: pass"]
+    "source", ["async def f(v, r):\n async for it in v: pass", "def f(v, r):\n class Local: pass"]
 )
 def test_what_cannot_be_followed_gets_the_most_cautious_answer(source):
     (it,) = analyse([(Loaded(define(source)["f"]), "field")])

@@ -1,6 +1,6 @@
 import pytest
 
-from rowlift.runtime.delivery import retry
+from rowlift.model import backoff
 from tests.io.net.stub import Stub
 from tests.server.hub.support import Site
 
@@ -20,5 +20,5 @@ def stub():
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "FIRST_WAIT", 0.002)
-    monkeypatch.setattr(retry, "LONGEST_WAIT", 0.1)
+    monkeypatch.setattr(backoff, "FIRST_WAIT", 0.002)
+    monkeypatch.setattr(backoff, "LONGEST_WAIT", 0.1)

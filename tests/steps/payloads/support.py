@@ -8,6 +8,7 @@ from rowlift.runtime.built_ins import StandardCatalog
 
 def transformer(key, /, **parameters):
     loaded = load(StandardCatalog().resolve(Function(Entry(key), parameters), "payload"), "payload")
+    loaded = loaded.waits.inner if loaded.waits else loaded
     return lambda message: loaded.call(message, *loaded.extra)
 
 

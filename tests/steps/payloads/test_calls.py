@@ -3,10 +3,9 @@ import json
 import pytest
 
 from rowlift.catalog.declaration import Rejected, entries_in
-from rowlift.model.errors import PipelineError
+from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.messages import BINARY, JSON, TEXT, Message
 from rowlift.steps import transforms
-from rowlift.steps.transforms.payloads import calls
 from tests.io.net.stub import HANG_UP, answer
 from tests.steps.payloads.support import problem, transformer
 
@@ -17,8 +16,24 @@ CELL = {"type": "nbiot", "mcc": 242, "mnc": 1, "id": 17}
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(calls, "_WAITS", (0, 0))
-    monkeypatch.setattr(calls, "_RETRY_SECONDS", 600)
+    monkeypatch.setattr("rowlift.model.backoff.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def post(folder, stub):
+    """Runs records through webhook steps, and gives the output and the rejects' codes."""
+
+    def run(records, *paths, overrides=(), embed=False, **keys):
+        each = ({"url": stub.url + path, "embed": embed} for path in paths or ["/"])
+        folder.pipeline(
+            *({"transformer": {"type": "webhook", "parameters": it, **keys}} for it in each)
+        )
+        folder.write("in.jsonl", records)
+        folder.run("in.jsonl", "out.jsonl", *overrides, retry_for=0.05)
+        codes = [it["errors"][0]["code"] for it in folder.records("rejects.jsonl")]
+        return folder.records("out.jsonl"), codes
+
+    return run
 
 
 def scan(**entries):
@@ -60,10 +75,9 @@ def test_the_answer_takes_the_payloads_place(stub, headers, embed, payload, kind
     assert (request.headers["Ce-Source"], request.headers["A"]) == ("d1", "b")
 
 
-def test_retries_share_a_key_that_another_step_does_not(stub):
-    stub.script(HANG_UP, answer(429, Retry_After=0), answer(200, b"ok"))
-    for path in "/a", "/b":
-        assert transformer("webhook", url=stub.url + path)(QUESTION).payload == b"ok"
+def test_retries_share_a_key_that_another_step_does_not(stub, post):
+    stub.script(HANG_UP, answer(429, Retry_After=0), answer(200, b'{"q":1}', Content_Type=JSON))
+    assert post([{"q": 1}], "/a", "/b") == ([{"q": 1}], [])
     *tries, other = (it.headers["Idempotency-Key"] for it in stub.requests)
     assert len(tries) == 3 and len(set(tries)) == 1 and other not in tries
 
@@ -83,11 +97,32 @@ def test_retries_share_a_key_that_another_step_does_not(stub):
         (answer(200, bytes(1001)), "too_large", 1),
     ],
 )
-def test_rejects(stub, limits, reply, code, tries):
-    limits(message_bytes=1000)
+def test_rejects(stub, post, reply, code, tries):
     stub.script(reply)
-    found = problem(transformer("webhook", url=stub.url, embed=True), QUESTION)
-    assert (found.code, len(stub.requests)) == (code, tries)
+    assert post([{"q": 1}], overrides=["limits.message_bytes=1000"], embed=True) == ([], [code])
+    assert len(stub.requests) == tries
+
+
+def test_with_retries_a_server_that_is_down_fails_the_run(stub, post):
+    stub.script(answer(503))
+    assert post([{"q": 1}], retries=0) == ([], ["http_503"])
+    assert len(stub.requests) == 1
+    with pytest.raises(RunError, match="every call of step"):
+        post([{"q": 1}], retries=1)
+
+
+@pytest.mark.parametrize(("embed", "requests"), [(False, 2), (True, 6)])
+def test_answers_are_cached_by_fields_of_the_payload(stub, post, embed, requests):
+    def doubled(request):
+        return answer(200, b'{"a":%d}' % (2 * json.loads(request.body)["q"]), Content_Type=JSON)
+
+    stub.respond = doubled
+    records = [{"id": it, "q": it % 2} for it in range(6)]
+    answers = [{"a": 2 * it["q"]} for it in records]
+    embedded = [{"input": a, "output": b} for a, b in zip(records, answers, strict=True)]
+    for _ in range(2):
+        out, _ = post(records, embed=embed, cache=["q"], concurrency=4)
+        assert (out, len(stub.requests)) == (embedded if embed else answers, requests)
 
 
 TOKEN = "k9/Zq+7w-long-token"

@@ -15,7 +15,7 @@ from rowlift.engine.analysis.trace import Trace, Unreadable
 from rowlift.engine.analysis.values import DATA, NOTHING, Value, just
 
 _STEP_LIMIT = 100_000
-_GENERATOR = 0x20
+_GENERATOR, _COROUTINE = 0x20, 0x80
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _ALWAYS_JUMP = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 
@@ -36,6 +36,7 @@ class BytecodeFrame:
         self.trace, self.code, self.namespace = trace, code, namespace
         # The id is part of the cache key, since code objects from different files can be equal.
         self.instructions, self.index, self.handlers = _read(code, id(code))
+        self.awaits = bool(code.co_flags & _COROUTINE)
         self.states: dict[int, State] = {}
         self.waiting: set[int] = set()
         self.stack: list[Value] = []

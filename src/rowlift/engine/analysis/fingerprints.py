@@ -32,16 +32,17 @@ class Incomparable(Exception):
     """A value cannot be checksummed. The exception's argument names the value."""
 
 
-def fingerprint(function: Any, package: str = "") -> dict[str, int]:
+def fingerprint(function: Any, package: str = "", *, with_code: bool = False) -> dict[str, int]:
     """A checksum for each name. `package` is an installed one that counts as the user's own."""
-    walk = _Walk({package})
+    walk = _Walk({package}, with_code)
     walk.note(getattr(function, "__name__", "the function"), function)
     walk.follow_modules()
     return walk.found
 
 
 class _Walk:
-    def __init__(self, packages: set[str]) -> None:
+    def __init__(self, packages: set[str], with_code: bool) -> None:
+        self._with_code = with_code
         self.found: dict[str, int] = {}
         self._packages = packages
         self._name = ""
@@ -157,6 +158,7 @@ class _Walk:
                 yield cell.cell_contents
         if self._is_users(namespace.get("__name__"), code.co_filename):
             yield from (function.__defaults__, function.__kwdefaults__, function.__dict__)
+            yield from _instructions_in(code) if self._with_code else ()
             # Names such as `__name__` say where the code was loaded, not what it made, so they are
             # skipped.
             words = sorted({it for it in _words_in(code) if not it.startswith("__")})
@@ -170,6 +172,13 @@ def _is_written(name: str, member: Any) -> bool:
     if is_a(member, FunctionType):
         return not name.startswith("__annotate")
     return not name.startswith(("__", "_abc_"))
+
+
+def _instructions_in(code: CodeType) -> Iterator[Any]:
+    """What the code does, without the file and the lines that it stands in."""
+    yield code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable
+    for constant in code.co_consts:
+        yield from _instructions_in(constant) if isinstance(constant, CodeType) else [constant]
 
 
 def _words_in(code: CodeType) -> Iterator[str]:

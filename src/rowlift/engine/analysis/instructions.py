@@ -47,7 +47,7 @@ _PLAIN = {
         "POP_TOP POP_EXCEPT RERAISE": (1, 0),
         "POP_ITER": (_ITERATOR, 0),
         "GET_ITER": (0, _ITERATOR - 1),
-        "GET_YIELD_FROM_ITER": (0, 0),
+        "GET_YIELD_FROM_ITER GET_AWAITABLE": (0, 0),
         "RETURN_GENERATOR MATCH_MAPPING MATCH_SEQUENCE WITH_EXCEPT_START": (0, 1),
         "CHECK_EXC_MATCH": (1, 1),
         "END_SEND": (_ITERATOR + 1, 1),
@@ -71,7 +71,10 @@ _READING = {
 
 def step(frame: BytecodeFrame, it: Instruction) -> None:
     name, trace = it.opname, frame.trace
-    if name in _PLAIN:
+    if name == "END_SEND" and frame.awaits:
+        # Calling an async function already gave its result, so awaiting that changes nothing.
+        frame.pop(_ITERATOR)
+    elif name in _PLAIN:
         dropped, pushed = _PLAIN[name]
         frame.pop(dropped)
         frame.push(*[_DATA] * pushed)
@@ -300,7 +303,8 @@ def _control(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
             frame.reach(it.argval, stack[:-1] if _VERSION == (3, 11) else [*stack, NOTHING])
             frame.push(objects.iterate(trace, stack[-_ITERATOR]))
         case "SEND":
-            frame.result |= objects.iterate(trace, stack[-_ITERATOR - 1])
+            if not frame.awaits:
+                frame.result |= objects.iterate(trace, stack[-_ITERATOR - 1])
             frame.reach(it.argval, stack[:-1] if _VERSION == (3, 11) else stack)
         case "YIELD_VALUE":
             frame.result |= stack.pop()
@@ -317,15 +321,18 @@ def _control(frame: BytecodeFrame, it: Instruction, arg: int) -> bool:
         case "PUSH_EXC_INFO":
             stack[-1] = _DATA
             frame.push(_DATA | just(*(it for it in trace.raised if isinstance(it, Fresh))))
-        case "BEFORE_WITH":
+        case "BEFORE_WITH" | "BEFORE_ASYNC_WITH":
+            prefix = "__a" if "ASYNC" in it.opname else "__"
             manager = stack.pop()
-            frame.push(attributes.attribute(trace, manager, "__exit__"))
-            frame.push(trace.call(attributes.attribute(trace, manager, "__enter__"), Arguments()))
+            frame.push(attributes.attribute(trace, manager, f"{prefix}exit__"))
+            frame.push(
+                trace.call(attributes.attribute(trace, manager, f"{prefix}enter__"), Arguments())
+            )
             trace.call(stack[-2], Arguments(spread=_DATA))
         case "LOAD_SPECIAL":
             found = attributes.attribute(trace, stack.pop(), it.argrepr)
             frame.push(found, _NULL)
-            if it.argrepr == "__exit__":
+            if it.argrepr in ("__exit__", "__aexit__"):
                 trace.call(found, Arguments(spread=_DATA))
         case "KW_NAMES":
             frame.keyword_names = frame.code.co_consts[arg]

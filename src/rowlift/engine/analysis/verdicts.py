@@ -62,6 +62,9 @@ def _follow(trace: Trace, loaded: Loaded, role: Role) -> None:
     given = [just(ROW if name == "row" else PART) for name in ROLE_ARGUMENTS[role]]
     if loaded.edits:
         given = [just(ROW), just(DATA)]
+    for position in range(len(given) if loaded.batched else 0):
+        trace.offset = -2 - position
+        given[position] = just(trace.fresh("list", given[position]))
     # A key's state is a copy that is made for the call, and is copied again after it.
     given += [just(DATA)] * loaded.takes_state
     extra = [known(value, "config") for value in loaded.extra]

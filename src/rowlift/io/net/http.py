@@ -53,7 +53,12 @@ class Client:
     """Posts to one address over kept-alive connections, from any thread. It never retries."""
 
     def __init__(
-        self, url: str, headers: Mapping[str, str] | None = None, *, timeout: float = 15.0
+        self,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        timeout: float = 15.0,
+        connections: int = CONNECTIONS,
     ) -> None:
         import logging
 
@@ -65,7 +70,7 @@ class Client:
         own = {**_basic_auth(address, "Authorization"), **_titled(headers or {})}
         self._headers = {"User-Agent": "rowlift", **own}
         self._timeout = timeout
-        self._manager = _manager(address, timeout)
+        self._manager = _manager(address, timeout, connections)
         self._pool = self._manager.connection_from_host(address.host, address.port, address.scheme)
         forwarded = self._manager.proxy is not None and address.scheme == "http"
         self._origin = f"http://{address.netloc}" if forwarded else ""
@@ -218,18 +223,18 @@ def basic_credentials(user_and_password: str) -> str:
     return "Basic " + b64encode(pair.encode()).decode()
 
 
-def _manager(address: Url, seconds: float) -> PoolManager:
+def _manager(address: Url, seconds: float, connections: int) -> PoolManager:
     import urllib3
 
     timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds)
     if not (proxy := _proxy_for(address)):
-        return urllib3.PoolManager(maxsize=CONNECTIONS, timeout=timeout)
+        return urllib3.PoolManager(maxsize=connections, timeout=timeout)
     with suppress(ValueError):
         via = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
         return urllib3.ProxyManager(
             via._replace(auth=None).url,
             proxy_headers=_basic_auth(via, "Proxy-Authorization"),
-            maxsize=CONNECTIONS,
+            maxsize=connections,
             timeout=timeout,
         )
     raise PipelineError(

@@ -52,7 +52,7 @@ def _write(
             refusals = sink.write(part) or ()
             break
         except Outage as outage:
-            from rowlift.runtime.delivery.retry import backoff
+            from rowlift.model.backoff import backoff
 
             error, denied = told(secrets.redact(outage.cause)), outage.denied
             delay = backoff(failures, outage.after)

@@ -9,7 +9,6 @@
 
 from __future__ import annotations
 
-import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, KeysView, Sequence
@@ -18,6 +17,7 @@ from itertools import islice, starmap
 from msgspec import Struct, field
 
 from rowlift.model import secrets
+from rowlift.model.backoff import backoff
 from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Problem
 from rowlift.model.flow import MessageSink
@@ -25,20 +25,8 @@ from rowlift.model.messages import Message
 from rowlift.runtime.delivery.batches import Line, PendingMessage, cut
 
 TRIES = 8
-FIRST_WAIT = 0.05
-LONGEST_WAIT = 30.0
-LONGEST_ASKED = 300.0
-"""The longest Retry-After that is honoured, in seconds."""
 _MOST_OVERTAKEN = 3
 _STRIKES = 4
-
-_jitter = random.SystemRandom().uniform
-
-
-def backoff(failures: int, after: float | None = None) -> float:
-    """The seconds to wait after that many failures in a row."""
-    longest = min(FIRST_WAIT * (1 << min(max(failures - 1, 0), 20)), LONGEST_WAIT)
-    return max(_jitter(longest / 2, longest), min(after or 0, LONGEST_ASKED))
 
 
 class AttemptOutcome(Struct):

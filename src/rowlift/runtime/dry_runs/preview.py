@@ -249,6 +249,8 @@ class _Told:
         before = {lineage: it for lineage, it in before.items() if lineage not in turned_away}
         for number, name in enumerate(names, 1):
             ops = [index for index, op in enumerate(self._plan.ops) if op.step == name]
+            uncalled = {lineage for lineage, index in self._trace.uncalled if index in ops}
+            before = {lineage: it for lineage, it in before.items() if lineage not in uncalled}
             after = self._left_by(ops[-1], before) if ops else before
             arrays = {lineage for lineage, index in self._trace.arrays if index in ops}
             step = StepPreview(number, name, self._changes(name, before, after, arrays))

@@ -109,7 +109,7 @@ def conclude(checkpoints: Checkpoints, pending: Pending, rejects: StagedRejects 
 
 
 def _last_commit(name: str, sink: EpochSink, deadline: RetryDeadline) -> Commit | None:
-    from rowlift.runtime.delivery.retry import backoff
+    from rowlift.model.backoff import backoff
 
     deadline.renew()
     failures = count(1)

@@ -14,7 +14,7 @@ from rowlift.engine.execute import Engine
 from rowlift.engine.result import Result
 from rowlift.engine.row_lane import LOOP_FILE
 from rowlift.engine.user_modules import forget
-from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overtime, overtime
+from rowlift.engine.watch import IDLE, OP, RECORD, Avoiding, Overlapping, Overtime, overtime
 from rowlift.model import secrets
 from rowlift.model.errors import RowliftError, RunError
 from rowlift.runtime.workers.channel import Channel, Request
@@ -48,6 +48,8 @@ class _Worker:
     def _interrupt(self, _: int, frame: FrameType | None) -> None:
         mark = self._mark
         still_there = (mark[RECORD], mark[OP]) == (mark[LATE_RECORD], mark[LATE_OP])
+        if (several := Overlapping.of(mark[RECORD])) and several.threads:
+            return
         if still_there and self._plan and frame and frame.f_code.co_filename != LOOP_FILE:
             raise Overtime(overtime(self._plan.policy.timeout).message)
 

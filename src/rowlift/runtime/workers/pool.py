@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
+from rowlift.model.calls import CallCounts
 from rowlift.model.errors import Diverged
 
 T = TypeVar("T")
@@ -57,6 +58,10 @@ class Worker(Protocol):
         return
 
     def perform(self, task: Task) -> Any: ...
+
+    def calls(self) -> CallCounts:
+        """From another thread: the counts of the task in progress, if they can be seen."""
+        return CallCounts()
 
     def cancel(self) -> None:
         """From another thread: make the task in progress, and any later one, fail at once."""
@@ -123,6 +128,11 @@ class Pool:
     def call(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """Run one of rowlift's own functions, such as a codec, in any worker."""
         return self._submit(Task("call", None, (function, *arguments)))
+
+    def calls(self) -> CallCounts:
+        """What functions that wait have done so far in the tasks that are in progress."""
+        with self._changed:
+            return sum((worker.calls() for worker in self._busy), CallCounts())
 
     def start(self) -> Self:
         """Make every worker now, where starting one takes long."""

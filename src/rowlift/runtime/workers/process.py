@@ -19,8 +19,8 @@ from rowlift.runtime.workers.channel import Channel, memory_file
 Environment = Literal["preview", "production"]
 
 LATE_RECORD, LATE_OP = 2, 3
-"""Slots after those of the mark, where the supervisor names the call whose time is up."""
-MARK_BYTES = 4 * 8
+"""The slots of the mark in which the supervisor names the call whose time is up."""
+MARK_BYTES = 8 * 8
 TIME_IS_UP = signal.SIGUSR1
 _SENT_BY_OTHERS = signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"

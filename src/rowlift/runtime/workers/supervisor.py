@@ -10,7 +10,19 @@ import time
 from typing import Any
 
 from rowlift.engine.plan import Plan
-from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, TOO_SLOW, Call, overtime
+from rowlift.engine.watch import (
+    COUNTS,
+    IDLE,
+    LOADING,
+    OP,
+    RECORD,
+    SPOILT,
+    TOO_SLOW,
+    Call,
+    call_in,
+    overtime,
+)
+from rowlift.model.calls import CallCounts
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Problem, RunError
 from rowlift.runtime.workers.channel import Request
@@ -115,7 +127,7 @@ class Supervisor(Worker):
         except (EOFError, ConnectionError):
             self._process = None
             ending = process.end()
-            call = process.mark[RECORD], process.mark[OP]
+            call = call_in(process.mark)
             if plan and plan.policy.fail_fast:
                 raise CallLost.of(call, None if timed_out else ending) from None
             # A new worker would lose the run's state, which only a served pipeline can tolerate.
@@ -130,9 +142,18 @@ class Supervisor(Worker):
                 fix = "if memory ran out, use fewer --workers"
                 raise RunError(f"a worker ended unexpectedly ({ending})", fix) from None
             raise _Lost(call, problem) from None
+        for slot in COUNTS:
+            process.mark[slot] = 0
+        if process.mark[SPOILT] == 1 and not (plan and plan.stateful):
+            self._process = None
+            process.end()
         if isinstance(reply, BaseException):
             raise reply
         return reply
+
+    def calls(self) -> CallCounts:
+        process = self._process
+        return CallCounts(*(max(process.mark[it], 0) for it in COUNTS if process))
 
     def _refuse_to_go_on(self, plan: Plan, lost: _Lost, fatal: dict[Call, Problem]) -> None:
         record, op = lost.call

@@ -22,11 +22,11 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
+from rowlift.model.backoff import backoff
 from rowlift.model.errors import PipelineError, Problem
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
 from rowlift.model.rejects import Reject
-from rowlift.runtime.delivery.retry import backoff
 from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Transaction, is_outage
 from rowlift.server.hub.errors import Abandoned, WorkerFailed

@@ -15,10 +15,10 @@ from rowlift.catalog import Catalog
 from rowlift.io.formats.messages import MessageChunk
 from rowlift.io.store import positions
 from rowlift.io.store.positions import Positioned
+from rowlift.model.backoff import backoff
 from rowlift.model.flow import Reconnecting, Sample, Source, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.specs import PipelineSpec
-from rowlift.runtime.delivery.retry import backoff
 from rowlift.server.hub.committer import Committer, Stopping, Transaction
 from rowlift.server.hub.intake import new_id, storable
 from rowlift.server.hub.pipeline import ServedPipeline

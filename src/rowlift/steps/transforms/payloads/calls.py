@@ -1,9 +1,7 @@
 """Asking a server for a message's new payload."""
 
 import re
-import time
 from collections.abc import Mapping
-from math import inf
 from typing import Annotated, Any, TypedDict
 
 from msgspec.structs import replace
@@ -16,38 +14,40 @@ from rowlift.io.net.http import Client, Reply
 from rowlift.model import secrets
 from rowlift.model.current import CURRENT
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import Invalid, Problem
+from rowlift.model.errors import Invalid, Problem, Retry
 from rowlift.model.messages import BINARY, JSON, TEXT, Message, derived_id
 from rowlift.steps.transforms.payloads.common import check_size, json_text, with_json
 
 _TIMEOUT = 30.0
-_WAITS = (0.1, 0.5)
-_RETRY_SECONDS = 3.0
-"""No retry starts later than this, since the pipeline's other messages wait meanwhile."""
+CONNECTIONS = 1024
+"""The most idle connections that are kept, which leaves room for a high `concurrency`."""
 _SHORTEST_SECRET = 6
 """Shorter secrets are not searched for, since they would occur by chance in answers."""
 
 
+class _Passing(Retry, Invalid):
+    """A failure that is worth another try, and otherwise rejects the message with its own code."""
+
+    def __init__(self, problem: Problem, after: float | None) -> None:
+        Invalid.__init__(self, problem)
+        self.after = after or 0
+
+
 def ask(client: Client, body: bytes, headers: Mapping[str, str]) -> Reply:
-    """Post, with a few quick retries, and return a whole successful reply. Raises Invalid."""
-    deadline, waits = time.monotonic() + _RETRY_SECONDS, iter(_WAITS)
-    while True:
-        try:
-            reply = client.post(body, headers, most=CURRENT.limits.message_bytes)
-            if reply.ok:
-                check_size(len(reply.body))
-                if reply.whole:
-                    return reply
-                raise Outage("the server's answer broke off")
-            refusal = client.refusal(reply)
-            problem, retry, after = refusal.problem, refusal.retry, refusal.after
-        except Outage as outage:
-            problem = Problem(None, "denied" if outage.denied else "unavailable", outage.cause)
-            retry, after = not outage.denied, outage.after
-        wait = max(next(waits, inf), after or 0)
-        if not retry or time.monotonic() + wait > deadline:
-            raise Invalid(problem)
-        time.sleep(wait)
+    """Post, and return a whole successful reply. Raises Invalid."""
+    try:
+        reply = client.post(body, headers, most=CURRENT.limits.message_bytes)
+        if reply.ok:
+            check_size(len(reply.body))
+            if reply.whole:
+                return reply
+            raise Outage("the server's answer broke off")
+        refusal = client.refusal(reply)
+        problem, retry, after = refusal.problem, refusal.retry, refusal.after
+    except Outage as outage:
+        problem = Problem(None, "denied" if outage.denied else "unavailable", outage.cause)
+        retry, after = not outage.denied, outage.after
+    raise _Passing(problem, after) if retry else Invalid(problem)
 
 
 class Webhook(TypedDict):
@@ -62,7 +62,7 @@ class Webhook(TypedDict):
 
 
 def _with_client(config: Webhook) -> dict[str, Any]:
-    client = Client(config["url"], config["headers"], timeout=_TIMEOUT)
+    client = Client(config["url"], config["headers"], timeout=_TIMEOUT, connections=CONNECTIONS)
     return {**config, "client": client, "secrets": secrets.spellings(_secrets_sent(config))}
 
 

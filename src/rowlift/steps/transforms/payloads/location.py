@@ -15,7 +15,7 @@ from rowlift.io.net.http import Client
 from rowlift.model import secrets
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.messages import JSON, Message
-from rowlift.steps.transforms.payloads.calls import ask
+from rowlift.steps.transforms.payloads.calls import CONNECTIONS, ask
 from rowlift.steps.transforms.payloads.common import parsed, with_payload
 
 _VARIABLE = "ROWLIFT_GEOLOCATION_URL"
@@ -41,13 +41,13 @@ class Location(TypedDict):
 
 def _with_client(config: Location) -> Client:
     if config["url"]:
-        return Client(config["url"])
+        return Client(config["url"], connections=CONNECTIONS)
     if secrets.missing(f"${_VARIABLE}"):
         fix = f"set url, or the environment variable {_VARIABLE}, to a geolocate address"
         raise BadParameter(None, "has no positioning service to ask", fix)
     try:
         # The address holds the service's key, so it is read as a secret.
-        return Client(URL.read(secrets.resolve(f"${_VARIABLE}")))
+        return Client(URL.read(secrets.resolve(f"${_VARIABLE}")), connections=CONNECTIONS)
     except ValueError as error:
         raise BadParameter(None, f"cannot use {_VARIABLE}: it {error}") from None
 
