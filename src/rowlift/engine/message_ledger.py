@@ -18,6 +18,7 @@ from rowlift.engine.plan import NOT_AN_ARRAY, Plan
 from rowlift.io.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.io.formats.json.encoding import encode_lines
 from rowlift.io.formats.json.structure import SPACE
+from rowlift.io.formats.kafka_parts import UNDECODED, parts_of
 from rowlift.io.formats.messages import record_of, syntax_of
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Lineage, Replay
@@ -92,7 +93,10 @@ class MessageLedger(Ledger):
                 self.note(number, INPUT_OP, None)
             if number in self.stranded:
                 continue
-            if route and not route.matches(message.path, message.content_type):
+            if message.content_type == UNDECODED:
+                problem = Problem(None, "undecodable", parts_of(message).fault)
+                self.failures.append(Failure((number, ()), INPUT_OP, (problem,), 0))
+            elif route and not route.matches(message.path, message.content_type):
                 self.left[0] += 1
                 if plan.policy.trace:
                     self.unrouted.add((number, ()))

@@ -57,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        length = int(self.headers["Content-Length"])
+        length = int(self.headers.get("Content-Length", 0))
         request = SimpleNamespace(
             path=self.path,
             headers=self.headers,
@@ -77,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    do_GET = do_POST
 
     def log_message(self, *arguments):
         pass

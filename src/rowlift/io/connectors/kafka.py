@@ -6,22 +6,27 @@ is sent. The client's `enable.gapless.guarantee` would cost a new connection for
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec.structs import replace
 
 from rowlift.catalog.declaration import declare
+from rowlift.catalog.parameters import ABSENT, BadParameter
+from rowlift.catalog.values import Path, Word
 from rowlift.io.connectors.broker_access import required_first
 from rowlift.io.connectors.kafka_client import (
     Cluster,
     check_cluster,
     is_denial,
     open_client,
+    open_registry,
     record_of,
 )
 from rowlift.model.delivery import Batching, Outage, Refusal, Site
-from rowlift.model.errors import Problem
+from rowlift.model.errors import Invalid, Problem
 from rowlift.model.extras import needs_extra
 from rowlift.model.flow import MessageSink
 from rowlift.model.messages import Message
@@ -39,6 +44,23 @@ _CODES = {
 """The errors that are about records. Every other one is about the cluster or the topic."""
 
 
+class Config(Cluster, total=False):
+    subject: Annotated[Word, "The registry's subject, `TOPIC-value` by default.", ABSENT]
+    schema_file: Annotated[
+        Path,
+        "An `.avsc`, `.proto` or `.json` schema to register. By default, the subject's latest.",
+        ABSENT,
+    ]
+    message_type: Annotated[Word, "The Protobuf message. By default, the schema's first.", ABSENT]
+
+
+def _check(config: Mapping[str, Any]) -> None:
+    check_cluster(config)
+    if not config.get("schema_file", ".avsc").endswith((".avsc", ".proto", ".json")):
+        fix = "end its name in .avsc, .proto or .json"
+        raise BadParameter("schema_file", "cannot tell what kind of schema this is", fix)
+
+
 class KafkaWriter(MessageSink):
     """Write each message as a Kafka record.
 
@@ -49,11 +71,11 @@ class KafkaWriter(MessageSink):
 
     batching = Batching(count=10_000, bytes=4 * MIB)
 
-    def __init__(self, config: Cluster, site: Site) -> None:
+    def __init__(self, config: Config, site: Site) -> None:
         with needs_extra("kafka"):
             from confluent_kafka import Producer
 
-        self._topic = config["topic"]
+        self._topic, self._registry = config["topic"], open_registry(config, site.limits)
         self._trouble: list[Any] = []
         """The client's errors during this call, other than those about records."""
         self._proven = False
@@ -73,6 +95,18 @@ class KafkaWriter(MessageSink):
         self._producer: Producer | None = None
 
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
+        if not self._registry:
+            return self._send_all(messages)
+        encoded, unfit = dict[int, Message](), []
+        for at, message in enumerate(messages):
+            try:
+                encoded[at] = self._registry.encoded(message)
+            except Invalid as invalid:
+                unfit.append(Refusal(at, invalid.problems[0]))
+        places, refused = list(encoded), self._send_all(list(encoded.values()))
+        return unfit + [replace(it, position=places[it.position]) for it in refused]
+
+    def _send_all(self, messages: Sequence[Message]) -> list[Refusal]:
         self._trouble.clear()
         try:
             records = list(map(record_of, messages))
@@ -167,8 +201,8 @@ ENTRIES = [
         "kafka",
         "destination",
         KafkaWriter,
-        parameters=required_first(Cluster),
-        check=check_cluster,
+        parameters=required_first(Config),
+        check=_check,
         messages=True,
     )
 ]

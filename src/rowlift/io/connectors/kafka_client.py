@@ -4,19 +4,20 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from rowlift.catalog.parameters import ABSENT, BadParameter
 from rowlift.catalog.values import Word
 from rowlift.io.connectors.broker_access import Access, check_access, uses_tls
-from rowlift.io.formats.kafka_parts import Header, KafkaParts, device_of, parts_of
+from rowlift.io.formats.kafka_parts import TOMBSTONE, Header, KafkaParts, device_of, parts_of
 from rowlift.io.net import cloudevents
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError
 from rowlift.model.messages import Message, derived_id, media_type, position_at
+from rowlift.model.specs import Limits
 
-TOMBSTONE = "application/x-kafka-tombstone"
-"""The content type of a record with no value, which deletes its key from a compacted topic."""
+if TYPE_CHECKING:
+    from rowlift.io.net.schema_registry.registry import Registry
 
 _Client = TypeVar("_Client")
 _BLANK = cloudevents.attributes(Message(b"", path=""))
@@ -36,6 +37,15 @@ _FIXED = frozenset({
     "enable.auto.commit", "enable.auto.offset.store", "enable.partition.eof",
     "partition.assignment.strategy",
 })  # fmt: skip
+_NEEDS = {
+    "sasl_mechanism": "username",
+    "username": "password",
+    "registry_username": "registry_password",
+    "registry_password": "schema_registry",
+    **dict.fromkeys(
+        ["registry_options", "subject", "schema_file", "message_type"], "schema_registry"
+    ),
+}
 _LINGER = "linger.ms", "queue.buffering.max.ms"
 """The linger settings. The writer flushes whole batches, and a timer must not split one."""
 
@@ -47,6 +57,14 @@ class Cluster(Access, total=False):
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], "`PLAIN` by default.", ABSENT
     ]
     options: Annotated[dict[str, str | int | float | bool], "Settings of librdkafka.", ABSENT]
+    schema_registry: Annotated[
+        Word, "The URL of a Schema Registry, for values in Avro, Protobuf or JSON Schema.", ABSENT
+    ]
+    registry_username: Annotated[Word, "The account or API key at the registry.", ABSENT]
+    registry_password: Annotated[Word, "Its password.", ABSENT]
+    registry_options: Annotated[
+        dict[str, str | int | float | bool], "Settings of the registry's client.", ABSENT
+    ]
 
 
 def check_cluster(config: Mapping[str, Any]) -> None:
@@ -56,7 +74,7 @@ def check_cluster(config: Mapping[str, Any]) -> None:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", config["topic"]):
         fix = "use at most 249 letters, digits, points, hyphens and underscores"
         raise BadParameter("topic", "cannot use this topic's name", fix)
-    for given, needed in ("sasl_mechanism", "username"), ("username", "password"):
+    for given, needed in _NEEDS.items():
         if given in config and needed not in config:
             raise BadParameter(given, f'needs "{needed}" beside "{given}"')
     for name in _FIXED.intersection(config.get("options", ())):
@@ -69,6 +87,14 @@ def check_cluster(config: Mapping[str, Any]) -> None:
 def _brokers(config: Mapping[str, Any]) -> str:
     brokers = config["brokers"]
     return brokers if isinstance(brokers, str) else ",".join(brokers)
+
+
+def open_registry(config: Mapping[str, Any], limits: Limits) -> "Registry | None":
+    if "schema_registry" not in config:
+        return None
+    from rowlift.io.net.schema_registry.registry import Registry
+
+    return Registry(config, limits)
 
 
 def open_client(

@@ -28,9 +28,10 @@ from rowlift.io.connectors.kafka_client import (
     is_denial,
     message_of,
     open_client,
+    open_registry,
 )
 from rowlift.model import secrets
-from rowlift.model.delivery import Site
+from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.extras import needs_extra
 from rowlift.model.flow import Chunk, Sample, Wanted
@@ -103,7 +104,9 @@ class KafkaSource:
         self._acked = 0
         self._closed = self._ended = False
         self._failure: Exception | None = None
-        self.lost: str | None = None
+        self._registry = open_registry(config, site.limits)
+        self._broker_lost: str | None = None
+        self._registry_lost: str | None = None
         self.subscription = derived_id(config["group"], self._topic)
         self.committed: dict[int, int] = {}
         self.alone = False
@@ -120,6 +123,10 @@ class KafkaSource:
         self._paused = self._started = False
         self._trouble: list[Any] = []
         self._failed_at = 0.0
+
+    @property
+    def lost(self) -> str | None:
+        return self._broker_lost or self._registry_lost
 
     def probe(self, wanted: Wanted) -> Sample:
         name = secrets.redact(f"kafka:{self._topic}")
@@ -140,7 +147,28 @@ class KafkaSource:
                     return
                 messages = self._ready.popleft()
                 self._changed.notify_all()
-            yield MessageChunk(messages)
+            if (decoded := self._decoded(messages)) is None:
+                return
+            yield MessageChunk(decoded)
+
+    def _decoded(self, messages: list[Message]) -> list[Message] | None:
+        """Waits out an outage of the registry. None if the source is closed meanwhile."""
+        deadline = time.monotonic() + _SILENCE
+        while self._registry:
+            try:
+                decoded, self._registry_lost = self._registry.decoded(messages), None
+                return decoded
+            except Outage as outage:
+                if outage.denied or (self._config["stop_at_end"] and time.monotonic() > deadline):
+                    fix = "check schema_registry and its credentials"
+                    raise self._error(outage.cause, fix) from None
+                if not self._registry_lost:
+                    self._registry_lost = f"{outage.cause}; trying again"
+                    warn(self._registry_lost)
+            with self._changed:
+                if self._changed.wait_for(lambda: self._closed, _STALL):
+                    return None
+        return messages
 
     def ack(self, count: int) -> None:
         with self._changed:
@@ -209,9 +237,9 @@ class KafkaSource:
             }
 
     def _report_outage(self, cause: str) -> None:
-        if not self.lost:
-            self.lost = f"{self._error(cause).cause}; trying again"
-            warn(self.lost)
+        if not self._broker_lost:
+            self._broker_lost = f"{self._error(cause).cause}; trying again"
+            warn(self._broker_lost)
 
     def _retrying(self, request: Callable[[], list[Any]], seconds: float) -> list[Any]:
         """The topics or partitions of the first answer in which none has an error."""
@@ -275,11 +303,11 @@ class KafkaSource:
                 (consumer.resume if room else consumer.pause)(consumer.assignment())
             self._give(consumer, records := consumer.consume(_CHUNK_RECORDS, _POLL))
             if (
-                self.lost
+                self._broker_lost
                 and time.monotonic() > self._failed_at + _STALL
                 and self._answers(consumer)
             ):
-                self.lost = None
+                self._broker_lost = None
                 self._trouble.clear()
             if records or self._paused:
                 heard = time.monotonic()

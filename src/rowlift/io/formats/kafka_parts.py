@@ -8,6 +8,11 @@ from msgspec.structs import replace
 
 from rowlift.model.messages import Message
 
+TOMBSTONE = "application/x-kafka-tombstone"
+"""The content type of a record with no value, which deletes its key from a compacted topic."""
+UNDECODED = "application/x-kafka-undecoded"
+"""The content type of a value that a Schema Registry should have decoded. It is always a reject."""
+
 Header = tuple[str, bytes | None]
 
 
@@ -23,6 +28,8 @@ class KafkaParts(Struct, frozen=True, array_like=True):
     """A concealed field whose value the key or the device still holds."""
     in_header: str = ""
     """A concealed field whose value a header still holds."""
+    fault: str = ""
+    """Why the value is `UNDECODED`."""
 
     def packed(self) -> bytes:
         return msgpack.encode(self)

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from rowlift.io.formats.json.codec import dumps, load_record
+from rowlift.io.formats.kafka_parts import UNDECODED
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original, Replay
 from rowlift.model.messages import CBOR, JSON, Encoded, Message
@@ -146,4 +147,7 @@ def restored(original: Original) -> Message:
     """The message of a reject. Raises ValueError if its context is damaged."""
     payload = original.record or original.raw or b""
     fields = {**(original.context or {}), "payload": payload}
+    if original.record and fields.get("content_type") == UNDECODED:
+        # The user has given the record that the bytes stood for.
+        fields["content_type"] = JSON
     return msgspec.convert(fields, Message).as_replay()

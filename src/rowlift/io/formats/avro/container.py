@@ -41,12 +41,12 @@ class Header(Struct, frozen=True):
 
     def encoded(self) -> bytes:
         texts = b"avro.schema", self.schema, b"avro.codec", self.codec.encode()
-        entries = b"".join(_long(len(it)) + it for it in texts)
-        return _MAGIC + _long(2) + entries + _long(0) + self.sync
+        entries = b"".join(encoded_long(len(it)) + it for it in texts)
+        return _MAGIC + encoded_long(2) + entries + encoded_long(0) + self.sync
 
     def block(self, count: int, data: bytes) -> bytes:
         data = COMPRESSORS[self.codec](data)
-        return b"".join([_long(count), _long(len(data)), data, self.sync])
+        return b"".join([encoded_long(count), encoded_long(len(data)), data, self.sync])
 
 
 class Block(Struct, frozen=True, array_like=True):
@@ -56,7 +56,7 @@ class Block(Struct, frozen=True, array_like=True):
     size: int
 
 
-def _long(number: int) -> bytes:
+def encoded_long(number: int) -> bytes:
     """Encode a number that is not negative."""
     number, data = number << 1, bytearray()
     while number > 0x7F:
@@ -76,7 +76,7 @@ def _varint(file: IO[bytes]) -> int:
     raise ValueError(f"it is damaged at byte {file.tell():,}")
 
 
-def _read_long(file: IO[bytes]) -> int:
+def read_long(file: IO[bytes]) -> int:
     number = _varint(file)
     return number >> 1 ^ -(number & 1)
 
@@ -86,14 +86,14 @@ def read_header(file: IO[bytes], limit: int) -> Header:
         raise ValueError("it does not start as an object container file does")
 
     def text() -> bytes:
-        if not 0 <= (size := _read_long(file)) <= limit - file.tell():
+        if not 0 <= (size := read_long(file)) <= limit - file.tell():
             raise ValueError(f"its header is damaged at byte {file.tell():,}")
         return file.read(size)
 
     entries = {}
-    while count := _read_long(file):
+    while count := read_long(file):
         if count < 0:
-            _read_long(file)
+            read_long(file)
         for _ in range(abs(count)):
             key = text()
             entries[key] = text()
@@ -110,7 +110,7 @@ def blocks_in(file: IO[bytes], header: Header) -> Iterator[Block]:
     at, end = file.tell(), file.seek(0, os.SEEK_END)
     while at < end:
         file.seek(at)
-        count, size = _read_long(file), _read_long(file)
+        count, size = read_long(file), read_long(file)
         start = file.tell()
         if min(count, size) < 0 or start + size + SYNC_BYTES > end:
             raise ValueError(f"the block at byte {at:,} is damaged or cut short")

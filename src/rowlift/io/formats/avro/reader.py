@@ -29,7 +29,7 @@ from rowlift.io.formats.avro.container import (
     read_header,
     unpacked,
 )
-from rowlift.io.formats.avro.schemas import LOGICAL_READERS, Reading, Schema
+from rowlift.io.formats.avro.schemas import Reading, Schema
 from rowlift.io.formats.json.codec import deeper_than, too_deep
 from rowlift.io.formats.json.decoded import Rows
 from rowlift.model.errors import Invalid, Problem, RowliftError, RunError
@@ -39,9 +39,6 @@ from rowlift.model.types import Row
 
 with needs_extra("avro"):
     import fastavro
-    import fastavro.read
-
-fastavro.read.LOGICAL_READERS.update(LOGICAL_READERS)
 
 _MOST_RECORDS = 1 << 16
 _MOST_BLOCKS = 4

@@ -14,6 +14,10 @@ from pyarrow import types
 
 from rowlift.io.formats.arrow.types import DataType, is_list, moment_of
 from rowlift.io.formats.moments import from_nanos, zone_named
+from rowlift.model.extras import needs_extra
+
+with needs_extra("avro"):
+    import fastavro.read
 
 Schema = Any
 
@@ -28,17 +32,17 @@ _PRIMITIVES: dict[str, DataType] = {
     "string": pa.string(),
 }
 _UNITS: dict[str, Any] = {"millis": "ms", "micros": "us", "nanos": "ns"}
-_MOMENTS: dict[tuple[str, str], DataType] = {
+MOMENTS: dict[tuple[str, str], DataType] = {
     ("int", "date"): pa.date32(),
     ("int", "time-millis"): pa.time32("ms"),
     ("long", "time-micros"): pa.time64("us"),
     **{("long", f"timestamp-{name}"): pa.timestamp(it, "UTC") for name, it in _UNITS.items()},
     **{("long", f"local-timestamp-{name}"): pa.timestamp(it) for name, it in _UNITS.items()},
 }
-_DURATION = ("months", "days", "milliseconds")
+DURATION = ("months", "days", "milliseconds")
 _FIXED = {
     ("uuid", 16): pa.uuid(),
-    ("duration", 12): pa.struct([(name, pa.int64()) for name in _DURATION]),
+    ("duration", 12): pa.struct([(name, pa.int64()) for name in DURATION]),
 }
 _MOST_DIGITS = 76
 _MOST_TYPES = 100_000
@@ -51,21 +55,22 @@ def _moment(kind: DataType, value: int, *_: object) -> Any:
     return from_nanos(unit, value * step, zone_named("UTC") if getattr(kind, "tz", None) else None)
 
 
-LOGICAL_READERS: dict[str, Callable[..., Any]] = {
-    **{f"{base}-{_OURS}{name}": partial(_moment, it) for (base, name), it in _MOMENTS.items()},
+_READERS: dict[str, Callable[..., Any]] = {
+    **{f"{base}-{_OURS}{name}": partial(_moment, it) for (base, name), it in MOMENTS.items()},
     f"fixed-{_OURS}uuid": lambda data, *_: str(UUID(bytes=data)),
     f"fixed-{_OURS}duration": lambda data, *_: dict(
-        zip(_DURATION, struct.unpack("<III", data), strict=True)
+        zip(DURATION, struct.unpack("<III", data), strict=True)
     ),
 }
 """For fastavro, under names of their own, so that the user's use of it is not affected.
 
 They give the values that the same types give in Parquet, beyond Python's range too.
 """
+fastavro.read.LOGICAL_READERS.update(_READERS)
 
 
 class Reading:
-    """A file's schema as an Arrow type, and with the logical types of `LOGICAL_READERS`."""
+    """A file's schema as an Arrow type, and with the logical types of `_READERS`."""
 
     def __init__(self, schema: Schema) -> None:
         """`schema` is from fastavro's `parse_schema`, so that every name is a full one."""
@@ -99,7 +104,7 @@ class Reading:
             own["logicalType"], digits = name, schema["precision"]
             make = pa.decimal128 if digits <= 38 else pa.decimal256
             return make(digits, schema.get("scale", 0)) if digits <= _MOST_DIGITS else pa.null()
-        kind = _MOMENTS.get((base, name)) or _FIXED.get((name, schema.get("size")))
+        kind = MOMENTS.get((base, name)) or _FIXED.get((name, schema.get("size")))
         if kind:
             own["logicalType"] = _OURS + name
         return kind
@@ -140,7 +145,7 @@ def avro_schema(schema: pa.Schema) -> Schema:
     """The schema for columns of `in_avro` types. Every value may be null."""
     numbers = count()
     simple: dict[DataType, Schema] = {kind: name for name, kind in _PRIMITIVES.items()}
-    simple |= {kind: {"type": base, "logicalType": name} for (base, name), kind in _MOMENTS.items()}
+    simple |= {kind: {"type": base, "logicalType": name} for (base, name), kind in MOMENTS.items()}
 
     def of(kind: DataType) -> Schema:
         if types.is_struct(kind):
