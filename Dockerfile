@@ -1,7 +1,7 @@
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build
-ARG EXTRAS=aws,azure,gcp,kafka,mongodb,mqtt,postgres
+ARG EXTRAS=aws,azure,gcp,kafka,mongodb,mqtt,mysql,postgres
 COPY pyproject.toml requirements.lock README.md LICENSE /opt/source/
 COPY src /opt/source/src
 RUN python -m venv /opt/app/venv \

@@ -1,1 +1,1 @@
-from tests.io.connectors.databases import db, lite, pg  # noqa: F401
+from tests.io.connectors.databases import db, duck, lite, maria, my, mysqls, pg  # noqa: F401

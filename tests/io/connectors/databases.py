@@ -1,8 +1,10 @@
-"""A table in either database, and runs that read or write it."""
+"""A table in any database, and runs that read or write it."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -23,7 +25,7 @@ class Database:
 
     def sql(self, statement):
         cursor = self.connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
+        return list(cursor.fetchall()) if cursor.description else None
 
     def rows(self, table="t", order="1"):
         cursor = self.connection.execute(f"SELECT * FROM {table} ORDER BY {order}")
@@ -33,6 +35,8 @@ class Database:
     def types(self):
         if self.kind == "sqlite":
             return dict(self.sql("SELECT name, type FROM pragma_table_info('t')"))
+        if self.kind != "postgres":
+            return {it[0]: it[1].replace("(20)", "") for it in self.sql("DESCRIBE t")}
         spelt = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
         return dict(self.sql(f"{spelt} WHERE attrelid = 't'::regclass AND attnum > 0"))
 
@@ -60,6 +64,62 @@ class Database:
         return [(it["line"], it["errors"][0]["code"]) for it in found]
 
 
+class MySQLConnection:
+    def __init__(self, connection):
+        self.connection = connection
+
+    def execute(self, statement):
+        (cursor := self.connection.cursor()).execute(statement)
+        return cursor
+
+
+class DuckDBConnection:
+    """Holds the file only for one statement, since DuckDB lets one process open it."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def execute(self, statement):
+        import duckdb
+
+        with duckdb.connect(self.path) as connection:
+            result = connection.execute(statement)
+            description, rows = result.description, result.fetchall()
+        return SimpleNamespace(description=description, fetchall=lambda: rows)
+
+
+def _mysql(kind, server, folder):
+    pymysql = pytest.importorskip("pymysql")
+    name = f"d{uuid4().hex}"
+    settings = {"user": "root", "autocommit": True, "ssl_disabled": True, "sql_mode": "ANSI_QUOTES"}
+    with pymysql.connect(host=server.host, port=server.port, **settings) as connection:
+        connection.query(f"CREATE DATABASE {name} CHARSET utf8mb4")
+        connection.select_db(name)
+        url = f"{server.url.removesuffix('test')}{name}?ssl-mode=DISABLED"
+        yield Database(kind, {"url": url}, MySQLConnection(connection), folder)
+
+
+@pytest.fixture
+def my(mysql, folder):
+    yield from _mysql("mysql", mysql, folder)
+
+
+@pytest.fixture
+def maria(mariadb, folder):
+    yield from _mysql("mariadb", mariadb, folder)
+
+
+@pytest.fixture(params=["my", "maria"])
+def mysqls(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def duck(folder):
+    path = str(folder.path / "data.duckdb")
+    return Database("duckdb", {"path": path}, DuckDBConnection(path), folder)
+
+
 @pytest.fixture
 def lite(folder):
     path = str(folder.path / "data.db")
@@ -77,6 +137,10 @@ def pg(postgres, folder):
         yield Database("postgres", {"url": url}, connection, folder)
 
 
-@pytest.fixture(params=["lite", "pg"])
+# MariaDB shares its code with MySQL, and `mysqls` covers where they differ.
+_ALSO = ["maria"] if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else []
+
+
+@pytest.fixture(params=["lite", "pg", "my", "duck", *_ALSO])
 def db(request):
     return request.getfixturevalue(request.param)

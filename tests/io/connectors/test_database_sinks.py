@@ -89,8 +89,9 @@ def test_late_keys_and_types_widen_a_new_table(db, chunk):
     report = db.load([*records, late], chunk=chunk)
     assert (report.written, report.rejected) == (10, 0)
     first, *_, last = db.rows()
-    if db.kind == "postgres":
-        assert last == late
+    if db.kind != "sqlite":
+        tags = last["tags"] if db.kind == "postgres" else json.loads(last["tags"])
+        assert last | {"tags": tags} == late
         assert first == {"n": 0, "x": 1, "big": 1, "mixed": "5", "empty": None, "tags": None}
     else:
         assert last == late | {"big": str(2**70), "tags": '{"a":[1]}'}
@@ -104,7 +105,7 @@ def test_bytes_are_binary(db):
 
 @CHUNKS
 def test_an_existing_table_gives_defaults_and_is_never_altered(db, chunk):
-    db.sql("CREATE TABLE t (n integer, state text DEFAULT 'new', note text)")
+    db.sql("CREATE TABLE t (n integer, state varchar(9) DEFAULT 'new', note text)")
     records = [{"n": 1}, {"n": 2, "state": None}, {"n": 3, "stat": "x"}, {"n": 4, "note": "y"}]
     db.load(records, chunk=chunk)
     assert db.sql("SELECT * FROM t") == [(1, "new", None), (2, None, None), (4, "new", "y")]
@@ -176,6 +177,9 @@ def test_what_postgres_cannot_name_or_hold_is_a_reject(pg):
 @pytest.mark.parametrize(("every", "count"), [(5, 6000), (2500, 6000), (2, 7)])
 @pytest.mark.parametrize("mode", ["append", "upsert"])
 def test_each_refused_row_is_one_reject_in_input_order(db, every, count, mode):
+    if db.kind in ("mysql", "mariadb") and every == 5:
+        # Each row then takes a round trip.
+        count //= 10
     db.sql("CREATE TABLE t (n integer PRIMARY KEY, v integer CHECK (v > 0))")
     records = [{"n": n, "v": n % every} for n in range(count)]
     step = field_step("n", "return value // (value != 3)")

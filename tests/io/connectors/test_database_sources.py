@@ -201,6 +201,11 @@ def test_rejects_replay_with_their_types(db, chunk):
         query = (
             "SELECT column1 AS n, x'00ff' AS data, 9e999 AS inf, 0.1 AS r FROM (VALUES (1), (2))"
         )
+    elif db.kind != "postgres":
+        db.sql("CREATE TABLE t (n int, data blob, price decimal(9,2), day date, seen timestamp)")
+        values = "'ab', 1.5, '2024-02-29', '2024-01-01 10:00:00'"
+        db.sql(f"INSERT INTO t VALUES (1, {values}), (2, {values})")
+        query = "SELECT * FROM t"
     expected = read(db, query, SHOW)[1]
     read(db, query, field_step("n", "return value // (value != 2)"), chunk=chunk)
     assert (2, "exception") in db.rejects()
@@ -248,6 +253,7 @@ def test_text_that_is_not_utf8_rejects_only_its_row(lite, chunk):
 
 
 @pytest.mark.parametrize("mended", [False, True])
+@pytest.mark.parametrize("db", ["lite", "pg"], indirect=True)
 def test_an_unreadable_value_is_replayed_only_once_it_is_mended(db, mended):
     value, fault, kept = "CAST(x'636166e9' AS TEXT)", "\ufffd", "caf"
     if db.kind == "postgres":

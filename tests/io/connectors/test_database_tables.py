@@ -31,6 +31,7 @@ def test_columns_that_differ_only_in_case_stay_apart(pg):
 
 
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("db", ["lite", "pg", "my", "maria"], indirect=True)
 def test_a_value_for_a_generated_column_is_told_so(db, own):
     db.load([{"n": 0}]) if own else db.sql("CREATE TABLE t (n integer)")
     db.sql("DELETE FROM t")

@@ -12,6 +12,8 @@ INDEX = {
     "file": "file",
     "sqlite": "sqlite",
     "postgres": "postgres",
+    "mysql": "mysql mariadb",
+    "duckdb": "duckdb",
     "lakehouse": "delta iceberg",
     "kafka": "kafka",
     "kafka_source": "kafka",

@@ -96,3 +96,8 @@ def column_type(seen: Seen) -> Type:
     if layout.kind in ("json", "iso"):
         return Type("decimal") if kinds <= NUMBERS else MIXED
     return layout
+
+
+def decimal_digits(seen: Seen) -> int:
+    """The least precision that holds all these decimals and integers."""
+    return max(seen.digits, len(str(max(-seen.low, seen.high)))) + max(seen.scales | {0})

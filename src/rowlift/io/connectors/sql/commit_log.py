@@ -19,13 +19,13 @@ class CommitLog:
 
     def last(self) -> Commit | None:
         """Waits for any commit that is under way, such as that of a run which was just killed."""
-        self._database.lock(f"rowlift {self._writer}")
+        self._database.lock(self._table, self._writer)
         if not self._database.describe(self._table):
             return None
         log = self._database.beside(self._table, _LOG, None)
         query = f"SELECT format, commit_id FROM {log} {self._where}"
         rows = self._database.execute(query).fetchall() if log else ()
-        if any(version != FORMAT for version, _ in rows):
+        if any(int(version) != FORMAT for version, _ in rows):
             raise self._error(f"a later release wrote the table {_LOG}", "upgrade rowlift")
         return max((Commit.parse(text) for _, text in rows), default=None)
 

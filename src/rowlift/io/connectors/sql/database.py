@@ -7,11 +7,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rowlift.io.connectors.sql.blocks import Block, BlockField
+from rowlift.io.connectors.sql.column_types import NUMBERS, column_type
 from rowlift.io.connectors.sql.fits import Fit
-from rowlift.io.formats.arrow.layout import Seen
-from rowlift.model.errors import Problem
+from rowlift.io.formats.arrow.layout import NOTHING, Seen, join, observe
+from rowlift.model.errors import Place, Problem, RunError
+from rowlift.model.types import PYTHON_CLASSES, Type
 
 OWN = "Made by rowlift, which adds and widens columns as records need them"
 """The comment on a table that a sink made. No other table is ever altered."""
@@ -26,6 +29,8 @@ class SqlColumn(Struct, frozen=True):
     """The type as the database spells it."""
     has_default: bool = False
     details: Any = None
+    holds: Type | None = None
+    """The type of its values, if `widened` may widen it."""
 
 
 class SqlTable(Struct, frozen=True):
@@ -35,6 +40,7 @@ class SqlTable(Struct, frozen=True):
     own: bool
     generated: tuple[str, ...] = ()
     """The columns that the database computes."""
+    details: Any = None
 
 
 class Change(Struct, frozen=True):
@@ -126,11 +132,11 @@ class SqlDatabase:
         """Run a statement and return its cursor."""
         raise NotImplementedError
 
-    def lock(self, name: str) -> None:
-        """Wait for any other transaction that locked this name, unless `begin` waits for all."""
+    def lock(self, table: Name, writer: str) -> None:
+        """Wait for any other transaction that took this lock, unless `begin` waits for all."""
 
     def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return text_literal(text)
 
     def log_name(self, table: Name) -> str:
         """The literal that stands for a table in the logs beside it."""
@@ -144,7 +150,7 @@ class SqlDatabase:
         return "a column's name cannot have a NUL in it; rename the field" if "\0" in name else None
 
     def type_for(self, seen: Seen, *, in_key: bool = False) -> str:
-        """The database's name for `column_type(seen)`, spelt as `describe` spells it."""
+        """The database's name for `column_type(seen)`."""
         raise NotImplementedError
 
     def create(self, name: Name, types: dict[str, str], key: Sequence[str]) -> None:
@@ -162,11 +168,40 @@ class SqlDatabase:
 
     def widened(self, table: SqlTable, column: SqlColumn, seen: Seen) -> str:
         """The wider type for a committed column of a table that rowlift made."""
-        return column.type
+        if not (held := column.holds) or not seen.kinds:
+            return column.type
+        if held.kind == "datetime":
+            # A column that was made from nulls alone may turn out to need a time zone.
+            zoned = not held.zone and column_type(seen).zone and not self._ends(table, column)
+            return self.type_for(seen) if zoned else column.type
+        numbers = replace(seen, kinds=seen.kinds & NUMBERS)
+        any_held = Seen(frozenset({held.kind}), scales=frozenset({held.scale}))
+        wanted = column_type(join(numbers, any_held))
+        if (wanted.kind, wanted.scale) == (held.kind, held.scale):
+            return column.type
+        ends = map(PYTHON_CLASSES[held.kind], self._ends(table, column))
+        both = join(numbers, observe(list(ends)))
+        spelt = self.type_for(both)
+        return column.type if spelt == self.type_for(NOTHING) else spelt
+
+    def _ends(self, table: SqlTable, column: SqlColumn) -> list[str]:
+        """The least and the greatest value as text, unless all are null."""
+        name = quoted(column.name)
+        ends = f"SELECT concat(min({name})), concat(max({name})) FROM {quoted(*table.name)}"
+        return list(filter(None, self.execute(ends).fetchall()[0]))
 
     def empty(self, table: SqlTable) -> None:
         """Delete every row. Unlike TRUNCATE, this lets readers see them until the commit."""
         self.execute(f"DELETE FROM {quoted(*table.name)}")
+
+    def cascade_error(self, table: SqlTable, other: str) -> RunError:
+        cause = f"emptying {'.'.join(table.name)} would change the rows of {other} too"
+        return RunError(cause, "set mode to upsert", Place(self.label))
+
+    def key_error(self, load: Load) -> RunError:
+        cause = f"nothing keeps {listed(load.key)} unique in {'.'.join(load.table.name)}"
+        fix = "give the table a primary key or a unique index on just the key's columns"
+        return RunError(cause, fix, Place(self.label))
 
     def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:
         """The conversion that a field's cells of this kind need for the column, if any."""
@@ -205,6 +240,10 @@ class SqlDatabase:
 
 def quoted(*name: str) -> str:
     return ".".join('"' + part.replace('"', '""') + '"' for part in name)
+
+
+def text_literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def listed(names: Sequence[str]) -> str:

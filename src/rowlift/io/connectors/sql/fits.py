@@ -22,6 +22,9 @@ Fit = Callable[[str], Any]
 """Converts a cell for the database. Raises Invalid if the column would alter the value."""
 
 ROUNDS = "it would round this number; round it first, or change the column"
+ROUNDS_INTERVAL = "it would round this interval; round it first, or change the column"
+_FINER_THAN_MICROSECONDS = re.compile(r"\.\d{6}\d*[1-9]")
+_PART_OF_A_YEAR = re.compile(r"(\.\d+)\s*y", re.IGNORECASE)
 MOMENT = re.compile(
     r"\s*(?P<date>\d{4,7}-\d\d-\d\d)?[T ]?(?P<time>\d\d?:\d\d(?::\d\d(?:\.(?P<fraction>\d+))?)?)?"
     r" ?(?P<offset>Z|UTC|[+-]\d\d(?::?\d\d){0,2})?(?: BC)?\s*"
@@ -42,7 +45,7 @@ def to_float(single: bool, kind: str, seen: Seen) -> Fit | None:
 def to_moment(column: str, zoned: bool, digits: int, kind: str, seen: Seen) -> Fit | None:
     """For a column of the kind `date`, `time` or `datetime`, with these digits of a second."""
     safe = kind == column and digits >= 6 and not seen.distant and (zoned or seen.zones <= {""})
-    return None if safe else partial(_moment, column, zoned, digits)
+    return None if safe else partial(moment, column, zoned, digits)
 
 
 def as_bytes(kind: str, cell: str) -> bytes:
@@ -81,7 +84,7 @@ def places(number: Decimal) -> int:
 
 
 def whole(cell: str) -> str:
-    if (number := number_in(cell)) is None or number.adjusted() > 20:
+    if cell.isdigit() or (number := number_in(cell)) is None or number.adjusted() > 20:
         return cell
     if number and places(number) > 0:
         raise lossy("this number has a fraction; round it, or change the column")
@@ -121,7 +124,7 @@ def within_length(length: int, cell: str) -> str:
     return cell
 
 
-def _moment(column: str, zoned: bool, digits: int, cell: str) -> str:
+def moment(column: str, zoned: bool, digits: int, cell: str) -> str:
     if cell in ("infinity", "-infinity"):
         return cell
     parts = MOMENT.fullmatch(cell)
@@ -135,4 +138,11 @@ def _moment(column: str, zoned: bool, digits: int, cell: str) -> str:
         raise lossy("it would drop the time of day; give a date, or change the column")
     if column == "time" and parts["date"]:
         raise lossy("it would drop the date; give a time, or change the column")
+    return cell
+
+
+def interval(cell: str) -> str:
+    years = _PART_OF_A_YEAR.search(cell)
+    if _FINER_THAN_MICROSECONDS.search(cell) or (years and Decimal(years[1]) * 12 % 1):
+        raise lossy(ROUNDS_INTERVAL)
     return cell

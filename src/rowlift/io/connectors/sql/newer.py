@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -29,8 +30,26 @@ def refuse_unordered(database: SqlDatabase, load: Load) -> None:
             load.refused[at] = problem
 
 
+def find_older(load: Load, rows: Iterable[Sequence[Any]]) -> set[int]:
+    """The records that are older than their row, or than an earlier record with their key.
+
+    Each of `rows` is a record's position, a number for its key, its `newer_by` and that of its row,
+    in order of position. A record that cannot be compared is refused.
+    """
+    older, newest = set(), dict[Any, Any]()
+    for position, key, new, held in rows:
+        try:
+            if is_older(new, newest.get(key, held)):
+                older.add(int(position))
+            else:
+                newest[key] = new
+        except Invalid as invalid:
+            load.refused[int(position)] = invalid.problems[0]
+    return older
+
+
 def is_older(new: Any, held: Any) -> bool:
-    """Compare in Python, since SQLite keeps decimals and times as text. Raises Invalid."""
+    """Compare in Python, where text may spell a decimal or a time. Raises Invalid."""
     try:
         return held is not None and bool(_order(new) < _order(held))
     except (TypeError, ArithmeticError):

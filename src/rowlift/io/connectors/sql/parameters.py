@@ -1,5 +1,6 @@
 """The parameters that the databases share."""
 
+import re
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypedDict
@@ -11,6 +12,7 @@ from rowlift.model.durations import nanoseconds_in
 Config = dict[str, Any]
 LONGEST_NAME = 63
 """The longest name in bytes. Postgres would truncate a longer one."""
+_PART = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 
 
 class _Destination(TypedDict):
@@ -59,7 +61,25 @@ _LAG = Parameter(
 DESTINATION, SOURCE = parameters_of(_Destination), (*parameters_of(_Source), _LAG)
 
 
-def check_destination(config: Config) -> None:
+def table_name(config: Config) -> tuple[str, ...]:
+    """The table, after its schema if it has one. Empty for a query."""
+    if "table" not in config:
+        return ()
+    if not (found := re.fullmatch(rf"(?:({_PART})\.)?({_PART})", config["table"])):
+        fix = "write TABLE or SCHEMA.TABLE, with double quotes around a name that has a dot"
+        raise BadParameter("table", "cannot read the name of the table", fix)
+    parts = [it for it in found.groups() if it]
+    return tuple(it[1:-1].replace('""', '"') if it[0] == '"' else it for it in parts)
+
+
+def _check_table(config: Config, longest: int | None) -> None:
+    if longest and any(len(it.encode()) > longest for it in table_name(config)):
+        raise BadParameter("table", f"cannot have a name of over {longest} bytes", "shorten it")
+
+
+def check_destination(config: Config, longest: int | None = None) -> None:
+    """`longest` is the most bytes in a name, for a database whose tables may have a schema."""
+    _check_table(config, longest)
     if config["mode"] == "upsert" and "key" not in config:
         raise BadParameter("mode", 'needs a "key" to upsert by', "set key to a field, or a list")
     if "newer_by" in config and (config["mode"] == "append" or "key" not in config):
@@ -68,7 +88,8 @@ def check_destination(config: Config) -> None:
         raise BadParameter("newer_by", "cannot compare by a part of the key", "name another field")
 
 
-def check_source(config: Config) -> None:
+def check_source(config: Config, longest: int | None = None) -> None:
+    _check_table(config, longest)
     if ("query" in config) == ("table" in config):
         raise BadParameter(None, 'needs either "query" or "table"', "set just one of them")
     for name in "lag", "key":

@@ -32,7 +32,6 @@ from rowlift.io.connectors.sql.postgres_statements import TEXTS
 from rowlift.io.connectors.sql.postgres_types import Types
 from rowlift.io.formats.arrow.layout import Seen, join
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import Place, RunError
 
 _ASKS_AFTER_A_COMMIT = 3
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
@@ -71,6 +70,7 @@ _SHARE_LOG = """
     CREATE POLICY writers ON {log} USING (has_any_column_privilege(
         to_regclass(format('%I.%I', {schema}, table_name)), 'INSERT'))
 """
+_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(concat(%s::text, to_regclass(%s)::oid), 0))"
 _CASCADES = """
     SELECT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid = to_regclass(%s) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
@@ -131,8 +131,8 @@ class Postgres(SqlDatabase):
     def execute(self, statement: str) -> Any:
         return self._connection.execute(statement.encode())
 
-    def lock(self, name: str) -> None:
-        self._connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+    def lock(self, table: Name, writer: str) -> None:
+        self._connection.execute(_LOCK, [writer, quoted(*table)])
 
     def describe(self, name: Name) -> SqlTable | None:
         ask = self._connection.execute
@@ -197,8 +197,7 @@ class Postgres(SqlDatabase):
     def empty(self, table: SqlTable) -> None:
         name = quoted(*table.name)
         if other := self._connection.execute(_CASCADES, [name]).fetchone():
-            cause = f"emptying {'.'.join(table.name)} would change the rows of {other[0]} too"
-            raise RunError(cause, "set mode to upsert", Place(self.label))
+            raise self.cascade_error(table, other[0])
         super().empty(table)
 
     def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:

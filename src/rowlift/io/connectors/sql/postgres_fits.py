@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
@@ -32,8 +31,6 @@ _MOMENTS = {
     "timestamp": ("datetime", False),
     "timestamptz": ("datetime", True),
 }
-_FINER_THAN_MICROSECONDS = re.compile(r"\.\d{6}\d*[1-9]")
-_PART_OF_A_YEAR = re.compile(r"(\.\d+)\s*y", re.IGNORECASE)
 
 
 def fit(types: Types, base: Base, kind: str, seen: Seen = NOTHING) -> Fit | None:
@@ -80,10 +77,9 @@ def _within_bytes(size: int, cell: str) -> str:
 
 
 def _interval(types: Types, modifier: int, cell: str) -> str:
-    years = _PART_OF_A_YEAR.search(cell)
-    rounds = _FINER_THAN_MICROSECONDS.search(cell) or (years and Decimal(years[1]) * 12 % 1)
-    if rounds or (kept := cell if modifier < 0 else types.interval(modifier, cell)) is None:
-        raise lossy("it would round this interval; round it first, or change the column")
+    fits.interval(cell)
+    if (kept := cell if modifier < 0 else types.interval(modifier, cell)) is None:
+        raise lossy(fits.ROUNDS_INTERVAL)
     return kept
 
 

@@ -31,8 +31,8 @@ class Session:
         self.begun = False
         self.made: set[Name] = set()
         self.logged: set[Name] = set()
-        self.seen: dict[tuple[Name, str], Seen] = {}
-        """The values given so far to each column that this transaction made."""
+        self.seen: dict[tuple[Name, str], tuple[Seen, str]] = {}
+        """For each column that this transaction made, the values given so far, and its type."""
 
     @classmethod
     def shared(cls, address: str, database: SqlDatabase) -> Session:

@@ -120,7 +120,7 @@ class TableSink(EpochSink):
 
         return [
             column
-            for (table, column), seen in self._session.seen.items()
+            for (table, column), (seen, _) in self._session.seen.items()
             if table == self._name
             and is_text(seen)
             and not all(is_text(_only(kind)) for kind in seen.kinds)
@@ -164,7 +164,7 @@ class TableSink(EpochSink):
         database = self._database
         if table and self._to_empty:
             any_row = database.execute(f"SELECT 1 FROM {quoted(*self._name)} LIMIT 1")
-            self._had_rows = any_row.fetchone() is not None
+            self._had_rows = bool(any_row.fetchall())
             database.empty(table)
             self._note(table)
         self._to_empty, self._has_table = False, True
@@ -207,22 +207,24 @@ class TableSink(EpochSink):
                     folded.add(name.lower())
                     added[name] = self._type_for(field, name, NOTHING)
                 continue
-            if (seen := self._session.seen.get((self._name, name))) is not None:
+            seen, spelt = self._session.seen.get((self._name, name), (None, column.type))
+            if seen is not None:
                 wanted = self._type_for(field, name, seen)
             else:
                 assert table
                 wanted = database.widened(table, column, field.seen)
-            if wanted != column.type:
+            if wanted != spelt:
                 retyped[name] = wanted
         key = [match(name, [*have, *added]) or name for name in self._key]
         return Change(retyped, added, key, self._name in self._session.made)
 
     def _type_for(self, field: BlockField, column: str, earlier: Seen) -> str:
-        seen = self._session.seen[self._name, column] = join(earlier, field.seen)
-        if json_source(self._database, self._shape, field):
-            return self._database.type_for(_JSON)
-        seen = with_declared(seen, self._shape.types.get(field.name))
-        return self._database.type_for(seen, in_key=match(column, self._key) is not None)
+        seen = join(earlier, field.seen)
+        is_json = json_source(self._database, self._shape, field)
+        wanted = _JSON if is_json else with_declared(seen, self._shape.types.get(field.name))
+        spelt = self._database.type_for(wanted, in_key=match(column, self._key) is not None)
+        self._session.seen[self._name, column] = seen, spelt
+        return spelt
 
     def _note(self, table: SqlTable, part: Part | None = None, load: Load | None = None) -> None:
         """Keep a write for `_repeat`, if a later change to some table may roll it back."""

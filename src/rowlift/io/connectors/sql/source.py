@@ -56,12 +56,12 @@ class SqlReader:
 
 
 @contextmanager
-def reading(label: str) -> Iterator[None]:
+def reading(label: str, fix: str = "check the server, then run again") -> Iterator[None]:
     """A query cannot go on from where it was cut off, so an outage ends the run."""
     try:
         yield
     except Outage as outage:
-        fix = "check the credentials" if outage.denied else "check the server, then run again"
+        fix = "check the credentials" if outage.denied else fix
         raise RunError(f"cannot read: {outage.cause}", fix, Place(label)) from None
 
 

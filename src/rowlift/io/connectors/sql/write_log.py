@@ -206,13 +206,13 @@ class WriteLog:
     def _entry(self, log: str | None) -> _Entry | None:
         query = f"SELECT format, run, written_at, earlier_runs FROM {log} {self._where}"
         rows = self._database.execute(f"{query} AND run IS NOT NULL").fetchall() if log else []
-        if {row[0] for row in rows} != {FORMAT}:
+        if {int(row[0]) for row in rows} != {FORMAT}:
             return None
         # Runs that committed concurrently leave an entry each, and neither counts as the last.
         if len(rows) > 1:
-            return _Entry("", max(row[2] for row in rows))
+            return _Entry("", max(int(row[2]) for row in rows))
         ((_, run, written_at, earlier_runs),) = rows
-        return _Entry(run, written_at, tuple(earlier_runs.split()))
+        return _Entry(run, int(written_at), tuple(earlier_runs.split()))
 
 
 def _follows(origin: Origin, earlier: Origin, runs: Sequence[Origin]) -> bool:
