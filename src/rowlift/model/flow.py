@@ -365,6 +365,8 @@ class EpochSink(Sink):
     """
     epoch_seconds: float = 60
     """The longest that a record should wait for its commit."""
+    epoch_bytes: int = 128 << 20
+    """So many bytes of waiting messages are worth a commit at once."""
 
     def last_commit(self) -> Commit | None:
         """The writer's highest commit of which the destination holds anything. Raises Outage."""

@@ -6,6 +6,8 @@ import signal
 import subprocess
 from contextlib import suppress
 
+import polars as pl
+
 from rowlift.config import load_pipeline
 from rowlift.model.flow import Shape
 from rowlift.model.specs import Limits
@@ -60,14 +62,17 @@ class Reading:
 
 
 class Follower:
-    def __init__(self, folder, command, type, *steps, **parameters):
-        self._folder, self._process = folder, None
+    def __init__(self, folder, command, type, *steps, lake=None, **parameters):
+        """With `lake`, the output is a folder of Parquet parts that has those options."""
+        self._folder, self._process, self._lake = folder, None, lake
         self._server = Server(folder.path) if command == "serve" else None
         pipeline = {
             "input": {"type": type, "parameters": parameters},
             "steps": [*steps, {"transformer": {"code": DESCRIBE}}],
             "output": {"path": str(folder.path / "out.jsonl")},
         }
+        if lake:
+            pipeline["output"] = {"path": f"{folder.path}/lake/", **lake}
         folder.write("pipelines/p.yaml", json.dumps(pipeline))
 
     def __enter__(self):
@@ -100,6 +105,9 @@ class Follower:
         return self._folder.read("server.log")
 
     def records(self):
+        if self._lake:
+            parts = sorted(self._folder.path.glob("lake/**/*.parquet"))
+            return pl.read_parquet(parts, hive_partitioning=True).to_dicts() if parts else []
         file = self._folder.path / "out.jsonl"
         lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
         return [json.loads(line) for line in lines]

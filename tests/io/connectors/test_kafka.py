@@ -483,3 +483,21 @@ def test_a_misspelt_mask_rejects_a_topics_records(folder, member, topic):
             run.terminate()
     assert folder.records("out.jsonl") == []
     assert {it["errors"][0]["code"] for it in folder.records("rejects.jsonl")} == {"missing_field"}
+
+
+def test_the_position_moves_only_once_a_part_is_safe(folder, member, topic):
+    fill(topic, range(100))
+    lake = {"file_bytes": "20kB", "file_seconds": 3600}
+    with Follower(folder, "run", "kafka", lake=lake, **member) as follower:
+        fill(topic, range(100, 2000))
+        follower.wait_for(1)
+        follower.kill()
+        assert topic.committed("g") <= len(follower.records())
+        folder.write("pipelines/p.yaml", folder.read("pipelines/p.yaml").replace("3600", "0.2"))
+        fill(topic, range(2000, 2010))
+        follower.start()
+        follower.wait_for(2010)
+        follower.stop()
+    assert sorted(it["n"] for it in follower.records()) == list(range(2010))
+    assert topic.committed("g") == 2010
+    assert max(it.stat().st_size for it in folder.path.glob("lake/*")) <= 20_000

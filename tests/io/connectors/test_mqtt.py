@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -236,3 +237,12 @@ def test_a_kill_loses_nothing(folder, session, peer, root, command, protocol):
     assert {(it["n"], it["device"], it["path"]) for it in follower.records()} == {
         (n, f"d{n % 3}", "/a/b") for n in range(1000)
     }
+
+
+def test_parts_hold_more_messages_than_the_broker_has_in_flight(folder, peer, root, session):
+    fill(peer, root, range(200))
+    with Follower(folder, "run", "mqtt", lake={"file_seconds": 1.5}, **session) as follower:
+        follower.wait_for(200)
+        follower.stop()
+    assert sorted(it["n"] for it in follower.records()) == list(range(200))
+    assert max(len(pl.read_parquet(it)) for it in folder.path.glob("lake/*")) > 20

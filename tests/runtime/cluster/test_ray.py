@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -236,3 +237,41 @@ def test_inline_code_takes_its_modules_along_and_keeps_one_loads_values(cluster,
     records = folder.records("out.jsonl")
     assert (done.returncode, records) == (0, records[:1] * 3000)
     assert "rowlift-node-" in records[0]["a"][1]
+
+
+COUNTING_DRIVER = """
+import atexit
+from rowlift.cli.main import main
+from rowlift.runtime.cluster import pool
+
+def file_bytes():
+    counts = dict(line.split(": ") for line in open("/proc/self/io"))
+    return int(counts["wchar"])
+
+moved, pack, unpack = [0], pool.pack_arguments, pool.unpack_result
+
+def counted(spilled):
+    moved[0] += len(spilled.body)
+    moved[0] += sum(len(it) if isinstance(it, bytes) else it[1] for it in spilled.buffers)
+    return spilled
+
+pool.pack_arguments = lambda *arguments: counted(pack(*arguments))
+pool.unpack_result = lambda spilled, scratch: unpack(counted(spilled), scratch)
+atexit.register(lambda: print(moved[0] + file_bytes()))
+main()
+"""
+
+
+def test_a_folders_bulk_does_not_pass_through_the_driver(cluster, folder):
+    lines = (f"{at},{at % 7},{os.urandom(100).hex()}\n" for at in range(60_000))
+    folder.write("in.csv", "id,k,noise\n" + "".join(lines))
+    folder.write("p.yaml", "output: {partition_by: k}")
+    line = "run p.yaml -i in.csv --set limits.chunk_bytes=2MiB -o"
+    assert folder.command(f"{line} local/").returncode == 0
+    command = [sys.executable, "-c", COUNTING_DRIVER, *line.split(), "ray/", "--on", "ray"]
+    moved = int(subprocess.check_output(command, cwd=folder.path, env=cluster.env))
+    local, ray = (
+        {it.relative_to(root): it.read_bytes() for it in root.rglob("part-*")}
+        for root in (folder.path / "local", folder.path / "ray")
+    )
+    assert local == ray and moved < sum(map(len, ray.values())) / 20

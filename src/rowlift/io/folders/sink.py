@@ -82,7 +82,7 @@ class FolderSink(EpochSink):
         self._suffix = _suffix(layout, options)
         self._folder: Any = _folder_at(path)
         self.keeps_prepared, self.epoch_seconds = True, layout.file_seconds
-        self.refuses = shape.endless
+        self.epoch_bytes, self.refuses = min(layout.file_bytes, self.epoch_bytes), shape.endless
         self._stack, self._scratch_folder = ExitStack(), ""
         self._workers: Workers | None = None
         self._ledger, self._present = Ledger(), set[str]()
@@ -229,7 +229,7 @@ class FolderSink(EpochSink):
 
     def _require_partition_fields(self) -> None:
         known = self._whole_shape.columns
-        if self._ledger.rows and not (self._whole_shape.epochs or self._layout.generated):
+        if self._ledger.rows and not (self._commit or self._layout.generated):
             for name in (it for it in self._layout.partition_by if it not in self._present):
                 if name not in known:
                     raise no_such_field(name, list(self._schema.names), self._name)

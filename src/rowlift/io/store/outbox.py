@@ -43,6 +43,8 @@ class Destination(Struct, frozen=True):
 
 Delivery = tuple[Message, int, tuple[int, ...], tuple[Siblings, ...]]
 """A message, the id of its original, its child path, and the checksums of its siblings."""
+Pending = tuple[str, int]
+"""The id of a commit that a folder or a table may have, and the id of its last row."""
 
 
 class Backlog(NamedTuple):
@@ -139,6 +141,32 @@ def reject(connection: Connection, destination: Destination, problems: dict[int,
         refused.append((device, original, reason))
     rejects.add(connection, destination.pipeline, refused)
     remove(connection, ids)
+
+
+def remove_through(connection: Connection, destination: str, last: int) -> tuple[int, int]:
+    """Delete a destination's rows up to an id. Gives their number and their bytes."""
+    sizes = connection.execute(
+        "DELETE FROM outbox WHERE destination = ? AND id <= ? RETURNING bytes", (destination, last)
+    ).fetchall()
+    return len(sizes), sum(size for (size,) in sizes)
+
+
+def bytes_of(connection: Connection, ids: Sequence[int]) -> int:
+    query = f"SELECT coalesce(sum(bytes), 0) FROM outbox WHERE {_AMONG}"
+    return int(connection.execute(query, (json.dumps(ids),)).fetchone()[0])
+
+
+def save_pending(connection: Connection, destination: str, pending: Pending | None) -> None:
+    connection.execute(
+        "UPDATE destinations SET pending = ? WHERE id = ?",
+        (pending and msgpack.encode(pending), destination),
+    )
+
+
+def pending_commit(connection: Connection, destination: str) -> Pending | None:
+    query = "SELECT pending FROM destinations WHERE id = ?"
+    row = connection.execute(query, (destination,)).fetchone()
+    return msgpack.decode(row[0], type=Pending) if row and row[0] else None
 
 
 def postpone(connection: Connection, destination: str, resume: int, error: str | None) -> None:

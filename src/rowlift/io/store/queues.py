@@ -40,7 +40,8 @@ CREATE TABLE destinations (
     id TEXT PRIMARY KEY,
     resume INTEGER NOT NULL DEFAULT 0,
     error TEXT,
-    description BLOB NOT NULL
+    description BLOB NOT NULL,
+    pending BLOB
 );
 CREATE TABLE outbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -30,6 +30,7 @@ ALTER TABLE state ADD COLUMN times BLOB NOT NULL DEFAULT x'';
 ALTER TABLE state ADD COLUMN since INTEGER NOT NULL DEFAULT -9223372036854775808;
 UPDATE state SET since = (strftime('%s', 'now') + 1) * 1000000000;
 ALTER TABLE outbox ADD COLUMN siblings BLOB;
+ALTER TABLE destinations ADD COLUMN pending BLOB;
 CREATE TABLE pipelines (name TEXT PRIMARY KEY, description BLOB NOT NULL);
 CREATE TABLE positions (
     subscription TEXT NOT NULL,

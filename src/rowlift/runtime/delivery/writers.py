@@ -17,9 +17,14 @@ from rowlift.model.messages import Message
 from rowlift.model.specs import Endpoint, Limits
 
 
-def open_writer(catalog: Catalog, endpoint: Endpoint, limits: Limits) -> MessageSink:
-    """Open a sink without connecting. Raises PipelineError for a destination that cannot work."""
-    shape = Shape(endless=True, most_columns=limits.columns)
+def open_writer(
+    catalog: Catalog, endpoint: Endpoint, limits: Limits, *, writer: str = "", state: str = ""
+) -> MessageSink:
+    """Open a sink without connecting. Raises PipelineError for a destination that cannot work.
+
+    `writer` and `state` are those of its `Shape`.
+    """
+    shape = Shape(endless=True, most_columns=limits.columns, writer=writer, state=state)
     sink = catalog.open_sink(endpoint, shape, limits)
     return sink if isinstance(sink, MessageSink) else _RecordWriter(sink, shape, limits)
 

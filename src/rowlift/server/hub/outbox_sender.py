@@ -8,29 +8,33 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import threading
 import time
 from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.io.store import outbox
+from rowlift.io.store.database import Database
 from rowlift.io.store.outbox import Backlog, Destination
 from rowlift.model import secrets
+from rowlift.model.backoff import LONGEST_ASKED, LONGEST_WAIT, backoff
 from rowlift.model.errors import PipelineError, Problem, RowliftError
+from rowlift.model.flow import EpochSink
 from rowlift.runtime.delivery.redaction import without_answer
 from rowlift.runtime.delivery.retry import (
-    LONGEST_ASKED,
-    LONGEST_WAIT,
     AttemptOutcome,
     Sender,
-    backoff,
 )
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.server.hub.committer import Committer, Transaction
 from rowlift.server.hub.on_demand import OnDemandThread
+from rowlift.server.hub.outbox_epochs import OutboxEpochs
 from rowlift.server.hub.reporting import Redactor, log, log_fault
 from rowlift.server.hub.settings import PIPELINES
 from rowlift.server.hub.status import DestinationState, DestinationStatus
@@ -52,10 +56,16 @@ def _resolved(destination: Destination) -> object:
 
 
 class _Session:
-    def __init__(self, catalog: Catalog, destination: Destination) -> None:
+    def __init__(self, catalog: Catalog, destination: Destination, database: Database) -> None:
         folder = os.path.join(catalog.project.folder, PIPELINES)
         endpoint = replace(destination.endpoint, folder=folder)
-        self.writer = open_writer(catalog, endpoint, destination.limits)
+        own = blake2b(f"outbox {destination.id}".encode(), digest_size=8).hexdigest()
+        self.writer = open_writer(
+            catalog, endpoint, destination.limits, writer=own, state=database.folder
+        )
+        sink, self.epochs = getattr(self.writer, "wrapped", None), None
+        if isinstance(sink, EpochSink) and not sink.immediate:
+            self.epochs = OutboxEpochs(destination.id, self.writer, sink, database)
         self.sender = Sender(self.writer)
         self.used_at = time.monotonic()
 
@@ -80,6 +90,8 @@ class OutboxSender:
         self._resume = time.monotonic() + wait
         self._delivered = self._retried = self._rejected = self._faults = 0
         self._session: _Session | None = None
+        self._waiting_since = -math.inf if self.count else math.inf
+        """For a folder or a table, when the backlog began to wait for its commit."""
         self._window = Window(committer.database, self.destination.id)
         self._reloaded = self._abandoning = False
         self._thread = OnDemandThread("sender", self._serve, self._close)
@@ -147,7 +159,7 @@ class OutboxSender:
         if self._reloaded or self._target is not self.destination:
             self._follow()
         if not self.count:
-            self._abandoning = False
+            self._abandoning, self._waiting_since = False, math.inf
             return self._close_if_idle()
         if self._abandoning:
             self._close()
@@ -157,7 +169,11 @@ class OutboxSender:
             return 0
         if (wait := self._resume - time.monotonic()) > 0:
             return wait
-        self._session = self._session or _Session(self._catalog, self._target)
+        self._session = self._session or _Session(
+            self._catalog, self._target, self._committer.database
+        )
+        if self._session.epochs:
+            return self._commit_if_due(self._session.epochs)
         sender = self._session.sender
         sender.add(self._window.more(sender.held, self.count))
         if not len(sender):
@@ -170,6 +186,41 @@ class OutboxSender:
         if outcome.denied:
             self._pause()
         return 0
+
+    def _commit_if_due(self, epochs: OutboxEpochs) -> float:
+        now, backlog = time.monotonic(), self.count
+        self._waiting_since = min(self._waiting_since, now)
+        if wait := epochs.seconds_left(backlog, self.bytes, now - self._waiting_since):
+            return wait
+        settled = self._delivered + self._rejected
+        epochs.commit(backlog, self._settle_commit, self._stop.is_set)
+        if self._delivered + self._rejected - settled >= backlog:
+            self._waiting_since = now
+        self._faults = 0
+        self._enter("flowing", None)
+        return 0
+
+    def _settle_commit(
+        self, *, through: int, problems: dict[int, Problem], pending: outbox.Pending | None
+    ) -> None:
+        problems = {number: self._mask.problem(it) for number, it in problems.items()}
+
+        def write(transaction: Transaction) -> None:
+            connection, destination = transaction.connection, self.destination
+            delivered, size = outbox.remove_through(connection, destination.id, through)
+            size += outbox.bytes_of(connection, list(problems))
+            outbox.reject(connection, destination, problems)
+            outbox.save_pending(connection, destination.id, pending)
+            transaction.after(partial(self._count, delivered, len(problems), size))
+
+        self._committer.insist(write, self._stop)
+        self._log_rejects(problems)
+
+    def _count(self, delivered: int, rejected: int, size: int) -> None:
+        self._delivered += delivered
+        self._rejected += rejected
+        self.count -= delivered + rejected
+        self.bytes -= size
 
     def _close_if_idle(self) -> float | None:
         if self._session and (wait := self._session.used_at + _IDLE_SECONDS - time.monotonic()) > 0:
@@ -221,22 +272,19 @@ class OutboxSender:
         postponed = bool(error) and wait >= _WAIT_WORTH_KEEPING
         resume = time.time_ns() + int(wait * 1e9) if postponed else 0
 
-        def count() -> None:
-            self._delivered += len(delivered)
-            self._rejected += len(problems)
-            self.count -= settled
-            self.bytes -= size
-
         def write(transaction: Transaction) -> None:
             outbox.remove(transaction.connection, delivered)
             if problems:
                 outbox.reject(transaction.connection, self.destination, problems)
             if postponed or self._error:
                 outbox.postpone(transaction.connection, self.destination.id, resume, error)
-            transaction.after(count)
+            transaction.after(partial(self._count, len(delivered), len(problems), size))
 
         if settled or postponed:
             self._committer.insist(write, self._stop)
+        self._log_rejects(problems)
+
+    def _log_rejects(self, problems: dict[int, Problem]) -> None:
         if problems:
             # The answer may quote a value that a later step conceals, so only the reject has it.
             first = next(iter(problems.values())).code
