@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -40,33 +41,33 @@ def expand(
     if is_address(path):
         from rowlift.io.connectors.object_names import objects_at
 
-        if (matches := objects_at(path, {} if listing is None else listing)) is None:
+        if (objects := objects_at(path, {} if listing is None else listing)) is None:
             return [path]
+        found = dict.fromkeys(objects, True)
         cause = "there is no such object, and no input under or matching this name"
         exclude = [path_from(".", it) for it in exclude]
     elif os.path.isdir(path):
-        matches, cause = [path], "the folder has no input files"
+        found, cause = dict(_files_in(path, ())), "the folder has no input files"
     elif WILDCARD.search(written):
-        # The folder is passed separately, since its own name may hold a bracket.
-        found = glob.glob(os.path.expanduser(written), root_dir=folder or ".", recursive=True)
-        matches, cause = [path_from(folder, it) for it in found], "no input file matches"
+        found, cause = dict(_matching(written, folder)), "no input file matches"
     else:
         raise _missing(path)
     excluded = set(map(os.path.realpath, exclude))
     outputs = tuple(os.path.realpath(it) + "/" for it in exclude if it.endswith("/"))
-    files = {
+    names = {it.rpartition(os.sep)[2] for it in excluded}
+    files = [
         file
-        for match in matches
-        for file in _files_in(match, ())
-        if not is_left_out(file, rejects=rejects) and not leads_to(file, excluded)
+        for file, plain in found.items()
+        if not is_left_out(file, rejects=rejects)
+        if (plain and file.rpartition(os.sep)[2] not in names) or not leads_to(file, excluded)
         if not (outputs and _is_part_in(outputs, file))
-    }
+    ]
     if not files and (listing is None or not _exists(_root_of(path, written, folder))):
         fix = "check the path. Hidden files, rejects and the run's own output do not count"
         raise RunError(cause, fix, Place(path))
     if not is_address(path):
         _refuse_tables(files)
-    return sorted(files, key=lambda file: file.split(os.sep))
+    return sorted(files, key=lambda file: file.replace(os.sep, "\0"))
 
 
 def _is_part_in(folders: tuple[str, ...], file: str) -> bool:
@@ -79,7 +80,7 @@ def _is_part_in(folders: tuple[str, ...], file: str) -> bool:
 
 def is_left_out(file: str, *, rejects: bool) -> bool:
     """Whether a file that was found, and not named, holds no input."""
-    kept_aside = _BOOKKEEPING.fullmatch(os.path.basename(file))
+    kept_aside = _BOOKKEEPING.fullmatch(file.rpartition(os.sep)[2])
     return bool(kept_aside or (not rejects and _REJECTS.search(file)))
 
 
@@ -94,7 +95,7 @@ def leads_to(file: str, real_paths: Collection[str]) -> bool:
 
 
 def _refuse_tables(files: Iterable[str]) -> None:
-    folders = set(map(os.path.abspath, set(map(os.path.dirname, files))))
+    folders = set(map(os.path.abspath, {it[: it.rfind(os.sep) + 1] for it in files}))
     for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
         for log, kind in TABLE_LOGS.items():
             if glob.glob(log, root_dir=folder):
@@ -149,20 +150,47 @@ def partitions_in(relative: str, file: str) -> dict[str, str | None]:
     return partition
 
 
-def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
+def _matching(written: str, folder: str) -> Iterator[tuple[str, bool]]:
+    """The files of a glob, as `_files_in` gives them. Listing a folder spares a `stat` for each."""
+    pattern, root = os.path.expanduser(written), folder or "."
+    above, last = os.path.split(pattern)
+    # The folder is passed separately, since its own name may hold a bracket.
+    if last == "**" or not WILDCARD.search(last):
+        for match in glob.glob(pattern, root_dir=root, recursive=True):
+            yield from _files_in(path_from(folder, match), ())
+        return
+    fits = re.compile(fnmatch.translate(last)).match
+    for match in glob.glob(os.path.join(above, "."), root_dir=root, recursive=True):
+        prefix = path_from(folder, match).removesuffix(".")
+        # As in a shell, a wildcard passes over the folders that cannot be read.
+        if os.access(prefix or ".", os.R_OK) or not WILDCARD.search(above):
+            yield from _listed(prefix, (), fits, hidden=last.startswith("."))
+
+
+def _files_in(path: str, above: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
+    """Each file at or below a path, and whether it is known to be no link."""
     if not os.path.isdir(path):
-        yield path
+        yield path, False
     # A link to a folder above would repeat its files without end.
     elif (real := os.path.realpath(path)) not in above:
-        try:
-            entries = list(os.scandir(path))
-        except OSError as error:
-            fix = "check the folder's permissions"
-            raise RunError(f"cannot read: {error.strerror}", fix, Place(path)) from None
-        for entry in entries:
-            if not entry.name.startswith("."):
-                inner, plain = entry.path.removeprefix("./"), entry.is_file(follow_symlinks=False)
-                yield from [inner] if plain else _files_in(inner, (*above, real))
+        yield from _listed(os.path.join(path, "").removeprefix("./"), (*above, real), bool)
+
+
+def _listed(
+    prefix: str, above: tuple[str, ...], fits: Callable[[str], object], hidden: bool = False
+) -> Iterator[tuple[str, bool]]:
+    try:
+        entries = list(os.scandir(prefix or "."))
+    except OSError as error:
+        place, fix = Place(prefix.rstrip("/") or "."), "check the folder's permissions"
+        raise RunError(f"cannot read: {error.strerror}", fix, place) from None
+    for entry in entries:
+        if not fits(name := entry.name) or (name[0] == "." and not hidden):
+            continue
+        if entry.is_file(follow_symlinks=False):
+            yield prefix + name, True
+        else:
+            yield from _files_in(prefix + name, above)
 
 
 def _missing(path: str) -> RunError:

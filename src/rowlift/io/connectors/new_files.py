@@ -15,7 +15,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, BinaryIO, cast
 from zlib import crc32
 
@@ -84,7 +84,7 @@ class NewFiles:
         `grows` gives the format of a file of plain lines, and None for any other.
         """
         self.found, self._objects, self._project = list(found), objects, project
-        self._format_of_lines, self._if_changed = grows, if_changed
+        self._format_of_lines, self._if_changed = lru_cache(1)(grows), if_changed
         self._new: dict[str, _File] = {}
         self.size = 0
         """How many bytes are new."""

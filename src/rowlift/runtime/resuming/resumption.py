@@ -79,6 +79,7 @@ class Resumption:
             return True
         if position := self._positions.take(None):
             checkpoints.move(position)
+        self._report.seconds = time.monotonic() - started
         return False
 
     def _end_run(
