@@ -16,6 +16,7 @@ from benchmarks import (
     frames,
     generation,
     idle,
+    incremental,
     ingest,
     lastmile,
     pipelines,
@@ -37,6 +38,7 @@ SUITES["folders"] = folders.run
 SUITES["frames"] = frames.run
 SUITES["generation"] = generation.run
 SUITES["idle"] = idle.run
+SUITES |= {"incremental": incremental.load, "rerun": incremental.rerun}
 SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
 SUITES["preview"] = preview.run
