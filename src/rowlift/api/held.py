@@ -52,3 +52,6 @@ class Held(Protocol):
         """Capture these records as they are now, and return a function that gives them later."""
 
     def assemble(self, pieces: list[OutputPiece], shape: Shape) -> Any: ...
+
+    def assemble_new(self, pieces: list[OutputPiece], shape: Shape) -> Any:
+        """Like `assemble`, for records that a merge made, which have no origins."""

@@ -21,6 +21,7 @@ from rowlift.engine.plan import Plan
 from rowlift.io.formats.arrow.json_text import json_text
 from rowlift.io.formats.json.codec import RECORD
 from rowlift.io.rejects import Packed
+from rowlift.io.rejects.typed import restore_types
 from rowlift.model.errors import Invalid, PipelineError, RunError
 from rowlift.model.flow import Columnar, Original, Part, Replay, Sample, Shape, Sink, Wanted
 from rowlift.model.messages import Message
@@ -190,9 +191,10 @@ class _Keeper(Struct, frozen=True):
 class MemorySink(Sink):
     encoder = _Keeper()
 
-    def __init__(self, data: Held, start: Callable[[], int]) -> None:
+    def __init__(self, data: Held, start: Callable[[], int], *, merged: bool) -> None:
         """`start` gives the position of the first record of the chunk being written."""
-        self._data, self._start = data, start
+        self._data, self._start, self._merged = data, start, merged
+        self._placed = 0
         self._pieces: list[OutputPiece] = []
         self._shape = Shape()
         self.messages: list[Message] = []
@@ -211,8 +213,16 @@ class MemorySink(Sink):
                 OutputPiece(part.data.records, self._start(), part.lineages.origins)
             )
 
+    def written(self, lines: Lineages | None) -> None:
+        """`lines` says where the records of the last chunk were read, if they have been sorted."""
+        if lines is not None and self._placed < len(self._pieces):
+            records, origins = self._pieces[-1].records, self._pieces[-1].origins
+            self._pieces[-1] = OutputPiece(records, 0, lines.origins.gather(origins) - 1)
+        self._placed = len(self._pieces)
+
     def data(self) -> Any:
-        return self._data.assemble(self._pieces, self._shape)
+        assemble = self._data.assemble_new if self._merged else self._data.assemble
+        return assemble(self._pieces, self._shape)
 
 
 class HeldRejects(RejectSink):
@@ -224,14 +234,24 @@ class HeldRejects(RejectSink):
 
     def of(self, data: Held) -> Rejects:
         batches = self._batches
-        positions = [first - 1 + line for it, _, first in batches for line in it.lines]
-        originals: Callable[[], Iterable[Any]] = data.originals(positions) if positions else list
+        # A record that a merge made has no position, and a sorted one has kept its own line.
+        positions = [
+            None if (source or name) != data.source else line - 1 + (0 if source else first)
+            for it, name, first in batches
+            for line, source in zip(it.lines, it.sources, strict=True)
+        ]
+        known = [it for it in positions if it is not None]
+        originals: Callable[[], Iterable[Any]] = data.originals(known) if known else list
 
         def entries() -> list[Entry]:
             lines = b"".join(it.placed(name, first) for it, name, first in batches).splitlines()
-            return [
-                RECORD.decode(line) | {"record": record, "position": position}
-                for line, record, position in zip(lines, originals(), positions, strict=True)
-            ]
+            found, records = list(map(RECORD.decode, lines)), iter(originals())
+            for entry, position in zip(found, positions, strict=True):
+                if position is None:
+                    restore_types(entry.setdefault("record", {}), entry.get("context", {}))
+                else:
+                    entry["record"] = next(records)
+                entry["position"] = position
+            return found
 
         return Rejects(len(positions), entries)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from rowlift.api.functions import FunctionOptions, Use, function_of
 from rowlift.api.results import Explanation, Report, Result
 from rowlift.api.running import Runner
 from rowlift.api.schemas import Schema, schema_of
+from rowlift.api.sets import Names, aggregate_of, join_of, step_of
 from rowlift.api.shipping import Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, within
@@ -182,6 +184,67 @@ class Pipeline:
         return self._step(
             name, lambda name, draft: RecordStep(name, draft.function(function, "record", options))
         )
+
+    def join(
+        self,
+        other: Any,
+        /,
+        on: Names | Mapping[str, str],
+        *,
+        take: Names | Mapping[str, str] | None = None,
+        missing: Literal["reject", "null", "drop"] | None = "reject",
+        many: Literal["reject", "first", "all"] = "reject",
+        name: str | None = None,
+        **options: Unpack[InputOptions],
+    ) -> Pipeline:
+        """Add the fields of the matching record of `other`.
+
+        That is an input with its `options`, whatever `apply` takes, or a pipeline with an input.
+        """
+
+        def make(name: str, draft: _Draft) -> Step:
+            keys = {"on": on, "take": take, "missing": missing, "many": many}
+            if not isinstance(other, Pipeline):
+                source = partial(draft.endpoint, "source", options=options)
+                return join_of(other, keys, name, draft.place, source)
+            if (given := other.spec.input) is None:
+                fix = "give it one, as in Pipeline().input(path)"
+                raise PipelineError("the other pipeline has no input", fix, draft.place)
+            draft.live |= other._runner.live
+            step = join_of("", keys, name, draft.place, lambda _: given)
+            return replace(step, steps=other.spec.steps)
+
+        return self._step(name, make)
+
+    def aggregate(
+        self, by: Names = (), fields: Mapping[str, Any] | None = None, *, name: str | None = None
+    ) -> Pipeline:
+        """One record for each group. A field is `"count"`, `{"sum": "amount"}` or `f(rows)`."""
+
+        def make(name: str, draft: _Draft) -> Step:
+            return aggregate_of(
+                by, fields, name, draft.place, partial(draft.function, role="record")
+            )
+
+        return self._step(name, make)
+
+    def sort(
+        self, by: Names, *, limit: int | None = None, per: Names = (), name: str | None = None
+    ) -> Pipeline:
+        """Order the records. `-amount` is descending. `limit` keeps the first, `per` group."""
+        keys = {"by": by} | ({} if limit is None else {"limit": limit})
+        return self._set_step("sort", keys | ({"per": per} if per else {}), name)
+
+    def expect(self, *checks: Mapping[str, Any], name: str | None = None) -> Pipeline:
+        """Fail the run unless all the records pass these checks, such as `{"unique": "id"}`."""
+        return self._set_step("expect", checks, name)
+
+    def sql(self, query: str, /, *, name: str | None = None) -> Pipeline:
+        """Replace the records with the rows of one DuckDB SELECT over the table `input`."""
+        return self._set_step("sql", query, name)
+
+    def _set_step(self, kind: str, given: object, name: str | None) -> Pipeline:
+        return self._step(name, lambda name, draft: step_of(kind, given, name, draft.place))
 
     def destination(
         self,

@@ -13,6 +13,7 @@ from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
 from rowlift.engine.execute import Engine
 from rowlift.engine.functions import Functions
+from rowlift.engine.operations import Join
 from rowlift.engine.plan import Plan
 from rowlift.engine.watch import unwatched
 from rowlift.io.files.stamps import stamp_if_present
@@ -36,7 +37,9 @@ class Prepared:
         self._engines: list[Engine] = []
         self._stamps = {path: stamp_if_present(path) for path in _named_files(self._functions)}
         self._surroundings = self._look_around()
-        loads_here = all(map(_loads_harmlessly, self._functions))
+        self._joined = [op.other.plan for op in plan.ops if isinstance(op, Join)]
+        plain = all(len(it.ops) == 1 for it in self._joined)
+        loads_here = plain and all(map(_loads_harmlessly, self._functions))
         if loads_here and not any(isinstance(it.origin, Code) for it in self._functions):
             self._plan = prepare(plan, thread_pool(1, self._engines))
         else:
@@ -61,8 +64,10 @@ class Prepared:
         }
 
     def is_current(self, bundle: Bundle) -> bool:
+        # A join's other input may have changed, and a database would not show it.
         return (
-            (bundle.data, bundle.decimals) == (self._bundle.data, self._bundle.decimals)
+            not self._joined
+            and (bundle.data, bundle.decimals) == (self._bundle.data, self._bundle.decimals)
             and self._look_around() == self._surroundings
             and all(stamp_if_present(path) == stamp for path, stamp in self._stamps.items())
         )

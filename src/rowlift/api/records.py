@@ -119,3 +119,5 @@ class DictRecords:
 
     def assemble(self, pieces: list[OutputPiece], shape: Shape) -> list[Row]:
         return [row for piece in pieces for row in cast(list[Row], piece.records)]
+
+    assemble_new = assemble

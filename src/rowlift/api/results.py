@@ -24,7 +24,10 @@ _brief.maxstring = _brief.maxother = 60
 
 
 class Report(runtime.Report, kw_only=True):
-    """The account of a run. For each destination, read + added = written + filtered + rejected."""
+    """The account of a run.
+
+    For each destination, read + added = written + filtered + rejected + merged.
+    """
 
     def __repr__(self) -> str:
         return printable(summary(self, failed=bool(self.error)))
@@ -117,6 +120,7 @@ class Explanation:
             (it.step, it.field or it.kind, *verdict(it).partition("\n")[::2])
             for it in report.functions
         ]
+        rows += [(step, *how.partition(": ")[::2], "") for step, how in report.collected.items()]
         title = f"{report.pipeline}, tried on {report.read:,} of its records"
         self._table = _Table(title, ("step", "function", "runs", "at"), rows, len(rows))
 

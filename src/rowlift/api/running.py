@@ -147,10 +147,17 @@ class Runner:
         source = MemorySource(given, self.spec.limits, plan, workers)
         report, rejects = Report(pipeline=self.spec.name), HeldRejects()
         starts = [0]
-        sinks = {port.name: MemorySink(given, lambda: starts[-1]) for port in plan.ports}
+        merge = next((at for at, op in enumerate(plan.ops) if op.merges), len(plan.ops))
+        merged = {op.port for op in plan.ops[merge:]}
+        sinks = {
+            port.name: MemorySink(given, lambda: starts[-1], merged=number in merged)
+            for number, port in enumerate(plan.ports)
+        }
 
-        def written(*_: object) -> None:
+        def written(result: Any, _: int) -> None:
             starts.append(report.read)
+            for sink in sinks.values():
+                sink.written(result.lines)
 
         # The row lane holds the GIL, so more threads would not help it.
         chunks = source.chunk_count if given.columnar or not local else 1

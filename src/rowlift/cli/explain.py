@@ -50,13 +50,18 @@ def command(
             "functions": [it for it in report.functions if it.kind != "schema"],
             "schemas": [it for it in report.functions if it.kind == "schema"],
         }
+        found |= {"collected": report.collected} if report.collected else {}
         click.echo(msgspec.json.format(msgspec.json.encode(found)))
         return
     click.echo(printable(f"{report.pipeline}, on the first {counted(report.read, 'record')}"))
-    width = max((len(_label(function)) for function in report.functions), default=0)
-    for function in report.functions:
-        told = verdict(function).replace("\n", "\n" + " " * (width + 4))
-        click.echo(printable(f"  {_label(function):<{width}}  {told}"))
+    lines = [(_label(function), verdict(function)) for function in report.functions]
+    for step, how in report.collected.items():
+        keyword, _, told = how.partition(": ")
+        lines.append((f"{step}: {keyword}", told))
+    width = max((len(label) for label, _ in lines), default=0)
+    for label, told in lines:
+        told = told.replace("\n", "\n" + " " * (width + 4))
+        click.echo(printable(f"  {label:<{width}}  {told}"))
 
 
 def _label(function: FunctionReport) -> str:

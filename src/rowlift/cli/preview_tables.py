@@ -34,12 +34,20 @@ def show(steps: list[StepPreview]) -> None:
         if count:
             console.print()
         console.print(Text(_heading(step), "bold"))
-        hidden, step = 0, _with_payloads(step)
+        hidden, step = 0, _with_payloads(_as_result(step))
         if any(change.before or change.after for change in step.changes):
             table, hidden = _table(step, console.width)
             console.print(table)
         for note, style in _notes(step, hidden):
             console.print(Text(printable(f"  {note}"), style), soft_wrap=True)
+
+
+def _as_result(step: StepPreview) -> StepPreview:
+    """Show what a merge made as plain records, since they are no change to any other."""
+    if not step.merges:
+        return step
+    changes = [it for it in step.changes if it.outcome != "merged"]
+    return replace(step, changes=[replace(it, before=it.after or it.before) for it in changes])
 
 
 def _with_payloads(step: StepPreview) -> StepPreview:
@@ -77,7 +85,8 @@ def _payload(body: Body) -> str:
 
 def _heading(step: StepPreview) -> str:
     counts = {
-        "changed": sum(it.changed for it in step.changes),
+        "merged": sum(it.outcome == "merged" for it in step.changes),
+        "added" if step.merges else "changed": sum(it.changed for it in step.changes),
         "split": sum(it.outcome == "split" for it in step.changes),
         "filtered": sum(it.outcome == "filtered" for it in step.changes),
         "rejected": sum(it.outcome == "rejected" for it in step.changes),
@@ -98,6 +107,7 @@ def _notes(step: StepPreview, hidden: int) -> list[tuple[str, str]]:
         notes.append(
             (f'none of these records has "{name}"; a run fails if no other does', "yellow")
         )
+    notes += [(note, "yellow") for note in step.notes]
     if step.not_called:
         notes.append(("its transformer uses the network, so only --call-out calls it", "yellow"))
     if step.delivers:

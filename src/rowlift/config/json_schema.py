@@ -14,6 +14,7 @@ from rowlift.catalog.declaration import KINDS, Declaration, Use
 from rowlift.catalog.document import keys_of
 from rowlift.catalog.parameters import IDLE, REQUIRED, Default, Parameter
 from rowlift.config.calls import CALL_OPTIONS
+from rowlift.config.sets_schema import set_steps
 from rowlift.config.transformations import TRANSFORMATION_KEYS
 from rowlift.io.formats.options import Side
 from rowlift.io.formats.registry import file_options
@@ -59,21 +60,24 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "fields": _map(_function(entries["field"], rule | keyed)),
         "transformer": _function(entries["transformer"], keyed),
         "destination": _ref("destination"),
+        **set_steps(_ref("source"), _ref("steps")),
     }
     last = {"transformation": _object(dict.fromkeys(TRANSFORMATION_KEYS, True))}
     top = dict.fromkeys(("name", "description", "version", "every"), _TEXT) | {
         "enabled": _FLAG,
         "filter": _object(_keys(Route)),
-        "input": _endpoint(entries["source"], _options(ReadOptions)),
+        "input": _ref("source"),
         "output": _ref("destination"),
         "limits": _object(_keys(Limits)),
-        "steps": {"type": ["array", "null"], "items": _object(step)},
+        "steps": _ref("steps"),
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "rowlift pipeline",
         **_object(top),
         "definitions": {
+            "source": _endpoint(entries["source"], _options(ReadOptions)),
+            "steps": {"type": ["array", "null"], "items": _object(step)},
             "destination": _endpoint(entries["destination"], _options(WriteOptions) | last),
             **_schemas(_function(entries["filter"], {"name": _TEXT})),
         },

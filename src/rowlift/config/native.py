@@ -13,12 +13,13 @@ from rowlift.config.functions import STATE_KEYS, folder_of, read_function
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
 from rowlift.config.schemas import read_schema
-from rowlift.config.sets import READERS
+from rowlift.config.sets import READERS, read_matching
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import (
     FieldRule,
     FieldsStep,
     FilterStep,
+    JoinStep,
     Limits,
     PipelineSpec,
     ReadOptions,
@@ -32,7 +33,7 @@ from rowlift.model.types import PYTHON_CLASSES
 StepReader = Callable[[Node, str, str, Limits], Iterable[Step]]
 """Reads a step, given its node, its name, the pipeline's folder and its limits."""
 
-_ACTIONS = ("schema", "filter", "fields", "transformer", "destination", *READERS)
+_ACTIONS = ("schema", "filter", "fields", "transformer", "destination", "join", *READERS)
 _RULE_KEYS = ("when", "new", "optional", "nulls", "returns")
 
 
@@ -70,6 +71,14 @@ def assemble(root: Node, file: str, steps: Node | None, read_step: StepReader) -
     source, sink = root.get("input"), root.get("output")
     source_endpoint = read_endpoint(source, ReadOptions, folder) if source else None
     sink_endpoint = read_endpoint(sink, WriteOptions, folder) if sink else None
+    lowered = _steps(steps, read_step, folder, limits)
+    name = _name(root) or os.path.splitext(os.path.basename(file))[0]
+    return PipelineSpec(name, lowered, source_endpoint, sink_endpoint, limits)
+
+
+def _steps(
+    steps: Node | None, read_step: StepReader, folder: str, limits: Limits
+) -> tuple[Step, ...]:
     lowered: list[Step] = []
     taken = {"input", "output"}
     for number, node in enumerate(steps.sequence() if steps and not steps.is_null else (), 1):
@@ -81,8 +90,7 @@ def assemble(root: Node, file: str, steps: Node | None, read_step: StepReader) -
         taken.add(name)
         with within(f"step {quoted(given) if given else number}"):
             lowered += read_step(node, name, folder, limits)
-    name = _name(root) or os.path.splitext(os.path.basename(file))[0]
-    return PipelineSpec(name, tuple(lowered), source_endpoint, sink_endpoint, limits)
+    return tuple(lowered)
 
 
 def _name(node: Node) -> str | None:
@@ -108,6 +116,8 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
             entries[actions[-1]].heading,
         )
 
+    if "join" in entries:
+        return [_join(entries["join"], name, folder, limits)]
     if actions[0] in READERS:
         return [READERS[actions[0]](entries[actions[0]], name, folder)]
     if "schema" in entries:
@@ -125,6 +135,14 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
             read_endpoint(destination, WriteOptions, folder) if destination else None,
         )
     ]
+
+
+def _join(node: Node, name: str, folder: str, limits: Limits) -> JoinStep:
+    matching, other, steps = read_matching(node, name), node.require("with"), None
+    if other.get("input") or other.get("steps"):
+        other, steps = other.require("input"), other.mapping(("input", "steps")).get("steps")
+    source = read_endpoint(other, ReadOptions, folder)
+    return JoinStep(name, matching, source, _steps(steps, _step, folder, limits))
 
 
 def _rule(name: str, node: Node, folder: str) -> FieldRule:

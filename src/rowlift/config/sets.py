@@ -18,6 +18,7 @@ from rowlift.model.sets import (
     Expectation,
     ExpectStep,
     Field,
+    Matching,
     Measure,
     Percent,
     SortStep,
@@ -26,6 +27,9 @@ from rowlift.model.sets import (
 
 AGGREGATE_KEYS = ("by", "fields")
 SORT_KEYS = ("by", "limit", "per")
+JOIN_KEYS = ("with", "on", "take", "missing", "many")
+MISSING = ("reject", "null", "drop")
+MANY = ("reject", "first", "all")
 BOUNDS = ("min", "max", "equals")
 CHECKS = ("rows", "unique", "nulls", "sql", *(it for it in AGGREGATES if it != "list"))
 FUNCTION_KEYS = ("code", "function", "parameters", "parallel")
@@ -107,6 +111,30 @@ def read_sort(node: Node, name: str, folder: str) -> SortStep:
         cause, fix = '"per" says where "limit" counts', 'add "limit: N", or move the field to "by"'
         raise PipelineError(cause, fix, entries["per"].heading)
     return SortStep(name, node.heading, by, limit, read_fields(entries.get("per")))
+
+
+def read_matching(node: Node, name: str) -> Matching:
+    """All of a join but `with`."""
+    entries = node.mapping(JOIN_KEYS)
+    on = tuple((Field(ours, it.place), it) for ours, it in _pairs(node.require("on")))
+    if not on:
+        raise entries["on"].expected("a field's name, a list of names, or ours: theirs")
+    take, missing, many = map(entries.get, ("take", "missing", "many"))
+    return Matching(
+        name,
+        node.heading,
+        on,
+        None if take is None or (take.is_null and not take.is_blank) else _pairs(take),
+        missing.choice(MISSING) if missing else "reject",
+        many.choice(MANY) if many else "reject",
+    )
+
+
+def _pairs(node: Node) -> tuple[tuple[str, Field], ...]:
+    """Our names with their fields, from a mapping or from names that both sides share."""
+    if node.is_mapping:
+        return tuple((ours, _one_field(theirs)) for ours, theirs in node.mapping().items())
+    return tuple((it.name, it) for it in read_fields(node))
 
 
 def read_sql(node: Node, name: str, folder: str) -> SqlStep:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.operations import Check, Collect, Emit, Op, Set, path_of
+from rowlift.engine.operations import Check, Collect, Emit, Join, Op, Set, path_of
 from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
@@ -187,6 +187,10 @@ class _Outline:
         self.computed.add(name)
 
     def follow(self, index: int, op: Op, traits: Traits) -> Op:
+        if isinstance(op, Join):
+            from rowlift.engine.sets import follow_join
+
+            return follow_join(self, op)
         if isinstance(op, Collect):
             from rowlift.engine.sets import follow
 

@@ -17,7 +17,7 @@ import polars as pl
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.lift import Outcome
-from rowlift.engine.operations import Check, Emit, Keep, Set
+from rowlift.engine.operations import Check, Emit, Join, Keep, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach
 from rowlift.engine.result import Lifting
@@ -39,6 +39,7 @@ _DOUBTS_TRIED = 50
 _IN_TURN = "it is among steps that may share state, so each record meets them in turn"
 _BY_KEY = "it has a key, so each call needs the state that the last one left"
 _WAITS = "it waits on a service or a model"
+_ROW_JOIN = "a record has several matches, or a key is not a column"
 _ALIASED = "it handles a list or a dict that a later step may change in place"
 
 
@@ -120,6 +121,8 @@ class ColumnLane:
             place = op.rule.place if op.rule else None
             self.lifting[index] = Lifting(table.height, table.height, reason, place)
             return self._in_python(span, table, numbers)
+        if isinstance(op, Join):
+            return self._joined(span, table, numbers)
         lacking = self._ledger.lacking
         counts = {it.position: lacking[it.position] + table.height for it in absent}
         skipped = any(it.need.is_set for it in absent)
@@ -128,6 +131,21 @@ class ColumnLane:
         for position, count in counts.items():
             lacking[position] = count
         return done
+
+    def _joined(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
+        from rowlift.steps.sets.column_join import join_table
+
+        index, height = span.start, table.height
+        if (joined := join_table(self._rows.joiner(index), table)) is None:
+            self.lifting[index] = Lifting(height, height, _ROW_JOIN)
+            return self._in_python(span, table, numbers)
+        self.lifting[index] = Lifting(height, 0)
+        listed = numbers.to_list() if joined.failures else []
+        for position, invalid in joined.failures:
+            self._ledger.fail(listed[position], index, invalid)
+        table, keep = Table(table.columns | joined.added, height), joined.keep
+        self._ledger.filtered[index] += height - int(keep.sum()) - len(joined.failures)
+        return (table, numbers) if keep.all() else (table.filter(keep), numbers.filter(keep))
 
     def _absent(self, index: int, table: Table) -> list[Reach] | None:
         """The named fields that no row has. None if Python must look for one in each row."""

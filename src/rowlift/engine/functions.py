@@ -12,7 +12,7 @@ from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, TopLevelValues, is_users, runs_top_level
-from rowlift.engine.operations import Collect, Map, Op, path_of
+from rowlift.engine.operations import Collect, Join, Map, Op, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
@@ -212,7 +212,7 @@ def _in_order(
 
 
 def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits:
-    if isinstance(op, Collect):
+    if isinstance(op, Collect | Join):
         from rowlift.engine.sets import traits_of
 
         return traits_of(op)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.operations import Check, Emit, Keep, Map, Op, Set, path_of
+from rowlift.engine.operations import Check, Emit, Join, Keep, Map, Op, Set, path_of
 from rowlift.engine.plan import BATCH, OUTPUT, Need, Plan, Policy, Port
 from rowlift.model.entity import Rule
 from rowlift.model.errors import PipelineError
@@ -18,11 +19,14 @@ from rowlift.model.specs import (
     Endpoint,
     FieldsStep,
     FilterStep,
+    JoinStep,
     PipelineSpec,
     RecordStep,
     SchemaStep,
     Step,
 )
+
+_JOIN_CHUNK_BYTES = 2 << 20
 
 
 def lower(
@@ -37,7 +41,12 @@ def lower(
     `output` says whether the records that leave the last step go anywhere and, if known, where.
     """
     ports: list[Port] = []
-    ops = [op for step in spec.steps for op in _ops(step, catalog, ports)]
+    ops: list[Op] = []
+    for step in spec.steps:
+        if isinstance(step, JoinStep):
+            ops.append(_join(step, spec, catalog, policy))
+        else:
+            ops += _ops(step, catalog, ports)
     if spec.output and spec.output.type == BATCH:
         fix = 'write it as a step: "- destination: {type: batch}"'
         raise PipelineError("batch cannot be the output", fix, spec.output.place)
@@ -74,6 +83,20 @@ def lower(
     )
 
 
+def _join(step: JoinStep, spec: PipelineSpec, catalog: Catalog, policy: Policy) -> Join:
+    from rowlift.steps.sets.their_records import OtherSide
+
+    limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, _JOIN_CHUNK_BYTES))
+    other = PipelineSpec(spec.name, step.steps, limits=limits, folder=spec.folder)
+    own = Policy(timeout=policy.timeout, lift=policy.lift, call_out=policy.call_out)
+    plan, opener = lower(other, catalog, own), step.open_source
+    if len(plan.ports) > 1:
+        cause = f'step "{step.name}": the steps under "with" cannot have a destination'
+        raise PipelineError(cause, "remove it", step.matching.place)
+    opener = opener or partial(catalog.open_source, catalog.resolve_endpoint(step.input, "source"))
+    return Join(step.name, step.matching, OtherSide(plan, partial(opener, limits)))
+
+
 def _served(port: Port, spec: PipelineSpec, catalog: Catalog) -> Port:
     endpoint = port.endpoint or catalog.resolve_endpoint(spec.output or Endpoint(), "destination")
     objects = not catalog.deals_in_messages(endpoint, "destination")
@@ -95,6 +118,9 @@ def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
                 yield Need(index, rule.name, path, rule.place, True, optional or rule.new, conceals)
         elif op.field is not None:
             yield Need(index, op.field, (op.field,), op.functions[0][0].place)
+        for ours, _ in op.matching.on if isinstance(op, Join) else ():
+            if ours.name not in MESSAGE_FIELDS:
+                yield Need(index, ours.name, split_path(ours.name), ours.place)
         for name in op.key.fields if op.key else ():
             if name not in MESSAGE_FIELDS:
                 yield Need(index, name, split_path(name), op.key.place if op.key else None)
@@ -137,7 +163,7 @@ def _ops(step: Step, catalog: Catalog, ports: list[Port]) -> Iterator[Op]:
             yield Set(step.name, replace(rule, function=function, when=when))
     elif isinstance(step, RecordStep):
         yield from _record_ops(step, catalog, ports)
-    else:
+    elif not isinstance(step, JoinStep):
         from rowlift.engine.sets import lowered
 
         yield from lowered(step, catalog)

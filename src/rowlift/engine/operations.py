@@ -6,7 +6,7 @@ operations, or that follows a record's fields through them, tells them apart by 
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
@@ -14,8 +14,11 @@ from rowlift.model.entity import Schema
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Key, Role
 from rowlift.model.paths import Path, split_path
-from rowlift.model.sets import ExpectStep, SetStep, SortStep
+from rowlift.model.sets import ExpectStep, Matching, SetStep, SortStep
 from rowlift.model.specs import FieldRule
+
+if TYPE_CHECKING:
+    from rowlift.steps.sets.their_records import OtherSide
 
 Functions = list[tuple[Function, Role]]
 
@@ -198,6 +201,30 @@ class Emit(_Transforming, frozen=True):
     @property
     def functions(self) -> Functions:
         return [(self.function, self.role)] if self.function and not self.skipped else []
+
+
+class Join(Op, frozen=True):
+    """Add the fields of the matching records of another input."""
+
+    matching: Matching
+    other: OtherSide
+    typed: tuple[bool, ...] = ()
+    """Once bound: for each of our keys, whether its text is declared to be text."""
+
+    kind = "join"
+    replaces_record = True
+
+    @property
+    def functions(self) -> Functions:
+        return []
+
+    @property
+    def computes(self) -> bool:
+        return True
+
+    @property
+    def may_fan_out(self) -> bool:
+        return self.matching.many == "all"
 
 
 class Collect(Op, frozen=True):

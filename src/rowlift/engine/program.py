@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rowlift.engine.blame import problems_of
 from rowlift.engine.functions import Functions
 from rowlift.engine.ledger import Ledger
-from rowlift.engine.operations import Check
+from rowlift.engine.operations import Check, Join, Op
 from rowlift.engine.plan import Plan, SavedState
 from rowlift.engine.projection import projection_of
 from rowlift.engine.row_lane import RowLane
@@ -26,7 +26,7 @@ class Program:
 
     def __init__(self, plan: Plan, functions: Functions) -> None:
         self.plan, self.skipped = plan, functions.skipped
-        self.loaded = loaded = functions.loaded
+        self.loaded = loaded = list(map(_callables, plan.ops, functions.loaded))
         self.states = _resumed_states(plan, loaded)
         self.function_states: list[Any] = [it.state for op in loaded for it in op if it.takes_state]
         self.checks = {
@@ -54,6 +54,14 @@ class Program:
             from rowlift.engine.message_ledger import MessageLedger
 
             self.ledger, self.messages = MessageLedger, MessageLane(plan, loaded, self.checks)
+
+
+def _callables(op: Op, loaded: list[Loaded]) -> list[Loaded]:
+    if not isinstance(op, Join):
+        return loaded
+    from rowlift.steps.sets.joining import Joiner
+
+    return [Loaded(Joiner(op.matching, op.other, op.typed))]
 
 
 def state_owners(plan: Plan, saved: SavedState) -> list[str]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.operations import Check, Collect, Keep, Map, Set, path_of
+from rowlift.engine.operations import Check, Collect, Join, Keep, Map, Set, path_of
 from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
@@ -114,6 +114,10 @@ class RowLane:
 
             waiting = WaitingSpan(self._loaded, self._loop, ledger, mark)
             return waiting.run(span, (rows, numbers), partial(self.run, all_left=all_left), observe)
+        for index in span if len(rows) else ():
+            if isinstance(self._plan.ops[index], Join):
+                # Indexing the other input is no call, and so has no timeout.
+                self.joiner(index).load()
         loop = self._loop(span.start, span.stop, observe)
         if span and span.start in self._exchanged:
             from rowlift.engine.key_turns import in_turn
@@ -129,6 +133,9 @@ class RowLane:
         for some in batches(span.start, rows, numbers, ledger) if divides else [(rows, numbers)]:
             loop(*some, ledger, mark, *kept)
         return kept
+
+    def joiner(self, index: int) -> Any:
+        return self._loaded[index][0].call
 
     def _slots(
         self, state: FunctionState, rows: Sequence[Row], numbers: Sequence[int], ledger: Ledger
@@ -191,7 +198,7 @@ class RowLane:
                 lines, row = self._view(index)
                 test = self._call(self._loaded[index][0], *self._keep_arguments(op, row))
                 return [*lines, f"if not {test}:", f"    filtered[{index}] += 1", "    continue"]
-            case Map():
+            case Map() | Join():
                 rest = partial(self._loop, index + 1, stop, observe)
                 return [*self._view(index)[0], *self._map(index, rest)]
             case Collect():

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.operations import Collect, Op, Set
+from rowlift.engine.operations import Collect, Join, Op, Set
 from rowlift.engine.plan import Plan, Stage, Traits
 from rowlift.model.errors import nearest
 from rowlift.model.flow import Sample
@@ -21,7 +21,7 @@ from rowlift.model.paths import first_keys, root_of, split_path
 from rowlift.model.sets import AggregateStep, ExpectStep, Field, Measure, SetStep, SortStep, SqlStep
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
-from rowlift.steps.sets.fields import type_of_field
+from rowlift.steps.sets.fields import is_typed_text, type_of_field
 
 
 def lowered(step: SetStep, catalog: Catalog) -> Iterator[Op]:
@@ -44,7 +44,9 @@ def lowered(step: SetStep, catalog: Catalog) -> Iterator[Op]:
     yield Collect(step.name, SortStep(step.name, step.place), closes_aggregate=True)
 
 
-def traits_of(op: Collect) -> Traits:
+def traits_of(op: Collect | Join) -> Traits:
+    if isinstance(op, Join):
+        return Traits(reads=None, reshapes=True)
     spec = op.spec
     names = tuple(it for field in spec.fields for it in (field.name, root_of(field.name)))
     partly = isinstance(spec, AggregateStep | ExpectStep)
@@ -87,7 +89,7 @@ def follow(outline: Any, op: Collect) -> Collect:
     spec, shape = op.spec, outline.shape()
     if not op.closes_aggregate:
         for field in spec.fields if outline.fixed else ():
-            check_named(outline, spec, field)
+            _check_named(outline, spec, field)
     selected: list[str] = []
     for query, place in spec.queries:
         from rowlift.steps.sets.queries import columns_of
@@ -107,7 +109,24 @@ def follow(outline: Any, op: Collect) -> Collect:
     return replace(op, shape=shape)
 
 
-def check_named(outline: Any, spec: Any, field: Field) -> None:
+def follow_join(outline: Any, op: Join) -> Join:
+    """Add the fields that a join takes to a `bind` outline."""
+    from rowlift.steps.sets.joining import clash
+
+    theirs = op.other.theirs
+    assert theirs
+    for name in theirs.names:
+        if outline.fixed and name in outline.columns:
+            raise clash(op.matching, name)
+    typed = tuple(is_typed_text(outline.types, ours.name) for ours, _ in op.matching.on)
+    outline.columns = outline.columns | dict.fromkeys(theirs.names)
+    outline.types |= theirs.types
+    outline.written.update(theirs.names)
+    outline.computed = None
+    return replace(op, typed=typed)
+
+
+def _check_named(outline: Any, spec: SetStep, field: Field) -> None:
     """Raise if the header, which every record follows, lacks the field."""
     if field.name in MESSAGE_FIELDS and outline.sample.messages:
         return

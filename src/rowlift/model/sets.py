@@ -133,6 +133,23 @@ class SqlStep(_Step, frozen=True):
         return ()
 
 
+class Matching(_Step, frozen=True):
+    """How a join pairs records, and what it makes of them."""
+
+    on: tuple[tuple[Field, Field], ...]
+    """Each of our keys, with theirs."""
+    take: tuple[tuple[str, Field], ...] | None = None
+    """Each new name, with their field. None means all their fields but the keys."""
+    missing: str = "reject"
+    many: str = "reject"
+
+    keyword = "join"
+
+    @property
+    def their_fields(self) -> tuple[Field, ...]:
+        return tuple(field for _, field in (*self.on, *(self.take or ())))
+
+
 SetStep = AggregateStep | SortStep | ExpectStep | SqlStep
 
 

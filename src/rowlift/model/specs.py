@@ -1,6 +1,7 @@
 """A pipeline as its author described it, whichever YAML family or builder it came from."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
 from rowlift.model.functions import Function
 from rowlift.model.messages import Route
-from rowlift.model.sets import SetStep
+from rowlift.model.sets import Matching, SetStep
 from rowlift.model.transformation import Transformation
 
 MIB = 1 << 20
@@ -174,7 +175,17 @@ class RecordStep(Struct, frozen=True):
     """A condition for a transformer with no destination. Where it is false, the record is kept."""
 
 
-Step = SchemaStep | FilterStep | FieldsStep | RecordStep | SetStep
+class JoinStep(Struct, frozen=True):
+    name: str
+    matching: Matching
+    input: Endpoint
+    steps: "tuple[Step, ...]" = ()
+    """What is done to the other input's records first."""
+    open_source: Callable[[Limits], Any] | None = None
+    """In place of `input`, what opens records that a caller in Python holds."""
+
+
+Step = SchemaStep | FilterStep | FieldsStep | RecordStep | JoinStep | SetStep
 """An unnamed step is called `step N`, from 1. Neighbours with one name count as one step."""
 
 

@@ -77,5 +77,15 @@ class Collector:
         after = "" if isinstance(spec, AggregateStep) and spec.has_functions else spec.name
         return sample, (replace(it, after=after) for it in chunks)
 
+    @property
+    def how(self) -> str:
+        """The step's keyword, and what does its work."""
+        from rowlift.steps.sets.grouping import left_to_python
+
+        spec = self._spec
+        names = left_to_python(spec, self._spill) if isinstance(spec, AggregateStep) else []
+        python = f" groups the records, and Python computes, for the sake of {', '.join(names)}"
+        return f"{spec.keyword}: DuckDB{python if names else ''}"
+
     def close(self) -> None:
         self._stack.close()

@@ -25,7 +25,7 @@ class FunctionReport(Struct, frozen=True):
     step: str
     field: str | None
     kind: str
-    """`schema`, `filter`, `field` or `transformer`."""
+    """`schema`, `filter`, `field`, `join` or `transformer`."""
     lifted: bool
     reason: str | None
     """Why the function was not lifted."""
@@ -72,6 +72,8 @@ class Report(Struct, kw_only=True):
     error_pages: list[str] = field(default_factory=list)
     """The inputs that look like a server's error rather than data."""
     checks: list[Checked] = field(default_factory=list)
+    collected: dict[str, str] = field(default_factory=dict)
+    """By step over many records, what did its work."""
     omitted: dict[str, int] = field(default_factory=dict)
     """By aggregate or query, how many rejected records its totals lack."""
     transformed: list[Transformed] = field(default_factory=list)
@@ -187,7 +189,7 @@ class Liftings:
         reports = []
         for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
             kind = op.kind
-            if kind != "schema" and not op.functions:
+            if kind not in ("schema", "join") and not op.functions:
                 continue
             if index in self._lifted:
                 rows, in_python = self._lifted[index]

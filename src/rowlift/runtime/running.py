@@ -46,6 +46,10 @@ _FEW_CHUNKS = 4
 def prepare(plan: Plan, pool: Pool) -> Plan:
     """Have a worker load a lowered plan's code, and give the plan its traits and its stages."""
     require_secrets(plan, [])
+    if any(op.kind == "join" for op in plan.ops):
+        from rowlift.runtime.other_sides import read_other_sides
+
+        read_other_sides(plan, pool, prepare, run)
     plan = replace(plan, traits=(), stages=())
     plan = replace(plan, traits=pool.submit("survey", plan).result())
     if plan.policy.cache and any(it.cache for traits in plan.traits for it in traits.waits):

@@ -183,6 +183,7 @@ class Segments:
                     self._held[port] -= collector.count - self._given
             else:
                 self._judge(collector.checked())
+            self._report.collected.setdefault(op.step, collector.how)
             collector.close()
 
     def _following(self, index: int, op: Collect, collector: Collector) -> _Segment:

@@ -61,7 +61,7 @@ class ShownError(BaseModel):
 class ShownRecord(BaseModel):
     line: int = Field(description="Its position among those given, from 1, or its line in a file.")
     source: str | None = Field(description="Its file, if the records are from several.")
-    outcome: Literal["kept", "filtered", "rejected", "split"]
+    outcome: Literal["kept", "filtered", "rejected", "split", "merged"]
     record: Any = Field(description="As it left the step or, if it did not, as it entered.")
     message: ShownMessage | None
     changed: list[str]

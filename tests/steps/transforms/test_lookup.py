@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from rowlift.model.errors import Invalid, PipelineError
-from rowlift.steps.transforms import lookup_table
+from rowlift.steps.sets import key_table
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_missing_table_stops_the_load(entry):
 @pytest.fixture(params=["in memory", "on disk"])
 def either(request, monkeypatch):
     if request.param == "on disk":
-        monkeypatch.setattr(lookup_table, "MOST_BYTES_IN_MEMORY", 200)
+        monkeypatch.setattr(key_table, "MOST_BYTES_IN_MEMORY", 200)
 
 
 @pytest.mark.usefixtures("either")
@@ -114,7 +114,7 @@ class TestKeys:
 
 
 def test_a_large_table_is_not_held_in_memory(lookup, monkeypatch):
-    monkeypatch.setattr(lookup_table, "MOST_BYTES_IN_MEMORY", 100_000)
+    monkeypatch.setattr(key_table, "MOST_BYTES_IN_MEMORY", 100_000)
     content = b"id,name\n" + b"".join(b"%d,%s\n" % (n, b"x" * 200) for n in range(20_000))
     lookup(b"id,name\n1,a\n")
     tracemalloc.start()

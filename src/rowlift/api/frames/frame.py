@@ -74,6 +74,10 @@ class Frame(ABC):
         Each column comes with the number of the one it stands for.
         """
 
+    def build_new(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> Any:
+        """Build a table of this kind, whose rows stand for none of the caller's."""
+        return self.build(labels, columns)
+
     def __len__(self) -> int:
         return self._height
 
@@ -140,6 +144,18 @@ class Frame(ABC):
                 columns = list(threads.map(finish, names))
         labels = {str(label): label for label in self.labels}
         return kept.build([labels.get(name, name) for name in names], columns)
+
+    def assemble_new(self, pieces: list[OutputPiece], shape: Shape) -> Any:
+        keys = [_keys_of(piece.records) for piece in pieces]
+        tables = list(map(_as_table, (piece.records for piece in pieces), keys))
+        names = list(dict.fromkeys(chain.from_iterable(keys) if tables else shape.columns))
+        limit_keys(names, shape)
+        heights, columns = list(map(len, tables)), []
+        for name in names:
+            parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
+            made = Made(name, parts, heights, shape.types.get(name), None, shape.most_columns)
+            columns.append((None, self.made(made)))
+        return self.build_new(names, list(columns))
 
     def _outcome(self, name: str, shape: Shape, tables: list[Table], kept: Frame) -> int | Made:
         """The number of the caller's column with these exact values, or else a `Made`."""

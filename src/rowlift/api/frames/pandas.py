@@ -64,6 +64,11 @@ class PandasFrame(Frame):
         frame.index, frame.attrs = index, self._data.attrs
         return frame
 
+    def build_new(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> pd.DataFrame:
+        height = len(columns[0][1]) if columns else 0
+        blank = PandasFrame(pd.DataFrame(index=pd.RangeIndex(height)), np.arange(height))
+        return blank.build(labels, columns).reset_index(drop=True)
+
     def made(self, made: Made) -> Any:
         old = None if made.replaces is None else self._column(made.replaces)
         if old is not None and _holds_objects(old) and made.hint is None:

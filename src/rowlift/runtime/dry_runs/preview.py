@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from collections import Counter
 from functools import partial
 from itertools import groupby
 from typing import Any, Literal
@@ -25,13 +26,13 @@ from rowlift.model.messages import JSON, Message
 from rowlift.model.rejects import INPUT, Reject
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.model.types import Row
-from rowlift.runtime.dry_runs.head import FirstRecords, Head
-from rowlift.runtime.dry_runs.running import dry_plan, dry_run, stand_ins
+from rowlift.runtime.dry_runs.head import FirstRecords
+from rowlift.runtime.dry_runs.running import DryRun, dry_plan, dry_run, stand_ins
 from rowlift.runtime.endpoints import Inputs, with_format
 from rowlift.runtime.options import Options
 from rowlift.runtime.workers.pool import Pool
 
-Outcome = Literal["kept", "filtered", "rejected", "split"]
+Outcome = Literal["kept", "filtered", "rejected", "split", "merged"]
 
 
 class Body(Struct, frozen=True):
@@ -101,6 +102,10 @@ class StepPreview(Struct, frozen=True):
     """Whether its transformer uses the network, and so passed each message on unchanged."""
     on_payloads: bool = False
     """Whether it works on whole payloads, and not on their fields."""
+    merges: bool = False
+    """Whether it makes new records, which have no `before`, out of those that it `merged`."""
+    notes: list[str] = []
+    """For a step over many records, what these few can and cannot show."""
 
 
 def differs(before: Any, after: Any) -> bool:
@@ -195,14 +200,41 @@ def preview_source(
     done = dry_run(plan, source, pool, stand_ins(plan, spec, catalog, _AsRows()))
     results, heads = [result for _, result in done.results], source.heads
     several = len({head.source for head in heads}) > 1
+    places = [(head.source if several else None, head.first_line) for head in heads]
+    # A record that was only sorted has kept its own line.
+    places += [
+        (None, first_line * done.plan.ops[result.after].merges)
+        for first_line, result in done.results
+        if result.after is not None
+    ]
     found = {need for result in results for need in result.found}
     told = (
-        _Told(done.plan, result, head, chunk, named=several, found=found).of(names, output=output)
-        for chunk, (head, result) in enumerate(zip(heads, results, strict=True))
+        _Told(done.plan, result, *place, chunk, found).of(names, output=output)
+        for chunk, (place, result) in enumerate(zip(places, results, strict=True))
     )
-    return [
-        step for parts in zip(*told, strict=True) if _says_anything(step := _joined(parts), names)
+    steps = (_joined(parts) for parts in zip(*told, strict=True))
+    return [_of_set(it, done) for it in steps if _says_anything(it, names)]
+
+
+def _of_set(step: StepPreview, done: DryRun) -> StepPreview:
+    """Finish a step over many records, whose records went in and came out in different results."""
+    op = next((it for it in done.plan.ops if it.collects and it.step == step.name), None)
+    if op is None:
+        return step
+    changes = step.changes
+    if op.ends_segment and not op.merges:
+        kept = Counter((it.line, ascii(it.before)) for it in changes if it.outcome == "kept")
+        changes = [it for it in changes if it.outcome != "merged"]
+        for change in (it for it in step.changes if it.outcome == "merged"):
+            kept[same := (change.line, ascii(change.before))] -= 1
+            changes += [replace(change, outcome="filtered")] if kept[same] < 0 else []
+    notes = [f"it saw only the first {done.report.read:,} records, and a run gives it them all"]
+    notes += [
+        f"{'passes' if it.passed else 'fails'} on these: expected {it.check}; found {it.found}"
+        for it in done.report.checks
+        if it.step == step.name
     ]
+    return replace(step, changes=changes, merges=op.merges, notes=notes)
 
 
 def _joined(parts: tuple[StepPreview, ...]) -> StepPreview:
@@ -224,13 +256,19 @@ class _Told:
     """One chunk's trace, step by step."""
 
     def __init__(
-        self, plan: Plan, result: Result, head: Head, chunk: int, *, named: bool, found: set[Need]
+        self,
+        plan: Plan,
+        result: Result,
+        source: str | None,
+        first_line: int,
+        chunk: int,
+        found: set[Need],
     ) -> None:
         """`found` are the fields that some chunk has."""
         assert result.trace
         self._plan, self._result, self._trace = plan, result, result.trace
-        self._first_line = head.first_line
-        self._change = partial(Change, source=head.source if named else None, chunk=chunk)
+        self._first_line = first_line
+        self._change = partial(Change, source=source, chunk=chunk)
         self._absent = [need for need in result.missed if need not in found]
         self._after: dict[int, dict[Lineage, Trail]] = {}
         for trail in self._trace.trails:
@@ -247,19 +285,43 @@ class _Told:
         changes.sort(key=lambda change: change.line)
         steps = [StepPreview(0, INPUT, changes)]
         before = {lineage: it for lineage, it in before.items() if lineage not in turned_away}
+        start = 0 if self._result.after is None else self._result.after + 1
+        reached = not start
         for number, name in enumerate(names, 1):
             ops = [index for index, op in enumerate(self._plan.ops) if op.step == name]
             uncalled = {lineage for lineage, index in self._trace.uncalled if index in ops}
             before = {lineage: it for lineage, it in before.items() if lineage not in uncalled}
+            if ops and (ops[0] < start or self._plan.ops[ops[0]].ends_segment):
+                changes = self._at_a_boundary(name, ops, start, before)
+                steps.append(StepPreview(number, name, changes))
+                before, reached = before if ops[-1] < start else {}, ops[-1] + 1 >= start
+                continue
             after = self._left_by(ops[-1], before) if ops else before
             arrays = {lineage for lineage, index in self._trace.arrays if index in ops}
-            step = StepPreview(number, name, self._changes(name, before, after, arrays))
+            changes = self._changes(name, before, after, arrays) if ops or reached else []
+            step = StepPreview(number, name, changes)
             steps.append(self._described(step, ops))
             before = after
         if output:
             changes = self._changes(OUTPUT, before, before, set())
             steps.append(StepPreview(len(names) + 1, OUTPUT, changes))
         return steps
+
+    def _at_a_boundary(
+        self, name: str, ops: list[int], start: int, before: dict[Lineage, Trail]
+    ) -> list[Change]:
+        """The records that went into a step that takes them all, or else those that came out."""
+        if ops[-1] < start:
+            changes = self._changes(name, before, before, set()) if ops[-1] + 1 == start else []
+            new = self._plan.ops[ops[0]].merges
+            return (
+                [replace(it, before={}, before_message=None) for it in changes] if new else changes
+            )
+        changes = self._changes(name, before, {}, set())
+        if ops[0] < start:
+            # Between its two halves, an aggregate's functions can only reject groups.
+            return [it for it in changes if it.outcome == "rejected"]
+        return [replace(it, outcome="merged") if it.outcome == "filtered" else it for it in changes]
 
     def _unread(self, original: Original, reject: Reject) -> Change:
         text = (original.raw or original.record or b"").decode(errors="backslashreplace")

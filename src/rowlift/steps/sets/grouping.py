@@ -56,6 +56,11 @@ def groups(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:
         yield ResultChunk(as_bytes(batch), "totals", (step, recipes))
 
 
+def left_to_python(step: AggregateStep, spill: Spill) -> list[str]:
+    """The fields that DuckDB cannot compute exactly. With any, Python computes them all."""
+    return [it.name for it in step.measures if spill.count and not _measure(it, spill)]
+
+
 def _measure(measure: Measure, spill: Spill) -> _Output | None:
     """None if Python has to compute the measure."""
     kind, field = measure.kind, measure.field

@@ -43,7 +43,7 @@ class SqlInput:
         self._sink.write(part)
         self._columns |= dict.fromkeys(part.columns)
         self._count += part.count
-        self._bytes += len(part.data.body)
+        self._bytes += memoryview(part.data.body).nbytes
 
     def finish(self) -> list[str]:
         """Make the table. Gives the columns that are text since no one type holds their values."""

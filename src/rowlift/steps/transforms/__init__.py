@@ -31,4 +31,4 @@ INDEX = {
     "payloads.calls": "webhook",
     "payloads.location": "location",
 }
-HELPERS = "common lookup_table payloads.common"
+HELPERS = "common payloads.common"

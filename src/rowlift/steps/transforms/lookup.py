@@ -13,9 +13,9 @@ from rowlift.model.flow import Sample, Wanted
 from rowlift.model.paths import paths_in, value_at
 from rowlift.model.rows import snapshot
 from rowlift.model.specs import Endpoint, Limits
-from rowlift.model.types import Row
+from rowlift.model.types import NUMBERS, Row
+from rowlift.steps.sets.key_table import KeyTable, label_of
 from rowlift.steps.transforms.common import choice_with_null, field_of
-from rowlift.steps.transforms.lookup_table import ALIAS, TableBuilder, number_text
 
 _CHUNK_BYTES = 1 << 19
 
@@ -48,55 +48,76 @@ def lookup(value: Any, row: Row, config: dict[str, Any]) -> Any:
     if key is None:
         return None
     text = str(key)
-    if text not in config["table"] and (config["respell"] or not isinstance(key, (str, int))):
-        text = _as_in_table(key, config)
-    if text in config["table"]:
-        return snapshot(config["table"][text]) if config["nested"] else config["table"][text]
+    if text in config["by_text"]:
+        return config["by_text"][text]
+    if config["search"] or not isinstance(key, (str, int)):
+        found = _found(key, config)
+        if found:
+            return snapshot(found[0])
     if config["missing"] == "reject":
         raise Invalid.because("lookup", f"the key is not in {config['shown']}{_hint(key, config)}")
     return value if config["missing"] == "keep" else None
 
 
-def _as_in_table(key: Any, config: dict[str, Any]) -> str:
-    number = number_text(key)
-    if number is None or (isinstance(key, str) and not config["numbers"]):
-        return str(key)
-    return number if number in config["table"] else ALIAS + number
+def _as_key(key: Any) -> Any:
+    """A number stays as it is, and anything else compares as its text."""
+    return key if isinstance(key, NUMBERS) and not isinstance(key, bool) else str(key)
+
+
+def _found(key: Any, config: dict[str, Any]) -> list[Any]:
+    """A list of the key's value, which is empty if the key has none."""
+    key = _as_key(key)
+    entries = config["table"].find(label_of(key))
+    exact = [value for theirs, value in entries if _spelling(theirs) == _spelling(key)]
+    if isinstance(key, str):
+        return exact[:1] or [value for theirs, value in entries if not isinstance(theirs, str)][:1]
+    # A number that several texts spell has a value only if they agree.
+    values = exact or [value for _, value in entries]
+    return values[:1] if all(it == values[0] for it in values) else []
 
 
 def _hint(key: Any, config: dict[str, Any]) -> str:
-    number = number_text(key)
-    if number and (number in config["table"] or ALIAS + number in config["table"]):
+    if isinstance(key, str) and config["table"].find(label_of(key)):
         return ", which spells that number otherwise; give the field a number type in a schema step"
     return ""
 
 
 def _with_table(config: Lookup) -> dict[str, Any]:
-    table = TableBuilder()
+    table, file = KeyTable("lookup"), config["file"]
     columns: dict[str, None] = {}
     named = {config["key"], config["value"]}
     for row in _rows(config):
         if not named <= columns.keys():
             columns.update(dict.fromkeys(paths_in(row)))
-        key, value = _cell(row, config["key"]), _cell(row, config["value"])
-        if key is not None and not table.add(key, value):
-            cause = f'finds two values for the key "{key}" in {config["file"]}'
-            raise BadParameter("file", cause, "keep one row for each key")
+        if (key := _cell(row, config["key"])) is not None:
+            table.add(label_of(key := _as_key(key)), key, _cell(row, config["value"]))
+    table.finish()
+    for entries in table.repeated():
+        values: dict[str, Any] = {}
+        for key, value in entries:
+            held = values.setdefault(_spelling(key), value)
+            if not (held is value or held == value):
+                cause = f'finds two values for the key "{key}" in {file}'
+                raise BadParameter("file", cause, "keep one row for each key")
     for parameter, column in ("key", config["key"]), ("value", config["value"]):
         if columns and column not in columns:
             close = nearest(column, columns)
             fix = f'use "{close}"' if close else f"use one of {', '.join(columns)}"
-            raise BadParameter(parameter, f'finds no column "{column}" in {config["file"]}', fix)
-    file = config["file"]
+            raise BadParameter(parameter, f'finds no column "{column}" in {file}', fix)
+    # A plain dict lets the function lift. Any key that it lacks may still be found by a search.
+    by_text: dict[str, Any] = {}
+    search = table.on_disk
+    for label, entries in table.entries.items():
+        for key, value in entries:
+            if not (nested := isinstance(value, list | dict)):
+                by_text[_spelling(key)] = value
+            search |= nested or key != label
     shown = file if unshipped(file) == file else shown_at_home(file).removeprefix("./")
-    return {
-        **config,
-        "table": table.finish(),
-        "nested": table.has_containers,
-        "numbers": table.has_numbers,
-        "respell": table.has_numbers or table.has_aliases,
-        "shown": shown,
-    }
+    return {**config, "table": table, "by_text": by_text, "search": search, "shown": shown}
+
+
+def _spelling(key: Any) -> str:
+    return key if isinstance(key, str) else label_of(key)
 
 
 def _cell(row: Row, name: str) -> Any:
