@@ -232,6 +232,7 @@ class Job:
         # The records of a replay already have places of their own.
         gathered = 0 if inputs.format == "rejects" else chunking.gathered_bytes
         plan = replace(plan, columnar_bytes=chunking.columnar_bytes, gathered_bytes=gathered)
+        plan = replace(plan, worker_bytes=(inputs.size or 0) // max(chunking.workers, 1))
         # Workers start, and import Polars, while this process samples the input.
         for _ in range(
             chunking.workers if tables == "always" and not chunking.columnar_bytes else 0
