@@ -123,7 +123,7 @@ def _run(job: Job, pool: Pool, quiet: bool) -> None:
     job.on_wait = None if quiet else lambda text: click.echo(printable(text), err=True)
     job.on_commit = finish_despite_interrupt
     try:
-        with progress(job, quiet) as advance:
+        with progress(job, pool, quiet) as advance:
             job.run(pool, advance)
         ignore_interrupts()
         failed = False

@@ -76,7 +76,7 @@ def on_group(inner: Loaded) -> Loaded:
     def of_rows(value: Any, row: Row) -> Any:
         return function(value) if config is None else function(value, config)
 
-    return Loaded(of_rows)
+    return Loaded(of_rows, waits=inner.waits)
 
 
 def _config_of(inner: Loaded) -> Any:

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 ASYNC_CONCURRENCY = 32
 CACHE_SECONDS = 30 * 24 * 3600
+_WINDOW = 4
+_SECONDS_AHEAD = 10
 
 
 class Rate(Struct, frozen=True):
@@ -31,6 +33,20 @@ class Calls(Struct, frozen=True):
     @property
     def given(self) -> list[str]:
         return [name for name in self.__struct_fields__ if getattr(self, name) is not None]
+
+    @property
+    def window(self) -> int:
+        """How many records are under way. Those beyond the calls fill the gaps of retries."""
+        concurrency = self.concurrency or 1
+        return (self.batch or 1) * (_WINDOW * concurrency if concurrency > 1 else 1)
+
+    @property
+    def records_ahead(self) -> int:
+        """The window, or as much of it as the rate lets through in a few seconds."""
+        if not self.rate:
+            return self.window
+        calls = max(_SECONDS_AHEAD * self.rate.calls // self.rate.seconds, 1)
+        return min(calls * (self.batch or 1), self.window)
 
 
 class CallCounts(Struct):

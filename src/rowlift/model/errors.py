@@ -81,7 +81,7 @@ class TwoReadings(RunError):
 
 
 class ServiceDown(RunError):
-    """Every call of a function with `retries` fails, so its records are not at fault."""
+    """The service that a function calls, or its cache, is failing. No record is at fault."""
 
 
 class Diverged(RunError):

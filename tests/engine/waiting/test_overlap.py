@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import pty
 import re
 
 import pytest
@@ -289,3 +291,33 @@ def test_bad_settings_are_refused(calling, keys, told):
 def test_settings_that_cannot_work_are_refused_by_name(calling, function, told):
     with pytest.raises(PipelineError, match=told):
         calling.run(range(1), {"transformer": function})
+
+
+def test_progress_shows_the_calls_of_a_chunk_that_has_not_ended(calling):
+    hold = calling.folder.write("hold", "")
+    code = f"""
+    async def transform(value, row):
+        note(value)
+        if times(value) == 1 and value == 1:
+            raise rowlift.Retry
+        while value == 0 and os.path.exists({str(hold)!r}):
+            await asyncio.sleep(0.01)
+        return value
+    """
+    calling.prepare(
+        [{"x": it} for it in (0, 1, 2, 2, 2)], calling.field(code, "x", retries=1, cache=[])
+    )
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with calling.folder.start(
+        "run p.yaml -i in.jsonl -o out.jsonl", stderr=terminal, env=environment
+    ) as run:
+        os.close(terminal)
+        shown = b""
+        try:
+            while not re.search(rb"4 calls, [0-9.]+/s, 1 retries, 2 cached", shown):
+                shown += os.read(screen, 4096)
+        finally:
+            hold.unlink()
+    os.close(screen)
+    assert run.returncode == 0

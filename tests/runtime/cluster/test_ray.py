@@ -275,3 +275,19 @@ def test_a_folders_bulk_does_not_pass_through_the_driver(cluster, folder):
         for root in (folder.path / "local", folder.path / "ray")
     )
     assert local == ray and moved < sum(map(len, ray.values())) / 20
+
+
+def test_one_actor_makes_the_calls_of_a_function_that_waits(cluster, folder):
+    code = "import os\nasync def transform(value, row): return os.getpid()"
+    waits = {"fields": {"age": {"code": code, "cache": [], "returns": "any"}}}
+    folder.write("in.csv", people(2000))
+    folder.pipeline(field_step("name", "return value.upper()"), waits)
+    line = "run p.yaml -i in.csv -o out.jsonl --on ray --set limits.chunk_bytes=8KiB"
+    assert (
+        "calls    97, with 0 retries; 1,903 cache hits"
+        in folder.command(line, env=cluster.env).stderr
+    )
+    records = folder.records("out.jsonl")
+    assert [it["id"] for it in records] == list(map(str, range(2000)))
+    assert len({it["age"] for it in records}) == 1
+    assert folder.command("cache p.yaml").stdout.startswith("step 2: 97 results")

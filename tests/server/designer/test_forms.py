@@ -323,3 +323,15 @@ def test_a_step_can_be_added_and_saved_on_a_phone(designing, folder):
     assert page.evaluate(sticking_out) == []
     person.save()
     assert "return value.upper()" in folder.read("p.yaml")
+
+
+def test_a_function_of_ones_own_has_the_settings_of_calls(designing, folder):
+    code = '"async def transform(value, row): return value"'
+    text = f"steps:\n  - fields:\n      id: {{type: trim}}\n      note:\n        code: {code}\n"
+    person = designing(text)
+    person.select(1)
+    person.click(person.page.get_by_text("Calls to a service or a model"))
+    person.retype(person.box("rate"), "50/s")
+    person.retype(person.box("cache"), "[id]")
+    person.save()
+    assert folder.read("p.yaml") == f'{text}        rate: "50/s"\n        cache: [id]\n'

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 from rowlift.catalog.paths import shown
 from rowlift.model import secrets
-from rowlift.model.errors import Place, RunError
+from rowlift.model.errors import Place, ServiceDown
 
 FILE = "cache.db"
 
@@ -70,10 +70,10 @@ class ResultCache:
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from None
 
-    def _failure(self, error: Exception) -> RunError:
+    def _failure(self, error: Exception) -> ServiceDown:
         cause = f"cannot use the cache: {getattr(error, 'strerror', None) or error}"
         fix = "check its folder and the free space, or delete the file if it is damaged"
-        return RunError(cause, fix, Place(shown(self._path)))
+        return ServiceDown(cause, fix, Place(shown(self._path)))
 
     def get(self, key: bytes, seconds: float) -> bytes | None:
         """The result, if it was made no more than that long ago."""

@@ -21,6 +21,8 @@ def check_calls(op: Op, function: Function, role: Role, entry: Declaration | Non
     elif entry and entry.calls_out and calls.batch:
         cause = f'{entry.key} sends one message in each request, so it cannot take "batch"'
         fix = 'use "concurrency" to send several at once'
+    elif calls.cache and calls.cache.by is not None and function.on_group:
+        cause, fix = "a group's result depends on all its rows", 'write "cache: true"'
     elif calls.cache and calls.cache.by == () and not (has_value or role == "payload"):
         cause = '"cache" names no field, so every record would get the same result'
         fix = "list the fields that decide the result, or write true for the whole record"

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from rowlift.engine.waiting.scheduler import Request, Scheduler
 from rowlift.model.calls import ASYNC_CONCURRENCY, Calls
 from rowlift.model.current import CALLED_FOR, CURRENT
-from rowlift.model.errors import Invalid, PipelineError, RunError
+from rowlift.model.errors import Invalid, PipelineError, RunError, ServiceDown
 from rowlift.model.functions import Function, Loaded, Role
 from rowlift.model.rows import snapshot
 
@@ -59,11 +59,6 @@ class WaitingFunction:
         """For each key that is being computed, the other records that wait for it."""
         self._requests, self._handful = 0, 0
 
-    @property
-    def is_spent(self) -> bool:
-        """Whether a preview has made its calls."""
-        return 0 < self._handful <= self._requests
-
     @contextmanager
     def within(self, overlap: Overlap) -> Iterator[None]:
         self._overlap = self.scheduler.host = overlap
@@ -71,6 +66,7 @@ class WaitingFunction:
         if (plan.policy.trace or plan.policy.most_in_python) and self._is_set:
             paced = _SECONDS_OF_A_PREVIEW * rate.calls // rate.seconds + 1 if rate else _HANDFUL
             self._handful = min(paced * self.scheduler.batch, _HANDFUL)
+            overlap.is_spent |= self._requests >= self._handful
         if plan.policy.served:
             # Messages can wait for as long as the service is down, so each batch proves it anew.
             self.scheduler.has_answered = False
@@ -99,11 +95,15 @@ class WaitingFunction:
             if fans_out or overlap.plan.ops[overlap.index].emits:
                 overlap.await_turn()
             return result
+        except ServiceDown as error:
+            overlap.failure = error
+            raise
         finally:
             CURRENT.message = message
 
     def _ask(self, arguments: tuple[Any, ...], answer: Answer) -> Request:
         self._requests += 1
+        self._overlap.is_spent |= 0 < self._handful <= self._requests
         if self._handful and self._requests > _MOST_IN_A_PREVIEW:
             cause = f"a preview makes at most {_MOST_IN_A_PREVIEW} calls; a run would make this one"
             raise Invalid.because("not_called", cause)

@@ -23,7 +23,6 @@ from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.snapshot import SNAPSHOT
 from rowlift.engine.analysis.fingerprints import fingerprint
 from rowlift.engine.analysis.library import is_library_file
-from rowlift.engine.destinations import given_name
 from rowlift.engine.operations import Op
 from rowlift.engine.sources import imports_in, package_of
 from rowlift.model import secrets
@@ -31,6 +30,7 @@ from rowlift.model.calls import Cache
 from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.functions import Code, Entry, Function, Named, Role
+from rowlift.model.identities import given_name
 from rowlift.model.messages import Message
 from rowlift.model.paths import EACH, Path, find, first_keys, spell, split_path, value_of
 from rowlift.model.types import Row

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from greenlet import getcurrent, greenlet
 
@@ -20,14 +20,10 @@ from rowlift.engine.blame import problems_of
 from rowlift.engine.concealment import told
 from rowlift.engine.ledger import Ledger
 from rowlift.engine.waiting import attempts
+from rowlift.engine.waiting.scheduler import Scheduler
 from rowlift.engine.watch import COUNTS, IDLE, OP, RECORD, SPOILT, Mark, Overlapping
 from rowlift.model.errors import RunError, ServiceDown
 
-if TYPE_CHECKING:
-    from rowlift.engine.waiting.function import WaitingFunction
-
-_WINDOW = 4
-"""How many records are in progress for each that is in a call, so that retries leave no gap."""
 _MOST_SET_ASIDE = 8192
 """How many records may wait for another record, beyond the window."""
 _TICK_SECONDS = 0.05
@@ -39,19 +35,14 @@ Outcome = tuple[Any, BaseException | None]
 
 
 class Overlap:
-    def __init__(
-        self, index: int, functions: list[WaitingFunction], ledger: Ledger, mark: Mark
-    ) -> None:
+    def __init__(self, index: int, schedulers: list[Scheduler], ledger: Ledger, mark: Mark) -> None:
         self.index, self.plan, self._mark = index, ledger.plan, mark
-        self._functions, self._schedulers = functions, [it.scheduler for it in functions]
+        self._schedulers = schedulers
         policy = self.plan.policy
         self.counts, self.timeout, self.clock = ledger.calls, policy.timeout, 0.0
         self.tolerates_outages = not policy.partial
         self._patience = _SERVED_OUTAGE_SECONDS if policy.served else policy.retry_for
-        self._window = max(
-            it.batch * (it.concurrency * _WINDOW if it.concurrency > 1 else 1)
-            for it in self._schedulers
-        )
+        self._window = max(it.window for it in schedulers)
         self._threads = any(it.uses_threads for it in self._schedulers)
         self._driver = getcurrent()
         self._answered: deque[tuple[greenlet, Outcome]] = deque()
@@ -62,6 +53,10 @@ class Overlap:
         self._turn = self._first = self._last = self._beats = 0
         self._ticked, self._told = monotonic(), False
         self._ending: BaseException | None = None
+        self.is_spent = False
+        """Whether a preview has made its calls, so that no further record starts."""
+        self.failure: ServiceDown | None = None
+        """What a record met that is not its fault, and that ends the work on all of them."""
         self.following = 0
         """How many records are waiting for the result of an equal call."""
 
@@ -90,6 +85,8 @@ class Overlap:
                 record.switch(outcome)
             while self._has_room():
                 self._start(self._unstarted.popleft())
+            if self.failure:
+                raise self.failure
             if not (self._open or self._unstarted):
                 return
             if self._is_stuck():
@@ -101,7 +98,7 @@ class Overlap:
                 self._tick()
 
     def _has_room(self) -> bool:
-        if not self._unstarted or self._functions[0].is_spent:
+        if not self._unstarted or self.is_spent:
             self._unstarted.clear()
             return False
         aside = self.following + len(self._turns)
@@ -227,7 +224,7 @@ class Overlap:
                 f"{cause}; gave up after {waited:.0f} s",
                 "check that the service is up, or wait longer with --retry-for. If the records"
                 " are at fault, have the function raise rowlift.Invalid",
-                self._functions[0].place,
+                op.functions[0][0].place,
             )
         self._told = True
         if not self.plan.policy.served:

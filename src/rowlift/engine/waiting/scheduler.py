@@ -99,6 +99,7 @@ class Scheduler:
     def __init__(self, function: Loaded, calls: Calls, *, is_async: bool, built_in: bool) -> None:
         self._function, self._is_async, self._calls = function, is_async, calls
         self.concurrency, self.batch = calls.concurrency or 1, calls.batch or 1
+        self.window = calls.window
         self._quick = built_in and calls.retries is None
         self._retries = _QUICK_RETRIES if self._quick else calls.retries or 0
         self._repeats = bool(self._retries or calls.batch or calls.cache)

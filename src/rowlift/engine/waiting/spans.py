@@ -57,12 +57,13 @@ class WaitingSpan:
     ) -> Kept:
         (rows, numbers), ledger, mark = records, self._ledger, self._mark
         functions = [it.waits for it in loaded if isinstance(it.waits, WaitingFunction)]
-        overlap = Overlap(index, functions, ledger, mark)
+        overlap = Overlap(index, [it.scheduler for it in functions], ledger, mark)
         kept: list[Kept | None] = [None] * len(rows)
 
         def take(first: int, position: int) -> None:
             at = first + position
-            kept[at] = own = [], []
+            own: Kept = [], []
+            kept[at] = own
             loop((rows[at],), (numbers[at],), ledger, unshared(mark), *own)
 
         # A record that was under way when a worker was lost goes alone, so that it can be blamed.

@@ -10,6 +10,7 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.declaration import FIELD, KINDS, Declaration, Example, Rejected
 from rowlift.catalog.parameters import ABSENT, Default, Parameter
 from rowlift.catalog.versions import version_text
+from rowlift.config.calls import CALL_OPTIONS
 from rowlift.io.formats.message_lines import as_data
 from rowlift.model.messages import Message
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
@@ -34,6 +35,7 @@ def catalogue(catalog: Catalog) -> dict[str, Any]:
     entries = [entry for space in spaces for entry in catalog.entries(space)]
     return {
         "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],
+        "calls": [_parameter(it) for it in CALL_OPTIONS],
         "downloads": DOWNLOADS,
         "field": _parameter(FIELD),
         "types": [_type(kind) for kind in TYPES],
@@ -53,6 +55,7 @@ def _entry(entry: Declaration) -> dict[str, Any]:
         "version": version_text(entry.version),
         "description": entry.description,
         "plugin": entry.is_plugin,
+        "waits": entry.is_plugin or entry.calls_out,
         "open": entry.open_ended,
         "parameters": [_parameter(it) for it in entry.parameters],
         "examples": [_example(it) for it in entry.examples],

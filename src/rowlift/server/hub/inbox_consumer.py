@@ -8,6 +8,7 @@
 - A batch that outlasts two timeouts is given up, and its messages are run one at a time.
 - A batch that fails with no message to blame is given up, and batches are halved until the message
   fails on its own.
+- While the service that a function calls is down, its batch is tried again, and none is rejected.
 - The steps' state is saved with the batch, so one that is given up leaves no trace there either.
 """
 
@@ -23,7 +24,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rowlift.model.backoff import backoff
-from rowlift.model.errors import PipelineError, Problem
+from rowlift.model.errors import PipelineError, Problem, ServiceDown
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
 from rowlift.model.rejects import Reject
@@ -80,6 +81,8 @@ class InboxConsumer:
         self._size = 1 if quarantine else _FIRST_BATCH
         self._singly = 0
         """How many of the next messages go one at a time."""
+        self._halving = False
+        """Whether batches are being halved, to find the message that makes them fail."""
         self._failures = 0
         self._idle_at = 0.0
         self._thread = OnDemandThread("consumer", self._serve)
@@ -125,6 +128,8 @@ class InboxConsumer:
         if version is None:
             self._reject(self._inbox.head(_LARGEST_BATCH), _GONE)
             return
+        least = 1 if self._halving else version.runner.least_batch
+        self._size = min(max(self._size, least), _LARGEST_BATCH)
         began, size = time.monotonic(), 1 if self._singly else self._size
         batch = self._inbox.head(size)
         count = len(batch.messages)
@@ -137,14 +142,19 @@ class InboxConsumer:
             if count == 1:
                 self._commit(partial(self._suspect, {batch.messages[0].device}))
             return
+        except ServiceDown:
+            # Later messages may show that only the first ones make the calls fail.
+            self._size *= 2
+            raise
         except Exception as error:
             if isinstance(error, PipelineError | OSError) or is_outage(error):
                 raise
             if count > 1:
-                self._size = count // 2
+                self._size, self._halving = count // 2, True
                 return
             self._reject_alone(version, batch, error)
         self._failures, self._singly = 0, max(self._singly - count, 0)
+        self._halving = False
         took = time.monotonic() - began
         if took > 2 * _BATCH_SECONDS:
             self._size = max(int(count * _BATCH_SECONDS / took), 1)
@@ -179,7 +189,8 @@ class InboxConsumer:
                 work, strays = work.split(lambda it: (it.path, it.content_type) in lost)
         # A function's state cannot be shared with a second worker.
         may_move = not (self._quarantine or version.runner.stateful)
-        bounded = may_move or len(work.messages) > 1
+        # Retries and a rate make a batch last for longer than any of its calls.
+        bounded = (may_move or len(work.messages) > 1) and not version.runner.plan.limited
         seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
         result = version.run(self._quarantine, *work, seconds) if work.messages else None
         costly = {

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rowlift.engine.plan import Need, Plan, SavedState
 from rowlift.engine.result import Result
 from rowlift.io.formats.messages import MessageChunk
-from rowlift.model.errors import Diverged, PipelineError, RunError
+from rowlift.model.errors import Diverged, PipelineError, RunError, ServiceDown
 from rowlift.runtime.workers.pool import Pool
 from rowlift.server.hub.errors import Abandoned, WorkerFailed
 from rowlift.server.hub.shared_workers import SharedWorkers, new_worker
@@ -60,7 +60,13 @@ class Runner:
 
     def _load(self, pool: Pool) -> None:
         self.plan, self._must_prepare = self._prepare(pool), False
-        self.stateful |= self.plan.stateful
+        # A second worker would double the limits on a function's calls.
+        self.stateful |= self.plan.stateful or self.plan.limited
+
+    @property
+    def least_batch(self) -> int:
+        """The fewest messages in a batch that keep the functions that wait busy."""
+        return max((it.records_ahead for each in self.plan.traits for it in each.waits), default=1)
 
     def run(
         self, quarantine: bool, chunk: MessageChunk, seen: Collection[Need], seconds: float
@@ -91,7 +97,7 @@ class Runner:
                 result: Result = pool.submit(
                     "execute", plan, chunk, seen, deadline=deadline
                 ).result()
-            except Diverged:
+            except (Diverged, ServiceDown):
                 raise
             except (RunError, RuntimeError) as error:
                 raise WorkerFailed(str(error)) from None

@@ -5,8 +5,8 @@ import { icon } from "../../lib/icons.js";
 import { field } from "../../lib/widgets.js";
 import { pickFunction, USES } from "../dialogs/catalogue.js";
 import { at, functionLabel } from "../tree.js";
-import { textInput } from "./controls.js";
-import { entryForm, freeParameters } from "./entry.js";
+import { folded, parameterInput, textInput } from "./controls.js";
+import { entryForm, freeParameters, versionsOf } from "./entry.js";
 import { Holder } from "./holder.js";
 import { pythonInput } from "./python.js";
 
@@ -34,7 +34,23 @@ export function functionForm(form, path, role, { before, after } = {}) {
     holder.get("type")
       ? entryForm(form, path, USES[role])
       : (holder.get("function") || holder.get("parameters")) && freeParameters(holder),
+    callsForm(holder, role),
   ];
+}
+
+/** The settings of a function that waits on a service or a model. Most built-ins never do. */
+function callsForm(holder, role) {
+  const { catalog } = holder.session;
+  const given = catalog.calls.some(({ name }) => holder.get(name));
+  const entry = versionsOf(catalog, holder.get("type")?.text, USES[role]).at(-1);
+  if (!given && entry && !entry.waits) return null;
+  return folded(
+    holder.form,
+    [...holder.path, "calls"],
+    "Calls to a service or a model",
+    catalog.calls.map((it) => parameterInput(holder, it)),
+    given,
+  );
 }
 
 /** Keys beside the function's own, such as `when`, stay. */
