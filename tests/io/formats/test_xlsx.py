@@ -209,7 +209,7 @@ def test_a_workbook_that_would_exhaust_memory_is_refused(path):
     for spaces, message in (2 << 20, "as in a zip bomb"), (17 << 20, "the limit is 16 MiB"):
         save(path, [["a"]])
         edit(path, lambda xml, spaces=spaces: xml + b" " * spaces)
-        with pytest.raises(RunError, match=f"{message}\n.*limits.record_bytes"):
+        with pytest.raises(RunError, match=f"{message}\n.*raise limits"):
             Read(path, limits=small)
     save(path, [["a"], [1]])
     edit(path, lambda xml: xml.replace(b'r="A2"', b'r="XFD1048576"'))

@@ -308,10 +308,13 @@ def _member_format(config: Config, path: str) -> str:
 def _check_options(config: Config, formats: Sequence[str], side: str) -> None:
     taken = {"path", "format", "compression", "allow_empty", "members"}
     taken |= {"incremental", "changed", "source_field"}
-    taken = taken.union(FOLDER, *(FORMATS[it].options for it in {*formats}))
+    options = ReadOptions if side == "input" else WriteOptions
+    taken = taken.union(FOLDER, *(FORMATS[it].options_for(options) for it in {*formats}))
     for option in config:
         if option not in taken:
-            users = ", ".join(name for name, known in FORMATS.items() if option in known.options)
+            users = ", ".join(
+                key for key, it in FORMATS.items() if option in it.options_for(options)
+            )
             names = " or ".join(dict.fromkeys(formats))
             cause = f"{side}.{option} does not apply to the format {names}"
             raise PipelineError(cause, f"remove it, or use a format that takes it: {users}")

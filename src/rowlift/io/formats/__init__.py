@@ -3,7 +3,7 @@
 # INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
     "standard": """
-        csv tsv fixed jsonl json cbor parquet arrow avro orc xml xlsx
+        csv tsv fixed jsonl json cbor parquet arrow avro orc xml xlsx xls xlsb ods
         lines messages console rejects
     """
 }

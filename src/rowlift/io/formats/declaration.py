@@ -30,6 +30,8 @@ class Format(Declaration, frozen=True, kw_only=True):
     suffixes: tuple[str, ...] = ()
     own: tuple[Parameter, ...] = ()
     """The options that only this format has."""
+    for_input: tuple[str, ...] = ()
+    """The shared options that it takes only when it is read."""
     read: Callable[[InputFile, Wanted], Iterator[Sample | Chunk]] | None = None
     """Yields a sample, then the chunks."""
     write: Callable[[OutputFile, Shape], Sink] | None = None
@@ -67,13 +69,15 @@ class Format(Declaration, frozen=True, kw_only=True):
 
     @property
     def has_header(self) -> bool:
-        return "header" in self.options
+        return "header" in self.options and "header" not in self.for_input
 
     def serves(self, side: Side) -> bool:
         return bool(self.read or self.replays) if side is ReadOptions else bool(self.write)
 
     def options_for(self, side: Side) -> dict[str, Parameter]:
         shared = {name: it for name, it in SHARED[side].items() if name in self.options}
+        for name in self.for_input if side is WriteOptions else ():
+            shared.pop(name, None)
         return shared | {it.name: it for it in self.own}
 
     def configured(self, side: type[Options], config: Mapping[str, Any]) -> Options:
@@ -106,16 +110,16 @@ def declare_format(
         location=__name__,
         title=title,
         description=description,
-        parameters=(*map(_shared, options), *own),
+        parameters=(*(_shared(it, it in details.get("for_input", ())) for it in options), *own),
         own=own,
         **details,
     )
     return replace(entry, facts=_facts(entry))
 
 
-def _shared(name: str) -> Parameter:
+def _shared(name: str, for_input: bool) -> Parameter:
     reading, writing = SHARED[ReadOptions].get(name), SHARED[WriteOptions].get(name)
-    if reading and writing:
+    if reading and writing and not for_input:
         return reading
     parameter, side = (reading, "input") if reading else (SHARED[WriteOptions][name], "output")
     return replace(parameter, description=f"{parameter.description} Only for an {side}.")

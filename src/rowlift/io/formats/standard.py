@@ -48,7 +48,8 @@ _DELIMITED: dict[str, Any] = _code("delimited.reader", "delimited.writer") | {
     "vectorised": True,
 }
 _JSON: dict[str, Any] = {
-    "options": ("encoding", "line_end", "records"),
+    "options": ("encoding", "line_end", "records", "header"),
+    "for_input": ("header",),
     "media_type": "application/json",
     "text": True,
     "vectorised": True,
@@ -92,6 +93,8 @@ ENTRIES = [
         "JSON Lines",
         "One JSON object on each line.",
         suffixes=(".jsonl", ".ndjson"),
+        # The rows of a table of arrays are kept under this format's key, whichever they came from.
+        reread=_lazy("json.arrays", "reread"),
         tables="sometimes",
         grows=True,
         **_code("json.lines", "json.writer") | _JSON,
@@ -148,6 +151,7 @@ ENTRIES = [
         "XML",
         "The elements of an XML document that `records` names. Every value is text.",
         suffixes=(".xml",),
+        for_input=("encoding",),
         options=("encoding", "records", "line_end", "date_pattern", "datetime_pattern"),
         reread=_lazy("xml.reader", "reread"),
         restore=_lazy("xml.reader", "restore"),
@@ -163,6 +167,21 @@ ENTRIES = [
         options=("header", "skip", "sheet", "blank_rows"),
         restore=lambda row, context, wanted, _: _lazy("xlsx", "restore")(row, context, wanted),
         **_code("xlsx.reader", "xlsx.writer"),
+    ),
+    *(
+        declare_format(
+            key,
+            title,
+            f"One sheet of {workbook}.",
+            suffixes=(f".{key}",),
+            options=("header", "skip", "sheet"),
+            read=_lazy("xlsx.reader", "read"),
+        )
+        for key, title, workbook in [
+            ("xls", "Excel 97", "an Excel 97 to 2003 workbook"),
+            ("xlsb", "Excel binary", "a binary Excel workbook"),
+            ("ods", "OpenDocument", "an OpenDocument spreadsheet"),
+        ]
     ),
     declare_format(
         "lines",

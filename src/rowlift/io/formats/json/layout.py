@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
-from rowlift.io.files.input_file import InputFile
+from msgspec.structs import replace
+
+from rowlift.io.files.input_file import InputFile, Piece, StoredBytes
 from rowlift.io.formats.json.codec import loads
-from rowlift.io.formats.json.decoded import RowChunk
+from rowlift.io.formats.json.decoded import RowChunk, sampled
 from rowlift.io.formats.json.document import JsonDocument
 from rowlift.io.formats.json.line_chunks import line_chunks
 from rowlift.io.formats.json.structure import STRING, BrokenJson, after, value_end
 from rowlift.model.errors import Invalid, Place, RunError
-from rowlift.model.flow import Wanted
+from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.specs import MIB
 
 ITSELF = "."
@@ -20,6 +23,7 @@ ITSELF = "."
 
 _HEAD_BYTES = MIB
 """The size of the first look. It is fixed, so that the chunk size cannot change the answer."""
+_FIRST_BYTES = 256
 _SPACES = re.compile(rb"[ \t\r\n]*+")
 _LINE_END = re.compile(rb"\r*+\n|\r(?=[^\n])")
 _REST_OF_LINE = re.compile(rb"[ \t]*+[\r\n]")
@@ -71,6 +75,22 @@ class _Head:
 
     def has_more_after(self, value: bytes) -> bool:
         return self.until(lambda data: after(_SPACES, data, self.start + len(value)) < len(data))
+
+
+def read_json(file: InputFile, wanted: Wanted, *, named_lines: bool) -> Iterator[Sample | Chunk]:
+    chunks = chunks_of(file, wanted, named_lines=named_lines)
+    first = list(islice(chunks, 1))
+    if not (first and _opens_array(first[0].piece)):
+        return sampled(file, wanted, chain(first, chunks))
+    from rowlift.io.formats.json.arrays import read_table
+
+    return read_table(file, wanted, chain(first, chunks))
+
+
+def _opens_array(piece: Piece) -> bool:
+    if isinstance(piece, StoredBytes):
+        piece = replace(piece, size=min(piece.size, _FIRST_BYTES))
+    return piece.read()[:_FIRST_BYTES].lstrip().startswith(b"[")
 
 
 def chunks_of(file: InputFile, wanted: Wanted, *, named_lines: bool) -> Iterator[RowChunk]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
@@ -26,6 +27,7 @@ _STRING_CUT_OFF = re.compile(_OPEN_STRING + rb'(?:\\|"[ \t\r\n]*+)?\Z')
 _WORD = re.compile(rb'[^,"\[\]{}\r\n]*+')
 BETWEEN = re.compile(rb"(?:[ \t\r\n,]++|\xef\xbb\xbf)*+")
 _SEAM = re.compile(rb'\}[ \t\r\n,]*+(?=\{[ \t\r\n]*+"[^,:\]}])')
+_ARRAY_SEAM = re.compile(rb"\][ \t\r\n]*+,[ \t\r\n]*+\[")
 _AS_BRACES = bytes.maketrans(b"[]", b"{}")
 _NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 _WINDOWS = (1 << 11, 1 << 15, 1 << 19)
@@ -99,11 +101,14 @@ class _Skipped(msgspec.Struct, gc=False):
     """An object whose syntax is checked, and nothing built."""
 
 
+_ANY = msgspec.json.Decoder(msgspec.Raw)
 _ONE, _MANY = msgspec.json.Decoder(_Skipped), msgspec.json.Decoder(list[_Skipped])
 
 
 def guess_cut(data: Bytes, in_array: bool, last: bool) -> int:
     """A place near the end before which there are only whole, valid objects. 0 if none is found."""
+    if in_array and data[:1] == b"[":
+        return _cut_between_arrays(data)
     tried = {0}
     for cut in _likely_cuts(data, last):
         if cut not in tried:
@@ -117,6 +122,14 @@ def guess_cut(data: Bytes, in_array: bool, last: bool) -> int:
             except FAILURES:
                 continue
             return cut
+    return 0
+
+
+def _cut_between_arrays(data: Bytes) -> int:
+    for seam in [*_ARRAY_SEAM.finditer(data, max(len(data) - _WINDOWS[1], 0))][:-9:-1]:
+        with suppress(*FAILURES):
+            _ANY.decode(b"".join((b"[", data[: seam.start() + 1], b"]")))
+            return seam.start() + 1
     return 0
 
 

@@ -17,14 +17,13 @@ from zipfile import ZipFile, ZipInfo
 
 from msgspec import Struct
 
+from rowlift.io.files.expansion import check_expansion
 from rowlift.io.formats.xlsx.number_formats import Meaning, misleading_styles
 from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB, Limits
 
 UNPACKED_RECORDS = 16
 """A workbook may unpack to this many times `limits.record_bytes`."""
-MOST_RATIO = 250
-"""Sheets shrink some 5 to 30 times when zipped, and deflate's own limit is about 1000."""
 _CELL_BYTES = 32
 _LONG_TEXT = 256
 _LONGEST_DURATION = 10_000
@@ -61,32 +60,14 @@ class Doubts(Struct):
     """The values of numbers and durations whose format calamine takes for a date's."""
 
 
-class Package:
+class ZippedParts:
+    """The parts of any zipped workbook, under the limits on what they unpack to."""
+
     def __init__(self, file: IO[bytes], limits: Limits, source: str) -> None:
         self._zip, self._limits, self._source = ZipFile(file), limits, source
         self._most = UNPACKED_RECORDS * limits.record_bytes
-        self._parts = {it.filename.replace("\\", "/").lower(): it for it in self._zip.infolist()}
+        self.parts = {it.filename.replace("\\", "/").lower(): it for it in self._zip.infolist()}
         self._check_sizes()
-        book = next(path for path, kind in self._links("").values() if kind == "officeDocument")
-        links, root = self._links(book), self._tree(book)
-        self._sheets = {
-            it.attrib["name"]: links[next(v for k, v in it.items() if k.endswith("}id"))][0]
-            for it in root.iterfind(".//{*}sheets/{*}sheet")
-        }
-        # A program that cannot calculate saves 0 as each result, and asks Excel to do it.
-        calculation = root.find("{*}calcPr")
-        asked = calculation is not None and calculation.get("fullCalcOnLoad") in ("1", "true")
-        self._placeholders = asked
-        styles = [path for path, kind in links.values() if kind == "styles" and path in self._parts]
-        misleading = misleading_styles(self._tree(styles[0])) if styles else {}
-        self._undated = {it: _cells_in(misleading, it) for it in set(misleading.values())}
-        self._text_sizes: list[int] = []
-        for path, part in self._parts.items():
-            if path.endswith("sharedstrings.xml"):
-                for block in self._blocks(part, b"si>"):
-                    self._text_sizes += map(len, _SHARED_END.split(block)[:-1])
-            elif path.endswith((".xml", ".rels")) and path not in self._sheets.values():
-                sum(map(len, self._blocks(part, b">")))
 
     def _check_sizes(self) -> None:
         parts = self._zip.infolist()
@@ -94,13 +75,7 @@ class Package:
         if size > self._most:
             raise self._too_large(f"it unpacks to {size // MIB:,} MiB")
         for part in parts:
-            if part.file_size > max(self._limits.record_bytes, MOST_RATIO * part.compress_size):
-                raise RunError(
-                    f"{part.filename} in it unpacks to {part.file_size // MIB:,} MiB, over "
-                    f"{MOST_RATIO} times its packed size, as in a zip bomb",
-                    "if you trust the file, raise limits.record_bytes above that size",
-                    Place(self._source),
-                )
+            check_expansion(part.file_size, part.compress_size, self._limits, self._source)
 
     def _too_large(self, cause: str) -> RunError:
         return RunError(
@@ -110,7 +85,7 @@ class Package:
             Place(self._source),
         )
 
-    def _blocks(self, part: ZipInfo, ending: bytes) -> Iterator[bytes]:
+    def blocks(self, part: ZipInfo, ending: bytes) -> Iterator[bytes]:
         """The part in pieces that end with `ending`, checked against its stated size."""
         longer = copy(part)
         longer.file_size += 1
@@ -128,10 +103,35 @@ class Package:
             raise ValueError(f"{part.filename} in it is not of its stated size")
         yield b"".join(held)
 
+
+class Package(ZippedParts):
+    def __init__(self, file: IO[bytes], limits: Limits, source: str) -> None:
+        super().__init__(file, limits, source)
+        book = next(path for path, kind in self._links("").values() if kind == "officeDocument")
+        links, root = self._links(book), self._tree(book)
+        self._sheets = {
+            it.attrib["name"]: links[next(v for k, v in it.items() if k.endswith("}id"))][0]
+            for it in root.iterfind(".//{*}sheets/{*}sheet")
+        }
+        # A program that cannot calculate saves 0 as each result, and asks Excel to do it.
+        calculation = root.find("{*}calcPr")
+        asked = calculation is not None and calculation.get("fullCalcOnLoad") in ("1", "true")
+        self._placeholders = asked
+        styles = [path for path, kind in links.values() if kind == "styles" and path in self.parts]
+        misleading = misleading_styles(self._tree(styles[0])) if styles else {}
+        self._undated = {it: _cells_in(misleading, it) for it in set(misleading.values())}
+        self._text_sizes: list[int] = []
+        for path, part in self.parts.items():
+            if path.endswith("sharedstrings.xml"):
+                for block in self.blocks(part, b"si>"):
+                    self._text_sizes += map(len, _SHARED_END.split(block)[:-1])
+            elif path.endswith((".xml", ".rels")) and path not in self._sheets.values():
+                sum(map(len, self.blocks(part, b">")))
+
     def _tree(self, path: str) -> ElementTree.Element:
-        if path not in self._parts:
+        if path not in self.parts:
             raise ValueError(f"it is a zip file with no {path}")
-        return ElementTree.fromstring(b"".join(self._blocks(self._parts[path], b">")))
+        return ElementTree.fromstring(b"".join(self.blocks(self.parts[path], b">")))
 
     def _links(self, path: str) -> dict[str, tuple[str, str]]:
         """The path and the kind of each part that this one refers to, by id."""
@@ -153,7 +153,7 @@ class Package:
         letters: set[bytes] = set()
         rows, text = 0, 0
         long_texts = max(self._text_sizes, default=0) > _LONG_TEXT
-        for block in self._blocks(self._parts[self._sheets[sheet]], b"row>"):
+        for block in self.blocks(self.parts[self._sheets[sheet]], b"row>"):
             letters.update(_FILLED_COLUMN.findall(block))
             numbers = {*_FILLED_ROW.findall(block), *_ROW_OF_UNPLACED.findall(block)}
             rows = max(rows, 0, *map(int, numbers))

@@ -11,19 +11,19 @@ from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.arrow.chunks import damage, share_of
 from rowlift.io.formats.header import Cells, named, read_header
 from rowlift.io.formats.xlsx.chunks import Fault, SheetChunk
-from rowlift.io.formats.xlsx.sheets import Sheet, open_sheet
+from rowlift.io.formats.xlsx.sheets import COMPOUND_FILE, Sheet, open_sheet
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
 
 _CELL_BYTES = 32
-_COMPOUND_FILE = bytes.fromhex("d0cf11e0")
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
-    with file.seekable() as data, damage(file.name, "xlsx"):
-        if data.read(len(_COMPOUND_FILE)) == _COMPOUND_FILE:
+    with file.seekable() as data, damage(file.name, file.options.format or ""):
+        if data.read(len(COMPOUND_FILE)) == COMPOUND_FILE and file.options.format != "xls":
             cause = "it has a password, or is an older .xls workbook"
-            raise RunError(cause, "save it as .xlsx with no password", Place(file.name))
+            fix = "save it with no password, or set input.format to xls"
+            raise RunError(cause, fix, Place(file.name))
         size = file.size or os.fstat(data.fileno()).st_size
         sheet = open_sheet(data, file, wanted)
     head = sheet.head(file.options.skip or 0)

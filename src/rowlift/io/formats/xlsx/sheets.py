@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from itertools import islice, repeat
@@ -13,19 +14,22 @@ from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.header import HEAD_ROWS, Cells, matches
 from rowlift.io.formats.xlsx.chunks import Fault, is_blank, with_integers
-from rowlift.io.formats.xlsx.package import Package
+from rowlift.io.formats.xlsx.other_workbooks import prepared
+from rowlift.io.formats.xlsx.package import Doubts, Package, ZippedParts
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Wanted
 from rowlift.model.names import column_letters, fold
 from rowlift.model.specs import WriteOptions
 
+COMPOUND_FILE = bytes.fromhex("d0cf11e0")
+"""How an xls workbook starts, and so does any other that has a password."""
 _LEAP_DAY_1900 = date(1900, 2, 28)
 """What calamine gives for 29 February 1900, which only Excel has."""
 
 
 class Sheet:
-    def __init__(self, book: CalamineWorkbook, package: Package, name: str) -> None:
-        self.name, self._doubts = name, package.survey(name)
+    def __init__(self, book: CalamineWorkbook, package: Package | None, name: str) -> None:
+        self.name, self._doubts = name, package.survey(name) if package else Doubts()
         self._grid = book.get_sheet_by_name(name, load_merged_cells=False)
         start, end = self._grid.start, self._grid.end
         corners = [start, end] if start and end else []
@@ -88,7 +92,14 @@ def _text(value: Any) -> str | None:
 
 
 def open_sheet(data: IO[bytes], file: InputFile, wanted: Wanted) -> Sheet:
-    package = Package(data, file.limits, file.name)
+    package = None
+    # Programs often give a workbook the wrong suffix, so its content decides what it is.
+    if os.pread(data.fileno(), len(COMPOUND_FILE), 0) != COMPOUND_FILE:
+        zipped = ZippedParts(data, file.limits, file.name)
+        if zipped.parts.keys() & {"content.xml", "xl/workbook.bin"}:
+            data = prepared(data, zipped)
+        else:
+            package = Package(data, file.limits, file.name)
     data.seek(0)
     with CalamineWorkbook.from_filelike(data) as book:
         sheets = [it for it in book.sheets_metadata if it.typ == SheetTypeEnum.WorkSheet]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pickle import PickleBuffer
 from typing import TYPE_CHECKING, Any, cast
@@ -121,8 +120,6 @@ class XmlEncoder(Struct, frozen=True):
 class XmlSink(FileSink):
     def __init__(self, file: OutputFile) -> None:
         super().__init__(file)
-        if codecs.lookup(file.options.encoding).name != "utf-8":
-            raise PipelineError("XML is written only in UTF-8", "remove output.encoding")
         names = (file.options.records or _DEFAULT_PATH).split(".")
         if len(names) < 2 or not all(names):
             cause = "output.records must name the root element and the records' element"

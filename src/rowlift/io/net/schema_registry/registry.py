@@ -16,13 +16,13 @@ from rowlift.io.formats.kafka_parts import TOMBSTONE, UNDECODED, parts_of
 from rowlift.io.formats.messages import record_of
 from rowlift.model import secrets
 from rowlift.model.delivery import Outage
-from rowlift.model.errors import PipelineError
+from rowlift.model.errors import PipelineError, Place
 from rowlift.model.extras import needs_extra
 from rowlift.model.messages import BINARY, JSON, Message
 from rowlift.model.specs import Limits
 from rowlift.model.types import Row
 
-SCHEMA_TYPES = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
+_SCHEMA_TYPES = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
 
 _MODULES = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON": "json_schema"}
 _ID_HEADER = "__value_schema_id"
@@ -63,6 +63,7 @@ class Registry:
             cause = secrets.redact(f"the Schema Registry's client refuses its settings: {error}")
             raise PipelineError(cause, "check schema_registry and registry_options") from None
         self._config, self._limits = config, limits
+        self._own = _schema_in(path) if (path := config.get("schema_file")) else None
         self._codec_for = lru_cache(maxsize=1000)(self._fetch)
         self._writing: tuple[bytes, Codec] | None = None
 
@@ -142,11 +143,9 @@ class Registry:
         from confluent_kafka.schema_registry import Schema
 
         subject = self._config.get("subject") or f"{self._config['topic']}-value"
-        if path := self._config.get("schema_file"):
-            with self._failures(f"register {os.path.basename(path)} under {subject}"):
-                with open(path, encoding="utf-8-sig") as file:
-                    own = Schema(file.read(), SCHEMA_TYPES[os.path.splitext(path)[1]])
-                number = self._client.register_schema(subject, own)
+        if self._own:
+            with self._failures(f"register schema_file under {subject}"):
+                number = self._client.register_schema(subject, Schema(*self._own))
                 self._client.clear_caches()
                 schema = self._client.get_schema(number, subject, _FORM)
         else:
@@ -175,6 +174,16 @@ class Registry:
 
 class _NoSuchSchema(Exception):
     """This is not cached, as the schema may yet be imported."""
+
+
+def _schema_in(path: str) -> tuple[str, str]:
+    """The text in a file, and the type of its schema."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read(), _SCHEMA_TYPES[os.path.splitext(path)[1]]
+    except (OSError, UnicodeError) as error:
+        cause = f"cannot read the schema: {getattr(error, 'strerror', error)}"
+        raise PipelineError(cause, "check schema_file", Place(path)) from None
 
 
 def _spelled(id: bytes) -> str:
