@@ -20,12 +20,20 @@ def command(
     plugins: tuple[str, ...],
     project: str,
 ) -> None:
-    """Print a starter pipeline with a schema for the input."""
-    from rowlift.config import blank_pipeline
+    """Print a starter pipeline with a schema for the input.
+
+    For a database, give a pipeline file whose input is that database.
+    """
+    from rowlift.config import blank_pipeline, load_pipeline
     from rowlift.runtime.dry_runs.drafts import draft_pipeline
     from rowlift.runtime.options import Options
 
-    stem = PurePath(inputs[0]).name.partition(".")[0].strip("-*?")
-    spec = blank_pipeline(f"{stem or 'draft'}.yaml", overrides)
-    options = Options(inputs=inputs, input_format=input_format)
+    if len(inputs) == 1 and inputs[0].endswith((".yaml", ".yml")) and not input_format:
+        spec, options = load_pipeline(inputs[0], overrides), Options()
+        if not spec.input:
+            raise click.UsageError(f"{inputs[0]} has no input to draft a schema for")
+    else:
+        stem = PurePath(inputs[0]).name.partition(".")[0].strip("-*?")
+        spec = blank_pipeline(f"{stem or 'draft'}.yaml", overrides)
+        options = Options(inputs=inputs, input_format=input_format)
     click.echo(draft_pipeline(spec, catalog_of(plugins, project), options).encode(), nl=False)

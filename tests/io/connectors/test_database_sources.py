@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from rowlift.config import load_pipeline
 from rowlift.model.errors import RunError
 from tests.support import field_step, row_step
 
@@ -315,3 +316,12 @@ def test_a_changed_array_is_rejected_if_its_none_may_be_either_null(pg):
     assert pg.sql("SELECT n, many::text FROM t ORDER BY n") == [(2, "{NULL}"), (3, "{1}")]
     (reject,) = pg.folder.records("rejects.jsonl")
     assert reject["errors"][0]["code"] == "lossy"
+
+
+def test_a_draft_for_a_table_runs(db):
+    db.load([{"n": 1, "day": "2024-02-29"}, {"n": 2, "day": None}])
+    db.folder.write("p.yaml", json.dumps({"input": db.endpoint(), "steps": []}))
+    drafted = db.folder.command("draft p.yaml").stdout
+    assert "day: {type: date}" in drafted
+    spec = load_pipeline(str(db.folder.write("drafted.yaml", drafted)))
+    assert (spec.input.type, spec.input.parameters) == tuple(db.endpoint().values())

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.io.formats.json.codec import NESTING
 from rowlift.io.formats.messages import record_of
-from rowlift.model.errors import Invalid, Place, RunError
+from rowlift.model.errors import Invalid, PipelineError, Place, RunError
 from rowlift.model.flow import Sample, Source, Wanted
 from rowlift.model.messages import Message
 from rowlift.model.specs import MIB, PipelineSpec
@@ -25,10 +25,16 @@ def draft_pipeline(spec: PipelineSpec, catalog: Catalog, options: Options) -> st
     """Draft a pipeline. Unreadable records are counted in a comment, unless all are unreadable."""
     inputs = Inputs(spec, catalog, options)
     settings = dict(inputs.endpoint.parameters)
-    if len(settings["path"]) == 1:
+    if inputs.endpoint.type != "file":
+        settings = {"type": inputs.endpoint.type, "parameters": settings}
+    elif isinstance(settings["path"], list) and len(settings["path"]) == 1:
         (settings["path"],) = settings["path"]
     with closing(inputs.open(replace(spec.limits, chunk_bytes=MIB))) as source:
         reading = _Reading(source)
+        if reading.first.endless:
+            raise PipelineError(
+                "this input never ends", "save some records to a file, and draft that"
+            )
         text = draft(reading.first, reading.rows(), spec.name, settings)
     if reading.first_fault and not reading.count:
         raise reading.first_fault

@@ -49,8 +49,15 @@ class FirstRecords:
     """Reads an input's first records once, and serves previews one at a time until released."""
 
     def __init__(
-        self, open_source: Callable[[Limits], Source], limits: Limits, records: int
+        self,
+        open_source: Callable[[Limits], Source],
+        limits: Limits,
+        records: int,
+        *,
+        keep_open: bool = True,
     ) -> None:
+        """A database is not kept open, as its chunks hold their rows and its query holds locks."""
+        self._keep_open = keep_open
         chunk_bytes = min(records * _CHUNK_BYTES_A_RECORD, limits.chunk_bytes)
         self._open, self._limits = open_source, replace(limits, chunk_bytes=chunk_bytes)
         self._records = records
@@ -69,6 +76,8 @@ class FirstRecords:
             self._source = self._open(self._limits)
             self._first = self._source.probe(wanted)
             self._items, self._wanted = list(self._read(self._source)), wanted
+            if not self._keep_open:
+                self._source.close()
         return replace(self._first, endless=False)
 
     def _read(self, source: Source) -> Iterator[Head | Sample]:

@@ -17,7 +17,8 @@ class Beginning:
         about = inputs.endpoint.parameters, stamps(inputs), limits, records
         if not self.records or about != self._about:
             self.release()
-            self._about, self.records = about, FirstRecords(inputs.open, limits, records)
+            self._about = about
+            self.records = FirstRecords(inputs.open, limits, records, keep_open=bool(inputs.paths))
         return self.records
 
     def release(self) -> None:

@@ -25,7 +25,8 @@ def drafted_step(spec: PipelineSpec, catalog: Catalog, worker: PreviewWorker) ->
     inputs = Inputs(spec, catalog, Options())
     with closing(inputs.open(spec.limits)) as source:
         first = source.probe(Wanted())
-    if not (spec.steps or first.messages) and (inputs.size or 0) <= _MOST_READ_WHOLE:
+    is_small = inputs.paths and (inputs.size or 0) <= _MOST_READ_WHOLE
+    if is_small and not (spec.steps or first.messages):
         return _schema_in(draft_pipeline(spec, catalog, Options()))
     changes = previewed(spec, catalog, worker, MOST_RECORDS).steps[-1].changes
     if not (rows := [change.after for change in changes if change.after]):

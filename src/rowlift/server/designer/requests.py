@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from rowlift.catalog.document import quoted
-from rowlift.config import load_pipeline_text
+from rowlift.catalog.paths import path_from
+from rowlift.config import load_pipeline, load_pipeline_text
 from rowlift.io.connectors.file import input_paths
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.endpoints import redirected
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 MOST_RECORDS = 1000
 REJECTS = ".rejects.jsonl"
+_OF_A_CURSOR = ("cursor", "key", "lag")
 
 
 class Strict(BaseModel, extra="forbid", str_max_length=LARGEST):
@@ -59,7 +62,30 @@ class Draft(Strict):
         return self.on_sample(workspace, self.written(workspace, text))
 
     def on_sample(self, workspace: Workspace, spec: PipelineSpec) -> PipelineSpec:
+        if isinstance(self.sample, OwnInput) and spec.input and is_database(spec.input):
+            return replace(spec, input=self._database(workspace, spec.input))
         return replace(spec, input=_input(workspace, spec.input, self.sample))
+
+    def _database(self, workspace: Workspace, own: Endpoint) -> Endpoint:
+        """A database input, without its cursor, so that nothing here uses up its new rows."""
+        given = secrets.resolve(own.parameters)
+        path = str(given.get("path") or given.get("url")).removeprefix("sqlite:///")
+        if "path" in given or own.type == "sqlite":
+            workspace.files.inside(os.path.abspath(path_from(own.folder, path)))
+        else:
+            # A preview follows each key press, and must not send a password to a half-typed host.
+            file = workspace.files.pipeline(self.path)
+            saved = load_pipeline(str(file)).input if os.path.isfile(file) else None
+            if not saved or saved.parameters.get("url") != own.parameters.get("url"):
+                raise PipelineError("a database is read only at a saved url", "save the pipeline")
+        whole = {key: it for key, it in own.parameters.items() if key not in _OF_A_CURSOR}
+        return replace(own, parameters=whole)
+
+
+def is_database(endpoint: Endpoint) -> bool:
+    """Whether this is a source that names a table or a query, at a url or in a file."""
+    given = endpoint.parameters.keys()
+    return endpoint.type != "file" and bool(given & {"table", "query"} and given & {"url", "path"})
 
 
 def _input(workspace: Workspace, own: Endpoint | None, sample: Source | None) -> Endpoint | None:

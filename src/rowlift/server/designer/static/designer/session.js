@@ -90,12 +90,14 @@ export class Session {
     return this.chosenSample ?? this.ownSample;
   }
 
-  /** The pipeline's input, if that is a file. */
+  /** The pipeline's input, if that is a file or a database. */
   get ownSample() {
     const input = at(this.tree, "input");
     const isFile = ["", "file"].includes(at(input, "type")?.text ?? "");
     const path = input && isFile && (at(input, "path") ?? at(input, "parameters", "path") ?? input);
-    const label = path?.text || path?.items?.map((it) => it.text).join(", ");
+    const setting = (name) => !isFile && (at(input, name) ?? at(input, "parameters", name))?.text;
+    const rows = (setting("url") || setting("path")) && (setting("table") || setting("query"));
+    const label = rows || path?.text || path?.items?.map((it) => it.text).join(", ");
     return label ? { label, source: { kind: "input" } } : null;
   }
 
