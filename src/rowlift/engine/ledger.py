@@ -21,7 +21,7 @@ from rowlift.engine.plan import Plan
 from rowlift.model import paths
 from rowlift.model.calls import CallCounts
 from rowlift.model.errors import Invalid, Place, Problem, RunError
-from rowlift.model.flow import Columnar, Lineage, Part, Replay
+from rowlift.model.flow import Columnar, Lineage, Original, Part, Replay
 from rowlift.model.messages import Message
 from rowlift.model.rows import snapshot
 from rowlift.model.types import Row
@@ -38,6 +38,8 @@ class Failure(Struct, frozen=True, gc=False):
     """The first operation whose port misses the record, if that is not `op`."""
     place: Place | None = None
     """In a trace: the line of code that failed."""
+    received: tuple[Original, int] | None = None
+    """After a merge: the record as the step got it, and how many fan-outs it had come through."""
 
 
 class Trail(Struct, frozen=True):

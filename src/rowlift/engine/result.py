@@ -9,11 +9,12 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowlift.engine.concealment import told
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.gathered import GatheredRows
-from rowlift.engine.ledger import INPUT_OP, Ledger, Trail
+from rowlift.engine.ledger import INPUT_OP, Failure, Ledger, Trail
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
@@ -158,6 +159,11 @@ def step_of(plan: Plan, index: int) -> str:
     return INPUT if index == INPUT_OP else plan.ops[index].step
 
 
+def _in_order(ledger: Ledger) -> list[Failure]:
+    # Two sorts make no key for each failure, which would keep the garbage collector busy.
+    return sorted(sorted(ledger.failures, key=attrgetter("op")), key=attrgetter("lineage"))
+
+
 def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
     """The chunk's rejects in input order, each with its origin."""
     plan, dropped = ledger.plan, []
@@ -165,9 +171,7 @@ def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
     keyed = [at for at, op in enumerate(plan.ops) if op.key] if ledger.failures else []
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
     missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
-    # Two sorts make no key for each failure, which would keep the garbage collector busy.
-    by_op = sorted(ledger.failures, key=attrgetter("op"))
-    for failure in sorted(by_op, key=attrgetter("lineage")):
+    for failure in _in_order(ledger):
         origin, child = failure.lineage
         if origin in ledger.stranded:
             dropped.append((origin, Reject.unrun(failure.problems, ledger.replays[origin])))
@@ -214,12 +218,22 @@ def rejects_of(
     origins = list(dict.fromkeys(origin for origin, _ in dropped))
     originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
     rejects: list[Rejected] = [(origin, originals[origin], it) for origin, it in dropped]
+    if ledger.plan.start and not ledger.plan.policy.trace:
+        rejects = list(map(_as_received, rejects, _in_order(ledger)))
     if unreadable:
         rejects += [(None, raw, Reject(INPUT, (problem,))) for raw, problem in unreadable]
         rejects.sort(key=lambda it: it[1].line)
     if isinstance(decoded, GatheredRows):
         return [(origin, decoded.placed(original), it) for origin, original, it in rejects]
     return rejects
+
+
+def _as_received(rejected: Rejected, failure: Failure) -> Rejected:
+    if failure.received is None:
+        return rejected
+    (origin, given, reject), (original, depth) = rejected, failure.received
+    reject = replace(reject, child=reject.child[depth:], siblings=reject.siblings[depth:])
+    return origin, replace(original, line=given.line, source=given.source), reject
 
 
 def _ports_missed(plan: Plan, index: int, start: int | None) -> tuple[str, ...] | None:

@@ -120,7 +120,11 @@ class StageRun:
         direct &= stage.stop == len(ops)
         direct &= not self._ledger.replays and self._program.ends_as_records
         try:
-            self._advance(stage.stop - direct, bool(later) and later[0].waits)
+            merged = self._plan.start and any(op.merges for op in ops[: self._plan.start])
+            advance = (
+                self._step_by_step if merged and hasattr(self._chunk, "after") else self._advance
+            )
+            advance(stage.stop - direct, bool(later) and later[0].waits)
         except Halt as halt:
             (original,) = (decoded := self._decoded()).originals([halt.origin])
             if isinstance(decoded, GatheredRows):
@@ -139,6 +143,14 @@ class StageRun:
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
         return self._result(rest)
+
+    def _step_by_step(self, stop: int, observe: bool) -> None:
+        from rowlift.engine.received import Received, step_ends
+
+        for end in step_ends(self._plan, self._index, stop):
+            received = Received(self._ledger, self._index, self._records, self._numbers)
+            self._advance(end, observe and end == stop)
+            received.note_failures()
 
     def _advance(self, stop: int, observe: bool) -> None:
         program, first = self._program, self._program.first_on_messages

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from rowlift.engine.bind import Binder
 from rowlift.engine.operations import Collect
 from rowlift.engine.plan import Plan
+from rowlift.engine.received import replay_mark
 from rowlift.engine.result import Result
 from rowlift.engine.sets import segment
 from rowlift.io.files.spool import Spool
@@ -61,10 +62,10 @@ def _start_of_replay(plan: Plan, sample: Sample) -> int:
     """The operation at which an input starts. Raises if a replay would make a partial total."""
     if sample.replay_of is None:
         return 0
-    ends = [at for at, op in enumerate(plan.ops) if op.ends_segment and op.step == sample.after]
+    ends = [at for at, _ in enumerate(plan.ops) if _may_follow(plan, at, sample.after)]
     if sample.after and not ends:
-        cause = f'these rejects come from after the step "{sample.after}", which is gone'
-        raise PipelineError(cause, "give the step that name again, or run again from the input")
+        cause = f'these rejects come from after "{sample.after}", which is gone or has moved'
+        raise PipelineError(cause, "undo that edit, or run again on the whole input")
     start = ends[-1] + 1 if ends else 0
     for op in plan.ops[start:]:
         if isinstance(op, Collect) and (op.merges or getattr(op.spec, "limit", None)):
@@ -72,6 +73,12 @@ def _start_of_replay(plan: Plan, sample: Sample) -> int:
             fix = "mend the input or the pipeline, and run it again on the whole input"
             raise PipelineError(cause, fix, op.spec.place)
     return start
+
+
+def _may_follow(plan: Plan, index: int, mark: str) -> bool:
+    """Whether a reject with this mark may have left this operation."""
+    beyond = any(op.ends_segment for op in plan.ops[: index + 1])
+    return beyond and replay_mark(plan, index) == mark
 
 
 class _Given:

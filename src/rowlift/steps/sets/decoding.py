@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import polars as pl
+from msgspec import Struct
 
 from rowlift.model.columns import Column, SeriesColumn, Table, column_of
 from rowlift.model.columns.values import DECIMAL, FLOAT, INT
@@ -17,10 +18,19 @@ from rowlift.model.sets import DEVICE, FUNCTION, AggregateStep
 from rowlift.steps.sets.aggregates import HOLDING, Group, too_large
 from rowlift.steps.sets.columns import column_in, records_in
 from rowlift.steps.sets.pieces import LIMB_BITS, LINE, SOURCE, Layout
-from rowlift.steps.sets.results import Made
 
 _INTEGER_BITS = 126
 """Sums of up to so many bits can be put together in Polars."""
+
+
+class Made(Struct, frozen=True):
+    """What a function here makes of a chunk's data."""
+
+    records: Any
+    places: Any = None
+    """For records that were only moved, a function for a frame of their sources and lines."""
+    devices: list[Any] | None = None
+    """The device of each record's new message."""
 
 
 def _frame(data: bytes) -> pl.DataFrame:

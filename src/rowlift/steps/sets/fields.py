@@ -8,6 +8,7 @@ from typing import Any
 from rowlift.model.errors import Invalid
 from rowlift.model.functions import MESSAGE_FIELDS
 from rowlift.model.paths import split_path
+from rowlift.model.sets import Field, SetStep
 from rowlift.model.types import Row, Type
 from rowlift.steps.keys import reader_of
 
@@ -40,3 +41,11 @@ def type_of_field(types: dict[str, Type], name: str) -> Type | None:
 def is_typed_text(types: dict[str, Type], name: str) -> bool:
     declared = type_of_field(types, name)
     return declared.kind in ("string", "char") if declared else name in MESSAGE_FIELDS
+
+
+def refuse_numerals(step: SetStep, field: Field, texts: int, numerals: int) -> None:
+    """Raise if a field of untyped text is to be ordered, and half its values are numbers."""
+    if numerals and 2 * numerals >= texts:
+        cause = f'"{field.name}" is text that holds numbers, so "10" would come before "9"'
+        fix = "give it a number type in a schema step before this one, or the type string"
+        raise step.error(cause, fix, field.place)

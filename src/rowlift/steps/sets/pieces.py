@@ -144,10 +144,3 @@ class Piece(Struct, frozen=True):
 
         piece = replace(self, data=self.data and PickleBuffer(self.data))
         return Piece, tuple(getattr(piece, name) for name in self.__struct_fields__)
-
-
-def conformed(step: SetStep, data: Any, old: Layout, new: Layout) -> Any:
-    """A piece's data in another layout. This runs in a worker."""
-    from rowlift.steps.sets.columns import conform
-
-    return conform(step, bytes(data), old, new)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import closing, suppress
+from typing import Any
 
 import duckdb
 
@@ -44,6 +45,38 @@ def columns_of(step: SetStep, query: str, place: Place | None, shape: Shape) -> 
             if _MISSING.search(str(error)) or isinstance(error, duckdb.PermissionException):
                 raise failure(step, error, place, shape.columns) from None
     return []
+
+
+def ordered_names(tree: Any) -> set[str]:
+    """The columns that a query orders as they are, in lower case. `tree` is DuckDB's parse."""
+    ordered, shadowed, nodes = set[str](), set[str](), [tree]
+    while nodes:
+        node = nodes.pop()
+        nodes += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+        if not isinstance(node, dict):
+            continue
+        keys = [it["expression"] for it in node.get("orders") or ()]
+        for modifier in node.get("modifiers") or ():
+            for key in (it["expression"] for it in modifier.get("orders") or ()):
+                keys += _selected(node.get("select_list") or [], key)
+        if node.get("function_name") in ("min", "max"):
+            keys += [
+                it.get("expression", it)
+                for it in node.get("arguments") or node.get("children") or ()
+            ]
+        ordered.update(it["column_names"][-1].lower() for it in keys if "column_names" in it)
+        if node.get("alias") and node.get("column_names", [""])[-1] != node["alias"]:
+            shadowed.add(node["alias"].lower())
+    return ordered - shadowed
+
+
+def _selected(columns: list[Any], key: Any) -> list[Any]:
+    """The selected columns that an ORDER BY key means by a number, an alias or ALL."""
+    if key.get("class") == "STAR":
+        return columns
+    number = str((key.get("literal") or key.get("value") or {}).get("text", ""))
+    by_alias = [it for it in columns if [it.get("alias")] == key.get("column_names")]
+    return columns[int(number) - 1 : int(number)] if number.isdecimal() else by_alias
 
 
 def identifier(name: str) -> str:

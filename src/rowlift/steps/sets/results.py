@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from pickle import PickleBuffer
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,15 +15,8 @@ from rowlift.model.errors import Problem
 from rowlift.model.flow import Original, Replay
 from rowlift.model.messages import Message
 
-
-class Made(Struct, frozen=True):
-    """What a function of `decoding` makes of a chunk's data."""
-
-    records: Any
-    places: Any = None
-    """For records that were only moved, a function for a frame of their sources and lines."""
-    devices: list[Any] | None = None
-    """The device of each record's new message."""
+if TYPE_CHECKING:
+    from rowlift.steps.sets.decoding import Made
 
 
 class ResultChunk(Struct, frozen=True):

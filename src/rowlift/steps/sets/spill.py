@@ -17,7 +17,8 @@ from rowlift.model.specs import Limits
 from rowlift.steps.sets import keys
 from rowlift.steps.sets.aggregates import GIVE_A_TYPE
 from rowlift.steps.sets.database import Database, quoted
-from rowlift.steps.sets.pieces import OBJECT, Layout, Piece, Profile, conformed, key_column, uses_of
+from rowlift.steps.sets.fields import refuse_numerals
+from rowlift.steps.sets.pieces import OBJECT, Layout, Piece, Profile, key_column, uses_of
 
 TABLE = "records"
 POSITION = "ordinal"
@@ -75,7 +76,7 @@ class Spill:
             if layout.forms != self.layout.forms:
                 with self.database.failures(), open(self._path(number), "rb") as file:
                     arguments = self.step, file.read(), layout, self.layout
-                pending.append((number, self.workers.call(conformed, *arguments)))
+                pending.append((number, self.workers.call(_conformed, *arguments)))
             while len(pending) > self.workers.size * (number + 1 < len(self._layouts)):
                 done, future = pending.popleft()
                 self._write(done, result_of(future))
@@ -99,10 +100,7 @@ class Spill:
             if len(profile.kinds) > 1:
                 cause = f'"{name}" cannot be ordered: it has {" and ".join(sorted(profile.kinds))}'
                 raise self.step.error(cause, GIVE_A_TYPE, place)
-            if profile.numerals and 2 * profile.numerals >= profile.texts:
-                cause = f'"{name}" is text that holds numbers, so "10" would come before "9"'
-                fix = "give it a number type in a schema step before this one, or the type string"
-                raise self.step.error(cause, fix, place)
+            refuse_numerals(self.step, Field(name, place), profile.texts, profile.numerals)
 
     def column(self, field: Field) -> str:
         return self.uses[field.name].column
@@ -134,3 +132,10 @@ class Spill:
         row_bytes = max(self._weight // self.count, _LEAST_ROW_BYTES)
         rows = max(min(self.limits.chunk_bytes // row_bytes, _MOST_BATCH_ROWS), 1)
         return self.database.read(query, rows)[1]
+
+
+def _conformed(step: SetStep, data: Any, old: Layout, new: Layout) -> Any:
+    """A piece's data in another layout. This runs in a worker."""
+    from rowlift.steps.sets.columns import conform
+
+    return conform(step, bytes(data), old, new)

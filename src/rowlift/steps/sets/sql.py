@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -15,11 +16,13 @@ from rowlift.io.connectors.file import open_sink
 from rowlift.io.formats.arrow.types import declared_types
 from rowlift.model.errors import Place
 from rowlift.model.flow import Part, Sample, Shape, Workers
-from rowlift.model.sets import SetStep
+from rowlift.model.sets import Field, SetStep
 from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 from rowlift.steps.sets.database import Database, as_bytes, quoted
-from rowlift.steps.sets.queries import failure
+from rowlift.steps.sets.fields import is_typed_text, refuse_numerals
+from rowlift.steps.sets.keys import NUMERAL
+from rowlift.steps.sets.queries import failure, identifier, ordered_names
 from rowlift.steps.sets.results import ResultChunk
 
 _MOST_BATCH_ROWS = 1 << 16
@@ -28,7 +31,7 @@ _LEAST_ROW_BYTES = 128
 
 class SqlInput:
     def __init__(self, step: SetStep, shape: Shape, workers: Workers, limits: Limits) -> None:
-        self._step, self._limits = step, limits
+        self._step, self._limits, self._types = step, limits, shape.types
         # With more threads, the order of groups and the sums of floats would differ between runs.
         self.database = Database(step, 1)
         self._path = os.path.join(self.database.folder, "input.parquet")
@@ -70,6 +73,7 @@ class SqlInput:
                 if count > 1:
                     cause = f'{count} columns of the result are called "{name}"'
                     raise self._step.error(cause, "rename all but one with AS", place)
+            self._check_orders(query, place)
             schema, batches = self.database.read(query, rows)
         # DuckDB sums integers in a type that Arrow can hold only as a decimal.
         whole = [name for name, kind in described if kind.endswith("HUGEINT")]
@@ -81,6 +85,22 @@ class SqlInput:
                     yield ResultChunk(as_bytes(batch), "selected", (whole,))
 
         return Sample("", tuple(schema.names), types), chunks()
+
+    def _check_orders(self, query: str, place: Place | None) -> None:
+        ((tree,),) = self.database.rows(f"SELECT json_serialize_sql({quoted(query)})")
+        ordered = ordered_names(json.loads(tree))
+        for name, kind in self.database.describe("FROM input"):
+            if (
+                kind == "VARCHAR"
+                and name.lower() in ordered
+                and not is_typed_text(self._types, name)
+            ):
+                column = identifier(name)
+                ((texts, numerals),) = self.database.rows(
+                    f"SELECT count_if({column} <> ''),"
+                    f" count_if(regexp_matches({column}, {quoted(NUMERAL)})) FROM input"
+                )
+                refuse_numerals(self._step, Field(name, place), texts, numerals)
 
     @contextmanager
     def _failures(self, place: Place | None) -> Iterator[None]:
