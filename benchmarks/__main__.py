@@ -19,6 +19,7 @@ from benchmarks import (
     incremental,
     ingest,
     lastmile,
+    more_formats,
     pipelines,
     preview,
     shapes,
@@ -41,6 +42,7 @@ SUITES["idle"] = idle.run
 SUITES |= {"incremental": incremental.load, "rerun": incremental.rerun}
 SUITES["ingest"] = ingest.run
 SUITES["lastmile"] = lastmile.run
+SUITES |= {"more-formats": more_formats.run, "more-formats-memory": more_formats.memory}
 SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
 SUITES["state"] = state.run
