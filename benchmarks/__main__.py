@@ -22,6 +22,7 @@ from benchmarks import (
     more_formats,
     pipelines,
     preview,
+    sets,
     shapes,
     state,
     store,
@@ -45,6 +46,7 @@ SUITES["lastmile"] = lastmile.run
 SUITES |= {"more-formats": more_formats.run, "more-formats-memory": more_formats.memory}
 SUITES["preview"] = preview.run
 SUITES["ray"] = cluster.run
+SUITES |= {"sets": sets.run, "sets-memory": sets.memory}
 SUITES["state"] = state.run
 SUITES["store"] = store.run
 SUITES["supervisor"] = supervisor.run

@@ -115,7 +115,7 @@ def _in_python(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:
     holds, most = any(it.kind in HOLDING for it in step.measures), spill.limits.group_records
 
     def chunk(batches: list[pa.RecordBatch], begun: bytes | None) -> ResultChunk:
-        data = as_bytes(pa.concat_batches(batches))
+        data = as_bytes(pa.concat_batches(batches))  # type: ignore[attr-defined]
         return ResultChunk(data, "folded", (step, columns, spill.layout, most, begun))
 
     # These hold the last group so far, which the next batch may go on with.

@@ -60,10 +60,7 @@ def ordered_names(tree: Any) -> set[str]:
             for key in (it["expression"] for it in modifier.get("orders") or ()):
                 keys += _selected(node.get("select_list") or [], key)
         if node.get("function_name") in ("min", "max"):
-            keys += [
-                it.get("expression", it)
-                for it in node.get("arguments") or node.get("children") or ()
-            ]
+            keys += [it["expression"] for it in node["arguments"]]
         ordered.update(it["column_names"][-1].lower() for it in keys if "column_names" in it)
         if node.get("alias") and node.get("column_names", [""])[-1] != node["alias"]:
             shadowed.add(node["alias"].lower())
@@ -74,7 +71,7 @@ def _selected(columns: list[Any], key: Any) -> list[Any]:
     """The selected columns that an ORDER BY key means by a number, an alias or ALL."""
     if key.get("class") == "STAR":
         return columns
-    number = str((key.get("literal") or key.get("value") or {}).get("text", ""))
+    number = str(key.get("literal", {}).get("text"))
     by_alias = [it for it in columns if [it.get("alias")] == key.get("column_names")]
     return columns[int(number) - 1 : int(number)] if number.isdecimal() else by_alias
 
