@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from rowlift.catalog.document import Node, quoted
+from rowlift.config.calls import CALL_KEYS
 from rowlift.config.functions import read_function
 from rowlift.model.errors import PipelineError
 from rowlift.model.functions import Function
@@ -32,7 +33,7 @@ MISSING = ("reject", "null", "drop")
 MANY = ("reject", "first", "all")
 BOUNDS = ("min", "max", "equals")
 CHECKS = ("rows", "unique", "nulls", "sql", *(it for it in AGGREGATES if it != "list"))
-FUNCTION_KEYS = ("code", "function", "parameters", "parallel")
+FUNCTION_KEYS = ("code", "function", "parameters", "parallel", *CALL_KEYS)
 
 
 def read_fields(node: Node | None, *, signed: bool = False) -> tuple[Field, ...]:

@@ -321,3 +321,13 @@ def test_progress_shows_the_calls_of_a_chunk_that_has_not_ended(calling):
             hold.unlink()
     os.close(screen)
     assert run.returncode == 0
+
+
+def test_an_aggregates_function_may_wait(calling):
+    code = "async def transform(groups): note(len(groups)); return list(map(len, groups))"
+    step = {
+        "aggregate": {"by": ["x"], "fields": {"n": calling.function(code, batch=5, cache=True)}}
+    }
+    for calls in [[2]], []:
+        calling.run([{"x": it} for it in "aba"], step)
+        assert (calling.out, calling.notes) == ([{"x": "a", "n": 2}, {"x": "b", "n": 1}], calls)
