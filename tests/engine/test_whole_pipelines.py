@@ -187,7 +187,9 @@ def write_case(folder, kind, records, steps):
         lines = [f'"{it["s"]}",{it["n"]},{it["x"]}\n' for it in records]
         folder.write("in.csv", "s,n,x\n" + "".join(lines))
     else:
-        folder.write(f"in.{kind}", records)
+        # A value that no step reads keeps its spaces and escapes, so it gets none here.
+        lines = (json.dumps(it, ensure_ascii=False, separators=(",", ":")) for it in records)
+        folder.write(f"in.{kind}", "\n".join(lines) + "\n")
     folder.write("shared_steps.py", source_of(steps))
     written = []
     for at, (name, _) in enumerate(steps):

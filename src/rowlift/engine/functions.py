@@ -14,6 +14,7 @@ from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, TopLevelValues, is_users, runs_top_level
 from rowlift.engine.operations import Collect, Join, Map, Op, path_of
 from rowlift.engine.plan import Plan, Traits
+from rowlift.engine.projection import read_by
 from rowlift.engine.user_modules import user_files
 from rowlift.engine.watch import IDLE, LOADING, OP, RECORD, Mark, Overtime
 from rowlift.model.errors import Diverged, Invalid, PipelineError
@@ -224,7 +225,10 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         reads.append((*op.key.fields, *map(root_of, op.key.fields)))
     stateful = [behaviour for behaviour in behaviours if behaviour.kind == "stateful"]
     changes = any(it.changes_row for it in behaviours) or any(it.edits for it in loaded)
+    projection, passes_unread = read_by(op, loaded, behaviours)
     return Traits(
+        projection=projection,
+        passes_unread=passes_unread,
         stateful=observes or bool(stateful),
         pure=all(behaviour.kind == "pure" for behaviour in behaviours),
         reads=None if None in reads else tuple(name for it in reads for name in it or ()),

@@ -132,8 +132,9 @@ def _fields_of(op: Op, traits: Traits) -> _Paths | None:
     keys = list(traits.reads)
     if op.schema:
         from rowlift.steps.schema import root_extra_fields
+        from rowlift.steps.schema.aliases import root_aliases
 
-        if root_extra_fields(op.schema) != "keep":
+        if root_extra_fields(op.schema) != "keep" or root_aliases(op.schema):
             return None
     path = path_of(op.rule) if op.rule else ()
     if len(path) < 2:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rowlift.engine.analysis import Behaviour
 from rowlift.engine.loads import is_users
-from rowlift.engine.operations import Check, Emit, Keep, Map, Op, Set, path_of
+from rowlift.engine.operations import Check, Collect, Emit, Keep, Map, Op, Set, path_of
 from rowlift.engine.plan import Plan, Port
 from rowlift.model.functions import Entry, Function, Loaded, Role
 from rowlift.model.paths import split_path
@@ -33,14 +33,12 @@ def read_by(
     if op.schema:
         from rowlift.steps.schema import declared_types, fields_of, root_extra_fields
 
-        paths, extra = (
-            list(map(split_path, declared_types(op.schema))),
-            root_extra_fields(op.schema),
-        )
+        paths = list(map(split_path, declared_types(op.schema)))
+        extra = root_extra_fields(op.schema)
         # The reject then lists the unexpected fields at every depth.
         lists_all = extra == "reject" and any(len(it) > 1 for it in paths)
-        renames = any(it.aliases for it in fields_of(op.schema))
-        projection |= EVERYTHING if lists_all or renames else Projection.of(paths)
+        aliases = [(name,) for it in fields_of(op.schema) for name in it.aliases]
+        projection |= EVERYTHING if lists_all else Projection.of([*paths, *aliases])
         passes = extra == "keep"
     return projection, passes
 
@@ -71,6 +69,11 @@ def projection_of(plan: Plan) -> Projection:
         return EVERYTHING
     projection = Projection()
     for index, (op, traits) in enumerate(zip(ops, plan.traits, strict=True)):
+        if isinstance(op, Collect) and traits.reads is not None:
+            projection |= Projection.of(split_path(it.name) for it in op.spec.fields)
+            if op.merges:
+                break
+            continue
         named = Projection.of(need.path for need in plan.named if need.op == index)
         projection |= traits.projection | named
         if op.port is None and not traits.passes_unread:

@@ -6,10 +6,12 @@ is written out as it is. No step ever sees one, and it never moves to another pa
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import accumulate, takewhile
+from typing import Any
 
 from msgspec import Struct
 
@@ -26,9 +28,13 @@ class Projection(Struct, frozen=True):
     """The values of which only the type, the length and the keys are read."""
 
     @classmethod
-    def of(cls, paths: Iterable[Iterable[str | None]]) -> Projection:
-        """The values at these paths, whole."""
-        return cls(frozenset(tuple(key for key in path if key is not None) for path in paths))
+    def of(cls, paths: Iterable[Sequence[Any]]) -> Projection:
+        """The values at the paths that a step names, whole."""
+        whole: set[Keys] = set()
+        for path in paths:
+            # An object with any keys may stand in for a list, so a list is read whole.
+            whole |= {tuple(filter(_is_key, path)), tuple(takewhile(_is_key, path))}
+        return cls(frozenset(whole))
 
     def __or__(self, other: Projection) -> Projection:
         return Projection(self.whole | other.whole, self.entered | other.entered)
@@ -41,10 +47,11 @@ class Projection(Struct, frozen=True):
         """What is read of the value at a key, or None if nothing is."""
         if self.everything:
             return self
-        related = _first_keys(self).get(_stem(key))
+        related = _first_keys(self).get(_letters(key))
+        # A step also looks for its field in another spelling, under a key with dots, and in an
+        # object whose keys are numbers. See `paths.find`.
         if related != {key}:
-            # A step also looks for its field in another letter case, and under a key with dots.
-            return EVERYTHING if related else None
+            return EVERYTHING if related or (key.isdecimal() and any(self.whole)) else None
         whole, entered = (
             frozenset(it[1:] for it in paths if it[:1] == (key,))
             for paths in (self.whole, self.entered)
@@ -54,14 +61,20 @@ class Projection(Struct, frozen=True):
 
 @lru_cache(maxsize=256)
 def _first_keys(projection: Projection) -> dict[str, set[str]]:
-    by_stem: dict[str, set[str]] = {}
-    for path in filter(None, projection.whole | projection.entered):
-        by_stem.setdefault(_stem(path[0]), set()).add(path[0])
-    return by_stem
+    """The first key of each path, by the letters of each key that could stand for its start."""
+    firsts: dict[str, set[str]] = {}
+    for path in projection.whole | projection.entered:
+        for start in accumulate(map(_letters, path)):
+            firsts.setdefault(start, set()).add(path[0])
+    return firsts
 
 
-def _stem(key: str) -> str:
-    return fold(fold(key).partition(".")[0].partition("[")[0])
+def _letters(key: str) -> str:
+    return "".join(filter(str.isalnum, fold(key)))
+
+
+def _is_key(part: str | None) -> bool:
+    return part is not None
 
 
 EVERYTHING = Projection(frozenset([()]))

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support import row_step
+
 SOUND = [r'{"a": "\u003a", "b": {"a": "x\":"}}', r'{"a" : "\\u003a", "t": "12:00"}']
 
 
@@ -17,7 +19,7 @@ SOUND = [r'{"a": "\u003a", "b": {"a": "x\":"}}', r'{"a" : "\\u003a", "t": "12:00
 )
 def test_a_repeated_key_rejects_its_record(folder, layout, text):
     folder.write("in.json", layout.format(SOUND[0], text, SOUND[1]))
-    folder.pipeline()
+    folder.pipeline(row_step("filter", 'return row.get("b") != 1'))
     folder.run("in.json", "out.jsonl", *["input.records=items"] * ("items" in layout))
     assert [row["a"] for row in folder.records("out.jsonl")] == [":", r"\u003a"]
     (reject,) = folder.records("rejects.jsonl")

@@ -153,8 +153,17 @@ class RecordDecoder:
         """A record for each text of one line, or None where only `load` can tell."""
         if self._grown and self._lines:
             self._make_types()
+        found = self._each(lines, self._one)
+        if found is None and self._root and self._lines:
+            # The likeliest cause is a key that the types lack.
+            found = self._each(lines, self._root.members)
+        return found or [None] * len(lines)
+
+    def _each(
+        self, lines: Sequence[bytes], decode: Callable[[bytes], Row]
+    ) -> list[Row | None] | None:
         found: list[Row | None] = []
-        decode, keep = self._one, found.append
+        keep = found.append
         for line in lines:
             try:
                 keep(decode(line))
@@ -168,7 +177,7 @@ class RecordDecoder:
         with suppress(*FAILURES):
             if self.are_sound(data) and has_every_key(rows, colons_in(data)):
                 return found
-        return [None] * len(found)
+        return None
 
     def are_sound(self, data: bytes, line_ends: int | None = None) -> bool:
         """Check what `Raw` does not: the depth, the line ends, and UTF-8, for which it raises."""
