@@ -181,6 +181,14 @@ def test_a_state_that_lacks_commits_is_refused(folder, output, backup):
     assert (run(folder).read, run(folder).read) == (2, 0)
 
 
+def test_an_output_that_was_deleted_is_pointed_out(folder):
+    declare(folder)
+    drop(folder, "a.jsonl", lines(1))
+    run(folder)
+    (folder.path / "out.jsonl").unlink()
+    assert "output holds nothing of what earlier runs read" in run(folder).notes[0]
+
+
 def flip(data, needle):
     return data.replace(needle, needle[:-1] + b"#")
 
@@ -217,7 +225,7 @@ def test_an_output_that_cannot_be_added_to_is_refused(folder, output):
     declare(folder, output=output)
     with pytest.raises(PipelineError):
         run(folder)
-    assert folder.names() == ["drop", "p.yaml"]
+    assert folder.names() == [".rowlift", "drop", "p.yaml"]
 
 
 def test_backfills_from_the_command_line(folder):

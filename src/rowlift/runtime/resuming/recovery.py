@@ -62,8 +62,8 @@ def recover(
     endless: bool,
     rejects: StagedRejects,
     deadline: RetryDeadline,
-) -> bool:
-    """Complete or drop a pending commit, and say whether one was completed."""
+) -> list[str]:
+    """Complete or drop a pending commit, and return what the user should hear of it all."""
     pending, lacking = checkpoints.pending, []
     with ExitStack() as stack:
         sinks, held = {}, {}
@@ -92,7 +92,11 @@ def recover(
     rejects.clear()
     for it in destinations:
         copy_for(checkpoints, it).clear()
-    return pending is not None
+    if pending:
+        return ["completed the commit of a run that was cut off"]
+    emptied = [it.name for it in destinations if checkpoints.head.last.token and not held[it.key]]
+    fix = "; rowlift state --reset writes it again" * (not endless)
+    return [f"{name} holds nothing of what earlier runs read{fix}" for name in emptied]
 
 
 def copy_for(checkpoints: Checkpoints, destination: Destination) -> PartsCopy:

@@ -69,14 +69,16 @@ class Resumption:
     def resume(self, source: Resumable) -> bool:
         """Take an incremental input to where the last run stopped. False if nothing is new."""
         started = time.monotonic()
-        committing = recovery.those_with_commits(self.destinations, endless=False)
         checkpoints = self._checkpoints()
         recovery.refuse_edits(checkpoints)
         checkpoints.begin_run()
         self._stack.push(lambda _, error, __: self._end_run(checkpoints, started, error))
-        self._recover(checkpoints, committing, endless=False)
+        # Opening the destinations takes a while, which the workers can use if it comes later.
+        if checkpoints.pending:
+            self._recover_once()
         if source.resume(checkpoints.entries(), self._positions.reached):
             return True
+        self._recover_once()
         if position := self._positions.take(None):
             checkpoints.move(position)
         self._report.seconds = time.monotonic() - started
@@ -90,7 +92,14 @@ class Resumption:
         with suppress(RowliftError):
             checkpoints.end_run(time.monotonic() - started, told or None)
 
+    def _recover_once(self) -> None:
+        if self.resumed and not self.rejects:
+            committing = recovery.those_with_commits(self.destinations, endless=False)
+            self._recover(self.resumed.checkpoints, committing, endless=False)
+
     def counted(self, source: Source) -> Source:
+        """The source to run, once `resume` has found something new."""
+        self._recover_once()
         return TappedSource(source, self._positions.counting, incremental=True)
 
     def follow(self, source: Source, keyed: bool) -> Source:
@@ -143,5 +152,5 @@ class Resumption:
             cause = "this run adds to its rejects file, which an object does not allow"
             raise PipelineError(cause, "name a file on this machine", Place(self._rejects_path))
         self.rejects = StagedRejects(self._rejects_path, checkpoints.beside("uncommitted.jsonl"))
-        if recovery.recover(checkpoints, committing, endless, self.rejects, self._deadline):
-            self._report.notes.append("completed the commit of a run that was cut off")
+        notes = recovery.recover(checkpoints, committing, endless, self.rejects, self._deadline)
+        self._report.notes += notes
