@@ -235,7 +235,7 @@ class Job:
         plan = replace(plan, worker_bytes=(inputs.size or 0) // max(chunking.workers, 1))
         # Workers start, and import Polars, while this process samples the input.
         for _ in range(
-            chunking.workers if tables == "always" and not chunking.columnar_bytes else 0
+            chunking.workers if tables == "always" and gathered >= chunking.columnar_bytes else 0
         ):
             pool.submit("warm", plan, pinned=plan.in_one_worker)
         return plan, inputs.open(replace(limits, chunk_bytes=chunking.chunk_bytes))
