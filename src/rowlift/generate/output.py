@@ -23,7 +23,8 @@ from rowlift.generate.location import (
 from rowlift.generate.options import OptionMap, Warn, to_count
 from rowlift.generate.paths import Fields, walk
 from rowlift.generate.source import Form
-from rowlift.io.folders.sink import FolderSink, Layout
+from rowlift.io.folders.layout import Layout
+from rowlift.io.folders.sink import FolderSink
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.flow import Encoder, Shape, Sink
 from rowlift.model.specs import Endpoint, Limits, WriteOptions, is_address

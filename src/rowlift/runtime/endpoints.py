@@ -19,6 +19,7 @@ from rowlift.io.connectors.file import (
     new_files_of,
 )
 from rowlift.io.connectors.file_names import leads_to
+from rowlift.io.formats.options import FOLDER
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
@@ -89,7 +90,11 @@ def redirected(
     if paths:
         given["path"] = _literal(paths) if isinstance(paths, str) else list(map(_literal, paths))
     folder = "." if paths else endpoint.folder
-    return replace(endpoint, parameters=endpoint.parameters | given, folder=folder)
+    own = endpoint.parameters
+    if isinstance(paths, str) and str(own.get("path")).endswith("/") and not paths.endswith("/"):
+        # A trial may send a folder's records to one file.
+        own = {key: it for key, it in own.items() if key not in FOLDER}
+    return replace(endpoint, parameters=own | given, folder=folder)
 
 
 def _literal(path: str) -> str:

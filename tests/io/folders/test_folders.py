@@ -316,6 +316,18 @@ def test_no_records_leave_the_columns_and_a_bad_delivery_leaves_the_parts():
     assert pl.read_parquet("out/").shape == (0, 2)
 
 
+def test_a_renamed_pipeline_says_that_the_old_parts_stay(caplog):
+    write(numbered("a"), name="old")
+    write(numbered("a"), name="new")
+    assert len(files()) == 2 and "still has parts" in caplog.text
+
+
+def test_a_trial_may_send_a_folder_s_records_to_one_file(folder):
+    folder.write("in.jsonl", numbered("a"))
+    run({"input": "in.jsonl", "output": {"path": "out/", "partition_by": "day"}}, output="o.jsonl")
+    assert folder.records("o.jsonl") == numbered("a")
+
+
 def test_a_run_does_not_read_its_own_parts(folder):
     folder.write("data/a.csv", "id\n1\n")
     for _ in range(2):

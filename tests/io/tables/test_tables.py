@@ -149,6 +149,12 @@ def test_the_same_uneven_records_can_be_written_again(table):
         assert found == [("a", [{"x": "1"}]), ('{"b":2}', [{"x": "y"}])]
 
 
+def test_a_field_that_differs_from_a_column_only_in_case_is_a_reject(table):
+    table.write([{"id": 1, "v": 1}, {"id": 2, "V": 2}, {"id": 3, "V": None}])
+    assert table.rejects() == [(2, "lossy")]
+    assert table.rows() == [{"id": 1, "v": 1}, {"id": 3, "v": None}]
+
+
 def test_partition_values_come_back(table):
     rows = [{"id": at, "k": it} for at, it in enumerate(["a/b", None, "..", "é", ""])]
     table.write(rows, partition_by=["k"])

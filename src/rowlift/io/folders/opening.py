@@ -6,8 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from rowlift.io.folders.layout import Layout
 from rowlift.io.folders.names import PLAIN_KEY
-from rowlift.io.folders.sink import FolderSink, Layout, no_such_field
+from rowlift.io.folders.sink import FolderSink, no_such_field
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.flow import Shape

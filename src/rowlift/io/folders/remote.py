@@ -24,7 +24,7 @@ class RemoteFolder:
     remote = True
 
     def __init__(self, name: str) -> None:
-        self.name = self.path = name
+        self.name = name
         self.home = tempfile.gettempdir()
 
     def files(self) -> list[str]:
@@ -69,9 +69,6 @@ class RemoteFolder:
 
             with ThreadPoolExecutor(4 * _AT_ONCE) as threads:
                 list(threads.map(delete, paths))
-
-    def swap(self, parts: Mapping[str, str], stale: Collection[str], stage: str) -> bool:
-        return False
 
 
 def _within_partitions(path: str) -> str:

@@ -54,8 +54,11 @@ class Header:
     def add(self, part: Part, spill: Spill) -> None:
         self.names.update(dict.fromkeys(part.columns))
 
-    def would_give(self, part: Part) -> Columns:
-        """The columns of a part from the format's own encoder, if it were added."""
+    def misfit(self, part: Part) -> tuple[str, str] | None:
+        """How a part from the format's own encoder would change the folder's columns, if at all."""
+        return self.difference(self._would_give(part), whole=False)
+
+    def _would_give(self, part: Part) -> Columns:
         return dict.fromkeys(part.columns, "")
 
     def settle(self, spills: list[Spill], *, lasting: bool) -> Columns:
@@ -116,7 +119,7 @@ class Typed(Header):
         super().add(part, spill)
         self.unifier.add(self.unifier.open(spill.part()))
 
-    def would_give(self, part: Part) -> Columns:
+    def _would_give(self, part: Part) -> Columns:
         trial = copy(self.unifier)
         trial.columns = {name: copy(it) for name, it in trial.columns.items()}
         trial.add(trial.open(part))

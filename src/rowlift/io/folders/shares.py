@@ -33,6 +33,8 @@ class Ledger:
 
     def __init__(self) -> None:
         self.spills: list[Spill] = []
+        self.files: set[str] = set()
+        """The files to delete once the parts are written. Small spills share one."""
         self.partitions: dict[str, _Partition] = {}
         self.rows = self._weight = self._most_rows = 0
 

@@ -6,7 +6,7 @@ import os
 import pickle
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -213,9 +213,3 @@ def _encoded(recipe: Recipe, rows: list[Any]) -> Part:
     for _, problem in part.refused:
         raise RunError(problem.message, "convert the value in a step")
     return part
-
-
-def remove(paths: Iterable[str]) -> None:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            os.unlink(path)

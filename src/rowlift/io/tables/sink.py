@@ -73,6 +73,8 @@ class TableSink(EpochSink):
         self._unifier = Unifier(self._shape, parquet=True)
         """It sees only the columns that the table lacks."""
         self._given: dict[str, None] = {}
+        self._spellings = {name.lower(): name for name in self._fields}
+        """Most engines ignore the case of a column's name, so each has only one spelling."""
         self._rows = self._bytes = 0
 
     def _require(self, columns: Sequence[str]) -> None:
@@ -89,6 +91,12 @@ class TableSink(EpochSink):
         for name in dict.fromkeys([*self._fields, *self._key]):
             for position, problem in self._problems(name, _piece(block, name)):
                 refused.setdefault(position, problem)
+        for name in part.columns:
+            twin = self._spellings.setdefault(name.lower(), name)
+            if twin != name and name not in self._fields:
+                cause = f'the table has the column "{twin}", from which {name} differs only in case'
+                present = pc.indices_nonzero(block.pieces[name].array.is_valid()).to_pylist()
+                refused |= dict.fromkeys(present, Problem(name, "lossy", f"{cause}; rename it"))
         if len(refused) < part.count:
             self._unifier.add(self._new_columns(block))
             self._given.update(dict.fromkeys(part.columns))
@@ -99,7 +107,8 @@ class TableSink(EpochSink):
         return [Refusal(*it) for it in sorted(refused.items())]
 
     def _new_columns(self, block: OpenedPart) -> OpenedPart:
-        pieces = {name: it for name, it in block.pieces.items() if name not in self._fields}
+        own = (it for it in block.pieces if self._spellings[it.lower()] == it)
+        pieces = {name: block.pieces[name] for name in own if name not in self._fields}
         return replace(block, pieces=pieces)
 
     def _problems(self, name: str, piece: ColumnPiece) -> Iterator[tuple[int, Problem]]:
@@ -127,6 +136,10 @@ class TableSink(EpochSink):
         unifier = self._unifier
         unifier.settle(lambda: (self._new_columns(block) for block, _ in self._blocks()))
         names = [it for it in unifier.columns if it not in self._fields]
+        if self._shape.endless:
+            names = list(
+                dict.fromkeys([*names, *(it for it in self._named if it not in self._fields)])
+            )
         unifier.arrange(names)
         if self._rows:
             self._require([*self._fields, *names])
