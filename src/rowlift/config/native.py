@@ -51,11 +51,10 @@ def read_pipeline(root: Node, file: str) -> PipelineSpec:
 
 
 def _every(node: Node, spec: PipelineSpec) -> int | None:
-    given = spec.input.parameters if spec.input else {}
-    if given.get("incremental") is False:
+    if spec.input and spec.input.parameters.get("incremental") is False:
         # `--set input.incremental=false` asks for one full run.
         return None
-    if "incremental" not in given and "cursor" not in given:
+    if not spec.is_incremental:
         cause = (
             "a pipeline on a schedule needs an incremental input, or it would repeat its records"
         )

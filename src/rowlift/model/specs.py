@@ -202,3 +202,8 @@ class PipelineSpec(Struct, frozen=True):
     """For an incremental pipeline, the nanoseconds between the runs that a server starts."""
     folder: str = "."
     """The folder of the pipeline's file."""
+
+    @property
+    def is_incremental(self) -> bool:
+        given = self.input.parameters if self.input else {}
+        return bool(given.get("incremental") or given.get("cursor"))

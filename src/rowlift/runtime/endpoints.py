@@ -36,12 +36,17 @@ class Inputs:
     """The source that a pipeline and its options name."""
 
     new_files: NewFiles | None = None
-    """Set if these are files of which only the new are read. Without `resume`, all are."""
+    """Set if only the new files are read. `resume` must then come before `open`."""
     incremental = False
-    """Whether `resume` has narrowed the files to the new ones."""
 
     def __init__(
-        self, spec: PipelineSpec, catalog: Catalog, options: Options, exclude: Sequence[str] = ()
+        self,
+        spec: PipelineSpec,
+        catalog: Catalog,
+        options: Options,
+        exclude: Sequence[str] = (),
+        *,
+        resumes: bool = False,
     ) -> None:
         self._catalog, self._exclude = catalog, exclude
         endpoint = redirected(spec.input, options.inputs, options.input_format)
@@ -53,9 +58,10 @@ class Inputs:
         self.endpoint = catalog.resolve_endpoint(endpoint, "source")
         is_file = self.endpoint.type == "file"
         self.new_files = new = (
-            new_files_of(self.endpoint, exclude, spec.folder) if is_file else None
+            new_files_of(self.endpoint, exclude, spec.folder) if is_file and resumes else None
         )
         if new:
+            self.incremental = True
             # Until `resume`, the first file of each path, glob or folder stands for the rest.
             self.paths = list({written: path for path, written in new.found[::-1]}.values())[::-1]
         else:
@@ -68,15 +74,13 @@ class Inputs:
     def resume(self, saved: Mapping[str, bytes], reached: Callable[[Position], None]) -> bool:
         assert self.new_files
         self.new_files.resume(saved, reached)
-        self.incremental = True
         self.paths, self.size = [path for path, _ in self.new_files.found], self.new_files.size
         return bool(self.paths)
 
     def open(self, limits: Limits) -> Source:
         source = self._catalog.open_source(self.endpoint, limits)
         if isinstance(source, FileSource):
-            source.exclude = self._exclude
-            source.new_files = self.new_files if self.incremental else None
+            source.exclude, source.new_files = self._exclude, self.new_files
         return source
 
 

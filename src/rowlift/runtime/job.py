@@ -66,7 +66,8 @@ class Job:
         self._plan = plan = lower(spec, catalog, policy, output=writes and output)
         destinations = [port.endpoint for port in plan.ports if port.endpoint]
         files = paths_written([*destinations, output])
-        self.inputs = inputs or Inputs(spec, catalog, options, [*files, options.report or "-"])
+        own = [*files, options.report or "-"]
+        self.inputs = inputs or Inputs(spec, catalog, options, own, resumes=not options.trial)
         if writes:
             output = with_format(output, self.inputs.format)
             output = catalog.resolve_endpoint(output, "destination")
@@ -156,7 +157,7 @@ class Job:
         plan, source = self._chunked(prepare(self._plan, pool), pool)
         with ExitStack() as unused:
             unused.callback(source.close)
-            if isinstance(source, Resumable) and source.incremental:
+            if isinstance(source, Resumable) and source.incremental and not self._options.trial:
                 resumption = new_resumption()
                 if not resumption.resume(source):
                     return None

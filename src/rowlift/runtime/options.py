@@ -27,6 +27,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """How long a destination may take nothing before the run fails."""
     state: str | None = None
     """The folder for what is remembered between runs, if not `.rowlift` beside the pipeline."""
+    trial: bool = False
+    """Whether an incremental input is read from its start, with no state used or saved."""
     redeliver: bool = False
     """Whether a replay delivers even what an earlier replay did."""
 

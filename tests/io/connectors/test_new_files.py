@@ -145,6 +145,7 @@ GROWING = {
     "csv": ("a.csv", CSV.encode("utf-8-sig"), {"skip": 2}, 22),
     "latin": ("a.csv", CSV.encode("cp1252"), {"skip": 2, "encoding": "cp1252"}, 19),
     "jsonl": ("a.jsonl", JSON_LINES.encode(), {}, 0),
+    "json": ("a.json", JSON_LINES.encode(), {}, 12),
     "log": (
         "a.log",
         b"1 first\n  more\n  and more\n2 second\n3 third\n  tail",
@@ -215,6 +216,16 @@ def test_half_a_file_of_another_kind_is_not_used_up(folder, name):
     drop(folder, name, content[len(content) // 2 :], age=0)
     run(folder)
     assert ids(folder) == list(range(900))
+
+
+def test_half_a_line_of_utf16_waits(folder):
+    declare(folder, encoding="utf-16")
+    content = "id\n1\n22\n".encode("utf-16")
+    drop(folder, "a.csv", content[:-4], age=0)
+    assert run(folder).read == 0
+    drop(folder, "a.csv", content[-4:], age=0)
+    run(folder)
+    assert ids(folder) == ["1", "22"]
 
 
 def test_a_project_may_be_copied_elsewhere(folder, tmp_path_factory):

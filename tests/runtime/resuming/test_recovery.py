@@ -261,3 +261,10 @@ def test_warm_workers_keep_no_state_from_a_failed_run(folder):
     pipeline.state().reset()
     pipeline.run(workers=1, rejects=rejects)
     assert ids(folder) == [1, 2, 1, 2]
+
+
+def test_a_trial_as_in_the_designer_reads_everything_and_saves_nothing(folder):
+    declare(folder, output="out.parquet")
+    drop(folder, "a.jsonl", lines(1))
+    assert [run(folder, trial=True).read for _ in range(2)] == [1, 1]
+    assert ".rowlift" not in folder.names()

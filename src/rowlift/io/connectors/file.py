@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
@@ -163,16 +162,13 @@ def new_files_of(endpoint: Endpoint, exclude: Collection[str], project: str) -> 
     def format_of_lines(path: str) -> str | None:
         format = FORMATS.get(config.get("format") or format_of(path) or "")
         packed = archive_of(path) or compression_of(path, config.get("compression"))
-        plain = (
-            not packed and "\n".encode(config.get("encoding", "utf-8")).lstrip(BOM_UTF8) == b"\n"
-        )
-        return (
-            format.key if format and format.grows and plain and not config.get("records") else None
-        )
+        plain = not (packed or config.get("records"))
+        return format.key if format and format.grows and plain else None
 
+    wide = b"\0" in "\n".encode(config.get("encoding", "utf-8"))
     listing: dict[str, Any] = {}
     found = _found(config, endpoint.folder, exclude, listing)
-    return NewFiles(found, listing, project, format_of_lines, config.get("changed", "stop"))
+    return NewFiles(found, listing, project, format_of_lines, wide, config.get("changed", "stop"))
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:

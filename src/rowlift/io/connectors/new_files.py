@@ -36,7 +36,12 @@ SETTLED_SECONDS = 60
 
 _PARTIAL = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "._COPYING_")
 """What tools add to the name of a file until they have copied it."""
-_JSON_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[|\{[ \t]*[\r\n])")
+_JSON_LINES = {
+    "jsonl": re.compile(rb"(\xef\xbb\xbf)?+\s*+(?!\[|\{[ \t]*[\r\n])"),
+    "json": re.compile(rb"(\xef\xbb\xbf)?+\s*+\{.*\}[ \t]*\r?\n\s*\{"),
+}
+"""By format, how a file of lines starts. Under either name, a file may be one document instead."""
+_HEAD_BYTES = 1 << 16
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):
@@ -77,14 +82,17 @@ class NewFiles:
         objects: Mapping[str, Mapping[str, Any]],
         project: str,
         grows: Callable[[str], str | None],
+        wide: bool,
         if_changed: str,
     ) -> None:
         """`found` pairs each path with what stands for it. `objects` has the stores' listings.
 
-        `grows` gives the format of a file of plain lines, and None for any other.
+        `grows` gives the format of a file of plain lines, and None for any other. `wide` says
+        that the encoding is UTF-16 or UTF-32, in which a file is only read whole.
         """
         self.found, self._objects, self._project = list(found), objects, project
         self._format_of_lines, self._if_changed = lru_cache(1)(grows), if_changed
+        self._wide = wide
         self._new: dict[str, _File] = {}
         self.size = 0
         """How many bytes are new."""
@@ -209,10 +217,11 @@ class NewFiles:
         return msgpack.encode(Entry(file.stamp, file.digest.size, file.digest.value(), unfinished))
 
     def _grows(self, path: str) -> bool:
-        if (format := self._format_of_lines(path)) != "jsonl" or is_address(path):
+        format = None if self._wide else self._format_of_lines(path)
+        if format not in _JSON_LINES or is_address(path):
             return format is not None
         with _opened(path) as content:
-            return not _JSON_DOCUMENT.match(content.read(1024))
+            return bool(_JSON_LINES[format].match(content.read(_HEAD_BYTES)))
 
     def _end_of(self, file: _File) -> tuple[int, bool]:
         """How far the file can be read, and whether it may still be being written."""
@@ -220,10 +229,15 @@ class NewFiles:
         # A file's time may lie in the future, so the time of the first look counts as well.
         waited = entry.unfinished and entry.stamp == stamp and abs(now - entry.unfinished)
         settled = max(now - stamp.modified / 1e9, waited) >= SETTLED_SECONDS
-        if settled or not stamp.inode or not self._grows(file.path):
+        if settled or not stamp.inode or not self._format_of_lines(file.path):
             return stamp.size, False
         with _opened(file.path) as content:
-            return max(last_line_end(content, stamp.size), entry.read), True
+            if self._grows(file.path):
+                return max(last_line_end(content, stamp.size), entry.read), True
+            content.seek(max(stamp.size - 4, 0))
+            ended = content.read().rstrip(b"\0").endswith((b"\n", b"]", b"}"))
+        # A JSON document shows for itself whether it is whole, and wide text does not.
+        return stamp.size if ended or not self._wide else entry.read, False
 
     def span(self, path: str) -> Span:
         """What to read of a file whose turn has come."""

@@ -104,6 +104,7 @@ ENTRIES = [
         "JSON",
         "A JSON array of objects, alone or inside a document.",
         suffixes=(".json",),
+        grows=True,
         **_code("json.array", "json.writer") | _JSON,
     ),
     declare_format(

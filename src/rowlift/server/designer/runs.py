@@ -98,7 +98,12 @@ class Run:
         self.waiting: str | None = None
         """Why a destination keeps the run waiting."""
         steps = [it for it in spec.steps if asked.deliver or not _delivers(it)]
-        options = Options(rejects=str(self.files["rejects"]), tolerance=Tolerance(everything=True))
+        if any(map(_delivers, steps)) and spec.is_incremental:
+            cause = "a run here reads the whole input, so it would deliver old records again"
+            raise PipelineError(cause, "run it without delivering, or with rowlift run")
+        options = Options(
+            rejects=str(self.files["rejects"]), tolerance=Tolerance(everything=True), trial=True
+        )
         limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, _CHUNK_BYTES))
         spec = replace(spec, steps=tuple(steps), output=output, limits=limits)
         self.job = Job(spec, catalog, options)
