@@ -311,6 +311,8 @@ class Pipeline:
         retry_for: float = RETRY_SECONDS,
         state: Path | None = None,
         redeliver: bool = False,
+        pdb: bool = False,
+        tracebacks: bool = False,
     ) -> Report:
         """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
 
@@ -329,8 +331,10 @@ class Pipeline:
             retry_for=retry_for,
             state=None if state is None else os.fspath(state),
             redeliver=redeliver,
+            pdb=pdb,
+            tracebacks=tracebacks,
         )
-        return self._runner.run(data, options, workers)
+        return self._runner.run(data, options, 1 if pdb else workers)
 
     def state(
         self,
@@ -356,6 +360,8 @@ class Pipeline:
         workers: int | None = None,
         lift: bool = True,
         timeout: float = CALL_SECONDS,
+        pdb: bool = False,
+        tracebacks: bool = False,
     ) -> Result[list[Row]]: ...
 
     @overload
@@ -367,6 +373,8 @@ class Pipeline:
         workers: int | None = None,
         lift: bool = True,
         timeout: float = CALL_SECONDS,
+        pdb: bool = False,
+        tracebacks: bool = False,
     ) -> Result[Frame]: ...
 
     def apply(
@@ -377,6 +385,8 @@ class Pipeline:
         workers: int | None = None,
         lift: bool = True,
         timeout: float = CALL_SECONDS,
+        pdb: bool = False,
+        tracebacks: bool = False,
     ) -> Result[Any]:
         """Run on a list of dicts, or a Polars, pandas or Arrow table, which is left unchanged.
 
@@ -384,7 +394,8 @@ class Pipeline:
         """
         tolerance = replace(Tolerance.of(max_rejects), everything=True)
         options = Options(tolerance=tolerance, lift=lift, timeout=_checked(timeout, workers))
-        return self._runner.apply(data, options, workers)
+        options = replace(options, pdb=pdb, tracebacks=tracebacks)
+        return self._runner.apply(data, options, 1 if pdb else workers)
 
     def explain(
         self,

@@ -111,8 +111,10 @@ class Runner:
     ) -> Result[Any]:
         prepared = self._take_prepared(bundle, options, workers)
         plan = replace(prepared.plan(), policy=options.policy(self.spec.folder))
-        local = prepared.local and (
-            workers == 1 or self._is_quicker_here(given, prepared, plan, options)
+        local = (
+            prepared.local
+            and not options.pdb
+            and (workers == 1 or self._is_quicker_here(given, prepared, plan, options))
         )
         result = self._run_in_memory(given, prepared, plan, options, workers, local=local)
         self._prepared.append(prepared)

@@ -42,10 +42,11 @@ def command(
     from rowlift.config import load_pipeline
     from rowlift.runtime.dry_runs.preview import preview
     from rowlift.runtime.options import Options
+    from rowlift.runtime.workers.console import Console
     from rowlift.runtime.workers.supervisor import process_pool
 
     spec, catalog = load_pipeline(pipeline, overrides), catalog_of(plugins, project)
-    with process_pool(1, "preview") as pool:
+    with process_pool(1, "preview", console=Console()) as pool:
         steps = preview(
             spec, catalog, Options(**options), pool, records=rows, last_step=step, call_out=call_out
         )

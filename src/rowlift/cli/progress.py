@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from rowlift.runtime.workers.console import Console
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -56,6 +58,8 @@ def progress(job: Job, pool: Pool, quiet: bool) -> Iterator[Callable[..., None] 
 
     def show() -> None:
         nonlocal bar
+        if ended.is_set():
+            return
         if bar is None:
             if time.monotonic() < due:
                 return
@@ -64,7 +68,13 @@ def progress(job: Job, pool: Pool, quiet: bool) -> Iterator[Callable[..., None] 
         counts = f"{report.read:,} read, {report.rejected:,} rejected{waiting}"
         bar.update(bar.task_ids[0], completed=report.bytes_read, description=counts)
 
+    def hide() -> None:
+        with lock:
+            ended.set()
+            shown.close()
+
     with ExitStack() as shown:
+        Console.before_debugging = hide
         watcher = threading.Thread(target=watch_calls, daemon=True)
         watcher.start()
         try:
@@ -75,7 +85,7 @@ def progress(job: Job, pool: Pool, quiet: bool) -> Iterator[Callable[..., None] 
 
 
 def _bar(total: int | None) -> Progress:
-    from rich.console import Console
+    import rich.console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
     bar = Progress(
@@ -83,7 +93,7 @@ def _bar(total: int | None) -> Progress:
         TaskProgressColumn(),
         TimeRemainingColumn(),
         "{task.description}",
-        console=Console(stderr=True),
+        console=rich.console.Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,

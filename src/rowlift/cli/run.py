@@ -68,6 +68,8 @@ _BYTES_WORTH_A_WORKER = 8 << 20
 )
 @click.option("--redeliver", is_flag=True, help="In a replay, also send what earlier replays sent.")
 @state_option
+@click.option("--pdb", is_flag=True, help="Open the debugger where a function raises.")
+@click.option("--tracebacks", is_flag=True, help="Put each exception's traceback in its reject.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
 @project_options
@@ -89,7 +91,9 @@ def command(
     was replaced, and 2 for a bad command or pipeline. On a broker, it runs until Ctrl-C.
     """
     # Workers start up while this process imports the rest. The pool adds more as it needs them.
-    cores = workers or usable_cores()
+    if options["pdb"] and on != "local":
+        raise click.UsageError("--pdb needs workers on this machine; leave out --on")
+    cores = 1 if options["pdb"] else workers or usable_cores()
     size = sum(os.path.getsize(path) for path in options["inputs"] if os.path.isfile(path))
     early = min(cores, 1 + size // _BYTES_WORTH_A_WORKER) if on == "local" else 0
     started = [WorkerProcess("production") for _ in range(early)]
@@ -98,12 +102,14 @@ def command(
     from rowlift.runtime.job import Job
     from rowlift.runtime.options import Options
     from rowlift.runtime.verdicts import Tolerance
+    from rowlift.runtime.workers.console import Console
     from rowlift.runtime.workers.supervisor import process_pool
 
-    with process_pool(cores, "production", started) as pool:
+    with process_pool(cores, "production", started, console=(console := Console())) as pool:
         spec = load_pipeline(pipeline, overrides)
         chosen = Options(tolerance=Tolerance.of(max_rejects), lift=not no_lift, **options)
         job = Job(spec, catalog_of(plugins, project), chosen)
+        console.stdin_has_records = "-" in job.inputs.paths
         if on == "local":
             _run(job, pool, quiet)
         else:

@@ -26,6 +26,7 @@ def command(
     from rowlift.config import load_pipeline
     from rowlift.config.cases import case_files, load_cases
     from rowlift.runtime.dry_runs.cases import faults
+    from rowlift.runtime.workers.console import Console
     from rowlift.runtime.workers.supervisor import process_pool
 
     cases = [case for path in paths for file in case_files(path) for case in load_cases(file)]
@@ -33,7 +34,7 @@ def command(
     catalog, failed = catalog_of(plugins, project), 0
     for case in cases:
         # Each case gets its own worker, so that none sees the state that an earlier one left.
-        with process_pool(1, "production") as pool:
+        with process_pool(1, "production", console=Console()) as pool:
             lines = faults(case, specs[case.pipeline], catalog, pool, timeout, call_out=call_out)
         failed += bool(lines)
         verdict = click.style("FAIL", fg="red") if lines else click.style("ok  ", fg="green")

@@ -62,11 +62,24 @@ def place_of(error: BaseException) -> Place | None:
     """The innermost line of the user's own code, or failing that the outermost of a library's."""
     found, step = None, error.__traceback__
     while step:
-        owner = _owner_of(step.tb_frame.f_code.co_filename)
+        owner = owner_of(step.tb_frame.f_code.co_filename)
         if owner == "user" or (owner == "library" and not found):
             found = step
         step = step.tb_next
     return Place(_shown(found.tb_frame.f_code.co_filename), found.tb_lineno) if found else None
+
+
+def traceback_of(error: BaseException) -> str:
+    """The whole traceback, with its causes, but without rowlift's own frames or any secret."""
+    from traceback import StackSummary, TracebackException
+
+    whole = TracebackException.from_exception(error)
+    waiting = [whole]
+    for it in waiting:
+        own = [frame for frame in it.stack if owner_of(frame.filename) != "rowlift"]
+        it.stack = StackSummary.from_list(own)
+        waiting += filter(None, [it.__cause__, it.__context__, *(it.exceptions or ())])
+    return secrets.redact(unshipped("".join(whole.format()))).rstrip()
 
 
 @cache
@@ -77,7 +90,7 @@ def _library_files() -> tuple[str, ...]:
 
 
 @cache
-def _owner_of(file: str) -> str:
+def owner_of(file: str) -> str:
     if file.startswith((os.path.dirname(rowlift.__file__) + os.sep, "<rowlift")):
         return "rowlift"
     return "library" if file.startswith(_library_files()) else "user"

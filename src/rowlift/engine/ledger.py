@@ -13,13 +13,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowlift.engine.blame import place_of, problems_of
+from rowlift.engine.blame import place_of, problems_of, traceback_of
 from rowlift.engine.concealment import told_error
 from rowlift.engine.fan_outs import FanOuts, text_of, unrecognised
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Plan
 from rowlift.model import paths
 from rowlift.model.calls import CallCounts
+from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Columnar, Lineage, Original, Part, Replay
 from rowlift.model.messages import Message
@@ -194,7 +195,12 @@ class Ledger:
                 raise Halt(told_error(self.plan, index, stop), self.lineage(number)[0]) from None
             told = Invalid.because("exception", "; ".join(filter(None, (stop.cause, stop.fix))))
             problems = problems_of(told, path or op.field)
-        place = place_of(error) if self.plan.policy.trace else None
+        policy = self.plan.policy
+        if policy.tracebacks and problems and place_of(error):
+            problems[0] = replace(problems[0], traceback=traceback_of(error))
+        if policy.pdb and CURRENT.post_mortem:
+            CURRENT.post_mortem(error)
+        place = place_of(error) if policy.trace else None
         self.failures.append(Failure(self.lineage(number), index, problems, place=place))
 
     def _is_paid(self, number: int, index: int) -> bool:

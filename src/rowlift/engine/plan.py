@@ -133,6 +133,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     """For `explain`: how many records a function that is not lifted gets. The rest are dropped."""
     served: bool = False
     """Whether the plan runs in a server, beside others, so that no record may stop it."""
+    pdb: bool = False
+    """Whether a call that raises opens the debugger."""
+    tracebacks: bool = False
+    """Whether the reject of a call that raised holds its traceback."""
     fail_fast: bool = False
     """Whether a call that kills its worker ends the run, so that no call is ever made twice."""
 

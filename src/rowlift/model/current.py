@@ -14,6 +14,8 @@ class Current:
     from_file = True
     limits = Limits()
     """The current pipeline's limits, which its payload transformers read."""
+    post_mortem: Callable[[BaseException], None] | None = None
+    """Opens the debugger on a failed call, in a worker that can have one."""
     exchange: Callable[..., Any] | None = None
     """Asks the supervisor for the state of keys, in a run whose workers keep none."""
 

@@ -88,12 +88,14 @@ class Diverged(RunError):
     """Top-level code made different values in this worker than in the first. No function ran."""
 
 
-class Problem(Struct, frozen=True, gc=False):
+class Problem(Struct, frozen=True, gc=False, omit_defaults=True):
     """One reason for a reject. `field` is a path such as `lines[1].qty`, or None for the record."""
 
     field: str | None
     code: str
     message: str
+    traceback: str = ""
+    """The whole traceback of a function that raised, if the run asked for it."""
 
 
 class Invalid(ValueError):

@@ -31,8 +31,18 @@ class Options(Struct, frozen=True, kw_only=True):
     """Whether an incremental input is read from its start, with no state used or saved."""
     redeliver: bool = False
     """Whether a replay delivers even what an earlier replay did."""
+    pdb: bool = False
+    """Whether a call that raises opens the debugger. Nothing is lifted then."""
+    tracebacks: bool = False
 
     def policy(self, folder: str) -> Policy:
         """How to run the pipeline whose file is in `folder`."""
         cache = os.path.abspath(self.state or state_folder(folder))
-        return Policy(lift=self.lift, timeout=self.timeout, retry_for=self.retry_for, cache=cache)
+        return Policy(
+            lift=self.lift and not self.pdb,
+            timeout=self.timeout,
+            retry_for=self.retry_for,
+            cache=cache,
+            pdb=self.pdb,
+            tracebacks=self.tracebacks,
+        )

@@ -26,6 +26,7 @@ from rowlift.model.calls import CallCounts
 from rowlift.model.defaults import CALL_SECONDS
 from rowlift.model.errors import Problem, RunError
 from rowlift.runtime.workers.channel import Request
+from rowlift.runtime.workers.console import Console, log, logging_levels
 from rowlift.runtime.workers.pool import Overdue, Pool, Task, Worker
 from rowlift.runtime.workers.process import Environment, WorkerProcess
 
@@ -65,9 +66,18 @@ class _Killed(Exception):
 
 class Supervisor(Worker):
     def __init__(
-        self, environment: Environment, process: WorkerProcess | None = None, *, relay: bool = False
+        self,
+        environment: Environment,
+        process: WorkerProcess | None = None,
+        *,
+        relay: bool = False,
+        console: Console | None = None,
     ) -> None:
-        """`relay` says that results are for another process."""
+        """`relay` says that results are for another process.
+
+        Without a `console`, functions have no debugger, and their logging stays in the worker.
+        """
+        self._console = console
         self._environment, self._relay = environment, relay
         self._process = process
         self._plan: Plan | None = None
@@ -92,6 +102,9 @@ class Supervisor(Worker):
                 fatal[lost.call] = lost.problem
                 if plan and not plan.policy.served:
                     self._refuse_to_go_on(plan, lost, fatal)
+            finally:
+                if self._console:
+                    self._console.release(self)
 
     def _attempt(self, task: Task, fatal: dict[Call, Problem], killed_in: set[Call]) -> Any:
         plan = task.plan or self._plan
@@ -107,19 +120,18 @@ class Supervisor(Worker):
                 raise EOFError
             # A plan may hold large closures, so it is sent only when it changes.
             unsent = None if task.plan == self._plan else task.plan
-            process.channel.send((task.name, unsent, task.arguments, fatal))
-            self._plan = unsent or self._plan
+            levels = logging_levels() if self._console else None
+            process.channel.send((task.name, unsent, task.arguments, fatal, levels))
+            self._plan, watch = unsent or self._plan, _Watch(process, timeout, task.deadline)
             while True:
-                if timed_out := not _answers(process, timeout, task.deadline):
+                if timed_out := not watch.answers():
                     raise EOFError
-                reply = process.channel.receive(relay=self._relay)
-                if not (task.answer and isinstance(reply, Request)):
+                if not isinstance(reply := process.channel.receive(relay=self._relay), Request):
                     break
-                try:
-                    answer = task.answer(*reply.arguments)
-                except RunError as error:
-                    answer = error
-                process.channel.send(answer)
+                process.channel.send(self._answer(task, *reply.arguments))
+                # Only the time spent in logging is the call's own.
+                if reply.arguments[0] != "log":
+                    watch = _Watch(process, timeout, task.deadline)
         except Overdue:
             self._process = None
             process.end()
@@ -151,6 +163,24 @@ class Supervisor(Worker):
             raise reply
         return reply
 
+    def _answer(self, task: Task, request: str, *arguments: Any) -> Any:
+        console = self._console
+        match request:
+            case "attended":
+                return console is not None
+            case "prompt":
+                return console and console.prompt(self, arguments[0], lambda: self._cancelled)
+            case "release":
+                return console and console.release(self)
+            case "log":
+                log(arguments[0])
+                return True
+        assert task.answer
+        try:
+            return task.answer(request, *arguments)
+        except RunError as error:
+            return error
+
     def calls(self) -> CallCounts:
         process = self._process
         return CallCounts(*(max(process.mark[it], 0) for it in COUNTS if process))
@@ -179,12 +209,18 @@ class Supervisor(Worker):
 
 
 def process_pool(
-    size: int, environment: Environment, started: list[WorkerProcess] | None = None
+    size: int,
+    environment: Environment,
+    started: list[WorkerProcess] | None = None,
+    *,
+    console: Console | None = None,
 ) -> Pool:
     """`started` are processes that the caller launched early, to overlap their start-up."""
     unused = started or []
     pool = Pool(
-        size, lambda: Supervisor(environment, unused.pop(0) if unused else None), answers=True
+        size,
+        lambda: Supervisor(environment, unused.pop(0) if unused else None, console=console),
+        answers=True,
     )
 
     def end_unused() -> None:
@@ -195,20 +231,36 @@ def process_pool(
     return pool
 
 
-def _answers(process: WorkerProcess, timeout: float, deadline: float) -> bool:
-    """Wait for the task to end. Returns False if a call timed out and cannot be interrupted."""
-    call, since, interrupted = (LOADING, IDLE), 0.0, False
-    while not process.answers_within(min(timeout / 10, 0.25)):
+class _Watch:
+    """Times the calls of one task."""
+
+    def __init__(self, process: WorkerProcess, timeout: float, deadline: float) -> None:
+        self._process, self._timeout, self._deadline = process, timeout, deadline
+        self._call, self._since, self._interrupted = (LOADING, IDLE), 0.0, False
+        self._first = True
+
+    def answers(self) -> bool:
+        """Wait for a message. Returns False if a call timed out and cannot be interrupted."""
+        # A call that keeps making requests never leaves a silence in which to look at it.
+        if not (self._first or self._in_time()):
+            return False
+        self._first = False
+        while not self._process.answers_within(min(self._timeout / 10, 0.25)):
+            if not self._in_time():
+                return False
+        return True
+
+    def _in_time(self) -> bool:
+        process, timeout = self._process, self._timeout
         now, current = time.monotonic(), (process.mark[RECORD], process.mark[OP])
-        if now > deadline:
+        if now > self._deadline:
             raise Overdue
         allowed = max(timeout, _LEAST_SECONDS_TO_LOAD) if current[0] == LOADING else timeout
-        if current != call or current[1] == IDLE:
-            call, since, interrupted = current, now, False
-        elif interrupted:
-            if now - since > _SECONDS_TO_YIELD:
-                return False
-        elif now - since > allowed:
-            process.interrupt(*call)
-            since, interrupted = now, True
-    return True
+        if current != self._call or current[1] == IDLE:
+            self._call, self._since, self._interrupted = current, now, False
+        elif self._interrupted:
+            return now - self._since <= _SECONDS_TO_YIELD
+        elif now - self._since > allowed:
+            process.interrupt(*current)
+            self._since, self._interrupted = now, True
+        return True

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
+from rowlift.runtime.workers.console import Console
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import Environment, usable_cores
 from rowlift.runtime.workers.supervisor import process_pool
@@ -79,7 +80,7 @@ class WarmCache(Generic[W]):
 
 class _RunPool:
     def __init__(self, size: int, environment: Environment, inherited: object) -> None:
-        self.pool, self.inherited = process_pool(size, environment), inherited
+        self.pool, self.inherited = process_pool(size, environment, console=Console()), inherited
 
     def close(self) -> None:
         self.pool.close()
