@@ -16,6 +16,8 @@ from rowlift.io.net.buckets import BucketError, answers
 from rowlift.model.flow import Workers
 
 _SETTINGS = ("AWS_", "AZURE_STORAGE_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
+_ADDRESSES = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION", "STORAGE_EMULATOR_HOST")
+"""The settings that a cluster's nodes are sent. They never get a destination's credentials."""
 _AT_ONCE = 4
 _FILES_IN_A_TASK = 64
 
@@ -44,8 +46,9 @@ class RemoteFolder:
         return nullcontext()
 
     def add(self, parts: Mapping[str, str], workers: Workers | None) -> None:
-        # A worker on another node, or one that is kept warm, has an environment of its own.
-        settings = {name: it for name, it in os.environ.items() if name.startswith(_SETTINGS)}
+        # A worker that is kept warm, or one on another node, has an environment of its own.
+        sent = _ADDRESSES if workers and workers.scratch else _SETTINGS
+        settings = {name: it for name, it in os.environ.items() if name.startswith(sent)}
         files, tasks = list(parts.items()), OrderedTasks[None](lambda _: None)
         step = min(max(len(files) // (workers.size if workers else 1), 1), _FILES_IN_A_TASK)
         try:
