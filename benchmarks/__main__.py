@@ -27,6 +27,7 @@ from benchmarks import (
     state,
     store,
     supervisor,
+    waiting,
 )
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
@@ -50,6 +51,7 @@ SUITES |= {"sets": sets.run, "sets-memory": sets.memory}
 SUITES["state"] = state.run
 SUITES["store"] = store.run
 SUITES["supervisor"] = supervisor.run
+SUITES |= {"waiting": waiting.run, "model": waiting.model}
 SUITES |= {"formats": formats.run, "array-memory": formats.array_memory}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

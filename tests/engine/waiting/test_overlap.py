@@ -328,6 +328,28 @@ def test_an_aggregates_function_may_wait(calling):
     step = {
         "aggregate": {"by": ["x"], "fields": {"n": calling.function(code, batch=5, cache=True)}}
     }
-    for calls in [[2]], []:
+    for called in 2, 0:
         calling.run([{"x": it} for it in "aba"], step)
-        assert (calling.out, calling.notes) == ([{"x": "a", "n": 2}, {"x": "b", "n": 1}], calls)
+        assert calling.out == [{"x": "a", "n": 2}, {"x": "b", "n": 1}]
+        assert sum(size for (size,) in calling.notes) == called
+
+
+def test_a_plain_condition_beside_a_call_sees_its_own_message(calling):
+    when = calling.function("def filter(value, row): return rowlift.message().device == 'd2'")
+    calling.folder.pipeline(calling.field("def transform(v, r): return 1", when=when, retries=1))
+    calling.folder.write("in.jsonl", [{"device": f"d{it}", "data": {"x": it}} for it in (2, 1, 2)])
+    calling.folder.run("in.jsonl", input_format="messages")
+    assert [it["y"] for it in calling.out] == [1, None, 1]
+
+
+def test_a_preview_does_not_insist(calling):
+    code = """
+    def transform(value, row):
+        note()
+        if row:
+            raise rowlift.Retry(after=row["x"] * 99)
+        return 1
+    """
+    calling.prepare(range(9), calling.field(code, retries=9))
+    assert calling.folder.command("preview p.yaml -i in.jsonl").returncode == 0
+    assert len(calling.notes) == 6

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
@@ -67,6 +67,7 @@ class WaitingFunction:
             paced = _SECONDS_OF_A_PREVIEW * rate.calls // rate.seconds + 1 if rate else _HANDFUL
             self._handful = min(paced * self.scheduler.batch, _HANDFUL)
             overlap.is_spent |= self._requests >= self._handful
+            self.scheduler.hurry()
         if plan.policy.served:
             # Messages can wait for as long as the service is down, so each batch proves it anew.
             self.scheduler.has_answered = False
@@ -83,7 +84,6 @@ class WaitingFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         overlap, message = self._overlap, CURRENT.message
-        CALLED_FOR.set(message)
         try:
             if self._keys is None:
                 self._ask(arguments, overlap.answerer())
@@ -107,7 +107,7 @@ class WaitingFunction:
         if self._handful and self._requests > _MOST_IN_A_PREVIEW:
             cause = f"a preview makes at most {_MOST_IN_A_PREVIEW} calls; a run would make this one"
             raise Invalid.because("not_called", cause)
-        self.scheduler.ask(request := Request(arguments, copy_context(), answer))
+        self.scheduler.ask(request := Request(arguments, _context(), answer))
         return request
 
     def _awaited(self) -> Any:
@@ -140,7 +140,7 @@ class WaitingFunction:
                 overlap.counts.cached += 1
                 if not scheduler.known_good:
                     copies = tuple(map(snapshot, arguments))
-                    scheduler.known_good = Request(copies, copy_context(), lambda *_: None)
+                    scheduler.known_good = Request(copies, _context(), lambda *_: None)
                 scheduler.has_answered |= not overlap.plan.policy.served
                 return result
         request = self._ask(arguments, overlap.answerer())
@@ -174,3 +174,8 @@ class WaitingFunction:
         self._overlap.following -= len(followers)
         for each in answer, *followers:
             each(stored, error)
+
+
+def _context() -> Context:
+    (context := copy_context()).run(CALLED_FOR.set, CURRENT.message)
+    return context

@@ -130,6 +130,10 @@ class Scheduler:
         pending = self._flying or self._asked or self._again or self._later
         return not pending and self._down_since is None
 
+    def hurry(self) -> None:
+        """Make at most one retry, and no long wait, since someone is watching."""
+        self._quick, self._retries = True, min(self._retries, 1)
+
     def ask(self, request: Request) -> None:
         if self._repeats:
             request.remember()

@@ -17,9 +17,7 @@ from itertools import islice, starmap
 from msgspec import Struct, field
 
 from rowlift.model import secrets
-from rowlift.model.backoff import LONGEST_ASKED as LONGEST_ASKED
-from rowlift.model.backoff import LONGEST_WAIT as LONGEST_WAIT
-from rowlift.model.backoff import backoff as backoff
+from rowlift.model.backoff import backoff
 from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import Problem
 from rowlift.model.flow import MessageSink
