@@ -1,7 +1,7 @@
 """The results of calls, in a SQLite database that only its owner can read.
 
-Keys are keyed hashes, and a result that holds a secret is not stored. Each result is committed as
-it arrives, so that a kill loses none. A power cut may lose the last few.
+Keys are keyed hashes, and a result that holds a secret is not stored. Results are committed before
+further calls start, so that a kill loses none. A power cut may lose the last few.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ FILE = "cache.db"
 
 _FORMAT = 1
 _SECONDS_FOR_LOCKS = 30
+_PAGES_BETWEEN_SYNCS = 16_000
+"""No call starts during a sync, so there are fewer of them than SQLite would make."""
 _SCHEMA = f"""
 begin immediate;
 create table if not exists results (
@@ -43,6 +45,7 @@ class ResultCache:
         """With no `folder`, results last only until it is closed."""
         self._path = os.path.join(folder, FILE) if folder else ":memory:"
         self._owner = pipeline, step
+        self._unsaved: list[tuple[object, ...]] = []
         with self._failures():
             if folder:
                 os.makedirs(folder, 0o700, exist_ok=True)
@@ -53,6 +56,7 @@ class ResultCache:
                 self._path, timeout=_SECONDS_FOR_LOCKS, isolation_level=None
             )
             database.execute("pragma synchronous = normal")
+            database.execute(f"pragma wal_autocheckpoint = {_PAGES_BETWEEN_SYNCS}")
             (found,) = database.execute("pragma user_version").fetchone()
             if found > _FORMAT:
                 raise sqlite3.DatabaseError("a newer release of rowlift wrote it")
@@ -85,13 +89,15 @@ class ResultCache:
         return found[0] if found else None
 
     def put(self, key: bytes, value: bytes, seconds: float) -> None:
-        if secrets.occur_in(value):
-            return
-        row = key, *self._owner, (now := time.time()), now + seconds, value
-        try:
-            self._database.execute("replace into results values (?, ?, ?, ?, ?, ?)", row)
-        except sqlite3.Error as error:
-            raise self._failure(error) from None
+        if not secrets.occur_in(value):
+            self._unsaved.append((key, *self._owner, (now := time.time()), now + seconds, value))
+
+    def commit(self) -> None:
+        rows, self._unsaved = self._unsaved, []
+        if rows:
+            with self._failures(), self._database as database:
+                database.execute("begin immediate")
+                database.executemany("replace into results values (?, ?, ?, ?, ?, ?)", rows)
 
     def contents(self, pipeline: str) -> list[tuple[str, int, int]]:
         """Each of a pipeline's steps, with the number of its results and their bytes."""

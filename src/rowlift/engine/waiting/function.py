@@ -80,6 +80,7 @@ class WaitingFunction:
         self._followers.clear()
         with closing(ResultCache(plan.policy.cache, plan.name, op.step)) as self._cache:
             self._keys.bind(self._cache.secret, plan.name, op)
+            overlap.savers.append(self._cache.commit)
             yield
 
     def __call__(self, *arguments: Any) -> Any:
@@ -157,7 +158,7 @@ class WaitingFunction:
         result: Any,
         error: BaseException | None,
     ) -> None:
-        """Keep a result before another call takes its place, so that a kill loses no other."""
+        """Keep a result, and give it to every record that waits for it."""
         stored = None
         try:
             if error is None:

@@ -57,6 +57,8 @@ class Overlap:
         """Whether a preview has made its calls, so that no further record starts."""
         self.failure: ServiceDown | None = None
         """What a record met that is not its fault, and that ends the work on all of them."""
+        self.savers: list[Callable[[], None]] = []
+        """What is called once calls have ended, before any record goes on or any call starts."""
         self.following = 0
         """How many records are waiting for the result of an equal call."""
 
@@ -80,6 +82,8 @@ class Overlap:
     def _drive(self, whole: bool) -> None:
         answered, schedulers = self._answered, self._schedulers
         while True:
+            for save in self.savers:
+                save()
             while answered:
                 record, outcome = answered.popleft()
                 record.switch(outcome)
