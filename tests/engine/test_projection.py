@@ -76,6 +76,11 @@ LIFTED = {
         field_step("half", 'return 10 / (row["id"] % 7)', new=True),
         LOWER,
     ],
+    "new fields": [
+        field_step("b", 'return row["id"] * 2', new=True),
+        field_step("a", 'return row["id"] + 1', new=True),
+        field_step("note", "return value or row['a']", new=True),
+    ],
     "a schema": [{"schema": {"fields": {"id": {"type": "double", "max": 90}}}}, LOWER],
     "a condition": [field_step("id", "return -value", when={"type": "not-empty"}, nulls="skip")],
 }
@@ -238,6 +243,24 @@ def test_a_replay_keeps_those_bytes_too(folder):
     folder.pipeline(field_step("id", "return value + 1"))
     folder.run("old.rejects.jsonl", "out.jsonl", "input.format=rejects")
     assert folder.read("out.jsonl") == r'{"id":2,"x":{"a": -0, "a": "\u00e9"},"s":"\/"}' + "\n"
+
+
+def test_a_step_that_reads_the_whole_record_has_every_value_checked(folder):
+    folder.write("in.jsonl", rb'{"x": ["\u00e9", 1]}' + b"\n" + UNREAD)
+    folder.pipeline(row_step("filter", "return row.items() is not None"))
+    written, rejects = outcome(folder, "in.jsonl", 1 << 20)
+    assert (written, rejects[0][1][0]["code"]) == ('{"x":["é",1]}\n', "repeated_key")
+
+
+def test_a_fan_out_is_replayed_although_the_mended_pipeline_reads_more(folder):
+    folder.write("in.jsonl", rb'{"n": [1, 0, 2], "x": {"a": "\u00e9", "b": 1.10}}')
+    explode = built_in("explode", field="n")
+    folder.pipeline(explode, field_step("n", "return 2 // value"))
+    folder.run("in.jsonl")
+    (folder.path / "rejects.jsonl").rename(folder.path / "old.jsonl")
+    folder.pipeline(explode, field_step("n", 'return f"{value} {len(str(row))}"[0]'))
+    folder.run("old.jsonl", "again.jsonl", "input.format=rejects")
+    assert folder.read("again.jsonl") == '{"n":"0","x":{"a":"é","b":1.10}}\n'
 
 
 def test_another_format_gets_every_value_decoded(folder):

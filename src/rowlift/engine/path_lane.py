@@ -44,8 +44,9 @@ class PathLane:
         self._fields: list[_Paths] = []
         """For each of the first operations, the fields that it uses."""
         for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
-            conceals = any(it.conceals for it in plan.named if it.op == index)
-            if conceals or (fields := _fields_of(op, traits)) is None:
+            fields, named = _fields_of(op, traits), [it for it in plan.named if it.op == index]
+            # A step that conceals also searches the rest of each record.
+            if fields is None or any(it.conceals or it.name not in fields for it in named):
                 break
             self._fields.append(fields)
         self._python_seconds = self._seconds_a_byte = 0.0
@@ -90,8 +91,12 @@ class PathLane:
         from rowlift.model.columns import Table
 
         ops = self._plan.ops[:stop]
-        paths = {name: path for fields in self._fields[:stop] for name, path in fields.items()}
-        created = {op.rule.name for op in ops if op.rule and op.rule.new} - rows[0].keys()
+        paths: _Paths = {}
+        created = set()
+        for op, fields in zip(ops, self._fields, strict=False):
+            if op.rule and op.rule.new and op.rule.name not in (*paths, *rows[0]):
+                created.add(op.rule.name)
+            paths |= fields
         cells = {
             name: column_at(rows, path, ...) for name, path in paths.items() if name not in created
         }
@@ -110,7 +115,8 @@ class PathLane:
         index, records, passed = lane.run(table, numbers, 0, stop)
         kept = passed if isinstance(passed, list) else passed.to_list()
         changed = rows if len(kept) == len(rows) else list(map(rows.__getitem__, kept))
-        for name in dict.fromkeys(name for op in ops[:index] for name in _written(op) if kept):
+        written = {name for op in ops[:index] for name in _written(op)} if kept else ()
+        for name in filter(written.__contains__, paths):
             if isinstance(records, list):
                 values = [row[name] for row in records]
             else:
