@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
+from rowlift.io.formats.xml import reader
 from rowlift.io.formats.xml.names import local_name, xml_name
 from rowlift.model.columns import Table, column_of
 from rowlift.model.errors import RunError
@@ -123,7 +124,9 @@ def test_limits_and_empty_lists():
 
 
 @pytest.mark.parametrize(("document", "records"), [(FEED, "list.item"), (FLAT, "l.r")])
-def test_damaged_documents_against_lxml(document, records):
+def test_damaged_documents_against_lxml(document, records, monkeypatch):
+    monkeypatch.setattr(reader, "_LEAST_TEMPLATED_BYTES", 200)
+
     def attempt(**options):
         try:
             return outcome(xml(bytes(data), records=records, **options))
@@ -152,6 +155,44 @@ def test_damaged_documents_against_lxml(document, records):
             continue
         if count := len(tree.xpath(f"//*[local-name()='{holder}']/*[local-name()='{name}']")):
             assert (len(whole[0]), whole[2]) == (count, []), data
+
+
+def drawn_element(draw, name, depth):
+    def text():
+        odd = draw.choice(["&amp;lt;", "&#65;", "<![CDATA[<]]>", "\r\n", "\t", "é", "'", ">", "&"])
+        return draw.choice(["", " ", "x", "x y", odd if draw.random() < 0.2 else "z"])
+
+    names = ["id", "k", "p:k" if draw.random() < 0.01 else "p:v"]
+    attributes = "".join(f' {it}="{text()}"' for it in names if draw.random() < 0.15)
+    names = [it for it in ["a", "b", "p:c"][: depth * 2] for _ in range(draw.choice([0, 1, 1, 2]))]
+    if draw.random() < 0.05:
+        names = draw.choices(["a", "b", "r", "c"], k=3)
+    gap = draw.choice(["", "\n  "] * 20 + ["mixed", "<!-- -->"])
+    inside = "".join(gap + drawn_element(draw, it, max(depth - 1, 0)) for it in names) or text()
+    return f"<{name}{attributes}>{inside}</{name}>" if inside else f"<{name}{attributes}/>"
+
+
+def test_a_template_gives_what_the_parser_gives(monkeypatch):
+    draw, parsed = random.Random(2), []
+    parse, total = reader.records_in, 0
+    monkeypatch.setattr(
+        reader, "records_in", lambda *a, **k: (it := parse(*a, **k), parsed.extend(it))[0]
+    )
+    monkeypatch.setattr(reader, "_LEARNT_RECORDS", 4)
+    templated = 0
+    for _ in range(int(os.environ.get("ROWLIFT_FUZZ_ROUNDS", 100))):
+        records = "\n".join(drawn_element(draw, "r", 2) for _ in range(8))
+        data = f'<l xmlns:p="u">{records}</l>'.replace('"<![CDATA[<]]>', '"')
+        results = []
+        for least in 1 << 20, 0:
+            parsed.clear()
+            monkeypatch.setattr(reader, "_LEAST_TEMPLATED_BYTES", least)
+            results.append(xml(data, records="l.r"))
+        # As text, the order of the keys is compared too.
+        assert repr(outcome(results[0])) == repr(outcome(results[1])), data
+        if not results[1].rejects:
+            templated, total = templated + 8 - len(parsed), total + 8
+    assert templated > total / 10
 
 
 @pytest.mark.parametrize("width", [1, 40])

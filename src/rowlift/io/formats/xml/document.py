@@ -18,6 +18,8 @@ from rowlift.model.errors import Place, RunError
 from rowlift.model.specs import MIB
 
 _MOST_PATHS = 200
+_RUN_BYTES = 1 << 15
+"""A run is parsed at once, and the tree of one this short stays in the processor's cache."""
 _HEAD_BYTES = MIB
 """How much is looked at to find the records. It is fixed, so that the chunk size cannot matter."""
 _UNFINISHED = re.compile(rb"[^<]*+(?:\Z|<(?:!--|!\[CDATA\[|\?|!DOCTYPE|[^<]*+\Z))")
@@ -90,7 +92,7 @@ class Document:
                 path = f"{holder.path}.{local_name(name.decode(errors='replace'))}"
                 if not path.endswith(self._records):
                     self._enter(token, name, path)
-                elif not (end := run_end(data, start, name, stop)):
+                elif not (end := run_end(data, start, name, min(stop, start + _RUN_BYTES))):
                     break
                 elif end - start > self._file.limits.record_bytes:
                     raise self._file.too_long()

@@ -33,9 +33,11 @@ class _Patterns:
     """The patterns for the elements of one name."""
 
     def __init__(self, name: bytes) -> None:
+        # Most tags differ from this name in their first letter, and a loop of their own is quicker.
+        others = rb"[^<]*+(?:</?+[^!?<%b][^<]*+)*+" % re.escape(name[:1])
         name = re.escape(name) + rb"(?=[\s/>])"
         start, end = rb"<%b%b" % (name, _ATTRIBUTES), rb"</%b\s*+>" % name
-        content = rb"[^<]*+(?:<(?:(?![!?]|/?%b)|(?>%b))[^<]*+)*+" % (name, _OPAQUE)
+        content = rb"%b(?:<(?:(?![!?]|/?%b)|(?>%b))%b)*+" % (others, name, _OPAQUE, others)
         element = rb"%b(?:/>|>%b%b)" % (start, content, end)
         self.one = re.compile(element, re.DOTALL)
         """An element that holds none of its own name."""

@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ from rowlift.io.formats.text_table import to_bytes, to_text
 from rowlift.io.formats.xml.document import Document, Run
 from rowlift.io.formats.xml.markup import count_lines, elements
 from rowlift.io.formats.xml.records import Declared, record_in, records_in, shape, shaping
+from rowlift.io.formats.xml.templates import Template
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Chunk, Columnar, Original, Sample, Wanted
 from rowlift.model.specs import ReadOptions
@@ -28,6 +29,9 @@ from rowlift.model.types import Row
 _CONTEXT = {"format": "xml"}
 _DECLARED = re.compile(rb"""<\?xml[^>]*?\sencoding\s*=\s*["']([\w.:-]+)""")
 _DECLARATION_BYTES = 200
+_LEAST_TEMPLATED_BYTES = 1 << 18
+"""A smaller chunk does not repay the making of a template."""
+_LEARNT_RECORDS = 64
 
 _Located = tuple[int, bytes, bytes]
 """A record's line, its text and its namespaces."""
@@ -44,8 +48,7 @@ class XmlChunk(RowChunk, frozen=True):
         records: list[Row] | Columnar | None = self._table(data) if columnar else None
         if records is None:
             with suppress(Invalid):
-                runs = [(it.namespaces, data[it.start : it.stop]) for it in self.runs]
-                records = self._shaped(records_in(runs, self.nesting))
+                records = self._shaped(self._all_rows(data))
         if records is None:
             records, readable = [], []
             for line, text, namespaces in located():
@@ -64,6 +67,20 @@ class XmlChunk(RowChunk, frozen=True):
             ]
 
         return Rows(records, unreadable, count_lines(data, 0, len(data)), originals)
+
+    def _all_rows(self, data: bytes) -> list[Row]:
+        """Raises Invalid if any record is unreadable."""
+        template = None
+        if len(data) >= _LEAST_TEMPLATED_BYTES and len({it.namespaces for it in self.runs}) == 1:
+            first = islice(self._locate(data), _LEARNT_RECORDS)
+            sound = (text for _, text, spaces in first if record_in(text, spaces, self.nesting))
+            template = Template.of(sound, self.nesting)
+        rows: list[Row] = []
+        for run in self.runs:
+            parse = partial(records_in, namespaces=run.namespaces, nesting=self.nesting)
+            text = data[run.start : run.stop]
+            rows += template.records(text, parse) if template else parse(text)
+        return rows
 
     def first(self, count: int) -> list[Row]:
         rows = (self._record(text, spaces) for _, text, spaces in self._locate(self.piece.read()))

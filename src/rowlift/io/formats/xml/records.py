@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from xml.parsers.expat import ErrorString
@@ -20,11 +20,11 @@ _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 _SPACE = " \t\r\n"
 
 
-def records_in(runs: Iterable[tuple[bytes, bytes]], nesting: int) -> list[Row]:
-    """The records of some runs, each given with its namespaces. Raises Invalid."""
-    document = b"".join([b"<_>", *(b"<_%b>%b</_>" % run for run in runs), b"</_>"])
+def records_in(text: bytes, namespaces: bytes, nesting: int) -> list[Row]:
+    """The records of some elements. Raises Invalid."""
+    document = b"<_%b>%b</_>" % (namespaces, text)
     try:
-        return [_record(it, nesting) for run in fromstring(document) for it in run]
+        return [as_record(_value(it, nesting, nesting)) for it in fromstring(document)]
     except ParseError as error:
         if problem := bad_bytes(to_text(document)):
             raise Invalid(problem) from None
@@ -35,13 +35,12 @@ def records_in(runs: Iterable[tuple[bytes, bytes]], nesting: int) -> list[Row]:
 
 
 def record_in(text: bytes, namespaces: bytes, nesting: int) -> Row:
-    if len(rows := records_in([(namespaces, text)], nesting)) != 1:
+    if len(rows := records_in(text, namespaces, nesting)) != 1:
         raise Invalid.because("malformed", f"expected one element, and found {len(rows)}")
     return rows[0]
 
 
-def _record(element: Element, nesting: int) -> Row:
-    value = _value(element, nesting, nesting)
+def as_record(value: Any) -> Row:
     return value if type(value) is dict else {TEXT: value} if value else {}
 
 
@@ -59,18 +58,33 @@ def _value(element: Element, room: int, nesting: int) -> Any:
             row = {"@" + fields[name]: value for name, value in attributes}
     if not len(element):
         return row | {TEXT: text} if row and text else row or text
-    values = [_value(it, room - 1, nesting) if len(it) or it.keys() else it.text for it in element]
-    children = dict(zip([local_name(it.tag) for it in element], values, strict=False))
-    if len(children) < len(values):
-        children = _with_lists(element, values)
-    row = row | children if row else children
-    own = "".join([it.tail or "" for it in element])
-    if own.strip(_SPACE) or (text and text.strip(_SPACE)):
-        row[TEXT] = (text or "") + own
+    values, mixed = [], bool(text and text.strip(_SPACE))
+    last = indent = None
+    plain = True
+    for child in element:
+        value = _value(child, room - 1, nesting) if len(child) or child.keys() else child.text
+        values.append(value)
+        if (name := local_name(tag := child.tag)) not in row:
+            row[name] = value
+        elif tag != last:
+            plain = False
+        elif type(row[name]) is list:
+            row[name].append(value)
+        else:
+            row[name] = [row[name], value]
+        last = tag
+        if child.tail != indent:
+            indent = child.tail
+            mixed = mixed or bool(indent and indent.strip(_SPACE))
+    if not plain:
+        row = dict(islice(row.items(), len(attributes))) | _with_lists(element, values)
+    if mixed:
+        row[TEXT] = "".join([text or "", *(it.tail or "" for it in element)])
     return row
 
 
 def _with_lists(element: Element, values: list[Any]) -> Row:
+    """The children, where those of one name are apart, or differ in their namespace."""
     by_tag: dict[str, list[Any]] = {}
     for child, value in zip(element, values, strict=True):
         by_tag.setdefault(child.tag, []).append(value)
