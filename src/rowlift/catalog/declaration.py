@@ -118,6 +118,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """Whether a connector deals in messages. Its function then takes its config and a `Site`."""
     calls_out: bool = False
     """Whether a payload transformer uses the network, which a preview or a test must not."""
+    on_batches: Callable[..., Any] | None = None
+    """What is called with a list of messages in place of the function, if `batch` is set."""
 
     @property
     def is_plugin(self) -> bool:

@@ -115,6 +115,7 @@ def _page(entry: Declaration, versions: str) -> Iterator[str]:
     yield f"{entry.label}: a {kind.noun}, written under {kind.key}{also}"
     if entry.calls_out:
         yield "It uses the network, so a preview or a test calls it only with --call-out."
+        yield f"It takes concurrency, {'batch, ' * bool(entry.on_batches)}retries, rate and cache."
     if entry.description:
         yield from ("", entry.description)
     if entry.parameters:

@@ -147,6 +147,8 @@ def _load_entry(function: Function, origin: Entry, role: Role) -> Loaded:
             names = entry.fields_named(role, function.parameters or {}) if entry.on_paths else ()
             nested = any(len(split_path(name)) > 1 for name in names)
             call = entry.on_paths if entry.on_paths and nested else entry.function
+            if entry.on_batches and function.calls and function.calls.batch:
+                call = entry.on_batches
             state = prepared["state"] if entry.keyed else None
             loaded = Loaded(call, extra, entry.edits, observe, entry.stateless, state)
             loaded = _waiting(loaded, function, role, True) if entry.calls_out else loaded

@@ -23,6 +23,7 @@ from rowlift.generate.source import StepSource
 from rowlift.io.folders.local import LocalFolder
 from rowlift.io.folders.names import generated_parts
 from rowlift.io.rejects import RejectsFile
+from rowlift.io.store.folder import state_folder
 from rowlift.model import secrets
 from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
 from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
@@ -84,7 +85,9 @@ class StepJob:
         self._records = dataset.records(index)
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
         self._pipeline = step.pipeline or PipelineSpec(step.name)
-        policy = Policy(timeout=self._timeout, call_out=environment != "preview")
+        real = environment != "preview"
+        cache = os.path.abspath(state_folder(self._pipeline.folder)) if real else None
+        policy = Policy(timeout=self._timeout, call_out=real, cache=cache)
         self._plan = lower(self._pipeline, catalog, policy)
         if inner := self._pipeline.output and self._pipeline.output.transformation:
             cause = "a transformation on the output of a step's pipeline is not supported"

@@ -214,13 +214,17 @@ def test_the_rate_holds_across_workers_and_counts_retries(calling):
             raise rowlift.Retry
         return time.monotonic()
     """
+    before = field_step("began", "import time; return time.monotonic()", new=True)
     step = calling.field(code, rate="100/s", retries=1, concurrency=8)
-    calling.prepare(range(40), step, field_step("x", "return value"))
+    calling.prepare(range(40), before, step)
     done = calling.command("--workers 3 --set limits.chunk_bytes=256 --report report.json")
     report = json.loads(calling.folder.read("report.json"))
     assert report["calls"] == {"made": 60, "retries": 20, "cached": 0}
     assert "calls    60, with 20 retries" in done.stderr
-    assert report["seconds"] > 0.59
+    began = min(it["began"] for it in calling.out)
+    ends = sorted(it["y"] - began for it in calling.out)
+    assert all(end >= (at - 1) / 100 for at, end in enumerate(ends))
+    assert ends[-1] >= 0.58
 
 
 def test_apply_works_inside_a_running_loop():
@@ -285,7 +289,10 @@ def test_bad_settings_are_refused(calling, keys, told):
         ({"code": "def transform(row, state): return row", "key": "x", "rate": "1/s"}, '"rate"'),
         ({"code": "async def transform(row, state): return row", "key": "x"}, "an async function"),
         ({"type": "base64", "retries": 2}, "base64 never does"),
-        ({"type": "webhook", "parameters": {"url": "http://127.0.0.1"}, "batch": 2}, "one message"),
+        (
+            {"type": "location", "parameters": {"url": "http://127.0.0.1"}, "batch": 2},
+            "one message",
+        ),
     ],
 )
 def test_settings_that_cannot_work_are_refused_by_name(calling, function, told):

@@ -1,8 +1,11 @@
 """Batches, retries and outages."""
 
 from collections import Counter
+from uuid import uuid4
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rowlift.model.errors import RunError
 
@@ -116,3 +119,33 @@ def test_bad_records_beside_cached_ones_are_no_outage(calling):
     for _ in range(2):
         calling.run(range(40), step)
         assert [x for x, _ in calling.rejects] == list(range(1, 40, 2))
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.sampled_from([0, 0, 0, 1, 2, None]), min_size=1, max_size=30),
+    st.integers(1, 6),
+    st.integers(1, 8),
+)
+def test_only_bad_records_are_rejected_whatever_else_fails_for_a_while(
+    calling, failures, concurrency, batch
+):
+    """Each record fails that many calls that hold it. None stands for a bad record."""
+    code = """
+    failed = []
+    async def transform(rows):
+        await asyncio.sleep(rows[0]["x"] % 3 / 5000)
+        for row in rows:
+            row["tries"] += 1
+            if row["fails"] is None:
+                raise rowlift.Invalid.because("bad", "a bad record")
+            if failed.count(row["x"]) < row["fails"]:
+                failed.append(row["x"])
+                raise ConnectionError
+        return rows
+    """
+    records = [{"x": at, "fails": it, "tries": 0} for at, it in enumerate(failures)]
+    step = calling.function(f"{code}# {uuid4()}", retries=2, concurrency=concurrency, batch=batch)
+    calling.run(records, {"transformer": step})
+    assert calling.out == [it | {"tries": 1} for it in records if it["fails"] is not None]
+    assert calling.rejects == [(it["x"], "bad") for it in records if it["fails"] is None]

@@ -103,6 +103,20 @@ def test_rejects(stub, post, reply, code, tries):
     assert len(stub.requests) == tries
 
 
+def test_a_batch_is_one_array_each_way(stub, post):
+    def inverses(request):
+        asked = [it["q"] for it in json.loads(request.body)]
+        given = [{"a": 4 / it} for it in asked if it]
+        return answer(200, json.dumps(given).encode(), Content_Type=JSON)
+
+    stub.respond = inverses
+    out, codes = post([{"q": it} for it in (1, 2, 4, 0)], batch=2, embed=True)
+    assert out == [{"input": {"q": it}, "output": {"a": 4 / it}} for it in (1, 2, 4)]
+    assert codes == ["bad_answer"]
+    assert [len(json.loads(it.body)) for it in stub.requests] == [2, 2, 1, 1]
+    assert len({it.headers["Idempotency-Key"] for it in stub.requests}) == 4
+
+
 def test_with_retries_a_server_that_is_down_fails_the_run(stub, post):
     stub.script(answer(503))
     assert post([{"q": 1}], retries=0) == ([], ["http_503"])

@@ -18,7 +18,7 @@ def check_calls(op: Op, function: Function, role: Role, entry: Declaration | Non
     elif entry and not (entry.is_plugin or entry.calls_out):
         cause = f'"{first}" is for a function that waits, and {entry.key} never does'
         fix = "remove it"
-    elif entry and entry.calls_out and calls.batch:
+    elif entry and entry.calls_out and calls.batch and not entry.on_batches:
         cause = f'{entry.key} sends one message in each request, so it cannot take "batch"'
         fix = 'use "concurrency" to send several at once'
     elif calls.cache and calls.cache.by is not None and function.on_group:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypedDict
 
-from msgspec.structs import replace
+import msgspec
 
 from rowlift.catalog.declaration import Example, declare
 from rowlift.catalog.parameters import Default
@@ -16,7 +16,7 @@ from rowlift.model.current import CURRENT
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Invalid, Problem, Retry
 from rowlift.model.messages import BINARY, JSON, TEXT, Message, derived_id
-from rowlift.steps.transforms.payloads.common import check_size, json_text, with_json
+from rowlift.steps.transforms.payloads.common import check_size, json_text, with_json, with_payload
 
 _TIMEOUT = 30.0
 CONNECTIONS = 1024
@@ -83,10 +83,29 @@ def _secrets_sent(config: Webhook) -> list[str]:
 
 def webhook(message: Message, config: dict[str, Any]) -> Message:
     """Post the payload with CloudEvent headers, and go on with the answer in its place."""
+    return _in_place_of(message, _answer_to(message, config, cloudevents.headers(message)), config)
+
+
+def webhook_batch(messages: list[Message], config: dict[str, Any]) -> list[Message]:
+    """Post the payloads as one JSON array. The answer is an array with an element for each."""
+    body = b"[%b]" % b",".join(map(json_text, messages))
+    together = Message(body, id=derived_id(messages[0].id, "".join(it.id for it in messages)))
+    answer = _answer_to(together, config, {"Content-Type": JSON})
+    try:
+        elements = msgspec.json.decode(json_text(answer), type=list[msgspec.Raw])
+    except (Invalid, msgspec.ValidationError):
+        raise Invalid.because("bad_answer", "the answer to a batch is not a JSON array") from None
+    if len(elements) != len(messages):
+        cause = f"the answer to a batch of {len(messages)} has {len(elements)} elements"
+        raise Invalid.because("bad_answer", cause)
+    pairs = zip(messages, map(bytes, elements), strict=True)
+    return [_in_place_of(it, with_payload(it, own, JSON), config) for it, own in pairs]
+
+
+def _answer_to(message: Message, config: dict[str, Any], headers: Mapping[str, str]) -> Message:
     # Two steps may call out for one event, and a server must not take the second for a repeat.
     key = derived_id(message.id, config["url"] + message.payload.decode("latin-1"))
-    headers = {**cloudevents.headers(message), "Idempotency-Key": key}
-    reply = ask(config["client"], message.payload, headers)
+    reply = ask(config["client"], message.payload, {**headers, "Idempotency-Key": key})
     if not reply.body:
         cause = f"the server answered {reply.status} with nothing to take the payload's place"
         raise Invalid.because("empty_answer", f"{cause}; to only notify it, use a destination")
@@ -94,7 +113,10 @@ def webhook(message: Message, config: dict[str, Any]) -> Message:
         cause = "the server's answer holds a secret that it was sent"
         fix = "have the server leave it out or, if it is no secret, write it in the pipeline"
         raise Invalid.because("secret_in_answer", f"{cause}; {fix}")
-    answer = replace(message, payload=reply.body, content_type=reply.content_type or BINARY)
+    return with_payload(message, reply.body, reply.content_type or BINARY)
+
+
+def _in_place_of(message: Message, answer: Message, config: dict[str, Any]) -> Message:
     if not (config["embed"] and message.content_type == answer.content_type == JSON):
         return answer
     given = json_text(message)
@@ -120,5 +142,6 @@ ENTRIES = [
         ),
         setup=_with_client,
         calls_out=True,
+        on_batches=webhook_batch,
     )
 ]
