@@ -11,10 +11,11 @@ import zipfile
 import polars as pl
 import pytest
 
+from rowlift.io.connectors.new_files import ENTRY
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.runtime.verdicts import Tolerance
 from tests.io.connectors.test_object_paths import bucket  # noqa: F401
-from tests.runtime.resuming.support import TYPED, declare, drop, ids, lines, run
+from tests.runtime.resuming.support import TYPED, declare, drop, ids, lines, run, state
 from tests.support import Folder, field_step
 
 ANY = Tolerance(everything=True)
@@ -67,6 +68,31 @@ def test_another_delivery_with_the_same_content_is_new(folder):
     assert run(folder).read == 1
 
 
+def test_a_longer_delivery_in_a_deleted_files_inode_is_new(folder):
+    declare(folder)
+    drop(folder, "monday.jsonl", lines(1), age=9000)
+    run(folder)
+    (entry,) = map(ENTRY.decode, state(folder)._read()[0].values())
+    (folder.path / "drop/monday.jsonl").unlink()
+    inode = drop(folder, "tuesday.jsonl", lines(1, 2)).stat().st_ino
+    if inode == entry.stamp.inode and not entry.generation:
+        pytest.skip("this file system reuses an inode, and does not tell its uses apart")
+    assert run(folder).read == 2
+
+
+def test_many_files_of_one_size_and_time_may_be_moved(folder):
+    declare(folder)
+    for number in range(100, 400):
+        os.utime(drop(folder, f"in/{number}.jsonl", lines(number // 2)), (1, 1))
+    run(folder)
+    shutil.copytree(folder.path / "drop/in", folder.path / "drop/done")
+    shutil.rmtree(folder.path / "drop/in")
+    assert run(folder).notes == [
+        "300 files have been renamed, and not read again",
+        "nothing is new",
+    ]
+
+
 def test_rotated_logs_lose_and_repeat_nothing(folder):
     declare(folder, format="jsonl")
     log = drop(folder, "app", lines(1))
@@ -86,7 +112,9 @@ def test_a_log_that_is_copied_and_emptied(folder):
     log = drop(folder, "app.jsonl", lines(1))
     run(folder)
     drop(folder, "app.1.jsonl", lines(1, 2), age=0)
-    log.write_text(lines(3))
+    log.write_text("")
+    run(folder)
+    drop(folder, "app.jsonl", lines(3))
     run(folder)
     assert ids(folder) == [1, 2, 3]
 

@@ -4,6 +4,7 @@ import json
 import os
 import time
 
+import rowlift
 from rowlift.config import load_pipeline
 from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.job import Job
@@ -23,6 +24,10 @@ def run(folder, *overrides, file="p.yaml", **options):
     spec = load_pipeline(str(folder.path / file), overrides)
     options = Options(**{"rejects": str(folder.path / "rejects.jsonl")} | options)
     return Job(spec, StandardCatalog(), options).run(thread_pool())
+
+
+def state(folder, file="p.yaml"):
+    return rowlift.load(folder.path / file).state()
 
 
 def drop(folder, name, content, age=3600):

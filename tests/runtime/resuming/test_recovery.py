@@ -18,7 +18,7 @@ from rowlift.runtime.resuming.checkpoints import Checkpoints
 from rowlift.runtime.resuming.staging import StagedRejects
 from rowlift.runtime.verdicts import Tolerance
 from tests.io.connectors.databases import lite  # noqa: F401
-from tests.runtime.resuming.support import TYPED, declare, drop, ids, lines, run
+from tests.runtime.resuming.support import TYPED, declare, drop, ids, lines, run, state
 from tests.support import field_step
 
 DEDUPE = {"filter": {"type": "dedupe", "parameters": {"fields": ["id"]}}}
@@ -37,10 +37,6 @@ def table(name):
 def rows(folder, name):
     with closing(sqlite3.connect(folder.path / name)) as database:
         return [it for (it,) in database.execute("SELECT id FROM t")]
-
-
-def state(folder, file="p.yaml"):
-    return rowlift.load(folder.path / file).state()
 
 
 class Cut(BaseException):

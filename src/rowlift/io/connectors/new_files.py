@@ -8,13 +8,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import stat
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any, BinaryIO, cast
 from zlib import crc32
@@ -61,9 +61,12 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     digest: bytes = Digest().value()
     unfinished: float = 0
     """If the file has more to read, the time when it was first seen with this stamp."""
+    generation: int = 0
 
 
 ENTRY = msgpack.Decoder(Entry)
+_VANISHED = Stamp(0, 0, 0, 0)
+_FS_IOC_GETVERSION = 0x80087601
 
 
 class _File(Struct):
@@ -103,7 +106,8 @@ class NewFiles:
         gone, doubtful = dict(saved), []
         for path, key, stamp in self._stamped():
             entry = ENTRY.decode(value) if (value := gone.pop(key, None)) else None
-            if not entry or entry.stamp != stamp or entry.unfinished:
+            # A new file that is empty may be the start of a copy, and has nothing to read.
+            if (entry.stamp != stamp or entry.unfinished) if entry else stamp.size:
                 doubtful.append((_File(path, key, stamp, Entry(stamp), Digest()), entry))
         strangers = [it for it in doubtful if not (it[1] and self._continues(it[0], it[1]))]
         position = self._identify(strangers, gone) if strangers else {}
@@ -127,8 +131,7 @@ class NewFiles:
             else:
                 folder, mark, name = path.rpartition("/")
                 key, stamp = folder_key(folder + mark, written) + name, _file_stamp(path)
-            # An empty file may be the start of a copy, and has nothing to read in any case.
-            if stamp.size and key not in seen:
+            if stamp is not _VANISHED and key not in seen:
                 seen.add(key)
                 yield path, key, stamp
 
@@ -155,19 +158,16 @@ class NewFiles:
     ) -> dict[str, bytes | None]:
         """Give renamed files their entries, and deal with the files that have changed."""
         displaced = {file.key: entry for file, entry in strangers if entry}
-        left = {key: ENTRY.decode(it) for key, it in gone.items()} | displaced
-        by_sign = defaultdict(list)
-        for key, entry in left.items():
-            for sign in _signs(entry.stamp) if entry.read else ():
-                by_sign[sign].append(key)
+        departed = _Departed({key: ENTRY.decode(it) for key, it in gone.items()} | displaced)
         position: dict[str, bytes | None] = {}
         known = set()
         for file, _ in strangers:
-            keys = dict.fromkeys(it for sign in _signs(file.stamp) for it in by_sign.get(sign, ()))
-            keys = {it: None for it in keys if it not in position and it != file.key}
-            if (old := self._renamed_from(file, {it: left[it] for it in keys})) is not None:
-                position[old] = None
-                known.add(file.key)
+            for old in departed.like(file):
+                if self._continues(file, departed.entries[old]):
+                    del departed.entries[old]
+                    position[old] = None
+                    known.add(file.key)
+                    break
         if known:
             self.notes.append(f"{_files(len(known))} been renamed, and not read again")
         explained = known.union(position)
@@ -189,19 +189,6 @@ class NewFiles:
             self.notes.append(f"{_files(len(changes))} changed, and been {done}")
         return position
 
-    def _renamed_from(self, file: _File, entries: Mapping[str, Entry]) -> str | None:
-        if len(entries) > 1 and not file.stamp.inode:
-            # Many objects may have one size, and each look at this one is a download.
-            with _opened(file.path) as content:
-                digest = Digest().extended(content, file.stamp.size).value()
-            entries = {key: it for key, it in entries.items() if it.digest == digest}
-        for key, entry in entries.items():
-            # A deleted file's inode is soon given to another, which may even be equal to it.
-            same = file.stamp.modified == entry.stamp.modified or not file.stamp.inode
-            if (same or file.stamp.size > entry.stamp.size) and self._continues(file, entry):
-                return key
-        return None
-
     def _consider(self, file: _File, position: dict[str, bytes | None]) -> None:
         end, _ = self._end_of(file)
         if end > file.entry.read:
@@ -214,7 +201,8 @@ class NewFiles:
     def _entry(self, file: _File) -> bytes:
         since = file.entry.unfinished if file.entry.stamp == file.stamp else 0
         unfinished = (since or time.time()) if file.digest.size < file.stamp.size else 0
-        return msgpack.encode(Entry(file.stamp, file.digest.size, file.digest.value(), unfinished))
+        read, generation = file.digest.size, _generation(file) if file.digest.size else 0
+        return msgpack.encode(Entry(file.stamp, read, file.digest.value(), unfinished, generation))
 
     def _grows(self, path: str) -> bool:
         format = None if self._wide else self._format_of_lines(path)
@@ -292,6 +280,49 @@ class NewFiles:
                     raise changed(file.path)
 
 
+class _Departed:
+    """The entries of the files that have left their names."""
+
+    def __init__(self, entries: dict[str, Entry]) -> None:
+        self.entries = entries
+        self._keys: dict[object, dict[int, dict[bytes, list[str]]]] = {}
+        """By sign, then by how much was read, then by its digest."""
+        for key, entry in entries.items():
+            for sign in _signs(entry.stamp) if entry.read else ():
+                by_digest = self._keys.setdefault(sign, {}).setdefault(entry.read, {})
+                by_digest.setdefault(entry.digest, []).append(key)
+
+    def like(self, file: _File) -> Iterator[str]:
+        """The names that the file may have had. It is read once for each sign that it shares."""
+        for by_length in filter(None, map(self._keys.get, _signs(file.stamp))):
+            with _opened(file.path) as content:
+                digest = Digest()
+                found = [
+                    by_length[it].get(digest.extended(content, it).value(), [])
+                    for it in sorted(by_length)
+                ]
+            for keys in reversed(found):
+                while keys and keys[-1] not in self.entries:
+                    keys.pop()
+                yield from (it for it in reversed(keys) if self._may_be(file, it))
+
+    def _may_be(self, file: _File, key: str) -> bool:
+        if key == file.key or not (entry := self.entries.get(key)):
+            return False
+        if not file.stamp.inode or file.stamp.modified == entry.stamp.modified:
+            return True
+        # A deleted file's inode is soon given to another, which may start with the same bytes.
+        return file.stamp.size > entry.stamp.size and _generation(file) == entry.generation
+
+
+def _generation(file: _File) -> int:
+    """What tells the uses of one inode apart, on the file systems that have it. Otherwise 0."""
+    if file.stamp.inode:
+        with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
+            return int.from_bytes(fcntl.ioctl(opened, _FS_IOC_GETVERSION, bytes(8)))
+    return 0
+
+
 def _signs(stamp: Stamp) -> list[object]:
     """What a rename keeps."""
     return [(stamp.size, stamp.modified), stamp.inode] if stamp.inode else [(stamp.size,)]
@@ -301,7 +332,7 @@ def _file_stamp(path: str) -> Stamp:
     try:
         status = None if path == "-" else os.stat(path)
     except FileNotFoundError:
-        return Stamp(0, 0, 0, 0)
+        return _VANISHED
     except OSError as error:
         raise _unreadable(path, error) from None
     if status is None or not stat.S_ISREG(status.st_mode):
