@@ -17,6 +17,7 @@ from rowlift.engine.operations import Emit, Keep, Map, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.projection import projection_of
 from rowlift.engine.row_lane import RowLane, indent, isolated
+from rowlift.engine.watch import Mark
 from rowlift.io.formats.json.records import RecordDecoder
 from rowlift.io.formats.messages import record_of, syntax_of
 from rowlift.model.current import CURRENT
@@ -60,8 +61,8 @@ class MessageLane(RowLane):
         rows: Sequence[Row],
         numbers: Sequence[int],
         ledger: Any,
-        *more: Any,
-        **how: bool,
+        mark: Mark,
+        **how: Any,
     ) -> tuple[list[Row], list[int]]:
         op = self._plan.ops[span.start] if span else None
         if op and not (op.emits or op.on_payload or self._ready):
@@ -73,7 +74,7 @@ class MessageLane(RowLane):
             }
             self._ready.update(zip(payloads, self._decoder.values(payloads.values()), strict=True))
         try:
-            return super().run(span, rows, numbers, ledger, *more, **how)
+            return super().run(span, rows, numbers, ledger, mark, **how)
         finally:
             self._ready.clear()
 

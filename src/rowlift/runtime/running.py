@@ -137,4 +137,4 @@ def _why_rows(plan: Plan) -> str:
     if not plan.policy.lift:
         return "lifting is switched off"
     small = "a small input, " if plan.columnar_bytes else ""
-    return f"it got rows, not a table, as from {small}CBOR, or JSON that Python handles as quickly"
+    return f"it got rows, not a table, as from {small}CBOR, or nested or uneven JSON"

@@ -20,6 +20,7 @@ from types import (
 )
 from typing import Any
 
+from rowlift.engine.analysis.definitions import Definition, SourceFile
 from rowlift.engine.lift.containers import Container, record_of, tuple_of
 from rowlift.engine.lift.dispatch import COLLECTIONS, apply, is_plain, is_pure, some_cases
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
@@ -28,8 +29,6 @@ from rowlift.engine.lift.masks import any_of
 from rowlift.engine.lift.registry import PLAIN
 from rowlift.engine.lift.rows import Rows
 from rowlift.engine.lift.source import (
-    Definition,
-    SourceFile,
     changed_names,
     definition_of,
     local_names,

@@ -9,11 +9,11 @@ from itertools import product
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+from rowlift.engine.analysis.definitions import SourceFile
 from rowlift.engine.lift.dispatch import truth
 from rowlift.engine.lift.errors import Dead, NotLiftable
 from rowlift.engine.lift.masks import Mask, all_of, any_of, both, without
 from rowlift.engine.lift.rows import Case, Rows
-from rowlift.engine.lift.source import SourceFile
 from rowlift.engine.lift.values import Const, Mixed, Stored, Value, Vec, choose
 
 F = TypeVar("F", bound=Callable[..., Any])

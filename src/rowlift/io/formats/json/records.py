@@ -65,10 +65,10 @@ class _Level:
         return holder
 
     def value(self, text: Raw) -> Any:
-        opener = memoryview(text)[:1]
-        if opener == b"[":
+        opener = chr(memoryview(text)[0])
+        if opener == "[":
             return list(map(self.value, _ELEMENTS.decode(text)))
-        return self.members(text) if opener == b"{" else _VALUE.decode(text)
+        return self.members(text) if opener == "{" else _VALUE.decode(text)
 
     def _learn(self, key: str) -> bool:
         """Note a new key, and say whether it is read."""
