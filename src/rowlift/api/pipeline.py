@@ -217,13 +217,21 @@ class Pipeline:
         return self._step(name, make)
 
     def aggregate(
-        self, by: Names = (), fields: Mapping[str, Any] | None = None, *, name: str | None = None
+        self,
+        by: Names = (),
+        fields: Mapping[str, Any] | None = None,
+        *,
+        window: Mapping[str, Any] | None = None,
+        name: str | None = None,
     ) -> Pipeline:
-        """One record for each group. A field is `"count"`, `{"sum": "amount"}` or `f(rows)`."""
+        """One record for each group. A field is `"count"`, `{"sum": "amount"}` or `f(rows)`.
+
+        With a `window`, such as `{"time": "at", "size": "1m"}`, one for each group and window.
+        """
 
         def make(name: str, draft: _Draft) -> Step:
             return aggregate_of(
-                by, fields, name, draft.place, partial(draft.function, role="record")
+                by, fields, window, name, draft.place, partial(draft.function, role="record")
             )
 
         return self._step(name, make)

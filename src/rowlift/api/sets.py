@@ -24,11 +24,17 @@ def step_of(kind: str, given: Any, name: str, place: Place) -> Any:
 
 
 def aggregate_of(
-    by: Names, fields: Any, name: str, place: Place, function: Callable[[Any], Function]
+    by: Names,
+    fields: Any,
+    window: Any,
+    name: str,
+    place: Place,
+    function: Callable[[Any], Function],
 ) -> AggregateStep:
     given = fields.items() if isinstance(fields, Mapping) else ()
     own = {key: function(it) for key, it in given if callable(it) or isinstance(it, Use)}
-    node = node_of({"by": by, "fields": {} if fields is None else fields}, place, "aggregate")
+    keys = {"by": by, "fields": {} if fields is None else fields}
+    node = node_of(keys if window is None else keys | {"window": window}, place, "aggregate")
     return sets.read_aggregate(node, name, ".", own)
 
 

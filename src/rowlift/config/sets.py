@@ -15,6 +15,7 @@ from rowlift.model.functions import Function
 from rowlift.model.sets import (
     AGGREGATES,
     FUNCTION,
+    WINDOW_FIELDS,
     AggregateStep,
     Expectation,
     ExpectStep,
@@ -24,15 +25,19 @@ from rowlift.model.sets import (
     Percent,
     SortStep,
     SqlStep,
+    Window,
 )
 
-AGGREGATE_KEYS = ("by", "fields")
+AGGREGATE_KEYS = ("by", "window", "fields")
+WINDOW_KEYS = ("time", "size", "every", "gap", "wait")
 SORT_KEYS = ("by", "limit", "per")
 JOIN_KEYS = ("with", "on", "take", "missing", "many")
 MISSING = ("reject", "null", "drop")
 MANY = ("reject", "first", "all")
 BOUNDS = ("min", "max", "equals")
 CHECKS = ("rows", "unique", "nulls", "sql", *(it for it in AGGREGATES if it != "list"))
+_MOST_OVERLAP = 10_000
+_LONGEST = 3660 * 86_400 * 10**6
 FUNCTION_KEYS = ("code", "function", "parameters", "parallel", *CALL_KEYS)
 
 
@@ -65,9 +70,10 @@ def read_aggregate(
     entries = node.mapping(AGGREGATE_KEYS)
     by = read_fields(entries.get("by"))
     fields = entries["fields"].mapping() if "fields" in entries else {}
-    if not (by or fields):
+    window = _window(entries["window"]) if "window" in entries else None
+    if not (by or fields or window):
         raise node.error("it computes nothing", 'add "fields: {records: count}", or "by: FIELD"')
-    taken: set[str] = set()
+    taken = set(WINDOW_FIELDS if window else ())
     names = [(it.output_name, it.place) for it in by]
     for output, place in [*names, *((key, it.heading) for key, it in fields.items())]:
         if output in taken:
@@ -80,7 +86,36 @@ def read_aggregate(
         else _measure(key, item, folder)
         for key, item in fields.items()
     )
-    return AggregateStep(name, node.heading, by, measures)
+    return AggregateStep(name, node.heading, by, measures, window)
+
+
+def _window(node: Node) -> Window:
+    if not node.is_mapping:
+        raise node.expected("a mapping", "write {time: FIELD, size: 1m}")
+    entries = node.mapping(WINDOW_KEYS)
+    if "time" not in entries:
+        fix = 'add "time: FIELD", or "time: message.time" for the time of each message'
+        raise node.error("the window has no time", fix)
+    lengths = {key: _length(it, key) for key, it in entries.items() if key != "time"}
+    if ("size" in lengths) == ("gap" in lengths):
+        fix = 'write "size: 1m" for windows of one length, or "gap: 5m" for sessions'
+        raise node.error('the window must have either "size" or "gap"', fix)
+    window = Window(_one_field(entries["time"]), **{"every": lengths.get("size", 0)} | lengths)
+    if window.every > window.size:
+        why = "sessions do not overlap" if window.gap else "some records would be in no window"
+        fix = "remove it" if window.gap else 'make it shorter than "size"'
+        raise entries["every"].error(f'with this "every", {why}', fix)
+    if window.overlap > _MOST_OVERLAP:
+        cause = f"each record would be in {window.overlap:,} windows, over {_MOST_OVERLAP:,}"
+        raise entries["every"].error(cause, 'make "every" longer')
+    return window
+
+
+def _length(node: Node, key: str) -> int:
+    microseconds, finer = divmod(node.duration(zero=key == "wait"), 1000)
+    if finer or microseconds > _LONGEST:
+        raise node.expected("whole microseconds, and at most 3660d")
+    return microseconds
 
 
 def _measure(name: str, node: Node, folder: str) -> Measure:

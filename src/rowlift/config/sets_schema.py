@@ -10,6 +10,7 @@ from rowlift.model.sets import AGGREGATES
 Json = dict[str, Any]
 
 _NAME = {"type": ["string", "number", "boolean"]}
+_LENGTH = {"type": "string", "examples": ["30s", "1h"]}
 _NAMES = {"type": ["string", "number", "boolean", "array", "null"], "items": _NAME}
 
 
@@ -28,6 +29,13 @@ def set_steps(source: Json, steps: Json) -> Json:
         "An aggregate with its field, or a function of the group's rows.",
     )
     fields = {"type": "object", "additionalProperties": {"anyOf": [{"const": "count"}, measure]}}
+    window = _only(
+        sets.WINDOW_KEYS,
+        dict.fromkeys(sets.WINDOW_KEYS, _LENGTH) | {"time": _NAME},
+        "Windows of a size, which overlap if they start more often, or sessions with a gap.",
+        required=["time"],
+        oneOf=[{"required": ["size"]}, {"required": ["gap"]}],
+    )
     check = _only((*sets.CHECKS, *sets.BOUNDS, "by"), {"by": _NAMES}, "One check.")
     other = _only(("input", "steps"), {"input": source, "steps": steps}, "An input, with steps.")
     join = {
@@ -37,7 +45,9 @@ def set_steps(source: Json, steps: Json) -> Json:
     }
     return {
         "aggregate": _only(
-            sets.AGGREGATE_KEYS, {"by": _NAMES, "fields": fields}, "One record for each group."
+            sets.AGGREGATE_KEYS,
+            {"by": _NAMES, "window": window, "fields": fields},
+            "One record for each group.",
         ),
         "sort": _only(
             sets.SORT_KEYS,

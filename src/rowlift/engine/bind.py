@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.operations import Check, Collect, Emit, Join, Op, Set, path_of
+from rowlift.engine.operations import Check, Collect, Emit, Join, Op, Set, Windowed, path_of
 from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Place, RunError, nearest
@@ -113,7 +113,7 @@ def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Rea
 
 
 def _refuse_endless_wait(plan: Plan, sample: Sample) -> None:
-    if plan.collects:
+    if any(op.collects or op.keeps_open for op in plan.ops):
         from rowlift.engine.sets import refuse_endless
 
         refuse_endless(plan, sample)
@@ -191,7 +191,7 @@ class _Outline:
             from rowlift.engine.sets import follow_join
 
             return follow_join(self, op)
-        if isinstance(op, Collect):
+        if isinstance(op, Collect | Windowed):
             from rowlift.engine.sets import follow
 
             return follow(self, op)

@@ -94,6 +94,11 @@ class ColumnLane:
         if op.key and not op.emits:
             self.lifting[index] = Lifting(table.height, table.height, _BY_KEY, op.key.place)
             return self._in_python(span, table, numbers)
+        if op.keeps_open:
+            if (reads := self._plan.traits[index].reads) is not None:
+                table = table.select([it for it in table.columns if it in reads])
+            self._ledger.collected[index] = table.rows(), numbers.to_list()
+            return [], []
         if op.collects:
             if self._objects_read(span, table):
                 return self._in_python(span, table, numbers)

@@ -90,7 +90,12 @@ class Engine:
         for state in states.values() if plan.policy.served else ():
             state.reset()
         try:
-            done = StageRun(program, mark, work, time, divisible).run(stage, found)
+            runner = StageRun
+            if program.windows:
+                from rowlift.engine import windows
+
+                runner = windows.WindowRun
+            done = runner(program, mark, work, time, divisible).run(stage, found)
             for own in () if plan.exchanges else program.function_states:
                 own.store(own.release())
             if states and isinstance(done, Result):

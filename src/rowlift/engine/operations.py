@@ -14,7 +14,7 @@ from rowlift.model.entity import Schema
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Key, Role
 from rowlift.model.paths import Path, split_path
-from rowlift.model.sets import ExpectStep, Matching, SetStep, SortStep
+from rowlift.model.sets import AggregateStep, ExpectStep, Matching, SetStep, SortStep
 from rowlift.model.specs import FieldRule
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class Op(Struct, frozen=True):
     replaces_record: ClassVar[bool] = False
     """Whether the next operation gets its function's result in place of the record."""
     collects: ClassVar[bool] = False
+    keeps_open: ClassVar[bool] = False
+    """Whether it holds windows from one chunk to the next."""
 
     @property
     def functions(self) -> Functions:
@@ -101,6 +103,10 @@ class Op(Struct, frozen=True):
     @property
     def merges(self) -> bool:
         """Whether the operation makes new records out of all that it gets."""
+        return False
+
+    @property
+    def has_window(self) -> bool:
         return False
 
 
@@ -256,6 +262,35 @@ class Collect(Op, frozen=True):
     @property
     def merges(self) -> bool:
         return not isinstance(self.spec, ExpectStep | SortStep)
+
+    @property
+    def has_window(self) -> bool:
+        return isinstance(self.spec, AggregateStep) and self.spec.window is not None
+
+
+class Windowed(Op, frozen=True):
+    """Add the records to open windows. It takes a `Collect`'s place where the input has no end."""
+
+    spec: AggregateStep
+    shape: Shape = Shape()
+
+    keeps_open = True
+
+    @property
+    def functions(self) -> Functions:
+        return []
+
+    @property
+    def computes(self) -> bool:
+        return True
+
+    @property
+    def merges(self) -> bool:
+        return True
+
+    @property
+    def has_window(self) -> bool:
+        return True
 
 
 class MapLines(Op, frozen=True):

@@ -26,6 +26,11 @@ class Program:
 
     def __init__(self, plan: Plan, functions: Functions) -> None:
         self.plan, self.skipped = plan, functions.skipped
+        self.windows = [at for at, op in enumerate(plan.ops) if op.keeps_open]
+        for index in self.windows:
+            # They are kept with the functions, which outlast a change from one input to the next.
+            if not (functions.loaded[index] or index in self.skipped):
+                functions.loaded[index] = [_open_windows(plan.ops[index], plan)]
         self.loaded = loaded = list(map(_callables, plan.ops, functions.loaded))
         self.states = _resumed_states(plan, loaded)
         self.function_states: list[Any] = [it.state for op in loaded for it in op if it.takes_state]
@@ -62,6 +67,13 @@ def _callables(op: Op, loaded: list[Loaded]) -> list[Loaded]:
     from rowlift.steps.sets.joining import Joiner
 
     return [Loaded(Joiner(op.matching, op.other, op.typed))]
+
+
+def _open_windows(op: Any, plan: Plan) -> Loaded:
+    from rowlift.steps.windows.open_windows import OpenWindows
+
+    windows = OpenWindows(op.spec, plan.limits.group_records)
+    return Loaded(windows.add, (windows,), state=windows.state)
 
 
 def state_owners(plan: Plan, saved: SavedState) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rowlift.engine.analysis import Behaviour
 from rowlift.engine.loads import is_users
-from rowlift.engine.operations import Check, Collect, Emit, Keep, Map, Op, Set, path_of
+from rowlift.engine.operations import Check, Collect, Emit, Keep, Map, Op, Set, Windowed, path_of
 from rowlift.engine.plan import Plan, Port
 from rowlift.model.functions import Entry, Function, Loaded, Role
 from rowlift.model.paths import split_path
@@ -69,7 +69,7 @@ def projection_of(plan: Plan) -> Projection:
         return EVERYTHING
     projection = Projection()
     for index, (op, traits) in enumerate(zip(ops, plan.traits, strict=True)):
-        if isinstance(op, Collect) and traits.reads is not None:
+        if isinstance(op, Collect | Windowed) and traits.reads is not None:
             projection |= Projection.of(split_path(it.name) for it in op.spec.fields)
             if op.merges:
                 break

@@ -25,10 +25,18 @@ def replay_mark(plan: Plan, index: int) -> str:
     A step with no name may move in an edit, so its mark also covers the operations before it.
     """
     op = plan.ops[index]
-    if op.ends_segment or given_name(op.step):
+    if op.has_window and op.step in (it.step for it in plan.ops[index + 1 : index + 2]):
+        return f"{op.step} (before its functions)"
+    if op.ends_segment or op.keeps_open or given_name(op.step):
         return op.step
     before = [(it.kind, it.field, it.emits) for it in plan.ops[: index + 1]]
     return f"{op.step} ({crc32(ascii(before).encode()):08x})"
+
+
+def start_after(plan: Plan, after: str) -> int:
+    """The operation at which a closed window starts, or 0 if its step is gone."""
+    steps = (at for at, op in enumerate(plan.ops) if op.keeps_open)
+    return next((at + 1 for at in steps if replay_mark(plan, at) == after), 0)
 
 
 def step_ends(plan: Plan, start: int, stop: int) -> Iterator[int]:

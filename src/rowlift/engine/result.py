@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -108,6 +108,9 @@ class Result(Struct, frozen=True, kw_only=True):
     """The chunk's fan-outs, kept only if a port may yet refuse one of their children."""
     rest: Sequence[Batch] = ()
     """Further tasks for the same chunk, whose results must follow this one."""
+    following: Sequence[tuple[Any, Result]] = ()
+    """The windows that the chunk closed, as chunks with their results, which follow this one."""
+    open_windows: int | None = None
     last: bool = True
     """Whether no further result is for the same chunk."""
     pieces: dict[int, Piece] = {}
@@ -218,7 +221,7 @@ def rejects_of(
     origins = list(dict.fromkeys(origin for origin, _ in dropped))
     originals = dict(zip(origins, decoded.originals(origins) if origins else (), strict=True))
     rejects: list[Rejected] = [(origin, originals[origin], it) for origin, it in dropped]
-    if ledger.plan.start and not ledger.plan.policy.trace:
+    if any(it.received for it in ledger.failures) and not ledger.plan.policy.trace:
         rejects = list(map(_as_received, rejects, _in_order(ledger)))
     if unreadable:
         rejects += [(None, raw, Reject(INPUT, (problem,))) for raw, problem in unreadable]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
 from rowlift.engine.ledger import Halt, Ledger
-from rowlift.engine.operations import Check, Collect, Join, Keep, Map, Set, path_of
+from rowlift.engine.operations import Check, Collect, Join, Keep, Map, Set, Windowed, path_of
 from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
@@ -201,6 +201,8 @@ class RowLane:
             case Map() | Join():
                 rest = partial(self._loop, index + 1, stop, observe)
                 return [*self._view(index)[0], *self._map(index, rest)]
+            case Windowed():
+                return [f"ledger.collect({index}, row, number)", "continue"]
             case Collect():
                 return [] if op.skipped else [f"ledger.collect({index}, snapshot(row), number)"]
             case _:

@@ -12,13 +12,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
-from rowlift.engine.operations import Collect, Join, Op, Set
+from rowlift.engine.operations import Collect, Join, Op, Set, Windowed
 from rowlift.engine.plan import Plan, Stage, Traits
 from rowlift.model.errors import nearest
 from rowlift.model.flow import Sample
 from rowlift.model.functions import MESSAGE_FIELDS
 from rowlift.model.paths import first_keys, root_of, split_path
-from rowlift.model.sets import AggregateStep, ExpectStep, Field, Measure, SetStep, SortStep, SqlStep
+from rowlift.model.sets import (
+    WINDOW_FIELDS,
+    AggregateStep,
+    ExpectStep,
+    Field,
+    Measure,
+    SetStep,
+    SortStep,
+    SqlStep,
+)
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
 from rowlift.steps.sets.fields import is_typed_text, type_of_field
@@ -41,7 +50,8 @@ def lowered(step: SetStep, catalog: Catalog) -> Iterator[Op]:
             rule = FieldRule(measure.name, function, literal=True, place=function.place)
             yield Set(step.name, rule)
     # No group goes on until all have their values, since one that fails leaves the total short.
-    yield Collect(step.name, SortStep(step.name, step.place), closes_aggregate=True)
+    if not step.window:
+        yield Collect(step.name, SortStep(step.name, step.place), closes_aggregate=True)
 
 
 def traits_of(op: Collect | Join) -> Traits:
@@ -73,6 +83,8 @@ def segment(plan: Plan, start: int) -> Plan:
 def refuse_endless(plan: Plan, sample: Sample) -> None:
     for index, op in enumerate(plan.ops):
         returning = any(map(plan.splits, range(index, len(plan.ops))))
+        if isinstance(op, Windowed) and returning:
+            raise op.spec.error("batch would send windows back to it", "put batch before it")
         if isinstance(op, Collect) and (sample.endless or returning):
             why, fix = "batch sends more after it", "put batch before it"
             if sample.endless:
@@ -80,14 +92,15 @@ def refuse_endless(plan: Plan, sample: Sample) -> None:
                     "this input never ends",
                     "write the records to a file, and run it on that",
                 )
-                fix = 'give it a "window"' if isinstance(op.spec, AggregateStep) else fix
+                if isinstance(op.spec, AggregateStep) and not op.has_window:
+                    fix = 'give it a window, as in "window: {time: message.time, size: 1m}"'
             raise op.spec.error(f"{op.spec.keyword} must see every record, and {why}", fix)
 
 
-def follow(outline: Any, op: Collect) -> Collect:
+def follow(outline: Any, op: Collect | Windowed) -> Op:
     """Check the step's fields against a `bind` outline, and change that to the step's result."""
     spec, shape = op.spec, outline.shape()
-    if not op.closes_aggregate:
+    if isinstance(op, Windowed) or not op.closes_aggregate:
         for field in spec.fields if outline.fixed else ():
             _check_named(outline, spec, field)
     selected: list[str] = []
@@ -97,6 +110,7 @@ def follow(outline: Any, op: Collect) -> Collect:
         selected = columns_of(spec, query, place, shape)
     if isinstance(spec, AggregateStep):
         types = {it.output_name: type_of_field(shape.types, it.name) for it in spec.by}
+        types |= dict.fromkeys(WINDOW_FIELDS if spec.window else (), Type("datetime"))
         types |= {it.name: _type_of(it, shape.types) for it in spec.measures}
         outline.columns, outline.fixed = dict.fromkeys(types), True
         outline.types = {name: kind for name, kind in types.items() if kind}

@@ -100,10 +100,18 @@ class StageRun:
         self._ledger = program.ledger(self._plan, len(self._records), decoded.replays, time)
         if program.first_on_messages is not None and hasattr(decoded, "devices"):
             self._ledger.come_from(decoded.devices or ())
+        if self._index and program.first_on_messages is not None:
+            from rowlift.engine.window_messages import stamp_windows
+
+            stamp_windows(self._ledger, self._index, self._records)
         self._ledger.fan_outs.may_hold_raw = not program.projection.everything
         if self._plan.messages:
             self._numbers = self._ledger.admit(self._records)
             self._records = [None] * len(self._numbers)
+            if self._index:
+                from rowlift.engine.window_messages import as_records
+
+                self._records = as_records(self._ledger, self._numbers)
         elif self._plan.policy.trace:
             for number, row in enumerate(self._records):
                 self._ledger.note(number, INPUT_OP, row)
@@ -120,10 +128,7 @@ class StageRun:
         direct &= stage.stop == len(ops)
         direct &= not self._ledger.replays and self._program.ends_as_records
         try:
-            merged = self._plan.start and any(op.merges for op in ops[: self._plan.start])
-            advance = (
-                self._step_by_step if merged and hasattr(self._chunk, "after") else self._advance
-            )
+            advance = self._step_by_step if self._was_made() else self._advance
             advance(stage.stop - direct, bool(later) and later[0].waits)
         except Halt as halt:
             (original,) = (decoded := self._decoded()).originals([halt.origin])
@@ -143,6 +148,11 @@ class StageRun:
         if direct and len(self._records):
             self._ledger.deliver(len(ops) - 1, self._records, self._numbers)
         return self._result(rest)
+
+    def _was_made(self) -> bool:
+        """Whether the records came out of a merge, and so have no originals in the input."""
+        start = self._plan.start
+        return hasattr(self._chunk, "after") and any(op.merges for op in self._plan.ops[:start])
 
     def _step_by_step(self, stop: int, observe: bool) -> None:
         from rowlift.engine.received import Received, step_ends

@@ -35,7 +35,8 @@ def _can_exchange(plan: Plan) -> bool:
     if not any(op.key for op in plan.ops) or plan.policy.partial or plan.policy.served:
         return False
     loops = any(map(plan.splits, range(len(plan.ops))))
-    return not (loops or plan.limited or any(it.stateful for it in plan.traits))
+    pinned = plan.limited or any(op.keeps_open for op in plan.ops)
+    return not (loops or pinned or any(it.stateful for it in plan.traits))
 
 
 def _held(plan: Plan) -> range:
@@ -51,4 +52,6 @@ def _held(plan: Plan) -> range:
     start, stop = stateful[0], stateful[-1] + 1
     # Handing records to another worker costs about as much as decoding or encoding them.
     works = [op.computes for op in plan.ops]
+    if any(op.keeps_open for op in plan.ops):
+        stop = count
     return range(start if any(works[:start]) else 0, stop if any(works[stop:]) else count)

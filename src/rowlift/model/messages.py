@@ -37,6 +37,10 @@ class Message(Struct, frozen=True, gc=False, omit_defaults=True):
     """For a replayed reject, its original time. Newer messages may have been delivered since."""
     kafka: bytes = b""
     """A Kafka record's key and headers, where they say more than the fields above."""
+    after: str = ""
+    """For a closed window that may be replayed, the step after which it starts."""
+    value_types: tuple[tuple[str | int, ...], ...] = ()
+    """For such a window, each type that JSON lacks, followed by the path of its value."""
 
     @property
     def key(self) -> str:

@@ -19,6 +19,7 @@ ORDERING = ("min", "max")
 FUNCTION = "function"
 """The kind of an aggregate that the user wrote, which gets the rows of a group."""
 DEVICE = "message.device"
+WINDOW_FIELDS = ("window_start", "window_end")
 
 
 class Field(Struct, frozen=True):
@@ -31,6 +32,32 @@ class Field(Struct, frozen=True):
     @property
     def output_name(self) -> str:
         return self.name.removeprefix("message.") if self.name in MESSAGE_FIELDS else self.name
+
+
+class Edge(Field, frozen=True):
+    """A window's start or end, as a field to group by. No record's field has its `name`."""
+
+    @property
+    def output_name(self) -> str:
+        return self.name[1:]
+
+
+EDGES = tuple(Edge(f"\0{it}") for it in WINDOW_FIELDS)
+
+
+class Window(Struct, frozen=True):
+    """Lengths are in microseconds. Sessions have a `gap`, and others a `size` and an `every`."""
+
+    time: Field
+    size: int = 0
+    every: int = 0
+    gap: int = 0
+    wait: int = 0
+
+    @property
+    def overlap(self) -> int:
+        """The most windows that one record is in."""
+        return -(-self.size // self.every) if self.size else 1
 
 
 class Measure(Struct, frozen=True):
@@ -62,12 +89,14 @@ class _Step(Struct, frozen=True):
 class AggregateStep(_Step, frozen=True):
     by: tuple[Field, ...]
     measures: tuple[Measure, ...]
+    window: Window | None = None
 
     keyword = "aggregate"
 
     @property
     def fields(self) -> tuple[Field, ...]:
-        return *self.by, *(it.field for it in self.measures if it.field)
+        time = (self.window.time,) if self.window else ()
+        return *self.by, *(it.field for it in self.measures if it.field), *time
 
     @property
     def has_functions(self) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rowlift.engine.concealment import concealed_among
 from rowlift.engine.operations import Collect
 from rowlift.engine.plan import Plan
+from rowlift.engine.received import replay_mark
 from rowlift.model.flow import Encoder, Sample, Workers
 from rowlift.model.sets import AggregateStep, Checked, ExpectStep, SortStep, SqlStep
 from rowlift.steps.sets.pieces import Piece
@@ -75,6 +76,8 @@ class Collector:
             chunks = in_order(spec, self._spill)
         # A group whose function fails cannot be replayed, so its reject names no step to follow.
         after = "" if isinstance(spec, AggregateStep) and spec.has_functions else spec.name
+        if self._plan.ops[self._index].has_window:
+            after = replay_mark(self._plan, self._index)
         return sample, (replace(it, after=after) for it in chunks)
 
     @property

@@ -142,7 +142,10 @@ class Feed:
         if turn := self._turns.pop(future, None):
             result = turn.finished(result)
         found.update(getattr(result, "found", ()))
+        if following := getattr(result, "following", ()):
+            result = replace(result, following=())
         yield replace(result, rest=()) if result.rest else result, chunk
+        yield from ((it, chunk and windows) for windows, it in following)
         if result.rest and not plan.stages[stage].pinned:
             tasks = ((self._submit(stage, plan, it, found, 0), chunk) for it in result.rest)
             most = self._pool.size * _CHUNKS_AHEAD_PER_WORKER

@@ -161,6 +161,10 @@ class Job:
                 resumption = new_resumption()
                 if not resumption.resume(source):
                     return None
+            if any(op.has_window for op in plan.ops):
+                from rowlift.runtime.resuming.windows import with_open_windows
+
+                plan = with_open_windows(plan, source, pool, incremental=bool(resumption))
             if resumption:
                 source = resumption.counted(source)
             elif isinstance(source, Reconnecting):

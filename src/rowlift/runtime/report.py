@@ -76,6 +76,8 @@ class Report(Struct, kw_only=True):
     """By step over many records, what did its work."""
     omitted: dict[str, int] = field(default_factory=dict)
     """By aggregate or query, how many rejected records its totals lack."""
+    open_windows: int | None = None
+    """How many windows are open, where they are kept from one chunk to the next."""
     transformed: list[Transformed] = field(default_factory=list)
     reasons: dict[Reason, tuple[int, str]] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -125,6 +127,8 @@ class Report(Struct, kw_only=True):
         self.bytes_read += result.size
         if result.calls:
             self.calls += result.calls
+        if result.open_windows is not None:
+            self.open_windows = result.open_windows
         self.diverged = self.diverged or result.diverged
         for total, tally in zip(self.destinations.values(), result.tallies, strict=True):
             total.written += tally.written

@@ -38,6 +38,10 @@ def prepare_served(
         )
     try:
         plan = prepare(replace(plan, sources=dict(sources)), pool)
+        if any(op.has_window for op in plan.ops):
+            from rowlift.engine.windows import kept_open
+
+            plan = kept_open(plan, shared=False, endless=True)
         sample = Sample(spec.name, stream=True, messages=True, endless=True)
         return bind(plan, sample, lambda index, columns: None)
     except RunError as error:

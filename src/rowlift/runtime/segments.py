@@ -196,7 +196,7 @@ class Segments:
     def _following(self, index: int, op: Collect, collector: Collector) -> _Segment:
         """The feed of the segment that reads a step's result."""
         ports = self._ports_after(index) if op.merges or op.closes_aggregate else []
-        if ports and (omitted := self._rejected[ports[0]]):
+        if ports and not op.has_window and (omitted := self._rejected[ports[0]]):
             if not self._plan.policy.partial:
                 judge_whole(op.spec, omitted, self._read, self._tolerance)
             self._report.omitted[op.step] = omitted

@@ -56,6 +56,8 @@ def _notes(report: Report) -> list[str]:
         f"  the totals of {step} omit {count:,} rejected record{'s' * (count > 1)}"
         for step, count in report.omitted.items()
     ]
+    if count := report.open_windows:
+        notes.append(f"  open     {count:,} window{'s' * (count > 1)}, which later records close")
     if report.checks:
         passed = sum(it.passed for it in report.checks)
         notes.append(f"  passed   {passed} of {len(report.checks)} checks")

@@ -29,6 +29,8 @@ _OF_PIPELINES: dict[str, tuple[_Family, str]] = {
     "processed": (CounterMetricFamily, "Messages that went through the pipeline."),
     "filtered": (CounterMetricFamily, "Messages that a filter removed."),
     "rejected": (CounterMetricFamily, "Messages that a step rejected."),
+    "state_bytes": (GaugeMetricFamily, "The size of the state that its steps have saved."),
+    "open_windows": (GaugeMetricFamily, "Windows that have records, and have yet to close."),
 }
 _OF_DESTINATIONS: dict[str, tuple[_Family, str]] = {
     "backlog": (GaugeMetricFamily, "Messages that wait for the destination."),
@@ -125,7 +127,8 @@ def _table(
         # A destination whose settings were edited drains its old queue under the same name.
         totals: Counter[tuple[str, ...]] = Counter()
         for labels, row in rows:
-            totals[labels] += getattr(row, figure)
+            if (value := getattr(row, figure)) is not None:
+                totals[labels] += value
         family = kind(f"rowlift_{subject}_{figure}", meaning, labels=names)
         for labels, total in totals.items():
             family.add_metric(labels, total)

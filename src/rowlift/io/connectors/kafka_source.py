@@ -30,12 +30,14 @@ from rowlift.io.connectors.kafka_client import (
     open_client,
     open_registry,
 )
+from rowlift.io.connectors.kafka_progress import KafkaProgress
 from rowlift.model import secrets
 from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.extras import needs_extra
 from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.messages import JSON, Message, derived_id, media_type
+from rowlift.model.progress import Progress
 
 _CHUNK_RECORDS = 5000
 _CHUNKS_AHEAD = 2
@@ -100,7 +102,7 @@ class KafkaSource:
         self._kafka, self._config, self._site = confluent_kafka, config, site
         self._topic = config["topic"]
         self._changed = threading.Condition()
-        self._ready: deque[list[Message]] = deque()
+        self._ready: deque[tuple[list[Message], Progress | None]] = deque()
         self._acked = 0
         self._closed = self._ended = False
         self._failure: Exception | None = None
@@ -109,13 +111,15 @@ class KafkaSource:
         self._registry_lost: str | None = None
         self.subscription = derived_id(config["group"], self._topic)
         self.committed: dict[int, int] = {}
-        self.alone = False
+        self.alone = self.timed = False
         self._thread = threading.Thread(target=self._run, name="kafka", daemon=True)
 
         # Only the polling thread uses the following attributes.
         self._offsets: deque[dict[int, int]] = deque()
         """For each chunk that is not yet stored, the next offset by partition."""
         self._stored = 0
+        self._progress = KafkaProgress()
+        self._partitions: list[int] = []
         self._expected: set[int] = set()
         """With `alone`, the partitions that the first assignment must have."""
         self._ends: dict[int, int] = {}
@@ -145,11 +149,11 @@ class KafkaSource:
                     raise self._failure
                 if self._closed or not self._ready:
                     return
-                messages = self._ready.popleft()
+                messages, progress = self._ready.popleft()
                 self._changed.notify_all()
             if (decoded := self._decoded(messages)) is None:
                 return
-            yield MessageChunk(decoded)
+            yield MessageChunk(decoded, progress=progress)
 
     def _decoded(self, messages: list[Message]) -> list[Message] | None:
         """Waits out an outage of the registry. None if the source is closed meanwhile."""
@@ -213,7 +217,7 @@ class KafkaSource:
             "auto.offset.reset": "error",
             "enable.auto.offset.store": False,
             "auto.commit.interval.ms": 500,
-            "enable.partition.eof": self._config["stop_at_end"],
+            "enable.partition.eof": self._config["stop_at_end"] or self.timed,
             # The default leaves the fetcher idle for a second whenever it has run ahead.
             "fetch.queue.backoff.ms": 20,
             "error_cb": self._note,
@@ -265,7 +269,7 @@ class KafkaSource:
         finally:
             # Polling runs the error callback, which gives `_note` the reason for a failure.
             consumer.poll(0)
-        self._started = True
+        self._started, self._partitions = True, list(topic.partitions)
         if not self._config["stop_at_end"]:
             self._expected = set(topic.partitions) if self.alone else set()
             consumer.subscribe(
@@ -361,14 +365,34 @@ class KafkaSource:
             room -= len(message.payload)
         if chunks:
             self._trouble.clear()
+        progress = self._report(consumer, [it for _, it in chunks]) if self.timed else None
+        if progress and not chunks and self._has_room():
+            chunks.append(([], {}))
+        if chunks:
             self._offsets.extend(offsets for _, offsets in chunks)
+            # The silence is certain only after the last of these chunks.
+            earlier = progress and Progress(0, progress.ends)
             with self._changed:
-                self._ready.extend(messages for messages, _ in chunks)
+                self._ready.extend((messages, earlier) for messages, _ in chunks[:-1])
+                self._ready.append((chunks[-1][0], progress))
                 self._changed.notify_all()
+
+    def _report(self, consumer: Any, chunks: list[dict[int, int]]) -> Progress | None:
+        def ends() -> dict[int, int]:
+            lasts = [self._partition(it, self._kafka.OFFSET_END) for it in self._partitions]
+            with suppress(self._kafka.KafkaException):
+                if not self.lost and len(consumer.assignment()) >= len(lasts):
+                    found = consumer.offsets_for_times(lasts, _STALL * 2)
+                    if not any(it.error for it in found):
+                        return {it.partition: it.offset for it in found}
+            return {}
+
+        return self._progress.report(chunks, ends)
 
     def _handle_error(self, consumer: Any, error: Any, partition: int, offset: int) -> None:
         if error.name() == "_PARTITION_EOF":
             self._ends.pop(partition, None)
+            self._progress.at_end(partition, offset)
         elif error.name() in _RETRIABLE:
             self._failed_at = time.monotonic()
             self._report_outage(error.str())
@@ -409,6 +433,8 @@ class KafkaSource:
             fix = "stop that one, or use another group. Use --workers to read faster"
             raise self._error(f"{cause}, and two would each keep a part of the state", fix)
         committed, new, self._expected = [], [], set()
+        self._progress.restart()
+        self._partitions = sorted({*self._partitions, *(it.partition for it in partitions)})
         if partitions:
             committed = self._retrying(lambda: consumer.committed(partitions, _ANSWER), _SILENCE)
             self._note_committed(None, committed)
@@ -435,6 +461,7 @@ class KafkaSource:
         self._forget(consumer, partitions)
 
     def _forget(self, consumer: Any, partitions: list[Any]) -> None:
+        self._progress.restart()
         for offsets in self._offsets:
             for it in partitions:
                 offsets.pop(it.partition, None)

@@ -36,6 +36,7 @@ from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.messages import JSON, Clock, Message, as_uuid, media_type
+from rowlift.model.progress import TICK_SECONDS, Progress, Stopwatch
 
 _WINDOW = 4000
 """The unacknowledged messages that an MQTT 5 broker is invited to send."""
@@ -85,6 +86,7 @@ class MqttSource:
         self._closed = False
         self._failure: RunError | None = None
         self.lost: str | None = None
+        self.timed, self._watch = False, Stopwatch()
 
     def probe(self, wanted: Wanted) -> Sample:
         name = secrets.redact(f"mqtt:{self._config['topic']}")
@@ -96,7 +98,10 @@ class MqttSource:
         self._connect()
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._messages or self._closed or self._failure)
+                self._changed.wait_for(
+                    lambda: self._messages or self._closed or self._failure,
+                    TICK_SECONDS if self.timed else None,
+                )
                 count, deadline = 0, time.monotonic() + _LINGER
                 while count < len(self._messages) < _CHUNK_MESSAGES and time.monotonic() < deadline:
                     count = len(self._messages)
@@ -105,11 +110,19 @@ class MqttSource:
                     return
                 if self._failure:
                     raise self._failure
-                messages = self._messages
+                messages, progress = self._messages, self._progress() if self.timed else None
                 self._given.append(self._numbers)
                 self._messages, self._numbers, self._bytes = [], [], 0
                 self._changed.notify_all()
-            yield MessageChunk(messages)
+            yield MessageChunk(messages, progress=progress)
+
+    def _progress(self) -> Progress:
+        """MQTT shows no backlog, but a broker may hold messages back until it has its acks."""
+        if self.lost:
+            self._watch.stop()
+        elif len(self._messages) < _CHUNK_MESSAGES and (self._messages or not any(self._given)):
+            self._watch.caught_up()
+        return Progress(self._watch.take())
 
     def ack(self, count: int) -> None:
         with self._changed:

@@ -16,6 +16,7 @@ from rowlift.io.formats.kafka_parts import UNDECODED
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Original, Replay
 from rowlift.model.messages import CBOR, JSON, Encoded, Message
+from rowlift.model.progress import Progress
 from rowlift.model.types import Row
 
 MESSAGE = "message"
@@ -62,6 +63,7 @@ class DecodedMessages(Struct, frozen=True):
 class MessageChunk(Struct, frozen=True):
     messages: list[Message]
     replays: dict[int, Replay] = {}
+    progress: Progress | None = None
 
     @property
     def size(self) -> int:
@@ -77,7 +79,7 @@ class MessageChunk(Struct, frozen=True):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MessageChunk, (Messages(self.messages), self.replays)
+        return MessageChunk, (Messages(self.messages), self.replays, self.progress)
 
 
 @lru_cache(maxsize=256)
@@ -131,8 +133,9 @@ def original_of(message: Message, line: int, source: str | None = None) -> Origi
     payload = message.payload
     context = {"format": MESSAGE} | msgspec.structs.asdict(message)
     del context["payload"], context["via"], context["replayed"]
-    if not message.position:
-        del context["position"]
+    for key in "position", "after", "value_types":
+        if not context[key]:
+            del context[key]
     if kafka := context.pop("kafka"):
         context["kafka"] = msgspec.to_builtins(kafka)
     bare = payload[:1] + payload[-1:] == b"{}" and 10 not in payload and 13 not in payload

@@ -34,6 +34,12 @@ def owners(connection: Connection) -> Iterator[str]:
         yield owner
 
 
+def size(connection: Connection, owner: str) -> int:
+    """The bytes of an owner's keys and values."""
+    query = "SELECT total(length(key) + length(value)) FROM step_state WHERE owner = ?"
+    return int(connection.execute(query, (owner,)).fetchall()[0][0])
+
+
 def delete(connection: Connection, owner: str, limit: int) -> int:
     return connection.execute(
         "DELETE FROM step_state WHERE owner = ?1"

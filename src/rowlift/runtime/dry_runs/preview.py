@@ -229,6 +229,8 @@ def _of_set(step: StepPreview, done: DryRun) -> StepPreview:
             kept[same := (change.line, ascii(change.before))] -= 1
             changes += [replace(change, outcome="filtered")] if kept[same] < 0 else []
     notes = [f"it saw only the first {done.report.read:,} records, and a run gives it them all"]
+    if op.has_window:
+        notes.append("every window is shown closed, and no record is late, as in a run on a file")
     notes += [
         f"{'passes' if it.passed else 'fails'} on these: expected {it.check}; found {it.found}"
         for it in done.report.checks
@@ -294,7 +296,9 @@ class _Told:
             if ops and (ops[0] < start or self._plan.ops[ops[0]].ends_segment):
                 changes = self._at_a_boundary(name, ops, start, before)
                 steps.append(StepPreview(number, name, changes))
-                before, reached = before if ops[-1] < start else {}, ops[-1] + 1 >= start
+                made = ops[0] < start and self._plan.ops[ops[0]].has_window
+                left = self._after.get(ops[-1], {}) if made else {}
+                before, reached = before if ops[-1] < start else left, ops[-1] + 1 >= start
                 continue
             after = self._left_by(ops[-1], before) if ops else before
             arrays = {lineage for lineage, index in self._trace.arrays if index in ops}
@@ -317,6 +321,9 @@ class _Told:
             return (
                 [replace(it, before={}, before_message=None) for it in changes] if new else changes
             )
+        if ops[0] < start and self._plan.ops[ops[0]].has_window:
+            changes = self._changes(name, before, self._after.get(ops[-1], {}), set())
+            return [replace(it, before={}, before_message=None) for it in changes]
         changes = self._changes(name, before, {}, set())
         if ops[0] < start:
             # Between its two halves, an aggregate's functions can only reject groups.

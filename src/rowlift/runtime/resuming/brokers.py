@@ -46,7 +46,7 @@ class SeenRecords:
                 key = f"{part} {records[-1]}"
                 self._entries[key] = part, records
                 position[key] = msgpack.encode(self._entries[key])
-            yield MessageChunk(new)
+            yield MessageChunk(new, progress=chunk.progress)
             self._reached(position)
 
     def outdated(self) -> Position:

@@ -31,6 +31,7 @@ from rowlift.server.hub.retention import Retention
 from rowlift.server.hub.router import Router
 from rowlift.server.hub.settings import Settings
 from rowlift.server.hub.shared_workers import SharedWorkers
+from rowlift.server.hub.state_sizes import measure_states
 from rowlift.server.hub.status import PipelineStatus, Status
 
 _DRAIN_SECONDS = 3.0
@@ -206,6 +207,7 @@ class Hub:
         self._shared.close_idle()
         # The committer reports the store's failures.
         with suppress(StoreError):
+            measure_states(self._pipelines.all(), self._committer.database)
             self._retention.sweep(self._pipelines.state_in_use(self._project.specs))
 
     def _drain(self) -> None:

@@ -21,12 +21,15 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
+from rowlift.engine.received import start_after
 from rowlift.model.backoff import backoff
 from rowlift.model.errors import PipelineError, Problem, ServiceDown
 from rowlift.model.flow import Replay
 from rowlift.model.messages import Message, Route
+from rowlift.model.progress import TICK_SECONDS
 from rowlift.model.rejects import Reject
 from rowlift.runtime.workers.pool import Overdue
 from rowlift.server.hub.committer import Committer, Transaction, is_outage
@@ -49,6 +52,9 @@ _TRIES = 3
 _COSTLY = ("timeout", "crash")
 
 _GONE = Problem(None, "pipeline_gone", "its pipeline was removed or turned off while it waited")
+_WINDOW_GONE = Problem(
+    None, "step_gone", "it is a closed window, and its step is gone; give the step its old name"
+)
 _REROUTED = Problem(None, "filter_changed", "its pipeline's filter no longer matches it")
 
 
@@ -84,7 +90,8 @@ class InboxConsumer:
         self._halving = False
         """Whether batches are being halved, to find the message that makes them fail."""
         self._failures = 0
-        self._idle_at = 0.0
+        self._idle_at = self._tick_at = 0.0
+        self._last_version: Version | None = None
         self._thread = OnDemandThread("consumer", self._serve)
         self._stop = self._thread.stopping
         pipeline.wakers[quarantine] = self._thread.wake
@@ -97,7 +104,11 @@ class InboxConsumer:
 
     def _serve(self) -> float | None:
         version = self._pipeline.version
-        if not self._inbox.count or (version is None and self._pipeline.wanted):
+        ticks = version and version.has_windows and not self._quarantine
+        if ticks and not self._inbox.count and self._has_open_windows(version):
+            if (wait := self._tick_at - time.monotonic()) > 0:
+                return wait
+        elif not self._inbox.count or (version is None and self._pipeline.wanted):
             if (wait := self._idle_at - time.monotonic()) > 0:
                 return wait
             if version and self._quarantine:
@@ -115,7 +126,12 @@ class InboxConsumer:
             return backoff(self._failures)
         self._note(None)
         self._idle_at = time.monotonic() + _IDLE_SECONDS
+        self._tick_at, self._last_version = time.monotonic() + TICK_SECONDS, version
         return 0
+
+    def _has_open_windows(self, version: Version | None) -> bool:
+        """If so, empty batches bring them the time that passes. A new version may have some."""
+        return version is not self._last_version or self._pipeline.open_windows != 0
 
     def _note(self, fault: str | None) -> None:
         if fault is None:
@@ -132,6 +148,13 @@ class InboxConsumer:
         self._size = min(max(self._size, least), _LARGEST_BATCH)
         began, size = time.monotonic(), 1 if self._singly else self._size
         batch = self._inbox.head(size)
+        if any(it.after for it in batch.messages):
+            # Replayed windows start after their step, so they share a batch with nothing else.
+            after, alike = next(groupby(it.after for it in batch.messages))
+            batch = self._inbox.head(len(list(alike)))
+            if after and not start_after(version.runner.plan, after):
+                self._reject(batch, _WINDOW_GONE)
+                return
         count = len(batch.messages)
         try:
             with self._pipeline.state_lock if version.state_owners else nullcontext():
@@ -147,7 +170,7 @@ class InboxConsumer:
             self._size *= 2
             raise
         except Exception as error:
-            if isinstance(error, PipelineError | OSError) or is_outage(error):
+            if isinstance(error, PipelineError | OSError) or is_outage(error) or not count:
                 raise
             if count > 1:
                 self._size, self._halving = count // 2, True
@@ -183,7 +206,8 @@ class InboxConsumer:
             suspects = set(pipeline.quarantined)
             work, moved = work.split(lambda it: it.device in suspects)
         # What a filter leaves out of a broker's topic was never meant for the pipeline.
-        if route != Route() and not version.spec.input:
+        windows = bool(work.messages and work.messages[0].after)
+        if route != Route() and not (version.spec.input or windows):
             ways = {(it.path, it.content_type) for it in work.messages}
             if lost := {way for way in ways if not route.matches(*way)}:
                 work, strays = work.split(lambda it: (it.path, it.content_type) in lost)
@@ -192,7 +216,12 @@ class InboxConsumer:
         # Retries and a rate make a batch last for longer than any of its calls.
         bounded = (may_move or len(work.messages) > 1) and not version.runner.plan.limited
         seconds = 2 * version.timeout + _SECONDS_TO_START if bounded else math.inf
-        result = version.run(self._quarantine, *work, seconds) if work.messages else None
+        progress = result = None
+        if version.has_windows and not (self._quarantine or windows):
+            drained = len(batch.messages) == self._inbox.count and not pipeline.inboxes[True].count
+            progress = pipeline.idle_clock.take(drained, has_broker=bool(version.spec.input))
+        if work.messages or progress:
+            result = version.run(self._quarantine, *work, seconds, progress)
         costly = {
             work.messages[origin].device
             for origin, it in (result.dropped if result else ())

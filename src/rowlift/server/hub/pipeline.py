@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rowlift.io.store.database import Database
 from rowlift.io.store.inbox import Address
 from rowlift.model.messages import Route
+from rowlift.server.hub.idle_clock import IdleClock
 from rowlift.server.hub.inbox import Inbox
 from rowlift.server.hub.status import DestinationStatus, PipelineStatus
 from rowlift.server.hub.version import Version
@@ -30,6 +31,11 @@ class ServedPipeline:
         """What wakes the consumer of each queue."""
         self.state_lock = threading.Lock()
         """Held from the start of a batch that reads saved state until the batch commits."""
+        self.state_bytes: int | None = None
+        self.state_due = 0.0
+        """The `time.monotonic` at which the state is next measured."""
+        self.open_windows: int | None = None
+        self.idle_clock = IdleClock()
         self.version: Version | None = None
         self.route: Route | None = None
         """The pipeline's route, or None if it takes nothing from devices."""
@@ -58,8 +64,9 @@ class ServedPipeline:
         return self.inboxes[False].bytes + self.inboxes[True].bytes
 
     def wake(self) -> None:
+        windows = bool(self.version and self.version.has_windows)
         for quarantine in False, True:
-            if self.inboxes[quarantine].count:
+            if self.inboxes[quarantine].count or (windows and not quarantine):
                 self._wake(quarantine)
 
     def _wake(self, quarantine: bool) -> None:
@@ -76,6 +83,8 @@ class ServedPipeline:
             processed=self.processed,
             filtered=self.filtered,
             rejected=self.rejected,
+            state_bytes=self.state_bytes,
+            open_windows=self.open_windows if version and version.has_windows else None,
         )
 
     def embedded(self) -> list[DestinationStatus]:

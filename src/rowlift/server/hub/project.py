@@ -230,9 +230,9 @@ class ServedProject:
                 del self._subscribers[name]
         for name in inputs.keys() - self._subscribers.keys():
             pipeline, spec = self._pipelines.named(name), versions[name].spec
-            alone = bool(versions[name].state_owners)
+            alone, timed = bool(versions[name].state_owners), versions[name].has_windows
             subscriber = Subscriber(
-                pipeline, spec, self.catalog, self._router, self._committer, alone
+                pipeline, spec, self.catalog, self._router, self._committer, alone, timed
             )
             self._subscribers[name] = inputs[name], subscriber
 
@@ -277,5 +277,11 @@ def _input_of(version: Version) -> object:
     assert endpoint
     with suppress(RowliftError):
         parameters = secrets.resolve(endpoint.parameters)
-        return endpoint.type, parameters, version.spec.limits, bool(version.state_owners)
+        return (
+            endpoint.type,
+            parameters,
+            version.spec.limits,
+            bool(version.state_owners),
+            version.has_windows,
+        )
     return None

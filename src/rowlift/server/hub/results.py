@@ -37,6 +37,23 @@ class Results:
     ) -> list[Reject]:
         """Write a batch's results, and return its rejects as they are stored."""
         step_state.save(transaction.connection, result.changes)
+        dropped = self._write(transaction, version, messages, result)
+        for windows, its_result in result.following:
+            dropped += self._write(transaction, version, windows.messages or (), its_result)
+        filtered = result.filtered + sum(it.filtered for _, it in result.following)
+        transaction.after(partial(self._count, len(messages), filtered, len(dropped)))
+        # Replayed windows skip the step that counts the open ones.
+        if result.open_windows is not None and not (messages and messages[0].after):
+            transaction.after(partial(setattr, self._pipeline, "open_windows", result.open_windows))
+        return dropped
+
+    def _write(
+        self,
+        transaction: Transaction,
+        version: Version,
+        messages: Sequence[Message],
+        result: Result,
+    ) -> list[Reject]:
         failed, siblings = result.dropped, (result.fan_outs or FanOuts()).siblings
         parts = {port: part for port, part in sorted(result.parts.items()) if part.count}
         if version.only_splits:
@@ -62,7 +79,6 @@ class Results:
             for origin, reject in dropped
         ]
         rejects.add(transaction.connection, self._pipeline.name, rows_of_rejects)
-        transaction.after(partial(self._count, len(messages), result.filtered, len(dropped)))
         return [reject for _, _, reject in rows_of_rejects]
 
     def reject_whole(

@@ -29,6 +29,10 @@ class PipelineStatus(Struct, frozen=True, kw_only=True):
     processed: int = 0
     filtered: int = 0
     rejected: int = 0
+    state_bytes: int | None = None
+    """The size of what its steps have saved, as last measured. None if they save nothing."""
+    open_windows: int | None = None
+    """None if it has no window."""
     every: float | None = None
     """The seconds between its runs, if it has a schedule."""
     next_run: float | None = None

@@ -18,6 +18,7 @@ from rowlift.io.store.positions import Positioned
 from rowlift.model.backoff import backoff
 from rowlift.model.flow import Reconnecting, Sample, Source, Wanted
 from rowlift.model.messages import Message
+from rowlift.model.progress import Timed
 from rowlift.model.specs import PipelineSpec
 from rowlift.server.hub.committer import Committer, Stopping, Transaction
 from rowlift.server.hub.intake import new_id, storable
@@ -38,9 +39,10 @@ class Subscriber:
         router: Router,
         committer: Committer,
         alone: bool,
+        timed: bool,
     ) -> None:
         """`alone` says that the pipeline has state, and so must read every partition."""
-        self._alone = alone
+        self._alone, self._timed = alone, timed
         assert spec.input
         self._pipeline, self._endpoint, self._limits = pipeline, spec.input, spec.limits
         self._catalog, self._router, self._committer = catalog, router, committer
@@ -100,6 +102,8 @@ class Subscriber:
         self._trusted_at = time.monotonic() + _SECONDS_TO_TRUST
         if isinstance(source, Positioned):
             source.alone = self._alone
+        if isinstance(source, Timed):
+            source.timed = self._timed
         source.probe(Wanted())
         store = partial(self._store, source if isinstance(source, Positioned) else None)
         chunks = (it for it in source.chunks() if not isinstance(it, Sample))
@@ -108,10 +112,14 @@ class Subscriber:
             with self._handling:
                 if self._stop.is_set():
                     return
+                if progress := chunk.progress:
+                    self._pipeline.idle_clock.ends = progress.ends
                 if chunk.messages:
                     self._wait_for_room()
                     messages = list(map(self._stamped, chunk.messages))
                     self._committer.insist(partial(store, messages), self._stop)
+                if progress:
+                    self._pipeline.idle_clock.stored(progress)
                 source.ack(count)
             self._failures = 0
             self._note(None)

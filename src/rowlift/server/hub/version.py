@@ -32,6 +32,7 @@ from rowlift.model.flow import Replay
 from rowlift.model.functions import Entry, Named
 from rowlift.model.identities import Identity
 from rowlift.model.messages import Message
+from rowlift.model.progress import Progress
 from rowlift.model.specs import Endpoint, PipelineSpec
 from rowlift.runtime.delivery.writers import open_writer
 from rowlift.runtime.required_secrets import require_secrets, secrets_of
@@ -56,6 +57,7 @@ class Version:
         """Checks all that can be checked without running code. Raises PipelineError."""
         self.spec, self.timeout, self._catalog = spec, timeout, catalog
         self._plan = lower(spec, catalog, output=False)
+        self.has_windows = any(op.has_window for op in self._plan.ops)
         self._sources = sources_of(self._plan)
         prepare = partial(prepare_served, spec, catalog, timeout=timeout, sources=self._sources)
         self.runner = Runner(prepare, shared)
@@ -146,9 +148,10 @@ class Version:
         messages: list[Message],
         replays: dict[int, Replay],
         seconds: float,
+        progress: Progress | None = None,
     ) -> Result:
         """Run a batch of messages. Raises what `Runner.run` does."""
-        chunk = MessageChunk(messages, replays)
+        chunk = MessageChunk(messages, replays, progress)
         result = self.runner.run(quarantine, chunk, self.unseen.seen, seconds)
         for warning in self.unseen.note(self._plan, result.found, result.missed):
             log(logging.WARNING, "field never seen", pipeline=self.spec.name, warning=warning)

@@ -83,6 +83,17 @@ class Sum:
         self.count += 1
         return None
 
+    def join(self, other: Sum) -> None:
+        self.count += other.count
+        self.integers += other.integers
+        self.rounding += other.rounding
+        self.infinite += other.infinite
+        if other.floats is not None:
+            self.floats = (self.floats or 0) + other.floats
+        if other.decimals is not None:
+            own = 0 if self.decimals is None else self.decimals
+            self.decimals = _EXACT.add(own, other.decimals)
+
     def result(self) -> Any:
         if self.decimals is not None:
             if self.floats is not None:

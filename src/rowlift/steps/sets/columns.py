@@ -26,9 +26,11 @@ from rowlift.steps.sets.aggregates import addable
 from rowlift.steps.sets.fields import field_reader, is_typed_text
 from rowlift.steps.sets.pieces import (
     LINE,
+    MOMENT,
     NULL,
     OBJECT,
     SOURCE,
+    TIME,
     WHOLE,
     Layout,
     Piece,
@@ -39,6 +41,7 @@ from rowlift.steps.sets.pieces import (
     record_column,
     uses_of,
 )
+from rowlift.steps.sets.windowing import moments, times_in
 
 DTYPES: dict[str, pl.DataType] = {
     "text": values.TEXT,
@@ -69,8 +72,10 @@ def piece_of(
     """The piece for these records, without those that are refused. Raises RunError."""
     refused: Refused = {}
     uses = uses_of(step)
-    read = {name: _read(records, name, messages, refused) for name in uses}
+    read = {name: _read(records, use.field.name, messages, refused) for name, use in uses.items()}
     columns = {name: column for name, (column, _) in read.items()}
+    if TIME in uses:
+        columns[TIME] = times_in(columns[TIME], uses[TIME].field.name, refused)
     typed = {name for name in uses if is_typed_text(types, name)}
     compared = {
         name: _vetted(step, use, columns[name], name in typed, refused)
@@ -233,6 +238,8 @@ def column_in(series: pl.Series, form: str) -> Column:
     """The values that a stored column stands for."""
     if form == OBJECT:
         return ObjectColumn([it and pickle.loads(it) for it in series.to_list()])
+    if form == MOMENT:
+        return moments(series)
     if form == NULL:
         return SeriesColumn(pl.Series(dtype=values.NULL).clear(len(series)))
     return SeriesColumn(series.cast(DTYPES[form]))

@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from rowlift.io.files.tasks import result_of
-from rowlift.model.sets import AggregateStep, Measure
+from rowlift.model.sets import EDGES, AggregateStep, Measure
 from rowlift.steps.sets.aggregates import HOLDING, too_large
 from rowlift.steps.sets.database import as_bytes
-from rowlift.steps.sets.pieces import LIMB_BITS, NULL
+from rowlift.steps.sets.pieces import LIMB_BITS, MOMENT, NULL
 from rowlift.steps.sets.results import ResultChunk
 from rowlift.steps.sets.spill import POSITION, TABLE, Spill
 
@@ -25,7 +26,7 @@ _SAFE_EXPONENT = 600
 """Floats between two to the minus this and two to this can be scaled with no loss."""
 _MOST_SCALES_APART = 6
 """Decimals whose scales are no further apart add up within 128 bits."""
-_ONE_SPELLING = (NULL, "text", "int", "bool", "date")
+_ONE_SPELLING = (NULL, "text", "int", "bool", "date", MOMENT)
 """The forms in which equal values are identical."""
 
 _Output = tuple[list[str], tuple[Any, ...]]
@@ -34,6 +35,8 @@ _Output = tuple[list[str], tuple[Any, ...]]
 
 def groups(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:
     """One record for each group, in order of first appearance. The spill must be finished."""
+    if step.window:
+        step = replace(step, by=(*step.by, *EDGES), window=None)
     if not spill.count:
         yield from [] if step.by else [ResultChunk(b"", "no_records", (step,))]
         return
@@ -114,9 +117,12 @@ def _in_python(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:
         )
     holds, most = any(it.kind in HOLDING for it in step.measures), spill.limits.group_records
 
+    profiles = {spill.column(it): spill.profile(it) for it in step.by}
+    layout = replace(spill.layout, profiles=spill.layout.profiles | profiles)
+
     def chunk(batches: list[pa.RecordBatch], begun: bytes | None) -> ResultChunk:
         data = as_bytes(pa.concat_batches(batches))  # type: ignore[attr-defined]
-        return ResultChunk(data, "folded", (step, columns, spill.layout, most, begun))
+        return ResultChunk(data, "folded", (step, columns, layout, most, begun))
 
     # These hold the last group so far, which the next batch may go on with.
     waiting: list[pa.RecordBatch] = []

@@ -23,6 +23,10 @@ from rowlift.model.sets import (
 
 NULL, OBJECT = "null", "object"
 """The two forms that are not named after a Polars type."""
+MOMENT = "moment"
+"""The form of a window's start and end, which are stored as microseconds."""
+TIME = "\0time"
+"""The name of the use that a window makes of its field, whose column holds microseconds."""
 WHOLE = "whole"
 """The column of pickled records, for those that do not all have the same keys."""
 SOURCE, LINE = "source", "line"
@@ -44,8 +48,11 @@ class Use(Struct):
 def uses_of(step: SetStep) -> dict[str, Use]:
     """By name, the fields that the step reads."""
     uses: dict[str, Use] = {}
-    for field in step.fields:
+    window = step.window if isinstance(step, AggregateStep) else None
+    for field in step.fields[: -1 if window else None]:
         uses.setdefault(field.name, Use(field, f"f{len(uses)}"))
+    if window:
+        uses[TIME] = Use(window.time, f"f{len(uses)}")
     roles: list[tuple[Field, str]] = []
     if isinstance(step, AggregateStep):
         roles = [(it, "by") for it in step.by]

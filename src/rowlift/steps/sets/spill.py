@@ -12,13 +12,22 @@ from rowlift.io.files.file_buffer import append
 from rowlift.io.files.tasks import result_of
 from rowlift.model.errors import nearest
 from rowlift.model.flow import Workers
-from rowlift.model.sets import Field, SetStep
+from rowlift.model.sets import AggregateStep, Edge, Field, SetStep
 from rowlift.model.specs import Limits
 from rowlift.steps.sets import keys
 from rowlift.steps.sets.aggregates import GIVE_A_TYPE
 from rowlift.steps.sets.database import Database, quoted
 from rowlift.steps.sets.fields import refuse_numerals
-from rowlift.steps.sets.pieces import OBJECT, Layout, Piece, Profile, key_column, uses_of
+from rowlift.steps.sets.pieces import (
+    MOMENT,
+    OBJECT,
+    TIME,
+    Layout,
+    Piece,
+    Profile,
+    key_column,
+    uses_of,
+)
 
 TABLE = "records"
 POSITION = "ordinal"
@@ -81,11 +90,17 @@ class Spill:
                 done, future = pending.popleft()
                 self._write(done, result_of(future))
         files = ", ".join(quoted(self._path(it)) for it in range(len(self._layouts)))
-        self.database.rows(
-            f"CREATE VIEW {TABLE} AS SELECT *, file_index::UINTEGER AS {PIECE},"
+        records = (
+            f"SELECT *, file_index::UINTEGER AS {PIECE},"
             f" (file_index::BIGINT << 32) + file_row_number AS {POSITION}"
             f" FROM read_parquet([{files}], hive_partitioning = false)"
         )
+        if isinstance(step := self.step, AggregateStep) and step.window:
+            from rowlift.steps.sets.windowing import in_windows
+
+            time, groups = self.uses[TIME].column, list(map(self.key, step.by))
+            records = in_windows(step.window, records, time, groups, POSITION)
+        self.database.rows(f"CREATE VIEW {TABLE} AS {records}")
 
     def _check_fields(self) -> None:
         for name, use in self.uses.items():
@@ -103,9 +118,11 @@ class Spill:
             refuse_numerals(self.step, Field(name, place), profile.texts, profile.numerals)
 
     def column(self, field: Field) -> str:
-        return self.uses[field.name].column
+        return field.output_name if isinstance(field, Edge) else self.uses[field.name].column
 
     def profile(self, field: Field) -> Profile:
+        if isinstance(field, Edge):
+            return Profile(MOMENT)
         return self.layout.profiles[self.column(field)]
 
     def key(self, field: Field) -> str:
