@@ -6,8 +6,13 @@ from decimal import Decimal
 from uuid import uuid4
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from rowlift.io.connectors.sql.mysql_source import _Chunk
+from rowlift.io.connectors.sql.rows import Heading
 from rowlift.model.errors import RunError
+from rowlift.model.types import Type
 from rowlift.runtime.verdicts import Tolerance
 from tests.io.connectors.test_database_sinks import CHUNKS, TYPED, TYPED_CSV
 from tests.io.connectors.test_database_sources import SHOW, read, to_parquet
@@ -198,3 +203,27 @@ def test_tls_is_as_strict_as_the_url_says(my, maria):
         rows_read(my, "VERIFY_CA")
     with pytest.raises(RunError, match="SSL"):
         rows_read(maria, "REQUIRED")
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.none() | st.binary(max_size=3).map(lambda it: it * 126)] * 2), min_size=1
+    )
+)
+def test_rows_of_the_protocol_are_read_alike_in_both_lanes(rows):
+    def coded(value):
+        if value is None:
+            return b"\xfb"
+        size = len(value)
+        return (bytes([size]) if size < 251 else b"\xfc" + size.to_bytes(2, "little")) + value
+
+    heading = Heading("", ("a", "b"), dict.fromkeys("ab", Type("bytes")))
+    chunk = _Chunk(heading, [b"".join(map(coded, it)) for it in rows], len(rows), 0)
+    assert chunk.cells() == rows == list(zip(*(it.values() for it in chunk.columns()), strict=True))
+
+
+@CHUNKS
+def test_half_of_a_surrogate_pair_rejects_only_its_row(maria, chunk):
+    maria.sql("CREATE TABLE t (v text)")
+    maria.sql(f"INSERT INTO t VALUES (x'eda080'), ('{'a' * 99}'), ('b')")
+    assert (len(read(maria, "SELECT * FROM t", chunk=chunk)), len(maria.rejects())) == (2, 1)

@@ -1,4 +1,4 @@
-"""Gets a block into MySQL or MariaDB: by one INSERT, halved around the rows that it refuses.
+"""Gets a block into MySQL or MariaDB: by INSERTs of many rows, halved around the rows that it refuses.
 
 LOAD DATA LOCAL is no use here. MySQL turns it off by default, and it makes every error a warning.
 """
@@ -27,6 +27,8 @@ _SPECIAL = {"\\": r"\\", "'": r"\'", "\t": r"\t", "\n": r"\n"}
 _ESCAPED = {spelling: character for character, spelling in _SPECIAL.items()}
 _ESCAPE = re.compile(r"\\.")
 _BETWEEN = ",\t"
+_STATEMENT_ROWS = 1000
+"""The server takes longer for each row of a larger statement."""
 _FEW_ROWS = 8
 _MOST_FAILURES_IN_A_ROW = 16
 _LOSSY = {1265, 1406}
@@ -111,8 +113,11 @@ class Loader:
         load = self._load
         given = load.given() if load.key else None
         runs = groupby(load.kept(), given.__getitem__) if given else [(self._every, load.kept())]
-        for form, positions in runs:
-            self._write_or_halve(form, list(positions))
+        for form, run in runs:
+            positions = list(run)
+            for start in range(0, len(positions), _STATEMENT_ROWS):
+                self._failures = 0
+                self._write_or_halve(form, positions[start : start + _STATEMENT_ROWS])
 
     def present(self, positions: Sequence[int]) -> set[int]:
         found = set()
@@ -139,26 +144,22 @@ class Loader:
         return self._load.column(self._load.index_of(self._load.newer_by.name))
 
     @cached_property
-    def _data(self) -> bytes:
+    def _rows(self) -> list[bytes]:
         load = self._load
+        if not load.fields:
+            return [b""] * load.block.height
         respelt = any(
             (field.absent and column.has_default)
             or (_is_boolean(field) and column.details.name not in NUMERIC)
             for field, column in load.fields.values()
         )
         if load.values or respelt or len(load.fields) < len(load.block.fields):
-            return _lines(list(self._columns.values()))
-        return bytes(load.block.data)
-
-    @cached_property
-    def _rows(self) -> list[bytes]:
-        return self._data.split(b"\n") if self._every else [b""] * self._load.block.height
+            return _lines(list(self._columns.values())).split(b"\n")
+        return bytes(load.block.data).split(b"\n")
 
     def _values(self, form: Form, positions: Sequence[int]) -> bytes:
         if form != self._every:
             data = _lines([[self._columns[index][at] for at in positions] for index in form])
-        elif form and len(positions) == self._load.block.height:
-            data = self._data
         else:
             data = b"\n".join([*map(self._rows.__getitem__, positions), b""])
         return b"(%b)" % data[:-1].replace(b"\n", b"),(")

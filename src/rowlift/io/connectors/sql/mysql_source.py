@@ -8,8 +8,8 @@ PyMySQL is pinned.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any, Self
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -21,6 +21,11 @@ from rowlift.io.connectors.sql.text_rows import TextChunk
 from rowlift.io.formats.cell_grid import Texts
 from rowlift.model.delivery import Outage
 from rowlift.model.types import Type, json_type
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rowlift.model.columns import Column
 
 # The server drops a client that reads slowly, as one does while its functions wait.
 _SETTINGS = ("SET net_write_timeout = 86400", "SET SESSION TRANSACTION READ ONLY")
@@ -57,6 +62,41 @@ class _Chunk(TextChunk, frozen=True):
                 size = int.from_bytes(data[start:at], "little")
             add(text[at : (at := at + size)])
         return [_decoded(it, cells[at :: len(types)]) for at, it in enumerate(types)]
+
+    def series(self) -> list[pl.Series]:
+        """Take the first value off every row at once, then the second, and so on."""
+        import polars as pl
+
+        if max(map(len, self.data)) >= 1 << 16:
+            return super().series()
+        frame, columns = pl.DataFrame({"rest": pl.Series(self.data, dtype=pl.Binary)}), []
+        rest, start, size = pl.col("rest").bin, pl.col("start"), pl.col("size")
+        first = rest.get(0).cast(pl.Int64)
+        two_bytes = rest.get(1, null_on_oob=True) + 256 * rest.get(2, null_on_oob=True).cast(
+            pl.Int64
+        )
+        for declared in self.types():
+            frame = frame.with_columns(
+                start=pl.when(first > _NULL).then(3).otherwise(1),
+                size=pl.when(first < _NULL).then(first).when(first > _NULL).then(two_bytes),
+            ).select(
+                value=pl.when(size.is_not_null()).then(rest.slice(start, size.fill_null(0))),
+                rest=rest.slice(start + size.fill_null(0)),
+            )
+            values = frame["value"]
+            texts = values.bin.encode("hex") if declared.kind == "bytes" else values.cast(pl.String)
+            if declared.zone:
+                texts = texts.zip_with(texts.str.starts_with("0000"), texts + "+00:00")
+            columns.append(texts)
+        return columns
+
+    def columns(self) -> list[Column] | None:
+        import polars as pl
+
+        # Polars refuses half of a surrogate pair.
+        with suppress(pl.exceptions.ComputeError, UnicodeEncodeError):
+            return super().columns()
+        return None
 
 
 def _decoded(declared: Type, cells: Texts) -> Texts:
