@@ -152,4 +152,4 @@ def run(measure, kinds, settings):
 
 
 SUITES = {kind: partial(run, compare, [kind]) for kind in ROWS}
-SUITES["database-memory"] = partial(run, grow, ["mysql", "duckdb"])
+SUITES |= {f"{kind}-memory": partial(run, grow, [kind]) for kind in EXTRACTED}

@@ -227,3 +227,16 @@ def test_half_of_a_surrogate_pair_rejects_only_its_row(maria, chunk):
     maria.sql("CREATE TABLE t (v text)")
     maria.sql(f"INSERT INTO t VALUES (x'eda080'), ('{'a' * 99}'), ('b')")
     assert (len(read(maria, "SELECT * FROM t", chunk=chunk)), len(maria.rejects())) == (2, 1)
+
+
+@CHUNKS
+def test_a_float_keeps_its_digits_and_the_rows_their_order(mysqls, chunk):
+    mysqls.sql("CREATE TABLE t (n int, f float)")
+    mysqls.sql("INSERT INTO t VALUES (1, 0.1), (3, 16777216), (2, 52.520008), (4, NULL)")
+    for query, count in [
+        ("SELECT f FROM t ORDER BY n DESC", 4),
+        ("SELECT f FROM t ORDER BY n DESC LIMIT 3", 3),
+        ("WITH u AS (SELECT * FROM t) SELECT f FROM u ORDER BY n DESC -- last", 4),
+    ]:
+        found = [json.loads(it)["f"] for it in read(mysqls, query, chunk=chunk and 8)]
+        assert found == [None, 16777216, 52.520008, 0.1][:count]

@@ -70,7 +70,7 @@ class DuckDB(SqlDatabase):
     def begin(self, *, replacing: bool) -> None:
         os.makedirs(os.path.dirname(os.path.abspath(self.label)), exist_ok=True)
         self._open, self._tables = connect(self.label, BUSY_SECONDS, read_only=False), {}
-        self.execute("BEGIN")
+        self.execute("SET write_buffer_row_group_count = 1; BEGIN")
 
     def commit(self) -> None:
         self.execute("COMMIT")

@@ -79,6 +79,16 @@ def _array(values: Sequence[Any], kind: str = "large_string") -> Any:
     return array_of(pa.type_for_alias(kind), values)
 
 
+class _Lent:
+    """A table that can be taken back, since DuckDB holds what is registered until the commit."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
 class Loader:
     def __init__(self, connection: Any, load: Load) -> None:
         self._connection, self._load = connection, load
@@ -133,7 +143,8 @@ class Loader:
             arrays[f"c{index}"] = self._array(index, field, column)
             if index in self._uneven:
                 arrays[f"has{index}"] = _array([at not in field.absent for at in places], "bool")
-        self._connection.register(_CELLS, pa.Table.from_arrays([*arrays.values()], [*arrays]))
+        lent = _Lent(pa.Table.from_arrays([*arrays.values()], [*arrays]))
+        self._connection.register(_CELLS, lent)
         for index, (field, column) in load.fields.items():
             if column.type != "VARCHAR" and not _is_own_type(field, column):
                 failed = f"c{index} IS NOT NULL AND {_cast(index, column)} IS NULL"
@@ -142,6 +153,7 @@ class Loader:
                     load.refused.setdefault(at, Problem(field.name, "refused", cause))
         yield
         self._connection.unregister(_CELLS)
+        lent.table = None
 
     def _array(self, index: int, field: BlockField, column: SqlColumn) -> Any:
         load = self._load

@@ -105,17 +105,20 @@ def _as_float(single: bool, cell: str) -> str:
         return cell
     if single:
         try:
-            packed = struct.pack("f", number)
+            (stored,) = struct.unpack("f", struct.pack("f", number))
         except OverflowError:
             return cell
-        (stored,) = struct.unpack("f", packed)
-        if stored != number:
-            spellings = (float(f"{stored:.{digits}g}") for digits in range(1, 10))
-            in_range = (it for it in spellings if abs(it) < 3.4e38)
-            number = next((it for it in in_range if struct.pack("f", it) == packed), stored)
+        number = number if stored == number else shortest_single(stored)
     if not is_exact(cell, number):
         raise lossy(ROUNDS)
     return cell
+
+
+def shortest_single(stored: float) -> float:
+    """The number with the fewest digits that a 32-bit float stores as this."""
+    spellings = (float(f"{stored:.{digits}g}") for digits in range(1, 10))
+    in_range, packed = (it for it in spellings if abs(it) < 3.4e38), struct.pack("f", stored)
+    return next((it for it in in_range if struct.pack("f", it) == packed), stored)
 
 
 def within_length(length: int, cell: str) -> str:

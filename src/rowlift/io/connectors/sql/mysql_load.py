@@ -1,4 +1,4 @@
-"""Gets a block into MySQL or MariaDB: by INSERTs of many rows, halved around the rows that it refuses.
+"""Gets a block into MySQL or MariaDB: by INSERTs, halved around the rows that it refuses.
 
 LOAD DATA LOCAL is no use here. MySQL turns it off by default, and it makes every error a warning.
 """

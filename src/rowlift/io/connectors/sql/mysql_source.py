@@ -7,6 +7,7 @@ PyMySQL is pinned.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -14,8 +15,9 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from rowlift.io.connectors.sql.database import Name
+from rowlift.io.connectors.sql.fits import shortest_single
 from rowlift.io.connectors.sql.mysql_link import MySQLLink, pymysql
-from rowlift.io.connectors.sql.rows import Heading
+from rowlift.io.connectors.sql.rows import Heading, not_utf8
 from rowlift.io.connectors.sql.source import Chunks, SqlReader, reading
 from rowlift.io.connectors.sql.text_rows import TextChunk
 from rowlift.io.formats.cell_grid import Texts
@@ -24,8 +26,6 @@ from rowlift.model.types import Type, json_type
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from rowlift.model.columns import Column
 
 # The server drops a client that reads slowly, as one does while its functions wait.
 _SETTINGS = ("SET net_write_timeout = 86400", "SET SESSION TRANSACTION READ ONLY")
@@ -38,6 +38,7 @@ _UNSIGNED, _BINARY = 32, 63
 _NULL, _END, _ERROR = 0xFB, 0xFE, 0xFF
 _LENGTH_BYTES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
 _FULL_PACKET = 0xFFFFFF
+_SURROGATE = re.compile(rb"\xed[\xa0-\xbf]")
 
 
 class _Chunk(TextChunk, frozen=True):
@@ -85,29 +86,41 @@ class _Chunk(TextChunk, frozen=True):
             )
             values = frame["value"]
             texts = values.bin.encode("hex") if declared.kind == "bytes" else values.cast(pl.String)
-            if declared.zone:
+            if declared.kind == "float":
+                texts = pl.Series(_decoded(declared, texts.to_list()), dtype=pl.String)
+            elif declared.zone:
                 texts = texts.zip_with(texts.str.starts_with("0000"), texts + "+00:00")
             columns.append(texts)
         return columns
 
-    def columns(self) -> list[Column] | None:
-        import polars as pl
+    def may_be_unreadable(self) -> bool:
+        return super().may_be_unreadable() or self._has_surrogates()
 
-        # Polars refuses half of a surrogate pair.
-        with suppress(pl.exceptions.ComputeError, UnicodeEncodeError):
-            return super().columns()
-        return None
+    def _has_surrogates(self) -> bool:
+        """MySQL lets half of a surrogate pair into a column, though that is not UTF-8."""
+        return _SURROGATE.search(b"".join(self.data)) is not None
+
+    def cells(self) -> list[Sequence[Any]]:
+        rows = super().cells()
+        return [list(map(_readable, it)) for it in rows] if self._has_surrogates() else rows
+
+
+def _readable(value: Any) -> Any:
+    if type(value) is str and _SURROGATE.search(data := value.encode(errors="surrogateescape")):
+        return not_utf8(data)
+    return value
 
 
 def _decoded(declared: Type, cells: Texts) -> Texts:
     if declared.kind == "bytes":
         return [it and it.encode("latin-1").hex() for it in cells]
+    if declared.kind == "float":
+        return [it and repr(shortest_single(float(it))) for it in cells]
     if declared.zone:
         return [it if not it or it.startswith("0000") else it + "+00:00" for it in cells]
     if "".join(filter(None, cells)).isascii():
         return cells
-    # MySQL lets half of a surrogate pair into a column, and a writer then rejects its record.
-    return [it and it.encode("latin-1").decode(errors="surrogatepass") for it in cells]
+    return [it and it.encode("latin-1").decode(errors="surrogateescape") for it in cells]
 
 
 class MySQLReader(SqlReader):
@@ -139,6 +152,8 @@ class MySQLReader(SqlReader):
         return [column] in unique_indexes(self._connection.cursor(), self.quoted(*table))
 
     def chunks(self, query: str, heading: Heading, most_bytes: int) -> Chunks:
+        if any(it.kind == "float" for it in heading.types.values()):
+            query = self._with_doubles(query, heading)
         self._connection.query(query, unbuffered=True)
         # Otherwise PyMySQL would try to read the rest of the rows as it closes.
         self._connection._result.unbuffered_active = False
@@ -150,6 +165,19 @@ class MySQLReader(SqlReader):
                 rows, size = [], 0
         if rows:
             yield _Chunk(heading, rows, len(rows), size)
+
+    def _with_doubles(self, query: str, heading: Heading) -> str:
+        """The server spells a FLOAT with only six digits, so each is selected as a DOUBLE."""
+        # MariaDB keeps an inner ORDER BY only under a LIMIT. If this fails, the query has its own.
+        if "order" in query.lower():
+            with suppress(pymysql.ProgrammingError):
+                self._connection.query(f"SELECT * FROM ({query} LIMIT 0) q LIMIT 0")
+                query += f" LIMIT {2**63 - 1}"
+        chosen = (
+            ("CAST({} AS DOUBLE)" if it.kind == "float" else "{}").format(self.quoted(name))
+            for name, it in heading.types.items()
+        )
+        return f"SELECT {', '.join(chosen)} FROM ({query}) q"
 
 
 def _packets(read: Any) -> Iterator[bytes]:

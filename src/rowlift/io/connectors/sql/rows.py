@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
 
+from rowlift.io.formats.arrow.json_text import json_bytes
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.decoded import Rows
 from rowlift.model.errors import Invalid, Problem
@@ -117,6 +118,13 @@ class UnreadableValue(Struct, frozen=True):
     json: bytes
     """The value as JSON, with its fault."""
     invalid: Invalid
+
+
+def not_utf8(data: bytes) -> UnreadableValue:
+    cause = "this text is not UTF-8; mend it, or cast it to bytes in a query"
+    return UnreadableValue(
+        json_bytes(data.decode(errors="surrogateescape")), Invalid.because("encoding", cause)
+    )
 
 
 def has_no_order(value: Any) -> bool:

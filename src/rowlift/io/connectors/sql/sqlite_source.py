@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from rowlift.io.connectors.sql.database import Name
-from rowlift.io.connectors.sql.rows import Heading, RowsChunk, UnreadableValue
+from rowlift.io.connectors.sql.rows import Heading, RowsChunk, not_utf8
 from rowlift.io.connectors.sql.source import Chunks, SqlReader
 from rowlift.io.connectors.sql.sqlite import affinity_of
-from rowlift.io.formats.arrow.json_text import json_bytes
 from rowlift.model import secrets
-from rowlift.model.errors import Invalid, Place, RunError
+from rowlift.model.errors import Place, RunError
 from rowlift.model.types import Type
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ class _Chunk(RowsChunk, frozen=True):
     def cells(self) -> list[Sequence[Any]]:
         rows = self._rows()
         if self.suspect:
-            return [[_unreadable(*it) if type(it) is tuple else it for it in row] for row in rows]
+            return [[not_utf8(*it) if type(it) is tuple else it for it in row] for row in rows]
         return rows
 
     def columns(self) -> list[Column] | None:
@@ -74,13 +73,6 @@ def _text(data: bytes) -> str | tuple[bytes]:
         return data.decode()
     except UnicodeDecodeError:
         return (data,)
-
-
-def _unreadable(data: bytes) -> UnreadableValue:
-    cause = "this text is not UTF-8; mend it, or select it with CAST(... AS BLOB)"
-    return UnreadableValue(
-        json_bytes(data.decode(errors="surrogateescape")), Invalid.because("encoding", cause)
-    )
 
 
 class SQLiteReader(SqlReader):
