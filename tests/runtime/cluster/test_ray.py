@@ -291,3 +291,24 @@ def test_one_actor_makes_the_calls_of_a_function_that_waits(cluster, folder):
     assert [it["id"] for it in records] == list(map(str, range(2000)))
     assert len({it["age"] for it in records}) == 1
     assert folder.command("cache p.yaml").stdout.startswith("step 2: 97 results")
+
+
+def test_steps_over_many_records_equal_the_local_runs(cluster, project):
+    project.write("in.csv", people(6000))
+    shout = {"fields": {"name": {"type": "shout"}}}
+    other = {"input": "tables/countries.csv", "steps": [shout]}
+    oldest = {"code": "def transform(rows): return max(rows, key=lambda row: row['age'])['id']"}
+    project.pipeline(
+        {"schema": {"fields": {"id": "int", "age": "int"}}},
+        {"join": {"with": other, "on": {"country": "code"}, "take": {"land": "name"}}},
+        {"expect": [{"unique": "id"}]},
+        {"sql": "select id, age, land, id % 7 as lot from input"},
+        {"aggregate": {"by": ["land", "lot"], "fields": {"mean": {"mean": "age"}, "id": oldest}}},
+        {"sort": {"by": "-mean", "limit": 2, "per": "land"}},
+    )
+    for on in "local", "ray":
+        line = f"run p.yaml -i in.csv -o {on}.csv --on {on} --set limits.chunk_bytes=32KiB"
+        done = project.command(line, env=cluster.env)
+        assert done.returncode == 0, done.stderr
+    assert project.read("ray.csv") == project.read("local.csv")
+    assert project.read("ray.csv").count("NORWAY") == 2
