@@ -285,7 +285,7 @@ class RowLane:
         return self._unshared and all(
             not (traits.stateful or traits.keyed or traits.reshapes)
             and traits.reads is not None
-            and path[0] not in map(root_of, traits.reads)
+            and all(root_of(name) != path[0] for name in traits.reads)
             and not (op.rule and (own := path_of(op.rule)) == path[: len(own)] != path)
             for op, traits in earlier
         )

@@ -17,7 +17,7 @@ from rowlift.model.messages import Message, derived_id, media_type, position_at
 from rowlift.model.specs import Limits
 
 if TYPE_CHECKING:
-    from rowlift.io.net.schema_registry.registry import Registry
+    from rowlift.io.connectors.schema_registry.registry import Registry
 
 _Client = TypeVar("_Client")
 _BLANK = cloudevents.attributes(Message(b"", path=""))
@@ -92,7 +92,7 @@ def _brokers(config: Mapping[str, Any]) -> str:
 def open_registry(config: Mapping[str, Any], limits: Limits) -> "Registry | None":
     if "schema_registry" not in config:
         return None
-    from rowlift.io.net.schema_registry.registry import Registry
+    from rowlift.io.connectors.schema_registry.registry import Registry
 
     return Registry(config, limits)
 

@@ -70,7 +70,8 @@ class RejectEntry(EntryBody, kw_only=True, gc=False):
             numbered = [name for name in self.destinations or () if not given_name(name)]
             among = among or tuple(Identity(name, "") for name in numbered)
             siblings = siblings or unknown_siblings(self.child)
-        return Replay(owed, self.child, among, siblings, *mark or (), counted=self.counted)
+        key, delivered = mark or (b"", frozenset())
+        return Replay(owed, self.child, among, siblings, key, delivered, self.counted)
 
     def original(self) -> Original:
         if self.record:

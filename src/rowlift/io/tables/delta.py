@@ -57,7 +57,9 @@ class Delta:
                 self._table = DeltaTable(self._location, storage_options=self._options)
             except TableNotFoundError:
                 return None
-        return self._table and pa.schema(self._table.schema().to_arrow())  # type: ignore[arg-type]
+        if self._table is None:
+            return None
+        return pa.schema(self._table.schema().to_arrow())  # type: ignore[arg-type]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         assert self._table

@@ -171,7 +171,9 @@ class Supervisor(Worker):
             case "prompt":
                 return console and console.prompt(self, arguments[0], lambda: self._cancelled)
             case "release":
-                return console and console.release(self)
+                if console:
+                    console.release(self)
+                return None
             case "log":
                 log(arguments[0])
                 return True

@@ -41,8 +41,8 @@ def connect(threads: int = 1, folder: str | None = None) -> duckdb.DuckDBPyConne
     """A database that can reach no file outside `folder`, where it spills, and no network."""
     memory = f"{max(threads, 2) * _MEGABYTES_A_THREAD}MB"
     spill = os.path.join(folder, "spill") if folder else ""
-    config = _LOCKED | {"threads": threads, "memory_limit": memory, "temp_directory": spill}
-    database = duckdb.connect(":memory:", config=config)
+    limits: dict[str, Any] = {"threads": threads, "memory_limit": memory, "temp_directory": spill}
+    database = duckdb.connect(":memory:", config=_LOCKED | limits)
     database.execute(
         f"SET allowed_directories = [{quoted(folder + os.sep) if folder else ''}];"
         " SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';"

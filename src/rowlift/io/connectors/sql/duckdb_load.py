@@ -76,7 +76,7 @@ def _array(values: Sequence[Any], kind: str = "large_string") -> Any:
 
     from rowlift.io.formats.arrow.from_python import array_of
 
-    return array_of(pa.type_for_alias(kind), values)
+    return array_of(pa.type_for_alias(kind), values)  # type: ignore[call-overload]
 
 
 class _Lent:

@@ -74,7 +74,7 @@ class MySQLLink:
             **self._settings,
             ssl=self._ssl_context(),
             charset="utf8mb4",
-            conv=pymysql.converters.encoders,
+            conv=pymysql.converters.encoders,  # type: ignore[arg-type]
             init_command="SET time_zone = '+00:00', lock_wait_timeout = 25",
             program_name="rowlift",
         )
