@@ -71,7 +71,9 @@ _BYTES_WORTH_A_WORKER = 8 << 20
 @click.option("--pdb", is_flag=True, help="Open the debugger where a function raises.")
 @click.option("--tracebacks", is_flag=True, help="Put each exception's traceback in its reject.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no summary on success.")
-@click.option("--report", type=PATH, metavar="FILE", help="Also write the summary as JSON.")
+@click.option(
+    "--report", type=PATH, metavar="FILE", help="Also write the summary: JSON, or an .html page."
+)
 @project_options
 def command(
     pipeline: str,

@@ -12,7 +12,8 @@ _MOST_NOTES = 10
 _LONGEST_EXAMPLE = 240
 
 
-def summary(report: Report, *, failed: bool = False) -> str:
+def counts_of(report: Report) -> list[tuple[str, int, str]]:
+    """Each count with its label and a note."""
     counts = [("read", report.read, "")]
     for name, tally in report.destinations.items():
         at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
@@ -25,11 +26,15 @@ def summary(report: Report, *, failed: bool = False) -> str:
         counts += [("unsaved", unsaved, f"{at} since the run failed")] if unsaved else []
         counts += [("unsent", report.undelivered[name], at)] if name in report.undelivered else []
     kept = f"in {report.rejects_file}" if report.rejects_file else ""
-    counts += [("rejected", report.rejected, kept), ("skipped", report.skipped, "lines")]
+    return [*counts, ("rejected", report.rejected, kept), ("skipped", report.skipped, "lines")]
+
+
+def summary(report: Report, *, failed: bool = False) -> str:
+    counts = counts_of(report)
     width = max(len(f"{count:,}") for _, count, _ in counts)
     lines = [f"{report.pipeline}: {'failed after' if failed else 'done in'} {report.seconds:.2f} s"]
     lines += [f"  {label:<9}{count:>{width},} {note.strip()}" for label, count, note in counts]
-    lines += _notes(report)
+    lines += notes_of(report)
     if report.reasons:
         lines.append("commonest reasons")
     for reason in report.commonest(_MOST_REASONS):
@@ -50,7 +55,7 @@ def verdict(function: FunctionReport) -> str:
     return f"Python: {function.reason}" + (f"\n{line}" if line else "")
 
 
-def _notes(report: Report) -> list[str]:
+def notes_of(report: Report) -> list[str]:
     notes = [f"  {it}" for it in report.notes]
     notes += [
         f"  the totals of {step} omit {count:,} rejected record{'s' * (count > 1)}"

@@ -7,6 +7,7 @@ import random
 from datetime import date
 from decimal import Decimal
 
+import lxml.html
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -282,6 +283,26 @@ def test_a_failed_check_delivers_nothing_and_all_are_reported(orders):
     assert report["read"] == report["undelivered"]["step 2"] == report["unsaved"]["output"] == 5
     for line in 'in.csv:4: tier "a"', "in.csv:5: amount null", 'tier "c": 1', "6 of 11 checks":
         assert line in done.stderr
+
+
+def test_a_report_page_holds_counts_checks_and_reasons_as_text(folder, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2-secret")
+    folder.write("in.csv", "id,name\n1,<script>\n2,<script>\n<b>x,Bo\n3,hunter2-secret\n")
+    code = "def transform(row, config): assert row['id'] < 3, row['name']; return row"
+    folder.pipeline(
+        {"schema": {"fields": {"id": "int"}}},
+        {"transformer": {"code": code, "parameters": {"token": "${TOKEN}"}}},
+        {"name": "<i>", "expect": [{"rows": 2}, {"unique": "name"}]},
+    )
+    assert folder.command("run p.yaml -i in.csv -o out.csv --report r.html").returncode == 1
+    page = lxml.html.fromstring(folder.read("r.html"))
+    assert not page.xpath("//script | //b | //i") and "hunter2" not in folder.read("r.html")
+    assert page.xpath("string(//p)").startswith("Failed · 1 of 2 checks passed")
+    rows = [[cell.text_content().strip() for cell in row] for row in page.xpath("//tr")]
+    assert ["4", "read"] in rows and ["2", "rejected in out.csv.rejects.jsonl"] in rows
+    assert [it[0] for it in rows if it[0] in ("Failed", "Passed")] == ["Failed", "Passed"]
+    assert page.xpath("//pre/text()") == ['in.csv:2: name "<script>"', 'in.csv:3: name "<script>"']
+    assert [it[:3] for it in rows[-3:-1]] == [["1", "step 1", "id"], ["1", "step 2", ""]]
 
 
 def test_a_check_shows_no_value_that_a_later_step_conceals():
