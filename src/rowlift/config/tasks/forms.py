@@ -21,14 +21,17 @@ from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 
 _PLAN_KEYS = (
     *("name", "description", "version", "sinkOptions", "foreignKeys"),
-    *("config", "configuration"),
+    *("config", "configuration", "flags"),
 )
 _TASK_KEYS = ("name", "description", "enabled", "steps", "transformation")
 _IDLE = ("validations", "runId", "testType", "loadPattern")
 _IDLE_CONFIG = ("generation", "folders", "metadata", "validation", "alert", "runtime", "sink")
 _IDLE_CONNECTION = ("url", "driver", "user", "password")
 _FLAGS = ("enableFailOnError", "enableGenerateData")
-_ALWAYS_ON = ("enableCount", "enableUniqueCheck", "enableFastGeneration")
+_ALWAYS_ON = (
+    *("enableCount", "enableUniqueCheck", "enableUniqueCheckOnlyInBatch"),
+    *("enableFastGeneration", "enableGeneratePlanAndTasks"),
+)
 """Flags for behaviour that rowlift always has."""
 
 
@@ -59,7 +62,7 @@ def load_plan(
         found = [_task(text(entries, "name", stem), entries, file, reading)]
     sink = reading.entries(entries.get("sinkOptions"), ("seed", "locale", "foreignKeys"))
     keys = [*listed(entries.get("foreignKeys")), *listed(sink.get("foreignKeys"))]
-    flags = _flags(entries.get("configuration"), reading) | _flags(entries.get("config"), reading)
+    flags = _flags(entries, reading)
     found = _with_folders_apart(found, reading)
     if not is_enabled(flags, "enableGenerateData"):
         found = [replace(task, enabled=False) for task in found]
@@ -81,9 +84,12 @@ def _seed(node: Node) -> int:
     return int(node.text())
 
 
-def _flags(node: Node | None, reading: Reading) -> Entries:
-    config = reading.entries(node, ("flags",), _IDLE_CONFIG)
-    flags = {key: it for key, it in options_in(config.get("flags")).items() if not it.is_null}
+def _flags(top: Entries, reading: Reading) -> Entries:
+    """The flags of `configuration`, `config` and the top of the file. The later ones win."""
+    configs = (top.get("configuration"), top.get("config"))
+    holders = [*(reading.entries(it, ("flags",), _IDLE_CONFIG) for it in configs), top]
+    written = (entry for it in holders for entry in options_in(it.get("flags")).items())
+    flags = {key: it for key, it in written if not it.is_null}
     for key, flag in flags.items():
         if key not in (*_FLAGS, *_ALWAYS_ON) and flag.flag():
             reading.warn(flag, f"the flag {quoted(key)} is not supported, and takes no effect")
