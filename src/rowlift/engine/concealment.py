@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from rowlift.engine.operations import Check, Emit, Map, Op
+from rowlift.engine.operations import Op
 from rowlift.engine.plan import Plan
 from rowlift.model.errors import Problem, RunError, TwoReadings
 from rowlift.model.functions import Entry
@@ -77,7 +77,7 @@ def _is_ours(op: Op, problem: Problem) -> bool:
     """Whether rowlift wrote the problem's message, in which case any value comes last."""
     if problem.code == "exception" or op.on_payload or op.emits:
         return False
-    if isinstance(op, Check) and (op.rules or op.nested):
+    if op.schema and op.functions:
         name = _INDEX.sub("", problem.field or "").rpartition(".")[2]
         subject = problem.message.partition(" ")[0].rpartition(".")[2]
         return subject == name or problem.message.startswith(("Record ", f"{name} "))
@@ -94,7 +94,7 @@ def _reads_concealed(plan: Plan, index: int, field: str | None) -> bool:
     fields: Iterable[str | None]
     if op.emits and not op.functions:
         fields = [field]
-    elif reads is None or isinstance(op, Map | Emit) or (isinstance(op, Check) and op.nested):
+    elif reads is None or op.passes_records:
         fields = [None]
     else:
         fields = [*reads, *filter(None, [op.field])]
@@ -115,12 +115,12 @@ def _is_concealed(plan: Plan, start: int, field: str | None) -> bool:
             hidden = plan.ports[op.port].encrypted
         if any(field is None or _overlap(it, field) for it in hidden):
             return True
-        if isinstance(op, Check):
+        if op.schema:
             from rowlift.steps.schema import may_drop
 
             if may_drop(op.schema, field and _INDEX.sub("", field)):
                 return True
-        elif isinstance(op, Map) and op.keeps is not None:
+        elif op.keeps is not None:
             if not any(_is_within(field, it) for it in op.keeps):
                 return True
         elif traits.reshapes and not hidden:

@@ -8,7 +8,6 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
-from rowlift.engine.operations import Emit
 from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.model.credentials import is_private
 from rowlift.model.functions import Code, Entry, Function, Named
@@ -19,7 +18,7 @@ _SIGN_IN = ("headers", "user", "username")
 
 def identities(plan: Plan) -> tuple[Identity, ...]:
     """The identity of each port. A run's output keeps its identity wherever it is sent."""
-    functions = {op.port: op.function for op in plan.ops if isinstance(op, Emit)}
+    functions = {op.port: op.transformer for op in plan.ops if op.port is not None}
     found = []
     for number, port in enumerate(plan.ports):
         kind, given = (it.type, it.parameters) if (it := port.endpoint) else (OUTPUT, {})

@@ -64,10 +64,7 @@ def lower(
                 check_calls(op, function, role, catalog.entry_of(function, role))
     named = tuple(dict.fromkeys(_named(ops, catalog)))
     if not policy.call_out:
-        ops = [
-            replace(op, skipped=True) if isinstance(op, Map | Emit) and op.calls_out else op
-            for op in ops
-        ]
+        ops = [replace(op, skipped=True) if op.calls_out else op for op in ops]
     return Plan(
         policy=policy,
         run=os.urandom(8).hex(),
@@ -118,7 +115,7 @@ def _named(ops: list[Op], catalog: Catalog) -> Iterator[Need]:
                 yield Need(index, rule.name, path, rule.place, True, optional or rule.new, conceals)
         elif op.field is not None:
             yield Need(index, op.field, (op.field,), op.functions[0][0].place)
-        for ours, _ in op.matching.on if isinstance(op, Join) else ():
+        for ours in op.matches_on:
             if ours.name not in MESSAGE_FIELDS:
                 yield Need(index, ours.name, split_path(ours.name), ours.place)
         for name in op.key.fields if op.key else ():

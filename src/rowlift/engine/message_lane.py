@@ -80,7 +80,7 @@ class MessageLane(RowLane):
 
     def _operation(self, index: int, stop: int, observe: bool) -> list[str]:
         op = self._plan.ops[index]
-        if isinstance(op, Emit):
+        if op.emits:
             return (
                 self._split(index, stop, observe) if self._plan.splits(index) else self._emit(index)
             )

@@ -14,7 +14,7 @@ from rowlift.model.entity import Schema
 from rowlift.model.flow import Encoder, Shape
 from rowlift.model.functions import Function, Key, Role
 from rowlift.model.paths import Path, split_path
-from rowlift.model.sets import AggregateStep, ExpectStep, Matching, SetStep, SortStep
+from rowlift.model.sets import AggregateStep, ExpectStep, Field, Matching, SetStep, SortStep
 from rowlift.model.specs import FieldRule
 
 if TYPE_CHECKING:
@@ -61,6 +61,36 @@ class Op(Struct, frozen=True):
     @property
     def schema(self) -> Schema | None:
         return None
+
+    @property
+    def spellings(self) -> dict[str, str]:
+        """Once bound: how the input spells the values of each field that it converts."""
+        return {}
+
+    @property
+    def absent(self) -> tuple[str, ...]:
+        """Once bound: its optional fields that the input's header lacks."""
+        return ()
+
+    @property
+    def keeps(self) -> tuple[str, ...] | None:
+        """The only fields that it keeps, if it is known to drop the others."""
+        return None
+
+    @property
+    def matches_on(self) -> list[Field]:
+        """The fields by which it finds the records of another input."""
+        return []
+
+    @property
+    def transformer(self) -> Function | None:
+        """The function that takes each whole record or message, even if it is skipped."""
+        return None
+
+    @property
+    def passes_records(self) -> bool:
+        """Whether some function of it gets a record that it may quote from anywhere."""
+        return False
 
     @property
     def port(self) -> int | None:
@@ -139,7 +169,6 @@ class Check(Op, frozen=True):
     """The rules of nested records, each as written and as resolved."""
     spellings: dict[str, str] = {}
     absent: tuple[str, ...] = ()
-    """The optional fields that the input's header lacks."""
     flat: tuple[str, ...] = ()
     """The fields whose names look like paths, and which the header shows to be columns."""
 
@@ -148,6 +177,10 @@ class Check(Op, frozen=True):
     @property
     def functions(self) -> Functions:
         return [(resolved, "filter") for _, resolved in self.rules + self.nested]
+
+    @property
+    def passes_records(self) -> bool:
+        return bool(self.nested)
 
     @property
     def computes(self) -> bool:
@@ -177,6 +210,10 @@ class _Transforming(Op, frozen=True, kw_only=True):
         return self.role == "payload"
 
     @property
+    def passes_records(self) -> bool:
+        return True
+
+    @property
     def may_fan_out(self) -> bool:
         return bool(self.functions) and not self.on_payload
 
@@ -187,7 +224,6 @@ class Map(_Transforming, frozen=True):
     function: Function
     when: Function | None = None
     keeps: tuple[str, ...] | None = None
-    """The only fields that the function keeps, if it is known to drop the others."""
 
     replaces_record = True
 
@@ -196,6 +232,10 @@ class Map(_Transforming, frozen=True):
         if self.when:
             return [(self.function, "record"), (self.when, "filter")]
         return [] if self.skipped else [(self.function, self.role)]
+
+    @property
+    def transformer(self) -> Function:
+        return self.function
 
 
 class Emit(_Transforming, frozen=True):
@@ -207,6 +247,10 @@ class Emit(_Transforming, frozen=True):
     @property
     def functions(self) -> Functions:
         return [(self.function, self.role)] if self.function and not self.skipped else []
+
+    @property
+    def transformer(self) -> Function | None:
+        return self.function
 
 
 class Join(Op, frozen=True):
@@ -231,6 +275,10 @@ class Join(Op, frozen=True):
     @property
     def may_fan_out(self) -> bool:
         return self.matching.many == "all"
+
+    @property
+    def matches_on(self) -> list[Field]:
+        return [ours for ours, _ in self.matching.on]
 
 
 class Collect(Op, frozen=True):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from rowlift.engine.operations import Check, Op
+from rowlift.engine.operations import Op
 from rowlift.model.calls import Calls
 from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
 from rowlift.model.errors import Place
@@ -272,5 +272,8 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def spellings(self) -> dict[str, str]:
-        checks = (op for op in self.ops if isinstance(op, Check))
-        return {field: spelling for op in checks for field, spelling in op.spellings.items()}
+        return {field: spelling for op in self.ops for field, spelling in op.spellings.items()}
+
+    @property
+    def absent(self) -> list[str]:
+        return [field for op in self.ops for field in op.absent]

@@ -28,7 +28,7 @@ def read_by(
         own, returns_rest = _read_by_function(function, role, call, behaviour)
         projection |= own
         if role == "record":
-            selects = isinstance(op, Map) and op.keeps and not is_users(function)
+            selects = op.keeps and not is_users(function)
             passes = (returns_rest and not selects) or len(loaded) > 1
     if op.schema:
         from rowlift.steps.schema import declared_types, fields_of, root_extra_fields

@@ -14,7 +14,6 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.model.errors import Invalid
 from rowlift.model.lookalikes import Lookalikes
@@ -179,7 +178,7 @@ def reaches_of(plan: Plan) -> list[list[Reach]]:
 
 def _declared(plan: Plan) -> Iterable[str]:
     for op in plan.ops:
-        if isinstance(op, Check):
+        if op.schema:
             from rowlift.steps.schema import declared_paths
 
             yield from declared_paths(op.schema)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -11,19 +11,17 @@ from msgspec import Struct, field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from rowlift.engine.bind import wanted_by
 from rowlift.engine.concealment import gets_concealed
-from rowlift.engine.operations import Check
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
 from rowlift.io.formats.column_limit import found_keys, limit_columns
 from rowlift.model.errors import RunError
-from rowlift.model.flow import Chunk, Part, Sample, Sink, Source
+from rowlift.model.flow import Chunk, Part, Sink, Source
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.delivery.parts import Receipt, deliver
 from rowlift.runtime.delivery.redaction import Redactor, without_answer
-from rowlift.runtime.error_pages import is_error_page
+from rowlift.runtime.error_pages import is_error_page, is_unrelated
 from rowlift.runtime.gathering import Opened
 from rowlift.runtime.report import Report
 from rowlift.runtime.verdicts import Tolerance, Verdict, judge_rejects, judge_replacing
@@ -84,8 +82,7 @@ class Dispatch:
         self._gathered = opened.chunks
         if opened.others:
             self._input += f" to {opened.others[-1].source}"
-        spellings = opened.plan.spellings
-        absent = [it for op in opened.plan.ops if isinstance(op, Check) for it in op.absent]
+        spellings, absent = opened.plan.spellings, opened.plan.absent
         for sample in opened.sample, *opened.others:
             self._report.skipped += sample.skipped
             self._pass_on(sample.metadata)
@@ -95,7 +92,7 @@ class Dispatch:
                 self._report.spellings[sample.source] = spellings
             if absent:
                 self._report.absent[sample.source] = absent
-            if self._is_unrelated(sample, absent):
+            if is_unrelated(sample, self._plan):
                 self._report.unrelated_inputs.append(sample.source)
             elif is_error_page(sample, self._plan):
                 # A pipe's first record may have arrived alone, with others to follow.
@@ -110,21 +107,6 @@ class Dispatch:
             for _, sink in self._named:
                 sink.note_metadata(agreed)
         self._metadata = agreed
-
-    def _is_unrelated(self, sample: Sample, absent: list[str]) -> bool:
-        """Whether the input has none of the pipeline's fields, like a saved error page."""
-        names: Collection[str] = ()
-        if sample.columns is not None:
-            names = sample.columns if absent else ()
-        elif len(sample.rows) == 1 and not sample.stream:
-            schema_first = any(isinstance(op, Check) for op in self._plan.ops[:1])
-            names = sample.rows[0] if schema_first else ()
-        if not names:
-            return False
-        wanted = wanted_by(self._plan)
-        # A schema that only adds fields with defaults expects nothing of its input.
-        expects = any(it.default is None for it in wanted.fields)
-        return expects and set(names).isdisjoint(wanted.names)
 
     def write(self, result: Result, chunk: Chunk | None) -> None:
         for port, part in result.parts.items():

@@ -1,6 +1,7 @@
 """Recognises a server's error that a download saved in place of the data."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from rowlift.engine.bind import wanted_by
@@ -50,3 +51,18 @@ def _signs(record: Row) -> list[str]:
 def _reports(value: Any) -> bool:
     """A number under `error` is more likely a measurement than a failure."""
     return bool(value) and isinstance(value, str | dict | list | bool)
+
+
+def is_unrelated(sample: Sample, plan: Plan) -> bool:
+    """Whether the input has none of the pipeline's fields, like a saved error page."""
+    names: Collection[str] = ()
+    if sample.columns is not None:
+        names = sample.columns if plan.absent else ()
+    elif len(sample.rows) == 1 and not sample.stream:
+        names = sample.rows[0] if any(op.schema for op in plan.ops[:1]) else ()
+    if not names:
+        return False
+    wanted = wanted_by(plan)
+    # A schema that only adds fields with defaults expects nothing of its input.
+    expects = any(it.default is None for it in wanted.fields)
+    return expects and set(names).isdisjoint(wanted.names)

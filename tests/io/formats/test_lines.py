@@ -194,3 +194,9 @@ def test_a_replay_uses_the_mended_pattern(folder):
 def test_bad_settings(own, said):
     with pytest.raises(PipelineError, match=said):
         lines("a\n", **own)
+
+
+@pytest.mark.parametrize("columnar", [False, True])
+def test_spaces_after_an_access_line_are_no_field(columnar):
+    padded = lines([f"{it}  " for it in SAMPLES["apache"]], "apache", columnar)
+    assert (padded.rows, padded.rejects) == (lines(SAMPLES["apache"], "apache").rows, [])

@@ -27,7 +27,7 @@ _ACCESS = (
     r"(?P<client>[^ ]+) (?P<identity>[^ ]+) (?P<user>[^ ]+) \[(?P<time>[^\]]+)\] "
     rf'"(?P<method>{_WORD})(?: (?P<path>{_WORD})(?: (?P<protocol>{_QUOTED}))?)?" '
     r"(?P<status>[0-9]{3}|-) (?P<bytes>[0-9]+|-)"
-    rf'(?: "(?P<referrer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: (?P<extra>.*))?)?'
+    rf'(?: "(?P<referrer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: (?P<extra>.*[^ ]))?)? *'
 )
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _SYSLOG = (
