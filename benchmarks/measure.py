@@ -38,13 +38,13 @@ def peak_mib(command):
 
     Sampling takes processor time, so this is a run of its own.
     """
-    process, peak = _start(command), 0
+    process, peak, started = _start(command), 0, time.monotonic()
     top = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [top, *top.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.005)
+        time.sleep(0.005 if time.monotonic() < started + 10 else 0.05)
     _finish(process)
     return peak / 2**20
 

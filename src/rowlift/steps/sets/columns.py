@@ -114,7 +114,8 @@ def piece_of(
     # A count of records reads no field, and a Parquet file needs a column.
     frame = pl.DataFrame(stored or {"none": pl.repeat(True, len(records), eager=True)})
     weight = int(frame.estimated_size())
-    return Piece(len(records), _parquet(frame), Layout(profiles, names), weight, paths), {}
+    piece = Piece(len(records), _parquet(frame), Layout(profiles, names), weight, paths)
+    return replace(piece, sourced=places is not None and places[SOURCE].count() > 0), {}
 
 
 def _read(

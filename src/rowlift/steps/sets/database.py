@@ -25,6 +25,7 @@ _LOCKED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "python_enable_replacements": False,
+    "enable_external_file_cache": False,
 }
 
 
@@ -52,11 +53,17 @@ def connect(threads: int = 1, folder: str | None = None) -> duckdb.DuckDBPyConne
     return database
 
 
-def as_bytes(batch: pa.RecordBatch) -> bytes:
-    stream = pa.BufferOutputStream()
-    with pa.ipc.new_stream(stream, batch.schema) as writer:
-        writer.write_batch(batch)
-    return stream.getvalue().to_pybytes()
+def as_bytes(batch: pa.RecordBatch) -> pa.Buffer:
+    """An IPC stream. It is measured first, since a buffer that grows is copied again and again."""
+
+    def write(sink: Any) -> Any:
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return sink
+
+    buffer = pa.allocate_buffer(write(pa.MockOutputStream()).size())
+    write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
 
 
 class Database:

@@ -19,9 +19,6 @@ from rowlift.steps.sets.aggregates import HOLDING, Group, too_large
 from rowlift.steps.sets.columns import column_in, records_in
 from rowlift.steps.sets.pieces import LIMB_BITS, LINE, SOURCE, Layout
 
-_INTEGER_BITS = 126
-"""Sums of up to so many bits can be put together in Polars."""
-
 
 class Made(Struct, frozen=True):
     """What a function here makes of a chunk's data."""
@@ -93,21 +90,18 @@ def _decimal_sum(
     return _each(compute, count, total, scale)
 
 
-def _float_sum(mean: bool, low: int, bits: int, count: pl.Series, *wide: pl.Series) -> Column:
+def _float_sum(mean: bool, low: int, count: pl.Series, *wide: pl.Series) -> Column:
     """Each limb counts in units of `LIMB_BITS` more than the last, the first in `2**low`."""
     limbs = [it.to_physical() for it in wide]
-    if bits > _INTEGER_BITS:
+    if len(limbs) > 1:
 
         def compute(count: int, *parts: int) -> float:
             total = float(sum(it << at * LIMB_BITS for at, it in enumerate(parts))) * 2.0**low
             return total / count if mean else total
 
         return _each(compute, count, *limbs)
-    units = limbs.pop()
-    while limbs:
-        units = units * pl.Series([1 << LIMB_BITS], dtype=pl.Int128) + limbs.pop()
     # The cast rounds once, to the nearest, and scaling by a power of two loses nothing.
-    total = units.cast(FLOAT) * 2.0**low
+    total = limbs[0].cast(FLOAT) * 2.0**low
     return SeriesColumn(total / count.cast(FLOAT) if mean else total)
 
 
@@ -174,9 +168,10 @@ def folded(data: bytes, step: AggregateStep, *arguments: Any) -> Made:
 def _places(frame: pl.DataFrame, starts: list[tuple[str, int]]) -> pl.DataFrame:
     """`starts` has the source and the first line of each piece."""
     sources, lines = (pl.Series(it).gather(frame["piece"]) for it in zip(*starts, strict=True))
+    own = pl.col(SOURCE) if SOURCE in frame else pl.lit(None, pl.String)
     return frame.select(
-        pl.col(SOURCE).fill_null(sources),
-        pl.col(LINE) + pl.when(pl.col(SOURCE).is_null()).then(lines).otherwise(0),
+        pl.coalesce(own, sources).alias(SOURCE),
+        pl.col(LINE) + pl.when(own.is_null()).then(lines).otherwise(0),
     )
 
 

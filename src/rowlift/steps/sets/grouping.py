@@ -21,6 +21,8 @@ from rowlift.steps.sets.pieces import LIMB_BITS, MOMENT, NULL
 from rowlift.steps.sets.results import ResultChunk
 from rowlift.steps.sets.spill import POSITION, TABLE, Spill
 
+_INTEGER_BITS = 126
+"""A sum of up to so many bits is one integer. A longer one is cut into limbs."""
 _MOST_LIMBS = 6
 _SAFE_EXPONENT = 600
 """Floats between two to the minus this and two to this can be scaled with no loss."""
@@ -86,20 +88,31 @@ def _measure(measure: Measure, spill: Spill) -> _Output | None:
     if kind not in ("sum", "mean"):
         return None
     low, high = profile.span or (0, 1)
-    count, mean = f"count({column})", kind == "mean"
+    mean = kind == "mean"
+
+    def counted(total: str, *more: str) -> list[str]:
+        """A sum needs to know only whether it had values, which spares each group a count."""
+        return [f"count({column})" if mean else f"({total} IS NOT NULL)::TINYINT", total, *more]
+
     if form in (NULL, "int", "bool"):
-        return [count, f"sum({column}::BIGINT)"], ("integer_sum", mean)
+        return counted(f"sum({column}::BIGINT)"), ("integer_sum", mean)
     if form == "decimal" and high - low <= _MOST_SCALES_APART:
-        parts = [count, f"sum({spill.units(field)})", f"max({column}.scale)"]
+        parts = counted(f"sum({spill.units(field)})", f"max({column}.scale)")
         return parts, ("decimal_sum", mean, high)
     starts = range(low, high, LIMB_BITS)
     safe = len(starts) <= _MOST_LIMBS and max(-low, high) < _SAFE_EXPONENT
     if form != "float" or profile.irregular or not safe:
         return None
+    if high - low + spill.count.bit_length() <= _INTEGER_BITS:
+        return counted(f"sum(({column} * '{2.0**-low!r}'::DOUBLE)::HUGEINT)"), (
+            "float_sum",
+            mean,
+            low,
+        )
     above = [f"trunc({column} * '{2.0**-it!r}'::DOUBLE)" for it in starts]
     higher = [*(f"{it} * '{2.0**LIMB_BITS!r}'::DOUBLE" for it in above[1:]), "0"]
     limbs = [f"sum(({own} - {rest})::BIGINT)" for own, rest in zip(above, higher, strict=True)]
-    return [count, *limbs], ("float_sum", mean, low, high - low + spill.count.bit_length())
+    return counted(*limbs), ("float_sum", mean, low)
 
 
 def _in_python(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:

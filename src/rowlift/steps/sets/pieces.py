@@ -145,6 +145,8 @@ class Piece(Struct, frozen=True):
     """If a field was not found, the paths that the first record does have."""
     part: Any = None
     """For SQL, the records as a part of a typed file."""
+    sourced: bool = False
+    """Whether any record names its own source."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         from pickle import PickleBuffer

@@ -20,7 +20,8 @@ def in_order(step: SortStep, spill: Spill) -> Iterator[ResultChunk]:
         return
     keys = (f"{spill.key(it)} {'DESC' if it.descending else 'ASC'} NULLS LAST" for it in step.by)
     order = ", ".join([*keys, POSITION])
-    query = f"SELECT {', '.join([PIECE, SOURCE, LINE, *spill.layout.record_columns])} FROM {TABLE}"
+    place = [PIECE, LINE, SOURCE] if spill.sourced else [PIECE, LINE]
+    query = f"SELECT {', '.join([*place, *spill.layout.record_columns])} FROM {TABLE}"
     left = spill.count if step.per or step.limit is None else step.limit
     if step.per:
         per = ", ".join(map(spill.key, step.per))

@@ -33,7 +33,7 @@ TABLE = "records"
 POSITION = "ordinal"
 """The column that puts the records in input order."""
 PIECE = "piece"
-_MOST_BATCH_ROWS = 1 << 17
+_MOST_BATCH_ROWS = 1 << 16
 _LEAST_ROW_BYTES = 32
 
 
@@ -43,6 +43,7 @@ class Spill:
         self.uses = uses_of(step)
         self.count = self._weight = 0
         self.layout = Layout()
+        self.sourced = False
         self.starts: list[tuple[str, int]] = []
         """The source and the first line of each piece's chunk."""
         self._layouts: list[Layout] = []
@@ -67,6 +68,7 @@ class Spill:
         self._layouts.append(last if alike else piece.layout)
         self.starts.append((source, first_line))
         self.count += piece.count
+        self.sourced |= piece.sourced
         self._weight += piece.weight
         self._paths = self._paths or set(piece.paths)
 
@@ -145,9 +147,9 @@ class Spill:
         return f"({column}.units::HUGEINT * {factors}[{column}.scale + 1])"
 
     def batches(self, query: str) -> Iterator[Any]:
-        """The result of a query, in batches of about a chunk's size."""
+        """The result of a query, in batches of half a chunk's size, since each is held twice."""
         row_bytes = max(self._weight // self.count, _LEAST_ROW_BYTES)
-        rows = max(min(self.limits.chunk_bytes // row_bytes, _MOST_BATCH_ROWS), 1)
+        rows = max(min(self.limits.chunk_bytes // 2 // row_bytes, _MOST_BATCH_ROWS), 1)
         return self.database.read(query, rows)[1]
 
 
