@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -30,11 +30,14 @@ MOST_BYTES = 4 << 20
 
 _FORMAT = b"\1"
 """A stored value is this byte, the time of the key's last call in 8 bytes, and a pickle."""
+_TIMELESS = _FORMAT + bytes(8)
 _PICKLE_PROTOCOL = 5
 _IMMUTABLE = frozenset(
     (str, int, float, bool, type(None), bytes, Decimal, date, datetime, timedelta)
 )
 _MOST_FLAT_ENTRIES = 10_000
+_MOST_HASHES = 20_000
+"""How many keys keep their hashes from one task to the next."""
 _LARGEST = 10**1000
 _EMPTY: Row = {}
 _FIX = "keep only plain data in it, such as numbers, text, dates, lists, dicts, sets and deques"
@@ -93,14 +96,15 @@ class FunctionState(KeyedState):
         """The function as its role calls it, with the record as its last argument."""
         call, held, slot_of, fetch = function.call, self._held, self.slot_of, self._fetch
         config, takes_config = [*function.extra, None][0], bool(function.extra)
-        name, is_flat, expire = self._plain, _IMMUTABLE.issuperset, self.key.ttl and self._expire
+        name, expire = self._plain, self.key.ttl and self._expire
 
         def with_state(first: Any, row: Any = None) -> Any:
             record = first if row is None else row
             slot = record.get(name)
             if type(slot) is not str and type(slot) is not int:
                 slot = slot_of(record)
-            before = held[slot] if slot in held else fetch(slot)
+            if (before := held.get(slot)) is None:
+                before = fetch(slot)
             if expire:
                 before = expire(slot, before)
             state = before.copy() if type(before) is dict else _unpickled(before)
@@ -110,9 +114,13 @@ class FunctionState(KeyedState):
                 )
             else:
                 result = call(first, state) if row is None else call(first, row, state)
-            flat = is_flat(map(type, state.values())) and len(state) <= _MOST_FLAT_ENTRIES
-            if not self._has_record:
-                held[slot] = state if flat else _pickled(state)
+            if self._has_record:
+                return result
+            for value in state.values():
+                if type(value) not in _IMMUTABLE:
+                    held[slot] = _pickled(state)
+                    return result
+            held[slot] = state if len(state) <= _MOST_FLAT_ENTRIES else _pickled(state)
             return result
 
         return with_state
@@ -124,24 +132,24 @@ class FunctionState(KeyedState):
             place in counted or EVERY_FUNCTION in counted or bool(replay and replay.delivered)
         )
 
-    def hashes_of(self, slots: Iterable[Slot]) -> list[bytes]:
-        return [it if type(it) is bytes else hashed(it) for it in slots]
+    def hashes_of(self, slots: Sequence[Slot]) -> list[bytes]:
+        known = self._hashes
+        known |= {it: it if type(it) is bytes else hashed(it) for it in slots if it not in known}
+        return list(map(known.__getitem__, slots))
 
-    def hold(self, slot: Slot, hash: bytes, stored: bytes | None) -> None:
-        """Take a key's state from the store, for the calls of this task."""
-        self._hashes[slot] = hash
-        if stored is None:
-            self._held[slot] = _EMPTY
-            return
-        if stored[:1] != _FORMAT:
+    def hold(self, slots: Sequence[Slot], stored: Sequence[bytes | None]) -> None:
+        """Take these keys' states from the store, for the calls of this task."""
+        if any(it[:1] != _FORMAT for it in stored if it):
             raise RunError("the saved state is from a later rowlift", "use the one that wrote it")
-        self._held[slot], self._times[slot] = stored[9:], _time_of(stored)
+        self._held.update(zip(slots, [it[9:] if it else _EMPTY for it in stored], strict=True))
+        if self.key.ttl:
+            self._times |= {at: _time_of(it) for at, it in zip(slots, stored, strict=True) if it}
 
     def release(self) -> list[Stored]:
         """Let go of the states that are held, and give them as the store keeps them."""
         times, hashes = self._times, self._hashes
         changes = [
-            (hashes[slot], _stored(state, times.get(slot, 0)) if state else None)
+            (hashes[slot], _stored(state, times.get(slot)) if state else None)
             for slot, state in self._held.items()
             if state is not _EMPTY
         ]
@@ -149,8 +157,10 @@ class FunctionState(KeyedState):
         return changes
 
     def drop(self) -> None:
-        for it in self._held, self._hashes, self._times:
-            it.clear()
+        self._held.clear()
+        self._times.clear()
+        if len(self._hashes) > _MOST_HASHES:
+            self._hashes.clear()
         self._has_record = False
 
     def store(self, changes: list[Stored], *, sweep: bool = True) -> None:
@@ -164,7 +174,7 @@ class FunctionState(KeyedState):
         if CURRENT.exchange:
             raise RunError("a `when` condition changed the record's key", "leave the key alone")
         (hash,) = self.hashes_of([slot])
-        self.hold(slot, hash, self.get(hash))
+        self.hold([slot], [self.get(hash)])
         return self._held[slot]
 
     def _expire(self, slot: Slot, state: Held) -> Held:
@@ -181,14 +191,12 @@ def _time_of(stored: bytes) -> int:
     return int.from_bytes(stored[1:9], signed=True)
 
 
-def _stored(state: Held, time: int) -> bytes:
-    pickled = state if isinstance(state, bytes) else _pickled_flat(state)
-    return _FORMAT + max(min(time, 2**63 - 1), -(2**63)).to_bytes(8, signed=True) + pickled
-
-
-def _pickled_flat(state: Row) -> bytes:
+def _stored(state: Held, time: int | None) -> bytes:
+    head = _TIMELESS
+    if time:
+        head = _FORMAT + max(min(time, 2**63 - 1), -(2**63)).to_bytes(8, signed=True)
     try:
-        return pickle.dumps(state, _PICKLE_PROTOCOL)
+        return head + (state if type(state) is bytes else pickle.dumps(state, _PICKLE_PROTOCOL))
     # The values are plain, but a dict's key or a time zone may be any object.
     except Exception as error:
         raise RunError(f"a function's state cannot be saved: {error}", _FIX) from None

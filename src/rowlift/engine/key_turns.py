@@ -37,22 +37,18 @@ def in_turn(
     ask = CURRENT.exchange
     assert ask
     distinct = [it for it in dict.fromkeys(slots) if it is not None]
-    hashes = dict(zip(distinct, state.hashes_of(distinct), strict=True))
     # What a destination's own function emits is not sorted afterwards.
     width = PARTITIONS if ledger.plan.ops[index].emits else ask("width", index, len(slots))
-    groups: list[list[Slot]] = [[] for _ in range(PARTITIONS // width)]
-    for slot, hash in hashes.items():
-        groups[hash[0] // width].append(slot)
+    groups = [distinct] if width == PARTITIONS else _groups(state, distinct, width)
     shares = [records] if len(groups) == 1 else _shares(groups, slots, records)
     kept: Records = [], []
     changes: list[Stored] = []
     for number, (group, share) in enumerate(zip(groups, shares, strict=True)):
         if not share[0]:
             continue
-        wanted = [hashes[it] for it in group]
+        wanted = state.hashes_of(group)
         stored = ask("swap", index, number * width, changes, (number + 1) * width, wanted)
-        for each in zip(group, wanted, stored, strict=True):
-            state.hold(*each)
+        state.hold(group, stored)
         loop(*share, ledger, mark, *kept)
         changes = state.release()
     ask("swap", index, PARTITIONS, changes, 0, [])
@@ -61,6 +57,13 @@ def in_turn(
     lineages: Sequence[Any] = [*map(ledger.lineage, kept[1])] if ledger.child_count else kept[1]
     order = sorted(range(len(lineages)), key=lineages.__getitem__)
     return [kept[0][it] for it in order], [kept[1][it] for it in order]
+
+
+def _groups(state: FunctionState, slots: list[Slot], width: int) -> list[list[Slot]]:
+    groups: list[list[Slot]] = [[] for _ in range(PARTITIONS // width)]
+    for slot, hash in zip(slots, state.hashes_of(slots), strict=True):
+        groups[hash[0] // width].append(slot)
+    return groups
 
 
 def _shares(

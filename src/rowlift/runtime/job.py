@@ -231,6 +231,9 @@ class Job:
     def _chunked(self, plan: Plan, pool: Pool) -> tuple[Plan, Source]:
         inputs, limits = self.inputs, self._spec.limits
         tables = FORMATS[inputs.format].tables if inputs.format in FORMATS else "sometimes"
+        # JSON makes its tables out of Python's values, which is wasted if no step can lift.
+        keyed = {bool(op.key) for op in plan.ops if op.computes} == {True}
+        tables = "never" if keyed and tables == "sometimes" and inputs.format in FORMATS else tables
         chunking = chunking_of(
             plan, inputs.size, len(inputs.paths), tables != "never", limits.chunk_bytes, pool.size
         )

@@ -89,9 +89,9 @@ class Turn:
         exchange.changed.wait_for(lambda: self._may_have(index, until))
         lent = self._lent[index]
         new = [key for key in wanted if key not in lent] if lent else wanted
-        lent.update(zip(new, state.get_many(new), strict=True))
+        lent.update(zip(new, found := state.get_many(new), strict=True))
         self._since = time.perf_counter() if until else 0.0
-        return [lent[key] for key in wanted]
+        return found if len(new) == len(wanted) else [lent[key] for key in wanted]
 
     def _may_have(self, index: int, until: int) -> bool:
         earlier = self._exchange.open[: self._exchange.open.index(self)]

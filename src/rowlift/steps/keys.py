@@ -27,7 +27,9 @@ def hashed(value: Any, *, as_written: bool = False) -> bytes:
 
     With `as_written`, a float equals the decimal that spells it, and true is not 1.
     """
-    return blake2b(repr(_canonical(value, as_written)).encode(), digest_size=16).digest()
+    if type(value) is not str and type(value) is not int:
+        value = _canonical(value, as_written)
+    return blake2b(repr(value).encode(), digest_size=16).digest()
 
 
 def reader_of(name: str) -> Callable[[Row], Any]:

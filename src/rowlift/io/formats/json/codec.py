@@ -16,7 +16,6 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from itertools import chain
 from math import isfinite
 from operator import itemgetter
 from typing import Any
@@ -211,15 +210,16 @@ _PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UU
 _PLAIN_WITH_CARE = _PLAIN | {float, datetime, dict, list}
 
 
-def are_plain(values: list[Any], nesting: int) -> bool:
+def are_plain(values: list[Any], nesting: int, *, nulls: bool = True) -> bool:
     """Whether what ENCODER wrote for these values is right.
 
-    Ask only once it has written them, which proves that none holds itself.
+    Ask only once it has written them, which proves that none holds itself. `nulls` says whether it
+    wrote any null, as it does for a float that is not finite.
     """
     while not (kinds := set(map(type, values))) <= _PLAIN:
         if not kinds <= _PLAIN_WITH_CARE:
             return False
-        if float in kinds and not isfinite(sum(_only(float, values, kinds))):
+        if nulls and float in kinds and not isfinite(sum(_only(float, values, kinds))):
             return False
         if datetime in kinds and any(it.tzinfo for it in _only(datetime, values, kinds)):
             return False
@@ -228,7 +228,7 @@ def are_plain(values: list[Any], nesting: int) -> bool:
             return False
         if not all(isinstance(key, str) for key in set().union(*dicts)):
             return False
-        values, nesting = list(chain(*map(dict.values, dicts), *lists)), nesting - 1
+        values, nesting = gc.get_referents(*dicts, *lists), nesting - 1
     return True
 
 
