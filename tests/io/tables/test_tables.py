@@ -1,6 +1,7 @@
 """Delta and Iceberg tables, checked through the libraries themselves."""
 
 import json
+import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -18,6 +19,7 @@ from rowlift.runtime.options import Options
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.threads import thread_pool
 from tests.services.cloud_clients import Bucket
+from tests.support import row_step
 
 deltalake = pytest.importorskip("deltalake")
 iceberg = pytest.importorskip("pyiceberg.catalog")
@@ -213,6 +215,47 @@ def test_an_upsert_keeps_the_last_record_of_each_key(folder):
     assert found == [(3, "x", None), (4, "x", None), (9, "x", 1), (9, None, 1)]
     with pytest.raises(PipelineError, match='no field "ID"'):
         table.write("id\n1\n", mode="upsert", key="ID")
+
+
+@pytest.mark.parametrize("chunk", [64, 1 << 20])
+def test_newer_by_gives_what_a_loop_gives(folder, chunk):
+    table, draw, held = Table(folder, "delta"), random.Random(chunk).randrange, {}
+    for keys in 5, 10:
+        records = [{"id": draw(keys), "k": "a", "at": draw(20), "n": n} for n in range(40)]
+        older = 0
+        for it in records:
+            if it["at"] >= held.get(it["id"], it)["at"]:
+                held[it["id"]] = it
+            else:
+                older += 1
+        how = {"mode": "upsert", "key": ["id", "k"], "newer_by": "at"}
+        report = table.write(records, f"limits.chunk_bytes={chunk}", **how)
+        assert table.rows() == [held[it] for it in sorted(held)]
+        assert (report.written, report.filtered, report.rejected) == (40 - older, older, 0)
+
+
+def test_newer_by_orders_times_and_not_their_letters(folder):
+    table, how = Table(folder, "delta"), {"mode": "upsert", "key": "id", "newer_by": "at"}
+    table.write("id,at\n1,2024-01-01T11:00:00Z\n", **how)
+    report = table.write("id,at\n1,2024-01-01T12:00:00+02:00\n2,9\n3,\n", **how)
+    assert (report.filtered, table.rejects()) == (1, [("2", "unordered"), ("3", "not_null")])
+    assert table.rows() == [{"id": "1", "at": "2024-01-01T11:00:00Z"}]
+
+
+@pytest.mark.parametrize(
+    ("how", "kept", "stale"), [({}, [2, 0, 1], [1, 2]), ({"newer_by": "at"}, [2, 1, 1], [])]
+)
+def test_a_replay_never_overwrites_a_newer_row(folder, how, kept, stale):
+    table, how = Table(folder, "delta"), {"mode": "upsert", "key": "id"} | how
+    folder.write("in.jsonl", [{"id": it, "at": 1} for it in (1, 2, 3)])
+    folder.pipeline(row_step("transformer", "return 1 / 0"))
+    folder.run("in.jsonl")
+    (folder.path / "rejects.jsonl").rename(folder.path / "old.rejects.jsonl")
+    table.write([{"id": 1, "at": 2}, {"id": 2, "at": 0}], **how)
+    output = {"type": "delta", "parameters": table.where | how}
+    table._run({"input": {"path": "old.rejects.jsonl", "format": "rejects"}, "output": output})
+    assert [it["at"] for it in table.rows()] == kept
+    assert table.rejects() == [(it, "stale") for it in stale]
 
 
 def test_deleted_rows_are_not_read(table, folder):

@@ -8,6 +8,7 @@ from rowlift.catalog.declaration import declare
 from rowlift.catalog.parameters import ABSENT, BadParameter, Default
 from rowlift.catalog.paths import path_from
 from rowlift.catalog.values import Path, Word
+from rowlift.io.connectors.sql.parameters import NewerBy, check_upsert
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.specs import Limits, is_address
 
@@ -38,6 +39,7 @@ class DeltaDestination(DeltaSource, _Writing):
         Default("append"),
     ]
     key: Annotated[tuple[Word, ...], "For an upsert, the fields that identify a row.", ABSENT]
+    newer_by: NewerBy
 
 
 class IcebergSource(TypedDict):
@@ -107,8 +109,10 @@ def write_iceberg(config: IcebergDestination, folder: str, shape: Shape, limits:
 
 
 def _check(config: dict[str, Any]) -> None:
-    if config.get("mode") == "upsert" and "key" not in config:
-        raise BadParameter("mode", 'needs a "key" to upsert by', "set key to a field, or a list")
+    if "mode" in config:
+        check_upsert(config)
+    if "newer_by" in config and config["mode"] == "replace":
+        raise BadParameter("newer_by", "compares only in an upsert", "set mode to upsert")
     if not config.get("commit_seconds", 1) > 0:
         raise BadParameter("commit_seconds", "needs commit_seconds to be more than 0")
     if "table" in config and "." not in config["table"].strip("."):

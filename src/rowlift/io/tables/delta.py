@@ -61,9 +61,10 @@ class Delta:
             return None
         return pa.schema(self._table.schema().to_arrow())  # type: ignore[arg-type]
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         assert self._table
-        return iter(pa.RecordBatchReader.from_stream(self._table.scan(session_config=_IN_ORDER)))
+        scan = self._table.scan(columns, session_config=_IN_ORDER)
+        return iter(pa.RecordBatchReader.from_stream(scan))
 
     def stored(self, kind: DataType) -> DataType | None:
         return common_type(kind)

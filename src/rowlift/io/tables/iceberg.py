@@ -5,14 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import types
 
 from rowlift.io.formats.arrow.types import DataType
 from rowlift.io.tables.fitting import common_type
-from rowlift.io.tables.table import Batches, Config
+from rowlift.io.tables.table import Batches, Config, gathered
 from rowlift.model.errors import Place, RunError
 from rowlift.model.extras import needs_extra
 from rowlift.model.flow import Commit
@@ -49,9 +48,9 @@ class Iceberg:
         schema: pa.Schema = schema_to_pyarrow(self._table.schema(), include_field_ids=False)
         return schema
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         assert self._table
-        table, scan = self._table, self._table.scan()
+        table, scan = self._table, self._table.scan(selected_fields=tuple(columns or "*"))
         reader = ArrowScan(table.metadata, table.io, scan.projection(), scan.row_filter)
         # Given all the files at once, the reader would load them all before they are asked for.
         for task in scan.plan_files():
@@ -78,7 +77,7 @@ class Iceberg:
             if self._table and config["mode"] == "replace":
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
                     transaction.delete("true")
-            for rows in _gathered(batches()):
+            for rows in gathered(batches(), _APPEND_BYTES):
                 transaction.append(rows, marks)
             # Unlike a snapshot's properties, the table's outlast the expiry of snapshots.
             if marks:
@@ -101,17 +100,6 @@ class Iceberg:
             with transaction.update_schema() as update:
                 update.union_by_name(pa.schema(new))
         return transaction
-
-
-def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        if (size := size + batch.nbytes) >= _APPEND_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def _property(writer: str) -> str:

@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from rowlift.io.formats.arrow.types import (
 from rowlift.io.formats.arrow.unify import ColumnPiece, OpenedPart, Unifier
 from rowlift.io.tables.fitting import column_type, from_values, in_type, misfits
 from rowlift.io.tables.table import Config, LakeTable, failures
+from rowlift.io.tables.upserts import UpsertOrder
 from rowlift.model.delivery import Refusal
 from rowlift.model.errors import PipelineError, Place, Problem, RunError, nearest
 from rowlift.model.flow import Commit, EpochSink, Part, Replaced, Shape
@@ -50,7 +51,10 @@ class TableSink(EpochSink):
             raise PipelineError(cause, "set another mode", self._place)
         self.epoch_seconds = config["commit_seconds"]
         self._key: tuple[str, ...] = config.get("key", ()) if config["mode"] == "upsert" else ()
-        self._named = (*self._key, *config.get("partition_by", ()))
+        self._newer_by: str | None = config.get("newer_by")
+        self._required = (*self._key, *filter(None, [self._newer_by]))
+        self._named = (*self._required, *config.get("partition_by", ()))
+        self._order: UpsertOrder | None = None
         if shape.fixed:
             self._require(shape.columns)
         self._look()
@@ -88,7 +92,7 @@ class TableSink(EpochSink):
             return ()
         block = self._unifier.open(part)
         refused: dict[int, Problem] = {}
-        for name in dict.fromkeys([*self._fields, *self._key]):
+        for name in dict.fromkeys([*self._fields, *self._required]):
             for position, problem in self._problems(name, _piece(block, name)):
                 refused.setdefault(position, problem)
         for name in part.columns:
@@ -97,14 +101,35 @@ class TableSink(EpochSink):
                 cause = f'the table has the column "{twin}", from which {name} differs only in case'
                 present = pc.indices_nonzero(block.pieces[name].array.is_valid()).to_pylist()
                 refused |= dict.fromkeys(present, Problem(name, "lossy", f"{cause}; rename it"))
-        if len(refused) < part.count:
+        refusals = {at: Refusal(at, problem) for at, problem in refused.items()}
+        replayed = part.replayed if part.replay_of is None else range(part.count)
+        # Under the server, a replayed message may follow a newer one into the same commit.
+        if self._key and (self._newer_by or replayed or self._shape.endless):
+            kept = [at for at in range(part.count) if at not in refused]
+            refusals |= {it.position: it for it in self._out_of_order(block, kept, replayed)}
+        if len(refusals) < part.count:
             self._unifier.add(self._new_columns(block))
             self._given.update(dict.fromkeys(part.columns))
             self._spool = self._spool or Spool()
-            self._spool.add((part, sorted(refused)))
-            self._rows += part.count - len(refused)
+            self._spool.add((part, sorted(refusals)))
+            self._rows += part.count - len(refusals)
             self._bytes += len(memoryview(block.body))
-        return [Refusal(*it) for it in sorted(refused.items())]
+        return [refusals[at] for at in sorted(refusals)]
+
+    def _out_of_order(
+        self, block: OpenedPart, kept: list[int], replayed: Collection[int]
+    ) -> list[Refusal]:
+        if not kept:
+            return []
+        fields = self._fields
+        self._order = self._order or UpsertOrder(self._table, fields, self._key, self._newer_by)
+        keys = [
+            self._array(it, block, kept).cast(it.type)
+            for it in (fields.get(name) or pa.field(name, pa.string()) for name in self._key)
+        ]
+        values = _piece(block, self._newer_by or "").values()
+        with failures("read", self._table):
+            return list(self._order.refusals(kept, keys, [values[at] for at in kept], replayed))
 
     def _new_columns(self, block: OpenedPart) -> OpenedPart:
         own = (it for it in block.pieces if self._spellings[it.lower()] == it)
@@ -113,7 +138,7 @@ class TableSink(EpochSink):
 
     def _problems(self, name: str, piece: ColumnPiece) -> Iterator[tuple[int, Problem]]:
         field = self._fields.get(name)
-        if piece.array.null_count and (name in self._key or (field and not field.nullable)):
+        if piece.array.null_count and (name in self._required or (field and not field.nullable)):
             problem = Problem(name, "not_null", f"{name} is null, and the table needs a value")
             nulls = pc.indices_nonzero(piece.array.is_null()).to_pylist()
             yield from ((position, problem) for position in nulls)
@@ -235,7 +260,9 @@ class TableSink(EpochSink):
     def abort(self) -> None:
         if self._spool:
             self._spool.close()
-        self._spool = None
+        if self._order:
+            self._order.close()
+        self._spool = self._order = None
 
 
 def _counts_nanoseconds(kind: DataType) -> bool:

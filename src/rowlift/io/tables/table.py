@@ -26,7 +26,7 @@ class LakeTable(Protocol):
     def schema(self) -> pa.Schema | None:
         """The table's columns as they are now, or None if there is no such table."""
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The rows of the version that `schema` last saw."""
 
     def stored(self, kind: DataType) -> DataType | None:
@@ -43,6 +43,17 @@ class LakeTable(Protocol):
         commit: Commit | None,
     ) -> None:
         """Make one atomic commit, which creates the table and adds new columns as needed."""
+
+
+def gathered(batches: Iterator[pa.RecordBatch], least_bytes: int) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.nbytes) >= least_bytes:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 @contextmanager

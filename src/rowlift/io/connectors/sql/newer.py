@@ -14,6 +14,12 @@ from rowlift.io.connectors.sql.database import Load, SqlDatabase
 from rowlift.model.errors import Invalid, Problem
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+OLDER = Problem(None, "older", "its row is newer")
+
+
+def unordered(field: str) -> Problem:
+    cause = f'newer_by cannot order "{field}"; type it as a number or a date in a schema'
+    return Problem(field, "unordered", cause)
 
 
 def refuse_unordered(database: SqlDatabase, load: Load) -> None:
@@ -21,8 +27,7 @@ def refuse_unordered(database: SqlDatabase, load: Load) -> None:
     assert load.newer_by
     index = load.index_of(load.newer_by.name)
     field, values = load.fields[index][0], load.column(index)
-    cause = f'newer_by cannot order "{field.name}"; type it as a number or a date in a schema'
-    problem = Problem(field.name, "unordered", cause)
+    problem = unordered(field.name)
     for at in load.kept():
         value, kind = values[at], field.kind_at(at)
         untyped = kind not in NUMBERS and database.keeps_as_text(load.newer_by, value)

@@ -13,6 +13,9 @@ Config = dict[str, Any]
 LONGEST_NAME = 63
 """The longest name in bytes. Postgres would truncate a longer one."""
 _PART = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
+NewerBy = Annotated[
+    Word, "A row is replaced only by a record that is not less in this field.", ABSENT
+]
 
 
 class _Destination(TypedDict):
@@ -25,9 +28,7 @@ class _Destination(TypedDict):
     key: Annotated[
         tuple[Word, ...], "The fields that identify a row, and a new table's primary key.", ABSENT
     ]
-    newer_by: Annotated[
-        Word, "A row is replaced only by a record that is not less in this field.", ABSENT
-    ]
+    newer_by: NewerBy
 
 
 class _Source(TypedDict):
@@ -80,6 +81,10 @@ def _check_table(config: Config, longest: int | None) -> None:
 def check_destination(config: Config, longest: int | None = None) -> None:
     """`longest` is the most bytes in a name, for a database whose tables may have a schema."""
     _check_table(config, longest)
+    check_upsert(config)
+
+
+def check_upsert(config: Config) -> None:
     if config["mode"] == "upsert" and "key" not in config:
         raise BadParameter("mode", 'needs a "key" to upsert by', "set key to a field, or a list")
     if "newer_by" in config and (config["mode"] == "append" or "key" not in config):

@@ -17,15 +17,15 @@ from rowlift.io.connectors.sql.commit_log import CommitLog
 from rowlift.io.connectors.sql.database import Change, Load, Name, SqlDatabase, SqlTable, quoted
 from rowlift.io.connectors.sql.loads import LoadBuilder, json_source
 from rowlift.io.connectors.sql.names import match, with_spellings_merged
+from rowlift.io.connectors.sql.newer import OLDER
 from rowlift.io.connectors.sql.parameters import Config
 from rowlift.io.connectors.sql.session import Session
 from rowlift.io.connectors.sql.write_log import Origin, WriteLog
 from rowlift.io.formats.arrow.layout import NOTHING, Seen, join
 from rowlift.model.delivery import Outage, Refusal
-from rowlift.model.errors import PipelineError, Place, Problem, RunError
+from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Commit, EpochSink, Part, Replaced, Shape
 
-_OLDER = Problem(None, "older", "its row is newer")
 _JSON = Seen(frozenset({"record"}))
 
 
@@ -86,7 +86,7 @@ class TableSink(EpochSink):
             if self.immediate:
                 self._save_logs()
                 self._session.commit()
-        older = (Refusal(at, _OLDER, filtered=True) for at in sorted(load.older))
+        older = (Refusal(at, OLDER, filtered=True) for at in sorted(load.older))
         return [*(Refusal(*it) for it in sorted(load.refused.items())), *older]
 
     def note_rejects(self) -> None:
@@ -242,7 +242,7 @@ class TableSink(EpochSink):
             return
         load, _ = self._loads.build(part, with_spellings_merged(part.data, table.columns), table)
         # These records are counted already, so each must meet the same fate as before.
-        load.refused |= dict.fromkeys(refused | older, _OLDER)
+        load.refused |= dict.fromkeys(refused | older, OLDER)
         self._database.insert(load)
         if load.older or len(load.refused) > len(refused | older):
             cause = f"the rows of {self._name[-1]} no longer went in after a column had changed"
