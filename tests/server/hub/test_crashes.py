@@ -17,6 +17,7 @@ import pytest
 from rowlift.io.store.database import Database, StoreError
 from tests.server.hub.support import STREAM, received, webhook
 from tests.server.hub.test_function_state import counter
+from tests.server.hub.test_windows import hourly
 from tests.support import row_step
 
 ROUNDS = int(os.environ.get("ROWLIFT_KILL_ROUNDS", "4"))
@@ -115,12 +116,19 @@ def test_kills_under_load_make_dedupe_neither_forget_a_key_nor_drop_its_first(se
     assert_sound(server)
 
 
-def test_kills_under_load_leave_each_devices_count_exact(server):
-    server.pipeline("p", {"steps": [counter(), STREAM]})
+def test_kills_under_load_leave_each_devices_count_and_windows_exact(server):
+    """Each count is taken for ten minutes, so a window has six of them."""
+    timed = row_step("transformer", "return row | {'t': row['count'] * 600 - 1}")
+    windows = hourly("message.device", {"counts": {"list": "count"}, "sum": {"sum": "count"}})
+    server.pipeline("p", {"steps": [counter(), STREAM, timed, windows, STREAM | {"name": "hours"}]})
     for device in send_through_kills(server):
-        counts = [it["data"]["count"] for it in server.items("/api/stream", device=device.name)]
+        stored = [it["data"] for it in server.items("/api/stream", device=device.name)]
+        counts = [it["count"] for it in stored if "count" in it]
         assert counts == list(range(1, len(counts) + 1))
         assert len(counts) >= len(device.accepted)
+        hours = [counts[at : at + 6] for at in range(0, len(counts) - 6, 6)]
+        found = sorted((it["counts"], it["sum"]) for it in stored if "sum" in it)
+        assert found == [(it, sum(it)) for it in hours]
     assert_sound(server)
 
 

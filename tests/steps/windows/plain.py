@@ -76,7 +76,8 @@ def spans_of(time, shape):
     if "gap" in shape:
         return [(time, time + shape["gap"])]
     size, every = shape["size"], shape.get("every", shape["size"])
-    return [(it, it + size) for it in range(time - size + 1, time + 1) if it % every == 0]
+    starts = range(time - time % every, time - size, -every)
+    return [(it, it + size) for it in reversed(starts)]
 
 
 def met(windows, span, shape):

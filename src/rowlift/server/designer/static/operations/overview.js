@@ -45,7 +45,7 @@ function pipelines({ pipelines, unmatched }) {
     if (it.every) return scheduled(it);
     const [kind, label] = it.error ? ["bad", it.running ? "Running, with an error" : "Not loaded"] : it.running ? ["good", "Running"] : ["idle", "Idle"];
     return [
-      h("tr", named(it.name, it.file), textCell(it.input ?? (it.running ? "device messages" : null)), h("td", h(`span.badge.${kind}`, label), it.note && h("p.hint", it.note)),
+      h("tr", named(it.name, it.file), textCell(it.input ?? (it.running ? "device messages" : null)), h("td", h(`span.badge.${kind}`, label), it.note && h("p.hint", it.note), saved(it)),
         backlog(it), count(it.processed), count(it.filtered), rejected(it.rejected, it.name, it.file)),
       it.error && trouble("bad", h("pre", it.error)),
       ...(it.warnings ?? []).map((warning) => trouble("warn", h("pre", warning))),
@@ -57,6 +57,11 @@ function pipelines({ pipelines, unmatched }) {
       unmatched > 0 && h("a", { href: "#/operations/rejects", "data-key": "unmatched" }, `${counted(unmatched, "message")} matched no pipeline`)),
     h(".card", pipelines.length ? table("Pipelines", columns, worstFirst(pipelines).map(row)) : none),
   ];
+}
+
+function saved({ state_bytes, open_windows }) {
+  const state = state_bytes != null && h("p.hint", `${sized(state_bytes)} of state`);
+  return [state, open_windows != null && h("p.hint", counted(open_windows, "open window"))];
 }
 
 function scheduled(it) {
