@@ -17,7 +17,7 @@ _ROWS_SHARE = 4
 """Row chunks are this many times smaller: rows take more memory, and gain nothing from size."""
 _CHUNKS_PER_WORKER = 2
 _MOST_GATHERED_BYTES = 256 << 10
-_MOST_JOINED_BYTES = 1 << 20
+_MOST_JOINED_BYTES = 4 << 20
 """The chunk size for small inputs that are joined into one table, which has a fixed cost."""
 _LEAST_PURE_BYTES = 64 << 10
 _LEAST_IMPURE_BYTES = 2 << 10

@@ -73,8 +73,9 @@ class Feed:
                     "remove the step, or have it decide on each record as it comes",
                 )
         plan = self._binder.bind(sample)
-        # Keep a lone record, which may be an error response rather than data.
-        rows = sample.rows if len(sample.rows) == 1 else []
+        # Keep a lone record, which may be an error response rather than data. Under a header it
+        # is not one, and counting the rows there would split them.
+        rows = sample.rows if not sample.columns and len(sample.rows) == 1 else []
         return Opened(replace(sample, rows=rows), plan, alone=not may_share(plan, sample))
 
     def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
