@@ -132,8 +132,9 @@ class Dataset:
         return tuple(find(self.fields(step), name, end.step, end.place) for name in end.fields)
 
     def _link(self, relation: _Relation, key: int) -> Link:
-        paths = self._paths(relation.child, relation.reference.target)
-        specs, source = dict(walk(self.fields(relation.child))), relation.source
+        end, fields = relation.reference.target, self.fields(relation.child)
+        paths = tuple(find(fields, it, end.step, end.place, in_arrays=True) for it in end.fields)
+        specs, source = dict(walk(fields)), relation.source
         key = key_of(key, paths)
         if relation.parent < len(self.steps):
             parents = self._step(relation.parent).keys(self._paths(relation.parent, source))

@@ -10,11 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted
+from rowlift.config.tasks.types import parse_type
 from rowlift.generate.literals import LARGEST_FLOATS
-from rowlift.generate.options import OptionMap, Warn, to_count, to_share, to_whole
+from rowlift.generate.options import OptionMap, Warn, to_count, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
-from rowlift.model.tasks import FieldSpec, StepSpec
+from rowlift.model.tasks import FieldSpec, StepSpec, spark_name
 from rowlift.model.types import INTEGER_BITS, Type
 
 FILTERS = ("includeFields", "includeFieldPatterns", "excludeFields", "excludeFieldPatterns")
@@ -22,29 +23,49 @@ SOURCES = ("sql", "uuid", "incremental", "sequence", "static", "oneOf", "regex",
 """The options that say where values come from. The first that a field has wins."""
 OF_THE_WHOLE = ("static", "omit", "seed", "isUnique", "isPrimaryKey", "enableNull", "nullProb")
 """The options that apply to an array or a map itself. The others apply to its elements."""
+BOUNDS = ("min", "max", "minLen", "maxLen")
 
 _ALIASES = {
     "minValue": "min",
     "maxValue": "max",
     "arrayMinLength": "arrayMinLen",
     "arrayMaxLength": "arrayMaxLen",
+    "arrayEmptyProb": "arrayEmptyProbability",
+    "nullProbability": "nullProb",
+    "edgeCaseProbability": "edgeCaseProb",
+    "numericPrecision": "precision",
+    "numericScale": "scale",
     "unwrapTopLevel": "unwrapTopLevelArray",
 }
 _NUMERIC = ("min", "max", "round", "mean", "stddev", "distribution", "distributionRateParam")
 _DAYS = ("withinDays", "futureDays")
+_HOURS = ("businessHours", "timeBetween")
 _MOMENTARY = ("min", "max", *_DAYS, "excludeWeekends")
-_OF_RANDOM_VALUES = (*_NUMERIC, *_MOMENTARY, "minLen", "maxLen")
-_SIZES = ("arrayMinLen", "arrayMaxLen", "mapMinSize", "mapMaxSize")
+_OF_RANDOM_VALUES = (*_NUMERIC, *_MOMENTARY, *_HOURS, "minLen", "maxLen")
+_OF_ARRAYS = ("arrayMinLen", "arrayMaxLen", "arrayEmptyProbability", "arrayUnique")
+_SIZES = (*_OF_ARRAYS, "mapMinSize", "mapMaxSize")
+_ELEMENTS = tuple(name for name in SHORTHANDS if name.startswith("array"))
 _BY_KIND = {
     **dict.fromkeys(INTEGER_BITS, _NUMERIC),
     **dict.fromkeys(LARGEST_FLOATS, (*_NUMERIC, "scale")),
     "decimal": (*_NUMERIC, "scale", "precision"),
-    **dict.fromkeys(("date", "datetime"), _MOMENTARY),
+    "date": _MOMENTARY,
+    "datetime": (*_MOMENTARY, *_HOURS),
     **dict.fromkeys(("string", "bytes"), ("minLen", "maxLen")),
-    "array": ("arrayMinLen", "arrayMaxLen", "unwrapTopLevelArray"),
+    "array": (*_OF_ARRAYS, *_ELEMENTS, "arrayType", "unwrapTopLevelArray"),
     "map": ("mapMinSize", "mapMaxSize"),
 }
-_EVERYWHERE = (*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb")
+_EVERYWHERE = (
+    *(*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb"),
+    *(name for name in SHORTHANDS if name not in _ELEMENTS),
+    # These order a table's key, and say nothing of the values.
+    *("primaryKeyPosition", "clusteringPosition"),
+)
+_KEPT_BESIDE = {
+    "sql": ("min", "max", "round", "scale"),
+    **dict.fromkeys(("oneOf", "regex", "expression", "static"), (*BOUNDS, "round", "scale")),
+}
+"""The options of random values that also hold for those of another source."""
 
 
 def expand(step: StepSpec, warn: Warn) -> Fields:
@@ -67,70 +88,86 @@ def _adding(field: FieldSpec, **options: Any) -> FieldSpec:
     return replace(field, options=field.options | options)
 
 
-def _basic(field: FieldSpec, warn: Warn) -> FieldSpec | None:
+def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
     field = replace(
         field,
         options={_ALIASES.get(k, k): v for k, v in field.options.items() if v is not None},
         option_places={_ALIASES.get(k, k): v for k, v in field.option_places.items()},
     )
-    off = [it for it in (*SHORTHANDS, "uuid") if str(field.options.get(it)).lower() == "false"]
+    switches = (*SHORTHANDS, *_HOURS, "uuid")
     field = without(
-        replace(field, type=_typed(field.type, OptionMap.of(without(field, *off)))), *off
+        field, *(it for it in switches if str(field.options.get(it)).lower() == "false")
     )
-    options, kinds = OptionMap.of(field), [field.type]
+    options = OptionMap.of(field)
+    kinds = [_typed(_with_array_type(field), options)]
+    field = replace(field, type=kinds[0])
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
+    options.refuse_others([*_EVERYWHERE, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))])
     basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
-    sources = [name for name in (*SOURCES, *basic) if name in options]
-    sources.sort(key=lambda name: SOURCES.index(basic[name][0] if name in basic else name))
+    sources = {name: name for name in SOURCES if name in options}
+    sources |= {name: option for name, (option, _) in basic.items()}
+    first, *others = sorted(sources, key=lambda name: SOURCES.index(sources[name])) or [""]
     if kinds[-1].kind == "record" and not kinds[-1].fields:
-        if sources:
-            cause = f'"{sources[0]}" cannot fill a struct that has no fields'
-            raise options.error(sources[0], cause, 'list its members under "fields"')
-        options.note(warn, "", "it is a struct with no fields, so it is left out")
-        return None
-    known = [*_EVERYWHERE, *SHORTHANDS, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))]
-    options.warn_of_others(known, warn)
-    for name, why in dict(_idle(options, sources, kinds[-1])).items():
-        if name in options and name in known:
+        if first:
+            cause = f'"{first}" cannot fill a struct that has no fields'
+            raise options.error(first, cause, 'list its members under "fields"')
+        return _adding(replace(field, type=_as_map(field.type)), mapMaxSize=0)
+    _refuse_conflicts(options, first, sources.get(first, ""))
+    for name, why in dict(_idle(options, first, others, kinds[-1])).items():
+        if name in options:
             options.note_idle(warn, name, why)
             field = without(field, name)
-    for name, (option, value) in basic.items():
-        if name in field.options:
-            places = field.option_places
-            places = places | {option: places[name]} if name in places else places
-            field = replace(_adding(without(field, name), **{option: value}), option_places=places)
-    return _with_uuid(field)
+    if first in basic:
+        (option, value), places = basic[first], field.option_places
+        places = places | {option: places[first]} if first in places else places
+        field = replace(_adding(without(field, first), **{option: value}), option_places=places)
+    return _with_uuid(_adding(field, arrayUnique=True) if first == "arrayUniqueFrom" else field)
 
 
-def _idle(options: OptionMap, sources: list[str], kind: Type) -> Iterator[tuple[str, str]]:
-    """The options that have no effect because of other options, each with the reason."""
+def _refuse_conflicts(options: OptionMap, written: str, source: str) -> None:
+    """Raise for an option that another leaves no way to keep. `written` stands for `source`."""
+    lost = [it for it in (*_OF_RANDOM_VALUES, *_SIZES) if it not in _KEPT_BESIDE.get(source, ())]
+    lost = [it for it in lost if it not in _SIZES or source in ("sql", "static")]
+    pairs = [(name, written) for name in lost if source]
+    pairs += [(days, end) for days in _DAYS for end in ("min", "max")]
+    for name, other in (*pairs, _HOURS):
+        if name in options and other in options:
+            raise options.error(name, f'"{name}" cannot be used with "{other}"', "remove one")
+
+
+def _idle(
+    options: OptionMap, first: str, others: list[str], kind: Type
+) -> Iterator[tuple[str, str]]:
+    """The options that Data Caterer passes over too, each with the reason."""
     distribution = options.get("distribution", str.lower, "")
     for names, why, holds in (
         (("nullProb",), 'without "enableNull"', not options.flag("enableNull")),
         (("edgeCaseProb",), 'without "enableEdgeCase"', not options.flag("enableEdgeCase")),
         (("mean", "stddev"), "on this distribution", distribution not in ("", "normal")),
         (("distributionRateParam",), "on this distribution", distribution != "exponential"),
-        (_DAYS, 'beside "min" or "max"', "min" in options or "max" in options),
         (("scale",), 'beside "round"', "round" in options and kind.kind != "decimal"),
+        ([it for it in others if (first, it) != ("uuid", "incremental")], f'beside "{first}"', 1),
     ):
         yield from ((name, why) for name in names if holds)
-    if sources:
-        first, *others = sources
-        idle = [it for it in others if (first, it) != ("uuid", "incremental")]
-        idle += [*_OF_RANDOM_VALUES, *["scale"] * (kind.kind != "decimal")]
-        if first in ("sql", "mapping", "conditionalValue"):
-            idle += [*_SIZES, "enableEdgeCase", "edgeCaseProb", "seed"]
-        idle += _SIZES if first == "static" else ()
-        yield from ((name, f'beside "{first}"') for name in idle)
 
 
-def with_nulls_in_sql(field: FieldSpec) -> FieldSpec:
-    options = OptionMap.of(field)
-    if not ("sql" in options and options.flag("enableNull")):
-        return field
-    share = options.get("nullProb", to_share, 0.1)
-    return _adding(field, sql=f"IF(RAND() < {share}, NULL, ({field.sql}\n))")
+def _as_map(kind: Type) -> Type:
+    """A struct with no members is an empty map, which every format can write."""
+    return replace(kind, item=_as_map(kind.item)) if kind.item else parse_type("map")
+
+
+def _with_array_type(field: FieldSpec) -> Type:
+    options, kind = OptionMap.of(field), field.type
+    if "arrayType" not in options or kind.kind != "array" or not kind.item:
+        return kind
+    item = parse_type(options.get("arrayType", str, ""), options.place("arrayType"))
+    if kind.item == Type("string"):
+        return replace(kind, item=item)
+    if item.kind != kind.item.kind:
+        cause = f'"arrayType" differs from its elements\' type, {spark_name(kind.item.kind)}'
+        raise options.error("arrayType", cause, "remove one")
+    return kind
 
 
 def _typed(kind: Type, options: OptionMap) -> Type:

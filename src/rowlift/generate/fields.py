@@ -5,6 +5,7 @@ from __future__ import annotations
 import string
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from hashlib import md5
 
 import numpy as np
@@ -13,13 +14,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate import ranges
-from rowlift.generate.draws import Draws, Values, choice, key_of, shuffled
+from rowlift.generate.draws import Draws, Numbers, Values, choice, key_of, shuffled
 from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, first_of
 from rowlift.generate.literals import LARGEST_FLOATS, dtype_of, edge_cases, largest_units, literal
 from rowlift.generate.options import OptionMap, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Path, without
-from rowlift.generate.patterns import characters
-from rowlift.generate.placeholders import UUID, from_expression
+from rowlift.generate.patterns import Pattern, characters
+from rowlift.generate.placeholder_table import UUID
+from rowlift.generate.placeholders import MOMENT_FORMAT, from_expression
 from rowlift.generate.regexes import from_regex
 from rowlift.model.errors import RunError
 from rowlift.model.tasks import FieldSpec, spark_name
@@ -27,6 +29,8 @@ from rowlift.model.types import INTEGER_BITS, Type
 
 _LETTERS = f"{string.ascii_letters}{string.digits} "
 _SQL_WEIGHT = 32
+_MOST_REDRAWS = 2000
+_LARGEST_DEALT = 64
 _FIXES = {
     "regex": "keep to literals, plain classes such as [b-df-h], groups, | and repeats",
     "expression": "use placeholders that rowlift has, such as #{Name.name}, or a regex",
@@ -53,11 +57,14 @@ def values_of(field: FieldSpec, path: Path, context: Context) -> Values:
     options = OptionMap.of(field)
     own_seed = options.get("seed", to_whole, 0)
     key = key_of(own_seed) if "seed" in options else key_of(context.key, path)
-    values = _chosen(field, path, context)
-    if options.flag("enableNull"):
-        share = options.get("nullProb", to_share, 0.1)
-        values = values.nulled(lambda draws: draws.fork("null").fractions() < share)
-    return values.keyed(key)
+    return with_nulls(_chosen(field, path, context), options).keyed(key)
+
+
+def with_nulls(values: Values, options: OptionMap, label: object = "null") -> Values:
+    if not options.flag("enableNull"):
+        return values
+    share = options.get("nullProb", to_share, 0.1)
+    return values.nulled(lambda draws: draws.fork(label).fractions() < share)
 
 
 def source_of(field: FieldSpec) -> str | None:
@@ -86,6 +93,8 @@ def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
             weight=sum(len(name) + it.weight for name, it in members.items()),
         )
     values = _SOURCES[source](options, kind, context)
+    if source and not kind.item:
+        values = _bounded(_rounded(values, options, kind), options, kind, context.now)
     if options.flag("enableEdgeCase") and (extremes := edge_cases(kind)):
         share = options.get("edgeCaseProb", to_share, 0.5)
         return _now_and_then(values, choice(pl.Series(extremes, dtype=dtype_of(kind))), share)
@@ -96,6 +105,46 @@ def frame_of(columns: Mapping[str, Values], draws: Draws) -> pl.DataFrame:
     return pl.DataFrame({name: values.draw(draws) for name, values in columns.items()})
 
 
+def _rounded(values: Values, options: OptionMap, kind: Type) -> Values:
+    if (places := ranges.places_of(options, kind)) is None or kind.kind in INTEGER_BITS:
+        return values
+    return Values(values.draw).then(lambda it: it.round(places, "half_away_from_zero"))
+
+
+def _bounded(values: Values, options: OptionMap, kind: Type, now: datetime) -> Values:
+    """Keep values from a list or a pattern within the written bounds, by drawing again."""
+    bounds, measure = ranges.written_bounds(options, kind, now), pl.first()
+    if "minLen" in options or "maxLen" in options:
+        least, most = options.lengths("minLen", "maxLen", 0, 10**9)
+        if isinstance(values, Pattern) and least <= values.shortest and values.weight <= most:
+            return values
+        bounds = {"minLen": least, "maxLen": most}
+        measure = measure.str.len_chars() if kind.kind == "string" else measure.bin.size()
+    if not bounds:
+        return values
+    beyond = pl.any_horizontal(
+        measure < end if name.startswith("min") else measure > end for name, end in bounds.items()
+    )
+
+    def draw(draws: Draws) -> pl.Series:
+        missing, found, places, own = np.arange(len(draws)), [], [], draws
+        for attempt in range(_MOST_REDRAWS):
+            drawn = values.draw(own)
+            wrong = drawn.to_frame("v").select(beyond.fill_null(False)).to_series()
+            found.append(drawn.filter(~wrong))
+            places.append(missing[~wrong.to_numpy()])
+            if not len(missing := missing[wrong.to_numpy()]):
+                return pl.concat(found, rechunk=True).gather(np.argsort(np.concatenate(places)))
+            own = draws.only(missing).fork(attempt)
+        name = next(it for it in bounds if it in options)
+        cause = "its values seldom or never lie within its bounds"
+        raise options.error(name, cause, "widen the bounds, or change the values")
+
+    # A trial finds bounds that cannot be met before any step writes.
+    draw(Draws.of(np.arange(4, dtype=np.uint64)))
+    return Values(draw, weight=values.weight)
+
+
 def _now_and_then(usual: Values, other: Values, share: float) -> Values:
     def draw(draws: Draws) -> pl.Series:
         keep = pl.Series(draws.fork("when").fractions() >= share)
@@ -104,26 +153,45 @@ def _now_and_then(usual: Values, other: Values, share: float) -> Values:
     return Values(draw, weight=usual.weight)
 
 
+def _distinct_codes(draws: Draws, size: int, position: Numbers, owner: Numbers) -> Numbers:
+    """Codes for the elements of arrays, of which none occurs twice in one array."""
+    if size <= _LARGEST_DEALT:
+        return np.argsort(draws.fork("key").wide_bits(size)).view(np.uint64)[owner, position]
+    return shuffled((draws.fork("key").below(size)[owner] + position) % size, size, draws.key)
+
+
 def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> Values:
     (least, most), options = lengths_of(field), OptionMap.of(field)
-    element = replace(without(field, *OF_THE_WHOLE), type=item)
+    outermost = () if field.type.key else ("arrayEmptyProbability", "arrayUnique")
+    element = replace(without(field, *OF_THE_WHOLE, *outermost), type=item)
     items = _chosen(element, path, replace(context, rows=context.rows * most))
     keys = field.type.key and _random(OptionMap("", {}, None), field.type.key, context)
     if keys and keys.size < most:
         cause = f"its keys have too few values for {most} entries"
         raise options.error("mapMaxSize", cause, 'lower "mapMaxSize"')
+    distinct = not keys and options.flag("arrayUnique") and not items.serial
+    if distinct and least > max(items.size, 1):
+        found = f"there are only {items.size}" if items.size else "they cannot be counted"
+        cause = f"it needs {least} different values, but {found}"
+        raise options.error("arrayMinLen", cause, 'lower "arrayMinLen", or list more values')
+    most = min(most, items.size) if distinct and items.size else most
+    empty = 0 if keys else options.get("arrayEmptyProbability", to_share, 0)
     dtype = dtype_of(field.type)
 
     def draw(draws: Draws) -> pl.Series:
         lengths = draws.fork("length").between(least, most)
+        if empty:
+            lengths *= draws.fork("empty").fractions() >= empty
         inner, position, owner = draws.elements(lengths, most)
+        if distinct and items.size:
+            inner = replace(inner, codes=_distinct_codes(draws, items.size, position, owner))
         flat = items.draw(inner)
         if keys:
-            # A map's keys are consecutive codes in a shuffled order, so that none occurs twice.
-            codes = (draws.fork("key").below(keys.size)[owner] + position) % keys.size
-            drawn = keys.draw(inner.fork("key", shuffled(codes, keys.size, draws.key)))
+            drawn = keys.draw(inner.fork("key", _distinct_codes(draws, keys.size, position, owner)))
             flat = pl.DataFrame({"key": drawn, "value": flat}).to_struct()
         owned = pl.DataFrame({"owner": pl.Series(owner).set_sorted(), "item": flat})
+        if distinct and not items.size:
+            owned = owned.unique(maintain_order=True)
         filled = owned.group_by("owner", maintain_order=True).agg("item")["item"]
         lists = pl.concat([pl.Series([[]], dtype=dtype), filled], rechunk=True)
         return lists.gather(np.cumsum(lengths > 0) * (lengths > 0))
@@ -142,6 +210,8 @@ def _text(options: OptionMap, name: str, kind: Type, build: Callable[[], Values]
 
     def read(texts: pl.Series) -> pl.Series:
         typed = texts.cast(dtype_of(kind), strict=False) if kind.kind in INTEGER_BITS else None
+        if kind.kind == "datetime":
+            typed = texts.str.to_datetime(MOMENT_FORMAT, strict=False).cast(dtype_of(kind))
         if typed is not None and not typed.has_nulls():
             return typed
         distinct = texts.unique(maintain_order=True)
@@ -193,12 +263,12 @@ def _incremental(options: OptionMap, kind: Type, context: Context) -> Values:
 
 
 def _sequence(options: OptionMap, kind: Type, context: Context) -> Values:
+    if not isinstance(written := options.written["sequence"], dict):
+        options = options.adding(
+            sequence={} if str(written).lower() == "true" else {"start": written}
+        )
     own = options.inner("sequence", ("start", "step", "prefix", "suffix", "padding"))
-    plain = not isinstance(options.written["sequence"], dict | bool)
-    start = (
-        options.get("sequence", lambda it: 1 if it == "true" else to_whole(it), 1) if plain else 1
-    )
-    start, step = own.get("start", to_whole, start), own.get("step", to_whole, 1)
+    start, step = own.get("start", to_whole, 1), own.get("step", to_whole, 1)
     values = _counter(options, kind, context, start, step)
     prefix, suffix = own.get("prefix", str, ""), own.get("suffix", str, "")
     padding = min(own.get("padding", to_count, 0), 100)
@@ -239,12 +309,14 @@ def _one_of(options: OptionMap, kind: Type, _: Context) -> Values:
 
 
 def _regex(options: OptionMap, kind: Type, _: Context) -> Values:
-    return _text(options, "regex", kind, lambda: from_regex(options.get("regex", str, "")))
+    written, reach = options.get("regex", str, ""), options.get("minLen", to_count, 0)
+    return _text(options, "regex", kind, lambda: from_regex(written, reach))
 
 
 def _expression(options: OptionMap, kind: Type, context: Context) -> Values:
     written = options.get("expression", str, "")
-    return _text(options, "expression", kind, lambda: from_expression(written, context.locale))
+    build = partial(from_expression, written, context.locale, context.now)
+    return _text(options, "expression", kind, build)
 
 
 _SOURCES: dict[str | None, Callable[[OptionMap, Type, Context], Values]] = {

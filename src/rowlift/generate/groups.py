@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 
 from rowlift.generate.draws import Draws, Numbers, numbers
 from rowlift.generate.options import OptionMap, Warn, text_of, to_count
+from rowlift.generate.ranges import exact_numbers
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.tasks import Cardinality
+from rowlift.model.types import Type
 
 _PAGE = 1 << 16
 _MOST_ROWS = 10**15
+_OF_A_RANGE = (
+    *("min", "max", "distribution", "mean", "stddev"),
+    *("distributionRateParam", "rateParameter"),
+)
 
 
 class Sizes(Struct, frozen=True):
@@ -30,15 +36,21 @@ def sizes_between(least: int, most: int) -> Sizes:
 
 def sizes_of(options: OptionMap, default: int, warn: Warn) -> Sizes:
     """The sizes that the options of a `count` or a `perField` ask for."""
-    options.warn_of_others(("min", "max", "oneOf"), warn)
+    options.refuse_others(("oneOf", *_OF_A_RANGE))
     if "oneOf" in options:
-        for name in (name for name in ("min", "max") if name in options):
+        for name in (name for name in _OF_A_RANGE if name in options):
             options.note_idle(warn, name, 'beside "oneOf"')
         sizes, weights = options.choices(lambda written: to_count(text_of(written)))
         return Sizes(min(sizes), max(sizes), lambda it: np.array(sizes)[it.weighted(weights)])
-    if "min" in options or "max" in options:
-        return sizes_between(*options.lengths("min", "max", 1, default))
-    return sizes_between(default, default)
+    if not options.written:
+        return sizes_between(default, default)
+    least, most = options.lengths("min", "max", 1, default)
+    if options.written.keys() <= {"min", "max"}:
+        return sizes_between(least, most)
+    rate = options.written.get("distributionRateParam", options.written.get("rateParameter"))
+    ranged = options.adding(min=least, max=most, distributionRateParam=rate)
+    values = exact_numbers(ranged, Type("long"), warn)
+    return Sizes(least, most, lambda draws: values.draw(draws).to_numpy())
 
 
 def _by_ratio(ratio: float) -> Sizes:

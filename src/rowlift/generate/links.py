@@ -11,7 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.draws import Draws, Numbers, Values, numbers, shuffled
+from rowlift.generate.fields import with_nulls
 from rowlift.generate.literals import dtype_of
+from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import Path
 from rowlift.generate.records import Keys, Unit
 from rowlift.generate.regexes import from_regex
@@ -40,6 +42,11 @@ class Link(Struct, frozen=True):
                 raise self.error(f'"{name}" cannot be "{value}"', f"use {', '.join(known)}")
         if nulls and not 0 <= nulls.share <= 1:
             raise self.error('"nullPercentage" must be from 0 to 1', "write 0.2 for 20%")
+        for options in map(OptionMap.of, self.fields.values()):
+            name = "seed" if "seed" in options else "enableEdgeCase"
+            if name == "seed" or options.flag(name):
+                cause = f'"{name}" cannot be used on a foreign key, whose values are its parent\'s'
+                raise options.error(name, cause, "move it to the parent's field")
 
     def error(self, cause: str, fix: str) -> PipelineError:
         return PipelineError(cause, fix, self.reference.target.place)
@@ -78,7 +85,7 @@ class Link(Struct, frozen=True):
                 "random": lambda row: shuffled(row, rows, self.key),
             }
             values = values.nulled(lambda draws: ranks[strategy](draws.row) < wanted)
-        return values.keyed(self.key)
+        return with_nulls(values, OptionMap.of(field), ("null", position)).keyed(self.key)
 
     def _column(self, position: int, field: FieldSpec) -> Callable[[Numbers], pl.Series]:
         dtype = dtype_of(field.type)

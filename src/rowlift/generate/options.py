@@ -60,6 +60,12 @@ def to_flag(text: str) -> bool:
         raise ValueError("must be true or false") from None
 
 
+def _to_true(text: str, keys: Collection[str]) -> bool:
+    if text.lower() not in ("", "true"):
+        raise ValueError(f"must be a map of {', '.join(keys)}")
+    return True
+
+
 class OptionMap:
     def __init__(
         self,
@@ -79,6 +85,9 @@ class OptionMap:
     def __contains__(self, name: str) -> bool:
         return name in self.written
 
+    def adding(self, **more: Any) -> OptionMap:
+        return OptionMap(self._owner, self.written | more, self._place, self._places)
+
     def place(self, name: str) -> Place | None:
         return self._places.get(name, self._place)
 
@@ -96,6 +105,12 @@ class OptionMap:
             if name not in known:
                 hint = f'; did you mean "{close}"?' if (close := nearest(name, known)) else ""
                 self.note(warn, name, f"the option {quoted(name)} is not supported here{hint}")
+
+    def refuse_others(self, known: Collection[str]) -> None:
+        for name in (name for name in self.written if name not in known):
+            close = nearest(name, known)
+            fix = f'did you mean "{close}"?' if close else "remove it"
+            raise self.error(name, f"the option {quoted(name)} is not supported here", fix)
 
     def convert(self, name: str, value: Any, parse: Callable[[Any], Value]) -> Value:
         """Convert an option's value. `parse` raises ValueError, saying what the value must be."""
@@ -126,6 +141,8 @@ class OptionMap:
         """The settings of an option that is `true` or a map."""
         value = self.written[name]
         written = value if isinstance(value, dict) else {}
+        if not isinstance(value, dict):
+            self.get(name, lambda text: _to_true(text, known), True)
         for key in written.keys() - set(known):
             raise self.error(name, f'"{name}" has no {quoted(key)}', f"use {', '.join(known)}")
         return OptionMap(self._owner, written, self.place(name))

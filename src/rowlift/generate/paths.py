@@ -53,14 +53,16 @@ def arrays_above(fields: Fields, path: Path) -> list[FieldSpec]:
     return [found[path[:n]] for n in range(1, len(path)) if found[path[:n]].type.item]
 
 
-def find(fields: Fields, name: str, step: str, place: Place | None) -> Path:
-    """Find a field that has one value in each row. Case matters only where it tells two apart."""
+def find(
+    fields: Fields, name: str, step: str, place: Place | None, *, in_arrays: bool = False
+) -> Path:
+    """Find a field, by default with one value in each row. Case only tells two fields apart."""
     known = {".".join(path): path for path, _ in walk(fields)}
     path = known.get(name) or {key.lower(): it for key, it in known.items()}.get(name.lower())
     if not path:
         cause = f"step {quoted(step)} has no field {quoted(name)}"
         raise PipelineError(cause, suggest(name, known), place)
-    if arrays_above(fields, path):
+    if arrays_above(fields, path) and not in_arrays:
         cause = f"the field {quoted(name)} is inside an array or a map, so it cannot be a key"
         raise PipelineError(cause, "name a field that has one value in each row", place)
     return path

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from string import Formatter, ascii_lowercase, digits
 
-import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted
+from rowlift.generate.check_digits import card, iban, luhn, weighted
 from rowlift.generate.draws import Draws
-from rowlift.generate.options import to_whole
+from rowlift.generate.options import to_count, to_whole
 from rowlift.generate.patterns import Pattern, characters, either, repeated, sequence, words
+from rowlift.generate.placeholder_table import EXPRESSIONS, LISTS, REGEXES
 from rowlift.generate.regexes import from_regex
 from rowlift.generate.vocabulary import entries
 from rowlift.model.errors import nearest
 
 Provider = Callable[..., Pattern]
-"""Makes a placeholder's pattern, given the locale and then the placeholder's arguments."""
+"""Makes a placeholder's pattern, given the locale and then the placeholder's arguments.
 
-UUID = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
-CARDS = {
-    "visa": "4[0-9]{14}",
-    "mastercard": "5[1-5][0-9]{13}",
-    "amex": "3[47][0-9]{12}",
-    "discover": "6011[0-9]{11}",
-}
+One in `_OF_TIME` is given the present in place of the locale.
+"""
+
+MOMENT_FORMAT = "%Y-%m-%d %H:%M:%S"
 _PLACEHOLDER = re.compile(r"#\{([\w.]+)((?: *,? *'[^']*')*) *\}")
 
 
-def from_expression(expression: str, locale: str) -> Pattern:
+def from_expression(expression: str, locale: str, now: datetime | None = None) -> Pattern:
     """The pattern for an expression. Raises ValueError, saying what is wrong."""
     pieces = _PLACEHOLDER.split(expression)
     parts = []
@@ -42,21 +40,25 @@ def from_expression(expression: str, locale: str) -> Pattern:
         parts += [words([pieces[at]])] if pieces[at] else []
         if at + 1 < len(pieces):
             parts.append(
-                _placeholder(locale, pieces[at + 1], *re.findall("'([^']*)'", pieces[at + 2]))
+                _placeholder(locale, now, pieces[at + 1], *re.findall("'([^']*)'", pieces[at + 2]))
             )
     return sequence(parts)
 
 
 @lru_cache(maxsize=256)
-def _placeholder(locale: str, name: str, *arguments: str) -> Pattern:
-    if not (provider := _BY_PLAIN_NAME.get(name.lower().replace("_", ""))):
+def _placeholder(locale: str, now: datetime | None, name: str, *arguments: str) -> Pattern:
+    if not (provider := _BY_PLAIN_NAME.get(_plain(name))):
         close = nearest(name, PROVIDERS)
         hint = f'; did you mean "{close}"?' if close else ""
         raise ValueError(f"has the placeholder {quoted(name)}, which is not supported{hint}")
     try:
-        return provider(locale, *arguments)
+        return provider(now if provider in _OF_TIME.values() else locale, *arguments)
     except TypeError:
         raise ValueError(f"gives {quoted(name)} the wrong number of arguments") from None
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")
 
 
 def _listed(path: str) -> Provider:
@@ -136,21 +138,33 @@ def _dotted_quad(_: str) -> Pattern:
     return sequence([_range(1, 224), *[words("."), _range(0, 256)] * 3])
 
 
-def _card(_: str, network: str = "") -> Pattern:
-    """A card number, with its Luhn check digit."""
-    if network and network.lower() not in CARDS:
-        raise ValueError(f"names a card other than {', '.join(CARDS)}")
-    body = from_regex(CARDS[network.lower()] if network else "(4[0-9]|5[1-5])[0-9]{13}")
+def _moments(first: datetime, last: datetime, format: str = MOMENT_FORMAT) -> Pattern:
+    """Whole seconds from `first` up to, but not including, `last`."""
+    if first >= last:
+        raise ValueError("has a placeholder whose bounds leave no time")
 
     def draw(draws: Draws) -> pl.Series:
-        texts = body.draw(draws)
-        rest, total = texts.cast(pl.Int64).to_numpy(), np.zeros(len(draws), np.int64)
-        for position in range(body.weight):
-            rest, digit = np.divmod(rest, 10)
-            total += digit if position % 2 else 2 * digit - 9 * (digit > 4)
-        return texts + pl.Series(-total % 10).cast(pl.String)
+        seconds = draws.between(int(first.timestamp()), int(last.timestamp()) - 1)
+        return pl.Series(seconds * 1000).cast(pl.Datetime("ms")).dt.to_string(format)
 
-    return replace(body, draw=draw, weight=body.weight + 1, shortest=body.shortest + 1, pieces=())
+    width = len(datetime.max.strftime(format))
+    return Pattern(draw, 0, width, shortest=width, alphabet=frozenset(digits + "-: "))
+
+
+def _shifted(now: datetime, count: float, unit: str = "days") -> datetime:
+    try:
+        return now + timedelta(**{unit.lower(): count})
+    except (TypeError, OverflowError):
+        raise ValueError("has a placeholder whose span is not like '30','DAYS'") from None
+
+
+def _near(sign: int, now: datetime, most: str = "365", unit: str = "days") -> Pattern:
+    return _moments(*sorted((now, _shifted(now, sign * to_count(most), unit))))
+
+
+def _birthday(now: datetime, youngest: str = "18", oldest: str = "65") -> Pattern:
+    first, last = (_shifted(now, -365.25 * to_count(age)) for age in (oldest, youngest))
+    return _moments(first, last, "%Y-%m-%d")
 
 
 def _sentence(locale: str) -> Pattern:
@@ -159,74 +173,41 @@ def _sentence(locale: str) -> Pattern:
     return sequence([first, repeated(sequence([words(" "), word]), 3, 8), words(".")])
 
 
-_QUALITIES = "Compact|Classic|Deluxe|Folding|Handy|Heavy|Light|Modern|Portable|Slim|Sturdy|Vintage"
-_MATERIALS = "Bamboo|Brass|Canvas|Ceramic|Copper|Cork|Felt|Glass|Linen|Oak|Steel|Wool"
-_GOODS = (
-    "Basket|PreviewWorker|Bottle|Bowl|Desk|Jacket|Kettle|Lamp|Mug|Rack|Rug|Shelf|Stool|Tray|Vase"
-)
-_DEPARTMENTS = "Books|Clothing|Electronics|Garden|Grocery|Health|Home|Music|Sports|Tools|Toys"
+def _masked(path: str) -> Provider:
+    return lambda locale: _masks(entries(locale, path))
 
-PROVIDERS: dict[str, Provider] = {
-    "Name.firstName": _names("person.names"),
-    "Name.lastName": _listed("person.surnames"),
-    "Name.name": _written("#{Name.firstName} #{Name.lastName}"),
-    "Name.fullName": _written("#{Name.name}"),
-    "Name.nameWithMiddle": _written("#{Name.firstName} #{Name.name}"),
-    "Name.prefix": _listed("person.title"),
-    "Name.title": _listed("person.occupation"),
-    "Name.username": _username,
-    "Internet.username": _username,
-    "Internet.emailAddress": _written("#{Name.username}@#{Internet.emailDomain}"),
-    "Internet.safeEmailAddress": _written("#{Name.username}@example.com"),
-    "Internet.emailDomain": lambda _: words(["example.com", "example.net", "example.org"]),
+
+_OF_TIME: dict[str, Provider] = {
+    "Date.past TimeAndDate.past Datetime.past_datetime": partial(_near, -1),
+    "Date.future TimeAndDate.future Datetime.future_datetime": partial(_near, 1),
+    "Date.birthday TimeAndDate.birthday Person.birthdate": _birthday,
+}
+_BY_NAMES: dict[str, Provider] = {
+    **{names: _listed(path) for names, path in LISTS.items()},
+    **{names: _matching(regex) for names, regex in REGEXES.items()},
+    **{names: _written(expression) for names, expression in EXPRESSIONS.items()},
+    **_OF_TIME,
+    "Name.firstName Person.first_name Person.name": _names("person.names"),
+    "Name.username Internet.username Person.username": _username,
     "Internet.domainWord": lambda _: _slugs("person.surnames"),
-    "Internet.domainName": _written("#{Internet.domainWord}.#{regexify 'com|net|org|io'}"),
-    "Internet.url": _written("https://www.#{Internet.domainName}/#{regexify '[a-z]{4,8}'}"),
-    "Internet.ipV4Address": _dotted_quad,
-    "Internet.ipV6Address": _matching("[23][0-9a-f]{3}(:[0-9a-f]{4}){7}"),
-    "Internet.macAddress": _matching("[0-9a-f]{2}(:[0-9a-f]{2}){5}"),
-    "Internet.password": _matching("[A-Za-z0-9]{8,16}"),
-    "Internet.userAgent": _listed("internet.USER_AGENTS"),
-    "Internet.userAgentAny": _listed("internet.USER_AGENTS"),
-    "Internet.uuid": _matching(UUID),
-    "Address.city": _listed("address.city"),
-    "Address.cityName": _listed("address.city"),
-    "Address.state": _listed("address.state.name"),
-    "Address.stateAbbr": _listed("address.state.abbr"),
-    "Address.country": _listed("address.country.name"),
-    "Address.countryCode": _listed("address.COUNTRY_CODES.a2"),
-    "Address.streetName": _listed("address.street.name"),
-    "Address.streetAddress": _street_address,
-    "Address.buildingNumber": lambda _: _range(1, 1400),
-    "Address.zipCode": lambda locale: _masks(entries(locale, "address.postal_code_fmt")),
-    "Address.postcode": _written("#{Address.zipCode}"),
-    "Address.fullAddress": _written(
-        "#{Address.streetAddress}, #{Address.city}, #{Address.stateAbbr} #{Address.zipCode}"
+    "Internet.ipV4Address Internet.ip_v4": _dotted_quad,
+    "Address.streetAddress Address.address": _street_address,
+    "Address.secondaryAddress": _masked("address.secondary_address_fmt"),
+    "Address.zipCode Address.postcode Address.postal_code": _masked("address.postal_code_fmt"),
+    "PhoneNumber.phoneNumber PhoneNumber.cellPhone Person.phone_number Person.telephone": _masked(
+        "person.telephone_fmt"
     ),
-    "Address.latitude": _matching(r"-?[1-8]?[0-9]\.[0-9]{6}"),
-    "Address.longitude": _matching(r"-?(1[0-7]|[1-9]?)[0-9]\.[0-9]{6}"),
-    "Address.timeZone": _listed("datetime.TIMEZONES"),
-    "PhoneNumber.phoneNumber": lambda locale: _masks(entries(locale, "person.telephone_fmt")),
-    "PhoneNumber.cellPhone": _written("#{PhoneNumber.phoneNumber}"),
-    "Company.name": _listed("finance.company.name"),
-    "Company.suffix": _listed("finance.company.type.abbr"),
-    "Job.title": _listed("person.occupation"),
-    "Commerce.productName": _matching(f"({_QUALITIES}) ({_MATERIALS}) ({_GOODS})"),
-    "Commerce.material": _matching(_MATERIALS),
-    "Commerce.department": _matching(_DEPARTMENTS),
-    "Finance.creditCard": _card,
-    "Business.creditCardNumber": _card,
-    "Currency.code": _listed("finance.CURRENCY_ISO_CODES"),
-    "Money.currencyCode": _listed("finance.CURRENCY_ISO_CODES"),
-    "Color.name": _listed("text.color"),
-    "Food.dish": _listed("food.dishes"),
-    "Food.fruit": _listed("food.fruits"),
-    "Food.vegetable": _listed("food.vegetables"),
-    "University.name": _listed("person.university"),
-    "Lorem.word": _listed("text.words"),
+    "File.extension": lambda _: words(it[1:] for it in entries("en", "file.EXTENSIONS")),
+    "Finance.creditCard Business.creditCardNumber Payment.credit_card_number": (
+        lambda _, network="": card(network)
+    ),
+    "Finance.iban": lambda _, country="": iban(country),
+    "Finance.usRoutingNumber": lambda _: weighted("0[1-9][0-9]{6}", 7, 3, 1),
+    "Code.ean13 Code.gtin13 Code.ean": lambda _: weighted("[0-9]{12}", 3, 1),
+    "Code.ean8 Code.gtin8": lambda _: weighted("[0-9]{7}", 3, 1),
+    "Code.isbn13 Code.isbn": lambda _: weighted("978[01][0-9]{8}", 3, 1),
+    "Code.imei": lambda _: luhn("35[0-9]{12}"),
     "Lorem.sentence": _sentence,
-    "Lorem.paragraph": _written("#{Lorem.sentence} #{Lorem.sentence} #{Lorem.sentence}"),
-    "Number.digit": _matching("[0-9]"),
     "Number.digits": lambda _, count: from_regex(f"[0-9]{{{abs(to_whole(count))}}}"),
     "Number.numberBetween": lambda _, low, high: _range(to_whole(low), to_whole(high)),
     "Options.option": lambda _, first, *more: words([first, *more]),
@@ -235,4 +216,5 @@ PROVIDERS: dict[str, Provider] = {
     "letterify": lambda _, mask: _mask(mask, "?"),
     "bothify": lambda _, mask: _mask(mask, "#?"),
 }
-_BY_PLAIN_NAME = {name.lower(): provider for name, provider in PROVIDERS.items()}
+PROVIDERS = {name: provider for names, provider in _BY_NAMES.items() for name in names.split()}
+_BY_PLAIN_NAME = {_plain(name): provider for name, provider in PROVIDERS.items()}

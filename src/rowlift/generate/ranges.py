@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from rowlift.generate.draws import MOST_CODES, Draws, Values
@@ -18,6 +20,7 @@ from rowlift.generate.literals import (
     LARGEST_FLOATS,
     dtype_of,
     largest_units,
+    literal,
     to_date,
     to_timestamp,
 )
@@ -33,6 +36,10 @@ _DAY_MS = 86_400_000
 _DEFAULT_SPANS = {"byte": 127, "short": 1000}
 _MOST_PLACES = 38
 _REDRAWS = 16
+_RELATIVE = re.compile(
+    r"(?i)(?:now|current_date|current_timestamp)(?:\(\))?"
+    r"(?: *([+-]) *(?:interval +)?'?([0-9]{1,9})'? *(second|minute|hour|day|week)s?)?"
+)
 
 
 def _bounds(
@@ -159,8 +166,7 @@ def floats(options: OptionMap, kind: Type) -> Values:
     if max(-exact_low, exact_high) > max(Fraction(limit), Fraction(repr(limit))):
         raise options.error("max", f"its bounds do not fit the type {kind.kind}", "narrow them")
     low, high = float(exact_low), float(exact_high)
-    name = "round" if "round" in options else "scale"
-    places = min(options.get(name, to_count, -1), _MOST_PLACES)
+    places = -1 if (rounding := places_of(options, kind)) is None else rounding
     width = np.float32 if kind.kind == "float" else np.float64
     last = np.nextafter(width(high), width(low))
     if reals := _distribution(options, low, high):
@@ -195,17 +201,75 @@ def _milliseconds(moment: datetime) -> int:
     return -((_EPOCH - moment) // timedelta(milliseconds=1))
 
 
-def _weekdays(options: OptionMap, low: int, high: int, day: int) -> Values:
-    """Draw on a calendar of five-day weeks, whose first Monday is three days before the epoch."""
+def moment_at(text: str, now: datetime) -> str:
+    """Resolve a bound such as `now() - 30 days`. Any other is returned as it is."""
+    if not (found := _RELATIVE.fullmatch(text.strip())):
+        return text
+    if "date" in text.lower():
+        now = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    sign, count, unit = found.groups()
+    try:
+        return str(now + timedelta(**{f"{unit.lower()}s": int(sign + count)}) if unit else now)
+    except OverflowError:
+        raise ValueError("must lie within the years 1 to 9999") from None
 
-    def shortened(moment: int) -> int:
-        weeks, rest = divmod(moment + 3 * day, 7 * day)
-        return weeks * 5 * day + min(rest, 5 * day)
 
-    if shortened(low) == shortened(high + 1):
-        raise options.error("excludeWeekends", "no weekday lies within its bounds", "widen them")
-    units = _whole(shortened(low), shortened(high + 1) - 1)
-    return units.then(lambda it: it + it // (5 * day) * 2 * day - 3 * day)
+def written_bounds(options: OptionMap, kind: Type, now: datetime) -> dict[str, Any]:
+    """`min` and `max`, where they are written, as values of the type."""
+    found = {
+        name: options.get(name, lambda text: literal(moment_at(text, now), kind), None)
+        for name in ("min", "max")
+        if name in options
+    }
+    if len(found) == 2 and found["min"] > found["max"]:
+        raise options.error("min", '"min" is above "max"', "swap them")
+    return found
+
+
+def places_of(options: OptionMap, kind: Type) -> int | None:
+    """The decimal places that the options round to, apart from a decimal's own scale."""
+    name = "scale" if "round" not in options and kind.kind in LARGEST_FLOATS else "round"
+    return min(options.get(name, to_count, 0), _MOST_PLACES) if name in options else None
+
+
+class _Recurring(Struct, frozen=True):
+    """A stretch of time that comes round, such as Monday to Friday, or 9 to 5."""
+
+    option: str
+    start: int
+    length: int
+    period: int
+
+    def count(self, moment: int) -> int:
+        """How much of it has passed by a moment."""
+        rounds, rest = divmod(moment - self.start, self.period)
+        return rounds * self.length + min(rest, self.length)
+
+    def moments(self, counts: pl.Series) -> pl.Series:
+        return counts + counts // self.length * (self.period - self.length) + self.start
+
+
+def _time_of_day(text: str) -> int:
+    if not (found := re.fullmatch("([01]?[0-9]|2[0-3]|24(?=(?::00)?$))(?::([0-5][0-9]))?", text)):
+        raise ValueError("must be a time of day such as 9 or 17:30")
+    return (int(found[1]) * 60 + int(found[2] or 0)) * 60_000
+
+
+def _recurring(options: OptionMap, day: int) -> Iterator[_Recurring]:
+    if options.flag("excludeWeekends"):
+        # A Monday came three days before the epoch.
+        yield _Recurring("excludeWeekends", -3 * day, 5 * day, 7 * day)
+    for name, ends in (
+        ("businessHours", ("startHour", "endHour")),
+        ("timeBetween", ("start", "end")),
+    ):
+        if name in options:
+            own = options.inner(name, ends)
+            start = own.get(ends[0], _time_of_day, _time_of_day("9"))
+            end = own.get(ends[1], _time_of_day, _time_of_day("17"))
+            if start >= end:
+                raise options.error(name, f'"{name}" must end after it starts', "swap its ends")
+            yield _Recurring(name, start, end - start, day)
 
 
 def moments(options: OptionMap, kind: Type, now: datetime) -> Values:
@@ -215,8 +279,8 @@ def moments(options: OptionMap, kind: Type, now: datetime) -> Values:
 
     def parse(text: str) -> int:
         if is_date:
-            return (to_date(text) - _EPOCH.date()).days
-        return _milliseconds(to_timestamp(text))
+            return (to_date(moment_at(text, now)) - _EPOCH.date()).days
+        return _milliseconds(to_timestamp(moment_at(text, now)))
 
     today = parse(now.isoformat())
     past, future = 0 if "futureDays" in options else 365, 0
@@ -227,10 +291,16 @@ def moments(options: OptionMap, kind: Type, now: datetime) -> Values:
     low, high = _bounds(options, parse, today - past * day, today + future * day)
     first, last = parse(str(date.min)), parse(str(date.max)) + day - 1
     low = min(max(low, first), last)
-    high = max(low, min(high - 1, last))
-    units = (
-        _weekdays(options, low, high, day) if options.flag("excludeWeekends") else _whole(low, high)
-    )
+    stop = max(low, min(high - 1, last)) + 1
+    # The draw is made on a calendar that has only the allowed times.
+    stretches = list(_recurring(options, day))
+    for stretch in stretches:
+        if (low := stretch.count(low)) == (stop := stretch.count(stop)):
+            cause = f'"{stretch.option}" leaves no time within its bounds'
+            raise options.error(stretch.option, cause, "widen them")
+    units = _whole(low, stop - 1)
+    for stretch in reversed(stretches):
+        units = units.then(stretch.moments)
     if is_date:
         return units.then(lambda days: days.cast(pl.Int32).cast(pl.Date))
     return units.then(lambda counts: (counts * 1000).cast(dtype_of(kind)))

@@ -12,8 +12,8 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.generate.computed import with_options_in_sql
 from rowlift.generate.draws import Draws, Numbers, Values, key_of, numbers, place_values, shuffled
-from rowlift.generate.expand import with_nulls_in_sql
 from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, values_of
 from rowlift.generate.groups import Groups
 from rowlift.generate.options import OptionMap
@@ -64,7 +64,7 @@ class RowGenerator:
         self._units = {path: tuple(unit) for unit in given for path in unit}
         taken = list(self._given)
         own = edited(fields, lambda at, it: without(it, "sql") if is_under(at, taken) else it)
-        self.fields = edited(own, lambda _, field: with_nulls_in_sql(field))
+        self.fields = edited(own, lambda _, field: with_options_in_sql(field, context.now))
         self._specs = dict(walk(self.fields))
         self._context = replace(context, rows=self.count, given=self._given)
         self._settled: set[Path] = set()

@@ -41,14 +41,17 @@ _REFUSED = {
 }
 
 
-def from_regex(regex: str) -> Pattern:
-    """The pattern for a regular expression. Raises ValueError, saying what is wrong."""
+def from_regex(regex: str, reach: int = 0) -> Pattern:
+    """The pattern for a regular expression. Raises ValueError, saying what is wrong.
+
+    `*` and `+` may repeat `reach` more times than usual, so that a text can be that long.
+    """
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             parsed = parse(_from_java(regex))
         if parsed.state.flags & re.IGNORECASE:
             raise ValueError("has the flag i, which is not supported")
-        pattern = _sequence(list(parsed), True, True)
+        pattern = _sequence(list(parsed), reach, True, True)
     except re.error as error:
         raise ValueError(f"cannot be read: {error.msg}") from None
     except (OverflowError, RecursionError):
@@ -77,29 +80,29 @@ def _from_java(regex: str) -> str:
     return _JAVA_TOKEN.sub(token, regex)
 
 
-def _sequence(items: list[Any], first: bool = False, last: bool = False) -> Pattern:
+def _sequence(items: list[Any], reach: int, first: bool = False, last: bool = False) -> Pattern:
     """`first` and `last` say whether the items touch the text's ends, where anchors are skipped."""
     names = [str(operand) if str(operation) == "AT" else "" for operation, operand in items]
     start = int(first and bool(items) and names[0].startswith("AT_BEGINNING"))
     stop = len(items) - (last and bool(items) and names[-1].startswith("AT_END"))
     return sequence(
         [
-            _item(items[at], first and at == start, last and at == stop - 1)
+            _item(items[at], reach, first and at == start, last and at == stop - 1)
             for at in range(start, stop)
         ]
     )
 
 
-def _item(item: tuple[Any, Any], first: bool, last: bool) -> Pattern:
+def _item(item: tuple[Any, Any], reach: int, first: bool, last: bool) -> Pattern:
     name, operand = str(item[0]), item[1]
     if name == "BRANCH":
-        return either([_sequence(list(branch), first, last) for branch in operand[1]])
+        return either([_sequence(list(branch), reach, first, last) for branch in operand[1]])
     if name == "SUBPATTERN" and not operand[1] & re.IGNORECASE:
-        return _sequence(list(operand[3]), first, last)
+        return _sequence(list(operand[3]), reach, first, last)
     if name in ("MAX_REPEAT", "MIN_REPEAT"):
         least, most, inner = operand
-        most = max(_OPEN_ENDED, least + _OPEN_ENDED - 1) if most == UNBOUNDED else most
-        return repeated(_sequence(list(inner)), least, int(most))
+        most = max(_OPEN_ENDED, least + _OPEN_ENDED - 1) + reach if most == UNBOUNDED else most
+        return repeated(_sequence(list(inner), reach), least, int(most))
     if name not in _SETS:
         what = _REFUSED.get(name, "a flag, a condition or a possessive part")
         raise ValueError(f"has {what}, which is not supported")

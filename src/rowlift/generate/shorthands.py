@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from rowlift.catalog.document import quoted
-from rowlift.generate.options import OptionMap, text_of
-from rowlift.generate.placeholders import UUID
+from rowlift.generate.options import OptionMap, text_of, to_count, to_flag
+from rowlift.generate.placeholder_table import UUID
 
-Rewritten = tuple[str, str]
+Rewritten = tuple[str, Any]
 """An option and its value."""
 
 _PHONES = {
@@ -23,11 +24,14 @@ def reference(path: str) -> str:
     return ".".join(f"`{name.replace('`', '``')}`" for name in path.split("."))
 
 
+def sql_string(text: str) -> str:
+    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
+
+
 def _sql_text(options: OptionMap, name: str, value: Any) -> str:
     if value in (None, "NULL"):
         return "NULL"
-    text = options.convert(name, value, text_of)
-    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
+    return sql_string(options.convert(name, value, text_of))
 
 
 def _cases(options: OptionMap, cases: list[tuple[str, Any]], otherwise: str) -> Rewritten:
@@ -66,6 +70,31 @@ def _phone(options: OptionMap) -> Rewritten:
     return "regex", _PHONES[country]
 
 
+def _version(outer: OptionMap) -> Rewritten:
+    options = outer.inner("semanticVersion", ("major", "minor", "patchIncrement"))
+    prefix = f"{options.get('major', to_count, 1)}.{options.get('minor', to_count, 0)}."
+    if options.get("patchIncrement", to_flag, True):
+        return "sequence", {"start": 0, "prefix": prefix}
+    return "static", f"{prefix}0"
+
+
+def _daily_batch(outer: OptionMap) -> Rewritten:
+    options = outer.inner("dailyBatchSequence", ("prefix", "dateFormat"))
+    prefix = sql_string(options.get("prefix", str, "BATCH-"))
+    day = f"date_format(current_date(), {sql_string(options.get('dateFormat', str, 'yyyyMMdd'))})"
+    return "sql", f"concat({prefix}, {day}, format_string('-%03d', __index_inc + 1))"
+
+
+def _weighted(options: OptionMap) -> Rewritten:
+    def with_arrow(entry: Any) -> str:
+        if not (found := re.fullmatch(r"(?s)(.*?) *(?::|->) *([0-9]*\.?[0-9]+)", text_of(entry))):
+            raise ValueError("must give each value a weight, as in HIGH:0.2")
+        return f"{found[1]}->{found[2]}"
+
+    name = "arrayWeightedOneOf"
+    return "oneOf", [options.convert(name, it, with_arrow) for it in options.items(name)]
+
+
 def _expression(
     template: str, name: str, key: str, default: str
 ) -> Callable[[OptionMap], Rewritten]:
@@ -81,6 +110,11 @@ SHORTHANDS: dict[str, Callable[[OptionMap], Rewritten]] = {
     "ipv6": lambda _: ("expression", "#{Internet.ipV6Address}"),
     "uuidPattern": lambda _: ("regex", UUID),
     "ssnPattern": lambda _: ("regex", "[0-9]{3}-[0-9]{2}-[0-9]{4}"),
+    "semanticVersion": _version,
+    "dailyBatchSequence": _daily_batch,
+    "arrayOneOf": lambda options: ("oneOf", options.items("arrayOneOf")),
+    "arrayUniqueFrom": lambda options: ("oneOf", options.items("arrayUniqueFrom")),
+    "arrayWeightedOneOf": _weighted,
     "mapping": _mapping,
     "conditionalValue": _conditional,
 }

@@ -54,10 +54,11 @@ class StepRecords:
         self._drop_nulls(keyed, "on a key")
         self._drop_nulls(combined, 'with "allCombinations"')
         fields = self._fields
-        for path, field in self._marked("enableNull").items():
-            if is_under(path, self._linked):
-                why = 'on a foreign key, which takes "nullability"'
-                OptionMap.of(field).note_idle(context.warn, "enableNull", why)
+        for link in links:
+            counts_rows = link.reference.nullability or link.patterns > 1
+            if counts_rows and any(arrays_above(fields, path) for path in link.fields):
+                cause = 'a key inside an array takes no "nullability" or "all-combinations"'
+                raise link.error(cause, 'for nulls, give the field "enableNull"')
         self._shared += [it for it in combined if self._shared and not is_under(it, self._shared)]
         of_groups = [it for it in links if any(is_under(at, self._shared) for at in it.fields)]
         self._shared += [
@@ -71,6 +72,9 @@ class StepRecords:
         # Keys that a step only passes on from its parent may repeat. Its children see each once.
         own_keys = [key for key in parent_keys if not set(key.paths) <= set(self._linked)]
         constraints = [*primary, *self._unique_fields(), *own_keys]
+        # Groups that follow a parent or a combination are told apart by that.
+        if (per_field := step.count.per_field) and not (of_groups or combined):
+            constraints.append(UniqueKey(tuple(self._shared), per_field.place, "groups"))
         given = [self._unit(link, groups) for link in links if link not in of_groups]
         if self._shared:
             heads = RowGenerator(
@@ -154,8 +158,8 @@ class StepRecords:
         """The link whose parents get a group of children each."""
         counted = [link for link in self._links if link.reference.cardinality]
         for link in counted[1:]:
-            text = f'an earlier foreign key sets the count of step "{self._step.name}"'
-            self._context.warn(f'"cardinality" has no effect: {text}', link.reference.target.place)
+            cause = f'an earlier "cardinality" already sets the count of step "{self._step.name}"'
+            raise link.error(cause, "keep one; the other key then picks its parents at random")
         leader = next(iter([*counted, *of_groups]), None)
         if leader and self._options.flag("allCombinations"):
             raise leader.error("this and allCombinations both set the count", "remove one")
@@ -194,6 +198,8 @@ class StepRecords:
 
     def _unit(self, link: Link, groups: Groups) -> Unit:
         in_order = link is self._leader
+        specs = dict(walk(self._fields))
+        link = replace(link, fields={path: specs[path] for path in link.fields})
         return link.unit(groups.rows, in_order=in_order, one_each=groups.sizes.most == 1)
 
 

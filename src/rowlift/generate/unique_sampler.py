@@ -27,10 +27,11 @@ class UniqueKey(Struct, frozen=True):
 
     paths: tuple[Path, ...]
     place: Place | None
+    among: str = "rows"
 
     def shortfall(self, step: str, wanted: int, found: str) -> PipelineError:
         names = ", ".join(f'"{".".join(path)}"' for path in self.paths)
-        cause = f'step "{step}": {names} must be unique in {wanted:,} rows, but {found}'
+        cause = f'step "{step}": {names} must be unique in {wanted:,} {self.among}, but {found}'
         return PipelineError(cause, "allow more values, or ask for fewer rows", self.place)
 
 

@@ -43,7 +43,7 @@ def _topic(locale: str, topic: str) -> Any:
 def _texts(found: Any) -> list[str]:
     if isinstance(found, dict):
         return [text for inner in found.values() for text in _texts(inner)]
-    return [found] if isinstance(found, str) else [text.strip() for text in found]
+    return [found] if isinstance(found, str) else [str(text).strip() for text in found]
 
 
 def entries(locale: str, path: str) -> list[str]:

@@ -59,7 +59,7 @@ class _Parser:
         return self.tokens.popleft()
 
     def type(self, depth: int) -> Type:
-        name = self._next(r"\w+").lower()
+        name = self._next(r"\w+").lower().removesuffix("type")
         kind = _KINDS.get(name, name)
         if name not in (*_NAMES, *_KINDS):
             raise PipelineError(

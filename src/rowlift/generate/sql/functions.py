@@ -21,6 +21,7 @@ from rowlift.generate.sql.values import (
     array_of,
     constant,
     decimal,
+    describe,
     fill,
     listed,
     shared,
@@ -47,6 +48,17 @@ def choose(conditions: list[Value], results: list[Value]) -> Value:
 def _alike(function: str, first: Value, *more: Value) -> Value:
     values = unified(first, *more)
     return fill(f"{function}($0)", values[0].type, listed(values))
+
+
+def _sql_name(kind: re.Match[str]) -> str:
+    return {"long": "bigint", "short": "smallint", "byte": "tinyint", "null": "void"}[kind[0]]
+
+
+def _luhn_check(number: Value) -> Value:
+    digit = "if(n % 2 = 1, unicode(it) - 48, [0, 2, 4, 6, 8, 1, 3, 5, 7, 9][unicode(it) - 47])"
+    total = f"list_sum(list_transform(string_split(reverse($0), ''), lambda it, n: {digit}))"
+    template = f"regexp_full_match($0, '[0-9]+') AND ($0 IS NULL OR {total} % 10 = 0)"
+    return fill(template, BOOLEAN, cast(number, STRING))
 
 
 def _concat(first: Value, *more: Value) -> Value:
@@ -199,6 +211,10 @@ _BY_NAMES: dict[str, Callable[..., Value]] = {
     "to_json": as_json,
     "sha2": _sha2,
     "hex": _hex,
+    "typeof": lambda it: text(
+        re.sub(r"\b(long|short|byte|null)\b(?!:)", _sql_name, describe(it.type))
+    ),
+    "luhn_check": _luhn_check,
     "abs": partial(_keeping_type, "abs($0)"),
     "negative": partial(_keeping_type, "-($0)"),
     "round": arithmetic.rounded,

@@ -85,7 +85,8 @@ def _assignment(
     fields: Sequence[FieldSpec], path: Path, computed: dict[Path, FieldSpec]
 ) -> Assignment:
     field = computed[path]
-    scope = Scope(fields, path, {}, set(), set(), count())
+    seed = str(field.options.get("seed", ""))
+    scope = Scope(fields, path, {}, set(), set(), count(), seed=seed)
     depth, holder = 1, _named(fields, path[0])
     while depth < len(path) and holder.type.kind == "record":
         depth, holder = depth + 1, _named(holder.children, path[depth])

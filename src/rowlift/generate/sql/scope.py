@@ -46,6 +46,8 @@ class Scope(Struct, frozen=True):
     """The current element of each array that the field is in."""
     parameters: dict[str, Value] = {}
     positions: tuple[Value, ...] = ()
+    seed: object = None
+    """The field's own seed, which replaces the run's."""
 
     def inside(self, position: Value, parameters: dict[str, Value]) -> Scope:
         positions = (*self.positions, position)
@@ -60,12 +62,21 @@ class Scope(Struct, frozen=True):
             for name in names[1:]:
                 value = self.member(value, name)
             return value
+        if list(names) == ["__index_inc"]:
+            return ROW
+        names = [*self._holder(names[0]), *names]
         name, type = self._find(names[0], [(it.name, it.type) for it in self.fields], ())
         value = self.column((name,), type)
         self.read.add((name,))
         for name in names[1:]:
             value = self.member(self.elements.get(value.origin or (), value), name)
         return value
+
+    def _holder(self, name: str) -> Path:
+        """The struct that has a name: the record, or else the nearest one around the field."""
+        known = {(path[:-1], path[-1].lower()) for path, _ in walk(self.fields)}
+        around = [(), *(self.path[:depth] for depth in range(len(self.path) - 1, 0, -1))]
+        return next((it for it in around if (it, name.lower()) in known), ())
 
     def member(self, value: Value, name: str) -> Value:
         """A member of a value. For an array, it is the array of its elements' members."""
@@ -113,8 +124,9 @@ class Scope(Struct, frozen=True):
 
         `seed` replaces the run's seed.
         """
-        call = constant(seed, "the seed") if seed else (self.path, next(self.draws))
-        sql = f"hash(xor(hash({(ROW if seed else KEY).sql}), {mixed((call, part))}::UBIGINT))"
+        call = constant(seed, "the seed") if seed else (self.seed or self.path, next(self.draws))
+        row = ROW if seed or self.seed else KEY
+        sql = f"hash(xor(hash({row.sql}), {mixed((call, part))}::UBIGINT))"
         for position in self.positions:
             sql = f"hash(xor({sql}, {position.sql}::UBIGINT))"
         return Value(sql)
