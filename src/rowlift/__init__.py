@@ -17,6 +17,7 @@ _MODULES = {
     "RunError": "model.errors",
     "RunFailed": "api.results",
     "Schema": "api.schemas",
+    "Stream": "api.results",
     "field": "api.schemas",
     "load": "api.pipeline",
     "message": "api.message",

@@ -8,6 +8,7 @@ from rowlift.api.results import Rejects as Rejects
 from rowlift.api.results import Report as Report
 from rowlift.api.results import Result as Result
 from rowlift.api.results import RunFailed as RunFailed
+from rowlift.api.results import Stream as Stream
 from rowlift.api.schemas import Schema as Schema
 from rowlift.api.schemas import field as field
 from rowlift.api.schemas import rule as rule

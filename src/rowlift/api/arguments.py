@@ -26,6 +26,7 @@ class _FileOptions(TypedDict, total=False):
     header: bool
     records: str
     widths: Mapping[str, int]
+    options: Mapping[str, Any]
 
 
 class InputOptions(_FileOptions, total=False):

@@ -5,7 +5,11 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import copy_context
+from itertools import chain, islice
+from time import monotonic
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +17,7 @@ from msgspec.structs import replace
 
 from rowlift.api.arguments import caller
 from rowlift.api.held import Held, OutputPiece, Unreadable
+from rowlift.api.records import DictRecords, snapshot
 from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
 from rowlift.engine.bind import wanted_by
@@ -36,6 +41,8 @@ LEAST_COLUMNAR_BYTES = 3000 * _ROW_BYTES
 """The smallest columnar input. Fewer records finish as rows before Polars has planned a query."""
 _LEAST_SHARED_ROWS = 1000
 """The fewest records that are worth a second worker."""
+_SECONDS_FOR_A_CHUNK = 1.0
+_MOST_SAMPLED_BYTES = 64 << 20
 
 
 def held(data: Any, *, to_file: bool = False) -> Held:
@@ -53,14 +60,16 @@ def held(data: Any, *, to_file: bool = False) -> Held:
 
         return ArrowFrame(data)
     if isinstance(data, list | tuple | Iterator):
-        from rowlift.api.records import DictRecords
-
         return DictRecords(data if isinstance(data, list) else list(data))
     fix = "give a list of dicts, or a Polars, pandas or Arrow table"
     if isinstance(data, str | os.PathLike):
         fix = "for a file, call run(input, output)"
     elif isinstance(data, Mapping):
         fix = "put the record in a list"
+    elif callable(data) or isinstance(data, AsyncIterable):
+        fix = "give a generator's function to input(), and call run with no input"
+    elif isinstance(data, Iterable):
+        fix += ", or wrap this in iter()"
     raise PipelineError(
         f"a pipeline cannot take its records from {type(data).__name__}", fix, caller()
     )
@@ -89,6 +98,52 @@ class MemorySource:
         for start in self._starts:
             stop = min(start + self._starts.step, len(self.data))
             yield _Chunk(self.data.slice(start, stop), stop - start, deep, spelled=plan is None)
+
+    def ack(self, count: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class IteratorSource:
+    """Takes the caller's records a chunk at a time, in the caller's thread."""
+
+    def __init__(self, items: Iterator[Any], limits: Limits) -> None:
+        self._items, self._limits = items, limits
+        self._context = copy_context()
+        """The iterator is the caller's code, so it keeps the caller's decimal context."""
+        self._chunks = self._read()
+
+    def _read(self) -> Iterator[_Chunk]:
+        count, most_bytes = 1, self._limits.chunk_bytes // 4
+        while items := self._context.run(self._take, count):
+            content = _sendable(DictRecords(items, self._limits.nesting).slice(0, len(items)))
+            yield _Chunk(content, len(items), False, spelled=True)
+            # The records' size is known only once they are pickled, so chunks grow by steps.
+            count = min(8 * count, len(items) * most_bytes // len(content.raw()) + 1)
+
+    def _take(self, count: int) -> list[Any]:
+        items, until = [], monotonic() + _SECONDS_FOR_A_CHUNK
+        for item in islice(self._items, count):
+            items.append(snapshot(item, self._limits.nesting))
+            if monotonic() > until:
+                break
+        return items
+
+    def probe(self, wanted: Wanted) -> Sample:
+        held: deque[_Chunk] = deque()
+        rows: list[Row] = []
+        size = 0
+        while len(rows) < wanted.sample_rows and size < _MOST_SAMPLED_BYTES:
+            if (chunk := next(self._chunks, None)) is None:
+                break
+            held.append(chunk)
+            rows += pickle.loads(chunk.content).records(False, False)[0]
+            size += len(chunk.content.raw())
+        self._chunks = chain((held.popleft() for _ in range(len(held))), self._chunks)
+        return Sample(DictRecords.source, rows=rows[: wanted.sample_rows], at_hand=True)
+
+    def chunks(self) -> Iterator[_Chunk]:
+        return self._chunks
 
     def ack(self, count: int) -> None: ...
 
@@ -180,12 +235,30 @@ def _unpacked(data: bytes) -> _Kept:
 
 
 class _Keeper(Struct, frozen=True):
+    as_rows: bool = False
+
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
-        if not isinstance(records, list):
+        if self.as_rows and not isinstance(records, list):
+            records = records.rows()
+        elif not isinstance(records, list):
             from rowlift.api.frames.columns import without_untouched
 
             records = without_untouched(records)  # type: ignore[arg-type]
         return Part(_Kept(records), len(records))
+
+
+class HandingSink(Sink):
+    """Hands each chunk's records to the caller. A position moves only once they are all taken."""
+
+    encoder = _Keeper(as_rows=True)
+    immediate = True
+
+    def __init__(self, give: Callable[[list[Row]], None]) -> None:
+        self._give = give
+
+    def write(self, part: Part) -> None:
+        if part.count:
+            self._give(part.data.records)
 
 
 class MemorySink(Sink):

@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
 from rowlift.api.arguments import InputOptions, LimitOptions, OutputOptions, Path, caller, node_of
 from rowlift.api.functions import FunctionOptions, Use, function_of
-from rowlift.api.results import Explanation, Report, Result
+from rowlift.api.results import Explanation, Report, Result, Stream
 from rowlift.api.running import Runner
 from rowlift.api.schemas import Schema, schema_of
 from rowlift.api.sets import Names, aggregate_of, join_of, step_of
-from rowlift.api.shipping import Live
+from rowlift.api.shipping import FunctionSlot, Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, within
 from rowlift.config import load_pipeline, load_schema
@@ -279,11 +280,16 @@ class Pipeline:
         return self._step(name, make)
 
     def input(
-        self, source: Path | Sequence[Path] | Use | None = None, /, **options: Unpack[InputOptions]
+        self,
+        source: Path | Sequence[Path] | Use | Callable[..., Any] | None = None,
+        /,
+        **options: Unpack[InputOptions],
     ) -> Pipeline:
-        """What `run` reads by default, and how it reads files."""
-        endpoint = self._draft().endpoint("source", source, options)
-        return self._with(replace(self.spec, input=endpoint))
+        """What `run` reads by default, and how it reads files. A function is a generator."""
+        draft = self._draft()
+        return self._with(
+            replace(self.spec, input=draft.endpoint("source", source, options)), draft
+        )
 
     def output(
         self, target: Path | Use | None = None, /, **options: Unpack[OutputOptions]
@@ -322,7 +328,7 @@ class Pipeline:
         pdb: bool = False,
         tracebacks: bool = False,
     ) -> Report:
-        """Run as `rowlift run` does. `input` is one or more paths, or whatever `apply` takes.
+        """Run as `rowlift run` does. `input` is paths, any iterator, or what `apply` takes.
 
         Raises RunFailed, which holds the report, if no output file was replaced.
         """
@@ -343,6 +349,35 @@ class Pipeline:
             tracebacks=tracebacks,
         )
         return self._runner.run(data, options, 1 if pdb else workers)
+
+    def stream(
+        self,
+        input: Any = None,
+        *,
+        input_format: str | None = None,
+        rejects: Path | None = None,
+        max_rejects: int | str | None = None,
+        workers: int | None = None,
+        lift: bool = True,
+        timeout: float = CALL_SECONDS,
+        retry_for: float = RETRY_SECONDS,
+        state: Path | None = None,
+        tracebacks: bool = False,
+    ) -> Stream:
+        """Run as `run` does, but yield the output's records as dicts, a chunk at a time."""
+        paths, data = _paths_or_data(input)
+        options = Options(
+            inputs=paths,
+            input_format=input_format,
+            rejects=None if rejects is None else os.fspath(rejects),
+            tolerance=Tolerance.of(max_rejects),
+            lift=lift,
+            timeout=_checked(timeout, workers),
+            retry_for=retry_for,
+            state=None if state is None else os.fspath(state),
+            tracebacks=tracebacks,
+        )
+        return self._runner.stream(data, options, workers)
 
     def state(
         self,
@@ -422,6 +457,10 @@ def _paths_or_data(given: Any) -> tuple[list[str], Any]:
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)], None
     if isinstance(given, Iterator):
+        first = list(islice(given, 1))
+        given = chain(first, given)
+        if not (first and isinstance(first[0], str | os.PathLike)):
+            return [], given
         given = list(given)
     listed = isinstance(given, list | tuple) and given
     if listed and all(isinstance(it, str | os.PathLike) for it in given):
@@ -468,12 +507,25 @@ class _Draft:
     def endpoint(
         self, kind: Literal["source", "destination"], given: object, options: Mapping[str, object]
     ) -> Endpoint:
-        keys = dict(options)
-        if isinstance(given, Use):
-            keys |= {"type": given.what, "version": given.version, "parameters": given.parameters}
+        keys, slot = dict(options), None
+        given = Use(given) if callable(given) else given
+        if isinstance(given, Use) and callable(function := given.what):
+            if kind != "source":
+                fix = "iterate over stream(), or put the function in a plugin"
+                raise PipelineError("a function cannot be a destination", fix, self.place)
+            self.live[id(function)], slot = function, FunctionSlot(b"", key=id(function))
+            named = function if hasattr(function, "__name__") else type(function)
+            # The module is left out, since a script's changes with the way in which it is started.
+            keys |= {"function": f":{named.__name__}", "parameters": given.parameters}
+        elif isinstance(given, Use) and kind == "source" and ":" in str(given.what):
+            keys |= {"function": given.what, "parameters": given.parameters}
+        elif isinstance(given, Use):
+            own = {"incremental": keys.pop("incremental")} if "incremental" in keys else {}
+            parameters = (given.parameters or {}) | own
+            keys |= {"type": given.what, "version": given.version, "parameters": parameters}
         elif given is not None:
             keys["path"] = given
         side = ReadOptions if kind == "source" else WriteOptions
-        endpoint = read_endpoint(node_of(keys, self.place), side, ".")
+        endpoint = replace(read_endpoint(node_of(keys, self.place), side, "."), generator=slot)
         self._catalog.resolve_endpoint(endpoint, kind)
         return endpoint

@@ -37,6 +37,17 @@ def copied(value: Any, deep: bool, nesting: int) -> Any:
         raise too_deep(nesting) from None
 
 
+def snapshot(item: Any, nesting: int) -> Any:
+    """A record as it is now, since an iterator may fill the same dict again."""
+    if type(item) is dict and IMMUTABLE.issuperset(map(type, item.values())):
+        return item.copy()
+    try:
+        return copied(dict(item), False, nesting) if isinstance(item, Mapping) else item
+    # The record is rejected when its chunk is decoded.
+    except Invalid:
+        return item
+
+
 def _copy(value: Any, deep: bool, room: int) -> Any:
     copy: Any
     parts: Iterable[tuple[Any, Any]]
@@ -89,8 +100,8 @@ class DictRecords:
     source = "the list"
     columnar = False
 
-    def __init__(self, items: list[Any]) -> None:
-        self._items, self._nesting = items, 0
+    def __init__(self, items: list[Any], nesting: int = 0) -> None:
+        self._items, self._nesting = items, nesting
 
     def head(self, count: int) -> DictRecords:
         return DictRecords(self._items[:count])

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import cached_property
 from html import escape
-from typing import Any, Generic, TypeVar, overload
+from itertools import chain
+from typing import Any, Generic, Self, TypeVar, overload
 
 from rowlift.model.errors import RunError
 from rowlift.model.secrets import printable
+from rowlift.model.types import Row
 from rowlift.runtime import report as runtime
 from rowlift.runtime.summary import summary, verdict
 
@@ -108,6 +110,29 @@ class Result(Generic[Data]):
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_() + (self.rejects._repr_html_() if self.rejects else "")
+
+
+class Stream(Iterator[Row]):
+    """The records that leave a run's last step. The run goes on only as they are taken."""
+
+    def __init__(self, chunks: Generator[list[Row], None, None], report: Report) -> None:
+        self._chunks, self._rows = chunks, chain.from_iterable(chunks)
+        self.report = report
+        """The account so far, which is whole once the last record has been taken."""
+
+    def __next__(self) -> Row:
+        return next(self._rows)
+
+    def close(self) -> None:
+        """Stop the run. Its other outputs are left as after any failure."""
+        self._rows = chain()
+        self._chunks.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Explanation:

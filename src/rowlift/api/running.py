@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import localcontext
 from functools import partial
+from itertools import islice
 from time import thread_time
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,9 @@ from msgspec.structs import replace
 from rowlift.api.held import LEAST_ROWS_FOR_THREADS, Held
 from rowlift.api.memory import (
     LEAST_COLUMNAR_BYTES,
+    HandingSink,
     HeldRejects,
+    IteratorSource,
     MemorySink,
     MemorySource,
     held,
@@ -24,16 +27,18 @@ from rowlift.api.memory import (
 from rowlift.api.prepared import Prepared
 from rowlift.api.printing import Printed
 from rowlift.api.records import DictRecords
-from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed
+from rowlift.api.results import Explanation, Rejects, Report, Result, RunFailed, Stream
 from rowlift.api.shipping import Bundle, FunctionSlot, Live
+from rowlift.catalog.declaration import Declaration, declare
 from rowlift.engine.lower import lower
 from rowlift.engine.plan import OUTPUT, Plan
 from rowlift.model import secrets
 from rowlift.model.decimals import Decimals
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink, Source
-from rowlift.model.functions import Function, Role
-from rowlift.model.specs import Endpoint, Limits, PipelineSpec
+from rowlift.model.functions import Function, Named, Pickled, Role
+from rowlift.model.specs import CALLER, Endpoint, Limits, PipelineSpec
+from rowlift.model.types import Row
 from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.dry_runs.running import explain, explain_source
@@ -48,6 +53,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS_WITHOUT_TRIAL = 100_000
 _TRIAL_ROWS = 2000
+_EXPLAINED_ROWS = 10_000
 _LEAST_WORK_PER_SENDING = 5
 """Workers pay off only if the work is this many times the cost of sending the records one way."""
 
@@ -78,15 +84,45 @@ class Runner:
             lower(self.spec, self._catalog(bundle))
 
     def run(self, data: Any, options: Options, workers: int | None) -> Report:
-        given = None if data is None else held(data, to_file=True)
-        inputs = None if given is None else _InMemory(MemorySource(given, self.spec.limits))
+        report = Report(pipeline=self.spec.name)
+        self._run(self._inputs(data), options, workers, report)
+        return report
+
+    def stream(self, data: Any, options: Options, workers: int | None) -> Stream:
+        from rowlift.runtime.pulling import pulled
+
+        report = Report(pipeline=self.spec.name)
+        chunks = pulled(partial(self._run, self._inputs(data), options, workers, report))
+        # This goes as far as the checks, so that a mistake raises here.
+        next(chunks)
+        return Stream(chunks, report)
+
+    def _inputs(self, data: Any) -> Inputs | None:
+        if isinstance(data, Iterator):
+            return _InMemory(IteratorSource(data, self.spec.limits))
+        if data is None:
+            return None
+        return _InMemory(MemorySource(held(data, to_file=True), self.spec.limits))
+
+    def _run(
+        self,
+        inputs: Inputs | None,
+        options: Options,
+        workers: int | None,
+        report: Report,
+        give: Callable[[list[Row]], None] | None = None,
+    ) -> None:
+        """`give` takes the place of the output."""
         with self._bundled() as bundle:
-            report = Report(pipeline=self.spec.name)
-            job = Job(self.spec, self._catalog(bundle), options, inputs, report)
+            spec, catalog = self.spec, self._catalog(bundle)
+            if give:
+                spec, catalog.give = replace(spec, output=Endpoint(CALLER)), give
+            job = Job(spec, catalog, options, inputs, report)
+            if give:
+                give([])
             with _failures(report), leased(workers) as pool:
                 job.run(pool)
         report.bytes_read = 0 if inputs else report.bytes_read
-        return report
 
     def state(self, options: Options) -> State:
         with self._bundled() as bundle:
@@ -97,6 +133,8 @@ class Runner:
             catalog = self._catalog(bundle)
             if data is None:
                 return Explanation(explain(self.spec, catalog, options, pool))
+            if isinstance(data, Iterator):
+                data = islice(data, _EXPLAINED_ROWS)
             source = MemorySource(held(data), self.spec.limits, workers=1)
             report = explain_source(self.spec, catalog, source, pool, timeout=options.timeout)
             return Explanation(report)
@@ -207,6 +245,16 @@ class _Catalog(StandardCatalog):
     def __init__(self, folders: tuple[str, ...], bundle: Bundle) -> None:
         super().__init__(folders, os.getcwd())
         self._bundle = bundle
+        self.give: Callable[[list[Row]], None] | None = None
+
+    def entries(self, space: str, key: str | None = None) -> list[Declaration]:
+        if key == CALLER and (give := self.give):
+            return [declare(key, "destination", lambda *_: HandingSink(give))]
+        return super().entries(space, key)
+
+    def generator_of(self, endpoint: Endpoint) -> Named | Pickled:
+        found = super().generator_of(endpoint)
+        return self._bundle.fill(found) if isinstance(found, FunctionSlot) else found
 
     def resolve(self, function: Function, role: Role) -> Function:
         if self._bundle.decimals != Decimals():
@@ -225,7 +273,7 @@ class _Catalog(StandardCatalog):
 
 
 class _InMemory(Inputs):
-    def __init__(self, source: MemorySource) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
         self.endpoint, self.paths, self.format, self.size = Endpoint("memory"), [], None, None
 

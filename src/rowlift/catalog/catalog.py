@@ -7,21 +7,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from types import ModuleType
-from typing import Literal, Self, cast
+from typing import Any, Literal, Self, cast
 
 from msgspec.structs import replace
 
-from rowlift.catalog.declaration import KINDS, Declaration, Use, entries_in
+from rowlift.catalog.declaration import GENERATOR, KINDS, Declaration, Use, entries_in
 from rowlift.catalog.modules import find_module, read_code
-from rowlift.catalog.plugins import PLUGIN_SPACES, Plugins, check_plugin, scan
+from rowlift.catalog.plugins import IO_FUNCTIONS, PLUGIN_SPACES, Plugins, check_plugin, scan
 from rowlift.catalog.pointing import version_place
-from rowlift.catalog.signatures import check_code, imports_of
+from rowlift.catalog.signatures import check_code, imports_of, may_define
 from rowlift.catalog.values import Source
 from rowlift.catalog.versions import latest, parse_version, version_text
 from rowlift.model import flow
 from rowlift.model.delivery import Project, Site
 from rowlift.model.errors import PipelineError, Place, nearest
-from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Role
+from rowlift.model.functions import ROLE_NAMES, Code, Entry, Function, Named, Pickled, Role
 from rowlift.model.specs import Endpoint, Limits
 
 _VARIABLES = ("ROWLIFT_PLUGINS", "DATACATER_TRANSFORMS_PATH", "DATACATER_FILTERS_PATH")
@@ -46,6 +46,12 @@ class Catalog(ABC):
     def built_ins(self, space: str) -> ModuleType:
         """The package whose modules declare the built-ins of this space."""
 
+    @abstractmethod
+    def open_hosted(
+        self, entry: Declaration, config: dict[str, Any], endpoint: Endpoint, limits: Limits
+    ) -> object:
+        """Open a source or a destination whose code is the user's."""
+
     @classmethod
     def of_project(
         cls, folders: Sequence[str], project: str, project_id: str | None = None
@@ -63,9 +69,13 @@ class Catalog(ABC):
 
         If a version is declared twice, the first wins.
         """
+        built_in = entries_in(self.built_ins(space), key, space)
         plugins = self.plugins.entries if space in PLUGIN_SPACES else []
+        if space in IO_FUNCTIONS and not (key and built_in):
+            taken = {entry.key for entry in built_in}
+            plugins = [entry for entry in self.plugins.entries if entry.key not in taken]
         found: dict[str, Declaration] = {}
-        for entry in (*plugins, *entries_in(self.built_ins(space), key, space)):
+        for entry in (*plugins, *built_in):
             if KINDS[entry.use].space == space and key in (None, entry.key):
                 found.setdefault(entry.label, entry)
         return list(found.values())
@@ -77,7 +87,7 @@ class Catalog(ABC):
             raise PipelineError(cause, "write it as v1, v1.0 or v1.0.0", version_place(place))
         versions = {entry.version: entry for entry in self.entries(space, key)}
         chosen = latest(versions, prefix)
-        if space in PLUGIN_SPACES:
+        if space in PLUGIN_SPACES or all(entry.is_plugin for entry in versions.values()):
             self.plugins.refuse_broken(space, key, prefix, versions[chosen] if chosen else None)
         if chosen:
             return versions[chosen]
@@ -94,7 +104,7 @@ class Catalog(ABC):
         if close := nearest(key, (entry.key for entry in self.entries(space))):
             return f'use "{close}"'
         fix = "to see what there is, run: rowlift describe"
-        if space in PLUGIN_SPACES and self.plugins.broken:
+        if space in (*PLUGIN_SPACES, *IO_FUNCTIONS) and self.plugins.broken:
             fix += f". Not every plugin loaded: {str(self.plugins.broken[0].error).splitlines()[0]}"
         return fix
 
@@ -122,7 +132,8 @@ class Catalog(ABC):
         entry = self.find("transform", origin.key, origin.version, function.place)
         return entry if entry.use == "payload" else None
 
-    def _resolve_named(self, function: Function, origin: Named, role: Role) -> Named:
+    def _resolve_named(self, function: Function, origin: Named, role: Role | None) -> Named:
+        """With no `role`, the function is a generator, whose arguments only a worker checks."""
         folders = tuple(dict.fromkeys((*map(os.path.abspath, origin.folders), *self.folders)))
         if not all(part.isidentifier() for part in origin.name.split(".")) or not all(
             origin.module.split(".")
@@ -139,8 +150,20 @@ class Catalog(ABC):
         if spec and spec.origin and spec.origin.endswith(".py") and "." not in origin.name:
             code = read_code(spec.origin)
             configured, keyed = bool(function.parameters), bool(function.key)
-            check_code(code, origin.name, role, configured=configured, keyed=keyed)
+            if role:
+                check_code(code, origin.name, role, configured=configured, keyed=keyed)
+            elif not may_define(code, origin.name):
+                cause = f'{origin.module} defines no function "{origin.name}"'
+                raise PipelineError(cause, "check the name", function.place)
         return replace(origin, folders=folders)
+
+    def generator_of(self, endpoint: Endpoint) -> Named | Pickled:
+        """The generator that a `function` source names, as a worker can load it."""
+        if endpoint.generator:
+            return endpoint.generator
+        module, _, name = str(endpoint.parameters.get("function")).partition(":")
+        origin = Named(module, name, (endpoint.folder,))
+        return self._resolve_named(Function(origin, place=endpoint.place), origin, None)
 
     def _resolve_entry(self, function: Function, origin: Entry, role: Role) -> Function:
         place, written = function.place, function.parameters or {}
@@ -180,6 +203,10 @@ class Catalog(ABC):
         entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
         with entry.blamed(endpoint.place):
             entry.verify(kind, endpoint.parameters, endpoint.folder)
+        if entry.is_plugin:
+            check_plugin(entry, configured=False)
+        elif entry.key == GENERATOR:
+            self.generator_of(endpoint)
         return replace(endpoint, version=version_text(entry.version))
 
     def deals_in_messages(self, endpoint: Endpoint, kind: Literal["source", "destination"]) -> bool:
@@ -193,9 +220,10 @@ class Catalog(ABC):
 
     def _open(self, kind: Use, endpoint: Endpoint, limits: Limits, *shape: flow.Shape) -> object:
         entry = self.find(kind, endpoint.type, endpoint.version, endpoint.place)
-        assert entry.function
         with entry.blamed(endpoint.place):
             config = entry.configure(kind, endpoint.parameters, endpoint.folder)
+            if entry.function is None:
+                return self.open_hosted(entry, config or {}, endpoint, limits)
             if entry.messages:
                 return entry.function(config, Site(endpoint.folder, self.project, limits))
             return entry.function(config, endpoint.folder, *shape, limits)

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from rowlift.catalog.parameters import (
     BadParameter,
+    Default,
     Parameter,
     check_names,
     convert,
@@ -55,6 +56,15 @@ FIELD = Parameter(
     "field", value_type(FieldName), "The field that a `filter` step tests.", annotation=FieldName
 )
 """What a condition takes, besides its own parameters, when it filters whole records."""
+GENERATOR = "function"
+"""The key of the source that runs a generator of the user's."""
+INCREMENTAL = Parameter(
+    "incremental",
+    value_type(bool),
+    "Whether the generator's `state` is saved, for the next run to go on from.",
+    Default(False),
+    bool,
+)
 
 
 class Rejected(Struct, frozen=True):
@@ -92,6 +102,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     facts: dict[str, str] = {}
     """What a plugin says about itself: name, licence, author and so on."""
     examples: tuple[Example, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    """For a format, how the names of its files end."""
 
     function: Callable[..., Any] | None = None
     """The entry's function. None where the code is the user's, which only a worker loads."""
@@ -157,10 +169,14 @@ class Declaration(Struct, frozen=True, kw_only=True):
 
     def configure(self, use: Use, written: Mapping[str, Any], folder: str) -> dict[str, Any] | None:
         """The parameters with secrets, types and defaults. None if there is nothing to do."""
-        declared = self.parameters_for(use)
         if not self.open_ended:
-            check_names(declared, written)
-        config = convert(declared, secrets.resolve(dict(written)))
+            check_names(self.parameters_for(use), written)
+        return self.converted(use, secrets.resolve(dict(written)), folder)
+
+    def converted(self, use: Use, given: Mapping[str, Any], folder: str) -> dict[str, Any] | None:
+        """As `configure`, for parameters whose names are checked and secrets filled in."""
+        declared = self.parameters_for(use)
+        config = convert(declared, given)
         if config is not None:
             for parameter in declared:
                 if parameter.annotation is Path and parameter.name in config:

@@ -13,9 +13,9 @@ from rowlift.catalog.catalog import Catalog
 from rowlift.catalog.declaration import KINDS, Declaration, Example, Rejected, entries_in
 from rowlift.catalog.parameters import Default, Parameter
 from rowlift.catalog.paths import shown
-from rowlift.catalog.plugins import check_plugin
+from rowlift.catalog.plugins import IO_FUNCTIONS, check_plugin
 from rowlift.catalog.versions import version_text
-from rowlift.model.errors import PipelineError, nearest
+from rowlift.model.errors import PipelineError, Place, nearest
 from rowlift.model.messages import BINARY, CBOR, Message
 
 _WIDTH = 100
@@ -52,6 +52,12 @@ def listing(catalog: Catalog) -> str:
     for entry in entries:
         if error := _fault(entry):
             errors.append(error)
+    for entry in catalog.plugins.entries:
+        if entry.use in IO_FUNCTIONS and not any(
+            it.is_plugin for it in catalog.entries(entry.use, entry.key)
+        ):
+            cause = f'the {entry.use} "{entry.key}" is built in, and cannot be replaced'
+            errors.append(PipelineError(cause, "use another key", Place(shown(entry.location))))
     sections = []
     for use, kind in KINDS.items():
         lines = [f"{kind.noun.capitalize()}s, under {kind.key}:"]
@@ -113,6 +119,8 @@ def _page(entry: Declaration, versions: str) -> Iterator[str]:
     also += ", or under a step's destination" if entry.use == "destination" else ""
     also += " in an input or an output" if entry.use == "format" else ""
     yield f"{entry.label}: a {kind.noun}, written under {kind.key}{also}"
+    if entry.use == "format" and entry.is_plugin and entry.parameters:
+        yield 'Its parameters stand under "options", beside the path.'
     if entry.calls_out:
         yield "It uses the network, so a preview or a test calls it only with --call-out."
         yield f"It takes concurrency, {'batch, ' * bool(entry.on_batches)}retries, rate and cache."

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 from decimal import Decimal
 from typing import Any
 
 from rowlift.catalog import document
-from rowlift.catalog.declaration import Declaration
+from rowlift.catalog.declaration import INCREMENTAL, Declaration, Use
 from rowlift.catalog.document import Node
 from rowlift.catalog.parameters import ABSENT, REQUIRED, Default, IfUnset, Parameter
 from rowlift.catalog.paths import shown
 from rowlift.catalog.values import ValueType, choice, value_type
 from rowlift.catalog.versions import Version, parse_version
 from rowlift.model.errors import PipelineError
-from rowlift.model.functions import Role
 
 _FACTS = ("name", "license", "website", "author", "labels")
-_KEYS = ("kind", "key", "version", "description", "config", "conceals", *_FACTS)
+_KEYS = ("kind", "key", "version", "description", "config", "conceals", "suffixes", *_FACTS)
 _PARAMETER_KEYS = ("name", "label", "type", "options", "description", "default", "required")
-_USES: dict[str, dict[str, Role]] = {
+_USES: dict[str, dict[str, Use]] = {
     "Field": {"transform": "field", "filter": "condition"},
     "Record": {"transform": "record", "filter": "filter"},
     "Row": {"transform": "record", "filter": "filter"},
 }
 """The role of a plugin, by its `kind` and then by the name of its code's file and function."""
+_IO_USES: dict[str, Use] = {"source": "source", "destination": "destination", "format": "format"}
 
 
 def _int_or_float(value: Any) -> int | float:
@@ -53,21 +54,23 @@ def version_of(spec: Node) -> Version:
 
 
 def declaration_of(spec: Node, code: str) -> Declaration:
-    """Read a plugin's spec. `code` is the path of the `transform.py` or `filter.py` beside it."""
+    """Read a plugin's spec. `code` is the path of its code, such as `transform.py`."""
     spec.mapping(_KEYS)
     key = spec.require("key")
     if key.is_null or not key.text().strip() or "@" in key.text():
         raise key.expected("a name with no @ in it")
     kind = node.choice(_USES) if (node := _given(spec, "kind")) else "Field"
     config, description = _given(spec, "config"), _given(spec, "description")
-    parameters: dict[str, Parameter] = {}
+    use = (_USES[kind] | _IO_USES)[os.path.basename(code).removesuffix(".py")]
+    suffixes = _suffixes(node, use) if (node := _given(spec, "suffixes")) else ()
+    parameters = {INCREMENTAL.name: INCREMENTAL} if use == "source" else {}
     for item in config.sequence() if config else ():
         parameter = _parameter(item)
         if parameters.setdefault(parameter.name, parameter) is not parameter:
             raise PipelineError(f'"{parameter.name}" is declared twice', "remove one", item.place)
     return Declaration(
         key=key.text(),
-        use=_USES[kind][os.path.basename(code).removesuffix(".py")],
+        use=use,
         version=version_of(spec),
         description=description.text().strip() if description else "",
         parameters=tuple(parameters.values()),
@@ -75,8 +78,20 @@ def declaration_of(spec: Node, code: str) -> Declaration:
         location=code,
         conceals=bool((flag := _given(spec, "conceals")) and flag.flag()),
         envelope=kind == "Record",
-        facts={name: _prose(fact) for name in _FACTS if (fact := _given(spec, name))},
+        messages=use == "destination",
+        suffixes=suffixes,
+        facts={it: _prose(fact) for it in ("suffixes", *_FACTS) if (fact := _given(spec, it))},
     )
+
+
+def _suffixes(node: Node, use: Use) -> tuple[str, ...]:
+    if use != "format":
+        raise PipelineError('only a format has "suffixes"', "remove it", node.heading)
+    items = node.sequence() if node.is_list else [node]
+    for item in items:
+        if not re.fullmatch(r"\.[^./]+", item.text()):
+            raise item.expected("a suffix with one dot, such as .ini")
+    return tuple(it.text().lower() for it in items)
 
 
 def _given(parent: Node, key: str) -> Node | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec import Struct
 from rowlift.catalog.declaration import KINDS, Declaration
 from rowlift.catalog.modules import find_module, read_code
 from rowlift.catalog.paths import shown
-from rowlift.catalog.signatures import check_code
+from rowlift.catalog.signatures import check_code, may_define
 from rowlift.catalog.versions import Version
 from rowlift.catalog.walking import walk
 from rowlift.model.errors import PipelineError, Place
@@ -21,6 +21,11 @@ from rowlift.model.functions import ROLE_NAMES
 
 PLUGIN_SPACES = ("transform", "filter")
 """Each is also the name of a plugin's code file, and of its function."""
+IO_FUNCTIONS = {"source": ("source",), "destination": ("destination",), "format": ("read", "write")}
+"""The other spaces, each with the functions of which its code file needs one.
+
+A plugin there cannot replace a built-in, so a run that uses none need not look for any.
+"""
 
 _GROUP = "rowlift.plugins"
 SPEC_NAMES = ("spec.yml", "spec.yaml")
@@ -97,17 +102,20 @@ def _read(path: str) -> Iterator[Declaration | BrokenPlugin]:
     from rowlift.catalog.plugin_spec import declaration_of, read_spec, version_of
 
     folder = os.path.dirname(path)
-    spaces: list[str | None] = [
-        it for it in PLUGIN_SPACES if os.path.isfile(os.path.join(folder, f"{it}.py"))
-    ]
-    for space in spaces or [None]:
+
+    def among(spaces: Iterable[str]) -> list[str | None]:
+        return [it for it in spaces if os.path.isfile(os.path.join(folder, f"{it}.py"))]
+
+    # Beside a transform, a file such as format.py is only a helper.
+    for space in among(PLUGIN_SPACES) or among(IO_FUNCTIONS) or [None]:
         version = None
         try:
             spec = read_spec(path)
             version = version_of(spec)
             if space is None:
                 cause = "there is no transform.py or filter.py beside it"
-                raise PipelineError(cause, "add the plugin's code", Place(shown(path)))
+                fix = "add the plugin's code, there or in source.py, destination.py or format.py"
+                raise PipelineError(cause, fix, Place(shown(path)))
             yield declaration_of(spec, os.path.join(folder, f"{space}.py"))
         except PipelineError as error:
             yield BrokenPlugin(error, _likely_key(path), space, version)
@@ -164,5 +172,10 @@ def plugin_at(code: str) -> Declaration:
 
 
 def check_plugin(entry: Declaration, *, configured: bool) -> None:
-    assert entry.use in ROLE_NAMES
-    check_code(read_code(entry.location), ROLE_NAMES[entry.use], entry.use, configured=configured)
+    code = read_code(entry.location)
+    if entry.use in ROLE_NAMES:
+        check_code(code, ROLE_NAMES[entry.use], entry.use, configured=configured)
+    elif not any(may_define(code, name) for name in IO_FUNCTIONS[entry.use]):
+        names = " or ".join(f'"{name}"' for name in IO_FUNCTIONS[entry.use])
+        cause = f"the code defines no function {names}"
+        raise PipelineError(cause, "add it", Place(shown(entry.location)))

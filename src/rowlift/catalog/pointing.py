@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def parameter_place(entry: Place | None, name: str | None) -> Place | None:
-    return _beside(entry, ("parameters", name), ("config", name)) if name else entry
+    return _beside(entry, ("parameters", name), ("config", name), (name,)) if name else entry
 
 
 def version_place(entry: Place | None) -> Place | None:
@@ -43,5 +43,8 @@ def _owner(node: Node, entry: Place) -> Node | None:
         return None
     children = list(node.content.values()) if isinstance(node.content, dict) else node.content
     if any(child.place == entry and isinstance(child.content, str) for child in children):
+        return node
+    # A file has no entry's name, so the key under which it is written stands for it.
+    if node.heading == entry and node.key in ("input", "output", "destination", "with"):
         return node
     return next(filter(None, (_owner(child, entry) for child in children)), None)

@@ -111,17 +111,20 @@ def _parsed(code: Code) -> tuple[ast.Module, list[tuple[str, ast.AST]]]:
 def check_code(code: Code, name: str, role: Role, *, configured: bool, keyed: bool = False) -> None:
     """Raise PipelineError for what is sure to be wrong, and leave the rest to loading."""
     tree, bindings = _parsed(code)
-    names = {bound for bound, _ in bindings}
-    if name not in names:
-        hidden = any(isinstance(it, ast.Global) and name in it.names for it in ast.walk(tree))
-        if not (hidden or names & {"*", "__getattr__"}):
-            defined = [bound for bound, node in bindings if isinstance(node, ast.FunctionDef)]
-            raise undefined(name, role, defined, place_in(code, code.first_line))
-        return
-    last = max((node for bound, node in bindings if bound == name), key=_position)
-    if function := _plain_definition(tree, last):
+    if not may_define(code, name):
+        defined = [bound for bound, node in bindings if isinstance(node, ast.FunctionDef)]
+        raise undefined(name, role, defined, place_in(code, code.first_line))
+    last = max((node for bound, node in bindings if bound == name), key=_position, default=None)
+    if function := last and _plain_definition(tree, last):
         place = place_in(code, function.lineno)
         _check_definition(function, name, role, place, configured, keyed)
+
+
+def may_define(code: Code, name: str) -> bool:
+    tree, bindings = _parsed(code)
+    return any(bound in (name, "*", "__getattr__") for bound, _ in bindings) or any(
+        isinstance(it, ast.Global) and name in it.names for it in ast.walk(tree)
+    )
 
 
 def imports_of(code: Code) -> set[str]:

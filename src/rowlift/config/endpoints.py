@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rowlift.catalog.declaration import GENERATOR, INCREMENTAL
 from rowlift.catalog.document import Node, quoted
 from rowlift.config.functions import entry_place, read_parameters, read_version
 from rowlift.config.transformations import read_transformation
@@ -19,7 +20,7 @@ ENTRY_KEYS = ("type", "version", "parameters")
 
 
 def read_endpoint(node: Node, options: Side, folder: str) -> Endpoint:
-    """A path, `{path: ..., <options>}`, or a catalogue entry."""
+    """A path, `{path: ..., <options>}`, `{function: ...}`, or a catalogue entry."""
     if options is WriteOptions and (block := node.get("transformation")):
         rest = {key: entry for key, entry in node.mapping().items() if entry is not block}
         endpoint = read_endpoint(replace(node, content=rest), options, folder)
@@ -33,6 +34,8 @@ def read_endpoint(node: Node, options: Side, folder: str) -> Endpoint:
             cause = f"{quoted(node.content)} would be read as a path"
             raise node.error(cause, "put a space after the colon")
         return Endpoint("file", None, {"path": _path(node, options)}, folder, node.heading)
+    if options is ReadOptions and node.get("function"):
+        return _generator(node, folder)
     if not node.get("type"):
         return Endpoint("file", None, _file_parameters(node, options), folder, node.heading)
     entries = node.mapping()
@@ -49,6 +52,20 @@ def read_endpoint(node: Node, options: Side, folder: str) -> Endpoint:
     else:
         parameters = read_parameters(given) or {}
     return Endpoint(kind.text(), read_version(node), parameters, folder, entry_place(kind, given))
+
+
+def _generator(node: Node, folder: str) -> Endpoint:
+    entries = node.mapping(("function", "parameters", INCREMENTAL.name))
+    given, parameters = entries["function"], read_parameters(entries.get("parameters")) or {}
+    if ":" not in given.text():
+        raise given.expected('"module:name"', 'for orders in shop.py, write "shop:orders"')
+    for name in parameters.keys() & {"function", INCREMENTAL.name}:
+        fix = 'rename it, or move it beside "parameters"'
+        raise entries["parameters"].require(name).error(f'"{name}" is a key of the input', fix)
+    own: dict[str, Any] = {"function": given.text()}
+    if incremental := entries.get(INCREMENTAL.name):
+        own[INCREMENTAL.name] = incremental.flag()
+    return Endpoint(GENERATOR, None, own | parameters, folder, given.place)
 
 
 def _check_secrets(node: Node) -> None:

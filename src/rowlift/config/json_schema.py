@@ -63,6 +63,8 @@ def pipeline_schema(catalog: Catalog) -> Json:
         **set_steps(_ref("source"), _ref("steps")),
     }
     last = {"transformation": _object(dict.fromkeys(TRANSFORMATION_KEYS, True))}
+    generator = {"function": {"type": "string", "pattern": ":", "description": "module:name"}}
+    formats = [_format(it) for it in catalog.entries("format") if it.is_plugin]
     top = dict.fromkeys(("name", "description", "version", "every"), _TEXT) | {
         "enabled": _FLAG,
         "filter": _object(_keys(Route)),
@@ -76,9 +78,11 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "title": "rowlift pipeline",
         **_object(top),
         "definitions": {
-            "source": _endpoint(entries["source"], _options(ReadOptions)),
+            "source": _endpoint(entries["source"], _options(ReadOptions) | generator, formats),
             "steps": {"type": ["array", "null"], "items": _object(step)},
-            "destination": _endpoint(entries["destination"], _options(WriteOptions) | last),
+            "destination": _endpoint(
+                entries["destination"], _options(WriteOptions) | last, formats
+            ),
             **_schemas(_function(entries["filter"], {"name": _TEXT})),
         },
     }
@@ -188,9 +192,17 @@ def _function(entries: Json, others: Json | None = None) -> Json:
     return _object(own | (others or {}), oneOf=ways, allOf=entries["allOf"])
 
 
-def _endpoint(entries: Json, options: Json) -> Json:
+def _format(plugin: Declaration) -> Json:
+    known = {it.name: _parameter(it) for it in plugin.parameters}
+    return {
+        "if": {"properties": {"format": {"const": plugin.key}}, "required": ["format"]},
+        "then": {"properties": {"options": plugin.open_ended or _object(known)}},
+    }
+
+
+def _endpoint(entries: Json, options: Json, formats: list[Json]) -> Json:
     own = {"type": entries["type"], "version": _TEXT, "parameters": True, "path": True}
     return _object(own | options, type=["object", "string", "array"]) | {
         "if": {"type": "object"},
-        "then": {"allOf": entries["allOf"]},
+        "then": {"allOf": [*entries["allOf"], *formats]},
     }

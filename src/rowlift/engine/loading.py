@@ -65,7 +65,7 @@ def _load(function: Function, role: Role) -> Loaded:
             module = modules.import_named(origin.module, origin.folders, place)
             call = _member(module, name, role, place)
         case Pickled():
-            call = _unpickle(origin, place)
+            call = unpickled(origin, place)
             name = getattr(call, "__name__", "the function")
     loaded = _with_config(call, name, role, config, place, keyed=bool(function.key))
     loaded = _waiting(loaded, function, role)
@@ -118,7 +118,7 @@ def _with_config(
     return Loaded(call, extra, takes_state=keyed)
 
 
-def _unpickle(origin: Pickled, place: Place | None) -> Any:
+def unpickled(origin: Pickled, place: Place | None) -> Any:
     import linecache
 
     import cloudpickle

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from rowlift.model.entity import Schema
 from rowlift.model.errors import Place
-from rowlift.model.functions import Function
+from rowlift.model.functions import Function, Pickled
 from rowlift.model.messages import Route
 from rowlift.model.sets import Matching, SetStep
 from rowlift.model.transformation import Transformation
@@ -55,6 +55,7 @@ class FileOptions(Struct, frozen=True, kw_only=True):
     encoding: Annotated[str, "UTF-8 by default. It is never detected."] = "utf-8"
     delimiter: Annotated[str | None, "What separates the cells."] = None
     header: Annotated[bool, "Whether there is a row of names. True by default."] = True
+    options: Annotated[dict[str, Any] | None, "The parameters of a plugin's format."] = None
     own: Any = None
     """For a format that declares options of its own, a dict of their values."""
 
@@ -120,6 +121,10 @@ class WriteOptions(FileOptions, frozen=True, kw_only=True):
     widths: _Widths = None
 
 
+CALLER = "(caller)"
+"""The type of an output whose records a caller in Python iterates over."""
+
+
 class Endpoint(Struct, frozen=True):
     """A source or a destination from the catalogue. `{path: ...}` is short for the type `file`."""
 
@@ -131,6 +136,8 @@ class Endpoint(Struct, frozen=True):
     place: Place | None = None
     transformation: Transformation | None = None
     """For an output file, the transformation to apply before it is published."""
+    generator: Pickled | None = None
+    """For the source `function`, a function object in place of the one that its name means."""
 
 
 class FieldRule(Struct, frozen=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -32,6 +32,13 @@ if TYPE_CHECKING:
     from rowlift.io.connectors.new_files import NewFiles
 
 
+@runtime_checkable
+class _Previewable(Protocol):
+    """A source that runs the user's code, and so must know of a dry run before `probe`."""
+
+    previewed: bool
+
+
 class Inputs:
     """The source that a pipeline and its options name."""
 
@@ -48,7 +55,7 @@ class Inputs:
         *,
         resumes: bool = False,
     ) -> None:
-        self._catalog, self._exclude = catalog, exclude
+        self._catalog, self._exclude, self._resumes = catalog, exclude, resumes
         endpoint = redirected(spec.input, options.inputs, options.input_format)
         if options.input_format == "rejects":
             # The other options describe the first run's file, and say nothing of one raw record.
@@ -81,6 +88,8 @@ class Inputs:
         source = self._catalog.open_source(self.endpoint, limits)
         if isinstance(source, FileSource):
             source.exclude, source.new_files = self._exclude, self.new_files
+        elif isinstance(source, _Previewable):
+            source.previewed = not self._resumes
         return source
 
 

@@ -204,7 +204,10 @@ class Job:
     def saved_state(self) -> State:
         from rowlift.runtime.resuming.state import State
 
-        has_cursor = "cursor" in self.inputs.endpoint.parameters
+        source = self.inputs.endpoint
+        has_cursor = source.type != "file" and bool(
+            {"cursor", "incremental"} & {*source.parameters}
+        )
         return State(self.state, self.identity, self._spec.folder, has_cursor)
 
     def _replay_log(self) -> ReplayLog | None:

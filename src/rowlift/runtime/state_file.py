@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from hashlib import blake2b
 from typing import Any
 
+from rowlift.catalog.declaration import GENERATOR, INCREMENTAL
 from rowlift.catalog.paths import from_project, is_relative, path_from
 from rowlift.io.store.folder import make_folder
 from rowlift.model import secrets
@@ -39,7 +40,11 @@ def place_of(endpoint: Endpoint, project: str | None = None) -> bytes:
     if project and endpoint.type == "file":
         parameters = {"path": parameters.get("path", "-")}
     for name, value in parameters.items():
-        if name == "path" and project and value != "-":
+        if endpoint.type == GENERATOR:
+            # Any parameter of the user's may say what is read, whatever it means to a connector.
+            if name != INCREMENTAL.name and not is_private(name):
+                where[name] = re.sub(_CREDENTIALS, "", str(value))
+        elif name == "path" and project and value != "-":
             paths = [value] if isinstance(value, str) else value
             where[name] = sorted(
                 from_project(path_from(endpoint.folder, it), project, is_relative(it))

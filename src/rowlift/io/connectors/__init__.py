@@ -10,6 +10,7 @@ kind gives a `MessageSink`.
 # INDEX only speeds up look-ups, so a new module need not be listed. See `entries_in`.
 INDEX = {
     "file": "file",
+    "function": "function",
     "sqlite": "sqlite",
     "postgres": "postgres",
     "mysql": "mysql mariadb",
@@ -32,6 +33,6 @@ INDEX = {
 }
 HELPERS = """
     broker_access cloud_calls file_append file_commits file_lines file_names kafka_client
-    line_protocol mqtt_client mqtt_session name_patterns new_files object_names service_account
-    sql stored_points
+    kafka_progress line_protocol mqtt_client mqtt_session name_patterns new_files object_names
+    schema_registry service_account sql stored_points
 """

@@ -28,7 +28,7 @@ def open_folder(
         raise PipelineError(cause, "set mode to append, or remove it", place)
     if os.path.lexists(plain := path.rstrip("/") or "/") and not os.path.isdir(plain):
         raise PipelineError("this is a file, where a folder of parts is to go", "move it", place)
-    if not FORMATS[options.format or ""].suffixes:
+    if not (format := FORMATS[options.format or ""]).suffixes or format.plugin:
         cause = f'a folder cannot have parts in the format "{options.format}"'
         raise PipelineError(cause, "use another, such as parquet or csv", place)
     for name in layout.partition_by:

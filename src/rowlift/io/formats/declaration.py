@@ -27,7 +27,8 @@ class Format(Declaration, frozen=True, kw_only=True):
     """A format's catalogue entry, from `declare_format`. `parameters` includes shared options."""
 
     title: str
-    suffixes: tuple[str, ...] = ()
+    plugin: Declaration | None = None
+    """The plugin that it is made from. Only the supervisor knows such a format."""
     own: tuple[Parameter, ...] = ()
     """The options that only this format has."""
     for_input: tuple[str, ...] = ()

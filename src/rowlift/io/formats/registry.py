@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import Any
 
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import entries_in
+from rowlift.catalog.document import Node
 from rowlift.catalog.parameters import ABSENT, BadParameter, Parameter
 from rowlift.catalog.values import ValueType
 from rowlift.io import formats
@@ -17,7 +20,35 @@ from rowlift.io.formats.options import FOLDER, SHARED, Side
 from rowlift.model.errors import nearest
 from rowlift.model.specs import ReadOptions
 
-FORMATS = {it.key: it for it in entries_in(formats) if isinstance(it, Format)}
+
+class _Formats(dict[str, Format]):
+    """Holds the built-in formats. Those of plugins are looked for when a name is not among them."""
+
+    def __init__(self) -> None:
+        super().__init__((it.key, it) for it in entries_in(formats) if isinstance(it, Format))
+        self.finders: dict[object, Callable[[], Iterable[Format]]] = {}
+        """Each catalogue leaves a function here, under its folders, that gives its plugins."""
+        self._plugins: dict[str, Format] = {}
+        self._lock = threading.Lock()
+
+    def plugins(self) -> dict[str, Format]:
+        with self._lock:
+            while self.finders:
+                find = self.finders.pop(next(iter(self.finders)))
+                self._plugins = self._plugins | {it.key: it for it in find()}
+            return self._plugins
+
+    def __missing__(self, key: str) -> Format:
+        return self.plugins()[key]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or (bool(key) and key in self.plugins())
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return super().get(key) or (self.plugins().get(key, default) if key else default)
+
+
+FORMATS = _Formats()
 BINARY = {name for name, it in FORMATS.items() if not it.text}
 DELIMITED = {name: it.delimiter for name, it in FORMATS.items() if it.delimiter}
 """The delimited formats, each with its default delimiter."""
@@ -28,7 +59,11 @@ def format_of(path: str) -> str | None:
     name = PurePath(path.lower())
     if name.suffix in COMPRESSIONS:
         name = name.with_suffix("")
-    return next((key for key, known in FORMATS.items() if name.suffix in known.suffixes), None)
+
+    def among(known: dict[str, Format]) -> str | None:
+        return next((key for key, it in known.items() if name.suffix in it.suffixes), None)
+
+    return among(FORMATS) or (among(FORMATS.plugins()) if name.suffix else None)
 
 
 def formats_for(side: Side) -> list[str]:
@@ -53,9 +88,16 @@ def _format_option(side: Side) -> Parameter:
     def read(value: Any) -> Any:
         if (name := plain.type.read(value)) is None or name in known:
             return name
-        close = nearest(name, known)
-        fix = f'use "{close}"' if close else f"use one of {', '.join(known)}"
+        added = [key for key, it in FORMATS.plugins().items() if it.serves(side)]
+        if name in added:
+            return name
+        close = nearest(name, known + added)
+        fix = f'use "{close}"' if close else f"use one of {', '.join(known + added)}"
         verb = "read" if side is ReadOptions else "write"
         raise BadParameter("format", f'cannot {verb} the format "{name}"', fix)
 
-    return replace(plain, type=ValueType(plain.type.label, read, lambda node: node.choice(known)))
+    # A pipeline is read before its plugins are known, so `read` judges any other name later.
+    def from_node(node: Node) -> str:
+        return node.choice(known) if node.is_blank or node.text() in set(FORMATS) else node.text()
+
+    return replace(plain, type=ValueType(plain.type.label, read, from_node))

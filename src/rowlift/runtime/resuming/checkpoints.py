@@ -18,7 +18,7 @@ from rowlift.engine.plan import SavedState
 from rowlift.io.store import step_state
 from rowlift.model.errors import Place
 from rowlift.model.flow import Commit, Position
-from rowlift.model.specs import Endpoint
+from rowlift.model.specs import CALLER, Endpoint
 from rowlift.runtime.report import Report
 from rowlift.runtime.state_file import StateFile, damaged, digest, place_of
 from rowlift.runtime.verdicts import Verdict
@@ -71,7 +71,8 @@ class Identity(Struct, frozen=True):
     def may_be_edit_of(self, other: Identity) -> bool:
         """Whether the two write to one place, under one name or from one source."""
         shared = set(self.destinations).intersection(other.destinations) - {
-            place_of(Endpoint(), ".")
+            place_of(Endpoint(), "."),
+            place_of(Endpoint(CALLER), "."),
         }
         return bool(shared) and (self.name == other.name or self.source == other.source)
 

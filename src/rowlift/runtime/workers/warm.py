@@ -86,15 +86,20 @@ class _RunPool:
         self.pool.close()
 
 
-_caches: dict[Environment, WarmCache[_RunPool]] = {}
+_caches: dict[tuple[Environment, str], WarmCache[_RunPool]] = {}
 _parents: list[WarmCache[_RunPool]] = []
 """After a fork, the parent's caches, whose workers the child must neither use nor end."""
 
 
 @contextmanager
-def leased(workers: int | None, environment: Environment = "production") -> Iterator[Pool]:
-    """A pool for one run. A worker holds one run's state, so runs in threads get a pool each."""
-    size, cache = workers or usable_cores(), _caches.setdefault(environment, WarmCache())
+def leased(
+    workers: int | None, environment: Environment = "production", *, purpose: str = "run"
+) -> Iterator[Pool]:
+    """A pool for one run. A worker holds one run's state, so runs in threads get a pool each.
+
+    A pool is only ever lent again for the same `purpose`.
+    """
+    size, cache = workers or usable_cores(), _caches.setdefault((environment, purpose), WarmCache())
     # A worker inherits these settings as it starts, so it cannot be reused once they change.
     inherited = size, os.getcwd(), tuple(sys.path), dict(os.environ)
     lent = cache.take(
