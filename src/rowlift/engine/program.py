@@ -40,6 +40,7 @@ class Program:
             if isinstance(op, Check) and index not in self.skipped
         }
         self.projection = projection_of(plan)
+        self.columns_read = projection_of(plan, "takes_runs")
         self.rows = RowLane(plan, loaded, self.checks)
         self.json_rows = RowLane(plan, loaded, self.checks, unshared=True)
         self.kernels: Kernels | None = None

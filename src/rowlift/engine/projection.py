@@ -59,8 +59,11 @@ def _read_by_function(
     return (EVERYTHING if keys is None else Projection.of((it,) for it in keys)), False
 
 
-def projection_of(plan: Plan) -> Projection:
-    """It depends only on the steps and the destinations, and so is the same on every path."""
+def projection_of(plan: Plan, ability: str = "takes_raw") -> Projection:
+    """It depends only on the steps and the destinations, and so is the same on every path.
+
+    `ability` is the attribute by which an encoder says that it can write what was not decoded.
+    """
     ops = plan.ops
     # A trace shows whole records, and a payload that is transformed or split is decoded afresh.
     if plan.policy.trace or any(op.on_payload or plan.splits(at) for at, op in enumerate(ops)):
@@ -78,10 +81,10 @@ def projection_of(plan: Plan) -> Projection:
         projection |= traits.projection | named
         if op.port is None and not traits.passes_unread:
             break
-        if op.port is not None and traits.passes_unread and not _takes_raw(plan.ports[op.port]):
+        if op.port is not None and traits.passes_unread and not _can(plan.ports[op.port], ability):
             return EVERYTHING
     return EVERYTHING if projection.everything else projection
 
 
-def _takes_raw(port: Port) -> bool:
-    return port.messages or getattr(port.encoder, "takes_raw", False)
+def _can(port: Port, ability: str) -> bool:
+    return getattr(port.encoder, ability, port.messages and ability == "takes_raw")

@@ -93,7 +93,7 @@ class StageRun:
         )
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
         self._chunk, self._columnar, self._index = chunk, columnar, self._plan.start
-        with projected(program.projection):
+        with projected(program.projection, program.columns_read):
             self._first = decoded = chunk.decode(columnar)
         self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))

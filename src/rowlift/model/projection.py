@@ -80,12 +80,15 @@ def _is_key(part: str | None) -> bool:
 EVERYTHING = Projection(frozenset([()]))
 PROJECTION = ContextVar("projection", default=EVERYTHING)
 """What the chunk that is being decoded must build. It reaches a reader through any wrapper."""
+COLUMNS_READ = ContextVar("columns_read", default=EVERYTHING)
+"""What will probably be read of a table, whose other columns may wait until they are asked for."""
 
 
 @contextmanager
-def projected(projection: Projection) -> Iterator[None]:
-    token = PROJECTION.set(projection)
+def projected(projection: Projection, columns: Projection = EVERYTHING) -> Iterator[None]:
+    tokens = PROJECTION.set(projection), COLUMNS_READ.set(columns)
     try:
         yield
     finally:
-        PROJECTION.reset(token)
+        for token in tokens:
+            token.var.reset(token)

@@ -29,18 +29,18 @@ from rowlift.model.specs import WriteOptions
 
 
 def decoded_table(
-    names: Sequence[str], columns: Sequence[pl.Series], ledger: LineLedger
+    names: Sequence[str], columns: Sequence[pl.Series | Column], ledger: LineLedger
 ) -> DecodedText:
-    named = dict(zip(names, columns, strict=True))
+    held = (SeriesColumn(it) if isinstance(it, pl.Series) else it for it in columns)
+    named = dict(zip(names, held, strict=True))
 
     def as_json(origins: Sequence[int]) -> list[bytes]:
         positions, buffer = pl.Series(origins, dtype=pl.UInt32), io.BytesIO()
-        gathered = {name: column[positions] for name, column in named.items()}
+        gathered = {name: column.take(positions).series() for name, column in named.items()}
         pl.DataFrame(gathered).write_ndjson(buffer)
         return buffer.getvalue().splitlines()
 
-    table = Table({name: SeriesColumn(column) for name, column in named.items()}, ledger.records)
-    return DecodedText(table, ledger, as_json)
+    return DecodedText(Table(dict(named), ledger.records), ledger, as_json)
 
 
 def sliced(lines: list[str], spans: Sequence[slice]) -> list[pl.Series]:

@@ -6,11 +6,11 @@ import io
 from collections.abc import Sequence
 from contextlib import suppress
 from pickle import PickleBuffer
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from msgspec import Struct
 
-from rowlift.io.formats.blank_rows import filled_grid, has_null_row
+from rowlift.io.formats.blank_rows import filled_grid
 from rowlift.io.formats.cell_grid import Texts, require_encodable
 from rowlift.io.formats.cells import cell_texts
 from rowlift.io.formats.delimited.dialect import DELIMITERS, quoted
@@ -31,6 +31,8 @@ class DelimitedEncoder(Struct, frozen=True):
     delimiter: str
     line_end: str
 
+    takes_runs: ClassVar[bool] = True
+
     def encode(self, records: list[Row] | Columnar, shape: Shape) -> Part:
         if not isinstance(records, list):
             # If the table fails to encode, fall back to rows to find the records at fault.
@@ -48,14 +50,28 @@ class DelimitedEncoder(Struct, frozen=True):
             return None
         import polars as pl
 
+        from rowlift.io.formats.delimited.runs import Run, has_blank_line, whole_runs, with_quotes
         from rowlift.io.formats.text_frame import printable
 
-        columns = [printable(column, self.options) for column in table.columns.values()]
-        if self.options.blank_rows == "reject" and has_null_row(columns):
+        # A cell that a spreadsheet would run as a formula has to be found, even in a run.
+        groups = whole_runs(list(table.columns.values()), "" if self.options.spreadsheet else mark)
+        named = {str(at): it for at, it in enumerate(groups)}
+        runs = {at: it for at, it in named.items() if isinstance(it, Run)}
+        cells = {
+            at: printable(it, self.options) for at, it in named.items() if not isinstance(it, Run)
+        }
+        if self.options.blank_rows == "reject" and has_blank_line(
+            list(cells.values()), list(runs.values())
+        ):
             return None
+        frame = pl.DataFrame({at: runs[at].texts if at in runs else cells[at] for at in named})
         buffer = io.BytesIO()
-        pl.DataFrame({str(at): column for at, column in enumerate(columns)}).write_csv(
-            buffer, include_header=False, separator=mark, line_terminator=self.line_end
+        (with_quotes(frame, list(cells), mark) if runs else frame).write_csv(
+            buffer,
+            include_header=False,
+            separator=mark,
+            line_terminator=self.line_end,
+            quote_style="never" if runs else "necessary",
         )
         data = buffer.getvalue()
         require_encodable("".join(table.columns), self.options.encoding)

@@ -8,14 +8,18 @@ the Python codec takes the odd records, and Polars reads the regular lines that 
 from __future__ import annotations
 
 import polars as pl
+from msgspec.structs import replace
 
 from rowlift.io.formats.blank_rows import has_null_row
+from rowlift.io.formats.delimited import runs
 from rowlift.io.formats.delimited.dialect import Dialect, quoted
 from rowlift.io.formats.delimited.records import refuse_joined_rows, scan, tightened
 from rowlift.io.formats.text_frame import decoded_table
 from rowlift.io.formats.text_table import DecodedText, LineLedger, to_text
+from rowlift.model.columns import Column
 from rowlift.model.columns.codes import byte, codes_of, counting, positions
 from rowlift.model.columns.values import TEXT
+from rowlift.model.projection import COLUMNS_READ
 
 _QUOTE, _CR, _LF = b'"\r\n'
 # Polars takes these for a byte-order mark or a compressed stream when they start its input.
@@ -25,7 +29,10 @@ _MAGIC = (b"\xef", b"\x1f", b"x", b"(")
 def read_table(data: bytes, dialect: Dialect) -> DecodedText:
     ledger = LineLedger(dialect.context())
     alike = dialect.quoting == "standard" or (dialect.quoting != "mysql" and _QUOTE not in data)
-    frame = _vouched(data, dialect, ledger) if alike and not dialect.spaced else None
+    alike &= not dialect.spaced
+    if alike and (grouped := _in_runs(data, dialect, ledger)):
+        return decoded_table(dialect.columns, grouped, ledger)
+    frame = _vouched(data, dialect, ledger) if alike else None
     if frame is None:
         lines = [
             tightened(found, dialect) if isinstance(found, str) else _regular_line(found, dialect)
@@ -34,6 +41,17 @@ def read_table(data: bytes, dialect: Dialect) -> DecodedText:
         frame = _parse("".join(lines).encode(), dialect)
     columns = frame.rechunk().get_columns()[: len(dialect.columns)]
     return decoded_table(dialect.columns, columns, ledger)
+
+
+def _in_runs(data: bytes, dialect: Dialect, ledger: LineLedger) -> list[Column] | None:
+    if not (found := runs.grouped(data, dialect, COLUMNS_READ.get())):
+        return None
+    data, widths = found
+    coarse = replace(dialect, delimiter=runs.BETWEEN_GROUPS, columns=dialect.columns[: len(widths)])
+    if (frame := _vouched(data, coarse, ledger)) is None:
+        return None
+    groups = zip(frame.rechunk(), widths, strict=True)
+    return [it for group in groups for it in runs.columns_of(*group, dialect.delimiter)]
 
 
 def _regular_line(written: list[str], dialect: Dialect) -> str:
