@@ -252,8 +252,8 @@ class Job:
         return plan, inputs.open(replace(limits, chunk_bytes=chunking.chunk_bytes))
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
-        # A later input may have other columns.
-        fixed = shape.fixed and len(self.inputs.paths) <= 1
+        # A later input may have other columns, and how many are new must not matter.
+        fixed = shape.fixed and len(self.inputs.paths) <= 1 and not self.inputs.new_files
         shape = replace(
             shape, fixed=fixed, writer=shape.writer or _hashed(self._spec.name), state=self.state
         )

@@ -101,6 +101,8 @@ class StateFile:
 def state_failures(path: str) -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError:
+        raise damaged(path, "its tables cannot be read") from None
     except (OSError, sqlite3.Error) as error:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):

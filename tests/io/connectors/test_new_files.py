@@ -14,7 +14,7 @@ import pytest
 from rowlift.io.connectors.new_files import ENTRY
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.runtime.verdicts import Tolerance
-from tests.io.connectors.test_object_paths import bucket  # noqa: F401
+from tests.io.connectors.test_object_paths import bucket, everywhere  # noqa: F401
 from tests.runtime.resuming.support import TYPED, declare, drop, ids, lines, run, state
 from tests.support import Folder, field_step
 
@@ -280,6 +280,7 @@ def test_source_field_names_the_file(folder, incremental):
         run(folder)
 
 
+@everywhere
 def test_objects_may_be_new_renamed_grown_or_changed(folder, bucket):  # noqa: F811
     declare(folder, TYPED, path=f"{bucket.url}/in/*.csv", source_field="file")
     assert run(folder).read == 0

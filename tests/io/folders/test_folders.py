@@ -264,8 +264,8 @@ def test_an_append_of_another_schema_is_refused(first, second, more, cause):
 
 
 def test_an_append_takes_the_folder_s_types_and_order():
-    write([{"id": 1, "x": 1.5, "s": None}])
-    write([{"x": 2, "id": 2}, {"id": 3, "s": "a"}], mode="append")
+    write([{"id": 1, "x": 1.5, "s": None, "o": {"n": 1, "tags": []}}])
+    write([{"x": 2, "id": 2}, {"id": 3, "s": "a", "o": {"tags": ["b"]}}], mode="append")
     assert len({pq.read_schema(f"out/{it}") for it in files()}) == 1
     options = {"path": "csv/", "format": "csv", "delimiter": ";", "compression": "gzip"}
     write("a,b\n1,2\n", **options)

@@ -62,7 +62,7 @@ def test_a_commit_may_be_cut_off_before_any_step(folder, monkeypatch, brief_epoc
 
             patch.setattr(owner, name, cutting)
         with pytest.raises(Cut):
-            run(folder, SMALL)
+            run(folder, "limits.chunk_bytes=12")
     run(folder)
     assert ids(folder) == rows(folder, "a.db") == rows(folder, "b.db") == [1, 2, 3, 4, 5, 6]
     assert [it["line"] for it in folder.records("rejects.jsonl")] == [2, 6, 9]
@@ -185,14 +185,61 @@ def test_an_output_that_was_deleted_is_pointed_out(folder):
     assert "output holds nothing of what earlier runs read" in run(folder).notes[0]
 
 
+def test_a_destination_that_never_got_a_record_is_not_missed(folder):
+    declare(folder, output="lake/")
+    drop(folder, "a.csv", "id\n")
+    run(folder)
+    assert run(folder).notes == ["nothing is new"]
+
+
+def test_a_destination_from_an_older_backup_is_pointed_out(folder):
+    declare(folder, output="lake/")
+    for number in 1, 2:
+        drop(folder, "a.jsonl", lines(number))
+        run(folder)
+    max((folder.path / "lake").iterdir()).unlink()
+    assert run(folder).notes[0] == "output has lost its commits after number 1"
+
+
+@pytest.mark.parametrize(("output", "earlier"), [("out.jsonl", 0), ("lake/", 0), ("lake/", 1)])
+def test_what_a_plain_run_wrote_is_not_written_twice(folder, output, earlier):
+    declare(folder, output=output)
+    for number in range(earlier):
+        drop(folder, "a.jsonl", lines(number))
+        run(folder)
+    drop(folder, "b.jsonl", lines(9))
+    run(folder, "input.incremental=false")
+    with pytest.raises(RunError, match="no incremental run wrote"):
+        run(folder)
+    state(folder).reset()
+    assert (run(folder).read, run(folder).notes) == (earlier + 1, ["nothing is new"])
+
+
+def test_a_file_that_does_not_fit_the_folder_is_named(folder):
+    declare(folder, output="lake/")
+    drop(folder, "a.csv", "id,a\n1,2\n")
+    run(folder)
+    drop(folder, "b.csv", "id\n2\n")
+    assert run(folder).written == 1
+    drop(folder, "c.csv", "id,a\n3,4\n")
+    drop(folder, "d.csv", "id,new\n4,5\n")
+    with pytest.raises(RunError, match=r'd\.csv: the parts in .* no column "new"'):
+        run(folder)
+
+
 def flip(data, needle):
     return data.replace(needle, needle[:-1] + b"#")
 
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda it: b"no database" * 99, lambda it: it[:5000], lambda it: flip(it, b"drop/a.jsonl")],
-    ids=["overwritten", "cut", "flipped"],
+    [
+        lambda it: b"no database" * 99,
+        lambda it: it[:5000],
+        lambda it: flip(it, b"drop/a.jsonl"),
+        lambda it: it.replace(b"WITHOUT", b"WITH\xffUT"),
+    ],
+    ids=["overwritten", "cut", "flipped", "schema"],
 )
 def test_a_damaged_state_is_refused(folder, damage):
     declare(folder)

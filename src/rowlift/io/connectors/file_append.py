@@ -33,6 +33,7 @@ def open_appending(
     cause += " cannot be added to"
     if options.format not in ("jsonl", "csv", "tsv"):
         fix = "write JSON Lines or CSV; or end the path with / for a folder of parts"
+        fix += "; or for one full run, use --set input.incremental=false" * (not endless)
         raise PipelineError(f"{cause} the format {options.format}", fix, place)
     if compression_of(path, options.compression):
         raise PipelineError(f"{cause} a compressed file", "write it uncompressed", place)

@@ -27,6 +27,7 @@ class CommittedFile(EpochSink):
         self.encoder, self.refuses = lines.encoder, lines.refuses
         folder, name = os.path.split(os.path.realpath(path))
         self._folder, self._note = folder, os.path.join(folder, f".{name}.{writer}.commit")
+        self._any_note = os.path.join(glob.escape(folder), f".{glob.escape(name)}.*.commit")
         self._commit = Commit(0, "")
         self._prepared = False
 
@@ -46,6 +47,8 @@ class CommittedFile(EpochSink):
     def last_commit(self) -> Commit | None:
         with self._failures():
             commit = self._noted()[0]
+            if not commit and size_of(self._path) and not glob.glob(self._any_note):
+                return Commit(0, "")
         # The note of a file that was deleted says nothing of the next one.
         held = commit and (os.path.exists(self._path) or os.path.exists(self._staged(commit)))
         return commit if held else None

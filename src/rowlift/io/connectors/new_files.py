@@ -233,7 +233,8 @@ class NewFiles:
         if not file.stamp.inode:
             # An object is digested as it is read, which saves a second download.
             start, file.digest = file.digest, Digest()
-            tag = self._objects[path]["e_tag"]
+            # Azure lists a tag without the quotes that it has in a header.
+            tag = re.sub('^[^"]+$', r'"\g<0>"', self._objects[path]["e_tag"])
             return Span(start.size, file.stamp.size, start.lines, tag=tag, tap=file.digest.update)
         if (stamp := _file_stamp(path)) != file.stamp:
             file.stamp = stamp

@@ -34,6 +34,7 @@ Written = list[tuple[str, str]]
 class Publisher:
     def __init__(self, path: str, layout: Layout, suffix: str, shape: Shape) -> None:
         self._layout, self._suffix, self._writer = layout, suffix, shape.writer or "0" * 16
+        self._endless = shape.endless
         self.folder: LocalFolder | RemoteFolder
         if is_address(path):
             from rowlift.io.folders import remote
@@ -101,7 +102,11 @@ class Publisher:
 
     def last_commit(self) -> Commit | None:
         own = names.parts_of(self._writer, self.folder.files()).values()
-        return max((it.commit for it in own if not it.mode), default=None)
+        commits = [it.commit for it in own if not it.mode]
+        # A broker does not send again what a plain run wrote, and a replay appends.
+        if not self._endless:
+            commits += [Commit(it.commit.number, "") for it in own if it.mode in ("r", "p")]
+        return max(commits, default=None)
 
     def discard_leftovers(self) -> None:
         shutil.rmtree(self._kept, ignore_errors=True)

@@ -130,16 +130,29 @@ class Typed(Header):
 
         self.unifier.settle(lambda: (self.unifier.open(it.part()) for it in spills))
         self.unifier.arrange(self._ordered(self.unifier.columns, lasting))
-        for name, kind in _in_words(self.unifier.columns).items():
-            # A column of the null type could never be given a value.
-            if kind == "null" and not self._keeps_nulls and self.fixed is None:
-                self.unifier.columns[name].note(observe([""]))
+        # What has the null type could never be given a value.
+        if not self._keeps_nulls and self.fixed is None:
+            for column in self.unifier.columns.values():
+                if (value := _text_for_nulls(column.field.type)) is not None:
+                    column.note(observe([value]))
         return _in_words(self.unifier.columns)
 
     def plain_parquet(self) -> Any:
         from rowlift.io.folders.columns import is_plain
 
         return self.unifier.schema if self._parquet and is_plain(self.unifier.schema) else None
+
+
+def _text_for_nulls(kind: Any) -> Any:
+    """A value with text wherever the type is the null type, or None if it is so nowhere."""
+    from pyarrow import types
+
+    if types.is_list(kind) or types.is_large_list(kind):
+        return None if (item := _text_for_nulls(kind.value_type)) is None else [item]
+    if types.is_struct(kind):
+        fields = {it.name: _text_for_nulls(it.type) for it in kind}
+        return fields if any(it is not None for it in fields.values()) else None
+    return "" if types.is_null(kind) else None
 
 
 def _in_words(columns: dict[str, Any]) -> Columns:

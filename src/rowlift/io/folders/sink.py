@@ -141,6 +141,11 @@ class FolderSink(EpochSink):
             self._ledger.files.add(spill.path)
             if data.records and schema.fixed is not None and schema.misfit(spill.part()):
                 return self._write_those_that_fit(pickle.loads(data.records))
+            for name in () if schema.fixed is None else part.columns:
+                if name not in (schema.fixed or ()):
+                    # With no place of its own, the error gets that of the input.
+                    cause = f'the parts in {self._name} have no column "{name}"'
+                    raise RunError(cause, _ANOTHER_SCHEMA)
             schema.add(part, spill)
         self._ledger.add(spill, data)
         self._present |= data.present

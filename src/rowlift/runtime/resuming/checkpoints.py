@@ -83,6 +83,10 @@ class Head(Struct):
     """The sum of the entries' checksums. SQLite itself would not notice a changed or lost one."""
     trusting: bool = False
     """Whether the next run accepts any commits that its destinations hold, as after a reset."""
+    taken: dict[str, Commit] = {}
+    """By key, each destination's last commit that had records for it."""
+    accepted: list[Commit] = []
+    """What the destinations held at the last reset."""
 
 
 class Pending(Struct, frozen=True):
@@ -178,6 +182,7 @@ class Checkpoints:
             changes = {owner: list(map(tuple, it)) for owner, it in pending.changes.items()}
             step_state.save(database, changes)
             self.head.last, self.pending = pending.commit, None
+            self.head.taken = self.head.taken | dict.fromkeys(pending.writers, pending.commit)
             self._move(database, pending.position)
             self._write_run(database)
 
@@ -205,7 +210,8 @@ class Checkpoints:
 
     def trust(self, held: Iterable[Commit]) -> None:
         """Go on from a number above all of these commits."""
-        highest = max([self.head.last, *held]).number
+        self.head.accepted = list(held)
+        highest = max([self.head.last, *self.head.accepted]).number
         self.head.last, self.head.trusting = Commit(highest + 1, ""), False
         self.intend(None)
 
@@ -242,6 +248,9 @@ class Checkpoints:
             )
             database.execute("DELETE FROM pipelines WHERE owner = ?", [earlier.owner])
             self.head = earlier.head
+            if earlier.identity.name != self.identity.name:
+                # Destinations keep commits by the pipeline's name.
+                self.head.taken = {}
             self._write_head(database)
 
     def begin_run(self) -> None:

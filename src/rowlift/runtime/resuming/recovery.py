@@ -75,7 +75,7 @@ def recover(
         if checkpoints.head.trusting:
             checkpoints.trust(filter(None, held.values()))
         for it in destinations:
-            _refuse_unknown(checkpoints, it.name, held[it.key])
+            _refuse_unknown(checkpoints, it, held[it.key])
         if pending and pending.writers and pending.commit not in held.values():
             pending = None
             checkpoints.intend(None)
@@ -94,9 +94,15 @@ def recover(
         copy_for(checkpoints, it).clear()
     if pending:
         return ["completed the commit of a run that was cut off"]
-    emptied = [it.name for it in destinations if checkpoints.head.last.token and not held[it.key]]
-    fix = "; rowlift state --reset writes it again" * (not endless)
-    return [f"{name} holds nothing of what earlier runs read{fix}" for name in emptied]
+    notes = []
+    for it in destinations:
+        found, taken = held[it.key], checkpoints.head.taken.get(it.key)
+        if taken and not found:
+            fix = "; rowlift state --reset writes it again" * (not endless)
+            notes.append(f"{it.name} holds nothing of what earlier runs read{fix}")
+        elif taken and found and found.token and found < taken:
+            notes.append(f"{it.name} has lost its commits after number {found.number}")
+    return notes
 
 
 def copy_for(checkpoints: Checkpoints, destination: Destination) -> PartsCopy:
@@ -125,8 +131,20 @@ def _last_commit(name: str, sink: EpochSink, deadline: RetryDeadline) -> Commit 
             deadline.wait(name, secrets.redact(outage.cause), delay, denied=outage.denied)
 
 
-def _refuse_unknown(checkpoints: Checkpoints, name: str, held: Commit | None) -> None:
-    last, pending = checkpoints.head.last, checkpoints.pending
+def _refuse_unknown(
+    checkpoints: Checkpoints, destination: Destination, held: Commit | None
+) -> None:
+    head, pending, name = checkpoints.head, checkpoints.pending, destination.name
+    last = head.last
+    if held and not held.token:
+        if held in head.accepted or (not held.number and destination.key in head.taken):
+            return
+        raise Verdict(
+            f"{name} holds records that no incremental run wrote, so they could be written twice",
+            "to write it anew, delete it and use rowlift state --reset;"
+            " to add the whole input to it, only use --reset",
+            Place(checkpoints.path),
+        )
     if held is None or held.number < last.number or held in (last, pending and pending.commit):
         return
     raise Verdict(
