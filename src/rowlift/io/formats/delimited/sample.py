@@ -51,13 +51,18 @@ def _sure_records(text: str, dialect: Dialect) -> int:
 
 @lru_cache(maxsize=32)
 def _lines_with(forms: Forms, dialect: Dialect, quotes: bool) -> re.Pattern[str]:
-    """Records of one line each, whose cells in the named columns are empty or have those forms."""
+    """Lines whose cells in the named columns are empty or have those forms.
+
+    Each record starts a line, so what follows the last of those cells need not be looked at.
+    """
     mark, form_of = re.escape(dialect.delimiter), dict(forms)
     other = rf'[^"{mark}\r\n]*+'
     other = f"(?:{QUOTED_ON_ONE_LINE}|{other})" if quotes else other
-    *inner, last = (f"(?:{form_of[it]})?+" if it in form_of else other for it in dialect.columns)
+    width = max((at for at, it in enumerate(dialect.columns) if it in form_of), default=0) + 1
+    columns = dialect.columns[:width]
+    *inner, last = (f"(?:{form_of[it]}|)" if it in form_of else other for it in columns)
     runs = "".join(_repeated(cell + mark, len(list(run))) for cell, run in groupby(inner))
-    return re.compile(rf"(?:{runs}{last}(?:\r?\n|\Z))*+[\r\n]*+")
+    return re.compile(rf"(?:{runs}{last}(?:{mark}[^\r\n]*+|)(?:\r?\n|\Z))*+[\r\n]*+")
 
 
 def _repeated(pattern: str, count: int) -> str:
