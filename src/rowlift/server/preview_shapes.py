@@ -75,6 +75,7 @@ class ShownStep(BaseModel):
     delivered: list[Any] | None = Field(description="What its destination would receive.")
     absent: list[str] = Field(description="Its fields that no record has.")
     not_called: bool = Field(description="Its transformer uses the network, and was left out.")
+    notes: list[str] = Field(description="For a step over many records, what these few show.")
 
 
 class PreviewAnswer(BaseModel):

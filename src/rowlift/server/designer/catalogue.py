@@ -13,6 +13,7 @@ from rowlift.catalog.versions import version_text
 from rowlift.config.calls import CALL_OPTIONS
 from rowlift.io.formats.message_lines import as_data
 from rowlift.model.messages import Message
+from rowlift.model.sets import AGGREGATES
 from rowlift.model.types import NUMBERS, PYTHON_CLASSES
 from rowlift.server.designer.runs import DOWNLOADS
 from rowlift.server.designer.values import as_cell, as_json
@@ -35,6 +36,7 @@ def catalogue(catalog: Catalog) -> dict[str, Any]:
     entries = [entry for space in spaces for entry in catalog.entries(space)]
     return {
         "entries": [_entry(it) for it in sorted(entries, key=lambda it: (it.key, it.version))],
+        "aggregates": AGGREGATES,
         "calls": [_parameter(it) for it in CALL_OPTIONS],
         "downloads": DOWNLOADS,
         "field": _parameter(FIELD),

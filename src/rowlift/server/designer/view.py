@@ -89,21 +89,27 @@ class Viewer:
 
     def _step(self, step: StepPreview) -> Shown:
         counts, rows = Counter[str](), []
-        for change in step.changes:
-            changed = changed_fields(change)
+        # What went into a merge is the table of the step before, and has other columns.
+        changes = [it for it in step.changes if it.outcome != "merged"]
+        counts["merged"] = len(step.changes) - len(changes)
+        counts["failing"] = sum(it.startswith("fails") for it in step.notes)
+        for change in changes:
+            new = step.merges and change.after is not None
+            changed = [] if new else changed_fields(change)
             counts[kind := "changed" if changed else change.outcome] += 1
             if counts[kind] <= _MOST_ROWS:
-                rows.append(self._row(change, changed, step.number))
+                rows.append(self._row(change, changed, 0 if new else step.number))
         kept = [it.after for it in step.changes if it.after is not None]
         return {
             "name": step.name,
             "rows": rows,
-            "counts": {"all": len(step.changes), **counts, "kept": len(kept)},
+            "counts": {"all": len(changes), **+counts, "kept": len(kept)},
             "columns": self._profiles(kept or [it.before for it in step.changes]),
             "paths": field_paths(kept),
             "delivered": self._delivered(step.delivered) if step.delivers else None,
             "absent": step.absent,
             "not_called": step.not_called,
+            "notes": [self._workspace.shown(it) for it in step.notes],
         }
 
     def _delivered(self, given: list[Row | Body]) -> Shown:

@@ -21,7 +21,7 @@ from rowlift.runtime.dry_runs.preview import Body, Change, StepPreview
 from rowlift.runtime.endpoints import redirected
 from rowlift.server.designer.preview_workers import PreviewWorker
 from rowlift.server.designer.previews import Preview, changed_fields, in_a_worker, previewed
-from rowlift.server.designer.requests import confined
+from rowlift.server.designer.requests import confined, require_safe_joins
 from rowlift.server.designer.values import as_json, as_name, safe_text
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
 from rowlift.server.errors import ApiError
@@ -75,6 +75,8 @@ def _previewed(
     except FAILURES as error:
         raise ApiError(422, "invalid_request", f"the body is not valid JSON: {error}") from None
     spec, last = _pipeline(workspace, asked, exact), asked.step
+    # A request is sent whole, so none of its urls is half typed.
+    require_safe_joins(workspace, spec, lambda: spec)
     count = len({step.name for step in spec.steps})
     if asked.previewStep is not None and 0 <= asked.previewStep < count:
         last = asked.previewStep + 1
@@ -124,6 +126,7 @@ def _step(workspace: Workspace, step: StepPreview) -> dict[str, Any]:
         "delivered": delivered if step.delivers else None,
         "absent": step.absent,
         "not_called": step.not_called,
+        "notes": [workspace.shown(it) for it in step.notes],
     }
 
 

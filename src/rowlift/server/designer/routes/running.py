@@ -94,6 +94,9 @@ def _account(workspace: Workspace, run: Run) -> dict[str, Any]:
         "written": report.written,
         "filtered": report.filtered,
         "rejected": report.rejected,
+        "merged": report.merged,
+        "added": report.destinations[OUTPUT].added if OUTPUT in report.destinations else 0,
+        "checks": [sum(it.passed for it in report.checks), len(report.checks)],
         "delivered": [[name, tally.written] for name, tally in tallies.items()],
         "waiting": run.waiting and shown(run.waiting),
         "reasons": [

@@ -86,6 +86,14 @@ async function stepFor(session, { use, value }) {
     const block = session.sample && (await draftedStep(session, session.selected));
     return block ? { block } : step({ schema: { fields: {} } });
   }
+  if (use === "aggregate") return step({ aggregate: { fields: { records: "count" } } });
+  if (use === "expect") return step({ expect: [{ rows: { min: 1 } }] });
+  if (use === "sql") return step({ sql: "select *\nfrom input\n" });
+  if (use === "sort" || use === "join") {
+    const name = (await pickField(session.fieldsBefore(session.selected + 1)))?.name;
+    if (name === undefined) return null;
+    return step({ [use]: use === "sort" ? { by: name } : { with: {}, on: name } });
+  }
   if (use === "condition") {
     const field = await pickField(session.fieldsBefore(session.selected + 1));
     return field && step({ filter: { ...value, parameters: { field: field.name } } });

@@ -64,7 +64,7 @@ export function stepList(session) {
           ".row.tight.outcomes",
           broken
             ? h("span.badge.bad", "error")
-            : [counts(session, number, "filtered"), counts(session, number, "rejected")],
+            : ["merged", "filtered", "rejected", "failing"].map((it) => counts(session, number, it)),
         ),
       ),
     );
@@ -112,7 +112,6 @@ function counts({ view, error }, number, outcome) {
   const count = step?.counts[outcome];
   if (outcome === "kept")
     return step && h("span.muted.small.number", { title: "Records that come out" }, count);
-  return (
-    count > 0 && h(outcome === "rejected" ? "span.badge.bad" : "span.badge", `${count} ${outcome}`)
-  );
+  const bad = outcome === "rejected" || outcome === "failing";
+  return count > 0 && h(bad ? "span.badge.bad" : "span.badge", `${count} ${outcome}`);
 }

@@ -55,6 +55,12 @@ export function endpointLabel(node) {
   return textAt(node, "type") || node?.text || typed(at(node, "path")) || "file";
 }
 
+/** What a check measures. `min` and `max` are bounds, unless nothing else says that. */
+export function checkKind(check) {
+  const keys = check?.entries?.map(([key]) => key).filter((it) => it !== "by" && it !== "equals");
+  return keys?.find((it) => it !== "min" && it !== "max") ?? keys?.[0];
+}
+
 /** What kind of step it is, and a few words on what it holds. */
 export function summaryOf(step) {
   const [schema, filter, fields, transformer, destination] = [
@@ -67,6 +73,15 @@ export function summaryOf(step) {
   const names = (node) => node?.entries?.map(([name]) => name).join(", ") ?? "";
   if (schema) return ["Schema", schema.text ?? names(at(schema, "fields"))];
   if (fields) return ["Fields", names(fields)];
+  const [join, aggregate, sort, expect, sql] = ["join", "aggregate", "sort", "expect", "sql"].map(
+    (key) => at(step, key),
+  );
+  const by = (node) => (at(node, "by") ? `by ${typed(at(node, "by"))}` : "");
+  if (join) return ["Join", endpointLabel(at(join, "with", "input") ?? at(join, "with"))];
+  if (aggregate) return ["Aggregate", `${names(at(aggregate, "fields"))} ${by(aggregate)}`.trim()];
+  if (sort) return ["Sort", by(sort)];
+  if (expect) return ["Expect", (expect.items ?? [expect]).map(checkKind).join(", ")];
+  if (sql) return ["SQL", sql.text ?? ""];
   if (filter) return ["Filter", functionLabel(filter)];
   if (destination) {
     return [

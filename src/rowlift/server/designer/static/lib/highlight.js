@@ -23,9 +23,21 @@ const JSON_TEXT = lexer({
   string: /"(?:\\.|[^"\\])*"/,
   number: /true|false|null|-?\d[\d.eE+-]*/,
 });
+const SQL_KEYWORDS =
+  "all and as asc between by case desc distinct else end except from group having in is join like" +
+  " limit not null on or order over partition qualify select then union when where with";
+const SQL = lexer({
+  comment: /--.*/,
+  string: /'[^']*'?|"[^"]*"?/,
+  keyword: new RegExp(
+    `\\b(?:${`${SQL_KEYWORDS} ${SQL_KEYWORDS.toUpperCase()}`.replaceAll(" ", "|")})\\b`,
+  ),
+  number: /\b\d[\w.]*/,
+  name: /\b[A-Za-z_]\w*(?=\()/,
+});
 const CODE_BLOCK = /^([ -]*)code: *\|.*\n/gm;
 
-export const LANGUAGES = { python: PYTHON, json: JSON_TEXT, yaml: yamlWithPython };
+export const LANGUAGES = { python: PYTHON, sql: SQL, json: JSON_TEXT, yaml: yamlWithPython };
 
 function lexer(rules) {
   const classes = Object.keys(rules);

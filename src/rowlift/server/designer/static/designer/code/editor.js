@@ -5,7 +5,7 @@ import { caretAfter } from "../../lib/caret.js";
 import { coloured } from "../../lib/colour.js";
 import { indenting } from "./indenting.js";
 
-const UNITS = { python: 4, yaml: 2 };
+const UNITS = { python: 4, sql: 2, yaml: 2 };
 
 export function codeEditor({ label, language, value, oninput }) {
   const gutter = h("pre.gutter", { "aria-hidden": true });

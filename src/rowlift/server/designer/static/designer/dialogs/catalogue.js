@@ -51,6 +51,19 @@ const SCHEMA = {
   description:
     "Converts fields to their types and validates them. It starts as a draft from the sample.",
 };
+const SETS = [
+  ["Join", "lookup enrich merge", "Adds the fields of the matching record of another input."],
+  ["Aggregate", "group total sum count window", "Gives one record for each group or window."],
+  ["Sort", "order top limit", "Orders the records, and can keep only the first of each group."],
+  ["Expect", "check assert unique trailer", "Fails the run unless the whole set passes checks."],
+  ["SQL", "query select duckdb", "Replaces the records with the rows of one DuckDB `SELECT`."],
+].map(([label, words, description]) => ({
+  label,
+  words,
+  description,
+  use: label.toLowerCase(),
+  tag: "many records",
+}));
 const NAMED = {
   label: "Function in a module",
   description: "A function of yours, named as `module:name`.",
@@ -62,6 +75,7 @@ export function pickStep(session) {
   return browse("Add a step", [
     SCHEMA,
     ...["field", "filter", "record"].map(python),
+    ...SETS,
     ...entries(session, uses),
   ]);
 }

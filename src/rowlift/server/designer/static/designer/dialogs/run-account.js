@@ -74,10 +74,13 @@ function account({ state, share, seconds, delivered, waiting, reasons, error, ..
     h(
       "dl.figures",
       figure("Read", counts.read),
+      counts.merged > 0 && figure("Merged", counts.merged),
+      counts.added > 0 && figure("Added", counts.added),
       figure("Written", counts.written),
       figure("Filtered", counts.filtered),
       figure("Rejected", counts.rejected, "bad"),
     ),
+    counts.checks[1] > 0 && h("p", `Passed ${counts.checks.join(" of ")} checks.`),
     delivered.map(([name, count]) => h("p", `Delivered ${counted(count, "record")} at ${name}.`)),
     reasons.length > 0 && h("table.table.reasons", h("tbody", reasons.map(reason))),
   ];

@@ -9,6 +9,7 @@ import { NAME } from "./holder.js";
 
 export const FIELD_NAMES = "field-names";
 
+const NAMING = ["by", "per", "on", "key", "field", "unique", "nulls"];
 const EMPTY_TEXT = { text: "" };
 
 /** Marks the control for as long as its value cannot be written. */
@@ -84,8 +85,9 @@ export function nameInput(holder) {
  * `edits(path, node, value)` may give the edits.
  */
 export function choiceInput(holder, key, options, { index, implied, edits, ...attributes } = {}) {
-  const pending = holder.pending(key);
-  const shown = (pending ? pending.value?.typed : holder.get(key)?.text) ?? implied ?? "";
+  const [node, pending] = [holder.get(key), holder.pending(key)];
+  const written = node?.text === "" && options.includes("null") ? "null" : node?.text;
+  const shown = (pending ? pending.value?.typed : written) ?? implied ?? "";
   const onchange = ({ target: { value } }) =>
     holder.set(key, value ? { typed: value } : null, {
       index,
@@ -154,6 +156,13 @@ export function parameterInput(
     label === "text" ? withEmptyText(holder, name, control) : control,
     description && withCode(description),
   );
+}
+
+/** A labelled box for a key that holds a field's name, a list, a number or a length of time. */
+export function settingInput(holder, key, placeholder, hint) {
+  const list = NAMING.includes(key) || placeholder === "A field" ? FIELD_NAMES : null;
+  const more = { exact: false, placeholder, list };
+  return field(key, textInput(holder, key, more), hint && withCode(hint));
 }
 
 /** The catalogue's prose, in which backticks mark code. */

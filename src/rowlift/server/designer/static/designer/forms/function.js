@@ -5,7 +5,7 @@ import { icon } from "../../lib/icons.js";
 import { field } from "../../lib/widgets.js";
 import { pickFunction, USES } from "../dialogs/catalogue.js";
 import { at, functionLabel } from "../tree.js";
-import { folded, parameterInput, textInput } from "./controls.js";
+import { folded, parameterInput, settingInput, textInput } from "./controls.js";
 import { entryForm, freeParameters, versionsOf } from "./entry.js";
 import { Holder } from "./holder.js";
 import { pythonInput } from "./python.js";
@@ -34,8 +34,23 @@ export function functionForm(form, path, role, { before, after } = {}) {
     holder.get("type")
       ? entryForm(form, path, USES[role])
       : (holder.get("function") || holder.get("parameters")) && freeParameters(holder),
+    role !== "condition" && !holder.get("type") && stateForm(holder),
     callsForm(holder, role),
   ];
+}
+
+function stateForm(holder) {
+  const about = "A name or a list. The function takes a dict `state` after `row`, one for each key.";
+  return folded(
+    holder.form,
+    [...holder.path, "state"],
+    "State for each key",
+    [
+      settingInput(holder, "key", "No state", about),
+      settingInput(holder, "ttl", "Never", "Forget a key that is idle this long, such as `1h`."),
+    ],
+    Boolean(holder.get("key") || holder.get("ttl")),
+  );
 }
 
 /** The settings of a function that waits on a service or a model. Most built-ins never do. */
@@ -61,7 +76,9 @@ export async function chooseFunction(holder, role, index) {
   await holder.edit((path, node) => {
     if (!node?.entries) return [{ op: "set", path, typed: JSON.stringify(chosen), index }];
     if (key === "type" ? at(node, key)?.text === text : at(node, key)) return [];
-    const stale = FUNCTION_KEYS.filter((it) => it !== key && at(node, it));
+    // A catalogue entry takes no state.
+    const own = [...FUNCTION_KEYS, ...(key === "type" ? ["key", "ttl"] : [])];
+    const stale = own.filter((it) => it !== key && at(node, it));
     return [
       { op: "set", path: [...path, key], text, index: 0 },
       ...stale.map((it) => ({ op: "unset", path: [...path, it] })),

@@ -5,11 +5,17 @@ import { codeEditor } from "../code/editor.js";
 import { marksOf } from "../previewing.js";
 import { bound } from "./controls.js";
 
+const LABELS = { python: "Python code", sql: "SQL query" };
+
 export function pythonInput(holder, key) {
+  return codeInput(holder, key, "python");
+}
+
+export function codeInput(holder, key, language) {
   const { form, session } = holder;
   const editor = codeEditor({
-    label: "Python code",
-    language: "python",
+    label: LABELS[language],
+    language,
     value: (holder.pending(key)?.value ?? holder.get(key))?.text?.replace(/\n$/, "") ?? "",
     oninput: (code) => holder.set(key, { text: `${code.trimEnd()}\n` }, { typing: true }),
   });

@@ -6,13 +6,18 @@ import { empty, iconButton } from "../../lib/widgets.js";
 import { moveStep, removeStep } from "../adding.js";
 import { INPUT, OUTPUT } from "../session.js";
 import { at, stepsPath } from "../tree.js";
-import { textInput } from "./controls.js";
+import { expectForm } from "./checks.js";
+import { textInput, withCode } from "./controls.js";
 import { endpointForm } from "./endpoint.js";
 import { fieldsForm } from "./fields.js";
 import { chooseFunction, functionForm, liftingOf } from "./function.js";
 import { Holder } from "./holder.js";
 import { inputForm } from "./input.js";
+import { codeInput } from "./python.js";
 import { schemaForm } from "./schema.js";
+import { aggregateForm, joinForm, sortForm } from "./sets.js";
+
+const SET_FORMS = { join: joinForm, aggregate: aggregateForm, sort: sortForm, expect: expectForm };
 
 export function selectedForm(form) {
   const { session } = form;
@@ -68,6 +73,13 @@ function body(form, path) {
   const has = (key) => at(form.session.tree, ...path, key);
   if (has("schema")) return schemaForm(form, [...path, "schema"]);
   if (has("fields")) return fieldsForm(form, [...path, "fields"]);
+  const set = Object.keys(SET_FORMS).find(has);
+  if (set) return SET_FORMS[set](form, [...path, set]);
+  if (has("sql"))
+    return [
+      h("p.hint", withCode("One DuckDB `SELECT` over the table `input`.")),
+      codeInput(new Holder(form, path), "sql", "sql"),
+    ];
   if (has("filter")) return lifted(form, [...path, "filter"], "filter");
   if (has("destination"))
     return [

@@ -186,11 +186,14 @@ function failure(session, { line, column, width, excerpt, place, message, fix })
   return errorNotice({ message, fix }, where && h(".row.where", where, quoted));
 }
 
-function warnings({ stopped, steps, output }, { absent, not_called: notCalled }, selected) {
+function warnings({ stopped, steps, output }, { absent, notes, not_called: notCalled }, selected) {
   const unrouted = steps[0].counts.filtered;
   const unwritten = selected !== OUTPUT && output?.counts.rejected;
   return [
     stopped && h(".notice.warn", stopped),
+    notes.map((it) =>
+      h(it.startsWith("passes") ? ".notice.good" : ".notice.warn", it[0].toUpperCase() + it.slice(1)),
+    ),
     unwritten > 0 &&
       h(".notice.warn", `The output would reject ${counted(unwritten, "record")}. Select it to see why.`),
     unrouted > 0 &&
