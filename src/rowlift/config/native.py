@@ -141,6 +141,8 @@ def _join(node: Node, name: str, folder: str, limits: Limits) -> JoinStep:
     if other.get("input") or other.get("steps"):
         other, steps = other.require("input"), other.mapping(("input", "steps")).get("steps")
     source = read_endpoint(other, ReadOptions, folder)
+    if source.type == "file" and not source.parameters.get("path"):
+        raise other.error("the join names no other input", "give it the path of a file")
     return JoinStep(name, matching, source, _steps(steps, _step, folder, limits))
 
 

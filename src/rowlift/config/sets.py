@@ -20,6 +20,7 @@ from rowlift.model.sets import (
     Expectation,
     ExpectStep,
     Field,
+    FooterCell,
     Matching,
     Measure,
     Percent,
@@ -202,7 +203,7 @@ def _check(node: Node) -> Expectation:
     if kind == "sql":
         node.mapping(("sql",))
         return Expectation(kind, subject.heading, query=_query(subject))
-    if subject.is_mapping:
+    if subject.is_mapping and not (kind == "rows" and subject.get("footer")):
         entries |= subject.mapping((*BOUNDS, "by", *(() if kind == "rows" else ("field",))))
     elif kind == "rows":
         entries["equals"] = subject
@@ -219,6 +220,11 @@ def _check(node: Node) -> Expectation:
 
 
 def _bound(node: Node, kind: str) -> Any:
+    if node.is_mapping:
+        node.mapping(("footer",))
+        if not (cell := node.require("footer")).count():
+            raise cell.expected("at least 1", "count the footer's cells from 1")
+        return FooterCell(cell.count(), cell.place)
     text = node.text()
     if share := re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", text):
         if kind not in ("nulls", "unique", "count", "count_distinct"):

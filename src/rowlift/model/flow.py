@@ -55,7 +55,9 @@ class Sample(Struct, frozen=True):
     first_line: int = 1
     """The number of the first line of the first chunk."""
     skipped: int = 0
-    """How many lines above `first_line` were neither header nor record."""
+    """How many lines above `first_line`, or in a footer, were neither header nor record."""
+    footer: list[str] | None = None
+    """The cells of the lines that `input.footer` sets aside. It is empty until they are reached."""
     size: int | None = None
     """The sum of the `size` of the input's chunks, if known."""
     stream: bool = False

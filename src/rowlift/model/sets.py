@@ -121,6 +121,14 @@ class Percent(Struct, frozen=True):
     value: Decimal
 
 
+class FooterCell(Struct, frozen=True):
+    """A bound that the input's footer gives."""
+
+    number: int
+    """From 1, through all the footer's lines."""
+    place: Place | None
+
+
 class Expectation(Struct, frozen=True):
     """One check of a whole set of records."""
 
@@ -132,6 +140,10 @@ class Expectation(Struct, frozen=True):
     bounds: dict[str, Any] = {}
     """The values of `min`, `max` and `equals` that are given."""
     query: str = ""
+
+    @property
+    def footer_cells(self) -> list[FooterCell]:
+        return [it for it in self.bounds.values() if isinstance(it, FooterCell)]
 
 
 class ExpectStep(_Step, frozen=True):

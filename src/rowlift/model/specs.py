@@ -68,6 +68,9 @@ _Widths = Annotated[dict[str, int] | None, "The columns of a fixed-width file, i
 
 class ReadOptions(FileOptions, frozen=True, kw_only=True):
     skip: Annotated[int | None, "The number of lines above the header."] = None
+    footer: Annotated[
+        int, "The number of last lines that are not records. A check can use their cells."
+    ] = 0
     by_position: Annotated[
         bool, "Whether a replay takes a fan-out's child, or an unnamed step, by its position."
     ] = False

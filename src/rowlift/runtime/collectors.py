@@ -13,6 +13,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.received import replay_mark
 from rowlift.model.flow import Encoder, Sample, Workers
 from rowlift.model.sets import AggregateStep, Checked, ExpectStep, SortStep, SqlStep
+from rowlift.steps.sets.footers import Footers
 from rowlift.steps.sets.pieces import Piece
 from rowlift.steps.sets.results import ResultChunk
 from rowlift.steps.sets.spill import Spill
@@ -51,14 +52,14 @@ class Collector:
         if self._sql:
             self.widened = self._sql.finish()
 
-    def checked(self) -> list[Checked]:
+    def checked(self, footers: Footers) -> list[Checked]:
         from rowlift.steps.sets.checks import judged
 
         spec = self._spec
         assert isinstance(spec, ExpectStep)
         self._finish()
         hidden = concealed_among(self._plan, self._index, [None, *(it.name for it in spec.fields)])
-        return judged(spec, self._spill, self._sql, hidden)
+        return judged(spec, self._spill, self._sql, hidden, footers)
 
     def result(self) -> tuple[Sample | None, Iterator[ResultChunk]]:
         """The step's records, with their columns and types if the plan could not know those."""

@@ -32,6 +32,7 @@ from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
     from rowlift.runtime.collectors import Collector
+    from rowlift.steps.sets.footers import Footers
 
 _LEAST_COLUMNAR_BYTES = 64 << 10
 
@@ -75,6 +76,14 @@ def _start_of_replay(plan: Plan, sample: Sample) -> int:
     return start
 
 
+def _require_footer(plan: Plan, sample: Sample) -> None:
+    for op in plan.ops if sample.footer is None and not sample.blank else ():
+        if isinstance(op, Collect) and isinstance(op.spec, ExpectStep):
+            for cell in (it for check in op.spec.checks for it in check.footer_cells):
+                cause = f'step "{op.step}": a check needs a footer, and {sample.source} has none'
+                raise PipelineError(cause, "set input.footer to 1, for a file of text", cell.place)
+
+
 def _may_follow(plan: Plan, index: int, mark: str) -> bool:
     """Whether a reject with this mark may have left this operation."""
     beyond = any(op.ends_segment for op in plan.ops[: index + 1])
@@ -105,10 +114,16 @@ class _SameStart(_Given):
         self._source = source
         self._items: Iterator[Chunk | Sample] | None = None
         self.upcoming: Sample | None = None
+        self.footers: list[tuple[str, list[str]]] = []
 
     def probe(self, wanted: Wanted) -> Sample:
         self._sample, self.upcoming = self.upcoming or self._source.probe(wanted), None
-        return self._sample
+        return self._noted(self._sample)
+
+    def _noted(self, sample: Sample) -> Sample:
+        if sample.footer is not None:
+            self.footers.append((sample.source, sample.footer))
+        return sample
 
     def chunks(self) -> Iterator[Chunk | Sample]:
         self._items = self._items or self._source.chunks()
@@ -116,7 +131,7 @@ class _SameStart(_Given):
             if isinstance(item, Sample) and item.after != self._sample.after:
                 self.upcoming = item
                 return
-            yield item
+            yield self._noted(item) if isinstance(item, Sample) else item
 
 
 class Segments:
@@ -137,6 +152,8 @@ class Segments:
         self._replays = False
         try:
             self._feed = _Segment(self, plan, self._source)
+            if not (self._replays or (plan.policy.partial and not plan.policy.trace)):
+                _require_footer(plan, self._feed.first.sample)
         except BaseException:
             self.close()
             raise
@@ -189,7 +206,7 @@ class Segments:
                     tally.filtered += collector.count - self._given
                     self._held[port] -= collector.count - self._given
             else:
-                self._judge(collector.checked())
+                self._judge(collector.checked(self._footers()))
             self._report.collected.setdefault(op.step, collector.how)
             collector.close()
 
@@ -265,6 +282,12 @@ class Segments:
 
     def _ports_after(self, index: int) -> list[int]:
         return [op.port for op in self._plan.ops[index:] if op.port is not None]
+
+    def _footers(self) -> Footers:
+        """None for a dry run that has no footer, or has not got so far."""
+        footers = self._source.footers
+        unread = not (footers and all(cells for _, cells in footers))
+        return None if self._plan.policy.partial and unread else footers
 
     def _judge(self, checks: list[Checked]) -> None:
         self._report.checks += checks

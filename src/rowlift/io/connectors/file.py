@@ -123,6 +123,10 @@ class FileSource:
             # An empty rejects file is not a bad delivery: the replay just has nothing to do.
             if self._file.blank and not options.allow_empty and not format.replays:
                 sample = replace(cast(Sample, sample), blank=True)
+            elif self._file.footer is not None:
+                sample = cast(Sample, sample)
+                skipped = sample.skipped + options.footer * (not self._file.blank)
+                sample = replace(sample, footer=self._file.footer, skipped=skipped)
             yield sample
             try:
                 yield from items
@@ -162,7 +166,7 @@ def new_files_of(endpoint: Endpoint, exclude: Collection[str], project: str) -> 
     def format_of_lines(path: str) -> str | None:
         format = FORMATS.get(config.get("format") or format_of(path) or "")
         packed = archive_of(path) or compression_of(path, config.get("compression"))
-        plain = not (packed or config.get("records"))
+        plain = not (packed or config.get("records") or config.get("footer"))
         return format.key if format and format.grows and plain else None
 
     wide = b"\0" in "\n".encode(config.get("encoding", "utf-8"))

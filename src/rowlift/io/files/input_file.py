@@ -11,7 +11,7 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pickle import PickleBuffer
 from typing import IO, Any, BinaryIO, cast
@@ -31,6 +31,7 @@ _LINES_MEASURED_IN = 1 << 16
 _PIPE_WAIT_SECONDS = 0.1
 """How long records from a pipe wait for their piece to fill."""
 _CONTENT = re.compile(rb"[^\s\x1a]")
+_BLANKS = b" \t\r\n\x1a"
 _TAIL_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 """A larger read needs fresh pages from the system, which cost more than the copying does."""
@@ -171,6 +172,9 @@ class InputFile:
         self.ended = False
         """Whether nothing follows the bytes that `peek` has given."""
         self._blank = self._text = False
+        self.footer: list[str] | None = None
+        """If lines are set aside, their cells, once `read_footer` has been called."""
+        self._withheld = b""
 
     def as_text(self) -> None:
         """From here on the bytes are UTF-8 with no byte-order mark, though not always valid."""
@@ -192,9 +196,36 @@ class InputFile:
             self.peek(len(self._buffer) + 1)
         self._blank = found is None
 
+    def withhold_footer(self) -> None:
+        """From here on `peek` stops short of the last `options.footer` lines that are not blank."""
+        if self.options.footer:
+            # The lines can be told only by reading all the bytes, so workers are given theirs.
+            self.footer, self.path = [], None
+            self._buffer = bytearray(self._without_footer(bytes(self._buffer)))
+
+    def _without_footer(self, data: bytes) -> bytes:
+        start = len(data := self._withheld + data)
+        for _ in range(self.options.footer):
+            above = data[:start].rstrip(_BLANKS)
+            if not (start := max(above.rfind(b"\n"), above.rfind(b"\r")) + 1):
+                break
+        self._withheld = data[start:]
+        if len(self._withheld) > self.options.footer * self.limits.record_bytes + _READ_BYTES:
+            raise self.too_long()
+        return data[:start]
+
+    def read_footer(self, cells_of: Callable[[str], Iterable[str | None]]) -> None:
+        """Fill `footer`. Call this after the last piece."""
+        if self.footer is not None:
+            lines = filter(bytes.strip, self._withheld.rstrip(_BLANKS).splitlines())
+            texts = (it.decode(errors="backslashreplace") for it in lines)
+            self.footer += [(cell or "").strip() for text in texts for cell in cells_of(text)]
+
     @property
     def blank(self) -> bool:
         """Whether the file is empty or only white space. Ask once its reader has given a sample."""
+        if self._withheld and not self.options.header:
+            return self._blank
         return self._blank or self.size == 0 or (self.ended and not (self._offset or self._buffer))
 
     @property
@@ -227,7 +258,7 @@ class InputFile:
                 data = self._bytes.read(min(missing, _READ_BYTES))
                 self.ended = not data
                 data = self._as_utf8(data)
-            self._buffer += data
+            self._buffer += data if self.footer is None else self._without_footer(data)
             # Ctrl-Z marks the end of a DOS text file.
             while self.ended and self._text and self._buffer.endswith(b"\x1a"):
                 del self._buffer[-1]
@@ -270,7 +301,7 @@ class InputFile:
 
     def start_records(self) -> None:
         """Go past the records that earlier runs have read. Call this after the header."""
-        begun, self.by_lines = self.by_lines, self._bytes is self._file
+        begun, self.by_lines = self.by_lines, self._bytes is self._file and self.footer is None
         start = self.span.start if self.span and self.by_lines and not begun else 0
         if not start or start <= self._file.tell() - len(held := self._buffer_as_stored()):
             return

@@ -136,6 +136,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     columns = named(list(widths), wanted, Place(file.name))
     layout = Layout(columns, tuple(widths.values()), options.short_rows == "pad")
     start_text(file)
+    file.withhold_footer()
     skipped = skip_lines(file, options.skip or 0)
     header_lines = 0
     if options.header:
@@ -153,6 +154,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     )
     for piece in file.pieces(lambda data, _: last_line_end(data, len(data))):
         yield FixedChunk(piece, layout)
+    file.read_footer(lambda line: [line[it] for it in layout.spans])
 
 
 def _find_header(file: InputFile, layout: Layout, skipped: int) -> tuple[int, int]:

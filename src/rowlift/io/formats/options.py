@@ -86,6 +86,7 @@ _RULES: dict[str, Rule] = {
     "encoding": _encoding,
     "delimiter": _delimiter,
     "skip": _skip,
+    "footer": _skip,
     "widths": _widths,
     "date_pattern": _pattern,
     "datetime_pattern": _pattern,

@@ -40,7 +40,15 @@ def _restore_cbor(row: Row, context: Context, wanted: Wanted, nesting: int) -> A
 
 _CELLS = ("encoding", "header", "skip", "line_end", "decimal", "date_pattern", "datetime_pattern")
 _DELIMITED: dict[str, Any] = _code("delimited.reader", "delimited.writer") | {
-    "options": (*_CELLS, "delimiter", "short_rows", "quoting", "spreadsheet", "blank_rows"),
+    "options": (
+        *_CELLS,
+        "footer",
+        "delimiter",
+        "short_rows",
+        "quoting",
+        "spreadsheet",
+        "blank_rows",
+    ),
     "reread": _reread_cells("delimited.reader"),
     "text": True,
     "grows": True,
@@ -80,7 +88,7 @@ ENTRIES = [
         "Fixed width",
         "Text in columns of fixed widths. It needs `widths`.",
         suffixes=(".fwf",),
-        options=(*_CELLS, "widths", "short_rows", "blank_rows"),
+        options=(*_CELLS, "footer", "widths", "short_rows", "blank_rows"),
         reread=_reread_cells("fixed"),
         media_type="text/plain",
         text=True,

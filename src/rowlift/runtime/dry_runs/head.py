@@ -65,6 +65,8 @@ class FirstRecords:
         self._source: Source | None = None
         self._first: Sample
         self._items: list[Head | Sample] = []
+        self.whole = False
+        """Whether the input has no more records than these."""
 
     @property
     def heads(self) -> list[Head]:
@@ -82,6 +84,7 @@ class FirstRecords:
 
     def _read(self, source: Source) -> Iterator[Head | Sample]:
         name, line, left = self._first.source, self._first.first_line, self._records
+        self.whole = False
         for item in source.chunks():
             if isinstance(item, Sample):
                 name, line = item.source, item.first_line
@@ -97,6 +100,7 @@ class FirstRecords:
             # Stop at the first records of a broker, since a quiet one might never send the rest.
             if left <= 0 or (count and self._first.endless):
                 return
+        self.whole = not self._first.endless
 
     def chunks(self) -> Iterator[Chunk | Sample]:
         return iter(self._items)

@@ -213,10 +213,10 @@ def preview_source(
         for chunk, (place, result) in enumerate(zip(places, results, strict=True))
     )
     steps = (_joined(parts) for parts in zip(*told, strict=True))
-    return [_of_set(it, done) for it in steps if _says_anything(it, names)]
+    return [_of_set(it, done, source.whole) for it in steps if _says_anything(it, names)]
 
 
-def _of_set(step: StepPreview, done: DryRun) -> StepPreview:
+def _of_set(step: StepPreview, done: DryRun, whole: bool) -> StepPreview:
     """Finish a step over many records, whose records went in and came out in different results."""
     op = next((it for it in done.plan.ops if it.collects and it.step == step.name), None)
     if op is None:
@@ -228,14 +228,22 @@ def _of_set(step: StepPreview, done: DryRun) -> StepPreview:
         for change in (it for it in step.changes if it.outcome == "merged"):
             kept[same := (change.line, ascii(change.before))] -= 1
             changes += [replace(change, outcome="filtered")] if kept[same] < 0 else []
-    notes = [f"it saw only the first {done.report.read:,} records, and a run gives it them all"]
+    seen = f"it saw only the first {done.report.read:,} records, and a run gives it them all"
+    notes = [] if whole else [seen]
+    if omitted := done.report.omitted.get(step.name):
+        rejects = f"{omitted:,} rejected record{'s' * (omitted > 1)}"
+        notes.append(f"its totals omit {rejects}, so a run fails unless --max-rejects allows that")
     if op.has_window:
         notes.append("every window is shown closed, and no record is late, as in a run on a file")
     notes += [
         f"{'passes' if it.passed else 'fails'} on these: expected {it.check}; found {it.found}"
+        + "".join(f"\n    {example}" for example in it.examples)
         for it in done.report.checks
         if it.step == step.name
     ]
+    judged = sum(it.step == step.name for it in done.report.checks)
+    if judged < len(getattr(op.spec, "checks", ())):  # type: ignore[union-attr]
+        notes.append("the checks against the footer are left out, since it lies beyond these")
     return replace(step, changes=changes, merges=op.merges, notes=notes)
 
 

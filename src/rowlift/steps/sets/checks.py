@@ -20,11 +20,14 @@ from rowlift.model.sets import (
     Expectation,
     ExpectStep,
     Field,
+    FooterCell,
     Measure,
     Percent,
 )
+from rowlift.model.spelling.numbers import to_decimal
 from rowlift.model.types import Row
 from rowlift.steps.sets.database import as_bytes
+from rowlift.steps.sets.footers import Cell, FooterFault, Footers, with_footers
 from rowlift.steps.sets.grouping import groups
 from rowlift.steps.sets.pieces import LINE, SOURCE
 from rowlift.steps.sets.results import ResultChunk
@@ -50,12 +53,24 @@ class _Findings(Struct):
 
 
 def judged(
-    step: ExpectStep, spill: Spill, sql: SqlInput | None, hidden: Collection[str | None]
+    step: ExpectStep,
+    spill: Spill,
+    sql: SqlInput | None,
+    hidden: Collection[str | None],
+    footers: Footers,
 ) -> list[Checked]:
     """`hidden` are the fields whose values may not be shown. None among them stands for any."""
     outcomes = []
-    for check in step.checks:
-        if check.kind == "sql":
+    for written in step.checks:
+        if footers is None and written.footer_cells:
+            continue
+        try:
+            check, fault = with_footers(written, footers or ()), ""
+        except FooterFault as error:
+            check, fault = written, str(error)
+        if fault:
+            found = _Findings(1, 1, fault)
+        elif check.kind == "sql":
             assert sql
             found = _by_query(check, spill, sql, None in hidden)
         elif check.kind == "unique":
@@ -64,25 +79,32 @@ def judged(
             found = _measured(step, check, spill, hidden)
         examples = tuple(it[:_LONGEST_EXAMPLE] for it in found.examples[:MOST_EXAMPLES])
         place = str(check.place) if check.place else None
-        outcomes.append(
-            Checked(step.name, _described(check), not found.failed, found.figure, examples, place)
-        )
+        # Where a footer is missing, a record takes its place, and its values may be concealed.
+        words = _described(written, written if None in hidden else check)
+        outcomes.append(Checked(step.name, words, not found.failed, found.figure, examples, place))
     return outcomes
 
 
-def _described(check: Expectation) -> str:
+def _described(check: Expectation, filled: Expectation) -> str:
+    """`filled` has the values of the bounds that come from a footer, if they may be shown."""
     if check.kind == "sql":
         return f"no rows from {' '.join(check.query.split())}"[:_LONGEST_EXAMPLE]
     names = ", ".join(it.name for it in check.of)
     subject = {"rows": "rows", "unique": f"repeats of {names}", "nulls": f"nulls in {names}"}
     each = f" for each {', '.join(it.name for it in check.by)}" if check.by else ""
-    bounds = " and ".join(f"{_WORDS[key]} {_shown(it)}" for key, it in check.bounds.items())
+    bounds = " and ".join(
+        f"{_WORDS[key]} {_shown(it)}"
+        + (f" ({_shown(check.bounds[key])})" if it != check.bounds[key] else "")
+        for key, it in filled.bounds.items()
+    )
     return f"{subject.get(check.kind, f'{check.kind} of {names}')}{each}: {bounds}"
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, Percent):
         return f"{value.value}%"
+    if isinstance(value, FooterCell):
+        return f"cell {value.number} of the footer"
     try:
         return f"{value:,}" if type(value) in (int, Decimal) else json_text(value)
     except (Invalid, ValueError):
@@ -109,6 +131,8 @@ def _like(figure: Any, bound: Any, records: int) -> Any:
     """A bound in the type of the figure, where YAML has no way to write that type."""
     if isinstance(bound, Percent):
         return Fraction(bound.value) * records / 100
+    if isinstance(bound, Cell) and isinstance(figure, int | float | Decimal):
+        bound = to_decimal(str(bound), None)
     if isinstance(figure, float) and isinstance(bound, Decimal):
         return float(bound)
     if isinstance(bound, str) and isinstance(figure, date | time):

@@ -61,6 +61,7 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     """Consume all that stands above the first record."""
     options = file.options
     start_text(file)
+    file.withhold_footer()
     text, whole = next(head for head in heads(file) if any(head))
     hint = _EXCEL_HINT.match(text)
     plain = whole and not hint and options.quoting != "mysql"

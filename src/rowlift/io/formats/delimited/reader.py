@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from rowlift.io.files.input_file import InputFile, Piece
 from rowlift.io.formats.delimited.cuts import cut, cut_in_tail
-from rowlift.io.formats.delimited.dialect import Dialect
+from rowlift.io.formats.delimited.dialect import Dialect, delimiter_of, dialect_of
 from rowlift.io.formats.delimited.head import read_start
-from rowlift.io.formats.delimited.records import read_cells
+from rowlift.io.formats.delimited.records import read_cells, split_record, values_of
 from rowlift.io.formats.delimited.sample import sample_of
 from rowlift.io.formats.text_table import (
     CellColumns,
@@ -116,6 +116,8 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     )
     if dialect is None:
         yield sample
+        options = file.options
+        _read_footer(file, dialect_of(delimiter_of(options.delimiter, options.format), options))
         return
     rows = sample_of(file, wanted, dialect, partial(_sampled, dialect.trusting()))
     yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
@@ -129,6 +131,11 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
     for piece in file.pieces(boundary, lambda tail: cut_in_tail(tail, dialect)):
         yield DelimitedChunk(piece, dialect)
         yield from _empty_lines(file, dialect)
+    _read_footer(file, dialect)
+
+
+def _read_footer(file: InputFile, dialect: Dialect) -> None:
+    file.read_footer(lambda line: values_of(split_record(line, dialect)))
 
 
 def reread(raw: bytes, context: Mapping[str, Any]) -> Row:
