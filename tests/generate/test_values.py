@@ -249,7 +249,7 @@ def test_every_placeholder_gives_text(locale):
         pattern = from_expression(f"<#{{{name} {given}}}>", locale, moment_of(NOW))
         texts = pattern.draw(Draws.of(numbers(0, 30)))
         # Some lists have a # of their own, as in C#.
-        signs = "{}" if name in listed or "hex" in name or "File" in name else "#{}"
+        signs = "{}" if name in listed or "hex" in name else "#{}"
         assert texts.str.contains(f"^<[^{signs}]+>$").all() or name[:5] == "Text.", (name, texts)
 
 

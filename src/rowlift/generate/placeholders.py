@@ -197,7 +197,7 @@ _BY_NAMES: dict[str, Provider] = {
     "PhoneNumber.phoneNumber PhoneNumber.cellPhone Person.phone_number Person.telephone": _masked(
         "person.telephone_fmt"
     ),
-    "File.extension": lambda _: words(it[1:] for it in entries("en", "file.EXTENSIONS")),
+    "File.extension": lambda _: words(it.lstrip(".") for it in entries("en", "file.EXTENSIONS")),
     "Finance.creditCard Business.creditCardNumber Payment.credit_card_number": (
         lambda _, network="": card(network)
     ),
