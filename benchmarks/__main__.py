@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import (
+    calls,
     cluster,
     connectors,
     corpus,
@@ -34,6 +35,7 @@ from benchmarks.workloads import WORKLOADS
 
 SUITES = {"shapes": shapes.run} | {name: partial(pipelines.run, name) for name in WORKLOADS}
 SUITES["memory"] = pipelines.memory
+SUITES["calls"] = calls.run
 SUITES["connectors"] = connectors.run
 SUITES["corpus"] = corpus.run
 SUITES |= databases.SUITES

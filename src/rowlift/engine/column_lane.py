@@ -200,6 +200,9 @@ class ColumnLane:
         doubts = new.doubtful.arg_true()
         if len(doubts) < _LEAST_DOUBTS_TO_TRY or not self._ledger.may_defer():
             return False
+        # A sample would repeat the calls of a function that logs.
+        if not self._plan.traits[span.start].pure:
+            return True
         some = doubts.gather_every(len(doubts) // _DOUBTS_TRIED)
         trial = Ledger(self._plan, self._ledger.origins + self._ledger.child_count, {})
         self._rows.run(

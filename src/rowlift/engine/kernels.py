@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rowlift.engine.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
+from rowlift.engine.lift.rows import Notes
 from rowlift.engine.operations import Check, Keep, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
@@ -33,6 +34,9 @@ class Kernels:
         self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
         self._unlifted: list[str] = []
         """The schema fields of the current operation that had no kernel."""
+        self._notes: list[Notes] = []
+        """What the current operation's kernels found out, in their runs and then their trials."""
+        self._calls_unknown = False
         self.deciding: list[str] | None = None
         """The only fields that can make the last operation fail a row, if that is known."""
 
@@ -42,6 +46,7 @@ class Kernels:
         The outcome is None if the whole operation is left to Python.
         """
         self._unlifted.clear()
+        self._notes, self._calls_unknown = [], self._plan.traits[index].calls_unknown
         pure = self._plan.traits[index].pure
         self.deciding = self._seen_by(index, self._plan.ops[index].field) if pure else None
         try:
@@ -52,7 +57,10 @@ class Kernels:
             reason = f"only partly: {', '.join(self._unlifted)} must be converted value by value"
             return outcome, Lifting(table.height, table.height, reason)
         doubts = 0 if outcome.doubtful is None else int(outcome.doubtful.sum())
-        return outcome, Lifting(table.height, doubts)
+        mapped = tuple({name: None for notes in self._notes for name in notes.mapped})
+        left = next(filter(None, map(Notes.chief_refusal, self._notes)), None)
+        branch, place = (left.reason, left.place) if left else (None, None)
+        return outcome, Lifting(table.height, doubts, None, place, mapped, branch)
 
     def _operation(self, index: int, table: Table) -> Outcome:
         op, loaded = self._plan.ops[index], self._loaded[index]
@@ -103,7 +111,9 @@ class Kernels:
             if kernel is None or not kernel.fits(table):
                 kernel = self._kernels[key] = lift(table)
             outcome = kernel.run(table)
+            self._judge(kernel, outcome, table.height)
         except NotLiftable as refusal:
+            self._kernels.pop(key, None)
             self._resting[key] = _REST_CHUNKS, refusal
             raise
         # A failure in Polars is not the user's fault, so the operation falls back to Python.
@@ -112,6 +122,18 @@ class Kernels:
         if outcome.doubtful is not None and outcome.doubtful.sum() > _HOPELESS_SHARE * table.height:
             self._resting[key] = _REST_CHUNKS, NotLiftable("most of its rows need Python", None)
         return outcome
+
+    def _judge(self, kernel: Kernel, outcome: Outcome, height: int) -> None:
+        """Refuse a kernel whose branches in Python take most rows, or could affect the others."""
+        notes = [outcome.notes or Notes(), kernel.trial]
+        self._notes += notes
+        refusal = notes[0].chief_refusal() or notes[1].chief_refusal()
+        if refusal and sum(notes[0].refusals.values()) > _HOPELESS_SHARE * height:
+            raise refusal
+        # Code that cannot be read might change a dict that the kernel took for a constant.
+        unseen = self._calls_unknown and (refusal or kernel.trial.is_partial)
+        if unseen and any(it.reads_changeable for it in notes):
+            raise refusal or NotLiftable("it calls code that might change a global that it reads")
 
     def _check(self, index: int, op: Check, table: Table) -> Outcome:
         """Run a schema step. Rows with problems are doubtful, so that only Python words rejects."""

@@ -59,6 +59,10 @@ class Lifting(Struct, frozen=True):
     reason: str | None = None
     """Why the operation was not lifted, if it was not."""
     place: Place | None = None
+    mapped: tuple[str, ...] = ()
+    """The library functions that were called for each value, while the rest was lifted."""
+    branch: str | None = None
+    """Why the rows that reach `place` run in Python, though the operation was lifted."""
 
 
 class RecordTrace(Struct, frozen=True):

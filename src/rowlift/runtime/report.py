@@ -12,7 +12,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting, Reason, Result, Tally
 from rowlift.model import secrets
 from rowlift.model.calls import CallCounts
-from rowlift.model.errors import RowliftError
+from rowlift.model.errors import Place, RowliftError
 from rowlift.model.sets import Checked
 from rowlift.model.transformation import Transformed
 
@@ -35,6 +35,10 @@ class FunctionReport(Struct, frozen=True):
     fallback: float | None = None
     """The share of its rows that Python had to take, if it was lifted."""
     stateful: bool = False
+    mapped: tuple[str, ...] = ()
+    """The library functions that Python called for each value, while the rest was lifted."""
+    branch: str | None = None
+    """Why the rows that reach `place` run in Python, though the function was lifted."""
 
 
 class Report(Struct, kw_only=True):
@@ -179,11 +183,17 @@ class Liftings:
     def __init__(self) -> None:
         self._lifted: dict[int, tuple[int, int]] = {}
         self._refused: dict[int, Lifting] = {}
+        self._mapped: dict[int, dict[str, None]] = {}
+        self._branches: dict[int, Lifting] = {}
 
     def add(self, liftings: dict[int, Lifting]) -> None:
         for index, lifting in liftings.items():
             if lifting.reason:
                 self._refused.setdefault(index, lifting)
+            if lifting.mapped:
+                self._mapped.setdefault(index, {}).update(dict.fromkeys(lifting.mapped))
+            if lifting.branch:
+                self._branches.setdefault(index, lifting)
             if not lifting.reason or index in self._lifted:
                 rows, in_python = self._lifted.get(index, (0, 0))
                 self._lifted[index] = rows + lifting.rows, in_python + lifting.in_python
@@ -197,8 +207,14 @@ class Liftings:
                 continue
             if index in self._lifted:
                 rows, in_python = self._lifted[index]
-                share = in_python / rows
-                reports.append(FunctionReport(op.step, op.field, kind, True, None, fallback=share))
+                left = self._branches.get(index) or Lifting(0, 0)
+                lifted = FunctionReport(
+                    *(op.step, op.field, kind, True, None, *_located(left.place)),
+                    fallback=in_python / rows,
+                    mapped=tuple(self._mapped.get(index, ())),
+                    branch=left.branch,
+                )
+                reports.append(lifted)
                 continue
             refusal = self._refused.get(index)
             reason, place = (refusal.reason, refusal.place) if refusal else (otherwise, None)
@@ -209,16 +225,11 @@ class Liftings:
             if traits.state:
                 why, place = traits.state
                 reason = f"it keeps state ({why}), so it runs in one process, in input order"
-            reports.append(
-                FunctionReport(
-                    op.step,
-                    op.field,
-                    kind,
-                    lifted=False,
-                    reason=reason,
-                    place=str(place) if place else None,
-                    code=place.text.strip() or None if place else None,
-                    stateful=traits.stateful,
-                )
-            )
+            told = (op.step, op.field, kind, False, reason, *_located(place))
+            reports.append(FunctionReport(*told, stateful=traits.stateful))
         return reports
+
+
+def _located(place: Place | None) -> tuple[str | None, str | None]:
+    """A place as text, and its line of source code."""
+    return (str(place), place.text.strip() or None) if place else (None, None)

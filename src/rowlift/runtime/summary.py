@@ -48,11 +48,15 @@ def summary(report: Report, *, failed: bool = False) -> str:
 
 def verdict(function: FunctionReport) -> str:
     """Say how a function ran and, on a second line, which code kept it in Python."""
-    if function.lifted:
-        share = function.fallback
-        return f"lifted; {max(share, 0.001):.1%} of rows fell back to Python" if share else "lifted"
+    told = ["lifted" if function.lifted else f"Python: {function.reason}"]
+    if function.mapped:
+        told.append(f"Python makes only the calls to {', '.join(function.mapped)}")
+    if share := function.fallback:
+        told.append(f"{max(share, 0.001):.1%} of rows fell back to Python")
+    if function.branch:
+        told.append(f"a branch runs in Python: {function.branch}")
     line = ": ".join(filter(None, (function.place, function.code)))
-    return f"Python: {function.reason}" + (f"\n{line}" if line else "")
+    return "; ".join(told) + (f"\n{line}" if line else "")
 
 
 def notes_of(report: Report) -> list[str]:

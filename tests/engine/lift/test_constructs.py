@@ -262,7 +262,6 @@ def test_lifts_and_agrees(body):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("print(s)", "it calls print(), which has no lifted form"),
         ("SEEN.append(s)", "it changes a list that may outlive the call"),
         ("CODES[s] = 1", "it changes a dict that may outlive the call"),
         ("math.tau = n", "it sets `math.tau`, which may outlive the call"),
@@ -272,9 +271,7 @@ def test_lifts_and_agrees(body):
         ("import antigravity_boots", "it imports antigravity_boots while it runs"),
         ("s = nowhere", "`nowhere` is not defined"),
         ("s = transform(s, row)", "it calls itself, or its calls nest too deeply"),
-        ("row[s] = n", "a key that differs from row to row has no lifted form"),
         ("for key in row: del row[key]", "it changes a dict while looping over it"),
-        ("s = n is len(s)", "`is` between two int values depends on where they are stored"),
     ],
 )
 def test_a_refusal_names_the_line_even_where_no_row_goes(line, reason):
@@ -286,10 +283,28 @@ def test_a_refusal_names_the_line_even_where_no_row_goes(line, reason):
 
 
 @pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("print(s)", "it calls print(), which has no lifted form"),
+        ("s = {n + 1: s}", "a key that differs from row to row has no lifted form"),
+        ("s = n is len(s)", "`is` between two int values depends on where they are stored"),
+    ],
+)
+def test_a_branch_with_no_lifted_form_costs_only_its_rows(line, reason, capsys):
+    rare = function_of(f"if n < 0:\n    {line}\nreturn s")
+    assert agree(rare, **COLUMNS) == 7 / 8
+    assert capsys.readouterr().out == ""
+    with pytest.raises(NotLiftable) as refusal:
+        agree(function_of(f"{line}\nreturn s"), **COLUMNS)
+    assert refusal.value.reason == reason
+    assert (refusal.value.place.line, refusal.value.place.text.strip()) == (3, line)
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "try:\n    return n * n\nexcept Exception:\n    SEEN.append(s)",
-        "for part in s.split():\n    if part == 'never':\n        print(part)",
+        "for part in s.split():\n    if part == 'never':\n        SEEN.append(part)",
         "while n > 1000:\n    n -= 1\nprint(n)",
         "return [print(part) for part in s.split()]",
         "parts = s.split()\nparts[9] = ''\nprint(parts)",

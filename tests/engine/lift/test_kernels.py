@@ -29,10 +29,8 @@ def test_columns_that_are_not_read_pass_through():
     assert record.run(table).table.columns == {"A": table.columns["a"], "B": unread}
 
 
-def test_a_column_without_a_polars_form_is_refused_by_name():
-    table = table_of(value=[1, "a"])
-    with pytest.raises(NotLiftable, match='"value" are of mixed'):
-        lift_field(Loaded(lambda value, row: value * 2), "value", table)
+def test_a_column_of_mixed_types_is_lifted_class_by_class():
+    assert agree(lambda value, row: value * 2, value=[1, "a", 1.5, 2, None, object()]) == 1 - 2 / 6
 
 
 def test_fit_depends_on_what_is_read():

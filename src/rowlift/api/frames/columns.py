@@ -13,6 +13,7 @@ from rowlift.api.held import Unreadable
 from rowlift.api.records import IMMUTABLE, copied
 from rowlift.io.formats.json.codec import NESTING
 from rowlift.model.columns import Column, SeriesColumn, Table
+from rowlift.model.columns.table import Elements, Fields, parts_of
 from rowlift.model.columns.values import to_series
 from rowlift.model.errors import Invalid, RunError
 from rowlift.model.types import Row
@@ -70,6 +71,9 @@ class Untouched:
 
     def values(self) -> list[Any]:
         return self._column.values()
+
+    def parts(self) -> Fields | Elements | None:
+        return parts_of(self._column)
 
     def take(self, positions: pl.Series) -> Untouched:
         rows = positions if self._rows is None else self._rows.gather(positions)

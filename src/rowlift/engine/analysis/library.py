@@ -71,6 +71,7 @@ PURE_FUNCTIONS = _words("""
     bisect.bisect_left bisect.bisect_right codecs.encode codecs.decode contextlib.suppress
     operator.eq operator.ne operator.lt operator.le operator.gt operator.ge operator.truediv
     operator.not_ operator.contains operator.compare_digest copy.deepcopy
+    pandas.isna pandas.notna pandas.core.dtypes.missing.isna pandas.core.dtypes.missing.notna
 """)
 ORDERLESS_FUNCTIONS = _words("len bool any all isinstance issubclass callable hasattr")
 SEQUENCE_FUNCTIONS = _words("list tuple sorted reversed iter filter set frozenset")

@@ -21,6 +21,7 @@ from types import (
 from typing import Any
 
 from rowlift.engine.analysis.definitions import Definition, SourceFile
+from rowlift.engine.lift import library
 from rowlift.engine.lift.containers import Container, record_of, tuple_of
 from rowlift.engine.lift.dispatch import COLLECTIONS, apply, is_plain, is_pure, some_cases
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
@@ -33,7 +34,7 @@ from rowlift.engine.lift.source import (
     definition_of,
     local_names,
 )
-from rowlift.engine.lift.values import NONE, Bound, Const, Value, Vec, choose, value_of
+from rowlift.engine.lift.values import NONE, Bound, Const, Objects, Value, Vec, choose, value_of
 
 Keywords = dict[str, Value]
 
@@ -77,7 +78,7 @@ def _call(rows: Rows, callee: Value, arguments: list[Value], keywords: Keywords)
         rows.stop()
     function: Any = callee.value
     cls = type(function)
-    if is_pure(function):
+    if is_pure(function) or library.is_mapped_on_objects(function):
         return apply(rows, function, *arguments, **keywords)
     if cls is FunctionType and not _is_standard(function):
         return _inline(rows, function, arguments, keywords)
@@ -98,7 +99,7 @@ def _call(rows: Rows, callee: Value, arguments: list[Value], keywords: Keywords)
     if type(method := _class_member(cls, "__call__")) is FunctionType and not _is_standard(method):
         return call(rows, method, callee, *arguments, **keywords)
     name = getattr(function, "__qualname__", cls.__name__).removeprefix("openssl_")
-    raise NotLiftable(f"it calls {name}(), which has no lifted form")
+    raise NoForm(f"it calls {name}(), which has no lifted form")
 
 
 def _is_standard(function: Any) -> bool:
@@ -110,17 +111,24 @@ def _is_standard(function: Any) -> bool:
 
 
 def _inline(rows: Rows, function: FunctionType, arguments: list[Value], named: Keywords) -> Value:
+    installed = rows.depth and "site-packages" in function.__code__.co_filename
+    reason = f"it calls {function.__qualname__}(), which has no lifted form"
+    refusals = dict(rows.notes.refusals)
     try:
         source, node = definition_of(function)
         defaults = [Const(default) for default in function.__defaults__ or ()]
         by_name = {name: Const(value) for name, value in (function.__kwdefaults__ or {}).items()}
         closure = Closure(source, node, function, defaults, dict(by_name))
         return _interpret(rows, closure, arguments, named)
-    except NotLiftable as refusal:
-        if rows.depth and "site-packages" in function.__code__.co_filename:
-            reason = f"it calls {function.__qualname__}(), which has no lifted form"
-            raise type(refusal)(reason) from None
-        raise
+    except NotLiftable:
+        if not installed:
+            raise
+    except Dead:
+        if not installed or rows.notes.refusals == refusals:
+            raise
+    # What a library does inside is of no use to the user, so the call itself is named.
+    rows.notes.refusals = refusals
+    raise NoForm(reason)
 
 
 def _cached(rows: Rows, function: Any, arguments: list[Value], keywords: Keywords) -> Value:
@@ -198,6 +206,11 @@ def _attribute(rows: Rows, owner: Value, name: str) -> Value:
     if isinstance(owner, Const) and not (owner.kind in PLAIN or owner.kind in COLLECTIONS):
         return _attribute_of_object(rows, owner, name)
     member = _class_member(owner.kind, name)
+    if isinstance(owner, Objects):
+        if not library.is_data_class(owner.kind) or name.startswith("_"):
+            raise NoForm(f"the attribute `{name}` of a {owner.kind.__name__} has no lifted form")
+        if not inspect.isroutine(member):
+            return apply(rows, getattr, owner, name)
     if member is _MISSING:
         if isinstance(owner, Closure | Bound):
             raise NoForm(f"the attribute `{name}` has no lifted form")
@@ -214,7 +227,10 @@ def _attribute_of_object(rows: Rows, owner: Const, name: str) -> Value:
     """An attribute of a module, a class or a settings object, found without running its code."""
     thing = owner.value
     if isinstance(thing, ModuleType) and hasattr(thing, name):
-        return Const(getattr(thing, name))
+        found = getattr(thing, name)
+        standard = thing.__name__.partition(".")[0] in sys.stdlib_module_names
+        rows.notes.reads_changeable |= not (standard or callable(found) or inspect.ismodule(found))
+        return Const(found)
     if isinstance(thing, EnumType) and name in thing.__members__:
         return Const(thing.__members__[name])
     if isinstance(thing, Enum) and name in ("name", "value"):
@@ -228,7 +244,9 @@ def _attribute_of_object(rows: Rows, owner: Const, name: str) -> Value:
         computed = isinstance(member, GetSetDescriptorType) and not is_plain(thing)
         if not isinstance(reader, FunctionType) and not computed:
             try:
-                return Const(getattr(thing, name))
+                found = getattr(thing, name)
+                rows.notes.reads_changeable |= not callable(found)
+                return Const(found)
             except AttributeError:
                 rows.stop(AttributeError)
     raise NotLiftable(f"the attribute `{name}` may be computed each time it is read")

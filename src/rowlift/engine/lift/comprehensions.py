@@ -9,18 +9,19 @@ from functools import partial
 import polars as pl
 
 from rowlift.engine.lift.characters import Spelled, part_of
-from rowlift.engine.lift.containers import Items, Record, rearrange
+from rowlift.engine.lift.containers import Items, Ragged, Record, rearrange
 from rowlift.engine.lift.dispatch import apply, some_cases
 from rowlift.engine.lift.errors import Dead, NoForm
 from rowlift.engine.lift.expressions import key_of
 from rowlift.engine.lift.frames import Frame, Unusable, handles
 from rowlift.engine.lift.iteration import Lazy, collect, holding_none, restricted, steps
 from rowlift.engine.lift.masks import Mask, any_of, both, flags_of, mask_of, without
+from rowlift.engine.lift.nested import ragged
 from rowlift.engine.lift.rows import Case, Rows
 from rowlift.engine.lift.statements import assign
 from rowlift.engine.lift.tape import ASCII, BOUNDARY
 from rowlift.engine.lift.texts import Pieces, lists_of, tape_of
-from rowlift.engine.lift.values import Const, Stored, Value, Vec, series_of
+from rowlift.engine.lift.values import Const, Objects, Stored, Value, Vec, series_of
 
 Expand = Callable[[Rows, Value], Iterator[Case]]
 """Gives the results for one item, with the rows that have each."""
@@ -42,7 +43,7 @@ def mapped(rows: Rows, source: Value, expand: Expand, *, single: bool = True) ->
             source.spend(rows)
             source = inner
         cases = rows.split(source)
-        if not single or not any(isinstance(part, Vec) for _, part in cases):
+        if not single or not any(isinstance(part, Vec | Objects) for _, part in cases):
             return None
         try:
             return some_cases(rows, [(at, partial(_at_once, rows, it, expand)) for at, it in cases])
@@ -55,6 +56,8 @@ def mapped(rows: Rows, source: Value, expand: Expand, *, single: bool = True) ->
 def _at_once(rows: Rows, source: Value, expand: Expand) -> Value:
     if isinstance(source, Const) and source.kind is str:
         source = Vec(str, series_of(source, rows.height))  # type: ignore[arg-type]
+    if isinstance(source, Objects) and source.kind in (list, tuple):
+        return _each_item(rows, ragged(rows, source), expand)
     if not isinstance(source, Vec) or source.kind not in (str, list):
         # A generator may stop before the item that raises, so Python has to decide.
         with rows.catching(None):
@@ -112,11 +115,13 @@ def _by_alphabet(rows: Rows, text: Vec, expand: Expand) -> Value:
     return Spelled(tape, items, results.series.dtype)
 
 
-def _each_item(rows: Rows, lists: Vec, expand: Expand) -> Value:
+def _each_item(rows: Rows, lists: Vec | Ragged, expand: Expand) -> Value:
     """Give each item a row of its own. An empty list has an inactive one, to keep its place."""
-    items: Vec
+    items: Value
     if isinstance(lists, Pieces):
         owners, items, real = lists.owners, lists.items, lists.real()
+    elif isinstance(lists, Ragged):
+        owners, items, real = _spread(lists)
     else:
         owners, items, real = _exploded(rows, lists.series)
     inner = Rows(len(owners), rows)
@@ -132,6 +137,14 @@ def _each_item(rows: Rows, lists: Vec, expand: Expand) -> Value:
         doubted = owners.filter(flags_of(inner.doubtful, inner.height))
         rows.doubt(flags_of(False, rows.height).scatter(doubted, True))
     return gathered
+
+
+def _spread(lists: Ragged) -> tuple[pl.Series, Value, Mask]:
+    ends = lists.starts + lists.sizes.clip(lower_bound=1)
+    spans = pl.DataFrame({"place": pl.int_ranges(lists.starts, ends, eager=True)})
+    flat = spans.with_row_index("owner").explode("place", empty_as_null=False)
+    owners = flat["owner"]
+    return owners, lists.items_at(flat["place"]), mask_of(lists.sizes.gather(owners) > 0)
 
 
 def _exploded(rows: Rows, lists: pl.Series) -> tuple[pl.Series, Vec, Mask]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import cache
 from types import GeneratorType
 from typing import Any
 
@@ -15,7 +16,18 @@ import polars as pl
 from rowlift.engine.lift.errors import NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, any_of, both, either, mask_of, without
 from rowlift.engine.lift.rows import Case, Rows
-from rowlift.engine.lift.values import Bound, Const, Mixed, Stored, Value, Vec, choose, value_of
+from rowlift.engine.lift.values import (
+    NONE,
+    Bound,
+    Const,
+    Mixed,
+    Objects,
+    Stored,
+    Value,
+    Vec,
+    choose,
+    value_of,
+)
 
 
 class Container(Value):
@@ -114,6 +126,35 @@ class View(Value):
         self.record, self.part, self.kind = record, part, type(getattr({}, part)())
 
 
+class Ragged(Objects):
+    """Lists of any length. `items` has the items of all the lists, in a table of its own."""
+
+    def __init__(
+        self, kind: type, whole: Callable[[], list[Any]], sizes: pl.Series, items: Value
+    ) -> None:
+        """`whole` gives the lists as Python's objects."""
+        self.kind, self._whole, self.sizes, self._items = kind, cache(whole), sizes, items
+        self.starts, self._count = sizes.cum_sum() - sizes, int(sizes.sum())
+        self._places = pl.int_range(len(sizes), dtype=pl.UInt32, eager=True)
+
+    def objects(self) -> list[Any]:
+        return list(map(self._whole().__getitem__, self._places.to_list()))
+
+    def moved(self, move: Callable[[pl.Series], pl.Series]) -> Ragged:
+        other = copy(self)
+        other.sizes, other.starts, other._places = map(
+            move, (self.sizes, self.starts, self._places)
+        )
+        return other
+
+    def items_at(self, places: pl.Series) -> Value:
+        """The items at these places among them all. A place that is outside gives anything."""
+        if not self._count:
+            return NONE
+        inside = places.clip(0, self._count - 1).cast(pl.UInt32)
+        return rearrange(self._items, lambda series: series.gather(inside), lock=True)
+
+
 def tuple_of(*parts: Any) -> Value:
     """A tuple of series, constants or values."""
     return sequence_of(tuple, parts)
@@ -166,6 +207,8 @@ def rearrange(value: Value, move: Callable[[pl.Series], pl.Series], *, lock: boo
     match value:
         case Vec():
             return Vec(value.kind, move(value.series), value.detail, nullable=value.nullable)
+        case Objects():
+            return value.moved(move)
         case Stored():
             return Stored(None, lambda: again(value.content))
         case Mixed():
@@ -180,5 +223,5 @@ def rearrange(value: Value, move: Callable[[pl.Series], pl.Series], *, lock: boo
             raise NoForm("it uses an iterator inside another loop")
         case _:
             return value
-    result.locked = lock
+    result.locked = lock or value.locked
     return result

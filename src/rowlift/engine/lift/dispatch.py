@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from inspect import Parameter
 from itertools import product
@@ -20,14 +21,25 @@ from typing import Any
 
 import polars as pl
 
+from rowlift.engine.lift import library
 from rowlift.engine.lift.containers import Container, freeze, rearrange
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, all_of, any_of, both, count, mask_of
-from rowlift.engine.lift.registry import PLAIN, PRIMITIVES, PURE, Form, Primitive
+from rowlift.engine.lift.registry import FALLBACKS, PLAIN, PRIMITIVES, PURE, Form, Primitive
 from rowlift.engine.lift.rows import Rows
 from rowlift.engine.lift.tape import Tape
 from rowlift.engine.lift.texts import Taped
-from rowlift.engine.lift.values import Const, Value, Vec, series_of, value_of
+from rowlift.engine.lift.values import (
+    Const,
+    Listed,
+    Mixed,
+    Objects,
+    Stored,
+    Value,
+    Vec,
+    series_of,
+    value_of,
+)
 from rowlift.model.errors import Place
 
 SYMBOLS: dict[Any, str] = {
@@ -90,7 +102,9 @@ def apply(rows: Rows, key: Any, /, *arguments: Any, **keywords: Any) -> Value:
     given = [value_of(argument) for argument in (*arguments, *keywords.values())]
     options = [
         [(True, value)]
-        if position < len(arguments) and _is_unexamined(key, position)
+        if position < len(arguments)
+        and _is_unexamined(key, position)
+        and not (position == _subject(key) and _may_map(key, value))
         else rows.split(value)
         for position, value in enumerate(given)
     ]
@@ -112,23 +126,27 @@ def some_cases(rows: Rows, arms: Sequence[tuple[Mask, Callable[[], Value]]]) -> 
     lifted: list[Value] = []
 
     def attempt(work: Callable[[], Value]) -> Value:
+        entering = rows.active
         try:
             value = work()
         except NoForm as refusal:
             declined.append((refusal.reason, refusal.place))
-            rows.stop()
+            rows.active = entering
+            if not rows.trial:
+                rows.decline(refusal)
+            raise Dead from None
         # A constant result, as for None or a default, does not show that the operation lifts.
         if not isinstance(value, Const):
             lifted.append(value)
         return value
 
-    try:
+    result = None
+    with suppress(Dead):
         result = rows.cases((mask, partial(attempt, work)) for mask, work in arms)
-    except Dead:
-        if not (declined and rows.trial):
-            raise
-    if declined and rows.trial and not lifted:
+    if declined and rows.trial and not (lifted or rows.notes.is_partial):
         raise NoForm(*declined[0])
+    if result is None:
+        raise Dead
     return result
 
 
@@ -146,7 +164,7 @@ def truth(rows: Rows, value: Value) -> Mask:
 def is_plain(thing: Any) -> bool:
     """Whether pure operations on this constant can run none of the user's code."""
     cls = type(thing)
-    if cls in PLAIN or cls is type or cls is object:
+    if cls in PLAIN or cls is type or cls is object or library.is_constant_class(cls):
         return True
     if cls in (dict, MappingProxyType):
         return all(map(is_plain, thing)) and all(map(is_plain, thing.values()))
@@ -155,13 +173,20 @@ def is_plain(thing: Any) -> bool:
     return callable(thing) and is_pure(thing) and thing not in CHANGING
 
 
+def is_inert(thing: Any) -> bool:
+    """Whether a library may call this constant too, as `json.loads` calls its `object_hook`."""
+    if not callable(thing):
+        return is_plain(thing)
+    return library.is_mapped(thing) or library.is_mapped_on_objects(thing)
+
+
 def is_pure(function: Any) -> bool:
     # Hashing an object of the user's could run their code.
-    return isinstance(function, _CALLABLES) and function in PURE
+    return isinstance(function, _CALLABLES) and (function in PURE or library.is_mapped(function))
 
 
 def name_of(key: Any) -> str:
-    name = getattr(key, "__name__", type(key).__name__)
+    name = getattr(key, "__name__", type(key).__name__).removeprefix("openssl_")
     return f"`{SYMBOLS[key]}`" if key in SYMBOLS else f"{name}()" if callable(key) else f"`.{name}`"
 
 
@@ -176,6 +201,19 @@ def _is_unexamined(key: Any, position: int) -> bool:
     return bool(taking) and all(forms == [(Value, ())] for forms in taking)
 
 
+def _subject(key: Any) -> int:
+    """The position of the argument that an operation works on."""
+    return 1 if key is str.join else 0
+
+
+def _may_map(key: Any, value: Value) -> bool:
+    if not library.is_mapped_on_objects(key):
+        return False
+    if isinstance(value, Mixed):
+        return any(_may_map(key, part) for _, part in value.cases)
+    return _may_map(key, value.content) if isinstance(value, Stored) else isinstance(value, Objects)
+
+
 def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...]) -> Value:
     if key not in CHANGING and key not in UNFOLDED:
         constants = _constants(rows, key, values)
@@ -183,16 +221,24 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
             return _fold(rows, key, constants, names)
     if _worth_narrowing(rows, values):
         return on_active_rows(rows, values, lambda few, own: _apply_once(few, key, own, names))
-    positional = len(values) - len(names)
-    refusal = None
-    for entry in PRIMITIVES.get(key, ()):
-        bound = _bind(rows, entry, values, names)
-        if bound is not None:
-            try:
-                keywords = dict(zip(names, bound[positional:], strict=True))
-                return value_of(entry.function(rows, *bound[:positional], **keywords))
-            except NoForm as declined:
-                refusal = refusal or declined.reason
+    positional, refusal = len(values) - len(names), None
+
+    def by_primitive(entry: Primitive) -> Value:
+        if (bound := _bind(rows, entry, values, names)) is None:
+            raise NoForm("")
+        keywords = dict(zip(names, bound[positional:], strict=True))
+        return value_of(entry.function(rows, *bound[:positional], **keywords))
+
+    entries = PRIMITIVES.get(key) or PRIMITIVES.get(library.qualified_name(key), ())
+    forms = [partial(by_primitive, entry) for entry in entries]
+    mapped = [partial(form, rows, key, values, names) for form in FALLBACKS]
+    # A primitive would take Python's objects apart item by item, where one call does it all.
+    on_objects = len(values) > _subject(key) and isinstance(values[_subject(key)], Listed)
+    for form in (*mapped, *forms) if on_objects else (*forms, *mapped):
+        try:
+            return form()
+        except NoForm as declined:
+            refusal = refusal or declined.reason
     kinds = [getattr(value, "kind", object) for value in values]
     if key in CHANGING and values and kinds[0] in COLLECTIONS and isinstance(values[0], Const):
         raise NotLiftable(f"it changes a {kinds[0].__name__} that may outlive the call")
@@ -219,7 +265,8 @@ def _constants(rows: Rows, key: Any, values: list[Value]) -> list[Any] | None:
     if len(constants) < len(values):
         return None
     shallow = key in _LOOKUPS and constants and type(constants[0]) in COLLECTIONS
-    return constants if all(map(is_plain, constants[1:] if shallow else constants)) else None
+    harmless = is_inert if library.is_mapped(key) else is_plain
+    return constants if all(map(harmless, constants[1:] if shallow else constants)) else None
 
 
 def _fold(rows: Rows, key: Any, constants: list[Any], names: tuple[str, ...]) -> Value:

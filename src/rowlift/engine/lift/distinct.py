@@ -53,17 +53,17 @@ class Chooser:
     """
 
     def __init__(self, run: Callable[[Table], Outcome], read: dict[str, pl.DataType]) -> None:
-        self._run = run
-        usable = len(read) == 1 and all(dtype in (TEXT, INT, DATE) for dtype in read.values())
-        self._name = next(iter(read)) if usable else None
+        """`read` has the dtypes of the columns that were read so far, to which `run` may add."""
+        self._run, self._read = run, read
         self._costs: list[float] = []
         self._distinct_costs: list[float] = []
         self._resting = 0
 
     def run(self, table: Table) -> Outcome:
         start = process_time()
-        if self._name is not None and self._is_promising():
-            outcome = on_distinct(self._run, table, self._name)
+        usable = len(self._read) == 1 and all(it in (TEXT, INT, DATE) for it in self._read.values())
+        if usable and self._is_promising():
+            outcome = on_distinct(self._run, table, *self._read)
             if outcome is not None:
                 self._distinct_costs = _with_cost(self._distinct_costs, start, table)
                 return outcome
@@ -86,16 +86,28 @@ def _with_cost(costs: list[float], start: float, table: Table) -> list[float]:
     return [*costs[-2:], (process_time() - start) / table.height]
 
 
+class _AlsoRead(Exception):
+    """The function reads a second column, on a branch that no row had taken."""
+
+
+class _StandIn(ObjectColumn):
+    def series(self) -> None:
+        raise _AlsoRead
+
+
 def on_distinct(run: Callable[[Table], Outcome], table: Table, name: str) -> Outcome | None:
     series = table.columns[name].series()
     found = None if series is None else distinct_values(series)
     if found is None:
         return None
     distinct, places = found
-    stand_ins: dict[str, Column] = {other: ObjectColumn([]) for other in table.columns}
+    stand_ins: dict[str, Column] = {other: _StandIn([]) for other in table.columns}
     stand_ins[name] = SeriesColumn(distinct)
     originals = {id(stand_ins[other]): column for other, column in table.columns.items()}
-    small = run(Table(stand_ins, len(distinct)))
+    try:
+        small = run(Table(stand_ins, len(distinct)))
+    except _AlsoRead:
+        return None
     columns = {}
     for key, column in small.table.columns.items():
         if id(column) not in originals and _has_containers(column):
@@ -104,7 +116,7 @@ def on_distinct(run: Callable[[Table], Outcome], table: Table, name: str) -> Out
     keep, doubtful = (
         None if it is None else it.gather(places) for it in (small.keep, small.doubtful)
     )
-    return Outcome(Table(columns, table.height), keep, doubtful)
+    return Outcome(Table(columns, table.height), keep, doubtful, small.notes)
 
 
 def _has_containers(column: Column) -> bool:

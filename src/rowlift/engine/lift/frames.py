@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rowlift.engine.analysis.definitions import SourceFile
 from rowlift.engine.lift.dispatch import truth
-from rowlift.engine.lift.errors import Dead, NotLiftable
+from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, all_of, any_of, both, without
 from rowlift.engine.lift.rows import Case, Rows
 from rowlift.engine.lift.values import Const, Mixed, Stored, Value, Vec, choose
@@ -80,7 +80,19 @@ class Frame:
     def execute(self, body: Iterable[ast.stmt]) -> None:
         for statement in body:
             self.rows.step()
-            self.evaluate(statement)
+            entering = self.rows.active
+            try:
+                self.evaluate(statement)
+            except NoForm as refusal:
+                self.rows.active = entering
+                self._decline(refusal)
+                raise Dead from None
+
+    def _decline(self, refusal: NoForm) -> None:
+        # A comprehension that fails on all its items at once may yet succeed item by item.
+        if self.rows.parent:
+            raise refusal
+        self.rows.decline(refusal)
 
     def lookup(self, name: str) -> Value:
         scope: Frame | FunctionType = self
@@ -91,7 +103,7 @@ class Frame:
         value = self.rows.bring(scope.variables.get(name, UNBOUND), scope.rows)
         for mask, part in value.cases if isinstance(value, Mixed) else [(True, value)]:
             if isinstance(part, Unusable):
-                raise NotLiftable(f"`{name}` cannot be used here on whole columns")
+                raise NoForm(f"`{name}` cannot be used here on whole columns")
             if part is UNBOUND and without(self.rows.active, mask) is False:
                 self.rows.stop()
             if part is UNBOUND:
@@ -145,6 +157,10 @@ class Frame:
             self.join(states)
             work()
         except Dead:
+            return []
+        except NoForm as refusal:
+            self.join(states)
+            self._decline(refusal)
             return []
         return self.state()
 

@@ -15,10 +15,12 @@ from rowlift.engine.lift.characters import Spelled
 from rowlift.engine.lift.containers import Container, Items, Record, View, thawed, tuple_of
 from rowlift.engine.lift.dispatch import COLLECTIONS, apply, some_cases
 from rowlift.engine.lift.errors import NoForm, NotLiftable
+from rowlift.engine.lift.library import is_data_class
 from rowlift.engine.lift.masks import Mask, both, count, either, mask_of, without
+from rowlift.engine.lift.nested import ragged
 from rowlift.engine.lift.rows import Case, Rows
 from rowlift.engine.lift.texts import Pieces
-from rowlift.engine.lift.values import NONE, Const, Value, Vec, choose, value_of
+from rowlift.engine.lift.values import NONE, Const, Objects, Value, Vec, choose, value_of
 
 MAX_CONSTANT_ITEMS = 1000
 MAX_TURNS = 100
@@ -94,6 +96,11 @@ def _steps(rows: Rows, value: Value) -> Iterator[Case]:
         case Vec() if value.kind in (list, dict):
             lengths = value.series.list.len()
             yield from counted(rows, lengths, partial(value.series.list.get, null_on_oob=True))
+        case Objects() if issubclass(value.kind, list | tuple) and is_data_class(value.kind):
+            lists = ragged(rows, value)
+            yield from counted(rows, lists.sizes, lambda at: lists.items_at(lists.starts + at))
+        case Objects() if value.kind in COLLECTIONS:
+            yield from steps(rows, apply(rows, list, value))
         case _ if value.kind in (type(None), int, float, bool):
             rows.stop(TypeError)
         case _:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import operator
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from rowlift.engine.analysis.replacements import replaced
 from rowlift.engine.lift.calls import call
@@ -18,11 +20,12 @@ from rowlift.engine.lift.dispatch import apply, truth
 from rowlift.engine.lift.distinct import Chooser
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, both, either, flags_of, opposite, without
+from rowlift.engine.lift.nested import value_in
 from rowlift.engine.lift.primitives import load_primitives
 from rowlift.engine.lift.results import Outcome, nulls, table_of
-from rowlift.engine.lift.rows import Rows
+from rowlift.engine.lift.rows import Notes, Rows
 from rowlift.engine.lift.source import place_of
-from rowlift.engine.lift.values import NONE, Const, Stored, Value, Vec, value_of
+from rowlift.engine.lift.values import NONE, Const, Objects, Stored, Value, Vec, value_of
 from rowlift.model.columns import Column, Table
 from rowlift.model.functions import Loaded
 
@@ -41,17 +44,19 @@ class Kernel:
         self._program, self._adds = program, adds
         self._lasting: dict[Any, Any] = {}
         self._names = tuple(table.columns)
+        self._place = place_of(function.call)
+        self.trial = Notes()
         try:
             self._dtypes = self._try(table)
         except NotLiftable as refusal:
-            refusal.place = refusal.place or place_of(function.call)
+            refusal.place = refusal.place or self._place
             raise
-        self._chooser = Chooser(self._run_on_all, self._dtypes)
+        self._read = dict(self._dtypes)
+        self._chooser = Chooser(self._run_on_all, self._read)
 
     def fits(self, table: Table) -> bool:
         for name, dtype in self._dtypes.items():
-            series = table.columns[name].series() if name in table.columns else None
-            if series is None or series.dtype != dtype:
+            if name not in table.columns or _dtype_of(table.columns[name].series()) != dtype:
                 return False
         try:
             return tuple(table.columns) == self._names or self._try(table) == self._dtypes
@@ -64,13 +69,21 @@ class Kernel:
     def _run_on_all(self, table: Table) -> Outcome:
         rows = Rows(table.height)
         rows.lasting = self._lasting
+        # A column of Python's objects dies with the run, but would set off many collections.
+        collects = gc.isenabled()
+        gc.disable()
         try:
-            return self._outcome(rows, table, {})
-        except (NotLiftable, RecursionError):
+            outcome = self._outcome(rows, table, self._read)
+        except (NotLiftable, RecursionError) as error:
             # The data took a path that the trial did not, such as a longer loop.
-            return self._all_doubtful(table)
+            outcome = self._all_doubtful(table)
+            if isinstance(error, NotLiftable):
+                rows.notes.refusals = {(error.reason, error.place or self._place): table.height}
         finally:
             rows.release()
+            if collects:
+                gc.enable()
+        return replace(outcome, notes=rows.notes)
 
     def _all_doubtful(self, table: Table) -> Outcome:
         if self._adds is not None and self._adds not in table.columns:
@@ -87,14 +100,15 @@ class Kernel:
             raise NotLiftable("it nests too deeply") from None
         finally:
             rows.release()
+        self.trial = rows.notes
         return dtypes
 
     def _outcome(self, rows: Rows, table: Table, dtypes: dict[str, pl.DataType]) -> Outcome:
         def read(name: str, column: Column) -> Value:
             series = column.series()
+            dtypes[name] = _dtype_of(series)
             if series is None:
-                raise NotLiftable(f'the values of "{name}" are of mixed or unusual types')
-            dtypes[name] = series.dtype
+                return rows.cut_short() if rows.trial else value_in(column)
             return value_of((series.clear() if rows.trial else series).alias(""))
 
         row = Record(
@@ -105,16 +119,22 @@ class Kernel:
             record, keep = self._program(rows, row)
             rows.doubtful = either(rows.doubtful, opposite(rows.active))
             rows.resume(rows.vouched)
+            rows.active = both(rows.active, True if keep is None else keep)
+            if rows.active is not False:
+                table = table_of(rows, record)
         except Dead:
+            if rows.trial and not rows.notes.is_partial and (why := rows.notes.chief_refusal()):
+                raise why from None
             return self._all_doubtful(table)
-        rows.active = both(rows.active, True if keep is None else keep)
-        if rows.active is not False:
-            table = table_of(rows, record)
         return Outcome(
             table,
             None if keep is None else flags_of(keep, rows.height),
             None if rows.trial or rows.doubtful is False else flags_of(rows.doubtful, rows.height),
         )
+
+
+def _dtype_of(series: pl.Series | None) -> pl.DataType:
+    return pl.Object() if series is None else series.dtype
 
 
 @cache
@@ -216,6 +236,8 @@ def _one_or_none(rows: Rows, result: Value) -> tuple[Mask, Record]:
             return False, Record()
         case Items(kind=builtins.list, entries=[(present, Record() as record)]):
             return present, record
+    if isinstance(result, Objects) and result.kind is dict:
+        raise NoForm("it returns a dict whose keys only the data can tell")
     if result.kind is list or not isinstance(result, Const | Vec):
         raise NoForm("it may return several records for one")
     rows.stop()

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
-from rowlift.engine.lift.containers import Items, rearrange
-from rowlift.engine.lift.dispatch import is_plain, on_active_rows
-from rowlift.engine.lift.distinct import distinct_values
+from rowlift.engine.lift.containers import Items
+from rowlift.engine.lift.dispatch import is_plain
 from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.masks import Mask, mask_of, only_in, opposite
+from rowlift.engine.lift.objects import call_each, on_vouched_rows
 from rowlift.engine.lift.registry import primitive
 from rowlift.engine.lift.results import objects_of
 from rowlift.engine.lift.rows import Rows
@@ -42,11 +42,7 @@ def per_value(
             if not isinstance(value, Const):
                 objects_of(rows, value)
         return choose((rows.unknown(), _column(kind, [])) for kind in kinds)
-    # Skip doubtful rows: one may hold a huge width or exponent, and the call would never end.
-    rows.active = rows.vouched
-    if rows.active is False:
-        rows.stop()
-    return on_active_rows(rows, values, partial(_distinct, function, kinds))
+    return on_vouched_rows(rows, values, partial(_each, function, kinds))
 
 
 def except_where(
@@ -77,41 +73,10 @@ def last_resort(gives: type | tuple[type, ...], *keys: Any) -> None:
         register(key)
 
 
-def _distinct(
-    function: Callable[..., Any], kinds: tuple[type, ...], rows: Rows, values: list[Value]
-) -> Value:
-    varying = [value for value in values if not isinstance(value, Const)]
-    column = (
-        varying[0]
-        if len(varying) == 1 and getattr(varying[0], "kind", None) in (str, int)
-        else None
-    )
-    if isinstance(column, Vec) and (found := distinct_values(column.series)):
-        distinct, places = found
-        few = [Vec(column.kind, distinct) if value is column else value for value in values]
-        result = rows.through(len(distinct), places, partial(_each, function, kinds, values=few))
-        return rearrange(result, lambda series: series.gather(places))
-    return _each(function, kinds, rows, values)
-
-
 def _each(
     function: Callable[..., Any], kinds: tuple[type, ...], rows: Rows, values: list[Value]
 ) -> Value:
-    columns = [
-        repeat(value.value, rows.height) if isinstance(value, Const) else objects_of(rows, value)
-        for value in values
-    ]
-    results: list[Any] = []
-    calls = map(function, *columns)
-    errors = set()
-    while len(results) < rows.height:
-        try:
-            results.extend(calls)
-        except Exception as error:
-            errors.add(type(error))
-            results.append(type(error))
-    for cls in errors:
-        rows.fail(pl.Series([result is cls for result in results]), cls)
+    results = call_each(rows, function, values)
     classes = set(map(type, results))
     if len(classes) == 1 and (kind := classes.pop()) in kinds:
         cases: list[tuple[Mask, Vec]] = [(True, _column(kind, results))]

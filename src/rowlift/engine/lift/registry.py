@@ -11,6 +11,7 @@ or a method or attribute as its class holds it (`str.strip`, `date.year`, `re.Ma
 Operators are those of `operator` (`add`, `lt`, `neg`, `getitem`, `contains`); truth is `bool`,
 text is `str`, and an f-string's field is `format(value, spec)`. A key may have many entries: the
 first whose parameters accept the call is used. Names, defaults and `/` must match Python's own.
+A function that `lift.library` lists is keyed by its name, as "json.loads", and needs no import.
 
     Annotation                      The argument arrives as
     Annotated[pl.Series, date]      a series of `rows.height` dates; a constant is repeated
@@ -63,6 +64,7 @@ Form = tuple[Any, tuple[type, ...]]
 
 PRIMITIVES: dict[Any, list[Primitive]] = {}
 PURE: set[Any] = set()
+FALLBACKS: list[Callable[..., Any]] = []
 PLAIN: set[type] = {NoneType, bytes, range, slice, *DTYPES}
 
 
@@ -113,6 +115,12 @@ def primitive(*keys: Any) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def fallback(function: F) -> F:
+    """Register a form for any key. It takes the key, the values and the names of the last ones."""
+    FALLBACKS.append(function)
+    return function
 
 
 def kind(cls: type, dtype: pl.DataType) -> None:

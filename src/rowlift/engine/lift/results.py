@@ -13,20 +13,24 @@ from rowlift.engine.lift.containers import Items, Record, sequence_of, thawed
 from rowlift.engine.lift.dispatch import is_plain
 from rowlift.engine.lift.errors import NotLiftable
 from rowlift.engine.lift.masks import Mask, both, count, flags_of, mask_of, only_in, without
-from rowlift.engine.lift.rows import Case, Rows
+from rowlift.engine.lift.rows import Case, Notes, Rows
 from rowlift.engine.lift.values import (
     DTYPES,
     NONE,
     STORABLE,
     Const,
     Mixed,
+    Objects,
     Stored,
+    Unmade,
     Value,
     Vec,
     series_of,
 )
+from rowlift.model import columns
 from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table
 from rowlift.model.columns.values import NULL, TEXT_LIST, to_values
+from rowlift.model.rows import rows_from, snapshot
 
 
 class Outcome(Struct, frozen=True):
@@ -34,6 +38,7 @@ class Outcome(Struct, frozen=True):
     keep: pl.Series | None = None
     doubtful: pl.Series | None = None
     """The rows that Python has to run. `table` and `keep` are undefined for them."""
+    notes: Notes | None = None
 
 
 def table_of(rows: Rows, record: Record) -> Table:
@@ -51,8 +56,7 @@ def table_of(rows: Rows, record: Record) -> Table:
         if not rows.trial:
             rows.doubt(without(rows.active, having) if common else having)
             rows.active = rows.vouched
-    columns = {slot.key: column_of(rows, slot.value) for slot in chosen}
-    return Table(columns, rows.height)
+    return Table({slot.key: column_of(rows, slot.value) for slot in chosen}, rows.height)
 
 
 def nulls(height: int) -> Column:
@@ -75,7 +79,15 @@ def column_of(rows: Rows, value: Value) -> Column:
         if risky or without(rows.active, mask) is not False:
             series = only_in(both(rows.active, mask), series)
         return SeriesColumn(series)
-    return ObjectColumn(objects_of(rows, value))
+    objects = objects_of(rows, value)
+    if rows.notes.shares:
+        objects = list(map(snapshot, objects))
+    if not any(isinstance(part, Objects) for _, part in cases):
+        return ObjectColumn(objects)
+    if rows.active is not True:
+        flags = flags_of(rows.active, rows.height).to_list()
+        objects = [it if flag else None for it, flag in zip(objects, flags, strict=True)]
+    return ObjectColumn(objects) if list in map(type, objects) else columns.column_of(objects)
 
 
 def _is_none(rows: Rows, case: Case) -> bool:
@@ -86,6 +98,8 @@ def _is_none(rows: Rows, case: Case) -> bool:
 
 
 def _series(rows: Rows, value: Value) -> pl.Series | None:
+    if isinstance(value, Objects):
+        return None
     if value.kind in STORABLE:
         return series_of(value, rows.height)
     if isinstance(value, Vec):
@@ -142,11 +156,21 @@ def _objects_of_one_kind(rows: Rows, mask: Mask, value: Value) -> list[Any]:
     value = thawed(value)
     if isinstance(value, Const) and is_plain(value.value) and value.kind.__hash__ is not None:
         return [value.value] * rows.height
+    if isinstance(value, Unmade):
+        given = _objects_of_one_kind(rows, mask, value.source)
+        return [None if it is None else value.make(it) for it in given]
+    if isinstance(value, Objects):
+        return value.objects()
+    if isinstance(value, Vec) and value.kind is bytes:
+        return only_in(both(rows.active, mask), value.series).cast(pl.Binary).to_list()
     if isinstance(value, Vec) and (value.kind in DTYPES or value.kind is list):
         return to_values(only_in(both(rows.active, mask), value.series))
     if isinstance(value, Items) and value.kind in (list, tuple):
         return list(map(value.kind, _parts(rows, mask, value.entries)))
     if isinstance(value, Record):
+        if all(without(both(rows.active, mask), it.present) is False for it in value.slots):
+            cells = _parts(rows, mask, [(True, it.value) for it in value.slots])
+            return rows_from([it.key for it in value.slots], cells)
         pairs: list[Case] = [(s.present, sequence_of(tuple, (s.key, s.value))) for s in value.slots]
         return list(map(dict, _parts(rows, mask, pairs)))
     raise NotLiftable(f"it returns a {value.kind.__name__}, which a column cannot hold")
@@ -155,16 +179,16 @@ def _objects_of_one_kind(rows: Rows, mask: Mask, value: Value) -> list[Any]:
 def _parts(rows: Rows, mask: Mask, entries: list[Case]) -> Any:
     """For each row, the objects that it has among these."""
     rows.step()
-    active, columns, presence = rows.active, [], []
+    active, found, presence = rows.active, [], []
     for present, item in entries:
         rows.active = both(both(active, mask), present)
         if rows.active is not False:
-            columns.append(objects_of(rows, item))
+            found.append(objects_of(rows, item))
             presence.append(present)
     rows.active = active
-    if not columns:
+    if not found:
         return repeat((), rows.height)
-    cells = zip(*columns, strict=True)
+    cells = zip(*found, strict=True)
     if all(without(both(active, mask), present) is False for present in presence):
         return cells
     flags = (flags_of(present, rows.height).to_list() for present in presence)

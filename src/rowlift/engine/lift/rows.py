@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from types import MappingProxyType
 from typing import Any, NoReturn, TypeVar
 
 import polars as pl
 
-from rowlift.engine.lift.errors import Dead, NotLiftable
+from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import (
     Mask,
     any_of,
     both,
+    count,
     either,
     flags_of,
     mask_of,
@@ -21,6 +23,7 @@ from rowlift.engine.lift.masks import (
     without,
 )
 from rowlift.engine.lift.values import NONE, Const, Mixed, Stored, Value, Vec, choose, single
+from rowlift.model.errors import Place
 
 T = TypeVar("T")
 Catcher = Callable[[Mask, type[BaseException]], None]
@@ -28,6 +31,30 @@ Case = tuple[Mask, Value]
 
 MAX_STEPS = 20_000
 MAX_REMEMBERED = 64
+
+
+_CHANGEABLE = (dict, list, set, MappingProxyType)
+
+
+class Notes:
+    """What one run has found out, beside its result."""
+
+    def __init__(self) -> None:
+        self.refusals: dict[tuple[str, Place | None], int] = {}
+        """Each reason for leaving a branch to Python, with its place and its number of rows."""
+        self.mapped: dict[str, None] = {}
+        """The library functions that CPython was asked to call for each value."""
+        self.is_partial = False
+        """Whether a trial met values whose classes only the data can tell."""
+        self.shares = False
+        """Whether rows with equal arguments were given one list or dict, which each must own."""
+        self.reads_changeable = False
+        """Whether a constant was read that other code could change, such as a global dict."""
+
+    def chief_refusal(self) -> NoForm | None:
+        """The refusal that cost the most rows, or else the first."""
+        found = self.refusals
+        return NoForm(*max(found, key=found.__getitem__)) if found else None
 
 
 class Rows:
@@ -43,9 +70,10 @@ class Rows:
         self.inherit: Callable[[Value], Value] = lambda value: value
         """Maps a value from the parent's rows to these rows."""
         self.trial: bool = parent.trial if parent else height == 0
-        self._steps: Iterator[int] = parent._steps if parent else count()
+        self._steps: Iterator[int] = parent._steps if parent else itertools.count()
         self.depth: int = parent.depth if parent else 0
         self.lasting: dict[Any, tuple[Any, Any]] = parent.lasting if parent else {}
+        self.notes: Notes = parent.notes if parent else Notes()
         self._facts: dict[Any, tuple[Any, Any]] = {}
         self._held: list[object] = parent._held if parent else []
 
@@ -92,6 +120,17 @@ class Rows:
         else:
             self.doubt(True)
         raise Dead
+
+    def decline(self, refusal: NoForm) -> None:
+        """Leave the active rows to Python, because their branch has no lifted form."""
+        key, found, left = (refusal.reason, refusal.place), self.notes.refusals, self.vouched
+        found[key] = found.get(key, 0) + count(left, self.height)
+        self.doubt(True)
+
+    def cut_short(self) -> NoReturn:
+        """End this path of a trial, since only the data can tell the class of the next value."""
+        self.notes.is_partial = True
+        self.stop()
 
     @contextmanager
     def catching(self, catcher: Catcher | None) -> Iterator[None]:
@@ -195,6 +234,7 @@ class Rows:
         if isinstance(value, Stored):
             value = value.content
         if not isinstance(value, Mixed):
+            self.notes.reads_changeable |= type(value) is Const and value.kind in _CHANGEABLE
             return [(True, value)]
         present = [
             (both(mask, inner), plain)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -64,6 +65,51 @@ class Deferred(Vec):
     @property
     def is_built(self) -> bool:
         return "series" in vars(self)
+
+
+class Objects(Value):
+    """Python objects of exactly one class, which no column holds. Nothing may change them."""
+
+    def objects(self) -> list[Any]:
+        """The object of each row."""
+        raise NotImplementedError
+
+    def moved(self, move: Callable[[pl.Series], pl.Series]) -> Objects:
+        """The same objects, after `move` has rearranged the rows."""
+        raise NotImplementedError
+
+
+class Listed(Objects):
+    """Objects in a list. `places` gives each row's position there, if that is not its own."""
+
+    def __init__(self, kind: type, objects: list[Any], places: pl.Series | None = None) -> None:
+        self.kind, self._objects, self._places = kind, objects, places
+
+    def objects(self) -> list[Any]:
+        if self._places is None:
+            return self._objects
+        return list(map(self._objects.__getitem__, self._places.to_list()))
+
+    def moved(self, move: Callable[[pl.Series], pl.Series]) -> Listed:
+        places = self._places
+        if places is None:
+            places = pl.int_range(len(self._objects), dtype=pl.UInt32, eager=True)
+        return Listed(self.kind, self._objects, move(places))
+
+
+class Unmade(Objects):
+    """The objects `make(value)` for the values of a column, which is known not to raise.
+
+    They are made only if need be. A primitive can often answer from the column instead.
+    """
+
+    def __init__(self, kind: type, make: Callable[[Any], Any], source: Vec) -> None:
+        self.kind, self.make, self.source = kind, make, source
+
+    def moved(self, move: Callable[[pl.Series], pl.Series]) -> Unmade:
+        other, old = copy(self), self.source
+        other.source = Vec(old.kind, move(old.series), old.detail, nullable=False)
+        return other
 
 
 class Stored(Value):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
@@ -23,6 +23,28 @@ class Column(Protocol):
         """The values as a function sees them."""
 
     def take(self, positions: pl.Series) -> Column: ...
+
+
+class Fields(NamedTuple):
+    """A column of records that all have the same keys, as a column for each key."""
+
+    present: pl.Series
+    """Which records are not null."""
+    columns: dict[str, Column]
+
+
+class Elements(NamedTuple):
+    """A column of lists, as their sizes and one column of all their items."""
+
+    present: pl.Series
+    """Which lists are not null. The size of the others is 0."""
+    sizes: pl.Series
+    items: Column
+
+
+def parts_of(column: Column) -> Fields | Elements | None:
+    """What a nested column is made of, if it can tell without making Python's objects."""
+    return column.parts() if hasattr(column, "parts") else None
 
 
 class SeriesColumn:

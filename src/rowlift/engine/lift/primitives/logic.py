@@ -16,7 +16,7 @@ from rowlift.engine.lift.iteration import fixed_items
 from rowlift.engine.lift.masks import Mask, any_of, both, either, mask_of, opposite
 from rowlift.engine.lift.registry import PLAIN, Bools, plain, primitive, pure
 from rowlift.engine.lift.rows import Rows
-from rowlift.engine.lift.values import Const, Value, Vec
+from rowlift.engine.lift.values import Const, Objects, Value, Vec
 
 Examined = Const | Vec | Container | View
 """Any value, once it has been split by class."""
@@ -96,7 +96,7 @@ def _raw(value: Value) -> Any:
 
 
 @primitive(type)
-def class_of(rows: Rows, value: Examined, /) -> Value:
+def class_of(rows: Rows, value: Examined | Objects, /) -> Value:
     return Const(value.kind)
 
 

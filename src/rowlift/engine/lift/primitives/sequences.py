@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import polars as pl
 
 from rowlift.engine.lift.characters import Spelled, part_of
-from rowlift.engine.lift.containers import Items, Record, View
+from rowlift.engine.lift.containers import Items, Ragged, Record, View
 from rowlift.engine.lift.dispatch import CHANGING, UNFOLDED, some_cases
 from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.expressions import boolean
@@ -65,6 +65,23 @@ def size(rows: Rows, container: Items | Record | View, /) -> Value:
         return _tally(rows, [mask for mask, _ in _sequence(container).entries])
     record = container.record if isinstance(container, View) else container
     return _tally(rows, [slot.present for slot in record.slots])
+
+
+@primitive(len)
+def size_of_nested(rows: Rows, lists: Ragged, /) -> pl.Series:
+    return lists.sizes
+
+
+@primitive(bool)
+def has_nested(rows: Rows, lists: Ragged, /) -> pl.Series:
+    return lists.sizes > 0
+
+
+@primitive(operator.getitem)
+def item_of_nested(rows: Rows, lists: Ragged, position: int, /) -> Value:
+    position = max(-(2**31), min(position, 2**31 - 1))
+    rows.fail(lists.sizes <= (position if position >= 0 else ~position), IndexError)
+    return lists.items_at(lists.starts + position + (0 if position >= 0 else lists.sizes))
 
 
 @primitive(operator.getitem)

@@ -15,6 +15,7 @@ from rowlift.io.formats.arrow.to_python import carried, values_of
 from rowlift.io.formats.arrow.types import TEXTS, Array, is_list, moment_of
 from rowlift.io.formats.moments import DAY, zone_named
 from rowlift.model.columns import Table
+from rowlift.model.columns.table import Elements, Fields
 from rowlift.model.columns.values import BOOL, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT, TEXT_LIST
 
 
@@ -31,6 +32,17 @@ class ArrowColumn:
 
     def values(self) -> list[Any]:
         return values_of(self.array)
+
+    def parts(self) -> Fields | Elements | None:
+        array, kind = self.array, self.array.type
+        present = pl.Series(array.is_valid())
+        if types.is_struct(kind) and len({it.name for it in kind}) == kind.num_fields:
+            named = zip(kind, array.flatten(), strict=True)
+            return Fields(present, {field.name: ArrowColumn(part) for field, part in named})
+        if is_list(kind):
+            sizes = pl.Series(array.value_lengths()).cast(INT).fill_null(0)
+            return Elements(present, sizes, ArrowColumn(array.flatten()))
+        return None
 
     def take(self, positions: pl.Series) -> ArrowColumn:
         return ArrowColumn(self.array.take(positions.to_arrow()))

@@ -77,12 +77,12 @@ def timestamp(rows: Rows, moment: Datetimes, /) -> pl.Series:
     return twice.zip_with(naive, exact)
 
 
-def _microseconds(rows: Rows, stamp: pl.Series) -> pl.Series:
+def microseconds_of(rows: Rows, stamp: pl.Series) -> pl.Series:
     if stamp.dtype != FLOAT:
         return _away_from_the_ends(rows, on_numbers(rows, operator.mul, stamp, SECOND))
     whole = stamp.cast(INT, strict=False)
     fraction = ((stamp - whole) * 1e6).round(0, mode="half_to_even").cast(INT, strict=False)
-    return _microseconds(rows, whole) + fraction
+    return microseconds_of(rows, whole) + fraction
 
 
 @primitive(datetime.fromtimestamp)
@@ -90,18 +90,18 @@ def from_timestamp(rows: Rows, timestamp: Stamps, /, tz: timezone | None = None)
     if tz is None:
         _require_utc()
     east = seconds_east(tz)
-    return datetimes_of(rows, _microseconds(rows, timestamp) + (east or 0) * SECOND, east)
+    return datetimes_of(rows, microseconds_of(rows, timestamp) + (east or 0) * SECOND, east)
 
 
 @primitive((datetime, "utcfromtimestamp"))
 def from_utc_timestamp(rows: Rows, stamp: Stamps, /) -> pl.Series:
-    return datetimes_of(rows, _microseconds(rows, stamp), None)
+    return datetimes_of(rows, microseconds_of(rows, stamp), None)
 
 
 @primitive(date.fromtimestamp)
 def day_of_timestamp(rows: Rows, stamp: Ints, /) -> pl.Series:
     _require_utc()
-    return dates_of(rows, _microseconds(rows, stamp) // DAY)
+    return dates_of(rows, microseconds_of(rows, stamp) // DAY)
 
 
 @primitive(datetime.utcoffset)

@@ -1,0 +1,50 @@
+"""Columns of records and of lists, whose parts are columns too and are read only if need be."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+
+import polars as pl
+
+from rowlift.engine.lift.containers import Ragged, Record, Slot
+from rowlift.engine.lift.masks import mask_of, opposite
+from rowlift.engine.lift.objects import classified
+from rowlift.engine.lift.results import objects_of
+from rowlift.engine.lift.rows import Rows
+from rowlift.engine.lift.values import NONE, Objects, Stored, Value, choose, value_of
+from rowlift.model.columns import Column
+from rowlift.model.columns.table import Fields, parts_of
+
+
+def value_in(column: Column) -> Value:
+    """The values of a column, in the cheapest form that holds them exactly."""
+    if (series := column.series()) is not None:
+        return value_of(series.alias(""))
+    if (parts := parts_of(column)) is None:
+        return classified(column.values())
+    whole: Value
+    if isinstance(parts, Fields):
+        slots = (Slot(name, True, _stored(part)) for name, part in parts.columns.items())
+        whole = Record(slots)
+        # The row keeps its column, which would not see a change.
+        whole.locked = True
+    else:
+        whole = Ragged(list, column.values, parts.sizes, _stored(parts.items))
+    present = mask_of(parts.present)
+    return choose([(present, whole), (opposite(present), NONE)])
+
+
+def _stored(column: Column) -> Stored:
+    return Stored(None, partial(value_in, column))
+
+
+def ragged(rows: Rows, sequences: Objects) -> Ragged:
+    """Python's lists or tuples, with the items of them all in one column."""
+    if isinstance(sequences, Ragged):
+        return sequences
+    kind, objects = sequences.kind, objects_of(rows, sequences)
+    own = [it if type(it) is kind else () for it in objects]
+    items = Stored(None, lambda: classified(list(chain.from_iterable(own))))
+    sizes = pl.Series(list(map(len, own)), dtype=pl.Int64)
+    return Ragged(kind, lambda: objects, sizes, items)
