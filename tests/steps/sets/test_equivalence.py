@@ -14,6 +14,8 @@ import pytest
 
 import rowlift
 from rowlift.runtime import other_sides
+from rowlift.steps.sets import spill
+from rowlift.steps.sets.database import OutOfMemory
 from rowlift.steps.sets.keys import key_of
 
 SEEDS = range(int(os.environ.get("ROWLIFT_SET_ROUNDS", "12")))
@@ -56,8 +58,9 @@ def records_of(r, **columns):
 
 
 def applied(pipeline, records, r):
-    """The result, in chunks of a random size, whose accounts must balance."""
-    done = pipeline.limits(chunk_bytes=r.choice([3000, 9000, 1 << 20])).apply(records, workers=1)
+    """The result, for random workers and chunks, whose accounts must balance."""
+    pipeline = pipeline.limits(chunk_bytes=r.choice([3000, 9000, 1 << 20]))
+    done = pipeline.apply(records, workers=r.choice([1, 2]))
     tally = done.report.destinations["output"]
     assert done.report.read == len(records) and tally.written == len(done.data)
     ends = tally.written + tally.filtered + tally.rejected + tally.merged
@@ -97,14 +100,22 @@ PLAIN = {
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("holding", [(), ("median", "list")])
-def test_aggregate(seed, holding):
-    r = random.Random(seed)
+@pytest.mark.parametrize("way", ["whole", "holding", "partitioned"])
+def test_aggregate(seed, way, monkeypatch):
+    r, batches = random.Random(seed), spill.Spill.batches
+
+    def too_many_groups(self, query):
+        if "ORDER BY min(" in query:
+            raise OutOfMemory("the groups do not fit")
+        return batches(self, query)
+
+    if way == "partitioned":
+        monkeypatch.setattr(spill.Spill, "batches", too_many_groups)
     records = records_of(r, k=ANY, j=ANY, o=ORDERED, a=ANY)
     number = list(NUMBERS.values())[seed % len(NUMBERS)]
     records = [it | {"v": None if r.random() < 0.2 else number(r)} for it in records]
     fields = {"sum": "v", "mean": "v", "min": "o", "max": "o", "median": "v"}
-    kinds = [it for it in PLAIN if it not in ("median", "list") or it in holding]
+    kinds = [it for it in PLAIN if it not in ("median", "list") or way == "holding"]
     by = r.choice([[], ["k"], ["k", "j"]])
     measures = {"rows": "count"} | {it: {it: fields.get(it, "a")} for it in kinds}
     expected = []
@@ -158,6 +169,43 @@ def test_sort(seed):
     kept = {row["n"] for _, rows in grouped(ordered, per) for row in rows[:limit]}
     done = applied(rowlift.Pipeline().sort(by, limit=limit, per=per), records, r)
     assert repr(done.data) == repr([it for it in ordered if it["n"] in kept])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_expect(seed):
+    r = random.Random(seed)
+    records = records_of(r, k=ANY, v=NUMBERS)
+    groups = [rows for _, rows in grouped(records, "k")]
+    values = [it["v"] for it in records if it["v"] is not None]
+    sums = [total([it["v"] for it in rows if it["v"] is not None]) for rows in groups]
+    figures = [
+        ({"rows": {}, "by": "k"}, max(map(len, groups))),
+        ({"unique": "k"}, len(records) - len(groups)),
+        ({"nulls": "v"}, len(records) - len(values)),
+        ({"count_distinct": "v"}, len(set(values))),
+        ({"sum": "v", "by": "k"}, max(sums)),
+    ]
+    at_the_bound = [check | {"max": Decimal(figure)} for check, figure in figures]
+    assert repr(applied(rowlift.Pipeline().expect(*at_the_bound), records, r).data) == repr(records)
+    with localcontext(prec=2000):
+        below = [it | {"max": it["max"] - 1 - abs(it["max"]) / 2**50} for it in at_the_bound]
+    with pytest.raises(rowlift.RunFailed, match="5 of 5 checks failed"):
+        applied(rowlift.Pipeline().expect(*below), records, r)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_sql(seed):
+    """A query sees typed columns, so each has values that one Parquet type holds."""
+    r = random.Random(seed)
+    exact = {it: NUMBERS[it] for it in ("small", "wrapping", "cents")}
+    records = records_of(r, k={it: ORDERED[it] for it in ("text", "dates", "flags")}, v=exact)
+    records[0]["v"] = records[0]["v"] or 0
+    query = "select k, count(*) as n, sum(v) as v from input group by k order by min(input.n)"
+    expected = []
+    for (key,), rows in grouped(records, "k"):
+        values = [it["v"] for it in rows if it["v"] is not None]
+        expected.append({"k": key, "n": len(rows), "v": total(values) if values else None})
+    assert applied(rowlift.Pipeline().sql(query), records, r).data == expected
 
 
 KEYS = {

@@ -29,6 +29,10 @@ _LOCKED: dict[str, Any] = {
 }
 
 
+class OutOfMemory(RunError):
+    """A query held more than it may, in a form that DuckDB cannot spill."""
+
+
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
@@ -89,7 +93,8 @@ class Database:
             if isinstance(error, MemoryError) or "Out of Memory Error" in str(error):
                 if "temp" not in str(error).partition("\n")[0]:
                     fix = "split the input, or do less in this step"
-                    raise self._step.error("it needs more memory than it may use", fix) from None
+                    told = self._step.error("it needs more memory than it may use", fix)
+                    raise OutOfMemory(told.cause, told.fix, told.place) from None
             elif not (getattr(error, "errno", None) or "IO Error" in str(error)):
                 raise
             why = getattr(error, "strerror", None) or cause_of(error).rpartition(": ")[2]

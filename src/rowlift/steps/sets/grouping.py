@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +18,7 @@ from msgspec.structs import replace
 from rowlift.io.files.tasks import result_of
 from rowlift.model.sets import EDGES, AggregateStep, Measure
 from rowlift.steps.sets.aggregates import HOLDING, too_large
-from rowlift.steps.sets.database import as_bytes
+from rowlift.steps.sets.database import OutOfMemory, as_bytes
 from rowlift.steps.sets.pieces import LIMB_BITS, MOMENT, NULL
 from rowlift.steps.sets.results import ResultChunk
 from rowlift.steps.sets.spill import POSITION, TABLE, Spill
@@ -53,12 +55,26 @@ def groups(step: AggregateStep, spill: Spill) -> Iterator[ResultChunk]:
         outputs.append(([first], ("stored", form)))
     outputs += filter(None, measures)
     columns = [sql for output, _ in outputs for sql in output]
-    query = f"SELECT {', '.join(f'{sql} AS c{at}' for at, sql in enumerate(columns))} FROM {TABLE}"
-    if step.by:
-        query += f" GROUP BY {', '.join(map(spill.key, step.by))} ORDER BY min({POSITION})"
+    named = ", ".join(f"{sql} AS c{at}" for at, sql in enumerate(columns))
     recipes = [(len(output), *recipe) for output, recipe in outputs]
-    for batch in spill.batches(query):
+    for batch in _totals(named, ", ".join(map(spill.key, step.by)), spill):
         yield ResultChunk(as_bytes(batch), "totals", (step, recipes))
+
+
+def _totals(columns: str, keys: str, spill: Spill) -> Iterator[pa.RecordBatch]:
+    if not keys:
+        return spill.batches(f"SELECT {columns} FROM {TABLE}")
+    with suppress(OutOfMemory):
+        query = f"SELECT {columns} FROM {TABLE} GROUP BY {keys} ORDER BY min({POSITION})"
+        batches = spill.batches(query)
+        return chain(list(islice(batches, 1)), batches)
+    # DuckDB cannot spill the text that aggregates hold, so it gets a share of the groups at a time.
+    into = "CREATE OR REPLACE TABLE totals AS"
+    for table in spill.partitions(keys):
+        query = f"SELECT {columns}, min({POSITION}) AS start FROM {table} GROUP BY {keys}"
+        spill.database.rows(f"{into} {query}")
+        into = "INSERT INTO totals"
+    return spill.batches("SELECT * EXCLUDE (start) FROM totals ORDER BY start")
 
 
 def left_to_python(step: AggregateStep, spill: Spill) -> list[str]:

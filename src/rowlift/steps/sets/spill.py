@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -35,6 +36,9 @@ POSITION = "ordinal"
 PIECE = "piece"
 _MOST_BATCH_ROWS = 1 << 16
 _LEAST_ROW_BYTES = 32
+_GROUP_BYTES = 64
+"""The memory that a group takes besides its values."""
+_PARTITION_BYTES = 96 << 20
 
 
 class Spill:
@@ -145,6 +149,22 @@ class Spill:
             return f"{column}.units"
         factors = [10 ** (most - scale) for scale in range(most + 1)]
         return f"({column}.units::HUGEINT * {factors}[{column}.scale + 1])"
+
+    def partitions(self, keys: str) -> Iterator[str]:
+        """The records as tables, each with all of its groups and few enough of them to hold."""
+        window = getattr(self.step, "window", None)
+        most = (self._weight + self.count * _GROUP_BYTES) * (window.overlap if window else 1)
+        count, folder = most // _PARTITION_BYTES + 2, os.path.join(self.database.folder, "groups")
+        # An `expect` groups its records once for each check.
+        shutil.rmtree(folder, ignore_errors=True)
+        self.database.rows(
+            f"COPY (SELECT *, hash({keys}) % {count} AS part FROM {TABLE}) TO {quoted(folder)}"
+            " (FORMAT parquet, PARTITION_BY part, COMPRESSION lz4, ROW_GROUP_SIZE 8192)"
+        )
+        for part in sorted(os.scandir(folder), key=lambda it: it.name):
+            files = ", ".join(quoted(it.path) for it in os.scandir(part))
+            yield f"read_parquet([{files}], hive_partitioning = false)"
+            shutil.rmtree(part)
 
     def batches(self, query: str) -> Iterator[Any]:
         """The result of a query, in batches of half a chunk's size, since each is held twice."""

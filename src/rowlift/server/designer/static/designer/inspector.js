@@ -149,7 +149,9 @@ export function inspector(session) {
   function enter(last = false) {
     const card = (last && [...formPane.querySelectorAll(":scope > .rule")].at(-1)) || formPane;
     const wanted =
-      card.querySelector('textarea, [aria-required="true"]') ?? card.querySelector(CONTROLS);
+      card.querySelector('textarea, [aria-required="true"]') ||
+      (card !== formPane && card.querySelector("input")) ||
+      card.querySelector(CONTROLS);
     (asYaml ? yaml.area : wanted)?.focus();
   }
 

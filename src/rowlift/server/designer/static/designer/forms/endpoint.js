@@ -22,9 +22,13 @@ export function endpointForm(form, path, use) {
       key === "file" && atTop ? { op: "unset", path } : { op: "set", path, typed, index },
     ]);
   };
+  // Only the pipeline's own input and output can be replaced from the command line.
+  const about = (text) => (atTop ? text : text.replace(/ `-[io]` replaces it\./, ""));
   const file = versionsOf(session.catalog, "file", [use])
     .at(-1)
-    .parameters.map((it) => (it.name === "path" ? { ...it, kind: "text" } : it));
+    .parameters.map((it) =>
+      it.name === "path" ? { ...it, kind: "text", description: about(it.description) } : it,
+    );
   return [
     h(
       ".row",
