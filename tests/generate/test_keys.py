@@ -188,20 +188,18 @@ def test_zipf_gives_most_parents_few_children():
     assert set(child["id"]) == keys and max(sizes) == 10 and sizes[1] > sizes[3] > sizes[10]
 
 
-def test_the_first_cardinality_sets_the_count_and_a_second_is_refused():
+def test_the_first_cardinality_sets_the_count_and_a_second_spreads_the_children():
     child = step("c", 1000, field("a"), field("b"), per=["a", {"min": 9, "max": 9}])
-    steps = step("a", 4, field("id")), step("b", 7, field("id")), child
-    keys = tuple(
-        link(it, "c", into=(it,), cardinality=Cardinality(ratio=n))
-        for it, n in [("a", 2), ("b", 30)]
+    steps = step("a", 400, field("id")), step("b", 7, field("id")), child
+    keys = (
+        link("a", "c", into=("a",), cardinality=Cardinality(ratio=2)),
+        link("b", "c", into=("b",), cardinality=Cardinality(ratio=30, distribution="zipf")),
     )
-    with pytest.raises(PipelineError, match='an earlier "cardinality" already sets the count'):
-        generate.check(plan(*steps, foreign_keys=keys))
-    keys = keys[0], link("b", "c", into=("b",))
     _, b, c = frames(*steps, foreign_keys=keys)
-    assert len(c) == 8 and set(c["b"]) <= set(b["id"])
-    (groups,) = generate.check(plan(*steps, foreign_keys=keys))
-    assert '"perField" has no effect' in groups
+    assert len(c) == 800 and set(c["b"]) == set(b["id"])
+    assert (c["b"] == b["id"][0]).sum() > 3 * (c["b"] == b["id"][-1]).sum()
+    second, groups = generate.check(plan(*steps, foreign_keys=keys))
+    assert "only spreads the children" in second and '"perField" has no effect' in groups
 
 
 def test_nulls_take_no_combination_away():

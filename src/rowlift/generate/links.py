@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from rowlift.generate.draws import Draws, Numbers, Values, numbers, shuffled
 from rowlift.generate.fields import with_nulls
+from rowlift.generate.groups import children_of
 from rowlift.generate.literals import dtype_of
 from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import Path
@@ -70,7 +71,7 @@ class Link(Struct, frozen=True):
     ) -> Values:
         count, column = self.parents.count, self._column(position, field)
         values = Values(
-            lambda draws: column(draws.group % max(count, 1) if in_order else draws.below(count)),
+            lambda draws: column(draws.group % max(count, 1) if in_order else self._pick(draws)),
             size=0 if in_order else count,
             weight=32,
             serial=in_order and one_each and rows <= count,
@@ -86,6 +87,15 @@ class Link(Struct, frozen=True):
             }
             values = values.nulled(lambda draws: ranks[strategy](draws.row) < wanted)
         return with_nulls(values, OptionMap.of(field), ("null", position)).keyed(self.key)
+
+    def _pick(self, draws: Draws) -> Numbers:
+        """A parent for each child, where another key has set their count."""
+        count, cardinality = self.parents.count, self.reference.cardinality
+        if draws.codes is not None or not cardinality:
+            return draws.below(count)
+        shape = replace(cardinality, ratio=None, min=1, max=max(count, 1))
+        sizes = children_of(shape, self.reference.target.place, lambda *_: None)
+        return (sizes.draw(draws) - 1).view(np.uint64)
 
     def _column(self, position: int, field: FieldSpec) -> Callable[[Numbers], pl.Series]:
         dtype = dtype_of(field.type)

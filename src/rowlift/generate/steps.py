@@ -158,8 +158,10 @@ class StepRecords:
         """The link whose parents get a group of children each."""
         counted = [link for link in self._links if link.reference.cardinality]
         for link in counted[1:]:
-            cause = f'an earlier "cardinality" already sets the count of step "{self._step.name}"'
-            raise link.error(cause, "keep one; the other key then picks its parents at random")
+            text = f'an earlier foreign key sets the count of step "{self._step.name}"'
+            self._context.warn(
+                f'this "cardinality" only spreads the children: {text}', link.reference.target.place
+            )
         leader = next(iter([*counted, *of_groups]), None)
         if leader and self._options.flag("allCombinations"):
             raise leader.error("this and allCombinations both set the count", "remove one")
