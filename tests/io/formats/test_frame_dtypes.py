@@ -78,7 +78,8 @@ def test_every_dtype_reaches_every_output(folder, make, suffix):
     assert (len(expected), rejects) == (2, [])
     for output in "parquet", "arrow", "arrows", "csv", "json", "cbor", "xlsx":
         for lift in False, True:
-            report = folder.run(source, f"out.{output}", SMALL_CHUNKS, lift=lift)
+            blank = ["output.blank_rows=write"] * (output in ("csv", "xlsx"))
+            report = folder.run(source, f"out.{output}", SMALL_CHUNKS, *blank, lift=lift)
             assert (report.read, report.rejected) == (2, 0)
             if output in ("parquet", "arrow", "arrows"):
                 assert folder.both_lanes(f"out.{output}") == (expected, [])

@@ -37,7 +37,7 @@ def test_it_opens_a_browser_on_a_file_to_be_and_leaves_nothing_behind(
     assert design.client.post("/api/designer/samples", json=RECENT).status_code == 400
 
     assert design.stop() == (0, "")
-    assert folder.names() == ["helpers.py"]
+    assert set(folder.names()) - {"__pycache__"} == {"helpers.py"}
     assert not list(temporary.iterdir())
 
 

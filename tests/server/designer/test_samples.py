@@ -62,7 +62,7 @@ def test_a_field_that_only_later_records_have_is_not_called_absent(served):
 )
 def test_a_preview_rejects_what_the_run_cannot_write(served, output, value):
     served.folder.write("three.jsonl", [{"n": n} for n in (1, 2, 3)])
-    step = row_step("transformer", f"return {{'v': {value} if row['n'] == 2 else None}}")
+    step = row_step("transformer", f"return {{'v': {value} if row['n'] == 2 else 'a'}}")
     pipeline = {"input": "three.jsonl", "steps": [step]} | ({"output": output} if output else {})
     shown = call(served, "view", own(pipeline))["output"]
     assert [row["outcome"] for row in shown["rows"]] == ["kept", "rejected", "kept"]

@@ -3,6 +3,7 @@ import logging
 
 import pytest
 
+from rowlift.runtime.delivery import retry
 from rowlift.server.hub import outbox_sender, window
 from rowlift.server.hub.reporting import Redactor
 from tests.io.net.stub import Stub, answer
@@ -198,7 +199,9 @@ def test_a_credential_that_is_written_out_is_masked(parameters):
     assert Redactor([parameters]).text("127.0.0.1 refused p@ss-word") == "127.0.0.1 refused ***"
 
 
-def test_a_destination_keeps_its_order_when_its_step_is_renamed(site, stub):
+def test_a_destination_keeps_its_order_when_its_step_is_renamed(site, stub, monkeypatch):
+    # With waits this short, the stub could recover just as a later message tests it.
+    monkeypatch.setattr(retry, "TRIES", 10**6)
     stub.script(answer(503))
     site.pipeline("p", webhook(stub.url))
     site.send(*numbered(3))

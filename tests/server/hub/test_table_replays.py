@@ -1,6 +1,6 @@
 import pytest
 
-from tests.io.connectors.databases import db, lite, pg  # noqa: F401
+from tests.io.connectors.databases import db, duck, lite, maria, my, pg  # noqa: F401
 from tests.support import row_step
 
 NOT_NEW = row_step("transformer", "assert row['v'] != 'new'\nreturn row")
