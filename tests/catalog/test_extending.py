@@ -71,7 +71,7 @@ def test_a_formats_own_option_is_checked(extended, endpoint, message):
 
 def test_the_json_schema_and_the_designer(extended):
     schema = json.loads(extended.command("describe --json-schema").stdout)
-    assert "between a key" in schema["properties"]["input"]["properties"]["sign"]["description"]
+    assert "between a key" in schema["definitions"]["source"]["properties"]["sign"]["description"]
     program = """
         import msgspec
         from rowlift.runtime.built_ins import StandardCatalog
