@@ -101,7 +101,9 @@ class Pipeline:
         new._runner = Runner(spec, old.live | live, old.places | places, old.plugins)
         return new
 
-    def _step(self, given: str | None, make: Callable[[str, _Draft], Step]) -> Pipeline:
+    def _step(
+        self, given: str | None, make: Callable[[str, _Draft], Step | list[Step]]
+    ) -> Pipeline:
         taken = {step.name for step in self.spec.steps}
         number = len(taken) + 1
         name = given or f"step {number}"
@@ -109,24 +111,29 @@ class Pipeline:
             name = f"{name} (step {number})"
         draft = self._draft()
         with within(f"step {quoted(given) if given else number}"):
-            step = make(name, draft)
-        return self._with(replace(self.spec, steps=(*self.spec.steps, step)), draft)
+            made = make(name, draft)
+        steps = (*self.spec.steps, *(made if isinstance(made, list) else [made]))
+        return self._with(replace(self.spec, steps=steps), draft)
 
     def _draft(self) -> _Draft:
         return _Draft(StandardCatalog(self._runner.plugins), caller())
 
-    def schema(self, schema: type[Schema] | Path, /, *, name: str | None = None) -> Pipeline:
-        """Convert, then validate, by a Schema class or a schema file."""
+    def schema(
+        self, schema: type | Path, /, *, name: str | None = None, parallel: bool | None = None
+    ) -> Pipeline:
+        """Convert, then validate, by a Schema class or a schema file.
 
-        def make(name: str, draft: _Draft) -> Step:
+        A pydantic model, a dataclass or a TypedDict will do too. `parallel` is for its validators.
+        """
+
+        def make(name: str, draft: _Draft) -> Step | list[Step]:
             if isinstance(schema, str | os.PathLike):
                 return SchemaStep(name, load_schema(schema))
-            if not (
-                isinstance(schema, type) and issubclass(schema, Schema) and schema is not Schema
-            ):
-                fix = "give a subclass of rowlift.Schema, or the path of a schema file"
-                raise PipelineError("this is not a schema", fix, draft.place)
-            return SchemaStep(name, schema_of(schema, draft.live))
+            if isinstance(schema, type) and issubclass(schema, Schema) and schema is not Schema:
+                return SchemaStep(name, schema_of(schema, draft.live))
+            from rowlift.api.models import steps_of
+
+            return steps_of(schema, name, draft.place, parallel, draft.function)
 
         return self._step(name, make)
 

@@ -36,7 +36,7 @@ from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.steps.schema import to_json_schema, validate_schema
 from rowlift.steps.schema.entities import Entities
 
-_CONSTANTS = ("default", "allowed", "min", "max")
+_CONSTANTS = ("default", "allowed", "min", "max", "above", "below")
 
 
 class FieldOptions(TypedDict, total=False):
@@ -49,6 +49,8 @@ class FieldOptions(TypedDict, total=False):
     allowed: Collection[Any]
     min: Any
     max: Any
+    above: Any
+    below: Any
     min_length: int
     max_length: int
     allow_blank: bool
@@ -63,6 +65,7 @@ class FieldOptions(TypedDict, total=False):
     false_values: Sequence[str]
     min_elements: int
     max_elements: int
+    null_elements: bool
     strict_arrays: bool
     position: int
 
@@ -73,7 +76,7 @@ class SchemaOptions(TypedDict, total=False):
     mode: Literal["both", "convert", "validate"]
 
 
-class _Field(Struct, frozen=True, eq=False):
+class FieldSettings(Struct, frozen=True, eq=False):
     settings: dict[str, Any]
     place: Place
 
@@ -92,7 +95,7 @@ def field(**options: Unpack[FieldOptions]) -> Any:
         entries["allowed"].sequence()
         constants["allowed"] = tuple(map(_plain, options["allowed"]))
     others = {key: node for key, node in entries.items() if key not in constants}
-    return _Field(settings(others, model.FieldDef) | constants, place)
+    return FieldSettings(settings(others, model.FieldDef) | constants, place)
 
 
 def rule(function: Callable[[Row], object]) -> Any:
@@ -155,14 +158,7 @@ class _Undefined(PipelineError):
 
 def schema_of(cls: type[Schema], live: Live) -> model.Schema:
     """Lower a class to a schema. The functions of its rules are added to `live`."""
-    lowering = _Lowering(live)
-    root = lowering.entities.pop(lowering.name_of(cls))
-    if lowering.names[cls] in lowering.referred:
-        lowering.entities[lowering.names[cls]] = root
-    mode = _options(cls).get("mode", "both")
-    schema = model.Schema(root, tuple(lowering.entities.values()), mode)
-    validate_schema(schema)
-    return schema
+    return Lowering(live).whole(cls, _options(cls).get("mode", "both"))
 
 
 def _lineage(cls: type[Schema]) -> list[type[Schema]]:
@@ -177,14 +173,22 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, Enum) else value
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, live: Live) -> None:
         self._live = live
         self.names: dict[type, str] = {}
         self.entities: dict[str, model.Entity] = {}
         self.referred: set[str] = set()
 
-    def name_of(self, cls: type[Schema]) -> str:
+    def whole(self, cls: type, mode: Literal["both", "convert", "validate"]) -> model.Schema:
+        root = self.entities.pop(self.name_of(cls))
+        if self.names[cls] in self.referred:
+            self.entities[self.names[cls]] = root
+        schema = model.Schema(root, tuple(self.entities.values()), mode)
+        validate_schema(schema)
+        return schema
+
+    def name_of(self, cls: type) -> str:
         if cls not in self.names:
             name = cls.__name__
             while name in self.names.values() or name in self.entities:
@@ -193,7 +197,7 @@ class _Lowering:
             self.entities[name] = self._entity(cls, name)
         return self.names[cls]
 
-    def _entity(self, cls: type[Schema], name: str) -> model.Entity:
+    def _entity(self, cls: Any, name: str) -> model.Entity:
         fields: dict[str, model.FieldDef] = {}
         rules: dict[object, model.Rule] = {}
         for base in _lineage(cls):
@@ -211,7 +215,7 @@ class _Lowering:
                         given, "filter", place, self._live, StandardCatalog(), {}
                     )
                     rules[key] = model.Rule(function, key)
-                elif isinstance(member, _Field) and key not in hints:
+                elif isinstance(member, FieldSettings) and key not in hints:
                     fix = f"annotate it, as in {key}: str = ..."
                     raise PipelineError(f'field "{key}" has no type', fix, member.place)
         return model.Entity(
@@ -231,9 +235,9 @@ class _Lowering:
 
     def _field(self, cls: type[Schema], key: str, hint: Any) -> model.FieldDef:
         given = vars(cls).get(key, ...)
-        place = given.place if isinstance(given, _Field) else cls.__rowlift__.place
+        place = given.place if isinstance(given, FieldSettings) else cls.__rowlift__.place
         found: dict[str, Any] = {"name": key, "place": place, **self._settings(hint, key, place)}
-        if isinstance(given, _Field):
+        if isinstance(given, FieldSettings):
             found |= given.settings
         elif given is not ...:
             found["default"] = given
@@ -249,7 +253,7 @@ class _Lowering:
         if origin is Annotated:
             found = self._settings(arguments[0], key, place)
             for note in arguments[1:]:
-                found |= note.settings if isinstance(note, _Field) else {}
+                found |= note.settings if isinstance(note, FieldSettings) else {}
             return found
         if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
             (inner,) = (it for it in arguments if it is not NoneType)

@@ -8,6 +8,7 @@ comes back from a worker is the caller's class, not a copy.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import linecache
 import marshal
@@ -125,6 +126,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind in _LOCKS:
             return _LOCKS[kind], ()
+        if value is dataclasses.MISSING:
+            return _member, ("dataclasses", "MISSING")
         if kind is threading.local:
             return kind, (), vars(value)
         if kind in (BuiltinFunctionType, FunctionType, type) and (home := _home_of(value)):
@@ -142,6 +145,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is not FunctionType:
             # Some built-in classes, such as that of None, are reduced too, but have no state.
             self._seen += [value] if len(reduced) > 2 else []
+            if len(reduced) > 2 and "__pydantic_core_schema__" in vars(value):
+                _put_off_compiling(reduced[2][0])
             return reduced
         # cloudpickle would drop the code's file name, and give each function cells of its own.
         self.files.add(value.__code__.co_filename)
@@ -167,6 +172,20 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             identity = {key: namespace[key] for key in _MODULE_IDENTITY if key in namespace}
             self._shells[id(namespace)] = _Call(_new_module, identity)
         return self._shells[id(namespace)]
+
+
+class _Uncompiled(tuple[Any, ...]):
+    """The class and the arguments of a pydantic model's compiled validator or serializer."""
+
+
+def _put_off_compiling(attributes: dict[str, Any]) -> None:
+    """Models that refer to each other share parts of a schema, which is whole only after a load."""
+    for name, value in list(attributes.items()):
+        if type(value).__name__ in ("SchemaValidator", "SchemaSerializer"):
+            attributes[name] = _Uncompiled(value.__reduce__())
+    # This holds every local variable of the function that defined the model.
+    if attributes.get("__pydantic_complete__"):
+        attributes["__pydantic_parent_namespace__"] = None
 
 
 def _by_value(module: str) -> bool:
@@ -231,6 +250,9 @@ def _unpacked(data: bytes) -> Any:
     for token, cls in unpickler.load().items():
         _classes[token], _tokens[cls] = cls, token
         _copies.add(cls)
+        for name, value in list(vars(cls).items()):
+            if type(value) is _Uncompiled:
+                setattr(cls, name, value[0](*value[1]))
     return code
 
 

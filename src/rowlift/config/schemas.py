@@ -97,7 +97,9 @@ def _field(name: str, node: Node, folder: str) -> FieldDef:
     readers: dict[str, Callable[[Node], Any]] = {
         "entity": Node.text,
         "allowed": lambda node: tuple(_constant(item, kind) for item in node.sequence()),
-        **dict.fromkeys(("default", "min", "max"), lambda node: _constant(node, kind)),
+        **dict.fromkeys(
+            ("default", "min", "max", "above", "below"), lambda node: _constant(node, kind)
+        ),
     }
     values = settings(entries, FieldDef, readers)
     values["type"] = kind

@@ -12,7 +12,7 @@ from rowlift.engine.analysis import Behaviour, analyse
 from rowlift.engine.analysis.fingerprints import Incomparable
 from rowlift.engine.loading import load
 from rowlift.engine.loads import Fingerprint, TopLevelValues, is_users, runs_top_level
-from rowlift.engine.operations import Collect, Join, Map, Op, path_of
+from rowlift.engine.operations import Check, Collect, Join, Map, Op, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.engine.projection import read_by
 from rowlift.engine.user_modules import user_files
@@ -238,8 +238,9 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
         states=tuple(it.state.identity for it in loaded if it.state),
         sees_aliases=not op.emits and any(it.sees_aliases for it in behaviours),
         calls_unknown=any(
-            behaviour.calls_unknown and is_users(function)
-            for behaviour, (function, _) in zip(behaviours, op.functions, strict=True)
+            behaviours[at].calls_unknown and is_users(function)
+            for at, (function, _) in enumerate(op.functions)
+            if not (isinstance(op, Check) and at in op.after_problems)
         ),
         state=(stateful[0].reason, stateful[0].place) if stateful else None,
         sets_key=op.replaces_record and bool(loaded and loaded[0].on_message),

@@ -154,6 +154,8 @@ class Kernels:
                 if self.deciding is not None and outcome.doubtful is not None:
                     self.deciding.append(field.name)
         for number, rule in enumerate(self._loaded[index]):
+            if number in op.after_problems:
+                continue
             outcome = self._run((index, number), partial(lift_filter, rule), table)
             table = outcome.table
             doubts += [outcome.doubtful, None if outcome.keep is None else ~outcome.keep]

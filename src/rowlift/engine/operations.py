@@ -175,6 +175,11 @@ class Check(Op, frozen=True):
     kind = "schema"
 
     @property
+    def after_problems(self) -> list[int]:
+        """The places among `rules` of those that run only on a record that has failed."""
+        return [at for at, rule in enumerate(self.schema.root.rules) if rule.after_problems]
+
+    @property
     def functions(self) -> Functions:
         return [(resolved, "filter") for _, resolved in self.rules + self.nested]
 

@@ -23,6 +23,8 @@ class FieldDef(Struct, frozen=True, kw_only=True):
     allowed: tuple[Any, ...] | None = None
     min: Any = None
     max: Any = None
+    above: Any = None
+    below: Any = None
     min_length: int | None = None
     max_length: int | None = None
     allow_blank: bool = True
@@ -40,6 +42,7 @@ class FieldDef(Struct, frozen=True, kw_only=True):
     array: bool = False
     min_elements: int | None = None
     max_elements: int | None = None
+    null_elements: bool = True
     strict_arrays: bool = True
     position: int | None = None
     """The column, from 0, that has this field in a file with no header."""
@@ -53,6 +56,8 @@ class Rule(Struct, frozen=True):
 
     function: Function
     name: str | None = None
+    after_problems: bool = False
+    """Whether it runs only on a record that has failed, to add the other fields' problems."""
 
 
 class Entity(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,17 @@ from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import Invalid, Problem, TwoReadings
 from rowlift.model.functions import Function, Loaded
 from rowlift.model.lookalikes import Lookalikes
-from rowlift.model.paths import Path, Trail, find, first_keys, only, paths_in, spell, split_path
+from rowlift.model.paths import (
+    Path,
+    Trail,
+    find,
+    first_keys,
+    only,
+    paths_in,
+    root_of,
+    spell,
+    split_path,
+)
 from rowlift.model.spelling.faults import Ambiguous, Unfit
 from rowlift.model.types import Row
 from rowlift.steps.schema.aliases import aliases_of, rename
@@ -112,6 +122,7 @@ class CompiledField:
         self._step = field.name + ("[]" if is_array(field) else "")
         self._inner_prefix = None if prefix is None else f"{prefix}{self._step}."
         self.required = field.required and compiler.validates
+        self._refuses_null_elements = not field.null_elements and compiler.validates
         self._default = field.default if compiler.converts else None
         self._minds_null = self.required or self._default is not None
         self.fill_absent = fills_absent(field, add_missing, compiler.mode)
@@ -175,6 +186,8 @@ class CompiledField:
         for index, element in enumerate(elements):
             try:
                 converted.append(self._single(element))
+                if converted[-1] is None and self._refuses_null_elements:
+                    raise Invalid.because("required", f"{self.name} has a null element")
             except Invalid as invalid:
                 problems += invalid.under(f"[{index}]")
         if problems:
@@ -371,9 +384,13 @@ def _obey(
     rule: Rule, number: int, loaded: Loaded, blame: Blame, row: Row, earlier: Problems
 ) -> Problems:
     try:
-        if loaded.call(row, *loaded.extra):
+        if (rule.after_problems and not earlier) or loaded.call(row, *loaded.extra):
             return ()
     except Exception as error:
+        if rule.after_problems:
+            failed = {None, *(it.field and root_of(it.field) for it in earlier)}
+            found = blame(error) if isinstance(error, Invalid) else ()
+            return tuple(it for it in found if (it.field and root_of(it.field)) not in failed)
         problems = tuple(blame(error))
         # A rule may fail because a value could not be converted, which is reported already.
         return problems if isinstance(error, Invalid) or not earlier else ()

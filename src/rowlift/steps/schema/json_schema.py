@@ -74,7 +74,8 @@ def _field(field: FieldDef, entities: Entities) -> dict[str, Any]:
             default = scalar.setting(default)
     if is_array(field):
         counts = {"minItems": field.min_elements, "maxItems": field.max_elements}
-        described = {"type": "array", "items": _or_null(described), **_given(counts)}
+        items = _or_null(described) if field.null_elements else described
+        described = {"type": "array", "items": items, **_given(counts)}
     notes = _given({"description": field.description, "default": _plain(default)})
     return (described if field.required else _or_null(described)) | notes
 
@@ -105,6 +106,8 @@ def _scalar(scalar: Scalar) -> dict[str, Any]:
         least, most = WHOLE_RANGES.get(field.type, (None, None))
         keywords["minimum"] = least if field.min is None else _plain(scalar.setting(field.min))
         keywords["maximum"] = most if field.max is None else _plain(scalar.setting(field.max))
+        keywords["exclusiveMinimum"] = _plain(scalar.setting(field.above))
+        keywords["exclusiveMaximum"] = _plain(scalar.setting(field.below))
     if held_as is str:
         keywords["minLength"] = 1 if field.type == "char" else field.min_length
         keywords["maxLength"] = 1 if field.type == "char" else field.max_length

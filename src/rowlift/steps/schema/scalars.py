@@ -208,15 +208,18 @@ class Scalar:
     def _bounds(self) -> Iterator[Constraint]:
         timed = self.held_as in (date, datetime, time)
         sides = (
-            (self.field.min, "min", "<", ">=", "early" if timed else "small"),
-            (self.field.max, "max", ">", "<=", "late" if timed else "large"),
+            (self.field.min, "min", "<", ">=", "minimum"),
+            (self.field.max, "max", ">", "<=", "maximum"),
+            (self.field.above, "min", "<=", ">", "after" if timed else "more than"),
+            (self.field.below, "max", ">=", "<", "before" if timed else "less than"),
         )
-        for written, code, beyond, within, too in sides:
+        words = {"min": "early", "max": "late"} if timed else {"min": "small", "max": "large"}
+        for written, code, beyond, within, expected in sides:
             if written is None:
                 continue
             bound = self.setting(written)
             name = self.names.constant(bound)
-            cause = f"is too {too}; expected {code}imum {show(bound)},"
+            cause = f"is too {words[code]}; expected {expected} {show(bound)},"
             fails = f"value {beyond} {name}"
             if self.held_as is float:
                 # The test is negated so that NaN, which compares false, fails it.

@@ -27,8 +27,7 @@ TYPES = tuple(kind for kind in PYTHON_CLASSES if kind != "array")
 _MOMENTS = (date, time, datetime)
 _SUITS: dict[str, tuple[type, ...]] = {
     "allowed": (str, bool, bytes, *NUMBERS, *_MOMENTS),
-    "min": (*NUMBERS, *_MOMENTS),
-    "max": (*NUMBERS, *_MOMENTS),
+    **dict.fromkeys(("min", "max", "above", "below"), (*NUMBERS, *_MOMENTS)),
     "min_length": (str, bytes),
     "max_length": (str, bytes),
     "allow_blank": (str,),
@@ -229,6 +228,9 @@ def _check_values(field: FieldDef) -> None:
             _refuse(field, 'only one of "min" and "max" has an offset', "give both or neither one")
         if least > most:
             _refuse(field, '"min" is greater than "max"', "swap them")
+    for key, written in ("above", field.above), ("below", field.below):
+        if written is not None:
+            _setting(scalar, key, written)
     if field.allowed == ():
         _refuse(field, '"allowed" is empty, so no value could pass', "list values, or remove it")
     for choice in field.allowed or ():

@@ -3,7 +3,7 @@
 import { at, textAt, typed } from "../tree.js";
 
 /** These apply to several families of types, and mean something else in each. */
-const BY_FAMILY = ["pattern", "min", "max"];
+const BY_FAMILY = ["pattern", "min", "max", "above", "below"];
 
 export function typeOf(node) {
   const implied = at(node, "fields") || at(node, "entity") ? "record" : "string";
