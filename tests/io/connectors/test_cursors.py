@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -85,6 +86,20 @@ def test_lag_finds_a_late_commit(db, type, lag, late, first, too_late):
     assert runs.read() == [1]
     add(db, (2, late), (3, too_late), (4, first))
     assert (runs.read(), runs.read()) == ([2, 4], [])
+
+
+@pytest.mark.parametrize("type", ["timestamp", "date", "varchar(30)"])
+@pytest.mark.parametrize("earlier", [0, 200])
+def test_a_time_in_the_future_hides_no_later_row(db, type, earlier):
+    db.sql(f"CREATE TABLE t (n integer, seen {type})")
+    runs = Runs(db, cursor="seen")
+    add(db, *((n, f"{1980 + n // 9}-01-01") for n in range(earlier)), (earlier, "2037-01-01"))
+    with patch("time.time", return_value=1.8e9):
+        assert runs.read() == list(range(earlier + 1))
+        add(db, (-1, "2024-01-01"))
+        assert (runs.read(), runs.read()) == ([-1], [])
+    with patch("time.time", return_value=1.6e9), pytest.raises(RunError, match="clock is behind"):
+        runs.read()
 
 
 def test_another_zone_or_a_new_column_repeats_nothing(pg):

@@ -4,6 +4,7 @@
 - A digest of every row that was read within the window is saved, so each is passed over once.
 - A row with no usable cursor is rejected, and its digest is kept so that this happens only once.
 - The start of the window never moves back, since the digests before it are gone.
+- A time ahead of the clock does not move the window, or every row until then would be missed.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ from __future__ import annotations
 import os
 import re
 import struct
+import time
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -35,6 +38,8 @@ _DIGEST_BYTES = 12
 _TAIL_ROWS = 64
 _ISO = re.compile(r"[-0-9]{10}(?:[T ][0-9:.]+(?:Z|\+00(?::?00)?)?)?")
 _EXACT = Context(prec=1000)
+_FURTHEST_ZONE_SECONDS = 14 * 3600
+_CLOCK_SLACK_SECONDS = 60
 
 Value = Any
 """A cursor's value: a Decimal, a date, a datetime that is naive or in UTC, or ISO 8601 text."""
@@ -59,6 +64,10 @@ class Cursor:
         """The columns of which digests are made. Each entry names its own, as they may change."""
         self._last = self._parsed(saved[CURSOR].decode()) if CURSOR in saved else None
         self._start = self._parsed(saved[_START].decode()) if _START in saved else self._last
+        if _START in saved and _is_ahead(self._start, _CLOCK_SLACK_SECONDS):
+            cause = f"the clock is behind the saved cursor, {self._last}, so new rows may be missed"
+            fix = "correct the clock, or go back with: rowlift state PIPELINE --cursor VALUE"
+            raise self._error(cause, fix)
         self._seen: dict[tuple[str, ...], Counter[bytes]] = defaultdict(Counter)
         self._highest: dict[str, Value] = {}
         for name in (it for it in saved if it.startswith(_SEEN)):
@@ -75,7 +84,7 @@ class Cursor:
         return None if self._start is None else (str(self._start), type(self._start) is Decimal)
 
     def new_rows(self, chunks: Iterator[RowsChunk]) -> Iterator[tuple[RowsChunk, Position]]:
-        read_before = self._last
+        read_before = max(self._highest.values(), default=self._last)
         for chunk in chunks:
             try:
                 if read := self._new_in(chunk, read_before):
@@ -109,7 +118,9 @@ class Cursor:
             return None
         if read_before is not None and self._value(first) <= read_before:
             return None
-        return tail if self._value(tail[0]) < self._window_from(self._value(tail[-1])) else None
+        if _is_ahead(highest := self._value(tail[-1])):
+            return None
+        return tail if self._value(tail[0]) < self._window_from(highest) else None
 
     def _unseen(self, rows: list[Sequence[Any]]) -> Sequence[int]:
         lines: Sequence[int] = range(len(rows))
@@ -124,20 +135,18 @@ class Cursor:
         return lines
 
     def _advance(self, rows: list[Sequence[Any]]) -> dict[str, bytes | None]:
-        highest = self._value(rows[-1])
-        start = self._window_from(highest)
-        self._start = start if self._start is None else max(self._start, start)
-        self._last = highest if self._last is None else max(self._last, highest)
-        expired = [name for name, it in self._highest.items() if it < self._start]
-        for name in expired:
-            del self._highest[name]
-        within = [it for it in rows if self._value(it) >= self._start]
-        self._highest[name := _new_name()] = highest
-        return dict.fromkeys(expired) | {
-            name: self._entry(str(highest), within),
-            CURSOR: str(self._last).encode(),
-            _START: str(self._start).encode(),
-        }
+        values, changes = list(map(self._value, rows)), dict[str, bytes | None]()
+        if past := bisect_left(values, True, key=_is_ahead):
+            start = self._window_from(last := values[past - 1])
+            self._start = start if self._start is None else max(self._start, start)
+            self._last = last if self._last is None else max(self._last, last)
+            for name in [name for name, it in self._highest.items() if it < self._start]:
+                del self._highest[name]
+                changes[name] = None
+            changes |= {CURSOR: str(self._last).encode(), _START: str(self._start).encode()}
+            rows = [row for row, it in zip(rows, values, strict=True) if it >= self._start]
+        self._highest[name := _new_name()] = values[-1]
+        return changes | {name: self._entry(str(values[-1]), rows)}
 
     def _window_from(self, highest: Value) -> Value:
         lag = self._lag
@@ -218,6 +227,16 @@ def _new_name() -> str:
 def _is_ordered(text: str) -> bool:
     """Whether the text is a time whose letters sort as it does. An offset may change any night."""
     return bool(_ISO.fullmatch(text) and moment_in(text))
+
+
+def _is_ahead(value: Value, slack: float = 0) -> bool:
+    """Whether it is a time that no clock shows yet. One with no offset may be in any zone."""
+    if type(value) is Decimal:
+        return False
+    moment = datetime.fromisoformat(str(value))
+    if moment.tzinfo is None:
+        moment, slack = moment.replace(tzinfo=UTC), slack + _FURTHEST_ZONE_SECONDS
+    return moment.timestamp() > time.time() + slack
 
 
 def _in_utc(value: Any) -> Any:
