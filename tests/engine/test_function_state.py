@@ -1,9 +1,11 @@
 """A function with `key` gives what a plain loop with a dict of states gives."""
 
 import copy
+import inspect
 import json
 import random
 import textwrap
+from collections import Counter
 from decimal import Decimal
 
 import pytest
@@ -295,3 +297,54 @@ def test_the_rejects_of_a_plain_run_are_not_replayed_through_a_key(folder):
     assert folder.command("run p.yaml -i in.jsonl -o out.jsonl --rejects bad.jsonl").returncode == 3
     done = folder.command("run p.yaml -i bad.jsonl --from rejects -o more.jsonl")
     assert done.returncode == 2 and "run the pipeline on all of it again" in done.stderr
+
+
+UNIQUE = {"filter": {"type": "dedupe", "parameters": {"fields": ["id"]}}}
+IN_A_GLOBAL = {"filter": {"code": "seen = []\ndef filter(row): return not seen.append(1)"}}
+SAME = field_step("id", "return value + 0")
+COUNTED = {"name": "count", "transformer": {"key": "k", "code": inspect.getsource(counted)}}
+COUNTED["transformer"]["code"] += "transform = counted"
+UNPICKLED = [
+    field_step("f", "return lambda: 1", new=True),
+    IN_A_GLOBAL,
+    field_step("f", "return 1"),
+]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SAME, UNIQUE, COUNTED, SAME],
+        [SAME, IN_A_GLOBAL, UNIQUE, COUNTED, SAME],
+        [UNIQUE, SAME, IN_A_GLOBAL, COUNTED, SAME],
+        [UNIQUE, COUNTED, *UNPICKLED],
+    ],
+    ids=["lent", "pinned", "both", "begun again"],
+)
+def test_every_stages_state_is_saved_with_its_own_chunk(folder, steps):
+    source, output = {"path": "drop/*.jsonl", "incremental": True}, {"path": "out/"}
+    folder.write("p.yaml", json.dumps({"input": source, "steps": steps, "output": output}))
+    draw, firsts, counts = random.Random(1), {}, Counter()
+    for name in "12":
+        rows = [{"id": draw.randrange(2000), "k": draw.randrange(30)} for _ in range(1500)]
+        folder.write(f"drop/{name}.jsonl", rows)
+        done = folder.command("run p.yaml --workers 3 --to jsonl --set limits.chunk_bytes=2000")
+        assert done.returncode == 0, done.stderr
+        for row in (it for it in rows if it["id"] not in firsts):
+            counts[row["k"]] += 1
+            firsts[row["id"]] = counts[row["k"]]
+    written = [it for part in (folder.path / "out").iterdir() for it in folder.records(part)]
+    assert sorted((it["id"], it["n"]) for it in written) == sorted(firsts.items())
+
+
+def test_dedupe_runs_in_every_worker_and_outlasts_a_crash(folder):
+    crash = row_step("filter", "import os\nreturn row['id'] != 150 or os._exit(1)")
+    folder.pipeline(UNIQUE, crash)
+    folder.write("in.jsonl", [{"id": n % 300} for n in range(900)])
+    done = folder.command(
+        "run p.yaml -i in.jsonl -o o.jsonl --workers 2 --set limits.chunk_bytes=900"
+    )
+    assert (
+        done.returncode == 3 and "filtered 600" in done.stderr and "one process" not in done.stderr
+    )
+    assert folder.records("o.jsonl") == [{"id": n} for n in range(300) if n != 150]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rowlift.engine.fan_outs import FanOuts
 from rowlift.engine.functions import Functions
+from rowlift.engine.key_turns import Asking
 from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.plan import Need, Plan, Traits
 from rowlift.engine.program import Program
@@ -84,8 +85,9 @@ class Engine:
             from rowlift.engine.line_lane import Lines, map_lines
 
             return map_lines(program.loaded[0][0], plan.ports[0], mark, cast(Lines, work))
-        CURRENT.exchange = self.ask if plan.exchanges else None
-        states = program.states if plan.saved_state and not plan.exchanges else {}
+        earlier = work if isinstance(work, Batch) else Batch(None)
+        CURRENT.exchange = asking = Asking(self.ask, earlier.answers)
+        states = program.states if plan.stages[stage].pinned else {}
         # The server has either saved the last batch's changes, or given that batch up.
         for state in states.values() if plan.policy.served else ():
             state.reset()
@@ -96,11 +98,12 @@ class Engine:
 
                 runner = windows.WindowRun
             done = runner(program, mark, work, time, divisible).run(stage, found)
-            for own in () if plan.exchanges else program.function_states:
+            for own in program.function_states:
                 own.store(own.release())
-            if states and isinstance(done, Result):
-                return replace(done, changes={key: it.take_changes() for key, it in states.items()})
-            return done
+            if isinstance(done, Batch) and not done.progress:
+                done = replace(done, answers=asking.answers)
+            changes = earlier.changes | {key: it.take_changes() for key, it in states.items()}
+            return replace(done, changes=changes) if changes else done
         finally:
             CURRENT.message = None
             for own in program.function_states:

@@ -171,7 +171,7 @@ class FunctionState(KeyedState):
             self.sweep(2 * len(changes), lambda stored: 0 < _time_of(stored) < horizon)
 
     def _fetch(self, slot: Slot) -> Held:
-        if CURRENT.exchange:
+        if self.lent:
             raise RunError("a `when` condition changed the record's key", "leave the key alone")
         (hash,) = self.hashes_of([slot])
         self.hold([slot], [self.get(hash)])

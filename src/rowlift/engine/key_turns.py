@@ -1,4 +1,4 @@
-"""Runs a function with a `key` in whichever worker has the chunk.
+"""Runs a function with a `key`, or `dedupe`, in whichever worker has the chunk.
 
 Records stay where they were decoded, and states move instead. The worker asks the supervisor for
 the states of the chunk's keys, which it gets once every earlier chunk has given them back. Keys
@@ -9,6 +9,7 @@ follow one partition behind, and keys then run in parallel.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.ledger import Ledger
@@ -17,11 +18,37 @@ from rowlift.model.current import CURRENT
 
 if TYPE_CHECKING:
     from rowlift.engine.function_state import FunctionState, Slot, Stored
+    from rowlift.steps.state import SeenKeys
 
 PARTITIONS = 256
 """A key's partition is the first byte of its hash."""
 
 Records = tuple[list[Any], list[int]]
+
+
+class Asking:
+    """One task's requests. If its chunk begins again in a later stage, the answers are repeated."""
+
+    def __init__(self, ask: Callable[..., Any] | None, earlier: Sequence[Any]) -> None:
+        self._ask, self._earlier = ask, earlier
+        self.answers: list[Any] = []
+
+    def __call__(self, *request: Any) -> Any:
+        assert self._ask
+        answers = self.answers
+        answers.append(self._earlier[len(answers)] if self._earlier else self._ask(*request))
+        return answers[-1]
+
+
+def firsts_in_turn(index: int, state: SeenKeys, passed: Records, ledger: Ledger) -> Records:
+    """Of the records that `dedupe` has let pass for now, those whose keys no earlier one had."""
+    ask, keys = CURRENT.exchange, list(dict(state.undecided))
+    assert ask
+    stored = ask("swap", index, 0, [], PARTITIONS, keys)
+    stay, changes = state.decide(dict(zip(keys, stored, strict=True)))
+    ask("swap", index, PARTITIONS, changes, 0, [])
+    ledger.filtered[index] += len(stay) - sum(stay)
+    return list(compress(passed[0], stay)), list(compress(passed[1], stay))
 
 
 def in_turn(

@@ -19,7 +19,7 @@ from rowlift.io.formats.json.codec import FAILURES, loads, too_deep
 from rowlift.io.formats.json.encoding import encode_lines
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.io.formats.kafka_parts import UNDECODED, parts_of
-from rowlift.io.formats.messages import record_of, syntax_of
+from rowlift.io.formats.messages import Messages, record_of, syntax_of
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Lineage, Replay
 from rowlift.model.messages import JSON, Message, Route, as_uuid, derived_id
@@ -48,6 +48,9 @@ class _Carriers(dict[int, Message]):
         self._project, self._time = project, time
         self._stem = as_uuid(os.urandom(16).hex())[:-8]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (vars(self), list(self), Messages(self.values()))
+
     def __missing__(self, number: int) -> Message:
         self[number] = made = self.fresh([b""], [number], "")[0]
         return made
@@ -60,6 +63,12 @@ class _Carriers(dict[int, Message]):
             )
             for payload, it in zip(payloads, origins, strict=True)
         ]
+
+
+def _restored(own: dict[str, Any], numbers: list[int], messages: list[Message]) -> _Carriers:
+    vars(carriers := _Carriers("", 0)).update(own)
+    carriers.update(zip(numbers, messages, strict=True))
+    return carriers
 
 
 class MessageLedger(Ledger):
@@ -84,7 +93,7 @@ class MessageLedger(Ledger):
         """The numbers of the messages that the route matches, and that are not too large."""
         plan = self.plan
         route = plan.route if plan.route != Route() else None
-        self._arrivals, admitted = messages, []
+        self._arrivals, admitted = messages if self._last_split >= 0 else (), []
         for number, message in enumerate(messages):
             if not message.project:
                 message = replace(message, project=plan.project)

@@ -148,6 +148,8 @@ class SavedState(Struct, frozen=True):
     """The path of a SQLite database with the table `step_state`."""
     owner: str
     """The pipeline's key in that database."""
+    replay: bool = False
+    """Whether the input is the rejects of the runs that saved it."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -164,8 +166,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Where `stages` are those of one segment, the stages of the whole plan."""
     policy: Policy = Policy()
     saved_state: SavedState | None = None
-    exchanges: bool = False
-    """Whether the supervisor holds the state of the functions with a `key`, for any worker."""
+    exchanges: tuple[int, ...] = ()
+    """The operations whose state by key the supervisor holds, and lends to any worker."""
     sources: dict[str, Code] = {}
     """In a served plan: by name, the project's modules as they were when it was loaded."""
     by_reference: bool = False
@@ -225,8 +227,15 @@ class Plan(Struct, frozen=True, kw_only=True):
         return [
             index
             for index, traits in enumerate(self.traits)
-            if traits.stateful or (traits.keyed and not self.exchanges)
+            if (traits.stateful or traits.keyed) and index not in self.exchanges
         ]
+
+    def only_by_key(self, index: int) -> bool:
+        """Whether the operation has state, and each record needs only that of its own key."""
+        op, traits = self.ops[index], self.traits[index]
+        # What the analysis finds in `dedupe` is its keys. In a function, it is other state.
+        other = (traits.stateful and op.key) or traits.observes or op.keeps_open
+        return traits.keyed and not other
 
     @property
     def held(self) -> list[int]:

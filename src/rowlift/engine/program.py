@@ -77,29 +77,35 @@ def _open_windows(op: Any, plan: Plan) -> Loaded:
     return Loaded(windows.add, (windows,), state=windows.state)
 
 
-def state_owners(plan: Plan, saved: SavedState) -> list[str]:
-    """The key under which each state is saved. It depends on the step's name, not its position."""
+def state_owners(plan: Plan, saved: SavedState) -> dict[int, str]:
+    """By operation, the key under which its state is saved, which its position does not affect."""
     from rowlift.model.identities import given_name
 
-    owners: list[str] = []
-    for op, traits in zip(plan.ops, plan.traits, strict=True):
+    owners: dict[int, str] = {}
+    for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
         for identity in traits.states:
             owner = f"{saved.owner}/{given_name(op.step)}/{identity}{op.field or ''}"
-            while owner in owners:
+            while owner in owners.values():
                 owner += "+"
-            owners.append(owner)
+            owners[index] = owner
     return owners
 
 
 def _resumed_states(plan: Plan, loaded: list[list[Loaded]]) -> dict[str, State]:
-    """Resume the saved states, and return them by owner. A worker without pinned steps has none."""
-    found = [it.state for functions in loaded for it in functions if it.state]
+    """Resume the saved states that this worker holds, and return them by owner."""
+    found = {at: it.state for at, functions in enumerate(loaded) for it in functions if it.state}
+    for index, state in found.items():
+        state.lent = index in plan.exchanges
+    found = {index: state for index, state in found.items() if not state.lent}
     if not (found and plan.saved_state):
         return {}
-    states = dict(zip(state_owners(plan, plan.saved_state), found, strict=True))
-    for owner, state in states.items():
-        state.resume(plan.saved_state.path, owner)
-    return states
+    owners = state_owners(plan, plan.saved_state)
+    if plan.saved_state.replay and not plan.messages:
+        # With no message's id to know it by, `dedupe` would take a reject for a repeat of itself.
+        found = {at: it for at, it in found.items() if plan.ops[at].key or plan.ops[at].keeps_open}
+    for index, state in found.items():
+        state.resume(plan.saved_state.path, owners[index])
+    return {owners[index]: state for index, state in found.items()}
 
 
 def _compile(op: Check, loaded: list[Loaded], endless: bool) -> Checks:

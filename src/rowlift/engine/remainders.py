@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from rowlift.engine.ledger import DeferredRecords, Ledger
 from rowlift.model.errors import Problem
 from rowlift.model.flow import Decoded, Original
+from rowlift.model.functions import Change
 from rowlift.model.types import Row
 
 MOST_CHILDREN = 20_000
@@ -55,6 +56,10 @@ class Batch(Struct, frozen=True):
     lifting: dict[int, Any] = {}
     rest: Sequence[Batch] = ()
     """Further tasks for the same chunk, whose results must follow this batch's."""
+    changes: dict[str, list[Change]] = {}
+    """What the stages so far have changed in the saved state, which the result takes over."""
+    answers: Sequence[Any] = ()
+    """If the chunk must begin again, what the supervisor had answered about its keys."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = [getattr(self, name) for name in self.__struct_fields__]

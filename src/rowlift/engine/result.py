@@ -125,6 +125,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """For a chunk of sorted records, the line at which each was read, in place of its origin."""
     replayed: dict[int, bytes] = {}
     """By origin, the key of each reject that a replay read."""
+    merged: dict[int, list[bytes]] = {}
+    """By port, the keys of the replayed rejects that windows before it have taken."""
     changes: dict[str, list[Change]] = {}
     """By owner, what steps have added to their state, if the plan has saved state."""
 

@@ -13,6 +13,7 @@ from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.blame import conform
+from rowlift.engine.key_turns import firsts_in_turn, in_turn
 from rowlift.engine.ledger import Halt, Ledger
 from rowlift.engine.operations import Check, Collect, Join, Keep, Map, Set, Windowed, path_of
 from rowlift.engine.plan import Plan
@@ -77,7 +78,7 @@ class RowLane:
         self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
         self.reaches = reaches_of(plan)
         self._stateful = [index for index, it in enumerate(plan.traits) if it.stateful]
-        self._exchanged = [at for at, op in enumerate(plan.ops) if op.key and plan.exchanges]
+        self._exchanged = plan.exchanges
         self._waiting = [index for index, it in enumerate(plan.traits) if it.waits]
         self._shares_row = len(self._stateful) > 1 or any(
             plan.traits[index].reshapes for index in self._stateful
@@ -102,13 +103,12 @@ class RowLane:
         kept: tuple[list[Row], list[int]] = [], []
         if most := self._plan.policy.most_in_python:
             rows, numbers = rows[:most], numbers[:most]
-        if len(span) > 1 and (keyed := [it for it in self._exchanged if it in span]):
+        if len(span) + observe > 1 and (keyed := [it for it in self._exchanged if it in span]):
             at = keyed[0]
             for part in filter(None, (range(span.start, at), range(at, at + 1))):
                 rows, numbers = self.run(part, rows, numbers, ledger, mark)
-            return self.run(
-                range(at + 1, span.stop), rows, numbers, ledger, mark, all_left=all_left
-            )
+            rest = range(at + 1, span.stop)
+            return self.run(rest, rows, numbers, ledger, mark, observe=observe, all_left=all_left)
         if self._waiting and any(it in span for it in self._waiting):
             from rowlift.engine.waiting.spans import WaitingSpan
 
@@ -120,9 +120,11 @@ class RowLane:
                 self.joiner(index).load()
         loop = self._loop(span.start, span.stop, observe)
         if span and span.start in self._exchanged:
-            from rowlift.engine.key_turns import in_turn
-
             state: Any = self._loaded[span.start][0].state
+            if not self._plan.ops[span.start].key:
+                state.undecided.clear()
+                loop(rows, numbers, ledger, mark, *kept)
+                return firsts_in_turn(span.start, state, kept, ledger)
             slots = self._slots(state, rows, numbers, ledger)
             return in_turn(span.start, state, slots, (rows, numbers), ledger, mark, loop)
         # A deferred record would come too late for its chunk's turn at the state of its key.
@@ -157,9 +159,8 @@ class RowLane:
                     lines.append(f"ledger.note(number, {index}, {self._NOTED})")
             if observe:
                 lines += [f"mark[{OP}] = {stop}", *self._observation(stop)]
-            lines += (
-                self._PAUSE if self._exchanged or self._waiting or self._plan.all_stages else ()
-            )
+            stages = self._plan.all_stages or self._plan.stages[1:]
+            lines += self._PAUSE if self._exchanged or self._waiting or stages else ()
             source = _LOOP.format(setup=self._SETUP, body="\n".join(indent(lines or ["pass"], 3)))
             exec(compile(source, LOOP_FILE, "exec"), self._names)
             self._loops[start, stop, observe] = self._names["loop"]

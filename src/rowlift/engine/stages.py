@@ -15,7 +15,7 @@ def staged(plan: Plan, *, shared: bool, may_exchange: bool = False) -> Plan:
     `may_exchange` says that workers can ask the supervisor for the state of keys.
     """
     count = len(plan.ops)
-    plan = replace(plan, exchanges=may_exchange and _can_exchange(plan))
+    plan = replace(plan, exchanges=_exchangeable(plan) if may_exchange else ())
     held = _held(plan) if shared else range(count if plan.held else 0)
     waits = [index for index, traits in enumerate(plan.traits) if traits.observes]
     # Where both cuts coincide, an empty stage shows the records to the step that waits.
@@ -30,13 +30,16 @@ def staged(plan: Plan, *, shared: bool, may_exchange: bool = False) -> Plan:
     return replace(plan, stages=stages)
 
 
-def _can_exchange(plan: Plan) -> bool:
-    """Whether all the plan's state is by key, and each chunk meets each such function just once."""
-    if not any(op.key for op in plan.ops) or plan.policy.partial or plan.policy.served:
-        return False
-    loops = any(map(plan.splits, range(len(plan.ops))))
-    pinned = plan.limited or any(op.keeps_open for op in plan.ops)
-    return not (loops or pinned or any(it.stateful for it in plan.traits))
+def _exchangeable(plan: Plan) -> tuple[int, ...]:
+    """The operations with state by key that come before any which one worker must run."""
+    if plan.policy.partial or plan.policy.served or any(map(plan.splits, range(len(plan.ops)))):
+        return ()
+    found: list[int] = []
+    for index in replace(plan, exchanges=()).held:
+        if plan.traits[index].limited or not plan.only_by_key(index):
+            return () if any(it.loads_once for it in plan.traits) else tuple(found)
+        found.append(index)
+    return tuple(found)
 
 
 def _held(plan: Plan) -> range:

@@ -52,7 +52,7 @@ def kept_open(plan: Plan, *, shared: bool, endless: bool) -> Plan:
             named += _needs(index, op.spec, endless)
     needs = tuple(it for it in named if not it.optional)
     plan = replace(plan, ops=tuple(ops), traits=tuple(traits), named=tuple(named), needs=needs)
-    return staged(plan, shared=shared)
+    return staged(plan, shared=shared, may_exchange=bool(plan.exchanges))
 
 
 def _needs(index: int, step: AggregateStep, endless: bool) -> Iterator[Need]:
@@ -72,6 +72,7 @@ class ClosedWindows(Struct, frozen=True):
     rows: bytes
     messages: list[Message] | None
     """Each window as a message, if the plan's records are messages."""
+    progress: Progress | None = None
     records: list[Any] = []
     size = skipped = line_count = 0
     unreadable: Sequence[tuple[Original, Problem]] = ()
@@ -92,14 +93,12 @@ class ClosedWindows(Struct, frozen=True):
 class WindowRun(StageRun):
     """Runs the stage that holds the windows."""
 
-    _progress: Progress | None = None
     _first_op = 0
     """The operation at which the records come in, if they are windows."""
 
     def _start(self, chunk: Chunk, time: int) -> None:
         messages: Any = getattr(chunk, "messages", None)
         closed = isinstance(chunk, ClosedWindows)
-        self._progress = getattr(chunk, "progress", None)
         if not (closed or (self._plan.policy.served and messages and messages[0].after)):
             return super()._start(chunk, time)
         plan, self._chunk, self._columnar = self._plan, chunk, False
@@ -118,6 +117,10 @@ class WindowRun(StageRun):
         if self._program.first_on_messages is not None:
             stamp_windows(ledger, self._index, rows)
         return None
+
+    @property
+    def _progress(self) -> Progress | None:
+        return getattr(self._chunk, "progress", None)
 
     def _was_made(self) -> bool:
         return super()._was_made() or bool(self._first_op and not self._plan.messages)
@@ -141,7 +144,11 @@ class WindowRun(StageRun):
         result = super()._result(rest)
         later = [op.port for op in plan.ops[index:] if op.port is not None]
         for port in later:
-            result.tallies[port].merged += merged
+            result.tallies[port].merged += len(merged)
+        if result.replayed:
+            keys = (result.replayed.get(self._ledger.lineage(it)[0]) for it in merged)
+            taken = list(filter(None, keys))
+            result = replace(result, merged=dict.fromkeys(later, taken))
         following: list[tuple[Any, Result]] = []
         count = windows.count
         if closed or ahead[1:]:
@@ -157,15 +164,15 @@ class WindowRun(StageRun):
         last = result.last and not following
         return replace(result, following=following, last=last, open_windows=count)
 
-    def _fill(self, index: int, windows: OpenWindows) -> tuple[int, list[Any]]:
-        """Give the windows their records. Returns how many they took, and what has closed."""
+    def _fill(self, index: int, windows: OpenWindows) -> tuple[list[int], list[Any]]:
+        """Give the windows their records. Returns the numbers they took, and what has closed."""
         plan, ledger = self._plan, cast(MessageLedger, self._ledger)
         op: Any = plan.ops[index]
         rows, numbers = ledger.collected.pop(index, ((), ()))
         self._count_fields(index, rows)
         typed = (it.name for it in op.spec.fields if is_typed_text(op.shape.types, it.name))
         windows.begin(Measures(op.spec, frozenset(typed), plan.endless), self._progress)
-        merged, add, message = 0, windows.add, None
+        merged, add, message = list[int](), windows.add, None
         messages = ledger.messages if plan.messages else None
         ports = [it.port for it in plan.ops[index:] if it.port is not None]
         for row, number in zip(rows, numbers, strict=True):
@@ -177,7 +184,7 @@ class WindowRun(StageRun):
                 CURRENT.message = message = messages[number]
             try:
                 add(row, message)
-                merged += 1
+                merged.append(number)
             except Invalid as invalid:
                 ledger.failures.append(Failure(ledger.lineage(number), index, invalid.problems))
         return merged, windows.end(getattr(self._chunk, "messages", None) or ())
@@ -193,11 +200,10 @@ class WindowRun(StageRun):
     def _run_closed(self, index: int, closed: list[Any]) -> tuple[ClosedWindows, Result]:
         plan, rows = self._plan, [row for row, _ in closed]
         messages = messages_of(plan, index, rows) if plan.messages else None
-        chunk = ClosedWindows(
-            plan.ops[index].step, replay_mark(plan, index), pickle.dumps(rows, 5), messages
-        )
+        step, after = plan.ops[index].step, replay_mark(plan, index)
+        progress = self._progress and Progress(self._progress.caught_up)
+        chunk = ClosedWindows(step, after, pickle.dumps(rows, 5), messages, progress)
         run = WindowRun(self._program, self._mark, chunk, 0, False)
-        run._progress = self._progress and Progress(self._progress.caught_up)
         if failed := {at: problems for at, (_, problems) in enumerate(closed) if problems}:
             run._ledger.failures += [Failure((at, ()), index, it) for at, it in failed.items()]
             run._numbers = [at for at in run._numbers if at not in failed]

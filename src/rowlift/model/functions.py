@@ -126,6 +126,7 @@ class State(Protocol):
     """What the engine knows of a `rowlift.steps.state.KeyedState`."""
 
     identity: str
+    lent: bool
 
     def resume(self, path: str, owner: str) -> None: ...
 

@@ -176,6 +176,9 @@ class Dispatch:
             if self._log.records(port):
                 keys = map(result.replayed.get, _delivered(result.parts[port], receipt, immediate))
                 self._log.taken(port, filter(None, keys), committed=immediate)
+        for port, merged in result.merged.items():
+            if self._log and self._log.records(port):
+                self._log.taken(port, merged, committed=False)
 
     def _with_refusals(
         self, result: Result, chunk: Chunk | None, receipts: dict[int, Receipt]

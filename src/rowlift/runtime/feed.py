@@ -52,8 +52,10 @@ class Feed:
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
         sample = source.probe(wanted)
-        # Records that arrive a few at a time gain nothing from changing workers.
-        plan = staged(plan, shared=False) if sample.endless and not plan.exchanges else plan
+        # Unless a broker has a backlog of them, records that arrive a few at a time gain nothing
+        # from changing workers.
+        if sample.endless and not (plan.exchanges or plan.saved_state):
+            plan = staged(plan, shared=False)
         self._exchange = _exchange_for(plan, pool)
         self._turns: dict[Future[Any], Turn] = {}
         self._plan, self._source, self._pool = for_input(plan, sample), source, pool
@@ -178,7 +180,9 @@ class Feed:
     def _tasks(
         self, stage: int, plan: Plan, item: Chunk | Batch, found: set[Need], time: int
     ) -> Iterator[Future[Any]]:
-        turn, own = self._exchange.turn() if self._exchange else None, plan.stages[stage]
+        own = plan.stages[stage]
+        # A remainder has passed every operation that takes turns, and so has a later stage's batch.
+        turn = self._exchange.turn() if self._exchange and not isinstance(item, Batch) else None
         future = self._submit(stage, plan, item, found, time, turn)
         if turn:
             self._turns[future] = turn

@@ -119,7 +119,7 @@ class Job:
                 plan = replace(plan, saved_state=resumption.resumed.checkpoints.saved)
                 control = replace(control, dispatch=resumption.dispatch)
                 rejects = resumption.rejects or rejects
-            if self.inputs.format == "rejects" and any(op.key for op in plan.ops):
+            if self.inputs.format == "rejects" and any(op.key or op.has_window for op in plan.ops):
                 plan, control = self._with_saved_state(plan, control, stack)
             source = log.marking(source) if log else source
             report.run = _run_id(self._spec.name, self.inputs)
@@ -131,9 +131,10 @@ class Job:
     def _with_saved_state(
         self, plan: Plan, control: Control, stack: ExitStack
     ) -> tuple[Plan, Control]:
-        from rowlift.runtime.resuming.replays import ReplayedState
+        from rowlift.runtime.resuming.replays import replayed_state
 
-        state = ReplayedState(plan, self._spec, self._endpoints, self.state, stack)
+        if not (state := replayed_state(plan, self._spec, self._endpoints, self.state, stack)):
+            return plan, control
         stack.callback(state.save, self.report)
 
         def on_result(result: Result, line: int) -> None:
@@ -141,7 +142,7 @@ class Job:
             if control.on_result:
                 control.on_result(result, line)
 
-        return replace(plan, saved_state=state.saved), replace(control, on_result=on_result)
+        return state.plan, replace(control, on_result=on_result)
 
     def _start(
         self, pool: Pool, new_resumption: Callable[[], Resumption]

@@ -222,11 +222,14 @@ class Liftings:
                 reason, place = "it waits on a service or a model", None
                 if plan.waits_in_turn(index):
                     reason += f", one call at a time, {IN_TURN}"
-            if traits.state:
+            stateful = traits.stateful and not plan.only_by_key(index)
+            if traits.state and not stateful:
+                reason, place = "it keeps state by key", None
+            elif traits.state:
                 why, place = traits.state
                 reason = f"it keeps state ({why}), so it runs in one process, in input order"
             told = (op.step, op.field, kind, False, reason, *_located(place))
-            reports.append(FunctionReport(*told, stateful=traits.stateful))
+            reports.append(FunctionReport(*told, stateful=stateful))
         return reports
 
 

@@ -77,7 +77,8 @@ def run(
         with report.noting_errors(), closing(source), held, ExitStack() as on_failure:
             on_failure.callback(rejects.close)
             feed: Feed | Segments
-            if plan.collects:
+            # A replay's records may start after a step, as those of a later segment do.
+            if plan.collects or (plan.saved_state and plan.saved_state.replay):
                 from rowlift.runtime import segments
 
                 feed = segments.Segments(plan, source, pool, report, control.tolerance)

@@ -86,7 +86,7 @@ def _require_footer(plan: Plan, sample: Sample) -> None:
 
 def _may_follow(plan: Plan, index: int, mark: str) -> bool:
     """Whether a reject with this mark may have left this operation."""
-    beyond = any(op.ends_segment for op in plan.ops[: index + 1])
+    beyond = any(op.ends_segment or op.keeps_open for op in plan.ops[: index + 1])
     return beyond and replay_mark(plan, index) == mark
 
 

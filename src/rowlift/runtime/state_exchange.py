@@ -1,4 +1,4 @@
-"""Holds the state of functions with a `key`, and lends it to workers in input order.
+"""Holds the state of `dedupe` and of functions with a `key`, and lends it in input order.
 
 `rowlift.engine.key_turns` is the worker's side. No worker keeps state between tasks, so one that
 hangs or is killed loses none, and its task can be repeated.
@@ -18,8 +18,11 @@ from rowlift.engine.function_state import FunctionState, Stored
 from rowlift.engine.key_turns import PARTITIONS
 from rowlift.engine.plan import Plan
 from rowlift.engine.program import state_owners
+from rowlift.engine.remainders import Batch
 from rowlift.engine.result import Result
 from rowlift.model.functions import Change
+from rowlift.runtime.workers.pool import StepAside
+from rowlift.steps.state import SeenKeys
 
 _SECONDS_FOR_A_RECORD = 3e-6
 """About what a worker spends on a record outside the function, and so beside another's turn."""
@@ -28,11 +31,11 @@ _TURNS_PER_WORKER = 4
 
 class StateExchange:
     def __init__(self, plan: Plan, workers: int) -> None:
-        keys = {at: op.key for at, op in enumerate(plan.ops) if op.key}
-        self.states = {at: FunctionState(key) for at, key in keys.items()}
+        keys = {at: plan.ops[at].key for at in plan.exchanges}
+        self.states = {at: FunctionState(it) if it else SeenKeys(None) for at, it in keys.items()}
         self.owners: dict[int, str] = {}
         if saved := plan.saved_state:
-            self.owners = dict(zip(keys, state_owners(plan, saved), strict=True))
+            self.owners = {at: it for at, it in state_owners(plan, saved).items() if at in keys}
             for index, owner in self.owners.items():
                 self.states[index].resume(saved.path, owner)
         self.changed = threading.Condition()
@@ -63,12 +66,22 @@ class Turn:
         """By operation, the number of partitions that the task is done with."""
         self._lent: dict[int, dict[bytes, Any]] = defaultdict(dict)
         self._widths: dict[int, tuple[int, int]] = {}
+        self._in_the_way = False
         self._since, self._seconds = 0.0, dict[int, float]()
         self._changes: dict[str, list[Change]] = defaultdict(list)
 
     def __call__(self, request: str, *arguments: Any) -> Any:
         with self._exchange.changed:
+            if request == "lost":
+                return self._clear_the_way()
             return self._width(*arguments) if request == "width" else self._swap(*arguments)
+
+    def _clear_the_way(self) -> None:
+        """Every other worker may be waiting for this task, which has just lost its own."""
+        turns = self._exchange.open
+        for later in turns[turns.index(self) + 1 :]:
+            later._in_the_way = True
+        self._exchange.changed.notify_all()
 
     def _width(self, index: int, records: int) -> int:
         return self._widths.setdefault(index, (self._exchange.width(index), records))[0]
@@ -86,7 +99,10 @@ class Turn:
                 self._changes[exchange.owners[index]] += state.take_changes()
             self.returned[index] = done
             exchange.changed.notify_all()
-        exchange.changed.wait_for(lambda: self._may_have(index, until))
+        exchange.changed.wait_for(lambda: self._may_have(index, until) or self._in_the_way)
+        if not self._may_have(index, until):
+            self._in_the_way = False
+            raise StepAside
         lent = self._lent[index]
         new = [key for key in wanted if key not in lent] if lent else wanted
         lent.update(zip(new, found := state.get_many(new), strict=True))
@@ -109,6 +125,6 @@ class Turn:
             self._lent.clear()
             self._exchange.changed.notify_all()
 
-    def finished(self, result: Result) -> Result:
+    def finished(self, result: Result | Batch) -> Result | Batch:
         """The task's result, with the changes that its epoch must save."""
-        return replace(result, changes=dict(self._changes))
+        return replace(result, changes=result.changes | self._changes)

@@ -54,7 +54,8 @@ def judge_rejects(report: Report, tolerance: Tolerance, *, final: bool) -> None:
         )
         raise Verdict(cause, fix)
     tallies = report.destinations.values()
-    if not tolerance.everything and not any(it.written or it.filtered for it in tallies):
+    saved = report.open_windows is not None and any(it.merged for it in tallies)
+    if not (tolerance.everything or saved or any(it.written or it.filtered for it in tallies)):
         raise Verdict("every record was rejected", "see the reasons above")
 
 

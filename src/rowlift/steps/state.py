@@ -18,6 +18,8 @@ from rowlift.steps.scratch import Scratch
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
+    from rowlift.model.messages import Message
+
 _MOST_BYTES_IN_MEMORY = 48 << 20
 _BYTES_FOR_AN_ENTRY = 150
 _KEYS_FOR_A_QUERY = 500
@@ -50,6 +52,8 @@ class KeyedState:
         self._saved: Connection | None = None
         self._path = self._owner = ""
         self._changes: list[Change] = []
+        self.lent = False
+        """Whether the supervisor holds the state, and lends each task the keys that it needs."""
 
     def resume(self, path: str, owner: str) -> None:
         """From now on, also read the saved state in this database, and keep a list of changes."""
@@ -97,7 +101,11 @@ class KeyedState:
             self._changes.append((key, value))
         self._count(_BYTES_FOR_AN_ENTRY)
 
-    def put_many(self, changes: Sequence[tuple[bytes, bytes | None]]) -> None:
+    def store(self, changes: list[tuple[bytes, Any]], *, sweep: bool = True) -> None:
+        """Take a task's changes. `sweep` allows keys that have expired to be deleted too."""
+        self.put_many(changes)
+
+    def put_many(self, changes: Sequence[tuple[bytes, Any]]) -> None:
         before = len(self._recent)
         self._recent.update(changes)
         if self._saved:
@@ -107,12 +115,6 @@ class KeyedState:
             # Keys that were here before may have grown, so all are taken to be as large as these.
             grown = max((size + _BYTES_FOR_AN_ENTRY) * len(self._recent) - self._bytes, 0)
             self._count(max(grown, (len(self._recent) - before) * _BYTES_FOR_AN_ENTRY))
-
-    def add(self, key: bytes, value: int | str) -> bool:
-        """Set the key unless it has a value, and say whether it was set."""
-        if new := self.get(key) is None:
-            self.put(key, value)
-        return new
 
     def sweep(self, count: int, is_stale: Callable[[Any], bool]) -> None:
         """Look at that many saved keys, from a random one on, and delete those that are stale."""
@@ -146,3 +148,37 @@ class KeyedState:
     def _unreadable(self, error: Exception) -> RunError:
         fix = "check the file, which must be on the same machine as the worker"
         return RunError(f"cannot read the saved state: {error}", fix, Place(self._path))
+
+
+class SeenKeys(KeyedState):
+    """The keys that `dedupe` has met, each with the id of its first message, or else 0."""
+
+    def __init__(self, keyed_by: object) -> None:
+        super().__init__("dedupe", keyed_by)
+        self.undecided: list[tuple[bytes, Message | None]] = []
+        """Where the state is lent, the records that have passed for now, in order."""
+
+    def add(self, key: bytes, message: Message | None) -> bool:
+        """Whether the record is the first of its key."""
+        if self.lent:
+            self.undecided.append((key, message))
+            return True
+        if (first := self.get(key)) is None:
+            self.put(key, message.id if message else 0)
+        return first is None or _is_replay(message, first)
+
+    def decide(self, firsts: dict[bytes, Any]) -> tuple[list[bool], list[tuple[bytes, Any]]]:
+        """Given the values of their keys, say which undecided records stay, and what changes."""
+        stay, changes = [], []
+        for key, message in self.undecided:
+            if (first := firsts[key]) is None:
+                firsts[key] = value = message.id if message else 0
+                changes.append((key, value))
+            stay.append(first is None or _is_replay(message, first))
+        self.undecided.clear()
+        return stay, changes
+
+
+def _is_replay(message: Message | None, first: Any) -> bool:
+    """Whether this is the key's first message again, which a later step had rejected."""
+    return bool(message and message.replayed and first == message.id)

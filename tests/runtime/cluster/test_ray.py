@@ -3,15 +3,18 @@
 import importlib.util
 import json
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.engine import test_function_state as keys
 from tests.services.fixtures import unavailable
 from tests.services.programs import free_port, wait_for
 from tests.services.ray_nodes import ray_cluster
+from tests.steps.windows import plain
 from tests.support import field_step
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -202,6 +205,36 @@ def test_losing_a_node_costs_a_retry_and_no_record(cluster, folder):
     cluster.start_second()
     assert run.returncode == 0
     assert [it["id"] for it in records] == [f"{n}!" for n in range(5000)]
+
+
+def test_keys_run_on_both_nodes_and_outlast_the_loss_of_one(cluster, folder):
+    """The first node's actor comes to wait for the lost chunk, which no other is left to run."""
+    records = keys.ledger(1, 3000, ["hot"] * 300 + [*range(300)])
+    keys.three_keyed_steps(folder)
+    steps = json.loads(folder.read("p.yaml"))["steps"]
+    folder.pipeline(field_step("side", _HELD_ON_THE_SECOND_NODE), *steps)
+    folder.write("in.jsonl", records)
+    line = "run p.yaml -i in.jsonl -o o.jsonl --on ray --set limits.chunk_bytes=16KiB"
+    with folder.start(f"{line} --max-rejects 100%", env=cluster.env) as run:
+        wait_for((folder.path / "reached").exists, "a chunk on the second node")
+        cluster.kill_second()
+    cluster.start_second()
+    assert run.returncode == 0
+    expected, _ = keys.by_loop([it | {"side": it["side"] + "!"} for it in records])
+    assert folder.records("o.jsonl") == expected
+
+
+def test_windows_equal_plain_python(cluster, folder):
+    rows, shape = plain.readings(random.Random(1), 2000), plain.SHAPES[2]
+    folder.pipeline(keys.UNIQUE, plain.step(shape))
+    folder.write("in.jsonl", rows + rows[:500])
+    line = "run p.yaml -i in.jsonl --on ray --set limits.chunk_bytes=16KiB --max-rejects 100%"
+    assert folder.command(f"{line} -o o.jsonl", env=cluster.env).returncode == 0
+    assert folder.records("o.jsonl") == plain.finite(rows, shape)
+    done = folder.command(f"{line} --set input.incremental=true -o o/ --to jsonl", env=cluster.env)
+    assert done.returncode == 0, done.stderr
+    (part,) = (folder.path / "o").iterdir()
+    assert folder.records(part) == plain.endless(rows, shape)[0]
 
 
 def test_losing_a_stateful_functions_actor_fails_the_run_by_name(cluster, folder):

@@ -87,9 +87,9 @@ def test_keys_go_to_a_file_that_has_no_name(tmp_path):
 import os, sys
 from rowlift.steps import scratch, state
 scratch._CACHE_KIB, state._MOST_BYTES_IN_MEMORY = 64, 100_000
-keys = state.KeyedState("dedupe", None)
-assert all(keys.add(n.to_bytes(16), 0) for n in range(20_000))
-assert not keys.add(bytes(16), 0)
+keys = state.SeenKeys(None)
+assert all(keys.add(n.to_bytes(16), None) for n in range(20_000))
+assert not keys.add(bytes(16), None)
 links = [os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd")]
 print(sum(link.startswith(sys.argv[1]) for link in links), os.listdir(sys.argv[1]))
 """

@@ -7,7 +7,9 @@ import pickle
 import socket
 import sys
 import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.metadata import version
+from queue import SimpleQueue
 from typing import Any
 
 from msgspec import Struct
@@ -21,6 +23,9 @@ from rowlift.runtime.cluster.bundle import Bundle, relocated, unpack
 from rowlift.runtime.cluster.spilled import SealedArguments, Spilled, pack_result
 from rowlift.runtime.workers.pool import Task, TaskName
 from rowlift.runtime.workers.supervisor import Supervisor
+
+Outcome = bytes | Spilled
+"""A pickled request to the driver, or else a task's result or the error to raise in its place."""
 
 
 def software() -> str:
@@ -58,6 +63,9 @@ class Node:
         self._scratch = self._terms.scratch if os.access(self._terms.scratch, os.W_OK) else None
         self._supervisor = Supervisor("production", relay=True)
         self._assignment: Assignment | None = None
+        # An actor cannot call its driver, so a task runs aside, and its requests are returned.
+        self._thread = ThreadPoolExecutor(1)
+        self._outcomes, self._answers = SimpleQueue[bytes | Future[Spilled]](), SimpleQueue[Any]()
         os.environ[SHIPPED_VARIABLE] = self._root
         # Ray adds the driver's folder, where this node may hold older modules than those sent.
         sys.path[:] = [it for it in sys.path if it not in ("", self._terms.working_folder)]
@@ -79,14 +87,33 @@ class Node:
         os.chdir(terms.working_folder if os.access(terms.working_folder, os.X_OK) else copy)
         return pickle.dumps((error, self._scratch))
 
-    def perform(self, name: TaskName, assignment: bytes | None, arguments: Spilled) -> Spilled:
-        """Run a task, and return its result or the error to raise in its place."""
+    def perform(self, name: TaskName, assignment: bytes | None, arguments: Spilled) -> Outcome:
+        """Begin a task, and return the first of its outcomes."""
+        self._thread.submit(self._perform, name, assignment, arguments).add_done_callback(
+            self._outcomes.put
+        )
+        return self._next()
+
+    def answer(self, answer: bytes) -> Outcome:
+        """Answer the last request, and return the task's next outcome."""
+        self._answers.put(pickle.loads(answer))
+        return self._next()
+
+    def _next(self) -> Outcome:
+        outcome = self._outcomes.get()
+        return outcome if isinstance(outcome, bytes) else outcome.result()
+
+    def _ask(self, *request: Any) -> Any:
+        self._outcomes.put(pickle.dumps(request, 5))
+        return self._answers.get()
+
+    def _perform(self, name: TaskName, assignment: bytes | None, arguments: Spilled) -> Spilled:
         if assignment:
             self._take(pickle.loads(assignment))
         plan = self._assignment.plan if self._assignment else None
         try:
             sealed: Any = SealedArguments(arguments, self._terms.scratch)
-            result = self._supervisor.perform(Task(name, plan, sealed))
+            result = self._supervisor.perform(Task(name, plan, sealed, answer=self._ask))
             return pack_result(result, self._scratch)
         except RowliftError as error:
             place = error.place

@@ -18,11 +18,11 @@ from rowlift.model import secrets
 from rowlift.model.errors import Place, RunError
 from rowlift.runtime.cluster.bundle import bundle_of
 from rowlift.runtime.cluster.driver import connected
-from rowlift.runtime.cluster.node import Assignment, Node, Terms, software
-from rowlift.runtime.cluster.spilled import pack_arguments, unpack_result
+from rowlift.runtime.cluster.node import Assignment, Node, Outcome, Terms, software
+from rowlift.runtime.cluster.spilled import Spilled, pack_arguments, unpack_result
 from rowlift.runtime.endpoints import rejects_beside
 from rowlift.runtime.job import Job
-from rowlift.runtime.workers.pool import Pool, Task, Worker, WorkerLost
+from rowlift.runtime.workers.pool import Pool, StepAside, Task, Worker, WorkerLost
 
 SCRATCH_VARIABLE = "ROWLIFT_SCRATCH"
 
@@ -108,7 +108,7 @@ class _Actor(Worker):
         self._plan = plan or self._plan
         sent = task.name, assignment, pack_arguments(task.arguments, self._scratch)
         try:
-            answer = self._ray.get(self._handle.perform.remote(*sent))
+            answer = self._answering(task, self._ray.get(self._handle.perform.remote(*sent)))
         except self._ray.exceptions.RayTaskError:
             raise
         except self._ray.exceptions.RayError:
@@ -120,6 +120,20 @@ class _Actor(Worker):
         if isinstance(result, BaseException):
             raise result
         return result
+
+    def _answering(self, task: Task, outcome: Outcome) -> Spilled:
+        """Answer the task's requests until it ends. An error in answering ends it at once."""
+        failure = None
+        while isinstance(outcome, bytes):
+            assert task.answer
+            try:
+                answer = task.answer(*pickle.loads(outcome))
+            except (RunError, StepAside) as error:
+                failure, answer = error, RunError("the task was given up")
+            outcome = self._ray.get(self._handle.answer.remote(pickle.dumps(answer, 5)))
+        if failure:
+            raise failure
+        return outcome
 
     def _lost(self, task: Task) -> Exception:
         self.cancel()
@@ -151,9 +165,9 @@ def _variables(plan: Plan) -> dict[str, str]:
 
 
 def _state_lost(plan: Plan) -> RunError:
-    steps = (op.step for op, it in zip(plan.ops, plan.traits, strict=True) if it.stateful)
+    step = plan.ops[plan.holding_state[0]].step
     return RunError(
-        f'step "{next(steps)}" keeps state between records, and the node that held it was lost',
+        f'step "{step}" keeps state between records, and the node that held it was lost',
         "run again, or set `parallel: true` if its state does not matter",
     )
 
@@ -179,7 +193,7 @@ def ray_pool(
             raise RunError(f"cannot write: {error.strerror}", fix, Place(within)) from None
         cluster = _Cluster(scratch, [*inputs, scratch] if shares_scratch else inputs)
         size = size or max(int(cluster.ray.cluster_resources().get("CPU", 0)), 1)
-        with Pool(size, partial(_Actor, cluster)) as pool:
+        with Pool(size, partial(_Actor, cluster), answers=True) as pool:
             pool.on_close, pool.scratch = cluster.close, scratch
             yield pool.start(), scratch
 

@@ -117,4 +117,7 @@ def explain_source(
 ) -> Report:
     """Run the first chunk, and report whether each function was lifted, or why not."""
     policy = Policy(timeout=timeout, call_out=False, most_in_python=_EXPLAINED_IN_PYTHON)
-    return dry_run(dry_plan(spec, catalog, policy), _FirstChunk(source), pool).report
+    done = dry_run(dry_plan(spec, catalog, policy), _FirstChunk(source), pool)
+    for step in {op.step for op in done.plan.ops if op.has_window} & done.report.collected.keys():
+        done.report.collected[step] += "; on an endless or incremental input, Python in one worker"
+    return done.report

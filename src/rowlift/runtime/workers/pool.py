@@ -15,9 +15,10 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from itertools import count
 from typing import Any, Literal, Protocol, Self, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rowlift.engine.plan import Plan
@@ -41,7 +42,10 @@ class Task(Struct, frozen=True):
     deadline: float = math.inf
     """When the task becomes overdue, on the monotonic clock."""
     answer: Callable[..., Any] | None = None
-    """Answers the worker's requests. It may wait for tasks that were submitted before this one."""
+    """Answers the worker's requests. It may wait for tasks that were submitted before this one.
+
+    It is also told "lost" if the worker is.
+    """
 
 
 class Overdue(BaseException):
@@ -50,6 +54,10 @@ class Overdue(BaseException):
 
 class WorkerLost(Exception):
     """The worker went away through no fault of its task."""
+
+
+class StepAside(Exception):
+    """The task waits for an earlier one that has lost its worker, and so gives up its own."""
 
 
 class Worker(Protocol):
@@ -77,6 +85,7 @@ class _Queued(Struct):
     started: bool = False
     diverged: str | None = None
     """Why another worker handed the task back."""
+    number: int = field(default_factory=count().__next__)
 
 
 class Pool:
@@ -188,8 +197,13 @@ class Pool:
             except WorkerLost:
                 with self._changed:
                     self._first = None if self._first is worker else self._first
+                    if task.answer:
+                        task.answer("lost")
                     self._hand_back(queued)
                 raise
+            except StepAside:
+                with self._changed:
+                    self._hand_back(queued)
             except Diverged as error:
                 with self._changed:
                     # Later tasks may be waiting for one that has an `answer`, in every worker.
@@ -220,7 +234,7 @@ class Pool:
                 self._busy.discard(worker)
 
     def _hand_back(self, queued: _Queued) -> None:
-        self._queue.appendleft(queued)
+        self._queue = deque(sorted([queued, *self._queue], key=lambda it: it.number))
         if self._closed or self._failure:
             self._fail_queued()
         self._changed.notify_all()

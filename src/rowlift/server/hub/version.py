@@ -111,7 +111,7 @@ class Version:
 
     def identify(self, ids: Sequence[str], saved_state: SavedState) -> None:
         """Give each port and each state its lasting id, before the version takes messages."""
-        self.state_owners = state_owners(self.runner.plan, saved_state)
+        self.state_owners = list(state_owners(self.runner.plan, saved_state).values())
         self.runner.saved_state = saved_state if self.state_owners else None
         pairs = zip(self.identities, ids, strict=True)
         self.identities = among = tuple(replace(it, id=id) for it, id in pairs)

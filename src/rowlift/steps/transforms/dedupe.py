@@ -12,7 +12,7 @@ from rowlift.model.current import CURRENT
 from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
 from rowlift.steps.keys import hashed
-from rowlift.steps.state import KeyedState
+from rowlift.steps.state import SeenKeys
 from rowlift.steps.transforms.common import field_of
 
 
@@ -29,7 +29,7 @@ def _digest(row: Row, fields: tuple[str, ...] | None) -> bytes:
 
 
 def _with_state(config: Dedupe) -> dict[str, Any]:
-    state = KeyedState("dedupe", config["fields"])
+    state = SeenKeys(config["fields"])
     return {**config, "state": state, "observed": count(), "asked": count()}
 
 
@@ -55,10 +55,7 @@ def dedupe(row: Row, config: dict[str, Any]) -> Any:
     if config["keep"] == "last":
         position = next(config["asked"])
         return (state.get(key) or 0) <= position
-    if state.add(key, message.id if message else 0):
-        return True
-    # Keep a replay of the key's first message, which a later step had rejected.
-    return bool(message and message.replayed and state.get(key) == message.id)
+    return state.add(key, message)
 
 
 _A, _B, _C = {"id": 1, "n": "a"}, {"id": 2, "n": "b"}, {"id": 1, "n": "c"}
