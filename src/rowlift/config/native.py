@@ -143,6 +143,9 @@ def _join(node: Node, name: str, folder: str, limits: Limits) -> JoinStep:
     source = read_endpoint(other, ReadOptions, folder)
     if source.type == "file" and not source.parameters.get("path"):
         raise other.error("the join names no other input", "give it the path of a file")
+    for key in "incremental", "cursor":
+        if source.parameters.get(key):
+            raise other.error("a join reads all of its other input in each run", f'remove "{key}"')
     return JoinStep(name, matching, source, _steps(steps, _step, folder, limits))
 
 

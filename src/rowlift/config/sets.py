@@ -153,7 +153,9 @@ def read_sort(node: Node, name: str, folder: str) -> SortStep:
 def read_matching(node: Node, name: str) -> Matching:
     """All of a join but `with`."""
     entries = node.mapping(JOIN_KEYS)
-    on = tuple((Field(ours, it.place), it) for ours, it in _pairs(node.require("on")))
+    given = node.require("on")
+    places = {key: it.heading for key, it in given.mapping().items()} if given.is_mapping else {}
+    on = tuple((Field(ours, places.get(ours, it.place)), it) for ours, it in _pairs(given))
     if not on:
         raise entries["on"].expected("a field's name, a list of names, or ours: theirs")
     take, missing, many = map(entries.get, ("take", "missing", "many"))
@@ -214,6 +216,9 @@ def _check(node: Node) -> Expectation:
     bounds = {key: _bound(entries[key], kind) for key in BOUNDS if key in entries}
     if not bounds and kind not in ("unique", "nulls"):
         raise subject.error("the check has no bound", 'add "min", "max" or "equals"')
+    ends = [bounds[key] for key in ("min", "equals", "max") if key in bounds]
+    if (numbers := [it for it in ends if type(it) in (int, Decimal)]) != sorted(numbers):
+        raise subject.error("no figure can meet all these bounds", 'make "min" the lowest')
     return Expectation(
         kind, subject.heading, of, read_fields(entries.get("by")), bounds or {"max": 0}
     )

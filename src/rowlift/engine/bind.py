@@ -147,6 +147,10 @@ class _Outline:
         self.columns = dict.fromkeys(sample.columns or ())
         self.fixed = sample.columns is not None
         self.types = dict(sample.types)
+        self.certain = set(sample.types)
+        """The fields whose type no function has had a chance to change."""
+        self.merged_by: str | None = None
+        """The last step that made new records of the input's."""
         self.written: set[str] = set()
         self.reshaped = False
         self.computed: set[str] | None = set() if sample.plain else None
@@ -172,7 +176,8 @@ class _Outline:
         Raises if it lacks the field.
         """
         if self.fixed and self.columns.keys().isdisjoint(first_keys(need.path)):
-            cause = f'{self.sample.source} has no field "{need.name}"'
+            made = self.merged_by and f'the result of "{self.merged_by}"'
+            cause = f'{made or self.sample.source} has no field "{need.name}"'
             raise missing_field(plan, need, cause, self.columns)
         return self.fixed and need.name in self.columns
 
@@ -199,6 +204,10 @@ class _Outline:
             op = self._check(op)
         elif isinstance(op, Set):
             op = self._set(op)
+            self.certain = {it for it in self.certain if root_of(it) != _root_of(op.rule)}
+            self.certain.discard(op.rule.name)
+        elif op.kind != "filter":
+            self.certain = set()
         if op.on_payload:
             self.columns, self.types = {}, {}
             self.fixed, self.reshaped, self.computed = False, True, None
@@ -230,6 +239,7 @@ class _Outline:
         for name in absent:
             self._refuse_misspelt(op, name, declared)
         self.columns = columns
+        self.certain.update(declared)
         for name, kind in declared.items():
             # A file's own type, such as a timestamp's unit, says more than the schema's word.
             if name not in self.types or not _refines(self.types[name], kind):
@@ -305,7 +315,7 @@ class _Outline:
 
     def _reshape(self, index: int) -> None:
         after = self.reshape(index, tuple(self.columns | dict.fromkeys(self.types)))
-        self.reshaped, self.computed = True, None
+        self.reshaped, self.computed, self.certain = True, None, set()
         if after is None:
             self.fixed = False
             return

@@ -23,6 +23,7 @@ from rowlift.model.sets import (
     AggregateStep,
     ExpectStep,
     Field,
+    Matching,
     Measure,
     SetStep,
     SortStep,
@@ -30,7 +31,9 @@ from rowlift.model.sets import (
 )
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
-from rowlift.steps.sets.fields import is_typed_text, type_of_field
+from rowlift.steps.sets.fields import is_typed_text, kind_of_class, type_of_field
+from rowlift.steps.sets.keys import NUMBER, TEXT
+from rowlift.steps.sets.pieces import uses_of
 
 
 def lowered(step: SetStep, catalog: Catalog) -> Iterator[Op]:
@@ -103,6 +106,10 @@ def follow(outline: Any, op: Collect | Windowed) -> Op:
     if isinstance(op, Windowed) or not op.closes_aggregate:
         for field in spec.fields if outline.fixed else ():
             _check_named(outline, spec, field)
+    for name, use in uses_of(spec).items():
+        if use.added and (held := _certain_kind(outline, name)) not in (None, NUMBER):
+            fix = "name a field of numbers, or give this one a number type"
+            raise spec.error(f'"{name}" holds {held}, which cannot be added', fix, use.field.place)
     selected: list[str] = []
     for query, place in spec.queries:
         from rowlift.steps.sets.queries import columns_of
@@ -117,6 +124,7 @@ def follow(outline: Any, op: Collect | Windowed) -> Op:
     elif isinstance(spec, SqlStep):
         outline.columns, outline.fixed, outline.types = dict.fromkeys(selected), False, {}
     if op.merges:
+        outline.certain, outline.merged_by = set(), spec.name
         outline.reshaped, outline.computed, outline.within = True, None, {}
         # No spelling of a new value can be told from the input's first records.
         outline.sample = replace(outline.sample, stream=True, rows=(), spellings=None)
@@ -133,11 +141,39 @@ def follow_join(outline: Any, op: Join) -> Join:
         if outline.fixed and name in outline.columns:
             raise clash(op.matching, name)
     typed = tuple(is_typed_text(outline.types, ours.name) for ours, _ in op.matching.on)
+    for at, kinds in enumerate(theirs.kinds):
+        _check_keys(outline, op.matching, at, kinds, theirs.typed[at])
     outline.columns = outline.columns | dict.fromkeys(theirs.names)
     outline.types |= theirs.types
     outline.written.update(theirs.names)
     outline.computed = None
     return replace(op, typed=typed)
+
+
+def _certain_kind(outline: Any, name: str) -> str | None:
+    declared = outline.types.get(name) if name in outline.certain else None
+    return kind_of_class(PYTHON_CLASSES.get(declared.kind, object)) if declared else None
+
+
+def _check_keys(
+    outline: Any, matching: Matching, at: int, kinds: frozenset[str | None], typed: bool
+) -> None:
+    """Raise if none of our keys can match. `kinds` are those of theirs, and `typed` their text."""
+    ours, theirs = matching.on[at]
+    possible = {held := _certain_kind(outline, ours.name)}
+    as_read = not outline.reshaped and outline.written.isdisjoint((ours.name, root_of(ours.name)))
+    if held is None and as_read and (outline.sample.only_text or outline.sample.plain):
+        # Text and JSON have no dates until a schema reads them.
+        possible = {TEXT, NUMBER}
+    elif held == NUMBER and not typed:
+        possible.add(TEXT)
+    if kinds and None not in possible | kinds and possible.isdisjoint(kinds):
+        cause = (
+            f'"{ours.name}" holds {held or "untyped values"}, and "{theirs.name}" of the other'
+            f" input holds {' and '.join(sorted(map(str, kinds)))}, so no record can match"
+        )
+        fix = 'give both one type, in a schema step before this one or in "steps" under "with"'
+        raise matching.error(cause, fix, ours.place)
 
 
 def _check_named(outline: Any, spec: SetStep, field: Field) -> None:

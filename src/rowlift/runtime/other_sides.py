@@ -87,6 +87,7 @@ class _TheirSink(Sink):
         self._parts: list[bytes] = []
         self._found: set[str] = set()
         self._paths: tuple[str, ...] = ()
+        self._kinds = [frozenset[str | None]()] * len(op.matching.on)
         self._count = self._bytes = 0
         self._path: str | None = None
 
@@ -103,6 +104,7 @@ class _TheirSink(Sink):
             return
         self._sources = self._sources | {it: self._sources.get(it, it) for it in part.columns}
         self._found |= part.data.found
+        self._kinds = [a | b for a, b in zip(self._kinds, part.data.kinds, strict=True)]
         self._paths = self._paths or part.data.paths
         self._count, self._bytes = self._count + part.count, self._bytes + len(part.data.pickled)
         self._parts.append(part.data.pickled)
@@ -143,4 +145,5 @@ class _TheirSink(Sink):
             tuple(is_typed_text(given, theirs.name) for _, theirs in self._matching.on),
             tuple(self._parts),
             self._path,
+            tuple(self._kinds),
         )

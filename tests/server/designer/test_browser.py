@@ -208,6 +208,9 @@ def test_forms_and_yaml_stay_in_step_by_keyboard_alone(emails, folder):
     expect(code(page)).to_be_focused()
     for key in "End", "Tab", "Shift+Tab", "Backspace", "Escape", "Tab":
         press(key)
+    for folded in "State for each key", "Calls to a service or a model":
+        expect(page.get_by_text(folded)).to_be_focused()
+        press("Tab")
     expect(page.get_by_label("Skip nulls")).to_be_focused()
     press("Control+z")
     expect(page.locator(".toolbar").get_by_role("status")).to_have_text("Saved")

@@ -112,7 +112,7 @@ def test_a_nested_field_is_offered_and_none_is_created_unasked(designing, folder
 
 
 def test_a_note_that_arrives_during_a_click_does_not_move_the_button(designing):
-    text = "steps:\n  - fields:\n      a.b: {type: trim}\n"
+    text = "steps:\n  - fields:\n      a.b: {type: hash}\n"
     person = designing(text, '{"a": {"b": "x"}}', "in.jsonl")
     page, note = person.page, person.page.get_by_text("Not lifted:")
     person.select(1)

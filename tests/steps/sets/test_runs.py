@@ -4,6 +4,8 @@ import json
 import math
 import os
 import random
+import sqlite3
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
@@ -153,6 +155,78 @@ def test_an_error_in_a_run(orders, step, error):
     assert "out.jsonl" not in orders.names()
 
 
+DAYS = {"input": "days.csv", "steps": [{"schema": {"fields": {"day": "date"}}}]}
+AS_TEXT = {"schema": {"fields": {"id": "string"}}}
+
+
+@pytest.mark.parametrize(
+    ("steps", "error"),
+    [
+        ([AS_TEXT, {"expect": {"sum": "id", "min": 0}}], '"id" holds text, which cannot be added'),
+        ([{"join": {"with": DAYS, "on": {"id": "day"}}}], "holds dates, so no record can match"),
+        (
+            [
+                AS_TEXT,
+                {"join": {"with": {"input": "in.csv", "steps": [TYPED]}, "on": "id", "take": []}},
+            ],
+            '"id" holds text, and "id" of the other input holds numbers',
+        ),
+        ([TYPED, TOTALS, field_step("id", "return 1")], 'the result of "step 2" has no field "id"'),
+        ([{"sql": "select * from orders"}], "read the records from the table input"),
+        ([{"sql": "select lowerr(id) from input"}], 'did you mean "lower"'),
+    ],
+)
+def test_an_error_comes_before_any_record_is_read(orders, steps, error):
+    orders.write("days.csv", "day,holiday\n2027-01-01,yes\n")
+    orders.pipeline(*steps)
+    with pytest.raises(RunError, match=error):
+        orders.run("in.csv", report=str(orders.path / "r.json"))
+    assert json.loads(orders.read("r.json"))["read"] == 0
+
+
+def test_a_function_may_change_a_type_before_it_is_added_or_joined(orders):
+    orders.pipeline(
+        AS_TEXT,
+        row_step("transformer", "return row | {'id': int(row['id'])}"),
+        {"join": {"with": {"input": "in.csv", "steps": [TYPED]}, "on": "id", "take": []}},
+        {"aggregate": {"fields": {"ids": {"sum": "id"}}}},
+    )
+    orders.run("in.csv")
+    assert orders.records("out.jsonl") == [{"ids": 15}]
+
+
+def test_a_database_is_an_input_and_the_other_input(folder):
+    with closing(sqlite3.connect(folder.path / "shop.db")) as database:
+        database.executescript(
+            "create table sales (shop integer, amount real);"
+            " create table shops (id integer, city text);"
+            " insert into sales values (1, 0.1), (2, 5), (1, 0.2), (null, 9);"
+            " insert into shops values (1, 'Oslo'), (2, 'Bergen')"
+        )
+    sales, shops = (
+        {"type": "sqlite", "parameters": {"path": "shop.db", "table": it}}
+        for it in ("sales", "shops")
+    )
+    steps = [
+        {"join": {"with": shops, "on": {"shop": "id"}, "missing": "drop"}},
+        {"aggregate": {"by": "city", "fields": {"total": {"sum": "amount"}}}},
+        {"sort": {"by": "-total"}},
+    ]
+    path = folder.write("p.yaml", json.dumps({"input": sales, "steps": steps}))
+    assert rowlift.load(path).run(output=folder.path / "out.csv").filtered == 1
+    assert folder.read("out.csv") == f"city,total\nBergen,5.0\nOslo,{math.fsum([0.1, 0.2])}\n"
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pd.DataFrame, pa.table])
+def test_a_frame_is_the_other_input(make):
+    days = [date(2027, 1, 1), date(2027, 1, 2)]
+    pipeline = rowlift.Pipeline().join(make({"day": days, "n": [1, 2]}), "day")
+    assert pipeline.apply([{"day": days[1]}]).data == [{"day": days[1], "n": 2}]
+    assert (
+        list(pipeline.apply(make({"day": days[::-1] * 3000})).data["n"].to_numpy()) == [2, 1] * 3000
+    )
+
+
 @pytest.mark.parametrize(
     ("records", "error"),
     [
@@ -175,6 +249,9 @@ def test_what_cannot_be_ordered(records, error):
         ({"sort": {"by": "a", "per": "b"}}, 'add "limit: N"'),
         ({"expect": [{"sum": "a"}]}, "the check has no bound"),
         ({"expect": [{"sum": "a", "max": "5%"}]}, "cannot be a share"),
+        ({"expect": [{"rows": {"min": 9, "max": 2}}]}, "no figure can meet"),
+        ({"join": {"with": {"path": "a.csv", "incremental": True}, "on": "a"}}, "reads all of"),
+        ({"join": {"with": {}, "on": "a"}}, "names no other input"),
         ({"sql": "select 1; select 2"}, "not one SELECT"),
         ({"sql": "copy input to 'x.csv'"}, "not one SELECT"),
         ({"sql": "selec 1"}, "syntax error"),
@@ -351,7 +428,7 @@ def test_a_join_takes_paths_of_an_input_with_steps(folder):
 
 
 def test_text_that_is_declared_to_be_text_matches_no_number():
-    pipeline = rowlift.Pipeline().join([{"k": 1, "v": "one"}], "k", missing=None)
+    pipeline = rowlift.Pipeline().join([{"k": 1, "v": "one"}, {"k": "x"}], "k", missing=None)
     assert pipeline.apply([{"k": "1"}]).data[0]["v"] == "one"
     for rows in 1, 4000:
         assert pipeline.apply(pl.DataFrame({"k": ["1"] * rows})).data["v"][0] is None

@@ -151,6 +151,7 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         skipped=skipped,
         size=file.remaining,
         stream=file.stream,
+        only_text=True,
     )
     for piece in file.pieces(lambda data, _: last_line_end(data, len(data))):
         yield FixedChunk(piece, layout)

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import date, datetime
 from typing import Any
 
 from rowlift.model.errors import Invalid
 from rowlift.model.functions import MESSAGE_FIELDS
 from rowlift.model.paths import split_path
 from rowlift.model.sets import Field, SetStep
-from rowlift.model.types import Row, Type
+from rowlift.model.types import NUMBERS, Row, Type
 from rowlift.steps.keys import reader_of
+from rowlift.steps.sets.keys import NUMBER, TEXT
+
+_KINDS: list[tuple[Any, str]] = [
+    (str, TEXT),
+    (NUMBERS, NUMBER),
+    (datetime, "date-times"),
+    (date, "dates"),
+]
 
 
 def field_reader(name: str) -> Callable[[Row], Any]:
@@ -41,6 +50,11 @@ def type_of_field(types: dict[str, Type], name: str) -> Type | None:
 def is_typed_text(types: dict[str, Type], name: str) -> bool:
     declared = type_of_field(types, name)
     return declared.kind in ("string", "char") if declared else name in MESSAGE_FIELDS
+
+
+def kind_of_class(cls: type) -> str | None:
+    """In words, what the values of this class can equal. None if that is not known."""
+    return next((kind for base, kind in _KINDS if issubclass(cls, base)), None)
 
 
 def refuse_numerals(step: SetStep, field: Field, texts: int, numerals: int) -> None:

@@ -14,6 +14,7 @@ from rowlift.model.sets import SetStep
 from rowlift.steps.sets.database import cause_of, connect
 
 _MISSING = re.compile(r'(?:Referenced column|does not have a column named) "([^"]+)"')
+_WRONG_NAME = (duckdb.CatalogException, duckdb.PermissionException)
 
 
 def check_query(step: SetStep, query: str, place: Place | None) -> None:
@@ -33,16 +34,15 @@ def check_query(step: SetStep, query: str, place: Place | None) -> None:
 
 def columns_of(step: SetStep, query: str, place: Place | None, shape: Shape) -> list[str]:
     """The columns of the result, if the input's names settle them. Raises for a wrong name."""
-    if not shape.fixed:
-        return []
-    cells = ", ".join(f"NULL AS {identifier(name)}" for name in shape.columns)
+    cells = ", ".join(f"NULL AS {identifier(name)}" for name in shape.columns) or "NULL"
     with closing(connect()) as database, suppress(duckdb.Error):
         database.execute(f"CREATE VIEW input AS SELECT {cells}").fetchall()
         try:
-            return list(database.sql(query).columns)
+            columns = database.sql(query).columns
+            return list(columns) if shape.fixed else []
         except duckdb.Error as error:
             # Any other error may be due to the types, which are not known yet.
-            if _MISSING.search(str(error)) or isinstance(error, duckdb.PermissionException):
+            if isinstance(error, _WRONG_NAME) or (shape.fixed and _MISSING.search(str(error))):
                 raise failure(step, error, place, shape.columns) from None
     return []
 
@@ -94,4 +94,6 @@ def failure(
         fix = "give the field a type in a schema step before this one, or cast it"
     elif isinstance(error, duckdb.CatalogException) and cause.startswith("Table"):
         fix = "read the records from the table input"
+    elif meant := re.search(r'Did you mean ("\w+")\?', str(error)):
+        fix = f"did you mean {meant[1]}?"
     return step.error(cause, fix, place)

@@ -18,7 +18,7 @@ from rowlift.model.flow import Columnar, Part, Shape, Source
 from rowlift.model.paths import has_field, paths_in, split_path
 from rowlift.model.sets import Matching
 from rowlift.model.types import Row, Type
-from rowlift.steps.sets.fields import field_reader
+from rowlift.steps.sets.fields import field_reader, kind_of_class
 from rowlift.steps.sets.key_table import Stored, label_of, stored
 
 
@@ -33,6 +33,8 @@ class Theirs(Struct, frozen=True):
     parts: tuple[bytes, ...] = ()
     path: str | None = None
     """A `KeyTable`, in place of the parts."""
+    kinds: tuple[frozenset[str | None], ...] = ()
+    """For each key, the kinds of its values."""
 
 
 class OtherSide:
@@ -62,6 +64,7 @@ class Cut(Struct, frozen=True):
     """The named fields that some record has."""
     paths: tuple[str, ...]
     """The paths that the first record has."""
+    kinds: tuple[frozenset[str | None], ...]
 
 
 class TheirEncoder(Struct, frozen=True):
@@ -99,7 +102,8 @@ class TheirEncoder(Struct, frozen=True):
             fix = "have the steps under with return plain values"
             raise self.matching.error(f"a value cannot be held: {error}", fix) from None
         paths = tuple(paths_in(rows[0]) if rows else columns)
-        return Part(Cut(pickled, frozenset(found), paths), len(records), tuple(taken))
+        kinds = tuple(map(_kinds, data[0]))
+        return Part(Cut(pickled, frozenset(found), paths, kinds), len(records), tuple(taken))
 
     def _read(self, rows: list[Row], name: str, literal: bool) -> list[Any]:
         if literal and self.matching.take is None:
@@ -116,6 +120,11 @@ def as_values(cells: Any) -> list[Any]:
     from rowlift.model.columns.values import to_values
 
     return to_values(cells)
+
+
+def _kinds(cells: Any) -> frozenset[str | None]:
+    some = cells if isinstance(cells, list) else as_values(cells.drop_nulls().head(1))
+    return frozenset(map(kind_of_class, set(map(type, some)) - {type(None)}))
 
 
 def joint_label(key: tuple[Any, ...]) -> str:

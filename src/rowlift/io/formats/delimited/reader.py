@@ -120,7 +120,9 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
         _read_footer(file, dialect_of(delimiter_of(options.delimiter, options.format), options))
         return
     rows = sample_of(file, wanted, dialect, partial(_sampled, dialect.trusting()))
-    yield msgspec.structs.replace(sample, columns=dialect.columns, rows=rows, size=file.remaining)
+    yield msgspec.structs.replace(
+        sample, columns=dialect.columns, rows=rows, size=file.remaining, only_text=True
+    )
 
     def boundary(data: bytearray, at_limit: bool) -> int:
         at_end = not at_limit and file.ended and len(data) == len(file.peek(0))
