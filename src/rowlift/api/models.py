@@ -52,6 +52,8 @@ _NEUTRAL_CONFIG = re.compile(
     r"|validate_(assignment|by_name|by_alias)|(ser_|json_|serialize_)\w+"
 )
 """The settings of a model that do not change which values are valid."""
+_QUALIFIERS: dict[object, bool | None] = {Required: True, NotRequired: False, ReadOnly: None}
+"""What each says about whether the key of a TypedDict is required."""
 _EXTRA: dict[object, Any] = {"ignore": "drop", "forbid": "reject"}
 _WHOLE_PATTERN = re.compile(r"\^(?:[^|\\()]|\\.|\((?:[^\\()]|\\.)*\))*\$")
 """pydantic searches where a schema matches the whole text, so only such patterns mean the same."""
@@ -176,7 +178,8 @@ class _ModelLowering(Lowering):
         elif self._alone:
             found.setdefault("default", default)
         found["aliases"] = (*(it for it in aliases if it != key), *found.get("aliases", ()))
-        field = FieldDef(**found | {"name": key, "place": self._place})
+        found.update(name=key, place=self._place)
+        field = FieldDef(**found)
         try:
             if not field.entity:
                 validate_schema(Schema(Entity(fields=(field,))))
@@ -283,8 +286,8 @@ def _members(cls: type, place: Place) -> dict[str, FieldInfo]:
     for key, hint in hints.items():
         required = key in vars(cls)["__required_keys__"]
         # Where annotations are text, the class itself cannot see these words.
-        while (origin := get_origin(hint)) in (Required, NotRequired, ReadOnly):
-            required = required if origin is ReadOnly else origin is Required
+        while get_origin(hint) in _QUALIFIERS:
+            required = required if (said := _QUALIFIERS[get_origin(hint)]) is None else said
             (hint,) = get_args(hint)
         members[key] = FieldInfo.from_annotated_attribute(hint, ... if required else None)
     return members
@@ -301,7 +304,7 @@ def _aliases(member: FieldInfo) -> list[str] | None:
 def _default(member: FieldInfo) -> Any:
     """The default as a schema has it, None if there is none, or `...` if it must be computed."""
     if member.default_factory:
-        return member.default_factory() if member.default_factory in (list, dict) else ...  # type: ignore[call-arg]
+        return member.default_factory() if member.default_factory in (list, dict) else ...
     default = None if member.is_required() else member.default
     if is_model(type(default)) or isinstance(default, tuple) or (default and type(default) is list):
         return ...

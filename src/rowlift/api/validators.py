@@ -21,6 +21,7 @@ from rowlift.model.functions import Loaded
 from rowlift.model.paths import spell
 from rowlift.model.types import Row
 
+_SCALARS: Any = tuple(IMMUTABLE)
 _CODES = {
     "missing": "required",
     "extra_forbidden": "extra_fields",
@@ -100,9 +101,11 @@ def _functions_in(schema: Any) -> Iterator[Callable[..., Any]]:
 
 def _plain(value: Any) -> Any:
     """Unlike `model_dump`, this hides and leaves out nothing."""
+    if type(value) in IMMUTABLE:
+        return value
     if isinstance(value, Enum):
         return _plain(value.value)
-    if type(value) in IMMUTABLE or isinstance(value, tuple(IMMUTABLE)):
+    if isinstance(value, _SCALARS):
         return value
     if isinstance(value, BaseModel):
         if value.__pydantic_root_model__:

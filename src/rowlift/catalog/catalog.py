@@ -46,11 +46,11 @@ class Catalog(ABC):
     def built_ins(self, space: str) -> ModuleType:
         """The package whose modules declare the built-ins of this space."""
 
-    @abstractmethod
     def open_hosted(
         self, entry: Declaration, config: dict[str, Any], endpoint: Endpoint, limits: Limits
     ) -> object:
-        """Open a source or a destination whose code is the user's."""
+        """Open a source or a destination whose code is the user's, which takes a worker."""
+        raise NotImplementedError
 
     @classmethod
     def of_project(

@@ -11,7 +11,7 @@ from rowlift.catalog.declaration import INCREMENTAL, Declaration
 from rowlift.catalog.modules import read_code
 from rowlift.catalog.plugins import check_plugin
 from rowlift.io.formats.declaration import Format
-from rowlift.io.formats.registry import FORMATS, format_of
+from rowlift.io.formats.registry import FINDERS, FORMATS, format_of
 from rowlift.model.specs import Endpoint, Limits
 
 
@@ -20,7 +20,7 @@ class StandardCatalog(Catalog):
         self, folders: Sequence[str] = (), project: str = ".", project_id: str | None = None
     ) -> None:
         super().__init__(folders, project, project_id)
-        FORMATS.finders[self.folders] = self._formats
+        FINDERS[self.folders] = self._formats
 
     def _formats(self) -> Iterator[Format]:
         for key in {it.key for it in self.plugins.entries if it.use == "format"} - set(FORMATS):

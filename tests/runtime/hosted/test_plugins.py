@@ -66,10 +66,10 @@ def plugins(folder, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.getbasetemp())
     monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
     monkeypatch.setattr(registry.FORMATS, "_plugins", {})
-    monkeypatch.setattr(registry.FORMATS, "finders", {})
     for name, text in FILES.items():
         folder.write(f"plugins/{name}", text)
-    return str(folder.path / "plugins")
+    yield str(folder.path / "plugins")
+    registry.FINDERS.clear()
 
 
 def test_a_format_reads_and_writes_like_any_other(folder, plugins):

@@ -48,7 +48,9 @@ class _Formats(dict[str, Format]):
         return super().get(key) or (self.plugins().get(key, default) if key else default)
 
 
-FORMATS = _Formats()
+_ALL = _Formats()
+FORMATS: dict[str, Format] = _ALL
+plugin_formats, FINDERS = _ALL.plugins, _ALL.finders
 BINARY = {name for name, it in FORMATS.items() if not it.text}
 DELIMITED = {name: it.delimiter for name, it in FORMATS.items() if it.delimiter}
 """The delimited formats, each with its default delimiter."""
@@ -63,7 +65,7 @@ def format_of(path: str) -> str | None:
     def among(known: dict[str, Format]) -> str | None:
         return next((key for key, it in known.items() if name.suffix in it.suffixes), None)
 
-    return among(FORMATS) or (among(FORMATS.plugins()) if name.suffix else None)
+    return among(FORMATS) or (among(plugin_formats()) if name.suffix else None)
 
 
 def formats_for(side: Side) -> list[str]:
@@ -88,7 +90,7 @@ def _format_option(side: Side) -> Parameter:
     def read(value: Any) -> Any:
         if (name := plain.type.read(value)) is None or name in known:
             return name
-        added = [key for key, it in FORMATS.plugins().items() if it.serves(side)]
+        added = [key for key, it in plugin_formats().items() if it.serves(side)]
         if name in added:
             return name
         close = nearest(name, known + added)
