@@ -19,6 +19,7 @@ from benchmarks import (
     idle,
     incremental,
     ingest,
+    iterators,
     lastmile,
     more_formats,
     pipelines,
@@ -45,6 +46,7 @@ SUITES["generation"] = generation.run
 SUITES["idle"] = idle.run
 SUITES |= {"incremental": incremental.load, "rerun": incremental.rerun}
 SUITES["ingest"] = ingest.run
+SUITES["iterators"] = iterators.run
 SUITES["lastmile"] = lastmile.run
 SUITES |= {"more-formats": more_formats.run, "more-formats-memory": more_formats.memory}
 SUITES["preview"] = preview.run
