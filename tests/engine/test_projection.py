@@ -12,6 +12,7 @@ import pytest
 from msgspec import Raw
 
 from rowlift.engine import path_lane, program
+from rowlift.io.formats.json import records
 from rowlift.io.formats.json.codec import dumps, loads
 from rowlift.io.formats.json.records import RecordDecoder
 from rowlift.model.projection import EVERYTHING
@@ -31,7 +32,7 @@ BAD_LINES = (
 )
 
 
-def made_up(rng, oddness, comma=",", colon=":"):
+def made_up(rng, oddness, comma=",", colon=":", shuffled=0.2):
     """A record's text, whose members come, go, move and change their type."""
 
     def record(**members):
@@ -43,7 +44,7 @@ def made_up(rng, oddness, comma=",", colon=":"):
         if rng.random() < oddness:
             key = rng.choice([*ODD_KEYS, f"k{rng.random()}"])
             pairs.append((key, rng.choice([*ODD_VALUES, '{"email":"Z@z"}'])))
-        if rng.random() < 0.2:
+        if rng.random() < shuffled:
             rng.shuffle(pairs)
         return "{" + comma.join(f'"{key}"{colon}{value}' for key, value in pairs) + "}"
 
@@ -126,6 +127,8 @@ IN_PYTHON = {
 def counting():
     """Lifts paths however small the input, and counts the records that took each fast path."""
     counts = Counter()
+    # A decoder remembers what other inputs were like.
+    records._decoder.cache_clear()
 
     def spy(owner, name, count):
         original = getattr(owner, name)
@@ -200,14 +203,14 @@ def test_an_array_and_messages_give_the_bytes_of_lines(folder, flow, name):
 
 def test_an_aggregate_decodes_only_its_fields(folder):
     rng = random.Random(1)
-    records = list(map(json.loads, lines := [made_up(rng, 0) for _ in range(300)]))
+    loaded = list(map(json.loads, lines := [made_up(rng, 0) for _ in range(300)]))
     folder.write("in.jsonl", b"\n".join(lines))
     total = {"by": ["user.email"], "fields": {"ids": {"list": "id"}}}
     folder.pipeline({"aggregate": total}, field_step("ids", "return sum(value)"))
     with counting() as counts:
         folder.run("in.jsonl", "out.csv")
     expected = Counter()
-    for record in records:
+    for record in loaded:
         expected[record["user"]["email"]] += record["id"]
     assert folder.read("out.csv").split()[1:] == [f"{key},{it}" for key, it in expected.items()]
     assert counts["as_written"] + counts["each"] == 300

@@ -2,12 +2,13 @@
 
 The column lane runs on a table whose names are paths, and its results are put back into the
 records. A record that lacks one of the fields, or has another type there, takes the row lane.
+If all the steps are such, and JSON is written, then the records may be lines that stay text.
 """
 
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import compress, repeat
 from operator import contains, setitem
 from time import thread_time
@@ -17,11 +18,14 @@ from typing import TYPE_CHECKING, Any, cast
 from rowlift.engine.operations import Check, Keep, Op, Set, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.model.paths import EACH, split_path
+from rowlift.model.projection import Keys
 from rowlift.model.rows import column_at
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     from rowlift.engine.column_lane import ColumnLane
+    from rowlift.io.formats.json.text_records import TextRecords
+    from rowlift.model.columns import Table
 
 Rows = tuple[list[Row], list[int]]
 RunRows = Callable[[range, Sequence[Row], Sequence[int]], Rows]
@@ -31,6 +35,8 @@ _SCALARS = (str, int, float, bool)
 _SAMPLED_ROWS = 50
 _SECONDS_WORTH_LIFTING = 0.6
 """Steps that take a worker less than this in Python would not repay the import of Polars."""
+_BYTES_WORTH_CUTTING = 16 << 20
+"""Lines stay text only if a worker has this much to read, which repays the import of Polars."""
 _LEAST_ROWS = 500
 _TRIALS = 4
 """Lifting is given up after this many chunks in a row on which it was slower than Python."""
@@ -51,6 +57,65 @@ class PathLane:
             self._fields.append(fields)
         self._python_seconds = self._seconds_a_byte = 0.0
         self._trials = _TRIALS
+        self._bytes_read = 0
+
+    def paths_to_cut(self, size: int) -> tuple[Keys, ...]:
+        """The paths that a reader may cut out of lines that stay text, in a chunk of this size."""
+        plan, self._bytes_read = self._plan, self._bytes_read + size
+        if max(plan.worker_bytes, self._bytes_read) < _BYTES_WORTH_CUTTING:
+            return ()
+        if len(self._fields) != len(plan.ops) - 1 or plan.ops[-1].functions or plan.messages:
+            return ()
+        if len(plan.stages) > 1 or not (plan.ports and hasattr(plan.ports[0].encoder, "takes_raw")):
+            return ()
+        paths, created = self._paths(len(self._fields), ())
+        return tuple(path for name, path in paths.items() if name not in created)
+
+    def on_text(
+        self, text: TextRecords, python: RunRows, lane: ColumnLane
+    ) -> tuple[int, TextRecords | list[Row], Any]:
+        """Like `run`, for all the operations before the last."""
+        from rowlift.model.columns import Table
+
+        paths, _ = self._paths(stop := len(self._fields), ())
+        cut = {name: text.cuts[path].column for name, path in paths.items() if path in text.cuts}
+        index, records, kept = lane.run(Table(cut, len(text.lines)), text.numbers, 0, stop)
+        others, numbers = python(range(index), text.others, text.other_numbers)
+        if index == stop and not isinstance(records, list) and not isinstance(kept, list):
+            written = self._written(paths, index) if len(kept) else {}
+            changed = {path: records.columns[name] for name, path in written.items()}
+            if (lines := text.spliced(kept, changed, self._plan.limits.nesting)) is not None:
+                text = type(text)(lines, kept, others, numbers, text.decoder)
+                return index, text, text.all_numbers()
+        rows = text.rows()
+        kept = kept if isinstance(kept, list) else kept.to_list()
+        self._put_back(records, list(map(rows.__getitem__, kept)), paths, index)
+        kept = sorted(kept + numbers)
+        return index, list(map(rows.__getitem__, kept)), kept
+
+    def _paths(self, stop: int, present: Collection[str]) -> tuple[_Paths, set[str]]:
+        """The fields that the first operations use, and those among them that one creates."""
+        paths: _Paths = {}
+        created = set()
+        for op, fields in zip(self._plan.ops[:stop], self._fields, strict=False):
+            if op.rule and op.rule.new and op.rule.name not in (*paths, *present):
+                created.add(op.rule.name)
+            paths |= fields
+        return paths, created
+
+    def _written(self, paths: _Paths, stop: int) -> _Paths:
+        names = {name for op in self._plan.ops[:stop] for name in _written(op)}
+        return {name: path for name, path in paths.items() if name in names}
+
+    def _put_back(
+        self, records: Table | list[Row], rows: list[Row], paths: _Paths, stop: int
+    ) -> None:
+        for name, (*outer, key) in self._written(paths, stop).items() if rows else ():
+            if isinstance(records, list):
+                values = [row[name] for row in records]
+            else:
+                values = records.columns[name].values()
+            deque(map(setitem, column_at(rows, outer), repeat(key), values), 0)
 
     def run(
         self, rows: list[Row], stop: int, size: int, python: RunRows, lane: Callable[[], ColumnLane]
@@ -90,13 +155,7 @@ class PathLane:
 
         from rowlift.model.columns import Table
 
-        ops = self._plan.ops[:stop]
-        paths: _Paths = {}
-        created = set()
-        for op, fields in zip(ops, self._fields, strict=False):
-            if op.rule and op.rule.new and op.rule.name not in (*paths, *rows[0]):
-                created.add(op.rule.name)
-            paths |= fields
+        paths, created = self._paths(stop, rows[0])
         cells = {
             name: column_at(rows, path, ...) for name, path in paths.items() if name not in created
         }
@@ -115,14 +174,7 @@ class PathLane:
         index, records, passed = lane.run(table, numbers, 0, stop)
         kept = passed if isinstance(passed, list) else passed.to_list()
         changed = rows if len(kept) == len(rows) else list(map(rows.__getitem__, kept))
-        written = {name for op in ops[:index] for name in _written(op)} if kept else ()
-        for name in filter(written.__contains__, paths):
-            if isinstance(records, list):
-                values = [row[name] for row in records]
-            else:
-                values = records.columns[name].values()
-            *outer, key = paths[name]
-            deque(map(setitem, column_at(changed, outer), repeat(key), values), 0)
+        self._put_back(records, changed, paths, index)
         if not odd:
             return index, changed, kept
         others = sorted(odd)

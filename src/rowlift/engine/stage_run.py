@@ -39,6 +39,7 @@ from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     from rowlift.engine.column_lane import ColumnLane
+    from rowlift.engine.path_lane import PathLane
 
 _ROWS_FOR_SUGGESTIONS = 50
 _ON_MESSAGES = "records are messages here, and those go one at a time"
@@ -93,7 +94,9 @@ class StageRun:
         )
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
         self._chunk, self._columnar, self._index = chunk, columnar, self._plan.start
-        with projected(program.projection, program.columns_read):
+        plain = columnar and program.first_on_messages is None and not self._index
+        cut = self._path_lane().paths_to_cut(chunk.size) if plain else ()
+        with projected(program.projection, program.columns_read, cut):
             self._first = decoded = chunk.decode(columnar)
         self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))
@@ -178,7 +181,7 @@ class StageRun:
         unshared = getattr(self._first, "unshared", False)
         if unshared and self._columnar and not self._index:
             self._on_paths(stop)
-        if not isinstance(self._records, list):
+        if not isinstance(self._records, list) and self._index < stop:
             lane = self._column_lane()
             self._index, self._records, self._numbers = lane.run(
                 self._records, self._numbers, self._index, stop
@@ -196,14 +199,19 @@ class StageRun:
         lane.lifting = self._lifting
         return lane
 
-    def _on_paths(self, stop: int) -> None:
+    def _path_lane(self) -> PathLane:
         from rowlift.engine.path_lane import PathLane
 
-        program = self._program
-        program.paths = program.paths or PathLane(self._plan)
-        python = partial(program.json_rows.run, ledger=self._ledger, mark=self._mark)
-        self._index, self._records, self._numbers = program.paths.run(
-            self._records, stop, self._chunk.size, python, self._column_lane
+        self._program.paths = self._program.paths or PathLane(self._plan)
+        return self._program.paths
+
+    def _on_paths(self, stop: int) -> None:
+        lane, records = self._path_lane(), self._records
+        python = partial(self._program.json_rows.run, ledger=self._ledger, mark=self._mark)
+        self._index, self._records, self._numbers = (
+            lane.run(records, stop, self._chunk.size, python, self._column_lane)
+            if isinstance(records, list)
+            else lane.on_text(records, python, self._column_lane())
         )
 
     def _loop(self, lane: RowLane, stop: int, observe: bool) -> None:

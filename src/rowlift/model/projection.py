@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import lru_cache
 from itertools import accumulate, takewhile
 from typing import Any
@@ -82,11 +82,16 @@ PROJECTION = ContextVar("projection", default=EVERYTHING)
 """What the chunk that is being decoded must build. It reaches a reader through any wrapper."""
 COLUMNS_READ = ContextVar("columns_read", default=EVERYTHING)
 """What will probably be read of a table, whose other columns may wait until they are asked for."""
+PATHS_CUT = ContextVar[tuple[Keys, ...]]("paths_cut", default=())
+"""The paths of the scalars that the steps use, if lines of JSON may stay text beside those."""
 
 
 @contextmanager
-def projected(projection: Projection, columns: Projection = EVERYTHING) -> Iterator[None]:
-    tokens = PROJECTION.set(projection), COLUMNS_READ.set(columns)
+def projected(
+    projection: Projection, columns: Projection = EVERYTHING, cut: tuple[Keys, ...] = ()
+) -> Iterator[None]:
+    tokens: list[Token[Any]] = [PROJECTION.set(projection), COLUMNS_READ.set(columns)]
+    tokens.append(PATHS_CUT.set(cut))
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from rowlift.model.flow import Chunk, Columnar, Decoded, Original, Sample, Wanted
 from rowlift.model.names import respell
+from rowlift.model.projection import COLUMNS_READ, PROJECTION, projected
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
@@ -57,7 +58,9 @@ class _Chunk(Struct, frozen=True):
         return self.inner.size
 
     def decode(self, columnar: bool) -> _Decoded:
-        return _Decoded(self.inner.decode(columnar), self.partition, self.encoding)
+        # Fields cannot be added to lines that stay text.
+        with projected(PROJECTION.get(), COLUMNS_READ.get(), cut=()):
+            return _Decoded(self.inner.decode(columnar), self.partition, self.encoding)
 
 
 class _Decoded:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from io import BytesIO
 from itertools import islice
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -16,17 +18,25 @@ from rowlift.io.formats.json.even import column_types, table_of
 from rowlift.io.formats.json.records import BLOCK_BYTES, RecordDecoder, blocks, current_decoder
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
-from rowlift.model.flow import Original
+from rowlift.model.flow import Columnar, Original
+from rowlift.model.projection import PATHS_CUT, Keys
 from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.io.formats.json.text_records import Cutter
 
 CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
 
-MOST_BYTES_AS_ROWS = 1 << 20
+MOST_BYTES_AS_ROWS = 4 << 20
 """The largest chunk that is read as rows, which take ten times the memory of their text."""
 
-_Lines = tuple[list[Row], dict[int, Problem | None]]
-"""The records, and by number the lines that are not: with a problem, or None if blank."""
+_LONGEST_AS_TEXT = 500
+"""A template takes longer over each byte than the decoder, so it pays only for shorter lines."""
+_SPACED_KEY = re.compile(rb'\{\s*"[^"]*":\s')
+
+_Others = dict[int, Problem | None]
+"""By number, the lines that are not records: with a problem, or None if blank."""
 
 
 class LinesChunk(RowChunk, frozen=True):
@@ -45,7 +55,8 @@ class LinesChunk(RowChunk, frozen=True):
         data = self.piece.read()
         lines, decoder = self._lines(data).getvalue(), current_decoder(self.nesting)
         table = table_of(lines, decoder) if columnar else None
-        rows, others = _read(lines, decoder) if table is None else (table, {})
+        text = _as_text(lines, decoder) if columnar and table is None else None
+        rows, others = text or (_read(lines, decoder) if table is None else (table, {}))
         line_count = len(rows) + len(others)
 
         def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -74,9 +85,9 @@ def _trimmed(line: bytes) -> bytes:
     return line.removeprefix(BOM_UTF8).strip(SPACE)
 
 
-def _read(data: bytes, decoder: RecordDecoder) -> _Lines:
+def _read(data: bytes, decoder: RecordDecoder) -> tuple[list[Row], _Others]:
     rows: list[Row] = []
-    others: dict[int, Problem | None] = {}
+    others: _Others = {}
     for block in blocks(data):
         if found := decoder.as_written(block):
             rows += found
@@ -94,6 +105,30 @@ def _read(data: bytes, decoder: RecordDecoder) -> _Lines:
             except Invalid as invalid:
                 others[len(rows) + len(others)] = invalid.problems[0]
     return rows, others
+
+
+def _as_text(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | None:
+    """The records with their usual lines left as text, if the steps allow that and it pays."""
+    start, paths = data[:BLOCK_BYTES], PATHS_CUT.get()
+    if not paths or start.count(b"\n") * _LONGEST_AS_TEXT < len(start):
+        return None
+    # A template has no spaces between members, and trying one would import Polars.
+    if _SPACED_KEY.match(start) or not (found := _cutter(decoder, paths).usual(data)):
+        return None
+    usual, count = found
+    if len(usual) == count:
+        return usual, {}
+    lines, odd = BytesIO(data).readlines(), usual.numbers_lacking(count)
+    rows, unread = _read(b"".join(map(lines.__getitem__, odd)), decoder)
+    others = {odd[at]: problem for at, problem in unread.items()}
+    return usual.among(rows, [it for it in odd if it not in others], list(others)), others
+
+
+@lru_cache(maxsize=16)
+def _cutter(decoder: RecordDecoder, paths: tuple[Keys, ...]) -> Cutter:
+    from rowlift.io.formats.json.text_records import Cutter
+
+    return Cutter(decoder, paths)
 
 
 def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:

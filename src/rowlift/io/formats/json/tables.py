@@ -47,7 +47,7 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
     refused: set[int] = set()
     for key, column in zip(keys, table.columns.values(), strict=True):
         parts.append(pl.lit(f"{',' if parts else '{'}{key}:"))
-        parts += _spelled(column, nesting - 1, refused)
+        parts += spelled(column, nesting - 1, refused)
     lines = pl.select(pl.concat_str(*parts, pl.lit("}")))
     positions = pl.Series(sorted(refused), dtype=pl.UInt32)
     if refused:
@@ -72,7 +72,7 @@ def _for_polars(series: pl.Series | None) -> pl.Series | None:
     return series if series.dtype == FLOAT and spells_alike(series) else None
 
 
-def _spelled(column: Column, nesting: int, refused: set[int]) -> list[pl.Expr]:
+def spelled(column: Column, nesting: int, refused: set[int]) -> list[pl.Expr]:
     """Text that, put together, is each value's JSON. Adds the rows that have none to `refused`."""
     series = column.series()
     spell = None if series is None else _SPELLERS.get(series.dtype)

@@ -18,6 +18,7 @@ from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
+    from rowlift.io.formats.json.text_records import TextRecords
     from rowlift.model.columns import Table
 
 _LINE_ENDS = {"lf": b"\n", "crlf": b"\r\n"}
@@ -44,6 +45,8 @@ class JsonEncoder(Struct, frozen=True):
         if isinstance(records, list):
             within = {} if shape.computed is None else shape.computed_within
             data, refused = encode_lines(records, self.nesting, shape.computed, within)
+        elif hasattr(records, "lines"):
+            data, refused = cast("TextRecords", records).encoded(self.nesting)
         else:
             from rowlift.io.formats.json.tables import encode_table
 
