@@ -14,6 +14,7 @@ from rowlift.io.connectors.sql.sink import TableSink
 from rowlift.io.files.appending import append_once
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import EpochSink
+from rowlift.runtime import feed
 from rowlift.runtime.resuming.checkpoints import Checkpoints
 from rowlift.runtime.resuming.staging import StagedRejects
 from rowlift.runtime.verdicts import Tolerance
@@ -28,6 +29,8 @@ SMALL = "limits.chunk_bytes=40"
 @pytest.fixture
 def brief_epochs(monkeypatch):
     monkeypatch.setattr(EpochSink, "epoch_seconds", 0)
+    # An epoch ends only where the reader has given a position, which a thread may be slow to do.
+    monkeypatch.setattr(feed, "_on_a_thread", lambda *given, idle: feed._in_turn(*given))
 
 
 def table(name):
@@ -62,7 +65,7 @@ def test_a_commit_may_be_cut_off_before_any_step(folder, monkeypatch, brief_epoc
 
             patch.setattr(owner, name, cutting)
         with pytest.raises(Cut):
-            run(folder, "limits.chunk_bytes=12")
+            run(folder, SMALL)
     run(folder)
     assert ids(folder) == rows(folder, "a.db") == rows(folder, "b.db") == [1, 2, 3, 4, 5, 6]
     assert [it["line"] for it in folder.records("rejects.jsonl")] == [2, 6, 9]
