@@ -10,14 +10,15 @@ whatever reads or makes one runs in Python, and its columns keep Python's own ob
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
+from rowlift.engine.inner_fields import InnerField
 from rowlift.engine.kernels import Kernels
 from rowlift.engine.ledger import Failure, Ledger
 from rowlift.engine.lift import Outcome
-from rowlift.engine.operations import Check, Emit, Join, Keep, Set
+from rowlift.engine.operations import Check, Emit, Join, Keep, Map, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach
 from rowlift.engine.result import Lifting
@@ -25,6 +26,7 @@ from rowlift.engine.row_lane import RowLane
 from rowlift.engine.watch import Mark
 from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
 from rowlift.model.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
+from rowlift.model.rows import column_at
 from rowlift.model.types import Row
 
 Columns = tuple[Table, pl.Series]
@@ -36,7 +38,7 @@ _EXACT = (TEXT, INT, BOOL, DATE)
 _LEAST_ROWS_TO_COMPARE = 200
 _LEAST_DOUBTS_TO_TRY = 2000
 _DOUBTS_TRIED = 50
-_IN_TURN = "it is among steps that may share state, so each record meets them in turn"
+_IN_TURN = "it is among steps that may share state or a log, so each record meets them in turn"
 _BY_KEY = "it has a key, so each call needs the state that the last one left"
 _WAITS = "it waits on a service or a model"
 _ROW_JOIN = "a record has several matches, or a key is not a column"
@@ -73,11 +75,9 @@ class ColumnLane:
         return index, records, numbers
 
     def _span(self, index: int, stop: int) -> range:
-        """The operations to run together, record by record, because they may share state."""
+        """The operations to run together, record by record, because they share state or a log."""
         traits = self._plan.traits
-        shared = [
-            it for it in range(index, stop) if traits[it].stateful or traits[it].calls_unknown
-        ]
+        shared = [it for it in range(index, stop) if traits[it].is_ordered]
         return range(index, (shared[-1] if index in shared else index) + 1)
 
     def _apply(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
@@ -88,6 +88,8 @@ class ColumnLane:
             self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
             self.lifting |= dict.fromkeys(waiting, Lifting(table.height, table.height, _WAITS))
             return self._in_python(span, table, numbers)
+        if len(span) > 1 and (done := self._lifted_together(span, table, numbers)):
+            return done
         if len(span) > 1 or self._plan.traits[index].stateful:
             self.lifting |= dict.fromkeys(span, Lifting(table.height, table.height, _IN_TURN))
             return self._in_python(span, table, numbers)
@@ -122,6 +124,8 @@ class ColumnLane:
                 table = Table(columns, table.height)
         absent = self._absent(index, table)
         if absent is None:
+            if inner := self._inner_field(index, table):
+                return self._lifted_within(span, table, numbers, inner)
             reason = "the field is inside a nested value, or under another spelling"
             place = op.rule.place if op.rule else None
             self.lifting[index] = Lifting(table.height, table.height, reason, place)
@@ -175,6 +179,72 @@ class ColumnLane:
             return self._in_python(span, table, numbers)
         return self._settle(span, table, numbers, outcome)
 
+    def _lifted_together(
+        self, span: range, old: Table, numbers: pl.Series
+    ) -> Columns | Rows | None:
+        """Lift steps that log. A row that one doubts takes them all in Python, to log in order."""
+        table, left = old, _positions(old.height)
+        doubts, filtered, lifting = [left.clear()], {}, {}
+        for index in span:
+            if not table.height or not self._needs_only_kernel(index, table):
+                return None
+            outcome, lifting[index] = self._kernels.run(index, table)
+            if outcome is None or lifting[index].reason:
+                return None
+            table, keep = outcome.table, outcome.keep
+            if outcome.doubtful is not None:
+                doubts.append(left.filter(outcome.doubtful))
+                keep = ~outcome.doubtful if keep is None else keep & ~outcome.doubtful
+            if keep is not None:
+                filtered[index] = int((~keep).sum()) - lifting[index].in_python
+                table, left = table.filter(keep), left.filter(keep)
+        doubted = pl.concat(doubts)
+        fans_out = any(self._plan.ops[it].may_fan_out for it in span)
+        if not table.height or (fans_out and len(doubted) >= _LEAST_DOUBTS_TO_TRY):
+            return None
+        self.lifting |= lifting
+        for index, count in filtered.items():
+            self._ledger.filtered[index] += count
+        # Settling counts every row that is not kept as filtered by the first operation.
+        self._ledger.filtered[span.start] -= sum(filtered.values())
+        keep, doubtful = (_positions(old.height).is_in(it.implode()) for it in (left, doubted))
+        whole = table if keep.all() else table.take(keep.cum_sum().clip(lower_bound=1) - 1)
+        return self._settle(span, old, numbers, Outcome(whole, keep, doubtful))
+
+    def _needs_only_kernel(self, index: int, table: Table) -> bool:
+        op, traits = self._plan.ops[index], self._plan.traits[index]
+        if type(op) not in (Set, Keep, Check, Map) or op.key or self._keeps_objects:
+            return False
+        if traits.stateful or traits.calls_unknown or traits.sees_aliases:
+            return False
+        renames = op.schema and self._kernels.checks[index].aliases
+        return not renames and self._absent(index, table) == []
+
+    def _inner_field(self, index: int, table: Table) -> InnerField | None:
+        """The field that the operation sets, if it is a column within a column of records."""
+        traits, (reach, *others) = self._plan.traits[index], self._rows.reaches[index] or [None]
+        if not (reach and reach.need.is_set) or others or self._keeps_objects or self._plan.endless:
+            return None
+        if traits.reshapes or traits.reads is None or reach.need.name in traits.reads:
+            return None
+        return InnerField.of(reach, table)
+
+    def _lifted_within(
+        self, span: range, table: Table, numbers: pl.Series, inner: InnerField
+    ) -> Columns | Rows:
+        wider = Table(table.columns | {inner.name: inner.column}, table.height)
+        outcome, self.lifting[span.start] = self._kernels.run(span.start, wider)
+        if outcome is None:
+            return self._in_python(span, table, numbers)
+        (reach,) = self._rows.reaches[span.start]
+        self._ledger.found[reach.position] |= inner.present.any()
+        # Python is not given the column that decides, and it counts the rows that lack the field.
+        self._kernels.deciding, doubtful = None, outcome.doubtful
+        if not inner.present.all():
+            doubtful = ~inner.present if doubtful is None else doubtful | ~inner.present
+        settled = self._settle(span, table, numbers, Outcome(outcome.table, None, doubtful), inner)
+        return inner.put_back(cast(Table, settled[0])), cast(pl.Series, settled[1])
+
     def _objects_read(self, span: range, table: Table) -> list[str]:
         """The columns that the span can read, and whose objects a later step may change."""
         reads = self._footprint(span, table)[0] if self._keeps_objects else ()
@@ -225,7 +295,14 @@ class ColumnLane:
         written = {name: self._column_of([row[name] for row in rows]) for name in writes}
         return Table(table.columns | written, table.height), numbers
 
-    def _settle(self, span: range, old: Table, numbers: pl.Series, new: Outcome) -> Columns | Rows:
+    def _settle(
+        self,
+        span: range,
+        old: Table,
+        numbers: pl.Series,
+        new: Outcome,
+        inner: InnerField | None = None,
+    ) -> Columns | Rows:
         """Combine a kernel's outcome with Python's for the doubtful rows."""
         table, keep = new.table, new.keep
         if new.doubtful is not None:
@@ -247,9 +324,11 @@ class ColumnLane:
                 ):
                     return self._merge(table, numbers, keep, (rows, kept))
                 positions = pl.Series([position_of[it] for it in kept], dtype=numbers.dtype)
+                names = keys if writes is None else writes
+                paths = {inner.name: inner.path} if inner else {it: (it,) for it in names}
                 patched = {
-                    name: self._patch(table.columns[name], positions, [row[name] for row in rows])
-                    for name in (keys if writes is None else writes)
+                    name: self._patch(table.columns[name], positions, column_at(rows, path))
+                    for name, path in paths.items()
                 }
                 table = Table(table.columns | patched, table.height)
                 keep = keep.clone().scatter(positions, True)

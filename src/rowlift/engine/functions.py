@@ -242,6 +242,7 @@ def _traits(op: Op, loaded: list[Loaded], behaviours: list[Behaviour]) -> Traits
             for at, (function, _) in enumerate(op.functions)
             if not (isinstance(op, Check) and at in op.after_problems)
         ),
+        logs=any(behaviour.logs for behaviour in behaviours),
         state=(stateful[0].reason, stateful[0].place) if stateful else None,
         sets_key=op.replaces_record and bool(loaded and loaded[0].on_message),
     )

@@ -75,6 +75,8 @@ class Traits(Struct, frozen=True):
     """Whether the result can depend on two fields holding the same list or dict."""
     calls_unknown: bool = False
     """Whether the operation calls code that cannot be analysed, where state could be hidden."""
+    logs: bool = False
+    """Whether the operation may print, log or warn."""
     fingerprint: tuple[tuple[str, int], ...] = ()
     """Checksums of the top-level values that it can reach, which every worker must share."""
     states: tuple[str, ...] = ()
@@ -96,6 +98,11 @@ class Traits(Struct, frozen=True):
     def limited(self) -> bool:
         """Whether one worker makes all its calls, since their settings hold for the whole run."""
         return any(it.concurrency or it.retries or it.rate or it.cache for it in self.waits)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a record must pass all operations like this one before the next meets any."""
+        return self.stateful or self.calls_unknown or self.logs
 
     @property
     def keyed(self) -> bool:

@@ -42,9 +42,7 @@ def start_after(plan: Plan, after: str) -> int:
 def step_ends(plan: Plan, start: int, stop: int) -> Iterator[int]:
     """Where to pause between these operations. Steps that may share state stay together."""
     ops, first = plan.ops, plan.first_on_messages
-    shared = [
-        at for at in range(start, stop) if plan.traits[at].stateful or plan.traits[at].calls_unknown
-    ]
+    shared = [at for at in range(start, stop) if plan.traits[at].is_ordered]
     for at in range(start + 1, stop if first is None else min(stop, first + 1)):
         if ops[at].step != ops[at - 1].step and not (shared and shared[0] < at <= shared[-1]):
             yield at

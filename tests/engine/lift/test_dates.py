@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowlift.engine.lift import NotLiftable
 from tests.engine.lift.harness import FLOATS, INTS, STRATEGIES, TEXTS, agree, define
 
 NAMES = {
@@ -139,8 +138,7 @@ def test_local_time_elsewhere_is_left_to_python(local_zone):
     local_zone("EST5EDT")
     moments = [datetime(2024, 7, 1), datetime(2024, 7, 1, tzinfo=UTC)]
     assert agree(function_of("t.timestamp(), t.astimezone(UTC)")[0], t=moments) == 0.5
-    with pytest.raises(NotLiftable, match="local time"):
-        agree(function_of("datetime.fromtimestamp(n)")[0], n=[0])
+    assert agree(function_of("datetime.fromtimestamp(n)")[0], n=[0]) == 0
 
 
 def _damaged(text, at, insert, drop):

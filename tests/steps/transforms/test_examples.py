@@ -98,6 +98,8 @@ def lift(declared, loaded, example):
     else:
         kernel = lift_filter(loaded, table, field="a" if on_value else None)
     outcome = kernel.run(table)
+    if refusal := outcome.notes.chief_refusal():
+        raise refusal
     if outcome.doubtful is not None and outcome.doubtful.any():
         return None
     if declared.use in ("condition", "filter"):

@@ -75,6 +75,9 @@ class Untouched:
     def parts(self) -> Fields | Elements | None:
         return parts_of(self._column)
 
+    def with_field(self, name: str, column: Column) -> Any:
+        return self._column.with_field(name, column)  # type: ignore[attr-defined]
+
     def take(self, positions: pl.Series) -> Untouched:
         rows = positions if self._rows is None else self._rows.gather(positions)
         return Untouched(self.name, self._whole, rows)

@@ -26,6 +26,8 @@ class Behaviour(Struct, frozen=True):
     """Whether it matters that two names hold one list or dict, as when it changes one in place."""
     calls_unknown: bool = False
     """Whether the function calls code that the analysis cannot read."""
+    logs: bool = False
+    """Whether the function may print, log or warn."""
     doubts: frozenset[str] = frozenset()
     """Every reason why the function is not pure, other than its state."""
     keeps_row: bool = False

@@ -52,6 +52,7 @@ def call_unknown(trace: Trace, name: str, arguments: Arguments) -> Value:
 def call_reader(trace: Trace, name: str, arguments: Arguments) -> Value:
     """Trace a call such as `print`, which has a side effect but leaves its arguments unchanged."""
     trace.doubt(f"calls `{name}`")
+    trace.logs |= name not in ("id", "hash", "rowlift.message")
     use(trace, arguments.everything())
     return just(OPAQUE)
 

@@ -57,7 +57,7 @@ class Trace:
         self.impure: Finding | None = None
         self.doubts: set[str] = set()
         self.keys: dict[str, None] = {}
-        self.whole_row = self.changes_row = False
+        self.whole_row = self.changes_row = self.logs = False
         self.sees_aliases = self.keeps_row = self.changes_settings = self.calls_unknown = False
         self.changes_part: Finding | None = None
         """Where the function changes, in place, something that is nested in the row."""

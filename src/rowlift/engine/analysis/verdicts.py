@@ -94,6 +94,7 @@ def _judge(trace: Trace) -> Behaviour:
         names=tuple(trace.keys),
         sees_aliases=trace.sees_aliases or bool(trace.changes_part),
         calls_unknown=trace.calls_unknown,
+        logs=trace.logs,
         doubts=frozenset(trace.doubts),
         keeps_row=trace.keeps_row,
         changes_settings=trace.changes_settings,

@@ -207,7 +207,7 @@ class Viewer:
         }
 
     def badge(self, function: FunctionReport) -> Shown:
-        found = re.fullmatch(r"(.*):(\d+)", function.place or "")
+        found = None if function.lifted else re.fullmatch(r"(.*):(\d+)", function.place or "")
         return {
             "step": function.step,
             "field": function.field,

@@ -14,9 +14,11 @@ from rowlift.io.formats.arrow.series import FIRST_DAY, LAST_DAY, are_python_date
 from rowlift.io.formats.arrow.to_python import carried, values_of
 from rowlift.io.formats.arrow.types import TEXTS, Array, is_list, moment_of
 from rowlift.io.formats.moments import DAY, zone_named
-from rowlift.model.columns import Table
+from rowlift.model.columns import Column, Table
 from rowlift.model.columns.table import Elements, Fields
 from rowlift.model.columns.values import BOOL, DECIMAL, FLOAT, INT, MAX_SCALE, TEXT, TEXT_LIST
+
+_EXACT = {pa.int64(): INT, pa.float64(): FLOAT, pa.bool_(): BOOL}
 
 
 class ArrowColumn:
@@ -43,6 +45,19 @@ class ArrowColumn:
             sizes = pl.Series(array.value_lengths()).cast(INT).fill_null(0)
             return Elements(present, sizes, ArrowColumn(array.flatten()))
         return None
+
+    def with_field(self, name: str, column: Column) -> ArrowColumn | None:
+        """These records with other values in one field, if its type holds them as they are."""
+        kind = self.array.type
+        field, new = kind.field(name), getattr(column, "array", None)
+        if new is None and (series := column.series()) is not None:
+            exact = TEXT if field.type in TEXTS else _EXACT.get(field.type)
+            new = series.to_arrow().cast(field.type) if series.dtype == exact else None
+        if new is None or new.type != field.type or (new.null_count and not field.nullable):
+            return None
+        parts = [new if it.name == name else self.array.field(it.name) for it in kind]
+        nulls = self.array.is_null() if self.array.null_count else None
+        return ArrowColumn(pa.StructArray.from_arrays(parts, fields=list(kind), mask=nulls))
 
     def take(self, positions: pl.Series) -> ArrowColumn:
         return ArrowColumn(self.array.take(positions.to_arrow()))
