@@ -31,3 +31,18 @@ def frames(*steps, seed=1, **more):
 
 def column(type="string", rows=300, seed=1, **options) -> pl.Series:
     return frames(step("s", rows, field("v", type, **options)), seed=seed)[0]["v"]
+
+
+def consumed(kafka, topic, count):
+    """All the records of a topic, which must be so many."""
+    from confluent_kafka import Consumer, TopicPartition
+
+    consumer = Consumer({"bootstrap.servers": kafka.address, "group.id": "test"})
+    numbers = consumer.list_topics(topic, 10).topics[topic].partitions
+    partitions = [TopicPartition(topic, it, 0) for it in numbers]
+    assert sum(consumer.get_watermark_offsets(it, 10)[1] for it in partitions) == count
+    consumer.assign(partitions)
+    records = consumer.consume(count, 30)
+    consumer.close()
+    assert len(records) == count
+    return records

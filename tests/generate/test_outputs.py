@@ -321,7 +321,7 @@ def test_a_failing_transformation_stops_the_run_unless_told_not_to(run, folder):
             ],
             "both write",
         ),
-        ([step("a.csv"), step("b", "jdbc", name="b")], 'the format "jdbc" is not supported'),
+        ([step("a.csv"), step("b", "hudi", name="b")], 'the format "hudi" is not supported'),
         ([step("a.csv", options={"partitionBy": "id"})], "the path names one file"),
         ([step("a", options={"partitionBy": "di"})], 'no field "di"'),
         ([step("a", options={"saveMode": "merge"})], '"saveMode" cannot be'),

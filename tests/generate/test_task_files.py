@@ -66,7 +66,7 @@ def test_a_unified_file_takes_its_connection_and_names_what_is_not_supported(fol
             connection: {type: csv, options: {header: "true", path: nowhere, sep: ";"}}
             steps:
               - name: people
-                options: {path: "${OUT}/${NAME:-people}.csv", quoteAll: true}
+                options: {path: "${OUT}/${NAME:-people}.csv", batchsize: 10}
                 count: {records: 1}
                 fields: [{name: a, static: x}, {name: b, type: double, static: "1"}]
                 validations: [{expr: "a != ''"}]
@@ -77,10 +77,8 @@ def test_a_unified_file_takes_its_connection_and_names_what_is_not_supported(fol
     assert folder.read("there/people.csv") == "a;b\nx;1.0\n"
     named = [(it.split(": ")[0], it.split('"')[-2]) for it in sorted(warnings)]
     assert named == [
-        ("u.yaml:12", "validations"),
         ("u.yaml:2", "colour"),
-        ("u.yaml:3", "enableValidation"),
-        ("u.yaml:9", "quoteAll"),
+        ("u.yaml:9", "batchsize"),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The five sample endpoints."""
+"""The sample endpoints."""
 
 import csv
 import io
@@ -8,6 +8,9 @@ import shlex
 import polars as pl
 import pytest
 
+from rowlift import generate
+from rowlift.config.tasks import load_plan
+from tests.io.net.stub import Stub
 from tests.server.support import Server
 
 TRANSFORMERS = """
@@ -63,7 +66,7 @@ def served(tmp_path_factory):
             name="shop",
             steps=[
                 step("transactions", count={"records": 10}, transformation=wrapped),
-                step("customers", type="csv", enabled=False),
+                step("customers", type="csv", enabled=False, options={"header": True}),
                 step("orders", type="parquet", count=groups),
                 step("piped", pipeline={"steps": pipeline}),
                 step("table", type="postgres", options={"dbtable": "a.b"}),
@@ -168,3 +171,76 @@ def test_an_edit_shows_at_once_and_a_broken_one_keeps_the_last_good_version(serv
     served.folder.write("tasks/e.yaml", "steps: [")
     assert field() == ["second"]
     (served.folder.path / "tasks/e.yaml").unlink()
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("transformed", [False, True])
+def test_a_sample_is_the_start_of_the_real_file(served, header, transformed):
+    name = f"start-{header}-{transformed}"
+    fields = [
+        ID,
+        {"name": "code", "type": "int", "options": {"min": 1, "max": 9999, "isUnique": True}},
+        {"name": "who", "options": {"expression": "#{Name.name}", "enableNull": True}},
+        {"name": "at", "type": "timestamp"},
+    ]
+    path = served.folder.path / f"{name}.csv"
+    one = step(
+        name,
+        type="csv",
+        fields=fields,
+        options={"path": str(path)} | ({"header": True} if header else {}),
+    )
+    one |= (
+        {"transformation": {"className": "UpperCase", "mode": "per-record"}} if transformed else {}
+    )
+    task = json.dumps({"name": name, "steps": [one], "sinkOptions": {"seed": 3}})
+    generate.run(load_plan(served.folder.write(f"tasks/{name}.yaml", task)), workers=1)
+    sample = served.stranger.get(f"/sample/steps/{name}?sampleSize=5").text
+    assert sample.splitlines() == path.read_text().splitlines()[: 5 + header]
+    rows = served.stranger.get(f"/sample/tasks/{name}?sampleSize=5").json()["samples"][name]
+    assert [[key.lower() for key in row][:2] for row in rows] == [["id", "code"]] * 5
+
+
+def test_kafka_and_http_steps_give_their_records_and_send_nothing(served):
+    body = {"name": "messageBody", "fields": [ID]}
+    key = {"name": "key", "options": {"sql": "body.id"}}
+    with Stub() as listener:
+        parts = [{"name": "url", "static": listener.url}, {"name": "pathParam", "fields": [key]}]
+        steps = [
+            step(
+                "event",
+                type="kafka",
+                options={"topic": "t", "url": f"127.0.0.1:{listener.port}"},
+                fields=[key, body],
+            ),
+            {
+                "name": "call",
+                "fields": [{"name": "httpUrl", "fields": parts}, body | {"name": "httpBody"}],
+            },
+        ]
+        steps[0]["count"] = {"duration": "1h", "rate": 1}
+        served.folder.write("tasks/sent.yaml", json.dumps({"name": "sent", "steps": steps}))
+        samples = served.stranger.get("/sample/tasks/sent?sampleSize=2").json()["samples"]
+    assert [it["key"] == it["body"]["id"] for it in samples["event"]] == [True] * 2
+    assert [it["pathParamkey"] == it["body"]["id"] for it in samples["call"]] == [True] * 2
+    assert listener.requests == []
+
+
+def test_a_sample_of_posted_fields(served):
+    def post(**body):
+        return served.post("/sample/schema", json={"fields": fields} | body)
+
+    fields = [{"name": "n", "type": "int", "options": {"incremental": 1}, "nullable": False}]
+    assert post(sampleSize=2, fastMode=True).text == '{"n":1}\n{"n":2}\n'
+    assert post(format="csv").text.split() == ["n", *map(str, range(1, 11))]
+    assert pl.read_parquet(post(format="parquet", sampleSize=999).content).height == 100
+    for bad in (
+        {"format": "postgres"},
+        {"fields": 3},
+        {"fields": []},
+        {"sampleSize": "x"},
+        {"fields": [{"name": "n", "type": "x"}]},
+    ):
+        answer = post(**bad)
+        assert (answer.status_code, answer.json()["code"]) == (400, "INVALID_SCHEMA")
+    assert served.stranger.post("/sample/schema", json={"fields": fields}).status_code == 401

@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rowlift.cli.options import PATH, catalog_of, exit_status, project_options, workers_options
+from rowlift.cli.options import (
+    PATH,
+    catalog_of,
+    exit_status,
+    project_options,
+    retry_option,
+    workers_options,
+)
 
 if TYPE_CHECKING:
     from rowlift.generate import GenerationReport, StepReport
+    from rowlift.generate.report import SuiteReport
 
 
 @click.command()
@@ -33,9 +41,18 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="Where a plan's task files are.",
 )
+@click.option("--conf", type=PATH, metavar="FILE", help="The application.conf with connections.")
+@click.option(
+    "--report",
+    "report_path",
+    type=PATH,
+    metavar="FILE",
+    help="Also write a report: JSON, or an .html page.",
+)
 @click.option(
     "--max-rejects", metavar="N|N%", help="The most that a step's pipeline may reject and succeed."
 )
+@retry_option
 @workers_options
 @click.option("-q", "--quiet", is_flag=True, help="Show only warnings, errors and a drawn seed.")
 @project_options
@@ -43,12 +60,13 @@ def command(
     file: str,
     overrides: tuple[str, ...],
     tasks: str | None,
+    conf: str | None,
     quiet: bool,
     plugins: tuple[str, ...],
     project: str,
     **options: Any,
 ) -> None:
-    """Generate data from a Data Caterer task, plan or unified file."""
+    """Generate and validate data, from a Data Caterer task, plan or unified file."""
     # Nothing here multiplies matrices, and starting those threads slows NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -57,13 +75,16 @@ def command(
     from rowlift.config.tasks import load_plan
     from rowlift.model.errors import RunError
 
-    plan = load_plan(file, overrides, tasks)
+    plan = load_plan(file, overrides, tasks, conf)
     drawn = options["seed"] is None and plan.seed is None
 
     def show(report: GenerationReport) -> None:
-        lines = (
-            _outcome(report.steps[-1], quiet) if report.steps else _opening(report, drawn, quiet)
-        )
+        if report.suites:
+            lines = [] if quiet else [_validated(report.suites[-1])]
+        elif report.steps:
+            lines = _outcome(report.steps[-1], quiet)
+        else:
+            lines = _opening(report, drawn, quiet)
         for line in lines:
             click.echo(printable(line), err=True)
 
@@ -79,6 +100,15 @@ def _opening(report: GenerationReport, drawn: bool, quiet: bool) -> list[str]:
     now = report.now.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
     again = f"{report.plan}: to repeat this, use --seed {report.seed} --now {now}"
     return [f"warning: {it}" for it in report.warnings] + ([again] if drawn or not quiet else [])
+
+
+def _validated(suite: SuiteReport) -> str:
+    from rowlift.cli.terminal import counted
+
+    passed = sum(it.passed for it in suite.run.checks)
+    total = counted(len(suite.run.checks), "validation")
+    records = counted(suite.run.read, "record")
+    return f"{suite.name}: {passed} of {total} passed on {records} in {suite.path}"
 
 
 def _outcome(step: StepReport, quiet: bool) -> list[str]:

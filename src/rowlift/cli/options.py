@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from rowlift.model.defaults import RETRY_SECONDS
+
 if TYPE_CHECKING:
     from rowlift.catalog import Catalog
 
@@ -99,6 +101,15 @@ workers_options = _all_of(
         default="local",
         help="Where workers run. `ray` joins the cluster at RAY_ADDRESS.",
     ),
+)
+
+
+retry_option = click.option(
+    "--retry-for",
+    type=Seconds(min=0),
+    default=RETRY_SECONDS,
+    metavar="SECONDS",
+    help=f"How long a destination may take nothing before the run fails. Default: {RETRY_SECONDS}.",
 )
 
 

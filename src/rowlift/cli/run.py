@@ -11,17 +11,17 @@ import click
 from rowlift.cli.interrupts import finish_despite_interrupt, ignore_interrupts
 from rowlift.cli.options import (
     PATH,
-    Seconds,
     catalog_of,
     exit_status,
     format_names,
     input_options,
     project_options,
+    retry_option,
     state_option,
     timeout_option,
     workers_options,
 )
-from rowlift.model.defaults import CALL_SECONDS, RETRY_SECONDS
+from rowlift.model.defaults import CALL_SECONDS
 from rowlift.runtime.workers.process import WorkerProcess, usable_cores
 
 if TYPE_CHECKING:
@@ -59,13 +59,7 @@ _BYTES_WORTH_A_WORKER = 8 << 20
     "--no-lift", is_flag=True, help="Run every function as Python. The output is the same."
 )
 @timeout_option(CALL_SECONDS)
-@click.option(
-    "--retry-for",
-    type=Seconds(min=0),
-    default=RETRY_SECONDS,
-    metavar="SECONDS",
-    help=f"How long a destination may take nothing before the run fails. Default: {RETRY_SECONDS}.",
-)
+@retry_option
 @click.option("--redeliver", is_flag=True, help="In a replay, also send what earlier replays sent.")
 @state_option
 @click.option("--pdb", is_flag=True, help="Open the debugger where a function raises.")

@@ -20,6 +20,7 @@ from rowlift.generate.expand import expand
 from rowlift.generate.fields import Context
 from rowlift.generate.links import Link
 from rowlift.generate.literals import to_timestamp
+from rowlift.generate.message_fields import with_message_fields
 from rowlift.generate.paths import Fields, Path, find, walk
 from rowlift.generate.records import RowGenerator
 from rowlift.generate.sql import with_sql_digits
@@ -122,7 +123,9 @@ class Dataset:
 
     def fields(self, step: int) -> Fields:
         if step not in self._fields:
-            self._fields[step] = with_sql_digits(expand(self.steps[step][1], self.warn))
+            self._fields[step] = with_sql_digits(
+                expand(with_message_fields(self.steps[step][1]), self.warn)
+            )
         return self._fields[step]
 
     def written(self, step: int) -> Fields:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
 import polars as pl
 
 from rowlift.catalog.document import quoted
+from rowlift.generate.connections import shown_as, source_of
 from rowlift.generate.literals import dtype_of, literal
 from rowlift.generate.location import (
-    format_of_step,
-    format_settings,
-    header_by_default,
     path_of,
-    spellings,
-    two_way_options,
 )
 from rowlift.generate.options import OptionMap, to_flag
 from rowlift.generate.records import Keys
@@ -52,9 +48,9 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
         try:
             values = [literal(value := _at(row, name), field.type) for row in rows]
         except Invalid as error:
-            raise PipelineError(f"in {path_of(step)}, {error}", "", end.place) from None
+            raise PipelineError(f"in {shown_as(step)}, {error}", "", end.place) from None
         except ValueError as error:
-            cause = f"a key in {path_of(step)} {error}, not {quoted(str(value))}"
+            cause = f"a key in {shown_as(step)} {error}, not {quoted(str(value))}"
             raise OptionMap.of(field).error("", cause, "give it the type of the keys") from None
         return pl.Series(values, dtype=dtype_of(field.type))
 
@@ -64,7 +60,7 @@ def _keys(step: StepSpec, end: KeyFields, into: list[FieldSpec]) -> pl.DataFrame
         for rows in _chunks(step, end.fields)
     ]
     if not any(frame.height for frame in frames):
-        cause = f"no record in {path_of(step)} has {' and '.join(map(quoted, end.fields))}"
+        cause = f"no record in {shown_as(step)} has {' and '.join(map(quoted, end.fields))}"
         fix = 'check the names. A CSV file needs "header: true", or the step\'s "fields" in order'
         raise PipelineError(cause, fix, end.place)
     return pl.concat(frames).unique(maintain_order=True)
@@ -75,21 +71,24 @@ def _at(row: Row, name: str) -> Any:
     return None if value == "" else value
 
 
-def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
-    from rowlift.io.connectors.file import open_source
+def positions_of(step: StepSpec, endpoint: Endpoint, fields: Sequence[FieldSpec]) -> dict[int, str]:
+    """Names for the columns of a file that has no header."""
+    unnamed = () if endpoint.parameters.get("header", True) else fields
+    in_folders = OptionMap.of(step).items("partitionBy")
+    return dict(enumerate(it.name for it in unnamed if it.name not in in_folders))
 
-    options, format, path = OptionMap.of(step), format_of_step(step)[1], path_of(step)
-    if not (os.path.exists(path) or is_address(path)):
+
+def _chunks(step: StepSpec, names: tuple[str, ...]) -> Iterator[list[Row]]:
+    from rowlift.runtime.built_ins import StandardCatalog
+
+    options, endpoint = OptionMap.of(step), source_of(step)
+    if endpoint.type == "kafka":
+        raise options.error("format", "keys cannot be read from Kafka", "name a file or a table")
+    if endpoint.type == "file" and not (os.path.exists(path := path_of(step)) or is_address(path)):
         fix = "put the data there, or let the step generate it"
         raise options.error("path", f"it is only read, but there is no {path}", fix)
-    config = header_by_default(format) | format_settings(
-        options, spellings(two_way_options(format))
-    )
-    unnamed = () if config.get("header", True) else step.fields
-    wanted = Wanted(names, {at: field.name for at, field in enumerate(unnamed)})
-    config |= {"path": path.replace("$", "$$"), "format": format}
-    with closing(open_source(Endpoint(parameters=config, place=step.place), Limits())) as source:
-        file = source.probe(wanted).source
+    with closing(StandardCatalog().open_source(endpoint, Limits())) as source:
+        file = source.probe(Wanted(names, positions_of(step, endpoint, step.fields))).source
         for chunk in source.chunks():
             if isinstance(chunk, Sample):
                 file = chunk.source

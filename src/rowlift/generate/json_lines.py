@@ -34,11 +34,16 @@ class JsonLines(Struct, frozen=True):
         else:
             part = self.inner.encode(records, shape)
             data = bytes(part.data)
-        if self.unwrap or b'":null' in data:
-            text = pl.Series([data]).cast(pl.String)
-            text = text.str.replace_all(_AROUND_ONLY_MEMBER, "") if self.unwrap else text
-            data = _without_nulls(text).cast(pl.Binary).item()
-        return replace(part, data=PickleBuffer(data))
+        if self.unwrap:
+            text = pl.Series([data]).cast(pl.String).str.replace_all(_AROUND_ONLY_MEMBER, "")
+            data = text.cast(pl.Binary).item()
+        return replace(part, data=PickleBuffer(without_nulls(data)))
+
+
+def without_nulls(data: bytes) -> bytes:
+    if b'":null' not in data:
+        return data
+    return bytes(_without_nulls(pl.Series([data]).cast(pl.String)).cast(pl.Binary).item())
 
 
 def _without_nulls(text: pl.Series) -> pl.Series:

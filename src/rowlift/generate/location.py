@@ -12,9 +12,10 @@ from rowlift.catalog.parameters import Parameter
 from rowlift.catalog.paths import path_from
 from rowlift.generate.options import OptionMap, to_count
 from rowlift.io.formats.registry import FORMATS, formats_for
+from rowlift.model import secrets
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.specs import ReadOptions, WriteOptions
-from rowlift.model.tasks import StepSpec
+from rowlift.model.tasks import CONNECTED, StepSpec
 
 STEP_FORMATS = {name: name for name in formats_for(WriteOptions)}
 STEP_FORMATS |= {"json": "jsonl", "json-array": "json"}
@@ -25,15 +26,32 @@ _SPARK_NAMES = {
     "dateFormat": "date_pattern",
     "timestampFormat": "datetime_pattern",
 }
+_SYNONYMS = {"postgresql": "postgres", "mariadb": "mysql"}
+_PLAIN = ("path", "dbtable", "table", "topic", "user")
+"""The options that hold no secret, so that messages and reports may show them."""
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
+class Unconnected(PipelineError):
+    """A step has no address or lacks a variable. Its file loads, since another may supply those."""
+
+    @classmethod
+    def of(cls, error: PipelineError) -> Unconnected:
+        return cls(error.cause, error.fix, error.place)
+
+
+def kind_of(step: StepSpec) -> str:
+    """A step's format, or its kind of connection."""
+    named = OptionMap.of(step).get("format", str, step.type).lower()
+    return _SYNONYMS.get(named, named)
+
+
 def format_of_step(step: StepSpec) -> tuple[str, str]:
-    """The step's format, as the step names it and as rowlift does."""
-    options = OptionMap.of(step)
-    if (named := options.get("format", str, step.type).lower()) not in STEP_FORMATS:
+    """The format of a step's files, as the step names it and as rowlift does."""
+    if (named := kind_of(step)) not in STEP_FORMATS:
         cause = f"the format {quoted(named)} is not supported"
-        raise options.error("format", cause, f"use one of {', '.join(STEP_FORMATS)}")
+        fix = f"use one of {', '.join([*STEP_FORMATS, *CONNECTED])}"
+        raise OptionMap.of(step).error("format", cause, fix)
     return named, STEP_FORMATS[named]
 
 
@@ -76,19 +94,32 @@ def format_settings(options: OptionMap, known: Mapping[str, Parameter]) -> dict[
     return settings
 
 
-def path_of(step: StepSpec, default: str = "") -> str:
-    options = OptionMap.of(step)
+def setting(options: OptionMap, name: str) -> str:
+    """An option of a connection, with its variables filled in. It is empty if it is not given."""
+    return filled(options, name, options.get(name, str, ""))
+
+
+def filled(options: OptionMap, name: str, written: str) -> str:
+    """Fill in `${NAME}` and `${NAME:-default}`. A credential is read as a pipeline's secret is."""
 
     def variable(found: re.Match[str]) -> str:
-        if not (given := os.getenv(found[1]) or found[2]):
+        reference = f"${{{found[1]}}}"
+        if name not in _PLAIN and not secrets.missing(reference):
+            return secrets.resolve(reference)
+        if not (given := os.getenv(found[1]) or found[2]) and (given is None or name == "path"):
             fix = f"set it, or write ${{{found[1]}:-a/default}}"
-            raise options.error("path", f"the variable {found[1]} is not set", fix)
+            raise Unconnected.of(options.error(name, f"the variable {found[1]} is not set", fix))
         return given
 
-    written = _VARIABLE.sub(variable, options.get("path", str, default))
+    return _VARIABLE.sub(variable, written)
+
+
+def path_of(step: StepSpec, default: str = "") -> str:
+    options = OptionMap.of(step)
+    written = filled(options, "path", options.get("path", str, default))
     if not (path := local_path(written, options.place("path"))) or "\0" in path:
-        fix = 'add "options: {path: ...}". Connections in application.conf are not read'
-        raise options.error("path", "it has no path", fix)
+        fix = 'add "options: {path: ...}", here or to its connection'
+        raise Unconnected.of(options.error("path", "it has no path", fix))
     return path
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,12 +32,23 @@ from rowlift.model.specs import Endpoint, Limits, WriteOptions, is_address
 from rowlift.model.tasks import StepSpec
 from rowlift.model.types import Type
 
-_OWN = (
-    *("path", "format", "saveMode", "partitions", "numPartitions", "partitionBy"),
-    *("allCombinations", "unwrapTopLevelArray", *FILTERS, *SWITCHES),
+_OWN = ("path", "partitionBy", "unwrapTopLevelArray")
+_OF_EVERY_STEP = (
+    *("format", "saveMode", "allCombinations", "rowsPerSecond", "numPartitions", "partitions"),
+    *(*FILTERS, *SWITCHES),
 )
+_TUNING = (
+    *("compression", "batchsize", "isolationLevel", "queryTimeout", "truncate", "inferSchema"),
+    *("maxRecordsPerFile", "enableFastGeneration", "multiLine", "header", "sep", "delimiter"),
+)
+"""Spark's options that change no record where a format lacks them, and so are only warned of."""
 _SAVE_MODES = ("append", "overwrite", "ignore", "error", "errorifexists")
 _CODECS = {"gzip": "gzip", "zstd": "zstd", "none": "none", "uncompressed": "none"}
+
+
+def check_options(options: OptionMap, own: Collection[str], warn: Warn) -> None:
+    options.refuse_others((*own, *_OF_EVERY_STEP, *_TUNING))
+    options.warn_of_others((*own, *_OF_EVERY_STEP), warn)
 
 
 class Output:
@@ -96,7 +108,7 @@ class Output:
         if codec and self._is_text_file:
             parameters["compression"] = codec
             supported.append("compression")
-        options.warn_of_others(supported, warn)
+        check_options(options, supported, warn)
         return parameters
 
     def _unwraps(self, warn: Warn) -> bool:

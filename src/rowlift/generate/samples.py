@@ -15,8 +15,9 @@ from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted
 from rowlift.generate.dataset import Dataset, open_dataset
 from rowlift.generate.existing import is_existing
+from rowlift.generate.expand import FILTERS
 from rowlift.generate.location import format_of_step
-from rowlift.generate.options import OptionMap
+from rowlift.generate.message_fields import with_message_fields
 from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
 from rowlift.io.formats.json.codec import dumps
@@ -37,6 +38,7 @@ MOST_ROWS = 100_000
 MOST_BYTES = 64 * MIB
 
 _SHAPE_THE_FOLDER = ("saveMode", "partitions", "numPartitions", "partitionBy", "compression")
+_SHAPE_THE_RECORDS = ("allCombinations", *FILTERS)
 
 
 class StepSample(Struct, frozen=True, kw_only=True):
@@ -88,7 +90,7 @@ def sample(
             for task in plan.tasks
         )
         keys = plan.foreign_keys if related else ()
-        small_plan = replace(plan, tasks=tasks, foreign_keys=keys, fail_on_error=True)
+        small_plan = replace(plan, tasks=tasks, foreign_keys=keys, suites=(), fail_on_error=True)
         with open_dataset(small_plan) as dataset, process_pool(1, "preview") as processes:
             return [
                 _made(dataset, index, catalog, processes, as_json)
@@ -99,10 +101,13 @@ def sample(
 
 def _small(step: StepSpec, size: int | None) -> StepSpec:
     records = min(max(step.count.records if size is None else size, 1), MOST_RECORDS)
-    return replace(step, enabled=True, count=replace(step.count, records=records, options={}))
+    return replace(
+        step, enabled=True, count=replace(step.count, records=records, options={}, pace=())
+    )
 
 
 def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> StepSpec:
+    step = with_message_fields(step)
     last = transformation_of(task, step)
     last = last if last and last.class_name else None
     options = {key: it for key, it in step.options.items() if key not in _SHAPE_THE_FOLDER}
@@ -111,12 +116,10 @@ def _redirected(task: TaskSpec, step: StepSpec, folder: str, as_json: bool) -> S
     with suppress(PipelineError):
         format = format_of_step(step)[1]
     if not (format and FORMATS[format].suffixes) or (as_json and not last):
+        options = {key: it for key, it in options.items() if key in _SHAPE_THE_RECORDS}
         options["format"], format = "json", "jsonl"
     if as_json and not last:
         options["unwrapTopLevelArray"] = False
-        options = {key: it for key, it in options.items() if key not in ("encoding", "charset")}
-    if FORMATS[format].delimiter:
-        options["header"] = not last or "header" not in options or OptionMap.of(step).flag("header")
     os.mkdir(folder)
     # Any suffix of a format makes the path one file's, and the step's own options say which.
     suffix = ".json" if format == "jsonl" else FORMATS[format].suffixes[0]
@@ -162,7 +165,7 @@ def _made(
 
 def _listed(path: Path, job: StepJob) -> bytes:
     if job.transformation:
-        return dumps(records_in(path, job.output.parameters))
+        return dumps(records_in(path, job.output.parameters, job.columns))
     return b"[%b]" % b",".join(path.read_bytes().splitlines())
 
 

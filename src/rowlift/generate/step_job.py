@@ -1,4 +1,4 @@
-"""One step's run: its records through its pipeline to its output, then its transformation."""
+"""The run of a step that writes files: its records to its output, then its transformation."""
 
 from __future__ import annotations
 
@@ -12,36 +12,25 @@ from msgspec.structs import replace
 
 from rowlift.catalog import Catalog
 from rowlift.catalog.paths import shown
-from rowlift.engine.lower import lower
-from rowlift.engine.plan import Policy
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.location import local_path
 from rowlift.generate.options import OptionMap
 from rowlift.generate.output import Output
-from rowlift.generate.report import StepReport
-from rowlift.generate.source import StepSource
+from rowlift.generate.source import StepSource, pace_of
+from rowlift.generate.step_run import StepRun
 from rowlift.io.folders.local import LocalFolder
 from rowlift.io.folders.names import generated_parts
-from rowlift.io.rejects import RejectsFile
-from rowlift.io.store.folder import state_folder
 from rowlift.model import secrets
-from rowlift.model.defaults import CALL_SECONDS, PREVIEW_CALL_SECONDS
-from rowlift.model.errors import PipelineError, Place, RowliftError, RunError
+from rowlift.model.errors import Place, RowliftError, RunError
 from rowlift.model.flow import Shape, Sink
-from rowlift.model.specs import Endpoint, PipelineSpec, is_address
+from rowlift.model.specs import Endpoint, is_address
 from rowlift.model.tasks import StepSpec, TaskSpec
 from rowlift.model.transformation import Transformation
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import output_path, paths_written, redirected, refuse_clashes
-from rowlift.runtime.outputs import Outputs, check_transformations
-from rowlift.runtime.report import Report
 from rowlift.runtime.result_path import result_path
-from rowlift.runtime.running import prepare, run
 from rowlift.runtime.workers.pool import Pool
 from rowlift.runtime.workers.process import Environment
-
-_BLOCKS_WORTH_A_PROCESS = 4
-_SECONDS_A_CALL = {"production": CALL_SECONDS, "preview": PREVIEW_CALL_SECONDS}
 
 
 def transformation_of(task: TaskSpec, step: StepSpec) -> Transformation | None:
@@ -78,35 +67,27 @@ class StepJob:
         environment: Environment = "production",
     ) -> None:
         """Raises for any mistake in the step as written."""
-        self._environment, self._timeout = environment, _SECONDS_A_CALL[environment]
+        self._environment = environment
         self._dataset, self._index, self._catalog = dataset, index, catalog
         task, self.step = dataset.steps[index]
         step, self._options = self.step, OptionMap.of(self.step)
-        self._records = dataset.records(index)
+        dataset.records(index)
         self.output = output = Output(step, dataset.written(index), catalog, dataset.warn)
-        self._pipeline = step.pipeline or PipelineSpec(step.name)
-        real = environment != "preview"
-        cache = os.path.abspath(state_folder(self._pipeline.folder)) if real else None
-        policy = Policy(timeout=self._timeout, call_out=real, cache=cache)
-        self._plan = lower(self._pipeline, catalog, policy)
-        if inner := self._pipeline.output and self._pipeline.output.transformation:
-            cause = "a transformation on the output of a step's pipeline is not supported"
-            raise PipelineError(cause, "put it on the step", inner.place)
         self.transformation = block = self._placed(transformation_of(task, step))
         self.result = result_path(block, output.path) if block else None
         """Where the transformation writes."""
-        self.report = StepReport(
-            task=task.name, name=step.name, path=output.path, run=Report(pipeline=step.name)
-        )
         parameters = output.parameters | {"path": output.path.replace("$", "$$")}
         self._endpoint = Endpoint(parameters=parameters, transformation=self.transformation)
-        self._outputs = Outputs(
-            self._plan, self._endpoint, catalog, self.report.run, environment=environment
+        self._run = StepRun(dataset, index, catalog, self._endpoint, output.path, environment)
+        self.report, self._pipeline, self._outputs = (
+            self._run.report,
+            self._run.pipeline,
+            self._run.outputs,
         )
+        self._pace = pace_of(step) if output.is_stream else ()
         self._label = f'step "{step.name}"'
-        self._columns: list[str] = []
+        self.columns: list[str] = []
         """The columns of the step's files, once they are known."""
-        check_transformations(self._outputs.destinations, catalog)
         if self.transformation:
             self._check_transformation(self.transformation)
 
@@ -129,8 +110,8 @@ class StepJob:
     def _check_columns(self, transformation: Transformation, names: Sequence[str]) -> None:
         from rowlift.runtime.lastmile.checks import check
 
-        self._columns = [name for name in names if name not in self.output.partition_by]
-        check(transformation, self.output.format, self._catalog, columns=self._columns)
+        self.columns = [name for name in names if name not in self.output.partition_by]
+        check(transformation, self.output.format, self._catalog, columns=self.columns)
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:
         """Open the output, after checking the final columns against the transformation."""
@@ -153,10 +134,7 @@ class StepJob:
 
     @property
     def needs_processes(self) -> bool:
-        """Whether to use processes: always for user code, and for other Python on a large step."""
-        in_python = self._records.has_sql or not self.output.is_vectorised
-        large = self._records.blocks > _BLOCKS_WORTH_A_PROCESS
-        return bool(self._pipeline.steps) or (in_python and large)
+        return self._run.needs_processes(vectorised=self.output.is_vectorised)
 
     def look_ahead(self) -> None:
         """Raise for a missing secret or a clashing output, before any step has written."""
@@ -222,14 +200,9 @@ class StepJob:
     def _write(
         self, endpoint: Endpoint, pool: Pool, control: Control, failures: list[RowliftError]
     ) -> None:
-        outputs, report = self._outputs, self.report.run
-        sinks = [partial(outputs.open, it) for it in outputs.destinations]
-        own = partial(outputs.open, open_plain=self._open, step=self._label)
-        sinks.append(partial(own, endpoint, on_failure=failures.append))
-        source = StepSource(self._dataset, self._index, self.output.form)
-        with report.noting_errors():
-            plan = prepare(self._plan, pool)
-        run(plan, source, sinks, RejectsFile(outputs.rejects), pool, report, control)
+        own = partial(self._outputs.open, open_plain=self._open, step=self._label)
+        source = StepSource(self._dataset, self._index, self.output.form, self._pace)
+        self._run.write(source, partial(own, endpoint, on_failure=failures.append), pool, control)
 
     def _write_folder(
         self, block: Transformation, pool: Pool, control: Control, failures: list[RowliftError]
@@ -254,10 +227,10 @@ class StepJob:
                     path,
                     read_options(self._endpoint),
                     self._catalog,
-                    columns=self._columns,
+                    columns=self.columns,
                     instead=[part for it in folders for part in contents(it)[0]],
                     step=self._label,
-                    timeout=self._timeout,
+                    timeout=self._run.timeout,
                     environment=self._environment,
                 )
                 self.report.run.transformed += filter(None, [done])

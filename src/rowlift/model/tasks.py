@@ -11,7 +11,10 @@ from rowlift.model.errors import Place
 from rowlift.model.specs import PipelineSpec
 from rowlift.model.transformation import Transformation
 from rowlift.model.types import Type
+from rowlift.model.validations import Suite
 
+CONNECTED = ("postgres", "mysql", "kafka", "http", "delta", "iceberg")
+"""The types of step that write to no file."""
 SPARK_NAMES = {"datetime": "timestamp", "bytes": "binary", "record": "struct"}
 """The kinds that task files and their SQL call by another name."""
 
@@ -71,16 +74,24 @@ class PerField(Struct, frozen=True):
     place: Place | None = None
 
 
+class Period(Struct, frozen=True):
+    seconds: float
+    rate: float
+    """Records a second."""
+
+
 class Count(Struct, frozen=True):
     records: int = 1000
     options: dict[str, Any] = {}
     """`min` and `max`, or `oneOf`: one total is drawn, in place of `records`."""
     per_field: PerField | None = None
     place: Place | None = None
+    pace: tuple[Period, ...] = ()
+    """How fast a stream is sent. The last rate holds for any records that are left."""
 
 
 class StepSpec(Struct, frozen=True, kw_only=True):
-    """One output: a file, or a folder of parts."""
+    """One output: a file, a folder of parts, a table, a topic or an HTTP server."""
 
     name: str
     type: str = "json"
@@ -166,6 +177,9 @@ class PlanSpec(Struct, frozen=True, kw_only=True):
     locale: str | None = None
     fail_on_error: bool = True
     """Whether a transformation that fails stops the run."""
+    suites: tuple[Suite, ...] = ()
+    sample_failures: int = 5
+    """How many records to show for a validation that fails."""
     warnings: tuple[str, ...] = ()
     """Warnings about settings in the file that have no effect."""
     place: Place | None = None

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, Protocol
 
 from rowlift.io.files.output_file import OutputFile
+from rowlift.model import secrets
+from rowlift.model.errors import RowliftError
 from rowlift.model.specs import Limits, WriteOptions
 from rowlift.runtime.report import Report
+
+
+class Reported(Protocol):
+    error: str | None
+
+    def as_dict(self) -> dict[str, Any]: ...
 
 
 def is_page(path: str) -> bool:
@@ -15,7 +24,10 @@ def is_page(path: str) -> bool:
 
 
 @contextmanager
-def report_file(path: str | None, report: Report) -> Iterator[None]:
+def report_file(
+    path: str | None, report: Reported, page: Callable[[], str] | None = None
+) -> Iterator[None]:
+    """`page` gives the HTML for a report that is not of one run."""
     if path is None:
         yield
         return
@@ -30,8 +42,13 @@ def report_file(path: str | None, report: Report) -> Iterator[None]:
     except KeyboardInterrupt:
         report.error = "interrupted"
         raise
+    except RowliftError as error:
+        report.error = report.error or secrets.redact(str(error))
+        raise
     finally:
-        if is_page(path):
+        if is_page(path) and page:
+            text = page()
+        elif is_page(path) and isinstance(report, Report):
             text = report_page(report.pipeline, {"": report})
         else:
             text = f"{json.dumps(report.as_dict(), indent=2)}\n"

@@ -7,9 +7,15 @@ import threading
 from collections.abc import Iterable
 from functools import cache
 
-from rowlift.catalog.document import quoted, suggest
+from msgspec.structs import replace
+
+from rowlift.catalog import document
+from rowlift.catalog.document import Node, quoted, suggest
 from rowlift.config.tasks import load_plan
 from rowlift.config.tasks.lookup import yaml_files
+from rowlift.config.tasks.reading import Reading
+from rowlift.config.tasks.steps import read_step
+from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, RowliftError
 from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.server.hub import Hub
@@ -83,12 +89,27 @@ class TaskFiles:
         loaded, broken = {}, {}
         for file in files:
             try:
-                loaded[file] = load_plan(file, tasks=self._tasks)
+                loaded[file] = load_plan(file, tasks=self._tasks, for_samples=True)
             except RowliftError as error:
                 broken[file] = error
                 if file in self._loaded:
                     loaded[file] = self._loaded[file]
         self._loaded, self._broken = loaded, broken
+
+
+def sample_step_of(fields: str, format: str) -> StepSpec:
+    """A step with only fields, given as JSON. It can have no code, and can name no file."""
+    from rowlift.generate.location import STEP_FORMATS
+
+    listed = document.parse(fields, "fields")
+    node = replace(
+        listed,
+        content={"name": Node("schema", listed.place), "fields": replace(listed, key="fields")},
+    )
+    step = read_step(node, {}, "", "", Reading(lenient=False))
+    if (own := STEP_FORMATS.get(format.lower())) is None or not FORMATS[own].suffixes:
+        raise PipelineError(f"there is no format {quoted(format)}", "use json, csv, parquet or orc")
+    return replace(step, type=format, options={"header": True} if FORMATS[own].has_header else {})
 
 
 @cache

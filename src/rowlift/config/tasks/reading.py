@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from rowlift.catalog.document import Node, quoted
@@ -13,7 +14,10 @@ Entries = dict[str, Node]
 
 class Reading:
     def __init__(self, *, lenient: bool) -> None:
-        """A unified file is `lenient`: Data Caterer lets it have any key."""
+        """A unified file is `lenient`: Data Caterer lets it have any key.
+
+        rowlift allows that only where a key cannot be meant to change the data.
+        """
         self._lenient = lenient
         self.warnings: list[str] = []
 
@@ -21,15 +25,21 @@ class Reading:
         self.warnings.append(f"{node.heading}: {text}")
 
     def entries(
-        self, node: Node | None, known: Collection[str], idle: Collection[str] = ()
+        self,
+        node: Node | None,
+        known: Collection[str],
+        idle: Collection[str] = (),
+        *,
+        is_open: bool = False,
     ) -> Entries:
         """A mapping's entries that have a value.
 
-        `idle` keys are Data Caterer's, but unsupported.
+        `idle` keys are Data Caterer's, but unsupported. In a unified file, a mapping that `is_open`
+        may have others too.
         """
         if node is None or node.is_null:
             return {}
-        found = node.mapping(None if self._lenient else dict.fromkeys((*known, *idle)))
+        found = node.mapping(None if self._lenient and is_open else dict.fromkeys((*known, *idle)))
         given = {key: it for key, it in found.items() if not it.is_null}
         for key, entry in given.items():
             if key not in known and entry.content:
@@ -47,6 +57,13 @@ def names(node: Node) -> tuple[str, ...]:
     """Read names from a list, or from one text with commas."""
     texts = [it.text() for it in node.sequence()] if node.is_list else node.text().split(",")
     return tuple(text.strip() for text in texts)
+
+
+def number(node: Node) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(node.text())) < 10**15:
+            return value
+    raise node.expected("a number from 0")
 
 
 def text(entries: Entries, key: str, default: str) -> str:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rowlift.catalog.document import Node
 from rowlift.config import load_pipeline, native
 from rowlift.config.functions import folder_of
+from rowlift.config.tasks import pace
 from rowlift.config.tasks.reading import (
     Entries,
     Reading,
@@ -22,14 +23,21 @@ from rowlift.config.transformations import read_transformation
 from rowlift.io.formats.registry import FORMATS, format_of
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import PipelineSpec
-from rowlift.model.tasks import Count, FieldSpec, PerField, StepSpec
+from rowlift.model.tasks import CONNECTED, Count, FieldSpec, PerField, StepSpec
 from rowlift.model.transformation import Transformation
 
 _STEP_KEYS = (
     *("name", "description", "type", "enabled", "options", "count", "fields"),
-    *("pipeline", "transformation"),
+    *("pipeline", "transformation", "validations"),
 )
+BESIDE_OPTIONS = ("url", "driver", "user", "password")
+"""The options that a connection may also have as keys of its own."""
 _FIELD_KEYS = ("name", "description", "type", "options", "fields", "static", "nullable")
+
+
+def connection_options(connection: Entries) -> Entries:
+    beside = {key: connection[key] for key in BESIDE_OPTIONS if key in connection}
+    return beside | options_in(connection.get("options"))
 
 
 def read_step(
@@ -37,20 +45,23 @@ def read_step(
 ) -> StepSpec:
     """Read a step. `connection`, called `source`, gives the format and the default options."""
     _refuse_old_form(node)
-    entries = reading.entries(node, _STEP_KEYS, ("validations",))
-    options = {**options_in(connection.get("options")), **options_in(entries.get("options"))}
+    entries = reading.entries(node, _STEP_KEYS)
+    options = connection_options(connection) | options_in(entries.get("options"))
     values, places = as_written(options)
     named = connection.get("type") or entries.get("type")
     places.setdefault("format", named.place if named else node.heading)
     # Data Caterer's own connections are named for their formats.
-    implied = source if source in FORMATS else format_of(str(values.get("path")))
+    implied = source if source in (*FORMATS, *CONNECTED) else format_of(str(values.get("path")))
+    fields = _fields(entries.get("fields"), reading)
+    if any(it.name == "httpUrl" for it in fields):
+        implied = implied or "http"
     return StepSpec(
         name=node.require("name").text(),
         type=named.text() if named else implied or "json",
         enabled=is_enabled(entries),
         options=values,
         count=_count(entries.get("count"), reading),
-        fields=_fields(entries.get("fields"), reading),
+        fields=fields,
         pipeline=_pipeline(entries["pipeline"], file) if "pipeline" in entries else None,
         transformation=transformation_in(entries, file),
         place=node.require("name").place,
@@ -86,7 +97,7 @@ def _pipeline(node: Node, file: str) -> PipelineSpec:
 
 
 def _count(node: Node | None, reading: Reading) -> Count:
-    entries = reading.entries(node, ("records", "perField", "options"))
+    entries = reading.entries(node, ("records", "perField", "options", *pace.KEYS))
     per_field = None
     if group := entries.get("perField"):
         own = reading.entries(group, ("fieldNames", "count", "options"))
@@ -96,7 +107,11 @@ def _count(node: Node | None, reading: Reading) -> Count:
         per_field = PerField(names(named), size, options, named.heading)
     records = entries["records"].count() if "records" in entries else Count().records
     options = as_written(options_in(entries.get("options")))[0]
-    return Count(records, options, per_field, node.heading if node else None)
+    if periods := pace.read_pace(entries, records):
+        records = round(sum(it.seconds * it.rate for it in periods))
+        if node and records >= 10**15:
+            raise node.error("that is too many records", "shorten the duration, or lower the rate")
+    return Count(records, options, per_field, node.heading if node else None, periods)
 
 
 def _fields(node: Node | None, reading: Reading) -> tuple[FieldSpec, ...]:

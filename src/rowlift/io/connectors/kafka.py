@@ -70,6 +70,7 @@ class KafkaWriter(MessageSink):
     """
 
     batching = Batching(count=10_000, bytes=4 * MIB)
+    record_of = staticmethod(record_of)
 
     def __init__(self, config: Config, site: Site) -> None:
         with needs_extra("kafka"):
@@ -109,7 +110,7 @@ class KafkaWriter(MessageSink):
     def _send_all(self, messages: Sequence[Message]) -> list[Refusal]:
         self._trouble.clear()
         try:
-            records = list(map(record_of, messages))
+            records = list(map(self.record_of, messages))
             return [it for batch in self._batches(records) for it in self._send(records, batch)]
         except BaseException:
             # Close the producer, or records that it still holds could arrive after the next
@@ -141,10 +142,10 @@ class KafkaWriter(MessageSink):
         refusals = []
         produce, topic = self._producer.produce, self._topic
         for at in positions:
-            key, value, headers, _ = records[at]
+            key, value, headers, _, partition = records[at]
             try:
                 # The arguments are positional, since the client is slow to read keywords.
-                produce(topic, value, key, -1, partial(fail, at), None, 0, headers)
+                produce(topic, value, key, partition, partial(fail, at), None, 0, headers)
             except KafkaException as error:
                 refusals.append(self._refusal(at, error.args[0]))
             except BufferError:

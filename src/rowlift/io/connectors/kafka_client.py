@@ -19,6 +19,8 @@ from rowlift.model.specs import Limits
 if TYPE_CHECKING:
     from rowlift.io.connectors.schema_registry.registry import Registry
 
+ANY_PARTITION = -1
+"""Lets the client place a record by its key."""
 _Client = TypeVar("_Client")
 _BLANK = cloudevents.attributes(Message(b"", path=""))
 _OUR_TYPE, _NO_DEVICE = _BLANK["type"], _BLANK["source"]
@@ -131,8 +133,8 @@ def is_denial(error: Any) -> bool:
     return "AUTHENTICATION" in error.name() or "AUTHORIZATION" in error.name()
 
 
-def record_of(message: Message) -> tuple[Any, bytes | None, list[Any], int]:
-    """The key, the value, the headers, and the most bytes that all of them take in a batch.
+def record_of(message: Message) -> tuple[Any, bytes | None, list[Any], int, int]:
+    """The key, the value, the headers, the most bytes that they take in a batch, and the partition.
 
     The headers are the binary mode of the CloudEvents binding for Kafka.
     """
@@ -141,7 +143,7 @@ def record_of(message: Message) -> tuple[Any, bytes | None, list[Any], int]:
     value = None if message.content_type == TOMBSTONE else message.payload
     size += len(message.payload) + len(message.id if message.id.isascii() else message.id * 4)
     if not message.kafka:
-        return message.device, value, headers, size
+        return message.device, value, headers, size, ANY_PARTITION
     parts = parts_of(message)
     kept = [it for it in parts.headers if _still_true(it, parts, message)]
     names = {name for name, _ in kept}
@@ -149,7 +151,27 @@ def record_of(message: Message) -> tuple[Any, bytes | None, list[Any], int]:
         # Another producer's event has no project for a subject.
         names.add("ce_subject")
     size += len(message.kafka) + len(kept) * _HEADER_FRAMING
-    return parts.key, value, kept + [it for it in headers if it[0] not in names], size
+    return (
+        parts.key,
+        value,
+        kept + [it for it in headers if it[0] not in names],
+        size,
+        ANY_PARTITION,
+    )
+
+
+def plain_record(
+    key: bytes | None, value: bytes | None, headers: list[Header], partition: int
+) -> tuple[Any, bytes | None, list[Any], int, int]:
+    """A record as `record_of` gives it, but with only these parts."""
+    size = sum(len(name.encode()) + len(it or b"") + _HEADER_FRAMING for name, it in headers)
+    return (
+        key,
+        value,
+        headers,
+        size + len(key or b"") + len(value or b"") + _RECORD_FRAMING,
+        partition,
+    )
 
 
 def _still_true(header: Header, parts: KafkaParts, message: Message) -> bool:

@@ -90,6 +90,7 @@ class Client:
         path: str = "",
         query: str = "",
         most: int = _BLOCK,
+        method: str = "POST",
     ) -> Reply:
         """`path` and `query` are escaped already, and extend the address. Raises Outage.
 
@@ -103,7 +104,7 @@ class Client:
         deadline = time.monotonic() + self._timeout
         try:
             response = self._pool.urlopen(
-                "POST",
+                method,
                 target,
                 # Send in blocks: a socket's timeout covers one whole write, which a large body
                 # could outlast.

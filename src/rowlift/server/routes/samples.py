@@ -1,4 +1,4 @@
-"""Data Caterer's five sample endpoints."""
+"""Data Caterer's sample endpoints."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import PipelineError, RunError
-from rowlift.model.tasks import PlanSpec, StepSpec
+from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
 from rowlift.server.context import TheHub
 from rowlift.server.errors import ApiError
 from rowlift.server.hub import Hub
 from rowlift.server.replies import Json
-from rowlift.server.tasks import task_files
+from rowlift.server.tasks import sample_step_of, task_files
 
 if TYPE_CHECKING:
     from rowlift.generate.samples import StepSample
@@ -34,6 +35,23 @@ _RAW: dict[int | str, dict[str, Any]] = {
 _at_once = threading.BoundedSemaphore(2)
 """Limits concurrent samples: each may start two processes, and needs no token on loopback."""
 _SECONDS_IN_LINE = 20
+
+
+class _Schema(msgspec.Struct, frozen=True, rename="camel"):
+    fields: msgspec.Raw
+    format: str = "json"
+    sample_size: int = 10
+
+
+_PROPERTIES = {
+    "fields": {"type": "array", "items": {"type": "object"}},
+    "format": {"type": "string", "default": "json"},
+    "sampleSize": {"type": "integer", "default": 10},
+}
+_SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": ["fields"]}
+_SCHEMA_BODY = {
+    "requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}
+}
 
 
 class _Asked(msgspec.Struct, frozen=True):
@@ -117,6 +135,27 @@ def sample_step(hub: TheHub, step: str, asked: Asked) -> Response:
         return found, [one]
 
     return _raw(hub, "STEP_SAMPLE_ERROR", choose, asked)
+
+
+@router.post("/schema", responses=_RAW, openapi_extra=_SCHEMA_BODY)
+async def sample_schema(hub: TheHub, request: Request) -> Response:
+    """A file of records with the fields that the request lists."""
+    body = await request.body()
+    return await run_in_threadpool(_of_schema, hub, body)
+
+
+def _of_schema(hub: Hub, body: bytes) -> Response:
+    try:
+        given = msgspec.json.decode(body, type=_Schema)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        fix = 'send {"fields": [{"name": "id", "type": "int"}]}'
+        raise ApiError(400, "INVALID_SCHEMA", f"the request is not valid: {error}", fix) from None
+
+    def choose() -> _Chosen:
+        step = sample_step_of(bytes(given.fields).decode(errors="replace"), given.format)
+        return PlanSpec(name=step.name, tasks=(TaskSpec(name=step.name, steps=(step,)),)), [step]
+
+    return _raw(hub, "INVALID_SCHEMA", choose, _Asked(given.sample_size, True, False))
 
 
 def _samples(

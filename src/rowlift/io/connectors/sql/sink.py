@@ -64,6 +64,16 @@ class TableSink(EpochSink):
         finally:
             self._session.roll_back()
 
+    def column_types(self) -> dict[str, str]:
+        """The table's types as the database spells them, if it exists. Raises Outage."""
+        try:
+            with self._database.failures():
+                self._session.begin()
+                table = self._database.describe(self._name)
+        finally:
+            self._session.roll_back()
+        return {name: it.type for name, it in table.columns.items()} if table else {}
+
     def begin(self, commit: Commit) -> None:
         self._commit = commit
 
