@@ -25,7 +25,8 @@ TOTALS = {"orders": "count", "revenue": {"sum": "total"}, "country": {"max": "co
 JOBS = {
     "store": ("aggregate, 3,000 groups", {"aggregate": {"by": "store", "fields": TOTALS}}),
     "account": ("aggregate, 2M groups", {"aggregate": {"by": "account", "fields": TOTALS}}),
-    "join": ("join", {"join": {"with": "customers.csv", "on": "customer"}}),
+    "join": ("join with 100,000 rows", {"join": {"with": "customers.csv", "on": "customer"}}),
+    "wide": ("join with 1M rows", {"join": {"with": "customers.csv", "on": "customer"}}),
     "sort": ("sort", {"sort": {"by": "-total"}}),
 }
 
@@ -71,12 +72,13 @@ def run(settings):
     scratch, scale = settings.scratch, settings.scale
     source, other = scratch / "in.csv", scratch / "customers.csv"
     _orders(source, int(ROWS * scale), int(ACCOUNTS * scale), CUSTOMERS, settings.seed)
-    _customers(other, CUSTOMERS)
     print("| Functions, then | map_elements | Loop | rowlift | Ratio | Polars by hand |")
     print("|---|---|---|---|---|---|")
     for job, (label, step) in JOBS.items():
         if not _chosen(settings, label):
             continue
+        _customers(other, 10 * CUSTOMERS if job == "wide" else CUSTOMERS)
+        job = "join" if job == "wide" else job
         peer = [sys.executable, "-m", "benchmarks.set_peers"]
         commands = {
             tool: [*peer, tool, job, source, other, scratch / f"{tool}.csv"]

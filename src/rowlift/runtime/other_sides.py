@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import pickle
 import tempfile
 import weakref
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,7 +19,7 @@ from rowlift.engine.operations import Join
 from rowlift.engine.plan import Plan
 from rowlift.io.files.cleanup import private_folder
 from rowlift.io.files.tasks import OrderedTasks
-from rowlift.model.errors import Place, RunError, nearest
+from rowlift.model.errors import Place, nearest
 from rowlift.model.flow import Part, Sample, Shape, Sink, Source, Wanted
 from rowlift.model.rejects import RejectSink
 from rowlift.model.sets import Matching
@@ -26,10 +29,12 @@ from rowlift.runtime.tapped_source import TappedSource
 from rowlift.runtime.workers.pool import Pool
 from rowlift.steps.sets.fields import is_typed_text, type_of_field
 from rowlift.steps.sets.key_table import KeyTable
-from rowlift.steps.sets.their_records import TheirEncoder, Theirs, stored_entries
+from rowlift.steps.sets.their_records import TheirEncoder, Theirs, parts_in, stored_entries
 
 MOST_BYTES_FOR_WORKERS = 32 << 20
-"""Parts beyond this size go into one file, and not into each worker's memory."""
+"""Parts beyond this size go into files, and not into each worker's memory."""
+MOST_BYTES_TO_SCAN = 320 << 20
+"""Beyond this size, scanning the files for each chunk is slower than an index."""
 _LEAST_COLUMNAR_BYTES = 256 << 10
 
 
@@ -84,7 +89,9 @@ class _TheirSink(Sink):
     def __init__(self, op: Join, pool: Pool) -> None:
         self._op, self._matching, self._pool = op, op.matching, pool
         self.encoder, self.theirs = TheirEncoder(op.matching), Theirs()
+        self._parent = pool.scratch or tempfile.gettempdir()
         self._parts: list[bytes] = []
+        self._files: list[str] = []
         self._found: set[str] = set()
         self._paths: tuple[str, ...] = ()
         self._kinds = [frozenset[str | None]()] * len(op.matching.on)
@@ -108,20 +115,43 @@ class _TheirSink(Sink):
         self._paths = self._paths or part.data.paths
         self._count, self._bytes = self._count + part.count, self._bytes + len(part.data.pickled)
         self._parts.append(part.data.pickled)
-        if self._bytes > MOST_BYTES_FOR_WORKERS:
+        if self._bytes > MOST_BYTES_TO_SCAN:
             self._path = self._path or self._open_table()
-            while self._parts:
-                arguments = self._matching, self._parts.pop(0), tuple(self._sources)
-                self._tasks.add(self._pool, stored_entries, *arguments)
+            for batch in chain(map(parts_in, self._files), [self._parts]):
+                for data in batch:
+                    self._tasks.add(
+                        self._pool, stored_entries, self._matching, data, (*self._sources,)
+                    )
+            self._files, self._parts = [], []
+        elif sum(map(len, self._parts)) > MOST_BYTES_FOR_WORKERS:
+            self._write_file()
+
+    def _write_file(self) -> None:
+        with (
+            self._failures(),
+            open(os.path.join(self._folder, str(len(self._files))), "wb") as file,
+        ):
+            pickle.dump(self._parts, file, 5)
+        self._files.append(file.name)
+        self._parts = []
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"cannot hold records in {self._parent}: {error.strerror}"
+            raise self._matching.error(cause, "free some space, or set TMPDIR") from None
+
+    @cached_property
+    def _folder(self) -> str:
+        stack = ExitStack()
+        weakref.finalize(self._op.other, stack.close)
+        with self._failures():
+            return stack.enter_context(private_folder(self._parent))
 
     def _open_table(self) -> str:
-        stack, parent = ExitStack(), self._pool.scratch or tempfile.gettempdir()
-        try:
-            path = os.path.join(stack.enter_context(private_folder(parent)), "keys.db")
-        except OSError as error:
-            cause = f"cannot hold records in {parent}: {error.strerror}"
-            raise RunError(cause, "free some space, or set TMPDIR") from None
-        weakref.finalize(self._op.other, stack.close)
+        path = os.path.join(self._folder, "keys.db")
         self._table = KeyTable(f'step "{self._matching.name}"', path)
         self._tasks = OrderedTasks[Any](self._table.add_stored)
         return path
@@ -137,6 +167,8 @@ class _TheirSink(Sink):
         if self._path:
             self._tasks.finish()
             self._table.finish()
+        elif self._files and self._parts:
+            self._write_file()
         given = self._shape.types
         types = {name: type_of_field(given, source) for name, source in self._sources.items()}
         self.theirs = Theirs(
@@ -146,4 +178,6 @@ class _TheirSink(Sink):
             tuple(self._parts),
             self._path,
             tuple(self._kinds),
+            tuple(self._files),
+            self._count,
         )

@@ -224,11 +224,12 @@ def matches(ours, theirs):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("lane", ["rows", "columns", "disk"])
+@pytest.mark.parametrize("lane", ["rows", "columns", "files", "index"])
 def test_join(seed, lane, monkeypatch):
     r = random.Random(seed)
-    if lane == "disk":
+    if lane in ("files", "index"):
         monkeypatch.setattr(other_sides, "MOST_BYTES_FOR_WORKERS", 0)
+        monkeypatch.setattr(other_sides, "MOST_BYTES_TO_SCAN", 0 if lane == "index" else 1 << 20)
     if lane != "rows":
         monkeypatch.setattr("rowlift.api.running.LEAST_COLUMNAR_BYTES", 0)
     ours = records_of(r, k=KEYS)
@@ -252,6 +253,22 @@ def test_join(seed, lane, monkeypatch):
         done = applied(pipeline.field("v", shown), frame, r)
         assert repr(done.data.to_dicts()) == repr([it | {"v": ascii(it["v"])} for it in expected])
     assert [(it["position"], it["errors"][0]["code"]) for it in done.rejects] == rejected
+
+
+@pytest.mark.parametrize("most_to_scan", [20_000, 1 << 20])
+@pytest.mark.parametrize("spelt", [str, int])
+def test_a_join_with_records_in_many_files(folder, monkeypatch, spelt, most_to_scan):
+    monkeypatch.setattr(other_sides, "MOST_BYTES_FOR_WORKERS", 5000)
+    monkeypatch.setattr(other_sides, "MOST_BYTES_TO_SCAN", most_to_scan)
+    theirs = [{"k": spelt(n % 900), "v": [n, None][n % 7 == 0], "w": [n]} for n in range(1000)]
+    keys = [*(n * 7 % 1000 for n in range(3000)), *[1000] * 2000]
+    folder.write("t.jsonl", theirs)
+    folder.write("in.csv", "k,n\n" + "".join(f"{it},{n}\n" for n, it in enumerate(keys)))
+    folder.pipeline({"join": {"with": "t.jsonl", "on": "k", "missing": None, "many": "first"}})
+    first = {int(it["k"]): it for it in reversed(theirs)}
+    absent = {"v": None, "w": None}
+    expected = [first.get(it, absent) | {"k": str(it), "n": str(n)} for n, it in enumerate(keys)]
+    assert folder.both_lanes("in.csv") == (expected, [])
 
 
 def shown(value, row):

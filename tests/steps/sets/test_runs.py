@@ -26,6 +26,7 @@ from rowlift.runtime.routing import prepare_served
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.threads import thread_pool
 from rowlift.steps.sets import spill
+from rowlift.steps.sets.key_table import KeyTable
 from tests.support import SMALL_CHUNKS, field_step, row_step
 
 ORDERS = "id,tier,amount\n1,a,1.50\n2,b,2\n3,a,3.25\n4,c,\n5,b,7\n"
@@ -425,6 +426,17 @@ def test_a_join_takes_paths_of_an_input_with_steps(folder):
     folder.pipeline({"join": join})
     assert folder.run("in.jsonl").filtered == 1
     assert folder.records("out.jsonl") == [{"a": {"x": 1}, "y": "p", "all": [1, 2]}]
+
+
+@pytest.mark.parametrize("many", ["first", "reject"])
+def test_a_key_with_very_many_matches_is_not_searched_for_each_record(monkeypatch, many):
+    seen, find = [], KeyTable.find
+    monkeypatch.setattr(KeyTable, "find", lambda *it: (seen.append(0) or e for e in find(*it)))
+    theirs = [{"k": n % 2 * n, "v": n} for n in range(1000)]
+    done = rowlift.Pipeline().join(theirs, "k", many=many).apply([{"k": 0}] * 200, workers=1)
+    assert done.data == [{"k": 0, "v": 0}] * 200 * (many == "first")
+    assert all("500 records" in it["errors"][0]["message"] for it in done.rejects)
+    assert len(seen) == (200 if many == "first" else 500)
 
 
 def test_text_that_is_declared_to_be_text_matches_no_number():

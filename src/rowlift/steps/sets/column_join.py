@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Iterable
 from itertools import zip_longest
-from typing import Any
+from math import inf
+from typing import Any, cast
 
 import polars as pl
 from msgspec import Struct
@@ -14,8 +16,12 @@ from rowlift.model.columns.values import INT, NULL, TEXT
 from rowlift.model.errors import Invalid
 from rowlift.model.rows import snapshot
 from rowlift.steps.sets.joining import Joiner, clash
-from rowlift.steps.sets.their_records import as_values
+from rowlift.steps.sets.their_records import as_values, cells_of
 
+_SCANNED_FOR_A_LOOK_UP = 60
+"""About how many of their records Polars scans in the time that one key is looked up."""
+_MOST_REPEATS = 500_000
+"""How many more of their records than ours a chunk may hold, where their keys repeat."""
 _WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+)?$"
 
 
@@ -36,34 +42,70 @@ def join_table(joiner: Joiner, table: Table) -> Joined | None:
         if name in table.columns:
             raise clash(joiner.matching, name)
     keys = [table.columns[name] for name in names]
-    if joiner.theirs.parts:
-        theirs = joiner.index.columns = joiner.index.columns or _Theirs(joiner)
-        if (matches := theirs.matches([it.series() for it in keys], joiner.typed)) is not None:
-            return _gathered(joiner, theirs, matches)
+    series = [it.series() for it in keys]
+    if _are_simple(series) and (theirs := _candidates(joiner, series)) and theirs.simple:
+        return _gathered(joiner, theirs, theirs.matches(series))
     return _key_by_key(joiner, keys)
 
 
+def _are_simple(keys: list[Any]) -> bool:
+    return all(it is not None and it.dtype in (TEXT, INT) for it in keys)
+
+
+def _candidates(joiner: Joiner, keys: list[Any]) -> _Theirs | None:
+    """Their records, or at least those that have these keys. None if an index is quicker."""
+    index, theirs = joiner.index, joiner.theirs
+    if theirs.parts:
+        index.columns = index.columns or _Theirs(joiner, map(pickle.loads, theirs.parts))
+        return cast(_Theirs, index.columns)
+    # Indexing a record costs about one look-up, so scan until the losses would have paid for it.
+    index.loss += theirs.count / _SCANNED_FOR_A_LOOK_UP - len(keys[0])
+    if not theirs.files or index.table or index.loss > theirs.count:
+        return None
+    parts = []
+    for batch in theirs.batches():
+        if not (some := _Theirs(joiner, map(pickle.loads, batch))).simple:
+            return None
+        parts.append(some.having(keys))
+        if sum(len(own[0]) for own, _ in parts) > len(keys[0]) + _MOST_REPEATS:
+            index.loss = inf
+            return None
+    return _Theirs(joiner, parts)
+
+
 class _Theirs:
-    def __init__(self, joiner: Joiner) -> None:
-        parts = [pickle.loads(it) for it in joiner.theirs.parts]
-        self._typed = joiner.theirs.typed
-        self._keys = [_whole(it).series() for it in zip(*(keys for keys, _ in parts), strict=True)]
+    def __init__(self, joiner: Joiner, given: Iterable[Any]) -> None:
+        parts = list(given)
+        self._typed = joiner.typed, joiner.theirs.typed
+        keys = zip(*(keys for keys, _ in parts), strict=True)
+        self._keys: list[Any] = [_whole(it).series() for it in keys]
+        self.simple = _are_simple(self._keys)
+        """Whether Polars can compare the keys, as they are text or whole numbers."""
         self.taken = {
             name: _whole([taken.get(name, [None] * len(keys[0])) for keys, taken in parts])
             for name in joiner.theirs.names
         }
         self._distinct: dict[tuple[bool, ...], pl.DataFrame] = {}
 
-    def matches(self, keys: list[Any], typed: tuple[bool, ...]) -> pl.DataFrame | None:
-        """For each row, their `first` match and the `count`. None unless keys are text or whole."""
-        if not all(it is not None and it.dtype in (TEXT, INT) for it in (*keys, *self._keys)):
-            return None
-        theirs: list[Any] = self._keys
-        mixed = tuple(one.dtype != other.dtype for one, other in zip(keys, theirs, strict=True))
-        ours = _comparable(keys, mixed, typed)
+    def _ours(self, keys: list[Any]) -> tuple[pl.DataFrame, tuple[bool, ...]]:
+        mixed = tuple(one.dtype != other.dtype for one, other in zip(keys, self._keys, strict=True))
+        return _comparable(keys, mixed, self._typed[0]), mixed
+
+    def _numbered(self, mixed: tuple[bool, ...]) -> pl.DataFrame:
+        return _comparable(self._keys, mixed, self._typed[1]).with_row_index("first")
+
+    def having(self, keys: list[Any]) -> Any:
+        """A part with the records that match any of these keys."""
+        ours, mixed = self._ours(keys)
+        at = self._numbered(mixed).join(ours, ours.columns, "semi", maintain_order="left")["first"]
+        taken = {name: cells_of(column.take(at)) for name, column in self.taken.items()}
+        return [it.gather(at) for it in self._keys], taken
+
+    def matches(self, keys: list[Any]) -> pl.DataFrame:
+        """For each row, their `first` match and the `count`."""
+        ours, mixed = self._ours(keys)
         if mixed not in self._distinct:
-            rows = _comparable(theirs, mixed, self._typed).with_row_index("first")
-            grouped = rows.group_by(ours.columns)
+            grouped = self._numbered(mixed).group_by(ours.columns)
             self._distinct[mixed] = grouped.agg(pl.col("first").min(), pl.len().alias("count"))
         null = pl.DataFrame({str(at): it.is_null() for at, it in enumerate(keys)})
         found = ours.join(self._distinct[mixed], ours.columns, "left", maintain_order="left")
@@ -106,9 +148,8 @@ def _gathered(joiner: Joiner, theirs: _Theirs, matches: pl.DataFrame) -> Joined 
         if (series := column.series()) is not None:
             added[name] = SeriesColumn(series.gather(first))
         else:
-            values = column.take(first.fill_null(0)).values()
-            pairs = zip(values, missing, strict=True)
-            added[name] = column_of([None if absent else snapshot(it) for it, absent in pairs])
+            values = iter(column.take(first.drop_nulls()).values())
+            added[name] = column_of([None if it else snapshot(next(values)) for it in missing])
     return Joined(added, ~many if rule.missing == "null" else ~(many | missing), failures)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,6 +14,8 @@ from rowlift.steps.sets.fields import field_reader
 from rowlift.steps.sets.key_table import KeyTable
 from rowlift.steps.sets.their_records import OtherSide, Theirs, entries_in, joint_label
 
+_MOST_COUNTED_AGAIN = 100
+
 
 class Index:
     """What one process has built of a join's other side, which outlasts a change of input."""
@@ -22,6 +24,8 @@ class Index:
         self.table: KeyTable | None = None
         self.columns: Any = None
         """The same records for the column lane."""
+        self.loss = 0.0
+        """What scanning their files has cost beyond looking each key up, in look-ups."""
 
 
 _indexes: WeakValueDictionary[tuple[str, int], Index] = WeakValueDictionary()
@@ -38,13 +42,15 @@ class Joiner:
         self.index = _indexes.setdefault((other.id, get_ident()), Index())
         self._readers = [field_reader(ours.name) for ours, _ in matching.on]
         self._added = frozenset(self.theirs.names)
+        self._crowded: dict[tuple[Any, ...], int] = {}
+        """By label and types, how many matches a key has that has very many."""
 
     def load(self) -> KeyTable:
         """Index their records. This may take long, so it must not count as a call."""
         if self.index.table is None:
             table = KeyTable(f'step "{self.matching.name}"', self.theirs.path)
             if self.theirs.path is None:
-                for part in self.theirs.parts:
+                for part in chain.from_iterable(self.theirs.batches()):
                     for entry in entries_in(self.matching, part, self.theirs.names):
                         table.add(*entry)
                 table.finish()
@@ -60,14 +66,22 @@ class Joiner:
 
     def chosen(self, key: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         """The values of each record that the key gives. Raises Invalid for a reject."""
-        near = [] if None in key else self.load().find(joint_label(key))
-        found = [values for theirs, values in near if key == theirs or self._alike(key, theirs)]
-        if len(found) == 1:
-            return found
+        label, many = "" if None in key else joint_label(key), self.matching.many
+        if self._crowded and (count := self._crowded.get((label, *map(type, key)))):
+            raise self.too_many(count)
+        found, count = [], 0
+        for theirs, values in () if None in key else self.load().find(label):
+            if key == theirs or self._alike(key, theirs):
+                if many == "first":
+                    return [values]
+                if (count := count + 1) == 1 or many == "all":
+                    found.append(values)
+        if count > len(found):
+            if count > _MOST_COUNTED_AGAIN:
+                self._crowded[label, *map(type, key)] = count
+            raise self.too_many(count)
         if found:
-            if self.matching.many == "reject":
-                raise self.too_many(len(found))
-            return found if self.matching.many == "all" else found[:1]
+            return found
         if self.matching.missing == "reject":
             raise self.unmatched(None in key)
         return [()] if self.matching.missing == "null" else []

@@ -87,15 +87,15 @@ class KeyTable:
             self._disk.run("CREATE INDEX labels ON entries (label)", ())
             self._disk.run("COMMIT", ())
 
-    def find(self, label: str) -> list[Entry]:
+    def find(self, label: str) -> Iterable[Entry]:
         """The entries with this label, in the order in which they were added."""
         if not self._disk:
-            return self.entries.get(label, [])
+            return self.entries.get(label, ())
         query = "SELECT entry FROM entries WHERE label = ? ORDER BY rowid"
         rows = self._disk.run(query, (label.encode(errors="surrogatepass"),))
-        return [pickle.loads(entry) for (entry,) in rows]
+        return (pickle.loads(entry) for (entry,) in rows)
 
-    def repeated(self) -> Iterator[list[Entry]]:
+    def repeated(self) -> Iterator[Iterable[Entry]]:
         """The entries of each label that has several."""
         if not self._disk:
             return (it for it in self.entries.values() if len(it) > 1)

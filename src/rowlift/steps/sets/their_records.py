@@ -1,19 +1,20 @@
 """The other side of a join, which is read once, before the run.
 
 Workers cut its records down to the keys and the fields to take. While those parts are small, each
-worker gets them all. Beyond that they go into one file, which every worker opens.
+worker gets them all. More go into files, which a worker scans for the keys of each large chunk.
+Beyond that they go into one index, which every worker opens.
 """
 
 from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from rowlift.model.errors import Invalid
+from rowlift.model.errors import Invalid, RunError
 from rowlift.model.flow import Columnar, Part, Shape, Source
 from rowlift.model.paths import has_field, paths_in, split_path
 from rowlift.model.sets import Matching
@@ -35,6 +36,23 @@ class Theirs(Struct, frozen=True):
     """A `KeyTable`, in place of the parts."""
     kinds: tuple[frozenset[str | None], ...] = ()
     """For each key, the kinds of its values."""
+    files: tuple[str, ...] = ()
+    """In place of the parts, files that each hold a pickled list of them."""
+    count: int = 0
+
+    def batches(self) -> Iterator[Sequence[bytes]]:
+        """All the parts, as many at a time as may be held."""
+        return map(parts_in, self.files) if self.files else iter([self.parts])
+
+
+def parts_in(path: str) -> list[bytes]:
+    try:
+        with open(path, "rb") as file:
+            parts: list[bytes] = pickle.load(file)
+    except OSError as error:
+        cause = f"cannot read a join's other input from {os.path.dirname(path)}: {error.strerror}"
+        raise RunError(cause, "set TMPDIR to a folder that nothing clears") from None
+    return parts
 
 
 class OtherSide:
@@ -84,8 +102,7 @@ class TheirEncoder(Struct, frozen=True):
         cells: dict[str, Any] = {}
         for name in dict.fromkeys([*keys, *taken.values()]):
             if columns and name in columns:
-                series = columns[name].series()
-                cells[name] = columns[name].values() if series is None else series
+                cells[name] = cells_of(columns[name])
             else:
                 rows = rows or records.rows()  # type: ignore[union-attr]
                 cells[name] = self._read(rows, name, literal=name not in keys)
@@ -112,6 +129,12 @@ class TheirEncoder(Struct, frozen=True):
             return list(map(field_reader(name), rows))
         except Invalid as invalid:
             raise self.matching.error(f"in its other input, {invalid}", "") from None
+
+
+def cells_of(column: Any) -> Any:
+    """A column as a part holds it: a series if it has a dtype, and otherwise a list."""
+    series = column.series()
+    return column.values() if series is None else series
 
 
 def as_values(cells: Any) -> list[Any]:

@@ -67,7 +67,7 @@ def _as_key(key: Any) -> Any:
 def _found(key: Any, config: dict[str, Any]) -> list[Any]:
     """A list of the key's value, which is empty if the key has none."""
     key = _as_key(key)
-    entries = config["table"].find(label_of(key))
+    entries = list(config["table"].find(label_of(key)))
     exact = [value for theirs, value in entries if _spelling(theirs) == _spelling(key)]
     if isinstance(key, str):
         return exact[:1] or [value for theirs, value in entries if not isinstance(theirs, str)][:1]
@@ -77,7 +77,7 @@ def _found(key: Any, config: dict[str, Any]) -> list[Any]:
 
 
 def _hint(key: Any, config: dict[str, Any]) -> str:
-    if isinstance(key, str) and config["table"].find(label_of(key)):
+    if isinstance(key, str) and any(config["table"].find(label_of(key))):
         return ", which spells that number otherwise; give the field a number type in a schema step"
     return ""
 
