@@ -61,6 +61,8 @@ class FunctionState(KeyedState):
         self._hashes: dict[Slot, bytes] = {}
         self._times: dict[Slot, int] = {}
         self._run_time = 0
+        self.seconds_per_call = 1.0
+        """As measured on this worker's last chunk. Until then, a function is taken to be slow."""
         self._has_record = False
         """Whether the present record is a replay of one that has changed the state before."""
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
+from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, Any
 
 from rowlift.engine.ledger import Ledger
@@ -65,7 +66,10 @@ def in_turn(
     assert ask
     distinct = [it for it in dict.fromkeys(slots) if it is not None]
     # What a destination's own function emits is not sorted afterwards.
-    width = PARTITIONS if ledger.plan.ops[index].emits else ask("width", index, len(slots))
+    emits = ledger.plan.ops[index].emits
+    width = PARTITIONS if emits else ask("width", index, state.seconds_per_call)
+    # On a busy machine, the time that passes would make a quick function look slow.
+    clock, seconds = thread_time if ledger.plan.traits[index].pure else perf_counter, 0.0
     groups = [distinct] if width == PARTITIONS else _groups(state, distinct, width)
     shares = [records] if len(groups) == 1 else _shares(groups, slots, records)
     kept: Records = [], []
@@ -76,9 +80,12 @@ def in_turn(
         wanted = state.hashes_of(group)
         stored = ask("swap", index, number * width, changes, (number + 1) * width, wanted)
         state.hold(group, stored)
+        began = clock()
         loop(*share, ledger, mark, *kept)
         changes = state.release()
+        seconds += clock() - began
     ask("swap", index, PARTITIONS, changes, 0, [])
+    state.seconds_per_call = seconds / len(slots) if slots else state.seconds_per_call
     if len(groups) == 1:
         return kept
     lineages: Sequence[Any] = [*map(ledger.lineage, kept[1])] if ledger.child_count else kept[1]

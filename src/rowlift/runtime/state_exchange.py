@@ -7,7 +7,6 @@ hangs or is killed loses none, and its task can be repeated.
 from __future__ import annotations
 
 import threading
-import time
 from collections import Counter, defaultdict
 from concurrent.futures import Future
 from typing import Any
@@ -41,7 +40,6 @@ class StateExchange:
         self.changed = threading.Condition()
         self.open: list[Turn] = []
         """The turns of the tasks that have not ended, in input order."""
-        self.seconds_per_call: dict[int, float] = {}
         self._workers = workers
 
     def turn(self) -> Turn:
@@ -50,9 +48,9 @@ class StateExchange:
             self.open.append(turn := Turn(self))
         return turn
 
-    def width(self, index: int) -> int:
+    def width(self, seconds_per_call: float) -> int:
         """How many partitions to take at a time. Splitting pays only if workers would queue."""
-        if self.seconds_per_call.get(index, 1) * self._workers < _SECONDS_FOR_A_RECORD:
+        if seconds_per_call * self._workers < _SECONDS_FOR_A_RECORD:
             return PARTITIONS
         return max(PARTITIONS >> (self._workers * _TURNS_PER_WORKER - 1).bit_length(), 1)
 
@@ -65,9 +63,8 @@ class Turn:
         self.returned = Counter[int]()
         """By operation, the number of partitions that the task is done with."""
         self._lent: dict[int, dict[bytes, Any]] = defaultdict(dict)
-        self._widths: dict[int, tuple[int, int]] = {}
+        self._widths: dict[int, int] = {}
         self._in_the_way = False
-        self._since, self._seconds = 0.0, dict[int, float]()
         self._changes: dict[str, list[Change]] = defaultdict(list)
 
     def __call__(self, request: str, *arguments: Any) -> Any:
@@ -83,8 +80,8 @@ class Turn:
             later._in_the_way = True
         self._exchange.changed.notify_all()
 
-    def _width(self, index: int, records: int) -> int:
-        return self._widths.setdefault(index, (self._exchange.width(index), records))[0]
+    def _width(self, index: int, seconds_per_call: float) -> int:
+        return self._widths.setdefault(index, self._exchange.width(seconds_per_call))
 
     def _swap(
         self, index: int, done: int, changes: list[Stored], until: int, wanted: list[bytes]
@@ -92,7 +89,6 @@ class Turn:
         """Take back the partitions below `done`, and lend keys of those below `until`."""
         exchange, state = self._exchange, self._exchange.states[index]
         if done > self.returned[index]:
-            self._time(index, done)
             # An earlier chunk may still use any key of a partition that it has not returned.
             state.store(changes, sweep=done == PARTITIONS and self._may_have(index, done))
             if exchange.owners:
@@ -106,18 +102,11 @@ class Turn:
         lent = self._lent[index]
         new = [key for key in wanted if key not in lent] if lent else wanted
         lent.update(zip(new, found := state.get_many(new), strict=True))
-        self._since = time.perf_counter() if until else 0.0
         return found if len(new) == len(wanted) else [lent[key] for key in wanted]
 
     def _may_have(self, index: int, until: int) -> bool:
         earlier = self._exchange.open[: self._exchange.open.index(self)]
         return all(it.returned[index] >= until for it in earlier)
-
-    def _time(self, index: int, done: int) -> None:
-        held = time.perf_counter() - self._since if self._since else 0.0
-        self._seconds[index] = seconds = self._seconds.get(index, 0.0) + held
-        if done == PARTITIONS and (records := self._widths.get(index, (0, 0))[1]):
-            self._exchange.seconds_per_call[index] = seconds / records
 
     def end(self, _: Future[Any]) -> None:
         with self._exchange.changed:

@@ -14,6 +14,7 @@ import pytest
 
 from tests.io.connectors.test_kafka import cluster, member, place, topic  # noqa: F401
 from tests.io.connectors.test_mqtt import peer, root, session  # noqa: F401
+from tests.runtime.test_stages import where
 from tests.server.hub.test_function_state import counter
 from tests.server.hub.test_windows import HOUR, START, hourly
 from tests.services.programs import wait_for
@@ -117,3 +118,14 @@ def test_silence_closes_the_last_window(folder, request, broker):
     with running(folder):
         wait_for(lambda: folder.records("out.jsonl"), "the window")
     assert [it["n"] for it in folder.records("out.jsonl")] == [3]
+
+
+def test_the_steps_before_windows_run_in_several_workers(folder, member, topic):  # noqa: F811
+    rows = ({"n": n, "site": "s", "t": START + n * 2} for n in range(1801))
+    topic.write({"partition": 0, "value": json.dumps(it)} for it in rows)
+    windows = hourly(fields={"workers": {"count_distinct": "pid"}, "n": {"max": "count"}})
+    declare(folder, "kafka", member, where("pid"), counter(key="site"), windows)
+    folder.write("p.yaml", folder.read("p.yaml")[:-1] + ', "limits": {"chunk_bytes": 8000}}')
+    with running(folder):
+        wait_for(lambda: folder.records("out.jsonl"), "the window")
+    assert [(it["workers"], it["n"]) for it in folder.records("out.jsonl")] == [(2, 1800)]

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from rowlift.server.hub.status import DestinationStatus, PipelineStatus, Status
 from rowlift.server.throughput import KEPT_SECONDS, SAMPLE_SECONDS, Throughput
+from tests.server.hub.test_windows import hourly
 from tests.server.support import Server, bearer
 from tests.services.fixtures import program
 
@@ -452,3 +453,14 @@ def test_every_tab_fits_a_phone(served, tab, tmp_path):
         expect(content.first).to_be_visible()
         assert page.evaluate(overflowing) == [], name
     served.delete(f"/api/devices/{device}")
+
+
+def test_the_overview_and_the_metrics_show_state_and_open_windows(served, tab):
+    served.pipeline("hourly", route("/hourly", "lightdb-stream", hourly("message.device")))
+    served.wait_for(lambda: '"hourly"' in served.get("/api/status").text)
+    for device in "ab":
+        served.ingest({"t": 0}, "/hourly", device).raise_for_status()
+    row = tab.sign_in(served, "operations").locator("tr", has_text="hourly.yaml")
+    expect(row).to_contain_text("2 open windows")
+    expect(row).to_contain_text(re.compile(r"[1-9][0-9.]* \w+ of state"), timeout=30_000)
+    assert re.search(r'open_windows\{.*"hourly".*\} 2', served.get("/metrics").text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from msgspec import msgpack
@@ -26,7 +27,9 @@ class SeenRecords:
         self._entries = {
             key: msgpack.decode(it, type=tuple[int, list[_Record]]) for key, it in saved.items()
         }
-        self._seen = {(part, *it) for part, records in self._entries.values() for it in records}
+        self._seen = defaultdict[int, set[_Record]](set)
+        for part, records in self._entries.values():
+            self._seen[part].update(records)
 
     def tap(self, chunks: Items) -> Items:
         for chunk in chunks:
@@ -34,13 +37,13 @@ class SeenRecords:
             position = dict(self.outdated())
             for key in position:
                 part, records = self._entries.pop(key)
-                self._seen.difference_update((part, *it) for it in records)
-            new, parts = [], dict[int, list[_Record]]()
+                self._seen[part].difference_update(records)
+            new, parts = [], defaultdict[int, list[_Record]](list)
             for message in chunk.messages:
                 part, offset = partition_and_offset(message.position)
-                if (record := (part, offset, message.id)) not in self._seen:
-                    self._seen.add(record)
-                    parts.setdefault(part, []).append(record[1:])
+                if (record := (offset, message.id)) not in (seen := self._seen[part]):
+                    seen.add(record)
+                    parts[part].append(record)
                     new.append(message)
             for part, records in parts.items():
                 key = f"{part} {records[-1]}"

@@ -210,16 +210,15 @@ _PLAIN = frozenset({str, int, bool, type(None), Number, Decimal, date, bytes, UU
 _PLAIN_WITH_CARE = _PLAIN | {float, datetime, dict, list}
 
 
-def are_plain(values: list[Any], nesting: int, *, nulls: bool = True) -> bool:
+def are_plain(values: list[Any], nesting: int) -> bool:
     """Whether what ENCODER wrote for these values is right.
 
-    Ask only once it has written them, which proves that none holds itself. `nulls` says whether it
-    wrote any null, as it does for a float that is not finite.
+    Ask only once it has written them, which proves that none holds itself.
     """
     while not (kinds := set(map(type, values))) <= _PLAIN:
         if not kinds <= _PLAIN_WITH_CARE:
             return False
-        if nulls and float in kinds and not isfinite(sum(_only(float, values, kinds))):
+        if float in kinds and not isfinite(sum(_only(float, values, kinds))):
             return False
         if datetime in kinds and any(it.tzinfo for it in _only(datetime, values, kinds)):
             return False

@@ -58,7 +58,7 @@ def _in_bulk(
     try:
         data = ENCODER.encode_lines(batch)
         if computed is None:
-            if are_plain(batch, nesting, nulls=b"null" in data):
+            if are_plain(batch, nesting):
                 return data
             computed = set().union(*batch) if all(type(it) is dict for it in batch) else ()
             if not computed or len(computed) > _BATCH or {str} != set(map(type, computed)):
