@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 from rowlift.catalog.paths import path_from
@@ -95,6 +94,8 @@ def leads_to(file: str, real_paths: Collection[str]) -> bool:
 
 
 def _refuse_tables(files: Iterable[str]) -> None:
+    from pathlib import Path
+
     folders = set(map(os.path.abspath, {it[: it.rfind(os.sep) + 1] for it in files}))
     for folder in sorted({above for it in map(Path, folders) for above in (it, *it.parents)}):
         for log, kind in TABLE_LOGS.items():
@@ -122,6 +123,8 @@ def _root_of(file: str, written: str, folder: str) -> str:
         return root if root == file else root_of(root)
     if os.path.exists(root):
         return root or "."
+    from pathlib import Path
+
     fixed = takewhile(lambda part: not WILDCARD.search(part), Path(written).parts)
     return path_from(folder, str(Path(*fixed)))
 
@@ -132,6 +135,7 @@ def _exists(root: str) -> bool:
 
 def partitions_in(relative: str, file: str) -> dict[str, str | None]:
     """The `key=value` folders in the path from a root to `file`."""
+    from pathlib import Path
     from urllib.parse import unquote
 
     from rowlift.io.folders.names import NULL_PARTITION

@@ -1,7 +1,7 @@
 """Codecs, chosen by a file's name or by the `compression` option, and archives, by the name."""
 
 import sys
-from pathlib import PurePath
+from os.path import splitext
 from typing import Any, BinaryIO, cast
 
 from rowlift.model.specs import Limits
@@ -31,7 +31,7 @@ _MAGICS = tuple(_MAGIC)
 
 
 def compression_of(path: str, option: str | None) -> str | None:
-    suffix = PurePath(path).suffix.lower()
+    suffix = splitext(path)[1].lower()
     chosen = option or COMPRESSIONS.get(suffix) or _TARS.get(suffix)
     return None if chosen == "none" else chosen
 

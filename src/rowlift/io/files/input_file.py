@@ -6,10 +6,8 @@ import codecs
 import os
 import re
 import select
-import shutil
 import stat
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -327,8 +325,10 @@ class InputFile:
         """
         self.start_records()
         start = self.peek(_LINES_MEASURED_IN, wait=False)[:_LINES_MEASURED_IN]
-        lines = max(start.count(b"\n"), start.count(b"\r"), 1)
-        narrow = _MOST_LINES * max(len(start) // lines, 1)
+        narrow = self.limits.chunk_bytes
+        if len(start) == _LINES_MEASURED_IN or not self.ended:
+            lines = max(start.count(b"\n"), start.count(b"\r"), 1)
+            narrow = _MOST_LINES * max(len(start) // lines, 1)
         size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
         while True:
             if from_tail and size == usual and (piece := self._unread(size, from_tail)):
@@ -391,6 +391,9 @@ class InputFile:
         """The whole input as a file that can seek: a copy, if `private` or not a plain file."""
         if self.path and not private:
             return self._file
+        import shutil
+        import tempfile
+
         with self.failures():
             spool = tempfile.TemporaryFile()
             shutil.copyfileobj(self._bytes, spool)

@@ -12,7 +12,6 @@ import mmap
 import os
 import stat
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pickle import PickleBuffer
@@ -276,6 +275,8 @@ def _raise_if_failed(error: OSError | None) -> None:
 
 def _stand_in(address: str) -> str:
     """A local path beside which an object is staged. Raises now if the bucket is unreachable."""
+    import tempfile
+
     from rowlift.io.files.objects import exists, split
 
     if not split(address)[2].rpartition("/")[2]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import mmap
 import os
 import pickle
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Generic, Self, TypeVar
@@ -21,6 +20,8 @@ def _temporary_failures() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        import tempfile
+
         cause = f"cannot hold records in {tempfile.gettempdir()}: {error.strerror}"
         raise RunError(cause, "free some space, or set TMPDIR") from error
 
@@ -34,6 +35,8 @@ class Spool(Generic[T]):
         failures: Callable[[], AbstractContextManager[None]] = _temporary_failures,
     ) -> None:
         """`failures` turns an OSError into an error that tells the user which disk it was."""
+        import tempfile
+
         self._failures = failures
         with failures():
             self._file = tempfile.TemporaryFile(dir=folder)

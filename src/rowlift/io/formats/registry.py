@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
-from pathlib import PurePath
+from os.path import splitext
 from typing import Any
 
 from msgspec.structs import replace
@@ -58,14 +58,14 @@ WITH_HEADER = {name for name, it in FORMATS.items() if it.has_header}
 
 
 def format_of(path: str) -> str | None:
-    name = PurePath(path.lower())
-    if name.suffix in COMPRESSIONS:
-        name = name.with_suffix("")
+    stem, suffix = splitext(path.lower().rstrip("/"))
+    if suffix in COMPRESSIONS:
+        suffix = splitext(stem)[1]
 
     def among(known: dict[str, Format]) -> str | None:
-        return next((key for key, it in known.items() if name.suffix in it.suffixes), None)
+        return next((key for key, it in known.items() if suffix in it.suffixes), None)
 
-    return among(FORMATS) or (among(plugin_formats()) if name.suffix else None)
+    return among(FORMATS) or (among(plugin_formats()) if suffix else None)
 
 
 def formats_for(side: Side) -> list[str]:

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from urllib.parse import quote, unquote
 
 from rowlift.model import secrets
 from rowlift.model.errors import Problem
@@ -31,6 +30,8 @@ class Redactor:
     """Hides secrets, and also the credentials that parameters or the environment spell out."""
 
     def __init__(self, parameters: Iterable[object] = ()) -> None:
+        from urllib.parse import quote, unquote
+
         found = {it for each in parameters for it in _credentials(each, False)}
         found.update(_in_environment())
         forms = {form for it in found for form in (it, unquote(it), quote(it, ""), repr(it)[1:-1])}

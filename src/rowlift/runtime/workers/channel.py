@@ -11,7 +11,6 @@ import os
 import pickle
 import socket
 import struct
-import tempfile
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -43,6 +42,8 @@ class Request(NamedTuple):
 def memory_file() -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create("rowlift")
+    import tempfile
+
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 

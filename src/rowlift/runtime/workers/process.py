@@ -8,7 +8,6 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -61,6 +60,9 @@ def _variables(environment: Environment) -> dict[str, str]:
 
 class WorkerProcess:
     def __init__(self, environment: Environment) -> None:
+        # A worker imports this module too, and starts no process.
+        import subprocess
+
         ours, theirs = socket.socketpair()
         memory, marks = memory_file(), memory_file()
         lifeline, self._lifeline = os.pipe()

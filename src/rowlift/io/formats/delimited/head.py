@@ -106,9 +106,9 @@ def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None
     rivals = "" if options.delimiter else DELIMITERS.replace(dialect.delimiter, "")
     if any(it in text for it in rivals):
         return None
-    return (
-        dialect if grammar_of(dialect).regular_lines.fullmatch(text.rstrip("\n") + "\n") else None
-    )
+    # The slow way looks at no more rows than these.
+    first = "\n".join(text.rstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    return dialect if grammar_of(dialect).regular_lines.fullmatch(first + "\n") else None
 
 
 @lru_cache(maxsize=8)
