@@ -263,6 +263,19 @@ def test_an_append_of_another_schema_is_refused(first, second, more, cause):
     assert contents().keys().isdisjoint(old)
 
 
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+@pytest.mark.parametrize("columns", [1, 300])
+def test_a_store_s_schema_is_found_without_downloading_a_part(place, monkeypatch, columns):
+    path, _ = place
+    write([{"id": 1} | {f"c{at}": 1.5 for at in range(columns)}], path=path)
+    with monkeypatch.context() as patch:
+        patch.delattr("rowlift.io.files.objects.ObjectReader")
+        write([{"id": 2, "c0": 2}], path=path, mode="append")
+        with pytest.raises(RunError, match="in the folder's parts it is double"):
+            write([{"id": 3, "c0": "x"}], path=path, mode="append")
+    assert [it["c0"] for it in read(path)] == [1.5, 2.0]
+
+
 def test_an_append_takes_the_folder_s_types_and_order():
     write([{"id": 1, "x": 1.5, "s": None, "o": {"n": 1, "tags": []}}])
     write([{"x": 2, "id": 2}, {"id": 3, "s": "a", "o": {"tags": ["b"]}}], mode="append")

@@ -120,6 +120,14 @@ def describe(address: str) -> dict[str, Any] | None:
     return found
 
 
+def last_bytes(address: str, count: int) -> bytes:
+    with failures("read", address):
+        store, key = located(address, for_ranges=True)
+        # Azure takes no range that counts from the end.
+        size = _start_of(store, key, 1)[0]["size"]
+        return bytes(_range(store, key, max(size - count, 0), count)[1]) if size else b""
+
+
 def is_hidden(failure: BucketError) -> bool:
     """Whether the credentials are good, but may not read. They may still write."""
     return failure.code in ("AccessDenied", "AuthorizationPermissionMismatch")

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import closing
 from copy import copy
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rowlift.io.files.input_file import InputFile
+from rowlift.io.files.input_file import InputFile, Member
 from rowlift.io.folders.spills import Spill
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.flow import Part, Sample, Shape, Wanted
-from rowlift.model.specs import Limits, ReadOptions, WriteOptions
+from rowlift.model.specs import Limits, ReadOptions, WriteOptions, is_address
 
 if TYPE_CHECKING:
     from rowlift.io.formats.arrow.unify import Unifier
+
+_USUAL_FOOTER_BYTES = 16 << 10
 
 Columns = dict[str, str]
 """Each column's type in words, which are empty in a format that has no types."""
@@ -31,10 +34,26 @@ def sample_of(path: str, options: WriteOptions, limits: Limits) -> Sample | None
     given: dict[str, Any] = {"encoding": options.encoding}
     if format.delimiter:
         given |= {"delimiter": options.delimiter or format.delimiter, "skip": 0}
-    with closing(InputFile(path, format.configured(ReadOptions, given), limits)) as file:
+    reading = format.configured(ReadOptions, given)
+    if format.key == "parquet" and is_address(path) and (it := _from_footer(path, reading, limits)):
+        return it
+    with closing(InputFile(path, reading, limits)) as file:
         sample = next(format.read(file, Wanted()))
     assert isinstance(sample, Sample)
     return sample if sample.columns else None
+
+
+def _from_footer(address: str, options: ReadOptions, limits: Limits) -> Sample | None:
+    """Spares every run the download of a whole part."""
+    from rowlift.io.files.objects import last_bytes
+    from rowlift.io.formats.arrow.parquet import sample_in_footer
+
+    tail = last_bytes(address, _USUAL_FOOTER_BYTES)
+    if (size := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
+        tail = last_bytes(address, size)
+    member = Member(BytesIO(b"PAR1" + tail), len(tail) + 4, 0)
+    with closing(InputFile(address, options, limits, member)) as file:
+        return sample_in_footer(file)
 
 
 class Header:

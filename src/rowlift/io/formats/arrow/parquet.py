@@ -33,7 +33,7 @@ from rowlift.io.formats.arrow.reading import (
     row_weight,
 )
 from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
-from rowlift.io.formats.arrow.types import TEXTS
+from rowlift.io.formats.arrow.types import TEXTS, is_ordered
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 
@@ -102,6 +102,14 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
                 batches = index.added(batches, start) if index else batches
                 yield from held_chunks(origin, _shared_out(batches, start, rows, share), limit // 2)
             start += rows
+
+
+def sample_in_footer(file: InputFile) -> Sample | None:
+    """The columns of a file that may lack its pages. None if those have categories in an order."""
+    with file.seekable() as data, damage(file.name, "Parquet"):
+        schema = annotated(open_parquet(data), data)
+        ordered = any(map(is_ordered, schema.types))
+        return None if ordered else begin(file, "Parquet", schema, [], Wanted(), 0)[0]
 
 
 def _shows_long_record(data: IO[bytes], group: Any, limit: int) -> bool:
