@@ -366,6 +366,6 @@ def test_mistakes_are_named(attempt, message):
         attempt()
 
 
-def test_an_unknown_option_warns():
-    with pytest.warns(UserWarning, match='did you mean "regex"'):
+def test_an_unknown_option_is_an_error():
+    with pytest.raises(PipelineError, match='did you mean "regex"'):
         csv("a").fields(field("x").options(regx="a")).records(limit=1)

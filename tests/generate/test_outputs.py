@@ -327,7 +327,7 @@ def test_a_failing_transformation_stops_the_run_unless_told_not_to(run, folder):
         ([step("a", options={"saveMode": "merge"})], '"saveMode" cannot be'),
         (
             [step("a", options={"metadataSourceType": "openApi"})],
-            "metadata sources are not supported",
+            "it names no file",
         ),
         ([step("a.csv"), step("tags.py", name="b")], "is a file, where a folder"),
         (

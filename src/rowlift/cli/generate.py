@@ -23,7 +23,18 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, required=False)
+@click.option(
+    "--from",
+    "described",
+    metavar="FILE",
+    help="In place of a task, a pipeline, a schema, a JSON Schema, an API or a contract.",
+)
+@click.option("-o", "--output", metavar="PATH", help="With --from, the file. Default: stdout.")
+@click.option(
+    "-n", "--records", type=click.IntRange(0), metavar="N", help="With --from. Default: 1000."
+)
+@click.option("--flaws", metavar="N%", help="With --from, the share of records with a flaw.")
 @click.option("--seed", type=int, metavar="N", help="Default: the plan's, or else a drawn one.")
 @click.option(
     "--now", metavar="TIME", help="The present, for dates. Default: the start of today in UTC."
@@ -57,7 +68,8 @@ if TYPE_CHECKING:
 @click.option("-q", "--quiet", is_flag=True, help="Show only warnings, errors and a drawn seed.")
 @project_options
 def command(
-    file: str,
+    file: str | None,
+    described: str | None,
     overrides: tuple[str, ...],
     tasks: str | None,
     conf: str | None,
@@ -75,7 +87,19 @@ def command(
     from rowlift.config.tasks import load_plan
     from rowlift.model.errors import RunError
 
-    plan = load_plan(file, overrides, tasks, conf)
+    given = {name: options.pop(name) for name in ("output", "records", "flaws")}
+    given = {name: it for name, it in given.items() if it is not None}
+    if file and not (described or given):
+        plan = load_plan(file, overrides, tasks, conf)
+    elif described and not (file or overrides or tasks or conf):
+        from rowlift.generate.metadata.direct import plan_from
+
+        plan = plan_from(described, **given)
+    else:
+        raise click.UsageError(
+            "Give either a FILE, with any of --set, --tasks and --conf,"
+            " or --from, with any of -o, -n and --flaws."
+        )
     drawn = options["seed"] is None and plan.seed is None
 
     def show(report: GenerationReport) -> None:

@@ -21,6 +21,7 @@ from rowlift.generate.fields import Context
 from rowlift.generate.links import Link
 from rowlift.generate.literals import to_timestamp
 from rowlift.generate.message_fields import with_message_fields
+from rowlift.generate.metadata import with_metadata
 from rowlift.generate.paths import Fields, Path, find, walk
 from rowlift.generate.records import RowGenerator
 from rowlift.generate.sql import with_sql_digits
@@ -47,8 +48,9 @@ class Dataset:
 
     def __init__(self, plan: PlanSpec, seed: int, now: datetime, scratch: str | None) -> None:
         """With no `scratch` folder, steps can be checked but give no rows."""
-        self.plan, self.seed, self.now, self._scratch = plan, seed, now, scratch
         self.warnings = dict.fromkeys(plan.warnings)
+        plan = with_metadata(plan, self.warn, connect=scratch is not None)
+        self.plan, self.seed, self.now, self._scratch = plan, seed, now, scratch
         self._locale = locale_named(plan.locale, plan.place)
         every = [(task, step) for task in plan.tasks for step in task.steps]
         enabled = [(task, step) for task, step in every if task.enabled and step.enabled]

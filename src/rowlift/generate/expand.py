@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted
 from rowlift.config.tasks.types import parse_type
+from rowlift.generate.flaws import flaw_field
 from rowlift.generate.literals import LARGEST_FLOATS
 from rowlift.generate.options import OptionMap, Warn, to_count, to_whole
 from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
+from rowlift.generate.spelling import speller
 from rowlift.model.tasks import FieldSpec, StepSpec, spark_name
 from rowlift.model.types import INTEGER_BITS, Type
 
@@ -23,6 +25,8 @@ SOURCES = ("sql", "uuid", "incremental", "sequence", "static", "oneOf", "regex",
 """The options that say where values come from. The first that a field has wins."""
 OF_THE_WHOLE = ("static", "omit", "seed", "isUnique", "isPrimaryKey", "enableNull", "nullProb")
 """The options that apply to an array or a map itself. The others apply to its elements."""
+VALUE_TYPE = "valueType"
+"""An option that holds the type of a field's values before their `spelling`."""
 BOUNDS = ("min", "max", "minLen", "maxLen")
 
 _ALIASES = {
@@ -45,6 +49,7 @@ _OF_RANDOM_VALUES = (*_NUMERIC, *_MOMENTARY, *_HOURS, "minLen", "maxLen")
 _OF_ARRAYS = ("arrayMinLen", "arrayMaxLen", "arrayEmptyProbability", "arrayUnique")
 _SIZES = (*_OF_ARRAYS, "mapMinSize", "mapMaxSize")
 _ELEMENTS = tuple(name for name in SHORTHANDS if name.startswith("array"))
+_SPELT = (*INTEGER_BITS, *LARGEST_FLOATS, "decimal", "date", "datetime")
 _BY_KIND = {
     **dict.fromkeys(INTEGER_BITS, _NUMERIC),
     **dict.fromkeys(LARGEST_FLOATS, (*_NUMERIC, "scale")),
@@ -56,7 +61,7 @@ _BY_KIND = {
     "map": ("mapMinSize", "mapMaxSize"),
 }
 _EVERYWHERE = (
-    *(*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb"),
+    *(*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb", "flawValues"),
     *(name for name in SHORTHANDS if name not in _ELEMENTS),
     # These order a table's key, and say nothing of the values.
     *("primaryKeyPosition", "clusteringPosition"),
@@ -70,9 +75,6 @@ _KEPT_BESIDE = {
 
 def expand(step: StepSpec, warn: Warn) -> Fields:
     options = OptionMap.of(step)
-    for name in (name for name in options.written if name.startswith("metadataSource")):
-        fix = 'remove it, and list the step\'s "fields"'
-        raise options.error(name, "metadata sources are not supported", fix)
     if not step.fields:
         raise options.error("fields", "it has no fields", 'list them under "fields"')
     for path, count in Counter(path for path, _ in walk(step.fields)).items():
@@ -81,7 +83,9 @@ def expand(step: StepSpec, warn: Warn) -> Fields:
             raise OptionMap.of(dict(walk(step.fields))[path]).error("", cause, "rename one")
     fields = edited(step.fields, lambda _, field: _basic(field, warn))
     hidden = _filtered_out(options, [path for path, _ in walk(fields)], warn)
-    return edited(fields, lambda path, it: _adding(it, omit=True) if path in hidden else it)
+    fields = edited(fields, lambda path, it: _adding(it, omit=True) if path in hidden else it)
+    written = edited(fields, lambda _, it: None if OptionMap.of(it).flag("omit") else it)
+    return fields + flaw_field(options, written)
 
 
 def _adding(field: FieldSpec, **options: Any) -> FieldSpec:
@@ -103,7 +107,8 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
     field = replace(field, type=kinds[0])
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
-    options.refuse_others([*_EVERYWHERE, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))])
+    known = [*_EVERYWHERE, *["spelling"] * (kinds[-1].kind in _SPELT)]
+    options.refuse_others([*known, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))])
     basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
     sources = {name: name for name in SOURCES if name in options}
     sources |= {name: option for name, (option, _) in basic.items()}
@@ -112,7 +117,8 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
         if first:
             cause = f'"{first}" cannot fill a struct that has no fields'
             raise options.error(first, cause, 'list its members under "fields"')
-        return _adding(replace(field, type=_as_map(field.type)), mapMaxSize=0)
+        # A struct with no members is an empty map, which every format can write.
+        return _adding(replace(field, type=_holding(field.type, parse_type("map"))), mapMaxSize=0)
     _refuse_conflicts(options, first, sources.get(first, ""))
     for name, why in dict(_idle(options, first, others, kinds[-1])).items():
         if name in options:
@@ -122,6 +128,9 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
         (option, value), places = basic[first], field.option_places
         places = places | {option: places[first]} if first in places else places
         field = replace(_adding(without(field, first), **{option: value}), option_places=places)
+    if "spelling" in options:
+        field = _adding(field, **{VALUE_TYPE: kinds[-1]})
+        field = replace(field, type=_holding(field.type, speller(options, kinds[-1])[0]))
     return _with_uuid(_adding(field, arrayUnique=True) if first == "arrayUniqueFrom" else field)
 
 
@@ -130,6 +139,7 @@ def _refuse_conflicts(options: OptionMap, written: str, source: str) -> None:
     lost = [it for it in (*_OF_RANDOM_VALUES, *_SIZES) if it not in _KEPT_BESIDE.get(source, ())]
     lost = [it for it in lost if it not in _SIZES or source in ("sql", "static")]
     pairs = [(name, written) for name in lost if source]
+    pairs += [("spelling", written)] * (source == "sql")
     pairs += [(days, end) for days in _DAYS for end in ("min", "max")]
     for name, other in (*pairs, _HOURS):
         if name in options and other in options:
@@ -152,9 +162,8 @@ def _idle(
         yield from ((name, why) for name in names if holds)
 
 
-def _as_map(kind: Type) -> Type:
-    """A struct with no members is an empty map, which every format can write."""
-    return replace(kind, item=_as_map(kind.item)) if kind.item else parse_type("map")
+def _holding(kind: Type, inner: Type) -> Type:
+    return replace(kind, item=_holding(kind.item, inner)) if kind.item else inner
 
 
 def _with_array_type(field: FieldSpec) -> Type:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from rowlift.generate import ranges
 from rowlift.generate.draws import Draws, Numbers, Values, choice, key_of, shuffled
-from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, first_of
+from rowlift.generate.expand import OF_THE_WHOLE, SOURCES, VALUE_TYPE, first_of
+from rowlift.generate.flaws import FLAW, flaw_picks
 from rowlift.generate.literals import LARGEST_FLOATS, dtype_of, edge_cases, largest_units, literal
 from rowlift.generate.options import OptionMap, Warn, to_count, to_share, to_whole
 from rowlift.generate.paths import Path, without
@@ -23,6 +24,7 @@ from rowlift.generate.patterns import Pattern, characters
 from rowlift.generate.placeholder_table import UUID
 from rowlift.generate.placeholders import MOMENT_FORMAT, from_expression
 from rowlift.generate.regexes import from_regex
+from rowlift.generate.spelling import speller
 from rowlift.model.errors import RunError
 from rowlift.model.tasks import FieldSpec, spark_name
 from rowlift.model.types import INTEGER_BITS, Type
@@ -92,6 +94,15 @@ def _chosen(field: FieldSpec, path: Path, context: Context) -> Values:
             lambda draws: frame_of(members, draws).to_struct(),
             weight=sum(len(name) + it.weight for name, it in members.items()),
         )
+    if FLAW in options:
+        return flaw_picks(options.written[FLAW], context.rows)
+    if VALUE_TYPE in options and not kind.item:
+        inner = replace(without(field, VALUE_TYPE), type=options.written[VALUE_TYPE])
+        spell, dtype = speller(options, inner.type)[1], dtype_of(kind)
+        drawn = _chosen(inner, path, context)
+        # Different dates may be spelt alike, so only numbers keep their codes.
+        drawn = Values(drawn.draw) if inner.type.kind in ("date", "datetime") else drawn
+        return drawn.then(lambda it: pl.Series(list(map(spell, it.to_list())), dtype=dtype))
     values = _SOURCES[source](options, kind, context)
     if source and not kind.item:
         values = _bounded(_rounded(values, options, kind), options, kind, context.now)

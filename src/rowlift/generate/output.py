@@ -34,7 +34,15 @@ from rowlift.model.types import Type
 
 _OWN = ("path", "partitionBy", "unwrapTopLevelArray")
 _OF_EVERY_STEP = (
-    *("format", "saveMode", "allCombinations", "rowsPerSecond", "numPartitions", "partitions"),
+    *(
+        "format",
+        "saveMode",
+        "allCombinations",
+        "flaws",
+        "rowsPerSecond",
+        "numPartitions",
+        "partitions",
+    ),
     *(*FILTERS, *SWITCHES),
 )
 _TUNING = (

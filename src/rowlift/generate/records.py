@@ -26,7 +26,7 @@ from rowlift.model.types import INTEGER_BITS
 
 _MOST_BLOCK_ROWS = 1 << 16
 _BLOCK_BYTES = 8 * MIB
-_SHAPING = ("max", "mean", "stddev", "distribution", "enableEdgeCase")
+_SHAPING = ("max", "mean", "stddev", "distribution", "enableEdgeCase", "spelling")
 
 Unit = Mapping[Path, Values]
 """Fields that are chosen together, as those of one foreign key are."""

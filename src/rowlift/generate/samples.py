@@ -18,6 +18,7 @@ from rowlift.generate.existing import is_existing
 from rowlift.generate.expand import FILTERS
 from rowlift.generate.location import format_of_step
 from rowlift.generate.message_fields import with_message_fields
+from rowlift.generate.metadata import with_fields
 from rowlift.generate.sample_records import records_in
 from rowlift.generate.step_job import StepJob, transformation_of
 from rowlift.io.formats.json.codec import dumps
@@ -38,7 +39,7 @@ MOST_ROWS = 100_000
 MOST_BYTES = 64 * MIB
 
 _SHAPE_THE_FOLDER = ("saveMode", "partitions", "numPartitions", "partitionBy", "compression")
-_SHAPE_THE_RECORDS = ("allCombinations", *FILTERS)
+_SHAPE_THE_RECORDS = ("allCombinations", "flaws", *FILTERS)
 
 
 class StepSample(Struct, frozen=True, kw_only=True):
@@ -70,21 +71,23 @@ def sample(
     with tempfile.TemporaryDirectory(prefix="rowlift-sample-") as folder:
         wanted: list[StepSpec] = []
 
-        def reduced(task: TaskSpec, step: StepSpec) -> StepSpec:
+        def reduced(task: TaskSpec, step: StepSpec) -> list[StepSpec]:
             if is_existing(step):
-                return step
+                return [step]
             small = _small(step, size)
-            if any(step is it for it in steps):
+            if not any(step is it for it in steps):
+                return [replace(small, enabled=related)]
+            first = len(wanted)
+            for listed in with_fields(small, plan, lambda *_: None, connect=True):
                 path = os.path.join(folder, str(len(wanted)))
-                wanted.append(small := _redirected(task, small, path, as_json))
-                return small
-            return replace(small, enabled=related)
+                wanted.append(_redirected(task, listed, path, as_json))
+            return wanted[first:]
 
         tasks = tuple(
             replace(
                 task,
                 enabled=task.enabled or bool(task.steps),
-                steps=tuple(reduced(task, it) for it in task.steps),
+                steps=tuple(it for step in task.steps for it in reduced(task, step)),
                 transformation=None,
             )
             for task in plan.tasks

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.generate.dataset import Dataset
+from rowlift.generate.flaws import FLAW, with_flaws
 from rowlift.generate.options import OptionMap, to_number
 from rowlift.generate.paths import Fields
 from rowlift.generate.tables import AS_TEXT, AS_VALUES, FrameTable, declared, visible
@@ -53,6 +54,9 @@ def _as_arrow(frame: pl.DataFrame, fields: Fields) -> pa.Table:
 
 
 def table_of(frame: pl.DataFrame, fields: Fields, form: Form) -> Table:
+    if FLAW in frame.columns:
+        sound = table_of(frame.drop(FLAW), fields, form)
+        return with_flaws(sound, frame[FLAW], fields, typed=form == "arrow")
     if form != "arrow":
         return FrameTable(visible(frame, fields, AS_TEXT if form == "text" else AS_VALUES))
     from rowlift.io.formats.arrow import column

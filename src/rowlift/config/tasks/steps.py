@@ -74,7 +74,8 @@ def _refuse_old_form(node: Node) -> None:
         if old := node.mapping().get(key):
             raise PipelineError(
                 f'"{key}" is from Data Caterer\'s older form of task, which is not read',
-                'move "fields" out of "schema", and "options" out of "generator"',
+                'move "fields" out of "schema", and "options" out of "generator"; '
+                "for a pipeline's test data, use --from",
                 old.heading,
             )
 

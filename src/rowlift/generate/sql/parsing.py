@@ -49,6 +49,8 @@ class _Parser(SparkParser):
     NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Callable[..., Any]]] = {
         "CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"]
     }
+    # Otherwise `array(1, 2)[0]` would be read as the array `[0]`.
+    ARRAY_CONSTRUCTORS: ClassVar[dict[str, type[exp.Expr]]] = {}
     EXTRACT_FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
 
 

@@ -135,7 +135,7 @@ def _generated(workspace: Workspace, wanted: Generated) -> Uploaded:
     plan, step = workspace.tasks.step(wanted.step, workspace.tasks.task(wanted.task))
     with open_dataset(plan) as dataset:
         for index, (_, candidate) in enumerate(dataset.steps):
-            if candidate is step:
+            if (candidate.name, candidate.place) == (step.name, step.place):
                 rows = dataset.rows(index, 0, min(dataset.records(index).count, MOST_RECORDS))
                 with workspace.uploads.adding("sample.parquet", "parquet") as upload:
                     rows.write_parquet(upload.path)

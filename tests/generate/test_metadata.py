@@ -1,0 +1,245 @@
+"""Fields from descriptions of data. The judges are jsonschema and the pipeline's own run."""
+
+import json
+
+import jsonschema
+import polars as pl
+import pytest
+
+import rowlift
+from rowlift import generate
+from rowlift.generate.metadata.direct import plan_from
+from rowlift.model.errors import PipelineError
+from tests.generate.support import field, frames, plan, step
+
+SCHEMA = """
+input: {path: in.csv, delimiter: ";"}
+steps:
+  - schema:
+      fields:
+        id: {required: true, pattern: "[A-Z]{2}[0-9]+", min_length: 12}
+        email: {max_length: 60}
+        country: {max_length: 2, allow_blank: false}
+        grade: {type: char, required: true}
+        small: {type: byte, max: -100}
+        count: {type: long, precision: 2, required: true, default: 1}
+        ratio: {type: double, min: 0.001, max: 0.002}
+        single: {type: float, precision: 3}
+        amount: {type: decimal, precision: 6, scale: 4, min: -20}
+        cost: {type: decimal, pattern: "$#,##0.00;($#,##0.00)", min: -5, max: 5}
+        weight: {type: decimal, decimal: ",", max: "9,5"}
+        state: {allowed: ["a->1", "b->2"]}
+        level: {type: int, allowed: [1, 2, 30], max: 5}
+        paid: {type: boolean, true_values: [ja], false_values: [nein]}
+        open: boolean
+        day: {type: date, pattern: dd.MM.yyyy, min: 01.02.2024, max: 05.02.2024}
+        born: {type: date, max: 1950-01-01}
+        at: {type: datetime, min: "2030-01-01T00:00:00+02:00"}
+        local: {type: datetime, pattern: "yyyy-MM-dd HH:mm", timezone: Europe/Oslo}
+        stamp: {type: datetime, epoch: millis}
+        lunch: {type: time, min: "11:30", max: "13:00"}
+        blob: {type: bytes, min_length: 3, max_length: 5}
+        tags: {type: int, min: 3, min_elements: 2, max_elements: 3}
+        user.age: {type: int, min: 18, required: true}
+        user.name: string
+        lines: {entity: Line, min_elements: 1}
+        any: record
+      entities:
+        Line:
+          extra_fields: reject
+          fields:
+            qty: {type: int, min: 1, required: true}
+            parts: {entity: Line, array: true}
+"""
+JSON_SCHEMA = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "$ref": "#/$defs/node",
+    "$defs": {
+        "a/b": {"type": "integer", "exclusiveMinimum": 3, "exclusiveMaximum": 6},
+        "node": {
+            "required": ["open", "free", "kids", "nothing", "either"],
+            "properties": {
+                "open": {"$ref": "#/$defs/a~1b"},
+                "fives": {"type": "integer", "multipleOf": 5, "minimum": -12, "maximum": 12},
+                "quarters": {"type": "number", "multipleOf": 0.25, "exclusiveMaximum": -1},
+                "tiny": {"exclusiveMinimum": 0, "maximum": 0.0001},
+                "both": {"allOf": [{"type": "number", "minimum": 1}, {"type": "integer"}]},
+                "either": {"anyOf": [{"type": "null"}, {"type": "string", "maxLength": 1}]},
+                "kind": {"oneOf": [{"const": "1"}, {"const": "true"}]},
+                "yes": {"const": True},
+                "nothing": {"type": ["integer", "null"]},
+                "code": {"pattern": "^x[0-9]*", "minLength": 9},
+                "when": {"type": "string", "format": "date"},
+                "ip": {"format": "ipv4"},
+                "set": {"items": {"enum": [1, 2, 3]}, "uniqueItems": True, "minItems": 2},
+                "grid": {"items": {"items": {"type": "boolean"}, "minItems": 2}, "maxItems": 3},
+                "scores": {"additionalProperties": {"type": "integer", "maximum": 3}},
+                "empty": {"type": "object", "additionalProperties": False},
+                "never": False,
+                "kids": {"type": "array", "items": {"$ref": "#/$defs/node"}},
+                "next": {"$ref": "#/$defs/node"},
+                "other": {"$ref": "other.json"},
+            },
+        },
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def made(file, output="out.jsonl", records=300, flaws=None):
+    generate.run(plan_from(str(file), output, records, flaws), seed=1, workers=1)
+    return output
+
+
+def lines(path):
+    with open(path) as file:
+        return list(map(json.loads, file))
+
+
+@pytest.mark.parametrize("output", ["in.csv", "in.jsonl", "in.parquet"])
+def test_a_pipeline_rejects_exactly_the_flawed_records(folder, output):
+    folder.write("p.yaml", SCHEMA if output == "in.csv" else SCHEMA.split("\n", 2)[2])
+    for flaws, rejected in (None, 0), ("40%", 400):
+        made("p.yaml", output, 1000, flaws)
+        report = rowlift.load("p.yaml").run(output, "clean.jsonl", workers=1)
+        assert (report.read, report.rejected) == (1000, rejected)
+    codes = {error["code"] for it in lines("clean.jsonl.rejects.jsonl") for error in it["errors"]}
+    assert codes >= {"required", "type", "min", "max", "pattern", "allowed", "max_length"}
+
+
+def test_fields_go_to_their_positions(folder):
+    folder.write("s.yaml", "fields: {b: {position: 2, allowed: [x]}, a: {position: 0}}")
+    assert pl.read_csv(made("s.yaml", "out.csv")).columns == ["a", "column_1", "b"]
+
+
+def test_records_meet_a_json_schema_unless_flawed(folder):
+    from referencing import Registry, Resource
+
+    other = {"$schema": JSON_SCHEMA["$schema"], "type": "integer", "minimum": 7, "maximum": 7}
+    folder.write("other.json", json.dumps(other))
+    folder.write("s.json", json.dumps(JSON_SCHEMA, indent="\t"))
+    judge = jsonschema.Draft202012Validator(
+        JSON_SCHEMA,
+        format_checker=jsonschema.FormatChecker(),
+        registry=Registry().with_resource("other.json", Resource.from_contents(other)),
+    )
+    records = lines(made("s.json"))
+    for record in records:
+        judge.validate(record)
+    assert {it["open"] for it in records} == {4, 5}
+    assert {it["fives"] for it in records} == {-10, -5, 0, 5, 10}
+    assert {it["kind"] for it in records} == {"1", "true"}
+    assert sum(not judge.is_valid(it) for it in lines(made("s.json", flaws="0.5"))) == 150
+
+
+def test_the_example_of_a_json_schema(shared):
+    file = shared / "conformance/data-caterer/mount/json-schema/complex-user-schema.json"
+    options = {"metadataSourceType": "jsonSchema", "jsonSchemaFile": str(file), "path": "o.json"}
+    profile = field("profile", "struct", field("age", max=3), field("nick", static="x"))
+    generate.run(plan(step("users", 200, profile, **options)), seed=1)
+    judge = jsonschema.Draft202012Validator(json.loads(file.read_text()))
+    records = lines("o.json")
+    assert all(map(judge.is_valid, records))
+    assert {it["profile"].get("age") for it in records} == {None, 0, 1, 2, 3}
+    assert records[0]["profile"]["nick"] == "x" and "@" in records[0]["profile"]["email"]
+
+
+@pytest.mark.parametrize("name", ["full-example", "full-example-v3"])
+def test_the_examples_of_a_contract(shared, name):
+    file = shared / f"conformance/data-caterer/mount/odcs/{name}.odcs.yaml"
+    frame = pl.read_parquet(made(file, "out.parquet"))
+    assert frame.schema == {
+        "txn_ref_dt": pl.Date,
+        "rcvr_id": pl.String,
+        "rcvr_cntry_code": pl.String,
+    }
+    assert frame["rcvr_cntry_code"].str.len_chars().max() == 2
+    assert frame["rcvr_id"].has_nulls() == (name == "full-example-v3")
+
+
+def test_a_contract_with_options_and_several_tables(folder):
+    folder.write(
+        "c.yaml",
+        """
+        kind: DataContract
+        schema:
+          - {name: other, properties: [{name: a}]}
+          - name: orders
+            properties:
+              - {name: id, logicalType: integer, primaryKey: true,
+                 logicalTypeOptions: {minimum: 1, maximum: 300}}
+              - {name: sum, logicalType: number, physicalType: "decimal(4,1)", required: true}
+              - {name: day, logicalType: date, required: true,
+                 logicalTypeOptions: {format: yyyy/MM}}
+              - {name: state, logicalType: string, required: true,
+                 quality: [{validValues: [a, 1]}]}
+              - {name: to, logicalType: array,
+                 items: {logicalType: object, properties: [{name: n}]}}
+        """,
+    )
+    frame = pl.read_parquet(made("c.yaml#orders", "out.parquet"))
+    assert sorted(frame["id"]) == list(range(1, 301)) and set(frame["state"]) == {"a", "1"}
+    assert (
+        frame["sum"].dtype == pl.Decimal(4, 1) and frame["day"].str.contains(r"^\d{4}/\d\d$").all()
+    )
+    assert frame["to"].dtype == pl.List(pl.Struct({"n": pl.String}))
+    with pytest.raises(PipelineError, match=r'no schema "c"\n.*other, orders'):
+        made("c.yaml")
+
+
+def test_every_component_of_an_api(shared):
+    file = shared / "conformance/data-caterer/mount/http/petstore-full.json"
+    api = json.loads(file.read_text())
+    for name in api["definitions"]:
+        judge = jsonschema.Draft4Validator(api | {"$ref": f"#/definitions/{name}"})
+        assert all(map(judge.is_valid, lines(made(f"{file}#{name}", records=20))))
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"not": {"const": 1}}, 's.json:1: field "v": "not" is not supported'),
+        ({"type": "text"}, 'there is no type "text"'),
+        ({"minimum": "x"}, "has the wrong type"),
+        ({"items": [{}]}, "no mapping is not supported"),
+        ({"pattern": "(?=a)"}, "has a lookaround"),
+    ],
+)
+def test_what_cannot_be_met_is_an_error_until_the_step_gives_values(folder, schema, cause):
+    folder.write("s.json", json.dumps({"properties": {"v": schema}, "required": ["v"]}))
+    options = {"metadataSourceType": "json_schema", "schemaLocation": "s.json"}
+    with pytest.raises(PipelineError, match=cause):
+        frames(step("s", 1, **options))
+    assert frames(step("s", 1, field("v", static="x"), **options))[0].to_dicts() == [{"v": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"$ref": "#/nowhere"}', 'there is nothing at "#/nowhere"'),
+        ('{"$ref": "https://schemas.invalid/a.json"}', "is not fetched"),
+        ('{"$ref": "#"}', "describes no record"),
+        ('{"properties": {"a": {"$ref": "#"}}, "required": ["a"]}', "describes no record"),
+        ("{kind: DataContract, schema: [1]}", "does not have the form"),
+        ("steps: []", "has no schema"),
+    ],
+)
+def test_a_bad_description(folder, text, cause):
+    folder.write("s.yaml", text)
+    with pytest.raises(PipelineError, match=cause):
+        made("s.yaml")
+
+
+def test_flaws_of_your_own():
+    fields = field("n", "int", static=1, flawValues=["-1", "n/a", None]), field("m", sql="n")
+    generate.run(plan(step("o.json", 1000, *fields, flaws="12.5%")), seed=1)
+    records = lines("o.json")
+    assert sum(it.get("n") != 1 for it in records) == 125
+    assert {it.get("n") for it in records} == {1, -1, "n/a", None}
+    assert {it["m"] for it in records} == {"1"}
+    with pytest.raises(PipelineError, match="no field can have a flaw"):
+        frames(step("s", 1, field("n"), flaws=0.1))
