@@ -1,16 +1,21 @@
-"""`rowlift generate`, as a whole command: beside a Mimesis loop, at ten times the rows, and on
-nested, sql and foreign-key tasks. Every output is checked against its task."""
+"""`rowlift generate`, as a whole command: beside a Mimesis loop to CSV and to Postgres, at ten
+times the rows, and on nested, sql and foreign-key tasks. Every output is checked against its task.
+"""
 
 import json
 import sys
 from datetime import date
+from statistics import median_low
 
 import polars as pl
 
-from benchmarks.measure import peak_mib, race
+from benchmarks.databases import opened
+from benchmarks.measure import peak_mib, race, seconds
 from benchmarks.pipelines import ROWLIFT
+from tests.services.programs import Missing
 
 FLOOR, GOAL = 5, 10
+POSTGRES_FLOOR = 5
 STATUSES = ["open", "closed", "pending", "suspended"]
 
 
@@ -70,9 +75,9 @@ def require(frame, rows, *rules):
         raise SystemExit(f"this does not obey its task:\n{frame}")
 
 
-def require_flat(path, rows, *rules):
+def require_flat(data, rows, *rules):
     require(
-        pl.read_csv(path, try_parse_dates=True),
+        data if isinstance(data, pl.DataFrame) else pl.read_csv(data, try_parse_dates=True),
         rows,
         pl.col("account").str.contains("^ACC[0-9]{8}$"),
         pl.col("name").str.contains(" ") & (pl.col("name").n_unique() > min(rows, 100_000) // 2),
@@ -96,6 +101,41 @@ def beside_mimesis(settings, rows):
     for label, wanted in ("floor", FLOOR), ("goal", GOAL):
         met = times["Mimesis loop"] / times["rowlift"] >= wanted
         print(f"  {label} {wanted}x: {'met' if met else 'MISSED'}", flush=True)
+
+
+def into_postgres(settings, rows):
+    columns = "account text, name text, city text, amount float8, opened date, status text"
+    try:
+        with opened("postgres", settings.scratch) as (url, ask):
+            step = {"name": "own", "type": "postgres", "count": {"records": rows}, "fields": FLAT}
+            file = settings.scratch / "postgres.yaml"
+            file.write_text(
+                json.dumps({"steps": [step | {"options": {"url": url, "dbtable": "own"}}]})
+            )
+            commands = {
+                "own": [*ROWLIFT, "generate", file, "--seed", settings.seed, "--quiet"],
+                "loop": [sys.executable, "-m", "benchmarks.generation_loop", rows, url],
+            }
+            times = {table: [] for table in commands}
+            for _ in range(settings.repeat):
+                for table, command in commands.items():
+                    ask(
+                        f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns}); CHECKPOINT"
+                    )
+                    times[table].append(seconds(command))
+            for table in commands:
+                names = [it["name"] for it in FLAT]
+                require_flat(pl.DataFrame(ask(f"TABLE {table}"), names, orient="row"), rows)
+    except Missing as missing:
+        return print(f"  into Postgres: skipped, since {missing}")
+    own, loop = map(median_low, times.values())
+    print(f"generation: {rows:,} such rows into Postgres; both tables obey the task")
+    for tool, taken in ("rowlift", own), ("Mimesis loop with COPY", loop):
+        print(f"  {tool:<32}{taken:7.2f} s {loop / taken:6.2f}x")
+    print(
+        f"  floor {POSTGRES_FLOOR}x: {'met' if loop / own >= POSTGRES_FLOOR else 'MISSED'}",
+        flush=True,
+    )
 
 
 def memory(settings, rows):
@@ -128,5 +168,5 @@ def other_tasks(settings, rows):
 
 def run(settings):
     rows = max(100, round(1_000_000 * settings.scale))
-    for part in beside_mimesis, memory, other_tasks:
+    for part in beside_mimesis, into_postgres, memory, other_tasks:
         part(settings, rows)

@@ -108,7 +108,7 @@ def command(
         elif report.steps:
             lines = _outcome(report.steps[-1], quiet)
         else:
-            lines = _opening(report, drawn, quiet)
+            lines = _opening(report, bool(plan.tasks) and (drawn or not quiet))
         for line in lines:
             click.echo(printable(line), err=True)
 
@@ -120,10 +120,10 @@ def command(
     sys.exit(exit_status(report.rejected, options["max_rejects"]))
 
 
-def _opening(report: GenerationReport, drawn: bool, quiet: bool) -> list[str]:
+def _opening(report: GenerationReport, tells_seed: bool) -> list[str]:
     now = report.now.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
     again = f"{report.plan}: to repeat this, use --seed {report.seed} --now {now}"
-    return [f"warning: {it}" for it in report.warnings] + ([again] if drawn or not quiet else [])
+    return [f"warning: {it}" for it in report.warnings] + ([again] if tells_seed else [])
 
 
 def _validated(suite: SuiteReport) -> str:
