@@ -64,8 +64,8 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     file.withhold_footer()
     text, whole = next(head for head in heads(file) if any(head))
     hint = _EXCEL_HINT.match(text)
-    plain = whole and not hint and options.quoting != "mysql"
-    if plain and (dialect := _plain_dialect(text, file, wanted)):
+    plain = not hint and options.quoting != "mysql"
+    if plain and (dialect := _plain_dialect(text, whole, file, wanted)):
         return Start(dialect, skip_lines(file, 1) + 1, 0)
     above = skip_lines(file, max(options.skip or 0, bool(hint)))
     text, dialect = _separators(file, wanted, above, options.delimiter or (hint and hint[2]))
@@ -95,8 +95,8 @@ def read_start(file: InputFile, wanted: Wanted) -> Start:
     return Start(dialect, skipped + header_lines + 1, skipped)
 
 
-def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None:
-    """The dialect of a whole text that is unambiguous: a full header, then regular lines."""
+def _plain_dialect(text: str, whole: bool, file: InputFile, wanted: Wanted) -> Dialect | None:
+    """The dialect of a text that is unambiguous: a full header, then regular lines."""
     options = file.options
     line = text[: text.find("\n") + 1].rstrip("\r\n")
     # Widths are for another format, and cannot be hashed.
@@ -107,8 +107,9 @@ def _plain_dialect(text: str, file: InputFile, wanted: Wanted) -> Dialect | None
     if any(it in text for it in rivals):
         return None
     # The slow way looks at no more rows than these.
-    first = "\n".join(text.rstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS])
-    return dialect if grammar_of(dialect).regular_lines.fullmatch(first + "\n") else None
+    lines = text.rstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    regular = grammar_of(dialect).regular_lines.fullmatch("\n".join(lines) + "\n")
+    return dialect if regular and (whole or len(lines) == HEAD_ROWS) else None
 
 
 @lru_cache(maxsize=8)
