@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from benchmarks.measure import peak_mib, race
 
 ROWLIFT = Path(sys.executable).with_name("rowlift")
-ROWS, ACCOUNTS, CUSTOMERS = 2_500_000, 2_000_000, 100_000
+ROWS, ACCOUNTS, CUSTOMERS = 5_000_000, 2_000_000, 100_000
 FUNCTIONS = [
     {"schema": {"fields": {"price": "double", "quantity": "int"}}},
     {
