@@ -128,6 +128,7 @@ def test_a_generator_that_raises_changes_nothing_and_shows_no_secret(folder, mon
     ("code", "more", "told"),
     [
         ("def order(): yield", "", 'defines no function "orders"'),
+        ("def orders(): raise KeyboardInterrupt", "", "raised KeyboardInterrupt"),
         ("def orders(): return {}", "", "returned dict, and yields no records"),
         ("async def orders(): return []", "", "returned coroutine"),
         ("def orders(page): yield", "", r"make it orders\(state, config\)"),

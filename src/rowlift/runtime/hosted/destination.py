@@ -70,7 +70,7 @@ class _Sender:
                     waiting += batch[half:], batch[:half]
                 else:
                     refusals.append(Refusal(batch[0], problems_of(invalid, None)[0]))
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 # Only what has not been delivered is sent again.
                 after = error.after if isinstance(error, Retry) else 0
                 told = "it asked for another try" if isinstance(error, Retry) else ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import math
 import os
@@ -82,9 +81,9 @@ class UserFunction(Struct, frozen=True):
         """Turn what the function raises into an error that ends the run."""
         try:
             yield
-        except RowliftError:
+        except (RowliftError, GeneratorExit):
             raise
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except BaseException as error:
             place = place_of(error)
             told = problems_of(error, None)[0].message.removesuffix(f" ({place})")
             cause = f"{self.label} raised {told}"
