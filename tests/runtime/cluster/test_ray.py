@@ -310,6 +310,17 @@ def test_a_folders_bulk_does_not_pass_through_the_driver(cluster, folder):
     assert local == ray and moved < sum(map(len, ray.values())) / 20
 
 
+def test_a_generator_and_a_plugins_format_run_beside_the_driver(cluster, folder):
+    folder.write("shop.py", "def orders(): yield from ({'n': it} for it in range(500))")
+    folder.write("plugins/sum/spec.yml", "key: sum")
+    code = "def write(rows, file): file.write(b'%d' % sum(it['n'] for it in rows))"
+    folder.write("plugins/sum/format.py", code)
+    folder.pipeline(field_step("n", "return value * 2"))
+    line = "run p.yaml --set input.function=shop:orders -o out --to sum --on ray"
+    done = folder.command(f"{line} --set limits.chunk_bytes=8KiB", env=cluster.env)
+    assert (done.returncode, folder.read("out")) == (0, "249500"), done.stderr
+
+
 def test_one_actor_makes_the_calls_of_a_function_that_waits(cluster, folder):
     code = "import os\nasync def transform(value, row): return os.getpid()"
     waits = {"fields": {"age": {"code": code, "cache": [], "returns": "any"}}}

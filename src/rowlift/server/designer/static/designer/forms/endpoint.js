@@ -11,11 +11,13 @@ import { Holder } from "./holder.js";
 export function endpointForm(form, path, use) {
   const { session } = form;
   const type = textAt(session.tree, ...path, "type");
+  // A file and a generator have short forms, whose keys stand where an entry has its `type`.
+  const short = textAt(session.tree, ...path, "function") ? "function" : "file";
   const atTop = path.length === 1;
   const holder = new Holder(form, path, { shorthand: "path", optional: atTop });
   const change = async () => {
     const key = await pickEndpoint(session, use);
-    if (!key || key === (type || "file")) return;
+    if (!key || key === (type || short)) return;
     const typed = JSON.stringify({ type: key });
     const index = path[0] === "input" ? 0 : undefined;
     holder.edit((path) => [
@@ -24,7 +26,7 @@ export function endpointForm(form, path, use) {
   };
   // Only the pipeline's own input and output can be replaced from the command line.
   const about = (text) => (atTop ? text : text.replace(/ `-[io]` replaces it\./, ""));
-  const file = versionsOf(session.catalog, "file", [use])
+  const keys = versionsOf(session.catalog, short, [use])
     .at(-1)
     .parameters.map((it) =>
       it.name === "path" ? { ...it, kind: "text", description: about(it.description) } : it,
@@ -35,10 +37,10 @@ export function endpointForm(form, path, use) {
       h(
         "button.chooser",
         { title: `Change the ${use}`, onclick: change },
-        h("span.clip", type || "file"),
+        h("span.clip", type || short),
         icon("more"),
       ),
     ),
-    type ? entryForm(form, path, [use]) : parametersForm(holder, file),
+    type ? entryForm(form, path, [use]) : parametersForm(holder, keys),
   ];
 }
