@@ -22,7 +22,7 @@ def test_messages_wait_for_a_plugins_destination_and_a_refused_one_is_rejected(s
     )
     site.pipeline("p", {"name": "shop", "destination": {"type": "shop"}})
     site.send(*numbered(4))
-    site.wait_for(lambda: "the shop is shut" in str(site.status("p")))
+    site.wait_for(lambda: "the shop is shut" in str(site.hub.status()))
     down.unlink()
     site.settle()
     assert (site.folder.records("log"), len(site.rejects())) == ([0, 2, 3], 1)

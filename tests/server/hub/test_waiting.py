@@ -28,6 +28,10 @@ def test_messages_wait_while_the_service_is_down_and_only_a_bad_one_is_rejected(
     down = site.folder.write("down", "")
     code = f"""
 def transform(row):
+    # The service comes back just after the first message has used up its retries once more.
+    if os.path.exists(late := {str(down)!r} + ".late") and os.path.getsize(late) and not row["n"]:
+        os.truncate(late, os.path.getsize(late) - 1)
+        raise ConnectionError("refused")
     if row["n"] == 1 or os.path.exists({str(down)!r}):
         raise ConnectionError("refused")
     return row
@@ -36,7 +40,8 @@ def transform(row):
     site.send(*numbered(3))
     site.wait_for(lambda: "every call of step" in str(site.status("p")))
     assert (site.rejects(), site.status("p").backlog) == ([], 3)
-    down.unlink()
+    down.write_text("..")
+    down.rename(f"{down}.late")
     site.settle()
     assert (site.stored(), len(site.rejects())) == ([{"n": 0}, {"n": 2}], 1)
     assert (site.folder.path / ".rowlift" / "cache.db").exists()

@@ -119,6 +119,8 @@ class Scheduler:
         self._most_failing = _FAILURES_OF_AN_OUTAGE
         self._down_since: float | None = None
         self._next_probe = 0.0
+        self._gave_up = False
+        """Whether no call has succeeded since an outage made it give its records up."""
         self.host: Host
 
     @property
@@ -211,7 +213,8 @@ class Scheduler:
             request.answer(each, None)
         if self._failing or self.held:
             # If the first new call of all succeeds, the service was never down.
-            self._release(was_down=self._probes > (call.error is None))
+            self._release(was_down=self._gave_up or self._probes > (call.error is None))
+        self._gave_up = False
 
     def _failed(self, call: _Call, error: BaseException) -> None:
         requests, call.error = call.requests, error
@@ -295,6 +298,7 @@ class Scheduler:
             attempt.stop()
         for pending in self._flying, self._asked, self._again, self._later, self.held:
             pending.clear()
+        self._gave_up |= self._down_since is not None
         self._failing, self._probes, self._down_since = 0, 0, None
 
 
