@@ -335,3 +335,13 @@ def test_a_function_of_ones_own_has_the_settings_of_calls(designing, folder):
     person.retype(person.box("cache"), "[id]")
     person.save()
     assert folder.read("p.yaml") == f'{text}        rate: "50/s"\n        cache: [id]\n'
+
+
+def test_a_generator_has_its_own_form(designing, folder):
+    folder.write("shop.py", "def old(): yield {}\ndef new(): yield {}")
+    person = designing("input:\n  function: shop:old\n")
+    person.select(0)
+    person.retype(person.box("function"), "shop:new")
+    person.save()
+    assert "shop:new" in folder.read("p.yaml")
+    assert "type" not in folder.read("p.yaml")
