@@ -6,12 +6,12 @@ import os
 import time
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
 from rowlift.engine.result import Result
 from rowlift.model.flow import Commit, EpochSink, Position, Sample, Shape, Sink, Source
-from rowlift.model.functions import Change
 from rowlift.model.rejects import RejectSink
 from rowlift.runtime.delivery.parts import Receipt
 from rowlift.runtime.dispatch import Control, Dispatch
@@ -23,8 +23,13 @@ from rowlift.runtime.tapped_source import Items
 from rowlift.runtime.verdicts import Verdict, judge_rejects
 from rowlift.runtime.workers.pool import Pool
 
-_MOST_CHANGES = 500_000
-"""An epoch holds its changes of state in memory, so this many end it early."""
+_MOST_CHANGED_BYTES = 32 << 20
+"""An epoch holds its changes of state in memory, so this much ends it early."""
+_BYTES_FOR_A_CHANGE = 150
+
+
+def _size(value: object) -> int:
+    return _BYTES_FOR_A_CHANGE + (len(value) if isinstance(value, bytes) else 0)
 
 
 class Positions:
@@ -97,7 +102,8 @@ class Epochs(Dispatch):
 
     def _begin(self) -> None:
         self._commit = Commit(self._checkpoints.head.last.number + 1, os.urandom(4).hex())
-        self._changes: dict[str, list[Change]] = {}
+        self._changes: dict[str, dict[bytes, Any]] = {}
+        self._changed_bytes = 0
         self._writers: set[int] = set()
         self._since: float | None = None
         """When the epoch's first result came."""
@@ -108,7 +114,10 @@ class Epochs(Dispatch):
         self._between_chunks = result.last
         self._since = self._since or time.monotonic()
         for owner, changes in result.changes.items():
-            self._changes.setdefault(owner, []).extend(changes)
+            latest = self._changes.setdefault(owner, {})
+            for key, value in changes:
+                self._changed_bytes += _size(value) - (_size(latest[key]) if key in latest else 0)
+                latest[key] = value
         for port, receipt in receipts.items():
             if receipt.taken and port in self._committing:
                 self._writers.add(port)
@@ -135,7 +144,7 @@ class Epochs(Dispatch):
         if self._plan.collects or any(stage.waits for stage in self._plan.stages):
             return False
         late = time.monotonic() - self._since >= self._seconds
-        late |= sum(map(len, self._changes.values())) > _MOST_CHANGES
+        late |= self._changed_bytes > _MOST_CHANGED_BYTES
         if not (late or any(it.due() for it in self._committing.values())):
             return False
         if not self._plan.endless:
@@ -168,7 +177,8 @@ class Epochs(Dispatch):
             copy.prepare()
         writers = [self._keys[port] for port in self._writers]
         at = rejects.prepare() if rejects else None
-        pending = Pending(self._commit, packed(position), self._changes, writers, at)
+        changes = {owner: list(it.items()) for owner, it in self._changes.items()}
+        pending = Pending(self._commit, packed(position), changes, writers, at)
         if self._committing or at is not None:
             checkpoints.intend(pending)
         for port, sink in self._committing.items():
