@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +13,7 @@ from rowlift.config.tasks.types import parse_type
 from rowlift.generate.flaws import flaw_field
 from rowlift.generate.literals import LARGEST_FLOATS
 from rowlift.generate.options import OptionMap, Warn, to_count, to_whole
-from rowlift.generate.paths import Fields, Path, edited, is_under, walk, without
+from rowlift.generate.paths import Fields, Path, adding, edited, is_under, walk, without
 from rowlift.generate.shorthands import SHORTHANDS, reference
 from rowlift.generate.spelling import speller
 from rowlift.model.tasks import FieldSpec, StepSpec, spark_name
@@ -83,13 +82,9 @@ def expand(step: StepSpec, warn: Warn) -> Fields:
             raise OptionMap.of(dict(walk(step.fields))[path]).error("", cause, "rename one")
     fields = edited(step.fields, lambda _, field: _basic(field, warn))
     hidden = _filtered_out(options, [path for path, _ in walk(fields)], warn)
-    fields = edited(fields, lambda path, it: _adding(it, omit=True) if path in hidden else it)
+    fields = edited(fields, lambda path, it: adding(it, omit=True) if path in hidden else it)
     written = edited(fields, lambda _, it: None if OptionMap.of(it).flag("omit") else it)
     return fields + flaw_field(options, written)
-
-
-def _adding(field: FieldSpec, **options: Any) -> FieldSpec:
-    return replace(field, options=field.options | options)
 
 
 def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
@@ -118,7 +113,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
             cause = f'"{first}" cannot fill a struct that has no fields'
             raise options.error(first, cause, 'list its members under "fields"')
         # A struct with no members is an empty map, which every format can write.
-        return _adding(replace(field, type=_holding(field.type, parse_type("map"))), mapMaxSize=0)
+        return adding(replace(field, type=_holding(field.type, parse_type("map"))), mapMaxSize=0)
     _refuse_conflicts(options, first, sources.get(first, ""))
     for name, why in dict(_idle(options, first, others, kinds[-1])).items():
         if name in options:
@@ -127,11 +122,11 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
     if first in basic:
         (option, value), places = basic[first], field.option_places
         places = places | {option: places[first]} if first in places else places
-        field = replace(_adding(without(field, first), **{option: value}), option_places=places)
+        field = replace(adding(without(field, first), **{option: value}), option_places=places)
     if "spelling" in options:
-        field = _adding(field, **{VALUE_TYPE: kinds[-1]})
+        field = adding(field, **{VALUE_TYPE: kinds[-1]})
         field = replace(field, type=_holding(field.type, speller(options, kinds[-1])[0]))
-    return _with_uuid(_adding(field, arrayUnique=True) if first == "arrayUniqueFrom" else field)
+    return _with_uuid(adding(field, arrayUnique=True) if first == "arrayUniqueFrom" else field)
 
 
 def _refuse_conflicts(options: OptionMap, written: str, source: str) -> None:
@@ -208,7 +203,7 @@ def _with_uuid(field: FieldSpec) -> FieldSpec:
     digest = f"MD5(CAST({reference(named)} AS STRING))"
     spans = (1, 8), (9, 4), (13, 4), (17, 4), (21, 12)
     pieces = ", '-', ".join(f"SUBSTR({digest}, {start}, {size})" for start, size in spans)
-    return _adding(field, sql=f"CONCAT({pieces})")
+    return adding(field, sql=f"CONCAT({pieces})")
 
 
 def _filtered_out(options: OptionMap, paths: list[Path], warn: Warn) -> set[Path]:

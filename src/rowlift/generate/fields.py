@@ -31,7 +31,7 @@ from rowlift.model.types import INTEGER_BITS, Type
 
 _LETTERS = f"{string.ascii_letters}{string.digits} "
 _SQL_WEIGHT = 32
-_MOST_REDRAWS = 2000
+_MOST_REDRAWS, _TRIAL_REDRAWS = 100_000, 2000
 _LARGEST_DEALT = 64
 _FIXES = {
     "regex": "keep to literals, plain classes such as [b-df-h], groups, | and repeats",
@@ -137,9 +137,9 @@ def _bounded(values: Values, options: OptionMap, kind: Type, now: datetime) -> V
         measure < end if name.startswith("min") else measure > end for name, end in bounds.items()
     )
 
-    def draw(draws: Draws) -> pl.Series:
+    def draw(draws: Draws, attempts: int = _MOST_REDRAWS) -> pl.Series:
         missing, found, places, own = np.arange(len(draws)), [], [], draws
-        for attempt in range(_MOST_REDRAWS):
+        for attempt in range(attempts):
             drawn = values.draw(own)
             wrong = drawn.to_frame("v").select(beyond.fill_null(False)).to_series()
             found.append(drawn.filter(~wrong))
@@ -152,7 +152,7 @@ def _bounded(values: Values, options: OptionMap, kind: Type, now: datetime) -> V
         raise options.error(name, cause, "widen the bounds, or change the values")
 
     # A trial finds bounds that cannot be met before any step writes.
-    draw(Draws.of(np.arange(4, dtype=np.uint64)))
+    draw(Draws.of(np.arange(4, dtype=np.uint64)), _TRIAL_REDRAWS)
     return Values(draw, weight=values.weight)
 
 
@@ -186,7 +186,7 @@ def _collection(field: FieldSpec, item: Type, path: Path, context: Context) -> V
         cause = f"it needs {least} different values, but {found}"
         raise options.error("arrayMinLen", cause, 'lower "arrayMinLen", or list more values')
     most = min(most, items.size) if distinct and items.size else most
-    empty = 0 if keys else options.get("arrayEmptyProbability", to_share, 0)
+    empty = 0.0 if keys else options.get("arrayEmptyProbability", to_share, 0.0)
     dtype = dtype_of(field.type)
 
     def draw(draws: Draws) -> pl.Series:

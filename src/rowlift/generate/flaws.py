@@ -25,7 +25,7 @@ FLAW = "__flaw"
 
 def flaw_field(step: OptionMap, fields: Fields) -> Fields:
     """The field to add to a step for its option `flaws`, if any."""
-    if not (share := step.get("flaws", _to_share, 0)):
+    if not (share := step.get("flaws", _to_share, 0.0)):
         return ()
     if not _flaws_of(fields):
         fix = 'give a field "flawValues", or take the fields from a schema with constraints'

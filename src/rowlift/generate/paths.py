@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -37,6 +38,10 @@ def edited(
         if changed := change(path, field):
             kept.append(changed)
     return tuple(kept)
+
+
+def adding(field: FieldSpec, **options: Any) -> FieldSpec:
+    return replace(field, options=field.options | options)
 
 
 def without(field: FieldSpec, *names: str) -> FieldSpec:

@@ -216,7 +216,7 @@ def moment_at(text: str, now: datetime) -> str:
 
 def written_bounds(options: OptionMap, kind: Type, now: datetime) -> dict[str, Any]:
     """`min` and `max`, where they are written, as values of the type."""
-    found = {
+    found: dict[str, Any] = {
         name: options.get(name, lambda text: literal(moment_at(text, now), kind), None)
         for name in ("min", "max")
         if name in options

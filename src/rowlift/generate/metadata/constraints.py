@@ -16,6 +16,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rowlift.generate.options import OptionMap
+from rowlift.generate.paths import adding
 from rowlift.generate.spelling import speller
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import Invalid, PipelineError, Place
@@ -48,10 +49,6 @@ _BY_NAME = {
     "currency(code)?": "Currency.code",
     "iban": "Finance.iban",
 }
-
-
-def adding(field: FieldSpec, **options: Any) -> FieldSpec:
-    return replace(field, options=field.options | options)
 
 
 def with_flaw(field: FieldSpec, *values: Any) -> FieldSpec:

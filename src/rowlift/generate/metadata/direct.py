@@ -30,7 +30,7 @@ def plan_from(
         source = "odcs"
     given = pipeline_in(path).input if source == "rowlift" else None
     read_as = given.parameters if given and given.type == "file" else {}
-    format = format_of(output) or (output == "-" and "jsonl")
+    format = format_of(output) or ("jsonl" if output == "-" else "")
     if read_as.get("format") and format_of(str(read_as.get("path"))) == format_of(output):
         format = read_as["format"]
     if format not in STEP_FORMATS.values():

@@ -18,7 +18,6 @@ from rowlift.catalog import document
 from rowlift.catalog.document import Node, quoted
 from rowlift.generate.metadata.constraints import (
     UNSUPPORTED,
-    adding,
     array_of,
     places_in,
     record_of,
@@ -26,7 +25,7 @@ from rowlift.generate.metadata.constraints import (
     unsupported,
     with_flaw,
 )
-from rowlift.generate.paths import edited, without
+from rowlift.generate.paths import adding, edited, without
 from rowlift.generate.placeholder_table import UUID
 from rowlift.model.entity import FieldDef
 from rowlift.model.errors import PipelineError, Place
@@ -239,7 +238,9 @@ class Converter:
         properties: dict[str, list[Any]] = {}
         for key, written in (entry for it in schema.all("properties") for entry in it.items()):
             properties.setdefault(key, []).append(written)
-        others = [it for it in schema.all("additionalProperties") if isinstance(it, Keywords)]
+        others: list[Any] = [
+            it for it in schema.all("additionalProperties") if isinstance(it, Keywords)
+        ]
         properties |= {str(it): others or [True] for it in required if it not in properties}
         least = schema.lengths("Properties")[0] or 0
         if not properties and others and (item := self.field(name, others, schema.place, above)):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-from rowlift.generate.metadata.constraints import adding, unsupported
+from rowlift.generate.metadata.constraints import unsupported
 from rowlift.generate.metadata.json_schema import Converter, Keywords
-from rowlift.generate.paths import Fields
+from rowlift.generate.paths import Fields, adding
 from rowlift.model.tasks import FieldSpec
 
 _METHODS = ("post", "put", "patch", "get", "head", "options", "delete")
@@ -22,7 +23,7 @@ def server_of(root: Keywords) -> str:
     if "host" in root:
         scheme = next(iter(root.get("schemes") or ()), "https")
         return f"{scheme}://{root['host']}{root.get('basePath', '')}"
-    server = next(iter(root.get("servers") or ()), {})
+    server: dict[str, Any] = next(iter(root.get("servers") or ()), {})
     variables = server.get("variables", {})
     return re.sub(r"\{(.*?)\}", lambda it: str(variables[it[1]]["default"]), server.get("url", ""))
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from rowlift.catalog import document
 from rowlift.config import load_pipeline, load_schema
 from rowlift.generate.metadata.constraints import (
-    adding,
     array_of,
     record_of,
     scalar_of,
@@ -17,7 +16,7 @@ from rowlift.generate.metadata.constraints import (
     with_flaw,
 )
 from rowlift.generate.options import Warn
-from rowlift.generate.paths import Fields, without
+from rowlift.generate.paths import Fields, adding, without
 from rowlift.model.entity import Entity, FieldDef, Schema
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.paths import EACH, split_path

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +15,6 @@ from rowlift.catalog.document import quoted
 from rowlift.generate.connections import source_of
 from rowlift.generate.metadata.constraints import (
     UNSUPPORTED,
-    adding,
     array_of,
     record_of,
     scalar_of,
@@ -23,7 +23,7 @@ from rowlift.generate.metadata.constraints import (
 )
 from rowlift.generate.metadata.sql_types import settings_of
 from rowlift.generate.options import OptionMap
-from rowlift.generate.paths import Fields
+from rowlift.generate.paths import Fields, adding
 from rowlift.generate.placeholder_table import UUID
 from rowlift.io.connectors.sql.parameters import table_name
 from rowlift.model.entity import FieldDef
@@ -133,8 +133,9 @@ class Table:
             return array_of(self._typed(name, kind.item), None, None)
         if kind.kind not in PYTHON_CLASSES:
             return unsupported(name, f"the type {kind.kind} is not supported", place)
-        digits = {"precision": kind.precision, "scale": kind.scale} if kind.precision else {}
-        return scalar_of(FieldDef(name=name, type=kind.kind, place=place, **digits))
+        precision, scale = (kind.precision, kind.scale) if kind.precision else (None, None)
+        field = FieldDef(name=name, type=kind.kind, precision=precision, scale=scale, place=place)
+        return scalar_of(field)
 
     def _quoted(self, name: str) -> str:
         mark = '"' if self._type == "postgres" else "`"
@@ -180,7 +181,7 @@ class Table:
         field = array_of(field, None, None) if column["spelt"].endswith("[]") else field
         return with_flaw(field, None) if column["required"] else adding(field, enableNull=True)
 
-    def _uniqueness(self, name: str, own: list[list[Row]]) -> Iterator[tuple[str, bool]]:
+    def _uniqueness(self, name: str, own: list[list[Row]]) -> Iterator[tuple[str, Any]]:
         """A key of several columns is the step's primary key, or else one column is unique."""
         for key in (it for it in own if not it[0]["parent"]):
             names = [it["name"] for it in key]
