@@ -339,7 +339,11 @@ class Commit(Struct, frozen=True, order=True):
     number: int
     """It rises from 1. An epoch that no destination took leaves its number to the next."""
     token: str
-    """8 random hex digits, which tell attempts apart."""
+    """8 random hex digits, which tell attempts apart.
+
+    `last_commit` leaves it empty for what a plain run wrote, with the number 0 if it cannot tell
+    which pipeline that was.
+    """
 
     def __str__(self) -> str:
         return f"{self.number:08d}-{self.token}"

@@ -8,7 +8,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import blake2b
 from typing import Any
 
@@ -94,6 +94,9 @@ class StateFile:
 
     def close(self) -> None:
         with self._in_use:
+            # A worker may still have the file open, and closing would then leave the log unmerged.
+            with suppress(sqlite3.Error):
+                self._database.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self._opened.close()
 
 

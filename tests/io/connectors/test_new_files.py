@@ -107,6 +107,45 @@ def test_rotated_logs_lose_and_repeat_nothing(folder):
     assert sorted(ids(folder)) == list(range(1, 8))
 
 
+def compress(file, name):
+    (packed := file.with_name(name)).write_bytes(gzip.compress(file.read_bytes()))
+    shutil.copystat(file, packed)
+    file.unlink()
+    return packed
+
+
+def test_a_file_that_is_compressed_after_it_was_read_is_not_new(folder):
+    declare(folder, format="jsonl")
+    old = drop(folder, "app.1", lines(1))
+    run(folder)
+    packed = compress(old, "app.2.gz")
+    drop(folder, "app.1", lines(2), age=100)
+    drop(folder, "other.gz", gzip.compress(lines(1, 3).encode()), age=200)
+    run(folder)
+    packed.rename(packed.with_name("app.3.gz"))
+    assert (run(folder).read, ids(folder)) == (0, [1, 2, 1, 3])
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("reread", [1, 1, 2]), ("skip", [1])])
+def test_a_file_that_grew_and_was_compressed_has_changed(folder, policy, expected):
+    declare(folder, format="jsonl")
+    drop(folder, "app", lines(1))
+    run(folder)
+    compress(drop(folder, "app", lines(2), age=100), "app.1.gz")
+    with pytest.raises(RunError, match="grew and was compressed"):
+        run(folder)
+    run(folder, f"input.changed={policy}")
+    assert (run(folder).read, ids(folder)) == (0, expected)
+
+
+def test_a_file_with_a_footer_waits_until_it_is_a_minute_old(folder):
+    declare(folder, TYPED, footer=1)
+    drop(folder, "a.csv", "id\n1\n2\n", age=0)
+    assert "may not be its footer" in run(folder).notes[0]
+    drop(folder, "a.csv", "3\nTOTAL\n")
+    assert (run(folder).read, run(folder).read, ids(folder)) == (3, 0, [1, 2, 3])
+
+
 def test_a_log_that_is_copied_and_emptied(folder):
     declare(folder, changed="reread")
     log = drop(folder, "app.jsonl", lines(1))

@@ -172,7 +172,8 @@ def new_files_of(endpoint: Endpoint, exclude: Collection[str], project: str) -> 
     wide = b"\0" in "\n".encode(config.get("encoding", "utf-8"))
     listing: dict[str, Any] = {}
     found = _found(config, endpoint.folder, exclude, listing)
-    return NewFiles(found, listing, project, format_of_lines, wide, config.get("changed", "stop"))
+    if_changed, footer = config.get("changed", "stop"), bool(config.get("footer"))
+    return NewFiles(found, listing, project, format_of_lines, wide, if_changed, footer)
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:

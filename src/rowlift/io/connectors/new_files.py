@@ -4,6 +4,7 @@
   neither a copy of the project nor a clock that was set back changes what is read.
 - A file was renamed if it has the content of one that left its name, and its time or its inode. An
   object keeps neither, so its content alone decides.
+- A file was compressed if it unpacks to one that is gone, and has its time or starts with its name.
 """
 
 from __future__ import annotations
@@ -14,8 +15,8 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from contextlib import closing, contextmanager, suppress
+from functools import cache, cached_property, lru_cache
 from typing import Any, BinaryIO, cast
 from zlib import crc32
 
@@ -24,12 +25,13 @@ from msgspec.structs import replace
 
 from rowlift.catalog.paths import from_project, is_relative
 from rowlift.io.connectors.file_lines import last_line_end
+from rowlift.io.files.compression import compression_of
 from rowlift.io.files.digests import Digest
 from rowlift.io.files.input_file import FORGET, InputFile, Span, StoredBytes, open_input
 from rowlift.io.files.stamps import GROWING, changed
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Chunk, Position, Sample
-from rowlift.model.specs import is_address
+from rowlift.model.specs import Limits, ReadOptions, is_address
 
 SETTLED_SECONDS = 60
 """How long a file must lie untouched before a last line with no end counts as whole."""
@@ -87,6 +89,7 @@ class NewFiles:
         grows: Callable[[str], str | None],
         wide: bool,
         if_changed: str,
+        footer: bool,
     ) -> None:
         """`found` pairs each path with what stands for it. `objects` has the stores' listings.
 
@@ -95,7 +98,7 @@ class NewFiles:
         """
         self.found, self._objects, self._project = list(found), objects, project
         self._format_of_lines, self._if_changed = lru_cache(1)(grows), if_changed
-        self._wide = wide
+        self._wide, self._footer = wide, footer
         self._new: dict[str, _File] = {}
         self.size = 0
         """How many bytes are new."""
@@ -170,6 +173,11 @@ class NewFiles:
                     break
         if known:
             self.notes.append(f"{_files(len(known))} been renamed, and not read again")
+        for file, _ in strangers:
+            if file.key not in known and (old := self._original_of(file, departed)):
+                del departed.entries[old]
+                position[old] = None
+                known.add(file.key)
         explained = known.union(position)
         changes = [it for it, entry in strangers if entry and it.key not in explained]
         for file in changes:
@@ -189,13 +197,37 @@ class NewFiles:
             self.notes.append(f"{_files(len(changes))} changed, and been {done}")
         return position
 
+    def _original_of(self, file: _File, departed: _Departed) -> str | None:
+        """The file that was compressed to make this one, which then counts as read."""
+        if not (compression_of(file.path, None) and (keys := departed.unpacked_like(file))):
+            return None
+        lengths = sorted({departed.entries[it].read for it in keys})
+        with closing(InputFile(file.path, ReadOptions(), Limits())) as it, it.seekable() as content:
+            digest, size = Digest(), os.fstat(content.fileno()).st_size
+            starts = {digest.extended(cast(BinaryIO, content), end).value() for end in lengths}
+        matches = (key for key in keys if departed.entries[key].digest in starts)
+        if not (old := max(matches, key=lambda key: departed.entries[key].read, default=None)):
+            return None
+        grown = size > departed.entries[old].read
+        if grown and self._if_changed == "stop":
+            raise RunError(
+                f"it is {old}, which grew and was compressed since an earlier run read it",
+                "put it back unpacked, or set input.changed; have logrotate use delaycompress",
+                Place(file.path),
+            )
+        if not grown or self._if_changed == "skip":
+            self._digest(file, file.stamp.size)
+            file.entry = replace(file.entry, read=file.digest.size)
+        return old
+
     def _consider(self, file: _File, position: dict[str, bytes | None]) -> None:
         end, _ = self._end_of(file)
         if end > file.entry.read:
             self._new[file.path] = file
             self.size += end - file.entry.read
         elif end < file.stamp.size:
-            self.notes.append(f"the last line of {file.path} has no end yet, and waits a minute")
+            why = "may not be its footer" if self._footer else "has no end yet"
+            self.notes.append(f"the last line of {file.path} {why}, and waits a minute")
         position[file.key] = self._entry(file)
 
     def _entry(self, file: _File) -> bytes:
@@ -217,8 +249,12 @@ class NewFiles:
         # A file's time may lie in the future, so the time of the first look counts as well.
         waited = entry.unfinished and entry.stamp == stamp and abs(now - entry.unfinished)
         settled = max(now - stamp.modified / 1e9, waited) >= SETTLED_SECONDS
-        if settled or not stamp.inode or not self._format_of_lines(file.path):
+        if settled or not stamp.inode:
             return stamp.size, False
+        if not self._format_of_lines(file.path):
+            # The last record of half a copy would pass for the footer.
+            waits = self._footer and not compression_of(file.path, None)
+            return entry.read if waits else stamp.size, False
         with _opened(file.path) as content:
             if self._grows(file.path):
                 return max(last_line_end(content, stamp.size), entry.read), True
@@ -306,6 +342,23 @@ class _Departed:
                 while keys and keys[-1] not in self.entries:
                     keys.pop()
                 yield from (it for it in reversed(keys) if self._may_be(file, it))
+
+    @cached_property
+    def _plain(self) -> dict[object, list[str]]:
+        """The uncompressed ones, by their names and by their times in whole seconds."""
+        found: dict[object, list[str]] = {}
+        for key, entry in self.entries.items():
+            if entry.read and not compression_of(key, None):
+                for sign in os.path.basename(key), entry.stamp.modified // 10**9:
+                    found.setdefault(sign, []).append(key)
+        return found
+
+    def unpacked_like(self, file: _File) -> list[str]:
+        """The names that a compressed file may have had."""
+        name = os.path.basename(file.path)
+        signs = file.stamp.modified // 10**9, *(name[:end] for end in range(len(name), 0, -1))
+        keys = (key for sign in signs for key in self._plain.get(sign, ()))
+        return [it for it in dict.fromkeys(keys) if it in self.entries]
 
     def _may_be(self, file: _File, key: str) -> bool:
         if key == file.key or not (entry := self.entries.get(key)):
