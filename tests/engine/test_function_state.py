@@ -348,3 +348,14 @@ def test_dedupe_runs_in_every_worker_and_outlasts_a_crash(folder):
         done.returncode == 3 and "filtered 600" in done.stderr and "one process" not in done.stderr
     )
     assert folder.records("o.jsonl") == [{"id": n} for n in range(300) if n != 150]
+
+
+def test_a_files_keys_expire_between_runs_and_never_within_one(folder):
+    step = COUNTED | {"transformer": COUNTED["transformer"] | {"ttl": "1ms"}}
+    source, output = {"path": "drop/*.jsonl", "incremental": True}, {"path": "out/"}
+    folder.write("p.yaml", json.dumps({"input": source, "steps": [step], "output": output}))
+    for name in "12":
+        folder.write(f"drop/{name}.jsonl", [{"k": 1, "in": name}] * 2000)
+        folder.command("run p.yaml --workers 2 --to jsonl --set limits.chunk_bytes=900")
+    parts = [[it["n"] for it in folder.records(part)] for part in (folder.path / "out").iterdir()]
+    assert parts == [list(range(1, 2001))] * 2

@@ -60,16 +60,11 @@ class FunctionState(KeyedState):
         self._held: dict[Slot, Held] = {}
         self._hashes: dict[Slot, bytes] = {}
         self._times: dict[Slot, int] = {}
-        self._run_time = 0
+        self.run_time = 0
         self.seconds_per_call = 1.0
         """As measured on this worker's last chunk. Until then, a function is taken to be slow."""
         self._has_record = False
         """Whether the present record is a replay of one that has changed the state before."""
-
-    def resume(self, path: str, owner: str) -> None:
-        super().resume(path, owner)
-        # A file's records have no time, so its keys can expire only between runs.
-        self._run_time = self._run_time or time.time_ns()
 
     def slot_of(self, row: Row) -> Slot:
         key = self._read(row)
@@ -182,7 +177,7 @@ class FunctionState(KeyedState):
     def _expire(self, slot: Slot, state: Held) -> Held:
         """Note the time of a call, and give the state, which is empty if it was idle too long."""
         message, last = CURRENT.message, self._times.get(slot, 0)
-        now = self._run_time if CURRENT.from_file or not message else message.time
+        now = self.run_time if CURRENT.from_file or not message else message.time
         self._times[slot] = max(now, last)
         if last and now - last > self.key.ttl:
             state = self._held[slot] = {}

@@ -5,7 +5,9 @@ A plan is plain data. It holds no loaded code, no connection and no secret's val
 
 from __future__ import annotations
 
-from msgspec import Struct
+from time import time_ns
+
+from msgspec import Struct, field
 
 from rowlift.engine.operations import Op
 from rowlift.model.calls import Calls
@@ -157,6 +159,8 @@ class SavedState(Struct, frozen=True):
     """The pipeline's key in that database."""
     replay: bool = False
     """Whether the input is the rejects of the runs that saved it."""
+    time: int = field(default_factory=time_ns)
+    """When the run began. A file's records have no other time, so keys expire only between runs."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):

@@ -34,6 +34,8 @@ class Program:
         self.loaded = loaded = list(map(_callables, plan.ops, functions.loaded))
         self.states = _resumed_states(plan, loaded)
         self.function_states: list[Any] = [it.state for op in loaded for it in op if it.takes_state]
+        for state in self.function_states:
+            state.run_time = plan.saved_state.time if plan.saved_state else 0
         self.checks = {
             index: _compile(op, loaded[index], plan.endless)
             for index, op in enumerate(plan.ops)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.io.connectors.test_kafka import cluster, member, place, topic  # noqa: F401
 from tests.server.hub.support import STREAM, message, webhook
 from tests.server.hub.test_sharing import FATAL
 from tests.steps.windows import plain
@@ -112,3 +113,12 @@ def test_replays_start_where_they_had_failed(site):
     site.settle()
     send(site, "a", 120)
     assert (counts(site), site.rejects()) == ([2, 2], [])
+
+
+def test_from_kafka_a_backlog_closes_nothing_early_and_silence_closes_the_rest(site, member, topic):  # noqa: F811
+    rows = [json.dumps({"site": "s", "t": START + n / 100}) for n in range(300)]
+    topic.write({"partition": part, "value": it} for part in range(4) for it in rows)
+    source, limits = {"type": "kafka", "parameters": member}, {"chunk_bytes": 2000}
+    site.pipeline("p", hourly(size="1s"), STREAM, input=source, limits=limits)
+    site.wait_for(lambda: len(counts(site)) == 3)
+    assert (counts(site), site.rejects()) == ([400] * 3, [])
