@@ -31,6 +31,7 @@ class _FileOptions(TypedDict, total=False):
 
 class InputOptions(_FileOptions, total=False):
     skip: int
+    footer: int
     by_position: bool
     short_rows: Literal["reject", "pad"]
     quoting: Literal["standard", "backslash", "mysql", "none"]

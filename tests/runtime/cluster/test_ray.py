@@ -14,6 +14,7 @@ from tests.engine import test_function_state as keys
 from tests.services.fixtures import unavailable
 from tests.services.programs import free_port, wait_for
 from tests.services.ray_nodes import ray_cluster
+from tests.steps.sets import test_equivalence as sets
 from tests.steps.windows import plain
 from tests.support import field_step
 
@@ -356,3 +357,23 @@ def test_steps_over_many_records_equal_the_local_runs(cluster, project):
         assert done.returncode == 0, done.stderr
     assert project.read("ray.csv") == project.read("local.csv")
     assert project.read("ray.csv").count("NORWAY") == 2
+
+
+def test_totals_of_awkward_values_equal_plain_python(cluster, folder):
+    r, kinds = random.Random(1), ("huge", "cancelling", "mixed")
+    records = [
+        {"k": r.choice([1, 1.0, "1", None, 2**70, [1]])}
+        | {it: None if r.random() < 0.1 else sets.NUMBERS[it](r) for it in kinds}
+        for _ in range(3000)
+    ]
+    folder.write("in.jsonl", records)
+    totals = {"aggregate": {"by": "k", "fields": {it: {"sum": it} for it in kinds}}}
+    folder.pipeline(totals, {"sort": {"by": "-huge"}})
+    line = "run p.yaml -i in.jsonl -o out.jsonl --on ray --set limits.chunk_bytes=32KiB"
+    assert (done := folder.command(line, env=cluster.env)).returncode == 0, done.stderr
+    expected = [
+        {"k": key}
+        | {it: sets.total([n for row in rows if (n := row[it]) is not None]) for it in kinds}
+        for (key,), rows in sets.grouped(records, "k")
+    ]
+    assert repr(folder.records("out.jsonl")) == repr(sorted(expected, key=lambda it: -it["huge"]))
