@@ -124,7 +124,7 @@ class ColumnLane:
                 table = Table(columns, table.height)
         absent = self._absent(index, table)
         if absent is None:
-            if inner := self._inner_field(index, table):
+            if isinstance(op, Set) and (inner := self._inner_field(index, table)):
                 return self._lifted_within(span, table, numbers, inner)
             reason = "the field is inside a nested value, or under another spelling"
             place = op.rule.place if op.rule else None
@@ -222,8 +222,8 @@ class ColumnLane:
 
     def _inner_field(self, index: int, table: Table) -> InnerField | None:
         """The field that the operation sets, if it is a column within a column of records."""
-        traits, (reach, *others) = self._plan.traits[index], self._rows.reaches[index] or [None]
-        if not (reach and reach.need.is_set) or others or self._keeps_objects or self._plan.endless:
+        traits, (reach, *others) = self._plan.traits[index], self._rows.reaches[index]
+        if not reach.need.is_set or others or self._keeps_objects or self._plan.endless:
             return None
         if traits.reshapes or traits.reads is None or reach.need.name in traits.reads:
             return None

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from functools import cache
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -35,6 +35,7 @@ _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """The classes in which equal values are identical."""
 _GLANCE = 16
 """This many rows are compared first, and tell most columns apart."""
+_LEAST_ROWS_TO_GLANCE = 1000
 _SPELLED_KINDS = ("string", "record", "array", "any")
 
 
@@ -120,8 +121,8 @@ class Frame(ABC):
     def assemble(self, pieces: list[OutputPiece], shape: Shape) -> Any:
         origins = [pl.Series(piece.origins, dtype=pl.UInt32) for piece in pieces]
         moved = [it + piece.start for it, piece in zip(origins, pieces, strict=True) if piece.start]
-        positions = pl.concat([*origins[: len(origins) - len(moved)], *moved] or [_NO_ROWS])
-        kept = self.taken(positions)
+        positions = [*origins[: len(origins) - len(moved)], *moved] or [_NO_ROWS]
+        kept = self.taken(pl.concat(positions) if positions[1:] else positions[0])
         keys = [_keys_of(piece.records) for piece in pieces]
         limit_keys(set[str]().union(*keys), shape)
         tables = list(map(_as_table, (piece.records for piece in pieces), keys))
@@ -162,7 +163,7 @@ class Frame(ABC):
         hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
         sources = {it.name if isinstance(it, Untouched) else None for it in parts}
-        filled = cache(lambda: kept._with_values(parts, tables, self._numbers))
+        filled = partial(kept._with_values, parts, tables, self._numbers)
         for source in self._sources_of(name, hint, tables):
             number = self._numbers[source]
             # Only the column lane tracks a column's source, so otherwise the values are compared.
@@ -189,7 +190,7 @@ class Frame(ABC):
 
     def _holds(self, number: int, parts: list[Column], tables: list[Table]) -> bool:
         pairs = list(zip(parts, _spans(tables), strict=True))
-        if len(self) > _GLANCE:
+        if len(self) >= _LEAST_ROWS_TO_GLANCE:
             few = min(len(tables[0]), _GLANCE)
             pairs.insert(0, (parts[0].take(pl.Series(range(few), dtype=pl.UInt32)), (0, few)))
         return all(_same_columns(column_over(self.cells(number, *at)), it) for it, at in pairs)

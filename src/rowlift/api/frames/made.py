@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.api.frames.columns import column_over
 from rowlift.io.formats.arrow.types import native_field
 from rowlift.io.formats.arrow.unify import Unifier, to_table
 from rowlift.model.columns import Column, ObjectColumn, Table
-from rowlift.model.columns.values import BOOL, DTYPE_KINDS, FLOAT, INT, TEXT
+from rowlift.model.columns.values import BOOL, DTYPE_KINDS, FLOAT, INT, TEXT, to_series
 from rowlift.model.flow import Shape
 from rowlift.model.types import Type
 
@@ -47,7 +46,7 @@ class Made:
         kind = DTYPE_KINDS[parts[0].dtype] if parts[0].dtype in _PLAIN else None
         if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
             return None
-        return pl.concat(parts)
+        return pl.concat(parts) if parts[1:] else parts[0]
 
     def _is_wrapped(self) -> bool:
         kind = self.native
@@ -105,6 +104,4 @@ def _has_large_integer(value: Any) -> bool:
 
 
 def _plain_series(column: Column) -> pl.Series | None:
-    return (
-        column_over(column.values()).series() if type(column) is ObjectColumn else column.series()
-    )
+    return to_series(column.values()) if type(column) is ObjectColumn else column.series()

@@ -11,10 +11,11 @@ from rowlift.api.frames.frame import Frame
 from rowlift.api.frames.made import Made
 from rowlift.io.formats.arrow.series import are_python_dates
 from rowlift.io.formats.arrow.types import declared_types
-from rowlift.model.columns.values import BOOL, DATE, FLOAT, INT, TEXT
+from rowlift.model.columns.values import INT
 from rowlift.model.types import Type
 
-_NARROW = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
+_PLAIN = {pl.String, pl.Int64, pl.Float64, pl.Boolean}
+_NARROW = {pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
 _FEW_ROWS = 2000
 
 
@@ -32,12 +33,12 @@ class PolarsFrame(Frame):
     def cells(self, number: int, start: int, stop: int) -> Any:
         whole = self._data.to_series(number)
         if self._rows is None:
-            series = whole.slice(start, stop - start)
+            series = whole if stop - start == len(self) else whole.slice(start, stop - start)
         else:
             series = whole.gather(self._rows.slice(start, stop - start))
-        if (dtype := series.dtype) in (TEXT, INT, FLOAT, BOOL):
+        if type(dtype := series.dtype) in _PLAIN:
             return series
-        if dtype == DATE and are_python_dates(series):
+        if type(dtype) is pl.Date and are_python_dates(series):
             return series
         if type(dtype) in _NARROW:
             return series.cast(INT)

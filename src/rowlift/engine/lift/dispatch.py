@@ -223,20 +223,20 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
         return on_active_rows(rows, values, lambda few, own: _apply_once(few, key, own, names))
     positional, refusal = len(values) - len(names), None
 
-    def by_primitive(entry: Primitive) -> Value:
+    def by_primitive(entry: Primitive) -> Any:
         if (bound := _bind(rows, entry, values, names)) is None:
             raise NoForm("")
         keywords = dict(zip(names, bound[positional:], strict=True))
-        return value_of(entry.function(rows, *bound[:positional], **keywords))
+        return entry.function(rows, *bound[:positional], **keywords)
 
-    entries = PRIMITIVES.get(key) or PRIMITIVES.get(library.qualified_name(key), ())
+    entries = PRIMITIVES.get(key) or PRIMITIVES.get(library.qualified_name(key), [])
     forms = [partial(by_primitive, entry) for entry in entries]
     mapped = [partial(form, rows, key, values, names) for form in FALLBACKS]
     # A primitive would take Python's objects apart item by item, where one call does it all.
     on_objects = len(values) > _subject(key) and isinstance(values[_subject(key)], Listed)
     for form in (*mapped, *forms) if on_objects else (*forms, *mapped):
         try:
-            return form()
+            return value_of(form())
         except NoForm as declined:
             refusal = refusal or declined.reason
     kinds = [getattr(value, "kind", object) for value in values]

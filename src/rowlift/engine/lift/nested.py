@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
@@ -44,7 +45,7 @@ def ragged(rows: Rows, sequences: Objects) -> Ragged:
     if isinstance(sequences, Ragged):
         return sequences
     kind, objects = sequences.kind, objects_of(rows, sequences)
-    own = [it if type(it) is kind else () for it in objects]
+    own: list[Any] = [it if type(it) is kind else () for it in objects]
     items = Stored(None, lambda: classified(list(chain.from_iterable(own))))
     sizes = pl.Series(list(map(len, own)), dtype=pl.Int64)
     return Ragged(kind, lambda: objects, sizes, items)

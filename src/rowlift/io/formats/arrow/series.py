@@ -26,7 +26,7 @@ Laid = tuple[Seen, Type, pl.Series]
 
 
 def are_python_dates(series: pl.Series) -> bool:
-    days = series.to_physical()
+    days = series.cast(pl.Int32)
     return all(FIRST_DAY <= end <= LAST_DAY for end in _ends(days))
 
 

@@ -69,7 +69,7 @@ def _zoned(
 
 
 @primitive(datetime.astimezone)
-def in_named_zone(rows: Rows, moment: DatetimeColumn, /, tz: object) -> Value:
+def in_named_zone(rows: Rows, moment: DatetimeColumn, /, tz: Any) -> Value:
     clock, own = parts(moment.series)
     offset = _offsets(instant := clock - own * SECOND, tz)
     call = partial(datetime.astimezone, tz=tz)
@@ -77,7 +77,7 @@ def in_named_zone(rows: Rows, moment: DatetimeColumn, /, tz: object) -> Value:
 
 
 @primitive(datetime.fromtimestamp)
-def from_timestamp_in_zone(rows: Rows, timestamp: Stamps, /, tz: object) -> Value:
+def from_timestamp_in_zone(rows: Rows, timestamp: Stamps, /, tz: Any) -> Value:
     _offsets(timestamp.clear(), tz)
     offset = _offsets(instant := microseconds_of(rows, timestamp), tz)
     call = partial(datetime.fromtimestamp, tz=tz)
@@ -85,7 +85,7 @@ def from_timestamp_in_zone(rows: Rows, timestamp: Stamps, /, tz: object) -> Valu
 
 
 @primitive(datetime.replace)
-def with_named_zone(rows: Rows, moment: DatetimeColumn, /, *, tzinfo: object) -> Value:
+def with_named_zone(rows: Rows, moment: DatetimeColumn, /, *, tzinfo: Any) -> Value:
     offset = _offsets(clock := parts(moment.series)[0], tzinfo)
     call = partial(datetime.replace, tzinfo=tzinfo)
     return _zoned(rows, where(clock, offset.is_not_null()), offset, tzinfo, call, moment)
