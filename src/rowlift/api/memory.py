@@ -20,7 +20,7 @@ from rowlift.api.held import Held, OutputPiece, Unreadable
 from rowlift.api.records import DictRecords, snapshot
 from rowlift.api.results import Entry, Rejects
 from rowlift.api.shipping import packed
-from rowlift.engine.bind import wanted_by
+from rowlift.engine.bind import Binder
 from rowlift.engine.lineages import Lineages
 from rowlift.engine.plan import Plan
 from rowlift.io.formats.arrow.json_text import json_text
@@ -77,11 +77,16 @@ def held(data: Any, *, to_file: bool = False) -> Held:
 
 class MemorySource:
     def __init__(
-        self, data: Held, limits: Limits, plan: Plan | None = None, workers: int | None = None
+        self,
+        data: Held,
+        limits: Limits,
+        plan: Plan | None = None,
+        workers: int | None = None,
+        binder: Binder | None = None,
     ) -> None:
         """A surveyed `plan` says that results stay in memory, beside the records they came from."""
         self.data, self._limits, self._plan = data, limits, plan
-        self._needed = _needed(plan) if plan else None
+        self._needed = _needed(plan, binder or Binder()) if plan else None
         share = max(-(-len(data) // (workers or usable_cores())), _LEAST_SHARED_ROWS)
         waits = plan is not None and any(traits.waits for traits in plan.traits)
         share = len(data) if plan and plan.limited else share
@@ -150,10 +155,10 @@ class IteratorSource:
     def close(self) -> None: ...
 
 
-def _needed(plan: Plan) -> set[str] | None:
+def _needed(plan: Plan, binder: Binder) -> set[str] | None:
     if plan.first_on_messages is not None:
         return None
-    names = set(wanted_by(plan).names)
+    names = set(binder.wanted_by(plan).names)
     for op, traits in zip(plan.ops, plan.traits, strict=True):
         strict = op.schema and op.schema.root.extra_fields != "keep"
         rebuilds = traits.reshapes or (op.emits and op.functions)

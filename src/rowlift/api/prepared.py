@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rowlift.api.shipping import Bundle, FunctionSlot
 from rowlift.api.termination import all_return, has_risky_pattern, only_defines
 from rowlift.catalog.paths import path_from
+from rowlift.engine.bind import Binder
 from rowlift.engine.execute import Engine
 from rowlift.engine.functions import Functions
 from rowlift.engine.operations import Join
@@ -32,7 +33,7 @@ class Prepared:
 
     def __init__(self, plan: Plan, bundle: Bundle, workers: int | None) -> None:
         require_secrets(replace(plan, ports=()), [])
-        self._bundle = bundle
+        self._bundle, self.binder = bundle, Binder()
         self._functions = [function for op in plan.ops for function, _ in op.functions]
         self._engines: list[Engine] = []
         self._stamps = {path: stamp_if_present(path) for path in _named_files(self._functions)}

@@ -184,7 +184,7 @@ class Runner:
         local: bool,
     ) -> Result[Any]:
         workers = 1 if local and len(given) < LEAST_ROWS_FOR_THREADS else workers
-        source = MemorySource(given, self.spec.limits, plan, workers)
+        source = MemorySource(given, self.spec.limits, plan, workers, prepared.binder)
         report, rejects = Report(pipeline=self.spec.name), HeldRejects()
         starts = [0]
         merge = next((at for at, op in enumerate(plan.ops) if op.merges), len(plan.ops))
@@ -206,7 +206,9 @@ class Runner:
             prepared.pool(plan, local=local, chunks=chunks, workers=workers) as (plan, pool),
         ):
             openers = [sink.open for sink in sinks.values()]
-            control = Control(tolerance=options.tolerance, on_result=written)
+            control = Control(
+                tolerance=options.tolerance, on_result=written, binder=prepared.binder
+            )
             run(plan, source, openers, rejects, pool, report, control)
             results = {
                 port.name: sink.messages if port.messages else sink.data()

@@ -65,21 +65,29 @@ def bind(plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
 
 
 class Binder:
-    """Binds a plan to each input, and cheaply reuses the bound plan for inputs that are alike."""
+    """Binds a plan to each input, and cheaply reuses its last work for inputs that are alike.
 
-    def __init__(self, plan: Plan, reshape: Reshape) -> None:
-        self._plan, self._reshape = plan, reshape
-        self._last: tuple[Sample, Plan, list[_Reading]] | None = None
+    A caller that runs one plan many times keeps its binder from run to run.
+    """
 
-    def bind(self, sample: Sample) -> Plan:
-        outward = replace(sample, source="", rows=(), first_line=1, skipped=0, size=None)
+    def __init__(self) -> None:
+        self._wanted: tuple[Plan, Wanted] | None = None
+        self._last: tuple[tuple[Plan, Sample], Plan, list[_Reading]] | None = None
+
+    def wanted_by(self, plan: Plan) -> Wanted:
+        if not self._wanted or self._wanted[0] != plan:
+            self._wanted = plan, wanted_by(plan)
+        return self._wanted[1]
+
+    def bind(self, plan: Plan, sample: Sample, reshape: Reshape) -> Plan:
+        given = plan, replace(sample, source="", rows=(), first_line=1, skipped=0, size=None)
         if self._last:
-            last, plan, readings = self._last
-            if last == outward and all(read(sample.rows) == found for read, found in readings):
-                return plan
-        plan, readings = _bind(self._plan, sample, self._reshape)
-        self._last = outward, plan, readings
-        return plan
+            last, bound, readings = self._last
+            if last == given and all(read(sample.rows) == found for read, found in readings):
+                return bound
+        bound, readings = _bind(plan, sample, reshape)
+        self._last = given, bound, readings
+        return bound
 
 
 def _bind(plan: Plan, sample: Sample, reshape: Reshape) -> tuple[Plan, list[_Reading]]:

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
+from rowlift.engine.bind import Binder
 from rowlift.engine.concealment import gets_concealed
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Result
@@ -46,6 +47,8 @@ class Control(Struct, frozen=True, kw_only=True):
     """The destinations' parameters, whose credentials no failure may quote."""
     dispatch: Callable[..., Dispatch] | None = None
     """Called in place of `Dispatch`, by a run that has epochs."""
+    binder: Binder | None = None
+    """The binder of an earlier run of the same plan, whose work need not be repeated."""
 
 
 class Dispatch:

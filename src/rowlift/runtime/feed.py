@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
-from rowlift.engine.bind import Binder, missing_field, wanted_by
+from rowlift.engine.bind import Binder, missing_field
 from rowlift.engine.gathered import Gathered
 from rowlift.engine.plan import Need, Plan
 from rowlift.engine.remainders import Batch
@@ -46,9 +46,12 @@ _Entry = tuple[Any, Any]
 
 
 class Feed:
-    def __init__(self, plan: Plan, source: Source, pool: Pool) -> None:
+    def __init__(
+        self, plan: Plan, source: Source, pool: Pool, binder: Binder | None = None
+    ) -> None:
         """Opens the first input. `plan` is surveyed but not bound."""
-        wanted = wanted_by(plan)
+        self._binder = binder or Binder()
+        wanted = self._binder.wanted_by(plan)
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
         sample = source.probe(wanted)
@@ -60,7 +63,7 @@ class Feed:
         self._turns: dict[Future[Any], Turn] = {}
         self._plan, self._source, self._pool = for_input(plan, sample), source, pool
         self._shapes: dict[tuple[int, tuple[str, ...]], Any] = {}
-        self._binder, self._clock = Binder(self._plan, self._reshape), Clock()
+        self._clock = Clock()
         # Dividing chunks gains nothing if the input is in memory already, or in a dry run.
         self._divisible = not (sample.at_hand or plan.policy.partial)
         self.first = self._open(sample)
@@ -74,7 +77,7 @@ class Feed:
                     f'step "{op.step}" must see every record first, and {sample.source} never ends',
                     "remove the step, or have it decide on each record as it comes",
                 )
-        plan = self._binder.bind(sample)
+        plan = self._binder.bind(self._plan, sample, self._reshape)
         # Keep a lone record, which may be an error response rather than data. Under a header it
         # is not one, and counting the rows there would split them.
         rows = sample.rows if not sample.columns and len(sample.rows) == 1 else []

@@ -84,7 +84,7 @@ def run(
                 feed = segments.Segments(plan, source, pool, report, control.tolerance)
                 held.callback(feed.close)
             else:
-                feed = Feed(plan, source, pool)
+                feed = Feed(plan, source, pool, control.binder)
             endless = feed.first.sample.endless
             size, opened = feed.first.sample.size, []
             short = size is not None and size < _FEW_CHUNKS * plan.limits.chunk_bytes

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rowlift.engine.bind import Binder
 from rowlift.engine.operations import Collect
 from rowlift.engine.plan import Plan
 from rowlift.engine.received import replay_mark
@@ -51,7 +50,6 @@ class _Segment(Feed):
         if not self.plans:
             start = self._plan.start or _start_of_replay(self._plan, sample)
             self._plan = segment(self._plan, start)
-            self._binder = Binder(self._plan, self._reshape)
         opened = Opened(sample, self._plan) if self._bound else super()._open(sample)
         if not (self._last and self._last[0] is opened.plan):
             self._last = opened.plan, self._run.narrowed(opened)
