@@ -284,3 +284,8 @@ def test_a_second_column_that_only_the_data_reaches_is_read():
     outcome = kernel.run(table_of(value=["9"] * 400, other=range(400)))
     assert outcome.doubtful is None
     assert outcome.table.columns["value"].values() == list(range(400))
+
+
+def test_an_unknown_call_in_a_condition_costs_only_the_rows_that_reach_it():
+    body = "if not value.isascii() and uuid.uuid4():\n    return ''\nreturn value.upper()"
+    assert agree(function_of(body), value=["a", "b", "c", "é"]) == 0.75

@@ -108,3 +108,21 @@ def test_a_change_in_place_is_left_to_python(change):
     function = define(f"def transform(value, row):\n    {change}\n    return value\n")
     assert check(function, ArrowColumn(pa.array([USUAL], ORDER)), 1) == 0
     assert check(function, ObjectColumn([USUAL]), 1) == 0
+
+
+ODD = [2**70, [1, "a"], [], {"a": 1}, ("a", "b"), b"a b", 1.5, float("nan"), True, {"a"}, "x", None]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *('"abc"[:value]', '"%s %s" % (value, 1)', '",".join([value, "x"])', "value * 2"),
+        *("value in (1, 'a', 2**70)", "{1: 2}.get(value)", "max(value, 1)", "dict(value)"),
+        *("list(reversed(value))", "value[::-1]", "[value, 1] == [1, 1]", "f'{value!r:>9}'"),
+    ],
+)
+def test_a_column_of_any_objects_agrees(expression):
+    body = f"try:\n        return {expression}\n    except TypeError:\n        return 'caught'"
+    function = define(f"def transform(value, row):\n    {body}\n")
+    for values in [*ODD, 1], [*ODD, "a\ud800"]:
+        check(function, ObjectColumn(values), len(values))

@@ -179,11 +179,14 @@ class Frame:
                     decided += stopped
             return (going, decided) if order == 1 else (decided, going)
         yes, no = [], []
+
+        def decide() -> None:
+            passed, failed = self.part(self.test(test))
+            yes.extend(passed)
+            no.extend(failed)
+
         for state in self._narrowed(test):
-            with suppress(Dead):
-                self.join([state])
-                passed, failed = self.part(self.test(test))
-                yes, no = yes + passed, no + failed
+            self.attempt([state], decide)
         return yes, no
 
     def test(self, node: ast.expr) -> Mask:

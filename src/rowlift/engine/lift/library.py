@@ -22,7 +22,8 @@ from typing import Any
 
 from rowlift.engine.analysis.library import is_library_file, module_of
 
-_ADDRESS = r"ipaddress\.IPv[46](Address|Network|Interface)"
+_ADDRESS = r"ipaddress\.IPv[46]Address"
+_VALUES = rf"zoneinfo\.ZoneInfo|uuid\.UUID|{_ADDRESS}"
 _HASH = r"hashlib\.HASH|hmac\.HMAC|blake2\.blake2[bs]"
 _URL = r"urllib\.parse\.(Split|Parse|Defrag)Result"
 _ALWAYS = re.compile(
@@ -30,7 +31,7 @@ _ALWAYS = re.compile(
     hashlib\.(openssl_)?(md5|sha[0-9_]+|new|__hash_new|__py_new|compare_digest)
     | blake2\.blake2[bs] | hmac\.(new|digest) | ({_HASH})\.(hex)?digest | zlib\.(crc|adler)32
     | base64\.\w*b(16|32|32hex|64|85)(en|de)code | binascii\.(crc32|(un)?hexlify|[ab]2[ab]_hex)
-    | json\.(loads|dumps) | html\.(un)?escape | textwrap\.(dedent|shorten) | shlex\.quote
+    | json\.(loads|dumps) | html\.(un)?escape | shlex\.quote
     | urllib\.parse\.(url(un)?(split|parse)|url(join|encode|defrag)|parse_qsl?|(un)?quote\w*)
     | {_URL}\.geturl
     | uuid\.(uuid[35]|UUID) | zoneinfo\.ZoneInfo | ipaddress\.ip_(address|network) | {_ADDRESS}
@@ -54,11 +55,12 @@ _ON_OBJECTS = re.compile(
     """,
     re.VERBOSE,
 )
-_CONSTANTS = re.compile(rf"zoneinfo\.ZoneInfo|uuid\.UUID|{_ADDRESS}")
+_CONSTANTS = re.compile(rf"{_VALUES}|ipaddress\.IPv[46]Network")
+# A network can be looped over without end, and a decimal can have any exponent.
 _DATA = re.compile(
     rf"""
-    builtins\.(dict(_keys|_values|_items)?|list|tuple|bytes|int) | decimal\.Decimal
-    | datetime\.(datetime|time|timedelta|timezone) | {_CONSTANTS.pattern} | {_HASH} | {_URL}
+    builtins\.(dict(_keys|_values|_items)?|list|tuple|bytes|int)
+    | datetime\.(datetime|time|timedelta|timezone) | {_VALUES} | {_HASH} | {_URL}
     """,
     re.VERBOSE,
 )

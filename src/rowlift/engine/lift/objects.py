@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from itertools import repeat
 from types import NoneType
@@ -41,7 +41,7 @@ _COLUMN_CLASSES = (str, int, float, bool, date)
 """The classes that are quicker to put in a column than to work on one by one."""
 _UNCERTAIN = (RecursionError, MemoryError)
 """The errors that depend on more than the arguments."""
-_NUMBERS = ("int", "float", "bool", "Decimal", "timedelta")
+_NUMBERS = (int, float, bool, timedelta)
 _MUTABLE = (dict, list, tuple)
 
 
@@ -210,7 +210,9 @@ def _item_or_default(rows: Rows, mappings: Value, key: Value, default: Value) ->
 
 def _takes_objects(key: Any, values: list[Value]) -> bool:
     if key is operator.mul:
-        return all(getattr(value, "kind", type).__name__ in _NUMBERS for value in values)
+        # A loop that squares a large integer would never end.
+        numbers = all(getattr(value, "kind", None) in _NUMBERS for value in values)
+        return numbers and not all(isinstance(value, Objects) for value in values)
     return key is getattr or library.is_mapped_on_objects(key)
 
 

@@ -20,7 +20,7 @@ from rowlift.engine.lift.registry import Ints, TextColumn, Texts, primitive, pur
 from rowlift.engine.lift.rows import Rows
 from rowlift.engine.lift.tape import BOUNDARY, Tape
 from rowlift.engine.lift.texts import Concatenation, Taped, on_tape, tape_of
-from rowlift.engine.lift.values import Const, Value, Vec, single
+from rowlift.engine.lift.values import Const, Objects, Value, Vec, single
 from rowlift.model.columns.values import INT
 
 MAX_WIDTH = 10_000
@@ -213,7 +213,7 @@ def bounds_of(rows: Rows, cut: slice | Items) -> list[Any]:
     elif cut.kind is slice:
         parts = [_only_case(rows, part) for part in fixed_items(rows, cut)]
     if getattr(cut, "kind", slice) is not slice or any(
-        part.kind not in (int, type(None)) for part in parts
+        part.kind not in (int, type(None)) or isinstance(part, Objects) for part in parts
     ):
         raise NoForm("a slice is lifted only with ints")
     return [part.series if isinstance(part, Vec) else part.value for part in parts]  # type: ignore[attr-defined]
