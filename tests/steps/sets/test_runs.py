@@ -270,6 +270,23 @@ def test_an_endless_input_is_refused_by_name(folder):
         prepare_served(load_pipeline(path), StandardCatalog(), thread_pool(), 1)
 
 
+def test_an_incremental_run_covers_its_new_records_in_one_commit(orders):
+    def run():
+        return orders.run("drop", "out.csv", "input.incremental=true", SMALL_CHUNKS)
+
+    orders.pipeline(TYPED, {"expect": {"unique": "id"}}, TOTALS)
+    orders.write("drop/1.csv", ORDERS)
+    assert run().commits == 1
+    first = orders.read("out.csv")
+    orders.write("drop/2.csv", "id,tier,amount\n1,a,1\n")
+    orders.write("drop/3.csv", "id,tier,amount\n1,a,2\n")
+    with pytest.raises(RunError, match="1 of 1 checks failed"):
+        run()
+    assert orders.read("out.csv") == first
+    orders.write("drop/3.csv", "id,tier,amount\n2,a,2\n")
+    assert (run().read, orders.read("out.csv")) == (2, f"{first}a,2,3\n")
+
+
 def test_a_total_is_whole(orders):
     orders.write("in.csv", ORDERS + "6,a,oops\n")
     orders.write("out.csv", "old")

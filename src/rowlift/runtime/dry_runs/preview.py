@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.ledger import INPUT_OP, Trail
 from rowlift.engine.lower import has_output
-from rowlift.engine.operations import Emit, Map
+from rowlift.engine.operations import Collect, Emit, Map
 from rowlift.engine.plan import OUTPUT, Need, Plan, Policy
 from rowlift.engine.result import Result
 from rowlift.engine.stand_ins import portable
@@ -242,7 +242,7 @@ def _of_set(step: StepPreview, done: DryRun, whole: bool) -> StepPreview:
         if it.step == step.name
     ]
     judged = sum(it.step == step.name for it in done.report.checks)
-    if judged < len(getattr(op.spec, "checks", ())):  # type: ignore[union-attr]
+    if isinstance(op, Collect) and judged < len(getattr(op.spec, "checks", ())):
         notes.append("the checks against the footer are left out, since it lies beyond these")
     return replace(step, changes=changes, merges=op.merges, notes=notes)
 
