@@ -174,9 +174,9 @@ class NewFiles:
         if known:
             self.notes.append(f"{_files(len(known))} been renamed, and not read again")
         for file, _ in strangers:
-            if file.key not in known and (old := self._original_of(file, departed)):
-                del departed.entries[old]
-                position[old] = None
+            if file.key not in known and (original := self._original_of(file, departed)):
+                del departed.entries[original]
+                position[original] = None
                 known.add(file.key)
         explained = known.union(position)
         changes = [it for it, entry in strangers if entry and it.key not in explained]

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from rowlift.io.connectors.sql.newer import OLDER, is_older, moment_in, unordered
 from rowlift.io.files.spool import Spool
 from rowlift.io.formats.arrow.types import Array, Field
 from rowlift.io.tables.table import LakeTable, gathered
 from rowlift.model.delivery import Refusal
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.newer import OLDER, is_older, moment_in, unordered
 
 _JOINED_BYTES = 16 << 20
 _STALE = Problem(
@@ -64,7 +64,7 @@ class UpsertOrder:
             self._rows, schema = Spool(), pa.schema(self._fields)
             for rows in gathered(self._table.batches(schema.names), _JOINED_BYTES):
                 self._rows.add(rows.cast(schema).rename_columns(names))
-        on, found = names[: len(keys)], {}
+        on, found = names[: len(keys)], dict[int, Any]()
         numbers = pa.arange(0, len(keys[0]))  # type: ignore[attr-defined]
         wanted = pa.table([*keys, numbers], [*on, "number"])
         for rows in self._rows:

@@ -26,11 +26,11 @@ import msgspec
 from msgspec.structs import replace
 
 from rowlift.io.connectors.sql.names import match
-from rowlift.io.connectors.sql.newer import moment_in
 from rowlift.io.connectors.sql.parameters import Config
 from rowlift.io.connectors.sql.rows import Heading, RowsChunk, has_no_order
 from rowlift.model.errors import Place, RunError, nearest
 from rowlift.model.flow import CURSOR, Position
+from rowlift.model.newer import moment_in
 
 _START, _SEEN = "start", "seen "
 """The names of entries. Each `_SEEN` holds the highest cursor of some rows, and their digests."""

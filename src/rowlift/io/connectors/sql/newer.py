@@ -2,24 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 from rowlift.io.connectors.sql.column_types import NUMBERS
 from rowlift.io.connectors.sql.database import Load, SqlDatabase
-from rowlift.model.errors import Invalid, Problem
-
-_DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-OLDER = Problem(None, "older", "its row is newer")
-
-
-def unordered(field: str) -> Problem:
-    cause = f'newer_by cannot order "{field}"; type it as a number or a date in a schema'
-    return Problem(field, "unordered", cause)
+from rowlift.model.errors import Invalid
+from rowlift.model.newer import is_older, moment_in, unordered
 
 
 def refuse_unordered(database: SqlDatabase, load: Load) -> None:
@@ -51,24 +40,3 @@ def find_older(load: Load, rows: Iterable[Sequence[Any]]) -> set[int]:
         except Invalid as invalid:
             load.refused[int(position)] = invalid.problems[0]
     return older
-
-
-def is_older(new: Any, held: Any) -> bool:
-    """Compare in Python, where text may spell a decimal or a time. Raises Invalid."""
-    try:
-        return held is not None and bool(_order(new) < _order(held))
-    except (TypeError, ArithmeticError):
-        cause = "newer_by cannot compare this value with the one in its row; mend one of them"
-        raise Invalid.because("unordered", cause) from None
-
-
-def _order(value: Any) -> Any:
-    return (moment_in(value) or Decimal(value)) if isinstance(value, str) else value
-
-
-def moment_in(text: str) -> datetime | None:
-    with suppress(ValueError):
-        if _DAY.match(text):
-            moment = datetime.fromisoformat(text)
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return None

@@ -17,7 +17,6 @@ from rowlift.io.connectors.sql.commit_log import CommitLog
 from rowlift.io.connectors.sql.database import Change, Load, Name, SqlDatabase, SqlTable, quoted
 from rowlift.io.connectors.sql.loads import LoadBuilder, json_source
 from rowlift.io.connectors.sql.names import match, with_spellings_merged
-from rowlift.io.connectors.sql.newer import OLDER
 from rowlift.io.connectors.sql.parameters import Config
 from rowlift.io.connectors.sql.session import Session
 from rowlift.io.connectors.sql.write_log import Origin, WriteLog
@@ -25,6 +24,7 @@ from rowlift.io.formats.arrow.layout import NOTHING, Seen, join
 from rowlift.model.delivery import Outage, Refusal
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Commit, EpochSink, Part, Replaced, Shape
+from rowlift.model.newer import OLDER
 
 _JSON = Seen(frozenset({"record"}))
 

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rowlift.io.connectors.sql.blocks import NO_REFERENCES, PLAIN, Block, BlockField
 from rowlift.io.connectors.sql.database import Load, listed, on_conflict, quoted
 from rowlift.io.connectors.sql.fits import Fit
-from rowlift.io.connectors.sql.newer import is_older
 from rowlift.io.formats.cell_grid import Texts
 from rowlift.io.formats.cells import cell_texts
 from rowlift.model.errors import Invalid, Problem
+from rowlift.model.newer import is_older
 
 if TYPE_CHECKING:
     import polars as pl
