@@ -340,7 +340,7 @@ def test_a_function_of_ones_own_has_the_settings_of_calls(designing, folder):
 def test_a_generator_has_its_own_form(designing, folder):
     folder.write("shop.py", "def old(): yield {}\ndef new(): yield {}")
     person = designing("input:\n  function: shop:old\n")
-    person.select(0)
+    person.click(person.step(0))
     person.retype(person.box("function"), "shop:new")
     person.save()
     assert "shop:new" in folder.read("p.yaml")
