@@ -119,9 +119,8 @@ def into_postgres(settings, rows):
             times = {table: [] for table in commands}
             for _ in range(settings.repeat):
                 for table, command in commands.items():
-                    ask(
-                        f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns}); CHECKPOINT"
-                    )
+                    ask(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
+                    ask("CHECKPOINT")
                     times[table].append(seconds(command))
             for table in commands:
                 names = [it["name"] for it in FLAT]

@@ -60,7 +60,8 @@ class Dataset:
         self._built: dict[int, StepRecords] = {}
         self._relations = list(self._relate(every))
         for at, (_, step) in enumerate(self.existing, len(self.steps)):
-            if all(it.parent != at for it in self._relations):
+            validated = any(it.target.place == step.place for it in plan.suites)
+            if not validated and all(it.parent != at for it in self._relations):
                 self.warn(f"step {quoted(step.name)} is neither generated nor read", step.place)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,8 +21,7 @@ from rowlift.config.tasks.steps import BESIDE_OPTIONS, read_step, transformation
 from rowlift.config.tasks.validations import Validations
 from rowlift.io.formats.registry import format_of
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.tasks import PlanSpec, StepSpec, TaskSpec
-from rowlift.model.validations import Suite
+from rowlift.model.tasks import PlanSpec, StepSpec, Suite, TaskSpec
 
 _PLAN_KEYS = (
     *("name", "description", "version", "sinkOptions", "foreignKeys"),
@@ -71,9 +69,11 @@ def load_plan(
         fix = 'such a file has "steps:", "tasks:" or "dataSources:" at its top'
         raise PipelineError("this is no task, plan or unified file", fix, Place(file))
     application = application_for(file, conf)
-    refuse = (
-        (lambda _: None) if for_samples else partial(refuse_unsupported, application=application)
-    )
+
+    def refuse(whole: Node) -> None:
+        if not for_samples:
+            refuse_unsupported(whole, application)
+
     if root.get("tasks") and not root.get("dataSources"):
         # Inline the task files first, so that an override can reach into them.
         try:

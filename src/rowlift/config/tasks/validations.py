@@ -20,8 +20,16 @@ from rowlift.config.tasks.reading import (
     text,
 )
 from rowlift.config.tasks.steps import connection_options
-from rowlift.model.tasks import StepSpec, TaskSpec
-from rowlift.model.validations import Condition, FieldNames, Suite, Upstream, Validation, Wait
+from rowlift.model.tasks import (
+    Condition,
+    FieldNames,
+    StepSpec,
+    Suite,
+    TaskSpec,
+    Upstream,
+    Validation,
+    Wait,
+)
 
 _COMMON = ("description", "errorThreshold", "preFilterExpr", "waitCondition")
 _SUITE = ("options", "waitCondition", "validations", "description")

@@ -33,9 +33,8 @@ from rowlift.generate.sql.values import (
     typed,
 )
 from rowlift.model.errors import PipelineError
-from rowlift.model.tasks import FieldSpec
+from rowlift.model.tasks import Condition, FieldSpec, Upstream
 from rowlift.model.types import INTEGER_BITS, Type
-from rowlift.model.validations import Condition, Upstream
 
 BROKEN = "the_broken"
 _SUPPLIED = f"{KEY.sql}, {NOW.sql}"

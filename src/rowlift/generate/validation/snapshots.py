@@ -19,6 +19,7 @@ from rowlift.engine.plan import Policy
 from rowlift.generate.connections import source_of
 from rowlift.generate.existing import positions_of
 from rowlift.generate.location import kind_of
+from rowlift.generate.options import OptionMap
 from rowlift.generate.sql.scope import ROW
 from rowlift.generate.sql.values import (
     DOUBLE,
@@ -89,9 +90,12 @@ class Snapshots:
         """`fields` are those that were generated there. They give types to what is held as text."""
         endpoint = source_of(target)
         path = os.path.join(self._database.folder, f"{next(self._numbers)}.parquet")
-        report = self._copy(endpoint, positions_of(target, endpoint, fields), path)
+        report = self._copy(
+            endpoint, {} if target.pipeline else positions_of(target, endpoint, fields), path
+        )
         # The fields of a message are those of its value.
         if is_topic := kind_of(target) == "kafka":
+            fields = tuple(it for it in fields if it.name not in ("key", "headers", "partition"))
             fields = next((it.children for it in fields if it.name == "body"), fields)
         format = FORMATS.get(endpoint.parameters.get("format", ""))
         loose = is_topic or bool(format and not format.typed)
@@ -109,11 +113,12 @@ class Snapshots:
         }
         order = list(declared) if not all_text else []
         names = tuple(sorted(values, key=lambda it: order.index(it) if it in order else len(order)))
-        if not (all_text and report.written):
-            # JSON leaves out null members, so a field may be in no record.
-            lacking = {name: it for name, it in declared.items() if name not in values}
-            lacking = {} if is_topic and report.written else lacking
-            values |= {name: Value(f"NULL::{duckdb_type(it)}", it) for name, it in lacking.items()}
+        # JSON leaves out null members, so a field that may be null may be in no record.
+        omits_nulls = loose and not (all_text or target.pipeline)
+        for field in (it for it in fields if it.name not in values):
+            may_be_null = field.sql is not None or OptionMap.of(field).flag("enableNull")
+            if not report.written or (omits_nulls and may_be_null):
+                values[field.name] = Value(f"NULL::{duckdb_type(field.type)}", field.type)
         columns = {name: column(it.type) for name, it in values.items()}
         selected = [f"{it.sql} AS {columns[name].sql}" for name, it in values.items()]
         rows = table if held else f"range({report.written})"

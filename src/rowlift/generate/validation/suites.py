@@ -26,8 +26,7 @@ from rowlift.generate.validation.snapshots import Snapshot, Snapshots
 from rowlift.generate.validation.waiting import awaited, probe_of
 from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.sets import Checked, ExpectStep
-from rowlift.model.tasks import StepSpec
-from rowlift.model.validations import Condition, FieldNames, Suite, Upstream, Validation
+from rowlift.model.tasks import Condition, FieldNames, StepSpec, Suite, Upstream, Validation
 from rowlift.runtime.report import Report
 from rowlift.runtime.workers.pool import Pool
 from rowlift.steps.sets.database import Database, cause_of

@@ -13,8 +13,7 @@ from rowlift.model.delivery import Outage
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.sets import Checked
 from rowlift.model.specs import is_address
-from rowlift.model.tasks import StepSpec
-from rowlift.model.validations import Wait
+from rowlift.model.tasks import StepSpec, Wait
 
 Probe = Callable[[], str | None]
 """Gives what is lacking, or None if the wait is over."""
