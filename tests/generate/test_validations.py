@@ -141,6 +141,7 @@ def by_account(expression):
 
 PAIRS = [
     ({"expr": "amount <= 30"}, {"expr": "amount < 30"}),
+    ({"expr": "CASE WHEN id > 9 THEN false END"}, {"expr": "amount > 5"}),
     ({"expr": "length(by.name) > 1"}, {"expr": "length(by.name) > 2"}),
     ({"expr": "amount < 6", "errorThreshold": 2}, {"expr": "amount < 6", "errorThreshold": 1}),
     ({"expr": "amount < 6", "errorThreshold": 0.5}, {"expr": "amount < 6", "errorThreshold": 0.49}),
@@ -222,6 +223,7 @@ def test_a_validation_that_cannot_be_computed_fails(folder):
     ("validation", "cause"),
     [
         ({"expr": "amount <"}, "syntax error"),
+        ({}, 'has no "expr"'),
         ({"exrp": "id > 0"}, 'unknown key "exrp"'),
         ({"expr": "id > 0", "errorTreshold": 1}, 'unknown key "errorTreshold"'),
         ({"expr": "id > 0", "errorThreshold": -1}, "a number from 0"),
@@ -236,6 +238,16 @@ def test_a_mistake_stops_the_run_before_anything_is_written(folder, validation, 
     with pytest.raises(PipelineError, match=cause):
         outcomes(folder, {"dataSources": [source("data") | {"steps": [step]}]})
     assert folder.names() == ["plan.yaml"]
+
+
+def test_a_condition_that_is_never_true_or_false_fails(folder):
+    found = checked(
+        folder, ORDERS, {"expr": "account < 100"}, {"expr": None}, {"aggExpr": "id > 0"}
+    )
+    assert [it.found for it in found if not it.passed] == [
+        *["that it is null for every record"] * 2,
+        'that a group has many values of "id"',
+    ]
 
 
 def test_missing_and_unreadable_data_fail(folder):

@@ -70,7 +70,7 @@ class Validations:
     ) -> Iterator[Suite]:
         """A list's items are validations, or sets of them with their own options and wait."""
         items = [node] if node and node.is_mapping else listed(node)
-        sets = [it for it in items if it.mapping().keys() <= set(_SUITE)]
+        sets = [it for it in items if it.mapping() and it.mapping().keys() <= set(_SUITE)]
         if loose := [it for it in items if it not in sets]:
             yield self._suite(self._target(source, loose[0], None, step), loose, loose)
         for one in sets:

@@ -21,6 +21,7 @@ from rowlift.generate.sql.values import (
     BOOLEAN,
     DOUBLE,
     LONG,
+    NESTED,
     STRING,
     Value,
     array_of,
@@ -36,7 +37,7 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.tasks import Condition, FieldSpec, Upstream
 from rowlift.model.types import INTEGER_BITS, Type
 
-BROKEN = "the_broken"
+BROKEN, UNKNOWN, MISFIT = "the_broken", "the_unknown", "the_misfit"
 _SUPPLIED = f"{KEY.sql}, {NOW.sql}"
 _OWN = f"* EXCLUDE ({_SUPPLIED})"
 _STATISTICS = {
@@ -100,7 +101,10 @@ class Relation(Struct, frozen=True):
 
 class Judged(Struct, frozen=True):
     sql: str
-    """A query for each record or group, with `ROW` and `BROKEN`."""
+    """A query for each record or group, with `ROW` and three flags.
+
+    `UNKNOWN` says that the condition is null, and `MISFIT` that no null in the data explains that.
+    """
     shown: dict[str, Value]
     """The columns that describe one, with those that the condition reads first."""
 
@@ -135,11 +139,24 @@ def judged(relation: Relation, check: Condition) -> Judged:
             f"SELECT * RENAME (the_first AS {ROW.sql}) FROM ({query})", shown, relation.now
         )
     scope = inner.scope(parameters)
+    for name in (it.name for it in tree.find_all(exp.Column) if not it.table):
+        if name in relation.columns and name not in shown:
+            fix = 'put it inside an aggregate, or in "groupByFields"'
+            raise PipelineError(f'a group has many values of "{name}"', fix)
     holds = condition(translate(tree, scope))
     # As in SQL, a null breaks no condition. But a figure of the whole must exist to be right.
     broken = f"({holds.sql}) IS {'NOT TRUE' if check.by == () else 'FALSE'} AS {BROKEN}"
     read = {name: it for name, it in shown.items() if (name,) in scope.read or check.by}
-    return Judged(inner.selecting(["*", broken]), read | computed | shown)
+    may_be_null = computed or _chooses(tree) or any(it.type.kind in NESTED for it in read.values())
+    given = ["false"] if may_be_null else [f"{it.sql} IS NOT NULL" for it in read.values()]
+    flags = f"({holds.sql}) IS NULL AS {UNKNOWN}, {' AND '.join([UNKNOWN, *given])} AS {MISFIT}"
+    return Judged(inner.selecting(["*", broken, flags]), read | computed | shown)
+
+
+def _chooses(tree: exp.Expr) -> bool:
+    """Whether a condition may be null on purpose, to leave some records out."""
+    calls = {it.name.lower() for it in tree.find_all(exp.Anonymous)}
+    return bool(tree.find(exp.Case) or calls & {"if", "nullif"})
 
 
 def _is_computed(node: exp.Expr, check: Condition) -> bool:

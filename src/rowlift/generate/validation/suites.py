@@ -21,7 +21,7 @@ from rowlift.generate.paths import Fields
 from rowlift.generate.report import SuiteReport
 from rowlift.generate.sql.parsing import parse
 from rowlift.generate.sql.scope import ROW
-from rowlift.generate.validation.relations import BROKEN, Relation, joined, judged
+from rowlift.generate.validation.relations import BROKEN, MISFIT, UNKNOWN, Relation, joined, judged
 from rowlift.generate.validation.snapshots import Snapshot, Snapshots
 from rowlift.generate.validation.waiting import awaited, probe_of
 from rowlift.model.errors import PipelineError, Place, RunError
@@ -184,15 +184,18 @@ class Validator:
 
     def _of_condition(self, check: Condition, relation: Relation) -> tuple[bool, str, list[str]]:
         query = judged(relation, check)
-        ((total, broken),) = self._database.rows(
-            f"SELECT count(*), count(*) FILTER ({BROKEN}) FROM ({query.sql})"
+        flags = ", ".join(f"count(*) FILTER ({it})" for it in (BROKEN, UNKNOWN, MISFIT))
+        ((total, broken, unknown, misfits),) = self._database.rows(
+            f"SELECT count(*), {flags} FROM ({query.sql})"
         )
-        passed = _is_within(broken, total, check.threshold)
+        # A condition that no record can meet, such as one that takes names for numbers, must fail.
+        is_void = bool(misfits) and unknown == total
+        passed = not is_void and _is_within(broken, total, check.threshold)
         texts = (
             f"left(to_json({it.sql})::VARCHAR, {_LONGEST_VALUE})" for it in query.shown.values()
         )
         most = 1 if check.by == () else 0 if passed else self._dataset.plan.sample_failures
-        which = "true" if check.by == () else BROKEN
+        which = "true" if check.by == () else MISFIT if is_void else BROKEN
         rows = self._database.rows(
             f"SELECT {', '.join([*texts, 'NULL'])} FROM ({query.sql})"
             f" WHERE {which} ORDER BY {ROW.sql} LIMIT {most}"
@@ -205,6 +208,8 @@ class Validator:
         ]
         if check.by == ():
             return passed, examples[0] or str(not broken).lower(), []
+        if is_void:
+            return False, "that it is null for every record", examples
         unit = "groups" if check.by else "records"
         return passed, f"{broken:,} of {total:,} {unit} fail{_allowed(check.threshold)}", examples
 
