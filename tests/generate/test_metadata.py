@@ -243,3 +243,11 @@ def test_flaws_of_your_own():
     assert {it["m"] for it in records} == {"1"}
     with pytest.raises(PipelineError, match="no field can have a flaw"):
         frames(step("s", 1, field("n"), flaws=0.1))
+
+
+def test_a_frame_has_the_flaws_that_its_types_hold(folder):
+    folder.write("p.yaml", SCHEMA)
+    source = {"metadataSourceType": "rowlift", "schemaLocation": "p.yaml"}
+    (sound,), (flawed,) = (frames(step("s", 500, flaws=it, **source)) for it in (0, 0.2))
+    assert sound.schema == flawed.schema
+    assert sum(a != b for a, b in zip(sound.rows(), flawed.rows(), strict=True)) == 100

@@ -18,6 +18,7 @@ from rowlift.generate.draws import key_of
 from rowlift.generate.existing import is_existing, keys_in
 from rowlift.generate.expand import expand
 from rowlift.generate.fields import Context
+from rowlift.generate.flaws import FLAW, frame_with_flaws
 from rowlift.generate.links import Link
 from rowlift.generate.literals import to_timestamp
 from rowlift.generate.message_fields import with_message_fields
@@ -168,7 +169,9 @@ class Dataset:
 
     def rows(self, step: int, start: int, stop: int) -> pl.DataFrame:
         """The written fields of some rows, as a run with this seed has them before any pipeline."""
-        return visible(self.records(step).rows(start, stop), self.written(step))
+        frame, fields = self.records(step).rows(start, stop), self.written(step)
+        written = visible(frame, fields)
+        return frame_with_flaws(written, frame[FLAW], fields) if FLAW in frame.columns else written
 
 
 class _Recipe:

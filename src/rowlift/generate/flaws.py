@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -63,17 +63,31 @@ def _values(field: FieldSpec, typed: bool) -> Iterator[Any]:
 
 def with_flaws(table: Table, picks: pl.Series, fields: Fields, *, typed: bool) -> Table:
     """With `typed`, the output can hold only values of each field's type."""
+    changed = _changed(lambda name: table.columns[name].values(), picks, fields, typed)
+    return Table(table.columns | {name: column_of(it) for name, it in changed.items()}, len(table))
+
+
+def frame_with_flaws(frame: pl.DataFrame, picks: pl.Series, fields: Fields) -> pl.DataFrame:
+    changed = _changed(lambda name: frame[name].to_list(), picks, fields, True)
+    return frame.with_columns(
+        pl.Series(name, it, frame[name].dtype) for name, it in changed.items()
+    )
+
+
+def _changed(
+    values_of: Callable[[str], list[Any]], picks: pl.Series, fields: Fields, typed: bool
+) -> dict[str, list[Any]]:
     if not (flaws := _flaws_of(fields, typed)):
-        cause = "every flaw is a value of the wrong type, which a typed file cannot hold"
+        cause = "every flaw is a value of the wrong type, which typed data cannot hold"
         raise RunError(cause, "write CSV or JSON, or add constraints", fields[0].place)
-    columns = {name: table.columns[name].values() for name in {path[0] for path, _ in flaws}}
+    columns = {name: values_of(name) for name in {path[0] for path, _ in flaws}}
     for row in picks.is_not_null().arg_true():
         pick, first = divmod(picks[row], len(flaws))
         # A field may be inside a null or an empty array, and then the next one gets the flaw.
         for (top, *inner), values in flaws[first:] + flaws[:first]:
             if _put(columns[top], row, inner, deepcopy(values[pick % len(values)])):
                 break
-    return Table(table.columns | {name: column_of(it) for name, it in columns.items()}, len(table))
+    return columns
 
 
 def _put(holder: Any, key: str | int, path: list[str], value: Any) -> bool:
