@@ -39,12 +39,14 @@ def peak_mib(command):
     Sampling takes processor time, so this is a run of its own.
     """
     process, peak, started = _start(command), 0, time.monotonic()
-    top = psutil.Process(process.pid)
+    top, listed = psutil.Process(process.pid), 0
     while process.poll() is None:
         with suppress(psutil.Error):
-            family = [top, *top.children(recursive=True)]
+            # Finding the children reads every process of the machine, so a long run seldom does.
+            if (now := time.monotonic()) < started + 10 or now > listed + 1:
+                family, listed = [top, *top.children(recursive=True)], now
             peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.005 if time.monotonic() < started + 10 else 0.05)
+        time.sleep(0.005 if time.monotonic() < started + 10 else 0.02)
     _finish(process)
     return peak / 2**20
 
