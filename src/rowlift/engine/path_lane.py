@@ -35,7 +35,7 @@ _SCALARS = (str, int, float, bool)
 _SAMPLED_ROWS = 50
 _SECONDS_WORTH_LIFTING = 0.6
 """Steps that take a worker less than this in Python would not repay the import of Polars."""
-_BYTES_WORTH_CUTTING = 16 << 20
+_BYTES_WORTH_CUTTING = 32 << 20
 """Lines stay text only if a worker has this much to read, which repays the import of Polars."""
 _LEAST_ROWS = 500
 _TRIALS = 4

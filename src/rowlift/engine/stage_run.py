@@ -181,7 +181,7 @@ class StageRun:
         unshared = getattr(self._first, "unshared", False)
         if unshared and self._columnar and not self._index:
             self._on_paths(stop)
-        if not isinstance(self._records, list) and self._index < stop:
+        if not isinstance(self._records, list):
             lane = self._column_lane()
             self._index, self._records, self._numbers = lane.run(
                 self._records, self._numbers, self._index, stop

@@ -34,6 +34,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 """The collector's threshold. A chunk's rows are many and free of cycles, so scans are wasted."""
 _TASKS_BETWEEN_FULL_COLLECTIONS = 100
 _MILLISECONDS_TO_KEEP_FILES = 50
+_MODULES_OF_A_LIBRARY = 100
 
 
 def main(*descriptors: int) -> None:
@@ -115,6 +116,7 @@ class _Worker:
             self._plan = plan or self._plan
             mark = Avoiding(self._mark, fatal) if fatal else self._mark
             self._follow(levels)
+            modules = len(sys.modules)
             try:
                 reply = self._attempt(task, mark, arguments)
                 copied = isinstance(reply, Result) and self._plan and not self._plan.by_reference
@@ -130,7 +132,7 @@ class _Worker:
                 (waiting := select.poll()).register(self._channel, select.POLLIN)
                 waiting.poll(_MILLISECONDS_TO_KEEP_FILES)
             del arguments
-            if task == "warm":
+            if len(sys.modules) > modules + _MODULES_OF_A_LIBRARY:
                 # Move everything imported to the oldest generation, without a scan that would find
                 # nothing.
                 gc.freeze()

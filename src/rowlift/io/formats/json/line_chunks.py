@@ -33,6 +33,7 @@ MOST_BYTES_AS_ROWS = 4 << 20
 
 _LONGEST_AS_TEXT = 500
 """A template takes longer over each byte than the decoder, so it pays only for shorter lines."""
+_LINES_GLANCED_AT = 20
 _SPACED_KEY = re.compile(rb'\{\s*"[^"]*":\s')
 
 _Others = dict[int, Problem | None]
@@ -112,8 +113,13 @@ def _as_text(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | 
     start, paths = data[:BLOCK_BYTES], PATHS_CUT.get()
     if not paths or start.count(b"\n") * _LONGEST_AS_TEXT < len(start):
         return None
-    # A template has no spaces between members, and trying one would import Polars.
-    if _SPACED_KEY.match(start) or not (found := _cutter(decoder, paths).usual(data)):
+    from rowlift.io.formats.json.templates import fits
+
+    # Trying a template imports Polars, so the first lines must show that one could match.
+    first = decoder.each(start.splitlines()[:_LINES_GLANCED_AT])
+    if _SPACED_KEY.match(start) or not any(fits(row, paths) for row in first):
+        return None
+    if not (found := _cutter(decoder, paths).usual(data)):
         return None
     usual, count = found
     if len(usual) == count:
