@@ -1,9 +1,11 @@
 """A call with an effect runs once, in a plain loop's order, while the other rows stay lifted."""
 
 import random
+from itertools import count
 
 import pytest
 
+from rowlift.engine import column_lane, kernels
 from tests.support import field_step, row_step
 
 
@@ -88,3 +90,17 @@ def transform(value, row):
     assert function.reason == "it calls methodcaller(), which has no lifted form"
     assert folder.read("out.jsonl") == folder.read("rows.jsonl")
     assert "after x" in folder.read("out.jsonl")
+
+
+@pytest.mark.parametrize(("kernel_seconds", "stays_lifted"), [(1, True), (100, False)])
+def test_the_quicker_way_is_kept_for_work_on_objects(
+    folder, monkeypatch, kernel_seconds, stays_lifted
+):
+    monkeypatch.setattr(kernels, "_LEAST_ROWS_TO_RACE", 1)
+    monkeypatch.setattr(kernels, "process_time", count(step=kernel_seconds).__next__)
+    monkeypatch.setattr(column_lane, "process_time", count(step=10).__next__)
+    numbers(folder)
+    folder.pipeline(field_step("id", "import json\nreturn json.loads(value) + 1"))
+    (function,) = folder.run("in.csv", "out.jsonl", "limits.chunk_bytes=200").functions
+    assert [it["id"] for it in folder.records("out.jsonl")] == list(range(1, 401))
+    assert function.fallback == 0 if stays_lifted else function.fallback > 0.5

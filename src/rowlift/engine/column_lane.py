@@ -10,6 +10,7 @@ whatever reads or makes one runs in Python, and its columns keep Python's own ob
 from __future__ import annotations
 
 from collections.abc import Callable
+from time import process_time
 from typing import Any, cast
 
 import polars as pl
@@ -172,6 +173,11 @@ class ColumnLane:
 
     def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         index = span.start
+        if (race := self._kernels.races[index]).is_due and not self._plan.policy.most_in_python:
+            started = process_time()
+            done = self._in_python(span, table, numbers)
+            race.in_python = (process_time() - started) / table.height
+            return done
         outcome, self.lifting[index] = self._kernels.run(index, table)
         if outcome is not None and self._loses_objects(span, table, outcome.table):
             outcome, self.lifting[index] = None, Lifting(table.height, table.height, _ALIASED)

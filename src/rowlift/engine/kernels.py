@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
 from operator import or_
+from time import process_time
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -25,6 +27,28 @@ _HOPELESS_SHARE = 0.6
 """If a larger share of the rows is doubtful, a kernel costs more than it saves."""
 _REST_CHUNKS = 15
 """How many chunks pass before a function that did not lift, or did not pay, is tried again."""
+_LEAST_ROWS_TO_RACE = 2000
+
+
+class Race:
+    """Times an operation both ways, if its kernel does much of its work on Python's objects.
+
+    The choice depends on a clock, but what is computed does not.
+    """
+
+    def __init__(self) -> None:
+        self.lifted: list[float] = []
+        """The seconds for each row, in the kernel's first runs."""
+        self.in_python: float | None = None
+
+    @property
+    def is_due(self) -> bool:
+        # A kernel's first run has costs that the others lack.
+        return len(self.lifted) > 1 and self.in_python is None
+
+    @property
+    def is_lost(self) -> bool:
+        return self.in_python is not None and self.in_python < min(self.lifted)
 
 
 class Kernels:
@@ -37,6 +61,7 @@ class Kernels:
         self._notes: list[Notes] = []
         """What the current operation's kernels found out, in their runs and then their trials."""
         self._calls_unknown = False
+        self.races: defaultdict[int, Race] = defaultdict(Race)
         self.deciding: list[str] | None = None
         """The only fields that can make the last operation fail a row, if that is known."""
 
@@ -49,6 +74,9 @@ class Kernels:
         self._notes, self._calls_unknown = [], self._plan.traits[index].calls_unknown
         pure = self._plan.traits[index].pure
         self.deciding = self._seen_by(index, self._plan.ops[index].field) if pure else None
+        race, started = self.races[index], process_time()
+        if race.is_lost:
+            return None, Lifting(table.height, table.height, "it proved quicker in Python")
         try:
             outcome = self._operation(index, table)
         except NotLiftable as refusal:
@@ -56,6 +84,9 @@ class Kernels:
         if self._unlifted:
             reason = f"only partly: {', '.join(self._unlifted)} must be converted value by value"
             return outcome, Lifting(table.height, table.height, reason)
+        objects = sum(notes.object_count for notes in self._notes)
+        if objects >= table.height >= _LEAST_ROWS_TO_RACE and race.in_python is None:
+            race.lifted.append((process_time() - started) / table.height)
         doubts = 0 if outcome.doubtful is None else int(outcome.doubtful.sum())
         mapped = tuple({name: None for notes in self._notes for name in notes.mapped})
         left = next(filter(None, map(Notes.chief_refusal, self._notes)), None)

@@ -1,4 +1,6 @@
-"""Functions over records and lists in a column, as Arrow holds them and as Python does."""
+"""Functions over records and lists in a column, as Arrow holds them and as JSON text."""
+
+import json
 
 import pyarrow as pa
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from rowlift.engine.lift import lift_field
 from rowlift.io.formats.arrow.column import ArrowColumn
-from rowlift.model.columns import ObjectColumn, Table
+from rowlift.model.columns import ObjectColumn, Table, column_of
 from rowlift.model.functions import Loaded
 from tests.engine.lift.harness import FLOATS, INTS, TEXTS, compare, define
 
@@ -59,6 +61,15 @@ first, second = value["grid"]; return first + second
 """.strip().splitlines()
 
 
+def function_of(body, parses):
+    start = "value = json.loads(value)" if parses else "pass"
+    return define(f"def transform(value, row):\n    {start}\n    {body}\n", json=json)
+
+
+def as_text(values):
+    return column_of(list(map(json.dumps, values)))
+
+
 def check(function, column, height):
     def in_python(row):
         row["value"] = function(row["value"], row)
@@ -68,13 +79,13 @@ def check(function, column, height):
     return compare(lift_field(Loaded(function), "value", table), table, in_python)
 
 
-@pytest.mark.parametrize("arrow", [True, False], ids=["arrow", "objects"])
+@pytest.mark.parametrize("arrow", [True, False], ids=["arrow", "json"])
 @pytest.mark.parametrize("body", BODIES, ids=lambda body: body[:50])
 def test_lifts_and_agrees(body, arrow):
-    function = define(f"def transform(value, row):\n    {body}\n")
+    function = function_of(body, parses=not arrow)
 
     def column(values):
-        return ArrowColumn(pa.array([None, *values], ORDER)[1:]) if arrow else ObjectColumn(values)
+        return ArrowColumn(pa.array([None, *values], ORDER)[1:]) if arrow else as_text(values)
 
     assert check(function, column([USUAL]), 1) == 1
 
@@ -105,12 +116,12 @@ def test_arrow_records_become_no_objects(monkeypatch):
     ],
 )
 def test_a_change_in_place_is_left_to_python(change):
-    function = define(f"def transform(value, row):\n    {change}\n    return value\n")
-    assert check(function, ArrowColumn(pa.array([USUAL], ORDER)), 1) == 0
-    assert check(function, ObjectColumn([USUAL]), 1) == 0
+    body = f"{change}\n    return value"
+    assert check(function_of(body, False), ArrowColumn(pa.array([USUAL], ORDER)), 1) == 0
+    assert check(function_of(body, True), as_text([USUAL]), 1) == 0
 
 
-ODD = [2**70, [1, "a"], [], {"a": 1}, ("a", "b"), b"a b", 1.5, float("nan"), True, {"a"}, "x", None]
+ODD = [2**70, (), ("a", "b"), b"a b", 1.5, float("nan"), True, {"a"}, "x", None]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from rowlift.engine.lift.containers import Ragged, Record, Slot
+from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.masks import mask_of, opposite
 from rowlift.engine.lift.objects import classified
 from rowlift.engine.lift.results import objects_of
@@ -23,7 +24,10 @@ def value_in(column: Column) -> Value:
     if (series := column.series()) is not None:
         return value_of(series.alias(""))
     if (parts := parts_of(column)) is None:
-        return classified(column.values())
+        objects = column.values()
+        if not {dict, list}.isdisjoint(map(type, objects)):
+            raise NoForm("it reads lists or dicts that are Python's own, where Python is quicker")
+        return classified(objects)
     whole: Value
     if isinstance(parts, Fields):
         slots = (Slot(name, True, _stored(part)) for name, part in parts.columns.items())

@@ -21,7 +21,7 @@ from rowlift.engine.lift.containers import Container, Items, Record, rearrange
 from rowlift.engine.lift.dispatch import is_inert, name_of, on_active_rows
 from rowlift.engine.lift.distinct import distinct_values
 from rowlift.engine.lift.errors import NoForm
-from rowlift.engine.lift.masks import Mask, mask_of, opposite
+from rowlift.engine.lift.masks import Mask, count, mask_of, opposite
 from rowlift.engine.lift.registry import fallback
 from rowlift.engine.lift.results import objects_of
 from rowlift.engine.lift.rows import Case, Rows
@@ -141,6 +141,7 @@ def map_call(rows: Rows, function: Callable[..., Any], *values: Value) -> Value:
             if not isinstance(value, Const):
                 objects_of(rows, value)
         rows.cut_short()
+    rows.notes.object_count += count(rows.active, rows.height)
     parts = [part for value in values for part in _parts(rows, value)]
     if any(isinstance(part, Objects) for part in parts):
         for part in parts:

@@ -157,7 +157,8 @@ def _objects_of_one_kind(rows: Rows, mask: Mask, value: Value) -> list[Any]:
     if isinstance(value, Const) and is_plain(value.value) and value.kind.__hash__ is not None:
         return [value.value] * rows.height
     if isinstance(value, Unmade):
-        given = _objects_of_one_kind(rows, mask, value.source)
+        given = _objects_of_one_kind(rows, mask, value.arguments())
+        rows.notes.object_count += len(given)
         return [None if it is None else value.make(it) for it in given]
     if isinstance(value, Objects):
         return value.objects()

@@ -46,6 +46,8 @@ class Notes:
         """The library functions that CPython was asked to call for each value."""
         self.is_partial = False
         """Whether a trial met values whose classes only the data can tell."""
+        self.object_count = 0
+        """How many of Python's objects were made or worked on, one at a time."""
         self.shares = False
         """Whether rows with equal arguments were given one list or dict, which each must own."""
         self.reads_changeable = False

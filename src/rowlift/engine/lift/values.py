@@ -106,6 +106,10 @@ class Unmade(Objects):
     def __init__(self, kind: type, make: Callable[[Any], Any], source: Vec) -> None:
         self.kind, self.make, self.source = kind, make, source
 
+    def arguments(self) -> Vec:
+        """The column whose values `make` takes."""
+        return self.source
+
     def moved(self, move: Callable[[pl.Series], pl.Series]) -> Unmade:
         other, old = copy(self), self.source
         other.source = Vec(old.kind, move(old.series), old.detail, nullable=False)

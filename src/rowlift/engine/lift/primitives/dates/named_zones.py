@@ -16,7 +16,14 @@ from rowlift.engine.lift.errors import NoForm
 from rowlift.engine.lift.masks import mask_of
 from rowlift.engine.lift.objects import map_except
 from rowlift.engine.lift.primitives.composite import parts, struct, where
-from rowlift.engine.lift.primitives.dates.counts import DAY, EPOCH, FIRST_DAY, LAST_DAY, SECOND
+from rowlift.engine.lift.primitives.dates.counts import (
+    DAY,
+    DURATION,
+    EPOCH,
+    FIRST_DAY,
+    LAST_DAY,
+    SECOND,
+)
 from rowlift.engine.lift.primitives.dates.zones import Stamps, microseconds_of
 from rowlift.engine.lift.primitives.readers import per_distinct
 from rowlift.engine.lift.registry import primitive
@@ -33,6 +40,10 @@ _MARGIN = 3
 
 class Zoned(Unmade):
     """Datetimes in a named zone. The source has the same clock and offset."""
+
+    def arguments(self) -> Vec:
+        # Adding to a datetime in the zone is the quickest way to make another.
+        return Vec(timedelta, parts(self.source.series)[0].cast(DURATION))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -64,7 +75,7 @@ def _zoned(
     given: Value,
 ) -> Value:
     source = Vec(datetime, struct(DATETIME, clock, offset), nullable=False)
-    usual = partial(Zoned, datetime, lambda moment: moment.astimezone(zone), source)
+    usual = partial(Zoned, datetime, datetime(1970, 1, 1, tzinfo=zone).__add__, source)
     return map_except(rows, mask_of(clock.is_not_null()), usual, call, given)
 
 
