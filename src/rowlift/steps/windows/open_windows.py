@@ -62,6 +62,12 @@ class Open:
 class OpenWindows:
     """Each chunk is `begin`, an `add` for each record, and `end`."""
 
+    _active: OrderedDict[bytes, Contributor]
+    _count: int
+    _clock: int
+    """The number of the last record, and the microseconds for which silence has counted."""
+    _head: tuple[int, int, dict[int, int]]
+
     def __init__(self, step: AggregateStep, most_records: int) -> None:
         assert step.window
         self.state = SavedWindows(tuple(it.name for it in step.by))
@@ -328,9 +334,8 @@ class OpenWindows:
         state, self._backlog = self.state, Backlog()
         backlog, used = self._backlog, {number_of(key) for key, _ in state.rows(PAGE)}
         state.start(set())
-        stamp, *head = state.read(HEAD) or (b"", 0, 0, {}, {}, {})
-        self._count, self._clock, backlog.ends, backlog.offsets, backlog.times = head
-        """The number of the last record, and the microseconds for which silence has counted."""
+        head: Any = state.read(HEAD) or (b"", 0, 0, {}, {}, {})
+        stamp, self._count, self._clock, backlog.ends, backlog.offsets, backlog.times = head
         self._head = self._count, self._clock, dict(backlog.ends)
         backlog.look()
         active = [Contributor(key[1:], *it) for key, it in state.rows(CONTRIBUTOR)]

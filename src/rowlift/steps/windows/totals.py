@@ -63,7 +63,7 @@ class Measures:
     def __init__(self, step: AggregateStep, typed: frozenset[str], endless: bool) -> None:
         """`typed` are the fields whose text is declared to be text."""
         self.step, self._typed, self._endless = step, typed, endless
-        self.names = [(it.kind, it.field and it.field.name) for it in step.measures]
+        self.names = [(it.kind, it.field.name if it.field else None) for it in step.measures]
         """What saved aggregates are known by, so that an edit keeps those that it leaves alone."""
         self.held = [at for at, it in enumerate(step.measures) if it.kind in HOLDING]
         self._readers = [(it, _reader_for(it), _plain_for(it)) for it in step.measures]
