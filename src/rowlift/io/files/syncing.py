@@ -1,8 +1,10 @@
 """A new or renamed file outlasts a power cut only once its folder is synced too."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+_PATHS_FOR_A_THREAD, _MOST_THREADS = 8, 16
 
 
 @contextmanager
@@ -19,3 +21,18 @@ def synced(path: str) -> Iterator[int]:
 def sync(path: str) -> None:
     with synced(path):
         pass
+
+
+def sync_all(paths: Sequence[str]) -> None:
+    """Sync many at once, since each mostly waits, and the disk serves them with one flush."""
+
+    def sync_each(start: int) -> None:
+        for path in paths[start::threads]:
+            sync(path)
+
+    if (threads := min(len(paths) // _PATHS_FOR_A_THREAD + 1, _MOST_THREADS)) == 1:
+        return sync_each(0)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(sync_each, range(threads)))

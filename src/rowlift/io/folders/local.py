@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from rowlift.io.files.publishing import exchange, publish
-from rowlift.io.files.syncing import sync, synced
+from rowlift.io.files.syncing import sync, sync_all, synced
 from rowlift.io.folders.names import partition_at
 from rowlift.model.flow import Workers
 
@@ -117,9 +117,8 @@ def _make_folders(root: str, paths: Collection[str]) -> set[str]:
 
 def _sync_folders(root: str, partitions: set[str]) -> None:
     above = {"/".join(it.split("/")[:at]) for it in partitions for at in range(it.count("/") + 1)}
-    for folder in partitions | above:
-        with suppress(FileNotFoundError):
-            sync(os.path.join(root, folder))
+    folders = (os.path.join(root, it) for it in partitions | above)
+    sync_all(list(filter(os.path.isdir, folders)))
 
 
 def _entries(root: str, within: str = "") -> Iterator[str]:

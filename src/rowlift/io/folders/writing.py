@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.io.files.output_file import FileSink, OutputFile
-from rowlift.io.files.syncing import sync
+from rowlift.io.files.syncing import sync_all
 from rowlift.io.folders.spills import Index, Spill, worker_failures
 from rowlift.io.formats.registry import FORMATS
 from rowlift.model.errors import RunError
@@ -102,8 +102,8 @@ def write_parts(
             for share, pieces in zip(shares, gathered, strict=True)
             for path in _within_cap(recipe, spills, share, pieces)
         ]
-        for _, path in parts if recipe.durable else ():
-            sync(path)
+        if recipe.durable:
+            sync_all([path for _, path in parts])
     return parts
 
 
