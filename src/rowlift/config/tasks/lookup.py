@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rowlift.catalog import document
 from rowlift.catalog.document import YAML_SUFFIXES, Node, quoted
+from rowlift.catalog.document.limits import LARGEST
 from rowlift.config.overrides import apply_overrides
 from rowlift.config.tasks.reading import is_enabled, listed
 from rowlift.model.errors import PipelineError, Place, nearest
@@ -65,21 +66,36 @@ def yaml_files(folder: str) -> Iterator[str]:
                 yield os.path.normpath(os.path.join(above, name))
 
 
+def _has(file: str, text: str) -> bool:
+    """A file that cannot be read may have any text."""
+    try:
+        with open(file, "rb") as opened:
+            return text.encode(errors="replace") in opened.read(LARGEST)
+    except OSError:
+        return True
+
+
 class _Files:
     def __init__(self, kind: str, folder: str) -> None:
         self._kind, self._folder = kind, folder
         self._by_name: dict[str, list[Node]] = {}
         self._broken: list[PipelineError] = []
-        for file in yaml_files(folder):
+        self._unread = dict.fromkeys(yaml_files(folder))
+
+    def _read(self, having: str = "") -> None:
+        """Read the files that have this text. Parsing costs far more than looking for it."""
+        for file in [it for it in self._unread if _has(it, having)]:
+            del self._unread[file]
             try:
                 root = document.read(file)
-                if root.get("steps") if kind == "task" else is_validation_file(root):
+                if root.get("steps") if self._kind == "task" else is_validation_file(root):
                     name = root.get("name")
                     self._by_name.setdefault(name.text() if name else "", []).append(root)
             except PipelineError as error:
                 self._broken.append(error)
 
     def every(self) -> list[Node]:
+        self._read()
         for error in self._broken:
             raise error
         if not os.path.isdir(self._folder):
@@ -87,6 +103,9 @@ class _Files:
         return [root for roots in self._by_name.values() for root in roots]
 
     def named(self, name: Node, needed: bool) -> Node | None:
+        self._read(name.text())
+        if name.text() not in self._by_name:
+            self._read()
         found = self._by_name.get(name.text(), [])
         if len(found) == 1 or not needed:
             return found[0] if found else None
