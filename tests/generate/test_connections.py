@@ -188,21 +188,34 @@ def test_a_kafka_record_has_only_what_the_step_gives_it(folder, kafka):
             "type": "array<struct<key: string, value: binary>>",
             "options": {"sql": headers},
         },
-        {"name": "partition", "type": "int", "options": {"sql": "if(n == 3, 99, n)"}},
+        {
+            "name": "partition",
+            "type": "int",
+            "options": {"sql": "if(n == 3, 99, if(n == 4, -1, n))"},
+        },
         NUMBER,
         static("price", "1.10", "decimal(4,2)"),
         {"name": "gone", "options": {"enableNull": True, "nullProb": 1}},
     ]
     rules = [{"aggExpr": "sum(n) == 3 AND sum(body.price) == 2.2"}]
     report = run(
-        folder, step("kafka", *fields, url=kafka.address, topic="plain", validations=rules)
+        folder,
+        step("kafka", *fields, records=4, url=kafka.address, topic="plain", validations=rules),
     )
     records = sorted(consumed(kafka, "plain", 2), key=lambda it: it.partition())
     assert [(it.key(), it.headers(), it.partition(), it.value()) for it in records] == [
         (b"\xff\0", [("h", "é".encode())], n, b'{"n":%d,"price":1.10}' % n) for n in (1, 2)
     ]
     assert report.checks[0].passed
-    assert "no such partition" in folder.read("s.rejects.jsonl")
+    causes = [it["errors"][0]["message"] for it in folder.records("s.rejects.jsonl")]
+    assert causes == ["the topic has no such partition", "the partition is no whole number from 0"]
+
+
+def test_kafka_takes_its_account_from_a_jaas_setting():
+    jaas = r"""PlainLoginModule required username='ada' password="it's \"x\"";"""
+    options = {"url": "broker:9092", "topic": "t", "kafka.sasl.jaas.config": jaas}
+    found = destination_of(StepSpec(name="s", type="kafka", options=options)).parameters
+    assert (found["username"], found["password"], found["options"]) == ("ada", 'it\'s "x"', {})
 
 
 def test_generated_text_stays_text_in_a_request(folder, monkeypatch):

@@ -185,9 +185,8 @@ def _kafka(step: StepSpec) -> tuple[str, dict[str, Any]]:
     settings = {name.removeprefix("kafka."): setting(options, name) for name in own}
     # The connector always waits for every replica.
     found["options"] = {name: it for name, it in settings.items() if name != "acks"}
-    jaas = dict(
-        re.findall(r"""(\w+) *= *(?:"([^"]*)")""", setting(options, _JAAS).replace("'", '"'))
-    )
+    pairs = re.findall(r"""(\w+) *= *(["'])((?:\\.|[^\\])*?)\2""", setting(options, _JAAS))
+    jaas = {name: re.sub(r"\\(.)", r"\1", value) for name, _, value in pairs}
     if user := setting(options, "user") or jaas.get("username"):
         found |= {
             "username": user,

@@ -70,7 +70,6 @@ class KafkaWriter(MessageSink):
     """
 
     batching = Batching(count=10_000, bytes=4 * MIB)
-    record_of = staticmethod(record_of)
 
     def __init__(self, config: Config, site: Site) -> None:
         with needs_extra("kafka"):
@@ -95,22 +94,23 @@ class KafkaWriter(MessageSink):
         self._open = partial(open_client, Producer, config, settings)
         self._producer: Producer | None = None
 
+    def record_of(self, message: Message) -> tuple[Any, ...]:
+        """Raises Invalid for a message that cannot be made a record."""
+        return record_of(self._registry.encoded(message) if self._registry else message)
+
     def send(self, messages: Sequence[Message]) -> Sequence[Refusal]:
-        if not self._registry:
-            return self._send_all(messages)
-        encoded, unfit = dict[int, Message](), []
+        records, unfit = dict[int, Any](), []
         for at, message in enumerate(messages):
             try:
-                encoded[at] = self._registry.encoded(message)
+                records[at] = self.record_of(message)
             except Invalid as invalid:
                 unfit.append(Refusal(at, invalid.problems[0]))
-        places, refused = list(encoded), self._send_all(list(encoded.values()))
+        places, refused = list(records), self._send_all(list(records.values()))
         return unfit + [replace(it, position=places[it.position]) for it in refused]
 
-    def _send_all(self, messages: Sequence[Message]) -> list[Refusal]:
+    def _send_all(self, records: list[Any]) -> list[Refusal]:
         self._trouble.clear()
         try:
-            records = list(map(self.record_of, messages))
             return [it for batch in self._batches(records) for it in self._send(records, batch)]
         except BaseException:
             # Close the producer, or records that it still holds could arrive after the next
