@@ -12,7 +12,7 @@ import pytest
 from msgspec import Raw
 
 from rowlift.engine import path_lane, program
-from rowlift.io.formats.json import records
+from rowlift.io.formats.json import line_chunks, records
 from rowlift.io.formats.json.codec import dumps, loads
 from rowlift.io.formats.json.records import RecordDecoder
 from rowlift.model.projection import EVERYTHING
@@ -121,6 +121,11 @@ IN_PYTHON = {
         row_step("transformer", 'return [{**row, "sku": it["sku"]} for it in row["items"]]'),
     ],
 }
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(line_chunks, "_PENDING_BYTES", 1200)
 
 
 @contextmanager

@@ -15,10 +15,11 @@ from time import thread_time
 from types import NoneType
 from typing import TYPE_CHECKING, Any, cast
 
+from rowlift.engine.in_blocks import may_run_in_blocks
 from rowlift.engine.operations import Check, Keep, Op, Set, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.model.paths import EACH, split_path
-from rowlift.model.projection import Keys
+from rowlift.model.projection import Hints, Keys
 from rowlift.model.rows import column_at
 from rowlift.model.types import Row
 
@@ -55,14 +56,29 @@ class PathLane:
             if fields is None or any(it.conceals or it.name not in fields for it in named):
                 break
             self._fields.append(fields)
-        self._python_seconds = self._seconds_a_byte = 0.0
+        self._seconds_a_byte = 0.0
         self._trials = _TRIALS
         self._bytes_read = 0
 
-    def paths_to_cut(self, size: int) -> tuple[Keys, ...]:
-        """The paths that a reader may cut out of lines that stay text, in a chunk of this size."""
-        plan, self._bytes_read = self._plan, self._bytes_read + size
-        if max(plan.worker_bytes, self._bytes_read) < _BYTES_WORTH_CUTTING:
+    def hints(self, size: int) -> Hints:
+        """How the next chunk, which has this size, may be read."""
+        self._bytes_read += size
+        cheap = 0 < self._expected_seconds < _SECONDS_WORTH_LIFTING
+        as_rows = cheap or not (self._fields and self._trials)
+        return Hints(cut=self._paths_to_cut(), in_blocks=as_rows and may_run_in_blocks(self._plan))
+
+    @property
+    def _bytes(self) -> int:
+        """How much this worker reads in all, as far as is known."""
+        return max(self._plan.worker_bytes, self._bytes_read)
+
+    @property
+    def _expected_seconds(self) -> float:
+        return self._seconds_a_byte * self._bytes
+
+    def _paths_to_cut(self) -> tuple[Keys, ...]:
+        plan = self._plan
+        if self._bytes < _BYTES_WORTH_CUTTING:
             return ()
         if len(self._fields) != len(plan.ops) - 1 or plan.ops[-1].functions or plan.messages:
             return ()
@@ -126,13 +142,12 @@ class PathLane:
         worth_trying = self._trials and len(rows) >= (1 if explains else _LEAST_ROWS)
         stop = self._liftable(rows, stop) if worth_trying else 0
         if not stop:
+            self._trials -= bool(worth_trying and not explains)
             return 0, rows, numbers
-        expected = max(self._python_seconds, self._seconds_a_byte * self._plan.worker_bytes)
-        if expected < _SECONDS_WORTH_LIFTING and not explains:
+        if self._expected_seconds < _SECONDS_WORTH_LIFTING and not explains:
             started = thread_time()
             kept = python(range(stop), rows, numbers)
-            self._python_seconds += (seconds := thread_time() - started)
-            self._seconds_a_byte = seconds / max(size, 1)
+            self._seconds_a_byte = (thread_time() - started) / max(size, 1)
             return stop, *kept
         columns, started = lane(), thread_time()
         done = self._lifted(rows, stop, python, columns)

@@ -86,6 +86,14 @@ def batches(
         start = stop
 
 
+def defer_last(rows: Sequence[Row], numbers: Sequence[int], ledger: Ledger) -> None:
+    """Defer records that were just read, and so can be pickled, after those deferred already."""
+    earlier, ledger.deferred = ledger.deferred, []
+    count = max(_RECORDS_BETWEEN_CHECKS, *(len(it.lineages) for it in earlier))
+    _defer(0, rows, numbers, ledger, count)
+    ledger.deferred[:0] = earlier
+
+
 def _next_origin(numbers: Sequence[int], position: int, ledger: Ledger) -> int:
     """The first position from `position` on that does not separate one record's children."""
     while position < len(numbers):

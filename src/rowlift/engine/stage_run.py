@@ -34,7 +34,7 @@ from rowlift.engine.watch import Mark
 from rowlift.model.errors import Invalid, Place, RunError
 from rowlift.model.flow import Chunk, Decoded, Part
 from rowlift.model.paths import has_field, paths_in
-from rowlift.model.projection import projected
+from rowlift.model.projection import NO_HINTS, projected
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
@@ -95,8 +95,8 @@ class StageRun:
         columnar = columnar and chunk.size >= self._plan.columnar_bytes
         self._chunk, self._columnar, self._index = chunk, columnar, self._plan.start
         plain = columnar and program.first_on_messages is None and not self._index
-        cut = self._path_lane().paths_to_cut(chunk.size) if plain else ()
-        with projected(program.projection, program.columns_read, cut):
+        hints = self._path_lane().hints(chunk.size) if plain else NO_HINTS
+        with projected(program.projection, replace(hints, columns=program.columns_read)):
             self._first = decoded = chunk.decode(columnar)
         self._records, self._share = decoded.records, whole(decoded, chunk.size)
         self._numbers = range(len(self._records))
@@ -179,7 +179,9 @@ class StageRun:
     def _as_records(self, stop: int, observe: bool) -> None:
         program = self._program
         unshared = getattr(self._first, "unshared", False)
-        if unshared and self._columnar and not self._index:
+        if hasattr(self._records, "finished"):
+            self._in_blocks(stop)
+        elif unshared and self._columnar and not self._index:
             self._on_paths(stop)
         if not isinstance(self._records, list):
             lane = self._column_lane()
@@ -188,6 +190,17 @@ class StageRun:
             )
         if self._index < stop or observe:
             self._loop(program.json_rows if unshared else program.rows, stop, observe)
+
+    def _in_blocks(self, stop: int) -> None:
+        from rowlift.engine.in_blocks import run_in_blocks
+
+        lane, pending, ledger = self._program.json_rows, self._records, self._ledger
+        run = partial(lane.run, range(stop), ledger=ledger, mark=self._mark, all_left=True)
+        try:
+            self._records, self._numbers = run_in_blocks(pending.blocks, run, ledger, stop)
+        finally:
+            self._first = decoded = pending.finished()
+        self._index, self._share = stop, whole(decoded, self._chunk.size)
 
     def _column_lane(self) -> ColumnLane:
         from rowlift.engine.column_lane import ColumnLane

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import accumulate, takewhile
 from typing import Any
@@ -80,20 +80,28 @@ def _is_key(part: str | None) -> bool:
 EVERYTHING = Projection(frozenset([()]))
 PROJECTION = ContextVar("projection", default=EVERYTHING)
 """What the chunk that is being decoded must build. It reaches a reader through any wrapper."""
-COLUMNS_READ = ContextVar("columns_read", default=EVERYTHING)
-"""What will probably be read of a table, whose other columns may wait until they are asked for."""
-PATHS_CUT = ContextVar[tuple[Keys, ...]]("paths_cut", default=())
-"""The paths of the scalars that the steps use, if lines of JSON may stay text beside those."""
+
+
+class Hints(Struct, frozen=True):
+    """What else a reader may leave undone. Unlike the projection, they never change the output."""
+
+    columns: Projection = EVERYTHING
+    """What will probably be read of a table, whose other columns may wait until they are needed."""
+    cut: tuple[Keys, ...] = ()
+    """The paths of the scalars that the steps use, if lines of JSON may stay text beside those."""
+    in_blocks: bool = False
+    """Whether the records may be `PendingRows`."""
+
+
+NO_HINTS = Hints()
+HINTS = ContextVar("hints", default=NO_HINTS)
 
 
 @contextmanager
-def projected(
-    projection: Projection, columns: Projection = EVERYTHING, cut: tuple[Keys, ...] = ()
-) -> Iterator[None]:
-    tokens: list[Token[Any]] = [PROJECTION.set(projection), COLUMNS_READ.set(columns)]
-    tokens.append(PATHS_CUT.set(cut))
+def projected(projection: Projection, hints: Hints = NO_HINTS) -> Iterator[None]:
+    tokens = PROJECTION.set(projection), HINTS.set(hints)
     try:
         yield
     finally:
-        for token in tokens:
-            token.var.reset(token)
+        PROJECTION.reset(tokens[0])
+        HINTS.reset(tokens[1])

@@ -8,7 +8,7 @@ import pytest
 from rowlift.io.formats.delimited import runs
 from rowlift.io.formats.delimited.dialect import Dialect
 from rowlift.io.formats.delimited.reader import decode
-from rowlift.model.projection import EVERYTHING, Projection, projected
+from rowlift.model.projection import EVERYTHING, Hints, Projection, projected
 from tests.io.formats.test_delimited_fuzz import CELLS, NOISE, summary
 from tests.support import field_step, row_step
 
@@ -31,7 +31,7 @@ def test_runs_read_as_the_python_codec_does():
         for _ in range(rng.choice([0, 0, 1, 2])):
             at, noise = rng.randrange(len(data)), rng.choice([*NOISE, b"\x1f", b"," * 11 + b"\n"])
             data = data[:at] + noise + data[at + rng.randrange(2) :]
-        with projected(EVERYTHING, Projection.of(rng.sample(NAMES, rng.randrange(3)))):
+        with projected(EVERYTHING, Hints(Projection.of(rng.sample(NAMES, rng.randrange(3))))):
             decoded = decode(data, dialect, columnar=True)
         in_runs += runs.RunColumn in map(type, decoded.records.columns.values())
         assert summary(decoded) == summary(decode(data, dialect, columnar=False)), data

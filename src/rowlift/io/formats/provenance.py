@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from rowlift.model.flow import Chunk, Columnar, Decoded, Original, Sample, Wanted
 from rowlift.model.names import respell
-from rowlift.model.projection import COLUMNS_READ, PROJECTION, projected
+from rowlift.model.projection import HINTS, PROJECTION, Hints, projected
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ class _Chunk(Struct, frozen=True):
         return self.inner.size
 
     def decode(self, columnar: bool) -> _Decoded:
-        # Fields cannot be added to lines that stay text.
-        with projected(PROJECTION.get(), COLUMNS_READ.get(), cut=()):
+        # Fields cannot be added to lines that stay text, or that are not yet decoded.
+        with projected(PROJECTION.get(), Hints(HINTS.get().columns)):
             return _Decoded(self.inner.decode(columnar), self.partition, self.encoding)
 
 

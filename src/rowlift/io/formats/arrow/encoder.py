@@ -105,13 +105,23 @@ class ArrowEncoder(Struct, frozen=True):
             _check_names(columns)
             data = (self._column(name, column, room) for name, column in columns.items())
             return _part(columns, data, len(records), shape)
-        names = dict.fromkeys(chain.from_iterable(records))
+        keys = list(chain.from_iterable(records))
+        even = set(map(type, records)) == {dict} and set(map(len, records)) == {len(records[0])}
+        even = even and keys == list(records[0]) * len(records)
+        names = dict.fromkeys(records[0] if even else keys)
         if any(type(name) is not str for name in names):
             records = list(map(with_text_keys, records))
-            names = dict.fromkeys(chain.from_iterable(records))
+            names, even = dict.fromkeys(chain.from_iterable(records)), False
         _check_names(names)
         limit_keys(names, shape)
-        data = (self._values(name, [row.get(name) for row in records], room) for name in names)
+        # One pass over the records is quicker than one for each column.
+        cells = list(chain.from_iterable(map(dict.values, records))) if even else []
+        data = (
+            self._values(
+                name, cells[at :: len(names)] if even else [row.get(name) for row in records], room
+            )
+            for at, name in enumerate(names)
+        )
         return _part(names, data, len(records), shape)
 
     def _column(self, name: str, column: Column, room: _Room) -> EncodedColumn:

@@ -19,7 +19,7 @@ from rowlift.io.formats.text_table import DecodedText, LineLedger, to_text
 from rowlift.model.columns import Column
 from rowlift.model.columns.codes import byte, codes_of, counting, positions
 from rowlift.model.columns.values import TEXT
-from rowlift.model.projection import COLUMNS_READ
+from rowlift.model.projection import HINTS
 
 _QUOTE, _CR, _LF = b'"\r\n'
 # Polars takes these for a byte-order mark or a compressed stream when they start its input.
@@ -44,7 +44,7 @@ def read_table(data: bytes, dialect: Dialect) -> DecodedText:
 
 
 def _in_runs(data: bytes, dialect: Dialect, ledger: LineLedger) -> list[Column] | None:
-    if not (found := runs.grouped(data, dialect, COLUMNS_READ.get())):
+    if not (found := runs.grouped(data, dialect, HINTS.get().columns)):
         return None
     data, widths = found
     coarse = replace(dialect, delimiter=runs.BETWEEN_GROUPS, columns=dialect.columns[: len(widths)])

@@ -35,6 +35,22 @@ class Rows(Struct, frozen=True):
         return self.rebuild(origins) if origins else []
 
 
+class PendingRows(Struct, frozen=True):
+    """Records that are decoded as their blocks are asked for, and are not kept."""
+
+    blocks: Iterator[list[Row]]
+    most: int
+    """A number that their count cannot exceed, which stands in for it."""
+    finished: Callable[[], Rows]
+    """Gives the account of the whole chunk, whose `records` have only a length."""
+
+    def __len__(self) -> int:
+        return self.most
+
+    def rows(self) -> list[Row]:
+        return [row for block in self.blocks for row in block]
+
+
 class RowChunk(Struct, frozen=True):
     """A `Chunk` of records that name their own fields."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from io import BytesIO
@@ -13,13 +14,13 @@ from typing import TYPE_CHECKING, cast
 from msgspec.structs import replace
 
 from rowlift.io.files.input_file import InputFile
-from rowlift.io.formats.json.decoded import RowChunk, Rows
+from rowlift.io.formats.json.decoded import PendingRows, RowChunk, Rows
 from rowlift.io.formats.json.even import column_types, table_of
 from rowlift.io.formats.json.records import BLOCK_BYTES, RecordDecoder, blocks, current_decoder
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.flow import Columnar, Original
-from rowlift.model.projection import PATHS_CUT, Keys
+from rowlift.model.projection import HINTS, Keys
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ MOST_BYTES_AS_ROWS = 4 << 20
 
 _LONGEST_AS_TEXT = 500
 """A template takes longer over each byte than the decoder, so it pays only for shorter lines."""
+_PENDING_BYTES = 1 << 17
+"""The dicts for this much text stay in the processor's cache."""
 _LINES_GLANCED_AT = 20
 _SPACED_KEY = re.compile(rb'\{\s*"[^"]*":\s')
 
@@ -55,9 +58,31 @@ class LinesChunk(RowChunk, frozen=True):
     def decode(self, columnar: bool) -> Rows:
         data = self.piece.read()
         lines, decoder = self._lines(data).getvalue(), current_decoder(self.nesting)
-        table = table_of(lines, decoder) if columnar else None
-        text = _as_text(lines, decoder) if columnar and table is None else None
-        rows, others = text or (_read(lines, decoder) if table is None else (table, {}))
+        if columnar and (table := table_of(lines, decoder)):
+            return replace(self._decoded(data, table, {}), unshared=False)
+        if columnar and (text := _as_text(lines, decoder)):
+            return self._decoded(data, *text)
+        if not (columnar and HINTS.get().in_blocks):
+            return self._decoded(data, *_read(lines, decoder))
+        others: _Others = {}
+        count = 0
+
+        def each() -> Iterator[list[Row]]:
+            nonlocal count
+            for block in blocks(lines, _PENDING_BYTES):
+                rows, odd = _read(block, decoder)
+                first, count = count + len(others), count + len(rows)
+                others.update((first + at, problem) for at, problem in odd.items())
+                yield rows
+
+        def finished() -> Rows:
+            deque(unread, 0)
+            return self._decoded(data, cast(Columnar, range(count)), others)
+
+        unread = each()
+        return self._decoded(data, PendingRows(unread, len(lines), finished), {})
+
+    def _decoded(self, data: bytes, rows: list[Row] | Columnar, others: _Others) -> Rows:
         line_count = len(rows) + len(others)
 
         def texts(numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
@@ -78,7 +103,7 @@ class LinesChunk(RowChunk, frozen=True):
             for number, text in texts(problems)
         ]
         skipped = len(others) - len(problems)
-        return Rows(rows, unreadable, line_count, originals, skipped, unshared=table is None)
+        return Rows(rows, unreadable, line_count, originals, skipped, unshared=True)
 
 
 def _trimmed(line: bytes) -> bytes:
@@ -110,7 +135,7 @@ def _read(data: bytes, decoder: RecordDecoder) -> tuple[list[Row], _Others]:
 
 def _as_text(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | None:
     """The records with their usual lines left as text, if the steps allow that and it pays."""
-    start, paths = data[:BLOCK_BYTES], PATHS_CUT.get()
+    start, paths = data[:BLOCK_BYTES], HINTS.get().cut
     if not paths or start.count(b"\n") * _LONGEST_AS_TEXT < len(start):
         return None
     from rowlift.io.formats.json.templates import fits

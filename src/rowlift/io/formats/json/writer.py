@@ -12,7 +12,7 @@ from msgspec import Struct
 from rowlift.io.files.file_buffer import shortened
 from rowlift.io.files.output_file import FileSink, OutputFile
 from rowlift.io.formats.json.codec import dumps
-from rowlift.io.formats.json.encoding import encode_lines
+from rowlift.io.formats.json.encoding import Refused, encode_lines
 from rowlift.io.formats.json.layout import path_of
 from rowlift.model.flow import Columnar, Part, Shape
 from rowlift.model.types import Row
@@ -55,6 +55,15 @@ class JsonEncoder(Struct, frozen=True):
             data = data.replace(b"\n", self.separator)
         data = _within(self.encoding, data)
         return Part(PickleBuffer(data), len(records) - len(refused), refused=refused)
+
+    def joined(self, parts: list[Part]) -> Part:
+        """The part that the records of all these would give."""
+        refused, given = Refused(), 0
+        for part in parts:
+            refused += [(given + at, problem) for at, problem in part.refused]
+            given += part.count + len(part.refused)
+        data = b"".join(part.data for part in parts)
+        return Part(PickleBuffer(data), given - len(refused), refused=refused)
 
 
 def _within(encoding: str, data: bytes) -> bytes:
