@@ -6,6 +6,7 @@ import hmac
 import html
 import ipaddress
 import json
+import random
 import uuid
 import zlib
 from datetime import UTC, datetime, timedelta, timezone
@@ -210,14 +211,63 @@ def test_a_call_lifts_and_agrees(expression, values, usual):
     check()
 
 
+@pytest.mark.parametrize(
+    ("expression", "start", "parts"),
+    [
+        (
+            "(u := urlparse(value)).scheme, u.netloc, u.hostname, u.path, u.query, u.fragment",
+            "http://",
+            ["h", "H", ":", "8", "/", "?", "#", ";", "@", "://", " ", "\n", "\x7f", "é", "\u2100"],
+        ),
+        (
+            "(it := parse_qs(value)).get('a'), it.get('b', 0), 'a' in it",
+            "",
+            ["a=", "b=", "a", "=", "&", "&", "+", "%61", "%e9", "%", ";", "é", "\n", "\0"],
+        ),
+        (
+            "quote(value), quote(value, safe='%é '), quote_plus(value), quote_plus(value, '+/')",
+            "",
+            [*map(chr, range(128)), *" +/%é" * 9],
+        ),
+        (
+            "base64.b64decode(value), base64.urlsafe_b64decode(value)",
+            "",
+            ["YQ==", "YR==", "YWI=", "Zm9v", "Pj4-", "Pj4+", "Pz8_", "Pz8/", "=", "Y", "\n"],
+        ),
+        (
+            "json.loads(value + ']')",
+            "[",
+            [*"0179-.eE+, ", "9" * 19, "e308", "e-324", '"\\ud83d"', '"\\u0000"', "true", "\f"],
+        ),
+    ],
+    ids=["urls", "queries", "quoting", "base64", "json"],
+)
+def test_a_quicker_form_agrees_on_many_texts(expression, start, parts):
+    draw = random.Random(1)
+    texts = [start + "".join(draw.choices(parts, k=draw.randrange(7))) for _ in range(4000)]
+    body = f"try:\n    return {expression}\nexcept ValueError:\n    return 'bad'"
+    assert agree(function_of(body), value=texts) > 0.9
+
+
+@pytest.mark.parametrize("zone", ["Europe/Dublin", "Pacific/Apia", "Africa/Casablanca"])
+def test_a_zone_agrees_through_its_history(zone):
+    draw = random.Random(1)
+    stamps = [draw.randrange(-3 * 10**9, 3 * 10**9) for _ in range(500)]
+    stamps += range(1325000000, 1335000000, 9001)
+    body = """local = datetime.fromtimestamp(value, ZONE)
+wall = datetime.fromtimestamp(value, UTC).replace(tzinfo=ZONE)
+return local, local.isoformat(), wall, wall.astimezone(UTC)"""
+    assert agree(function_of(body, ZONE=ZoneInfo(zone)), value=stamps) > 0.99
+
+
 def notes_of(body, **columns):
     table = table_of(**columns)
     return lift_field(Loaded(function_of(body)), "value", table).run(table).notes
 
 
 def test_the_calls_that_python_makes_are_named():
-    assert list(notes_of("return quote(value.strip())", value=["a"]).mapped) == [
-        "urllib.parse.quote"
+    assert list(notes_of("return unquote(value.strip())", value=["a"]).mapped) == [
+        "urllib.parse.unquote"
     ]
 
 

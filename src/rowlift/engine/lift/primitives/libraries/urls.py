@@ -42,6 +42,22 @@ _register_split("urllib.parse.urlsplit", "")
 _register_split("urllib.parse.urlparse", ";")
 
 
+def _register_quote(name: str, usual_safe: str) -> None:
+    @primitive(name)
+    def quoted(rows: Rows, string: TextColumn, safe: str = usual_safe) -> Value:
+        quote = partial(library.MEMBERS[name], safe=safe)
+        escapes = {it: quote(it) for it in map(chr, range(128)) if quote(it) != it}
+        text = string.series
+        plain = mask_of(text.str.len_bytes() == text.str.len_chars())
+        return map_except(
+            rows, plain, lambda: Vec(str, text.str.replace_many(escapes)), quote, string
+        )
+
+
+_register_quote("urllib.parse.quote", "/")
+_register_quote("urllib.parse.quote_plus", "")
+
+
 def _cut(text: pl.Series, mark: str) -> list[pl.Series]:
     """What comes before the first mark, and what follows it, or null."""
     return text.str.splitn(mark, 2).struct.unnest().get_columns()
