@@ -104,6 +104,13 @@ def test_an_outage_that_ends_costs_no_record(calling, keys):
     assert calling.out == [{"x": it} for it in range(200)]
 
 
+def test_an_outage_that_ends_while_batches_are_being_halved_costs_no_record(calling):
+    # It ends before 8 records have each used up their retries.
+    when = "made.extend([0] * (len(value) == 1)) or made.count(0) <= 12"
+    calling.run(range(8), calling.field(FAILING.format(when=when), "x", retries=1, batch=8))
+    assert calling.out == [{"x": it} for it in range(8)]
+
+
 @pytest.mark.parametrize("concurrency", [1, 16])
 def test_a_long_run_of_bad_records_is_no_outage(calling, concurrency):
     step = calling.field(

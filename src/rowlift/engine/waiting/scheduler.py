@@ -119,6 +119,8 @@ class Scheduler:
         self._most_failing = _FAILURES_OF_AN_OUTAGE
         self._down_since: float | None = None
         self._next_probe = 0.0
+        self._streak = 0
+        """How many calls have failed since the last success, in ways that may pass."""
         self._gave_up = False
         """Whether no call has succeeded since an outage made it give its records up."""
         self.host: Host
@@ -214,7 +216,7 @@ class Scheduler:
         if self._failing or self.held:
             # If the first new call of all succeeds, the service was never down.
             self._release(was_down=self._gave_up or self._probes > (call.error is None))
-        self._gave_up = False
+        self._gave_up, self._streak = False, 0
 
     def _failed(self, call: _Call, error: BaseException) -> None:
         requests, call.error = call.requests, error
@@ -224,6 +226,7 @@ class Scheduler:
         passing = isinstance(error, Retry) or not isinstance(error, Invalid | Overtime | RunError)
         after = error.after if isinstance(error, Retry) else None
         self.has_answered |= isinstance(error, Invalid) and not passing
+        self._streak += passing
         if self._down_since is not None:
             self._next_probe = monotonic() + backoff(self._probes, after)
         if requests[0] is self.known_good:
@@ -255,9 +258,12 @@ class Scheduler:
             call.requests[0].answer(None, call.error)
 
     def _release(self, *, was_down: bool) -> None:
-        if was_down:
+        # Batches can fail for long before enough records have used up their retries.
+        long = self._streak >= self._most_failing * (self._retries + 1)
+        if was_down or (long and self.batch > 1 and self._down_since is None):
             for call in self.held:
-                call.failures, call.successes = 0, -1
+                # After a mere suspicion, a second failure must not count towards an outage.
+                call.failures, call.successes = 0, -1 if was_down else call.successes
             self._again += self.held
             self.held.clear()
         elif self._probes:
