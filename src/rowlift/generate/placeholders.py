@@ -159,7 +159,8 @@ def _shifted(now: datetime, count: float, unit: str = "days") -> datetime:
 
 
 def _near(sign: int, now: datetime, most: str = "365", unit: str = "days") -> Pattern:
-    return _moments(*sorted((now, _shifted(now, sign * to_count(most), unit))))
+    other = _shifted(now, sign * to_count(most), unit)
+    return _moments(min(now, other), max(now, other))
 
 
 def _birthday(now: datetime, youngest: str = "18", oldest: str = "65") -> Pattern:

@@ -21,7 +21,7 @@ def speller(options: OptionMap, kind: Type) -> tuple[Type, Callable[[Any], Any]]
     is_number = PYTHON_CLASSES[kind.kind] in NUMBERS
     own = options.inner("spelling", ("pattern", "decimal" if is_number else "epoch"))
     if is_number:
-        forms = own.get("pattern", affixes_of, (("", ""),))
+        forms = own.get("pattern", affixes_of, affixes_of("0"))
         mark = own.get("decimal", str, ".")
         return Type("string"), lambda number: _number(number, mark, *forms)
     if unit := own.get("epoch", _unit, None):

@@ -50,7 +50,7 @@ class _Parser(SparkParser):
         "CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"]
     }
     # Otherwise `array(1, 2)[0]` would be read as the array `[0]`.
-    ARRAY_CONSTRUCTORS: ClassVar[dict[str, type[exp.Expr]]] = {}
+    ARRAY_CONSTRUCTORS: ClassVar[dict[str, type[exp.Func]]] = {}
     EXTRACT_FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
 
 
