@@ -31,6 +31,7 @@ from rowlift.model.delivery import Outage, Site
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Shape, Sink
 from rowlift.model.specs import Endpoint, Limits
+from rowlift.model.types import INTEGER_BITS
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.workers.pool import Pool
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from rowlift.io.connectors.sql.sink import TableSink
 
 _MOMENT = re.compile(r"(timestamp|datetime|date|time)(?:\((\d)\))?( with(?:out)? time zone)?")
+_PLAIN = ("string", "boolean", "double", "date", *INTEGER_BITS)
 _STAND_INS = {"jdbc": "postgres", "http": "webhook"}
 """The connector that a pipeline is lowered for, where a kind of step has another name."""
 
@@ -112,15 +114,21 @@ class ConnectedJob:
 
     def run(self, pool: Pool, control: Control) -> None:
         control = replace(control, parameters=[self._endpoint.parameters])
-        as_text: Form = "values" if self._run.pipeline.steps else "text"
-        form: Form = as_text if self._kind in STREAMS else "arrow"
         with self.report.run.noting_errors():
             moments = self._moments(control) if self._kind in DATABASES else {}
-        source = StepSource(self._dataset, self._index, form, self._pace, moments)
+        source = StepSource(self._dataset, self._index, self._form, self._pace, moments)
         try:
             self._run.write(source, self._open, pool, control)
         finally:
             self.report.published = self.report.run.committed
+
+    @property
+    def _form(self) -> Form:
+        if self._kind in STREAMS:
+            return "values" if self._run.pipeline.steps else "text"
+        # A database is loaded from text, so plain values spare the run the import of pyarrow.
+        is_plain = all(it.kind in _PLAIN for it in self._types.values())
+        return "values" if self._kind in DATABASES and is_plain else "arrow"
 
     def _moments(self, control: Control) -> Moments:
         """What the table keeps of a timestamp. The connector would reject one that has more."""
