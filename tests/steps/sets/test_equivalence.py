@@ -111,6 +111,7 @@ def test_aggregate(seed, way, monkeypatch):
 
     if way == "partitioned":
         monkeypatch.setattr(spill.Spill, "batches", too_many_groups)
+        monkeypatch.setattr(spill.Spill, "partition_count", 5)
     records = records_of(r, k=ANY, j=ANY, o=ORDERED, a=ANY)
     number = list(NUMBERS.values())[seed % len(NUMBERS)]
     records = [it | {"v": None if r.random() < 0.2 else number(r)} for it in records]
@@ -143,7 +144,11 @@ def test_a_float_sum_is_rounded_once(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_sort(seed):
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_sort(seed, partitioned, monkeypatch):
+    if partitioned:
+        monkeypatch.setattr(spill.Spill, "partition_count", 9)
+        monkeypatch.setattr("rowlift.steps.sets.sorting._MOST_IN_A_HEAP", 0)
     r = random.Random(seed)
     records = records_of(r, b=ORDERED, k=ANY, other=ANY)
     first = list(ORDERED.values())[-seed % len(ORDERED)]

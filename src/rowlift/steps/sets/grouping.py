@@ -70,7 +70,7 @@ def _totals(columns: str, keys: str, spill: Spill) -> Iterator[pa.RecordBatch]:
         return chain(list(islice(batches, 1)), batches)
     # DuckDB cannot spill the text that aggregates hold, so it gets a share of the groups at a time.
     into = "CREATE OR REPLACE TABLE totals AS"
-    for table in spill.partitions(keys):
+    for table in spill.partitions(f"hash({keys})", f"key % {spill.partition_count + 1}"):
         query = f"SELECT {columns}, min({POSITION}) AS start FROM {table} GROUP BY {keys}"
         spill.database.rows(f"{into} {query}")
         into = "INSERT INTO totals"

@@ -36,9 +36,10 @@ POSITION = "ordinal"
 PIECE = "piece"
 _MOST_BATCH_ROWS = 1 << 16
 _LEAST_ROW_BYTES = 32
-_GROUP_BYTES = 64
-"""The memory that a group takes besides its values."""
-_PARTITION_BYTES = 96 << 20
+_ROW_BYTES = 64
+"""The memory that a record or a group takes besides its values."""
+_PARTITION_BYTES = 128 << 20
+_PARTITIONS_AT_ONCE = 4
 
 
 class Spill:
@@ -95,18 +96,22 @@ class Spill:
             while len(pending) > self.workers.size * (number + 1 < len(self._layouts)):
                 done, future = pending.popleft()
                 self._write(done, result_of(future))
-        files = ", ".join(quoted(self._path(it)) for it in range(len(self._layouts)))
-        records = (
-            f"SELECT *, file_index::UINTEGER AS {PIECE},"
-            f" (file_index::BIGINT << 32) + file_row_number AS {POSITION}"
-            f" FROM read_parquet([{files}], hive_partitioning = false)"
-        )
+        records = self._pieces(range(len(self._layouts)))
         if isinstance(step := self.step, AggregateStep) and step.window:
             from rowlift.steps.sets.windowing import in_windows
 
             time, groups = self.uses[TIME].column, list(map(self.key, step.by))
             records = in_windows(step.window, records, time, groups, POSITION)
         self.database.rows(f"CREATE VIEW {TABLE} AS {records}")
+
+    def _pieces(self, numbers: range) -> str:
+        files = ", ".join(quoted(self._path(it)) for it in numbers)
+        piece = f"(file_index::BIGINT + {numbers.start})"
+        return (
+            f"SELECT *, {piece}::UINTEGER AS {PIECE},"
+            f" ({piece} << 32) + file_row_number AS {POSITION}"
+            f" FROM read_parquet([{files}], hive_partitioning = false)"
+        )
 
     def _check_fields(self) -> None:
         for name, use in self.uses.items():
@@ -150,18 +155,28 @@ class Spill:
         factors = [10 ** (most - scale) for scale in range(most + 1)]
         return f"({column}.units::HUGEINT * {factors}[{column}.scale + 1])"
 
-    def partitions(self, keys: str) -> Iterator[str]:
-        """The records as tables, each with all of its groups and few enough of them to hold."""
+    @property
+    def partition_count(self) -> int:
+        """Into how many partitions the records must be cut for each to fit in memory."""
         window = getattr(self.step, "window", None)
-        most = (self._weight + self.count * _GROUP_BYTES) * (window.overlap if window else 1)
-        count, folder = most // _PARTITION_BYTES + 2, os.path.join(self.database.folder, "groups")
+        most = (self._weight + self.count * _ROW_BYTES) * (window.overlap if window else 1)
+        return most // _PARTITION_BYTES + 1
+
+    def partitions(self, key: str, number: str) -> Iterator[str]:
+        """The records as tables, in the order of `number`, which is SQL over the column `key`."""
+        folder, pieces = os.path.join(self.database.folder, "parts"), range(len(self._layouts))
         # An `expect` groups its records once for each check.
         shutil.rmtree(folder, ignore_errors=True)
-        self.database.rows(
-            f"COPY (SELECT *, hash({keys}) % {count} AS part FROM {TABLE}) TO {quoted(folder)}"
-            " (FORMAT parquet, PARTITION_BY part, COMPRESSION lz4, ROW_GROUP_SIZE 8192)"
-        )
-        for part in sorted(os.scandir(folder), key=lambda it: it.name):
+        # DuckDB's memory grows with what one statement writes. Only a window needs all the pieces.
+        step = len(pieces) * _PARTITIONS_AT_ONCE // self.partition_count + 1
+        tables = [f"({self._pieces(pieces[at : at + step])})" for at in pieces[::step]]
+        for table in [TABLE] if getattr(self.step, "window", None) else tables:
+            self.database.rows(
+                f"COPY (SELECT * EXCLUDE (key), {number} AS part"
+                f" FROM (SELECT *, {key} AS key FROM {table})) TO {quoted(folder)}"
+                " (FORMAT parquet, PARTITION_BY part, APPEND, COMPRESSION lz4, ROW_GROUP_SIZE 8192)"
+            )
+        for part in sorted(os.scandir(folder), key=lambda it: int(it.name.partition("=")[2])):
             files = ", ".join(quoted(it.path) for it in os.scandir(part))
             yield f"read_parquet([{files}], hive_partitioning = false)"
             shutil.rmtree(part)
