@@ -115,7 +115,7 @@ def check_code(code: Code, name: str, role: Role, *, configured: bool, keyed: bo
         defined = [bound for bound, node in bindings if isinstance(node, ast.FunctionDef)]
         raise undefined(name, role, defined, place_in(code, code.first_line))
     last = max((node for bound, node in bindings if bound == name), key=_position, default=None)
-    if function := last and _plain_definition(tree, last):
+    if last and (function := _plain_definition(tree, last)):
         place = place_in(code, function.lineno)
         _check_definition(function, name, role, place, configured, keyed)
 

@@ -431,9 +431,10 @@ def test_a_kill_leaves_each_devices_count_exact(folder, member, topic):
     fill(topic, range(160))
     with Follower(folder, "run", "kafka", COUNTER, **member) as follower:
         follower.wait_for(160)
-        fill(topic, range(160, 8000))
+        fill(topic, range(160, 7900))
         follower.wait_for(161)
         follower.kill()
+        fill(topic, range(7900, 8000))
         follower.start()
         follower.wait_for(8000)
         follower.stop()

@@ -70,7 +70,8 @@ class UpsertOrder:
         for rows in self._rows:
             both = rows.join(wanted, on, join_type="inner")
             values = both[names[-1]].to_pylist() if names != on else [None] * len(both)
-            found.update(zip(both["number"].to_pylist(), values, strict=True))
+            matched: list[Any] = both["number"].to_pylist()
+            found.update(zip(matched, values, strict=True))
         return found
 
     def close(self) -> None:
