@@ -2,6 +2,8 @@
 
 import hashlib
 import hmac
+from email.utils import parseaddr
+from textwrap import shorten
 from urllib.parse import parse_qs, urlsplit
 
 
@@ -29,3 +31,11 @@ def pseudonym(value, row):
 def campaign(value, row):
     parts = urlsplit(value)
     return f"{parts.hostname} {parse_qs(parts.query).get('utm_source', ['none'])[0]}"
+
+
+def label(value, row):
+    return shorten(value, 16, placeholder="...")
+
+
+def mailbox(value, row):
+    return parseaddr(value)[1].lower()

@@ -73,6 +73,16 @@ WORKLOADS = {
             Step("email", "benchmarks.functions:pseudonym"),
             Step("url", "benchmarks.functions:campaign"),
         ),
+        floor=2,
+    ),
+    "unlifted": Workload(
+        "contacts",
+        300_000,
+        "csv",
+        (
+            Step("name", "benchmarks.functions:label"),
+            Step("email", "benchmarks.functions:mailbox"),
+        ),
         floor=1.5,
     ),
     "contacts": Workload(
