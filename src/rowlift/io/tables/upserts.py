@@ -68,7 +68,7 @@ class UpsertOrder:
         numbers = pa.arange(0, len(keys[0]))  # type: ignore[attr-defined]
         wanted = pa.table([*keys, numbers], [*on, "number"])
         for rows in self._rows:
-            both = rows.join(wanted, on, join_type="inner")
+            both: Any = rows.join(wanted, on, join_type="inner")
             values = both[names[-1]].to_pylist() if names != on else [None] * len(both)
             matched: list[Any] = both["number"].to_pylist()
             found.update(zip(matched, values, strict=True))
