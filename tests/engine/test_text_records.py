@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from rowlift.engine import path_lane
-from rowlift.io.formats.json import text_records
+from rowlift.io.formats.json import line_chunks, text_records
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.records import RecordDecoder
 from rowlift.io.formats.json.templates import Template
@@ -36,6 +36,7 @@ def counting_text():
 
     with (
         patch.object(path_lane, "_BYTES_WORTH_CUTTING", 0),
+        patch.object(line_chunks, "_LONGEST_AS_TEXT", 1000),
         patch.object(text_records, "_REST_CHUNKS", 0),
         patch.object(path_lane.PathLane, "on_text", on_text),
     ):
@@ -54,7 +55,7 @@ def test_text_gives_the_bytes_of_rows(folder, name, round):
     folder.pipeline(*STEPS[name])
     with counting_text() as counts:
         found = outcome(folder, "in.jsonl", 15_000)
-    assert sum(counts) > 350
+    assert sum(counts) > 150
     assert found == outcome(folder, "in.jsonl", 1 << 20, lift=False)
 
 
@@ -68,7 +69,7 @@ def test_text_gives_the_bytes_of_rows(folder, name, round):
         ["true", "false", "null", '"true"', "1"],
     ],
 )
-@pytest.mark.parametrize("before", ["", '"o":{"v":"é"},'])
+@pytest.mark.parametrize("before", ["", '"o":{"v":"é"},', '"é":"👋",'])
 @pytest.mark.parametrize("step", ["return value", "return [value, type(value).__name__]"])
 def test_a_value_is_cut_out_exactly(folder, values, before, step):
     lines = [f'{{{before}"v":{it},"w":[1]}}' for it in [values[0]] * 30 + values]

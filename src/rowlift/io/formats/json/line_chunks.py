@@ -32,7 +32,7 @@ CONTEXT = {"format": "json"}
 MOST_BYTES_AS_ROWS = 4 << 20
 """The largest chunk that is read as rows, which take ten times the memory of their text."""
 
-_LONGEST_AS_TEXT = 500
+_LONGEST_AS_TEXT = 200
 """A template takes longer over each byte than the decoder, so it pays only for shorter lines."""
 _PENDING_BYTES = 1 << 17
 """The dicts for this much text stay in the processor's cache."""

@@ -198,8 +198,9 @@ def _rests(lines: pl.Series, path: Keys, template: Template) -> pl.Series:
     """Each line from the start of its value at the path."""
     # Each line has the key at this path, so if the key stands only once, that is the place.
     if path[-1][:1].isalnum():
-        _, rests, beyond = lines.str.splitn(f"{dumps(path[-1]).decode()}:", 3).struct.unnest()
-        if beyond.null_count() == len(lines):
+        key = f"{dumps(path[-1]).decode()}:"
+        rests = lines.str.slice(lines.str.find(key, literal=True) + len(key))
+        if not rests.str.contains(key, literal=True).any():
             return rests
     return lines.str.replace(rf"\A{template.pattern(path)}", "")
 
