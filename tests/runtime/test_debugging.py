@@ -124,3 +124,14 @@ def test_on_the_command_line_a_functions_own_configuration_holds(folder):
     folder.pipeline({"transformer": {"code": textwrap.dedent(code)}})
     folder.write("in.jsonl", [{"n": 1}])
     assert folder.command("run p.yaml -i in.jsonl -o out.jsonl").stderr.count("<hello>") == 1
+
+
+def test_pdb_stops_in_an_async_function_and_not_in_the_library_that_raised(folder):
+    code = "import pydantic\nasync def transform(row):\n pydantic.RootModel[int](row['text'])"
+    folder.pipeline({"transformer": {"function": "steps:transform"}})
+    folder.write("steps.py", code + "; return row")
+    folder.write("in.jsonl", [{"text": "["}, {"text": "1"}])
+    done = folder.start("run p.yaml -i in.jsonl -o out.jsonl --pdb", stdin=-1, stderr=-1, text=True)
+    said = done.communicate("p row\nc\n", timeout=100)[1]
+    assert "(Pdb) {'text': '['}" in said
+    assert folder.records("out.jsonl.rejects.jsonl")[0]["errors"][0]["message"].endswith("s.py:3)")

@@ -83,17 +83,12 @@ def traceback_of(error: BaseException) -> str:
 
 
 @cache
-def _library_files() -> tuple[str, ...]:
-    import sysconfig
-
-    return *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen"
-
-
-@cache
 def owner_of(file: str) -> str:
+    from rowlift.engine.analysis.library import is_library_file
+
     if file.startswith((os.path.dirname(rowlift.__file__) + os.sep, "<rowlift")):
         return "rowlift"
-    return "library" if file.startswith(_library_files()) else "user"
+    return "library" if is_library_file(file) else "user"
 
 
 _shown = cache(shown_at_home)

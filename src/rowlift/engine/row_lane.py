@@ -20,7 +20,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.reach import Reach, reaches_of
 from rowlift.engine.remainders import batches
 from rowlift.engine.watch import IDLE, OP, RECORD, Mark
-from rowlift.model.functions import Loaded
+from rowlift.model.functions import Loaded, truth
 from rowlift.model.paths import EACH, Path, root_of
 from rowlift.model.rows import snapshot
 from rowlift.model.types import PYTHON_CLASSES, Row
@@ -75,7 +75,7 @@ class RowLane:
         self._unshared = unshared
         self._plan, self._loaded, self._checks = plan, loaded, checks
         self._loops: dict[tuple[int, int, bool], Loop] = {}
-        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, Halt)}
+        self._names: dict[str, Any] = {it.__name__: it for it in (snapshot, truth, Halt)}
         self.reaches = reaches_of(plan)
         self._stateful = [index for index, it in enumerate(plan.traits) if it.stateful]
         self._exchanged = plan.exchanges
@@ -189,6 +189,10 @@ class RowLane:
         listed = ", ".join([*arguments, *map(self._name, function.extra)])
         return f"{self._name(function.call)}({listed})"
 
+    def _test(self, function: Loaded, *arguments: str) -> str:
+        call = self._call(function, *arguments)
+        return f"((said := {call}) is True or said is not False and truth(said))"
+
     def _operation(self, index: int, stop: int, observe: bool) -> list[str]:
         match op := self._plan.ops[index]:
             case Set():
@@ -197,7 +201,7 @@ class RowLane:
                 return [f"{self._name(self._checks[index].record)}(row)"]
             case Keep():
                 lines, row = self._view(index)
-                test = self._call(self._loaded[index][0], *self._keep_arguments(op, row))
+                test = self._test(self._loaded[index][0], *self._keep_arguments(op, row))
                 return [*lines, f"if not {test}:", f"    filtered[{index}] += 1", "    continue"]
             case Map() | Join():
                 rest = partial(self._loop, index + 1, stop, observe)
@@ -341,7 +345,7 @@ class RowLane:
             # The result may be the function's own list, which its next call would change.
             lines.append(f"{slot} = snapshot({slot})")
         tests = ["value is not None"] if rule.skip_nulls else []
-        tests += [self._call(condition, "value", row) for condition in when]
+        tests += [self._test(condition, "value", row) for condition in when]
         if tests:
             lines = [f"if {' and '.join(tests)}:", *indent(lines)]
         creates = rule.new and (holder == "row" or path_of(rule)[-1] is not None)
@@ -352,7 +356,7 @@ class RowLane:
     def _map(self, index: int, rest: Callable[[], Loop]) -> list[str]:
         note = f"    for each in zip(*children): ledger.note(each[1], {index}, each[0])"
         function, *when = self._loaded[index]
-        unless = "".join(f"row if not {self._call(it, 'row')} else " for it in when)
+        unless = "".join(f"row if not {self._test(it, 'row')} else " for it in when)
         return [
             f"result = {unless}{self._call(function, 'row')}",
             "if type(result) is not dict:",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import CoroutineType
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
 from rowlift.model.calls import Calls
 from rowlift.model.decimals import Decimals
-from rowlift.model.errors import Place
+from rowlift.model.errors import Invalid, Place
 
 Role = Literal["field", "condition", "filter", "record", "payload", "line"]
 """Where a function stands in a pipeline, which fixes its name and its arguments."""
@@ -29,6 +30,15 @@ ROLE_ARGUMENTS: dict[Role, tuple[str, ...]] = {
     "payload": ("message",),
     "line": ("line",),
 }
+
+
+def truth(result: object) -> bool:
+    """What a filter, a condition or a rule has said. A coroutine would always count as true."""
+    if type(result) is CoroutineType:
+        result.close()
+        cause = "the function returned a coroutine; make it `async def`, and await the call"
+        raise Invalid.because("type", cause)
+    return bool(result)
 
 
 class Code(Struct, frozen=True):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rowlift
 from rowlift.model.errors import RunError
 
 
@@ -156,3 +157,28 @@ def test_only_bad_records_are_rejected_whatever_else_fails_for_a_while(
     calling.run(records, {"transformer": step})
     assert calling.out == [it | {"tries": 1} for it in records if it["fails"] is not None]
     assert calling.rejects == [(it["x"], "bad") for it in records if it["fails"] is None]
+
+
+@pytest.mark.parametrize("cache", [{}, {"cache": True}])
+def test_an_exception_among_the_results_of_a_batch_is_a_failure(calling, cache):
+    code = "def filter(rows): return [OSError() if row['x'] == 1 else True for row in rows]"
+    calling.run(range(3), {"filter": calling.function(code, batch=3, **cache)})
+    assert calling.out == [{"x": 0}, {"x": 2}] and calling.rejects == [(1, "exception")]
+
+
+def test_a_coroutine_that_nothing_awaits_is_not_taken_as_true():
+    async def never():
+        return False
+
+    class Ruled(rowlift.Schema):
+        holds = rowlift.rule(lambda row: never())
+
+    start = rowlift.Pipeline()
+    for pipeline in (
+        start.filter(lambda row: never()),
+        start.field("x", lambda value, row: 2, when=lambda value, row: never()),
+        start.schema(Ruled),
+    ):
+        result = pipeline.apply([{"x": 1}])
+        assert not result.data and "async def" in result.rejects[0]["errors"][0]["message"]
+    assert start.filter(lambda row: never(), retries=1).apply([{"x": 1}]).report.filtered == 1

@@ -320,4 +320,8 @@ def _one_for_each(result: Any, count: int) -> list[Any]:
     if len(result) != count:
         cause = f"the function returned {len(result)} results for a batch of {count}"
         raise Invalid.because("type", f"{cause}; return one for each, in order")
+    # asyncio.gather can return exceptions, which would pass a filter and be stored as results.
+    for each in result:
+        if isinstance(each, BaseException):
+            raise each
     return list(result)

@@ -75,5 +75,6 @@ class Debugger(pdb.Pdb):
 
 
 def _is_rowlifts(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    return owner_of(file) == "rowlift" or frame.f_back is None
+    # The outermost frame starts the worker. A coroutine that has ended has no caller either.
+    starts = frame.f_back is None and frame.f_code.co_name == "<module>"
+    return starts or owner_of(frame.f_code.co_filename) == "rowlift"

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import Invalid, Problem, TwoReadings
-from rowlift.model.functions import Function, Loaded
+from rowlift.model.functions import Function, Loaded, truth
 from rowlift.model.lookalikes import Lookalikes
 from rowlift.model.paths import (
     Path,
@@ -384,7 +384,7 @@ def _obey(
     rule: Rule, number: int, loaded: Loaded, blame: Blame, row: Row, earlier: Problems
 ) -> Problems:
     try:
-        if (rule.after_problems and not earlier) or loaded.call(row, *loaded.extra):
+        if (rule.after_problems and not earlier) or truth(loaded.call(row, *loaded.extra)):
             return ()
     except Exception as error:
         if rule.after_problems:
