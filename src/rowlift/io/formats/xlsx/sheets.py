@@ -14,7 +14,7 @@ from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.cells import cell_text
 from rowlift.io.formats.header import HEAD_ROWS, Cells, matches
 from rowlift.io.formats.xlsx.chunks import Fault, is_blank, with_integers
-from rowlift.io.formats.xlsx.other_workbooks import prepared
+from rowlift.io.formats.xlsx.other_workbooks import MARK, prepared, unmarked
 from rowlift.io.formats.xlsx.package import Doubts, Package, ZippedParts
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Wanted
@@ -30,6 +30,7 @@ _LEAP_DAY_1900 = date(1900, 2, 28)
 class Sheet:
     def __init__(self, book: CalamineWorkbook, package: Package | None, name: str) -> None:
         self.name, self._doubts = name, package.survey(name) if package else Doubts()
+        self._may_have_marks = package is None
         self._grid = book.get_sheet_by_name(name, load_merged_cells=False)
         start, end = self._grid.start, self._grid.end
         corners = [start, end] if start and end else []
@@ -53,6 +54,8 @@ class Sheet:
                 if isinstance(cells[column - self.columns.start], date | time):
                     cells[column - self.columns.start] = value
             doubtful = row in self._doubts.numbers or row in self._doubts.formulas
+            if self._may_have_marks:
+                doubtful = any(map(_is_marked, cells))
             if doubtful or CellError in map(type, cells):
                 cells = [self._checked(row, *it) for it in zip(self.columns, cells, strict=True)]
             yield cells
@@ -60,6 +63,8 @@ class Sheet:
     def _checked(self, row: int, column: int, value: Any) -> Any:
         number = self._doubts.numbers.get(row, {}).get(column, "")
         formula = self._doubts.formulas.get(row, {}).get(column)
+        if _is_marked(value):
+            value, formula = unmarked(value)
         if isinstance(value, CellError):
             fault = value.value, "cell_error", f"has the error {value.value}"
         elif formula:
@@ -80,6 +85,10 @@ class Sheet:
         return [
             (line, list(map(_text, with_integers(it)))) for line, it in islice(filled, HEAD_ROWS)
         ]
+
+
+def _is_marked(value: Any) -> bool:
+    return type(value) is str and value.startswith(MARK)
 
 
 def _is_no_date(value: Any) -> bool:
