@@ -103,6 +103,17 @@ def test_flat_records_take_the_column_lane(folder):
     assert len(folder.both_lanes("in.avro")[0]) == 9
 
 
+@pytest.mark.parametrize("lift", [False, True])
+@pytest.mark.parametrize("kind", ["float", ["null", "float"], {"type": "float"}])
+def test_a_float_has_its_shortest_digits_as_in_parquet(folder, kind, lift):
+    for types in ({"f": kind}, {"f": kind, "all": {"type": "array", "items": kind}}):
+        row = {name: [1234567.9] if name == "all" else 0.1 for name in types}
+        converted(folder, "in.avro", with_fastavro(record(types), [row]), "out.jsonl", lift=lift)
+        assert folder.records("out.jsonl") == [row]
+        folder.run("in.avro", "out.avro", lift=lift)
+        assert by_apache(folder.path / "out.avro") == by_apache(folder.path / "in.avro")
+
+
 def test_types_that_few_libraries_have(folder):
     node = record({"next": ["null", "Node"]}, "Node")
     types = {

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
@@ -57,6 +58,7 @@ def _moment(kind: DataType, value: int, *_: object) -> Any:
 
 _READERS: dict[str, Callable[..., Any]] = {
     **{f"{base}-{_OURS}{name}": partial(_moment, it) for (base, name), it in MOMENTS.items()},
+    f"float-{_OURS}shortest": lambda value, *_: float(str(np.float32(value))),
     f"fixed-{_OURS}uuid": lambda data, *_: str(UUID(bytes=data)),
     f"fixed-{_OURS}duration": lambda data, *_: dict(
         zip(DURATION, struct.unpack("<III", data), strict=True)
@@ -82,6 +84,8 @@ class Reading:
         self._count += 1
         if self._count > _MOST_TYPES:
             raise ValueError(f"its schema has more than {_MOST_TYPES:,} parts")
+        if "float" in (schema, isinstance(schema, dict) and schema["type"]):
+            return {"type": "float", "logicalType": f"{_OURS}shortest"}, pa.float32()
         if isinstance(schema, str):
             # A type that holds itself, like a union of several, has no one Arrow type.
             kind, size = self._named.get(schema, (_PRIMITIVES.get(schema, pa.null()), 0))
