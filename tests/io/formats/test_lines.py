@@ -77,6 +77,14 @@ def test_access_logs():
     assert (handshake["method"], handshake["extra"]) == (r"\x16\x03\x01", '"203.0.113.9" 0.01')
 
 
+@pytest.mark.parametrize("columnar", [False, True])
+def test_spaces_in_a_user_and_a_path(columnar):
+    spaced = ACCESS.replace("ann", "Ann Lee").replace("/a?b=1", "/a b c")
+    result = lines([ACCESS, spaced, f"shop.example:443 {ACCESS}"], "nginx", columnar)
+    assert result.rows == [usual := result.rows[0], usual | {"user": "Ann Lee", "path": "/a b c"}]
+    assert (usual["protocol"], len(result.rejects)) == ("HTTP/1.1", 1)
+
+
 def test_error_logs():
     assert [it[1:] for it in values("apache-error")] == [
         ["core", "error", "35", "43", "::1:5", "AH00128: x"],

@@ -37,7 +37,7 @@ _CLOCK = (
     r"(?P<HH>00?)(?::(?P<mm>00)(?::(?P<ss>00)(?:[.,](?P<SSS>0{1,9}))?)?|(?= ?[AP]))"
     rf"(?: ?(?P<a>{MERIDIEM}))?(?: ?(?P<XXX>{OFFSET}))?"
 )
-_TIME_AFTER_DATE = rf"(?:T|,? | at ){_CLOCK}"
+_TIME_AFTER_DATE = rf"(?:[T:]|,? | at ){_CLOCK}"
 _BASIC_TIME = rf"T(?P<HH>00)(?P<mm>00)(?P<ss>00)(?P<XXX>{OFFSET})?"
 
 

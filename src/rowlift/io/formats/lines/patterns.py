@@ -23,9 +23,11 @@ _YEARS_BETWEEN_LEAP_DAYS = 8
 
 _QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
 _WORD = r'[^ "\\]*(?:\\.[^ "\\]*)*'
+_PROTOCOL = r"[A-Z]+/[0-9.]+"
+_NAME = r'(?!- )[^ "\[]+'
 _ACCESS = (
-    r"(?P<client>[^ ]+) (?P<identity>[^ ]+) (?P<user>[^ ]+) \[(?P<time>[^\]]+)\] "
-    rf'"(?P<method>{_WORD})(?: (?P<path>{_WORD})(?: (?P<protocol>{_QUOTED}))?)?" '
+    r"(?P<client>[^ ]+) (?P<identity>[^ ]+) (?P<user>%s) \[(?P<time>[^\]]+)\] "
+    rf'"(?P<method>{_WORD})(?: (?P<path>%s)(?: (?P<protocol>{_PROTOCOL}))?)?" '
     r"(?P<status>[0-9]{3}|-) (?P<bytes>[0-9]+|-)"
     rf'(?: "(?P<referrer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: (?P<extra>.*[^ ]))?)? *'
 )
@@ -54,7 +56,13 @@ class Pattern(Struct, frozen=True):
 
 def _ready() -> dict[str, Pattern]:
     dashed = ("identity", "user", "method", "status", "bytes", "referrer", "agent")
-    access = Pattern(re.compile(_ACCESS), dashed=dashed)
+    # Servers do not escape a space in a user's name or in a path. Such a name must follow `-` and
+    # hold none, so that a log with an extra field in front is still refused.
+    spaced = _ACCESS % (
+        f"[^ ]+|(?<= - ){_NAME}(?: {_NAME})+",
+        f'{_WORD}(?: (?!{_PROTOCOL}"){_WORD})*',
+    )
+    access = Pattern(re.compile(spaced), re.compile(_ACCESS % ("[^ ]+", _WORD)), dashed)
     return {
         "apache": access,
         "nginx": access,
