@@ -75,6 +75,7 @@ def test_a_malformed_record_is_a_reject_that_replays(folder):
     folder.run("in.xml")
     rejects = folder.records("rejects.jsonl")
     assert ([it["line"] for it in rejects], folder.records("out.jsonl")) == ([2, 3], [{"a": None}])
+    assert "write & as &amp;" in rejects[0]["errors"][0]["message"]
     folder.write("again.jsonl", [rejects[0] | {"raw": rejects[0]["raw"].replace("&", "&amp;")}])
     folder.run("again.jsonl", "rest.jsonl", input_format="rejects")
     assert folder.records("rest.jsonl") == [{"a": "1 & 2"}]

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
-from xml.parsers.expat import ErrorString
+from xml.parsers.expat import ErrorString, errors
 
 from rowlift.io.formats.json.codec import too_deep
 from rowlift.io.formats.text_table import bad_bytes, to_text
@@ -28,8 +28,10 @@ def records_in(text: bytes, namespaces: bytes, nesting: int) -> list[Row]:
     except ParseError as error:
         if problem := bad_bytes(to_text(document)):
             raise Invalid(problem) from None
-        cause = f"the XML is not well-formed: {ErrorString(error.code)}"
-        raise Invalid.because("malformed", cause.replace(": not well-formed", "")) from None
+        cause = ErrorString(error.code)
+        if cause == errors.XML_ERROR_INVALID_TOKEN:
+            cause = "a character is out of place; in text, write & as &amp; and < as &lt;"
+        raise Invalid.because("malformed", f"the XML is not well-formed: {cause}") from None
     except RecursionError:
         raise too_deep(nesting) from None
 
