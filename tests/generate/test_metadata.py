@@ -8,6 +8,7 @@ import pytest
 
 import rowlift
 from rowlift import generate
+from rowlift.config.tasks import load_plan
 from rowlift.generate.metadata.direct import plan_from
 from rowlift.model.errors import PipelineError
 from tests.generate.support import field, frames, plan, step
@@ -36,6 +37,15 @@ steps:
         born: {type: date, max: 1950-01-01}
         at: {type: datetime, min: "2030-01-01T00:00:00+02:00"}
         local: {type: datetime, pattern: "yyyy-MM-dd HH:mm", timezone: Europe/Oslo}
+        positive: {type: decimal, above: 0, below: 0.05, scale: 2}
+        between: {type: int, above: -2, below: 1, min: -5}
+        share: {type: double, above: 0.5, below: 0.501}
+        eve: {type: date, above: 2024-01-01, below: 2024-01-04}
+        noon: {type: time, above: "12:00", below: "12:03", pattern: "HH:mm"}
+        spring: {type: datetime, pattern: "yyyy-MM-dd HH:mm", timezone: Europe/Oslo,
+                 min: "2024-03-30T04:30:30", max: "2024-04-01T00:00:00Z"}
+        west: {type: datetime, pattern: "yyyy-MM-dd HH:mm", timezone: America/Lima,
+               above: "2024-01-01T10:00:00", max: "2024-01-01T11:00:00"}
         stamp: {type: datetime, epoch: millis}
         lunch: {type: time, min: "11:30", max: "13:00"}
         blob: {type: bytes, min_length: 3, max_length: 5}
@@ -76,6 +86,14 @@ JSON_SCHEMA = {
                 "scores": {"additionalProperties": {"type": "integer", "maximum": 3}},
                 "empty": {"type": "object", "additionalProperties": False},
                 "never": False,
+                "pay": {
+                    "properties": {"card": {}, "iban": {}},
+                    "oneOf": [{"required": ["card"]}, {"required": ["iban"]}],
+                },
+                "named": {
+                    "properties": {"x1": {"type": "integer"}},
+                    "patternProperties": {"^x": {"maximum": 5}},
+                },
                 "kids": {"type": "array", "items": {"$ref": "#/$defs/node"}},
                 "next": {"$ref": "#/$defs/node"},
                 "other": {"$ref": "other.json"},
@@ -232,6 +250,22 @@ def test_a_bad_description(folder, text, cause):
     folder.write("s.yaml", text)
     with pytest.raises(PipelineError, match=cause):
         made("s.yaml")
+
+
+def test_an_address_is_no_description_and_is_not_shown():
+    with pytest.raises(PipelineError, match="takes a file") as caught:
+        made("postgresql://me:hidden@db.invalid/shop")
+    assert "hidden" not in str(caught.value)
+
+
+def test_a_counter_keeps_a_type_that_is_written(folder):
+    fields = (
+        "{name: a, type: string, options: {incremental: 1}}, {name: b, options: {incremental: 1}}"
+    )
+    step = f"{{name: s, options: {{path: o.json}}, count: {{records: 1}}, fields: [{fields}]}}"
+    folder.write("t.yaml", f"steps: [{step}]")
+    generate.run(load_plan("t.yaml"), seed=1)
+    assert lines("o.json") == [{"a": "1", "b": 1}]
 
 
 def test_flaws_of_your_own():

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from rowlift import generate
-from rowlift.model.errors import PipelineError
+from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.tasks import ForeignKey, KeyFields, Reference
 from tests.generate.support import field, plan, step
 from tests.io.net.stub import Stub
@@ -86,6 +86,10 @@ def test_rows_fit_their_tables(database):
     cursor.execute("SELECT min(id), max(id), min(owner) FROM pets WHERE id > 30")
     first, last, owner = cursor.fetchone()
     assert (first, last) == (31, 39) and owner > 200
+    # The database counts on from the ids that the linked step chose.
+    assert run(table("owners", 5), seed=3) == [(5, 0)]
+    with pytest.raises(RunError, match="pets"):
+        run(table("owners", 5, saveMode="overwrite"))
     cursor.execute("SELECT DISTINCT mood FROM owners")
     assert {it for (it,) in cursor.fetchall()} == {None, "it's fine", "sad"}
 

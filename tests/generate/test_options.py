@@ -135,6 +135,8 @@ def test_hours_combine_with_bounds_and_weekdays():
         *("08 12", "08 13", "11 08", "11 09", "11 10", "11 11", "11 12", "11 13", "12 08", "12 09")
     ]
     assert set(column("timestamp", businessHours=True).dt.hour()) == set(range(9, 17))
+    night = column("timestamp", timeBetween={"start": "22:00", "end": "02:00"})
+    assert set(night.dt.hour()) == {22, 23, 0, 1}
     late = column("timestamp", timeBetween={"start": "23:30", "end": "24:00"}).dt.time()
     assert time(23, 30) <= late.min() < time(23, 32)
 

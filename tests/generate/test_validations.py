@@ -250,6 +250,12 @@ def test_a_condition_that_is_never_true_or_false_fails(folder):
     ]
 
 
+def test_a_filter_that_is_never_true_or_false_fails(folder):
+    filters = "account < 100", "id < 0"
+    found = checked(folder, ORDERS, *({"expr": "id < 0", "preFilterExpr": it} for it in filters))
+    assert [it.passed for it in found] == [False, True]
+
+
 def test_missing_and_unreadable_data_fail(folder):
     (missing,) = outcomes(folder, {"dataSources": [source("data", count(0))]})
     assert (missing.check, missing.passed) == ("data to validate", False)

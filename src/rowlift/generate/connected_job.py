@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -37,6 +37,8 @@ from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
     from rowlift.io.connectors.sql.sink import TableSink
+
+Answer = TypeVar("Answer")
 
 _MOMENT = re.compile(r"(timestamp|datetime|date|time)(?:\((\d)\))?( with(?:out)? time zone)?")
 _PLAIN = ("string", "boolean", "double", "date", *INTEGER_BITS)
@@ -121,6 +123,9 @@ class ConnectedJob:
             self._run.write(source, self._open, pool, control)
         finally:
             self.report.published = self.report.run.committed
+        counters = [name for name, it in self._types.items() if it.kind in INTEGER_BITS]
+        if self._endpoint.type == "postgres" and counters:
+            self._retrying(lambda sink: sink.advance_sequences(counters), control)
 
     @property
     def _form(self) -> Form:
@@ -134,7 +139,8 @@ class ConnectedJob:
         """What the table keeps of a timestamp. The connector would reject one that has more."""
         if not (names := [name for name, it in self._types.items() if it.kind == "datetime"]):
             return {}
-        spelt = {name.lower(): it for name, it in self._column_types(control).items()}
+        types = self._retrying(lambda sink: sink.column_types(), control)
+        spelt = {name.lower(): it for name, it in types.items()}
         usual, moments = (6 if self._endpoint.type == "postgres" else 0), {}
         for name in names:
             if found := _MOMENT.fullmatch(spelt.get(name.lower(), "")):
@@ -143,12 +149,12 @@ class ConnectedJob:
                 moments[name] = kind, int(found[2] or usual)
         return moments
 
-    def _column_types(self, control: Control) -> dict[str, str]:
+    def _retrying(self, ask: Callable[[TableSink], Answer], control: Control) -> Answer:
         failures = 0
         while True:
             sink = cast("TableSink", self._open_table(Shape()))
             try:
-                return sink.column_types()
+                return ask(sink)
             except Outage as outage:
                 failures += 1
                 cause, delay = secrets.redact(outage.cause), backoff(failures, outage.after)

@@ -98,7 +98,7 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
         field, *(it for it in switches if str(field.options.get(it)).lower() == "false")
     )
     options = OptionMap.of(field)
-    kinds = [_typed(_with_array_type(field), options)]
+    kinds = [_typed(_with_array_type(field), options, field.place_of("type") != field.place)]
     field = replace(field, type=kinds[0])
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
@@ -174,10 +174,15 @@ def _with_array_type(field: FieldSpec) -> Type:
     return kind
 
 
-def _typed(kind: Type, options: OptionMap) -> Type:
+def _typed(kind: Type, options: OptionMap, is_written: bool) -> Type:
     if kind.item:
-        return replace(kind, item=_typed(kind.item, options))
-    if "incremental" in options and "uuid" not in options and kind.kind == "string":
+        return replace(kind, item=_typed(kind.item, options, is_written))
+    if (
+        "incremental" in options
+        and "uuid" not in options
+        and kind.kind == "string"
+        and not is_written
+    ):
         return Type("int" if abs(first_of(options)) < 2**30 else "long")
     if kind.kind != "decimal":
         return kind

@@ -267,9 +267,11 @@ def _recurring(options: OptionMap, day: int) -> Iterator[_Recurring]:
             own = options.inner(name, ends)
             start = own.get(ends[0], _time_of_day, _time_of_day("9"))
             end = own.get(ends[1], _time_of_day, _time_of_day("17"))
-            if start >= end:
-                raise options.error(name, f'"{name}" must end after it starts', "swap its ends")
-            yield _Recurring(name, start, end - start, day)
+            # Only hours that are both written may run past midnight.
+            length = end - start + day * (end < start and all(it in own for it in ends))
+            if length <= 0:
+                raise options.error(name, f'"{name}" must end after it starts', "change its end")
+            yield _Recurring(name, start, length, day)
 
 
 def moments(options: OptionMap, kind: Type, now: datetime) -> Values:

@@ -6,12 +6,15 @@ decides what counts as a flaw.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal, localcontext
+from fractions import Fraction
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -30,6 +33,8 @@ UNSUPPORTED = "unsupported"
 
 _KINDS = {"char": "string", "big_integer": "long", "float": "double", "time": "datetime"}
 _LONGEST_FLAW = 10_000
+_RESOLUTIONS = (0, 0.001, 1, 60, 3600, 86_400, 31 * 86_400, 366 * 86_400)
+"""The seconds that a pattern may cut from a moment."""
 _ROOM_FOR_A_PLACEHOLDER = 40
 _BY_NAME = {
     "(first|given)name": "Name.firstName",
@@ -83,13 +88,14 @@ def scalar_of(field: FieldDef, mode: str = "both", **options: Any) -> FieldSpec:
     scalar = Scalar(field, Namespace(), mode)
     kind = Type(_KINDS.get(field.type, field.type))
     found: dict[str, Any] = {}
-    low, high = (None if it is None else scalar.setting(it) for it in (field.min, field.max))
+    bounds = field.min, field.max, field.above, field.below
+    ends = [None if it is None else _on_a_day(scalar.setting(it)) for it in bounds]
     wrong: list[Any] = ["n/a"]
     if scalar.held_as in NUMBERS:
-        kind, found, beyond = _number(field, kind, low, high)
+        kind, found, beyond = _number(field, kind, *ends)
         wrong += beyond
     elif scalar.held_as in (date, time, datetime):
-        found, beyond = _moment(field, _on_a_day(low), _on_a_day(high))
+        found, beyond = _moment(scalar, kind, *ends)
         wrong += ["2023-02-30", *beyond]
     elif scalar.held_as in (str, bytes):
         found = _text(field, guess=not options.get("isUnique") and not options.get("isPrimaryKey"))
@@ -140,14 +146,18 @@ def places_in(*numbers: Any) -> int:
 
 
 def _number(
-    field: FieldDef, kind: Type, low: Any, high: Any
+    field: FieldDef, kind: Type, low: Any, high: Any, above: Any, below: Any
 ) -> tuple[Type, dict[str, Any], list[Any]]:
     """The type, the options, and some numbers that may lie beyond the bounds."""
     whole = kind.kind not in ("double", "decimal")
     places = 0 if whole else field.scale
     if places is None:
-        places = max(2, places_in(low, high, *field.allowed or ()) + 1)
+        places = max(2, places_in(low, high, above, below, *field.allowed or ()) + 1)
         places = min(places, field.precision - 1) if field.precision else places
+    if above is not None:
+        low = _next_to(above, places, 1) if low is None or low <= above else low
+    if below is not None:
+        high = _next_to(below, places, -1) if high is None or high >= below else high
     beyond = [end + step for end, step in ((low, -1), (high, 1)) if end is not None]
     if field.precision and field.precision - places <= 5:
         with localcontext(prec=60):
@@ -162,11 +172,31 @@ def _number(
     return kind, found | ({"round": places} if kind.kind == "double" else {}), [*beyond, -7]
 
 
+def _next_to(bound: Any, places: int, direction: int) -> int | Decimal:
+    """The nearest number with these places that is beyond a bound."""
+    units = direction * (math.floor(direction * Fraction(str(bound)) * 10**places) + 1)
+    return Decimal(f"{units}E-{places}") if places else units
+
+
 def _on_a_day(value: Any) -> Any:
     return datetime.combine(date(2000, 1, 1), value) if isinstance(value, time) else value
 
 
-def _moment(field: FieldDef, low: Any, high: Any) -> tuple[dict[str, Any], list[Any]]:
+def _moment(
+    scalar: Scalar, kind: Type, low: Any, high: Any, above: Any, below: Any
+) -> tuple[dict[str, Any], list[Any]]:
+    field, spelling = scalar.field, _spelling(scalar.field, scalar.held_as, scalar.mode)
+    letters = re.sub("'[^']*'", "", spelling.get("pattern", "Z"))
+    zone = ZoneInfo(field.timezone) if field.timezone and not re.search("[XxZz]", letters) else None
+    # A `max` is never reached, so it serves for `below` too.
+    low = max((_as_written(it, zone) for it in (low, above) if it), default=None)
+    high = min((_as_written(it, zone) for it in (high, below) if it), default=None)
+    if low:
+        options = OptionMap.of(FieldSpec(field.name, kind, {"spelling": spelling}))
+        spell = speller(options, kind)[1] if spelling else lambda it: it
+        later = (low + timedelta(seconds=it) for it in _RESOLUTIONS)
+        with suppress(OverflowError):
+            low = next((it for it in later if _passes(scalar, spell(it))), low)
     step = timedelta(minutes=1) if field.type == "time" else timedelta(days=2)
     beyond = []
     for end, sign in (low, -1), (high, 1):
@@ -175,10 +205,17 @@ def _moment(field: FieldDef, low: Any, high: Any) -> tuple[dict[str, Any], list[
     if field.type == "time":
         low, high = low or datetime(2000, 1, 1, tzinfo=UTC), high or date(2000, 1, 2)
     found: dict[str, Any] = {key: str(it) for key, it in (("min", low), ("max", high)) if it}
-    if field.timezone and field.pattern and not found:
+    if zone and not (low and high and high - low < timedelta(days=1)):
         # Clocks change at night, and a schema rejects the times that they skip or repeat.
         found["timeBetween"] = {"start": "4:00", "end": "23:00"}
     return found, beyond
+
+
+def _as_written(moment: Any, zone: ZoneInfo | None) -> Any:
+    """Moments are drawn in UTC, and the text of one with no offset is read as a time in `zone`."""
+    if not isinstance(moment, datetime) or (moment.tzinfo and not zone):
+        return moment
+    return (moment.astimezone(zone) if moment.tzinfo else moment).replace(tzinfo=UTC)
 
 
 def _text(field: FieldDef, *, guess: bool) -> dict[str, Any]:

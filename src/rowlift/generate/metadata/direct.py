@@ -23,6 +23,10 @@ def plan_from(
     file: str, output: str = "-", records: int = Count().records, flaws: str | None = None
 ) -> PlanSpec:
     """`file` may end in `#NAME`, for one schema of an API or a contract."""
+    if "://" in file or os.path.isdir(file):
+        # An address is not shown, since it may hold a password.
+        fix = 'to fill a table, run a task with a step that names it and has no "fields"'
+        raise PipelineError("--from takes a file, not an address or a folder", fix)
     path, _, part = (file, "", "") if os.path.isfile(file) else file.partition("#")
     root = document.read(path, LARGEST_FILE)
     source = next((it for key, it in _BY_KEY.items() if root.get(key)), "rowlift")

@@ -39,6 +39,8 @@ OWN = "x-rowlift"
 LARGEST_FILE = 32 * MIB
 _LOOSE = "x-loose"
 """Marks a schema with alternatives, any of which might allow what the first forbids."""
+_OF_OTHERS = "x-of-others"
+"""The properties that only the other alternatives of a `oneOf` require. They are left out."""
 _MOST_FIELDS, _DEEPEST_OPTIONAL, _MOST_MULTIPLES = 5000, 6, 1000
 _REFUSED = (
     *("not", "if", "contains", "prefixItems", "maxProperties", "dependentSchemas"),
@@ -94,6 +96,10 @@ class _Schema:
 
     def first(self, keyword: str, default: Any = None) -> Any:
         return next(iter(self.all(keyword)), default)
+
+    @property
+    def required(self) -> list[str]:
+        return [it for names in self.all("required") if names is not True for it in names or ()]
 
     def lengths(self, noun: str) -> tuple[int | None, int | None]:
         least, most = (map(int, self.all(end + noun)) for end in ("min", "max"))
@@ -180,7 +186,11 @@ class Converter:
             else:
                 kept = [at for at, it in enumerate(schemas) if it.type != "null"]
                 inner += [branches[at] for at in kept[:1]]
-                notes = {"nullable": len(kept) < len(branches), _LOOSE: len(kept) > 1}
+                notes: dict[str, Any] = {"nullable": len(kept) < len(branches)}
+                notes[_LOOSE] = len(kept) > 1
+                if kept and branches is written.get("oneOf"):
+                    own = {key for it in schemas[kept[0]].all("properties") for key in it}
+                    notes[_OF_OTHERS] = {key for it in schemas for key in it.required} - own
                 inner.append(Keywords(written.place, notes))
         for it in inner:
             yield from self._parts(it, seen)
@@ -198,7 +208,7 @@ class Converter:
                 raise ValueError(f'"{keyword}" is not supported')
             field = self._of_type(name, schema, above)
             return field and _with_sure_flaws(field, schema)
-        except ValueError as error:
+        except (ValueError, re.error) as error:
             return unsupported(name, str(error), getattr(written[0], "place", place))
         except (TypeError, AttributeError, ArithmeticError):
             where = getattr(written[0], "place", place)
@@ -232,9 +242,7 @@ class Converter:
         return adding(field, arrayUnique=True) if any(schema.all("uniqueItems")) else field
 
     def _object(self, name: str, schema: _Schema, above: tuple[int, ...]) -> FieldSpec | None:
-        required = [
-            it for names in schema.all("required") if names is not True for it in names or ()
-        ]
+        required, of_others = schema.required, set().union(*schema.all(_OF_OTHERS))
         properties: dict[str, list[Any]] = {}
         for key, written in (entry for it in schema.all("properties") for entry in it.items()):
             properties.setdefault(key, []).append(written)
@@ -242,6 +250,11 @@ class Converter:
             it for it in schema.all("additionalProperties") if isinstance(it, Keywords)
         ]
         properties |= {str(it): others or [True] for it in required if it not in properties}
+        for regex, written in (
+            it for part in schema.all("patternProperties") for it in part.items()
+        ):
+            for key in filter(re.compile(regex).search, properties):
+                properties[key] = [*properties[key], written]
         least = schema.lengths("Properties")[0] or 0
         if not properties and others and (item := self.field(name, others, schema.place, above)):
             kind = Type("map", key=Type("string"), item=item.type)
@@ -249,7 +262,9 @@ class Converter:
         complete, members = any(map(schema.all, _NEED_EVERY_PROPERTY)), []
         for key, written in properties.items():
             needed = key in required
-            if False in written or (len(above) > _DEEPEST_OPTIONAL and not needed):
+            if False in written or (
+                not needed and (key in of_others or len(above) > _DEEPEST_OPTIONAL)
+            ):
                 continue
             if member := self.member(key, written, schema.place, above, needed, complete):
                 members.append(member)

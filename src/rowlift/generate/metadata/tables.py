@@ -132,7 +132,7 @@ class Table:
         if kind.kind == "array" and kind.item:
             return array_of(self._typed(name, kind.item), None, None)
         if kind.kind not in PYTHON_CLASSES:
-            return unsupported(name, f"the type {kind.kind} is not supported", place)
+            return unsupported(name, "its type, such as a map, is not supported", place)
         precision, scale = (kind.precision, kind.scale) if kind.precision else (None, None)
         field = FieldDef(name=name, type=kind.kind, precision=precision, scale=scale, place=place)
         return scalar_of(field)
@@ -202,5 +202,5 @@ class Table:
             return replace(field, options=kept | {"oneOf": [it["value"] for it in rows]})
         why = "has no rows" if len(key) == 1 else "has a key of several columns"
         cause = f'field "{field.name}": it points at {parent}, which {why}'
-        fix = 'add a step for that table, and link the two under "foreignKeys"'
+        fix = 'under "foreignKeys", link this step to one that writes that table'
         return replace(field, options={UNSUPPORTED: PipelineError(cause, fix, field.place)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
@@ -183,6 +184,12 @@ class Validator:
             yield Checked(name, label + joins, passed, found, tuple(examples), place)
 
     def _of_condition(self, check: Condition, relation: Relation) -> tuple[bool, str, list[str]]:
+        if check.where:
+            # A filter that is null for every record would leave nothing that could fail.
+            chosen = Condition(label="", sql=check.where, threshold=sys.maxsize)
+            passed, _, examples = self._of_condition(chosen, relation)
+            if not passed:
+                return False, 'that its "preFilterExpr" is null for every record', examples
         query = judged(relation, check)
         flags = ", ".join(f"count(*) FILTER ({it})" for it in (BROKEN, UNKNOWN, MISFIT))
         ((total, broken, unknown, misfits),) = self._database.rows(

@@ -194,6 +194,9 @@ class SqlDatabase:
         """Delete every row. Unlike TRUNCATE, this lets readers see them until the commit."""
         self.execute(f"DELETE FROM {quoted(*table.name)}")
 
+    def advance_sequences(self, table: Name, columns: Sequence[str]) -> None:
+        """Have these columns count on from their highest values. MySQL does that by itself."""
+
     def cascade_error(self, table: SqlTable, other: str) -> RunError:
         cause = f"emptying {'.'.join(table.name)} would change the rows of {other} too"
         return RunError(cause, "set mode to upsert", Place(self.label))

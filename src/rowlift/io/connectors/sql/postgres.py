@@ -32,6 +32,7 @@ from rowlift.io.connectors.sql.postgres_statements import TEXTS
 from rowlift.io.connectors.sql.postgres_types import Types
 from rowlift.io.formats.arrow.layout import Seen, join
 from rowlift.model.delivery import Outage
+from rowlift.model.errors import Place, RunError
 
 _ASKS_AFTER_A_COMMIT = 3
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
@@ -74,6 +75,15 @@ _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(concat(%s::text, to_regcl
 _CASCADES = """
     SELECT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid = to_regclass(%s) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+"""
+_SEQUENCES = """
+    SELECT attname, seqrelid, coalesce(pg_sequence_last_value(seqrelid), seqstart), seqmax
+    FROM pg_attribute JOIN pg_sequence
+        ON seqrelid = pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass
+    WHERE attrelid = to_regclass(%s) AND attname = ANY(%s) AND NOT attisdropped AND seqincrement > 0
+        AND has_sequence_privilege(seqrelid, 'UPDATE')
+        AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+        AND has_column_privilege(attrelid, attnum, 'SELECT')
 """
 
 
@@ -198,7 +208,24 @@ class Postgres(SqlDatabase):
         name = quoted(*table.name)
         if other := self._connection.execute(_CASCADES, [name]).fetchone():
             raise self.cascade_error(table, other[0])
-        super().empty(table)
+        try:
+            super().empty(table)
+        except errors.ForeignKeyViolation as error:
+            cause = f"{name} cannot be emptied, as rows of {error.diag.table_name} point at it"
+            fix = "empty that table first, or add to this one"
+            raise RunError(cause, fix, Place(self.label)) from None
+
+    def advance_sequences(self, table: Name, columns: Sequence[str]) -> None:
+        name = quoted(*table)
+        found = self._connection.execute(
+            _SEQUENCES, [name, [*columns, *map(str.lower, columns)]]
+        ).fetchall()
+        for column, sequence, first, last in found:
+            top = f"max({quoted(column)})"
+            self.execute(
+                f"SELECT setval({sequence}::regclass, {top}) FROM {name}"
+                f" HAVING {top} >= {first} AND {top} < {last}"
+            )
 
     def fit(self, column: SqlColumn, kind: str, seen: Seen) -> Fit | None:
         return postgres_fits.fit(self._types, column.details, kind, seen)

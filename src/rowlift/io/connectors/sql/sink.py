@@ -74,6 +74,15 @@ class TableSink(EpochSink):
             self._session.roll_back()
         return {name: it.type for name, it in table.columns.items()} if table else {}
 
+    def advance_sequences(self, columns: Sequence[str]) -> None:
+        """Raises Outage. A sequence is outside transactions, so there is nothing to commit."""
+        try:
+            with self._database.failures():
+                self._session.begin()
+                self._database.advance_sequences(self._name, columns)
+        finally:
+            self._session.roll_back()
+
     def begin(self, commit: Commit) -> None:
         self._commit = commit
 
