@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 
 import pytest
 
@@ -104,10 +105,12 @@ def test_previews_tests_replays_and_incremental_runs(folder):
     folder.write("p.test.yaml", json.dumps({"pipeline": "p.yaml", "cases": [case]}))
     assert folder.command("test p.test.yaml").returncode == 0
 
+    # A file with a footer is read only once it has stopped growing.
+    os.utime(folder.path / "in.csv", (1, 1))
     assert folder.run("in.csv", "out.jsonl", "input.incremental=true").written == 2
     rejects = folder.read("rejects.jsonl").replace('"x"', '"2"')
     assert folder.run("in.csv", "out.jsonl", "input.incremental=true").read == 0
-    folder.write("in.csv", folder.read("in.csv") + "4,4\nEND,4\n")
+    os.utime(folder.write("in.csv", folder.read("in.csv") + "4,4\nEND,4\n"), (2, 2))
     with pytest.raises(RunError, match="changed"):
         folder.run("in.csv", "out.jsonl", "input.incremental=true")
     folder.write("old.rejects.jsonl", rejects)
