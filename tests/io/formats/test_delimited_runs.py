@@ -16,6 +16,11 @@ NAMES = tuple("abcdefghijkl")
 PLAIN = [b"", b"", b"a", b"7", b" ", b"=1", b"x;y", "é".encode()]
 
 
+@pytest.fixture(autouse=True)
+def narrow_tables(monkeypatch):
+    monkeypatch.setattr(runs, "_FEWEST_COLUMNS", 0)
+
+
 def lines(rng, count, oddness):
     def cell():
         return rng.choice(CELLS if rng.random() < oddness else PLAIN)

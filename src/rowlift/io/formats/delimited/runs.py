@@ -23,6 +23,8 @@ from rowlift.model.projection import Projection
 
 BETWEEN_GROUPS = "\x1f"
 _QUOTE, _LF = b'"\n'
+_FEWEST_COLUMNS = 24
+"""In a narrower table, finding the groups costs more than it saves."""
 
 
 class Run:
@@ -119,7 +121,7 @@ def _widths(alone: frozenset[int], span: int) -> list[int]:
     """The width of each group, or nothing if the groups are too many to pay."""
     edges = sorted({0, span, *alone, *(at + 1 for at in alone)})
     widths = [stop - start for start, stop in pairwise(edges)]
-    return widths if 2 * len(widths) <= span else []
+    return widths if span >= max(2 * len(widths), _FEWEST_COLUMNS) else []
 
 
 def whole_runs(columns: Sequence[Column], delimiter: str) -> Iterator[Column | Run]:
