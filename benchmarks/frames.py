@@ -30,14 +30,6 @@ class Order(rowlift.Schema):
     paid: bool
 
 
-PIPELINE = (
-    rowlift.Pipeline("orders")
-    .schema(Order)
-    .filter(lambda row: row["country"] != "XX")
-    .fields({step.field: step.load() for step in ORDERS.steps})
-)
-
-
 def with_polars(frame):
     return map_elements.apply(ORDERS, frame.filter(pl.col("qty") >= 1, pl.col("country") != "XX"))
 
@@ -59,22 +51,29 @@ def with_loop(records):
 
 
 def with_rowlift(data):
-    return PIPELINE.apply(data).data
+    """A call with a pipeline of its own, since one compiles anew when its input's types change."""
+    pipeline = (
+        rowlift.Pipeline("orders")
+        .schema(Order)
+        .filter(lambda row: row["country"] != "XX")
+        .fields({step.field: step.load() for step in ORDERS.steps})
+    )
+    return lambda: pipeline.apply(data).data
 
 
 def calls_on(frame, *, lists):
     pandas = frame.to_pandas(date_as_object=False)
     calls = {
-        "rowlift, Polars": partial(with_rowlift, frame),
-        "rowlift, pandas": partial(with_rowlift, pandas),
-        "rowlift, Arrow": partial(with_rowlift, frame.to_arrow()),
+        "rowlift, Polars": with_rowlift(frame),
+        "rowlift, pandas": with_rowlift(pandas),
+        "rowlift, Arrow": with_rowlift(frame.to_arrow()),
         MAP_ELEMENTS: partial(with_polars, frame),
         PANDAS: partial(with_pandas, pandas),
     }
     if lists:
         records = frame.to_dicts()
         calls |= {
-            "rowlift, list": partial(with_rowlift, records),
+            "rowlift, list": with_rowlift(records),
             LOOP: partial(with_loop, records),
         }
     return calls

@@ -36,10 +36,9 @@ class ArrowFrame(Frame):
         return self.cells(number, 0, len(self))
 
     def made(self, made: Made) -> Array:
-        if (series := made.series()) is not None:
-            array = series.to_arrow(compat_level=pl.CompatLevel.oldest())
-            kind = made.native or (pa.string() if series.dtype == pl.String else array.type)
-            return array.cast(kind) if array.nbytes < 2**31 else array
+        if (array := made.plain_array()) is not None:
+            kind = made.native or (pa.string() if array.type == pa.large_string() else array.type)
+            return array.cast(kind) if kind != array.type and array.nbytes < 2**31 else array
         if (array := made.array()) is None:
             cause = f'the field "{made.name}" has a value that an Arrow table cannot hold'
             raise RunError(cause, "have its function return text, numbers, dates, lists or dicts")

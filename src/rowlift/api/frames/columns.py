@@ -12,7 +12,7 @@ from msgspec import Struct
 from rowlift.api.held import Unreadable
 from rowlift.api.records import IMMUTABLE, copied
 from rowlift.io.formats.json.codec import NESTING
-from rowlift.model.columns import Column, SeriesColumn, Table
+from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table
 from rowlift.model.columns.table import Elements, Fields, parts_of
 from rowlift.model.columns.values import to_series
 from rowlift.model.errors import Invalid, RunError
@@ -101,11 +101,23 @@ def without_untouched(table: Table) -> Table:
 class FrameSlice(Struct, frozen=True):
     cells: dict[str, Any]
     height: int
+    listed: dict[str, list[Any]] | None = None
+    """If given, it keeps the values of each column that becomes rows, unless they can change."""
 
     def records(self, columnar: bool, deep: bool) -> tuple[list[Row] | Table, Unreadable]:
+        if not columnar:
+            lists = {name: ObjectColumn(self._values(name, deep)) for name in self.cells}
+            return Table(dict(lists), self.height).rows(), []
         columns = {name: Untouched(name, column_over(it, deep)) for name, it in self.cells.items()}
-        table = Table(dict(columns), self.height)
-        return table if columnar else table.rows(), []
+        return Table(dict(columns), self.height), []
+
+    def _values(self, name: str, deep: bool) -> list[Any]:
+        if self.listed and name in self.listed:
+            return self.listed[name]
+        values = column_over(self.cells[name], deep).values()
+        if self.listed is not None and IMMUTABLE.issuperset(map(type, values)):
+            self.listed[name] = values
+        return values
 
     def originals(self, positions: Sequence[int]) -> list[Any]:
         table = Table({name: column_over(it) for name, it in self.cells.items()}, self.height)

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from functools import partial
 from itertools import chain
+from operator import is_
 from types import NoneType
 from typing import Any
 
@@ -31,6 +32,8 @@ from rowlift.model.specs import Limits
 from rowlift.model.types import Type
 from rowlift.runtime.workers.process import usable_cores
 
+FEW_ROWS = 2000
+"""Up to this many rows, the fixed cost of each call to a library is all that counts."""
 _EXACT = frozenset((str, int, bool, bytes, date, NoneType, set, frozenset))
 """The classes in which equal values are identical."""
 _GLANCE = 16
@@ -48,6 +51,8 @@ class Frame(ABC):
         self._numbers: dict[str, int] = {}
         self._types: dict[str, Type] = {}
         self._needed: list[str] = []
+        self._listed: dict[str, list[Any]] = {}
+        """The values of a small table, which the sample, the steps and the result all need."""
 
     @abstractmethod
     def type_at(self, number: int) -> Type | None: ...
@@ -107,7 +112,8 @@ class Frame(ABC):
 
     def _slice(self, names: Sequence[str], start: int, stop: int) -> FrameSlice:
         cells = {name: self.cells(self._numbers[name], start, stop) for name in names if stop}
-        return FrameSlice(cells, stop - start)
+        whole = stop - start == len(self) <= FEW_ROWS
+        return FrameSlice(cells, stop - start, self._listed if whole else None)
 
     def originals(self, positions: list[int]) -> Callable[[], list[Any]]:
         frame, count = self.taken(pl.Series(positions, dtype=pl.UInt32)), len(positions)
@@ -122,7 +128,8 @@ class Frame(ABC):
         origins = [pl.Series(piece.origins, dtype=pl.UInt32) for piece in pieces]
         moved = [it + piece.start for it, piece in zip(origins, pieces, strict=True) if piece.start]
         positions = [*origins[: len(origins) - len(moved)], *moved] or [_NO_ROWS]
-        kept = self.taken(pl.concat(positions) if positions[1:] else positions[0])
+        rows = pl.concat(positions) if positions[1:] else positions[0]
+        kept, listed = self.taken(rows), rows.to_list() if self._listed else []
         keys = [_keys_of(piece.records) for piece in pieces]
         limit_keys(set[str]().union(*keys), shape)
         tables = list(map(_as_table, (piece.records for piece in pieces), keys))
@@ -133,7 +140,7 @@ class Frame(ABC):
         def finish(name: str) -> tuple[int | None, Any]:
             if name in hidden and name not in found:
                 return self._numbers[name], kept.own(self._numbers[name])
-            column = self._outcome(name, shape, tables, kept)
+            column = self._outcome(name, shape, tables, kept, listed)
             if isinstance(column, Made):
                 return column.replaces, kept.made(column)
             return column, kept.own(column)
@@ -158,7 +165,9 @@ class Frame(ABC):
             columns.append((None, self.made(made)))
         return self.build_new(names, list(columns))
 
-    def _outcome(self, name: str, shape: Shape, tables: list[Table], kept: Frame) -> int | Made:
+    def _outcome(
+        self, name: str, shape: Shape, tables: list[Table], kept: Frame, rows: list[int]
+    ) -> int | Made:
         """The number of the caller's column with these exact values, or else a `Made`."""
         hint = shape.types.get(name)
         parts = [it.columns.get(name) or ObjectColumn([None] * len(it)) for it in tables]
@@ -167,7 +176,13 @@ class Frame(ABC):
         for source in self._sources_of(name, hint, tables):
             number = self._numbers[source]
             # Only the column lane tracks a column's source, so otherwise the values are compared.
-            if sources == {source} or kept._holds(number, filled(), tables):
+            if sources == {source}:
+                return number
+            if values := self._listed.get(source):
+                made = list(chain.from_iterable(it.values() for it in filled()))
+                if _same(list(map(values.__getitem__, rows)), made):
+                    return number
+            elif kept._holds(number, filled(), tables):
                 return number
         heights, number_before = list(map(len, tables)), self._numbers.get(name)
         return Made(str(name), filled(), heights, hint, number_before, shape.most_columns)
@@ -239,6 +254,8 @@ def _same(old: Any, new: Any) -> bool:
     if type(old) in _EXACT:
         return bool(old == new)
     if type(old) in (list, tuple):
+        if len(old) == len(new) and all(map(is_, old, new)):
+            return True
         classes = list(map(type, old))
         if classes != list(map(type, new)):
             return False

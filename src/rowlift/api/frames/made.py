@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from datetime import date
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -9,11 +13,12 @@ import polars as pl
 from rowlift.io.formats.arrow.types import native_field
 from rowlift.io.formats.arrow.unify import Unifier, to_table
 from rowlift.model.columns import Column, ObjectColumn, Table
-from rowlift.model.columns.values import BOOL, DTYPE_KINDS, FLOAT, INT, TEXT, to_series
+from rowlift.model.columns.values import BOOL, DATE, DTYPE_KINDS, FLOAT, INT, TEXT, to_series
 from rowlift.model.flow import Shape
-from rowlift.model.types import Type
+from rowlift.model.types import KINDS, Type
 
-_PLAIN = (TEXT, INT, FLOAT, BOOL)
+_PLAIN = (TEXT, INT, FLOAT, BOOL, DATE)
+_IN_ARROW = {str: "large_string", int: "int64", float: "float64", bool: "bool", date: "date32"}
 
 
 class Made:
@@ -32,7 +37,7 @@ class Made:
         self.hint, self.replaces, self._most_columns = hint, replaces, most_columns
 
     def values(self) -> list[Any]:
-        return [value for part in self._parts for value in part.values()]
+        return list(chain.from_iterable(part.values() for part in self._parts))
 
     def series(self) -> pl.Series | None:
         """The values, if they are all of one plain type that needs no conversion."""
@@ -43,14 +48,30 @@ class Made:
         # Nulls have no type as rows, so they must have none as a column.
         if not self.hint and all(part.null_count() == len(part) for part in parts):
             return None
-        kind = DTYPE_KINDS[parts[0].dtype] if parts[0].dtype in _PLAIN else None
-        if kind is None or (self.hint and (self.hint.kind != kind or self._is_wrapped())):
+        if parts[0].dtype not in _PLAIN or not self._suits(DTYPE_KINDS[parts[0].dtype]):
             return None
         return pl.concat(parts) if parts[1:] else parts[0]
 
-    def _is_wrapped(self) -> bool:
-        kind = self.native
-        return kind is not None and (hasattr(kind, "index_type") or hasattr(kind, "storage_type"))
+    def plain_array(self) -> Any:
+        """Like `series`, as Arrow data. Python's objects go there directly."""
+        import pyarrow as pa
+
+        if any(type(part) is not ObjectColumn for part in self._parts):
+            series = self.series()
+            return None if series is None else series.to_arrow(compat_level=pl.CompatLevel.oldest())
+        values = self.values()
+        classes = set(map(type, values)) - {NoneType}
+        if len(classes) == 1 and (cls := classes.pop()) in _IN_ARROW and self._suits(KINDS[cls]):
+            # A number may be too large, and a text may have a lone surrogate.
+            with suppress(OverflowError, UnicodeError):
+                return pa.array(values, pa.type_for_alias(_IN_ARROW[cls]), from_pandas=False)
+        return None
+
+    def _suits(self, kind: str) -> bool:
+        if not self.hint:
+            return True
+        wrapped = hasattr(native := self.native, "index_type") or hasattr(native, "storage_type")
+        return self.hint.kind == kind and not wrapped
 
     @property
     def native(self) -> Any:

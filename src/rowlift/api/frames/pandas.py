@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,19 @@ import polars as pl
 import pyarrow as pa
 
 from rowlift.api.frames.arrow import type_of
-from rowlift.api.frames.frame import Frame
+from rowlift.api.frames.frame import FEW_ROWS, Frame
 from rowlift.api.frames.made import Made
 from rowlift.io.formats.arrow.types import Array
 from rowlift.model.types import Type
 
 
 class PandasFrame(Frame):
-    def __init__(self, data: pd.DataFrame, rows: Any = None) -> None:
+    def __init__(self, data: pd.DataFrame, rows: Any = None, labels: Any = None) -> None:
         """With `rows`, the frame is those rows of `data`, gathered only for the columns in use."""
         self._data, self._rows = data, rows
         self._columns: dict[int, Any] = {}
-        super().__init__(data.columns, len(data if rows is None else rows))
+        self._converted: dict[int, Any] = {}
+        super().__init__(labels or data.columns, len(data if rows is None else rows))
 
     def _column(self, number: int) -> Any:
         if number not in self._columns:
@@ -29,18 +31,22 @@ class PandasFrame(Frame):
         return self._columns[number]
 
     def type_at(self, number: int) -> Type | None:
-        cells = _cells(self._column(number)[:1])
+        cells = self.cells(number, 0, len(self) if len(self) <= FEW_ROWS else 1)
         return None if isinstance(cells, list) else type_of(cells.type)
 
     def cells(self, number: int, start: int, stop: int) -> Any:
-        return _cells(self._part(number, start, stop))
+        if self._rows is not None or not stop - start == len(self) <= FEW_ROWS:
+            return _cells(self._part(number, start, stop))
+        if number not in self._converted:
+            self._converted[number] = _cells(self._column(number))
+        return self._converted[number]
 
     def _part(self, number: int, start: int, stop: int) -> Any:
         column = self._column(number)
         return column[start:stop] if self._rows is None else column.take(self._rows[start:stop])
 
     def taken(self, positions: pl.Series) -> PandasFrame:
-        frame = PandasFrame(self._data, positions.to_numpy().astype(np.intp))
+        frame = PandasFrame(self._data, positions.to_numpy().astype(np.intp), self.labels)
         frame._columns = self._columns
         return frame
 
@@ -54,9 +60,8 @@ class PandasFrame(Frame):
 
     def build(self, labels: list[Any], columns: list[tuple[int | None, Any]]) -> pd.DataFrame:
         index = self._data.index.take(self._rows)
-        # Left to itself, the frame would infer another dtype for objects that are all text.
         named = {
-            number: pd.Series(it, dtype=object, copy=False) if _holds_objects(it) else it
+            number: pd.Series(it, dtype=object, copy=False) if _may_be_inferred(it) else it
             for number, (_, it) in enumerate(columns)
         }
         frame = pd.DataFrame(named, index=pd.RangeIndex(len(self)), copy=False)
@@ -73,14 +78,16 @@ class PandasFrame(Frame):
         old = None if made.replaces is None else self._column(made.replaces)
         if old is not None and _holds_objects(old) and made.hint is None:
             return _objects(made.values())
-        series = made.series()
-        array = made.typed_array() if series is None else series.to_arrow()
+        plain = made.plain_array()
+        array = made.typed_array() if plain is None else plain
         dtype = None if old is None else old.dtype
         if array is not None and isinstance(dtype, pd.ArrowDtype):
-            keeps = series is not None and made.native is not None
+            keeps = plain is not None and made.native is not None
             return pd.arrays.ArrowExtensionArray(array.cast(made.native) if keeps else array)
         if array is None or pa.types.is_nested(array.type):
             return _objects(made.values())
+        if plain is not None and pa.types.is_date32(plain.type):
+            return plain.to_numpy(zero_copy_only=False).astype(object)
         return _from_arrow(array, dtype)
 
 
@@ -97,6 +104,11 @@ def with_index(data: pd.DataFrame) -> pd.DataFrame:
 
 def _holds_objects(array: Any) -> bool:
     return bool(array.dtype.type is np.object_)
+
+
+def _may_be_inferred(array: Any) -> bool:
+    """Whether a new frame might give these objects another dtype, as it does if all are text."""
+    return _holds_objects(array) and not (len(array) and type(array[0]) is date)
 
 
 def _cells(array: Any) -> Any:

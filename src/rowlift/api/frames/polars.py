@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.api.frames.frame import Frame
+from rowlift.api.frames.frame import FEW_ROWS, Frame
 from rowlift.api.frames.made import Made
 from rowlift.io.formats.arrow.series import are_python_dates
 from rowlift.io.formats.arrow.types import declared_types
@@ -16,7 +16,6 @@ from rowlift.model.types import Type
 
 _PLAIN = {pl.String, pl.Int64, pl.Float64, pl.Boolean}
 _NARROW = {pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32}
-_FEW_ROWS = 2000
 
 
 class PolarsFrame(Frame):
@@ -45,8 +44,7 @@ class PolarsFrame(Frame):
         return series.to_list() if _type_of(dtype) is None else series.to_arrow()
 
     def taken(self, positions: pl.Series) -> PolarsFrame:
-        # Each gathering has a fixed cost, which is all that counts for a few rows.
-        few = len(positions) <= _FEW_ROWS and self._data.width
+        few = len(positions) <= FEW_ROWS and self._data.width
         frame = PolarsFrame(self._data[positions]) if few else PolarsFrame(self._data, positions)
         frame._lazy = self._lazy
         return frame

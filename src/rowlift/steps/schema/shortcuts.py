@@ -95,3 +95,7 @@ def _moments(scalar: Scalar, text: str) -> Iterator[Shortcut]:
         yield Shortcut(f"{text} and {iso}", f"{constant(datetime.fromisoformat)}(value)")
     if held_as in (date, datetime, time, bytes):
         yield Shortcut(f"type(value) is {held_as.__name__}")
+    if held_as is date:
+        # This is how pandas holds a date.
+        midnight = f"type(value) is datetime and value.time() == {constant(time.min)}"
+        yield Shortcut(midnight, "value.date()")
