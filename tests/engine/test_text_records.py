@@ -106,3 +106,16 @@ def test_fields_are_added_to_the_records_of_a_partition(folder):
     with counting_text():
         folder.run("in", "out.jsonl", "limits.chunk_bytes=4000")
     assert [it["day"] for it in folder.records("out.jsonl")] == ["1"] * 100
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n", "\r\n\r\n", "\r\r\n", "\n\r", "\n\0\n", "\r"])
+@pytest.mark.parametrize("key", ["v", "a b#&~-(é"])
+def test_odd_line_ends_and_keys_move_no_reject(folder, gap, key):
+    ends = ["}\n", ',"w":[1]}\n'] * 4 + ["}" + gap]
+    lines = [f'{{"{key}":{it % 7}{ends[it % 9]}' for it in range(400)]
+    folder.write("in.jsonl", "".join(lines).encode())
+    folder.pipeline(field_step(key, "return 9 // value"))
+    with counting_text() as counts:
+        found = outcome(folder, "in.jsonl", 700)
+    assert sum(counts) > 200
+    assert found == outcome(folder, "in.jsonl", 700, lift=False)

@@ -146,10 +146,13 @@ class Cutter:
         if self._resting >= 0:
             return None
         try:
-            lines = _lines_in(data)
-        # Some byte is not UTF-8.
+            return self._usual(_lines_in(data))
+        # Some byte is not UTF-8, or the pattern is too large to compile.
         except pl.exceptions.PolarsError:
+            self._template = None
             return None
+
+    def _usual(self, lines: pl.Series) -> tuple[TextRecords, int] | None:
         found = self._cut(lines, self._template) if self._template else ()
         if len(found) < _LEAST_USUAL_SHARE * len(lines):
             self._template = self._learnt(lines.gather_every(len(lines) // _EXAMPLES + 1))
