@@ -131,9 +131,9 @@ class Pipeline:
                 return SchemaStep(name, load_schema(schema))
             if isinstance(schema, type) and issubclass(schema, Schema) and schema is not Schema:
                 return SchemaStep(name, schema_of(schema, draft.live))
-            from rowlift.api.models import steps_of
+            from rowlift.engine.models.classes import steps_of
 
-            return steps_of(schema, name, draft.place, parallel, draft.function)
+            return [*steps_of(schema, name, draft.place, parallel, draft.function)]
 
         return self._step(name, make)
 

@@ -7,11 +7,8 @@ import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from itertools import chain
 from time import thread_time
-from types import NoneType
 from typing import Any, cast
 
 from msgspec import Struct
@@ -22,11 +19,7 @@ from rowlift.io.formats.json.codec import too_deep
 from rowlift.model.errors import Invalid
 from rowlift.model.flow import Sample, Shape, Wanted
 from rowlift.model.specs import Limits
-from rowlift.model.types import Row
-
-IMMUTABLE = frozenset(
-    (str, int, float, bool, NoneType, bytes, Decimal, date, datetime, time, timedelta)
-)
+from rowlift.model.types import IMMUTABLE, Row
 
 
 def copied(value: Any, deep: bool, nesting: int) -> Any:

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from enum import Enum
-from types import NoneType, UnionType
 from typing import (
-    Annotated,
     Any,
     ClassVar,
     Literal,
     TypedDict,
-    Union,
     Unpack,
-    get_args,
     get_origin,
     get_type_hints,
 )
@@ -29,11 +24,12 @@ from rowlift.api.functions import function_of
 from rowlift.api.shipping import Live
 from rowlift.catalog.document import keys_of, settings
 from rowlift.config import load_schema
+from rowlift.engine.models.hints import FieldSettings, Lowering, plain
 from rowlift.model import entity as model
 from rowlift.model.errors import PipelineError, Place
-from rowlift.model.types import KINDS, Row
+from rowlift.model.types import Row
 from rowlift.runtime.built_ins import StandardCatalog
-from rowlift.steps.schema import to_json_schema, validate_schema
+from rowlift.steps.schema import to_json_schema
 from rowlift.steps.schema.entities import Entities
 
 _CONSTANTS = ("default", "allowed", "min", "max", "above", "below")
@@ -76,11 +72,6 @@ class SchemaOptions(TypedDict, total=False):
     mode: Literal["both", "convert", "validate"]
 
 
-class FieldSettings(Struct, frozen=True, eq=False):
-    settings: dict[str, Any]
-    place: Place
-
-
 class _Rule(Struct, frozen=True):
     function: Callable[[Row], object]
     place: Place
@@ -93,7 +84,7 @@ def field(**options: Unpack[FieldOptions]) -> Any:
     constants = {key: value for key, value in options.items() if key in _CONSTANTS}
     if "allowed" in constants:
         entries["allowed"].sequence()
-        constants["allowed"] = tuple(map(_plain, options["allowed"]))
+        constants["allowed"] = tuple(map(plain, options["allowed"]))
     others = {key: node for key, node in entries.items() if key not in constants}
     return FieldSettings(settings(others, model.FieldDef) | constants, place)
 
@@ -158,7 +149,7 @@ class _Undefined(PipelineError):
 
 def schema_of(cls: type[Schema], live: Live) -> model.Schema:
     """Lower a class to a schema. The functions of its rules are added to `live`."""
-    return Lowering(live).whole(cls, _options(cls).get("mode", "both"))
+    return _SchemaLowering(live).whole(cls, _options(cls).get("mode", "both"))
 
 
 def _lineage(cls: type[Schema]) -> list[type[Schema]]:
@@ -169,33 +160,10 @@ def _options(cls: type[Schema]) -> dict[str, Any]:
     return {key: it for base in _lineage(cls) for key, it in base.__rowlift__.options.items()}
 
 
-def _plain(value: Any) -> Any:
-    return value.value if isinstance(value, Enum) else value
-
-
-class Lowering:
+class _SchemaLowering(Lowering):
     def __init__(self, live: Live) -> None:
+        super().__init__()
         self._live = live
-        self.names: dict[type, str] = {}
-        self.entities: dict[str, model.Entity] = {}
-        self.referred: set[str] = set()
-
-    def whole(self, cls: type, mode: Literal["both", "convert", "validate"]) -> model.Schema:
-        root = self.entities.pop(self.name_of(cls))
-        if self.names[cls] in self.referred:
-            self.entities[self.names[cls]] = root
-        schema = model.Schema(root, tuple(self.entities.values()), mode)
-        validate_schema(schema)
-        return schema
-
-    def name_of(self, cls: type) -> str:
-        if cls not in self.names:
-            name = cls.__name__
-            while name in self.names.values() or name in self.entities:
-                name += "_"
-            self.names[cls] = name
-            self.entities[name] = self._entity(cls, name)
-        return self.names[cls]
 
     def _entity(self, cls: Any, name: str) -> model.Entity:
         fields: dict[str, model.FieldDef] = {}
@@ -246,40 +214,13 @@ class Lowering:
             names = found["aliases"]
             found["aliases"] = (names,) if isinstance(names, str) else tuple(names)
         made = model.FieldDef(**found)
-        return replace(made, default=_plain(made.default))
+        return replace(made, default=plain(made.default))
 
     def _settings(self, hint: Any, key: str, place: Place) -> dict[str, Any]:
-        origin, arguments = get_origin(hint), get_args(hint)
-        if origin is Annotated:
-            found = self._settings(arguments[0], key, place)
-            for note in arguments[1:]:
-                found |= note.settings if isinstance(note, FieldSettings) else {}
-            return found
-        if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-            (inner,) = (it for it in arguments if it is not NoneType)
-            return self._settings(inner, key, place) | {"required": False}
-        if origin in (list, Sequence) and "array" not in (
-            item := self._settings(arguments[0], key, place)
-        ):
-            return {name: it for name, it in item.items() if name != "required"} | {"array": True}
-        if origin is Literal or (isinstance(hint, type) and issubclass(hint, Enum)):
-            allowed = tuple(_plain(it) for it in arguments or hint if it is not None)
-            if len(classes := set(map(type, allowed))) == 1:
-                nullable = {"required": False} if None in arguments else {}
-                return self._settings(classes.pop(), key, place) | {"allowed": allowed} | nullable
         if _is_schema(hint):
             self.referred.add(name := self.name_of(hint))
             return {"type": "record", "entity": name}
-        if origin in (dict, Mapping):
-            return {"type": "record"}
-        if isinstance(hint, type) and hint in KINDS and hint is not list:
-            return {"type": KINDS[hint]}
-        known = ", ".join(cls.__name__ for cls in KINDS if cls is not list)
-        raise PipelineError(
-            f'field "{key}": a schema has no type for {inspect.formatannotation(hint)}',
-            f"use {known}, a Literal, an Enum or a Schema; a list of one; or one `| None`",
-            place,
-        )
+        return super()._settings(hint, key, place)
 
 
 def _hints(cls: type[Schema]) -> dict[str, Any]:

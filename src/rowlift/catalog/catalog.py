@@ -119,7 +119,8 @@ class Catalog(ABC):
                     folders = dict.fromkeys((os.path.abspath(function.folder), *self.folders))
                     return replace(function, origin=replace(origin, folders=tuple(folders)))
             case Named():
-                return replace(function, origin=self._resolve_named(function, origin, role))
+                called = None if function.model else role
+                return replace(function, origin=self._resolve_named(function, origin, called))
             case Entry():
                 return self._resolve_entry(function, origin, role)
         return function
@@ -133,7 +134,7 @@ class Catalog(ABC):
         return entry if entry.use == "payload" else None
 
     def _resolve_named(self, function: Function, origin: Named, role: Role | None) -> Named:
-        """With no `role`, the function is a generator, whose arguments only a worker checks."""
+        """With no `role`, it is a generator or a class, which only a worker can check."""
         folders = tuple(dict.fromkeys((*map(os.path.abspath, origin.folders), *self.folders)))
         if not all(part.isidentifier() for part in origin.name.split(".")) or not all(
             origin.module.split(".")
@@ -153,7 +154,8 @@ class Catalog(ABC):
             if role:
                 check_code(code, origin.name, role, configured=configured, keyed=keyed)
             elif not may_define(code, origin.name):
-                cause = f'{origin.module} defines no function "{origin.name}"'
+                kind = "class" if function.model else "function"
+                cause = f'{origin.module} defines no {kind} "{origin.name}"'
                 raise PipelineError(cause, "check the name", function.place)
         return replace(origin, folders=folders)
 

@@ -56,6 +56,13 @@ def read_function(node: Node, folder: str, other_keys: tuple[str, ...] = ()) -> 
     )
 
 
+def read_model(node: Node, folder: str) -> Function:
+    entries = node.mapping(("model", "parallel"))
+    parallel = entries["parallel"].flag() if "parallel" in entries else None
+    origin = _named(given := entries["model"], folder, "Order", "shop")
+    return Function(origin, parallel=parallel, folder=folder, place=given.place, model="whole")
+
+
 def read_key(entries: dict[str, Node], *, built_in: bool) -> Key | None:
     node, ttl = map(entries.get, STATE_KEYS)
     if node is None:
@@ -101,12 +108,12 @@ def entry_place(name: Node, parameters: Node | None) -> Place:
     return next((it.place for it in given if it.place.file != name.place.file), name.place)
 
 
-def _named(node: Node, folder: str) -> Named:
+def _named(node: Node, folder: str, example: str = "mask_email", file: str = "privacy") -> Named:
     module, _, name = node.text().partition(":")
     parts = [*module.split("."), *name.split(".")]
     if not all(part.isidentifier() for part in parts) or module.endswith(".py"):
         raise node.expected(
-            '"module:name"', 'for mask_email in privacy.py, write "privacy:mask_email"'
+            '"module:name"', f'for {example} in {file}.py, write "{file}:{example}"'
         )
     return Named(module, name, (os.path.abspath(folder),))
 

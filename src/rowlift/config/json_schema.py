@@ -53,9 +53,11 @@ def pipeline_schema(catalog: Catalog) -> Json:
         "key": {"type": ["string", "array"], "description": "Keep a state for each value."},
         "ttl": {"type": "string", "description": "Forget a key that is idle for this long."},
     }
+    named = {"type": "string", "pattern": ":", "description": "module:name"}
+    model = _object({"model": named, "parallel": _FLAG}, required=["model"])
     step = {
         "name": _TEXT,
-        "schema": {"anyOf": [{"type": "string"}, _ref("schema")]},
+        "schema": {"anyOf": [{"type": "string"}, _ref("schema"), model]},
         "filter": _function(entries["filter"], keyed),
         "fields": _map(_function(entries["field"], rule | keyed)),
         "transformer": _function(entries["transformer"], keyed),
@@ -63,7 +65,7 @@ def pipeline_schema(catalog: Catalog) -> Json:
         **set_steps(_ref("source"), _ref("steps")),
     }
     last = {"transformation": _object(dict.fromkeys(TRANSFORMATION_KEYS, True))}
-    generator = {"function": {"type": "string", "pattern": ":", "description": "module:name"}}
+    generator = {"function": named}
     formats = [_format(it) for it in catalog.entries("format") if it.is_plugin]
     top = dict.fromkeys(("name", "description", "version", "every"), _TEXT) | {
         "enabled": _FLAG,

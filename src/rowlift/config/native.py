@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from rowlift.catalog.document import Node, keys_of, quoted, within
 from rowlift.config.endpoints import read_endpoint
-from rowlift.config.functions import STATE_KEYS, folder_of, read_function
+from rowlift.config.functions import STATE_KEYS, folder_of, read_function, read_model
 from rowlift.config.limits import read_limits
 from rowlift.config.routes import read_route
-from rowlift.config.schemas import read_schema
+from rowlift.config.schemas import names_model, read_schema
 from rowlift.config.sets import READERS, read_matching
 from rowlift.model.errors import PipelineError
 from rowlift.model.specs import (
@@ -119,6 +119,8 @@ def _step(node: Node, name: str, folder: str, limits: Limits) -> list[Step]:
         return [_join(entries["join"], name, folder, limits)]
     if actions[0] in READERS:
         return [READERS[actions[0]](entries[actions[0]], name, folder)]
+    if "schema" in entries and names_model(entries["schema"]):
+        return [RecordStep(name, read_model(entries["schema"], folder))]
     if "schema" in entries:
         return [SchemaStep(name, read_schema(entries["schema"], folder, limits))]
     if "filter" in entries:

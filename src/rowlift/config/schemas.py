@@ -24,6 +24,12 @@ def load_schema(path: str | os.PathLike[str]) -> Schema:
     return _schema(document.read(path), folder_of(os.fspath(path)))
 
 
+def names_model(node: Node) -> bool:
+    """`model: string` is rather a field that has lost its indentation."""
+    given = node.get("model") if node.is_mapping else None
+    return bool(given and not given.is_mapping and given.content not in [*PYTHON_CLASSES])
+
+
 def read_schema(node: Node, folder: str, limits: Limits) -> Schema:
     """A schema in place, or the path of one."""
     if node.is_mapping:

@@ -63,6 +63,11 @@ class Functions:
         ]
 
     def traits(self, plan: Plan) -> tuple[Traits, ...]:
+        if any(op.names_model for op in plan.ops):
+            from rowlift.engine.models.named import ops_of
+
+            named = [(op.step, op.functions[0][0]) for op in plan.ops]
+            return tuple(Traits(stands_for=tuple(ops_of(*it))) for it in named)
         if self._surveyed is None:
             behaviours = self.behaviours(plan)
             traits = list(map(_traits, plan.ops, self.loaded, behaviours))

@@ -51,6 +51,10 @@ def load(function: Function, role: Role) -> Loaded:
 
 def _load(function: Function, role: Role) -> Loaded:
     origin, place = function.origin, function.place
+    if function.model:
+        from rowlift.engine.models.named import load_model
+
+        return load_model(function, role)
     if isinstance(origin, Entry):
         return _load_entry(function, origin, role)
     if isinstance(origin, Method):

@@ -88,6 +88,11 @@ class Op(Struct, frozen=True):
         return None
 
     @property
+    def names_model(self) -> bool:
+        """Whether it stands for a class that no worker has looked at yet."""
+        return bool(self.transformer and self.transformer.model == "whole")
+
+    @property
     def passes_records(self) -> bool:
         """Whether some function of it gets a record that it may quote from anywhere."""
         return False

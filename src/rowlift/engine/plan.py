@@ -95,6 +95,8 @@ class Traits(Struct, frozen=True):
     """Whether what the operation does not read may be in the records that it gives."""
     waits: tuple[Calls, ...] = ()
     """The settings of each of its functions that waits on a service or a model."""
+    stands_for: tuple[Op, ...] = ()
+    """If it names a class, the operations that take its place."""
 
     @property
     def limited(self) -> bool:

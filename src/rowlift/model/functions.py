@@ -122,6 +122,8 @@ class Function(Struct, frozen=True):
     calls: Calls | None = None
     on_group: bool = False
     """Whether it is an aggregate, which takes the rows that its field holds until then."""
+    model: Literal["whole", "rest"] | None = None
+    """Set if it names a class. Once a schema has been made of that, it validates the rest."""
 
 
 OnMessage = Callable[[Any, Any, int], Any]

@@ -6,13 +6,18 @@ Other systems' names are translated where they are read or written, each by one 
 
 from __future__ import annotations
 
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 from msgspec import Struct
 
 Row = dict[str, Any]
+
+IMMUTABLE = frozenset(
+    (str, int, float, bool, NoneType, bytes, Decimal, date, datetime, time, timedelta)
+)
 
 PYTHON_CLASSES: dict[str, type] = {
     "string": str,

@@ -51,6 +51,10 @@ def prepare(plan: Plan, pool: Pool) -> Plan:
 
         read_other_sides(plan, pool, prepare, run)
     plan = replace(plan, traits=(), stages=())
+    if any(op.names_model for op in plan.ops):
+        from rowlift.runtime.models import with_models
+
+        plan = with_models(plan, pool)
     plan = replace(plan, traits=pool.submit("survey", plan).result())
     if plan.policy.cache and any(it.cache for traits in plan.traits for it in traits.waits):
         from rowlift.runtime.caching import make_cache_folder

@@ -10,13 +10,13 @@ import polars as pl
 from msgspec import Struct
 
 from rowlift.api.held import Unreadable
-from rowlift.api.records import IMMUTABLE, copied
+from rowlift.api.records import copied
 from rowlift.io.formats.json.codec import NESTING
 from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table
 from rowlift.model.columns.table import Elements, Fields, parts_of
 from rowlift.model.columns.values import to_series
 from rowlift.model.errors import Invalid, RunError
-from rowlift.model.types import Row
+from rowlift.model.types import IMMUTABLE, Row
 
 
 class Objects:

@@ -113,7 +113,8 @@ class Trace:
     def change(self, target: Known, verb: str = "changes", key: Hashable = None) -> None:
         self.keep_state(f"{verb} `{target.name}`")
         key = key or id(target.real)
-        if key not in self.shared.changed:
+        # None cannot change, and would tie together all the functions that mention it.
+        if key != id(None) and key not in self.shared.changed:
             self.shared.changed[key] = target.real
             self.grew = True
 

@@ -71,7 +71,7 @@ export function summaryOf(step) {
     "destination",
   ].map((key) => at(step, key));
   const names = (node) => node?.entries?.map(([name]) => name).join(", ") ?? "";
-  if (schema) return ["Schema", schema.text ?? names(at(schema, "fields"))];
+  if (schema) return ["Schema", (at(schema, "model") ?? schema).text ?? names(at(schema, "fields"))];
   if (fields) return ["Fields", names(fields)];
   const [join, aggregate, sort, expect, sql] = ["join", "aggregate", "sort", "expect", "sql"].map(
     (key) => at(step, key),

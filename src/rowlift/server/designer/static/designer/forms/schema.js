@@ -40,6 +40,9 @@ export function schemaForm(form, path) {
       "Its path starts at the pipeline's folder.",
     );
   }
+  if (at(session.tree, ...path, "model")) {
+    return field("Model", textInput(holder, "model"), "A Python class, as module:name.");
+  }
   const { badge, why } = liftingOf(form);
   return [
     h(

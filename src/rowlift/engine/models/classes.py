@@ -25,12 +25,13 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from typing_extensions import NotRequired, ReadOnly, Required, get_type_hints, is_typeddict  # noqa: UP035
 
-from rowlift.api.schemas import FieldSettings, Lowering
-from rowlift.api.validators import Validator, adapter_of
+from rowlift.engine.models.hints import FieldSettings, Lowering, plain
+from rowlift.engine.models.validators import Validator, adapter_of
 from rowlift.model.entity import Entity, FieldDef, Rule, Schema
 from rowlift.model.errors import PipelineError, Place
 from rowlift.model.functions import Function
-from rowlift.model.specs import RecordStep, SchemaStep, Step
+from rowlift.model.specs import RecordStep, SchemaStep
+from rowlift.model.types import IMMUTABLE
 from rowlift.steps.schema import validate_schema
 
 _CONSTRAINTS = {
@@ -69,14 +70,14 @@ def is_model(given: object) -> bool:
 
 def steps_of(
     cls: Any, name: str, place: Place, parallel: bool | None, function: Callable[..., Function]
-) -> list[Step]:
+) -> list[SchemaStep | RecordStep]:
     if not is_model(cls):
         fix = (
             "give a subclass of rowlift.Schema, a pydantic model, a dataclass, a TypedDict, "
             "or the path of a schema file"
         )
         raise PipelineError("this is not a schema", fix, place)
-    schema, validator = _lowered(cls, place)
+    schema, validator = lowered(cls, place)
     if validator is None:
         assert schema
         return [SchemaStep(name, schema)]
@@ -89,7 +90,7 @@ def steps_of(
     return [SchemaStep(name, replace(schema, root=replace(schema.root, rules=rules))), own]
 
 
-def _lowered(cls: type, place: Place) -> tuple[Schema | None, Validator | None]:
+def lowered(cls: type, place: Place) -> tuple[Schema | None, Validator | None]:
     """The schema that the class declares, and what does the rest, if there is either."""
     lowering = _ModelLowering(place, alone=True)
     schema = lowering.schema(cls)
@@ -121,7 +122,7 @@ class _Undeclarable(Exception):
 class _ModelLowering(Lowering):
     def __init__(self, place: Place, *, alone: bool) -> None:
         """Unless the schema stands `alone`, defaults and extra fields are left to pydantic."""
-        super().__init__({})
+        super().__init__()
         self._place, self._alone = place, alone
         self.left_over = ""
         """The first thing that the schema cannot do."""
@@ -305,10 +306,9 @@ def _default(member: FieldInfo) -> Any:
     """The default as a schema has it, None if there is none, or `...` if it must be computed."""
     if member.default_factory:
         return member.default_factory() if member.default_factory in (list, dict) else ...
-    default = None if member.is_required() else member.default
-    if is_model(type(default)) or isinstance(default, tuple) or (default and type(default) is list):
-        return ...
-    return default.value if isinstance(default, Enum) else default
+    default = None if member.is_required() else plain(member.default)
+    is_empty = type(default) in (list, dict) and not default
+    return default if is_empty or type(default) in IMMUTABLE else ...
 
 
 def _is_nullable(hint: Any) -> bool:

@@ -13,13 +13,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from rowlift.api.records import IMMUTABLE
 from rowlift.catalog.signatures import signature_of
 from rowlift.engine.user_modules import is_users
 from rowlift.model.errors import Invalid, Problem
 from rowlift.model.functions import Loaded
 from rowlift.model.paths import spell
-from rowlift.model.types import Row
+from rowlift.model.types import IMMUTABLE, Row
 
 _SCALARS: Any = tuple(IMMUTABLE)
 _CODES = {
