@@ -116,7 +116,7 @@ class Job:
             sinks = [partial(self._open, endpoint) for endpoint in self._endpoints]
             rejects: RejectSink = RejectsFile(self._outputs.rejects)
             if resumption and resumption.resumed:
-                plan = replace(plan, saved_state=resumption.resumed.checkpoints.saved)
+                plan = replace(plan, saved_state=resumption.resumed.checkpoints.saved_state())
                 control = replace(control, dispatch=resumption.dispatch)
                 rejects = resumption.rejects or rejects
             if self.inputs.format == "rejects" and any(op.key or op.has_window for op in plan.ops):

@@ -255,6 +255,29 @@ def test_a_damaged_state_is_refused(folder, damage):
     assert ids(folder) == [1]
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE step_state SET key = zeroblob(length(key))",
+        "UPDATE step_state SET key = CAST(key AS TEXT)",
+        "UPDATE step_state SET value = 1",
+        "UPDATE step_state SET value = NULL",
+        "UPDATE step_state SET owner = owner || 'x'",
+        "DELETE FROM step_state",
+    ],
+)
+def test_a_damaged_state_of_a_step_is_refused(folder, damage):
+    declare(folder, DEDUPE)
+    drop(folder, "a.jsonl", lines(1))
+    run(folder)
+    with closing(sqlite3.connect(folder.path / ".rowlift/state.db")) as database, database:
+        database.execute(damage)
+    drop(folder, "b.jsonl", lines(1))
+    with pytest.raises(RunError, match="damaged: the state of the steps"):
+        run(folder)
+    assert ids(folder) == [1]
+
+
 def test_a_second_run_is_refused(folder):
     declare(folder)
     with closing(Checkpoints(str(folder.path / ".rowlift"), state(folder)._identity)):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from sqlite3 import Connection
+from zlib import crc32
 
 from rowlift.model.functions import Change
 
@@ -16,6 +18,14 @@ CREATE TABLE step_state (
 ) WITHOUT ROWID;
 """
 
+_KEYS_FOR_A_QUERY = 500
+_ROW = """
+    SELECT CAST(ifnull(
+        substr(owner, instr(owner, '/')) || typeof(key) || key || typeof(value) || value, ''
+    ) AS BLOB) FROM step_state
+"""
+"""A row as bytes. Its owner's first part, the pipeline, is left out, since that may be changed."""
+
 
 def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> None:
     """Save each owner's changes, as `Result.changes` has them."""
@@ -25,6 +35,28 @@ def save(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> Non
         connection.executemany("REPLACE INTO step_state VALUES (?, ?, ?)", kept)
         gone = ((owner, key) for key, value in latest if value is None)
         connection.executemany("DELETE FROM step_state WHERE owner = ? AND key = ?", gone)
+
+
+def checksum(connection: Connection, pipeline: str) -> int:
+    """The sum of the checksums of a pipeline's rows."""
+    return _sum(connection, "owner GLOB ?", [f"{pipeline}/*"])
+
+
+def checksum_at(connection: Connection, changes: Mapping[str, Sequence[Change]]) -> int:
+    """The same sum, for only the saved rows that have the keys of these changes."""
+    total = 0
+    for owner, each in changes.items():
+        keys = sorted(dict(each))
+        for start in range(0, len(keys), _KEYS_FOR_A_QUERY):
+            some = keys[start : start + _KEYS_FOR_A_QUERY]
+            among = f"owner = ? AND key IN ({','.join('?' * len(some))})"
+            total += _sum(connection, among, [owner, *some])
+    return total
+
+
+def _sum(connection: Connection, condition: str, values: Sequence[object]) -> int:
+    rows = connection.execute(f"{_ROW} WHERE {condition}", values)
+    return sum(map(crc32, chain.from_iterable(rows)))
 
 
 def owners(connection: Connection) -> Iterator[str]:

@@ -81,6 +81,8 @@ class Head(Struct):
     last: Commit = Commit(0, "")
     checksum: int = 0
     """The sum of the entries' checksums. SQLite itself would not notice a changed or lost one."""
+    steps_checksum: int = 0
+    """The same for the rows of the steps' state."""
     trusting: bool = False
     """Whether the next run accepts any commits that its destinations hold, as after a reset."""
     taken: dict[str, Commit] = {}
@@ -126,7 +128,6 @@ class Checkpoints:
             busy="this pipeline is running already, and two runs would split its state",
         )
         self.close = self._file.close
-        self.saved = SavedState(os.path.abspath(self.path), self.owner)
         self._run: tuple[int | None, PastRun] | None = None
         self.head = Head()
         self.pending: Pending | None = None
@@ -172,6 +173,13 @@ class Checkpoints:
             raise damaged(self.path, "the list of what was read fails its checksum")
         return {key.decode(errors="surrogatepass"): value for key, value in rows}
 
+    def saved_state(self) -> SavedState:
+        """Where the steps' state is. All of it is checked, as a look-up misses a damaged key."""
+        with self._transaction() as database:
+            if step_state.checksum(database, self.owner) != self.head.steps_checksum:
+                raise damaged(self.path, "the state of the steps fails its checksum")
+        return SavedState(os.path.abspath(self.path), self.owner)
+
     def intend(self, pending: Pending | None) -> None:
         with self._transaction() as database:
             self.pending = pending
@@ -180,7 +188,9 @@ class Checkpoints:
     def apply(self, pending: Pending) -> None:
         with self._transaction() as database:
             changes = {owner: list(map(tuple, it)) for owner, it in pending.changes.items()}
+            self.head.steps_checksum -= step_state.checksum_at(database, changes)
             step_state.save(database, changes)
+            self.head.steps_checksum += step_state.checksum_at(database, changes)
             self.head.last, self.pending = pending.commit, None
             self.head.taken = self.head.taken | dict.fromkeys(pending.writers, pending.commit)
             self._move(database, pending.position)

@@ -45,9 +45,8 @@ class ReplayedState:
     def __init__(self, plan: Plan, checkpoints: Checkpoints, keeps_open: bool) -> None:
         """`keeps_open` says that the runs have saved their windows, if they have any."""
         # One worker holds the state, since each stretch of like rejects has a feed of its own.
-        plan = staged(
-            replace(plan, saved_state=replace(checkpoints.saved, replay=True)), shared=False
-        )
+        saved = replace(checkpoints.saved_state(), replay=True)
+        plan = staged(replace(plan, saved_state=saved), shared=False)
         self.plan = kept_open(plan, shared=False, endless=False) if keeps_open else plan
         self._checkpoints = checkpoints
         self._changes: dict[str, list[Change]] = {}
