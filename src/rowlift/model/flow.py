@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from rowlift.model.delivery import Batching, Refusal
 from rowlift.model.entity import FieldDef
-from rowlift.model.errors import Problem
+from rowlift.model.errors import Problem, RunError
 from rowlift.model.identities import Identity, Siblings
 from rowlift.model.messages import Message
 from rowlift.model.types import Row, Type
@@ -244,6 +244,12 @@ Position = Mapping[str, bytes | None]
 """How far a source has been read, as changes to its saved entries. None deletes an entry."""
 CURSOR = "cursor"
 """The entry that `rowlift state` shows as text. `--cursor` replaces all entries with this one."""
+
+
+class LostPosition(RunError):
+    """The saved position no longer fits the source. `position` is saved though the run fails."""
+
+    position: Position
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+import rowlift
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.flow import CURSOR, Commit, Shape, Wanted
 from rowlift.model.specs import Endpoint, Limits
@@ -160,6 +161,49 @@ def test_a_cursor_that_could_miss_rows_is_refused(lite, value, how, said):
     add(lite, (1, value))
     with pytest.raises((RunError, PipelineError), match=said):
         Runs(lite, **{"cursor": "seen"} | how).read()
+
+
+@pytest.mark.parametrize("how", [{}, {"key": "seen", "lag": 2}])
+def test_a_rebuilt_table_is_refused_even_once_it_passes_the_cursor(db, how):
+    db.sql("CREATE TABLE t (n integer, seen integer)")
+    pipeline = {"input": db.endpoint(cursor="seen", **how), "output": "out.jsonl"}
+    add(db, *((n, n) for n in range(1, 6)))
+    db.run(pipeline)
+    for deleted in "seen > 3", "seen > 0":
+        db.sql(f"DELETE FROM t WHERE {deleted}")
+        assert db.run(pipeline).read == 0
+    for values in (1, 2), (3, 4, 5, 6):
+        add(db, *((-it, it) for it in values))
+        with pytest.raises(RunError, match='rebuilt or restored: the cursor "seen" had reached 5'):
+            db.run(pipeline)
+    rowlift.load(db.folder.path / "p.yaml").state().set_cursor(1)
+    assert (db.run(pipeline).written, db.run(pipeline).written) == (6, 0)
+
+
+@pytest.mark.parametrize("type", ["timestamp", "date", "varchar(30)"])
+def test_a_table_that_is_being_filled_again_is_refused_until_it_is_whole(db, type):
+    db.sql(f"CREATE TABLE t (n integer, seen {type}, part real)")
+    runs = Runs(db, cursor="seen")
+    add(db, (1, "2024-03-01"), (2, "2024-03-05"))
+    runs.read()
+    db.sql("DELETE FROM t")
+    add(db, (0, "2024-02-01"))
+    with pytest.raises(RunError, match="rebuilt or restored"):
+        runs.read()
+    add(db, (2, "2024-03-05"), (3, "2024-03-06"))
+    assert runs.read() == [3]
+
+
+def test_a_later_time_that_sorts_below_the_cursor_is_refused(db):
+    db.sql("CREATE TABLE t (n integer, seen varchar(30))")
+    runs = Runs(db, cursor="seen")
+    add(db, (1, "2024-03-01 09:00:00"), (2, "2024-03-01T10:00:00"))
+    assert (runs.read(), runs.read()) == ([1, 2], [])
+    add(db, (3, "2024-03-01 11:00:00"))
+    with pytest.raises(RunError, match="later ones with a space"):
+        runs.read()
+    db.sql("UPDATE t SET seen = replace(seen, ' ', 'T')")
+    assert runs.read() == [3]
 
 
 def sink_of(db, writer="0" * 16, **parameters):

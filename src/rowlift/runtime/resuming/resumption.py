@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rowlift.io.store.positions import Positioned
 from rowlift.model.errors import PipelineError, Place, RowliftError
-from rowlift.model.flow import Resumable, Shape, Sink, Source, Wanted
+from rowlift.model.flow import LostPosition, Resumable, Shape, Sink, Source, Wanted
 from rowlift.model.rejects import RejectSink
 from rowlift.model.secrets import redact
 from rowlift.model.specs import Endpoint, is_address
@@ -90,6 +90,8 @@ class Resumption:
         told = redact(str(error)) if isinstance(error, RowliftError) else error and "interrupted"
         # The run's own outcome matters more than a failure to note it.
         with suppress(RowliftError):
+            if isinstance(error, LostPosition):
+                checkpoints.move(error.position)
             checkpoints.end_run(time.monotonic() - started, told or None)
 
     def _recover_once(self) -> None:

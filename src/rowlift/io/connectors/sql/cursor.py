@@ -5,6 +5,8 @@
 - A row with no usable cursor is rejected, and its digest is kept so that this happens only once.
 - The start of the window never moves back, since the digests before it are gone.
 - A time ahead of the clock does not move the window, or every row until then would be missed.
+- A table that now ends below the cursor is refused, unless it ends with one of the last rows read,
+  which shows that the later ones were only deleted.
 """
 
 from __future__ import annotations
@@ -29,11 +31,13 @@ from rowlift.io.connectors.sql.names import match
 from rowlift.io.connectors.sql.parameters import Config
 from rowlift.io.connectors.sql.rows import Heading, RowsChunk, has_no_order
 from rowlift.model.errors import Place, RunError, nearest
-from rowlift.model.flow import CURSOR, Position
+from rowlift.model.flow import CURSOR, LostPosition, Position
 from rowlift.model.newer import moment_in
 
 _START, _SEEN = "start", "seen "
 """The names of entries. Each `_SEEN` holds the highest cursor of some rows, and their digests."""
+_LATEST, _REBUILT = "latest", "rebuilt"
+"""The digests of the whole of the last rows read, and a mark that the table was found rebuilt."""
 _DIGEST_BYTES = 12
 _TAIL_ROWS = 64
 _ISO = re.compile(r"[-0-9]{10}(?:[T ][0-9:.]+(?:Z|\+00(?::?00)?)?)?")
@@ -63,11 +67,13 @@ class Cursor:
         self._identity = tuple(self._column(it, "in the key") for it in names)
         """The columns of which digests are made. Each entry names its own, as they may change."""
         self._last = self._parsed(saved[CURSOR].decode()) if CURSOR in saved else None
-        self._start = self._parsed(saved[_START].decode()) if _START in saved else self._last
-        if _START in saved and _is_ahead(self._start, _CLOCK_SLACK_SECONDS):
+        self.start = self._parsed(saved[_START].decode()) if _START in saved else self._last
+        """The lowest value to read."""
+        if _START in saved and _is_ahead(self.start, _CLOCK_SLACK_SECONDS):
             cause = f"the clock is behind the saved cursor, {self._last}, so new rows may be missed"
             fix = "correct the clock, or go back with: rowlift state PIPELINE --cursor VALUE"
             raise self._error(cause, fix)
+        self._latest, self._rebuilt = saved.get(_LATEST, b""), _REBUILT in saved
         self._seen: dict[tuple[str, ...], Counter[bytes]] = defaultdict(Counter)
         self._highest: dict[str, Value] = {}
         for name in (it for it in saved if it.startswith(_SEEN)):
@@ -79,9 +85,35 @@ class Cursor:
                 each = struct.iter_unpack(f"{_DIGEST_BYTES}s", digests)
                 self._seen[tuple(identity)].update(it for (it,) in each)
 
-    def start(self) -> tuple[str, bool] | None:
-        """The lowest value to read, as text that needs no escaping, and whether it is a number."""
-        return None if self._start is None else (str(self._start), type(self._start) is Decimal)
+    def check(self, highest_row: Callable[[Value | None], Sequence[Any] | None]) -> None:
+        """Raise if new rows lie below the cursor. `highest_row` may be given a limit."""
+        if not self._latest or (last := self._last) is None:
+            return
+        # A counter that restarted will pass the cursor in time, so then the rows up to it decide.
+        row = highest_row(last if self._rebuilt else None)
+        if row is None or has_no_order(row[self._at]):
+            return
+        value = self._value(row)
+        if type(value) is type(last) and (self._rebuilt or value < last):
+            (digest,) = self._digests(self._heading.names, [row])
+            if digest not in self._latest:
+                raise self._restarted(value)
+        if type(last) is str and last[10:11] == "T":
+            # A space sorts before a T, whatever time follows it.
+            row = highest_row(f"{last[:10]} 99")
+            if row and str(row[self._at]) > last.replace("T", " "):
+                cause = f'the cursor "{self.column}" has times with a T and later ones with a space'
+                raise self._error(f"{cause}, which sort out of order", "spell them all with a T")
+
+    def _restarted(self, value: Value) -> LostPosition:
+        error = LostPosition(
+            f'the table seems rebuilt or restored: the cursor "{self.column}" had reached'
+            f" {self._last}, but the row at {value} is not one that was last read",
+            "read it all again with rowlift state --reset, or from a value on with --cursor VALUE",
+            Place(self._heading.source),
+        )
+        error.position = {_REBUILT: b""} if type(value) is Decimal else {}
+        return error
 
     def new_rows(self, chunks: Iterator[RowsChunk]) -> Iterator[tuple[RowsChunk, Position]]:
         read_before = max(self._highest.values(), default=self._last)
@@ -136,16 +168,19 @@ class Cursor:
 
     def _advance(self, rows: list[Sequence[Any]]) -> dict[str, bytes | None]:
         values, changes = list(map(self._value, rows)), dict[str, bytes | None]()
+        latest = b"".join(self._digests(self._heading.names, rows[-_TAIL_ROWS:]))
+        self._latest = (self._latest + latest)[-_TAIL_ROWS * _DIGEST_BYTES :]
         if past := bisect_left(values, True, key=_is_ahead):
             start = self._window_from(last := values[past - 1])
-            self._start = start if self._start is None else max(self._start, start)
+            self.start = start if self.start is None else max(self.start, start)
             self._last = last if self._last is None else max(self._last, last)
-            for name in [name for name, it in self._highest.items() if it < self._start]:
+            for name in [name for name, it in self._highest.items() if it < self.start]:
                 del self._highest[name]
                 changes[name] = None
-            changes |= {CURSOR: str(self._last).encode(), _START: str(self._start).encode()}
-            rows = [row for row, it in zip(rows, values, strict=True) if it >= self._start]
+            changes |= {CURSOR: str(self._last).encode(), _START: str(self.start).encode()}
+            rows = [row for row, it in zip(rows, values, strict=True) if it >= self.start]
         self._highest[name := _new_name()] = values[-1]
+        changes |= {_LATEST: self._latest, _REBUILT: None}
         return changes | {name: self._entry(str(values[-1]), rows)}
 
     def _window_from(self, highest: Value) -> Value:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from rowlift.io.connectors.sql.cursor import Cursor
+from rowlift.io.connectors.sql.cursor import Cursor, Value
 from rowlift.io.connectors.sql.database import Name, quoted
 from rowlift.io.connectors.sql.parameters import Config
 from rowlift.io.connectors.sql.rows import Heading, RowsChunk
@@ -16,7 +18,7 @@ from rowlift.io.files.spool import Spool
 from rowlift.model.delivery import Outage
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Chunk, Position, Sample, Wanted
-from rowlift.model.specs import Limits
+from rowlift.model.specs import MIB, Limits
 from rowlift.model.types import Row
 
 _MOST_SAMPLED_CHUNKS = 8
@@ -91,6 +93,7 @@ class QuerySource:
                     cause = f'the query has more than one column "{name}"'
                     raise RunError(cause, "give each its own name with AS", Place(heading.source))
             if cursor := self._cursor(heading):
+                cursor.check(partial(self._highest_row, query, heading, cursor.column))
                 query = self._from_cursor(query, cursor)
             yield heading
             chunks = reader.chunks(query, heading, most_bytes)
@@ -113,9 +116,23 @@ class QuerySource:
 
     def _from_cursor(self, query: str, cursor: Cursor) -> str:
         column, where = self._reader.quoted(cursor.column), ""
-        if start := cursor.start():
-            where = f"WHERE {column} >= {self._reader.bound(*start)} OR {column} IS NULL"
+        if cursor.start is not None:
+            where = f"WHERE {column} >= {self._bound(cursor.start)} OR {column} IS NULL"
         return f"SELECT * FROM ({query}) rowlift_rows {where} ORDER BY {column}\n"
+
+    def _highest_row(
+        self, query: str, heading: Heading, name: str, most: Value | None
+    ) -> Sequence[Any] | None:
+        column = self._reader.quoted(name)
+        test = "IS NOT NULL" if most is None else f"<= {self._bound(most)}"
+        order = f"ORDER BY {column} DESC LIMIT 1"
+        query = f"SELECT * FROM ({query}) rowlift_rows WHERE {column} {test} {order}\n"
+        chunks = list(self._reader.chunks(query, heading, MIB))
+        return chunks[0].cells()[0] if chunks else None
+
+    def _bound(self, value: Value) -> str:
+        """A cursor's value is spelled in a way that needs no escaping."""
+        return self._reader.bound(str(value), type(value) is Decimal)
 
     def probe(self, wanted: Wanted) -> Sample:
         heading: Heading = next(self._items)
