@@ -27,6 +27,7 @@ from rowlift.engine.row_lane import RowLane
 from rowlift.engine.watch import Mark
 from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
 from rowlift.model.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
+from rowlift.model.functions import Entry
 from rowlift.model.rows import column_at
 from rowlift.model.types import Row
 
@@ -173,6 +174,9 @@ class ColumnLane:
 
     def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         index = span.start
+        if done := self._exploded(index, table, numbers):
+            self.lifting[index] = Lifting(table.height, 0)
+            return done
         if (race := self._kernels.races[index]).is_due and not self._plan.policy.most_in_python:
             started = process_time()
             done = self._in_python(span, table, numbers)
@@ -184,6 +188,14 @@ class ColumnLane:
         if outcome is None or self._doubts_fan_out(span, table, numbers, outcome):
             return self._in_python(span, table, numbers)
         return self._settle(span, table, numbers, outcome)
+
+    def _exploded(self, index: int, table: Table, numbers: pl.Series) -> Columns | None:
+        op = self._plan.ops[index]
+        if not isinstance(op, Map) or op.when or not isinstance(op.function.origin, Entry):
+            return None
+        from rowlift.engine.exploding import exploded
+
+        return exploded(self._kernels.loaded[index][0], table, numbers, self._ledger, index)
 
     def _lifted_together(
         self, span: range, old: Table, numbers: pl.Series

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from zlib import crc32
@@ -25,6 +25,10 @@ _MOST_KEYS = 4
 _WIDTH = 4
 _ENCODER = json.Encoder(enc_hook=repr)
 _CHILDREN, _RECORDS = json.Decoder(list[Raw]), json.Decoder(list[dict[str, Raw]])
+
+
+Texts = Callable[[Collection[int] | None], Iterable[tuple[Lineage, bytes]]]
+"""Gives the parents that come from these origins, or from any, each with its fan-out's text."""
 
 
 def text_of(children: Sequence[Any]) -> bytes:
@@ -75,16 +79,33 @@ class FanOuts:
         self._texts: dict[tuple[Lineage, int | None], bytes] = {}
         self._followed: dict[tuple[Lineage, int | None], int] = {}
         self._checksums: dict[bytes, _Checksums] = {}
+        self._unwritten: list[Texts] = []
         self.may_hold_raw = False
 
     def __bool__(self) -> bool:
-        return bool(self._texts)
+        return bool(self._texts or self._unwritten)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.write_out()
+        return vars(self)
+
+    def put_off(self, texts: Texts) -> None:
+        """Add fan-outs that were made on columns, and whose texts few chunks ever need."""
+        self._unwritten.append(texts)
+
+    def write_out(self, origins: Collection[int] | None = None) -> None:
+        """Make the texts that were put off. `siblings` needs those of its origin."""
+        for texts in self._unwritten:
+            self._texts |= {(parent, None): text for parent, text in texts(origins)}
+        if origins is None:
+            self._unwritten = []
 
     def add(self, parent: Lineage, port: int | None, text: bytes) -> None:
         self._texts[parent, port] = text
 
     def part_at(self, starts: Sequence[int]) -> list[FanOuts]:
         """Move the fan-outs from origin `starts[0]` onward into new objects, one for each start."""
+        self.write_out()
         parts = [FanOuts() for _ in starts]
         for part in parts:
             part.may_hold_raw = self.may_hold_raw

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 from time import process_time
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ import polars as pl
 
 from rowlift.engine.lift import Kernel, NotLiftable, Outcome, lift_field, lift_filter, lift_record
 from rowlift.engine.lift.rows import Notes
+from rowlift.engine.nested_checks import any_of, checked_within
 from rowlift.engine.operations import Check, Keep, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
@@ -53,7 +53,7 @@ class Race:
 
 class Kernels:
     def __init__(self, plan: Plan, loaded: list[list[Loaded]], checks: dict[int, Checks]) -> None:
-        self._plan, self._loaded, self.checks = plan, loaded, checks
+        self._plan, self.loaded, self.checks = plan, loaded, checks
         self._kernels: dict[Hashable, Kernel] = {}
         self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
         self._unlifted: list[str] = []
@@ -94,7 +94,7 @@ class Kernels:
         return outcome, Lifting(table.height, doubts, None, place, mapped, branch)
 
     def _operation(self, index: int, table: Table) -> Outcome:
-        op, loaded = self._plan.ops[index], self._loaded[index]
+        op, loaded = self._plan.ops[index], self.loaded[index]
         if isinstance(op, Check):
             return self._check(index, op, table)
         if isinstance(op, Keep):
@@ -171,6 +171,17 @@ class Kernels:
         checks = self.checks[index]
         if op.nested:
             raise NotLiftable("a nested record has rules", op.nested[0][0].place)
+        outcome = self._fields(index, checks, table)
+        table, doubts = outcome.table, [outcome.doubtful]
+        for number, rule in enumerate(self.loaded[index]):
+            if number in op.after_problems:
+                continue
+            outcome = self._run((index, number), partial(lift_filter, rule), table)
+            table = outcome.table
+            doubts += [outcome.doubtful, None if outcome.keep is None else ~outcome.keep]
+        return Outcome(table, None, any_of(doubts))
+
+    def _fields(self, key: Hashable, checks: Checks, table: Table) -> Outcome:
         declared = [field.name for field in checks.fields]
         if checks.extra_fields == "reject" and not set(declared).issuperset(table.columns):
             raise NotLiftable("the records have fields that the schema refuses", None)
@@ -179,23 +190,18 @@ class Kernels:
         doubts: list[pl.Series | None] = []
         for field in checks.fields:
             if field.fill_absent or field.name in table.columns:
-                outcome = self._field((index, field.name), field, table)
+                outcome = self._field((key, field.name), field, table)
                 table = outcome.table
                 doubts.append(outcome.doubtful)
                 if self.deciding is not None and outcome.doubtful is not None:
                     self.deciding.append(field.name)
-        for number, rule in enumerate(self._loaded[index]):
-            if number in op.after_problems:
-                continue
-            outcome = self._run((index, number), partial(lift_filter, rule), table)
-            table = outcome.table
-            doubts += [outcome.doubtful, None if outcome.keep is None else ~outcome.keep]
-        masks = [mask for mask in doubts if mask is not None]
-        return Outcome(table, None, reduce(or_, masks) if masks else None)
+        return Outcome(table, None, any_of(doubts))
 
     def _field(self, key: Hashable, field: FieldCheck, table: Table) -> Outcome:
         """Convert one field. If it does not lift, it alone is converted value by value."""
         try:
+            if inner := checked_within(key, field, table, self._fields, self._field):
+                return inner
             lift = partial(lift_field, Loaded(field.convert), field.name)
             return self._run_within([field.name], key, lift, table)
         except NotLiftable:

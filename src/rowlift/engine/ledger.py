@@ -142,6 +142,16 @@ class Ledger:
         self._children += [(parent[0], (*parent[1], position)) for position in positions]
         return list(range(first, first + len(positions)))
 
+    def all_children(self, parents: Sequence[Lineage], counts: Sequence[int]) -> int:
+        """Register this many children of each parent, and return the number of the first."""
+        first = self.origins + len(self._children)
+        self._children += [
+            (origin, (*path, position))
+            for (origin, path), count in zip(parents, counts, strict=True)
+            for position in range(count)
+        ]
+        return first
+
     @property
     def child_count(self) -> int:
         return len(self._children)

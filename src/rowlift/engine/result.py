@@ -180,6 +180,8 @@ def dropped_by(ledger: Ledger) -> list[tuple[int, Reject]]:
     keyed = [at for at, op in enumerate(plan.ops) if op.key] if ledger.failures else []
     kinds = {(it.op, it.missed_from) for it in ledger.failures}
     missed_by = {kind: _ports_missed(plan, *kind) for kind in kinds}
+    if parents := {it.lineage[0] for it in ledger.failures if it.lineage[1]}:
+        ledger.fan_outs.write_out(parents)
     for failure in _in_order(ledger):
         origin, child = failure.lineage
         if origin in ledger.stranded:

@@ -44,12 +44,24 @@ from rowlift.steps.schema.source import Namespace, indented
 Problems = tuple[Problem, ...]
 
 
+class Contents(Struct, frozen=True):
+    """What a record or an array is checked for, apart from being one."""
+
+    minds_null: bool
+    record: Callable[[], Checks | None] = lambda: None
+    """Gives a record's checks. They are compiled on demand, since an entity may hold itself."""
+    element: FieldCheck | None = None
+    least: int | None = None
+    most: int | None = None
+
+
 class FieldCheck(Struct, frozen=True):
     name: str
     convert: Callable[[Any, Row], Any]
     """Gives the converted value, or raises where `Checks.record` would. Changes nothing."""
     fill_absent: bool
     """Whether an absent field is converted as a null, and stored."""
+    contents: Contents | None = None
 
 
 class Checks(Struct, frozen=True):
@@ -80,9 +92,7 @@ def compile_schema(
     `flat` names are no paths. With `slips`, a key that is nearly an absent field's is a problem.
     """
     compiler = Compiler(schema, spellings, load, blame, slips)
-    root = CompiledRecord(compiler, compiler.entities.root, "", flat)
-    fields = (FieldCheck(it.name, it.liftable(), it.fill_absent) for it in root.fields)
-    return Checks(root.check, tuple(fields), root.extra_fields, root.by_key, root.aliases)
+    return CompiledRecord(compiler, compiler.entities.root, "", flat).checks
 
 
 class Compiler:
@@ -161,19 +171,19 @@ class CompiledField:
         if record is not None and self._nested:
             record = dict(record)
             try:
-                self._nested(record)
+                self._nested.check(record)
             except TwoReadings as error:
                 raise error.within(self._step) from None
         return record
 
     @cached_property
-    def _nested(self) -> Callable[[Row], None] | None:
+    def _nested(self) -> CompiledRecord | None:
         """The nested record's check.
 
         It is compiled on first use, since an entity may hold itself.
         """
         entity = self._compiler.entities.of(self._field)
-        return self._compiler.nested(entity, self._inner_prefix).check if entity else None
+        return self._compiler.nested(entity, self._inner_prefix) if entity else None
 
     def _array(self, value: Any) -> list[Any] | None:
         try:
@@ -185,14 +195,17 @@ class CompiledField:
         converted, problems = [], self._count_problems(len(elements))
         for index, element in enumerate(elements):
             try:
-                converted.append(self._single(element))
-                if converted[-1] is None and self._refuses_null_elements:
-                    raise Invalid.because("required", f"{self.name} has a null element")
+                converted.append(self._element(element))
             except Invalid as invalid:
                 problems += invalid.under(f"[{index}]")
         if problems:
             raise Invalid(*problems)
         return converted
+
+    def _element(self, value: Any, row: Row | None = None) -> Any:
+        if (value := self._single(value)) is None and self._refuses_null_elements:
+            raise Invalid.because("required", f"{self.name} has a null element")
+        return value
 
     def _count_problems(self, count: int) -> list[Problem]:
         least, most = self._field.min_elements, self._field.max_elements
@@ -258,17 +271,36 @@ class CompiledField:
             lines += [f"{'elif' if number else 'if'} {applies}:", *indented(body)]
         return lines
 
-    def liftable(self) -> Callable[[Any, Row], Any]:
-        """`convert` as straight-line source, where the field is flat."""
-        scalar, names = self._flat, self._compiler.names
-        if scalar is None:
-            return self.convert
-        if self._default is not None:
-            on_null = f"return {names.constant(self.default)}"
+    def for_columns(self) -> FieldCheck:
+        if self._flat:
+            default = () if self._default is None else (self.default,)
+            convert = self._liftable(self._flat, self.required, *default)
+            return FieldCheck(self.name, convert, self.fill_absent)
+        if is_array(field := self._field):
+            counts = (field.min_elements, field.max_elements) if self._compiler.validates else ()
+            contents = Contents(self._minds_null, lambda: None, self._for_elements(), *counts)
         else:
-            on_null = "raise Unfit('is required')" if self.required else "return None"
+            contents = Contents(self._minds_null, self._record_checks)
+        return FieldCheck(self.name, self.convert, self.fill_absent, contents)
+
+    def _for_elements(self) -> FieldCheck:
+        required = self._refuses_null_elements
+        if self._scalar:
+            return FieldCheck(self.name, self._liftable(self._scalar, required), False)
+        return FieldCheck(self.name, self._element, False, Contents(required, self._record_checks))
+
+    def _record_checks(self) -> Checks | None:
+        return self._nested.checks if self._nested else None
+
+    def _liftable(self, scalar: Scalar, required: bool, *default: Any) -> Callable[[Any, Row], Any]:
+        """The conversion of one flat value, as straight-line source."""
+        names = self._compiler.names
+        if default:
+            on_null = f"return {names.constant(*default)}"
+        else:
+            on_null = "raise Unfit('is required')" if required else "return None"
         lines = list(scalar.reading)
-        if scalar.fails or self._minds_null:
+        if scalar.fails or required or default:
             lines += ["if value is None:", f"    {on_null}"]
         if scalar.fails:
             lines += [f"if {scalar.fails}:", "    raise Unfit('breaks a constraint')"]
@@ -318,6 +350,11 @@ class CompiledRecord:
                 lines.append(f"problems += {constant(obey)}(row, problems)")
         lines += ["if problems:", f"    raise {constant(Invalid)}(*problems)"]
         self.check: Callable[[Row], None] = compiler.names.function("record", "row", lines)
+
+    @cached_property
+    def checks(self) -> Checks:
+        fields = tuple(it.for_columns() for it in self.fields)
+        return Checks(self.check, fields, self.extra_fields, self.by_key, self.aliases)
 
     def _fetching(self, sparse: str) -> list[str]:
         """Source that reads the fields, by indexing until a record lacks one, then by `get`."""
