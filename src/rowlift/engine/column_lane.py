@@ -174,9 +174,9 @@ class ColumnLane:
 
     def _lifted(self, span: range, table: Table, numbers: pl.Series) -> Columns | Rows:
         index = span.start
-        if done := self._exploded(index, table, numbers):
+        if children := self._exploded(index, table, numbers):
             self.lifting[index] = Lifting(table.height, 0)
-            return done
+            return children
         if (race := self._kernels.races[index]).is_due and not self._plan.policy.most_in_python:
             started = process_time()
             done = self._in_python(span, table, numbers)

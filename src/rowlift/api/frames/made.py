@@ -18,7 +18,13 @@ from rowlift.model.flow import Shape
 from rowlift.model.types import KINDS, Type
 
 _PLAIN = (TEXT, INT, FLOAT, BOOL, DATE)
-_IN_ARROW = {str: "large_string", int: "int64", float: "float64", bool: "bool", date: "date32"}
+_IN_ARROW: dict[type, Any] = {
+    str: "large_string",
+    int: "int64",
+    float: "float64",
+    bool: "bool",
+    date: "date32",
+}
 
 
 class Made:
