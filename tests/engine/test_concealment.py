@@ -130,3 +130,31 @@ def test_an_error_that_ends_the_run(folder, failing, cause):
     with pytest.raises(RunError, match=f"in.csv:2: .*{cause}") as caught:
         folder.run("in.csv")
     assert "1987" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        schema({"card": {"aliases": ["n"]}}),
+        {"aggregate": {"by": "card", "window": {"time": "card", "size": "1m"}}},
+    ],
+)
+def test_a_value_in_the_middle_of_a_message(folder, failing):
+    folder.write("in.jsonl", [ROW])
+    folder.write("p.yaml", json.dumps({"steps": [failing, MASK]}))
+    done = folder.command("run p.yaml -i in.jsonl --rejects rejects.jsonl")
+    assert "1 step 1, card: " in done.stderr
+    assert CARD not in done.stderr and CARD in folder.read("rejects.jsonl")
+
+
+CAST = "select card::int as card from input"
+
+
+@pytest.mark.parametrize("failing", [{"sql": CAST}, {"expect": [{"sql": CAST}]}])
+def test_a_query_that_fails_on_a_value(folder, failing):
+    folder.write("in.jsonl", [ROW])
+    folder.write("p.yaml", json.dumps({"steps": [failing, MASK]}))
+    with pytest.raises(RunError, match="may quote a concealed value") as caught:
+        folder.run("in.jsonl")
+    assert CARD not in str(caught.value)
+    assert CARD in folder.command("preview p.yaml -i in.jsonl").stderr

@@ -33,7 +33,9 @@ class Collector:
         if op.spec.queries:
             from rowlift.steps.sets.sql import SqlInput
 
-            self._sql = SqlInput(op.spec, op.shape, workers, plan.limits)
+            # A preview shows its records anyway.
+            concealed = bool(concealed_among(plan, index, [None])) and not plan.policy.trace
+            self._sql = SqlInput(op.spec, op.shape, workers, plan.limits, concealed)
             self._stack.callback(self._sql.close)
 
     @property

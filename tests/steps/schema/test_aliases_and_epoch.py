@@ -43,7 +43,7 @@ def test_two_names_of_one_field_must_agree(folder):
     records, rejects = folder.both_lanes("in.csv")
     assert records[:4] == [{"amount": it} for it in (1, 2, 3, 1)]
     assert (
-        rejects[0]["errors"][0]["message"] == 'amount is there under two names, as "4" and as "5"'
+        rejects[0]["errors"][0]["message"] == 'amount is there under two names; found "4" and "5"'
     )
     assert rejects[0]["record"] == {"total": "4", "amount": "5"}
 

@@ -30,7 +30,7 @@ def rename(aliases: Mapping[str, str], row: Row) -> tuple[Problem, ...]:
         if (first := renamed.get(name)) is None:
             renamed[name] = value
         elif value is not None and value != first:
-            cause = f"{name} is there under two names, as {show(first)} and as {show(value)}"
+            cause = f"{name} is there under two names; found {show(first)} and {show(value)}"
             problems.append(Problem(name, "aliases", cause))
     row.clear()
     row.update(renamed)

@@ -27,11 +27,16 @@ from rowlift.steps.sets.results import ResultChunk
 
 _MOST_BATCH_ROWS = 1 << 16
 _LEAST_ROW_BYTES = 128
+_BEFORE_ANY_VALUE = (duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
 
 
 class SqlInput:
-    def __init__(self, step: SetStep, shape: Shape, workers: Workers, limits: Limits) -> None:
+    def __init__(
+        self, step: SetStep, shape: Shape, workers: Workers, limits: Limits, concealed: bool
+    ) -> None:
+        """With `concealed`, no error quotes a value."""
         self._step, self._limits, self._types = step, limits, shape.types
+        self._concealed = concealed
         # With more threads, the order of groups and the sums of floats would differ between runs.
         self.database = Database(step, 1)
         self._path = os.path.join(self.database.folder, "input.parquet")
@@ -107,6 +112,9 @@ class SqlInput:
         try:
             yield
         except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if self._concealed and not isinstance(error, _BEFORE_ANY_VALUE):
+                cause = "the query failed, and DuckDB's message may quote a concealed value"
+                raise self._step.error(cause, "to read it, use rowlift preview", place) from None
             raise failure(self._step, error, place, tuple(self._columns)) from None
 
     def close(self) -> None:

@@ -30,7 +30,9 @@ def time_of(value: Any, field: str) -> int:
     if time is None and value in (None, ""):
         raise Invalid(Problem(field, "missing_field", "the record has no time for its window"))
     if time is None:
-        raise Invalid(Problem(field, "type", f"{value!r:.60} is not a time in ISO 8601; {_FIX}"))
+        raise Invalid(
+            Problem(field, "type", f"not a time in ISO 8601; {_FIX}; found {value!r:.60}")
+        )
     if not EARLIEST <= time < LATEST:
         cause = f"the time is out of range; if it does not count seconds, {_FIX}, with its epoch"
         raise Invalid(Problem(field, "type", cause))
