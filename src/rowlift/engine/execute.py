@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
@@ -164,6 +165,10 @@ class Engine:
     def apply(self, plan: Plan, mark: Mark, task: Any, *arguments: Any) -> Any:
         """Give one of rowlift's own functions the plan's first function, loaded, and the mark."""
         return task(self._load(plan, mark).loaded[0][0], mark, *arguments)
+
+    def lend(self, plan: Plan, mark: Mark, task: Any, *arguments: Any) -> Any:
+        """Give one of rowlift's own functions the plan, and the means to bind it."""
+        return task(plan, partial(self.reshape, plan, mark), *arguments)
 
     def _load(self, plan: Plan, mark: Mark, skipped: frozenset[int] = frozenset()) -> Functions:
         if self._functions is None or self._functions.run != plan.run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import queue
 import threading
 from collections import deque
@@ -26,8 +27,9 @@ from rowlift.model.errors import PipelineError
 from rowlift.model.flow import Chunk, Sample, Sink, Source
 from rowlift.model.messages import Clock
 from rowlift.runtime.chunking import for_input
-from rowlift.runtime.gathering import Opened, gathered, may_share
+from rowlift.runtime.gathering import Opened, gathered, opened_as, small_bytes
 from rowlift.runtime.joining import Joined
+from rowlift.runtime.opening import open_batch, opened_batch
 from rowlift.runtime.unseen import UnseenFields
 from rowlift.runtime.workers.pool import Pool
 
@@ -54,7 +56,7 @@ class Feed:
         wanted = self._binder.wanted_by(plan)
         if plan.gathered_bytes and plan.needs:
             wanted = replace(wanted, sample_rows=max(wanted.sample_rows, _ROWS_TO_SHOW_FIELDS))
-        sample = source.probe(wanted)
+        sample, self._wanted = source.probe(wanted), wanted
         # Unless a broker has a backlog of them, records that arrive a few at a time gain nothing
         # from changing workers.
         if sample.endless and not (plan.exchanges or plan.saved_state):
@@ -77,11 +79,25 @@ class Feed:
                     f'step "{op.step}" must see every record first, and {sample.source} never ends',
                     "remove the step, or have it decide on each record as it comes",
                 )
-        plan = self._binder.bind(self._plan, sample, self._reshape)
-        # Keep a lone record, which may be an error response rather than data. Under a header it
-        # is not one, and counting the rows there would split them.
-        rows = sample.rows if not sample.columns and len(sample.rows) == 1 else []
-        return Opened(replace(sample, rows=rows), plan, alone=not may_share(plan, sample))
+        return opened_as(self._binder.bind(self._plan, sample, self._reshape), sample)
+
+    def _read(self) -> Iterator[Opened | Chunk]:
+        """Each input and its chunks, with small inputs gathered."""
+        plan, source, pool = self._plan, self._source, self._pool
+        # A plan with state would give the tasks to its busiest worker. On a cluster, only a file
+        # that was opened here is proved to be the same there.
+        shared = pool.size > 1 and not (plan.stateful or plan.policy.partial or pool.scratch)
+        divide = getattr(source, "divide", None) if shared and plan.gathered_bytes else None
+        batches = divide(self._wanted, plan.gathered_bytes, small_bytes(plan)) if divide else []
+        rest = (self._open(it) if isinstance(it, Sample) else it for it in source.chunks())
+        yield from gathered(chain([self.first], rest))
+        tasks = (
+            (pool.submit("lend", plan, open_batch, it, os.getcwd()) if it.portable else None, it)
+            for it in batches
+        )
+        with closing(_in_turn(tasks, pool.size + 1, None)) as entries:
+            for task, batch in entries:
+                yield from opened_batch(batch, task, self._open)
 
     def _reshape(self, index: int, columns: tuple[str, ...]) -> Any:
         if (index, columns) not in self._shapes:
@@ -107,13 +123,8 @@ class Feed:
                 encoding = replace(bound, ports=ports, by_reference=by_reference)
             return replace(opened, plan=encoding)
 
-        rest = (self._open(it) if isinstance(it, Sample) else it for it in self._source.chunks())
-        read = (
-            with_encoders(it) if isinstance(it, Opened) else it for it in chain([self.first], rest)
-        )
-        work = (
-            Joined(it.inputs, it.size) if isinstance(it, Gathered) else it for it in gathered(read)
-        )
+        read = (with_encoders(it) if isinstance(it, Opened) else it for it in self._read())
+        work = (Joined(it.inputs, it.size) if isinstance(it, Gathered) else it for it in read)
         items: Any = ((it, it if traceable and not isinstance(it, Opened) else None) for it in work)
         for number, stage in enumerate(self._plan.stages):
             items = self._through(number, _after_all(items) if stage.waits else items)

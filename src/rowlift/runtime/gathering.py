@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rowlift.engine.gathered import Gathered, WholeInput
 from rowlift.engine.plan import Plan
@@ -36,6 +37,14 @@ def may_share(plan: Plan, sample: Sample) -> bool:
     )
 
 
+def opened_as(plan: Plan, sample: Sample) -> Opened:
+    """`plan` is bound to the sample."""
+    # Keep a lone record, which may be an error response rather than data. Under a header it
+    # is not one, and counting the rows there would split them.
+    rows = sample.rows if not sample.columns and len(sample.rows) == 1 else []
+    return Opened(replace(sample, rows=rows), plan, alone=not may_share(plan, sample))
+
+
 def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
     group = _Group()
     held: Opened | None = None
@@ -51,7 +60,7 @@ def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
                 chunks.append(item)
             else:
                 yield item
-            if held and (held.alone or not _are_small(chunks, held.plan)):
+            if held and (held.alone or sum(it.size for it in chunks) >= small_bytes(held.plan)):
                 yield from (*group.take(), held, *chunks)
                 held = None
     except Exception:
@@ -63,8 +72,9 @@ def gathered(items: Iterator[Opened | Chunk]) -> Iterator[Opened | Chunk]:
     yield from group.take()
 
 
-def _are_small(chunks: list[Chunk], plan: Plan) -> bool:
-    return sum(chunk.size for chunk in chunks) < min(plan.gathered_bytes // 2, plan.columnar_bytes)
+def small_bytes(plan: Plan) -> int:
+    """An input below this size may share a chunk."""
+    return min(plan.gathered_bytes // 2, plan.columnar_bytes)
 
 
 class _Group:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+import stat
+from collections import deque
+from collections.abc import Collection, Generator, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.catalog.declaration import declare
@@ -40,6 +43,29 @@ Found = list[tuple[str, str]]
 
 FOLDER_OR_FILE = "name a file in it, or end the path in / for a folder of parts"
 
+_LEAST_FILES_TO_DIVIDE = 64
+_MOST_FILES_IN_A_BATCH = 1000
+
+
+class FileBatch(Struct):
+    """Files that follow one another, with all that another process needs to open them."""
+
+    config: Config
+    folder: str
+    limits: Limits
+    wanted: Wanted
+    found: Found = []
+    formats: dict[str, str] = {}
+    portable: bool = True
+    """Whether all are small, local and plain text, so that their chunks can change processes."""
+
+    def read(self) -> Generator[Sample | Chunk, None, None]:
+        source = FileSource(self.config, self.folder, self.limits)
+        try:
+            yield from source.start(self.found, self.formats, self.wanted)
+        finally:
+            source.close()
+
 
 class FileSource:
     """Read files, globs, folders or standard input (`-`).
@@ -59,6 +85,8 @@ class FileSource:
         self._config, self._folder, self._limits = config, folder, limits
         self._file: InputFile | None = None
         self._items: Iterator[Sample | Chunk] = iter(())
+        self._unopened: deque[tuple[str, str]] = deque()
+        self._formats: dict[str, str] = {}
 
     def probe(self, wanted: Wanted) -> Sample:
         new = self.new_files
@@ -67,18 +95,59 @@ class FileSource:
         formats = {path: _format(self._config, path, ReadOptions) for path in plain}
         if len(plain) == len(found):
             _check_options(self._config, list(formats.values()), "input")
-        self._items = self._read(self._opened(found, formats), wanted)
-        sample = next(self._items)
+        sample = next(self.start(found, formats, wanted))
         assert isinstance(sample, Sample)
         return sample
 
-    def _opened(
-        self, found: Found, formats: dict[str, str]
-    ) -> Iterator[tuple[InputFile, Partition]]:
-        """Each file in turn. An archive, which has no entry in `formats`, gives the files in it."""
-        config, limits = self._config, self._limits
+    def start(
+        self, found: Found, formats: dict[str, str], wanted: Wanted
+    ) -> Iterator[Sample | Chunk]:
+        self._unopened, self._formats = deque(found), formats
+        self._items = self._read(self._opened(), wanted)
+        return self._items
+
+    def divide(self, wanted: Wanted, most_bytes: int, small: int) -> list[FileBatch]:
+        """If many files are still unopened, take them out of `chunks` and give them in batches."""
+        if self.new_files or len(self._unopened) < _LEAST_FILES_TO_DIVIDE:
+            return []
+        config = {key: it for key, it in self._config.items() if key != "path"}
+        batches: list[FileBatch] = []
+        room = 0
+        while self._unopened:
+            path, written = self._unopened.popleft()
+            size = self._portable_size(path)
+            portable = 0 <= size < small
+            share = max(size * portable, most_bytes // _MOST_FILES_IN_A_BATCH)
+            if not batches or share > room:
+                batches.append(FileBatch(config, self._folder, self._limits, wanted))
+                room = most_bytes
+            batch, room = batches[-1], room - share
+            batch.found.append((path, written))
+            batch.portable &= portable
+            if path in self._formats:
+                batch.formats[path] = self._formats[path]
+        return batches
+
+    def _portable_size(self, path: str) -> int:
+        """The size of a local file of uncompressed lines, and -1 for any other input."""
+        name, compression = self._formats.get(path), self._config.get("compression")
+        if not (name and FORMATS[name].grows) or compression_of(path, compression):
+            return -1
+        # A descriptor's name, such as /dev/fd/3, stands for another file in another process.
+        if path == "-" or is_address(path) or path.startswith(("/dev/fd/", "/proc/")):
+            return -1
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return -1
+        return status.st_size if stat.S_ISREG(status.st_mode) else -1
+
+    def _opened(self) -> Iterator[tuple[InputFile, Partition]]:
+        """Each file in turn. An archive, which has no format, gives the files in it."""
+        config, limits, formats = self._config, self._limits, self._formats
         options = cache(lambda name: FORMATS[name].configured(ReadOptions, config))
-        for path, written in found:
+        while self._unopened:
+            path, written = self._unopened.popleft()
             partition = partition_of(path, written, self._folder)
             span = self.new_files.span(path) if self.new_files else None
             if path in formats:

@@ -29,7 +29,7 @@ from rowlift.model.errors import Diverged
 T = TypeVar("T")
 
 TaskName = Literal[
-    "survey", "reshape", "sources", "warm", "compile", "execute", "refuse", "call", "apply"
+    "survey", "reshape", "sources", "warm", "compile", "execute", "refuse", "call", "apply", "lend"
 ]
 """A method of `rowlift.engine.execute.Engine`."""
 
