@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from rowlift.config import load_pipeline
 from rowlift.io.files.input_file import InputFile
+from rowlift.io.formats.delimited.dialect import Dialect, are_full_lines, grammar_of
 from rowlift.io.formats.delimited.reader import read
 from rowlift.io.formats.text_table import UnsplitRows
 from rowlift.model.flow import Wanted
@@ -44,6 +45,22 @@ def test_usual_forms_settle_nothing(place, declared, lines):
     rows = rows_in(place, "\n".join(["n;day;note", *map(";".join, lines)]))
     if isinstance(rows, UnsplitRows) and rows.surely_have(schema.usual_forms(declared)):
         assert schema.settle(declared, rows, ()) == {}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("before", ["x;1;2024-01-02;y", "x", "x;1;;y;z", "x;1;;y\rx", ";;;"])
+def test_no_line_hides_the_spelling_of_the_next(place, declared, before, end):
+    rows = rows_in(place, end.join(["a;n;day;b", before, "x;1,5;;y", "x;1;;y"]))
+    assert not rows.surely_have(schema.usual_forms(declared))
+
+
+@given(text=st.text(';x"\r\n', max_size=12))
+@example("x;\rx\n")
+@example("x;\r\n;\r\n")
+def test_full_lines_are_regular(text):
+    dialect = Dialect(";", columns=("a", "b"))
+    if are_full_lines(text, dialect):
+        assert grammar_of(dialect).regular_lines.fullmatch(text.removesuffix("\n") + "\n")
 
 
 def test_rows_that_were_handed_out_are_not_vouched_for(place, declared):

@@ -122,5 +122,29 @@ class Grammar:
 grammar_of = lru_cache(maxsize=32)(Grammar)
 
 
+def are_full_lines(text: str, dialect: Dialect) -> bool:
+    """Whether each line has just a row's delimiters, something else, no quote and the same end.
+
+    This is many times as fast as a pattern. It may say no where a pattern would say yes.
+    """
+    if not dialect.delimiter.isascii():
+        return False
+    marks, end = dialect.delimiter * (dialect.span - 1), "\r\n" if "\r" in text else "\n"
+    text = text if text.endswith(end) else text + end
+    kept = text.encode(errors="surrogateescape").translate(
+        None, _all_but(dialect.delimiter + '"\r\n')
+    )
+    line = (marks + end).encode()
+    count = len(kept) // len(line)
+    if kept != line * count or (end != "\n" and text.count(end) != count):
+        return False
+    return not text.startswith(marks + end) and end + marks + end not in text
+
+
+@lru_cache(maxsize=8)
+def _all_but(kept: str) -> bytes:
+    return bytes(range(256)).translate(None, kept.encode())
+
+
 def quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, groupby
 
 from rowlift.io.files.input_file import InputFile
-from rowlift.io.formats.delimited.dialect import DELIMITERS, QUOTED_ON_ONE_LINE, Dialect
+from rowlift.io.formats.delimited.dialect import (
+    DELIMITERS,
+    QUOTED_ON_ONE_LINE,
+    Dialect,
+    are_full_lines,
+)
 from rowlift.io.formats.text_table import (
     Forms,
     Parse,
@@ -30,7 +35,7 @@ def sample_of(file: InputFile, wanted: Wanted, dialect: Dialect, parse: Parse) -
     if _is_ordinary(dialect) and (last or _sure_records(text, dialect) >= wanted.sample_rows):
         return UnsplitRows(
             lambda: first_rows([text], wanted, dialect.columns, parse),
-            lambda forms: bool(_lines_with(forms, dialect, '"' in text).fullmatch(text)),
+            partial(_has_forms, text, dialect),
         )
     return first_rows(chain([text], (it for it, _ in texts)), wanted, dialect.columns, parse)
 
@@ -49,20 +54,26 @@ def _sure_records(text: str, dialect: Dialect) -> int:
     return sum(line.count(mark) == marks and len(line) > marks for line in lines if line.strip())
 
 
+def _has_forms(text: str, dialect: Dialect, forms: Forms) -> bool:
+    pattern = _lines_with(forms, dialect, '"' in text, are_full_lines(text, dialect))
+    return bool(pattern.fullmatch(text))
+
+
 @lru_cache(maxsize=32)
-def _lines_with(forms: Forms, dialect: Dialect, quotes: bool) -> re.Pattern[str]:
+def _lines_with(forms: Forms, dialect: Dialect, quotes: bool, full: bool) -> re.Pattern[str]:
     """Lines whose cells in the named columns are empty or have those forms.
 
     Each record starts a line, so what follows the last of those cells need not be looked at.
     """
     mark, form_of = re.escape(dialect.delimiter), dict(forms)
-    other = rf'[^"{mark}\r\n]*+'
+    # A search for one character is far quicker, and in `full` lines it cannot pass a line's end.
+    other, rest = (f"[^{mark}]*+", r"[^\n]*+") if full else (rf'[^"{mark}\r\n]*+', r"[^\r\n]*+")
     other = f"(?:{QUOTED_ON_ONE_LINE}|{other})" if quotes else other
     width = max((at for at, it in enumerate(dialect.columns) if it in form_of), default=0) + 1
     columns = dialect.columns[:width]
     *inner, last = (f"(?:{form_of[it]}|)" if it in form_of else other for it in columns)
     runs = "".join(_repeated(cell + mark, len(list(run))) for cell, run in groupby(inner))
-    return re.compile(rf"(?:{runs}{last}(?:{mark}[^\r\n]*+|)(?:\r?\n|\Z))*+[\r\n]*+")
+    return re.compile(rf"(?:{runs}{last}(?:{mark}{rest}|)(?:\r?\n|\Z))*+[\r\n]*+")
 
 
 def _repeated(pattern: str, count: int) -> str:
