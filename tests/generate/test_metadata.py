@@ -129,6 +129,47 @@ def test_a_pipeline_rejects_exactly_the_flawed_records(folder, output):
     assert codes >= {"required", "type", "min", "max", "pattern", "allowed", "max_length"}
 
 
+RULES = """
+        rules:
+          - {name: in order, code: "def filter(row): return row['count'] %s row['level']"}
+"""
+
+
+def test_records_that_break_a_rule_are_drawn_again(folder):
+    rules = RULES.replace("\n  ", "\n") % ">"
+    dozens = "          rules: [{code: \"def filter(row): return row['qty'] % 12 > 0\"}]\n"
+    folder.write("p.yaml", SCHEMA + dozens + rules)
+    for flaws, rejected in (None, 0), ("10%", 10):
+        made("p.yaml", "in.csv", 100, flaws)
+        report = rowlift.load("p.yaml").run("in.csv", "clean.jsonl", workers=1)
+        assert (report.read, report.rejected) == (100, rejected)
+
+
+def test_a_rule_that_chance_does_not_meet_needs_the_steps_help(folder):
+    fields = "{count: {type: long, required: true}, level: {type: long, required: true}}"
+    folder.write("s.yaml", f"        fields: {fields}" + RULES % "==")
+    with pytest.raises(PipelineError, match=r"too few drawn records pass.*in order"):
+        made("s.yaml")
+    source = {"metadataSourceType": "rowlift", "schemaLocation": "s.yaml"}
+    (frame,) = frames(step("s", 5, field("level", sql="count"), **source))
+    assert frame["level"].to_list() == frame["count"].to_list()
+
+
+def test_a_rule_sees_a_record_as_its_step_writes_it(folder):
+    rule = "def filter(row): return row['to'] is None or row['to'] > 9"
+    folder.write("s.yaml", f'fields: {{to: int}}\nrules: [{{code: "{rule}"}}]')
+    source = {"metadataSourceType": "rowlift", "schemaLocation": "s.yaml"}
+    steps = [step(it, 100, format=it, **source) for it in ("json", "jsonl")]
+    assert [it["to"].has_nulls() for it in frames(*steps)] == [False, True]
+
+
+def test_a_rule_that_ends_its_process_stops_the_search(folder):
+    rule = "def filter(row): return __import__('os')._exit(1)"
+    folder.write("s.yaml", f'fields: {{to: int}}\nrules: [{{code: "{rule}"}}]')
+    with pytest.raises(PipelineError, match="a rule gave no answer"):
+        made("s.yaml")
+
+
 def test_fields_go_to_their_positions(folder):
     folder.write("s.yaml", "fields: {b: {position: 2, allowed: [x]}, a: {position: 0}}")
     assert pl.read_csv(made("s.yaml", "out.csv")).columns == ["a", "column_1", "b"]

@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
 from msgspec import Struct
 
+from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, suggest
 from rowlift.generate.draws import key_of
 from rowlift.generate.existing import is_existing, keys_in
@@ -47,11 +48,19 @@ class Dataset:
     Those of `existing`, which are only read, are numbered after them.
     """
 
-    def __init__(self, plan: PlanSpec, seed: int, now: datetime, scratch: str | None) -> None:
+    def __init__(
+        self,
+        plan: PlanSpec,
+        seed: int,
+        now: datetime,
+        scratch: str | None,
+        catalog: Catalog | None = None,
+    ) -> None:
         """With no `scratch` folder, steps can be checked but give no rows."""
         self.warnings = dict.fromkeys(plan.warnings)
         plan = with_metadata(plan, self.warn, connect=scratch is not None)
         self.plan, self.seed, self.now, self._scratch = plan, seed, now, scratch
+        self._catalog = catalog
         self._locale = locale_named(plan.locale, plan.place)
         every = [(task, step) for task in plan.tasks for step in task.steps]
         enabled = [(task, step) for task, step in every if task.enabled and step.enabled]
@@ -160,7 +169,12 @@ class Dataset:
             links = [self._link(it, key) for it in self._relations if it.child == at]
             sources = [it.source for it in self._relations if it.parent == at]
             keys = [UniqueKey(self._paths(at, source), source.place) for source in sources]
-            built = StepRecords(step, self.fields(at), context, self._scratch, links, keys)
+            judge = None
+            if step.rules:
+                from rowlift.generate.rules import judge_of
+
+                judge = partial(judge_of, step, self.written(at), self._catalog)
+            built = StepRecords(step, self.fields(at), context, self._scratch, links, keys, judge)
             self._built[at] = built
         return self._built[at]
 
@@ -208,6 +222,7 @@ def open_dataset(
     seed: int | None = None,
     now: datetime | str | None = None,
     within: str | None = None,
+    catalog: Catalog | None = None,
 ) -> Iterator[Dataset]:
     """Open a dataset.
 
@@ -215,6 +230,6 @@ def open_dataset(
     """
     seed = next(it for it in (seed, plan.seed, int.from_bytes(os.urandom(4))) if it is not None)
     with tempfile.TemporaryDirectory(prefix="rowlift-", dir=within) as scratch:
-        dataset = Dataset(plan, seed, moment_of(now), scratch)
+        dataset = Dataset(plan, seed, moment_of(now), scratch, catalog)
         dataset.order()
         yield dataset

@@ -20,6 +20,8 @@ from rowlift.model.tasks import CONNECTED, StepSpec
 STEP_FORMATS = {name: name for name in formats_for(WriteOptions)}
 STEP_FORMATS |= {"json": "jsonl", "json-array": "json"}
 """Each format as a step names it, and as rowlift does. Data Caterer's `json` is JSON Lines."""
+WITHOUT_NULLS = ("json", "kafka", "http")
+"""The kinds of step that leave null members out."""
 _SPARK_NAMES = {
     "sep": "delimiter",
     "charset": "encoding",

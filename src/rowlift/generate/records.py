@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import polars as pl
@@ -18,7 +18,7 @@ from rowlift.generate.fields import Context, frame_of, lengths_of, source_of, va
 from rowlift.generate.groups import Groups
 from rowlift.generate.options import OptionMap
 from rowlift.generate.paths import Fields, Path, arrays_above, edited, is_under, walk, without
-from rowlift.generate.unique_sampler import UniqueKey, UniqueSampler, columns_at
+from rowlift.generate.unique_sampler import Judge, UniqueKey, UniqueSampler, columns_at
 from rowlift.model.errors import PipelineError, RunError
 from rowlift.model.specs import MIB, Limits
 from rowlift.model.tasks import FieldSpec
@@ -30,6 +30,7 @@ _SHAPING = ("max", "mean", "stddev", "distribution", "enableEdgeCase", "spelling
 
 Unit = Mapping[Path, Values]
 """Fields that are chosen together, as those of one foreign key are."""
+OpenJudge = Callable[[], AbstractContextManager[Judge]]
 
 
 class Keys(Struct, frozen=True):
@@ -54,6 +55,7 @@ class RowGenerator:
         given: Sequence[Unit] = (),
         constraints: Sequence[UniqueKey] = (),
         combined: Sequence[Path] = (),
+        judge: OpenJudge | None = None,
     ) -> None:
         """With no `scratch` folder, the step is only checked.
 
@@ -83,8 +85,16 @@ class RowGenerator:
             check_sql(self.fields)
         self.block_rows = self._block_rows()
         self.blocks = -(-self.count // self.block_rows)
-        if self._sifted and scratch:
-            self._sift()
+        self._is_held = bool(self._sifted or judge)
+        # Workers reuse the blocks that the supervisor has already sampled.
+        if (
+            self._is_held
+            and scratch
+            and self.blocks
+            and not os.path.exists(self._file(self.blocks - 1))
+        ):
+            with judge() if judge else nullcontext() as opened:
+                self._sift(opened)
 
     @property
     def has_sql(self) -> bool:
@@ -170,14 +180,12 @@ class RowGenerator:
     def _file(self, *label: object) -> str:
         return os.path.join(self._scratch or "", f"{key_of(self._context.key, *label):x}.arrow")
 
-    def _sift(self) -> None:
-        # Workers reuse the blocks that the supervisor has already sampled.
-        if not os.path.exists(self._file(self.blocks - 1)):
-            sampler = UniqueSampler(self.name, self._sifted, self.count)
-            for block in range(self.blocks):
-                frame = sampler.block(self._numbers(block), self._draw, self.block_rows)
-                with self._spooling():
-                    frame.write_ipc(self._file(block))
+    def _sift(self, judge: Judge | None) -> None:
+        sampler = UniqueSampler(self.name, self._sifted, self.count, judge)
+        for block in range(self.blocks):
+            frame = sampler.block(self._numbers(block), self._draw, self.block_rows)
+            with self._spooling():
+                frame.write_ipc(self._file(block))
 
     @contextmanager
     def _spooling(self) -> Iterator[None]:
@@ -188,7 +196,7 @@ class RowGenerator:
             raise RunError(cause, "free some space, or set TMPDIR") from error
 
     def block(self, block: int) -> pl.DataFrame:
-        return pl.read_ipc(self._file(block)) if self._sifted else self._draw(self._numbers(block))
+        return pl.read_ipc(self._file(block)) if self._is_held else self._draw(self._numbers(block))
 
     def rows(self, start: int, stop: int) -> pl.DataFrame:
         """The rows from `start` to `stop`, exactly as a whole run generates them."""
@@ -203,7 +211,7 @@ class RowGenerator:
         computed = any(is_under(it, paths) for it in self._sql) or any(
             is_under(path, self._sql) or self._is_inside_one_value(path) for path in paths
         )
-        if self._groups.is_even and not (computed or distinct or self._sifted):
+        if self._groups.is_even and not (computed or distinct or self._is_held):
             return Keys(self.count, [self._recomputed(path) for path in paths])
         file = self._file(paths, distinct)
         if self._scratch and not os.path.exists(file):

@@ -74,7 +74,7 @@ def run(
 
             threads, scratch = stack.enter_context(ray_pool(workers, shares_scratch=True))
             processes = threads
-        dataset = stack.enter_context(open_dataset(plan, seed, now, scratch))
+        dataset = stack.enter_context(open_dataset(plan, seed, now, scratch, catalog))
         if on == "local":
             threads = stack.enter_context(thread_pool(size))
             processes = stack.enter_context(process_pool(size, "production"))

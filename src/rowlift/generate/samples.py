@@ -94,7 +94,10 @@ def sample(
         )
         keys = plan.foreign_keys if related else ()
         small_plan = replace(plan, tasks=tasks, foreign_keys=keys, suites=(), fail_on_error=True)
-        with open_dataset(small_plan) as dataset, process_pool(1, "preview") as processes:
+        with (
+            open_dataset(small_plan, catalog=catalog) as dataset,
+            process_pool(1, "preview") as processes,
+        ):
             return [
                 _made(dataset, index, catalog, processes, as_json)
                 for index, (_, step) in enumerate(dataset.steps)

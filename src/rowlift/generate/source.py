@@ -64,7 +64,7 @@ def table_of(frame: pl.DataFrame, fields: Fields, form: Form) -> Table:
     return column.table_of(_as_arrow(frame, fields))
 
 
-class _Made(Struct, frozen=True):
+class Made(Struct, frozen=True):
     records: list[Row] | Table
     table: Table
     line_count: int
@@ -95,17 +95,17 @@ class BlockChunk(Struct, frozen=True):
     """The rows, if they are only the part of a block that is due."""
     moments: Moments = {}
 
-    def decode(self, columnar: bool) -> _Made:
+    def decode(self, columnar: bool) -> Made:
         frame = self.frame
         if frame is None:
             frame = self.dataset.records(self.step).block(self.number)
         frame = _fitted(frame, self.moments)
         table = table_of(frame, self.dataset.written(self.step), self.form)
         if not columnar:
-            return _Made(table.rows(), table, table.height)
+            return Made(table.rows(), table, table.height)
         # Steps get a plain copy, since changing a `FrameTable` would leave its frame out of date.
         untouched = self.form == "text"
-        return _Made(
+        return Made(
             table if untouched else Table(dict(table.columns), table.height), table, table.height
         )
 

@@ -22,7 +22,7 @@ from rowlift.generate.paths import (
     walk,
     without,
 )
-from rowlift.generate.records import Keys, RowGenerator, Unit
+from rowlift.generate.records import Keys, OpenJudge, RowGenerator, Unit
 from rowlift.generate.unique_sampler import UniqueKey
 from rowlift.model.tasks import Count, FieldSpec, StepSpec
 
@@ -41,6 +41,7 @@ class StepRecords:
         scratch: str | None,
         links: Sequence[Link],
         parent_keys: Sequence[UniqueKey],
+        judge: OpenJudge | None,
     ) -> None:
         """`links` point from the step to its parents, and its children point at `parent_keys`."""
         self._step, self._links, self._context = step, links, context
@@ -97,6 +98,7 @@ class StepRecords:
             given=given,
             constraints=[it for it in constraints if not self._is_shared(it.paths)],
             combined=() if self._shared else combined,
+            judge=judge,
         )
 
     def keys(self, paths: Sequence[Path]) -> Keys:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,14 @@ class UniqueKey(Struct, frozen=True):
         names = ", ".join(f'"{".".join(path)}"' for path in self.paths)
         cause = f'step "{step}": {names} must be unique in {wanted:,} {self.among}, but {found}'
         return PipelineError(cause, "allow more values, or ask for fewer rows", self.place)
+
+
+class Judge(Protocol):
+    """Refuses rows for a reason other than a repeat."""
+
+    def passes(self, frame: pl.DataFrame) -> NDArray[np.bool_]: ...
+
+    def shortfall(self, step: str, wanted: int, found: str) -> PipelineError: ...
 
 
 def columns_at(frame: pl.DataFrame, paths: Sequence[Path]) -> pl.DataFrame:
@@ -67,10 +76,12 @@ def _firsts(keys: Numbers) -> NDArray[np.bool_]:
 
 
 class UniqueSampler:
-    def __init__(self, step: str, constraints: Sequence[UniqueKey], total: int) -> None:
+    def __init__(
+        self, step: str, constraints: Sequence[UniqueKey], total: int, judge: Judge | None
+    ) -> None:
         self._step, self._constraints, self._total = step, constraints, total
         self._seen = [_Seen() for _ in constraints]
-        self._found = 0
+        self._found, self._judge = 0, judge
 
     def block(
         self, rows: Numbers, draw: Callable[[Numbers, Numbers], pl.DataFrame], most: int
@@ -93,17 +104,22 @@ class UniqueSampler:
                 raise blamed.shortfall(self._step, self._total, found)
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]
 
-    def _admit(self, frame: pl.DataFrame, rows: Numbers) -> tuple[NDArray[np.intp], UniqueKey]:
+    def _admit(
+        self, frame: pl.DataFrame, rows: Numbers
+    ) -> tuple[NDArray[np.intp], UniqueKey | Judge]:
         """Accept at most one new candidate per row, and name the key that refused the most."""
         keys = [columns_at(frame, constraint.paths) for constraint in self._constraints]
         hashes = [key.hash_rows().to_numpy() for key in keys]
         # As in SQL, a key with a null is never a duplicate.
         whole = [np.all([it.is_not_null().to_numpy() for it in key], axis=0) for key in keys]
         repeats = [seen.has(it) for seen, it in zip(self._seen, hashes, strict=True)]
-        kept = np.flatnonzero(~np.any(repeats, axis=0))
+        judges = [self._judge] if self._judge else []
+        refused = [*repeats, *(~it.passes(frame) for it in judges)]
+        kept = np.flatnonzero(~np.any(refused, axis=0))
         kept = kept[_firsts(rows[kept])]
         for hashed, counts in zip(hashes, whole, strict=True):
             kept = kept[_firsts(hashed[kept]) | ~counts[kept]]
         for seen, hashed, counts in zip(self._seen, hashes, whole, strict=True):
             seen.add(hashed[kept[counts[kept]]])
-        return kept, self._constraints[int(np.argmax(np.sum(repeats, axis=1)))]
+        causes: list[UniqueKey | Judge] = [*self._constraints, *judges]
+        return kept, causes[int(np.argmax(np.sum(refused, axis=1)))]

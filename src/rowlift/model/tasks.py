@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rowlift.model.errors import Place
-from rowlift.model.specs import PipelineSpec
+from rowlift.model.specs import PipelineSpec, SchemaStep
 from rowlift.model.transformation import Transformation
 from rowlift.model.types import Type
 
@@ -102,6 +102,8 @@ class StepSpec(Struct, frozen=True, kw_only=True):
     fields: tuple[FieldSpec, ...] = ()
     pipeline: PipelineSpec | None = None
     """The records pass through its steps before they are written."""
+    rules: SchemaStep | None = None
+    """The schema that gave the fields, if it has rules. A record that it rejects is drawn again."""
     transformation: Transformation | None = None
     """Replaces the task's transformation.
 

@@ -32,8 +32,11 @@ def pipeline_in(path: str) -> PipelineSpec:
     return load_pipeline(path)
 
 
-def fields_for(path: str, warn: Warn, *, flat: bool) -> Fields:
-    """With `flat`, a name such as `user.age` is one column, as in CSV."""
+def fields_for(path: str, warn: Warn, *, flat: bool) -> tuple[Fields, SchemaStep | None]:
+    """The fields, and the schema if it has rules.
+
+    With `flat`, a name such as `user.age` is one column, as in CSV.
+    """
     steps = pipeline_in(path).steps
     if not (first := next((it for it in steps if isinstance(it, SchemaStep)), None)):
         fix = "add one; `rowlift draft INPUT` writes it from real data"
@@ -41,8 +44,9 @@ def fields_for(path: str, warn: Warn, *, flat: bool) -> Fields:
     if first is not steps[0]:
         text = "the records fit this schema as they are, so the steps before it may spoil them"
         warn(text, first.schema.root.place)
-    builder = _Builder(first.schema, warn, flat)
-    return _at_positions(builder.members(builder.entities.root, ()), builder.entities.root)
+    builder = _Builder(first.schema, flat)
+    fields = _at_positions(builder.members(builder.entities.root, ()), builder.entities.root)
+    return fields, first if builder.has_rules else None
 
 
 def _at_positions(fields: Fields, root: Entity) -> Fields:
@@ -55,13 +59,12 @@ def _at_positions(fields: Fields, root: Entity) -> Fields:
 
 
 class _Builder:
-    def __init__(self, schema: Schema, warn: Warn, flat: bool) -> None:
+    def __init__(self, schema: Schema, flat: bool) -> None:
         self.entities, self._mode = Entities(schema), schema.mode
-        self._warn, self._flat = warn, flat
+        self._flat, self.has_rules = flat, False
 
     def members(self, entity: Entity, above: tuple[Entity, ...]) -> Fields:
-        if entity.rules and self._mode != "convert":
-            self._warn("generated records may break the rules of this schema", entity.place)
+        self.has_rules |= bool(entity.rules) and self._mode != "convert"
         members: Fields = ()
         for field in entity.fields:
             path = split_path(field.name)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from rowlift.catalog.document import quoted, suggest
-from rowlift.generate.location import STEP_FORMATS, kind_of, local_path, setting
+from rowlift.generate.location import STEP_FORMATS, WITHOUT_NULLS, kind_of, local_path, setting
 from rowlift.generate.metadata import contracts, openapi, schemas
 from rowlift.generate.metadata.json_schema import Converter, Keywords, read_document
 from rowlift.generate.metadata.overrides import overridden
@@ -40,8 +40,8 @@ def described(step: StepSpec, plan: PlanSpec, warn: Warn, connect: bool) -> list
     path, format = _file(options), FORMATS.get(STEP_FORMATS.get(kind_of(step), ""))
     is_flat = bool(format and format.has_header)
     if source == "rowlift":
-        fields = schemas.fields_for(path, warn, flat=is_flat)
-        return [replace(bare, fields=overridden(fields, step.fields))]
+        fields, rules = schemas.fields_for(path, warn, flat=is_flat)
+        return [replace(bare, fields=overridden(fields, step.fields), rules=rules)]
     root = read_document(path)
     try:
         if source == "openApi" and kind_of(step) == "http":
@@ -53,7 +53,7 @@ def described(step: StepSpec, plan: PlanSpec, warn: Warn, connect: bool) -> list
     except (LookupError, TypeError, AttributeError):
         cause, fix = f"it does not have the form of {written}", "check it against that standard"
         raise PipelineError(cause, fix, Place(path)) from None
-    drops_nulls = is_flat or kind_of(step) in ("json", "kafka")
+    drops_nulls = is_flat or kind_of(step) in WITHOUT_NULLS
     converter = Converter(root, drops_nulls=drops_nulls, as_text=is_flat)
     fields = converter.fields(_part(named, step, path), root.place)
     return [replace(bare, fields=overridden(fields, step.fields))]
