@@ -283,3 +283,12 @@ def test_a_link_that_cannot_hold_is_refused(keys, cause):
     )
     with pytest.raises(RowliftError, match=re.escape(cause)):
         frames(a, b, none, replace(off, enabled=False), foreign_keys=tuple(keys))
+
+
+@pytest.mark.parametrize("draw", ["rand()", "rand(7)"])
+def test_a_row_that_is_drawn_again_keeps_its_number(draw):
+    unique = field("u", "int", sql=f"{draw} * 50", isUnique=True)
+    numbered = field("n", "int", sql="__index_inc"), field("v", semanticVersion=True)
+    (frame,) = frames(step("s", 50, unique, *numbered))
+    assert sorted(frame["u"]) == frame["n"].to_list() == list(range(50))
+    assert frame["v"].to_list() == [f"1.0.{it}" for it in range(50)]

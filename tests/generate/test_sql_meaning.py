@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from rowlift.generate.draws import numbers
 from rowlift.generate.sql import evaluate_sql
 from rowlift.model.tasks import FieldSpec
 from rowlift.model.types import Type
@@ -113,7 +114,8 @@ def dtype_of(type):
 
 def computed(fields, rows, seed=1, first_row=0, now=NOW):
     frame = pl.DataFrame(rows, schema={field.name: dtype_of(field.type) for field in fields})
-    result = evaluate_sql(fields, frame, seed=seed, first_row=first_row, now=now)
+    row_numbers = numbers(first_row, first_row + frame.height)
+    result = evaluate_sql(fields, frame, seed=seed, rows=row_numbers, now=now)
     assert result.schema == frame.schema
     return result
 

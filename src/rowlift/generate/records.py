@@ -30,7 +30,7 @@ _SHAPING = ("max", "mean", "stddev", "distribution", "enableEdgeCase", "spelling
 
 Unit = Mapping[Path, Values]
 """Fields that are chosen together, as those of one foreign key are."""
-OpenJudge = Callable[[], AbstractContextManager[Judge]]
+OpenJudge = Callable[[], AbstractContextManager[Judge | None]]
 
 
 class Keys(Struct, frozen=True):
@@ -86,15 +86,8 @@ class RowGenerator:
         self.block_rows = self._block_rows()
         self.blocks = -(-self.count // self.block_rows)
         self._is_held = bool(self._sifted or judge)
-        # Workers reuse the blocks that the supervisor has already sampled.
-        if (
-            self._is_held
-            and scratch
-            and self.blocks
-            and not os.path.exists(self._file(self.blocks - 1))
-        ):
-            with judge() if judge else nullcontext() as opened:
-                self._sift(opened)
+        if self._is_held and scratch and self.blocks:
+            self._sift(judge or nullcontext)
 
     @property
     def has_sql(self) -> bool:
@@ -170,9 +163,8 @@ class RowGenerator:
             return frame
         from rowlift.generate.sql import evaluate_sql
 
-        seed = key_of(self._context.key, 0 if attempts is None else int(attempts[0])) >> 1
-        now = self._context.now
-        return evaluate_sql(self.fields, frame, seed=seed, first_row=int(rows[0]), now=now)
+        seed, now = key_of(self._context.key, 0) >> 1, self._context.now
+        return evaluate_sql(self.fields, frame, seed=seed, rows=rows, attempts=attempts, now=now)
 
     def _numbers(self, block: int) -> Numbers:
         return numbers(block * self.block_rows, min((block + 1) * self.block_rows, self.count))
@@ -180,12 +172,16 @@ class RowGenerator:
     def _file(self, *label: object) -> str:
         return os.path.join(self._scratch or "", f"{key_of(self._context.key, *label):x}.arrow")
 
-    def _sift(self, judge: Judge | None) -> None:
-        sampler = UniqueSampler(self.name, self._sifted, self.count, judge)
-        for block in range(self.blocks):
-            frame = sampler.block(self._numbers(block), self._draw, self.block_rows)
-            with self._spooling():
-                frame.write_ipc(self._file(block))
+    def _sift(self, open_judge: OpenJudge) -> None:
+        # Workers reuse the blocks that the supervisor has already sampled.
+        if os.path.exists(self._file(self.blocks - 1)):
+            return
+        with open_judge() as judge:
+            sampler = UniqueSampler(self.name, self._sifted, self.count, judge)
+            for block in range(self.blocks):
+                frame = sampler.block(self._numbers(block), self._draw, self.block_rows)
+                with self._spooling():
+                    frame.write_ipc(self._file(block))
 
     @contextmanager
     def _spooling(self) -> Iterator[None]:

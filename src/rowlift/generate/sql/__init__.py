@@ -14,6 +14,8 @@ from rowlift.model.tasks import FieldSpec
 if TYPE_CHECKING:
     import polars as pl
 
+    from rowlift.generate.draws import Numbers
+
 
 def check_sql(fields: Sequence[FieldSpec]) -> None:
     """Raises PipelineError, at its place, for an expression that cannot be computed."""
@@ -33,19 +35,25 @@ def with_sql_digits(fields: tuple[FieldSpec, ...]) -> tuple[FieldSpec, ...]:
 
 
 def evaluate_sql(
-    fields: Sequence[FieldSpec], frame: pl.DataFrame, *, seed: int, first_row: int, now: datetime
+    fields: Sequence[FieldSpec],
+    frame: pl.DataFrame,
+    *,
+    seed: int,
+    rows: Numbers,
+    attempts: Numbers | None = None,
+    now: datetime,
 ) -> pl.DataFrame:
     """The frame with its `sql` fields, which come as nulls of their types, filled in.
 
-    Random draws depend only on `seed`, the field and the row's number. A `now` with no zone is
-    UTC. Raises RunError for a failure on the data.
+    Random draws depend only on `seed`, the field, the row's number and its attempt. A `now` with no
+    zone is UTC. Raises RunError for a failure on the data.
     """
     if not _has_sql(fields):
         return frame
     from rowlift.generate.sql.evaluation import evaluate
     from rowlift.generate.sql.program import program_of
 
-    return evaluate(program_of(fields), frame, seed, first_row, now)
+    return evaluate(program_of(fields), frame, seed, rows, attempts, now)
 
 
 def _has_sql(fields: Sequence[FieldSpec]) -> bool:

@@ -10,23 +10,33 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from rowlift.generate.draws import Numbers
 from rowlift.generate.sql.database import cause_of, compute
 from rowlift.generate.sql.program import Assignment
-from rowlift.generate.sql.scope import KEY, NOW, ROW, mixed
+from rowlift.generate.sql.scope import DRAW, KEY, NOW, ROW, mixed
 from rowlift.generate.sql.values import Path
 from rowlift.model.errors import RunError
 
+_SCATTER = 0x9E3779B97F4A7C15
+"""An odd multiplier, which puts each attempt's draws far from those of any row."""
+
 
 def evaluate(
-    program: Sequence[Assignment], frame: pl.DataFrame, seed: int, first_row: int, now: datetime
+    program: Sequence[Assignment],
+    frame: pl.DataFrame,
+    seed: int,
+    rows: Numbers,
+    attempts: Numbers | None,
+    now: datetime,
 ) -> pl.DataFrame:
     if frame.is_empty():
         return frame
-    rows = pl.int_range(first_row, first_row + frame.height, eager=True)
+    own = pl.Series(rows).cast(pl.Int64)
+    draws = own if attempts is None else own ^ pl.Series(attempts * _SCATTER >> 1).cast(pl.Int64)
     utc = now.astimezone(UTC).replace(tzinfo=None) if now.tzinfo else now
-    supplied = pl.DataFrame({ROW.sql: rows, KEY.sql: rows ^ mixed(seed)}).with_columns(
-        pl.lit(utc, pl.Datetime("us")).alias(NOW.sql)
-    )
+    supplied = pl.DataFrame(
+        {ROW.sql: own, DRAW.sql: draws, KEY.sql: draws ^ mixed(seed)}
+    ).with_columns(pl.lit(utc, pl.Datetime("us")).alias(NOW.sql))
     for assignment in program:
         columns = {name: _column(frame, path) for name, path in assignment.columns.items()}
         # A plain reference needs no query.

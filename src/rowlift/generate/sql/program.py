@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rowlift.generate.sql.casts import cast
 from rowlift.generate.sql.database import check_expression
 from rowlift.generate.sql.parsing import parse
-from rowlift.generate.sql.scope import KEY, NOW, ROW, Scope, walk
+from rowlift.generate.sql.scope import DRAW, KEY, NOW, ROW, Scope, walk
 from rowlift.generate.sql.translation import translate
 from rowlift.generate.sql.values import (
     Path,
@@ -93,7 +93,7 @@ def _assignment(
     given_types: list[Type] = []
     result = _replaced(scope.column(path[:depth], holder.type), depth, field, scope, given_types)
     used = {it.sql: at for at, it in scope.columns.items() if it.sql in result.sql}
-    given = (ROW, KEY, NOW, *scope.columns.values())
+    given = (ROW, DRAW, KEY, NOW, *scope.columns.values())
     check_expression(result.sql, {it.sql: duckdb_type(it.type) for it in given})
     needs = tuple(
         other

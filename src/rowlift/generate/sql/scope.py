@@ -31,6 +31,8 @@ from rowlift.model.types import Type
 
 ROW, KEY, NOW = Value("the_row", LONG), Value("the_key", LONG), Value("the_time", TIMESTAMP)
 """Columns beside the fields: the row's number, that number mixed with the seed, and the time."""
+DRAW = Value("the_draw", LONG)
+"""The row's number, or another if the row is being drawn again."""
 
 
 class Scope(Struct, frozen=True):
@@ -125,7 +127,7 @@ class Scope(Struct, frozen=True):
         `seed` replaces the run's seed.
         """
         call = constant(seed, "the seed") if seed else (self.seed or self.path, next(self.draws))
-        row = ROW if seed or self.seed else KEY
+        row = DRAW if seed or self.seed else KEY
         sql = f"hash(xor(hash({row.sql}), {mixed((call, part))}::UBIGINT))"
         for position in self.positions:
             sql = f"hash(xor({sql}, {position.sql}::UBIGINT))"

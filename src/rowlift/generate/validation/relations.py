@@ -15,7 +15,7 @@ from rowlift.generate.sql.casts import cast, unified
 from rowlift.generate.sql.functions import compare
 from rowlift.generate.sql.nested import condition
 from rowlift.generate.sql.parsing import parse, type_of
-from rowlift.generate.sql.scope import KEY, NOW, ROW, Scope
+from rowlift.generate.sql.scope import DRAW, KEY, NOW, ROW, Scope
 from rowlift.generate.sql.translation import translate
 from rowlift.generate.sql.values import (
     BOOLEAN,
@@ -38,7 +38,7 @@ from rowlift.model.tasks import Condition, FieldSpec, Upstream
 from rowlift.model.types import INTEGER_BITS, Type
 
 BROKEN, UNKNOWN, MISFIT = "the_broken", "the_unknown", "the_misfit"
-_SUPPLIED = f"{KEY.sql}, {NOW.sql}"
+_SUPPLIED = f"{DRAW.sql}, {KEY.sql}, {NOW.sql}"
 _OWN = f"* EXCLUDE ({_SUPPLIED})"
 _STATISTICS = {
     **dict.fromkeys(("avg", "mean"), "avg"),
@@ -87,7 +87,8 @@ class Relation(Struct, frozen=True):
     @property
     def table(self) -> str:
         """What follows FROM, with all the columns that an expression may read."""
-        return f"(SELECT *, {ROW.sql} AS {KEY.sql}, {self.now} AS {NOW.sql} FROM ({self.sql}))"
+        draws = f"{ROW.sql} AS {DRAW.sql}, {ROW.sql} AS {KEY.sql}"
+        return f"(SELECT *, {draws}, {self.now} AS {NOW.sql} FROM ({self.sql}))"
 
     def selecting(self, columns: Iterable[str], rest: str = "") -> str:
         return f"SELECT {', '.join(columns)} FROM {self.table} {rest}"
