@@ -246,7 +246,7 @@ def test_a_contract_with_options_and_several_tables(folder):
         frame["sum"].dtype == pl.Decimal(4, 1) and frame["day"].str.contains(r"^\d{4}/\d\d$").all()
     )
     assert frame["to"].dtype == pl.List(pl.Struct({"n": pl.String}))
-    with pytest.raises(PipelineError, match=r'no schema "c"\n.*other, orders'):
+    with pytest.raises(PipelineError, match=r'several schemas: other, orders'):
         made("c.yaml")
 
 
@@ -256,6 +256,31 @@ def test_every_component_of_an_api(shared):
     for name in api["definitions"]:
         judge = jsonschema.Draft4Validator(api | {"$ref": f"#/definitions/{name}"})
         assert all(map(judge.is_valid, lines(made(f"{file}#{name}", records=20))))
+    with pytest.raises(PipelineError, match=r"several schemas: .*Pet.*\n.*petstore-full.json#"):
+        made(file)
+
+
+def test_a_request_lacks_what_only_the_server_gives(folder):
+    pet = {"properties": {"id": {"readOnly": True}, "name": {}}, "required": ["id", "name"]}
+    post = {"requestBody": {"content": {"application/json": {"schema": pet}}}}
+    folder.write("api.json", json.dumps({"openapi": "3.0.0", "paths": {"/pets": {"post": post}}}))
+    source = {"metadataSourceType": "openApi", "schemaLocation": "api.json"}
+    (frame,) = frames(step("s", 1, format="http", **source))
+    assert frame["body"].struct.fields == ["name"]
+
+
+def test_a_narrow_field_still_gets_the_values_that_its_name_suggests(folder):
+    sizes = {"email": 30, "country_code": 2}
+    fields = {name: {"max_length": it, "required": True} for name, it in sizes.items()}
+    folder.write("s.yaml", json.dumps({"fields": fields}))
+    for row in lines(made("s.yaml", records=50)):
+        assert "@example." in row["email"] and len(row["email"]) <= 30
+        assert row["country_code"].isalpha() and row["country_code"].isupper()
+
+
+def test_the_length_of_a_varchar_holds_for_random_text(folder):
+    folder.write("t.yaml", "steps: [{name: s, fields: [{name: v, type: varchar(3)}]}]")
+    assert set(frames(*load_plan("t.yaml").tasks[0].steps)[0]["v"].str.len_chars()) == {1, 2, 3}
 
 
 @pytest.mark.parametrize(

@@ -207,12 +207,11 @@ def test_kafka_and_http_steps_give_their_records_and_send_nothing(served):
     with Stub() as listener:
         parts = [{"name": "url", "static": listener.url}, {"name": "pathParam", "fields": [key]}]
         steps = [
-            step(
-                "event",
-                type="kafka",
-                options={"topic": "t", "url": f"127.0.0.1:{listener.port}"},
-                fields=[key, body],
-            ),
+            {
+                "name": "event",
+                "options": {"topic": "t", "url": f"127.0.0.1:{listener.port}"},
+                "fields": [key, body],
+            },
             {
                 "name": "call",
                 "fields": [{"name": "httpUrl", "fields": parts}, body | {"name": "httpBody"}],

@@ -146,7 +146,8 @@ def _outcome(step: StepReport, quiet: bool) -> list[str]:
         return [summary(run, failed=True)] if run.read and step.path != "-" else []
     if quiet:
         return warnings
-    line = f"{step.name}: {counted(run.written, 'record')} in {step.path}"
+    where = "on standard output" if step.path == "-" else f"in {step.path}"
+    line = f"{step.name}: {counted(run.written, 'record')} {where}"
     if step.transformed:
         line += ", transformed" + (f" to {step.transformed}" * (step.transformed != step.path))
     is_plain = run.read == run.written and not run.rejected and len(run.destinations) == 1

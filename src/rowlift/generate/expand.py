@@ -103,7 +103,9 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
     while kinds[-1].item:
         kinds.append(kinds[-1].item)
     known = [*_EVERYWHERE, *["spelling"] * (kinds[-1].kind in _SPELT)]
-    options.refuse_others([*known, *(it for k in kinds for it in _BY_KIND.get(k.kind, ()))])
+    known += [it for kind in kinds for it in _BY_KIND.get(kind.kind, ())]
+    _refuse_other_types(options, known, kinds[-1])
+    options.refuse_others(known)
     basic = {name: SHORTHANDS[name](options) for name in SHORTHANDS if name in options}
     sources = {name: name for name in SOURCES if name in options}
     sources |= {name: option for name, (option, _) in basic.items()}
@@ -127,6 +129,16 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
         field = adding(field, **{VALUE_TYPE: kinds[-1]})
         field = replace(field, type=_holding(field.type, speller(options, kinds[-1])[0]))
     return _with_uuid(adding(field, arrayUnique=True) if first == "arrayUniqueFrom" else field)
+
+
+def _refuse_other_types(options: OptionMap, known: list[str], kind: Type) -> None:
+    """Raise for an option of another type, since the field's `type` may have been forgotten."""
+    for name in (it for it in options.written if it not in known):
+        if types := [spark_name(other) for other, taken in _BY_KIND.items() if name in taken]:
+            cause = f'"{name}" does not apply to the type {spark_name(kind.kind)}'
+            twin = name.removesuffix("Len") if name.endswith("Len") else f"{name}Len"
+            change = f'use "{twin}"' if twin in known else "remove it"
+            raise options.error(name, cause, f'{change}, or set "type" to {" or ".join(types[:3])}')
 
 
 def _refuse_conflicts(options: OptionMap, written: str, source: str) -> None:

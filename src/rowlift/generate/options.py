@@ -167,7 +167,10 @@ class OptionMap:
         written = self.items("oneOf")
         found = [re.fullmatch(r"(?s)(.*?) *-> *([0-9]*\.?[0-9]+)", str(it)) for it in written]
         weighted = [(it[1], float(it[2])) for it in found if it]
-        pairs = weighted if len(weighted) == len(written) else [(it, 1.0) for it in written]
+        if 0 < len(weighted) < len(written):
+            cause = '"oneOf" gives weights to only some of its values'
+            raise self.error("oneOf", cause, 'give one to each, as in "paid->1"')
+        pairs = weighted or [(it, 1.0) for it in written]
         values: dict[str, Value] = {}
         weights: dict[str, float] = {}
         for entry, weight in pairs:

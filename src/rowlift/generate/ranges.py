@@ -88,6 +88,8 @@ def _normal(options: OptionMap, low: float, high: float) -> Reals:
     spans = "mean" not in options and ("min" in options or "max" in options)
     mean = float(options.get("mean", to_number, Decimal(low / 2 + high / 2 if spans else 0)))
     spread = float(options.get("stddev", to_number, Decimal(high / 6 - low / 6 if spans else 1)))
+    if spread < 0:
+        raise options.error("stddev", '"stddev" is negative', "give 0 or more")
     least, most = _held(options, (low, high), (-math.inf, math.inf))
     if not least <= mean <= most:
         raise options.error("mean", '"mean" is outside "min" and "max"', "move it between them")

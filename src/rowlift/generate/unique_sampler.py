@@ -100,7 +100,7 @@ class UniqueSampler:
             self._found += len(kept)
             misses = 0 if len(kept) else misses + len(tried)
             if misses > max(_MIN_MISSES * most >> 16, _MISSES_PER_ROW * self._found, 100):
-                found = f"only {self._found:,} values turned up"
+                found = f"only {self._found:,} value{'s' * (self._found != 1)} turned up"
                 raise blamed.shortfall(self._step, self._total, found)
         return pl.concat(frames, rechunk=True)[np.argsort(np.concatenate(placed))]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec.structs import replace
 
 from rowlift.catalog.document import Node
@@ -32,6 +34,10 @@ _STEP_KEYS = (
 )
 BESIDE_OPTIONS = ("url", "driver", "user", "password")
 """The options that a connection may also have as keys of its own."""
+_TOLD_BY = {"topic": "kafka", "dbtable": "jdbc"}
+_SIZED_TEXT = re.compile(r"(?i)(?:var)?char *\( *([0-9]{1,9}) *\)")
+_OF_RANDOM_TEXT = {"minLen", "enableNull", "nullProb", "isUnique", "isPrimaryKey", "omit", "seed"}
+"""The options that leave a field's text random, so that the length in its type can be kept."""
 _FIELD_KEYS = ("name", "description", "type", "options", "fields", "static", "nullable")
 
 
@@ -55,6 +61,9 @@ def read_step(
     fields = _fields(entries.get("fields"), reading)
     if any(it.name == "httpUrl" for it in fields):
         implied = implied or "http"
+    # A task file may leave its connection to a plan, and then only its options tell the kind.
+    if "path" not in values:
+        implied = implied or next((it for key, it in _TOLD_BY.items() if key in values), None)
     return StepSpec(
         name=node.require("name").text(),
         type=named.text() if named else implied or "json",
@@ -130,8 +139,11 @@ def _field(node: Node, reading: Reading) -> FieldSpec:
     if "static" in entries:
         options["static"] = entries["static"]
     place = entries.get("type", name).place
-    kind = parse_type(text(entries, "type", "string"), place)
+    kind = parse_type(written := text(entries, "type", "string"), place)
     children = _fields(entries.get("fields"), reading)
     values, places = as_written(options)
+    if (sized := _SIZED_TEXT.fullmatch(written)) and values.keys() <= _OF_RANDOM_TEXT:
+        # A roomy type gets text of the usual length.
+        values |= {"maxLen": sized[1]} if int(sized[1]) < 20 else {}
     field = FieldSpec(name.text(), kind, values, name.place, {"type": place} | places)
     return field.with_children(children) if children else field

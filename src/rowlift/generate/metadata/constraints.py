@@ -35,7 +35,15 @@ _KINDS = {"char": "string", "big_integer": "long", "float": "double", "time": "d
 _LONGEST_FLAW = 10_000
 _RESOLUTIONS = (0, 0.001, 1, 60, 3600, 86_400, 31 * 86_400, 366 * 86_400)
 """The seconds that a pattern may cut from a moment."""
-_ROOM_FOR_A_PLACEHOLDER = 40
+_USUAL_ROOM = 20
+_ROOM = {
+    **dict.fromkeys(("Internet.url", "Address.streetAddress", "Company.name", "Finance.iban"), 34),
+    "Internet.emailAddress": 30,
+    "Address.zipCode": 10,
+    "Currency.code": 3,
+    "Address.countryCode": 2,
+}
+"""The length within which enough of a placeholder's values lie, if it is not the usual one."""
 _BY_NAME = {
     "(first|given)name": "Name.firstName",
     "(last|family|sur)name": "Name.lastName",
@@ -225,7 +233,7 @@ def _text(field: FieldDef, *, guess: bool) -> dict[str, Any]:
         return {"regex": field.pattern} | ({"minLen": 1} if field.required else {}) | found
     plain = re.sub("[^a-z0-9]", "", field.name.lower())
     named = next((it for regex, it in _BY_NAME.items() if re.fullmatch(regex, plain)), None)
-    roomy = (least or 0) <= 2 and (most is None or most >= _ROOM_FOR_A_PLACEHOLDER)
+    roomy = (least or 0) <= 2 and (most is None or most >= _ROOM.get(named or "", _USUAL_ROOM))
     if named and roomy and field.type == "string" and (guess or "email" in named):
         return found | {"expression": f"#{{{named}}}"}
     longest = min((least or 0) + 12, 10**9 if most is None else most)

@@ -132,9 +132,11 @@ class _Schema:
 
 
 class Converter:
-    def __init__(self, root: Keywords, *, drops_nulls: bool, as_text: bool = False) -> None:
+    def __init__(
+        self, root: Keywords, *, drops_nulls: bool, as_text: bool = False, is_request: bool = False
+    ) -> None:
         """The step may write a null member as an absent one, and every value as text."""
-        self._as_text = as_text
+        self._as_text, self._is_request = as_text, is_request
         self._documents, self._drops_nulls = {root.place.file: root}, drops_nulls
         self._made = count()
 
@@ -265,6 +267,8 @@ class Converter:
             if False in written or (
                 not needed and (key in of_others or len(above) > _DEEPEST_OPTIONAL)
             ):
+                continue
+            if self._is_request and True in self._schema(written, schema.place).all("readOnly"):
                 continue
             if member := self.member(key, written, schema.place, above, needed, complete):
                 members.append(member)

@@ -80,7 +80,7 @@ def _parameter(converter: Converter, parameter: Keywords) -> Iterator[FieldSpec]
 def _body(root: Keywords, body: Keywords) -> Iterator[FieldSpec]:
     """In version 2, the body is a parameter with a schema."""
     content = {"application/json": body} if "schema" in body else body.get("content", {})
-    converter = Converter(root, drops_nulls=True)
+    converter = Converter(root, drops_nulls=True, is_request=True)
     if media := next((it for it in content if re.match(r"[^;]*[/+]json\b", it)), None):
         yield FieldSpec("headerContent-Type", options={"static": media}, place=body.place)
         if field := converter.field("body", [content[media].get("schema", True)], body.place):

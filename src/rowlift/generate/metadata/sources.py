@@ -79,7 +79,11 @@ def _part(named: Mapping[str, Found], step: StepSpec, path: str) -> Found:
         return named[name]
     if not option and len(set(map(id, named.values()))) == 1:
         return next(iter(named.values()))
-    fix = f'set "schemaName": {suggest(name, named)}' if named else "check the file"
+    if named and not option:
+        example = f"{os.path.basename(path)}#{next(iter(named))}"
+        fix = f'name one, as in --from {example} or with the option "schemaName"'
+        raise options.error("", f"there are several schemas: {', '.join(named)}", fix)
+    fix = suggest(name, named) if named else "check the file"
     raise options.error(option or "", f"{path} has no schema {quoted(name)}", fix)
 
 
