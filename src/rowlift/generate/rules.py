@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from rowlift.catalog import Catalog
 from rowlift.engine.plan import Policy
 from rowlift.generate.location import WITHOUT_NULLS, kind_of
+from rowlift.generate.made import Made
 from rowlift.generate.paths import Fields
-from rowlift.generate.source import Made, table_of
+from rowlift.generate.tables import AS_VALUES, FrameTable, visible
 from rowlift.generate.unique_sampler import Judge
 from rowlift.model.defaults import PREVIEW_CALL_SECONDS
 from rowlift.model.errors import PipelineError
@@ -47,7 +48,7 @@ class _Candidates(Struct, frozen=True):
         yield self
 
     def decode(self, columnar: bool) -> Made:
-        table = table_of(self.frame, self.fields, "values")
+        table = FrameTable(visible(self.frame, self.fields, AS_VALUES))
         rows = _without_nulls(table.rows()) if self.drops_nulls else table.rows()
         return Made(rows, table, table.height)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Literal
 
@@ -14,15 +14,13 @@ from msgspec.structs import replace
 
 from rowlift.generate.dataset import Dataset
 from rowlift.generate.flaws import FLAW, with_flaws
+from rowlift.generate.made import Made
 from rowlift.generate.options import OptionMap, to_number
 from rowlift.generate.paths import Fields
 from rowlift.generate.tables import AS_TEXT, AS_VALUES, FrameTable, declared, visible
-from rowlift.io.formats.json.codec import dumps
 from rowlift.model.columns import Table
-from rowlift.model.errors import Invalid, Problem
-from rowlift.model.flow import Chunk, Original, Replay, Sample, Wanted
+from rowlift.model.flow import Chunk, Sample, Wanted
 from rowlift.model.tasks import Period, StepSpec
-from rowlift.model.types import Row
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -62,26 +60,6 @@ def table_of(frame: pl.DataFrame, fields: Fields, form: Form) -> Table:
     from rowlift.io.formats.arrow import column
 
     return column.table_of(_as_arrow(frame, fields))
-
-
-class Made(Struct, frozen=True):
-    records: list[Row] | Table
-    table: Table
-    line_count: int
-    unreadable: Sequence[tuple[Original, Problem]] = ()
-    skipped: int = 0
-    replays: Mapping[int, Replay] = {}
-
-    def originals(self, origins: Sequence[int]) -> list[Original]:
-        rows = self.table.take(pl.Series(origins, dtype=pl.UInt32)).rows()
-        return list(map(_original, origins, rows))
-
-
-def _original(line: int, row: Row) -> Original:
-    try:
-        return Original(line, dumps(row))
-    except Invalid:
-        return Original(line, raw=repr(row).encode())
 
 
 class BlockChunk(Struct, frozen=True):
