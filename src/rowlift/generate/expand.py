@@ -59,6 +59,7 @@ _BY_KIND = {
     "array": (*_OF_ARRAYS, *_ELEMENTS, "arrayType", "unwrapTopLevelArray"),
     "map": ("mapMinSize", "mapMaxSize"),
 }
+_USUAL_KINDS = ("string", "int", "double", "decimal", "date", "datetime", "array", "map")
 _EVERYWHERE = (
     *(*SOURCES, *OF_THE_WHOLE, "enableEdgeCase", "edgeCaseProb", "flawValues"),
     *(name for name in SHORTHANDS if name not in _ELEMENTS),
@@ -134,11 +135,11 @@ def _basic(field: FieldSpec, warn: Warn) -> FieldSpec:
 def _refuse_other_types(options: OptionMap, known: list[str], kind: Type) -> None:
     """Raise for an option of another type, since the field's `type` may have been forgotten."""
     for name in (it for it in options.written if it not in known):
-        if types := [spark_name(other) for other, taken in _BY_KIND.items() if name in taken]:
+        if types := [spark_name(it) for it in _USUAL_KINDS if name in _BY_KIND[it]]:
             cause = f'"{name}" does not apply to the type {spark_name(kind.kind)}'
             twin = name.removesuffix("Len") if name.endswith("Len") else f"{name}Len"
             change = f'use "{twin}"' if twin in known else "remove it"
-            raise options.error(name, cause, f'{change}, or set "type" to {" or ".join(types[:3])}')
+            raise options.error(name, cause, f'{change}, or set "type" to {" or ".join(types)}')
 
 
 def _refuse_conflicts(options: OptionMap, written: str, source: str) -> None:

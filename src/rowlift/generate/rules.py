@@ -68,6 +68,7 @@ def _without_nulls(value: Any) -> Any:
 class _Rules:
     def __init__(self, step: StepSpec, fields: Fields, catalog: Catalog, pool: Pool) -> None:
         assert step.rules
+        self._place = step.rules.schema.root.place
         self._step, self._fields, self._pool = step, fields, pool
         spec, policy = PipelineSpec(step.name, (step.rules,)), Policy(timeout=PREVIEW_CALL_SECONDS)
         self._plan = dry_plan(spec, catalog, policy, output=False)
@@ -105,7 +106,7 @@ class _Rules:
 
     def _error(self, cause: str, fix: str) -> PipelineError:
         cause = f'step "{self._step.name}": {cause}: {self._why}'
-        return PipelineError(cause, fix, self._step.rules and self._step.rules.schema.root.place)
+        return PipelineError(cause, fix, self._place)
 
 
 @contextmanager
