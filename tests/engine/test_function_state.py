@@ -241,6 +241,7 @@ def test_a_state_that_cannot_be_kept_rejects_the_record(folder, kept, cause):
         ({"code": BALANCE}, "takes a state, but has no key"),
         ({"key": "a", "code": "def transform(row): return row"}, "make it transform(row, state)"),
         ({"key": "a", "code": "def transform(row, config): return row"}, "(row, state)"),
+        ({"key": "a", "code": "def transform(state, row): return row"}, "with (row, state)"),
         ({"ttl": "1h", "code": BALANCE}, 'add "key: FIELD"'),
         ({"key": "a", "ttl": 60, "code": BALANCE}, "30s, 15m"),
         ({"key": "a[].b", "code": BALANCE}, "cannot enter a list"),

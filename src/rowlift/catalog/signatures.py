@@ -44,7 +44,10 @@ class Signature(Struct, frozen=True):
             raise PipelineError(f"{name} takes a state, but has no key", fix, place)
         too_few = len(self.positional) < len(arguments) and not self.variadic
         too_few |= keyed and self.positional[count : count + 1] == ("config",)
-        if too_few or self.required > len(arguments) + 1 or self.keywords:
+        # A field's value may well be called `state`, but then `row` is still in its place.
+        swapped = keyed and "state" in self.positional[:count]
+        swapped &= self.positional[count - 1 : count] != ("row",)
+        if too_few or swapped or self.required > len(arguments) + 1 or self.keywords:
             own = ", ".join(self.positional + (("*", *self.keywords) if self.keywords else ()))
             cause = f"{name} takes ({own}), but here it is called with ({listed})"
             raise PipelineError(cause, f"make it {name}({listed}{', config' * configured})", place)
