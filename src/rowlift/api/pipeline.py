@@ -15,7 +15,7 @@ from rowlift.api.functions import FunctionOptions, Use, function_of
 from rowlift.api.results import Explanation, Report, Result, Stream
 from rowlift.api.running import Runner
 from rowlift.api.schemas import Schema, schema_of
-from rowlift.api.sets import Names, aggregate_of, join_of, step_of
+from rowlift.api.sets import Names, aggregate_of, join_of, refuse_options, step_of
 from rowlift.api.shipping import FunctionSlot, Live
 from rowlift.catalog import Catalog
 from rowlift.catalog.document import quoted, within
@@ -214,12 +214,13 @@ class Pipeline:
             keys = {"on": on, "take": take, "missing": missing, "many": many}
             if not isinstance(other, Pipeline):
                 source = partial(draft.endpoint, "source", options=options)
-                return join_of(other, keys, name, draft.place, source)
+                return join_of(other, keys, options, name, draft.place, source)
+            refuse_options(options, draft.place)
             if (given := other.spec.input) is None:
                 fix = "give it one, as in Pipeline().input(path)"
                 raise PipelineError("the other pipeline has no input", fix, draft.place)
             draft.live |= other._runner.live
-            step = join_of("", keys, name, draft.place, lambda _: given)
+            step = join_of("", keys, {}, name, draft.place, lambda _: given)
             return replace(step, steps=other.spec.steps)
 
         return self._step(name, make)

@@ -87,6 +87,7 @@ def _heading(step: StepPreview) -> str:
     counts = {
         "merged": sum(it.outcome == "merged" for it in step.changes),
         "added" if step.merges else "changed": sum(it.changed for it in step.changes),
+        "sorted": step.sorts * sum(it.outcome == "kept" for it in step.changes),
         "split": sum(it.outcome == "split" for it in step.changes),
         "filtered": sum(it.outcome == "filtered" for it in step.changes),
         "rejected": sum(it.outcome == "rejected" for it in step.changes),

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from rowlift.catalog import Catalog
 from rowlift.engine.operations import Collect, Join, Op, Set, Windowed
 from rowlift.engine.plan import Plan, Stage, Traits
-from rowlift.model.errors import nearest
 from rowlift.model.flow import Sample
 from rowlift.model.functions import MESSAGE_FIELDS
 from rowlift.model.paths import first_keys, root_of, split_path
@@ -31,7 +30,7 @@ from rowlift.model.sets import (
 )
 from rowlift.model.specs import FieldRule
 from rowlift.model.types import PYTHON_CLASSES, Type
-from rowlift.steps.sets.fields import is_typed_text, kind_of_class, type_of_field
+from rowlift.steps.sets.fields import is_typed_text, kind_of_class, name_fix, type_of_field
 from rowlift.steps.sets.keys import NUMBER, TEXT
 from rowlift.steps.sets.pieces import uses_of
 
@@ -181,10 +180,8 @@ def _check_named(outline: Any, spec: SetStep, field: Field) -> None:
     if field.name in MESSAGE_FIELDS and outline.sample.messages:
         return
     if outline.columns.keys().isdisjoint(first_keys(split_path(field.name))):
-        close = nearest(field.name, outline.columns)
-        fix = f"use one of {', '.join(list(outline.columns)[:20])}"
         cause = f'the records have no field "{field.name}" here'
-        raise spec.error(cause, f'did you mean "{close}"?' if close else fix, field.place)
+        raise spec.error(cause, name_fix(field.name, outline.columns), field.place)
 
 
 def _type_of(measure: Measure, types: dict[str, Type]) -> Type | None:

@@ -19,7 +19,7 @@ from rowlift.engine.operations import Join
 from rowlift.engine.plan import Plan
 from rowlift.io.files.cleanup import private_folder
 from rowlift.io.files.tasks import OrderedTasks
-from rowlift.model.errors import Place, nearest
+from rowlift.model.errors import Place
 from rowlift.model.flow import Part, Sample, Shape, Sink, Source, Wanted
 from rowlift.model.rejects import RejectSink
 from rowlift.model.sets import Matching
@@ -27,7 +27,7 @@ from rowlift.runtime.dispatch import Control
 from rowlift.runtime.report import Report
 from rowlift.runtime.tapped_source import TappedSource
 from rowlift.runtime.workers.pool import Pool
-from rowlift.steps.sets.fields import is_typed_text, type_of_field
+from rowlift.steps.sets.fields import is_typed_text, name_fix, type_of_field
 from rowlift.steps.sets.key_table import KeyTable
 from rowlift.steps.sets.their_records import TheirEncoder, Theirs, parts_in, stored_entries
 
@@ -64,7 +64,7 @@ class _Finite(TappedSource):
             cause = f"a join reads all of its other input first, and {sample.source} never ends"
             raise self._matching.error(cause, "join with a file or a table")
         if sample.blank:
-            fix = "check the delivery; if it is right, set allow_empty to true"
+            fix = "check the delivery; if it is right, write with: {path: ..., allow_empty: true}"
             raise self._matching.error("its other input is empty", fix, Place(sample.source))
         return sample
 
@@ -160,8 +160,7 @@ class _TheirSink(Sink):
         known = self._found if self._count else self._shape.columns
         for field in self._matching.their_fields if known or self._count else ():
             if field.name not in known:
-                close = nearest(field.name, self._paths or self._shape.columns)
-                fix = f'did you mean "{close}"?' if close else "check the name"
+                fix = name_fix(field.name, self._paths or self._shape.columns)
                 cause = f'its other input has no field "{field.name}"'
                 raise self._matching.error(cause, fix, field.place)
         if self._path:

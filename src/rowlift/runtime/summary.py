@@ -15,10 +15,12 @@ _LONGEST_EXAMPLE = 240
 def counts_of(report: Report) -> list[tuple[str, int, str]]:
     """Each count with its label and a note."""
     counts = [("read", report.read, "")]
+    # A total of no records adds one and merges none.
+    merges = any(it.startswith(("aggregate", "sql")) for it in report.collected.values())
     for name, tally in report.destinations.items():
         at = "" if list(report.destinations) == [OUTPUT] else f"at {name}"
         counts += [("merged", tally.merged, at)] if tally.merged else []
-        how = "by merging" if tally.merged or not report.read else "by fanning out"
+        how = "by merging" if tally.merged or merges or not report.read else "by fanning out"
         counts += [("added", tally.added, f"{how} {at}")] if tally.added else []
         unsaved = report.unsaved.get(name, 0)
         counts += [("filtered", tally.filtered, at)]
@@ -111,8 +113,9 @@ def notes_of(report: Report) -> list[str]:
         notes.append(f"  and {len(about_inputs) - _MOST_NOTES:,} more such notes: see --report")
     for name, paths in report.widened.items():
         at = "" if name == OUTPUT else f" at {name}"
+        did = "queried" if name in report.collected else "wrote"
         notes.append(
-            f"  wrote as text{at}, since no one type holds their values: {', '.join(paths)}"
+            f"  {did} as text{at}, since no one type holds their values: {', '.join(paths)}"
         )
     notes += [f"  {it}" for it in report.transformed]
     if report.moved_aside:

@@ -6,7 +6,7 @@ import os
 import random
 import sqlite3
 from contextlib import closing
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import lxml.html
@@ -23,6 +23,7 @@ from rowlift.runtime.built_ins import StandardCatalog
 from rowlift.runtime.dry_runs.preview import preview
 from rowlift.runtime.options import Options
 from rowlift.runtime.routing import prepare_served
+from rowlift.runtime.summary import summary
 from rowlift.runtime.verdicts import Tolerance
 from rowlift.runtime.workers.threads import thread_pool
 from rowlift.steps.sets import spill
@@ -138,6 +139,8 @@ def test_an_input_with_no_records_gives_a_header(orders, step, expected):
         ({"sql": "select * from input order by id"}, '"id" is text that holds numbers'),
         ({"sql": "select sum(amount) from input"}, "VARCHAR.*\n.*\n.*\n.*schema step"),
         ({"sort": {"by": "teir"}}, r'p.yaml:5: .* no field "teir"[\s\S]*did you mean "tier"'),
+        ({"join": {"with": "tiers.csv", "on": {"tier": "kind"}}}, "use one of tier, label"),
+        ({"sql": "select price from input"}, "use one of id, tier, amount"),
         ({"sql": "select teir from input"}, r'no field "teir"[\s\S]*did you mean "tier"'),
         ({"sql": "select * from read_csv('tiers.csv')"}, "cannot reach files or the network"),
         ({"sql": "select id, id from input"}, '2 columns of the result are called "id"'),
@@ -232,7 +235,7 @@ def test_a_frame_is_the_other_input(make):
     ("records", "error"),
     [
         ([{"v": 1}, {"v": "a"}], '"v" cannot be ordered: it has numbers and text'),
-        ([{"w": 1}, {"w": 2}], 'no record has the field "v"'),
+        ([{"w": {"x": 1}}, {"w": 2}], r'no record has the field "v"[\s\S]*use one of w$'),
         ([{"v": {"a": 1}}], "which have no order"),
     ],
 )
@@ -262,6 +265,105 @@ def test_what_cannot_be_ordered(records, error):
 def test_an_error_in_a_pipeline(folder, step, error):
     with pytest.raises(PipelineError, match=error):
         rowlift.load(folder.pipeline(step))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"sort": {"by": "-t"}},
+        {"aggregate": {"fields": {"t": {"max": "t"}}}},
+        {"sql": "select t from input order by t desc"},
+    ],
+)
+def test_times_with_several_offsets_are_not_ordered_as_text(folder, step):
+    def latest(times, *first):
+        folder.write("in.jsonl", [{"t": it} for it in times])
+        folder.pipeline(*first, step)
+        folder.run("in.jsonl", "out.jsonl", "limits.chunk_bytes=1")
+        return folder.records("out.jsonl")[0]["t"]
+
+    early, late = "2027-01-01T10:00:00+02:00", "2027-01-01T09:00:00Z"
+    with pytest.raises(RunError, match='"t" is text that holds times with different offsets'):
+        latest([early, late])
+    assert latest([early, late], {"schema": {"fields": {"t": "datetime"}}})[11:13] == "09"
+    assert latest([early, late], {"schema": {"fields": {"t": "string"}}}) == early
+    assert latest(["2027-01-01T08:00:00+00:00", None, late]) == late
+
+
+def test_a_query_finds_the_text_in_a_field_of_mixed_types():
+    records = [
+        {"v": 10, "ab": '"kept"', "in": {"a b": [[1], ["é"]], "n": 1}},
+        {"v": 'n/"a"', "ab": None, "in": None},
+    ]
+    done = rowlift.Pipeline().sql("from input").apply(records)
+    assert done.data == [
+        {"v": "10", "ab": '"kept"', "in": {"a b": [["1"], ["é"]], "n": 1}},
+        records[1],
+    ]
+    assert "queried as text at step 1" in str(done.report)
+    with pytest.raises(rowlift.RunFailed, match="found 1 row"):
+        rowlift.Pipeline().expect({"sql": "from input where v like 'n/%'"}).apply(records)
+
+
+def test_a_query_refuses_fields_that_differ_only_in_case():
+    records = [{"name": "a", "Name": "b", "n": 1, "odd": {"": 1}}, {"odd": {"": "x"}}]
+    for query in 'select "Name" from input', "from input":
+        with pytest.raises(RunError, match='cannot tell the field "name" from "Name"'):
+            rowlift.Pipeline().sql(query).apply(records)
+    nested = [{"in": it} for it in (*records, {"name": 1})]
+    with pytest.raises(RunError, match='cannot tell the field "name" from "Name"'):
+        rowlift.Pipeline().sql('select "in"."Name" from input').apply(nested)
+    for query, given in ("sum(n)", records), ('sum("in".n)', nested):
+        done = rowlift.Pipeline().sql(f"select {query} as n from input").apply(given)
+        assert done.data == [{"n": 1}]
+
+
+@pytest.mark.parametrize(("most", "failing"), [(0, 3), (1, 1), (2, 0), ("40%", 2), ("70%", 0)])
+def test_repeats_are_counted_for_each_group(most, failing):
+    groups = {"a": [1, 1], None: [1, 1, 2, 3], "c": [1, 1, 1], "d": [1, 2]}
+    records = [{"g": key, "v": it} for key, values in groups.items() for it in values]
+    try:
+        check = {"unique": "v", "by": "g", "max": most}
+        report = rowlift.Pipeline().expect(check).apply(records).report
+    except rowlift.RunFailed as failure:
+        report = failure.report
+    (checked,) = report.checks
+    assert (checked.passed, checked.found) == (not failing, f"{failing} of 4 groups fail")
+    assert any('g "c"' in it for it in checked.examples) == (failing in (1, 2))
+
+
+def test_a_query_has_its_totals_when_no_record_names_the_fields(folder):
+    folder.write("in.jsonl", [{"v": 1, "w": 2}])
+    none = row_step("filter", "return False")
+    folder.pipeline(none, {"sql": "select count(v) as n, sum(input.w) as s from input"})
+    assert "1 by merging" in summary(folder.run("in.jsonl"))
+    assert folder.records("out.jsonl") == [{"n": 0, "s": None}]
+    with pytest.raises(rowlift.RunFailed, match="found 1 row"):
+        rowlift.Pipeline().expect({"sql": "select 1 from input having count(v) = 0"}).apply([])
+    for query in "from input where v > 1", "select year(v) from input":
+        assert rowlift.Pipeline().sql(query).apply([]).data == []
+
+
+@pytest.mark.parametrize(
+    "value", [date(2027, 1, 2), datetime(2027, 1, 2), datetime(2027, 1, 2, tzinfo=UTC)]
+)
+def test_a_bound_in_time_need_not_be_spelled_as_its_field_is(value):
+    bounds = {"min": "2027-01-01", "equals": "2027-01-02T01:00+01:00", "max": "2027-01-02T00:01"}
+    passing = rowlift.Pipeline().expect({"last": "t", **bounds})
+    assert passing.apply([{"t": value}]).data == [{"t": value}]
+    fine = pa.table({"t": pa.array([5], pa.timestamp("ns"))})
+    assert rowlift.Pipeline().expect({"last": "t", "min": "1970-01-01"}).apply(fine).data == fine
+    with pytest.raises(rowlift.RunFailed, match="1 of 1 checks failed"):
+        rowlift.Pipeline().expect({"last": "t", "min": "2027-01-03"}).apply([{"t": value}])
+
+
+def test_a_join_reads_a_named_index_and_refuses_an_option_that_it_would_ignore():
+    shops = pd.DataFrame({"shop": [1], "city": ["Oslo"]}).set_index("shop")
+    done = rowlift.Pipeline().join(shops, "shop").apply([{"shop": 1}])
+    assert done.data == [{"shop": 1, "city": "Oslo"}]
+    for other in shops, rowlift.Pipeline().input("shops.csv"):
+        with pytest.raises(PipelineError, match='unknown key "how"'):
+            rowlift.Pipeline().join(other, "shop", how="left")
 
 
 def test_an_endless_input_is_refused_by_name(folder):
@@ -495,7 +597,7 @@ def test_preview_test_and_explain(orders):
     assert "fails on these: expected rows: at most 4; found 5" in shown
     at = shown.index("step 3: 5 merged, 3 added")
     assert shown[at + 1 : at + 5] == ["line tier top", '1 "a" 3', '2 "b" 5', '3 "c" 4']
-    at = shown.index("step 4: 1 filtered")
+    at = shown.index("step 4: 2 sorted, 1 filtered")
     assert shown[at + 2 : at + 5] == ['2 "b" 5', '3 "c" 4', '1 filtered "a" 3']
     assert "step 4: sort" in orders.command("explain p.yaml -i in.csv").stdout
     case = {"input": [{"id": 1, "tier": "a"}], "output": [{"tier": "a", "top": 1}]}

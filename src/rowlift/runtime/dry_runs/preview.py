@@ -106,6 +106,7 @@ class StepPreview(Struct, frozen=True):
     """Whether it makes new records, which have no `before`, out of those that it `merged`."""
     notes: list[str] = []
     """For a step over many records, what these few can and cannot show."""
+    sorts: bool = False
 
 
 def differs(before: Any, after: Any) -> bool:
@@ -222,7 +223,7 @@ def _of_set(step: StepPreview, done: DryRun, whole: bool) -> StepPreview:
     if op is None:
         return step
     changes = step.changes
-    if op.ends_segment and not op.merges:
+    if sorts := op.ends_segment and not op.merges:
         kept = Counter((it.line, ascii(it.before)) for it in changes if it.outcome == "kept")
         changes = [it for it in changes if it.outcome != "merged"]
         for change in (it for it in step.changes if it.outcome == "merged"):
@@ -244,7 +245,7 @@ def _of_set(step: StepPreview, done: DryRun, whole: bool) -> StepPreview:
     judged = sum(it.step == step.name for it in done.report.checks)
     if isinstance(op, Collect) and judged < len(getattr(op.spec, "checks", ())):
         notes.append("the checks against the footer are left out, since it lies beyond these")
-    return replace(step, changes=changes, merges=op.merges, notes=notes)
+    return replace(step, changes=changes, merges=op.merges, notes=notes, sorts=sorts)
 
 
 def _joined(parts: tuple[StepPreview, ...]) -> StepPreview:

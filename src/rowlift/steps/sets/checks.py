@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from rowlift.io.files.tasks import result_of
 from rowlift.io.formats.arrow.json_text import json_text
+from rowlift.io.formats.moments import to_nanos
 from rowlift.model.errors import Invalid
 from rowlift.model.sets import (
     AggregateStep,
@@ -77,6 +78,8 @@ def judged(
             found = _unique(check, spill, hidden)
         else:
             found = _measured(step, check, spill, hidden)
+        if check.by and not fault:
+            found.figure = f"{found.failed:,} of {found.groups:,} groups fail"
         examples = tuple(it[:_LONGEST_EXAMPLE] for it in found.examples[:MOST_EXAMPLES])
         place = str(check.place) if check.place else None
         # Where a footer is missing, a record takes its place, and its values may be concealed.
@@ -120,11 +123,18 @@ def _holds(check: Expectation, figure: Any, records: int) -> bool:
     """A figure that is null, or of another type than its bound, meets no bound."""
     try:
         return all(
-            _TESTS[key](figure, _like(figure, bound, records))
+            _TESTS[key](*_comparable(figure, _like(figure, bound, records)))
             for key, bound in check.bounds.items()
         )
     except (TypeError, ValueError, ArithmeticError):
         return False
+
+
+def _comparable(figure: Any, bound: Any) -> tuple[Any, Any]:
+    """A date is its midnight, and a time with no offset is in UTC, as they are for a window."""
+    if isinstance(figure, date) and isinstance(bound, date):
+        return to_nanos(figure), to_nanos(bound)
+    return figure, bound
 
 
 def _like(figure: Any, bound: Any, records: int) -> Any:
@@ -136,8 +146,7 @@ def _like(figure: Any, bound: Any, records: int) -> Any:
     if isinstance(figure, float) and isinstance(bound, Decimal):
         return float(bound)
     if isinstance(bound, str) and isinstance(figure, date | time):
-        kind: Any = next(it for it in (datetime, date, time) if isinstance(figure, it))
-        return kind.fromisoformat(bound)
+        return (time if isinstance(figure, time) else datetime).fromisoformat(bound)
     return str(bound) if isinstance(figure, str) else bound
 
 
@@ -157,8 +166,8 @@ def _measured(
             found.groups + more.groups, found.failed + more.failed, more.figure, examples
         )
     if check.by:
-        found.figure = f"{found.failed:,} of {found.groups:,} groups fail"
-    elif check.kind == "nulls" and found.failed and spill.count:
+        return found
+    if check.kind == "nulls" and found.failed and spill.count:
         nulls = f"{spill.column(check.of[0])} IS NULL"
         found.examples = _records(spill, nulls, check.of, hidden)
     else:
@@ -191,18 +200,32 @@ def _values(row: Row, hidden: Collection[str | None]) -> str:
 
 def _unique(check: Expectation, spill: Spill, hidden: Collection[str | None]) -> _Findings:
     if not spill.count:
-        return _Findings(1, not _holds(check, 0, 0), "0")
+        return _Findings() if check.by else _Findings(1, not _holds(check, 0, 0), "0")
     fields = *check.by, *check.of
-    repeated = (
-        f"SELECT count(*) - 1 AS repeats, min({POSITION}) AS first, max({POSITION}) AS last"
-        f" FROM {TABLE} GROUP BY {', '.join(map(spill.key, fields))} HAVING repeats > 0"
+    by = [f"{spill.key(it)} AS by{at}" for at, it in enumerate(check.by)]
+    figures = ["count(*) - 1 AS extra", f"min({POSITION}) AS first", f"max({POSITION}) AS last"]
+    keys = ", ".join(map(spill.key, fields))
+    values = f"SELECT {', '.join(by + figures)} FROM {TABLE} GROUP BY {keys}"
+    query = (
+        f"SELECT coalesce(sum(extra), 0), {spill.count}, 1, arg_min([first, last], first, 2)"
+        f" FROM ({values}) WHERE extra > 0"
     )
-    ((repeats, pairs),) = spill.database.rows(
-        f"SELECT coalesce(sum(repeats), 0), arg_min([first, last], first, 2) FROM ({repeated})"
-    )
-    found = _Findings(1, not _holds(check, repeats, spill.count))
-    found.figure = _figure(check, repeats, spill.count)
-    for pair in pairs if found.failed and pairs else ():
+    if by:
+        # Groups with the same counts have the same verdict, so few rows come back.
+        query = (
+            "SELECT repeats, records, count(*), arg_min([since, until], since, 2) FROM ("
+            "SELECT sum(extra) AS repeats, sum(extra + 1) AS records,"
+            " min(first) FILTER (extra > 0) AS since,"
+            f" arg_min(last, first) FILTER (extra > 0) AS until FROM ({values})"
+            f" GROUP BY {', '.join(f'by{at}' for at in range(len(by)))}) GROUP BY repeats, records"
+        )
+    found, repeated = _Findings(), list[list[int]]()
+    for repeats, records, count, earliest in spill.database.rows(query):
+        found.groups, found.figure = found.groups + count, _figure(check, repeats, records)
+        if not _holds(check, repeats, records):
+            found.failed += count
+            repeated += earliest or ()
+    for pair in sorted(repeated)[:2]:
         found.examples += _records(spill, f"{POSITION} IN {tuple(pair)}", fields, hidden)
     return found
 

@@ -200,7 +200,13 @@ def _profile(use: Use, column: Column, form: str, typed: bool) -> Profile:
         kinds |= {keys.NAIVE} if aware < series.count() else set()
     elif form == "text" and not typed:
         texts, numerals = (series != "").sum(), series.str.contains(keys.NUMERAL).sum()
+        profile = replace(profile, offsets=_offsets_in(series))
     return replace(profile, kinds=frozenset(kinds), texts=texts, numerals=0 if typed else numerals)
+
+
+def _offsets_in(texts: pl.Series) -> frozenset[str]:
+    offsets = texts.filter(texts.str.contains(keys.WITH_OFFSET)).str.tail(6).unique()
+    return frozenset([*offsets, *[keys.NO_OFFSET] * texts.str.contains(keys.IN_UTC).any()])
 
 
 def _record_columns(records: Any) -> tuple[tuple[str, ...] | None, dict[str, Column]]:

@@ -14,6 +14,10 @@ from rowlift.model.errors import Invalid
 NUMERAL = r"^\s*[-+(]?[$€£]?[0-9.,' ]*[0-9]\.?([eE][-+]?[0-9]+)?[-)%]?\s*$"
 """Text that holds a number in some spelling. Python and Polars read this pattern alike."""
 is_numeral = re.compile(NUMERAL).match
+_CLOCK = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+"
+IN_UTC, WITH_OFFSET = f"{_CLOCK}Z$", _CLOCK + r"[-+][0-9]{2}:[0-9]{2}$"
+"""Text that holds a time in ISO 8601. The offset of the second is its last six characters."""
+NO_OFFSET = "+00:00"
 
 NUMBER, TEXT, RECORD = "numbers", "text", "records"
 NAIVE, AWARE = "datetimes without an offset", "datetimes with an offset"

@@ -97,6 +97,8 @@ class Profile(Struct, frozen=True):
     """Whether a float is NaN, infinite or a negative zero."""
     found: bool = True
     """Whether any record has the field."""
+    offsets: frozenset[str] = frozenset()
+    """If the field is ordered, the offsets of the times that it holds as untyped text."""
 
     def joined(self, other: Profile) -> Profile:
         forms = {self.form, other.form} - {NULL} or {NULL}
@@ -109,6 +111,7 @@ class Profile(Struct, frozen=True):
             (min(ends), max(ends)) if ends else None,
             self.irregular or other.irregular,
             self.found or other.found,
+            self.offsets | other.offsets,
         )
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
 import duckdb
 
-from rowlift.model.errors import PipelineError, Place, RunError, nearest
+from rowlift.model.errors import PipelineError, Place, RunError
 from rowlift.model.flow import Shape
 from rowlift.model.sets import SetStep
 from rowlift.steps.sets.database import cause_of, connect
+from rowlift.steps.sets.fields import name_fix
 
 _MISSING = re.compile(r'(?:Referenced column|does not have a column named) "([^"]+)"')
 _WRONG_NAME = (duckdb.CatalogException, duckdb.PermissionException)
@@ -42,19 +44,36 @@ def columns_of(step: SetStep, query: str, place: Place | None, shape: Shape) -> 
             return list(columns) if shape.fixed else []
         except duckdb.Error as error:
             # Any other error may be due to the types, which are not known yet.
-            if isinstance(error, _WRONG_NAME) or (shape.fixed and _MISSING.search(str(error))):
+            if isinstance(error, _WRONG_NAME) or (shape.fixed and missing_name(error)):
                 raise failure(step, error, place, shape.columns) from None
     return []
 
 
-def ordered_names(tree: Any) -> set[str]:
-    """The columns that a query orders as they are, in lower case. `tree` is DuckDB's parse."""
-    ordered, shadowed, nodes = set[str](), set[str](), [tree]
+def missing_name(error: Exception) -> str | None:
+    """The column that a query failed to find."""
+    found = _MISSING.search(cause_of(error))
+    return found[1] if found else None
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    nodes = [tree]
     while nodes:
         node = nodes.pop()
         nodes += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-        if not isinstance(node, dict):
-            continue
+        if isinstance(node, dict):
+            yield node
+
+
+def names_in(tree: Any) -> set[str]:
+    """The names that a query reads, in lower case, and "*" for a star. `tree` is DuckDB's parse."""
+    names = {name.lower() for it in _nodes(tree) for name in it.get("column_names", ())}
+    return names | {"*" for it in _nodes(tree) if it.get("class") == "STAR"}
+
+
+def ordered_names(tree: Any) -> set[str]:
+    """The columns that a query orders as they are, in lower case. `tree` is DuckDB's parse."""
+    ordered, shadowed = set[str](), set[str]()
+    for node in _nodes(tree):
         keys = [it["expression"] for it in node.get("orders") or ()]
         for modifier in node.get("modifiers") or ():
             for key in (it["expression"] for it in modifier.get("orders") or ()):
@@ -84,10 +103,8 @@ def failure(
     step: SetStep, error: Exception, place: Place | None, columns: tuple[str, ...]
 ) -> RunError:
     cause, fix = cause_of(error), "correct the query"
-    if missing := _MISSING.search(cause):
-        close = nearest(missing[1], columns)
-        cause = f'the input has no field "{missing[1]}"'
-        fix = f'did you mean "{close}"?' if close else "check the name"
+    if missing := missing_name(error):
+        cause, fix = f'the input has no field "{missing}"', name_fix(missing, columns)
     elif isinstance(error, duckdb.PermissionException):
         cause, fix = "a query cannot reach files or the network", "read them with a join step"
     elif "VARCHAR" in cause:

@@ -11,14 +11,13 @@ from typing import Any
 
 from rowlift.io.files.file_buffer import append
 from rowlift.io.files.tasks import result_of
-from rowlift.model.errors import nearest
 from rowlift.model.flow import Workers
 from rowlift.model.sets import AggregateStep, Edge, Field, SetStep
 from rowlift.model.specs import Limits
 from rowlift.steps.sets import keys
 from rowlift.steps.sets.aggregates import GIVE_A_TYPE
 from rowlift.steps.sets.database import Database, quoted
-from rowlift.steps.sets.fields import refuse_numerals
+from rowlift.steps.sets.fields import name_fix, refuse_numerals, refuse_offsets
 from rowlift.steps.sets.pieces import (
     MOMENT,
     OBJECT,
@@ -117,8 +116,7 @@ class Spill:
         for name, use in self.uses.items():
             profile, place = self.layout.profiles[use.column], use.field.place
             if not profile.found:
-                close = nearest(name, sorted(self._paths))
-                fix = f'did you mean "{close}"?' if close else "check the name"
+                fix = name_fix(name, sorted(self._paths))
                 raise self.step.error(f'no record has the field "{name}"', fix, place)
             if keys.RECORD in profile.kinds:
                 cause = f'"{name}" holds records, which have no order'
@@ -127,6 +125,7 @@ class Spill:
                 cause = f'"{name}" cannot be ordered: it has {" and ".join(sorted(profile.kinds))}'
                 raise self.step.error(cause, GIVE_A_TYPE, place)
             refuse_numerals(self.step, Field(name, place), profile.texts, profile.numerals)
+            refuse_offsets(self.step, Field(name, place), profile.offsets)
 
     def column(self, field: Field) -> str:
         return field.output_name if isinstance(field, Edge) else self.uses[field.name].column
