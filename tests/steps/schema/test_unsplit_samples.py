@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rowlift.config import load_pipeline
 from rowlift.io.files.input_file import InputFile
-from rowlift.io.formats.delimited.dialect import Dialect, are_full_lines, grammar_of
+from rowlift.io.formats.delimited.dialect import Dialect, full_lines, grammar_of
 from rowlift.io.formats.delimited.reader import read
 from rowlift.io.formats.text_table import UnsplitRows
 from rowlift.model.flow import Wanted
@@ -55,12 +55,23 @@ def test_no_line_hides_the_spelling_of_the_next(place, declared, before, end):
 
 
 @given(text=st.text(';x"\r\n', max_size=12))
+@example('x"x";x')
+@example('x;"x"x')
+@example('";\n";x')
 @example("x;\rx\n")
 @example("x;\r\n;\r\n")
 def test_full_lines_are_regular(text):
     dialect = Dialect(";", columns=("a", "b"))
-    if are_full_lines(text, dialect):
+    if full_lines(text, dialect):
         assert grammar_of(dialect).regular_lines.fullmatch(text.removesuffix("\n") + "\n")
+
+
+def test_a_long_file_with_a_few_quoted_cells_stays_unsplit(place, declared):
+    lines = '1.5;2024-01-02;"a;""b"\n' + "2;;c\n" * 99
+    rows = rows_in(place, "n;day;note\n" + lines * 300)
+    assert rows.surely_have(schema.usual_forms(declared)) and len(rows) == 10_000
+    rows = rows_in(place, 'n;day;note\n"1,5";;\n' + lines)
+    assert not rows.surely_have(schema.usual_forms(declared))
 
 
 def test_rows_that_were_handed_out_are_not_vouched_for(place, declared):
@@ -70,7 +81,7 @@ def test_rows_that_were_handed_out_are_not_vouched_for(place, declared):
     assert not rows.surely_have(forms)
 
 
-@pytest.mark.parametrize("filler", ["", "\n", ";\n", "1\n", "1;2;3\n"])
+@pytest.mark.parametrize("filler", ["", "\n", ";\n", "1\n", "1;2;3\n", '"1;"\n'])
 def test_a_long_file_fills_its_sample_despite_lines_that_are_no_records(place, filler):
     lines = (f"{it};{'x' * (it // 100)}\n{filler}" for it in range(9000))
     rows = rows_in(place, "n;day\n" + "".join(lines), 6000)

@@ -31,7 +31,7 @@ CellColumns = Sequence[Sequence[str | None]]
 Parse = Callable[[str, Sequence[int]], CellColumns]
 """Gives the columns at these places in a text."""
 Forms = tuple[tuple[str, str], ...]
-"""Columns, each with a regular expression that matches no quote, line end or usual delimiter."""
+"""Columns, each with a regular expression that matches no quote, NUL, line end or delimiter."""
 
 
 def to_text(data: bytes | bytearray) -> str:

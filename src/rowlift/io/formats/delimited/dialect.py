@@ -26,6 +26,8 @@ _QUOTED = {
     "mysql": ("(?!)",) * 3,
 }
 """Patterns for a quoted cell: any, one on a single line, and one that reads as standard."""
+_BYTES_FOR_A_QUOTED_CELL = 128
+"""Where quoted cells lie closer together than this, replacing them gains nothing."""
 
 
 class Dialect(Struct, frozen=True):
@@ -122,23 +124,24 @@ class Grammar:
 grammar_of = lru_cache(maxsize=32)(Grammar)
 
 
-def are_full_lines(text: str, dialect: Dialect) -> bool:
-    """Whether each line has just a row's delimiters, something else, no quote and the same end.
+def full_lines(text: str, dialect: Dialect) -> str | None:
+    """The text with a NUL for each quoted cell, if its lines are plainly regular and end alike.
 
-    This is many times as fast as a pattern. It may say no where a pattern would say yes.
+    This is many times as fast as `regular_lines`, and declines some texts that it matches.
     """
-    if not dialect.delimiter.isascii():
-        return False
-    marks, end = dialect.delimiter * (dialect.span - 1), "\r\n" if "\r" in text else "\n"
+    if not (mark := dialect.delimiter).isascii():
+        return None
+    if '"' in text and dialect.quoting == "standard":
+        cell = rf'"(?<![^{re.escape(mark)}\n]"){QUOTED_ON_ONE_LINE[1:]}(?![^{re.escape(mark)}\r\n])'
+        text = re.sub(cell, "\0", text, count=len(text) // _BYTES_FOR_A_QUOTED_CELL + 1)
+    marks, end = mark * (dialect.span - 1), "\r\n" if "\r" in text else "\n"
     text = text if text.endswith(end) else text + end
-    kept = text.encode(errors="surrogateescape").translate(
-        None, _all_but(dialect.delimiter + '"\r\n')
-    )
+    kept = text.encode(errors="surrogateescape").translate(None, _all_but(mark + '"\r\n'))
     line = (marks + end).encode()
     count = len(kept) // len(line)
     if kept != line * count or (end != "\n" and text.count(end) != count):
-        return False
-    return not text.startswith(marks + end) and end + marks + end not in text
+        return None
+    return None if text.startswith(marks + end) or end + marks + end in text else text
 
 
 @lru_cache(maxsize=8)

@@ -18,9 +18,9 @@ from rowlift.io.formats.delimited.delimiters import (
 from rowlift.io.formats.delimited.dialect import (
     DELIMITERS,
     Dialect,
-    are_full_lines,
     delimiter_of,
     dialect_of,
+    full_lines,
     grammar_of,
 )
 from rowlift.io.formats.delimited.records import (
@@ -107,11 +107,10 @@ def _plain_dialect(text: str, whole: bool, file: InputFile, wanted: Wanted) -> D
     rivals = "" if options.delimiter else DELIMITERS.replace(dialect.delimiter, "")
     if any(it in text for it in rivals):
         return None
-    if whole and are_full_lines(text, dialect):
-        return dialect
     # The slow way looks at no more rows than these.
     lines = text.rstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    regular = grammar_of(dialect).regular_lines.fullmatch("\n".join(lines) + "\n")
+    head = "\n".join(lines) + "\n"
+    regular = full_lines(head, dialect) or grammar_of(dialect).regular_lines.fullmatch(head)
     return dialect if regular and (whole or len(lines) == HEAD_ROWS) else None
 
 

@@ -12,7 +12,7 @@ from rowlift.io.formats.delimited.dialect import (
     DELIMITERS,
     QUOTED_ON_ONE_LINE,
     Dialect,
-    are_full_lines,
+    full_lines,
 )
 from rowlift.io.formats.text_table import (
     Forms,
@@ -32,11 +32,13 @@ def sample_of(file: InputFile, wanted: Wanted, dialect: Dialect, parse: Parse) -
         return []
     texts = sample_texts(file, wanted.sample_rows)
     text, last = next(texts)
-    if _is_ordinary(dialect) and (last or _sure_records(text, dialect) >= wanted.sample_rows):
-        return UnsplitRows(
-            lambda: first_rows([text], wanted, dialect.columns, parse),
-            partial(_has_forms, text, dialect),
-        )
+    if _is_ordinary(dialect):
+        full = full_lines(text, dialect)
+        if last or _sure_records(text, full, dialect) >= wanted.sample_rows:
+            return UnsplitRows(
+                lambda: first_rows([text], wanted, dialect.columns, parse),
+                partial(_has_forms, full or text, dialect, bool(full)),
+            )
     return first_rows(chain([text], (it for it, _ in texts)), wanted, dialect.columns, parse)
 
 
@@ -45,18 +47,20 @@ def _is_ordinary(dialect: Dialect) -> bool:
     return dialect.delimiter in DELIMITERS and dialect.span > 1 and not unusual
 
 
-def _sure_records(text: str, dialect: Dialect) -> int:
+def _sure_records(text: str, full: str | None, dialect: Dialect) -> int:
     """A lower bound on the records in the text, found by counting separators."""
-    if '"' in text or has_bad_bytes(text):
+    if has_bad_bytes(text) or '"' in (text := full or text):
         return 0
+    # Among tabs, a line of spaces is blank.
+    if full and dialect.delimiter != "\t":
+        return full.count("\n")
     mark, marks = dialect.delimiter, dialect.span - 1
     lines = with_newlines(text).split("\n")
     return sum(line.count(mark) == marks and len(line) > marks for line in lines if line.strip())
 
 
-def _has_forms(text: str, dialect: Dialect, forms: Forms) -> bool:
-    pattern = _lines_with(forms, dialect, '"' in text, are_full_lines(text, dialect))
-    return bool(pattern.fullmatch(text))
+def _has_forms(text: str, dialect: Dialect, full: bool, forms: Forms) -> bool:
+    return bool(_lines_with(forms, dialect, '"' in text, full).fullmatch(text))
 
 
 @lru_cache(maxsize=32)
