@@ -21,7 +21,7 @@ from rowlift.io.formats.arrow.chunks import damage
 from rowlift.io.formats.arrow.file_metadata import with_metadata
 from rowlift.io.formats.arrow.reading import RangeIndex, begin, chunk_weight, held_chunks
 from rowlift.io.formats.arrow.sink import ArrowSink, ContainerFormat
-from rowlift.io.formats.arrow.types import types_within
+from rowlift.io.formats.arrow.types import Array, types_within
 from rowlift.model.flow import Chunk, Sample, Shape, Wanted
 from rowlift.model.specs import MIB
 
@@ -110,10 +110,16 @@ def _indexed(
 
 
 def _packed_batch(columns: Columns) -> PickleBuffer:
-    made = ((it, in_field_type(it, tidied(joined(it, own)), used)) for it, own, used in columns)
+    made = ((it, in_field_type(it, _tidy(joined(it, own)), used)) for it, own, used in columns)
     fields, arrays = zip(*made, strict=True)
     batch = pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))
     return PickleBuffer(batch.serialize() if _is_one_message(batch.schema) else packed(batch))
+
+
+def _tidy(joined: Array) -> Array:
+    """Joining has copied the array, which leaves no stale bytes among plain values with no null."""
+    plain = joined.type in (pa.string(), pa.large_string(), pa.int64(), pa.float64(), pa.date32())
+    return joined if plain and not joined.null_count else tidied(joined)
 
 
 def _is_one_message(schema: pa.Schema) -> bool:
