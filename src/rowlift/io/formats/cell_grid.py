@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from rowlift.io.files.output_file import OutputFile
 from rowlift.io.formats.cells import cell_text, cell_texts
 from rowlift.io.formats.column_limit import limit_keys
 from rowlift.model.errors import Invalid, Place, Problem, RunError
 from rowlift.model.flow import Shape
 from rowlift.model.specs import WriteOptions
 from rowlift.model.types import Row
+
+if TYPE_CHECKING:
+    from rowlift.io.files.output_file import OutputFile
 
 Texts = list[str | None]
 Check = Callable[[str, Texts], None]

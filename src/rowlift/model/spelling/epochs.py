@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 from rowlift.model.spelling.faults import Unfit
@@ -36,10 +35,11 @@ def from_epoch(value: Any, microseconds: int) -> Any:
         text = value.strip() if isinstance(value, str) else ""
     if type(value) is not int and not _COUNT.fullmatch(text):
         raise Unfit(f"is not a number of {unit} since 1970")
-    nanoseconds = Fraction(text or value) * microseconds * 1000
-    if nanoseconds.denominator != 1:
+    above, below = Decimal(text or value).as_integer_ratio()
+    nanoseconds, finer = divmod(above * microseconds * 1000, below)
+    if finer:
         raise Unfit("has digits finer than a nanosecond")
-    whole, rest = divmod(int(nanoseconds), 1000)
+    whole, rest = divmod(nanoseconds, 1000)
     try:
         return with_nanoseconds(_START + timedelta(microseconds=whole), rest)
     except OverflowError:

@@ -22,6 +22,7 @@ GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"
 OTHER_MARK = {".": ",", ",": "."}
 
 
+@cache
 def _grammar(mark: str) -> re.Pattern[str]:
     other = OTHER_MARK[mark]
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if other == "," else ""
@@ -34,7 +35,6 @@ def _grammar(mark: str) -> re.Pattern[str]:
     )
 
 
-_GRAMMARS = {mark: _grammar(mark).fullmatch for mark in OTHER_MARK}
 _ROUNDED_BY_SPREADSHEET = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")
 _SPREADSHEET_DIGITS = 15
 POINT_OR_GROUP = re.compile(r"[-+\u2212]?[1-9]\d{0,2}\.\d{3}")
@@ -43,7 +43,7 @@ POINT_OR_GROUP = re.compile(r"[-+\u2212]?[1-9]\d{0,2}\.\d{3}")
 
 def read(text: str, mark: str) -> Decimal | None:
     """The number that `text` spells with this decimal mark, if it spells one."""
-    match = _GRAMMARS[mark](text)
+    match = _grammar(mark).fullmatch(text)
     if match is None:
         return None
     sign, whole, group, fraction, exponent = match.groups("")

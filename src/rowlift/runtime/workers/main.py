@@ -8,7 +8,6 @@ import select
 import signal
 import sys
 import threading
-import traceback
 from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -150,6 +149,8 @@ class _Worker:
         except MemoryError:
             return RunError("a worker ran out of memory", "use fewer --workers")
         except BaseException:
+            import traceback
+
             detail = secrets.redact(traceback.format_exc())
             return RuntimeError(f"a worker met a fault in rowlift itself:\n{detail}")
         finally:

@@ -11,11 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from rowlift.io.files.input_file import InputFile, Piece
-from rowlift.io.formats.delimited.cuts import cut, cut_in_tail
 from rowlift.io.formats.delimited.dialect import Dialect, delimiter_of, dialect_of
-from rowlift.io.formats.delimited.head import read_start
 from rowlift.io.formats.delimited.records import read_cells, split_record, values_of
-from rowlift.io.formats.delimited.sample import sample_of
 from rowlift.io.formats.text_table import (
     CellColumns,
     DecodedText,
@@ -109,6 +106,11 @@ def _sampled(dialect: Dialect, text: str, places: Sequence[int]) -> CellColumns:
 
 
 def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
+    # A worker that only decodes chunks starts sooner without these.
+    from rowlift.io.formats.delimited.cuts import cut, cut_in_tail
+    from rowlift.io.formats.delimited.head import read_start
+    from rowlift.io.formats.delimited.sample import sample_of
+
     start = read_start(file, wanted)
     dialect = start.dialect
     sample = Sample(
