@@ -30,7 +30,7 @@ def processor_seconds(command, env):
 def run(settings):
     print("\nray: processor time for each 8 MiB of input; the outputs equal the local ones")
     with ray_cluster() as cluster:
-        for name in "orders", "orders-parquet", "visits":
+        for name in "orders", "orders-parquet", "unlifted":
             workload, sizes, spent = WORKLOADS[name], [], {"local": [], "ray": []}
             # The driver encodes the Parquet of an input under 32 MiB, which would be no baseline.
             for share in (1, 3) if workload.format == "parquet" else (1 / 3, 1):
