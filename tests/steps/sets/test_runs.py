@@ -258,6 +258,7 @@ def test_what_cannot_be_ordered(records, error):
         ({"join": {"with": {}, "on": "a"}}, "names no other input"),
         ({"sql": "select 1; select 2"}, "not one SELECT"),
         ({"sql": "copy input to 'x.csv'"}, "not one SELECT"),
+        ({"sql": "pivot input on a using sum(n)"}, "only if IN lists its values"),
         ({"sql": "selec 1"}, "syntax error"),
         ({"join": {"with": "a.csv", "on": "a", "missing": "keep"}}, '"missing" cannot be'),
     ],
@@ -265,6 +266,11 @@ def test_what_cannot_be_ordered(records, error):
 def test_an_error_in_a_pipeline(folder, step, error):
     with pytest.raises(PipelineError, match=error):
         rowlift.load(folder.pipeline(step))
+
+
+def test_a_query_needs_records_with_fields():
+    with pytest.raises(RunError, match='step "step 1": the records have no fields'):
+        rowlift.Pipeline().sql("select count(*) from input").apply([{}])
 
 
 @pytest.mark.parametrize(

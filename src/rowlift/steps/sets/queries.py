@@ -31,6 +31,8 @@ def check_query(step: SetStep, query: str, place: Place | None) -> None:
         if kinds == [duckdb.StatementType.SELECT]:
             return
         cause = "the query is not one SELECT"
+        if "pivot" in query.lower():
+            fix += "; a PIVOT is one only if IN lists its values"
     raise PipelineError(f'step "{step.name}": {cause}', fix, place)
 
 

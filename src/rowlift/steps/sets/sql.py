@@ -60,6 +60,8 @@ class SqlInput:
 
     def finish(self) -> list[str]:
         """Make the table. Gives the columns that are text since no one type holds their values."""
+        if self._count and not self._columns:
+            raise self._step.error("the records have no fields", "keep a field for the query")
         self._sink.prepare()
         self._sink.commit()
         if not self._columns:
