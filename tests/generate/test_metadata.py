@@ -246,7 +246,7 @@ def test_a_contract_with_options_and_several_tables(folder):
         frame["sum"].dtype == pl.Decimal(4, 1) and frame["day"].str.contains(r"^\d{4}/\d\d$").all()
     )
     assert frame["to"].dtype == pl.List(pl.Struct({"n": pl.String}))
-    with pytest.raises(PipelineError, match=r'several schemas: other, orders'):
+    with pytest.raises(PipelineError, match=r"several schemas: other, orders"):
         made("c.yaml")
 
 
