@@ -33,7 +33,7 @@ _ALWAYS = re.compile(
     | base64\.\w*b(16|32|32hex|64|85)(en|de)code | binascii\.(crc32|(un)?hexlify|[ab]2[ab]_hex)
     | json\.(loads|dumps) | html\.(un)?escape | shlex\.quote
     | urllib\.parse\.(url(un)?(split|parse)|url(join|encode|defrag)|parse_qsl?|(un)?quote\w*)
-    | {_URL}\.geturl
+    | urllib\.parse\._?(Split|Parse|Defrag)Result(Base)?\.geturl
     | uuid\.(uuid[35]|UUID) | zoneinfo\.ZoneInfo | ipaddress\.ip_(address|network) | {_ADDRESS}
     | posixpath\.(basename|dirname|splitext|split|join|normpath)
     | statistics\.(f?mean|median|p?stdev) | builtins\.(bytes\.fromhex|int\.(from|to)_bytes)
