@@ -38,4 +38,4 @@ def label(value, row):
 
 
 def mailbox(value, row):
-    return parseaddr(value)[1].lower()
+    return None if value is None else parseaddr(value)[1].lower()
