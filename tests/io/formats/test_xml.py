@@ -13,6 +13,7 @@ from rowlift.io.formats.xml import reader
 from rowlift.io.formats.xml.names import local_name, xml_name
 from rowlift.model.columns import Table, column_of
 from rowlift.model.errors import RunError
+from rowlift.model.flow import Wanted
 from rowlift.model.specs import Limits
 from tests.io.formats.text_files import codes, outcome, read, write
 
@@ -194,6 +195,15 @@ def test_a_template_gives_what_the_parser_gives(monkeypatch):
         if not results[1].rejects:
             templated, total = templated + 8 - len(parsed), total + 8
     assert templated > total / 10
+
+
+@pytest.mark.parametrize("odd", ["", "<r><a>1 & 2</a></r>"])
+def test_a_large_sample_is_the_first_readable_records(odd, monkeypatch):
+    monkeypatch.setattr(reader, "_LEAST_TEMPLATED_BYTES", 0)
+    records = [f"<r><a>{n}</a><b/></r>" for n in range(200)]
+    records.insert(80, odd)
+    sample = xml(f"<l>{''.join(records)}</l>", wanted=Wanted(sample_rows=100)).sample
+    assert sample.rows == [{"a": str(n), "b": None} for n in range(100)]
 
 
 @pytest.mark.parametrize("width", [1, 40])

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, cast
 
 import msgspec
@@ -48,7 +48,7 @@ class XmlChunk(RowChunk, frozen=True):
         records: list[Row] | Columnar | None = self._table(data) if columnar else None
         if records is None:
             with suppress(Invalid):
-                records = self._shaped(self._all_rows(data))
+                records = self._shaped(list(chain.from_iterable(self._rows(data))))
         if records is None:
             records, readable = [], []
             for line, text, namespaces in located():
@@ -68,22 +68,24 @@ class XmlChunk(RowChunk, frozen=True):
 
         return Rows(records, unreadable, count_lines(data, 0, len(data)), originals)
 
-    def _all_rows(self, data: bytes) -> list[Row]:
-        """Raises Invalid if any record is unreadable."""
+    def _rows(self, data: bytes) -> Iterator[list[Row]]:
+        """The records of each run. Raises Invalid if one is unreadable."""
         template = None
         if len(data) >= _LEAST_TEMPLATED_BYTES and len({it.namespaces for it in self.runs}) == 1:
             first = islice(self._locate(data), _LEARNT_RECORDS)
             sound = (text for _, text, spaces in first if record_in(text, spaces, self.nesting))
             template = Template.of(sound, self.nesting)
-        rows: list[Row] = []
         for run in self.runs:
             parse = partial(records_in, namespaces=run.namespaces, nesting=self.nesting)
             text = data[run.start : run.stop]
-            rows += template.records(text, parse) if template else parse(text)
-        return rows
+            yield template.records(text, parse) if template else parse(text)
 
     def first(self, count: int) -> list[Row]:
-        rows = (self._record(text, spaces) for _, text, spaces in self._locate(self.piece.read()))
+        data = self.piece.read()
+        if count > _LEARNT_RECORDS:
+            with suppress(Invalid):
+                return self._shaped(list(islice(chain.from_iterable(self._rows(data)), count)))
+        rows = (self._record(text, spaces) for _, text, spaces in self._locate(data))
         return list(islice((it for it in rows if not isinstance(it, Problem)), count))
 
     def _shaped(self, rows: list[Row]) -> list[Row]:

@@ -19,7 +19,7 @@ from rowlift.model.errors import Invalid
 from rowlift.model.types import Row
 
 _MOST_NAMES, _MOST_DEPTH = 200, 8
-_SPACE = r"[ \t\n]*"
+_SPACE = r"[ \t\n]*+"
 _ALLOWED = bytes([9, 10, 13, *range(32, 256)])
 _OTHER_REFERENCE = re.compile(r"&(?!amp;|lt;|gt;|quot;|apos;)")
 
@@ -77,32 +77,45 @@ def _unescaped(text: str) -> str:
     return text.replace("&apos;", "'").replace("&amp;", "&")
 
 
-def _pattern(element: _Element, group: str) -> str:
-    """`group` opens each group that `_builder` reads: `(`, or `(?:` to match only."""
+def _pattern(element: _Element, group: str, empty: str = "") -> str:
+    """`group` opens each group that `_builder` reads: `(`, or `(?:` to match only.
+
+    `empty` is matched last, if the element is a single tag.
+    """
     parts = [f"<{(name := re.escape(element.name))}"]
-    parts += (rf'(?:[ \t\n]+{re.escape(it)}="{group}[^"<\t\n]*)"|)' for it in element.attributes)
-    inside = f"{group}[^<]*)"
+    parts += (rf'(?:[ \t\n]+{re.escape(it)}="{group}[^"<\t\n]*+)"|)' for it in element.attributes)
+    inside = f"{group}[^<]*+)"
     if element.order:
         inside += "".join(_child_pattern(element.children[it], group) for it in element.order)
-    return "".join([*parts, f"{_SPACE}(?:>{inside}</{name}>|/>)"])
+    return "".join([*parts, f"{_SPACE}(?:>{inside}</{name}>|/>{empty})"])
 
 
 def _child_pattern(child: _Element, group: str) -> str:
     if child.repeats:
         return f"{group}(?:{_pattern(child, '(?:')}{_SPACE})*)"
-    return f"(?:{group}){_pattern(child, group)}{_SPACE}|)"
+    return f"(?:{_pattern(child, group, f'{group})')}{_SPACE}|)"
 
 
-def _statements(element: _Element, groups: count[int], names: dict[str, Any]) -> list[str]:
-    """Code that leaves the element's value in `value`, from the groups `g0`, `g1` and so on."""
+def _statements(
+    element: _Element, groups: count[int], names: dict[str, Any], target: str | None = None
+) -> list[str]:
+    """Code that finds the element's value from the groups `g0`, `g1` and so on.
+
+    It sets `target` if the element is there. With no target, it returns the value.
+    """
     fields = ["@" + local_name(it) for it in element.attributes]
     if len({*fields, *map(local_name, element.order)}) < len(fields) + len(element.order):
         raise _Unusual
     found = [f"g{next(groups)}" for _ in fields]
     text, row = f"g{(number := next(groups))}", f"row{number}"
     plain = f"(unescaped({text}) if '&' in {text} else {text})"
+    give = f"{target} =" if target else "return"
+
+    def is_there() -> str:
+        return f"{text} is not None or g{next(groups)} is not None" if target else "True"
+
     if not (fields or element.order):
-        return [f"value = {plain} if {text} else None"]
+        return [f"if {text}: {give} {plain}", f"elif {is_there()}: {give} None"]
     code = [f"{row} = {{}}"]
     for field, it in zip(fields, found, strict=True):
         code += [
@@ -110,32 +123,33 @@ def _statements(element: _Element, groups: count[int], names: dict[str, Any]) ->
         ]
     code += [f"own{number} = len({row})"]
     for child in map(element.children.__getitem__, element.order):
-        it, target = f"g{next(groups)}", f"{row}[{local_name(child.name)!r}]"
+        place = f"{row}[{local_name(child.name)!r}]"
         if child.repeats:
+            it = f"g{next(groups)}"
             pattern, names[f"build_{it}"] = _builder(child)
             names[f"each_{it}"] = pattern.finditer if pattern.groups > 1 else pattern.findall
             values = f"list(map(build_{it}, each_{it}({it})))"
             if pattern.groups == 1:
                 values = f"[unescaped(it) if '&' in it else it or None for it in each_{it}({it})]"
             code += [f"if {it}:", f" value = {values}"]
-            code += [f" {target} = value if len(value) > 1 else value[0]"]
+            code += [f" {place} = value if len(value) > 1 else value[0]"]
         else:
-            inner = [*_statements(child, groups, names), f"{target} = value"]
-            code += [f"if {it} is not None:", *(f" {line}" for line in inner)]
-    return [
-        *code,
+            code += _statements(child, groups, names, place)
+    code += [
         f"value = {row} or None",
         f"if {text} and len({row}) == own{number}:",
         f" value = {row} | {{{TEXT!r}: {plain}}} if {row} else {plain}",
         f"elif {text} and {text}.strip(' \\t\\n'): raise Unusual",
+        f"{give} value",
     ]
+    return [f"if {is_there()}:", *(f" {line}" for line in code)]
 
 
 def _builder(element: _Element) -> tuple[re.Pattern[str], Callable[[re.Match[str]], Any]]:
     pattern = re.compile(_SPACE + _pattern(element, "("))
     names: dict[str, Any] = {"unescaped": _unescaped, "Unusual": _Unusual}
     groups = "".join(f"g{number}," for number in range(pattern.groups))
-    body = [f"{groups} = found.groups()", *_statements(element, count(), names), "return value"]
+    body = [f"{groups} = found.groups()", *_statements(element, count(), names)]
     exec("def build(found):\n" + "".join(f" {line}\n" for line in body), names)
     return pattern, names["build"]
 
@@ -160,7 +174,7 @@ class Template:
     def records(self, run: bytes, parse: Callable[[bytes], list[Row]]) -> list[Row]:
         """The records of a run. `parse` reads any that do not match, and may raise Invalid."""
         try:
-            if run.translate(None, _ALLOWED) or b"]]>" in run:
+            if run.translate(None, _ALLOWED) or (b"]" in run and b"]]>" in run):
                 raise _Unusual
             text = run.decode()
             if "\ufffe" in text or "\uffff" in text:
