@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from rowlift.model.types import Row
 
 Columns = dict[str, pl.Series]
 
-_GROUP = re.compile(r"\(\?P<g(\d+)>")
+GROUP = re.compile(r"\(\?P<g(\d+)>")
 _MOST_GROUPS = 15
 """Polars has a one-pass engine, several times as fast as its others, for up to 16 groups."""
 
@@ -20,16 +20,16 @@ _MOST_GROUPS = 15
 def captured(texts: pl.Series, source: str) -> tuple[list[pl.Series], pl.Series]:
     """Match each whole text. Gives the groups, which are named from `g1` on, and the failures."""
     groups: list[pl.Series] = []
-    for start in range(1, len(_GROUP.findall(source)) + 1, _MOST_GROUPS) or [1]:
-        some = _with_only(source, range(start, start + _MOST_GROUPS))
+    for start in range(1, len(GROUP.findall(source)) + 1, _MOST_GROUPS) or [1]:
+        some = with_only(source, range(start, start + _MOST_GROUPS))
         # The last group takes part in every match, and so shows which texts matched.
         *found, matched = texts.str.extract_groups(rf"\A{some}\z(?P<end>)").struct.unnest()
         groups += found
     return groups, matched.is_null()
 
 
-def _with_only(source: str, numbers: range) -> str:
-    return _GROUP.sub(lambda it: it[0] if int(it[1]) in numbers else "(?:", source)
+def with_only(source: str, numbers: Container[int]) -> str:
+    return GROUP.sub(lambda it: it[0] if int(it[1]) in numbers else "(?:", source)
 
 
 def texts_where(texts: pl.Series, mask: pl.Series) -> dict[int, str]:

@@ -137,23 +137,27 @@ class Translation:
         if not isinstance(pattern.pattern, str):
             raise Untranslatable("bytes")
         self.pattern = pattern
-        self._tree = parse(pattern.pattern, pattern.flags)
-        self._flags = self._tree.state.flags
+        self.tree = parse(pattern.pattern, pattern.flags)
+        self._flags = self.tree.state.flags
         writer = _Writer(_ASCII)
-        self.narrow = f"(?:{writer.write(self._tree, self._flags)})"
+        self.narrow = f"(?:{writer.write(self.tree, self._flags)})"
         """The pattern for ASCII text."""
         if not _compiles(self.narrow):
             raise Untranslatable("so many repeats")
         self.dollar = writer.dollar
-        self.can_be_empty: bool = self._tree.getwidth()[0] == 0
+        self.can_be_empty: bool = self.tree.getwidth()[0] == 0
         self.greedy = not writer.choices
         """Whether the pattern gives an empty match only where it cannot match more."""
+
+    def narrow_part(self, nodes: Any) -> str:
+        """Some nodes of `tree` that have the pattern's own flags, for ASCII text."""
+        return _Writer(_ASCII).write(nodes, self._flags)
 
     @cached_property
     def wide(self) -> tuple[str, str]:
         """The pattern for any text, and a class of the characters for which it may be wrong."""
         writer = _Writer(_WIDE)
-        source = f"(?:{writer.write(self._tree, self._flags)})"
+        source = f"(?:{writer.write(self.tree, self._flags)})"
         if not _compiles(source):
             return self.narrow, r"[^\x00-\x7f]"
         disputed = rf"[\w~~{_word_class(_WIDE)}]" if writer.unicode_boundary else ""

@@ -2,35 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
-from rowlift.io.formats.captures import Columns, captured, patch, texts_where
+from rowlift.io.formats.captures import Columns, patch, texts_where
 from rowlift.io.formats.lines import logfmt
+from rowlift.io.formats.lines.cuts import groups_of
 from rowlift.io.formats.lines.layout import CONTINUATION, Grouping, Layout
 from rowlift.io.formats.lines.patterns import LOGFMT, pattern_of, with_year
 from rowlift.io.formats.text_frame import decoded_table
 from rowlift.io.formats.text_table import DecodedText, has_bad_bytes, to_text
-from rowlift.model.columns.regex import Translation, Untranslatable
-
-
-@lru_cache(maxsize=64)
-def _source(regex: re.Pattern[str]) -> str | None:
-    try:
-        return Translation(regex).narrow
-    except Untranslatable:
-        return None
-
-
-def _groups(lines: pl.Series, regex: re.Pattern[str]) -> tuple[list[pl.Series], pl.Series]:
-    if source := _source(regex):
-        return captured(lines, source)
-    nulls = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
-    return [nulls] * regex.groups, nulls.is_null()
 
 
 def _matched(layout: Layout, lines: pl.Series) -> tuple[Columns, pl.Series]:
@@ -38,11 +21,11 @@ def _matched(layout: Layout, lines: pl.Series) -> tuple[Columns, pl.Series]:
         return {"line": lines}, lines.is_null()
     if layout.pattern == LOGFMT:
         keys = next((tuple(it) for it in map(logfmt.parse, lines[:100]) if type(it) is dict), ())
-        groups, missed = _groups(lines, logfmt.usual_pattern(keys))
+        groups, missed = groups_of(lines, logfmt.usual_pattern(keys))
         values = map(pl.Series.fill_null, groups[::2], groups[1::2])
         return dict(zip(keys, values, strict=True)), missed
     pattern = pattern_of(layout.pattern)
-    groups, missed = _groups(lines, regex := pattern.usual or pattern.regex)
+    groups, missed = groups_of(lines, regex := pattern.usual or pattern.regex)
     columns = {name: groups[number - 1] for name, number in regex.groupindex.items()}
     for name in pattern.dashed:
         columns[name] = columns[name].set(columns[name].eq_missing("-"), None)
