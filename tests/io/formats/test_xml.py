@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from rowlift.io.formats.xml import reader
+from rowlift.io.formats.xml import markup, reader
 from rowlift.io.formats.xml.names import local_name, xml_name
 from rowlift.model.columns import Table, column_of
 from rowlift.model.errors import RunError
@@ -195,6 +195,20 @@ def test_a_template_gives_what_the_parser_gives(monkeypatch):
         if not results[1].rejects:
             templated, total = templated + 8 - len(parsed), total + 8
     assert templated > total / 10
+
+
+def test_a_plain_run_ends_where_the_pairing_of_all_tags_does():
+    draw, plain = random.Random(3), 0
+    odd = [*b"<r> </r> <r/> <rr> </rr> <!-- --> <? ?> < </ r> /r> x ! ?".split(), b"</r >", b"<r "]
+    for _ in range(3000):
+        pieces = [draw.choice([b"<r>", b'<r k="/r>">']), b"<a>r</a>", b"</r>", b"\n"] * 3
+        for _ in range(draw.randrange(3)):
+            pieces.insert(draw.randrange(1, len(pieces)), draw.choice(odd))
+        data = b"".join(pieces)
+        if end := markup._plain_run_end(data, 0, b"r", draw.randrange(len(data) + 9)):
+            assert markup._patterns(b"r").run.match(data, 0, end).end() == end, data
+            plain += 1
+    assert plain > 1000
 
 
 @pytest.mark.parametrize("odd", ["", "<r><a>1 & 2</a></r>"])
