@@ -16,9 +16,9 @@ from benchmarks.measure import peak_mib, seconds
 from benchmarks.pipelines import ROWLIFT
 
 ROWS = {
-    "hits.log": 600_000,
+    "hits.log": 1_800_000,
     "hits.xml": 300_000,
-    "nested.xml": 200_000,
+    "nested.xml": 400_000,
     "hits.avro": 500_000,
     "hits.orc": 1_000_000,
     "hits.json": 1_000_000,
