@@ -131,6 +131,16 @@ def test_aggregate(seed, way, monkeypatch):
     assert done.report.merged == len(records)
 
 
+def test_a_negative_zero_leaves_the_aggregates_to_duckdb(monkeypatch):
+    monkeypatch.delattr("rowlift.steps.sets.grouping._in_python")
+    groups = [[-0.0], [-0.0, 0.0], [0.0, -0.0], [0.1, -0.0, -2.5], [-1.5, -0.0, 0.0]]
+    records = [{"k": at, "v": it} for at, values in enumerate(groups) for it in values]
+    kinds = ("sum", "mean", "min", "max")
+    done = rowlift.Pipeline().aggregate("k", {it: {it: "v"} for it in kinds}).apply(records)
+    expected = [{"k": at} | {it: PLAIN[it](own) for it in kinds} for at, own in enumerate(groups)]
+    assert repr(done.data) == repr(expected)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_float_sum_is_rounded_once(seed):
     r = random.Random(seed)

@@ -181,8 +181,12 @@ def _profile(use: Use, column: Column, form: str, typed: bool) -> Profile:
         sizes = finite.filter(finite != 0).abs()
         ends = [math.frexp(it)[1] for it in (sizes.min(), sizes.max()) if it]
         zeros = finite.filter(finite == 0)
-        irregular = len(finite) < series.count() or (1 / zeros < 0).any()
-        profile = Profile(form, span=(ends[0] - 53, ends[1]) if ends else None, irregular=irregular)
+        profile = Profile(
+            form,
+            span=(ends[0] - 53, ends[1]) if ends else None,
+            finite=len(finite) == series.count(),
+            negative_zero=(1 / zeros < 0).any(),
+        )
     elif form == "decimal":
         scales = series.struct.field("scale")
         profile = Profile(form, span=(scales.min(), scales.max()))

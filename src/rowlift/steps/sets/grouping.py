@@ -96,11 +96,16 @@ def _measure(measure: Measure, spill: Spill) -> _Output | None:
     if kind in ("first", "last"):
         return [f"arg_{'min' if kind == 'first' else 'max'}({column}, {POSITION})"], stored
     if kind in ("min", "max"):
-        if form in _ONE_SPELLING or (form == "float" and not profile.irregular):
-            return [f"{kind}({column})"], stored
         # Of equal values, such as 1.0 and 1.00, Python gives the first.
         earlier = POSITION if kind == "min" else f"-{POSITION}"
-        return [f"arg_{kind}({column}, ({spill.key(field)}, {earlier}))"], stored
+        best = f"arg_{kind}({column}, ({spill.key(field)}, {earlier}))"
+        if form in _ONE_SPELLING or (form == "float" and profile.finite):
+            best = f"{kind}({column})"
+        if form == "float" and profile.negative_zero:
+            # Neither of those keeps the sign of a zero.
+            first_zero = f"arg_min({column}, {POSITION}) FILTER ({column} = 0)"
+            best = f"CASE WHEN {best} = 0 THEN {first_zero} ELSE {best} END"
+        return [best], stored
     if kind not in ("sum", "mean"):
         return None
     low, high = profile.span or (0, 1)
@@ -117,7 +122,7 @@ def _measure(measure: Measure, spill: Spill) -> _Output | None:
         return parts, ("decimal_sum", mean, high)
     starts = range(low, high, LIMB_BITS)
     safe = len(starts) <= _MOST_LIMBS and max(-low, high) < _SAFE_EXPONENT
-    if form != "float" or profile.irregular or not safe:
+    if form != "float" or not profile.finite or not safe:
         return None
     if high - low + spill.count.bit_length() <= _INTEGER_BITS:
         return counted(f"sum(({column} * '{2.0**-low!r}'::DOUBLE)::HUGEINT)"), (

@@ -93,8 +93,9 @@ class Profile(Struct, frozen=True):
     """If the field is ordered, how many values are untyped text, and how many of those numbers."""
     span: tuple[int, int] | None = None
     """For floats, the lowest and the highest bit in use. For decimals, the range of scales."""
-    irregular: bool = False
-    """Whether a float is NaN, infinite or a negative zero."""
+    finite: bool = True
+    """Whether no float is NaN or infinite."""
+    negative_zero: bool = False
     found: bool = True
     """Whether any record has the field."""
     offsets: frozenset[str] = frozenset()
@@ -109,7 +110,8 @@ class Profile(Struct, frozen=True):
             self.texts + other.texts,
             self.numerals + other.numerals,
             (min(ends), max(ends)) if ends else None,
-            self.irregular or other.irregular,
+            self.finite and other.finite,
+            self.negative_zero or other.negative_zero,
             self.found or other.found,
             self.offsets | other.offsets,
         )
