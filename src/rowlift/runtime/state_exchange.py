@@ -26,6 +26,8 @@ from rowlift.steps.state import SeenKeys
 _SECONDS_FOR_A_RECORD = 3e-6
 """About what a worker spends on a record outside the function, and so beside another's turn."""
 _TURNS_PER_WORKER = 4
+_ROOM_FOR_FUNCTIONS = 4
+"""A plain run's functions share more memory, since every worker waits while the disk is read."""
 
 
 class StateExchange:
@@ -37,6 +39,10 @@ class StateExchange:
             self.owners = {at: it for at, it in state_owners(plan, saved).items() if at in keys}
             for index, owner in self.owners.items():
                 self.states[index].resume(saved.path, owner)
+        else:
+            functions = [at for at, it in keys.items() if it]
+            for index in functions:
+                self.states[index].room = max(_ROOM_FOR_FUNCTIONS // len(functions), 1)
         self.changed = threading.Condition()
         self.open: list[Turn] = []
         """The turns of the tasks that have not ended, in input order."""

@@ -48,6 +48,8 @@ class KeyedState:
         self.identity, self._entry = f"{entry} {keyed_by!a}", entry
         self._recent: dict[bytes, Any] = {}
         self._bytes = 0
+        self.room = 1
+        """How many times the usual memory it may fill before it spills."""
         self._spilled: Scratch | None = None
         self._saved: Connection | None = None
         self._path = self._owner = ""
@@ -132,7 +134,7 @@ class KeyedState:
 
     def _count(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > _MOST_BYTES_IN_MEMORY:
+        if self._bytes > _MOST_BYTES_IN_MEMORY * self.room:
             self._spilled = self._spilled or Scratch(self._entry, _TABLE)
             self._spilled.run_many("REPLACE INTO own VALUES (?, ?)", sorted(self._recent.items()))
             self._recent, self._bytes = {}, 0
