@@ -9,7 +9,7 @@ WIDTH, LEFT, TOP, PITCH, BAR = 640, 130, 44, 26, 16
 
 
 def drawing():
-    table = (DOCS / "benchmarks.md").read_text().split("## Pipelines, file to file")[1]
+    table = (DOCS / "benchmarks.md").read_text().split("## Shapes of data")[1]
     rows = _ROW.findall(table.split("\n## ")[0])
     rows.sort(key=lambda row: -float(row[1]))
     unit = (WIDTH - LEFT - 60) / float(rows[0][1])
