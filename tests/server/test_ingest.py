@@ -341,7 +341,7 @@ def test_any_request_is_accepted_whole_or_refused_cleanly(headers, body, path):
 
     status, _, _ = middleware_answer(accept, headers, body, f"/.s/{path}")
     if status == 202:
-        packed = headers.get(b"content-encoding") == b"gzip"
+        packed = headers.get(b"content-encoding", b"").lower() in (b"gzip", b"x-gzip")
         assert taken == [gzip.decompress(body) if packed else body]
     else:
         assert (status in (400, 403, 413, 415), taken) == (True, [])

@@ -31,6 +31,8 @@ def transform(row):
     # The service comes back just after the first message has used up its retries once more.
     if os.path.exists(late := {str(down)!r} + ".late") and os.path.getsize(late) and not row["n"]:
         os.truncate(late, os.path.getsize(late) - 1)
+        if not os.path.getsize(late):
+            os.remove({str(down)!r})
         raise ConnectionError("refused")
     if row["n"] == 1 or os.path.exists({str(down)!r}):
         raise ConnectionError("refused")
@@ -40,8 +42,7 @@ def transform(row):
     site.send(*numbered(3))
     site.wait_for(lambda: "every call of step" in str(site.status("p")))
     assert (site.rejects(), site.status("p").backlog) == ([], 3)
-    down.write_text("..")
-    down.rename(f"{down}.late")
+    site.folder.write("two", "..").rename(f"{down}.late")
     site.settle()
     assert (site.stored(), len(site.rejects())) == ([{"n": 0}, {"n": 2}], 1)
     assert (site.folder.path / ".rowlift" / "cache.db").exists()
