@@ -206,10 +206,6 @@ def _unique(check: Expectation, spill: Spill, hidden: Collection[str | None]) ->
     figures = ["count(*) - 1 AS extra", f"min({POSITION}) AS first", f"max({POSITION}) AS last"]
     keys = ", ".join(map(spill.key, fields))
     values = f"SELECT {', '.join(by + figures)} FROM {TABLE} GROUP BY {keys}"
-    query = (
-        f"SELECT coalesce(sum(extra), 0), {spill.count}, 1, arg_min([first, last], first, 2)"
-        f" FROM ({values}) WHERE extra > 0"
-    )
     if by:
         # Groups with the same counts have the same verdict, so few rows come back.
         query = (
@@ -218,6 +214,11 @@ def _unique(check: Expectation, spill: Spill, hidden: Collection[str | None]) ->
             " min(first) FILTER (extra > 0) AS since,"
             f" arg_min(last, first) FILTER (extra > 0) AS until FROM ({values})"
             f" GROUP BY {', '.join(f'by{at}' for at in range(len(by)))}) GROUP BY repeats, records"
+        )
+    else:
+        query = (
+            f"SELECT coalesce(sum(extra), 0), {spill.count}, 1, arg_min([first, last], first, 2)"
+            f" FROM ({values}) WHERE extra > 0"
         )
     found, repeated = _Findings(), list[list[int]]()
     for repeats, records, count, earliest in spill.database.rows(query):

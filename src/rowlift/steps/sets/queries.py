@@ -16,7 +16,7 @@ from rowlift.steps.sets.database import cause_of, connect
 from rowlift.steps.sets.fields import name_fix
 
 _MISSING = re.compile(r'(?:Referenced column|does not have a column named) "([^"]+)"')
-_WRONG_NAME = (duckdb.CatalogException, duckdb.PermissionException)
+WRONG_NAME = (duckdb.CatalogException, duckdb.PermissionException)
 
 
 def check_query(step: SetStep, query: str, place: Place | None) -> None:
@@ -46,7 +46,7 @@ def columns_of(step: SetStep, query: str, place: Place | None, shape: Shape) -> 
             return list(columns) if shape.fixed else []
         except duckdb.Error as error:
             # Any other error may be due to the types, which are not known yet.
-            if isinstance(error, _WRONG_NAME) or (shape.fixed and missing_name(error)):
+            if isinstance(error, WRONG_NAME) or (shape.fixed and missing_name(error)):
                 raise failure(step, error, place, shape.columns) from None
     return []
 

@@ -24,12 +24,19 @@ from rowlift.model.types import Type
 from rowlift.steps.sets.database import Database, as_bytes, quoted
 from rowlift.steps.sets.fields import is_typed_text, refuse_numerals, refuse_offsets
 from rowlift.steps.sets.keys import IN_UTC, NO_OFFSET, NUMERAL, WITH_OFFSET
-from rowlift.steps.sets.queries import failure, identifier, missing_name, names_in, ordered_names
+from rowlift.steps.sets.queries import (
+    WRONG_NAME,
+    failure,
+    identifier,
+    missing_name,
+    names_in,
+    ordered_names,
+)
 from rowlift.steps.sets.results import ResultChunk
 
 _MOST_BATCH_ROWS = 1 << 16
 _LEAST_ROW_BYTES = 128
-_BEFORE_ANY_VALUE = (duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
+_BEFORE_ANY_VALUE = (duckdb.BinderException, *WRONG_NAME)
 _NOTHING = "no field"
 """The column of an input that has none, since a table needs one."""
 
