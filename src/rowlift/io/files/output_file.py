@@ -21,6 +21,7 @@ from rowlift.io.files.compression import compression_of
 from rowlift.io.files.file_buffer import Descriptor, FileBuffer, append, in_file, write_at
 from rowlift.io.files.publishing import failures, hidden_name, publish
 from rowlift.io.files.spool import Spool
+from rowlift.io.files.syncing import EarlySync
 from rowlift.io.files.tasks import OrderedTasks
 from rowlift.model.errors import Place, RunError
 from rowlift.model.flow import Replaced, Sink, Workers
@@ -85,7 +86,7 @@ class OutputFile:
         self._shifts = encoding.name.startswith(_SHIFTING_ENCODINGS)
         self._state_is_fixed = False
         """Whether the encoder is past any byte order mark, and no text will change its state."""
-        self._written_back = 0
+        self._written_back, self._early_sync = 0, EarlySync()
         self._compressor: Compressor | None = None
         if self._compression:
             from rowlift.io.files.compressors import COMPRESSORS
@@ -114,6 +115,8 @@ class OutputFile:
         else:
             append(self._file, data)
             _start_write_back(self._file.fileno(), self._to_write_back(self._file.tell()))
+        if not self._address:
+            self._early_sync.grown(self._file.fileno(), self._file.tell())
 
     def write_text(self, utf8: ReadableBuffer) -> None:
         """Write whole UTF-8 characters in the output's encoding, which must hold them all."""
@@ -178,6 +181,7 @@ class OutputFile:
             elif not self.immediate:
                 self._copy_permissions()
                 self._sync()
+                self._early_sync.finish()
 
     def _sync(self) -> None:
         os.fsync(self._file.fileno())

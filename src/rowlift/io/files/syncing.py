@@ -1,10 +1,47 @@
-"""A new or renamed file outlasts a power cut only once its folder is synced too."""
+"""Syncs files and folders. A new or renamed file outlasts a power cut only if both are synced."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 _PATHS_FOR_A_THREAD, _MOST_THREADS = 8, 16
+_BYTES_BETWEEN_SYNCS = 16 << 20
+
+
+class EarlySync:
+    """Syncs a growing file on a thread, so that its last sync has little to wait for.
+
+    Writing pages back is not enough, since a disk may keep them in its own cache until a sync.
+    """
+
+    def __init__(self) -> None:
+        self._thread: threading.Thread | None = None
+        self._synced = 0
+        self._error: OSError | None = None
+
+    def grown(self, descriptor: int, size: int) -> None:
+        if size - self._synced < _BYTES_BETWEEN_SYNCS or (self._thread and self._thread.is_alive()):
+            return
+        # The caller may close its descriptor while the thread still waits for the disk.
+        self._thread = threading.Thread(target=self._sync, args=[os.dup(descriptor)], daemon=True)
+        self._synced = size
+        self._thread.start()
+
+    def _sync(self, descriptor: int) -> None:
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            self._error = error
+        finally:
+            os.close(descriptor)
+
+    def finish(self) -> None:
+        """Raise if a sync failed. The system reports a lost write once, so no later sync will."""
+        if self._thread:
+            self._thread.join()
+        if self._error:
+            raise self._error
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import BinaryIO
 
-from rowlift.io.files.syncing import sync
+from rowlift.io.files.syncing import EarlySync, sync
 from rowlift.io.rejects.entries import Packed
 from rowlift.model.errors import Place, RunError
 from rowlift.model.rejects import RejectSink
@@ -26,6 +26,7 @@ class RejectsFile(RejectSink):
         self._file: BinaryIO | None = None
         self._created: str | None = None
         self._whole_bytes = self._synced_bytes = 0
+        self._early_sync = EarlySync()
 
     def write(self, packed: Packed, source: str, first_line: int, run: str = "") -> None:
         if not packed:
@@ -43,6 +44,8 @@ class RejectsFile(RejectSink):
                     file.truncate(self._whole_bytes)
                     file.seek(self._whole_bytes)
                 raise
+            if self._created:
+                self._early_sync.grown(file.fileno(), self._whole_bytes + done)
         self._whole_bytes += done
         self.written += len(packed)
 
@@ -50,6 +53,7 @@ class RejectsFile(RejectSink):
         if self._file and self._created and self._synced_bytes < self._whole_bytes:
             with self.failures():
                 os.fsync(self._file.fileno())
+                self._early_sync.finish()
                 if not self._synced_bytes:
                     _sync_folder(self._created)
             self._synced_bytes = self._whole_bytes
