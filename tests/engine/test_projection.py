@@ -297,11 +297,11 @@ def test_objects_whose_keys_never_repeat_are_read_in_part_too(folder):
 
 @pytest.mark.parametrize("ascii_only", [False, True])
 def test_even_records_make_a_table_whose_unread_columns_keep_their_bytes(folder, ascii_only):
-    records = [{"name": "zoë", "city": "Köln", "geo": {"at": [1.5, it]}} for it in range(20)]
+    records = [{"name": "zoë", "city": "Köln", "geo": [[1.5], it]} for it in range(20)]
     lines = (json.dumps(it, ensure_ascii=ascii_only) + "\n" for it in records)
     folder.write("in.jsonl", "".join(lines))
     folder.pipeline(field_step("name", "return value.upper()"))
     assert folder.both_lanes("in.jsonl") == ([it | {"name": "ZOË"} for it in records], [])
     city = json.dumps("Köln", ensure_ascii=ascii_only)
-    first = f'{{"name":"ZOË","city":{city},"geo":{{"at": [1.5, 0]}}}}\n'
+    first = f'{{"name":"ZOË","city":{city},"geo":[[1.5], 0]}}\n'
     assert folder.read("out.jsonl").startswith(first)

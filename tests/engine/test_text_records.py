@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from rowlift.engine import path_lane
-from rowlift.io.formats.json import line_chunks, text_records
+from rowlift.io.formats.json import text_records
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.records import RecordDecoder
 from rowlift.io.formats.json.templates import Template
@@ -36,7 +36,6 @@ def counting_text():
 
     with (
         patch.object(path_lane, "_BYTES_WORTH_CUTTING", 0),
-        patch.object(line_chunks, "_LONGEST_AS_TEXT", 1000),
         patch.object(text_records, "_REST_CHUNKS", 0),
         patch.object(path_lane.PathLane, "on_text", on_text),
     ):
@@ -78,6 +77,22 @@ def test_a_value_is_cut_out_exactly(folder, values, before, step):
     with counting_text() as counts:
         found = outcome(folder, "in.jsonl", 4000)
     assert sum(counts) > 30
+    assert found == outcome(folder, "in.jsonl", 4000, lift=False)
+
+
+@pytest.mark.parametrize("step", ["return value", "return value and 2 * value"])
+def test_senders_may_put_the_changed_fields_in_different_orders(folder, step):
+    rng = random.Random(step)
+    members = {"a": ['"é"', '"xy"', "null"], "b": ["1", "25"], "c": ["1.5"], "o": ['{"a":[1]}']}
+    lines = [
+        "{" + ",".join(f'"{key}":{rng.choice(members[key])}' for key in order) + "}"
+        for order in rng.choices(["abco", "cboa", "ocab"], k=300)
+    ]
+    folder.write("in.jsonl", "\n".join(lines).encode())
+    folder.pipeline(*(field_step(key, step) for key in "abc"))
+    with counting_text() as counts:
+        found = outcome(folder, "in.jsonl", 4000)
+    assert sum(counts) == 300
     assert found == outcome(folder, "in.jsonl", 4000, lift=False)
 
 

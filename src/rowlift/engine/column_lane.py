@@ -28,7 +28,7 @@ from rowlift.engine.watch import Mark
 from rowlift.model.columns import Column, ObjectColumn, SeriesColumn, Table, column_of
 from rowlift.model.columns.values import BOOL, DATE, INT, NULL, TEXT, to_series
 from rowlift.model.functions import Entry
-from rowlift.model.rows import column_at
+from rowlift.model.rows import WHOLE, column_at
 from rowlift.model.types import Row
 
 Columns = tuple[Table, pl.Series]
@@ -266,7 +266,8 @@ class ColumnLane:
     def _objects_read(self, span: range, table: Table) -> list[str]:
         """The columns that the span can read, and whose objects a later step may change."""
         reads = self._footprint(span, table)[0] if self._keeps_objects else ()
-        return [name for name, it in table.select(reads).columns.items() if _may_change(it)]
+        columns = table.select(reads).columns
+        return [name for name, it in columns.items() if name is not WHOLE and _may_change(it)]
 
     def _loses_objects(self, span: range, old: Table, new: Table) -> bool:
         made = (it for name, it in new.columns.items() if it is not old.columns.get(name))

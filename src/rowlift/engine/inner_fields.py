@@ -31,7 +31,7 @@ class InnerField(NamedTuple):
         for key in path[:-1]:
             if key not in columns or not isinstance(parts := parts_of(columns[key]), Fields):
                 return None
-            present, columns = parts
+            present, columns, _ = parts
             holder[key] = holder = dict.fromkeys(columns)
         if present is None or path[-1] not in columns or not reach.is_plain(outline):
             return None

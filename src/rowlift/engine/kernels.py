@@ -18,6 +18,7 @@ from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
 from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
+from rowlift.model.rows import WHOLE
 from rowlift.model.types import PYTHON_CLASSES
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ class Kernels:
         self, names: list[str] | None, key: Hashable, lift: Callable[[Table], Kernel], table: Table
     ) -> Outcome:
         """Run a kernel on only the columns that it reads or sets, since each column costs time."""
-        if names is None:
+        if names is None or WHOLE in table.columns:
             return self._run(key, lift, table)
         seen = {name: table.columns[name] for name in names if name in table.columns}
         outcome = self._run(key, lift, Table(seen, table.height))

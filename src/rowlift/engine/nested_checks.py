@@ -36,7 +36,9 @@ def checked_within(
         case Elements(present, sizes, items) if contents.element:
             old = Table({field.name: items}, int(sizes.sum()))
             new = element((key, None), contents.element, old)
-        case Fields(present, columns) if (checks := contents.record()) and checks.by_key(columns):
+        case Fields(present, columns, _) if (checks := contents.record()) and checks.by_key(
+            columns
+        ):
             sizes, old = present.cast(pl.Int64), Table(columns, len(present))
             old = old if present.all() else old.filter(present)
             new = record(key, checks, old)

@@ -16,14 +16,17 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, cast
 
 from rowlift.engine.in_blocks import may_run_in_blocks
-from rowlift.engine.operations import Check, Keep, Op, Set, path_of
+from rowlift.engine.loads import is_users
+from rowlift.engine.operations import Check, Keep, Map, Op, Set, path_of
 from rowlift.engine.plan import Plan, Traits
 from rowlift.model.paths import EACH, split_path
 from rowlift.model.projection import Hints, Keys
-from rowlift.model.rows import column_at
+from rowlift.model.rows import WHOLE, column_at
 from rowlift.model.types import Row
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from rowlift.engine.column_lane import ColumnLane
     from rowlift.io.formats.json.text_records import TextRecords
     from rowlift.model.columns import Table
@@ -38,6 +41,8 @@ _SECONDS_WORTH_LIFTING = 0.6
 """Steps that take a worker less than this in Python would not repay the import of Polars."""
 _BYTES_WORTH_CUTTING = 32 << 20
 """Lines stay text only if a worker has this much to read, which repays the import of Polars."""
+_MOST_DECODED_TWICE = 0.3
+"""A record of a `WHOLE` column is decoded again for Python, which pays only for a small share."""
 _LEAST_ROWS = 500
 _TRIALS = 4
 """Lifting is given up after this many chunks in a row on which it was slower than Python."""
@@ -56,6 +61,7 @@ class PathLane:
             if fields is None or any(it.conceals or it.name not in fields for it in named):
                 break
             self._fields.append(fields)
+        self._builds = _after_builder(plan)
         self._seconds_a_byte = 0.0
         self._trials = _TRIALS
         self._bytes_read = 0
@@ -65,7 +71,11 @@ class PathLane:
         self._bytes_read += size
         cheap = 0 < self._expected_seconds < _SECONDS_WORTH_LIFTING
         as_rows = cheap or not (self._fields and self._trials)
-        return Hints(cut=self._paths_to_cut(), in_blocks=as_rows and may_run_in_blocks(self._plan))
+        return Hints(
+            cut=self._paths_to_cut(),
+            uneven=bool(self._builds and self._trials) and self._bytes >= _BYTES_WORTH_CUTTING,
+            in_blocks=as_rows and may_run_in_blocks(self._plan),
+        )
 
     @property
     def _bytes(self) -> int:
@@ -108,6 +118,15 @@ class PathLane:
         self._put_back(records, list(map(rows.__getitem__, kept)), paths, index)
         kept = sorted(kept + numbers)
         return index, list(map(rows.__getitem__, kept)), kept
+
+    def on_uneven(self, table: Table, lane: ColumnLane) -> tuple[int, Table | list[Row], Any]:
+        """Like `run`, for a `WHOLE` column, as far as the function that makes new records."""
+        index, records, numbers = lane.run(table, range(table.height), 0, self._builds)
+        in_python = max((it.in_python for it in lane.lifting.values()), default=0)
+        self._trials = 0 if in_python > _MOST_DECODED_TWICE * table.height else self._trials
+        if not isinstance(records, list) and WHOLE in records.columns:
+            return index, records.rows(), cast("pl.Series", numbers).to_list()
+        return index, records, numbers
 
     def _paths(self, stop: int, present: Collection[str]) -> tuple[_Paths, set[str]]:
         """The fields that the first operations use, and those among them that one creates."""
@@ -169,6 +188,7 @@ class PathLane:
         import polars as pl
 
         from rowlift.model.columns import Table
+        from rowlift.model.columns.table import typed_column
 
         paths, created = self._paths(stop, rows[0])
         cells = {
@@ -185,7 +205,7 @@ class PathLane:
             usual = [at not in odd for at in range(len(rows))]
             cells = {name: list(compress(values, usual)) for name, values in cells.items()}
             numbers = numbers.filter(pl.Series(usual))
-        table = Table({it: _typed(cells[it], kinds[it]) for it in cells}, len(numbers))
+        table = Table({it: typed_column(cells[it], kinds[it]) for it in cells}, len(numbers))
         index, records, passed = lane.run(table, numbers, 0, stop)
         kept = passed if isinstance(passed, list) else passed.to_list()
         changed = rows if len(kept) == len(rows) else list(map(rows.__getitem__, kept))
@@ -195,6 +215,21 @@ class PathLane:
         others = sorted(odd)
         kept = sorted(kept + python(range(index), [rows[it] for it in others], others)[1])
         return index, list(map(rows.__getitem__, kept)), kept
+
+
+def _after_builder(plan: Plan) -> int:
+    """The index after a function that makes new records, if only filters precede it. Or else 0."""
+    for index, (op, traits) in enumerate(
+        zip(plan.ops[: plan.stages[0].stop], plan.traits, strict=False)
+    ):
+        on_rows = isinstance(op, Map) or (isinstance(op, Keep) and op.field is None)
+        if not (on_rows and len(op.functions) == 1 and is_users(op.functions[0][0])):
+            break
+        if op.key or traits.is_ordered or traits.waits or traits.observes or not traits.pure:
+            break
+        if isinstance(op, Map):
+            return 0 if traits.passes_unread else index + 1
+    return 0
 
 
 def _fields_of(op: Op, traits: Traits) -> _Paths | None:
@@ -236,16 +271,3 @@ def _usual_class(values: list[Any], odd: set[int]) -> type:
     usual = max(_SCALARS, key=Counter(map(type, values)).__getitem__)
     odd.update(at for at, it in enumerate(values) if it is not None and type(it) is not usual)
     return usual
-
-
-def _typed(values: list[Any], kind: type) -> Any:
-    import polars as pl
-
-    from rowlift.model.columns import ObjectColumn, SeriesColumn
-    from rowlift.model.columns.values import CLASS_DTYPES
-
-    try:
-        return SeriesColumn(pl.Series(values, dtype=CLASS_DTYPES[kind]))
-    # An integer may be too large for a column.
-    except (OverflowError, TypeError):
-        return ObjectColumn(values)

@@ -221,11 +221,14 @@ class StageRun:
     def _on_paths(self, stop: int) -> None:
         lane, records = self._path_lane(), self._records
         python = partial(self._program.json_rows.run, ledger=self._ledger, mark=self._mark)
-        self._index, self._records, self._numbers = (
-            lane.run(records, stop, self._chunk.size, python, self._column_lane)
-            if isinstance(records, list)
-            else lane.on_text(records, python, self._column_lane())
-        )
+        done: tuple[int, Any, Any]
+        if isinstance(records, list):
+            done = lane.run(records, stop, self._chunk.size, python, self._column_lane)
+        elif hasattr(records, "lines"):
+            done = lane.on_text(records, python, self._column_lane())
+        else:
+            done = lane.on_uneven(records, self._column_lane())
+        self._index, self._records, self._numbers = done
 
     def _loop(self, lane: RowLane, stop: int, observe: bool) -> None:
         if not isinstance(self._records, list):

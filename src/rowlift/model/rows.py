@@ -11,6 +11,8 @@ from msgspec import Raw
 from rowlift.model.types import Row
 
 Value = TypeVar("Value")
+WHOLE = cast(str, ...)
+"""The name of a table's only column, if that holds whole records whose keys differ."""
 _WIDEST_DISPLAY = 64
 _FLAT = frozenset((str, int, float, bool, type(None), Raw))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import polars as pl
@@ -57,7 +58,9 @@ def _at_once(rows: Rows, source: Value, expand: Expand) -> Value:
     if isinstance(source, Const) and source.kind is str:
         source = Vec(str, series_of(source, rows.height))  # type: ignore[arg-type]
     if isinstance(source, Objects) and source.kind in (list, tuple):
-        return _each_item(rows, ragged(rows, source), expand)
+        # Results of several classes, such as integers among fractions, must be taken turn by turn.
+        with suppress(NoForm):
+            return _each_item(rows, ragged(rows, source), expand)
     if not isinstance(source, Vec) or source.kind not in (str, list):
         # A generator may stop before the item that raises, so Python has to decide.
         with rows.catching(None):

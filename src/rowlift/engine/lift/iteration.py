@@ -78,6 +78,9 @@ def _steps(rows: Rows, value: Value) -> Iterator[Case]:
         case Items():
             yield from _undisturbed(value, value.entries)
         case Record():
+            # A record on which any other use depends on the order is read whole, as Python's own.
+            if rows.notes.unordered:
+                raise NoForm("it loops over the keys of an object in JSON")
             yield from _steps(rows, View(value, "keys"))
         case View():
             for slot in _undisturbed(value.record, value.record.slots):

@@ -20,7 +20,7 @@ from rowlift.engine.lift.dispatch import apply, truth
 from rowlift.engine.lift.distinct import Chooser
 from rowlift.engine.lift.errors import Dead, NoForm, NotLiftable
 from rowlift.engine.lift.masks import Mask, both, either, flags_of, opposite, without
-from rowlift.engine.lift.nested import value_in
+from rowlift.engine.lift.nested import record_in, value_in
 from rowlift.engine.lift.primitives import load_primitives
 from rowlift.engine.lift.results import Outcome, nulls, table_of
 from rowlift.engine.lift.rows import Notes, Rows
@@ -28,6 +28,7 @@ from rowlift.engine.lift.source import place_of
 from rowlift.engine.lift.values import NONE, Const, Objects, Stored, Value, Vec, value_of
 from rowlift.model.columns import Column, Table
 from rowlift.model.functions import Loaded
+from rowlift.model.rows import WHOLE
 
 Program = Callable[[Rows, Record], tuple[Record, Mask | None]]
 """Runs a function on the row. Gives the record that results, and the rows to keep."""
@@ -111,16 +112,19 @@ class Kernel:
                 return rows.cut_short() if rows.trial else value_in(column)
             return value_of((series.clear() if rows.trial else series).alias(""))
 
-        row = Record(
-            Slot(name, True, Stored(column, partial(read, name, column)))
-            for name, column in table.columns.items()
-        )
         try:
+            if WHOLE in table.columns:
+                row = record_in(rows, table.columns[WHOLE])
+            else:
+                row = Record(
+                    Slot(name, True, Stored(column, partial(read, name, column)))
+                    for name, column in table.columns.items()
+                )
             record, keep = self._program(rows, row)
             rows.doubtful = either(rows.doubtful, opposite(rows.active))
             rows.resume(rows.vouched)
             rows.active = both(rows.active, True if keep is None else keep)
-            if rows.active is not False:
+            if rows.active is not False and not (record is row and rows.notes.unordered):
                 table = table_of(rows, record)
         except Dead:
             if rows.trial and not rows.notes.is_partial and (why := rows.notes.chief_refusal()):

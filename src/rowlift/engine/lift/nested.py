@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from rowlift.engine.lift.containers import Ragged, Record, Slot
+from rowlift.engine.lift.containers import Ragged, Record, Slot, rearrange
 from rowlift.engine.lift.errors import NoForm
-from rowlift.engine.lift.masks import mask_of, opposite
+from rowlift.engine.lift.masks import both, mask_of, opposite
 from rowlift.engine.lift.objects import classified
 from rowlift.engine.lift.results import objects_of
 from rowlift.engine.lift.rows import Rows
@@ -30,7 +30,10 @@ def value_in(column: Column) -> Value:
         return classified(objects)
     whole: Value
     if isinstance(parts, Fields):
-        slots = (Slot(name, True, _stored(part)) for name, part in parts.columns.items())
+        slots = (
+            Slot(name, mask_of(parts.having.get(name, True)), _stored(part))
+            for name, part in parts.columns.items()
+        )
         whole = Record(slots)
         # The row keeps its column, which would not see a change.
         whole.locked = True
@@ -38,6 +41,20 @@ def value_in(column: Column) -> Value:
         whole = Ragged(list, column.values, parts.sizes, _stored(parts.items))
     present = mask_of(parts.present)
     return choose([(present, whole), (opposite(present), NONE)])
+
+
+def record_in(rows: Rows, column: Any) -> Record:
+    """The records of a `WHOLE` column. Those that have another shape are left to Python."""
+    if rows.trial:
+        rows.cut_short()
+    rows.notes.unordered, whole = True, value_in(column.usual)
+    if (places := column.places) is not None:
+        whole = rearrange(whole, lambda series: series.gather(places))
+    for mask, part in rows.split(whole):
+        if isinstance(part, Record):
+            rows.active = both(rows.active, mask)
+            return part
+    rows.stop()
 
 
 def _stored(column: Column) -> Stored:

@@ -50,6 +50,8 @@ class Notes:
         """How many of Python's objects were made or worked on, one at a time."""
         self.shares = False
         """Whether rows with equal arguments were given one list or dict, which each must own."""
+        self.unordered = False
+        """Whether the order of the keys in the row's objects is unknown."""
         self.reads_changeable = False
         """Whether a constant was read that other code could change, such as a global dict."""
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
-from rowlift.model.columns.values import to_series, to_values
-from rowlift.model.rows import rows_from
+from rowlift.model.columns.values import CLASS_DTYPES, to_series, to_values
+from rowlift.model.rows import WHOLE, rows_from
 from rowlift.model.types import Row
 
 
@@ -26,11 +26,13 @@ class Column(Protocol):
 
 
 class Fields(NamedTuple):
-    """A column of records that all have the same keys, as a column for each key."""
+    """A column of records, as a column for each key."""
 
     present: pl.Series
     """Which records are not null."""
     columns: dict[str, Column]
+    having: Mapping[str, pl.Series] = {}
+    """For a key that some records lack, those that have it. Only a `WHOLE` column has such."""
 
 
 class Elements(NamedTuple):
@@ -83,8 +85,17 @@ def column_of(values: list[Any]) -> Column:
     return ObjectColumn(values) if series is None else SeriesColumn(series)
 
 
+def typed_column(values: list[Any], kind: type) -> Column:
+    """A column of nulls and of values that are known to have this class of scalar."""
+    try:
+        return SeriesColumn(pl.Series(values, dtype=CLASS_DTYPES[kind]))
+    # An integer may be too large for a column.
+    except (OverflowError, TypeError):
+        return ObjectColumn(values)
+
+
 class Table:
-    """Records that all have the same keys in the same order."""
+    """Records that all have the same keys in the same order, unless its one column is `WHOLE`."""
 
     def __init__(self, columns: dict[str, Column], height: int) -> None:
         self.columns = columns
@@ -110,11 +121,13 @@ class Table:
 
     def select(self, names: Iterable[str]) -> Table:
         """The named columns that exist, in the table's order."""
-        wanted = set(names)
+        wanted = {*names, WHOLE}
         kept = {name: column for name, column in self.columns.items() if name in wanted}
         return Table(kept, self.height)
 
     def rows(self) -> list[Row]:
+        if WHOLE in self.columns:
+            return self.columns[WHOLE].values()
         if not self.columns:
             return [{} for _ in range(self.height)]
         cells = zip(*(column.values() for column in self.columns.values()), strict=True)

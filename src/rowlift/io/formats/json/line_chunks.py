@@ -11,6 +11,7 @@ from io import BytesIO
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from rowlift.io.files.input_file import InputFile
@@ -31,9 +32,11 @@ CONTEXT = {"format": "json"}
 
 MOST_BYTES_AS_ROWS = 4 << 20
 """The largest chunk that is read as rows, which take ten times the memory of their text."""
+_LINES_AS_ROWS = 10_000
+"""A chunk of long lines may be twice as large, to have this many to share the cost of a table."""
 
-_LONGEST_AS_TEXT = 200
-"""A template takes longer over each byte than the decoder, so it pays only for shorter lines."""
+_LONGEST_AS_TEXT = 2000
+"""The decoder skips a long value more quickly than a template does, and long lines have such."""
 _PENDING_BYTES = 1 << 17
 """The dicts for this much text stay in the processor's cache."""
 _LINES_GLANCED_AT = 20
@@ -62,6 +65,8 @@ class LinesChunk(RowChunk, frozen=True):
             return replace(self._decoded(data, table, {}), unshared=False)
         if columnar and (text := _as_text(lines, decoder)):
             return self._decoded(data, *text)
+        if columnar and (uneven := _as_uneven(lines, decoder)):
+            return self._decoded(data, *uneven)
         if not (columnar and HINTS.get().in_blocks):
             return self._decoded(data, *_read(lines, decoder))
         others: _Others = {}
@@ -155,6 +160,15 @@ def _as_text(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | 
     return usual.among(rows, [it for it in odd if it not in others], list(others)), others
 
 
+def _as_uneven(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | None:
+    """The records as nested columns, if the steps allow that and most have one shape."""
+    if not HINTS.get().uneven or decoder.projection.everything:
+        return None
+    from rowlift.io.formats.json.uneven import reader_for
+
+    return reader_for(decoder).table(data, _read)
+
+
 @lru_cache(maxsize=16)
 def _cutter(decoder: RecordDecoder, paths: tuple[Keys, ...]) -> Cutter:
     from rowlift.io.formats.json.text_records import Cutter
@@ -167,8 +181,10 @@ def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
     if min(limits.chunk_bytes, file.size or 0) > MOST_BYTES_AS_ROWS:
         start = bytes(file.peek(BLOCK_BYTES)[:BLOCK_BYTES])
         types = column_types(start[: start.rfind(b"\n") + 1])
-        if not types or None in types.values():
-            file.limits = replace(limits, chunk_bytes=MOST_BYTES_AS_ROWS)
+        if not types or Raw in types.values():
+            long = _LINES_AS_ROWS * len(start) // (start.count(b"\n") + 1)
+            size = min(max(long, MOST_BYTES_AS_ROWS), 2 * MOST_BYTES_AS_ROWS, limits.chunk_bytes)
+            file.limits = replace(limits, chunk_bytes=size)
 
     def last_line_end(data: bytearray, at_limit: bool) -> int:
         return data.rfind(line_end, 0, limits.record_bytes + 1) + 1

@@ -5,15 +5,17 @@ Polars spells a column only where it is known to agree with the codec. The codec
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import time, timedelta, timezone
 from io import BytesIO
+from typing import NamedTuple
 
 import polars as pl
 
 from rowlift.io.formats.json.codec import ENCODER, dumps
 from rowlift.io.formats.json.encoding import Refused, encode_lines
 from rowlift.model.columns import Column, Table
+from rowlift.model.columns.codes import BYTES, byte
 from rowlift.model.columns.values import (
     BOOL,
     DATE,
@@ -29,6 +31,15 @@ from rowlift.model.errors import Invalid
 _ESCAPES = {chr(code): ENCODER.encode(chr(code)).decode()[1:-1] for code in (*range(32), *b'"\\')}
 _PLAIN_ZEROS = 6
 """With more zeros than this after the point, a decimal is written with an exponent."""
+_LEAST_WITH_A_PLUS = 1e16
+"""From here on, Polars puts a plus in the exponent. It takes NaN for the greatest number of all."""
+_ROWS_WORTH_JOINING = 2000
+
+
+class Punctuation(NamedTuple):
+    colon: str = ":"
+    comma: str = ","
+    end: str = "\n"
 
 
 def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
@@ -41,7 +52,10 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
         return encode_lines(table.rows(), nesting)
     held = {name: _for_polars(column.series()) for name, column in table.columns.items()}
     if all(series is not None for series in held.values()):
-        pl.DataFrame(held).write_ndjson(output)
+        frame = pl.DataFrame(held)
+        if len(frame) >= _ROWS_WORTH_JOINING and (data := _without_escapes(frame)):
+            return data, []
+        frame.write_ndjson(output)
         return output.getvalue(), []
     parts: list[pl.Expr] = []
     refused: set[int] = set()
@@ -57,10 +71,56 @@ def encode_table(table: Table, nesting: int) -> tuple[bytes, Refused]:
     return output.getvalue(), [(positions[index], problem) for index, problem in problems]
 
 
+def joined(frame: pl.DataFrame, texts: Collection[str], marks: Punctuation) -> pl.Series:
+    """One binary value of JSON lines, with nothing escaped. The cells of `texts` get quotes."""
+    form, cells = "", []
+    for at, column in enumerate(frame):
+        cell, quote = pl.nth(at), '"' * (column.name in texts)
+        if column.has_nulls():
+            cell, quote = pl.format(f"{quote}{{}}{quote}", cell).fill_null("null"), ""
+        key = column.name.replace("{", "{{").replace("}", "}}")
+        form += f'{marks.comma if at else "{{"}"{key}"{marks.colon}{quote}{{}}{quote}'
+        cells.append(cell)
+    lines = pl.format(form + "}}" + marks.end, *cells)
+    return frame.select(lines.str.join("").cast(pl.Binary)).to_series()
+
+
+def quotes_and_controls(whole: pl.Series) -> tuple[int, int]:
+    """How many of each there are in one binary value."""
+    codes = whole.cast(BYTES)[0]
+    return int((codes == byte(ord('"'))).sum()), int((codes < byte(ord(" "))).sum())
+
+
+def _without_escapes(frame: pl.DataFrame) -> bytes | None:
+    """The lines, unless some text needs an escape. It takes two thirds of `write_ndjson`'s time."""
+    texts = [it.name for it in frame if it.dtype == TEXT]
+    # A text that needs one is seldom alone, so a few rows spare most of the failures.
+    for some in frame.head(_ROWS_WORTH_JOINING // 4), frame:
+        whole, nulls = (
+            joined(some, texts, Punctuation()),
+            sum(some[it].null_count() for it in texts),
+        )
+        strings = some.height * (some.width + len(texts)) - nulls
+        data: bytes = whole.item()
+        if b"\\" in data or quotes_and_controls(whole) != (2 * strings, some.height):
+            return None
+    return data
+
+
+def scalars_of(tokens: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
+    """The numbers or booleans, and whether each is null or spelled as the encoder would."""
+    values = tokens == "true" if dtype == BOOL else tokens.cast(dtype, strict=False)
+    exact = values.cast(TEXT).eq_missing(tokens)
+    if dtype == FLOAT:
+        exact &= (values.abs() < _LEAST_WITH_A_PLUS).fill_null(False)
+    if exact.all():
+        return values, exact
+    return values.set(null := tokens == "null", None), exact | null
+
+
 def spells_alike(floats: pl.Series) -> bool:
     """Whether Polars writes these as the codec does."""
-    # From 1e16 on, Polars puts a plus in the exponent. NaN, its greatest value, fails too.
-    return (floats.abs() < 1e16).all()
+    return (floats.abs() < _LEAST_WITH_A_PLUS).all()
 
 
 def _for_polars(series: pl.Series | None) -> pl.Series | None:
@@ -94,7 +154,8 @@ def _quoted(*parts: pl.Expr) -> list[pl.Expr]:
 
 
 def _text(series: pl.Series) -> list[pl.Expr]:
-    if series.str.contains(r'[\x00-\x1f"\\]').any():
+    whole = series.str.join("").cast(pl.Binary)
+    if any(quotes_and_controls(whole)) or whole.bin.contains(b"\\").item():
         series = series.str.replace_many(_ESCAPES)
     return _quoted(pl.lit(series))
 

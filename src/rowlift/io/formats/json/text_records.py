@@ -1,15 +1,14 @@
 """Lines of JSON that stay text. A column is cut out of them, and its new values are spliced in.
 
-For short records, building and writing dicts costs several times what the steps do. Only the lines
-that match a `Template` stay text, and the others are decoded as usual.
+Building, checking and writing dicts costs several times what the steps do. Only the lines that
+match a `Template` stay text, and the others are decoded as usual.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from io import BytesIO
-from itertools import pairwise
+from itertools import combinations, pairwise
 from types import NoneType
 from typing import Any, cast
 
@@ -20,23 +19,23 @@ from msgspec.structs import replace
 from rowlift.io.formats.json.codec import dumps
 from rowlift.io.formats.json.encoding import Refused, encode_lines
 from rowlift.io.formats.json.records import RecordDecoder
-from rowlift.io.formats.json.tables import spelled
+from rowlift.io.formats.json.tables import scalars_of, spelled
 from rowlift.io.formats.json.templates import Template, fits
 from rowlift.model.columns import Column, SeriesColumn
 from rowlift.model.columns.codes import positions
-from rowlift.model.columns.values import BOOL, CLASS_DTYPES, FLOAT, TEXT
+from rowlift.model.columns.values import CLASS_DTYPES, FLOAT, TEXT
 from rowlift.model.projection import Keys
 from rowlift.model.rows import column_at
 from rowlift.model.types import Row
 
 _EXAMPLES = 300
-_LONGEST_PATTERN = 20_000
-"""Beyond this, the regular expression's states no longer fit in the processor's cache."""
+_LONGEST_PATTERN = 60_000
+"""Beyond this, the regular expression has more states than its engine keeps."""
 _LEAST_USUAL_SHARE = 0.6
 _REST_CHUNKS = 15
 """How many chunks pass before a template is learnt again, after one that did not pay."""
-_TOKEN = r'\A(?:"[^"\\]*"|[^",}]*)'
-"""A scalar's text. It is empty for a string with an escape, which the encoder may respell."""
+_MOST_RESCANNED_BYTES = 1000
+"""If finding the values takes the pattern over more of each line than this, dicts are quicker."""
 
 
 class Cut(Struct, frozen=True):
@@ -57,7 +56,6 @@ class TextRecords(Struct, frozen=True):
     other_numbers: list[int]
     decoder: RecordDecoder
     cuts: Mapping[Keys, Cut] = {}
-    """The cuts, in the order that they have in every line."""
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.others)
@@ -99,12 +97,17 @@ class TextRecords(Struct, frozen=True):
 
         data, parts = left(self.lines).cast(pl.Binary).bin, list[pl.Series | pl.Expr]()
         refused: set[int] = set()
+        changes = [
+            (left(cut.starts), left(cut.ends), spelled(columns[path], nesting - len(path), refused))
+            for path, cut in self.cuts.items()
+            if path in columns
+        ]
+        if refused:
+            return None
         position: Any = 0
-        for path, cut in self.cuts.items():
-            if path in columns:
-                parts.append(data.slice(position, left(cut.starts) - position).cast(TEXT))
-                parts += spelled(columns[path], nesting - len(path), refused)
-                position = left(cut.ends)
+        for starts, ends, text in _in_line_order(changes):
+            parts += [data.slice(position, starts - position).cast(TEXT), *text]
+            position = ends
         rest = data.slice(position).cast(TEXT)
         created = [path for path in columns if path not in self.cuts]
         parts.append(rest.str.strip_suffix("}") if created else rest)
@@ -121,13 +124,31 @@ class TextRecords(Struct, frozen=True):
             if problems:
                 return encode_lines(self.rows(), nesting)
             lines = pl.concat([lines, _lines_in(data)])[self._unsorted().arg_sort()]
-        lines.to_frame().write_csv(output := BytesIO(), include_header=False, quote_style="never")
-        return output.getvalue(), []
+        return pl.concat([lines, pl.Series([""])]).str.join("\n").cast(pl.Binary).item(), []
+
+
+_Change = tuple[pl.Series, pl.Series, list[pl.Expr]]
+"""In each line, the start and the end of an old value, and the parts of the new one's text."""
+
+
+def _in_line_order(changes: list[_Change]) -> list[_Change]:
+    """Sort the changes of each line by their starts, since lines may order their keys otherwise."""
+    changes = sorted(changes, key=lambda it: it[0].sum())
+    if all((one[0] < other[0]).all() for one, other in pairwise(changes)):
+        return changes
+    each = [(*span, pl.select(pl.concat_str(text)).to_series()) for *span, text in changes]
+    for first, second in combinations(range(len(each)), 2):
+        if (late := each[first][0] > each[second][0]).any():
+            pairs = list(zip(each[first], each[second], strict=True))
+            each[first] = tuple(other.zip_with(late, one) for one, other in pairs)
+            each[second] = tuple(one.zip_with(late, other) for one, other in pairs)
+    return [(starts, ends, [pl.lit(text)]) for starts, ends, text in each]
 
 
 def _lines_in(data: bytes) -> pl.Series:
     # Polars would take some first bytes for those of a compressed stream.
-    return pl.read_lines(b"\n" + data).to_series().slice(1).rechunk()
+    guard = b"" if data.startswith(b"{") else b"\n"
+    return pl.read_lines(guard + data).to_series().slice(len(guard)).rechunk()
 
 
 class Cutter:
@@ -181,15 +202,16 @@ class Cutter:
         matches = lines.str.contains(self._pattern)
         lines, numbers = lines.filter(matches), positions(matches)
         found, exact = {}, pl.repeat(True, len(lines), eager=True)
-        sizes = lines.str.len_bytes().cast(pl.Int64)
+        sizes, rescanned = lines.str.len_bytes().cast(pl.Int64), 0.0
         for path in self._paths:
-            rests = _rests(lines, path, template)
-            starts, tokens = sizes - rests.str.len_bytes(), rests.str.extract(_TOKEN, 0)
-            values, sound = _parsed(tokens, self._dtypes[path])
-            found[path], exact = (values, starts, starts + tokens.str.len_bytes()), exact & sound
-        found = dict(sorted(found.items(), key=lambda it: it[1][1].sum()))
-        for (_, _, ends), (_, starts, _) in pairwise(found.values()):
-            exact &= ends < starts
+            searched = _after_only(lines, path[-1])
+            rests = _after(lines, template.pattern(path), searched)
+            starts = sizes - rests.str.len_bytes()
+            spans, values, sound = _parsed(rests, self._dtypes[path])
+            found[path], exact = (values, starts, starts + spans), exact & sound
+            rescanned += starts.filter(searched.is_null()).sum()
+            if rescanned > _MOST_RESCANNED_BYTES * len(lines):
+                return TextRecords(lines.clear(), numbers.clear(), [], [], self._decoder)
         if not exact.all():
             lines, numbers = lines.filter(exact), numbers.filter(exact)
             found = {path: cast(Any, [it.filter(exact) for it in found[path]]) for path in found}
@@ -197,25 +219,40 @@ class Cutter:
         return TextRecords(lines, numbers, [], [], self._decoder, cuts)
 
 
-def _rests(lines: pl.Series, path: Keys, template: Template) -> pl.Series:
-    """Each line from the start of its value at the path."""
-    # Each line has the key at this path, so if the key stands only once, that is the place.
-    if path[-1][:1].isalnum():
-        key = f"{dumps(path[-1]).decode()}:"
-        rests = lines.str.slice(lines.str.find(key, literal=True) + len(key))
-        if not rests.str.contains(key, literal=True).any():
-            return rests
-    return lines.str.replace(rf"\A{template.pattern(path)}", "")
+def _after_only(lines: pl.Series, key: str) -> pl.Series:
+    """Each line from the start of the key's value, or null unless the key stands there just once.
+
+    Each line has the key at the wanted path, so its only place must be that one.
+    """
+    if not key[:1].isalnum():
+        return lines.clear(len(lines))
+    member = f"{dumps(key).decode()}:"
+    rests = lines.str.slice(lines.str.find(member, literal=True) + len(member))
+    again = rests.str.contains(member, literal=True)
+    return rests.set(again, None) if again.any() else rests
 
 
-def _parsed(tokens: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
-    """The values, and whether each is null, or of this dtype and spelled as the encoder would."""
-    null = tokens == "null"
-    if dtype == TEXT:
-        values, sound = tokens.str.strip_chars('"'), tokens.str.starts_with('"')
-    else:
-        values = tokens == "true" if dtype == BOOL else tokens.cast(dtype, strict=False)
-        sound = values.cast(TEXT).eq_missing(tokens)
-        # Polars and the encoder spell exponents differently.
-        sound &= ~tokens.str.contains("e", literal=True) if dtype == FLOAT else True
-    return values.set(null, None) if null.any() else values, sound | null
+def _after(lines: pl.Series, pattern: str, known: pl.Series) -> pl.Series:
+    """Each line without the start that the pattern matches. Some of the results are `known`."""
+    if not known.has_nulls():
+        return known
+    found = known.is_not_null()
+    return known.zip_with(found, lines.set(found, None).str.replace(rf"\A{pattern}", ""))
+
+
+def _parsed(rests: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """The sizes in bytes of the values that start these texts, and the values.
+
+    Also whether each is null, or of this dtype and spelled as the encoder would.
+    """
+    if dtype != TEXT:
+        sizes = rests.str.find("[,}]")
+        return sizes, *scalars_of(rests.str.slice(0, sizes), dtype)
+    inner, null = rests.str.slice(1), rests.str.starts_with("n")
+    values = inner.str.slice(0, inner.str.find('"', literal=True))
+    sizes = values.str.len_bytes() + 2
+    # The encoder may spell an escape in another way.
+    exact = rests.str.starts_with('"') & ~values.str.contains("\\", literal=True)
+    if not null.any():
+        return sizes, values, exact
+    return sizes.set(null, len("null")), values.set(null, None), exact | null
