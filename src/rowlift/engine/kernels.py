@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from time import process_time
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from rowlift.engine.nested_checks import any_of, checked_within
 from rowlift.engine.operations import Check, Keep, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
+from rowlift.engine.stacking import STACK, groups_of, stacked
 from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
 from rowlift.model.rows import WHOLE
@@ -57,6 +59,9 @@ class Kernels:
         self._plan, self.loaded, self.checks = plan, loaded, checks
         self._kernels: dict[Hashable, Kernel] = {}
         self._resting: dict[Hashable, tuple[int, NotLiftable]] = {}
+        self._groups = groups_of(plan, loaded)
+        self._unstacked: set[Hashable] = set()
+        """The groups whose columns are better run one by one."""
         self._unlifted: list[str] = []
         """The schema fields of the current operation that had no kernel."""
         self._notes: list[Notes] = []
@@ -106,15 +111,38 @@ class Kernels:
                 raise NotLiftable("it is a record transform with a condition", None)
             return self._run(index, partial(lift_record, loaded[0]), table)
         rule = op.rule
-        lift = partial(
-            lift_field,
-            loaded[0],
-            rule.name,
-            when=loaded[1] if rule.when else None,
-            skip_nulls=rule.skip_nulls,
-            expect=PYTHON_CLASSES[op.expect] if op.expect else None,
-        )
+
+        def lift_as(name: str, table: Table) -> Kernel:
+            when, expect = loaded[1] if rule.when else None, op.expect and PYTHON_CLASSES[op.expect]
+            return lift_field(
+                loaded[0], name, table, when=when, skip_nulls=rule.skip_nulls, expect=expect or None
+            )
+
+        group = self._groups.get(index, [])
+        names = [self._plan.ops[it].field or "" for it in group if it >= index]
+        if group and (outcome := self._stacked(group[0], names, lift_as, table)):
+            return outcome
+        lift = partial(lift_as, rule.name)
         return self._run_within(self._seen_by(index, rule.name), index, lift, table)
+
+    def _stacked(
+        self, group: Hashable, names: list[str], lift: Callable[[str, Table], Kernel], table: Table
+    ) -> Outcome | None:
+        def run(stack: Table) -> Outcome | None:
+            earlier = len(self._notes)
+            with suppress(NotLiftable):
+                outcome = self._run((STACK, group), partial(lift, STACK), stack)
+                values = outcome.table.columns[STACK].series()
+                # What a kernel leaves to Python is timed and reported for each operation by itself.
+                notes = self._notes[earlier:]
+                plain = not any(it.object_count or it.mapped or it.refusals for it in notes)
+                if plain and values is not None and not isinstance(values.dtype, pl.List):
+                    return outcome
+            del self._notes[earlier:]
+            self._unstacked.add(group)
+            return None
+
+        return None if group in self._unstacked else stacked(group, names, table, run)
 
     def _seen_by(self, index: int, field: str | None) -> list[str] | None:
         traits = self._plan.traits[index]
@@ -189,9 +217,15 @@ class Kernels:
         if checks.extra_fields == "drop":
             table = table.select(declared)
         doubts: list[pl.Series | None] = []
+        alike: defaultdict[object, list[str]] = defaultdict(list)
+        for field in checks.fields:
+            alike[field.convert].append(field.name)
         for field in checks.fields:
             if field.fill_absent or field.name in table.columns:
-                outcome = self._field((key, field.name), field, table)
+                names, lift = alike[field.convert], partial(lift_field, Loaded(field.convert))
+                later = names[names.index(field.name) :]
+                outcome = self._stacked((key, names[0]), later, lift, table) if names[1:] else None
+                outcome = outcome or self._field((key, field.name), field, table)
                 table = outcome.table
                 doubts.append(outcome.doubtful)
                 if self.deciding is not None and outcome.doubtful is not None:

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pickle import PickleBuffer
 from typing import IO, Any, BinaryIO, cast
 
@@ -72,6 +73,8 @@ Boundary = Callable[[bytearray, bool], int]
 
 The flag says that the bytes have reached the record limit, so no more will be offered.
 """
+FromTail = Callable[[bytes], int]
+"""Finds the same end in a piece's last bytes alone, or gives 0."""
 
 
 class Member(Struct, frozen=True):
@@ -317,11 +320,11 @@ class InputFile:
             self._buffer = bytearray(self._as_utf8(rest))
 
     def pieces(
-        self, boundary: Boundary, from_tail: Callable[[bytes], int] | None = None
+        self, boundary: Boundary, from_tail: FromTail | None = None, *, any_line: bool = False
     ) -> Iterator[Piece]:
         """The rest of the input. The last piece ends where the input does.
 
-        `from_tail` finds the same end in a piece's last bytes alone, or gives 0.
+        With `any_line`, a piece that has no quote may end after any line feed.
         """
         self.start_records()
         start = self.peek(_LINES_MEASURED_IN, wait=False)[:_LINES_MEASURED_IN]
@@ -331,7 +334,7 @@ class InputFile:
             narrow = _MOST_LINES * max(len(start) // lines, 1)
         size = usual = min(self.limits.chunk_bytes, self.limits.record_bytes + 1, narrow)
         while True:
-            if from_tail and size == usual and (piece := self._unread(size, from_tail)):
+            if from_tail and size == usual and (piece := self._unread(size, from_tail, any_line)):
                 yield piece
                 continue
             if not (data := self.peek(size, wait=False)):
@@ -356,14 +359,19 @@ class InputFile:
             else:
                 size = min(size * 2, self.limits.record_bytes + 1)
 
-    def _unread(self, size: int, from_tail: Callable[[bytes], int]) -> StoredBytes | None:
+    def _unread(self, size: int, from_tail: FromTail, any_line: bool) -> StoredBytes | None:
         """Cut a piece by reading only its tail, leaving the rest for its worker to read."""
         skipped = size - _TAIL_BYTES
         if not self.path or len(self._buffer) > skipped or size >= (self.remaining or 0):
             return None
+        read, start = partial(os.pread, self._file.fileno()), self._offset
         with self.failures():
-            tail = os.pread(self._file.fileno(), _TAIL_BYTES, self._offset + skipped)
-        if not (end := from_tail(tail)):
+            end = from_tail(tail := read(_TAIL_BYTES, start + skipped))
+            # Looking through small blocks takes a fifth of the time of keeping them.
+            blocks = (read(_READ_BYTES, at) for at in range(start, start + size, _READ_BYTES))
+            if not end and any_line and not any(b'"' in it for it in blocks):
+                end = tail.rfind(b"\n") + 1
+        if not end:
             return None
         piece = StoredBytes(self.path, self._stamp, self._offset, skipped + end)
         self.discard(piece.size)

@@ -168,7 +168,7 @@ class LineSource:
 
     def _pieces(self, file: InputFile) -> Iterator[Piece]:
         start_text(file)
-        return file.pieces(partial(self._boundary, file), self._end_in_tail)
+        return file.pieces(partial(self._boundary, file), self._end_in_tail, any_line=True)
 
     def _end_in_tail(self, data: Any) -> int:
         """The end of a record in bytes that start anywhere, whatever the delimiter; or 0."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, cast
+from typing import Any
 
 from rowlift.model.spelling import epochs, moments, numbers, words
 from rowlift.model.spelling.faults import Unfit
@@ -29,6 +29,7 @@ class Namespace:
 
     def __init__(self) -> None:
         self._names: dict[str, Any] = {each.__name__: each for each in _NAMES}
+        self._functions: dict[str, Callable[..., Any]] = {}
 
     def constant(self, value: Any) -> str:
         """Source that evaluates to the value."""
@@ -43,10 +44,13 @@ class Namespace:
         return name
 
     def function(self, name: str, arguments: str, body: Iterable[str]) -> Callable[..., Any]:
+        """Equal source gives the very same function, so that its fields can be run together."""
         source = "\n".join([f"def {name}({arguments}):", *indented(body), ""])
+        if source in self._functions:
+            return self._functions[source]
         code = compile(source, f"<schema {name}>", "exec", dont_inherit=True)
         (inner,) = (it for it in code.co_consts if isinstance(it, type(code)))
         scope = {used: self._names[used] for used in inner.co_names if used in self._names}
         scope["__rowlift_source__"] = source
         exec(code, scope)
-        return cast(Callable[..., Any], scope[name])
+        return self._functions.setdefault(source, scope[name])

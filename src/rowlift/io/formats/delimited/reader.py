@@ -132,7 +132,8 @@ def read(file: InputFile, wanted: Wanted) -> Iterator[Sample | Chunk]:
 
     file.start_records()
     yield from _empty_lines(file, dialect)
-    for piece in file.pieces(boundary, lambda tail: cut_in_tail(tail, dialect)):
+    any_line = dialect.span > 1 and dialect.quoting == "standard"
+    for piece in file.pieces(boundary, lambda it: cut_in_tail(it, dialect), any_line=any_line):
         yield DelimitedChunk(piece, dialect)
         yield from _empty_lines(file, dialect)
     _read_footer(file, dialect)

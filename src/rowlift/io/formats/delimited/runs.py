@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import polars as pl
@@ -98,10 +98,17 @@ def grouped(data: bytes, dialect: Dialect, read: Projection) -> tuple[bytes, lis
         return None
     if len(widths) == 1:
         return data, widths
-    lasts = [place == width - 1 for width in widths for place in range(width)]
-    between = pl.Series([*lasts[:-1], False])[counting(len(ends)) % span]
-    codes = codes.scatter(ends.filter(between), ord(BETWEEN_GROUPS))
-    return codes.implode().cast(BYTES).cast(pl.Binary)[0], widths
+    between = _between_groups(tuple(widths), 1 << height.bit_length())
+    codes = codes.scatter(ends[between.head(height * (len(widths) - 1))], ord(BETWEEN_GROUPS))
+    return codes.implode().cast(pl.Binary)[0], widths
+
+
+@lru_cache(maxsize=2)
+def _between_groups(widths: tuple[int, ...], height: int) -> pl.Series:
+    """Among the ends of all the cells of so many records, those that end a group but no record."""
+    *lasts, span = accumulate(widths)
+    index, places = counting(height * len(lasts)), pl.Series(lasts, dtype=pl.UInt32) - 1
+    return index // len(lasts) * span + places[index % len(lasts)]
 
 
 def _outside(quotes: pl.Series, ends: pl.Series) -> pl.Series:
@@ -139,14 +146,20 @@ def has_blank_line(cells: list[pl.Series], runs: list[Run]) -> bool:
     return has_null_row([*cells, *filled])
 
 
+def _needs_quotes(texts: pl.Series, delimiter: str) -> bool:
+    codes = texts.str.join().cast(pl.Binary).cast(BYTES)[0]
+    special = (codes == byte(code) for code in f'{delimiter}"\r\n'.encode())
+    return any(it.any() for it in special) or (texts == "").any()
+
+
 def with_quotes(frame: pl.DataFrame, names: list[str], delimiter: str) -> pl.DataFrame:
     """The frame with quotes around those texts of the named columns that need them."""
     needs = f'[{pl.escape_regex(delimiter)}"\r\n]|\\A\\z'
-    texts = frame.select([it for it in names if frame[it].dtype == TEXT])
-    # One search of a whole column takes a quarter of the time of one for each cell.
-    some = pl.all().str.join().str.contains(needs) | (pl.all() == "").any()
-    flags = texts.select([it.name for it in texts.select(some) if it[0]])
-    flags = flags.select(pl.all().str.contains(needs))
+    texts = [it for it in map(frame.get_column, names) if it.dtype == TEXT]
+    # One search of all the bytes takes a tenth of the time of one for each cell.
+    if not texts or not _needs_quotes(pl.concat(texts), delimiter):
+        return frame
+    flags = pl.DataFrame(texts).select(pl.all().str.contains(needs))
     return frame.with_columns(
         pl.when(it)
         .then('"' + pl.col(it.name).str.replace_all('"', '""', literal=True) + '"')

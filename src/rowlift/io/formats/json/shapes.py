@@ -64,7 +64,7 @@ class Shape:
         self.kind, entered = Raw, kinds and self.read and not self.read.everything
         if entered and kinds[0] is dict:
             names = {f"field_{at}": key for at, key in enumerate(self.members)}
-            fields = [
+            fields: list[Any] = [
                 (name, self.members[key].type(), *[UNSET] * self.may_lack(key))
                 for name, key in names.items()
             ]

@@ -202,14 +202,14 @@ class Cutter:
         matches = lines.str.contains(self._pattern)
         lines, numbers = lines.filter(matches), positions(matches)
         found, exact = {}, pl.repeat(True, len(lines), eager=True)
-        sizes, rescanned = lines.str.len_bytes().cast(pl.Int64), 0.0
+        sizes, rescanned = lines.str.len_bytes().cast(pl.Int64), 0
         for path in self._paths:
             searched = _after_only(lines, path[-1])
             rests = _after(lines, template.pattern(path), searched)
             starts = sizes - rests.str.len_bytes()
             spans, values, sound = _parsed(rests, self._dtypes[path])
             found[path], exact = (values, starts, starts + spans), exact & sound
-            rescanned += starts.filter(searched.is_null()).sum()
+            rescanned += int(starts.filter(searched.is_null()).sum())
             if rescanned > _MOST_RESCANNED_BYTES * len(lines):
                 return TextRecords(lines.clear(), numbers.clear(), [], [], self._decoder)
         if not exact.all():
