@@ -155,9 +155,16 @@ class Engine:
         self._load(plan, mark)
         return user_files()
 
-    def warm(self, plan: Plan, mark: Mark) -> None:
-        """Import the column lane while the supervisor is still looking at the input."""
-        import rowlift.engine.column_lane  # noqa: F401
+    def warm(self, plan: Plan, mark: Mark, columns: bool, arrow: bool) -> None:
+        """Import what chunks will need, while the supervisor is still looking at the input."""
+        if columns:
+            import rowlift.engine.column_lane  # noqa: F401
+            from rowlift.engine.lift.kernel import load_lifter
+
+            if any(op.functions or op.schema for op in plan.ops):
+                load_lifter()
+        if arrow:
+            import rowlift.io.formats.arrow.batches  # noqa: F401
 
     def call(self, plan: Plan | None, mark: Mark, function: Any, *arguments: Any) -> Any:
         return function(*arguments)

@@ -27,6 +27,7 @@ from rowlift.runtime.delivery.deadline import RetryDeadline
 from rowlift.runtime.dispatch import Control
 from rowlift.runtime.endpoints import (
     Inputs,
+    format_written,
     is_folder,
     is_one_file,
     paths_written,
@@ -39,7 +40,7 @@ from rowlift.runtime.outputs import Outputs, check_transformations
 from rowlift.runtime.report import Report
 from rowlift.runtime.report_file import report_file
 from rowlift.runtime.required_secrets import require_secrets
-from rowlift.runtime.running import prepare, run
+from rowlift.runtime.running import is_short, prepare, run
 from rowlift.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
@@ -245,11 +246,18 @@ class Job:
         gathered = 0 if inputs.format == "rejects" else chunking.gathered_bytes
         plan = replace(plan, columnar_bytes=chunking.columnar_bytes, gathered_bytes=gathered)
         plan = replace(plan, worker_bytes=(inputs.size or 0) // max(chunking.workers, 1))
-        # Workers start, and import Polars, while this process samples the input.
-        for _ in range(
-            chunking.workers if tables == "always" and gathered >= chunking.columnar_bytes else 0
-        ):
-            pool.submit("warm", plan, pinned=plan.in_one_worker)
+        # Workers start, and import their libraries, while this process samples the input.
+        columns = tables == "always" and gathered >= chunking.columnar_bytes
+        if tables == "sometimes" and inputs.format == "jsonl" and chunking.workers > 1:
+            from rowlift.engine.path_lane import is_worth_columns
+
+            columns = is_worth_columns(plan)
+        typed = any(
+            FORMATS[it].typed for it in map(format_written, self._endpoints) if it in FORMATS
+        )
+        arrow = typed and pool.size > 1 and not is_short(inputs.size, limits)
+        for _ in range(chunking.workers if columns or arrow else 0):
+            pool.submit("warm", plan, columns, arrow, pinned=plan.in_one_worker)
         return plan, inputs.open(replace(limits, chunk_bytes=chunking.chunk_bytes))
 
     def _open(self, endpoint: Endpoint, shape: Shape) -> Sink:

@@ -25,6 +25,7 @@ from rowlift.engine.stages import staged
 from rowlift.model.errors import RunError
 from rowlift.model.flow import Shape, Sink, Source
 from rowlift.model.rejects import RejectSink
+from rowlift.model.specs import Limits
 from rowlift.runtime.dispatch import Control, Dispatch
 from rowlift.runtime.feed import Feed
 from rowlift.runtime.gathering import Opened
@@ -41,6 +42,7 @@ OpenSink = Callable[[Shape], Sink]
 _FEW_WORKERS = 4
 """Up to this many, the supervisor copies plain parts more cheaply than workers hand them over."""
 _FEW_CHUNKS = 4
+_LARGEST_KEPT_BLOCK = 16 << 20
 
 
 def prepare(plan: Plan, pool: Pool) -> Plan:
@@ -63,6 +65,10 @@ def prepare(plan: Plan, pool: Pool) -> Plan:
     return staged(plan, shared=pool.size > 1, may_exchange=pool.size > 1 and pool.answers)
 
 
+def is_short(size: int | None, limits: Limits) -> bool:
+    return size is not None and size < _FEW_CHUNKS * limits.chunk_bytes
+
+
 def run(
     plan: Plan,
     source: Source,
@@ -74,6 +80,8 @@ def run(
 ) -> None:
     """Run a prepared plan. `sinks` opens each port, and `report` is valid even on failure."""
     started = time.perf_counter()
+    # Once it has freed a block of this size, glibc keeps the memory of smaller ones for reuse.
+    bytes(_LARGEST_KEPT_BLOCK)
     report.destinations = {port.name: Tally() for port in plan.ports}
     report.versions = versions_of(plan)
     liftings, deadline, held = Liftings(), control.deadline, ExitStack()
@@ -90,8 +98,7 @@ def run(
             else:
                 feed = Feed(plan, source, pool, control.binder)
             endless = feed.first.sample.endless
-            size, opened = feed.first.sample.size, []
-            short = size is not None and size < _FEW_CHUNKS * plan.limits.chunk_bytes
+            short, opened = is_short(feed.first.sample.size, plan.limits), []
             for open_sink, port in zip(sinks, feed.first.plan.ports, strict=True):
                 shape = replace(port.shape, endless=endless, run=report.run, short=short)
                 opened.append(open_sink(shape))

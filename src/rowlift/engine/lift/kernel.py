@@ -41,7 +41,7 @@ class Kernel:
         for module, name in replaced():
             reason = f"`{module}.{name}` has been replaced, and lifted code knows only the original"
             raise NotLiftable(reason)
-        _load()
+        load_lifter()
         self._program, self._adds = program, adds
         self._lasting: dict[Any, Any] = {}
         self._names = tuple(table.columns)
@@ -142,7 +142,7 @@ def _dtype_of(series: pl.Series | None) -> pl.DataType:
 
 
 @cache
-def _load() -> None:
+def load_lifter() -> None:
     for part in ("expressions", "statements", "comprehensions", "matching"):
         import_module(f"rowlift.engine.lift.{part}")
     load_primitives()

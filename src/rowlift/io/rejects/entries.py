@@ -52,8 +52,14 @@ class Packed(Struct, frozen=True):
     def placed(self, source: str, first_line: int, run: str = "") -> bytes:
         """The finished lines. `run` is the id of the run that first rejected them."""
         opening = _opening(source)
-        bodies = bytes(self.bodies).split(b"\n")
         closing = b',"run":%b}' % ENCODER.encode(run) if run else b"}"
+        if self.lines and self.sources.count(None) == len(self.lines):
+            # One format for all the lines takes a quarter of the time of one for each.
+            start, end = (it.replace(b"%", b"%%") for it in (opening, closing + b"\n"))
+            inner = bytes(self.bodies)[1:-2].replace(b"%", b"%%")
+            form = b"".join([start, b"%d,", inner.replace(b"}\n{", end + start + b"%d,"), end])
+            return form % tuple(map(first_line.__add__, self.lines))
+        bodies = bytes(self.bodies).split(b"\n")
         return b"".join(
             [
                 b"%b%d,%b%b\n" % (opening, first_line + line, body[1:-1], closing)
