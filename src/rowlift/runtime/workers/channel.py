@@ -22,6 +22,7 @@ from rowlift.io.files.file_buffer import (
     mapped,
     write_at,
 )
+from rowlift.runtime.workers.lent_files import LentFiles
 
 _MOST_FILES = 32
 """How many buffers of one message get files of their own, each of which takes a descriptor."""
@@ -39,18 +40,10 @@ class Request(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def memory_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("rowlift")
-    import tempfile
-
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
-
-
 class Channel:
     def __init__(self, connection: socket.socket, memory: int) -> None:
         self._connection, self._memory = connection, memory
+        self.lent = LentFiles()
 
     def fileno(self) -> int:
         return self._connection.fileno()
@@ -73,9 +66,8 @@ class Channel:
                     descriptors.append(source.descriptor)
                     places.append((len(view), source.offset, True))
                 elif by_reference and len(view) >= WORTH_A_FILE and len(descriptors) < _MOST_FILES:
-                    descriptors.append(memory_file())
+                    descriptors.append(self.lent.holding(view))
                     stack.callback(os.close, descriptors[-1])
-                    write_at(descriptors[-1], view, 0)
                     places.append((len(view), 0, True))
                 else:
                     write_at(self._memory, view, offset)

@@ -33,6 +33,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 """The collector's threshold. A chunk's rows are many and free of cycles, so scans are wasted."""
 _TASKS_BETWEEN_FULL_COLLECTIONS = 100
 _MILLISECONDS_TO_KEEP_FILES = 50
+_MILLISECONDS_TO_KEEP_LENT = 1000
 _MODULES_OF_A_LIBRARY = 100
 
 
@@ -106,6 +107,8 @@ class _Worker:
 
     def serve(self) -> None:
         for done in count(1):
+            if self._channel.lent and not self._has_task_within(_MILLISECONDS_TO_KEEP_LENT):
+                self._channel.lent.release()
             try:
                 task, plan, arguments, fatal, levels = self._channel.receive()
             except (EOFError, ConnectionError):
@@ -128,8 +131,7 @@ class _Worker:
             if task == "call":
                 # Whoever closes a file in memory last pays for freeing it. The supervisor has
                 # closed those of this task by the time that it sends the next.
-                (waiting := select.poll()).register(self._channel, select.POLLIN)
-                waiting.poll(_MILLISECONDS_TO_KEEP_FILES)
+                self._has_task_within(_MILLISECONDS_TO_KEEP_FILES)
             del arguments
             if len(sys.modules) > modules + _MODULES_OF_A_LIBRARY:
                 # Move everything imported to the oldest generation, without a scan that would find
@@ -138,6 +140,10 @@ class _Worker:
                 gc.unfreeze()
             # A few small objects in a cycle can hold a chunk's columns, which no count reflects.
             gc.collect(1 if done % _TASKS_BETWEEN_FULL_COLLECTIONS else 2)
+
+    def _has_task_within(self, milliseconds: int) -> bool:
+        (waiting := select.poll()).register(self._channel, select.POLLIN)
+        return bool(waiting.poll(milliseconds))
 
     def _attempt(self, task: str, mark: Any, arguments: tuple[Any, ...]) -> Any:
         """Run a task, and return its result or the error to raise in its place."""

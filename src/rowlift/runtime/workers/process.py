@@ -13,7 +13,8 @@ import threading
 from contextlib import suppress
 from typing import Literal
 
-from rowlift.runtime.workers.channel import Channel, memory_file
+from rowlift.runtime.workers.channel import Channel
+from rowlift.runtime.workers.lent_files import memory_file
 
 Environment = Literal["preview", "production"]
 
