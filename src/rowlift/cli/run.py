@@ -91,6 +91,7 @@ def command(
         raise click.UsageError("--pdb needs workers on this machine; leave out --on")
     cores = 1 if options["pdb"] else workers or usable_cores()
     size = sum(os.path.getsize(path) for path in options["inputs"] if os.path.isfile(path))
+    size += _BYTES_WORTH_A_WORKER * any(map(os.path.isdir, options["inputs"]))
     early = min(cores, 1 + size // _BYTES_WORTH_A_WORKER) if on == "local" else 0
     started = [WorkerProcess("production") for _ in range(early)]
 

@@ -158,7 +158,7 @@ class Engine:
     def warm(self, plan: Plan, mark: Mark, columns: bool, arrow: bool) -> None:
         """Import what chunks will need, while the supervisor is still looking at the input."""
         if columns:
-            import rowlift.engine.column_lane  # noqa: F401
+            import rowlift.engine.column_lane
             from rowlift.engine.lift.kernel import load_lifter
 
             if any(op.functions or op.schema for op in plan.ops):

@@ -64,7 +64,7 @@ def stacked(
 
 
 def groups_of(plan: Plan, loaded: list[list[Loaded]]) -> dict[int, list[int]]:
-    """For each operation that sets a field from that field alone, all that do it in the same way."""
+    """For each operation that sets a field from itself alone, all that do so in the same way."""
     groups: dict[Hashable, list[int]] = {}
     for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
         if not (isinstance(op, Set) and len(loaded[index]) == 1 and not op.key):

@@ -141,6 +141,8 @@ class Feed:
         idle = self.on_idle if stage == len(self._plan.stages) - 1 else None
         lead = _in_turn if self.first.sample.at_hand else partial(_on_a_thread, idle=idle)
         stopped, most = threading.Event(), self._pool.size * _CHUNKS_AHEAD_PER_WORKER
+        # Each chunk of gathered inputs comes with an announcement, which takes a place too.
+        most *= 2 if self._plan.gathered_bytes else 1
         entries = lead(self._submitted(stage, items, stopped), most, stopped)
         plan, found = self._plan, set[Need]()
         with closing(entries):

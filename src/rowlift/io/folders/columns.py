@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array as python_array
 from collections.abc import Iterable, Iterator
-from io import BytesIO
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from rowlift.io.formats.arrow.arrays import packed, weight_of
 from rowlift.io.formats.arrow.batches import array_in_stream
-from rowlift.io.formats.arrow.encoder import PackedColumns, placed_in
+from rowlift.io.formats.arrow.encoder import Body, PackedColumns
 from rowlift.io.formats.arrow.layout import NOTHING
 from rowlift.io.formats.arrow.types import carried_type
 from rowlift.io.formats.arrow.unify import ColumnPiece, Unifier
@@ -38,22 +37,22 @@ def reordered(data: PackedColumns, order: Any) -> tuple[Any, SortedColumns, int]
         positions: Any = pa.Array.from_buffers(pa.uint32(), len(order), [None, numbers])
     else:
         positions = order.to_arrow()
-    body = BytesIO()
+    body = Body()
 
     def stream(array: Any) -> slice | None:
-        return placed_in(body, packed(pa.RecordBatch.from_arrays([array], names=["v"])))
+        return body.place(packed(pa.RecordBatch.from_arrays([array], names=["v"])))
 
     columns = [
         replace(
             it,
             stream=stream(array.take(positions)),
-            copy=it.copy and placed_in(body, source[it.copy]),
-            distinct=it.distinct and placed_in(body, source[it.distinct]),
+            copy=it.copy and body.place(source[it.copy]),
+            distinct=it.distinct and body.place(source[it.distinct]),
         )
         for it, array in zip(data.columns, arrays, strict=True)
     ]
     kept = stream(positions) if any(it.copy for it in columns) else None
-    return body.getbuffer(), SortedColumns(None, columns, kept), weight
+    return memoryview(body.joined()), SortedColumns(None, columns, kept), weight
 
 
 class _Rows(ColumnPiece, frozen=True):

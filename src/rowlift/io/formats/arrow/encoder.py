@@ -158,10 +158,10 @@ class ArrowEncoder(Struct, frozen=True):
 
 
 def _part(names: Collection[str], data: Iterable[EncodedColumn], count: int, shape: Shape) -> Part:
-    found, body = found_keys(names, shape), BytesIO()
+    found, body = found_keys(names, shape), Body()
 
     def placed(buffer: Any) -> slice | None:
-        return None if buffer is None else placed_in(body, buffer)
+        return None if buffer is None else body.place(buffer)
 
     columns = [
         EncodedColumn(
@@ -169,13 +169,27 @@ def _part(names: Collection[str], data: Iterable[EncodedColumn], count: int, sha
         )
         for name, it in zip(names, data, strict=True)
     ]
-    return Part(PackedColumns(pickle.PickleBuffer(body.getvalue()), columns), count, tuple(names))
+    return Part(PackedColumns(body.joined(), columns), count, tuple(names))
 
 
-def placed_in(body: BytesIO, buffer: Any) -> slice:
-    # Arrow reads a stream in place only if it is aligned.
-    body.write(bytes(-body.tell() % _ALIGNMENT))
-    return slice(body.tell(), body.tell() + body.write(buffer))
+class Body:
+    """Buffers that are joined once, at the end. A `BytesIO` would copy them again as it grows."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Any] = []
+        self._size = 0
+
+    def place(self, buffer: Any) -> slice:
+        """Add a buffer, or a list of the pieces of one."""
+        # Arrow reads a stream in place only if it is aligned.
+        padding, pieces = -self._size % _ALIGNMENT, buffer if type(buffer) is list else [buffer]
+        self._pieces += [bytes(padding), *pieces]
+        start = self._size + padding
+        self._size = start + sum(memoryview(it).nbytes for it in pieces)
+        return slice(start, self._size)
+
+    def joined(self) -> pickle.PickleBuffer:
+        return pickle.PickleBuffer(b"".join(self._pieces))
 
 
 def _has_misfits(part: Part, records: list[Row] | Columnar, shape: Shape) -> bool:

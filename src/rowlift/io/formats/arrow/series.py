@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import date
-from io import BytesIO
 from typing import Any
 
 import polars as pl
@@ -96,8 +95,17 @@ def _micros(series: pl.Series) -> pl.Series:
     return local.to_physical() - offset.fill_null(0).cast(INT) * 10**6
 
 
-def stream_of(series: pl.Series) -> memoryview:
-    """The series as an Arrow IPC stream."""
-    out = BytesIO()
-    series.to_frame("v").write_ipc_stream(out, compat_level=pl.CompatLevel.oldest())
-    return memoryview(out.getvalue())
+class _Pieces(list[bytes]):
+    def write(self, data: bytes) -> int:
+        self.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
+def stream_of(series: pl.Series) -> list[bytes]:
+    """The pieces of the series as an Arrow IPC stream."""
+    pieces: Any = _Pieces()
+    series.to_frame("v").write_ipc_stream(pieces, compat_level=pl.CompatLevel.oldest())
+    return list(pieces)
