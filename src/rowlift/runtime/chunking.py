@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rowlift.engine.operations import Join
 from rowlift.engine.plan import Plan
 from rowlift.io.files.compression import compression_of
 from rowlift.model.flow import Sample
@@ -13,6 +14,8 @@ _COLUMNAR_SHARE = 8
 """An input below a full chunk divided by this finishes as rows before Polars would have loaded."""
 _LEAST_COLUMNAR_TEXT = 4 << 20
 """Plain text below this size stays in the row lane, as it holds fewer records than packed bytes."""
+_LEAST_JOINED_AS_COLUMNS = 40_000
+"""For the row lane to index this many records of a join takes longer than Polars takes to load."""
 _ROWS_SHARE = 4
 """Row chunks are this many times smaller: rows take more memory, and gain nothing from size."""
 _CHUNKS_PER_WORKER = 2
@@ -39,13 +42,16 @@ def chunking_of(
 ) -> Chunking:
     """`size` is that of all the files, and `columnar` says whether they can decode to tables."""
     least = most_bytes // _COLUMNAR_SHARE
-    tables = columnar and plan.policy.lift and (size is None or size >= least)
-    modest = tables and size is not None and size < _LEAST_COLUMNAR_TEXT <= most_bytes
+    joined = _joins_many(plan)
+    tables = columnar and plan.policy.lift and (size is None or size >= least or joined)
+    modest = (
+        tables and not joined and size is not None and size < _LEAST_COLUMNAR_TEXT <= most_bytes
+    )
     chunk = most_bytes if tables and not modest else max(most_bytes // _ROWS_SHARE, 1)
     if any(traits.waits for traits in plan.traits):
         chunk = min(chunk, max(most_bytes // _ROWS_SHARE, 1))
     if size is None:
-        return Chunking(chunk, least if tables else most_bytes, 1)
+        return Chunking(chunk, most_bytes if not tables else 0 if joined else least, 1)
     workers = 1 if plan.in_one_worker else workers
     # Calls overlap only within a chunk, so one worker that makes them all needs large chunks.
     if workers > 1 and not plan.limited:
@@ -53,7 +59,9 @@ def chunking_of(
         floor = _LEAST_IMPURE_BYTES if not pure else least if tables else _LEAST_PURE_BYTES
         chunk = min(chunk, max(size // (workers * _CHUNKS_PER_WORKER) + 1, floor))
     # A tiny file that cannot join others stays rows, since each table has a fixed cost.
-    threshold = most_bytes if not tables else 0 if files == 1 else least // _COLUMNAR_SHARE
+    threshold = (
+        most_bytes if not tables else 0 if files == 1 or joined else least // _COLUMNAR_SHARE
+    )
     together = _MOST_JOINED_BYTES if tables else _MOST_GATHERED_BYTES
     if modest and files == 1:
         threshold = _LEAST_COLUMNAR_TEXT
@@ -62,6 +70,11 @@ def chunking_of(
         together = threshold - 1
     gathered = min(chunk, together) if files > 1 else 0
     return Chunking(chunk, threshold, min(workers, max(files, -(-size // chunk))), gathered)
+
+
+def _joins_many(plan: Plan) -> bool:
+    sides = (op.other.theirs for op in plan.ops if isinstance(op, Join))
+    return sum(it.count for it in sides if it) >= _LEAST_JOINED_AS_COLUMNS
 
 
 def for_input(plan: Plan, sample: Sample) -> Plan:
