@@ -217,13 +217,6 @@ class PathLane:
         return index, list(map(rows.__getitem__, kept)), kept
 
 
-def is_worth_columns(plan: Plan) -> bool:
-    """Whether JSON is likely to be read as columns, going only by its size and the first step."""
-    if not plan.policy.lift or plan.worker_bytes < _BYTES_WORTH_CUTTING or not plan.ops:
-        return False
-    return bool(_after_builder(plan) or _fields_of(plan.ops[0], plan.traits[0]))
-
-
 def _after_builder(plan: Plan) -> int:
     """The index after a function that makes new records, if only filters precede it. Or else 0."""
     for index, (op, traits) in enumerate(

@@ -248,10 +248,6 @@ class Job:
         plan = replace(plan, worker_bytes=(inputs.size or 0) // max(chunking.workers, 1))
         # Workers start, and import their libraries, while this process samples the input.
         columns = tables == "always" and gathered >= chunking.columnar_bytes
-        if tables == "sometimes" and inputs.format == "jsonl" and chunking.workers > 1:
-            from rowlift.engine.path_lane import is_worth_columns
-
-            columns = is_worth_columns(plan)
         typed = any(
             FORMATS[it].typed for it in map(format_written, self._endpoints) if it in FORMATS
         )

@@ -33,8 +33,8 @@ _SAFE = "spreadsheet-"
 _MOST_AT_ONCE = 2
 _MOST_KEPT = 4
 _SECONDS_TO_STOP = 5
-_CHUNK_BYTES = 2 * MIB
-"""Chunks are small, since the progress bar moves a chunk at a time."""
+_CHUNK_BYTES, _PROGRESS_STEPS = 2 * MIB, 25
+"""The progress bar moves a chunk at a time, so chunks are small unless there are many."""
 
 log = logging.getLogger(__name__)
 
@@ -104,9 +104,10 @@ class Run:
         options = Options(
             rejects=str(self.files["rejects"]), tolerance=Tolerance(everything=True), trial=True
         )
-        limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, _CHUNK_BYTES))
-        spec = replace(spec, steps=tuple(steps), output=output, limits=limits)
-        self.job = Job(spec, catalog, options)
+        spec = replace(spec, steps=tuple(steps), output=output)
+        size = max((Job(spec, catalog, options).inputs.size or 0) // _PROGRESS_STEPS, _CHUNK_BYTES)
+        limits = replace(spec.limits, chunk_bytes=min(spec.limits.chunk_bytes, size))
+        self.job = Job(replace(spec, limits=limits), catalog, options)
         self._stamps = stamps(self.job.inputs)
         self.job.on_wait = self._note
         self._pool = process_pool(usable_cores(), "production")

@@ -12,6 +12,7 @@ from starlette.responses import FileResponse, Response
 from rowlift.engine.plan import OUTPUT
 from rowlift.io.store.times import time_text
 from rowlift.model.errors import PipelineError
+from rowlift.model.specs import MIB
 from rowlift.server.designer.requests import Draft
 from rowlift.server.designer.runs import DOWNLOADS, Asked, Run
 from rowlift.server.designer.workspace import TheWorkspace, Workspace
@@ -68,6 +69,11 @@ def remove(workspace: TheWorkspace, id: str) -> None:
     workspace.runs.remove(workspace.runs.find(id))
 
 
+class _Download(FileResponse):
+    chunk_size = MIB
+    """Each block is read on a thread, which for the usual 64 KiB costs more than the reading."""
+
+
 @router.get("/{id}/{part}")
 def download(workspace: TheWorkspace, id: str, part: Literal["output", "rejects"]) -> Response:
     run = workspace.runs.find(id)
@@ -75,7 +81,7 @@ def download(workspace: TheWorkspace, id: str, part: Literal["output", "rejects"
         raise ApiError(404, "not_found", f"the run has no {part}", "see its account")
     stem = re.sub(r"[^\w.-]+", "-", run.name)[:_LONGEST_NAME].lstrip(".") or "output"
     name = stem + (".rejects" if part == "rejects" else "") + "".join(run.files[part].suffixes)
-    return FileResponse(run.files[part], media_type="application/octet-stream", filename=name)
+    return _Download(run.files[part], media_type="application/octet-stream", filename=name)
 
 
 def _account(workspace: Workspace, run: Run) -> dict[str, Any]:
