@@ -42,7 +42,6 @@ OpenSink = Callable[[Shape], Sink]
 _FEW_WORKERS = 4
 """Up to this many, the supervisor copies plain parts more cheaply than workers hand them over."""
 _FEW_CHUNKS = 4
-_LARGEST_KEPT_BLOCK = 16 << 20
 
 
 def prepare(plan: Plan, pool: Pool) -> Plan:
@@ -80,8 +79,6 @@ def run(
 ) -> None:
     """Run a prepared plan. `sinks` opens each port, and `report` is valid even on failure."""
     started = time.perf_counter()
-    # Once it has freed a block of this size, glibc keeps the memory of smaller ones for reuse.
-    bytes(_LARGEST_KEPT_BLOCK)
     report.destinations = {port.name: Tally() for port in plan.ports}
     report.versions = versions_of(plan)
     liftings, deadline, held = Liftings(), control.deadline, ExitStack()

@@ -7,6 +7,7 @@ does not yield, or if it ends the process, a new worker repeats the task and fai
 from __future__ import annotations
 
 import time
+from functools import cache
 from typing import Any
 
 from rowlift.engine.plan import Plan
@@ -210,6 +211,12 @@ class Supervisor(Worker):
             self._process = None
 
 
+@cache
+def _keep_large_blocks() -> None:
+    """Once it has freed a large block, glibc reuses the memory of smaller ones, like results."""
+    bytes(16 << 20)
+
+
 def process_pool(
     size: int,
     environment: Environment,
@@ -218,6 +225,7 @@ def process_pool(
     console: Console | None = None,
 ) -> Pool:
     """`started` are processes that the caller launched early, to overlap their start-up."""
+    _keep_large_blocks()
     unused = started or []
     pool = Pool(
         size,

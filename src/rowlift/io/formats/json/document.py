@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.json.codec import loads
 from rowlift.io.formats.json.decoded import windows
-from rowlift.io.formats.json.line_chunks import MOST_BYTES_AS_ROWS
 from rowlift.io.formats.json.structure import (
     BETWEEN,
     CLOSERS,
@@ -21,6 +20,8 @@ from rowlift.io.formats.json.structure import (
 from rowlift.io.formats.json.value_chunks import ValuesChunk
 from rowlift.model.errors import Invalid, Place, RunError, nearest
 
+_MOST_BYTES = 4 << 20
+"""The largest chunk. Its records become rows, which take ten times the memory of their text."""
 _FIRST_LOOK, _GROWTH = 1 << 14, 16
 _ANY_BUT_LINE_END = re.compile(rb"[^\r\n]{1,20}")
 _MOST_KEYS_KEPT = 1000
@@ -119,7 +120,7 @@ class JsonDocument:
             else:
                 raise self._cut_short()
             yield end
-            size = min(size * _GROWTH, self._file.limits.chunk_bytes, MOST_BYTES_AS_ROWS)
+            size = min(size * _GROWTH, self._file.limits.chunk_bytes, _MOST_BYTES)
 
     def _scanned_cut(self, data: bytearray, last: bool) -> int:
         cut = 0

@@ -11,12 +11,11 @@ from io import BytesIO
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from rowlift.io.files.input_file import InputFile
 from rowlift.io.formats.json.decoded import PendingRows, RowChunk, Rows
-from rowlift.io.formats.json.even import column_types, table_of
+from rowlift.io.formats.json.even import table_of
 from rowlift.io.formats.json.records import BLOCK_BYTES, RecordDecoder, blocks, current_decoder
 from rowlift.io.formats.json.structure import SPACE
 from rowlift.model.errors import Invalid, Problem
@@ -29,11 +28,6 @@ if TYPE_CHECKING:
 
 CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
-
-MOST_BYTES_AS_ROWS = 4 << 20
-"""The largest chunk that is read as rows, which take ten times the memory of their text."""
-_LINES_AS_ROWS = 10_000
-"""A chunk of long lines may be twice as large, to have this many to share the cost of a table."""
 
 _LONGEST_AS_TEXT = 2000
 """The decoder skips a long value more quickly than a template does, and long lines have such."""
@@ -178,13 +172,6 @@ def _cutter(decoder: RecordDecoder, paths: tuple[Keys, ...]) -> Cutter:
 
 def line_chunks(file: InputFile, line_end: bytes) -> Iterator[LinesChunk]:
     limits = file.limits
-    if min(limits.chunk_bytes, file.size or 0) > MOST_BYTES_AS_ROWS:
-        start = bytes(file.peek(BLOCK_BYTES)[:BLOCK_BYTES])
-        types = column_types(start[: start.rfind(b"\n") + 1])
-        if not types or Raw in types.values():
-            long = _LINES_AS_ROWS * len(start) // (start.count(b"\n") + 1)
-            size = min(max(long, MOST_BYTES_AS_ROWS), 2 * MOST_BYTES_AS_ROWS, limits.chunk_bytes)
-            file.limits = replace(limits, chunk_bytes=size)
 
     def last_line_end(data: bytearray, at_limit: bool) -> int:
         return data.rfind(line_end, 0, limits.record_bytes + 1) + 1
