@@ -64,7 +64,7 @@ parser.add_argument("--scale", type=float, default=1, help="multiplies the numbe
 parser.add_argument("--repeat", type=int, default=3, help="timed runs of each command")
 parser.add_argument("--seed", type=int, default=1, help="another seed gives other inputs")
 parser.add_argument("--tools", nargs="+", help="only the tools whose names hold one of these words")
-parser.add_argument("--cases", nargs="+", help="for shapes: only these cases, sizes and interfaces")
+parser.add_argument("--cases", nargs="+", help="for shapes and formats: only these cases")
 parser.add_argument(
     "--inputs", type=Path, default=ROOT / "build/inputs", help="where they are kept"
 )

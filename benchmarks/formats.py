@@ -74,6 +74,8 @@ def run(settings):
     print("\nformats: rowlift's seconds, and its speed as a multiple of the library's")
     print(f"  {'':9}{'rows':>10}{'read':>16}{'write':>16}")
     for suffix, library in LIBRARIES.items():
+        if settings.cases and suffix not in settings.cases:
+            continue
         for rows in 100, max(100, round(_LARGE.get(suffix, 1_000_000) * settings.scale)):
             cells = "".join(
                 f"{taken:8.2f} s{ratio:5.2f}x"

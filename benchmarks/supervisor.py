@@ -22,6 +22,7 @@ CASES = {
     "csv to parquet": ("csv", "parquet"),
     "parquet to parquet": ("parquet", "parquet"),
     "csv to csv": ("csv", "csv"),
+    "csv, 5 workers": ("csv", "csv", "--workers", "5"),
     "csv to csv.gz": ("csv", "csv.gz"),
     "csv to csv.zst": ("csv", "csv.zst"),
     "csv to arrow": ("csv", "arrow"),

@@ -162,6 +162,13 @@ def test_a_sum_over_integers_among_fractions_is_lifted(folder):
     assert written.splitlines() == [f'{{"total":{sum(it)}}}' for it in prices]
 
 
+def test_explain_shows_that_such_a_function_lifts(folder):
+    folder.write("in.jsonl", b"\n".join(made_up(random.Random(it), 0) for it in range(50)))
+    folder.pipeline(TOTAL)
+    shown = folder.command("explain p.yaml -i in.jsonl").stdout
+    assert "lifted" in shown and "Python" not in shown
+
+
 def test_a_function_that_does_not_lift_has_only_one_chunk_decoded_twice(folder):
     folder.write("in.jsonl", b"\n".join(made_up(random.Random(it), 0) for it in range(400)))
     folder.pipeline(*IN_PYTHON["the order of keys"])

@@ -1,11 +1,13 @@
 """Which lane an input takes, and that joining small files into one table changes nothing."""
 
 import gzip
+from unittest.mock import patch
 
 import polars as pl
 import pytest
 
 from rowlift.runtime import joining
+from rowlift.steps.sets.joining import Joiner
 from tests.support import field_step
 
 SCHEMA = {"schema": {"fields": {"amount": {"type": "double", "min": 0}}}}
@@ -63,3 +65,12 @@ def test_plain_text_must_be_larger_to_load_polars(folder, name, rows, lifted):
     folder.pipeline(field_step("text", "return value[-3:]"))
     (function,) = folder.run(name).functions
     assert (function.lifted > 0) == lifted
+
+
+def test_a_small_input_is_joined_with_a_large_one_as_columns(folder):
+    folder.write("theirs.csv", "id,tier\n" + "".join(f"{it},t{it}\n" for it in range(40_000)))
+    folder.write("in.csv", "id\n7\n39999\n")
+    folder.pipeline({"join": {"with": "theirs.csv", "on": "id"}})
+    with patch.object(Joiner, "load", side_effect=AssertionError("it was indexed row by row")):
+        folder.run("in.csv", "out.csv")
+    assert folder.read("out.csv") == "id,tier\n7,t7\n39999,t39999\n"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 from time import process_time
@@ -17,7 +17,7 @@ from rowlift.engine.nested_checks import any_of, checked_within
 from rowlift.engine.operations import Check, Keep, Set
 from rowlift.engine.plan import Plan
 from rowlift.engine.result import Lifting
-from rowlift.engine.stacking import STACK, groups_of, stacked
+from rowlift.engine.stacking import STACK, fields_from, groups_of, stacked
 from rowlift.model.columns import Table, column_of
 from rowlift.model.functions import Loaded
 from rowlift.model.rows import WHOLE
@@ -118,15 +118,19 @@ class Kernels:
                 loaded[0], name, table, when=when, skip_nulls=rule.skip_nulls, expect=expect or None
             )
 
-        group = self._groups.get(index, [])
-        names = [self._plan.ops[it].field or "" for it in group if it >= index]
-        if group and (outcome := self._stacked(group[0], names, lift_as, table)):
-            return outcome
+        if index in self._groups:
+            names = fields_from(index, self._plan, self._groups)
+            if outcome := self._stacked(self._groups[index], names, lift_as, table):
+                return outcome
         lift = partial(lift_as, rule.name)
         return self._run_within(self._seen_by(index, rule.name), index, lift, table)
 
     def _stacked(
-        self, group: Hashable, names: list[str], lift: Callable[[str, Table], Kernel], table: Table
+        self,
+        group: Hashable,
+        names: Iterator[str],
+        lift: Callable[[str, Table], Kernel],
+        table: Table,
     ) -> Outcome | None:
         def run(stack: Table) -> Outcome | None:
             earlier = len(self._notes)
@@ -223,7 +227,7 @@ class Kernels:
         for field in checks.fields:
             if field.fill_absent or field.name in table.columns:
                 names, lift = alike[field.convert], partial(lift_field, Loaded(field.convert))
-                later = names[names.index(field.name) :]
+                later = iter(names[names.index(field.name) :])
                 outcome = self._stacked((key, names[0]), later, lift, table) if names[1:] else None
                 outcome = outcome or self._field((key, field.name), field, table)
                 table = outcome.table

@@ -71,9 +71,10 @@ class PathLane:
         self._bytes_read += size
         cheap = 0 < self._expected_seconds < _SECONDS_WORTH_LIFTING
         as_rows = cheap or not (self._fields and self._trials)
+        large = self._bytes >= _BYTES_WORTH_CUTTING or self._plan.policy.most_in_python
         return Hints(
             cut=self._paths_to_cut(),
-            uneven=bool(self._builds and self._trials) and self._bytes >= _BYTES_WORTH_CUTTING,
+            uneven=bool(self._builds and self._trials and large),
             in_blocks=as_rows and may_run_in_blocks(self._plan),
         )
 

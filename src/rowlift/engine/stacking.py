@@ -5,7 +5,8 @@ A chunk of a wide table has few rows, so a kernel's fixed cost would be most of 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import chain, islice
 from typing import cast
 
 import polars as pl
@@ -38,14 +39,15 @@ class Ahead(SeriesColumn):
 
 
 def stacked(
-    group: Hashable, names: Sequence[str], table: Table, run: Callable[[Table], Outcome | None]
+    group: Hashable, names: Iterator[str], table: Table, run: Callable[[Table], Outcome | None]
 ) -> Outcome | None:
     """The outcome for the first of the columns, or None if it must be run alone."""
-    columns, height = table.columns, table.height
-    if not (isinstance(own := columns.get(names[0]), Ahead) and own.group == group):
+    columns, height, name = table.columns, table.height, next(names)
+    if not (isinstance(own := columns.get(name), Ahead) and own.group == group):
         if own is None or (first := own.series()) is None or first.dtype.is_nested():
             return None
-        found = {it: columns[it].series() for it in names[: _MOST_ROWS // height] if it in columns}
+        some = islice(chain([name], names), _MOST_ROWS // max(height, 1))
+        found = {it: columns[it].series() for it in some if it in columns}
         alike = {at: it for at, it in found.items() if it is not None and it.dtype == first.dtype}
         if len(alike) < 2:
             return None
@@ -54,18 +56,19 @@ def stacked(
             return None
         parts = [outcome.table.columns[STACK].series(), outcome.doubtful]
         ahead: dict[str, Column] = {
-            name: Ahead(it, group, [p.slice(at * height, height) for p in parts if p is not None])
-            for at, (name, it) in enumerate(alike.items())
+            key: Ahead(it, group, [p.slice(at * height, height) for p in parts if p is not None])
+            for at, (key, it) in enumerate(alike.items())
         }
         columns = columns | ahead
-    values, *flags = cast(Ahead, columns[names[0]]).outcome
+    values, *flags = cast(Ahead, columns[name]).outcome
     doubtful = flags[0] if flags and flags[0].any() else None
-    return Outcome(Table(columns | {names[0]: SeriesColumn(values)}, height), None, doubtful)
+    return Outcome(Table(columns | {name: SeriesColumn(values)}, height), None, doubtful)
 
 
-def groups_of(plan: Plan, loaded: list[list[Loaded]]) -> dict[int, list[int]]:
-    """For each operation that sets a field from itself alone, all that do so in the same way."""
-    groups: dict[Hashable, list[int]] = {}
+def groups_of(plan: Plan, loaded: list[list[Loaded]]) -> dict[int, int]:
+    """For each operation that sets a field from itself alone, the first to do so in that way."""
+    groups: dict[int, int] = {}
+    firsts: dict[Hashable, int] = {}
     for index, (op, traits) in enumerate(zip(plan.ops, plan.traits, strict=True)):
         if not (isinstance(op, Set) and len(loaded[index]) == 1 and not op.key):
             continue
@@ -73,7 +76,17 @@ def groups_of(plan: Plan, loaded: list[list[Loaded]]) -> dict[int, list[int]]:
         if function.edits or traits.reads != () or traits.reshapes or not traits.pure:
             continue
         key = id(function.call), repr(rule.function.parameters), rule.skip_nulls, op.expect
-        members = groups.setdefault(key, [])
-        if not members or loaded[members[0]][0].extra == function.extra:
-            members.append(index)
-    return {index: members for members in groups.values() for index in members if members[1:]}
+        if loaded[first := firsts.setdefault(key, index)][0].extra == function.extra:
+            groups[index] = first
+    return groups
+
+
+def fields_from(index: int, plan: Plan, groups: Mapping[int, int]) -> Iterator[str]:
+    """The fields that the group sets from this operation on, and that nothing changes earlier."""
+    changed = set()
+    for at, op in enumerate(plan.ops[index:], index):
+        if not isinstance(op, Set):
+            return
+        if groups.get(at) == groups[index] and op.field not in changed:
+            yield op.field
+        changed.add(op.field)

@@ -78,3 +78,18 @@ def test_pieces_found_from_their_tails_are_the_same(tmp_path):
         file.as_text()
         assert list(file.pieces(line_end, from_tail)) == expected
     assert any(ends) and not all(ends)
+
+
+def test_a_piece_with_no_quote_is_cut_without_being_kept(tmp_path):
+    lines = [b'"\n"\n' if n == 20_000 else b"x" * 99 + b"\n" for n in range(40_000)]
+    path, limits, kept = tmp_path / "a", Limits(chunk_bytes=600_000), []
+
+    def boundary(data, at_limit):
+        kept.append(b'"' in data)
+        return line_end(data, at_limit)
+
+    expected = pieces(path, b"".join(lines), limits)
+    with closing(InputFile(str(path), ReadOptions(), limits)) as file:
+        file.as_text()
+        assert list(file.pieces(boundary, lambda tail: 0, any_line=True)) == expected
+    assert kept.count(True) == 1 and len(kept) <= 2 < len(expected)

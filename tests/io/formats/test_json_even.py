@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rowlift.io.files.input_file import HeldBytes
 from rowlift.io.formats.json import line_chunks
 from rowlift.io.formats.json.codec import dumps
+from rowlift.model.projection import Projection, projected
 
 REGULAR = b'{"n":1,"x":1.5,"s":"a","b":true}\n' * 1200
 """More than the lines that are tried first, so that what follows is left to the final check."""
@@ -87,6 +88,25 @@ def test_any_late_line_gives_what_the_rows_give(line, spaced):
     data = REGULAR + line.encode() + b"\n"
     data = data.replace(b'":', b'": ').replace(b',"', b', "') if spaced else data
     assert outcome(data, True) == outcome(data, False)
+
+
+@given(ONE_ODD_VALUE | ODD_LINES, st.sampled_from("nxsb"), st.sampled_from(["1.5", "[1, [2]]"]))
+def test_a_late_value_that_no_step_reads_gives_what_the_rows_give(line, read, first):
+    data = REGULAR.replace(b"1.5", first.encode(), 1) + line.encode() + b"\n"
+    with projected(Projection.of([[read]])):
+        as_table, as_rows = outcome(data, True), outcome(data, False)
+    assert (as_table[0], as_table[2:]) == (as_rows[0], as_rows[2:])
+
+
+@pytest.mark.parametrize(
+    ("cells", "rejects"),
+    [(["1,2", "3"], 1), (["[1", "2]"], 2), (["[" * 200 + "]" * 200], 1), (["1.10", "[2 ]"], 0)],
+)
+def test_cells_that_no_step_reads_are_each_one_value(cells, rejects):
+    data = "".join(f'{{"s":"a","x":{it}}}\n' for it in ["1"] * 3000 + cells).encode()
+    with projected(Projection.of([["s"]])):
+        found = decoded(data, True)
+    assert (len(found.unreadable), isinstance(found.records, list)) == (rejects, bool(rejects))
 
 
 SCRAPS = [b"", *(bytes([it]) for it in b'",:{}\\ \r\n\0-0.eu\xc3\xa9'), b"null", b',"', b'}\n{"s":']

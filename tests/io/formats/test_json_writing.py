@@ -15,6 +15,15 @@ from tests.io.formats.json_harness import read, write
 A, B = {"a": 1}, {"a": 2}
 
 
+@pytest.mark.parametrize("late", ["plain", None, '"', '\\"', "\\", "\n", "\x1f", "\x7f é {}"])
+@pytest.mark.parametrize("key", ["k", "", "{0}", "^.*$", 'a"b'])
+def test_a_long_table_gives_the_bytes_of_its_rows(key, late):
+    values = {key: [*"ab" * 1100, late], "x": [0.00001, None, 1e-7, -0.0] * 550 + [1e15]}
+    values |= {"b": [True, None] * 1100 + [False], "n": list(range(2201))}
+    table = Table({name: column_of(it) for name, it in values.items()}, 2201)
+    assert encode_table(table, 200) == encode_lines(table.rows(), 200)
+
+
 def test_untouched_lines_keep_order_nulls_and_digits(tmp_path):
     data = b'{"z":18446744073709551617,"a":null}\n{"a":[1.10,20.0,1e5,0.123456789012345678901]}\n'
     assert write(tmp_path / "out.jsonl", read(tmp_path / "in.jsonl", data).rows) == (data, [])

@@ -18,6 +18,7 @@ from rowlift.model.flow import Original, Replay
 from rowlift.model.identities import unknown_siblings
 from rowlift.model.rejects import Reject
 from tests.io.formats.json_harness import crossed, read, write
+from tests.support import field_step
 
 FROZEN = Path(__file__).with_name("test_rejects_format_1.jsonl")
 ERRORS = (Problem("a", "min", "too low"),)
@@ -224,3 +225,13 @@ def test_any_edit_is_replayed_or_refused_clearly(tmp_path_factory, at, removed, 
         assert error.place.line
     else:
         assert len(got.rows) + len(got.unreadable) == 4
+
+
+def test_signs_that_a_format_would_take_for_its_own_are_kept(folder):
+    texts = ["100%", "%d %s", "}\n{", "%%"]
+    folder.write("5%d.jsonl", [{"text": it} for it in texts])
+    folder.pipeline(field_step("text", "return int(value)"))
+    folder.run("5%d.jsonl")
+    rejects = folder.records("rejects.jsonl")
+    assert [(it["line"], it["record"]["text"]) for it in rejects] == list(enumerate(texts, 1))
+    assert all(it["source"].endswith("5%d.jsonl") for it in rejects)
