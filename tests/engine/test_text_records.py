@@ -35,7 +35,7 @@ def counting_text():
         return original(lane, text, *more)
 
     with (
-        patch.object(path_lane, "_BYTES_WORTH_CUTTING", 0),
+        patch.multiple(path_lane, _BYTES_WORTH_CUTTING=0, _SHORT_LINE=1000),
         patch.object(text_records, "_REST_CHUNKS", 0),
         patch.object(path_lane.PathLane, "on_text", on_text),
     ):

@@ -2,11 +2,12 @@
 
 import random
 from contextlib import contextmanager
+from itertools import accumulate
 from unittest.mock import patch
 
 import pytest
 
-from rowlift.engine import kernels, path_lane
+from rowlift.engine import chunk_race, kernels, path_lane
 from rowlift.io.formats.json import records, uneven
 from tests.engine.test_projection import BAD_LINES, ROUNDS, made_up, outcome
 from tests.support import field_step, row_step
@@ -95,7 +96,8 @@ def counting_lifted():
         return done
 
     with (
-        patch.multiple(path_lane, _BYTES_WORTH_CUTTING=0, _MOST_DECODED_TWICE=1),
+        patch.object(path_lane, "_MOST_DECODED_TWICE", 1),
+        patch.object(chunk_race.ChunkRace, "takes_columns", return_value=True),
         patch.multiple(uneven, _REST_CHUNKS=0, _GATHERED_BYTES=3000),
         patch.object(kernels, "_REST_CHUNKS", 0),
         patch.object(path_lane.PathLane, "on_uneven", on_uneven),
@@ -160,6 +162,34 @@ def test_a_sum_over_integers_among_fractions_is_lifted(folder):
         written, _ = outcome(folder, "in.jsonl", 4000)
     assert sum(counts) == 200
     assert written.splitlines() == [f'{{"total":{sum(it)}}}' for it in prices]
+
+
+def test_fractions_that_keep_their_spelling_are_lifted(folder):
+    prices = ["12.50", "0.10", "1e2", "-0.00", "7", "2.5"] * 40
+    lines = (f'{{"p":{it},"items":[{{"p":{it}}},{{"p":0.20}}]}}' for it in prices)
+    folder.write("in.jsonl", "\n".join(lines))
+    sums = 'sum(2 * it["p"] for it in row["items"]), sum(it["p"] for it in row["items"])'
+    results = f"p, -p, +p, p * 2 + 1, p / 3, round(p, 1), int(p), abs(p), p == 7, max(p, 9), {sums}"
+    fields = ", ".join(f'"f{at}": all[{at}]' for at in range(12))
+    folder.pipeline(builds(f'p = row["p"]\nall = {results}\nreturn {{{fields}}}'))
+    with counting_lifted() as counts:
+        found = outcome(folder, "in.jsonl", 4000)
+    assert sum(counts) > 100
+    assert found == outcome(folder, "in.jsonl", 4000, lift=False)
+
+
+@pytest.mark.parametrize(
+    ("total", "seconds", "chosen"),
+    [
+        (100, [2, 9, 3, 1, 5, 5], "rcccccc"),
+        (100, [2, 9, 3, 3, 9, 9], "rcccrrr"),
+        (1, [2] * 6, "r" * 7),
+    ],
+)
+def test_columns_are_kept_only_if_they_were_the_quicker(total, seconds, chosen):
+    race = chunk_race.ChunkRace()
+    with patch.object(chunk_race, "process_time", side_effect=accumulate(seconds, initial=0)):
+        assert "".join("rc"[race.takes_columns(1, total, 10)] for _ in chosen) == chosen
 
 
 def test_explain_shows_that_such_a_function_lifts(folder):

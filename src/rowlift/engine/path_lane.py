@@ -15,6 +15,7 @@ from time import thread_time
 from types import NoneType
 from typing import TYPE_CHECKING, Any, cast
 
+from rowlift.engine.chunk_race import ChunkRace
 from rowlift.engine.in_blocks import may_run_in_blocks
 from rowlift.engine.loads import is_users
 from rowlift.engine.operations import Check, Keep, Map, Op, Set, path_of
@@ -41,6 +42,10 @@ _SECONDS_WORTH_LIFTING = 0.6
 """Steps that take a worker less than this in Python would not repay the import of Polars."""
 _BYTES_WORTH_CUTTING = 32 << 20
 """Lines stay text only if a worker has this much to read, which repays the import of Polars."""
+_LINES_WORTH_CUTTING, _SHORT_LINE, _LONG_LINE = 250_000, 200, 2000
+"""Text saves time on each line and not on each byte, so longer lines need a larger input."""
+_SECONDS_WORTH_NESTING = 1.5
+"""Nested columns save at most a third of the time, which must repay the import of Polars."""
 _MOST_DECODED_TWICE = 0.3
 """A record of a `WHOLE` column is decoded again for Python, which pays only for a small share."""
 _LEAST_ROWS = 500
@@ -61,7 +66,7 @@ class PathLane:
             if fields is None or any(it.conceals or it.name not in fields for it in named):
                 break
             self._fields.append(fields)
-        self._builds = _after_builder(plan)
+        self._builds, self._race = _after_builder(plan), ChunkRace()
         self._seconds_a_byte = 0.0
         self._trials = _TRIALS
         self._bytes_read = 0
@@ -71,12 +76,16 @@ class PathLane:
         self._bytes_read += size
         cheap = 0 < self._expected_seconds < _SECONDS_WORTH_LIFTING
         as_rows = cheap or not (self._fields and self._trials)
-        large = self._bytes >= _BYTES_WORTH_CUTTING or self._plan.policy.most_in_python
         return Hints(
             cut=self._paths_to_cut(),
-            uneven=bool(self._builds and self._trials and large),
+            longest_cut=min(max(self._bytes // _LINES_WORTH_CUTTING, _SHORT_LINE), _LONG_LINE),
+            uneven=bool(self._builds and self._trials) and self._takes_columns(size),
             in_blocks=as_rows and may_run_in_blocks(self._plan),
         )
+
+    def _takes_columns(self, size: int) -> bool:
+        explains = bool(self._plan.policy.most_in_python)
+        return explains or self._race.takes_columns(size, self._bytes, _SECONDS_WORTH_NESTING)
 
     @property
     def _bytes(self) -> int:

@@ -89,6 +89,8 @@ class Hints(Struct, frozen=True):
     """What will probably be read of a table, whose other columns may wait until they are needed."""
     cut: tuple[Keys, ...] = ()
     """The paths of the scalars that the steps use, if lines of JSON may stay text beside those."""
+    longest_cut: int = 0
+    """The mean size of a line, in bytes, up to which that pays."""
     uneven: bool = False
     """Whether the records may be a table with the one column `WHOLE`."""
     in_blocks: bool = False

@@ -83,6 +83,12 @@ def test_rows_between_two_stray_quotes_stop_the_run(text, columnar):
     assert (rows[1]["item"], rows[-1]["item"]) == ('"Big', "pin")
 
 
+@pytest.mark.parametrize("columnar", [False, True])
+def test_a_line_between_two_cells_with_line_breaks_may_have_a_row_of_commas(columnar):
+    rows = read('a,b,c,d\n1,"l\nb","x,y","l\nb"\n', columnar=columnar).rows
+    assert rows == [{"a": "1", "b": "l\nb", "c": "x,y", "d": "l\nb"}]
+
+
 @pytest.mark.parametrize("option", ["", f"--set {SMALL_CHUNKS}"], ids=["whole", "in chunks"])
 def test_the_line_of_the_stray_quote_is_named(option, folder):
     folder.write("in.tsv", JOINED.replace("0,nut,1\n", '0,"a\nb",1\n' * 20).replace(",", "\t"))

@@ -39,6 +39,8 @@ def test_flat_records_make_a_table(separators, line_end, escaped):
             "x": n / 7,
             "e:" if escaped else "é:": n > 3 or None,
             "*": None,
+            "^a$": n,
+            "^.*$": text,
             "a b": text,
         }
         for n, text in enumerate(texts)

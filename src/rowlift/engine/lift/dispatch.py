@@ -40,6 +40,7 @@ from rowlift.engine.lift.values import (
     series_of,
     value_of,
 )
+from rowlift.io.formats.json.codec import Number
 from rowlift.model.errors import Place
 
 SYMBOLS: dict[Any, str] = {
@@ -87,6 +88,9 @@ COLLECTIONS = (
 _LOOKUPS = {operator.getitem, dict.get, dict.keys, dict.values, dict.items, len, bool}
 _REFUSE_NONE = set(SYMBOLS) - {operator.eq, operator.ne, operator.is_, operator.contains}
 _REFUSE_NONE -= {operator.getitem, operator.mod}
+_FORGET_SPELLING = {*SYMBOLS, abs, bool, float, int, round} - {operator.is_}
+"""On numbers, these treat a fraction from JSON that keeps its spelling, like 12.50, as a float."""
+_NUMBERS = (Number, float, int, bool)
 _CALLABLES = (
     *(type, FunctionType, BuiltinFunctionType, MethodType, type(cache(len))),
     *(MethodDescriptorType, WrapperDescriptorType),
@@ -219,6 +223,8 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
         constants = _constants(rows, key, values)
         if constants is not None:
             return _fold(rows, key, constants, names)
+    if key in _FORGET_SPELLING and all(getattr(it, "kind", None) in _NUMBERS for it in values):
+        values = list(map(_without_spelling, values))
     if _worth_narrowing(rows, values):
         return on_active_rows(rows, values, lambda few, own: _apply_once(few, key, own, names))
     positional, refusal = len(values) - len(names), None
@@ -248,6 +254,13 @@ def _apply_once(rows: Rows, key: Any, values: list[Value], names: tuple[str, ...
         rows.stop()
     listed = " and ".join(dict.fromkeys(kind.__name__ for kind in kinds))
     raise NoForm(refusal or f"{name_of(key)} has no lifted form for this use of {listed}")
+
+
+def _without_spelling(value: Value) -> Value:
+    if not (isinstance(value, Objects) and value.kind is Number):
+        return value
+    floats = [it if type(it) is Number else 0.0 for it in value.objects()]
+    return Vec(float, pl.Series(floats, dtype=pl.Float64), nullable=False)
 
 
 def _harmless(value: Value) -> bool:

@@ -190,7 +190,7 @@ def total(rows: Rows, source: Value, /, start: Value = _ZERO) -> Value:
         kinds = {part.kind for _, item in [*entries, (True, start)] for _, part in rows.split(item)}
         if str in kinds:
             raise NoForm("sum() does not add text")
-        if _COMPENSATED_SUM and float in kinds:
+        if _COMPENSATED_SUM and any(issubclass(it, float) for it in kinds):
             return per_value(rows, sum, (float, int), Items(list, entries), start)
         return fold(rows, entries, partial(apply, rows, operator.add), start)[1]
 

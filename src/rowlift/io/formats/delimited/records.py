@@ -158,7 +158,8 @@ def refuse_joined_rows(record: str, dialect: Dialect, line: int) -> None:
     # A comma in a sentence or an address has a space after it, which no separator here has.
     inside = "".join(record.split('"')[1::2])
     prose = 0 if mark == "\t" or dialect.spaced else inside.count(mark + " ")
-    if inside.count(mark) == prose:
+    # A line between two cells that each hold a line break may have as many separators by chance.
+    if inside.count(mark) == prose or inside.count(mark) < marks * (len(lines) - 2):
         return
     raise RunError(
         f"a quoted cell runs over {count_lines(record)} lines that look like whole rows",

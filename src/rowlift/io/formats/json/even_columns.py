@@ -46,9 +46,9 @@ def split(data: bytes, types: dict[str, type], read: Collection[str], nesting: i
         if cells.height * len(end) != controls or not joined(cells, texts, marks).equals(whole):
             return None
         columns = {
-            key: _text(cells[key], key in read, escaped)
+            key: _text(cells[key].alias(""), key in read, escaped)
             if kind is str
-            else _other(cells[key], kind, key in read, nesting)
+            else _other(cells[key].alias(""), kind, key in read, nesting)
             for key, kind in types.items()
         }
     except (*FAILURES, pl.exceptions.PolarsError):

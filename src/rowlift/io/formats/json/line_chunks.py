@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 CONTEXT = {"format": "json"}
 """Tells a replay how to read a reject's `raw`."""
 
-_LONGEST_AS_TEXT = 2000
-"""The decoder skips a long value more quickly than a template does, and long lines have such."""
 _PENDING_BYTES = 1 << 17
 """The dicts for this much text stay in the processor's cache."""
 _LINES_GLANCED_AT = 20
@@ -135,7 +133,7 @@ def _read(data: bytes, decoder: RecordDecoder) -> tuple[list[Row], _Others]:
 def _as_text(data: bytes, decoder: RecordDecoder) -> tuple[Columnar, _Others] | None:
     """The records with their usual lines left as text, if the steps allow that and it pays."""
     start, paths = data[:BLOCK_BYTES], HINTS.get().cut
-    if not paths or start.count(b"\n") * _LONGEST_AS_TEXT < len(start):
+    if not paths or start.count(b"\n") * HINTS.get().longest_cut < len(start):
         return None
     from rowlift.io.formats.json.templates import fits
 
