@@ -247,7 +247,11 @@ class Job:
         plan = replace(plan, columnar_bytes=chunking.columnar_bytes, gathered_bytes=gathered)
         plan = replace(plan, worker_bytes=(inputs.size or 0) // max(chunking.workers, 1))
         # Workers start, and import their libraries, while this process samples the input.
-        columns = tables == "always" and gathered >= chunking.columnar_bytes
+        # JSON that has a schema is likely to be even, and its sample takes long enough.
+        likely = (
+            inputs.format == "jsonl" and chunking.workers > 1 and any(op.schema for op in plan.ops)
+        )
+        columns = (tables == "always" or likely) and gathered >= chunking.columnar_bytes
         typed = any(
             FORMATS[it].typed for it in map(format_written, self._endpoints) if it in FORMATS
         )

@@ -25,11 +25,10 @@ TIME_IS_UP = signal.SIGUSR1
 _SENT_BY_OTHERS = signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
-_HUGE_PAGES = ",thp:always" if sys.platform == "linux" else ""
 _REUSE_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "_RJEM_MALLOC_CONF": "oversize_threshold:0,narenas:1,dirty_decay_ms:10000" + _HUGE_PAGES,
+    "_RJEM_MALLOC_CONF": "oversize_threshold:0,narenas:1,dirty_decay_ms:10000",
 }
 """Stops glibc and Polars' jemalloc from returning memory that the next chunk would fault in."""
 
@@ -51,8 +50,6 @@ def _variables(environment: Environment) -> dict[str, str]:
         **threads,
         # pyarrow's own allocator holds on to several times the memory that is in use.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
-        # Huge pages spare a worker half of its page faults.
-        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         **os.environ,
         **_REUSE_MEMORY,
         # The order of a set must not depend on which worker built it.
