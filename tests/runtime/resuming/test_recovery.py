@@ -100,9 +100,9 @@ def test_a_failure_keeps_earlier_epochs_and_says_so(folder, brief_epochs):
 
 def test_small_files_that_share_a_chunk_are_committed_together(folder, brief_epochs):
     declare(folder)
-    for number in range(40):
-        drop(folder, f"{number:02}.jsonl", lines(number))
-    drop(folder, "40.parquet", "no")
+    for number in range(200):
+        drop(folder, f"{number:03}.jsonl", lines(number))
+    drop(folder, "200.parquet", "no")
     with pytest.raises(RunError):
         run(folder, "limits.chunk_bytes=2000")
     assert 0 < len(ids(folder)) == len(state(folder).files)
