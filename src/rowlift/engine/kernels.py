@@ -111,13 +111,13 @@ class Kernels:
                 raise NotLiftable("it is a record transform with a condition", None)
             return self._run(index, partial(lift_record, loaded[0]), table)
         rule = op.rule
-
-        def lift_as(name: str, table: Table) -> Kernel:
-            when, expect = loaded[1] if rule.when else None, op.expect and PYTHON_CLASSES[op.expect]
-            return lift_field(
-                loaded[0], name, table, when=when, skip_nulls=rule.skip_nulls, expect=expect or None
-            )
-
+        lift_as = partial(
+            lift_field,
+            loaded[0],
+            when=loaded[1] if rule.when else None,
+            skip_nulls=rule.skip_nulls,
+            expect=PYTHON_CLASSES[op.expect] if op.expect else None,
+        )
         if index in self._groups:
             names = fields_from(index, self._plan, self._groups)
             if outcome := self._stacked(self._groups[index], names, lift_as, table):

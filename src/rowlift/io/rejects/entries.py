@@ -51,23 +51,16 @@ class Packed(Struct, frozen=True):
 
     def placed(self, source: str, first_line: int, run: str = "") -> bytes:
         """The finished lines. `run` is the id of the run that first rejected them."""
+        if not self.lines:
+            return b""
         opening = _opening(source)
-        closing = b',"run":%b}' % ENCODER.encode(run) if run else b"}"
-        if self.lines and self.sources.count(None) == len(self.lines):
-            # One format for all the lines takes a quarter of the time of one for each.
-            start, end = (it.replace(b"%", b"%%") for it in (opening, closing + b"\n"))
-            inner = bytes(self.bodies)[1:-2].replace(b"%", b"%%")
-            form = b"".join([start, b"%d,", inner.replace(b"}\n{", end + start + b"%d,"), end])
-            return form % tuple(map(first_line.__add__, self.lines))
-        bodies = bytes(self.bodies).split(b"\n")
-        return b"".join(
-            [
-                b"%b%d,%b%b\n" % (opening, first_line + line, body[1:-1], closing)
-                if earlier is None
-                else b"%b%d,%b%b\n" % (_opening(earlier), line, body[1:-1], closing)
-                for line, earlier, body in zip(self.lines, self.sources, bodies, strict=False)
-            ]
-        )
+        places: list[bytes | int] = []
+        for line, earlier in zip(self.lines, self.sources, strict=True):
+            places += (opening, first_line + line) if earlier is None else (_opening(earlier), line)
+        closing = b',"run":%b}\n' % ENCODER.encode(run) if run else b"}\n"
+        # One format for all the lines is quicker than one for each.
+        inner, end = (it.replace(b"%", b"%%") for it in (bytes(self.bodies)[1:-2], closing))
+        return b"".join([b"%b%d,", inner.replace(b"}\n{", end + b"%b%d,"), end]) % tuple(places)
 
 
 @lru_cache(maxsize=16)

@@ -96,10 +96,8 @@ def _without_escapes(frame: pl.DataFrame) -> bytes | None:
     texts = [it.name for it in frame if it.dtype == TEXT]
     # A text that needs one is seldom alone, so a few rows spare most of the failures.
     for some in frame.head(_ROWS_WORTH_JOINING // 4), frame:
-        whole, nulls = (
-            joined(some, texts, Punctuation()),
-            sum(some[it].null_count() for it in texts),
-        )
+        whole = joined(some, texts, Punctuation())
+        nulls = sum(some[it].null_count() for it in texts)
         strings = some.height * (some.width + len(texts)) - nulls
         data: bytes = whole.item()
         if b"\\" in data or quotes_and_controls(whole) != (2 * strings, some.height):

@@ -205,7 +205,7 @@ class Cutter:
         sizes, rescanned = lines.str.len_bytes().cast(pl.Int64), 0
         for path in self._paths:
             searched = _after_only(lines, path[-1])
-            rests = _after(lines, template.pattern(path), searched)
+            rests = _after(lines, template, path, searched)
             starts = sizes - rests.str.len_bytes()
             spans, values, sound = _parsed(rests, self._dtypes[path])
             found[path], exact = (values, starts, starts + spans), exact & sound
@@ -232,12 +232,12 @@ def _after_only(lines: pl.Series, key: str) -> pl.Series:
     return rests.set(again, None) if again.any() else rests
 
 
-def _after(lines: pl.Series, pattern: str, known: pl.Series) -> pl.Series:
-    """Each line without the start that the pattern matches. Some of the results are `known`."""
+def _after(lines: pl.Series, template: Template, path: Keys, known: pl.Series) -> pl.Series:
+    """Each line from the start of its value at the path. Some of the results are `known`."""
     if not known.has_nulls():
         return known
-    found = known.is_not_null()
-    return known.zip_with(found, lines.set(found, None).str.replace(rf"\A{pattern}", ""))
+    found, before = known.is_not_null(), rf"\A{template.pattern(path)}"
+    return known.zip_with(found, lines.set(found, None).str.replace(before, ""))
 
 
 def _parsed(rests: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series, pl.Series]:
